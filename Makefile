@@ -1,0 +1,69 @@
+# `make run` and `make test` set up .venv and build; see README.md.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+EXTENSION := gpureduce/_core.abi3.so
+C_FILES := $(shell find csrc cuda tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+
+# A local build is for the GPUs in this machine, or for sm_90 where there are none.
+LOCAL_GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
+	grep -E '^[0-9]+\.[0-9]$$' | tr -d . | sort -u | paste -sd, -)
+export GPUREDUCE_CUDA_ARCH ?= $(or $(LOCAL_GPUS),90)
+
+.PHONY: run test test-standin test-gpu bench lint format build clean
+
+run: build
+	$(BIN)/python -m gpureduce
+
+test: build
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8
+
+test-standin: build
+	$(BIN)/python -m pytest -q -n auto --standin
+
+# Uses the Python that is there, with its GPU libraries, and installs nothing.
+WORKERS = $(shell $(PYTHON) -c 'import xdist' 2>/dev/null && echo -n auto --maxprocesses 8)
+test-gpu: export GPUREDUCE_REQUIRE_GPU = 1
+test-gpu: $(EXTENSION)
+	$(PYTHON) -m pytest -q $(WORKERS) -m 'not exclusive and not starts_standin'
+	$(PYTHON) -m pytest -q -m exclusive
+
+bench: $(EXTENSION)
+	$(PYTHON) -m benchmarks
+
+$(EXTENSION): $(filter-out tests/%,$(C_FILES)) setup.py
+	$(PYTHON) setup.py --quiet build_ext --inplace
+
+build: $(VENV)/.test
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+# Installs an extra, and the package itself as editable.
+$(VENV)/.%: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'setuptools>=77' 'numpy>=2.0'
+	GPUREDUCE_CUDA=0 $(BIN)/python -m pip install --quiet --no-build-isolation -e '.[$*]'
+	touch $@
+
+CUDA_INCLUDE = $(dir $(realpath $(shell command -v nvcc || echo /usr/local/cuda/bin/nvcc)))../include
+PYTHON_INCLUDES = $(shell $(BIN)/python -c \
+	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
+TIDY = xargs -P 4 -I FILE $(BIN)/clang-tidy --quiet FILE -- -Icsrc -Icuda
+
+lint: $(VENV)/.lint build
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	printf '%s\n' $(filter %.c,$(C_FILES)) | $(TIDY) -std=c11 -fopenmp-simd -DGR_ISA=baseline \
+		-DPy_LIMITED_API=0x030B0000 -isystem $(CUDA_INCLUDE) $(PYTHON_INCLUDES)
+	printf '%s\n' $(filter %.cu,$(C_FILES)) | $(TIDY) -x c++ -std=c++17 \
+		-include tests/standin/intrinsics.h
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --quiet --fix-only
+	$(BIN)/ruff format --quiet
+	$(BIN)/clang-format -i $(C_FILES)
+
+clean:
+	rm -rf build dist *.egg-info $(EXTENSION)

@@ -1,0 +1,1 @@
+"""The speed board. Run it with `python -m benchmarks`."""

@@ -1,0 +1,188 @@
+// Shares each slab among threads.
+#include "cpu/cpu.h"
+
+#include <stdlib.h>
+
+#include "acc/exact.h"
+#include "core/copy.h"
+#include "core/float_mode.h"
+#include "core/plan.h"
+#include "core/slabs.h"
+#include "cpu/totals.h"
+#include "cpu/walk.h"
+#include "threads/pool.h"
+
+enum {
+    // Waking a thread takes about as long as reading this much.
+    BYTES_PER_THREAD = 1 << 20,
+    // More tasks than threads, so that a slow thread holds up little.
+    TASKS_PER_THREAD = 4,
+};
+
+typedef struct {
+    gr_backend backend;
+    const gr_loops *loops;
+    gr_workspace **spaces; // one a thread
+} cpu_backend;
+
+typedef struct {
+    const cpu_backend *cpu;
+    const gr_job *job;
+    gr_cut cut;
+    gr_walk_options options;
+    int64_t totals_bytes; // of one part, when totals are kept
+} shared_slab;
+
+static int threads_for(const gr_job *job) {
+    int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
+    int64_t per_thread = BYTES_PER_THREAD / (job->operand[GR_X].size + job->operand[GR_Y].size);
+    return (int)gr_max(1, gr_min(job->threads, elements / per_thread));
+}
+
+static void cut_into_tasks(const gr_job *job, int threads, gr_cut *cut) {
+    int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
+    gr_limits limits = {
+        .elements = threads > 1 ? gr_ceil_div(elements, (int64_t)threads * TASKS_PER_THREAD) : 0};
+    gr_cut_job(job, &limits, cut);
+}
+
+static void round_states(const gr_job *job) {
+    for (int64_t output = 0, outputs = gr_space_size(&job->kept); output < outputs; output++) {
+        int64_t offset[GR_OPERANDS];
+        gr_space_locate(&job->kept, 0, output, offset);
+        const int64_t *state = (const int64_t *)(job->operand[GR_X].data + offset[GR_X]);
+        gr_store_bits(job->operand[GR_OUT].data + offset[GR_OUT], job->operand[GR_OUT].size,
+                      gr_round_state(&job->recipe, state, 1));
+    }
+}
+
+static bool run_task(void *context, int64_t index, int worker, gr_error *error) {
+    (void)error;
+    const shared_slab *slab = context;
+    gr_job task;
+    gr_slab(slab->job, &slab->cut, index, &task);
+    task.operand[GR_OUT].data += index % slab->cut.parts * slab->totals_bytes;
+    gr_float_mode callers;
+    gr_enter_float_mode(&callers);
+    if (task.task == GR_COPY)
+        gr_copy_on_host(&task);
+    else if (task.task == GR_ROUND_STATES)
+        round_states(&task);
+    else
+        gr_walk(&task, &slab->options, slab->cpu->spaces[worker]);
+    gr_restore_float_mode(&callers);
+    return true;
+}
+
+// Returns false at the first output in doubt.
+static bool round_merged_totals(const gr_job *job, const gr_total *totals, int64_t parts) {
+    int64_t outputs = gr_space_size(&job->kept);
+    for (int64_t output = 0; output < outputs; output++) {
+        gr_total total = totals[output];
+        for (int64_t part = 1; part < parts; part++)
+            total = gr_merge_totals(&job->recipe, total, totals[part * outputs + output]);
+        gr_result result = gr_round_total(&job->recipe, total);
+        if (!result.proved)
+            return false;
+        int64_t offset[GR_OPERANDS];
+        gr_space_locate(&job->kept, 0, output, offset);
+        gr_store_bits(job->operand[GR_OUT].data + offset[GR_OUT], job->operand[GR_OUT].size,
+                      result.bits);
+    }
+    return true;
+}
+
+// Tasks that share outputs leave totals to be merged. Should that end in doubt, the slab is done
+// again through exact states, where each task redoes only what it could not sum exactly.
+static bool reduce_shared_outputs(cpu_backend *cpu, shared_slab *slab, int threads,
+                                  gr_error *error) {
+    const gr_job *job = slab->job;
+    gr_job to_totals;
+    gr_job_copy(&to_totals, job);
+    slab->job = &to_totals;
+    slab->options.keeps_totals = true;
+    slab->totals_bytes = gr_lay_out_per_output(&to_totals, GR_OUT, sizeof(gr_total));
+    gr_total *totals = malloc((size_t)(slab->totals_bytes * slab->cut.parts));
+    if (!totals)
+        return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for the threads' partial sums");
+    to_totals.operand[GR_OUT].data = (char *)totals;
+    gr_parallel_for(slab->cut.slabs, threads, run_task, slab, error);
+    slab->job = job;
+
+    gr_float_mode callers;
+    gr_enter_float_mode(&callers);
+    bool proved = round_merged_totals(job, totals, slab->cut.parts);
+    gr_restore_float_mode(&callers);
+    free(totals);
+    return proved || gr_drive_through_states(&cpu->backend, job, error);
+}
+
+static bool run_slab(cpu_backend *cpu, const gr_job *job, gr_error *error) {
+    pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
+    shared_slab slab;
+    slab.cpu = cpu;
+    slab.job = job;
+    slab.options = (gr_walk_options){.loops = cpu->loops, .state_lock = &state_lock};
+    slab.totals_bytes = 0;
+    int threads = threads_for(job);
+    cut_into_tasks(job, threads, &slab.cut);
+    if (slab.cut.parts > 1 && job->task == GR_REDUCE)
+        return reduce_shared_outputs(cpu, &slab, threads, error);
+    return gr_parallel_for(slab.cut.slabs, threads, run_task, &slab, error);
+}
+
+static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
+    for (int64_t index = 0; index < cut->slabs; index++) {
+        gr_job slab;
+        gr_slab(job, cut, index, &slab);
+        if (!run_slab((cpu_backend *)backend, &slab, error))
+            return false;
+    }
+    return true;
+}
+
+static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
+    (void)backend;
+    *memory = calloc((size_t)bytes, 1);
+    return *memory || GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %lld bytes of exact sums",
+                              (long long)bytes);
+}
+
+static void release(gr_backend *backend, char *memory) {
+    (void)backend;
+    free(memory);
+}
+
+static const gr_backend cpu_functions = {.limits = {.elements = GR_SLAB_ELEMENTS},
+                                         .memory = GR_ON_HOST,
+                                         .run = run_slabs,
+                                         .allocate_zeros = allocate_zeros,
+                                         .release = release};
+
+bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_error *error) {
+    gr_workspace *spaces[GR_MOST_THREADS];
+    gr_job bounded;
+    gr_job_copy(&bounded, job);
+    bounded.threads = threads_for(job);
+    if (!gr_take_workspaces(spaces, bounded.threads))
+        return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %d threads' tiles", bounded.threads);
+    cpu_backend cpu = {cpu_functions, loops, spaces};
+    bool ok = gr_drive(&cpu.backend, &bounded, error);
+    gr_return_workspaces(spaces, bounded.threads);
+    return ok;
+}
+
+void gr_cpu_explain(const gr_job *job, const gr_loops *loops, gr_report *report) {
+    gr_job slab;
+    gr_report_slabs(&cpu_functions, job, &slab, report);
+    int threads = threads_for(&slab);
+    gr_cut cut;
+    cut_into_tasks(&slab, threads, &cut);
+    gr_report_line(report, "kernel: %s loops over %s", loops->name,
+                   gr_walks_rows(&slab) ? "rows" : "columns");
+    gr_report_line(report, "threads: %d of %d, one for each MiB of input", threads, job->threads);
+    int64_t totals = cut.parts > 1 ? cut.parts * gr_space_size(&slab.kept) : 0;
+    gr_report_line(report, "scratch: %lld bytes of tiles and %lld of partial sums",
+                   (long long)threads * (long long)sizeof(gr_workspace),
+                   (long long)totals * (long long)sizeof(gr_total));
+}

@@ -1,0 +1,37 @@
+// Which vector loops this processor can run.
+#include "cpu/cpu.h"
+
+#include "core/float_mode.h"
+#include "cpu/loops.h"
+
+extern const gr_loops gr_loops_baseline;
+
+#ifdef __x86_64__
+extern const gr_loops gr_loops_avx2;
+extern const gr_loops gr_loops_avx512;
+#endif
+
+int gr_cpu_instruction_sets(const gr_loops *sets[GR_MOST_INSTRUCTION_SETS]) {
+    int count = 0;
+#ifdef __x86_64__
+    // Every processor with AVX2 and FMA also has F16C.
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        sets[count++] = &gr_loops_avx512;
+    if (avx2)
+        sets[count++] = &gr_loops_avx2;
+#endif
+    sets[count++] = &gr_loops_baseline;
+    return count;
+}
+
+bool gr_cpu_reports_inexact(void) {
+    volatile double sum = 1;
+    gr_float_mode callers;
+    gr_enter_float_mode(&callers);
+    sum = sum + 0x1p-60;
+    bool reported = gr_inexact_raised();
+    gr_restore_float_mode(&callers);
+    return reported;
+}

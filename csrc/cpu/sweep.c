@@ -1,0 +1,90 @@
+#include "cpu/sweep.h"
+
+#include "core/plan.h"
+
+enum {
+    SHORTEST_ROW = 16, // of a tile; below it, loop overhead outweighs gathering across rows
+    WIDEST_FOLDED = 64,
+    FOLDED_LANES = 128,
+    // Rows of a tile of columns. The deeper, the less often lanes are merged into estimates.
+    TILE_DEPTH = 64,
+};
+
+// Rows per folded row: a power of two that makes it a whole number of vectors. 1 is no folding.
+static int fold_of(const gr_job *job) {
+    const gr_dim *columns = &job->kept.dim[0];
+    const gr_dim *rows = &job->reduced.dim[0];
+    if (columns->extent > WIDEST_FOLDED)
+        return 1;
+    for (int input = 0; input < GR_INPUTS; input++)
+        if (rows->stride[input] != columns->stride[input] * columns->extent)
+            return 1;
+    int fold = 1;
+    // Merging the folded lanes at the end must stay cheap beside the rows that each has added.
+    while ((fold * columns->extent < FOLDED_LANES || fold * columns->extent % 16 != 0) &&
+           (int64_t)fold * TILE_DEPTH <= rows->extent)
+        fold *= 2;
+    return fold;
+}
+
+static void bring_longest_forward(gr_space *space) {
+    for (int d = 1; d < space->ndim; d++) {
+        if (space->dim[0].extent < SHORTEST_ROW && space->dim[d].extent > space->dim[0].extent) {
+            gr_dim longer = space->dim[d];
+            space->dim[d] = space->dim[0];
+            space->dim[0] = longer;
+        }
+    }
+}
+
+void gr_sweep_init(gr_sweep *sweep, const gr_job *job, const gr_loops *loops, gr_workspace *space) {
+    gr_job_copy(&sweep->job, job);
+    const gr_dim *kept = &sweep->job.kept.dim[0];
+    const gr_dim *reduced = &sweep->job.reduced.dim[0];
+    bool by_rows = gr_walks_rows(job);
+    sweep->fold = by_rows ? 1 : fold_of(job);
+    if (sweep->fold == 1 && (by_rows ? reduced : kept)->extent < SHORTEST_ROW) {
+        bring_longest_forward(&sweep->job.kept);
+        bring_longest_forward(&sweep->job.reduced);
+        by_rows = reduced->extent >= kept->extent;
+    }
+
+    gr_dim down = by_rows ? *kept : *reduced;
+    for (int operand = 0; operand < GR_OPERANDS; operand++)
+        down.stride[operand] *= sweep->fold;
+    gr_tiler_init(&sweep->tiler, &sweep->job, loops, space, by_rows ? reduced : kept, &down,
+                  by_rows);
+    int64_t block = by_rows ? GR_TILE_ELEMENTS / gr_max(reduced->extent, 1) : GR_LANES;
+    sweep->block = (int)gr_max(1, gr_min(gr_min(block, GR_LANES), kept->extent));
+}
+
+void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_OPERANDS], int outputs,
+                      gr_tile_visitor *visit, void *context) {
+    const gr_space *reduced = &sweep->job.reduced;
+    const gr_dim *run = &reduced->dim[0];
+    bool by_rows = sweep->tiler.by_rows;
+    bool masked = gr_is_masked(&sweep->job);
+    int64_t most = GR_TILE_ELEMENTS / (outputs * sweep->fold);
+    if (!by_rows && !sweep->tiler.packs)
+        most = gr_max(most, TILE_DEPTH);
+
+    int64_t runs = run->extent == 0 ? 0 : gr_space_size(reduced) / run->extent;
+    for (int64_t index = 0; index < runs; index++) {
+        int64_t offset[GR_OPERANDS];
+        gr_space_locate(reduced, 1, index, offset);
+        for (int input = 0; input < GR_INPUTS; input++)
+            offset[input] += origin[input];
+        for (int64_t left = run->extent; left > 0;) {
+            int fold = (int)gr_min(sweep->fold, left);
+            int steps = (int)gr_min(most, left / fold);
+            gr_tile tile;
+            gr_tile kept;
+            gr_make_tile(&sweep->tiler, offset, by_rows ? outputs : steps,
+                         by_rows ? steps : outputs * fold, &tile, &kept);
+            visit(context, &tile, masked ? &kept : NULL);
+            left -= (int64_t)steps * fold;
+            for (int input = 0; input < GR_INPUTS; input++)
+                offset[input] += (int64_t)steps * fold * run->stride[input];
+        }
+    }
+}

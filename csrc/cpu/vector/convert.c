@@ -1,0 +1,97 @@
+// Turns a row of any type, with or without a mask, into one that the tile loops take.
+#include "core/copy.h"
+#include "cpu/vector/vector.h"
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
+GR_INLINE void convert_from(void *to, gr_type to_type, const char *from, gr_type from_type,
+                            int count) {
+    const int size = gr_type_size(from_type);
+    GR_SIMD
+    for (int i = 0; i < count; i++) {
+        uint64_t bits = gr_load_bits(from + (ptrdiff_t)i * size, size);
+        // No 64-bit integer is converted to a float, and 32-bit conversions vectorise.
+        int64_t whole = gr_integer_value(from_type, bits);
+        double real = gr_is_real(from_type)    ? gr_real_value(from_type, bits)
+                      : from_type == GR_UINT32 ? (double)(uint32_t)whole
+                                               : (double)(int32_t)whole;
+        if (to_type == GR_FLOAT32)
+            ((float *)to)[i] = (float)real;
+        else if (to_type == GR_FLOAT64)
+            ((double *)to)[i] = real;
+        else if (to_type == GR_UINT8)
+            ((uint8_t *)to)[i] = (uint8_t)whole;
+        else
+            ((int64_t *)to)[i] = whole;
+    }
+}
+
+GR_INLINE void convert_to(void *to, gr_type to_type, const char *from, gr_type from_type,
+                          int count) {
+    switch (from_type) {
+    case GR_BOOL: convert_from(to, to_type, from, GR_BOOL, count); break;
+    case GR_INT8: convert_from(to, to_type, from, GR_INT8, count); break;
+    case GR_UINT8: convert_from(to, to_type, from, GR_UINT8, count); break;
+    case GR_INT16: convert_from(to, to_type, from, GR_INT16, count); break;
+    case GR_UINT16: convert_from(to, to_type, from, GR_UINT16, count); break;
+    case GR_INT32: convert_from(to, to_type, from, GR_INT32, count); break;
+    case GR_UINT32: convert_from(to, to_type, from, GR_UINT32, count); break;
+    case GR_FLOAT16: convert_from(to, to_type, from, GR_FLOAT16, count); break;
+    case GR_BFLOAT16: convert_from(to, to_type, from, GR_BFLOAT16, count); break;
+    default: convert_from(to, to_type, from, GR_FLOAT32, count); break;
+    }
+}
+
+// Returns how many it converted: compilers do not find this instruction by themselves.
+static int convert_halves(float *to, const uint16_t *from, int count) {
+    int done = 0;
+#ifdef __F16C__
+    for (; done + 8 <= count; done += 8)
+        _mm256_storeu_ps(to + done, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from + done))));
+#else
+    (void)to, (void)from, (void)count;
+#endif
+    return done;
+}
+
+void GR_FOR_ISA(gr_convert_elements)(void *to, gr_type to_type, const void *from, gr_type from_type,
+                                     int count) {
+    if (to_type == GR_UINT8) {
+        convert_from(to, GR_UINT8, from, GR_BOOL, count);
+    } else if (to_type == GR_FLOAT32) {
+        int done = from_type == GR_FLOAT16 ? convert_halves(to, from, count) : 0;
+        convert_to((float *)to + done, GR_FLOAT32, (const char *)((const uint16_t *)from + done),
+                   from_type, count - done);
+    } else if (to_type == GR_FLOAT64) {
+        convert_to(to, GR_FLOAT64, from, from_type, count);
+    } else {
+        convert_to(to, GR_INT64, from, from_type, count);
+    }
+}
+
+#define BLANK(Word)                                                                                \
+    GR_SIMD                                                                                        \
+    for (int i = 0; i < count; i++) {                                                              \
+        Word element = ((const Word *)from)[i];                                                    \
+        ((Word *)to)[i] = keep[i] ? element : (Word)neutral;                                       \
+    }
+
+void GR_FOR_ISA(gr_blank_elements)(void *to, const void *from, int size, const uint8_t *keep,
+                                   uint64_t neutral, int count) {
+    switch (size) {
+    case 1: BLANK(uint8_t) break;
+    case 2: BLANK(uint16_t) break;
+    case 4: BLANK(uint32_t) break;
+    default: BLANK(uint64_t) break;
+    }
+}
+
+void GR_FOR_ISA(gr_exclude_missing)(char *to, const char *keep, const char *missing, int count) {
+    const bool keeps_all = !keep;
+    keep = keeps_all ? missing : keep;
+    GR_SIMD
+    for (int i = 0; i < count; i++)
+        to[i] = (char)((keeps_all | (keep[i] != 0)) & (missing[i] == 0));
+}

@@ -1,0 +1,16 @@
+#include "cpu/vector/vector.h"
+
+#define QUOTE_EXPANDED(name) #name
+#define QUOTE(name) QUOTE_EXPANDED(name)
+
+const gr_loops GR_FOR_ISA(gr_loops) = {
+    .name = QUOTE(GR_ISA),
+    .add = {[GR_REAL_SUM] = GR_FOR_ISA(gr_add_reals),
+            [GR_WHOLE_SUM] = GR_FOR_ISA(gr_add_wholes),
+            [GR_COUNT] = GR_FOR_ISA(gr_add_counts)},
+    .count_kept = GR_FOR_ISA(gr_count_kept),
+    .round_real = GR_FOR_ISA(gr_round_reals),
+    .convert = GR_FOR_ISA(gr_convert_elements),
+    .blank = GR_FOR_ISA(gr_blank_elements),
+    .exclude = GR_FOR_ISA(gr_exclude_missing),
+};

@@ -1,0 +1,33 @@
+#include "cpu/workspace.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+// No lock, so that a fork at any moment leaves the shelf usable.
+enum { SHELF_SLOTS = 256 };
+static _Atomic(gr_workspace *) shelf[SHELF_SLOTS];
+
+bool gr_take_workspaces(gr_workspace **spaces, int count) {
+    int taken = 0;
+    for (int slot = 0; slot < SHELF_SLOTS && taken < count; slot++)
+        if (atomic_load(&shelf[slot]) && (spaces[taken] = atomic_exchange(&shelf[slot], NULL)))
+            taken++;
+    for (; taken < count; taken++) {
+        spaces[taken] = aligned_alloc(_Alignof(gr_workspace), sizeof(gr_workspace));
+        if (!spaces[taken]) {
+            gr_return_workspaces(spaces, taken);
+            return false;
+        }
+    }
+    return true;
+}
+
+void gr_return_workspaces(gr_workspace **spaces, int count) {
+    for (int slot = 0; slot < SHELF_SLOTS && count > 0; slot++) {
+        gr_workspace *empty = NULL;
+        if (atomic_compare_exchange_strong(&shelf[slot], &empty, spaces[count - 1]))
+            count--;
+    }
+    while (count > 0)
+        free(spaces[--count]);
+}

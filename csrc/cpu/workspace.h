@@ -1,0 +1,30 @@
+// The memory of one thread's walk. It is too large for a small stack, so it is kept for reuse.
+#ifndef GR_CPU_WORKSPACE_H
+#define GR_CPU_WORKSPACE_H
+
+#include "acc/state.h"
+#include "core/operand.h"
+#include "cpu/loops.h"
+
+enum {
+    GR_EXACT_LANES = 64,
+    // The room past a state's end lets the exact pass add zero digits without testing them.
+    GR_PADDED_WORDS = GR_MOST_WORDS + GR_TERM_DIGITS,
+    GR_TILE_BYTES = GR_TILE_ELEMENTS * 8 + 256,
+};
+
+typedef struct {
+    _Alignas(64) gr_lanes lanes;
+    _Alignas(64) char packed[GR_INPUTS][GR_TILE_BYTES];
+    _Alignas(64) char gathered[GR_TILE_BYTES];
+    _Alignas(64) char merged_mask[GR_TILE_ELEMENTS];
+    _Alignas(64) uint64_t results[GR_LANES];
+    uint8_t settled[GR_LANES];
+    int64_t states[GR_EXACT_LANES][GR_PADDED_WORDS];
+} gr_workspace;
+
+// Takes all or none.
+bool gr_take_workspaces(gr_workspace **spaces, int count);
+void gr_return_workspaces(gr_workspace **spaces, int count);
+
+#endif

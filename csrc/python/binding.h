@@ -1,0 +1,71 @@
+// What all of the binding shares. Functions here return false, or NULL, with a Python error set.
+#ifndef GR_PYTHON_BINDING_H
+#define GR_PYTHON_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdio.h> // for NumPy: the limited API leaves it out
+#include <stdlib.h>
+
+#define PY_ARRAY_UNIQUE_SYMBOL gr_numpy_api
+#define NPY_NO_DEPRECATED_API NPY_1_25_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_25_API_VERSION
+#ifndef GR_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "core/error.h"
+#include "core/job.h"
+
+// The Python functions and classes that C calls back, from gpureduce._hooks.
+#define GR_HOOKS(X)                                                                                \
+    X(library_for)                                                                                 \
+    X(type_code)                                                                                   \
+    X(numpy_dtype)                                                                                 \
+    X(stream_handle)                                                                               \
+    X(check_labels)                                                                                \
+    X(retain)                                                                                      \
+    X(DryRun)                                                                                      \
+    X(AxisError)
+
+// Interned, so that looking them up costs no allocation.
+#define GR_KEYS(X) X(data) X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal)
+
+#define GR_FIELD(name) PyObject *name; // NOLINT(bugprone-macro-parentheses)
+typedef struct {
+    struct {
+        GR_HOOKS(GR_FIELD)
+    } hook;
+    struct {
+        GR_KEYS(GR_FIELD)
+    } key;
+    PyObject *cuda_error;
+    PyObject *libraries; // a dict from array type to its Library
+    int threads;         // 0 until first asked for
+} gr_binding;
+#undef GR_FIELD
+
+extern gr_binding gr_py;
+
+#define GR_RAISE(...) (PyErr_Format(__VA_ARGS__), false)
+
+// Always returns false.
+bool gr_raise(const gr_error *error);
+
+// Py_RETURN_NONE takes no reference in newer headers, which would break the abi3 build on 3.11.
+static inline PyObject *gr_none_if(bool ok) {
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *gr_tuple_of(const int64_t *values, int count);
+PyObject *gr_tuple_of_names(const char *const *names, int count);
+
+// Reads a tuple or list of at most GR_MAX_DIMS integers. Sets no error if it is anything else.
+bool gr_read_integers(PyObject *sequence, int64_t *values, int *count);
+
+typedef PyObject *gr_fastcall(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+gr_fastcall gr_py_reduce, gr_py_copy;
+
+#endif

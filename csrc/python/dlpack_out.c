@@ -1,0 +1,85 @@
+// Exports a DeviceArray through DLPack.
+#include "python/dlpack.h"
+
+#include "python/view.h"
+
+typedef struct {
+    union { // first, so that a deleter's argument is the whole
+        gr_dl_managed plain;
+        gr_dl_versioned versioned;
+    };
+    PyObject *owner;
+    int64_t shape[GR_MAX_DIMS], strides[GR_MAX_DIMS];
+} exported;
+
+// Consumers may call this from any thread, and even after Python has shut down.
+static void release(exported *self) {
+    if (Py_IsInitialized()) {
+        PyGILState_STATE state = PyGILState_Ensure();
+        Py_DECREF(self->owner);
+        PyGILState_Release(state);
+    }
+    free(self);
+}
+
+static void delete_plain(gr_dl_managed *self) {
+    release((exported *)self);
+}
+
+static void delete_versioned(gr_dl_versioned *self) {
+    release((exported *)self);
+}
+
+// A consumer renames the capsule when it takes the tensor over.
+static void destroy_capsule(PyObject *capsule) {
+    const char *name = PyCapsule_GetName(capsule);
+    if (name && (strcmp(name, "dltensor") == 0 || strcmp(name, "dltensor_versioned") == 0))
+        release(PyCapsule_GetPointer(capsule, name));
+}
+
+static gr_dl_tensor describe(const gr_view *view, exported *self) {
+    for (int d = 0; d < view->ndim; d++) {
+        self->shape[d] = view->shape[d];
+        self->strides[d] = view->strides[d] / view->operand.size;
+    }
+    const char *kind = strchr(GR_DL_KINDS, gr_type_kind(view->type));
+    return (gr_dl_tensor){.data = view->operand.data,
+                          .device_type = GR_DL_CUDA,
+                          .device_id = view->ordinal,
+                          .ndim = view->ndim,
+                          .code = (uint8_t)(strlen(GR_DL_KINDS) - strlen(kind)),
+                          .bits = (uint8_t)(8 * view->operand.size),
+                          .lanes = 1,
+                          .shape = self->shape,
+                          .strides = self->strides};
+}
+
+static PyObject *capsule_of(const gr_view *view, bool versioned) {
+    exported *self = malloc(sizeof *self);
+    if (!self)
+        return PyErr_NoMemory();
+    gr_dl_tensor tensor = describe(view, self);
+    if (versioned)
+        self->versioned = (gr_dl_versioned){1, 0, NULL, delete_versioned, 0, tensor};
+    else
+        self->plain = (gr_dl_managed){tensor, NULL, delete_plain};
+    self->owner = Py_NewRef(view->owner);
+    PyObject *capsule =
+        PyCapsule_New(self, versioned ? "dltensor_versioned" : "dltensor", destroy_capsule);
+    if (!capsule)
+        release(self);
+    return capsule;
+}
+
+// export_dlpack(device_array, versioned)
+PyObject *gr_py_export_dlpack(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    if (count != 2)
+        return PyErr_Format(PyExc_TypeError, "export_dlpack takes 2 arguments");
+    gr_view view;
+    gr_view_init(&view, "the array");
+    PyObject *capsule =
+        gr_view_of(args[0], NULL, &view, NULL) ? capsule_of(&view, args[1] == Py_True) : NULL;
+    gr_view_clear(&view);
+    return capsule;
+}

@@ -1,0 +1,64 @@
+// Built-in ints and floats as operands.
+#include "python/view.h"
+
+#include "acc/rounding.h"
+
+// The top 64 bits of an int of any size.
+static bool read_integer(PyObject *number, gr_unrounded *value) {
+    int overflow = 0;
+    long long small = PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (overflow == 0) {
+        *value = gr_unrounded_of_integer(GR_INT64, (uint64_t)small);
+        return true;
+    }
+    PyObject *magnitude = PyNumber_Absolute(number);
+    PyObject *length = magnitude ? PyObject_CallMethod(magnitude, "bit_length", NULL) : NULL;
+    long dropped = length ? PyLong_AsLong(length) - 64 : 0;
+    PyObject *shift = length ? PyLong_FromLong(dropped) : NULL;
+    PyObject *top = shift ? PyNumber_Rshift(magnitude, shift) : NULL;
+    PyObject *restored = top ? PyNumber_Lshift(top, shift) : NULL;
+    int differs = restored ? PyObject_RichCompareBool(restored, magnitude, Py_NE) : -1;
+    if (differs >= 0) {
+        enum { BEYOND_EVERY_FLOAT = 2048 };
+        *value = (gr_unrounded){PyLong_AsUnsignedLongLong(top),
+                                (int)gr_min(dropped, BEYOND_EVERY_FLOAT), overflow < 0, differs};
+    }
+    Py_XDECREF(restored);
+    Py_XDECREF(top);
+    Py_XDECREF(shift);
+    Py_XDECREF(length);
+    Py_XDECREF(magnitude);
+    return differs >= 0;
+}
+
+static void hold_integer(gr_view *view, gr_unrounded value, const gr_view *other) {
+    const uint64_t sign = (uint64_t)1 << 63;
+    if (other && gr_is_real(other->type)) {
+        view->type = other->type;
+        view->scalar = gr_round_to(view->type, value);
+    } else if (value.exponent == 0 && (!value.negative || value.significand <= sign)) {
+        view->type = value.negative ? GR_INT64 : GR_UINT64;
+        view->scalar = value.negative ? 0 - value.significand : value.significand;
+    } else {
+        // Beyond every integer type. Rounding away from zero keeps it so.
+        view->type = GR_FLOAT64;
+        value.significand |= 0x7FF;
+        view->scalar = gr_round_to(GR_FLOAT64, value);
+    }
+}
+
+bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view) {
+    if (PyFloat_CheckExact(number)) {
+        double value = PyFloat_AsDouble(number);
+        view->type = other && gr_is_real(other->type) ? other->type : GR_FLOAT64;
+        view->scalar = gr_round_double_to(view->type, value);
+    } else {
+        gr_unrounded value;
+        if (!read_integer(number, &value))
+            return false;
+        hold_integer(view, value, other);
+    }
+    view->operand =
+        (gr_operand){(char *)&view->scalar, GR_ON_HOST, gr_type_size(view->type), false};
+    return true;
+}

@@ -1,0 +1,169 @@
+#include "python/options.h"
+
+#include "cpu/cpu.h"
+#include "host/gpu.h"
+#include "threads/pool.h"
+
+// NULL if unset or empty. Read under the GIL, which orders it with os.environ.
+static const char *variable(const char *name) {
+    const char *value = getenv(name); // NOLINT(concurrency-mt-unsafe)
+    return value && *value ? value : NULL;
+}
+
+// The number that `text` starts with, if one of `ends` or nothing follows it; otherwise -1.
+static int leading_number(const char *text, const char *ends) {
+    enum { MOST_DIGITS = 9 };
+    size_t digits = strspn(text, "0123456789");
+    return digits > 0 && digits <= MOST_DIGITS && strchr(ends, text[digits])
+               ? (int)strtol(text, NULL, 10)
+               : -1;
+}
+
+static bool parse_device(const char *text, const char *source, int *ordinal) {
+    if (strcmp(text, "cpu") == 0)
+        *ordinal = GR_CPU;
+    else if (strcmp(text, "cuda") == 0)
+        *ordinal = GR_ANY_GPU;
+    else if (strncmp(text, "cuda:", 5) != 0 || (*ordinal = leading_number(text + 5, "")) < 0)
+        return GR_RAISE(PyExc_ValueError, "%s must be 'cpu', 'cuda' or 'cuda:N', not '%s'", source,
+                        text);
+    return true;
+}
+
+static const char *text_of(PyObject *value, const char *name) {
+    if (!PyUnicode_Check(value)) {
+        PyErr_Format(PyExc_TypeError, "%s must be a string, not %R", name, value);
+        return NULL;
+    }
+    Py_ssize_t length = 0;
+    const char *text = PyUnicode_AsUTF8AndSize(value, &length);
+    if (text && strlen(text) != (size_t)length) {
+        PyErr_Format(PyExc_ValueError, "%s cannot be %R", name, value);
+        return NULL;
+    }
+    return text;
+}
+
+bool gr_read_device(PyObject *device, int *ordinal) {
+    *ordinal = GR_ANY_DEVICE;
+    if (device == Py_None)
+        return true;
+    const char *text = text_of(device, "device");
+    return text && parse_device(text, "device", ordinal);
+}
+
+bool gr_read_default_device(int *ordinal) {
+    const char *text = variable("GPUREDUCE_DEVICE");
+    *ordinal = GR_ANY_DEVICE;
+    return !text || parse_device(text, "GPUREDUCE_DEVICE", ordinal);
+}
+
+bool gr_read_strategy(PyObject *strategy, gr_strategy *chosen) {
+    const char *text = text_of(strategy, "strategy");
+    if (!text)
+        return false;
+    for (*chosen = GR_AUTO; *chosen < GR_STRATEGIES; ++*chosen)
+        if (strcmp(text, gr_strategy_names[*chosen]) == 0)
+            return true;
+    return GR_RAISE(PyExc_ValueError,
+                    "strategy must be 'auto', 'atomic', 'thread', 'shared' or 'tree', not %R",
+                    strategy);
+}
+
+bool gr_read_stream(PyObject *stream, void **handle) {
+    *handle = NULL;
+    if (stream == Py_None)
+        return true;
+    PyObject *number = PyObject_CallFunctionObjArgs(gr_py.hook.stream_handle, stream, NULL);
+    if (number)
+        *handle = PyLong_AsVoidPtr(number);
+    Py_XDECREF(number);
+    return *handle != NULL;
+}
+
+static bool add_axis(PyObject *axis, int ndim, uint64_t *reduced) {
+    if (PyBool_Check(axis) || !PyIndex_Check(axis))
+        return GR_RAISE(PyExc_TypeError,
+                        "axis must be None, an integer or a tuple of integers, not %R", axis);
+    Py_ssize_t given = PyNumber_AsSsize_t(axis, NULL);
+    if (given == -1 && PyErr_Occurred())
+        return false;
+    if (given < -ndim || given >= ndim) {
+        PyObject *error = PyObject_CallFunction(gr_py.hook.AxisError, "Oi", axis, ndim);
+        if (error)
+            PyErr_SetObject(gr_py.hook.AxisError, error);
+        Py_XDECREF(error);
+        return false;
+    }
+    uint64_t bit = (uint64_t)1 << (given < 0 ? given + ndim : given);
+    if (*reduced & bit)
+        return GR_RAISE(PyExc_ValueError, "duplicate value in 'axis': %R", axis);
+    *reduced |= bit;
+    return true;
+}
+
+static uint64_t first_axes(int count) {
+    return count == 0 ? 0 : ~(uint64_t)0 >> (64 - count);
+}
+
+bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, uint64_t *reduced) {
+    *reduced = 0;
+    if (operation->axes == GR_FIRST_OF_TWO_AXES) {
+        *reduced = 1;
+        return ndim == 2 || GR_RAISE(PyExc_ValueError, "%s must be 2-D for %s, and is %d-D",
+                                     operation->x_name, operation->name, ndim);
+    }
+    if (operation->axes == GR_ALL_BUT_LAST_AXIS) {
+        *reduced = first_axes(ndim) >> 1;
+        return ndim > 0 || GR_RAISE(PyExc_ValueError, "%s must have a shape (..., k), and is 0-D",
+                                    operation->x_name);
+    }
+    if (axis == Py_None) {
+        *reduced = first_axes(ndim);
+        return true;
+    }
+    if (!PyTuple_Check(axis)) {
+        // NumPy lets a scalar be summed along axis 0 or -1.
+        uint64_t unused = 0;
+        return ndim == 0 ? add_axis(axis, 1, &unused) : add_axis(axis, ndim, reduced);
+    }
+    for (Py_ssize_t i = 0; i < PyTuple_Size(axis); i++)
+        if (!add_axis(PyTuple_GetItem(axis, i), ndim, reduced))
+            return false;
+    return true;
+}
+
+bool gr_read_loops(const gr_loops **loops) {
+    const gr_loops *sets[GR_MOST_INSTRUCTION_SETS];
+    int count = gr_cpu_instruction_sets(sets);
+    const char *wanted = variable("GPUREDUCE_ISA");
+    for (int i = 0; i < count; i++) {
+        *loops = sets[i];
+        if (!wanted || strcmp(wanted, sets[i]->name) == 0)
+            return true;
+    }
+    return GR_RAISE(PyExc_ValueError,
+                    "GPUREDUCE_ISA is '%s', which this processor does not run; its best is '%s'",
+                    wanted, sets[0]->name);
+}
+
+bool gr_read_thread_count(int *threads) {
+    if (gr_py.threads == 0) {
+        const char *own = variable("GPUREDUCE_NUM_THREADS");
+        const char *openmp = variable("OMP_NUM_THREADS");
+        // OpenMP's may be a list. It is not ours to refuse, so a bad one is ignored.
+        int cap = own ? leading_number(own, "") : openmp ? leading_number(openmp, ",") : -1;
+        if (own && cap < 1)
+            return GR_RAISE(PyExc_ValueError,
+                            "GPUREDUCE_NUM_THREADS must be a positive integer, not '%s'", own);
+        int available = gr_available_processors();
+        gr_py.threads = cap >= 1 && cap < available ? cap : available;
+    }
+    *threads = gr_py.threads;
+    return true;
+}
+
+bool gr_exact_pass_is_forced(void) {
+    const char *value = variable("GPUREDUCE_FORCE_EXACT");
+    return value && strcmp(value, "0") != 0;
+}

@@ -1,0 +1,25 @@
+// The arguments that are not arrays, and the environment variables.
+#ifndef GR_PYTHON_OPTIONS_H
+#define GR_PYTHON_OPTIONS_H
+
+#include "core/operations.h"
+#include "cpu/loops.h"
+#include "python/view.h"
+
+// Beside ordinals and GR_CPU.
+enum { GR_ANY_DEVICE = -2, GR_ANY_GPU = -3 };
+
+bool gr_read_device(PyObject *device, int *ordinal);
+// GR_ANY_DEVICE if GPUREDUCE_DEVICE is not set.
+bool gr_read_default_device(int *ordinal);
+bool gr_read_strategy(PyObject *strategy, gr_strategy *chosen);
+// NULL for None.
+bool gr_read_stream(PyObject *stream, void **handle);
+// Bit d of `reduced` stands for axis d.
+bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, uint64_t *reduced);
+
+bool gr_read_loops(const gr_loops **loops);
+bool gr_read_thread_count(int *threads);
+bool gr_exact_pass_is_forced(void);
+
+#endif

@@ -1,0 +1,148 @@
+#include "python/services.h"
+
+#include "cpu/cpu.h"
+#include "host/gpu.h"
+#include "python/options.h"
+#include "threads/pool.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+// Runs a back-end call without the GIL; `error` must be in scope.
+#define WITHOUT_GIL(ok, call)                                                                      \
+    do {                                                                                           \
+        PyThreadState *state = PyEval_SaveThread();                                                \
+        (ok) = (call);                                                                             \
+        PyEval_RestoreThread(state);                                                               \
+        (ok) = (ok) || gr_raise(&error);                                                           \
+    } while (0)
+
+static int as_pointer(PyObject *number, void *pointer) {
+    *(void **)pointer = PyLong_AsVoidPtr(number);
+    return !PyErr_Occurred();
+}
+
+PyObject *gr_py_gpu_count(PyObject *module, PyObject *args) {
+    int count = 0;
+    gr_error error;
+    bool ok = false;
+    WITHOUT_GIL(ok, gr_gpu_count(&count, &error));
+    return ok ? PyLong_FromLong(count) : NULL;
+}
+
+PyObject *gr_py_check_gpu(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    gr_error error;
+    bool ok = PyArg_ParseTuple(args, "i", &ordinal);
+    if (ok)
+        WITHOUT_GIL(ok, gr_gpu_is_usable(ordinal, &error));
+    return gr_none_if(ok);
+}
+
+PyObject *gr_py_allocate(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    void *stream = NULL;
+    long long bytes = 0;
+    char *memory = NULL;
+    gr_error error;
+    bool ok = PyArg_ParseTuple(args, "iO&L", &ordinal, as_pointer, &stream, &bytes);
+    if (ok)
+        WITHOUT_GIL(ok, gr_gpu_allocate(ordinal, stream, bytes, &memory, &error));
+    return ok ? PyLong_FromVoidPtr(memory) : NULL;
+}
+
+PyObject *gr_py_free(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    void *stream = NULL;
+    void *memory = NULL;
+    int shared = 0;
+    if (!PyArg_ParseTuple(args, "iO&O&p", &ordinal, as_pointer, &stream, as_pointer, &memory,
+                          &shared))
+        return NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    gr_gpu_free(ordinal, stream, memory, shared);
+    PyEval_RestoreThread(state);
+    return gr_none_if(true);
+}
+
+PyObject *gr_py_order(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    void *earlier = NULL;
+    void *later = NULL;
+    gr_error error;
+    bool ok = PyArg_ParseTuple(args, "iO&O&", &ordinal, as_pointer, &earlier, as_pointer, &later);
+    if (ok)
+        WITHOUT_GIL(ok, gr_gpu_order(ordinal, earlier, later, &error));
+    return gr_none_if(ok);
+}
+
+PyObject *gr_py_synchronize(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    void *stream = NULL;
+    gr_error error;
+    bool ok = PyArg_ParseTuple(args, "iO&", &ordinal, as_pointer, &stream);
+    if (ok)
+        WITHOUT_GIL(ok, gr_gpu_synchronize(ordinal, stream, &error));
+    return gr_none_if(ok);
+}
+
+PyObject *gr_py_mark(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    void *stream = NULL;
+    void *mark = NULL;
+    gr_error error;
+    bool ok = PyArg_ParseTuple(args, "iO&", &ordinal, as_pointer, &stream);
+    if (ok)
+        WITHOUT_GIL(ok, gr_gpu_mark(ordinal, stream, &mark, &error));
+    return ok ? PyLong_FromVoidPtr(mark) : NULL;
+}
+
+PyObject *gr_py_wait_for_mark(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    void *mark = NULL;
+    if (!PyArg_ParseTuple(args, "iO&", &ordinal, as_pointer, &mark))
+        return NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    gr_gpu_await(ordinal, mark);
+    PyEval_RestoreThread(state);
+    return gr_none_if(true);
+}
+
+PyObject *gr_py_get_num_threads(PyObject *module, PyObject *args) {
+    int threads = 0;
+    return gr_read_thread_count(&threads) ? PyLong_FromLong(threads) : NULL;
+}
+
+PyObject *gr_py_set_num_threads(PyObject *module, PyObject *args) {
+    PyObject *given = NULL;
+    if (!PyArg_ParseTuple(args, "O", &given))
+        return NULL;
+    if (PyBool_Check(given) || !PyIndex_Check(given))
+        return PyErr_Format(PyExc_TypeError, "n must be an integer, not %R", given);
+    Py_ssize_t threads = PyNumber_AsSsize_t(given, NULL);
+    if (PyErr_Occurred())
+        return NULL;
+    if (threads < 1 || threads > GR_MOST_THREADS)
+        return PyErr_Format(PyExc_ValueError, "n must be from 1 to %d, not %R", GR_MOST_THREADS,
+                            given);
+    gr_py.threads = (int)threads;
+    return gr_none_if(true);
+}
+
+PyObject *gr_py_instruction_sets(PyObject *module, PyObject *args) {
+    const gr_loops *sets[GR_MOST_INSTRUCTION_SETS];
+    const char *names[GR_MOST_INSTRUCTION_SETS];
+    int count = gr_cpu_instruction_sets(sets);
+    for (int i = 0; i < count; i++)
+        names[i] = sets[i]->name;
+    return gr_tuple_of_names(names, count);
+}
+
+PyObject *gr_py_redone(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    int64_t count = gr_cpu_redone();
+    gr_error error;
+    bool ok = PyArg_ParseTuple(args, "i", &ordinal);
+    if (ok && ordinal != GR_CPU)
+        WITHOUT_GIL(ok, gr_gpu_redone(ordinal, &count, &error));
+    return ok ? PyLong_FromLongLong(count) : NULL;
+}

@@ -1,0 +1,26 @@
+// The module's small functions: GPU memory and streams, threads, and what tests look at.
+#ifndef GR_PYTHON_SERVICES_H
+#define GR_PYTHON_SERVICES_H
+
+#include "python/binding.h"
+
+// gpureduce/_core.pyi has their signatures.
+#define GR_SERVICES(X)                                                                             \
+    X(gpu_count)                                                                                   \
+    X(check_gpu)                                                                                   \
+    X(allocate)                                                                                    \
+    X(free)                                                                                        \
+    X(order)                                                                                       \
+    X(synchronize)                                                                                 \
+    X(mark)                                                                                        \
+    X(wait_for_mark)                                                                               \
+    X(get_num_threads)                                                                             \
+    X(set_num_threads)                                                                             \
+    X(instruction_sets)                                                                            \
+    X(redone)
+
+#define GR_DECLARE(name) PyObject *gr_py_##name(PyObject *module, PyObject *args);
+GR_SERVICES(GR_DECLARE)
+#undef GR_DECLARE
+
+#endif

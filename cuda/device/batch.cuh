@@ -1,0 +1,147 @@
+// What one thread loads before it adds anything: enough bytes in flight to keep memory busy.
+#ifndef GR_DEVICE_BATCH_CUH
+#define GR_DEVICE_BATCH_CUH
+
+#include "device/elements.cuh"
+#include "device/positions.cuh"
+
+// How an accumulator wants its inputs: as the bits of one type, or through the generic loader.
+template <class ElementBits, bool TAKES_Y, bool IS_GENERIC = false>
+struct Inputs {
+    using Word = ElementBits;
+    static constexpr bool HAS_Y = TAKES_Y;
+    static constexpr bool GENERIC = IS_GENERIC;
+};
+
+template <bool TAKES_Y>
+using AnyInputs = Inputs<uint64_t, TAKES_Y, true>;
+
+// OUTPUTS outputs that a thread reads for. An output past the end repeats a valid one.
+template <int OUTPUTS>
+struct Origins {
+    uint32_t output[OUTPUTS];
+    int64_t x_offset[OUTPUTS];
+
+    GR_METHOD void place(const gr_args &args) {
+        locate(args.kept, GR_X, output, x_offset);
+    }
+
+    // Only those of x are worth their registers between batches.
+    template <bool IS_X>
+    GR_METHOD void offsets(const gr_args &args, int operand, int64_t (&offset)[OUTPUTS]) const {
+        if constexpr (IS_X)
+            memcpy(offset, x_offset, sizeof x_offset);
+        else
+            locate(args.kept, operand, output, offset);
+    }
+};
+
+// ITEMS items of each of OUTPUTS outputs, every one a pack of N elements. With RAGGED, a pack may
+// reach beyond its run. Every address must be valid: what is not wanted is loaded and not kept, as
+// a branch around each load would cost more.
+template <class In, int N, int ITEMS, int OUTPUTS, bool RAGGED>
+struct Batch {
+    using Word = typename In::Word;
+    static constexpr int PACKS = ITEMS * OUTPUTS;
+    static constexpr uint32_t WHOLE_PACK = (1U << N) - 1;
+    static_assert(N * PACKS <= 64 && (N == 1 || !In::GENERIC));
+
+    Pack<Word, N> x[PACKS], y[PACKS];
+    uint64_t keep = 0; // one bit an element
+
+    GR_METHOD void keep_elements(int pack, uint32_t elements) {
+        keep |= (uint64_t)elements << (pack * N);
+    }
+
+    GR_METHOD uint32_t kept_elements(int pack) const {
+        return (uint32_t)(keep >> (pack * N)) & WHOLE_PACK;
+    }
+
+    GR_METHOD void load(const gr_args &args, const Origins<OUTPUTS> &origins,
+                        const Items<ITEMS> &items) {
+        load_operand<true>(args, GR_X, origins, items, x);
+        if (In::HAS_Y && args.operand[GR_Y].data) {
+            load_operand<false>(args, GR_Y, origins, items, y);
+        } else {
+            GR_UNROLL
+            for (int p = 0; p < PACKS; p++)
+                y[p].fill((Word)args.immediate);
+        }
+        if (args.masked) {
+            GR_NO_UNROLL
+            for (int role = GR_WHERE; role < GR_INPUTS; role++)
+                if (args.operand[role].data)
+                    apply_mask(args, role, origins, items);
+        }
+    }
+
+  private:
+    GR_METHOD void apply_mask(const gr_args &args, int role, const Origins<OUTPUTS> &origins,
+                              const Items<ITEMS> &items) {
+        Pack<uint8_t, N> mask[PACKS];
+        load_operand<false>(args, role, origins, items, mask);
+        uint64_t set = 0;
+        GR_UNROLL
+        for (int p = 0; p < PACKS; p++) {
+            GR_UNROLL
+            for (int w = 0; w < mask[p].WORDS; w++) {
+                // The top bit of each nonzero byte, then the four of them gathered by one multiply.
+                uint32_t word = mask[p].word[w];
+                uint32_t nonzero = (((word & 0x7F7F7F7F) + 0x7F7F7F7F) | word) & 0x80808080;
+                uint32_t bits = N == 1 ? word != 0 : nonzero * 0x00204081 >> 28 & WHOLE_PACK;
+                set |= (uint64_t)bits << (p * N + 4 * w);
+            }
+        }
+        keep &= role == GR_WHERE ? set : ~set;
+    }
+
+    // A pack may overlap a neighbouring run, but nothing outside the array may be touched.
+    template <int BYTES>
+    GR_METHOD bool sticks_out(const gr_kernel_operand &operand,
+                              const char *const (&address)[PACKS]) const {
+        if (keep == ~(uint64_t)0 >> (64 - N * PACKS))
+            return false;
+        bool outside = false;
+        GR_UNROLL
+        for (int p = 0; p < PACKS; p++)
+            outside |= (uintptr_t)address[p] < operand.first ||
+                       (uintptr_t)address[p] + BYTES > operand.end;
+        return outside;
+    }
+
+    template <bool IS_X, class Bits>
+    GR_METHOD void load_operand(const gr_args &args, int role, const Origins<OUTPUTS> &origins,
+                                const Items<ITEMS> &items, Pack<Bits, N> (&packs)[PACKS]) const {
+        const gr_kernel_operand &operand = args.operand[role];
+        int64_t origin[OUTPUTS];
+        int64_t offset[ITEMS];
+        origins.template offsets<IS_X>(args, role, origin);
+        items.template offsets<IS_X>(args, role, offset);
+        const char *address[PACKS];
+        GR_UNROLL
+        for (int p = 0; p < PACKS; p++)
+            address[p] = operand.data + origin[p % OUTPUTS] + offset[p / OUTPUTS];
+
+        if constexpr (In::GENERIC && sizeof(Bits) == 8) {
+            uint64_t bits[PACKS];
+            load_any(operand, address, bits);
+            GR_UNROLL
+            for (int p = 0; p < PACKS; p++)
+                packs[p].fill(bits[p]);
+        } else if (N > 1 && !IS_X && operand.repeats) {
+            GR_UNROLL
+            for (int p = 0; p < PACKS; p++)
+                packs[p].fill(load_element<Bits>(address[p]));
+        } else if (RAGGED && sticks_out<N * sizeof(Bits)>(operand, address)) {
+            GR_UNROLL
+            for (int p = 0; p < PACKS; p++)
+                packs[p].load_within(operand, address[p]);
+        } else {
+            GR_UNROLL
+            for (int p = 0; p < PACKS; p++)
+                packs[p].load(address[p]);
+        }
+    }
+};
+
+#endif

@@ -1,0 +1,40 @@
+// Kernels with one thread an output and nothing to reduce.
+#include "acc/exact.h"
+#include "device/totals.cuh"
+
+GR_INLINE uint32_t output_of_thread() {
+    return tile_index() * GR_BLOCK + thread_index();
+}
+
+// Rounds the exact states at GR_X, or adds them to those at GR_OUT.
+GR_KERNEL(gr_conclude_states, 2) {
+    const uint32_t output = output_of_thread();
+    if (output >= args.kept.size)
+        return;
+    const int64_t *state = (const int64_t *)origin_of(args, GR_X, output);
+    if (args.ending == GR_TO_RESULTS)
+        store_result(args, output, gr_round_state(&args.recipe, state, 1));
+    else
+        gr_state_merge((int64_t *)origin_of(args, GR_OUT, output), state,
+                       gr_state_words(&args.recipe));
+}
+
+GR_KERNEL(gr_copy, 4) {
+    const uint32_t output = output_of_thread();
+    if (output >= args.kept.size)
+        return;
+    const char *const from[1] = {origin_of(args, GR_X, output)};
+    uint64_t bits[1];
+    load_any(args.operand[GR_X], from, bits);
+
+    const gr_kernel_operand &out = args.operand[GR_OUT];
+    char *to = origin_of(args, GR_OUT, output);
+    if (out.swapped)
+        bits[0] = gr_swap_bytes(bits[0], out.size);
+    if (!out.unaligned) {
+        store_element(to, out.size, bits[0]);
+        return;
+    }
+    for (int byte = 0; byte < out.size; byte++)
+        store_element(to + byte, 1, bits[0] >> 8 * byte);
+}

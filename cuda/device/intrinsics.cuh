@@ -1,0 +1,116 @@
+// All that the kernels take from CUDA. The tests replace this one header to run them on a CPU.
+#ifndef GR_DEVICE_INTRINSICS_CUH
+#define GR_DEVICE_INTRINSICS_CUH
+
+#include "kernel_args.h"
+
+// `blocks` must fit on one multiprocessor, which caps the kernel's registers.
+#define GR_KERNEL(name, blocks)                                                                    \
+    extern "C" __global__ void __launch_bounds__(GR_BLOCK, blocks)                                 \
+        name(const __grid_constant__ gr_args args)
+#define GR_METHOD __device__ __forceinline__
+#define GR_SHARED __shared__
+#define GR_UNROLL _Pragma("unroll")
+#define GR_NO_UNROLL _Pragma("unroll 1")
+
+// The block's dynamic shared memory.
+template <class T>
+GR_INLINE T *shared_array() {
+    extern __shared__ uint4 dynamic_shared[];
+    return reinterpret_cast<T *>(dynamic_shared);
+}
+
+GR_INLINE uint32_t thread_index() {
+    return threadIdx.x;
+}
+
+// The grid is tiles of outputs by splits of their elements.
+GR_INLINE uint32_t tile_index() {
+    return blockIdx.x;
+}
+
+GR_INLINE uint32_t split_index() {
+    return blockIdx.y;
+}
+
+GR_INLINE uint32_t tile_count() {
+    return gridDim.x;
+}
+
+GR_INLINE void sync_block() {
+    __syncthreads();
+}
+
+// A barrier too.
+GR_INLINE bool any_in_block(bool condition) {
+    return __syncthreads_or(condition) != 0;
+}
+
+// Orders this thread's earlier writes before its later ones, as other blocks see them.
+GR_INLINE void fence_device() {
+    __threadfence();
+}
+
+// Every lane of the warp must call it.
+GR_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
+    return __shfl_xor_sync(0xFFFFFFFF, value, (int)lane_mask);
+}
+
+GR_INLINE uint32_t atomic_add(uint32_t *address, uint32_t value) {
+    return atomicAdd(address, value);
+}
+
+GR_INLINE void atomic_add(int64_t *address, int64_t value) {
+    atomicAdd(reinterpret_cast<unsigned long long *>(address), (unsigned long long)value);
+}
+
+GR_INLINE uint32_t atomic_or(uint32_t *address, uint32_t value) {
+    return atomicOr(address, value);
+}
+
+GR_INLINE double add_down(double a, double b) {
+    return __dadd_rd(a, b);
+}
+
+GR_INLINE double add_up(double a, double b) {
+    return __dadd_ru(a, b);
+}
+
+GR_INLINE float float_of_half(uint16_t bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+GR_INLINE uint32_t multiply_high(uint32_t a, uint32_t b) {
+    return __umulhi(a, b);
+}
+
+GR_INLINE uint32_t count_ones(uint32_t bits) {
+    return __popc(bits);
+}
+
+// One aligned load of memory that nothing writes during the kernel, zero-extended into `words`.
+template <int BYTES>
+GR_INLINE void load_input(uint32_t *words, const char *address) {
+    if constexpr (BYTES == 16) {
+        uint4 loaded = __ldg(reinterpret_cast<const uint4 *>(address));
+        words[0] = loaded.x, words[1] = loaded.y, words[2] = loaded.z, words[3] = loaded.w;
+    } else if constexpr (BYTES == 8) {
+        uint2 loaded = __ldg(reinterpret_cast<const uint2 *>(address));
+        words[0] = loaded.x, words[1] = loaded.y;
+    } else if constexpr (BYTES == 4) {
+        words[0] = __ldg(reinterpret_cast<const uint32_t *>(address));
+    } else if constexpr (BYTES == 2) {
+        words[0] = __ldg(reinterpret_cast<const uint16_t *>(address));
+    } else {
+        words[0] = __ldg(reinterpret_cast<const uint8_t *>(address));
+    }
+}
+
+// Reads past this multiprocessor's cache, to see what other blocks have added.
+GR_INLINE int64_t load_fresh(const int64_t *address) {
+    return __ldcg(reinterpret_cast<const long long *>(address));
+}
+
+#endif

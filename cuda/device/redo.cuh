@@ -1,0 +1,179 @@
+// The exact pass: a block sums outputs in doubt again, into integer states in shared memory.
+//
+// There is one state per lane of a warp, interleaved word by word, so a warp's atomics never meet.
+// The lanes serve different outputs, or the same one and are added up at the end.
+#ifndef GR_DEVICE_REDO_CUH
+#define GR_DEVICE_REDO_CUH
+
+#include "acc/exact.h"
+#include "device/batch.cuh"
+#include "device/totals.cuh"
+
+// Shared memory has no native 64-bit atomic add; two 32-bit ones and a carry are much faster.
+GR_INLINE void shared_add(int64_t *word, int64_t value) {
+    uint32_t *halves = reinterpret_cast<uint32_t *>(word);
+    uint32_t low = (uint32_t)value;
+    uint32_t high = (uint32_t)(value >> 32) + (atomic_add(&halves[0], low) + low < low);
+    if (high != 0)
+        atomic_add(&halves[1], high);
+}
+
+// Adds this thread's share of one output's items: the elements `first`, `first + step` and so on.
+GR_INLINE void add_exactly(const gr_args &args, uint32_t output, Range range, uint32_t first,
+                           uint32_t step, int64_t *state) {
+    constexpr int ITEMS = 8;
+    const gr_recipe recipe = args.recipe;
+    const uint32_t pack_shift = args.pack_shift;
+    const uint32_t size_shift = count_ones(args.operand[GR_X].size - 1);
+    const uint32_t run_length = args.run_length;
+    const uint32_t end = (range.end - range.begin) << pack_shift;
+    Origins<1> origins = {{output}, {0}};
+    origins.place(args);
+    const char *x_origin = args.operand[GR_X].data + origins.x_offset[0];
+    uint32_t count = 0;
+
+    for (uint32_t element = first; element < end; element += ITEMS * step) {
+        Items<ITEMS> items;
+        GR_UNROLL
+        for (int i = 0; i < ITEMS; i++)
+            items.start[i] = range.begin + (least(element + i * step, end - 1) >> pack_shift);
+        items.place_packs(args, x_origin, pack_shift, size_shift);
+        Batch<AnyInputs<false>, 1, ITEMS, 1, false> batch;
+        GR_UNROLL
+        for (int i = 0; i < ITEMS; i++) {
+            uint32_t at = items.ahead[i] + ((element + i * step) & ((1U << pack_shift) - 1));
+            batch.keep_elements(i, element + i * step < end && at < run_length);
+            items.ahead[i] = at < run_length ? (int32_t)at : 0;
+        }
+        batch.load(args, origins, items);
+        count += count_ones((uint32_t)batch.keep);
+
+        GR_NO_UNROLL
+        for (int i = 0; i < ITEMS; i++) {
+            double value = gr_real_value(recipe.x_type, batch.kept_elements(i) ? batch.x[0][0] : 0);
+            gr_term term = gr_term_of_double(value, gr_lowest_exponent(&recipe));
+            GR_UNROLL
+            for (int digit = 0; digit < GR_TERM_DIGITS; digit++)
+                if (term.digit[digit] != 0)
+                    shared_add(&state[(term.word + digit) * GR_WARP], term.digit[digit]);
+            // Moving the elements down keeps them in registers without unrolling this loop.
+            GR_UNROLL
+            for (int next = 1; next < ITEMS; next++)
+                batch.x[next - 1] = batch.x[next];
+        }
+    }
+    shared_add(&state[GR_COUNT_WORD * GR_WARP], count);
+}
+
+// The position of the n-th lowest set bit.
+GR_INLINE uint32_t nth_one(uint32_t bits, uint32_t n) {
+    GR_NO_UNROLL
+    for (; n > 0; n--)
+        bits &= bits - 1;
+    return count_ones((bits & (0 - bits)) - 1);
+}
+
+// Splitting a limb keeps what any one block adds to a word of a global state below 2^33.
+GR_INLINE void add_word_atomically(int64_t *state, int word, int words, int64_t value) {
+    bool splits = word >= GR_FIRST_LIMB && word + 1 < words;
+    add_term_atomically(state, {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
+}
+
+// Sums the outputs `first` + (the bits of `mask`) at once. Afterwards lane i's state holds the sum
+// of the i-th of them, for a block to round or to add to a global state.
+GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, Range range,
+                           int words) {
+    int64_t *states = shared_array<int64_t>();
+    const uint32_t thread = thread_index();
+    const uint32_t outputs = count_ones(mask);
+    uint32_t width = 1;
+    while (width < outputs)
+        width *= 2;
+
+    sync_block();
+    for (uint32_t i = thread; i < (uint32_t)words * GR_WARP; i += GR_BLOCK)
+        states[i] = 0;
+    sync_block();
+    if (thread % width < outputs)
+        add_exactly(args, first + nth_one(mask, thread % width), range, thread / width,
+                    GR_BLOCK / width, states + thread % GR_WARP);
+    sync_block();
+    for (uint32_t i = thread; i < (uint32_t)words * GR_WARP; i += GR_BLOCK) {
+        int64_t word = states[i];
+        for (uint32_t distance = width; distance < GR_WARP; distance *= 2)
+            word += shuffle_words<2>(word, distance);
+        states[i] = word;
+    }
+    sync_block();
+}
+
+GR_INLINE void count_redone(const gr_args &args, uint32_t mask) {
+    if (args.redone && thread_index() == 0)
+        atomic_add(reinterpret_cast<int64_t *>(args.redone), (int64_t)count_ones(mask));
+}
+
+// Redoes `range` of the outputs `first` + (the bits of `mask`). The whole block must call it.
+// For GR_TO_PARTIALS the sums go to the ledger's states.
+GR_OUTLINE void redo_group(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
+    const int words = gr_state_words(&args.recipe);
+    const int64_t *states = shared_array<int64_t>();
+    const uint32_t lane = thread_index() % GR_WARP;
+    while (mask != 0) {
+        uint32_t now = args.redo_singly ? mask & (0 - mask) : mask;
+        mask ^= now;
+        sum_exactly(args, first, now, range, words);
+        if (lane >= count_ones(now))
+            continue;
+        uint32_t output = first + nth_one(now, lane);
+        if (args.ending != GR_TO_RESULTS) {
+            int64_t *state = args.ending == GR_TO_STATES
+                                 ? (int64_t *)origin_of(args, GR_OUT, output)
+                                 : args.ledger.states + (size_t)output * words;
+            for (int word = thread_index() / GR_WARP; word < words; word += GR_BLOCK / GR_WARP)
+                add_word_atomically(state, word, words, states[word * GR_WARP + lane]);
+        } else if (thread_index() < GR_WARP) {
+            store_result(args, output, gr_round_state(&args.recipe, states + lane, GR_WARP));
+        }
+    }
+}
+
+// Collects the doubts of a block's threads, one mask a group. Bit j of `doubts` stands for the
+// tile's output `place` + j · `step`.
+GR_INLINE const uint32_t *collect_doubts(uint32_t doubts, uint32_t place, uint32_t step) {
+    constexpr int GROUPS = GR_BLOCK * GR_THREAD_COLUMNS / GR_GROUP;
+    GR_SHARED uint32_t masks[GROUPS];
+    if (thread_index() < GROUPS)
+        masks[thread_index()] = 0;
+    sync_block();
+    for (; doubts != 0; doubts >>= 1, place += step)
+        if (doubts & 1)
+            atomic_or(&masks[place / GR_GROUP], 1U << place % GR_GROUP);
+    sync_block();
+    return masks;
+}
+
+GR_OUTLINE void redo_tile(const gr_args &args, uint32_t doubts, uint32_t place, uint32_t step) {
+    const uint32_t *masks = collect_doubts(doubts, place, step);
+    for (uint32_t group = 0; group * GR_GROUP < args.tile_outputs; group++) {
+        count_redone(args, masks[group]);
+        redo_group(args, tile_index() * args.tile_outputs + group * GR_GROUP, masks[group],
+                   items_of_block(args));
+    }
+}
+
+// The end of a first-stage block: it redoes what it owns, or readies the second stage's ledger.
+template <class Total>
+GR_INLINE void settle_doubts(const gr_args &args, uint32_t doubts, uint32_t place, uint32_t step) {
+    if constexpr (Total::MAY_DOUBT) {
+        if (args.ending != GR_TO_PARTIALS) {
+            if (any_in_block(doubts != 0))
+                redo_tile(args, doubts, place, step);
+        } else if (split_index() == 0) {
+            for (uint32_t i = tile_index() * GR_BLOCK + thread_index();
+                 i < args.ledger.words_to_clear; i += tile_count() * GR_BLOCK)
+                args.ledger.doubtful[i] = 0;
+        }
+    }
+}
+
+#endif

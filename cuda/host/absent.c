@@ -1,0 +1,59 @@
+// Takes the place of this folder in a build without CUDA.
+#include "host/gpu.h"
+
+static bool absent(gr_error *error) {
+    return GR_FAIL(error, GR_CUDA_ERROR, "gpureduce was built without CUDA");
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter)
+
+bool gr_gpu_count(int *count, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_is_usable(int ordinal, gr_error *error) {
+    return absent(error);
+}
+
+int gr_gpu_current(void) {
+    return 0;
+}
+
+bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error) {
+    return absent(error);
+}
+
+void gr_gpu_free(int ordinal, void *stream, char *memory, bool shared) {}
+
+bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_mark(int ordinal, void *stream, void **mark, gr_error *error) {
+    return absent(error);
+}
+
+void gr_gpu_await(int ordinal, void *mark) {}
+
+bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_redone(int ordinal, int64_t *count, gr_error *error) {
+    return absent(error);
+}
+
+// NOLINTEND(misc-unused-parameters, readability-non-const-parameter)

@@ -1,0 +1,64 @@
+#include "host/arguments.h"
+
+#include "core/plan.h"
+
+// Granlund and Montgomery's round-up method: n / value = (n · magic / 2^32 + n) >> shift.
+gr_divisor gr_divisor_of(int64_t value) {
+    uint64_t divisor = (uint64_t)gr_max(value, 1);
+    uint32_t shift = divisor == 1 ? 0 : (uint32_t)(64 - gr_leading_zeros(divisor - 1));
+    uint64_t magic = ((((uint64_t)1 << shift) - divisor) << 32) / divisor + 1;
+    return (gr_divisor){(uint32_t)divisor, (uint32_t)magic, shift};
+}
+
+static void describe_space(const gr_space *space, gr_axes *axes) {
+    axes->ndim = (uint32_t)space->ndim;
+    axes->size = (uint32_t)gr_space_size(space);
+    for (int d = 0; d < space->ndim; d++) {
+        const gr_dim *inner = d > 0 ? &space->dim[d - 1] : NULL;
+        if (inner)
+            axes->extent[d - 1] = gr_divisor_of(inner->extent);
+        for (int operand = 0; operand < GR_KERNEL_OPERANDS; operand++)
+            axes->step[operand][d] =
+                space->dim[d].stride[operand] - (inner ? inner->extent * inner->stride[operand] : 0);
+    }
+}
+
+void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args) {
+    *args = (gr_args){
+        .recipe = slab->recipe,
+        .ending = slab->task == GR_ADD_TO_STATES ? GR_TO_STATES : GR_TO_RESULTS,
+        .immediate = slab->immediate,
+        .masked = gr_is_masked(slab),
+        .splits = 1,
+        .run_length = (uint32_t)slab->reduced.dim[0].extent,
+        .items_per_run = gr_divisor_of(slab->reduced.dim[0].extent),
+        .redone = (unsigned long long *)gr_pointer_of(atomic_load(&device->redone)),
+    };
+    describe_space(&slab->kept, &args->kept);
+    describe_space(&slab->reduced, &args->reduced);
+    args->items = args->items_per_split = args->reduced.size;
+    args->redo_singly = gr_walks_rows(slab) && args->run_length >= GR_BLOCK;
+
+    for (int role = 0; role < GR_KERNEL_OPERANDS; role++) {
+        const gr_operand *operand = &slab->operand[role];
+        if (operand->place == GR_ABSENT || operand->place == GR_IMMEDIATE)
+            continue;
+        gr_span span = gr_operand_span(slab, role);
+        args->operand[role] = (gr_kernel_operand){
+            .data = operand->data,
+            .first = span.first,
+            .end = span.end,
+            .size = (uint8_t)operand->size,
+            .swapped = operand->swapped,
+            .unaligned = !gr_is_aligned(slab, role, (int)gr_min(operand->size, 8)),
+        };
+    }
+}
+
+void gr_split_items(gr_args *args, int64_t splits, int64_t multiple) {
+    if (splits <= 1)
+        return;
+    int64_t each = gr_ceil_div(gr_ceil_div(args->items, splits), multiple) * multiple;
+    args->items_per_split = (uint32_t)each;
+    args->splits = (uint32_t)gr_ceil_div(args->items, each);
+}

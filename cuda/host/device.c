@@ -1,0 +1,137 @@
+#include "host/device.h"
+
+// Freed scratch up to this size stays in the pool: asking the driver again costs milliseconds.
+#define POOL_KEEPS_BYTES ((cuuint64_t)128 << 20)
+
+static gr_device devices[GR_MOST_DEVICES];
+static atomic_bool opened[GR_MOST_DEVICES];
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+
+static bool read_properties(gr_device *device, CUdevice handle, gr_error *error) {
+    int major = 0;
+    int minor = 0;
+    bool ok = GR_CU(error, DeviceGetName, device->name, sizeof device->name, handle) &&
+              GR_CU(error, DeviceGetAttribute, &device->processors,
+                    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle) &&
+              GR_CU(error, DeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                    handle) &&
+              GR_CU(error, DeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                    handle);
+    device->architecture = 10 * major + minor;
+    return ok;
+}
+
+// What an earlier, failed attempt made is kept and used.
+static bool make_resources(gr_device *device, gr_error *error) {
+    CUmemPoolProps properties = {
+        .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal}};
+    cuuint64_t threshold = POOL_KEEPS_BYTES;
+    return (device->pool || GR_CU(error, MemPoolCreate, &device->pool, &properties)) &&
+           GR_CU(error, MemPoolSetAttribute, device->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                 &threshold) &&
+           (device->own_stream ||
+            GR_CU(error, StreamCreate, &device->own_stream, CU_STREAM_NON_BLOCKING)) &&
+           (device->upload_stream ||
+            GR_CU(error, StreamCreate, &device->upload_stream, CU_STREAM_NON_BLOCKING));
+}
+
+static bool open_device(gr_device *device, int ordinal, gr_error *error) {
+    CUdevice handle = 0;
+    device->ordinal = ordinal;
+    if (!GR_CU(error, DeviceGet, &handle, ordinal) || !read_properties(device, handle, error) ||
+        !(device->context || GR_CU(error, DevicePrimaryCtxRetain, &device->context, handle)) ||
+        !GR_CU(error, CtxPushCurrent, device->context))
+        return false;
+    bool ok = make_resources(device, error);
+    CUcontext popped = NULL;
+    gr_cu.CtxPopCurrent(&popped);
+    if (ok) {
+        pthread_mutex_init(&device->lock, NULL);
+        atomic_store(&opened[ordinal], true);
+    }
+    return ok;
+}
+
+static bool make_current(int ordinal, gr_visit *visit, gr_error *error) {
+    if (!atomic_load(&opened[ordinal])) {
+        pthread_mutex_lock(&opening);
+        bool ok = atomic_load(&opened[ordinal]) || open_device(visit->device, ordinal, error);
+        pthread_mutex_unlock(&opening);
+        if (!ok)
+            return false;
+    }
+    CUcontext current = NULL;
+    if (!GR_CU(error, CtxGetCurrent, &current))
+        return false;
+    if (current == visit->device->context)
+        return true;
+    visit->pushed = GR_CU(error, CtxPushCurrent, visit->device->context);
+    return visit->pushed;
+}
+
+bool gr_enter_device(int ordinal, gr_visit *visit, gr_error *error) {
+    int count = 0;
+    if (!gr_start_driver(&count, error))
+        return false;
+    if (ordinal < 0 || ordinal >= count || ordinal >= GR_MOST_DEVICES)
+        return GR_FAIL(error, GR_CUDA_ERROR, "there is no cuda:%d: this machine has %d GPU%s",
+                       ordinal, count, count == 1 ? "" : "s");
+    // In the default mode, our one-time setup would break a graph capture anywhere in the process.
+    *visit = (gr_visit){&devices[ordinal], false, CU_STREAM_CAPTURE_MODE_RELAXED};
+    if (!GR_CU(error, ThreadExchangeStreamCaptureMode, &visit->callers_mode))
+        return false;
+    if (make_current(ordinal, visit, error))
+        return true;
+    gr_leave_device(visit);
+    return false;
+}
+
+void gr_leave_device(gr_visit *visit) {
+    CUcontext popped = NULL;
+    if (visit->pushed)
+        gr_cu.CtxPopCurrent(&popped);
+    gr_cu.ThreadExchangeStreamCaptureMode(&visit->callers_mode);
+}
+
+bool gr_allocate(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
+                 gr_error *error) {
+    CUdeviceptr pointer = 0;
+    CUresult result = gr_cu.MemAllocFromPoolAsync(&pointer, (size_t)bytes, device->pool, stream);
+    *memory = gr_pointer_of(pointer);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return GR_FAIL(error, GR_MEMORY_ERROR, "cuda:%d has no room for %lld bytes",
+                       device->ordinal, (long long)bytes);
+    return gr_driver_succeeded(result, "cuMemAllocFromPoolAsync", error);
+}
+
+bool gr_allocate_zeros(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
+                       gr_error *error) {
+    if (!gr_allocate(device, stream, bytes, memory, error))
+        return false;
+    if (GR_CU(error, MemsetD8Async, gr_device_pointer(*memory), 0, (size_t)bytes, stream))
+        return true;
+    gr_release(stream, *memory);
+    return false;
+}
+
+void gr_release(CUstream stream, char *memory) {
+    gr_cu.MemFreeAsync(gr_device_pointer(memory), stream);
+}
+
+bool gr_order_streams(CUstream earlier, CUstream later, gr_error *error) {
+    CUevent event = NULL;
+    if (!GR_CU(error, EventCreate, &event, CU_EVENT_DISABLE_TIMING))
+        return false;
+    bool ok =
+        GR_CU(error, EventRecord, event, earlier) && GR_CU(error, StreamWaitEvent, later, event, 0);
+    gr_cu.EventDestroy(event);
+    return ok;
+}
+
+bool gr_is_capturing(CUstream stream, bool *capturing, gr_error *error) {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    bool ok = GR_CU(error, StreamIsCapturing, stream, &status);
+    *capturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
+    return ok;
+}

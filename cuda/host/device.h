@@ -1,0 +1,57 @@
+// One GPU: its context, and the memory and streams that we keep on it.
+#ifndef GR_HOST_DEVICE_H
+#define GR_HOST_DEVICE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "core/job.h"
+#include "host/driver.h"
+
+enum { GR_MOST_DEVICES = 64 };
+
+typedef struct {
+    int ordinal;
+    char name[128];
+    int processors;
+    int architecture; // 90 for compute capability 9.0
+    CUcontext context;
+    CUmemoryPool pool;
+    CUstream own_stream;    // for jobs with no array on the GPU
+    CUstream upload_stream; // so that staged copies overlap kernels
+    _Atomic(CUdeviceptr) redone;
+    pthread_mutex_t lock; // for loading kernels
+} gr_device;
+
+// A thread's stay in a device's primary context.
+typedef struct {
+    gr_device *device;
+    bool pushed;
+    CUstreamCaptureMode callers_mode;
+} gr_visit;
+
+// Leave only after a successful entry.
+bool gr_enter_device(int ordinal, gr_visit *visit, gr_error *error);
+void gr_leave_device(gr_visit *visit);
+
+// Stream-ordered, so it is safe across streams and under graph capture.
+bool gr_allocate(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
+                 gr_error *error);
+bool gr_allocate_zeros(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
+                       gr_error *error);
+void gr_release(CUstream stream, char *memory);
+
+// What `later` gets from now on runs after what `earlier` holds now.
+bool gr_order_streams(CUstream earlier, CUstream later, gr_error *error);
+
+bool gr_is_capturing(CUstream stream, bool *capturing, gr_error *error);
+
+static inline CUdeviceptr gr_device_pointer(const void *memory) {
+    return (CUdeviceptr)(uintptr_t)memory;
+}
+
+static inline char *gr_pointer_of(CUdeviceptr memory) {
+    return (char *)(uintptr_t)memory; // NOLINT(performance-no-int-to-ptr)
+}
+
+#endif

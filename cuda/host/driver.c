@@ -1,0 +1,95 @@
+#include "host/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+// The signatures that we ask the driver for.
+enum { INTERFACE_VERSION = 12000 };
+
+gr_driver_table gr_cu;
+
+static bool started;
+static bool forked;
+static int devices;
+static gr_error failure;
+
+bool gr_driver_failed(CUresult result, const char *name, gr_error *error) {
+    const char *text = NULL;
+    if (gr_cu.GetErrorString(result, &text) != CUDA_SUCCESS)
+        text = "unknown error";
+    return GR_FAIL(error, result == CUDA_ERROR_OUT_OF_MEMORY ? GR_MEMORY_ERROR : GR_CUDA_ERROR,
+                   "%s failed: %s (CUDA error %d)", name, text, (int)result);
+}
+
+static bool check_version(void *library, gr_error *error) {
+    __typeof__(cuDriverGetVersion) *get_version = NULL;
+    *(void **)&get_version = dlsym(library, "cuDriverGetVersion");
+    int version = 0;
+    if (get_version && get_version(&version) == CUDA_SUCCESS &&
+        version / 1000 >= CUDA_VERSION / 1000)
+        return true;
+    return GR_FAIL(error, GR_CUDA_ERROR,
+                   "the NVIDIA driver is too old: it supports CUDA %d.%d, and this build of "
+                   "gpureduce needs CUDA %d (driver %d or newer)",
+                   version / 1000, version % 1000 / 10, CUDA_VERSION / 1000,
+                   CUDA_VERSION >= 13000 ? 580 : 525);
+}
+
+static bool fill_table(void *library, gr_error *error) {
+    __typeof__(cuGetProcAddress_v2) *find = NULL;
+    *(void **)&find = dlsym(library, "cuGetProcAddress_v2");
+#define ENTRY(name) {"cu" #name, (void **)&gr_cu.name},
+    const struct {
+        const char *name;
+        void **function;
+    } entries[] = {GR_DRIVER_FUNCTIONS(ENTRY)};
+#undef ENTRY
+    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
+        if (!find ||
+            find(entries[i].name, entries[i].function, INTERFACE_VERSION,
+                 CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL) != CUDA_SUCCESS ||
+            !*entries[i].function)
+            return GR_FAIL(error, GR_CUDA_ERROR, "the NVIDIA driver lacks %s", entries[i].name);
+    }
+    return true;
+}
+
+static bool initialise(gr_error *error) {
+    CUresult result = gr_cu.Init(0);
+    if (result == CUDA_ERROR_NOT_INITIALIZED)
+        return GR_FAIL(error, GR_CUDA_ERROR,
+                       "CUDA could not start, as happens in a forked child of a process that had "
+                       "used it; start workers with \"spawn\"");
+    if (!gr_driver_succeeded(result, "cuInit", error) || !GR_CU(error, DeviceGetCount, &devices))
+        return false;
+    return devices > 0 || GR_FAIL(error, GR_CUDA_ERROR, "the NVIDIA driver finds no GPU");
+}
+
+static void note_fork(void) {
+    forked = true;
+}
+
+static void start(void) {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        gr_describe_error(&failure, GR_CUDA_ERROR, "no NVIDIA driver was found (%s)", dlerror());
+        return;
+    }
+    started =
+        check_version(library, &failure) && fill_table(library, &failure) && initialise(&failure);
+    if (started)
+        pthread_atfork(NULL, NULL, note_fork);
+}
+
+bool gr_start_driver(int *device_count, gr_error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    if (forked)
+        return GR_FAIL(error, GR_CUDA_ERROR,
+                       "a forked child cannot use CUDA once its parent has; start workers with "
+                       "\"spawn\"");
+    if (!started)
+        *error = failure;
+    *device_count = devices;
+    return started;
+}

@@ -1,0 +1,68 @@
+// The table that every driver call goes through. libcuda is opened at first use, never linked.
+#ifndef GR_HOST_DRIVER_H
+#define GR_HOST_DRIVER_H
+
+#include <cuda.h>
+
+#include "core/error.h"
+
+#define GR_DRIVER_FUNCTIONS(X)                                                                     \
+    X(Init)                                                                                        \
+    X(GetErrorString)                                                                              \
+    X(DeviceGetCount)                                                                              \
+    X(DeviceGet)                                                                                   \
+    X(DeviceGetName)                                                                               \
+    X(DeviceGetAttribute)                                                                          \
+    X(DevicePrimaryCtxRetain)                                                                      \
+    X(CtxGetCurrent)                                                                               \
+    X(CtxGetDevice)                                                                                \
+    X(CtxPushCurrent)                                                                              \
+    X(CtxPopCurrent)                                                                               \
+    X(CtxSynchronize)                                                                              \
+    X(ModuleLoadData)                                                                              \
+    X(ModuleGetFunction)                                                                           \
+    X(OccupancyMaxActiveBlocksPerMultiprocessor)                                                   \
+    X(LaunchKernel)                                                                                \
+    X(PointerGetAttributes)                                                                        \
+    X(MemAlloc)                                                                                    \
+    X(MemFree)                                                                                     \
+    X(MemHostAlloc)                                                                                \
+    X(MemFreeHost)                                                                                 \
+    X(MemPoolCreate)                                                                               \
+    X(MemPoolSetAttribute)                                                                         \
+    X(MemAllocFromPoolAsync)                                                                       \
+    X(MemFreeAsync)                                                                                \
+    X(MemsetD8Async)                                                                               \
+    X(MemcpyHtoDAsync)                                                                             \
+    X(MemcpyDtoHAsync)                                                                             \
+    X(StreamCreate)                                                                                \
+    X(StreamSynchronize)                                                                           \
+    X(StreamWaitEvent)                                                                             \
+    X(StreamIsCapturing)                                                                           \
+    X(ThreadExchangeStreamCaptureMode)                                                             \
+    X(EventCreate)                                                                                 \
+    X(EventDestroy)                                                                                \
+    X(EventRecord)                                                                                 \
+    X(EventQuery)                                                                                  \
+    X(EventSynchronize)
+
+typedef struct {
+#define GR_DRIVER_FIELD(name) __typeof__(cu##name) *name; // NOLINT(bugprone-macro-parentheses)
+    GR_DRIVER_FUNCTIONS(GR_DRIVER_FIELD)
+#undef GR_DRIVER_FIELD
+} gr_driver_table;
+
+// Valid once gr_start_driver has succeeded.
+extern gr_driver_table gr_cu;
+
+bool gr_start_driver(int *device_count, gr_error *error);
+bool gr_driver_failed(CUresult result, const char *name, gr_error *error);
+
+static inline bool gr_driver_succeeded(CUresult result, const char *name, gr_error *error) {
+    return result == CUDA_SUCCESS || gr_driver_failed(result, name, error);
+}
+
+// Calls cu<name>; false, with `error` set, if that fails.
+#define GR_CU(error, name, ...) gr_driver_succeeded(gr_cu.name(__VA_ARGS__), "cu" #name, error)
+
+#endif

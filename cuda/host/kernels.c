@@ -1,0 +1,127 @@
+#include "host/kernels.h"
+
+#include <stdio.h>
+
+#include "acc/state.h"
+
+// One image for each .cu file, so that they build in parallel and load only when used.
+#define FAMILIES(X)                                                                                \
+    X(real_sums) X(whole_sums) X(counts) X(second_stage) X(elementwise) X(strategies)
+
+#define EMBED(family)                                                                              \
+    __asm__(".pushsection .rodata\n.balign 16\n"                                                   \
+            "gr_image_" #family ": .incbin \"" #family ".fatbin\"\n.popsection");                  \
+    extern const char gr_image_##family[] __attribute__((visibility("hidden")));
+#define NUMBER(family) FAMILY_##family,
+#define IMAGE(family) gr_image_##family,
+
+FAMILIES(EMBED)
+typedef enum { FAMILIES(NUMBER) FAMILY_COUNT } family;
+static const char *const images[FAMILY_COUNT] = {FAMILIES(IMAGE)};
+
+typedef struct {
+    family home;
+    const char *name;
+} kernel_name;
+
+static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
+    {FAMILY_second_stage, "combine_wholes"}, {FAMILY_second_stage, "combine_reals"},
+    {FAMILY_second_stage, "redo_listed"},    {FAMILY_second_stage, "combine_and_redo"},
+    {FAMILY_elementwise, "conclude_states"}, {FAMILY_elementwise, "copy"},
+    {FAMILY_strategies, "strategy_tree_of_blocks"},
+    {FAMILY_strategies, "strategy_atomic"},  {FAMILY_strategies, "strategy_thread"},
+    {FAMILY_strategies, "strategy_shared"},  {FAMILY_strategies, "strategy_tree"},
+};
+
+static const kernel_name accumulators[GR_ACCUMULATORS] = {
+    [GR_REAL_SUM] = {FAMILY_real_sums, "real_sum"},
+    [GR_WHOLE_SUM] = {FAMILY_whole_sums, "whole_sum"},
+    [GR_COUNT] = {FAMILY_counts, "count"},
+};
+
+static const char *const elements[GR_TYPES + 1] = {
+    "8bit",  "8bit",  "8bit",    "16bit",    "16bit",   "32bit",   "32bit",
+    "64bit", "64bit", "float16", "bfloat16", "float32", "float64", "any",
+};
+
+static const char *const walks[GR_WALKS] = {"row_packs", "row_elements", "column_packs",
+                                            "column_elements"};
+
+enum { KERNELS = GR_FIXED_KERNELS + GR_ACCUMULATORS * (GR_TYPES + 1) * GR_WALKS };
+
+int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk) {
+    return GR_FIXED_KERNELS + ((int)accumulator * (GR_TYPES + 1) + (int)type) * GR_WALKS + (int)walk;
+}
+
+static family name_kernel(int number, gr_kernel *kernel) {
+    if (number < GR_FIXED_KERNELS) {
+        (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s", fixed_kernels[number].name);
+        return fixed_kernels[number].home;
+    }
+    int index = (number - GR_FIXED_KERNELS) / GR_WALKS;
+    const kernel_name *accumulator = &accumulators[index / (GR_TYPES + 1)];
+    (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s", accumulator->name,
+                   elements[index % (GR_TYPES + 1)], walks[(number - GR_FIXED_KERNELS) % GR_WALKS]);
+    return accumulator->home;
+}
+
+typedef struct {
+    CUmodule modules[FAMILY_COUNT];
+    gr_kernel kernels[KERNELS];
+    atomic_bool ready[KERNELS];
+} loaded_code;
+
+static loaded_code loaded[GR_MOST_DEVICES];
+
+static bool load_module(const gr_device *device, family which, CUmodule *module, gr_error *error) {
+    CUresult result = gr_cu.ModuleLoadData(module, images[which]);
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return GR_FAIL(error, GR_CUDA_ERROR,
+                       "this build of gpureduce has no code for %s (sm_%d); rebuild it with "
+                       "GPUREDUCE_CUDA_ARCH=%d",
+                       device->name, device->architecture, device->architecture);
+    return gr_driver_succeeded(result, "cuModuleLoadData", error);
+}
+
+// Merging takes a total for each thread, and later the exact pass a state for each lane.
+static int shared_bytes(const gr_recipe *recipe) {
+    return (int)gr_max((int64_t)GR_BLOCK * GR_TOTAL_BYTES,
+                       (int64_t)GR_WARP * gr_state_words(recipe) * (int64_t)sizeof(int64_t));
+}
+
+static bool load(const gr_device *device, int number, const gr_recipe *recipe, gr_error *error) {
+    loaded_code *code = &loaded[device->ordinal];
+    gr_kernel *kernel = &code->kernels[number];
+    family home = name_kernel(number, kernel);
+    int blocks = 0;
+    if (!(code->modules[home] || load_module(device, home, &code->modules[home], error)) ||
+        !GR_CU(error, ModuleGetFunction, &kernel->function, code->modules[home], kernel->name) ||
+        !GR_CU(error, OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, kernel->function,
+               GR_BLOCK, (size_t)shared_bytes(recipe)))
+        return false;
+    kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
+    atomic_store(&code->ready[number], true);
+    return true;
+}
+
+bool gr_load_kernel(gr_device *device, int number, const gr_recipe *recipe, gr_kernel *kernel,
+                    gr_error *error) {
+    loaded_code *code = &loaded[device->ordinal];
+    if (!atomic_load(&code->ready[number])) {
+        pthread_mutex_lock(&device->lock);
+        bool ok = atomic_load(&code->ready[number]) || load(device, number, recipe, error);
+        pthread_mutex_unlock(&device->lock);
+        if (!ok)
+            return false;
+    }
+    *kernel = code->kernels[number];
+    kernel->shared_bytes = shared_bytes(recipe);
+    return true;
+}
+
+bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CUstream stream,
+                      const gr_args *args, gr_error *error) {
+    void *parameters[] = {(void *)args};
+    return GR_CU(error, LaunchKernel, kernel->function, (unsigned)tiles, (unsigned)splits, 1,
+                 GR_BLOCK, 1, 1, (unsigned)kernel->shared_bytes, stream, parameters, NULL);
+}

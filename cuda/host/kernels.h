@@ -1,0 +1,46 @@
+// The kernels: their names, the embedded images that hold them, and their lazy loading.
+#ifndef GR_HOST_KERNELS_H
+#define GR_HOST_KERNELS_H
+
+#include "host/device.h"
+#include "kernel_args.h"
+
+typedef enum {
+    GR_ROW_PACKS,
+    GR_ROW_ELEMENTS,
+    GR_COLUMN_PACKS,
+    GR_COLUMN_ELEMENTS,
+    GR_WALKS
+} gr_walk_kind;
+
+// Every first-stage kernel has a number above these.
+enum {
+    GR_COMBINE_WHOLES_KERNEL,
+    GR_COMBINE_REALS_KERNEL,
+    GR_REDO_LISTED_KERNEL,
+    GR_COMBINE_AND_REDO_KERNEL,
+    GR_CONCLUDE_STATES_KERNEL,
+    GR_COPY_KERNEL,
+    GR_TREE_OF_BLOCKS_KERNEL,
+    GR_ATOMIC_KERNEL, // and the other strategies, in the order of gr_strategy
+    GR_FIXED_KERNELS = GR_ATOMIC_KERNEL + GR_STRATEGIES - GR_ATOMIC,
+};
+
+// GR_TYPES as the type selects the generic loader.
+int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk);
+
+typedef struct {
+    CUfunction function;
+    char name[48];
+    int shared_bytes;
+    int resident_blocks; // on the whole GPU
+} gr_kernel;
+
+// `recipe` sizes the shared memory of the exact pass. The device's context must be current.
+bool gr_load_kernel(gr_device *device, int number, const gr_recipe *recipe, gr_kernel *kernel,
+                    gr_error *error);
+
+bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CUstream stream,
+                      const gr_args *args, gr_error *error);
+
+#endif

@@ -1,0 +1,199 @@
+#include "host/launch.h"
+
+#include "acc/state.h"
+#include "core/slabs.h"
+#include "host/arguments.h"
+#include "host/shape.h"
+
+enum {
+    PARTIALS_PER_THREAD = 4,
+    // Up to this many partial totals, having every block merge them all beats another launch.
+    FEW_PARTIALS = 2 * PARTIALS_PER_THREAD * GR_BLOCK,
+    STRATEGY_ELEMENTS_PER_THREAD = 16,
+};
+
+static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
+                   const gr_args *args) {
+    if (!self->report)
+        return gr_launch_kernel(kernel, tiles, splits, self->slab->stream, args, self->error);
+    gr_report_line(self->report, "kernel: %s, on %lld x %lld blocks of %d threads", kernel->name,
+                   (long long)tiles, (long long)splits, GR_BLOCK);
+    return true;
+}
+
+static bool load(const gr_launcher *self, int number, gr_kernel *kernel) {
+    return gr_load_kernel(self->device, number, &self->slab->recipe, kernel, self->error);
+}
+
+static bool load_and_launch(const gr_launcher *self, int number, int64_t tiles,
+                            const gr_args *args) {
+    gr_kernel kernel;
+    return load(self, number, &kernel) && launch(self, &kernel, tiles, 1, args);
+}
+
+static bool take_scratch(const gr_launcher *self, int64_t bytes, bool zeros, const char *purpose,
+                         char **scratch) {
+    if (!self->report)
+        return (zeros ? gr_allocate_zeros : gr_allocate)(self->device, self->slab->stream, bytes,
+                                                         scratch, self->error);
+    static char nowhere;
+    *scratch = &nowhere;
+    gr_report_line(self->report, "scratch: %lld bytes, for %s", (long long)bytes, purpose);
+    return true;
+}
+
+static void return_scratch(const gr_launcher *self, char *scratch) {
+    if (!self->report)
+        gr_release(self->slab->stream, scratch);
+}
+
+static bool launch_per_output(const gr_launcher *self, const gr_job *job, int number) {
+    gr_args args;
+    gr_describe_slab(self->device, job, &args);
+    return load_and_launch(self, number, gr_ceil_div(args.kept.size, GR_BLOCK), &args);
+}
+
+static bool launch_strategy(const gr_launcher *self) {
+    const gr_job *slab = self->slab;
+    gr_kernel kernel;
+    if (!load(self, GR_ATOMIC_KERNEL + (int)slab->strategy - GR_ATOMIC, &kernel))
+        return false;
+    gr_args args;
+    gr_describe_slab(self->device, slab, &args);
+    int64_t outputs = args.kept.size;
+    gr_split_items(&args,
+                   gr_min(kernel.resident_blocks / outputs,
+                          args.items / (STRATEGY_ELEMENTS_PER_THREAD * GR_BLOCK)),
+                   GR_BLOCK);
+
+    gr_job states;
+    gr_job_copy(&states, slab);
+    int64_t bytes = gr_lay_out_per_output(&states, GR_X, gr_state_bytes(&slab->recipe));
+    bool tree = slab->strategy == GR_TREE;
+    char *scratch = NULL;
+    if (!take_scratch(self, tree ? bytes * args.splits : bytes, !tree, "exact sums", &scratch))
+        return false;
+    args.ledger.states = (int64_t *)scratch;
+    states.operand[GR_X].data = scratch;
+    bool ok = launch(self, &kernel, outputs, args.splits, &args) &&
+              (!tree || load_and_launch(self, GR_TREE_OF_BLOCKS_KERNEL, outputs, &args)) &&
+              launch_per_output(self, &states, GR_CONCLUDE_STATES_KERNEL);
+    return_scratch(self, scratch);
+    return ok;
+}
+
+// The kernels after the first, for outputs that several blocks share.
+typedef struct {
+    gr_args args;
+    bool may_doubt;
+    bool in_one_launch;
+    int64_t partial_bytes, list_bytes, state_bytes;
+} second_stage;
+
+static void plan_second_stage(const gr_launcher *self, int64_t partials, second_stage *stage) {
+    gr_args *args = &stage->args;
+    gr_describe_slab(self->device, self->slab, args);
+    int64_t outputs = args->kept.size;
+    int64_t team = gr_power_of_two_at_least(gr_ceil_div(partials, PARTIALS_PER_THREAD));
+    stage->may_doubt = args->recipe.accumulator == GR_REAL_SUM;
+    stage->in_one_launch =
+        stage->may_doubt && outputs <= GR_GROUP && outputs * partials <= FEW_PARTIALS;
+    int64_t together = stage->in_one_launch ? gr_power_of_two_at_least(outputs) : 1;
+    args->ending = GR_TO_PARTIALS;
+    args->splits = (uint32_t)partials;
+    args->team = (uint32_t)gr_min(team, GR_BLOCK / together);
+    args->tile_outputs = GR_BLOCK / args->team;
+
+    int64_t list_words = 1 + 3 * gr_ceil_div(outputs, GR_GROUP);
+    stage->partial_bytes = outputs * partials * GR_TOTAL_BYTES;
+    stage->list_bytes = stage->may_doubt ? gr_ceil_div(list_words, 2) * 8 : 0;
+    stage->state_bytes = stage->may_doubt ? outputs * gr_state_bytes(&args->recipe) : 0;
+}
+
+static gr_ledger lay_out_ledger(const second_stage *stage, char *scratch) {
+    int64_t groups = gr_ceil_div(stage->args.kept.size, GR_GROUP);
+    uint32_t *list = (uint32_t *)(scratch + stage->partial_bytes);
+    // The combining kernel clears the states that it needs, if it has a launch to itself.
+    int64_t clear = stage->list_bytes + (stage->in_one_launch ? stage->state_bytes : 0);
+    return (gr_ledger){.partials = scratch,
+                       .doubtful = list,
+                       .masks = list + 1,
+                       .tickets = list + 1 + groups,
+                       .listed = list + 1 + 2 * groups,
+                       .states = (int64_t *)((char *)list + stage->list_bytes),
+                       .words_to_clear = (uint32_t)(clear / 4)};
+}
+
+static bool launch_second_stage(const gr_launcher *self, const second_stage *stage) {
+    const gr_args *args = &stage->args;
+    int64_t tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
+    if (!stage->may_doubt)
+        return load_and_launch(self, GR_COMBINE_WHOLES_KERNEL, tiles, args);
+    if (!stage->in_one_launch && !load_and_launch(self, GR_COMBINE_REALS_KERNEL, tiles, args))
+        return false;
+    gr_kernel redo;
+    if (!load(self, stage->in_one_launch ? GR_COMBINE_AND_REDO_KERNEL : GR_REDO_LISTED_KERNEL,
+              &redo))
+        return false;
+    int64_t useful = gr_ceil_div((int64_t)args->kept.size * args->reduced.size, 64 * GR_BLOCK);
+    return launch(self, &redo, gr_min(redo.resident_blocks, useful), 1, args);
+}
+
+static bool launch_to_partials(const gr_launcher *self, gr_shape *shape, const gr_ledger *ledger) {
+    shape->args.ending = GR_TO_PARTIALS;
+    shape->args.ledger = *ledger;
+    return launch(self, &shape->kernel, shape->tiles, shape->args.splits, &shape->args);
+}
+
+// `rest`, if not NULL, reads the rows that a fold left over.
+static bool launch_in_stages(const gr_launcher *self, gr_shape *body, int fold, gr_shape *rest) {
+    int64_t body_partials = (int64_t)body->args.splits * fold;
+    second_stage stage;
+    plan_second_stage(self, body_partials + (rest ? rest->args.splits : 0), &stage);
+    char *scratch = NULL;
+    if (!take_scratch(self, stage.partial_bytes + stage.list_bytes + stage.state_bytes, false,
+                      "partial sums: the outputs are too few to fill the GPU", &scratch))
+        return false;
+    gr_ledger ledger = stage.args.ledger = lay_out_ledger(&stage, scratch);
+    bool ok = launch_to_partials(self, body, &ledger);
+    ledger.partials += body_partials * stage.args.kept.size * GR_TOTAL_BYTES;
+    ok = ok && (!rest || launch_to_partials(self, rest, &ledger)) &&
+         launch_second_stage(self, &stage);
+    return_scratch(self, scratch);
+    return ok;
+}
+
+static bool launch_folded(const gr_launcher *self, int fold) {
+    gr_job body_job;
+    gr_job rest_job;
+    gr_fold_slab(self->slab, fold, &body_job, &rest_job);
+    bool has_rest = gr_space_size(&rest_job.reduced) > 0;
+    gr_shape body;
+    gr_shape rest;
+    return gr_shape_slab(self->device, &body_job, &body, self->error) &&
+           (!has_rest || gr_shape_slab(self->device, &rest_job, &rest, self->error)) &&
+           launch_in_stages(self, &body, fold, has_rest ? &rest : NULL);
+}
+
+static bool launch_tuned(const gr_launcher *self) {
+    int fold = gr_fold_of(self->slab);
+    if (fold > 1)
+        return launch_folded(self, fold);
+    gr_shape shape;
+    if (!gr_shape_slab(self->device, self->slab, &shape, self->error))
+        return false;
+    if (shape.args.splits > 1 && shape.args.ending == GR_TO_RESULTS)
+        return launch_in_stages(self, &shape, 1, NULL);
+    if (self->report)
+        gr_report_line(self->report, "scratch: none, as each block concludes its own sums");
+    return launch(self, &shape.kernel, shape.tiles, shape.args.splits, &shape.args);
+}
+
+bool gr_launch_slab(const gr_launcher *launcher) {
+    const gr_job *slab = launcher->slab;
+    if (slab->task == GR_COPY)
+        return launch_per_output(launcher, slab, GR_COPY_KERNEL);
+    if (slab->task == GR_ROUND_STATES)
+        return launch_per_output(launcher, slab, GR_CONCLUDE_STATES_KERNEL);
+    return slab->strategy == GR_AUTO ? launch_tuned(launcher) : launch_strategy(launcher);
+}

@@ -1,0 +1,26 @@
+// The bounded ring of staging buffers of each GPU. It grows on demand and is kept for reuse.
+#ifndef GR_HOST_RING_H
+#define GR_HOST_RING_H
+
+#include "host/device.h"
+
+enum {
+    GR_SLOT_BYTES = 2 << 20,
+    // With the copy of each on the GPU, 128 MiB of staging in all.
+    GR_RING_SLOTS = 32,
+};
+
+typedef struct gr_slot {
+    char *pinned; // kernels can reach it too
+    char *device;
+    CUevent last_use;
+    struct gr_slot *next;
+} gr_slot;
+
+// Waits until the GPU is done with the slot. A thread may hold only one at a time.
+bool gr_take_slot(const gr_device *device, gr_slot **slot, gr_error *error);
+
+// The GPU may still be using it, up to `last_use`.
+void gr_return_slot(const gr_device *device, gr_slot *slot);
+
+#endif

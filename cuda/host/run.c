@@ -1,0 +1,145 @@
+// Runs a job on a GPU: orders the streams, then drives its slabs.
+#include "host/gpu.h"
+
+#include "core/plan.h"
+#include "core/slabs.h"
+#include "host/launch.h"
+#include "host/staging.h"
+
+typedef struct {
+    gr_backend backend;
+    gr_device *device;
+    CUstream stream;
+} gpu_backend;
+
+static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
+    gr_device *device = ((gpu_backend *)backend)->device;
+    if (gr_needs_staging(job))
+        return gr_run_staged(device, job, cut, error);
+    for (int64_t index = 0; index < cut->slabs; index++) {
+        gr_job slab;
+        gr_slab(job, cut, index, &slab);
+        if (!gr_launch_slab(&(gr_launcher){device, &slab, NULL, error}))
+            return false;
+    }
+    return true;
+}
+
+static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
+    const gpu_backend *self = (gpu_backend *)backend;
+    return gr_allocate_zeros(self->device, self->stream, bytes, memory, error);
+}
+
+static void release(gr_backend *backend, char *memory) {
+    gr_release(((gpu_backend *)backend)->stream, memory);
+}
+
+static gpu_backend backend_for(gr_device *device, const gr_job *job) {
+    gr_limits limits = {.elements = GR_SLAB_ELEMENTS, .dims = GR_KERNEL_DIMS};
+    if (gr_needs_staging(job))
+        limits.host_bytes = GR_STAGED_BYTES;
+    // Each staging thread may hold a strategy's states at the same moment.
+    if (job->strategy != GR_AUTO)
+        limits.outputs = GR_STATE_BUDGET / GR_RING_SLOTS / gr_state_bytes(&job->recipe);
+    return (gpu_backend){
+        {limits, GR_ON_DEVICE, run_slabs, allocate_zeros, release}, device, job->stream};
+}
+
+// Work that a graph captures runs when the graph does, so there is nothing to order it against on
+// a stream outside the capture.
+static bool keep_streams_to_order(const gr_streams *owners, CUstream own, bool captured,
+                                  gr_streams *others, gr_error *error) {
+    others->count = 0;
+    for (int i = 0; i < owners->count; i++) {
+        bool wanted = owners->stream[i] != own;
+        for (int earlier = 0; earlier < others->count; earlier++)
+            wanted &= owners->stream[i] != others->stream[earlier];
+        if (wanted && captured) {
+            if (owners->stream[i] == GR_LEGACY_STREAM)
+                continue;
+            if (!gr_is_capturing(owners->stream[i], &wanted, error))
+                return false;
+        }
+        if (wanted)
+            others->stream[others->count++] = owners->stream[i];
+    }
+    return true;
+}
+
+static bool has_other_stream(const gr_streams *owners, CUstream own) {
+    for (int i = 0; i < owners->count; i++)
+        if (owners->stream[i] != own)
+            return true;
+    return false;
+}
+
+static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owners,
+                         gr_error *error) {
+    bool staged = gr_needs_staging(job);
+    bool captured = false;
+    if (!job->stream)
+        job->stream = device->own_stream;
+    else if ((staged || has_other_stream(owners, job->stream)) &&
+             !gr_is_capturing(job->stream, &captured, error))
+        return false;
+    if (staged && captured)
+        return GR_FAIL(error, GR_VALUE_ERROR,
+                       "a call with an array or a result on the host cannot be captured in a graph");
+    // That handle names another stream in each staging thread. The legacy one is ordered with all.
+    if (staged && job->stream == GR_PER_THREAD_STREAM)
+        job->stream = GR_LEGACY_STREAM;
+
+    gr_streams others;
+    if (!keep_streams_to_order(owners, job->stream, captured, &others, error))
+        return false;
+    for (int i = 0; i < others.count; i++)
+        if (!gr_order_streams(others.stream[i], job->stream, error))
+            return false;
+    gpu_backend gpu = backend_for(device, job);
+    bool ok = gr_drive(&gpu.backend, job, error);
+    // After a failure too: some kernels may have been queued.
+    gr_error later;
+    for (int i = 0; i < others.count; i++)
+        ok = gr_order_streams(job->stream, others.stream[i], ok ? error : &later) && ok;
+    return ok;
+}
+
+bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_error *error) {
+    gr_visit visit;
+    if (!gr_enter_device(ordinal, &visit, error))
+        return false;
+    gr_job queued;
+    gr_job_copy(&queued, job);
+    bool ok = run_in_order(visit.device, &queued, owners, error);
+    gr_leave_device(&visit);
+    return ok;
+}
+
+static bool explain(gr_device *device, const gr_job *job, gr_report *report, gr_error *error) {
+    gr_report_line(report, "GPU: %s, sm_%d, %d multiprocessors", device->name, device->architecture,
+                   device->processors);
+    gpu_backend gpu = backend_for(device, job);
+    gr_job slab;
+    gr_report_slabs(&gpu.backend, job, &slab, report);
+    if (!gr_needs_staging(&slab))
+        return gr_launch_slab(&(gr_launcher){device, &slab, report, error});
+
+    gr_cut cut;
+    gr_cut_job(job, &gpu.backend.limits, &cut);
+    gr_report_line(report, "staging: %d thread(s), through at most %d pinned buffers of %d MiB",
+                   gr_staging_threads(job, &cut), GR_RING_SLOTS, GR_SLOT_BYTES >> 20);
+    _Alignas(GR_STAGED_ALIGNMENT) static char nowhere;
+    gr_staged_slab staged;
+    gr_lay_out_slab(&slab, &(gr_slot){.pinned = &nowhere, .device = &nowhere}, &staged);
+    gr_plan(&staged.job);
+    return gr_launch_slab(&(gr_launcher){device, &staged.job, report, error});
+}
+
+bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error *error) {
+    gr_visit visit;
+    if (!gr_enter_device(ordinal, &visit, error))
+        return false;
+    bool ok = explain(visit.device, job, report, error);
+    gr_leave_device(&visit);
+    return ok;
+}

@@ -1,0 +1,213 @@
+#include "host/shape.h"
+
+#include <stdlib.h>
+
+#include "core/plan.h"
+#include "core/slabs.h"
+#include "host/arguments.h"
+
+static int64_t tune(const char *name, int64_t value) { const char *text = getenv(name); return text ? atoll(text) : value; }
+
+enum {
+    // Shorter rows are not worth sharing between threads: each thread takes whole ones.
+    SHORTEST_SHARED_ROW_BYTES = 64,
+    // What a thread should read of a row, to pay for merging its total.
+    ROW_ITEMS_PER_THREAD = 8,
+    COLUMN_ITEMS_PER_THREAD = 32,
+    // Up to this many lanes, a block takes the whole width of a matrix.
+    WIDEST_SINGLE_TILE = 2 * GR_WARP,
+    // One block reads this much in the time that a second launch takes.
+    UNSPLIT_TILE_BYTES = 128 << 10,
+    // A split reads at least this much of each output, beside the total that it writes.
+    SPLIT_OUTPUT_BYTES = 32 * GR_TOTAL_BYTES,
+    // With this many waves of blocks, a last one that is nearly empty costs little.
+    ENOUGH_WAVES = 8,
+    FULL_WAVES_PERCENT = 92,
+    FOLDED_ROWS = 1024,
+};
+
+int64_t gr_power_of_two_at_least(int64_t value) {
+    return value <= 1 ? 1 : (int64_t)1 << (64 - gr_leading_zeros((uint64_t)value - 1));
+}
+
+static bool is_in_memory(const gr_job *slab, int input) {
+    return gr_has(slab, input) && slab->operand[input].place != GR_IMMEDIATE;
+}
+
+static bool has_typed_kernels(const gr_job *slab) {
+    return gr_is_native(slab, GR_X) && gr_is_native(slab, GR_Y) &&
+           (!gr_has(slab, GR_Y) || slab->recipe.x_type == slab->recipe.y_type);
+}
+
+static int row_pack(const gr_job *slab) {
+    return GR_PACK_BYTES / slab->operand[GR_X].size;
+}
+
+static int column_pack(const gr_job *slab) {
+    return (int)gr_min(row_pack(slab), GR_THREAD_COLUMNS);
+}
+
+// Where an input's runs start within a pack, in elements, and how that moves from run to run.
+// Two inputs agree when these differences are all multiples of the pack.
+static uint64_t phase_differences(const gr_job *slab, const gr_dim *run, int input, int other) {
+    int64_t size = slab->operand[input].size;
+    int64_t other_size = other < 0 ? 1 : slab->operand[other].size;
+    uint64_t bits = (uintptr_t)slab->operand[input].data / (uint64_t)size -
+                    (other < 0 ? 0 : (uintptr_t)slab->operand[other].data / (uint64_t)other_size);
+    const gr_space *spaces[] = {&slab->kept, &slab->reduced};
+    for (int s = 0; s < 2; s++)
+        for (const gr_dim *dim = spaces[s]->dim; dim < spaces[s]->dim + spaces[s]->ndim; dim++)
+            if (dim != run)
+                bits |= (uint64_t)(dim->stride[input] / size -
+                                   (other < 0 ? 0 : dim->stride[other] / other_size));
+    return bits;
+}
+
+static bool starts_at_packs(const gr_job *slab, const gr_dim *run, int pack) {
+    return (phase_differences(slab, run, GR_X, -1) & (uint64_t)(pack - 1)) == 0;
+}
+
+// Whether every input is dense along `run` and in step with x, or else constant along it.
+static bool can_load_packs(const gr_job *slab, const gr_dim *run, int pack) {
+    for (int input = 0; input < GR_INPUTS; input++) {
+        if (!is_in_memory(slab, input) || (input != GR_X && run->stride[input] == 0))
+            continue;
+        if (run->stride[input] != slab->operand[input].size ||
+            (phase_differences(slab, run, input, GR_X) & (uint64_t)(pack - 1)) != 0)
+            return false;
+    }
+    return has_typed_kernels(slab) && run->extent >= pack;
+}
+
+static bool shares_rows(const gr_job *slab) {
+    const gr_space *reduced = &slab->reduced;
+    const gr_dim *outputs = &slab->kept.dim[0];
+    if (!gr_walks_rows(slab))
+        return false;
+    return outputs->extent == 1 ||
+           reduced->dim[0].extent * slab->operand[GR_X].size >= SHORTEST_SHARED_ROW_BYTES ||
+           (reduced->ndim > 1 && gr_dim_distance(&reduced->dim[1]) < gr_dim_distance(outputs));
+}
+
+static gr_walk_kind choose_walk(const gr_job *slab) {
+    if (shares_rows(slab))
+        return can_load_packs(slab, &slab->reduced.dim[0], row_pack(slab)) ? GR_ROW_PACKS
+                                                                           : GR_ROW_ELEMENTS;
+    const gr_dim *run = &slab->kept.dim[0];
+    int pack = column_pack(slab);
+    return can_load_packs(slab, run, pack) && starts_at_packs(slab, run, pack) &&
+                   run->extent % pack == 0
+               ? GR_COLUMN_PACKS
+               : GR_COLUMN_ELEMENTS;
+}
+
+static void shape_rows(const gr_job *slab, gr_shape *shape) {
+    gr_args *args = &shape->args;
+    const gr_dim *run = &slab->reduced.dim[0];
+    if (shape->walk == GR_ROW_PACKS) {
+        int pack = row_pack(slab);
+        int64_t reach = run->extent + (starts_at_packs(slab, run, pack) ? 0 : pack - 1);
+        args->pack_shift = (uint32_t)(63 - gr_leading_zeros((uint64_t)pack));
+        args->items_per_run = gr_divisor_of(gr_ceil_div(reach, pack));
+        args->items = args->reduced.size / args->run_length * args->items_per_run.value;
+        args->items_per_split = args->items;
+    }
+    int64_t per_thread = shape->walk == GR_ROW_PACKS ? tune("T_ROW", ROW_ITEMS_PER_THREAD) : 2 * ROW_ITEMS_PER_THREAD;
+    int64_t thrifty = gr_ceil_div(args->items, per_thread);
+    int64_t filling = (int64_t)shape->kernel.resident_blocks * GR_BLOCK / args->kept.size;
+    int64_t team = gr_max(thrifty, gr_min(filling, args->items));
+    args->team = (uint32_t)gr_power_of_two_at_least(gr_min(team, GR_BLOCK));
+    args->tile_outputs = GR_BLOCK / args->team;
+}
+
+static void shape_columns(const gr_job *slab, gr_shape *shape) {
+    gr_args *args = &shape->args;
+    int columns = shape->walk == GR_COLUMN_PACKS ? column_pack(slab) : GR_THREAD_COLUMNS;
+    int64_t across = gr_ceil_div(args->kept.size, columns);
+    int64_t lanes = across;
+    if (across > WIDEST_SINGLE_TILE) {
+        int64_t layers = gr_power_of_two_at_least(args->items / tune("T_COL", COLUMN_ITEMS_PER_THREAD));
+        int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, tune("T_LAYERS", GR_BLOCK / GR_WARP)));
+        // Equal tiles, of an even number of lanes so that they part between 32-byte sectors.
+        lanes = gr_ceil_div(across, 2 * tiles) * 2;
+    }
+    args->lanes = gr_divisor_of(lanes);
+    args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->items));
+    args->tile_outputs = (uint32_t)(lanes * columns);
+}
+
+// The fewest splits that fill whole waves of blocks.
+static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
+    const gr_args *args = &shape->args;
+    int64_t output_bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
+    int64_t tile_bytes = output_bytes * gr_min(args->tile_outputs, args->kept.size);
+    int64_t wave = shape->kernel.resident_blocks;
+    if (tile_bytes <= tune("T_UNSPLIT", UNSPLIT_TILE_BYTES) || shape->tiles >= ENOUGH_WAVES * wave ||
+        (int64_t)args->kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
+        return 1;
+    int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
+                          output_bytes / SPLIT_OUTPUT_BYTES);
+    int64_t waves = tune("T_WAVES", 1);
+    while (waves < ENOUGH_WAVES &&
+           waves * wave / shape->tiles * shape->tiles * 100 < waves * wave * FULL_WAVES_PERCENT)
+        waves++;
+    return gr_min(waves * wave / shape->tiles, most);
+}
+
+bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error) {
+    shape->walk = choose_walk(slab);
+    gr_type type = has_typed_kernels(slab) ? slab->recipe.x_type : GR_TYPES;
+    if (!gr_load_kernel(device, gr_walk_kernel(slab->recipe.accumulator, type, shape->walk),
+                        &slab->recipe, &shape->kernel, error))
+        return false;
+
+    gr_args *args = &shape->args;
+    gr_describe_slab(device, slab, args);
+    bool rows = shape->walk == GR_ROW_PACKS || shape->walk == GR_ROW_ELEMENTS;
+    for (int input = 0; input < GR_INPUTS; input++)
+        args->operand[input].repeats =
+            (rows ? &slab->reduced : &slab->kept)->dim[0].stride[input] == 0;
+    (rows ? shape_rows : shape_columns)(slab, shape);
+    shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
+    gr_split_items(args, choose_splits(slab, shape), args->team);
+    return true;
+}
+
+int gr_fold_of(const gr_job *slab) {
+    const gr_dim *columns = &slab->kept.dim[0];
+    const gr_dim *rows = &slab->reduced.dim[0];
+    if (slab->task != GR_REDUCE || slab->kept.ndim > 1 || slab->reduced.ndim > 1 ||
+        gr_walks_rows(slab) || rows->extent < FOLDED_ROWS || !has_typed_kernels(slab))
+        return 1;
+    int pack = column_pack(slab);
+    int64_t size = slab->operand[GR_X].size;
+    if (columns->extent * rows->extent * size <= UNSPLIT_TILE_BYTES ||
+        columns->extent * pack * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
+        return 1;
+    for (int input = 0; input < GR_INPUTS; input++) {
+        const gr_operand *operand = &slab->operand[input];
+        if (is_in_memory(slab, input) &&
+            (columns->stride[input] != operand->size ||
+             rows->stride[input] != columns->extent * operand->size ||
+             (uintptr_t)operand->data % (uintptr_t)(pack * operand->size) != 0))
+            return 1;
+    }
+    int fold = 1;
+    while (columns->extent * fold % pack != 0)
+        fold *= 2;
+    return fold;
+}
+
+void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest) {
+    const gr_dim *rows = &slab->reduced.dim[0];
+    gr_job_copy(body, slab);
+    gr_job_copy(rest, slab);
+    body->kept.dim[0].extent *= fold;
+    body->reduced.dim[0].extent = rows->extent / fold;
+    rest->reduced.dim[0].extent = rows->extent % fold;
+    for (int input = 0; input < GR_INPUTS; input++) {
+        body->reduced.dim[0].stride[input] *= fold;
+        if (is_in_memory(slab, input))
+            rest->operand[input].data += rows->extent / fold * fold * rows->stride[input];
+    }
+}

@@ -1,0 +1,25 @@
+// Chooses the first stage of a slab: its walk, its kernel and its grid.
+#ifndef GR_HOST_SHAPE_H
+#define GR_HOST_SHAPE_H
+
+#include "host/kernels.h"
+
+typedef struct {
+    gr_walk_kind walk;
+    gr_kernel kernel;
+    int64_t tiles;
+    gr_args args;
+} gr_shape;
+
+bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error);
+
+// A dense matrix whose rows are no whole number of packs can still be read in packs, by taking
+// several rows as one. Returns how many, or 1. The copies of a column then merge like splits.
+int gr_fold_of(const gr_job *slab);
+
+// The folded matrix, and the rows left over. Neither may end in anything but partial totals.
+void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest);
+
+int64_t gr_power_of_two_at_least(int64_t value);
+
+#endif

@@ -1,0 +1,28 @@
+// Slabs with operands on the host. Several threads pack them into the ring's pinned buffers, while
+// one stream uploads those and the job's stream reduces them.
+#ifndef GR_HOST_STAGING_H
+#define GR_HOST_STAGING_H
+
+#include "core/cut.h"
+#include "host/ring.h"
+
+enum {
+    GR_STAGED_ALIGNMENT = 256,
+    GR_STAGED_BYTES = GR_SLOT_BYTES - GR_OPERANDS * GR_STAGED_ALIGNMENT,
+};
+
+bool gr_needs_staging(const gr_job *job);
+int gr_staging_threads(const gr_job *job, const gr_cut *cut);
+
+// The slab as it will be in `slot`, packed densely.
+typedef struct {
+    gr_job job;
+    int64_t offset[GR_OPERANDS];
+    int64_t input_bytes, output_bytes;
+} gr_staged_slab;
+
+void gr_lay_out_slab(const gr_job *slab, const gr_slot *slot, gr_staged_slab *staged);
+
+bool gr_run_staged(const gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error);
+
+#endif

@@ -1,0 +1,82 @@
+// The one argument of every kernel. It describes one slab, so positions in it are 32-bit.
+#ifndef GR_KERNEL_ARGS_H
+#define GR_KERNEL_ARGS_H
+
+#include "acc/recipe.h"
+#include "core/operand.h"
+
+enum {
+    GR_BLOCK = 256, // threads
+    GR_WARP = 32,
+    GR_KERNEL_DIMS = 6,
+    GR_KERNEL_OPERANDS = GR_OUT + 1,
+    GR_PACK_BYTES = 16,     // the widest load
+    GR_BYTES_IN_FLIGHT = 64, // that a thread asks for before it uses any
+    GR_THREAD_COLUMNS = 4,  // the most that one thread sums
+    GR_TOTAL_BYTES = 32,    // of a first-pass total
+    GR_GROUP = 32,          // outputs whose doubts share one mask, and that a block redoes together
+};
+
+// Division by multiplication, for dividends below 2^31.
+typedef struct {
+    uint32_t value, magic, shift;
+} gr_divisor;
+
+// A flat position p lies Σ step[d] · (p / the product of the extents below d) bytes in. With steps
+// made for that formula, no remainder is needed.
+typedef struct {
+    uint32_t ndim, size;
+    int64_t step[GR_KERNEL_OPERANDS][GR_KERNEL_DIMS];
+    gr_divisor extent[GR_KERNEL_DIMS - 1];
+} gr_axes;
+
+typedef struct {
+    char *data;           // NULL for an absent operand, and for an immediate y
+    uintptr_t first, end; // the bytes that may be read
+    uint8_t size;
+    bool swapped, unaligned;
+    bool repeats; // one element stands for a whole pack
+} gr_kernel_operand;
+
+typedef enum {
+    GR_TO_RESULTS,  // GR_OUT takes rounded results
+    GR_TO_STATES,   // GR_OUT holds exact states to add to
+    GR_TO_PARTIALS, // `partials` takes totals for the second stage
+} gr_ending;
+
+// Scratch for outputs that several blocks share.
+typedef struct {
+    char *partials;  // [split][output]
+    int64_t *states; // [output][word], for outputs in doubt
+    // The first stage clears `words_to_clear` words, starting at `doubtful`.
+    uint32_t *doubtful; // how many groups `listed` holds
+    uint32_t *masks;    // [group]: its outputs in doubt
+    uint32_t *tickets;  // [group]: the blocks that have redone their part of it
+    uint32_t *listed;
+    uint32_t words_to_clear;
+} gr_ledger;
+
+typedef struct {
+    gr_recipe recipe;
+    gr_ending ending;
+    gr_kernel_operand operand[GR_KERNEL_OPERANDS];
+    uint64_t immediate;
+    bool masked;
+    gr_axes kept, reduced;
+
+    // An output's elements are read as items: elements, or along rows, aligned packs of them.
+    uint32_t items, items_per_split, splits;
+    uint32_t pack_shift; // log2 of the elements in an item
+    uint32_t run_length; // elements in the innermost reduced dimension
+    gr_divisor items_per_run;
+
+    uint32_t tile_outputs; // of one block
+    uint32_t team;         // threads that share an output
+    gr_divisor lanes;      // columns: threads side by side
+    bool redo_singly;      // the exact pass reads one output at a time: rows are long
+
+    gr_ledger ledger;
+    unsigned long long *redone; // a counter for tests, or NULL
+} gr_args;
+
+#endif

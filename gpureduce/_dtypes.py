@@ -1,0 +1,64 @@
+"""Element types: from any library's spelling to the extension's code, and back to NumPy."""
+
+import importlib
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpureduce._core import TYPE_NAMES
+
+BFLOAT16 = TYPE_NAMES.index("bfloat16")
+ITEM_SIZES = tuple(2 if name == "bfloat16" else np.dtype(name).itemsize for name in TYPE_NAMES)
+
+_CODES = {name: code for code, name in enumerate(TYPE_NAMES)}
+_KINDS = {
+    "O": "Python objects",
+    "S": "strings",
+    "U": "strings",
+    "T": "strings",
+    "M": "dates",
+    "m": "time spans",
+    "c": "complex numbers",
+}
+
+
+def _as_numpy(dtype: Any, argument: str) -> np.dtype[Any]:
+    if hasattr(dtype, "shape") and not isinstance(dtype, type | np.dtype):
+        raise TypeError(f"{argument} must be a type, not an array; use out= to fill an array")
+    try:
+        found: np.dtype[Any] = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError) as error:
+        raise TypeError(f"{argument} is not a type that NumPy or PyTorch knows: {dtype!r}") from error
+    return found
+
+
+def type_code(dtype: object, argument: str) -> int:
+    """Return the code of a type in NumPy's or PyTorch's spelling, or raise TypeError."""
+    kind = ""
+    if type(dtype).__module__ == "torch" and type(dtype).__name__ == "dtype":
+        name = str(dtype).removeprefix("torch.")
+    elif isinstance(dtype, str) and dtype in _CODES:
+        name = dtype
+    else:
+        found = _as_numpy(dtype, argument)
+        name = str(found) if found.kind in "SUV" and found.name not in _CODES else found.name
+        kind = "records" if found.names else _KINDS.get(found.kind, "")
+    if name not in _CODES:
+        described = f"{name} ({kind})" if kind else name
+        raise TypeError(
+            f"{argument} has type {described}, and only bool, integers, float16, bfloat16, "
+            "float32 and float64 can be reduced"
+        )
+    return _CODES[name]
+
+
+@cache
+def numpy_dtype(code: int) -> np.dtype[Any]:
+    """Return NumPy's type for a code. NumPy has bfloat16 only through ml_dtypes."""
+    if code != BFLOAT16:
+        return np.dtype(TYPE_NAMES[code])
+    try:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError as error:
+        raise TypeError("NumPy can hold a bfloat16 result only with ml_dtypes installed") from error

@@ -1,0 +1,54 @@
+"""JAX, through DLPack: its CUDA Array Interface does not wait for the array to be computed."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from gpureduce._device_array import DeviceArray
+from gpureduce._dtypes import ITEM_SIZES, numpy_dtype
+from gpureduce._libraries import Library, Made, Shape
+from gpureduce._libraries.generic import export_dlpack
+from gpureduce._streams import LEGACY_STREAM
+
+
+class _Result(DeviceArray):
+    """JAX releases a buffer only when its work on it has ended, so freeing need not wait."""
+
+    __slots__ = ()
+
+    def _lend(self, stream: int | None) -> None:
+        super()._lend(stream)
+        self._memory.shared = False
+
+
+def export(array: Any, name: str, _stream: int) -> object:
+    if name == "out":
+        raise TypeError("out cannot be a JAX array, as those are immutable")
+    if isinstance(array, jax.core.Tracer):
+        raise TypeError(f"{name} is being traced by JAX; call gpureduce outside jit and grad")
+    if array.is_deleted():
+        raise ValueError(f"{name} is a JAX array that has been deleted or donated")
+    # A result's memory is freed on this stream, so it must be one that is never destroyed.
+    return export_dlpack(array, name, LEGACY_STREAM)
+
+
+def empty(_like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
+    # Without 64-bit mode, JAX would silently narrow it.
+    if ITEM_SIZES[code] == 8 and jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
+        return None
+    if ordinal < 0:
+        on_host = np.empty(shape, numpy_dtype(code))
+        return on_host, on_host.ctypes.data
+    result = _Result._empty(shape, code, ordinal, stream)
+    return result, result._pointer
+
+
+def finish(result: Any, like: Any) -> object:
+    if isinstance(result, DeviceArray) and all(result.shape):
+        return jax.dlpack.from_dlpack(result)
+    return jax.device_put(np.asarray(result), next(iter(like.devices())))
+
+
+ARRAY_TYPES = (jax.Array, jax.core.Tracer)
+LIBRARY = Library(export, empty, finish)

@@ -1,0 +1,25 @@
+"""xarray, which wraps an array of another library."""
+
+from typing import Any
+
+import xarray
+
+from gpureduce._libraries import WRAPPED, Label, Library
+
+
+def export(given: Any, name: str, _stream: int) -> object:
+    if isinstance(given, xarray.Dataset):
+        raise TypeError(f"{name} is an xarray Dataset; pass one of its variables")
+    if name == "out":
+        # Its data may be a temporary loaded from a file.
+        raise TypeError("out must be an array to write to, not an xarray object; pass its .data")
+    return WRAPPED, given.data
+
+
+def labels(given: Any) -> list[Label]:
+    indexes = getattr(given, "indexes", {})
+    return [Label(dimension, indexes.get(dimension)) for dimension in given.dims]
+
+
+ARRAY_TYPES = (xarray.DataArray, xarray.Variable, xarray.Dataset)
+LIBRARY = Library(export, labels=labels)

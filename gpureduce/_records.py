@@ -1,0 +1,80 @@
+"""Views an array of records, such as (x, y, z), as vectors along a new last axis."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from gpureduce._libraries import library_for
+from gpureduce._libraries.described import Described
+
+
+class _Fields(NamedTuple):
+    dtype: np.dtype[Any]
+    offsets: list[int]
+
+    @property
+    def step(self) -> int | None:
+        """Bytes from one field to the next, or None if they are unevenly spaced."""
+        steps = {after - before for before, after in pairwise(self.offsets)}
+        return None if len(steps) > 1 else next(iter(steps), 0)
+
+
+def _fields_of(dtype: np.dtype[Any]) -> _Fields:
+    described: Mapping[str, Any] = dtype.fields or {}
+    fields = [described[name][:2] for name in dtype.names or ()]
+    types = {field for field, _ in fields}
+    if len(types) != 1 or fields[0][0].shape or fields[0][0].names:
+        raise TypeError(f"field must hold records of numbers that are all of one type, not {dtype}")
+    return _Fields(types.pop(), [offset for _, offset in fields])
+
+
+def _host_vectors(records: Any) -> Any:
+    fields = _fields_of(records.dtype)
+    columns = [np.asarray(records)[name] for name in records.dtype.names]
+    if fields.step is None:
+        return np.stack(columns, axis=-1)
+    shape, strides = (*records.shape, len(columns)), (*records.strides, fields.step)
+    # as_strided cannot carry a user-defined type such as bfloat16, so it is given plain bytes.
+    first = columns[0].view(f"V{fields.dtype.itemsize}")
+    return as_strided(first, shape, strides, writeable=False).view(fields.dtype)
+
+
+def _with_last_axis(array: Any, name: str, length: int, step: int) -> Described:
+    interface: Any = library_for(type(array)).export(array, name, 0)
+    layout = {"shape": (*array.shape, length), "strides": (*array.strides, step)}
+    return Described(array, interface | layout)
+
+
+def _device_vectors(records: Any) -> Described:
+    fields = _fields_of(records.dtype)
+    if fields.step is None:
+        raise TypeError("field must have evenly spaced record fields to be read on a GPU")
+    vectors = _with_last_axis(records, "field", len(fields.offsets), fields.step)
+    pointer, read_only = vectors.interface["data"]
+    vectors.interface["data"] = (pointer and pointer + fields.offsets[0], read_only)
+    vectors.interface["typestr"] = fields.dtype.str
+    return vectors
+
+
+def _mask_of_vectors(where: Any) -> object:
+    # Numba's arrays cannot be indexed with None.
+    if hasattr(where, "__cuda_array_interface__") and hasattr(where, "strides"):
+        return _with_last_axis(where, "where", 1, 0)
+    return (where if hasattr(where, "__dlpack__") else np.asarray(where))[..., None]
+
+
+def as_vectors(field: Any, where: Any) -> tuple[object, object]:
+    """Give records a last axis over their fields, and ``where`` one to match; others pass."""
+    if getattr(getattr(field, "dtype", None), "names", None) is None:
+        return field, where
+    if where is not True:
+        where = _mask_of_vectors(where)
+    if hasattr(field, "__cuda_array_interface__"):
+        return _device_vectors(field), where
+    if isinstance(field, np.ma.MaskedArray):
+        mask = _host_vectors(np.ma.getmaskarray(field))
+        return np.ma.MaskedArray(_host_vectors(field.data), mask), where
+    return _host_vectors(np.asarray(field)), where

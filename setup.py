@@ -1,0 +1,160 @@
+"""Builds the extension: in parallel, and only what a changed source or header affects.
+
+GPUREDUCE_CUDA=0        build for the CPU alone, as happens anyway without nvcc
+GPUREDUCE_CUDA=1        fail if there is no nvcc
+GPUREDUCE_CUDA_ARCH=90  build for these architectures (comma-separated), not for every major one
+GPUREDUCE_WERROR=1      treat compiler warnings as errors
+"""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
+STRICT = os.environ.get("GPUREDUCE_WERROR") == "1"
+
+# Exactness needs every operation rounded on its own: no contraction, and no fast-math from CFLAGS.
+C_FLAGS = shlex.split(
+    "-std=c11 -O3 -fPIC -pthread -fvisibility=hidden -Wall -Wextra -Icsrc -Icuda -fopenmp-simd "
+    "-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing"
+) + (["-Werror"] if STRICT else [])
+NVCC_FLAGS = shlex.split("-std=c++17 -O3 --fmad=false -Icsrc -Icuda -Xfatbin=-compress-all") + (
+    ["-Werror=all-warnings"] if STRICT else []
+)
+
+INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c", "-mtune=haswell"]
+    INSTRUCTION_SETS["avx512"] = INSTRUCTION_SETS["avx2"] + [
+        *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl")),
+        "-mprefer-vector-width=512",
+    ]
+
+
+class Step(NamedTuple):
+    """One compiler run. It leaves its inputs in a .d file, and its command in a .command file."""
+
+    command: list[str]
+    source: Path
+    target: Path
+    also_needs: tuple[Path, ...] = ()
+
+    def is_current(self) -> bool:
+        try:
+            rule = self.target.with_suffix(".d").read_text().replace("\\\n", " ")
+            inputs = [*map(Path, shlex.split(rule.partition(":")[2])), *self.also_needs]
+            built = self.target.stat().st_mtime
+            return self.target.with_suffix(".command").read_text() == shlex.join(
+                self.command
+            ) and all(path.stat().st_mtime <= built for path in inputs)
+        except OSError:
+            return False
+
+    def run(self) -> str:
+        if not self.is_current():
+            print("compiling", self.source, "->", self.target.name, flush=True)
+            self.target.parent.mkdir(parents=True, exist_ok=True)
+            rule = ["-MMD", "-MF", str(self.target.with_suffix(".d"))]
+            subprocess.run([*self.command, *rule, self.source, "-o", self.target], check=True)
+            self.target.with_suffix(".command").write_text(shlex.join(self.command))
+        return str(self.target)
+
+
+def run_all(steps: list[Step]) -> list[str]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(Step.run, steps))
+
+
+def find_nvcc() -> Path | None:
+    wanted = os.environ.get("GPUREDUCE_CUDA")
+    if wanted == "0":
+        return None
+    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
+    places = [home and f"{home}/bin", os.environ.get("PATH"), "/usr/local/cuda/bin"]
+    found = shutil.which("nvcc", path=os.pathsep.join(filter(None, places)))
+    if found and sys.platform == "linux":
+        return Path(found).resolve()
+    if wanted == "1":
+        raise RuntimeError("GPUREDUCE_CUDA=1, but nvcc was not found; set CUDA_HOME")
+    return None
+
+
+def architecture_flags(nvcc: Path) -> list[str]:
+    """Machine code for each architecture, and PTX of the newest for GPUs yet to come."""
+    if named := os.environ.get("GPUREDUCE_CUDA_ARCH"):
+        numbers = sorted(int(name.strip().removeprefix("sm_")) for name in named.split(","))
+    else:
+        listed = subprocess.check_output([nvcc, "--list-gpu-arch"], text=True).split()
+        known = sorted(int(name.removeprefix("compute_")) for name in listed)
+        # Code for the oldest of a major version runs on all of it. Older than 7.0 is unsupported.
+        numbers = sorted({n // 10: n for n in reversed(known) if n >= 70}.values())
+    flags = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
+    return [*flags, f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}"]
+
+
+def sources(*patterns: str) -> list[Path]:
+    return sorted(path for pattern in patterns for path in Path().glob(pattern))
+
+
+class BuildExtension(build_ext):  # type: ignore[misc]
+    def c_step(self, source: Path, flags: list[str], variant: str = "") -> Step:
+        compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
+        given = shlex.split(os.environ.get("CFLAGS", ""))
+        target = Path(self.build_temp, source.parent, f"{source.stem}{variant}.o")
+        return Step([*compiler, "-c", *given, *C_FLAGS, *flags], source, target)
+
+    def cuda_steps(self) -> list[Step]:
+        absent = Path("cuda/host/absent.c")
+        nvcc = find_nvcc()
+        if nvcc is None:
+            print("gpureduce: building for the CPU alone, without CUDA", flush=True)
+            return [self.c_step(absent, [])]
+        command = [str(nvcc), "-fatbin", *NVCC_FLAGS, *architecture_flags(nvcc)]
+        images = [
+            Step(command, source, Path(self.build_temp, f"{source.stem}.fatbin"))
+            for source in sources("cuda/device/*.cu")
+        ]
+        run_all(images)
+        flags = ["-isystem", str(nvcc.parent.parent / "include"), f"-Wa,-I{self.build_temp}"]
+        embedded = tuple(image.target for image in images)
+        return [
+            self.c_step(source, flags)._replace(also_needs=embedded)
+            for source in sources("cuda/host/*.c")
+            if source != absent
+        ]
+
+    def build_extension(self, extension: Any) -> None:
+        python = ["-isystem", sysconfig.get_path("include"), "-isystem", np.get_include()]
+        python += ["-DPy_LIMITED_API=0x030B0000"] if ABI3 else []
+        steps = self.cuda_steps()
+        for name, flags in INSTRUCTION_SETS.items():
+            for source in sources("csrc/cpu/vector/*.c"):
+                steps.append(self.c_step(source, [f"-DGR_ISA={name}", *flags], f"_{name}"))
+        steps += [self.c_step(source, python) for source in sources("csrc/python/*.c")]
+        for source in sources("csrc/core/*.c", "csrc/cpu/*.c", "csrc/threads/*.c"):
+            steps.append(self.c_step(source, []))
+        self.compiler.force = True
+        self.compiler.link_shared_object(
+            run_all(steps),
+            self.get_ext_fullpath(extension.name),
+            libraries=["m", "dl"],
+            extra_postargs=["-pthread"],
+        )
+
+
+setup(
+    ext_modules=[Extension("gpureduce._core", ["csrc/python/module.c"], py_limited_api=ABI3)],
+    cmdclass={"build_ext": BuildExtension},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},
+)

@@ -1,0 +1,102 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import gpureduce
+import standin
+from places import Place
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+GPU_IS_REQUIRED = os.environ.get("GPUREDUCE_REQUIRE_GPU") == "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--standin", action="store_true", help="run the GPU tests on the driver's CPU stand-in"
+    )
+
+
+def pytest_configure(config):
+    config.standin = standin.load() if config.getoption("--standin") else None
+
+
+def pytest_collection_modifyitems(config, items):
+    def applies(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        if config.standin:
+            return marks & {"gpu", "standin_only"} and not marks & {"hardware", "large"}
+        return "standin_only" not in marks
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
+
+
+def pytest_runtest_setup(item):
+    needs_gpu = item.get_closest_marker("gpu") or item.get_closest_marker("hardware")
+    if needs_gpu and gpureduce.devices() == ["cpu"]:
+        (pytest.fail if GPU_IS_REQUIRED else pytest.skip)("no usable GPU")
+
+
+def on_gpu(name):
+    return pytest.param(name, marks=pytest.mark.gpu)
+
+
+@pytest.fixture(params=["cpu", on_gpu("staged"), on_gpu("resident")])
+def place(request):
+    """Each way to run a call: on the CPU, streamed through the GPU, and on data already there."""
+    return Place(request.param)
+
+
+@pytest.fixture(params=[on_gpu("staged"), on_gpu("resident")])
+def gpu_place(request):
+    return Place(request.param)
+
+
+@pytest.fixture(params=["first-pass", "exact-pass"])
+def both_passes(request, monkeypatch):
+    monkeypatch.setenv("GPUREDUCE_FORCE_EXACT", "1" if request.param == "exact-pass" else "0")
+
+
+@pytest.fixture
+def first_pass(monkeypatch):
+    monkeypatch.delenv("GPUREDUCE_FORCE_EXACT", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _restore_threads():
+    before = gpureduce.get_num_threads()
+    yield
+    gpureduce.set_num_threads(before)
+
+
+def require(name):
+    """Import an array library. Where the GPU is required, so are they all."""
+    return __import__(name, fromlist=["_"]) if GPU_IS_REQUIRED else pytest.importorskip(name)
+
+
+@pytest.fixture
+def cupy():
+    return require("cupy")
+
+
+@pytest.fixture
+def torch():
+    return require("torch")
+
+
+@pytest.fixture
+def jax():
+    return require("jax")
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    import numpy as np
+
+    # numba-cuda 0.30 still looks this name up, and NumPy 2.5 has dropped it.
+    monkeypatch.setattr(np, "row_stack", np.vstack, raising=False)
+    return require("numba.cuda")

@@ -1,0 +1,233 @@
+// A stand-in for libcuda.so.1 that runs the real kernel sources on the CPU. Every call takes effect
+// at once, so it says nothing about stream order or speed, and is no substitute for a GPU.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fibers.h"
+#include "host/driver.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters, performance-no-int-to-ptr, readability-non-const-parameter)
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+// Few multiprocessors make small inputs split; two GPUs let tests mix them up.
+enum { GPUS = 2, PROCESSORS = 3, BLOCKS_PER_PROCESSOR = 2, POISON = 0xCD, GUARD = 256 };
+
+typedef struct allocation {
+    char *start;
+    size_t bytes;
+    int ordinal;
+    struct allocation *next;
+} allocation;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static allocation *allocations;
+static const allocation *last_found;
+static bool overran;
+static char contexts[GPUS];
+static _Thread_local CUcontext context_stack[8];
+static _Thread_local int context_depth;
+
+static bool holds(const allocation *block, const char *address, size_t bytes) {
+    return block && address >= block->start && address + bytes <= block->start + block->bytes;
+}
+
+// The lock must be held.
+static const allocation *find(const void *address, size_t bytes) {
+    if (!holds(last_found, address, bytes))
+        for (last_found = allocations; last_found && !holds(last_found, address, bytes);)
+            last_found = last_found->next;
+    return last_found;
+}
+
+bool standin_is_allocated(const void *address, size_t bytes) {
+    return find(address, bytes) != NULL;
+}
+
+static int current_ordinal(void) {
+    return context_depth > 0 ? (int)((char *)context_stack[context_depth - 1] - contexts) : -1;
+}
+
+static CUresult in_context(void) {
+    return context_depth == 0 ? CUDA_ERROR_INVALID_CONTEXT
+           : overran          ? CUDA_ERROR_ILLEGAL_ADDRESS
+                              : CUDA_SUCCESS;
+}
+
+static CUresult allocate(void *pointer, size_t bytes) {
+    const size_t capacity = (size_t)8 << 30;
+    if (in_context() != CUDA_SUCCESS || bytes == 0)
+        return CUDA_ERROR_INVALID_VALUE;
+    allocation *block = malloc(sizeof *block);
+    void *start = NULL;
+    if (!block || bytes > capacity || posix_memalign(&start, GUARD, bytes + GUARD) != 0) {
+        free(block);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    memset(start, POISON, bytes + GUARD);
+    pthread_mutex_lock(&lock);
+    *block = (allocation){start, bytes, current_ordinal(), allocations};
+    allocations = block;
+    pthread_mutex_unlock(&lock);
+    memcpy(pointer, (const void *)&start, sizeof start);
+    return CUDA_SUCCESS;
+}
+
+static CUresult release(void *start) {
+    pthread_mutex_lock(&lock);
+    allocation **link = &allocations;
+    while (*link && (*link)->start != start)
+        link = &(*link)->next;
+    allocation *block = *link;
+    if (block) {
+        *link = block->next;
+        last_found = NULL;
+        for (int i = 0; i < GUARD; i++)
+            overran |= block->start[block->bytes + i] != (char)POISON;
+        free(start);
+        free(block);
+    }
+    pthread_mutex_unlock(&lock);
+    return block ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+// With no source, fills with `value`.
+static CUresult write_bytes(void *to, const void *from, int value, CUdeviceptr on_gpu, size_t bytes) {
+    pthread_mutex_lock(&lock);
+    bool valid = find((void *)on_gpu, bytes) != NULL;
+    if (valid)
+        from ? memcpy(to, from, bytes) : memset(to, value, bytes);
+    pthread_mutex_unlock(&lock);
+    return valid ? in_context() : CUDA_ERROR_INVALID_VALUE;
+}
+
+// For tests that look for leaks.
+int standin_allocations(void) {
+    int count = 0;
+    pthread_mutex_lock(&lock);
+    for (const allocation *block = allocations; block; block = block->next)
+        count++;
+    pthread_mutex_unlock(&lock);
+    return count;
+}
+
+#define GIVES(target, value)                                                                       \
+    {                                                                                              \
+        *(target) = (value);                                                                       \
+        return CUDA_SUCCESS;                                                                       \
+    }
+#define RETURNS(result)                                                                            \
+    {                                                                                              \
+        return result;                                                                             \
+    }
+#define HANDLE ((void *)malloc(1))
+
+// clang-format off
+CUresult cuInit(unsigned flags) RETURNS(CUDA_SUCCESS)
+CUresult cuDriverGetVersion(int *version) GIVES(version, CUDA_VERSION)
+CUresult cuGetErrorString(CUresult error, const char **text) GIVES(text, "the stand-in refused")
+CUresult cuDeviceGetCount(int *count) GIVES(count, GPUS)
+CUresult cuDeviceGet(CUdevice *device, int ordinal) GIVES(device, ordinal)
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) GIVES(context, (CUcontext)&contexts[device])
+CUresult cuCtxGetCurrent(CUcontext *context) GIVES(context, context_depth > 0 ? context_stack[context_depth - 1] : NULL)
+CUresult cuCtxPushCurrent(CUcontext context) GIVES(&context_stack[context_depth++], context)
+CUresult cuCtxPopCurrent(CUcontext *context) GIVES(context, context_stack[--context_depth])
+CUresult cuCtxSynchronize(void) RETURNS(in_context())
+CUresult cuModuleLoadData(CUmodule *module, const void *image) GIVES(module, (CUmodule)image)
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads, size_t shared) GIVES(blocks, BLOCKS_PER_PROCESSOR)
+CUresult cuMemAlloc(CUdeviceptr *pointer, size_t bytes) RETURNS(allocate(pointer, bytes))
+CUresult cuMemFree(CUdeviceptr pointer) RETURNS(release((void *)pointer))
+CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) RETURNS(allocate((void *)pointer, bytes))
+CUresult cuMemFreeHost(void *pointer) RETURNS(release(pointer))
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) GIVES(pool, HANDLE)
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute name, void *value) RETURNS(CUDA_SUCCESS)
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) RETURNS(allocate(pointer, bytes))
+CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) RETURNS(release((void *)pointer))
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) RETURNS(write_bytes((void *)to, NULL, value, to, bytes))
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) RETURNS(write_bytes((void *)to, from, 0, to, bytes))
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) RETURNS(write_bytes(to, (void *)from, 0, from, bytes))
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) GIVES(stream, HANDLE)
+CUresult cuStreamSynchronize(CUstream stream) RETURNS(in_context())
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) RETURNS(in_context())
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) GIVES(status, CU_STREAM_CAPTURE_STATUS_NONE)
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) RETURNS(CUDA_SUCCESS)
+CUresult cuEventCreate(CUevent *event, unsigned flags) GIVES(event, HANDLE)
+CUresult cuEventDestroy(CUevent event) RETURNS((free(event), CUDA_SUCCESS))
+CUresult cuEventRecord(CUevent event, CUstream stream) RETURNS(in_context())
+CUresult cuEventQuery(CUevent event) RETURNS(CUDA_SUCCESS)
+CUresult cuEventSynchronize(CUevent event) RETURNS(in_context())
+// clang-format on
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    *device = current_ordinal();
+    return in_context();
+}
+
+CUresult cuDeviceGetName(char *name, int room, CUdevice device) {
+    (void)snprintf(name, (size_t)room, "a stand-in");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice device) {
+    *value = name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT       ? PROCESSORS
+             : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
+                                                                    : 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+    return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned tiles, unsigned splits, unsigned depth,
+                        unsigned threads, unsigned height, unsigned layers, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra) {
+    enum { MOST_SPLITS = 65535 };
+    if (tiles == 0 || splits == 0 || splits > MOST_SPLITS || depth * height * layers != 1 ||
+        threads != GR_BLOCK)
+        return CUDA_ERROR_INVALID_VALUE;
+    pthread_mutex_lock(&lock);
+    bool ok = standin_launch((standin_kernel *)function, parameters[0], tiles, splits, shared_bytes);
+    pthread_mutex_unlock(&lock);
+    return ok ? in_context() : CUDA_ERROR_LAUNCH_FAILED;
+}
+
+// Like the real one, it succeeds with zeros for a pointer that it does not know.
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void **values,
+                                CUdeviceptr pointer) {
+    pthread_mutex_lock(&lock);
+    const allocation *block = find((void *)pointer, 1);
+    for (unsigned i = 0; block && i < count; i++) {
+        if (names[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+            *(unsigned *)values[i] = CU_MEMORYTYPE_DEVICE;
+        else if (names[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+            *(int *)values[i] = block->ordinal;
+        else if (names[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+            *(CUdeviceptr *)values[i] = (CUdeviceptr)block->start;
+        else
+            *(size_t *)values[i] = block->bytes;
+    }
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult *status) {
+#define OFFER(symbol) {"cu" #symbol, (void *)cu##symbol},
+    const struct {
+        const char *name;
+        void *function;
+    } offers[] = {GR_DRIVER_FUNCTIONS(OFFER)};
+    *function = NULL;
+    for (size_t i = 0; i < sizeof offers / sizeof *offers; i++)
+        if (strcmp(name, offers[i].name) == 0)
+            *function = offers[i].function;
+    return CUDA_SUCCESS;
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(misc-unused-parameters, performance-no-int-to-ptr, readability-non-const-parameter)

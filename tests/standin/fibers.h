@@ -1,0 +1,35 @@
+// Runs a kernel's blocks on the CPU: one at a time in shuffled order, a fiber for each thread.
+#ifndef STANDIN_FIBERS_H
+#define STANDIN_FIBERS_H
+
+#include "kernel_args.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef void standin_kernel(gr_args args);
+
+typedef struct {
+    uint32_t thread, tile, split, tiles;
+    char *shared;
+} standin_place;
+
+extern standin_place standin_here;
+
+// False if the kernel deadlocked, overran its shared memory or called standin_fault.
+bool standin_launch(standin_kernel *kernel, const gr_args *args, uint32_t tiles, uint32_t splits,
+                    size_t shared_bytes);
+
+bool standin_barrier(bool condition);
+uint32_t standin_shuffle_xor(uint32_t value, uint32_t lane_mask);
+void standin_fault(const char *what);
+
+// Whether a kernel may read these bytes.
+bool standin_is_allocated(const void *address, size_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

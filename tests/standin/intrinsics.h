@@ -1,0 +1,99 @@
+// cuda/device/intrinsics.cuh for the CPU. It is included first, and takes that header's guard.
+#ifndef GR_DEVICE_INTRINSICS_CUH
+#define GR_DEVICE_INTRINSICS_CUH
+
+#include "acc/estimate.h"
+#include "fibers.h"
+
+#define GR_KERNEL(name, blocks) extern "C" void name(const gr_args args)
+#define GR_METHOD inline
+#define GR_SHARED static
+#define GR_UNROLL
+#define GR_NO_UNROLL
+
+template <class T>
+inline T *shared_array() {
+    return reinterpret_cast<T *>(standin_here.shared);
+}
+
+inline uint32_t thread_index() {
+    return standin_here.thread;
+}
+
+inline uint32_t tile_index() {
+    return standin_here.tile;
+}
+
+inline uint32_t split_index() {
+    return standin_here.split;
+}
+
+inline uint32_t tile_count() {
+    return standin_here.tiles;
+}
+
+inline void sync_block() {
+    standin_barrier(false);
+}
+
+inline bool any_in_block(bool condition) {
+    return standin_barrier(condition);
+}
+
+inline void fence_device() {}
+
+inline uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
+    return standin_shuffle_xor(value, lane_mask);
+}
+
+inline uint32_t atomic_add(uint32_t *address, uint32_t value) {
+    return (*address += value) - value;
+}
+
+inline void atomic_add(int64_t *address, int64_t value) {
+    *address += value;
+}
+
+inline uint32_t atomic_or(uint32_t *address, uint32_t value) {
+    uint32_t before = *address;
+    *address |= value;
+    return before;
+}
+
+inline double add_up(double a, double b) {
+    gr_pair sum = gr_two_sum(a, b);
+    return sum.low > 0 ? nextafter(sum.high, INFINITY) : sum.high;
+}
+
+inline double add_down(double a, double b) {
+    return -add_up(-a, -b);
+}
+
+inline float float_of_half(uint16_t bits) {
+    return gr_float_of_half(bits);
+}
+
+inline uint32_t multiply_high(uint32_t a, uint32_t b) {
+    return (uint32_t)((uint64_t)a * b >> 32);
+}
+
+inline uint32_t count_ones(uint32_t bits) {
+    return (uint32_t)__builtin_popcount(bits);
+}
+
+template <int BYTES>
+inline void load_input(uint32_t *words, const char *address) {
+    memset(words, 0, (BYTES + 3) / 4 * 4);
+    if ((uintptr_t)address % BYTES != 0)
+        standin_fault("a misaligned load");
+    else if (!standin_is_allocated(address, BYTES))
+        standin_fault("a load outside every allocation");
+    else
+        memcpy(words, address, BYTES);
+}
+
+inline int64_t load_fresh(const int64_t *address) {
+    return *address;
+}
+
+#endif

@@ -1,0 +1,93 @@
+"""Sizes past 32 bits, past one slab and past the staging ring."""
+
+import numpy as np
+import pytest
+
+import bank
+import gpureduce as gr
+import oracle
+from oracle import assert_same_bits
+
+PAST_32_BITS = 2**32 + 24
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_more_than_2_to_the_32_host_elements(device):
+    # Pages that are never written all map to one page of zeros.
+    array = np.zeros(PAST_32_BITS, np.uint8)
+    array[[0, 2**31 + 7, 2**32 - 1, -1]] = [1, 2, 4, 8]
+    assert gr.sum(array, device=device) == 15
+    assert gr.count_leq(array, 0, device=device) == PAST_32_BITS - 4
+
+
+@pytest.mark.hardware
+def test_more_than_2_to_the_32_device_elements(cupy):
+    array = cupy.ones(PAST_32_BITS, np.float16)
+    array[2**31 + 7], array[-1] = 1000, -3
+    total = PAST_32_BITS + 999 - 4
+    assert gr.sum(array, dtype=np.float64).item() == total
+    assert gr.mean(array, dtype=np.float64).item() == total / PAST_32_BITS
+    assert gr.count_leq(array, 1).item() == PAST_32_BITS - 1
+    pairs = array.reshape(-1, 2)
+    halves = [PAST_32_BITS // 2, total - PAST_32_BITS // 2]
+    assert gr.sum_columns(pairs, dtype=np.float64).tolist() == halves
+    rows = gr.sum(pairs, axis=1)
+    assert (rows[2**30 + 3].item(), rows[-1].item()) == (1001, -2)
+    assert gr.sum(rows, dtype=np.float64).item() == total
+
+
+@pytest.mark.hardware
+@pytest.mark.parametrize("strategy", ["auto", "atomic", "thread", "shared", "tree"])
+def test_limbs_do_not_overflow(cupy, strategy):
+    """The largest digits, many times over: past 2^31 of them for all but the slow strategies."""
+    rows = 2**24 if strategy in ("atomic", "shared") else 2**31 + 2**20
+    column = cupy.broadcast_to(cupy.asarray([2**64 - 1], np.uint64), (rows, 1))
+    actual = gr.sum_columns(column, dtype=np.float64, strategy=strategy)
+    assert actual.tolist() == [float(rows * (2**64 - 1))]
+
+
+@pytest.mark.hardware
+@pytest.mark.usefixtures("both_passes")
+@pytest.mark.parametrize("dtype", bank.FLOATS[2:], ids=str)
+@pytest.mark.parametrize("values", [bank.ordinary, bank.cancelling], ids=["ordinary", "cancelling"])
+def test_the_whole_gpu_gives_the_bits_of_the_cpu(values, dtype):
+    """Grids far larger than the oracle can check, against the back end that it has checked."""
+    flat = bank.make(values, (2**23,), dtype)
+    resident = gr.to_device(flat)
+    for width in (1, 2, 3, 7, 16, 33, 64, 100, 257, 4096, 16385, 2**19 + 1, 2**21):
+        array = flat[: len(flat) // width * width].reshape(-1, width)
+        view = gr.to_device(array)
+        for axis in (0, 1):
+            if values is bank.cancelling and array.size // array.shape[axis] > 2**20:
+                continue
+            expected = gr.sum(array, axis, device="cpu")
+            assert_same_bits(gr.sum(view, axis), expected, (width, axis))
+    assert len({gr.sum(resident).tobytes() for _ in range(100)}) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("threads", [1, 5])
+def test_staging_many_outputs_and_many_chunks(threads):
+    gr.set_num_threads(threads)
+    block = bank.make(bank.ordinary, (125, 8), np.dtype("float64"))
+    tall = np.tile(block, (800, 1))
+    assert_same_bits(gr.sum(tall, 1, device="cuda"), np.tile(oracle.total(block, 1), 800))
+    assert_same_bits(gr.mean(tall, 0, device="cuda"), oracle.mean(block, 0))
+    wide = np.tile(block, (1, 800))
+    assert_same_bits(gr.sum(wide, 0, device="cuda"), np.tile(oracle.total(block, 0), 800))
+    resident = gr.to_device(tall)
+    assert gr.count_leq(resident, tall[::-1]) == oracle.count_leq(block, block[::-1]) * 800
+    assert_same_bits(resident.copy_to_host(), tall)
+
+
+@pytest.mark.hardware
+@pytest.mark.exclusive
+def test_counting_arrays_that_nearly_fill_the_gpu(cupy):
+    cupy.get_default_memory_pool().free_all_blocks()
+    length = (cupy.cuda.Device().mem_info[0] - 2**30) // 2
+    x, y = cupy.zeros(length, np.int8), cupy.zeros(length, np.int8)
+    x[[0, length // 2, length - 1]] = 1
+    assert gr.count_leq(x, y).item() == length - 3
+    del x, y
+    cupy.get_default_memory_pool().free_all_blocks()
