@@ -36,7 +36,9 @@ def _is_nearest(result: Any, exact: Fraction) -> bool:
 
 def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) -> bool:
     places = iter(output)
-    index = tuple(slice(None) if d in row.axes else int(next(places)) for d in range(len(row.shape)))
+    index = tuple(
+        slice(None) if d in row.axes else int(next(places)) for d in range(len(row.shape))
+    )
     values, *others = (array[index].ravel() for array in inputs.arrays)
     if inputs.where is not True:
         values = values[inputs.where[index].ravel()]

@@ -10,11 +10,11 @@ enum {
     GR_WARP = 32,
     GR_KERNEL_DIMS = 6,
     GR_KERNEL_OPERANDS = GR_OUT + 1,
-    GR_PACK_BYTES = 16,     // the widest load
+    GR_PACK_BYTES = 16,      // the widest load
     GR_BYTES_IN_FLIGHT = 64, // that a thread asks for before it uses any
-    GR_THREAD_COLUMNS = 4,  // the most that one thread sums
-    GR_TOTAL_BYTES = 32,    // of a first-pass total
-    GR_GROUP = 32,          // outputs whose doubts share one mask, and that a block redoes together
+    GR_THREAD_COLUMNS = 4,   // the most that one thread sums
+    GR_TOTAL_BYTES = 32,     // of a first-pass total
+    GR_GROUP = 32, // outputs whose doubts share one mask, and that a block redoes together
 };
 
 // Division by multiplication, for dividends below 2^31.
@@ -26,7 +26,7 @@ typedef struct {
 // made for that formula, no remainder is needed.
 typedef struct {
     uint32_t ndim, size;
-    int64_t step[GR_KERNEL_OPERANDS][GR_KERNEL_DIMS];
+    int64_t step[GR_KERNEL_DIMS][GR_KERNEL_OPERANDS];
     gr_divisor extent[GR_KERNEL_DIMS - 1];
 } gr_axes;
 
@@ -64,15 +64,12 @@ typedef struct {
     bool masked;
     gr_axes kept, reduced;
 
-    // An output's elements are read as items: elements, or along rows, aligned packs of them.
-    uint32_t items, items_per_split, splits;
-    uint32_t pack_shift; // log2 of the elements in an item
-    uint32_t run_length; // elements in the innermost reduced dimension
-    gr_divisor items_per_run;
+    uint32_t splits, split_length; // blocks that share an output, and the elements of each
+    gr_divisor run_length;         // elements in the innermost reduced dimension
 
     uint32_t tile_outputs; // of one block
     uint32_t team;         // threads that share an output
-    gr_divisor lanes;      // columns: threads side by side
+    gr_divisor lanes;      // threads side by side in memory
     bool redo_singly;      // the exact pass reads one output at a time: rows are long
 
     gr_ledger ledger;

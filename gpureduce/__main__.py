@@ -25,7 +25,11 @@ def _races(device: str) -> Iterator[tuple[str, Any, object]]:
     yield "sum of 192 ones", gpureduce.sum(np.ones((8, 24), np.float32), device=device), 192
 
     field = np.tile([0.0, 1.0, 0.0], (100, 100, 100, 1))
-    yield "mean_vector of (100, 100, 100, 3)", gpureduce.mean_vector(field, device=device), [0, 1, 0]
+    yield (
+        "mean_vector of (100, 100, 100, 3)",
+        gpureduce.mean_vector(field, device=device),
+        [0, 1, 0],
+    )
 
 
 def _gigabytes_per_second(values: Any, device: str) -> float:

@@ -29,7 +29,9 @@ def _as_numpy(dtype: Any, argument: str) -> np.dtype[Any]:
     try:
         found: np.dtype[Any] = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError) as error:
-        raise TypeError(f"{argument} is not a type that NumPy or PyTorch knows: {dtype!r}") from error
+        raise TypeError(
+            f"{argument} is not a type that NumPy or PyTorch knows: {dtype!r}"
+        ) from error
     return found
 
 

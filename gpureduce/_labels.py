@@ -9,7 +9,11 @@ from gpureduce._libraries import Label, library_for
 def _disagree(first: Label, second: Label) -> bool:
     if None not in (first.name, second.name) and first.name != second.name:
         return True
-    return first.values is not None and second.values is not None and not first.values.equals(second.values)
+    return (
+        first.values is not None
+        and second.values is not None
+        and not first.values.equals(second.values)
+    )
 
 
 def check_labels(*operands: tuple[str, Any]) -> None:

@@ -47,7 +47,9 @@ class Mirror(Described):
 
     def read(self):
         like = self.like
-        return np.ndarray(like.shape, like.dtype, self.owner.copy_to_host(), self.start, like.strides)
+        return np.ndarray(
+            like.shape, like.dtype, self.owner.copy_to_host(), self.start, like.strides
+        )
 
 
 class OnlyDlpack:
@@ -86,7 +88,9 @@ class Place:
 
 def run_python(code, **environment):
     """Return what a fresh interpreter prints. A variable set to None is removed."""
-    merged = {name: value for name, value in (os.environ | environment).items() if value is not None}
+    merged = {
+        name: value for name, value in (os.environ | environment).items() if value is not None
+    }
     done = subprocess.run(
         [sys.executable, "-c", code],
         env=merged,

@@ -4,14 +4,14 @@ import itertools
 import re
 from functools import cache
 
-import numpy as np
-import pytest
-
 import bank
-import gpureduce as gr
+import numpy as np
 import oracle
+import pytest
 from oracle import assert_same_bits
 from places import Place
+
+import gpureduce as gr
 
 pytestmark = pytest.mark.usefixtures("both_passes")
 
@@ -225,6 +225,8 @@ def test_the_bank_reaches_every_tuned_kernel():
     for shape, layout in itertools.product(bank.SPLIT_SHAPES, [bank.dense, bank.padded]):
         array = Place("resident").put(layout(np.zeros(shape, np.float32)))
         for axes in bank.reducing_axis_sets(shape):
-            used |= set(re.findall(r"gr_(?:real_sum_float32_)?(\w+)", gr.explain(gr.sum, array, axes)))
+            used |= set(
+                re.findall(r"gr_(?:real_sum_float32_)?(\w+)", gr.explain(gr.sum, array, axes))
+            )
     walks = {"row_packs", "column_packs", "column_elements"}
     assert used >= walks | {"combine_reals", "redo_listed", "combine_and_redo"}

@@ -7,10 +7,10 @@ import weakref
 
 import numpy as np
 import pytest
-
-import gpureduce as gr
 from oracle import assert_same_bits
 from places import Described, OnlyDlpack
+
+import gpureduce as gr
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_memory_that_cuda_does_not_know_is_refused():
     for message, change in [
         ("does not know", {"data": (host.ctypes.data, False)}),
         ("does not know", {"data": (host.ctypes.data, False), "ordinal": 0}),
-        ("does not know", {"strides": (-(2**40),)}),
+        ("does not know", {"strides": (-(sound["data"][0] // 32) * 8,)}),
         ("past the end", {"shape": (2**40,)}),
     ]:
         with pytest.raises(ValueError, match=f"a is refused.*{message}"):

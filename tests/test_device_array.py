@@ -1,13 +1,13 @@
 import copy
 import pickle
 
-import numpy as np
-import pytest
-
 import bank
-import gpureduce as gr
+import numpy as np
 import oracle
+import pytest
 from oracle import assert_same_bits
+
+import gpureduce as gr
 
 pytestmark = pytest.mark.gpu
 
@@ -26,7 +26,17 @@ def test_a_round_trip_keeps_every_bit(dtype):
 
 @pytest.mark.parametrize(
     "index",
-    [1, -1, (0, 1), (2, 3, 4), (..., 1), (0, 0, 0, ...), (), np.s_[::-1, 1::2, None, 3:1:-1], np.s_[5:]],
+    [
+        1,
+        -1,
+        (0, 1),
+        (2, 3, 4),
+        (..., 1),
+        (0, 0, 0, ...),
+        (),
+        np.s_[::-1, 1::2, None, 3:1:-1],
+        np.s_[5:],
+    ],
     ids=str,
 )
 def test_indexing_follows_numpy(index):

@@ -4,17 +4,17 @@ import array
 import datetime
 import tracemalloc
 
+import bank
 import ml_dtypes
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 import xarray as xr
-
-import bank
-import gpureduce as gr
-import oracle
 from oracle import assert_same_bits
 from places import OnlyDlpack
+
+import gpureduce as gr
 
 VALUES = bank.make(bank.ordinary, (40, 70), np.dtype("float64"))
 MISSING, OTHER, WHERE = bank.generator("host").random((3, 40, 70)) < 0.3
@@ -107,7 +107,11 @@ def test_masked_records():
 
 def test_pandas_nan_is_a_value_and_na_is_masked(device):
     assert np.isnan(gr.sum(pd.Series([1, np.nan]), device=device))
-    for dtype, total in [("Int8", np.int64(5)), ("UInt64", np.uint64(5)), ("Float32", np.float32(5))]:
+    for dtype, total in [
+        ("Int8", np.int64(5)),
+        ("UInt64", np.uint64(5)),
+        ("Float32", np.float32(5)),
+    ]:
         series = pd.Series([1, None, 4], dtype=dtype)
         for given in (series, series.array, pd.Index(series)):
             assert_same_bits(gr.sum(given, device=device), total)

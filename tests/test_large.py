@@ -1,12 +1,12 @@
 """Sizes past 32 bits, past one slab and past the staging ring."""
 
-import numpy as np
-import pytest
-
 import bank
-import gpureduce as gr
+import numpy as np
 import oracle
+import pytest
 from oracle import assert_same_bits
+
+import gpureduce as gr
 
 PAST_32_BITS = 2**32 + 24
 

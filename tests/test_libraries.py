@@ -1,15 +1,15 @@
 """Numba, CuPy, PyTorch and JAX themselves: their result types, and the traps in their exports."""
 
+import bank
 import ml_dtypes
 import numpy as np
+import oracle
 import pytest
 import xarray as xr
-
-import bank
-import gpureduce as gr
-import oracle
 from oracle import assert_same_bits
 from places import OnlyDlpack
+
+import gpureduce as gr
 
 pytestmark = pytest.mark.hardware
 
@@ -94,6 +94,7 @@ def test_numba_memory_that_both_sides_reach(cuda, kind):
     array[...] = 2
     assert gr.sum(array) == 60
     assert on_host(gr.sum(array[1:], 0)).tolist() == [18] * 3
+    assert on_host(gr.sum(array[1:][::-2, 1:].copy(), 0)).tolist() == [10] * 2
     assert ("device: cpu" in gr.explain(gr.sum, array)) == (kind == "pinned_array")
 
 

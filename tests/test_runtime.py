@@ -6,15 +6,15 @@ import platform
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-import pytest
-
 import bank
-import gpureduce as gr
+import numpy as np
 import oracle
-from gpureduce import _core
+import pytest
 from oracle import assert_same_bits
 from places import run_python
+
+import gpureduce as gr
+from gpureduce import _core
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 

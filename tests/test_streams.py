@@ -5,15 +5,16 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
-import pytest
+from types import SimpleNamespace
 
 import bank
-import gpureduce as gr
+import numpy as np
 import oracle
+import pytest
 from oracle import assert_same_bits
 from places import Described, OnlyDlpack, run_python
+
+import gpureduce as gr
 
 pytestmark = pytest.mark.hardware
 
@@ -37,7 +38,8 @@ class Gate:
 
     def close(self, handle):
         self.flag[0] = 0
-        with self.cupy.cuda.ExternalStream(handle):
+        foreign = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+        with self.cupy.cuda.Stream.from_external(foreign):
             self.kernel((1,), (1,), (np.uint64(self.memory.ptr),))
 
     def open(self):
@@ -126,7 +128,9 @@ def test_torch_work_follows_its_producer(torch, gate, elsewhere):
 
 def test_numba_work_follows_its_producer(cuda, cupy, gate):
     producer = new_stream(cupy)
-    array = cuda.to_device(np.zeros((LENGTH // 4, 4), np.float32), cuda.external_stream(producer.ptr))
+    array = cuda.to_device(
+        np.zeros((LENGTH // 4, 4), np.float32), cuda.external_stream(producer.ptr)
+    )
     with producer:
         view = cupy.asarray(array)
         gate.close(producer.ptr)
@@ -165,7 +169,10 @@ def test_operands_live_until_the_kernel_ends(request, cupy, gate, library):
     else:
         # JAX keeps the DeviceArray for as long as anyone holds its buffer.
         backing = gr.to_device(np.ones(LENGTH, np.float32))
-        array, alive = request.getfixturevalue("jax").dlpack.from_dlpack(backing), weakref.ref(backing)
+        array, alive = (
+            request.getfixturevalue("jax").dlpack.from_dlpack(backing),
+            weakref.ref(backing),
+        )
         del backing
     out = cupy.zeros((), np.float32)
     gate.close(other.ptr)

@@ -32,8 +32,8 @@ GR_OUTLINE gr_result gr_round_real_total(gr_finish finish, gr_type type, gr_esti
 }
 
 // Never in doubt. A slab's sum is below 2^95, so its mean is either a rounding boundary, which the
-// estimate then holds exactly, or 2^-95 of itself away from one, far more than the estimate's slack.
-// An integer result is the low bits, which the store cuts to the type's width.
+// estimate then holds exactly, or 2^-95 of itself away from one, far more than the estimate's
+// slack. An integer result is the low bits, which the store cuts to the type's width.
 GR_INLINE uint64_t gr_round_whole_total(gr_finish finish, gr_type type, gr_wide sum,
                                         int32_t count) {
     if (gr_is_real(type))

@@ -90,9 +90,9 @@ void gr_cut_job(const gr_job *job, const gr_limits *limits, gr_cut *cut) {
     start_box(&job->reduced, limits->dims, cut->reduced);
     while (exceeds(box_size(&job->kept, cut->kept), limits->outputs))
         halve(&cut->kept[outermost(job, &job->kept, cut->kept, false)]);
-    while (exceeds(box_size(&job->kept, cut->kept) *
-                       gr_max(box_size(&job->reduced, cut->reduced), 1),
-                   limits->elements))
+    while (
+        exceeds(box_size(&job->kept, cut->kept) * gr_max(box_size(&job->reduced, cut->reduced), 1),
+                limits->elements))
         shrink(job, cut, false);
     while (limits->host_bytes != 0 && host_bytes(job, cut) > limits->host_bytes)
         shrink(job, cut, true);

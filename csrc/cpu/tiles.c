@@ -77,7 +77,8 @@ typedef struct {
 static dense_rows fetch(gr_tiler *tiler, int input, int64_t offset, int rows, int width) {
     const gr_job *job = tiler->job;
     const gr_operand *operand = &job->operand[input];
-    char *source = operand->place == GR_IMMEDIATE ? (char *)&job->immediate : operand->data + offset;
+    char *source =
+        operand->place == GR_IMMEDIATE ? (char *)&job->immediate : operand->data + offset;
     dense_rows from = {source, tiler->down.stride[input]};
     gr_type from_type = stored_type(job, input);
     gr_type type = tiler->type[input];

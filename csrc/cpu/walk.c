@@ -26,7 +26,8 @@ typedef struct {
 
 static char *output_address(const block *self, int lane) {
     const gr_job *job = &self->sweep.job;
-    return job->operand[GR_OUT].data + self->origin[GR_OUT] + lane * job->kept.dim[0].stride[GR_OUT];
+    return job->operand[GR_OUT].data + self->origin[GR_OUT] +
+           lane * job->kept.dim[0].stride[GR_OUT];
 }
 
 static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {

@@ -118,7 +118,8 @@ static bool needs_temporary(const gr_call *call) {
     const gr_job *job = &call->job;
     if (job->task == GR_COPY || gr_space_size(&job->kept) == 0)
         return false;
-    if (!gr_is_native(job, GR_OUT) || (call->ordinal == GR_CPU && gr_view_on_gpu(&call->view[GR_OUT])))
+    if (!gr_is_native(job, GR_OUT) ||
+        (call->ordinal == GR_CPU && gr_view_on_gpu(&call->view[GR_OUT])))
         return true;
     gr_span out = gr_operand_span(job, GR_OUT);
     for (int input = 0; input < GR_INPUTS; input++) {
@@ -165,8 +166,8 @@ static bool run_through_temporary(const gr_call *call, const gr_loops *loops,
 
 // A library that recycles memory in the order of the job's stream cannot hand it out too early.
 static bool must_retain(const gr_view *view, void *stream) {
-    return gr_view_on_gpu(view) && (view->stream != stream ||
-                                    PyTuple_GetItem(view->library, GR_STREAM_ORDERED) != Py_True);
+    return gr_view_on_gpu(view) &&
+           (view->stream != stream || PyTuple_GetItem(view->library, GR_STREAM_ORDERED) != Py_True);
 }
 
 // Keeps alive, until the queued work ends, the operands that could otherwise be freed under it.

@@ -66,9 +66,9 @@ bool gr_view_of_interface(PyObject *interface, gr_view *view) {
         !read_data(entry(interface, gr_py.key.data), view))
         return false;
     if (entry(interface, gr_py.key.mask))
-        return GR_RAISE(PyExc_TypeError,
-                        "%s has a mask in its __cuda_array_interface__; pass the mask as where=",
-                        view->name);
+        return GR_RAISE(
+            PyExc_TypeError,
+            "%s has a mask in its __cuda_array_interface__; pass the mask as where=", view->name);
     PyObject *stream = entry(interface, gr_py.key.stream);
     // Beside the special handles, a stream is an address, and none lies in the first page.
     enum { FIRST_PAGE = 4096 };

@@ -37,7 +37,8 @@ static bool read_pair(reduction *self) {
     if (is_number(given_x))
         return read_input(self, GR_Y, given_y) && gr_view_of_number(given_x, y, x);
     return read_input(self, GR_X, given_x) &&
-           (is_number(given_y) ? gr_view_of_number(given_y, x, y) : read_input(self, GR_Y, given_y));
+           (is_number(given_y) ? gr_view_of_number(given_y, x, y)
+                               : read_input(self, GR_Y, given_y));
 }
 
 static bool read_operands(reduction *self) {
@@ -167,9 +168,9 @@ static bool check_out(const reduction *self) {
 }
 
 static PyObject *new_numpy_result(reduction *self) {
-    static const int numbers[GR_TYPES] = {NPY_BOOL,  NPY_INT8,    NPY_UINT8,  NPY_INT16, NPY_UINT16,
-                                          NPY_INT32, NPY_UINT32,  NPY_INT64,  NPY_UINT64, NPY_HALF,
-                                          NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64};
+    static const int numbers[GR_TYPES] = {
+        NPY_BOOL,  NPY_INT8,   NPY_UINT8, NPY_INT16,  NPY_UINT16,  NPY_INT32,  NPY_UINT32,
+        NPY_INT64, NPY_UINT64, NPY_HALF,  NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64};
     gr_type type = self->call.job.recipe.result_type;
     PyArray_Descr *dtype =
         type == GR_BFLOAT16

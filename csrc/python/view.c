@@ -90,9 +90,10 @@ static bool measure(const gr_view *view, int64_t *elements, gr_span *span) {
     for (int d = 0; d < view->ndim; d++) {
         int64_t reach = 0;
         empty |= view->shape[d] == 0;
-        overflows |= view->shape[d] < 0 ||
-                     __builtin_mul_overflow(nonzero, gr_max(view->shape[d], 1), &nonzero) ||
-                     __builtin_mul_overflow(gr_max(view->shape[d] - 1, 0), view->strides[d], &reach);
+        overflows |=
+            view->shape[d] < 0 ||
+            __builtin_mul_overflow(nonzero, gr_max(view->shape[d], 1), &nonzero) ||
+            __builtin_mul_overflow(gr_max(view->shape[d] - 1, 0), view->strides[d], &reach);
         uintptr_t *end = reach < 0 ? &span->first : &span->end;
         overflows |= __builtin_add_overflow(*end, reach, end) && view->operand.data;
     }
@@ -162,9 +163,9 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
         if (!view->library)
             return false;
         view->labelled |= PyTuple_GetItem(view->library, GR_LABELS) != Py_None;
-        PyObject *export = PyObject_CallFunction(PyTuple_GetItem(view->library, GR_EXPORT), "OsK",
-                                                 view->array, view->name,
-                                                 (unsigned long long)(uintptr_t)stream);
+        PyObject *export =
+            PyObject_CallFunction(PyTuple_GetItem(view->library, GR_EXPORT), "OsK", view->array,
+                                  view->name, (unsigned long long)(uintptr_t)stream);
         if (!export)
             return false;
         if (!PyTuple_Check(export) || PyLong_AsLong(PyTuple_GetItem(export, 0)) != WRAPPED) {

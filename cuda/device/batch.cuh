@@ -44,6 +44,7 @@ struct Batch {
     using Word = typename In::Word;
     static constexpr int PACKS = ITEMS * OUTPUTS;
     static constexpr uint32_t WHOLE_PACK = (1U << N) - 1;
+    static constexpr uint64_t EVERYTHING = ~(uint64_t)0 >> (64 - N * PACKS);
     static_assert(N * PACKS <= 64 && (N == 1 || !In::GENERIC));
 
     Pack<Word, N> x[PACKS], y[PACKS];
@@ -57,8 +58,12 @@ struct Batch {
         return (uint32_t)(keep >> (pack * N)) & WHOLE_PACK;
     }
 
-    GR_METHOD void load(const gr_args &args, const Origins<OUTPUTS> &origins,
-                        const Items<ITEMS> &items) {
+    GR_METHOD uint32_t kept_count() const {
+        return count_ones((uint32_t)keep) + count_ones((uint32_t)(keep >> 32));
+    }
+
+    template <class Items>
+    GR_METHOD void load(const gr_args &args, const Origins<OUTPUTS> &origins, const Items &items) {
         load_operand<true>(args, GR_X, origins, items, x);
         if (In::HAS_Y && args.operand[GR_Y].data) {
             load_operand<false>(args, GR_Y, origins, items, y);
@@ -76,8 +81,9 @@ struct Batch {
     }
 
   private:
+    template <class Items>
     GR_METHOD void apply_mask(const gr_args &args, int role, const Origins<OUTPUTS> &origins,
-                              const Items<ITEMS> &items) {
+                              const Items &items) {
         Pack<uint8_t, N> mask[PACKS];
         load_operand<false>(args, role, origins, items, mask);
         uint64_t set = 0;
@@ -99,7 +105,7 @@ struct Batch {
     template <int BYTES>
     GR_METHOD bool sticks_out(const gr_kernel_operand &operand,
                               const char *const (&address)[PACKS]) const {
-        if (keep == ~(uint64_t)0 >> (64 - N * PACKS))
+        if (keep == EVERYTHING)
             return false;
         bool outside = false;
         GR_UNROLL
@@ -109,9 +115,9 @@ struct Batch {
         return outside;
     }
 
-    template <bool IS_X, class Bits>
+    template <bool IS_X, class Bits, class Items>
     GR_METHOD void load_operand(const gr_args &args, int role, const Origins<OUTPUTS> &origins,
-                                const Items<ITEMS> &items, Pack<Bits, N> (&packs)[PACKS]) const {
+                                const Items &items, Pack<Bits, N> (&packs)[PACKS]) const {
         const gr_kernel_operand &operand = args.operand[role];
         int64_t origin[OUTPUTS];
         int64_t offset[ITEMS];

@@ -41,7 +41,7 @@ GR_INLINE void walk_columns(const gr_args &args) {
     const uint32_t step = N > 1 ? 1 : lanes;
     const uint32_t first = tile_index() * args.tile_outputs + place;
     const bool works = first < args.kept.size && layer < layers;
-    const Range range = works ? items_of_block(args) : Range{0, 0};
+    const Range range = works ? range_of_block(args) : Range{0, 0};
     Origins<OUTPUTS> origins;
     GR_UNROLL
     for (int j = 0; j < OUTPUTS; j++)
@@ -52,15 +52,14 @@ GR_INLINE void walk_columns(const gr_args &args) {
     uint32_t count[COLUMNS] = {};
     GR_NO_UNROLL
     for (uint32_t item = range.begin + layer; item < range.end; item += ITEMS * layers) {
-        Items<ITEMS> items;
+        Scattered<ITEMS> items;
         Batch<In, N, ITEMS, OUTPUTS, false> batch;
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
-            items.start[i] = least(item + i * layers, range.end - 1);
+            items.position[i] = least(item + i * layers, range.end - 1);
             if (item + i * layers < range.end)
                 batch.keep_elements(i * OUTPUTS, (1U << COLUMNS) - 1);
         }
-        items.place_elements(args);
         batch.load(args, origins, items);
 
         GR_UNROLL

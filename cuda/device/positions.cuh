@@ -27,14 +27,14 @@ GR_INLINE void locate(const gr_axes &axes, int operand, const uint32_t (&positio
     GR_UNROLL
     for (int i = 0; i < COUNT; i++) {
         rest[i] = position[i];
-        offset[i] = rest[i] * axes.step[operand][0];
+        offset[i] = rest[i] * axes.step[0][operand];
     }
     GR_NO_UNROLL
     for (uint32_t d = 1; d < axes.ndim; d++) {
         GR_UNROLL
         for (int i = 0; i < COUNT; i++) {
             rest[i] = divide(rest[i], axes.extent[d - 1]);
-            offset[i] += rest[i] * axes.step[operand][d];
+            offset[i] += rest[i] * axes.step[d][operand];
         }
     }
 }
@@ -51,53 +51,45 @@ struct Range {
     uint32_t begin, end;
 };
 
-// The items of each output that this block reads.
-GR_INLINE Range items_of_block(const gr_args &args) {
-    uint32_t begin = split_index() * args.items_per_split;
-    return {begin, begin + least(args.items_per_split, args.items - begin)};
+// The positions of each output's elements that this block reads.
+GR_INLINE Range range_of_block(const gr_args &args) {
+    uint32_t begin = split_index() * args.split_length;
+    return {begin, begin + least(args.split_length, args.reduced.size - begin)};
 }
 
-// COUNT items of an output: item i starts `ahead[i]` elements past the position `start[i]`.
+// COUNT elements of an output, at any positions.
 template <int COUNT>
-struct Items {
-    uint32_t start[COUNT];
-    int32_t ahead[COUNT];
-    int64_t x_offset[COUNT];
+struct Scattered {
+    uint32_t position[COUNT];
 
-    // Single elements, whose positions the caller has put in `start`.
-    GR_METHOD void place_elements(const gr_args &args) {
-        GR_UNROLL
-        for (int i = 0; i < COUNT; i++)
-            ahead[i] = 0;
-        locate(args.reduced, GR_X, start, x_offset);
+    template <bool IS_X>
+    GR_METHOD void offsets(const gr_args &args, int operand, int64_t (&offset)[COUNT]) const {
+        locate(args.reduced, operand, position, offset);
     }
+};
 
-    // Packs of 2^pack_shift elements of `size` bytes, whose numbers the caller has put in `start`.
-    // Packs are aligned in memory, so a run's first and last may reach beyond it.
-    GR_METHOD void place_packs(const gr_args &args, const char *x_origin, uint32_t pack_shift,
-                               uint32_t size_shift) {
-        GR_UNROLL
-        for (int i = 0; i < COUNT; i++) {
-            uint32_t run = divide(start[i], args.items_per_run);
-            ahead[i] = (int32_t)((start[i] - run * args.items_per_run.value) << pack_shift);
-            start[i] = run * args.run_length;
-        }
+// COUNT packs of an output, within one run: pack i lies `ahead[i]` elements past the run's start.
+template <int COUNT>
+struct InRun {
+    uint32_t start[1];
+    int64_t x_offset[1];
+    int32_t ahead[COUNT];
+
+    GR_METHOD void enter(const gr_args &args, uint32_t position) {
+        start[0] = position;
         locate(args.reduced, GR_X, start, x_offset);
-        GR_UNROLL
-        for (int i = 0; i < COUNT; i++) {
-            uint32_t address = (uint32_t)(uintptr_t)(x_origin + x_offset[i]);
-            ahead[i] -= (int32_t)(address >> size_shift & ((1U << pack_shift) - 1));
-        }
     }
 
     template <bool IS_X>
     GR_METHOD void offsets(const gr_args &args, int operand, int64_t (&offset)[COUNT]) const {
+        int64_t of_run[1] = {x_offset[0]};
         if (!IS_X)
-            locate(args.reduced, operand, start, offset);
+            locate(args.reduced, operand, start, of_run);
+        // An element's size, or zero.
+        const int32_t step = (int32_t)args.reduced.step[0][operand];
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
-            offset[i] = (IS_X ? x_offset[i] : offset[i]) +
-                        ahead[i] * args.reduced.step[operand][0];
+            offset[i] = of_run[0] + (int64_t)ahead[i] * step;
     }
 };
 

@@ -18,35 +18,25 @@ GR_INLINE void shared_add(int64_t *word, int64_t value) {
         atomic_add(&halves[1], high);
 }
 
-// Adds this thread's share of one output's items: the elements `first`, `first + step` and so on.
+// Adds this thread's share of one output's range: the elements `first`, `first + step` and so on.
 GR_INLINE void add_exactly(const gr_args &args, uint32_t output, Range range, uint32_t first,
                            uint32_t step, int64_t *state) {
     constexpr int ITEMS = 8;
     const gr_recipe recipe = args.recipe;
-    const uint32_t pack_shift = args.pack_shift;
-    const uint32_t size_shift = count_ones(args.operand[GR_X].size - 1);
-    const uint32_t run_length = args.run_length;
-    const uint32_t end = (range.end - range.begin) << pack_shift;
     Origins<1> origins = {{output}, {0}};
     origins.place(args);
-    const char *x_origin = args.operand[GR_X].data + origins.x_offset[0];
     uint32_t count = 0;
 
-    for (uint32_t element = first; element < end; element += ITEMS * step) {
-        Items<ITEMS> items;
-        GR_UNROLL
-        for (int i = 0; i < ITEMS; i++)
-            items.start[i] = range.begin + (least(element + i * step, end - 1) >> pack_shift);
-        items.place_packs(args, x_origin, pack_shift, size_shift);
+    for (uint32_t at = range.begin + first; at < range.end; at += ITEMS * step) {
+        Scattered<ITEMS> items;
         Batch<AnyInputs<false>, 1, ITEMS, 1, false> batch;
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
-            uint32_t at = items.ahead[i] + ((element + i * step) & ((1U << pack_shift) - 1));
-            batch.keep_elements(i, element + i * step < end && at < run_length);
-            items.ahead[i] = at < run_length ? (int32_t)at : 0;
+            items.position[i] = least(at + i * step, range.end - 1);
+            batch.keep_elements(i, at + i * step < range.end);
         }
         batch.load(args, origins, items);
-        count += count_ones((uint32_t)batch.keep);
+        count += batch.kept_count();
 
         GR_NO_UNROLL
         for (int i = 0; i < ITEMS; i++) {
@@ -76,7 +66,8 @@ GR_INLINE uint32_t nth_one(uint32_t bits, uint32_t n) {
 // Splitting a limb keeps what any one block adds to a word of a global state below 2^33.
 GR_INLINE void add_word_atomically(int64_t *state, int word, int words, int64_t value) {
     bool splits = word >= GR_FIRST_LIMB && word + 1 < words;
-    add_term_atomically(state, {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
+    add_term_atomically(state,
+                        {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
 }
 
 // Sums the outputs `first` + (the bits of `mask`) at once. Afterwards lane i's state holds the sum
@@ -157,7 +148,7 @@ GR_OUTLINE void redo_tile(const gr_args &args, uint32_t doubts, uint32_t place, 
     for (uint32_t group = 0; group * GR_GROUP < args.tile_outputs; group++) {
         count_redone(args, masks[group]);
         redo_group(args, tile_index() * args.tile_outputs + group * GR_GROUP, masks[group],
-                   items_of_block(args));
+                   range_of_block(args));
     }
 }
 

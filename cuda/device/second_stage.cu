@@ -60,8 +60,8 @@ GR_KERNEL(gr_combine_reals, 2) {
 GR_INLINE void redo_part(const gr_args &args, uint32_t group, uint32_t mask, uint32_t part,
                          uint32_t parts) {
     const uint32_t thread = thread_index();
-    const Range range = {(uint32_t)((uint64_t)args.items * part / parts),
-                         (uint32_t)((uint64_t)args.items * (part + 1) / parts)};
+    const Range range = {(uint32_t)((uint64_t)args.reduced.size * part / parts),
+                         (uint32_t)((uint64_t)args.reduced.size * (part + 1) / parts)};
     redo_group(args, group * GR_GROUP, mask, range);
     fence_device();
     sync_block();

@@ -13,11 +13,9 @@
 GR_INLINE gr_term term_at(const gr_args &args, uint32_t position) {
     Origins<1> origins = {{tile_index()}, {0}};
     origins.place(args);
-    Items<1> items = {{position}, {0}, {0}};
-    items.place_elements(args);
     Batch<AnyInputs<true>, 1, 1, 1, false> batch;
     batch.keep_elements(0, 1);
-    batch.load(args, origins, items);
+    batch.load(args, origins, Scattered<1>{{position}});
     return batch.keep ? gr_term_of_element(&args.recipe, batch.x[0][0], batch.y[0][0]) : gr_term{};
 }
 
@@ -28,8 +26,8 @@ GR_INLINE int64_t *state_of(const gr_args &args, uint32_t split) {
 
 // Neighbouring threads read neighbouring elements.
 #define FOR_EACH_POSITION(position)                                                                \
-    for (uint32_t position = items_of_block(args).begin + thread_index();                          \
-         position < items_of_block(args).end; position += GR_BLOCK)
+    for (uint32_t position = range_of_block(args).begin + thread_index();                          \
+         position < range_of_block(args).end; position += GR_BLOCK)
 
 // "atomic": every element goes straight to global memory. Right, and slow: all threads queue at
 // the same few addresses.

@@ -15,8 +15,8 @@ struct Tuning {
 };
 
 // Walks that load single elements: all that the generic loader has.
-#define GR_ELEMENT_KERNELS(name, Accumulator)                                                           \
-    GR_KERNEL(gr_##name##_row_elements, Tuning<Accumulator>::BLOCKS) {                             \
+#define GR_ELEMENT_KERNELS(name, Accumulator)                                                      \
+    GR_KERNEL(gr_##name##_row_elements, 3) {                                                       \
         walk_rows<Accumulator, 1>(args);                                                           \
     }                                                                                              \
     GR_KERNEL(gr_##name##_column_elements, Tuning<Accumulator>::BLOCKS - 1) {                      \

@@ -18,8 +18,8 @@ static void describe_space(const gr_space *space, gr_axes *axes) {
         if (inner)
             axes->extent[d - 1] = gr_divisor_of(inner->extent);
         for (int operand = 0; operand < GR_KERNEL_OPERANDS; operand++)
-            axes->step[operand][d] =
-                space->dim[d].stride[operand] - (inner ? inner->extent * inner->stride[operand] : 0);
+            axes->step[d][operand] = space->dim[d].stride[operand] -
+                                     (inner ? inner->extent * inner->stride[operand] : 0);
     }
 }
 
@@ -30,14 +30,13 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
         .immediate = slab->immediate,
         .masked = gr_is_masked(slab),
         .splits = 1,
-        .run_length = (uint32_t)slab->reduced.dim[0].extent,
-        .items_per_run = gr_divisor_of(slab->reduced.dim[0].extent),
+        .run_length = gr_divisor_of(slab->reduced.dim[0].extent),
         .redone = (unsigned long long *)gr_pointer_of(atomic_load(&device->redone)),
     };
     describe_space(&slab->kept, &args->kept);
     describe_space(&slab->reduced, &args->reduced);
-    args->items = args->items_per_split = args->reduced.size;
-    args->redo_singly = gr_walks_rows(slab) && args->run_length >= GR_BLOCK;
+    args->split_length = args->reduced.size;
+    args->redo_singly = gr_walks_rows(slab) && args->run_length.value >= GR_BLOCK;
 
     for (int role = 0; role < GR_KERNEL_OPERANDS; role++) {
         const gr_operand *operand = &slab->operand[role];
@@ -55,10 +54,10 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
     }
 }
 
-void gr_split_items(gr_args *args, int64_t splits, int64_t multiple) {
+void gr_split_outputs(gr_args *args, int64_t splits, int64_t multiple) {
     if (splits <= 1)
         return;
-    int64_t each = gr_ceil_div(gr_ceil_div(args->items, splits), multiple) * multiple;
-    args->items_per_split = (uint32_t)each;
-    args->splits = (uint32_t)gr_ceil_div(args->items, each);
+    int64_t each = gr_ceil_div(gr_ceil_div(args->reduced.size, splits), multiple) * multiple;
+    args->split_length = (uint32_t)each;
+    args->splits = (uint32_t)gr_ceil_div(args->reduced.size, each);
 }

@@ -7,10 +7,10 @@
 
 gr_divisor gr_divisor_of(int64_t value);
 
-// Describes the slab with one element an item, and no split. The grid is left to the caller.
+// Describes the slab with no split. The grid is left to the caller.
 void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args);
 
-// Cuts each output's items into at most `splits` stretches, each a multiple of `multiple`.
-void gr_split_items(gr_args *args, int64_t splits, int64_t multiple);
+// Cuts each output's elements into at most `splits` stretches, each a multiple of `multiple`.
+void gr_split_outputs(gr_args *args, int64_t splits, int64_t multiple);
 
 #endif

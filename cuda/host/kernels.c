@@ -25,12 +25,12 @@ typedef struct {
 } kernel_name;
 
 static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
-    {FAMILY_second_stage, "combine_wholes"}, {FAMILY_second_stage, "combine_reals"},
-    {FAMILY_second_stage, "redo_listed"},    {FAMILY_second_stage, "combine_and_redo"},
-    {FAMILY_elementwise, "conclude_states"}, {FAMILY_elementwise, "copy"},
-    {FAMILY_strategies, "strategy_tree_of_blocks"},
-    {FAMILY_strategies, "strategy_atomic"},  {FAMILY_strategies, "strategy_thread"},
-    {FAMILY_strategies, "strategy_shared"},  {FAMILY_strategies, "strategy_tree"},
+    {FAMILY_second_stage, "combine_wholes"},        {FAMILY_second_stage, "combine_reals"},
+    {FAMILY_second_stage, "redo_listed"},           {FAMILY_second_stage, "combine_and_redo"},
+    {FAMILY_elementwise, "conclude_states"},        {FAMILY_elementwise, "copy"},
+    {FAMILY_strategies, "strategy_tree_of_blocks"}, {FAMILY_strategies, "strategy_atomic"},
+    {FAMILY_strategies, "strategy_thread"},         {FAMILY_strategies, "strategy_shared"},
+    {FAMILY_strategies, "strategy_tree"},
 };
 
 static const kernel_name accumulators[GR_ACCUMULATORS] = {
@@ -50,7 +50,8 @@ static const char *const walks[GR_WALKS] = {"row_packs", "row_elements", "column
 enum { KERNELS = GR_FIXED_KERNELS + GR_ACCUMULATORS * (GR_TYPES + 1) * GR_WALKS };
 
 int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk) {
-    return GR_FIXED_KERNELS + ((int)accumulator * (GR_TYPES + 1) + (int)type) * GR_WALKS + (int)walk;
+    return GR_FIXED_KERNELS + ((int)accumulator * (GR_TYPES + 1) + (int)type) * GR_WALKS +
+           (int)walk;
 }
 
 static family name_kernel(int number, gr_kernel *kernel) {

@@ -61,10 +61,10 @@ static bool launch_strategy(const gr_launcher *self) {
     gr_args args;
     gr_describe_slab(self->device, slab, &args);
     int64_t outputs = args.kept.size;
-    gr_split_items(&args,
-                   gr_min(kernel.resident_blocks / outputs,
-                          args.items / (STRATEGY_ELEMENTS_PER_THREAD * GR_BLOCK)),
-                   GR_BLOCK);
+    gr_split_outputs(&args,
+                     gr_min(kernel.resident_blocks / outputs,
+                            args.reduced.size / (STRATEGY_ELEMENTS_PER_THREAD * GR_BLOCK)),
+                     GR_BLOCK);
 
     gr_job states;
     gr_job_copy(&states, slab);

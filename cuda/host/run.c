@@ -83,8 +83,9 @@ static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owner
              !gr_is_capturing(job->stream, &captured, error))
         return false;
     if (staged && captured)
-        return GR_FAIL(error, GR_VALUE_ERROR,
-                       "a call with an array or a result on the host cannot be captured in a graph");
+        return GR_FAIL(
+            error, GR_VALUE_ERROR,
+            "a call with an array or a result on the host cannot be captured in a graph");
     // That handle names another stream in each staging thread. The legacy one is ordered with all.
     if (staged && job->stream == GR_PER_THREAD_STREAM)
         job->stream = GR_LEGACY_STREAM;

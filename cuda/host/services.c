@@ -48,7 +48,8 @@ bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error) {
         return false;
     bool captured = false;
     if (first.memory_type == 0)
-        return (stream != GR_LEGACY_STREAM && gr_is_capturing(stream, &captured, error) && captured) ||
+        return (stream != GR_LEGACY_STREAM && gr_is_capturing(stream, &captured, error) &&
+                captured) ||
                GR_FAIL(error, GR_VALUE_ERROR, "it points at memory that CUDA does not know");
     *ordinal = first.ordinal;
     // An array may lie across allocations that were mapped side by side.
@@ -56,7 +57,8 @@ bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error) {
         CUdeviceptr end = next.start + next.bytes;
         if (!find_allocation(end, &next, error))
             return false;
-        if (next.memory_type == 0 || next.ordinal != first.ordinal || next.start + next.bytes <= end)
+        if (next.memory_type == 0 || next.ordinal != first.ordinal ||
+            next.start + next.bytes <= end)
             return GR_FAIL(error, GR_VALUE_ERROR,
                            "its shape and strides reach past the end of its allocation");
     }

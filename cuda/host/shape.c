@@ -6,14 +6,21 @@
 #include "core/slabs.h"
 #include "host/arguments.h"
 
-static int64_t tune(const char *name, int64_t value) { const char *text = getenv(name); return text ? atoll(text) : value; }
+extern char **environ;
+static int64_t tune(const char *name, int64_t value) {
+    static int on = -1;
+    if (on < 0)
+        on = getenv("T_ON") != 0;
+    const char *text = on ? getenv(name) : 0;
+    return text ? atoll(text) : value;
+}
 
 enum {
     // Shorter rows are not worth sharing between threads: each thread takes whole ones.
     SHORTEST_SHARED_ROW_BYTES = 64,
     // What a thread should read of a row, to pay for merging its total.
-    ROW_ITEMS_PER_THREAD = 8,
-    COLUMN_ITEMS_PER_THREAD = 32,
+    ROW_LOADS_PER_THREAD = 16,
+    COLUMN_LOADS_PER_THREAD = 64,
     // Up to this many lanes, a block takes the whole width of a matrix.
     WIDEST_SINGLE_TILE = 2 * GR_WARP,
     // One block reads this much in the time that a second launch takes.
@@ -79,11 +86,19 @@ static bool can_load_packs(const gr_job *slab, const gr_dim *run, int pack) {
     return has_typed_kernels(slab) && run->extent >= pack;
 }
 
+// Such a job is all latency, and the row walk merges by shuffles where the other needs barriers.
+static bool is_small_and_tall(const gr_job *slab) {
+    int64_t outputs = gr_space_size(&slab->kept);
+    int64_t length = gr_space_size(&slab->reduced);
+    return length >= outputs &&
+           outputs * length * slab->operand[GR_X].size <= tune("T_SMALL", UNSPLIT_TILE_BYTES);
+}
+
 static bool shares_rows(const gr_job *slab) {
     const gr_space *reduced = &slab->reduced;
     const gr_dim *outputs = &slab->kept.dim[0];
     if (!gr_walks_rows(slab))
-        return false;
+        return is_small_and_tall(slab);
     return outputs->extent == 1 ||
            reduced->dim[0].extent * slab->operand[GR_X].size >= SHORTEST_SHARED_ROW_BYTES ||
            (reduced->ndim > 1 && gr_dim_distance(&reduced->dim[1]) < gr_dim_distance(outputs));
@@ -101,39 +116,43 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
                : GR_COLUMN_ELEMENTS;
 }
 
-static void shape_rows(const gr_job *slab, gr_shape *shape) {
-    gr_args *args = &shape->args;
-    const gr_dim *run = &slab->reduced.dim[0];
-    if (shape->walk == GR_ROW_PACKS) {
-        int pack = row_pack(slab);
-        int64_t reach = run->extent + (starts_at_packs(slab, run, pack) ? 0 : pack - 1);
-        args->pack_shift = (uint32_t)(63 - gr_leading_zeros((uint64_t)pack));
-        args->items_per_run = gr_divisor_of(gr_ceil_div(reach, pack));
-        args->items = args->reduced.size / args->run_length * args->items_per_run.value;
-        args->items_per_split = args->items;
-    }
-    int64_t per_thread = shape->walk == GR_ROW_PACKS ? tune("T_ROW", ROW_ITEMS_PER_THREAD) : 2 * ROW_ITEMS_PER_THREAD;
-    int64_t thrifty = gr_ceil_div(args->items, per_thread);
-    int64_t filling = (int64_t)shape->kernel.resident_blocks * GR_BLOCK / args->kept.size;
-    int64_t team = gr_max(thrifty, gr_min(filling, args->items));
-    args->team = (uint32_t)gr_power_of_two_at_least(gr_min(team, GR_BLOCK));
-    args->tile_outputs = GR_BLOCK / args->team;
+// The threads that `loads` of one output, or of one run, should be shared among.
+static int64_t threads_for(const gr_shape *shape, int64_t loads) {
+    int64_t at_once = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
+    int64_t thrifty = gr_ceil_div(loads, tune("T_ROW", ROW_LOADS_PER_THREAD));
+    int64_t filling = (int64_t)shape->kernel.resident_blocks * GR_BLOCK / shape->args.kept.size;
+    int64_t threads = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, at_once)));
+    return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
 }
 
-static void shape_columns(const gr_job *slab, gr_shape *shape) {
+// Returns the elements that a team reads side by side.
+static int64_t shape_rows(const gr_job *slab, gr_shape *shape) {
+    gr_args *args = &shape->args;
+    int pack = shape->walk == GR_ROW_PACKS ? row_pack(slab) : 1;
+    args->team = (uint32_t)threads_for(shape, gr_ceil_div(args->reduced.size, pack));
+    args->lanes = gr_divisor_of(threads_for(shape, gr_ceil_div(args->run_length.value, pack)));
+    args->tile_outputs = GR_BLOCK / args->team;
+    return (int64_t)args->team * pack * (GR_BYTES_IN_FLIGHT / GR_PACK_BYTES);
+}
+
+// Returns the rows that a block reads side by side.
+static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     gr_args *args = &shape->args;
     int columns = shape->walk == GR_COLUMN_PACKS ? column_pack(slab) : GR_THREAD_COLUMNS;
     int64_t across = gr_ceil_div(args->kept.size, columns);
     int64_t lanes = across;
     if (across > WIDEST_SINGLE_TILE) {
-        int64_t layers = gr_power_of_two_at_least(args->items / tune("T_COL", COLUMN_ITEMS_PER_THREAD));
-        int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, tune("T_LAYERS", GR_BLOCK / GR_WARP)));
+        int64_t layers =
+            gr_power_of_two_at_least(args->reduced.size / tune("T_COL", COLUMN_LOADS_PER_THREAD));
+        int64_t tiles =
+            gr_ceil_div(across, GR_BLOCK / gr_min(layers, tune("T_LAYERS", GR_BLOCK / GR_WARP)));
         // Equal tiles, of an even number of lanes so that they part between 32-byte sectors.
         lanes = gr_ceil_div(across, 2 * tiles) * 2;
     }
     args->lanes = gr_divisor_of(lanes);
-    args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->items));
+    args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->reduced.size));
     args->tile_outputs = (uint32_t)(lanes * columns);
+    return args->team;
 }
 
 // The fewest splits that fill whole waves of blocks.
@@ -142,12 +161,14 @@ static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
     int64_t output_bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
     int64_t tile_bytes = output_bytes * gr_min(args->tile_outputs, args->kept.size);
     int64_t wave = shape->kernel.resident_blocks;
-    if (tile_bytes <= tune("T_UNSPLIT", UNSPLIT_TILE_BYTES) || shape->tiles >= ENOUGH_WAVES * wave ||
+    if (tile_bytes <= tune("T_UNSPLIT", UNSPLIT_TILE_BYTES) ||
+        shape->tiles >= ENOUGH_WAVES * wave ||
         (int64_t)args->kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
         return 1;
     int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
                           output_bytes / SPLIT_OUTPUT_BYTES);
-    int64_t waves = tune("T_WAVES", 1);
+    int64_t waves = gr_max(1, gr_min(most * shape->tiles / (tune("T_BATCHES", 16) * wave),
+                                     shape->walk == GR_ROW_PACKS ? tune("T_WAVES", 3) : 1));
     while (waves < ENOUGH_WAVES &&
            waves * wave / shape->tiles * shape->tiles * 100 < waves * wave * FULL_WAVES_PERCENT)
         waves++;
@@ -167,9 +188,9 @@ bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_er
     for (int input = 0; input < GR_INPUTS; input++)
         args->operand[input].repeats =
             (rows ? &slab->reduced : &slab->kept)->dim[0].stride[input] == 0;
-    (rows ? shape_rows : shape_columns)(slab, shape);
+    int64_t sweep = (rows ? shape_rows : shape_columns)(slab, shape);
     shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
-    gr_split_items(args, choose_splits(slab, shape), args->team);
+    gr_split_outputs(args, choose_splits(slab, shape), sweep);
     return true;
 }
 

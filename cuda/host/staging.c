@@ -36,9 +36,10 @@ static bool is_stored(const gr_dim *dim, int operand) {
 static int64_t pack_strides(const gr_job *slab, gr_job *packed, int operand) {
     int64_t bytes = slab->operand[operand].size;
     for (int kept = 0, reduced = 0; kept < slab->kept.ndim || reduced < slab->reduced.ndim;) {
-        bool takes_kept = reduced == slab->reduced.ndim ||
-                          (kept < slab->kept.ndim && gr_dim_distance(&slab->kept.dim[kept]) <
-                                                         gr_dim_distance(&slab->reduced.dim[reduced]));
+        bool takes_kept =
+            reduced == slab->reduced.ndim ||
+            (kept < slab->kept.ndim &&
+             gr_dim_distance(&slab->kept.dim[kept]) < gr_dim_distance(&slab->reduced.dim[reduced]));
         gr_dim *dim = takes_kept ? &packed->kept.dim[kept++] : &packed->reduced.dim[reduced++];
         if (is_stored(dim, operand)) {
             dim->stride[operand] = bytes;
@@ -69,7 +70,8 @@ void gr_lay_out_slab(const gr_job *slab, const gr_slot *slot, gr_staged_slab *st
     }
 }
 
-static void append_dims(gr_space *to, const gr_space *callers, const gr_space *packed, int operand) {
+static void append_dims(gr_space *to, const gr_space *callers, const gr_space *packed,
+                        int operand) {
     bool inward = operand < GR_INPUTS;
     for (int d = 0; d < callers->ndim; d++) {
         if (!is_stored(&callers->dim[d], operand))

@@ -116,7 +116,9 @@ def export(given: Any, name: str, stream: int) -> object:
         if name == "out":
             raise TypeError("out cannot be a masked array, whose mask would be left as it was")
         values = np.ma.getdata(given)
-        return values if missing is np.ma.nomask else export_masked(values, np.asarray(missing), name)
+        return (
+            values if missing is np.ma.nomask else export_masked(values, np.asarray(missing), name)
+        )
     if hasattr(given, "__dlpack__"):
         return export_dlpack(given, name, stream)
     return _export_host(given, name)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numba import cuda
 from numba.cuda.cudadrv.devicearray import DeviceNDArrayBase
 
@@ -10,8 +11,25 @@ from gpureduce._dtypes import numpy_dtype
 from gpureduce._libraries import Library, Made, Shape
 
 
+def _allocation_of(array: Any) -> Any:
+    """NumPy makes the views and copies of mapped and managed arrays, and leaves out their GPU side.
+
+    Return the array that has it, or None for a copy, which is plain host memory.
+    """
+    while array is not None and not hasattr(array, "gpu_data"):
+        array = getattr(array, "base", None)
+    return array
+
+
 def export(array: Any, _name: str, _stream: int) -> object:
-    interface = array.__cuda_array_interface__
+    allocation = _allocation_of(array)
+    if allocation is None:
+        return np.asarray(array)
+    interface = allocation.__cuda_array_interface__
+    if allocation is not array:
+        start = interface["data"][0] + array.ctypes.data - allocation.ctypes.data
+        data = (start, not array.flags.writeable)
+        interface |= {"data": data, "shape": array.shape, "typestr": array.dtype.str}
     # The interface calls a broadcast array contiguous.
     interface["strides"] = array.strides
     if interface["typestr"] == "<V2" and array.dtype.name == "bfloat16":
@@ -20,7 +38,8 @@ def export(array: Any, _name: str, _stream: int) -> object:
 
 
 def empty(like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
-    if not shape:
+    like = _allocation_of(like)
+    if not shape or like is None:
         return None
     # Wrapping our memory is several times quicker than Numba's own allocation.
     memory = DeviceArray._empty(shape, code, ordinal, stream)

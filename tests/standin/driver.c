@@ -95,7 +95,8 @@ static CUresult release(void *start) {
 }
 
 // With no source, fills with `value`.
-static CUresult write_bytes(void *to, const void *from, int value, CUdeviceptr on_gpu, size_t bytes) {
+static CUresult write_bytes(void *to, const void *from, int value, CUdeviceptr on_gpu,
+                            size_t bytes) {
     pthread_mutex_lock(&lock);
     bool valid = find((void *)on_gpu, bytes) != NULL;
     if (valid)
@@ -159,9 +160,9 @@ CUresult cuEventDestroy(CUevent event) RETURNS((free(event), CUDA_SUCCESS))
 CUresult cuEventRecord(CUevent event, CUstream stream) RETURNS(in_context())
 CUresult cuEventQuery(CUevent event) RETURNS(CUDA_SUCCESS)
 CUresult cuEventSynchronize(CUevent event) RETURNS(in_context())
-// clang-format on
+    // clang-format on
 
-CUresult cuCtxGetDevice(CUdevice *device) {
+    CUresult cuCtxGetDevice(CUdevice *device) {
     *device = current_ordinal();
     return in_context();
 }
@@ -191,7 +192,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned tiles, unsigned splits, un
         threads != GR_BLOCK)
         return CUDA_ERROR_INVALID_VALUE;
     pthread_mutex_lock(&lock);
-    bool ok = standin_launch((standin_kernel *)function, parameters[0], tiles, splits, shared_bytes);
+    bool ok =
+        standin_launch((standin_kernel *)function, parameters[0], tiles, splits, shared_bytes);
     pthread_mutex_unlock(&lock);
     return ok ? in_context() : CUDA_ERROR_LAUNCH_FAILED;
 }

@@ -124,7 +124,8 @@ static void start_fiber(uint32_t thread) {
 }
 
 static bool can_run(const fiber *thread) {
-    return !thread->finished && (!thread->awaited || thread->awaited->round != thread->awaited_round);
+    return !thread->finished &&
+           (!thread->awaited || thread->awaited->round != thread->awaited_round);
 }
 
 // Each warp runs as far as it can before the next, so a missing barrier shows.

@@ -52,7 +52,7 @@ gr_exclude GR_FOR_ISA(gr_exclude_missing);
         const gr_tile band = *tile;                                                                \
         GR_SIMD                                                                                    \
         for (int i = 0; i < band.width; i++) {                                                     \
-            GR_PRAGMA(GCC unroll 4)                                                                \
+            GR_PRAGMA(GCC unroll 4)                                                                              \
             for (int step = 0; step < depth; step++) {                                             \
                 Element x = GR_ROW(Element, &band, x, row + step)[i];                              \
                 Element y = GR_ROW(Element, &band, y, row + step)[i];                              \
