@@ -38,11 +38,12 @@ $(EXTENSION): $(filter-out tests/%,$(C_FILES)) setup.py
 build: $(VENV)/.test
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
-# Installs an extra, and the package itself as editable.
+# Installs an extra, and the package itself as editable. That build is a quick one, and is dropped.
 $(VENV)/.%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet 'setuptools>=77' 'numpy>=2.0'
 	GPUREDUCE_CUDA=0 $(BIN)/python -m pip install --quiet --no-build-isolation -e '.[$*]'
+	rm -f $(EXTENSION)
 	touch $@
 
 CUDA_INCLUDE = $(dir $(realpath $(shell command -v nvcc || echo /usr/local/cuda/bin/nvcc)))../include
@@ -54,16 +55,16 @@ lint: $(VENV)/.lint build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter %.c,$(C_FILES)) | $(TIDY) -std=c11 -fopenmp-simd -DGR_ISA=baseline \
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | $(TIDY) -std=c11 -fopenmp-simd -DGR_ISA=baseline \
 		-DPy_LIMITED_API=0x030B0000 -isystem $(CUDA_INCLUDE) $(PYTHON_INCLUDES)
-	printf '%s\n' $(filter %.cu,$(C_FILES)) | $(TIDY) -x c++ -std=c++17 \
+	@printf '%s\n' $(filter %.cu,$(C_FILES)) | $(TIDY) -x c++ -std=c++17 \
 		-include tests/standin/intrinsics.h
 
 format: $(VENV)/.lint
 	$(BIN)/ruff check --quiet --fix-only
 	$(BIN)/ruff format --quiet
-	$(BIN)/clang-format -i $(C_FILES)
+	@$(BIN)/clang-format -i $(C_FILES)
 
 clean:
 	rm -rf build dist *.egg-info $(EXTENSION)

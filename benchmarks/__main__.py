@@ -88,7 +88,7 @@ def main() -> None:
     if not rows:
         parser.error("no row that can run here matches; the GPU rows need a GPU and CuPy")
     ceiling = ceiling_bytes_per_second() if any(row.library != "numpy" for row in rows) else None
-    results = []
+    results: list[Measured] = []
     for row in rows:
         _show_progress(len(results), len(rows), row.name)
         results.append(measure(row, ceiling, not options.no_peers))

@@ -31,8 +31,7 @@ typedef struct {
 } gr_axes;
 
 typedef struct {
-    char *data;           // NULL for an absent operand, and for an immediate y
-    uintptr_t first, end; // the bytes that may be read
+    char *data; // NULL for an absent operand, and for an immediate y
     uint8_t size;
     bool swapped, unaligned;
     bool repeats; // one element stands for a whole pack
@@ -51,7 +50,8 @@ typedef struct {
     // The first stage clears `words_to_clear` words, starting at `doubtful`.
     uint32_t *doubtful; // how many groups `listed` holds
     uint32_t *masks;    // [group]: its outputs in doubt
-    uint32_t *tickets;  // [group]: the blocks that have redone their part of it
+    uint32_t *tickets;  // [group], or for a few outputs [output]: the blocks that have redone their
+                        // part of it
     uint32_t *listed;
     uint32_t words_to_clear;
 } gr_ledger;

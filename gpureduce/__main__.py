@@ -16,7 +16,7 @@ def _races(device: str) -> Iterator[tuple[str, Any, object]]:
     five = np.arange(5)
     yield "count_leq of 5 pairs", gpureduce.count_leq(five, five, device=device), 5
 
-    pairs = np.tile(np.float32([1, -1]), (1024, 1))
+    pairs = np.tile(np.array([1, -1], np.float32), (1024, 1))
     yield "sum_columns of (1024, 2)", gpureduce.sum_columns(pairs, device=device), [1024, -1024]
 
     ramp = np.repeat(np.arange(128, dtype=np.float32)[:, None], 4, axis=1)

@@ -17,12 +17,11 @@ _DLPACK_CUDA = 2
 class Allocation:
     """GPU memory that is allocated and freed in the order of one stream."""
 
-    __slots__ = ("ordinal", "pointer", "shared", "stream", "stream_owner")
+    __slots__ = ("ordinal", "pointer", "shared", "stream")
 
     def __init__(self, size: int, ordinal: int, stream: int) -> None:
         self.pointer = 0
         self.ordinal, self.stream = ordinal, stream
-        self.stream_owner: object = None  # keeps the stream from being destroyed first
         self.shared = False  # another library may be using it, on a stream that we do not know
         if size >= 2**63:
             raise MemoryError(f"cuda:{ordinal} has no room for {size} bytes")
@@ -46,7 +45,7 @@ def _expand(index: object, ndim: int) -> list[object]:
     return parts
 
 
-def _position(part: object, length: int) -> int:
+def _position(part: Any, length: int) -> int:
     if isinstance(part, bool | np.bool_) or np.ndim(part) or not isinstance(part, SupportsIndex):
         raise TypeError("a DeviceArray is indexed by integers, slices, ... and None only")
     if not -length <= operator.index(part) < length:

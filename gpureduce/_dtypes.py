@@ -61,6 +61,7 @@ def numpy_dtype(code: int) -> np.dtype[Any]:
     if code != BFLOAT16:
         return np.dtype(TYPE_NAMES[code])
     try:
-        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        bfloat16: type[np.generic] = importlib.import_module("ml_dtypes").bfloat16
     except ImportError as error:
         raise TypeError("NumPy can hold a bfloat16 result only with ml_dtypes installed") from error
+    return np.dtype(bfloat16)

@@ -43,7 +43,9 @@ def _host_vectors(records: Any) -> Any:
 
 
 def _with_last_axis(array: Any, name: str, length: int, step: int) -> Described:
-    interface: Any = library_for(type(array)).export(array, name, 0)
+    interface = library_for(type(array)).export(array, name, 0)
+    if not isinstance(interface, dict):
+        interface = array.__cuda_array_interface__
     layout = {"shape": (*array.shape, length), "strides": (*array.strides, step)}
     return Described(array, interface | layout)
 

@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 from ml_dtypes import bfloat16, finfo
 from numpy.lib.stride_tricks import as_strided
+
 from oracle import is_float
 
 FLOATS = [np.dtype(kind) for kind in (np.float16, bfloat16, np.float32, np.float64)]

@@ -1,11 +1,11 @@
 import os
 
 import pytest
-import standin
 from hypothesis import settings
-from places import Place
 
 import gpureduce
+import standin
+from places import Place
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

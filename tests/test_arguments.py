@@ -2,15 +2,15 @@
 
 import inspect
 
-import bank
 import numpy as np
-import oracle
 import pytest
 from numpy.exceptions import AxisError
+
+import bank
+import gpureduce as gr
+import oracle
 from oracle import assert_same_bits
 from places import Mirror
-
-import gpureduce as gr
 
 CUBE = bank.make(bank.ordinary, (3, 4, 5), np.dtype("float64"))
 

@@ -4,14 +4,14 @@ import itertools
 import re
 from functools import cache
 
-import bank
 import numpy as np
-import oracle
 import pytest
+
+import bank
+import gpureduce as gr
+import oracle
 from oracle import assert_same_bits
 from places import Place
-
-import gpureduce as gr
 
 pytestmark = pytest.mark.usefixtures("both_passes")
 

@@ -2,14 +2,14 @@
 
 import math
 
-import bank
 import numpy as np
-import oracle
 import pytest
 from ml_dtypes import bfloat16
-from oracle import assert_same_bits
 
+import bank
 import gpureduce as gr
+import oracle
+from oracle import assert_same_bits
 
 pytestmark = pytest.mark.usefixtures("both_passes")
 

@@ -7,10 +7,10 @@ import weakref
 
 import numpy as np
 import pytest
-from oracle import assert_same_bits
-from places import Described, OnlyDlpack
 
 import gpureduce as gr
+from oracle import assert_same_bits
+from places import Described, OnlyDlpack
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,13 @@
 import copy
 import pickle
 
-import bank
 import numpy as np
-import oracle
 import pytest
-from oracle import assert_same_bits
 
+import bank
 import gpureduce as gr
+import oracle
+from oracle import assert_same_bits
 
 pytestmark = pytest.mark.gpu
 

@@ -4,17 +4,17 @@ import array
 import datetime
 import tracemalloc
 
-import bank
 import ml_dtypes
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 import xarray as xr
+
+import bank
+import gpureduce as gr
+import oracle
 from oracle import assert_same_bits
 from places import OnlyDlpack
-
-import gpureduce as gr
 
 VALUES = bank.make(bank.ordinary, (40, 70), np.dtype("float64"))
 MISSING, OTHER, WHERE = bank.generator("host").random((3, 40, 70)) < 0.3

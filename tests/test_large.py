@@ -1,12 +1,12 @@
 """Sizes past 32 bits, past one slab and past the staging ring."""
 
-import bank
 import numpy as np
-import oracle
 import pytest
-from oracle import assert_same_bits
 
+import bank
 import gpureduce as gr
+import oracle
+from oracle import assert_same_bits
 
 PAST_32_BITS = 2**32 + 24
 

@@ -1,15 +1,15 @@
 """Numba, CuPy, PyTorch and JAX themselves: their result types, and the traps in their exports."""
 
-import bank
 import ml_dtypes
 import numpy as np
-import oracle
 import pytest
 import xarray as xr
+
+import bank
+import gpureduce as gr
+import oracle
 from oracle import assert_same_bits
 from places import OnlyDlpack
-
-import gpureduce as gr
 
 pytestmark = pytest.mark.hardware
 

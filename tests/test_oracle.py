@@ -5,10 +5,11 @@ import statistics
 from fractions import Fraction
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import oracle
 
 moderate = st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=20)
 

@@ -1,9 +1,9 @@
 """Which outputs take the exact pass, by the private counter."""
 
-import bank
 import numpy as np
 import pytest
 
+import bank
 import gpureduce as gr
 
 pytestmark = pytest.mark.usefixtures("first_pass")

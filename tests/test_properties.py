@@ -1,15 +1,15 @@
 """Seeded properties: no order, layout, thread count or instruction set changes a bit."""
 
-import bank
 import numpy as np
-import oracle
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from oracle import assert_same_bits
 
+import bank
 import gpureduce as gr
+import oracle
 from gpureduce import _core
+from oracle import assert_same_bits
 
 pytestmark = pytest.mark.usefixtures("both_passes")
 properties = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -6,15 +6,15 @@ import platform
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-import bank
 import numpy as np
-import oracle
 import pytest
+
+import bank
+import gpureduce as gr
+import oracle
+from gpureduce import _core
 from oracle import assert_same_bits
 from places import run_python
-
-import gpureduce as gr
-from gpureduce import _core
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -26,7 +26,8 @@ before = len(os.listdir("/proc/self/task"))
 import gpureduce
 gpureduce.sum([1.0])
 others = {"cupy", "jax", "ml_dtypes", "numba", "pandas", "torch", "xarray"} & set(sys.modules)
-print(len(os.listdir("/proc/self/task")) - before, "libcuda" in open("/proc/self/maps").read(), others)
+threads = len(os.listdir("/proc/self/task")) - before
+print(threads, "libcuda" in open("/proc/self/maps").read(), others)
 """
     assert run_python(code, GPUREDUCE_DEVICE=None) == "0 False set()"
 

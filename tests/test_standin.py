@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 import pytest
-import standin
 
 import gpureduce as gr
+import standin
 
 # The bank's longer walks add minutes here; `make test-standin` runs them too.
 SHORT = "not test_bank or (resident and float32) or strategies or reaches"

@@ -7,14 +7,14 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import bank
 import numpy as np
-import oracle
 import pytest
+
+import bank
+import gpureduce as gr
+import oracle
 from oracle import assert_same_bits
 from places import Described, OnlyDlpack, run_python
-
-import gpureduce as gr
 
 pytestmark = pytest.mark.hardware
 
@@ -138,6 +138,22 @@ def test_numba_work_follows_its_producer(cuda, cupy, gate):
     gate.open_soon()
     for stream in (cuda.stream(), cuda.default_stream(), None):
         assert gr.sum_columns(array, stream=stream).copy_to_host().tolist() == [LENGTH // 4] * 4
+
+
+def test_a_numba_result_outlives_its_stream(cuda, cupy):
+    code = """
+import cupy, numpy, gpureduce
+from numba import cuda
+stream = cupy.cuda.Stream(non_blocking=True)
+array = cuda.to_device(numpy.ones((3, 2)), cuda.external_stream(stream.ptr))
+sums = [gpureduce.sum_columns(array) for _ in range(50)]
+print(sums[-1].copy_to_host())
+del stream
+litter = [b"\\xff" * size for size in range(1, 4096)]
+del sums
+print(gpureduce.sum(cupy.ones(2)))
+"""
+    assert run_python(code) == "[3. 3.]\n2.0"
 
 
 def test_jax_work_follows_its_producer(jax):

@@ -26,7 +26,7 @@ GR_INLINE void gr_big_of_limbs(gr_big *big, const int64_t *limbs, int count, ptr
     uint64_t negated = 1;
     for (int i = 0; i < count; i++) {
         if (big->negative) {
-            negated += (uint32_t)~big->digit[i];
+            negated += ~big->digit[i];
             big->digit[i] = (uint32_t)negated;
             negated >>= 32;
         }

@@ -99,13 +99,13 @@ static bool reduce_shared_outputs(cpu_backend *cpu, shared_slab *slab, int threa
     const gr_job *job = slab->job;
     gr_job to_totals;
     gr_job_copy(&to_totals, job);
-    slab->job = &to_totals;
     slab->options.keeps_totals = true;
     slab->totals_bytes = gr_lay_out_per_output(&to_totals, GR_OUT, sizeof(gr_total));
     gr_total *totals = malloc((size_t)(slab->totals_bytes * slab->cut.parts));
     if (!totals)
         return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for the threads' partial sums");
     to_totals.operand[GR_OUT].data = (char *)totals;
+    slab->job = &to_totals;
     gr_parallel_for(slab->cut.slabs, threads, run_task, slab, error);
     slab->job = job;
 

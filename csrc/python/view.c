@@ -3,7 +3,7 @@
 #include "host/gpu.h"
 
 // What a library's export() may wrap in a tuple; gpureduce._libraries has the same numbers.
-enum { CAPSULE, TABLE, MASKED, WRAPPED };
+enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED };
 
 enum { MOST_WRAPPERS = 8, MOST_CACHED_TYPES = 256 };
 
@@ -135,6 +135,21 @@ static PyObject *library_of(PyObject *object) {
     return library;
 }
 
+static bool view_of_strided(PyObject *export, gr_view *view) {
+    enum { ADDRESS = 1, SHAPE, STRIDES, TYPE, ORDINAL, STREAM };
+    if (!gr_read_integers(PyTuple_GetItem(export, SHAPE), view->shape, &view->ndim) ||
+        !gr_read_integers(PyTuple_GetItem(export, STRIDES), view->strides, &view->ndim))
+        return GR_RAISE(PyExc_ValueError, "%s has more than 64 dimensions", view->name);
+    set_type(view, (gr_type)PyLong_AsLong(PyTuple_GetItem(export, TYPE)));
+    view->operand.place = GR_ON_DEVICE;
+    view->operand.data = PyLong_AsVoidPtr(PyTuple_GetItem(export, ADDRESS));
+    view->ordinal = (int)PyLong_AsLong(PyTuple_GetItem(export, ORDINAL));
+    void *stream = PyLong_AsVoidPtr(PyTuple_GetItem(export, STREAM));
+    view->stream = stream ? stream : GR_LEGACY_STREAM;
+    view->owner = Py_NewRef(view->array);
+    return gr_view_check(view, false);
+}
+
 // Reads any export but a WRAPPED one.
 static bool view_of_export(PyObject *export, gr_view *view, gr_view *missing) {
     if (PyDict_Check(export))
@@ -142,6 +157,8 @@ static bool view_of_export(PyObject *export, gr_view *view, gr_view *missing) {
     if (PyArray_Check(export))
         return gr_view_of_numpy(export, view);
     long route = PyLong_AsLong(PyTuple_GetItem(export, 0));
+    if (route == STRIDED)
+        return view_of_strided(export, view);
     PyObject *first = PyTuple_GetItem(export, 1);
     PyObject *second = PyTuple_GetItem(export, 2);
     if (route == TABLE)

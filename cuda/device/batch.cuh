@@ -16,35 +16,11 @@ struct Inputs {
 template <bool TAKES_Y>
 using AnyInputs = Inputs<uint64_t, TAKES_Y, true>;
 
-// OUTPUTS outputs that a thread reads for. An output past the end repeats a valid one.
-template <int OUTPUTS>
-struct Origins {
-    uint32_t output[OUTPUTS];
-    int64_t x_offset[OUTPUTS];
-
-    GR_METHOD void place(const gr_args &args) {
-        locate(args.kept, GR_X, output, x_offset);
-    }
-
-    // Only those of x are worth their registers between batches.
-    template <bool IS_X>
-    GR_METHOD void offsets(const gr_args &args, int operand, int64_t (&offset)[OUTPUTS]) const {
-        if constexpr (IS_X)
-            memcpy(offset, x_offset, sizeof x_offset);
-        else
-            locate(args.kept, operand, output, offset);
-    }
-};
-
-// ITEMS items of each of OUTPUTS outputs, every one a pack of N elements. With RAGGED, a pack may
-// reach beyond its run. Every address must be valid: what is not wanted is loaded and not kept, as
-// a branch around each load would cost more.
-template <class In, int N, int ITEMS, int OUTPUTS, bool RAGGED>
+// PACKS packs of N elements, from the places that `Items` finds (device/positions.cuh).
+template <class In, int N, int PACKS>
 struct Batch {
     using Word = typename In::Word;
-    static constexpr int PACKS = ITEMS * OUTPUTS;
     static constexpr uint32_t WHOLE_PACK = (1U << N) - 1;
-    static constexpr uint64_t EVERYTHING = ~(uint64_t)0 >> (64 - N * PACKS);
     static_assert(N * PACKS <= 64 && (N == 1 || !In::GENERIC));
 
     Pack<Word, N> x[PACKS], y[PACKS];
@@ -63,10 +39,10 @@ struct Batch {
     }
 
     template <class Items>
-    GR_METHOD void load(const gr_args &args, const Origins<OUTPUTS> &origins, const Items &items) {
-        load_operand<true>(args, GR_X, origins, items, x);
+    GR_METHOD void load(const gr_args &args, const Items &items) {
+        load_operand<true>(args, GR_X, items, x);
         if (In::HAS_Y && args.operand[GR_Y].data) {
-            load_operand<false>(args, GR_Y, origins, items, y);
+            load_operand<false>(args, GR_Y, items, y);
         } else {
             GR_UNROLL
             for (int p = 0; p < PACKS; p++)
@@ -76,16 +52,15 @@ struct Batch {
             GR_NO_UNROLL
             for (int role = GR_WHERE; role < GR_INPUTS; role++)
                 if (args.operand[role].data)
-                    apply_mask(args, role, origins, items);
+                    apply_mask(args, role, items);
         }
     }
 
   private:
     template <class Items>
-    GR_METHOD void apply_mask(const gr_args &args, int role, const Origins<OUTPUTS> &origins,
-                              const Items &items) {
+    GR_METHOD void apply_mask(const gr_args &args, int role, const Items &items) {
         Pack<uint8_t, N> mask[PACKS];
-        load_operand<false>(args, role, origins, items, mask);
+        load_operand<false>(args, role, items, mask);
         uint64_t set = 0;
         GR_UNROLL
         for (int p = 0; p < PACKS; p++) {
@@ -101,32 +76,12 @@ struct Batch {
         keep &= role == GR_WHERE ? set : ~set;
     }
 
-    // A pack may overlap a neighbouring run, but nothing outside the array may be touched.
-    template <int BYTES>
-    GR_METHOD bool sticks_out(const gr_kernel_operand &operand,
-                              const char *const (&address)[PACKS]) const {
-        if (keep == EVERYTHING)
-            return false;
-        bool outside = false;
-        GR_UNROLL
-        for (int p = 0; p < PACKS; p++)
-            outside |= (uintptr_t)address[p] < operand.first ||
-                       (uintptr_t)address[p] + BYTES > operand.end;
-        return outside;
-    }
-
     template <bool IS_X, class Bits, class Items>
-    GR_METHOD void load_operand(const gr_args &args, int role, const Origins<OUTPUTS> &origins,
-                                const Items &items, Pack<Bits, N> (&packs)[PACKS]) const {
+    GR_METHOD void load_operand(const gr_args &args, int role, const Items &items,
+                                Pack<Bits, N> (&packs)[PACKS]) const {
         const gr_kernel_operand &operand = args.operand[role];
-        int64_t origin[OUTPUTS];
-        int64_t offset[ITEMS];
-        origins.template offsets<IS_X>(args, role, origin);
-        items.template offsets<IS_X>(args, role, offset);
         const char *address[PACKS];
-        GR_UNROLL
-        for (int p = 0; p < PACKS; p++)
-            address[p] = operand.data + origin[p % OUTPUTS] + offset[p / OUTPUTS];
+        items.template find<IS_X>(args, role, address);
 
         if constexpr (In::GENERIC && sizeof(Bits) == 8) {
             uint64_t bits[PACKS];
@@ -137,15 +92,15 @@ struct Batch {
         } else if (N > 1 && !IS_X && operand.repeats) {
             GR_UNROLL
             for (int p = 0; p < PACKS; p++)
-                packs[p].fill(load_element<Bits>(address[p]));
-        } else if (RAGGED && sticks_out<N * sizeof(Bits)>(operand, address)) {
-            GR_UNROLL
-            for (int p = 0; p < PACKS; p++)
-                packs[p].load_within(operand, address[p]);
+                packs[p].fill(Items::ALL_VALID || kept_elements(p) ? load_element<Bits>(address[p])
+                                                                   : 0);
         } else {
             GR_UNROLL
-            for (int p = 0; p < PACKS; p++)
-                packs[p].load(address[p]);
+            for (int p = 0; p < PACKS; p++) {
+                packs[p].fill(0);
+                if (Items::ALL_VALID || kept_elements(p))
+                    packs[p].load(address[p]);
+            }
         }
     }
 };

@@ -48,19 +48,20 @@ GR_INLINE void walk_columns(const gr_args &args) {
         origins.output[j] = least(first + j * step, args.kept.size - N);
     origins.place(args);
 
+    let_next_kernel_start();
     Accumulator accumulator[COLUMNS];
     uint32_t count[COLUMNS] = {};
     GR_NO_UNROLL
     for (uint32_t item = range.begin + layer; item < range.end; item += ITEMS * layers) {
-        Scattered<ITEMS> items;
-        Batch<In, N, ITEMS, OUTPUTS, false> batch;
+        Scattered<ITEMS, OUTPUTS> items = {origins, {}};
+        Batch<In, N, ITEMS * OUTPUTS> batch;
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
             items.position[i] = least(item + i * layers, range.end - 1);
             if (item + i * layers < range.end)
                 batch.keep_elements(i * OUTPUTS, (1U << COLUMNS) - 1);
         }
-        batch.load(args, origins, items);
+        batch.load(args, items);
 
         GR_UNROLL
         for (int element = 0; element < ITEMS * COLUMNS; element++) {

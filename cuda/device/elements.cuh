@@ -32,25 +32,6 @@ struct Pack {
     GR_METHOD void load(const char *address) {
         load_input<BYTES>(word, address);
     }
-
-    // Byte by byte if the pack sticks out of its array, as only the first and last ones can.
-    GR_METHOD void load_within(const gr_kernel_operand &operand, const char *address) {
-        uintptr_t at = (uintptr_t)address;
-        if (at >= operand.first && at + BYTES <= operand.end) {
-            load(address);
-            return;
-        }
-        fill(0);
-        GR_NO_UNROLL
-        for (int i = BYTES - 1; i >= 0; i--) {
-            uint32_t byte = 0;
-            if (at + i >= operand.first && at + i < operand.end)
-                load_input<1>(&byte, address + i);
-            GR_UNROLL
-            for (int w = WORDS - 1; w >= 0; w--)
-                word[w] = word[w] << 8 | (w > 0 ? word[w > 0 ? w - 1 : 0] >> 24 : byte);
-        }
-    }
 };
 
 template <class Word>

@@ -51,6 +51,20 @@ GR_INLINE void fence_device() {
     __threadfence();
 }
 
+// From sm_90 on, a second-stage kernel is launched while the one before it still runs. It must wait
+// before it reads that kernel's writes.
+GR_INLINE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+GR_INLINE void wait_for_earlier_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // Every lane of the warp must call it.
 GR_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return __shfl_xor_sync(0xFFFFFFFF, value, (int)lane_mask);

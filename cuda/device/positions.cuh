@@ -47,6 +47,14 @@ GR_INLINE char *origin_of(const gr_args &args, int operand, uint32_t output) {
     return args.operand[operand].data + offset[0];
 }
 
+GR_INLINE const char *address_of(const gr_args &args, int operand, uint32_t output,
+                                 uint32_t position) {
+    const uint32_t positions[1] = {position};
+    int64_t offset[1];
+    locate(args.reduced, operand, positions, offset);
+    return origin_of(args, operand, output) + offset[0];
+}
+
 struct Range {
     uint32_t begin, end;
 };
@@ -57,39 +65,61 @@ GR_INLINE Range range_of_block(const gr_args &args) {
     return {begin, begin + least(args.split_length, args.reduced.size - begin)};
 }
 
-// COUNT elements of an output, at any positions.
-template <int COUNT>
-struct Scattered {
-    uint32_t position[COUNT];
+// OUTPUTS outputs that a thread reads for. An output past the end repeats a valid one.
+template <int OUTPUTS>
+struct Origins {
+    uint32_t output[OUTPUTS];
+    int64_t x_offset[OUTPUTS]; // only those of x are worth their registers between batches
 
-    template <bool IS_X>
-    GR_METHOD void offsets(const gr_args &args, int operand, int64_t (&offset)[COUNT]) const {
-        locate(args.reduced, operand, position, offset);
+    GR_METHOD void place(const gr_args &args) {
+        locate(args.kept, GR_X, output, x_offset);
     }
 };
 
-// COUNT packs of an output, within one run: pack i lies `ahead[i]` elements past the run's start.
-template <int COUNT>
-struct InRun {
-    uint32_t start[1];
-    int64_t x_offset[1];
-    int32_t ahead[COUNT];
-
-    GR_METHOD void enter(const gr_args &args, uint32_t position) {
-        start[0] = position;
-        locate(args.reduced, GR_X, start, x_offset);
-    }
+// COUNT items of each of those outputs, at any valid positions.
+template <int COUNT, int OUTPUTS>
+struct Scattered {
+    static constexpr bool ALL_VALID = true;
+    const Origins<OUTPUTS> &origins;
+    uint32_t position[COUNT];
 
     template <bool IS_X>
-    GR_METHOD void offsets(const gr_args &args, int operand, int64_t (&offset)[COUNT]) const {
-        int64_t of_run[1] = {x_offset[0]};
-        if (!IS_X)
-            locate(args.reduced, operand, start, of_run);
-        // An element's size, or zero.
-        const int32_t step = (int32_t)args.reduced.step[0][operand];
+    GR_METHOD void find(const gr_args &args, int operand,
+                        const char *(&address)[COUNT * OUTPUTS]) const {
+        int64_t origin[OUTPUTS];
+        int64_t offset[COUNT];
+        if constexpr (IS_X)
+            memcpy(origin, origins.x_offset, sizeof origin);
+        else
+            locate(args.kept, operand, origins.output, origin);
+        locate(args.reduced, operand, position, offset);
+        GR_UNROLL
+        for (int p = 0; p < COUNT * OUTPUTS; p++)
+            address[p] = args.operand[operand].data + origin[p % OUTPUTS] + offset[p / OUTPUTS];
+    }
+};
+
+// Items of one output that lie `step` elements apart in one run, from `position` on. Along a run,
+// every input is dense or constant. The last items may lie beyond it.
+template <int ELEMENT_BYTES>
+struct InRun {
+    static constexpr bool ALL_VALID = false;
+    uint32_t output, position, step;
+    const char *x; // at `position`
+
+    GR_METHOD void advance(uint32_t elements) {
+        position += elements;
+        x += (size_t)elements * ELEMENT_BYTES;
+    }
+
+    template <bool IS_X, int COUNT>
+    GR_METHOD void find(const gr_args &args, int operand, const char *(&address)[COUNT]) const {
+        const char *first = IS_X ? x : address_of(args, operand, output, position);
+        const uint64_t bytes =
+            (uint64_t)step * (IS_X ? ELEMENT_BYTES : (uint32_t)args.reduced.step[0][operand]);
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
-            offset[i] = of_run[0] + (int64_t)ahead[i] * step;
+            address[i] = first + i * bytes;
     }
 };
 

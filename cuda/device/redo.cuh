@@ -28,14 +28,14 @@ GR_INLINE void add_exactly(const gr_args &args, uint32_t output, Range range, ui
     uint32_t count = 0;
 
     for (uint32_t at = range.begin + first; at < range.end; at += ITEMS * step) {
-        Scattered<ITEMS> items;
-        Batch<AnyInputs<false>, 1, ITEMS, 1, false> batch;
+        Scattered<ITEMS, 1> items = {origins, {}};
+        Batch<AnyInputs<false>, 1, ITEMS> batch;
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
             items.position[i] = least(at + i * step, range.end - 1);
             batch.keep_elements(i, at + i * step < range.end);
         }
-        batch.load(args, origins, items);
+        batch.load(args, items);
         count += batch.kept_count();
 
         GR_NO_UNROLL

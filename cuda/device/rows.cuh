@@ -10,14 +10,13 @@ template <class Accumulator>
 struct RowReader {
     using In = typename Accumulator::In;
     using Word = typename In::Word;
-    Origins<1> origins;
+    uint32_t output;
     Accumulator accumulator;
     uint32_t count = 0;
 
-    template <int N, int ITEMS, bool RAGGED, class Items>
-    GR_METHOD void add(const gr_args &args, Batch<In, N, ITEMS, 1, RAGGED> &batch,
-                       const Items &items) {
-        batch.load(args, origins, items);
+    template <int N, int ITEMS, class Items>
+    GR_METHOD void add(const gr_args &args, Batch<In, N, ITEMS> &batch, const Items &items) {
+        batch.load(args, items);
         count += batch.kept_count();
         GR_UNROLL
         for (int i = 0; i < ITEMS * N; i++)
@@ -27,10 +26,12 @@ struct RowReader {
 
     GR_METHOD void read_elements(const gr_args &args, Range range, uint32_t member) {
         constexpr int ITEMS = In::GENERIC ? 4 : 8;
+        Origins<1> origins = {{output}, {0}};
+        origins.place(args);
         GR_NO_UNROLL
         for (uint32_t at = range.begin + member; at < range.end; at += ITEMS * args.team) {
-            Scattered<ITEMS> items;
-            Batch<In, 1, ITEMS, 1, false> batch;
+            Scattered<ITEMS, 1> items = {origins, {}};
+            Batch<In, 1, ITEMS> batch;
             GR_UNROLL
             for (int i = 0; i < ITEMS; i++) {
                 items.position[i] = least(at + i * args.team, range.end - 1);
@@ -40,35 +41,41 @@ struct RowReader {
         }
     }
 
-    // Elements [from, to) of the run at `start`. Packs are aligned in memory, so the first and the
-    // last may reach beyond them.
+    // A part of one run: its aligned packs, then the elements before and after them, which by then
+    // are mostly in the cache.
     template <int N>
-    GR_METHOD void read_run(const gr_args &args, uint32_t start, int32_t from, int32_t to,
-                            int32_t lane) {
-        constexpr int ITEMS = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
-        InRun<ITEMS> items;
-        items.enter(args, start);
-        const char *x = args.operand[GR_X].data + origins.x_offset[0] + items.x_offset[0];
-        const int32_t phase = (int32_t)((uintptr_t)x / sizeof(Word) % N);
-        const int32_t first = ((from + phase) & -N) - phase;
-        const int32_t last = ((to - 1 + phase) & -N) - phase;
-        const int32_t step = (int32_t)args.lanes.value * N;
-
+    GR_METHOD void read_run(const gr_args &args, Range part, uint32_t lane) {
+        constexpr int PACKS = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
+        InRun<sizeof(Word)> items = {output, part.begin, 0,
+                                     address_of(args, GR_X, output, part.begin)};
+        const uint32_t length = part.end - part.begin;
+        const uint32_t head =
+            least((uint32_t)((0 - (uintptr_t)items.x) / sizeof(Word) % N), length);
+        const uint32_t packed = (length - head) / N * N;
+        InRun<sizeof(Word)> packs = items;
+        const uint32_t end = part.begin + head + packed;
+        packs.step = args.lanes.value * N;
         GR_NO_UNROLL
-        for (int32_t at = first + lane * N; at < to; at += ITEMS * step) {
-            Batch<In, N, ITEMS, 1, true> batch;
+        for (packs.advance(head + lane * N); packs.position < end;
+             packs.advance(PACKS * packs.step)) {
+            Batch<In, N, PACKS> batch;
             GR_UNROLL
-            for (int i = 0; i < ITEMS; i++)
-                items.ahead[i] = least(at + i * step, last);
-            if (at >= from && at + (ITEMS - 1) * step + N <= to) {
-                batch.keep = batch.EVERYTHING;
-            } else {
-                GR_UNROLL
-                for (int i = 0; i < ITEMS; i++)
-                    batch.keep_elements(i, (1U << least(greatest(to - at - i * step, 0), N)) - 1);
-                batch.keep &= ~(uint64_t)0 << greatest(from - at, 0);
-            }
-            add(args, batch, items);
+            for (int i = 0; i < PACKS; i++)
+                batch.keep_elements(i,
+                                    i * packs.step < end - packs.position ? batch.WHOLE_PACK : 0);
+            add(args, batch, packs);
+        }
+
+        // The head's elements and the tail's are taken in pairs.
+        const uint32_t tail = length - head - packed;
+        items.step = head + packed;
+        GR_NO_UNROLL
+        for (uint32_t i = lane; i < greatest(head, tail); i += args.lanes.value) {
+            InRun<sizeof(Word)> edges = items;
+            edges.advance(i);
+            Batch<In, 1, 2> batch;
+            batch.keep = (i < head) | (i < tail) << 1;
+            add(args, batch, edges);
         }
     }
 
@@ -81,9 +88,8 @@ struct RowReader {
         GR_NO_UNROLL
         for (uint32_t start = (divide(range.begin, args.run_length) + layer) * length;
              start < range.end; start += step)
-            read_run<N>(args, start, (int32_t)(greatest(range.begin, start) - start),
-                        (int32_t)least(range.end - start, length),
-                        (int32_t)(member & (args.lanes.value - 1)));
+            read_run<N>(args, {greatest(range.begin, start), least(range.end, start + length)},
+                        member & (args.lanes.value - 1));
     }
 };
 
@@ -96,9 +102,9 @@ GR_INLINE void walk_rows(const gr_args &args) {
     const bool exists = output < args.kept.size;
     const Range range = exists ? range_of_block(args) : Range{0, 0};
 
+    let_next_kernel_start();
     RowReader<Accumulator> reader;
-    reader.origins.output[0] = exists ? output : 0;
-    reader.origins.place(args);
+    reader.output = output;
     if constexpr (N > 1)
         reader.template read_packs<N>(args, range, member);
     else

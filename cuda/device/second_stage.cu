@@ -3,19 +3,15 @@
 // queued, and exits at once when there are none.
 #include "device/redo.cuh"
 
-struct Merged {
-    uint32_t output;
-    bool leads; // this thread holds the output's total
-};
-
+// The first thread of each team ends with its output's total, and returns true.
 template <class Total>
-GR_INLINE Merged merge_partials(const gr_args &args, uint32_t tile, Total &total) {
+GR_INLINE bool merge_partials(const gr_args &args, uint32_t output, Total &total) {
     const Total *partials = reinterpret_cast<const Total *>(args.ledger.partials);
     const uint32_t member = thread_index() & (args.team - 1);
-    const uint32_t output = tile * args.tile_outputs + thread_index() / args.team;
     const bool exists = output < args.kept.size;
     constexpr int AT_ONCE = 4;
     total = Total{};
+    wait_for_earlier_kernel();
     for (uint32_t split = member; exists && split < args.splits; split += AT_ONCE * args.team) {
         Total loaded[AT_ONCE] = {};
         GR_UNROLL
@@ -27,52 +23,58 @@ GR_INLINE Merged merge_partials(const gr_args &args, uint32_t tile, Total &total
             total.merge(loaded[i]);
     }
     merge_team(total, args.team);
-    return {output, exists && member == 0};
+    return exists && member == 0;
+}
+
+GR_INLINE uint32_t output_of_team(const gr_args &args) {
+    return tile_index() * args.tile_outputs + thread_index() / args.team;
 }
 
 GR_KERNEL(gr_combine_wholes, 2) {
+    const uint32_t output = output_of_team(args);
     WholeTotal total;
-    Merged merged = merge_partials(args, tile_index(), total);
-    if (merged.leads)
-        store_result(args, merged.output, total.round(args.recipe).bits);
+    if (merge_partials(args, output, total))
+        store_result(args, output, total.round(args.recipe).bits);
 }
 
 GR_KERNEL(gr_combine_reals, 2) {
+    let_next_kernel_start();
+    const uint32_t output = output_of_team(args);
     RealTotal total;
-    Merged merged = merge_partials(args, tile_index(), total);
-    if (!merged.leads)
+    if (!merge_partials(args, output, total))
         return;
     gr_result result = total.round(args.recipe);
     if (result.proved) {
-        store_result(args, merged.output, result.bits);
+        store_result(args, output, result.bits);
         return;
     }
     const gr_ledger &ledger = args.ledger;
     const int words = gr_state_words(&args.recipe);
     for (int word = 0; word < words; word++)
-        ledger.states[(size_t)merged.output * words + word] = 0;
-    const uint32_t group = merged.output / GR_GROUP;
-    if (atomic_or(&ledger.masks[group], 1U << merged.output % GR_GROUP) == 0)
+        ledger.states[(size_t)output * words + word] = 0;
+    const uint32_t group = output / GR_GROUP;
+    if (atomic_or(&ledger.masks[group], 1U << output % GR_GROUP) == 0)
         ledger.listed[atomic_add(ledger.doubtful, 1U)] = group;
 }
 
-// Redoes one of `parts` of a group's elements. The block that finishes last rounds the sums.
-GR_INLINE void redo_part(const gr_args &args, uint32_t group, uint32_t mask, uint32_t part,
-                         uint32_t parts) {
+// Redoes one of `parts` of the outputs `first` + (the bits of `mask`). The block that finishes last
+// rounds the sums.
+GR_INLINE void redo_part(const gr_args &args, uint32_t first, uint32_t mask, uint32_t *ticket,
+                         uint32_t part, uint32_t parts) {
     const uint32_t thread = thread_index();
     const Range range = {(uint32_t)((uint64_t)args.reduced.size * part / parts),
                          (uint32_t)((uint64_t)args.reduced.size * (part + 1) / parts)};
-    redo_group(args, group * GR_GROUP, mask, range);
+    redo_group(args, first, mask, range);
     fence_device();
     sync_block();
-    if (!any_in_block(thread == 0 && atomic_add(&args.ledger.tickets[group], 1U) == parts - 1))
+    if (!any_in_block(thread == 0 && atomic_add(ticket, 1U) == parts - 1))
         return;
     fence_device();
 
     count_redone(args, mask);
     const int words = gr_state_words(&args.recipe);
     const uint32_t lane = thread % GR_WARP;
-    const uint32_t output = group * GR_GROUP + lane;
+    const uint32_t output = first + lane;
     const bool in_doubt = mask >> lane & 1;
     int64_t *state = shared_array<int64_t>() + lane;
     for (int word = thread / GR_WARP; in_doubt && word < words; word += GR_BLOCK / GR_WARP)
@@ -84,25 +86,27 @@ GR_INLINE void redo_part(const gr_args &args, uint32_t group, uint32_t mask, uin
 
 // However few the groups in doubt, the whole grid shares them.
 GR_KERNEL(gr_redo_listed, 4) {
+    wait_for_earlier_kernel();
     const uint32_t groups = *args.ledger.doubtful;
     if (groups == 0)
         return;
     const uint32_t parts = greatest(tile_count() / groups, 1U);
     for (uint32_t task = tile_index(); task < groups * parts; task += tile_count()) {
         uint32_t group = args.ledger.listed[task % groups];
-        redo_part(args, group, args.ledger.masks[group], task / groups, parts);
+        redo_part(args, group * GR_GROUP, args.ledger.masks[group], &args.ledger.tickets[group],
+                  task / groups, parts);
     }
 }
 
-// Both of the above in one launch, for one group with few partials: every block merges them all,
-// and so learns of the doubts by itself.
+// Both of the above in one launch, for a few outputs. Each has a row of the grid, in which every
+// block merges all its partials, and so learns of a doubt by itself.
 GR_KERNEL(gr_combine_and_redo, 2) {
+    const uint32_t output = split_index();
     RealTotal total;
-    Merged merged = merge_partials(args, 0, total);
-    gr_result result = merged.leads ? total.round(args.recipe) : gr_result{0, true};
-    if (merged.leads && result.proved && tile_index() == 0)
-        store_result(args, merged.output, result.bits);
+    bool leads = merge_partials(args, output, total) && thread_index() == 0;
+    gr_result result = leads ? total.round(args.recipe) : gr_result{0, true};
+    if (leads && result.proved && tile_index() == 0)
+        store_result(args, output, result.bits);
     if (any_in_block(!result.proved))
-        redo_part(args, 0, *collect_doubts(!result.proved, merged.output, 0), tile_index(),
-                  tile_count());
+        redo_part(args, output, 1, &args.ledger.tickets[output], tile_index(), tile_count());
 }

@@ -13,9 +13,9 @@
 GR_INLINE gr_term term_at(const gr_args &args, uint32_t position) {
     Origins<1> origins = {{tile_index()}, {0}};
     origins.place(args);
-    Batch<AnyInputs<true>, 1, 1, 1, false> batch;
+    Batch<AnyInputs<true>, 1, 1> batch;
     batch.keep_elements(0, 1);
-    batch.load(args, origins, Scattered<1>{{position}});
+    batch.load(args, Scattered<1, 1>{origins, {position}});
     return batch.keep ? gr_term_of_element(&args.recipe, batch.x[0][0], batch.y[0][0]) : gr_term{};
 }
 
@@ -24,22 +24,22 @@ GR_INLINE int64_t *state_of(const gr_args &args, uint32_t split) {
     return args.ledger.states + index * gr_state_words(&args.recipe);
 }
 
-// Neighbouring threads read neighbouring elements.
-#define FOR_EACH_POSITION(position)                                                                \
+// Runs `position` over this thread's elements. Neighbouring threads read neighbouring ones.
+#define FOR_EACH_POSITION()                                                                        \
     for (uint32_t position = range_of_block(args).begin + thread_index();                          \
          position < range_of_block(args).end; position += GR_BLOCK)
 
 // "atomic": every element goes straight to global memory. Right, and slow: all threads queue at
 // the same few addresses.
 GR_KERNEL(gr_strategy_atomic, 2) {
-    FOR_EACH_POSITION (position)
+    FOR_EACH_POSITION ()
         add_term_atomically(state_of(args, 0), term_at(args, position));
 }
 
 // "thread": each thread sums many elements on its own, and joins the queue once.
 GR_KERNEL(gr_strategy_thread, 2) {
     int64_t own[GR_MOST_WORDS] = {};
-    FOR_EACH_POSITION (position)
+    FOR_EACH_POSITION ()
         gr_state_add(own, term_at(args, position));
 
     for (int word = 0; word < gr_state_words(&args.recipe); word++)
@@ -56,7 +56,7 @@ GR_KERNEL(gr_strategy_shared, 2) {
         of_block[word] = 0;
     sync_block(); // nobody adds before the zeros are there
 
-    FOR_EACH_POSITION (position)
+    FOR_EACH_POSITION ()
         add_term_atomically(of_block, term_at(args, position));
     sync_block(); // nobody reads before the last add
 
@@ -85,7 +85,7 @@ GR_INLINE int64_t sum_over_block(int64_t value) {
 // block writes a state of its own...
 GR_KERNEL(gr_strategy_tree, 2) {
     int64_t own[GR_MOST_WORDS] = {};
-    FOR_EACH_POSITION (position)
+    FOR_EACH_POSITION ()
         gr_state_add(own, term_at(args, position));
 
     for (int word = 0; word < gr_state_words(&args.recipe); word++) {

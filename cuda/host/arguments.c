@@ -42,11 +42,8 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
         const gr_operand *operand = &slab->operand[role];
         if (operand->place == GR_ABSENT || operand->place == GR_IMMEDIATE)
             continue;
-        gr_span span = gr_operand_span(slab, role);
         args->operand[role] = (gr_kernel_operand){
             .data = operand->data,
-            .first = span.first,
-            .end = span.end,
             .size = (uint8_t)operand->size,
             .swapped = operand->swapped,
             .unaligned = !gr_is_aligned(slab, role, (int)gr_min(operand->size, 8)),

@@ -20,7 +20,7 @@ typedef struct {
     CUstream own_stream;    // for jobs with no array on the GPU
     CUstream upload_stream; // so that staged copies overlap kernels
     _Atomic(CUdeviceptr) redone;
-    pthread_mutex_t lock; // for loading kernels
+    pthread_mutex_t lock; // for what is made on first use
 } gr_device;
 
 // A thread's stay in a device's primary context.

@@ -22,7 +22,7 @@ bool gr_driver_failed(CUresult result, const char *name, gr_error *error) {
 }
 
 static bool check_version(void *library, gr_error *error) {
-    __typeof__(cuDriverGetVersion) *get_version = NULL;
+    CUresult (*get_version)(int *) = NULL;
     *(void **)&get_version = dlsym(library, "cuDriverGetVersion");
     int version = 0;
     if (get_version && get_version(&version) == CUDA_SUCCESS &&
@@ -36,7 +36,8 @@ static bool check_version(void *library, gr_error *error) {
 }
 
 static bool fill_table(void *library, gr_error *error) {
-    __typeof__(cuGetProcAddress_v2) *find = NULL;
+    CUresult (*find)(const char *, void **, int, cuuint64_t, CUdriverProcAddressQueryResult *) =
+        NULL;
     *(void **)&find = dlsym(library, "cuGetProcAddress_v2");
 #define ENTRY(name) {"cu" #name, (void **)&gr_cu.name},
     const struct {
@@ -72,6 +73,7 @@ static void note_fork(void) {
 static void start(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
+        // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps one message a thread
         gr_describe_error(&failure, GR_CUDA_ERROR, "no NVIDIA driver was found (%s)", dlerror());
         return;
     }

@@ -22,7 +22,8 @@
     X(ModuleLoadData)                                                                              \
     X(ModuleGetFunction)                                                                           \
     X(OccupancyMaxActiveBlocksPerMultiprocessor)                                                   \
-    X(LaunchKernel)                                                                                \
+    X(FuncGetAttribute)                                                                            \
+    X(LaunchKernelEx)                                                                              \
     X(PointerGetAttributes)                                                                        \
     X(MemAlloc)                                                                                    \
     X(MemFree)                                                                                     \
@@ -36,6 +37,7 @@
     X(MemcpyHtoDAsync)                                                                             \
     X(MemcpyDtoHAsync)                                                                             \
     X(StreamCreate)                                                                                \
+    X(StreamGetId)                                                                                 \
     X(StreamSynchronize)                                                                           \
     X(StreamWaitEvent)                                                                             \
     X(StreamIsCapturing)                                                                           \

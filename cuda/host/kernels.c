@@ -95,12 +95,16 @@ static bool load(const gr_device *device, int number, const gr_recipe *recipe, g
     gr_kernel *kernel = &code->kernels[number];
     family home = name_kernel(number, kernel);
     int blocks = 0;
+    int compiled_for = 0;
     if (!(code->modules[home] || load_module(device, home, &code->modules[home], error)) ||
         !GR_CU(error, ModuleGetFunction, &kernel->function, code->modules[home], kernel->name) ||
+        !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
+               kernel->function) ||
         !GR_CU(error, OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, kernel->function,
                GR_BLOCK, (size_t)shared_bytes(recipe)))
         return false;
     kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
+    kernel->starts_early = home == FAMILY_second_stage && compiled_for >= 90;
     atomic_store(&code->ready[number], true);
     return true;
 }
@@ -123,6 +127,17 @@ bool gr_load_kernel(gr_device *device, int number, const gr_recipe *recipe, gr_k
 bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CUstream stream,
                       const gr_args *args, gr_error *error) {
     void *parameters[] = {(void *)args};
-    return GR_CU(error, LaunchKernel, kernel->function, (unsigned)tiles, (unsigned)splits, 1,
-                 GR_BLOCK, 1, 1, (unsigned)kernel->shared_bytes, stream, parameters, NULL);
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {.gridDimX = (unsigned)tiles,
+                             .gridDimY = (unsigned)splits,
+                             .gridDimZ = 1,
+                             .blockDimX = GR_BLOCK,
+                             .blockDimY = 1,
+                             .blockDimZ = 1,
+                             .sharedMemBytes = (unsigned)kernel->shared_bytes,
+                             .hStream = stream,
+                             .attrs = &early,
+                             .numAttrs = kernel->starts_early};
+    return GR_CU(error, LaunchKernelEx, &config, kernel->function, parameters, NULL);
 }

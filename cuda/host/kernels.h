@@ -34,6 +34,7 @@ typedef struct {
     char name[48];
     int shared_bytes;
     int resident_blocks; // on the whole GPU
+    bool starts_early;   // it waits for the kernel before it by itself
 } gr_kernel;
 
 // `recipe` sizes the shared memory of the exact pass. The device's context must be current.

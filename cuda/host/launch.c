@@ -3,12 +3,16 @@
 #include "acc/state.h"
 #include "core/slabs.h"
 #include "host/arguments.h"
+#include "host/scratch.h"
 #include "host/shape.h"
 
 enum {
     PARTIALS_PER_THREAD = 4,
-    // Up to this many partial totals, having every block merge them all beats another launch.
-    FEW_PARTIALS = 2 * PARTIALS_PER_THREAD * GR_BLOCK,
+    // For this many outputs, having every block merge one's partial totals beats another launch.
+    FEW_OUTPUTS = 8,
+    // The blocks on one multiprocessor merge this many in little more time than a single block.
+    PARTIALS_PER_PROCESSOR = 2 * PARTIALS_PER_THREAD * GR_BLOCK,
+    REDONE_ELEMENTS_PER_BLOCK = 64 * GR_BLOCK,
     STRATEGY_ELEMENTS_PER_THREAD = 16,
 };
 
@@ -31,20 +35,24 @@ static bool load_and_launch(const gr_launcher *self, int number, int64_t tiles,
     return load(self, number, &kernel) && launch(self, &kernel, tiles, 1, args);
 }
 
-static bool take_scratch(const gr_launcher *self, int64_t bytes, bool zeros, const char *purpose,
-                         char **scratch) {
+static bool take_scratch(const gr_launcher *self, int64_t bytes, const char *purpose,
+                         gr_scratch *scratch) {
     if (!self->report)
-        return (zeros ? gr_allocate_zeros : gr_allocate)(self->device, self->slab->stream, bytes,
-                                                         scratch, self->error);
+        return gr_take_scratch(self->device, self->slab->stream, bytes, scratch, self->error);
     static char nowhere;
-    *scratch = &nowhere;
+    *scratch = (gr_scratch){.memory = &nowhere};
     gr_report_line(self->report, "scratch: %lld bytes, for %s", (long long)bytes, purpose);
     return true;
 }
 
-static void return_scratch(const gr_launcher *self, char *scratch) {
+static bool clear_scratch(const gr_launcher *self, const gr_scratch *scratch, int64_t bytes) {
+    return self->report || GR_CU(self->error, MemsetD8Async, gr_device_pointer(scratch->memory), 0,
+                                 (size_t)bytes, scratch->stream);
+}
+
+static void return_scratch(const gr_launcher *self, const gr_scratch *scratch) {
     if (!self->report)
-        gr_release(self->slab->stream, scratch);
+        gr_return_scratch(scratch);
 }
 
 static bool launch_per_output(const gr_launcher *self, const gr_job *job, int number) {
@@ -70,15 +78,16 @@ static bool launch_strategy(const gr_launcher *self) {
     gr_job_copy(&states, slab);
     int64_t bytes = gr_lay_out_per_output(&states, GR_X, gr_state_bytes(&slab->recipe));
     bool tree = slab->strategy == GR_TREE;
-    char *scratch = NULL;
-    if (!take_scratch(self, tree ? bytes * args.splits : bytes, !tree, "exact sums", &scratch))
+    gr_scratch scratch;
+    if (!take_scratch(self, tree ? bytes * args.splits : bytes, "exact sums", &scratch))
         return false;
-    args.ledger.states = (int64_t *)scratch;
-    states.operand[GR_X].data = scratch;
-    bool ok = launch(self, &kernel, outputs, args.splits, &args) &&
+    args.ledger.states = (int64_t *)scratch.memory;
+    states.operand[GR_X].data = scratch.memory;
+    bool ok = (tree || clear_scratch(self, &scratch, bytes)) &&
+              launch(self, &kernel, outputs, args.splits, &args) &&
               (!tree || load_and_launch(self, GR_TREE_OF_BLOCKS_KERNEL, outputs, &args)) &&
               launch_per_output(self, &states, GR_CONCLUDE_STATES_KERNEL);
-    return_scratch(self, scratch);
+    return_scratch(self, &scratch);
     return ok;
 }
 
@@ -90,28 +99,30 @@ typedef struct {
     int64_t partial_bytes, list_bytes, state_bytes;
 } second_stage;
 
+static int64_t list_length(const second_stage *stage) {
+    return gr_ceil_div(stage->args.kept.size, stage->in_one_launch ? 1 : GR_GROUP);
+}
+
 static void plan_second_stage(const gr_launcher *self, int64_t partials, second_stage *stage) {
     gr_args *args = &stage->args;
     gr_describe_slab(self->device, self->slab, args);
     int64_t outputs = args->kept.size;
     int64_t team = gr_power_of_two_at_least(gr_ceil_div(partials, PARTIALS_PER_THREAD));
     stage->may_doubt = args->recipe.accumulator == GR_REAL_SUM;
-    stage->in_one_launch =
-        stage->may_doubt && outputs <= GR_GROUP && outputs * partials <= FEW_PARTIALS;
-    int64_t together = stage->in_one_launch ? gr_power_of_two_at_least(outputs) : 1;
+    stage->in_one_launch = stage->may_doubt && outputs <= FEW_OUTPUTS;
     args->ending = GR_TO_PARTIALS;
     args->splits = (uint32_t)partials;
-    args->team = (uint32_t)gr_min(team, GR_BLOCK / together);
+    args->team = (uint32_t)gr_min(team, GR_BLOCK);
     args->tile_outputs = GR_BLOCK / args->team;
 
-    int64_t list_words = 1 + 3 * gr_ceil_div(outputs, GR_GROUP);
+    int64_t list_words = 1 + 3 * list_length(stage);
     stage->partial_bytes = outputs * partials * GR_TOTAL_BYTES;
     stage->list_bytes = stage->may_doubt ? gr_ceil_div(list_words, 2) * 8 : 0;
     stage->state_bytes = stage->may_doubt ? outputs * gr_state_bytes(&args->recipe) : 0;
 }
 
 static gr_ledger lay_out_ledger(const second_stage *stage, char *scratch) {
-    int64_t groups = gr_ceil_div(stage->args.kept.size, GR_GROUP);
+    int64_t groups = list_length(stage);
     uint32_t *list = (uint32_t *)(scratch + stage->partial_bytes);
     // The combining kernel clears the states that it needs, if it has a launch to itself.
     int64_t clear = stage->list_bytes + (stage->in_one_launch ? stage->state_bytes : 0);
@@ -135,8 +146,14 @@ static bool launch_second_stage(const gr_launcher *self, const second_stage *sta
     if (!load(self, stage->in_one_launch ? GR_COMBINE_AND_REDO_KERNEL : GR_REDO_LISTED_KERNEL,
               &redo))
         return false;
-    int64_t useful = gr_ceil_div((int64_t)args->kept.size * args->reduced.size, 64 * GR_BLOCK);
-    return launch(self, &redo, gr_min(redo.resident_blocks, useful), 1, args);
+    int64_t outputs = args->kept.size;
+    int64_t blocks = gr_min(redo.resident_blocks,
+                            gr_ceil_div(outputs * args->reduced.size, REDONE_ELEMENTS_PER_BLOCK));
+    if (!stage->in_one_launch)
+        return launch(self, &redo, blocks, 1, args);
+    blocks =
+        gr_min(blocks, (int64_t)self->device->processors * PARTIALS_PER_PROCESSOR / args->splits);
+    return launch(self, &redo, gr_max(blocks / outputs, 1), outputs, args);
 }
 
 static bool launch_to_partials(const gr_launcher *self, gr_shape *shape, const gr_ledger *ledger) {
@@ -150,16 +167,16 @@ static bool launch_in_stages(const gr_launcher *self, gr_shape *body, int fold, 
     int64_t body_partials = (int64_t)body->args.splits * fold;
     second_stage stage;
     plan_second_stage(self, body_partials + (rest ? rest->args.splits : 0), &stage);
-    char *scratch = NULL;
-    if (!take_scratch(self, stage.partial_bytes + stage.list_bytes + stage.state_bytes, false,
+    gr_scratch scratch;
+    if (!take_scratch(self, stage.partial_bytes + stage.list_bytes + stage.state_bytes,
                       "partial sums: the outputs are too few to fill the GPU", &scratch))
         return false;
-    gr_ledger ledger = stage.args.ledger = lay_out_ledger(&stage, scratch);
+    gr_ledger ledger = stage.args.ledger = lay_out_ledger(&stage, scratch.memory);
     bool ok = launch_to_partials(self, body, &ledger);
     ledger.partials += body_partials * stage.args.kept.size * GR_TOTAL_BYTES;
     ok = ok && (!rest || launch_to_partials(self, rest, &ledger)) &&
          launch_second_stage(self, &stage);
-    return_scratch(self, scratch);
+    return_scratch(self, &scratch);
     return ok;
 }
 

@@ -41,8 +41,8 @@ static gr_slot *take_oldest(ring *self) {
     while (!self->oldest && self->made == GR_RING_SLOTS)
         pthread_cond_wait(&changed, &lock);
     gr_slot *slot = self->oldest;
-    if (self->made < GR_RING_SLOTS &&
-        (!slot || gr_cu.EventQuery(slot->last_use) == CUDA_ERROR_NOT_READY)) {
+    if (!slot ||
+        (self->made < GR_RING_SLOTS && gr_cu.EventQuery(slot->last_use) == CUDA_ERROR_NOT_READY)) {
         self->made++;
         slot = NULL;
     } else {

@@ -1,19 +1,8 @@
 #include "host/shape.h"
 
-#include <stdlib.h>
-
 #include "core/plan.h"
 #include "core/slabs.h"
 #include "host/arguments.h"
-
-extern char **environ;
-static int64_t tune(const char *name, int64_t value) {
-    static int on = -1;
-    if (on < 0)
-        on = getenv("T_ON") != 0;
-    const char *text = on ? getenv(name) : 0;
-    return text ? atoll(text) : value;
-}
 
 enum {
     // Shorter rows are not worth sharing between threads: each thread takes whole ones.
@@ -90,8 +79,7 @@ static bool can_load_packs(const gr_job *slab, const gr_dim *run, int pack) {
 static bool is_small_and_tall(const gr_job *slab) {
     int64_t outputs = gr_space_size(&slab->kept);
     int64_t length = gr_space_size(&slab->reduced);
-    return length >= outputs &&
-           outputs * length * slab->operand[GR_X].size <= tune("T_SMALL", UNSPLIT_TILE_BYTES);
+    return length >= outputs && outputs * length * slab->operand[GR_X].size <= UNSPLIT_TILE_BYTES;
 }
 
 static bool shares_rows(const gr_job *slab) {
@@ -119,7 +107,7 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
 // The threads that `loads` of one output, or of one run, should be shared among.
 static int64_t threads_for(const gr_shape *shape, int64_t loads) {
     int64_t at_once = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
-    int64_t thrifty = gr_ceil_div(loads, tune("T_ROW", ROW_LOADS_PER_THREAD));
+    int64_t thrifty = gr_ceil_div(loads, ROW_LOADS_PER_THREAD);
     int64_t filling = (int64_t)shape->kernel.resident_blocks * GR_BLOCK / shape->args.kept.size;
     int64_t threads = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, at_once)));
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
@@ -142,10 +130,8 @@ static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     int64_t across = gr_ceil_div(args->kept.size, columns);
     int64_t lanes = across;
     if (across > WIDEST_SINGLE_TILE) {
-        int64_t layers =
-            gr_power_of_two_at_least(args->reduced.size / tune("T_COL", COLUMN_LOADS_PER_THREAD));
-        int64_t tiles =
-            gr_ceil_div(across, GR_BLOCK / gr_min(layers, tune("T_LAYERS", GR_BLOCK / GR_WARP)));
+        int64_t layers = gr_power_of_two_at_least(args->reduced.size / COLUMN_LOADS_PER_THREAD);
+        int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, GR_BLOCK / GR_WARP));
         // Equal tiles, of an even number of lanes so that they part between 32-byte sectors.
         lanes = gr_ceil_div(across, 2 * tiles) * 2;
     }
@@ -161,14 +147,12 @@ static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
     int64_t output_bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
     int64_t tile_bytes = output_bytes * gr_min(args->tile_outputs, args->kept.size);
     int64_t wave = shape->kernel.resident_blocks;
-    if (tile_bytes <= tune("T_UNSPLIT", UNSPLIT_TILE_BYTES) ||
-        shape->tiles >= ENOUGH_WAVES * wave ||
+    if (tile_bytes <= UNSPLIT_TILE_BYTES || shape->tiles >= ENOUGH_WAVES * wave ||
         (int64_t)args->kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
         return 1;
     int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
                           output_bytes / SPLIT_OUTPUT_BYTES);
-    int64_t waves = gr_max(1, gr_min(most * shape->tiles / (tune("T_BATCHES", 16) * wave),
-                                     shape->walk == GR_ROW_PACKS ? tune("T_WAVES", 3) : 1));
+    int64_t waves = 1;
     while (waves < ENOUGH_WAVES &&
            waves * wave / shape->tiles * shape->tiles * 100 < waves * wave * FULL_WAVES_PERCENT)
         waves++;

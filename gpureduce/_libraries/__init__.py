@@ -6,7 +6,6 @@ that library. The extension caches the choice by array type.
 
 import importlib
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 # An export is a NumPy array, a CUDA Array Interface dict, or a tuple that starts with one of these.
@@ -14,6 +13,7 @@ CAPSULE = 0  # a DLPack capsule, and the stream on which it is ready
 TABLE = 1  # DLPack's C exchange table, and the tensor
 MASKED = 2  # NumPy values, and a NumPy mask that is true where they are missing
 WRAPPED = 3  # another object, to be exported in its turn
+STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
 
 Shape: TypeAlias = tuple[int, ...]
 Made: TypeAlias = tuple[object, int] | None
@@ -54,7 +54,6 @@ _BY_PACKAGE = {
 _BY_CLASS = {"Described": "described", "DeviceArray": "own"}
 
 
-@lru_cache(maxsize=256)
 def library_for(kind: type) -> Library:
     """Return the library of an array type, or of the nearest base class that has one."""
     name = "generic"

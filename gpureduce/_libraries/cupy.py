@@ -1,23 +1,26 @@
-"""CuPy, through its CUDA Array Interface: its DLPack export is slower."""
+"""CuPy, through its attributes: both of its exchange protocols are slower."""
 
 from typing import Any
 
 import cupy
+from cupy.cuda import get_current_stream
 
-from gpureduce._dtypes import numpy_dtype
-from gpureduce._libraries import Library, Made, Shape
+from gpureduce._dtypes import numpy_dtype, type_code
+from gpureduce._libraries import STRIDED, Library, Made, Shape
+
+_codes: dict[object, int] = {}
 
 
-def export(array: Any, _name: str, _stream: int) -> object:
-    interface = array.__cuda_array_interface__
-    if interface["typestr"] == "<V2" and array.dtype.name == "bfloat16":
-        interface["typestr"] = "bfloat16"
-    if not array.size:
-        interface["ordinal"] = array.device.id
-    # The interface names the current stream of the current GPU, which may not be the array's.
-    if _SEVERAL_GPUS or "stream" not in interface:
-        interface["stream"] = cupy.cuda.get_current_stream(array.device.id).ptr
-    return interface
+def export(array: Any, name: str, _stream: int) -> object:
+    dtype, memory = array.dtype, array.data
+    code = _codes.get(dtype)
+    if code is None:
+        if not dtype.isnative:
+            return array.__cuda_array_interface__
+        code = _codes[dtype] = type_code(dtype, name)
+    ordinal = memory.device_id
+    stream = get_current_stream(ordinal).ptr
+    return STRIDED, memory.ptr, array.shape, array.strides, code, ordinal, stream
 
 
 def empty(like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:

@@ -39,7 +39,8 @@ def export(tensor: Any, name: str, _stream: int) -> object:
 
 
 def empty(like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
-    result = like.new_empty(shape, dtype=_DTYPES[code])
+    # By keyword, the shape is parsed much sooner.
+    result = like.new_empty(size=shape, dtype=_DTYPES[code])
     return result, result.data_ptr()
 
 

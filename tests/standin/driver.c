@@ -115,54 +115,7 @@ int standin_allocations(void) {
     return count;
 }
 
-#define GIVES(target, value)                                                                       \
-    {                                                                                              \
-        *(target) = (value);                                                                       \
-        return CUDA_SUCCESS;                                                                       \
-    }
-#define RETURNS(result)                                                                            \
-    {                                                                                              \
-        return result;                                                                             \
-    }
-#define HANDLE ((void *)malloc(1))
-
-// clang-format off
-CUresult cuInit(unsigned flags) RETURNS(CUDA_SUCCESS)
-CUresult cuDriverGetVersion(int *version) GIVES(version, CUDA_VERSION)
-CUresult cuGetErrorString(CUresult error, const char **text) GIVES(text, "the stand-in refused")
-CUresult cuDeviceGetCount(int *count) GIVES(count, GPUS)
-CUresult cuDeviceGet(CUdevice *device, int ordinal) GIVES(device, ordinal)
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) GIVES(context, (CUcontext)&contexts[device])
-CUresult cuCtxGetCurrent(CUcontext *context) GIVES(context, context_depth > 0 ? context_stack[context_depth - 1] : NULL)
-CUresult cuCtxPushCurrent(CUcontext context) GIVES(&context_stack[context_depth++], context)
-CUresult cuCtxPopCurrent(CUcontext *context) GIVES(context, context_stack[--context_depth])
-CUresult cuCtxSynchronize(void) RETURNS(in_context())
-CUresult cuModuleLoadData(CUmodule *module, const void *image) GIVES(module, (CUmodule)image)
-CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads, size_t shared) GIVES(blocks, BLOCKS_PER_PROCESSOR)
-CUresult cuMemAlloc(CUdeviceptr *pointer, size_t bytes) RETURNS(allocate(pointer, bytes))
-CUresult cuMemFree(CUdeviceptr pointer) RETURNS(release((void *)pointer))
-CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) RETURNS(allocate((void *)pointer, bytes))
-CUresult cuMemFreeHost(void *pointer) RETURNS(release(pointer))
-CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) GIVES(pool, HANDLE)
-CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute name, void *value) RETURNS(CUDA_SUCCESS)
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) RETURNS(allocate(pointer, bytes))
-CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) RETURNS(release((void *)pointer))
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) RETURNS(write_bytes((void *)to, NULL, value, to, bytes))
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) RETURNS(write_bytes((void *)to, from, 0, to, bytes))
-CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) RETURNS(write_bytes(to, (void *)from, 0, from, bytes))
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) GIVES(stream, HANDLE)
-CUresult cuStreamSynchronize(CUstream stream) RETURNS(in_context())
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) RETURNS(in_context())
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) GIVES(status, CU_STREAM_CAPTURE_STATUS_NONE)
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) RETURNS(CUDA_SUCCESS)
-CUresult cuEventCreate(CUevent *event, unsigned flags) GIVES(event, HANDLE)
-CUresult cuEventDestroy(CUevent event) RETURNS((free(event), CUDA_SUCCESS))
-CUresult cuEventRecord(CUevent event, CUstream stream) RETURNS(in_context())
-CUresult cuEventQuery(CUevent event) RETURNS(CUDA_SUCCESS)
-CUresult cuEventSynchronize(CUevent event) RETURNS(in_context())
-    // clang-format on
-
-    CUresult cuCtxGetDevice(CUdevice *device) {
+CUresult cuCtxGetDevice(CUdevice *device) {
     *device = current_ordinal();
     return in_context();
 }
@@ -184,16 +137,17 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned tiles, unsigned splits, unsigned depth,
-                        unsigned threads, unsigned height, unsigned layers, unsigned shared_bytes,
-                        CUstream stream, void **parameters, void **extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **extra) {
     enum { MOST_SPLITS = 65535 };
-    if (tiles == 0 || splits == 0 || splits > MOST_SPLITS || depth * height * layers != 1 ||
-        threads != GR_BLOCK)
+    unsigned tiles = config->gridDimX;
+    unsigned splits = config->gridDimY;
+    if (tiles == 0 || splits == 0 || splits > MOST_SPLITS || config->blockDimX != GR_BLOCK ||
+        config->gridDimZ * config->blockDimY * config->blockDimZ != 1)
         return CUDA_ERROR_INVALID_VALUE;
     pthread_mutex_lock(&lock);
-    bool ok =
-        standin_launch((standin_kernel *)function, parameters[0], tiles, splits, shared_bytes);
+    bool ok = standin_launch((standin_kernel *)function, parameters[0], tiles, splits,
+                             config->sharedMemBytes);
     pthread_mutex_unlock(&lock);
     return ok ? in_context() : CUDA_ERROR_LAUNCH_FAILED;
 }
@@ -230,6 +184,54 @@ CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuu
             *function = offers[i].function;
     return CUDA_SUCCESS;
 }
+
+#define GIVES(target, value)                                                                       \
+    {                                                                                              \
+        *(target) = (value);                                                                       \
+        return CUDA_SUCCESS;                                                                       \
+    }
+#define RETURNS(result)                                                                            \
+    {                                                                                              \
+        return result;                                                                             \
+    }
+#define HANDLE ((void *)malloc(1))
+
+// clang-format off
+CUresult cuInit(unsigned flags) RETURNS(CUDA_SUCCESS)
+CUresult cuDriverGetVersion(int *version) GIVES(version, CUDA_VERSION)
+CUresult cuGetErrorString(CUresult error, const char **text) GIVES(text, "the stand-in refused")
+CUresult cuDeviceGetCount(int *count) GIVES(count, GPUS)
+CUresult cuDeviceGet(CUdevice *device, int ordinal) GIVES(device, ordinal)
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) GIVES(context, (CUcontext)&contexts[device])
+CUresult cuCtxGetCurrent(CUcontext *context) GIVES(context, context_depth > 0 ? context_stack[context_depth - 1] : NULL)
+CUresult cuCtxPushCurrent(CUcontext context) GIVES(&context_stack[context_depth++], context)
+CUresult cuCtxPopCurrent(CUcontext *context) GIVES(context, context_stack[--context_depth])
+CUresult cuCtxSynchronize(void) RETURNS(in_context())
+CUresult cuModuleLoadData(CUmodule *module, const void *image) GIVES(module, (CUmodule)image)
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads, size_t shared) GIVES(blocks, BLOCKS_PER_PROCESSOR)
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute name, CUfunction function) GIVES(value, 90)
+CUresult cuMemAlloc(CUdeviceptr *pointer, size_t bytes) RETURNS(allocate(pointer, bytes))
+CUresult cuMemFree(CUdeviceptr pointer) RETURNS(release((void *)pointer))
+CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) RETURNS(allocate((void *)pointer, bytes))
+CUresult cuMemFreeHost(void *pointer) RETURNS(release(pointer))
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) GIVES(pool, HANDLE)
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute name, void *value) RETURNS(CUDA_SUCCESS)
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) RETURNS(allocate(pointer, bytes))
+CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) RETURNS(release((void *)pointer))
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) RETURNS(write_bytes((void *)to, NULL, value, to, bytes))
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) RETURNS(write_bytes((void *)to, from, 0, to, bytes))
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) RETURNS(write_bytes(to, (void *)from, 0, from, bytes))
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) GIVES(stream, HANDLE)
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) GIVES(id, (uintptr_t)stream)
+CUresult cuStreamSynchronize(CUstream stream) RETURNS(in_context())
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) RETURNS(in_context())
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) GIVES(status, CU_STREAM_CAPTURE_STATUS_NONE)
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) RETURNS(CUDA_SUCCESS)
+CUresult cuEventCreate(CUevent *event, unsigned flags) GIVES(event, HANDLE)
+CUresult cuEventDestroy(CUevent event) RETURNS((free(event), CUDA_SUCCESS))
+CUresult cuEventRecord(CUevent event, CUstream stream) RETURNS(in_context())
+CUresult cuEventQuery(CUevent event) RETURNS(CUDA_SUCCESS)
+CUresult cuEventSynchronize(CUevent event) RETURNS(in_context())
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 // NOLINTEND(misc-unused-parameters, performance-no-int-to-ptr, readability-non-const-parameter)

@@ -16,9 +16,9 @@ typedef struct {
 
 typedef struct {
     jmp_buf resume;
-    bool finished;
     const meeting *awaited;
     uint32_t awaited_round;
+    bool finished;
 } fiber;
 
 standin_place standin_here;

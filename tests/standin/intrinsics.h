@@ -42,6 +42,10 @@ inline bool any_in_block(bool condition) {
 
 inline void fence_device() {}
 
+inline void let_next_kernel_start() {}
+
+inline void wait_for_earlier_kernel() {}
+
 inline uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return standin_shuffle_xor(value, lane_mask);
 }

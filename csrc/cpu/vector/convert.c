@@ -80,12 +80,14 @@ void GR_FOR_ISA(gr_convert_elements)(void *to, gr_type to_type, const void *from
 
 void GR_FOR_ISA(gr_blank_elements)(void *to, const void *from, int size, const uint8_t *keep,
                                    uint64_t neutral, int count) {
+    // NOLINTBEGIN(bugprone-branch-clone): the types differ
     switch (size) {
     case 1: BLANK(uint8_t) break;
     case 2: BLANK(uint16_t) break;
     case 4: BLANK(uint32_t) break;
     default: BLANK(uint64_t) break;
     }
+    // NOLINTEND(bugprone-branch-clone)
 }
 
 void GR_FOR_ISA(gr_exclude_missing)(char *to, const char *keep, const char *missing, int count) {
