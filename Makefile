@@ -23,7 +23,7 @@ test-standin: build
 	$(BIN)/python -m pytest -q -n auto --standin
 
 # Uses the Python that is there, with its GPU libraries, and installs nothing.
-WORKERS = $(shell $(PYTHON) -c 'import xdist' 2>/dev/null && echo -n auto --maxprocesses 8)
+WORKERS = $(shell $(PYTHON) -c 'import xdist; print("-n auto --maxprocesses 8")' 2>/dev/null)
 test-gpu: export GPUREDUCE_REQUIRE_GPU = 1
 test-gpu: $(EXTENSION)
 	$(PYTHON) -m pytest -q $(WORKERS) -m 'not exclusive and not starts_standin'
