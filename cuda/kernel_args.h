@@ -2,20 +2,24 @@
 #ifndef GR_KERNEL_ARGS_H
 #define GR_KERNEL_ARGS_H
 
-#include "acc/recipe.h"
+#include "acc/state.h"
 #include "core/operand.h"
 
 enum {
     GR_BLOCK = 256, // threads
     GR_WARP = 32,
     GR_KERNEL_DIMS = 6,
-    GR_KERNEL_OPERANDS = GR_OUT + 1,
     GR_PACK_BYTES = 16,      // the widest load
     GR_BYTES_IN_FLIGHT = 64, // that a thread asks for before it uses any
     GR_THREAD_COLUMNS = 4,   // the most that one thread sums
-    GR_TOTAL_BYTES = 32,     // of a first-pass total
+    GR_TOTAL_BYTES = 32,     // of a first-pass total; twice that with two sums
     GR_GROUP = 32, // outputs whose doubts share one mask, and that a block redoes together
 };
+
+// The exact pass keeps this many states in shared memory: one for each lane of a warp, if they fit.
+GR_INLINE int gr_state_lanes(int words) {
+    return words <= GR_MOST_SUM_WORDS ? GR_WARP : GR_WARP / 4;
+}
 
 // Division by multiplication, for dividends below 2^31.
 typedef struct {
@@ -26,7 +30,7 @@ typedef struct {
 // made for that formula, no remainder is needed.
 typedef struct {
     uint32_t ndim, size;
-    int64_t step[GR_KERNEL_DIMS][GR_KERNEL_OPERANDS];
+    int64_t step[GR_KERNEL_DIMS][GR_OPERANDS];
     gr_divisor extent[GR_KERNEL_DIMS - 1];
 } gr_axes;
 
@@ -59,9 +63,11 @@ typedef struct {
 typedef struct {
     gr_recipe recipe;
     gr_ending ending;
-    gr_kernel_operand operand[GR_KERNEL_OPERANDS];
+    gr_kernel_operand operand[GR_OPERANDS];
     uint64_t immediate;
-    bool masked;
+    gr_key_masks keys;   // of x
+    uint32_t first_rank; // of position 0. Ranks are logical positions, less the slab's lowest.
+    bool masked;         // or NaN is skipped
     gr_axes kept, reduced;
 
     uint32_t splits, split_length; // blocks that share an output, and the elements of each

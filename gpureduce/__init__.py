@@ -2,9 +2,32 @@
 
 from gpureduce import _core, _hooks
 from gpureduce._core import CudaError
+from gpureduce._counts import (
+    all,
+    any,
+    count_eq,
+    count_geq,
+    count_gt,
+    count_leq,
+    count_lt,
+    count_neq,
+    count_nonzero,
+)
 from gpureduce._device_array import DeviceArray, to_device
-from gpureduce._reductions import count_leq, mean, mean_vector, sum, sum_columns
+from gpureduce._moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
 from gpureduce._runtime import devices, explain, get_num_threads, set_num_threads
+from gpureduce._selections import (
+    argmax,
+    argmin,
+    max,
+    min,
+    minmax,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmin,
+)
+from gpureduce._sums import mean, mean_vector, nanmean, nansum, sum, sum_columns
 
 __version__ = "0.1.0"
 
@@ -12,16 +35,44 @@ __all__ = [
     "CudaError",
     "DeviceArray",
     "__version__",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "average",
+    "count_eq",
+    "count_geq",
+    "count_gt",
     "count_leq",
+    "count_lt",
+    "count_neq",
+    "count_nonzero",
     "devices",
+    "dot",
     "explain",
     "get_num_threads",
+    "max",
     "mean",
+    "mean_var",
     "mean_vector",
+    "min",
+    "minmax",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "norm",
     "set_num_threads",
+    "std",
     "sum",
     "sum_columns",
     "to_device",
+    "var",
+    "vecdot",
 ]
 
 _core.set_hooks(_hooks)

@@ -20,7 +20,7 @@ def reduce(
     keepdims: object,
     device: object,
     stream: object,
-    strategy: object,
+    option: object = ...,
     /,
 ) -> Any: ...
 def copy(

@@ -19,7 +19,6 @@ _KINDS = {
     "T": "strings",
     "M": "dates",
     "m": "time spans",
-    "c": "complex numbers",
 }
 
 
@@ -50,7 +49,7 @@ def type_code(dtype: object, argument: str) -> int:
         described = f"{name} ({kind})" if kind else name
         raise TypeError(
             f"{argument} has type {described}, and only bool, integers, float16, bfloat16, "
-            "float32 and float64 can be reduced"
+            "float32, float64, complex64 and complex128 can be reduced"
         )
     return _CODES[name]
 

@@ -16,15 +16,24 @@ def _disagree(first: Label, second: Label) -> bool:
     )
 
 
-def check_labels(*operands: tuple[str, Any]) -> None:
-    """Raise ValueError unless all (name, operand) pairs agree on the axes that they share."""
+def _by_axis(labels: list[Label], ndim: int, places: tuple[int, ...] | None) -> dict[int, Label]:
+    if places is None or not labels:
+        places = tuple(range(ndim - len(labels), ndim))
+    return dict(zip(places, labels, strict=True))
+
+
+def check_labels(ndim: int, *operands: tuple[str, Any, tuple[int, ...] | None]) -> None:
+    """Raise ValueError unless the operands agree on the axes that they share.
+
+    Each is its name, itself, and which of the ``ndim`` axes its own are, if not the last ones.
+    """
     labelled = [
-        (name, labels(operand))
-        for name, operand in operands
+        (name, _by_axis(labels(operand), ndim, places))
+        for name, operand, places in operands
         if (labels := library_for(type(operand)).labels)
     ]
-    for (first, first_axes), (second, second_axes) in combinations(labelled, 2):
-        if any(map(_disagree, reversed(first_axes), reversed(second_axes))):
+    for (first, ours), (second, theirs) in combinations(labelled, 2):
+        if any(_disagree(ours[axis], theirs[axis]) for axis in ours.keys() & theirs.keys()):
             raise ValueError(
                 f"the labels of {first} and {second} do not line up by position; "
                 "align them first, or pass their values"

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpureduce import _core, _reductions
+from gpureduce import _core
+from gpureduce._arguments import REDUCTIONS
 
 
 class DryRun(NamedTuple):
@@ -34,7 +35,7 @@ def explain(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> st
 
     Nothing is computed or written. The text is for people, and may change between releases.
     """
-    if getattr(function, "__module__", None) != _reductions.__name__:
+    if not any(function is known for known in REDUCTIONS):
         raise TypeError(f"function must be one of gpureduce's reductions, not {function!r}")
     kwargs["device"] = DryRun(kwargs.get("device"))
     return f"{function.__name__}\n{function(*args, **kwargs)}"

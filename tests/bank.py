@@ -5,6 +5,7 @@ import math
 import zlib
 
 import numpy as np
+import pytest
 from ml_dtypes import bfloat16, finfo
 from numpy.lib.stride_tricks import as_strided
 
@@ -13,10 +14,19 @@ from oracle import is_float
 FLOATS = [np.dtype(kind) for kind in (np.float16, bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(f"{sign}{size}") for size in (1, 2, 4, 8) for sign in "iu"]
 TYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
+ONE_OF_EACH_SIZE = [np.dtype(name) for name in ("int8", "float16", "float32", "float64", "int64")]
 
 SMALL_SHAPES = [(), (0,), (1,), (7,), (0, 5), (33, 4), (5, 67), (3, 1, 5), (2, 19, 2, 17)]
 # Each is large enough to be shared between blocks: a long row, narrow, odd and wide columns.
 SPLIT_SHAPES = [(70_001,), (40_000, 2), (22_001, 3), (1100, 36), (1030, 67), (260, 520)]
+
+
+def names(values):
+    return [getattr(value, "__name__", str(value)) for value in values]
+
+
+def over(name, values):
+    return pytest.mark.parametrize(name, values, ids=names(values))
 
 
 def generator(*key):
@@ -77,7 +87,29 @@ def special(rng, count, dtype):
     return values
 
 
-FLOAT_VALUES = [any_exponent, cancelling, extreme, tiny, ties, special]
+def offset(rng, count, dtype):
+    """Close together and far from zero, where a variance cancels."""
+    return (rng.standard_normal(count) + 0.1 / float(finfo(dtype).eps) ** 0.6).astype(dtype)
+
+
+def few(rng, count, dtype):
+    """Few distinct values, so that extremes are tied, with both zeros and some from the ends."""
+    odd = (special if is_float(dtype) else ordinary)(rng, count, dtype)
+    common = rng.choice([0.0, -0.0, 1, 2, -1 * (dtype.kind not in "ub")], count).astype(dtype)
+    chosen = rng.random(count) < 0.9
+    odd[chosen] = common[chosen]
+    return odd
+
+
+def holed(rng, count, dtype):
+    """One in three is a NaN, of either sign."""
+    values = offset(rng, count, dtype)
+    values[rng.random(count) < 0.2] = np.nan
+    values[rng.random(count) < 0.15] = -np.nan
+    return values
+
+
+FLOAT_VALUES = [any_exponent, cancelling, extreme, tiny, ties, special, offset, holed]
 
 
 def make(values, shape, dtype):

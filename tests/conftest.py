@@ -34,6 +34,14 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
 
+    # Runs of one test on each place and pass go side by side, to share the oracle's answers.
+    runs = {}
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        own = [repr(given[name]) for name in given if name not in ("place", "both_passes")]
+        runs.setdefault((item.path, item.originalname, *own), []).append(item)
+    items[:] = [item for run in runs.values() for item in run]
+
 
 def pytest_runtest_setup(item):
     needs_gpu = item.get_closest_marker("gpu") or item.get_closest_marker("hardware")

@@ -3,8 +3,11 @@
 NumPy only holds and indexes the Python objects here; none of its arithmetic decides a result.
 """
 
+import hashlib
 import math
+import operator
 from fractions import Fraction
+from functools import partial, wraps
 
 import numpy as np
 
@@ -17,6 +20,27 @@ FORMATS = {
     "float32": (24, -126, 127),
     "float64": (53, -1022, 1023),
 }
+
+
+def remembered(function):
+    """A test asks the same questions on each device and pass, and the oracle is slow."""
+    answers = {}
+
+    def identity(value):
+        if isinstance(value, np.ndarray):
+            return value.dtype, value.shape, hashlib.sha1(value.tobytes()).digest()
+        return type(value), repr(value)
+
+    @wraps(function)
+    def answer(*args, **options):
+        key = (*map(identity, args), *((name, identity(value)) for name, value in options.items()))
+        if key not in answers:
+            if len(answers) > 5000:
+                answers.clear()
+            answers[key] = function(*args, **options)
+        return answers[key]
+
+    return answer
 
 
 def is_float(dtype):
@@ -38,7 +62,7 @@ def round_to(exact, dtype):
         return exact
     magnitude = abs(Fraction(exact))
     if magnitude == 0:
-        return 0.0
+        return exact if isinstance(exact, float) else 0.0
     bits, lowest, highest = FORMATS[np.dtype(dtype).name]
     exponent = magnitude.numerator.bit_length() - magnitude.denominator.bit_length()
     exponent -= magnitude < Fraction(2) ** exponent
@@ -127,14 +151,160 @@ def _operand(value, other):
     return np.array(round_to(value, np.asarray(other).dtype) if weak else value, object)
 
 
-def count_leq(x, y, axis=None, where=True):
+@remembered
+def count(relation, x, y, axis=None, where=True):
     left, right = np.broadcast_arrays(_operand(x, y), _operand(y, x))
     # Python compares an int with a float exactly.
-    hits = np.array([a <= b for a, b in zip(left.flat, right.flat, strict=True)], object)
+    hits = np.array([relation(a, b) for a, b in zip(left.flat, right.flat, strict=True)], object)
     return _reduce(sum, hits.reshape(left.shape), axis, where, np.int64)
 
 
+def count_leq(x, y, axis=None, where=True):
+    return count(operator.le, x, y, axis, where)
+
+
+def _is_finite(values):
+    return all(map(math.isfinite, values))
+
+
+def exact_root(value):
+    """A Fraction that rounds as the square root does, in every float type."""
+    if isinstance(value, float):
+        return value
+    scale = 80 + value.denominator.bit_length()
+    root = math.isqrt((value.numerator << 2 * scale) // value.denominator)
+    inexact = Fraction(root, 1 << scale) ** 2 != value
+    return Fraction(2 * root + inexact, 2 << scale)
+
+
+def exact_variance(values, ddof=0):
+    n = len(values)
+    if n == 0 or n <= ddof or not _is_finite(values):
+        return math.nan
+    scaled = list(map(_scaled, values))
+    whole = sum(scaled)
+    deviations = Fraction(sum((n * value - whole) ** 2 for value in scaled), n * n << 2 * SCALE)
+    return deviations / (n - Fraction(ddof))
+
+
+def exact_dot(pairs):
+    special = [float(x) * y for x, y in pairs if not _is_finite((x, y))]
+    if special:
+        return exact_sum(special)
+    return Fraction(sum(_scaled(x) * _scaled(y) for x, y in pairs), 1 << 2 * SCALE)
+
+
+def exact_average(pairs):
+    weight, products = exact_sum([weight for _, weight in pairs]), exact_dot(pairs)
+    if weight == 0 or isinstance(weight, float):
+        return math.nan
+    return products * (1 if weight > 0 else -1) if isinstance(products, float) else products / weight
+
+
+def _extreme(choose, values, dtype):
+    if any(value != value for value in values) or (not values and is_float(dtype)):
+        return math.nan
+    if not values:
+        ends = (0, 1) if dtype == np.bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return ends[choose is min]
+    return choose(values, key=lambda value: (value, math.copysign(1, value)))
+
+
+def _position(choose, numbered):
+    """Python's min and max keep the first of equals. An empty slice raises ValueError."""
+    nans = [place for value, place in numbered if value != value]
+    return nans[0] if nans else choose(map(tuple, numbered), key=lambda pair: pair[0])[1]
+
+
+def _pairs(first, second):
+    return np.asarray(np.frompyfunc(Pair, 2, 1)(first, second), object)
+
+
+class Pair:
+    """Two values that NumPy will not take for a row."""
+
+    def __init__(self, *values):
+        self.values = values
+
+    def __iter__(self):
+        return iter(self.values)
+
+
+def _kept(a, where, skips_nan):
+    """`where`, without the NaNs of `a` if those are skipped."""
+    if not skips_nan:
+        return where
+    values = python_values(a)
+    numbers = np.array([not math.isnan(value) for value in values.flat], bool).reshape(values.shape)
+    return np.asarray((np.asarray(where).view(np.uint8) != 0) & numbers)
+
+
+def _float_type(a):
+    return _native(a) if is_float(_native(a)) else np.float64
+
+
+def _selection(name, a, axis, where, dtype):
+    values, choose = python_values(a), min if name.endswith("min") else max
+    if 0 in (values.shape if axis is None else [values.shape[d] for d in np.atleast_1d(axis).astype(int)]):
+        raise ValueError("an empty axis")
+    if name.startswith("arg"):
+        places = np.arange(values.size).reshape(values.shape)
+        places = places if axis is None else np.indices(values.shape)[axis]
+        numbered = _pairs(values, places.astype(object))
+        return _reduce(partial(_position, choose), numbered, axis, where, dtype or np.int64)
+    return _reduce(lambda row: _extreme(choose, row, _native(a)), values, axis, where, dtype or _native(a))
+
+
+@remembered
+def of_one_array(name, a, axis=None, where=True, dtype=None, ddof=0):
+    """What the function of that name gives."""
+    where, name = _kept(a, where, name.startswith("nan")), name.removeprefix("nan")
+    halves = {"minmax": ("min", "max"), "mean_var": ("mean", "var")}
+    if name in halves:
+        return tuple(of_one_array(half, a, axis, where, dtype, ddof) for half in halves[name])
+    if name in ("sum", "mean"):
+        return (total if name == "sum" else mean)(a, axis, dtype, where)
+    if name.endswith(("min", "max")):
+        return _selection(name, a, axis, where, dtype)
+    function, natural = {
+        "count_nonzero": (lambda row: sum(map(bool, row)), np.int64),
+        "any": (any, bool),
+        "all": (all, bool),
+        "var": (lambda row: exact_variance(row, ddof), _float_type(a)),
+        "std": (lambda row: exact_root(exact_variance(row, ddof)), _float_type(a)),
+        "norm": (lambda row: exact_root(exact_dot([(x, x) for x in row])), _float_type(a)),
+    }[name]
+    return _reduce(function, python_values(a), axis, where, dtype or natural)
+
+
+def _common_type(*types):
+    try:
+        return np.result_type(*types)
+    except TypeError:  # NumPy does not promote bfloat16 with a type that it cannot hold
+        return np.result_type(*(np.float32 if kind.name == "bfloat16" else kind for kind in types))
+
+
+@remembered
+def dot(x, y, axis=-1, where=True, dtype=None):
+    """Along any axes of the broadcast pair."""
+    common = _common_type(_native(x), _native(y))
+    natural = common if is_float(common) else np.uint64 if common.kind == "u" else np.int64
+    return _reduce(exact_dot, _pairs(python_values(x), python_values(y)), axis, where, dtype or natural)
+
+
+@remembered
+def average(a, weights, axis=None, where=True, dtype=None, skipna=False):
+    natural = _common_type(_native(a), _native(weights)) if is_float(_native(a)) else np.float64
+    pairs = _pairs(python_values(a), python_values(weights))
+    return _reduce(exact_average, pairs, axis, _kept(a, where, skipna), dtype or natural)
+
+
 def assert_same_bits(actual, expected, context=""):
+    if isinstance(expected, tuple):
+        assert isinstance(actual, tuple), context
+        for pair in zip(actual, expected, strict=True):
+            assert_same_bits(*pair, context)
+        return
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), context
     if actual.tobytes() != expected.tobytes():

@@ -122,7 +122,7 @@ def test_inputs_are_never_written(place):
 
 MATRIX = np.ones((4, 3))
 REFUSED = [
-    (TypeError, "a has type complex128", gr.sum, [np.ones(3, complex)], {}),
+    (TypeError, "a has type complex128", gr.nansum, [np.ones(3, complex)], {}),
     (TypeError, "dtype is int32, which cannot hold", gr.sum, [MATRIX, 0], {"dtype": "int32"}),
     (TypeError, "dtype is int64, which cannot hold", gr.mean, [[[1, 2, 3]], 0], {"dtype": int}),
     (TypeError, "use out=", gr.sum, [MATRIX, 0], {"dtype": np.float64(0)}),
@@ -153,7 +153,7 @@ REFUSED = [
 @pytest.mark.parametrize(("error", "message", "function", "args", "options"), REFUSED)
 def test_a_refused_call_writes_nothing(place, error, message, function, args, options):
     out = place.put(np.full(3, 7.0))
-    with pytest.raises(error, match=message.replace("complex128", "(complex128|'<c16')")):
+    with pytest.raises(error, match=message):
         place(function, *args, out=out, **options)
     assert_same_bits(out.read() if place.name == "resident" else out, np.full(3, 7.0))
     assert_same_bits(place(gr.sum, MATRIX, 0, out=out), np.full(3, 4.0))

@@ -1,4 +1,4 @@
-"""Every function over the bank of awkward arrays, against the oracle."""
+"""Sums, means and count_leq over the bank of awkward arrays, against the oracle."""
 
 import itertools
 import re
@@ -10,6 +10,7 @@ import pytest
 import bank
 import gpureduce as gr
 import oracle
+from bank import ONE_OF_EACH_SIZE, names, over
 from oracle import assert_same_bits
 from places import Place
 
@@ -17,15 +18,6 @@ pytestmark = pytest.mark.usefixtures("both_passes")
 
 SUMS = {gr.sum: oracle.total, gr.mean: oracle.mean}
 STRATEGIES = ["atomic", "thread", "shared", "tree"]
-ONE_OF_EACH_SIZE = [np.dtype(name) for name in ("int8", "float16", "float32", "float64", "int64")]
-
-
-def names(values):
-    return [getattr(value, "__name__", str(value)) for value in values]
-
-
-def over(name, values):
-    return pytest.mark.parametrize(name, values, ids=names(values))
 
 
 def mask_of(shape, number):
@@ -229,4 +221,4 @@ def test_the_bank_reaches_every_tuned_kernel():
                 re.findall(r"gr_(?:real_sum_float32_)?(\w+)", gr.explain(gr.sum, array, axes))
             )
     walks = {"row_packs", "column_packs", "column_elements"}
-    assert used >= walks | {"combine_reals", "redo_listed", "combine_and_redo"}
+    assert used >= walks | {"combine_reals", "redo_listed_reals", "combine_and_redo_reals"}

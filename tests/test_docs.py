@@ -32,4 +32,4 @@ def test_snippet(request, code, fixtures):
 
 def test_the_column_sums_example(capsys):
     runpy.run_path(str(ROOT / "examples" / "column_sums.py"))
-    assert "cpu [18000000. 18000000.]" in capsys.readouterr().out
+    assert "cpu [18000000.0, 18000000.0]" in capsys.readouterr().out

@@ -5,7 +5,7 @@
 #include "acc/estimate.h"
 
 // A comparison is the set of relations that satisfy it: "at most" is GR_LESS | GR_EQUAL.
-enum { GR_LESS = 1, GR_EQUAL = 2, GR_GREATER = 4, GR_UNORDERED = 8 };
+enum { GR_LESS = 1, GR_EQUAL = 2, GR_GREATER = 4, GR_UNORDERED = 8, GR_ANY_RELATION = 15 };
 
 // For two values of one C type.
 #define GR_RELATION(x, y)                                                                          \

@@ -1,81 +1,99 @@
-// From an exact state to a result: the one rounding routine of the exact pass, on every device.
+// From an exact state to a result: the rounding of the exact pass, the same on every device.
+// Word i of a state is state[i · stride].
 #ifndef GR_ACC_EXACT_H
 #define GR_ACC_EXACT_H
 
+#include "acc/big.h"
 #include "acc/state.h"
-#include "acc/total.h"
 
-// The magnitude Σ digit[i] · 2^(32i + exponent), with no leading zero digit.
-typedef struct {
-    uint32_t digit[GR_MOST_LIMBS];
-    int length;
-    int exponent;
-    bool negative;
-} gr_big;
-
-// Limb i is limbs[i · stride]; they need not have been carried.
-GR_INLINE void gr_big_of_limbs(gr_big *big, const int64_t *limbs, int count, ptrdiff_t stride) {
-    int64_t carry = 0;
-    for (int i = 0; i < count; i++) {
-        int64_t low = (uint32_t)limbs[i * stride] + carry;
-        big->digit[i] = (uint32_t)low;
-        carry = (low >> 32) + (limbs[i * stride] >> 32);
-    }
-    big->negative = carry < 0;
-    big->length = 0;
-    uint64_t negated = 1;
-    for (int i = 0; i < count; i++) {
-        if (big->negative) {
-            negated += ~big->digit[i];
-            big->digit[i] = (uint32_t)negated;
-            negated >>= 32;
-        }
-        if (big->digit[i] != 0)
-            big->length = i + 1;
-    }
+// The NaN or infinity that IEEE 754 makes of a sum, or zero if it is finite.
+GR_INLINE double gr_special_of(const int64_t *state, ptrdiff_t stride, gr_section section) {
+    state += section.start * stride;
+    return (state[GR_NAN_WORD * stride] != 0 ? (double)NAN : 0) +
+           (state[GR_PLUS_INFINITY_WORD * stride] != 0 ? (double)INFINITY : 0) -
+           (state[GR_MINUS_INFINITY_WORD * stride] != 0 ? (double)INFINITY : 0);
 }
 
-// The top 56 bits of big / divisor, by long division. The divisor is from 1 to 2^63.
-GR_INLINE gr_unrounded gr_big_divide(const gr_big *big, uint64_t divisor) {
-    gr_unrounded value = {0, 0, big->negative, false};
-    if (big->length == 0)
-        return value;
-    int bit = 32 * big->length + 32 - gr_leading_zeros(big->digit[big->length - 1]);
-    uint64_t remainder = 0;
-    while (value.significand >> 55 == 0) {
-        bit--;
-        remainder = 2 * remainder + (bit >= 0 ? big->digit[bit >> 5] >> (bit & 31) & 1 : 0);
-        bool fits = remainder >= divisor;
-        remainder -= fits ? divisor : 0;
-        value.significand = 2 * value.significand + fits;
-    }
-    for (int i = 0; 32 * i < bit; i++)
-        remainder |= bit - 32 * i >= 32 ? big->digit[i] : big->digit[i] << (32 - (bit & 31));
-    value.exponent = big->exponent + bit;
-    value.inexact = remainder != 0;
-    return value;
+GR_INLINE gr_big gr_big_of_section(uint32_t *digits, const int64_t *state, ptrdiff_t stride,
+                                   gr_section section) {
+    return gr_big_of_limbs(digits, state + (section.start + GR_FIRST_LIMB) * stride,
+                           section.words - GR_FIRST_LIMB, stride, section.lowest);
 }
 
-// Word i of the state is state[i · stride].
-GR_OUTLINE uint64_t gr_round_state(const gr_recipe *recipe, const int64_t *state,
-                                   ptrdiff_t stride) {
-    gr_type type = recipe->result_type;
-    int64_t divisor = recipe->finish == GR_MEAN ? state[GR_COUNT_WORD * stride] : 1;
-    bool plus_infinity = state[GR_PLUS_INFINITY_WORD * stride] != 0;
-    bool minus_infinity = state[GR_MINUS_INFINITY_WORD * stride] != 0;
-    if (state[GR_NAN_WORD * stride] != 0 || (plus_infinity && minus_infinity) || divisor == 0)
-        return gr_nan_bits(type);
-    if (plus_infinity || minus_infinity)
-        return gr_infinity_bits(type) | (minus_infinity ? gr_sign_bit(type) : 0);
-
-    gr_big sum;
-    sum.exponent = gr_lowest_exponent(recipe);
-    gr_big_of_limbs(&sum, state + GR_FIRST_LIMB * stride, gr_state_words(recipe) - GR_FIRST_LIMB,
-                    stride);
+// `digits` has room for the section's limbs.
+GR_INLINE uint64_t gr_round_section(gr_type type, gr_finish finish, const int64_t *state,
+                                    ptrdiff_t stride, gr_section section, uint32_t *digits) {
+    int64_t divisor = finish == GR_MEAN ? state[GR_COUNT_WORD * stride] : 1;
+    double special = divisor == 0 ? (double)NAN : gr_special_of(state, stride, section);
+    if (special != 0)
+        return gr_round_double_to(type, special);
+    gr_big sum = gr_big_of_section(digits, state, stride, section);
+    if (finish == GR_ANY || finish == GR_NONE)
+        return gr_convert_element(type, GR_BOOL, (sum.length != 0) == (finish == GR_ANY));
     if (gr_is_real(type))
-        return gr_round_to(type, gr_big_divide(&sum, (uint64_t)divisor));
-    uint64_t low = (uint64_t)sum.digit[1] << 32 | sum.digit[0];
+        return gr_round_to(type, gr_big_divide_by_count(&sum, (uint64_t)divisor));
+    uint64_t low = (uint64_t)gr_big_digit(&sum, 1) << 32 | gr_big_digit(&sum, 0);
     return type == GR_BOOL ? sum.length != 0 : sum.negative ? 0 - low : low;
+}
+
+GR_OUTLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
+                                     const int64_t *state, ptrdiff_t stride) {
+    uint32_t digits[GR_MOST_LIMBS];
+    return gr_round_section(recipe->result_type, finish, state, stride, gr_first_section(recipe),
+                            digits);
+}
+
+// Makes `big`, which is spent, count · (count - ddof). That must be positive.
+GR_INLINE void gr_big_set_degrees(gr_big *big, uint64_t count, double ddof) {
+    gr_unrounded taken = gr_unrounded_of_double(ddof);
+    big->length = 0;
+    big->negative = false;
+    big->exponent = ddof != 0 && taken.exponent < 0 ? taken.exponent : 0;
+    gr_big_add(big, count, -big->exponent, false);
+    gr_big_add(big, taken.significand, taken.exponent - big->exponent, !taken.negative);
+    gr_big_scale(big, count);
+}
+
+GR_OUTLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish,
+                                      const int64_t *state, ptrdiff_t stride) {
+    const gr_type type = recipe->result_type;
+    const gr_section sections[] = {gr_first_section(recipe), gr_second_section(recipe)};
+    uint32_t first_digits[GR_MOST_LIMBS];
+    uint32_t second_digits[GR_MOST_PRODUCT_LIMBS + 2]; // and times a count
+    if (finish == GR_TOTAL || finish == GR_MEAN || finish == GR_DOT)
+        return gr_round_section(type, finish, state, stride,
+                                finish == GR_DOT ? sections[1] : sections[0], second_digits);
+
+    gr_big first = gr_big_of_section(first_digits, state, stride, sections[0]);
+    gr_big second = gr_big_of_section(second_digits, state, stride, sections[1]);
+    double special = gr_special_of(state, stride, sections[1]);
+    uint64_t count = (uint64_t)state[GR_COUNT_WORD * stride];
+    if (finish == GR_WEIGHTED_MEAN) {
+        if (first.length == 0 || gr_special_of(state, stride, sections[0]) != 0)
+            return gr_nan_bits(type);
+        special = first.negative ? -special : special;
+    } else if (finish == GR_NORM) {
+        gr_big_set_degrees(&first, 1, 0);
+    } else {
+        uint64_t ddof = gr_bits_of_double(recipe->ddof);
+        if (special != 0 || count == 0 ||
+            gr_relation(GR_UINT64, count, GR_FLOAT64, ddof) != GR_GREATER)
+            return gr_nan_bits(type);
+        gr_big_scale(&second, count);
+        gr_big_subtract_square(&second, &first);
+        gr_big_set_degrees(&first, count, recipe->ddof);
+    }
+    if (special != 0)
+        return gr_round_double_to(type, special);
+    bool takes_root = finish == GR_NORM || finish == GR_DEVIATION;
+    return gr_round_to(type, gr_big_divide(&second, &first, takes_root));
+}
+
+GR_INLINE uint64_t gr_round_state(const gr_recipe *recipe, gr_finish finish, const int64_t *state) {
+    if (gr_selects(recipe))
+        return gr_round_selection(recipe, finish, gr_selection_of_state(state));
+    return gr_has_two_sums(recipe) ? gr_round_two_sums(recipe, finish, state, 1)
+                                   : gr_round_one_sum(recipe, finish, state, 1);
 }
 
 #endif

@@ -54,6 +54,14 @@ GR_INLINE int gr_leading_zeros(uint64_t value) {
 #endif
 }
 
+GR_INLINE uint64_t gr_multiply_high(uint64_t a, uint64_t b) {
+#ifdef __CUDACC__
+    return __umul64hi(a, b);
+#else
+    return (uint64_t)((unsigned __int128)a * b >> 64);
+#endif
+}
+
 // Reverses the low `size` bytes.
 GR_INLINE uint64_t gr_swap_bytes(uint64_t bits, int size) {
     bits = (bits & 0x00FF00FF00FF00FFU) << 8 | (bits >> 8 & 0x00FF00FF00FF00FFU);

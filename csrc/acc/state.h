@@ -1,16 +1,18 @@
-// The exact state of one output: a row of 64-bit integers, laid out alike on every device.
+// The exact state of one output: a row of 64-bit integers, laid out alike on every device. All
+// zeros is an empty one. Each sum has a section, the first of which holds the count:
 //
 //     count, NaNs, +infinities, -infinities, limb 0, limb 1, ...
 //
-// The finite elements sum to Σ limb[i] · 2^(32i + lowest exponent). An addition puts less than 2^32
-// into a limb, so a limb takes 2^31 of them between carries. States merge by adding their words,
+// The finite terms sum to Σ limb[i] · 2^(32i + lowest exponent). An element puts less than 2^32
+// into a limb, so a limb takes 2^31 of them between carries. Sums merge by adding their words,
 // in any order: that is what makes results independent of threads, blocks and chunks.
+//
+// The state of a selection is its two words.
 #ifndef GR_ACC_STATE_H
 #define GR_ACC_STATE_H
 
 #include "acc/compare.h"
-#include "acc/recipe.h"
-#include "acc/wide.h"
+#include "acc/selection.h"
 
 enum {
     GR_COUNT_WORD,
@@ -25,105 +27,79 @@ enum {
 
 enum {
     GR_MOST_LIMBS = GR_LIMBS_FOR(-1074, 1024),
-    GR_MOST_WORDS = GR_FIRST_LIMB + GR_MOST_LIMBS,
-    GR_TERM_DIGITS = 3,
+    GR_MOST_PRODUCT_LIMBS = GR_LIMBS_FOR(2 * -1074, 2 * 1024),
+    GR_MOST_SUM_WORDS = GR_FIRST_LIMB + GR_MOST_LIMBS,
+    GR_MOST_WORDS = GR_MOST_SUM_WORDS + GR_FIRST_LIMB + GR_MOST_PRODUCT_LIMBS,
 };
 
-GR_INLINE int gr_lowest_exponent(const gr_recipe *recipe) {
-    if (recipe->accumulator != GR_REAL_SUM)
-        return 0;
-    return recipe->x_type == GR_FLOAT64 ? -1074 : -149;
+typedef struct {
+    int start, words;
+    int lowest; // the exponent of limb 0
+} gr_section;
+
+GR_INLINE int gr_lowest_exponent(gr_type type) {
+    return type == GR_FLOAT64 ? -1074 : gr_is_real(type) ? -149 : 0;
+}
+
+GR_INLINE int gr_highest_exponent(gr_type type) {
+    return type == GR_FLOAT64 ? 1024 : gr_is_real(type) ? 128 : 64;
+}
+
+GR_INLINE gr_section gr_first_section(const gr_recipe *recipe) {
+    gr_type type = recipe->accumulator == GR_COUNT ? GR_INT64 : recipe->y_type;
+    int lowest = gr_lowest_exponent(type);
+    gr_section section = {0, GR_FIRST_LIMB + GR_LIMBS_FOR(lowest, gr_highest_exponent(type)),
+                          lowest};
+    return section;
+}
+
+// Of Σxy or Σx², with no shift. It is empty if there is one sum.
+GR_INLINE gr_section gr_second_section(const gr_recipe *recipe) {
+    int lowest = gr_lowest_exponent(recipe->x_type) + gr_lowest_exponent(recipe->y_type);
+    int highest = gr_highest_exponent(recipe->x_type) + gr_highest_exponent(recipe->y_type);
+    int words = gr_has_two_sums(recipe) ? GR_FIRST_LIMB + GR_LIMBS_FOR(lowest, highest) : 0;
+    gr_section section = {gr_first_section(recipe).words, words, lowest};
+    return section;
 }
 
 GR_INLINE int gr_state_words(const gr_recipe *recipe) {
-    if (recipe->accumulator != GR_REAL_SUM)
-        return GR_FIRST_LIMB + GR_LIMBS_FOR(0, 64);
-    return recipe->x_type == GR_FLOAT64 ? GR_MOST_WORDS : GR_FIRST_LIMB + GR_LIMBS_FOR(-149, 128);
+    gr_section last = gr_second_section(recipe);
+    return gr_selects(recipe) ? 2 : last.start + last.words;
 }
 
-// What one value adds to a state: digit[i] goes to word + i. Zero digits must be skipped, since
-// they may lie past the state's end.
-typedef struct {
-    int word;
-    int64_t digit[GR_TERM_DIGITS];
-} gr_term;
-
-// `value` must be a multiple of 2^lowest.
-GR_INLINE gr_term gr_term_of(gr_unrounded value, int lowest) {
-    int position = value.exponent - lowest;
-    uint64_t magnitude = value.significand;
-    if (position < 0) {
-        magnitude >>= -position & 63;
-        position = 0;
-    }
-    int shift = position & 31;
-    uint64_t upper = magnitude >> 1 >> (31 - shift);
-    int64_t sign = value.negative ? -1 : 1;
-    gr_term term = {GR_FIRST_LIMB + (position >> 5),
-                    {sign * (uint32_t)(magnitude << shift), sign * (uint32_t)upper,
-                     sign * (int64_t)(upper >> 32)}};
-    return term;
+GR_INLINE gr_selection gr_selection_of_state(const int64_t *state) {
+    return gr_selection_of((uint64_t)state[0], (uint64_t)state[1]);
 }
 
-GR_INLINE gr_term gr_term_of_double(double value, int lowest) {
-    if (gr_is_finite(value))
-        return gr_term_of(gr_unrounded_of_double(value), lowest);
-    int word = value > 0 ? GR_PLUS_INFINITY_WORD : value < 0 ? GR_MINUS_INFINITY_WORD : GR_NAN_WORD;
-    gr_term term = {word, {1, 0, 0}};
-    return term;
-}
-
-GR_INLINE gr_term gr_term_of_element(const gr_recipe *recipe, uint64_t x, uint64_t y) {
-    if (recipe->accumulator == GR_REAL_SUM)
-        return gr_term_of_double(gr_real_value(recipe->x_type, x), gr_lowest_exponent(recipe));
-    if (recipe->accumulator == GR_WHOLE_SUM)
-        return gr_term_of(gr_unrounded_of_integer(recipe->x_type, x), 0);
-    int relation = gr_relation(recipe->x_type, x, recipe->y_type, y);
-    gr_term term = {GR_FIRST_LIMB, {(relation & recipe->relations) != 0, 0, 0}};
-    return term;
-}
-
-// A first-pass total on its way into a state. An estimate cannot be redone once its chunk is gone,
-// so it may enter only when it is `exact`.
-typedef struct {
-    gr_term term[2];
-    bool exact;
-} gr_deposit;
-
-GR_INLINE gr_deposit gr_deposit_of_estimate(const gr_recipe *recipe, gr_estimate sum) {
-    bool special = !gr_is_finite(sum.head);
-    int lowest = gr_lowest_exponent(recipe);
-    gr_deposit deposit = {
-        {gr_term_of_double(sum.head, lowest), gr_term_of_double(special ? 0 : sum.tail, lowest)},
-        special || sum.slack == 0};
-    return deposit;
-}
-
-GR_INLINE gr_deposit gr_deposit_of_wide(gr_wide sum) {
-    gr_unrounded high = gr_unrounded_of_integer(GR_INT64, (uint64_t)sum.high);
-    high.exponent = 64;
-    gr_deposit deposit = {
-        {gr_term_of(gr_unrounded_of_integer(GR_UINT64, sum.low), 0), gr_term_of(high, 0)}, true};
-    return deposit;
-}
-
-GR_INLINE void gr_state_add(int64_t *state, gr_term term) {
-    for (int i = 0; i < GR_TERM_DIGITS; i++)
-        if (term.digit[i] != 0)
-            state[term.word + i] += term.digit[i];
+GR_INLINE void gr_state_select(const gr_recipe *recipe, int64_t *state, gr_selection other) {
+    gr_selection merged =
+        gr_selection_merge(recipe->accumulator, gr_selection_of_state(state), other);
+    state[0] = (int64_t)merged.first;
+    state[1] = (int64_t)merged.second;
 }
 
 // Also carries, which leaves every limb but the top one in [0, 2^32).
-GR_INLINE void gr_state_merge(int64_t *state, const int64_t *other, int words) {
-    for (int word = 0; word < GR_FIRST_LIMB; word++)
+GR_INLINE void gr_section_merge(int64_t *state, const int64_t *other, gr_section section) {
+    const int end = section.start + section.words;
+    for (int word = section.start; word < section.start + GR_FIRST_LIMB; word++)
         state[word] += other[word];
     int64_t carry = 0;
-    for (int word = GR_FIRST_LIMB; word < words; word++) {
+    for (int word = section.start + GR_FIRST_LIMB; word < end; word++) {
         int64_t low = (int64_t)(uint32_t)state[word] + (uint32_t)other[word] + carry;
         carry = (low >> 32) + (state[word] >> 32) + (other[word] >> 32);
         state[word] = (uint32_t)low;
     }
-    state[words - 1] += carry * ((int64_t)1 << 32);
+    state[end - 1] += carry * ((int64_t)1 << 32);
+}
+
+GR_INLINE void gr_state_merge(const gr_recipe *recipe, int64_t *state, const int64_t *other) {
+    if (gr_selects(recipe)) {
+        gr_state_select(recipe, state, gr_selection_of_state(other));
+        return;
+    }
+    gr_section_merge(state, other, gr_first_section(recipe));
+    if (gr_has_two_sums(recipe))
+        gr_section_merge(state, other, gr_second_section(recipe));
 }
 
 #endif

@@ -36,6 +36,8 @@ GR_OUTLINE gr_result gr_round_real_total(gr_finish finish, gr_type type, gr_esti
 // slack. An integer result is the low bits, which the store cuts to the type's width.
 GR_INLINE uint64_t gr_round_whole_total(gr_finish finish, gr_type type, gr_wide sum,
                                         int32_t count) {
+    if (finish == GR_ANY || finish == GR_NONE)
+        sum = gr_wide_of((sum.low != 0) == (finish == GR_ANY), 0);
     if (gr_is_real(type))
         return gr_round_real_total(finish, type, gr_estimate_of_wide(sum), count).bits;
     return type == GR_BOOL ? (sum.low | (uint64_t)sum.high) != 0 : sum.low;

@@ -51,6 +51,10 @@ GR_INLINE uint64_t gr_nan_bits(gr_type type) {
     return gr_sign_bit(type) - ((uint64_t)1 << (gr_fraction_bits(type) - 1));
 }
 
+GR_INLINE bool gr_is_nan(gr_type type, uint64_t bits) {
+    return gr_is_real(type) && (bits & (gr_sign_bit(type) - 1)) > gr_infinity_bits(type);
+}
+
 GR_INLINE float gr_float_of_half(uint32_t bits) {
     uint32_t scaled = gr_bits_of_float(gr_float_of_bits((bits & 0x7FFF) << 13) * 0x1p112F);
     uint32_t special = (bits & 0x7C00) == 0x7C00 ? 0x7F800000 : 0;

@@ -1,5 +1,7 @@
 #include "core/cut.h"
 
+#include <stdlib.h>
+
 #include "core/plan.h"
 
 enum {
@@ -85,9 +87,28 @@ static bool exceeds(int64_t value, int64_t limit) {
     return limit != 0 && value > limit;
 }
 
+// Only an array that is not in C order can span more positions than it has elements.
+static void narrow_positions(const gr_space *space, int64_t limit, int64_t *box) {
+    for (;;) {
+        int64_t positions = 1;
+        int64_t farthest = 0;
+        int widest = 0;
+        for (int d = 0; d < space->ndim; d++) {
+            int64_t reach = (box[d] - 1) * llabs(space->dim[d].stride[GR_INDEX]);
+            positions += reach;
+            widest = reach > farthest ? d : widest;
+            farthest = gr_max(farthest, reach);
+        }
+        if (!exceeds(positions, limit))
+            return;
+        halve(&box[widest]);
+    }
+}
+
 void gr_cut_job(const gr_job *job, const gr_limits *limits, gr_cut *cut) {
     start_box(&job->kept, limits->dims, cut->kept);
     start_box(&job->reduced, limits->dims, cut->reduced);
+    narrow_positions(&job->reduced, limits->positions, cut->reduced);
     while (exceeds(box_size(&job->kept, cut->kept), limits->outputs))
         halve(&cut->kept[outermost(job, &job->kept, cut->kept, false)]);
     while (

@@ -9,12 +9,13 @@ typedef struct {
     int64_t elements;
     int64_t outputs;
     int64_t host_bytes; // of all operands on the host, packed
+    int64_t positions;  // from the lowest logical position to the highest
     int dims;           // in each of the two spaces
 } gr_limits;
 
 typedef struct {
-    int64_t kept[GR_MAX_DIMS], reduced[GR_MAX_DIMS]; // a slab's extents
-    int64_t parts;                                   // slabs that share each output
+    int64_t kept[GR_SPACE_DIMS], reduced[GR_SPACE_DIMS]; // a slab's extents
+    int64_t parts;                                       // slabs that share each output
     int64_t slabs;
 } gr_cut;
 

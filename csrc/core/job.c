@@ -47,6 +47,14 @@ int64_t gr_lay_out_per_output(gr_job *job, int operand, int size) {
     return bytes;
 }
 
+void gr_drop_operand(gr_job *job, int operand) {
+    job->operand[operand] = (gr_operand){0};
+    for (int d = 0; d < job->kept.ndim; d++)
+        job->kept.dim[d].stride[operand] = 0;
+    for (int d = 0; d < job->reduced.ndim; d++)
+        job->reduced.dim[d].stride[operand] = 0;
+}
+
 static void widen_span(gr_span *span, const gr_space *space, int operand) {
     for (int d = 0; d < space->ndim; d++) {
         int64_t reach = gr_max(space->dim[d].extent - 1, 0) * space->dim[d].stride[operand];

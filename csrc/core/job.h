@@ -5,7 +5,10 @@
 #include "acc/recipe.h"
 #include "core/operand.h"
 
-enum { GR_MAX_DIMS = 64 };
+enum {
+    GR_MAX_DIMS = 64,
+    GR_SPACE_DIMS = GR_MAX_DIMS + 1, // the two parts of a complex number are one more
+};
 
 typedef enum {
     GR_REDUCE,        // inputs -> results
@@ -21,6 +24,7 @@ typedef enum {
     GR_ON_HOST,
     GR_ON_DEVICE,
     GR_IMMEDIATE, // GR_Y only: the one value in the job's `immediate`
+    GR_NOWHERE,   // GR_INDEX only
 } gr_place;
 
 typedef struct {
@@ -38,7 +42,7 @@ typedef struct {
 // Once planned, a space has at least one dimension, and dim[0] is its innermost.
 typedef struct {
     int ndim;
-    gr_dim dim[GR_MAX_DIMS];
+    gr_dim dim[GR_SPACE_DIMS];
 } gr_space;
 
 typedef struct {
@@ -68,8 +72,10 @@ static inline bool gr_has(const gr_job *job, int operand) {
     return job->operand[operand].place != GR_ABSENT;
 }
 
+// Whether any element may be left out.
 static inline bool gr_is_masked(const gr_job *job) {
-    return gr_has(job, GR_WHERE) || gr_has(job, GR_X_MISSING) || gr_has(job, GR_Y_MISSING);
+    return job->recipe.skips_nan || gr_has(job, GR_WHERE) || gr_has(job, GR_X_MISSING) ||
+           gr_has(job, GR_Y_MISSING);
 }
 
 // A job with no operands and no dimensions.
@@ -84,6 +90,8 @@ void gr_space_locate(const gr_space *space, int first, int64_t position,
 
 // Makes `operand` a dense array of `size`-byte items over the kept space; returns its bytes.
 int64_t gr_lay_out_per_output(gr_job *job, int operand, int size);
+
+void gr_drop_operand(gr_job *job, int operand);
 
 // The bytes that an operand touches are [first, end).
 typedef struct {

@@ -11,10 +11,12 @@ enum {
     GR_Y_MISSING,
     GR_OUT,
     GR_SECOND_OUT, // for operations with two results
-    GR_INDEX,      // no memory: its "address" is the element's logical position
+    GR_INDEX,      // no memory: its "address" is GR_INDEX_ORIGIN + the logical position
     GR_OPERANDS,
     GR_INPUTS = GR_OUT,
 };
+
+#define GR_INDEX_ORIGIN 1
 
 // One slab has fewer elements than this. Positions in it then fit 32 bits, and a limb cannot
 // overflow between carries. Byte offsets, and sizes outside a slab, are 64-bit.

@@ -66,11 +66,9 @@ void gr_plan(gr_job *job) {
 }
 
 void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source) {
-    for (int input = 0; input < GR_INPUTS; input++) {
-        job->operand[input] = (gr_operand){0};
-        for (int d = 0; d < job->kept.ndim; d++)
-            job->kept.dim[d].stride[input] = 0;
-    }
+    for (int input = 0; input < GR_INPUTS; input++)
+        gr_drop_operand(job, input);
+    gr_drop_operand(job, GR_INDEX);
     job->task = task;
     job->reduced.ndim = 0;
     job->operand[GR_X] = source;

@@ -15,6 +15,7 @@ static bool run_slabs(gr_backend *backend, const gr_job *job, gr_error *error) {
 
 static void aim_at_states(const gr_backend *backend, gr_job *job, char *states) {
     job->task = GR_ADD_TO_STATES;
+    gr_drop_operand(job, GR_SECOND_OUT);
     job->operand[GR_OUT].data = states;
     job->operand[GR_OUT].place = backend->memory;
     gr_lay_out_per_output(job, GR_OUT, gr_state_bytes(&job->recipe));
@@ -58,8 +59,8 @@ bool gr_drive_through_states(gr_backend *backend, const gr_job *job, gr_error *e
 }
 
 static bool needs_states(const gr_job *job, const gr_cut *cut) {
-    // An integer total is never in doubt, so states are all that there is to force on it.
-    bool forced = job->recipe.force_exact && job->recipe.accumulator != GR_REAL_SUM;
+    // Where there is never a doubt, states are all that there is to force.
+    bool forced = job->recipe.force_exact && !gr_may_doubt(&job->recipe);
     return job->task == GR_REDUCE && (cut->parts > 1 || forced);
 }
 

@@ -46,13 +46,19 @@ static void cut_into_tasks(const gr_job *job, int threads, gr_cut *cut) {
     gr_cut_job(job, &limits, cut);
 }
 
+static void store_result(const gr_job *job, const int64_t *offset, int result, uint64_t bits) {
+    const gr_operand *out = &job->operand[GR_OUT + result];
+    gr_store_bits(out->data + offset[GR_OUT + result], out->size, bits);
+}
+
 static void round_states(const gr_job *job) {
     for (int64_t output = 0, outputs = gr_space_size(&job->kept); output < outputs; output++) {
         int64_t offset[GR_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
         const int64_t *state = (const int64_t *)(job->operand[GR_X].data + offset[GR_X]);
-        gr_store_bits(job->operand[GR_OUT].data + offset[GR_OUT], job->operand[GR_OUT].size,
-                      gr_round_state(&job->recipe, state, 1));
+        for (int i = 0; i < gr_result_count(&job->recipe); i++)
+            store_result(job, offset, i,
+                         gr_round_state(&job->recipe, job->recipe.finish[i], state));
     }
 }
 
@@ -81,13 +87,14 @@ static bool round_merged_totals(const gr_job *job, const gr_total *totals, int64
         gr_total total = totals[output];
         for (int64_t part = 1; part < parts; part++)
             total = gr_merge_totals(&job->recipe, total, totals[part * outputs + output]);
-        gr_result result = gr_round_total(&job->recipe, total);
-        if (!result.proved)
-            return false;
         int64_t offset[GR_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
-        gr_store_bits(job->operand[GR_OUT].data + offset[GR_OUT], job->operand[GR_OUT].size,
-                      result.bits);
+        for (int i = 0; i < gr_result_count(&job->recipe); i++) {
+            gr_result result = gr_round_total(&job->recipe, job->recipe.finish[i], &total);
+            if (!result.proved)
+                return false;
+            store_result(job, offset, i, result.bits);
+        }
     }
     return true;
 }

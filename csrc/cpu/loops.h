@@ -3,6 +3,7 @@
 #ifndef GR_CPU_LOOPS_H
 #define GR_CPU_LOOPS_H
 
+#include "acc/selection.h"
 #include "acc/total.h"
 
 enum {
@@ -13,44 +14,80 @@ enum {
     GR_LANE_ROOM = GR_LANES + 16,
 };
 
+typedef struct {
+    double head[GR_LANE_ROOM], tail[GR_LANE_ROOM], slack[GR_LANE_ROOM];
+} gr_estimates;
+
+GR_INLINE gr_estimate gr_get_estimate(const gr_estimates *all, int i) {
+    return gr_estimate_of(all->head[i], all->tail[i], all->slack[i]);
+}
+
+GR_INLINE void gr_set_estimate(gr_estimates *all, int i, gr_estimate estimate) {
+    all->head[i] = estimate.head;
+    all->tail[i] = estimate.tail;
+    all->slack[i] = estimate.slack;
+}
+
+GR_INLINE void gr_merge_estimate(gr_estimates *all, int i, gr_estimate other) {
+    gr_set_estimate(all, i, gr_estimate_merge(gr_get_estimate(all, i), other));
+}
+
+GR_INLINE void gr_clear_estimates(gr_estimates *all, int count) {
+    memset(all->head, 0, (size_t)count * sizeof *all->head);
+    memset(all->tail, 0, (size_t)count * sizeof *all->tail);
+    memset(all->slack, 0, (size_t)count * sizeof *all->slack);
+}
+
 // The running totals of up to GR_LANES outputs, one array per field.
 typedef struct {
     union {
-        struct {
-            double head[GR_LANE_ROOM], tail[GR_LANE_ROOM], slack[GR_LANE_ROOM];
-        };
-        struct {
+        gr_estimates first;
+        struct { // an integer, or the two words of a selection
             uint64_t low[GR_LANE_ROOM];
             int64_t high[GR_LANE_ROOM];
         };
     };
-    int32_t count[GR_LANE_ROOM];
+    int32_t count[GR_LANE_ROOM]; // of the tiles before the one that is being added
+    gr_estimates second;
+    double shift[GR_LANE_ROOM];
 } gr_lanes;
 
+// A lane's elements are its steps.
 typedef struct {
     const char *x, *y;
     int64_t x_pitch, y_pitch; // bytes from one row to the next
     int rows, width;
     bool by_rows; // lane i takes row i; otherwise column i
     gr_type x_type, y_type;
+    const gr_recipe *recipe;
+    // The loops read these from a copy of the tile, which no store can change.
     int relations;
+    gr_key_masks keys;
+    int64_t position, position_step; // logical: of step 0, and from one step to the next
+    const void *best_keys;           // of each lane, while their positions are looked for
 } gr_tile;
 
-static inline int gr_tile_lanes(const gr_tile *tile) {
+GR_INLINE int gr_tile_lanes(const gr_tile *tile) {
     return tile->by_rows ? tile->rows : tile->width;
+}
+
+GR_INLINE int gr_tile_steps(const gr_tile *tile) {
+    return tile->by_rows ? tile->width : tile->rows;
 }
 
 typedef void gr_add_tile(gr_lanes *lanes, const gr_tile *tile);
 // Writes the results that need no general rounding, and marks them proved. Returns how many.
 typedef int gr_round_lanes(const gr_recipe *recipe, const gr_lanes *lanes, int count, void *results,
                            uint8_t *proved);
-// Exact conversions only; a bool becomes 0 or 1.
+// Exact conversions only; a bool becomes 0 or 1. See gr_double_of_element for 64-bit integers.
 typedef void gr_convert(void *to, gr_type to_type, const void *from, gr_type from_type, int count);
 // Copies `count` elements, with `neutral` in place of those whose `keep` byte is 0.
 typedef void gr_blank(void *to, const void *from, int size, const uint8_t *keep, uint64_t neutral,
                       int count);
 // to[i] is whether keep[i] is nonzero and missing[i] is zero. A NULL `keep` keeps all.
 typedef void gr_exclude(char *to, const char *keep, const char *missing, int count);
+// nan[i] is whether element i, of a float type, is NaN.
+typedef void gr_mark_nan(char *nan, const void *elements, gr_type type, int count);
 
 typedef struct {
     const char *name;
@@ -60,6 +97,7 @@ typedef struct {
     gr_convert *convert;
     gr_blank *blank;
     gr_exclude *exclude;
+    gr_mark_nan *mark_nan;
 } gr_loops;
 
 #endif

@@ -72,8 +72,8 @@ void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_OPERANDS], int ou
     for (int64_t index = 0; index < runs; index++) {
         int64_t offset[GR_OPERANDS];
         gr_space_locate(reduced, 1, index, offset);
-        for (int input = 0; input < GR_INPUTS; input++)
-            offset[input] += origin[input];
+        for (int operand = 0; operand < GR_OPERANDS; operand++)
+            offset[operand] += origin[operand];
         for (int64_t left = run->extent; left > 0;) {
             int fold = (int)gr_min(sweep->fold, left);
             int steps = (int)gr_min(most, left / fold);
@@ -83,8 +83,8 @@ void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_OPERANDS], int ou
                          by_rows ? steps : outputs * fold, &tile, &kept);
             visit(context, &tile, masked ? &kept : NULL);
             left -= (int64_t)steps * fold;
-            for (int input = 0; input < GR_INPUTS; input++)
-                offset[input] += (int64_t)steps * fold * run->stride[input];
+            for (int operand = 0; operand < GR_OPERANDS; operand++)
+                offset[operand] += (int64_t)steps * fold * run->stride[operand];
         }
     }
 }

@@ -27,15 +27,16 @@ static uint64_t bits_of_one(gr_type type) {
     return gr_is_real(type) ? gr_round_double_to(type, 1) : 1;
 }
 
-static void choose_types(gr_tiler *tiler, const gr_recipe *recipe) {
-    for (int mask = GR_WHERE; mask < GR_INPUTS; mask++)
-        tiler->type[mask] = GR_BOOL;
-    tiler->neutral[GR_X] = tiler->neutral[GR_Y] = 0;
-    if (recipe->accumulator != GR_COUNT) {
-        bool narrow = recipe->x_type == GR_FLOAT16 || recipe->x_type == GR_BFLOAT16;
-        tiler->type[GR_X] = tiler->type[GR_Y] = narrow ? GR_FLOAT32 : recipe->x_type;
-        return;
-    }
+static gr_type stored_type(const gr_job *job, int input) {
+    return input == GR_X ? job->recipe.x_type : input == GR_Y ? job->recipe.y_type : GR_BOOL;
+}
+
+// No x is neutral for these, so their y marks the elements that are left out.
+static bool marks_exclusions(const gr_recipe *recipe) {
+    return gr_selects(recipe) || recipe->accumulator == GR_MOMENTS;
+}
+
+static void choose_comparison(gr_tiler *tiler, const gr_recipe *recipe) {
     tiler->type[GR_X] = comparison_type(recipe->x_type, recipe->y_type);
     tiler->type[GR_Y] = comparison_type(recipe->y_type, recipe->x_type);
     // A masked pair becomes one that fails the comparison.
@@ -45,8 +46,19 @@ static void choose_types(gr_tiler *tiler, const gr_recipe *recipe) {
         tiler->neutral[GR_Y] = bits_of_one(tiler->type[GR_Y]);
 }
 
-static gr_type stored_type(const gr_job *job, int input) {
-    return input == GR_X ? job->recipe.x_type : input == GR_Y ? job->recipe.y_type : GR_BOOL;
+void gr_tiler_choose_types(gr_tiler *tiler, bool exact) {
+    const gr_recipe *recipe = &tiler->job->recipe;
+    bool narrow = fits(recipe->x_type, GR_FLOAT32) && fits(recipe->y_type, GR_FLOAT32);
+    for (int input = 0; input < GR_INPUTS; input++) {
+        gr_type type = stored_type(tiler->job, input);
+        bool as_real = input <= GR_Y && gr_may_doubt(recipe) && (!exact || fits(type, GR_FLOAT64));
+        tiler->type[input] = !as_real ? type : narrow ? GR_FLOAT32 : GR_FLOAT64;
+        tiler->held[input].source = NULL;
+    }
+    if (recipe->accumulator == GR_COUNT)
+        choose_comparison(tiler, recipe);
+    else if (marks_exclusions(recipe))
+        tiler->neutral[GR_Y] = ~(uint64_t)0;
 }
 
 void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_loops *loops, gr_workspace *space,
@@ -57,8 +69,9 @@ void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_loops *loops, gr
                         .along = *along,
                         .down = *down,
                         .by_rows = by_rows,
-                        .packs = gr_is_masked(job)};
-    choose_types(tiler, &job->recipe);
+                        .packs = gr_is_masked(job),
+                        .keys = gr_key_masks_of(job->recipe.x_type, job->recipe.finish[0])};
+    gr_tiler_choose_types(tiler, false);
     for (int input = 0; input < GR_INPUTS; input++) {
         if (!gr_has(job, input))
             continue;
@@ -127,23 +140,36 @@ static dense_rows blank(gr_tiler *tiler, int input, dense_rows from, dense_rows 
     return (dense_rows){packed, pitch};
 }
 
-// Nonzero for the elements that every mask lets through.
-static dense_rows merge_masks(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], int rows,
-                              int width) {
+static dense_rows exclude(gr_tiler *tiler, dense_rows keep, dense_rows missing, int rows,
+                          int width) {
+    char *merged = tiler->space->merged_mask;
+    int together = missing.pitch == width && (!keep.data || keep.pitch == width) ? rows : 1;
+    for (int64_t row = 0; row < rows; row += together)
+        tiler->loops->exclude(merged + row * width, keep.data ? keep.data + row * keep.pitch : NULL,
+                              missing.data + row * missing.pitch, together * width);
+    return (dense_rows){merged, width};
+}
+
+static dense_rows mark_nan(gr_tiler *tiler, dense_rows x, int rows, int width) {
+    char *marks = tiler->space->gathered;
+    gr_type type = tiler->type[GR_X];
+    int together = x.pitch == (int64_t)width * gr_type_size(type) ? rows : 1;
+    for (int64_t row = 0; row < rows; row += together)
+        tiler->loops->mark_nan(marks + row * width, x.data + row * x.pitch, type, together * width);
+    return (dense_rows){marks, width};
+}
+
+// Nonzero for the elements that count.
+static dense_rows merge_masks(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], dense_rows x,
+                              int rows, int width) {
     dense_rows keep = {NULL, 0};
     if (gr_has(tiler->job, GR_WHERE))
         keep = fetch(tiler, GR_WHERE, offset[GR_WHERE], rows, width);
-    for (int mask = GR_X_MISSING; mask < GR_INPUTS; mask++) {
-        if (!gr_has(tiler->job, mask))
-            continue;
-        dense_rows missing = fetch(tiler, mask, offset[mask], rows, width);
-        char *merged = tiler->space->merged_mask;
-        for (int64_t row = 0; row < rows; row++)
-            tiler->loops->exclude(merged + row * width,
-                                  keep.data ? keep.data + row * keep.pitch : NULL,
-                                  missing.data + row * missing.pitch, width);
-        keep = (dense_rows){merged, width};
-    }
+    for (int mask = GR_X_MISSING; mask < GR_INPUTS; mask++)
+        if (gr_has(tiler->job, mask))
+            keep = exclude(tiler, keep, fetch(tiler, mask, offset[mask], rows, width), rows, width);
+    if (tiler->job->recipe.skips_nan)
+        keep = exclude(tiler, keep, mark_nan(tiler, x, rows, width), rows, width);
     return keep;
 }
 
@@ -157,19 +183,35 @@ static gr_tile tile_of(const gr_tiler *tiler, dense_rows x, dense_rows y, int ro
                      .by_rows = tiler->by_rows,
                      .x_type = tiler->type[GR_X],
                      .y_type = tiler->type[GR_Y],
-                     .relations = tiler->job->recipe.relations};
+                     .recipe = &tiler->job->recipe,
+                     .relations = tiler->job->recipe.relations,
+                     .keys = tiler->keys};
 }
 
 void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], int rows, int width,
                   gr_tile *tile, gr_tile *kept) {
-    bool has_y = gr_has(tiler->job, GR_Y);
+    static uint64_t
+        zeros[GR_TILE_ELEMENTS]; // never written; as a constant it would fill the binary
+    const gr_job *job = tiler->job;
+    bool has_y = gr_has(job, GR_Y) || marks_exclusions(&job->recipe);
     dense_rows x = fetch(tiler, GR_X, offset[GR_X], rows, width);
-    dense_rows y = has_y ? fetch(tiler, GR_Y, offset[GR_Y], rows, width) : x;
-    if (gr_is_masked(tiler->job)) {
-        dense_rows keep = merge_masks(tiler, offset, rows, width);
+    dense_rows y = gr_has(job, GR_Y) ? fetch(tiler, GR_Y, offset[GR_Y], rows, width)
+                   : has_y           ? (dense_rows){(const char *)zeros, 0}
+                                     : x;
+    if (gr_is_masked(job)) {
+        dense_rows keep = merge_masks(tiler, offset, x, rows, width);
         *kept = tile_of(tiler, keep, keep, rows, width);
+        if (job->recipe.relations == GR_ANY_RELATION) {
+            // No pair fails, as in "int != 0.5", so the mask itself is counted.
+            *tile = tile_of(tiler, keep, (dense_rows){(const char *)zeros, 0}, rows, width);
+            tile->x_type = tile->y_type = GR_UINT8;
+            tile->relations = GR_GREATER;
+            return;
+        }
         x = blank(tiler, GR_X, x, keep, rows, width);
         y = has_y ? blank(tiler, GR_Y, y, keep, rows, width) : x;
     }
     *tile = tile_of(tiler, x, y, rows, width);
+    tile->position = (intptr_t)job->operand[GR_INDEX].data - GR_INDEX_ORIGIN + offset[GR_INDEX];
+    tile->position_step = (tiler->by_rows ? &tiler->along : &tiler->down)->stride[GR_INDEX];
 }

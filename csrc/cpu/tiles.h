@@ -16,6 +16,7 @@ typedef struct {
     bool dense[GR_INPUTS];   // rows can be read where they are, as the operand's own type
     bool packs;              // some input goes through the workspace
     uint64_t neutral[GR_INPUTS];
+    gr_key_masks keys;
     // What each packed buffer holds: a broadcast operand is packed once for many tiles.
     struct {
         const char *source;
@@ -25,6 +26,9 @@ typedef struct {
 
 void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_loops *loops, gr_workspace *space,
                    const gr_dim *along, const gr_dim *down, bool by_rows);
+
+// The exact pass takes 64-bit integers as they are, where the first takes doubles.
+void gr_tiler_choose_types(gr_tiler *tiler, bool exact);
 
 // The tile whose first element is `offset` bytes into each operand. With a mask, `kept` becomes a
 // tile of its bytes.

@@ -2,76 +2,108 @@
 #ifndef GR_CPU_TOTALS_H
 #define GR_CPU_TOTALS_H
 
-#include "acc/state.h"
+#include "acc/terms.h"
 #include "cpu/loops.h"
 
 typedef struct {
     union {
-        gr_estimate real;
         gr_wide whole;
+        gr_selection selection;
+        gr_moments sums; // a lone sum is the first
     };
     int32_t count;
 } gr_total;
 
 static inline gr_total gr_lane_total(const gr_recipe *recipe, const gr_lanes *lanes, int lane) {
-    gr_total total = {.count = lanes->count[lane]};
-    if (recipe->accumulator == GR_REAL_SUM)
-        total.real = gr_estimate_of(lanes->head[lane], lanes->tail[lane], lanes->slack[lane]);
-    else
+    gr_total total;
+    total.count = lanes->count[lane];
+    if (gr_may_doubt(recipe))
+        total.sums.first = gr_get_estimate(&lanes->first, lane);
+    else // a selection has the same two words
         total.whole = gr_wide_of(lanes->low[lane], lanes->high[lane]);
+    if (gr_has_two_sums(recipe)) {
+        total.sums.second = gr_get_estimate(&lanes->second, lane);
+        total.sums.shift = lanes->shift[lane];
+    }
     return total;
 }
 
 static inline void gr_set_lane(const gr_recipe *recipe, gr_lanes *lanes, int lane, gr_total total) {
     lanes->count[lane] = total.count;
-    if (recipe->accumulator == GR_REAL_SUM) {
-        lanes->head[lane] = total.real.head;
-        lanes->tail[lane] = total.real.tail;
-        lanes->slack[lane] = total.real.slack;
+    if (gr_may_doubt(recipe)) {
+        gr_set_estimate(&lanes->first, lane, total.sums.first);
     } else {
         lanes->low[lane] = total.whole.low;
         lanes->high[lane] = total.whole.high;
     }
+    if (gr_has_two_sums(recipe)) {
+        gr_set_estimate(&lanes->second, lane, total.sums.second);
+        lanes->shift[lane] = total.sums.shift;
+    }
 }
 
-static inline void gr_clear_lanes(gr_lanes *lanes, int count) {
-    // The integer fields share their memory with the first two.
-    memset(lanes->head, 0, (size_t)count * sizeof *lanes->head);
-    memset(lanes->tail, 0, (size_t)count * sizeof *lanes->tail);
-    memset(lanes->slack, 0, (size_t)count * sizeof *lanes->slack);
+static inline void gr_clear_lanes(const gr_recipe *recipe, gr_lanes *lanes, int count) {
+    gr_clear_estimates(&lanes->first, count); // and the integers that share its memory
     memset(lanes->count, 0, (size_t)count * sizeof *lanes->count);
+    if (gr_has_two_sums(recipe)) {
+        gr_clear_estimates(&lanes->second, count);
+        memset(lanes->shift, 0, (size_t)count * sizeof *lanes->shift);
+    }
 }
 
 static inline gr_total gr_merge_totals(const gr_recipe *recipe, gr_total a, gr_total b) {
-    a.count += b.count;
-    if (recipe->accumulator == GR_REAL_SUM)
-        a.real = gr_estimate_merge(a.real, b.real);
+    if (gr_has_two_sums(recipe))
+        a.sums = gr_moments_merge(a.sums, a.count, b.sums, b.count);
+    else if (gr_may_doubt(recipe))
+        a.sums.first = gr_estimate_merge(a.sums.first, b.sums.first);
+    else if (gr_selects(recipe))
+        a.selection = gr_selection_merge(recipe->accumulator, a.selection, b.selection);
     else
         a.whole = gr_wide_add(a.whole, b.whole);
+    a.count += b.count;
     return a;
 }
 
-static inline gr_result gr_round_total(const gr_recipe *recipe, gr_total total) {
+GR_INLINE gr_result gr_round_total(const gr_recipe *recipe, gr_finish finish,
+                                   const gr_total *total) {
     gr_type type = recipe->result_type;
-    if (recipe->accumulator != GR_REAL_SUM)
-        return (gr_result){gr_round_whole_total(recipe->finish, type, total.whole, total.count),
-                           true};
+    if (gr_selects(recipe))
+        return (gr_result){gr_round_selection(recipe, finish, total->selection), true};
+    if (!gr_may_doubt(recipe))
+        return (gr_result){gr_round_whole_total(finish, type, total->whole, total->count), true};
     if (recipe->force_exact)
         return (gr_result){0, false};
-    return gr_round_real_total(recipe->finish, type, total.real, total.count);
+    return gr_has_two_sums(recipe)
+               ? gr_round_moments(recipe, finish, total->sums, total->count)
+               : gr_round_real_total(finish, type, total->sums.first, total->count);
+}
+
+static inline bool gr_add_if_exact(int64_t *state, int32_t count, gr_deposit deposit) {
+    if (deposit.exact) {
+        state[GR_COUNT_WORD] += count;
+        gr_state_add(state, deposit.term[0]);
+        gr_state_add(state, deposit.term[1]);
+    }
+    return deposit.exact;
 }
 
 // Returns false, and adds nothing, if the total is not exact.
 static inline bool gr_deposit_total(const gr_recipe *recipe, gr_total total, int64_t *state) {
-    bool real = recipe->accumulator == GR_REAL_SUM;
-    gr_deposit deposit =
-        real ? gr_deposit_of_estimate(recipe, total.real) : gr_deposit_of_wide(total.whole);
-    if (!deposit.exact || (real && recipe->force_exact))
+    gr_section first = gr_first_section(recipe);
+    if (gr_selects(recipe)) {
+        gr_state_select(recipe, state, total.selection);
+        return true;
+    }
+    if (!gr_may_doubt(recipe))
+        return gr_add_if_exact(state, total.count, gr_deposit_of_wide(total.whole, first));
+    if (recipe->force_exact)
         return false;
-    state[GR_COUNT_WORD] += total.count;
-    gr_state_add(state, deposit.term[0]);
-    gr_state_add(state, deposit.term[1]);
-    return true;
+    if (gr_has_two_sums(recipe) &&
+        !(gr_unshift_moments(recipe, &total.sums, total.count) &&
+          gr_add_if_exact(state, 0,
+                          gr_deposit_of_estimate(total.sums.second, gr_second_section(recipe)))))
+        return false;
+    return gr_add_if_exact(state, total.count, gr_deposit_of_estimate(total.sums.first, first));
 }
 
 #endif

@@ -2,14 +2,14 @@
 #ifndef GR_CPU_WORKSPACE_H
 #define GR_CPU_WORKSPACE_H
 
-#include "acc/state.h"
+#include "acc/terms.h"
 #include "core/operand.h"
 #include "cpu/loops.h"
 
 enum {
     GR_EXACT_LANES = 64,
     // The room past a state's end lets the exact pass add zero digits without testing them.
-    GR_PADDED_WORDS = GR_MOST_WORDS + GR_TERM_DIGITS,
+    GR_STATE_PADDING = 2 * GR_TERM_DIGITS,
     GR_TILE_BYTES = GR_TILE_ELEMENTS * 8 + 256,
 };
 
@@ -18,9 +18,9 @@ typedef struct {
     _Alignas(64) char packed[GR_INPUTS][GR_TILE_BYTES];
     _Alignas(64) char gathered[GR_TILE_BYTES];
     _Alignas(64) char merged_mask[GR_TILE_ELEMENTS];
-    _Alignas(64) uint64_t results[GR_LANES];
+    _Alignas(64) uint64_t results[GR_MOST_RESULTS][GR_LANES];
     uint8_t settled[GR_LANES];
-    int64_t states[GR_EXACT_LANES][GR_PADDED_WORDS];
+    int64_t states[GR_EXACT_LANES * (GR_MOST_WORDS + GR_STATE_PADDING)];
 } gr_workspace;
 
 // Takes all or none.

@@ -6,9 +6,11 @@
 #include "host/gpu.h"
 
 void gr_call_init(gr_call *call) {
-    static const char *const names[GR_VIEWS] = {"a", "y", "where", "the mask", "the mask", "out"};
+    static const char *const names[GR_VIEWS] = {"a",        "y",   "where", "the mask",
+                                                "the mask", "out", "out"};
     for (int role = 0; role < GR_VIEWS; role++)
         gr_view_init(&call->view[role], names[role]);
+    call->out_is_given = false;
     gr_job_init(&call->job);
 }
 
@@ -72,6 +74,16 @@ bool gr_choose_device(gr_call *call, int requested) {
     return settle(call, resident->ordinal, "an array is there already");
 }
 
+// Gives the reduced elements their logical positions, which count in C order.
+static void lay_out_positions(gr_job *job) {
+    job->operand[GR_INDEX] = (gr_operand){.data = (char *)GR_INDEX_ORIGIN, .place = GR_NOWHERE};
+    int64_t step = 1;
+    for (int d = job->reduced.ndim - 1; d >= 0; d--) {
+        job->reduced.dim[d].stride[GR_INDEX] = step;
+        step *= job->reduced.dim[d].extent;
+    }
+}
+
 void gr_lay_out_call(gr_call *call, const int64_t *shape, int ndim, uint64_t reduced,
                      bool keepdims) {
     gr_job *job = &call->job;
@@ -89,10 +101,15 @@ void gr_lay_out_call(gr_call *call, const int64_t *shape, int ndim, uint64_t red
             if (own_axis >= 0 && view->shape[own_axis] != 1)
                 dim->stride[input] = view->strides[own_axis];
         }
-        if (!is_reduced)
-            dim->stride[GR_OUT] = call->view[GR_OUT].strides[out_axis];
+        for (int out = GR_OUT; !is_reduced && out < GR_VIEWS && gr_has(job, out); out++)
+            dim->stride[out] = call->view[out].strides[out_axis];
         out_axis += !is_reduced || keepdims;
     }
+    if (gr_view_is_complex(&call->view[GR_X]))
+        job->kept.dim[job->kept.ndim++] =
+            (gr_dim){2, {[GR_X] = job->operand[GR_X].size, [GR_OUT] = job->operand[GR_OUT].size}};
+    if (job->recipe.accumulator == GR_POSITION)
+        lay_out_positions(job);
 }
 
 static bool prepare(gr_call *call, const gr_loops **loops) {
@@ -106,62 +123,11 @@ static bool prepare(gr_call *call, const gr_loops **loops) {
             reports_inexact = gr_cpu_reports_inexact();
         job->recipe.force_exact |= !reports_inexact;
     }
-    if (job->task == GR_REDUCE && job->recipe.accumulator == GR_COUNT)
+    if (job->recipe.accumulator == GR_COUNT && job->operand[GR_Y].place != GR_IMMEDIATE)
         gr_simplify_comparison(job);
     gr_plan(job);
     *loops = NULL;
     return (call->ordinal != GR_CPU && gr_view_on_gpu(&call->view[GR_OUT])) || gr_read_loops(loops);
-}
-
-// A back end writes results as it goes, as plain aligned stores to its own side's memory.
-static bool needs_temporary(const gr_call *call) {
-    const gr_job *job = &call->job;
-    if (job->task == GR_COPY || gr_space_size(&job->kept) == 0)
-        return false;
-    if (!gr_is_native(job, GR_OUT) ||
-        (call->ordinal == GR_CPU && gr_view_on_gpu(&call->view[GR_OUT])))
-        return true;
-    gr_span out = gr_operand_span(job, GR_OUT);
-    for (int input = 0; input < GR_INPUTS; input++) {
-        if (!job->operand[input].data)
-            continue;
-        gr_span span = gr_operand_span(job, input);
-        if (span.first < out.end && out.first < span.end)
-            return true;
-    }
-    return false;
-}
-
-static bool run_on(int ordinal, const gr_job *job, const gr_loops *loops, const gr_streams *owners,
-                   gr_error *error) {
-    return ordinal == GR_CPU ? gr_cpu_run(job, loops, error)
-                             : gr_gpu_run(job, ordinal, owners, error);
-}
-
-static bool run_through_temporary(const gr_call *call, const gr_loops *loops,
-                                  const gr_streams *owners, gr_error *error) {
-    const gr_view *out = &call->view[GR_OUT];
-    bool on_gpu = gr_view_on_gpu(out) && call->ordinal != GR_CPU;
-    gr_job step;
-    gr_job_copy(&step, &call->job);
-    int64_t bytes = gr_lay_out_per_output(&step, GR_OUT, out->operand.size);
-    char *memory = on_gpu ? NULL : malloc((size_t)bytes);
-    if (on_gpu && !gr_gpu_allocate(out->ordinal, step.stream, bytes, &memory, error))
-        return false;
-    if (!memory)
-        return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for a temporary copy of out");
-    gr_operand temporary = {memory, on_gpu ? GR_ON_DEVICE : GR_ON_HOST, out->operand.size, false};
-    step.operand[GR_OUT] = temporary;
-    bool ok = run_on(call->ordinal, &step, loops, owners, error);
-
-    gr_job_copy(&step, &call->job);
-    gr_turn_to_outputs(&step, GR_COPY, temporary);
-    ok = ok && run_on(out->ordinal, &step, loops, owners, error);
-    if (on_gpu)
-        gr_gpu_free(out->ordinal, step.stream, memory, false);
-    else
-        free(memory);
-    return ok;
 }
 
 // A library that recycles memory in the order of the job's stream cannot hand it out too early.
@@ -191,18 +157,21 @@ static bool retain_operands(const gr_call *call) {
 }
 
 bool gr_run_call(gr_call *call) {
-    const gr_loops *loops = NULL;
-    if (!prepare(call, &loops))
+    const gr_view *out = &call->view[GR_OUT];
+    gr_execution how = {.ordinal = call->ordinal,
+                        .out_ordinal = out->ordinal,
+                        .out_is_given = call->out_is_given,
+                        .clears_imaginary =
+                            gr_view_is_complex(out) && !gr_view_is_complex(&call->view[GR_X])};
+    if (!prepare(call, &how.loops))
         return false;
-    gr_streams owners = {0};
     for (int role = 0; role < GR_VIEWS; role++)
         if (gr_view_on_gpu(&call->view[role]))
-            owners.stream[owners.count++] = call->view[role].stream;
+            how.owners.stream[how.owners.count++] = call->view[role].stream;
 
     gr_error error;
     PyThreadState *state = PyEval_SaveThread();
-    bool ok = needs_temporary(call) ? run_through_temporary(call, loops, &owners, &error)
-                                    : run_on(call->ordinal, &call->job, loops, &owners, &error);
+    bool ok = gr_execute(&how, &call->job, &error);
     PyEval_RestoreThread(state);
     return ok ? retain_operands(call) : gr_raise(&error);
 }
@@ -217,11 +186,11 @@ PyObject *gr_explain_call(gr_call *call) {
     else
         gr_report_line(&report, "device: cuda:%d, because %s", call->ordinal, call->reason);
     const gr_recipe *recipe = &call->job.recipe;
-    gr_report_line(&report, "types: %s to %s%s", gr_type_names[recipe->x_type],
-                   gr_type_names[recipe->result_type],
+    gr_report_line(&report, "types: %s to %s%s", gr_type_names[call->view[GR_X].code],
+                   gr_type_names[call->view[GR_OUT].code],
                    recipe->force_exact ? ", with the exact pass forced" : "");
     gr_report_plan(&call->job, &report);
-    if (needs_temporary(call))
+    if (gr_needs_temporary(&call->job, call->ordinal))
         gr_report_line(&report, "temporary: one the size of out, which cannot be written directly");
 
     gr_error error;

@@ -4,12 +4,13 @@
 
 #include "python/options.h"
 
-enum { GR_VIEWS = GR_OUT + 1 };
+enum { GR_VIEWS = GR_SECOND_OUT + 1 };
 
 typedef struct {
     gr_view view[GR_VIEWS]; // by operand
     int ordinal;            // where it runs, or GR_CPU
     const char *reason;
+    bool out_is_given;
     gr_job job;
 } gr_call;
 

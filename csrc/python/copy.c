@@ -18,7 +18,7 @@ static PyObject *copy(gr_call *call, PyObject *const *args) {
 
     PyObject *result =
         PyObject_CallFunction(args[MAKE_TARGET], "Nii", gr_tuple_of(source->shape, source->ndim),
-                              (int)source->type, call->ordinal);
+                              source->code, call->ordinal);
     if (!result || !gr_view_of(result, NULL, target, NULL)) {
         Py_XDECREF(result);
         return NULL;

@@ -8,7 +8,7 @@ enum { GR_DL_CPU = 1, GR_DL_CUDA = 2, GR_DL_CUDA_HOST = 3, GR_DL_CUDA_MANAGED = 
 enum { GR_DL_READ_ONLY = 1, GR_DL_IS_COPY = 2 };
 
 // NumPy's kind character for each DLPack type code that we take.
-#define GR_DL_KINDS "iuf-E-b"
+#define GR_DL_KINDS "iuf-Ecb"
 
 typedef struct {
     void *data;

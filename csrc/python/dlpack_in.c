@@ -37,7 +37,7 @@ static bool read_tensor(const gr_dl_tensor *tensor, gr_view *view) {
         // Modulo 2^64: CuPy divides a negative stride in bytes as if it were unsigned.
         if (tensor->strides)
             view->strides[d] =
-                (int64_t)((uint64_t)tensor->strides[d] * (uint64_t)view->operand.size);
+                (int64_t)((uint64_t)tensor->strides[d] * (uint64_t)gr_size_of_code(view->code));
     }
     if (!tensor->strides)
         gr_view_set_dense_strides(view);

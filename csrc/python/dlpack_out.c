@@ -40,15 +40,15 @@ static void destroy_capsule(PyObject *capsule) {
 static gr_dl_tensor describe(const gr_view *view, exported *self) {
     for (int d = 0; d < view->ndim; d++) {
         self->shape[d] = view->shape[d];
-        self->strides[d] = view->strides[d] / view->operand.size;
+        self->strides[d] = view->strides[d] / gr_size_of_code(view->code);
     }
-    const char *kind = strchr(GR_DL_KINDS, gr_type_kind(view->type));
+    const char *kind = strchr(GR_DL_KINDS, gr_type_kind(view->code));
     return (gr_dl_tensor){.data = view->operand.data,
                           .device_type = GR_DL_CUDA,
                           .device_id = view->ordinal,
                           .ndim = view->ndim,
                           .code = (uint8_t)(strlen(GR_DL_KINDS) - strlen(kind)),
-                          .bits = (uint8_t)(8 * view->operand.size),
+                          .bits = (uint8_t)(8 * gr_size_of_code(view->code)),
                           .lanes = 1,
                           .shape = self->shape,
                           .strides = self->strides};

@@ -30,7 +30,8 @@ static bool read_type(PyObject *typestr, gr_view *view) {
         return gr_view_set_type(view, 'E', 2);
     if (!text || strlen(text) < 2 || !strchr("<>|=", text[0]))
         return malformed(view, "typestr must be a string such as '<f4'");
-    if (strlen(text) != 3 || text[1] == 'E' || !gr_view_set_type(view, text[1], text[2] - '0'))
+    int size = strcmp(text + 2, "16") == 0 ? 16 : strlen(text) == 3 ? text[2] - '0' : 0;
+    if (text[1] == 'E' || !gr_view_set_type(view, text[1], size))
         return gr_refuse_type(view, PyObject_Repr(typestr));
     view->operand.swapped = text[0] == '>' && view->operand.size > 1;
     return true;

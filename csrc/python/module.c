@@ -58,7 +58,7 @@ static bool fill(PyObject *module) {
     return gr_py.libraries && gr_py.cuda_error &&
            GR_KEYS(INTERN) add(module, "CudaError", Py_NewRef(gr_py.cuda_error)) &&
            add(module, "OPERATIONS", operation_numbers()) &&
-           add(module, "TYPE_NAMES", gr_tuple_of_names(gr_type_names, GR_TYPES));
+           add(module, "TYPE_NAMES", gr_tuple_of_names(gr_type_names, GR_TYPE_CODES));
 #undef INTERN
 }
 

@@ -58,7 +58,7 @@ bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view) {
             return false;
         hold_integer(view, value, other);
     }
-    view->operand =
-        (gr_operand){(char *)&view->scalar, GR_ON_HOST, gr_type_size(view->type), false};
+    view->operand = (gr_operand){.data = (char *)&view->scalar, .place = GR_ON_HOST};
+    gr_view_set_code(view, view->type);
     return true;
 }

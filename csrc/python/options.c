@@ -81,10 +81,29 @@ bool gr_read_stream(PyObject *stream, void **handle) {
     return *handle != NULL;
 }
 
-static bool add_axis(PyObject *axis, int ndim, uint64_t *reduced) {
+bool gr_read_ddof(PyObject *ddof, double *value) {
+    // NumPy's integers would be compared with a float after rounding.
+    PyObject *exact =
+        PyIndex_Check(ddof) && !PyArray_Check(ddof) ? PyNumber_Index(ddof) : Py_NewRef(ddof);
+    *value = exact ? PyFloat_AsDouble(exact) : -1;
+    PyObject *held = PyErr_Occurred() ? NULL : PyFloat_FromDouble(*value);
+    int same = held ? PyObject_RichCompareBool(held, exact, Py_EQ) : -1;
+    Py_XDECREF(held);
+    Py_XDECREF(exact);
+    if (same < 0 && PyErr_ExceptionMatches(PyExc_TypeError)) {
+        PyErr_Clear();
+        return GR_RAISE(PyExc_TypeError, "ddof must be a real number, not %R", ddof);
+    }
+    // Beyond every count, its exact value does not matter.
+    return same >= 0 &&
+           ((same && gr_is_finite(*value)) || *value > 0x1p63 ||
+            GR_RAISE(PyExc_ValueError,
+                     "ddof must be a number that a finite float64 holds exactly, not %R", ddof));
+}
+
+bool gr_read_axis(PyObject *axis, int ndim, int *number) {
     if (PyBool_Check(axis) || !PyIndex_Check(axis))
-        return GR_RAISE(PyExc_TypeError,
-                        "axis must be None, an integer or a tuple of integers, not %R", axis);
+        return GR_RAISE(PyExc_TypeError, "axis must be an integer, not %R", axis);
     Py_ssize_t given = PyNumber_AsSsize_t(axis, NULL);
     if (given == -1 && PyErr_Occurred())
         return false;
@@ -95,10 +114,18 @@ static bool add_axis(PyObject *axis, int ndim, uint64_t *reduced) {
         Py_XDECREF(error);
         return false;
     }
-    uint64_t bit = (uint64_t)1 << (given < 0 ? given + ndim : given);
-    if (*reduced & bit)
+    *number = (int)(given < 0 ? given + ndim : given);
+    return true;
+}
+
+static bool add_axis(PyObject *axis, int ndim, gr_given_axes *axes) {
+    int number = 0;
+    if (!gr_read_axis(axis, ndim, &number))
+        return false;
+    if (axes->reduced >> number & 1)
         return GR_RAISE(PyExc_ValueError, "duplicate value in 'axis': %R", axis);
-    *reduced |= bit;
+    axes->reduced |= (uint64_t)1 << number;
+    axes->order[axes->count++] = number;
     return true;
 }
 
@@ -106,29 +133,30 @@ static uint64_t first_axes(int count) {
     return count == 0 ? 0 : ~(uint64_t)0 >> (64 - count);
 }
 
-bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, uint64_t *reduced) {
-    *reduced = 0;
+bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_given_axes *axes) {
+    axes->reduced = 0;
+    axes->count = 0;
     if (operation->axes == GR_FIRST_OF_TWO_AXES) {
-        *reduced = 1;
+        axes->reduced = 1;
         return ndim == 2 || GR_RAISE(PyExc_ValueError, "%s must be 2-D for %s, and is %d-D",
                                      operation->x_name, operation->name, ndim);
     }
     if (operation->axes == GR_ALL_BUT_LAST_AXIS) {
-        *reduced = first_axes(ndim) >> 1;
+        axes->reduced = first_axes(ndim) >> 1;
         return ndim > 0 || GR_RAISE(PyExc_ValueError, "%s must have a shape (..., k), and is 0-D",
                                     operation->x_name);
     }
     if (axis == Py_None) {
-        *reduced = first_axes(ndim);
+        axes->reduced = first_axes(ndim);
         return true;
     }
-    if (!PyTuple_Check(axis)) {
+    if (!PyTuple_Check(axis) || operation->axes == GR_ONE_AXIS_OR_ALL) {
         // NumPy lets a scalar be summed along axis 0 or -1.
-        uint64_t unused = 0;
-        return ndim == 0 ? add_axis(axis, 1, &unused) : add_axis(axis, ndim, reduced);
+        int unused = 0;
+        return ndim == 0 ? gr_read_axis(axis, 1, &unused) : add_axis(axis, ndim, axes);
     }
     for (Py_ssize_t i = 0; i < PyTuple_Size(axis); i++)
-        if (!add_axis(PyTuple_GetItem(axis, i), ndim, reduced))
+        if (!add_axis(PyTuple_GetItem(axis, i), ndim, axes))
             return false;
     return true;
 }

@@ -15,8 +15,16 @@ bool gr_read_default_device(int *ordinal);
 bool gr_read_strategy(PyObject *strategy, gr_strategy *chosen);
 // NULL for None.
 bool gr_read_stream(PyObject *stream, void **handle);
-// Bit d of `reduced` stands for axis d.
-bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, uint64_t *reduced);
+bool gr_read_ddof(PyObject *ddof, double *value);
+
+typedef struct {
+    uint64_t reduced; // bit d stands for axis d
+    int count;        // of the axes that were named
+    int64_t order[GR_MAX_DIMS];
+} gr_given_axes;
+
+bool gr_read_axis(PyObject *axis, int ndim, int *number);
+bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_given_axes *axes);
 
 bool gr_read_loops(const gr_loops **loops);
 bool gr_read_thread_count(int *threads);

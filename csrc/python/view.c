@@ -19,15 +19,16 @@ void gr_view_clear(gr_view *view) {
     Py_CLEAR(view->owner);
 }
 
-static void set_type(gr_view *view, gr_type type) {
-    view->type = type;
-    view->operand.size = gr_type_size(type);
+void gr_view_set_code(gr_view *view, int code) {
+    view->code = code;
+    view->type = gr_type_of_code(code);
+    view->operand.size = gr_type_size(view->type);
 }
 
 bool gr_view_set_type(gr_view *view, char kind, int size) {
-    for (gr_type type = GR_BOOL; type < GR_TYPES; type++) {
-        if (gr_type_kind(type) == kind && gr_type_size(type) == size) {
-            set_type(view, type);
+    for (int code = 0; code < GR_TYPE_CODES; code++) {
+        if (gr_type_kind(code) == kind && gr_size_of_code(code) == size) {
+            gr_view_set_code(view, code);
             return true;
         }
     }
@@ -37,15 +38,15 @@ bool gr_view_set_type(gr_view *view, char kind, int size) {
 bool gr_refuse_type(const gr_view *view, PyObject *type) {
     if (type)
         PyErr_Format(PyExc_TypeError,
-                     "%s has type %S, and only bool, integers, float16, bfloat16, float32 and "
-                     "float64 can be reduced",
+                     "%s has type %S, and only bool, integers, float16, bfloat16, float32, "
+                     "float64, complex64 and complex128 can be reduced",
                      view->name, type);
     Py_XDECREF(type);
     return false;
 }
 
 void gr_view_set_dense_strides(gr_view *view) {
-    uint64_t stride = (uint64_t)view->operand.size;
+    uint64_t stride = (uint64_t)gr_size_of_code(view->code);
     for (int d = view->ndim - 1; d >= 0; d--) {
         view->strides[d] = (int64_t)stride;
         stride *= (uint64_t)view->shape[d];
@@ -59,7 +60,7 @@ static bool set_numpy_type(gr_view *view, PyArrayObject *array) {
         return true;
     PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", dtype, view->name);
     if (code)
-        set_type(view, (gr_type)PyLong_AsLong(code));
+        gr_view_set_code(view, (int)PyLong_AsLong(code));
     Py_XDECREF(code);
     return code != NULL;
 }
@@ -84,7 +85,7 @@ bool gr_view_of_numpy(PyObject *object, gr_view *view) {
 // False if the elements, or the bytes that they span, are too many to count.
 static bool measure(const gr_view *view, int64_t *elements, gr_span *span) {
     span->first = (uintptr_t)view->operand.data;
-    bool overflows = __builtin_add_overflow(span->first, view->operand.size, &span->end);
+    bool overflows = __builtin_add_overflow(span->first, gr_size_of_code(view->code), &span->end);
     int64_t nonzero = 1;
     bool empty = false;
     for (int d = 0; d < view->ndim; d++) {
@@ -140,7 +141,7 @@ static bool view_of_strided(PyObject *export, gr_view *view) {
     if (!gr_read_integers(PyTuple_GetItem(export, SHAPE), view->shape, &view->ndim) ||
         !gr_read_integers(PyTuple_GetItem(export, STRIDES), view->strides, &view->ndim))
         return GR_RAISE(PyExc_ValueError, "%s has more than 64 dimensions", view->name);
-    set_type(view, (gr_type)PyLong_AsLong(PyTuple_GetItem(export, TYPE)));
+    gr_view_set_code(view, (int)PyLong_AsLong(PyTuple_GetItem(export, TYPE)));
     view->operand.place = GR_ON_DEVICE;
     view->operand.data = PyLong_AsVoidPtr(PyTuple_GetItem(export, ADDRESS));
     view->ordinal = (int)PyLong_AsLong(PyTuple_GetItem(export, ORDINAL));

@@ -2,9 +2,9 @@
 #ifndef GR_PYTHON_VIEW_H
 #define GR_PYTHON_VIEW_H
 
+#include "core/operations.h"
 #include "python/binding.h"
-
-enum { GR_CPU = -1 };
+#include "python/execute.h"
 
 // The fields of gpureduce._libraries.Library.
 enum { GR_EXPORT, GR_EMPTY, GR_FINISH, GR_STREAM_ORDERED, GR_LABELS };
@@ -17,7 +17,8 @@ typedef struct {
     bool labelled;
 
     gr_operand operand;
-    gr_type type;
+    int code;     // of its elements
+    gr_type type; // of their parts, whose size the operand has
     bool read_only;
     int ordinal; // or GR_CPU
     void *stream;
@@ -31,6 +32,10 @@ void gr_view_clear(gr_view *view);
 
 static inline bool gr_view_on_gpu(const gr_view *view) {
     return view->operand.place == GR_ON_DEVICE;
+}
+
+static inline bool gr_view_is_complex(const gr_view *view) {
+    return gr_parts_of_code(view->code) == 2;
 }
 
 // `stream` is the call's, or NULL. The object's own mask, if any, becomes `missing`; where that is
@@ -47,10 +52,11 @@ bool gr_view_of_capsule(PyObject *capsule, void *stream, gr_view *view);
 bool gr_view_of_table(PyObject *table, PyObject *tensor, gr_view *view);
 
 // NumPy's kind character; bfloat16 has none of its own, and gets 'E'.
-static inline char gr_type_kind(gr_type type) {
-    return "biuiuiuiufEff"[type];
+static inline char gr_type_kind(int code) {
+    return "biuiuiuiufEffcc"[code];
 }
 
+void gr_view_set_code(gr_view *view, int code);
 // For the routes. Sets no error if there is no such type.
 bool gr_view_set_type(gr_view *view, char kind, int size);
 bool gr_refuse_type(const gr_view *view, PyObject *type);

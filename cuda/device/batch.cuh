@@ -16,6 +16,32 @@ struct Inputs {
 template <bool TAKES_Y>
 using AnyInputs = Inputs<uint64_t, TAKES_Y, true>;
 
+// What an accumulator is handed: bits, which count only if `keep`.
+template <class Word>
+struct Element {
+    Word x, y;
+    bool keep;
+    uint32_t rank;
+
+    GR_METHOD Word kept_x() const {
+        return keep ? x : 0;
+    }
+};
+
+// Integers of one width share a kernel: flipping the sign bit maps signed values, in order, onto
+// unsigned ones.
+template <class Word>
+GR_INLINE Word bias_of(gr_type type) {
+    return gr_is_signed_integer(type) ? (Word)1 << (8 * sizeof(Word) - 1) : 0;
+}
+
+template <class Word>
+GR_INLINE Word biased(gr_type type, Word bits) {
+    if constexpr (sizeof(Word) == 1)
+        bits = least<Word>(bits, type == GR_BOOL ? 1 : 255);
+    return bits ^ bias_of<Word>(type);
+}
+
 // PACKS packs of N elements, from the places that `Items` finds (device/positions.cuh).
 template <class In, int N, int PACKS>
 struct Batch {
@@ -32,6 +58,10 @@ struct Batch {
 
     GR_METHOD uint32_t kept_elements(int pack) const {
         return (uint32_t)(keep >> (pack * N)) & WHOLE_PACK;
+    }
+
+    GR_METHOD Element<Word> element(int i, uint32_t rank = 0) const {
+        return {x[i / N][i % N], y[i / N][i % N], (keep >> i & 1) != 0, rank};
     }
 
     GR_METHOD uint32_t kept_count() const {
@@ -53,10 +83,24 @@ struct Batch {
             for (int role = GR_WHERE; role < GR_INPUTS; role++)
                 if (args.operand[role].data)
                     apply_mask(args, role, items);
+            if (sizeof(Word) > 1 && args.recipe.skips_nan)
+                skip_nan(args);
         }
     }
 
   private:
+    GR_METHOD void skip_nan(const gr_args &args) {
+        const Word magnitude = (Word)((In::GENERIC ? gr_sign_bit(args.recipe.x_type)
+                                                   : (uint64_t)1 << (8 * sizeof(Word) - 1)) -
+                                      1);
+        const Word infinity =
+            (Word)(In::GENERIC ? gr_infinity_bits(args.recipe.x_type) : args.keys.infinity);
+        GR_UNROLL
+        for (int i = 0; i < N * PACKS; i++)
+            if ((Word)(x[i / N][i % N] & magnitude) > infinity)
+                keep &= ~((uint64_t)1 << i);
+    }
+
     template <class Items>
     GR_METHOD void apply_mask(const gr_args &args, int role, const Items &items) {
         Pack<uint8_t, N> mask[PACKS];

@@ -8,7 +8,8 @@
 
 // Merges the totals of a lane's `layers` threads into the one in layer 0.
 template <class Total>
-GR_OUTLINE Total merge_layers(Total total, uint32_t layer, uint32_t layers, uint32_t lanes) {
+GR_OUTLINE Total merge_layers(const gr_recipe &recipe, Total total, uint32_t layer, uint32_t layers,
+                              uint32_t lanes) {
     Total *of_thread = shared_array<Total>() + thread_index();
     for (uint32_t left = layers; left > 1;) {
         uint32_t half = (left + 1) / 2;
@@ -17,7 +18,7 @@ GR_OUTLINE Total merge_layers(Total total, uint32_t layer, uint32_t layers, uint
             *of_thread = total;
         sync_block();
         if (layer + half < left)
-            total.merge(of_thread[half * lanes]);
+            total.merge(recipe, of_thread[half * lanes]);
         left = half;
     }
     sync_block();
@@ -63,12 +64,12 @@ GR_INLINE void walk_columns(const gr_args &args) {
         }
         batch.load(args, items);
 
+        uint32_t rank[ITEMS] = {};
+        if constexpr (Accumulator::RANKED)
+            items.find_ranks(args, rank);
         GR_UNROLL
-        for (int element = 0; element < ITEMS * COLUMNS; element++) {
-            bool keep = batch.keep >> element & 1;
-            accumulator[element % COLUMNS].add(args.recipe, batch.x[element / N][element % N],
-                                               batch.y[element / N][element % N], keep);
-        }
+        for (int i = 0; i < ITEMS * COLUMNS; i++)
+            accumulator[i % COLUMNS].add(args, batch.element(i, rank[i / COLUMNS]));
         GR_UNROLL
         for (int j = 0; j < COLUMNS; j++) {
             constexpr uint32_t ONE_COLUMN = 0xFFFFFFFF / ((1U << COLUMNS) - 1);
@@ -79,10 +80,10 @@ GR_INLINE void walk_columns(const gr_args &args) {
     uint32_t doubts = 0;
     GR_UNROLL
     for (int j = 0; j < COLUMNS; j++) {
-        Total total = accumulator[j].total(args.recipe, count[j]);
+        const uint32_t output = first + j * step;
+        Total total = accumulator[j].total(args, output, count[j]);
         if (layers > 1)
-            total = merge_layers(total, layer, layers, lanes);
-        uint32_t output = first + j * step;
+            total = merge_layers(args.recipe, total, layer, layers, lanes);
         if (layer == 0 && output < args.kept.size && !conclude(args, output, total))
             doubts |= 1U << j;
     }

@@ -1,16 +1,38 @@
+#include "device/estimates.cuh"
 #include "device/walks.cuh"
 
-using Float16Count = Count<CompareReals<GR_FLOAT16, uint16_t>>;
-using Bfloat16Count = Count<CompareReals<GR_BFLOAT16, uint16_t>>;
-using Float32Count = Count<CompareReals<GR_FLOAT32, uint32_t>>;
-using Float64Count = Count<CompareReals<GR_FLOAT64, uint64_t>>;
+template <class Values>
+GR_INLINE int relation_of(Values, const gr_recipe &recipe, Element<typename Values::Word> element) {
+    return GR_RELATION(Values::value(recipe.x_type, element.x),
+                       Values::value(recipe.x_type, element.y));
+}
 
-GR_TYPED_KERNELS(count_float16, Float16Count)
-GR_TYPED_KERNELS(count_bfloat16, Bfloat16Count)
-GR_TYPED_KERNELS(count_float32, Float32Count)
-GR_TYPED_KERNELS(count_float64, Float64Count)
-GR_TYPED_KERNELS(count_8bit, Count<CompareWholes<uint8_t>>)
-GR_TYPED_KERNELS(count_16bit, Count<CompareWholes<uint16_t>>)
-GR_TYPED_KERNELS(count_32bit, Count<CompareWholes<uint32_t>>)
-GR_TYPED_KERNELS(count_64bit, Count<CompareWholes<uint64_t>>)
-GR_ELEMENT_KERNELS(count_any, Count<CompareAny>)
+template <class Word>
+GR_INLINE int relation_of(Wholes<Word>, const gr_recipe &recipe, Element<Word> element) {
+    return GR_RELATION(biased(recipe.x_type, element.x), biased(recipe.x_type, element.y));
+}
+
+GR_INLINE int relation_of(AnyValues, const gr_recipe &recipe, Element<uint64_t> element) {
+    return gr_relation(recipe.x_type, element.x, recipe.y_type, element.y);
+}
+
+template <class Values>
+struct Count : Accumulator<typename Values::Word, WholeTotal, 2, Values::GENERIC> {
+    uint32_t hits = 0;
+
+    GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
+        hits += element.keep &
+                ((relation_of(Values{}, args.recipe, element) & args.recipe.relations) != 0);
+    }
+
+    GR_METHOD WholeTotal total(const gr_args &, uint32_t, uint32_t count) const {
+        return {{hits, 0}, count};
+    }
+};
+
+template <class Word>
+using WholeCount = Count<Wholes<Word>>;
+
+GR_REAL_KERNELS(count, Count)
+GR_WIDTH_KERNELS(count, WholeCount)
+GR_ELEMENT_KERNELS(count_any, Count<AnyValues>)

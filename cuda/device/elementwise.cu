@@ -1,6 +1,5 @@
 // Kernels with one thread an output and nothing to reduce.
-#include "acc/exact.h"
-#include "device/totals.cuh"
+#include "device/merge.cuh"
 
 GR_INLINE uint32_t output_of_thread() {
     return tile_index() * GR_BLOCK + thread_index();
@@ -13,10 +12,11 @@ GR_KERNEL(gr_conclude_states, 2) {
         return;
     const int64_t *state = (const int64_t *)origin_of(args, GR_X, output);
     if (args.ending == GR_TO_RESULTS)
-        store_result(args, output, gr_round_state(&args.recipe, state, 1));
+        store_results<GR_MOST_RESULTS>(args, output, [&](gr_finish finish) {
+            return gr_result{gr_round_state(&args.recipe, finish, state), true};
+        });
     else
-        gr_state_merge((int64_t *)origin_of(args, GR_OUT, output), state,
-                       gr_state_words(&args.recipe));
+        gr_state_merge(&args.recipe, (int64_t *)origin_of(args, GR_OUT, output), state);
 }
 
 GR_KERNEL(gr_copy, 4) {

@@ -16,7 +16,7 @@
 // The block's dynamic shared memory.
 template <class T>
 GR_INLINE T *shared_array() {
-    extern __shared__ uint4 dynamic_shared[];
+    extern __shared__ __align__(32) uint4 dynamic_shared[];
     return reinterpret_cast<T *>(dynamic_shared);
 }
 
@@ -88,6 +88,14 @@ GR_INLINE double add_down(double a, double b) {
 
 GR_INLINE double add_up(double a, double b) {
     return __dadd_ru(a, b);
+}
+
+GR_INLINE double fma_down(double a, double b, double c) {
+    return __fma_rd(a, b, c);
+}
+
+GR_INLINE double fma_up(double a, double b, double c) {
+    return __fma_ru(a, b, c);
 }
 
 GR_INLINE float float_of_half(uint16_t bits) {

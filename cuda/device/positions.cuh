@@ -97,6 +97,14 @@ struct Scattered {
         for (int p = 0; p < COUNT * OUTPUTS; p++)
             address[p] = args.operand[operand].data + origin[p % OUTPUTS] + offset[p / OUTPUTS];
     }
+
+    GR_METHOD void find_ranks(const gr_args &args, uint32_t (&rank)[COUNT]) const {
+        int64_t offset[COUNT];
+        locate(args.reduced, GR_INDEX, position, offset);
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            rank[i] = args.first_rank + (uint32_t)offset[i];
+    }
 };
 
 // Items of one output that lie `step` elements apart in one run, from `position` on. Along a run,
@@ -120,6 +128,17 @@ struct InRun {
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
             address[i] = first + i * bytes;
+    }
+
+    template <int COUNT>
+    GR_METHOD void find_ranks(const gr_args &args, uint32_t (&rank)[COUNT]) const {
+        const uint32_t positions[1] = {position};
+        int64_t offset[1];
+        locate(args.reduced, GR_INDEX, positions, offset);
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            rank[i] = args.first_rank + (uint32_t)offset[0] +
+                      i * step * (uint32_t)args.reduced.step[0][GR_INDEX];
     }
 };
 

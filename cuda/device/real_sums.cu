@@ -1,12 +1,23 @@
+#include "device/estimates.cuh"
 #include "device/walks.cuh"
 
-using Float16Sum = NarrowRealSum<GR_FLOAT16, uint16_t>;
-using Bfloat16Sum = NarrowRealSum<GR_BFLOAT16, uint16_t>;
-using Float32Sum = NarrowRealSum<GR_FLOAT32, uint32_t>;
-using Float64Sum = WideRealSum<Inputs<uint64_t, false>>;
+template <class Values>
+struct RealSum : Accumulator<typename Values::Word, RealTotal, 1, Values::GENERIC> {
+    using Word = typename Values::Word;
+    SumOf<Values::NARROW> sum;
 
-GR_TYPED_KERNELS(real_sum_float16, Float16Sum)
-GR_TYPED_KERNELS(real_sum_bfloat16, Bfloat16Sum)
-GR_TYPED_KERNELS(real_sum_float32, Float32Sum)
-GR_TYPED_KERNELS(real_sum_float64, Float64Sum)
-GR_ELEMENT_KERNELS(real_sum_any, WideRealSum<AnyInputs<false>>)
+    GR_METHOD void add(const gr_args &args, Element<Word> element) {
+        // Never an integer, which spares the generic loader their conversion.
+        if constexpr (Values::GENERIC)
+            sum.add(gr_real_value(args.recipe.x_type, element.kept_x()));
+        else
+            sum.add(Values::value(args.recipe.x_type, element.kept_x()));
+    }
+
+    GR_METHOD RealTotal total(const gr_args &, uint32_t, uint32_t count) const {
+        return {sum.estimate(), count};
+    }
+};
+
+GR_REAL_KERNELS(real_sum, RealSum)
+GR_ELEMENT_KERNELS(real_sum_any, RealSum<AnyValues>)

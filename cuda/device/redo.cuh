@@ -1,13 +1,12 @@
 // The exact pass: a block sums outputs in doubt again, into integer states in shared memory.
 //
-// There is one state per lane of a warp, interleaved word by word, so a warp's atomics never meet.
-// The lanes serve different outputs, or the same one and are added up at the end.
+// The states, usually one for each lane of a warp, are interleaved word by word, so that a warp's
+// atomics never meet. They serve different outputs, or the same one and are added up at the end.
 #ifndef GR_DEVICE_REDO_CUH
 #define GR_DEVICE_REDO_CUH
 
-#include "acc/exact.h"
 #include "device/batch.cuh"
-#include "device/totals.cuh"
+#include "device/merge.cuh"
 
 // Shared memory has no native 64-bit atomic add; two 32-bit ones and a carry are much faster.
 GR_INLINE void shared_add(int64_t *word, int64_t value) {
@@ -19,17 +18,24 @@ GR_INLINE void shared_add(int64_t *word, int64_t value) {
 }
 
 // Adds this thread's share of one output's range: the elements `first`, `first + step` and so on.
+template <class Total>
 GR_INLINE void add_exactly(const gr_args &args, uint32_t output, Range range, uint32_t first,
-                           uint32_t step, int64_t *state) {
-    constexpr int ITEMS = 8;
+                           uint32_t step, int64_t *state, int lanes) {
+    constexpr int ITEMS = Total::HAS_Y ? 4 : 8;
     const gr_recipe recipe = args.recipe;
+    const auto add = [&](const gr_term &term) {
+        GR_UNROLL
+        for (int digit = 0; digit < GR_TERM_DIGITS; digit++)
+            if (term.digit[digit] != 0)
+                shared_add(&state[(term.word + digit) * lanes], term.digit[digit]);
+    };
     Origins<1> origins = {{output}, {0}};
     origins.place(args);
     uint32_t count = 0;
 
     for (uint32_t at = range.begin + first; at < range.end; at += ITEMS * step) {
         Scattered<ITEMS, 1> items = {origins, {}};
-        Batch<AnyInputs<false>, 1, ITEMS> batch;
+        Batch<AnyInputs<Total::HAS_Y>, 1, ITEMS> batch;
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
             items.position[i] = least(at + i * step, range.end - 1);
@@ -40,62 +46,80 @@ GR_INLINE void add_exactly(const gr_args &args, uint32_t output, Range range, ui
 
         GR_NO_UNROLL
         for (int i = 0; i < ITEMS; i++) {
-            double value = gr_real_value(recipe.x_type, batch.kept_elements(i) ? batch.x[0][0] : 0);
-            gr_term term = gr_term_of_double(value, gr_lowest_exponent(&recipe));
-            GR_UNROLL
-            for (int digit = 0; digit < GR_TERM_DIGITS; digit++)
-                if (term.digit[digit] != 0)
-                    shared_add(&state[(term.word + digit) * GR_WARP], term.digit[digit]);
+            if (batch.kept_elements(i))
+                Total::add_terms(recipe, batch.x[0][0], batch.y[0][0], add);
             // Moving the elements down keeps them in registers without unrolling this loop.
             GR_UNROLL
-            for (int next = 1; next < ITEMS; next++)
+            for (int next = 1; next < ITEMS; next++) {
                 batch.x[next - 1] = batch.x[next];
+                batch.y[next - 1] = batch.y[next];
+            }
         }
     }
-    shared_add(&state[GR_COUNT_WORD * GR_WARP], count);
+    shared_add(&state[GR_COUNT_WORD * lanes], count);
+}
+
+// Moves up to `count` of the lowest set bits out of `bits`.
+GR_INLINE uint32_t take_lowest(uint32_t &bits, int count) {
+    const uint32_t before = bits;
+    GR_NO_UNROLL
+    for (; count > 0 && bits != 0; count--)
+        bits &= bits - 1;
+    return before ^ bits;
 }
 
 // The position of the n-th lowest set bit.
 GR_INLINE uint32_t nth_one(uint32_t bits, uint32_t n) {
-    GR_NO_UNROLL
-    for (; n > 0; n--)
-        bits &= bits - 1;
+    take_lowest(bits, (int)n);
     return count_ones((bits & (0 - bits)) - 1);
 }
 
 // Splitting a limb keeps what any one block adds to a word of a global state below 2^33.
-GR_INLINE void add_word_atomically(int64_t *state, int word, int words, int64_t value) {
-    bool splits = word >= GR_FIRST_LIMB && word + 1 < words;
+GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int word,
+                                   int64_t value) {
+    const gr_section second = gr_second_section(&recipe);
+    const gr_section section = word < second.start ? gr_first_section(&recipe) : second;
+    bool splits = word >= section.start + GR_FIRST_LIMB && word + 1 < section.start + section.words;
     add_term_atomically(state,
                         {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
 }
 
-// Sums the outputs `first` + (the bits of `mask`) at once. Afterwards lane i's state holds the sum
-// of the i-th of them, for a block to round or to add to a global state.
+// Sums the outputs `first` + (the bits of `mask`) at once. Afterwards state i holds the sum of the
+// i-th of them, for a block to round or to add to a global state.
+template <class Total>
 GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, Range range,
-                           int words) {
+                           int words, int lanes) {
     int64_t *states = shared_array<int64_t>();
     const uint32_t thread = thread_index();
     const uint32_t outputs = count_ones(mask);
+    // Whole warps, for the shuffles.
+    const uint32_t slots = (words * lanes + GR_WARP - 1) / GR_WARP * GR_WARP;
     uint32_t width = 1;
     while (width < outputs)
         width *= 2;
 
     sync_block();
-    for (uint32_t i = thread; i < (uint32_t)words * GR_WARP; i += GR_BLOCK)
+    for (uint32_t i = thread; i < slots; i += GR_BLOCK)
         states[i] = 0;
     sync_block();
     if (thread % width < outputs)
-        add_exactly(args, first + nth_one(mask, thread % width), range, thread / width,
-                    GR_BLOCK / width, states + thread % GR_WARP);
+        add_exactly<Total>(args, first + nth_one(mask, thread % width), range, thread / width,
+                           GR_BLOCK / width, states + thread % lanes, lanes);
     sync_block();
-    for (uint32_t i = thread; i < (uint32_t)words * GR_WARP; i += GR_BLOCK) {
+    for (uint32_t i = thread; i < slots; i += GR_BLOCK) {
         int64_t word = states[i];
-        for (uint32_t distance = width; distance < GR_WARP; distance *= 2)
+        for (uint32_t distance = width; distance < (uint32_t)lanes; distance *= 2)
             word += shuffle_words<2>(word, distance);
         states[i] = word;
     }
     sync_block();
+}
+
+template <class Total>
+GR_INLINE void store_state(const gr_args &args, uint32_t output, const int64_t *state, int stride) {
+    store_results<Total::RESULTS>(args, output, [&](gr_finish finish) {
+        return gr_result{Total::round_state(args.recipe, finish, state, stride), true};
+    });
 }
 
 GR_INLINE void count_redone(const gr_args &args, uint32_t mask) {
@@ -105,14 +129,15 @@ GR_INLINE void count_redone(const gr_args &args, uint32_t mask) {
 
 // Redoes `range` of the outputs `first` + (the bits of `mask`). The whole block must call it.
 // For GR_TO_PARTIALS the sums go to the ledger's states.
+template <class Total>
 GR_OUTLINE void redo_group(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
     const int words = gr_state_words(&args.recipe);
-    const int64_t *states = shared_array<int64_t>();
-    const uint32_t lane = thread_index() % GR_WARP;
+    const int lanes = Total::HAS_Y ? gr_state_lanes(words) : GR_WARP;
+    const uint32_t lane = thread_index() % lanes;
+    const int64_t *own = shared_array<int64_t>() + lane;
     while (mask != 0) {
-        uint32_t now = args.redo_singly ? mask & (0 - mask) : mask;
-        mask ^= now;
-        sum_exactly(args, first, now, range, words);
+        uint32_t now = take_lowest(mask, args.redo_singly ? 1 : lanes);
+        sum_exactly<Total>(args, first, now, range, words, lanes);
         if (lane >= count_ones(now))
             continue;
         uint32_t output = first + nth_one(now, lane);
@@ -120,10 +145,10 @@ GR_OUTLINE void redo_group(const gr_args &args, uint32_t first, uint32_t mask, R
             int64_t *state = args.ending == GR_TO_STATES
                                  ? (int64_t *)origin_of(args, GR_OUT, output)
                                  : args.ledger.states + (size_t)output * words;
-            for (int word = thread_index() / GR_WARP; word < words; word += GR_BLOCK / GR_WARP)
-                add_word_atomically(state, word, words, states[word * GR_WARP + lane]);
-        } else if (thread_index() < GR_WARP) {
-            store_result(args, output, gr_round_state(&args.recipe, states + lane, GR_WARP));
+            for (int word = thread_index() / lanes; word < words; word += GR_BLOCK / lanes)
+                add_word_atomically(args.recipe, state, word, own[word * lanes]);
+        } else if (thread_index() == lane) {
+            store_state<Total>(args, output, own, lanes);
         }
     }
 }
@@ -143,12 +168,13 @@ GR_INLINE const uint32_t *collect_doubts(uint32_t doubts, uint32_t place, uint32
     return masks;
 }
 
+template <class Total>
 GR_OUTLINE void redo_tile(const gr_args &args, uint32_t doubts, uint32_t place, uint32_t step) {
     const uint32_t *masks = collect_doubts(doubts, place, step);
     for (uint32_t group = 0; group * GR_GROUP < args.tile_outputs; group++) {
         count_redone(args, masks[group]);
-        redo_group(args, tile_index() * args.tile_outputs + group * GR_GROUP, masks[group],
-                   range_of_block(args));
+        redo_group<Total>(args, tile_index() * args.tile_outputs + group * GR_GROUP, masks[group],
+                          range_of_block(args));
     }
 }
 
@@ -158,7 +184,7 @@ GR_INLINE void settle_doubts(const gr_args &args, uint32_t doubts, uint32_t plac
     if constexpr (Total::MAY_DOUBT) {
         if (args.ending != GR_TO_PARTIALS) {
             if (any_in_block(doubts != 0))
-                redo_tile(args, doubts, place, step);
+                redo_tile<Total>(args, doubts, place, step);
         } else if (split_index() == 0) {
             for (uint32_t i = tile_index() * GR_BLOCK + thread_index();
                  i < args.ledger.words_to_clear; i += tile_count() * GR_BLOCK)

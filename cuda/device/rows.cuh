@@ -18,10 +18,13 @@ struct RowReader {
     GR_METHOD void add(const gr_args &args, Batch<In, N, ITEMS> &batch, const Items &items) {
         batch.load(args, items);
         count += batch.kept_count();
+        uint32_t rank[ITEMS] = {};
+        if constexpr (Accumulator::RANKED)
+            items.find_ranks(args, rank);
+        const uint32_t rank_step = (uint32_t)args.reduced.step[0][GR_INDEX];
         GR_UNROLL
         for (int i = 0; i < ITEMS * N; i++)
-            accumulator.add(args.recipe, batch.x[i / N][i % N], batch.y[i / N][i % N],
-                            batch.keep >> i & 1);
+            accumulator.add(args, batch.element(i, rank[i / N] + i % N * rank_step));
     }
 
     GR_METHOD void read_elements(const gr_args &args, Range range, uint32_t member) {
@@ -110,8 +113,8 @@ GR_INLINE void walk_rows(const gr_args &args) {
     else
         reader.read_elements(args, range, member);
 
-    typename Accumulator::Total total = reader.accumulator.total(args.recipe, reader.count);
-    merge_team(total, args.team);
+    typename Accumulator::Total total = reader.accumulator.total(args, output, reader.count);
+    merge_team(args, total);
     bool doubt = exists && member == 0 && !conclude(args, output, total);
     settle_doubts<typename Accumulator::Total>(args, doubt, place, 0);
 }

@@ -9,7 +9,7 @@ GR_INLINE bool merge_partials(const gr_args &args, uint32_t output, Total &total
     const Total *partials = reinterpret_cast<const Total *>(args.ledger.partials);
     const uint32_t member = thread_index() & (args.team - 1);
     const bool exists = output < args.kept.size;
-    constexpr int AT_ONCE = 4;
+    constexpr int AT_ONCE = 4 * GR_TOTAL_BYTES / sizeof(Total);
     total = Total{};
     wait_for_earlier_kernel();
     for (uint32_t split = member; exists && split < args.splits; split += AT_ONCE * args.team) {
@@ -20,34 +20,13 @@ GR_INLINE bool merge_partials(const gr_args &args, uint32_t output, Total &total
                 loaded[i] = partials[(size_t)(split + i * args.team) * args.kept.size + output];
         GR_UNROLL
         for (int i = 0; i < AT_ONCE; i++)
-            total.merge(loaded[i]);
+            total.merge(args.recipe, loaded[i]);
     }
-    merge_team(total, args.team);
+    merge_team(args, total);
     return exists && member == 0;
 }
 
-GR_INLINE uint32_t output_of_team(const gr_args &args) {
-    return tile_index() * args.tile_outputs + thread_index() / args.team;
-}
-
-GR_KERNEL(gr_combine_wholes, 2) {
-    const uint32_t output = output_of_team(args);
-    WholeTotal total;
-    if (merge_partials(args, output, total))
-        store_result(args, output, total.round(args.recipe).bits);
-}
-
-GR_KERNEL(gr_combine_reals, 2) {
-    let_next_kernel_start();
-    const uint32_t output = output_of_team(args);
-    RealTotal total;
-    if (!merge_partials(args, output, total))
-        return;
-    gr_result result = total.round(args.recipe);
-    if (result.proved) {
-        store_result(args, output, result.bits);
-        return;
-    }
+GR_INLINE void list_doubt(const gr_args &args, uint32_t output) {
     const gr_ledger &ledger = args.ledger;
     const int words = gr_state_words(&args.recipe);
     for (int word = 0; word < words; word++)
@@ -57,14 +36,28 @@ GR_KERNEL(gr_combine_reals, 2) {
         ledger.listed[atomic_add(ledger.doubtful, 1U)] = group;
 }
 
+template <class Total>
+GR_INLINE void combine(const gr_args &args) {
+    let_next_kernel_start();
+    const uint32_t output = tile_index() * args.tile_outputs + thread_index() / args.team;
+    Total total;
+    if (!merge_partials(args, output, total))
+        return;
+    if constexpr (!Total::MAY_DOUBT)
+        conclude(args, output, total);
+    else if (!store_total(args, output, total))
+        list_doubt(args, output);
+}
+
 // Redoes one of `parts` of the outputs `first` + (the bits of `mask`). The block that finishes last
 // rounds the sums.
+template <class Total>
 GR_INLINE void redo_part(const gr_args &args, uint32_t first, uint32_t mask, uint32_t *ticket,
                          uint32_t part, uint32_t parts) {
     const uint32_t thread = thread_index();
     const Range range = {(uint32_t)((uint64_t)args.reduced.size * part / parts),
                          (uint32_t)((uint64_t)args.reduced.size * (part + 1) / parts)};
-    redo_group(args, first, mask, range);
+    redo_group<Total>(args, first, mask, range);
     fence_device();
     sync_block();
     if (!any_in_block(thread == 0 && atomic_add(ticket, 1U) == parts - 1))
@@ -73,19 +66,25 @@ GR_INLINE void redo_part(const gr_args &args, uint32_t first, uint32_t mask, uin
 
     count_redone(args, mask);
     const int words = gr_state_words(&args.recipe);
-    const uint32_t lane = thread % GR_WARP;
-    const uint32_t output = first + lane;
-    const bool in_doubt = mask >> lane & 1;
+    const int lanes = gr_state_lanes(words);
+    const uint32_t lane = thread % lanes;
     int64_t *state = shared_array<int64_t>() + lane;
-    for (int word = thread / GR_WARP; in_doubt && word < words; word += GR_BLOCK / GR_WARP)
-        state[word * GR_WARP] = load_fresh(&args.ledger.states[(size_t)output * words + word]);
-    sync_block();
-    if (in_doubt && thread < GR_WARP)
-        store_result(args, output, gr_round_state(&args.recipe, state, GR_WARP));
+    while (mask != 0) {
+        const uint32_t now = take_lowest(mask, lanes);
+        const bool works = lane < count_ones(now);
+        const uint32_t output = works ? first + nth_one(now, lane) : 0;
+        for (int word = thread / lanes; works && word < words; word += GR_BLOCK / lanes)
+            state[word * lanes] = load_fresh(&args.ledger.states[(size_t)output * words + word]);
+        sync_block();
+        if (works && thread == lane)
+            store_state<Total>(args, output, state, lanes);
+        sync_block();
+    }
 }
 
 // However few the groups in doubt, the whole grid shares them.
-GR_KERNEL(gr_redo_listed, 4) {
+template <class Total>
+GR_INLINE void redo_listed(const gr_args &args) {
     wait_for_earlier_kernel();
     const uint32_t groups = *args.ledger.doubtful;
     if (groups == 0)
@@ -93,20 +92,38 @@ GR_KERNEL(gr_redo_listed, 4) {
     const uint32_t parts = greatest(tile_count() / groups, 1U);
     for (uint32_t task = tile_index(); task < groups * parts; task += tile_count()) {
         uint32_t group = args.ledger.listed[task % groups];
-        redo_part(args, group * GR_GROUP, args.ledger.masks[group], &args.ledger.tickets[group],
-                  task / groups, parts);
+        redo_part<Total>(args, group * GR_GROUP, args.ledger.masks[group],
+                         &args.ledger.tickets[group], task / groups, parts);
     }
 }
 
 // Both of the above in one launch, for a few outputs. Each has a row of the grid, in which every
 // block merges all its partials, and so learns of a doubt by itself.
-GR_KERNEL(gr_combine_and_redo, 2) {
+template <class Total>
+GR_INLINE void combine_and_redo(const gr_args &args) {
     const uint32_t output = split_index();
-    RealTotal total;
+    Total total;
     bool leads = merge_partials(args, output, total) && thread_index() == 0;
-    gr_result result = leads ? total.round(args.recipe) : gr_result{0, true};
-    if (leads && result.proved && tile_index() == 0)
-        store_result(args, output, result.bits);
-    if (any_in_block(!result.proved))
-        redo_part(args, output, 1, &args.ledger.tickets[output], tile_index(), tile_count());
+    bool doubt = leads && !store_total(args, output, total, tile_index() == 0);
+    if (any_in_block(doubt))
+        redo_part<Total>(args, output, 1, &args.ledger.tickets[output], tile_index(), tile_count());
 }
+
+#define SURE_KERNELS(name, Total)                                                                  \
+    GR_KERNEL(gr_combine_##name, 2) {                                                              \
+        combine<Total>(args);                                                                      \
+    }
+
+#define DOUBTING_KERNELS(name, Total, redo_blocks)                                                 \
+    SURE_KERNELS(name, Total)                                                                      \
+    GR_KERNEL(gr_redo_listed_##name, redo_blocks) {                                                \
+        redo_listed<Total>(args);                                                                  \
+    }                                                                                              \
+    GR_KERNEL(gr_combine_and_redo_##name, 2) {                                                     \
+        combine_and_redo<Total>(args);                                                             \
+    }
+
+SURE_KERNELS(wholes, WholeTotal)
+SURE_KERNELS(selections, SelectionTotal)
+DOUBTING_KERNELS(reals, RealTotal, 4)
+DOUBTING_KERNELS(moments, MomentsTotal, 3)

@@ -7,7 +7,7 @@
 // Block (tile, split) works on output `tile`, and on one stretch of its elements. The states start
 // as zeros, and are rounded by a later kernel. No strategy divides, so none counts its elements.
 #include "device/batch.cuh"
-#include "device/totals.cuh"
+#include "device/merge.cuh"
 
 // What element `position` of this block's output adds: nothing, if it is masked.
 GR_INLINE gr_term term_at(const gr_args &args, uint32_t position) {
@@ -38,7 +38,7 @@ GR_KERNEL(gr_strategy_atomic, 2) {
 
 // "thread": each thread sums many elements on its own, and joins the queue once.
 GR_KERNEL(gr_strategy_thread, 2) {
-    int64_t own[GR_MOST_WORDS] = {};
+    int64_t own[GR_MOST_SUM_WORDS] = {};
     FOR_EACH_POSITION ()
         gr_state_add(own, term_at(args, position));
 
@@ -49,7 +49,7 @@ GR_KERNEL(gr_strategy_thread, 2) {
 
 // "shared": each block has a queue of its own, in shared memory, and joins the global one once.
 GR_KERNEL(gr_strategy_shared, 2) {
-    GR_SHARED int64_t of_block[GR_MOST_WORDS];
+    GR_SHARED int64_t of_block[GR_MOST_SUM_WORDS];
     const int word = (int)thread_index();
     const bool owns_word = word < gr_state_words(&args.recipe);
     if (owns_word)
@@ -84,7 +84,7 @@ GR_INLINE int64_t sum_over_block(int64_t value) {
 // "tree": no atomics and no queue. Threads pair up within warps, warps within the block, and each
 // block writes a state of its own...
 GR_KERNEL(gr_strategy_tree, 2) {
-    int64_t own[GR_MOST_WORDS] = {};
+    int64_t own[GR_MOST_SUM_WORDS] = {};
     FOR_EACH_POSITION ()
         gr_state_add(own, term_at(args, position));
 

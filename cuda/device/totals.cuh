@@ -1,101 +1,11 @@
-// First-pass totals: how threads merge them, and where they go when an output is complete.
+// First-pass totals: what an accumulator ends as. A total merges with another, and is rounded or
+// added to an exact state. One that may doubt also says how the exact pass is done.
 #ifndef GR_DEVICE_TOTALS_CUH
 #define GR_DEVICE_TOTALS_CUH
 
-#include "acc/state.h"
-#include "acc/total.h"
-#include "device/elements.cuh"
-#include "device/positions.cuh"
-
-struct alignas(16) RealTotal {
-    static constexpr bool MAY_DOUBT = true;
-    static constexpr int USED_WORDS = 7;
-    gr_estimate sum;
-    uint32_t count;
-
-    GR_METHOD void merge(const RealTotal &other) {
-        sum = gr_estimate_merge(sum, other.sum);
-        count += other.count;
-    }
-
-    GR_METHOD gr_result round(const gr_recipe &recipe) const {
-        if (recipe.force_exact)
-            return {0, false};
-        gr_result quick = {0, false};
-        if (recipe.result_type == GR_FLOAT32)
-            quick = gr_quick_float32(recipe.finish, sum, (int32_t)count);
-        else if (recipe.result_type == GR_FLOAT64 && recipe.finish == GR_TOTAL)
-            quick = gr_estimate_round_to_double(sum);
-        return quick.proved
-                   ? quick
-                   : gr_round_real_total(recipe.finish, recipe.result_type, sum, (int32_t)count);
-    }
-
-    GR_METHOD gr_deposit deposit(const gr_recipe &recipe) const {
-        gr_deposit deposit = gr_deposit_of_estimate(&recipe, sum);
-        deposit.exact &= !recipe.force_exact;
-        return deposit;
-    }
-};
-
-struct alignas(16) WholeTotal {
-    static constexpr bool MAY_DOUBT = false;
-    static constexpr int USED_WORDS = 5;
-    gr_wide sum;
-    uint32_t count;
-
-    GR_METHOD void merge(const WholeTotal &other) {
-        sum = gr_wide_add(sum, other.sum);
-        count += other.count;
-    }
-
-    GR_METHOD gr_result round(const gr_recipe &recipe) const {
-        return {gr_round_whole_total(recipe.finish, recipe.result_type, sum, (int32_t)count), true};
-    }
-
-    GR_METHOD gr_deposit deposit(const gr_recipe &) const {
-        return gr_deposit_of_wide(sum);
-    }
-};
-
-static_assert(sizeof(RealTotal) == GR_TOTAL_BYTES && sizeof(WholeTotal) == GR_TOTAL_BYTES);
-
-// The value of the lane whose number differs in `lane_mask`. Only its first WORDS words travel.
-template <int WORDS, class T>
-GR_INLINE T shuffle_words(T value, uint32_t lane_mask) {
-    uint32_t words[WORDS];
-    memcpy(words, &value, sizeof words);
-    GR_UNROLL
-    for (int i = 0; i < WORDS; i++)
-        words[i] = shuffle_xor(words[i], lane_mask);
-    memcpy(&value, words, sizeof words);
-    return value;
-}
-
-template <class Total>
-GR_INLINE void merge_lanes(Total &total, uint32_t lanes) {
-    GR_NO_UNROLL
-    for (uint32_t distance = 1; distance < lanes; distance *= 2)
-        total.merge(shuffle_words<Total::USED_WORDS>(total, distance));
-}
-
-// Merges the totals of each `team` neighbouring threads, a power of two, into the first of them.
-template <class Total>
-GR_INLINE void merge_team(Total &total, uint32_t team) {
-    merge_lanes(total, least<uint32_t>(team, GR_WARP));
-    if (team <= GR_WARP)
-        return;
-    Total *of_warp = shared_array<Total>();
-    uint32_t warp = thread_index() / GR_WARP;
-    uint32_t warps = team / GR_WARP;
-    if (thread_index() % GR_WARP == 0)
-        of_warp[warp] = total;
-    sync_block();
-    if ((warp & (warps - 1)) == 0) {
-        total = of_warp[warp + (thread_index() & (warps - 1))];
-        merge_lanes(total, warps);
-    }
-}
+#include "acc/exact.h"
+#include "acc/terms.h"
+#include "device/intrinsics.cuh"
 
 GR_INLINE void add_term_atomically(int64_t *state, const gr_term &term) {
     GR_UNROLL
@@ -104,35 +14,147 @@ GR_INLINE void add_term_atomically(int64_t *state, const gr_term &term) {
             atomic_add(&state[term.word + i], term.digit[i]);
 }
 
-template <class Total>
-GR_OUTLINE bool deposit_total(const gr_recipe &recipe, int64_t *state, Total total) {
-    gr_deposit deposit = total.deposit(recipe);
+GR_INLINE bool add_if_exact(int64_t *state, uint32_t count, const gr_deposit &deposit) {
     if (deposit.exact) {
-        atomic_add(&state[GR_COUNT_WORD], (int64_t)total.count);
+        atomic_add(&state[GR_COUNT_WORD], (int64_t)count);
         add_term_atomically(state, deposit.term[0]);
         add_term_atomically(state, deposit.term[1]);
     }
     return deposit.exact;
 }
 
-GR_INLINE void store_result(const gr_args &args, uint32_t output, uint64_t bits) {
-    store_element(origin_of(args, GR_OUT, output), args.operand[GR_OUT].size, bits);
+struct alignas(16) WholeTotal {
+    static constexpr bool MAY_DOUBT = false;
+    static constexpr int RESULTS = 1;
+    static constexpr int USED_WORDS = 5;
+    gr_wide sum;
+    uint32_t count;
+
+    GR_METHOD void merge(const gr_recipe &, const WholeTotal &other) {
+        sum = gr_wide_add(sum, other.sum);
+        count += other.count;
+    }
+
+    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
+        return {gr_round_whole_total(finish, recipe.result_type, sum, (int32_t)count), true};
+    }
+
+    GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
+        return add_if_exact(state, count, gr_deposit_of_wide(sum, gr_first_section(&recipe)));
+    }
+};
+
+struct alignas(GR_TOTAL_BYTES) SelectionTotal {
+    static constexpr bool MAY_DOUBT = false;
+    static constexpr int RESULTS = 2;
+    static constexpr int USED_WORDS = 4;
+    gr_selection selection;
+
+    GR_METHOD void merge(const gr_recipe &recipe, const SelectionTotal &other) {
+        selection = gr_selection_merge(recipe.accumulator, selection, other.selection);
+    }
+
+    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
+        return {gr_round_selection(&recipe, finish, selection), true};
+    }
+
+    // No atomic takes both words, so the host gives each state to one thread of a launch.
+    GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
+        gr_state_select(&recipe, state, selection);
+        return true;
+    }
+};
+
+struct alignas(16) RealTotal {
+    static constexpr bool MAY_DOUBT = true;
+    static constexpr int RESULTS = 1;
+    static constexpr int USED_WORDS = 7;
+    gr_estimate sum;
+    uint32_t count;
+
+    GR_METHOD void merge(const gr_recipe &, const RealTotal &other) {
+        sum = gr_estimate_merge(sum, other.sum);
+        count += other.count;
+    }
+
+    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
+        gr_result quick = {0, false};
+        if (recipe.result_type == GR_FLOAT32)
+            quick = gr_quick_float32(finish, sum, (int32_t)count);
+        else if (recipe.result_type == GR_FLOAT64 && finish == GR_TOTAL)
+            quick = gr_estimate_round_to_double(sum);
+        return quick.proved ? quick
+                            : gr_round_real_total(finish, recipe.result_type, sum, (int32_t)count);
+    }
+
+    GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
+        return add_if_exact(state, count, gr_deposit_of_estimate(sum, gr_first_section(&recipe)));
+    }
+
+    static constexpr bool HAS_Y = false;
+
+    template <class Add>
+    GR_INLINE void add_terms(const gr_recipe &recipe, uint64_t x, uint64_t, Add add) {
+        gr_section section = {0, 0, gr_lowest_exponent(recipe.x_type)};
+        add(gr_term_of_double(gr_real_value(recipe.x_type, x), section));
+    }
+
+    GR_INLINE uint64_t round_state(const gr_recipe &recipe, gr_finish finish, const int64_t *state,
+                                   int stride) {
+        return gr_round_one_sum(&recipe, finish, state, stride);
+    }
+};
+
+GR_OUTLINE gr_moments merge_moments(gr_moments a, uint32_t a_count, gr_moments b,
+                                    uint32_t b_count) {
+    return gr_moments_merge(a, (int32_t)a_count, b, (int32_t)b_count);
 }
 
-// Ends this block's work on one output. Returns false if it is in doubt.
-template <class Total>
-GR_INLINE bool conclude(const gr_args &args, uint32_t output, const Total &total) {
-    if (args.ending == GR_TO_RESULTS) {
-        gr_result result = total.round(args.recipe);
-        if (result.proved)
-            store_result(args, output, result.bits);
-        return result.proved;
+struct alignas(16) MomentsTotal {
+    static constexpr bool MAY_DOUBT = true;
+    static constexpr int RESULTS = 2;
+    static constexpr int USED_WORDS = 15;
+    gr_moments sums;
+    uint32_t count;
+
+    GR_METHOD void merge(const gr_recipe &, const MomentsTotal &other) {
+        sums = merge_moments(sums, count, other.sums, other.count);
+        count += other.count;
     }
-    if (args.ending == GR_TO_STATES)
-        return deposit_total(args.recipe, (int64_t *)origin_of(args, GR_OUT, output), total);
-    Total *partials = reinterpret_cast<Total *>(args.ledger.partials);
-    partials[(size_t)split_index() * args.kept.size + output] = total;
-    return true;
-}
+
+    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
+        return gr_round_moments(&recipe, finish, sums, (int32_t)count);
+    }
+
+    GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
+        gr_moments plain = sums;
+        return gr_unshift_moments(&recipe, &plain, (int32_t)count) &&
+               add_if_exact(state, count,
+                            gr_deposit_of_estimate(plain.first, gr_first_section(&recipe))) &&
+               add_if_exact(state, 0,
+                            gr_deposit_of_estimate(plain.second, gr_second_section(&recipe)));
+    }
+
+    static constexpr bool HAS_Y = true;
+
+    template <class Add>
+    GR_INLINE void add_terms(const gr_recipe &recipe, uint64_t x, uint64_t y, Add add) {
+        gr_factor factor = gr_factor_of(recipe.y_type, recipe.accumulator == GR_MOMENTS ? x : y);
+        gr_deposit product = gr_deposit_of_product(gr_factor_of(recipe.x_type, x), factor,
+                                                   gr_second_section(&recipe));
+        add(product.term[0]);
+        add(product.term[1]);
+        if (recipe.finish[0] != GR_DOT)
+            add(gr_term_of_factor(factor, gr_first_section(&recipe)));
+    }
+
+    GR_INLINE uint64_t round_state(const gr_recipe &recipe, gr_finish finish, const int64_t *state,
+                                   int stride) {
+        return gr_round_two_sums(&recipe, finish, state, stride);
+    }
+};
+
+static_assert(sizeof(WholeTotal) == GR_TOTAL_BYTES && sizeof(SelectionTotal) == GR_TOTAL_BYTES &&
+              sizeof(RealTotal) == GR_TOTAL_BYTES && sizeof(MomentsTotal) == 2 * GR_TOTAL_BYTES);
 
 #endif

@@ -1,7 +1,36 @@
 #include "device/walks.cuh"
 
-GR_TYPED_KERNELS(whole_sum_8bit, WholeSum<uint8_t>)
-GR_TYPED_KERNELS(whole_sum_16bit, WholeSum<uint16_t>)
-GR_TYPED_KERNELS(whole_sum_32bit, WholeSum<uint32_t>)
-GR_TYPED_KERNELS(whole_sum_64bit, WholeSum<uint64_t>)
+template <class Word>
+struct WholeSum : Accumulator<Word, WholeTotal> {
+    int64_t low = 0, high = 0; // the sums of the two 32-bit halves
+
+    GR_METHOD void add(const gr_args &args, Element<Word> element) {
+        uint64_t value = element.keep ? biased(args.recipe.x_type, element.x) : 0;
+        low += (uint32_t)value;
+        high += (uint32_t)(value >> 32);
+    }
+
+    GR_METHOD WholeTotal total(const gr_args &args, uint32_t, uint32_t count) const {
+        uint64_t bias = bias_of<Word>(args.recipe.x_type);
+        return {gr_wide_add(gr_wide_shifted(high - (int64_t)(bias >> 32) * count, 32),
+                            gr_wide_shifted(low - (int64_t)(uint32_t)bias * count, 0)),
+                count};
+    }
+};
+
+struct AnyWholeSum : Accumulator<uint64_t, WholeTotal, 1, true> {
+    gr_wide sum = {0, 0};
+
+    GR_METHOD void add(const gr_args &args, Element<uint64_t> element) {
+        const gr_type type = args.recipe.x_type;
+        int64_t value = gr_integer_value(type, element.kept_x());
+        sum = gr_wide_add(sum, {(uint64_t)value, type == GR_UINT64 ? 0 : value >> 63});
+    }
+
+    GR_METHOD WholeTotal total(const gr_args &, uint32_t, uint32_t count) const {
+        return {sum, count};
+    }
+};
+
+GR_WIDTH_KERNELS(whole_sum, WholeSum)
 GR_ELEMENT_KERNELS(whole_sum_any, AnyWholeSum)

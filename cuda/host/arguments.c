@@ -17,7 +17,7 @@ static void describe_space(const gr_space *space, gr_axes *axes) {
         const gr_dim *inner = d > 0 ? &space->dim[d - 1] : NULL;
         if (inner)
             axes->extent[d - 1] = gr_divisor_of(inner->extent);
-        for (int operand = 0; operand < GR_KERNEL_OPERANDS; operand++)
+        for (int operand = 0; operand < GR_OPERANDS; operand++)
             axes->step[d][operand] = space->dim[d].stride[operand] -
                                      (inner ? inner->extent * inner->stride[operand] : 0);
     }
@@ -28,6 +28,7 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
         .recipe = slab->recipe,
         .ending = slab->task == GR_ADD_TO_STATES ? GR_TO_STATES : GR_TO_RESULTS,
         .immediate = slab->immediate,
+        .keys = gr_key_masks_of(slab->recipe.x_type, slab->recipe.finish[0]),
         .masked = gr_is_masked(slab),
         .splits = 1,
         .run_length = gr_divisor_of(slab->reduced.dim[0].extent),
@@ -37,8 +38,13 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
     describe_space(&slab->reduced, &args->reduced);
     args->split_length = args->reduced.size;
     args->redo_singly = gr_walks_rows(slab) && args->run_length.value >= GR_BLOCK;
+    if (gr_has(slab, GR_INDEX)) {
+        uintptr_t lowest = gr_operand_span(slab, GR_INDEX).first;
+        args->first_rank = (uint32_t)((uintptr_t)slab->operand[GR_INDEX].data - lowest);
+        args->operand[GR_INDEX].data = gr_pointer_of(lowest - GR_INDEX_ORIGIN);
+    }
 
-    for (int role = 0; role < GR_KERNEL_OPERANDS; role++) {
+    for (int role = 0; role < GR_INDEX; role++) {
         const gr_operand *operand = &slab->operand[role];
         if (operand->place == GR_ABSENT || operand->place == GR_IMMEDIATE)
             continue;

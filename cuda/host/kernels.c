@@ -6,7 +6,9 @@
 
 // One image for each .cu file, so that they build in parallel and load only when used.
 #define FAMILIES(X)                                                                                \
-    X(real_sums) X(whole_sums) X(counts) X(second_stage) X(elementwise) X(strategies)
+    X(real_sums)                                                                                   \
+    X(whole_sums) X(counts) X(selections) X(products) X(moments) X(second_stage) X(elementwise)    \
+        X(strategies)
 
 #define EMBED(family)                                                                              \
     __asm__(".pushsection .rodata\n.balign 16\n"                                                   \
@@ -25,18 +27,23 @@ typedef struct {
 } kernel_name;
 
 static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
-    {FAMILY_second_stage, "combine_wholes"},        {FAMILY_second_stage, "combine_reals"},
-    {FAMILY_second_stage, "redo_listed"},           {FAMILY_second_stage, "combine_and_redo"},
     {FAMILY_elementwise, "conclude_states"},        {FAMILY_elementwise, "copy"},
     {FAMILY_strategies, "strategy_tree_of_blocks"}, {FAMILY_strategies, "strategy_atomic"},
     {FAMILY_strategies, "strategy_thread"},         {FAMILY_strategies, "strategy_shared"},
     {FAMILY_strategies, "strategy_tree"},
 };
 
-static const kernel_name accumulators[GR_ACCUMULATORS] = {
-    [GR_REAL_SUM] = {FAMILY_real_sums, "real_sum"},
-    [GR_WHOLE_SUM] = {FAMILY_whole_sums, "whole_sum"},
-    [GR_COUNT] = {FAMILY_counts, "count"},
+static const struct {
+    family home;
+    const char *name, *total;
+} accumulators[GR_ACCUMULATORS] = {
+    [GR_WHOLE_SUM] = {FAMILY_whole_sums, "whole_sum", "wholes"},
+    [GR_COUNT] = {FAMILY_counts, "count", "wholes"},
+    [GR_EXTREMES] = {FAMILY_selections, "extremes", "selections"},
+    [GR_POSITION] = {FAMILY_selections, "position", "selections"},
+    [GR_REAL_SUM] = {FAMILY_real_sums, "real_sum", "reals"},
+    [GR_PRODUCTS] = {FAMILY_products, "products", "moments"},
+    [GR_MOMENTS] = {FAMILY_moments, "moments", "moments"},
 };
 
 static const char *const elements[GR_TYPES + 1] = {
@@ -47,11 +54,19 @@ static const char *const elements[GR_TYPES + 1] = {
 static const char *const walks[GR_WALKS] = {"row_packs", "row_elements", "column_packs",
                                             "column_elements"};
 
-enum { KERNELS = GR_FIXED_KERNELS + GR_ACCUMULATORS * (GR_TYPES + 1) * GR_WALKS };
+static const char *const stages[GR_STAGES] = {"combine", "redo_listed", "combine_and_redo"};
+
+enum {
+    PER_ACCUMULATOR = GR_STAGES + (GR_TYPES + 1) * GR_WALKS,
+    KERNELS = GR_FIXED_KERNELS + GR_ACCUMULATORS * PER_ACCUMULATOR,
+};
+
+int gr_stage_kernel(gr_accumulator accumulator, gr_stage_kind stage) {
+    return GR_FIXED_KERNELS + (int)accumulator * PER_ACCUMULATOR + (int)stage;
+}
 
 int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk) {
-    return GR_FIXED_KERNELS + ((int)accumulator * (GR_TYPES + 1) + (int)type) * GR_WALKS +
-           (int)walk;
+    return gr_stage_kernel(accumulator, GR_STAGES) + (int)type * GR_WALKS + (int)walk;
 }
 
 static family name_kernel(int number, gr_kernel *kernel) {
@@ -59,11 +74,17 @@ static family name_kernel(int number, gr_kernel *kernel) {
         (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s", fixed_kernels[number].name);
         return fixed_kernels[number].home;
     }
-    int index = (number - GR_FIXED_KERNELS) / GR_WALKS;
-    const kernel_name *accumulator = &accumulators[index / (GR_TYPES + 1)];
-    (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s", accumulator->name,
-                   elements[index % (GR_TYPES + 1)], walks[(number - GR_FIXED_KERNELS) % GR_WALKS]);
-    return accumulator->home;
+    int accumulator = (number - GR_FIXED_KERNELS) / PER_ACCUMULATOR;
+    int index = (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR;
+    if (index < GR_STAGES) {
+        (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s", stages[index],
+                       accumulators[accumulator].total);
+        return FAMILY_second_stage;
+    }
+    index -= GR_STAGES;
+    (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s", accumulators[accumulator].name,
+                   elements[index / GR_WALKS], walks[index % GR_WALKS]);
+    return accumulators[accumulator].home;
 }
 
 typedef struct {
@@ -84,10 +105,15 @@ static bool load_module(const gr_device *device, family which, CUmodule *module,
     return gr_driver_succeeded(result, "cuModuleLoadData", error);
 }
 
-// Merging takes a total for each thread, and later the exact pass a state for each lane.
+int gr_total_bytes(const gr_recipe *recipe) {
+    return gr_has_two_sums(recipe) ? 2 * GR_TOTAL_BYTES : GR_TOTAL_BYTES;
+}
+
+// Merging takes a total for each thread, and later the exact pass its states.
 static int shared_bytes(const gr_recipe *recipe) {
-    return (int)gr_max((int64_t)GR_BLOCK * GR_TOTAL_BYTES,
-                       (int64_t)GR_WARP * gr_state_words(recipe) * (int64_t)sizeof(int64_t));
+    int words = gr_state_words(recipe);
+    return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe),
+                       (int64_t)gr_state_lanes(words) * words * (int64_t)sizeof(int64_t));
 }
 
 static bool load(const gr_device *device, int number, const gr_recipe *recipe, gr_error *error) {

@@ -13,12 +13,10 @@ typedef enum {
     GR_WALKS
 } gr_walk_kind;
 
-// Every first-stage kernel has a number above these.
+typedef enum { GR_COMBINE, GR_REDO_LISTED, GR_COMBINE_AND_REDO, GR_STAGES } gr_stage_kind;
+
+// The kernels of the accumulators have numbers above these.
 enum {
-    GR_COMBINE_WHOLES_KERNEL,
-    GR_COMBINE_REALS_KERNEL,
-    GR_REDO_LISTED_KERNEL,
-    GR_COMBINE_AND_REDO_KERNEL,
     GR_CONCLUDE_STATES_KERNEL,
     GR_COPY_KERNEL,
     GR_TREE_OF_BLOCKS_KERNEL,
@@ -28,6 +26,9 @@ enum {
 
 // GR_TYPES as the type selects the generic loader.
 int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk);
+int gr_stage_kernel(gr_accumulator accumulator, gr_stage_kind stage);
+
+int gr_total_bytes(const gr_recipe *recipe);
 
 typedef struct {
     CUfunction function;

@@ -108,15 +108,16 @@ static void plan_second_stage(const gr_launcher *self, int64_t partials, second_
     gr_describe_slab(self->device, self->slab, args);
     int64_t outputs = args->kept.size;
     int64_t team = gr_power_of_two_at_least(gr_ceil_div(partials, PARTIALS_PER_THREAD));
-    stage->may_doubt = args->recipe.accumulator == GR_REAL_SUM;
+    stage->may_doubt = gr_may_doubt(&args->recipe);
     stage->in_one_launch = stage->may_doubt && outputs <= FEW_OUTPUTS;
-    args->ending = GR_TO_PARTIALS;
+    if (stage->may_doubt)
+        args->ending = GR_TO_PARTIALS;
     args->splits = (uint32_t)partials;
     args->team = (uint32_t)gr_min(team, GR_BLOCK);
     args->tile_outputs = GR_BLOCK / args->team;
 
     int64_t list_words = 1 + 3 * list_length(stage);
-    stage->partial_bytes = outputs * partials * GR_TOTAL_BYTES;
+    stage->partial_bytes = outputs * partials * gr_total_bytes(&args->recipe);
     stage->list_bytes = stage->may_doubt ? gr_ceil_div(list_words, 2) * 8 : 0;
     stage->state_bytes = stage->may_doubt ? outputs * gr_state_bytes(&args->recipe) : 0;
 }
@@ -138,13 +139,15 @@ static gr_ledger lay_out_ledger(const second_stage *stage, char *scratch) {
 static bool launch_second_stage(const gr_launcher *self, const second_stage *stage) {
     const gr_args *args = &stage->args;
     int64_t tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
-    if (!stage->may_doubt)
-        return load_and_launch(self, GR_COMBINE_WHOLES_KERNEL, tiles, args);
-    if (!stage->in_one_launch && !load_and_launch(self, GR_COMBINE_REALS_KERNEL, tiles, args))
+    gr_accumulator accumulator = args->recipe.accumulator;
+    if (!stage->in_one_launch &&
+        !load_and_launch(self, gr_stage_kernel(accumulator, GR_COMBINE), tiles, args))
         return false;
+    if (!stage->may_doubt)
+        return true;
+    gr_stage_kind kind = stage->in_one_launch ? GR_COMBINE_AND_REDO : GR_REDO_LISTED;
     gr_kernel redo;
-    if (!load(self, stage->in_one_launch ? GR_COMBINE_AND_REDO_KERNEL : GR_REDO_LISTED_KERNEL,
-              &redo))
+    if (!load(self, gr_stage_kernel(accumulator, kind), &redo))
         return false;
     int64_t outputs = args->kept.size;
     int64_t blocks = gr_min(redo.resident_blocks,
@@ -173,7 +176,7 @@ static bool launch_in_stages(const gr_launcher *self, gr_shape *body, int fold, 
         return false;
     gr_ledger ledger = stage.args.ledger = lay_out_ledger(&stage, scratch.memory);
     bool ok = launch_to_partials(self, body, &ledger);
-    ledger.partials += body_partials * stage.args.kept.size * GR_TOTAL_BYTES;
+    ledger.partials += body_partials * stage.args.kept.size * gr_total_bytes(&stage.args.recipe);
     ok = ok && (!rest || launch_to_partials(self, rest, &ledger)) &&
          launch_second_stage(self, &stage);
     return_scratch(self, &scratch);
@@ -187,9 +190,11 @@ static bool launch_folded(const gr_launcher *self, int fold) {
     bool has_rest = gr_space_size(&rest_job.reduced) > 0;
     gr_shape body;
     gr_shape rest;
-    return gr_shape_slab(self->device, &body_job, &body, self->error) &&
-           (!has_rest || gr_shape_slab(self->device, &rest_job, &rest, self->error)) &&
-           launch_in_stages(self, &body, fold, has_rest ? &rest : NULL);
+    if (!gr_shape_slab(self->device, &body_job, &body, self->error) ||
+        (has_rest && !gr_shape_slab(self->device, &rest_job, &rest, self->error)))
+        return false;
+    gr_describe_fold(self->slab, &body.args);
+    return launch_in_stages(self, &body, fold, has_rest ? &rest : NULL);
 }
 
 static bool launch_tuned(const gr_launcher *self) {
@@ -199,7 +204,9 @@ static bool launch_tuned(const gr_launcher *self) {
     gr_shape shape;
     if (!gr_shape_slab(self->device, self->slab, &shape, self->error))
         return false;
-    if (shape.args.splits > 1 && shape.args.ending == GR_TO_RESULTS)
+    // Sums can be added to a state by any number of blocks at once.
+    if (shape.args.splits > 1 &&
+        (shape.args.ending == GR_TO_RESULTS || gr_selects(&shape.args.recipe)))
         return launch_in_stages(self, &shape, 1, NULL);
     if (self->report)
         gr_report_line(self->report, "scratch: none, as each block concludes its own sums");

@@ -35,7 +35,8 @@ static void release(gr_backend *backend, char *memory) {
 }
 
 static gpu_backend backend_for(gr_device *device, const gr_job *job) {
-    gr_limits limits = {.elements = GR_SLAB_ELEMENTS, .dims = GR_KERNEL_DIMS};
+    gr_limits limits = {
+        .elements = GR_SLAB_ELEMENTS, .dims = GR_KERNEL_DIMS, .positions = UINT32_MAX};
     if (gr_needs_staging(job))
         limits.host_bytes = GR_STAGED_BYTES;
     // Each staging thread may hold a strategy's states at the same moment.

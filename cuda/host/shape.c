@@ -14,8 +14,8 @@ enum {
     WIDEST_SINGLE_TILE = 2 * GR_WARP,
     // One block reads this much in the time that a second launch takes.
     UNSPLIT_TILE_BYTES = 128 << 10,
-    // A split reads at least this much of each output, beside the total that it writes.
-    SPLIT_OUTPUT_BYTES = 32 * GR_TOTAL_BYTES,
+    // A split reads at least this many times as much of each output as the total that it writes.
+    SPLIT_OUTPUT_TOTALS = 32,
     // With this many waves of blocks, a last one that is nearly empty costs little.
     ENOUGH_WAVES = 8,
     FULL_WAVES_PERCENT = 92,
@@ -30,9 +30,25 @@ static bool is_in_memory(const gr_job *slab, int input) {
     return gr_has(slab, input) && slab->operand[input].place != GR_IMMEDIATE;
 }
 
+// The typed kernels sum the squares of narrow floats in one double.
+static bool needs_long_squares(const gr_recipe *recipe) {
+    return recipe->accumulator == GR_MOMENTS && recipe->result_type == GR_FLOAT64 &&
+           gr_is_real(recipe->x_type) && recipe->x_type != GR_FLOAT64;
+}
+
 static bool has_typed_kernels(const gr_job *slab) {
     return gr_is_native(slab, GR_X) && gr_is_native(slab, GR_Y) &&
-           (!gr_has(slab, GR_Y) || slab->recipe.x_type == slab->recipe.y_type);
+           slab->recipe.x_type == slab->recipe.y_type && !needs_long_squares(&slab->recipe);
+}
+
+// The type that names the slab's kernels.
+static gr_type kernel_type(const gr_job *slab) {
+    gr_type type = slab->recipe.x_type;
+    if (!has_typed_kernels(slab))
+        return GR_TYPES;
+    if (!gr_selects(&slab->recipe) || !gr_is_real(type))
+        return type;
+    return type == GR_FLOAT64 ? GR_INT64 : type == GR_FLOAT32 ? GR_INT32 : GR_INT16;
 }
 
 static int row_pack(const gr_job *slab) {
@@ -146,12 +162,14 @@ static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
     const gr_args *args = &shape->args;
     int64_t output_bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
     int64_t tile_bytes = output_bytes * gr_min(args->tile_outputs, args->kept.size);
+    int64_t total_bytes = gr_total_bytes(&slab->recipe);
     int64_t wave = shape->kernel.resident_blocks;
     if (tile_bytes <= UNSPLIT_TILE_BYTES || shape->tiles >= ENOUGH_WAVES * wave ||
         (int64_t)args->kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
         return 1;
     int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
-                          output_bytes / SPLIT_OUTPUT_BYTES);
+                          output_bytes / (SPLIT_OUTPUT_TOTALS * total_bytes));
+    most = gr_min(most, GR_STATE_BUDGET / (args->kept.size * total_bytes));
     int64_t waves = 1;
     while (waves < ENOUGH_WAVES &&
            waves * wave / shape->tiles * shape->tiles * 100 < waves * wave * FULL_WAVES_PERCENT)
@@ -161,13 +179,18 @@ static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
 
 bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error) {
     shape->walk = choose_walk(slab);
-    gr_type type = has_typed_kernels(slab) ? slab->recipe.x_type : GR_TYPES;
+    gr_type type = kernel_type(slab);
     if (!gr_load_kernel(device, gr_walk_kernel(slab->recipe.accumulator, type, shape->walk),
                         &slab->recipe, &shape->kernel, error))
         return false;
 
     gr_args *args = &shape->args;
     gr_describe_slab(device, slab, args);
+    if (type == GR_TYPES) {
+        // The generic loader's keys are made at the top of their word.
+        args->keys.bias <<= gr_key_shift(slab->recipe.x_type);
+        args->keys.infinity <<= gr_key_shift(slab->recipe.x_type);
+    }
     bool rows = shape->walk == GR_ROW_PACKS || shape->walk == GR_ROW_ELEMENTS;
     for (int input = 0; input < GR_INPUTS; input++)
         args->operand[input].repeats =
@@ -210,9 +233,17 @@ void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest) {
     body->kept.dim[0].extent *= fold;
     body->reduced.dim[0].extent = rows->extent / fold;
     rest->reduced.dim[0].extent = rows->extent % fold;
-    for (int input = 0; input < GR_INPUTS; input++) {
-        body->reduced.dim[0].stride[input] *= fold;
-        if (is_in_memory(slab, input))
-            rest->operand[input].data += rows->extent / fold * fold * rows->stride[input];
+    for (int operand = 0; operand < GR_OPERANDS; operand++) {
+        body->reduced.dim[0].stride[operand] *= fold;
+        if (rows->stride[operand] != 0)
+            rest->operand[operand].data += rows->extent / fold * fold * rows->stride[operand];
     }
+}
+
+void gr_describe_fold(const gr_job *slab, gr_args *body) {
+    if (!gr_has(slab, GR_INDEX))
+        return;
+    body->kept.ndim = 2;
+    body->kept.extent[0] = gr_divisor_of(slab->kept.dim[0].extent);
+    body->kept.step[1][GR_INDEX] = slab->reduced.dim[0].stride[GR_INDEX];
 }

@@ -20,6 +20,9 @@ int gr_fold_of(const gr_job *slab);
 // The folded matrix, and the rows left over. Neither may end in anything but partial totals.
 void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest);
 
+// Tells the body's kernel that each copy of a column lies one row further on than the last.
+void gr_describe_fold(const gr_job *slab, gr_args *body);
+
 int64_t gr_power_of_two_at_least(int64_t value);
 
 #endif

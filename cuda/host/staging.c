@@ -57,17 +57,19 @@ void gr_lay_out_slab(const gr_job *slab, const gr_slot *slot, gr_staged_slab *st
         if (!is_staged(slab, operand))
             continue;
         int64_t bytes = pack_strides(slab, &staged->job, operand);
-        bool direct = operand == GR_OUT && bytes <= DIRECT_RESULT_BYTES;
         staged->offset[operand] = used;
-        staged->job.operand[operand].data = (direct ? slot->pinned : slot->device) + used;
+        staged->job.operand[operand].data = slot->device + used;
         staged->job.operand[operand].place = GR_ON_DEVICE;
         staged->job.operand[operand].swapped = false;
-        if (operand == GR_OUT)
-            staged->output_bytes = bytes;
+        if (operand >= GR_OUT)
+            staged->output_bytes = used + bytes - staged->offset[GR_OUT];
         else if (bytes > 0)
             staged->input_bytes = used + bytes;
         used += gr_ceil_div(bytes, GR_STAGED_ALIGNMENT) * GR_STAGED_ALIGNMENT;
     }
+    for (int out = GR_OUT; out <= GR_SECOND_OUT; out++)
+        if (is_staged(slab, out) && staged->output_bytes <= DIRECT_RESULT_BYTES)
+            staged->job.operand[out].data = slot->pinned + staged->offset[out];
 }
 
 static void append_dims(gr_space *to, const gr_space *callers, const gr_space *packed,
@@ -132,8 +134,9 @@ static bool run_in_slot(gr_device *device, const gr_job *slab, const gr_slot *sl
               (!returns || download(slot, &staged, error)) &&
               GR_CU(error, EventRecord, slot->last_use, slab->stream) &&
               (!returns || GR_CU(error, EventSynchronize, slot->last_use));
-    if (ok && returns)
-        transfer(slab, &staged, slot, GR_OUT);
+    for (int out = GR_OUT; ok && out <= GR_SECOND_OUT; out++)
+        if (is_staged(slab, out))
+            transfer(slab, &staged, slot, out);
     if (!ok) {
         // The slot's event may not cover what was queued, and the next taker trusts it.
         gr_cu.StreamSynchronize(device->upload_stream);

@@ -6,10 +6,12 @@ import jax
 import numpy as np
 
 from gpureduce._device_array import DeviceArray
-from gpureduce._dtypes import ITEM_SIZES, numpy_dtype
+from gpureduce._dtypes import numpy_dtype, type_code
 from gpureduce._libraries import Library, Made, Shape
 from gpureduce._libraries.generic import export_dlpack
 from gpureduce._streams import LEGACY_STREAM
+
+_WIDE_CODES = {type_code(name, name) for name in ("int64", "uint64", "float64", "complex128")}
 
 
 class _Result(DeviceArray):
@@ -35,7 +37,7 @@ def export(array: Any, name: str, _stream: int) -> object:
 
 def empty(_like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
     # Without 64-bit mode, JAX would silently narrow it.
-    if ITEM_SIZES[code] == 8 and jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
+    if code in _WIDE_CODES and jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
         return None
     if ordinal < 0:
         on_host = np.empty(shape, numpy_dtype(code))

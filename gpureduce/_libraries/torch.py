@@ -23,15 +23,18 @@ def _refuse_unreadable(tensor: Any, name: str) -> None:
 
 
 def export(tensor: Any, name: str, _stream: int) -> object:
-    # The table checks none of this. Only complex tensors, refused here, can be lazily conjugated.
-    if tensor.dtype not in _READABLE or tensor.layout is not _STRIDED or tensor.is_nested:
+    # The table checks none of this.
+    dtype = tensor.dtype
+    if dtype not in _READABLE or tensor.layout is not _STRIDED or tensor.is_nested:
         _refuse_unreadable(tensor, name)
     if tensor.requires_grad and torch.is_grad_enabled():
         raise TypeError(f"{name} is recording gradients, which gpureduce lacks; detach() it first")
-    if tensor.is_neg():
+    if tensor.is_neg() or (dtype.is_complex and tensor.is_conj()):
         if name == "out":
-            raise ValueError("out is a lazily negated view, which cannot be written to")
-        tensor = tensor.resolve_neg()
+            raise ValueError(
+                "out is a lazily negated or conjugated view, which cannot be written to"
+            )
+        tensor = tensor.resolve_neg().resolve_conj()
     if _TABLE is not None:
         return TABLE, _TABLE, tensor
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0

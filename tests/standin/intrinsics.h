@@ -2,6 +2,8 @@
 #ifndef GR_DEVICE_INTRINSICS_CUH
 #define GR_DEVICE_INTRINSICS_CUH
 
+#include <fenv.h>
+
 #include "acc/estimate.h"
 #include "fibers.h"
 
@@ -71,6 +73,19 @@ inline double add_up(double a, double b) {
 
 inline double add_down(double a, double b) {
     return -add_up(-a, -b);
+}
+
+inline double fma_up(double a, double b, double c) {
+    // Through volatiles, so that the compiler keeps it between the changes of mode.
+    const volatile double factor = a;
+    fesetround(FE_UPWARD);
+    const volatile double result = fma(factor, b, c);
+    fesetround(FE_TONEAREST);
+    return result;
+}
+
+inline double fma_down(double a, double b, double c) {
+    return -fma_up(-a, b, -c);
 }
 
 inline float float_of_half(uint16_t bits) {

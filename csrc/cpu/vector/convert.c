@@ -1,4 +1,5 @@
 // Turns a row of any type, with or without a mask, into one that the tile loops take.
+#include "acc/moments.h"
 #include "core/copy.h"
 #include "cpu/vector/vector.h"
 
@@ -12,11 +13,11 @@ GR_INLINE void convert_from(void *to, gr_type to_type, const char *from, gr_type
     GR_SIMD
     for (int i = 0; i < count; i++) {
         uint64_t bits = gr_load_bits(from + (ptrdiff_t)i * size, size);
-        // No 64-bit integer is converted to a float, and 32-bit conversions vectorise.
+        // 32-bit conversions vectorise.
         int64_t whole = gr_integer_value(from_type, bits);
-        double real = gr_is_real(from_type)    ? gr_real_value(from_type, bits)
-                      : from_type == GR_UINT32 ? (double)(uint32_t)whole
-                                               : (double)(int32_t)whole;
+        double real = gr_is_real(from_type) || size == 8 ? gr_double_of_element(from_type, bits)
+                      : from_type == GR_UINT32           ? (double)(uint32_t)whole
+                                                         : (double)(int32_t)whole;
         if (to_type == GR_FLOAT32)
             ((float *)to)[i] = (float)real;
         else if (to_type == GR_FLOAT64)
@@ -64,6 +65,10 @@ void GR_FOR_ISA(gr_convert_elements)(void *to, gr_type to_type, const void *from
         int done = from_type == GR_FLOAT16 ? convert_halves(to, from, count) : 0;
         convert_to((float *)to + done, GR_FLOAT32, (const char *)((const uint16_t *)from + done),
                    from_type, count - done);
+    } else if (from_type == GR_INT64) {
+        convert_from(to, GR_FLOAT64, from, GR_INT64, count);
+    } else if (from_type == GR_UINT64) {
+        convert_from(to, GR_FLOAT64, from, GR_UINT64, count);
     } else if (to_type == GR_FLOAT64) {
         convert_to(to, GR_FLOAT64, from, from_type, count);
     } else {
@@ -96,4 +101,20 @@ void GR_FOR_ISA(gr_exclude_missing)(char *to, const char *keep, const char *miss
     GR_SIMD
     for (int i = 0; i < count; i++)
         to[i] = (char)((keeps_all | (keep[i] != 0)) & (missing[i] == 0));
+}
+
+#define MARK_NAN(Word)                                                                             \
+    GR_SIMD                                                                                        \
+    for (int i = 0; i < count; i++)                                                                \
+        nan[i] = (char)((Word)(((const Word *)elements)[i] << 1) > (Word)(infinity << 1));
+
+void GR_FOR_ISA(gr_mark_nan_elements)(char *nan, const void *elements, gr_type type, int count) {
+    const uint64_t infinity = gr_infinity_bits(type);
+    // NOLINTBEGIN(bugprone-branch-clone): the types differ
+    switch (gr_type_size(type)) {
+    case 2: MARK_NAN(uint16_t) break;
+    case 4: MARK_NAN(uint32_t) break;
+    default: MARK_NAN(uint64_t) break;
+    }
+    // NOLINTEND(bugprone-branch-clone)
 }

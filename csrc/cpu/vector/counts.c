@@ -8,9 +8,9 @@
      : (x) == (y) ? (Sum)((relations) >> 1 & 1)                                                    \
      : (x) > (y)  ? (Sum)((relations) >> 2 & 1)                                                    \
                   : (Sum)((relations) >> 3 & 1))
-#define HIT16(x, y, relations) HIT(uint16_t, x, y, relations)
-#define HIT32(x, y, relations) HIT(uint32_t, x, y, relations)
-#define HIT64(x, y, relations) HIT(uint64_t, x, y, relations)
+#define HIT16(x, y, tile, ...) HIT(uint16_t, x, y, (tile).relations)
+#define HIT32(x, y, tile, ...) HIT(uint32_t, x, y, (tile).relations)
+#define HIT64(x, y, tile, ...) HIT(uint64_t, x, y, (tile).relations)
 
 GR_DEFINE_ADD_WHOLES(count_int8, int8_t, uint16_t, HIT16)
 GR_DEFINE_ADD_WHOLES(count_uint8, uint8_t, uint16_t, HIT16)

@@ -10,62 +10,80 @@
 
 #define GR_PRAGMA(text) _Pragma(#text)
 #define GR_SIMD GR_PRAGMA(omp simd)
-#define GR_SIMD_REDUCE(...) GR_PRAGMA(omp simd reduction(+ : __VA_ARGS__))
+#define GR_SIMD_REDUCE(op, ...) GR_PRAGMA(omp simd reduction(op : __VA_ARGS__))
 
 gr_add_tile GR_FOR_ISA(gr_add_reals);
 gr_add_tile GR_FOR_ISA(gr_add_wholes);
 gr_add_tile GR_FOR_ISA(gr_add_counts);
+gr_add_tile GR_FOR_ISA(gr_add_extremes);
+gr_add_tile GR_FOR_ISA(gr_add_position);
+gr_add_tile GR_FOR_ISA(gr_add_products);
+gr_add_tile GR_FOR_ISA(gr_add_moments);
 gr_add_tile GR_FOR_ISA(gr_count_kept);
 gr_round_lanes GR_FOR_ISA(gr_round_reals);
 gr_convert GR_FOR_ISA(gr_convert_elements);
 gr_blank GR_FOR_ISA(gr_blank_elements);
 gr_exclude GR_FOR_ISA(gr_exclude_missing);
+gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
 
 #define GR_ROW(Element, tile, operand, row)                                                        \
     ((const Element *)((tile)->operand + (int64_t)(row) * (tile)->operand##_pitch))
 
-// Defines name(tile, first, second), the row and column loops of every accumulator. Lane by lane,
-// `first` becomes the plain sum of first_term(x, y, relations), and with two `sums` so does
-// `second`. The loops add in any order, so the terms must be ones whose sum is exact.
-#define GR_DEFINE_TILE_SUM(name, Element, Sum, sums, first_term, second_term)                      \
-    __attribute__((noinline)) static void name##_of_rows(const gr_tile *tile, Sum first[restrict], \
-                                                         Sum second[restrict]) {                   \
-        const int relations = tile->relations;                                                     \
-        const int width = tile->width;                                                             \
-        for (int row = 0; row < tile->rows; row++) {                                               \
-            const Element *x = GR_ROW(Element, tile, x, row);                                      \
-            const Element *y = GR_ROW(Element, tile, y, row);                                      \
+#define GR_REDUCTION_sum +
+#define GR_REDUCTION_max max
+#define GR_SIMD_FOLD(op, ...) GR_SIMD_REDUCE(op, __VA_ARGS__)
+#define GR_FOLD_sum(Sum, total, term) ((total) += (term))
+#define GR_FOLD_max(Sum, total, term)                                                              \
+    do {                                                                                           \
+        Sum next = (Sum)(term);                                                                    \
+        (total) = next > (total) ? next : (total);                                                 \
+    } while (0)
+
+// Defines name(tile, first, second), the row and column loops of the accumulators that may fold in
+// any order: by `sum`, of terms whose sum is exact, or by `max`, of unsigned ones. Lane by lane,
+// `first` becomes the fold of first_term(x, y, tile, lane, step), and with two `folds` so does
+// `second`.
+#define GR_DEFINE_TILE_FOLD(name, Element, Sum, op, folds, first_term, second_term)                \
+    __attribute__((noinline)) static void name##_of_rows(                                          \
+        const gr_tile *given, Sum first[restrict], Sum second[restrict]) {                         \
+        const gr_tile tile = *given;                                                               \
+        for (int row = 0; row < tile.rows; row++) {                                                \
+            const Element *xs = GR_ROW(Element, &tile, x, row);                                    \
+            const Element *ys = GR_ROW(Element, &tile, y, row);                                    \
             Sum a = 0;                                                                             \
             Sum b = 0;                                                                             \
-            GR_SIMD_REDUCE(a, b)                                                                   \
-            for (int i = 0; i < width; i++) {                                                      \
-                a += first_term(x[i], y[i], relations);                                            \
-                b += (sums) == 2 ? second_term(x[i], y[i], relations) : 0;                         \
+            GR_SIMD_FOLD(GR_REDUCTION_##op, a, b)                                                  \
+            for (int i = 0; i < tile.width; i++) {                                                 \
+                Element x = xs[i];                                                                 \
+                Element y = ys[i];                                                                 \
+                GR_FOLD_##op(Sum, a, first_term(x, y, tile, row, i));                              \
+                if ((folds) == 2)                                                                  \
+                    GR_FOLD_##op(Sum, b, second_term(x, y, tile, row, i));                         \
             }                                                                                      \
             first[row] = a;                                                                        \
-            if ((sums) == 2)                                                                       \
+            if ((folds) == 2)                                                                      \
                 second[row] = b;                                                                   \
         }                                                                                          \
     }                                                                                              \
-    GR_INLINE void name##_of_band(const gr_tile *tile, int row, int depth, Sum first[restrict],    \
+    GR_INLINE void name##_of_band(const gr_tile *given, int row, int depth, Sum first[restrict],   \
                                   Sum second[restrict]) {                                          \
-        const gr_tile band = *tile;                                                                \
+        const gr_tile tile = *given;                                                               \
         GR_SIMD                                                                                    \
-        for (int i = 0; i < band.width; i++) {                                                     \
+        for (int i = 0; i < tile.width; i++) {                                                     \
             GR_PRAGMA(GCC unroll 4)                                                                              \
-            for (int step = 0; step < depth; step++) {                                             \
-                Element x = GR_ROW(Element, &band, x, row + step)[i];                              \
-                Element y = GR_ROW(Element, &band, y, row + step)[i];                              \
-                first[i] += first_term(x, y, band.relations);                                      \
-                if ((sums) == 2)                                                                   \
-                    second[i] += second_term(x, y, band.relations);                                \
+            for (int down = 0; down < depth; down++) {                                             \
+                Element x = GR_ROW(Element, &tile, x, row + down)[i];                              \
+                Element y = GR_ROW(Element, &tile, y, row + down)[i];                              \
+                GR_FOLD_##op(Sum, first[i], first_term(x, y, tile, i, row + down));                \
+                if ((folds) == 2)                                                                  \
+                    GR_FOLD_##op(Sum, second[i], second_term(x, y, tile, i, row + down));          \
             }                                                                                      \
         }                                                                                          \
     }                                                                                              \
     __attribute__((noinline)) static void name##_of_columns(                                       \
         const gr_tile *tile, Sum first[restrict], Sum second[restrict]) {                          \
         memset(first, 0, (size_t)tile->width * sizeof(Sum));                                       \
-        if ((sums) == 2)                                                                           \
+        if ((folds) == 2)                                                                          \
             memset(second, 0, (size_t)tile->width * sizeof(Sum));                                  \
         int row = 0;                                                                               \
         for (; row + 4 <= tile->rows; row += 4)                                                    \
@@ -77,7 +95,7 @@ gr_exclude GR_FOR_ISA(gr_exclude_missing);
         (tile->by_rows ? name##_of_rows : name##_of_columns)(tile, first, second);                 \
     }
 
-#define GR_ELEMENT(x, y, relations) ((void)(y), (void)(relations), (x))
+#define GR_ELEMENT(x, y, ...) ((void)(y), (x))
 
 GR_INLINE void gr_add_to_lane(gr_lanes *lanes, int lane, gr_wide value) {
     gr_wide sum = gr_wide_add(gr_wide_of(lanes->low[lane], lanes->high[lane]), value);
@@ -87,7 +105,7 @@ GR_INLINE void gr_add_to_lane(gr_lanes *lanes, int lane, gr_wide value) {
 
 // Defines name(lanes, tile) for integer terms whose sums over one tile fit `Sum`.
 #define GR_DEFINE_ADD_WHOLES(name, Element, Sum, term)                                             \
-    GR_DEFINE_TILE_SUM(name##_sum, Element, Sum, 1, term, term)                                    \
+    GR_DEFINE_TILE_FOLD(name##_sum, Element, Sum, sum, 1, term, term)                              \
     static void name(gr_lanes *lanes, const gr_tile *tile) {                                       \
         Sum sums[GR_LANES];                                                                        \
         name##_sum(tile, sums, NULL);                                                              \

@@ -1,7 +1,7 @@
 // Sums of integer tiles, each in the narrowest lanes that one tile cannot overflow.
 #include "cpu/vector/vector.h"
 
-#define TRUTH(x, y, relations) (GR_ELEMENT(x, y, relations) != 0)
+#define TRUTH(x, y, ...) (GR_ELEMENT(x, y, 0) != 0)
 
 GR_DEFINE_ADD_WHOLES(add_bool, uint8_t, uint16_t, TRUTH)
 GR_DEFINE_ADD_WHOLES(add_int8, int8_t, int32_t, GR_ELEMENT)
@@ -11,11 +11,11 @@ GR_DEFINE_ADD_WHOLES(add_uint16, uint16_t, int32_t, GR_ELEMENT)
 GR_DEFINE_ADD_WHOLES(add_int32, int32_t, int64_t, GR_ELEMENT)
 GR_DEFINE_ADD_WHOLES(add_uint32, uint32_t, int64_t, GR_ELEMENT)
 
-#define UPPER_HALF(x, y, relations) (int64_t)(GR_ELEMENT(x, y, relations) >> 32)
-#define LOWER_HALF(x, y, relations) (int64_t)(GR_ELEMENT(x, y, relations) & 0xFFFFFFFF)
+#define UPPER_HALF(x, y, ...) (int64_t)(GR_ELEMENT(x, y, 0) >> 32)
+#define LOWER_HALF(x, y, ...) (int64_t)(GR_ELEMENT(x, y, 0) & 0xFFFFFFFF)
 
-GR_DEFINE_TILE_SUM(sum_int64, int64_t, int64_t, 2, UPPER_HALF, LOWER_HALF)
-GR_DEFINE_TILE_SUM(sum_uint64, uint64_t, int64_t, 2, UPPER_HALF, LOWER_HALF)
+GR_DEFINE_TILE_FOLD(sum_int64, int64_t, int64_t, sum, 2, UPPER_HALF, LOWER_HALF)
+GR_DEFINE_TILE_FOLD(sum_uint64, uint64_t, int64_t, sum, 2, UPPER_HALF, LOWER_HALF)
 
 static void add_halves(gr_lanes *lanes, const gr_tile *tile) {
     int64_t upper[GR_LANE_ROOM];

@@ -1,42 +1,13 @@
-"""The public reductions. Each is a signature, a docstring and one call into C."""
+"""Sums and means."""
 
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any
 
+from gpureduce._arguments import Axis, Strategy, reduction
 from gpureduce._core import OPERATIONS, reduce
 from gpureduce._records import as_vectors
 
-Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
-Strategy: TypeAlias = Literal["auto", "atomic", "thread", "shared", "tree"]
 
-_COUNT_LEQ = OPERATIONS["count_leq"]
-_SUM = OPERATIONS["sum"]
-_MEAN = OPERATIONS["mean"]
-_SUM_COLUMNS = OPERATIONS["sum_columns"]
-_MEAN_VECTOR = OPERATIONS["mean_vector"]
-
-
-def count_leq(
-    x: object,
-    y: object,
-    out: object = None,
-    *,
-    axis: Axis = None,
-    keepdims: bool = False,
-    strategy: Strategy = "auto",
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Count the elements with ``x <= y``, as int64, without building a mask.
-
-    ``x`` and ``y`` broadcast, and are compared exactly whatever their types. A built-in number
-    against a float array is first rounded to the array's type. NaN compares false.
-
-    ``strategy`` names a CUDA kernel; all give the same answer. See `sum` for the other arguments.
-    """
-    return reduce(_COUNT_LEQ, x, y, where, axis, None, out, keepdims, device, stream, strategy)
-
-
+@reduction
 def sum(
     a: object,
     axis: Axis = None,
@@ -60,9 +31,10 @@ def sum(
         device: "cpu", "cuda" or "cuda:N". By default, data is reduced where it lives.
         stream: The CUDA stream to work on, instead of the array library's current one.
     """
-    return reduce(_SUM, a, None, where, axis, dtype, out, keepdims, device, stream, "auto")
+    return reduce(OPERATIONS["sum"], a, None, where, axis, dtype, out, keepdims, device, stream)
 
 
+@reduction
 def mean(
     a: object,
     axis: Axis = None,
@@ -78,9 +50,10 @@ def mean(
 
     The mean of integers is a float64. See `sum` for the arguments.
     """
-    return reduce(_MEAN, a, None, where, axis, dtype, out, keepdims, device, stream, "auto")
+    return reduce(OPERATIONS["mean"], a, None, where, axis, dtype, out, keepdims, device, stream)
 
 
+@reduction
 def sum_columns(
     a: object,
     out: object = None,
@@ -95,9 +68,12 @@ def sum_columns(
 
     ``strategy`` names a CUDA kernel; all give the same bits. See `sum` for the other arguments.
     """
-    return reduce(_SUM_COLUMNS, a, None, where, None, dtype, out, False, device, stream, strategy)
+    return reduce(
+        OPERATIONS["sum_columns"], a, None, where, None, dtype, out, False, device, stream, strategy
+    )
 
 
+@reduction
 def mean_vector(
     field: object,
     out: object = None,
@@ -113,4 +89,38 @@ def mean_vector(
     broadcasts to its shape, so for records it selects whole vectors. See `sum` for the rest.
     """
     field, where = as_vectors(field, where)
-    return reduce(_MEAN_VECTOR, field, None, where, None, dtype, out, False, device, stream, "auto")
+    return reduce(
+        OPERATIONS["mean_vector"], field, None, where, None, dtype, out, False, device, stream
+    )
+
+
+@reduction
+def nansum(
+    a: object,
+    axis: Axis = None,
+    dtype: object = None,
+    out: object = None,
+    keepdims: bool = False,
+    *,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `sum` of the elements that are not NaN."""
+    return reduce(OPERATIONS["nansum"], a, None, where, axis, dtype, out, keepdims, device, stream)
+
+
+@reduction
+def nanmean(
+    a: object,
+    axis: Axis = None,
+    dtype: object = None,
+    out: object = None,
+    keepdims: bool = False,
+    *,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `mean` of the elements that are not NaN."""
+    return reduce(OPERATIONS["nanmean"], a, None, where, axis, dtype, out, keepdims, device, stream)

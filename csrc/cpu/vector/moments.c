@@ -1,0 +1,71 @@
+// The first pass of Σx and Σ(x - shift)², over float32 and float64 tiles. A tile's y is not zero
+// where an element is left out, and its x is zero there.
+#include "acc/moments.h"
+#include "acc/squares.h"
+#include "core/copy.h"
+#include "cpu/vector/estimates.h"
+
+typedef struct {
+    double head[GR_LANE_ROOM], tail[GR_LANE_ROOM];
+    uint64_t bits[GR_LANE_ROOM], smallest[GR_LANE_ROOM];
+} running_squares;
+
+GR_INLINE void add_square(running_squares *running, int i, double x, double y, double shift) {
+    gr_squares sum =
+        gr_squares_add((gr_squares){running->head[i], running->tail[i]}, y == 0 ? x : shift, shift);
+    gr_grain grain =
+        gr_grain_merge((gr_grain){running->bits[i], running->smallest[i]}, gr_grain_of(x));
+    running->head[i] = sum.head;
+    running->tail[i] = sum.tail;
+    running->bits[i] = grain.bits;
+    running->smallest[i] = grain.smallest;
+}
+
+GR_DEFINE_COLUMN_STEPS(run_float32, running_squares, float, add_square)
+GR_DEFINE_COLUMN_STEPS(run_float64, running_squares, double, add_square)
+
+static void add_squares(gr_estimates *sums, const gr_tile *columns, const double *shift) {
+    const int count = columns->width;
+    running_squares running;
+    GR_SIMD
+    for (int i = 0; i < count; i++) {
+        running.head[i] = running.tail[i] = 0;
+        running.bits[i] = gr_grain_of(shift[i]).bits;
+        running.smallest[i] = gr_grain_of(shift[i]).smallest;
+    }
+    (columns->x_type == GR_FLOAT32 ? run_float32 : run_float64)(&running, columns, shift);
+
+    const double least_grain = gr_is_real(columns->recipe->x_type) ? 0 : 1;
+    const double steps = columns->rows;
+    GR_SIMD
+    for (int i = 0; i < count; i++) {
+        double grain =
+            gr_grain_squared((gr_grain){running.bits[i], running.smallest[i]}, least_grain);
+        gr_merge_estimate(
+            sums, i,
+            gr_squares_estimate((gr_squares){running.head[i], running.tail[i]}, steps, grain));
+    }
+}
+
+// A lane's shift is the first element that it keeps.
+static void choose_shifts(gr_lanes *lanes, const gr_tile *tile) {
+    const int size = gr_type_size(tile->x_type);
+    for (int lane = 0; lane < gr_tile_lanes(tile); lane++) {
+        for (int step = 0; lanes->count[lane] == 0 && step < gr_tile_steps(tile); step++) {
+            int row = tile->by_rows ? lane : step;
+            ptrdiff_t along = (ptrdiff_t)(tile->by_rows ? step : lane) * size;
+            if (GR_ROW(char, tile, y, row)[along] == 0) {
+                lanes->shift[lane] = gr_real_value(
+                    tile->x_type, gr_load_bits(GR_ROW(char, tile, x, row) + along, size));
+                break;
+            }
+        }
+    }
+}
+
+void GR_FOR_ISA(gr_add_moments)(gr_lanes *lanes, const gr_tile *tile) {
+    if (gr_shifts(tile->recipe))
+        choose_shifts(lanes, tile);
+    GR_FOR_ISA(gr_add_estimates)(&lanes->second, tile, lanes->shift, add_squares);
+    GR_FOR_ISA(gr_add_reals)(lanes, tile);
+}

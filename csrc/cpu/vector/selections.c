@@ -1,0 +1,101 @@
+// Extremes and their positions. All types of one width share a loop, by way of their keys. A tile's
+// y is all ones where an element is left out, which makes its key the lowest.
+#include "cpu/vector/vector.h"
+
+// Steps are numbered from 1, in descending order of their positions: the first is the greatest.
+GR_INLINE int number_of_step(const gr_tile *tile, int step) {
+    return tile->position_step < 0 ? step + 1 : gr_tile_steps(tile) - step;
+}
+
+GR_INLINE uint64_t complement_of_position(const gr_tile *tile, int number) {
+    int step = tile->position_step < 0 ? number - 1 : gr_tile_steps(tile) - number;
+    return ~(uint64_t)(tile->position + step * tile->position_step);
+}
+
+GR_INLINE void select_into_lane(gr_accumulator accumulator, gr_lanes *lanes, int lane,
+                                gr_selection other) {
+    gr_selection own = gr_selection_of(lanes->low[lane], (uint64_t)lanes->high[lane]);
+    own = gr_selection_merge(accumulator, own, other);
+    lanes->low[lane] = own.first;
+    lanes->high[lane] = (int64_t)own.second;
+}
+
+#define KEY(kind, x, tile)                                                                         \
+    _Generic((x),                                                                                  \
+        uint8_t: gr_##kind##_key8,                                                                 \
+        uint16_t: gr_##kind##_key16,                                                               \
+        uint32_t: gr_##kind##_key32,                                                               \
+        uint64_t: gr_##kind##_key64)((tile).keys, x)
+#define HIGHEST(x, y, tile, lane, step) (KEY(ordered, x, tile) & ~(y))
+#define LOWEST(x, y, tile, lane, step) (~(KEY(ordered, x, tile) | (y)))
+#define RANKED(x, y, tile, lane, step) (KEY(ranked, x, tile) & ~(y))
+#define NUMBER_IF_BEST(x, y, tile, lane, step)                                                     \
+    (((KEY(ranked, x, tile) ^ ((const __typeof__(x) *)(tile).best_keys)[lane]) | (y)) == 0         \
+         ? number_of_step(&(tile), step)                                                           \
+         : 0)
+
+// A position is looked for only in a tile that can improve on some lane's.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+#define DEFINE_SELECTIONS(Word, Number)                                                            \
+    GR_DEFINE_TILE_FOLD(keys_of_##Word, Word, Word, max, 2, HIGHEST, LOWEST)                       \
+    GR_DEFINE_TILE_FOLD(best_of_##Word, Word, Word, max, 1, RANKED, RANKED)                        \
+    GR_DEFINE_TILE_FOLD(find_##Word, Word, Number, max, 1, NUMBER_IF_BEST, NUMBER_IF_BEST)         \
+    static void extremes_of_##Word(gr_lanes *lanes, const gr_tile *tile) {                         \
+        Word highest[GR_LANE_ROOM];                                                                \
+        Word lowest[GR_LANE_ROOM];                                                                 \
+        keys_of_##Word(tile, highest, lowest);                                                     \
+        const int shift = 64 - 8 * sizeof(Word);                                                   \
+        const int count = gr_tile_lanes(tile);                                                     \
+        GR_SIMD                                                                                    \
+        for (int i = 0; i < count; i++)                                                            \
+            select_into_lane(                                                                      \
+                GR_EXTREMES, lanes, i,                                                             \
+                gr_selection_of((uint64_t)highest[i] << shift, (uint64_t)lowest[i] << shift));     \
+    }                                                                                              \
+    static void position_of_##Word(gr_lanes *lanes, const gr_tile *tile) {                         \
+        Word best[GR_LANE_ROOM];                                                                   \
+        best_of_##Word(tile, best, NULL);                                                          \
+        const int shift = 64 - 8 * sizeof(Word);                                                   \
+        const int count = gr_tile_lanes(tile);                                                     \
+        const uint64_t earliest = complement_of_position(tile, gr_tile_steps(tile));               \
+        int64_t improves = 0;                                                                      \
+        GR_SIMD_REDUCE(+, improves)                                                                \
+        for (int i = 0; i < count; i++) {                                                          \
+            uint64_t key = (uint64_t)best[i] << shift;                                             \
+            improves += (key > lanes->low[i]) |                                                    \
+                        ((key == lanes->low[i]) & (earliest > (uint64_t)lanes->high[i]));          \
+        }                                                                                          \
+        if (improves == 0)                                                                         \
+            return;                                                                                \
+        gr_tile searched = *tile;                                                                  \
+        searched.best_keys = best;                                                                 \
+        Number number[GR_LANE_ROOM];                                                               \
+        find_##Word(&searched, number, NULL);                                                      \
+        for (int i = 0; i < count; i++)                                                            \
+            if (number[i] != 0)                                                                    \
+                select_into_lane(GR_POSITION, lanes, i,                                            \
+                                 gr_selection_of((uint64_t)best[i] << shift,                       \
+                                                 complement_of_position(tile, (int)number[i])));   \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+DEFINE_SELECTIONS(uint8_t, uint16_t)
+DEFINE_SELECTIONS(uint16_t, uint16_t)
+DEFINE_SELECTIONS(uint32_t, uint32_t)
+DEFINE_SELECTIONS(uint64_t, uint64_t)
+
+void GR_FOR_ISA(gr_add_extremes)(gr_lanes *lanes, const gr_tile *tile) {
+    static gr_add_tile *const by_size[] = {[1] = extremes_of_uint8_t,
+                                           [2] = extremes_of_uint16_t,
+                                           [4] = extremes_of_uint32_t,
+                                           [8] = extremes_of_uint64_t};
+    by_size[gr_type_size(tile->x_type)](lanes, tile);
+}
+
+void GR_FOR_ISA(gr_add_position)(gr_lanes *lanes, const gr_tile *tile) {
+    static gr_add_tile *const by_size[] = {[1] = position_of_uint8_t,
+                                           [2] = position_of_uint16_t,
+                                           [4] = position_of_uint32_t,
+                                           [8] = position_of_uint64_t};
+    by_size[gr_type_size(tile->x_type)](lanes, tile);
+}
