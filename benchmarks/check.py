@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,30 @@ def _exact_sum(xp: Any, values: Any) -> Fraction:
     return total
 
 
-def _is_nearest(result: Any, exact: Fraction) -> bool:
+def _halves(values: Any) -> list[Any]:
+    """Parts of at most 26 bits, whose products float64 holds exactly (Veltkamp's split)."""
+    if values.itemsize < 8:
+        return [values.astype("float64")]
+    scaled = values * (2.0**27 + 1)
+    upper = scaled - (scaled - values)
+    return [upper, values - upper]
+
+
+def _exact_dot(xp: Any, x: Any, y: Any) -> Fraction:
+    total = Fraction(0)
+    for start in range(0, len(x), _CHUNK):
+        parts = [_halves(values[start : start + _CHUNK]) for values in (x, y)]
+        total += sum(_exact_sum(xp, a * b) for a, b in product(*parts))
+    return total
+
+
+def _is_nearest(result: Any, exact: Fraction, power: int = 1) -> bool:
+    """Whether the result is the `power`th root of `exact`, rounded."""
     if result.dtype.kind != "f":
         return bool(int(result) == exact)
-    error = abs(Fraction(float(result)) - exact)
     neighbours = [np.nextafter(result, result.dtype.type(end)) for end in (-np.inf, np.inf)]
-    nearest_other = min(abs(Fraction(float(other)) - exact) for other in neighbours)
-    return error < nearest_other or (error == nearest_other and result.tobytes()[0] % 2 == 0)
+    low, high = (((Fraction(float(result)) + Fraction(float(n))) / 2) ** power for n in neighbours)
+    return low < exact < high or (exact in (low, high) and result.tobytes()[0] % 2 == 0)
 
 
 def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) -> bool:
@@ -44,10 +62,20 @@ def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) ->
         values = values[inputs.where[index].ravel()]
     if row.function == "count_leq":
         return bool(result == int((values <= others[0]).sum()))
-    if inputs.xp.isnan(values).any():
+    if row.function in ("max", "argmax"):
+        return bool(result == getattr(values, row.function)().item())
+    xp = inputs.xp
+    if row.function == "nansum":
+        values = values[~xp.isnan(values)]
+    if xp.isnan(values).any():
         return bool(np.isnan(result))
-    divisor = len(values) if row.function == "mean_vector" else 1
-    return _is_nearest(result, _exact_sum(inputs.xp, values) / divisor)
+    if row.function in ("dot", "norm"):
+        products = _exact_dot(xp, values, others[0] if others else values)
+        return _is_nearest(result, products, 1 if others else 2)
+    total, count = _exact_sum(xp, values), len(values)
+    if row.function == "var":
+        return _is_nearest(result, _exact_dot(xp, values, values) / count - (total / count) ** 2)
+    return _is_nearest(result, total / count if row.function == "mean_vector" else total)
 
 
 def check(row: Row, inputs: Inputs, result: Any) -> None:

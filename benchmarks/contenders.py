@@ -73,8 +73,12 @@ def _usual_way(row: Row, xp: Any) -> Callable[..., Any]:
     """The same job as people write it, in NumPy or a library that follows it."""
     if row.function == "count_leq":
         return lambda x, y: xp.count_nonzero(x <= y)
-    function = xp.mean if row.function == "mean_vector" else xp.sum
-    return function if len(row.axes) == len(row.shape) else partial(function, axis=row.axes)
+    name = {"mean_vector": "mean", "sum_columns": "sum"}.get(row.function, row.function)
+    function: Callable[..., Any] = getattr(xp.linalg if name == "norm" else xp, name)
+    if name == "var" and xp.__name__ == "torch":
+        function = partial(function, correction=0)
+    axis = row.axes if len(row.axes) > 1 else row.axes[0]
+    return function if len(row.axes) == len(row.shape) else partial(function, axis=axis)
 
 
 @cache

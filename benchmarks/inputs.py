@@ -26,7 +26,7 @@ def _values(xp: Any, rng: Any, row: Row) -> Any:
         return rng.integers(-limit, limit, count, dtype="int32").astype(row.dtype)
     drawn = "float32" if row.dtype == "float16" else row.dtype
     values = rng.standard_normal(count, dtype=drawn).astype(row.dtype, copy=False)
-    if row.twist == "nan":
+    if row.twist == "nan" or row.function == "nansum":
         values[::1000] = np.nan
     if row.twist == "cancelling":
         half = count // 2 - 1
@@ -38,7 +38,7 @@ def _values(xp: Any, rng: Any, row: Row) -> Any:
 def make_inputs(row: Row) -> Inputs:
     xp = np if row.library == "numpy" else installed("cupy")
     rng = xp.random.default_rng(1)
-    count = 2 if row.function == "count_leq" else 1
+    count = 2 if row.function in ("count_leq", "dot") else 1
     arrays = [_values(xp, rng, row).reshape(row.shape) for _ in range(count)]
     where = rng.random(row.shape, dtype="float32") < 0.7 if row.twist == "masked" else True
     return Inputs(xp, tuple(a[..., 1:-1] if row.twist == "view" else a for a in arrays), where)

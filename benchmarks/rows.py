@@ -1,8 +1,8 @@
 """What is measured, and the bars that each row must reach."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 M = 2**20
 GIB = 2**30
@@ -18,7 +18,7 @@ class Bar(NamedTuple):
 @dataclass(frozen=True)
 class Row:
     section: str
-    function: Literal["count_leq", "sum", "sum_columns", "mean_vector"]
+    function: str
     dtype: str
     shape: tuple[int, ...]
     bars: tuple[Bar, ...]
@@ -51,6 +51,25 @@ class Row:
         return " ".join(filter(None, [self.section, self.function, self.dtype, shape, *details]))
 
 
+def _family(section: str, share: int, bars: tuple[Bar, ...], **options: Any) -> list[Row]:
+    """The rows beyond sums and counts, with one `share`th of their bytes."""
+    jobs = [
+        ("max", "float32", (256 * M,), None),
+        ("argmax", "float32", (256 * M,), None),
+        ("argmax", "float32", (4 * M, 64), 0),
+        ("argmax", "float32", (4 * M, 64), 1),
+        ("var", "float32", (256 * M,), None),
+        ("var", "float64", (M, 100), 0),
+        ("nansum", "float32", (256 * M,), None),
+        ("dot", "float32", (128 * M,), None),
+        ("dot", "float64", (64 * M,), None),
+    ]
+    return [
+        Row(section, function, dtype, (shape[0] // share, *shape[1:]), bars, axis, **options)
+        for function, dtype, shape, axis in jobs
+    ]
+
+
 def _large() -> list[Row]:
     bars = (Bar("ceiling", 0.9), Bar("best", 0.98))
     columns = [(128 * M, 2), (4 * M, 64), (16384, 16384), (64, 4 * M)]
@@ -66,6 +85,7 @@ def _large() -> list[Row]:
         Row("large", "sum", "float32", (256, 64, 128, 128), bars, axis=(0, 2, 3)),
         Row("large", "sum", "float32", (16384, 16384), bars, twist="view"),
         Row("large", "mean_vector", "float64", (350, 350, 350, 3), bars),
+        *_family("large", 1, bars),
     ]
 
 
@@ -111,6 +131,9 @@ def _host() -> list[Row]:
     threaded = partial(Row, "cpu", library="numpy", device="cpu")
     single = partial(Row, "cpu1", library="numpy", device="cpu", threads=1)
     close = (Bar("numpy", 0.8),)
+    family = _family("cpu1", 4, close, library="numpy", device="cpu", threads=1)
+    family.append(single("norm", "float32", (64 * M,), close))
+    blas = (Bar("numpy", 0.3),)
     return [
         staged("count_leq", "float32", (128 * M,), (Bar("cupy", 4),)),
         threaded("count_leq", "float32", (128 * M,), (Bar("best", 2),)),
@@ -126,6 +149,7 @@ def _host() -> list[Row]:
         single("sum_columns", "float32", (32 * M, 2), (Bar("numpy", 20),)),
         single("sum", "float32", (16 * M, 4), (Bar("numpy", 6),), axis=1),
         single("sum", "float64", (100,), (Bar("numpy", 1),)),
+        *(replace(row, bars=blas) if row.function in ("dot", "norm") else row for row in family),
     ]
 
 

@@ -12,7 +12,9 @@ from oracle import assert_same_bits
 SELECTIONS = ["min", "max", "minmax", "argmin", "argmax"]
 SPREADS = ["var", "std", "mean_var", "norm"]
 TRUTHS = ["count_nonzero", "any", "all"]
-NAN_FORMS = [f"nan{name}" for name in ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax")]
+NAN_FORMS = [
+    f"nan{name}" for name in ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax")
+]
 OF_ONE_ARRAY = SELECTIONS + SPREADS + TRUTHS + NAN_FORMS
 RELATIONS = {
     "count_leq": operator.le,
@@ -54,4 +56,6 @@ def check_products(place, x, y, axes, layouts=((np.asarray,) * 2,), **options):
         context = (x.shape, y.shape, x.dtype, y.dtype, axes, of_x.__name__, of_y.__name__)
         assert_same_bits(place(gr.average, of_x(x), axes, of_y(y), **options), mean, context)
         if total is not None:
-            assert_same_bits(place(gr.vecdot, of_x(x), of_y(y), axis=axes[0], **options), total, context)
+            assert_same_bits(
+                place(gr.vecdot, of_x(x), of_y(y), axis=axes[0], **options), total, context
+            )

@@ -198,7 +198,9 @@ def exact_average(pairs):
     weight, products = exact_sum([weight for _, weight in pairs]), exact_dot(pairs)
     if weight == 0 or isinstance(weight, float):
         return math.nan
-    return products * (1 if weight > 0 else -1) if isinstance(products, float) else products / weight
+    return (
+        products * (1 if weight > 0 else -1) if isinstance(products, float) else products / weight
+    )
 
 
 def _extreme(choose, values, dtype):
@@ -245,14 +247,18 @@ def _float_type(a):
 
 def _selection(name, a, axis, where, dtype):
     values, choose = python_values(a), min if name.endswith("min") else max
-    if 0 in (values.shape if axis is None else [values.shape[d] for d in np.atleast_1d(axis).astype(int)]):
+    if 0 in (
+        values.shape if axis is None else [values.shape[d] for d in np.atleast_1d(axis).astype(int)]
+    ):
         raise ValueError("an empty axis")
     if name.startswith("arg"):
         places = np.arange(values.size).reshape(values.shape)
         places = places if axis is None else np.indices(values.shape)[axis]
         numbered = _pairs(values, places.astype(object))
         return _reduce(partial(_position, choose), numbered, axis, where, dtype or np.int64)
-    return _reduce(lambda row: _extreme(choose, row, _native(a)), values, axis, where, dtype or _native(a))
+    return _reduce(
+        lambda row: _extreme(choose, row, _native(a)), values, axis, where, dtype or _native(a)
+    )
 
 
 @remembered
@@ -289,7 +295,9 @@ def dot(x, y, axis=-1, where=True, dtype=None):
     """Along any axes of the broadcast pair."""
     common = _common_type(_native(x), _native(y))
     natural = common if is_float(common) else np.uint64 if common.kind == "u" else np.int64
-    return _reduce(exact_dot, _pairs(python_values(x), python_values(y)), axis, where, dtype or natural)
+    return _reduce(
+        exact_dot, _pairs(python_values(x), python_values(y)), axis, where, dtype or natural
+    )
 
 
 @remembered

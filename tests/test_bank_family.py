@@ -3,11 +3,11 @@
 import itertools
 from fractions import Fraction
 
+import family
 import numpy as np
 import pytest
 
 import bank
-import family
 import gpureduce as gr
 import oracle
 from bank import over
@@ -35,7 +35,9 @@ def test_every_function_and_type(place, dtype):
 @over("dtype", bank.TYPES)
 def test_every_layout(place, dtype):
     for shape in SHAPES[5:]:
-        check_axes(place, ["minmax", "argmin", "all"], bank.make(bank.few, shape, dtype), bank.LAYOUTS)
+        check_axes(
+            place, ["minmax", "argmin", "all"], bank.make(bank.few, shape, dtype), bank.LAYOUTS
+        )
         check_axes(place, ["nanvar"], bank.make(bank.ordinary, shape, dtype), bank.LAYOUTS)
 
 
@@ -56,7 +58,9 @@ def test_masks(place, values, dtype):
     for shape in [(), (301,), (33, 4), (9, 64), (5, 67)]:
         array = bank.make(values, shape, dtype)
         for where in [*bank.masks(shape), np.zeros(shape, bool)]:
-            check_axes(place, [*ONE_OF_EACH_KERNEL, "all"], array, [bank.dense, bank.shifted], where=where)
+            check_axes(
+                place, [*ONE_OF_EACH_KERNEL, "all"], array, [bank.dense, bank.shifted], where=where
+            )
             for axes in bank.axis_sets(len(shape))[1:]:
                 family.check_products(place, array, array[::-1].copy(), axes, where=where)
 
@@ -71,7 +75,9 @@ def test_outputs_shared_between_blocks(place, shape, dtype):
     family.check(place, "argmin", ordinary, layouts, axis=0)
     family.check(place, "minmax", ordinary, [bank.dense, bank.padded], axis=0)
     family.check(place, "mean_var", ordinary, [bank.dense, bank.padded], axis=0)
-    assert_same_bits(place(gr.vecdot, ordinary, ordinary, axis=0), oracle.dot(ordinary, ordinary, 0))
+    assert_same_bits(
+        place(gr.vecdot, ordinary, ordinary, axis=0), oracle.dot(ordinary, ordinary, 0)
+    )
 
 
 @over("dtype", bank.FLOATS[2:])
@@ -95,7 +101,10 @@ def test_products_of_every_pair_of_types(place, x_type):
 @over("dtype", bank.TYPES)
 def test_products_in_every_layout(place, dtype):
     x, y = bank.make(bank.ordinary, (2, 5, 68), dtype)
-    layouts = [*zip(bank.LAYOUTS, bank.LAYOUTS, strict=True), *((bank.dense, y) for y in bank.LAYOUTS)]
+    layouts = [
+        *zip(bank.LAYOUTS, bank.LAYOUTS, strict=True),
+        *((bank.dense, y) for y in bank.LAYOUTS),
+    ]
     for axes in [(0,), (1,), (0, 1)]:
         family.check_products(place, x, y, axes, layouts)
         for weights in (y[:, :1], y[:1], y[0, 0, ...]):
@@ -166,7 +175,9 @@ def test_complex_sums_and_means(place, values, dtype):
     for shape in [(), (0, 3), (1001,), (33, 4), (5, 67)]:
         parts = bank.make(values, (*shape, 2), part)
         array = parts.view(dtype).reshape(shape)
-        for axes, where in itertools.product(bank.axis_sets(len(shape)), [True, bank.masks(shape)[0]]):
+        for axes, where in itertools.product(
+            bank.axis_sets(len(shape)), [True, bank.masks(shape)[0]]
+        ):
             for name in ("sum", "mean"):
                 halves = [oracle.of_one_array(name, parts[..., i], axes, where) for i in (0, 1)]
                 expected = np.stack(halves, -1).view(dtype)[..., 0]

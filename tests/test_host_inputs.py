@@ -213,7 +213,7 @@ class Lazy:
         (TypeError, "Dataset", xr.Dataset({"v": ("x", [1])})),
         (TypeError, "Dask", Lazy()),
         (TypeError, "DLPack", OnlyDlpack(np.zeros(2, ">f8"))),
-        (TypeError, "complex128", OnlyDlpack(np.zeros(2, complex))),
+        (TypeError, "complex256", np.zeros(2, np.clongdouble)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -19,6 +19,7 @@ def test_more_than_2_to_the_32_host_elements(device):
     array[[0, 2**31 + 7, 2**32 - 1, -1]] = [1, 2, 4, 8]
     assert gr.sum(array, device=device) == 15
     assert gr.count_leq(array, 0, device=device) == PAST_32_BITS - 4
+    assert gr.argmax(array, device=device) == PAST_32_BITS - 1
 
 
 @pytest.mark.hardware
@@ -35,6 +36,22 @@ def test_more_than_2_to_the_32_device_elements(cupy):
     rows = gr.sum(pairs, axis=1)
     assert (rows[2**30 + 3].item(), rows[-1].item()) == (1001, -2)
     assert gr.sum(rows, dtype=np.float64).item() == total
+    assert [end.item() for end in gr.minmax(array)] == [-3, 1000]
+    assert (gr.argmax(array).item(), gr.argmin(array).item()) == (2**31 + 7, PAST_32_BITS - 1)
+    assert gr.argmin(array[::-1]).item() == 0
+    assert gr.argmax(pairs.T).item() == PAST_32_BITS // 2 + 2**30 + 3
+    squares = PAST_32_BITS - 2 + 1000**2 + 9
+    assert gr.dot(array, array, dtype=np.float64).item() == squares
+    variance = (PAST_32_BITS * squares - total**2) / PAST_32_BITS**2
+    assert gr.var(array, dtype=np.float64).item() == variance
+
+
+@pytest.mark.large
+def test_a_position_past_31_bits(place):
+    array = np.zeros(2**31 + 8, np.uint8)
+    array[-1] = 1
+    array = gr.to_device(array) if place.name == "resident" else array
+    assert place(gr.argmax, array) == 2_147_483_655
 
 
 @pytest.mark.hardware
@@ -61,8 +78,13 @@ def test_the_whole_gpu_gives_the_bits_of_the_cpu(values, dtype):
         for axis in (0, 1):
             if values is bank.cancelling and array.size // array.shape[axis] > 2**20:
                 continue
-            expected = gr.sum(array, axis, device="cpu")
-            assert_same_bits(gr.sum(view, axis), expected, (width, axis))
+            outputs = array.size // array.shape[axis]
+            for function in [gr.sum, gr.minmax, gr.argmax, *[gr.std] * (outputs < 2**17)]:
+                expected = function(array, axis, device="cpu")
+                assert_same_bits(function(view, axis), expected, (function, width, axis))
+            if outputs < 2**17:
+                expected = gr.vecdot(array, array[::-1], axis=axis, device="cpu")
+                assert_same_bits(gr.vecdot(view, view[::-1], axis=axis), expected, (width, axis))
     assert len({gr.sum(resident).tobytes() for _ in range(100)}) == 1
 
 
@@ -76,6 +98,11 @@ def test_staging_many_outputs_and_many_chunks(threads):
     assert_same_bits(gr.mean(tall, 0, device="cuda"), oracle.mean(block, 0))
     wide = np.tile(block, (1, 800))
     assert_same_bits(gr.sum(wide, 0, device="cuda"), np.tile(oracle.total(block, 0), 800))
+    ends = oracle.of_one_array("minmax", block, 1)
+    assert_same_bits(gr.minmax(tall, 1, device="cuda"), tuple(np.tile(end, 800) for end in ends))
+    rising = np.arange(600_000.0).reshape(-1, 3)
+    assert gr.argmax(rising, 0, device="cuda").tolist() == [199_999] * 3
+    assert gr.argmax(rising.T[:, ::-1], device="cuda") == 400_000
     resident = gr.to_device(tall)
     assert gr.count_leq(resident, tall[::-1]) == oracle.count_leq(block, block[::-1]) * 800
     assert_same_bits(resident.copy_to_host(), tall)

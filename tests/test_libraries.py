@@ -59,6 +59,18 @@ def test_every_type(upload):
         assert_same_bits(on_host(gr.sum(upload(values), 0)), oracle.total(values, 0), dtype)
 
 
+def test_pairs_positions_truths_and_complex_numbers(upload):
+    array = upload(VALUES)
+    pair = gr.mean_var(array, 0)
+    assert {type(result) for result in pair} == {type(array)}
+    assert_same_bits(tuple(map(on_host, pair)), oracle.of_one_array("mean_var", VALUES, 0))
+    for name in ("nanargmax", "any"):
+        assert_same_bits(on_host(getattr(gr, name)(array, 1)), oracle.of_one_array(name, VALUES, 1))
+    result = gr.sum(upload(VALUES.view(np.complex64)), 0)
+    assert type(result) is type(array)
+    assert_same_bits(on_host(result), oracle.total(VALUES, 0).view(np.complex64))
+
+
 def test_operands_of_different_libraries(cupy, torch, cuda):
     out = cuda.to_device(np.zeros(70))
     gr.count_leq(cupy.asarray(VALUES), torch.zeros(70, device="cuda"), out, axis=0)
@@ -153,6 +165,7 @@ def test_torch_views_types_and_out(torch, where):
     negated = torch.tensor([1 + 2j], device=where).conj().imag
     assert negated.is_neg()
     assert gr.sum(negated).item() == -2
+    assert gr.sum(torch.tensor([1 + 2j], device=where).conj()).item() == 1 - 2j
     assert gr.sum(tensor[:1].expand(5, 70)).shape == ()
 
 
@@ -169,7 +182,7 @@ def test_torch_tensors_that_the_table_would_misread(torch):
     emptied.untyped_storage().resize_(0)
     for error, message, tensor in [
         (TypeError, "detach", weights),
-        (TypeError, "complex64", torch.ones(2, dtype=torch.complex64).conj()),
+        (TypeError, "float8", torch.ones(2).to(torch.float8_e5m2)),
         (TypeError, "sparse", torch.eye(2).to_sparse()),
         (TypeError, "nested", torch.nested.nested_tensor([[1.0], [1.0, 2]], layout=torch.jagged)),
         ((TypeError, ValueError), "^a ", torch.ones(2, device="meta")),

@@ -9,9 +9,9 @@ import gpureduce as gr
 pytestmark = pytest.mark.usefixtures("first_pass")
 
 
-def redone_by(place, *args):
+def redone_by(place, *args, **options):
     before = place.redone()
-    place(*args)
+    place(*args, **options)
     return place.redone() - before
 
 
@@ -49,6 +49,41 @@ def test_ordinary_data_stays_on_the_first_pass(place, kind, dtype):
         assert redone_by(place, gr.mean, array, axis) == 0, (shape, axis)
 
 
+def offset(array):
+    return array + array.dtype.type(1e9 if array.itemsize == 8 else 1000)
+
+
+def offset_with_nan(array):
+    return np.where(array > -1, np.nan, offset(array))
+
+
+def pixels(array):
+    return np.floor(np.abs(array) * 50)
+
+
+@pytest.mark.parametrize("dtype", bank.FLOATS[2:], ids=str)
+@pytest.mark.parametrize(
+    "kind", [normal, centred, with_nan, constant, offset, offset_with_nan, pixels]
+)
+def test_ordinary_moments_stay_on_the_first_pass(place, kind, dtype):
+    values = kind(bank.make(bank.ordinary, (64_000,), dtype))
+    weights = positive(bank.make(bank.ordinary, (64_001,), dtype)[1:])
+    for shape, axis in [((-1,), 0), ((-1, 16), 1), ((-1, 64), 1), ((-1, 5), 0), ((320, -1), 0)]:
+        array, other = place.put(values.reshape(shape)), place.put(weights.reshape(shape))
+        for function in (gr.mean_var, gr.nanvar, gr.nanstd, gr.norm, gr.nanmean):
+            assert redone_by(place, function, array, axis=axis) == 0, (function, shape)
+        assert redone_by(place, gr.average, array, axis, other, skipna=True) == 0, shape
+        assert redone_by(place, gr.vecdot, array, other, axis=axis) == 0, shape
+
+
+@pytest.mark.parametrize("dtype", bank.TYPES[:7], ids=str)
+def test_integer_moments_stay_on_the_first_pass(place, dtype):
+    array = place.put(bank.make(bank.ordinary, (500, 64), dtype))
+    for axis in (0, 1):
+        assert redone_by(place, gr.std, array, axis) == 0
+        assert redone_by(place, gr.vecdot, array, array, axis=axis) == 0
+
+
 @pytest.mark.parametrize("rows", [100, 20_000])
 def test_only_the_outputs_in_doubt_are_redone(place, rows):
     array = bank.make(bank.ordinary, (rows, 4), np.dtype("float64"))
@@ -59,3 +94,4 @@ def test_only_the_outputs_in_doubt_are_redone(place, rows):
 def test_the_exact_pass_can_be_forced(place, monkeypatch):
     monkeypatch.setenv("GPUREDUCE_FORCE_EXACT", "1")
     assert redone_by(place, gr.sum_columns, np.ones((10, 70), np.float32)) == 70
+    assert redone_by(place, gr.var, np.ones((10, 70)), 0) == 70

@@ -1,5 +1,6 @@
 """Seeded properties: no order, layout, thread count or instruction set changes a bit."""
 
+import family
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -22,7 +23,7 @@ instruction_sets = st.sampled_from(_core.instruction_sets())
 @st.composite
 def arrays(draw, shape):
     dtype = draw(st.sampled_from(bank.TYPES + bank.FLOATS * 2))
-    kinds = [bank.ordinary, *(bank.FLOAT_VALUES if oracle.is_float(dtype) else [])]
+    kinds = [bank.ordinary, bank.few, *(bank.FLOAT_VALUES if oracle.is_float(dtype) else [])]
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     return draw(st.sampled_from(kinds))(rng, int(np.prod(shape)), dtype).reshape(shape)
 
@@ -49,8 +50,30 @@ def test_counts_in_any_layout(place, monkeypatch, data, shape, layout, other, is
     x = data.draw(arrays(shape))
     y = data.draw(arrays(shape[data.draw(st.integers(0, len(shape))) :]))
     chosen = options(data.draw, shape)
-    actual = place(gr.count_leq, layout(x), other(y), **chosen)
-    assert_same_bits(actual, oracle.count_leq(x, y, **chosen))
+    name = data.draw(st.sampled_from(list(family.RELATIONS)))
+    actual = place(getattr(gr, name), layout(x), other(y), **chosen)
+    assert_same_bits(actual, oracle.count(family.RELATIONS[name], x, y, **chosen))
+
+
+@settings(properties, max_examples=40)
+@given(data=st.data(), shape=shapes, layout=layouts, isa=instruction_sets)
+def test_the_family_in_any_layout(place, monkeypatch, data, shape, layout, isa):
+    monkeypatch.setenv("GPUREDUCE_ISA", isa)
+    array, chosen = data.draw(arrays(shape[-2:])), options(data.draw, shape[-2:])
+    for name in family.OF_ONE_ARRAY:
+        for axis in family.as_axis(name, chosen["axis"], array.ndim):
+            family.check(place, name, array, [layout], axis=axis, where=chosen["where"])
+
+
+@properties
+@given(data=st.data(), shape=shapes, layout=layouts, other=layouts, isa=instruction_sets)
+def test_products_in_any_layout(place, monkeypatch, data, shape, layout, other, isa):
+    monkeypatch.setenv("GPUREDUCE_ISA", isa)
+    x, y, chosen = data.draw(arrays(shape)), data.draw(arrays(shape)), options(data.draw, shape)
+    dtype = data.draw(st.sampled_from([None, None, *bank.FLOATS]))
+    family.check_products(
+        place, x, y, chosen["axis"], [(layout, other)], where=chosen["where"], dtype=dtype
+    )
 
 
 @properties
@@ -62,6 +85,9 @@ def test_any_floats_in_any_order(place, data, width):
     shuffled = np.array(data.draw(st.permutations(values)), array.dtype)
     assert_same_bits(place(gr.sum, shuffled), oracle.total(array))
     assert_same_bits(place(gr.mean, shuffled), oracle.mean(array))
+    for name in ("var", "std", "norm", "nanvar"):
+        assert_same_bits(place(getattr(gr, name), shuffled), oracle.of_one_array(name, array), name)
+    family.check_products(place, array, shuffled, (0,))
 
 
 @pytest.mark.parametrize("values", [bank.ordinary, bank.cancelling], ids=["ordinary", "cancelling"])
@@ -86,3 +112,20 @@ def test_any_thread_count_and_instruction_set(monkeypatch, values, dtype):
                 actual = gr.sum(array, axis, device="cpu")
                 assert_same_bits(actual, expected, (isa, threads, array.shape, axis))
             assert gr.count_leq(tall, 0, device="cpu") == oracle.count_leq(block, 0) * repeats
+
+
+@pytest.mark.parametrize("values", [bank.ordinary, bank.offset, bank.any_exponent, bank.few])
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.large])]
+)
+def test_repeating_a_block_changes_nothing(device, values):
+    """Large enough for threads, and for several staged slabs."""
+    block = bank.make(values, (251, 12), np.dtype("float64"))
+    tall, weights = np.tile(block, (256, 1)), np.tile(block[::-1], (256, 1))
+    for threads, axis in [(1, 0), (3, 0), (8, None)]:
+        gr.set_num_threads(threads)
+        for name in ("mean_var", "nanstd", "minmax", "argmax", "nanargmin", "all"):
+            actual = getattr(gr, name)(tall, axis, device=device)
+            assert_same_bits(actual, oracle.of_one_array(name, block, axis), (name, threads))
+        actual = gr.average(tall, axis, weights, device=device)
+        assert_same_bits(actual, oracle.average(block, block[::-1], axis))

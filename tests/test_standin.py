@@ -9,7 +9,11 @@ import gpureduce as gr
 import standin
 
 # The bank's longer walks add minutes here; `make test-standin` runs them too.
-SHORT = "not test_bank or (resident and float32) or strategies or reaches"
+SHORT = (
+    "not (test_bank or test_properties or test_passes) or strategies or reaches"
+    " or (resident and float32 and not (test_bank_family and shared_between_blocks))"
+    " or (resident and float32 and 22001) or (resident and float32 and holed)"
+)
 
 
 def is_built_with_cuda():

@@ -212,7 +212,7 @@ def test_a_torch_graph_replays_on_new_data(torch, shape):
     tensor, graph = torch.zeros(shape, dtype=torch.float64, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         sums, means = gr.sum_columns(tensor, strategy="tree"), gr.mean(tensor, 0)
-        count = gr.count_leq(tensor, 0.5)
+        count, spreads, best = gr.count_leq(tensor, 0.5), gr.std(tensor, 0), gr.argmax(tensor)
     for values in (bank.ordinary, bank.cancelling, bank.ordinary):
         data = bank.make(values, shape, np.dtype("float64"))
         tensor.copy_(torch.from_numpy(data))
@@ -220,6 +220,8 @@ def test_a_torch_graph_replays_on_new_data(torch, shape):
         assert_same_bits(sums.cpu().numpy(), oracle.total(data, 0))
         assert_same_bits(means.cpu().numpy(), oracle.mean(data, 0))
         assert count.item() == oracle.count_leq(data, 0.5)
+        assert_same_bits(spreads.cpu().numpy(), gr.std(data, 0, device="cpu"))
+        assert best.item() == data.argmax()
 
 
 def test_a_cupy_graph_replays_and_refuses_the_host(cupy):

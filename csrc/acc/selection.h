@@ -45,7 +45,7 @@ GR_INLINE gr_key_masks gr_key_masks_of(gr_type type, gr_finish finish) {
             bits = bits < (word)masks.largest ? bits : (word)masks.largest;                        \
         word negative = (int##width##_t)bits < 0 ? (word)masks.of_real : 0;                        \
         word key = (word)(gr_ordered_key##width(masks, bits) - negative) ^ (word)masks.flip;       \
-        return (word)(bits & ~(word)masks.bias) > (word)masks.infinity ? (word) - 1 : key;         \
+        return key | (word) - (word)((word)(bits & ~(word)masks.bias) > (word)masks.infinity);     \
     }
 
 GR_DEFINE_KEYS(8)

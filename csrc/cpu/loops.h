@@ -58,13 +58,14 @@ typedef struct {
     int64_t x_pitch, y_pitch; // bytes from one row to the next
     int rows, width;
     bool by_rows; // lane i takes row i; otherwise column i
+    bool masked;
     gr_type x_type, y_type;
     const gr_recipe *recipe;
     // The loops read these from a copy of the tile, which no store can change.
     int relations;
     gr_key_masks keys;
     int64_t position, position_step; // logical: of step 0, and from one step to the next
-    const void *best_keys;           // of each lane, while their positions are looked for
+    const void *of_lanes;            // a value for each lane, if a loop needs one
 } gr_tile;
 
 GR_INLINE int gr_tile_lanes(const gr_tile *tile) {

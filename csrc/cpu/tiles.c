@@ -181,6 +181,7 @@ static gr_tile tile_of(const gr_tiler *tiler, dense_rows x, dense_rows y, int ro
                      .rows = rows,
                      .width = width,
                      .by_rows = tiler->by_rows,
+                     .masked = gr_is_masked(tiler->job),
                      .x_type = tiler->type[GR_X],
                      .y_type = tiler->type[GR_Y],
                      .recipe = &tiler->job->recipe,
@@ -190,10 +191,10 @@ static gr_tile tile_of(const gr_tiler *tiler, dense_rows x, dense_rows y, int ro
 
 void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], int rows, int width,
                   gr_tile *tile, gr_tile *kept) {
-    static uint64_t
-        zeros[GR_TILE_ELEMENTS]; // never written; as a constant it would fill the binary
+    // Never written: as a constant it would fill the binary.
+    static uint64_t zeros[GR_TILE_ELEMENTS];
     const gr_job *job = tiler->job;
-    bool has_y = gr_has(job, GR_Y) || marks_exclusions(&job->recipe);
+    bool has_y = gr_has(job, GR_Y) || (gr_is_masked(job) && marks_exclusions(&job->recipe));
     dense_rows x = fetch(tiler, GR_X, offset[GR_X], rows, width);
     dense_rows y = gr_has(job, GR_Y) ? fetch(tiler, GR_Y, offset[GR_Y], rows, width)
                    : has_y           ? (dense_rows){(const char *)zeros, 0}

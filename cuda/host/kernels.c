@@ -7,8 +7,8 @@
 // One image for each .cu file, so that they build in parallel and load only when used.
 #define FAMILIES(X)                                                                                \
     X(real_sums)                                                                                   \
-    X(whole_sums) X(counts) X(selections) X(products) X(moments) X(second_stage) X(elementwise)    \
-        X(strategies)
+    X(whole_sums)                                                                                  \
+    X(counts) X(selections) X(products) X(moments) X(second_stage) X(elementwise) X(strategies)
 
 #define EMBED(family)                                                                              \
     __asm__(".pushsection .rodata\n.balign 16\n"                                                   \

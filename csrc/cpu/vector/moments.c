@@ -1,8 +1,9 @@
-// The first pass of Σx and Σ(x - shift)², over float32 and float64 tiles. A tile's y is not zero
-// where an element is left out, and its x is zero there.
+// The first pass of Σx and Σ(x - shift)², over float32 and float64 tiles. A masked tile's y is not
+// zero where an element is left out, and its x is zero there.
 #include "acc/moments.h"
 #include "acc/squares.h"
 #include "core/copy.h"
+#include "core/float_mode.h"
 #include "cpu/vector/estimates.h"
 
 typedef struct {
@@ -21,8 +22,16 @@ GR_INLINE void add_square(running_squares *running, int i, double x, double y, d
     running->smallest[i] = grain.smallest;
 }
 
-GR_DEFINE_COLUMN_STEPS(run_float32, running_squares, float, add_square)
-GR_DEFINE_COLUMN_STEPS(run_float64, running_squares, double, add_square)
+GR_INLINE void add_unmarked_square(running_squares *running, int i, double x, double y,
+                                   double shift) {
+    (void)y;
+    add_square(running, i, x, 0, shift);
+}
+
+GR_DEFINE_COLUMN_STEPS(run_float32, running_squares, float, add_unmarked_square)
+GR_DEFINE_COLUMN_STEPS(run_marked_float32, running_squares, float, add_square)
+GR_DEFINE_COLUMN_STEPS(run_float64, running_squares, double, add_unmarked_square)
+GR_DEFINE_COLUMN_STEPS(run_marked_float64, running_squares, double, add_square)
 
 static void add_squares(gr_estimates *sums, const gr_tile *columns, const double *shift) {
     const int count = columns->width;
@@ -33,7 +42,10 @@ static void add_squares(gr_estimates *sums, const gr_tile *columns, const double
         running.bits[i] = gr_grain_of(shift[i]).bits;
         running.smallest[i] = gr_grain_of(shift[i]).smallest;
     }
-    (columns->x_type == GR_FLOAT32 ? run_float32 : run_float64)(&running, columns, shift);
+    if (columns->x_type == GR_FLOAT32)
+        (columns->masked ? run_marked_float32 : run_float32)(&running, columns, shift);
+    else
+        (columns->masked ? run_marked_float64 : run_float64)(&running, columns, shift);
 
     const double least_grain = gr_is_real(columns->recipe->x_type) ? 0 : 1;
     const double steps = columns->rows;
@@ -47,6 +59,36 @@ static void add_squares(gr_estimates *sums, const gr_tile *columns, const double
     }
 }
 
+GR_INLINE double square_of_distance(double x, double y, double shift) {
+    double distance = x - shift;
+    distance = y == 0 ? distance : 0;
+    return distance * distance;
+}
+
+#define SQUARE(x, y, tile, lane, step)                                                             \
+    square_of_distance(x, y, ((const double *)(tile).of_lanes)[lane])
+
+GR_DEFINE_MARKED_FOLD(sum_narrow_squares, float, double, sum, 1, SQUARE, SQUARE)
+
+// One double is plenty for a narrow result, and for any if nothing was rounded. Otherwise this adds
+// nothing, and returns false.
+static bool add_narrow_squares(gr_lanes *lanes, const gr_tile *tile) {
+    gr_tile shifted = *tile;
+    shifted.of_lanes = lanes->shift;
+    double sums[GR_LANE_ROOM];
+    gr_clear_inexact();
+    sum_narrow_squares(&shifted, sums, NULL);
+    const bool rounded = gr_inexact_raised();
+    if (rounded && tile->recipe->result_type == GR_FLOAT64)
+        return false;
+    const double error = rounded ? (gr_tile_steps(tile) + 3) * 0x1p-53 : 0;
+    const int count = gr_tile_lanes(tile);
+    GR_SIMD
+    for (int i = 0; i < count; i++)
+        gr_merge_estimate(&lanes->second, i, gr_estimate_of(sums[i], 0, sums[i] * error));
+    return true;
+}
+
 // A lane's shift is the first element that it keeps.
 static void choose_shifts(gr_lanes *lanes, const gr_tile *tile) {
     const int size = gr_type_size(tile->x_type);
@@ -54,7 +96,7 @@ static void choose_shifts(gr_lanes *lanes, const gr_tile *tile) {
         for (int step = 0; lanes->count[lane] == 0 && step < gr_tile_steps(tile); step++) {
             int row = tile->by_rows ? lane : step;
             ptrdiff_t along = (ptrdiff_t)(tile->by_rows ? step : lane) * size;
-            if (GR_ROW(char, tile, y, row)[along] == 0) {
+            if (!tile->masked || GR_ROW(char, tile, y, row)[along] == 0) {
                 lanes->shift[lane] = gr_real_value(
                     tile->x_type, gr_load_bits(GR_ROW(char, tile, x, row) + along, size));
                 break;
@@ -66,6 +108,7 @@ static void choose_shifts(gr_lanes *lanes, const gr_tile *tile) {
 void GR_FOR_ISA(gr_add_moments)(gr_lanes *lanes, const gr_tile *tile) {
     if (gr_shifts(tile->recipe))
         choose_shifts(lanes, tile);
-    GR_FOR_ISA(gr_add_estimates)(&lanes->second, tile, lanes->shift, add_squares);
+    if (tile->x_type != GR_FLOAT32 || !add_narrow_squares(lanes, tile))
+        GR_FOR_ISA(gr_add_estimates)(&lanes->second, tile, lanes->shift, add_squares);
     GR_FOR_ISA(gr_add_reals)(lanes, tile);
 }

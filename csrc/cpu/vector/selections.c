@@ -1,10 +1,11 @@
-// Extremes and their positions. All types of one width share a loop, by way of their keys. A tile's
-// y is all ones where an element is left out, which makes its key the lowest.
+// Extremes and their positions. All types of one width share a loop, by way of their keys. A masked
+// tile's y is all ones where an element is left out, which makes its key the lowest.
 #include "cpu/vector/vector.h"
 
 // Steps are numbered from 1, in descending order of their positions: the first is the greatest.
 GR_INLINE int number_of_step(const gr_tile *tile, int step) {
-    return tile->position_step < 0 ? step + 1 : gr_tile_steps(tile) - step;
+    bool descends = tile->position_step < 0;
+    return (descends ? 1 : gr_tile_steps(tile)) + (descends ? 1 : -1) * step;
 }
 
 GR_INLINE uint64_t complement_of_position(const gr_tile *tile, int number) {
@@ -29,17 +30,17 @@ GR_INLINE void select_into_lane(gr_accumulator accumulator, gr_lanes *lanes, int
 #define HIGHEST(x, y, tile, lane, step) (KEY(ordered, x, tile) & ~(y))
 #define LOWEST(x, y, tile, lane, step) (~(KEY(ordered, x, tile) | (y)))
 #define RANKED(x, y, tile, lane, step) (KEY(ranked, x, tile) & ~(y))
+#define IS_BEST(x, y, tile, lane)                                                                  \
+    (((KEY(ranked, x, tile) ^ ((const __typeof__(x) *)(tile).of_lanes)[lane]) | (y)) == 0)
 #define NUMBER_IF_BEST(x, y, tile, lane, step)                                                     \
-    (((KEY(ranked, x, tile) ^ ((const __typeof__(x) *)(tile).best_keys)[lane]) | (y)) == 0         \
-         ? number_of_step(&(tile), step)                                                           \
-         : 0)
+    (-IS_BEST(x, y, tile, lane) & number_of_step(&(tile), step))
 
 // A position is looked for only in a tile that can improve on some lane's.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define DEFINE_SELECTIONS(Word, Number)                                                            \
-    GR_DEFINE_TILE_FOLD(keys_of_##Word, Word, Word, max, 2, HIGHEST, LOWEST)                       \
-    GR_DEFINE_TILE_FOLD(best_of_##Word, Word, Word, max, 1, RANKED, RANKED)                        \
-    GR_DEFINE_TILE_FOLD(find_##Word, Word, Number, max, 1, NUMBER_IF_BEST, NUMBER_IF_BEST)         \
+    GR_DEFINE_MARKED_FOLD(keys_of_##Word, Word, Word, max, 2, HIGHEST, LOWEST)                     \
+    GR_DEFINE_MARKED_FOLD(best_of_##Word, Word, Word, max, 1, RANKED, RANKED)                      \
+    GR_DEFINE_MARKED_FOLD(find_##Word, Word, Number, max, 1, NUMBER_IF_BEST, NUMBER_IF_BEST)       \
     static void extremes_of_##Word(gr_lanes *lanes, const gr_tile *tile) {                         \
         Word highest[GR_LANE_ROOM];                                                                \
         Word lowest[GR_LANE_ROOM];                                                                 \
@@ -68,7 +69,7 @@ GR_INLINE void select_into_lane(gr_accumulator accumulator, gr_lanes *lanes, int
         if (improves == 0)                                                                         \
             return;                                                                                \
         gr_tile searched = *tile;                                                                  \
-        searched.best_keys = best;                                                                 \
+        searched.of_lanes = best;                                                                  \
         Number number[GR_LANE_ROOM];                                                               \
         find_##Word(&searched, number, NULL);                                                      \
         for (int i = 0; i < count; i++)                                                            \

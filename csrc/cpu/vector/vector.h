@@ -29,9 +29,9 @@ gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
 #define GR_ROW(Element, tile, operand, row)                                                        \
     ((const Element *)((tile)->operand + (int64_t)(row) * (tile)->operand##_pitch))
 
-#define GR_REDUCTION_sum +
-#define GR_REDUCTION_max max
-#define GR_SIMD_FOLD(op, ...) GR_SIMD_REDUCE(op, __VA_ARGS__)
+// Compilers vectorise an integer maximum unasked, and then end it better than with the pragma.
+#define GR_SIMD_sum(...) GR_SIMD_REDUCE(+, __VA_ARGS__)
+#define GR_SIMD_max(...)
 #define GR_FOLD_sum(Sum, total, term) ((total) += (term))
 #define GR_FOLD_max(Sum, total, term)                                                              \
     do {                                                                                           \
@@ -43,7 +43,8 @@ gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
 // any order: by `sum`, of terms whose sum is exact, or by `max`, of unsigned ones. Lane by lane,
 // `first` becomes the fold of first_term(x, y, tile, lane, step), and with two `folds` so does
 // `second`.
-#define GR_DEFINE_TILE_FOLD(name, Element, Sum, op, folds, first_term, second_term)                \
+#define GR_DEFINE_TILE_FOLD(...) GR_DEFINE_FOLD_LOOPS(__VA_ARGS__, true)
+#define GR_DEFINE_FOLD_LOOPS(name, Element, Sum, op, folds, first_term, second_term, reads_y)      \
     __attribute__((noinline)) static void name##_of_rows(                                          \
         const gr_tile *given, Sum first[restrict], Sum second[restrict]) {                         \
         const gr_tile tile = *given;                                                               \
@@ -52,10 +53,9 @@ gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
             const Element *ys = GR_ROW(Element, &tile, y, row);                                    \
             Sum a = 0;                                                                             \
             Sum b = 0;                                                                             \
-            GR_SIMD_FOLD(GR_REDUCTION_##op, a, b)                                                  \
-            for (int i = 0; i < tile.width; i++) {                                                 \
+            GR_SIMD_##op(a, b) for (int i = 0; i < tile.width; i++) {                              \
                 Element x = xs[i];                                                                 \
-                Element y = ys[i];                                                                 \
+                Element y = (reads_y) ? ys[i] : 0;                                                 \
                 GR_FOLD_##op(Sum, a, first_term(x, y, tile, row, i));                              \
                 if ((folds) == 2)                                                                  \
                     GR_FOLD_##op(Sum, b, second_term(x, y, tile, row, i));                         \
@@ -73,7 +73,7 @@ gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
             GR_PRAGMA(GCC unroll 4)                                                                              \
             for (int down = 0; down < depth; down++) {                                             \
                 Element x = GR_ROW(Element, &tile, x, row + down)[i];                              \
-                Element y = GR_ROW(Element, &tile, y, row + down)[i];                              \
+                Element y = (reads_y) ? GR_ROW(Element, &tile, y, row + down)[i] : 0;              \
                 GR_FOLD_##op(Sum, first[i], first_term(x, y, tile, i, row + down));                \
                 if ((folds) == 2)                                                                  \
                     GR_FOLD_##op(Sum, second[i], second_term(x, y, tile, i, row + down));          \
@@ -91,8 +91,17 @@ gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
         for (; row < tile->rows; row++)                                                            \
             name##_of_band(tile, row, 1, first, second);                                           \
     }                                                                                              \
-    GR_INLINE void name(const gr_tile *tile, Sum first[restrict], Sum second[restrict]) {          \
+    static inline void name(const gr_tile *tile, Sum first[restrict], Sum second[restrict]) {      \
         (tile->by_rows ? name##_of_rows : name##_of_columns)(tile, first, second);                 \
+    }
+
+// Two such loops as one, for terms that take a tile's y as the marks of the elements left out. The
+// loop for an unmasked tile has zeros in their place.
+#define GR_DEFINE_MARKED_FOLD(name, Element, Sum, op, folds, first_term, second_term)              \
+    GR_DEFINE_FOLD_LOOPS(name##_marked, Element, Sum, op, folds, first_term, second_term, true)    \
+    GR_DEFINE_FOLD_LOOPS(name##_plain, Element, Sum, op, folds, first_term, second_term, false)    \
+    GR_INLINE void name(const gr_tile *tile, Sum first[restrict], Sum second[restrict]) {          \
+        (tile->masked ? name##_marked : name##_plain)(tile, first, second);                        \
     }
 
 #define GR_ELEMENT(x, y, ...) ((void)(y), (x))
