@@ -57,6 +57,7 @@ def gate(cupy):
     warm.fill(1)
     gr.sum(warm), gr.sum(warm.reshape(-1, 4), 0), gr.sum(Described(**warm.__cuda_array_interface__))
     gate = Gate(cupy)
+    gc.collect()  # freeing an array that an earlier test lent out waits too
     cupy.cuda.Device().synchronize()
     yield gate
     gate.open()

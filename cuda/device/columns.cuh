@@ -11,6 +11,14 @@ template <class Total>
 GR_OUTLINE Total merge_layers(const gr_recipe &recipe, Total total, uint32_t layer, uint32_t layers,
                               uint32_t lanes) {
     Total *of_thread = shared_array<Total>() + thread_index();
+    if constexpr (HAS_SHIFT<Total>) {
+        // In layer 0's slots, which the merging below never writes.
+        uint64_t *proposed = reinterpret_cast<uint64_t *>(of_thread - layer * lanes);
+        if (layer == 0)
+            *proposed = total.proposal();
+        sync_block();
+        total.follow(*proposed);
+    }
     for (uint32_t left = layers; left > 1;) {
         uint32_t half = (left + 1) / 2;
         // A slot is written once, as its thread drops out, so one barrier a round is enough.
@@ -32,8 +40,12 @@ GR_INLINE void walk_columns(const gr_args &args) {
     using Total = typename Accumulator::Total;
     constexpr int OUTPUTS = N > 1 ? 1 : GR_THREAD_COLUMNS;
     constexpr int COLUMNS = N * OUTPUTS;
-    constexpr int FILLING = GR_BYTES_IN_FLIGHT / (COLUMNS * sizeof(typename In::Word));
-    constexpr int ITEMS = In::GENERIC ? 1 : N == 1 && FILLING > 4 ? 4 : FILLING > 8 ? 8 : FILLING;
+    constexpr int FILLING =
+        Accumulator::COLUMN_BYTES_IN_FLIGHT / (COLUMNS * sizeof(typename In::Word));
+    constexpr int ITEMS = In::GENERIC   ? 1
+                          : N == 1      ? (sizeof(typename In::Word) == 8 ? 2 : 4)
+                          : FILLING > 8 ? 8
+                                        : FILLING;
 
     const uint32_t lanes = args.lanes.value;
     const uint32_t layers = args.team;

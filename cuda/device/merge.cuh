@@ -20,6 +20,13 @@ GR_INLINE T shuffle_words(T value, uint32_t lane_mask) {
 
 template <class Total>
 GR_INLINE void merge_lanes(const gr_recipe &recipe, Total &total, uint32_t lanes) {
+    if constexpr (HAS_SHIFT<Total>) {
+        uint64_t proposed = total.proposal();
+        GR_NO_UNROLL
+        for (uint32_t distance = 1; distance < lanes; distance *= 2)
+            proposed = greatest(proposed, shuffle_words<2>(proposed, distance));
+        total.follow(proposed);
+    }
     GR_NO_UNROLL
     for (uint32_t distance = 1; distance < lanes; distance *= 2)
         total.merge(recipe, shuffle_words<Total::USED_WORDS>(total, distance));

@@ -105,6 +105,10 @@ struct alignas(16) RealTotal {
     }
 };
 
+GR_OUTLINE gr_estimate squares_about(gr_moments sums, uint32_t count, double shift) {
+    return gr_squares_about(sums, count, shift);
+}
+
 GR_OUTLINE gr_moments merge_moments(gr_moments a, uint32_t a_count, gr_moments b,
                                     uint32_t b_count) {
     return gr_moments_merge(a, (int32_t)a_count, b, (int32_t)b_count);
@@ -116,6 +120,20 @@ struct alignas(16) MomentsTotal {
     static constexpr int USED_WORDS = 15;
     gr_moments sums;
     uint32_t count;
+
+    // Merging totals of unlike shifts is slow, so those about to be merged first move to one shift.
+    // Each proposes its own, as bits, and zero is no proposal. Any will do.
+    GR_METHOD uint64_t proposal() const {
+        return count != 0 ? ~gr_bits_of_double(sums.shift) : 0;
+    }
+
+    GR_METHOD void follow(uint64_t proposed) {
+        const double shift = gr_double_of_bits(~proposed);
+        if (proposed != 0 && count != 0 && shift != sums.shift) {
+            sums.second = squares_about(sums, count, shift);
+            sums.shift = shift;
+        }
+    }
 
     GR_METHOD void merge(const gr_recipe &, const MomentsTotal &other) {
         sums = merge_moments(sums, count, other.sums, other.count);
@@ -153,6 +171,12 @@ struct alignas(16) MomentsTotal {
         return gr_round_two_sums(&recipe, finish, state, stride);
     }
 };
+
+template <class Total>
+constexpr bool HAS_SHIFT = false;
+
+template <>
+inline constexpr bool HAS_SHIFT<MomentsTotal> = true;
 
 static_assert(sizeof(WholeTotal) == GR_TOTAL_BYTES && sizeof(SelectionTotal) == GR_TOTAL_BYTES &&
               sizeof(RealTotal) == GR_TOTAL_BYTES && sizeof(MomentsTotal) == 2 * GR_TOTAL_BYTES);

@@ -107,7 +107,8 @@ static void plan_second_stage(const gr_launcher *self, int64_t partials, second_
     gr_args *args = &stage->args;
     gr_describe_slab(self->device, self->slab, args);
     int64_t outputs = args->kept.size;
-    int64_t team = gr_power_of_two_at_least(gr_ceil_div(partials, PARTIALS_PER_THREAD));
+    int64_t team = gr_power_of_two_at_least(
+        gr_ceil_div(partials, gr_has_two_sums(&args->recipe) ? 2 : PARTIALS_PER_THREAD));
     stage->may_doubt = gr_may_doubt(&args->recipe);
     stage->in_one_launch = stage->may_doubt && outputs <= FEW_OUTPUTS;
     if (stage->may_doubt)

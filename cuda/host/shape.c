@@ -9,6 +9,11 @@ enum {
     SHORTEST_SHARED_ROW_BYTES = 64,
     // What a thread should read of a row, to pay for merging its total.
     ROW_LOADS_PER_THREAD = 16,
+    // A warp whose threads each read a cache line of their own is held up by the cache. So up to
+    // this
+    // many share a row, as long as each has this many loads.
+    ROW_LANES = 4,
+    LEAST_ROW_LOADS = 8,
     COLUMN_LOADS_PER_THREAD = 64,
     // Up to this many lanes, a block takes the whole width of a matrix.
     WIDEST_SINGLE_TILE = 2 * GR_WARP,
@@ -123,7 +128,8 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
 // The threads that `loads` of one output, or of one run, should be shared among.
 static int64_t threads_for(const gr_shape *shape, int64_t loads) {
     int64_t at_once = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
-    int64_t thrifty = gr_ceil_div(loads, ROW_LOADS_PER_THREAD);
+    int64_t thrifty = gr_max(gr_ceil_div(loads, ROW_LOADS_PER_THREAD),
+                             gr_min(ROW_LANES, loads / LEAST_ROW_LOADS));
     int64_t filling = (int64_t)shape->kernel.resident_blocks * GR_BLOCK / shape->args.kept.size;
     int64_t threads = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, at_once)));
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
