@@ -73,10 +73,11 @@ typedef struct {
     uint32_t splits, split_length; // blocks that share an output, and the elements of each
     gr_divisor run_length;         // elements in the innermost reduced dimension
 
-    uint32_t tile_outputs; // of one block
-    uint32_t team;         // threads that share an output
-    gr_divisor lanes;      // threads side by side in memory
-    bool redo_singly;      // the exact pass reads one output at a time: rows are long
+    uint32_t tile_outputs;  // of one block
+    uint32_t team;          // threads that share an output
+    gr_divisor lanes;       // threads side by side in memory
+    int64_t prefetch_bytes; // how far ahead of each load of x to prefetch, or zero
+    bool redo_singly;       // the exact pass reads one output at a time: rows are long
 
     gr_ledger ledger;
     unsigned long long *redone; // a counter for tests, or NULL

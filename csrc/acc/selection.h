@@ -91,7 +91,9 @@ GR_INLINE uint64_t gr_convert_element(gr_type to, gr_type from, uint64_t bits) {
 GR_INLINE uint64_t gr_round_selection(const gr_recipe *recipe, gr_finish finish,
                                       gr_selection selection) {
     if (recipe->accumulator == GR_POSITION)
-        return gr_convert_element(recipe->result_type, GR_INT64, ~selection.second);
+        return recipe->result_type == GR_INT64
+                   ? ~selection.second
+                   : gr_convert_element(recipe->result_type, GR_INT64, ~selection.second);
     gr_type type = recipe->x_type;
     uint64_t greatest = gr_element_of_key(type, selection.first);
     uint64_t least = gr_element_of_key(type, ~selection.second);

@@ -40,8 +40,7 @@ GR_INLINE void walk_columns(const gr_args &args) {
     using Total = typename Accumulator::Total;
     constexpr int OUTPUTS = N > 1 ? 1 : GR_THREAD_COLUMNS;
     constexpr int COLUMNS = N * OUTPUTS;
-    constexpr int FILLING =
-        Accumulator::COLUMN_BYTES_IN_FLIGHT / (COLUMNS * sizeof(typename In::Word));
+    constexpr int FILLING = GR_BYTES_IN_FLIGHT / (COLUMNS * sizeof(typename In::Word));
     constexpr int ITEMS = In::GENERIC   ? 1
                           : N == 1      ? (sizeof(typename In::Word) == 8 ? 2 : 4)
                           : FILLING > 8 ? 8
@@ -75,6 +74,13 @@ GR_INLINE void walk_columns(const gr_args &args) {
                 batch.keep_elements(i * OUTPUTS, (1U << COLUMNS) - 1);
         }
         batch.load(args, items);
+        if (Accumulator::PREFETCHES && args.prefetch_bytes != 0) {
+            const char *address[ITEMS * OUTPUTS];
+            items.template find<true>(args, GR_X, address);
+            GR_UNROLL
+            for (int i = 0; i < ITEMS * OUTPUTS; i++)
+                prefetch(address[i] + args.prefetch_bytes);
+        }
 
         uint32_t rank[ITEMS] = {};
         if constexpr (Accumulator::RANKED)

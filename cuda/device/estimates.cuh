@@ -26,6 +26,17 @@ struct Reals {
     GR_INLINE auto value(gr_type, Word bits) {
         return real_of<TYPE>(bits);
     }
+
+    // Of a value that the type holds.
+    template <class Real>
+    GR_INLINE Word bits_of(Real value) {
+        if constexpr (TYPE == GR_FLOAT64)
+            return gr_bits_of_double(value);
+        else if constexpr (TYPE == GR_FLOAT16)
+            return (Word)gr_round_double_to(TYPE, value);
+        else
+            return (Word)(gr_bits_of_float(value) >> (TYPE == GR_BFLOAT16 ? 16 : 0));
+    }
 };
 
 template <class Bits>

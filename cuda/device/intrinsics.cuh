@@ -130,6 +130,11 @@ GR_INLINE void load_input(uint32_t *words, const char *address) {
     }
 }
 
+// A hint, which may name any address.
+GR_INLINE void prefetch(const char *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // Reads past this multiprocessor's cache, to see what other blocks have added.
 GR_INLINE int64_t load_fresh(const int64_t *address) {
     return __ldcg(reinterpret_cast<const long long *>(address));

@@ -48,7 +48,7 @@ template <class Values>
 struct Moments : Accumulator<typename Values::Word, MomentsTotal, 1, Values::GENERIC> {
     static constexpr int ROW_BLOCKS = 3;
     // Fewer warps fit, and they spend longer adding.
-    static constexpr int COLUMN_BYTES_IN_FLIGHT = (Values::NARROW ? 1 : 2) * GR_BYTES_IN_FLIGHT;
+    static constexpr bool PREFETCHES = true;
     SumOf<Values::NARROW> sum;
     SquaresOf<Values::NARROW> squares;
     double shift = 0;

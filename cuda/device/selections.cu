@@ -1,4 +1,5 @@
-// Extremes and their positions. All types of one width share a kernel, by way of their keys.
+// Extremes and their positions. Types of one width share a kernel, by way of their keys.
+#include "device/estimates.cuh"
 #include "device/walks.cuh"
 
 // The generic loader's elements are moved to the top of their word, and so are the key masks.
@@ -57,10 +58,38 @@ struct Position : Accumulator<Word, SelectionTotal, 1, GENERIC> {
     }
 };
 
+// Comparing floats as floats takes half the integer operations that making their keys does.
+template <class Values>
+struct RealPosition : Accumulator<typename Values::Word, SelectionTotal> {
+    using Word = typename Values::Word;
+    using Real = decltype(Values::value(GR_FLOAT64, 0));
+    static constexpr bool RANKED = true;
+    Real best = -(Real)INFINITY; // negated, if the least wins
+    uint32_t rank = ~0U, nan_rank = ~0U;
+
+    GR_METHOD void add(const gr_args &args, Element<Word> element) {
+        Real value = Values::value(args.recipe.x_type, element.x) * (args.keys.flip ? -1 : 1);
+        bool wins = element.keep & ((value > best) | ((value == best) & (element.rank < rank)));
+        best = wins ? value : best;
+        rank = wins ? element.rank : rank;
+        nan_rank = element.keep & (value != value) ? least(nan_rank, element.rank) : nan_rank;
+    }
+
+    GR_METHOD SelectionTotal total(const gr_args &args, uint32_t output, uint32_t count) const {
+        Word key = key_of<Word, false>(args, Values::bits_of(args.keys.flip ? -best : best), true);
+        bool has_nan = nan_rank != ~0U;
+        Position<Word> same;
+        same.best = has_nan ? (Word)-1 : count != 0 ? key : 0;
+        same.rank = has_nan ? nan_rank : rank;
+        return same.total(args, output, count);
+    }
+};
+
 using AnyExtremes = Extremes<uint64_t, true>;
 using AnyPosition = Position<uint64_t, true>;
 
 GR_WIDTH_KERNELS(extremes, Extremes)
 GR_ELEMENT_KERNELS(extremes_any, AnyExtremes)
+GR_REAL_KERNELS(position, RealPosition)
 GR_WIDTH_KERNELS(position, Position)
 GR_ELEMENT_KERNELS(position_any, AnyPosition)

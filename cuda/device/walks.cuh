@@ -17,7 +17,7 @@ struct Accumulator {
     // On one multiprocessor, which caps the registers. Two inputs need more of those, and bring
     // their own bytes in flight.
     static constexpr int ROW_BLOCKS = INPUTS == 2 ? 3 : 4;
-    static constexpr int COLUMN_BYTES_IN_FLIGHT = GR_BYTES_IN_FLIGHT;
+    static constexpr bool PREFETCHES = false;
 };
 
 template <class Kind>

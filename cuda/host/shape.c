@@ -25,6 +25,9 @@ enum {
     ENOUGH_WAVES = 8,
     FULL_WAVES_PERCENT = 92,
     FOLDED_ROWS = 1024,
+    // How far ahead of its loads a thread asks the cache for its rows, where adding them takes
+    // long.
+    PREFETCHED_ROWS = 8,
 };
 
 int64_t gr_power_of_two_at_least(int64_t value) {
@@ -51,7 +54,7 @@ static gr_type kernel_type(const gr_job *slab) {
     gr_type type = slab->recipe.x_type;
     if (!has_typed_kernels(slab))
         return GR_TYPES;
-    if (!gr_selects(&slab->recipe) || !gr_is_real(type))
+    if (slab->recipe.accumulator != GR_EXTREMES || !gr_is_real(type))
         return type;
     return type == GR_FLOAT64 ? GR_INT64 : type == GR_FLOAT32 ? GR_INT32 : GR_INT16;
 }
@@ -160,6 +163,8 @@ static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     args->lanes = gr_divisor_of(lanes);
     args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->reduced.size));
     args->tile_outputs = (uint32_t)(lanes * columns);
+    if (slab->recipe.accumulator == GR_MOMENTS && slab->reduced.ndim == 1)
+        args->prefetch_bytes = slab->reduced.dim[0].stride[GR_X] * args->team * PREFETCHED_ROWS;
     return args->team;
 }
 

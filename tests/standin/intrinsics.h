@@ -111,6 +111,8 @@ inline void load_input(uint32_t *words, const char *address) {
         memcpy(words, address, BYTES);
 }
 
+inline void prefetch(const char *) {}
+
 inline int64_t load_fresh(const int64_t *address) {
     return *address;
 }
