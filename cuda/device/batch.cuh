@@ -50,22 +50,23 @@ struct Batch {
     static_assert(N * PACKS <= 64 && (N == 1 || !In::GENERIC));
 
     Pack<Word, N> x[PACKS], y[PACKS];
-    uint64_t keep = 0; // one bit an element
+    uint32_t keep[(N * PACKS + 31) / 32] = {}; // one bit an element
 
+    // Of the pack, and of any after it that share its word.
     GR_METHOD void keep_elements(int pack, uint32_t elements) {
-        keep |= (uint64_t)elements << (pack * N);
+        keep[pack * N / 32] |= elements << (pack * N % 32);
     }
 
     GR_METHOD uint32_t kept_elements(int pack) const {
-        return (uint32_t)(keep >> (pack * N)) & WHOLE_PACK;
+        return keep[pack * N / 32] >> (pack * N % 32) & WHOLE_PACK;
     }
 
     GR_METHOD Element<Word> element(int i, uint32_t rank = 0) const {
-        return {x[i / N][i % N], y[i / N][i % N], (keep >> i & 1) != 0, rank};
+        return {x[i / N][i % N], y[i / N][i % N], (keep[i / 32] & 1U << i % 32) != 0, rank};
     }
 
     GR_METHOD uint32_t kept_count() const {
-        return count_ones((uint32_t)keep) + count_ones((uint32_t)(keep >> 32));
+        return count_ones(keep[0]) + (N * PACKS > 32 ? count_ones(keep[(N * PACKS - 1) / 32]) : 0);
     }
 
     template <class Items>
@@ -98,14 +99,14 @@ struct Batch {
         GR_UNROLL
         for (int i = 0; i < N * PACKS; i++)
             if ((Word)(x[i / N][i % N] & magnitude) > infinity)
-                keep &= ~((uint64_t)1 << i);
+                keep[i / 32] &= ~(1U << i % 32);
     }
 
     template <class Items>
     GR_METHOD void apply_mask(const gr_args &args, int role, const Items &items) {
         Pack<uint8_t, N> mask[PACKS];
         load_operand<false>(args, role, items, mask);
-        uint64_t set = 0;
+        uint32_t set[sizeof keep / 4] = {};
         GR_UNROLL
         for (int p = 0; p < PACKS; p++) {
             GR_UNROLL
@@ -114,10 +115,12 @@ struct Batch {
                 uint32_t word = mask[p].word[w];
                 uint32_t nonzero = (((word & 0x7F7F7F7F) + 0x7F7F7F7F) | word) & 0x80808080;
                 uint32_t bits = N == 1 ? word != 0 : nonzero * 0x00204081 >> 28 & WHOLE_PACK;
-                set |= (uint64_t)bits << (p * N + 4 * w);
+                set[p * N / 32] |= bits << (p * N % 32 + 4 * w);
             }
         }
-        keep &= role == GR_WHERE ? set : ~set;
+        GR_UNROLL
+        for (int w = 0; w < (int)(sizeof keep / 4); w++)
+            keep[w] &= role == GR_WHERE ? set[w] : ~set[w];
     }
 
     template <bool IS_X, class Bits, class Items>

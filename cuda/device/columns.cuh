@@ -91,7 +91,7 @@ GR_INLINE void walk_columns(const gr_args &args) {
         GR_UNROLL
         for (int j = 0; j < COLUMNS; j++) {
             constexpr uint32_t ONE_COLUMN = 0xFFFFFFFF / ((1U << COLUMNS) - 1);
-            count[j] += count_ones((uint32_t)batch.keep & ONE_COLUMN << j);
+            count[j] += count_ones(batch.keep[0] & ONE_COLUMN << j);
         }
     }
 

@@ -16,7 +16,7 @@
 // The block's dynamic shared memory.
 template <class T>
 GR_INLINE T *shared_array() {
-    extern __shared__ __align__(32) uint4 dynamic_shared[];
+    extern __shared__ uint4 dynamic_shared[];
     return reinterpret_cast<T *>(dynamic_shared);
 }
 

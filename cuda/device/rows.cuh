@@ -77,7 +77,7 @@ struct RowReader {
             InRun<sizeof(Word)> edges = items;
             edges.advance(i);
             Batch<In, 1, 2> batch;
-            batch.keep = (i < head) | (i < tail) << 1;
+            batch.keep_elements(0, (i < head) | (i < tail) << 1);
             add(args, batch, edges);
         }
     }

@@ -16,7 +16,8 @@ GR_INLINE gr_term term_at(const gr_args &args, uint32_t position) {
     Batch<AnyInputs<true>, 1, 1> batch;
     batch.keep_elements(0, 1);
     batch.load(args, Scattered<1, 1>{origins, {position}});
-    return batch.keep ? gr_term_of_element(&args.recipe, batch.x[0][0], batch.y[0][0]) : gr_term{};
+    return batch.kept_elements(0) ? gr_term_of_element(&args.recipe, batch.x[0][0], batch.y[0][0])
+                                  : gr_term{};
 }
 
 GR_INLINE int64_t *state_of(const gr_args &args, uint32_t split) {

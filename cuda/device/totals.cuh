@@ -44,11 +44,12 @@ struct alignas(16) WholeTotal {
     }
 };
 
-struct alignas(GR_TOTAL_BYTES) SelectionTotal {
+struct alignas(16) SelectionTotal {
     static constexpr bool MAY_DOUBT = false;
     static constexpr int RESULTS = 2;
     static constexpr int USED_WORDS = 4;
     gr_selection selection;
+    gr_selection unused = {0, 0}; // as padding, these bytes would be copied one by one
 
     GR_METHOD void merge(const gr_recipe &recipe, const SelectionTotal &other) {
         selection = gr_selection_merge(recipe.accumulator, selection, other.selection);

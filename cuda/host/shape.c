@@ -27,7 +27,7 @@ enum {
     FOLDED_ROWS = 1024,
     // How far ahead of its loads a thread asks the cache for its rows, where adding them takes
     // long.
-    PREFETCHED_ROWS = 8,
+    PREFETCHED_ROWS = 4,
 };
 
 int64_t gr_power_of_two_at_least(int64_t value) {
