@@ -61,8 +61,19 @@ struct Batch {
         return keep[pack * N / 32] >> (pack * N % 32) & WHOLE_PACK;
     }
 
-    GR_METHOD Element<Word> element(int i, uint32_t rank = 0) const {
-        return {x[i / N][i % N], y[i / N][i % N], (keep[i / 32] & 1U << i % 32) != 0, rank};
+    // Hands `take` the number and the contents of each element.
+    template <bool SPLITS_FULL, class Take>
+    GR_METHOD void for_each(Take take) const {
+        if (SPLITS_FULL && kept_count() == N * PACKS) {
+            GR_UNROLL
+            for (int i = 0; i < N * PACKS; i++)
+                take(i, Element<Word>{x[i / N][i % N], y[i / N][i % N], true, 0});
+        } else {
+            GR_UNROLL
+            for (int i = 0; i < N * PACKS; i++)
+                take(i, Element<Word>{x[i / N][i % N], y[i / N][i % N],
+                                      (keep[i / 32] & 1U << i % 32) != 0, 0});
+        }
     }
 
     GR_METHOD uint32_t kept_count() const {

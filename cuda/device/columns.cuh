@@ -74,7 +74,7 @@ GR_INLINE void walk_columns(const gr_args &args) {
                 batch.keep_elements(i * OUTPUTS, (1U << COLUMNS) - 1);
         }
         batch.load(args, items);
-        if (Accumulator::PREFETCHES && args.prefetch_bytes != 0) {
+        if (Accumulator::HEAVY && args.prefetch_bytes != 0) {
             const char *address[ITEMS * OUTPUTS];
             items.template find<true>(args, GR_X, address);
             GR_UNROLL
@@ -85,9 +85,10 @@ GR_INLINE void walk_columns(const gr_args &args) {
         uint32_t rank[ITEMS] = {};
         if constexpr (Accumulator::RANKED)
             items.find_ranks(args, rank);
-        GR_UNROLL
-        for (int i = 0; i < ITEMS * COLUMNS; i++)
-            accumulator[i % COLUMNS].add(args, batch.element(i, rank[i / COLUMNS]));
+        batch.template for_each<Accumulator::HEAVY && (N > 1)>([&](int i, auto element) {
+            element.rank = rank[i / COLUMNS];
+            accumulator[i % COLUMNS].add(args, element);
+        });
         GR_UNROLL
         for (int j = 0; j < COLUMNS; j++) {
             constexpr uint32_t ONE_COLUMN = 0xFFFFFFFF / ((1U << COLUMNS) - 1);

@@ -26,15 +26,19 @@ struct NarrowSquares {
 
 struct WideSquares {
     gr_squares sum = {0, 0};
-    gr_grain grain = {0, 0};
+    uint64_t bits = 0;
+    uint32_t smallest = 0; // the upper half of a gr_grain's, which holds the exponent
 
     GR_METHOD void add(double value, double shift, bool keep) {
         sum = gr_squares_add(sum, keep ? value : shift, shift);
-        grain = gr_grain_merge(grain, gr_grain_of(value));
+        const uint64_t own = gr_bits_of_double(value);
+        bits |= own;
+        smallest = greatest(smallest, 0 - (2 * (uint32_t)(own >> 32) + least((uint32_t)own, 1U)));
     }
 
     GR_METHOD gr_estimate estimate(double count, double least_grain) const {
-        return gr_squares_estimate(sum, count, gr_grain_squared(grain, least_grain));
+        return gr_squares_estimate(sum, count,
+                                   gr_grain_squared({bits, (uint64_t)smallest << 32}, least_grain));
     }
 };
 
@@ -47,8 +51,7 @@ struct SquaresOf<false> : WideSquares {};
 template <class Values>
 struct Moments : Accumulator<typename Values::Word, MomentsTotal, 1, Values::GENERIC> {
     static constexpr int ROW_BLOCKS = 3;
-    // Fewer warps fit, and they spend longer adding.
-    static constexpr bool PREFETCHES = true;
+    static constexpr bool HEAVY = !Values::NARROW;
     SumOf<Values::NARROW> sum;
     SquaresOf<Values::NARROW> squares;
     double shift = 0;

@@ -22,9 +22,10 @@ struct RowReader {
         if constexpr (Accumulator::RANKED)
             items.find_ranks(args, rank);
         const uint32_t rank_step = (uint32_t)args.reduced.step[0][GR_INDEX];
-        GR_UNROLL
-        for (int i = 0; i < ITEMS * N; i++)
-            accumulator.add(args, batch.element(i, rank[i / N] + i % N * rank_step));
+        batch.template for_each<Accumulator::HEAVY && (N > 1)>([&](int i, Element<Word> element) {
+            element.rank = rank[i / N] + i % N * rank_step;
+            accumulator.add(args, element);
+        });
     }
 
     GR_METHOD void read_elements(const gr_args &args, Range range, uint32_t member) {

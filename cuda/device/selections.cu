@@ -35,7 +35,7 @@ struct Extremes : Accumulator<Word, SelectionTotal, 1, GENERIC> {
     }
 
     GR_METHOD SelectionTotal total(const gr_args &args, uint32_t, uint32_t) const {
-        return {{at_the_top(args, highest), at_the_top(args, (Word)~lowest)}};
+        return {{at_the_top(args, highest), at_the_top(args, (Word)~lowest)}, {}};
     }
 };
 
@@ -54,7 +54,7 @@ struct Position : Accumulator<Word, SelectionTotal, 1, GENERIC> {
 
     GR_METHOD SelectionTotal total(const gr_args &args, uint32_t output, uint32_t count) const {
         uint64_t position = (uintptr_t)origin_of(args, GR_INDEX, output) + rank;
-        return {{at_the_top(args, best), count != 0 ? ~position : 0}};
+        return {{at_the_top(args, best), count != 0 ? ~position : 0}, {}};
     }
 };
 

@@ -49,7 +49,7 @@ struct alignas(16) SelectionTotal {
     static constexpr int RESULTS = 2;
     static constexpr int USED_WORDS = 4;
     gr_selection selection;
-    gr_selection unused = {0, 0}; // as padding, these bytes would be copied one by one
+    gr_selection unused; // as padding, these bytes would be copied one by one
 
     GR_METHOD void merge(const gr_recipe &recipe, const SelectionTotal &other) {
         selection = gr_selection_merge(recipe.accumulator, selection, other.selection);

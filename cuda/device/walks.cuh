@@ -17,7 +17,8 @@ struct Accumulator {
     // On one multiprocessor, which caps the registers. Two inputs need more of those, and bring
     // their own bytes in flight.
     static constexpr int ROW_BLOCKS = INPUTS == 2 ? 3 : 4;
-    static constexpr bool PREFETCHES = false;
+    // Adding takes about as long as loading: worth a prefetch, and a second loop for full batches.
+    static constexpr bool HEAVY = false;
 };
 
 template <class Kind>

@@ -163,7 +163,7 @@ static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     args->lanes = gr_divisor_of(lanes);
     args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->reduced.size));
     args->tile_outputs = (uint32_t)(lanes * columns);
-    if (slab->recipe.accumulator == GR_MOMENTS && slab->reduced.ndim == 1)
+    if (slab->reduced.ndim == 1)
         args->prefetch_bytes = slab->reduced.dim[0].stride[GR_X] * args->team * PREFETCHED_ROWS;
     return args->team;
 }
