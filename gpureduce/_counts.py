@@ -121,7 +121,7 @@ def count_nonzero(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Count the elements that are not zero; NaN is not. See `sum` for the arguments."""
+    """Count the nonzero elements, NaNs included. See `sum` for the arguments."""
     return reduce(
         OPERATIONS["count_nonzero"], a, None, where, axis, None, None, keepdims, device, stream
     )
@@ -138,7 +138,7 @@ def any(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return whether any element is nonzero; False if there is none. See `sum` for the arguments."""
+    """Return whether any element is nonzero. See `sum` for the arguments."""
     return reduce(OPERATIONS["any"], a, None, where, axis, None, out, keepdims, device, stream)
 
 

@@ -40,7 +40,7 @@ def check(place, name, array, layouts=(np.asarray,), **options):
         expected = oracle.of_one_array(name, array, **options)
     except ValueError:
         for layout in layouts:
-            with pytest.raises(ValueError, match="nothing to choose|no position"):
+            with pytest.raises(ValueError, match=r"nothing to choose|no position"):
                 place(function, layout(array), **options)
         return
     for layout in layouts:

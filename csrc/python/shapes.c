@@ -54,7 +54,7 @@ static bool broadcast(gr_reduction *self) {
 }
 
 static void spread_axes(gr_view *view, const int64_t *places, int ndim) {
-    int64_t shape[GR_MAX_DIMS];
+    int64_t shape[GR_MAX_DIMS] = {0};
     int64_t strides[GR_MAX_DIMS] = {0};
     for (int axis = 0; axis < ndim; axis++)
         shape[axis] = 1;
@@ -105,7 +105,7 @@ static bool line_up_vectors(gr_reduction *self) {
     int ndim = view[1 - lesser].ndim;
     int common = own[1 - lesser];
     self->reduced = (uint64_t)1 << common;
-    int64_t places[GR_MAX_DIMS];
+    int64_t places[GR_MAX_DIMS] = {0};
     for (int axis = view[lesser].ndim - 1, next = ndim - 1; axis >= 0; axis--) {
         next -= next == common;
         places[axis] = axis == own[lesser] ? common : next--;
@@ -117,7 +117,7 @@ static bool line_up_vectors(gr_reduction *self) {
 static bool line_up_weights(gr_reduction *self) {
     const gr_view *x = &self->call.view[GR_X];
     const gr_view *y = &self->call.view[GR_Y];
-    gr_given_axes axes;
+    gr_given_axes axes = {0};
     if (!gr_read_axes(self->operation, self->args[GR_ARG_AXIS], x->ndim, &axes))
         return false;
     self->reduced = axes.reduced;

@@ -33,6 +33,15 @@ GR_OUTLINE Total merge_layers(const gr_recipe &recipe, Total total, uint32_t lay
     return total;
 }
 
+// Enough for a thread's bytes in flight, and no more than 32 elements.
+template <class In, int N>
+GR_METHOD constexpr int rows_at_once() {
+    constexpr int FILLING =
+        GR_BYTES_IN_FLIGHT / ((N > 1 ? N : GR_THREAD_COLUMNS) * sizeof(typename In::Word));
+    constexpr int MOST = In::GENERIC ? 1 : N == 1 ? 4 : 8;
+    return FILLING < MOST ? FILLING : MOST;
+}
+
 // A thread sums N neighbouring columns from one load, or with N = 1 several that lie `lanes` apart.
 template <class Accumulator, int N>
 GR_INLINE void walk_columns(const gr_args &args) {
@@ -40,11 +49,7 @@ GR_INLINE void walk_columns(const gr_args &args) {
     using Total = typename Accumulator::Total;
     constexpr int OUTPUTS = N > 1 ? 1 : GR_THREAD_COLUMNS;
     constexpr int COLUMNS = N * OUTPUTS;
-    constexpr int FILLING = GR_BYTES_IN_FLIGHT / (COLUMNS * sizeof(typename In::Word));
-    constexpr int ITEMS = In::GENERIC   ? 1
-                          : N == 1      ? (sizeof(typename In::Word) == 8 ? 2 : 4)
-                          : FILLING > 8 ? 8
-                                        : FILLING;
+    constexpr int ITEMS = rows_at_once<In, N>();
 
     const uint32_t lanes = args.lanes.value;
     const uint32_t layers = args.team;
@@ -74,13 +79,8 @@ GR_INLINE void walk_columns(const gr_args &args) {
                 batch.keep_elements(i * OUTPUTS, (1U << COLUMNS) - 1);
         }
         batch.load(args, items);
-        if (Accumulator::HEAVY && args.prefetch_bytes != 0) {
-            const char *address[ITEMS * OUTPUTS];
-            items.template find<true>(args, GR_X, address);
-            GR_UNROLL
-            for (int i = 0; i < ITEMS * OUTPUTS; i++)
-                prefetch(address[i] + args.prefetch_bytes);
-        }
+        if (Accumulator::HEAVY && args.prefetch_bytes != 0)
+            items.prefetch_x(args);
 
         uint32_t rank[ITEMS] = {};
         if constexpr (Accumulator::RANKED)

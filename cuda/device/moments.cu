@@ -59,7 +59,7 @@ struct Moments : Accumulator<typename Values::Word, MomentsTotal, 1, Values::GEN
 
     GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
         const auto value = Values::value(args.recipe.x_type, element.kept_x());
-        shift = started | !gr_shifts(&args.recipe) ? shift : value;
+        shift = (started | !gr_shifts(&args.recipe)) ? shift : value;
         started |= element.keep;
         sum.add(value);
         squares.add(value, shift, element.keep);

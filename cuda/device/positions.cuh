@@ -98,6 +98,14 @@ struct Scattered {
             address[p] = args.operand[operand].data + origin[p % OUTPUTS] + offset[p / OUTPUTS];
     }
 
+    GR_METHOD void prefetch_x(const gr_args &args) const {
+        const char *address[COUNT * OUTPUTS];
+        find<true>(args, GR_X, address);
+        GR_UNROLL
+        for (int p = 0; p < COUNT * OUTPUTS; p++)
+            prefetch(address[p] + args.prefetch_bytes);
+    }
+
     GR_METHOD void find_ranks(const gr_args &args, uint32_t (&rank)[COUNT]) const {
         int64_t offset[COUNT];
         locate(args.reduced, GR_INDEX, position, offset);

@@ -72,7 +72,7 @@ struct RealPosition : Accumulator<typename Values::Word, SelectionTotal> {
         bool wins = element.keep & ((value > best) | ((value == best) & (element.rank < rank)));
         best = wins ? value : best;
         rank = wins ? element.rank : rank;
-        nan_rank = element.keep & (value != value) ? least(nan_rank, element.rank) : nan_rank;
+        nan_rank = (element.keep & (value != value)) ? least(nan_rank, element.rank) : nan_rank;
     }
 
     GR_METHOD SelectionTotal total(const gr_args &args, uint32_t output, uint32_t count) const {

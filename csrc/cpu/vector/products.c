@@ -16,7 +16,7 @@ typedef struct {
 GR_INLINE void add_product(running_products *running, int i, double x, double y, double shift) {
     (void)shift;
     gr_merge_estimate(&running->sums, i, gr_estimate_of_product(x, y));
-    running->special[i] += gr_is_finite(x) & gr_is_finite(y) ? 0 : x * y;
+    running->special[i] += (gr_is_finite(x) & gr_is_finite(y)) ? 0 : x * y;
 }
 
 GR_DEFINE_COLUMN_STEPS(add_float32, gr_estimates, float, add_exact_product)
