@@ -2,7 +2,7 @@
 #ifndef GR_KERNEL_ARGS_H
 #define GR_KERNEL_ARGS_H
 
-#include "acc/state.h"
+#include "acc/groups.h"
 #include "core/operand.h"
 
 enum {
@@ -13,12 +13,18 @@ enum {
     GR_BYTES_IN_FLIGHT = 64, // that a thread asks for before it uses any
     GR_THREAD_COLUMNS = 4,   // the most that one thread sums
     GR_TOTAL_BYTES = 32,     // of a first-pass total; twice that with two sums
-    GR_GROUP = 32, // outputs whose doubts share one mask, and that a block redoes together
+    GR_CACHE_ENTRIES = 4096, // words of a table of groups that a block keeps in shared memory
+    GR_BUNCH = 32, // outputs whose doubts share one mask, and that a block redoes together
 };
 
 // The exact pass keeps this many states in shared memory: one for each lane of a warp, if they fit.
 GR_INLINE int gr_state_lanes(int words) {
     return words <= GR_MOST_SUM_WORDS ? GR_WARP : GR_WARP / 4;
+}
+
+// An entry has a key, and a value of which a count needs only half.
+GR_INLINE uint32_t gr_cache_bytes(gr_slot_kind kind) {
+    return GR_CACHE_ENTRIES * (kind == GR_SLOT_COUNT ? 8 : 12);
 }
 
 // Division by multiplication, for dividends below 2^31.
@@ -52,9 +58,9 @@ typedef struct {
     char *partials;  // [split][output]
     int64_t *states; // [output][word], for outputs in doubt
     // The first stage clears `words_to_clear` words, starting at `doubtful`.
-    uint32_t *doubtful; // how many groups `listed` holds
-    uint32_t *masks;    // [group]: its outputs in doubt
-    uint32_t *tickets;  // [group], or for a few outputs [output]: the blocks that have redone their
+    uint32_t *doubtful; // how many bunches `listed` holds
+    uint32_t *masks;    // [bunch]: its outputs in doubt
+    uint32_t *tickets;  // [bunch], or for a few outputs [output]: the blocks that have redone their
                         // part of it
     uint32_t *listed;
     uint32_t words_to_clear;
@@ -79,7 +85,10 @@ typedef struct {
     int64_t prefetch_bytes; // how far ahead of each load of x to prefetch, or zero
     bool redo_singly;       // the exact pass reads one output at a time: rows are long
 
-    gr_ledger ledger;
+    union {
+        gr_ledger ledger;
+        gr_groups groups;
+    };
     unsigned long long *redone; // a counter for tests, or NULL
 } gr_args;
 

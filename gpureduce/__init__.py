@@ -14,6 +14,16 @@ from gpureduce._counts import (
     count_nonzero,
 )
 from gpureduce._device_array import DeviceArray, to_device
+from gpureduce._groups import (
+    group_count,
+    group_max,
+    group_mean,
+    group_min,
+    group_std,
+    group_sum,
+    group_var,
+)
+from gpureduce._histograms import bincount, histogram
 from gpureduce._moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
 from gpureduce._runtime import devices, explain, get_num_threads, set_num_threads
 from gpureduce._selections import (
@@ -40,6 +50,7 @@ __all__ = [
     "argmax",
     "argmin",
     "average",
+    "bincount",
     "count_eq",
     "count_geq",
     "count_gt",
@@ -51,6 +62,14 @@ __all__ = [
     "dot",
     "explain",
     "get_num_threads",
+    "group_count",
+    "group_max",
+    "group_mean",
+    "group_min",
+    "group_std",
+    "group_sum",
+    "group_var",
+    "histogram",
     "max",
     "mean",
     "mean_var",

@@ -1,11 +1,16 @@
 """What the public reductions share. Each is a signature, a docstring and one call into C."""
 
+import operator
 from collections.abc import Callable
-from typing import Literal, SupportsIndex, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
 
 Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 Strategy: TypeAlias = Literal["auto", "atomic", "thread", "shared", "tree"]
 _Function = TypeVar("_Function", bound=Callable[..., object])
+
+_MOST_GROUPS = 2**40
 
 REDUCTIONS: set[object] = set()
 
@@ -14,3 +19,25 @@ def reduction(function: _Function) -> _Function:
     """Mark a function as one that `explain` can describe."""
     REDUCTIONS.add(function)
     return function
+
+
+class Grouping(NamedTuple):
+    """The last argument of a grouped reduction. C reads the fields by position."""
+
+    size: int
+    raises: bool  # at a label that is out of range
+    ddof: float = 0
+    edges: NDArray[Any] | None = None  # float64, int64 or uint64
+    density: bool = False
+
+
+def as_size(given: Any, name: str) -> int:
+    """Return a number of groups, or raise."""
+    if not hasattr(given, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {given!r}")
+    size = operator.index(given)
+    if size < 0:
+        raise ValueError(f"{name} must not be negative, and is {size}")
+    if size > _MOST_GROUPS:
+        raise MemoryError(f"{name} asks for {size} groups, which no memory holds")
+    return size

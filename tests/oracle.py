@@ -232,7 +232,7 @@ class Pair:
         return iter(self.values)
 
 
-def _kept(a, where, skips_nan):
+def included(a, where, skips_nan):
     """`where`, without the NaNs of `a` if those are skipped."""
     if not skips_nan:
         return where
@@ -264,7 +264,7 @@ def _selection(name, a, axis, where, dtype):
 @remembered
 def of_one_array(name, a, axis=None, where=True, dtype=None, ddof=0):
     """What the function of that name gives."""
-    where, name = _kept(a, where, name.startswith("nan")), name.removeprefix("nan")
+    where, name = included(a, where, name.startswith("nan")), name.removeprefix("nan")
     halves = {"minmax": ("min", "max"), "mean_var": ("mean", "var")}
     if name in halves:
         return tuple(of_one_array(half, a, axis, where, dtype, ddof) for half in halves[name])
@@ -304,7 +304,7 @@ def dot(x, y, axis=-1, where=True, dtype=None):
 def average(a, weights, axis=None, where=True, dtype=None, skipna=False):
     natural = _common_type(_native(a), _native(weights)) if is_float(_native(a)) else np.float64
     pairs = _pairs(python_values(a), python_values(weights))
-    return _reduce(exact_average, pairs, axis, _kept(a, where, skipna), dtype or natural)
+    return _reduce(exact_average, pairs, axis, included(a, where, skipna), dtype or natural)
 
 
 def assert_same_bits(actual, expected, context=""):

@@ -2,7 +2,6 @@
 
 from fractions import Fraction
 
-import family
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +9,7 @@ import xarray as xr
 from numpy.exceptions import AxisError
 
 import bank
+import family
 import gpureduce as gr
 import oracle
 from oracle import assert_same_bits

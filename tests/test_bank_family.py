@@ -3,11 +3,11 @@
 import itertools
 from fractions import Fraction
 
-import family
 import numpy as np
 import pytest
 
 import bank
+import family
 import gpureduce as gr
 import oracle
 from bank import over

@@ -1,12 +1,12 @@
 """Seeded properties: no order, layout, thread count or instruction set changes a bit."""
 
-import family
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import bank
+import family
 import gpureduce as gr
 import oracle
 from gpureduce import _core

@@ -61,12 +61,14 @@ GR_INLINE float gr_float_of_half(uint32_t bits) {
     return gr_float_of_bits((bits & 0x8000) << 16 | special | scaled);
 }
 
+// Of a float32 or narrower.
+GR_INLINE float gr_narrow_value(gr_type type, uint32_t bits) {
+    return type == GR_FLOAT16 ? gr_float_of_half(bits)
+                              : gr_float_of_bits(bits << (type == GR_BFLOAT16 ? 16 : 0));
+}
+
 GR_INLINE double gr_real_value(gr_type type, uint64_t bits) {
-    if (type == GR_FLOAT64)
-        return gr_double_of_bits(bits);
-    if (type == GR_FLOAT16)
-        return gr_float_of_half((uint32_t)bits);
-    return gr_float_of_bits((uint32_t)bits << (type == GR_BFLOAT16 ? 16 : 0));
+    return type == GR_FLOAT64 ? gr_double_of_bits(bits) : gr_narrow_value(type, (uint32_t)bits);
 }
 
 // The value modulo 2^64. Any nonzero bool byte is 1.

@@ -2,12 +2,12 @@
 #ifndef GR_CORE_JOB_H
 #define GR_CORE_JOB_H
 
-#include "acc/recipe.h"
+#include "acc/groups.h"
 #include "core/operand.h"
 
 enum {
     GR_MAX_DIMS = 64,
-    GR_SPACE_DIMS = GR_MAX_DIMS + 1, // the two parts of a complex number are one more
+    GR_SPACE_DIMS = GR_MAX_DIMS + 1, // groups, or the two parts of a complex number, are one more
 };
 
 typedef enum {
@@ -15,6 +15,10 @@ typedef enum {
     GR_ADD_TO_STATES, // inputs -> added into the exact states at GR_OUT
     GR_ROUND_STATES,  // the exact states at GR_X -> results
     GR_COPY,          // the elements of GR_X -> GR_OUT
+    GR_GROUP,         // inputs -> results for each of `groups`, by way of the three below
+    GR_ADD_TO_GROUPS, // inputs -> added into the table at GR_OUT
+    GR_CARRY_GROUPS,  // readies the slots at GR_X for more
+    GR_ROUND_GROUPS,  // the slots at GR_X -> results
 } gr_task;
 
 typedef enum { GR_AUTO, GR_ATOMIC, GR_THREAD, GR_SHARED, GR_TREE, GR_STRATEGIES } gr_strategy;
@@ -53,6 +57,7 @@ typedef struct {
     uint64_t immediate;
     void *stream;
     int threads;
+    gr_groups groups;
     gr_space kept, reduced; // last, so that a copy can leave out their unused dimensions
 } gr_job;
 

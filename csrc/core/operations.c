@@ -12,6 +12,15 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
         "nan" name, "a", y_name, accumulator, {finish}, axes, .skips_nan = true                    \
     }
 
+#define BY_LABEL(name, accumulator, finish)                                                        \
+    {name, "values", "labels", accumulator, {finish}, GR_LABELLED_AXIS, .skips_nan = false}, {     \
+        "nan" name, "values", "labels", accumulator, {finish}, GR_LABELLED_AXIS, .skips_nan = true \
+    }
+#define BY_VALUE(name, x_name, rule)                                                               \
+    {name, x_name, NULL, GR_COUNT, {GR_TOTAL}, .axes = (rule)}, {                                  \
+        "weighted " name, "weights", x_name, GR_REAL_SUM, {GR_TOTAL}, .axes = (rule)               \
+    }
+
 const gr_operation gr_operations[] = {
     COUNT("count_leq", GR_LESS | GR_EQUAL),
     COUNT("count_lt", GR_LESS),
@@ -38,6 +47,15 @@ const gr_operation gr_operations[] = {
     {"norm", "a", NULL, GR_MOMENTS, {GR_NORM}, .axes = GR_GIVEN_AXES},
     {"dot", "x", "y", GR_PRODUCTS, {GR_DOT}, .axes = GR_TWO_VECTORS},
     {"vecdot", "x", "y", GR_PRODUCTS, {GR_DOT}, .axes = GR_VECTORS_ALONG_AXIS},
+    BY_LABEL("group_sum", GR_REAL_SUM, GR_TOTAL),
+    BY_LABEL("group_mean", GR_REAL_SUM, GR_MEAN),
+    BY_LABEL("group_var", GR_MOMENTS, GR_VARIANCE),
+    BY_LABEL("group_std", GR_MOMENTS, GR_DEVIATION),
+    BY_LABEL("group_min", GR_EXTREMES, GR_LEAST),
+    BY_LABEL("group_max", GR_EXTREMES, GR_GREATEST),
+    BY_LABEL("group_count", GR_COUNT, GR_TOTAL),
+    BY_VALUE("bincount", "x", GR_COUNTED_VECTOR),
+    BY_VALUE("histogram", "a", GR_BINNED_ARRAY),
 };
 
 const int gr_operation_count = sizeof gr_operations / sizeof *gr_operations;

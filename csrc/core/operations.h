@@ -13,6 +13,10 @@ typedef enum {
     GR_TWO_VECTORS,
     GR_VECTORS_ALONG_AXIS, // the axis is counted in x and in y on their own
     GR_WEIGHTED_AXES,      // y may have the given axes alone
+                           // These make groups.
+    GR_LABELLED_AXIS,      // y is 1-D, and lies along the axis
+    GR_COUNTED_VECTOR,     // x is 1-D, and y like it
+    GR_BINNED_ARRAY,       // y is like x
 } gr_axis_rule;
 
 typedef struct {
@@ -24,6 +28,10 @@ typedef struct {
     int relations; // of a count; without a y, to zero
     bool skips_nan;
 } gr_operation;
+
+static inline bool gr_makes_groups(const gr_operation *operation) {
+    return operation->axes >= GR_LABELLED_AXIS;
+}
 
 extern const gr_operation gr_operations[];
 extern const int gr_operation_count;

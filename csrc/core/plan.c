@@ -70,6 +70,7 @@ void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source) {
         gr_drop_operand(job, input);
     gr_drop_operand(job, GR_INDEX);
     job->task = task;
+    job->groups = (gr_groups){0};
     job->reduced.ndim = 0;
     job->operand[GR_X] = source;
     gr_lay_out_per_output(job, GR_X, source.size);

@@ -1,13 +1,14 @@
 #include "core/slabs.h"
 
 #include "acc/state.h"
+#include "core/grouping.h"
 #include "core/plan.h"
 
 int gr_state_bytes(const gr_recipe *recipe) {
     return gr_state_words(recipe) * (int)sizeof(int64_t);
 }
 
-static bool run_slabs(gr_backend *backend, const gr_job *job, gr_error *error) {
+bool gr_run_slabs(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_cut cut;
     gr_cut_job(job, &backend->limits, &cut);
     return backend->run(backend, job, &cut, error);
@@ -32,11 +33,11 @@ static bool run_section(gr_backend *backend, const gr_job *section, gr_error *er
     gr_job_copy(&step, section);
     aim_at_states(backend, &step, states);
     gr_operand sums = step.operand[GR_OUT];
-    bool ok = run_slabs(backend, &step, error);
+    bool ok = gr_run_slabs(backend, &step, error);
 
     gr_job_copy(&step, section);
     gr_turn_to_outputs(&step, GR_ROUND_STATES, sums);
-    ok = ok && run_slabs(backend, &step, error);
+    ok = ok && gr_run_slabs(backend, &step, error);
     backend->release(backend, states);
     return ok;
 }
@@ -67,6 +68,8 @@ static bool needs_states(const gr_job *job, const gr_cut *cut) {
 bool gr_drive(gr_backend *backend, const gr_job *job, gr_error *error) {
     if (gr_space_size(&job->kept) == 0)
         return true;
+    if (job->task == GR_GROUP)
+        return gr_drive_groups(backend, job, error);
     gr_cut cut;
     gr_cut_job(job, &backend->limits, &cut);
     return needs_states(job, &cut) ? gr_drive_through_states(backend, job, error)
@@ -75,6 +78,11 @@ bool gr_drive(gr_backend *backend, const gr_job *job, gr_error *error) {
 
 void gr_report_slabs(const gr_backend *backend, const gr_job *job, gr_job *first,
                      gr_report *report) {
+    gr_job pass;
+    if (job->task == GR_GROUP) {
+        gr_report_groups(backend, job, &pass, report);
+        job = &pass;
+    }
     gr_cut cut;
     gr_cut_job(job, &backend->limits, &cut);
     gr_slab(job, &cut, 0, first);

@@ -12,8 +12,10 @@ typedef struct gr_backend gr_backend;
 
 struct gr_backend {
     gr_limits limits;
-    gr_place memory; // where its states live
-    // Runs every slab of the cut. Slabs share outputs only in a GR_ADD_TO_STATES job.
+    bool interleaves_slots; // a table of groups has word 0 of every slot, then word 1, and so on
+    gr_place memory;        // where its states live
+    // Runs every slab of the cut. Slabs share outputs only in a job that adds to states or to
+    // groups.
     bool (*run)(gr_backend *self, const gr_job *job, const gr_cut *cut, gr_error *error);
     bool (*allocate_zeros)(gr_backend *self, int64_t bytes, char **memory, gr_error *error);
     void (*release)(gr_backend *self, char *memory);
@@ -21,7 +23,10 @@ struct gr_backend {
 
 bool gr_drive(gr_backend *backend, const gr_job *job, gr_error *error);
 
-// The same, but always by way of exact states.
+// Cuts the job to the back end's limits, and runs the slabs as they are.
+bool gr_run_slabs(gr_backend *backend, const gr_job *job, gr_error *error);
+
+// As gr_drive, but always by way of exact states.
 bool gr_drive_through_states(gr_backend *backend, const gr_job *job, gr_error *error);
 
 // The first slab as the back end will get it, for explain(); says how the job is cut.

@@ -6,8 +6,10 @@
 #include "acc/exact.h"
 #include "core/copy.h"
 #include "core/float_mode.h"
+#include "core/grouping.h"
 #include "core/plan.h"
 #include "core/slabs.h"
+#include "cpu/groups.h"
 #include "cpu/totals.h"
 #include "cpu/walk.h"
 #include "threads/pool.h"
@@ -31,6 +33,7 @@ typedef struct {
     gr_cut cut;
     gr_walk_options options;
     int64_t totals_bytes; // of one part, when totals are kept
+    int64_t **tables;     // of groups: one for each thread, if they share outputs
 } shared_slab;
 
 static int threads_for(const gr_job *job) {
@@ -68,12 +71,19 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     gr_job task;
     gr_slab(slab->job, &slab->cut, index, &task);
     task.operand[GR_OUT].data += index % slab->cut.parts * slab->totals_bytes;
+    if (slab->tables && worker > 0)
+        task.operand[GR_OUT].data =
+            (char *)slab->tables[worker] + (task.operand[GR_OUT].data - (char *)slab->tables[0]);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
     if (task.task == GR_COPY)
         gr_copy_on_host(&task);
     else if (task.task == GR_ROUND_STATES)
         round_states(&task);
+    else if (task.task == GR_ADD_TO_GROUPS)
+        gr_add_to_groups(&task, slab->cpu->loops, slab->cpu->spaces[worker]);
+    else if (task.task >= GR_CARRY_GROUPS)
+        gr_conclude_groups(&task);
     else
         gr_walk(&task, &slab->options, slab->cpu->spaces[worker]);
     gr_restore_float_mode(&callers);
@@ -124,6 +134,30 @@ static bool reduce_shared_outputs(cpu_backend *cpu, shared_slab *slab, int threa
     return proved || gr_drive_through_states(&cpu->backend, job, error);
 }
 
+// Each thread but the first adds into a table of its own. Those take as many threads as the budget,
+// the memory and the work of merging them allow.
+static bool add_to_shared_groups(shared_slab *slab, int threads, gr_error *error) {
+    const gr_groups *groups = &slab->job->groups;
+    int64_t words = gr_max((int64_t)groups->window * groups->group_stride, 1);
+    int64_t elements = gr_space_size(&slab->job->kept) * gr_space_size(&slab->job->reduced);
+    int64_t most =
+        gr_min(GR_TABLE_BUDGET / (words * (int64_t)sizeof(int64_t)), 1 + elements / words);
+    int64_t *tables[GR_MOST_THREADS];
+    tables[0] = groups->table;
+    int copies = 1;
+    while (copies < gr_min(threads, most) &&
+           (tables[copies] = calloc((size_t)words, sizeof(int64_t))))
+        copies++;
+    slab->tables = tables;
+    bool ok = gr_parallel_for(slab->cut.slabs, copies, run_task, slab, error);
+    slab->tables = NULL;
+    for (int i = 1; i < copies; i++) {
+        gr_merge_tables(groups, tables[0], tables[i], words);
+        free(tables[i]);
+    }
+    return ok;
+}
+
 static bool run_slab(cpu_backend *cpu, const gr_job *job, gr_error *error) {
     pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
     shared_slab slab;
@@ -131,10 +165,13 @@ static bool run_slab(cpu_backend *cpu, const gr_job *job, gr_error *error) {
     slab.job = job;
     slab.options = (gr_walk_options){.loops = cpu->loops, .state_lock = &state_lock};
     slab.totals_bytes = 0;
+    slab.tables = NULL;
     int threads = threads_for(job);
     cut_into_tasks(job, threads, &slab.cut);
     if (slab.cut.parts > 1 && job->task == GR_REDUCE)
         return reduce_shared_outputs(cpu, &slab, threads, error);
+    if (slab.cut.parts > 1 && job->task == GR_ADD_TO_GROUPS && job->groups.window > 0)
+        return add_to_shared_groups(&slab, threads, error);
     return gr_parallel_for(slab.cut.slabs, threads, run_task, &slab, error);
 }
 
@@ -170,7 +207,10 @@ bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_error *error) {
     gr_workspace *spaces[GR_MOST_THREADS];
     gr_job bounded;
     gr_job_copy(&bounded, job);
-    bounded.threads = threads_for(job);
+    // Rounding many groups is work for threads too.
+    bounded.threads = job->task == GR_GROUP && job->groups.size > BYTES_PER_THREAD / GR_MOST_WORDS
+                          ? job->threads
+                          : threads_for(job);
     if (!gr_take_workspaces(spaces, bounded.threads))
         return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %d threads' tiles", bounded.threads);
     cpu_backend cpu = {cpu_functions, loops, spaces};

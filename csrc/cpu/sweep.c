@@ -14,7 +14,7 @@ enum {
 static int fold_of(const gr_job *job) {
     const gr_dim *columns = &job->kept.dim[0];
     const gr_dim *rows = &job->reduced.dim[0];
-    if (columns->extent > WIDEST_FOLDED)
+    if (columns->extent > WIDEST_FOLDED || job->task == GR_ADD_TO_GROUPS)
         return 1;
     for (int input = 0; input < GR_INPUTS; input++)
         if (rows->stride[input] != columns->stride[input] * columns->extent)

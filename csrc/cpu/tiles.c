@@ -28,7 +28,10 @@ static uint64_t bits_of_one(gr_type type) {
 }
 
 static gr_type stored_type(const gr_job *job, int input) {
-    return input == GR_X ? job->recipe.x_type : input == GR_Y ? job->recipe.y_type : GR_BOOL;
+    return input == GR_X                   ? job->recipe.x_type
+           : input > GR_Y                  ? GR_BOOL
+           : job->task == GR_ADD_TO_GROUPS ? job->groups.label_type
+                                           : job->recipe.y_type;
 }
 
 // No x is neutral for these, so their y marks the elements that are left out.
@@ -48,14 +51,16 @@ static void choose_comparison(gr_tiler *tiler, const gr_recipe *recipe) {
 
 void gr_tiler_choose_types(gr_tiler *tiler, bool exact) {
     const gr_recipe *recipe = &tiler->job->recipe;
+    const bool grouped = tiler->job->task == GR_ADD_TO_GROUPS; // takes every type as it is
     bool narrow = fits(recipe->x_type, GR_FLOAT32) && fits(recipe->y_type, GR_FLOAT32);
     for (int input = 0; input < GR_INPUTS; input++) {
         gr_type type = stored_type(tiler->job, input);
-        bool as_real = input <= GR_Y && gr_may_doubt(recipe) && (!exact || fits(type, GR_FLOAT64));
+        bool as_real =
+            !grouped && input <= GR_Y && gr_may_doubt(recipe) && (!exact || fits(type, GR_FLOAT64));
         tiler->type[input] = !as_real ? type : narrow ? GR_FLOAT32 : GR_FLOAT64;
         tiler->held[input].source = NULL;
     }
-    if (recipe->accumulator == GR_COUNT)
+    if (recipe->accumulator == GR_COUNT && !grouped)
         choose_comparison(tiler, recipe);
     else if (marks_exclusions(recipe))
         tiler->neutral[GR_Y] = ~(uint64_t)0;
@@ -194,7 +199,9 @@ void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], int rows, 
     // Never written: as a constant it would fill the binary.
     static uint64_t zeros[GR_TILE_ELEMENTS];
     const gr_job *job = tiler->job;
-    bool has_y = gr_has(job, GR_Y) || (gr_is_masked(job) && marks_exclusions(&job->recipe));
+    // Groups are handed the mask itself.
+    const bool blanks = gr_is_masked(job) && job->task != GR_ADD_TO_GROUPS;
+    bool has_y = gr_has(job, GR_Y) || (blanks && marks_exclusions(&job->recipe));
     dense_rows x = fetch(tiler, GR_X, offset[GR_X], rows, width);
     dense_rows y = gr_has(job, GR_Y) ? fetch(tiler, GR_Y, offset[GR_Y], rows, width)
                    : has_y           ? (dense_rows){(const char *)zeros, 0}
@@ -209,8 +216,10 @@ void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], int rows, 
             tile->relations = GR_GREATER;
             return;
         }
-        x = blank(tiler, GR_X, x, keep, rows, width);
-        y = has_y ? blank(tiler, GR_Y, y, keep, rows, width) : x;
+        if (blanks) {
+            x = blank(tiler, GR_X, x, keep, rows, width);
+            y = has_y ? blank(tiler, GR_Y, y, keep, rows, width) : x;
+        }
     }
     *tile = tile_of(tiler, x, y, rows, width);
     tile->position = (intptr_t)job->operand[GR_INDEX].data - GR_INDEX_ORIGIN + offset[GR_INDEX];

@@ -4,6 +4,7 @@ gr_binding gr_py;
 
 bool gr_raise(const gr_error *error) {
     PyObject *type = error->kind == GR_VALUE_ERROR    ? PyExc_ValueError
+                     : error->kind == GR_INDEX_ERROR  ? PyExc_IndexError
                      : error->kind == GR_MEMORY_ERROR ? PyExc_MemoryError
                                                       : gr_py.cuda_error;
     return GR_RAISE(type, "%s", error->message);

@@ -66,6 +66,6 @@ bool gr_read_integers(PyObject *sequence, int64_t *values, int *count);
 
 typedef PyObject *gr_fastcall(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
-gr_fastcall gr_py_reduce, gr_py_copy;
+gr_fastcall gr_py_reduce, gr_py_copy, gr_py_copy_beside;
 
 #endif

@@ -87,6 +87,8 @@ static void lay_out_positions(gr_job *job) {
 void gr_lay_out_call(gr_call *call, const int64_t *shape, int ndim, uint64_t reduced,
                      bool keepdims) {
     gr_job *job = &call->job;
+    if (job->task == GR_GROUP)
+        job->groups.out_stride = call->view[GR_OUT].strides[0];
     for (int role = 0; role < GR_VIEWS; role++)
         job->operand[role] = call->view[role].operand;
     int out_axis = 0;
@@ -103,12 +105,14 @@ void gr_lay_out_call(gr_call *call, const int64_t *shape, int ndim, uint64_t red
         }
         for (int out = GR_OUT; !is_reduced && out < GR_VIEWS && gr_has(job, out); out++)
             dim->stride[out] = call->view[out].strides[out_axis];
+        if (is_reduced && job->task == GR_GROUP)
+            job->groups.out_stride = call->view[GR_OUT].strides[out_axis];
         out_axis += !is_reduced || keepdims;
     }
     if (gr_view_is_complex(&call->view[GR_X]))
         job->kept.dim[job->kept.ndim++] =
             (gr_dim){2, {[GR_X] = job->operand[GR_X].size, [GR_OUT] = job->operand[GR_OUT].size}};
-    if (job->recipe.accumulator == GR_POSITION)
+    if (job->recipe.accumulator == GR_POSITION || job->groups.raises)
         lay_out_positions(job);
 }
 
@@ -123,7 +127,8 @@ static bool prepare(gr_call *call, const gr_loops **loops) {
             reports_inexact = gr_cpu_reports_inexact();
         job->recipe.force_exact |= !reports_inexact;
     }
-    if (job->recipe.accumulator == GR_COUNT && job->operand[GR_Y].place != GR_IMMEDIATE)
+    if (job->task == GR_REDUCE && job->recipe.accumulator == GR_COUNT &&
+        job->operand[GR_Y].place != GR_IMMEDIATE)
         gr_simplify_comparison(job);
     gr_plan(job);
     *loops = NULL;

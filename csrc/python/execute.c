@@ -2,11 +2,12 @@
 
 #include <stdlib.h>
 
+#include "core/grouping.h"
 #include "core/plan.h"
 #include "cpu/cpu.h"
 
 // A back end writes results as it goes, as plain aligned stores to its own side's memory.
-bool gr_needs_temporary(const gr_job *job, int ordinal) {
+static bool cannot_write_directly(const gr_job *job, int ordinal) {
     if (job->task == GR_COPY || gr_space_size(&job->kept) == 0)
         return false;
     if (!gr_is_native(job, GR_OUT) ||
@@ -21,6 +22,15 @@ bool gr_needs_temporary(const gr_job *job, int ordinal) {
             return true;
     }
     return false;
+}
+
+bool gr_needs_temporary(const gr_job *job, int ordinal) {
+    if (job->task != GR_GROUP)
+        return cannot_write_directly(job, ordinal);
+    gr_job shown;
+    gr_job_copy(&shown, job);
+    gr_show_groups(&shown);
+    return cannot_write_directly(&shown, ordinal);
 }
 
 static bool run_on(const gr_execution *how, int ordinal, const gr_job *job, gr_error *error) {
@@ -57,10 +67,13 @@ static bool run(const gr_execution *how, int ordinal, const gr_job *job, gr_erro
         return run_on(how, ordinal, job, error);
     gr_job first;
     gr_job_copy(&first, job);
+    gr_show_groups(&first);
     if (!aim_at_temporary(how, ordinal, &first, job->operand[GR_OUT].size, error))
         return false;
     gr_job copy;
     gr_job_copy(&copy, job);
+    gr_show_groups(&copy);
+    gr_hide_groups(&first);
     gr_turn_to_outputs(&copy, GR_COPY, first.operand[GR_OUT]);
     bool ok = run_on(how, ordinal, &first, error) && run_on(how, how->out_ordinal, &copy, error);
     free_temporary(how, &first);
@@ -116,6 +129,7 @@ static bool find_positions(const gr_execution *how, const gr_job *job, gr_error 
 static bool clear_imaginary(const gr_execution *how, const gr_job *job, gr_error *error) {
     gr_job clear;
     gr_job_copy(&clear, job);
+    gr_show_groups(&clear);
     clear.strategy = GR_AUTO;
     clear.recipe = (gr_recipe){GR_WHOLE_SUM, {GR_TOTAL}, .result_type = job->recipe.result_type};
     gr_turn_to_outputs(&clear, GR_REDUCE, (gr_operand){.place = job->operand[GR_OUT].place});

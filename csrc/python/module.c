@@ -20,6 +20,7 @@ static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
 static PyMethodDef methods[] = {
     FASTCALL(reduce)
     FASTCALL(copy)
+    FASTCALL(copy_beside)
     FASTCALL(export_dlpack)
     GR_SERVICES(SERVICE)
     {"table_is_usable", gr_py_table_is_usable, METH_O, NULL},

@@ -1,12 +1,15 @@
 // reduce(): the one entry point of every reduction.
 #include "python/reduction.h"
 
+#include "core/grouping.h"
+
 static bool is_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
 }
 
 static bool takes_complex(const gr_operation *operation) {
-    return operation->accumulator == GR_REAL_SUM && !operation->skips_nan;
+    return operation->accumulator == GR_REAL_SUM && !operation->skips_nan &&
+           !gr_makes_groups(operation);
 }
 
 static bool read_input(gr_reduction *self, int role) {
@@ -34,7 +37,7 @@ static bool read_comparison(gr_reduction *self) {
 
 static bool read_inputs(gr_reduction *self) {
     gr_view *view = self->call.view;
-    bool counts = self->operation->accumulator == GR_COUNT;
+    bool counts = self->operation->accumulator == GR_COUNT && !gr_makes_groups(self->operation);
     view[GR_X].name = self->operation->x_name;
     view[GR_Y].name = self->operation->y_name;
     if (self->operation->y_name)
@@ -80,7 +83,9 @@ static bool set_result_type(gr_reduction *self, int natural, int code, const cha
 static bool choose_recipe(gr_reduction *self) {
     const gr_view *view = self->call.view;
     gr_recipe *recipe = &self->call.job.recipe;
-    *recipe = gr_default_recipe(self->operation, view[GR_X].type, view[GR_Y].type);
+    // Labels take no part in the arithmetic.
+    *recipe = gr_default_recipe(self->operation, view[GR_X].type,
+                                view[gr_makes_groups(self->operation) ? GR_X : GR_Y].type);
     int natural = gr_view_is_complex(&view[GR_X]) ? view[GR_X].code : (int)recipe->result_type;
     self->result_code = natural;
     if (self->args[GR_ARG_DTYPE] != Py_None) {
@@ -95,8 +100,36 @@ static bool choose_recipe(gr_reduction *self) {
            set_result_type(self, natural, view[GR_OUT].code, "the type of out");
 }
 
+// The fields of gpureduce._arguments.Grouping, which has checked them.
+static bool read_grouping(gr_reduction *self, PyObject *grouping) {
+    gr_job *job = &self->call.job;
+    long long size = 0;
+    int raises = 0;
+    int density = 0;
+    PyObject *ddof = NULL;
+    PyObject *edges = NULL;
+    if (!PyArg_ParseTuple(grouping, "LpOOp", &size, &raises, &ddof, &edges, &density) ||
+        !gr_read_ddof(ddof, &job->recipe.ddof))
+        return false;
+    job->task = GR_GROUP;
+    job->groups = (gr_groups){.size = size,
+                              .label_type = self->call.view[GR_Y].type,
+                              .raises = raises,
+                              .density = density};
+    if (PyArray_Check(edges)) {
+        PyArrayObject *array = (PyArrayObject *)edges;
+        gr_type type = PyArray_ISFLOAT(array)    ? GR_FLOAT64
+                       : PyArray_ISSIGNED(array) ? GR_INT64
+                                                 : GR_UINT64;
+        job->groups.edges = gr_edges_of(PyArray_DATA(array), type, size);
+    }
+    return true;
+}
+
 static bool read_option(gr_reduction *self, PyObject *option) {
     gr_job *job = &self->call.job;
+    if (gr_makes_groups(self->operation))
+        return read_grouping(self, option);
     return job->recipe.accumulator == GR_MOMENTS ? gr_read_ddof(option, &job->recipe.ddof)
                                                  : gr_read_strategy(option, &job->strategy);
 }

@@ -4,7 +4,8 @@
 
 #include "python/call.h"
 
-// The arguments of reduce(). The last may be left out: it is ddof for a variance, else strategy.
+// The arguments of reduce(). The last may be left out: it is a Grouping for groups, ddof for a
+// variance, and else strategy.
 enum {
     GR_ARG_OPERATION,
     GR_ARG_X,

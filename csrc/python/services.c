@@ -38,6 +38,23 @@ PyObject *gr_py_check_gpu(PyObject *module, PyObject *args) {
     return gr_none_if(ok);
 }
 
+PyObject *gr_py_describe(PyObject *module, PyObject *args) {
+    PyObject *array = NULL;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(args, "Os", &array, &name))
+        return NULL;
+    gr_view view;
+    gr_view missing;
+    gr_view_init(&view, name);
+    gr_view_init(&missing, name);
+    PyObject *described = gr_view_of(array, NULL, &view, &missing)
+                              ? Py_BuildValue("Ni", gr_tuple_of(view.shape, view.ndim), view.code)
+                              : NULL;
+    gr_view_clear(&view);
+    gr_view_clear(&missing);
+    return described;
+}
+
 PyObject *gr_py_allocate(PyObject *module, PyObject *args) {
     int ordinal = 0;
     void *stream = NULL;

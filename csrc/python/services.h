@@ -8,6 +8,7 @@
 #define GR_SERVICES(X)                                                                             \
     X(gpu_count)                                                                                   \
     X(check_gpu)                                                                                   \
+    X(describe)                                                                                    \
     X(allocate)                                                                                    \
     X(free)                                                                                        \
     X(order)                                                                                       \

@@ -130,11 +130,48 @@ static bool line_up_weights(gr_reduction *self) {
                                             x->shape, x->ndim);
 }
 
+// An empty list is of floats, and has no label that is not an integer.
+static bool check_labels_are_whole(const gr_view *labels) {
+    if (labels->ndim != 1)
+        return GR_RAISE(PyExc_ValueError, "%s must be 1-D, and is %d-D", labels->name,
+                        labels->ndim);
+    return !gr_is_real(labels->type) || labels->shape[0] == 0 ||
+           GR_RAISE(PyExc_TypeError, "%s must be integers, not %s", labels->name,
+                    gr_type_names[labels->code]);
+}
+
+static bool line_up_labels(gr_reduction *self) {
+    const gr_view *x = &self->call.view[GR_X];
+    const gr_view *y = &self->call.view[GR_Y];
+    int axis = 0;
+    if (!gr_read_axis(self->args[GR_ARG_AXIS], x->ndim, &axis) || !check_labels_are_whole(y))
+        return false;
+    if (y->shape[0] != x->shape[axis])
+        return refuse(PyExc_ValueError, "%s has shape %S, and along the axis values has %S", y,
+                      &x->shape[axis], 1);
+    self->reduced = (uint64_t)1 << axis;
+    return place(self, GR_Y, &(int64_t){axis}, x->ndim);
+}
+
+static bool line_up_binned(gr_reduction *self) {
+    const gr_view *x = &self->call.view[GR_X];
+    const gr_view *binned = self->operation->y_name ? &self->call.view[GR_Y] : x;
+    self->reduced = x->ndim == 0 ? 0 : ~(uint64_t)0 >> (64 - x->ndim);
+    if (self->operation->axes == GR_COUNTED_VECTOR && !check_labels_are_whole(binned))
+        return false;
+    return has_shape(x, binned->shape, binned->ndim) ||
+           refuse(PyExc_ValueError, "%s has shape %S, and must have %S", x, binned->shape,
+                  binned->ndim);
+}
+
 static bool line_up(gr_reduction *self) {
     switch (self->operation->axes) {
     case GR_TWO_VECTORS: return line_up_two_vectors(self);
     case GR_VECTORS_ALONG_AXIS: return line_up_vectors(self);
     case GR_WEIGHTED_AXES: return line_up_weights(self);
+    case GR_LABELLED_AXIS: return line_up_labels(self);
+    case GR_COUNTED_VECTOR:
+    case GR_BINNED_ARRAY: return line_up_binned(self);
     default: break;
     }
     const gr_view *view = self->call.view;
@@ -158,10 +195,26 @@ static bool check_labels(const gr_reduction *self) {
     return checked != NULL;
 }
 
+// The groups take the place of the labelled axis, or of all axes.
+static bool shape_groups(gr_reduction *self) {
+    self->keepdims = self->operation->axes == GR_LABELLED_AXIS;
+    self->result.ndim = self->keepdims ? self->inputs.ndim : 1;
+    int64_t bytes = gr_size_of_code(self->result_code);
+    for (int axis = 0; axis < self->result.ndim; axis++) {
+        bool kept = self->keepdims && !(self->reduced >> axis & 1);
+        self->result.extent[axis] = kept ? self->inputs.extent[axis] : self->call.job.groups.size;
+        if (__builtin_mul_overflow(bytes, gr_max(self->result.extent[axis], 1), &bytes))
+            return GR_RAISE(PyExc_MemoryError, "the result would take 2**63 bytes or more");
+    }
+    return true;
+}
+
 bool gr_read_shapes(gr_reduction *self) {
     int keepdims = PyObject_IsTrue(self->args[GR_ARG_KEEPDIMS]);
     if (keepdims < 0 || !line_up(self) || !check_labels(self) || !broadcast(self))
         return false;
+    if (gr_makes_groups(self->operation))
+        return shape_groups(self);
     self->keepdims = keepdims;
     self->result.ndim = 0;
     for (int axis = 0; axis < self->inputs.ndim; axis++) {
@@ -178,7 +231,8 @@ bool gr_read_shapes(gr_reduction *self) {
 bool gr_check_out(const gr_reduction *self) {
     const gr_view *out = &self->call.view[GR_OUT];
     const gr_extents *result = &self->result;
-    bool whole = __builtin_popcountll(self->reduced) == self->inputs.ndim;
+    bool whole = !gr_makes_groups(self->operation) &&
+                 __builtin_popcountll(self->reduced) == self->inputs.ndim;
     if (!has_shape(out, result->extent, result->ndim) &&
         !(whole && out->ndim == 1 && out->shape[0] == 1))
         return refuse(PyExc_ValueError, "%s has shape %S, but the result has shape %S", out,

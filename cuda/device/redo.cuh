@@ -8,13 +8,9 @@
 #include "device/batch.cuh"
 #include "device/merge.cuh"
 
-// Shared memory has no native 64-bit atomic add; two 32-bit ones and a carry are much faster.
 GR_INLINE void shared_add(int64_t *word, int64_t value) {
     uint32_t *halves = reinterpret_cast<uint32_t *>(word);
-    uint32_t low = (uint32_t)value;
-    uint32_t high = (uint32_t)(value >> 32) + (atomic_add(&halves[0], low) + low < low);
-    if (high != 0)
-        atomic_add(&halves[1], high);
+    add_in_halves(&halves[0], &halves[1], value);
 }
 
 // Adds this thread's share of one output's range: the elements `first`, `first + step` and so on.
@@ -130,7 +126,7 @@ GR_INLINE void count_redone(const gr_args &args, uint32_t mask) {
 // Redoes `range` of the outputs `first` + (the bits of `mask`). The whole block must call it.
 // For GR_TO_PARTIALS the sums go to the ledger's states.
 template <class Total>
-GR_OUTLINE void redo_group(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
+GR_OUTLINE void redo_bunch(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
     const int words = gr_state_words(&args.recipe);
     const int lanes = Total::HAS_Y ? gr_state_lanes(words) : GR_WARP;
     const uint32_t lane = thread_index() % lanes;
@@ -153,17 +149,17 @@ GR_OUTLINE void redo_group(const gr_args &args, uint32_t first, uint32_t mask, R
     }
 }
 
-// Collects the doubts of a block's threads, one mask a group. Bit j of `doubts` stands for the
+// Collects the doubts of a block's threads, one mask a bunch. Bit j of `doubts` stands for the
 // tile's output `place` + j · `step`.
 GR_INLINE const uint32_t *collect_doubts(uint32_t doubts, uint32_t place, uint32_t step) {
-    constexpr int GROUPS = GR_BLOCK * GR_THREAD_COLUMNS / GR_GROUP;
-    GR_SHARED uint32_t masks[GROUPS];
-    if (thread_index() < GROUPS)
+    constexpr int BUNCHES = GR_BLOCK * GR_THREAD_COLUMNS / GR_BUNCH;
+    GR_SHARED uint32_t masks[BUNCHES];
+    if (thread_index() < BUNCHES)
         masks[thread_index()] = 0;
     sync_block();
     for (; doubts != 0; doubts >>= 1, place += step)
         if (doubts & 1)
-            atomic_or(&masks[place / GR_GROUP], 1U << place % GR_GROUP);
+            atomic_or(&masks[place / GR_BUNCH], 1U << place % GR_BUNCH);
     sync_block();
     return masks;
 }
@@ -171,9 +167,9 @@ GR_INLINE const uint32_t *collect_doubts(uint32_t doubts, uint32_t place, uint32
 template <class Total>
 GR_OUTLINE void redo_tile(const gr_args &args, uint32_t doubts, uint32_t place, uint32_t step) {
     const uint32_t *masks = collect_doubts(doubts, place, step);
-    for (uint32_t group = 0; group * GR_GROUP < args.tile_outputs; group++) {
-        count_redone(args, masks[group]);
-        redo_group<Total>(args, tile_index() * args.tile_outputs + group * GR_GROUP, masks[group],
+    for (uint32_t bunch = 0; bunch * GR_BUNCH < args.tile_outputs; bunch++) {
+        count_redone(args, masks[bunch]);
+        redo_bunch<Total>(args, tile_index() * args.tile_outputs + bunch * GR_BUNCH, masks[bunch],
                           range_of_block(args));
     }
 }

@@ -31,9 +31,9 @@ GR_INLINE void list_doubt(const gr_args &args, uint32_t output) {
     const int words = gr_state_words(&args.recipe);
     for (int word = 0; word < words; word++)
         ledger.states[(size_t)output * words + word] = 0;
-    const uint32_t group = output / GR_GROUP;
-    if (atomic_or(&ledger.masks[group], 1U << output % GR_GROUP) == 0)
-        ledger.listed[atomic_add(ledger.doubtful, 1U)] = group;
+    const uint32_t bunch = output / GR_BUNCH;
+    if (atomic_or(&ledger.masks[bunch], 1U << output % GR_BUNCH) == 0)
+        ledger.listed[atomic_add(ledger.doubtful, 1U)] = bunch;
 }
 
 template <class Total>
@@ -57,7 +57,7 @@ GR_INLINE void redo_part(const gr_args &args, uint32_t first, uint32_t mask, uin
     const uint32_t thread = thread_index();
     const Range range = {(uint32_t)((uint64_t)args.reduced.size * part / parts),
                          (uint32_t)((uint64_t)args.reduced.size * (part + 1) / parts)};
-    redo_group<Total>(args, first, mask, range);
+    redo_bunch<Total>(args, first, mask, range);
     fence_device();
     sync_block();
     if (!any_in_block(thread == 0 && atomic_add(ticket, 1U) == parts - 1))
@@ -82,18 +82,18 @@ GR_INLINE void redo_part(const gr_args &args, uint32_t first, uint32_t mask, uin
     }
 }
 
-// However few the groups in doubt, the whole grid shares them.
+// However few the bunches in doubt, the whole grid shares them.
 template <class Total>
 GR_INLINE void redo_listed(const gr_args &args) {
     wait_for_earlier_kernel();
-    const uint32_t groups = *args.ledger.doubtful;
-    if (groups == 0)
+    const uint32_t bunches = *args.ledger.doubtful;
+    if (bunches == 0)
         return;
-    const uint32_t parts = greatest(tile_count() / groups, 1U);
-    for (uint32_t task = tile_index(); task < groups * parts; task += tile_count()) {
-        uint32_t group = args.ledger.listed[task % groups];
-        redo_part<Total>(args, group * GR_GROUP, args.ledger.masks[group],
-                         &args.ledger.tickets[group], task / groups, parts);
+    const uint32_t parts = greatest(tile_count() / bunches, 1U);
+    for (uint32_t task = tile_index(); task < bunches * parts; task += tile_count()) {
+        uint32_t bunch = args.ledger.listed[task % bunches];
+        redo_part<Total>(args, bunch * GR_BUNCH, args.ledger.masks[bunch],
+                         &args.ledger.tickets[bunch], task / bunches, parts);
     }
 }
 

@@ -34,6 +34,8 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
         .run_length = gr_divisor_of(slab->reduced.dim[0].extent),
         .redone = (unsigned long long *)gr_pointer_of(atomic_load(&device->redone)),
     };
+    if (slab->task >= GR_GROUP)
+        args->groups = slab->groups;
     describe_space(&slab->kept, &args->kept);
     describe_space(&slab->reduced, &args->reduced);
     args->split_length = args->reduced.size;

@@ -1,7 +1,7 @@
 #include "host/device.h"
 
 // Freed scratch up to this size stays in the pool: asking the driver again costs milliseconds.
-#define POOL_KEEPS_BYTES ((cuuint64_t)128 << 20)
+#define POOL_KEEPS_BYTES ((cuuint64_t)192 << 20)
 
 static gr_device devices[GR_MOST_DEVICES];
 static atomic_bool opened[GR_MOST_DEVICES];

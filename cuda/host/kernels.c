@@ -8,7 +8,8 @@
 #define FAMILIES(X)                                                                                \
     X(real_sums)                                                                                   \
     X(whole_sums)                                                                                  \
-    X(counts) X(selections) X(products) X(moments) X(second_stage) X(elementwise) X(strategies)
+    X(counts)                                                                                      \
+    X(selections) X(products) X(moments) X(second_stage) X(elementwise) X(strategies) X(groups)
 
 #define EMBED(family)                                                                              \
     __asm__(".pushsection .rodata\n.balign 16\n"                                                   \
@@ -27,10 +28,15 @@ typedef struct {
 } kernel_name;
 
 static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
-    {FAMILY_elementwise, "conclude_states"},        {FAMILY_elementwise, "copy"},
-    {FAMILY_strategies, "strategy_tree_of_blocks"}, {FAMILY_strategies, "strategy_atomic"},
-    {FAMILY_strategies, "strategy_thread"},         {FAMILY_strategies, "strategy_shared"},
-    {FAMILY_strategies, "strategy_tree"},
+    {FAMILY_elementwise, "conclude_states"}, {FAMILY_elementwise, "copy"},
+    {FAMILY_groups, "round_groups"},         {FAMILY_groups, "round_densities"},
+    {FAMILY_groups, "carry_groups"},         {FAMILY_groups, "group_counts_int32"},
+    {FAMILY_groups, "group_counts_int64"},   {FAMILY_groups, "group_counts_float32"},
+    {FAMILY_groups, "group_counts_any"},     {FAMILY_groups, "group_extremes_any"},
+    {FAMILY_groups, "group_bins_any"},       {FAMILY_groups, "group_states_any"},
+    {FAMILY_groups, "group_bins_float32"},   {FAMILY_strategies, "strategy_tree_of_blocks"},
+    {FAMILY_strategies, "strategy_atomic"},  {FAMILY_strategies, "strategy_thread"},
+    {FAMILY_strategies, "strategy_shared"},  {FAMILY_strategies, "strategy_tree"},
 };
 
 static const struct {
@@ -110,7 +116,9 @@ int gr_total_bytes(const gr_recipe *recipe) {
 }
 
 // Merging takes a total for each thread, and later the exact pass its states.
-static int shared_bytes(const gr_recipe *recipe) {
+static int shared_bytes(int number, const gr_recipe *recipe) {
+    if (number >= GR_GROUP_COUNTS_INT32_KERNEL && number <= GR_GROUP_BINS_FLOAT32_KERNEL)
+        return (int)gr_cache_bytes(number <= GR_GROUP_ANY_KERNEL ? GR_SLOT_COUNT : GR_SLOT_STATE);
     int words = gr_state_words(recipe);
     return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe),
                        (int64_t)gr_state_lanes(words) * words * (int64_t)sizeof(int64_t));
@@ -127,7 +135,7 @@ static bool load(const gr_device *device, int number, const gr_recipe *recipe, g
         !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
                kernel->function) ||
         !GR_CU(error, OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, kernel->function,
-               GR_BLOCK, (size_t)shared_bytes(recipe)))
+               GR_BLOCK, (size_t)shared_bytes(number, recipe)))
         return false;
     kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
     kernel->starts_early = home == FAMILY_second_stage && compiled_for >= 90;
@@ -146,7 +154,7 @@ bool gr_load_kernel(gr_device *device, int number, const gr_recipe *recipe, gr_k
             return false;
     }
     *kernel = code->kernels[number];
-    kernel->shared_bytes = shared_bytes(recipe);
+    kernel->shared_bytes = shared_bytes(number, recipe);
     return true;
 }
 

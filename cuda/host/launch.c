@@ -100,7 +100,7 @@ typedef struct {
 } second_stage;
 
 static int64_t list_length(const second_stage *stage) {
-    return gr_ceil_div(stage->args.kept.size, stage->in_one_launch ? 1 : GR_GROUP);
+    return gr_ceil_div(stage->args.kept.size, stage->in_one_launch ? 1 : GR_BUNCH);
 }
 
 static void plan_second_stage(const gr_launcher *self, int64_t partials, second_stage *stage) {
@@ -124,15 +124,15 @@ static void plan_second_stage(const gr_launcher *self, int64_t partials, second_
 }
 
 static gr_ledger lay_out_ledger(const second_stage *stage, char *scratch) {
-    int64_t groups = list_length(stage);
+    int64_t bunches = list_length(stage);
     uint32_t *list = (uint32_t *)(scratch + stage->partial_bytes);
     // The combining kernel clears the states that it needs, if it has a launch to itself.
     int64_t clear = stage->list_bytes + (stage->in_one_launch ? stage->state_bytes : 0);
     return (gr_ledger){.partials = scratch,
                        .doubtful = list,
                        .masks = list + 1,
-                       .tickets = list + 1 + groups,
-                       .listed = list + 1 + 2 * groups,
+                       .tickets = list + 1 + bunches,
+                       .listed = list + 1 + 2 * bunches,
                        .states = (int64_t *)((char *)list + stage->list_bytes),
                        .words_to_clear = (uint32_t)(clear / 4)};
 }
@@ -214,11 +214,23 @@ static bool launch_tuned(const gr_launcher *self) {
     return launch(self, &shape.kernel, shape.tiles, shape.args.splits, &shape.args);
 }
 
+static bool launch_groups(const gr_launcher *self) {
+    gr_shape shape;
+    return gr_shape_groups(self->device, self->slab, &shape, self->error) &&
+           launch(self, &shape.kernel, shape.tiles, shape.args.splits, &shape.args);
+}
+
 bool gr_launch_slab(const gr_launcher *launcher) {
     const gr_job *slab = launcher->slab;
-    if (slab->task == GR_COPY)
-        return launch_per_output(launcher, slab, GR_COPY_KERNEL);
-    if (slab->task == GR_ROUND_STATES)
-        return launch_per_output(launcher, slab, GR_CONCLUDE_STATES_KERNEL);
-    return slab->strategy == GR_AUTO ? launch_tuned(launcher) : launch_strategy(launcher);
+    switch (slab->task) {
+    case GR_COPY: return launch_per_output(launcher, slab, GR_COPY_KERNEL);
+    case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_CONCLUDE_STATES_KERNEL);
+    case GR_ADD_TO_GROUPS: return launch_groups(launcher);
+    case GR_CARRY_GROUPS: return launch_per_output(launcher, slab, GR_CARRY_GROUPS_KERNEL);
+    case GR_ROUND_GROUPS:
+        return launch_per_output(launcher, slab,
+                                 slab->groups.density ? GR_ROUND_DENSITIES_KERNEL
+                                                      : GR_ROUND_GROUPS_KERNEL);
+    default: return slab->strategy == GR_AUTO ? launch_tuned(launcher) : launch_strategy(launcher);
+    }
 }

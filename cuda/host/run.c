@@ -1,6 +1,7 @@
 // Runs a job on a GPU: orders the streams, then drives its slabs.
 #include "host/gpu.h"
 
+#include "core/grouping.h"
 #include "core/plan.h"
 #include "core/slabs.h"
 #include "host/launch.h"
@@ -34,16 +35,20 @@ static void release(gr_backend *backend, char *memory) {
     gr_release(((gpu_backend *)backend)->stream, memory);
 }
 
+static bool needs_host(const gr_job *job) {
+    return gr_needs_staging(job) || gr_groups_need_host(job);
+}
+
 static gpu_backend backend_for(gr_device *device, const gr_job *job) {
     gr_limits limits = {
         .elements = GR_SLAB_ELEMENTS, .dims = GR_KERNEL_DIMS, .positions = UINT32_MAX};
-    if (gr_needs_staging(job))
+    if (needs_host(job))
         limits.host_bytes = GR_STAGED_BYTES;
     // Each staging thread may hold a strategy's states at the same moment.
     if (job->strategy != GR_AUTO)
         limits.outputs = GR_STATE_BUDGET / GR_RING_SLOTS / gr_state_bytes(&job->recipe);
     return (gpu_backend){
-        {limits, GR_ON_DEVICE, run_slabs, allocate_zeros, release}, device, job->stream};
+        {limits, true, GR_ON_DEVICE, run_slabs, allocate_zeros, release}, device, job->stream};
 }
 
 // Work that a graph captures runs when the graph does, so there is nothing to order it against on
@@ -76,7 +81,7 @@ static bool has_other_stream(const gr_streams *owners, CUstream own) {
 
 static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owners,
                          gr_error *error) {
-    bool staged = gr_needs_staging(job);
+    bool staged = needs_host(job);
     bool captured = false;
     if (!job->stream)
         job->stream = device->own_stream;
@@ -86,7 +91,7 @@ static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owner
     if (staged && captured)
         return GR_FAIL(
             error, GR_VALUE_ERROR,
-            "a call with an array or a result on the host cannot be captured in a graph");
+            "a call with an array, a result or a check on the host cannot be captured in a graph");
     // That handle names another stream in each staging thread. The legacy one is ordered with all.
     if (staged && job->stream == GR_PER_THREAD_STREAM)
         job->stream = GR_LEGACY_STREAM;

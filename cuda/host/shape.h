@@ -13,6 +13,8 @@ typedef struct {
 
 bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error);
 
+bool gr_shape_groups(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error);
+
 // A dense matrix whose rows are no whole number of packs can still be read in packs, by taking
 // several rows as one. Returns how many, or 1. The copies of a column then merge like splits.
 int gr_fold_of(const gr_job *slab);

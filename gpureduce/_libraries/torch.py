@@ -43,7 +43,12 @@ def export(tensor: Any, name: str, _stream: int) -> object:
 
 def empty(like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
     # By keyword, the shape is parsed much sooner.
-    result = like.new_empty(size=shape, dtype=_DTYPES[code])
+    try:
+        result = like.new_empty(size=shape, dtype=_DTYPES[code])
+    except RuntimeError as error:
+        if "memory" not in str(error) and "overflow" not in str(error):
+            raise
+        raise MemoryError(f"PyTorch has no room for a result of shape {shape}") from error
     return result, result.data_ptr()
 
 

@@ -87,13 +87,13 @@ bool standin_barrier(bool condition) {
     return block.votes[parity];
 }
 
-uint32_t standin_shuffle_xor(uint32_t value, uint32_t lane_mask) {
+const uint32_t *standin_share(uint32_t value) {
     uint32_t thread = standin_here.thread;
     meeting *warp = &block.warps[thread / GR_WARP];
     uint32_t *offered = block.offered[warp->round & 1];
     offered[thread] = value;
     meet(warp, GR_WARP);
-    return offered[thread ^ lane_mask];
+    return offered + (thread - thread % GR_WARP);
 }
 
 void standin_fault(const char *what) {

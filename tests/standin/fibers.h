@@ -22,7 +22,8 @@ bool standin_launch(standin_kernel *kernel, const gr_args *args, uint32_t tiles,
                     size_t shared_bytes);
 
 bool standin_barrier(bool condition);
-uint32_t standin_shuffle_xor(uint32_t value, uint32_t lane_mask);
+// The values of all lanes of this warp, valid until its next meeting but one.
+const uint32_t *standin_share(uint32_t value);
 void standin_fault(const char *what);
 
 // Whether a kernel may read these bytes.

@@ -49,7 +49,38 @@ inline void let_next_kernel_start() {}
 inline void wait_for_earlier_kernel() {}
 
 inline uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
-    return standin_shuffle_xor(value, lane_mask);
+    return standin_share(value)[thread_index() % GR_WARP ^ lane_mask];
+}
+
+inline uint32_t shuffle(uint32_t value, uint32_t lane) {
+    return standin_share(value)[lane];
+}
+
+inline int32_t sum_over_warp(int32_t value) {
+    const uint32_t *values = standin_share((uint32_t)value);
+    uint32_t sum = 0;
+    for (int lane = 0; lane < GR_WARP; lane++)
+        sum += values[lane];
+    return (int32_t)sum;
+}
+
+inline uint32_t vote(bool condition) {
+    return (uint32_t)sum_over_warp((int32_t)((uint32_t)condition << thread_index() % GR_WARP));
+}
+
+template <class T>
+inline T load_shared(const T *address) {
+    return *address;
+}
+
+inline uint32_t atomic_compare_exchange(uint32_t *address, uint32_t expected, uint32_t value) {
+    uint32_t before = *address;
+    *address = before == expected ? value : before;
+    return before;
+}
+
+inline void atomic_max(uint64_t *address, uint64_t value) {
+    *address = value > *address ? value : *address;
 }
 
 inline uint32_t atomic_add(uint32_t *address, uint32_t value) {

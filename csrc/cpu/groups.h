@@ -1,0 +1,16 @@
+// One thread's part in a grouped reduction.
+#ifndef GR_CPU_GROUPS_H
+#define GR_CPU_GROUPS_H
+
+#include "core/job.h"
+#include "cpu/workspace.h"
+
+// Runs a GR_ADD_TO_GROUPS job, whose table no other thread writes at the same slots.
+void gr_add_to_groups(const gr_job *job, const gr_loops *loops, gr_workspace *space);
+
+// Runs a GR_ROUND_GROUPS or GR_CARRY_GROUPS job.
+void gr_conclude_groups(const gr_job *job);
+
+void gr_merge_tables(const gr_groups *groups, int64_t *table, const int64_t *other, int64_t words);
+
+#endif

@@ -1,0 +1,54 @@
+"""What the host must learn about an array before a grouped reduction can be sized."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpureduce import _core
+from gpureduce._counts import count_neq
+from gpureduce._dtypes import BFLOAT16, numpy_dtype
+from gpureduce._runtime import DryRun
+from gpureduce._selections import max, minmax
+
+
+def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Return the shape of any array, and a type of NumPy's own that holds its elements."""
+    shape, code = _core.describe(array, name)
+    return shape, np.dtype(np.float32) if code == BFLOAT16 else numpy_dtype(code)
+
+
+def on_host(array: object, name: str) -> NDArray[Any]:
+    """Return a copy of a small array, wherever it lives."""
+    copy = np.empty(*describe(array, name))
+    max(array, (), copy)
+    return copy
+
+
+def ends(array: object, name: str, where: object, device: Any, stream: object) -> NDArray[Any]:
+    """Return the least and the greatest element, or nothing if there is no element."""
+    shape, dtype = describe(array, name)
+    if math.prod(shape) == 0:
+        return np.empty(0, dtype)
+    device = device.device if isinstance(device, DryRun) else device
+    found = np.array(
+        [on_host(end, name) for end in minmax(array, where=where, device=device, stream=stream)]
+    )
+    if np.isnan(found[0]):
+        kept = count_neq(
+            array, np.nan, np.zeros((), int), where=where, device=device, stream=stream
+        )
+        return found if kept else found[:0]
+    return found if found[0] <= found[1] else found[:0]
+
+
+def label_range(
+    labels: object, name: str, where: object, device: Any, stream: object
+) -> tuple[int, int]:
+    """Return the least and the greatest label; 0 and -1 if there is none."""
+    shape, dtype = describe(labels, name)
+    if dtype.kind not in "biu" and math.prod(shape):
+        raise TypeError(f"{name} must be integers, not {dtype}")
+    found = ends(labels, name, where, device, stream)
+    return (int(found[0]), int(found[1])) if found.size else (0, -1)

@@ -1,0 +1,178 @@
+"""`bincount` and `histogram`: NumPy's counts and edges, and the oracle's sums."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bank
+import gpureduce as gr
+from bank import over
+from oracle import assert_same_bits
+from oracle_groups import bins_of, density, grouped
+from places import Place
+
+NUMPY_TYPES = [dtype for dtype in bank.TYPES[1:] if dtype.name != "bfloat16"]
+
+
+def around(edges, dtype):
+    """The edges as `dtype`, and their neighbours there."""
+    at = edges.astype(dtype)
+    return np.concatenate([at, *(np.nextafter(at, at.dtype.type(end)) for end in (-9e3, 9e3))])
+
+
+def test_bin_edges(place):
+    edges = np.linspace(0, 0.7, 8)
+    assert_same_bits(place(gr.histogram, edges, 7, (0, 0.7)), ([1, 1, 1, 1, 1, 1, 2], edges))
+
+
+@over("dtype", NUMPY_TYPES)
+def test_counts_and_edges_are_numpys(place, dtype):
+    values = bank.make(bank.ordinary, (20, 33), dtype)
+    for bins, span in [
+        (10, None),
+        (1, None),
+        (7, (-1, 2)),
+        (64, (0, 100)),
+        ([-5, 0, 0, 1, 90], None),
+    ]:
+        expected = np.histogram(values, bins, span)
+        for layout in (bank.dense, bank.padded, bank.big_endian):
+            assert_same_bits(place(gr.histogram, layout(values), bins, span), expected, bins)
+
+
+@pytest.mark.parametrize("where", ["cpu", pytest.param("resident", marks=pytest.mark.gpu)])
+@settings(max_examples=150)
+@given(
+    dtype=st.sampled_from(NUMPY_TYPES[-2:]),
+    low=st.floats(-1000, 1000),
+    width=st.floats(0.1, 1000),
+    bins=st.integers(1, 300),
+)
+def test_values_at_the_edges(where, dtype, low, width, bins):
+    span = (low, low + width)
+    values = around(np.linspace(*span, bins + 1), dtype)
+    assert_same_bits(
+        Place(where)(gr.histogram, values, bins, span), np.histogram(values, bins, span)
+    )
+
+
+@over("dtype", NUMPY_TYPES[-3:])
+def test_given_edges(place, dtype):
+    uneven = np.sort(bank.make(bank.ordinary, (40,), np.dtype("float64")))
+    for edges in (uneven, uneven.astype("f4"), np.arange(-3, 4), np.array([-np.inf, 0, np.inf])):
+        values = np.append(around(edges, dtype), np.array([np.nan, np.inf], dtype))
+        assert_same_bits(place(gr.histogram, values, edges), np.histogram(values, edges))
+    assert_same_bits(place(gr.histogram, values, [1]), np.histogram(values, [1]))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_integers_that_float64_cannot_hold(place, dtype):
+    values = np.arange(2**60, 2**60 + 2000, dtype=dtype)
+    for bins in (values[3:-5:97], 3, [0.0, 2.0**60 + 512, 2.0**61]):
+        assert_same_bits(place(gr.histogram, values, bins), np.histogram(values, bins))
+
+
+def test_data_with_no_extent(place):
+    for values in (np.zeros(0), np.full(3, 5, np.float32), np.array(2)):
+        assert_same_bits(place(gr.histogram, values), np.histogram(values))
+    truths = bank.make(bank.ordinary, (50,), np.dtype(bool))
+    assert_same_bits(place(gr.histogram, truths, 2), np.histogram(1 * (truths.view("u1") > 0), 2))
+
+
+def test_bfloat16_is_binned_as_float32(place):
+    values = bank.make(bank.ordinary, (500,), bank.FLOATS[1])
+    assert_same_bits(place(gr.histogram, values), np.histogram(values.astype(np.float32)))
+
+
+def test_masks(place):
+    values = np.array([np.nan, 1, 2, 9, 3])
+    for where in (values < 5, values > 99):
+        assert_same_bits(place(gr.histogram, values, where=where), np.histogram(values[where]))
+    masked = np.ma.masked_invalid(values)
+    assert_same_bits(gr.histogram(masked, device=place.device), np.histogram(values[1:]))
+    assert place(gr.bincount, np.array([1, -4, 9]), where=np.arange(3) < 1).tolist() == [0, 1]
+
+
+@over("dtype", bank.ONE_OF_EACH_SIZE)
+def test_weights_and_density(place, dtype):
+    values = bank.make(bank.ordinary, (6, 50), np.dtype("float32"))
+    weights = bank.make(bank.any_exponent if dtype.kind == "f" else bank.ordinary, (6, 50), dtype)
+    for bins in (5, [-1e300, -1, 1e-300, 0.1, 2], np.arange(-2, 3)):
+        edges = np.histogram_bin_edges(values, bins)
+        found = bins_of(values, edges)
+        expected = grouped("sum", weights.ravel(), found, len(edges) - 1)
+        assert_same_bits(place(gr.histogram, values, bins, weights=weights), (expected, edges))
+        for given_weights in (weights, None):
+            actual = place(gr.histogram, values, bins, density=True, weights=given_weights)[0]
+            used = np.ones(300) if given_weights is None else weights
+            assert_same_bits(actual, density(used, found, edges))
+
+
+def test_densities_that_are_not_finite(place):
+    def of(values, edges, weights=None):
+        return place(gr.histogram, np.array(values), edges, density=True, weights=weights)[0]
+
+    assert_same_bits(of([9.0], [0, 1]), [np.nan])
+    assert_same_bits(of([0.0, 1.0], [0, 0, 1, 1]), [np.nan, 0.5, np.inf])
+    assert_same_bits(of([-1.0, 1.0], [-np.inf, 0, 2]), [0, 0.25])
+    assert_same_bits(of([0.0, 1.0], [0, 1, 2], np.array([1.0, -1.0])), [np.inf, -np.inf])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+def test_bins_shared_between_blocks(place, dtype):
+    gr.set_num_threads(3)
+    values = (bank.make(bank.ordinary, (600_001,), np.dtype("float64")) * 1000).astype(dtype)
+    values = values if place.name == "cpu" else values[:50_001]
+    for bins, layout in itertools.product([3, 256, 20_000], [bank.dense, bank.shifted]):
+        expected = np.histogram(values, bins, (-2000, 3000))
+        assert_same_bits(place(gr.histogram, layout(values), bins, (-2000, 3000)), expected)
+    labels = np.abs(values).astype(dtype.replace("f", "i"))
+    assert_same_bits(place(gr.bincount, bank.shifted(labels)), np.bincount(labels))
+
+
+@over("dtype", [np.dtype(bool), *bank.INTEGERS])
+def test_bincount(place, dtype):
+    x = bank.generator().integers(0, 100, 500).astype(dtype)
+    weights = bank.make(bank.cancelling, (500,), np.dtype("float32"))
+    for minlength, layout in itertools.product([0, 3, 120], [bank.dense, bank.unaligned]):
+        expected = np.bincount(x.astype(int), minlength=minlength)
+        assert_same_bits(place(gr.bincount, layout(x), None, minlength), expected)
+        sums = grouped("sum", weights, x, len(expected), dtype=np.float64)
+        assert_same_bits(place(gr.bincount, layout(x), weights, minlength), sums)
+    assert_same_bits(place(gr.bincount, x[:0], minlength=2), [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "function", "arguments"),
+    [
+        (ValueError, "no negative element", gr.bincount, ([1, -1],)),
+        (ValueError, "no negative element", gr.bincount, ([1, -1], None, 5)),
+        (TypeError, "x must be integers", gr.bincount, ([1.5],)),
+        (ValueError, "x must be 1-D", gr.bincount, ([[1]],)),
+        (ValueError, "weights has shape", gr.bincount, ([1], [1, 2])),
+        (ValueError, "minlength must not be negative", gr.bincount, ([1], None, -1)),
+        (ValueError, "not finite", gr.histogram, ([1, np.nan],)),
+        (ValueError, "not finite", gr.histogram, ([1, np.inf],)),
+        (ValueError, "max must be larger", gr.histogram, ([1], 3, (2, 1))),
+        (ValueError, "must be positive", gr.histogram, ([1], 0)),
+        (TypeError, "bins must be an integer", gr.histogram, ([1], 2.5)),
+        (TypeError, "is not offered", gr.histogram, ([1], "auto")),
+        (ValueError, "increase monotonically", gr.histogram, ([1], [2, 1])),
+        (ValueError, "increase monotonically", gr.histogram, ([1], [0, np.nan])),
+        (ValueError, "1-D array of edges", gr.histogram, ([1], [[1, 2]])),
+        (ValueError, "weights has shape", gr.histogram, ([1], 2, None, False, [1, 2])),
+        (TypeError, "complex", gr.histogram, ([1j],)),
+        (MemoryError, "bins", gr.histogram, ([1], 10**15)),
+    ],
+)
+def test_bad_arguments(error, message, function, arguments):
+    with pytest.raises(error, match=message):
+        function(*arguments)
+
+
+def test_explain(place):
+    assert "groups: 10," in place.explain(gr.histogram, np.arange(5.0))
+    assert "groups: 5," in place.explain(gr.bincount, np.arange(5))
