@@ -9,15 +9,13 @@ from pathlib import Path
 
 import gpureduce
 from benchmarks.libraries import installed
-from benchmarks.measure import Measured, ceiling_bytes_per_second, measure
+from benchmarks.measure import PEERS, Measured, ceiling_bytes_per_second, measure
 from benchmarks.rows import Row, board
-
-_PEERS = ("cupy", "torch", "jax", "numba", "numpy")
 
 
 def _can_run(row: Row) -> bool:
     if row.device == "cpu":
-        return True
+        return row.twist != "chunked" or bool(installed("dask.array"))
     needs = {"cupy", {"numba": "numba.cuda"}.get(row.library, row.library)}
     return len(gpureduce.devices()) > 1 and all(map(installed, needs))
 
@@ -38,7 +36,7 @@ def _verdicts(measured: Measured) -> str:
 
 
 def _table(results: list[Measured]) -> str:
-    timed = ["gpureduce", *(p for p in _PEERS if any(p in found.seconds for found in results))]
+    timed = ["gpureduce", *(p for p in PEERS if any(p in found.seconds for found in results))]
     lines = [["row (times in µs)", "GB/s", *timed, "speed"]]
     for found in results:
         times = [f"{found.seconds[n] * 1e6:,.1f}" if n in found.seconds else "" for n in timed]
@@ -57,7 +55,7 @@ def _as_json(results: list[Measured], ceiling: float | None) -> str:
         "threads": gpureduce.get_num_threads(),
         "versions": {
             name: sys.modules[name].__version__
-            for name in ("gpureduce", *_PEERS)
+            for name in ("gpureduce", *PEERS)
             if name in sys.modules
         },
         "ceiling_bytes_per_second": ceiling,
@@ -66,6 +64,7 @@ def _as_json(results: list[Measured], ceiling: float | None) -> str:
                 "name": found.row.name,
                 "bytes": found.nbytes,
                 "seconds": found.seconds,
+                "errors": found.errors,
                 "bars": [
                     {**bar._asdict(), "measured": found.ratio(bar), "loss": found.misses(bar)}
                     for bar in found.row.bars

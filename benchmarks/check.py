@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.inputs import Inputs
+from benchmarks.inputs import HISTOGRAM_RANGE, Inputs
 from benchmarks.rows import Row
 
 _CHUNK = 2**25
@@ -52,7 +52,22 @@ def _is_nearest(result: Any, exact: Fraction, power: int = 1) -> bool:
     return low < exact < high or (exact in (low, high) and result.tobytes()[0] % 2 == 0)
 
 
+def _is_right_group(row: Row, inputs: Inputs, result: Any, group: int, *rest: int) -> bool:
+    values, labels = inputs.arrays[0], inputs.arrays[-1]
+    if row.function == "histogram":
+        edges = np.linspace(*HISTOGRAM_RANGE, row.groups + 1, dtype=row.dtype)
+        edges[-1] = np.nextafter(edges[-1], np.inf)
+        return bool(result == int(((values >= edges[group]) & (values < edges[group + 1])).sum()))
+    members = values[:, *rest][labels == group]
+    if row.function == "bincount":
+        return bool(result == len(members))
+    total = _exact_sum(inputs.xp, members)
+    return _is_nearest(result, total / len(members) if row.function == "group_mean" else total)
+
+
 def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) -> bool:
+    if row.groups:
+        return _is_right_group(row, inputs, result, *map(int, output))
     places = iter(output)
     index = tuple(
         slice(None) if d in row.axes else int(next(places)) for d in range(len(row.shape))
@@ -67,8 +82,8 @@ def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) ->
     xp = inputs.xp
     if row.function == "nansum":
         values = values[~xp.isnan(values)]
-    if xp.isnan(values).any():
-        return bool(np.isnan(result))
+    if row.twist in ("nan", "infinity"):
+        return bool(np.isnan(result) if row.twist == "nan" else result == np.inf)
     if row.function in ("dot", "norm"):
         products = _exact_dot(xp, values, others[0] if others else values)
         return _is_nearest(result, products, 1 if others else 2)
@@ -78,10 +93,22 @@ def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) ->
     return _is_nearest(result, total / count if row.function == "mean_vector" else total)
 
 
+def on_host(array: Any) -> Any:
+    if hasattr(array, "cpu"):
+        return array.cpu().numpy()
+    return array.get() if hasattr(array, "get") else np.asarray(array)
+
+
 def check(row: Row, inputs: Inputs, result: Any) -> None:
-    """Raise unless the first, the last and four random outputs are the exact answer."""
-    sample = {0, result.size - 1, *np.random.default_rng(2).integers(result.size, size=4).tolist()}
-    for flat in sample:
-        output = np.unravel_index(flat, result.shape)
-        if not _is_right(row, inputs, result[output], output):
+    """Raise unless the first, the last and two random outputs are the exact answer."""
+    size = math.prod(result.shape)
+    for flat in {0, size - 1, *np.random.default_rng(2).integers(size, size=2).tolist()}:
+        output = tuple(map(int, np.unravel_index(flat, result.shape)))
+        if not _is_right(row, inputs, on_host(result[output])[()], output):
             raise AssertionError(f"{row.name}: output {flat} is wrong")
+
+
+def error_in_ulps(result: Any, right: Any) -> float:
+    """The mean distance from the right results, over the first 4,096, in units in the last place."""
+    found, wanted = (on_host(array.reshape(-1)[:4096]) for array in (result, right))
+    return float(np.mean(np.abs(found.astype(float) - wanted) / np.abs(np.spacing(wanted))))

@@ -1,13 +1,13 @@
-"""The calls that are timed. Each returns only when its result is ready."""
+"""The timed calls of gpureduce and of the ceiling. Each returns only when its result is ready."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import gpureduce
-from benchmarks.inputs import Inputs
+from benchmarks.inputs import HISTOGRAM_RANGE, Inputs
 from benchmarks.libraries import installed
 from benchmarks.rows import GIB, Row
 
@@ -27,7 +27,7 @@ extern "C" __global__ void read_all(const uint4 *data, unsigned count, unsigned 
 """
 
 
-def _then_synchronise(call: Call) -> Call:
+def then_synchronise(call: Call) -> Call:
     synchronise = installed("cupy").cuda.Stream.null.synchronize
 
     def whole() -> Any:
@@ -46,12 +46,12 @@ def ceiling_calls() -> list[Call]:
     kernel = cupy.RawKernel(_READ_KERNEL, "read_all")
     processors = cupy.cuda.Device().attributes["MultiProcessorCount"]
     return [
-        _then_synchronise(partial(kernel, (processors * blocks,), (256,), arguments))
+        then_synchronise(partial(kernel, (processors * blocks,), (256,), arguments))
         for blocks in (4, 8, 32, 128)
     ]
 
 
-def _convert(library: str, array: Any) -> Any:
+def convert(library: str, array: Any) -> Any:
     if library == "torch":
         return installed("torch").from_dlpack(array)
     if library == "numba":
@@ -59,78 +59,39 @@ def _convert(library: str, array: Any) -> Any:
     return array
 
 
-def gpureduce_call(row: Row, inputs: Inputs) -> Call:
-    options = {"axis": row.axis, "device": row.device}
-    options = {name: value for name, value in options.items() if value is not None}
+def chunked(array: Any) -> Any:
+    return installed("dask.array").from_array(array, (len(array) // 16, -1), name=False)
+
+
+def _options(row: Row, inputs: Inputs) -> dict[str, Any]:
+    options: dict[str, Any] = {"axis": row.axis, "device": row.device}
     options |= {} if row.strategy == "auto" else {"strategy": row.strategy}
     options |= {} if inputs.where is True else {"where": inputs.where}
-    arrays = [_convert(row.library, array) for array in inputs.arrays]
-    call = partial(getattr(gpureduce, row.function), *arrays, **options)
-    return call if row.library in ("numpy", "numba") else _then_synchronise(call)
+    if row.function == "histogram":
+        options |= {"bins": row.groups, "range": HISTOGRAM_RANGE}
+    elif row.groups:
+        options["minlength" if row.function == "bincount" else "size"] = row.groups
+    return {name: value for name, value in options.items() if value is not None}
 
 
-def _usual_way(row: Row, xp: Any) -> Callable[..., Any]:
-    """The same job as people write it, in NumPy or a library that follows it."""
-    if row.function == "count_leq":
-        return lambda x, y: xp.count_nonzero(x <= y)
-    name = {"mean_vector": "mean", "sum_columns": "sum"}.get(row.function, row.function)
-    function: Callable[..., Any] = getattr(xp.linalg if name == "norm" else xp, name)
-    if name == "var" and xp.__name__ == "torch":
-        function = partial(function, correction=0)
-    axis = row.axes if len(row.axes) > 1 else row.axes[0]
-    return function if len(row.axes) == len(row.shape) else partial(function, axis=axis)
+def _accumulator(row: Row) -> Any:
+    return gpureduce.Accumulator(row.axis, variance=row.function == "var")
 
 
-@cache
-def _numba_count_kernel() -> Any:
-    cuda = installed("numba.cuda")
-
-    def count(x: Any, y: Any, out: Any) -> None:
-        i = cuda.grid(1)
-        if i < x.size and x[i] <= y[i]:
-            cuda.atomic.add(out, 0, 1)
-
-    return cuda.jit(count)
+def gpureduce_call(row: Row, inputs: Inputs) -> Call:
+    arrays = [convert(row.library, array) for array in inputs.arrays]
+    call: Call = partial(getattr(gpureduce, row.function), *arrays, **_options(row, inputs))
+    if row.twist == "streamed":
+        call = partial(_accumulator(row).add, *arrays)
+    if row.twist == "chunked":
+        call = partial(gpureduce.sum(chunked(*arrays), row.axis).compute, num_workers=row.threads)
+    return call if row.library in ("numpy", "numba") else then_synchronise(call)
 
 
-def _numba_count(inputs: Inputs) -> Call:
-    """A hand-written kernel, and the copy of its result. Clearing `out` is left out."""
-    x, y = (_convert("numba", array) for array in inputs.arrays)
-    out = installed("numba.cuda").to_device(np.zeros(1))
-    launch = _numba_count_kernel()[-(-x.size // 256), 256]
-
-    def call() -> Any:
-        launch(x, y, out)
-        return out.copy_to_host()
-
-    return call
-
-
-def _gpu_peers(row: Row, inputs: Inputs) -> dict[str, Call]:
-    calls = {"cupy": _then_synchronise(partial(_usual_way(row, inputs.xp), *inputs.arrays))}
-    if torch := installed("torch"):
-        tensors = [_convert("torch", array) for array in inputs.arrays]
-        calls["torch"] = _then_synchronise(partial(_usual_way(row, torch), *tensors))
-    if jax := installed("jax"):
-        whole = [array.base if row.twist == "view" else array for array in inputs.arrays]
-        held = [jax.dlpack.from_dlpack(array.reshape(row.shape)) for array in whole]
-        usual = _usual_way(row, jax.numpy)
-        jitted = jax.jit((lambda a: usual(a[..., 1:-1])) if row.twist == "view" else usual)
-        calls["jax"] = lambda: jitted(*held).block_until_ready()
-    return calls
-
-
-def peer_calls(row: Row, inputs: Inputs) -> dict[str, Call]:
-    if row.section in ("width", "twist"):
-        return {}
-    if row.section == "strategy" or row.library == "numba":
-        return {"numba": _numba_count(inputs)} if installed("numba.cuda") else {}
-    if row.section == "staged":
-        cupy = installed("cupy")
-        return {"cupy": lambda: _usual_way(row, cupy)(*map(cupy.asarray, inputs.arrays)).get()}
-    if row.library != "numpy":
-        return _gpu_peers(row, inputs)
-    calls: dict[str, Call] = {"numpy": partial(_usual_way(row, np), *inputs.arrays)}
-    if row.threads is None and (torch := installed("torch")):
-        calls["torch"] = partial(_usual_way(row, torch), *map(torch.from_numpy, inputs.arrays))
-    return calls
+def gpureduce_result(row: Row, inputs: Inputs) -> Any:
+    if row.twist == "streamed":
+        accumulator = _accumulator(row)
+        accumulator.add(*inputs.arrays)
+        return getattr(accumulator, row.function)()
+    result = gpureduce_call(row, inputs)()
+    return result[0] if row.function == "histogram" else result

@@ -4,20 +4,20 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass, field, replace
 
 import gpureduce
-from benchmarks.check import check
-from benchmarks.contenders import Call, ceiling_calls, gpureduce_call, peer_calls
+from benchmarks.check import check, error_in_ulps
+from benchmarks.contenders import Call, ceiling_calls, gpureduce_call, gpureduce_result
 from benchmarks.inputs import make_inputs
 from benchmarks.libraries import installed
+from benchmarks.peers import peer_calls
 from benchmarks.rows import GIB, Bar, Row
 
+PEERS = ("cupy", "torch", "jax", "numba", "numpy", "dask")
 _ROUNDS = 3
 _ROUND_SECONDS = 0.03
+_SWEEP_SECONDS = 0.004
 _TOLERANCE = 0.97  # a ratio within 3% of its bar has met it
 
 
@@ -25,11 +25,12 @@ _TOLERANCE = 0.97  # a ratio within 3% of its bar has met it
 class Measured:
     row: Row
     nbytes: int  # read and written
-    seconds: dict[str, float]  # for "gpureduce", each peer, and on a GPU "ceiling"
+    seconds: dict[str, float]  # for "gpureduce", each peer, and perhaps "ceiling" and "plain"
+    errors: dict[str, float] = field(default_factory=dict)  # in units in the last place
 
     def ratio(self, bar: Bar) -> float | None:
         """How many times as fast gpureduce is; None if the other side was not measured."""
-        peers = [t for name, t in self.seconds.items() if name not in ("gpureduce", "ceiling")]
+        peers = [t for name, t in self.seconds.items() if name in PEERS]
         other = min(peers, default=None) if bar.against == "best" else self.seconds.get(bar.against)
         return None if other is None else other / self.seconds["gpureduce"]
 
@@ -38,7 +39,9 @@ class Measured:
         return ratio is not None and ratio < bar.ratio * _TOLERANCE
 
 
-def median_seconds(calls: dict[str, Call]) -> dict[str, float]:
+def median_seconds(
+    calls: dict[str, Call], round_seconds: float = _ROUND_SECONDS
+) -> dict[str, float]:
     """Contenders take turns, so that a drift in the machine's speed touches them all."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for call in calls.values():
@@ -46,7 +49,7 @@ def median_seconds(calls: dict[str, Call]) -> dict[str, float]:
     for _ in range(_ROUNDS):
         for name, call in calls.items():
             end = start = time.perf_counter()
-            while end - start < _ROUND_SECONDS:
+            while end - start < round_seconds:
                 before = time.perf_counter()
                 call()
                 end = time.perf_counter()
@@ -59,10 +62,6 @@ def ceiling_bytes_per_second() -> float:
     return GIB / min(median_seconds(calls).values())
 
 
-def _on_host(result: Any) -> Any:
-    return installed("cupy").asnumpy(result) if hasattr(result, "get") else np.asarray(result)
-
-
 def _first_call(row: Row) -> Measured:
     def seconds(contender: str, library: str) -> float:
         command = [sys.executable, "-m", "benchmarks.first_call", contender, library]
@@ -72,20 +71,29 @@ def _first_call(row: Row) -> Measured:
     return Measured(row, 0, {"gpureduce": seconds("gpureduce", row.library), **peers})
 
 
+def _plain_call(row: Row) -> Call:
+    plain = replace(row, twist="", function="sum" if row.twist == "streamed" else row.function)
+    return gpureduce_call(plain, make_inputs(plain))
+
+
 def measure(row: Row, ceiling: float | None, with_peers: bool) -> Measured:
     if row.section == "first":
         return _first_call(row)
     threads = gpureduce.get_num_threads()
     gpureduce.set_num_threads(row.threads or threads)
     inputs = make_inputs(row)
-    calls = {"gpureduce": gpureduce_call(row, inputs)}
-    result = calls["gpureduce"]()
-    result = _on_host(result.cpu() if row.library == "torch" else result)
+    result = gpureduce_result(row, inputs)
     check(row, inputs, result)
-    seconds = median_seconds(calls | (peer_calls(row, inputs) if with_peers else {}))
+    peers = peer_calls(row, inputs) if with_peers else {}
+    calls = {"gpureduce": gpureduce_call(row, inputs), **peers}
+    if any(bar.against == "plain" for bar in row.bars):
+        calls["plain"] = _plain_call(row)
+    seconds = median_seconds(calls, _SWEEP_SECONDS if row.section == "width" else _ROUND_SECONDS)
     gpureduce.set_num_threads(threads)
 
-    nbytes = inputs.nbytes + result.nbytes
+    found = Measured(row, inputs.nbytes + result.nbytes, seconds)
     if ceiling and row.library != "numpy":
-        seconds["ceiling"] = nbytes / ceiling
-    return Measured(row, nbytes, seconds)
+        seconds["ceiling"] = found.nbytes / ceiling
+    if row.section == "large" and str(result.dtype).startswith("float") and row.function != "max":
+        found.errors = {name: error_in_ulps(call(), result) for name, call in calls.items()}
+    return found

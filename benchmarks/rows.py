@@ -2,14 +2,42 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from itertools import product
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 M = 2**20
 GIB = 2**30
 
+Twist: TypeAlias = Literal[
+    "",
+    "view",  # each row's ends are dropped
+    "shifted",  # it starts one element past an aligned address
+    "masked",  # with where=
+    "mixed",  # the second operand is float64
+    "nan",  # one element in 1,000
+    "infinity",  # likewise
+    "centred",  # the mean has been subtracted
+    "cancelling",  # x with -x over 180 binades
+    "sorted",  # labels
+    "skewed",  # nine tenths of the labels are one
+    "streamed",  # Accumulator.add
+    "chunked",  # a Dask array of 16 chunks
+]
+
+# Powers of two, their neighbours and primes.
+WIDTHS = [
+    *(1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 97, 127, 128, 129, 255, 256),
+    *(257, 509, 1023, 1024, 1025, 4099, 16384, 65535, 65537, 262147, M, M + 1, 4 * M + 1),
+    *(16 * M, 16 * M + 43, 64 * M),
+]
+
 
 class Bar(NamedTuple):
-    """gpureduce must be ``ratio`` times as fast as "ceiling", "best" (of the peers) or one peer."""
+    """gpureduce must be ``ratio`` times as fast as one peer, or as one of these.
+
+    "ceiling" is the GPU's read rate, "best" the fastest peer, and "plain" gpureduce on the same job
+    without its twist.
+    """
 
     against: str
     ratio: float
@@ -27,13 +55,12 @@ class Row:
     device: str | None = None
     threads: int | None = None
     strategy: str = "auto"
-    # "view" drops each row's ends, "shifted" starts one element in, "masked" passes where=,
-    # "nan" spoils one element in 1,000, and "cancelling" is x with -x over a wide range.
-    twist: Literal["", "view", "shifted", "masked", "nan", "cancelling"] = ""
+    twist: Twist = ""
+    groups: int = 0  # or bins
 
     @property
     def axes(self) -> tuple[int, ...]:
-        if self.function == "sum_columns":
+        if self.function == "sum_columns" or self.groups:
             return (0,)
         if self.axis is None:
             return tuple(range(len(self.shape) - (self.function == "mean_vector")))
@@ -41,14 +68,18 @@ class Row:
 
     @property
     def name(self) -> str:
-        shape = "x".join(f"{n // M}M" if n % M == 0 else str(n) for n in self.shape)
+        def short(n: int) -> str:
+            return f"{n // M}M" if n % M == 0 else str(n)
+
         details = [
+            "x".join(map(short, self.shape)),
             "" if self.axis is None else f"axis={self.axis}".replace(" ", ""),
+            f"into {short(self.groups)}" if self.groups else "",
             self.twist,
             "" if self.strategy == "auto" else self.strategy,
             self.library if self.section == "small" else "",
         ]
-        return " ".join(filter(None, [self.section, self.function, self.dtype, shape, *details]))
+        return " ".join(filter(None, [self.section, self.function, self.dtype, *details]))
 
 
 def _family(section: str, share: int, bars: tuple[Bar, ...], **options: Any) -> list[Row]:
@@ -89,27 +120,72 @@ def _large() -> list[Row]:
     ]
 
 
-def _cliffs() -> list[Row]:
-    usual, lenient = (Bar("ceiling", 0.8),), (Bar("ceiling", 0.7),)
-    found = [
-        Row("width", "sum", dtype, (GIB // size // width, width), usual, axis=axis)
-        for dtype, size in (("float32", 4), ("float64", 8))
-        for width in (3, 7, 13, 17, 33, 127, 1000, 4099, 65537, 2**22 + 1)
-        for axis in (0, 1)
+def _widths() -> list[Row]:
+    twists: list[Twist] = ["", "shifted"]
+    bars = (Bar("ceiling", 0.8),)
+    return [
+        Row("width", "sum", dtype, (GIB // size // width, width), bars, axis, twist=twist)
+        for (dtype, size), twist, axis, width in product(
+            [("float32", 4), ("float64", 8)], twists, [0, 1], WIDTHS
+        )
     ]
+
+
+def _twists() -> list[Row]:
+    row = partial(Row, "twist")
+    lenient, generic = (Bar("ceiling", 0.7),), (Bar("ceiling", 0.2),)
+    level, redone = (Bar("plain", 1 / 1.2),), (Bar("plain", 1 / 3),)
+    found = []
     for axis in (0, 1):
         found += [
-            Row("twist", "sum", "float32", (M, 256), usual, axis=axis, twist="shifted"),
-            Row("twist", "sum", "float32", (M, 256), lenient, axis=axis, twist="masked"),
-            Row("twist", "sum", "int8", (M, 1024), lenient, axis=axis),
-            Row("twist", "sum", "float16", (M, 512), lenient, axis=axis),
+            row("sum", "float32", (M, 256), lenient, axis, twist="masked"),
+            row("sum", "int8", (M, 1024), lenient, axis),
+            row("sum", "int16", (M, 512), lenient, axis),
+            row("sum", "float16", (M, 512), lenient, axis),
+            row("count_leq", "float32", (M // 4, 341), generic, axis, twist="mixed"),
         ]
+    found.append(row("dot", "float32", (85 * M,), generic, twist="mixed"))
     for dtype, length in (("float32", 256 * M), ("float64", 128 * M)):
         found += [
-            Row("twist", "sum", dtype, (length,), (Bar("ceiling", 0.9 / 1.2),), twist="nan"),
-            Row("twist", "sum", dtype, (length,), (Bar("ceiling", 1 / 3),), twist="cancelling"),
+            row("sum", dtype, (length,), level, twist="nan"),
+            row("sum", dtype, (length,), level, twist="infinity"),
+            row("sum", dtype, (length,), level, twist="centred"),
+            row("sum", dtype, (length,), redone, twist="cancelling"),
+            row("sum", dtype, (length // 4096, 4096), redone, 1, twist="cancelling"),
+            row("sum", dtype, (4096, length // 4096), redone, 0, twist="cancelling"),
+            row("sum", dtype, (length // 64, 64), (), 1, twist="cancelling"),
         ]
     return found
+
+
+def _groups() -> list[Row]:
+    def row(function: str, dtype: str, shape: tuple[int, ...], groups: int, ratio: float) -> Row:
+        return Row("groups", function, dtype, shape, (Bar("best", ratio),), groups=groups)
+
+    shuffled = [
+        row("group_sum", "float32", (32 * M,), 4, 100),
+        row("group_sum", "float32", (32 * M,), 1000, 12),
+        row("group_sum", "float64", (32 * M,), 1000, 5),
+        row("group_sum", "float32", (32 * M,), M, 0.8),
+        row("bincount", "int32", (128 * M,), 256, 5),
+    ]
+    twists: list[Twist] = ["sorted", "skewed"]
+    level = (Bar("plain", 1 / 1.5),)
+    return [
+        *shuffled,
+        row("histogram", "float32", (256 * M,), 256, 2.5),
+        row("group_mean", "float32", (4 * M, 64), 256, 1),
+        *(replace(plain, twist=twist, bars=level) for plain in shuffled for twist in twists),
+    ]
+
+
+def _streamed(section: str, share: int, **options: Any) -> list[Row]:
+    return [
+        Row(section, function, dtype, (GIB // share // size // width, width), bars, 0, **options)
+        for function, bars in [("sum", (Bar("plain", 0.7),)), ("var", (Bar("plain", 0.25),))]
+        for dtype, size in [("float32", 4), ("float64", 8)]
+        for width in (1, 1024)
+    ]
 
 
 def _small() -> list[Row]:
@@ -126,36 +202,57 @@ def _small() -> list[Row]:
     return [*found, Row("first", "sum", "float32", (192,), (Bar("best", 2),))]
 
 
-def _host() -> list[Row]:
-    staged = partial(Row, "staged", library="numpy", device="cuda")
-    threaded = partial(Row, "cpu", library="numpy", device="cpu")
-    single = partial(Row, "cpu1", library="numpy", device="cpu", threads=1)
-    close = (Bar("numpy", 0.8),)
-    family = _family("cpu1", 4, close, library="numpy", device="cpu", threads=1)
-    family.append(single("norm", "float32", (64 * M,), close))
-    blas = (Bar("numpy", 0.3),)
+def _all_threads() -> list[Row]:
+    row = partial(Row, "cpu", library="numpy", device="cpu")
+    upload = (Bar("cupy", 4),)
     return [
-        staged("count_leq", "float32", (128 * M,), (Bar("cupy", 4),)),
-        threaded("count_leq", "float32", (128 * M,), (Bar("best", 2),)),
-        threaded("sum_columns", "float32", (64 * M, 2), (Bar("best", 10),)),
-        threaded("sum_columns", "float32", (2 * M, 64), (Bar("best", 3),)),
-        threaded("sum", "float32", (128 * M,), (Bar("best", 0.85),)),
-        single("sum", "float32", (64 * M,), close),
-        single("sum", "float64", (32 * M,), close),
-        single("sum_columns", "float32", (8192, 8192), close),
-        single("sum_columns", "float64", (8192, 4096), close),
-        single("count_leq", "float32", (32 * M,), close),
-        single("count_leq", "int64", (16 * M,), close),
-        single("sum_columns", "float32", (32 * M, 2), (Bar("numpy", 20),)),
-        single("sum", "float32", (16 * M, 4), (Bar("numpy", 6),), axis=1),
-        single("sum", "float64", (100,), (Bar("numpy", 1),)),
-        *(replace(row, bars=blas) if row.function in ("dot", "norm") else row for row in family),
+        Row("staged", "count_leq", "float32", (128 * M,), upload, library="numpy", device="cuda"),
+        row("count_leq", "float32", (128 * M,), (Bar("best", 2),)),
+        row("sum_columns", "float32", (64 * M, 2), (Bar("best", 10),)),
+        row("sum_columns", "float32", (2 * M, 64), (Bar("best", 3),)),
+        row("sum", "float32", (128 * M,), (Bar("best", 0.85),)),
+    ]
+
+
+def _two_threads() -> list[Row]:
+    options: dict[str, Any] = {"library": "numpy", "device": "cpu", "threads": 2}
+    row = partial(Row, "cpu2", **options)
+    types = ["float32", "float64"]
+    return [
+        *(
+            row("group_sum", dtype, (16 * M,), (Bar("numpy", 1),), groups=groups)
+            for dtype, groups in product(types, [4, 1000, 10_000])
+        ),
+        *(row("histogram", dtype, (16 * M,), (Bar("numpy", 5),), groups=256) for dtype in types),
+        row("sum", "float64", (M // 2, 100), (Bar("dask", 1 / 1.2),), 0, twist="chunked"),
+        *_streamed("cpu2", 4, twist="streamed", **options),
+    ]
+
+
+def _one_thread() -> list[Row]:
+    options: dict[str, Any] = {"library": "numpy", "device": "cpu", "threads": 1}
+    row = partial(Row, "cpu1", **options)
+    close, blas = (Bar("numpy", 0.8),), (Bar("numpy", 0.3),)
+    family = _family("cpu1", 4, close, **options)
+    return [
+        row("sum", "float32", (64 * M,), close),
+        row("sum", "float64", (32 * M,), close),
+        row("sum_columns", "float32", (8192, 8192), close),
+        row("sum_columns", "float64", (8192, 4096), close),
+        row("count_leq", "float32", (32 * M,), close),
+        row("count_leq", "int64", (16 * M,), close),
+        row("sum_columns", "float32", (32 * M, 2), (Bar("numpy", 20),)),
+        row("sum", "float32", (16 * M, 4), (Bar("numpy", 6),), axis=1),
+        row("sum", "float64", (100,), (Bar("numpy", 1),)),
+        *(replace(job, bars=blas) if job.function == "dot" else job for job in family),
+        row("norm", "float32", (64 * M,), blas),
     ]
 
 
 def board() -> list[Row]:
     strategies = [
         Row("strategy", "count_leq", "float32", (128 * M,), (), strategy=strategy)
-        for strategy in ("atomic", "thread", "shared", "tree")
+        for strategy in ("atomic", "thread", "shared", "tree", "auto")
     ]
-    return _large() + _cliffs() + strategies + _small() + _host()
+    on_gpu = _large() + _widths() + _twists() + _groups() + _streamed("stream", 1, twist="streamed")
+    return on_gpu + strategies + _small() + _all_threads() + _two_threads() + _one_thread()
