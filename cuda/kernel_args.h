@@ -12,6 +12,7 @@ enum {
     GR_PACK_BYTES = 16,      // the widest load
     GR_BYTES_IN_FLIGHT = 64, // that a thread asks for before it uses any
     GR_THREAD_COLUMNS = 4,   // the most that one thread sums
+    GR_THREAD_OUTPUTS = 16,  // the most that it takes one after another
     GR_TOTAL_BYTES = 32,     // of a first-pass total; twice that with two sums
     GR_CACHE_ENTRIES = 4096, // words of a table of groups that a block keeps in shared memory
     GR_BUNCH = 32, // outputs whose doubts share one mask, and that a block redoes together
@@ -19,12 +20,12 @@ enum {
 
 // The exact pass keeps this many states in shared memory: one for each lane of a warp, if they fit.
 GR_INLINE int gr_state_lanes(int words) {
-    return words <= GR_MOST_SUM_WORDS ? GR_WARP : GR_WARP / 4;
+    return words <= GR_MOST_SUM_WORDS ? GR_WARP : GR_WARP / 2;
 }
 
-// An entry has a key, and a value of which a count needs only half.
-GR_INLINE uint32_t gr_cache_bytes(gr_slot_kind kind) {
-    return GR_CACHE_ENTRIES * (kind == GR_SLOT_COUNT ? 8 : 12);
+// An entry has a key, and a value of one or two halves.
+GR_INLINE uint32_t gr_cache_halves(gr_slot_kind kind) {
+    return kind == GR_SLOT_BINS || kind == GR_SLOT_EXTREME ? 2 : 1;
 }
 
 // Division by multiplication, for dividends below 2^31.
@@ -79,11 +80,17 @@ typedef struct {
     uint32_t splits, split_length; // blocks that share an output, and the elements of each
     gr_divisor run_length;         // elements in the innermost reduced dimension
 
-    uint32_t tile_outputs;  // of one block
-    uint32_t team;          // threads that share an output
-    gr_divisor lanes;       // threads side by side in memory
-    int64_t prefetch_bytes; // how far ahead of each load of x to prefetch, or zero
-    bool redo_singly;       // the exact pass reads one output at a time: rows are long
+    uint32_t tile_outputs;                 // of one block
+    uint32_t team;                         // threads that share an output
+    gr_divisor lanes;                      // threads side by side in memory
+    uint32_t prefetches, prefetch_spacing; // of a tile of short outputs; outputs apart, times 2^16
+    uint8_t redone_together;               // outputs that the exact pass reads side by side
+    bool has_plain_reals; // float32 or float64 alone, native, unmasked and along one dimension
+    struct {
+        bool holds_all;  // needs no keys, and values of one half have their room too
+        uint32_t shift;  // a cell has 2^shift entries: for each lane, and for each copy
+        uint32_t places; // the cells that it holds
+    } cache;
 
     union {
         gr_ledger ledger;

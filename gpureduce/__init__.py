@@ -1,6 +1,7 @@
 """Reductions with the exact answer, rounded once: the same bits on every device."""
 
 from gpureduce import _core, _hooks
+from gpureduce._accumulator import Accumulator
 from gpureduce._core import CudaError
 from gpureduce._counts import (
     all,
@@ -42,6 +43,7 @@ from gpureduce._sums import mean, mean_vector, nanmean, nansum, sum, sum_columns
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
     "CudaError",
     "DeviceArray",
     "__version__",

@@ -29,6 +29,7 @@ class Grouping(NamedTuple):
     ddof: float = 0
     edges: NDArray[Any] | None = None  # float64, int64 or uint64
     density: bool = False
+    origin: int = 0  # the position of the first label, for messages
 
 
 def as_size(given: Any, name: str) -> int:

@@ -19,13 +19,13 @@ class Allocation:
 
     __slots__ = ("ordinal", "pointer", "shared", "stream")
 
-    def __init__(self, size: int, ordinal: int, stream: int) -> None:
+    def __init__(self, size: int, ordinal: int, stream: int, zeros: bool) -> None:
         self.pointer = 0
         self.ordinal, self.stream = ordinal, stream
         self.shared = False  # another library may be using it, on a stream that we do not know
         if size >= 2**63:
             raise MemoryError(f"cuda:{ordinal} has no room for {size} bytes")
-        self.pointer = _core.allocate(ordinal, stream, size)
+        self.pointer = _core.allocate(ordinal, stream, size, zeros)
 
     # The default argument outlives this module's globals at interpreter exit.
     def __del__(self, free: Any = _core.free) -> None:
@@ -72,10 +72,15 @@ class DeviceArray:
 
     @classmethod
     def _empty(
-        cls, shape: tuple[int, ...], code: int, ordinal: int, stream: int = LEGACY_STREAM
+        cls,
+        shape: tuple[int, ...],
+        code: int,
+        ordinal: int,
+        stream: int = LEGACY_STREAM,
+        zeros: bool = False,
     ) -> "DeviceArray":
         self = object.__new__(cls)
-        self._memory = Allocation(math.prod(shape) * ITEM_SIZES[code], ordinal, stream)
+        self._memory = Allocation(math.prod(shape) * ITEM_SIZES[code], ordinal, stream, zeros)
         self._pointer, self._shape, self._code = self._memory.pointer, shape, code
         self._strides = tuple(
             ITEM_SIZES[code] * math.prod(shape[axis + 1 :]) for axis in range(len(shape))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpureduce._arguments import Grouping, as_size, reduction
 from gpureduce._core import OPERATIONS, copy_beside, reduce
+from gpureduce._libraries import is_lazy
 from gpureduce._survey import describe, ends, label_range, on_host
 
 
@@ -100,4 +101,8 @@ def histogram(
     counts = _reduce_bins(
         "histogram", a, weights, np.float64 if density else None, grouping, where, device, stream
     )
-    return counts if isinstance(counts, str) else (counts, copy_beside(counts, edges))
+    if isinstance(counts, str):  # an explanation
+        return counts
+    if is_lazy(counts):
+        return counts, np.asarray(edges, like=counts)
+    return counts, copy_beside(counts, edges)

@@ -8,19 +8,32 @@ from numpy.typing import NDArray
 
 from gpureduce import _core
 from gpureduce._counts import count_neq
-from gpureduce._dtypes import BFLOAT16, numpy_dtype
+from gpureduce._dtypes import BFLOAT16, numpy_dtype, type_code
+from gpureduce._libraries import is_lazy, unwrapped
 from gpureduce._runtime import DryRun
 from gpureduce._selections import max, minmax
 
 
+def as_lazy(array: object) -> Any:
+    """Return the Dask array that this is or wraps, or None."""
+    return (
+        unwrapped(array) if hasattr(array, "__dask_graph__") and is_lazy(unwrapped(array)) else None
+    )
+
+
 def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Return the shape of any array, and a type of NumPy's own that holds its elements."""
-    shape, code = _core.describe(array, name)
+    if (lazy := as_lazy(array)) is not None:
+        shape, code = lazy.shape, type_code(lazy.dtype, name)
+    else:
+        shape, code = _core.describe(array, name)
     return shape, np.dtype(np.float32) if code == BFLOAT16 else numpy_dtype(code)
 
 
 def on_host(array: object, name: str) -> NDArray[Any]:
     """Return a copy of a small array, wherever it lives."""
+    if as_lazy(array) is not None:
+        raise ValueError(f"{name} is a Dask array, and is needed now; compute it first")
     copy = np.empty(*describe(array, name))
     max(array, (), copy)
     return copy
@@ -28,6 +41,11 @@ def on_host(array: object, name: str) -> NDArray[Any]:
 
 def ends(array: object, name: str, where: object, device: Any, stream: object) -> NDArray[Any]:
     """Return the least and the greatest element, or nothing if there is no element."""
+    if as_lazy(array) is not None or as_lazy(where) is not None:
+        raise ValueError(
+            f"{name} is not computed yet, so the result's size must be given: size= for groups, "
+            "minlength= for bincount, and the edges or range= for histogram"
+        )
     shape, dtype = describe(array, name)
     if math.prod(shape) == 0:
         return np.empty(0, dtype)

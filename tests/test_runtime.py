@@ -25,7 +25,7 @@ import os, sys, numpy
 before = len(os.listdir("/proc/self/task"))
 import gpureduce
 gpureduce.sum([1.0])
-others = {"cupy", "jax", "ml_dtypes", "numba", "pandas", "torch", "xarray"} & set(sys.modules)
+others = {"cupy", "dask", "jax", "ml_dtypes", "numba", "pandas", "torch", "xarray"} & set(sys.modules)
 threads = len(os.listdir("/proc/self/task")) - before
 print(threads, "libcuda" in open("/proc/self/maps").read(), others)
 """

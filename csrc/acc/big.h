@@ -47,7 +47,7 @@ GR_INLINE uint32_t gr_big_digit(const gr_big *big, int i) {
     return i < big->length ? big->digit[i] : 0;
 }
 
-// Adds `amount` · 2^`bit` to the digits, or takes it from them, which must leave no less than zero.
+// Adds `amount` · 2^`bit` to the digits, or takes it from them. Taking too much leaves any value.
 GR_OUTLINE void gr_big_add(gr_big *big, uint64_t amount, int bit, bool subtracts) {
     if (amount == 0)
         return;
@@ -56,7 +56,8 @@ GR_OUTLINE void gr_big_add(gr_big *big, uint64_t amount, int bit, bool subtracts
     uint32_t part = (uint32_t)amount << (bit & 31);
     uint64_t rest = amount >> 1 >> (31 - (bit & 31));
     int64_t carry = 0;
-    for (int i = bit >> 5; part != 0 || rest != 0 || carry != 0; i++) {
+    for (int i = bit >> 5;
+         (part != 0 || rest != 0 || carry != 0) && (!subtracts || i < big->length); i++) {
         carry += gr_big_digit(big, i) + (subtracts ? -(int64_t)part : (int64_t)part);
         big->digit[i] = (uint32_t)carry;
         big->length += i == big->length;
@@ -83,7 +84,15 @@ GR_INLINE void gr_big_subtract_square(gr_big *big, const gr_big *root) {
             gr_big_add(big, (uint64_t)root->digit[i] * root->digit[j], 32 * (i + j), true);
 }
 
-// The top 56 bits of big / divisor, by long division. The divisor is from 1 to 2^63.
+// The `count` bits from `bit` up, at most 32. Those below the first digit are zeros.
+GR_INLINE uint64_t gr_big_field(const gr_big *big, int bit, int count) {
+    const int i = bit >> 5;
+    uint64_t two = (uint64_t)(i >= -1 ? gr_big_digit(big, i + 1) : 0) << 32 |
+                   (i >= 0 ? gr_big_digit(big, i) : 0);
+    return two >> (bit & 31) & (((uint64_t)1 << count) - 1);
+}
+
+// At least the top 56 bits of big / divisor, by long division. The divisor is from 1 to 2^63.
 GR_INLINE gr_unrounded gr_big_divide_by_count(const gr_big *big, uint64_t divisor) {
     gr_unrounded value = {0, 0, big->negative, false};
     if (big->length == 0)
@@ -91,11 +100,13 @@ GR_INLINE gr_unrounded gr_big_divide_by_count(const gr_big *big, uint64_t diviso
     int bit = gr_big_bits(big);
     uint64_t remainder = 0;
     while (value.significand >> 55 == 0) {
-        bit--;
-        remainder = 2 * remainder + (bit >= 0 ? big->digit[bit >> 5] >> (bit & 31) & 1 : 0);
-        bool fits = remainder >= divisor;
-        remainder -= fits ? divisor : 0;
-        value.significand = 2 * value.significand + fits;
+        // As many bits as both the remainder and the quotient have room for.
+        const int count = gr_leading_zeros((divisor - 1) | value.significand | 0xFFFFFFFF);
+        bit -= count;
+        remainder = remainder << count | gr_big_field(big, bit, count);
+        const uint64_t digit = divisor == 1 ? remainder : remainder / divisor;
+        remainder -= digit * divisor;
+        value.significand = value.significand << count | digit;
     }
     for (int i = 0; 32 * i < bit; i++)
         remainder |= bit - 32 * i >= 32 ? big->digit[i] : big->digit[i] << (32 - (bit & 31));

@@ -56,13 +56,19 @@ GR_OUTLINE int64_t gr_search_bin(const gr_edges *edges, int64_t bins, gr_type ty
     return first;
 }
 
-GR_INLINE int64_t gr_bin_of(const gr_edges *edges, int64_t bins, gr_type type, uint64_t bits) {
-    const double value = gr_nearest_double(type, bits);
+// The bin where the guess alone tells it, and otherwise a number that is no bin's.
+GR_INLINE uint64_t gr_sure_bin(const gr_edges *edges, double value) {
     const uint64_t guess = gr_guess_bin(edges, value);
     const uint32_t fraction = (uint32_t)guess % GR_GUESS_UNIT;
     const bool clear = (fraction > edges->margin) & (fraction < GR_GUESS_UNIT - edges->margin);
-    if (clear & (guess >> GR_GUESS_BITS < (uint64_t)bins))
-        return (int64_t)(guess >> GR_GUESS_BITS);
+    return clear ? guess >> GR_GUESS_BITS : ~(uint64_t)0;
+}
+
+GR_INLINE int64_t gr_bin_of(const gr_edges *edges, int64_t bins, gr_type type, uint64_t bits) {
+    const double value = gr_nearest_double(type, bits);
+    const uint64_t sure = gr_sure_bin(edges, value);
+    if (sure < (uint64_t)bins)
+        return (int64_t)sure;
     return value >= edges->low && value <= edges->high ? gr_search_bin(edges, bins, type, bits)
                                                        : GR_NO_BIN;
 }

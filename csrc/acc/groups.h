@@ -22,9 +22,11 @@ typedef struct {
     int64_t size;
     int64_t out_stride; // bytes from one group's result to the next
     gr_type label_type;
-    bool raises;    // at a label that is out of range
-    bool density;   // results are over the total of all bins, and over their own width
-    gr_edges edges; // with these, a label is a value to be put in a bin
+    bool raises;       // at a label that is out of range
+    bool density;      // results are over the total of all bins, and over their own width
+    bool keeps_states; // results are exact states, which start empty
+    int64_t origin;    // the position of the first label, for messages
+    gr_edges edges;    // with these, a label is a value to be put in a bin
 
     // The table of one pass, whose slots for the first group are the operand GR_OUT.
     int64_t first;
@@ -36,10 +38,15 @@ typedef struct {
     uint32_t word_stride, group_stride; // in words
     bool counts;                        // whether a slot's count is needed
     int64_t *table;
-    bool shares_counts;   // all outputs have the same counts, and the table's first keeps them
-    uint64_t *fault;      // the complement of the first position whose label is out of range
-    const int64_t *total; // for a density: the slot of all bins together
+    bool shares_counts;     // all outputs have the same counts, and the table's first keeps them
+    uint32_t *words_in_use; // NULL, or the gr_bit_of_word of every bin that any slot uses
+    uint64_t *fault;        // the complement of the first position whose label is out of range
+    const int64_t *total;   // for a density: the slot of all bins together
 } gr_groups;
+
+GR_INLINE uint32_t gr_bit_of_word(uint32_t word) {
+    return 1U << word % 32;
+}
 
 enum { GR_FLOAT32_POSITIONS = 254 }; // that the lowest bit of a significand can have
 

@@ -5,17 +5,38 @@
 #include "acc/exact.h"
 #include "acc/groups.h"
 
-GR_OUTLINE uint64_t gr_round_bins_exactly(const gr_recipe *recipe, const gr_groups *groups,
-                                          const int64_t *slot, ptrdiff_t stride) {
-    int64_t state[GR_FIRST_LIMB + GR_LIMBS_FOR(-149, 128)] = {0};
+GR_INLINE gr_selection gr_selection_of_slot(const gr_recipe *recipe, uint64_t word) {
+    return recipe->finish[0] == GR_LEAST ? gr_selection_of(~word, word)
+                                         : gr_selection_of(word, ~word);
+}
+
+// Fills an empty state with what a slot holds.
+GR_OUTLINE void gr_state_of_slot(const gr_recipe *recipe, const gr_groups *groups,
+                                 const int64_t *slot, int64_t *state) {
+    const ptrdiff_t stride = groups->word_stride;
     const gr_section section = gr_first_section(recipe);
-    for (int word = 0; word < GR_FIRST_LIMB; word++)
-        state[word] = slot[word * stride];
-    for (int word = GR_FIRST_LIMB; word < groups->words; word++) {
-        gr_unrounded sum = gr_unrounded_of_integer(GR_INT64, (uint64_t)slot[word * stride]);
-        sum.exponent = section.lowest + (word - GR_FIRST_LIMB) * (int)groups->spacing;
-        gr_state_add(state, gr_term_of(sum, section));
+    if (groups->kind == GR_SLOT_EXTREME) {
+        if (*slot != 0)
+            gr_state_select(recipe, state, gr_selection_of_slot(recipe, (uint64_t)*slot));
+    } else if (groups->kind == GR_SLOT_COUNT) {
+        gr_state_add(state,
+                     gr_term_of(gr_unrounded_of_integer(GR_INT64, (uint64_t)*slot), section));
+    } else {
+        const int copied = groups->kind == GR_SLOT_BINS ? GR_FIRST_LIMB : groups->words;
+        for (int word = 0; word < copied; word++)
+            state[word] = slot[word * stride];
+        for (int word = copied; word < groups->words; word++) {
+            gr_unrounded sum = gr_unrounded_of_integer(GR_INT64, (uint64_t)slot[word * stride]);
+            sum.exponent = section.lowest + (word - GR_FIRST_LIMB) * (int)groups->spacing;
+            gr_state_add(state, gr_term_of(sum, section));
+        }
     }
+}
+
+GR_OUTLINE uint64_t gr_round_bins_exactly(const gr_recipe *recipe, const gr_groups *groups,
+                                          const int64_t *slot) {
+    int64_t state[GR_FIRST_LIMB + GR_LIMBS_FOR(-149, 128)] = {0};
+    gr_state_of_slot(recipe, groups, slot, state);
     return gr_round_one_sum(recipe, recipe->finish[0], state, 1);
 }
 
@@ -25,13 +46,17 @@ GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *group
     enum { AT_ONCE = 6 }; // loads that are under way together
     const int64_t count = groups->counts ? slot[GR_COUNT_WORD * stride] : 0;
     const gr_section header = {0, GR_FIRST_LIMB, 0};
-    gr_estimate sum = gr_estimate_of(gr_special_of(slot, stride, header), 0, 0);
+    const uint32_t in_use = groups->words_in_use ? *groups->words_in_use : ~0U;
+    const bool finite = in_use % gr_bit_of_word(GR_FIRST_LIMB) == 0;
+    gr_estimate sum = gr_estimate_of(finite ? 0 : gr_special_of(slot, stride, header), 0, 0);
     const double step = (double)(1 << groups->spacing);
     double unit = 0x1p-149;
     for (int word = GR_FIRST_LIMB; word < groups->words; word += AT_ONCE) {
         int64_t bins[AT_ONCE];
         for (int i = 0; i < AT_ONCE; i++)
-            bins[i] = word + i < groups->words ? slot[(word + i) * stride] : 0;
+            bins[i] = word + i < groups->words && (in_use & gr_bit_of_word(word + i))
+                          ? slot[(word + i) * stride]
+                          : 0;
         for (int i = 0; i < AT_ONCE; i++) {
             if (bins[i] != 0) {
                 sum = gr_estimate_add(sum, (double)(int32_t)(bins[i] >> 32) * 0x1p32 * unit);
@@ -44,7 +69,7 @@ GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *group
         gr_round_real_total(recipe->finish[0], recipe->result_type, sum, (int32_t)count);
     return result.proved && count <= INT32_MAX && !recipe->force_exact
                ? result.bits
-               : gr_round_bins_exactly(recipe, groups, slot, stride);
+               : gr_round_bins_exactly(recipe, groups, slot);
 }
 
 GR_INLINE uint64_t gr_round_slot(const gr_recipe *recipe, const gr_groups *groups,
@@ -59,9 +84,7 @@ GR_INLINE uint64_t gr_round_slot(const gr_recipe *recipe, const gr_groups *group
     const uint64_t word = (uint64_t)*slot;
     if (groups->kind == GR_SLOT_COUNT)
         return gr_convert_element(recipe->result_type, GR_INT64, word);
-    return gr_round_selection(recipe, finish,
-                              finish == GR_LEAST ? gr_selection_of(~word, word)
-                                                 : gr_selection_of(word, ~word));
+    return gr_round_selection(recipe, finish, gr_selection_of_slot(recipe, word));
 }
 
 // The sum in a slot that is a count or a state. `rough` has its sign, or is its NaN or infinity.

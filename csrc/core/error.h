@@ -4,7 +4,13 @@
 
 #include <stdbool.h>
 
-typedef enum { GR_VALUE_ERROR, GR_INDEX_ERROR, GR_MEMORY_ERROR, GR_CUDA_ERROR } gr_error_kind;
+typedef enum {
+    GR_VALUE_ERROR,
+    GR_INDEX_ERROR,
+    GR_MEMORY_ERROR,
+    GR_CUDA_ERROR,
+    GR_INTERRUPTED
+} gr_error_kind;
 
 typedef struct {
     gr_error_kind kind;

@@ -185,7 +185,7 @@ static bool check_labels(gr_backend *backend, const gr_job *job, gr_error *error
     return GR_FAIL(error, GR_INDEX_ERROR,
                    "label %s%llu, at position %lld, is out of range for %lld groups",
                    value.negative ? "-" : "", (unsigned long long)value.significand,
-                   (long long)position, (long long)job->groups.size);
+                   (long long)(job->groups.origin + position), (long long)job->groups.size);
 }
 
 static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, int64_t window,
@@ -194,10 +194,12 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
     gr_job_copy(&pass, section);
     int64_t bytes = aim_at_table(backend, &pass, first, window);
     char *table = NULL;
-    if (!backend->allocate_zeros(backend, bytes, &table, error))
+    if (!backend->allocate_zeros(backend, bytes + WORD, &table, error))
         return false;
     pass.operand[GR_OUT].data = table;
     pass.groups.table = (int64_t *)table;
+    if (backend->interleaves_slots)
+        pass.groups.words_in_use = (uint32_t *)(table + bytes);
     pass.groups.shares_counts =
         backend->interleaves_slots && pass.groups.counts && !gr_is_masked(&pass);
     gr_job slots;

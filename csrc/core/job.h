@@ -3,6 +3,7 @@
 #define GR_CORE_JOB_H
 
 #include "acc/groups.h"
+#include "core/error.h"
 #include "core/operand.h"
 
 enum {
@@ -14,6 +15,7 @@ typedef enum {
     GR_REDUCE,        // inputs -> results
     GR_ADD_TO_STATES, // inputs -> added into the exact states at GR_OUT
     GR_ROUND_STATES,  // the exact states at GR_X -> results
+    GR_MERGE_STATES,  // the exact states at GR_X -> merged into those at GR_OUT
     GR_COPY,          // the elements of GR_X -> GR_OUT
     GR_GROUP,         // inputs -> results for each of `groups`, by way of the three below
     GR_ADD_TO_GROUPS, // inputs -> added into the table at GR_OUT
@@ -49,6 +51,11 @@ typedef struct {
     gr_dim dim[GR_SPACE_DIMS];
 } gr_space;
 
+// Asked between the tasks of a long job, on the caller's thread alone. Failing stops the job.
+typedef struct gr_watch {
+    bool (*allows)(struct gr_watch *self, gr_error *error);
+} gr_watch;
+
 typedef struct {
     gr_task task;
     gr_recipe recipe;
@@ -57,6 +64,7 @@ typedef struct {
     uint64_t immediate;
     void *stream;
     int threads;
+    gr_watch *watch; // or NULL
     gr_groups groups;
     gr_space kept, reduced; // last, so that a copy can leave out their unused dimensions
 } gr_job;
@@ -81,6 +89,16 @@ static inline bool gr_has(const gr_job *job, int operand) {
 static inline bool gr_is_masked(const gr_job *job) {
     return job->recipe.skips_nan || gr_has(job, GR_WHERE) || gr_has(job, GR_X_MISSING) ||
            gr_has(job, GR_Y_MISSING);
+}
+
+// `worker` is as gr_parallel_for gives it.
+static inline bool gr_may_go_on(const gr_job *job, int worker, gr_error *error) {
+    return worker != 0 || !job->watch || job->watch->allows(job->watch, error);
+}
+
+static inline bool gr_ends_in_states(const gr_job *job) {
+    return job->task == GR_ADD_TO_STATES || job->task == GR_MERGE_STATES ||
+           job->groups.keeps_states;
 }
 
 // A job with no operands and no dimensions.

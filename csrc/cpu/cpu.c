@@ -19,6 +19,9 @@ enum {
     BYTES_PER_THREAD = 1 << 20,
     // More tasks than threads, so that a slow thread holds up little.
     TASKS_PER_THREAD = 4,
+    // A job can be stopped only between tasks, so even a slow one takes well under a second.
+    MOST_TASK_ELEMENTS = 1 << 23,
+    MOST_TASK_OUTPUTS = 1 << 18,
 };
 
 typedef struct {
@@ -44,8 +47,10 @@ static int threads_for(const gr_job *job) {
 
 static void cut_into_tasks(const gr_job *job, int threads, gr_cut *cut) {
     int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
-    gr_limits limits = {
-        .elements = threads > 1 ? gr_ceil_div(elements, (int64_t)threads * TASKS_PER_THREAD) : 0};
+    int64_t share =
+        threads > 1 ? gr_ceil_div(elements, (int64_t)threads * TASKS_PER_THREAD) : elements;
+    gr_limits limits = {.elements = gr_min(share, MOST_TASK_ELEMENTS),
+                        .outputs = MOST_TASK_OUTPUTS};
     gr_cut_job(job, &limits, cut);
 }
 
@@ -54,11 +59,16 @@ static void store_result(const gr_job *job, const int64_t *offset, int result, u
     gr_store_bits(out->data + offset[GR_OUT + result], out->size, bits);
 }
 
-static void round_states(const gr_job *job) {
+static void conclude_states(const gr_job *job) {
     for (int64_t output = 0, outputs = gr_space_size(&job->kept); output < outputs; output++) {
         int64_t offset[GR_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
         const int64_t *state = (const int64_t *)(job->operand[GR_X].data + offset[GR_X]);
+        if (job->task == GR_MERGE_STATES) {
+            gr_state_merge(&job->recipe, (int64_t *)(job->operand[GR_OUT].data + offset[GR_OUT]),
+                           state);
+            continue;
+        }
         for (int i = 0; i < gr_result_count(&job->recipe); i++)
             store_result(job, offset, i,
                          gr_round_state(&job->recipe, job->recipe.finish[i], state));
@@ -66,8 +76,9 @@ static void round_states(const gr_job *job) {
 }
 
 static bool run_task(void *context, int64_t index, int worker, gr_error *error) {
-    (void)error;
     const shared_slab *slab = context;
+    if (!gr_may_go_on(slab->job, worker, error))
+        return false;
     gr_job task;
     gr_slab(slab->job, &slab->cut, index, &task);
     task.operand[GR_OUT].data += index % slab->cut.parts * slab->totals_bytes;
@@ -78,8 +89,8 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     gr_enter_float_mode(&callers);
     if (task.task == GR_COPY)
         gr_copy_on_host(&task);
-    else if (task.task == GR_ROUND_STATES)
-        round_states(&task);
+    else if (task.task == GR_ROUND_STATES || task.task == GR_MERGE_STATES)
+        conclude_states(&task);
     else if (task.task == GR_ADD_TO_GROUPS)
         gr_add_to_groups(&task, slab->cpu->loops, slab->cpu->spaces[worker]);
     else if (task.task >= GR_CARRY_GROUPS)
@@ -123,15 +134,15 @@ static bool reduce_shared_outputs(cpu_backend *cpu, shared_slab *slab, int threa
         return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for the threads' partial sums");
     to_totals.operand[GR_OUT].data = (char *)totals;
     slab->job = &to_totals;
-    gr_parallel_for(slab->cut.slabs, threads, run_task, slab, error);
+    bool ok = gr_parallel_for(slab->cut.slabs, threads, run_task, slab, error);
     slab->job = job;
 
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    bool proved = round_merged_totals(job, totals, slab->cut.parts);
+    bool proved = ok && round_merged_totals(job, totals, slab->cut.parts);
     gr_restore_float_mode(&callers);
     free(totals);
-    return proved || gr_drive_through_states(&cpu->backend, job, error);
+    return proved || (ok && gr_drive_through_states(&cpu->backend, job, error));
 }
 
 // Each thread but the first adds into a table of its own. Those take as many threads as the budget,

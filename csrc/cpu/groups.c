@@ -181,6 +181,9 @@ void gr_conclude_groups(const gr_job *job) {
         int64_t bin = (intptr_t)job->operand[GR_INDEX].data - GR_INDEX_ORIGIN + offset[GR_INDEX];
         if (job->task == GR_CARRY_GROUPS)
             gr_carry_state(&job->recipe, slot, 1);
+        else if (job->groups.keeps_states)
+            gr_state_of_slot(&job->recipe, &job->groups, slot,
+                             (int64_t *)(out->data + offset[GR_OUT]));
         else
             gr_store_bits(out->data + offset[GR_OUT], out->size,
                           job->groups.density

@@ -12,6 +12,7 @@ enum {
     GR_TILE_ELEMENTS = 8192,
     // Arrays exactly 4 KiB apart would stall on each other's stores.
     GR_LANE_ROOM = GR_LANES + 16,
+    GR_LEVELS = 4,
 };
 
 typedef struct {
@@ -50,6 +51,7 @@ typedef struct {
     int32_t count[GR_LANE_ROOM]; // of the tiles before the one that is being added
     gr_estimates second;
     double shift[GR_LANE_ROOM];
+    gr_estimates levels[GR_LEVELS]; // Σx² in parts, where it is bound for a state
 } gr_lanes;
 
 // A lane's elements are its steps.
@@ -93,7 +95,8 @@ typedef void gr_mark_nan(char *nan, const void *elements, gr_type type, int coun
 typedef struct {
     const char *name;
     gr_add_tile *add[GR_ACCUMULATORS];
-    gr_add_tile *count_kept; // adds the nonzero bytes of a mask to the lanes' counts
+    gr_add_tile *add_exact_moments; // to `first` and to `levels`
+    gr_add_tile *count_kept;        // adds the nonzero bytes of a mask to the lanes' counts
     gr_round_lanes *round_real;
     gr_convert *convert;
     gr_blank *blank;

@@ -78,32 +78,42 @@ GR_INLINE gr_result gr_round_total(const gr_recipe *recipe, gr_finish finish,
                : gr_round_real_total(finish, type, total->sums.first, total->count);
 }
 
-static inline bool gr_add_if_exact(int64_t *state, int32_t count, gr_deposit deposit) {
-    if (deposit.exact) {
-        state[GR_COUNT_WORD] += count;
-        gr_state_add(state, deposit.term[0]);
-        gr_state_add(state, deposit.term[1]);
-    }
-    return deposit.exact;
-}
-
-// Returns false, and adds nothing, if the total is not exact.
-static inline bool gr_deposit_total(const gr_recipe *recipe, gr_total total, int64_t *state) {
-    gr_section first = gr_first_section(recipe);
+// Returns false, and adds nothing, if the lane's total is not exact.
+static inline bool gr_deposit_lane(const gr_recipe *recipe, const gr_lanes *lanes, int lane,
+                                   int64_t *state) {
+    const gr_total total = gr_lane_total(recipe, lanes, lane);
     if (gr_selects(recipe)) {
         gr_state_select(recipe, state, total.selection);
         return true;
     }
-    if (!gr_may_doubt(recipe))
-        return gr_add_if_exact(state, total.count, gr_deposit_of_wide(total.whole, first));
-    if (recipe->force_exact)
-        return false;
-    if (gr_has_two_sums(recipe) &&
-        !(gr_unshift_moments(recipe, &total.sums, total.count) &&
-          gr_add_if_exact(state, 0,
-                          gr_deposit_of_estimate(total.sums.second, gr_second_section(recipe)))))
-        return false;
-    return gr_add_if_exact(state, total.count, gr_deposit_of_estimate(total.sums.first, first));
+    const gr_section first = gr_first_section(recipe);
+    const gr_section second = gr_second_section(recipe);
+    gr_deposit parts[1 + GR_LEVELS];
+    int count = 1;
+    parts[0] = gr_may_doubt(recipe) ? gr_deposit_of_estimate(total.sums.first, first)
+                                    : gr_deposit_of_wide(total.whole, first);
+    bool exact = !(gr_may_doubt(recipe) && recipe->force_exact);
+    if (recipe->accumulator == GR_PRODUCTS) {
+        gr_moments sums = total.sums;
+        exact &= gr_unshift_moments(recipe, &sums, total.count);
+        parts[count++] = gr_deposit_of_estimate(sums.second, second);
+    } else if (recipe->accumulator == GR_MOMENTS) {
+        // A NaN or an infinity is in the first level, and makes the others meaningless.
+        const bool special = !gr_is_finite(lanes->levels[0].head[lane]);
+        exact &= !special || gr_trusts_nan(recipe);
+        for (int level = 0; level < (special ? 1 : GR_LEVELS); level++) {
+            const gr_estimate sum = gr_get_estimate(&lanes->levels[level], lane);
+            parts[count++] = gr_deposit_of_estimate(sum, second);
+        }
+    }
+    for (int i = 0; i < count; i++)
+        exact &= parts[i].exact;
+    for (int i = 0; exact && i < count; i++) {
+        gr_state_add(state, parts[i].term[0]);
+        gr_state_add(state, parts[i].term[1]);
+    }
+    state[GR_COUNT_WORD] += exact ? total.count : 0;
+    return exact;
 }
 
 #endif

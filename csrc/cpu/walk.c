@@ -4,12 +4,19 @@
 #include "cpu/exact_pass.h"
 #include "cpu/totals.h"
 
+static bool sums_levels(const gr_output_block *self) {
+    return self->sweep.job.task == GR_ADD_TO_STATES &&
+           self->sweep.job.recipe.accumulator == GR_MOMENTS;
+}
+
 static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
     gr_output_block *self = context;
     gr_lanes *lanes = &self->space->lanes;
-    self->options->loops->add[tile->recipe->accumulator](lanes, tile);
+    const gr_loops *loops = self->options->loops;
+    (sums_levels(self) ? loops->add_exact_moments : loops->add[tile->recipe->accumulator])(lanes,
+                                                                                           tile);
     if (kept) {
-        self->options->loops->count_kept(lanes, kept);
+        loops->count_kept(lanes, kept);
         return;
     }
     const int steps = gr_tile_steps(tile);
@@ -32,7 +39,13 @@ static void first_pass(gr_output_block *self) {
     gr_lanes *lanes = &self->space->lanes;
     int used = self->outputs * self->sweep.fold;
     gr_clear_lanes(recipe, lanes, used);
+    const int levels = sums_levels(self) ? GR_LEVELS : 0;
+    for (int level = 0; level < levels; level++)
+        gr_clear_estimates(&lanes->levels[level], used);
     gr_sweep_outputs(&self->sweep, self->origin, self->outputs, add_tile, self);
+    for (gr_estimates *sums = lanes->levels; sums < lanes->levels + levels; sums++)
+        for (int lane = self->outputs; lane < used; lane++)
+            gr_merge_estimate(sums, lane % self->outputs, gr_get_estimate(sums, lane));
     if (recipe->accumulator == GR_POSITION)
         unfold_positions(self);
     for (int half = used / 2; half >= self->outputs; half /= 2)
@@ -81,9 +94,8 @@ static bool deposit_totals(gr_output_block *self) {
     bool all = true;
     pthread_mutex_lock(self->options->state_lock);
     for (int lane = 0; lane < self->outputs; lane++) {
-        gr_total total = gr_lane_total(recipe, &self->space->lanes, lane);
-        bool exact =
-            gr_deposit_total(recipe, total, (int64_t *)gr_output_address(self, GR_OUT, lane));
+        bool exact = gr_deposit_lane(recipe, &self->space->lanes, lane,
+                                     (int64_t *)gr_output_address(self, GR_OUT, lane));
         self->space->settled[lane] = exact;
         all &= exact;
     }

@@ -3,6 +3,8 @@
 gr_binding gr_py;
 
 bool gr_raise(const gr_error *error) {
+    if (error->kind == GR_INTERRUPTED)
+        return false; // with the signal handler's exception
     PyObject *type = error->kind == GR_VALUE_ERROR    ? PyExc_ValueError
                      : error->kind == GR_INDEX_ERROR  ? PyExc_IndexError
                      : error->kind == GR_MEMORY_ERROR ? PyExc_MemoryError

@@ -26,6 +26,9 @@
     X(stream_handle)                                                                               \
     X(check_labels)                                                                                \
     X(retain)                                                                                      \
+    X(empty_states)                                                                                \
+    X(reduce_lazily)                                                                               \
+    X(IsLazyError)                                                                                 \
     X(DryRun)                                                                                      \
     X(AxisError)
 
@@ -66,6 +69,6 @@ bool gr_read_integers(PyObject *sequence, int64_t *values, int *count);
 
 typedef PyObject *gr_fastcall(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
-gr_fastcall gr_py_reduce, gr_py_copy, gr_py_copy_beside;
+gr_fastcall gr_py_reduce, gr_py_reduce_to_states, gr_py_outline, gr_py_copy, gr_py_copy_beside;
 
 #endif

@@ -1,5 +1,7 @@
 #include "python/call.h"
 
+#include <time.h>
+
 #include "core/comparison.h"
 #include "core/plan.h"
 #include "cpu/cpu.h"
@@ -74,6 +76,12 @@ bool gr_choose_device(gr_call *call, int requested) {
     return settle(call, resident->ordinal, "an array is there already");
 }
 
+bool gr_stay_with_operands(gr_call *call) {
+    const gr_view *resident = NULL;
+    return find_resident(call, &resident) &&
+           gr_choose_device(call, resident ? GR_ANY_DEVICE : GR_CPU);
+}
+
 // Gives the reduced elements their logical positions, which count in C order.
 static void lay_out_positions(gr_job *job) {
     job->operand[GR_INDEX] = (gr_operand){.data = (char *)GR_INDEX_ORIGIN, .place = GR_NOWHERE};
@@ -112,7 +120,8 @@ void gr_lay_out_call(gr_call *call, const int64_t *shape, int ndim, uint64_t red
     if (gr_view_is_complex(&call->view[GR_X]))
         job->kept.dim[job->kept.ndim++] =
             (gr_dim){2, {[GR_X] = job->operand[GR_X].size, [GR_OUT] = job->operand[GR_OUT].size}};
-    if (job->recipe.accumulator == GR_POSITION || job->groups.raises)
+    if ((job->recipe.accumulator == GR_POSITION && job->task <= GR_ADD_TO_STATES) ||
+        job->groups.raises)
         lay_out_positions(job);
 }
 
@@ -127,7 +136,7 @@ static bool prepare(gr_call *call, const gr_loops **loops) {
             reports_inexact = gr_cpu_reports_inexact();
         job->recipe.force_exact |= !reports_inexact;
     }
-    if (job->task == GR_REDUCE && job->recipe.accumulator == GR_COUNT &&
+    if (job->task <= GR_ADD_TO_STATES && job->recipe.accumulator == GR_COUNT &&
         job->operand[GR_Y].place != GR_IMMEDIATE)
         gr_simplify_comparison(job);
     gr_plan(job);
@@ -161,6 +170,30 @@ static bool retain_operands(const gr_call *call) {
     return ok;
 }
 
+typedef struct {
+    gr_watch base;
+    PyThreadState *thread;
+    double next_seconds;
+} signal_watch;
+
+// Taking the GIL may mean waiting for it, so this does so only ten times a second.
+static bool run_signal_handlers(gr_watch *base, gr_error *error) {
+    signal_watch *self = (signal_watch *)base;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    const double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+    const double due = self->next_seconds;
+    if (now < due)
+        return true;
+    self->next_seconds = now + 0.1;
+    if (due == 0)
+        return true;
+    PyEval_RestoreThread(self->thread);
+    bool ok = PyErr_CheckSignals() == 0;
+    self->thread = PyEval_SaveThread();
+    return ok || GR_FAIL(error, GR_INTERRUPTED, "interrupted");
+}
+
 bool gr_run_call(gr_call *call) {
     const gr_view *out = &call->view[GR_OUT];
     gr_execution how = {.ordinal = call->ordinal,
@@ -175,9 +208,11 @@ bool gr_run_call(gr_call *call) {
             how.owners.stream[how.owners.count++] = call->view[role].stream;
 
     gr_error error;
-    PyThreadState *state = PyEval_SaveThread();
+    signal_watch watch = {{run_signal_handlers}, PyEval_SaveThread(), 0};
+    call->job.watch = &watch.base;
     bool ok = gr_execute(&how, &call->job, &error);
-    PyEval_RestoreThread(state);
+    call->job.watch = NULL;
+    PyEval_RestoreThread(watch.thread);
     return ok ? retain_operands(call) : gr_raise(&error);
 }
 

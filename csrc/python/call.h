@@ -20,6 +20,9 @@ void gr_call_clear(gr_call *call);
 // Sets `ordinal` and `reason`, and the job's stream unless it has one.
 bool gr_choose_device(gr_call *call, int requested);
 
+// The same, for work that is not worth moving: on the CPU unless an operand is on a GPU.
+bool gr_stay_with_operands(gr_call *call);
+
 // Builds the job's operands and dimensions from the views. The inputs broadcast to `shape`.
 // `out` has a dimension for each axis that is kept, and with `keepdims` for the others too.
 void gr_lay_out_call(gr_call *call, const int64_t *shape, int ndim, uint64_t reduced,

@@ -45,34 +45,23 @@ PyObject *gr_py_copy(PyObject *module, PyObject *const *args, Py_ssize_t count) 
 }
 
 static PyObject *copy_beside(gr_reduction *self, PyObject *like, PyObject *source) {
-    gr_view *view = self->call.view;
-    if (!gr_view_of(like, NULL, &view[GR_Y], NULL) ||
-        !gr_view_of(source, NULL, &view[GR_X], NULL) ||
-        !gr_choose_device(&self->call, gr_view_on_gpu(&view[GR_Y]) ? GR_ANY_DEVICE : GR_CPU))
+    if (!gr_view_of(source, NULL, &self->call.view[GR_X], NULL) || !gr_result_is_like(self, like))
         return NULL;
-    self->result_code = view[GR_X].code;
-    self->result.ndim = view[GR_X].ndim;
-    memcpy(self->result.extent, view[GR_X].shape, (size_t)view[GR_X].ndim * sizeof(int64_t));
-    PyObject *result = gr_new_result(self, GR_OUT);
-    if (!result)
-        return NULL;
+    self->result_code = self->call.view[GR_X].code;
     self->call.job.task = GR_COPY;
-    gr_lay_out_call(&self->call, view[GR_X].shape, view[GR_X].ndim, 0, false);
-    gr_drop_operand(&self->call.job, GR_Y);
-    if (gr_run_call(&self->call))
-        return gr_finish_result(self, GR_OUT, result);
-    Py_DECREF(result);
-    return NULL;
+    bool placed = gr_view_on_gpu(&self->like) ? gr_choose_device(&self->call, self->like.ordinal)
+                                              : gr_stay_with_operands(&self->call);
+    return placed ? gr_run_to_results(self) : NULL;
 }
 
-// copy_beside(like, source): a copy of the NumPy array `source`, as a result of `like` would be.
+// copy_beside(like, source): a copy of `source`, as a result of `like` would be.
 PyObject *gr_py_copy_beside(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
     if (count != 2)
         return PyErr_Format(PyExc_TypeError, "copy_beside takes 2 arguments");
     gr_reduction self;
-    gr_call_init(&self.call);
+    gr_reduction_init(&self);
     PyObject *result = copy_beside(&self, args[0], args[1]);
-    gr_call_clear(&self.call);
+    gr_reduction_clear(&self);
     return result;
 }

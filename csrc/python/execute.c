@@ -8,7 +8,7 @@
 
 // A back end writes results as it goes, as plain aligned stores to its own side's memory.
 static bool cannot_write_directly(const gr_job *job, int ordinal) {
-    if (job->task == GR_COPY || gr_space_size(&job->kept) == 0)
+    if (job->task == GR_COPY || gr_ends_in_states(job) || gr_space_size(&job->kept) == 0)
         return false;
     if (!gr_is_native(job, GR_OUT) ||
         (ordinal == GR_CPU && job->operand[GR_OUT].place == GR_ON_DEVICE))
@@ -48,7 +48,7 @@ static bool aim_at_temporary(const gr_execution *how, int ordinal, gr_job *job, 
     gr_operand *out = &job->operand[GR_OUT];
     int64_t bytes = gr_lay_out_per_output(job, GR_OUT, size);
     if (out->place == GR_ON_DEVICE && ordinal != GR_CPU)
-        return gr_gpu_allocate(how->out_ordinal, job->stream, bytes, &out->data, error);
+        return gr_gpu_allocate(how->out_ordinal, job->stream, bytes, false, &out->data, error);
     out->place = GR_ON_HOST;
     out->data = malloc((size_t)bytes);
     return out->data || GR_FAIL(error, GR_MEMORY_ERROR, "no memory for a temporary copy of out");
@@ -147,7 +147,8 @@ static bool clear_imaginary(const gr_execution *how, const gr_job *job, gr_error
 
 bool gr_execute(const gr_execution *how, const gr_job *job, gr_error *error) {
     bool has_outputs = gr_space_size(&job->kept) > 0;
-    bool may_find_none = has_outputs && job->recipe.accumulator == GR_POSITION && gr_is_masked(job);
+    bool may_find_none = has_outputs && job->task == GR_REDUCE &&
+                         job->recipe.accumulator == GR_POSITION && gr_is_masked(job);
     return (may_find_none ? find_positions(how, job, error) : run(how, how->ordinal, job, error)) &&
            (!has_outputs || !how->clears_imaginary || clear_imaginary(how, job, error));
 }

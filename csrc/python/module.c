@@ -5,6 +5,7 @@
 #include "core/operations.h"
 #include "python/dlpack.h"
 #include "python/services.h"
+#include "python/states.h"
 
 static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
     (void)module;
@@ -19,10 +20,13 @@ static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
 // clang-format off
 static PyMethodDef methods[] = {
     FASTCALL(reduce)
+    FASTCALL(reduce_to_states)
+    FASTCALL(outline)
     FASTCALL(copy)
     FASTCALL(copy_beside)
     FASTCALL(export_dlpack)
     GR_SERVICES(SERVICE)
+    GR_STATE_FUNCTIONS(SERVICE)
     {"table_is_usable", gr_py_table_is_usable, METH_O, NULL},
     {"set_hooks", set_hooks, METH_O, NULL},
     {NULL, NULL, 0, NULL},

@@ -35,15 +35,35 @@ typedef struct {
     int result_code;
     // For x and y, if they do not simply broadcast: a tuple of where each of their axes went.
     PyObject *placed[2];
+    bool is_dry;  // it is described, not run
+    bool is_part; // of a larger one, so it may be empty
+    gr_view like; // if it has a name: results are made as for this, not as for the inputs
 } gr_reduction;
+
+void gr_reduction_init(gr_reduction *self);
+void gr_reduction_clear(gr_reduction *self);
+
+// Reads and checks every argument but the device. `option` may be NULL.
+bool gr_read_reduction(gr_reduction *self, PyObject *option);
+bool gr_choose_recipe(gr_reduction *self, PyObject *dtype);
+
+// `array` is the edges of gpureduce._arguments.Grouping.
+gr_edges gr_edges_of_array(PyObject *array, int64_t bins);
+
+// Turns the view of an array of words into one of the states along its last axis.
+void gr_regard_as_states(gr_view *view, int code);
 
 // Lines the inputs up, and sets the two shapes, `reduced` and `keepdims`.
 bool gr_read_shapes(gr_reduction *self);
 bool gr_check_out(const gr_reduction *self);
 
-// A new array for the operand GR_OUT or GR_SECOND_OUT, of the input's library.
-PyObject *gr_new_result(gr_reduction *self, int role);
-// What the caller gets for it, once it is computed. Takes over the reference.
-PyObject *gr_finish_result(const gr_reduction *self, int role, PyObject *result);
+// The input whose library the results belong to, or NULL for NumPy.
+const gr_view *gr_leading_input(const gr_reduction *self);
+
+// Asks for one result for each element of GR_X, as it would be made for the input `like`.
+bool gr_result_is_like(gr_reduction *self, PyObject *like);
+
+// Makes the results, unless `out` is given, runs the job and returns what the caller gets.
+PyObject *gr_run_to_results(gr_reduction *self);
 
 #endif

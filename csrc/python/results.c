@@ -19,15 +19,32 @@ static PyObject *new_numpy_result(gr_reduction *self, int role) {
     return result;
 }
 
-// The input whose library the result belongs to: one on a GPU before one on the host.
-static const gr_view *leading_input(const gr_call *call) {
+static bool makes_results(const gr_view *view) {
+    return view->library && PyTuple_GetItem(view->library, GR_EMPTY) != Py_None;
+}
+
+// One on a GPU comes before one on the host.
+const gr_view *gr_leading_input(const gr_reduction *self) {
+    if (self->like.name)
+        return makes_results(&self->like) ? &self->like : NULL;
     const gr_view *lead = NULL;
-    for (const gr_view *view = &call->view[GR_X]; view <= &call->view[GR_Y]; view++) {
-        bool makes_results = view->library && PyTuple_GetItem(view->library, GR_EMPTY) != Py_None;
-        if (makes_results && (!lead || (gr_view_on_gpu(view) && !gr_view_on_gpu(lead))))
+    for (const gr_view *view = &self->call.view[GR_X]; view <= &self->call.view[GR_Y]; view++)
+        if (makes_results(view) && (!lead || (gr_view_on_gpu(view) && !gr_view_on_gpu(lead))))
             lead = view;
-    }
     return lead;
+}
+
+bool gr_result_is_like(gr_reduction *self, PyObject *like) {
+    const gr_view *x = &self->call.view[GR_X];
+    self->result.ndim = x->ndim;
+    memcpy(self->result.extent, x->shape, (size_t)x->ndim * sizeof *x->shape);
+    self->inputs = self->result;
+    self->like.name = "the input";
+    if (like != Py_None && !gr_view_of(like, NULL, &self->like, NULL))
+        return false;
+    if (gr_view_on_gpu(&self->like))
+        self->call.job.stream = self->like.stream;
+    return true;
 }
 
 // `made` is a library's (array, pointer): dense, and where `lead` is.
@@ -46,8 +63,9 @@ static PyObject *adopt_result(gr_reduction *self, int role, const gr_view *lead,
     return Py_NewRef(out->owner);
 }
 
-PyObject *gr_new_result(gr_reduction *self, int role) {
-    const gr_view *lead = leading_input(&self->call);
+// A new array for the operand GR_OUT or GR_SECOND_OUT.
+static PyObject *new_result(gr_reduction *self, int role) {
+    const gr_view *lead = gr_leading_input(self);
     if (!lead)
         return new_numpy_result(self, role);
     PyObject *made = PyObject_CallFunction(
@@ -61,12 +79,40 @@ PyObject *gr_new_result(gr_reduction *self, int role) {
     return result;
 }
 
-PyObject *gr_finish_result(const gr_reduction *self, int role, PyObject *result) {
+// What the caller gets for it, once it is computed. Takes over the reference.
+static PyObject *finish_result(const gr_reduction *self, int role, PyObject *result) {
     PyObject *library = self->call.view[role].library;
     if (!library)
         return PyArray_Return((PyArrayObject *)result);
     PyObject *finish = PyTuple_GetItem(library, GR_FINISH);
     return finish == Py_None
                ? result
-               : PyObject_CallFunction(finish, "NO", result, leading_input(&self->call)->array);
+               : PyObject_CallFunction(finish, "NO", result, gr_leading_input(self)->array);
+}
+
+// Takes over the references to the results.
+static PyObject *deliver(const gr_reduction *self, PyObject *first, PyObject *second) {
+    if (!self->call.out_is_given)
+        first = finish_result(self, GR_OUT, first);
+    if (first && second)
+        return Py_BuildValue("NN", first, finish_result(self, GR_SECOND_OUT, second));
+    Py_XDECREF(second);
+    return first;
+}
+
+PyObject *gr_run_to_results(gr_reduction *self) {
+    gr_call *call = &self->call;
+    bool has_second = gr_result_count(&call->job.recipe) == 2;
+    PyObject *first =
+        call->out_is_given ? Py_NewRef(self->args[GR_ARG_OUT]) : new_result(self, GR_OUT);
+    PyObject *second = first && has_second ? new_result(self, GR_SECOND_OUT) : NULL;
+    bool made = has_second ? second != NULL : first != NULL;
+    if (made)
+        gr_lay_out_call(call, self->inputs.extent, self->inputs.ndim, self->reduced,
+                        self->keepdims);
+    if (made && !self->is_dry && gr_run_call(call))
+        return deliver(self, first, second);
+    Py_XDECREF(first);
+    Py_XDECREF(second);
+    return made && self->is_dry ? gr_explain_call(call) : NULL;
 }

@@ -61,9 +61,10 @@ PyObject *gr_py_allocate(PyObject *module, PyObject *args) {
     long long bytes = 0;
     char *memory = NULL;
     gr_error error;
-    bool ok = PyArg_ParseTuple(args, "iO&L", &ordinal, as_pointer, &stream, &bytes);
+    int zeros = 0;
+    bool ok = PyArg_ParseTuple(args, "iO&Lp", &ordinal, as_pointer, &stream, &bytes, &zeros);
     if (ok)
-        WITHOUT_GIL(ok, gr_gpu_allocate(ordinal, stream, bytes, &memory, &error));
+        WITHOUT_GIL(ok, gr_gpu_allocate(ordinal, stream, bytes, zeros, &memory, &error));
     return ok ? PyLong_FromVoidPtr(memory) : NULL;
 }
 

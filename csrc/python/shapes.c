@@ -219,7 +219,8 @@ bool gr_read_shapes(gr_reduction *self) {
     self->result.ndim = 0;
     for (int axis = 0; axis < self->inputs.ndim; axis++) {
         bool reduced = self->reduced >> axis & 1;
-        if (reduced && self->inputs.extent[axis] == 0 && gr_selects(&self->call.job.recipe))
+        if (reduced && self->inputs.extent[axis] == 0 && !self->is_part &&
+            gr_selects(&self->call.job.recipe))
             return GR_RAISE(PyExc_ValueError, "%s has nothing to choose from: axis %d has length 0",
                             self->operation->name, axis);
         if (!reduced || keepdims)

@@ -61,13 +61,25 @@ struct Batch {
         return keep[pack * N / 32] >> (pack * N % 32) & WHOLE_PACK;
     }
 
-    // Hands `take` the number and the contents of each element.
+    // Of the packs that are `step` positions apart, keeps those that start less than `room` in.
+    GR_METHOD void keep_within(uint32_t step, uint32_t room) {
+        GR_UNROLL
+        for (int p = 0; p < PACKS; p++)
+            keep_elements(p, p * step < room ? WHOLE_PACK : 0);
+    }
+
+    // Hands `take` the number and the contents of each element, as one that counts.
+    template <class Take>
+    GR_METHOD void for_all(Take take) const {
+        GR_UNROLL
+        for (int i = 0; i < N * PACKS; i++)
+            take(i, Element<Word>{x[i / N][i % N], y[i / N][i % N], true, 0});
+    }
+
     template <bool SPLITS_FULL, class Take>
     GR_METHOD void for_each(Take take) const {
         if (SPLITS_FULL && kept_count() == N * PACKS) {
-            GR_UNROLL
-            for (int i = 0; i < N * PACKS; i++)
-                take(i, Element<Word>{x[i / N][i % N], y[i / N][i % N], true, 0});
+            for_all(take);
         } else {
             GR_UNROLL
             for (int i = 0; i < N * PACKS; i++)
@@ -81,7 +93,12 @@ struct Batch {
     }
 
     template <class Items>
-    GR_METHOD void load(const gr_args &args, const Items &items) {
+    GR_METHOD void load_as_x(const gr_args &args, int role, const Items &items) {
+        load_operand<false>(args, role, items, x);
+    }
+
+    template <class Items>
+    GR_METHOD void load_unmasked(const gr_args &args, const Items &items) {
         load_operand<true>(args, GR_X, items, x);
         if (In::HAS_Y && args.operand[GR_Y].data) {
             load_operand<false>(args, GR_Y, items, y);
@@ -90,6 +107,11 @@ struct Batch {
             for (int p = 0; p < PACKS; p++)
                 y[p].fill((Word)args.immediate);
         }
+    }
+
+    template <class Items>
+    GR_METHOD void load(const gr_args &args, const Items &items) {
+        load_unmasked(args, items);
         if (args.masked) {
             GR_NO_UNROLL
             for (int role = GR_WHERE; role < GR_INPUTS; role++)

@@ -1,4 +1,4 @@
-// The walk for a kept innermost dimension, and for rows too short to share. Neighbouring threads
+// The walk for a kept innermost dimension. Neighbouring threads
 // (lanes) take neighbouring outputs, and the block's layers of lanes take turns down the rows.
 // A narrow matrix has as many lanes as it is wide, so the block reads it as one flat stream.
 #ifndef GR_DEVICE_COLUMNS_CUH
@@ -33,80 +33,101 @@ GR_OUTLINE Total merge_layers(const gr_recipe &recipe, Total total, uint32_t lay
     return total;
 }
 
-// Enough for a thread's bytes in flight, and no more than 32 elements.
-template <class In, int N>
-GR_METHOD constexpr int rows_at_once() {
-    constexpr int FILLING =
-        GR_BYTES_IN_FLIGHT / ((N > 1 ? N : GR_THREAD_COLUMNS) * sizeof(typename In::Word));
-    constexpr int MOST = In::GENERIC ? 1 : N == 1 ? 4 : 8;
-    return FILLING < MOST ? FILLING : MOST;
-}
+// One thread's running sums of N neighbouring columns, which one load reads.
+template <class Accumulator, int N>
+struct ColumnReader {
+    using In = typename Accumulator::In;
+    Origin origin;
+    Accumulator accumulator[N] = {};
+    uint32_t count[N] = {};
 
-// A thread sums N neighbouring columns from one load, or with N = 1 several that lie `lanes` apart.
+    template <int ITEMS, class Items>
+    GR_METHOD auto adding(const gr_args &args, const Items &items, uint32_t (&rank)[ITEMS]) {
+        if constexpr (Accumulator::RANKED)
+            items.find_ranks(args, rank);
+        return [&](int i, Element<typename In::Word> element) {
+            element.rank = rank[i / N];
+            accumulator[i % N].add(args, element);
+        };
+    }
+
+    // The loop that runs at the speed of memory: no masks, no ends and one dimension. Returns the
+    // first row that it leaves.
+    GR_METHOD uint32_t read_full_batches(const gr_args &args, uint32_t row, uint32_t end) {
+        constexpr int FILLING = GR_BYTES_IN_FLIGHT / (N * sizeof(typename In::Word));
+        constexpr int ITEMS = FILLING < 16 ? FILLING : 16;
+        Strided<true> items = {origin, row, args.team};
+        uint32_t rows = 0;
+        GR_NO_UNROLL
+        for (; items.position + (ITEMS - 1) * args.team < end;
+             items.position += ITEMS * args.team) {
+            Batch<In, N, ITEMS> batch;
+            batch.load_unmasked(args, items);
+            if constexpr (Accumulator::HEAVY && N > 1) {
+                const char *ahead[ITEMS];
+                Strided<true>{origin, items.position + ITEMS * args.team, args.team}
+                    .template find<true>(args, GR_X, ahead);
+                GR_UNROLL
+                for (int i = 0; i < ITEMS; i++)
+                    prefetch(ahead[i]);
+            }
+            uint32_t rank[ITEMS] = {};
+            batch.for_all(adding(args, items, rank));
+            rows += ITEMS;
+        }
+        GR_UNROLL
+        for (int j = 0; j < N; j++)
+            count[j] = rows;
+        return items.position;
+    }
+
+    GR_METHOD void read(const gr_args &args, uint32_t row, uint32_t end) {
+        if constexpr (!In::GENERIC)
+            if (!args.masked && args.reduced.ndim == 1)
+                row = read_full_batches(args, row, end);
+        constexpr int ITEMS = N > 1 || sizeof(typename In::Word) == 8 ? 4 : 6;
+        GR_NO_UNROLL
+        for (; row < end; row += ITEMS * args.team) {
+            const Scattered<ITEMS> items(origin, row, args.team, end);
+            Batch<In, N, ITEMS> batch;
+            batch.keep_within(args.team, end - row);
+            batch.load(args, items);
+            uint32_t rank[ITEMS] = {};
+            batch.template for_each<false>(adding(args, items, rank));
+            GR_UNROLL
+            for (int j = 0; j < N; j++) {
+                constexpr uint32_t ONE_COLUMN = 0xFFFFFFFF / ((1U << N) - 1);
+                count[j] += count_ones(batch.keep[0] & ONE_COLUMN << j);
+            }
+        }
+    }
+};
+
 template <class Accumulator, int N>
 GR_INLINE void walk_columns(const gr_args &args) {
-    using In = typename Accumulator::In;
     using Total = typename Accumulator::Total;
-    constexpr int OUTPUTS = N > 1 ? 1 : GR_THREAD_COLUMNS;
-    constexpr int COLUMNS = N * OUTPUTS;
-    constexpr int ITEMS = rows_at_once<In, N>();
-
     const uint32_t lanes = args.lanes.value;
     const uint32_t layers = args.team;
     const uint32_t layer = divide(thread_index(), args.lanes);
     const uint32_t place = (thread_index() - layer * lanes) * N;
-    const uint32_t step = N > 1 ? 1 : lanes;
     const uint32_t first = tile_index() * args.tile_outputs + place;
-    const bool works = first < args.kept.size && layer < layers;
-    const Range range = works ? range_of_block(args) : Range{0, 0};
-    Origins<OUTPUTS> origins;
-    GR_UNROLL
-    for (int j = 0; j < OUTPUTS; j++)
-        origins.output[j] = least(first + j * step, args.kept.size - N);
-    origins.place(args);
+    const bool exists = first < args.kept.size;
+    const Range range = exists && layer < layers ? range_of_block(args) : Range{0, 0};
 
     let_next_kernel_start();
-    Accumulator accumulator[COLUMNS];
-    uint32_t count[COLUMNS] = {};
-    GR_NO_UNROLL
-    for (uint32_t item = range.begin + layer; item < range.end; item += ITEMS * layers) {
-        Scattered<ITEMS, OUTPUTS> items = {origins, {}};
-        Batch<In, N, ITEMS * OUTPUTS> batch;
-        GR_UNROLL
-        for (int i = 0; i < ITEMS; i++) {
-            items.position[i] = least(item + i * layers, range.end - 1);
-            if (item + i * layers < range.end)
-                batch.keep_elements(i * OUTPUTS, (1U << COLUMNS) - 1);
-        }
-        batch.load(args, items);
-        if (Accumulator::HEAVY && args.prefetch_bytes != 0)
-            items.prefetch_x(args);
-
-        uint32_t rank[ITEMS] = {};
-        if constexpr (Accumulator::RANKED)
-            items.find_ranks(args, rank);
-        batch.template for_each<Accumulator::HEAVY && (N > 1)>([&](int i, auto element) {
-            element.rank = rank[i / COLUMNS];
-            accumulator[i % COLUMNS].add(args, element);
-        });
-        GR_UNROLL
-        for (int j = 0; j < COLUMNS; j++) {
-            constexpr uint32_t ONE_COLUMN = 0xFFFFFFFF / ((1U << COLUMNS) - 1);
-            count[j] += count_ones(batch.keep[0] & ONE_COLUMN << j);
-        }
-    }
+    ColumnReader<Accumulator, N> reader = {origin_for(args, exists ? first : 0)};
+    reader.read(args, range.begin + layer, range.end);
 
     uint32_t doubts = 0;
     GR_UNROLL
-    for (int j = 0; j < COLUMNS; j++) {
-        const uint32_t output = first + j * step;
-        Total total = accumulator[j].total(args, output, count[j]);
+    for (int j = 0; j < N; j++) {
+        Total total = reader.accumulator[j].total(args, first + j, reader.count[j]);
         if (layers > 1)
             total = merge_layers(args.recipe, total, layer, layers, lanes);
-        if (layer == 0 && output < args.kept.size && !conclude(args, output, total))
+        if (layer == 0 && exists && !conclude(args, first + j, total))
             doubts |= 1U << j;
     }
-    settle_doubts<Total>(args, doubts, place, step);
+    settle_doubts<Total>(args, doubts, place, 1);
 }
 
 #endif

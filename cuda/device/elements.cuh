@@ -75,14 +75,6 @@ GR_INLINE void load_any(const gr_kernel_operand &operand, const char *const (&ad
     }
 }
 
-// Shared memory has no native 64-bit atomic add; two 32-bit ones and a carry are much faster.
-GR_INLINE void add_in_halves(uint32_t *low_half, uint32_t *high_half, int64_t value) {
-    uint32_t low = (uint32_t)value;
-    uint32_t high = (uint32_t)(value >> 32) + (atomic_add(low_half, low) + low < low);
-    if (high != 0)
-        atomic_add(high_half, high);
-}
-
 // `address` must be aligned.
 GR_INLINE void store_element(char *address, int size, uint64_t bits) {
     if (size == 4)

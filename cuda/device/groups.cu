@@ -4,25 +4,120 @@
 #include "device/batch.cuh"
 #include "device/cache.cuh"
 
-// The types of a kernel's operands. GR_TYPES leaves one to the generic loader.
-template <class Word, gr_type VALUE, gr_type LABEL, bool HAS_VALUES, int AT_ONCE>
-struct Labelled : Inputs<Word, HAS_VALUES, LABEL == GR_TYPES> {
-    static constexpr int ITEMS = AT_ONCE;
+// A thread sums a run of elements that fall in one cell by itself, which keeps sorted or skewed
+// labels from queueing at the cache.
+template <class Cache>
+struct Run {
+    static constexpr gr_slot_kind KIND = Cache::KIND;
+    static constexpr int DIGITS = KIND == GR_SLOT_STATE ? GR_TERM_DIGITS : 1;
+    uint32_t cell = 0;
+    int64_t digit[DIGITS] = {};
 
-    GR_INLINE gr_type value_type(const gr_args &args) {
-        return VALUE == GR_TYPES ? args.recipe.x_type : VALUE;
+    GR_METHOD void end(const gr_args &args, const Cache &cache) const {
+        if constexpr (KIND == GR_SLOT_STATE)
+            add_digits(digit, [&](int i, int64_t value) {
+                return cache.add(cell + i * args.groups.window, value);
+            });
+        else if (digit[0] != 0)
+            cache.add(cell, digit[0]);
     }
 
-    GR_INLINE uint64_t row_of(const gr_args &args, Element<Word> element, bool *stray) {
-        if constexpr (LABEL != GR_TYPES)
-            return gr_row_of_label(&args.groups, LABEL >= GR_FLOAT16, LABEL,
-                                   HAS_VALUES ? element.y : element.x, stray);
-        else
-            return gr_row_of_label(&args.groups, args.groups.edges.bits != nullptr,
-                                   args.groups.label_type,
-                                   args.operand[GR_Y].data ? element.y : element.x, stray);
+    GR_METHOD void add(const gr_args &args, const Cache &cache, uint32_t word, uint32_t row,
+                       const int64_t *more) {
+        const uint32_t next = word * args.groups.window + row;
+        if (next != cell) {
+            end(args, cache);
+            *this = {next, {}};
+        }
+        GR_UNROLL
+        for (int i = 0; i < DIGITS; i++)
+            digit[i] += more[i];
     }
 };
+
+// One thread's additions. GR_TYPES as the type leaves it to the recipe, which may ask for squares.
+template <class Cache, gr_type TYPE>
+struct Adder {
+    static constexpr gr_slot_kind KIND = Cache::KIND;
+    static constexpr int RUNS = KIND == GR_SLOT_STATE && TYPE == GR_TYPES ? 3 : 1;
+    Cache cache;
+    bool counts;
+    Run<Cache> run[RUNS] = {};
+    uint32_t words = 0; // for gr_groups.words_in_use
+
+    GR_METHOD void add_to_state(const gr_args &args, uint32_t row, gr_type type, uint64_t bits) {
+        const gr_factor factor = gr_factor_of(type, bits);
+        const gr_term term = gr_term_of_factor(factor, {0, 0, gr_lowest_exponent(type)});
+        run[0].add(args, cache, term.word, row, term.digit);
+        if constexpr (RUNS > 1) {
+            if (!gr_has_two_sums(&args.recipe))
+                return;
+            const gr_deposit square =
+                gr_deposit_of_product(factor, factor, gr_second_section(&args.recipe));
+            run[1].add(args, cache, square.term[0].word, row, square.term[0].digit);
+            run[2].add(args, cache, square.term[1].word, row, square.term[1].digit);
+        }
+    }
+
+    GR_METHOD void add(const gr_args &args, uint32_t row, uint64_t bits) {
+        const gr_type type = TYPE == GR_TYPES ? args.recipe.x_type : TYPE;
+        if (KIND == GR_SLOT_COUNT || (KIND >= GR_SLOT_BINS && counts))
+            cache.count(row);
+        if constexpr (KIND == GR_SLOT_EXTREME) {
+            cache.select(row, gr_extreme_of_element(&args.recipe, bits));
+        } else if constexpr (KIND == GR_SLOT_BINS) {
+            gr_digit digit = gr_digit_of_float(&args.groups, gr_narrow_value(type, (uint32_t)bits));
+            words |= gr_bit_of_word(digit.word);
+            run[0].add(args, cache, digit.word, row, &digit.value);
+        } else if constexpr (KIND == GR_SLOT_STATE) {
+            add_to_state(args, row, type, bits);
+        }
+    }
+
+    // The whole block must call it.
+    GR_METHOD void end(const gr_args &args) const {
+        GR_UNROLL
+        for (int i = 0; KIND >= GR_SLOT_BINS && i < RUNS; i++)
+            run[i].end(args, cache);
+        cache.flush();
+        if (KIND != GR_SLOT_BINS || !args.groups.words_in_use)
+            return;
+        uint32_t of_warp = words;
+        for (uint32_t distance = 1; distance < GR_WARP; distance *= 2)
+            of_warp |= shuffle_xor(of_warp, distance);
+        if (thread_index() % GR_WARP == 0)
+            atomic_or(args.groups.words_in_use, of_warp);
+    }
+};
+
+template <gr_type TYPE>
+struct BitsOf {
+    using Word = uint64_t;
+};
+
+template <>
+struct BitsOf<GR_INT32> {
+    using Word = uint32_t;
+};
+
+template <>
+struct BitsOf<GR_FLOAT32> : BitsOf<GR_INT32> {};
+
+template <gr_type TYPE>
+using InputOf = Inputs<typename BitsOf<TYPE>::Word, false, TYPE == GR_TYPES>;
+
+template <gr_type LABEL>
+GR_INLINE uint64_t row_of(const gr_groups &groups, uint64_t bits, bool *stray) {
+    if constexpr (LABEL == GR_INT32) { // of fewer than 2^31 groups
+        *stray = (uint32_t)bits >= (uint32_t)groups.size;
+        return (uint32_t)bits - (uint32_t)groups.first;
+    } else if constexpr (LABEL == GR_TYPES) {
+        return gr_row_of_label(&groups, groups.edges.bits != nullptr, groups.label_type, bits,
+                               stray);
+    } else {
+        return gr_row_of_label(&groups, LABEL >= GR_FLOAT16, LABEL, bits, stray);
+    }
+}
 
 GR_OUTLINE void report_stray(const gr_args &args, uint32_t position) {
     uint64_t complement = ~((uintptr_t)address_of(args, GR_INDEX, 0, position) + args.first_rank);
@@ -30,94 +125,97 @@ GR_OUTLINE void report_stray(const gr_args &args, uint32_t position) {
         atomic_max(args.groups.fault, complement);
 }
 
-GR_INLINE void add_term(const Cache<GR_SLOT_STATE> &cache, uint32_t row, gr_term term) {
-    GR_NO_UNROLL
-    for (int i = 0; i < GR_TERM_DIGITS; i++) {
-        cache.add(term.word + i, row, term.digit[0]);
-        term.digit[0] = term.digit[1];
-        term.digit[1] = term.digit[2];
-    }
+// Counts the elements whose group is plain to see, with no branch, and keeps only the others.
+template <gr_type LABEL, class Cache, class Labels>
+GR_INLINE void count_sure_labels(const gr_groups &groups, const Cache &cache, Labels &labels) {
+    labels.template for_each<false>([&](int i, auto element) {
+        const uint64_t group = LABEL >= GR_FLOAT16
+                                   ? gr_sure_bin(&groups.edges, gr_real_value(LABEL, element.x))
+                                   : element.x;
+        const bool sure = element.keep & (group < groups.window);
+        if (sure)
+            cache.count((uint32_t)group);
+        labels.keep[0] &= ~((uint32_t)sure << i);
+    });
 }
 
-// An element that is not kept adds zeros, since the warp must stay together.
-template <gr_slot_kind KIND>
-GR_INLINE void add_element(const gr_args &args, const Cache<KIND> &cache, uint32_t row,
-                           gr_type type, uint64_t bits, bool keep) {
-    if constexpr (KIND == GR_SLOT_COUNT) {
-        cache.add(0, row, keep);
-    } else if constexpr (KIND == GR_SLOT_EXTREME) {
-        cache.add(0, row, keep ? (int64_t)gr_extreme_of_element(&args.recipe, bits) : 0);
-    } else if constexpr (KIND == GR_SLOT_BINS) {
-        gr_digit digit =
-            gr_digit_of_float(&args.groups, gr_narrow_value(type, keep ? (uint32_t)bits : 0));
-        cache.add(digit.word, row, digit.value);
-    } else {
-        const gr_factor factor = gr_factor_of(type, keep ? bits : 0);
-        add_term(cache, row, gr_term_of_factor(factor, gr_first_section(&args.recipe)));
-        if (gr_has_two_sums(&args.recipe)) {
-            gr_deposit square =
-                gr_deposit_of_product(factor, factor, gr_second_section(&args.recipe));
-            add_term(cache, row, square.term[0]);
-            add_term(cache, row, square.term[1]);
-        }
+// The first `count` of ITEMS elements, from `position` on.
+template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE, class Items>
+GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const Items &items,
+                         uint32_t position, uint32_t count) {
+    constexpr bool ONLY_LABELS = Cache::KIND == GR_SLOT_COUNT && LABEL != GR_TYPES;
+    Batch<InputOf<VALUE>, 1, ITEMS> values;
+    Batch<InputOf<LABEL>, 1, ITEMS> labels;
+    values.keep_elements(0, (1U << count) - 1);
+    labels.keep_elements(0, (1U << count) - 1);
+    if constexpr (!ONLY_LABELS)
+        labels.load_as_x(args, args.operand[GR_Y].data ? GR_Y : GR_X, items);
+    values.load(args, items);
+    if constexpr (ONLY_LABELS && Cache::HOLDS_ALL) {
+        if (args.groups.window == args.groups.size)
+            count_sure_labels<LABEL>(args.groups, adder.cache, values);
+        if (values.keep[0] == 0)
+            return;
     }
+    values.template for_each<false>([&](int i, auto element) {
+        if (!element.keep)
+            return;
+        bool stray = false;
+        const uint64_t row =
+            row_of<LABEL>(args.groups, ONLY_LABELS ? element.x : labels.x[i][0], &stray);
+        if (row < args.groups.window)
+            adder.add(args, (uint32_t)row, element.x);
+        else if ((LABEL == GR_TYPES || LABEL < GR_FLOAT16) && stray && args.groups.raises)
+            report_stray(args, position + i * args.team);
+    });
 }
 
-template <gr_slot_kind KIND, class In>
+// With types of its own, a kernel takes only slabs that have one reduced dimension.
+template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>
 GR_INLINE void walk_groups(const gr_args &args) {
     const gr_groups &groups = args.groups;
-    const uint32_t lane = thread_index() & (args.lanes.value - 1);
-    const uint32_t layer = thread_index() >> args.lanes.shift;
-    const uint32_t output = tile_index() * args.tile_outputs + lane;
-    const bool exists = output < args.kept.size;
-    Origins<1> origins = {{exists ? output : 0}, {0}};
-    origins.place(args);
-    char *slots = origin_of(args, GR_OUT, origins.output[0]);
-    const bool counts = !groups.shares_counts || (char *)groups.table == slots;
-    const bool any_counts = KIND >= GR_SLOT_BINS && groups.counts && vote(counts) != 0;
-    const Cache<KIND> cache(args, lane, reinterpret_cast<int64_t *>(slots));
+    const uint32_t output =
+        tile_index() * args.tile_outputs + (thread_index() & (args.lanes.value - 1));
+    const Origin origin = origin_for(args, least(output, args.kept.size - 1));
+    int64_t *slots = reinterpret_cast<int64_t *>(origin_of(args, GR_OUT, origin.output));
+    Adder<Cache, VALUE> adder = {{args, slots},
+                                 groups.counts && (!groups.shares_counts || slots == groups.table)};
 
-    const Range range = range_of_block(args);
+    const Range range = output < args.kept.size ? range_of_block(args) : Range{0, 0};
+    const uint32_t team_shift = count_ones(args.team - 1);
     GR_NO_UNROLL
-    for (uint32_t at = range.begin; at < range.end; at += In::ITEMS * args.team) {
-        Scattered<In::ITEMS, 1> items = {origins, {}};
-        Batch<In, 1, In::ITEMS> batch;
-        GR_UNROLL
-        for (int i = 0; i < In::ITEMS; i++) {
-            items.position[i] = least(at + layer + i * args.team, range.end - 1);
-            batch.keep_elements(i, exists && at + layer + i * args.team < range.end);
-        }
-        batch.load(args, items);
-        uint32_t strays = 0;
-        batch.template for_each<false>([&](int i, auto element) {
-            bool stray = false;
-            const uint64_t row = In::row_of(args, element, &stray);
-            strays |= (uint32_t)(stray && element.keep) << i;
-            const bool keep = element.keep && row < groups.window;
-            add_element(args, cache, (uint32_t)row, In::value_type(args), element.x, keep);
-            if (any_counts)
-                cache.add(GR_COUNT_WORD, (uint32_t)row, keep && counts);
-        });
-        for (uint32_t i = 0; groups.raises && strays >> i != 0; i++)
-            if (strays >> i & 1)
-                report_stray(args, at + layer + i * args.team);
+    for (uint32_t at = range.begin + (thread_index() >> args.lanes.shift); at < range.end;
+         at += ITEMS * args.team) {
+        const uint32_t count = least<uint32_t>(((range.end - 1 - at) >> team_shift) + 1, ITEMS);
+        if constexpr (LABEL == GR_TYPES)
+            add_batch<LABEL, ITEMS>(args, adder, Scattered<ITEMS>(origin, at, args.team, range.end),
+                                    at, count);
+        else
+            add_batch<LABEL, ITEMS>(args, adder, Strided<false>{origin, at, args.team}, at, count);
     }
-    cache.flush();
+    adder.end(args);
 }
 
-#define GROUP_KERNEL(name, KIND, ...)                                                              \
-    GR_KERNEL(gr_group_##name, 4) {                                                                \
-        walk_groups<KIND, Labelled<__VA_ARGS__>>(args);                                            \
+#define GROUP_KERNEL(name, blocks, KIND, ...)                                                      \
+    GR_KERNEL(gr_group_##name, blocks) {                                                           \
+        if (args.cache.holds_all)                                                                  \
+            walk_groups<Cache<KIND, true>, __VA_ARGS__>(args);                                     \
+        else                                                                                       \
+            walk_groups<Cache<KIND, false>, __VA_ARGS__>(args);                                    \
     }
 
-GROUP_KERNEL(counts_any, GR_SLOT_COUNT, uint64_t, GR_TYPES, GR_TYPES, true, 4)
-GROUP_KERNEL(extremes_any, GR_SLOT_EXTREME, uint64_t, GR_TYPES, GR_TYPES, true, 4)
-GROUP_KERNEL(bins_any, GR_SLOT_BINS, uint64_t, GR_TYPES, GR_TYPES, true, 4)
-GROUP_KERNEL(states_any, GR_SLOT_STATE, uint64_t, GR_TYPES, GR_TYPES, true, 4)
-GROUP_KERNEL(counts_int32, GR_SLOT_COUNT, uint32_t, GR_INT32, GR_INT32, false, 12)
-GROUP_KERNEL(counts_int64, GR_SLOT_COUNT, uint64_t, GR_INT64, GR_INT64, false, 8)
-GROUP_KERNEL(counts_float32, GR_SLOT_COUNT, uint32_t, GR_FLOAT32, GR_FLOAT32, false, 12)
-GROUP_KERNEL(bins_float32, GR_SLOT_BINS, uint32_t, GR_FLOAT32, GR_INT32, true, 8)
+GROUP_KERNEL(counts_any, 4, GR_SLOT_COUNT, GR_TYPES, GR_TYPES, 4)
+GROUP_KERNEL(extremes_any, 4, GR_SLOT_EXTREME, GR_TYPES, GR_TYPES, 4)
+GROUP_KERNEL(bins_any, 4, GR_SLOT_BINS, GR_TYPES, GR_TYPES, 4)
+GROUP_KERNEL(states_any, 3, GR_SLOT_STATE, GR_TYPES, GR_TYPES, 2)
+GROUP_KERNEL(counts_int32, 4, GR_SLOT_COUNT, GR_INT32, GR_INT32, 16)
+GROUP_KERNEL(counts_int64, 4, GR_SLOT_COUNT, GR_INT64, GR_INT64, 8)
+GROUP_KERNEL(counts_float32, 4, GR_SLOT_COUNT, GR_FLOAT32, GR_FLOAT32, 16)
+GROUP_KERNEL(counts_float64, 4, GR_SLOT_COUNT, GR_FLOAT64, GR_FLOAT64, 8)
+GROUP_KERNEL(bins_int32, 4, GR_SLOT_BINS, GR_FLOAT32, GR_INT32, 8)
+GROUP_KERNEL(bins_int64, 4, GR_SLOT_BINS, GR_FLOAT32, GR_INT64, 6)
+GROUP_KERNEL(states_int32, 4, GR_SLOT_STATE, GR_FLOAT64, GR_INT32, 4)
+GROUP_KERNEL(states_int64, 4, GR_SLOT_STATE, GR_FLOAT64, GR_INT64, 4)
 
 // These have one thread for each slot, which is GR_X. With counts shared, GR_Y has them.
 GR_INLINE int64_t *slot_of_thread(const gr_args &args, uint32_t *output) {
@@ -134,8 +232,12 @@ GR_KERNEL(gr_round_groups, 4) {
         args.groups.shares_counts ? (int64_t *)origin_of(args, GR_Y, output) : slot;
     if (counter != slot)
         slot[GR_COUNT_WORD] = counter[GR_COUNT_WORD];
-    store_element(origin_of(args, GR_OUT, output), args.operand[GR_OUT].size,
-                  gr_round_slot(&args.recipe, &args.groups, slot));
+    char *out = origin_of(args, GR_OUT, output);
+    if (args.ending == GR_TO_STATES)
+        gr_state_of_slot(&args.recipe, &args.groups, slot, reinterpret_cast<int64_t *>(out));
+    else
+        store_element(out, args.operand[GR_OUT].size,
+                      gr_round_slot(&args.recipe, &args.groups, slot));
 }
 
 GR_KERNEL(gr_round_densities, 2) {

@@ -65,27 +65,9 @@ GR_INLINE void wait_for_earlier_kernel() {
 #endif
 }
 
-// Every lane of the warp must call these four.
+// Every lane of the warp must call it.
 GR_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return __shfl_xor_sync(0xFFFFFFFF, value, (int)lane_mask);
-}
-
-GR_INLINE uint32_t shuffle(uint32_t value, uint32_t lane) {
-    return __shfl_sync(0xFFFFFFFF, value, (int)lane);
-}
-
-GR_INLINE uint32_t vote(bool condition) {
-    return __ballot_sync(0xFFFFFFFF, condition);
-}
-
-GR_INLINE int32_t sum_over_warp(int32_t value) {
-#if __CUDA_ARCH__ >= 800
-    return __reduce_add_sync(0xFFFFFFFF, value);
-#else
-    for (int distance = 1; distance < GR_WARP; distance *= 2)
-        value += __shfl_xor_sync(0xFFFFFFFF, value, distance);
-    return value;
-#endif
 }
 
 // Of shared memory that other threads change with atomics.

@@ -65,45 +65,44 @@ GR_INLINE Range range_of_block(const gr_args &args) {
     return {begin, begin + least(args.split_length, args.reduced.size - begin)};
 }
 
-// OUTPUTS outputs that a thread reads for. An output past the end repeats a valid one.
-template <int OUTPUTS>
-struct Origins {
-    uint32_t output[OUTPUTS];
-    int64_t x_offset[OUTPUTS]; // only those of x are worth their registers between batches
+// The output that a thread reads for. Only where its x starts is worth registers between batches.
+struct Origin {
+    uint32_t output;
+    const char *x;
 
-    GR_METHOD void place(const gr_args &args) {
-        locate(args.kept, GR_X, output, x_offset);
+    template <bool IS_X>
+    GR_METHOD const char *of(const gr_args &args, int operand) const {
+        return IS_X ? x : origin_of(args, operand, output);
     }
 };
 
-// COUNT items of each of those outputs, at any valid positions.
-template <int COUNT, int OUTPUTS>
+GR_INLINE Origin origin_for(const gr_args &args, uint32_t output) {
+    return {output, origin_of(args, GR_X, output)};
+}
+
+// COUNT items of one output that lie `step` positions apart. Those at or past `end` repeat the
+// last.
+template <int COUNT>
 struct Scattered {
     static constexpr bool ALL_VALID = true;
-    const Origins<OUTPUTS> &origins;
+    Origin origin;
     uint32_t position[COUNT];
 
-    template <bool IS_X>
-    GR_METHOD void find(const gr_args &args, int operand,
-                        const char *(&address)[COUNT * OUTPUTS]) const {
-        int64_t origin[OUTPUTS];
-        int64_t offset[COUNT];
-        if constexpr (IS_X)
-            memcpy(origin, origins.x_offset, sizeof origin);
-        else
-            locate(args.kept, operand, origins.output, origin);
-        locate(args.reduced, operand, position, offset);
+    GR_METHOD Scattered(Origin origin, uint32_t first, uint32_t step, uint32_t end)
+        : origin(origin) {
         GR_UNROLL
-        for (int p = 0; p < COUNT * OUTPUTS; p++)
-            address[p] = args.operand[operand].data + origin[p % OUTPUTS] + offset[p / OUTPUTS];
+        for (int i = 0; i < COUNT; i++)
+            position[i] = least(first + i * step, end - 1);
     }
 
-    GR_METHOD void prefetch_x(const gr_args &args) const {
-        const char *address[COUNT * OUTPUTS];
-        find<true>(args, GR_X, address);
+    template <bool IS_X>
+    GR_METHOD void find(const gr_args &args, int operand, const char *(&address)[COUNT]) const {
+        const char *start = origin.of<IS_X>(args, operand);
+        int64_t offset[COUNT];
+        locate(args.reduced, operand, position, offset);
         GR_UNROLL
-        for (int p = 0; p < COUNT * OUTPUTS; p++)
-            prefetch(address[p] + args.prefetch_bytes);
+        for (int i = 0; i < COUNT; i++)
+            address[i] = start + offset[i];
     }
 
     GR_METHOD void find_ranks(const gr_args &args, uint32_t (&rank)[COUNT]) const {
@@ -112,6 +111,32 @@ struct Scattered {
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
             rank[i] = args.first_rank + (uint32_t)offset[i];
+    }
+};
+
+// The same where there is one reduced dimension, at the cost of one addition an item. Unless they
+// are FULL, the last may lie past the end.
+template <bool FULL>
+struct Strided {
+    static constexpr bool ALL_VALID = FULL;
+    Origin origin;
+    uint32_t position, step;
+
+    template <bool IS_X, int COUNT>
+    GR_METHOD void find(const gr_args &args, int operand, const char *(&address)[COUNT]) const {
+        const int64_t stride = args.reduced.step[0][operand];
+        address[0] = origin.of<IS_X>(args, operand) + position * stride;
+        GR_UNROLL
+        for (int i = 1; i < COUNT; i++)
+            address[i] = address[i - 1] + step * stride;
+    }
+
+    template <int COUNT>
+    GR_METHOD void find_ranks(const gr_args &args, uint32_t (&rank)[COUNT]) const {
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            rank[i] =
+                args.first_rank + (position + i * step) * (uint32_t)args.reduced.step[0][GR_INDEX];
     }
 };
 

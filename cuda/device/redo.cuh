@@ -1,49 +1,91 @@
 // The exact pass: a block sums outputs in doubt again, into integer states in shared memory.
 //
-// The states, usually one for each lane of a warp, are interleaved word by word, so that a warp's
-// atomics never meet. They serve different outputs, or the same one and are added up at the end.
+// The states are interleaved word by word, one for each lane of a warp or for every other, and the
+// two halves of a word are two limbs. So a warp's atomics never meet. States serve different
+// outputs, or the same one and are added up at the end.
 #ifndef GR_DEVICE_REDO_CUH
 #define GR_DEVICE_REDO_CUH
 
 #include "device/batch.cuh"
+#include "device/limbs.cuh"
 #include "device/merge.cuh"
 
-GR_INLINE void shared_add(int64_t *word, int64_t value) {
-    uint32_t *halves = reinterpret_cast<uint32_t *>(word);
-    add_in_halves(&halves[0], &halves[1], value);
+// Adds a float32 or a float64, and perhaps its square, straight from its bits.
+template <class Word, bool SQUARES>
+GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bits) {
+    constexpr gr_type TYPE = sizeof(Word) == 4 ? GR_FLOAT32 : GR_FLOAT64;
+    constexpr int FRACTION = sizeof(Word) == 4 ? 23 : 52;
+    const Word magnitude = bits & (Word)(gr_sign_bit(TYPE) - 1);
+    const uint32_t exponent = (uint32_t)(magnitude >> FRACTION);
+    if (exponent == gr_infinity_bits(TYPE) >> FRACTION) {
+        const bool is_nan = gr_is_nan(TYPE, bits);
+        const uint32_t word = is_nan ? GR_NAN_WORD : GR_PLUS_INFINITY_WORD;
+        atomic_add(state.first + (word + (!is_nan && bits != magnitude)) * state.stride, 1U);
+        if constexpr (SQUARES)
+            atomic_add(state.first + (second_start + word) * state.stride, 1U);
+        return;
+    }
+    const uint32_t position = greatest(exponent, 1U) - 1;
+    const Word significand = magnitude - ((Word)position << FRACTION);
+    const Word with_sign = bits != magnitude ? 0 - significand : significand;
+    state.add<FRACTION + 1>(GR_FIRST_LIMB, position,
+                            sizeof(Word) == 4 ? (int32_t)with_sign : (int64_t)with_sign);
+    if constexpr (SQUARES) {
+        constexpr int PART = 53;
+        const uint32_t word = second_start + GR_FIRST_LIMB;
+        const uint64_t low = (uint64_t)significand * significand;
+        state.add<PART>(word, 2 * position, (int64_t)(low & (((uint64_t)1 << PART) - 1)));
+        if constexpr (TYPE == GR_FLOAT64)
+            state.add<PART>(
+                word, 2 * position + PART,
+                (int64_t)(gr_multiply_high(significand, significand) << (64 - PART) | low >> PART));
+    }
 }
 
-// Adds this thread's share of one output's range: the elements `first`, `first + step` and so on.
-template <class Total>
-GR_INLINE void add_exactly(const gr_args &args, uint32_t output, Range range, uint32_t first,
-                           uint32_t step, int64_t *state, int lanes) {
-    constexpr int ITEMS = Total::HAS_Y ? 4 : 8;
-    const gr_recipe recipe = args.recipe;
-    const auto add = [&](const gr_term &term) {
-        GR_UNROLL
-        for (int digit = 0; digit < GR_TERM_DIGITS; digit++)
-            if (term.digit[digit] != 0)
-                shared_add(&state[(term.word + digit) * lanes], term.digit[digit]);
-    };
-    Origins<1> origins = {{output}, {0}};
-    origins.place(args);
-    uint32_t count = 0;
+// The loop for plain float32 and float64. Returns the first position that it leaves.
+template <class Word, bool SQUARES>
+GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, uint32_t end,
+                                    const SharedState &state, uint32_t &count) {
+    constexpr int ITEMS = GR_BYTES_IN_FLIGHT / sizeof(Word) / (SQUARES ? 2 : 1);
+    const uint32_t second_start = gr_second_section(&args.recipe).start;
+    GR_NO_UNROLL
+    for (; items.position + (ITEMS - 1) * items.step < end; items.position += ITEMS * items.step) {
+        Batch<Inputs<Word, false>, 1, ITEMS> batch;
+        batch.load_unmasked(args, items);
+        batch.for_all([&](int, Element<Word> element) {
+            add_real<Word, SQUARES>(state, second_start, element.x);
+        });
+        count += ITEMS;
+    }
+    return items.position;
+}
 
-    for (uint32_t at = range.begin + first; at < range.end; at += ITEMS * step) {
-        Scattered<ITEMS, 1> items = {origins, {}};
+// Adds this thread's share of one output: the elements `at`, `at + step` and so on.
+template <class Total>
+GR_INLINE void add_exactly(const gr_args &args, uint32_t output, uint32_t at, uint32_t step,
+                           uint32_t end, const SharedState &state) {
+    constexpr int ITEMS = 4;
+    const gr_recipe recipe = args.recipe;
+    const Origin origin = origin_for(args, output);
+    uint32_t count = 0;
+    if (args.has_plain_reals)
+        at = recipe.x_type == GR_FLOAT32
+                 ? add_full_batches<uint32_t, Total::HAS_Y>(args, {origin, at, step}, end, state,
+                                                            count)
+                 : add_full_batches<uint64_t, Total::HAS_Y>(args, {origin, at, step}, end, state,
+                                                            count);
+
+    for (; at < end; at += ITEMS * step) {
         Batch<AnyInputs<Total::HAS_Y>, 1, ITEMS> batch;
-        GR_UNROLL
-        for (int i = 0; i < ITEMS; i++) {
-            items.position[i] = least(at + i * step, range.end - 1);
-            batch.keep_elements(i, at + i * step < range.end);
-        }
-        batch.load(args, items);
+        batch.keep_within(step, end - at);
+        batch.load(args, Scattered<ITEMS>(origin, at, step, end));
         count += batch.kept_count();
 
         GR_NO_UNROLL
         for (int i = 0; i < ITEMS; i++) {
             if (batch.kept_elements(i))
-                Total::add_terms(recipe, batch.x[0][0], batch.y[0][0], add);
+                Total::add_terms(recipe, batch.x[0][0], batch.y[0][0],
+                                 [&](const gr_term &term) { state.add(term); });
             // Moving the elements down keeps them in registers without unrolling this loop.
             GR_UNROLL
             for (int next = 1; next < ITEMS; next++) {
@@ -52,7 +94,7 @@ GR_INLINE void add_exactly(const gr_args &args, uint32_t output, Range range, ui
             }
         }
     }
-    shared_add(&state[GR_COUNT_WORD * lanes], count);
+    atomic_add(state.first + GR_COUNT_WORD * state.stride, count);
 }
 
 // Moves up to `count` of the lowest set bits out of `bits`.
@@ -96,14 +138,17 @@ GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, R
 
     sync_block();
     for (uint32_t i = thread; i < slots; i += GR_BLOCK)
-        states[i] = 0;
+        states[i] = (int64_t)((uint64_t)EMPTY_LIMB << 32 | EMPTY_LIMB);
     sync_block();
+    uint32_t *limbs = shared_array<uint32_t>() + 2 * (thread % lanes) + thread / (GR_WARP / 2) % 2;
     if (thread % width < outputs)
-        add_exactly<Total>(args, first + nth_one(mask, thread % width), range, thread / width,
-                           GR_BLOCK / width, states + thread % lanes, lanes);
+        add_exactly<Total>(args, first + nth_one(mask, thread % width),
+                           range.begin + thread / width, GR_BLOCK / width, range.end,
+                           {limbs, 2U * lanes});
     sync_block();
     for (uint32_t i = thread; i < slots; i += GR_BLOCK) {
-        int64_t word = states[i];
+        int64_t word =
+            value_of_limb((uint32_t)states[i]) + value_of_limb((uint32_t)(states[i] >> 32));
         for (uint32_t distance = width; distance < (uint32_t)lanes; distance *= 2)
             word += shuffle_words<2>(word, distance);
         states[i] = word;
@@ -132,7 +177,7 @@ GR_OUTLINE void redo_bunch(const gr_args &args, uint32_t first, uint32_t mask, R
     const uint32_t lane = thread_index() % lanes;
     const int64_t *own = shared_array<int64_t>() + lane;
     while (mask != 0) {
-        uint32_t now = take_lowest(mask, args.redo_singly ? 1 : lanes);
+        uint32_t now = take_lowest(mask, least<int>(args.redone_together, lanes));
         sum_exactly<Total>(args, first, now, range, words, lanes);
         if (lane >= count_ones(now))
             continue;
@@ -152,7 +197,7 @@ GR_OUTLINE void redo_bunch(const gr_args &args, uint32_t first, uint32_t mask, R
 // Collects the doubts of a block's threads, one mask a bunch. Bit j of `doubts` stands for the
 // tile's output `place` + j · `step`.
 GR_INLINE const uint32_t *collect_doubts(uint32_t doubts, uint32_t place, uint32_t step) {
-    constexpr int BUNCHES = GR_BLOCK * GR_THREAD_COLUMNS / GR_BUNCH;
+    constexpr int BUNCHES = GR_BLOCK * GR_THREAD_OUTPUTS / GR_BUNCH;
     GR_SHARED uint32_t masks[BUNCHES];
     if (thread_index() < BUNCHES)
         masks[thread_index()] = 0;

@@ -30,18 +30,12 @@ struct RowReader {
 
     GR_METHOD void read_elements(const gr_args &args, Range range, uint32_t member) {
         constexpr int ITEMS = In::GENERIC ? 4 : 8;
-        Origins<1> origins = {{output}, {0}};
-        origins.place(args);
+        const Origin origin = origin_for(args, output);
         GR_NO_UNROLL
         for (uint32_t at = range.begin + member; at < range.end; at += ITEMS * args.team) {
-            Scattered<ITEMS, 1> items = {origins, {}};
             Batch<In, 1, ITEMS> batch;
-            GR_UNROLL
-            for (int i = 0; i < ITEMS; i++) {
-                items.position[i] = least(at + i * args.team, range.end - 1);
-                batch.keep_elements(i, at + i * args.team < range.end);
-            }
-            add(args, batch, items);
+            batch.keep_within(args.team, range.end - at);
+            add(args, batch, Scattered<ITEMS>(origin, at, args.team, range.end));
         }
     }
 
@@ -63,10 +57,7 @@ struct RowReader {
         for (packs.advance(head + lane * N); packs.position < end;
              packs.advance(PACKS * packs.step)) {
             Batch<In, N, PACKS> batch;
-            GR_UNROLL
-            for (int i = 0; i < PACKS; i++)
-                batch.keep_elements(i,
-                                    i * packs.step < end - packs.position ? batch.WHOLE_PACK : 0);
+            batch.keep_within(packs.step, end - packs.position);
             add(args, batch, packs);
         }
 

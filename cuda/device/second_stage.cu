@@ -109,6 +109,14 @@ GR_INLINE void combine_and_redo(const gr_args &args) {
         redo_part<Total>(args, output, 1, &args.ledger.tickets[output], tile_index(), tile_count());
 }
 
+// With no first pass, for sums that would seldom be exact enough to enter a state.
+template <class Total>
+GR_INLINE void add_all_exactly(const gr_args &args) {
+    const uint32_t first = tile_index() * args.tile_outputs;
+    const uint32_t outputs = least(args.tile_outputs, args.kept.size - first);
+    redo_bunch<Total>(args, first, ~0U >> (GR_BUNCH - outputs), range_of_block(args));
+}
+
 #define SURE_KERNELS(name, Total)                                                                  \
     GR_KERNEL(gr_combine_##name, 2) {                                                              \
         combine<Total>(args);                                                                      \
@@ -119,7 +127,10 @@ GR_INLINE void combine_and_redo(const gr_args &args) {
     GR_KERNEL(gr_redo_listed_##name, redo_blocks) {                                                \
         redo_listed<Total>(args);                                                                  \
     }                                                                                              \
-    GR_KERNEL(gr_combine_and_redo_##name, 2) {                                                     \
+    GR_KERNEL(gr_add_exactly_##name, redo_blocks) {                                                \
+        add_all_exactly<Total>(args);                                                              \
+    }                                                                                              \
+    GR_KERNEL(gr_combine_and_redo_##name, 3) {                                                     \
         combine_and_redo<Total>(args);                                                             \
     }
 

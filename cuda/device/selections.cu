@@ -26,6 +26,7 @@ GR_INLINE uint64_t at_the_top(const gr_args &args, Word key) {
 
 template <class Word, bool GENERIC = false>
 struct Extremes : Accumulator<Word, SelectionTotal, 1, GENERIC> {
+    static constexpr bool HEAVY = sizeof(Word) == 1;
     Word highest = 0, lowest = (Word)-1;
 
     GR_METHOD void add(const gr_args &args, Element<Word> element) {
@@ -64,6 +65,7 @@ struct RealPosition : Accumulator<typename Values::Word, SelectionTotal> {
     using Word = typename Values::Word;
     using Real = decltype(Values::value(GR_FLOAT64, 0));
     static constexpr bool RANKED = true;
+    static constexpr bool HEAVY = sizeof(Word) == 4;
     Real best = -(Real)INFINITY; // negated, if the least wins
     uint32_t rank = ~0U, nan_rank = ~0U;
 

@@ -11,11 +11,9 @@
 
 // What element `position` of this block's output adds: nothing, if it is masked.
 GR_INLINE gr_term term_at(const gr_args &args, uint32_t position) {
-    Origins<1> origins = {{tile_index()}, {0}};
-    origins.place(args);
     Batch<AnyInputs<true>, 1, 1> batch;
     batch.keep_elements(0, 1);
-    batch.load(args, Scattered<1, 1>{origins, {position}});
+    batch.load(args, Scattered<1>(origin_for(args, tile_index()), position, 1, position + 1));
     return batch.kept_elements(0) ? gr_term_of_element(&args.recipe, batch.x[0][0], batch.y[0][0])
                                   : gr_term{};
 }

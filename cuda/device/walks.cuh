@@ -5,6 +5,7 @@
 
 #include "device/columns.cuh"
 #include "device/rows.cuh"
+#include "device/short.cuh"
 
 // The base of the first pass's running values, one for each thread and output. Each adds
 //     void add(args, element)
@@ -34,8 +35,11 @@ struct Tuning {
     GR_KERNEL(gr_##name##_row_elements, Tuning<Kind>::ELEMENT_BLOCKS) {                            \
         walk_rows<Kind, 1>(args);                                                                  \
     }                                                                                              \
-    GR_KERNEL(gr_##name##_column_elements, Tuning<Kind>::COLUMN_BLOCKS) {                          \
+    GR_KERNEL(gr_##name##_column_elements, Kind::ROW_BLOCKS) {                                     \
         walk_columns<Kind, 1>(args);                                                               \
+    }                                                                                              \
+    GR_KERNEL(gr_##name##_short, Kind::ROW_BLOCKS) {                                               \
+        walk_short<Kind>(args);                                                                    \
     }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types

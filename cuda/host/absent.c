@@ -32,7 +32,8 @@ bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error 
     return absent(error);
 }
 
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error) {
+bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
+                     gr_error *error) {
     return absent(error);
 }
 

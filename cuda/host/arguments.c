@@ -26,7 +26,7 @@ static void describe_space(const gr_space *space, gr_axes *axes) {
 void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args) {
     *args = (gr_args){
         .recipe = slab->recipe,
-        .ending = slab->task == GR_ADD_TO_STATES ? GR_TO_STATES : GR_TO_RESULTS,
+        .ending = gr_ends_in_states(slab) ? GR_TO_STATES : GR_TO_RESULTS,
         .immediate = slab->immediate,
         .keys = gr_key_masks_of(slab->recipe.x_type, slab->recipe.finish[0]),
         .masked = gr_is_masked(slab),
@@ -39,7 +39,11 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
     describe_space(&slab->kept, &args->kept);
     describe_space(&slab->reduced, &args->reduced);
     args->split_length = args->reduced.size;
-    args->redo_singly = gr_walks_rows(slab) && args->run_length.value >= GR_BLOCK;
+    // Along long rows, each output's share of a warp's load is one 32-byte sector.
+    bool long_rows = gr_walks_rows(slab) && args->run_length.value >= GR_BLOCK;
+    args->redone_together = long_rows ? (uint8_t)gr_type_size(slab->recipe.x_type) : GR_BUNCH;
+    args->has_plain_reals = slab->recipe.x_type >= GR_FLOAT32 && !gr_has(slab, GR_Y) &&
+                            !args->masked && slab->reduced.ndim == 1 && gr_is_native(slab, GR_X);
     if (gr_has(slab, GR_INDEX)) {
         uintptr_t lowest = gr_operand_span(slab, GR_INDEX).first;
         args->first_rank = (uint32_t)((uintptr_t)slab->operand[GR_INDEX].data - lowest);

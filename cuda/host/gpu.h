@@ -35,7 +35,8 @@ bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_err
 bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error *error);
 
 // Both take effect in the order of `stream`.
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error);
+bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
+                     gr_error *error);
 // Memory that is `shared` may be in use on any stream, so the whole GPU is waited for first.
 void gr_gpu_free(int ordinal, void *stream, char *memory, bool shared);
 

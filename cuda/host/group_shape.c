@@ -12,25 +12,39 @@ enum {
     ELEMENTS_PER_BLOCK = 2 * GR_CACHE_ENTRIES,
 };
 
-static int choose_kernel(const gr_job *slab) {
+// The type that names the kernel: the labels', where there is one for them and for the values.
+static gr_type kernel_type(const gr_job *slab) {
     const gr_groups *groups = &slab->groups;
+    const gr_recipe *recipe = &slab->recipe;
     gr_type label = groups->label_type;
-    bool native = gr_is_native(slab, GR_X) && gr_is_native(slab, GR_Y);
-    bool binned = groups->edges.bits != NULL;
-    if (native && !gr_has(slab, GR_Y)) {
-        if (label == GR_FLOAT32)
-            return GR_GROUP_COUNTS_FLOAT32_KERNEL;
-        if (!binned && (label == GR_INT32 || label == GR_INT64))
-            return label == GR_INT32 ? GR_GROUP_COUNTS_INT32_KERNEL : GR_GROUP_COUNTS_INT64_KERNEL;
-    }
-    if (native && !binned && groups->kind == GR_SLOT_BINS && slab->recipe.x_type == GR_FLOAT32 &&
-        label == GR_INT32)
-        return GR_GROUP_BINS_FLOAT32_KERNEL;
-    return GR_GROUP_ANY_KERNEL + (int)groups->kind;
+    bool typed_labels = groups->edges.bits  ? label >= GR_FLOAT32 && !gr_has(slab, GR_Y)
+                        : label == GR_INT32 ? groups->size <= INT32_MAX
+                                            : label == GR_INT64;
+    bool typed_values =
+        recipe->accumulator == GR_REAL_SUM
+            ? recipe->x_type == (groups->kind == GR_SLOT_BINS ? GR_FLOAT32 : GR_FLOAT64)
+            : !gr_has(slab, GR_Y);
+    return typed_labels && typed_values && slab->reduced.ndim == 1 && gr_is_native(slab, GR_X) &&
+                   gr_is_native(slab, GR_Y)
+               ? label
+               : GR_TYPES;
+}
+
+static void lay_out_cache(const gr_groups *groups, gr_args *args) {
+    int64_t cells = (int64_t)groups->window * groups->words;
+    int64_t room = 2 * GR_CACHE_ENTRIES / gr_cache_halves(groups->kind);
+    uint32_t shift = args->lanes.shift;
+    args->cache.holds_all = cells << shift <= room;
+    while (1 << shift < GR_WARP && cells << (shift + 1) <= room)
+        shift++;
+    args->cache.shift = shift;
+    args->cache.places =
+        args->cache.holds_all ? (uint32_t)cells : (uint32_t)GR_CACHE_ENTRIES >> shift;
 }
 
 bool gr_shape_groups(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error) {
-    if (!gr_load_kernel(device, choose_kernel(slab), &slab->recipe, &shape->kernel, error))
+    if (!gr_load_kernel(device, gr_group_kernel(slab->groups.kind, kernel_type(slab)),
+                        &slab->recipe, &shape->kernel, error))
         return false;
     gr_args *args = &shape->args;
     gr_describe_slab(device, slab, args);
@@ -40,6 +54,7 @@ bool gr_shape_groups(gr_device *device, const gr_job *slab, gr_shape *shape, gr_
                 ? 1
                 : gr_min(gr_min(lanes, GR_BLOCK), gr_power_of_two_at_least(args->kept.size));
     args->lanes = gr_divisor_of(lanes);
+    lay_out_cache(&slab->groups, args);
     args->tile_outputs = (uint32_t)lanes;
     args->team = (uint32_t)(GR_BLOCK / lanes);
     shape->tiles = gr_ceil_div(args->kept.size, lanes);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "acc/state.h"
+#include "core/operations.h"
 
 // One image for each .cu file, so that they build in parallel and load only when used.
 #define FAMILIES(X)                                                                                \
@@ -30,11 +31,7 @@ typedef struct {
 static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     {FAMILY_elementwise, "conclude_states"}, {FAMILY_elementwise, "copy"},
     {FAMILY_groups, "round_groups"},         {FAMILY_groups, "round_densities"},
-    {FAMILY_groups, "carry_groups"},         {FAMILY_groups, "group_counts_int32"},
-    {FAMILY_groups, "group_counts_int64"},   {FAMILY_groups, "group_counts_float32"},
-    {FAMILY_groups, "group_counts_any"},     {FAMILY_groups, "group_extremes_any"},
-    {FAMILY_groups, "group_bins_any"},       {FAMILY_groups, "group_states_any"},
-    {FAMILY_groups, "group_bins_float32"},   {FAMILY_strategies, "strategy_tree_of_blocks"},
+    {FAMILY_groups, "carry_groups"},         {FAMILY_strategies, "strategy_tree_of_blocks"},
     {FAMILY_strategies, "strategy_atomic"},  {FAMILY_strategies, "strategy_thread"},
     {FAMILY_strategies, "strategy_shared"},  {FAMILY_strategies, "strategy_tree"},
 };
@@ -58,13 +55,17 @@ static const char *const elements[GR_TYPES + 1] = {
 };
 
 static const char *const walks[GR_WALKS] = {"row_packs", "row_elements", "column_packs",
-                                            "column_elements"};
+                                            "column_elements", "short"};
 
-static const char *const stages[GR_STAGES] = {"combine", "redo_listed", "combine_and_redo"};
+static const char *const stages[GR_STAGES] = {"combine", "redo_listed", "combine_and_redo",
+                                              "add_exactly"};
+
+static const char *const slots[GR_SLOT_KINDS] = {"counts", "extremes", "bins", "states"};
 
 enum {
     PER_ACCUMULATOR = GR_STAGES + (GR_TYPES + 1) * GR_WALKS,
-    KERNELS = GR_FIXED_KERNELS + GR_ACCUMULATORS * PER_ACCUMULATOR,
+    GROUP_KERNELS = GR_FIXED_KERNELS + GR_ACCUMULATORS * PER_ACCUMULATOR,
+    KERNELS = GROUP_KERNELS + GR_SLOT_KINDS * (GR_TYPES + 1),
 };
 
 int gr_stage_kernel(gr_accumulator accumulator, gr_stage_kind stage) {
@@ -75,7 +76,22 @@ int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk) 
     return gr_stage_kernel(accumulator, GR_STAGES) + (int)type * GR_WALKS + (int)walk;
 }
 
+int gr_group_kernel(gr_slot_kind kind, gr_type label_type) {
+    return GROUP_KERNELS + (int)label_type * GR_SLOT_KINDS + (int)kind;
+}
+
+static gr_slot_kind kind_of_group_kernel(int number) {
+    return (gr_slot_kind)((number - GROUP_KERNELS) % GR_SLOT_KINDS);
+}
+
 static family name_kernel(int number, gr_kernel *kernel) {
+    if (number >= GROUP_KERNELS) {
+        int label = (number - GROUP_KERNELS) / GR_SLOT_KINDS;
+        (void)snprintf(kernel->name, sizeof kernel->name, "gr_group_%s_%s",
+                       slots[kind_of_group_kernel(number)],
+                       label == GR_TYPES ? "any" : gr_type_names[label]);
+        return FAMILY_groups;
+    }
     if (number < GR_FIXED_KERNELS) {
         (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s", fixed_kernels[number].name);
         return fixed_kernels[number].home;
@@ -117,8 +133,8 @@ int gr_total_bytes(const gr_recipe *recipe) {
 
 // Merging takes a total for each thread, and later the exact pass its states.
 static int shared_bytes(int number, const gr_recipe *recipe) {
-    if (number >= GR_GROUP_COUNTS_INT32_KERNEL && number <= GR_GROUP_BINS_FLOAT32_KERNEL)
-        return (int)gr_cache_bytes(number <= GR_GROUP_ANY_KERNEL ? GR_SLOT_COUNT : GR_SLOT_STATE);
+    if (number >= GROUP_KERNELS)
+        return (int)(gr_cache_halves(kind_of_group_kernel(number)) + 1) * GR_CACHE_ENTRIES * 4;
     int words = gr_state_words(recipe);
     return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe),
                        (int64_t)gr_state_lanes(words) * words * (int64_t)sizeof(int64_t));
@@ -138,7 +154,8 @@ static bool load(const gr_device *device, int number, const gr_recipe *recipe, g
                GR_BLOCK, (size_t)shared_bytes(number, recipe)))
         return false;
     kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
-    kernel->starts_early = home == FAMILY_second_stage && compiled_for >= 90;
+    kernel->starts_early = home == FAMILY_second_stage && compiled_for >= 90 &&
+                           (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR != GR_ADD_EXACTLY;
     atomic_store(&code->ready[number], true);
     return true;
 }

@@ -10,10 +10,17 @@ typedef enum {
     GR_ROW_ELEMENTS,
     GR_COLUMN_PACKS,
     GR_COLUMN_ELEMENTS,
+    GR_SHORT,
     GR_WALKS
 } gr_walk_kind;
 
-typedef enum { GR_COMBINE, GR_REDO_LISTED, GR_COMBINE_AND_REDO, GR_STAGES } gr_stage_kind;
+typedef enum {
+    GR_COMBINE,
+    GR_REDO_LISTED,
+    GR_COMBINE_AND_REDO,
+    GR_ADD_EXACTLY,
+    GR_STAGES
+} gr_stage_kind;
 
 // The kernels of the accumulators have numbers above these.
 enum {
@@ -22,11 +29,6 @@ enum {
     GR_ROUND_GROUPS_KERNEL,
     GR_ROUND_DENSITIES_KERNEL,
     GR_CARRY_GROUPS_KERNEL,
-    GR_GROUP_COUNTS_INT32_KERNEL,
-    GR_GROUP_COUNTS_INT64_KERNEL,
-    GR_GROUP_COUNTS_FLOAT32_KERNEL,
-    GR_GROUP_ANY_KERNEL, // for each gr_slot_kind
-    GR_GROUP_BINS_FLOAT32_KERNEL = GR_GROUP_ANY_KERNEL + GR_SLOT_KINDS,
     GR_TREE_OF_BLOCKS_KERNEL,
     GR_ATOMIC_KERNEL, // and the other strategies, in the order of gr_strategy
     GR_FIXED_KERNELS = GR_ATOMIC_KERNEL + GR_STRATEGIES - GR_ATOMIC,
@@ -35,6 +37,7 @@ enum {
 // GR_TYPES as the type selects the generic loader.
 int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk);
 int gr_stage_kernel(gr_accumulator accumulator, gr_stage_kind stage);
+int gr_group_kernel(gr_slot_kind kind, gr_type label_type);
 
 int gr_total_bytes(const gr_recipe *recipe);
 

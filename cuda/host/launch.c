@@ -203,7 +203,8 @@ static bool launch_tuned(const gr_launcher *self) {
     if (fold > 1)
         return launch_folded(self, fold);
     gr_shape shape;
-    if (!gr_shape_slab(self->device, self->slab, &shape, self->error))
+    if (!(gr_skips_first_pass(self->slab) ? gr_shape_exact_pass : gr_shape_slab)(
+            self->device, self->slab, &shape, self->error))
         return false;
     // Sums can be added to a state by any number of blocks at once.
     if (shape.args.splits > 1 &&
@@ -224,6 +225,7 @@ bool gr_launch_slab(const gr_launcher *launcher) {
     const gr_job *slab = launcher->slab;
     switch (slab->task) {
     case GR_COPY: return launch_per_output(launcher, slab, GR_COPY_KERNEL);
+    case GR_MERGE_STATES:
     case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_CONCLUDE_STATES_KERNEL);
     case GR_ADD_TO_GROUPS: return launch_groups(launcher);
     case GR_CARRY_GROUPS: return launch_per_output(launcher, slab, GR_CARRY_GROUPS_KERNEL);

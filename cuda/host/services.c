@@ -65,11 +65,13 @@ bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error) {
     return true;
 }
 
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error) {
+bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
+                     gr_error *error) {
     gr_visit visit;
     if (!gr_enter_device(ordinal, &visit, error))
         return false;
-    bool ok = gr_allocate(visit.device, stream, gr_max(bytes, 1), memory, error);
+    bool ok = (zeros ? gr_allocate_zeros : gr_allocate)(visit.device, stream, gr_max(bytes, 1),
+                                                        memory, error);
     gr_leave_device(&visit);
     return ok;
 }

@@ -3,10 +3,15 @@
 #include "core/plan.h"
 #include "core/slabs.h"
 #include "host/arguments.h"
+#include <stdlib.h>
+#define TUNE(name, value) (getenv(#name) ? atoi(getenv(#name)) : (value))
 
 enum {
-    // Shorter rows are not worth sharing between threads: each thread takes whole ones.
-    SHORTEST_SHARED_ROW_BYTES = 64,
+    // Shorter rows, and shorter columns, are read whole by one thread.
+    SHORTEST_SHARED_ROW_BYTES = 52,
+    SHORTEST_SHARED_COLUMN = 12,
+    // One prefetch brings in at least this much.
+    SECTOR_BYTES = 32,
     // What a thread should read of a row, to pay for merging its total.
     ROW_LOADS_PER_THREAD = 16,
     // A warp whose threads each read a cache line of their own is held up by the cache. So up to
@@ -15,8 +20,8 @@ enum {
     ROW_LANES = 4,
     LEAST_ROW_LOADS = 8,
     COLUMN_LOADS_PER_THREAD = 64,
-    // Up to this many lanes, a block takes the whole width of a matrix.
-    WIDEST_SINGLE_TILE = 2 * GR_WARP,
+    // A tile of columns is at least about this wide, and up to twice that it is the whole matrix.
+    TILE_BYTES = 512,
     // One block reads this much in the time that a second launch takes.
     UNSPLIT_TILE_BYTES = 128 << 10,
     // A split reads at least this many times as much of each output as the total that it writes.
@@ -25,9 +30,6 @@ enum {
     ENOUGH_WAVES = 8,
     FULL_WAVES_PERCENT = 92,
     FOLDED_ROWS = 1024,
-    // How far ahead of its loads a thread asks the cache for its rows, where adding them takes
-    // long.
-    PREFETCHED_ROWS = 4,
 };
 
 int64_t gr_power_of_two_at_least(int64_t value) {
@@ -112,7 +114,8 @@ static bool shares_rows(const gr_job *slab) {
     if (!gr_walks_rows(slab))
         return is_small_and_tall(slab);
     return outputs->extent == 1 ||
-           reduced->dim[0].extent * slab->operand[GR_X].size >= SHORTEST_SHARED_ROW_BYTES ||
+           reduced->dim[0].extent * slab->operand[GR_X].size >=
+               TUNE(ROWB, SHORTEST_SHARED_ROW_BYTES) ||
            (reduced->ndim > 1 && gr_dim_distance(&reduced->dim[1]) < gr_dim_distance(outputs));
 }
 
@@ -120,6 +123,10 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
     if (shares_rows(slab))
         return can_load_packs(slab, &slab->reduced.dim[0], row_pack(slab)) ? GR_ROW_PACKS
                                                                            : GR_ROW_ELEMENTS;
+    int64_t length = slab->reduced.dim[0].extent;
+    if (slab->reduced.ndim == 1 && length > 0 &&
+        (gr_walks_rows(slab) || length < TUNE(COLN, SHORTEST_SHARED_COLUMN)))
+        return GR_SHORT;
     const gr_dim *run = &slab->kept.dim[0];
     int pack = column_pack(slab);
     return can_load_packs(slab, run, pack) && starts_at_packs(slab, run, pack) &&
@@ -132,7 +139,7 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
 static int64_t threads_for(const gr_shape *shape, int64_t loads) {
     int64_t at_once = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
     int64_t thrifty = gr_max(gr_ceil_div(loads, ROW_LOADS_PER_THREAD),
-                             gr_min(ROW_LANES, loads / LEAST_ROW_LOADS));
+                             gr_min(ROW_LANES, loads / TUNE(LEAST, LEAST_ROW_LOADS)));
     int64_t filling = (int64_t)shape->kernel.resident_blocks * GR_BLOCK / shape->args.kept.size;
     int64_t threads = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, at_once)));
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
@@ -151,21 +158,34 @@ static int64_t shape_rows(const gr_job *slab, gr_shape *shape) {
 // Returns the rows that a block reads side by side.
 static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     gr_args *args = &shape->args;
-    int columns = shape->walk == GR_COLUMN_PACKS ? column_pack(slab) : GR_THREAD_COLUMNS;
+    int columns = shape->walk == GR_COLUMN_PACKS ? column_pack(slab) : 1;
     int64_t across = gr_ceil_div(args->kept.size, columns);
+    int64_t fewest_lanes =
+        gr_min(TUNE(TILE, TILE_BYTES) / (columns * slab->operand[GR_X].size), GR_BLOCK / 2);
     int64_t lanes = across;
-    if (across > WIDEST_SINGLE_TILE) {
+    if (across > gr_min(2 * fewest_lanes, GR_BLOCK / 2)) {
         int64_t layers = gr_power_of_two_at_least(args->reduced.size / COLUMN_LOADS_PER_THREAD);
-        int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, GR_BLOCK / GR_WARP));
+        int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, GR_BLOCK / fewest_lanes));
         // Equal tiles, of an even number of lanes so that they part between 32-byte sectors.
         lanes = gr_ceil_div(across, 2 * tiles) * 2;
     }
     args->lanes = gr_divisor_of(lanes);
     args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->reduced.size));
     args->tile_outputs = (uint32_t)(lanes * columns);
-    if (slab->reduced.ndim == 1)
-        args->prefetch_bytes = slab->reduced.dim[0].stride[GR_X] * args->team * PREFETCHED_ROWS;
     return args->team;
+}
+
+// A block takes as many outputs as fill its threads' bytes in flight, if there are enough.
+static void shape_short(const gr_job *slab, gr_shape *shape) {
+    gr_args *args = &shape->args;
+    int64_t bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
+    int64_t filling = args->kept.size / ((int64_t)shape->kernel.resident_blocks * GR_BLOCK);
+    int64_t each =
+        gr_min(gr_ceil_div(TUNE(FLIGHT, 2 * GR_BYTES_IN_FLIGHT), bytes), GR_THREAD_OUTPUTS);
+    args->tile_outputs = (uint32_t)(GR_BLOCK * gr_max(gr_min(each, filling), 1));
+    args->prefetches = (uint32_t)(args->tile_outputs * bytes / TUNE(SECTOR, SECTOR_BYTES));
+    args->prefetch_spacing = (uint32_t)(((int64_t)TUNE(SECTOR, SECTOR_BYTES) << 16) / bytes);
+    shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
 }
 
 // The fewest splits that fill whole waves of blocks.
@@ -181,7 +201,8 @@ static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
     int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
                           output_bytes / (SPLIT_OUTPUT_TOTALS * total_bytes));
     most = gr_min(most, GR_STATE_BUDGET / (args->kept.size * total_bytes));
-    int64_t waves = 1;
+    int64_t waves =
+        slab->task == GR_ADD_TO_STATES && gr_may_doubt(&slab->recipe) ? TUNE(WAVES, 8) : 1;
     while (waves < ENOUGH_WAVES &&
            waves * wave / shape->tiles * shape->tiles * 100 < waves * wave * FULL_WAVES_PERCENT)
         waves++;
@@ -202,6 +223,10 @@ bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_er
         args->keys.bias <<= gr_key_shift(slab->recipe.x_type);
         args->keys.infinity <<= gr_key_shift(slab->recipe.x_type);
     }
+    if (shape->walk == GR_SHORT) {
+        shape_short(slab, shape);
+        return true;
+    }
     bool rows = shape->walk == GR_ROW_PACKS || shape->walk == GR_ROW_ELEMENTS;
     for (int input = 0; input < GR_INPUTS; input++)
         args->operand[input].repeats =
@@ -209,6 +234,25 @@ bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_er
     int64_t sweep = (rows ? shape_rows : shape_columns)(slab, shape);
     shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
     gr_split_outputs(args, choose_splits(slab, shape), sweep);
+    return true;
+}
+
+bool gr_skips_first_pass(const gr_job *slab) {
+    const gr_recipe *recipe = &slab->recipe;
+    return slab->task == GR_ADD_TO_STATES && recipe->x_type >= GR_FLOAT32 &&
+           (recipe->accumulator == GR_MOMENTS ||
+            (recipe->accumulator == GR_REAL_SUM && TUNE(DIRECT, 0)));
+}
+
+bool gr_shape_exact_pass(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error) {
+    if (!gr_load_kernel(device, gr_stage_kernel(slab->recipe.accumulator, GR_ADD_EXACTLY),
+                        &slab->recipe, &shape->kernel, error))
+        return false;
+    gr_args *args = &shape->args;
+    gr_describe_slab(device, slab, args);
+    args->tile_outputs = args->redone_together;
+    shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
+    gr_split_outputs(args, choose_splits(slab, shape), GR_BLOCK);
     return true;
 }
 

@@ -13,6 +13,10 @@ typedef struct {
 
 bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error);
 
+// Squares of floats are too long for an estimate to hold exactly, as it must to enter a state.
+bool gr_skips_first_pass(const gr_job *slab);
+bool gr_shape_exact_pass(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error);
+
 bool gr_shape_groups(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error);
 
 // A dense matrix whose rows are no whole number of packs can still be read in packs, by taking

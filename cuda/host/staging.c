@@ -152,8 +152,9 @@ typedef struct {
 } staged_job;
 
 static bool stage_slab(void *context, int64_t index, int worker, gr_error *error) {
-    (void)worker;
     const staged_job *self = context;
+    if (!gr_may_go_on(self->job, worker, error))
+        return false;
     gr_job slab;
     gr_slab(self->job, self->cut, index, &slab);
     gr_visit visit;

@@ -19,6 +19,10 @@ Shape: TypeAlias = tuple[int, ...]
 Made: TypeAlias = tuple[object, int] | None
 
 
+class IsLazyError(TypeError):
+    """What exporting a Dask array raises. A reduction catches it, and builds a graph instead."""
+
+
 class Label(NamedTuple):
     """The name of an axis and its pandas Index; either may be None."""
 
@@ -43,6 +47,7 @@ class Library(NamedTuple):
 
 _BY_PACKAGE = {
     "cupy": "cupy",
+    "dask": "dask",
     "jax": "jax",
     "jaxlib": "jax",
     "numba": "numba",
@@ -67,3 +72,13 @@ def library_for(kind: type) -> Library:
     if name != "generic" and not issubclass(kind, module.ARRAY_TYPES):
         library = importlib.import_module(f"{__name__}.generic").LIBRARY
     return library
+
+
+def unwrapped(given: Any) -> Any:
+    """Return the array inside an xarray object, and anything else as it is."""
+    is_wrapper = type(given).__module__.startswith("xarray.") and hasattr(given, "data")
+    return given.data if is_wrapper else given
+
+
+def is_lazy(given: object) -> bool:
+    return hasattr(type(given), "__dask_graph__") and hasattr(type(given), "numblocks")

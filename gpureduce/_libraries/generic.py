@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._libraries import CAPSULE, MASKED, Library
+from gpureduce._libraries import CAPSULE, MASKED, Library, is_lazy, unwrapped
 from gpureduce._streams import LEGACY_STREAM
 
 _DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
@@ -77,6 +77,8 @@ def _export_list(sequence: list[Any] | tuple[Any, ...], name: str) -> object:
         raise TypeError(
             f"{name} is a list of GPU arrays; stack them into one, or feed them to an Accumulator"
         )
+    if any(is_lazy(unwrapped(sample)) for sample in samples):
+        raise TypeError(f"{name} is a list of Dask arrays; stack them into one")
     if any(map(_is_masked, set(map(type, samples)))):
         values, missing = _split_masked(sequence)
         return export_masked(_as_array(values, name), _as_array(missing, name), name)

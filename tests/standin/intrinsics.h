@@ -52,22 +52,6 @@ inline uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return standin_share(value)[thread_index() % GR_WARP ^ lane_mask];
 }
 
-inline uint32_t shuffle(uint32_t value, uint32_t lane) {
-    return standin_share(value)[lane];
-}
-
-inline int32_t sum_over_warp(int32_t value) {
-    const uint32_t *values = standin_share((uint32_t)value);
-    uint32_t sum = 0;
-    for (int lane = 0; lane < GR_WARP; lane++)
-        sum += values[lane];
-    return (int32_t)sum;
-}
-
-inline uint32_t vote(bool condition) {
-    return (uint32_t)sum_over_warp((int32_t)((uint32_t)condition << thread_index() % GR_WARP));
-}
-
 template <class T>
 inline T load_shared(const T *address) {
     return *address;

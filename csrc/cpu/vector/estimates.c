@@ -14,21 +14,9 @@ static gr_estimate estimate_row(const gr_tile *tile, int row, double shift,
     for (int i = 0; i < width; i++)
         shifts[i] = shift;
 
-    gr_tile part = *tile;
-    part.by_rows = false;
-    part.x = GR_ROW(char, tile, x, row);
-    part.y = GR_ROW(char, tile, y, row);
-    part.x_pitch = part.y_pitch = (int64_t)width * gr_type_size(tile->x_type);
-    part.rows = tile->width / width;
-    part.width = width;
-    add_columns(&columns, &part, shifts);
-    if (tile->width % width != 0) {
-        part.x += part.rows * part.x_pitch;
-        part.y += part.rows * part.y_pitch;
-        part.rows = 1;
-        part.width = tile->width % width;
-        add_columns(&columns, &part, shifts);
-    }
+    gr_tile parts[2];
+    for (int i = 0, count = gr_fold_row(tile, row, width, parts); i < count; i++)
+        add_columns(&columns, &parts[i], shifts);
 
     for (int half = width / 2; half > 0; half /= 2) {
         GR_SIMD

@@ -12,6 +12,7 @@ const gr_loops GR_FOR_ISA(gr_loops) = {
             [GR_POSITION] = GR_FOR_ISA(gr_add_position),
             [GR_PRODUCTS] = GR_FOR_ISA(gr_add_products),
             [GR_MOMENTS] = GR_FOR_ISA(gr_add_moments)},
+    .add_exact_moments = GR_FOR_ISA(gr_add_exact_moments),
     .count_kept = GR_FOR_ISA(gr_count_kept),
     .round_real = GR_FOR_ISA(gr_round_reals),
     .convert = GR_FOR_ISA(gr_convert_elements),

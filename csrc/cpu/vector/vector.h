@@ -19,6 +19,7 @@ gr_add_tile GR_FOR_ISA(gr_add_extremes);
 gr_add_tile GR_FOR_ISA(gr_add_position);
 gr_add_tile GR_FOR_ISA(gr_add_products);
 gr_add_tile GR_FOR_ISA(gr_add_moments);
+gr_add_tile GR_FOR_ISA(gr_add_exact_moments);
 gr_add_tile GR_FOR_ISA(gr_count_kept);
 gr_round_lanes GR_FOR_ISA(gr_round_reals);
 gr_convert GR_FOR_ISA(gr_convert_elements);
@@ -28,6 +29,28 @@ gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
 
 #define GR_ROW(Element, tile, operand, row)                                                        \
     ((const Element *)((tile)->operand + (int64_t)(row) * (tile)->operand##_pitch))
+
+// One row of a tile as tiles of columns: its whole stretches of `width`, and what they leave.
+// Returns how many there are.
+GR_INLINE int gr_fold_row(const gr_tile *tile, int row, int width, gr_tile parts[2]) {
+    gr_tile part = *tile;
+    part.by_rows = false;
+    part.x = GR_ROW(char, tile, x, row);
+    part.y = GR_ROW(char, tile, y, row);
+    part.x_pitch = part.y_pitch = (int64_t)width * gr_type_size(tile->x_type);
+    part.rows = tile->width / width;
+    part.width = width;
+    int count = 0;
+    if (part.rows > 0)
+        parts[count++] = part;
+    part.x += part.rows * part.x_pitch;
+    part.y += part.rows * part.y_pitch;
+    part.rows = 1;
+    part.width = tile->width % width;
+    if (part.width > 0)
+        parts[count++] = part;
+    return count;
+}
 
 // Compilers vectorise an integer maximum unasked, and then end it better than with the pragma.
 #define GR_SIMD_sum(...) GR_SIMD_REDUCE(+, __VA_ARGS__)

@@ -1,7 +1,22 @@
-// reduce(): the one entry point of every reduction.
+// Reads a reduction's operands and options.
 #include "python/reduction.h"
 
 #include "core/grouping.h"
+
+void gr_reduction_init(gr_reduction *self) {
+    gr_call_init(&self->call);
+    gr_view_init(&self->like, NULL);
+    self->placed[GR_X] = self->placed[GR_Y] = NULL;
+    self->reduced = 0;
+    self->keepdims = self->is_dry = self->is_part = false;
+}
+
+void gr_reduction_clear(gr_reduction *self) {
+    gr_call_clear(&self->call);
+    gr_view_clear(&self->like);
+    Py_XDECREF(self->placed[GR_X]);
+    Py_XDECREF(self->placed[GR_Y]);
+}
 
 static bool is_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
@@ -80,7 +95,7 @@ static bool set_result_type(gr_reduction *self, int natural, int code, const cha
                     gr_type_names[code], gr_type_names[natural]);
 }
 
-static bool choose_recipe(gr_reduction *self) {
+bool gr_choose_recipe(gr_reduction *self, PyObject *dtype) {
     const gr_view *view = self->call.view;
     gr_recipe *recipe = &self->call.job.recipe;
     // Labels take no part in the arithmetic.
@@ -88,9 +103,8 @@ static bool choose_recipe(gr_reduction *self) {
                                 view[gr_makes_groups(self->operation) ? GR_X : GR_Y].type);
     int natural = gr_view_is_complex(&view[GR_X]) ? view[GR_X].code : (int)recipe->result_type;
     self->result_code = natural;
-    if (self->args[GR_ARG_DTYPE] != Py_None) {
-        PyObject *code =
-            PyObject_CallFunction(gr_py.hook.type_code, "Os", self->args[GR_ARG_DTYPE], "dtype");
+    if (dtype != Py_None) {
+        PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", dtype, "dtype");
         bool ok = code && set_result_type(self, natural, (int)PyLong_AsLong(code), "dtype");
         Py_XDECREF(code);
         if (!ok)
@@ -100,29 +114,34 @@ static bool choose_recipe(gr_reduction *self) {
            set_result_type(self, natural, view[GR_OUT].code, "the type of out");
 }
 
+gr_edges gr_edges_of_array(PyObject *array, int64_t bins) {
+    PyArrayObject *edges = (PyArrayObject *)array;
+    gr_type type = PyArray_ISFLOAT(edges)    ? GR_FLOAT64
+                   : PyArray_ISSIGNED(edges) ? GR_INT64
+                                             : GR_UINT64;
+    return gr_edges_of(PyArray_DATA(edges), type, bins);
+}
+
 // The fields of gpureduce._arguments.Grouping, which has checked them.
 static bool read_grouping(gr_reduction *self, PyObject *grouping) {
     gr_job *job = &self->call.job;
     long long size = 0;
+    long long origin = 0;
     int raises = 0;
     int density = 0;
     PyObject *ddof = NULL;
     PyObject *edges = NULL;
-    if (!PyArg_ParseTuple(grouping, "LpOOp", &size, &raises, &ddof, &edges, &density) ||
+    if (!PyArg_ParseTuple(grouping, "LpOOpL", &size, &raises, &ddof, &edges, &density, &origin) ||
         !gr_read_ddof(ddof, &job->recipe.ddof))
         return false;
     job->task = GR_GROUP;
     job->groups = (gr_groups){.size = size,
                               .label_type = self->call.view[GR_Y].type,
                               .raises = raises,
-                              .density = density};
-    if (PyArray_Check(edges)) {
-        PyArrayObject *array = (PyArrayObject *)edges;
-        gr_type type = PyArray_ISFLOAT(array)    ? GR_FLOAT64
-                       : PyArray_ISSIGNED(array) ? GR_INT64
-                                                 : GR_UINT64;
-        job->groups.edges = gr_edges_of(PyArray_DATA(array), type, size);
-    }
+                              .density = density,
+                              .origin = origin};
+    if (PyArray_Check(edges))
+        job->groups.edges = gr_edges_of_array(edges, size);
     return true;
 }
 
@@ -134,58 +153,9 @@ static bool read_option(gr_reduction *self, PyObject *option) {
                                                  : gr_read_strategy(option, &job->strategy);
 }
 
-// Takes over the references to the results.
-static PyObject *deliver(const gr_reduction *self, PyObject *first, PyObject *second) {
-    if (!self->call.out_is_given)
-        first = gr_finish_result(self, GR_OUT, first);
-    if (first && second)
-        return Py_BuildValue("NN", first, gr_finish_result(self, GR_SECOND_OUT, second));
-    Py_XDECREF(second);
-    return first;
-}
-
-// `option` may be NULL.
-static PyObject *run(gr_reduction *self, PyObject *device, PyObject *option, bool dry) {
-    gr_call *call = &self->call;
-    int requested = GR_ANY_DEVICE;
-    if (!gr_read_device(device, &requested) ||
-        !gr_read_stream(self->args[GR_ARG_STREAM], &call->job.stream) || !read_operands(self) ||
-        !choose_recipe(self) || (option && !read_option(self, option)) || !gr_read_shapes(self) ||
-        (call->out_is_given && !gr_check_out(self)) || !gr_choose_device(call, requested))
-        return NULL;
-
-    bool has_second = gr_result_count(&call->job.recipe) == 2;
-    PyObject *first =
-        call->out_is_given ? Py_NewRef(self->args[GR_ARG_OUT]) : gr_new_result(self, GR_OUT);
-    PyObject *second = first && has_second ? gr_new_result(self, GR_SECOND_OUT) : NULL;
-    bool made = has_second ? second != NULL : first != NULL;
-    if (made)
-        gr_lay_out_call(call, self->inputs.extent, self->inputs.ndim, self->reduced,
-                        self->keepdims);
-    if (made && !dry && gr_run_call(call))
-        return deliver(self, first, second);
-    Py_XDECREF(first);
-    Py_XDECREF(second);
-    return made && dry ? gr_explain_call(call) : NULL;
-}
-
-PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    bool has_option = count == GR_ARG_OPTION + 1;
-    long number = count == GR_ARG_OPTION || has_option ? PyLong_AsLong(args[GR_ARG_OPERATION]) : -1;
-    if (number < 0 || number >= gr_operation_count)
-        return PyErr_Format(PyExc_TypeError, "reduce takes an operation and its arguments");
-    gr_reduction self;
-    self.operation = &gr_operations[number];
-    self.args = args;
-    self.placed[GR_X] = self.placed[GR_Y] = NULL;
-    gr_call_init(&self.call);
-    PyObject *device = args[GR_ARG_DEVICE];
-    bool dry = (PyObject *)Py_TYPE(device) == gr_py.hook.DryRun;
-    PyObject *result = run(&self, dry ? PyTuple_GetItem(device, 0) : device,
-                           has_option ? args[GR_ARG_OPTION] : NULL, dry);
-    gr_call_clear(&self.call);
-    Py_XDECREF(self.placed[GR_X]);
-    Py_XDECREF(self.placed[GR_Y]);
-    return result;
+bool gr_read_reduction(gr_reduction *self, PyObject *option) {
+    return gr_read_stream(self->args[GR_ARG_STREAM], &self->call.job.stream) &&
+           read_operands(self) && gr_choose_recipe(self, self->args[GR_ARG_DTYPE]) &&
+           (!option || read_option(self, option)) && gr_read_shapes(self) &&
+           (!self->call.out_is_given || gr_check_out(self));
 }

@@ -1,0 +1,192 @@
+"""Reductions of data that comes in chunks."""
+
+import operator
+import threading
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gpureduce import _core, _saved
+from gpureduce._arguments import Axis
+from gpureduce._core import OPERATIONS, TYPE_NAMES
+from gpureduce._states import CPU, Kind, States, empty_states, moved, ordinal_of
+
+
+class _Held(NamedTuple):
+    """All that has been added. It is replaced, never changed, so a failure loses nothing."""
+
+    kind: Kind
+    states: States
+    elements: int  # that each output has been offered
+    like: object = None  # a tiny array of the results' library, or None for NumPy
+    like_ordinal: int = CPU
+
+    def describe(self) -> str:
+        return f"{TYPE_NAMES[self.kind[1]]} with kept axes {self.states.shape[:-1]}"
+
+
+def _as_axes(axis: Any) -> tuple[int, ...] | None:
+    if axis is None:
+        return None
+    axes = axis if isinstance(axis, tuple) else (axis,)
+    if any(isinstance(one, bool) or not hasattr(one, "__index__") for one in axes):
+        raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
+    numbers = tuple(map(operator.index, axes))
+    if len(set(numbers)) < len(numbers) or not all(-64 <= number < 64 for number in numbers):
+        raise ValueError(f"axis has a duplicate or an impossible value: {axis!r}")
+    return numbers
+
+
+class Accumulator:
+    """Exact running sums of chunks, from any library and device.
+
+    Its results have the bits and the array type of one call over all the chunks, however they were
+    cut and in whatever order they were added or merged. It is thread-safe, and can be pickled.
+
+    Args:
+        axis: The axes to reduce in each chunk; all by default. The others, and the type, must be
+            the same in every chunk.
+        variance: Also keep what `var`, `std` and `norm` need.
+        skipna: Leave out NaNs.
+    """
+
+    __module__ = "gpureduce"  # so that a pickle names nothing private
+
+    def __init__(self, axis: Axis = None, *, variance: bool = False, skipna: bool = False) -> None:
+        self._axis, self._variance, self._skipna = _as_axes(axis), bool(variance), bool(skipna)
+        self._operation = OPERATIONS[("nan" if skipna else "") + ("var" if variance else "sum")]
+        self._held: _Held | None = None
+        self._lock = threading.Lock()
+
+    def add(
+        self,
+        chunk: object,
+        *,
+        where: object = True,
+        device: str | None = None,
+        stream: object = None,
+    ) -> Self:
+        """Add a chunk, and return the accumulator. See `gpureduce.sum` for the arguments."""
+        kind, states, elements, lead, ordinal = _core.reduce_to_states(
+            self._operation, chunk, None, where, self._axis, None, None, False, device, stream
+        )
+        added = _Held(kind, states, elements, lead, ordinal)
+        if lead is not None and self._leads(added):
+            added = added._replace(like=_core.copy_beside(lead, np.zeros(1, np.int8)))
+        self._absorb(added, "the chunk")
+        return self
+
+    def merge(self, other: "Accumulator") -> Self:
+        """Add all that ``other`` holds, which stays as it is, and return the accumulator."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"other must be an Accumulator, not {type(other).__name__}")
+        if other._operation != self._operation:
+            raise ValueError("other must have the same variance= and skipna=")
+        if (held := other._held) is not None:
+            ordinal = ordinal_of((self._held or held).states)
+            copy = empty_states(held.states.shape[:-1], held.states.shape[-1], ordinal)
+            _core.merge_states(held.kind, copy, moved(held.states, ordinal))
+            self._absorb(held._replace(states=copy), "other")
+        return self
+
+    def _leads(self, added: _Held) -> bool:
+        """Whether results now follow its library: the first on a GPU, or else the first."""
+        held = self._held
+        return held is None or held.like is None or held.like_ordinal == CPU != added.like_ordinal
+
+    def _absorb(self, added: _Held, name: str) -> None:
+        """Take over ``added``, whose states nobody else has."""
+        with self._lock:
+            if (held := self._held) is not None:
+                if (added.kind, added.states.shape) != (held.kind, held.states.shape):
+                    raise ValueError(
+                        f"{name} is {added.describe()}, but the accumulator holds {held.describe()}"
+                    )
+                if held.elements + added.elements >= 2**63:
+                    raise OverflowError("an accumulator holds fewer than 2**63 elements an output")
+                earlier = moved(held.states, ordinal_of(added.states))
+                _core.merge_states(held.kind, added.states, earlier)
+                lead = added if self._leads(added) else held
+                added = lead._replace(states=added.states, elements=held.elements + added.elements)
+            self._held = added
+
+    def _readable(self) -> _Held:
+        """With no chunk yet, it reads as an empty float64 array would."""
+        held = self._held or self._restored("float64", (), 0)
+        on_gpu = held.like_ordinal != CPU
+        return held._replace(states=moved(held.states, held.like_ordinal)) if on_gpu else held
+
+    def _round(self, name: str, dtype: object, ddof: float = 0) -> Any:
+        if name not in ("sum", "mean") and not self._variance:
+            raise ValueError(f"{name} needs an Accumulator made with variance=True")
+        held = self._readable()
+        kind = (OPERATIONS[name], *held.kind[1:])
+        return _core.round_states(kind, held.states, held.like, dtype, ddof)
+
+    @property
+    def count(self) -> Any:
+        """The number of elements in each output, as int64, without those left out."""
+        held = self._readable()
+        return _core.copy_beside(held.like, held.states[..., 0])
+
+    def sum(self, dtype: object = None) -> Any:
+        """Return the exact sum so far, rounded once."""
+        return self._round("sum", dtype)
+
+    def mean(self, dtype: object = None) -> Any:
+        """Return the exact mean so far, rounded once."""
+        return self._round("mean", dtype)
+
+    def var(self, dtype: object = None, ddof: float = 0) -> Any:
+        """Return the exact variance so far, rounded once."""
+        return self._round("var", dtype, ddof)
+
+    def std(self, dtype: object = None, ddof: float = 0) -> Any:
+        """Return the square root of the exact variance so far, rounded once."""
+        return self._round("std", dtype, ddof)
+
+    def norm(self, dtype: object = None) -> Any:
+        """Return the exact Euclidean norm so far, rounded once."""
+        return self._round("norm", dtype)
+
+    def __repr__(self) -> str:
+        held = f": {self._held.describe()}" if self._held else ""
+        options = f"axis={self._axis}, variance={self._variance}, skipna={self._skipna}"
+        return f"<Accumulator({options}){held}>"
+
+    def __copy__(self) -> "Accumulator":
+        return Accumulator(self._axis, variance=self._variance, skipna=self._skipna).merge(self)
+
+    def __deepcopy__(self, _memo: object) -> "Accumulator":
+        return self.__copy__()
+
+    def __getstate__(self) -> bytes:
+        saved = _saved.Saved(self._axis, self._variance, self._skipna)
+        if (held := self._held) is not None:
+            saved = saved._replace(
+                type_name=TYPE_NAMES[held.kind[1]],
+                shape=held.states.shape[:-1],
+                elements=held.elements,
+                sums=_core.save_states(held.kind, moved(held.states, CPU)),
+            )
+        return _saved.dump(saved)
+
+    def _restored(self, type_name: str, shape: tuple[int, ...], elements: int) -> _Held:
+        is_complex = type_name.startswith("complex")
+        if is_complex and (self._variance or self._skipna):
+            raise ValueError("only sums and means are of complex numbers")
+        part = np.finfo(np.dtype(type_name)).dtype.name if is_complex else type_name
+        kind = (self._operation, TYPE_NAMES.index(type_name), TYPE_NAMES.index(part))
+        return _Held(kind, empty_states(shape, _core.state_words(kind)), elements)
+
+    def __setstate__(self, data: bytes) -> None:
+        saved = _saved.load(data)
+        try:
+            restored = Accumulator(saved.axis, variance=saved.variance, skipna=saved.skipna)
+            if saved.type_name is not None:
+                held = restored._restored(saved.type_name, saved.shape, saved.elements)
+                _core.merge_saved(held.kind, held.states, saved.sums, saved.elements)
+                restored._held = held
+        except ValueError as error:
+            raise _saved.damaged(error) from None
+        vars(self).update(vars(restored))

@@ -1,0 +1,1 @@
+"""Reductions of Dask arrays: each chunk leaves exact states, and Dask's tree merges them."""

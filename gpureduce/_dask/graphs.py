@@ -1,0 +1,131 @@
+"""Builds the lazy result of a call, from Dask's own blockwise operations and tree reductions."""
+
+import math
+import operator
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from gpureduce._core import OPERATIONS
+from gpureduce._dask.outline import Outline, as_operand, outline
+from gpureduce._dask.tasks import Job
+from gpureduce._dtypes import numpy_dtype
+from gpureduce._libraries import is_lazy
+from gpureduce._runtime import DryRun
+
+_NAMES = {number: name for name, number in OPERATIONS.items()}
+
+
+def _places(operands: list[Any], found: Outline) -> tuple[tuple[int, ...] | None, ...]:
+    ndim = len(found.shape)
+    return tuple(
+        (placed or tuple(range(ndim - operand.ndim, ndim))) if is_lazy(operand) else None
+        for operand, placed in zip(operands, [found.x_places, found.y_places, None], strict=True)
+    )
+
+
+def _like(operands: list[Any], dtype: np.dtype[Any], ndim: int) -> Any:
+    """An empty array of the kind that the result's chunks are."""
+    metas = [operand._meta for operand in operands[:2] if is_lazy(operand)]
+    on_gpu = [meta for meta in metas if hasattr(meta, "__cuda_array_interface__")]
+    return np.empty_like(on_gpu[0] if on_gpu else np.empty(0), dtype, shape=(0,) * ndim)
+
+
+def _origins(job: Job, chunks: dict[int, tuple[int, ...]]) -> list[Any]:
+    """For each reduced axis, an array that tells each of its blocks where it starts."""
+    indexed: list[Any] = []
+    for axis in job.reduced:
+        starts = np.array([0, *accumulate(chunks[axis][:-1])])
+        if job.finds_positions and np.isnan(starts).any():
+            raise ValueError("positions need known chunk sizes; call compute_chunk_sizes() first")
+        indexed += [da.from_array(np.nan_to_num(starts), 1), (axis,)]
+    return indexed
+
+
+def _of_each_block(
+    function: Any, job: Job, indexed: list[Any], chunks: dict[int, Any], **options: Any
+) -> Any:
+    axes = tuple(range(len(job.shape)))
+    lengths = {axis: 1 if axis in job.reduced else chunks[axis] for axis in axes}
+    return da.blockwise(function, axes, *indexed, adjust_chunks=lengths, align_arrays=False, **options)
+
+
+def _through_states(
+    job: Job, name: str, indexed: list[Any], chunks: dict[int, Any], like: Any, count: int
+) -> list[Any]:
+    axes, opaque = tuple(range(len(job.shape))), np.empty((0,) * len(job.shape), object)
+    if job.finds_positions or (job.grouping and job.grouping.raises):
+        indexed = indexed + _origins(job, chunks)
+    parts = _of_each_block(job.reduce_part, job, indexed, chunks, meta=opaque, token=f"{name}-part")
+    tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": opaque}
+    merged = da.reduction(parts, job.merge, job.merge, job.reduced, name=name, **tree)
+
+    result_axes: tuple[object, ...] = axes
+    options = {"meta": like, "token": f"{name}-round"}
+    if job.grouping and job.has_labels:
+        options["adjust_chunks"] = dict.fromkeys(job.reduced, job.grouping.size)
+    elif job.grouping:
+        result_axes, options["new_axes"] = ("bin",), {"bin": job.grouping.size}
+    return [
+        da.blockwise(partial(job.round, which, like), result_axes, merged, axes, **options)
+        for which in range(count)
+    ]
+
+
+def _directly(
+    job: Job, name: str, indexed: list[Any], chunks: dict[int, Any], like: Any, count: int
+) -> list[Any]:
+    whole = _of_each_block(job.reduce_whole, job, indexed, chunks, meta=like, token=name)
+    pair = (whole.map_blocks(operator.itemgetter(which), meta=like) for which in range(count))
+    return [whole] if count == 1 else list(pair)
+
+
+def reduce_lazily(
+    operation: int,
+    x: Any,
+    y: Any,
+    where: Any,
+    axis: Any,
+    dtype: Any,
+    out: Any,
+    keepdims: Any,
+    device: Any,
+    stream: Any,
+    *option: Any,
+) -> Any:
+    """Take the arguments of `gpureduce._core.reduce`, and return Dask arrays."""
+    if out is not None or stream is not None:
+        raise TypeError("out= and stream= cannot be used with a Dask array, whose result is lazy")
+    name, given = _NAMES[operation].replace(" ", "-"), [x, y, where]
+    operands = list(map(as_operand, given, ["x", "y", "where"]))
+    found = outline(operation, given, operands, axis, dtype, None, keepdims, device, None, *option)
+    places, reduced = _places(operands, found), found.reduced
+    job = Job(
+        kind=found.kind,
+        shape=found.shape,
+        reduced=reduced,
+        places=places,
+        axis=None if axis is None else reduced[0] if len(reduced) == 1 else reduced,
+        result_code=found.result_code,
+        device=device,
+        option=option,
+        has_labels="group_" in name,
+        finds_positions="arg" in name,
+    )
+    pairs = [item for pair in zip(operands, places, strict=True) for item in pair]
+    chunks, aligned = da.unify_chunks(*pairs)
+    indexed = [item for pair in zip(aligned, places, strict=True) for item in pair]
+    parts = math.prod(len(chunks[axis]) for axis in reduced)
+    if isinstance(device, DryRun):
+        return f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives"
+
+    is_binned = job.grouping is not None and not job.has_labels
+    like = _like(operands, numpy_dtype(found.result_code), 1 if is_binned else len(found.shape))
+    build = _directly if parts == 1 and job.grouping is None else _through_states
+    results = build(job, name, indexed, chunks, like, found.result_count)
+    if job.grouping is None and not keepdims:
+        results = [result.squeeze(reduced) for result in results]
+    return results[0] if len(results) == 1 else tuple(results)

@@ -1,0 +1,34 @@
+"""Exact partial results, which merge in any order. They are words of int64 along a last axis."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpureduce import _core
+from gpureduce._device_array import DeviceArray
+
+CPU = -1
+
+Kind: TypeAlias = tuple[int, int, int]  # an operation, and the type codes of its x and y
+States: TypeAlias = NDArray[np.int64] | DeviceArray
+
+_INT64 = _core.TYPE_NAMES.index("int64")
+
+
+def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
+    if ordinal == CPU:
+        return np.zeros((*shape, words), np.int64)
+    return DeviceArray._empty((*shape, words), _INT64, ordinal, zeros=True)
+
+
+def ordinal_of(states: States) -> int:
+    return states._memory.ordinal if isinstance(states, DeviceArray) else CPU
+
+
+def moved(states: States, ordinal: int) -> Any:
+    """Return the states on a device: themselves, if they are there."""
+    if ordinal_of(states) == ordinal:
+        return states
+    on_host = np.asarray(states)
+    return on_host if ordinal == CPU else _core.copy(on_host, DeviceArray._empty, f"cuda:{ordinal}")
