@@ -13,6 +13,7 @@ enum {
     GR_BYTES_IN_FLIGHT = 64, // that a thread asks for before it uses any
     GR_THREAD_COLUMNS = 4,   // the most that one thread sums
     GR_THREAD_OUTPUTS = 16,  // the most that it takes one after another
+    GR_QUICK_OUTPUTS = 4,    // of those, the ones that it ends together
     GR_TOTAL_BYTES = 32,     // of a first-pass total; twice that with two sums
     GR_CACHE_ENTRIES = 4096, // words of a table of groups that a block keeps in shared memory
     GR_BUNCH = 32, // outputs whose doubts share one mask, and that a block redoes together
@@ -23,9 +24,19 @@ GR_INLINE int gr_state_lanes(int words) {
     return words <= GR_MOST_SUM_WORDS ? GR_WARP : GR_WARP / 2;
 }
 
-// An entry has a key, and a value of one or two halves.
-GR_INLINE uint32_t gr_cache_halves(gr_slot_kind kind) {
-    return kind == GR_SLOT_BINS || kind == GR_SLOT_EXTREME ? 2 : 1;
+// An entry of that cache has a key, and a value of this many 32-bit parts.
+GR_INLINE uint32_t gr_cache_parts(gr_slot_kind kind) {
+    return kind == GR_SLOT_COUNT ? 1 : kind == GR_SLOT_STATE ? 4 : 2;
+}
+
+GR_INLINE uint32_t gr_cache_entries(gr_slot_kind kind) {
+    return kind == GR_SLOT_STATE ? GR_CACHE_ENTRIES / 2 : GR_CACHE_ENTRIES;
+}
+
+// In 32-bit words. Counts have one more cell, for what falls in no bin.
+GR_INLINE uint32_t gr_cache_room(gr_slot_kind kind) {
+    return (gr_cache_parts(kind) + 1) * gr_cache_entries(kind) +
+           (kind == GR_SLOT_COUNT ? GR_WARP : 0);
 }
 
 // Division by multiplication, for dividends below 2^31.
@@ -84,10 +95,14 @@ typedef struct {
     uint32_t team;                         // threads that share an output
     gr_divisor lanes;                      // threads side by side in memory
     uint32_t prefetches, prefetch_spacing; // of a tile of short outputs; outputs apart, times 2^16
-    uint8_t redone_together;               // outputs that the exact pass reads side by side
-    bool has_plain_reals; // float32 or float64 alone, native, unmasked and along one dimension
+    bool ends_quickly; // short outputs are unmasked, along one dimension, and of their elements'
+                       // type
+    uint8_t batches_ahead;   // of its loads, that a thread prefetches its columns; or zero
+    uint8_t redone_together; // outputs that the exact pass reads side by side
+    bool has_plain_reals;    // float32 or float64 alone, native, unmasked and along one dimension
+    bool has_plain_batches;  // of groups: the table has them all, and no mask array is read
     struct {
-        bool holds_all;  // needs no keys, and values of one half have their room too
+        bool holds_all;  // needs no keys, and a state's cell only one part
         uint32_t shift;  // a cell has 2^shift entries: for each lane, and for each copy
         uint32_t places; // the cells that it holds
     } cache;

@@ -118,3 +118,16 @@ def test_counting_arrays_that_nearly_fill_the_gpu(cupy):
     assert gr.count_leq(x, y).item() == length - 3
     del x, y
     cupy.get_default_memory_pool().free_all_blocks()
+
+
+@pytest.mark.parametrize("dtype", bank.FLOATS[2:], ids=str)
+@pytest.mark.parametrize("length", [1, 2, 3, 6, 11])
+def test_enough_short_outputs_to_fill_the_device(request, place, length, dtype):
+    kinds = [bank.ordinary, bank.cancelling, bank.special, bank.extreme, bank.ties]
+    block = np.concatenate([bank.make(values, (25, length), dtype) for values in kinds])
+    repeats = 210 if request.config.standin or place.name != "resident" else 20_000
+    rows = np.tile(block, (repeats, 1))
+    for function, right in [(gr.sum, oracle.total), (gr.mean, oracle.mean)]:
+        expected = np.tile(right(block, 1), repeats)
+        assert_same_bits(place(function, rows, 1), expected)
+        assert_same_bits(place(function, np.ascontiguousarray(rows.T), 0), expected)

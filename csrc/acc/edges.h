@@ -14,6 +14,7 @@ typedef struct {
     const uint64_t *bits; // of each edge, in ascending order; NULL if there are none
     gr_type type;         // float64, to which values are rounded first, or a 64-bit integer
     uint32_t margin;      // the farthest that the guess for an edge is from its number
+    uint32_t clear_width; // of what that leaves between two edges
     double low, high, scale;
 } gr_edges;
 
@@ -56,19 +57,16 @@ GR_OUTLINE int64_t gr_search_bin(const gr_edges *edges, int64_t bins, gr_type ty
     return first;
 }
 
-// The bin where the guess alone tells it, and otherwise a number that is no bin's.
-GR_INLINE uint64_t gr_sure_bin(const gr_edges *edges, double value) {
-    const uint64_t guess = gr_guess_bin(edges, value);
-    const uint32_t fraction = (uint32_t)guess % GR_GUESS_UNIT;
-    const bool clear = (fraction > edges->margin) & (fraction < GR_GUESS_UNIT - edges->margin);
-    return clear ? guess >> GR_GUESS_BITS : ~(uint64_t)0;
+// Whether the guess alone tells the bin, or that there is none.
+GR_INLINE bool gr_guess_is_clear(const gr_edges *edges, uint64_t guess) {
+    return ((uint32_t)guess - edges->margin - 1) % GR_GUESS_UNIT < edges->clear_width;
 }
 
 GR_INLINE int64_t gr_bin_of(const gr_edges *edges, int64_t bins, gr_type type, uint64_t bits) {
     const double value = gr_nearest_double(type, bits);
-    const uint64_t sure = gr_sure_bin(edges, value);
-    if (sure < (uint64_t)bins)
-        return (int64_t)sure;
+    const uint64_t guess = gr_guess_bin(edges, value);
+    if (gr_guess_is_clear(edges, guess) & (guess >> GR_GUESS_BITS < (uint64_t)bins))
+        return (int64_t)(guess >> GR_GUESS_BITS);
     return value >= edges->low && value <= edges->high ? gr_search_bin(edges, bins, type, bits)
                                                        : GR_NO_BIN;
 }

@@ -74,20 +74,20 @@ typedef struct {
     int64_t value;
 } gr_digit;
 
-GR_INLINE gr_digit gr_digit_of_float(const gr_groups *groups, float value) {
-    const uint32_t bits = gr_bits_of_float(value);
-    const uint32_t exponent = bits >> 23 & 0xFF;
-    const uint32_t position = exponent - (exponent != 0);
-    const int32_t magnitude = (int32_t)((bits & 0x7FFFFFFF) - (position << 23));
+GR_INLINE gr_digit gr_digit_of_finite(const gr_groups *groups, uint32_t bits) {
+    const uint32_t magnitude = bits & 0x7FFFFFFF;
+    const uint32_t position = (magnitude >> 23 > 1 ? magnitude >> 23 : 1) - 1;
+    const int32_t significand = (int32_t)(magnitude - (position << 23));
     const uint32_t bin = position * groups->over_spacing >> 16;
-    gr_digit digit = {GR_FIRST_LIMB + bin, (int64_t)((int32_t)bits < 0 ? -magnitude : magnitude) *
-                                               (1 << (position - bin * groups->spacing))};
-    if (exponent == 0xFF) {
-        digit.word = value > 0   ? GR_PLUS_INFINITY_WORD
-                     : value < 0 ? GR_MINUS_INFINITY_WORD
-                                 : GR_NAN_WORD;
-        digit.value = 1;
-    }
+    const int32_t unit = ((int32_t)bits >> 31 | 1) * (1 << (position - bin * groups->spacing));
+    gr_digit digit = {GR_FIRST_LIMB + bin, (int64_t)significand * unit};
+    return digit;
+}
+
+GR_INLINE gr_digit gr_digit_of_float(const gr_groups *groups, float value) {
+    if (fabsf(value) < INFINITY)
+        return gr_digit_of_finite(groups, gr_bits_of_float(value));
+    gr_digit digit = {(uint32_t)gr_word_of_special(value), 1};
     return digit;
 }
 

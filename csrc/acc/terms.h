@@ -30,12 +30,32 @@ GR_INLINE gr_term gr_term_of(gr_unrounded value, gr_section section) {
     return term;
 }
 
+GR_INLINE int gr_word_of_special(double value) {
+    return value > 0 ? GR_PLUS_INFINITY_WORD : value < 0 ? GR_MINUS_INFINITY_WORD : GR_NAN_WORD;
+}
+
 GR_INLINE gr_term gr_term_of_double(double value, gr_section section) {
     if (gr_is_finite(value))
         return gr_term_of(gr_unrounded_of_double(value), section);
-    int word = value > 0 ? GR_PLUS_INFINITY_WORD : value < 0 ? GR_MINUS_INFINITY_WORD : GR_NAN_WORD;
-    gr_term term = {section.start + word, {1, 0, 0}};
+    gr_term term = {section.start + gr_word_of_special(value), {1, 0, 0}};
     return term;
+}
+
+// A finite float64 as a sum's limbs take it: `value` belongs to the one at `word`.
+typedef struct {
+    uint32_t word;
+    gr_wide value;
+} gr_long_digit;
+
+GR_INLINE gr_long_digit gr_long_digit_of_finite(uint64_t bits) {
+    const uint64_t magnitude = bits << 1 >> 1;
+    const uint32_t exponent = (uint32_t)(magnitude >> 52);
+    const uint32_t position = (exponent > 1 ? exponent : 1) - 1;
+    const int64_t significand = (int64_t)(magnitude - ((uint64_t)position << 52));
+    gr_long_digit digit = {
+        GR_FIRST_LIMB + position / 32,
+        gr_wide_shifted((int64_t)bits < 0 ? -significand : significand, (int)(position % 32))};
+    return digit;
 }
 
 // An element of any type, exactly. `rough` has its sign, and is NaN or infinite if it is.

@@ -31,6 +31,7 @@ gr_edges gr_edges_of(const uint64_t *bits, gr_type type, int64_t bins) {
     gr_edges edges = {bits,
                       type,
                       GR_GUESS_UNIT / 2,
+                      0,
                       gr_nearest_double(type, bits[0]),
                       gr_nearest_double(type, bits[bins]),
                       0};
@@ -42,6 +43,7 @@ gr_edges gr_edges_of(const uint64_t *bits, gr_type type, int64_t bins) {
                             llabs((int64_t)gr_guess_bin(&edges, gr_nearest_double(type, bits[i])) -
                                   i * GR_GUESS_UNIT));
         edges.margin = (uint32_t)gr_min(margin, edges.margin);
+        edges.clear_width = (uint32_t)gr_max(GR_GUESS_UNIT - 2 * (int64_t)edges.margin - 1, 0);
     }
     gr_restore_float_mode(&callers);
     return edges;
@@ -164,7 +166,8 @@ static bool copy_items(gr_backend *backend, const gr_job *like, gr_operand to, g
 
 static bool check_labels(gr_backend *backend, const gr_job *job, gr_error *error) {
     uint64_t fault = 0;
-    if (!copy_items(backend, job, (gr_operand){(char *)&fault, GR_ON_HOST, WORD, false},
+    if (job->groups.raises &&
+        !copy_items(backend, job, (gr_operand){(char *)&fault, GR_ON_HOST, WORD, false},
                     (gr_operand){(char *)job->groups.fault, backend->memory, WORD, false}, 1,
                     error))
         return false;
@@ -194,8 +197,9 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
     gr_job_copy(&pass, section);
     int64_t bytes = aim_at_table(backend, &pass, first, window);
     char *table = NULL;
-    if (!backend->allocate_zeros(backend, bytes + WORD, &table, error))
+    if (!backend->allocate_zeros(backend, bytes + 2 * WORD, &table, error))
         return false;
+    pass.groups.fault = (uint64_t *)(table + bytes + WORD);
     pass.operand[GR_OUT].data = table;
     pass.groups.table = (int64_t *)table;
     if (backend->interleaves_slots)
@@ -204,9 +208,13 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
         backend->interleaves_slots && pass.groups.counts && !gr_is_masked(&pass);
     gr_job slots;
     list_slots(section, &pass, GR_ROUND_GROUPS, &slots);
+    // Rounding writes nothing after a fault. Unless it is staged, it can be queued before the wait.
+    bool checks_first =
+        slots.operand[GR_OUT].place != backend->memory || backend->memory == GR_ON_HOST;
     bool ok = add_to_table(backend, &pass, error) &&
-              (!pass.groups.raises || check_labels(backend, section, error)) &&
-              gr_run_slabs(backend, &slots, error);
+              (!checks_first || check_labels(backend, &pass, error)) &&
+              gr_run_slabs(backend, &slots, error) &&
+              (checks_first || check_labels(backend, &pass, error));
     backend->release(backend, table);
     return ok;
 }
@@ -263,7 +271,7 @@ bool gr_drive_groups(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_job_copy(&own, job);
     passes all;
     plan_passes(&own, &all);
-    if (!gr_groups_need_host(job))
+    if (!job->groups.edges.bits && (!job->groups.raises || all.count == 1))
         return run_passes(backend, &own, &all, NULL, error);
     int64_t words = 1 + own.groups.words + (job->groups.edges.bits ? job->groups.size + 1 : 0);
     char *extras = NULL;

@@ -63,14 +63,11 @@ struct ColumnReader {
              items.position += ITEMS * args.team) {
             Batch<In, N, ITEMS> batch;
             batch.load_unmasked(args, items);
-            if constexpr (Accumulator::HEAVY && N > 1) {
-                const char *ahead[ITEMS];
-                Strided<true>{origin, items.position + ITEMS * args.team, args.team}
-                    .template find<true>(args, GR_X, ahead);
-                GR_UNROLL
-                for (int i = 0; i < ITEMS; i++)
-                    prefetch(ahead[i]);
-            }
+            // Neighbouring threads ask for different rows, and each brings in a whole cache line.
+            const uint32_t ahead =
+                items.position + (args.batches_ahead * ITEMS + thread_index() % ITEMS) * args.team;
+            if (args.batches_ahead != 0 && ahead < end)
+                prefetch(origin.x + ahead * args.reduced.step[0][GR_X]);
             uint32_t rank[ITEMS] = {};
             batch.for_all(adding(args, items, rank));
             rows += ITEMS;
@@ -85,7 +82,7 @@ struct ColumnReader {
         if constexpr (!In::GENERIC)
             if (!args.masked && args.reduced.ndim == 1)
                 row = read_full_batches(args, row, end);
-        constexpr int ITEMS = N > 1 || sizeof(typename In::Word) == 8 ? 4 : 6;
+        constexpr int ITEMS = N > 1 || sizeof(typename In::Word) == 8 ? 4 : 8;
         GR_NO_UNROLL
         for (; row < end; row += ITEMS * args.team) {
             const Scattered<ITEMS> items(origin, row, args.team, end);

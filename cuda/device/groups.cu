@@ -3,35 +3,36 @@
 #include "acc/slots.h"
 #include "device/batch.cuh"
 #include "device/cache.cuh"
+#include "device/estimates.cuh"
+
+GR_INLINE int64_t plus(int64_t a, int64_t b) {
+    return a + b;
+}
+
+GR_INLINE gr_wide plus(gr_wide a, gr_wide b) {
+    return gr_wide_add(a, b);
+}
 
 // A thread sums a run of elements that fall in one cell by itself, which keeps sorted or skewed
 // labels from queueing at the cache.
-template <class Cache>
+template <class Cache, class Sum>
 struct Run {
-    static constexpr gr_slot_kind KIND = Cache::KIND;
-    static constexpr int DIGITS = KIND == GR_SLOT_STATE ? GR_TERM_DIGITS : 1;
-    uint32_t cell = 0;
-    int64_t digit[DIGITS] = {};
+    static constexpr uint32_t NO_CELL = ~0U;
+    uint32_t cell = NO_CELL;
+    Sum sum = {};
 
-    GR_METHOD void end(const gr_args &args, const Cache &cache) const {
-        if constexpr (KIND == GR_SLOT_STATE)
-            add_digits(digit, [&](int i, int64_t value) {
-                return cache.add(cell + i * args.groups.window, value);
-            });
-        else if (digit[0] != 0)
-            cache.add(cell, digit[0]);
+    GR_METHOD void end(const Cache &cache) const {
+        if (cell != NO_CELL)
+            cache.add(cell, sum);
     }
 
     GR_METHOD void add(const gr_args &args, const Cache &cache, uint32_t word, uint32_t row,
-                       const int64_t *more) {
+                       Sum more) {
         const uint32_t next = word * args.groups.window + row;
-        if (next != cell) {
-            end(args, cache);
-            *this = {next, {}};
-        }
-        GR_UNROLL
-        for (int i = 0; i < DIGITS; i++)
-            digit[i] += more[i];
+        if (next != cell)
+            end(cache);
+        sum = next != cell ? more : plus(sum, more);
+        cell = next;
     }
 };
 
@@ -39,23 +40,35 @@ struct Run {
 template <class Cache, gr_type TYPE>
 struct Adder {
     static constexpr gr_slot_kind KIND = Cache::KIND;
-    static constexpr int RUNS = KIND == GR_SLOT_STATE && TYPE == GR_TYPES ? 3 : 1;
     Cache cache;
     bool counts;
-    Run<Cache> run[RUNS] = {};
+    Run<Cache, int64_t> bin = {};
+    Run<Cache, gr_wide> limbs[KIND == GR_SLOT_STATE && TYPE == GR_TYPES ? 3 : 1] = {};
     uint32_t words = 0; // for gr_groups.words_in_use
+
+    GR_METHOD void add_digit(const gr_args &args, uint32_t row, gr_digit digit) {
+        words |= gr_bit_of_word(digit.word);
+        bin.add(args, cache, digit.word, row, digit.value);
+    }
+
+    // A term of zero may lie past the state's end.
+    GR_METHOD void add_term(const gr_args &args, int run, uint32_t row, const gr_term &term) {
+        const gr_wide value =
+            gr_wide_add(gr_wide_shifted(term.digit[0], 0), gr_wide_shifted(term.digit[1], 32));
+        if ((term.digit[0] | term.digit[1] | term.digit[2]) != 0)
+            limbs[run].add(args, cache, term.word, row, {value.low, value.high + term.digit[2]});
+    }
 
     GR_METHOD void add_to_state(const gr_args &args, uint32_t row, gr_type type, uint64_t bits) {
         const gr_factor factor = gr_factor_of(type, bits);
-        const gr_term term = gr_term_of_factor(factor, {0, 0, gr_lowest_exponent(type)});
-        run[0].add(args, cache, term.word, row, term.digit);
-        if constexpr (RUNS > 1) {
+        add_term(args, 0, row, gr_term_of_factor(factor, {0, 0, gr_lowest_exponent(type)}));
+        if constexpr (TYPE == GR_TYPES) {
             if (!gr_has_two_sums(&args.recipe))
                 return;
             const gr_deposit square =
                 gr_deposit_of_product(factor, factor, gr_second_section(&args.recipe));
-            run[1].add(args, cache, square.term[0].word, row, square.term[0].digit);
-            run[2].add(args, cache, square.term[1].word, row, square.term[1].digit);
+            add_term(args, 1, row, square.term[0]);
+            add_term(args, 2, row, square.term[1]);
         }
     }
 
@@ -63,22 +76,32 @@ struct Adder {
         const gr_type type = TYPE == GR_TYPES ? args.recipe.x_type : TYPE;
         if (KIND == GR_SLOT_COUNT || (KIND >= GR_SLOT_BINS && counts))
             cache.count(row);
-        if constexpr (KIND == GR_SLOT_EXTREME) {
+        if constexpr (KIND == GR_SLOT_EXTREME)
             cache.select(row, gr_extreme_of_element(&args.recipe, bits));
-        } else if constexpr (KIND == GR_SLOT_BINS) {
-            gr_digit digit = gr_digit_of_float(&args.groups, gr_narrow_value(type, (uint32_t)bits));
-            words |= gr_bit_of_word(digit.word);
-            run[0].add(args, cache, digit.word, row, &digit.value);
-        } else if constexpr (KIND == GR_SLOT_STATE) {
+        else if constexpr (KIND == GR_SLOT_BINS)
+            add_digit(args, row,
+                      gr_digit_of_float(&args.groups, gr_narrow_value(type, (uint32_t)bits)));
+        else if constexpr (KIND == GR_SLOT_STATE)
             add_to_state(args, row, type, bits);
+    }
+
+    // Of a kernel's own type of float. It is not counted.
+    GR_METHOD void add_finite(const gr_args &args, uint32_t row, uint64_t bits) {
+        if constexpr (KIND == GR_SLOT_BINS) {
+            add_digit(args, row, gr_digit_of_finite(&args.groups, (uint32_t)bits));
+        } else {
+            const gr_long_digit digit = gr_long_digit_of_finite(bits);
+            limbs[0].add(args, cache, digit.word, row, digit.value);
         }
     }
 
     // The whole block must call it.
     GR_METHOD void end(const gr_args &args) const {
-        GR_UNROLL
-        for (int i = 0; KIND >= GR_SLOT_BINS && i < RUNS; i++)
-            run[i].end(args, cache);
+        if constexpr (KIND == GR_SLOT_BINS)
+            bin.end(cache);
+        if constexpr (KIND == GR_SLOT_STATE)
+            for (const auto &run : limbs)
+                run.end(cache);
         cache.flush();
         if (KIND != GR_SLOT_BINS || !args.groups.words_in_use)
             return;
@@ -125,44 +148,63 @@ GR_OUTLINE void report_stray(const gr_args &args, uint32_t position) {
         atomic_max(args.groups.fault, complement);
 }
 
-// Counts the elements whose group is plain to see, with no branch, and keeps only the others.
-template <gr_type LABEL, class Cache, class Labels>
-GR_INLINE void count_sure_labels(const gr_groups &groups, const Cache &cache, Labels &labels) {
-    labels.template for_each<false>([&](int i, auto element) {
-        const uint64_t group = LABEL >= GR_FLOAT16
-                                   ? gr_sure_bin(&groups.edges, gr_real_value(LABEL, element.x))
-                                   : element.x;
-        const bool sure = element.keep & (group < groups.window);
-        if (sure)
-            cache.count((uint32_t)group);
-        labels.keep[0] &= ~((uint32_t)sure << i);
-    });
+// The row of a label, and whether that takes no closer look. What is in no bin gets the spare row.
+template <gr_type LABEL>
+GR_INLINE bool find_plain_row(const gr_groups &groups, uint64_t bits, uint32_t &row) {
+    if constexpr (LABEL < GR_FLOAT16) {
+        row = (uint32_t)bits;
+        return bits < groups.window;
+    } else {
+        const uint64_t guess = gr_guess_bin(&groups.edges, gr_real_value(LABEL, bits));
+        row = guess >> 32 == 0 ? least((uint32_t)guess >> GR_GUESS_BITS, groups.window)
+                               : groups.window;
+        return gr_guess_is_clear(&groups.edges, guess);
+    }
 }
 
-// The first `count` of ITEMS elements, from `position` on.
-template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE, class Items>
-GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const Items &items,
-                         uint32_t position, uint32_t count) {
-    constexpr bool ONLY_LABELS = Cache::KIND == GR_SLOT_COUNT && LABEL != GR_TYPES;
+// The usual batch: full, with no mask, every label plain and every value finite. Any other is left
+// untouched, and false is returned.
+template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE>
+GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder,
+                               Strided<true> items) {
+    constexpr bool ONLY_LABELS = Cache::KIND == GR_SLOT_COUNT;
     Batch<InputOf<VALUE>, 1, ITEMS> values;
     Batch<InputOf<LABEL>, 1, ITEMS> labels;
-    values.keep_elements(0, (1U << count) - 1);
-    labels.keep_elements(0, (1U << count) - 1);
+    values.load_unmasked(args, items);
     if constexpr (!ONLY_LABELS)
-        labels.load_as_x(args, args.operand[GR_Y].data ? GR_Y : GR_X, items);
+        labels.load_as_x(args, GR_Y, items);
+    uint32_t row[ITEMS];
+    bool plain = true;
+    values.for_all([&](int i, auto element) {
+        plain &=
+            find_plain_row<LABEL>(args.groups, ONLY_LABELS ? element.x : labels.x[i][0], row[i]);
+        if constexpr (!ONLY_LABELS)
+            plain &= fabs(real_of<VALUE>(element.x)) < INFINITY;
+    });
+    if (!plain)
+        return false;
+    if (ONLY_LABELS || adder.counts)
+        values.for_all([&](int i, auto) { adder.cache.count(row[i]); });
+    if constexpr (!ONLY_LABELS)
+        values.for_all([&](int i, auto element) { adder.add_finite(args, row[i], element.x); });
+    return true;
+}
+
+// Any batch: the items from `position` on that lie before `end`.
+template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE, class Items>
+GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const Items &items,
+                         uint32_t position, uint32_t end) {
+    Batch<InputOf<VALUE>, 1, ITEMS> values;
+    Batch<InputOf<LABEL>, 1, ITEMS> labels;
+    values.keep_within(args.team, end - position);
+    labels.keep_within(args.team, end - position);
+    labels.load_as_x(args, args.operand[GR_Y].data ? GR_Y : GR_X, items);
     values.load(args, items);
-    if constexpr (ONLY_LABELS && Cache::HOLDS_ALL) {
-        if (args.groups.window == args.groups.size)
-            count_sure_labels<LABEL>(args.groups, adder.cache, values);
-        if (values.keep[0] == 0)
-            return;
-    }
     values.template for_each<false>([&](int i, auto element) {
         if (!element.keep)
             return;
         bool stray = false;
-        const uint64_t row =
-            row_of<LABEL>(args.groups, ONLY_LABELS ? element.x : labels.x[i][0], &stray);
+        const uint64_t row = row_of<LABEL>(args.groups, labels.x[i][0], &stray);
         if (row < args.groups.window)
             adder.add(args, (uint32_t)row, element.x);
         else if ((LABEL == GR_TYPES || LABEL < GR_FLOAT16) && stray && args.groups.raises)
@@ -182,16 +224,21 @@ GR_INLINE void walk_groups(const gr_args &args) {
                                  groups.counts && (!groups.shares_counts || slots == groups.table)};
 
     const Range range = output < args.kept.size ? range_of_block(args) : Range{0, 0};
-    const uint32_t team_shift = count_ones(args.team - 1);
     GR_NO_UNROLL
     for (uint32_t at = range.begin + (thread_index() >> args.lanes.shift); at < range.end;
          at += ITEMS * args.team) {
-        const uint32_t count = least<uint32_t>(((range.end - 1 - at) >> team_shift) + 1, ITEMS);
-        if constexpr (LABEL == GR_TYPES)
+        if constexpr (LABEL == GR_TYPES) {
             add_batch<LABEL, ITEMS>(args, adder, Scattered<ITEMS>(origin, at, args.team, range.end),
-                                    at, count);
-        else
-            add_batch<LABEL, ITEMS>(args, adder, Strided<false>{origin, at, args.team}, at, count);
+                                    at, range.end);
+        } else if (!args.has_plain_batches || at + (ITEMS - 1) * args.team >= range.end ||
+                   !add_plain_batch<LABEL, ITEMS>(args, adder, {origin, at, args.team})) {
+            constexpr int FEWER = ITEMS / 2;
+            GR_NO_UNROLL
+            for (uint32_t part = at; part < least(at + ITEMS * args.team, range.end);
+                 part += FEWER * args.team)
+                add_batch<LABEL, FEWER>(args, adder, Strided<false>{origin, part, args.team}, part,
+                                        range.end);
+        }
     }
     adder.end(args);
 }
@@ -214,7 +261,7 @@ GROUP_KERNEL(counts_float32, 4, GR_SLOT_COUNT, GR_FLOAT32, GR_FLOAT32, 16)
 GROUP_KERNEL(counts_float64, 4, GR_SLOT_COUNT, GR_FLOAT64, GR_FLOAT64, 8)
 GROUP_KERNEL(bins_int32, 4, GR_SLOT_BINS, GR_FLOAT32, GR_INT32, 8)
 GROUP_KERNEL(bins_int64, 4, GR_SLOT_BINS, GR_FLOAT32, GR_INT64, 6)
-GROUP_KERNEL(states_int32, 4, GR_SLOT_STATE, GR_FLOAT64, GR_INT32, 4)
+GROUP_KERNEL(states_int32, 4, GR_SLOT_STATE, GR_FLOAT64, GR_INT32, 6)
 GROUP_KERNEL(states_int64, 4, GR_SLOT_STATE, GR_FLOAT64, GR_INT64, 4)
 
 // These have one thread for each slot, which is GR_X. With counts shared, GR_Y has them.
@@ -226,7 +273,7 @@ GR_INLINE int64_t *slot_of_thread(const gr_args &args, uint32_t *output) {
 GR_KERNEL(gr_round_groups, 4) {
     uint32_t output = 0;
     int64_t *slot = slot_of_thread(args, &output);
-    if (!slot)
+    if (!slot || (args.groups.raises && *args.groups.fault != 0))
         return;
     const int64_t *counter =
         args.groups.shares_counts ? (int64_t *)origin_of(args, GR_Y, output) : slot;

@@ -18,27 +18,18 @@ GR_INLINE int64_t add_to_limb(uint32_t *limb, int64_t value) {
     return (value + atomic_add(limb, (uint32_t)value)) >> 32;
 }
 
-// add(i, value) adds to the i-th limb from the first digit's, and returns what is left.
-template <class Add>
-GR_INLINE void add_digits(const int64_t (&digit)[GR_TERM_DIGITS], Add add) {
-    int64_t left = digit[0];
-    GR_UNROLL
-    for (int i = 1; i < GR_TERM_DIGITS; i++)
-        left = (left != 0 ? add(i - 1, left) : 0) + digit[i];
-    GR_NO_UNROLL
-    for (int i = GR_TERM_DIGITS - 1; left != 0; i++)
-        left = add(i, left);
-}
-
 // One state whose words are limbs, `stride` apart.
 struct SharedState {
     uint32_t *first;
     uint32_t stride;
 
     GR_METHOD void add(const gr_term &term) const {
-        add_digits(term.digit, [&](int i, int64_t value) {
-            return add_to_limb(first + (term.word + i) * stride, value);
-        });
+        uint32_t *limb = first + term.word * stride;
+        int64_t left = term.digit[0];
+        GR_UNROLL
+        for (int i = 1; i < GR_TERM_DIGITS; i++, limb += stride)
+            left = (left != 0 ? add_to_limb(limb, left) : 0) + term.digit[i];
+        carry(limb, left);
     }
 
     // Adds a value of at most BITS bits and a sign, `position` bits up from the limb at `word`.
@@ -51,9 +42,12 @@ struct SharedState {
             left = add_to_limb(limb, (uint32_t)left) + (value >> (32 - shift));
             limb += stride;
         }
-        left = add_to_limb(limb + stride, (int32_t)add_to_limb(limb, left));
+        carry(limb + 2 * stride, add_to_limb(limb + stride, (int32_t)add_to_limb(limb, left)));
+    }
+
+    GR_METHOD void carry(uint32_t *limb, int64_t left) const {
         GR_NO_UNROLL
-        for (limb += 2 * stride; left != 0; limb += stride)
+        for (; left != 0; limb += stride)
             left = add_to_limb(limb, left);
     }
 };

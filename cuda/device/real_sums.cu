@@ -4,7 +4,15 @@
 template <class Values>
 struct RealSum : Accumulator<typename Values::Word, RealTotal, 1, Values::GENERIC> {
     using Word = typename Values::Word;
+    static constexpr bool ROUNDS_QUICKLY = !Values::GENERIC && sizeof(Word) >= 4;
     SumOf<Values::NARROW> sum;
+
+    GR_METHOD gr_result round_quickly(const gr_args &args) const {
+        const gr_estimate total = sum.estimate();
+        const int32_t count = (int32_t)args.reduced.size;
+        return Values::NARROW ? gr_quick_float32(args.recipe.finish[0], total, count)
+                              : gr_quick_float64(args.recipe.finish[0], total, count);
+    }
 
     GR_METHOD void add(const gr_args &args, Element<Word> element) {
         // Never an integer, which spares the generic loader their conversion.

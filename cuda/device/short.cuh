@@ -56,6 +56,36 @@ GR_INLINE void prefetch_tile(const gr_args &args, uint32_t first, uint32_t end) 
     }
 }
 
+// Ends this thread's outputs several at a time, with every choice made beforehand, where rounding
+// is quick. Returns those that it leaves: bit j is the output `j` blocks' widths from its first.
+template <class Accumulator>
+GR_INLINE uint32_t end_quickly(const gr_args &args, uint32_t output) {
+    using Word = typename Accumulator::In::Word;
+    const int64_t x_step = GR_BLOCK * args.kept.step[0][GR_X];
+    const int64_t out_step = GR_BLOCK * args.kept.step[0][GR_OUT];
+    const char *x = origin_of(args, GR_X, output);
+    char *out = origin_of(args, GR_OUT, output);
+    uint32_t left = 0;
+    GR_NO_UNROLL
+    for (uint32_t j = 0; j * GR_BLOCK < args.tile_outputs; j += GR_QUICK_OUTPUTS) {
+        Accumulator accumulator[GR_QUICK_OUTPUTS] = {};
+        const char *element = x;
+        GR_NO_UNROLL
+        for (uint32_t i = 0; i < args.reduced.size; i++, element += args.reduced.step[0][GR_X]) {
+            GR_UNROLL
+            for (int k = 0; k < GR_QUICK_OUTPUTS; k++)
+                accumulator[k].add(args, {load_element<Word>(element + k * x_step), 0, true, 0});
+        }
+        GR_UNROLL
+        for (int k = 0; k < GR_QUICK_OUTPUTS; k++, x += x_step, out += out_step) {
+            const gr_result result = accumulator[k].round_quickly(args);
+            *reinterpret_cast<Word *>(out) = (Word)result.bits;
+            left |= (uint32_t)!result.proved << (j + k);
+        }
+    }
+    return left;
+}
+
 // The slab has one reduced dimension.
 template <class Accumulator>
 GR_INLINE void walk_short(const gr_args &args) {
@@ -63,13 +93,21 @@ GR_INLINE void walk_short(const gr_args &args) {
     const uint32_t end = least(first + args.tile_outputs, args.kept.size);
     prefetch_tile(args, first, end);
 
+    uint32_t left = ~0U;
+    if constexpr (Accumulator::ROUNDS_QUICKLY)
+        if (args.ends_quickly && end - first == args.tile_outputs)
+            left = end_quickly<Accumulator>(args, first + thread_index());
     uint32_t doubts = 0;
+    uint32_t bit = 1;
     GR_NO_UNROLL
-    for (uint32_t output = first + thread_index(); output < end; output += GR_BLOCK) {
+    for (uint32_t output = first + thread_index(); output < end && bit <= left;
+         output += GR_BLOCK, bit *= 2) {
+        if (!(left & bit))
+            continue;
         RowReader<Accumulator> reader;
         read_short(args, reader, origin_for(args, output));
         if (!conclude(args, output, reader.accumulator.total(args, output, reader.count)))
-            doubts |= 1U << (output - first) / GR_BLOCK;
+            doubts |= bit;
     }
     settle_doubts<typename Accumulator::Total>(args, doubts, thread_index(), GR_BLOCK);
 }

@@ -18,8 +18,10 @@ struct Accumulator {
     // On one multiprocessor, which caps the registers. Two inputs need more of those, and bring
     // their own bytes in flight.
     static constexpr int ROW_BLOCKS = INPUTS == 2 ? 3 : 4;
-    // Adding takes about as long as loading: worth a prefetch, and a second loop for full batches.
+    // Adding takes about as long as loading: along rows, worth a second loop for full batches.
     static constexpr bool HEAVY = false;
+    // It has round_quickly(args), for an unmasked output and a result of the elements' type.
+    static constexpr bool ROUNDS_QUICKLY = false;
 };
 
 template <class Kind>

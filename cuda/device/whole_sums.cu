@@ -7,7 +7,8 @@ struct WholeSum : Accumulator<Word, WholeTotal> {
 
     GR_METHOD void add(const gr_args &args, Element<Word> element) {
         uint64_t value = element.keep ? biased(args.recipe.x_type, element.x) : 0;
-        low += (uint32_t)value;
+        // A thread has under 2^24 of a slab's elements, so their bytes sum in 32 bits.
+        low = sizeof(Word) == 1 ? (uint32_t)(low + value) : low + (uint32_t)value;
         high += (uint32_t)(value >> 32);
     }
 

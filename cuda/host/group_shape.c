@@ -32,14 +32,25 @@ static gr_type kernel_type(const gr_job *slab) {
 
 static void lay_out_cache(const gr_groups *groups, gr_args *args) {
     int64_t cells = (int64_t)groups->window * groups->words;
-    int64_t room = 2 * GR_CACHE_ENTRIES / gr_cache_halves(groups->kind);
+    int64_t room = groups->kind == GR_SLOT_STATE   ? gr_cache_room(GR_SLOT_STATE)
+                   : groups->kind == GR_SLOT_COUNT ? 2 * GR_CACHE_ENTRIES
+                                                   : GR_CACHE_ENTRIES;
     uint32_t shift = args->lanes.shift;
     args->cache.holds_all = cells << shift <= room;
     while (1 << shift < GR_WARP && cells << (shift + 1) <= room)
         shift++;
     args->cache.shift = shift;
     args->cache.places =
-        args->cache.holds_all ? (uint32_t)cells : (uint32_t)GR_CACHE_ENTRIES >> shift;
+        args->cache.holds_all ? (uint32_t)cells : gr_cache_entries(groups->kind) >> shift;
+}
+
+// Bins need the cache's spare row, and guesses that fit 32 bits.
+static bool has_plain_batches(const gr_job *slab, const gr_args *args) {
+    const gr_groups *groups = &slab->groups;
+    return groups->window == groups->size && !gr_has(slab, GR_WHERE) &&
+           !gr_has(slab, GR_X_MISSING) && !gr_has(slab, GR_Y_MISSING) &&
+           (!groups->edges.bits ||
+            (args->cache.holds_all && groups->size < 1 << (32 - GR_GUESS_BITS)));
 }
 
 bool gr_shape_groups(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error) {
@@ -48,13 +59,15 @@ bool gr_shape_groups(gr_device *device, const gr_job *slab, gr_shape *shape, gr_
         return false;
     gr_args *args = &shape->args;
     gr_describe_slab(device, slab, args);
-    int64_t cached = GR_CACHE_ENTRIES / BUSY_WORDS / gr_max(slab->groups.window, 1);
+    int64_t cached =
+        gr_cache_entries(slab->groups.kind) / BUSY_WORDS / gr_max(slab->groups.window, 1);
     int64_t lanes = gr_max(gr_power_of_two_at_least(cached + 1) / 2, FEWEST_LANES);
     lanes = gr_walks_rows(slab)
                 ? 1
                 : gr_min(gr_min(lanes, GR_BLOCK), gr_power_of_two_at_least(args->kept.size));
     args->lanes = gr_divisor_of(lanes);
     lay_out_cache(&slab->groups, args);
+    args->has_plain_batches = has_plain_batches(slab, args);
     args->tile_outputs = (uint32_t)lanes;
     args->team = (uint32_t)(GR_BLOCK / lanes);
     shape->tiles = gr_ceil_div(args->kept.size, lanes);

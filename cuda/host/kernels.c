@@ -134,7 +134,7 @@ int gr_total_bytes(const gr_recipe *recipe) {
 // Merging takes a total for each thread, and later the exact pass its states.
 static int shared_bytes(int number, const gr_recipe *recipe) {
     if (number >= GROUP_KERNELS)
-        return (int)(gr_cache_halves(kind_of_group_kernel(number)) + 1) * GR_CACHE_ENTRIES * 4;
+        return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));
     int words = gr_state_words(recipe);
     return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe),
                        (int64_t)gr_state_lanes(words) * words * (int64_t)sizeof(int64_t));

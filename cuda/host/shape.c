@@ -8,10 +8,11 @@
 
 enum {
     // Shorter rows, and shorter columns, are read whole by one thread.
-    SHORTEST_SHARED_ROW_BYTES = 52,
+    SHORTEST_SHARED_ROW_BYTES = 64,
     SHORTEST_SHARED_COLUMN = 12,
-    // One prefetch brings in at least this much.
-    SECTOR_BYTES = 32,
+    SHORT_BYTES_PER_THREAD = 96,
+    // Half a cache line, so that prefetches miss none however the lines fall.
+    SECTOR_BYTES = 64,
     // What a thread should read of a row, to pay for merging its total.
     ROW_LOADS_PER_THREAD = 16,
     // A warp whose threads each read a cache line of their own is held up by the cache. So up to
@@ -172,6 +173,8 @@ static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     args->lanes = gr_divisor_of(lanes);
     args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->reduced.size));
     args->tile_outputs = (uint32_t)(lanes * columns);
+    if (slab->kept.dim[0].stride[GR_X] == slab->operand[GR_X].size)
+        args->batches_ahead = TUNE(AHEAD, 1);
     return args->team;
 }
 
@@ -181,8 +184,15 @@ static void shape_short(const gr_job *slab, gr_shape *shape) {
     int64_t bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
     int64_t filling = args->kept.size / ((int64_t)shape->kernel.resident_blocks * GR_BLOCK);
     int64_t each =
-        gr_min(gr_ceil_div(TUNE(FLIGHT, 2 * GR_BYTES_IN_FLIGHT), bytes), GR_THREAD_OUTPUTS);
-    args->tile_outputs = (uint32_t)(GR_BLOCK * gr_max(gr_min(each, filling), 1));
+        gr_min(gr_min(gr_ceil_div(TUNE(FLIGHT, SHORT_BYTES_PER_THREAD), bytes), GR_THREAD_OUTPUTS),
+               filling);
+    args->ends_quickly = each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS &&
+                         !args->masked && slab->kept.ndim == 1 &&
+                         slab->recipe.result_type == slab->recipe.x_type &&
+                         !slab->recipe.force_exact && TUNE(QUICK, 1);
+    args->tile_outputs =
+        (uint32_t)(GR_BLOCK *
+                   (each >= GR_QUICK_OUTPUTS ? each - each % GR_QUICK_OUTPUTS : gr_max(each, 1)));
     args->prefetches = (uint32_t)(args->tile_outputs * bytes / TUNE(SECTOR, SECTOR_BYTES));
     args->prefetch_spacing = (uint32_t)(((int64_t)TUNE(SECTOR, SECTOR_BYTES) << 16) / bytes);
     shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);

@@ -50,7 +50,9 @@ def _of_each_block(
 ) -> Any:
     axes = tuple(range(len(job.shape)))
     lengths = {axis: 1 if axis in job.reduced else chunks[axis] for axis in axes}
-    return da.blockwise(function, axes, *indexed, adjust_chunks=lengths, align_arrays=False, **options)
+    return da.blockwise(
+        function, axes, *indexed, adjust_chunks=lengths, align_arrays=False, **options
+    )
 
 
 def _through_states(
@@ -63,12 +65,12 @@ def _through_states(
     tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": opaque}
     merged = da.reduction(parts, job.merge, job.merge, job.reduced, name=name, **tree)
 
-    result_axes: tuple[object, ...] = axes
+    result_axes = axes
     options = {"meta": like, "token": f"{name}-round"}
     if job.grouping and job.has_labels:
         options["adjust_chunks"] = dict.fromkeys(job.reduced, job.grouping.size)
     elif job.grouping:
-        result_axes, options["new_axes"] = ("bin",), {"bin": job.grouping.size}
+        result_axes, options["new_axes"] = (len(axes),), {len(axes): job.grouping.size}
     return [
         da.blockwise(partial(job.round, which, like), result_axes, merged, axes, **options)
         for which in range(count)
