@@ -45,6 +45,14 @@ class Cache {
             atomic_max(reinterpret_cast<uint64_t *>(word), (uint64_t)value);
     }
 
+    GR_METHOD bool claims(uint32_t entry, uint32_t cell) const {
+        uint32_t owner = load_shared(key(entry));
+        if (owner == NO_KEY &&
+            (owner = atomic_compare_exchange(key(entry), NO_KEY, cell)) == NO_KEY)
+            owner = cell;
+        return owner == cell;
+    }
+
     // Returns false if both entries are other cells'.
     GR_METHOD bool find(uint32_t cell, uint32_t &entry) const {
         entry = cell << args.cache.shift | copy;
@@ -53,18 +61,7 @@ class Cache {
         // Without the offset, one group's words would share an entry if the size were a round one.
         const uint32_t entries = gr_cache_entries(KIND);
         entry = (entry + (entry / entries << args.cache.shift)) % entries;
-        if (load_shared(key(entry)) == cell)
-            return true;
-        GR_NO_UNROLL
-        for (int tries = 0; tries < 2; tries++, entry ^= entries / 2) {
-            uint32_t owner = load_shared(key(entry));
-            if (owner == cell ||
-                (owner == NO_KEY &&
-                 ((owner = atomic_compare_exchange(key(entry), NO_KEY, cell)) == NO_KEY ||
-                  owner == cell)))
-                return true;
-        }
-        return false;
+        return claims(entry, cell) || claims(entry ^= entries / 2, cell);
     }
 
     GR_METHOD int64_t merged(int64_t value, uint32_t entry, uint32_t limb) const {

@@ -162,11 +162,11 @@ GR_INLINE bool find_plain_row(const gr_groups &groups, uint64_t bits, uint32_t &
     }
 }
 
-// The usual batch: full, with no mask, every label plain and every value finite. Any other is left
-// untouched, and false is returned.
+// The usual batch: full, with no mask, every label plain and every value finite, in the whole warp.
+// Any other is left untouched, and false is returned.
 template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE>
-GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder,
-                               Strided<true> items) {
+GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, Strided<true> items,
+                               bool exists) {
     constexpr bool ONLY_LABELS = Cache::KIND == GR_SLOT_COUNT;
     Batch<InputOf<VALUE>, 1, ITEMS> values;
     Batch<InputOf<LABEL>, 1, ITEMS> labels;
@@ -181,26 +181,31 @@ GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder,
         if constexpr (!ONLY_LABELS)
             plain &= fabs(real_of<VALUE>(element.x)) < INFINITY;
     });
-    if (!plain)
+    if (!all_in_warp(plain))
         return false;
-    if (ONLY_LABELS || adder.counts)
+    if (exists && (ONLY_LABELS || adder.counts))
         values.for_all([&](int i, auto) { adder.cache.count(row[i]); });
     if constexpr (!ONLY_LABELS)
-        values.for_all([&](int i, auto element) { adder.add_finite(args, row[i], element.x); });
+        values.for_all([&](int i, auto element) {
+            sync_warp();
+            if (exists)
+                adder.add_finite(args, row[i], element.x);
+        });
     return true;
 }
 
-// Any batch: the items from `position` on that lie before `end`.
+// Any batch: the items from `position` on that lie less than `room` further.
 template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE, class Items>
 GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const Items &items,
-                         uint32_t position, uint32_t end) {
+                         uint32_t position, uint32_t room) {
     Batch<InputOf<VALUE>, 1, ITEMS> values;
     Batch<InputOf<LABEL>, 1, ITEMS> labels;
-    values.keep_within(args.team, end - position);
-    labels.keep_within(args.team, end - position);
+    values.keep_within(args.team, room);
+    labels.keep_within(args.team, room);
     labels.load_as_x(args, args.operand[GR_Y].data ? GR_Y : GR_X, items);
     values.load(args, items);
     values.template for_each<false>([&](int i, auto element) {
+        sync_warp();
         if (!element.keep)
             return;
         bool stray = false;
@@ -212,6 +217,9 @@ GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const 
     });
 }
 
+// Lanes part at the cache, and would stay apart if the warp did not meet before each element. So
+// all of them take every turn of these loops.
+//
 // With types of its own, a kernel takes only slabs that have one reduced dimension.
 template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>
 GR_INLINE void walk_groups(const gr_args &args) {
@@ -223,21 +231,28 @@ GR_INLINE void walk_groups(const gr_args &args) {
     Adder<Cache, VALUE> adder = {{args, slots},
                                  groups.counts && (!groups.shares_counts || slots == groups.table)};
 
-    const Range range = output < args.kept.size ? range_of_block(args) : Range{0, 0};
+    const bool exists = output < args.kept.size;
+    const Range range = range_of_block(args);
+    const uint32_t layer = thread_index() >> args.lanes.shift;
+    constexpr int AT_ONCE = LABEL == GR_TYPES ? ITEMS : ITEMS / 2; // of a batch that is not plain
     GR_NO_UNROLL
-    for (uint32_t at = range.begin + (thread_index() >> args.lanes.shift); at < range.end;
-         at += ITEMS * args.team) {
-        if constexpr (LABEL == GR_TYPES) {
-            add_batch<LABEL, ITEMS>(args, adder, Scattered<ITEMS>(origin, at, args.team, range.end),
-                                    at, range.end);
-        } else if (!args.has_plain_batches || at + (ITEMS - 1) * args.team >= range.end ||
-                   !add_plain_batch<LABEL, ITEMS>(args, adder, {origin, at, args.team})) {
-            constexpr int FEWER = ITEMS / 2;
-            GR_NO_UNROLL
-            for (uint32_t part = at; part < least(at + ITEMS * args.team, range.end);
-                 part += FEWER * args.team)
-                add_batch<LABEL, FEWER>(args, adder, Strided<false>{origin, part, args.team}, part,
-                                        range.end);
+    for (uint32_t start = range.begin; start < range.end; start += ITEMS * args.team) {
+        const uint32_t stop = start + ITEMS * args.team;
+        if constexpr (LABEL != GR_TYPES)
+            if (args.has_plain_batches && stop <= range.end &&
+                add_plain_batch<LABEL, ITEMS>(args, adder, {origin, start + layer, args.team},
+                                              exists))
+                continue;
+        GR_NO_UNROLL
+        for (uint32_t part = start; part < least(stop, range.end); part += AT_ONCE * args.team) {
+            const uint32_t at = part + layer;
+            const uint32_t room = exists && at < range.end ? range.end - at : 0;
+            if constexpr (LABEL == GR_TYPES)
+                add_batch<LABEL, AT_ONCE>(
+                    args, adder, Scattered<AT_ONCE>(origin, at, args.team, range.end), at, room);
+            else
+                add_batch<LABEL, AT_ONCE>(args, adder, Strided<false>{origin, at, args.team}, at,
+                                          room);
         }
     }
     adder.end(args);

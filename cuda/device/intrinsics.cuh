@@ -65,7 +65,15 @@ GR_INLINE void wait_for_earlier_kernel() {
 #endif
 }
 
-// Every lane of the warp must call it.
+// Every lane of the warp must call these three.
+GR_INLINE void sync_warp() {
+    __syncwarp();
+}
+
+GR_INLINE bool all_in_warp(bool condition) {
+    return __all_sync(0xFFFFFFFF, condition) != 0;
+}
+
 GR_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return __shfl_xor_sync(0xFFFFFFFF, value, (int)lane_mask);
 }

@@ -9,8 +9,8 @@
 enum {
     // Shorter rows, and shorter columns, are read whole by one thread.
     SHORTEST_SHARED_ROW_BYTES = 64,
-    SHORTEST_SHARED_COLUMN = 12,
-    SHORT_BYTES_PER_THREAD = 96,
+    SHORTEST_SHARED_COLUMN = 16,
+    SHORT_BYTES_PER_THREAD = GR_BYTES_IN_FLIGHT,
     // Half a cache line, so that prefetches miss none however the lines fall.
     SECTOR_BYTES = 64,
     // What a thread should read of a row, to pay for merging its total.

@@ -48,6 +48,17 @@ inline void let_next_kernel_start() {}
 
 inline void wait_for_earlier_kernel() {}
 
+inline void sync_warp() {
+    standin_share(0);
+}
+
+inline bool all_in_warp(bool condition) {
+    const uint32_t *values = standin_share(condition);
+    for (int lane = 0; lane < GR_WARP; lane++)
+        condition &= values[lane] != 0;
+    return condition;
+}
+
 inline uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return standin_share(value)[thread_index() % GR_WARP ^ lane_mask];
 }
