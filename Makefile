@@ -11,7 +11,7 @@ LOCAL_GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2
 	grep -E '^[0-9]+\.[0-9]$$' | tr -d . | sort -u | paste -sd, -)
 export GPUREDUCE_CUDA_ARCH ?= $(or $(LOCAL_GPUS),90)
 
-.PHONY: run test test-standin test-gpu bench lint format build clean
+.PHONY: run test test-standin test-gpu sanitize sanitize-gpu notebook bench lint format build dist clean
 
 run: build
 	$(BIN)/python -m gpureduce
@@ -28,6 +28,32 @@ test-gpu: export GPUREDUCE_REQUIRE_GPU = 1
 test-gpu: $(EXTENSION)
 	$(PYTHON) -m pytest -q $(WORKERS) -m 'not exclusive and not starts_standin'
 	$(PYTHON) -m pytest -q -m exclusive
+
+# Each tool also fails the run if a result is wrong.
+SANITIZERS := memcheck racecheck synccheck initcheck
+sanitize-gpu: $(SANITIZERS:%=sanitize-gpu-%)
+sanitize-gpu-%: $(EXTENSION)
+	PYTHONPATH=. compute-sanitizer --tool $* --error-exitcode 1 $(PYTHON) tests/every_kernel.py
+
+# The extension under AddressSanitizer and UBSan, on the CPU and on the stand-in; then the pool
+# under ThreadSanitizer, and the fuzzer.
+ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
+UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+	setarch -R $(BIN)/pytest -q -n auto --maxprocesses 8 -o pythonpath='build/asan tests'
+sanitize: build
+	CFLAGS='-g -O1 $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
+		build --build-lib build/asan --build-temp build/asan-objects
+	$(UNDER_ASAN) -m 'not starts_standin and not large'
+	$(UNDER_ASAN) --standin -k 'not (test_bank or test_properties or test_passes or test_accumulator)'
+	tests/native/run threads
+	tests/native/run fuzz
+
+notebook: $(VENV)/.notebook build
+	PATH="$(abspath $(BIN)):$$PATH" jupyter execute examples/from_races_to_one_call.ipynb
+
+dist: $(VENV)/.dist
+	GPUREDUCE_CUDA=1 GPUREDUCE_CUDA_ARCH=all $(BIN)/python -m build
 
 bench: $(EXTENSION)
 	$(PYTHON) -m benchmarks

@@ -1,15 +1,11 @@
 """Builds the extension: in parallel, and only what a changed source or header affects.
 
-GPUREDUCE_CUDA=0        build for the CPU alone, as happens anyway without nvcc
-GPUREDUCE_CUDA=1        fail if there is no nvcc
-GPUREDUCE_CUDA_ARCH=90  build for these architectures (comma-separated), not for every major one
-GPUREDUCE_WERROR=1      treat compiler warnings as errors
+docs/install.md lists the variables that steer it.
 """
 
 import os
 import platform
 import shlex
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -21,12 +17,15 @@ import numpy as np
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+sys.path.insert(0, "tools")
+from toolkit import architecture_flags, find_nvcc
+
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 STRICT = os.environ.get("GPUREDUCE_WERROR") == "1"
 
 # Exactness needs every operation rounded on its own: no contraction, and no fast-math from CFLAGS.
 C_FLAGS = shlex.split(
-    "-std=c11 -O3 -fPIC -pthread -fvisibility=hidden -Wall -Wextra -Icsrc -Icuda -fopenmp-simd "
+    "-std=c11 -fPIC -pthread -fvisibility=hidden -Wall -Wextra -Icsrc -Icuda -fopenmp-simd "
     "-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing"
 ) + (["-Werror"] if STRICT else [])
 NVCC_FLAGS = shlex.split("-std=c++17 -O3 --fmad=false -Icsrc -Icuda -Xfatbin=-compress-all") + (
@@ -76,33 +75,6 @@ def run_all(steps: list[Step]) -> list[str]:
         return list(pool.map(Step.run, steps))
 
 
-def find_nvcc() -> Path | None:
-    wanted = os.environ.get("GPUREDUCE_CUDA")
-    if wanted == "0":
-        return None
-    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
-    places = [home and f"{home}/bin", os.environ.get("PATH"), "/usr/local/cuda/bin"]
-    found = shutil.which("nvcc", path=os.pathsep.join(filter(None, places)))
-    if found and sys.platform == "linux":
-        return Path(found).resolve()
-    if wanted == "1":
-        raise RuntimeError("GPUREDUCE_CUDA=1, but nvcc was not found; set CUDA_HOME")
-    return None
-
-
-def architecture_flags(nvcc: Path) -> list[str]:
-    """Machine code for each architecture, and PTX of the newest for GPUs yet to come."""
-    if named := os.environ.get("GPUREDUCE_CUDA_ARCH"):
-        numbers = sorted(int(name.strip().removeprefix("sm_")) for name in named.split(","))
-    else:
-        listed = subprocess.check_output([nvcc, "--list-gpu-arch"], text=True).split()
-        known = sorted(int(name.removeprefix("compute_")) for name in listed)
-        # Code for the oldest of a major version runs on all of it. Older than 7.0 is unsupported.
-        numbers = sorted({n // 10: n for n in reversed(known) if n >= 70}.values())
-    flags = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
-    return [*flags, f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}"]
-
-
 def sources(*patterns: str) -> list[Path]:
     return sorted(path for pattern in patterns for path in Path().glob(pattern))
 
@@ -112,7 +84,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
         given = shlex.split(os.environ.get("CFLAGS", ""))
         target = Path(self.build_temp, source.parent, f"{source.stem}{variant}.o")
-        return Step([*compiler, "-c", *given, *C_FLAGS, *flags], source, target)
+        return Step([*compiler, "-c", "-O3", *given, *C_FLAGS, *flags], source, target)
 
     def cuda_steps(self) -> list[Step]:
         absent = Path("cuda/host/absent.c")
@@ -121,12 +93,13 @@ class BuildExtension(build_ext):  # type: ignore[misc]
             print("gpureduce: building for the CPU alone, without CUDA", flush=True)
             return [self.c_step(absent, [])]
         command = [str(nvcc), "-fatbin", *NVCC_FLAGS, *architecture_flags(nvcc)]
+        kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
-            Step(command, source, Path(self.build_temp, f"{source.stem}.fatbin"))
+            Step(command, source, kernels / f"{source.stem}.fatbin")
             for source in sources("cuda/device/*.cu")
         ]
         run_all(images)
-        flags = ["-isystem", str(nvcc.parent.parent / "include"), f"-Wa,-I{self.build_temp}"]
+        flags = ["-isystem", str(nvcc.parent.parent / "include"), f"-Wa,-I{kernels}"]
         embedded = tuple(image.target for image in images)
         return [
             self.c_step(source, flags)._replace(also_needs=embedded)

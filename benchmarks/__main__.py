@@ -5,12 +5,15 @@ import json
 import platform
 import re
 import sys
+import time
 from pathlib import Path
 
 import gpureduce
 from benchmarks.libraries import installed
 from benchmarks.measure import PEERS, Measured, ceiling_bytes_per_second, measure
 from benchmarks.rows import Row, board
+
+_STARTED = time.monotonic()
 
 
 def _can_run(row: Row) -> bool:
@@ -59,9 +62,11 @@ def _as_json(results: list[Measured], ceiling: float | None) -> str:
             if name in sys.modules
         },
         "ceiling_bytes_per_second": ceiling,
+        "minutes": (time.monotonic() - _STARTED) / 60,
         "rows": [
             {
                 "name": found.row.name,
+                "shape": found.row.shape,
                 "bytes": found.nbytes,
                 "seconds": found.seconds,
                 "errors": found.errors,
@@ -73,7 +78,7 @@ def _as_json(results: list[Measured], ceiling: float | None) -> str:
             for found in results
         ],
     }
-    return json.dumps(report, indent=1)
+    return json.dumps(report)
 
 
 def main() -> None:
@@ -91,13 +96,13 @@ def main() -> None:
     for row in rows:
         _show_progress(len(results), len(rows), row.name)
         results.append(measure(row, ceiling, not options.no_peers))
+        if options.json:  # after each row, so that a run that is cut short leaves what it has
+            options.json.write_text(_as_json(results, ceiling))
     _show_progress(len(rows), len(rows), "")
 
     if ceiling:
         print(f"read ceiling: {ceiling / 1e9:,.0f} GB/s")
     print(_table(results))
-    if options.json:
-        options.json.write_text(_as_json(results, ceiling))
 
 
 if __name__ == "__main__":

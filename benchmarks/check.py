@@ -109,6 +109,6 @@ def check(row: Row, inputs: Inputs, result: Any) -> None:
 
 
 def error_in_ulps(result: Any, right: Any) -> float:
-    """The mean distance from the right results, over the first 4,096, in units in the last place."""
+    """The mean distance of the first 4,096 from the right results, in units in the last place."""
     found, wanted = (on_host(array.reshape(-1)[:4096]) for array in (result, right))
     return float(np.mean(np.abs(found.astype(float) - wanted) / np.abs(np.spacing(wanted))))

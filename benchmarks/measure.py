@@ -5,11 +5,13 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import gpureduce
 from benchmarks.check import check, error_in_ulps
 from benchmarks.contenders import Call, ceiling_calls, gpureduce_call, gpureduce_result
-from benchmarks.inputs import make_inputs
+from benchmarks.inputs import Inputs, make_inputs
 from benchmarks.libraries import installed
 from benchmarks.peers import peer_calls
 from benchmarks.rows import GIB, Bar, Row
@@ -25,7 +27,7 @@ _TOLERANCE = 0.97  # a ratio within 3% of its bar has met it
 class Measured:
     row: Row
     nbytes: int  # read and written
-    seconds: dict[str, float]  # for "gpureduce", each peer, and perhaps "ceiling" and "plain"
+    seconds: dict[str, float]  # for "gpureduce", each peer, and what else a bar names
     errors: dict[str, float] = field(default_factory=dict)  # in units in the last place
 
     def ratio(self, bar: Bar) -> float | None:
@@ -71,9 +73,23 @@ def _first_call(row: Row) -> Measured:
     return Measured(row, 0, {"gpureduce": seconds("gpureduce", row.library), **peers})
 
 
-def _plain_call(row: Row) -> Call:
-    plain = replace(row, twist="", function="sum" if row.twist == "streamed" else row.function)
-    return gpureduce_call(plain, make_inputs(plain))
+def _on_one_thread(call: Call) -> Any:
+    threads = gpureduce.get_num_threads()
+    gpureduce.set_num_threads(1)
+    call()
+    gpureduce.set_num_threads(threads)
+
+
+def _own_rivals(row: Row, inputs: Inputs) -> dict[str, Call]:
+    wanted, calls = {bar.against for bar in row.bars}, {}
+    if "plain" in wanted:
+        plain = replace(row, twist="", function="sum" if row.twist == "streamed" else row.function)
+        calls["plain"] = gpureduce_call(plain, make_inputs(plain))
+    if "uploaded" in wanted and len(gpureduce.devices()) > 1:
+        calls["uploaded"] = gpureduce_call(replace(row, device="cuda"), inputs)
+    if "alone" in wanted:
+        calls["alone"] = partial(_on_one_thread, gpureduce_call(row, inputs))
+    return calls
 
 
 def measure(row: Row, ceiling: float | None, with_peers: bool) -> Measured:
@@ -85,9 +101,7 @@ def measure(row: Row, ceiling: float | None, with_peers: bool) -> Measured:
     result = gpureduce_result(row, inputs)
     check(row, inputs, result)
     peers = peer_calls(row, inputs) if with_peers else {}
-    calls = {"gpureduce": gpureduce_call(row, inputs), **peers}
-    if any(bar.against == "plain" for bar in row.bars):
-        calls["plain"] = _plain_call(row)
+    calls = {"gpureduce": gpureduce_call(row, inputs), **peers, **_own_rivals(row, inputs)}
     seconds = median_seconds(calls, _SWEEP_SECONDS if row.section == "width" else _ROUND_SECONDS)
     gpureduce.set_num_threads(threads)
 

@@ -35,8 +35,8 @@ WIDTHS = [
 class Bar(NamedTuple):
     """gpureduce must be ``ratio`` times as fast as one peer, or as one of these.
 
-    "ceiling" is the GPU's read rate, "best" the fastest peer, and "plain" gpureduce on the same job
-    without its twist.
+    "ceiling" is the GPU's read rate, and "best" the fastest peer. The others are gpureduce itself:
+    "plain" without the row's twist, "uploaded" with device="cuda", and "alone" on one thread.
     """
 
     against: str
@@ -204,13 +204,15 @@ def _small() -> list[Row]:
 
 def _all_threads() -> list[Row]:
     row = partial(Row, "cpu", library="numpy", device="cpu")
-    upload = (Bar("cupy", 4),)
+    upload, threaded = (Bar("cupy", 4),), Bar("alone", 1 / 1.2)
+    choices = (Bar("uploaded", 1 / 1.2), threaded)
     return [
         Row("staged", "count_leq", "float32", (128 * M,), upload, library="numpy", device="cuda"),
-        row("count_leq", "float32", (128 * M,), (Bar("best", 2),)),
-        row("sum_columns", "float32", (64 * M, 2), (Bar("best", 10),)),
-        row("sum_columns", "float32", (2 * M, 64), (Bar("best", 3),)),
-        row("sum", "float32", (128 * M,), (Bar("best", 0.85),)),
+        row("count_leq", "float32", (128 * M,), (Bar("best", 2), *choices)),
+        row("sum_columns", "float32", (64 * M, 2), (Bar("best", 10), *choices)),
+        row("sum_columns", "float32", (2 * M, 64), (Bar("best", 3), *choices)),
+        row("sum", "float32", (128 * M,), (Bar("best", 0.85), *choices)),
+        *(row("sum", "float32", (length,), choices) for length in (M // 2, M, 4 * M)),
     ]
 
 
@@ -224,7 +226,7 @@ def _two_threads() -> list[Row]:
             for dtype, groups in product(types, [4, 1000, 10_000])
         ),
         *(row("histogram", dtype, (16 * M,), (Bar("numpy", 5),), groups=256) for dtype in types),
-        row("sum", "float64", (M // 2, 100), (Bar("dask", 1 / 1.2),), 0, twist="chunked"),
+        row("sum", "float64", (M, 100), (Bar("dask", 1 / 1.2),), 0, twist="chunked"),
         *_streamed("cpu2", 4, twist="streamed", **options),
     ]
 

@@ -97,7 +97,6 @@ typedef struct {
     uint32_t prefetches, prefetch_spacing; // of a tile of short outputs; outputs apart, times 2^16
     bool ends_quickly; // short outputs are unmasked, along one dimension, and of their elements'
                        // type
-    uint8_t batches_ahead;   // of its loads, that a thread prefetches its columns; or zero
     uint8_t redone_together; // outputs that the exact pass reads side by side
     bool has_plain_reals;    // float32 or float64 alone, native, unmasked and along one dimension
     bool has_plain_batches;  // of groups: the table has them all, and no mask array is read

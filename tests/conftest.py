@@ -81,6 +81,18 @@ def _restore_threads():
     gpureduce.set_num_threads(before)
 
 
+@pytest.fixture
+def built_standin():
+    try:
+        gpureduce.sum([1], device="cuda")
+    except gpureduce.CudaError as error:
+        if "without CUDA" in str(error):
+            pytest.skip("the stand-in needs a build with CUDA")
+    if not standin.cuda_headers():
+        pytest.skip("the stand-in needs the CUDA toolkit")
+    standin.build()
+
+
 def require(name):
     """Import an array library. Where the GPU is required, so are they all."""
     return __import__(name, fromlist=["_"]) if GPU_IS_REQUIRED else pytest.importorskip(name)

@@ -1,7 +1,7 @@
 """The Python in the README, the docs and the examples runs, and its assertions hold."""
 
+import json
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -23,13 +23,23 @@ def snippets():
 
 
 @pytest.mark.parametrize(("code", "fixtures"), list(snippets()))
-def test_snippet(request, code, fixtures):
+def test_snippet(request, monkeypatch, tmp_path, code, fixtures):
+    monkeypatch.chdir(tmp_path)
     for name in fixtures:
         request.getfixturevalue(name)
     assert "assert " in code
     exec(code, {})
 
 
-def test_the_column_sums_example(capsys):
-    runpy.run_path(str(ROOT / "examples" / "column_sums.py"))
-    assert "cpu [18000000.0, 18000000.0]" in capsys.readouterr().out
+@pytest.mark.hardware
+@pytest.mark.usefixtures("cuda")
+@pytest.mark.filterwarnings("ignore:.*non-interactive")
+def test_the_notebook_on_a_gpu(monkeypatch, capsys):
+    """`make notebook` runs it in Jupyter, with or without one."""
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "0")
+    notebook = json.loads((ROOT / "examples" / "from_races_to_one_call.ipynb").read_text())
+    cells = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    exec("\n".join(cells), {})
+    racy, right = re.findall(r"got (\d+) and the answer is (\d+)", capsys.readouterr().out)[0]
+    assert int(racy) < int(right)

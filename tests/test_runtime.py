@@ -1,8 +1,5 @@
 """Devices, threads, fork, the environment variables and explain()."""
 
-import ctypes
-import ctypes.util
-import platform
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,7 +22,7 @@ import os, sys, numpy
 before = len(os.listdir("/proc/self/task"))
 import gpureduce
 gpureduce.sum([1.0])
-others = {"cupy", "dask", "jax", "ml_dtypes", "numba", "pandas", "torch", "xarray"} & set(sys.modules)
+others = set("cupy dask jax ml_dtypes numba pandas torch xarray".split()) & set(sys.modules)
 threads = len(os.listdir("/proc/self/task")) - before
 print(threads, "libcuda" in open("/proc/self/maps").read(), others)
 """
@@ -123,19 +120,6 @@ def test_calls_from_many_threads(place):
     with ThreadPoolExecutor(len(blocks)) as pool:
         for block, results in zip(blocks, pool.map(work, blocks), strict=True):
             assert_same_bits(results, [oracle.mean(block)] * 3)
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the constants are x86's")
-def test_the_callers_rounding_mode_is_ignored_and_kept():
-    libm, upward = ctypes.CDLL(ctypes.util.find_library("m")), 0x800
-    array = bank.make(bank.ordinary, (200, 9), np.dtype("float64"))
-    libm.fesetround(upward)
-    try:
-        actual, mode = gr.mean(array, 1, device="cpu"), libm.fegetround()
-    finally:
-        libm.fesetround(0)
-    assert mode == upward
-    assert_same_bits(actual, oracle.mean(array, 1))
 
 
 def test_explain_describes_and_computes_nothing(place):

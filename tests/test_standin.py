@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-import gpureduce as gr
 import standin
 
 # The bank's longer walks add minutes here; `make test-standin` runs them too.
@@ -16,18 +15,9 @@ SHORT = (
 )
 
 
-def is_built_with_cuda():
-    try:
-        gr.sum([1], device="cuda")
-    except gr.CudaError as error:
-        return "without CUDA" not in str(error)
-    return True
-
-
 @pytest.mark.starts_standin
+@pytest.mark.usefixtures("built_standin")
 def test_the_gpu_tests_pass_on_the_standin():
-    if not (standin.cuda_headers() and is_built_with_cuda()):
-        pytest.skip("the stand-in needs the CUDA toolkit, and a build with CUDA")
     command = [sys.executable, "-m", "pytest", "--standin", "-q", "-x", "-k", SHORT]
     done = subprocess.run(command, cwd=standin.ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]

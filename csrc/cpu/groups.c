@@ -4,20 +4,13 @@
 #include "core/copy.h"
 #include "cpu/sweep.h"
 
-// Labels are turned into slots this many at a time, and then their values added.
-enum { STRETCH = 512 };
-
-// Neighbours along a row of a tile.
+// A stretch's elements.
 typedef struct {
     const gr_job *job;
+    const gr_loops *loops;
     const char *values, *labels, *keep;
-    int count;
     int64_t position, position_step;
-    int64_t *slots;    // of the first element's output
-    int64_t slot_step; // from one element's output to the next
-    int found;
-    uint32_t slot[STRETCH], element[STRETCH]; // of those that count
-} stretch;
+} elements;
 
 static void report_stray(uint64_t *fault, int64_t position) {
     uint64_t seen = __atomic_load_n(fault, __ATOMIC_RELAXED);
@@ -27,132 +20,106 @@ static void report_stray(uint64_t *fault, int64_t position) {
     }
 }
 
-GR_INLINE void find_slots_of(stretch *self, bool binned, gr_type type) {
-    const gr_groups groups = self->job->groups;
-    const char *labels = self->labels;
-    const char *keep = self->keep;
-    const uint32_t slot_step = (uint32_t)self->slot_step;
-    int found = 0;
-    for (int i = 0, count = self->count; i < count; i++) {
-        if (keep && !keep[i])
+static void find_rows(const elements *from, gr_stretch *stretch) {
+    const gr_groups *groups = &from->job->groups;
+    const int size = gr_type_size(groups->label_type);
+    int missed = from->loops->find_rows(groups, from->labels, stretch->count, stretch->rows);
+    for (int i = 0; (missed > 0 || from->keep) && i < stretch->count; i++) {
+        const bool is_missed = stretch->rows[i] == GR_NO_ROW;
+        missed -= is_missed;
+        if (from->keep && !from->keep[i]) {
+            stretch->rows[i] = GR_NO_ROW;
+        } else if (is_missed) {
+            bool stray = false;
+            uint64_t row =
+                gr_row_of_label(groups, groups->edges.bits != NULL, groups->label_type,
+                                gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &stray);
+            stretch->rows[i] = row < groups->window ? (uint32_t)row : GR_NO_ROW;
+            if (stray && groups->raises)
+                report_stray(groups->fault, from->position + i * from->position_step);
+        }
+    }
+}
+
+// What the vector loops leave: extremes, squares, and other types' sums unless those are done.
+static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool sums_are_done) {
+    const gr_recipe recipe = from->job->recipe;
+    const gr_section first = gr_first_section(&recipe);
+    const gr_section second = gr_second_section(&recipe);
+    const int size = gr_type_size(recipe.x_type);
+    for (int i = 0; i < stretch->count; i++) {
+        if (stretch->rows[i] == GR_NO_ROW)
             continue;
-        bool stray = false;
-        uint64_t bits =
-            gr_load_bits(labels + (ptrdiff_t)i * gr_type_size(type), gr_type_size(type));
-        uint64_t row = gr_row_of_label(&groups, binned, type, bits, &stray);
-        self->slot[found] = (uint32_t)row * groups.group_stride + (uint32_t)i * slot_step;
-        self->element[found] = (uint32_t)i;
-        found += row < groups.window;
-        if (!binned && stray && groups.raises)
-            report_stray(groups.fault, self->position + i * self->position_step);
-    }
-    self->found = found;
-}
-
-static void find_slots(stretch *self) {
-    const gr_type type = self->job->groups.label_type;
-    const bool binned = self->job->groups.edges.bits != NULL;
-    if (type == GR_FLOAT64)
-        find_slots_of(self, true, GR_FLOAT64);
-    else if (type == GR_FLOAT32)
-        find_slots_of(self, true, GR_FLOAT32);
-    else if (binned)
-        find_slots_of(self, true, type);
-    else if (type == GR_INT64)
-        find_slots_of(self, false, GR_INT64);
-    else if (type == GR_INT32)
-        find_slots_of(self, false, GR_INT32);
-    else
-        find_slots_of(self, false, type);
-}
-
-GR_INLINE uint64_t value_of(const stretch *self, gr_type type, int i) {
-    return gr_load_bits(self->values + (size_t)self->element[i] * gr_type_size(type),
-                        gr_type_size(type));
-}
-
-GR_INLINE void add_to_bins(const stretch *self, gr_type type) {
-    const gr_groups groups = self->job->groups;
-    int64_t *slots = self->slots;
-    for (int i = 0, found = self->found; i < found; i++) {
-        gr_digit digit =
-            gr_digit_of_float(&groups, gr_narrow_value(type, (uint32_t)value_of(self, type, i)));
-        slots[self->slot[i] + digit.word] += digit.value;
+        int64_t *slot = stretch->slots + (size_t)stretch->rows[i] * from->job->groups.group_stride +
+                        (size_t)i * stretch->slot_step;
+        const uint64_t bits = gr_load_bits(from->values + (ptrdiff_t)i * size, size);
+        if (gr_selects(&recipe)) {
+            const uint64_t key = gr_extreme_of_element(&recipe, bits);
+            if (key > (uint64_t)*slot)
+                *slot = (int64_t)key;
+            continue;
+        }
+        const gr_factor factor = gr_factor_of(recipe.x_type, bits);
+        if (!sums_are_done)
+            gr_state_add(slot, gr_term_of_factor(factor, first));
+        if (gr_has_two_sums(&recipe)) {
+            const gr_deposit square = gr_deposit_of_product(factor, factor, second);
+            gr_state_add(slot, square.term[0]);
+            gr_state_add(slot, square.term[1]);
+        }
     }
 }
 
-// A state has room above the highest bit of one value, so its three digits are always within it.
-GR_INLINE void add_to_sums(const stretch *self, gr_type type) {
-    const gr_section section = {0, 0, gr_lowest_exponent(type)};
-    int64_t *slots = self->slots;
-    for (int i = 0, found = self->found; i < found; i++) {
-        gr_term term = gr_term_of_factor(gr_factor_of(type, value_of(self, type, i)), section);
-        int64_t *words = slots + self->slot[i] + term.word;
-        for (int digit = 0; digit < GR_TERM_DIGITS; digit++)
-            words[digit] += term.digit[digit];
+static void add_stretch(const elements *from, gr_stretch *stretch) {
+    const gr_groups *groups = &from->job->groups;
+    const gr_recipe *recipe = &from->job->recipe;
+    find_rows(from, stretch);
+    gr_prefetch_after(from->labels, (int64_t)stretch->count * gr_type_size(groups->label_type));
+    if (from->values != from->labels)
+        gr_prefetch_after(from->values, (int64_t)stretch->count * gr_type_size(recipe->x_type));
+    if (groups->window == 0)
+        return;
+    if (groups->counts || groups->kind == GR_SLOT_COUNT)
+        from->loops->count_stretch(groups, stretch);
+    if (groups->kind == GR_SLOT_BINS) {
+        float widened[GR_STRETCH];
+        const bool widens = recipe->x_type != GR_FLOAT32;
+        if (widens)
+            from->loops->convert(widened, GR_FLOAT32, from->values, recipe->x_type, stretch->count);
+        from->loops->add_stretch(groups, stretch, widens ? (const char *)widened : from->values);
+    } else if (groups->kind != GR_SLOT_COUNT) {
+        const bool has_loop = groups->kind == GR_SLOT_STATE && recipe->x_type == GR_FLOAT64;
+        if (has_loop)
+            from->loops->add_stretch(groups, stretch, from->values);
+        if (!has_loop || gr_has_two_sums(recipe))
+            add_one_by_one(from, stretch, has_loop);
     }
-}
-
-static void add_to_squares(const stretch *self, gr_type type) {
-    const gr_section section = gr_second_section(&self->job->recipe);
-    for (int i = 0; i < self->found; i++) {
-        gr_factor factor = gr_factor_of(type, value_of(self, type, i));
-        gr_deposit square = gr_deposit_of_product(factor, factor, section);
-        gr_state_add(self->slots + self->slot[i], square.term[0]);
-        gr_state_add(self->slots + self->slot[i], square.term[1]);
-    }
-}
-
-static void add_to_extremes(const stretch *self) {
-    const gr_recipe recipe = self->job->recipe;
-    uint64_t *slots = (uint64_t *)self->slots;
-    for (int i = 0; i < self->found; i++) {
-        uint64_t key = gr_extreme_of_element(&recipe, value_of(self, recipe.x_type, i));
-        slots[self->slot[i]] = key > slots[self->slot[i]] ? key : slots[self->slot[i]];
-    }
-}
-
-static void add_stretch(stretch *self) {
-    const gr_groups *groups = &self->job->groups;
-    const gr_type type = self->job->recipe.x_type;
-    find_slots(self);
-    if (groups->counts || groups->kind == GR_SLOT_COUNT) {
-        int64_t *slots = self->slots;
-        for (int i = 0, found = self->found; i < found; i++)
-            slots[self->slot[i] + GR_COUNT_WORD]++;
-    }
-    if (groups->kind == GR_SLOT_EXTREME)
-        add_to_extremes(self);
-    else if (groups->kind == GR_SLOT_BINS)
-        type == GR_FLOAT32 ? add_to_bins(self, GR_FLOAT32) : add_to_bins(self, type);
-    else if (groups->kind == GR_SLOT_STATE)
-        type == GR_FLOAT64 ? add_to_sums(self, GR_FLOAT64) : add_to_sums(self, type);
-    if (gr_has_two_sums(&self->job->recipe))
-        add_to_squares(self, type);
 }
 
 typedef struct {
-    const gr_job *job;
+    const gr_sweep *sweep;
     int64_t *slots; // of the first output of those being swept
 } swept;
 
 static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
     const swept *outputs = context;
-    const gr_job *job = outputs->job;
+    const gr_job *job = &outputs->sweep->job;
     const int64_t output_step = job->kept.dim[0].stride[GR_OUT] / (int64_t)sizeof(int64_t);
-    stretch part;
-    part.job = job;
-    part.slot_step = tile->by_rows ? 0 : output_step;
-    part.position_step = tile->by_rows ? tile->position_step : 0;
+    gr_stretch stretch;
+    stretch.slot_step = tile->by_rows ? 0 : (uint32_t)output_step;
     for (int64_t row = 0; row < tile->rows; row++) {
-        for (int64_t at = 0; at < tile->width; at += STRETCH) {
-            part.count = (int)gr_min(STRETCH, tile->width - at);
-            part.values = tile->x + row * tile->x_pitch + at * gr_type_size(tile->x_type);
-            part.labels = tile->y + row * tile->y_pitch + at * gr_type_size(job->groups.label_type);
-            part.keep = kept ? kept->x + row * kept->x_pitch + at : NULL;
-            part.position = tile->position + (tile->by_rows ? at : row) * tile->position_step;
-            part.slots = outputs->slots + (tile->by_rows ? row : at) * output_step;
-            add_stretch(&part);
+        for (int64_t at = 0; at < tile->width; at += GR_STRETCH) {
+            const elements from = {
+                job,
+                outputs->sweep->tiler.loops,
+                tile->x + row * tile->x_pitch + at * gr_type_size(tile->x_type),
+                tile->y + row * tile->y_pitch + at * gr_type_size(job->groups.label_type),
+                kept ? kept->x + row * kept->x_pitch + at : NULL,
+                tile->position + (tile->by_rows ? at : row) * tile->position_step,
+                tile->by_rows ? tile->position_step : 0};
+            stretch.count = (int)gr_min(GR_STRETCH, tile->width - at);
+            stretch.slots = outputs->slots + (tile->by_rows ? row : at) * output_step;
+            add_stretch(&from, &stretch);
         }
     }
 }
@@ -166,7 +133,7 @@ void gr_add_to_groups(const gr_job *job, const gr_loops *loops, gr_workspace *sp
         int count = (int)gr_min(sweep.block, line - first % line);
         int64_t origin[GR_OPERANDS];
         gr_space_locate(kept, 0, first, origin);
-        swept these = {&sweep.job, (int64_t *)(job->operand[GR_OUT].data + origin[GR_OUT])};
+        swept these = {&sweep, (int64_t *)(job->operand[GR_OUT].data + origin[GR_OUT])};
         gr_sweep_outputs(&sweep, origin, count, add_tile, &these);
         first += count;
     }

@@ -6,14 +6,14 @@
 
 extern const gr_loops gr_loops_baseline;
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(GR_BASELINE_ONLY)
 extern const gr_loops gr_loops_avx2;
 extern const gr_loops gr_loops_avx512;
 #endif
 
 int gr_cpu_instruction_sets(const gr_loops *sets[GR_MOST_INSTRUCTION_SETS]) {
     int count = 0;
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(GR_BASELINE_ONLY)
     // Every processor with AVX2 and FMA also has F16C.
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&

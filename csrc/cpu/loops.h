@@ -3,8 +3,7 @@
 #ifndef GR_CPU_LOOPS_H
 #define GR_CPU_LOOPS_H
 
-#include "acc/selection.h"
-#include "acc/total.h"
+#include "acc/groups.h"
 
 enum {
     GR_LANES = 1024,
@@ -82,6 +81,9 @@ typedef void gr_add_tile(gr_lanes *lanes, const gr_tile *tile);
 // Writes the results that need no general rounding, and marks them proved. Returns how many.
 typedef int gr_round_lanes(const gr_recipe *recipe, const gr_lanes *lanes, int count, void *results,
                            uint8_t *proved);
+// For a float32 tile that holds all of its lanes' elements, unmasked: writes every sum or mean as a
+// float32, or returns false.
+typedef bool gr_round_tile(const gr_tile *tile, float *results);
 // Exact conversions only; a bool becomes 0 or 1. See gr_double_of_element for 64-bit integers.
 typedef void gr_convert(void *to, gr_type to_type, const void *from, gr_type from_type, int count);
 // Copies `count` elements, with `neutral` in place of those whose `keep` byte is 0.
@@ -92,16 +94,42 @@ typedef void gr_exclude(char *to, const char *keep, const char *missing, int cou
 // nan[i] is whether element i, of a float type, is NaN.
 typedef void gr_mark_nan(char *nan, const void *elements, gr_type type, int count);
 
+// Copies dense rows of `width` elements to `width` rows of `count`. Returns false, having done
+// nothing, for a width or a size that it has no loop for.
+typedef bool gr_transpose(void *to, const void *from, int size, int width, int count);
+
+enum { GR_STRETCH = 256 };
+#define GR_NO_ROW UINT32_MAX
+
+// Neighbours along a row of a tile, on their way into a table of groups.
+typedef struct {
+    int64_t *slots;     // of the first element's output
+    uint32_t slot_step; // from one element's output to the next
+    int count;
+    uint32_t rows[GR_STRETCH];
+} gr_stretch;
+
+// Gives GR_NO_ROW to the labels that are not in the table or need a closer look. Returns how many.
+typedef int gr_find_rows(const gr_groups *groups, const char *labels, int count, uint32_t *rows);
+typedef void gr_count_stretch(const gr_groups *groups, const gr_stretch *stretch);
+// Of float32 to bins, or of float64 to states.
+typedef void gr_add_stretch(const gr_groups *groups, const gr_stretch *stretch, const void *values);
+
 typedef struct {
     const char *name;
     gr_add_tile *add[GR_ACCUMULATORS];
     gr_add_tile *add_exact_moments; // to `first` and to `levels`
     gr_add_tile *count_kept;        // adds the nonzero bytes of a mask to the lanes' counts
     gr_round_lanes *round_real;
+    gr_round_tile *round_tile;
     gr_convert *convert;
     gr_blank *blank;
     gr_exclude *exclude;
     gr_mark_nan *mark_nan;
+    gr_transpose *transpose;
+    gr_find_rows *find_rows;
+    gr_count_stretch *count_stretch;
+    gr_add_stretch *add_stretch;
 } gr_loops;
 
 #endif

@@ -4,10 +4,12 @@
 
 enum {
     SHORTEST_ROW = 16, // of a tile; below it, loop overhead outweighs gathering across rows
-    WIDEST_FOLDED = 64,
+    WIDEST_FOLDED = 128,
     FOLDED_LANES = 128,
     // Rows of a tile of columns. The deeper, the less often lanes are merged into estimates.
     TILE_DEPTH = 64,
+    // Of short rows that are read as columns: few enough for the next tile to be prefetched whole.
+    CROSSWISE_OUTPUTS = 256,
 };
 
 // Rows per folded row: a power of two that makes it a whole number of vectors. 1 is no folding.
@@ -22,7 +24,7 @@ static int fold_of(const gr_job *job) {
     int fold = 1;
     // Merging the folded lanes at the end must stay cheap beside the rows that each has added.
     while ((fold * columns->extent < FOLDED_LANES || fold * columns->extent % 16 != 0) &&
-           (int64_t)fold * TILE_DEPTH <= rows->extent)
+           2 * fold * columns->extent <= GR_LANES && (int64_t)fold * TILE_DEPTH <= rows->extent)
         fold *= 2;
     return fold;
 }
@@ -54,7 +56,9 @@ void gr_sweep_init(gr_sweep *sweep, const gr_job *job, const gr_loops *loops, gr
         down.stride[operand] *= sweep->fold;
     gr_tiler_init(&sweep->tiler, &sweep->job, loops, space, by_rows ? reduced : kept, &down,
                   by_rows);
-    int64_t block = by_rows ? GR_TILE_ELEMENTS / gr_max(reduced->extent, 1) : GR_LANES;
+    int64_t block = by_rows              ? GR_TILE_ELEMENTS / gr_max(reduced->extent, 1)
+                    : gr_walks_rows(job) ? CROSSWISE_OUTPUTS
+                                         : GR_LANES;
     sweep->block = (int)gr_max(1, gr_min(gr_min(block, GR_LANES), kept->extent));
 }
 

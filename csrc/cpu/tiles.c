@@ -116,9 +116,15 @@ static dense_rows fetch(gr_tiler *tiler, int input, int64_t offset, int rows, in
     int64_t row_bytes = (int64_t)width * operand->size;
     if (!tiler->dense[input]) {
         char *gathered = type == from_type ? packed : tiler->space->gathered;
-        gr_copy_block((gr_block){gathered, row_bytes, operand->size},
-                      (gr_block){source, from.pitch, tiler->along.stride[input]}, rows, width,
-                      operand->size, operand->swapped);
+        bool crosswise = from.pitch == operand->size &&
+                         tiler->along.stride[input] == rows * from.pitch &&
+                         gr_is_native(job, input);
+        if (!crosswise || !tiler->loops->transpose(gathered, source, operand->size, rows, width))
+            gr_copy_block((gr_block){gathered, row_bytes, operand->size},
+                          (gr_block){source, from.pitch, tiler->along.stride[input]}, rows, width,
+                          operand->size, operand->swapped);
+        if (crosswise)
+            gr_prefetch_after(source, rows * row_bytes);
         from = (dense_rows){gathered, row_bytes};
     }
     if (type != from_type) {

@@ -55,6 +55,40 @@ static void first_pass(gr_output_block *self) {
                                         gr_lane_total(recipe, lanes, lane + half)));
 }
 
+static void store_results(const gr_output_block *self) {
+    const gr_job *job = &self->sweep.job;
+    int size = gr_type_size(job->recipe.result_type);
+    for (int i = 0; i < gr_result_count(&job->recipe); i++) {
+        gr_block out = {gr_output_address(self, GR_OUT + i, 0), 0,
+                        job->kept.dim[0].stride[GR_OUT + i]};
+        gr_copy_block(out, (gr_block){(char *)self->space->results[i], 0, size}, 1, self->outputs,
+                      size, false);
+    }
+}
+
+static void round_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
+    (void)kept;
+    gr_output_block *self = context;
+    self->space->settled[0] =
+        self->options->loops->round_tile(tile, (float *)self->space->results[0]);
+}
+
+// Short float32 sums come in one tile, and seldom need running totals. Returns whether they did
+// not.
+static bool round_at_once(gr_output_block *self) {
+    const gr_job *job = &self->sweep.job;
+    const int64_t length = gr_space_size(&job->reduced);
+    if (job->task != GR_REDUCE || job->recipe.accumulator != GR_REAL_SUM ||
+        job->recipe.force_exact || job->recipe.result_type != GR_FLOAT32 ||
+        self->sweep.tiler.type[GR_X] != GR_FLOAT32 || gr_is_masked(job) || job->reduced.ndim > 1 ||
+        self->sweep.fold > 1 || length == 0 || length * self->outputs > GR_TILE_ELEMENTS)
+        return false;
+    gr_sweep_outputs(&self->sweep, self->origin, self->outputs, round_tile, self);
+    if (self->space->settled[0])
+        store_results(self);
+    return self->space->settled[0];
+}
+
 // These two mark the outputs that they settle, and return whether that was all of them.
 static bool round_totals(gr_output_block *self) {
     const gr_job *job = &self->sweep.job;
@@ -80,12 +114,7 @@ static bool round_totals(gr_output_block *self) {
         space->settled[lane] = proved;
         settled += proved;
     }
-    for (int i = 0; i < gr_result_count(recipe); i++) {
-        gr_block out = {gr_output_address(self, GR_OUT + i, 0), 0,
-                        job->kept.dim[0].stride[GR_OUT + i]};
-        gr_copy_block(out, (gr_block){(char *)space->results[i], 0, size}, 1, self->outputs, size,
-                      false);
-    }
+    store_results(self);
     return settled == self->outputs;
 }
 
@@ -105,6 +134,8 @@ static bool deposit_totals(gr_output_block *self) {
 
 static void reduce_block(gr_output_block *self) {
     const gr_job *job = &self->sweep.job;
+    if (!self->options->keeps_totals && round_at_once(self))
+        return;
     first_pass(self);
     if (self->options->keeps_totals) {
         for (int lane = 0; lane < self->outputs; lane++)

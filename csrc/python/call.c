@@ -47,14 +47,16 @@ static bool choose_for_host_data(gr_call *call, int requested) {
         return settle(call, requested, "device= says so");
     if (!gr_read_default_device(&requested))
         return false;
-    if (requested != GR_ANY_DEVICE)
-        return settle(call, requested, "GPUREDUCE_DEVICE says so");
-    if (call->job.strategy == GR_AUTO)
+    const bool is_set = requested != GR_ANY_DEVICE;
+    if (requested == GR_CPU)
+        return settle(call, GR_CPU, "GPUREDUCE_DEVICE says so");
+    if (!is_set && call->job.strategy == GR_AUTO)
         return settle(call, GR_CPU, "the data is on the host, and reading it beats uploading it");
+    settle(call, is_set ? requested : GR_ANY_GPU,
+           is_set ? "GPUREDUCE_DEVICE says so" : "strategy= names a CUDA kernel");
     gr_error error;
-    if (gr_gpu_is_usable(gr_gpu_current(), &error))
-        return settle(call, GR_ANY_GPU, "strategy= names a CUDA kernel");
-    return settle(call, GR_CPU, "there is no usable GPU for the strategy");
+    return gr_gpu_is_usable(call->ordinal, &error) ||
+           settle(call, GR_CPU, "the GPU that was preferred cannot be used");
 }
 
 bool gr_choose_device(gr_call *call, int requested) {

@@ -175,6 +175,8 @@ bool gr_read_loops(const gr_loops **loops) {
                     wanted, sets[0]->name);
 }
 
+_Thread_local bool gr_works_alone;
+
 bool gr_read_thread_count(int *threads) {
     if (gr_py.threads == 0) {
         const char *own = variable("GPUREDUCE_NUM_THREADS");
@@ -187,7 +189,7 @@ bool gr_read_thread_count(int *threads) {
         int available = gr_available_processors();
         gr_py.threads = cap >= 1 && cap < available ? cap : available;
     }
-    *threads = gr_py.threads;
+    *threads = gr_works_alone ? 1 : gr_py.threads;
     return true;
 }
 

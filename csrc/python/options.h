@@ -27,6 +27,8 @@ bool gr_read_axis(PyObject *axis, int ndim, int *number);
 bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_given_axes *axes);
 
 bool gr_read_loops(const gr_loops **loops);
+// Set on a thread whose program has work for all the others.
+extern _Thread_local bool gr_works_alone;
 bool gr_read_thread_count(int *threads);
 bool gr_exact_pass_is_forced(void);
 

@@ -146,6 +146,13 @@ PyObject *gr_py_set_num_threads(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
+PyObject *gr_py_work_alone(PyObject *module, PyObject *args) {
+    int alone = 0;
+    bool ok = PyArg_ParseTuple(args, "p", &alone);
+    gr_works_alone = alone;
+    return gr_none_if(ok);
+}
+
 PyObject *gr_py_instruction_sets(PyObject *module, PyObject *args) {
     const gr_loops *sets[GR_MOST_INSTRUCTION_SETS];
     const char *names[GR_MOST_INSTRUCTION_SETS];

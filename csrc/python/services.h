@@ -17,6 +17,7 @@
     X(wait_for_mark)                                                                               \
     X(get_num_threads)                                                                             \
     X(set_num_threads)                                                                             \
+    X(work_alone)                                                                                  \
     X(instruction_sets)                                                                            \
     X(redone)
 

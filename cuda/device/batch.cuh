@@ -178,7 +178,9 @@ struct Batch {
             GR_UNROLL
             for (int p = 0; p < PACKS; p++) {
                 packs[p].fill(0);
-                if (Items::ALL_VALID || kept_elements(p))
+                if constexpr (IS_STREAM<Items>)
+                    load_streamed<sizeof(Bits) * N>(packs[p].word, address[p]);
+                else if (Items::ALL_VALID || kept_elements(p))
                     packs[p].load(address[p]);
             }
         }

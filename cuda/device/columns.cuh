@@ -64,9 +64,8 @@ struct ColumnReader {
             Batch<In, N, ITEMS> batch;
             batch.load_unmasked(args, items);
             // Neighbouring threads ask for different rows, and each brings in a whole cache line.
-            const uint32_t ahead =
-                items.position + (args.batches_ahead * ITEMS + thread_index() % ITEMS) * args.team;
-            if (args.batches_ahead != 0 && ahead < end)
+            const uint32_t ahead = items.position + (ITEMS + thread_index() % ITEMS) * args.team;
+            if (Accumulator::PREFETCHES && N > 1 && ahead < end)
                 prefetch(origin.x + ahead * args.reduced.step[0][GR_X]);
             uint32_t rank[ITEMS] = {};
             batch.for_all(adding(args, items, rank));

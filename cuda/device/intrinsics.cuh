@@ -152,6 +152,22 @@ GR_INLINE void load_input(uint32_t *words, const char *address) {
     }
 }
 
+// The same, for a pack narrower than 16 bytes in a dense stream. It brings the whole cache line
+// from memory at once: warps that straddle lines would otherwise fetch each in two parts.
+template <int BYTES>
+GR_INLINE void load_streamed(uint32_t *words, const char *address) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (BYTES == 8)
+        asm volatile("ld.global.nc.L2::128B.v2.u32 {%0, %1}, [%2];"
+                     : "=r"(words[0]), "=r"(words[1])
+                     : "l"(address));
+    else if constexpr (BYTES == 4)
+        asm volatile("ld.global.nc.L2::128B.u32 %0, [%1];" : "=r"(words[0]) : "l"(address));
+    else
+#endif
+        load_input<BYTES>(words, address);
+}
+
 // A hint, which may name any address.
 GR_INLINE void prefetch(const char *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));

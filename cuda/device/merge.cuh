@@ -14,7 +14,7 @@ GR_INLINE T shuffle_words(T value, uint32_t lane_mask) {
     GR_UNROLL
     for (int i = 0; i < WORDS; i++)
         words[i] = shuffle_xor(words[i], lane_mask);
-    memcpy(&value, words, sizeof words);
+    memcpy((void *)&value, words, sizeof words);
     return value;
 }
 

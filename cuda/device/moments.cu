@@ -51,7 +51,7 @@ struct SquaresOf<false> : WideSquares {};
 template <class Values>
 struct Moments : Accumulator<typename Values::Word, MomentsTotal, 1, Values::GENERIC> {
     static constexpr int ROW_BLOCKS = 3;
-    static constexpr bool HEAVY = !Values::NARROW;
+    static constexpr bool HEAVY = !Values::NARROW, PREFETCHES = HEAVY;
     SumOf<Values::NARROW> sum;
     SquaresOf<Values::NARROW> squares;
     double shift = 0;

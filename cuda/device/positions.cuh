@@ -140,6 +140,12 @@ struct Strided {
     }
 };
 
+template <class Items>
+constexpr bool IS_STREAM = false;
+
+template <>
+inline constexpr bool IS_STREAM<Strided<true>> = true;
+
 // Items of one output that lie `step` elements apart in one run, from `position` on. Along a run,
 // every input is dense or constant. The last items may lie beyond it.
 template <int ELEMENT_BYTES>

@@ -29,6 +29,7 @@ struct alignas(16) WholeTotal {
     static constexpr int USED_WORDS = 5;
     gr_wide sum;
     uint32_t count;
+    uint32_t unused[3] = {}; // padding would be read without ever being written
 
     GR_METHOD void merge(const gr_recipe &, const WholeTotal &other) {
         sum = gr_wide_add(sum, other.sum);
@@ -71,7 +72,7 @@ struct alignas(16) RealTotal {
     static constexpr int RESULTS = 1;
     static constexpr int USED_WORDS = 7;
     gr_estimate sum;
-    uint32_t count;
+    uint32_t count, unused = 0;
 
     GR_METHOD void merge(const gr_recipe &, const RealTotal &other) {
         sum = gr_estimate_merge(sum, other.sum);
@@ -120,7 +121,7 @@ struct alignas(16) MomentsTotal {
     static constexpr int RESULTS = 2;
     static constexpr int USED_WORDS = 15;
     gr_moments sums;
-    uint32_t count;
+    uint32_t count, unused = 0;
 
     // Merging totals of unlike shifts is slow, so those about to be merged first move to one shift.
     // Each proposes its own, as bits, and zero is no proposal. Any will do.

@@ -20,6 +20,7 @@ struct Accumulator {
     static constexpr int ROW_BLOCKS = INPUTS == 2 ? 3 : 4;
     // Adding takes about as long as loading: along rows, worth a second loop for full batches.
     static constexpr bool HEAVY = false;
+    static constexpr bool PREFETCHES = false; // the next batch, down columns
     // It has round_quickly(args), for an unmasked output and a result of the elements' type.
     static constexpr bool ROUNDS_QUICKLY = false;
 };

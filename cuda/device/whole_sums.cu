@@ -2,7 +2,7 @@
 
 template <class Word>
 struct WholeSum : Accumulator<Word, WholeTotal> {
-    static constexpr bool HEAVY = sizeof(Word) == 1;
+    static constexpr bool HEAVY = sizeof(Word) == 1, PREFETCHES = HEAVY;
     int64_t low = 0, high = 0; // the sums of the two 32-bit halves
 
     GR_METHOD void add(const gr_args &args, Element<Word> element) {

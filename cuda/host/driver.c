@@ -2,16 +2,17 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 // The signatures that we ask the driver for.
 enum { INTERFACE_VERSION = 12000 };
 
 gr_driver_table gr_cu;
 
-static bool started;
+static bool opened;
+static gr_error failure; // of opening
 static bool forked;
-static int devices;
-static gr_error failure;
+static atomic_int devices; // 0 until the driver has started
 
 bool gr_driver_failed(CUresult result, const char *name, gr_error *error) {
     const char *text = NULL;
@@ -61,37 +62,39 @@ static bool initialise(gr_error *error) {
         return GR_FAIL(error, GR_CUDA_ERROR,
                        "CUDA could not start, as happens in a forked child of a process that had "
                        "used it; start workers with \"spawn\"");
-    if (!gr_driver_succeeded(result, "cuInit", error) || !GR_CU(error, DeviceGetCount, &devices))
+    int count = 0;
+    if (!gr_driver_succeeded(result, "cuInit", error) || !GR_CU(error, DeviceGetCount, &count))
         return false;
-    return devices > 0 || GR_FAIL(error, GR_CUDA_ERROR, "the NVIDIA driver finds no GPU");
+    atomic_store(&devices, count);
+    return count > 0 || GR_FAIL(error, GR_CUDA_ERROR, "the NVIDIA driver finds no GPU");
 }
 
 static void note_fork(void) {
-    forked = true;
+    forked = atomic_load(&devices) > 0;
 }
 
-static void start(void) {
+static void open_library(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
         // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps one message a thread
         gr_describe_error(&failure, GR_CUDA_ERROR, "no NVIDIA driver was found (%s)", dlerror());
         return;
     }
-    started =
-        check_version(library, &failure) && fill_table(library, &failure) && initialise(&failure);
-    if (started)
-        pthread_atfork(NULL, NULL, note_fork);
+    opened = check_version(library, &failure) && fill_table(library, &failure);
+    pthread_atfork(NULL, NULL, note_fork);
 }
 
+// A start that failed is tried again. Any number of threads may try at once.
 bool gr_start_driver(int *device_count, gr_error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start);
+    pthread_once(&once, open_library);
     if (forked)
         return GR_FAIL(error, GR_CUDA_ERROR,
                        "a forked child cannot use CUDA once its parent has; start workers with "
                        "\"spawn\"");
-    if (!started)
+    if (!opened)
         *error = failure;
-    *device_count = devices;
+    bool started = opened && (atomic_load(&devices) > 0 || initialise(error));
+    *device_count = atomic_load(&devices);
     return started;
 }

@@ -76,11 +76,19 @@ bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, bool zeros, char 
     return ok;
 }
 
+// Nobody can be told of a failure here, so it is tried twice. In a forked child, or once the driver
+// has shut down, there is nothing left to free.
+static bool enter_to_clean_up(int ordinal, gr_visit *visit) {
+    gr_error error;
+    for (int tries = 0; tries < 2; tries++)
+        if (gr_enter_device(ordinal, visit, &error))
+            return true;
+    return false;
+}
+
 void gr_gpu_free(int ordinal, void *stream, char *memory, bool shared) {
     gr_visit visit;
-    gr_error error;
-    // In a forked child, or once the driver has shut down, there is nothing left to free.
-    if (!gr_enter_device(ordinal, &visit, &error))
+    if (!enter_to_clean_up(ordinal, &visit))
         return;
     if (shared)
         gr_cu.CtxSynchronize();
@@ -123,8 +131,7 @@ bool gr_gpu_mark(int ordinal, void *stream, void **mark, gr_error *error) {
 
 void gr_gpu_await(int ordinal, void *mark) {
     gr_visit visit;
-    gr_error error;
-    if (!gr_enter_device(ordinal, &visit, &error))
+    if (!enter_to_clean_up(ordinal, &visit))
         return;
     gr_cu.EventSynchronize(mark);
     gr_cu.EventDestroy(mark);

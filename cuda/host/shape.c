@@ -3,16 +3,13 @@
 #include "core/plan.h"
 #include "core/slabs.h"
 #include "host/arguments.h"
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(#name) ? atoi(getenv(#name)) : (value))
 
 enum {
     // Shorter rows, and shorter columns, are read whole by one thread.
     SHORTEST_SHARED_ROW_BYTES = 64,
     SHORTEST_SHARED_COLUMN = 16,
-    SHORT_BYTES_PER_THREAD = GR_BYTES_IN_FLIGHT,
     // Half a cache line, so that prefetches miss none however the lines fall.
-    SECTOR_BYTES = 64,
+    PREFETCHED_BYTES = 64,
     // What a thread should read of a row, to pay for merging its total.
     ROW_LOADS_PER_THREAD = 16,
     // A warp whose threads each read a cache line of their own is held up by the cache. So up to
@@ -30,6 +27,7 @@ enum {
     // With this many waves of blocks, a last one that is nearly empty costs little.
     ENOUGH_WAVES = 8,
     FULL_WAVES_PERCENT = 92,
+    BUSY_THREADS_PERCENT = 75,
     FOLDED_ROWS = 1024,
 };
 
@@ -115,8 +113,7 @@ static bool shares_rows(const gr_job *slab) {
     if (!gr_walks_rows(slab))
         return is_small_and_tall(slab);
     return outputs->extent == 1 ||
-           reduced->dim[0].extent * slab->operand[GR_X].size >=
-               TUNE(ROWB, SHORTEST_SHARED_ROW_BYTES) ||
+           reduced->dim[0].extent * slab->operand[GR_X].size >= SHORTEST_SHARED_ROW_BYTES ||
            (reduced->ndim > 1 && gr_dim_distance(&reduced->dim[1]) < gr_dim_distance(outputs));
 }
 
@@ -126,7 +123,7 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
                                                                            : GR_ROW_ELEMENTS;
     int64_t length = slab->reduced.dim[0].extent;
     if (slab->reduced.ndim == 1 && length > 0 &&
-        (gr_walks_rows(slab) || length < TUNE(COLN, SHORTEST_SHARED_COLUMN)))
+        (gr_walks_rows(slab) || length < SHORTEST_SHARED_COLUMN))
         return GR_SHORT;
     const gr_dim *run = &slab->kept.dim[0];
     int pack = column_pack(slab);
@@ -140,7 +137,7 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
 static int64_t threads_for(const gr_shape *shape, int64_t loads) {
     int64_t at_once = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
     int64_t thrifty = gr_max(gr_ceil_div(loads, ROW_LOADS_PER_THREAD),
-                             gr_min(ROW_LANES, loads / TUNE(LEAST, LEAST_ROW_LOADS)));
+                             gr_min(ROW_LANES, loads / LEAST_ROW_LOADS));
     int64_t filling = (int64_t)shape->kernel.resident_blocks * GR_BLOCK / shape->args.kept.size;
     int64_t threads = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, at_once)));
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
@@ -156,25 +153,29 @@ static int64_t shape_rows(const gr_job *slab, gr_shape *shape) {
     return (int64_t)args->team * pack * (GR_BYTES_IN_FLIGHT / GR_PACK_BYTES);
 }
 
+// Tiles are equal, and of an even number of lanes so that they part between 32-byte sectors.
+static int64_t lanes_of_tile(int64_t across, int64_t tiles) {
+    return gr_ceil_div(across, 2 * tiles) * 2;
+}
+
 // Returns the rows that a block reads side by side.
 static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     gr_args *args = &shape->args;
     int columns = shape->walk == GR_COLUMN_PACKS ? column_pack(slab) : 1;
     int64_t across = gr_ceil_div(args->kept.size, columns);
-    int64_t fewest_lanes =
-        gr_min(TUNE(TILE, TILE_BYTES) / (columns * slab->operand[GR_X].size), GR_BLOCK / 2);
+    int64_t fewest_lanes = gr_min(TILE_BYTES / (columns * slab->operand[GR_X].size), GR_BLOCK / 2);
     int64_t lanes = across;
     if (across > gr_min(2 * fewest_lanes, GR_BLOCK / 2)) {
         int64_t layers = gr_power_of_two_at_least(args->reduced.size / COLUMN_LOADS_PER_THREAD);
         int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, GR_BLOCK / fewest_lanes));
-        // Equal tiles, of an even number of lanes so that they part between 32-byte sectors.
-        lanes = gr_ceil_div(across, 2 * tiles) * 2;
+        lanes = lanes_of_tile(across, tiles);
+        // One lane too many can cost a layer, and a third of the threads.
+        if (GR_BLOCK / lanes * lanes * 100 / GR_BLOCK < BUSY_THREADS_PERCENT)
+            lanes = lanes_of_tile(across, tiles + 1);
     }
     args->lanes = gr_divisor_of(lanes);
     args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->reduced.size));
     args->tile_outputs = (uint32_t)(lanes * columns);
-    if (slab->kept.dim[0].stride[GR_X] == slab->operand[GR_X].size)
-        args->batches_ahead = TUNE(AHEAD, 1);
     return args->team;
 }
 
@@ -184,17 +185,16 @@ static void shape_short(const gr_job *slab, gr_shape *shape) {
     int64_t bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
     int64_t filling = args->kept.size / ((int64_t)shape->kernel.resident_blocks * GR_BLOCK);
     int64_t each =
-        gr_min(gr_min(gr_ceil_div(TUNE(FLIGHT, SHORT_BYTES_PER_THREAD), bytes), GR_THREAD_OUTPUTS),
-               filling);
+        gr_min(gr_min(gr_ceil_div(GR_BYTES_IN_FLIGHT, bytes), GR_THREAD_OUTPUTS), filling);
     args->ends_quickly = each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS &&
                          !args->masked && slab->kept.ndim == 1 &&
                          slab->recipe.result_type == slab->recipe.x_type &&
-                         !slab->recipe.force_exact && TUNE(QUICK, 1);
+                         !slab->recipe.force_exact;
     args->tile_outputs =
         (uint32_t)(GR_BLOCK *
                    (each >= GR_QUICK_OUTPUTS ? each - each % GR_QUICK_OUTPUTS : gr_max(each, 1)));
-    args->prefetches = (uint32_t)(args->tile_outputs * bytes / TUNE(SECTOR, SECTOR_BYTES));
-    args->prefetch_spacing = (uint32_t)(((int64_t)TUNE(SECTOR, SECTOR_BYTES) << 16) / bytes);
+    args->prefetches = (uint32_t)(args->tile_outputs * bytes / PREFETCHED_BYTES);
+    args->prefetch_spacing = (uint32_t)(((int64_t)PREFETCHED_BYTES << 16) / bytes);
     shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
 }
 
@@ -211,8 +211,10 @@ static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
     int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
                           output_bytes / (SPLIT_OUTPUT_TOTALS * total_bytes));
     most = gr_min(most, GR_STATE_BUDGET / (args->kept.size * total_bytes));
+    // A block that cannot add its sums to a state exactly redoes them alone, so those are kept
+    // short.
     int64_t waves =
-        slab->task == GR_ADD_TO_STATES && gr_may_doubt(&slab->recipe) ? TUNE(WAVES, 8) : 1;
+        slab->task == GR_ADD_TO_STATES && gr_may_doubt(&slab->recipe) ? ENOUGH_WAVES : 1;
     while (waves < ENOUGH_WAVES &&
            waves * wave / shape->tiles * shape->tiles * 100 < waves * wave * FULL_WAVES_PERCENT)
         waves++;
@@ -250,8 +252,7 @@ bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_er
 bool gr_skips_first_pass(const gr_job *slab) {
     const gr_recipe *recipe = &slab->recipe;
     return slab->task == GR_ADD_TO_STATES && recipe->x_type >= GR_FLOAT32 &&
-           (recipe->accumulator == GR_MOMENTS ||
-            (recipe->accumulator == GR_REAL_SUM && TUNE(DIRECT, 0)));
+           recipe->accumulator == GR_MOMENTS;
 }
 
 bool gr_shape_exact_pass(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error) {

@@ -105,6 +105,13 @@ def reduce_lazily(
     operands = list(map(as_operand, given, ["x", "y", "where"]))
     found = outline(operation, given, operands, axis, dtype, None, keepdims, device, None, *option)
     places, reduced = _places(operands, found), found.reduced
+    pairs = [item for pair in zip(operands, places, strict=True) for item in pair]
+    chunks, aligned = da.unify_chunks(*pairs)
+    indexed = [item for pair in zip(aligned, places, strict=True) for item in pair]
+    parts = math.prod(len(chunks[axis]) for axis in reduced)
+    if isinstance(device, DryRun):
+        return f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives"
+
     job = Job(
         kind=found.kind,
         shape=found.shape,
@@ -116,14 +123,8 @@ def reduce_lazily(
         option=option,
         has_labels="group_" in name,
         finds_positions="arg" in name,
+        blocks=math.prod(map(len, chunks.values())),
     )
-    pairs = [item for pair in zip(operands, places, strict=True) for item in pair]
-    chunks, aligned = da.unify_chunks(*pairs)
-    indexed = [item for pair in zip(aligned, places, strict=True) for item in pair]
-    parts = math.prod(len(chunks[axis]) for axis in reduced)
-    if isinstance(device, DryRun):
-        return f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives"
-
     is_binned = job.grouping is not None and not job.has_labels
     like = _like(operands, numpy_dtype(found.result_code), 1 if is_binned else len(found.shape))
     build = _directly if parts == 1 and job.grouping is None else _through_states

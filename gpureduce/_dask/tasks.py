@@ -43,6 +43,7 @@ class Job:
     option: tuple[Any, ...]  # the call's last argument, if it has one
     has_labels: bool  # y lies along the reduced axis, and stays 1-D
     finds_positions: bool
+    blocks: int
 
     @property
     def grouping(self) -> Grouping | None:
@@ -66,14 +67,24 @@ class Job:
             )
         return spread, shape
 
-    def _arguments(self, x: Any, y: Any, where: Any, dtype: object) -> tuple[Any, ...]:
-        return self.kind[0], x, y, where, self.axis, dtype, None, True, self.device, None
+    def _call(
+        self, entry: Any, x: Any, y: Any, where: Any, dtype: object, option: tuple[Any, ...]
+    ) -> Any:
+        # With enough blocks, Dask's threads keep the processors busy, and ours would be in the way.
+        _core.work_alone(self.blocks >= _core.get_num_threads())
+        try:
+            return entry(
+                self.kind[0], x, y, where, self.axis, dtype, None, True, self.device, None, *option
+            )
+        finally:
+            _core.work_alone(False)
 
     def reduce_whole(self, *blocks: Any) -> Any:
         """Reduce blocks that hold all of their outputs' elements, which needs no states."""
         (x, y, where), _ = self._spread(blocks)
-        arguments = self._arguments(x, y, where, _core.TYPE_NAMES[self.result_code])
-        return _core.reduce(*arguments, *self.option)
+        return self._call(
+            _core.reduce, x, y, where, _core.TYPE_NAMES[self.result_code], self.option
+        )
 
     def _pieces(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
         """Cut a block of outputs, so that the states of a piece are few."""
@@ -111,8 +122,8 @@ class Job:
         kept = tuple(1 if axis in self.reduced else n for axis, n in enumerate(shape))
         pieces = []
         for index in self._pieces(kept):
-            x, y, where = (a[index] if np.shape(a) == shape else a for a in operands)
-            found = _core.reduce_to_states(*self._arguments(x, y, where, None), *option)
+            x, y, where = (a[index] if index and np.shape(a) == shape else a for a in operands)
+            found = self._call(_core.reduce_to_states, x, y, where, None, option)
             states = moved(found[1], CPU)
             if self.finds_positions and states[..., 1].any():
                 self._place_positions(states, shape, starts)

@@ -19,8 +19,17 @@ def cuda_headers():
     return nvcc and Path(nvcc).resolve().parent.parent / "include"
 
 
+def is_current(target, inputs):
+    return target.exists() and all(
+        path.stat().st_mtime <= target.stat().st_mtime for path in inputs
+    )
+
+
 def compile_one(source):
     target = BUILD / f"{source.stem}.o"
+    headers = [*HERE.glob("*.h"), *ROOT.glob("cuda/**/*.*h"), *ROOT.glob("csrc/*/*.h")]
+    if is_current(target, [source, *headers]):
+        return target
     language = ["cc", "-std=c11"]
     if source.suffix == ".cu":
         language = ["c++", "-std=c++17", "-include", HERE / "intrinsics.h", "-x", "c++"]
@@ -31,15 +40,13 @@ def compile_one(source):
 
 def build():
     BUILD.mkdir(parents=True, exist_ok=True)
-    inputs = [*HERE.glob("*.[ch]"), *ROOT.glob("cuda/**/*.*h"), *ROOT.glob("csrc/*/*.h")]
     sources = [*ROOT.glob("cuda/device/*.cu"), *HERE.glob("*.c")]
     with open(BUILD / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        newest = max(path.stat().st_mtime for path in inputs + sources)
-        if LIBRARY.exists() and LIBRARY.stat().st_mtime >= newest:
-            return
         with ThreadPoolExecutor() as pool:
             objects = list(pool.map(compile_one, sources))
+        if is_current(LIBRARY, objects):
+            return
         link = ["c++", "-shared", "-Wl,-soname,libcuda.so.1,-Bsymbolic", "-pthread"]
         subprocess.run([*link, *objects, "-ldl", "-o", LIBRARY], check=True)
 

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -23,6 +24,12 @@ typedef struct allocation {
     struct allocation *next;
 } allocation;
 
+// Tests set these. The call that counts the first down to zero fails.
+atomic_int standin_calls_to_fault;
+int standin_version = CUDA_VERSION;
+bool standin_lacks_code;
+
+static atomic_int handles;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static allocation *allocations;
 static const allocation *last_found;
@@ -105,9 +112,9 @@ static CUresult write_bytes(void *to, const void *from, int value, CUdeviceptr o
     return valid ? in_context() : CUDA_ERROR_INVALID_VALUE;
 }
 
-// For tests that look for leaks.
+// For tests that look for leaks: of memory, of handles, and of this thread's pushed contexts.
 int standin_allocations(void) {
-    int count = 0;
+    int count = handles + context_depth;
     pthread_mutex_lock(&lock);
     for (const allocation *block = allocations; block; block = block->next)
         count++;
@@ -171,9 +178,29 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void
     return CUDA_SUCCESS;
 }
 
+// Every function of the table takes at most five integers or pointers, so one signature forwards
+// them all. One that gives something back does so even when it fails.
+typedef CUresult any_function(void *, void *, void *, void *, void *);
+
+static CUresult forward(const char *name, void *function, void *a, void *b, void *c, void *d,
+                        void *e) {
+    bool fails =
+        strcmp(name, "GetErrorString") != 0 && atomic_fetch_sub(&standin_calls_to_fault, 1) == 1;
+    bool gives_back = strstr(name, "Free") || strstr(name, "Destroy") || strstr(name, "Pop");
+    CUresult result =
+        !fails || gives_back ? ((any_function *)function)(a, b, c, d, e) : CUDA_SUCCESS;
+    return !fails ? result : strstr(name, "Alloc") ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN;
+}
+
+#define FORWARD(name)                                                                              \
+    static CUresult forward_##name(void *a, void *b, void *c, void *d, void *e) {                  \
+        return forward(#name, (void *)cu##name, a, b, c, d, e);                                    \
+    }
+GR_DRIVER_FUNCTIONS(FORWARD)
+
 CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuuint64_t flags,
                              CUdriverProcAddressQueryResult *status) {
-#define OFFER(symbol) {"cu" #symbol, (void *)cu##symbol},
+#define OFFER(symbol) {"cu" #symbol, (void *)forward_##symbol},
     const struct {
         const char *name;
         void *function;
@@ -194,11 +221,11 @@ CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuu
     {                                                                                              \
         return result;                                                                             \
     }
-#define HANDLE ((void *)malloc(1))
+#define HANDLE ((void)atomic_fetch_add(&handles, 1), (void *)malloc(1))
 
 // clang-format off
 CUresult cuInit(unsigned flags) RETURNS(CUDA_SUCCESS)
-CUresult cuDriverGetVersion(int *version) GIVES(version, CUDA_VERSION)
+CUresult cuDriverGetVersion(int *version) GIVES(version, standin_version)
 CUresult cuGetErrorString(CUresult error, const char **text) GIVES(text, "the stand-in refused")
 CUresult cuDeviceGetCount(int *count) GIVES(count, GPUS)
 CUresult cuDeviceGet(CUdevice *device, int ordinal) GIVES(device, ordinal)
@@ -207,7 +234,7 @@ CUresult cuCtxGetCurrent(CUcontext *context) GIVES(context, context_depth > 0 ? 
 CUresult cuCtxPushCurrent(CUcontext context) GIVES(&context_stack[context_depth++], context)
 CUresult cuCtxPopCurrent(CUcontext *context) GIVES(context, context_stack[--context_depth])
 CUresult cuCtxSynchronize(void) RETURNS(in_context())
-CUresult cuModuleLoadData(CUmodule *module, const void *image) GIVES(module, (CUmodule)image)
+CUresult cuModuleLoadData(CUmodule *module, const void *image) RETURNS(standin_lacks_code ? CUDA_ERROR_NO_BINARY_FOR_GPU : (*module = (CUmodule)image, CUDA_SUCCESS))
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads, size_t shared) GIVES(blocks, BLOCKS_PER_PROCESSOR)
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute name, CUfunction function) GIVES(value, 90)
 CUresult cuMemAlloc(CUdeviceptr *pointer, size_t bytes) RETURNS(allocate(pointer, bytes))
@@ -228,7 +255,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) RETUR
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) GIVES(status, CU_STREAM_CAPTURE_STATUS_NONE)
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) RETURNS(CUDA_SUCCESS)
 CUresult cuEventCreate(CUevent *event, unsigned flags) GIVES(event, HANDLE)
-CUresult cuEventDestroy(CUevent event) RETURNS((free(event), CUDA_SUCCESS))
+CUresult cuEventDestroy(CUevent event) RETURNS(((void)atomic_fetch_sub(&handles, 1), free(event), CUDA_SUCCESS))
 CUresult cuEventRecord(CUevent event, CUstream stream) RETURNS(in_context())
 CUresult cuEventQuery(CUevent event) RETURNS(CUDA_SUCCESS)
 CUresult cuEventSynchronize(CUevent event) RETURNS(in_context())

@@ -137,6 +137,11 @@ inline void load_input(uint32_t *words, const char *address) {
         memcpy(words, address, BYTES);
 }
 
+template <int BYTES>
+inline void load_streamed(uint32_t *words, const char *address) {
+    load_input<BYTES>(words, address);
+}
+
 inline void prefetch(const char *) {}
 
 inline int64_t load_fresh(const int64_t *address) {

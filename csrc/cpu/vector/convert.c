@@ -118,3 +118,35 @@ void GR_FOR_ISA(gr_mark_nan_elements)(char *nan, const void *elements, gr_type t
     }
     // NOLINTEND(bugprone-branch-clone)
 }
+
+// Compilers turn these into shuffles, for the widths below.
+#define TRANSPOSE(Word, width)                                                                     \
+    GR_SIMD                                                                                        \
+    for (int i = 0; i < count; i++) {                                                              \
+        GR_PRAGMA(GCC unroll 8)                                                                                  \
+        for (int row = 0; row < (width); row++)                                                    \
+            ((Word *)to)[row * count + i] = ((const Word *)from)[i * (width) + row];               \
+    }
+
+GR_INLINE bool transpose(void *restrict to, const void *restrict from, int size, int width,
+                         int count) {
+    // NOLINTBEGIN(bugprone-branch-clone, bugprone-implicit-widening-of-multiplication-result)
+    switch (size) {
+    case 1: TRANSPOSE(uint8_t, width) break;
+    case 2: TRANSPOSE(uint16_t, width) break;
+    case 4: TRANSPOSE(uint32_t, width) break;
+    default: TRANSPOSE(uint64_t, width) break;
+    }
+    // NOLINTEND(bugprone-branch-clone, bugprone-implicit-widening-of-multiplication-result)
+    return true;
+}
+
+bool GR_FOR_ISA(gr_transpose_elements)(void *to, const void *from, int size, int width, int count) {
+    switch (width) {
+    case 2: return transpose(to, from, size, 2, count);
+    case 3: return transpose(to, from, size, 3, count);
+    case 4: return transpose(to, from, size, 4, count);
+    case 8: return transpose(to, from, size, 8, count);
+    default: return false;
+    }
+}

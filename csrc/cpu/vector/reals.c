@@ -68,6 +68,29 @@ void GR_FOR_ISA(gr_add_reals)(gr_lanes *lanes, const gr_tile *tile) {
     }
 }
 
+GR_INLINE bool round_sums(gr_finish finish, const double *sums, int count, int steps,
+                          float *results) {
+    int64_t unproved = 0;
+    GR_SIMD_REDUCE(+, unproved)
+    for (int i = 0; i < count; i++) {
+        gr_result result = gr_quick_float32(finish, gr_estimate_of(sums[i], 0, 0), steps);
+        results[i] = gr_float_of_bits((uint32_t)result.bits);
+        unproved += !result.proved;
+    }
+    return unproved == 0;
+}
+
+bool GR_FOR_ISA(gr_round_whole_tile)(const gr_tile *tile, float *results) {
+    const int count = gr_tile_lanes(tile);
+    const int steps = gr_tile_steps(tile);
+    double sums[GR_LANE_ROOM];
+    gr_clear_inexact();
+    sum_float32(tile, sums, NULL);
+    return !gr_inexact_raised() &&
+           (tile->recipe->finish[0] == GR_MEAN ? round_sums(GR_MEAN, sums, count, steps, results)
+                                               : round_sums(GR_TOTAL, sums, count, steps, results));
+}
+
 GR_INLINE int round_lanes(gr_finish finish, gr_type type, const gr_lanes *lanes, int count,
                           void *results, uint8_t *proved) {
     // As wide as the doubles it is computed from: bytes here would stretch the whole loop's

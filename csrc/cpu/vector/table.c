@@ -15,8 +15,13 @@ const gr_loops GR_FOR_ISA(gr_loops) = {
     .add_exact_moments = GR_FOR_ISA(gr_add_exact_moments),
     .count_kept = GR_FOR_ISA(gr_count_kept),
     .round_real = GR_FOR_ISA(gr_round_reals),
+    .round_tile = GR_FOR_ISA(gr_round_whole_tile),
     .convert = GR_FOR_ISA(gr_convert_elements),
     .blank = GR_FOR_ISA(gr_blank_elements),
     .exclude = GR_FOR_ISA(gr_exclude_missing),
     .mark_nan = GR_FOR_ISA(gr_mark_nan_elements),
+    .transpose = GR_FOR_ISA(gr_transpose_elements),
+    .find_rows = GR_FOR_ISA(gr_find_plain_rows),
+    .count_stretch = GR_FOR_ISA(gr_count_in_slots),
+    .add_stretch = GR_FOR_ISA(gr_add_reals_to_slots),
 };

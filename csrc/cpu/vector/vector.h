@@ -22,10 +22,15 @@ gr_add_tile GR_FOR_ISA(gr_add_moments);
 gr_add_tile GR_FOR_ISA(gr_add_exact_moments);
 gr_add_tile GR_FOR_ISA(gr_count_kept);
 gr_round_lanes GR_FOR_ISA(gr_round_reals);
+gr_round_tile GR_FOR_ISA(gr_round_whole_tile);
 gr_convert GR_FOR_ISA(gr_convert_elements);
 gr_blank GR_FOR_ISA(gr_blank_elements);
 gr_exclude GR_FOR_ISA(gr_exclude_missing);
 gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
+gr_transpose GR_FOR_ISA(gr_transpose_elements);
+gr_find_rows GR_FOR_ISA(gr_find_plain_rows);
+gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
+gr_add_stretch GR_FOR_ISA(gr_add_reals_to_slots);
 
 #define GR_ROW(Element, tile, operand, row)                                                        \
     ((const Element *)((tile)->operand + (int64_t)(row) * (tile)->operand##_pitch))
@@ -50,6 +55,13 @@ GR_INLINE int gr_fold_row(const gr_tile *tile, int row, int width, gr_tile parts
     if (part.width > 0)
         parts[count++] = part;
     return count;
+}
+
+// Rows that follow one another closely are read in turn. Side by side, they would hide from the
+// processor that they are one stream.
+GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
+    enum { PAGE = 4096 };
+    return tile->x_pitch >= PAGE;
 }
 
 // Compilers vectorise an integer maximum unasked, and then end it better than with the pragma.
@@ -109,7 +121,7 @@ GR_INLINE int gr_fold_row(const gr_tile *tile, int row, int width, gr_tile parts
         if ((folds) == 2)                                                                          \
             memset(second, 0, (size_t)tile->width * sizeof(Sum));                                  \
         int row = 0;                                                                               \
-        for (; row + 4 <= tile->rows; row += 4)                                                    \
+        for (; gr_takes_bands(tile) && row + 4 <= tile->rows; row += 4)                            \
             name##_of_band(tile, row, 4, first, second);                                           \
         for (; row < tile->rows; row++)                                                            \
             name##_of_band(tile, row, 1, first, second);                                           \

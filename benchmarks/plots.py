@@ -1,0 +1,55 @@
+"""The two plots of docs/performance.md, from rows of the harness's JSON."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+NAMES = {
+    "gpureduce": "gpureduce",
+    "cupy": "CuPy",
+    "torch": "PyTorch",
+    "jax": "JAX",
+    "numba": "Numba",
+    "numpy": "NumPy",
+    "dask": "Dask",
+}
+_MARKERS = {"gpureduce": "o", "cupy": "s", "torch": "^", "jax": "x"}
+
+
+def _rate(row: dict[str, Any], name: str) -> float:
+    return float(row["bytes"] / row["seconds"][name] / 1e9)
+
+
+def draw_widths(rows: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure((10, 4), layout="constrained")
+    for axis, panel in enumerate(figure.subplots(1, 2, sharey=True)):
+        own = [row for row in rows if f"axis={axis}" in row["name"]]
+        widths = [row["shape"][1] for row in own]
+        for name in filter(own[0]["seconds"].__contains__, _MARKERS):
+            rates = [_rate(row, name) for row in own]
+            panel.plot(
+                widths, rates, marker=_MARKERS[name], markersize=3, linewidth=1, label=NAMES[name]
+            )
+        panel.axhline(_rate(own[0], "ceiling"), color="grey", linestyle=":", label="read ceiling")
+        panel.set_xscale("log", base=2)
+        panel.set(title=f"sum of 1 GiB of float32, axis={axis}", xlabel="matrix width")
+    figure.axes[0].set(ylabel="GB/s", ylim=(0, None))
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(path, dpi=90)
+
+
+def draw_errors(rows: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure((7, 4), layout="constrained")
+    panel = figure.subplots()
+    for name in filter(rows[0]["errors"].__contains__, _MARKERS):
+        rates, errors = [_rate(row, name) for row in rows], [row["errors"][name] for row in rows]
+        panel.scatter(
+            rates, errors, marker=_MARKERS[name], alpha=0.7, label=NAMES[name], clip_on=False
+        )
+    panel.axvline(_rate(rows[0], "ceiling"), color="grey", linestyle=":", label="read ceiling")
+    panel.set_yscale("symlog", linthresh=1)
+    panel.set(title="each large job with a rounded result", xlabel="GB/s", ylim=(0, None))
+    panel.set_ylabel("mean error, in units in the last place")
+    figure.legend(loc="outside right center")
+    figure.savefig(path, dpi=90)

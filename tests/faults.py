@@ -1,0 +1,104 @@
+"""Fails each driver call, or each allocation, of some calls in turn. test_faults.py runs this.
+
+Each trial is a forked child, so that what is made on first use is tried as well.
+"""
+
+import ctypes
+import os
+import pickle
+import sys
+import traceback
+
+import numpy as np
+
+import gpureduce as gr
+import standin
+
+ONES = np.ones((9000, 2))
+LARGE = np.ones(2**19)
+
+
+def resident_sums():
+    array = gr.to_device(ONES)
+    found = [gr.sum(array, stream=2), np.asarray(gr.sum_columns(array[:9], strategy="tree"))[0]]
+    return [*found, np.asarray(gr.nanargmax(array[:9], 0, out=array[0]))[0]] == [18_000, 9, 0]
+
+
+def staged_sum():
+    return gr.sum(LARGE[: 2**18 + 9], device="cuda") == 2**18 + 9
+
+
+def groups():
+    counts = gr.histogram(ONES[:9], 2, density=True, device="cuda")[0]
+    return [*counts, *gr.group_sum([1, 2], [1, 1], device="cuda")] == [0, 2, 0, 3]
+
+
+def accumulator():
+    running = gr.Accumulator(0).add(gr.to_device(ONES[:3])).add(ONES[:2])
+    return pickle.loads(pickle.dumps(running)).sum().tolist() == [5, 5]
+
+
+def on_the_cpu():
+    gr.set_num_threads(2)
+    out = np.ones((), ">f8")
+    running = pickle.loads(pickle.dumps(gr.Accumulator(0).add(ONES.T[:, :999])))
+    found = [
+        gr.sum(LARGE, out=out),
+        *gr.group_sum(LARGE, np.zeros(2**19, np.int8)),
+        running.sum()[0],
+    ]
+    return found == [2**19, 2**19, 2]
+
+
+def in_child(work):
+    """Return what `work` does, which must be a number below 250."""
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(work())
+        except BaseException:
+            traceback.print_exc()
+            os._exit(255)
+    code = os.waitstatus_to_exitcode(os.wait4(child, 0)[1])
+    assert 0 <= code < 250
+    return code
+
+
+def try_every_fault(scenario, countdown, live):
+    """Return how many faults there were to try, and how many of them raised."""
+    usual = in_child(lambda: scenario() and live())
+    not_reached, raised, ignored = range(3)
+
+    def trial(number):
+        countdown.value, outcome = number, ignored
+        try:
+            assert scenario(), f"fault {number} gave a wrong result"
+        except (gr.CudaError, MemoryError):
+            outcome = raised
+        outcome, countdown.value = not_reached if countdown.value > 0 else outcome, 0
+        assert scenario(), f"the call after fault {number} is wrong"
+        assert live() <= usual, f"fault {number} leaked"
+        return outcome
+
+    outcomes = []
+    while (outcome := in_child(lambda: trial(len(outcomes) + 1))) != not_reached:
+        outcomes.append(outcome)
+    return len(outcomes), outcomes.count(raised)
+
+
+def main(kind, name):
+    gr.set_num_threads(1)
+    driver = standin.load()
+    if kind == "driver":
+        countdown = ctypes.c_int.in_dll(driver, "standin_calls_to_fault")
+        print(*try_every_fault(globals()[name], countdown, driver.standin_allocations))
+    else:
+        shim = ctypes.CDLL(os.environ["LD_PRELOAD"])
+        countdown, live = (
+            ctypes.c_int.in_dll(shim, n) for n in ("calls_to_fault", "live_allocations")
+        )
+        ctypes.c_bool.in_dll(shim, "is_watching").value = True
+        print(*try_every_fault(globals()[name], countdown, lambda: live.value))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
