@@ -1,5 +1,6 @@
 """What is measured, and the bars that each row must reach."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -218,7 +219,7 @@ def _all_threads() -> list[Row]:
 
 def _two_threads() -> list[Row]:
     options: dict[str, Any] = {"library": "numpy", "device": "cpu", "threads": 2}
-    row = partial(Row, "cpu2", **options)
+    row: Callable[..., Row] = partial(Row, "cpu2", **options)
     types = ["float32", "float64"]
     return [
         *(
@@ -233,7 +234,7 @@ def _two_threads() -> list[Row]:
 
 def _one_thread() -> list[Row]:
     options: dict[str, Any] = {"library": "numpy", "device": "cpu", "threads": 1}
-    row = partial(Row, "cpu1", **options)
+    row: Callable[..., Row] = partial(Row, "cpu1", **options)
     close, blas = (Bar("numpy", 0.8),), (Bar("numpy", 0.3),)
     family = _family("cpu1", 4, close, **options)
     return [

@@ -66,7 +66,7 @@ def label_range(
 ) -> tuple[int, int]:
     """Return the least and the greatest label; 0 and -1 if there is none."""
     shape, dtype = describe(labels, name)
-    if dtype.kind not in "biu" and math.prod(shape):
+    if dtype.kind not in "biu" and math.prod(shape) > 0:
         raise TypeError(f"{name} must be integers, not {dtype}")
     found = ends(labels, name, where, device, stream)
     return (int(found[0]), int(found[1])) if found.size else (0, -1)

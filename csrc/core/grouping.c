@@ -197,7 +197,7 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
     gr_job_copy(&pass, section);
     int64_t bytes = aim_at_table(backend, &pass, first, window);
     char *table = NULL;
-    if (!backend->allocate_zeros(backend, bytes + 2 * WORD, &table, error))
+    if (!backend->allocate_zeros(backend, bytes + WORD + WORD, &table, error))
         return false;
     pass.groups.fault = (uint64_t *)(table + bytes + WORD);
     pass.operand[GR_OUT].data = table;
@@ -231,9 +231,9 @@ static bool run_early_pass(gr_backend *backend, const gr_job *job, char *table, 
     return add_to_table(backend, &pass, error);
 }
 
-// `extras` has room for the fault, a slot and the edges.
-static bool run_passes(gr_backend *backend, gr_job *job, const passes *all, char *extras,
-                       gr_error *error) {
+// What must be ready before the first pass. `extras` has room for the fault, a slot and the edges.
+static bool prepare_passes(gr_backend *backend, gr_job *job, const passes *all, char *extras,
+                           gr_error *error) {
     gr_groups *groups = &job->groups;
     groups->fault = (uint64_t *)extras;
     if (groups->edges.bits) {
@@ -256,11 +256,16 @@ static bool run_passes(gr_backend *backend, gr_job *job, const passes *all, char
         if (!run_early_pass(backend, job, extras + WORD, 1, error))
             return false;
     }
+    return true;
+}
+
+static bool run_passes(gr_backend *backend, const gr_job *job, const passes *all, gr_error *error) {
     for (int64_t index = 0; index < all->count; index++) {
         gr_job section;
         gr_slab(job, &all->sections, index % all->sections.slabs, &section);
         int64_t first = index / all->sections.slabs * all->window;
-        if (!run_pass(backend, &section, first, gr_min(all->window, groups->size - first), error))
+        if (!run_pass(backend, &section, first, gr_min(all->window, job->groups.size - first),
+                      error))
             return false;
     }
     return true;
@@ -272,12 +277,13 @@ bool gr_drive_groups(gr_backend *backend, const gr_job *job, gr_error *error) {
     passes all;
     plan_passes(&own, &all);
     if (!job->groups.edges.bits && (!job->groups.raises || all.count == 1))
-        return run_passes(backend, &own, &all, NULL, error);
+        return run_passes(backend, &own, &all, error);
     int64_t words = 1 + own.groups.words + (job->groups.edges.bits ? job->groups.size + 1 : 0);
     char *extras = NULL;
     if (!backend->allocate_zeros(backend, words * WORD, &extras, error))
         return false;
-    bool ok = run_passes(backend, &own, &all, extras, error);
+    bool ok = prepare_passes(backend, &own, &all, extras, error) &&
+              run_passes(backend, &own, &all, error);
     backend->release(backend, extras);
     return ok;
 }

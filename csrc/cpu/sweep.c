@@ -24,7 +24,7 @@ static int fold_of(const gr_job *job) {
     int fold = 1;
     // Merging the folded lanes at the end must stay cheap beside the rows that each has added.
     while ((fold * columns->extent < FOLDED_LANES || fold * columns->extent % 16 != 0) &&
-           2 * fold * columns->extent <= GR_LANES && (int64_t)fold * TILE_DEPTH <= rows->extent)
+           fold * columns->extent * 2 <= GR_LANES && (int64_t)fold * TILE_DEPTH <= rows->extent)
         fold *= 2;
     return fold;
 }

@@ -169,6 +169,6 @@ def _grow(block: Any, shape: tuple[int, ...]) -> Any:
     if block.shape == shape:
         return block
     if isinstance(block, np.ma.MaskedArray):
-        parts = (np.broadcast_to(part, shape) for part in (block.data, np.ma.getmaskarray(block)))
-        return np.ma.MaskedArray(*parts)
+        mask = np.broadcast_to(np.ma.getmaskarray(block), shape)
+        return np.ma.MaskedArray(np.broadcast_to(block.data, shape), mask)
     return np.broadcast_to(block, shape)

@@ -83,7 +83,7 @@ GR_INLINE void sum_levels(levels *all, const gr_tile *columns, bool wide) {
         const bool fits = (largest[i] < 0x1p460) & (smallest > 0x1p-460) &
                           ((grain * grain >= top * depth) | (least_grain >= top * depth));
         cutter[i] = 1.5 * top * room;
-        all->slack[i] = fits | (largest[i] == 0) ? 0 : (double)INFINITY;
+        all->slack[i] = (fits | (largest[i] == 0)) ? 0 : (double)INFINITY;
         all->sum[0][i] = all->sum[1][i] = all->sum[2][i] = all->sum[3][i] = 0;
     }
 
