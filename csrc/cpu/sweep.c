@@ -4,7 +4,7 @@
 
 enum {
     SHORTEST_ROW = 16, // of a tile; below it, loop overhead outweighs gathering across rows
-    WIDEST_FOLDED = 128,
+    WIDEST_FOLDED = GR_EXACT_LANES, // the exact pass cannot take a folded block in parts
     FOLDED_LANES = 128,
     // Rows of a tile of columns. The deeper, the less often lanes are merged into estimates.
     TILE_DEPTH = 64,

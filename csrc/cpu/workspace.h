@@ -7,7 +7,7 @@
 #include "cpu/loops.h"
 
 enum {
-    GR_EXACT_LANES = 64,
+    GR_EXACT_LANES = 128,
     // The room past a state's end lets the exact pass add zero digits without testing them.
     GR_STATE_PADDING = 2 * GR_TERM_DIGITS,
     GR_TILE_BYTES = GR_TILE_ELEMENTS * 8 + 256,
