@@ -131,13 +131,15 @@ int gr_total_bytes(const gr_recipe *recipe) {
     return gr_has_two_sums(recipe) ? 2 * GR_TOTAL_BYTES : GR_TOTAL_BYTES;
 }
 
-// Merging takes a total for each thread, and later the exact pass its states.
+// Merging takes a total for each thread, and later the exact pass its states, which whole warps
+// clear and add up.
 static int shared_bytes(int number, const gr_recipe *recipe) {
     if (number >= GROUP_KERNELS)
         return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));
     int words = gr_state_words(recipe);
+    int64_t slots = gr_ceil_div((int64_t)gr_state_lanes(words) * words, GR_WARP) * GR_WARP;
     return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe),
-                       (int64_t)gr_state_lanes(words) * words * (int64_t)sizeof(int64_t));
+                       slots * (int64_t)sizeof(int64_t));
 }
 
 static bool load(const gr_device *device, int number, const gr_recipe *recipe, gr_error *error) {

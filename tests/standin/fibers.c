@@ -5,9 +5,12 @@
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
-enum { STACK_BYTES = 128 << 10, MOST_SHARED = 48 << 10, POISON = 0xA5, GUARD = 256 };
+#include "core/float_mode.h"
+
+enum { STACK_BYTES = 128 << 10, MOST_SHARED = 48 << 10, POISON = 0xA5, GUARD = 64 << 10 };
 
 // Threads that wait for one another. `round` moves on when the last of them arrives.
 typedef struct {
@@ -146,10 +149,16 @@ static bool run_warp(uint32_t warp) {
     return ran;
 }
 
+// It ends where forbidden pages begin, so that even a read past it stops the process.
+static char *shared_memory(size_t bytes) {
+    _Alignas(GUARD) static char room[2 * GUARD];
+    static bool guarded;
+    guarded = guarded || mprotect(room + GUARD, GUARD, PROT_NONE) == 0;
+    return memset(room + GUARD - bytes, POISON, bytes);
+}
+
 static void run_block(size_t shared_bytes) {
-    _Alignas(16) static char shared[MOST_SHARED + GUARD];
-    memset(shared, POISON, shared_bytes + GUARD);
-    standin_here.shared = shared;
+    standin_here.shared = shared_memory(shared_bytes);
     memset(&block, 0, sizeof block);
     block.alive = GR_BLOCK;
     for (int thread = 0; thread < GR_BLOCK; thread++) {
@@ -165,14 +174,13 @@ static void run_block(size_t shared_bytes) {
         if (!ran)
             standin_fault("deadlock");
     }
-    for (int i = 0; i < GUARD; i++)
-        if (shared[shared_bytes + i] != (char)POISON)
-            standin_fault("a write past the end of shared memory");
 }
 
 bool standin_launch(standin_kernel *kernel, const gr_args *args, uint32_t tiles, uint32_t splits,
                     size_t shared_bytes) {
     static bool started;
+    gr_float_mode callers;
+    gr_enter_float_mode(&callers);
     for (uint32_t thread = 0; thread < GR_BLOCK && (!started || faulted); thread++)
         start_fiber(thread);
     started = true;
@@ -189,5 +197,6 @@ bool standin_launch(standin_kernel *kernel, const gr_args *args, uint32_t tiles,
         run_block(shared_bytes);
     }
     free(order);
+    gr_restore_float_mode(&callers);
     return !faulted;
 }

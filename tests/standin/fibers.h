@@ -17,7 +17,7 @@ typedef struct {
 
 extern standin_place standin_here;
 
-// False if the kernel deadlocked, overran its shared memory or called standin_fault.
+// False if the kernel deadlocked or called standin_fault.
 bool standin_launch(standin_kernel *kernel, const gr_args *args, uint32_t tiles, uint32_t splits,
                     size_t shared_bytes);
 
