@@ -20,9 +20,11 @@ bool gr_gpu_is_usable(int ordinal, gr_error *error) {
 int gr_gpu_current(void) {
     int count = 0;
     gr_error error;
+    CUcontext context = NULL;
     CUdevice current = 0;
-    return gr_start_driver(&count, &error) && gr_cu.CtxGetDevice(&current) == CUDA_SUCCESS ? current
-                                                                                           : 0;
+    bool known = gr_start_driver(&count, &error) && GR_CU(&error, CtxGetCurrent, &context) &&
+                 context && GR_CU(&error, CtxGetDevice, &current);
+    return known ? current : 0;
 }
 
 typedef struct {
