@@ -39,13 +39,14 @@ sanitize-gpu-%: $(EXTENSION)
 # under ThreadSanitizer, and the fuzzer.
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	setarch -R $(BIN)/pytest -q -n auto --maxprocesses 8 -o pythonpath='build/asan tests'
 sanitize: build
 	CFLAGS='-g -O1 $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
 		build --build-lib build/asan --build-temp build/asan-objects
 	$(UNDER_ASAN) -m 'not starts_standin and not large'
-	$(UNDER_ASAN) --standin -k 'not (test_bank or test_properties or test_passes or test_accumulator)'
+	PYTHONMALLOC=malloc $(UNDER_ASAN) --standin \
+		$(foreach name,arguments descriptors device_array groups histograms,tests/test_$(name).py)
 	tests/native/run threads
 	tests/native/run fuzz
 
@@ -64,12 +65,14 @@ $(EXTENSION): $(filter-out tests/%,$(C_FILES)) setup.py
 build: $(VENV)/.test
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
-# Installs an extra, and the package itself as editable. That build is a quick one, and is dropped.
+# Installs what the build and an extra need, and puts the checkout on the environment's path.
+NEEDS = import sys, tomllib; found = tomllib.load(sys.stdin.buffer); \
+	print(*found["build-system"]["requires"], *found["project"]["optional-dependencies"]["$*"], sep="\n")
 $(VENV)/.%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet 'setuptools>=77' 'numpy>=2.0'
-	GPUREDUCE_CUDA=0 $(BIN)/python -m pip install --quiet --no-build-isolation -e '.[$*]'
-	rm -f $(EXTENSION)
+	$(BIN)/python -c '$(NEEDS)' < pyproject.toml > $@.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $@.txt
+	pwd > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/gpureduce.pth"
 	touch $@
 
 CUDA_INCLUDE = $(dir $(realpath $(shell command -v nvcc || echo /usr/local/cuda/bin/nvcc)))../include

@@ -41,6 +41,8 @@ def pytest_collection_modifyitems(config, items):
         own = [repr(given[name]) for name in given if name not in ("place", "both_passes")]
         runs.setdefault((item.path, item.originalname, *own), []).append(item)
     items[:] = [item for run in runs.values() for item in run]
+    # The longest go first, so that other workers have the rest to do meanwhile.
+    items.sort(key=lambda item: not item.get_closest_marker("starts_standin"))
 
 
 def pytest_runtest_setup(item):

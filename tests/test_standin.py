@@ -7,11 +7,12 @@ import pytest
 
 import standin
 
-# The bank's longer walks add minutes here; `make test-standin` runs them too.
+# Of the long tests, one type and place. `make test-standin` runs them all.
+LONG = "test_bank or test_properties or test_passes or hard_values or enough_short or many_threads"
 SHORT = (
-    "not (test_bank or test_properties or test_passes) or strategies or reaches"
+    f"not ({LONG}) or reaches or (strategies and first-pass-resident)"
     " or (resident and float32 and not (test_bank_family and shared_between_blocks))"
-    " or (resident and float32 and 22001) or (resident and float32 and holed)"
+    " or (resident and float32 and 22001)"
 )
 
 
