@@ -5,6 +5,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 EXTENSION := gpureduce/_core.abi3.so
 C_FILES := $(shell find csrc cuda tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+# A few tests are long, so an idle worker takes over the queue of a busy one.
+PARALLEL := -n auto --maxprocesses 8 --dist worksteal
 
 # A local build is for the GPUs in this machine, or for sm_90 where there are none.
 LOCAL_GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
@@ -17,13 +19,13 @@ run: build
 	$(BIN)/python -m gpureduce
 
 test: build
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8
+	$(BIN)/python -m pytest -q $(PARALLEL)
 
 test-standin: build
-	$(BIN)/python -m pytest -q -n auto --standin
+	$(BIN)/python -m pytest -q $(PARALLEL) --standin
 
 # Uses the Python that is there, with its GPU libraries, and installs nothing.
-WORKERS = $(shell $(PYTHON) -c 'import xdist; print("-n auto --maxprocesses 8")' 2>/dev/null)
+WORKERS = $(shell $(PYTHON) -c 'import xdist; print("$(PARALLEL)")' 2>/dev/null)
 test-gpu: export GPUREDUCE_REQUIRE_GPU = 1
 test-gpu: $(EXTENSION)
 	$(PYTHON) -m pytest -q $(WORKERS) -m 'not exclusive and not starts_standin'
@@ -40,7 +42,7 @@ sanitize-gpu-%: $(EXTENSION)
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	setarch -R $(BIN)/pytest -q -n auto --maxprocesses 8 -o pythonpath='build/asan tests'
+	setarch -R $(BIN)/pytest -q $(PARALLEL) -o pythonpath='build/asan tests'
 sanitize: build
 	CFLAGS='-g -O1 $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
 		build --build-lib build/asan --build-temp build/asan-objects

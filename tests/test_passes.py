@@ -1,10 +1,11 @@
-"""Which outputs take the exact pass, by the private counter."""
+"""Which outputs take the exact pass, by the private counter, and that the passes agree."""
 
 import numpy as np
 import pytest
 
 import bank
 import gpureduce as gr
+from oracle import assert_same_bits
 
 pytestmark = pytest.mark.usefixtures("first_pass")
 
@@ -95,3 +96,17 @@ def test_the_exact_pass_can_be_forced(place, monkeypatch):
     monkeypatch.setenv("GPUREDUCE_FORCE_EXACT", "1")
     assert redone_by(place, gr.sum_columns, np.ones((10, 70), np.float32)) == 70
     assert redone_by(place, gr.var, np.ones((10, 70)), 0) == 70
+
+
+@pytest.mark.parametrize("length", [65, 700])
+def test_both_passes_agree_at_every_small_width(monkeypatch, length):
+    """Narrow matrices are folded, and the exact pass takes its outputs in windows."""
+    for width in range(1, 270):
+        wholes = bank.generator(width).integers(-(2**20), 2**20, (length, width))
+        sums, squares = wholes.sum(0), (wholes * wholes).sum(0)  # exact, and within 53 bits
+        for forced in ("0", "1"):
+            monkeypatch.setenv("GPUREDUCE_FORCE_EXACT", forced)
+            for array in (wholes.astype(np.float32), wholes.astype(float, order="F")):
+                assert_same_bits(gr.sum(array, 0, float, device="cpu"), sums.astype(float), width)
+                found = gr.vecdot(array, array, axis=0, dtype=float, device="cpu")
+                assert_same_bits(found, squares.astype(float), width)

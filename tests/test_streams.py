@@ -170,10 +170,11 @@ def test_jax_work_follows_its_producer(jax):
 
 def test_a_consumer_of_a_device_array_follows_us(cupy, torch, gate):
     array, other = gr.to_device(np.ones((LENGTH // 4, 4), np.float32)), new_stream(cupy)
+    consumer = torch.cuda.Stream()  # PyTorch's first use waits for the whole GPU
     gate.close(other.ptr)
     sums = gr.sum_columns(array, stream=other)
     gate.open_soon()
-    with torch.cuda.stream(torch.cuda.Stream()):
+    with torch.cuda.stream(consumer):
         assert torch.from_dlpack(sums).tolist() == [LENGTH // 4] * 4
 
 

@@ -1,4 +1,5 @@
-// Big numbers, for rounding the exact pass's sums: small and plain rather than fast.
+// Big numbers, for rounding the exact pass's sums: small and plain rather than fast, since nvcc
+// compiles them again for every kernel.
 #ifndef GR_ACC_BIG_H
 #define GR_ACC_BIG_H
 
@@ -19,8 +20,8 @@ GR_INLINE void gr_big_trim(gr_big *big) {
 }
 
 // Limb i is limbs[i · stride]; they need not have been carried.
-GR_INLINE gr_big gr_big_of_limbs(uint32_t *digit, const int64_t *limbs, int count, ptrdiff_t stride,
-                                 int exponent) {
+GR_OUTLINE gr_big gr_big_of_limbs(uint32_t *digit, const int64_t *limbs, int count,
+                                  ptrdiff_t stride, int exponent) {
     int64_t carry = 0;
     for (int i = 0; i < count; i++) {
         int64_t low = (uint32_t)limbs[i * stride] + carry;
@@ -29,6 +30,7 @@ GR_INLINE gr_big gr_big_of_limbs(uint32_t *digit, const int64_t *limbs, int coun
     }
     gr_big big = {digit, count, exponent, carry < 0};
     uint64_t negated = 1;
+    GR_NO_UNROLL
     for (int i = 0; big.negative && i < count; i++) {
         negated += ~digit[i];
         digit[i] = (uint32_t)negated;
@@ -51,11 +53,13 @@ GR_INLINE uint32_t gr_big_digit(const gr_big *big, int i) {
 GR_OUTLINE void gr_big_add(gr_big *big, uint64_t amount, int bit, bool subtracts) {
     if (amount == 0)
         return;
+    GR_NO_UNROLL
     while (big->length < bit >> 5)
         big->digit[big->length++] = 0;
     uint32_t part = (uint32_t)amount << (bit & 31);
     uint64_t rest = amount >> 1 >> (31 - (bit & 31));
     int64_t carry = 0;
+    GR_NO_UNROLL
     for (int i = bit >> 5;
          (part != 0 || rest != 0 || carry != 0) && (!subtracts || i < big->length); i++) {
         carry += gr_big_digit(big, i) + (subtracts ? -(int64_t)part : (int64_t)part);
@@ -69,6 +73,7 @@ GR_OUTLINE void gr_big_add(gr_big *big, uint64_t amount, int bit, bool subtracts
 }
 
 GR_INLINE void gr_big_scale(gr_big *big, uint64_t factor) {
+    GR_NO_UNROLL
     for (int i = big->length - 1; i >= 0; i--) {
         uint64_t digit = big->digit[i];
         big->digit[i] = 0;
@@ -79,9 +84,12 @@ GR_INLINE void gr_big_scale(gr_big *big, uint64_t factor) {
 
 // `big` must be no smaller than the square, and have twice the exponent of `root`.
 GR_INLINE void gr_big_subtract_square(gr_big *big, const gr_big *root) {
-    for (int i = 0; i < root->length; i++)
+    GR_NO_UNROLL
+    for (int i = 0; i < root->length; i++) {
+        GR_NO_UNROLL
         for (int j = 0; root->digit[i] != 0 && j < root->length; j++)
             gr_big_add(big, (uint64_t)root->digit[i] * root->digit[j], 32 * (i + j), true);
+    }
 }
 
 // The `count` bits from `bit` up, at most 32. Those below the first digit are zeros.
@@ -99,6 +107,7 @@ GR_INLINE gr_unrounded gr_big_divide_by_count(const gr_big *big, uint64_t diviso
         return value;
     int bit = gr_big_bits(big);
     uint64_t remainder = 0;
+    GR_NO_UNROLL
     while (value.significand >> 55 == 0) {
         // As many bits as both the remainder and the quotient have room for.
         const int count = gr_leading_zeros((divisor - 1) | value.significand | 0xFFFFFFFF);
@@ -108,6 +117,7 @@ GR_INLINE gr_unrounded gr_big_divide_by_count(const gr_big *big, uint64_t diviso
         remainder -= digit * divisor;
         value.significand = value.significand << count | digit;
     }
+    GR_NO_UNROLL
     for (int i = 0; 32 * i < bit; i++)
         remainder |= bit - 32 * i >= 32 ? big->digit[i] : big->digit[i] << (32 - (bit & 31));
     value.exponent = big->exponent + bit;
@@ -118,6 +128,7 @@ GR_INLINE gr_unrounded gr_big_divide_by_count(const gr_big *big, uint64_t diviso
 // One step of long division: takes `divisor` · 2^`bit` from the digits of `rest` if it fits, which
 // it does not twice.
 GR_INLINE bool gr_big_take(gr_big *rest, const gr_big *divisor, int bit) {
+    GR_NO_UNROLL
     for (int i = divisor->length; i >= 0; i--) {
         int at = i + (bit >> 5);
         uint64_t two = (uint64_t)gr_big_digit(rest, at + 1) << 32 | gr_big_digit(rest, at);
@@ -127,6 +138,7 @@ GR_INLINE bool gr_big_take(gr_big *rest, const gr_big *divisor, int bit) {
         if (own > gr_big_digit(divisor, i))
             break;
     }
+    GR_NO_UNROLL
     for (int i = 0; i < divisor->length; i++)
         gr_big_add(rest, divisor->digit[i], bit + 32 * i, true);
     return true;
@@ -135,13 +147,14 @@ GR_INLINE bool gr_big_take(gr_big *rest, const gr_big *divisor, int bit) {
 // A dividend needs room for this many more digits than its divisor has.
 enum { GR_QUOTIENT_DIGITS = 5 };
 
-// The top 56 bits of dividend / divisor, or of its square root. Uses up the dividend.
+// The top 56 bits of dividend / divisor or of its root, or zero if either is. Uses up the dividend.
 GR_INLINE gr_unrounded gr_big_divide(gr_big *dividend, const gr_big *divisor, bool takes_root) {
     gr_unrounded value = {0, 0, false, false};
-    if (dividend->length == 0)
+    if (dividend->length <= 0 || divisor->length <= 0)
         return value;
     int lift = divisor->length + GR_QUOTIENT_DIGITS - dividend->length;
     lift = lift > 0 ? lift : 0;
+    GR_NO_UNROLL
     for (int i = dividend->length + lift - 1; i >= 0; i--)
         dividend->digit[i] = i >= lift ? dividend->digit[i - lift] : 0;
     dividend->length += lift;
@@ -151,6 +164,7 @@ GR_INLINE gr_unrounded gr_big_divide(gr_big *dividend, const gr_big *divisor, bo
     int bit = gr_big_bits(dividend) - gr_big_bits(divisor) + 1;
     bit += (bit + exponent) & 1;
     uint64_t unused = 0; // the quotient so far, less the square of the root so far
+    GR_NO_UNROLL
     for (int step = 0; value.significand >> 55 == 0; step++) {
         bool digit = gr_big_take(dividend, divisor, --bit);
         if (takes_root) {

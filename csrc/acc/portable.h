@@ -12,9 +12,11 @@
 #ifdef __CUDACC__
 #define GR_INLINE static __device__ __forceinline__
 #define GR_OUTLINE [[maybe_unused]] static __device__ __noinline__
+#define GR_NO_UNROLL _Pragma("unroll 1")
 #else
 #define GR_INLINE static inline __attribute__((always_inline))
 #define GR_OUTLINE static __attribute__((noinline, unused))
+#define GR_NO_UNROLL
 #endif
 
 GR_INLINE uint64_t gr_bits_of_double(double value) {

@@ -11,7 +11,6 @@
 #define GR_METHOD __device__ __forceinline__
 #define GR_SHARED __shared__
 #define GR_UNROLL _Pragma("unroll")
-#define GR_NO_UNROLL _Pragma("unroll 1")
 
 // The block's dynamic shared memory.
 template <class T>

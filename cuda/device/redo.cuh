@@ -60,15 +60,16 @@ GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, ui
     return items.position;
 }
 
-// Adds this thread's share of one output: the elements `at`, `at + step` and so on.
-template <class Total>
+// Adds this thread's share of one output: the elements `at`, `at + step` and so on. Only a TUNED
+// pass has the loop for plain floats, which with squares is too long to compile into every walk.
+template <class Total, bool TUNED>
 GR_INLINE void add_exactly(const gr_args &args, uint32_t output, uint32_t at, uint32_t step,
                            uint32_t end, const SharedState &state) {
-    constexpr int ITEMS = 4;
+    constexpr int ITEMS = TUNED ? 4 : 2;
     const gr_recipe recipe = args.recipe;
     const Origin origin = origin_for(args, output);
     uint32_t count = 0;
-    if (args.has_plain_reals)
+    if (TUNED && args.has_plain_reals)
         at = recipe.x_type == GR_FLOAT32
                  ? add_full_batches<uint32_t, Total::HAS_Y>(args, {origin, at, step}, end, state,
                                                             count)
@@ -124,7 +125,7 @@ GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int 
 
 // Sums the outputs `first` + (the bits of `mask`) at once. Afterwards state i holds the sum of the
 // i-th of them, for a block to round or to add to a global state.
-template <class Total>
+template <class Total, bool TUNED>
 GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, Range range,
                            int words, int lanes) {
     int64_t *states = shared_array<int64_t>();
@@ -142,9 +143,9 @@ GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, R
     sync_block();
     uint32_t *limbs = shared_array<uint32_t>() + 2 * (thread % lanes) + thread / (GR_WARP / 2) % 2;
     if (thread % width < outputs)
-        add_exactly<Total>(args, first + nth_one(mask, thread % width),
-                           range.begin + thread / width, GR_BLOCK / width, range.end,
-                           {limbs, 2U * lanes});
+        add_exactly<Total, TUNED>(args, first + nth_one(mask, thread % width),
+                                  range.begin + thread / width, GR_BLOCK / width, range.end,
+                                  {limbs, 2U * lanes});
     sync_block();
     for (uint32_t i = thread; i < slots; i += GR_BLOCK) {
         int64_t word =
@@ -170,7 +171,7 @@ GR_INLINE void count_redone(const gr_args &args, uint32_t mask) {
 
 // Redoes `range` of the outputs `first` + (the bits of `mask`). The whole block must call it.
 // For GR_TO_PARTIALS the sums go to the ledger's states.
-template <class Total>
+template <class Total, bool TUNED = true>
 GR_OUTLINE void redo_bunch(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
     const int words = gr_state_words(&args.recipe);
     const int lanes = Total::HAS_Y ? gr_state_lanes(words) : GR_WARP;
@@ -178,7 +179,7 @@ GR_OUTLINE void redo_bunch(const gr_args &args, uint32_t first, uint32_t mask, R
     const int64_t *own = shared_array<int64_t>() + lane;
     while (mask != 0) {
         uint32_t now = take_lowest(mask, least<int>(args.redone_together, lanes));
-        sum_exactly<Total>(args, first, now, range, words, lanes);
+        sum_exactly<Total, TUNED>(args, first, now, range, words, lanes);
         if (lane >= count_ones(now))
             continue;
         uint32_t output = first + nth_one(now, lane);
@@ -214,8 +215,8 @@ GR_OUTLINE void redo_tile(const gr_args &args, uint32_t doubts, uint32_t place, 
     const uint32_t *masks = collect_doubts(doubts, place, step);
     for (uint32_t bunch = 0; bunch * GR_BUNCH < args.tile_outputs; bunch++) {
         count_redone(args, masks[bunch]);
-        redo_bunch<Total>(args, tile_index() * args.tile_outputs + bunch * GR_BUNCH, masks[bunch],
-                          range_of_block(args));
+        redo_bunch<Total, !Total::HAS_Y>(args, tile_index() * args.tile_outputs + bunch * GR_BUNCH,
+                                         masks[bunch], range_of_block(args));
     }
 }
 

@@ -11,7 +11,6 @@
 #define GR_METHOD inline
 #define GR_SHARED static
 #define GR_UNROLL
-#define GR_NO_UNROLL
 
 template <class T>
 inline T *shared_array() {
