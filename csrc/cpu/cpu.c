@@ -157,7 +157,7 @@ static bool add_to_shared_groups(shared_slab *slab, int threads, gr_error *error
     tables[0] = groups->table;
     int copies = 1;
     while (copies < gr_min(threads, most) &&
-           (tables[copies] = calloc((size_t)words, sizeof(int64_t))))
+           (tables[copies] = gr_allocate_table(words * (int64_t)sizeof(int64_t))))
         copies++;
     slab->tables = tables;
     bool ok = gr_parallel_for(slab->cut.slabs, copies, run_task, slab, error);
@@ -198,7 +198,7 @@ static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut,
 
 static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
     (void)backend;
-    *memory = calloc((size_t)bytes, 1);
+    *memory = gr_allocate_table(bytes);
     return *memory || GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %lld bytes of exact sums",
                               (long long)bytes);
 }

@@ -24,6 +24,7 @@ static void find_rows(const elements *from, gr_stretch *stretch) {
     const gr_groups *groups = &from->job->groups;
     const int size = gr_type_size(groups->label_type);
     int missed = from->loops->find_rows(groups, from->labels, stretch->count, stretch->rows);
+    stretch->has_gaps = missed > 0 || from->keep;
     for (int i = 0; (missed > 0 || from->keep) && i < stretch->count; i++) {
         const bool is_missed = stretch->rows[i] == GR_NO_ROW;
         missed -= is_missed;

@@ -107,6 +107,7 @@ typedef struct {
     uint32_t slot_step; // from one element's output to the next
     int count;
     uint32_t rows[GR_STRETCH];
+    bool has_gaps; // some element may have no row
 } gr_stretch;
 
 // Gives GR_NO_ROW to the labels that are not in the table or need a closer look. Returns how many.

@@ -1,7 +1,9 @@
+#define _GNU_SOURCE
 #include "cpu/workspace.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 // No lock, so that a fork at any moment leaves the shelf usable.
 enum { SHELF_SLOTS = 256 };
@@ -30,4 +32,17 @@ void gr_return_workspaces(gr_workspace **spaces, int count) {
     }
     while (count > 0)
         free(spaces[--count]);
+}
+
+// In small pages, each would fault twice, as it is read and then written, and the second time
+// interrupt every other thread.
+void *gr_allocate_table(int64_t bytes) {
+    char *table = calloc((size_t)bytes, 1);
+#ifdef MADV_HUGEPAGE
+    const int64_t huge_page = 2 << 20;
+    const int64_t before = (int64_t)(-(uintptr_t)table % (uintptr_t)huge_page);
+    if (table && bytes - before >= huge_page)
+        (void)madvise(table + before, (size_t)(bytes - before), MADV_HUGEPAGE);
+#endif
+    return table;
 }

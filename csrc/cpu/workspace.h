@@ -27,4 +27,7 @@ typedef struct {
 bool gr_take_workspaces(gr_workspace **spaces, int count);
 void gr_return_workspaces(gr_workspace **spaces, int count);
 
+// Zeros for free(), or NULL.
+void *gr_allocate_table(int64_t bytes);
+
 #endif

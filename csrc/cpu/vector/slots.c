@@ -23,8 +23,21 @@ GR_INLINE int find_rows(const gr_groups *given, const char *labels, gr_type type
         const uint64_t row = group - (uint64_t)groups.first;
         const bool plain =
             (row < groups.window) & (!binned | gr_guess_is_clear(&groups.edges, guess));
-        rows[i] = plain ? (uint32_t)row : GR_NO_ROW;
+        rows[i] = (uint32_t)row | ((uint32_t)plain - 1);
         missed += !plain;
+    }
+    return missed;
+}
+
+// In 32 bits, which is right as long as the window ends by 2^31.
+static int find_rows_of_int32(uint32_t first, uint32_t window, const uint32_t *labels, int count,
+                              uint32_t *restrict rows) {
+    int missed = 0;
+    GR_SIMD_REDUCE(+, missed)
+    for (int i = 0; i < count; i++) {
+        const uint32_t row = labels[i] - first;
+        rows[i] = row < window ? row : GR_NO_ROW;
+        missed += row >= window;
     }
     return missed;
 }
@@ -32,10 +45,12 @@ GR_INLINE int find_rows(const gr_groups *given, const char *labels, gr_type type
 int GR_FOR_ISA(gr_find_plain_rows)(const gr_groups *groups, const char *labels, int count,
                                    uint32_t *rows) {
     const gr_type type = groups->label_type;
+    if (!groups->edges.bits && type == GR_INT32 && groups->first + groups->window <= INT32_MAX)
+        return find_rows_of_int32((uint32_t)groups->first, groups->window, (const uint32_t *)labels,
+                                  count, rows);
     if (!groups->edges.bits)
-        return type == GR_INT64   ? find_rows(groups, labels, GR_INT64, false, count, rows)
-               : type == GR_INT32 ? find_rows(groups, labels, GR_INT32, false, count, rows)
-                                  : find_rows(groups, labels, type, false, count, rows);
+        return type == GR_INT64 ? find_rows(groups, labels, GR_INT64, false, count, rows)
+                                : find_rows(groups, labels, type, false, count, rows);
     return type == GR_FLOAT64   ? find_rows(groups, labels, GR_FLOAT64, true, count, rows)
            : type == GR_FLOAT32 ? find_rows(groups, labels, GR_FLOAT32, true, count, rows)
                                 : find_rows(groups, labels, type, true, count, rows);
@@ -76,9 +91,10 @@ GR_INLINE void scatter(int64_t *slots, const additions *all, bool has_pair, int 
 }
 
 // An element with no row adds zeros to the first slot of its own output.
-GR_INLINE uint32_t slot_of(const gr_stretch *stretch, uint32_t group_stride, int i) {
+GR_INLINE uint32_t slot_of(const gr_stretch *stretch, uint32_t group_stride, int i, bool has_gaps) {
     const uint32_t row = stretch->rows[i];
-    return (row == GR_NO_ROW ? 0 : row) * group_stride + (uint32_t)i * stretch->slot_step;
+    return (has_gaps && row == GR_NO_ROW ? 0 : row) * group_stride +
+           (uint32_t)i * stretch->slot_step;
 }
 
 void GR_FOR_ISA(gr_count_in_slots)(const gr_groups *groups, const gr_stretch *stretch) {
@@ -87,7 +103,7 @@ void GR_FOR_ISA(gr_count_in_slots)(const gr_groups *groups, const gr_stretch *st
     additions all;
     GR_SIMD
     for (int i = 0; i < count; i++) {
-        all.word[i] = slot_of(stretch, group_stride, i) + GR_COUNT_WORD;
+        all.word[i] = slot_of(stretch, group_stride, i, true) + GR_COUNT_WORD;
         all.last[i] = stretch->rows[i] != GR_NO_ROW;
     }
     scatter(stretch->slots, &all, false, count);
@@ -101,7 +117,7 @@ static void add_to_bins(const gr_groups *given, const gr_stretch *stretch, const
     for (int i = 0; i < count; i++) {
         const uint32_t bits = values[i] & -(uint32_t)(stretch->rows[i] != GR_NO_ROW);
         const gr_digit digit = gr_digit_of_float(&groups, gr_float_of_bits(bits));
-        all.word[i] = slot_of(stretch, groups.group_stride, i) + digit.word;
+        all.word[i] = slot_of(stretch, groups.group_stride, i, true) + digit.word;
         all.last[i] = digit.value;
     }
     scatter(stretch->slots, &all, false, count);
@@ -117,25 +133,24 @@ GR_INLINE int64_t take_digit(double *rest, double unit) {
 
 // The digits are cut in floating point, from the value moved to its first limb: not every vector
 // unit shifts signed 64-bit integers. A state has room above its highest value for all of them.
-static void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
-                         const uint64_t *values) {
-    const uint64_t sign = gr_sign_bit(GR_FLOAT64);
-    const uint64_t exponent_bits = gr_infinity_bits(GR_FLOAT64);
+GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
+                            const uint64_t *values, bool has_gaps) {
     const uint32_t group_stride = groups->group_stride;
     const int count = stretch->count;
     additions all;
     uint64_t special = 0;
     GR_SIMD_REDUCE(|, special)
     for (int i = 0; i < count; i++) {
-        const uint64_t bits = values[i] & (uint64_t)-(int64_t)(stretch->rows[i] != GR_NO_ROW);
-        const uint64_t exponent = (bits & exponent_bits) >> 52;
-        const uint64_t position = exponent - (exponent != 0);
-        const uint64_t whole = (bits & ~exponent_bits) | (1075 + position % 32) << 52;
-        double rest = gr_double_of_bits(whole) -
-                      gr_double_of_bits(exponent == 0 ? (bits & sign) | (uint64_t)1075 << 52 : 0);
+        const uint64_t bits =
+            values[i] & (uint64_t)-(int64_t)(!has_gaps || stretch->rows[i] != GR_NO_ROW);
+        const uint64_t exponent = bits << 1 >> 53;
+        const uint64_t limb = (exponent - 1 + ((exponent - 1) >> 63)) / 32;
+        // In two halves, since a double cannot hold 2^1074.
+        const double half_move = gr_double_of_bits((1023 + 1074 / 2 - 16 * limb) << 52);
+        double rest = gr_double_of_bits(bits) * half_move * half_move;
         special |= exponent + 1;
         all.word[i] =
-            slot_of(stretch, group_stride, i) + GR_FIRST_LIMB + (uint32_t)(position / 32) + 2;
+            slot_of(stretch, group_stride, i, has_gaps) + GR_FIRST_LIMB + (uint32_t)limb + 2;
         all.last[i] = take_digit(&rest, 0x1p64);
         all.pair[i][1] = take_digit(&rest, 0x1p32);
         all.pair[i][0] = take_digit(&rest, 1);
@@ -144,7 +159,7 @@ static void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
         const double value = gr_double_of_bits(values[i]);
         if (stretch->rows[i] != GR_NO_ROW && !gr_is_finite(value)) {
             all.word[i] =
-                slot_of(stretch, group_stride, i) + (uint32_t)gr_word_of_special(value) + 2;
+                slot_of(stretch, group_stride, i, true) + (uint32_t)gr_word_of_special(value) + 2;
             all.pair[i][0] = 1;
             all.pair[i][1] = all.last[i] = 0;
         }
@@ -156,6 +171,8 @@ void GR_FOR_ISA(gr_add_reals_to_slots)(const gr_groups *groups, const gr_stretch
                                        const void *values) {
     if (groups->kind == GR_SLOT_BINS)
         add_to_bins(groups, stretch, values);
+    else if (stretch->has_gaps)
+        add_to_limbs(groups, stretch, values, true);
     else
-        add_to_limbs(groups, stretch, values);
+        add_to_limbs(groups, stretch, values, false);
 }
