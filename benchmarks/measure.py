@@ -92,9 +92,21 @@ def _own_rivals(row: Row, inputs: Inputs) -> dict[str, Call]:
     return calls
 
 
+def _empty_pools() -> None:
+    """Each library keeps the GPU memory that it has freed, and would starve the others."""
+    cupy, torch = installed("cupy"), installed("torch")
+    free, total = cupy.cuda.Device().mem_info
+    if free < total / 2:
+        cupy.get_default_memory_pool().free_all_blocks()
+        if torch:
+            torch.cuda.empty_cache()
+
+
 def measure(row: Row, ceiling: float | None, with_peers: bool) -> Measured:
     if row.section == "first":
         return _first_call(row)
+    if row.library != "numpy":
+        _empty_pools()
     threads = gpureduce.get_num_threads()
     gpureduce.set_num_threads(row.threads or threads)
     inputs = make_inputs(row)

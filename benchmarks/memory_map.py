@@ -3,7 +3,9 @@
 Usage: python -m benchmarks.memory_map DIRECTORY [DEVICE]
 """
 
+import os
 import re
+import statistics
 import sys
 import tempfile
 import time
@@ -43,10 +45,12 @@ def main(directory: str, device: str = "cpu") -> int:
         for _ in range(_BLOCKS):
             file.write(block.data)
         file.flush()
-        found = [_measure(Path(file.name), n, device) for n in (_BLOCKS, _BLOCKS // 10, _BLOCKS)]
+        os.fsync(file.fileno())  # or writing it out competes with the reading
+        found = [_measure(Path(file.name), n, device) for n in (_BLOCKS, _BLOCKS // 10) * 5]
     if any(mean != gpureduce.mean(block) for mean, _, _ in found):
         raise AssertionError("a mean is wrong")
-    tenth, whole, extra = found[1][1], found[2][1], max(mib for _, _, mib in found)
+    whole, tenth = (statistics.median(run[1] for run in found[first::2]) for first in (0, 1))
+    extra = max(mib for _, _, mib in found)
     print(f"0.8 GiB in {tenth:.3f} s, 8 GiB in {whole:.3f} s, with {extra:.1f} MiB of extra memory")
     return int(extra >= _MOST_EXTRA_MIB or whole > _MOST_GROWTH * tenth)
 

@@ -41,6 +41,16 @@ def test_every_layout(place, dtype):
         check_axes(place, ["nanvar"], bank.make(bank.ordinary, shape, dtype), bank.LAYOUTS)
 
 
+@over("dtype", bank.TYPES)
+def test_selections_in_long_rows_of_one_sign_or_both(place, dtype):
+    rows = [bank.make(values, (600,), dtype) for values in (bank.few, bank.ordinary)]
+    words = rows[1].view(f"u{dtype.itemsize}")
+    sign = words.dtype.type(1 << 8 * dtype.itemsize - 1)
+    array = np.stack([*rows, (words | sign).view(dtype), (words & ~sign).view(dtype)])
+    for name in ("minmax", "argmin", "argmax"):
+        family.check(place, name, array, axis=1)
+
+
 @over("dtype", bank.FLOATS)
 @over("values", bank.FLOAT_VALUES)
 def test_hard_values(place, values, dtype):

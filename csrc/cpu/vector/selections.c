@@ -35,16 +35,48 @@ GR_INLINE void select_into_lane(gr_accumulator accumulator, gr_lanes *lanes, int
 #define NUMBER_IF_BEST(x, y, tile, lane, step)                                                     \
     (-IS_BEST(x, y, tile, lane) & number_of_step(&(tile), step))
 
-// A position is looked for only in a tile that can improve on some lane's.
+// A long row's greatest and least keys, of either kind, are among those of its extremes as signed
+// and as unsigned integers, which are cheaper to find. AVX2 has no such instructions for 64 bits.
+enum { LONG_ROW = 512, CANDIDATES = 4 };
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
-#define DEFINE_SELECTIONS(Word, Number)                                                            \
+#define DEFINE_SHORTLIST(Word, Signed)                                                             \
+    static gr_tile shortlist_##Word(const gr_tile *tile, Word candidates[][CANDIDATES]) {          \
+        gr_tile list = *tile;                                                                      \
+        if (sizeof(Word) == 8 || !list.by_rows || list.masked || list.width < LONG_ROW)            \
+            return list;                                                                           \
+        for (int row = 0; row < list.rows; row++) {                                                \
+            const Word *x = GR_ROW(Word, tile, x, row);                                            \
+            Word high = x[0], low = x[0];                                                          \
+            Signed signed_high = (Signed)x[0], signed_low = (Signed)x[0];                          \
+            GR_PRAGMA(GCC unroll 2)                                                                              \
+            for (int i = 0; i < list.width; i++) {                                                 \
+                high = x[i] > high ? x[i] : high;                                                  \
+                low = x[i] < low ? x[i] : low;                                                     \
+                signed_high = (Signed)x[i] > signed_high ? (Signed)x[i] : signed_high;             \
+                signed_low = (Signed)x[i] < signed_low ? (Signed)x[i] : signed_low;                \
+            }                                                                                      \
+            memcpy(candidates[row], (Word[]){high, low, (Word)signed_high, (Word)signed_low},      \
+                   sizeof *candidates);                                                            \
+        }                                                                                          \
+        list.x = list.y = (const char *)candidates;                                                \
+        list.x_pitch = list.y_pitch = sizeof *candidates;                                          \
+        list.width = CANDIDATES;                                                                   \
+        return list;                                                                               \
+    }
+
+// A position is looked for only in a tile that can improve on some lane's.
+#define DEFINE_SELECTIONS(Word, Signed, Number)                                                    \
+    DEFINE_SHORTLIST(Word, Signed)                                                                 \
     GR_DEFINE_MARKED_FOLD(keys_of_##Word, Word, Word, max, 2, HIGHEST, LOWEST)                     \
     GR_DEFINE_MARKED_FOLD(best_of_##Word, Word, Word, max, 1, RANKED, RANKED)                      \
     GR_DEFINE_MARKED_FOLD(find_##Word, Word, Number, max, 1, NUMBER_IF_BEST, NUMBER_IF_BEST)       \
     static void extremes_of_##Word(gr_lanes *lanes, const gr_tile *tile) {                         \
         Word highest[GR_LANE_ROOM];                                                                \
         Word lowest[GR_LANE_ROOM];                                                                 \
-        keys_of_##Word(tile, highest, lowest);                                                     \
+        Word candidates[GR_TILE_ELEMENTS / LONG_ROW][CANDIDATES];                                  \
+        const gr_tile list = shortlist_##Word(tile, candidates);                                   \
+        keys_of_##Word(&list, highest, lowest);                                                    \
         const int shift = 64 - 8 * sizeof(Word);                                                   \
         const int count = gr_tile_lanes(tile);                                                     \
         GR_SIMD                                                                                    \
@@ -55,7 +87,9 @@ GR_INLINE void select_into_lane(gr_accumulator accumulator, gr_lanes *lanes, int
     }                                                                                              \
     static void position_of_##Word(gr_lanes *lanes, const gr_tile *tile) {                         \
         Word best[GR_LANE_ROOM];                                                                   \
-        best_of_##Word(tile, best, NULL);                                                          \
+        Word candidates[GR_TILE_ELEMENTS / LONG_ROW][CANDIDATES];                                  \
+        const gr_tile list = shortlist_##Word(tile, candidates);                                   \
+        best_of_##Word(&list, best, NULL);                                                         \
         const int shift = 64 - 8 * sizeof(Word);                                                   \
         const int count = gr_tile_lanes(tile);                                                     \
         const uint64_t earliest = complement_of_position(tile, gr_tile_steps(tile));               \
@@ -80,10 +114,10 @@ GR_INLINE void select_into_lane(gr_accumulator accumulator, gr_lanes *lanes, int
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-DEFINE_SELECTIONS(uint8_t, uint16_t)
-DEFINE_SELECTIONS(uint16_t, uint16_t)
-DEFINE_SELECTIONS(uint32_t, uint32_t)
-DEFINE_SELECTIONS(uint64_t, uint64_t)
+DEFINE_SELECTIONS(uint8_t, int8_t, uint16_t)
+DEFINE_SELECTIONS(uint16_t, int16_t, uint16_t)
+DEFINE_SELECTIONS(uint32_t, int32_t, uint32_t)
+DEFINE_SELECTIONS(uint64_t, int64_t, uint64_t)
 
 void GR_FOR_ISA(gr_add_extremes)(gr_lanes *lanes, const gr_tile *tile) {
     static gr_add_tile *const by_size[] = {[1] = extremes_of_uint8_t,
