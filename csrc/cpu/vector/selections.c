@@ -78,7 +78,7 @@ enum { LONG_ROW = 512, CANDIDATES = 4 };
         const gr_tile list = shortlist_##Word(tile, candidates);                                   \
         keys_of_##Word(&list, highest, lowest);                                                    \
         const int shift = 64 - 8 * sizeof(Word);                                                   \
-        const int count = gr_tile_lanes(tile);                                                     \
+        const int count = gr_tile_lanes(&list);                                                    \
         GR_SIMD                                                                                    \
         for (int i = 0; i < count; i++)                                                            \
             select_into_lane(                                                                      \
@@ -91,7 +91,7 @@ enum { LONG_ROW = 512, CANDIDATES = 4 };
         const gr_tile list = shortlist_##Word(tile, candidates);                                   \
         best_of_##Word(&list, best, NULL);                                                         \
         const int shift = 64 - 8 * sizeof(Word);                                                   \
-        const int count = gr_tile_lanes(tile);                                                     \
+        const int count = gr_tile_lanes(&list);                                                    \
         const uint64_t earliest = complement_of_position(tile, gr_tile_steps(tile));               \
         int64_t improves = 0;                                                                      \
         GR_SIMD_REDUCE(+, improves)                                                                \
