@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gpureduce._arguments import Grouping, as_size, reduction
 from gpureduce._core import OPERATIONS, copy_beside, reduce
 from gpureduce._libraries import is_lazy
+from gpureduce._memory import require_host_memory
 from gpureduce._survey import describe, ends, label_range, on_host
 
 
@@ -92,7 +93,9 @@ def histogram(
         # NumPy's edges depend only on the type and the ends of the data.
         outer = ends(a, "a", where, device, stream) if range is None else np.empty(0, dtype)
         outer = outer.astype(np.uint8) if outer.dtype == bool else outer
-        edges = np.histogram_bin_edges(outer, as_size(bins, "bins"), range)
+        bins = as_size(bins, "bins")
+        require_host_memory(bins * 8, "the edges of the bins")
+        edges = np.histogram_bin_edges(outer, bins, range)
     whole = np.result_type(dtype, edges.dtype).kind in "biu"
     compared = edges.astype(
         (np.uint64 if edges.dtype == np.uint64 else np.int64) if whole else np.float64

@@ -7,6 +7,7 @@ from numpy.exceptions import AxisError
 from gpureduce._dtypes import numpy_dtype, type_code
 from gpureduce._labels import check_labels
 from gpureduce._libraries import IsLazyError, library_for
+from gpureduce._memory import require_host_memory
 from gpureduce._runtime import DryRun
 from gpureduce._states import empty_states
 from gpureduce._streams import retain, stream_handle
@@ -20,6 +21,7 @@ __all__ = [
     "library_for",
     "numpy_dtype",
     "reduce_lazily",
+    "require_host_memory",
     "retain",
     "stream_handle",
     "type_code",

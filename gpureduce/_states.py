@@ -1,5 +1,6 @@
 """Exact partial results, which merge in any order. They are words of int64 along a last axis."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpureduce import _core
 from gpureduce._device_array import DeviceArray
+from gpureduce._memory import require_host_memory
 
 CPU = -1
 
@@ -18,6 +20,7 @@ _INT64 = _core.TYPE_NAMES.index("int64")
 
 def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
     if ordinal == CPU:
+        require_host_memory(math.prod(shape) * words * 8, "the exact sums")
         return np.zeros((*shape, words), np.int64)
     return DeviceArray._empty((*shape, words), _INT64, ordinal, zeros=True)
 

@@ -132,6 +132,20 @@ def test_an_absurd_size(place, size):
 
 
 @pytest.mark.parametrize(
+    "call",
+    [
+        lambda: gr.group_sum([1.0], [0], 2**39),
+        lambda: gr.histogram([1.0], 2**39),
+        lambda: gr.sum(np.broadcast_to(0.0, (2**39, 1)), 1),
+        lambda: gr.Accumulator(axis=1).add(np.broadcast_to(0.0, (2**36, 1))),
+    ],
+)
+def test_a_size_is_refused_without_asking_a_system_that_may_overcommit(call):
+    with pytest.raises(MemoryError, match="bytes, and the host has"):
+        call()
+
+
+@pytest.mark.parametrize(
     ("error", "message", "arguments", "options"),
     [
         (TypeError, "labels must be integers", ([1], [0.0]), {}),

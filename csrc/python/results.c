@@ -1,7 +1,22 @@
 // Makes a reduction's results, in the array type of its input.
 #include "python/reduction.h"
 
+static bool fits_on_host(const gr_reduction *self) {
+    enum { SURELY_FITS = 64 << 20 };
+    double bytes = gr_size_of_code(self->result_code);
+    for (int axis = 0; axis < self->result.ndim; axis++)
+        bytes *= (double)self->result.extent[axis];
+    if (bytes <= SURELY_FITS)
+        return true;
+    PyObject *checked = PyObject_CallFunction(gr_py.hook.require_host_memory, "Ns",
+                                              PyLong_FromDouble(bytes), "the result");
+    Py_XDECREF(checked);
+    return checked != NULL;
+}
+
 static PyObject *new_numpy_result(gr_reduction *self, int role) {
+    if (!fits_on_host(self))
+        return NULL;
     static const int numbers[GR_TYPE_CODES] = {
         NPY_BOOL,   NPY_INT8,    NPY_UINT8,   NPY_INT16,     NPY_UINT16,
         NPY_INT32,  NPY_UINT32,  NPY_INT64,   NPY_UINT64,    NPY_HALF,
@@ -68,6 +83,8 @@ static PyObject *new_result(gr_reduction *self, int role) {
     const gr_view *lead = gr_leading_input(self);
     if (!lead)
         return new_numpy_result(self, role);
+    if (!gr_view_on_gpu(lead) && !fits_on_host(self))
+        return NULL;
     PyObject *made = PyObject_CallFunction(
         PyTuple_GetItem(lead->library, GR_EMPTY), "ONiiK", lead->array,
         gr_tuple_of(self->result.extent, self->result.ndim), self->result_code, lead->ordinal,

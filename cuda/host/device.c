@@ -11,6 +11,7 @@ static bool read_properties(gr_device *device, CUdevice handle, gr_error *error)
     int major = 0;
     int minor = 0;
     bool ok = GR_CU(error, DeviceGetName, device->name, sizeof device->name, handle) &&
+              GR_CU(error, DeviceTotalMem, &device->memory_bytes, handle) &&
               GR_CU(error, DeviceGetAttribute, &device->processors,
                     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle) &&
               GR_CU(error, DeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
@@ -97,7 +98,11 @@ void gr_leave_device(gr_visit *visit) {
 bool gr_allocate(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
                  gr_error *error) {
     CUdeviceptr pointer = 0;
-    CUresult result = gr_cu.MemAllocFromPoolAsync(&pointer, (size_t)bytes, device->pool, stream);
+    // What cannot fit is not asked for, lest the pool take all that there is before it fails.
+    CUresult result =
+        (size_t)bytes > device->memory_bytes
+            ? CUDA_ERROR_OUT_OF_MEMORY
+            : gr_cu.MemAllocFromPoolAsync(&pointer, (size_t)bytes, device->pool, stream);
     *memory = gr_pointer_of(pointer);
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return GR_FAIL(error, GR_MEMORY_ERROR, "cuda:%d has no room for %lld bytes",

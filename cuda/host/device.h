@@ -14,6 +14,7 @@ typedef struct {
     int ordinal;
     char name[128];
     int processors;
+    size_t memory_bytes;
     int architecture; // 90 for compute capability 9.0
     CUcontext context;
     CUmemoryPool pool;

@@ -12,6 +12,7 @@
     X(DeviceGetCount)                                                                              \
     X(DeviceGet)                                                                                   \
     X(DeviceGetName)                                                                               \
+    X(DeviceTotalMem)                                                                              \
     X(DeviceGetAttribute)                                                                          \
     X(DevicePrimaryCtxRetain)                                                                      \
     X(CtxGetCurrent)                                                                               \

@@ -132,6 +132,11 @@ CUresult cuDeviceGetName(char *name, int room, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
+    *bytes = (size_t)64 << 30;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice device) {
     *value = name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT       ? PROCESSORS
              : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
