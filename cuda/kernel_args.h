@@ -67,13 +67,17 @@ typedef enum {
 
 // Scratch for outputs that several blocks share.
 typedef struct {
-    char *partials;  // [split][output]
+    char *partials;
+    uint32_t output_step, partial_step; // from one total to another
+    // A folded slab has `fold` outputs, this far apart, for each true one.
+    gr_divisor outputs;
+    uint32_t fold;
+
     int64_t *states; // [output][word], for outputs in doubt
     // The first stage clears `words_to_clear` words, starting at `doubtful`.
     uint32_t *doubtful; // how many bunches `listed` holds
     uint32_t *masks;    // [bunch]: its outputs in doubt
-    uint32_t *tickets;  // [bunch], or for a few outputs [output]: the blocks that have redone their
-                        // part of it
+    uint32_t *tickets;  // [bunch], or for a few outputs [output]: the parts of it that are redone
     uint32_t *listed;
     uint32_t words_to_clear;
 } gr_ledger;
@@ -95,8 +99,7 @@ typedef struct {
     uint32_t team;                         // threads that share an output
     gr_divisor lanes;                      // threads side by side in memory
     uint32_t prefetches, prefetch_spacing; // of a tile of short outputs; outputs apart, times 2^16
-    bool ends_quickly; // short outputs are unmasked, along one dimension, and of their elements'
-                       // type
+    bool ends_quickly; // short outputs: unmasked, along one dimension, of their elements' type
     uint8_t redone_together; // outputs that the exact pass reads side by side
     bool has_plain_reals;    // float32 or float64 alone, native, unmasked and along one dimension
     bool has_plain_batches;  // of groups: the table has them all, and no mask array is read

@@ -20,13 +20,14 @@ GR_INLINE void gr_big_trim(gr_big *big) {
 }
 
 // Limb i is limbs[i · stride]; they need not have been carried.
-GR_OUTLINE gr_big gr_big_of_limbs(uint32_t *digit, const int64_t *limbs, int count,
+GR_OUTLINE gr_big gr_big_of_limbs(uint32_t *__restrict digit, const int64_t *limbs, int count,
                                   ptrdiff_t stride, int exponent) {
     int64_t carry = 0;
     for (int i = 0; i < count; i++) {
-        int64_t low = (uint32_t)limbs[i * stride] + carry;
+        const int64_t limb = limbs[i * stride];
+        const int64_t low = (uint32_t)limb + carry;
         digit[i] = (uint32_t)low;
-        carry = (low >> 32) + (limbs[i * stride] >> 32);
+        carry = (low >> 32) + (limb >> 32);
     }
     gr_big big = {digit, count, exponent, carry < 0};
     uint64_t negated = 1;

@@ -87,6 +87,12 @@ GR_OUTLINE bool add_to_state(const gr_args &args, uint32_t output, Total total) 
            total.add_to(args.recipe, (int64_t *)origin_of(args, GR_OUT, output));
 }
 
+template <class Total>
+GR_INLINE Total &partial_total(const gr_ledger &ledger, uint32_t output, uint32_t partial) {
+    return reinterpret_cast<Total *>(
+        ledger.partials)[output * ledger.output_step + partial * ledger.partial_step];
+}
+
 // Ends this block's work on one output. Returns false if it is in doubt.
 template <class Total>
 GR_INLINE bool conclude(const gr_args &args, uint32_t output, const Total &total) {
@@ -94,8 +100,10 @@ GR_INLINE bool conclude(const gr_args &args, uint32_t output, const Total &total
         return store_total(args, output, total);
     if (args.ending == GR_TO_STATES)
         return add_to_state(args, output, total);
-    Total *partials = reinterpret_cast<Total *>(args.ledger.partials);
-    partials[(size_t)split_index() * args.kept.size + output] = total;
+    const gr_ledger &ledger = args.ledger;
+    const uint32_t copy = divide(output, ledger.outputs);
+    partial_total<Total>(ledger, output - copy * ledger.outputs.value,
+                         split_index() * ledger.fold + copy) = total;
     return true;
 }
 

@@ -6,7 +6,6 @@
 // The first thread of each team ends with its output's total, and returns true.
 template <class Total>
 GR_INLINE bool merge_partials(const gr_args &args, uint32_t output, Total &total) {
-    const Total *partials = reinterpret_cast<const Total *>(args.ledger.partials);
     const uint32_t member = thread_index() & (args.team - 1);
     const bool exists = output < args.kept.size;
     constexpr int AT_ONCE = 4 * GR_TOTAL_BYTES / sizeof(Total);
@@ -17,7 +16,7 @@ GR_INLINE bool merge_partials(const gr_args &args, uint32_t output, Total &total
         GR_UNROLL
         for (int i = 0; i < AT_ONCE; i++)
             if (split + i * args.team < args.splits)
-                loaded[i] = partials[(size_t)(split + i * args.team) * args.kept.size + output];
+                loaded[i] = partial_total<Total>(args.ledger, output, split + i * args.team);
         GR_UNROLL
         for (int i = 0; i < AT_ONCE; i++)
             total.merge(args.recipe, loaded[i]);

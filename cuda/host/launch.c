@@ -128,7 +128,12 @@ static gr_ledger lay_out_ledger(const second_stage *stage, char *scratch) {
     uint32_t *list = (uint32_t *)(scratch + stage->partial_bytes);
     // The combining kernel clears the states that it needs, if it has a launch to itself.
     int64_t clear = stage->list_bytes + (stage->in_one_launch ? stage->state_bytes : 0);
+    // What neighbouring threads of the second stage read lies side by side.
+    bool by_output = stage->args.team >= PARTIALS_PER_THREAD;
     return (gr_ledger){.partials = scratch,
+                       .output_step = by_output ? stage->args.splits : 1,
+                       .partial_step = by_output ? 1 : stage->args.kept.size,
+                       .outputs = gr_divisor_of(stage->args.kept.size),
                        .doubtful = list,
                        .masks = list + 1,
                        .tickets = list + 1 + bunches,
@@ -160,9 +165,11 @@ static bool launch_second_stage(const gr_launcher *self, const second_stage *sta
     return launch(self, &redo, gr_max(blocks / outputs, 1), outputs, args);
 }
 
-static bool launch_to_partials(const gr_launcher *self, gr_shape *shape, const gr_ledger *ledger) {
+static bool launch_to_partials(const gr_launcher *self, gr_shape *shape, const gr_ledger *ledger,
+                               int fold) {
     shape->args.ending = GR_TO_PARTIALS;
     shape->args.ledger = *ledger;
+    shape->args.ledger.fold = (uint32_t)fold;
     return launch(self, &shape->kernel, shape->tiles, shape->args.splits, &shape->args);
 }
 
@@ -176,9 +183,9 @@ static bool launch_in_stages(const gr_launcher *self, gr_shape *body, int fold, 
                       "partial sums: the outputs are too few to fill the GPU", &scratch))
         return false;
     gr_ledger ledger = stage.args.ledger = lay_out_ledger(&stage, scratch.memory);
-    bool ok = launch_to_partials(self, body, &ledger);
-    ledger.partials += body_partials * stage.args.kept.size * gr_total_bytes(&stage.args.recipe);
-    ok = ok && (!rest || launch_to_partials(self, rest, &ledger)) &&
+    bool ok = launch_to_partials(self, body, &ledger, fold);
+    ledger.partials += body_partials * ledger.partial_step * gr_total_bytes(&stage.args.recipe);
+    ok = ok && (!rest || launch_to_partials(self, rest, &ledger, 1)) &&
          launch_second_stage(self, &stage);
     return_scratch(self, &scratch);
     return ok;

@@ -13,8 +13,7 @@ enum {
     // What a thread should read of a row, to pay for merging its total.
     ROW_LOADS_PER_THREAD = 16,
     // A warp whose threads each read a cache line of their own is held up by the cache. So up to
-    // this
-    // many share a row, as long as each has this many loads.
+    // this many share a row, as long as each has this many loads.
     ROW_LANES = 4,
     LEAST_ROW_LOADS = 8,
     COLUMN_LOADS_PER_THREAD = 64,
@@ -27,6 +26,10 @@ enum {
     // With this many waves of blocks, a last one that is nearly empty costs little.
     ENOUGH_WAVES = 8,
     FULL_WAVES_PERCENT = 92,
+    // Blocks that drift apart are given this many waves, if each still reads this much.
+    DRIFTING_WAVES = 3,
+    DRIFTING_BLOCK_BYTES = 256 << 10,
+    CACHE_LINE_BYTES = 128,
     BUSY_THREADS_PERCENT = 75,
     FOLDED_ROWS = 1024,
 };
@@ -198,6 +201,27 @@ static void shape_short(const gr_job *slab, gr_shape *shape) {
     shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
 }
 
+// Tiles that part within a cache line fetch it once only while their blocks keep in step. And
+// blocks that start many runs end far apart.
+static bool blocks_drift(const gr_job *slab, const gr_shape *shape) {
+    if (shape->walk == GR_ROW_PACKS || shape->walk == GR_ROW_ELEMENTS)
+        return slab->reduced.ndim > 1;
+    const gr_operand *x = &slab->operand[GR_X];
+    uint64_t edges =
+        phase_differences(slab, &slab->kept.dim[0], GR_X, -1) | shape->args.tile_outputs;
+    return shape->tiles > 1 && edges * (uint64_t)x->size % CACHE_LINE_BYTES != 0;
+}
+
+static int64_t fewest_waves(const gr_job *slab, const gr_shape *shape, int64_t tile_bytes) {
+    // A block that cannot add its sums to a state exactly redoes them alone, so it is kept short.
+    if (slab->task == GR_ADD_TO_STATES && gr_may_doubt(&slab->recipe))
+        return ENOUGH_WAVES;
+    int64_t wave_bytes = (int64_t)shape->kernel.resident_blocks * DRIFTING_BLOCK_BYTES;
+    return blocks_drift(slab, shape)
+               ? gr_max(gr_min(shape->tiles * tile_bytes / wave_bytes, DRIFTING_WAVES), 1)
+               : 1;
+}
+
 // The fewest splits that fill whole waves of blocks.
 static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
     const gr_args *args = &shape->args;
@@ -211,10 +235,7 @@ static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
     int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
                           output_bytes / (SPLIT_OUTPUT_TOTALS * total_bytes));
     most = gr_min(most, GR_STATE_BUDGET / (args->kept.size * total_bytes));
-    // A block that cannot add its sums to a state exactly redoes them alone, so those are kept
-    // short.
-    int64_t waves =
-        slab->task == GR_ADD_TO_STATES && gr_may_doubt(&slab->recipe) ? ENOUGH_WAVES : 1;
+    int64_t waves = fewest_waves(slab, shape, tile_bytes);
     while (waves < ENOUGH_WAVES &&
            waves * wave / shape->tiles * shape->tiles * 100 < waves * wave * FULL_WAVES_PERCENT)
         waves++;
