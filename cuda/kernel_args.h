@@ -93,7 +93,10 @@ typedef struct {
     gr_axes kept, reduced;
 
     uint32_t splits, split_length; // blocks that share an output, and the elements of each
-    gr_divisor run_length;         // elements in the innermost reduced dimension
+    // Those blocks either have ranges `split_step` apart, or share one and take turns along it.
+    uint32_t split_step, split_turns;
+    uint32_t turns;        // threads, of all such blocks, that take turns at an output's loads
+    gr_divisor run_length; // elements in the innermost reduced dimension
 
     uint32_t tile_outputs;                 // of one block
     uint32_t team;                         // threads that share an output

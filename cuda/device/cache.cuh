@@ -61,6 +61,8 @@ class Cache {
         // Without the offset, one group's words would share an entry if the size were a round one.
         const uint32_t entries = gr_cache_entries(KIND);
         entry = (entry + (entry / entries << args.cache.shift)) % entries;
+        if (load_shared(key(entry)) == cell) // nearly always, so it is worth a test of its own
+            return true;
         return claims(entry, cell) || claims(entry ^= entries / 2, cell);
     }
 

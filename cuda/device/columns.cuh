@@ -56,15 +56,15 @@ struct ColumnReader {
     GR_METHOD uint32_t read_full_batches(const gr_args &args, uint32_t row, uint32_t end) {
         constexpr int FILLING = GR_BYTES_IN_FLIGHT / (N * sizeof(typename In::Word));
         constexpr int ITEMS = FILLING < 16 ? FILLING : 16;
-        Strided<true> items = {origin, row, args.team};
+        Strided<true> items = {origin, row, args.turns};
         uint32_t rows = 0;
         GR_NO_UNROLL
-        for (; items.position + (ITEMS - 1) * args.team < end;
-             items.position += ITEMS * args.team) {
+        for (; items.position + (ITEMS - 1) * args.turns < end;
+             items.position += ITEMS * args.turns) {
             Batch<In, N, ITEMS> batch;
             batch.load_unmasked(args, items);
             // Neighbouring threads ask for different rows, and each brings in a whole cache line.
-            const uint32_t ahead = items.position + (ITEMS + thread_index() % ITEMS) * args.team;
+            const uint32_t ahead = items.position + (ITEMS + thread_index() % ITEMS) * args.turns;
             if (Accumulator::PREFETCHES && N > 1 && ahead < end)
                 prefetch(origin.x + ahead * args.reduced.step[0][GR_X]);
             uint32_t rank[ITEMS] = {};
@@ -83,10 +83,10 @@ struct ColumnReader {
                 row = read_full_batches(args, row, end);
         constexpr int ITEMS = N > 1 || sizeof(typename In::Word) == 8 ? 4 : 8;
         GR_NO_UNROLL
-        for (; row < end; row += ITEMS * args.team) {
-            const Scattered<ITEMS> items(origin, row, args.team, end);
+        for (; row < end; row += ITEMS * args.turns) {
+            const Scattered<ITEMS> items(origin, row, args.turns, end);
             Batch<In, N, ITEMS> batch;
-            batch.keep_within(args.team, end - row);
+            batch.keep_within(args.turns, end - row);
             batch.load(args, items);
             uint32_t rank[ITEMS] = {};
             batch.template for_each<false>(adding(args, items, rank));
@@ -112,7 +112,7 @@ GR_INLINE void walk_columns(const gr_args &args) {
 
     let_next_kernel_start();
     ColumnReader<Accumulator, N> reader = {origin_for(args, exists ? first : 0)};
-    reader.read(args, range.begin + layer, range.end);
+    reader.read(args, range.begin + split_index() * args.split_turns + layer, range.end);
 
     uint32_t doubts = 0;
     GR_UNROLL

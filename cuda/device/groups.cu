@@ -223,6 +223,7 @@ GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const 
 // With types of its own, a kernel takes only slabs that have one reduced dimension.
 template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>
 GR_INLINE void walk_groups(const gr_args &args) {
+    let_next_kernel_start();
     const gr_groups &groups = args.groups;
     const uint32_t output =
         tile_index() * args.tile_outputs + (thread_index() & (args.lanes.value - 1));
@@ -288,6 +289,7 @@ GR_INLINE int64_t *slot_of_thread(const gr_args &args, uint32_t *output) {
 GR_KERNEL(gr_round_groups, 4) {
     uint32_t output = 0;
     int64_t *slot = slot_of_thread(args, &output);
+    wait_for_earlier_kernel();
     if (!slot || (args.groups.raises && *args.groups.fault != 0))
         return;
     const int64_t *counter =

@@ -50,7 +50,7 @@ GR_INLINE void fence_device() {
     __threadfence();
 }
 
-// From sm_90 on, a second-stage kernel is launched while the one before it still runs. It must wait
+// From sm_90 on, a kernel may be launched while the one before it still runs. It must then wait
 // before it reads that kernel's writes.
 GR_INLINE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900

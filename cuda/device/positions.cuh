@@ -61,7 +61,7 @@ struct Range {
 
 // The positions of each output's elements that this block reads.
 GR_INLINE Range range_of_block(const gr_args &args) {
-    uint32_t begin = split_index() * args.split_length;
+    uint32_t begin = split_index() * args.split_step;
     return {begin, begin + least(args.split_length, args.reduced.size - begin)};
 }
 

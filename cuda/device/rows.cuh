@@ -52,7 +52,7 @@ struct RowReader {
         const uint32_t packed = (length - head) / N * N;
         InRun<sizeof(Word)> packs = items;
         const uint32_t end = part.begin + head + packed;
-        packs.step = args.lanes.value * N;
+        packs.step = args.turns * N;
         GR_NO_UNROLL
         for (packs.advance(head + lane * N); packs.position < end;
              packs.advance(PACKS * packs.step)) {
@@ -65,7 +65,7 @@ struct RowReader {
         const uint32_t tail = length - head - packed;
         items.step = head + packed;
         GR_NO_UNROLL
-        for (uint32_t i = lane; i < greatest(head, tail); i += args.lanes.value) {
+        for (uint32_t i = lane; i < greatest(head, tail); i += args.turns) {
             InRun<sizeof(Word)> edges = items;
             edges.advance(i);
             Batch<In, 1, 2> batch;
@@ -84,7 +84,7 @@ struct RowReader {
         for (uint32_t start = (divide(range.begin, args.run_length) + layer) * length;
              start < range.end; start += step)
             read_run<N>(args, {greatest(range.begin, start), least(range.end, start + length)},
-                        member & (args.lanes.value - 1));
+                        split_index() * args.split_turns + (member & (args.lanes.value - 1)));
     }
 };
 

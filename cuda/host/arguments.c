@@ -67,6 +67,6 @@ void gr_split_outputs(gr_args *args, int64_t splits, int64_t multiple) {
     if (splits <= 1)
         return;
     int64_t each = gr_ceil_div(gr_ceil_div(args->reduced.size, splits), multiple) * multiple;
-    args->split_length = (uint32_t)each;
+    args->split_length = args->split_step = (uint32_t)each;
     args->splits = (uint32_t)gr_ceil_div(args->reduced.size, each);
 }

@@ -142,6 +142,12 @@ static int shared_bytes(int number, const gr_recipe *recipe) {
                        slots * (int64_t)sizeof(int64_t));
 }
 
+static bool waits_by_itself(int number, family home) {
+    return home == FAMILY_second_stage
+               ? (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR != GR_ADD_EXACTLY
+               : number == GR_ROUND_GROUPS_KERNEL;
+}
+
 static bool load(const gr_device *device, int number, const gr_recipe *recipe, gr_error *error) {
     loaded_code *code = &loaded[device->ordinal];
     gr_kernel *kernel = &code->kernels[number];
@@ -156,8 +162,7 @@ static bool load(const gr_device *device, int number, const gr_recipe *recipe, g
                GR_BLOCK, (size_t)shared_bytes(number, recipe)))
         return false;
     kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
-    kernel->starts_early = home == FAMILY_second_stage && compiled_for >= 90 &&
-                           (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR != GR_ADD_EXACTLY;
+    kernel->starts_early = compiled_for >= 90 && waits_by_itself(number, home);
     atomic_store(&code->ready[number], true);
     return true;
 }

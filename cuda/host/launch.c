@@ -167,6 +167,7 @@ static bool launch_second_stage(const gr_launcher *self, const second_stage *sta
 
 static bool launch_to_partials(const gr_launcher *self, gr_shape *shape, const gr_ledger *ledger,
                                int fold) {
+    gr_interleave_splits(shape);
     shape->args.ending = GR_TO_PARTIALS;
     shape->args.ledger = *ledger;
     shape->args.ledger.fold = (uint32_t)fold;

@@ -5,12 +5,14 @@
 #include "core/plan.h"
 #include "core/slabs.h"
 #include "host/launch.h"
+#include "host/scratch.h"
 #include "host/staging.h"
 
 typedef struct {
     gr_backend backend;
     gr_device *device;
     CUstream stream;
+    gr_scratch scratch; // the first of its allocations that are alive, if any
 } gpu_backend;
 
 static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
@@ -26,13 +28,29 @@ static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut,
     return true;
 }
 
-static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
-    const gpu_backend *self = (gpu_backend *)backend;
-    return gr_allocate_zeros(self->device, self->stream, bytes, memory, error);
+static void release(gr_backend *backend, char *memory) {
+    gpu_backend *self = (gpu_backend *)backend;
+    if (memory != self->scratch.memory) {
+        gr_release(self->stream, memory);
+        return;
+    }
+    gr_return_scratch(&self->scratch);
+    self->scratch.memory = NULL;
 }
 
-static void release(gr_backend *backend, char *memory) {
-    gr_release(((gpu_backend *)backend)->stream, memory);
+static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
+    gpu_backend *self = (gpu_backend *)backend;
+    if (self->scratch.memory)
+        return gr_allocate_zeros(self->device, self->stream, bytes, memory, error);
+    gr_scratch taken;
+    if (!gr_take_scratch(self->device, self->stream, bytes, &taken, error))
+        return false;
+    self->scratch = taken;
+    *memory = taken.memory;
+    if (GR_CU(error, MemsetD8Async, gr_device_pointer(*memory), 0, (size_t)bytes, self->stream))
+        return true;
+    release(backend, *memory);
+    return false;
 }
 
 static bool needs_host(const gr_job *job) {
@@ -48,7 +66,7 @@ static gpu_backend backend_for(gr_device *device, const gr_job *job) {
     if (job->strategy != GR_AUTO)
         limits.outputs = GR_STATE_BUDGET / GR_RING_SLOTS / gr_state_bytes(&job->recipe);
     return (gpu_backend){
-        {limits, true, GR_ON_DEVICE, run_slabs, allocate_zeros, release}, device, job->stream};
+        {limits, true, GR_ON_DEVICE, run_slabs, allocate_zeros, release}, device, job->stream, {0}};
 }
 
 // Work that a graph captures runs when the graph does, so there is nothing to order it against on

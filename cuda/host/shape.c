@@ -152,6 +152,7 @@ static int64_t shape_rows(const gr_job *slab, gr_shape *shape) {
     int pack = shape->walk == GR_ROW_PACKS ? row_pack(slab) : 1;
     args->team = (uint32_t)threads_for(shape, gr_ceil_div(args->reduced.size, pack));
     args->lanes = gr_divisor_of(threads_for(shape, gr_ceil_div(args->run_length.value, pack)));
+    args->turns = args->lanes.value;
     args->tile_outputs = GR_BLOCK / args->team;
     return (int64_t)args->team * pack * (GR_BYTES_IN_FLIGHT / GR_PACK_BYTES);
 }
@@ -178,6 +179,7 @@ static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     }
     args->lanes = gr_divisor_of(lanes);
     args->team = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->reduced.size));
+    args->turns = args->team;
     args->tile_outputs = (uint32_t)(lanes * columns);
     return args->team;
 }
@@ -268,6 +270,19 @@ bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_er
     shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
     gr_split_outputs(args, choose_splits(slab, shape), sweep);
     return true;
+}
+
+void gr_interleave_splits(gr_shape *shape) {
+    gr_args *args = &shape->args;
+    bool is_one_stream = shape->walk == GR_ROW_PACKS
+                             ? args->turns == args->team
+                             : shape->walk == GR_COLUMN_PACKS && shape->tiles == 1;
+    if (!is_one_stream || args->reduced.ndim > 1)
+        return;
+    args->split_step = 0;
+    args->split_length = args->reduced.size;
+    args->split_turns = args->turns;
+    args->turns *= args->splits;
 }
 
 bool gr_skips_first_pass(const gr_job *slab) {

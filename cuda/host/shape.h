@@ -13,6 +13,11 @@ typedef struct {
 
 bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error);
 
+// Makes the blocks that share an output sweep it together, which memory serves faster than hundreds
+// of far-apart streams. Only for blocks that end in partial totals, as no block then has a range to
+// redo.
+void gr_interleave_splits(gr_shape *shape);
+
 // Squares of floats are too long for an estimate to hold exactly, as it must to enter a state.
 bool gr_skips_first_pass(const gr_job *slab);
 bool gr_shape_exact_pass(gr_device *device, const gr_job *slab, gr_shape *shape, gr_error *error);
