@@ -143,8 +143,7 @@ class Cache {
             const uint32_t first = place << args.cache.shift;
             for (uint32_t limb = 0; limb < limbs; limb++) {
                 int64_t value = 0;
-                // Each thread starts at its own copy, which keeps a warp's reads in different
-                // banks.
+                // Each thread starts at its own copy, so a warp reads different banks.
                 for (uint32_t i = 0; i < copies; i += args.lanes.value)
                     value = merged(value, first | ((copy + i) & (copies - 1)), limb);
                 if (value != 0)

@@ -1,6 +1,6 @@
-// The walk for a kept innermost dimension. Neighbouring threads
-// (lanes) take neighbouring outputs, and the block's layers of lanes take turns down the rows.
-// A narrow matrix has as many lanes as it is wide, so the block reads it as one flat stream.
+// The walk for a kept innermost dimension. Neighbouring threads (lanes) take neighbouring outputs,
+// and the block's layers of lanes take turns down the rows. A narrow matrix has as many lanes as it
+// is wide, so the block reads it as one flat stream.
 #ifndef GR_DEVICE_COLUMNS_CUH
 #define GR_DEVICE_COLUMNS_CUH
 

@@ -1,10 +1,6 @@
 // Kernels with one thread an output and nothing to reduce.
 #include "device/merge.cuh"
 
-GR_INLINE uint32_t output_of_thread() {
-    return tile_index() * GR_BLOCK + thread_index();
-}
-
 // Rounds the exact states at GR_X, or adds them to those at GR_OUT.
 GR_KERNEL(gr_conclude_states, 2) {
     const uint32_t output = output_of_thread();

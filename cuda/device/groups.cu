@@ -282,7 +282,7 @@ GROUP_KERNEL(states_int64, 4, GR_SLOT_STATE, GR_FLOAT64, GR_INT64, 4)
 
 // These have one thread for each slot, which is GR_X. With counts shared, GR_Y has them.
 GR_INLINE int64_t *slot_of_thread(const gr_args &args, uint32_t *output) {
-    *output = tile_index() * GR_BLOCK + thread_index();
+    *output = output_of_thread();
     return *output < args.kept.size ? (int64_t *)origin_of(args, GR_X, *output) : nullptr;
 }
 

@@ -65,6 +65,11 @@ GR_INLINE Range range_of_block(const gr_args &args) {
     return {begin, begin + least(args.split_length, args.reduced.size - begin)};
 }
 
+// In a kernel with one thread an output.
+GR_INLINE uint32_t output_of_thread() {
+    return tile_index() * GR_BLOCK + thread_index();
+}
+
 // The output that a thread reads for. Only where its x starts is worth registers between batches.
 struct Origin {
     uint32_t output;
@@ -80,8 +85,7 @@ GR_INLINE Origin origin_for(const gr_args &args, uint32_t output) {
     return {output, origin_of(args, GR_X, output)};
 }
 
-// COUNT items of one output that lie `step` positions apart. Those at or past `end` repeat the
-// last.
+// COUNT items of one output that lie `step` positions apart. From `end` on they repeat the last.
 template <int COUNT>
 struct Scattered {
     static constexpr bool ALL_VALID = true;

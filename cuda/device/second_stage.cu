@@ -126,9 +126,6 @@ GR_INLINE void add_all_exactly(const gr_args &args) {
     GR_KERNEL(gr_redo_listed_##name, redo_blocks) {                                                \
         redo_listed<Total>(args);                                                                  \
     }                                                                                              \
-    GR_KERNEL(gr_add_exactly_##name, redo_blocks) {                                                \
-        add_all_exactly<Total>(args);                                                              \
-    }                                                                                              \
     GR_KERNEL(gr_combine_and_redo_##name, 3) {                                                     \
         combine_and_redo<Total>(args);                                                             \
     }
@@ -137,3 +134,7 @@ SURE_KERNELS(wholes, WholeTotal)
 SURE_KERNELS(selections, SelectionTotal)
 DOUBTING_KERNELS(reals, RealTotal, 4)
 DOUBTING_KERNELS(moments, MomentsTotal, 3)
+
+GR_KERNEL(gr_add_exactly_moments, 3) {
+    add_all_exactly<MomentsTotal>(args);
+}

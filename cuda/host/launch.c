@@ -1,8 +1,8 @@
 #include "host/launch.h"
 
-#include "acc/state.h"
 #include "core/slabs.h"
 #include "host/arguments.h"
+#include "host/fold.h"
 #include "host/scratch.h"
 #include "host/shape.h"
 

@@ -10,7 +10,7 @@ typedef struct {
 
 static ring rings[GR_MOST_DEVICES];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER; // any of the rings
 
 static gr_slot *make_slot(gr_error *error) {
     gr_slot *slot = calloc(1, sizeof *slot);
@@ -65,7 +65,7 @@ bool gr_take_slot(const gr_device *device, gr_slot **slot, gr_error *error) {
     if (!*slot) {
         pthread_mutex_lock(&lock);
         self->made--;
-        pthread_cond_signal(&changed);
+        pthread_cond_broadcast(&changed);
         pthread_mutex_unlock(&lock);
     }
     return *slot != NULL;
@@ -77,6 +77,6 @@ void gr_return_slot(const gr_device *device, gr_slot *slot) {
     pthread_mutex_lock(&lock);
     *(self->oldest ? &self->newest->next : &self->oldest) = slot;
     self->newest = slot;
-    pthread_cond_signal(&changed);
+    pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
 }

@@ -12,7 +12,7 @@ typedef struct {
     gr_backend backend;
     gr_device *device;
     CUstream stream;
-    gr_scratch scratch; // the first of its allocations that are alive, if any
+    gr_scratch scratch; // one allocation at a time is scratch; the others are from the pool
 } gpu_backend;
 
 static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {

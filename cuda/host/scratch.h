@@ -1,4 +1,4 @@
-// Device memory for the kernels of one slab to pass results through.
+// Device memory for one call's kernels to pass results through.
 #ifndef GR_HOST_SCRATCH_H
 #define GR_HOST_SCRATCH_H
 

@@ -3,6 +3,7 @@
 #include "core/plan.h"
 #include "core/slabs.h"
 #include "host/arguments.h"
+#include "host/packs.h"
 
 enum {
     // Shorter rows, and shorter columns, are read whole by one thread.
@@ -19,8 +20,6 @@ enum {
     COLUMN_LOADS_PER_THREAD = 64,
     // A tile of columns is at least about this wide, and up to twice that it is the whole matrix.
     TILE_BYTES = 512,
-    // One block reads this much in the time that a second launch takes.
-    UNSPLIT_TILE_BYTES = 128 << 10,
     // A split reads at least this many times as much of each output as the total that it writes.
     SPLIT_OUTPUT_TOTALS = 32,
     // With this many waves of blocks, a last one that is nearly empty costs little.
@@ -31,83 +30,23 @@ enum {
     DRIFTING_BLOCK_BYTES = 256 << 10,
     CACHE_LINE_BYTES = 128,
     BUSY_THREADS_PERCENT = 75,
-    FOLDED_ROWS = 1024,
 };
-
-int64_t gr_power_of_two_at_least(int64_t value) {
-    return value <= 1 ? 1 : (int64_t)1 << (64 - gr_leading_zeros((uint64_t)value - 1));
-}
-
-static bool is_in_memory(const gr_job *slab, int input) {
-    return gr_has(slab, input) && slab->operand[input].place != GR_IMMEDIATE;
-}
-
-// The typed kernels sum the squares of narrow floats in one double.
-static bool needs_long_squares(const gr_recipe *recipe) {
-    return recipe->accumulator == GR_MOMENTS && recipe->result_type == GR_FLOAT64 &&
-           gr_is_real(recipe->x_type) && recipe->x_type != GR_FLOAT64;
-}
-
-static bool has_typed_kernels(const gr_job *slab) {
-    return gr_is_native(slab, GR_X) && gr_is_native(slab, GR_Y) &&
-           slab->recipe.x_type == slab->recipe.y_type && !needs_long_squares(&slab->recipe);
-}
 
 // The type that names the slab's kernels.
 static gr_type kernel_type(const gr_job *slab) {
     gr_type type = slab->recipe.x_type;
-    if (!has_typed_kernels(slab))
+    if (!gr_has_typed_kernels(slab))
         return GR_TYPES;
     if (slab->recipe.accumulator != GR_EXTREMES || !gr_is_real(type))
         return type;
     return type == GR_FLOAT64 ? GR_INT64 : type == GR_FLOAT32 ? GR_INT32 : GR_INT16;
 }
 
-static int row_pack(const gr_job *slab) {
-    return GR_PACK_BYTES / slab->operand[GR_X].size;
-}
-
-static int column_pack(const gr_job *slab) {
-    return (int)gr_min(row_pack(slab), GR_THREAD_COLUMNS);
-}
-
-// Where an input's runs start within a pack, in elements, and how that moves from run to run.
-// Two inputs agree when these differences are all multiples of the pack.
-static uint64_t phase_differences(const gr_job *slab, const gr_dim *run, int input, int other) {
-    int64_t size = slab->operand[input].size;
-    int64_t other_size = other < 0 ? 1 : slab->operand[other].size;
-    uint64_t bits = (uintptr_t)slab->operand[input].data / (uint64_t)size -
-                    (other < 0 ? 0 : (uintptr_t)slab->operand[other].data / (uint64_t)other_size);
-    const gr_space *spaces[] = {&slab->kept, &slab->reduced};
-    for (int s = 0; s < 2; s++)
-        for (const gr_dim *dim = spaces[s]->dim; dim < spaces[s]->dim + spaces[s]->ndim; dim++)
-            if (dim != run)
-                bits |= (uint64_t)(dim->stride[input] / size -
-                                   (other < 0 ? 0 : dim->stride[other] / other_size));
-    return bits;
-}
-
-static bool starts_at_packs(const gr_job *slab, const gr_dim *run, int pack) {
-    return (phase_differences(slab, run, GR_X, -1) & (uint64_t)(pack - 1)) == 0;
-}
-
-// Whether every input is dense along `run` and in step with x, or else constant along it.
-static bool can_load_packs(const gr_job *slab, const gr_dim *run, int pack) {
-    for (int input = 0; input < GR_INPUTS; input++) {
-        if (!is_in_memory(slab, input) || (input != GR_X && run->stride[input] == 0))
-            continue;
-        if (run->stride[input] != slab->operand[input].size ||
-            (phase_differences(slab, run, input, GR_X) & (uint64_t)(pack - 1)) != 0)
-            return false;
-    }
-    return has_typed_kernels(slab) && run->extent >= pack;
-}
-
 // Such a job is all latency, and the row walk merges by shuffles where the other needs barriers.
 static bool is_small_and_tall(const gr_job *slab) {
     int64_t outputs = gr_space_size(&slab->kept);
     int64_t length = gr_space_size(&slab->reduced);
-    return length >= outputs && outputs * length * slab->operand[GR_X].size <= UNSPLIT_TILE_BYTES;
+    return length >= outputs && outputs * length * slab->operand[GR_X].size <= GR_UNSPLIT_BYTES;
 }
 
 static bool shares_rows(const gr_job *slab) {
@@ -122,18 +61,22 @@ static bool shares_rows(const gr_job *slab) {
 
 static gr_walk_kind choose_walk(const gr_job *slab) {
     if (shares_rows(slab))
-        return can_load_packs(slab, &slab->reduced.dim[0], row_pack(slab)) ? GR_ROW_PACKS
-                                                                           : GR_ROW_ELEMENTS;
+        return gr_can_load_packs(slab, &slab->reduced.dim[0], gr_row_pack(slab)) ? GR_ROW_PACKS
+                                                                                 : GR_ROW_ELEMENTS;
     int64_t length = slab->reduced.dim[0].extent;
     if (slab->reduced.ndim == 1 && length > 0 &&
         (gr_walks_rows(slab) || length < SHORTEST_SHARED_COLUMN))
         return GR_SHORT;
     const gr_dim *run = &slab->kept.dim[0];
-    int pack = column_pack(slab);
-    return can_load_packs(slab, run, pack) && starts_at_packs(slab, run, pack) &&
+    int pack = gr_column_pack(slab);
+    return gr_can_load_packs(slab, run, pack) && gr_starts_at_packs(slab, run, pack) &&
                    run->extent % pack == 0
                ? GR_COLUMN_PACKS
                : GR_COLUMN_ELEMENTS;
+}
+
+static bool is_row_walk(const gr_shape *shape) {
+    return shape->walk == GR_ROW_PACKS || shape->walk == GR_ROW_ELEMENTS;
 }
 
 // The threads that `loads` of one output, or of one run, should be shared among.
@@ -149,7 +92,7 @@ static int64_t threads_for(const gr_shape *shape, int64_t loads) {
 // Returns the elements that a team reads side by side.
 static int64_t shape_rows(const gr_job *slab, gr_shape *shape) {
     gr_args *args = &shape->args;
-    int pack = shape->walk == GR_ROW_PACKS ? row_pack(slab) : 1;
+    int pack = shape->walk == GR_ROW_PACKS ? gr_row_pack(slab) : 1;
     args->team = (uint32_t)threads_for(shape, gr_ceil_div(args->reduced.size, pack));
     args->lanes = gr_divisor_of(threads_for(shape, gr_ceil_div(args->run_length.value, pack)));
     args->turns = args->lanes.value;
@@ -165,7 +108,7 @@ static int64_t lanes_of_tile(int64_t across, int64_t tiles) {
 // Returns the rows that a block reads side by side.
 static int64_t shape_columns(const gr_job *slab, gr_shape *shape) {
     gr_args *args = &shape->args;
-    int columns = shape->walk == GR_COLUMN_PACKS ? column_pack(slab) : 1;
+    int columns = shape->walk == GR_COLUMN_PACKS ? gr_column_pack(slab) : 1;
     int64_t across = gr_ceil_div(args->kept.size, columns);
     int64_t fewest_lanes = gr_min(TILE_BYTES / (columns * slab->operand[GR_X].size), GR_BLOCK / 2);
     int64_t lanes = across;
@@ -206,11 +149,11 @@ static void shape_short(const gr_job *slab, gr_shape *shape) {
 // Tiles that part within a cache line fetch it once only while their blocks keep in step. And
 // blocks that start many runs end far apart.
 static bool blocks_drift(const gr_job *slab, const gr_shape *shape) {
-    if (shape->walk == GR_ROW_PACKS || shape->walk == GR_ROW_ELEMENTS)
+    if (is_row_walk(shape))
         return slab->reduced.ndim > 1;
     const gr_operand *x = &slab->operand[GR_X];
     uint64_t edges =
-        phase_differences(slab, &slab->kept.dim[0], GR_X, -1) | shape->args.tile_outputs;
+        gr_phase_differences(slab, &slab->kept.dim[0], GR_X, -1) | shape->args.tile_outputs;
     return shape->tiles > 1 && edges * (uint64_t)x->size % CACHE_LINE_BYTES != 0;
 }
 
@@ -231,7 +174,7 @@ static int64_t choose_splits(const gr_job *slab, const gr_shape *shape) {
     int64_t tile_bytes = output_bytes * gr_min(args->tile_outputs, args->kept.size);
     int64_t total_bytes = gr_total_bytes(&slab->recipe);
     int64_t wave = shape->kernel.resident_blocks;
-    if (tile_bytes <= UNSPLIT_TILE_BYTES || shape->tiles >= ENOUGH_WAVES * wave ||
+    if (tile_bytes <= GR_UNSPLIT_BYTES || shape->tiles >= ENOUGH_WAVES * wave ||
         (int64_t)args->kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
         return 1;
     int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
@@ -262,7 +205,7 @@ bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_er
         shape_short(slab, shape);
         return true;
     }
-    bool rows = shape->walk == GR_ROW_PACKS || shape->walk == GR_ROW_ELEMENTS;
+    bool rows = is_row_walk(shape);
     for (int input = 0; input < GR_INPUTS; input++)
         args->operand[input].repeats =
             (rows ? &slab->reduced : &slab->kept)->dim[0].stride[input] == 0;
@@ -274,9 +217,8 @@ bool gr_shape_slab(gr_device *device, const gr_job *slab, gr_shape *shape, gr_er
 
 void gr_interleave_splits(gr_shape *shape) {
     gr_args *args = &shape->args;
-    bool is_one_stream = shape->walk == GR_ROW_PACKS
-                             ? args->turns == args->team
-                             : shape->walk == GR_COLUMN_PACKS && shape->tiles == 1;
+    bool is_one_stream =
+        shape->walk == GR_ROW_PACKS || (shape->walk == GR_COLUMN_PACKS && shape->tiles == 1);
     if (!is_one_stream || args->reduced.ndim > 1)
         return;
     args->split_step = 0;
@@ -295,57 +237,11 @@ bool gr_shape_exact_pass(gr_device *device, const gr_job *slab, gr_shape *shape,
     if (!gr_load_kernel(device, gr_stage_kernel(slab->recipe.accumulator, GR_ADD_EXACTLY),
                         &slab->recipe, &shape->kernel, error))
         return false;
+    shape->walk = GR_WALKS; // none of them
     gr_args *args = &shape->args;
     gr_describe_slab(device, slab, args);
     args->tile_outputs = args->redone_together;
     shape->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
     gr_split_outputs(args, choose_splits(slab, shape), GR_BLOCK);
     return true;
-}
-
-int gr_fold_of(const gr_job *slab) {
-    const gr_dim *columns = &slab->kept.dim[0];
-    const gr_dim *rows = &slab->reduced.dim[0];
-    if (slab->task != GR_REDUCE || slab->kept.ndim > 1 || slab->reduced.ndim > 1 ||
-        gr_walks_rows(slab) || rows->extent < FOLDED_ROWS || !has_typed_kernels(slab))
-        return 1;
-    int pack = column_pack(slab);
-    int64_t size = slab->operand[GR_X].size;
-    if (columns->extent * rows->extent * size <= UNSPLIT_TILE_BYTES ||
-        columns->extent * pack * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
-        return 1;
-    for (int input = 0; input < GR_INPUTS; input++) {
-        const gr_operand *operand = &slab->operand[input];
-        if (is_in_memory(slab, input) &&
-            (columns->stride[input] != operand->size ||
-             rows->stride[input] != columns->extent * operand->size ||
-             (uintptr_t)operand->data % (uintptr_t)(pack * operand->size) != 0))
-            return 1;
-    }
-    int fold = 1;
-    while (columns->extent * fold % pack != 0)
-        fold *= 2;
-    return fold;
-}
-
-void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest) {
-    const gr_dim *rows = &slab->reduced.dim[0];
-    gr_job_copy(body, slab);
-    gr_job_copy(rest, slab);
-    body->kept.dim[0].extent *= fold;
-    body->reduced.dim[0].extent = rows->extent / fold;
-    rest->reduced.dim[0].extent = rows->extent % fold;
-    for (int operand = 0; operand < GR_OPERANDS; operand++) {
-        body->reduced.dim[0].stride[operand] *= fold;
-        if (rows->stride[operand] != 0)
-            rest->operand[operand].data += rows->extent / fold * fold * rows->stride[operand];
-    }
-}
-
-void gr_describe_fold(const gr_job *slab, gr_args *body) {
-    if (!gr_has(slab, GR_INDEX))
-        return;
-    body->kept.ndim = 2;
-    body->kept.extent[0] = gr_divisor_of(slab->kept.dim[0].extent);
-    body->kept.step[1][GR_INDEX] = slab->reduced.dim[0].stride[GR_INDEX];
 }

@@ -1,0 +1,18 @@
+// A dense matrix whose rows are no whole number of packs can still be read in packs, by taking
+// several rows as one. The copies of a column then merge like splits.
+#ifndef GR_HOST_FOLD_H
+#define GR_HOST_FOLD_H
+
+#include "core/job.h"
+#include "kernel_args.h"
+
+// How many rows, or 1.
+int gr_fold_of(const gr_job *slab);
+
+// The folded matrix, and the rows left over. Neither may end in anything but partial totals.
+void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest);
+
+// Tells the body's kernel that each copy of a column lies one row further on than the last.
+void gr_describe_fold(const gr_job *slab, gr_args *body);
+
+#endif
