@@ -1,4 +1,4 @@
-"""Sums an 8 GiB memory map and a tenth of it, and watches the process's anonymous memory.
+"""Averages an 8 GiB memory map and a tenth of it, and watches the process's anonymous memory.
 
 Usage: python -m benchmarks.memory_map DIRECTORY [DEVICE]
 """

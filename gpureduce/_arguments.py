@@ -1,4 +1,4 @@
-"""What the public reductions share. Each is a signature, a docstring and one call into C."""
+"""What the public reductions share."""
 
 import operator
 from collections.abc import Callable

@@ -47,9 +47,11 @@ def type_code(dtype: object, argument: str) -> int:
         kind = "records" if found.names else _KINDS.get(found.kind, "")
     if name not in _CODES:
         described = f"{name} ({kind})" if kind else name
+        if argument == "where":
+            raise TypeError(f"where has type {described}, and must be bool")
         raise TypeError(
             f"{argument} has type {described}, and only bool, integers, float16, bfloat16, "
-            "float32, float64, complex64 and complex128 can be reduced"
+            "float32, float64, complex64 and complex128 are supported"
         )
     return _CODES[name]
 

@@ -1,5 +1,6 @@
 """Counts and sums by value: `bincount` and `histogram`."""
 
+from collections.abc import Sized
 from contextlib import suppress
 from typing import Any, SupportsIndex
 
@@ -90,12 +91,15 @@ def histogram(
     if not isinstance(bins, int) and describe(bins, "bins")[0]:
         edges = _given_edges(bins)
     else:
+        if isinstance(range, Sized) and len(range) != 2:
+            raise ValueError(f"range must be the lower and the upper end, not {range!r}")
         # NumPy's edges depend only on the type and the ends of the data.
         outer = ends(a, "a", where, device, stream) if range is None else np.empty(0, dtype)
         outer = outer.astype(np.uint8) if outer.dtype == bool else outer
         bins = as_size(bins, "bins")
         require_host_memory(bins * 8, "the edges of the bins")
-        edges = np.histogram_bin_edges(outer, bins, range)
+        with np.errstate(all="ignore"):
+            edges = np.histogram_bin_edges(outer, bins, range)
     whole = np.result_type(dtype, edges.dtype).kind in "biu"
     compared = edges.astype(
         (np.uint64 if edges.dtype == np.uint64 else np.int64) if whole else np.float64

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from gpureduce._labels import check_labels
 from gpureduce._libraries import is_lazy, library_for, unwrapped
 from gpureduce._libraries.described import Described
 
@@ -65,18 +66,21 @@ def _mask_of_vectors(where: Any) -> object:
     # Numba's arrays cannot be indexed with None.
     if hasattr(where, "__cuda_array_interface__") and hasattr(where, "strides"):
         return _with_last_axis(where, "where", 1, 0)
-    return (where if hasattr(where, "__dlpack__") or is_lazy(where) else np.asarray(where))[
-        ..., None
-    ]
+    if not hasattr(where, "__dlpack__") and not is_lazy(where):
+        export: Any = library_for(type(where)).export(where, "where", 0)
+        where = export[1] if isinstance(export, tuple) else export  # masked, and not of bools
+    return where[..., None]
 
 
 def as_vectors(field: Any, where: Any) -> tuple[object, object]:
     """Give records a last axis over their fields, and ``where`` one to match; others pass."""
     if getattr(getattr(field, "dtype", None), "names", None) is None:
         return field, where
-    field = unwrapped(field)
     if where is not True:
-        where = _mask_of_vectors(where)
+        ndim = max(len(getattr(array, "shape", ())) for array in (field, where))
+        check_labels(ndim, ("field", field, None), ("where", where, None))
+        where = _mask_of_vectors(unwrapped(where))
+    field = unwrapped(field)
     if is_lazy(field):
         _fields_of(field.dtype)
         return np.stack([field[name] for name in field.dtype.names], axis=-1), where

@@ -1,6 +1,8 @@
 """axis=, keepdims=, dtype=, out= and where=, and what is refused."""
 
 import inspect
+import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -183,6 +185,32 @@ def test_an_array_in_the_place_of_dtype_is_pointed_to_out():
 def test_unknown_devices_are_refused(device):
     with pytest.raises(ValueError, match="device"):
         gr.sum(MATRIX, device=device)
+
+
+@pytest.mark.parametrize("name", ["lt", "leq", "eq", "neq", "geq", "gt"])
+def test_two_built_in_numbers_compare_exactly(name):
+    numbers = [2**70, 2**70 + 1, 2.0**70, -(2**70), 10**400, np.inf, np.nan, 2**53 + 1, 2.0**53, 0]
+    relation = getattr(operator, name[:2] if name.endswith("eq") else name)
+    for x, y in itertools.product(numbers, repeat=2):
+        assert getattr(gr, f"count_{name}")(x, y) == relation(x, y), (x, y)
+
+
+def test_out_is_refused_only_if_its_axes_meet():
+    given, memory = np.arange(12.0).reshape(3, 2, 2), np.zeros(8)
+    for strides in [(8, 8), (8, 16), (16, 32)]:
+        with pytest.raises(ValueError, match="elements overlap"):
+            gr.sum(given, 2, out=np.lib.stride_tricks.as_strided(np.zeros(9), (3, 2), strides))
+    woven = np.lib.stride_tricks.as_strided(memory, (3, 2), (16, 24))
+    assert gr.sum(given, 2, out=woven).tolist() == [[1, 5], [9, 13], [17, 21]]
+
+
+def test_a_temporary_for_out_must_fit_in_memory(monkeypatch):
+    monkeypatch.setattr("gpureduce._memory._host_bytes", lambda: 100 << 20)
+    given = np.broadcast_to(0.0, (2**24, 1))
+    with pytest.raises(MemoryError, match="temporary copy of out"):
+        gr.sum(given, 1, out=np.empty(2**24, ">f8"))
+    with pytest.raises(MemoryError, match="the result"):
+        gr.minmax(given[: 2**23], 1)
 
 
 def test_absurd_sizes_are_refused():

@@ -142,6 +142,36 @@ def test_chunks_of_unknown_size():
         gr.argmax(lazy, 0)
 
 
+def test_chunks_of_unknown_size_are_never_paired_wrongly():
+    lazy = da.arange(4.0, chunks=2)
+    assert gr.dot(lazy[lazy != 2], lazy[lazy != 2]).compute() == 10
+    assert gr.count_leq(lazy[lazy != 2], [1]).compute() == 2
+    with pytest.raises(ValueError, match="chunks differ"):
+        gr.dot(lazy[lazy != 2], lazy[lazy != 1]).compute()
+    for known in ([2], [1, 2], [1, 2, 3]):
+        with pytest.raises(ValueError, match="compute_chunk_sizes"):
+            gr.dot(lazy[lazy > 0], known)
+
+
+def test_selections_from_chunks_of_unknown_size():
+    lazy = da.arange(4.0, chunks=2)
+    assert gr.min(lazy[lazy > 2]).compute() == 3
+    with pytest.raises(ValueError, match="nothing to choose from"):
+        gr.min(lazy[lazy > 9]).compute()
+    matrix = da.arange(20).reshape(5, 4).rechunk((5, 2))
+    assert gr.argmax(matrix[matrix[:, 0] > 0]).compute() == 15
+
+
+def test_a_subclass_of_a_data_array_stays_lazy():
+    class Own(xr.DataArray):
+        __slots__ = ()
+
+    given = Own(da.arange(4, chunks=2))
+    assert gr.sum(given).compute() == 6
+    with pytest.raises(TypeError, match="list of Dask arrays"):
+        gr.sum([given])
+
+
 def test_nothing_is_loaded_by_accident():
     lazy = da.arange(6, chunks=2)
     for error, message, call in [

@@ -165,6 +165,8 @@ def test_bincount(place, dtype):
         (ValueError, "1-D array of edges", gr.histogram, ([1], [[1, 2]])),
         (ValueError, "weights has shape", gr.histogram, ([1], 2, None, False, [1, 2])),
         (TypeError, "complex", gr.histogram, ([1j],)),
+        (ValueError, "range must be", gr.histogram, ([1], 2, (1,))),
+        (ValueError, "Too many bins", gr.histogram, ([-1e308, 1e308], 2)),
         (MemoryError, "bins", gr.histogram, ([1], 10**15)),
     ],
 )

@@ -99,6 +99,31 @@ def test_records(device, given):
     assert gr.sum(given["y"], device=device) == 90
 
 
+def test_records_take_every_kind_of_mask():
+    records = np.array([(1, 1), (3, 3)], "f8,f8")
+    for where in [
+        [0, 1],
+        [np.ma.masked_array(True, True), True],
+        np.ma.masked_array([True, True], [True, False]),
+        pd.Series([None, True], dtype="boolean"),
+        xr.DataArray([False, True]),
+    ]:
+        assert gr.mean_vector(records, where=where).tolist() == [3, 3]
+    with pytest.raises(ValueError, match="do not line up"):
+        gr.mean_vector(
+            xr.DataArray(records, {"t": [0, 1]}), where=xr.DataArray([True, False], {"t": [1, 0]})
+        )
+
+
+def test_lists_keep_the_masks_of_their_items():
+    assert gr.sum([pd.Series([1, None], dtype="Int64"), pd.Series([2, 4])]) == 7
+    assert gr.sum([2**53 + 1, np.ma.masked, -(2**53)]) == 1
+
+
+def test_bytes_are_a_buffer():
+    assert gr.sum(b"abc") == 294
+
+
 def test_masked_records():
     masked = np.ma.array(records([0, 4, 8]))
     masked["x"][1:] = np.ma.masked

@@ -194,3 +194,11 @@ def test_calls_leave_no_gpu_memory_behind(request):
     before = request.config.standin.standin_allocations()
     assert work() == [40_000] * 3
     assert request.config.standin.standin_allocations() <= before
+
+
+@pytest.mark.parametrize("shape", [(8190, 262144), (500_000, 4096), (4100, 4100), (260_000, 8200)])
+def test_scratch_stays_bounded_on_many_threads(shape):
+    gr.set_num_threads(1024)
+    text = gr.explain(gr.sum, np.zeros(shape, np.uint8), axis=0, device="cpu")
+    found = re.search(r"scratch: (\d+) bytes of tiles and (\d+)", text)
+    assert 0 < sum(map(int, found.groups())) <= 256 << 20

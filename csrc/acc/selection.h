@@ -5,8 +5,7 @@
 #include "acc/recipe.h"
 #include "acc/rounding.h"
 
-// In both words the greater wins, so zeros are an empty selection. A key fills its word from the
-// top.
+// In both words the greater wins, so zeros are an empty selection. Keys fill a word from the top.
 //     GR_EXTREMES: the greatest key, and the complement of the least
 //     GR_POSITION: the best key, and the complement of its first position
 typedef struct {

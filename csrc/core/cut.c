@@ -7,7 +7,7 @@
 enum {
     // Cutting between outputs saves merging, until it leaves stretches of memory shorter than this.
     SHORTEST_STRETCH = 4096,
-    // Slabs that share outputs hold at most this many, which bounds the partial results.
+    // Slabs that share outputs hold at most this many, which bounds the partial results of each.
     MOST_SHARED_OUTPUTS = 4096,
     // Long extents are cut at multiples of this, so that slabs stay aligned for vector loads.
     CUT_MULTIPLE = 64,

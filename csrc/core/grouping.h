@@ -18,8 +18,7 @@ static inline bool gr_groups_need_host(const gr_job *job) {
     return job->groups.raises || job->groups.edges.bits;
 }
 
-// Moves the groups into the kept space, as its last dimension, and back. Other jobs stay as they
-// are.
+// Makes the groups the kept space's last dimension, and undoes that. Other jobs stay as they are.
 void gr_show_groups(gr_job *job);
 void gr_hide_groups(gr_job *job);
 

@@ -18,7 +18,7 @@ enum {
 
 #define GR_INDEX_ORIGIN 1
 
-// One slab has fewer elements than this. Positions in it then fit 32 bits, and a limb cannot
+// One slab has at most this many elements. Positions in it then fit 32 bits, and a limb cannot
 // overflow between carries. Byte offsets, and sizes outside a slab, are 64-bit.
 #define GR_SLAB_ELEMENTS 0x7FFF0000
 

@@ -13,10 +13,11 @@ typedef enum {
     GR_TWO_VECTORS,
     GR_VECTORS_ALONG_AXIS, // the axis is counted in x and in y on their own
     GR_WEIGHTED_AXES,      // y may have the given axes alone
-                           // These make groups.
-    GR_LABELLED_AXIS,      // y is 1-D, and lies along the axis
-    GR_COUNTED_VECTOR,     // x is 1-D, and y like it
-    GR_BINNED_ARRAY,       // y is like x
+
+    // These make groups.
+    GR_LABELLED_AXIS,  // y is 1-D, and lies along the axis
+    GR_COUNTED_VECTOR, // x is 1-D, and y like it
+    GR_BINNED_ARRAY,   // y is like x
 } gr_axis_rule;
 
 typedef struct {

@@ -14,8 +14,7 @@ struct gr_backend {
     gr_limits limits;
     bool interleaves_slots; // a table of groups has word 0 of every slot, then word 1, and so on
     gr_place memory;        // where its states live
-    // Runs every slab of the cut. Slabs share outputs only in a job that adds to states or to
-    // groups.
+    // Runs every slab of the cut. Slabs share outputs only in a job that adds to states or groups.
     bool (*run)(gr_backend *self, const gr_job *job, const gr_cut *cut, gr_error *error);
     bool (*allocate_zeros)(gr_backend *self, int64_t bytes, char **memory, gr_error *error);
     void (*release)(gr_backend *self, char *memory);

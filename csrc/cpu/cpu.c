@@ -17,6 +17,8 @@
 enum {
     // Waking a thread takes about as long as reading this much.
     BYTES_PER_THREAD = 1 << 20,
+    // Their tiles and partial sums then stay within 256 MiB of scratch.
+    MOST_BUSY_THREADS = 64,
     // More tasks than threads, so that a slow thread holds up little.
     TASKS_PER_THREAD = 4,
     // A job can be stopped only between tasks, so even a slow one takes well under a second.
@@ -42,7 +44,7 @@ typedef struct {
 static int threads_for(const gr_job *job) {
     int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
     int64_t per_thread = BYTES_PER_THREAD / (job->operand[GR_X].size + job->operand[GR_Y].size);
-    return (int)gr_max(1, gr_min(job->threads, elements / per_thread));
+    return (int)gr_max(1, gr_min(gr_min(job->threads, MOST_BUSY_THREADS), elements / per_thread));
 }
 
 static void cut_into_tasks(const gr_job *job, int threads, gr_cut *cut) {
@@ -220,7 +222,7 @@ bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_error *error) {
     gr_job_copy(&bounded, job);
     // Rounding many groups is work for threads too.
     bounded.threads = job->task == GR_GROUP && job->groups.size > BYTES_PER_THREAD / GR_MOST_WORDS
-                          ? job->threads
+                          ? (int)gr_min(job->threads, MOST_BUSY_THREADS)
                           : threads_for(job);
     if (!gr_take_workspaces(spaces, bounded.threads))
         return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %d threads' tiles", bounded.threads);

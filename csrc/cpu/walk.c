@@ -24,8 +24,7 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
         lanes->count[lane] += steps;
 }
 
-// Each copy of a column lies one row further on than the last, and knows only the first's
-// positions.
+// Each copy of a column lies one row past the last, and knows only the first's positions.
 static void unfold_positions(gr_output_block *self) {
     gr_lanes *lanes = &self->space->lanes;
     int64_t step = self->sweep.job.reduced.dim[0].stride[GR_INDEX];
@@ -73,8 +72,7 @@ static void round_tile(void *context, const gr_tile *tile, const gr_tile *kept) 
         self->options->loops->round_tile(tile, (float *)self->space->results[0]);
 }
 
-// Short float32 sums come in one tile, and seldom need running totals. Returns whether they did
-// not.
+// Short float32 sums come in one tile, and seldom need running totals. Returns false if they do.
 static bool round_at_once(gr_output_block *self) {
     const gr_job *job = &self->sweep.job;
     const int64_t length = gr_space_size(&job->reduced);

@@ -1,7 +1,8 @@
 // The entry points that take a reduction's arguments.
 #include "python/reduction.h"
 
-#include "core/slabs.h"
+#include "acc/state.h"
+#include "python/states.h"
 
 // What is done with a call once it has been read and checked.
 typedef PyObject *ending(gr_reduction *self, int requested);
@@ -58,10 +59,9 @@ static PyObject *or_none(PyObject *object) {
 static PyObject *to_outline(gr_reduction *self, int requested) {
     (void)requested;
     return Py_BuildValue(
-        "NNKOONii", kind_of_states(self), gr_tuple_of(self->inputs.extent, self->inputs.ndim),
+        "NNKOOii", kind_of_states(self), gr_tuple_of(self->inputs.extent, self->inputs.ndim),
         (unsigned long long)self->reduced, or_none(self->placed[GR_X]), or_none(self->placed[GR_Y]),
-        gr_tuple_of(self->result.extent, self->result.ndim), self->result_code,
-        gr_result_count(&self->call.job.recipe));
+        self->result_code, gr_result_count(&self->call.job.recipe));
 }
 
 PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t count) {

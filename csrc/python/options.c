@@ -1,7 +1,6 @@
 #include "python/options.h"
 
 #include "cpu/cpu.h"
-#include "host/gpu.h"
 #include "threads/pool.h"
 
 // NULL if unset or empty. Read under the GIL, which orders it with os.environ.
@@ -129,10 +128,6 @@ static bool add_axis(PyObject *axis, int ndim, gr_given_axes *axes) {
     return true;
 }
 
-static uint64_t first_axes(int count) {
-    return count == 0 ? 0 : ~(uint64_t)0 >> (64 - count);
-}
-
 bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_given_axes *axes) {
     axes->reduced = 0;
     axes->count = 0;
@@ -142,12 +137,12 @@ bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_gi
                                      operation->x_name, operation->name, ndim);
     }
     if (operation->axes == GR_ALL_BUT_LAST_AXIS) {
-        axes->reduced = first_axes(ndim) >> 1;
+        axes->reduced = gr_first_axes(ndim) >> 1;
         return ndim > 0 || GR_RAISE(PyExc_ValueError, "%s must have a shape (..., k), and is 0-D",
                                     operation->x_name);
     }
     if (axis == Py_None) {
-        axes->reduced = first_axes(ndim);
+        axes->reduced = gr_first_axes(ndim);
         return true;
     }
     if (!PyTuple_Check(axis) || operation->axes == GR_ONE_AXIS_OR_ALL) {

@@ -23,6 +23,10 @@ typedef struct {
     int64_t order[GR_MAX_DIMS];
 } gr_given_axes;
 
+static inline uint64_t gr_first_axes(int count) {
+    return count == 0 ? 0 : ~(uint64_t)0 >> (64 - count);
+}
+
 bool gr_read_axis(PyObject *axis, int ndim, int *number);
 bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_given_axes *axes);
 

@@ -37,13 +37,28 @@ static bool read_input(gr_reduction *self, int role) {
                     view[role].name, gr_type_names[view[role].code]);
 }
 
+// No type holds every int, so two numbers are replaced by floats that compare as they do.
+static bool read_two_numbers(PyObject *given_x, PyObject *given_y, gr_view *x, gr_view *y) {
+    PyObject *zero = PyFloat_FromDouble(0);
+    PyObject *other =
+        PyFloat_FromDouble(PyObject_RichCompareBool(given_x, given_y, Py_LT) == 1   ? 1
+                           : PyObject_RichCompareBool(given_x, given_y, Py_GT) == 1 ? -1
+                           : PyObject_RichCompareBool(given_x, given_y, Py_LE) == 1 ? 0
+                                                                                    : (double)NAN);
+    bool ok =
+        !PyErr_Occurred() && gr_view_of_number(zero, NULL, x) && gr_view_of_number(other, NULL, y);
+    Py_XDECREF(zero);
+    Py_XDECREF(other);
+    return ok;
+}
+
 static bool read_comparison(gr_reduction *self) {
     gr_view *x = &self->call.view[GR_X];
     gr_view *y = &self->call.view[GR_Y];
     PyObject *given_x = self->args[GR_ARG_X];
     PyObject *given_y = self->args[GR_ARG_Y];
     if (is_number(given_x) && is_number(given_y))
-        return gr_view_of_number(given_x, NULL, x) && gr_view_of_number(given_y, NULL, y);
+        return read_two_numbers(given_x, given_y, x, y);
     if (is_number(given_x))
         return read_input(self, GR_Y) && gr_view_of_number(given_x, y, x);
     return read_input(self, GR_X) &&

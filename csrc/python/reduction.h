@@ -50,9 +50,6 @@ bool gr_choose_recipe(gr_reduction *self, PyObject *dtype);
 // `array` is the edges of gpureduce._arguments.Grouping.
 gr_edges gr_edges_of_array(PyObject *array, int64_t bins);
 
-// Turns the view of an array of words into one of the states along its last axis.
-void gr_regard_as_states(gr_view *view, int code);
-
 // Lines the inputs up, and sets the two shapes, `reduced` and `keepdims`.
 bool gr_read_shapes(gr_reduction *self);
 bool gr_check_out(const gr_reduction *self);

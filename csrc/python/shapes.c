@@ -156,7 +156,7 @@ static bool line_up_labels(gr_reduction *self) {
 static bool line_up_binned(gr_reduction *self) {
     const gr_view *x = &self->call.view[GR_X];
     const gr_view *binned = self->operation->y_name ? &self->call.view[GR_Y] : x;
-    self->reduced = x->ndim == 0 ? 0 : ~(uint64_t)0 >> (64 - x->ndim);
+    self->reduced = gr_first_axes(x->ndim);
     if (self->operation->axes == GR_COUNTED_VECTOR && !check_labels_are_whole(binned))
         return false;
     return has_shape(x, binned->shape, binned->ndim) ||
@@ -229,6 +229,19 @@ bool gr_read_shapes(gr_reduction *self) {
     return true;
 }
 
+// Whether some steps along one axis of the view lead where some along another do.
+static bool axes_meet(const gr_view *view, int first, int second) {
+    int64_t divisor = llabs(view->strides[first]);
+    for (int64_t rest = llabs(view->strides[second]); rest != 0;) {
+        int64_t next = divisor % rest;
+        divisor = rest;
+        rest = next;
+    }
+    return divisor != 0 && view->shape[first] > 1 && view->shape[second] > 1 &&
+           llabs(view->strides[second]) / divisor < view->shape[first] &&
+           llabs(view->strides[first]) / divisor < view->shape[second];
+}
+
 bool gr_check_out(const gr_reduction *self) {
     const gr_view *out = &self->call.view[GR_OUT];
     const gr_extents *result = &self->result;
@@ -245,6 +258,8 @@ bool gr_check_out(const gr_reduction *self) {
     for (int d = 0; d < out->ndim; d++) {
         empty |= out->shape[d] == 0;
         repeats |= out->shape[d] > 1 && llabs(out->strides[d]) < gr_size_of_code(out->code);
+        for (int earlier = 0; earlier < d; earlier++)
+            repeats |= axes_meet(out, earlier, d);
     }
     return empty || !repeats ||
            GR_RAISE(PyExc_ValueError, "out has a stride that makes its elements overlap");

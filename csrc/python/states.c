@@ -3,7 +3,6 @@
 #include "acc/slots.h"
 #include "core/float_mode.h"
 #include "core/saved.h"
-#include "core/slabs.h"
 #include "python/reduction.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"

@@ -3,7 +3,10 @@
 #ifndef GR_PYTHON_STATES_H
 #define GR_PYTHON_STATES_H
 
-#include "python/binding.h"
+#include "python/view.h"
+
+// Turns the view of an array of words into one of the states along its last axis.
+void gr_regard_as_states(gr_view *view, int code);
 
 #define GR_STATE_FUNCTIONS(X)                                                                      \
     X(round_states) X(round_densities) X(merge_states) X(save_states) X(merge_saved) X(state_words)

@@ -27,6 +27,18 @@ def _places(operands: list[Any], found: Outline) -> tuple[tuple[int, ...] | None
     )
 
 
+def _unknown(
+    operands: list[Any], places: tuple[tuple[int, ...] | None, ...], found: Outline
+) -> dict[int, list[int]]:
+    """For each axis of unknown length, the operands that do not broadcast along it."""
+    roles: dict[int, list[int]] = {axis: [] for axis in found.unknown}
+    for role, operand in enumerate(operands):
+        for own, axis in enumerate(places[role] or ()):
+            if math.isnan(operand.shape[own]):
+                roles[axis].append(role)
+    return roles
+
+
 def _like(operands: list[Any], dtype: np.dtype[Any], ndim: int) -> Any:
     """An empty array of the kind that the result's chunks are."""
     metas = [operand._meta for operand in operands[:2] if is_lazy(operand)]
@@ -117,12 +129,14 @@ def reduce_lazily(
         shape=found.shape,
         reduced=reduced,
         places=places,
+        unknown=_unknown(operands, places, found),
         axis=None if axis is None else reduced[0] if len(reduced) == 1 else reduced,
         result_code=found.result_code,
         device=device,
         option=option,
         has_labels="group_" in name,
         finds_positions="arg" in name,
+        needs_elements=("min" in name or "max" in name) and "group_" not in name,
         blocks=math.prod(map(len, chunks.values())),
     )
     is_binned = job.grouping is not None and not job.has_labels

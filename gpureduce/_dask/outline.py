@@ -1,5 +1,6 @@
 """Checks a call on Dask arrays as any other is checked, without touching a chunk."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -20,9 +21,9 @@ class Outline(NamedTuple):
     reduced_mask: int
     x_places: tuple[int, ...] | None  # where its axes go, if they are not the last ones
     y_places: tuple[int, ...] | None
-    result_shape: tuple[int, ...]
     result_code: int
     result_count: int
+    unknown: tuple[int, ...] = ()  # the axes whose length is made up
 
     @property
     def reduced(self) -> tuple[int, ...]:
@@ -47,16 +48,28 @@ def as_operand(given: Any, name: str) -> Any:
     return da.from_array(_in_memory(array, name), -1, name=False, asarray=False)
 
 
-def _stand_in(operand: Any) -> Any:
+def _stand_in(operand: Any, made_up: int) -> Any:
     if not is_lazy(operand):
         return operand
-    shape = [1 if math.isnan(length) else length for length in operand.shape]
+    shape = [made_up if math.isnan(length) else length for length in operand.shape]
     return np.broadcast_to(np.zeros((), operand.dtype), shape)
 
 
 def outline(operation: int, given: list[Any], operands: list[Any], *options: Any) -> Outline:
     """``given`` is x, y and where as they came, and ``operands`` the same from `as_operand`."""
-    found = Outline(*_core.outline(operation, *map(_stand_in, operands), *options))
+    lengths = [length for operand in filter(is_lazy, operands) for length in operand.shape]
+    # It does not broadcast, and agrees only with other unknown lengths.
+    made_up = next(length for length in itertools.count(2) if length not in lengths)
+    try:
+        stand_ins = (_stand_in(operand, made_up) for operand in operands)
+        found = Outline(*_core.outline(operation, *stand_ins, *options))
+    except ValueError as error:
+        if type(error) is not ValueError or not any(map(math.isnan, lengths)):
+            raise
+        raise ValueError(
+            f"{error} (in a shape, {made_up} stands for an unknown length, "
+            "which compute_chunk_sizes() finds)"
+        ) from None
     places = [found.x_places, found.y_places, None]
     check_labels(len(found.shape), *zip(["x", "y", "where"], given, places, strict=True))
-    return found
+    return found._replace(unknown=tuple(a for a, n in enumerate(found.shape) if n == made_up))

@@ -24,6 +24,7 @@ class Partial:
 
     shape: tuple[int, ...]
     pieces: tuple[bytes, ...]
+    elements: int  # offered to each output
 
     def __sizeof__(self) -> int:
         return sum(map(len, self.pieces))
@@ -37,12 +38,14 @@ class Job:
     shape: tuple[int, ...]
     reduced: tuple[int, ...]
     places: tuple[tuple[int, ...] | None, ...]  # of the axes of x, y and where; None for a number
+    unknown: dict[int, list[int]]  # axes of unknown length, and the operands that span them
     axis: object
     result_code: int
     device: str | None
     option: tuple[Any, ...]  # the call's last argument, if it has one
     has_labels: bool  # y lies along the reduced axis, and stays 1-D
     finds_positions: bool
+    needs_elements: bool
     blocks: int
 
     @property
@@ -60,6 +63,11 @@ class Job:
                 np.asanyarray(blocks[role]) if np.isscalar(blocks[role]) else blocks[role]
             )
             spread[role] = spread[role].transpose(np.argsort(places).tolist())[*index, ...]
+        for axis, spanning in self.unknown.items():
+            if len({spread[role].shape[axis] for role in spanning}) > 1:
+                raise ValueError(
+                    f"the operands' chunks differ along axis {axis}; call compute_chunk_sizes()"
+                )
         shape = np.broadcast_shapes(*(spread[role].shape for role in roles))
         for role in roles:
             spread[role] = (
@@ -108,7 +116,8 @@ class Job:
         """Turn positions within a block into positions within the whole."""
         found = states[..., 1] != 0
         within = np.unravel_index(~states[..., 1][found], [shape[axis] for axis in self.reduced])
-        whole = [self.shape[axis] for axis in self.reduced]
+        # An axis of unknown length has one block.
+        whole = [(shape if axis in self.unknown else self.shape)[axis] for axis in self.reduced]
         moved_on = tuple(index + start for index, start in zip(within, starts, strict=True))
         states[..., 1][found] = ~np.ravel_multi_index(moved_on, whole)
 
@@ -128,7 +137,7 @@ class Job:
             if self.finds_positions and states[..., 1].any():
                 self._place_positions(states, shape, starts)
             pieces.append(_core.save_states(self.kind, states))
-        return Partial(kept, tuple(pieces))
+        return Partial(kept, tuple(pieces), math.prod(shape[axis] for axis in self.reduced))
 
     def _merged(self, partials: list[Partial]) -> Iterator[tuple[tuple[slice, ...], Any]]:
         shape = partials[0].shape
@@ -144,11 +153,13 @@ class Job:
             return nested
         partials = list(flatten(nested))
         pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
-        return Partial(partials[0].shape, tuple(pieces))
+        return Partial(partials[0].shape, tuple(pieces), sum(part.elements for part in partials))
 
     def round(self, which: int, like: Any, nested: Any) -> Any:
         """Return result number ``which``, as an array of the kind of ``like``."""
         (partial,) = flatten([nested])
+        if self.needs_elements and partial.elements == 0:
+            raise ValueError("there is nothing to choose from: a reduced axis has length 0")
         grouping, dtype = self.grouping, numpy_dtype(self.result_code)
         ddof = next((found for found in self.option if not isinstance(found, str)), 0)
         result = np.empty(self._result_shape(partial.shape), dtype)

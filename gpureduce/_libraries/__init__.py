@@ -59,11 +59,15 @@ _BY_PACKAGE = {
 _BY_CLASS = {"Described": "described", "DeviceArray": "own"}
 
 
+def _package_of(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
 def library_for(kind: type) -> Library:
     """Return the library of an array type, or of the nearest base class that has one."""
     name = "generic"
     for base in reversed(kind.__mro__):
-        package = str(base.__module__).partition(".")[0]
+        package = _package_of(base)
         if package == "gpureduce":
             name = _BY_CLASS.get(base.__name__, name)
         name = _BY_PACKAGE.get(package, name)
@@ -74,10 +78,13 @@ def library_for(kind: type) -> Library:
     return library
 
 
+def is_from(given: object, package: str) -> bool:
+    return package in map(_package_of, type(given).__mro__)
+
+
 def unwrapped(given: Any) -> Any:
     """Return the array inside an xarray object, and anything else as it is."""
-    is_wrapper = type(given).__module__.startswith("xarray.") and hasattr(given, "data")
-    return given.data if is_wrapper else given
+    return given.data if is_from(given, "xarray") and hasattr(given, "data") else given
 
 
 def is_lazy(given: object) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._libraries import CAPSULE, MASKED, Library, is_lazy, unwrapped
+from gpureduce._libraries import CAPSULE, MASKED, Library, is_from, is_lazy, library_for, unwrapped
 from gpureduce._streams import LEGACY_STREAM
 
 _DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
@@ -56,10 +56,19 @@ def _is_on_gpu(item: Any) -> bool:
     return item.__dlpack_device__()[0] in _DLPACK_GPUS
 
 
-def _split_masked(item: Any) -> tuple[Any, Any]:
+def _may_be_masked(item: Any) -> bool:
+    return _is_masked(type(item)) or (is_from(item, "pandas") and hasattr(item, "to_numpy"))
+
+
+def _split_masked(item: Any, name: str) -> tuple[Any, Any]:
     if isinstance(item, list | tuple):
-        pairs = [_split_masked(part) for part in item]
+        pairs = [_split_masked(part, name) for part in item]
         return [values for values, _ in pairs], [mask for _, mask in pairs]
+    if item is np.ma.masked:  # a float64, which would round the integers beside it
+        return False, True
+    if is_from(item, "pandas"):
+        export: Any = library_for(type(item)).export(item, name, 0)
+        item = np.ma.MaskedArray(*export[1:]) if isinstance(export, tuple) else export
     return np.ma.getdata(item), np.ma.getmaskarray(item)
 
 
@@ -79,8 +88,8 @@ def _export_list(sequence: list[Any] | tuple[Any, ...], name: str) -> object:
         )
     if any(is_lazy(unwrapped(sample)) for sample in samples):
         raise TypeError(f"{name} is a list of Dask arrays; stack them into one")
-    if any(map(_is_masked, set(map(type, samples)))):
-        values, missing = _split_masked(sequence)
+    if any(map(_may_be_masked, {type(sample): sample for sample in samples}.values())):
+        values, missing = _split_masked(sequence, name)
         return export_masked(_as_array(values, name), _as_array(missing, name), name)
     array = _as_array(sequence, name)
     # NumPy takes [1, 0] and [] as masks, but no array of numbers.
@@ -101,7 +110,7 @@ def _export_host(given: Any, name: str) -> object:
             raise TypeError(f"out must be an array to write to, not {kind.__name__}") from None
     if isinstance(given, list | tuple):
         return _export_list(given, name)
-    return _as_array(given, name)
+    return _as_array(memoryview(given) if kind is bytes else given, name)
 
 
 def export(given: Any, name: str, stream: int) -> object:

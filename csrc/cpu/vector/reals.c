@@ -93,8 +93,7 @@ bool GR_FOR_ISA(gr_round_whole_tile)(const gr_tile *tile, float *results) {
 
 GR_INLINE int round_lanes(gr_finish finish, gr_type type, const gr_lanes *lanes, int count,
                           void *results, uint8_t *proved) {
-    // As wide as the doubles it is computed from: bytes here would stretch the whole loop's
-    // vectors.
+    // As wide as the doubles it is computed from: bytes would stretch the whole loop's vectors.
     int64_t marks[GR_LANES];
     GR_SIMD
     for (int i = 0; i < count; i++) {
