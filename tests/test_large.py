@@ -131,3 +131,25 @@ def test_enough_short_outputs_to_fill_the_device(request, place, length, dtype):
         expected = np.tile(right(block, 1), repeats)
         assert_same_bits(place(function, rows, 1), expected)
         assert_same_bits(place(function, np.ascontiguousarray(rows.T), 0), expected)
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "float64"])
+@pytest.mark.parametrize("width", [37, 1100, 70_001])
+def test_past_the_cache_rows_are_read_in_pieces(monkeypatch, isa, dtype, width):
+    monkeypatch.setenv("GPUREDUCE_ISA", isa)
+    gr.set_num_threads(1)
+    shape = (2, (5 << 20) // np.dtype(dtype).itemsize // width, width)
+    # Integer arithmetic is exact, and so is every result in float32.
+    x, y = np.random.default_rng(0).integers(-12, 12, shape, np.int8)
+    x[np.arange(len(x)), np.arange(len(x)) * 997 % width] = 100
+    given, other = x.astype(dtype), y.astype(dtype)
+    for axis in (0, 1):
+        for found, expected in [
+            (gr.sum(given, axis), x.sum(axis)),
+            (gr.max(given, axis), x.max(axis)),
+            (gr.argmax(given, axis), x.argmax(axis)),
+            (gr.count_leq(given, other, axis=axis), (x <= y).sum(axis)),
+            (gr.vecdot(given, other, axis=axis), (x.astype(np.int16) * y).sum(axis)),
+        ]:
+            assert np.array_equal(found, expected)

@@ -25,15 +25,6 @@ GR_INLINE void gr_store_bits(char *address, int size, uint64_t bits) {
     }
 }
 
-// A hint, which may name any address. Work that reads in bursts gives it for the next, since the
-// processor stops reading ahead between them.
-GR_INLINE void gr_prefetch_after(const char *start, int64_t bytes) {
-    enum { LINE = 64 };
-    for (int64_t at = bytes; at < 2 * bytes; at += LINE)
-        __builtin_prefetch(
-            (const void *)((uintptr_t)start + (uintptr_t)at)); // NOLINT(performance-no-int-to-ptr)
-}
-
 // A two-dimensional block of memory.
 typedef struct {
     char *data;

@@ -2,6 +2,7 @@
 
 #include "acc/slots.h"
 #include "core/copy.h"
+#include "cpu/prefetch.h"
 #include "cpu/sweep.h"
 
 // A stretch's elements.

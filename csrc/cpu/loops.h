@@ -12,6 +12,7 @@ enum {
     // Arrays exactly 4 KiB apart would stall on each other's stores.
     GR_LANE_ROOM = GR_LANES + 16,
     GR_LEVELS = 4,
+    GR_PAGE_BYTES = 4096,
 };
 
 typedef struct {
@@ -57,6 +58,7 @@ typedef struct {
 typedef struct {
     const char *x, *y;
     int64_t x_pitch, y_pitch; // bytes from one row to the next
+    int64_t x_ahead, y_ahead; // bytes from an element to one worth prefetching, or 0
     int rows, width;
     bool by_rows; // lane i takes row i; otherwise column i
     bool masked;

@@ -2,6 +2,7 @@
 
 #include "acc/compare.h"
 #include "core/copy.h"
+#include "cpu/prefetch.h"
 
 static bool fits(gr_type type, gr_type real) {
     int size = gr_type_size(type);
@@ -66,6 +67,22 @@ void gr_tiler_choose_types(gr_tiler *tiler, bool exact) {
         tiler->neutral[GR_Y] = ~(uint64_t)0;
 }
 
+// A processor reads a single stream ahead only within a page, and not far enough to hide memory's
+// latency. Columns of wide rows are read as several streams instead.
+static int64_t distance_ahead(const gr_tiler *tiler, int input) {
+    enum { DISTANCE = 2 * GR_PAGE_BYTES, SHORTEST_STREAM = 4 * DISTANCE, CACHED_BYTES = 4 << 20 };
+    const gr_job *job = tiler->job;
+    const int64_t size = job->operand[input].size;
+    const int64_t pitch = tiler->down.stride[input];
+    const bool along = tiler->by_rows && tiler->along.extent * size >= SHORTEST_STREAM;
+    const bool down =
+        tiler->down.extent * pitch >= SHORTEST_STREAM && (tiler->by_rows || pitch < GR_PAGE_BYTES);
+    if (!(along || down) ||
+        gr_space_size(&job->kept) * gr_space_size(&job->reduced) * size < CACHED_BYTES)
+        return 0;
+    return along ? DISTANCE : gr_ceil_div(DISTANCE, pitch) * pitch;
+}
+
 void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_loops *loops, gr_workspace *space,
                    const gr_dim *along, const gr_dim *down, bool by_rows) {
     *tiler = (gr_tiler){.job = job,
@@ -83,6 +100,7 @@ void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_loops *loops, gr
         tiler->dense[input] =
             gr_is_native(job, input) && along->stride[input] == job->operand[input].size;
         bool as_stored = tiler->dense[input] && tiler->type[input] == stored_type(job, input);
+        tiler->ahead[input] = as_stored && !gr_is_masked(job) ? distance_ahead(tiler, input) : 0;
         tiler->packs |= !as_stored && (down->stride[input] != 0 || along->stride[input] != 0);
     }
 }
@@ -228,6 +246,8 @@ void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], int rows, 
         }
     }
     *tile = tile_of(tiler, x, y, rows, width);
+    tile->x_ahead = tiler->ahead[GR_X];
+    tile->y_ahead = tiler->ahead[GR_Y];
     tile->position = (intptr_t)job->operand[GR_INDEX].data - GR_INDEX_ORIGIN + offset[GR_INDEX];
     tile->position_step = (tiler->by_rows ? &tiler->along : &tiler->down)->stride[GR_INDEX];
 }

@@ -12,9 +12,10 @@ typedef struct {
     gr_workspace *space;
     gr_dim along, down; // the strides within a tile's row, and from row to row
     bool by_rows;
-    gr_type type[GR_INPUTS]; // as the loops see them
-    bool dense[GR_INPUTS];   // rows can be read where they are, as the operand's own type
-    bool packs;              // some input goes through the workspace
+    gr_type type[GR_INPUTS];  // as the loops see them
+    bool dense[GR_INPUTS];    // rows can be read where they are, as the operand's own type
+    bool packs;               // some input goes through the workspace
+    int64_t ahead[GR_INPUTS]; // for a tile that is read where it is
     uint64_t neutral[GR_INPUTS];
     gr_key_masks keys;
     // What each packed buffer holds: a broadcast operand is packed once for many tiles.

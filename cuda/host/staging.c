@@ -6,8 +6,8 @@
 #include "threads/pool.h"
 
 enum {
-    // Each needs one slot to fill while another of its slots is on the way.
-    MOST_THREADS = GR_RING_SLOTS / 2,
+    // Enough to fill the bus. Each needs one slot to fill while another of its slots is on the way.
+    MOST_THREADS = GR_RING_SLOTS * 3 / 8,
     // Kernels write results this small straight to pinned memory, which saves a copy's latency.
     DIRECT_RESULT_BYTES = 1024,
 };

@@ -17,6 +17,8 @@ void GR_FOR_ISA(gr_add_estimates)(gr_estimates *sums, const gr_tile *tile, const
     GR_INLINE void name##_of_band(Running running[restrict], const gr_tile *tile,                  \
                                   const double *shift, int row, int depth) {                       \
         const gr_tile band = *tile;                                                                \
+        for (int down = 0; down < depth; down++)                                                   \
+            gr_read_ahead(&band, row + down, 0, band.width * sizeof(Element));                     \
         GR_SIMD                                                                                    \
         for (int i = 0; i < band.width; i++) {                                                     \
             GR_PRAGMA(GCC unroll 4)                                                                              \

@@ -49,18 +49,22 @@ enum { LONG_ROW = 512, CANDIDATES = 4 };
             const Word *x = GR_ROW(Word, tile, x, row);                                            \
             Word high = x[0], low = x[0];                                                          \
             Signed signed_high = (Signed)x[0], signed_low = (Signed)x[0];                          \
-            GR_PRAGMA(GCC unroll 2)                                                                              \
-            for (int i = 0; i < list.width; i++) {                                                 \
-                high = x[i] > high ? x[i] : high;                                                  \
-                low = x[i] < low ? x[i] : low;                                                     \
-                signed_high = (Signed)x[i] > signed_high ? (Signed)x[i] : signed_high;             \
-                signed_low = (Signed)x[i] < signed_low ? (Signed)x[i] : signed_low;                \
+            for (int start = 0, end = 0; start < list.width; start = end) {                        \
+                end = gr_next_piece(&list, row, start, sizeof(Word));                              \
+                GR_PRAGMA(GCC unroll 2)                                                                          \
+                for (int i = start; i < end; i++) {                                                \
+                    high = x[i] > high ? x[i] : high;                                              \
+                    low = x[i] < low ? x[i] : low;                                                 \
+                    signed_high = (Signed)x[i] > signed_high ? (Signed)x[i] : signed_high;         \
+                    signed_low = (Signed)x[i] < signed_low ? (Signed)x[i] : signed_low;            \
+                }                                                                                  \
             }                                                                                      \
             memcpy(candidates[row], (Word[]){high, low, (Word)signed_high, (Word)signed_low},      \
                    sizeof *candidates);                                                            \
         }                                                                                          \
         list.x = list.y = (const char *)candidates;                                                \
         list.x_pitch = list.y_pitch = sizeof *candidates;                                          \
+        list.x_ahead = 0;                                                                          \
         list.width = CANDIDATES;                                                                   \
         return list;                                                                               \
     }

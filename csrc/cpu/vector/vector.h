@@ -3,6 +3,7 @@
 #define GR_CPU_VECTOR_H
 
 #include "cpu/loops.h"
+#include "cpu/prefetch.h"
 
 #define GR_PASTE_EXPANDED(a, b) a##_##b
 #define GR_PASTE(a, b) GR_PASTE_EXPANDED(a, b)
@@ -35,6 +36,26 @@ gr_add_stretch GR_FOR_ISA(gr_add_reals_to_slots);
 #define GR_ROW(Element, tile, operand, row)                                                        \
     ((const Element *)((tile)->operand + (int64_t)(row) * (tile)->operand##_pitch))
 
+// Asks for what will be read some time after these bytes of a row.
+GR_INLINE void gr_read_ahead(const gr_tile *tile, int row, size_t start, size_t bytes) {
+    if (tile->x_ahead)
+        gr_prefetch(GR_ROW(char, tile, x, row) + start, tile->x_ahead, (int64_t)bytes, false);
+    if (tile->y_ahead)
+        gr_prefetch(GR_ROW(char, tile, y, row) + start, tile->y_ahead, (int64_t)bytes, false);
+}
+
+// Where the next piece of a row ends, having read ahead of it. Pieces are short, so that the
+// prefetches overlap the arithmetic.
+GR_INLINE int gr_next_piece(const gr_tile *tile, int row, int start, size_t size) {
+    enum { PIECE_BYTES = 1024 };
+    if (!(tile->x_ahead | tile->y_ahead))
+        return tile->width;
+    const int most = (int)(PIECE_BYTES / size);
+    const int length = tile->width - start < most ? tile->width - start : most;
+    gr_read_ahead(tile, row, (size_t)start * size, (size_t)length * size);
+    return start + length;
+}
+
 // One row of a tile as tiles of columns: its whole stretches of `width`, and what they leave.
 // Returns how many there are.
 GR_INLINE int gr_fold_row(const gr_tile *tile, int row, int width, gr_tile parts[2]) {
@@ -60,8 +81,7 @@ GR_INLINE int gr_fold_row(const gr_tile *tile, int row, int width, gr_tile parts
 // Rows that follow one another closely are read in turn. Side by side, they would hide from the
 // processor that they are one stream.
 GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
-    enum { PAGE = 4096 };
-    return tile->x_pitch >= PAGE;
+    return tile->x_pitch >= GR_PAGE_BYTES;
 }
 
 // Compilers vectorise an integer maximum unasked, and then end it better than with the pragma.
@@ -88,12 +108,15 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
             const Element *ys = GR_ROW(Element, &tile, y, row);                                    \
             Sum a = 0;                                                                             \
             Sum b = 0;                                                                             \
-            GR_SIMD_##op(a, b) for (int i = 0; i < tile.width; i++) {                              \
-                Element x = xs[i];                                                                 \
-                Element y = (reads_y) ? ys[i] : 0;                                                 \
-                GR_FOLD_##op(Sum, a, first_term(x, y, tile, row, i));                              \
-                if ((folds) == 2)                                                                  \
-                    GR_FOLD_##op(Sum, b, second_term(x, y, tile, row, i));                         \
+            for (int start = 0, end = 0; start < tile.width; start = end) {                        \
+                end = gr_next_piece(&tile, row, start, sizeof(Element));                           \
+                GR_SIMD_##op(a, b) for (int i = start; i < end; i++) {                             \
+                    Element x = xs[i];                                                             \
+                    Element y = (reads_y) ? ys[i] : 0;                                             \
+                    GR_FOLD_##op(Sum, a, first_term(x, y, tile, row, i));                          \
+                    if ((folds) == 2)                                                              \
+                        GR_FOLD_##op(Sum, b, second_term(x, y, tile, row, i));                     \
+                }                                                                                  \
             }                                                                                      \
             first[row] = a;                                                                        \
             if ((folds) == 2)                                                                      \
@@ -123,6 +146,10 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
         int row = 0;                                                                               \
         for (; gr_takes_bands(tile) && row + 4 <= tile->rows; row += 4)                            \
             name##_of_band(tile, row, 4, first, second);                                           \
+        for (; (tile->x_ahead | tile->y_ahead) && row < tile->rows; row++) {                       \
+            gr_read_ahead(tile, row, 0, tile->width * sizeof(Element));                            \
+            name##_of_band(tile, row, 1, first, second);                                           \
+        }                                                                                          \
         for (; row < tile->rows; row++)                                                            \
             name##_of_band(tile, row, 1, first, second);                                           \
     }                                                                                              \
