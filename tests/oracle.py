@@ -11,8 +11,6 @@ from functools import partial, wraps
 
 import numpy as np
 
-# Every finite float64 is a whole multiple of 2**-SCALE.
-SCALE = 1074
 # name: (significant bits, exponent of the smallest normal number, of the largest)
 FORMATS = {
     "float16": (11, -14, 15),
@@ -103,15 +101,19 @@ def _rows(values, axis, where):
     return [row[keep].tolist() for row, keep in zip(rows, mask, strict=True)], shape
 
 
-def _scaled(value):
-    numerator, denominator = value.as_integer_ratio()
-    return numerator << SCALE + 1 - denominator.bit_length()
+def _numerators(values):
+    """Of finite values over their common denominator, a power of two; and that denominator."""
+    ratios = [value.as_integer_ratio() for value in values]
+    common = max(map(operator.itemgetter(1), ratios), default=1)
+    bits = common.bit_length()
+    return [above << bits - below.bit_length() for above, below in ratios], common
 
 
 def exact_sum(values):
     """A Fraction, or the float NaN or infinity that IEEE 754 gives."""
     try:
-        return Fraction(sum(map(_scaled, values)), 1 << SCALE)
+        numerators, common = _numerators(values)
+        return Fraction(sum(numerators), common)
     except (ValueError, OverflowError):
         special = sum(value for value in values if not math.isfinite(value))
         return math.nan if math.isnan(special) else special
@@ -122,10 +124,10 @@ def exact_mean(values):
 
 
 def _reduce(function, values, axis, where, dtype):
-    rows, shape = _rows(values, axis, where)
-    exact = np.empty(len(rows), object)
-    exact[:] = [function(row) for row in rows]
-    return as_result(exact.reshape(shape), dtype)
+    """`values` is an array, or a tuple of them, whose rows `function` then gets side by side."""
+    arrays = np.broadcast_arrays(*values) if isinstance(values, tuple) else [values]
+    rows, shapes = zip(*(_rows(array, axis, where) for array in arrays), strict=True)
+    return as_result(np.array(list(map(function, *rows)), object).reshape(shapes[0]), dtype)
 
 
 def _native(array):
@@ -155,7 +157,7 @@ def _operand(value, other):
 def count(relation, x, y, axis=None, where=True):
     left, right = np.broadcast_arrays(_operand(x, y), _operand(y, x))
     # Python compares an int with a float exactly.
-    hits = np.array([relation(a, b) for a, b in zip(left.flat, right.flat, strict=True)], object)
+    hits = np.array(list(map(relation, left.flat, right.flat)), object)
     return _reduce(sum, hits.reshape(left.shape), axis, where, np.int64)
 
 
@@ -181,21 +183,23 @@ def exact_variance(values, ddof=0):
     n = len(values)
     if n == 0 or n <= ddof or not _is_finite(values):
         return math.nan
-    scaled = list(map(_scaled, values))
-    whole = sum(scaled)
-    deviations = Fraction(sum((n * value - whole) ** 2 for value in scaled), n * n << 2 * SCALE)
-    return deviations / (n - Fraction(ddof))
+    numerators, common = _numerators(values)
+    whole = sum(numerators)
+    deviations = [n * numerator - whole for numerator in numerators]
+    squares = Fraction(sum(map(operator.mul, deviations, deviations)), (n * common) ** 2)
+    return squares / (n - Fraction(ddof))
 
 
-def exact_dot(pairs):
-    special = [float(x) * y for x, y in pairs if not _is_finite((x, y))]
-    if special:
-        return exact_sum(special)
-    return Fraction(sum(_scaled(x) * _scaled(y) for x, y in pairs), 1 << 2 * SCALE)
+def exact_dot(xs, ys):
+    if not (_is_finite(xs) and _is_finite(ys)):
+        pairs = zip(xs, ys, strict=True)
+        return exact_sum([float(x) * y for x, y in pairs if not _is_finite((x, y))])
+    (xs, x_common), (ys, y_common) = _numerators(xs), _numerators(ys)
+    return Fraction(sum(map(operator.mul, xs, ys)), x_common * y_common)
 
 
-def exact_average(pairs):
-    weight, products = exact_sum([weight for _, weight in pairs]), exact_dot(pairs)
+def exact_average(values, weights):
+    weight, products = exact_sum(weights), exact_dot(values, weights)
     if weight == 0 or isinstance(weight, float):
         return math.nan
     return (
@@ -204,32 +208,21 @@ def exact_average(pairs):
 
 
 def _extreme(choose, values, dtype):
-    if any(value != value for value in values) or (not values and is_float(dtype)):
+    if any(map(math.isnan, values)) or (not values and is_float(dtype)):
         return math.nan
     if not values:
         ends = (0, 1) if dtype == np.bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         return ends[choose is min]
-    return choose(values, key=lambda value: (value, math.copysign(1, value)))
+    best = choose(values)
+    if best != 0:
+        return best
+    return choose((value for value in values if value == 0), key=partial(math.copysign, 1))
 
 
-def _position(choose, numbered):
-    """Python's min and max keep the first of equals. An empty slice raises ValueError."""
-    nans = [place for value, place in numbered if value != value]
-    return nans[0] if nans else choose(map(tuple, numbered), key=lambda pair: pair[0])[1]
-
-
-def _pairs(first, second):
-    return np.asarray(np.frompyfunc(Pair, 2, 1)(first, second), object)
-
-
-class Pair:
-    """Two values that NumPy will not take for a row."""
-
-    def __init__(self, *values):
-        self.values = values
-
-    def __iter__(self):
-        return iter(self.values)
+def _position(choose, values, places):
+    """The first NaN, or else the first of equals. An empty slice raises ValueError."""
+    nans = list(map(math.isnan, values))
+    return places[nans.index(True) if any(nans) else values.index(choose(values))]
 
 
 def included(a, where, skips_nan):
@@ -237,7 +230,7 @@ def included(a, where, skips_nan):
     if not skips_nan:
         return where
     values = python_values(a)
-    numbers = np.array([not math.isnan(value) for value in values.flat], bool).reshape(values.shape)
+    numbers = ~np.array(list(map(math.isnan, values.flat)), bool).reshape(values.shape)
     return np.asarray((np.asarray(where).view(np.uint8) != 0) & numbers)
 
 
@@ -254,7 +247,7 @@ def _selection(name, a, axis, where, dtype):
     if name.startswith("arg"):
         places = np.arange(values.size).reshape(values.shape)
         places = places if axis is None else np.indices(values.shape)[axis]
-        numbered = _pairs(values, places.astype(object))
+        numbered = values, places
         return _reduce(partial(_position, choose), numbered, axis, where, dtype or np.int64)
     return _reduce(
         lambda row: _extreme(choose, row, _native(a)), values, axis, where, dtype or _native(a)
@@ -278,7 +271,7 @@ def of_one_array(name, a, axis=None, where=True, dtype=None, ddof=0):
         "all": (all, bool),
         "var": (lambda row: exact_variance(row, ddof), _float_type(a)),
         "std": (lambda row: exact_root(exact_variance(row, ddof)), _float_type(a)),
-        "norm": (lambda row: exact_root(exact_dot([(x, x) for x in row])), _float_type(a)),
+        "norm": (lambda row: exact_root(exact_dot(row, row)), _float_type(a)),
     }[name]
     return _reduce(function, python_values(a), axis, where, dtype or natural)
 
@@ -295,15 +288,13 @@ def dot(x, y, axis=-1, where=True, dtype=None):
     """Along any axes of the broadcast pair."""
     common = _common_type(_native(x), _native(y))
     natural = common if is_float(common) else np.uint64 if common.kind == "u" else np.int64
-    return _reduce(
-        exact_dot, _pairs(python_values(x), python_values(y)), axis, where, dtype or natural
-    )
+    return _reduce(exact_dot, (python_values(x), python_values(y)), axis, where, dtype or natural)
 
 
 @remembered
 def average(a, weights, axis=None, where=True, dtype=None, skipna=False):
     natural = _common_type(_native(a), _native(weights)) if is_float(_native(a)) else np.float64
-    pairs = _pairs(python_values(a), python_values(weights))
+    pairs = python_values(a), python_values(weights)
     return _reduce(exact_average, pairs, axis, included(a, where, skipna), dtype or natural)
 
 

@@ -1,8 +1,6 @@
-#undef _FORTIFY_SOURCE // its longjmp refuses to change stacks
 #define _GNU_SOURCE
 #include "fibers.h"
 
-#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,7 +8,11 @@
 
 #include "core/float_mode.h"
 
-enum { STACK_BYTES = 128 << 10, MOST_SHARED = 48 << 10, POISON = 0xA5, GUARD = 64 << 10 };
+enum { MOST_SHARED = 48 << 10, POISON = 0xA5, GUARD = 64 << 10 };
+// An odd number of cache lines, so that the tops of the stacks do not evict one another.
+enum { STACK_BYTES = (128 << 10) + 9 * 64 };
+
+typedef void *resume_point[5];
 
 // Threads that wait for one another. `round` moves on when the last of them arrives.
 typedef struct {
@@ -18,7 +20,7 @@ typedef struct {
 } meeting;
 
 typedef struct {
-    jmp_buf resume;
+    resume_point resume;
     const meeting *awaited;
     uint32_t awaited_round;
     bool finished;
@@ -27,7 +29,7 @@ typedef struct {
 standin_place standin_here;
 
 static fiber fibers[GR_BLOCK];
-static jmp_buf scheduler;
+static resume_point scheduler;
 static standin_kernel *running_kernel;
 static const gr_args *running_args;
 static bool faulted;
@@ -54,10 +56,14 @@ static void shuffle(uint32_t *order, uint32_t count) {
     }
 }
 
-// Unlike swapcontext, these make no system call.
-static void switch_to(jmp_buf from, jmp_buf to) {
-    if (_setjmp(from) == 0)
-        _longjmp(to, 1);
+__attribute__((noinline)) static void jump(resume_point to) {
+    __builtin_longjmp(to, 1);
+}
+
+// Several times as fast as the C library's jumps, and unlike swapcontext without a system call.
+static void switch_to(resume_point from, resume_point to) {
+    if (__builtin_setjmp(from) == 0)
+        jump(to);
 }
 
 static void yield(void) {
@@ -122,7 +128,7 @@ static void start_fiber(uint32_t thread) {
     context.uc_stack = (stack_t){.ss_sp = stacks[thread], .ss_size = STACK_BYTES};
     makecontext(&context, fiber_main, 0);
     standin_here.thread = thread;
-    if (_setjmp(scheduler) == 0)
+    if (__builtin_setjmp(scheduler) == 0)
         setcontext(&context);
 }
 
