@@ -9,6 +9,7 @@ import gpureduce as gr
 import oracle
 from oracle import assert_same_bits
 from oracle_groups import grouped
+from places import Place
 
 inf, nan = np.inf, np.nan
 
@@ -77,6 +78,20 @@ def test_ten_million_float64_groups(place):
     labels = np.tile(np.arange(size, dtype=np.int32)[::-1], 3)
     values = np.concatenate([np.full(size, 1e300), labels[:size] / 8, np.full(size, -1e300)])
     assert_same_bits(place(gr.group_sum, values, labels), np.arange(size) / 8)
+
+
+@pytest.mark.parametrize("label_type", [np.int32, np.int64, np.uint32])
+def test_labels_of_other_passes_are_neither_lost_nor_strays(label_type):
+    size, cpu = 500_000, Place("cpu")
+    labels = np.r_[np.zeros(600), np.full(600, size - 1), [0, size - 1] * 300].astype(label_type)
+    values, where = np.ones(1800), np.arange(1800) % 3 > 0
+    assert "in 1 pass" not in cpu.explain(gr.group_sum, values, labels, size)
+    assert cpu(gr.group_sum, values, labels, size)[[0, -1]].tolist() == [900, 900]
+    labels[900] = size
+    assert cpu(gr.group_sum, values, labels, size, where=where)[[0, -1]].tolist() == [600, 600]
+    assert cpu(gr.group_sum, values, labels, size, mode="drop").sum() == 1799
+    with pytest.raises(IndexError, match="900"):
+        cpu(gr.group_sum, values, labels, size)
 
 
 def test_the_table_is_bounded(place):

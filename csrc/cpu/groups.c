@@ -21,13 +21,30 @@ static void report_stray(uint64_t *fault, int64_t position) {
     }
 }
 
-static void find_rows(const elements *from, gr_stretch *stretch) {
+// Whether the labels that missed the table all plainly belong to those of other passes.
+static bool misses_are_for_other_passes(const elements *from, int count) {
+    if (from->job->groups.window >= from->job->groups.size || from->job->groups.all_in_one)
+        return false;
+    gr_groups all = from->job->groups;
+    all.first = 0;
+    all.window = (uint32_t)gr_min(all.size, INT32_MAX);
+    uint32_t rows[GR_STRETCH];
+    return from->loops->find_rows(&all, from->labels, count, rows) == 0;
+}
+
+// Returns false if there is certainly nothing to add.
+static bool find_rows(const elements *from, gr_stretch *stretch) {
     const gr_groups *groups = &from->job->groups;
     const int size = gr_type_size(groups->label_type);
     int missed = from->loops->find_rows(groups, from->labels, stretch->count, stretch->rows);
     stretch->has_gaps = missed > 0 || from->keep;
+    if (missed > 0 && misses_are_for_other_passes(from, stretch->count)) {
+        if (missed == stretch->count)
+            return false;
+        missed = 0;
+    }
     for (int i = 0; (missed > 0 || from->keep) && i < stretch->count; i++) {
-        const bool is_missed = stretch->rows[i] == GR_NO_ROW;
+        const bool is_missed = missed > 0 && stretch->rows[i] == GR_NO_ROW;
         missed -= is_missed;
         if (from->keep && !from->keep[i]) {
             stretch->rows[i] = GR_NO_ROW;
@@ -41,6 +58,7 @@ static void find_rows(const elements *from, gr_stretch *stretch) {
                 report_stray(groups->fault, from->position + i * from->position_step);
         }
     }
+    return groups->window > 0;
 }
 
 // What the vector loops leave: extremes, squares, and other types' sums unless those are done.
@@ -75,12 +93,12 @@ static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool
 static void add_stretch(const elements *from, gr_stretch *stretch) {
     const gr_groups *groups = &from->job->groups;
     const gr_recipe *recipe = &from->job->recipe;
-    find_rows(from, stretch);
+    const bool has_rows = find_rows(from, stretch);
     gr_prefetch_after(from->labels, (int64_t)stretch->count * gr_type_size(groups->label_type));
+    if (!has_rows)
+        return;
     if (from->values != from->labels)
         gr_prefetch_after(from->values, (int64_t)stretch->count * gr_type_size(recipe->x_type));
-    if (groups->window == 0)
-        return;
     if (groups->counts || groups->kind == GR_SLOT_COUNT)
         from->loops->count_stretch(groups, stretch);
     if (groups->kind == GR_SLOT_BINS) {
