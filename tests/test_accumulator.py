@@ -15,6 +15,7 @@ import bank
 import gpureduce as gr
 import oracle
 from bank import over
+from gpureduce import _core
 from oracle import assert_same_bits
 from places import Place
 
@@ -71,6 +72,25 @@ def test_squares_lose_no_bit(dtype, binades):
             patch.setenv("GPUREDUCE_FORCE_EXACT", "1")
             single.add(small)
         assert pickle.dumps(whole.add(small)) == pickle.dumps(single)
+
+
+@over("dtype", bank.FLOATS[2:])
+@pytest.mark.parametrize("isa", _core.instruction_sets())
+def test_squares_that_fill_every_level(monkeypatch, isa, dtype):
+    monkeypatch.setenv("GPUREDUCE_ISA", isa)
+    limits = np.finfo(dtype)
+    strays = [[], [0], [0, limits.smallest_subnormal], [np.nan, np.inf], [-np.inf], [limits.max]]
+    for rows, width, stray in itertools.product([3, 63, 255, 8160], [1, 70], strays):
+        array = (2 - limits.eps * bank.generator(rows).integers(1, 99, (rows, width))).astype(dtype)
+        array[: len(stray), 0] = stray
+        found = []
+        for forced in "01":
+            monkeypatch.setenv("GPUREDUCE_FORCE_EXACT", forced)
+            running = gr.Accumulator(0, variance=True).add(array, device="cpu")
+            found.append(
+                pickle.dumps(running) if np.isfinite(stray).all() else running.norm().tobytes()
+            )
+        assert found[0] == found[1], (rows, width, stray)
 
 
 @over("dtype", bank.FLOATS[2:])
