@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -43,6 +44,10 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for run in runs.values() for item in run]
     # The longest go first, so that other workers have the rest to do meanwhile.
     items.sort(key=lambda item: not item.get_closest_marker("starts_standin"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the oracle makes many objects, and each collection would go over every test
 
 
 def pytest_runtest_setup(item):

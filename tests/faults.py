@@ -20,8 +20,8 @@ LARGE = np.ones(2**19)
 
 def resident_sums():
     array = gr.to_device(ONES)
-    found = [gr.sum(array, stream=2), np.asarray(gr.sum_columns(array[:9], strategy="tree"))[0]]
-    return [*found, np.asarray(gr.nanargmax(array[:9], 0, out=array[0]))[0]] == [18_000, 9, 0]
+    found = [gr.sum(array, stream=2), gr.count_leq(array[:9], 1, strategy="tree")]
+    return [*found, np.asarray(gr.nanargmax(array[:9], 0, out=array[0]))[0]] == [18_000, 18, 0]
 
 
 def staged_sum():

@@ -7,7 +7,7 @@ import hashlib
 import math
 import operator
 from fractions import Fraction
-from functools import partial, wraps
+from functools import cache, partial, wraps
 
 import numpy as np
 
@@ -41,8 +41,13 @@ def remembered(function):
     return answer
 
 
+@cache
+def _format_of(dtype):
+    return FORMATS.get(np.dtype(dtype).name)
+
+
 def is_float(dtype):
-    return np.dtype(dtype).name in FORMATS
+    return _format_of(dtype) is not None
 
 
 def python_values(array):
@@ -58,17 +63,23 @@ def round_to(exact, dtype):
     """The Python float that is `exact` rounded to nearest, ties to even, in a float type."""
     if isinstance(exact, float) and not math.isfinite(exact):
         return exact
-    magnitude = abs(Fraction(exact))
-    if magnitude == 0:
+    numerator, denominator = exact.as_integer_ratio()
+    if numerator == 0:
         return exact if isinstance(exact, float) else 0.0
-    bits, lowest, highest = FORMATS[np.dtype(dtype).name]
-    exponent = magnitude.numerator.bit_length() - magnitude.denominator.bit_length()
-    exponent -= magnitude < Fraction(2) ** exponent
+    bits, lowest, highest = _format_of(dtype)
+
+    def over_power_of_two(power):
+        return abs(numerator) << max(-power, 0), denominator << max(power, 0)
+
+    exponent = numerator.bit_length() - denominator.bit_length()
+    exponent -= operator.lt(*over_power_of_two(exponent))
     quantum = max(exponent, lowest) - bits + 1
-    steps = round(magnitude / Fraction(2) ** quantum)
+    magnitude, step = over_power_of_two(quantum)
+    steps, rest = divmod(magnitude, step)
+    steps += 2 * rest > step or (2 * rest == step and steps % 2 == 1)
     too_large = steps.bit_length() + quantum > highest + 1
     rounded = math.inf if too_large else math.ldexp(steps, quantum)
-    return -rounded if exact < 0 else rounded
+    return -rounded if numerator < 0 else rounded
 
 
 def as_result(exact, dtype):
@@ -175,7 +186,7 @@ def exact_root(value):
         return value
     scale = 80 + value.denominator.bit_length()
     root = math.isqrt((value.numerator << 2 * scale) // value.denominator)
-    inexact = Fraction(root, 1 << scale) ** 2 != value
+    inexact = root * root * value.denominator != value.numerator << 2 * scale
     return Fraction(2 * root + inexact, 2 << scale)
 
 

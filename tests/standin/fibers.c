@@ -115,7 +115,7 @@ void standin_fault(const char *what) {
 static void fiber_main(void) {
     for (;;) {
         yield();
-        running_kernel(*running_args);
+        running_kernel(running_args);
         fibers[standin_here.thread].finished = true;
         release_if_complete(&block.barrier, --block.alive);
     }

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-typedef void standin_kernel(gr_args args);
+typedef void standin_kernel(const gr_args *args); // a reference, to the kernels
 
 typedef struct {
     uint32_t thread, tile, split, tiles;

@@ -7,7 +7,7 @@
 #include "acc/estimate.h"
 #include "fibers.h"
 
-#define GR_KERNEL(name, blocks) extern "C" void name(const gr_args args)
+#define GR_KERNEL(name, blocks) extern "C" void name(const gr_args &args)
 #define GR_METHOD inline
 #define GR_SHARED static
 #define GR_UNROLL
