@@ -10,7 +10,7 @@ from pathlib import Path
 
 import gpureduce
 from benchmarks.libraries import installed
-from benchmarks.measure import PEERS, Measured, ceiling_bytes_per_second, measure
+from benchmarks.measure import PEERS, ROUNDS, Measured, ceiling_bytes_per_second, measure
 from benchmarks.rows import Row, board
 
 _STARTED = time.monotonic()
@@ -86,7 +86,10 @@ def main() -> None:
     parser.add_argument("filter", nargs="?", default="", help="a regular expression for row names")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     parser.add_argument("--no-peers", action="store_true", help="time gpureduce alone")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="turns for each contender")
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
 
     rows = [row for row in board() if re.search(options.filter, row.name) and _can_run(row)]
     if not rows:
@@ -95,7 +98,7 @@ def main() -> None:
     results: list[Measured] = []
     for row in rows:
         _show_progress(len(results), len(rows), row.name)
-        results.append(measure(row, ceiling, not options.no_peers))
+        results.append(measure(row, ceiling, not options.no_peers, options.rounds))
         if options.json:  # after each row, so that a run that is cut short leaves what it has
             options.json.write_text(_as_json(results, ceiling))
     _show_progress(len(rows), len(rows), "")

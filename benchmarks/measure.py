@@ -17,7 +17,7 @@ from benchmarks.peers import peer_calls
 from benchmarks.rows import GIB, Bar, Row
 
 PEERS = ("cupy", "torch", "jax", "numba", "numpy", "dask")
-_ROUNDS = 3
+ROUNDS = 3
 _ROUND_SECONDS = 0.03
 _SWEEP_SECONDS = 0.004
 _TOLERANCE = 0.97  # a ratio within 3% of its bar has met it
@@ -42,13 +42,13 @@ class Measured:
 
 
 def median_seconds(
-    calls: dict[str, Call], round_seconds: float = _ROUND_SECONDS
+    calls: dict[str, Call], round_seconds: float = _ROUND_SECONDS, rounds: int = ROUNDS
 ) -> dict[str, float]:
     """Contenders take turns, so that a drift in the machine's speed touches them all."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for call in calls.values():
         call()
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for name, call in calls.items():
             end = start = time.perf_counter()
             while end - start < round_seconds:
@@ -102,7 +102,7 @@ def _empty_pools() -> None:
             torch.cuda.empty_cache()
 
 
-def measure(row: Row, ceiling: float | None, with_peers: bool) -> Measured:
+def measure(row: Row, ceiling: float | None, with_peers: bool, rounds: int = ROUNDS) -> Measured:
     if row.section == "first":
         return _first_call(row)
     if row.library != "numpy":
@@ -114,7 +114,8 @@ def measure(row: Row, ceiling: float | None, with_peers: bool) -> Measured:
     check(row, inputs, result)
     peers = peer_calls(row, inputs) if with_peers else {}
     calls = {"gpureduce": gpureduce_call(row, inputs), **peers, **_own_rivals(row, inputs)}
-    seconds = median_seconds(calls, _SWEEP_SECONDS if row.section == "width" else _ROUND_SECONDS)
+    turn = _SWEEP_SECONDS if row.section == "width" else _ROUND_SECONDS
+    seconds = median_seconds(calls, turn, rounds)
     gpureduce.set_num_threads(threads)
 
     found = Measured(row, inputs.nbytes + result.nbytes, seconds)
