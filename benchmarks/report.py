@@ -14,6 +14,8 @@ from typing import Any
 from benchmarks.plots import NAMES, draw_errors, draw_widths
 
 _DOCS = Path(__file__).parent.parent / "docs"
+# These sections share a table with another.
+_PREFIXES = {"first": "first call of a process: ", "staged": "through the GPU: "}
 
 
 def _markdown(lines: list[list[str]]) -> str:
@@ -36,7 +38,8 @@ def _times(rows: list[dict[str, Any]]) -> str:
     for row in rows:
         verdicts = "; ".join(_verdict(bar) for bar in row["bars"] if bar["measured"])
         times = [_microseconds(row["seconds"].get(name)) for name in timed]
-        lines.append([row["name"].partition(" ")[2], *times, verdicts])
+        section, _, job = row["name"].partition(" ")
+        lines.append([_PREFIXES.get(section, "") + job, *times, verdicts])
     return _markdown(lines)
 
 
