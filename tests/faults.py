@@ -20,8 +20,9 @@ LARGE = np.ones(2**19)
 
 def resident_sums():
     array = gr.to_device(ONES)
-    found = [gr.sum(array, stream=2), gr.count_leq(array[:9], 1, strategy="tree")]
-    return [*found, np.asarray(gr.nanargmax(array[:9], 0, out=array[0]))[0]] == [18_000, 18, 0]
+    counts = gr.count_leq(array[:9], 1, axis=0, strategy="tree")  # a new array on the device
+    found = [gr.sum(array, stream=2), np.asarray(counts)[0]]
+    return [*found, np.asarray(gr.nanargmax(array[:9], 0, out=array[0]))[0]] == [18_000, 9, 0]
 
 
 def staged_sum():
