@@ -13,7 +13,8 @@ LOCAL_GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2
 	grep -E '^[0-9]+\.[0-9]$$' | tr -d . | sort -u | paste -sd, -)
 export GPUREDUCE_CUDA_ARCH ?= $(or $(LOCAL_GPUS),90)
 
-.PHONY: run test test-standin test-gpu sanitize sanitize-gpu notebook bench lint format build dist clean
+.PHONY: run test test-standin test-gpu notebook bench lint format build dist clean
+.PHONY: sanitize sanitize-extension sanitize-native sanitize-gpu
 
 run: build
 	$(BIN)/python -m gpureduce
@@ -37,18 +38,22 @@ sanitize-gpu: $(SANITIZERS:%=sanitize-gpu-%)
 sanitize-gpu-%: $(EXTENSION)
 	PYTHONPATH=. compute-sanitizer --tool $* --error-exitcode 1 $(PYTHON) tests/every_kernel.py
 
-# The extension under AddressSanitizer and UBSan, on the CPU and on the stand-in; then the pool
-# under ThreadSanitizer, and the fuzzer.
+sanitize: sanitize-extension sanitize-native
+
+# Under AddressSanitizer and UBSan, on the CPU and on the stand-in.
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	setarch -R $(BIN)/pytest -q $(PARALLEL) -o pythonpath='build/asan tests'
-sanitize: build
-	CFLAGS='-g -O1 $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
+sanitize-extension: build
+	CFLAGS='-g1 -O1 $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
 		build --build-lib build/asan --build-temp build/asan-objects
 	$(UNDER_ASAN) -m 'not starts_standin and not large'
 	PYTHONMALLOC=malloc $(UNDER_ASAN) --standin \
 		$(foreach name,arguments descriptors device_array groups histograms,tests/test_$(name).py)
+
+# The pool under ThreadSanitizer, and the fuzzer.
+sanitize-native:
 	tests/native/run threads
 	tests/native/run fuzz
 

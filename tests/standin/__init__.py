@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 BUILD = ROOT / "build" / "standin"
 LIBRARY = BUILD / "libcuda.so.1"
-FLAGS = ["-O1", "-g", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-Wall", "-Werror"]
+FLAGS = ["-O1", "-g1", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-Wall", "-Werror"]
 
 
 def cuda_headers():
