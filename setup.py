@@ -62,7 +62,8 @@ class Step(NamedTuple):
 
     def run(self) -> str:
         if not self.is_current():
-            print("compiling", self.source, "->", self.target.name, flush=True)
+            # One write, so that the lines of two threads do not mix.
+            print(f"compiling {self.source} -> {self.target.name}\n", end="", flush=True)
             self.target.parent.mkdir(parents=True, exist_ok=True)
             rule = ["-MMD", "-MF", str(self.target.with_suffix(".d"))]
             subprocess.run([*self.command, *rule, self.source, "-o", self.target], check=True)
