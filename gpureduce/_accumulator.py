@@ -1,6 +1,7 @@
 """Reductions of data that comes in chunks."""
 
 import operator
+import os
 import threading
 from typing import Any, NamedTuple, Self
 
@@ -56,7 +57,7 @@ class Accumulator:
         self._axis, self._variance, self._skipna = _as_axes(axis), bool(variance), bool(skipna)
         self._operation = OPERATIONS[("nan" if skipna else "") + ("var" if variance else "sum")]
         self._held: _Held | None = None
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}  # by process
 
     def add(
         self,
@@ -90,13 +91,14 @@ class Accumulator:
         return self
 
     def _leads(self, added: _Held) -> bool:
-        """Whether results now follow its library: the first on a GPU, or else the first."""
+        """Whether results now follow its library: the first on a GPU, or else not NumPy."""
         held = self._held
         return held is None or held.like is None or held.like_ordinal == CPU != added.like_ordinal
 
     def _absorb(self, added: _Held, name: str) -> None:
         """Take over ``added``, whose states nobody else has."""
-        with self._lock:
+        # A forked child may inherit a lock that is held, by a thread that the child does not have.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             if (held := self._held) is not None:
                 if (added.kind, added.states.shape) != (held.kind, held.states.shape):
                     raise ValueError(

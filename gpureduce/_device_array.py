@@ -15,22 +15,24 @@ _DLPACK_CUDA = 2
 
 
 class Allocation:
-    """GPU memory that is allocated and freed in the order of one stream."""
+    """The memory of a DeviceArray and its views. All work on it is ordered with the legacy stream.
 
-    __slots__ = ("ordinal", "pointer", "shared", "stream")
+    Once it is ``lent``, another library may use it on streams that we do not know.
+    """
+
+    __slots__ = ("lent", "ordinal", "pointer", "size")
 
     def __init__(self, size: int, ordinal: int, stream: int, zeros: bool) -> None:
         self.pointer = 0
-        self.ordinal, self.stream = ordinal, stream
-        self.shared = False  # another library may be using it, on a stream that we do not know
+        self.ordinal, self.size, self.lent = ordinal, size, False
         if size >= 2**63:
             raise MemoryError(f"cuda:{ordinal} has no room for {size} bytes")
-        self.pointer = _core.allocate(ordinal, stream, size, zeros)
+        self.pointer = _core.new_array(ordinal, stream, size, zeros)
 
     # The default argument outlives this module's globals at interpreter exit.
-    def __del__(self, free: Any = _core.free) -> None:
+    def __del__(self, drop: Any = _core.drop_array) -> None:
         if self.pointer:
-            free(self.ordinal, self.stream, self.pointer, self.shared)
+            drop(self.ordinal, self.pointer, self.size, self.lent)
 
 
 def _expand(index: object, ndim: int) -> list[object]:
@@ -94,7 +96,7 @@ class DeviceArray:
             "strides": self._strides,
             "typestr": typestr,
             "data": (self._pointer if all(self._shape) else 0, False),
-            "stream": self._memory.stream,
+            "stream": LEGACY_STREAM,
         }
 
     @property
@@ -154,7 +156,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        self._memory.shared = True
+        self._memory.lent = True
         return self._interface("<V2" if self._code == BFLOAT16 else self.dtype.str)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -175,19 +177,19 @@ class DeviceArray:
         if any(stride < 0 for stride in array._strides):
             raise BufferError("a reversed view cannot be exported; copy it with to_device() first")
         array._lend(stream)
-        return _core.export_dlpack(array, max_version is not None and max_version[0] >= 1)
+        is_versioned = max_version is not None and max_version[0] >= 1
+        return _core.export_dlpack(array, is_versioned, bool(copy))
 
     def _lend(self, stream: int | None) -> None:
         """Make the consumer's stream wait for this array; -1 asks for no waiting."""
-        memory = self._memory
-        memory.shared = True
-        if stream != -1 and (consumer := stream_handle(stream or 0)) != memory.stream:
-            _core.order(memory.ordinal, memory.stream, consumer)
+        self._memory.lent = True
+        if stream != -1 and (consumer := stream_handle(stream or 0)) != LEGACY_STREAM:
+            _core.order(self._memory.ordinal, LEGACY_STREAM, consumer)
 
 
 def to_device(a: object, device: str = "cuda") -> DeviceArray:
     """Copy any array that the reductions take to a GPU, densely and in C order."""
     array = _core.copy(a, DeviceArray._empty, device)
     # Some consumers ignore the stream that an array names, so it is ready for all of them.
-    _core.synchronize(array._memory.ordinal, array._memory.stream)
+    _core.synchronize(array._memory.ordinal, LEGACY_STREAM)
     return array

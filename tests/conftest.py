@@ -6,7 +6,8 @@ from hypothesis import settings
 
 import gpureduce
 import standin
-from places import Place
+from gates import Gate
+from places import Described, Place
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -127,3 +128,21 @@ def cuda(monkeypatch):
     # numba-cuda 0.30 still looks this name up, and NumPy 2.5 has dropped it.
     monkeypatch.setattr(np, "row_stack", np.vstack, raising=False)
     return require("numba.cuda")
+
+
+@pytest.fixture
+def gate(cupy):
+    # Loading a kernel may wait for the whole GPU, so those that the tests use are loaded first.
+    warm = cupy.zeros(2**20, cupy.float32)
+    warm.fill(1)
+    (
+        gpureduce.sum(warm),
+        gpureduce.sum(warm.reshape(-1, 4), 0),
+        gpureduce.sum(Described(**warm.__cuda_array_interface__)),
+    )
+    gate = Gate(cupy)
+    gc.collect()  # other libraries wait for the whole GPU when they free an earlier test's arrays
+    cupy.cuda.Device().synchronize()
+    yield gate
+    gate.open()
+    cupy.cuda.Device().synchronize()

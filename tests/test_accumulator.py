@@ -17,7 +17,7 @@ import oracle
 from bank import over
 from gpureduce import _core
 from oracle import assert_same_bits
-from places import Place
+from places import Place, run_python
 
 RESULTS = ["sum", "mean", "var", "std", "norm"]
 
@@ -264,3 +264,29 @@ def test_threads_share_one(place):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: place(accumulator.add, np.full((50, 2), n)), range(40)))
     assert accumulator.sum().tolist() == [50 * 780] * 2
+
+
+def test_a_forked_child_can_add_while_a_thread_of_its_parent_was_adding():
+    code = """
+import os, signal, threading, gpureduce as gr
+from gpureduce import _core
+running, merge = gr.Accumulator().add([1]), _core.merge_states
+inside, forked = threading.Event(), threading.Event()
+_core.merge_states = lambda *states: (inside.set(), forked.wait(), merge(*states))
+threading.Thread(target=running.add, args=([10],)).start()
+inside.wait()
+_core.merge_states = merge
+if os.fork() == 0:
+    signal.alarm(20)
+    os._exit(running.add([2]).sum())
+forked.set()
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert run_python(code, GPUREDUCE_DEVICE="cpu") == "3"
+
+
+def test_results_are_of_the_first_library_that_is_not_numpy(torch):
+    chunks = [np.ones((2, 3)), torch.ones((2, 3), dtype=torch.float64), np.ones((2, 3))]
+    running = gr.Accumulator(0)
+    kinds = [type(running.add(chunk).sum()) for chunk in chunks]
+    assert kinds == [np.ndarray, torch.Tensor, torch.Tensor]

@@ -206,9 +206,9 @@ def test_out_is_refused_only_if_its_axes_meet():
 
 def test_a_temporary_for_out_must_fit_in_memory(monkeypatch):
     monkeypatch.setattr("gpureduce._memory._host_bytes", lambda: 100 << 20)
-    given = np.broadcast_to(0.0, (2**24, 1))
+    given, column = np.broadcast_to(0.0, (2**24, 1)), np.zeros(2**24)
     with pytest.raises(MemoryError, match="temporary copy of out"):
-        gr.sum(given, 1, out=np.empty(2**24, ">f8"))
+        gr.sum(column[:, None], 1, out=column[::-1])
     with pytest.raises(MemoryError, match="the result"):
         gr.minmax(given[: 2**23], 1)
 

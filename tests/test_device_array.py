@@ -1,4 +1,5 @@
 import copy
+import ctypes
 import pickle
 
 import numpy as np
@@ -80,3 +81,27 @@ def test_what_cannot_go_to_a_device():
         gr.to_device(np.ma.masked_less(CUBE, 3))
     with pytest.raises(TypeError, match="to_device"):
         gr.DeviceArray()
+
+
+@pytest.mark.parametrize(("copy", "flags"), [(None, 0), (False, 0), (True, 2)])
+def test_dlpack_says_whether_it_copied(copy, flags):
+    capsule = gr.to_device(CUBE).__dlpack__(max_version=(1, 0), copy=copy)
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    # The flags follow a version and two pointers.
+    assert (
+        ctypes.c_uint64.from_address(get_pointer(capsule, b"dltensor_versioned") + 24).value
+        == flags
+    )
+
+
+@pytest.mark.standin_only
+def test_lent_memory_is_given_back_in_batches(request):
+    def lend(count, length):
+        for _ in range(count):
+            assert gr.to_device(np.broadcast_to(0.0, length)).__cuda_array_interface__
+        return request.config.standin.standin_allocations()
+
+    emptied = lend(1, 2**23)
+    assert [lend(1023, 1), lend(1, 1)] == [emptied + 1023, emptied]

@@ -61,3 +61,44 @@ except gr.CudaError as error:
     results, message = run_python(code, GPUREDUCE_DEVICE="cuda").splitlines()
     assert results == "['cpu'] 3 1"
     assert cause in message
+
+
+def test_a_gpu_without_memory_pools_works_and_leaks_nothing():
+    code = f"""{SET_UP}import faults
+ctypes.c_bool.in_dll(driver, "standin_lacks_pools").value = True
+for _ in range(2):
+    right = faults.resident_sums(), faults.groups(), faults.accumulator()
+    print(*right, driver.standin_allocations())
+print(gr.devices())
+"""
+    first, second, devices = run_python(code).splitlines()
+    assert first == second
+    assert first.startswith("True True True")
+    assert devices == "['cpu', 'cuda:0', 'cuda:1']"
+
+
+def test_only_a_gpu_that_is_used_keeps_a_context():
+    code = f"""{SET_UP}contexts = ctypes.c_int.in_dll(driver, "standin_contexts")
+print(len(gr.devices()), contexts.value, gr.sum([1, 2], device="cuda:1"), contexts.value)
+"""
+    assert run_python(code) == "3 0 3 1"
+
+
+def test_a_call_that_fails_waits_for_what_it_has_queued():
+    """Nothing else keeps its operands alive."""
+    code = f"""{SET_UP}import itertools, numpy as np
+countdown = ctypes.c_int.in_dll(driver, "standin_calls_to_fault")
+queued = ctypes.c_int.in_dll(driver, "standin_queued")
+array, out = gr.to_device(np.ones((9000, 2))), gr.to_device([0.0, 0.0])
+for number in itertools.count(1):
+    countdown.value, queued.value = number, 0
+    try:
+        gr.sum_columns(array, out, strategy="tree")
+    except (gr.CudaError, MemoryError):
+        print(queued.value)
+    if countdown.value > 0:
+        break
+"""
+    left_queued = run_python(code).split()
+    assert len(left_queued) > 10
+    assert set(left_queued) == {"0"}

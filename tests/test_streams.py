@@ -5,7 +5,6 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,59 +12,13 @@ import pytest
 import bank
 import gpureduce as gr
 import oracle
+from gates import new_stream
 from oracle import assert_same_bits
 from places import Described, OnlyDlpack, run_python
 
 pytestmark = pytest.mark.hardware
 
 LENGTH = 2**20
-
-_GATE_KERNEL = """
-extern "C" __global__ void wait_at(volatile int *gate) {
-    for (long long start = clock64(); !*gate && clock64() - start < 40000000000LL;)
-        __nanosleep(1000);
-}
-"""
-
-
-class Gate:
-    """Holds a stream up until it is opened, so that no test depends on how fast anything is."""
-
-    def __init__(self, cupy):
-        self.cupy, self.kernel = cupy, cupy.RawKernel(_GATE_KERNEL, "wait_at")
-        self.memory = cupy.cuda.alloc_pinned_memory(4)
-        self.flag = np.frombuffer(self.memory, np.int32, 1)
-
-    def close(self, handle):
-        self.flag[0] = 0
-        foreign = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
-        with self.cupy.cuda.Stream.from_external(foreign):
-            self.kernel((1,), (1,), (np.uint64(self.memory.ptr),))
-
-    def open(self):
-        self.flag[0] = 1
-
-    def open_soon(self):
-        """Late enough for work that ignores the order to have run."""
-        threading.Timer(0.2, self.open).start()
-
-
-@pytest.fixture
-def gate(cupy):
-    # Loading a kernel may wait for the whole GPU, so those that the tests use are loaded first.
-    warm = cupy.zeros(LENGTH, np.float32)
-    warm.fill(1)
-    gr.sum(warm), gr.sum(warm.reshape(-1, 4), 0), gr.sum(Described(**warm.__cuda_array_interface__))
-    gate = Gate(cupy)
-    gc.collect()  # freeing an array that an earlier test lent out waits too
-    cupy.cuda.Device().synchronize()
-    yield gate
-    gate.open()
-    cupy.cuda.Device().synchronize()
-
-
-def new_stream(cupy):
-    return cupy.cuda.Stream(non_blocking=True)
 
 
 def zeros(cupy):

@@ -12,6 +12,16 @@ bool gr_raise(const gr_error *error) {
     return GR_RAISE(type, "%s", error->message);
 }
 
+bool gr_host_has_room(double bytes, const char *name) {
+    // Below this, nothing is worth a call into Python.
+    if (bytes <= 0x1p26)
+        return true;
+    PyObject *checked =
+        PyObject_CallFunction(gr_py.hook.require_host_memory, "Ns", PyLong_FromDouble(bytes), name);
+    Py_XDECREF(checked);
+    return checked != NULL;
+}
+
 PyObject *gr_tuple_of(const int64_t *values, int count) {
     PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {

@@ -62,6 +62,9 @@ static inline PyObject *gr_none_if(bool ok) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+// Raises MemoryError for more than the host's memory holds.
+bool gr_host_has_room(double bytes, const char *name);
+
 PyObject *gr_tuple_of(const int64_t *values, int count);
 PyObject *gr_tuple_of_names(const char *const *names, int count);
 

@@ -13,7 +13,7 @@ void gr_call_init(gr_call *call) {
                                                 "the mask", "out", "out"};
     for (int role = 0; role < GR_VIEWS; role++)
         gr_view_init(&call->view[role], names[role]);
-    call->out_is_given = false;
+    call->out_is_given = call->holds_states = false;
     gr_job_init(&call->job);
 }
 
@@ -56,7 +56,7 @@ static bool choose_for_host_data(gr_call *call, int requested) {
     settle(call, is_set ? requested : GR_ANY_GPU,
            is_set ? "GPUREDUCE_DEVICE says so" : "strategy= names a CUDA kernel");
     gr_error error;
-    return gr_gpu_is_usable(call->ordinal, &error) ||
+    return gr_gpu_open(call->ordinal, &error) ||
            settle(call, GR_CPU, "the GPU that was preferred cannot be used");
 }
 
@@ -197,6 +197,13 @@ static bool run_signal_handlers(gr_watch *base, gr_error *error) {
     return ok || GR_FAIL(error, GR_INTERRUPTED, "interrupted");
 }
 
+static bool wait_for_queued_work(const gr_call *call, gr_error *error) {
+    for (const gr_view *view = call->view; view < call->view + GR_VIEWS; view++)
+        if (gr_view_on_gpu(view))
+            return gr_gpu_synchronize(view->ordinal, call->job.stream, error);
+    return true;
+}
+
 bool gr_run_call(gr_call *call) {
     const gr_view *out = &call->view[GR_OUT];
     gr_execution how = {.ordinal = call->ordinal,
@@ -206,17 +213,34 @@ bool gr_run_call(gr_call *call) {
                             gr_view_is_complex(out) && !gr_view_is_complex(&call->view[GR_X])};
     if (!prepare(call, &how.loops))
         return false;
-    for (int role = 0; role < GR_VIEWS; role++)
+    // A given `out` may be a memory map of any size.
+    if (call->out_is_given && !gr_view_on_gpu(out) &&
+        !gr_host_has_room((double)gr_temporary_bytes(&call->job, call->ordinal),
+                          "a temporary copy of out"))
+        return false;
+    how.owners.holds_states = call->holds_states;
+    bool has_foreign = false;
+    for (int role = 0; role < GR_VIEWS; role++) {
         if (gr_view_on_gpu(&call->view[role]))
             how.owners.stream[how.owners.count++] = call->view[role].stream;
+        has_foreign |= call->view[role].is_foreign;
+    }
 
     gr_error error;
     signal_watch watch = {{run_signal_handlers}, PyEval_SaveThread(), 0};
     call->job.watch = &watch.base;
-    bool ok = gr_execute(&how, &call->job, &error);
+    // Another context's later work cannot follow our stream, so the host waits for it instead.
+    bool ok = gr_execute(&how, &call->job, &error) &&
+              (!has_foreign || wait_for_queued_work(call, &error));
     call->job.watch = NULL;
     PyEval_RestoreThread(watch.thread);
-    return ok ? retain_operands(call) : gr_raise(&error);
+    if (ok ? retain_operands(call) : gr_raise(&error))
+        return true;
+    // Nothing keeps a failed call's operands alive, and it may have queued work on them.
+    PyThreadState *thread = PyEval_SaveThread();
+    wait_for_queued_work(call, &error);
+    PyEval_RestoreThread(thread);
+    return false;
 }
 
 PyObject *gr_explain_call(gr_call *call) {
@@ -233,8 +257,10 @@ PyObject *gr_explain_call(gr_call *call) {
                    gr_type_names[call->view[GR_OUT].code],
                    recipe->force_exact ? ", with the exact pass forced" : "");
     gr_report_plan(&call->job, &report);
-    if (gr_needs_temporary(&call->job, call->ordinal))
-        gr_report_line(&report, "temporary: one the size of out, which cannot be written directly");
+    int64_t temporary = gr_temporary_bytes(&call->job, call->ordinal);
+    if (temporary > 0)
+        gr_report_line(&report, "temporary: %lld bytes, as out cannot be written directly",
+                       (long long)temporary);
 
     gr_error error;
     if (gr_space_size(&call->job.kept) == 0)

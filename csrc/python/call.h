@@ -11,6 +11,7 @@ typedef struct {
     int ordinal;            // where it runs, or GR_CPU
     const char *reason;
     bool out_is_given;
+    bool holds_states; // an operand is an accumulator's
     gr_job job;
 } gr_call;
 

@@ -49,6 +49,8 @@ static PyObject *copy_beside(gr_reduction *self, PyObject *like, PyObject *sourc
         return NULL;
     self->result_code = self->call.view[GR_X].code;
     self->call.job.task = GR_COPY;
+    // All that is copied from a GPU in this way is an accumulator's count.
+    self->call.holds_states = gr_view_on_gpu(&self->call.view[GR_X]);
     bool placed = gr_view_on_gpu(&self->like) ? gr_choose_device(&self->call, self->like.ordinal)
                                               : gr_stay_with_operands(&self->call);
     return placed ? gr_run_to_results(self) : NULL;

@@ -54,13 +54,14 @@ static gr_dl_tensor describe(const gr_view *view, exported *self) {
                           .strides = self->strides};
 }
 
-static PyObject *capsule_of(const gr_view *view, bool versioned) {
+static PyObject *capsule_of(const gr_view *view, bool versioned, bool is_copy) {
     exported *self = malloc(sizeof *self);
     if (!self)
         return PyErr_NoMemory();
     gr_dl_tensor tensor = describe(view, self);
     if (versioned)
-        self->versioned = (gr_dl_versioned){1, 0, NULL, delete_versioned, 0, tensor};
+        self->versioned =
+            (gr_dl_versioned){1, 0, NULL, delete_versioned, is_copy ? GR_DL_IS_COPY : 0, tensor};
     else
         self->plain = (gr_dl_managed){tensor, NULL, delete_plain};
     self->owner = Py_NewRef(view->owner);
@@ -71,15 +72,16 @@ static PyObject *capsule_of(const gr_view *view, bool versioned) {
     return capsule;
 }
 
-// export_dlpack(device_array, versioned)
+// export_dlpack(device_array, versioned, is_copy)
 PyObject *gr_py_export_dlpack(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    if (count != 2)
-        return PyErr_Format(PyExc_TypeError, "export_dlpack takes 2 arguments");
+    if (count != 3)
+        return PyErr_Format(PyExc_TypeError, "export_dlpack takes 3 arguments");
     gr_view view;
     gr_view_init(&view, "the array");
-    PyObject *capsule =
-        gr_view_of(args[0], NULL, &view, NULL) ? capsule_of(&view, args[1] == Py_True) : NULL;
+    PyObject *capsule = gr_view_of(args[0], NULL, &view, NULL)
+                            ? capsule_of(&view, args[1] == Py_True, args[2] == Py_True)
+                            : NULL;
     gr_view_clear(&view);
     return capsule;
 }

@@ -82,6 +82,7 @@ static PyObject *to_states(gr_reduction *self, int requested) {
     PyObject *result = NULL;
     if (states && kind && gr_view_of(states, NULL, &call->view[GR_OUT], NULL)) {
         gr_regard_as_states(&call->view[GR_OUT], code);
+        call->holds_states = true;
         job->groups.keeps_states = job->task == GR_GROUP;
         job->task = job->task == GR_GROUP ? GR_GROUP : GR_ADD_TO_STATES;
         gr_lay_out_call(call, self->inputs.extent, self->inputs.ndim, self->reduced,

@@ -3,34 +3,69 @@
 #include <stdlib.h>
 
 #include "core/grouping.h"
+#include "core/overlap.h"
 #include "core/plan.h"
 #include "cpu/cpu.h"
+
+// Results that cannot be written directly pass through a temporary, this much at a time.
+enum { TEMPORARY_BYTES = 32 << 20 };
+
+static bool overwrites_inputs(const gr_job *writer, const gr_job *reader) {
+    for (int input = 0; input < GR_INPUTS; input++)
+        if (reader->operand[input].data && gr_operands_may_overlap(writer, GR_OUT, reader, input))
+            return true;
+    return false;
+}
 
 // A back end writes results as it goes, as plain aligned stores to its own side's memory.
 static bool cannot_write_directly(const gr_job *job, int ordinal) {
     if (job->task == GR_COPY || gr_ends_in_states(job) || gr_space_size(&job->kept) == 0)
         return false;
-    if (!gr_is_native(job, GR_OUT) ||
-        (ordinal == GR_CPU && job->operand[GR_OUT].place == GR_ON_DEVICE))
-        return true;
-    gr_span out = gr_operand_span(job, GR_OUT);
-    for (int input = 0; input < GR_INPUTS; input++) {
-        if (!job->operand[input].data)
-            continue;
-        gr_span span = gr_operand_span(job, input);
-        if (span.first < out.end && out.first < span.end)
-            return true;
-    }
-    return false;
+    return !gr_is_native(job, GR_OUT) ||
+           (ordinal == GR_CPU && job->operand[GR_OUT].place == GR_ON_DEVICE) ||
+           overwrites_inputs(job, job);
 }
 
-bool gr_needs_temporary(const gr_job *job, int ordinal) {
+static bool needs_temporary(const gr_job *job, int ordinal) {
     if (job->task != GR_GROUP)
         return cannot_write_directly(job, ordinal);
     gr_job shown;
     gr_job_copy(&shown, job);
     gr_show_groups(&shown);
     return cannot_write_directly(&shown, ordinal);
+}
+
+static bool overwrites_later_slabs(const gr_job *job, const gr_cut *cut) {
+    for (int64_t index = 0; index + 1 < cut->slabs; index++) {
+        gr_job earlier;
+        gr_slab(job, cut, index, &earlier);
+        for (int64_t next = index + 1; next < cut->slabs; next++) {
+            gr_job later;
+            gr_slab(job, cut, next, &later);
+            if (overwrites_inputs(&earlier, &later))
+                return true;
+        }
+    }
+    return false;
+}
+
+// Cuts between outputs, unless one slab's results would destroy another's inputs. Groups stay
+// whole, as a label in a later slab could be refused when `out` is already half written.
+static void cut_for_temporary(const gr_job *job, gr_cut *cut) {
+    gr_cut_job(job, &(gr_limits){.outputs = TEMPORARY_BYTES / job->operand[GR_OUT].size}, cut);
+    if (job->task == GR_GROUP || (overwrites_inputs(job, job) && overwrites_later_slabs(job, cut)))
+        gr_cut_job(job, &(gr_limits){0}, cut);
+}
+
+int64_t gr_temporary_bytes(const gr_job *job, int ordinal) {
+    if (!needs_temporary(job, ordinal))
+        return 0;
+    gr_cut cut;
+    cut_for_temporary(job, &cut);
+    gr_job slab;
+    gr_slab(job, &cut, 0, &slab);
+    gr_show_groups(&slab);
+    return gr_space_size(&slab.kept) * slab.operand[GR_OUT].size;
 }
 
 static bool run_on(const gr_execution *how, int ordinal, const gr_job *job, gr_error *error) {
@@ -48,7 +83,7 @@ static bool aim_at_temporary(const gr_execution *how, int ordinal, gr_job *job, 
     gr_operand *out = &job->operand[GR_OUT];
     int64_t bytes = gr_lay_out_per_output(job, GR_OUT, size);
     if (out->place == GR_ON_DEVICE && ordinal != GR_CPU)
-        return gr_gpu_allocate(how->out_ordinal, job->stream, bytes, false, &out->data, error);
+        return gr_gpu_allocate(how->out_ordinal, job->stream, bytes, &out->data, error);
     out->place = GR_ON_HOST;
     out->data = malloc((size_t)bytes);
     return out->data || GR_FAIL(error, GR_MEMORY_ERROR, "no memory for a temporary copy of out");
@@ -57,14 +92,13 @@ static bool aim_at_temporary(const gr_execution *how, int ordinal, gr_job *job, 
 static void free_temporary(const gr_execution *how, const gr_job *job) {
     const gr_operand *out = &job->operand[GR_OUT];
     if (out->place == GR_ON_DEVICE)
-        gr_gpu_free(how->out_ordinal, job->stream, out->data, false);
+        gr_gpu_release(how->out_ordinal, job->stream, out->data);
     else
         free(out->data);
 }
 
-static bool run(const gr_execution *how, int ordinal, const gr_job *job, gr_error *error) {
-    if (!gr_needs_temporary(job, ordinal))
-        return run_on(how, ordinal, job, error);
+static bool run_through_temporary(const gr_execution *how, int ordinal, const gr_job *job,
+                                  gr_error *error) {
     gr_job first;
     gr_job_copy(&first, job);
     gr_show_groups(&first);
@@ -78,6 +112,20 @@ static bool run(const gr_execution *how, int ordinal, const gr_job *job, gr_erro
     bool ok = run_on(how, ordinal, &first, error) && run_on(how, how->out_ordinal, &copy, error);
     free_temporary(how, &first);
     return ok;
+}
+
+static bool run(const gr_execution *how, int ordinal, const gr_job *job, gr_error *error) {
+    if (!needs_temporary(job, ordinal))
+        return run_on(how, ordinal, job, error);
+    gr_cut cut;
+    cut_for_temporary(job, &cut);
+    for (int64_t index = 0; index < cut.slabs; index++) {
+        gr_job slab;
+        gr_slab(job, &cut, index, &slab);
+        if (!run_through_temporary(how, ordinal, &slab, error))
+            return false;
+    }
+    return true;
 }
 
 static gr_recipe least_of_positions(gr_type result_type) {
@@ -106,10 +154,9 @@ static bool check_positions(const gr_execution *how, const gr_job *found, gr_err
                     "a slice has no position to give: all its elements are NaN or masked"));
 }
 
-// A refused call must leave the caller's `out` as it was, so that is filled after the check.
-static bool find_positions(const gr_execution *how, const gr_job *job, gr_error *error) {
-    if (!how->out_is_given)
-        return run(how, how->ordinal, job, error) && check_positions(how, job, error);
+// Finds the positions in a temporary and checks them. Only if it `delivers` do they reach `out`.
+static bool try_positions(const gr_execution *how, const gr_job *job, bool delivers,
+                          gr_error *error) {
     gr_job found;
     gr_job_copy(&found, job);
     found.recipe.result_type = GR_INT64;
@@ -120,9 +167,25 @@ static bool find_positions(const gr_execution *how, const gr_job *job, gr_error 
     convert.recipe = least_of_positions(job->recipe.result_type);
     gr_turn_to_outputs(&convert, GR_REDUCE, found.operand[GR_OUT]);
     bool ok = run_on(how, how->ordinal, &found, error) && check_positions(how, &found, error) &&
-              run(how, ordinal_of(how, &found.operand[GR_OUT]), &convert, error);
+              (!delivers || run(how, ordinal_of(how, &found.operand[GR_OUT]), &convert, error));
     free_temporary(how, &found);
     return ok;
+}
+
+// A refused call must leave the caller's `out` as it was, so that is filled after the check.
+// Positions that are too many for one temporary are found twice.
+static bool find_positions(const gr_execution *how, const gr_job *job, gr_error *error) {
+    if (!how->out_is_given)
+        return run(how, how->ordinal, job, error) && check_positions(how, job, error);
+    gr_cut cut;
+    gr_cut_job(job, &(gr_limits){.outputs = TEMPORARY_BYTES / sizeof(int64_t)}, &cut);
+    for (int64_t index = 0; index < cut.slabs; index++) {
+        gr_job slab;
+        gr_slab(job, &cut, index, &slab);
+        if (!try_positions(how, &slab, cut.slabs == 1, error))
+            return false;
+    }
+    return cut.slabs == 1 || run(how, how->ordinal, job, error);
 }
 
 // As sums of nothing.

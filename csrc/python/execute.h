@@ -17,7 +17,8 @@ typedef struct {
     bool clears_imaginary; // the job fills the real parts of complex results
 } gr_execution;
 
-bool gr_needs_temporary(const gr_job *job, int ordinal);
+// The size of the temporary that the results pass through, or 0 if they are written directly.
+int64_t gr_temporary_bytes(const gr_job *job, int ordinal);
 
 bool gr_execute(const gr_execution *how, const gr_job *job, gr_error *error);
 

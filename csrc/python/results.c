@@ -3,9 +3,6 @@
 
 #include "python/execute.h"
 
-// Below this, no result is worth the question whether the host has room for it.
-#define SURELY_FITS_BYTES 0x1p26
-
 static double bytes_of_results(const gr_reduction *self) {
     double bytes = gr_size_of_code(self->result_code) * gr_result_count(&self->call.job.recipe);
     for (int axis = 0; axis < self->result.ndim; axis++)
@@ -13,25 +10,8 @@ static double bytes_of_results(const gr_reduction *self) {
     return bytes;
 }
 
-static bool host_has_room(double bytes, const char *name) {
-    PyObject *checked =
-        PyObject_CallFunction(gr_py.hook.require_host_memory, "Ns", PyLong_FromDouble(bytes), name);
-    Py_XDECREF(checked);
-    return checked != NULL;
-}
-
 static bool fits_on_host(const gr_reduction *self) {
-    double bytes = bytes_of_results(self);
-    return bytes <= SURELY_FITS_BYTES || host_has_room(bytes, "the result");
-}
-
-// A given `out` may be a memory map of any size.
-static bool temporary_fits(const gr_reduction *self) {
-    const gr_call *call = &self->call;
-    double bytes = call->out_is_given ? bytes_of_results(self) : 0;
-    return bytes <= SURELY_FITS_BYTES || gr_view_on_gpu(&call->view[GR_OUT]) ||
-           !gr_needs_temporary(&call->job, call->ordinal) ||
-           host_has_room(bytes, "a temporary copy of out");
+    return gr_host_has_room(bytes_of_results(self), "the result");
 }
 
 static PyObject *new_numpy_result(gr_reduction *self, int role) {
@@ -147,7 +127,7 @@ PyObject *gr_run_to_results(gr_reduction *self) {
     if (made)
         gr_lay_out_call(call, self->inputs.extent, self->inputs.ndim, self->reduced,
                         self->keepdims);
-    if (made && !self->is_dry && temporary_fits(self) && gr_run_call(call))
+    if (made && !self->is_dry && gr_run_call(call))
         return deliver(self, first, second);
     Py_XDECREF(first);
     Py_XDECREF(second);

@@ -34,7 +34,7 @@ PyObject *gr_py_check_gpu(PyObject *module, PyObject *args) {
     gr_error error;
     bool ok = PyArg_ParseTuple(args, "i", &ordinal);
     if (ok)
-        WITHOUT_GIL(ok, gr_gpu_is_usable(ordinal, &error));
+        WITHOUT_GIL(ok, gr_gpu_probe(ordinal, &error));
     return gr_none_if(ok);
 }
 
@@ -55,7 +55,7 @@ PyObject *gr_py_describe(PyObject *module, PyObject *args) {
     return described;
 }
 
-PyObject *gr_py_allocate(PyObject *module, PyObject *args) {
+PyObject *gr_py_new_array(PyObject *module, PyObject *args) {
     int ordinal = 0;
     void *stream = NULL;
     long long bytes = 0;
@@ -64,20 +64,19 @@ PyObject *gr_py_allocate(PyObject *module, PyObject *args) {
     int zeros = 0;
     bool ok = PyArg_ParseTuple(args, "iO&Lp", &ordinal, as_pointer, &stream, &bytes, &zeros);
     if (ok)
-        WITHOUT_GIL(ok, gr_gpu_allocate(ordinal, stream, bytes, zeros, &memory, &error));
+        WITHOUT_GIL(ok, gr_gpu_new_array(ordinal, stream, bytes, zeros, &memory, &error));
     return ok ? PyLong_FromVoidPtr(memory) : NULL;
 }
 
-PyObject *gr_py_free(PyObject *module, PyObject *args) {
+PyObject *gr_py_drop_array(PyObject *module, PyObject *args) {
     int ordinal = 0;
-    void *stream = NULL;
     void *memory = NULL;
-    int shared = 0;
-    if (!PyArg_ParseTuple(args, "iO&O&p", &ordinal, as_pointer, &stream, as_pointer, &memory,
-                          &shared))
+    long long bytes = 0;
+    int was_lent = 0;
+    if (!PyArg_ParseTuple(args, "iO&Lp", &ordinal, as_pointer, &memory, &bytes, &was_lent))
         return NULL;
     PyThreadState *state = PyEval_SaveThread();
-    gr_gpu_free(ordinal, stream, memory, shared);
+    gr_gpu_drop_array(ordinal, memory, bytes, was_lent);
     PyEval_RestoreThread(state);
     return gr_none_if(true);
 }

@@ -9,8 +9,8 @@
     X(gpu_count)                                                                                   \
     X(check_gpu)                                                                                   \
     X(describe)                                                                                    \
-    X(allocate)                                                                                    \
-    X(free)                                                                                        \
+    X(new_array)                                                                                   \
+    X(drop_array)                                                                                  \
     X(order)                                                                                       \
     X(synchronize)                                                                                 \
     X(mark)                                                                                        \

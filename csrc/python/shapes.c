@@ -1,6 +1,8 @@
 // The shapes of a reduction: how its operands line up, and which axes go.
 #include "python/reduction.h"
 
+#include "core/overlap.h"
+
 // `format` takes the view's name, its shape, and the other shape.
 static bool refuse(PyObject *type, const char *format, const gr_view *view, const int64_t *other,
                    int ndim) {
@@ -229,19 +231,6 @@ bool gr_read_shapes(gr_reduction *self) {
     return true;
 }
 
-// Whether some steps along one axis of the view lead where some along another do.
-static bool axes_meet(const gr_view *view, int first, int second) {
-    int64_t divisor = llabs(view->strides[first]);
-    for (int64_t rest = llabs(view->strides[second]); rest != 0;) {
-        int64_t next = divisor % rest;
-        divisor = rest;
-        rest = next;
-    }
-    return divisor != 0 && view->shape[first] > 1 && view->shape[second] > 1 &&
-           llabs(view->strides[second]) / divisor < view->shape[first] &&
-           llabs(view->strides[first]) / divisor < view->shape[second];
-}
-
 bool gr_check_out(const gr_reduction *self) {
     const gr_view *out = &self->call.view[GR_OUT];
     const gr_extents *result = &self->result;
@@ -253,14 +242,7 @@ bool gr_check_out(const gr_reduction *self) {
                       result->extent, result->ndim);
     if (out->read_only)
         return GR_RAISE(PyExc_ValueError, "out is read-only");
-    bool empty = false;
-    bool repeats = false;
-    for (int d = 0; d < out->ndim; d++) {
-        empty |= out->shape[d] == 0;
-        repeats |= out->shape[d] > 1 && llabs(out->strides[d]) < gr_size_of_code(out->code);
-        for (int earlier = 0; earlier < d; earlier++)
-            repeats |= axes_meet(out, earlier, d);
-    }
-    return empty || !repeats ||
+    return !gr_may_overlap_itself(out->shape, out->strides, out->ndim,
+                                  gr_size_of_code(out->code)) ||
            GR_RAISE(PyExc_ValueError, "out has a stride that makes its elements overlap");
 }

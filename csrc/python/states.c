@@ -38,6 +38,7 @@ static bool view_states(gr_call *call, int role, PyObject *states, const kind *o
     if (!gr_view_of(states, NULL, &call->view[role], NULL))
         return false;
     gr_regard_as_states(&call->view[role], of->x_code);
+    call->holds_states = true;
     return true;
 }
 

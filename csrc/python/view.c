@@ -113,9 +113,12 @@ bool gr_view_check(gr_view *view, bool trusted) {
     if (!gr_view_on_gpu(view) || trusted)
         return true;
     gr_error error;
-    if (elements == 0 || gr_gpu_locate(span, view->stream, &view->ordinal, &error)) {
-        if (view->ordinal == GR_CPU)
-            view->ordinal = gr_gpu_current();
+    gr_location found = {view->ordinal, false};
+    if (elements == 0 || gr_gpu_locate(span, view->stream, &found, &error)) {
+        view->ordinal = found.ordinal == GR_CPU ? gr_gpu_current() : found.ordinal;
+        view->is_foreign = found.is_foreign;
+        if (found.is_foreign)
+            view->stream = GR_LEGACY_STREAM;
         return true;
     }
     if (error.kind == GR_VALUE_ERROR)

@@ -22,6 +22,7 @@ typedef struct {
     bool read_only;
     int ordinal; // or GR_CPU
     void *stream;
+    bool is_foreign; // its memory belongs to another CUDA context
     uint64_t scalar; // the memory of a Python number
     int ndim;
     int64_t shape[GR_MAX_DIMS], strides[GR_MAX_DIMS];

@@ -12,7 +12,11 @@ bool gr_gpu_count(int *count, gr_error *error) {
     return absent(error);
 }
 
-bool gr_gpu_is_usable(int ordinal, gr_error *error) {
+bool gr_gpu_open(int ordinal, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_probe(int ordinal, gr_error *error) {
     return absent(error);
 }
 
@@ -20,7 +24,7 @@ int gr_gpu_current(void) {
     return 0;
 }
 
-bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error) {
+bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *error) {
     return absent(error);
 }
 
@@ -32,12 +36,18 @@ bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error 
     return absent(error);
 }
 
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
-                     gr_error *error) {
+bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error) {
     return absent(error);
 }
 
-void gr_gpu_free(int ordinal, void *stream, char *memory, bool shared) {}
+void gr_gpu_release(int ordinal, void *stream, char *memory) {}
+
+bool gr_gpu_new_array(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
+                      gr_error *error) {
+    return absent(error);
+}
+
+void gr_gpu_drop_array(int ordinal, char *memory, int64_t bytes, bool was_lent) {}
 
 bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error) {
     return absent(error);

@@ -22,15 +22,22 @@ static bool read_properties(gr_device *device, CUdevice handle, gr_error *error)
     return ok;
 }
 
-// What an earlier, failed attempt made is kept and used.
-static bool make_resources(gr_device *device, gr_error *error) {
+static bool make_pool(gr_device *device, gr_error *error) {
     CUmemPoolProps properties = {
         .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
         .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal}};
     cuuint64_t threshold = POOL_KEEPS_BYTES;
     return (device->pool || GR_CU(error, MemPoolCreate, &device->pool, &properties)) &&
            GR_CU(error, MemPoolSetAttribute, device->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-                 &threshold) &&
+                 &threshold);
+}
+
+// What an earlier, failed attempt made is kept and used.
+static bool make_resources(gr_device *device, CUdevice handle, gr_error *error) {
+    int has_pools = 0;
+    return GR_CU(error, DeviceGetAttribute, &has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
+                 handle) &&
+           (!has_pools || make_pool(device, error)) &&
            (device->own_stream ||
             GR_CU(error, StreamCreate, &device->own_stream, CU_STREAM_NON_BLOCKING)) &&
            (device->upload_stream ||
@@ -44,7 +51,7 @@ static bool open_device(gr_device *device, int ordinal, gr_error *error) {
         !(device->context || GR_CU(error, DevicePrimaryCtxRetain, &device->context, handle)) ||
         !GR_CU(error, CtxPushCurrent, device->context))
         return false;
-    bool ok = make_resources(device, error);
+    bool ok = make_resources(device, handle, error);
     CUcontext popped = NULL;
     gr_cu.CtxPopCurrent(&popped);
     if (ok) {
@@ -71,13 +78,17 @@ static bool make_current(int ordinal, gr_visit *visit, gr_error *error) {
     return visit->pushed;
 }
 
-bool gr_enter_device(int ordinal, gr_visit *visit, gr_error *error) {
+static bool check_ordinal(int ordinal, gr_error *error) {
     int count = 0;
-    if (!gr_start_driver(&count, error))
+    return gr_start_driver(&count, error) &&
+           ((ordinal >= 0 && ordinal < count && ordinal < GR_MOST_DEVICES) ||
+            GR_FAIL(error, GR_CUDA_ERROR, "there is no cuda:%d: this machine has %d GPU%s", ordinal,
+                    count, count == 1 ? "" : "s"));
+}
+
+bool gr_enter_device(int ordinal, gr_visit *visit, gr_error *error) {
+    if (!check_ordinal(ordinal, error))
         return false;
-    if (ordinal < 0 || ordinal >= count || ordinal >= GR_MOST_DEVICES)
-        return GR_FAIL(error, GR_CUDA_ERROR, "there is no cuda:%d: this machine has %d GPU%s",
-                       ordinal, count, count == 1 ? "" : "s");
     // In the default mode, our one-time setup would break a graph capture anywhere in the process.
     *visit = (gr_visit){&devices[ordinal], false, CU_STREAM_CAPTURE_MODE_RELAXED};
     if (!GR_CU(error, ThreadExchangeStreamCaptureMode, &visit->callers_mode))
@@ -95,33 +106,50 @@ void gr_leave_device(gr_visit *visit) {
     gr_cu.ThreadExchangeStreamCaptureMode(&visit->callers_mode);
 }
 
-bool gr_allocate(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
-                 gr_error *error) {
-    CUdeviceptr pointer = 0;
-    // What cannot fit is not asked for, lest the pool take all that there is before it fails.
-    CUresult result =
-        (size_t)bytes > device->memory_bytes
-            ? CUDA_ERROR_OUT_OF_MEMORY
-            : gr_cu.MemAllocFromPoolAsync(&pointer, (size_t)bytes, device->pool, stream);
-    *memory = gr_pointer_of(pointer);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        return GR_FAIL(error, GR_MEMORY_ERROR, "cuda:%d has no room for %lld bytes",
-                       device->ordinal, (long long)bytes);
-    return gr_driver_succeeded(result, "cuMemAllocFromPoolAsync", error);
-}
-
-bool gr_allocate_zeros(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
-                       gr_error *error) {
-    if (!gr_allocate(device, stream, bytes, memory, error))
-        return false;
-    if (GR_CU(error, MemsetD8Async, gr_device_pointer(*memory), 0, (size_t)bytes, stream))
-        return true;
-    gr_release(stream, *memory);
+bool gr_enter_to_clean_up(int ordinal, gr_visit *visit) {
+    gr_error error;
+    // A second try outlasts a passing fault, which would otherwise leak.
+    for (int tries = 0; tries < 2; tries++)
+        if (gr_enter_device(ordinal, visit, &error))
+            return true;
     return false;
 }
 
-void gr_release(CUstream stream, char *memory) {
-    gr_cu.MemFreeAsync(gr_device_pointer(memory), stream);
+bool gr_primary_context(int ordinal, CUcontext *context, gr_error *error) {
+    if (ordinal < 0 || ordinal >= GR_MOST_DEVICES || !atomic_load(&opened[ordinal])) {
+        gr_visit visit;
+        if (!gr_enter_device(ordinal, &visit, error))
+            return false;
+        gr_leave_device(&visit);
+    }
+    *context = devices[ordinal].context;
+    return true;
+}
+
+// A context takes hundreds of MiB of a GPU that the program may never use.
+static bool check_in_passing(int ordinal, bool (*check)(const gr_device *, gr_error *),
+                             gr_error *error) {
+    gr_device device = {.ordinal = ordinal};
+    CUdevice handle = 0;
+    if (!GR_CU(error, DeviceGet, &handle, ordinal) || !read_properties(&device, handle, error) ||
+        !GR_CU(error, DevicePrimaryCtxRetain, &device.context, handle))
+        return false;
+    bool ok = GR_CU(error, CtxPushCurrent, device.context);
+    if (ok) {
+        ok = check(&device, error);
+        gr_cu.CtxPopCurrent(&device.context);
+    }
+    gr_cu.DevicePrimaryCtxRelease(handle);
+    return ok;
+}
+
+bool gr_probe_device(int ordinal, bool (*check)(const gr_device *, gr_error *), gr_error *error) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (!check_ordinal(ordinal, error) || !GR_CU(error, ThreadExchangeStreamCaptureMode, &mode))
+        return false;
+    bool ok = check_in_passing(ordinal, check, error);
+    gr_cu.ThreadExchangeStreamCaptureMode(&mode);
+    return ok;
 }
 
 bool gr_order_streams(CUstream earlier, CUstream later, gr_error *error) {

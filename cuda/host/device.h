@@ -17,7 +17,7 @@ typedef struct {
     size_t memory_bytes;
     int architecture; // 90 for compute capability 9.0
     CUcontext context;
-    CUmemoryPool pool;
+    CUmemoryPool pool;      // NULL on a GPU that has none
     CUstream own_stream;    // for jobs with no array on the GPU
     CUstream upload_stream; // so that staged copies overlap kernels
     _Atomic(CUdeviceptr) redone;
@@ -35,12 +35,14 @@ typedef struct {
 bool gr_enter_device(int ordinal, gr_visit *visit, gr_error *error);
 void gr_leave_device(gr_visit *visit);
 
-// Stream-ordered, so it is safe across streams and under graph capture.
-bool gr_allocate(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
-                 gr_error *error);
-bool gr_allocate_zeros(const gr_device *device, CUstream stream, int64_t bytes, char **memory,
-                       gr_error *error);
-void gr_release(CUstream stream, char *memory);
+// Enters where nobody can be told of a failure. In a forked child, or once the driver has shut
+// down, it fails, and there is nothing left to clean up.
+bool gr_enter_to_clean_up(int ordinal, gr_visit *visit);
+
+bool gr_primary_context(int ordinal, CUcontext *context, gr_error *error);
+
+// Calls `check` in the device's context, and leaves no context behind that was not there before.
+bool gr_probe_device(int ordinal, bool (*check)(const gr_device *, gr_error *), gr_error *error);
 
 // What `later` gets from now on runs after what `earlier` holds now.
 bool gr_order_streams(CUstream earlier, CUstream later, gr_error *error);

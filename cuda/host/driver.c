@@ -18,8 +18,12 @@ bool gr_driver_failed(CUresult result, const char *name, gr_error *error) {
     const char *text = NULL;
     if (gr_cu.GetErrorString(result, &text) != CUDA_SUCCESS)
         text = "unknown error";
+    // Streams are the only handles that a caller gives us.
+    const char *advice = result == CUDA_ERROR_INVALID_HANDLE
+                             ? "; a stream must belong to the primary context of the arrays' GPU"
+                             : "";
     return GR_FAIL(error, result == CUDA_ERROR_OUT_OF_MEMORY ? GR_MEMORY_ERROR : GR_CUDA_ERROR,
-                   "%s failed: %s (CUDA error %d)", name, text, (int)result);
+                   "%s failed: %s (CUDA error %d)%s", name, text, (int)result, advice);
 }
 
 static bool check_version(void *library, gr_error *error) {

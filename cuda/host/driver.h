@@ -15,12 +15,14 @@
     X(DeviceTotalMem)                                                                              \
     X(DeviceGetAttribute)                                                                          \
     X(DevicePrimaryCtxRetain)                                                                      \
+    X(DevicePrimaryCtxRelease)                                                                     \
     X(CtxGetCurrent)                                                                               \
     X(CtxGetDevice)                                                                                \
     X(CtxPushCurrent)                                                                              \
     X(CtxPopCurrent)                                                                               \
     X(CtxSynchronize)                                                                              \
     X(ModuleLoadData)                                                                              \
+    X(ModuleUnload)                                                                                \
     X(ModuleGetFunction)                                                                           \
     X(OccupancyMaxActiveBlocksPerMultiprocessor)                                                   \
     X(FuncGetAttribute)                                                                            \

@@ -12,21 +12,30 @@
 // Fails, naming the cause, if there is no GPU to use.
 bool gr_gpu_count(int *count, gr_error *error);
 
-// Also fails if this build has no code for the GPU.
-bool gr_gpu_is_usable(int ordinal, gr_error *error);
+// Both also fail if this build has no code for the GPU. Probing leaves no context on it.
+bool gr_gpu_open(int ordinal, gr_error *error);
+bool gr_gpu_probe(int ordinal, gr_error *error);
 
 // The GPU of this thread's current context, or 0.
 int gr_gpu_current(void);
 
+typedef struct {
+    int ordinal;
+    // It belongs to a context other than the primary one, as PyCUDA's does. Our streams cannot
+    // follow that context's, so its work has been waited for.
+    bool is_foreign;
+} gr_location;
+
 // Which GPU can read `span`. Memory that CUDA does not know is a GR_VALUE_ERROR, unless `stream` is
-// being captured: what a graph allocates does not exist yet. `ordinal` is then left as it is.
-bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error);
+// being captured: what a graph allocates does not exist yet. `found` is then left as it is.
+bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *error);
 
 // The streams that a job's operands belong to. The job runs after what they hold, and what they get
 // later runs after the job.
 typedef struct {
     int count;
     void *stream[GR_OPERANDS];
+    bool holds_states; // an operand is an accumulator's, which a graph could outlive
 } gr_streams;
 
 // The job must be planned. With no stream of its own (NULL) it runs on a private one.
@@ -34,19 +43,25 @@ typedef struct {
 bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_error *error);
 bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error *error);
 
-// Both take effect in the order of `stream`.
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
-                     gr_error *error);
-// Memory that is `shared` may be in use on any stream, so the whole GPU is waited for first.
-void gr_gpu_free(int ordinal, void *stream, char *memory, bool shared);
+// Memory for the length of one call. Both take effect in the order of `stream`.
+bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error);
+void gr_gpu_release(int ordinal, void *stream, char *memory);
+
+// The memory of an array, ready for work on `stream`. Unless it `was_lent` to another library, all
+// work on it must have been ordered with the legacy stream by the time that it is dropped.
+bool gr_gpu_new_array(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
+                      gr_error *error);
+void gr_gpu_drop_array(int ordinal, char *memory, int64_t bytes, bool was_lent);
 
 bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error);
 
 // A mark is reached when the work now queued on the stream ends. It is NULL during graph capture.
-// Waiting for a mark sleeps, and uses it up.
+// Waiting for a mark sleeps, and uses it up. From then on, memory that the waiting thread frees
+// cannot ruin another thread's capture.
 bool gr_gpu_mark(int ordinal, void *stream, void **mark, gr_error *error);
 void gr_gpu_await(int ordinal, void *mark);
 
+// Waits for the work on a stream. One that is being captured has none.
 bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error);
 
 // For tests: how often an output has taken the exact pass since the first call of this function.

@@ -111,6 +111,7 @@ static family name_kernel(int number, gr_kernel *kernel) {
 
 typedef struct {
     CUmodule modules[FAMILY_COUNT];
+    bool in_use[FAMILY_COUNT]; // some kernel of the module is ready
     gr_kernel kernels[KERNELS];
     atomic_bool ready[KERNELS];
 } loaded_code;
@@ -125,6 +126,21 @@ static bool load_module(const gr_device *device, family which, CUmodule *module,
                        "GPUREDUCE_CUDA_ARCH=%d",
                        device->name, device->architecture, device->architecture);
     return gr_driver_succeeded(result, "cuModuleLoadData", error);
+}
+
+bool gr_check_code(const gr_device *device, gr_error *error) {
+    CUmodule module = NULL;
+    return load_module(device, FAMILY_elementwise, &module, error) &&
+           GR_CU(error, ModuleUnload, module);
+}
+
+// The driver loads a kernel at its first use. If that fails, as on a full GPU, the module refuses
+// the kernel ever after, so the next try takes a fresh one.
+static void abandon_module(loaded_code *code, family which) {
+    if (code->modules[which] && !code->in_use[which])
+        gr_cu.ModuleUnload(code->modules[which]);
+    code->modules[which] = NULL;
+    code->in_use[which] = false;
 }
 
 int gr_total_bytes(const gr_recipe *recipe) {
@@ -159,8 +175,11 @@ static bool load(const gr_device *device, int number, const gr_recipe *recipe, g
         !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
                kernel->function) ||
         !GR_CU(error, OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, kernel->function,
-               GR_BLOCK, (size_t)shared_bytes(number, recipe)))
+               GR_BLOCK, (size_t)shared_bytes(number, recipe))) {
+        abandon_module(code, home);
         return false;
+    }
+    code->in_use[home] = true;
     kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
     kernel->starts_early = compiled_for >= 90 && waits_by_itself(number, home);
     atomic_store(&code->ready[number], true);

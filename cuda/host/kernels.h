@@ -49,6 +49,9 @@ typedef struct {
     bool starts_early;   // it waits for the kernel before it by itself
 } gr_kernel;
 
+// Fails unless this build has code for the device, whose context must be current.
+bool gr_check_code(const gr_device *device, gr_error *error);
+
 // `recipe` sizes the shared memory of the exact pass. The device's context must be current.
 bool gr_load_kernel(gr_device *device, int number, const gr_recipe *recipe, gr_kernel *kernel,
                     gr_error *error);

@@ -31,7 +31,7 @@ static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut,
 static void release(gr_backend *backend, char *memory) {
     gpu_backend *self = (gpu_backend *)backend;
     if (memory != self->scratch.memory) {
-        gr_release(self->stream, memory);
+        gr_release(self->device, self->stream, memory);
         return;
     }
     gr_return_scratch(&self->scratch);
@@ -103,9 +103,13 @@ static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owner
     bool captured = false;
     if (!job->stream)
         job->stream = device->own_stream;
-    else if ((staged || has_other_stream(owners, job->stream)) &&
+    else if ((staged || owners->holds_states || has_other_stream(owners, job->stream)) &&
              !gr_is_capturing(job->stream, &captured, error))
         return false;
+    if (owners->holds_states && captured)
+        return GR_FAIL(error, GR_VALUE_ERROR,
+                       "an Accumulator cannot be captured in a graph, whose runs it would not know "
+                       "of; use it after the capture");
     if (staged && captured)
         return GR_FAIL(
             error, GR_VALUE_ERROR,

@@ -48,7 +48,7 @@ static kept_buffer *find_or_add(gr_device *device, CUstream stream, unsigned lon
 
 bool gr_take_scratch(gr_device *device, CUstream stream, int64_t bytes, gr_scratch *scratch,
                      gr_error *error) {
-    *scratch = (gr_scratch){.stream = stream};
+    *scratch = (gr_scratch){.device = device, .stream = stream};
     bool from_pool = bytes > KEPT_BYTES;
     unsigned long long stream_id = 0;
     if ((!from_pool && !gr_is_capturing(stream, &from_pool, error)) ||
@@ -66,5 +66,5 @@ void gr_return_scratch(const gr_scratch *scratch) {
     if (scratch->lent)
         atomic_store(scratch->lent, false);
     else
-        gr_release(scratch->stream, scratch->memory);
+        gr_release(scratch->device, scratch->stream, scratch->memory);
 }

@@ -2,10 +2,11 @@
 #ifndef GR_HOST_SCRATCH_H
 #define GR_HOST_SCRATCH_H
 
-#include "host/device.h"
+#include "host/memory.h"
 
 typedef struct {
     char *memory;
+    const gr_device *device;
     CUstream stream;
     atomic_bool *lent; // of the stream's kept buffer, or NULL if the memory came from the pool
 } gr_scratch;

@@ -2,12 +2,13 @@
 #include "host/gpu.h"
 
 #include "host/kernels.h"
+#include "host/memory.h"
 
 bool gr_gpu_count(int *count, gr_error *error) {
     return gr_start_driver(count, error);
 }
 
-bool gr_gpu_is_usable(int ordinal, gr_error *error) {
+bool gr_gpu_open(int ordinal, gr_error *error) {
     gr_visit visit;
     if (!gr_enter_device(ordinal, &visit, error))
         return false;
@@ -15,6 +16,18 @@ bool gr_gpu_is_usable(int ordinal, gr_error *error) {
     bool ok = gr_load_kernel(visit.device, GR_COPY_KERNEL, &(gr_recipe){0}, &kernel, error);
     gr_leave_device(&visit);
     return ok;
+}
+
+bool gr_gpu_probe(int ordinal, gr_error *error) {
+    // Making a context takes long, so a GPU that has passed is not probed again.
+    static atomic_bool passed[GR_MOST_DEVICES];
+    int count = 0;
+    if (ordinal >= 0 && ordinal < GR_MOST_DEVICES && atomic_load(&passed[ordinal]))
+        return gr_start_driver(&count, error);
+    if (!gr_probe_device(ordinal, gr_check_code, error))
+        return false;
+    atomic_store(&passed[ordinal], true);
+    return true;
 }
 
 int gr_gpu_current(void) {
@@ -32,18 +45,35 @@ typedef struct {
     int ordinal;
     CUdeviceptr start;
     size_t bytes;
+    CUcontext context; // NULL for memory that no context owns, such as a pool's
 } allocation;
 
 static bool find_allocation(uintptr_t address, allocation *found, gr_error *error) {
-    CUpointer_attribute names[] = {
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    void *values[] = {&found->memory_type, &found->ordinal, &found->start, &found->bytes};
+    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                   CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_CONTEXT};
+    void *values[] = {&found->memory_type, &found->ordinal, &found->start, &found->bytes,
+                      (void *)&found->context};
     *found = (allocation){0};
-    return GR_CU(error, PointerGetAttributes, 4, names, values, address);
+    return GR_CU(error, PointerGetAttributes, sizeof names / sizeof *names, names, values, address);
 }
 
-bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error) {
+static bool wait_if_foreign(CUcontext context, gr_location *found, gr_error *error) {
+    CUcontext primary = NULL;
+    if (context && !gr_primary_context(found->ordinal, &primary, error))
+        return false;
+    found->is_foreign = context != primary;
+    if (!found->is_foreign)
+        return true;
+    if (!GR_CU(error, CtxPushCurrent, context))
+        return false;
+    bool ok = gr_driver_succeeded(gr_cu.CtxSynchronize(), "cuCtxSynchronize", error);
+    gr_cu.CtxPopCurrent(&context);
+    return ok;
+}
+
+bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *error) {
     int count = 0;
     allocation first;
     if (!gr_start_driver(&count, error) || !find_allocation(span.first, &first, error))
@@ -53,7 +83,7 @@ bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error) {
         return (stream != GR_LEGACY_STREAM && gr_is_capturing(stream, &captured, error) &&
                 captured) ||
                GR_FAIL(error, GR_VALUE_ERROR, "it points at memory that CUDA does not know");
-    *ordinal = first.ordinal;
+    found->ordinal = first.ordinal;
     // An array may lie across allocations that were mapped side by side.
     for (allocation next = first; next.start + next.bytes < span.end;) {
         CUdeviceptr end = next.start + next.bytes;
@@ -64,37 +94,23 @@ bool gr_gpu_locate(gr_span span, void *stream, int *ordinal, gr_error *error) {
             return GR_FAIL(error, GR_VALUE_ERROR,
                            "its shape and strides reach past the end of its allocation");
     }
-    return true;
+    return wait_if_foreign(first.context, found, error);
 }
 
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
-                     gr_error *error) {
+bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error) {
     gr_visit visit;
     if (!gr_enter_device(ordinal, &visit, error))
         return false;
-    bool ok = (zeros ? gr_allocate_zeros : gr_allocate)(visit.device, stream, gr_max(bytes, 1),
-                                                        memory, error);
+    bool ok = gr_allocate(visit.device, stream, gr_max(bytes, 1), memory, error);
     gr_leave_device(&visit);
     return ok;
 }
 
-// Nobody can be told of a failure here, so it is tried twice. In a forked child, or once the driver
-// has shut down, there is nothing left to free.
-static bool enter_to_clean_up(int ordinal, gr_visit *visit) {
-    gr_error error;
-    for (int tries = 0; tries < 2; tries++)
-        if (gr_enter_device(ordinal, visit, &error))
-            return true;
-    return false;
-}
-
-void gr_gpu_free(int ordinal, void *stream, char *memory, bool shared) {
+void gr_gpu_release(int ordinal, void *stream, char *memory) {
     gr_visit visit;
-    if (!enter_to_clean_up(ordinal, &visit))
+    if (!gr_enter_to_clean_up(ordinal, &visit))
         return;
-    if (shared)
-        gr_cu.CtxSynchronize();
-    gr_release(stream, memory);
+    gr_release(visit.device, stream, memory);
     gr_leave_device(&visit);
 }
 
@@ -133,10 +149,11 @@ bool gr_gpu_mark(int ordinal, void *stream, void **mark, gr_error *error) {
 
 void gr_gpu_await(int ordinal, void *mark) {
     gr_visit visit;
-    if (!enter_to_clean_up(ordinal, &visit))
+    if (!gr_enter_to_clean_up(ordinal, &visit))
         return;
     gr_cu.EventSynchronize(mark);
     gr_cu.EventDestroy(mark);
+    visit.callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     gr_leave_device(&visit);
 }
 
@@ -144,7 +161,9 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error) {
     gr_visit visit;
     if (!gr_enter_device(ordinal, &visit, error))
         return false;
-    bool ok = GR_CU(error, StreamSynchronize, stream);
+    bool captured = false;
+    bool ok = gr_is_capturing(stream, &captured, error) &&
+              (captured || GR_CU(error, StreamSynchronize, stream));
     gr_leave_device(&visit);
     return ok;
 }

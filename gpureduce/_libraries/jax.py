@@ -21,7 +21,7 @@ class _Result(DeviceArray):
 
     def _lend(self, stream: int | None) -> None:
         super()._lend(stream)
-        self._memory.shared = False
+        self._memory.lent = False
 
 
 def export(array: Any, name: str, _stream: int) -> object:

@@ -9,7 +9,6 @@ from numba.cuda.cudadrv.devicearray import DeviceNDArrayBase
 from gpureduce._device_array import DeviceArray
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._libraries import Library, Made, Shape
-from gpureduce._streams import LEGACY_STREAM
 
 
 def _allocation_of(array: Any) -> Any:
@@ -44,10 +43,7 @@ def empty(like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Made
         return None
     # Wrapping our memory is several times quicker than Numba's own allocation.
     memory = DeviceArray._empty(shape, code, ordinal, stream)
-    # The result may be used on any stream, and may outlive its own. The legacy stream follows all
-    # that Numba makes; beside an external one, only the whole GPU can be waited for.
-    memory._memory.stream = LEGACY_STREAM
-    memory._memory.shared = getattr(like.stream, "external", False)
+    memory._memory.lent = True
     interface = memory._interface(memory.dtype.str) | {"stream": None}
     result = cuda.from_cuda_array_interface(interface, owner=memory, sync=False)
     result.dtype = numpy_dtype(code)

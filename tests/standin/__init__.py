@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import shlex
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -21,20 +22,23 @@ def cuda_headers():
 
 def is_current(target, inputs):
     return target.exists() and all(
-        path.stat().st_mtime <= target.stat().st_mtime for path in inputs
+        path.exists() and path.stat().st_mtime <= target.stat().st_mtime for path in inputs
     )
 
 
 def compile_one(source):
     target = BUILD / f"{source.stem}.o"
-    headers = [*HERE.glob("*.h"), *ROOT.glob("cuda/**/*.*h"), *ROOT.glob("csrc/*/*.h")]
-    if is_current(target, [source, *headers]):
+    rule = target.with_suffix(".d")
+    inputs = (
+        shlex.split(rule.read_text().partition(":")[2].replace("\\\n", "")) if rule.exists() else []
+    )
+    if inputs and is_current(target, map(Path, inputs)):
         return target
     language = ["cc", "-std=c11"]
     if source.suffix == ".cu":
         language = ["c++", "-std=c++17", "-include", HERE / "intrinsics.h", "-x", "c++"]
     includes = [f"-I{ROOT / 'csrc'}", f"-I{ROOT / 'cuda'}", "-isystem", cuda_headers()]
-    subprocess.run([*language, *FLAGS, *includes, "-c", source, "-o", target], check=True)
+    subprocess.run([*language, *FLAGS, *includes, "-MMD", "-c", source, "-o", target], check=True)
     return target
 
 

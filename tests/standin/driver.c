@@ -27,7 +27,10 @@ typedef struct allocation {
 // Tests set these. The call that counts the first down to zero fails.
 atomic_int standin_calls_to_fault;
 int standin_version = CUDA_VERSION;
-bool standin_lacks_code;
+bool standin_lacks_code, standin_lacks_pools;
+
+// Tests read these: the primary contexts that are retained, and the kernels not yet waited for.
+atomic_int standin_contexts, standin_queued;
 
 static atomic_int handles;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -140,6 +143,7 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice device) {
     *value = name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT       ? PROCESSORS
              : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
+             : name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED   ? !standin_lacks_pools
                                                                     : 0;
     return CUDA_SUCCESS;
 }
@@ -157,6 +161,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     if (tiles == 0 || splits == 0 || splits > MOST_SPLITS || config->blockDimX != GR_BLOCK ||
         config->gridDimZ * config->blockDimY * config->blockDimZ != 1)
         return CUDA_ERROR_INVALID_VALUE;
+    standin_queued++;
     pthread_mutex_lock(&lock);
     bool ok = standin_launch((standin_kernel *)function, parameters[0], tiles, splits,
                              config->sharedMemBytes);
@@ -176,6 +181,8 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void
             *(int *)values[i] = block->ordinal;
         else if (names[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
             *(CUdeviceptr *)values[i] = (CUdeviceptr)block->start;
+        else if (names[i] == CU_POINTER_ATTRIBUTE_CONTEXT)
+            *(CUcontext *)values[i] = (CUcontext)&contexts[block->ordinal];
         else
             *(size_t *)values[i] = block->bytes;
     }
@@ -191,7 +198,8 @@ static CUresult forward(const char *name, void *function, void *a, void *b, void
                         void *e) {
     bool fails =
         strcmp(name, "GetErrorString") != 0 && atomic_fetch_sub(&standin_calls_to_fault, 1) == 1;
-    bool gives_back = strstr(name, "Free") || strstr(name, "Destroy") || strstr(name, "Pop");
+    bool gives_back = strstr(name, "Free") || strstr(name, "Destroy") || strstr(name, "Pop") ||
+                      strstr(name, "Release");
     CUresult result =
         !fails || gives_back ? ((any_function *)function)(a, b, c, d, e) : CUDA_SUCCESS;
     return !fails ? result : strstr(name, "Alloc") ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN;
@@ -234,19 +242,21 @@ CUresult cuDriverGetVersion(int *version) GIVES(version, standin_version)
 CUresult cuGetErrorString(CUresult error, const char **text) GIVES(text, "the stand-in refused")
 CUresult cuDeviceGetCount(int *count) GIVES(count, GPUS)
 CUresult cuDeviceGet(CUdevice *device, int ordinal) GIVES(device, ordinal)
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) GIVES(context, (CUcontext)&contexts[device])
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) GIVES(context, ((void)standin_contexts++, (CUcontext)&contexts[device]))
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) RETURNS(((void)standin_contexts--, CUDA_SUCCESS))
 CUresult cuCtxGetCurrent(CUcontext *context) GIVES(context, context_depth > 0 ? context_stack[context_depth - 1] : NULL)
 CUresult cuCtxPushCurrent(CUcontext context) GIVES(&context_stack[context_depth++], context)
 CUresult cuCtxPopCurrent(CUcontext *context) GIVES(context, context_stack[--context_depth])
 CUresult cuCtxSynchronize(void) RETURNS(in_context())
 CUresult cuModuleLoadData(CUmodule *module, const void *image) RETURNS(standin_lacks_code ? CUDA_ERROR_NO_BINARY_FOR_GPU : (*module = (CUmodule)image, CUDA_SUCCESS))
+CUresult cuModuleUnload(CUmodule module) RETURNS(CUDA_SUCCESS)
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads, size_t shared) GIVES(blocks, BLOCKS_PER_PROCESSOR)
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute name, CUfunction function) GIVES(value, 90)
 CUresult cuMemAlloc(CUdeviceptr *pointer, size_t bytes) RETURNS(allocate(pointer, bytes))
 CUresult cuMemFree(CUdeviceptr pointer) RETURNS(release((void *)pointer))
 CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) RETURNS(allocate((void *)pointer, bytes))
 CUresult cuMemFreeHost(void *pointer) RETURNS(release(pointer))
-CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) GIVES(pool, HANDLE)
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) RETURNS(standin_lacks_pools ? CUDA_ERROR_NOT_SUPPORTED : (*pool = HANDLE, CUDA_SUCCESS))
 CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute name, void *value) RETURNS(CUDA_SUCCESS)
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) RETURNS(allocate(pointer, bytes))
 CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) RETURNS(release((void *)pointer))
@@ -255,7 +265,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) RETURNS(write_bytes(to, (void *)from, 0, from, bytes))
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) GIVES(stream, HANDLE)
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id) GIVES(id, (uintptr_t)stream)
-CUresult cuStreamSynchronize(CUstream stream) RETURNS(in_context())
+CUresult cuStreamSynchronize(CUstream stream) RETURNS(((void)(standin_queued = 0), in_context()))
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) RETURNS(in_context())
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) GIVES(status, CU_STREAM_CAPTURE_STATUS_NONE)
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) RETURNS(CUDA_SUCCESS)
