@@ -34,6 +34,17 @@ def _as_numpy(dtype: Any, argument: str) -> np.dtype[Any]:
     return found
 
 
+def _advice(argument: str) -> str:
+    return "; number them first, as pd.factorize does" if argument == "labels" else ""
+
+
+def not_numbers(argument: str, dtype: object) -> TypeError:
+    """Return the error for a column whose library has a type of its own for it."""
+    return TypeError(
+        f"{argument} does not hold plain numbers: its type is {dtype}{_advice(argument)}"
+    )
+
+
 def type_code(dtype: object, argument: str) -> int:
     """Return the code of a type in NumPy's or PyTorch's spelling, or raise TypeError."""
     kind = ""
@@ -49,6 +60,8 @@ def type_code(dtype: object, argument: str) -> int:
         described = f"{name} ({kind})" if kind else name
         if argument == "where":
             raise TypeError(f"where has type {described}, and must be bool")
+        if argument == "labels":
+            raise TypeError(f"labels has type {described}, and must be integers{_advice(argument)}")
         raise TypeError(
             f"{argument} has type {described}, and only bool, integers, float16, bfloat16, "
             "float32, float64, complex64 and complex128 are supported"

@@ -4,7 +4,7 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 
 from gpureduce._arguments import Grouping, as_size, reduction
 from gpureduce._core import OPERATIONS, reduce
-from gpureduce._survey import label_range
+from gpureduce._survey import label_range, rereadable
 
 Mode: TypeAlias = Literal["raise", "drop"]
 
@@ -27,6 +27,7 @@ def _reduce_groups(
     if not isinstance(mode, str) or mode not in ("raise", "drop"):
         raise ValueError(f"mode must be 'raise' or 'drop', not {mode!r}")
     if size is None:
+        labels = rereadable(labels, "labels")
         size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
     grouping = Grouping(as_size(size, "size"), mode == "raise", ddof)
     operation = OPERATIONS[f"nan{name}" if skipna else name]

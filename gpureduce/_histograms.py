@@ -1,7 +1,9 @@
 """Counts and sums by value: `bincount` and `histogram`."""
 
+import math
 from collections.abc import Sized
 from contextlib import suppress
+from functools import partial
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -9,9 +11,19 @@ from numpy.typing import NDArray
 
 from gpureduce._arguments import Grouping, as_size, reduction
 from gpureduce._core import OPERATIONS, copy_beside, reduce
-from gpureduce._libraries import is_lazy
+from gpureduce._libraries import is_lazy, unit_of
+from gpureduce._libraries.masks import mask_of
 from gpureduce._memory import require_host_memory
-from gpureduce._survey import describe, ends, label_range, on_host
+from gpureduce._survey import (
+    as_lazy,
+    describe,
+    ends,
+    label_range,
+    rereadable,
+    unmasked_on_host,
+    where_weighted,
+)
+from gpureduce._units import require_same
 
 
 def _reduce_bins(
@@ -45,13 +57,15 @@ def bincount(
     the largest value needs. Giving enough saves a pass. See `sum` for the other arguments.
     """
     size = as_size(minlength, "minlength")
+    x, weights = rereadable(x, "x"), rereadable(weights, "weights")
+    where = rereadable(where, "where")
     dtype = None if weights is None else np.float64
     if size > 0:
         with suppress(IndexError):
             return _reduce_bins(
                 "bincount", x, weights, dtype, Grouping(size, True), where, device, stream
             )
-    least, greatest = label_range(x, "x", where, device, stream)
+    least, greatest = label_range(x, "x", where_weighted(x, "x", weights, where), device, stream)
     if least < 0:
         raise ValueError(f"x must have no negative element, and has {least}")
     grouping = Grouping(as_size(max(size, greatest + 1), "x"), False)
@@ -59,11 +73,45 @@ def bincount(
 
 
 def _given_edges(bins: object) -> NDArray[Any]:
-    edges = on_host(bins, "bins")
+    edges = unmasked_on_host(bins, "bins")
     if edges.ndim != 1 or edges.size == 0:
         raise ValueError("bins must be a number, or a 1-D array of edges")
-    if not np.all(edges[:-1] <= edges[1:]):
+    if not (edges[:-1] <= edges[1:]).all():
         raise ValueError("bins must increase monotonically")
+    return edges
+
+
+def _unit_of_edges(a: object, edges: object, name: str) -> object:
+    """Return the unit of ``bins`` or ``range``, which must be that of ``a``."""
+    unit = unit_of(edges, name)
+    if unit is not None:
+        require_same("a", unit_of(a, "a"), name, unit)
+    return unit
+
+
+def _in_unit(unit: object, chunk: object) -> object:
+    """Pass a Dask chunk on if it suits the edges. Dask may not have known of its unit."""
+    require_same("a", unit_of(chunk, "a"), "each bin edge", unit)
+    return chunk
+
+
+def _plain_end(end: Any) -> Any:
+    if unit_of(end, "range") is None and mask_of(end) is None:
+        return end  # as it is, since NumPy's edges depend on the type of the ends
+    return unmasked_on_host(end, "range")[()]
+
+
+def _equal_edges(outer: NDArray[Any], bins: int, range: Any) -> NDArray[Any]:
+    """Return NumPy's edges, which depend only on the type and the ``outer`` values of the data."""
+    require_host_memory(bins * 8, "the edges of the bins")
+    outer = outer.astype(np.uint8) if outer.dtype == bool else outer
+    with np.errstate(all="ignore"):
+        edges = np.histogram_bin_edges(outer, bins, range)
+    if not (math.isfinite(edges[0]) and math.isfinite(edges[-1])):  # an overflow shows at an end
+        raise ValueError(
+            f"the range of the histogram overflows {edges.dtype}, the type of its edges; "
+            "give the edges as bins="
+        )
     return edges
 
 
@@ -87,23 +135,26 @@ def histogram(
     """
     if isinstance(bins, str):
         raise TypeError(f"bins must be a number or the edges; NumPy's rule {bins!r} is not offered")
+    a, bins = rereadable(a, "a"), rereadable(bins, "bins")
+    weights, where = rereadable(weights, "weights"), rereadable(where, "where")
     dtype = describe(a, "a")[1]
     if not isinstance(bins, int) and describe(bins, "bins")[0]:
-        edges = _given_edges(bins)
+        unit, edges = _unit_of_edges(a, bins, "bins"), _given_edges(bins)
     else:
         if isinstance(range, Sized) and len(range) != 2:
             raise ValueError(f"range must be the lower and the upper end, not {range!r}")
-        # NumPy's edges depend only on the type and the ends of the data.
-        outer = ends(a, "a", where, device, stream) if range is None else np.empty(0, dtype)
-        outer = outer.astype(np.uint8) if outer.dtype == bool else outer
-        bins = as_size(bins, "bins")
-        require_host_memory(bins * 8, "the edges of the bins")
-        with np.errstate(all="ignore"):
-            edges = np.histogram_bin_edges(outer, bins, range)
+        unit, outer = None, np.empty(0, dtype)
+        if range is None:
+            outer = ends(a, "a", where_weighted(a, "a", weights, where), device, stream)
+        elif type(range) is not tuple or not set(map(type, range)) <= {int, float}:
+            unit, range = _unit_of_edges(a, range, "range"), tuple(map(_plain_end, range))
+        edges = _equal_edges(outer, as_size(bins, "bins"), range)
     whole = np.result_type(dtype, edges.dtype).kind in "biu"
     compared = edges.astype(
         (np.uint64 if edges.dtype == np.uint64 else np.int64) if whole else np.float64
     )
+    if unit is not None and is_lazy(a) and unit_of(a, "a") is None:
+        a = as_lazy(a).map_blocks(partial(_in_unit, unit), meta=as_lazy(a)._meta)
     grouping = Grouping(len(edges) - 1, False, 0, compared, bool(density))
     counts = _reduce_bins(
         "histogram", a, weights, np.float64 if density else None, grouping, where, device, stream

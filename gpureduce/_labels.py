@@ -5,6 +5,17 @@ from typing import Any
 
 from gpureduce._libraries import Label, library_for
 
+_PIECE = 1 << 20  # labels compared at a time, since pandas makes temporaries as long as they
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    if len(first) != len(second):
+        return False
+    if len(first) <= _PIECE or first.is_(second):
+        return bool(first.equals(second))
+    pieces = (slice(at, at + _PIECE) for at in range(0, len(first), _PIECE))
+    return all(first[piece].equals(second[piece]) for piece in pieces)
+
 
 def _disagree(first: Label, second: Label) -> bool:
     if None not in (first.name, second.name) and first.name != second.name:
@@ -12,7 +23,7 @@ def _disagree(first: Label, second: Label) -> bool:
     return (
         first.values is not None
         and second.values is not None
-        and not first.values.equals(second.values)
+        and not _are_equal(first.values, second.values)
     )
 
 

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from gpureduce._labels import check_labels
 from gpureduce._libraries import is_lazy, library_for, unwrapped
 from gpureduce._libraries.described import Described
+from gpureduce._libraries.masks import as_numpy, split
 
 
 class _Fields(NamedTuple):
@@ -66,9 +67,7 @@ def _mask_of_vectors(where: Any) -> object:
     # Numba's arrays cannot be indexed with None.
     if hasattr(where, "__cuda_array_interface__") and hasattr(where, "strides"):
         return _with_last_axis(where, "where", 1, 0)
-    if not hasattr(where, "__dlpack__") and not is_lazy(where):
-        export: Any = library_for(type(where)).export(where, "where", 0)
-        where = export[1] if isinstance(export, tuple) else export  # masked, and not of bools
+    where = where if is_lazy(where) else as_numpy(where, "where")
     return where[..., None]
 
 
@@ -86,7 +85,8 @@ def as_vectors(field: Any, where: Any) -> tuple[object, object]:
         return np.stack([field[name] for name in field.dtype.names], axis=-1), where
     if hasattr(field, "__cuda_array_interface__"):
         return _device_vectors(field), where
-    if isinstance(field, np.ma.MaskedArray):
-        mask = _host_vectors(np.ma.getmaskarray(field))
-        return np.ma.MaskedArray(_host_vectors(field.data), mask), where
-    return _host_vectors(np.asarray(field)), where
+    records, missing = split(field, "field")
+    vectors = _host_vectors(records)
+    if missing is not None:
+        return np.ma.MaskedArray(vectors, _host_vectors(missing)), where
+    return Described(field, vectors) if library_for(type(field)).empty else vectors, where

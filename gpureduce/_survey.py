@@ -1,15 +1,18 @@
 """What the host must learn about an array before a grouped reduction can be sized."""
 
 import math
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
+from gpureduce._counts import any as any_of
 from gpureduce._counts import count_neq
 from gpureduce._dtypes import BFLOAT16, numpy_dtype, type_code
-from gpureduce._libraries import is_lazy, unwrapped
+from gpureduce._libraries import as_frame, is_lazy, unwrapped
+from gpureduce._libraries.masks import as_numpy, mask_of, missing_in
 from gpureduce._runtime import DryRun
 from gpureduce._selections import max, minmax
 
@@ -21,10 +24,18 @@ def as_lazy(array: object) -> Any:
     )
 
 
+def rereadable(array: object, name: str) -> object:
+    """Read an Arrow stream now, since a survey would use it up. Others stay as they are."""
+    is_stream = hasattr(array, "__arrow_c_stream__") and not isinstance(array, Sized)
+    return as_numpy(array, name) if is_stream else array
+
+
 def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Return the shape of any array, and a type of NumPy's own that holds its elements."""
     if (lazy := as_lazy(array)) is not None:
         shape, code = lazy.shape, type_code(lazy.dtype, name)
+    elif hasattr(array, "columns") and (frame := as_frame(array, name)) is not None:
+        shape, code = frame.shape, type_code(frame.dtype, name)
     else:
         shape, code = _core.describe(array, name)
     return shape, np.dtype(np.float32) if code == BFLOAT16 else numpy_dtype(code)
@@ -39,13 +50,40 @@ def on_host(array: object, name: str) -> NDArray[Any]:
     return copy
 
 
+def unmasked_on_host(array: object, name: str) -> NDArray[Any]:
+    """As `on_host`, for an array of which no element can be left out."""
+    copy = on_host(array, name)
+    if missing_in(array, name) is not None:
+        raise ValueError(f"{name} has a masked or null element, and needs all of its values")
+    return copy
+
+
+def where_weighted(array: object, name: str, weights: object, where: object) -> object:
+    """Return ``where``, without the elements of ``array`` whose weight is masked."""
+    if weights is None:
+        return where
+    if (lazy := as_lazy(weights)) is not None:
+        if mask_of(lazy._meta) is not None:
+            raise _needs_size("the mask of weights")
+        return where
+    missing = missing_in(weights, "weights")
+    # A lazy `where`, and shapes that differ, are refused by the calls that follow.
+    if missing is None or as_lazy(where) is not None or missing.shape != describe(array, name)[0]:
+        return where
+    return ~missing & any_of(where, (), np.empty(describe(where, "where")[0], bool))
+
+
+def _needs_size(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is not computed yet, so the result's size must be given: size= for groups, "
+        "minlength= for bincount, and the edges or range= for histogram"
+    )
+
+
 def ends(array: object, name: str, where: object, device: Any, stream: object) -> NDArray[Any]:
     """Return the least and the greatest element, or nothing if there is no element."""
     if as_lazy(array) is not None or as_lazy(where) is not None:
-        raise ValueError(
-            f"{name} is not computed yet, so the result's size must be given: size= for groups, "
-            "minlength= for bincount, and the edges or range= for histogram"
-        )
+        raise _needs_size(name)
     shape, dtype = describe(array, name)
     if math.prod(shape) == 0:
         return np.empty(0, dtype)

@@ -132,7 +132,7 @@ REFUSED = [
     (TypeError, "dtype has type <U3", gr.sum, [MATRIX, 0], {"dtype": "U3"}),
     (TypeError, "axis must be", gr.sum, [MATRIX, 1.0], {}),
     (TypeError, "axis must be", gr.sum, [MATRIX, True], {}),
-    (TypeError, "axis must be", gr.sum, [MATRIX, [0]], {}),
+    (TypeError, "axis must be .* pass tuple", gr.sum, [MATRIX, [0]], {}),
     (AxisError, "axis 2 is out of bounds", gr.sum, [MATRIX, 2], {}),
     (AxisError, "axis -3 is out of bounds", gr.mean, [MATRIX, (0, -3)], {}),
     (AxisError, "out of bounds", gr.sum, [MATRIX, 10**30], {}),

@@ -162,6 +162,43 @@ def test_selections_from_chunks_of_unknown_size():
     assert gr.argmax(matrix[matrix[:, 0] > 0]).compute() == 15
 
 
+def test_empty_chunks_left_by_a_selection():
+    x = da.arange(12, chunks=4)
+    y = x[x == 5].compute_chunk_sizes()
+    assert y.chunks == ((0, 1, 0),)
+    assert gr.group_sum(y, [0], 1).compute().tolist() == [5]
+    assert gr.bincount(y, minlength=6).compute().tolist() == [0, 0, 0, 0, 0, 1]
+    assert gr.argmax(y).compute() == 0
+    rows = x.reshape(4, 3).rechunk((1, 3))
+    assert gr.sum(rows[rows[:, 0] == 3].compute_chunk_sizes(), 1).compute().tolist() == [12]
+
+
+@settings(max_examples=25)
+@given(data=st.data(), shape=st.tuples(st.integers(0, 3), st.integers(0, 3)))
+def test_empty_chunks_anywhere(data, shape):
+    def lazy(array):
+        cuts = [sorted(data.draw(st.lists(st.integers(0, n), max_size=3))) for n in array.shape]
+        chunks = [np.diff([0, *at, n]).tolist() for at, n in zip(cuts, array.shape, strict=True)]
+        return da.from_array(array, tuple(map(tuple, chunks)))
+
+    x, y = bank.make(bank.ordinary, (2, *shape), FLOAT64)
+    labels, row = np.arange(shape[0]) % 2, np.ones((1, shape[1]))
+    calls = [
+        lambda put: gr.sum(put(x), 0, where=put(row > 0)),
+        lambda put: gr.var(put(x), 1),
+        lambda put: gr.count_leq(put(x), put(row)),
+        lambda put: gr.count_leq(put(row), y, axis=1),
+        lambda put: gr.vecdot(put(x), put(y)),
+        lambda put: gr.group_sum(put(x), put(labels), 2),
+        lambda put: gr.bincount(put(labels), minlength=2),
+        lambda put: gr.histogram(put(x), 2, (-1, 1), weights=put(y))[0],
+    ]
+    if x.size:
+        calls += [lambda put: gr.argmax(put(x)), lambda put: gr.min(put(x), 0)]
+    for call in calls:
+        assert_same_bits(call(lazy).compute(scheduler="sync"), call(np.asarray))
+
+
 def test_a_subclass_of_a_data_array_stays_lazy():
     class Own(xr.DataArray):
         __slots__ = ()

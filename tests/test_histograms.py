@@ -87,6 +87,38 @@ def test_bfloat16_is_binned_as_float32(place):
     assert_same_bits(place(gr.histogram, values), np.histogram(values.astype(np.float32)))
 
 
+def test_a_masked_weight_takes_no_part_in_the_size(place):
+    weights = np.ma.masked_array([1.0, 5, 2], [False, True, False])
+    values = np.array([0, 9, 2])
+    for where in (True, np.array([True, True, False]), [1, 1, 0]):
+        kept = ~weights.mask & np.array(where, bool)
+        for function in (gr.bincount, gr.histogram):
+            expected = function(values[kept], weights=weights.data[kept])
+            assert_same_bits(place(function, values, weights=weights, where=where), expected)
+
+
+def test_masked_edges_are_refused():
+    edges = np.ma.masked_array([0, 1, 2], [True, False, False])
+    for options in [
+        {"bins": edges},
+        {"bins": [np.ma.masked, 1]},
+        {"range": edges[:2]},
+        {"range": (0, np.ma.masked)},
+    ]:
+        with pytest.raises(ValueError, match="masked"):
+            gr.histogram([0, 1], **options)
+    assert gr.histogram([1, 2], edges[1:])[0].tolist() == [2]
+
+
+@pytest.mark.parametrize("end", [np.float16(6e4), np.float32(3e38), np.float64(1e308)])
+def test_a_range_that_overflows_is_refused(end):
+    values = np.array([-end, 0, end], end.dtype)
+    for options in ({}, {"range": (-end, end)}):
+        with pytest.raises(ValueError, match=f"overflows {end.dtype}"):
+            gr.histogram(values, 1, **options)
+    assert gr.histogram(values, [-end, end])[0].tolist() == [3]
+
+
 def test_masks(place):
     values = np.array([np.nan, 1, 2, 9, 3])
     for where in (values < 5, values > 99):

@@ -25,6 +25,7 @@
     X(numpy_dtype)                                                                                 \
     X(stream_handle)                                                                               \
     X(check_labels)                                                                                \
+    X(check_units)                                                                                 \
     X(require_host_memory)                                                                         \
     X(retain)                                                                                      \
     X(empty_states)                                                                                \

@@ -145,6 +145,10 @@ bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_gi
         axes->reduced = gr_first_axes(ndim);
         return true;
     }
+    if (PyList_Check(axis) && operation->axes != GR_ONE_AXIS_OR_ALL)
+        return GR_RAISE(PyExc_TypeError,
+                        "axis must be an integer or a tuple, not the list %R; pass tuple(axis)",
+                        axis);
     if (!PyTuple_Check(axis) || operation->axes == GR_ONE_AXIS_OR_ALL) {
         // NumPy lets a scalar be summed along axis 0 or -1.
         int unused = 0;

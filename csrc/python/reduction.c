@@ -29,6 +29,7 @@ static bool takes_complex(const gr_operation *operation) {
 
 static bool read_input(gr_reduction *self, int role) {
     gr_view *view = self->call.view;
+    view[role].may_be_cut = !self->is_part;
     if (!gr_view_of(self->args[GR_ARG_X + role], self->call.job.stream, &view[role],
                     &view[GR_X_MISSING + role]))
         return false;
@@ -95,6 +96,21 @@ static bool read_operands(gr_reduction *self) {
     self->call.out_is_given = self->args[GR_ARG_OUT] != Py_None;
     return !self->call.out_is_given ||
            gr_view_of(self->args[GR_ARG_OUT], stream, &view[GR_OUT], NULL);
+}
+
+static bool may_have_unit(const gr_view *view) {
+    return gr_library_function(view, GR_UNIT) != NULL;
+}
+
+static bool check_units(const gr_reduction *self) {
+    const gr_view *view = self->call.view;
+    if (may_have_unit(&view[GR_X]) + may_have_unit(&view[GR_Y]) + may_have_unit(&view[GR_OUT]) < 2)
+        return true;
+    PyObject *checked =
+        PyObject_CallFunction(gr_py.hook.check_units, "sOOO", self->operation->name,
+                              self->args[GR_ARG_X], self->args[GR_ARG_Y], self->args[GR_ARG_OUT]);
+    Py_XDECREF(checked);
+    return checked != NULL;
 }
 
 // 0 for integers, 1 for floats and 2 for complex numbers: a result fits its own kind, and a higher.
@@ -170,7 +186,8 @@ static bool read_option(gr_reduction *self, PyObject *option) {
 
 bool gr_read_reduction(gr_reduction *self, PyObject *option) {
     return gr_read_stream(self->args[GR_ARG_STREAM], &self->call.job.stream) &&
-           read_operands(self) && gr_choose_recipe(self, self->args[GR_ARG_DTYPE]) &&
+           read_operands(self) && check_units(self) &&
+           gr_choose_recipe(self, self->args[GR_ARG_DTYPE]) &&
            (!option || read_option(self, option)) && gr_read_shapes(self) &&
            (!self->call.out_is_given || gr_check_out(self));
 }

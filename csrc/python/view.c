@@ -3,7 +3,7 @@
 #include "host/gpu.h"
 
 // What a library's export() may wrap in a tuple; gpureduce._libraries has the same numbers.
-enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED };
+enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED, SCATTERED };
 
 enum { MOST_WRAPPERS = 8, MOST_CACHED_TYPES = 256 };
 
@@ -154,7 +154,7 @@ static bool view_of_strided(PyObject *export, gr_view *view) {
     return gr_view_check(view, false);
 }
 
-// Reads any export but a WRAPPED one.
+// Reads any export but a WRAPPED or SCATTERED one.
 static bool view_of_export(PyObject *export, gr_view *view, gr_view *missing) {
     if (PyDict_Check(export))
         return gr_view_of_interface(export, view);
@@ -189,7 +189,12 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
                                   view->name, (unsigned long long)(uintptr_t)stream);
         if (!export)
             return false;
-        if (!PyTuple_Check(export) || PyLong_AsLong(PyTuple_GetItem(export, 0)) != WRAPPED) {
+        long route = PyTuple_Check(export) ? PyLong_AsLong(PyTuple_GetItem(export, 0)) : -1;
+        if (route == SCATTERED && view->may_be_cut) {
+            Py_DECREF(export);
+            return GR_RAISE(gr_py.hook.IsLazyError, "%s is too large a frame to copy", view->name);
+        }
+        if (route != WRAPPED && route != SCATTERED) {
             bool ok = view_of_export(export, view, missing);
             Py_DECREF(export);
             return ok;

@@ -7,7 +7,7 @@
 #include "python/execute.h"
 
 // The fields of gpureduce._libraries.Library.
-enum { GR_EXPORT, GR_EMPTY, GR_FINISH, GR_STREAM_ORDERED, GR_LABELS };
+enum { GR_EXPORT, GR_EMPTY, GR_FINISH, GR_STREAM_ORDERED, GR_LABELS, GR_UNIT, GR_WILL_WRITE };
 
 typedef struct {
     const char *name;
@@ -15,6 +15,7 @@ typedef struct {
     PyObject *library; // NULL for NumPy
     PyObject *owner;   // keeps the memory alive
     bool labelled;
+    bool may_be_cut; // a large frame raises IsLazyError, to be reduced in pieces and not copied
 
     gr_operand operand;
     int code;     // of its elements
@@ -37,6 +38,12 @@ static inline bool gr_view_on_gpu(const gr_view *view) {
 
 static inline bool gr_view_is_complex(const gr_view *view) {
     return gr_parts_of_code(view->code) == 2;
+}
+
+// One of the optional functions of the view's library, or NULL.
+static inline PyObject *gr_library_function(const gr_view *view, int field) {
+    PyObject *function = view->library ? PyTuple_GetItem(view->library, field) : Py_None;
+    return function == Py_None ? NULL : function;
 }
 
 // `stream` is the call's, or NULL. The object's own mask, if any, becomes `missing`; where that is

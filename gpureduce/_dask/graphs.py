@@ -2,6 +2,7 @@
 
 import math
 import operator
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -9,34 +10,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from gpureduce._core import OPERATIONS
-from gpureduce._dask.outline import Outline, as_operand, outline
-from gpureduce._dask.tasks import Job
+from gpureduce._blocks import Job
+from gpureduce._dask.outline import as_operand, outline
 from gpureduce._dtypes import numpy_dtype
-from gpureduce._libraries import is_lazy
+from gpureduce._libraries import is_lazy, unit_of
 from gpureduce._runtime import DryRun
-
-_NAMES = {number: name for name, number in OPERATIONS.items()}
-
-
-def _places(operands: list[Any], found: Outline) -> tuple[tuple[int, ...] | None, ...]:
-    ndim = len(found.shape)
-    return tuple(
-        (placed or tuple(range(ndim - operand.ndim, ndim))) if is_lazy(operand) else None
-        for operand, placed in zip(operands, [found.x_places, found.y_places, None], strict=True)
-    )
-
-
-def _unknown(
-    operands: list[Any], places: tuple[tuple[int, ...] | None, ...], found: Outline
-) -> dict[int, list[int]]:
-    """For each axis of unknown length, the operands that do not broadcast along it."""
-    roles: dict[int, list[int]] = {axis: [] for axis in found.unknown}
-    for role, operand in enumerate(operands):
-        for own, axis in enumerate(places[role] or ()):
-            if math.isnan(operand.shape[own]):
-                roles[axis].append(role)
-    return roles
+from gpureduce._units import check_units
 
 
 def _like(operands: list[Any], dtype: np.dtype[Any], ndim: int) -> Any:
@@ -113,10 +92,11 @@ def reduce_lazily(
     """Take the arguments of `gpureduce._core.reduce`, and return Dask arrays."""
     if out is not None or stream is not None:
         raise TypeError("out= and stream= cannot be used with a Dask array, whose result is lazy")
-    name, given = _NAMES[operation].replace(" ", "-"), [x, y, where]
+    given, units = [x, y, where], (unit_of(x, "x"), unit_of(y, "y"))
     operands = list(map(as_operand, given, ["x", "y", "where"]))
     found = outline(operation, given, operands, axis, dtype, None, keepdims, device, None, *option)
-    places, reduced = _places(operands, found), found.reduced
+    check_units(found.operation, *units)
+    name, places, reduced = found.operation.replace(" ", "-"), found.places(operands), found.reduced
     pairs = [item for pair in zip(operands, places, strict=True) for item in pair]
     chunks, aligned = da.unify_chunks(*pairs)
     indexed = [item for pair in zip(aligned, places, strict=True) for item in pair]
@@ -124,21 +104,8 @@ def reduce_lazily(
     if isinstance(device, DryRun):
         return f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives"
 
-    job = Job(
-        kind=found.kind,
-        shape=found.shape,
-        reduced=reduced,
-        places=places,
-        unknown=_unknown(operands, places, found),
-        axis=None if axis is None else reduced[0] if len(reduced) == 1 else reduced,
-        result_code=found.result_code,
-        device=device,
-        option=option,
-        has_labels="group_" in name,
-        finds_positions="arg" in name,
-        needs_elements=("min" in name or "max" in name) and "group_" not in name,
-        blocks=math.prod(map(len, chunks.values())),
-    )
+    job = Job.of(found, operands, axis, device, option)
+    job = replace(job, blocks=math.prod(map(len, chunks.values())), units=units)
     is_binned = job.grouping is not None and not job.has_labels
     like = _like(operands, numpy_dtype(found.result_code), 1 if is_binned else len(found.shape))
     build = _directly if parts == 1 and job.grouping is None else _through_states

@@ -2,57 +2,44 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from gpureduce import _core
+from gpureduce._blocks import Outline, is_scalar_operand, stand_in
 from gpureduce._labels import check_labels
-from gpureduce._libraries import MASKED, STRIDED, is_lazy, library_for, unwrapped
-from gpureduce._states import Kind
+from gpureduce._libraries import is_from, is_lazy, unwrapped
+from gpureduce._libraries.masks import as_numpy
 
 
-class Outline(NamedTuple):
-    """What the extension makes of the arguments."""
-
-    kind: Kind
-    shape: tuple[int, ...]  # that the operands broadcast to
-    reduced_mask: int
-    x_places: tuple[int, ...] | None  # where its axes go, if they are not the last ones
-    y_places: tuple[int, ...] | None
-    result_code: int
-    result_count: int
-    unknown: tuple[int, ...] = ()  # the axes whose length is made up
-
-    @property
-    def reduced(self) -> tuple[int, ...]:
-        return tuple(axis for axis in range(len(self.shape)) if self.reduced_mask >> axis & 1)
-
-
-def _in_memory(array: Any, name: str) -> Any:
-    export: Any = library_for(type(array)).export(array, name, 0)
-    route = export[0] if isinstance(export, tuple) else None
-    if isinstance(export, np.ndarray) or route == STRIDED:
-        return array if route == STRIDED else export
-    if route == MASKED:
-        return np.ma.MaskedArray(*export[1:])
-    raise TypeError(f"beside a Dask array, {name} must be a Dask, NumPy or CuPy array")
+def _without_empty_chunks(array: Any) -> Any:
+    """Dask broadcasts an axis of length 1 as if it had one chunk, even if it has empty ones too."""
+    for axis, lengths in enumerate(array.chunks):
+        kept = [number for number, length in enumerate(lengths) if length != 0] or [0]
+        if len(kept) < len(lengths):
+            array = array.blocks[(slice(None),) * axis + (kept,)]
+    return array
 
 
 def as_operand(given: Any, name: str) -> Any:
     """Return a Dask array, or else a built-in number or None, which every chunk's call gets."""
     array = unwrapped(given)
-    if is_lazy(array) or array is None or type(array) in (bool, int, float):
+    if is_scalar_operand(array):
         return array
-    return da.from_array(_in_memory(array, name), -1, name=False, asarray=False)
+    if is_lazy(array):
+        return _without_empty_chunks(array)
+    array = as_numpy(array, name)
+    if not isinstance(array, np.ndarray) and not is_from(array, "cupy"):
+        raise TypeError(f"beside a Dask array, {name} must be a Dask, NumPy or CuPy array")
+    return da.from_array(array, -1, name=False, asarray=False)
 
 
 def _stand_in(operand: Any, made_up: int) -> Any:
     if not is_lazy(operand):
         return operand
-    shape = [made_up if math.isnan(length) else length for length in operand.shape]
-    return np.broadcast_to(np.zeros((), operand.dtype), shape)
+    return stand_in([made_up if math.isnan(n) else n for n in operand.shape], operand.dtype)
 
 
 def outline(operation: int, given: list[Any], operands: list[Any], *options: Any) -> Outline:

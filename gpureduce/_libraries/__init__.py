@@ -5,8 +5,10 @@ that library. The extension caches the choice by array type.
 """
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sized
+from inspect import isroutine
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 # An export is a NumPy array, a CUDA Array Interface dict, or a tuple that starts with one of these.
 CAPSULE = 0  # a DLPack capsule, and the stream on which it is ready
@@ -14,13 +16,16 @@ TABLE = 1  # DLPack's C exchange table, and the tensor
 MASKED = 2  # NumPy values, and a NumPy mask that is true where they are missing
 WRAPPED = 3  # another object, to be exported in its turn
 STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
+SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest it is WRAPPED
+
+DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
 Shape: TypeAlias = tuple[int, ...]
 Made: TypeAlias = tuple[object, int] | None
 
 
 class IsLazyError(TypeError):
-    """What exporting a Dask array raises. A reduction catches it, and builds a graph instead."""
+    """Raised for a Dask array or a large frame. A reduction catches it, and works by blocks."""
 
 
 class Label(NamedTuple):
@@ -43,6 +48,10 @@ class Library(NamedTuple):
     # Freed memory is reused only by later work on the array's stream.
     stream_ordered: bool = False
     labels: Callable[[Any], list[Label]] | None = None
+    # (array, the argument's name) -> its unit, or None
+    unit: Callable[[Any, str], object] | None = None
+    # (array) -> None, once a call has accepted it as `out`
+    will_write: Callable[[Any], None] | None = None
 
 
 _BY_PACKAGE = {
@@ -53,24 +62,27 @@ _BY_PACKAGE = {
     "numba": "numba",
     "numba_cuda": "numba",
     "pandas": "pandas",
+    "polars": "polars",
     "torch": "torch",
     "xarray": "xarray",
 }
 _BY_CLASS = {"Described": "described", "DeviceArray": "own"}
+_found: WeakKeyDictionary[type, Library] = WeakKeyDictionary()
 
 
-def _package_of(kind: type) -> str:
+def package_of(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def library_for(kind: type) -> Library:
-    """Return the library of an array type, or of the nearest base class that has one."""
+def _find_library(kind: type) -> Library:
     name = "generic"
     for base in reversed(kind.__mro__):
-        package = _package_of(base)
+        package = package_of(base)
         if package == "gpureduce":
             name = _BY_CLASS.get(base.__name__, name)
         name = _BY_PACKAGE.get(package, name)
+    if name == "numba" and importlib.import_module("numba").config.ENABLE_CUDASIM:
+        name = "numba_simulator"
     module = importlib.import_module(f"{__name__}.{name}")
     library: Library = module.LIBRARY
     if name != "generic" and not issubclass(kind, module.ARRAY_TYPES):
@@ -78,13 +90,65 @@ def library_for(kind: type) -> Library:
     return library
 
 
+def library_for(kind: type) -> Library:
+    """Return the library of an array type, or of the nearest base class that has one."""
+    library = _found.get(kind)
+    if library is None:
+        library = _found[kind] = _find_library(kind)
+    return library
+
+
 def is_from(given: object, package: str) -> bool:
-    return package in map(_package_of, type(given).__mro__)
+    return package in map(package_of, type(given).__mro__)
+
+
+def offered(given: object, attribute: str) -> Any:
+    """Return an attribute, or None if there is none, or it is a method or a field of records."""
+    value = getattr(given, attribute, None)
+    if value is None or isroutine(value):
+        return None
+    fields = getattr(getattr(given, "dtype", None), "names", None)
+    return None if fields and attribute in fields else value
+
+
+def exported(given: Any, name: str) -> tuple[Any, Any]:
+    """Take off every wrapper, as the extension does. Return the array inside, and its export."""
+    export = library_for(type(given)).export(given, name, 0)
+    if isinstance(export, tuple) and export[0] in (WRAPPED, SCATTERED):
+        return exported(export[1], name)
+    return given, export
+
+
+def as_frame(given: Any, name: str) -> Any:
+    """Return the Frame of a frame that is too large to be joined, or else None."""
+    is_columnar = hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+    if not isinstance(given, Sized) or not (is_columnar or is_from(given, "pandas")):
+        return None
+    export = library_for(type(given)).export(given, name, 0)
+    return export[1] if isinstance(export, tuple) and export[0] == SCATTERED else None
+
+
+def unit_of(given: object, name: str) -> Any:
+    """Return the unit of a quantity, or of those inside ``given``, or None."""
+    unit = library_for(type(given)).unit
+    return unit(given, name) if unit else None
 
 
 def unwrapped(given: Any) -> Any:
-    """Return the array inside an xarray object, and anything else as it is."""
-    return given.data if is_from(given, "xarray") and hasattr(given, "data") else given
+    """Return the array in an xarray object, or the Dask array in a quantity; others as they are."""
+    array = given.data if is_from(given, "xarray") and hasattr(given, "data") else given
+    if hasattr(type(array), "magnitude") and is_lazy(array.magnitude):
+        return array.magnitude
+    return array
+
+
+def is_on_gpu(given: Any) -> bool:
+    if hasattr(given, "__cuda_array_interface__"):
+        return True
+    try:
+        return given.__dlpack_device__()[0] in DLPACK_GPUS
+    except (AttributeError, BufferError, TypeError, ValueError):
+        return False  # what DLPack cannot describe is refused, if at all, by its own export
 
 
 def is_lazy(given: object) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpureduce._libraries import IsLazyError, Library, is_lazy
+from gpureduce._libraries import IsLazyError, Library, is_lazy, offered, unit_of
 
 
 def export(given: Any, name: str, _stream: int) -> object:
@@ -11,5 +11,11 @@ def export(given: Any, name: str, _stream: int) -> object:
     raise IsLazyError(f"{name} is a Dask array, which is not loaded whole; compute it first")
 
 
+def unit(given: Any, name: str) -> object:
+    """A subclass may have a unit of its own. Otherwise it is that of the chunks."""
+    found = offered(given, "units")
+    return unit_of(given._meta, name) if found is None and is_lazy(given) else found
+
+
 ARRAY_TYPES = object
-LIBRARY = Library(export)
+LIBRARY = Library(export, unit=unit)

@@ -5,65 +5,53 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpureduce._dtypes import type_code
+from gpureduce._dtypes import not_numbers
 from gpureduce._libraries import Label, Library
-from gpureduce._libraries.generic import export_masked
+from gpureduce._libraries.frames import MOST_JOINED_BYTES, Column, Frame, column_name, export_frame
+from gpureduce._libraries.masks import export_masked
+
+_WRAPS_NUMPY = type(pd.Series([0]).array)  # its name depends on the release
 
 
-def _column(column: Any, name: str) -> tuple[Any, Any]:
-    """Return one column's values, and its mask or None."""
+def _column(column: Any, name: str) -> Column:
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
-        return column.to_numpy(), None
+        return Column(column.to_numpy(), None, name)
     array = getattr(column, "array", column)
-    if isinstance(array, pd.arrays.NumpyExtensionArray):
-        return array.to_numpy(), None
+    if isinstance(array, _WRAPS_NUMPY):
+        return Column(array.to_numpy(), None, name)
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         # pandas has no public way to these two without a copy.
-        return array._data, array._mask
+        return Column(array._data, array._mask, name)
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "biuf":
         stored = dtype.numpy_dtype
-        return array.to_numpy(dtype=stored, na_value=stored.type(0)), np.asarray(array.isna())
-    kind = "is sparse" if isinstance(dtype, pd.SparseDtype) else "does not hold plain numbers"
-    raise TypeError(f"{name} {kind}: its type is {dtype}")
+        values = array.to_numpy(dtype=stored, na_value=stored.type(0))
+        return Column(values, np.asarray(array.isna()), name)
+    if isinstance(dtype, pd.SparseDtype):
+        raise TypeError(f"{name} is sparse: its type is {dtype}")
+    raise not_numbers(name, dtype)
 
 
-def _check_exact(values: Any, missing: Any, converted: Any, name: str) -> None:
-    with np.errstate(invalid="ignore"):
-        beyond = converted >= float(np.iinfo(values.dtype).max + 1)
-        rounded = beyond | (converted.astype(values.dtype) != values)
-    if np.any(rounded if missing is None else rounded & ~missing):
-        raise ValueError(
-            f"{name} has integers that {converted.dtype}, the frame's common type, would round; "
-            "reduce that column on its own"
-        )
-
-
-def _frame(frame: Any, name: str) -> tuple[Any, Any]:
+def _is_cheap_as_matrix(frame: Any) -> bool:
+    """Whether `to_numpy` converts nothing, and gives a view or a small copy."""
     dtypes = set(frame.dtypes)
-    if len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return frame.to_numpy(), None
-    names = [f"column {label!r} of {name}" for label in frame.columns]
-    columns = [_column(frame.iloc[:, place], names[place]) for place in range(len(names))]
-    for (values, _), column_name in zip(columns, names, strict=True):
-        type_code(values.dtype, column_name)
-    joined = np.empty(frame.shape, np.result_type(*{v.dtype for v, _ in columns}), order="F")
-    masked = any(missing is not None for _, missing in columns)
-    mask = np.zeros(frame.shape, bool, order="F") if masked else None
-    for place, (values, missing) in enumerate(columns):
-        joined[:, place] = values
-        if mask is not None and missing is not None:
-            mask[:, place] = missing
-        if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and joined.dtype.kind == "f":
-            _check_exact(values, missing, joined[:, place], names[place])
-    return joined, mask
+    if len(dtypes) > 1 or not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return False
+    if not dtypes or frame.size * dtypes.pop().itemsize <= MOST_JOINED_BYTES:
+        return True
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
 
 
 def export(given: Any, name: str, _stream: int) -> object:
     if name == "out":
         raise TypeError(f"out must be an array to write to, not a pandas {type(given).__name__}")
-    values, missing = (_frame if isinstance(given, pd.DataFrame) else _column)(given, name)
-    return values if missing is None else export_masked(values, missing, name)
+    if not isinstance(given, pd.DataFrame):
+        values, missing, _ = _column(given, name)
+        return export_masked(values, missing, name)
+    if _is_cheap_as_matrix(given):
+        return given.to_numpy()
+    columns = [_column(column, column_name(label, name)) for label, column in given.items()]
+    return export_frame(Frame(columns, len(given)), name)
 
 
 def labels(given: Any) -> list[Label]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray
 
-from gpureduce._libraries import WRAPPED, Label, Library
+from gpureduce._libraries import WRAPPED, Label, Library, unit_of
 
 
 def export(given: Any, name: str, _stream: int) -> object:
@@ -21,5 +21,9 @@ def labels(given: Any) -> list[Label]:
     return [Label(dimension, indexes.get(dimension)) for dimension in given.dims]
 
 
+def unit(given: Any, name: str) -> object:
+    return None if isinstance(given, xarray.Dataset) else unit_of(given.data, name)
+
+
 ARRAY_TYPES = (xarray.DataArray, xarray.Variable, xarray.Dataset)
-LIBRARY = Library(export, labels=labels)
+LIBRARY = Library(export, labels=labels, unit=unit)

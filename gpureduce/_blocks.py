@@ -1,21 +1,64 @@
-"""What Dask's workers run: a chunk's exact states, their merge, and their rounding."""
+"""A call cut into blocks, as on Dask: a block's exact states, their merge, and their rounding."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from dask.core import flatten
 
 from gpureduce import _core
 from gpureduce._arguments import Grouping
 from gpureduce._dtypes import numpy_dtype
+from gpureduce._libraries import unit_of
+from gpureduce._libraries.masks import as_numpy
 from gpureduce._states import CPU, Kind, empty_states, moved
+from gpureduce._units import check_units, common_unit
 
 _PIECE_BYTES = 32 << 20  # of states that are spread out at a time
 _ANY_COUNT = 2**63 - 1
+_OPERATION_NAMES = {number: name for name, number in _core.OPERATIONS.items()}
+_ROLES = ("x", "y", "where")
+
+
+class Outline(NamedTuple):
+    """What the extension makes of the arguments."""
+
+    kind: Kind
+    shape: tuple[int, ...]  # that the operands broadcast to
+    reduced_mask: int
+    x_places: tuple[int, ...] | None  # where its axes go, if they are not the last ones
+    y_places: tuple[int, ...] | None
+    result_code: int
+    result_count: int
+    unknown: tuple[int, ...] = ()  # the axes whose length is made up
+
+    @property
+    def reduced(self) -> tuple[int, ...]:
+        return tuple(axis for axis in range(len(self.shape)) if self.reduced_mask >> axis & 1)
+
+    @property
+    def operation(self) -> str:
+        return _OPERATION_NAMES[self.kind[0]]
+
+    def places(self, operands: list[Any]) -> tuple[tuple[int, ...] | None, ...]:
+        """Where the axes of x, y and where go; None for one that is no array."""
+        ndim, placed = len(self.shape), [self.x_places, self.y_places, None]
+        return tuple(
+            None if is_scalar_operand(a) else own or tuple(range(ndim - a.ndim, ndim))
+            for a, own in zip(operands, placed, strict=True)
+        )
+
+
+def is_scalar_operand(given: object) -> bool:
+    """Whether it is a built-in number or None, which every block's call gets as it is."""
+    return given is None or type(given) in (bool, int, float)
+
+
+def stand_in(shape: Sequence[int], dtype: Any) -> Any:
+    """Return an array that takes no memory, to check a call with."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 @dataclass(frozen=True)
@@ -25,6 +68,7 @@ class Partial:
     shape: tuple[int, ...]
     pieces: tuple[bytes, ...]
     elements: int  # offered to each output
+    units: tuple[object, ...]  # of the blocks of x and y
 
     def __sizeof__(self) -> int:
         return sum(map(len, self.pieces))
@@ -46,23 +90,56 @@ class Job:
     has_labels: bool  # y lies along the reduced axis, and stays 1-D
     finds_positions: bool
     needs_elements: bool
-    blocks: int
+    blocks: int = 0  # how many may be reduced at the same time
+    units: tuple[object, object] = (None, None)  # of x and y, if known before any block is
+
+    @classmethod
+    def of(
+        cls, found: Outline, operands: list[Any], axis: object, device: Any, option: tuple[Any, ...]
+    ) -> Self:
+        name, reduced, places = found.operation, found.reduced, found.places(operands)
+        unknown: dict[int, list[int]] = {axis: [] for axis in found.unknown}
+        for role, operand in enumerate(operands):
+            for own, place in enumerate(places[role] or ()):
+                if math.isnan(operand.shape[own]):
+                    unknown[place].append(role)
+        return cls(
+            kind=found.kind,
+            shape=found.shape,
+            reduced=reduced,
+            places=places,
+            unknown=unknown,
+            axis=None if axis is None else reduced[0] if len(reduced) == 1 else reduced,
+            result_code=found.result_code,
+            device=device,
+            option=option,
+            has_labels="group_" in name,
+            finds_positions="arg" in name,
+            needs_elements=("min" in name or "max" in name) and "group_" not in name,
+        )
 
     @property
     def grouping(self) -> Grouping | None:
         return next((found for found in self.option if isinstance(found, Grouping)), None)
 
+    def _units_of(self, blocks: tuple[Any, ...]) -> tuple[object, ...]:
+        """Check the units of the blocks of x and y, which Dask may not have known of."""
+        units = tuple(
+            common_unit([known, unit_of(block, name)], name)
+            for known, block, name in zip(self.units, blocks, _ROLES, strict=False)
+        )
+        check_units(_OPERATION_NAMES[self.kind[0]], *units)
+        return units
+
     def _spread(self, blocks: tuple[Any, ...]) -> tuple[list[Any], tuple[int, ...]]:
         """Broadcast the blocks, so that no rule about shapes can take them for something else."""
         spread = list(blocks)
         roles = [role for role, places in enumerate(self.places) if places is not None]
+        plain = {role: as_numpy(blocks[role], _ROLES[role]) for role in roles}
         for role in roles:
             places = self.places[role] or ()
             index = [slice(None) if axis in places else None for axis in range(len(self.shape))]
-            spread[role] = (
-                np.asanyarray(blocks[role]) if np.isscalar(blocks[role]) else blocks[role]
-            )
-            spread[role] = spread[role].transpose(np.argsort(places).tolist())[*index, ...]
+            spread[role] = plain[role].transpose(np.argsort(places).tolist())[*index, ...]
         for axis, spanning in self.unknown.items():
             if len({spread[role].shape[axis] for role in spanning}) > 1:
                 raise ValueError(
@@ -70,9 +147,7 @@ class Job:
                 )
         shape = np.broadcast_shapes(*(spread[role].shape for role in roles))
         for role in roles:
-            spread[role] = (
-                blocks[1] if role == 1 and self.has_labels else _grow(spread[role], shape)
-            )
+            spread[role] = plain[1] if role == 1 and self.has_labels else _grow(spread[role], shape)
         return spread, shape
 
     def _call(
@@ -89,6 +164,7 @@ class Job:
 
     def reduce_whole(self, *blocks: Any) -> Any:
         """Reduce blocks that hold all of their outputs' elements, which needs no states."""
+        self._units_of(blocks)
         (x, y, where), _ = self._spread(blocks)
         return self._call(
             _core.reduce, x, y, where, _core.TYPE_NAMES[self.result_code], self.option
@@ -105,7 +181,7 @@ class Job:
             room = max(room // max(length, 1), 1)
         return itertools.product(*cuts)
 
-    def _result_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+    def result_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self.grouping is None:
             return shape
         size = self.grouping.size
@@ -123,6 +199,7 @@ class Job:
 
     def reduce_part(self, x: Any, y: Any, where: Any, *origins: Any) -> Partial:
         """``origins`` has where the block starts along each reduced axis, if that matters."""
+        units = self._units_of((x, y))
         operands, shape = self._spread((x, y, where))
         starts = [int(origin[0]) for origin in origins]
         option = self.option
@@ -137,13 +214,14 @@ class Job:
             if self.finds_positions and states[..., 1].any():
                 self._place_positions(states, shape, starts)
             pieces.append(_core.save_states(self.kind, states))
-        return Partial(kept, tuple(pieces), math.prod(shape[axis] for axis in self.reduced))
+        elements = math.prod(shape[axis] for axis in self.reduced)
+        return Partial(kept, tuple(pieces), elements, units)
 
     def _merged(self, partials: list[Partial]) -> Iterator[tuple[tuple[slice, ...], Any]]:
         shape = partials[0].shape
         for number, index in enumerate(self._pieces(shape)):
             extents = tuple(len(range(n)[cut]) for n, cut in zip(shape, index, strict=True))
-            states = empty_states(self._result_shape(extents), _core.state_words(self.kind))
+            states = empty_states(self.result_shape(extents), _core.state_words(self.kind))
             for partial in partials:
                 _core.merge_saved(self.kind, states, partial.pieces[number], _ANY_COUNT)
             yield index, states
@@ -151,18 +229,20 @@ class Job:
     def merge(self, nested: Any, computing_meta: bool = False, **_reduction: object) -> Any:
         if computing_meta or isinstance(nested, Partial):
             return nested
-        partials = list(flatten(nested))
+        partials = _flattened(nested)
         pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
-        return Partial(partials[0].shape, tuple(pieces), sum(part.elements for part in partials))
+        units = tuple(common_unit((p.units[n] for p in partials), _ROLES[n]) for n in (0, 1))
+        elements = sum(part.elements for part in partials)
+        return Partial(partials[0].shape, tuple(pieces), elements, units)
 
     def round(self, which: int, like: Any, nested: Any) -> Any:
         """Return result number ``which``, as an array of the kind of ``like``."""
-        (partial,) = flatten([nested])
+        (partial,) = _flattened(nested)
         if self.needs_elements and partial.elements == 0:
             raise ValueError("there is nothing to choose from: a reduced axis has length 0")
         grouping, dtype = self.grouping, numpy_dtype(self.result_code)
         ddof = next((found for found in self.option if not isinstance(found, str)), 0)
-        result = np.empty(self._result_shape(partial.shape), dtype)
+        result = np.empty(self.result_shape(partial.shape), dtype)
         for index, states in self._merged([partial]):
             if grouping and grouping.density:
                 found = _core.round_densities(self.kind, states, grouping.edges)
@@ -174,6 +254,12 @@ class Job:
         if self.finds_positions and math.prod(result.shape) and (result < 0).any():
             raise ValueError("a slice has no position to give: all its elements are NaN or masked")
         return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
+
+
+def _flattened(nested: Any) -> list[Partial]:
+    if isinstance(nested, Partial):
+        return [nested]
+    return [partial for item in nested for partial in _flattened(item)]
 
 
 def _grow(block: Any, shape: tuple[int, ...]) -> Any:

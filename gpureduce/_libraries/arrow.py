@@ -1,0 +1,49 @@
+"""Whatever has the Arrow PyCapsule interface, through pyarrow. Nulls are masked."""
+
+from collections.abc import Sized
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpureduce._dtypes import not_numbers
+from gpureduce._libraries.frames import Column, Frame, all_null, column_name, export_frame
+from gpureduce._libraries.masks import export_masked
+
+
+def _stored(chunk: Any) -> Any:
+    """Return all that a chunk stores. With its nulls, pyarrow would turn integers into floats."""
+    buffers = [None, chunk.buffers()[1]]
+    without_nulls = pa.Array.from_buffers(chunk.type, len(chunk), buffers, offset=chunk.offset)
+    return without_nulls.to_numpy(zero_copy_only=False)
+
+
+def _column(column: Any, name: str) -> Column:
+    kind = column.type
+    if pa.types.is_null(kind):
+        return all_null(len(column), name)
+    # As labels, a dictionary's codes and its values would both make sense.
+    if pa.types.is_dictionary(kind) and name != "labels":
+        return _column(column.cast(kind.value_type), name)
+    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+        raise not_numbers(name, kind)
+    chunks = [_stored(chunk) for chunk in column.chunks if len(chunk)]
+    values = chunks[0] if len(chunks) == 1 else np.concatenate(chunks or [column.to_numpy()])
+    return Column(values, column.is_null().to_numpy() if column.null_count else None, name)
+
+
+def export(given: Any, name: str) -> object:
+    if hasattr(given, "__arrow_c_stream__"):
+        data = pa.chunked_array(given)
+    else:
+        data = pa.chunked_array([pa.array(given)])
+    if not pa.types.is_struct(data.type):
+        values, missing, _ = _column(data, name)
+        return export_masked(values, missing, name)
+    # A table arrives as a column of structs.
+    names = [column_name(field.name, name) for field in data.type]
+    frame = Frame(list(map(_column, data.flatten(), names)), len(data))
+    # Reducing in pieces exports it again, and a stream may be readable only once.
+    if isinstance(given, Sized):
+        return export_frame(frame, name)
+    return export_masked(*frame.joined(), name)

@@ -1,0 +1,108 @@
+"""Reduces a large frame piece by piece, since joining its columns would copy all of it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpureduce import _core
+from gpureduce._blocks import Job, Outline, is_scalar_operand, stand_in
+from gpureduce._dtypes import numpy_dtype
+from gpureduce._labels import check_labels
+from gpureduce._libraries import as_frame, library_for, unit_of
+from gpureduce._libraries.frames import MOST_JOINED_BYTES, Frame
+from gpureduce._libraries.masks import as_numpy
+from gpureduce._memory import require_host_memory
+from gpureduce._runtime import DryRun
+from gpureduce._selections import max as maximum
+from gpureduce._sums import sum as total
+from gpureduce._units import check_units
+
+
+def _as_operand(given: Any, name: str) -> Any:
+    """Return a Frame or a NumPy array, unless results would then be of another library."""
+    if is_scalar_operand(given) or library_for(type(given)).empty:
+        return given
+    frame = as_frame(given, name)
+    return as_numpy(given, name) if frame is None else frame
+
+
+def _can_be_cut(operand: object) -> bool:
+    return is_scalar_operand(operand) or type(operand) in (Frame, np.ndarray, np.ma.MaskedArray)
+
+
+def _choose_cuts(job: Job, operands: list[Any]) -> tuple[int, list[slice]]:
+    """Return the axis to cut, and the pieces. Cutting an axis that is kept needs no states."""
+    role = next(role for role, operand in enumerate(operands) if isinstance(operand, Frame))
+    frame, (rows, columns) = operands[role], job.places[role] or ()
+    by_rows = frame.shape[1] == 1 or (columns in job.reduced and rows not in job.reduced)
+    length = frame.shape[0 if by_rows else 1]
+    step = max(length * MOST_JOINED_BYTES // frame.nbytes, 1)
+    # An axis of length 1 may broadcast, so it stays whole.
+    cuts = [slice(at, at + step) for at in range(0, length, step)] if length > 1 else [slice(None)]
+    return rows if by_rows else columns, cuts
+
+
+def _blocks(job: Job, operands: list[Any], axis: int, cut: slice) -> list[Any]:
+    blocks = list(operands)
+    for role, places in enumerate(job.places):
+        if places:
+            lengths = zip(places, operands[role].shape, strict=True)
+            index = (cut if place == axis and n > 1 else slice(None) for place, n in lengths)
+            blocks[role] = operands[role][tuple(index)]
+    return blocks
+
+
+def _merging_states(job: Job, operands: list[Any], count: int) -> list[Any]:
+    axis, cuts = _choose_cuts(job, operands)
+    merged: list[Any] = []
+    for cut in cuts:
+        origins = [[cut.start or 0] if other == axis else [0] for other in job.reduced]
+        part = job.reduce_part(*_blocks(job, operands, axis, cut), *origins)
+        merged = [job.merge([*merged, part])]
+    return [job.round(which, np.empty(0), merged) for which in range(count)]
+
+
+def _side_by_side(job: Job, operands: list[Any], count: int) -> list[Any]:
+    axis, cuts = _choose_cuts(job, operands)
+    kept = tuple(1 if other in job.reduced else n for other, n in enumerate(job.shape))
+    shape, dtype = job.result_shape(kept), numpy_dtype(job.result_code)
+    require_host_memory(math.prod(shape) * dtype.itemsize * count, "the result")
+    results = [np.empty(shape, dtype) for _ in range(count)]
+    for cut in cuts:
+        found = job.reduce_whole(*_blocks(job, operands, axis, cut))
+        for result, piece in zip(results, found if count > 1 else [found], strict=True):
+            result[(slice(None),) * axis + (cut,)] = piece
+    return results
+
+
+def _copy_into(out: object, result: Any, stream: object) -> Any:
+    """A reduction over no axes is a copy into any library's array. Only `max` keeps a -0."""
+    copy = total if np.iscomplexobj(result) else maximum
+    return copy(np.reshape(result, _core.describe(out, "out")[0]), (), out=out, stream=stream)
+
+
+def reduce_in_pieces(operation: int, x: Any, y: Any, where: Any, *options: Any) -> Any:
+    """Take the arguments of `gpureduce._core.reduce`, of which x or y is a large frame."""
+    axis, _, out, keepdims, device, stream, *option = options
+    given = [x, y, where]
+    operands = list(map(_as_operand, given, ["x", "y", "where"]))
+    stand_ins = [stand_in(a.shape, a.dtype) if isinstance(a, Frame) else a for a in operands]
+    found = Outline(*_core.outline(operation, *stand_ins, *options))
+    places = [found.x_places, found.y_places, None]
+    check_labels(len(found.shape), *zip(["x", "y", "where"], given, places, strict=True))
+    check_units(found.operation, unit_of(x, "x"), unit_of(y, "y"), unit_of(out, "out"))
+    if isinstance(device, DryRun):
+        return f"frame: its columns lie apart, and are read {MOST_JOINED_BYTES >> 20} MiB at a time"
+    if not all(map(_can_be_cut, operands)):
+        whole = [operand[:, :] if isinstance(operand, Frame) else operand for operand in operands]
+        return _core.reduce(operation, *whole, *options)
+
+    job = Job.of(found, operands, axis, device, tuple(option))
+    build = _merging_states if _choose_cuts(job, operands)[0] in job.reduced else _side_by_side
+    results = build(job, operands, found.result_count)
+    if job.grouping is None and not keepdims:
+        results = [result.squeeze(job.reduced)[()] for result in results]
+    if out is not None:
+        return _copy_into(out, results[0], stream)
+    return results[0] if len(results) == 1 else tuple(results)

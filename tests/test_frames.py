@@ -1,0 +1,129 @@
+"""Large frames and their indexes are read in bounded memory, with the bits of one matrix."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bank
+import gpureduce as gr
+from gpureduce import _pieces
+from gpureduce._libraries import frames
+from gpureduce._libraries import pandas as adapter
+from oracle import assert_same_bits
+from places import run_python
+
+
+def column_by_column(matrix):
+    frame = pd.DataFrame(index=range(len(matrix)))
+    for place, column in enumerate(matrix.T):
+        frame[place] = column
+    return frame
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture(params=[8, 200])
+def small_pieces(request, monkeypatch):
+    for module in (frames, adapter, _pieces):
+        monkeypatch.setattr(module, "MOST_JOINED_BYTES", request.param)
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("nullable", [False, True])
+def test_pieces_give_the_bits_of_one_matrix(device, nullable):
+    matrix, other = bank.make(bank.cancelling, (2, 9, 5), np.dtype("float64"))
+    frame, where = column_by_column(matrix), np.arange(45).reshape(9, 5) % 7 > 0
+    if nullable:
+        frame = frame.astype("Float64")
+        frame.iloc[2, 3] = pd.NA
+        matrix = np.ma.masked_array(matrix, frame.isna().to_numpy())
+
+    def check(function, *args, **options):
+        def call(given):
+            return function(*(given if a is ... else a for a in args), device=device, **options)
+
+        assert_same_bits(call(frame), call(matrix), (function, options))
+
+    for axis in (None, 0, 1):
+        for function in (gr.sum, gr.mean_var, gr.argmax, gr.minmax, gr.any):
+            check(function, ..., axis=axis, where=where, keepdims=axis == 0)
+        check(gr.std, ..., axis=axis, ddof=1, dtype="f4")
+        for y in (..., 0.5, other[0], other[:, :1], np.stack([other, -other])):
+            check(gr.count_leq, ..., y, axis=axis)
+        check(gr.average, other, axis, ...)
+    check(gr.vecdot, other[:, 0], ..., axis=0)
+    check(gr.sum_columns, ...)
+    check(gr.mean_vector, ...)
+    check(gr.group_mean, ..., np.arange(9) % 3)
+    check(gr.group_var, ..., np.arange(5) % 2, axis=1, ddof=1)
+    check(gr.histogram, ..., 4, density=True)
+    out = np.zeros(5, np.float32)
+    assert gr.sum(frame, 0, out=out, device=device) is out
+    assert_same_bits(out, gr.sum(matrix, 0, np.float32))
+    assert_same_bits(gr.Accumulator().add(frame).sum(), gr.sum(matrix))
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_pieces_are_checked_as_a_whole_is():
+    frame, out = column_by_column(np.ones((30, 2))), np.zeros(2)
+    with pytest.raises(ValueError, match="do not line up"):
+        gr.count_leq(frame, frame[::-1])
+    with pytest.raises(IndexError, match="label 5, at position 1,"):
+        gr.group_sum(frame, [0, 5], 2, axis=1)
+    frame[1] = 2**53 + 1
+    with pytest.raises(ValueError, match="would round"):
+        gr.sum(frame, 0, out=out)
+    assert not out.any()
+
+
+def test_a_frame_with_a_column_added_later_is_not_copied():
+    rows = 6_000_000
+    frame = pd.DataFrame(np.ones((rows, 2)), copy=False)
+    frame[2] = 2.0
+    for call, expected in [
+        (lambda: gr.sum(frame), 4 * rows),
+        (lambda: gr.sum_columns(frame)[2], 2 * rows),
+        (lambda: gr.any(frame, 1).all(), True),
+        (lambda: gr.histogram(frame, 2)[0][1], rows),
+    ]:
+        found, peak = peak_bytes(call)
+        assert found == expected
+        assert peak < 48 << 20
+
+
+def test_long_indexes_are_compared_in_bounded_memory():
+    length = 12_000_000
+    values = np.zeros(length, np.int8)
+    x = pd.Series(values, copy=False)
+    y = pd.Series(values, np.arange(length, dtype=float), copy=False)
+    found, peak = peak_bytes(lambda: gr.count_eq(x, y))
+    assert found == length
+    assert peak < 32 << 20
+    y.index = np.minimum(y.index, length - 2)
+    with pytest.raises(ValueError, match="do not line up"):
+        gr.count_eq(x, y)
+
+
+def test_pandas_before_numpy_extension_array_had_that_name():
+    code = """
+import pandas as pd, gpureduce as gr
+vars(pd.arrays).pop("NumpyExtensionArray", None)
+print(gr.sum(pd.Series([1, None, 2], dtype="Int64")), gr.sum(pd.Series([4]).array))
+"""
+    assert run_python(code) == "3 4"
+
+
+@pytest.mark.parametrize("size", [None, 2])
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series, pd.Categorical])
+def test_string_labels_are_told_to_factorize(kind, size):
+    with pytest.raises(TypeError, match=r"^labels .*pd\.factorize"):
+        gr.group_sum([1, 2], kind(["a", "b"]), size)
