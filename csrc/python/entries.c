@@ -27,8 +27,21 @@ static PyObject *enter(PyObject *const *args, Py_ssize_t count, ending *end, boo
     return result;
 }
 
+// Tells the library of a given `out` that it is about to be overwritten.
+static bool announce_write(const gr_reduction *self) {
+    const gr_view *out = &self->call.view[GR_OUT];
+    PyObject *will_write = gr_library_function(out, GR_WILL_WRITE);
+    if (!will_write || self->is_dry)
+        return true;
+    PyObject *done = PyObject_CallFunctionObjArgs(will_write, out->array, NULL);
+    Py_XDECREF(done);
+    return done != NULL;
+}
+
 static PyObject *to_results(gr_reduction *self, int requested) {
-    return gr_choose_device(&self->call, requested) ? gr_run_to_results(self) : NULL;
+    return gr_choose_device(&self->call, requested) && announce_write(self)
+               ? gr_run_to_results(self)
+               : NULL;
 }
 
 PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count) {
@@ -55,7 +68,7 @@ static PyObject *or_none(PyObject *object) {
     return object ? object : Py_None;
 }
 
-// The fields of gpureduce._dask.outline.Outline.
+// The fields of gpureduce._blocks.Outline.
 static PyObject *to_outline(gr_reduction *self, int requested) {
     (void)requested;
     return Py_BuildValue(

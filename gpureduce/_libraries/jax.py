@@ -28,7 +28,9 @@ def export(array: Any, name: str, _stream: int) -> object:
     if name == "out":
         raise TypeError("out cannot be a JAX array, as those are immutable")
     if isinstance(array, jax.core.Tracer):
-        raise TypeError(f"{name} is being traced by JAX; call gpureduce outside jit and grad")
+        raise TypeError(
+            f"{name} is being traced by JAX; call gpureduce outside jit, grad, vmap and scan"
+        )
     if array.is_deleted():
         raise ValueError(f"{name} is a JAX array that has been deleted or donated")
     # A result's memory is freed on this stream, so it must be one that is never destroyed.

@@ -1,0 +1,117 @@
+"""PyTorch's autograd, transforms and subclasses, on the CPU: right, or refused by name."""
+
+import pytest
+
+import gpureduce as gr
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+
+def test_autograd_is_told_of_a_write(torch):
+    weights, saved = torch.ones(2, requires_grad=True), torch.ones(2)
+    loss = (weights * saved).sum()
+    gr.explain(gr.sum, torch.ones(3, 2), 0, out=saved)
+    with pytest.raises(ValueError, match="shape"):
+        gr.sum(torch.ones(3, 2), 1, out=saved)
+    loss.backward(retain_graph=True)
+    gr.sum([[5.0]], 0, out=saved[1:])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_out_in_inference_mode(torch):
+    with torch.inference_mode():
+        assert gr.sum(torch.ones(3), out=torch.zeros(())).item() == 3
+
+
+def test_the_advice_to_detach_warns_of_the_loss(torch):
+    weights = torch.ones(2, requires_grad=True)
+    for given in (weights, [weights]):
+        with pytest.raises(TypeError, match=r"detach.*loses the gradient"):
+            gr.sum(given)
+
+
+def test_function_transforms_are_refused(torch):
+    x = torch.ones(2, 3)
+    for call in [
+        lambda: torch.vmap(gr.sum)(x),
+        lambda: torch.func.grad(gr.sum)(x),
+        lambda: torch.func.jvp(gr.sum, (x,), (x,)),
+        lambda: torch.func.functionalize(gr.sum)(x),
+    ]:
+        with pytest.raises(TypeError, match=r"torch\.vmap or a torch\.func transform"):
+            call()
+
+
+def test_a_constant_inside_a_transform_is_right_or_refused(torch):
+    x = torch.ones(3)
+    assert torch.vmap(lambda a: a * gr.sum(x))(x).tolist() == [3, 3, 3]
+    assert torch.func.functionalize(lambda a: a * gr.sum(x))(x).tolist() == [3, 3, 3]
+    with pytest.raises(TypeError, match=r"torch\.func transform"):
+        torch.func.grad(lambda a: a.sum() * gr.sum(x))(x)
+
+
+def test_traces_are_refused(torch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    class Total(torch.nn.Module):
+        def forward(self, a):
+            return gr.sum(a)
+
+    for trace in [
+        make_fx(Total()),
+        make_fx(Total(), pre_dispatch=True),
+        make_fx(Total(), tracing_mode="fake"),
+        lambda x: torch.export.export(Total(), (x,), strict=False),
+    ]:
+        with pytest.raises(TypeError, match="trace"):
+            trace(torch.ones(4))
+
+
+def test_a_jit_trace_is_refused(torch):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this release has no torch.jit.trace")
+    with pytest.raises(TypeError, match="traced"):
+        torch.jit.trace(lambda a: gr.sum(a), torch.ones(4))
+
+
+def test_a_tangent_is_never_dropped(torch):
+    forward_ad, x = torch.autograd.forward_ad, torch.ones(4)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, x.clone())
+        for given in (dual, [dual]):
+            with pytest.raises(TypeError, match="forward-mode tangent"):
+                gr.sum(given)
+        assert gr.sum(x).item() == gr.sum(dual.detach()).item() == 4
+
+
+def test_fake_and_masked_tensors_are_refused(torch):
+    from torch._subclasses import FakeTensorMode
+
+    x, mode = torch.ones(2), FakeTensorMode(allow_non_fake_inputs=True)
+    with pytest.raises(TypeError, match="FakeTensor, a tensor subclass"):
+        gr.sum(mode.from_tensor(x))
+    with mode, pytest.raises(TypeError, match="fake mode"):
+        gr.sum(x)
+    masked = torch.masked.masked_tensor(x, torch.tensor([True, False]))
+    for given in (masked, [masked]):
+        with pytest.raises(TypeError, match=r"MaskedTensor with a mask.*where="):
+            gr.sum(given)
+
+
+def test_harmless_subclasses_and_modes_work(torch):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    class Tagged(torch.Tensor):
+        pass
+
+    x = torch.ones(3)
+    assert gr.sum(x.as_subclass(Tagged)).item() == 3
+    assert gr.sum(torch.nn.Parameter(x, requires_grad=False)).item() == 3
+    with torch.device("cpu"), FlopCounterMode(display=False):
+        assert gr.sum(x).item() == 3
+
+
+def test_compiled_code_calls_out_of_its_graph(torch):
+    compiled = torch.compile(lambda a: gr.sum(a * 2) + 1, backend="aot_eager")
+    assert [compiled(torch.full((4,), n)).item() for n in (1.0, 5.0)] == [9, 41]
