@@ -8,6 +8,13 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 FIXTURE_OF_IMPORT = {"cupy": "cupy", "jax": "jax", "numba": "cuda", "torch": "torch"}
+# Dask's cluster is a package of its own.
+PACKAGE_OF_MODULE = {"dask.distributed": "distributed"}
+
+
+def imported_packages(code):
+    modules = re.findall(r"^ *(?:import|from) ([\w.]+)", code, re.MULTILINE)
+    return [PACKAGE_OF_MODULE.get(module, module.partition(".")[0]) for module in modules]
 
 
 def snippets():
@@ -15,7 +22,7 @@ def snippets():
         text = page.read_text()
         for found in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
             code, line = found[1], text.count("\n", 0, found.start()) + 1
-            imports = re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)
+            imports = imported_packages(code)
             fixtures = [FIXTURE_OF_IMPORT[name] for name in imports if name in FIXTURE_OF_IMPORT]
             on_gpu = [pytest.mark.gpu] if "to_device" in code else []
             marks = [pytest.mark.hardware] if fixtures else on_gpu
@@ -28,6 +35,8 @@ def test_snippet(request, monkeypatch, tmp_path, code, fixtures):
     for name in fixtures:
         request.getfixturevalue(name)
     assert "assert " in code
+    for name in imported_packages(code):
+        pytest.importorskip(name)
     exec(code, {})
 
 

@@ -6,6 +6,7 @@ import pytest
 import bank
 import gpureduce as gr
 import oracle
+from gpureduce import _core
 from oracle import assert_same_bits
 
 PAST_32_BITS = 2**32 + 24
@@ -137,6 +138,8 @@ def test_enough_short_outputs_to_fill_the_device(request, place, length, dtype):
 @pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "float64"])
 @pytest.mark.parametrize("width", [37, 1100, 70_001])
 def test_past_the_cache_rows_are_read_in_pieces(monkeypatch, isa, dtype, width):
+    if isa not in _core.instruction_sets():
+        pytest.skip(f"this processor lacks {isa}")
     monkeypatch.setenv("GPUREDUCE_ISA", isa)
     gr.set_num_threads(1)
     shape = (2, (5 << 20) // np.dtype(dtype).itemsize // width, width)
