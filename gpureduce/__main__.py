@@ -1,5 +1,6 @@
 """`python -m gpureduce`: a self-check of every device, and the rate that each reaches."""
 
+import argparse
 import statistics
 import sys
 import time
@@ -42,9 +43,25 @@ def _gigabytes_per_second(values: Any, device: str) -> float:
     return float(values.nbytes / statistics.median(times) / 1e9)
 
 
+def _why_no_gpu() -> str:
+    try:
+        gpureduce.sum([1], device="cuda")
+    except (gpureduce.CudaError, MemoryError) as error:
+        return str(error)
+    return "one has only now become usable; run this again"
+
+
 def main() -> int:
+    argparse.ArgumentParser(
+        prog="python -m gpureduce",
+        description="Check five reductions on each device, and time a large sum there. If no GPU "
+        "can be used, say why.",
+        epilog="The exit status is 1 if a result is wrong.",
+    ).parse_args()
     devices = gpureduce.devices()
     print(f"gpureduce {gpureduce.__version__} on {', '.join(devices)}")
+    if devices == ["cpu"]:
+        print(f"No GPU: {_why_no_gpu()}")
     large = np.tile(np.random.default_rng(0).standard_normal(2**20, np.float32), 128)
     wrong = 0
     for device in devices:
