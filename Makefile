@@ -9,9 +9,10 @@ C_FILES := $(shell find csrc cuda tests -name '*.[ch]' -o -name '*.cu' -o -name 
 PARALLEL := -n auto --maxprocesses 8 --dist worksteal
 
 # A local build is for the GPUs in this machine, or for sm_90 where there are none.
-LOCAL_GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
-	grep -E '^[0-9]+\.[0-9]$$' | tr -d . | sort -u | paste -sd, -)
-export GPUREDUCE_CUDA_ARCH ?= $(or $(LOCAL_GPUS),90)
+# With the variable empty, setup.py chooses among the GPUs, and checks that it can serve them.
+HAS_GPU := $(shell PYTHONPATH=tools $(PYTHON) -c \
+	'import machine; print(machine.driver_version() or "")')
+export GPUREDUCE_CUDA_ARCH ?= $(if $(HAS_GPU),,90)
 
 .PHONY: run test test-standin test-gpu notebook bench lint format build dist clean
 .PHONY: sanitize sanitize-extension sanitize-native sanitize-gpu
@@ -61,12 +62,12 @@ notebook: $(VENV)/.notebook build
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute examples/from_races_to_one_call.ipynb
 
 dist: $(VENV)/.dist
-	GPUREDUCE_CUDA=1 GPUREDUCE_CUDA_ARCH=all $(BIN)/python -m build
+	$(BIN)/python tools/dist.py
 
 bench: $(EXTENSION)
 	$(PYTHON) -m benchmarks
 
-$(EXTENSION): $(filter-out tests/%,$(C_FILES)) setup.py
+$(EXTENSION): $(filter-out tests/%,$(C_FILES)) setup.py $(wildcard tools/*.py)
 	$(PYTHON) setup.py --quiet build_ext --inplace
 
 build: $(VENV)/.test
@@ -82,7 +83,7 @@ $(VENV)/.%: pyproject.toml
 	pwd > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/gpureduce.pth"
 	touch $@
 
-CUDA_INCLUDE = $(dir $(realpath $(shell command -v nvcc || echo /usr/local/cuda/bin/nvcc)))../include
+CUDA_INCLUDE = $(shell GPUREDUCE_CUDA=1 $(PYTHON) tools/toolkit.py)
 PYTHON_INCLUDES = $(shell $(BIN)/python -c \
 	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
 TIDY = xargs -P 4 -I FILE $(BIN)/clang-tidy --quiet FILE -- -Icsrc -Icuda
@@ -103,4 +104,4 @@ format: $(VENV)/.lint
 	@$(BIN)/clang-format -i $(C_FILES)
 
 clean:
-	rm -rf build dist *.egg-info $(EXTENSION)
+	rm -rf build dist *.egg-info gpureduce/_core.*.so

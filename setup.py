@@ -18,17 +18,21 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, "tools")
-from toolkit import architecture_flags, find_nvcc
+from toolkit import NoCudaError, architecture_flags, driver_shortfall, find_toolkit, prerequisites
 
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 STRICT = os.environ.get("GPUREDUCE_WERROR") == "1"
+INCLUDES = ["-Icsrc", "-Icuda"]
 
 # Exactness needs every operation rounded on its own: no contraction, and no fast-math from CFLAGS.
+# Link-time optimisation is off too. It would assemble the embedded kernels at the link, where their
+# files are not found, and could move arithmetic across the tests of the inexact flag.
 C_FLAGS = shlex.split(
-    "-std=c11 -fPIC -pthread -fvisibility=hidden -Wall -Wextra -Icsrc -Icuda -fopenmp-simd "
-    "-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing"
+    "-std=c11 -fPIC -pthread -fvisibility=hidden -Wall -Wextra -fopenmp-simd "
+    "-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing "
+    "-fno-lto"
 ) + (["-Werror"] if STRICT else [])
-NVCC_FLAGS = shlex.split("-std=c++17 -O3 --fmad=false -Icsrc -Icuda -Xfatbin=-compress-all") + (
+NVCC_FLAGS = ["-std=c++17", "-O3", "--fmad=false", *INCLUDES, "-Xfatbin=-compress-all"] + (
     ["-Werror=all-warnings"] if STRICT else []
 )
 
@@ -51,8 +55,7 @@ class Step(NamedTuple):
 
     def is_current(self) -> bool:
         try:
-            rule = self.target.with_suffix(".d").read_text().replace("\\\n", " ")
-            inputs = [*map(Path, shlex.split(rule.partition(":")[2])), *self.also_needs]
+            inputs = [*prerequisites(self.target.with_suffix(".d")), *self.also_needs]
             built = self.target.stat().st_mtime
             return self.target.with_suffix(".command").read_text() == shlex.join(
                 self.command
@@ -85,22 +88,32 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
         given = shlex.split(os.environ.get("CFLAGS", ""))
         target = Path(self.build_temp, source.parent, f"{source.stem}{variant}.o")
-        return Step([*compiler, "-c", "-O3", *given, *C_FLAGS, *flags], source, target)
+        # Our header folders go first, since CFLAGS may name those of another CUDA toolkit.
+        folders = [*INCLUDES, *(flag for flag in flags if flag.startswith("-I"))]
+        others = [flag for flag in flags if flag not in folders]
+        return Step([*compiler, "-c", "-O3", *folders, *given, *C_FLAGS, *others], source, target)
 
     def cuda_steps(self) -> list[Step]:
         absent = Path("cuda/host/absent.c")
-        nvcc = find_nvcc()
-        if nvcc is None:
-            print("gpureduce: building for the CPU alone, without CUDA", flush=True)
+        try:
+            toolkit = find_toolkit()
+            command = [str(toolkit.nvcc), "-fatbin", *NVCC_FLAGS, *architecture_flags(toolkit)]
+        except NoCudaError as reason:
+            if os.environ.get("GPUREDUCE_CUDA") == "1":
+                raise SystemExit(f"gpureduce: GPUREDUCE_CUDA=1, but {reason}") from None
+            print(f"gpureduce: building for the CPU alone, without CUDA: {reason}", flush=True)
             return [self.c_step(absent, [])]
-        command = [str(nvcc), "-fatbin", *NVCC_FLAGS, *architecture_flags(nvcc)]
+        # This is only a warning: the build may be for another machine, or run on NVIDIA's
+        # forward-compatible driver library, as containers do.
+        if shortfall := driver_shortfall(toolkit.version[0]):
+            print(f"gpureduce: warning: {shortfall}", flush=True)
         kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
             Step(command, source, kernels / f"{source.stem}.fatbin")
             for source in sources("cuda/device/*.cu")
         ]
         run_all(images)
-        flags = ["-isystem", str(nvcc.parent.parent / "include"), f"-Wa,-I{kernels}"]
+        flags = [f"-I{toolkit.headers}", f"-Wa,-I{kernels}"]
         embedded = tuple(image.target for image in images)
         return [
             self.c_step(source, flags)._replace(also_needs=embedded)
@@ -123,7 +136,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
             run_all(steps),
             self.get_ext_fullpath(extension.name),
             libraries=["m", "dl"],
-            extra_postargs=["-pthread"],
+            extra_postargs=["-pthread", "-fno-lto"],
         )
 
 

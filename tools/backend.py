@@ -4,11 +4,11 @@ from typing import Any
 
 from setuptools import build_meta
 
-from toolkit import NVCC_WHEELS, installed_nvcc, wants_cuda
+from toolkit import NVCC_WHEELS, needs_wheels
 
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
-    compiler = NVCC_WHEELS if wants_cuda() and installed_nvcc() is None else []
+    compiler = NVCC_WHEELS if needs_wheels() else []
     return [*build_meta.get_requires_for_build_wheel(config_settings), *compiler]
 
 
