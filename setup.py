@@ -3,6 +3,7 @@
 docs/install.md lists the variables that steer it.
 """
 
+import json
 import os
 import platform
 import shlex
@@ -102,7 +103,8 @@ class BuildExtension(build_ext):  # type: ignore[misc]
             if os.environ.get("GPUREDUCE_CUDA") == "1":
                 raise SystemExit(f"gpureduce: GPUREDUCE_CUDA=1, but {reason}") from None
             print(f"gpureduce: building for the CPU alone, without CUDA: {reason}", flush=True)
-            return [self.c_step(absent, [])]
+            literal = json.dumps(str(reason), ensure_ascii=False)
+            return [self.c_step(absent, [f"-DGR_WHY_NO_CUDA={literal}"])]
         # This is only a warning: the build may be for another machine, or run on NVIDIA's
         # forward-compatible driver library, as containers do.
         if shortfall := driver_shortfall(toolkit.version[0]):

@@ -80,7 +80,7 @@ class Machine:
         script = NVCC.format(
             release=release,
             architectures=ARCHITECTURES[release[:2]],
-            failure=f"echo {shlex.quote(error)} >&2; exit 1" if error else "",
+            failure=f"printf %s {shlex.quote(error)} >&2; exit 1" if error else "",
             headers=home / headers,
             log=self.log,
             image=IMAGE,
@@ -162,6 +162,14 @@ def test_without_a_toolkit_it_fetches_an_nvcc_that_suits_glibc_2_42(machine):
 
 def test_without_any_nvcc(machine):
     assert_falls_back(machine, "nvcc was not found")
+
+
+def test_the_extension_keeps_the_reason(machine):
+    machine.add_toolkit("13.0", error='error: "a\\b" is 100%s wrong')
+    machine.really_compile("*/absent.c\\ *")
+    reason = machine.build().partition("without CUDA: ")[2].splitlines()[0]
+    assert "100%s wrong" in reason
+    assert reason.encode() in next(machine.folder.rglob("absent.o")).read_bytes()
 
 
 def test_the_headers_are_those_of_nvcc_itself(machine):

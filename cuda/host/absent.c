@@ -1,8 +1,13 @@
 // Takes the place of this folder in a build without CUDA.
 #include "host/gpu.h"
 
+// The build passes its reason, because pip hides what it prints.
+#ifndef GR_WHY_NO_CUDA
+#define GR_WHY_NO_CUDA "no reason was given"
+#endif
+
 static bool absent(gr_error *error) {
-    return GR_FAIL(error, GR_CUDA_ERROR, "gpureduce was built without CUDA");
+    return GR_FAIL(error, GR_CUDA_ERROR, "gpureduce was built without CUDA: %s", GR_WHY_NO_CUDA);
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"

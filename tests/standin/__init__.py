@@ -3,9 +3,10 @@
 import ctypes
 import fcntl
 import shlex
-import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -15,9 +16,11 @@ LIBRARY = BUILD / "libcuda.so.1"
 FLAGS = ["-O1", "-g1", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-Wall", "-Werror"]
 
 
+@cache
 def cuda_headers():
-    nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
-    return nvcc and Path(nvcc).resolve().parent.parent / "include"
+    """The folder that the build uses; empty without a toolkit that works."""
+    command = [sys.executable, ROOT / "tools" / "toolkit.py"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
 def is_current(target, inputs):
