@@ -112,7 +112,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
             Step(command, source, kernels / f"{source.stem}.fatbin")
-            for source in sources("cuda/device/*.cu")
+            for source in sources("cuda/device/**/*.cu")
         ]
         run_all(images)
         flags = [f"-I{toolkit.headers}", f"-Wa,-I{kernels}"]
@@ -128,10 +128,10 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         python += ["-DPy_LIMITED_API=0x030B0000"] if ABI3 else []
         steps = self.cuda_steps()
         for name, flags in INSTRUCTION_SETS.items():
-            for source in sources("csrc/cpu/vector/*.c"):
+            for source in sources("csrc/cpu/vector/**/*.c"):
                 steps.append(self.c_step(source, [f"-DGR_ISA={name}", *flags], f"_{name}"))
-        steps += [self.c_step(source, python) for source in sources("csrc/python/*.c")]
-        for source in sources("csrc/core/*.c", "csrc/cpu/*.c", "csrc/threads/*.c"):
+        steps += [self.c_step(source, python) for source in sources("csrc/python/*.c", "csrc/engine/*.c")]
+        for source in sources(*(f"csrc/{part}/*.c" for part in ("base", "acc", "plan", "cpu", "threads"))):
             steps.append(self.c_step(source, []))
         self.compiler.force = True
         self.compiler.link_shared_object(

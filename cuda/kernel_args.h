@@ -2,8 +2,8 @@
 #ifndef GR_KERNEL_ARGS_H
 #define GR_KERNEL_ARGS_H
 
-#include "acc/groups.h"
-#include "core/operand.h"
+#include "acc/group_table.h"
+#include "plan/operand.h"
 
 enum {
     GR_BLOCK = 256, // threads
@@ -74,13 +74,13 @@ typedef struct {
     uint32_t fold;
 
     int64_t *states; // [output][word], for outputs in doubt
-    // The first stage clears `words_to_clear` words, starting at `doubtful`.
-    uint32_t *doubtful; // how many bunches `listed` holds
-    uint32_t *masks;    // [bunch]: its outputs in doubt
-    uint32_t *tickets;  // [bunch], or for a few outputs [output]: the parts of it that are redone
+    // The first stage clears `words_to_clear` words, starting at `listed_count`.
+    uint32_t *listed_count; // how many bunches `listed` holds
+    uint32_t *masks;        // [bunch]: its outputs in doubt
+    uint32_t *tickets; // [bunch], or for a few outputs [output]: the parts of it that are redone
     uint32_t *listed;
     uint32_t words_to_clear;
-} gr_ledger;
+} gr_partials;
 
 typedef struct {
     gr_recipe recipe;
@@ -99,13 +99,13 @@ typedef struct {
     gr_divisor run_length; // elements in the innermost reduced dimension
 
     uint32_t tile_outputs;                 // of one block
-    uint32_t team;                         // threads that share an output
+    uint32_t threads_per_output;           // threads that share an output
     gr_divisor lanes;                      // threads side by side in memory
     uint32_t prefetches, prefetch_spacing; // of a tile of short outputs; outputs apart, times 2^16
-    bool ends_quickly; // short outputs: unmasked, along one dimension, of their elements' type
-    uint8_t redone_together; // outputs that the exact pass reads side by side
-    bool has_plain_reals;    // float32 or float64 alone, native, unmasked and along one dimension
-    bool has_plain_batches;  // of groups: the table has them all, and no mask array is read
+    bool ends_quickly;      // short outputs: unmasked, along one dimension, of their elements' type
+    uint8_t exact_together; // outputs that the exact pass reads side by side
+    bool has_plain_reals;   // float32 or float64 alone, native, unmasked and along one dimension
+    bool has_plain_batches; // of groups: the table has them all, and no mask array is read
     struct {
         bool holds_all;  // needs no keys, and a state's cell only one part
         uint32_t shift;  // a cell has 2^shift entries: for each lane, and for each copy
@@ -113,10 +113,10 @@ typedef struct {
     } cache;
 
     union {
-        gr_ledger ledger;
+        gr_partials partials;
         gr_groups groups;
     };
-    unsigned long long *redone; // a counter for tests, or NULL
+    unsigned long long *exact_outputs; // a counter for tests, or NULL
 } gr_args;
 
 #endif

@@ -83,7 +83,7 @@ class Place:
 
     def redone(self):
         """How many outputs have taken the exact pass so far."""
-        return _core.redone(-1 if self.name == "cpu" else 0)
+        return _core.exact_outputs(-1 if self.name == "cpu" else 0)
 
 
 def run_python(code, **environment):

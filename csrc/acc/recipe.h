@@ -2,14 +2,14 @@
 #ifndef GR_ACC_RECIPE_H
 #define GR_ACC_RECIPE_H
 
-#include "acc/types.h"
+#include "numeric/types.h"
 
 typedef enum {
-    GR_WHOLE_SUM, // integers and bools: 128 bits
-    GR_COUNT,     // the pairs (x, y) whose relation is in `relations`
-    GR_EXTREMES,  // the least and the greatest x
-    GR_POSITION,  // the first position of the least or of the greatest x
-    // These keep estimates, and take the exact pass where those leave doubt.
+    GR_INTEGER_SUM, // integers and bools: 128 bits
+    GR_COUNT,       // the pairs (x, y) whose relation is in `relations`
+    GR_EXTREMES,    // the least and the greatest x
+    GR_POSITION,    // the first position of the least or of the greatest x
+    // These keep enclosures, and take the exact pass where those leave doubt.
     GR_REAL_SUM,
     GR_PRODUCTS, // Σy and Σxy
     GR_MOMENTS,  // Σx and Σx²
@@ -48,7 +48,7 @@ GR_INLINE int gr_result_count(const gr_recipe *recipe) {
     return recipe->finish[1] == GR_NOTHING ? 1 : 2;
 }
 
-GR_INLINE bool gr_may_doubt(const gr_recipe *recipe) {
+GR_INLINE bool gr_encloses(const gr_recipe *recipe) {
     return recipe->accumulator >= GR_REAL_SUM;
 }
 

@@ -11,8 +11,8 @@
 #ifndef GR_ACC_STATE_H
 #define GR_ACC_STATE_H
 
-#include "acc/compare.h"
-#include "acc/selection.h"
+#include "numeric/compare.h"
+#include "numeric/keys.h"
 
 enum {
     GR_COUNT_WORD,
@@ -35,7 +35,7 @@ enum {
 typedef struct {
     int start, words;
     int lowest; // the exponent of limb 0
-} gr_section;
+} gr_sum_layout;
 
 GR_INLINE int gr_lowest_exponent(gr_type type) {
     return type == GR_FLOAT64 ? -1074 : gr_is_real(type) ? -149 : 0;
@@ -45,25 +45,25 @@ GR_INLINE int gr_highest_exponent(gr_type type) {
     return type == GR_FLOAT64 ? 1024 : gr_is_real(type) ? 128 : 64;
 }
 
-GR_INLINE gr_section gr_first_section(const gr_recipe *recipe) {
+GR_INLINE gr_sum_layout gr_first_sum(const gr_recipe *recipe) {
     gr_type type = recipe->accumulator == GR_COUNT ? GR_INT64 : recipe->y_type;
     int lowest = gr_lowest_exponent(type);
-    gr_section section = {0, GR_FIRST_LIMB + GR_LIMBS_FOR(lowest, gr_highest_exponent(type)),
-                          lowest};
-    return section;
+    gr_sum_layout layout = {0, GR_FIRST_LIMB + GR_LIMBS_FOR(lowest, gr_highest_exponent(type)),
+                            lowest};
+    return layout;
 }
 
 // Of Σxy or Σx², with no shift. It is empty if there is one sum.
-GR_INLINE gr_section gr_second_section(const gr_recipe *recipe) {
+GR_INLINE gr_sum_layout gr_second_sum(const gr_recipe *recipe) {
     int lowest = gr_lowest_exponent(recipe->x_type) + gr_lowest_exponent(recipe->y_type);
     int highest = gr_highest_exponent(recipe->x_type) + gr_highest_exponent(recipe->y_type);
     int words = gr_has_two_sums(recipe) ? GR_FIRST_LIMB + GR_LIMBS_FOR(lowest, highest) : 0;
-    gr_section section = {gr_first_section(recipe).words, words, lowest};
-    return section;
+    gr_sum_layout layout = {gr_first_sum(recipe).words, words, lowest};
+    return layout;
 }
 
 GR_INLINE int gr_state_words(const gr_recipe *recipe) {
-    gr_section last = gr_second_section(recipe);
+    gr_sum_layout last = gr_second_sum(recipe);
     return gr_selects(recipe) ? 2 : last.start + last.words;
 }
 
@@ -79,12 +79,12 @@ GR_INLINE void gr_state_select(const gr_recipe *recipe, int64_t *state, gr_selec
 }
 
 // Also carries, which leaves every limb but the top one in [0, 2^32).
-GR_INLINE void gr_section_merge(int64_t *state, const int64_t *other, gr_section section) {
-    const int end = section.start + section.words;
-    for (int word = section.start; word < section.start + GR_FIRST_LIMB; word++)
+GR_INLINE void gr_merge_sums(int64_t *state, const int64_t *other, gr_sum_layout layout) {
+    const int end = layout.start + layout.words;
+    for (int word = layout.start; word < layout.start + GR_FIRST_LIMB; word++)
         state[word] += other[word];
     int64_t carry = 0;
-    for (int word = section.start + GR_FIRST_LIMB; word < end; word++) {
+    for (int word = layout.start + GR_FIRST_LIMB; word < end; word++) {
         int64_t low = (int64_t)(uint32_t)state[word] + (uint32_t)other[word] + carry;
         carry = (low >> 32) + (state[word] >> 32) + (other[word] >> 32);
         state[word] = (uint32_t)low;
@@ -97,9 +97,9 @@ GR_INLINE void gr_state_merge(const gr_recipe *recipe, int64_t *state, const int
         gr_state_select(recipe, state, gr_selection_of_state(other));
         return;
     }
-    gr_section_merge(state, other, gr_first_section(recipe));
+    gr_merge_sums(state, other, gr_first_sum(recipe));
     if (gr_has_two_sums(recipe))
-        gr_section_merge(state, other, gr_second_section(recipe));
+        gr_merge_sums(state, other, gr_second_sum(recipe));
 }
 
 #endif

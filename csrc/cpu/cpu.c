@@ -3,15 +3,15 @@
 
 #include <stdlib.h>
 
-#include "acc/exact.h"
-#include "core/copy.h"
-#include "core/float_mode.h"
-#include "core/grouping.h"
-#include "core/plan.h"
-#include "core/slabs.h"
+#include "acc/exact_rounding.h"
 #include "cpu/groups.h"
 #include "cpu/totals.h"
 #include "cpu/walk.h"
+#include "engine/groups.h"
+#include "numeric/float_mode.h"
+#include "plan/copy.h"
+#include "plan/plan.h"
+#include "plan/slabs.h"
 #include "threads/pool.h"
 
 enum {
@@ -61,7 +61,7 @@ static void store_result(const gr_job *job, const int64_t *offset, int result, u
     gr_store_bits(out->data + offset[GR_OUT + result], out->size, bits);
 }
 
-static void conclude_states(const gr_job *job) {
+static void finalize_states(const gr_job *job) {
     for (int64_t output = 0, outputs = gr_space_size(&job->kept); output < outputs; output++) {
         int64_t offset[GR_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
@@ -92,11 +92,11 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     if (task.task == GR_COPY)
         gr_copy_on_host(&task);
     else if (task.task == GR_ROUND_STATES || task.task == GR_MERGE_STATES)
-        conclude_states(&task);
+        finalize_states(&task);
     else if (task.task == GR_ADD_TO_GROUPS)
         gr_add_to_groups(&task, slab->cpu->loops, slab->cpu->spaces[worker]);
     else if (task.task >= GR_CARRY_GROUPS)
-        gr_conclude_groups(&task);
+        gr_finalize_groups(&task);
     else
         gr_walk(&task, &slab->options, slab->cpu->spaces[worker]);
     gr_restore_float_mode(&callers);

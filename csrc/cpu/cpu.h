@@ -2,9 +2,9 @@
 #ifndef GR_CPU_CPU_H
 #define GR_CPU_CPU_H
 
-#include "core/error.h"
-#include "core/job.h"
+#include "base/error.h"
 #include "cpu/loops.h"
+#include "plan/job.h"
 
 enum { GR_MOST_INSTRUCTION_SETS = 3 };
 
@@ -20,6 +20,6 @@ bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_error *error);
 void gr_cpu_explain(const gr_job *job, const gr_loops *loops, gr_report *report);
 
 // How many outputs have taken the exact pass in this process.
-int64_t gr_cpu_redone(void);
+int64_t gr_cpu_exact_outputs(void);
 
 #endif

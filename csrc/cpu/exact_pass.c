@@ -2,14 +2,14 @@
 
 #include <stdatomic.h>
 
-#include "acc/exact.h"
-#include "core/copy.h"
+#include "acc/exact_rounding.h"
 #include "cpu/cpu.h"
+#include "plan/copy.h"
 
-static atomic_llong redone;
+static atomic_llong exact_outputs;
 
-int64_t gr_cpu_redone(void) {
-    return atomic_load(&redone);
+int64_t gr_cpu_exact_outputs(void) {
+    return atomic_load(&exact_outputs);
 }
 
 // The outputs of a block that are redone together.
@@ -42,15 +42,16 @@ GR_INLINE void add_term(int64_t *state, gr_term term) {
         state[term.word + digit] += term.digit[digit];
 }
 
-GR_INLINE void add_values(int64_t *state, gr_section section, elements x, gr_type type, int count) {
+GR_INLINE void add_values(int64_t *state, gr_sum_layout layout, elements x, gr_type type,
+                          int count) {
     for (int i = 0; i < count; i++)
-        add_term(state, gr_term_of_double(gr_real_value(type, element_at(x, type, i)), section));
+        add_term(state, gr_term_of_double(gr_real_value(type, element_at(x, type, i)), layout));
 }
 
 static void add_products(const gr_recipe *recipe, int64_t *state, elements x, elements y,
                          int count) {
-    const gr_section first = gr_first_section(recipe);
-    const gr_section second = gr_second_section(recipe);
+    const gr_sum_layout first = gr_first_sum(recipe);
+    const gr_sum_layout second = gr_second_sum(recipe);
     for (int i = 0; i < count; i++) {
         gr_factor factor = gr_factor_of(y.type, element_at(y, y.type, i));
         gr_deposit product =
@@ -79,13 +80,13 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
         else if (recipe->accumulator == GR_MOMENTS)
             add_products(recipe, state, x, x, count);
         else if (x.type == GR_FLOAT32)
-            add_values(state, gr_first_section(recipe), x, GR_FLOAT32, count);
+            add_values(state, gr_first_sum(recipe), x, GR_FLOAT32, count);
         else
-            add_values(state, gr_first_section(recipe), x, GR_FLOAT64, count);
+            add_values(state, gr_first_sum(recipe), x, GR_FLOAT64, count);
     }
 }
 
-static void conclude(gr_output_block *block, int lane, int64_t *state) {
+static void finalize(gr_output_block *block, int lane, int64_t *state) {
     const gr_job *job = &block->sweep.job;
     const gr_recipe *recipe = &job->recipe;
     state[GR_COUNT_WORD] = block->space->lanes.count[lane];
@@ -101,7 +102,7 @@ static void conclude(gr_output_block *block, int lane, int64_t *state) {
     }
 }
 
-static void redo(window *part) {
+static void exact(window *part) {
     gr_output_block *block = part->block;
     gr_workspace *space = block->space;
     int64_t origin[GR_OPERANDS];
@@ -113,11 +114,11 @@ static void redo(window *part) {
     int count = 0;
     for (int i = 0; i < part->outputs; i++) {
         if (!space->settled[part->first + i]) {
-            conclude(block, part->first + i, space->states + i * part->pitch);
+            finalize(block, part->first + i, space->states + i * part->pitch);
             count++;
         }
     }
-    atomic_fetch_add(&redone, count);
+    atomic_fetch_add(&exact_outputs, count);
 }
 
 void gr_exact_pass(gr_output_block *block) {
@@ -126,7 +127,7 @@ void gr_exact_pass(gr_output_block *block) {
     for (int first = 0; first < block->outputs; first += GR_EXACT_LANES) {
         window part = {block, first, (int)gr_min(GR_EXACT_LANES, block->outputs - first), pitch};
         if (memchr(block->space->settled + first, 0, (size_t)part.outputs))
-            redo(&part);
+            exact(&part);
     }
     gr_tiler_choose_types(&block->sweep.tiler, false);
 }

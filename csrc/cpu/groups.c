@@ -1,9 +1,9 @@
 #include "cpu/groups.h"
 
-#include "acc/slots.h"
-#include "core/copy.h"
+#include "acc/group_rounding.h"
 #include "cpu/prefetch.h"
 #include "cpu/sweep.h"
+#include "plan/copy.h"
 
 // A stretch's elements.
 typedef struct {
@@ -29,14 +29,14 @@ static bool misses_are_for_other_passes(const elements *from, int count) {
     all.first = 0;
     all.window = (uint32_t)gr_min(all.size, INT32_MAX);
     uint32_t rows[GR_STRETCH];
-    return from->loops->find_rows(&all, from->labels, count, rows) == 0;
+    return from->loops->find_groups(&all, from->labels, count, rows) == 0;
 }
 
 // Returns false if there is certainly nothing to add.
-static bool find_rows(const elements *from, gr_stretch *stretch) {
+static bool find_groups(const elements *from, gr_stretch *stretch) {
     const gr_groups *groups = &from->job->groups;
     const int size = gr_type_size(groups->label_type);
-    int missed = from->loops->find_rows(groups, from->labels, stretch->count, stretch->rows);
+    int missed = from->loops->find_groups(groups, from->labels, stretch->count, stretch->group_of);
     stretch->has_gaps = missed > 0 || from->keep;
     if (missed > 0 && misses_are_for_other_passes(from, stretch->count)) {
         if (missed == stretch->count)
@@ -44,16 +44,16 @@ static bool find_rows(const elements *from, gr_stretch *stretch) {
         missed = 0;
     }
     for (int i = 0; (missed > 0 || from->keep) && i < stretch->count; i++) {
-        const bool is_missed = missed > 0 && stretch->rows[i] == GR_NO_ROW;
+        const bool is_missed = missed > 0 && stretch->group_of[i] == GR_NO_GROUP;
         missed -= is_missed;
         if (from->keep && !from->keep[i]) {
-            stretch->rows[i] = GR_NO_ROW;
+            stretch->group_of[i] = GR_NO_GROUP;
         } else if (is_missed) {
             bool stray = false;
             uint64_t row =
-                gr_row_of_label(groups, groups->edges.bits != NULL, groups->label_type,
-                                gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &stray);
-            stretch->rows[i] = row < groups->window ? (uint32_t)row : GR_NO_ROW;
+                gr_group_of_label(groups, groups->edges.bits != NULL, groups->label_type,
+                                  gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &stray);
+            stretch->group_of[i] = row < groups->window ? (uint32_t)row : GR_NO_GROUP;
             if (stray && groups->raises)
                 report_stray(groups->fault, from->position + i * from->position_step);
         }
@@ -64,13 +64,14 @@ static bool find_rows(const elements *from, gr_stretch *stretch) {
 // What the vector loops leave: extremes, squares, and other types' sums unless those are done.
 static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool sums_are_done) {
     const gr_recipe recipe = from->job->recipe;
-    const gr_section first = gr_first_section(&recipe);
-    const gr_section second = gr_second_section(&recipe);
+    const gr_sum_layout first = gr_first_sum(&recipe);
+    const gr_sum_layout second = gr_second_sum(&recipe);
     const int size = gr_type_size(recipe.x_type);
     for (int i = 0; i < stretch->count; i++) {
-        if (stretch->rows[i] == GR_NO_ROW)
+        if (stretch->group_of[i] == GR_NO_GROUP)
             continue;
-        int64_t *slot = stretch->slots + (size_t)stretch->rows[i] * from->job->groups.group_stride +
+        int64_t *slot = stretch->slots +
+                        (size_t)stretch->group_of[i] * from->job->groups.group_stride +
                         (size_t)i * stretch->slot_step;
         const uint64_t bits = gr_load_bits(from->values + (ptrdiff_t)i * size, size);
         if (gr_selects(&recipe)) {
@@ -93,9 +94,9 @@ static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool
 static void add_stretch(const elements *from, gr_stretch *stretch) {
     const gr_groups *groups = &from->job->groups;
     const gr_recipe *recipe = &from->job->recipe;
-    const bool has_rows = find_rows(from, stretch);
+    const bool has_groups = find_groups(from, stretch);
     gr_prefetch_after(from->labels, (int64_t)stretch->count * gr_type_size(groups->label_type));
-    if (!has_rows)
+    if (!has_groups)
         return;
     if (from->values != from->labels)
         gr_prefetch_after(from->values, (int64_t)stretch->count * gr_type_size(recipe->x_type));
@@ -159,13 +160,14 @@ void gr_add_to_groups(const gr_job *job, const gr_loops *loops, gr_workspace *sp
     }
 }
 
-void gr_conclude_groups(const gr_job *job) {
+void gr_finalize_groups(const gr_job *job) {
     const gr_operand *out = &job->operand[GR_OUT];
     for (int64_t output = 0, outputs = gr_space_size(&job->kept); output < outputs; output++) {
         int64_t offset[GR_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
         int64_t *slot = (int64_t *)(job->operand[GR_X].data + offset[GR_X]);
-        int64_t bin = (intptr_t)job->operand[GR_INDEX].data - GR_INDEX_ORIGIN + offset[GR_INDEX];
+        int64_t bin =
+            (intptr_t)job->operand[GR_POSITIONS].data - GR_POSITION_ORIGIN + offset[GR_POSITIONS];
         if (job->task == GR_CARRY_GROUPS)
             gr_carry_state(&job->recipe, slot, 1);
         else if (job->groups.keeps_states)

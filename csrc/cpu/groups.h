@@ -2,14 +2,14 @@
 #ifndef GR_CPU_GROUPS_H
 #define GR_CPU_GROUPS_H
 
-#include "core/job.h"
 #include "cpu/workspace.h"
+#include "plan/job.h"
 
 // Runs a GR_ADD_TO_GROUPS job, whose table no other thread writes at the same slots.
 void gr_add_to_groups(const gr_job *job, const gr_loops *loops, gr_workspace *space);
 
 // Runs a GR_ROUND_GROUPS or GR_CARRY_GROUPS job.
-void gr_conclude_groups(const gr_job *job);
+void gr_finalize_groups(const gr_job *job);
 
 void gr_merge_tables(const gr_groups *groups, int64_t *table, const int64_t *other, int64_t words);
 

@@ -1,8 +1,8 @@
 // Which vector loops this processor can run.
 #include "cpu/cpu.h"
 
-#include "core/float_mode.h"
 #include "cpu/loops.h"
+#include "numeric/float_mode.h"
 
 extern const gr_loops gr_loops_baseline;
 

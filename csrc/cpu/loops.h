@@ -3,7 +3,7 @@
 #ifndef GR_CPU_LOOPS_H
 #define GR_CPU_LOOPS_H
 
-#include "acc/groups.h"
+#include "acc/group_table.h"
 
 enum {
     GR_LANES = 1024,
@@ -16,42 +16,42 @@ enum {
 };
 
 typedef struct {
-    double head[GR_LANE_ROOM], tail[GR_LANE_ROOM], slack[GR_LANE_ROOM];
-} gr_estimates;
+    double head[GR_LANE_ROOM], tail[GR_LANE_ROOM], error_bound[GR_LANE_ROOM];
+} gr_enclosures;
 
-GR_INLINE gr_estimate gr_get_estimate(const gr_estimates *all, int i) {
-    return gr_estimate_of(all->head[i], all->tail[i], all->slack[i]);
+GR_INLINE gr_enclosure gr_get_enclosure(const gr_enclosures *all, int i) {
+    return gr_enclosure_of(all->head[i], all->tail[i], all->error_bound[i]);
 }
 
-GR_INLINE void gr_set_estimate(gr_estimates *all, int i, gr_estimate estimate) {
-    all->head[i] = estimate.head;
-    all->tail[i] = estimate.tail;
-    all->slack[i] = estimate.slack;
+GR_INLINE void gr_set_enclosure(gr_enclosures *all, int i, gr_enclosure enclosure) {
+    all->head[i] = enclosure.head;
+    all->tail[i] = enclosure.tail;
+    all->error_bound[i] = enclosure.error_bound;
 }
 
-GR_INLINE void gr_merge_estimate(gr_estimates *all, int i, gr_estimate other) {
-    gr_set_estimate(all, i, gr_estimate_merge(gr_get_estimate(all, i), other));
+GR_INLINE void gr_merge_enclosure(gr_enclosures *all, int i, gr_enclosure other) {
+    gr_set_enclosure(all, i, gr_enclosure_merge(gr_get_enclosure(all, i), other));
 }
 
-GR_INLINE void gr_clear_estimates(gr_estimates *all, int count) {
+GR_INLINE void gr_clear_enclosures(gr_enclosures *all, int count) {
     memset(all->head, 0, (size_t)count * sizeof *all->head);
     memset(all->tail, 0, (size_t)count * sizeof *all->tail);
-    memset(all->slack, 0, (size_t)count * sizeof *all->slack);
+    memset(all->error_bound, 0, (size_t)count * sizeof *all->error_bound);
 }
 
 // The running totals of up to GR_LANES outputs, one array per field.
 typedef struct {
     union {
-        gr_estimates first;
+        gr_enclosures first;
         struct { // an integer, or the two words of a selection
             uint64_t low[GR_LANE_ROOM];
             int64_t high[GR_LANE_ROOM];
         };
     };
     int32_t count[GR_LANE_ROOM]; // of the tiles before the one that is being added
-    gr_estimates second;
+    gr_enclosures second;
     double shift[GR_LANE_ROOM];
-    gr_estimates levels[GR_LEVELS]; // Σx² in parts, where it is bound for a state
+    gr_enclosures levels[GR_LEVELS]; // Σx² in parts, where it is bound for a state
 } gr_lanes;
 
 // A lane's elements are its steps.
@@ -101,19 +101,20 @@ typedef void gr_mark_nan(char *nan, const void *elements, gr_type type, int coun
 typedef bool gr_transpose(void *to, const void *from, int size, int width, int count);
 
 enum { GR_STRETCH = 256 };
-#define GR_NO_ROW UINT32_MAX
+#define GR_NO_GROUP UINT32_MAX
 
 // Neighbours along a row of a tile, on their way into a table of groups.
 typedef struct {
     int64_t *slots;     // of the first element's output
     uint32_t slot_step; // from one element's output to the next
     int count;
-    uint32_t rows[GR_STRETCH];
+    uint32_t group_of[GR_STRETCH];
     bool has_gaps; // some element may have no row
 } gr_stretch;
 
-// Gives GR_NO_ROW to the labels that are not in the table or need a closer look. Returns how many.
-typedef int gr_find_rows(const gr_groups *groups, const char *labels, int count, uint32_t *rows);
+// Gives GR_NO_GROUP to the labels that are not in the table or need a closer look. Returns how
+// many.
+typedef int gr_find_groups(const gr_groups *groups, const char *labels, int count, uint32_t *rows);
 typedef void gr_count_stretch(const gr_groups *groups, const gr_stretch *stretch);
 // Of float32 to bins, or of float64 to states.
 typedef void gr_add_stretch(const gr_groups *groups, const gr_stretch *stretch, const void *values);
@@ -130,7 +131,7 @@ typedef struct {
     gr_exclude *exclude;
     gr_mark_nan *mark_nan;
     gr_transpose *transpose;
-    gr_find_rows *find_rows;
+    gr_find_groups *find_groups;
     gr_count_stretch *count_stretch;
     gr_add_stretch *add_stretch;
 } gr_loops;

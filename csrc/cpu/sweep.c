@@ -1,12 +1,12 @@
 #include "cpu/sweep.h"
 
-#include "core/plan.h"
+#include "plan/plan.h"
 
 enum {
     SHORTEST_ROW = 16, // of a tile; below it, loop overhead outweighs gathering across rows
     WIDEST_FOLDED = GR_EXACT_LANES, // the exact pass cannot take a folded block in parts
     FOLDED_LANES = 128,
-    // Rows of a tile of columns. The deeper, the less often lanes are merged into estimates.
+    // Rows of a tile of columns. The deeper, the less often lanes are merged into enclosures.
     TILE_DEPTH = 64,
     // Of short rows that are read as columns: few enough for the next tile to be prefetched whole.
     CROSSWISE_OUTPUTS = 256,

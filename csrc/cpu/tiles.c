@@ -1,8 +1,8 @@
 #include "cpu/tiles.h"
 
-#include "acc/compare.h"
-#include "core/copy.h"
 #include "cpu/prefetch.h"
+#include "numeric/compare.h"
+#include "plan/copy.h"
 
 static bool fits(gr_type type, gr_type real) {
     int size = gr_type_size(type);
@@ -57,7 +57,7 @@ void gr_tiler_choose_types(gr_tiler *tiler, bool exact) {
     for (int input = 0; input < GR_INPUTS; input++) {
         gr_type type = stored_type(tiler->job, input);
         bool as_real =
-            !grouped && input <= GR_Y && gr_may_doubt(recipe) && (!exact || fits(type, GR_FLOAT64));
+            !grouped && input <= GR_Y && gr_encloses(recipe) && (!exact || fits(type, GR_FLOAT64));
         tiler->type[input] = !as_real ? type : narrow ? GR_FLOAT32 : GR_FLOAT64;
         tiler->held[input].source = NULL;
     }
@@ -248,6 +248,7 @@ void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], int rows, 
     *tile = tile_of(tiler, x, y, rows, width);
     tile->x_ahead = tiler->ahead[GR_X];
     tile->y_ahead = tiler->ahead[GR_Y];
-    tile->position = (intptr_t)job->operand[GR_INDEX].data - GR_INDEX_ORIGIN + offset[GR_INDEX];
-    tile->position_step = (tiler->by_rows ? &tiler->along : &tiler->down)->stride[GR_INDEX];
+    tile->position =
+        (intptr_t)job->operand[GR_POSITIONS].data - GR_POSITION_ORIGIN + offset[GR_POSITIONS];
+    tile->position_step = (tiler->by_rows ? &tiler->along : &tiler->down)->stride[GR_POSITIONS];
 }

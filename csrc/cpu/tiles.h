@@ -3,8 +3,8 @@
 #ifndef GR_CPU_TILES_H
 #define GR_CPU_TILES_H
 
-#include "core/job.h"
 #include "cpu/workspace.h"
+#include "plan/job.h"
 
 typedef struct {
     const gr_job *job;

@@ -1,8 +1,8 @@
 #include "cpu/walk.h"
 
-#include "core/copy.h"
 #include "cpu/exact_pass.h"
 #include "cpu/totals.h"
+#include "plan/copy.h"
 
 static bool sums_levels(const gr_output_block *self) {
     return self->sweep.job.task == GR_ADD_TO_STATES &&
@@ -27,7 +27,7 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
 // Each copy of a column lies one row past the last, and knows only the first's positions.
 static void unfold_positions(gr_output_block *self) {
     gr_lanes *lanes = &self->space->lanes;
-    int64_t step = self->sweep.job.reduced.dim[0].stride[GR_INDEX];
+    int64_t step = self->sweep.job.reduced.dim[0].stride[GR_POSITIONS];
     for (int lane = self->outputs; lane < self->outputs * self->sweep.fold; lane++)
         if (lanes->count[lane] != 0)
             lanes->high[lane] -= lane / self->outputs * step;
@@ -40,11 +40,11 @@ static void first_pass(gr_output_block *self) {
     gr_clear_lanes(recipe, lanes, used);
     const int levels = sums_levels(self) ? GR_LEVELS : 0;
     for (int level = 0; level < levels; level++)
-        gr_clear_estimates(&lanes->levels[level], used);
+        gr_clear_enclosures(&lanes->levels[level], used);
     gr_sweep_outputs(&self->sweep, self->origin, self->outputs, add_tile, self);
-    for (gr_estimates *sums = lanes->levels; sums < lanes->levels + levels; sums++)
+    for (gr_enclosures *sums = lanes->levels; sums < lanes->levels + levels; sums++)
         for (int lane = self->outputs; lane < used; lane++)
-            gr_merge_estimate(sums, lane % self->outputs, gr_get_estimate(sums, lane));
+            gr_merge_enclosure(sums, lane % self->outputs, gr_get_enclosure(sums, lane));
     if (recipe->accumulator == GR_POSITION)
         unfold_positions(self);
     for (int half = used / 2; half >= self->outputs; half /= 2)

@@ -6,13 +6,13 @@
 #include <sys/mman.h>
 
 // No lock, so that a fork at any moment leaves the shelf usable.
-enum { SHELF_SLOTS = 256 };
-static _Atomic(gr_workspace *) shelf[SHELF_SLOTS];
+enum { SHELF_PLACES = 256 };
+static _Atomic(gr_workspace *) shelf[SHELF_PLACES];
 
 bool gr_take_workspaces(gr_workspace **spaces, int count) {
     int taken = 0;
-    for (int slot = 0; slot < SHELF_SLOTS && taken < count; slot++)
-        if (atomic_load(&shelf[slot]) && (spaces[taken] = atomic_exchange(&shelf[slot], NULL)))
+    for (int place = 0; place < SHELF_PLACES && taken < count; place++)
+        if (atomic_load(&shelf[place]) && (spaces[taken] = atomic_exchange(&shelf[place], NULL)))
             taken++;
     for (; taken < count; taken++) {
         spaces[taken] = aligned_alloc(_Alignof(gr_workspace), sizeof(gr_workspace));
@@ -25,9 +25,9 @@ bool gr_take_workspaces(gr_workspace **spaces, int count) {
 }
 
 void gr_return_workspaces(gr_workspace **spaces, int count) {
-    for (int slot = 0; slot < SHELF_SLOTS && count > 0; slot++) {
+    for (int place = 0; place < SHELF_PLACES && count > 0; place++) {
         gr_workspace *empty = NULL;
-        if (atomic_compare_exchange_strong(&shelf[slot], &empty, spaces[count - 1]))
+        if (atomic_compare_exchange_strong(&shelf[place], &empty, spaces[count - 1]))
             count--;
     }
     while (count > 0)

@@ -2,9 +2,9 @@
 #ifndef GR_CPU_WORKSPACE_H
 #define GR_CPU_WORKSPACE_H
 
-#include "acc/terms.h"
-#include "core/operand.h"
 #include "cpu/loops.h"
+#include "numeric/limbs.h"
+#include "plan/operand.h"
 
 enum {
     GR_EXACT_LANES = 128,

@@ -15,8 +15,8 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "core/error.h"
-#include "core/job.h"
+#include "base/error.h"
+#include "plan/job.h"
 
 // The Python functions and classes that C calls back, from gpureduce._hooks.
 #define GR_HOOKS(X)                                                                                \

@@ -3,10 +3,10 @@
 
 #include <time.h>
 
-#include "core/comparison.h"
-#include "core/plan.h"
 #include "cpu/cpu.h"
 #include "host/gpu.h"
+#include "plan/comparison.h"
+#include "plan/plan.h"
 
 void gr_call_init(gr_call *call) {
     static const char *const names[GR_VIEWS] = {"a",        "y",   "where", "the mask",
@@ -87,10 +87,11 @@ bool gr_stay_with_operands(gr_call *call) {
 
 // Gives the reduced elements their logical positions, which count in C order.
 static void lay_out_positions(gr_job *job) {
-    job->operand[GR_INDEX] = (gr_operand){.data = (char *)GR_INDEX_ORIGIN, .place = GR_NOWHERE};
+    job->operand[GR_POSITIONS] =
+        (gr_operand){.data = (char *)GR_POSITION_ORIGIN, .place = GR_NOWHERE};
     int64_t step = 1;
     for (int d = job->reduced.ndim - 1; d >= 0; d--) {
-        job->reduced.dim[d].stride[GR_INDEX] = step;
+        job->reduced.dim[d].stride[GR_POSITIONS] = step;
         step *= job->reduced.dim[d].extent;
     }
 }

@@ -2,7 +2,7 @@
 #define GR_IMPORTS_NUMPY
 #include "python/binding.h"
 
-#include "core/operations.h"
+#include "engine/operations.h"
 #include "python/dlpack.h"
 #include "python/services.h"
 #include "python/states.h"

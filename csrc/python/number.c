@@ -1,7 +1,7 @@
 // Built-in ints and floats as operands.
 #include "python/view.h"
 
-#include "acc/rounding.h"
+#include "numeric/rounding.h"
 
 // The top 64 bits of an int of any size.
 static bool read_integer(PyObject *number, gr_unrounded *value) {

@@ -2,8 +2,8 @@
 #ifndef GR_PYTHON_OPTIONS_H
 #define GR_PYTHON_OPTIONS_H
 
-#include "core/operations.h"
 #include "cpu/loops.h"
+#include "engine/operations.h"
 #include "python/view.h"
 
 // Beside ordinals and GR_CPU.

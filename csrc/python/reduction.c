@@ -1,7 +1,7 @@
 // Reads a reduction's operands and options.
 #include "python/reduction.h"
 
-#include "core/grouping.h"
+#include "engine/groups.h"
 
 void gr_reduction_init(gr_reduction *self) {
     gr_call_init(&self->call);

@@ -1,7 +1,7 @@
 // Makes a reduction's results, in the array type of its input.
 #include "python/reduction.h"
 
-#include "python/execute.h"
+#include "engine/execute.h"
 
 static double bytes_of_results(const gr_reduction *self) {
     double bytes = gr_size_of_code(self->result_code) * gr_result_count(&self->call.job.recipe);

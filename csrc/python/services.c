@@ -161,12 +161,12 @@ PyObject *gr_py_instruction_sets(PyObject *module, PyObject *args) {
     return gr_tuple_of_names(names, count);
 }
 
-PyObject *gr_py_redone(PyObject *module, PyObject *args) {
+PyObject *gr_py_exact_outputs(PyObject *module, PyObject *args) {
     int ordinal = 0;
-    int64_t count = gr_cpu_redone();
+    int64_t count = gr_cpu_exact_outputs();
     gr_error error;
     bool ok = PyArg_ParseTuple(args, "i", &ordinal);
     if (ok && ordinal != GR_CPU)
-        WITHOUT_GIL(ok, gr_gpu_redone(ordinal, &count, &error));
+        WITHOUT_GIL(ok, gr_gpu_exact_outputs(ordinal, &count, &error));
     return ok ? PyLong_FromLongLong(count) : NULL;
 }

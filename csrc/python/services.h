@@ -19,7 +19,7 @@
     X(set_num_threads)                                                                             \
     X(work_alone)                                                                                  \
     X(instruction_sets)                                                                            \
-    X(redone)
+    X(exact_outputs)
 
 #define GR_DECLARE(name) PyObject *gr_py_##name(PyObject *module, PyObject *args);
 GR_SERVICES(GR_DECLARE)

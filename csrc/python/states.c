@@ -1,8 +1,8 @@
 #include "python/states.h"
 
-#include "acc/slots.h"
-#include "core/float_mode.h"
-#include "core/saved.h"
+#include "acc/group_rounding.h"
+#include "acc/saved.h"
+#include "numeric/float_mode.h"
 #include "python/reduction.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"

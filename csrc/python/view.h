@@ -2,9 +2,9 @@
 #ifndef GR_PYTHON_VIEW_H
 #define GR_PYTHON_VIEW_H
 
-#include "core/operations.h"
+#include "engine/execute.h"
+#include "engine/operations.h"
 #include "python/binding.h"
-#include "python/execute.h"
 
 // The fields of gpureduce._libraries.Library.
 enum { GR_EXPORT, GR_EMPTY, GR_FINISH, GR_STREAM_ORDERED, GR_LABELS, GR_UNIT, GR_WILL_WRITE };

@@ -1,8 +1,8 @@
 // Kernels with one thread an output and nothing to reduce.
-#include "device/merge.cuh"
+#include "device/walk/merge.cuh"
 
 // Rounds the exact states at GR_X, or adds them to those at GR_OUT.
-GR_KERNEL(gr_conclude_states, 2) {
+GR_KERNEL(gr_finalize_states, 2) {
     const uint32_t output = output_of_thread();
     if (output >= args.kept.size)
         return;

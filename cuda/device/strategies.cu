@@ -6,8 +6,8 @@
 //
 // Block (tile, split) works on output `tile`, and on one stretch of its elements. The states start
 // as zeros, and are rounded by a later kernel. No strategy divides, so none counts its elements.
-#include "device/batch.cuh"
-#include "device/merge.cuh"
+#include "device/load/batch.cuh"
+#include "device/walk/merge.cuh"
 
 // What element `position` of this block's output adds: nothing, if it is masked.
 GR_INLINE gr_term term_at(const gr_args &args, uint32_t position) {
@@ -20,7 +20,7 @@ GR_INLINE gr_term term_at(const gr_args &args, uint32_t position) {
 
 GR_INLINE int64_t *state_of(const gr_args &args, uint32_t split) {
     size_t index = (size_t)split * args.kept.size + tile_index();
-    return args.ledger.states + index * gr_state_words(&args.recipe);
+    return args.partials.states + index * gr_state_words(&args.recipe);
 }
 
 // Runs `position` over this thread's elements. Neighbouring threads read neighbouring ones.

@@ -68,7 +68,7 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error) {
     return absent(error);
 }
 
-bool gr_gpu_redone(int ordinal, int64_t *count, gr_error *error) {
+bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error) {
     return absent(error);
 }
 

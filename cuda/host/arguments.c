@@ -1,6 +1,6 @@
 #include "host/arguments.h"
 
-#include "core/plan.h"
+#include "plan/plan.h"
 
 // Granlund and Montgomery's round-up method: n / value = (n · magic / 2^32 + n) >> shift.
 gr_divisor gr_divisor_of(int64_t value) {
@@ -32,7 +32,7 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
         .masked = gr_is_masked(slab),
         .splits = 1,
         .run_length = gr_divisor_of(slab->reduced.dim[0].extent),
-        .redone = (unsigned long long *)gr_pointer_of(atomic_load(&device->redone)),
+        .exact_outputs = (unsigned long long *)gr_pointer_of(atomic_load(&device->exact_outputs)),
     };
     if (slab->task >= GR_GROUP)
         args->groups = slab->groups;
@@ -41,16 +41,16 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
     args->split_length = args->reduced.size;
     // Along long rows, each output's share of a warp's load is one 32-byte sector.
     bool long_rows = gr_walks_rows(slab) && args->run_length.value >= GR_BLOCK;
-    args->redone_together = long_rows ? (uint8_t)gr_type_size(slab->recipe.x_type) : GR_BUNCH;
+    args->exact_together = long_rows ? (uint8_t)gr_type_size(slab->recipe.x_type) : GR_BUNCH;
     args->has_plain_reals = slab->recipe.x_type >= GR_FLOAT32 && !gr_has(slab, GR_Y) &&
                             !args->masked && slab->reduced.ndim == 1 && gr_is_native(slab, GR_X);
-    if (gr_has(slab, GR_INDEX)) {
-        uintptr_t lowest = gr_operand_span(slab, GR_INDEX).first;
-        args->first_rank = (uint32_t)((uintptr_t)slab->operand[GR_INDEX].data - lowest);
-        args->operand[GR_INDEX].data = gr_pointer_of(lowest - GR_INDEX_ORIGIN);
+    if (gr_has(slab, GR_POSITIONS)) {
+        uintptr_t lowest = gr_operand_span(slab, GR_POSITIONS).first;
+        args->first_rank = (uint32_t)((uintptr_t)slab->operand[GR_POSITIONS].data - lowest);
+        args->operand[GR_POSITIONS].data = gr_pointer_of(lowest - GR_POSITION_ORIGIN);
     }
 
-    for (int role = 0; role < GR_INDEX; role++) {
+    for (int role = 0; role < GR_POSITIONS; role++) {
         const gr_operand *operand = &slab->operand[role];
         if (operand->place == GR_ABSENT || operand->place == GR_IMMEDIATE)
             continue;

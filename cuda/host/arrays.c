@@ -80,24 +80,24 @@ static bool reclaim_quarantine(const gr_device *device) {
 
 bool gr_gpu_new_array(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
                       gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
     bytes = gr_max(bytes, 1);
-    bool ok = allocate_array(visit.device, stream, bytes, zeros, memory, error) ||
-              (error->kind == GR_MEMORY_ERROR && reclaim_quarantine(visit.device) &&
-               allocate_array(visit.device, stream, bytes, zeros, memory, error));
-    gr_leave_device(&visit);
+    bool ok = allocate_array(guard.device, stream, bytes, zeros, memory, error) ||
+              (error->kind == GR_MEMORY_ERROR && reclaim_quarantine(guard.device) &&
+               allocate_array(guard.device, stream, bytes, zeros, memory, error));
+    gr_leave_device(&guard);
     return ok;
 }
 
 void gr_gpu_drop_array(int ordinal, char *memory, int64_t bytes, bool was_lent) {
-    gr_visit visit;
-    if (!gr_enter_to_clean_up(ordinal, &visit))
+    gr_context_guard guard;
+    if (!gr_enter_to_clean_up(ordinal, &guard))
         return;
     if (was_lent || !runs_work_now(GR_LEGACY_STREAM))
-        put_in_quarantine(visit.device, memory, bytes);
+        put_in_quarantine(guard.device, memory, bytes);
     else
-        gr_release(visit.device, GR_LEGACY_STREAM, memory);
-    gr_leave_device(&visit);
+        gr_release(guard.device, GR_LEGACY_STREAM, memory);
+    gr_leave_device(&guard);
 }

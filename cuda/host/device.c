@@ -61,10 +61,10 @@ static bool open_device(gr_device *device, int ordinal, gr_error *error) {
     return ok;
 }
 
-static bool make_current(int ordinal, gr_visit *visit, gr_error *error) {
+static bool make_current(int ordinal, gr_context_guard *guard, gr_error *error) {
     if (!atomic_load(&opened[ordinal])) {
         pthread_mutex_lock(&opening);
-        bool ok = atomic_load(&opened[ordinal]) || open_device(visit->device, ordinal, error);
+        bool ok = atomic_load(&opened[ordinal]) || open_device(guard->device, ordinal, error);
         pthread_mutex_unlock(&opening);
         if (!ok)
             return false;
@@ -72,10 +72,10 @@ static bool make_current(int ordinal, gr_visit *visit, gr_error *error) {
     CUcontext current = NULL;
     if (!GR_CU(error, CtxGetCurrent, &current))
         return false;
-    if (current == visit->device->context)
+    if (current == guard->device->context)
         return true;
-    visit->pushed = GR_CU(error, CtxPushCurrent, visit->device->context);
-    return visit->pushed;
+    guard->pushed = GR_CU(error, CtxPushCurrent, guard->device->context);
+    return guard->pushed;
 }
 
 static bool check_ordinal(int ordinal, gr_error *error) {
@@ -86,41 +86,41 @@ static bool check_ordinal(int ordinal, gr_error *error) {
                     count, count == 1 ? "" : "s"));
 }
 
-bool gr_enter_device(int ordinal, gr_visit *visit, gr_error *error) {
+bool gr_enter_device(int ordinal, gr_context_guard *guard, gr_error *error) {
     if (!check_ordinal(ordinal, error))
         return false;
     // In the default mode, our one-time setup would break a graph capture anywhere in the process.
-    *visit = (gr_visit){&devices[ordinal], false, CU_STREAM_CAPTURE_MODE_RELAXED};
-    if (!GR_CU(error, ThreadExchangeStreamCaptureMode, &visit->callers_mode))
+    *guard = (gr_context_guard){&devices[ordinal], false, CU_STREAM_CAPTURE_MODE_RELAXED};
+    if (!GR_CU(error, ThreadExchangeStreamCaptureMode, &guard->callers_mode))
         return false;
-    if (make_current(ordinal, visit, error))
+    if (make_current(ordinal, guard, error))
         return true;
-    gr_leave_device(visit);
+    gr_leave_device(guard);
     return false;
 }
 
-void gr_leave_device(gr_visit *visit) {
+void gr_leave_device(gr_context_guard *guard) {
     CUcontext popped = NULL;
-    if (visit->pushed)
+    if (guard->pushed)
         gr_cu.CtxPopCurrent(&popped);
-    gr_cu.ThreadExchangeStreamCaptureMode(&visit->callers_mode);
+    gr_cu.ThreadExchangeStreamCaptureMode(&guard->callers_mode);
 }
 
-bool gr_enter_to_clean_up(int ordinal, gr_visit *visit) {
+bool gr_enter_to_clean_up(int ordinal, gr_context_guard *guard) {
     gr_error error;
     // A second try outlasts a passing fault, which would otherwise leak.
     for (int tries = 0; tries < 2; tries++)
-        if (gr_enter_device(ordinal, visit, &error))
+        if (gr_enter_device(ordinal, guard, &error))
             return true;
     return false;
 }
 
 bool gr_primary_context(int ordinal, CUcontext *context, gr_error *error) {
     if (ordinal < 0 || ordinal >= GR_MOST_DEVICES || !atomic_load(&opened[ordinal])) {
-        gr_visit visit;
-        if (!gr_enter_device(ordinal, &visit, error))
+        gr_context_guard guard;
+        if (!gr_enter_device(ordinal, &guard, error))
             return false;
-        gr_leave_device(&visit);
+        gr_leave_device(&guard);
     }
     *context = devices[ordinal].context;
     return true;

@@ -5,8 +5,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "core/job.h"
 #include "host/driver.h"
+#include "plan/job.h"
 
 enum { GR_MOST_DEVICES = 64 };
 
@@ -20,7 +20,7 @@ typedef struct {
     CUmemoryPool pool;      // NULL on a GPU that has none
     CUstream own_stream;    // for jobs with no array on the GPU
     CUstream upload_stream; // so that staged copies overlap kernels
-    _Atomic(CUdeviceptr) redone;
+    _Atomic(CUdeviceptr) exact_outputs;
     pthread_mutex_t lock; // for what is made on first use
 } gr_device;
 
@@ -29,15 +29,15 @@ typedef struct {
     gr_device *device;
     bool pushed;
     CUstreamCaptureMode callers_mode;
-} gr_visit;
+} gr_context_guard;
 
 // Leave only after a successful entry.
-bool gr_enter_device(int ordinal, gr_visit *visit, gr_error *error);
-void gr_leave_device(gr_visit *visit);
+bool gr_enter_device(int ordinal, gr_context_guard *guard, gr_error *error);
+void gr_leave_device(gr_context_guard *guard);
 
 // Enters where nobody can be told of a failure. In a forked child, or once the driver has shut
 // down, it fails, and there is nothing left to clean up.
-bool gr_enter_to_clean_up(int ordinal, gr_visit *visit);
+bool gr_enter_to_clean_up(int ordinal, gr_context_guard *guard);
 
 bool gr_primary_context(int ordinal, CUcontext *context, gr_error *error);
 

@@ -4,7 +4,7 @@
 
 #include <cuda.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 #define GR_DRIVER_FUNCTIONS(X)                                                                     \
     X(Init)                                                                                        \

@@ -1,10 +1,10 @@
 #include "host/fold.h"
 
-#include "core/plan.h"
-#include "core/slabs.h"
 #include "host/arguments.h"
+#include "host/launch_config.h"
 #include "host/packs.h"
-#include "host/shape.h"
+#include "plan/plan.h"
+#include "plan/slabs.h"
 
 enum { FEWEST_ROWS = 1024 };
 
@@ -48,9 +48,9 @@ void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest) {
 }
 
 void gr_describe_fold(const gr_job *slab, gr_args *body) {
-    if (!gr_has(slab, GR_INDEX))
+    if (!gr_has(slab, GR_POSITIONS))
         return;
     body->kept.ndim = 2;
     body->kept.extent[0] = gr_divisor_of(slab->kept.dim[0].extent);
-    body->kept.step[1][GR_INDEX] = slab->reduced.dim[0].stride[GR_INDEX];
+    body->kept.step[1][GR_POSITIONS] = slab->reduced.dim[0].stride[GR_POSITIONS];
 }

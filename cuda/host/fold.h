@@ -3,8 +3,8 @@
 #ifndef GR_HOST_FOLD_H
 #define GR_HOST_FOLD_H
 
-#include "core/job.h"
 #include "kernel_args.h"
+#include "plan/job.h"
 
 // How many rows, or 1.
 int gr_fold_of(const gr_job *slab);

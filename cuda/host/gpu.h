@@ -3,8 +3,8 @@
 #ifndef GR_HOST_GPU_H
 #define GR_HOST_GPU_H
 
-#include "core/error.h"
-#include "core/job.h"
+#include "base/error.h"
+#include "plan/job.h"
 
 #define GR_LEGACY_STREAM ((void *)1)
 #define GR_PER_THREAD_STREAM ((void *)2)
@@ -65,6 +65,6 @@ void gr_gpu_await(int ordinal, void *mark);
 bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error);
 
 // For tests: how often an output has taken the exact pass since the first call of this function.
-bool gr_gpu_redone(int ordinal, int64_t *count, gr_error *error);
+bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error);
 
 #endif

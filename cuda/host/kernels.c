@@ -3,14 +3,14 @@
 #include <stdio.h>
 
 #include "acc/state.h"
-#include "core/operations.h"
+#include "engine/operations.h"
 
 // One image for each .cu file, so that they build in parallel and load only when used.
 #define FAMILIES(X)                                                                                \
-    X(real_sums)                                                                                   \
-    X(whole_sums)                                                                                  \
-    X(counts)                                                                                      \
-    X(selections) X(products) X(moments) X(second_stage) X(elementwise) X(strategies) X(groups)
+    X(real_sum)                                                                                    \
+    X(integer_sum)                                                                                 \
+    X(count)                                                                                       \
+    X(position) X(products) X(moments) X(second_stage) X(elementwise) X(strategies) X(groups)
 
 #define EMBED(family)                                                                              \
     __asm__(".pushsection .rodata\n.balign 16\n"                                                   \
@@ -29,7 +29,7 @@ typedef struct {
 } kernel_name;
 
 static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
-    {FAMILY_elementwise, "conclude_states"}, {FAMILY_elementwise, "copy"},
+    {FAMILY_elementwise, "finalize_states"}, {FAMILY_elementwise, "copy"},
     {FAMILY_groups, "round_groups"},         {FAMILY_groups, "round_densities"},
     {FAMILY_groups, "carry_groups"},         {FAMILY_strategies, "strategy_tree_of_blocks"},
     {FAMILY_strategies, "strategy_atomic"},  {FAMILY_strategies, "strategy_thread"},
@@ -40,11 +40,11 @@ static const struct {
     family home;
     const char *name, *total;
 } accumulators[GR_ACCUMULATORS] = {
-    [GR_WHOLE_SUM] = {FAMILY_whole_sums, "whole_sum", "wholes"},
-    [GR_COUNT] = {FAMILY_counts, "count", "wholes"},
-    [GR_EXTREMES] = {FAMILY_selections, "extremes", "selections"},
-    [GR_POSITION] = {FAMILY_selections, "position", "selections"},
-    [GR_REAL_SUM] = {FAMILY_real_sums, "real_sum", "reals"},
+    [GR_INTEGER_SUM] = {FAMILY_integer_sum, "integer_sum", "integers"},
+    [GR_COUNT] = {FAMILY_count, "count", "integers"},
+    [GR_EXTREMES] = {FAMILY_position, "extremes", "selections"},
+    [GR_POSITION] = {FAMILY_position, "position", "selections"},
+    [GR_REAL_SUM] = {FAMILY_real_sum, "real_sum", "reals"},
     [GR_PRODUCTS] = {FAMILY_products, "products", "moments"},
     [GR_MOMENTS] = {FAMILY_moments, "moments", "moments"},
 };
@@ -57,7 +57,7 @@ static const char *const elements[GR_TYPES + 1] = {
 static const char *const walks[GR_WALKS] = {"row_packs", "row_elements", "column_packs",
                                             "column_elements", "short"};
 
-static const char *const stages[GR_STAGES] = {"combine", "redo_listed", "combine_and_redo",
+static const char *const stages[GR_STAGES] = {"combine", "exact_listed", "combine_and_exact",
                                               "add_exactly"};
 
 static const char *const slots[GR_SLOT_KINDS] = {"counts", "extremes", "bins", "states"};

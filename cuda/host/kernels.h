@@ -16,15 +16,15 @@ typedef enum {
 
 typedef enum {
     GR_COMBINE,
-    GR_REDO_LISTED,
-    GR_COMBINE_AND_REDO,
+    GR_EXACT_LISTED,
+    GR_COMBINE_AND_EXACT,
     GR_ADD_EXACTLY,
     GR_STAGES
 } gr_stage_kind;
 
 // The kernels of the accumulators have numbers above these.
 enum {
-    GR_CONCLUDE_STATES_KERNEL,
+    GR_FINALIZE_STATES_KERNEL,
     GR_COPY_KERNEL,
     GR_ROUND_GROUPS_KERNEL,
     GR_ROUND_DENSITIES_KERNEL,

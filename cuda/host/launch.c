@@ -1,10 +1,10 @@
 #include "host/launch.h"
 
-#include "core/slabs.h"
 #include "host/arguments.h"
 #include "host/fold.h"
+#include "host/launch_config.h"
 #include "host/scratch.h"
-#include "host/shape.h"
+#include "plan/slabs.h"
 
 enum {
     PARTIALS_PER_THREAD = 4,
@@ -12,7 +12,7 @@ enum {
     FEW_OUTPUTS = 8,
     // The blocks on one multiprocessor merge this many in little more time than a single block.
     PARTIALS_PER_PROCESSOR = 2 * PARTIALS_PER_THREAD * GR_BLOCK,
-    REDONE_ELEMENTS_PER_BLOCK = 64 * GR_BLOCK,
+    EXACT_ELEMENTS_PER_BLOCK = 64 * GR_BLOCK,
     STRATEGY_ELEMENTS_PER_THREAD = 16,
 };
 
@@ -81,12 +81,12 @@ static bool launch_strategy(const gr_launcher *self) {
     gr_scratch scratch;
     if (!take_scratch(self, tree ? bytes * args.splits : bytes, "exact sums", &scratch))
         return false;
-    args.ledger.states = (int64_t *)scratch.memory;
+    args.partials.states = (int64_t *)scratch.memory;
     states.operand[GR_X].data = scratch.memory;
     bool ok = (tree || clear_scratch(self, &scratch, bytes)) &&
               launch(self, &kernel, outputs, args.splits, &args) &&
               (!tree || load_and_launch(self, GR_TREE_OF_BLOCKS_KERNEL, outputs, &args)) &&
-              launch_per_output(self, &states, GR_CONCLUDE_STATES_KERNEL);
+              launch_per_output(self, &states, GR_FINALIZE_STATES_KERNEL);
     return_scratch(self, &scratch);
     return ok;
 }
@@ -94,7 +94,7 @@ static bool launch_strategy(const gr_launcher *self) {
 // The kernels after the first, for outputs that several blocks share.
 typedef struct {
     gr_args args;
-    bool may_doubt;
+    bool encloses;
     bool in_one_launch;
     int64_t partial_bytes, list_bytes, state_bytes;
 } second_stage;
@@ -107,39 +107,39 @@ static void plan_second_stage(const gr_launcher *self, int64_t partials, second_
     gr_args *args = &stage->args;
     gr_describe_slab(self->device, self->slab, args);
     int64_t outputs = args->kept.size;
-    int64_t team = gr_power_of_two_at_least(
+    int64_t threads_per_output = gr_power_of_two_at_least(
         gr_ceil_div(partials, gr_has_two_sums(&args->recipe) ? 2 : PARTIALS_PER_THREAD));
-    stage->may_doubt = gr_may_doubt(&args->recipe);
-    stage->in_one_launch = stage->may_doubt && outputs <= FEW_OUTPUTS;
-    if (stage->may_doubt)
+    stage->encloses = gr_encloses(&args->recipe);
+    stage->in_one_launch = stage->encloses && outputs <= FEW_OUTPUTS;
+    if (stage->encloses)
         args->ending = GR_TO_PARTIALS;
     args->splits = (uint32_t)partials;
-    args->team = (uint32_t)gr_min(team, GR_BLOCK);
-    args->tile_outputs = GR_BLOCK / args->team;
+    args->threads_per_output = (uint32_t)gr_min(threads_per_output, GR_BLOCK);
+    args->tile_outputs = GR_BLOCK / args->threads_per_output;
 
     int64_t list_words = 1 + 3 * list_length(stage);
     stage->partial_bytes = outputs * partials * gr_total_bytes(&args->recipe);
-    stage->list_bytes = stage->may_doubt ? gr_ceil_div(list_words, 2) * 8 : 0;
-    stage->state_bytes = stage->may_doubt ? outputs * gr_state_bytes(&args->recipe) : 0;
+    stage->list_bytes = stage->encloses ? gr_ceil_div(list_words, 2) * 8 : 0;
+    stage->state_bytes = stage->encloses ? outputs * gr_state_bytes(&args->recipe) : 0;
 }
 
-static gr_ledger lay_out_ledger(const second_stage *stage, char *scratch) {
+static gr_partials lay_out_partials(const second_stage *stage, char *scratch) {
     int64_t bunches = list_length(stage);
     uint32_t *list = (uint32_t *)(scratch + stage->partial_bytes);
     // The combining kernel clears the states that it needs, if it has a launch to itself.
     int64_t clear = stage->list_bytes + (stage->in_one_launch ? stage->state_bytes : 0);
     // What neighbouring threads of the second stage read lies side by side.
-    bool by_output = stage->args.team >= PARTIALS_PER_THREAD;
-    return (gr_ledger){.partials = scratch,
-                       .output_step = by_output ? stage->args.splits : 1,
-                       .partial_step = by_output ? 1 : stage->args.kept.size,
-                       .outputs = gr_divisor_of(stage->args.kept.size),
-                       .doubtful = list,
-                       .masks = list + 1,
-                       .tickets = list + 1 + bunches,
-                       .listed = list + 1 + 2 * bunches,
-                       .states = (int64_t *)((char *)list + stage->list_bytes),
-                       .words_to_clear = (uint32_t)(clear / 4)};
+    bool by_output = stage->args.threads_per_output >= PARTIALS_PER_THREAD;
+    return (gr_partials){.partials = scratch,
+                         .output_step = by_output ? stage->args.splits : 1,
+                         .partial_step = by_output ? 1 : stage->args.kept.size,
+                         .outputs = gr_divisor_of(stage->args.kept.size),
+                         .listed_count = list,
+                         .masks = list + 1,
+                         .tickets = list + 1 + bunches,
+                         .listed = list + 1 + 2 * bunches,
+                         .states = (int64_t *)((char *)list + stage->list_bytes),
+                         .words_to_clear = (uint32_t)(clear / 4)};
 }
 
 static bool launch_second_stage(const gr_launcher *self, const second_stage *stage) {
@@ -149,33 +149,34 @@ static bool launch_second_stage(const gr_launcher *self, const second_stage *sta
     if (!stage->in_one_launch &&
         !load_and_launch(self, gr_stage_kernel(accumulator, GR_COMBINE), tiles, args))
         return false;
-    if (!stage->may_doubt)
+    if (!stage->encloses)
         return true;
-    gr_stage_kind kind = stage->in_one_launch ? GR_COMBINE_AND_REDO : GR_REDO_LISTED;
-    gr_kernel redo;
-    if (!load(self, gr_stage_kernel(accumulator, kind), &redo))
+    gr_stage_kind kind = stage->in_one_launch ? GR_COMBINE_AND_EXACT : GR_EXACT_LISTED;
+    gr_kernel exact;
+    if (!load(self, gr_stage_kernel(accumulator, kind), &exact))
         return false;
     int64_t outputs = args->kept.size;
-    int64_t blocks = gr_min(redo.resident_blocks,
-                            gr_ceil_div(outputs * args->reduced.size, REDONE_ELEMENTS_PER_BLOCK));
+    int64_t blocks = gr_min(exact.resident_blocks,
+                            gr_ceil_div(outputs * args->reduced.size, EXACT_ELEMENTS_PER_BLOCK));
     if (!stage->in_one_launch)
-        return launch(self, &redo, blocks, 1, args);
+        return launch(self, &exact, blocks, 1, args);
     blocks =
         gr_min(blocks, (int64_t)self->device->processors * PARTIALS_PER_PROCESSOR / args->splits);
-    return launch(self, &redo, gr_max(blocks / outputs, 1), outputs, args);
+    return launch(self, &exact, gr_max(blocks / outputs, 1), outputs, args);
 }
 
-static bool launch_to_partials(const gr_launcher *self, gr_shape *shape, const gr_ledger *ledger,
-                               int fold) {
-    gr_interleave_splits(shape);
-    shape->args.ending = GR_TO_PARTIALS;
-    shape->args.ledger = *ledger;
-    shape->args.ledger.fold = (uint32_t)fold;
-    return launch(self, &shape->kernel, shape->tiles, shape->args.splits, &shape->args);
+static bool launch_to_partials(const gr_launcher *self, gr_launch_config *config,
+                               const gr_partials *partials, int fold) {
+    gr_interleave_splits(config);
+    config->args.ending = GR_TO_PARTIALS;
+    config->args.partials = *partials;
+    config->args.partials.fold = (uint32_t)fold;
+    return launch(self, &config->kernel, config->tiles, config->args.splits, &config->args);
 }
 
 // `rest`, if not NULL, reads the rows that a fold left over.
-static bool launch_in_stages(const gr_launcher *self, gr_shape *body, int fold, gr_shape *rest) {
+static bool launch_in_stages(const gr_launcher *self, gr_launch_config *body, int fold,
+                             gr_launch_config *rest) {
     int64_t body_partials = (int64_t)body->args.splits * fold;
     second_stage stage;
     plan_second_stage(self, body_partials + (rest ? rest->args.splits : 0), &stage);
@@ -183,10 +184,10 @@ static bool launch_in_stages(const gr_launcher *self, gr_shape *body, int fold, 
     if (!take_scratch(self, stage.partial_bytes + stage.list_bytes + stage.state_bytes,
                       "partial sums: the outputs are too few to fill the GPU", &scratch))
         return false;
-    gr_ledger ledger = stage.args.ledger = lay_out_ledger(&stage, scratch.memory);
-    bool ok = launch_to_partials(self, body, &ledger, fold);
-    ledger.partials += body_partials * ledger.partial_step * gr_total_bytes(&stage.args.recipe);
-    ok = ok && (!rest || launch_to_partials(self, rest, &ledger, 1)) &&
+    gr_partials partials = stage.args.partials = lay_out_partials(&stage, scratch.memory);
+    bool ok = launch_to_partials(self, body, &partials, fold);
+    partials.partials += body_partials * partials.partial_step * gr_total_bytes(&stage.args.recipe);
+    ok = ok && (!rest || launch_to_partials(self, rest, &partials, 1)) &&
          launch_second_stage(self, &stage);
     return_scratch(self, &scratch);
     return ok;
@@ -197,10 +198,10 @@ static bool launch_folded(const gr_launcher *self, int fold) {
     gr_job rest_job;
     gr_fold_slab(self->slab, fold, &body_job, &rest_job);
     bool has_rest = gr_space_size(&rest_job.reduced) > 0;
-    gr_shape body;
-    gr_shape rest;
-    if (!gr_shape_slab(self->device, &body_job, &body, self->error) ||
-        (has_rest && !gr_shape_slab(self->device, &rest_job, &rest, self->error)))
+    gr_launch_config body;
+    gr_launch_config rest;
+    if (!gr_configure_walk(self->device, &body_job, &body, self->error) ||
+        (has_rest && !gr_configure_walk(self->device, &rest_job, &rest, self->error)))
         return false;
     gr_describe_fold(self->slab, &body.args);
     return launch_in_stages(self, &body, fold, has_rest ? &rest : NULL);
@@ -210,23 +211,23 @@ static bool launch_tuned(const gr_launcher *self) {
     int fold = gr_fold_of(self->slab);
     if (fold > 1)
         return launch_folded(self, fold);
-    gr_shape shape;
-    if (!(gr_skips_first_pass(self->slab) ? gr_shape_exact_pass : gr_shape_slab)(
-            self->device, self->slab, &shape, self->error))
+    gr_launch_config config;
+    if (!(gr_skips_first_pass(self->slab) ? gr_configure_exact_pass : gr_configure_walk)(
+            self->device, self->slab, &config, self->error))
         return false;
     // Sums can be added to a state by any number of blocks at once.
-    if (shape.args.splits > 1 &&
-        (shape.args.ending == GR_TO_RESULTS || gr_selects(&shape.args.recipe)))
-        return launch_in_stages(self, &shape, 1, NULL);
+    if (config.args.splits > 1 &&
+        (config.args.ending == GR_TO_RESULTS || gr_selects(&config.args.recipe)))
+        return launch_in_stages(self, &config, 1, NULL);
     if (self->report)
         gr_report_line(self->report, "scratch: none, as each block concludes its own sums");
-    return launch(self, &shape.kernel, shape.tiles, shape.args.splits, &shape.args);
+    return launch(self, &config.kernel, config.tiles, config.args.splits, &config.args);
 }
 
 static bool launch_groups(const gr_launcher *self) {
-    gr_shape shape;
-    return gr_shape_groups(self->device, self->slab, &shape, self->error) &&
-           launch(self, &shape.kernel, shape.tiles, shape.args.splits, &shape.args);
+    gr_launch_config config;
+    return gr_configure_groups(self->device, self->slab, &config, self->error) &&
+           launch(self, &config.kernel, config.tiles, config.args.splits, &config.args);
 }
 
 bool gr_launch_slab(const gr_launcher *launcher) {
@@ -234,7 +235,7 @@ bool gr_launch_slab(const gr_launcher *launcher) {
     switch (slab->task) {
     case GR_COPY: return launch_per_output(launcher, slab, GR_COPY_KERNEL);
     case GR_MERGE_STATES:
-    case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_CONCLUDE_STATES_KERNEL);
+    case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_FINALIZE_STATES_KERNEL);
     case GR_ADD_TO_GROUPS: return launch_groups(launcher);
     case GR_CARRY_GROUPS: return launch_per_output(launcher, slab, GR_CARRY_GROUPS_KERNEL);
     case GR_ROUND_GROUPS:

@@ -2,7 +2,7 @@
 #ifndef GR_HOST_PACKS_H
 #define GR_HOST_PACKS_H
 
-#include "core/job.h"
+#include "plan/job.h"
 
 bool gr_is_in_memory(const gr_job *slab, int input);
 bool gr_has_typed_kernels(const gr_job *slab);

@@ -1,12 +1,12 @@
 // Runs a job on a GPU: orders the streams, then drives its slabs.
 #include "host/gpu.h"
 
-#include "core/grouping.h"
-#include "core/plan.h"
-#include "core/slabs.h"
+#include "engine/groups.h"
 #include "host/launch.h"
 #include "host/scratch.h"
 #include "host/staging.h"
+#include "plan/plan.h"
+#include "plan/slabs.h"
 
 typedef struct {
     gr_backend backend;
@@ -64,7 +64,7 @@ static gpu_backend backend_for(gr_device *device, const gr_job *job) {
         limits.host_bytes = GR_STAGED_BYTES;
     // Each staging thread may hold a strategy's states at the same moment.
     if (job->strategy != GR_AUTO)
-        limits.outputs = GR_STATE_BUDGET / GR_RING_SLOTS / gr_state_bytes(&job->recipe);
+        limits.outputs = GR_STATE_BUDGET / GR_RING_BUFFERS / gr_state_bytes(&job->recipe);
     return (gpu_backend){
         {limits, true, GR_ON_DEVICE, run_slabs, allocate_zeros, release}, device, job->stream, {0}};
 }
@@ -134,13 +134,13 @@ static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owner
 }
 
 bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
     gr_job queued;
     gr_job_copy(&queued, job);
-    bool ok = run_in_order(visit.device, &queued, owners, error);
-    gr_leave_device(&visit);
+    bool ok = run_in_order(guard.device, &queued, owners, error);
+    gr_leave_device(&guard);
     return ok;
 }
 
@@ -156,19 +156,19 @@ static bool explain(gr_device *device, const gr_job *job, gr_report *report, gr_
     gr_cut cut;
     gr_cut_job(job, &gpu.backend.limits, &cut);
     gr_report_line(report, "staging: %d thread(s), through at most %d pinned buffers of %d MiB",
-                   gr_staging_threads(job, &cut), GR_RING_SLOTS, GR_SLOT_BYTES >> 20);
+                   gr_staging_threads(job, &cut), GR_RING_BUFFERS, GR_BUFFER_BYTES >> 20);
     _Alignas(GR_STAGED_ALIGNMENT) static char nowhere;
     gr_staged_slab staged;
-    gr_lay_out_slab(&slab, &(gr_slot){.pinned = &nowhere, .device = &nowhere}, &staged);
+    gr_lay_out_slab(&slab, &(gr_ring_buffer){.pinned = &nowhere, .device = &nowhere}, &staged);
     gr_plan(&staged.job);
     return gr_launch_slab(&(gr_launcher){device, &staged.job, report, error});
 }
 
 bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
-    bool ok = explain(visit.device, job, report, error);
-    gr_leave_device(&visit);
+    bool ok = explain(guard.device, job, report, error);
+    gr_leave_device(&guard);
     return ok;
 }

@@ -9,12 +9,12 @@ bool gr_gpu_count(int *count, gr_error *error) {
 }
 
 bool gr_gpu_open(int ordinal, gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
     gr_kernel kernel;
-    bool ok = gr_load_kernel(visit.device, GR_COPY_KERNEL, &(gr_recipe){0}, &kernel, error);
-    gr_leave_device(&visit);
+    bool ok = gr_load_kernel(guard.device, GR_COPY_KERNEL, &(gr_recipe){0}, &kernel, error);
+    gr_leave_device(&guard);
     return ok;
 }
 
@@ -98,30 +98,30 @@ bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *err
 }
 
 bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
-    bool ok = gr_allocate(visit.device, stream, gr_max(bytes, 1), memory, error);
-    gr_leave_device(&visit);
+    bool ok = gr_allocate(guard.device, stream, gr_max(bytes, 1), memory, error);
+    gr_leave_device(&guard);
     return ok;
 }
 
 void gr_gpu_release(int ordinal, void *stream, char *memory) {
-    gr_visit visit;
-    if (!gr_enter_to_clean_up(ordinal, &visit))
+    gr_context_guard guard;
+    if (!gr_enter_to_clean_up(ordinal, &guard))
         return;
-    gr_release(visit.device, stream, memory);
-    gr_leave_device(&visit);
+    gr_release(guard.device, stream, memory);
+    gr_leave_device(&guard);
 }
 
 bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
     bool captured = false;
     bool ok = gr_is_capturing(later, &captured, error) &&
               (captured || gr_order_streams(earlier, later, error));
-    gr_leave_device(&visit);
+    gr_leave_device(&guard);
     return ok;
 }
 
@@ -135,58 +135,58 @@ static bool record_mark(CUstream stream, CUevent *mark, gr_error *error) {
 }
 
 bool gr_gpu_mark(int ordinal, void *stream, void **mark, gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
     bool captured = false;
     CUevent event = NULL;
     bool ok = gr_is_capturing(stream, &captured, error) &&
               (captured || record_mark(stream, &event, error));
     *mark = event;
-    gr_leave_device(&visit);
+    gr_leave_device(&guard);
     return ok;
 }
 
 void gr_gpu_await(int ordinal, void *mark) {
-    gr_visit visit;
-    if (!gr_enter_to_clean_up(ordinal, &visit))
+    gr_context_guard guard;
+    if (!gr_enter_to_clean_up(ordinal, &guard))
         return;
     gr_cu.EventSynchronize(mark);
     gr_cu.EventDestroy(mark);
-    visit.callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    gr_leave_device(&visit);
+    guard.callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    gr_leave_device(&guard);
 }
 
 bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
     bool captured = false;
     bool ok = gr_is_capturing(stream, &captured, error) &&
               (captured || GR_CU(error, StreamSynchronize, stream));
-    gr_leave_device(&visit);
+    gr_leave_device(&guard);
     return ok;
 }
 
-static bool read_redone(gr_device *device, int64_t *count, gr_error *error) {
+static bool read_exact_outputs(gr_device *device, int64_t *count, gr_error *error) {
     CUstream stream = device->own_stream;
-    if (!atomic_load(&device->redone)) {
+    if (!atomic_load(&device->exact_outputs)) {
         char *counter = NULL;
         if (!gr_allocate_zeros(device, stream, sizeof *count, &counter, error))
             return false;
-        atomic_store(&device->redone, gr_device_pointer(counter));
+        atomic_store(&device->exact_outputs, gr_device_pointer(counter));
     }
     return gr_driver_succeeded(gr_cu.CtxSynchronize(), "cuCtxSynchronize", error) &&
-           GR_CU(error, MemcpyDtoHAsync, count, atomic_load(&device->redone), sizeof *count,
+           GR_CU(error, MemcpyDtoHAsync, count, atomic_load(&device->exact_outputs), sizeof *count,
                  stream) &&
            GR_CU(error, StreamSynchronize, stream);
 }
 
-bool gr_gpu_redone(int ordinal, int64_t *count, gr_error *error) {
-    gr_visit visit;
-    if (!gr_enter_device(ordinal, &visit, error))
+bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error) {
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
         return false;
-    bool ok = read_redone(visit.device, count, error);
-    gr_leave_device(&visit);
+    bool ok = read_exact_outputs(guard.device, count, error);
+    gr_leave_device(&guard);
     return ok;
 }

@@ -1,13 +1,14 @@
 #include "host/staging.h"
 
-#include "core/copy.h"
-#include "core/plan.h"
 #include "host/launch.h"
+#include "plan/copy.h"
+#include "plan/plan.h"
 #include "threads/pool.h"
 
 enum {
-    // Enough to fill the bus. Each needs one slot to fill while another of its slots is on the way.
-    MOST_THREADS = GR_RING_SLOTS * 3 / 8,
+    // Enough to fill the bus. Each needs one buffer to fill while another of its buffers is on the
+    // way.
+    MOST_THREADS = GR_RING_BUFFERS * 3 / 8,
     // Kernels write results this small straight to pinned memory, which saves a copy's latency.
     DIRECT_RESULT_BYTES = 1024,
 };
@@ -49,7 +50,7 @@ static int64_t pack_strides(const gr_job *slab, gr_job *packed, int operand) {
     return bytes;
 }
 
-void gr_lay_out_slab(const gr_job *slab, const gr_slot *slot, gr_staged_slab *staged) {
+void gr_lay_out_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_staged_slab *staged) {
     gr_job_copy(&staged->job, slab);
     staged->input_bytes = staged->output_bytes = 0;
     int64_t used = 0;
@@ -58,7 +59,7 @@ void gr_lay_out_slab(const gr_job *slab, const gr_slot *slot, gr_staged_slab *st
             continue;
         int64_t bytes = pack_strides(slab, &staged->job, operand);
         staged->offset[operand] = used;
-        staged->job.operand[operand].data = slot->device + used;
+        staged->job.operand[operand].data = buffer->device + used;
         staged->job.operand[operand].place = GR_ON_DEVICE;
         staged->job.operand[operand].swapped = false;
         if (operand >= GR_OUT)
@@ -69,7 +70,7 @@ void gr_lay_out_slab(const gr_job *slab, const gr_slot *slot, gr_staged_slab *st
     }
     for (int out = GR_OUT; out <= GR_SECOND_OUT; out++)
         if (is_staged(slab, out) && staged->output_bytes <= DIRECT_RESULT_BYTES)
-            staged->job.operand[out].data = slot->pinned + staged->offset[out];
+            staged->job.operand[out].data = buffer->pinned + staged->offset[out];
 }
 
 static void append_dims(gr_space *to, const gr_space *callers, const gr_space *packed,
@@ -85,60 +86,60 @@ static void append_dims(gr_space *to, const gr_space *callers, const gr_space *p
     }
 }
 
-// Copies an input into the slot's pinned buffer, or an output out of it.
-static void transfer(const gr_job *slab, const gr_staged_slab *staged, const gr_slot *slot,
+// Copies an input into the buffer's pinned buffer, or an output out of it.
+static void transfer(const gr_job *slab, const gr_staged_slab *staged, const gr_ring_buffer *buffer,
                      int operand) {
     bool inward = operand < GR_INPUTS;
     gr_job copy;
     gr_job_init(&copy);
     copy.operand[inward ? GR_X : GR_OUT] = slab->operand[operand];
     copy.operand[inward ? GR_OUT : GR_X] = (gr_operand){
-        slot->pinned + staged->offset[operand], GR_ON_HOST, slab->operand[operand].size, false};
+        buffer->pinned + staged->offset[operand], GR_ON_HOST, slab->operand[operand].size, false};
     append_dims(&copy.kept, &slab->kept, &staged->job.kept, operand);
     append_dims(&copy.kept, &slab->reduced, &staged->job.reduced, operand);
     gr_plan(&copy);
     gr_copy_on_host(&copy);
 }
 
-static bool upload(const gr_device *device, const gr_slot *slot, const gr_staged_slab *staged,
-                   gr_error *error) {
+static bool upload(const gr_device *device, const gr_ring_buffer *buffer,
+                   const gr_staged_slab *staged, gr_error *error) {
     return staged->input_bytes == 0 ||
-           (GR_CU(error, MemcpyHtoDAsync, gr_device_pointer(slot->device), slot->pinned,
+           (GR_CU(error, MemcpyHtoDAsync, gr_device_pointer(buffer->device), buffer->pinned,
                   (size_t)staged->input_bytes, device->upload_stream) &&
-            GR_CU(error, EventRecord, slot->last_use, device->upload_stream) &&
-            GR_CU(error, StreamWaitEvent, staged->job.stream, slot->last_use, 0));
+            GR_CU(error, EventRecord, buffer->last_use, device->upload_stream) &&
+            GR_CU(error, StreamWaitEvent, staged->job.stream, buffer->last_use, 0));
 }
 
-static bool download(const gr_slot *slot, const gr_staged_slab *staged, gr_error *error) {
+static bool download(const gr_ring_buffer *buffer, const gr_staged_slab *staged, gr_error *error) {
     int64_t offset = staged->offset[GR_OUT];
     return staged->output_bytes <= DIRECT_RESULT_BYTES ||
-           GR_CU(error, MemcpyDtoHAsync, slot->pinned + offset,
-                 gr_device_pointer(slot->device + offset), (size_t)staged->output_bytes,
+           GR_CU(error, MemcpyDtoHAsync, buffer->pinned + offset,
+                 gr_device_pointer(buffer->device + offset), (size_t)staged->output_bytes,
                  staged->job.stream);
 }
 
-static bool run_in_slot(gr_device *device, const gr_job *slab, const gr_slot *slot,
-                        gr_error *error) {
+static bool run_in_buffer(gr_device *device, const gr_job *slab, const gr_ring_buffer *buffer,
+                          gr_error *error) {
     gr_staged_slab staged;
-    gr_lay_out_slab(slab, slot, &staged);
+    gr_lay_out_slab(slab, buffer, &staged);
     for (int input = 0; input < GR_INPUTS; input++)
         if (is_staged(slab, input))
-            transfer(slab, &staged, slot, input);
+            transfer(slab, &staged, buffer, input);
 
     gr_job packed;
     gr_job_copy(&packed, &staged.job);
     gr_plan(&packed);
     bool returns = is_staged(slab, GR_OUT);
-    bool ok = upload(device, slot, &staged, error) &&
+    bool ok = upload(device, buffer, &staged, error) &&
               gr_launch_slab(&(gr_launcher){device, &packed, NULL, error}) &&
-              (!returns || download(slot, &staged, error)) &&
-              GR_CU(error, EventRecord, slot->last_use, slab->stream) &&
-              (!returns || GR_CU(error, EventSynchronize, slot->last_use));
+              (!returns || download(buffer, &staged, error)) &&
+              GR_CU(error, EventRecord, buffer->last_use, slab->stream) &&
+              (!returns || GR_CU(error, EventSynchronize, buffer->last_use));
     for (int out = GR_OUT; ok && out <= GR_SECOND_OUT; out++)
         if (is_staged(slab, out))
-            transfer(slab, &staged, slot, out);
+            transfer(slab, &staged, buffer, out);
     if (!ok) {
-        // The slot's event may not cover what was queued, and the next taker trusts it.
+        // The buffer's event may not cover what was queued, and the next taker trusts it.
         gr_cu.StreamSynchronize(device->upload_stream);
         gr_cu.StreamSynchronize(slab->stream);
     }
@@ -157,16 +158,16 @@ static bool stage_slab(void *context, int64_t index, int worker, gr_error *error
         return false;
     gr_job slab;
     gr_slab(self->job, self->cut, index, &slab);
-    gr_visit visit;
-    if (!gr_enter_device(self->ordinal, &visit, error))
+    gr_context_guard guard;
+    if (!gr_enter_device(self->ordinal, &guard, error))
         return false;
-    gr_slot *slot = NULL;
-    bool ok = gr_take_slot(visit.device, &slot, error);
+    gr_ring_buffer *buffer = NULL;
+    bool ok = gr_take_buffer(guard.device, &buffer, error);
     if (ok) {
-        ok = run_in_slot(visit.device, &slab, slot, error);
-        gr_return_slot(visit.device, slot);
+        ok = run_in_buffer(guard.device, &slab, buffer, error);
+        gr_return_buffer(guard.device, buffer);
     }
-    gr_leave_device(&visit);
+    gr_leave_device(&guard);
     return ok;
 }
 

@@ -3,25 +3,25 @@
 #ifndef GR_HOST_STAGING_H
 #define GR_HOST_STAGING_H
 
-#include "core/cut.h"
 #include "host/ring.h"
+#include "plan/cut.h"
 
 enum {
     GR_STAGED_ALIGNMENT = 256,
-    GR_STAGED_BYTES = GR_SLOT_BYTES - GR_OPERANDS * GR_STAGED_ALIGNMENT,
+    GR_STAGED_BYTES = GR_BUFFER_BYTES - GR_OPERANDS * GR_STAGED_ALIGNMENT,
 };
 
 bool gr_needs_staging(const gr_job *job);
 int gr_staging_threads(const gr_job *job, const gr_cut *cut);
 
-// The slab as it will be in `slot`, packed densely.
+// The slab as it will be in `buffer`, packed densely.
 typedef struct {
     gr_job job;
     int64_t offset[GR_OPERANDS];
     int64_t input_bytes, output_bytes;
 } gr_staged_slab;
 
-void gr_lay_out_slab(const gr_job *slab, const gr_slot *slot, gr_staged_slab *staged);
+void gr_lay_out_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_staged_slab *staged);
 
 bool gr_run_staged(const gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error);
 

@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/copy.h"
-#include "core/grouping.h"
-#include "core/operations.h"
-#include "core/plan.h"
 #include "cpu/cpu.h"
+#include "engine/groups.h"
+#include "engine/operations.h"
+#include "plan/copy.h"
+#include "plan/plan.h"
 
 enum { CALLERS = 3, THREADS = 3, ROOM = 1 << 20, GROUPS = 7, MOST_OPERATIONS = 128, WORD = 8 };
 
@@ -51,8 +51,8 @@ static void lay_out(gr_job *job, const gr_operation *operation, shape of, const 
     gr_dim *kept = &job->kept.dim[job->kept.ndim++];
     gr_dim *reduced = &job->reduced.dim[job->reduced.ndim++];
     *kept = (gr_dim){.extent = of.outputs};
-    *reduced = (gr_dim){of.length, {[GR_INDEX] = 1}};
-    job->operand[GR_INDEX] = (gr_operand){(char *)GR_INDEX_ORIGIN, GR_NOWHERE, 0, false};
+    *reduced = (gr_dim){of.length, {[GR_POSITIONS] = 1}};
+    job->operand[GR_POSITIONS] = (gr_operand){(char *)GR_POSITION_ORIGIN, GR_NOWHERE, 0, false};
     for (int input = GR_X; input <= (operation->y_name ? GR_Y : GR_X); input++) {
         job->operand[input] =
             (gr_operand){input == GR_X ? data->x : data->y, GR_ON_HOST, size, false};

@@ -1,10 +1,10 @@
 // A libFuzzer target for the exact states: their rounding, and the reader of saved ones.
 #include <stdlib.h>
 
-#include "acc/exact.h"
-#include "acc/terms.h"
-#include "core/copy.h"
-#include "core/saved.h"
+#include "acc/exact_rounding.h"
+#include "acc/saved.h"
+#include "numeric/limbs.h"
+#include "plan/copy.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 
@@ -15,9 +15,9 @@ static gr_recipe recipe_of(gr_accumulator accumulator, gr_type type, gr_type res
 static void add(const gr_recipe *recipe, int64_t *state, double x, double y) {
     const gr_factor factor = gr_factor_of(GR_FLOAT64, gr_bits_of_double(y));
     const gr_deposit product = gr_deposit_of_product(gr_factor_of(GR_FLOAT64, gr_bits_of_double(x)),
-                                                     factor, gr_second_section(recipe));
+                                                     factor, gr_second_sum(recipe));
     state[GR_COUNT_WORD]++;
-    gr_state_add(state, gr_term_of_factor(factor, gr_first_section(recipe)));
+    gr_state_add(state, gr_term_of_factor(factor, gr_first_sum(recipe)));
     gr_state_add(state, product.term[0]);
     gr_state_add(state, product.term[1]);
 }
@@ -49,11 +49,11 @@ static void check_against_the_processor(double a, double b, double c, uint32_t c
 static void check_a_sum(gr_type result_type, const uint8_t *data, size_t size) {
     const gr_recipe recipe = recipe_of(GR_MOMENTS, GR_FLOAT64, result_type);
     int64_t state[GR_MOST_WORDS] = {0};
-    gr_estimate sum = gr_estimate_of(0, 0, 0);
+    gr_enclosure sum = gr_enclosure_of(0, 0, 0);
     for (size_t at = 0; at + sizeof(double) <= size; at += sizeof(double)) {
         const double value = gr_double_of_bits(gr_load_bits((const char *)data + at, sizeof value));
         add(&recipe, state, value, value);
-        sum = gr_estimate_merge(sum, gr_estimate_of_double(value));
+        sum = gr_enclosure_merge(sum, gr_enclosure_of_double(value));
     }
     uint8_t saved[GR_MOST_SAVED_BYTES];
     const uint8_t *end = gr_save_state(&recipe, state, saved);

@@ -47,7 +47,7 @@ def compile_one(source):
 
 def build():
     BUILD.mkdir(parents=True, exist_ok=True)
-    sources = [*ROOT.glob("cuda/device/*.cu"), *HERE.glob("*.c")]
+    sources = [*ROOT.glob("cuda/device/**/*.cu"), *HERE.glob("*.c")]
     with open(BUILD / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with ThreadPoolExecutor() as pool:

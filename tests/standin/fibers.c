@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-#include "core/float_mode.h"
+#include "numeric/float_mode.h"
 
 enum { MOST_SHARED = 48 << 10, POISON = 0xA5, GUARD = 64 << 10 };
 // An odd number of cache lines, so that the tops of the stacks do not evict one another.

@@ -4,8 +4,8 @@
 
 #include <fenv.h>
 
-#include "acc/estimate.h"
 #include "fibers.h"
+#include "numeric/enclosure.h"
 
 #define GR_KERNEL(name, blocks) extern "C" void name(const gr_args &args)
 #define GR_METHOD inline

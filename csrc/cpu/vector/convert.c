@@ -1,7 +1,7 @@
 // Turns a row of any type, with or without a mask, into one that the tile loops take.
-#include "acc/moments.h"
-#include "core/copy.h"
+#include "acc/two_sums.h"
 #include "cpu/vector/vector.h"
+#include "plan/copy.h"
 
 #ifdef __F16C__
 #include <immintrin.h>

@@ -1,6 +1,6 @@
 // What the files of this folder share. Each is compiled once per instruction set, named by GR_ISA.
-#ifndef GR_CPU_VECTOR_H
-#define GR_CPU_VECTOR_H
+#ifndef GR_CPU_VECTOR_VECTOR_H
+#define GR_CPU_VECTOR_VECTOR_H
 
 #include "cpu/loops.h"
 #include "cpu/prefetch.h"
@@ -14,7 +14,7 @@
 #define GR_SIMD_REDUCE(op, ...) GR_PRAGMA(omp simd reduction(op : __VA_ARGS__))
 
 gr_add_tile GR_FOR_ISA(gr_add_reals);
-gr_add_tile GR_FOR_ISA(gr_add_wholes);
+gr_add_tile GR_FOR_ISA(gr_add_integers);
 gr_add_tile GR_FOR_ISA(gr_add_counts);
 gr_add_tile GR_FOR_ISA(gr_add_extremes);
 gr_add_tile GR_FOR_ISA(gr_add_position);
@@ -23,13 +23,13 @@ gr_add_tile GR_FOR_ISA(gr_add_moments);
 gr_add_tile GR_FOR_ISA(gr_add_exact_moments);
 gr_add_tile GR_FOR_ISA(gr_count_kept);
 gr_round_lanes GR_FOR_ISA(gr_round_reals);
-gr_round_tile GR_FOR_ISA(gr_round_whole_tile);
+gr_round_tile GR_FOR_ISA(gr_round_single_tile);
 gr_convert GR_FOR_ISA(gr_convert_elements);
 gr_blank GR_FOR_ISA(gr_blank_elements);
 gr_exclude GR_FOR_ISA(gr_exclude_missing);
 gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
 gr_transpose GR_FOR_ISA(gr_transpose_elements);
-gr_find_rows GR_FOR_ISA(gr_find_plain_rows);
+gr_find_groups GR_FOR_ISA(gr_find_plain_groups);
 gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
 gr_add_stretch GR_FOR_ISA(gr_add_reals_to_slots);
 
@@ -87,8 +87,8 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
 // Compilers vectorise an integer maximum unasked, and then end it better than with the pragma.
 #define GR_SIMD_sum(...) GR_SIMD_REDUCE(+, __VA_ARGS__)
 #define GR_SIMD_max(...)
-#define GR_FOLD_sum(Sum, total, term) ((total) += (term))
-#define GR_FOLD_max(Sum, total, term)                                                              \
+#define GR_COMBINE_sum(Sum, total, term) ((total) += (term))
+#define GR_COMBINE_max(Sum, total, term)                                                           \
     do {                                                                                           \
         Sum next = (Sum)(term);                                                                    \
         (total) = next > (total) ? next : (total);                                                 \
@@ -96,10 +96,11 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
 
 // Defines name(tile, first, second), the row and column loops of the accumulators that may fold in
 // any order: by `sum`, of terms whose sum is exact, or by `max`, of unsigned ones. Lane by lane,
-// `first` becomes the fold of first_term(x, y, tile, lane, step), and with two `folds` so does
+// `first` becomes the fold of first_term(x, y, tile, lane, step), and with two `results` so does
 // `second`.
-#define GR_DEFINE_TILE_FOLD(...) GR_DEFINE_FOLD_LOOPS(__VA_ARGS__, true)
-#define GR_DEFINE_FOLD_LOOPS(name, Element, Sum, op, folds, first_term, second_term, reads_y)      \
+#define GR_DEFINE_TILE_REDUCTION(...) GR_DEFINE_REDUCTION_LOOPS(__VA_ARGS__, true)
+#define GR_DEFINE_REDUCTION_LOOPS(name, Element, Sum, op, results, first_term, second_term,        \
+                                  reads_y)                                                         \
     __attribute__((noinline)) static void name##_of_rows(                                          \
         const gr_tile *given, Sum first[restrict], Sum second[restrict]) {                         \
         const gr_tile tile = *given;                                                               \
@@ -113,13 +114,13 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
                 GR_SIMD_##op(a, b) for (int i = start; i < end; i++) {                             \
                     Element x = xs[i];                                                             \
                     Element y = (reads_y) ? ys[i] : 0;                                             \
-                    GR_FOLD_##op(Sum, a, first_term(x, y, tile, row, i));                          \
-                    if ((folds) == 2)                                                              \
-                        GR_FOLD_##op(Sum, b, second_term(x, y, tile, row, i));                     \
+                    GR_COMBINE_##op(Sum, a, first_term(x, y, tile, row, i));                       \
+                    if ((results) == 2)                                                            \
+                        GR_COMBINE_##op(Sum, b, second_term(x, y, tile, row, i));                  \
                 }                                                                                  \
             }                                                                                      \
             first[row] = a;                                                                        \
-            if ((folds) == 2)                                                                      \
+            if ((results) == 2)                                                                    \
                 second[row] = b;                                                                   \
         }                                                                                          \
     }                                                                                              \
@@ -132,16 +133,16 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
             for (int down = 0; down < depth; down++) {                                             \
                 Element x = GR_ROW(Element, &tile, x, row + down)[i];                              \
                 Element y = (reads_y) ? GR_ROW(Element, &tile, y, row + down)[i] : 0;              \
-                GR_FOLD_##op(Sum, first[i], first_term(x, y, tile, i, row + down));                \
-                if ((folds) == 2)                                                                  \
-                    GR_FOLD_##op(Sum, second[i], second_term(x, y, tile, i, row + down));          \
+                GR_COMBINE_##op(Sum, first[i], first_term(x, y, tile, i, row + down));             \
+                if ((results) == 2)                                                                \
+                    GR_COMBINE_##op(Sum, second[i], second_term(x, y, tile, i, row + down));       \
             }                                                                                      \
         }                                                                                          \
     }                                                                                              \
     __attribute__((noinline)) static void name##_of_columns(                                       \
         const gr_tile *tile, Sum first[restrict], Sum second[restrict]) {                          \
         memset(first, 0, (size_t)tile->width * sizeof(Sum));                                       \
-        if ((folds) == 2)                                                                          \
+        if ((results) == 2)                                                                        \
             memset(second, 0, (size_t)tile->width * sizeof(Sum));                                  \
         int row = 0;                                                                               \
         for (; gr_takes_bands(tile) && row + 4 <= tile->rows; row += 4)                            \
@@ -159,9 +160,11 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
 
 // Two such loops as one, for terms that take a tile's y as the marks of the elements left out. The
 // loop for an unmasked tile has zeros in their place.
-#define GR_DEFINE_MARKED_FOLD(name, Element, Sum, op, folds, first_term, second_term)              \
-    GR_DEFINE_FOLD_LOOPS(name##_marked, Element, Sum, op, folds, first_term, second_term, true)    \
-    GR_DEFINE_FOLD_LOOPS(name##_plain, Element, Sum, op, folds, first_term, second_term, false)    \
+#define GR_DEFINE_MARKED_REDUCTION(name, Element, Sum, op, results, first_term, second_term)       \
+    GR_DEFINE_REDUCTION_LOOPS(name##_marked, Element, Sum, op, results, first_term, second_term,   \
+                              true)                                                                \
+    GR_DEFINE_REDUCTION_LOOPS(name##_plain, Element, Sum, op, results, first_term, second_term,    \
+                              false)                                                               \
     GR_INLINE void name(const gr_tile *tile, Sum first[restrict], Sum second[restrict]) {          \
         (tile->masked ? name##_marked : name##_plain)(tile, first, second);                        \
     }
@@ -175,8 +178,8 @@ GR_INLINE void gr_add_to_lane(gr_lanes *lanes, int lane, gr_wide value) {
 }
 
 // Defines name(lanes, tile) for integer terms whose sums over one tile fit `Sum`.
-#define GR_DEFINE_ADD_WHOLES(name, Element, Sum, term)                                             \
-    GR_DEFINE_TILE_FOLD(name##_sum, Element, Sum, sum, 1, term, term)                              \
+#define GR_DEFINE_ADD_INTEGERS(name, Element, Sum, term)                                           \
+    GR_DEFINE_TILE_REDUCTION(name##_sum, Element, Sum, sum, 1, term, term)                         \
     static void name(gr_lanes *lanes, const gr_tile *tile) {                                       \
         Sum sums[GR_LANES];                                                                        \
         name##_sum(tile, sums, NULL);                                                              \

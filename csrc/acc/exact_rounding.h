@@ -1,0 +1,98 @@
+// From an exact state to a result: the rounding of the exact pass, the same on every device.
+// Word i of a state is state[i · stride].
+#ifndef GR_ACC_EXACT_ROUNDING_H
+#define GR_ACC_EXACT_ROUNDING_H
+
+#include "acc/state.h"
+#include "numeric/big.h"
+
+// The NaN or infinity that IEEE 754 makes of a sum, or zero if it is finite.
+GR_INLINE double gr_special_of(const int64_t *state, ptrdiff_t stride, gr_sum_layout layout) {
+    state += layout.start * stride;
+    return (state[GR_NAN_WORD * stride] != 0 ? (double)NAN : 0) +
+           (state[GR_PLUS_INFINITY_WORD * stride] != 0 ? (double)INFINITY : 0) -
+           (state[GR_MINUS_INFINITY_WORD * stride] != 0 ? (double)INFINITY : 0);
+}
+
+GR_INLINE gr_big gr_big_of_sum(uint32_t *digits, const int64_t *state, ptrdiff_t stride,
+                               gr_sum_layout layout) {
+    return gr_big_of_limbs(digits, state + (layout.start + GR_FIRST_LIMB) * stride,
+                           layout.words - GR_FIRST_LIMB, stride, layout.lowest);
+}
+
+// `digits` has room for the section's limbs.
+GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *state,
+                                ptrdiff_t stride, gr_sum_layout layout, uint32_t *digits) {
+    int64_t divisor = finish == GR_MEAN ? state[GR_COUNT_WORD * stride] : 1;
+    double special = divisor == 0 ? (double)NAN : gr_special_of(state, stride, layout);
+    if (special != 0)
+        return gr_round_double_to(type, special);
+    gr_big sum = gr_big_of_sum(digits, state, stride, layout);
+    if (finish == GR_ANY || finish == GR_NONE)
+        return gr_convert_element(type, GR_BOOL, (sum.length != 0) == (finish == GR_ANY));
+    if (gr_is_real(type))
+        return gr_round_to(type, gr_big_divide_by_count(&sum, (uint64_t)divisor));
+    uint64_t low = (uint64_t)gr_big_digit(&sum, 1) << 32 | gr_big_digit(&sum, 0);
+    return type == GR_BOOL ? sum.length != 0 : sum.negative ? 0 - low : low;
+}
+
+GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
+                                      const int64_t *state, ptrdiff_t stride) {
+    uint32_t digits[GR_MOST_LIMBS];
+    return gr_round_sum(recipe->result_type, finish, state, stride, gr_first_sum(recipe), digits);
+}
+
+// Makes `big`, which is spent, count · (count - ddof). That must be positive.
+GR_INLINE void gr_big_set_degrees(gr_big *big, uint64_t count, double ddof) {
+    gr_unrounded taken = gr_unrounded_of_double(ddof);
+    big->length = 0;
+    big->negative = false;
+    big->exponent = ddof != 0 && taken.exponent < 0 ? taken.exponent : 0;
+    gr_big_add(big, count, -big->exponent, false);
+    gr_big_add(big, taken.significand, taken.exponent - big->exponent, !taken.negative);
+    gr_big_scale(big, count);
+}
+
+GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish,
+                                       const int64_t *state, ptrdiff_t stride) {
+    const gr_type type = recipe->result_type;
+    const gr_sum_layout layouts[] = {gr_first_sum(recipe), gr_second_sum(recipe)};
+    uint32_t first_digits[GR_MOST_LIMBS];
+    uint32_t second_digits[GR_MOST_PRODUCT_LIMBS + 2]; // and times a count
+    if (finish == GR_TOTAL || finish == GR_MEAN || finish == GR_DOT)
+        return gr_round_sum(type, finish, state, stride, finish == GR_DOT ? layouts[1] : layouts[0],
+                            second_digits);
+
+    gr_big first = gr_big_of_sum(first_digits, state, stride, layouts[0]);
+    gr_big second = gr_big_of_sum(second_digits, state, stride, layouts[1]);
+    double special = gr_special_of(state, stride, layouts[1]);
+    uint64_t count = (uint64_t)state[GR_COUNT_WORD * stride];
+    if (finish == GR_WEIGHTED_MEAN) {
+        if (first.length == 0 || gr_special_of(state, stride, layouts[0]) != 0)
+            return gr_nan_bits(type);
+        special = first.negative ? -special : special;
+    } else if (finish == GR_NORM) {
+        gr_big_set_degrees(&first, 1, 0);
+    } else {
+        uint64_t ddof = gr_bits_of_double(recipe->ddof);
+        if (special != 0 || count == 0 ||
+            gr_relation(GR_UINT64, count, GR_FLOAT64, ddof) != GR_GREATER)
+            return gr_nan_bits(type);
+        gr_big_scale(&second, count);
+        gr_big_subtract_square(&second, &first);
+        gr_big_set_degrees(&first, count, recipe->ddof);
+    }
+    if (special != 0)
+        return gr_round_double_to(type, special);
+    bool takes_root = finish == GR_NORM || finish == GR_DEVIATION;
+    return gr_round_to(type, gr_big_divide(&second, &first, takes_root));
+}
+
+GR_INLINE uint64_t gr_round_state(const gr_recipe *recipe, gr_finish finish, const int64_t *state) {
+    if (gr_selects(recipe))
+        return gr_round_selection(recipe, finish, gr_selection_of_state(state));
+    return gr_has_two_sums(recipe) ? gr_round_two_sums(recipe, finish, state, 1)
+                                   : gr_round_one_sum(recipe, finish, state, 1);
+}
+
+#endif

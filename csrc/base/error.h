@@ -1,0 +1,33 @@
+// Functions that can fail return false and describe the failure in a gr_error.
+#ifndef GR_BASE_ERROR_H
+#define GR_BASE_ERROR_H
+
+#include <stdbool.h>
+
+typedef enum {
+    GR_VALUE_ERROR,
+    GR_INDEX_ERROR,
+    GR_MEMORY_ERROR,
+    GR_CUDA_ERROR,
+    GR_INTERRUPTED
+} gr_error_kind;
+
+typedef struct {
+    gr_error_kind kind;
+    char message[320];
+} gr_error;
+
+__attribute__((format(printf, 3, 4))) void gr_describe_error(gr_error *error, gr_error_kind kind,
+                                                             const char *format, ...);
+
+#define GR_FAIL(...) (gr_describe_error(__VA_ARGS__), false)
+
+// What explain() tells people. Text beyond the buffer is dropped.
+typedef struct {
+    char text[2048];
+} gr_report;
+
+__attribute__((format(printf, 2, 3))) void gr_report_line(gr_report *report, const char *format,
+                                                          ...);
+
+#endif

@@ -1,0 +1,38 @@
+// The loop of the accumulators that add into enclosures, whose additions cannot be reordered.
+#ifndef GR_CPU_VECTOR_ENCLOSURES_H
+#define GR_CPU_VECTOR_ENCLOSURES_H
+
+#include "cpu/vector/vector.h"
+
+// Adds column i of a tile to enclosure i. `shift` has one value for each column.
+typedef void gr_add_columns(gr_enclosures *sums, const gr_tile *columns, const double *shift);
+
+// Adds any tile: a row is read as a few columns, which are then merged.
+void GR_FOR_ISA(gr_add_enclosures)(gr_enclosures *sums, const gr_tile *tile, const double *shift,
+                                   gr_add_columns *add_columns);
+
+// Defines name(running, tile, shift), which does step(running, i, x, y, shift[i]) down each column
+// i. Bands of rows keep a column's running values in registers.
+#define GR_DEFINE_COLUMN_STEPS(name, Running, Element, step)                                       \
+    GR_INLINE void name##_of_band(Running running[restrict], const gr_tile *tile,                  \
+                                  const double *shift, int row, int depth) {                       \
+        const gr_tile band = *tile;                                                                \
+        for (int down = 0; down < depth; down++)                                                   \
+            gr_read_ahead(&band, row + down, 0, band.width * sizeof(Element));                     \
+        GR_SIMD                                                                                    \
+        for (int i = 0; i < band.width; i++) {                                                     \
+            GR_PRAGMA(GCC unroll 4)                                                                              \
+            for (int down = 0; down < depth; down++)                                               \
+                step(running, i, GR_ROW(Element, &band, x, row + down)[i],                         \
+                     GR_ROW(Element, &band, y, row + down)[i], shift[i]);                          \
+        }                                                                                          \
+    }                                                                                              \
+    static void name(Running running[restrict], const gr_tile *tile, const double *shift) {        \
+        int row = 0;                                                                               \
+        for (; row + 4 <= tile->rows; row += 4)                                                    \
+            name##_of_band(running, tile, shift, row, 4);                                          \
+        for (; row < tile->rows; row++)                                                            \
+            name##_of_band(running, tile, shift, row, 1);                                          \
+    }
+
+#endif

@@ -1,0 +1,186 @@
+// Big numbers, for rounding the exact pass's sums: small and plain rather than fast, since nvcc
+// compiles them again for every kernel.
+#ifndef GR_NUMERIC_BIG_H
+#define GR_NUMERIC_BIG_H
+
+#include "numeric/rounding.h"
+
+// The value ±Σ digit[i] · 2^(32i + exponent), with no leading zero digit. The caller's array has
+// room for all that is done to it.
+typedef struct {
+    uint32_t *digit;
+    int length;
+    int exponent;
+    bool negative;
+} gr_big;
+
+GR_INLINE void gr_big_trim(gr_big *big) {
+    while (big->length > 0 && big->digit[big->length - 1] == 0)
+        big->length--;
+}
+
+// Limb i is limbs[i · stride]; they need not have been carried.
+GR_NOINLINE gr_big gr_big_of_limbs(uint32_t *__restrict digit, const int64_t *limbs, int count,
+                                   ptrdiff_t stride, int exponent) {
+    int64_t carry = 0;
+    for (int i = 0; i < count; i++) {
+        const int64_t limb = limbs[i * stride];
+        const int64_t low = (uint32_t)limb + carry;
+        digit[i] = (uint32_t)low;
+        carry = (low >> 32) + (limb >> 32);
+    }
+    gr_big big = {digit, count, exponent, carry < 0};
+    uint64_t negated = 1;
+    GR_NO_UNROLL
+    for (int i = 0; big.negative && i < count; i++) {
+        negated += ~digit[i];
+        digit[i] = (uint32_t)negated;
+        negated >>= 32;
+    }
+    gr_big_trim(&big);
+    return big;
+}
+
+// `big` must not be zero.
+GR_INLINE int gr_big_bits(const gr_big *big) {
+    return 32 * big->length + 32 - gr_leading_zeros(big->digit[big->length - 1]);
+}
+
+GR_INLINE uint32_t gr_big_digit(const gr_big *big, int i) {
+    return i < big->length ? big->digit[i] : 0;
+}
+
+// Adds `amount` · 2^`bit` to the digits, or takes it from them. Taking too much leaves any value.
+GR_NOINLINE void gr_big_add(gr_big *big, uint64_t amount, int bit, bool subtracts) {
+    if (amount == 0)
+        return;
+    GR_NO_UNROLL
+    while (big->length < bit >> 5)
+        big->digit[big->length++] = 0;
+    uint32_t part = (uint32_t)amount << (bit & 31);
+    uint64_t rest = amount >> 1 >> (31 - (bit & 31));
+    int64_t carry = 0;
+    GR_NO_UNROLL
+    for (int i = bit >> 5;
+         (part != 0 || rest != 0 || carry != 0) && (!subtracts || i < big->length); i++) {
+        carry += gr_big_digit(big, i) + (subtracts ? -(int64_t)part : (int64_t)part);
+        big->digit[i] = (uint32_t)carry;
+        big->length += i == big->length;
+        carry >>= 32;
+        part = (uint32_t)rest;
+        rest >>= 32;
+    }
+    gr_big_trim(big);
+}
+
+GR_INLINE void gr_big_scale(gr_big *big, uint64_t factor) {
+    GR_NO_UNROLL
+    for (int i = big->length - 1; i >= 0; i--) {
+        uint64_t digit = big->digit[i];
+        big->digit[i] = 0;
+        gr_big_add(big, digit * (uint32_t)factor, 32 * i, false);
+        gr_big_add(big, digit * (factor >> 32), 32 * i + 32, false);
+    }
+}
+
+// `big` must be no smaller than the square, and have twice the exponent of `root`.
+GR_INLINE void gr_big_subtract_square(gr_big *big, const gr_big *root) {
+    GR_NO_UNROLL
+    for (int i = 0; i < root->length; i++) {
+        GR_NO_UNROLL
+        for (int j = 0; root->digit[i] != 0 && j < root->length; j++)
+            gr_big_add(big, (uint64_t)root->digit[i] * root->digit[j], 32 * (i + j), true);
+    }
+}
+
+// The `count` bits from `bit` up, at most 32. Those below the first digit are zeros.
+GR_INLINE uint64_t gr_big_field(const gr_big *big, int bit, int count) {
+    const int i = bit >> 5;
+    uint64_t two = (uint64_t)(i >= -1 ? gr_big_digit(big, i + 1) : 0) << 32 |
+                   (i >= 0 ? gr_big_digit(big, i) : 0);
+    return two >> (bit & 31) & (((uint64_t)1 << count) - 1);
+}
+
+// At least the top 56 bits of big / divisor, by long division. The divisor is from 1 to 2^63.
+GR_INLINE gr_unrounded gr_big_divide_by_count(const gr_big *big, uint64_t divisor) {
+    gr_unrounded value = {0, 0, big->negative, false};
+    if (big->length == 0)
+        return value;
+    int bit = gr_big_bits(big);
+    uint64_t remainder = 0;
+    GR_NO_UNROLL
+    while (value.significand >> 55 == 0) {
+        // As many bits as both the remainder and the quotient have room for.
+        const int count = gr_leading_zeros((divisor - 1) | value.significand | 0xFFFFFFFF);
+        bit -= count;
+        remainder = remainder << count | gr_big_field(big, bit, count);
+        const uint64_t digit = divisor == 1 ? remainder : remainder / divisor;
+        remainder -= digit * divisor;
+        value.significand = value.significand << count | digit;
+    }
+    GR_NO_UNROLL
+    for (int i = 0; 32 * i < bit; i++)
+        remainder |= bit - 32 * i >= 32 ? big->digit[i] : big->digit[i] << (32 - (bit & 31));
+    value.exponent = big->exponent + bit;
+    value.inexact = remainder != 0;
+    return value;
+}
+
+// One step of long division: takes `divisor` · 2^`bit` from the digits of `rest` if it fits, which
+// it does not twice.
+GR_INLINE bool gr_big_take(gr_big *rest, const gr_big *divisor, int bit) {
+    GR_NO_UNROLL
+    for (int i = divisor->length; i >= 0; i--) {
+        int at = i + (bit >> 5);
+        uint64_t two = (uint64_t)gr_big_digit(rest, at + 1) << 32 | gr_big_digit(rest, at);
+        uint32_t own = (uint32_t)(two >> (bit & 31));
+        if (own < gr_big_digit(divisor, i))
+            return false;
+        if (own > gr_big_digit(divisor, i))
+            break;
+    }
+    GR_NO_UNROLL
+    for (int i = 0; i < divisor->length; i++)
+        gr_big_add(rest, divisor->digit[i], bit + 32 * i, true);
+    return true;
+}
+
+// A dividend needs room for this many more digits than its divisor has.
+enum { GR_QUOTIENT_DIGITS = 5 };
+
+// The top 56 bits of dividend / divisor or of its root, or zero if either is. Uses up the dividend.
+GR_INLINE gr_unrounded gr_big_divide(gr_big *dividend, const gr_big *divisor, bool takes_root) {
+    gr_unrounded value = {0, 0, false, false};
+    if (dividend->length <= 0 || divisor->length <= 0)
+        return value;
+    int lift = divisor->length + GR_QUOTIENT_DIGITS - dividend->length;
+    lift = lift > 0 ? lift : 0;
+    GR_NO_UNROLL
+    for (int i = dividend->length + lift - 1; i >= 0; i--)
+        dividend->digit[i] = i >= lift ? dividend->digit[i - lift] : 0;
+    dividend->length += lift;
+
+    // A root takes the quotient's bits in pairs, so that its last has an even exponent.
+    int exponent = dividend->exponent - 32 * lift - divisor->exponent;
+    int bit = gr_big_bits(dividend) - gr_big_bits(divisor) + 1;
+    bit += (bit + exponent) & 1;
+    uint64_t unused = 0; // the quotient so far, less the square of the root so far
+    GR_NO_UNROLL
+    for (int step = 0; value.significand >> 55 == 0; step++) {
+        bool digit = gr_big_take(dividend, divisor, --bit);
+        if (takes_root) {
+            unused = 2 * unused + digit;
+            if (step % 2 == 0)
+                continue;
+            digit = unused > 4 * value.significand;
+            unused -= digit ? 4 * value.significand + 1 : 0;
+        }
+        value.significand = 2 * value.significand + digit;
+    }
+    value.exponent = (exponent + bit) / (takes_root ? 2 : 1);
+    value.negative = dividend->negative != divisor->negative;
+    value.inexact = unused != 0 || dividend->length != 0;
+    return value;
+}
+
+#endif

@@ -1,0 +1,75 @@
+// Which bin of a histogram a value falls in: the last whose lower edge it reaches.
+#ifndef GR_NUMERIC_EDGES_H
+#define GR_NUMERIC_EDGES_H
+
+#include "numeric/compare.h"
+
+enum {
+    GR_NO_BIN = -1,
+    GR_GUESS_BITS = 20, // after the point of a guess
+    GR_GUESS_UNIT = 1 << GR_GUESS_BITS,
+};
+
+typedef struct {
+    const uint64_t *bits; // of each edge, in ascending order; NULL if there are none
+    gr_type type;         // float64, to which values are rounded first, or a 64-bit integer
+    uint32_t margin;      // the farthest that the guess for an edge is from its number
+    uint32_t clear_width; // of what that leaves between two edges
+    double low, high, scale;
+} gr_edges;
+
+GR_INLINE double gr_nearest_double(gr_type type, uint64_t bits) {
+    if (gr_is_real(type))
+        return gr_real_value(type, bits);
+    return type == GR_UINT64 ? (double)bits : (double)gr_integer_value(type, bits);
+}
+
+// The bin, as if all were equally wide, in fixed point. It never falls as the value rises, so a
+// guess that is clear of those for two edges lies between them.
+GR_INLINE uint64_t gr_guess_bin(const gr_edges *edges, double value) {
+    const double aligner = 0x1.8p52 / GR_GUESS_UNIT;
+    return gr_bits_of_double((value - edges->low) * edges->scale + aligner) -
+           gr_bits_of_double(aligner);
+}
+
+GR_NOINLINE int64_t gr_search_bin(const gr_edges *edges, int64_t bins, gr_type type,
+                                  uint64_t bits) {
+    const double value = gr_nearest_double(type, bits);
+    const bool whole = edges->type != GR_FLOAT64;
+    if (whole && (gr_relation(type, bits, edges->type, edges->bits[0]) == GR_LESS ||
+                  gr_relation(type, bits, edges->type, edges->bits[bins]) == GR_GREATER))
+        return GR_NO_BIN;
+    int64_t first = 0;
+    int64_t last = bins - 1;
+    if (edges->margin < GR_GUESS_UNIT / 2) {
+        int64_t nearest =
+            (int64_t)(gr_guess_bin(edges, value) + GR_GUESS_UNIT / 2) >> GR_GUESS_BITS;
+        first = nearest > 0 ? nearest - 1 : 0;
+        last = nearest < last ? nearest : last;
+    }
+    while (first < last) {
+        int64_t middle = last - (last - first) / 2;
+        uint64_t edge = edges->bits[middle];
+        bool below = whole ? gr_relation(type, bits, edges->type, edge) == GR_LESS
+                           : value < gr_double_of_bits(edge);
+        first = below ? first : middle;
+        last = below ? middle - 1 : last;
+    }
+    return first;
+}
+
+// Whether the guess alone tells the bin, or that there is none.
+GR_INLINE bool gr_guess_is_clear(const gr_edges *edges, uint64_t guess) {
+    return ((uint32_t)guess - edges->margin - 1) % GR_GUESS_UNIT < edges->clear_width;
+}
+
+GR_INLINE int64_t gr_bin_of(const gr_edges *edges, int64_t bins, gr_type type, uint64_t bits) {
+    const double value = gr_nearest_double(type, bits);
+    const uint64_t guess = gr_guess_bin(edges, value);
+    if (gr_guess_is_clear(edges, guess) & (guess >> GR_GUESS_BITS < (uint64_t)bins))
+        return (int64_t)(guess >> GR_GUESS_BITS);
+    return value >= edges->low && value <= edges->high ? gr_search_bin(edges, bins, type, bits)
+                                                       : GR_NO_BIN;
+}
+
+#endif

@@ -1,0 +1,34 @@
+// Signed 128-bit integers: wide enough for any sum of 64-bit ones.
+#ifndef GR_NUMERIC_WIDE_H
+#define GR_NUMERIC_WIDE_H
+
+#include "numeric/enclosure.h"
+
+typedef struct {
+    uint64_t low;
+    int64_t high;
+} gr_wide;
+
+GR_INLINE gr_wide gr_wide_of(uint64_t low, int64_t high) {
+    gr_wide wide = {low, high};
+    return wide;
+}
+
+// value · 2^shift, for a shift from 0 to 63.
+GR_INLINE gr_wide gr_wide_shifted(int64_t value, int shift) {
+    return gr_wide_of((uint64_t)value << shift, value >> 1 >> (63 - shift));
+}
+
+GR_INLINE gr_wide gr_wide_add(gr_wide a, gr_wide b) {
+    uint64_t low = a.low + b.low;
+    return gr_wide_of(low, a.high + b.high + (low < a.low));
+}
+
+// Exact below 2^106, which the sum of one slab never reaches.
+GR_INLINE gr_enclosure gr_enclosure_of_wide(gr_wide a) {
+    int64_t upper = (int64_t)((uint64_t)a.high << 11 | a.low >> 53);
+    int64_t lower = (int64_t)(a.low & (((uint64_t)1 << 53) - 1));
+    return gr_enclosure_of((double)upper * 0x1p53, (double)lower, 0);
+}
+
+#endif

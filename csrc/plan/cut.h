@@ -1,0 +1,27 @@
+// Cuts a planned job into a grid of equal boxes, the slabs, each within given limits.
+#ifndef GR_PLAN_CUT_H
+#define GR_PLAN_CUT_H
+
+#include "plan/job.h"
+
+// Zero means no limit.
+typedef struct {
+    int64_t elements;
+    int64_t outputs;
+    int64_t host_bytes; // of all operands on the host, packed
+    int64_t positions;  // from the lowest logical position to the highest
+    int dims;           // in each of the two spaces
+} gr_limits;
+
+typedef struct {
+    int64_t kept[GR_SPACE_DIMS], reduced[GR_SPACE_DIMS]; // a slab's extents
+    int64_t parts;                                       // slabs that share each output
+    int64_t slabs;
+} gr_cut;
+
+void gr_cut_job(const gr_job *job, const gr_limits *limits, gr_cut *cut);
+
+// The planned job of one slab. Which part of its outputs it holds is index % cut->parts.
+void gr_slab(const gr_job *job, const gr_cut *cut, int64_t index, gr_job *slab);
+
+#endif

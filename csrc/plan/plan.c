@@ -1,0 +1,91 @@
+#include "plan/plan.h"
+
+#include <stdlib.h>
+
+static int64_t leading_stride(const gr_dim *dim) {
+    for (int operand = 0; operand < GR_INPUTS; operand++)
+        if (dim->stride[operand] != 0)
+            return dim->stride[operand];
+    return 0;
+}
+
+int64_t gr_dim_distance(const gr_dim *dim) {
+    int64_t stride = leading_stride(dim);
+    return stride == 0 || dim->extent <= 1 ? INT64_MAX : llabs(stride);
+}
+
+static void flip(gr_job *job, gr_dim *dim) {
+    for (int operand = 0; operand < GR_OPERANDS; operand++) {
+        if (dim->stride[operand] != 0)
+            job->operand[operand].data += (dim->extent - 1) * dim->stride[operand];
+        dim->stride[operand] = -dim->stride[operand];
+    }
+}
+
+static bool continues(const gr_dim *inner, const gr_dim *outer) {
+    for (int operand = 0; operand < GR_OPERANDS; operand++)
+        if (outer->stride[operand] != inner->stride[operand] * inner->extent)
+            return false;
+    return true;
+}
+
+static void plan_space(gr_job *job, gr_space *space) {
+    int64_t size = gr_space_size(space);
+    if (size <= 1) {
+        space->ndim = 1;
+        space->dim[0] = (gr_dim){.extent = size};
+        return;
+    }
+
+    int sorted = 0;
+    for (int d = 0; d < space->ndim; d++) {
+        gr_dim dim = space->dim[d];
+        if (dim.extent == 1)
+            continue;
+        if (leading_stride(&dim) < 0)
+            flip(job, &dim);
+        int at = sorted++;
+        for (; at > 0 && gr_dim_distance(&space->dim[at - 1]) > gr_dim_distance(&dim); at--)
+            space->dim[at] = space->dim[at - 1];
+        space->dim[at] = dim;
+    }
+
+    space->ndim = 1;
+    for (int d = 1; d < sorted; d++) {
+        gr_dim *last = &space->dim[space->ndim - 1];
+        if (continues(last, &space->dim[d]))
+            last->extent *= space->dim[d].extent;
+        else
+            space->dim[space->ndim++] = space->dim[d];
+    }
+}
+
+void gr_plan(gr_job *job) {
+    plan_space(job, &job->kept);
+    plan_space(job, &job->reduced);
+}
+
+void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source) {
+    for (int input = 0; input < GR_INPUTS; input++)
+        gr_drop_operand(job, input);
+    gr_drop_operand(job, GR_POSITIONS);
+    job->task = task;
+    job->groups = (gr_groups){0};
+    job->reduced.ndim = 0;
+    job->operand[GR_X] = source;
+    gr_lay_out_per_output(job, GR_X, source.size);
+    gr_plan(job);
+}
+
+bool gr_walks_rows(const gr_job *job) {
+    return job->kept.dim[0].extent == 1 ||
+           gr_dim_distance(&job->reduced.dim[0]) < gr_dim_distance(&job->kept.dim[0]);
+}
+
+void gr_report_plan(const gr_job *job, gr_report *report) {
+    gr_report_line(report,
+                   "plan: %lld outputs of %lld elements, in %d kept and %d reduced dimensions; "
+                   "the innermost is %s",
+                   (long long)gr_space_size(&job->kept), (long long)gr_space_size(&job->reduced),
+                   job->kept.ndim, job->reduced.ndim, gr_walks_rows(job) ? "reduced" : "kept");
+}

@@ -1,0 +1,24 @@
+// The planner: puts a job into the one form that the back ends walk.
+#ifndef GR_PLAN_PLAN_H
+#define GR_PLAN_PLAN_H
+
+#include "base/error.h"
+#include "plan/job.h"
+
+// Drops unit dimensions, flips negative strides, sorts by stride and merges neighbours, for all
+// operands together. Results do not depend on order, so all of that is legal.
+void gr_plan(gr_job *job);
+
+// Turns a job into a planned `task` with nothing to reduce, from `source`, a dense array with one
+// item for each output, to the same outputs.
+void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source);
+
+// How far apart in memory the steps of a dimension are. A broadcast dimension counts as outermost.
+int64_t gr_dim_distance(const gr_dim *dim);
+
+// Whether the innermost dimension of a planned job is reduced (rows) or kept (columns).
+bool gr_walks_rows(const gr_job *job);
+
+void gr_report_plan(const gr_job *job, gr_report *report);
+
+#endif

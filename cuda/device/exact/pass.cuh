@@ -1,0 +1,240 @@
+// The exact pass: a block sums outputs in doubt again, into integer states in shared memory.
+//
+// The states are interleaved word by word, one for each lane of a warp or for every other, and the
+// two halves of a word are two limbs. So a warp's atomics never meet. States serve different
+// outputs, or the same one and are added up at the end.
+#ifndef GR_DEVICE_EXACT_PASS_CUH
+#define GR_DEVICE_EXACT_PASS_CUH
+
+#include "device/exact/shared_limbs.cuh"
+#include "device/load/batch.cuh"
+#include "device/walk/merge.cuh"
+
+// Adds a float32 or a float64, and perhaps its square, straight from its bits.
+template <class Word, bool SQUARES>
+GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bits) {
+    constexpr gr_type TYPE = sizeof(Word) == 4 ? GR_FLOAT32 : GR_FLOAT64;
+    constexpr int FRACTION = sizeof(Word) == 4 ? 23 : 52;
+    const Word magnitude = bits & (Word)(gr_sign_bit(TYPE) - 1);
+    const uint32_t exponent = (uint32_t)(magnitude >> FRACTION);
+    if (exponent == gr_infinity_bits(TYPE) >> FRACTION) {
+        const bool is_nan = gr_is_nan(TYPE, bits);
+        const uint32_t word = is_nan ? GR_NAN_WORD : GR_PLUS_INFINITY_WORD;
+        atomic_add(state.first + (word + (!is_nan && bits != magnitude)) * state.stride, 1U);
+        if constexpr (SQUARES)
+            atomic_add(state.first + (second_start + word) * state.stride, 1U);
+        return;
+    }
+    const uint32_t position = greatest(exponent, 1U) - 1;
+    const Word significand = magnitude - ((Word)position << FRACTION);
+    const Word with_sign = bits != magnitude ? 0 - significand : significand;
+    state.add<FRACTION + 1>(GR_FIRST_LIMB, position,
+                            sizeof(Word) == 4 ? (int32_t)with_sign : (int64_t)with_sign);
+    if constexpr (SQUARES) {
+        constexpr int PART = 53;
+        const uint32_t word = second_start + GR_FIRST_LIMB;
+        const uint64_t low = (uint64_t)significand * significand;
+        state.add<PART>(word, 2 * position, (int64_t)(low & (((uint64_t)1 << PART) - 1)));
+        if constexpr (TYPE == GR_FLOAT64)
+            state.add<PART>(
+                word, 2 * position + PART,
+                (int64_t)(gr_multiply_high(significand, significand) << (64 - PART) | low >> PART));
+    }
+}
+
+// The loop for plain float32 and float64. Returns the first position that it leaves.
+template <class Word, bool SQUARES>
+GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, uint32_t end,
+                                    const SharedState &state, uint32_t &count) {
+    constexpr int ITEMS = GR_BYTES_IN_FLIGHT / sizeof(Word) / (SQUARES ? 2 : 1);
+    const uint32_t second_start = gr_second_sum(&args.recipe).start;
+    GR_NO_UNROLL
+    for (; items.position + (ITEMS - 1) * items.step < end; items.position += ITEMS * items.step) {
+        Batch<Inputs<Word, false>, 1, ITEMS> batch;
+        batch.load_unmasked(args, items);
+        batch.for_all([&](int, Element<Word> element) {
+            add_real<Word, SQUARES>(state, second_start, element.x);
+        });
+        count += ITEMS;
+    }
+    return items.position;
+}
+
+// Adds this thread's share of one output: the elements `at`, `at + step` and so on. Only a TUNED
+// pass has the loop for plain floats, which with squares is too long to compile into every walk.
+template <class Total, bool TUNED>
+GR_INLINE void add_exactly(const gr_args &args, uint32_t output, uint32_t at, uint32_t step,
+                           uint32_t end, const SharedState &state) {
+    constexpr int ITEMS = TUNED ? 4 : 2;
+    const gr_recipe recipe = args.recipe;
+    const Origin origin = origin_for(args, output);
+    uint32_t count = 0;
+    if (TUNED && args.has_plain_reals)
+        at = recipe.x_type == GR_FLOAT32
+                 ? add_full_batches<uint32_t, Total::HAS_Y>(args, {origin, at, step}, end, state,
+                                                            count)
+                 : add_full_batches<uint64_t, Total::HAS_Y>(args, {origin, at, step}, end, state,
+                                                            count);
+
+    for (; at < end; at += ITEMS * step) {
+        Batch<AnyInputs<Total::HAS_Y>, 1, ITEMS> batch;
+        batch.keep_within(step, end - at);
+        batch.load(args, Scattered<ITEMS>(origin, at, step, end));
+        count += batch.kept_count();
+
+        GR_NO_UNROLL
+        for (int i = 0; i < ITEMS; i++) {
+            if (batch.kept_elements(i))
+                Total::add_terms(recipe, batch.x[0][0], batch.y[0][0],
+                                 [&](const gr_term &term) { state.add(term); });
+            // Moving the elements down keeps them in registers without unrolling this loop.
+            GR_UNROLL
+            for (int next = 1; next < ITEMS; next++) {
+                batch.x[next - 1] = batch.x[next];
+                batch.y[next - 1] = batch.y[next];
+            }
+        }
+    }
+    atomic_add(state.first + GR_COUNT_WORD * state.stride, count);
+}
+
+// Moves up to `count` of the lowest set bits out of `bits`.
+GR_INLINE uint32_t take_lowest(uint32_t &bits, int count) {
+    const uint32_t before = bits;
+    GR_NO_UNROLL
+    for (; count > 0 && bits != 0; count--)
+        bits &= bits - 1;
+    return before ^ bits;
+}
+
+// The position of the n-th lowest set bit.
+GR_INLINE uint32_t nth_one(uint32_t bits, uint32_t n) {
+    take_lowest(bits, (int)n);
+    return count_ones((bits & (0 - bits)) - 1);
+}
+
+// Splitting a limb keeps what any one block adds to a word of a global state below 2^33.
+GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int word,
+                                   int64_t value) {
+    const gr_sum_layout second = gr_second_sum(&recipe);
+    const gr_sum_layout layout = word < second.start ? gr_first_sum(&recipe) : second;
+    bool splits = word >= layout.start + GR_FIRST_LIMB && word + 1 < layout.start + layout.words;
+    add_term_atomically(state,
+                        {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
+}
+
+// Sums the outputs `first` + (the bits of `mask`) at once. Afterwards state i holds the sum of the
+// i-th of them, for a block to round or to add to a global state.
+template <class Total, bool TUNED>
+GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, Range range,
+                           int words, int lanes) {
+    int64_t *states = shared_array<int64_t>();
+    const uint32_t thread = thread_index();
+    const uint32_t outputs = count_ones(mask);
+    // Whole warps, for the shuffles.
+    const uint32_t slots = (words * lanes + GR_WARP - 1) / GR_WARP * GR_WARP;
+    uint32_t width = 1;
+    while (width < outputs)
+        width *= 2;
+
+    sync_block();
+    for (uint32_t i = thread; i < slots; i += GR_BLOCK)
+        states[i] = (int64_t)((uint64_t)EMPTY_LIMB << 32 | EMPTY_LIMB);
+    sync_block();
+    uint32_t *limbs = shared_array<uint32_t>() + 2 * (thread % lanes) + thread / (GR_WARP / 2) % 2;
+    if (thread % width < outputs)
+        add_exactly<Total, TUNED>(args, first + nth_one(mask, thread % width),
+                                  range.begin + thread / width, GR_BLOCK / width, range.end,
+                                  {limbs, 2U * lanes});
+    sync_block();
+    for (uint32_t i = thread; i < slots; i += GR_BLOCK) {
+        int64_t word =
+            value_of_limb((uint32_t)states[i]) + value_of_limb((uint32_t)(states[i] >> 32));
+        for (uint32_t distance = width; distance < (uint32_t)lanes; distance *= 2)
+            word += shuffle_words<2>(word, distance);
+        states[i] = word;
+    }
+    sync_block();
+}
+
+template <class Total>
+GR_INLINE void store_state(const gr_args &args, uint32_t output, const int64_t *state, int stride) {
+    store_results<Total::RESULTS>(args, output, [&](gr_finish finish) {
+        return gr_result{Total::round_state(args.recipe, finish, state, stride), true};
+    });
+}
+
+GR_INLINE void count_exact_outputs(const gr_args &args, uint32_t mask) {
+    if (args.exact_outputs && thread_index() == 0)
+        atomic_add(reinterpret_cast<int64_t *>(args.exact_outputs), (int64_t)count_ones(mask));
+}
+
+// Redoes `range` of the outputs `first` + (the bits of `mask`). The whole block must call it.
+// For GR_TO_PARTIALS the sums go to the ledger's states.
+template <class Total, bool TUNED = true>
+GR_NOINLINE void exact_pass(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
+    const int words = gr_state_words(&args.recipe);
+    const int lanes = Total::HAS_Y ? gr_state_lanes(words) : GR_WARP;
+    const uint32_t lane = thread_index() % lanes;
+    const int64_t *own = shared_array<int64_t>() + lane;
+    while (mask != 0) {
+        uint32_t now = take_lowest(mask, least<int>(args.exact_together, lanes));
+        sum_exactly<Total, TUNED>(args, first, now, range, words, lanes);
+        if (lane >= count_ones(now))
+            continue;
+        uint32_t output = first + nth_one(now, lane);
+        if (args.ending != GR_TO_RESULTS) {
+            int64_t *state = args.ending == GR_TO_STATES
+                                 ? (int64_t *)origin_of(args, GR_OUT, output)
+                                 : args.partials.states + (size_t)output * words;
+            for (int word = thread_index() / lanes; word < words; word += GR_BLOCK / lanes)
+                add_word_atomically(args.recipe, state, word, own[word * lanes]);
+        } else if (thread_index() == lane) {
+            store_state<Total>(args, output, own, lanes);
+        }
+    }
+}
+
+// Collects the doubts of a block's threads, one mask a bunch. Bit j of `unproved` stands for the
+// tile's output `place` + j · `step`.
+GR_INLINE const uint32_t *collect_unproved(uint32_t unproved, uint32_t place, uint32_t step) {
+    constexpr int BUNCHES = GR_BLOCK * GR_THREAD_OUTPUTS / GR_BUNCH;
+    GR_SHARED uint32_t masks[BUNCHES];
+    if (thread_index() < BUNCHES)
+        masks[thread_index()] = 0;
+    sync_block();
+    for (; unproved != 0; unproved >>= 1, place += step)
+        if (unproved & 1)
+            atomic_or(&masks[place / GR_BUNCH], 1U << place % GR_BUNCH);
+    sync_block();
+    return masks;
+}
+
+template <class Total>
+GR_NOINLINE void exact_pass_over_tile(const gr_args &args, uint32_t unproved, uint32_t place,
+                                      uint32_t step) {
+    const uint32_t *masks = collect_unproved(unproved, place, step);
+    for (uint32_t bunch = 0; bunch * GR_BUNCH < args.tile_outputs; bunch++) {
+        count_exact_outputs(args, masks[bunch]);
+        exact_pass<Total, !Total::HAS_Y>(args, tile_index() * args.tile_outputs + bunch * GR_BUNCH,
+                                         masks[bunch], range_of_block(args));
+    }
+}
+
+// The end of a first-stage block: it redoes what it owns, or readies the second stage's ledger.
+template <class Total>
+GR_INLINE void resolve_unproved(const gr_args &args, uint32_t unproved, uint32_t place,
+                                uint32_t step) {
+    if constexpr (Total::ENCLOSES) {
+        if (args.ending != GR_TO_PARTIALS) {
+            if (any_in_block(unproved != 0))
+                exact_pass_over_tile<Total>(args, unproved, place, step);
+        } else if (split_index() == 0) {
+            for (uint32_t i = tile_index() * GR_BLOCK + thread_index();
+                 i < args.partials.words_to_clear; i += tile_count() * GR_BLOCK)
+                args.partials.listed_count[i] = 0;
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,157 @@
+// A block's cache of the table of groups, in shared memory. A cell is one word of one group's slot.
+//
+// A small table is held whole, in as many copies as fit, so that a warp's atomics seldom meet. Of a
+// larger one, a cell keeps the first of its two entries that is free, and one that finds none goes
+// straight to global memory: popular groups get entries, and at the rest two threads seldom meet.
+#ifndef GR_DEVICE_GROUPS_CACHE_CUH
+#define GR_DEVICE_GROUPS_CACHE_CUH
+
+#include "device/exact/shared_limbs.cuh"
+
+template <gr_slot_kind SLOT_KIND, bool WHOLE>
+class Cache {
+  public:
+    static constexpr gr_slot_kind KIND = SLOT_KIND;
+    static constexpr bool HOLDS_ALL = WHOLE;
+
+  private:
+    static constexpr uint32_t NO_KEY = ~0U;
+    static constexpr uint32_t EMPTY = KIND == GR_SLOT_STATE ? EMPTY_LIMB : 0;
+
+    const gr_args &args;
+    int64_t *slots; // of this thread's output
+    uint32_t copy;  // this thread's, among a cell's entries
+
+    // The limbs of a state that is held whole are the cells of its next words.
+    GR_METHOD uint32_t *part(uint32_t entry, uint32_t which) const {
+        const bool whole = KIND == GR_SLOT_STATE && HOLDS_ALL;
+        return shared_array<uint32_t>() + entry +
+               which * (whole ? args.groups.window << args.cache.shift : gr_cache_entries(KIND));
+    }
+
+    GR_METHOD uint32_t *key(uint32_t entry) const {
+        return part(entry, gr_cache_parts(KIND));
+    }
+
+    GR_INLINE uint64_t *extremes() {
+        return shared_array<uint64_t>();
+    }
+
+    GR_METHOD void write(uint32_t cell, int64_t value) const {
+        int64_t *word = slots + cell * args.groups.group_stride;
+        if constexpr (KIND != GR_SLOT_EXTREME)
+            atomic_add(word, value);
+        else if ((uint64_t)value > (uint64_t)load_fresh(word))
+            atomic_max(reinterpret_cast<uint64_t *>(word), (uint64_t)value);
+    }
+
+    GR_METHOD bool claims(uint32_t entry, uint32_t cell) const {
+        uint32_t owner = load_shared(key(entry));
+        if (owner == NO_KEY &&
+            (owner = atomic_compare_exchange(key(entry), NO_KEY, cell)) == NO_KEY)
+            owner = cell;
+        return owner == cell;
+    }
+
+    // Returns false if both entries are other cells'.
+    GR_METHOD bool find(uint32_t cell, uint32_t &entry) const {
+        entry = cell << args.cache.shift | copy;
+        if (HOLDS_ALL)
+            return true;
+        // Without the offset, one group's words would share an entry if the size were a round one.
+        const uint32_t entries = gr_cache_entries(KIND);
+        entry = (entry + (entry / entries << args.cache.shift)) % entries;
+        if (load_shared(key(entry)) == cell) // nearly always, so it is worth a test of its own
+            return true;
+        return claims(entry, cell) || claims(entry ^= entries / 2, cell);
+    }
+
+    GR_METHOD int64_t merged(int64_t value, uint32_t entry, uint32_t limb) const {
+        if constexpr (KIND == GR_SLOT_EXTREME)
+            return extremes()[entry] > (uint64_t)value ? (int64_t)extremes()[entry] : value;
+        else if constexpr (KIND == GR_SLOT_BINS)
+            return value + (int64_t)((uint64_t)*part(entry, 1) << 32 | *part(entry, 0));
+        else
+            return value + *part(entry, limb) - EMPTY;
+    }
+
+  public:
+    // The whole block must call this, and flush().
+    GR_METHOD Cache(const gr_args &args, int64_t *slots)
+        : args(args), slots(slots), copy(thread_index() & ((1 << args.cache.shift) - 1)) {
+        const uint32_t values = gr_cache_parts(KIND) * gr_cache_entries(KIND);
+        for (uint32_t i = thread_index(); i < gr_cache_room(KIND); i += GR_BLOCK)
+            *part(i, 0) = HOLDS_ALL || i < values ? EMPTY : NO_KEY;
+        sync_block();
+    }
+
+    // A block's count fits one part.
+    GR_METHOD void count(uint32_t cell) const {
+        uint32_t entry = 0;
+        if (find(cell, entry))
+            atomic_add(part(entry, 0), 1U);
+        else
+            write(cell, 1);
+    }
+
+    GR_METHOD void select(uint32_t cell, uint64_t rank) const {
+        uint32_t entry = 0;
+        if (!find(cell, entry))
+            write(cell, (int64_t)rank);
+        else if (rank > load_shared(&extremes()[entry]))
+            atomic_max(&extremes()[entry], rank);
+    }
+
+    // To a bin.
+    GR_METHOD void add(uint32_t cell, int64_t value) const {
+        uint32_t entry = 0;
+        if (!find(cell, entry))
+            write(cell, value);
+        else if (const uint32_t left = (uint32_t)add_to_limb(part(entry, 0), value))
+            atomic_add(part(entry, 1), left);
+    }
+
+    // To a state's limb, and to those after it.
+    GR_METHOD void add(uint32_t cell, gr_wide value) const {
+        uint32_t entry = 0;
+        if (!find(cell, entry)) {
+            GR_NO_UNROLL
+            for (; value.low != 0 || value.high != 0; cell += args.groups.window) {
+                const int32_t digit = (int32_t)value.low;
+                if (digit != 0)
+                    write(cell, digit);
+                value = gr_wide_add(value, gr_wide_shifted(-(int64_t)digit, 0));
+                value = {value.low >> 32 | (uint64_t)value.high << 32, value.high >> 32};
+            }
+            return;
+        }
+        int64_t left =
+            add_to_limb(part(entry, 0), (uint32_t)value.low) + (int64_t)(value.low >> 32);
+        left = add_to_limb(part(entry, 1), left) + value.high;
+        GR_NO_UNROLL
+        for (uint32_t limb = 2; left != 0; limb++)
+            left = add_to_limb(part(entry, limb), left);
+    }
+
+    // A block has a multiple of `lanes` threads, so each thread's entries are of its own output.
+    GR_METHOD void flush() const {
+        sync_block();
+        const uint32_t copies = 1 << args.cache.shift;
+        const uint32_t limbs = KIND == GR_SLOT_STATE && !HOLDS_ALL ? gr_cache_parts(KIND) : 1;
+        for (uint32_t place = thread_index() >> args.lanes.shift; place < args.cache.places;
+             place += args.threads_per_output) {
+            const uint32_t first = place << args.cache.shift;
+            for (uint32_t limb = 0; limb < limbs; limb++) {
+                int64_t value = 0;
+                // Each thread starts at its own copy, so a warp reads different banks.
+                for (uint32_t i = 0; i < copies; i += args.lanes.value)
+                    value = merged(value, first | ((copy + i) & (copies - 1)), limb);
+                if (value != 0)
+                    write((HOLDS_ALL ? place : *key(first | copy)) + limb * args.groups.window,
+                          value);
+            }
+        }
+    }
+};
+
+#endif
