@@ -37,7 +37,7 @@ test-gpu: $(EXTENSION)
 SANITIZERS := memcheck racecheck synccheck initcheck
 sanitize-gpu: $(SANITIZERS:%=sanitize-gpu-%)
 sanitize-gpu-%: $(EXTENSION)
-	PYTHONPATH=. compute-sanitizer --tool $* --error-exitcode 1 $(PYTHON) tests/every_kernel.py
+	PYTHONPATH=. compute-sanitizer --tool $* --error-exitcode 1 $(PYTHON) tests/support/every_kernel.py
 
 sanitize: sanitize-extension sanitize-native
 
@@ -45,7 +45,7 @@ sanitize: sanitize-extension sanitize-native
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	setarch -R $(BIN)/pytest -q $(PARALLEL) -o pythonpath='build/asan tests'
+	setarch -R $(BIN)/pytest -q $(PARALLEL) -o pythonpath='build/asan tests tests/support'
 sanitize-extension: build
 	CFLAGS='-g1 -O1 $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
 		build --build-lib build/asan --build-temp build/asan-objects

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bank
-import family
+import checks
 import gpureduce as gr
 import oracle
 from oracle import assert_same_bits
@@ -49,7 +49,7 @@ def check(function, *args, chunks=3, put=np.asanyarray, **options):
         assert_same_bits(computed, right, (function, options, chunks))
 
 
-@pytest.mark.parametrize("name", ["sum", "mean", *family.OF_ONE_ARRAY])
+@pytest.mark.parametrize("name", ["sum", "mean", *checks.OF_ONE_ARRAY])
 def test_every_function_of_one_array(name):
     for values, dtype in [(bank.few, "f4"), (bank.cancelling, "f8"), (bank.ordinary, "i8")]:
         array = bank.make(values, (7, 8), np.dtype(dtype))
@@ -76,7 +76,7 @@ def test_any_chunks_and_any_tree(name, values, axis, chunks, split_every):
 def test_several_operands(chunks):
     x, y = bank.make(bank.any_exponent, (2, 6, 6), np.dtype("float32"))
     where = bank.masks(x.shape)
-    for name in family.RELATIONS:
+    for name in checks.RELATIONS:
         for pair in [(x, y), (x, y[0]), (0.1, y), (x[:, :1], y[:1]), (x, np.float64(0.1))]:
             check(getattr(gr, name), *pair, axis=0, chunks=chunks)
     for mask in [*where, False]:

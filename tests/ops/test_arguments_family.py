@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.exceptions import AxisError
 
 import bank
-import family
+import checks
 import gpureduce as gr
 import oracle
 from oracle import assert_same_bits
@@ -67,7 +67,7 @@ def test_masks_and_labels_move_with_their_weights():
     assert gr.vecdot(grid, xr.DataArray([1, 3], dims="lat"), axis=0).tolist() == [16, 20]
 
 
-@pytest.mark.parametrize("name", family.OF_ONE_ARRAY)
+@pytest.mark.parametrize("name", checks.OF_ONE_ARRAY)
 def test_masked_arrays_keepdims_and_explain(place, name):
     function, mask = getattr(gr, name), np.arange(60).reshape(CUBE.shape) % 7 == 0
     expected = oracle.of_one_array(name, CUBE, 1, ~mask)

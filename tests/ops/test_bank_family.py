@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import bank
-import family
+import checks
 import gpureduce as gr
 import oracle
 from bank import over
@@ -22,14 +22,14 @@ ONE_OF_EACH_KERNEL = ["minmax", "argmax", "nanargmin", "mean_var", "nanstd"]
 def check_axes(place, names, array, layouts=(bank.dense,), **options):
     for name, axes in itertools.product(names, bank.reducing_axis_sets(array.shape)):
         if array.ndim < 3 or len(axes) % 2 == 0:
-            for axis in family.as_axis(name, axes, array.ndim):
-                family.check(place, name, array, layouts, axis=axis, **options)
+            for axis in checks.as_axis(name, axes, array.ndim):
+                checks.check(place, name, array, layouts, axis=axis, **options)
 
 
 @over("dtype", bank.TYPES)
 def test_every_function_and_type(place, dtype):
     for shape, values in [*itertools.product(SHAPES[:6], [bank.few]), ((5, 67), bank.ordinary)]:
-        check_axes(place, family.OF_ONE_ARRAY, bank.make(values, shape, dtype))
+        check_axes(place, checks.OF_ONE_ARRAY, bank.make(values, shape, dtype))
 
 
 @over("dtype", bank.TYPES)
@@ -48,7 +48,7 @@ def test_selections_in_long_rows_of_one_sign_or_both(place, dtype):
     sign = words.dtype.type(1 << 8 * dtype.itemsize - 1)
     array = np.stack([*rows, (words | sign).view(dtype), (words & ~sign).view(dtype)])
     for name in ("minmax", "argmin", "argmax"):
-        family.check(place, name, array, axis=1)
+        checks.check(place, name, array, axis=1)
 
 
 @over("dtype", bank.FLOATS)
@@ -56,10 +56,10 @@ def test_selections_in_long_rows_of_one_sign_or_both(place, dtype):
 def test_hard_values(place, values, dtype):
     for shape in [(3,), (40,), (50, 2), (4, 130)]:
         array = bank.make(values, shape, dtype)
-        check_axes(place, family.OF_ONE_ARRAY if array.size <= 100 else ONE_OF_EACH_KERNEL, array)
+        check_axes(place, checks.OF_ONE_ARRAY if array.size <= 100 else ONE_OF_EACH_KERNEL, array)
         for axes in bank.axis_sets(len(shape))[1:]:
-            family.check_products(place, array, bank.make(values, shape[::-1], dtype).T[::-1], axes)
-            family.check_products(place, array, bank.make(bank.few, shape, dtype), axes)
+            checks.check_products(place, array, bank.make(values, shape[::-1], dtype).T[::-1], axes)
+            checks.check_products(place, array, bank.make(bank.few, shape, dtype), axes)
 
 
 @over("dtype", bank.ONE_OF_EACH_SIZE)
@@ -72,7 +72,7 @@ def test_masks(place, values, dtype):
                 place, [*ONE_OF_EACH_KERNEL, "all"], array, [bank.dense, bank.shifted], where=where
             )
             for axes in bank.axis_sets(len(shape))[1:]:
-                family.check_products(place, array, array[::-1].copy(), axes, where=where)
+                checks.check_products(place, array, array[::-1].copy(), axes, where=where)
 
 
 @over("dtype", bank.ONE_OF_EACH_SIZE)
@@ -81,10 +81,10 @@ def test_outputs_shared_between_blocks(place, shape, dtype):
     tied, ordinary = bank.make(bank.few, shape, dtype), bank.make(bank.ordinary, shape, dtype)
     layouts = [bank.dense, bank.backwards, bank.fortran]
     for axis in (0, None)[: len(shape)]:
-        family.check(place, "nanargmax", tied, layouts, axis=axis)
-    family.check(place, "argmin", ordinary, layouts, axis=0)
-    family.check(place, "minmax", ordinary, [bank.dense, bank.padded], axis=0)
-    family.check(place, "mean_var", ordinary, [bank.dense, bank.padded], axis=0)
+        checks.check(place, "nanargmax", tied, layouts, axis=axis)
+    checks.check(place, "argmin", ordinary, layouts, axis=0)
+    checks.check(place, "minmax", ordinary, [bank.dense, bank.padded], axis=0)
+    checks.check(place, "mean_var", ordinary, [bank.dense, bank.padded], axis=0)
     assert_same_bits(
         place(gr.vecdot, ordinary, ordinary, axis=0), oracle.dot(ordinary, ordinary, 0)
     )
@@ -95,7 +95,7 @@ def test_outputs_shared_between_blocks(place, shape, dtype):
 def test_hard_values_shared_between_blocks(place, values, dtype):
     for shape in [(40_001,), (1030, 43)]:
         array = bank.make(values, shape, dtype)
-        family.check(place, "nanstd", array, axis=0)
+        checks.check(place, "nanstd", array, axis=0)
         weights = np.ones(shape, dtype)
         expected = oracle.average(array, weights, 0, skipna=True)
         assert_same_bits(place(gr.average, array, 0, weights, skipna=True), expected)
@@ -105,7 +105,7 @@ def test_hard_values_shared_between_blocks(place, values, dtype):
 def test_products_of_every_pair_of_types(place, x_type):
     x = bank.make(bank.ordinary, (6, 20), x_type)
     for y_type, axes in itertools.product(bank.TYPES, [(0,), (1,)]):
-        family.check_products(place, x, bank.make(bank.ordinary, (20, 6), y_type).T.copy(), axes)
+        checks.check_products(place, x, bank.make(bank.ordinary, (20, 6), y_type).T.copy(), axes)
 
 
 @over("dtype", bank.TYPES)
@@ -116,9 +116,9 @@ def test_products_in_every_layout(place, dtype):
         *((bank.dense, y) for y in bank.LAYOUTS),
     ]
     for axes in [(0,), (1,), (0, 1)]:
-        family.check_products(place, x, y, axes, layouts)
+        checks.check_products(place, x, y, axes, layouts)
         for weights in (y[:, :1], y[:1], y[0, 0, ...]):
-            family.check_products(place, x, weights, axes)
+            checks.check_products(place, x, weights, axes)
     assert_same_bits(place(gr.dot, x[0], y[1]), oracle.dot(x[0], y[1]))
 
 
@@ -127,9 +127,9 @@ def test_every_result_type(place, dtype):
     array = bank.make(bank.any_exponent if dtype.kind == "f" else bank.ordinary, (7, 5), dtype)
     small = bank.make(bank.few, (7, 5), dtype)
     for result in bank.FLOATS:
-        for name, values in itertools.product(family.SPREADS[1:], [array, small]):
-            family.check(place, name, values, axis=1, dtype=result)
-        family.check_products(place, array, small, (1,), dtype=result)
+        for name, values in itertools.product(checks.SPREADS[1:], [array, small]):
+            checks.check(place, name, values, axis=1, dtype=result)
+        checks.check_products(place, array, small, (1,), dtype=result)
     for result in bank.FLOATS if oracle.is_float(dtype) else bank.TYPES:
         for x in (array, small):
             assert_same_bits(place(gr.vecdot, x, x, dtype=result), oracle.dot(x, x, dtype=result))
@@ -146,13 +146,13 @@ def test_ddof_is_taken_exactly(place, ddof):
     for dtype in bank.ONE_OF_EACH_SIZE:
         array = bank.make(bank.ordinary, (9, 5), dtype)
         for name in ("var", "nanstd", "mean_var"):
-            family.check(place, name, array, axis=1, ddof=ddof)
+            checks.check(place, name, array, axis=1, ddof=ddof)
 
 
 @over("dtype", bank.TYPES)
-@pytest.mark.parametrize("name", list(family.RELATIONS)[1:])
+@pytest.mark.parametrize("name", list(checks.RELATIONS)[1:])
 def test_every_comparison(place, name, dtype):
-    function, relation = getattr(gr, name), family.RELATIONS[name]
+    function, relation = getattr(gr, name), checks.RELATIONS[name]
     x, y = bank.make(bank.few, (2, 5, 68), dtype)
     others = [y, y[0], bank.make(bank.few, (5, 68), np.dtype("float64")), 1, 0.5, -1, np.nan, 2**70]
     for other, where in itertools.product(others, [True, bank.masks(x.shape)[0]]):
@@ -166,8 +166,8 @@ def test_positions_in_every_transposition(place):
     for order, step in itertools.product(itertools.permutations(range(4)), [1, -1]):
         view = array.transpose(order)[::step, :, ::step]
         for axis in (None, 0, 2):
-            family.check(place, "argmin", np.minimum(array, 2).transpose(order), axis=axis)
-            family.check(place, "argmax", view, axis=axis)
+            checks.check(place, "argmin", np.minimum(array, 2).transpose(order), axis=axis)
+            checks.check(place, "argmax", view, axis=axis)
 
 
 def test_positions_with_zero_strides_and_many_dimensions(place):
@@ -175,7 +175,7 @@ def test_positions_with_zero_strides_and_many_dimensions(place):
     deep = bank.make(bank.few, (2,) * 10, np.dtype("int8")).clip(0, 2)
     views = [np.broadcast_to(line, (40, 300)), bank.windows(line, 100), deep.T]
     for view, axis, name in itertools.product(views, [None, 0, 1], ["nanargmin", "argmax"]):
-        family.check(place, name, view, axis=axis)
+        checks.check(place, name, view, axis=axis)
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import bank
-import family
+import checks
 import gpureduce as gr
 import oracle
 from gpureduce import _core
@@ -50,9 +50,9 @@ def test_counts_in_any_layout(place, monkeypatch, data, shape, layout, other, is
     x = data.draw(arrays(shape))
     y = data.draw(arrays(shape[data.draw(st.integers(0, len(shape))) :]))
     chosen = options(data.draw, shape)
-    name = data.draw(st.sampled_from(list(family.RELATIONS)))
+    name = data.draw(st.sampled_from(list(checks.RELATIONS)))
     actual = place(getattr(gr, name), layout(x), other(y), **chosen)
-    assert_same_bits(actual, oracle.count(family.RELATIONS[name], x, y, **chosen))
+    assert_same_bits(actual, oracle.count(checks.RELATIONS[name], x, y, **chosen))
 
 
 @settings(properties, max_examples=40)
@@ -60,9 +60,9 @@ def test_counts_in_any_layout(place, monkeypatch, data, shape, layout, other, is
 def test_the_family_in_any_layout(place, monkeypatch, data, shape, layout, isa):
     monkeypatch.setenv("GPUREDUCE_ISA", isa)
     array, chosen = data.draw(arrays(shape[-2:])), options(data.draw, shape[-2:])
-    for name in family.OF_ONE_ARRAY:
-        for axis in family.as_axis(name, chosen["axis"], array.ndim):
-            family.check(place, name, array, [layout], axis=axis, where=chosen["where"])
+    for name in checks.OF_ONE_ARRAY:
+        for axis in checks.as_axis(name, chosen["axis"], array.ndim):
+            checks.check(place, name, array, [layout], axis=axis, where=chosen["where"])
 
 
 @properties
@@ -71,7 +71,7 @@ def test_products_in_any_layout(place, monkeypatch, data, shape, layout, other, 
     monkeypatch.setenv("GPUREDUCE_ISA", isa)
     x, y, chosen = data.draw(arrays(shape)), data.draw(arrays(shape)), options(data.draw, shape)
     dtype = data.draw(st.sampled_from([None, None, *bank.FLOATS]))
-    family.check_products(
+    checks.check_products(
         place, x, y, chosen["axis"], [(layout, other)], where=chosen["where"], dtype=dtype
     )
 
@@ -87,7 +87,7 @@ def test_any_floats_in_any_order(place, data, width):
     assert_same_bits(place(gr.mean, shuffled), oracle.mean(array))
     for name in ("var", "std", "norm", "nanvar"):
         assert_same_bits(place(getattr(gr, name), shuffled), oracle.of_one_array(name, array), name)
-    family.check_products(place, array, shuffled, (0,))
+    checks.check_products(place, array, shuffled, (0,))
 
 
 @pytest.mark.parametrize("values", [bank.ordinary, bank.cancelling], ids=["ordinary", "cancelling"])

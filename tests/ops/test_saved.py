@@ -15,7 +15,7 @@ import oracle
 from oracle import assert_same_bits
 
 # Every later release must open these. Never change one; add another for a new version.
-FIXTURES = Path(__file__).parent / "saved"
+FIXTURES = Path(__file__).parents[1] / "support" / "saved"
 
 # name: (the accumulator's arguments, its one chunk)
 SAVED_IN_VERSION_1 = {

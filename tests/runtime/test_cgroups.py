@@ -11,7 +11,7 @@ import pytest
 import gpureduce as gr
 from gpureduce import _memory
 
-SOURCES = Path(__file__).parent.parent / "csrc"
+SOURCES = Path(__file__).parents[2] / "csrc"
 PROCESSORS = 64
 MIB = 1 << 20
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 FIXTURE_OF_IMPORT = {"cupy": "cupy", "jax": "jax", "numba": "cuda", "torch": "torch"}
 # Dask's cluster is a package of its own.
 PACKAGE_OF_MODULE = {"dask.distributed": "distributed"}

@@ -10,7 +10,7 @@ from places import run_python
 pytestmark = [pytest.mark.starts_standin, pytest.mark.usefixtures("built_standin")]
 
 SET_UP = """
-import ctypes, sys; sys.path.insert(0, "tests")
+import ctypes, sys; sys.path[:0] = ["tests", "tests/support"]
 import gpureduce as gr, standin
 driver = standin.load()
 """

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 FALLBACK = "building for the CPU alone"
 IMAGE = "made-up kernel image"
 

@@ -109,7 +109,7 @@ def test_an_accumulator_refuses_a_capture_and_loses_nothing(cupy, non_blocking):
 
 # The driver's own calls, as PyCUDA makes them: the other libraries switch to the primary context.
 IN_ANOTHER_CONTEXT = """
-import ctypes, sys; sys.path.insert(0, "tests")
+import ctypes, sys; sys.path.insert(0, "tests/support")
 from ctypes import byref, c_size_t, c_void_p
 import numpy as np, gpureduce as gr
 from places import Described

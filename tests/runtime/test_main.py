@@ -12,7 +12,7 @@ from gpureduce import __main__
 
 def run(*arguments):
     command = [sys.executable, "-m", "gpureduce", *arguments]
-    return subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("flag", ["--help", "-h"])

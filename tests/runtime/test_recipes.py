@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-RECIPES = (Path(__file__).parent.parent / "docs" / "recipes.md").read_text()
+RECIPES = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
 
 
 def test_k_means_ends_when_a_cluster_is_empty():

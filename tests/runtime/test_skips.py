@@ -15,7 +15,7 @@ def test_without_avx512():
 from gpureduce import _core
 _core.instruction_sets = lambda: ("avx2", "baseline")
 """
-    printed = summary(preparation, "tests/test_large.py", "-k", "avx512")
+    printed = summary(preparation, "tests/ops/test_large.py", "-k", "avx512")
     assert "this processor lacks avx512" in printed
     assert "passed" not in printed
     assert "failed" not in printed
@@ -27,7 +27,7 @@ _core.instruction_sets = lambda: ("avx2", "baseline")
 )
 def test_docs_without_a_library(library, page):
     printed = summary(
-        f"import sys; sys.modules[{library!r}] = None", "tests/test_docs.py", "-k", page
+        f"import sys; sys.modules[{library!r}] = None", "tests/runtime/test_docs.py", "-k", page
     )
     assert f"could not import '{library}'" in printed
     assert "failed" not in printed

@@ -1,4 +1,4 @@
-"""Checks any function of the family against the oracle."""
+"""Checks the reductions against the oracle, for the tests of several subjects."""
 
 import operator
 

@@ -94,7 +94,7 @@ def run_python(code, **environment):
     done = subprocess.run(
         [sys.executable, "-c", code],
         env=merged,
-        cwd=Path(__file__).parent.parent,
+        cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,
         timeout=200,
