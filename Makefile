@@ -50,8 +50,7 @@ sanitize-extension: build
 	CFLAGS='-g1 -O1 $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
 		build --build-lib build/asan --build-temp build/asan-objects
 	$(UNDER_ASAN) -m 'not starts_standin and not large'
-	PYTHONMALLOC=malloc $(UNDER_ASAN) --standin \
-		$(foreach name,arguments descriptors device_array groups histograms,tests/test_$(name).py)
+	PYTHONMALLOC=malloc $(UNDER_ASAN) --standin -m sanitized
 
 # The pool under ThreadSanitizer, and the fuzzer.
 sanitize-native:

@@ -1,3 +1,5 @@
+"""The fixtures that every subject shares, and which tests run on which device."""
+
 import gc
 import os
 
@@ -70,6 +72,11 @@ def place(request):
 @pytest.fixture(params=[on_gpu("staged"), on_gpu("resident")])
 def gpu_place(request):
     return Place(request.param)
+
+
+@pytest.fixture(params=["cpu", on_gpu("cuda")])
+def device(request):
+    return request.param
 
 
 @pytest.fixture(params=["first-pass", "exact-pass"])

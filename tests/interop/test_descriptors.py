@@ -12,6 +12,8 @@ import gpureduce as gr
 from oracle import assert_same_bits
 from places import Described, OnlyDlpack
 
+pytestmark = pytest.mark.sanitized
+
 
 @pytest.mark.parametrize(
     ("error", "message", "change"),

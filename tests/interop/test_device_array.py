@@ -1,3 +1,5 @@
+"""`DeviceArray`: round trips, indexing, copies and lending its memory."""
+
 import copy
 import ctypes
 import pickle
@@ -10,7 +12,7 @@ import gpureduce as gr
 import oracle
 from oracle import assert_same_bits
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.sanitized]
 
 CUBE = np.arange(60.0).reshape(3, 4, 5)
 

@@ -1,4 +1,4 @@
-"""Large frames and their indexes are read in bounded memory, with the bits of one matrix."""
+"""pandas: missing values, mixed columns, and large frames read in bounded memory."""
 
 import tracemalloc
 
@@ -8,11 +8,40 @@ import pytest
 
 import bank
 import gpureduce as gr
+import oracle
 from gpureduce import _pieces
 from gpureduce._libraries import frames
 from gpureduce._libraries import pandas as adapter
 from oracle import assert_same_bits
 from places import run_python
+
+VALUES = bank.make(bank.ordinary, (40, 70), np.dtype("float64"))
+
+
+def test_pandas_nan_is_a_value_and_na_is_masked(device):
+    assert np.isnan(gr.sum(pd.Series([1, np.nan]), device=device))
+    for dtype, total in [
+        ("Int8", np.int64(5)),
+        ("UInt64", np.uint64(5)),
+        ("Float32", np.float32(5)),
+    ]:
+        series = pd.Series([1, None, 4], dtype=dtype)
+        for given in (series, series.array, pd.Index(series)):
+            assert_same_bits(gr.sum(given, device=device), total)
+        assert gr.mean(series, device=device) == 2.5
+        assert gr.sum([1, 2, 4], where=series < 9, device=device) == 5
+    assert gr.sum(pd.Series([2**60 + 1, None], dtype="Int64"), device=device) == 2**60 + 1
+
+
+def test_data_frames(device):
+    assert_same_bits(gr.sum_columns(pd.DataFrame(VALUES), device=device), oracle.total(VALUES, 0))
+    mixed = pd.DataFrame(
+        {"a": [1, 2], "b": [0.5, 0.25], "c": [True, True], "d": pd.array([None, 7], "Int64")}
+    )
+    assert_same_bits(gr.mean(mixed, 0, device=device), [1.5, 0.375, 1, 7])
+    assert_same_bits(gr.sum(pd.DataFrame(), device=device), 0.0)
+    with pytest.raises(ValueError, match=r"column 'big' of a has integers that float64.* round"):
+        gr.sum(pd.DataFrame({"big": [2**60 + 1], "small": [0.5]}))
 
 
 def column_by_column(matrix):

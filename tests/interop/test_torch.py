@@ -1,12 +1,76 @@
-"""PyTorch's autograd, transforms and subclasses, on the CPU: right, or refused by name."""
+"""PyTorch's tensors, autograd, transforms and subclasses: right, or refused by name."""
 
+import numpy as np
 import pytest
 
+import bank
 import gpureduce as gr
+import oracle
+from oracle import assert_same_bits
+from places import on_host
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+VALUES = bank.make(bank.ordinary, (300, 70), np.dtype("float32"))
+ignores_warnings = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
 
+@pytest.fixture(params=["table", "capsule"])
+def torch_route(request, monkeypatch, torch):
+    from gpureduce._libraries import torch as adapter
+
+    assert adapter._TABLE is not None
+    if request.param == "capsule":
+        monkeypatch.setattr(adapter, "_TABLE", None)
+
+
+@pytest.mark.hardware
+@pytest.mark.usefixtures("torch_route")
+@pytest.mark.parametrize("where", ["cpu", "cuda"])
+def test_torch_views_types_and_out(torch, where):
+    tensor = torch.from_numpy(VALUES).to(where)
+    result = gr.sum(tensor.T[3:, ::2], 1, torch.float64)
+    assert (result.device, result.dtype) == (tensor.device, torch.float64)
+    assert_same_bits(on_host(result), oracle.total(VALUES.T[3:, ::2], 1, np.float64))
+    narrow = torch.tensor([1, 2**-8, 2**-30], dtype=torch.bfloat16, device=where)
+    assert (gr.sum(narrow).dtype, gr.sum(narrow).item()) == (torch.bfloat16, 1 + 2**-7)
+    out = torch.zeros(2, 70, device=where)
+    gr.sum_columns(tensor, out[1])
+    assert_same_bits(on_host(out[1]), oracle.total(VALUES, 0))
+    negated = torch.tensor([1 + 2j], device=where).conj().imag
+    assert negated.is_neg()
+    assert gr.sum(negated).item() == -2
+    assert gr.sum(torch.tensor([1 + 2j], device=where).conj()).item() == 1 - 2j
+    assert gr.sum(tensor[:1].expand(5, 70)).shape == ()
+
+
+@pytest.mark.hardware
+def test_torch_pinned_memory_stays_on_the_host(torch):
+    pinned = torch.from_numpy(VALUES).pin_memory()
+    for device in (None, "cuda"):
+        result = gr.sum_columns(pinned, device=device)
+        assert_same_bits(result.numpy(), oracle.total(VALUES, 0))
+
+
+@pytest.mark.hardware
+def test_torch_tensors_that_the_table_would_misread(torch):
+    weights = torch.nn.Parameter(torch.ones(3, device="cuda"))
+    emptied = torch.ones(8, device="cuda")[2:]
+    emptied.untyped_storage().resize_(0)
+    for error, message, tensor in [
+        (TypeError, "detach", weights),
+        (TypeError, "float8", torch.ones(2).to(torch.float8_e5m2)),
+        (TypeError, "sparse", torch.eye(2).to_sparse()),
+        (TypeError, "nested", torch.nested.nested_tensor([[1.0], [1.0, 2]], layout=torch.jagged)),
+        ((TypeError, ValueError), "^a ", torch.ones(2, device="meta")),
+        (ValueError, "no memory", torch._efficientzerotensor(3, device="cuda")),
+        (ValueError, "no memory|does not know", emptied),
+    ]:
+        with pytest.raises(error, match=message):
+            gr.sum(tensor)
+    with torch.no_grad():
+        assert gr.sum(weights).item() == 3
+
+
+@ignores_warnings
 def test_autograd_is_told_of_a_write(torch):
     weights, saved = torch.ones(2, requires_grad=True), torch.ones(2)
     loss = (weights * saved).sum()
@@ -19,11 +83,13 @@ def test_autograd_is_told_of_a_write(torch):
         loss.backward()
 
 
+@ignores_warnings
 def test_out_in_inference_mode(torch):
     with torch.inference_mode():
         assert gr.sum(torch.ones(3), out=torch.zeros(())).item() == 3
 
 
+@ignores_warnings
 def test_the_advice_to_detach_warns_of_the_loss(torch):
     weights = torch.ones(2, requires_grad=True)
     for given in (weights, [weights]):
@@ -31,6 +97,7 @@ def test_the_advice_to_detach_warns_of_the_loss(torch):
             gr.sum(given)
 
 
+@ignores_warnings
 def test_function_transforms_are_refused(torch):
     x = torch.ones(2, 3)
     for call in [
@@ -43,6 +110,7 @@ def test_function_transforms_are_refused(torch):
             call()
 
 
+@ignores_warnings
 def test_a_constant_inside_a_transform_is_right_or_refused(torch):
     x = torch.ones(3)
     assert torch.vmap(lambda a: a * gr.sum(x))(x).tolist() == [3, 3, 3]
@@ -51,6 +119,7 @@ def test_a_constant_inside_a_transform_is_right_or_refused(torch):
         torch.func.grad(lambda a: a.sum() * gr.sum(x))(x)
 
 
+@ignores_warnings
 def test_traces_are_refused(torch):
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -68,6 +137,7 @@ def test_traces_are_refused(torch):
             trace(torch.ones(4))
 
 
+@ignores_warnings
 def test_a_jit_trace_is_refused(torch):
     if not hasattr(torch.jit, "trace"):
         pytest.skip("this release has no torch.jit.trace")
@@ -75,6 +145,7 @@ def test_a_jit_trace_is_refused(torch):
         torch.jit.trace(lambda a: gr.sum(a), torch.ones(4))
 
 
+@ignores_warnings
 def test_a_tangent_is_never_dropped(torch):
     forward_ad, x = torch.autograd.forward_ad, torch.ones(4)
     with forward_ad.dual_level():
@@ -85,6 +156,7 @@ def test_a_tangent_is_never_dropped(torch):
         assert gr.sum(x).item() == gr.sum(dual.detach()).item() == 4
 
 
+@ignores_warnings
 def test_fake_and_masked_tensors_are_refused(torch):
     from torch._subclasses import FakeTensorMode
 
@@ -99,6 +171,7 @@ def test_fake_and_masked_tensors_are_refused(torch):
             gr.sum(given)
 
 
+@ignores_warnings
 def test_harmless_subclasses_and_modes_work(torch):
     from torch.utils.flop_counter import FlopCounterMode
 
@@ -112,6 +185,7 @@ def test_harmless_subclasses_and_modes_work(torch):
         assert gr.sum(x).item() == 3
 
 
+@ignores_warnings
 def test_compiled_code_calls_out_of_its_graph(torch):
     compiled = torch.compile(lambda a: gr.sum(a * 2) + 1, backend="aot_eager")
     assert [compiled(torch.full((4,), n)).item() for n in (1.0, 5.0)] == [9, 41]

@@ -11,6 +11,8 @@ from oracle import assert_same_bits
 from oracle_groups import grouped
 from places import Place
 
+pytestmark = pytest.mark.sanitized
+
 inf, nan = np.inf, np.nan
 
 

@@ -14,6 +14,8 @@ from oracle import assert_same_bits
 from oracle_groups import NAMES, grouped
 from places import Place
 
+pytestmark = pytest.mark.sweep
+
 ONE_OF_EACH_SLOT = ["mean", "std", "min", "count"]
 
 

@@ -14,6 +14,8 @@ from oracle import assert_same_bits
 from oracle_groups import bins_of, density, grouped
 from places import Place
 
+pytestmark = pytest.mark.sanitized
+
 NUMPY_TYPES = [dtype for dtype in bank.TYPES[1:] if dtype.name != "bfloat16"]
 
 

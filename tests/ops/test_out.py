@@ -1,4 +1,4 @@
-"""`out=` that overlaps itself or an input, or that cannot be written directly."""
+"""`out=` of any layout, type and device, also where it overlaps itself or an input."""
 
 import re
 
@@ -6,11 +6,109 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
+import bank
 import gpureduce as gr
+import oracle
 from oracle import assert_same_bits
 from places import run_python
 
+CUBE = bank.make(bank.ordinary, (3, 4, 5), np.dtype("float64"))
 MEBIBYTE = 2**20
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("layout", bank.LAYOUTS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_out_of_any_layout_is_overwritten(place, layout, dtype):
+    out = layout(np.full((3, 5), 7, dtype))
+    actual = place(gr.sum, CUBE, 1, out=out)
+    assert_same_bits(actual.astype(dtype), oracle.total(CUBE, 1, dtype))
+    assert place.name == "resident" or actual is out
+
+
+@pytest.mark.sanitized
+def test_a_whole_result_fits_a_scalar_or_one_element(place):
+    for shape in [(), (1,)]:
+        assert_same_bits(place(gr.sum, np.ones((2, 3)), out=np.ones(shape)), np.full(shape, 6.0))
+    kept = place(gr.sum, np.ones((2, 3)), out=np.ones((1, 1)), keepdims=True)
+    assert_same_bits(kept, [[6.0]])
+
+
+@pytest.mark.sanitized
+def test_the_type_of_out_decides_the_one_rounding(place):
+    values = np.float64([1, 2**-24, 2**-60])
+    out = place(gr.sum, values, dtype=np.float64, out=np.zeros((), np.float32))
+    assert_same_bits(out, np.float32(1 + 2**-23))
+    assert_same_bits(place(gr.count_leq, np.zeros(300), 0, np.zeros(1, np.uint8)), np.uint8([44]))
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("shape", [(6, 6), (1100, 1100)])
+def test_out_may_overlap_the_input(shape):
+    array = np.arange(np.prod(shape)).reshape(shape)
+    expected = oracle.total(array[:, :1], 0) + shape[0] * np.arange(shape[1])
+    gr.sum(array, 0, out=array[::-1, -1])
+    assert_same_bits(array[::-1, -1], expected)
+
+
+@pytest.mark.sanitized
+@pytest.mark.gpu
+def test_out_may_overlap_the_input_on_a_gpu():
+    array = bank.make(bank.ordinary, (300, 300), np.dtype("float32"))
+    resident = gr.to_device(array)
+    gr.sum(resident, 1, out=resident[-1, ::-1])
+    assert_same_bits(resident[-1, ::-1], oracle.total(array, 1))
+    staged = array.copy()
+    gr.sum(staged, 1, out=staged[0], device="cuda")
+    assert_same_bits(staged[0], oracle.total(array, 1))
+
+
+@pytest.mark.sanitized
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", [None, "cpu", "cuda"])
+def test_host_input_with_out_on_a_gpu(device):
+    out = gr.to_device(np.zeros((3, 4)))
+    assert gr.sum(CUBE, 2, out=out, device=device) is out
+    assert_same_bits(out, oracle.total(CUBE, 2))
+
+
+MATRIX = np.ones((4, 3))
+
+
+@pytest.mark.sanitized
+def test_unusable_outs_are_refused(place):
+    read_only = np.zeros(3)
+    read_only.flags.writeable = False
+    repeating = np.lib.stride_tricks.as_strided(np.zeros(1), (3,), (0,))
+    for error, message, out in [
+        (ValueError, "out is read-only", read_only),
+        (ValueError, "elements overlap", repeating),
+        (TypeError, "the type of out is int64", np.zeros(3, np.int64)),
+        (TypeError, "out must be an array", [0.0] * 3),
+        (TypeError, "out cannot be a masked array", np.ma.zeros(3)),
+    ]:
+        with pytest.raises(error, match=message):
+            place(gr.sum_columns, MATRIX, out)
+
+
+@pytest.mark.sanitized
+def test_out_is_refused_only_if_its_axes_meet():
+    given, memory = np.arange(12.0).reshape(3, 2, 2), np.zeros(8)
+    for strides in [(8, 8), (8, 16), (16, 32)]:
+        with pytest.raises(ValueError, match="elements overlap"):
+            gr.sum(given, 2, out=np.lib.stride_tricks.as_strided(np.zeros(9), (3, 2), strides))
+    woven = np.lib.stride_tricks.as_strided(memory, (3, 2), (16, 24))
+    assert gr.sum(given, 2, out=woven).tolist() == [[1, 5], [9, 13], [17, 21]]
+
+
+@pytest.mark.sanitized
+def test_a_temporary_for_out_must_fit_in_memory(monkeypatch):
+    monkeypatch.setattr("gpureduce._memory._host_bytes", lambda: 100 << 20)
+    given, column = np.broadcast_to(0.0, (2**24, 1)), np.zeros(2**24)
+    with pytest.raises(MemoryError, match="temporary copy of out"):
+        gr.sum(column[:, None], 1, out=column[::-1])
+    with pytest.raises(MemoryError, match="the result"):
+        gr.minmax(given[: 2**23], 1)
 
 
 def temporary_bytes(function, *args, **kwargs):

@@ -7,7 +7,7 @@ import bank
 import gpureduce as gr
 from oracle import assert_same_bits
 
-pytestmark = pytest.mark.usefixtures("first_pass")
+pytestmark = [pytest.mark.usefixtures("first_pass"), pytest.mark.sweep]
 
 
 def redone_by(place, *args, **options):

@@ -12,9 +12,9 @@ import oracle
 from gpureduce import _core
 from oracle import assert_same_bits
 
-pytestmark = pytest.mark.usefixtures("both_passes")
-properties = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+pytestmark = [pytest.mark.usefixtures("both_passes"), pytest.mark.sweep]
 
+properties = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
 shapes = st.lists(st.sampled_from([0, 1, 2, 3, 4, 5, 8, 17, 33]), max_size=3).map(tuple)
 layouts = st.sampled_from(bank.LAYOUTS)
 instruction_sets = st.sampled_from(_core.instruction_sets())

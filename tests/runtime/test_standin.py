@@ -8,10 +8,11 @@ import pytest
 import standin
 
 # Of the long tests, one type and place. `make test-standin` runs them all.
-LONG = "test_bank or test_properties or test_passes or hard_values or enough_short or many_threads"
+# `-k` matches the names of markers too, such as `sweep` and `long_sweep`.
+LONG = "sweep or hard_values or enough_short or many_threads"
 SHORT = (
     f"not ({LONG}) or reaches or (strategies and first-pass-resident)"
-    " or (resident and float32 and not (test_bank_family and shared_between_blocks))"
+    " or (resident and float32 and not long_sweep)"
     " or (resident and float32 and 22001)"
 )
 

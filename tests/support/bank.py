@@ -196,3 +196,11 @@ def masks(shape):
     if len(shape) > 1:
         found += [rng.random(shape[1:]) < 0.7, rng.random((*shape[:-1], 1)) < 0.7]
     return found
+
+
+def records(offsets, dtype="<f4", itemsize=None):
+    layout = {"names": list("xyz"), "formats": [dtype] * 3, "offsets": offsets}
+    found = np.zeros((5, 2), np.dtype(layout | ({"itemsize": itemsize} if itemsize else {})))
+    for number, name in enumerate("xyz"):
+        found[name] = np.arange(10).reshape(5, 2) * (number + 1)
+    return found

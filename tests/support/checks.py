@@ -1,12 +1,16 @@
 """Checks the reductions against the oracle, for the tests of several subjects."""
 
+import itertools
 import operator
+from functools import cache
 
 import numpy as np
 import pytest
 
+import bank
 import gpureduce as gr
 import oracle
+from bank import names
 from oracle import assert_same_bits
 
 SELECTIONS = ["min", "max", "minmax", "argmin", "argmax"]
@@ -16,6 +20,7 @@ NAN_FORMS = [
     f"nan{name}" for name in ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax")
 ]
 OF_ONE_ARRAY = SELECTIONS + SPREADS + TRUTHS + NAN_FORMS
+SUMS = {gr.sum: oracle.total, gr.mean: oracle.mean}
 RELATIONS = {
     "count_leq": operator.le,
     "count_lt": operator.lt,
@@ -59,3 +64,60 @@ def check_products(place, x, y, axes, layouts=((np.asarray,) * 2,), **options):
             assert_same_bits(
                 place(gr.vecdot, of_x(x), of_y(y), axis=axes[0], **options), total, context
             )
+
+
+def mask_of(shape, number):
+    return True if number is None else bank.masks(shape)[number]
+
+
+@cache
+def expected_sum(function, values, shape, dtype, axes, mask):
+    return SUMS[function](bank.make(values, shape, dtype), axes, where=mask_of(shape, mask))
+
+
+def check_sums(place, values, shape, dtype, layout=bank.dense, mask=None, functions=SUMS):
+    array = place.put(layout(bank.make(values, shape, dtype)))
+    where = True if mask is None else place.put(layout(mask_of(shape, mask)))
+    for axes, function in itertools.product(bank.reducing_axis_sets(shape), functions):
+        assert_same_bits(
+            place(function, array, axes, where=where),
+            expected_sum(function, values, shape, dtype, axes, mask),
+            (function.__name__, shape, axes, layout.__name__, mask),
+        )
+
+
+def comparable(shape, dtype, salt):
+    """Few distinct values, so that equal pairs are common, with some from the type's ends."""
+    rng = bank.generator(shape, dtype.name, salt)
+    count = int(np.prod(shape))
+    odd = (bank.special if oracle.is_float(dtype) else bank.ordinary)(rng, count, dtype)
+    common = rng.integers(-2 * (dtype.kind not in "ub"), 3, count).astype(dtype)
+    chosen = rng.random(count) < 0.7
+    odd[chosen] = common[chosen]
+    return odd.reshape(shape)
+
+
+@cache
+def expected_count(shape, y_shape, x_type, y_type, axes, mask):
+    x, y = comparable(shape, x_type, "x"), comparable(y_shape, y_type, "y")
+    return oracle.count_leq(x, y, axes, mask_of(shape, mask))
+
+
+def check_counts(place, shape, y_shape, types, layouts=(bank.dense,) * 2, mask=None, **options):
+    x = place.put(layouts[0](comparable(shape, types[0], "x")))
+    y = place.put(layouts[1](comparable(y_shape, types[1], "y")))
+    where = place.put(mask_of(shape, mask))
+    for axes in bank.reducing_axis_sets(shape):
+        assert_same_bits(
+            place(gr.count_leq, x, y, axis=axes, where=where, **options),
+            expected_count(shape, y_shape, *types, axes, mask),
+            (shape, y_shape, types, axes, names(layouts), mask),
+        )
+
+
+def check_alone_and_as_columns(place, function, arrays, expected):
+    assert_same_bits(place(function, *arrays), expected)
+    for width in (4, 37):
+        columns = [np.repeat(array[:, None], width, axis=1) for array in arrays]
+        along = gr.vecdot if function is gr.dot else function
+        assert_same_bits(place(along, *columns, axis=0), np.full(width, expected))

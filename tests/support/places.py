@@ -86,6 +86,14 @@ class Place:
         return _core.redone(-1 if self.name == "cpu" else 0)
 
 
+def on_host(array):
+    if hasattr(array, "copy_to_host") and not hasattr(array, "devices"):
+        return array.copy_to_host()
+    if hasattr(array, "cpu"):
+        return array.cpu().numpy()
+    return array.get() if hasattr(array, "get") else np.asarray(array)
+
+
 def run_python(code, **environment):
     """Return what a fresh interpreter prints. A variable set to None is removed."""
     merged = {

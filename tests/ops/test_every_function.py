@@ -1,7 +1,7 @@
-"""The rest of the family over the bank of awkward arrays, against the oracle."""
+"""Selections, spreads, truths, NaN forms and products, all put to the same awkward arrays."""
 
 import itertools
-from fractions import Fraction
+from math import inf, nan
 
 import numpy as np
 import pytest
@@ -11,12 +11,14 @@ import checks
 import gpureduce as gr
 import oracle
 from bank import over
+from checks import check_alone_and_as_columns
 from oracle import assert_same_bits
 
 pytestmark = pytest.mark.usefixtures("both_passes")
 
 SHAPES = [(), (0,), (1,), (7,), (0, 5), (33, 4), (5, 67), (2, 5, 2, 9)]
 ONE_OF_EACH_KERNEL = ["minmax", "argmax", "nanargmin", "mean_var", "nanstd"]
+f64, i64 = np.float64, np.int64
 
 
 def check_axes(place, names, array, layouts=(bank.dense,), **options):
@@ -26,12 +28,14 @@ def check_axes(place, names, array, layouts=(bank.dense,), **options):
                 checks.check(place, name, array, layouts, axis=axis, **options)
 
 
+@pytest.mark.sweep
 @over("dtype", bank.TYPES)
 def test_every_function_and_type(place, dtype):
     for shape, values in [*itertools.product(SHAPES[:6], [bank.few]), ((5, 67), bank.ordinary)]:
         check_axes(place, checks.OF_ONE_ARRAY, bank.make(values, shape, dtype))
 
 
+@pytest.mark.sweep
 @over("dtype", bank.TYPES)
 def test_every_layout(place, dtype):
     for shape in SHAPES[5:]:
@@ -41,16 +45,7 @@ def test_every_layout(place, dtype):
         check_axes(place, ["nanvar"], bank.make(bank.ordinary, shape, dtype), bank.LAYOUTS)
 
 
-@over("dtype", bank.TYPES)
-def test_selections_in_long_rows_of_one_sign_or_both(place, dtype):
-    rows = [bank.make(values, (600,), dtype) for values in (bank.few, bank.ordinary)]
-    words = rows[1].view(f"u{dtype.itemsize}")
-    sign = words.dtype.type(1 << 8 * dtype.itemsize - 1)
-    array = np.stack([*rows, (words | sign).view(dtype), (words & ~sign).view(dtype)])
-    for name in ("minmax", "argmin", "argmax"):
-        checks.check(place, name, array, axis=1)
-
-
+@pytest.mark.sweep
 @over("dtype", bank.FLOATS)
 @over("values", bank.FLOAT_VALUES)
 def test_hard_values(place, values, dtype):
@@ -62,6 +57,7 @@ def test_hard_values(place, values, dtype):
             checks.check_products(place, array, bank.make(bank.few, shape, dtype), axes)
 
 
+@pytest.mark.sweep
 @over("dtype", bank.ONE_OF_EACH_SIZE)
 @over("values", [bank.ordinary, bank.few])
 def test_masks(place, values, dtype):
@@ -75,6 +71,8 @@ def test_masks(place, values, dtype):
                 checks.check_products(place, array, array[::-1].copy(), axes, where=where)
 
 
+@pytest.mark.sweep
+@pytest.mark.long_sweep
 @over("dtype", bank.ONE_OF_EACH_SIZE)
 @over("shape", bank.SPLIT_SHAPES)
 def test_outputs_shared_between_blocks(place, shape, dtype):
@@ -90,6 +88,8 @@ def test_outputs_shared_between_blocks(place, shape, dtype):
     )
 
 
+@pytest.mark.sweep
+@pytest.mark.long_sweep
 @over("dtype", bank.FLOATS[2:])
 @over("values", [bank.cancelling, bank.holed])
 def test_hard_values_shared_between_blocks(place, values, dtype):
@@ -101,27 +101,7 @@ def test_hard_values_shared_between_blocks(place, values, dtype):
         assert_same_bits(place(gr.average, array, 0, weights, skipna=True), expected)
 
 
-@over("x_type", bank.TYPES)
-def test_products_of_every_pair_of_types(place, x_type):
-    x = bank.make(bank.ordinary, (6, 20), x_type)
-    for y_type, axes in itertools.product(bank.TYPES, [(0,), (1,)]):
-        checks.check_products(place, x, bank.make(bank.ordinary, (20, 6), y_type).T.copy(), axes)
-
-
-@over("dtype", bank.TYPES)
-def test_products_in_every_layout(place, dtype):
-    x, y = bank.make(bank.ordinary, (2, 5, 68), dtype)
-    layouts = [
-        *zip(bank.LAYOUTS, bank.LAYOUTS, strict=True),
-        *((bank.dense, y) for y in bank.LAYOUTS),
-    ]
-    for axes in [(0,), (1,), (0, 1)]:
-        checks.check_products(place, x, y, axes, layouts)
-        for weights in (y[:, :1], y[:1], y[0, 0, ...]):
-            checks.check_products(place, x, weights, axes)
-    assert_same_bits(place(gr.dot, x[0], y[1]), oracle.dot(x[0], y[1]))
-
-
+@pytest.mark.sweep
 @over("dtype", bank.TYPES)
 def test_every_result_type(place, dtype):
     array = bank.make(bank.any_exponent if dtype.kind == "f" else bank.ordinary, (7, 5), dtype)
@@ -140,57 +120,39 @@ def test_every_result_type(place, dtype):
 
 
 @pytest.mark.parametrize(
-    "ddof", [1, 4, 5, 6, -3, 0.1, 5 - 2.0**-50, 5e-324, -1e308, 2**70 + 1, np.inf, Fraction(3, 2)]
+    ("function", "values", "expected"),
+    [
+        (gr.var, np.tile(np.float16([2, -2]), 20_000), np.float16(4)),
+        (gr.var, f64([0.1] * 7), f64(0)),
+        (gr.var, 1e9 + f64([1, 2, 3]), f64(2 / 3)),
+        (gr.var, f64([0.1, 0.7]), f64(0.08999999999999998)),
+        (gr.var, f64([1e308, -1e308]), f64(inf)),
+        (gr.var, f64([1, inf]), f64(nan)),
+        (gr.var, i64([2**62 + 1, 2**62 - 1]), f64(1)),
+        (gr.std, f64([0, 1, 10]), f64(4.4969125210773475)),
+        (gr.std, f64([1e308, -1e308]), f64(1e308)),
+        (gr.std, f64([0, 1e-323]), f64(5e-324)),
+        (gr.norm, f64([3, 4]) * 2.0**-600, f64(5 * 2.0**-600)),
+        (gr.norm, f64([3, 4]) * 2.0**600, f64(5 * 2.0**600)),
+        (gr.norm, f64([inf, -inf]), f64(inf)),
+        (gr.norm, f64([inf, nan]), f64(nan)),
+        (gr.min, f64([4, nan, 9, nan]), f64(nan)),
+        (gr.max, f64([4, nan, 9, nan]), f64(nan)),
+        (gr.max, f64([1, -nan]), f64(nan)),
+        (gr.argmin, f64([4, nan, 9, nan]), i64(1)),
+        (gr.argmax, f64([4, nan, 9, nan]), i64(1)),
+        (gr.argmax, f64([-inf] * 5), i64(0)),
+        (gr.argmin, f64([0.0, -0.0]), i64(0)),
+        (gr.argmax, f64([-0.0, 0.0]), i64(0)),
+        (gr.nanargmax, f64([nan, -inf]), i64(1)),
+        (gr.min, f64([0.0, -0.0]), f64(-0.0)),
+        (gr.min, f64([-0.0, 0.0]), f64(-0.0)),
+        (gr.max, f64([0.0, -0.0]), f64(0.0)),
+        (gr.max, f64([-0.0, 0.0]), f64(0.0)),
+        (gr.nanmax, f64([nan, nan]), f64(nan)),
+        (gr.nansum, f64([nan, nan]), f64(0)),
+        (gr.count_nonzero, f64([nan, -0.0, 5e-324]), i64(2)),
+    ],
 )
-def test_ddof_is_taken_exactly(place, ddof):
-    for dtype in bank.ONE_OF_EACH_SIZE:
-        array = bank.make(bank.ordinary, (9, 5), dtype)
-        for name in ("var", "nanstd", "mean_var"):
-            checks.check(place, name, array, axis=1, ddof=ddof)
-
-
-@over("dtype", bank.TYPES)
-@pytest.mark.parametrize("name", list(checks.RELATIONS)[1:])
-def test_every_comparison(place, name, dtype):
-    function, relation = getattr(gr, name), checks.RELATIONS[name]
-    x, y = bank.make(bank.few, (2, 5, 68), dtype)
-    others = [y, y[0], bank.make(bank.few, (5, 68), np.dtype("float64")), 1, 0.5, -1, np.nan, 2**70]
-    for other, where in itertools.product(others, [True, bank.masks(x.shape)[0]]):
-        for pair, axis in [((x, other), 0), ((other, x), 1)]:
-            actual = place(function, *pair, axis=axis, where=where)
-            assert_same_bits(actual, oracle.count(relation, *pair, axis, where), other)
-
-
-def test_positions_in_every_transposition(place):
-    array = bank.make(bank.few, (3, 4, 2, 18), np.dtype("int16"))
-    for order, step in itertools.product(itertools.permutations(range(4)), [1, -1]):
-        view = array.transpose(order)[::step, :, ::step]
-        for axis in (None, 0, 2):
-            checks.check(place, "argmin", np.minimum(array, 2).transpose(order), axis=axis)
-            checks.check(place, "argmax", view, axis=axis)
-
-
-def test_positions_with_zero_strides_and_many_dimensions(place):
-    line = bank.make(bank.few, (300,), np.dtype("float32"))
-    deep = bank.make(bank.few, (2,) * 10, np.dtype("int8")).clip(0, 2)
-    views = [np.broadcast_to(line, (40, 300)), bank.windows(line, 100), deep.T]
-    for view, axis, name in itertools.product(views, [None, 0, 1], ["nanargmin", "argmax"]):
-        checks.check(place, name, view, axis=axis)
-
-
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@over("values", [bank.ordinary, bank.cancelling, bank.special])
-def test_complex_sums_and_means(place, values, dtype):
-    part = np.zeros(1, dtype).real.dtype
-    for shape in [(), (0, 3), (1001,), (33, 4), (5, 67)]:
-        parts = bank.make(values, (*shape, 2), part)
-        array = parts.view(dtype).reshape(shape)
-        for axes, where in itertools.product(
-            bank.axis_sets(len(shape)), [True, bank.masks(shape)[0]]
-        ):
-            for name in ("sum", "mean"):
-                halves = [oracle.of_one_array(name, parts[..., i], axes, where) for i in (0, 1)]
-                expected = np.stack(halves, -1).view(dtype)[..., 0]
-                for layout in bank.LAYOUTS:
-                    actual = place(getattr(gr, name), layout(array), axes, where=where)
-                    assert_same_bits(actual, expected, (name, shape, axes, layout.__name__))
+def test_traps_of_one_array(place, function, values, expected):
+    check_alone_and_as_columns(place, function, [values], expected)
