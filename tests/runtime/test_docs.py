@@ -1,0 +1,54 @@
+"""The Python in the README, the docs and the examples runs, and its assertions hold."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+FIXTURE_OF_IMPORT = {"cupy": "cupy", "jax": "jax", "numba": "cuda", "torch": "torch"}
+# Dask's cluster is a package of its own.
+PACKAGE_OF_MODULE = {"dask.distributed": "distributed"}
+
+
+def imported_packages(code):
+    modules = re.findall(r"^ *(?:import|from) ([\w.]+)", code, re.MULTILINE)
+    return [PACKAGE_OF_MODULE.get(module, module.partition(".")[0]) for module in modules]
+
+
+def snippets():
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        text = page.read_text()
+        for found in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+            code, line = found[1], text.count("\n", 0, found.start()) + 1
+            imports = imported_packages(code)
+            fixtures = [FIXTURE_OF_IMPORT[name] for name in imports if name in FIXTURE_OF_IMPORT]
+            on_gpu = [pytest.mark.gpu] if "to_device" in code else []
+            marks = [pytest.mark.hardware] if fixtures else on_gpu
+            yield pytest.param(code, fixtures, id=f"{page.name}:{line}", marks=marks)
+
+
+@pytest.mark.parametrize(("code", "fixtures"), list(snippets()))
+def test_snippet(request, monkeypatch, tmp_path, code, fixtures):
+    monkeypatch.chdir(tmp_path)
+    for name in fixtures:
+        request.getfixturevalue(name)
+    assert "assert " in code
+    for name in imported_packages(code):
+        pytest.importorskip(name)
+    exec(code, {})
+
+
+@pytest.mark.hardware
+@pytest.mark.usefixtures("cuda")
+@pytest.mark.filterwarnings("ignore:.*non-interactive")
+def test_the_notebook_on_a_gpu(monkeypatch, capsys):
+    """`make notebook` runs it in Jupyter, with or without one."""
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "0")
+    notebook = json.loads((ROOT / "examples" / "from_races_to_one_call.ipynb").read_text())
+    cells = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    exec("\n".join(cells), {})
+    racy, right = re.findall(r"got (\d+) and the answer is (\d+)", capsys.readouterr().out)[0]
+    assert int(racy) < int(right)
