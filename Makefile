@@ -47,7 +47,7 @@ UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-n
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	setarch -R $(BIN)/pytest -q $(PARALLEL) -o pythonpath='build/asan tests tests/support'
 sanitize-extension: build
-	CFLAGS='-g1 -O1 $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
+	CFLAGS='-g1 -O1 -DGR_CHECKED $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
 		build --build-lib build/asan --build-temp build/asan-objects
 	$(UNDER_ASAN) -m 'not starts_standin and not large'
 	PYTHONMALLOC=malloc $(UNDER_ASAN) --standin -m sanitized

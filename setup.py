@@ -6,6 +6,7 @@ docs/install.md lists the variables that steer it.
 import json
 import os
 import platform
+import re
 import shlex
 import subprocess
 import sys
@@ -75,13 +76,26 @@ class Step(NamedTuple):
         return str(self.target)
 
 
-def run_all(steps: list[Step]) -> list[str]:
+def run_all(images: list[Step], objects: list[Step]) -> list[str]:
+    """Run the steps on all processors, and return the objects. The slow kernel images go first."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(Step.run, steps))
+        compiling = [pool.submit(step.run) for step in images]
+
+        def run_object(step: Step) -> str:
+            for image in compiling if step.also_needs else []:
+                image.result()
+            return step.run()
+
+        return list(pool.map(run_object, objects))
 
 
 def sources(*patterns: str) -> list[Path]:
     return sorted(path for pattern in patterns for path in Path().glob(pattern))
+
+
+def own_flags(source: Path) -> list[str]:
+    """The flags that a kernel file asks for in a comment."""
+    return re.findall(r"^// nvcc flags: (.*)$", source.read_text("utf-8"), re.MULTILINE)
 
 
 class BuildExtension(build_ext):  # type: ignore[misc]
@@ -94,7 +108,8 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         others = [flag for flag in flags if flag not in folders]
         return Step([*compiler, "-c", "-O3", *folders, *given, *C_FLAGS, *others], source, target)
 
-    def cuda_steps(self) -> list[Step]:
+    def cuda_steps(self) -> tuple[list[Step], list[Step]]:
+        """Return the steps for the kernel images, and for the host code that embeds them."""
         absent = Path("cuda/host/absent.c")
         try:
             toolkit = find_toolkit()
@@ -104,20 +119,19 @@ class BuildExtension(build_ext):  # type: ignore[misc]
                 raise SystemExit(f"gpureduce: GPUREDUCE_CUDA=1, but {reason}") from None
             print(f"gpureduce: building for the CPU alone, without CUDA: {reason}", flush=True)
             literal = json.dumps(str(reason), ensure_ascii=False)
-            return [self.c_step(absent, [f"-DGR_WHY_NO_CUDA={literal}"])]
+            return [], [self.c_step(absent, [f"-DGR_WHY_NO_CUDA={literal}"])]
         # This is only a warning: the build may be for another machine, or run on NVIDIA's
         # forward-compatible driver library, as containers do.
         if shortfall := driver_shortfall(toolkit.version[0]):
             print(f"gpureduce: warning: {shortfall}", flush=True)
         kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
-            Step(command, source, kernels / f"{source.stem}.fatbin")
+            Step([*command, *own_flags(source)], source, kernels / f"{source.stem}.fatbin")
             for source in sources("cuda/device/**/*.cu")
         ]
-        run_all(images)
         flags = [f"-I{toolkit.headers}", f"-Wa,-I{kernels}"]
         embedded = tuple(image.target for image in images)
-        return [
+        return images, [
             self.c_step(source, flags)._replace(also_needs=embedded)
             for source in sources("cuda/host/*.c")
             if source != absent
@@ -126,16 +140,16 @@ class BuildExtension(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Any) -> None:
         python = ["-isystem", sysconfig.get_path("include"), "-isystem", np.get_include()]
         python += ["-DPy_LIMITED_API=0x030B0000"] if ABI3 else []
-        steps = self.cuda_steps()
+        images, cuda_host = self.cuda_steps()
+        steps = []
         for name, flags in INSTRUCTION_SETS.items():
             for source in sources("csrc/cpu/vector/**/*.c"):
                 steps.append(self.c_step(source, [f"-DGR_ISA={name}", *flags], f"_{name}"))
-        steps += [self.c_step(source, python) for source in sources("csrc/python/*.c", "csrc/engine/*.c")]
-        for source in sources(*(f"csrc/{part}/*.c" for part in ("base", "acc", "plan", "cpu", "threads"))):
-            steps.append(self.c_step(source, []))
+        for source in sources("csrc/*/*.c"):
+            steps.append(self.c_step(source, python if source.parent.name == "python" else []))
         self.compiler.force = True
         self.compiler.link_shared_object(
-            run_all(steps),
+            run_all(images, steps + cuda_host),
             self.get_ext_fullpath(extension.name),
             libraries=["m", "dl"],
             extra_postargs=["-pthread", "-fno-lto"],

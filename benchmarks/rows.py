@@ -106,11 +106,11 @@ def _large() -> list[Row]:
     bars = (Bar("ceiling", 0.9), Bar("best", 0.98))
     columns = [(128 * M, 2), (4 * M, 64), (16384, 16384), (64, 4 * M)]
     rows = [(64 * M, 4), (M, 192), (16384, 16384), (4, 64 * M), (256, 4096, 256)]
-    wholes = {"float32": 256 * M, "float64": 128 * M, "float16": 512 * M, "int32": 256 * M}
+    lengths = {"float32": 256 * M, "float64": 128 * M, "float16": 512 * M, "int32": 256 * M}
     return [
         Row("large", "count_leq", "float32", (128 * M,), bars),
         Row("large", "count_leq", "int64", (64 * M,), bars),
-        *(Row("large", "sum", dtype, (length,), bars) for dtype, length in wholes.items()),
+        *(Row("large", "sum", dtype, (length,), bars) for dtype, length in lengths.items()),
         *(Row("large", "sum_columns", "float32", shape, bars) for shape in columns),
         Row("large", "sum_columns", "float64", (M, 100), bars),
         *(Row("large", "sum", "float32", shape, bars, axis=1) for shape in rows),
@@ -135,7 +135,7 @@ def _widths() -> list[Row]:
 def _twists() -> list[Row]:
     row = partial(Row, "twist")
     lenient, generic = (Bar("ceiling", 0.7),), (Bar("ceiling", 0.2),)
-    level, redone = (Bar("plain", 1 / 1.2),), (Bar("plain", 1 / 3),)
+    level, two_passes = (Bar("plain", 1 / 1.2),), (Bar("plain", 1 / 3),)
     found = []
     for axis in (0, 1):
         found += [
@@ -151,9 +151,9 @@ def _twists() -> list[Row]:
             row("sum", dtype, (length,), level, twist="nan"),
             row("sum", dtype, (length,), level, twist="infinity"),
             row("sum", dtype, (length,), level, twist="centred"),
-            row("sum", dtype, (length,), redone, twist="cancelling"),
-            row("sum", dtype, (length // 4096, 4096), redone, 1, twist="cancelling"),
-            row("sum", dtype, (4096, length // 4096), redone, 0, twist="cancelling"),
+            row("sum", dtype, (length,), two_passes, twist="cancelling"),
+            row("sum", dtype, (length // 4096, 4096), two_passes, 1, twist="cancelling"),
+            row("sum", dtype, (4096, length // 4096), two_passes, 0, twist="cancelling"),
             row("sum", dtype, (length // 64, 64), (), 1, twist="cancelling"),
         ]
     return found

@@ -15,6 +15,7 @@ from gpureduce._counts import (
     count_nonzero,
 )
 from gpureduce._device_array import DeviceArray, to_device
+from gpureduce._explain import explain
 from gpureduce._groups import (
     group_count,
     group_max,
@@ -26,7 +27,7 @@ from gpureduce._groups import (
 )
 from gpureduce._histograms import bincount, histogram
 from gpureduce._moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
-from gpureduce._runtime import devices, explain, get_num_threads, set_num_threads
+from gpureduce._runtime import devices, get_num_threads, set_num_threads
 from gpureduce._selections import (
     argmax,
     argmin,

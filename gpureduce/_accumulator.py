@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpureduce import _core, _saved
-from gpureduce._arguments import Axis
+from gpureduce._arguments import Axis, reduction
 from gpureduce._core import OPERATIONS, TYPE_NAMES
+from gpureduce._libraries import unit_of
 from gpureduce._states import CPU, Kind, States, empty_states, moved, ordinal_of
+from gpureduce._units import require_same
 
 
 class _Held(NamedTuple):
@@ -21,6 +23,7 @@ class _Held(NamedTuple):
     elements: int  # that each output has been offered
     like: object = None  # a tiny array of the results' library, or None for NumPy
     like_ordinal: int = CPU
+    unit: object = None  # of the chunks that were quantities
 
     def describe(self) -> str:
         return f"{TYPE_NAMES[self.kind[1]]} with kept axes {self.states.shape[:-1]}"
@@ -59,6 +62,7 @@ class Accumulator:
         self._held: _Held | None = None
         self._locks: dict[int, threading.Lock] = {}  # by process
 
+    @reduction
     def add(
         self,
         chunk: object,
@@ -68,12 +72,14 @@ class Accumulator:
         stream: object = None,
     ) -> Self:
         """Add a chunk, and return the accumulator. See `gpureduce.sum` for the arguments."""
-        kind, states, elements, lead, ordinal = _core.reduce_to_states(
+        found = _core.reduce_to_states(
             self._operation, chunk, None, where, self._axis, None, None, False, device, stream
         )
-        added = _Held(kind, states, elements, lead, ordinal)
-        if lead is not None and self._leads(added):
-            added = added._replace(like=_core.copy_beside(lead, np.zeros(1, np.int8)))
+        if found is None:  # within explain
+            return self
+        added = _Held(*found, unit_of(chunk, "the chunk"))
+        if added.like is not None and self._leads(added):
+            added = added._replace(like=_core.copy_beside(added.like, np.zeros(1, np.int8)))
         self._absorb(added, "the chunk")
         return self
 
@@ -104,12 +110,17 @@ class Accumulator:
                     raise ValueError(
                         f"{name} is {added.describe()}, but the accumulator holds {held.describe()}"
                     )
+                require_same(name, added.unit, "the accumulator", held.unit)
                 if held.elements + added.elements >= 2**63:
                     raise OverflowError("an accumulator holds fewer than 2**63 elements an output")
                 earlier = moved(held.states, ordinal_of(added.states))
                 _core.merge_states(held.kind, added.states, earlier)
                 lead = added if self._leads(added) else held
-                added = lead._replace(states=added.states, elements=held.elements + added.elements)
+                added = lead._replace(
+                    states=added.states,
+                    elements=held.elements + added.elements,
+                    unit=added.unit if held.unit is None else held.unit,
+                )
             self._held = added
 
     def _readable(self) -> _Held:

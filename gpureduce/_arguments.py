@@ -2,9 +2,12 @@
 
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
+
+from gpureduce import _core
 
 Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 Strategy: TypeAlias = Literal["auto", "atomic", "thread", "shared", "tree"]
@@ -22,14 +25,30 @@ def reduction(function: _Function) -> _Function:
 
 
 class Grouping(NamedTuple):
-    """The last argument of a grouped reduction. C reads the fields by position."""
+    """The ``groups=`` of a grouped reduction. C reads the fields by position."""
 
     size: int
     raises: bool  # at a label that is out of range
-    ddof: float = 0
     edges: NDArray[Any] | None = None  # float64, int64 or uint64
     density: bool = False
-    origin: int = 0  # the position of the first label, for messages
+
+
+class Traits(NamedTuple):
+    """What Python must know of an operation. The extension's table of operations says."""
+
+    name: str
+    has_labelled_axis: bool  # y is 1-D labels, which lie along the reduced axis
+    compares_x_with_y: bool
+    counts: bool
+    finds_positions: bool
+    needs_elements: bool  # it chooses one, so there is no result without any
+    is_variance: bool
+    is_dot_product: bool
+
+
+@cache
+def traits_of(operation: int) -> Traits:
+    return Traits(*_core.traits(operation))
 
 
 def as_size(given: Any, name: str) -> int:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arguments import Grouping
+from gpureduce._arguments import Grouping, Traits, traits_of
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._libraries import unit_of
 from gpureduce._libraries.masks import as_numpy
@@ -18,7 +18,6 @@ from gpureduce._units import check_units, common_unit
 
 _PIECE_BYTES = 32 << 20  # of states that are spread out at a time
 _ANY_COUNT = 2**63 - 1
-_OPERATION_NAMES = {number: name for name, number in _core.OPERATIONS.items()}
 _ROLES = ("x", "y", "where")
 
 
@@ -39,8 +38,8 @@ class Outline(NamedTuple):
         return tuple(axis for axis in range(len(self.shape)) if self.reduced_mask >> axis & 1)
 
     @property
-    def operation(self) -> str:
-        return _OPERATION_NAMES[self.kind[0]]
+    def operation(self) -> int:
+        return self.kind[0]
 
     def places(self, operands: list[Any]) -> tuple[tuple[int, ...] | None, ...]:
         """Where the axes of x, y and where go; None for one that is no array."""
@@ -86,18 +85,15 @@ class Job:
     axis: object
     result_code: int
     device: str | None
-    option: tuple[Any, ...]  # the call's last argument, if it has one
-    has_labels: bool  # y lies along the reduced axis, and stays 1-D
-    finds_positions: bool
-    needs_elements: bool
+    options: dict[str, Any]  # that the call passes by name
     blocks: int = 0  # how many may be reduced at the same time
     units: tuple[object, object] = (None, None)  # of x and y, if known before any block is
 
     @classmethod
     def of(
-        cls, found: Outline, operands: list[Any], axis: object, device: Any, option: tuple[Any, ...]
+        cls, found: Outline, operands: list[Any], axis: object, device: Any, options: dict[str, Any]
     ) -> Self:
-        name, reduced, places = found.operation, found.reduced, found.places(operands)
+        reduced, places = found.reduced, found.places(operands)
         unknown: dict[int, list[int]] = {axis: [] for axis in found.unknown}
         for role, operand in enumerate(operands):
             for own, place in enumerate(places[role] or ()):
@@ -112,15 +108,16 @@ class Job:
             axis=None if axis is None else reduced[0] if len(reduced) == 1 else reduced,
             result_code=found.result_code,
             device=device,
-            option=option,
-            has_labels="group_" in name,
-            finds_positions="arg" in name,
-            needs_elements=("min" in name or "max" in name) and "group_" not in name,
+            options=options,
         )
 
     @property
     def grouping(self) -> Grouping | None:
-        return next((found for found in self.option if isinstance(found, Grouping)), None)
+        return self.options.get("groups")
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.kind[0])
 
     def _units_of(self, blocks: tuple[Any, ...]) -> tuple[object, ...]:
         """Check the units of the blocks of x and y, which Dask may not have known of."""
@@ -128,7 +125,7 @@ class Job:
             common_unit([known, unit_of(block, name)], name)
             for known, block, name in zip(self.units, blocks, _ROLES, strict=False)
         )
-        check_units(_OPERATION_NAMES[self.kind[0]], *units)
+        check_units(self.kind[0], *units)
         return units
 
     def _spread(self, blocks: tuple[Any, ...]) -> tuple[list[Any], tuple[int, ...]]:
@@ -147,17 +144,31 @@ class Job:
                 )
         shape = np.broadcast_shapes(*(spread[role].shape for role in roles))
         for role in roles:
-            spread[role] = plain[1] if role == 1 and self.has_labels else _grow(spread[role], shape)
+            spread[role] = (
+                plain[1]
+                if role == 1 and self.traits.has_labelled_axis
+                else _grow(spread[role], shape)
+            )
         return spread, shape
 
     def _call(
-        self, entry: Any, x: Any, y: Any, where: Any, dtype: object, option: tuple[Any, ...]
+        self, entry: Any, x: Any, y: Any, where: Any, dtype: object, options: dict[str, Any]
     ) -> Any:
         # With enough blocks, Dask's threads keep the processors busy, and ours would be in the way.
         _core.work_alone(self.blocks >= _core.get_num_threads())
         try:
             return entry(
-                self.kind[0], x, y, where, self.axis, dtype, None, True, self.device, None, *option
+                self.kind[0],
+                x,
+                y,
+                where,
+                self.axis,
+                dtype,
+                None,
+                True,
+                self.device,
+                None,
+                **options,
             )
         finally:
             _core.work_alone(False)
@@ -167,7 +178,7 @@ class Job:
         self._units_of(blocks)
         (x, y, where), _ = self._spread(blocks)
         return self._call(
-            _core.reduce, x, y, where, _core.TYPE_NAMES[self.result_code], self.option
+            _core.reduce, x, y, where, _core.TYPE_NAMES[self.result_code], self.options
         )
 
     def _pieces(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
@@ -186,34 +197,25 @@ class Job:
             return shape
         size = self.grouping.size
         labelled = tuple(size if axis in self.reduced else n for axis, n in enumerate(shape))
-        return labelled if self.has_labels else (size,)
-
-    def _place_positions(self, states: Any, shape: tuple[int, ...], starts: list[int]) -> None:
-        """Turn positions within a block into positions within the whole."""
-        found = states[..., 1] != 0
-        within = np.unravel_index(~states[..., 1][found], [shape[axis] for axis in self.reduced])
-        # An axis of unknown length has one block.
-        whole = [(shape if axis in self.unknown else self.shape)[axis] for axis in self.reduced]
-        moved_on = tuple(index + start for index, start in zip(within, starts, strict=True))
-        states[..., 1][found] = ~np.ravel_multi_index(moved_on, whole)
+        return labelled if self.traits.has_labelled_axis else (size,)
 
     def reduce_part(self, x: Any, y: Any, where: Any, *origins: Any) -> Partial:
         """``origins`` has where the block starts along each reduced axis, if that matters."""
         units = self._units_of((x, y))
         operands, shape = self._spread((x, y, where))
-        starts = [int(origin[0]) for origin in origins]
-        option = self.option
+        options = dict(self.options)
+        if origins:
+            # An axis of unknown length has one block, or positions that only messages give.
+            whole = [(shape if axis in self.unknown else self.shape)[axis] for axis in self.reduced]
+            options["part"] = [int(origin[0]) for origin in origins], whole
         if self.grouping:
-            option = (self.grouping._replace(density=False, origin=sum(starts)),)
+            options["groups"] = self.grouping._replace(density=False)
         kept = tuple(1 if axis in self.reduced else n for axis, n in enumerate(shape))
         pieces = []
         for index in self._pieces(kept):
             x, y, where = (a[index] if index and np.shape(a) == shape else a for a in operands)
-            found = self._call(_core.reduce_to_states, x, y, where, None, option)
-            states = moved(found[1], CPU)
-            if self.finds_positions and states[..., 1].any():
-                self._place_positions(states, shape, starts)
-            pieces.append(_core.save_states(self.kind, states))
+            found = self._call(_core.reduce_to_states, x, y, where, None, options)
+            pieces.append(_core.save_states(self.kind, moved(found[1], CPU)))
         elements = math.prod(shape[axis] for axis in self.reduced)
         return Partial(kept, tuple(pieces), elements, units)
 
@@ -238,20 +240,19 @@ class Job:
     def round(self, which: int, like: Any, nested: Any) -> Any:
         """Return result number ``which``, as an array of the kind of ``like``."""
         (partial,) = _flattened(nested)
-        if self.needs_elements and partial.elements == 0:
+        if self.traits.needs_elements and partial.elements == 0:
             raise ValueError("there is nothing to choose from: a reduced axis has length 0")
         grouping, dtype = self.grouping, numpy_dtype(self.result_code)
-        ddof = next((found for found in self.option if not isinstance(found, str)), 0)
         result = np.empty(self.result_shape(partial.shape), dtype)
         for index, states in self._merged([partial]):
             if grouping and grouping.density:
-                found = _core.round_densities(self.kind, states, grouping.edges)
+                found = _core.round_densities(self.kind, states, grouping)
             else:
                 found = _core.round_states(
-                    self.kind, states, None, dtype, grouping.ddof if grouping else ddof
+                    self.kind, states, None, dtype, self.options.get("ddof", 0)
                 )
             result[index[: result.ndim]] = found[which] if isinstance(found, tuple) else found
-        if self.finds_positions and math.prod(result.shape) and (result < 0).any():
+        if self.traits.finds_positions and math.prod(result.shape) and (result < 0).any():
             raise ValueError("a slice has no position to give: all its elements are NaN or masked")
         return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
 

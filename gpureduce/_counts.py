@@ -27,7 +27,17 @@ def count_leq(
     ``strategy`` names a CUDA kernel; all give the same answer. See `sum` for the other arguments.
     """
     return reduce(
-        OPERATIONS["count_leq"], x, y, where, axis, None, out, keepdims, device, stream, strategy
+        OPERATIONS["count_leq"],
+        x,
+        y,
+        where,
+        axis,
+        None,
+        out,
+        keepdims,
+        device,
+        stream,
+        strategy=strategy,
     )
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 
 from gpureduce._arguments import Grouping, as_size, reduction
 from gpureduce._core import OPERATIONS, reduce
-from gpureduce._survey import label_range, rereadable
+from gpureduce._survey import explanation_ends, label_range, rereadable
 
 Mode: TypeAlias = Literal["raise", "drop"]
 
@@ -29,10 +29,23 @@ def _reduce_groups(
     if size is None:
         labels = rereadable(labels, "labels")
         size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
-    grouping = Grouping(as_size(size, "size"), mode == "raise", ddof)
+        if explanation_ends("size="):
+            return None
+    grouping = Grouping(as_size(size, "size"), mode == "raise")
     operation = OPERATIONS[f"nan{name}" if skipna else name]
     return reduce(
-        operation, values, labels, where, axis, dtype, out, False, device, stream, grouping
+        operation,
+        values,
+        labels,
+        where,
+        axis,
+        dtype,
+        out,
+        False,
+        device,
+        stream,
+        groups=grouping,
+        ddof=ddof,
     )
 
 

@@ -18,6 +18,7 @@ from gpureduce._survey import (
     as_lazy,
     describe,
     ends,
+    explanation_ends,
     label_range,
     rereadable,
     unmasked_on_host,
@@ -38,7 +39,7 @@ def _reduce_bins(
 ) -> Any:
     x, y = (array, None) if weights is None else (weights, array)
     operation = OPERATIONS[name if weights is None else f"weighted {name}"]
-    return reduce(operation, x, y, where, None, dtype, None, False, device, stream, grouping)
+    return reduce(operation, x, y, where, None, dtype, None, False, device, stream, groups=grouping)
 
 
 @reduction
@@ -66,6 +67,8 @@ def bincount(
                 "bincount", x, weights, dtype, Grouping(size, True), where, device, stream
             )
     least, greatest = label_range(x, "x", where_weighted(x, "x", weights, where), device, stream)
+    if explanation_ends("minlength="):
+        return None
     if least < 0:
         raise ValueError(f"x must have no negative element, and has {least}")
     grouping = Grouping(as_size(max(size, greatest + 1), "x"), False)
@@ -155,12 +158,12 @@ def histogram(
     )
     if unit is not None and is_lazy(a) and unit_of(a, "a") is None:
         a = as_lazy(a).map_blocks(partial(_in_unit, unit), meta=as_lazy(a)._meta)
-    grouping = Grouping(len(edges) - 1, False, 0, compared, bool(density))
+    grouping = Grouping(len(edges) - 1, False, compared, bool(density))
     counts = _reduce_bins(
         "histogram", a, weights, np.float64 if density else None, grouping, where, device, stream
     )
-    if isinstance(counts, str):  # an explanation
-        return counts
+    if counts is None:  # within explain
+        return None
     if is_lazy(counts):
         return counts, np.asarray(edges, like=counts)
     return counts, copy_beside(counts, edges)

@@ -6,19 +6,16 @@ from numpy.exceptions import AxisError
 
 from gpureduce import _units
 from gpureduce._dtypes import numpy_dtype, type_code
-from gpureduce._labels import check_labels
-from gpureduce._libraries import IsLazyError, is_lazy, library_for, unit_of, unwrapped
+from gpureduce._indexes import check_indexes
+from gpureduce._libraries import is_lazy, library_for, unit_of, unwrapped
 from gpureduce._memory import require_host_memory
 from gpureduce._pieces import reduce_in_pieces
-from gpureduce._runtime import DryRun
 from gpureduce._states import empty_states
 from gpureduce._streams import retain, stream_handle
 
 __all__ = [
     "AxisError",
-    "DryRun",
-    "IsLazyError",
-    "check_labels",
+    "check_indexes",
     "check_units",
     "empty_states",
     "library_for",
@@ -31,15 +28,15 @@ __all__ = [
 ]
 
 
-def check_units(operation: str, x: object, y: object, out: object) -> None:
+def check_units(operation: int, x: object, y: object, out: object) -> None:
     _units.check_units(operation, unit_of(x, "x"), unit_of(y, "y"), unit_of(out, "out"))
 
 
-def reduce_lazily(*arguments: Any) -> Any:
+def reduce_lazily(*arguments: Any, **options: Any) -> Any:
     """Take over a call with a large frame or a Dask array in it. Dask is imported only now."""
     _, x, y, where, _, _, out, *_ = arguments
     if not any(is_lazy(unwrapped(operand)) for operand in (x, y, where, out)):
-        return reduce_in_pieces(*arguments)
+        return reduce_in_pieces(*arguments, **options)
     from gpureduce._dask.graphs import reduce_lazily
 
-    return reduce_lazily(*arguments)
+    return reduce_lazily(*arguments, **options)

@@ -35,7 +35,7 @@ def var(
     """
     ddof = _either(ddof, correction)
     return reduce(
-        OPERATIONS["var"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof
+        OPERATIONS["var"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
     )
 
 
@@ -56,7 +56,7 @@ def std(
     """Return the square root of the exact `var`."""
     ddof = _either(ddof, correction)
     return reduce(
-        OPERATIONS["std"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof
+        OPERATIONS["std"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
     )
 
 
@@ -77,7 +77,7 @@ def nanvar(
     """Return the `var` of the elements that are not NaN."""
     ddof = _either(ddof, correction)
     return reduce(
-        OPERATIONS["nanvar"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof
+        OPERATIONS["nanvar"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
     )
 
 
@@ -98,7 +98,7 @@ def nanstd(
     """Return the `std` of the elements that are not NaN."""
     ddof = _either(ddof, correction)
     return reduce(
-        OPERATIONS["nanstd"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof
+        OPERATIONS["nanstd"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
     )
 
 
@@ -116,7 +116,17 @@ def mean_var(
 ) -> Any:
     """Return the pair of `mean` and `var`, from one pass."""
     return reduce(
-        OPERATIONS["mean_var"], a, None, where, axis, dtype, None, keepdims, device, stream, ddof
+        OPERATIONS["mean_var"],
+        a,
+        None,
+        where,
+        axis,
+        dtype,
+        None,
+        keepdims,
+        device,
+        stream,
+        ddof=ddof,
     )
 
 

@@ -8,14 +8,12 @@ import numpy as np
 from gpureduce import _core
 from gpureduce._blocks import Job, Outline, is_scalar_operand, stand_in
 from gpureduce._dtypes import numpy_dtype
-from gpureduce._labels import check_labels
+from gpureduce._explain import is_explaining, note
+from gpureduce._indexes import check_indexes
 from gpureduce._libraries import as_frame, library_for, unit_of
 from gpureduce._libraries.frames import MOST_JOINED_BYTES, Frame
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._memory import require_host_memory
-from gpureduce._runtime import DryRun
-from gpureduce._selections import max as maximum
-from gpureduce._sums import sum as total
 from gpureduce._units import check_units
 
 
@@ -76,33 +74,29 @@ def _side_by_side(job: Job, operands: list[Any], count: int) -> list[Any]:
     return results
 
 
-def _copy_into(out: object, result: Any, stream: object) -> Any:
-    """A reduction over no axes is a copy into any library's array. Only `max` keeps a -0."""
-    copy = total if np.iscomplexobj(result) else maximum
-    return copy(np.reshape(result, _core.describe(out, "out")[0]), (), out=out, stream=stream)
-
-
-def reduce_in_pieces(operation: int, x: Any, y: Any, where: Any, *options: Any) -> Any:
+def reduce_in_pieces(operation: int, x: Any, y: Any, where: Any, *rest: Any, **options: Any) -> Any:
     """Take the arguments of `gpureduce._core.reduce`, of which x or y is a large frame."""
-    axis, _, out, keepdims, device, stream, *option = options
+    axis, _, out, keepdims, device, stream = rest
     given = [x, y, where]
     operands = list(map(_as_operand, given, ["x", "y", "where"]))
     stand_ins = [stand_in(a.shape, a.dtype) if isinstance(a, Frame) else a for a in operands]
-    found = Outline(*_core.outline(operation, *stand_ins, *options))
+    found = Outline(*_core.outline(operation, *stand_ins, *rest, **options))
     places = [found.x_places, found.y_places, None]
-    check_labels(len(found.shape), *zip(["x", "y", "where"], given, places, strict=True))
+    check_indexes(len(found.shape), *zip(["x", "y", "where"], given, places, strict=True))
     check_units(found.operation, unit_of(x, "x"), unit_of(y, "y"), unit_of(out, "out"))
-    if isinstance(device, DryRun):
-        return f"frame: its columns lie apart, and are read {MOST_JOINED_BYTES >> 20} MiB at a time"
+    if is_explaining():
+        note(f"frame: its columns lie apart, and are read {MOST_JOINED_BYTES >> 20} MiB at a time")
+        return None
     if not all(map(_can_be_cut, operands)):
         whole = [operand[:, :] if isinstance(operand, Frame) else operand for operand in operands]
-        return _core.reduce(operation, *whole, *options)
+        return _core.reduce(operation, *whole, *rest, **options)
 
-    job = Job.of(found, operands, axis, device, tuple(option))
+    job = Job.of(found, operands, axis, device, options)
     build = _merging_states if _choose_cuts(job, operands)[0] in job.reduced else _side_by_side
     results = build(job, operands, found.result_count)
     if job.grouping is None and not keepdims:
         results = [result.squeeze(job.reduced)[()] for result in results]
     if out is not None:
-        return _copy_into(out, results[0], stream)
+        _core.copy_into(out, np.reshape(results[0], _core.describe(out, "out")[0]), stream)
+        return out
     return results[0] if len(results) == 1 else tuple(results)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gpureduce._labels import check_labels
+from gpureduce._indexes import check_indexes
 from gpureduce._libraries import is_lazy, library_for, unwrapped
 from gpureduce._libraries.described import Described
 from gpureduce._libraries.masks import as_numpy, split
@@ -77,7 +77,7 @@ def as_vectors(field: Any, where: Any) -> tuple[object, object]:
         return field, where
     if where is not True:
         ndim = max(len(getattr(array, "shape", ())) for array in (field, where))
-        check_labels(ndim, ("field", field, None), ("where", where, None))
+        check_indexes(ndim, ("field", field, None), ("where", where, None))
         where = _mask_of_vectors(unwrapped(where))
     field = unwrapped(field)
     if is_lazy(field):

@@ -1,16 +1,6 @@
-"""Where and how calls run: devices, threads and explanations."""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple
+"""Where calls run: devices and threads."""
 
 from gpureduce import _core
-from gpureduce._arguments import REDUCTIONS
-
-
-class DryRun(NamedTuple):
-    """Stands for ``device=``, and makes the extension describe the call instead of running it."""
-
-    device: object
 
 
 def _is_usable(ordinal: int) -> bool:
@@ -28,17 +18,6 @@ def devices() -> list[str]:
     except _core.CudaError:
         count = 0
     return ["cpu", *(f"cuda:{ordinal}" for ordinal in range(count) if _is_usable(ordinal))]
-
-
-def explain(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> str:
-    """Describe the device, kernel and scratch that ``function(*args, **kwargs)`` would use.
-
-    Nothing is computed or written. The text is for people, and may change between releases.
-    """
-    if not any(function is known for known in REDUCTIONS):
-        raise TypeError(f"function must be one of gpureduce's reductions, not {function!r}")
-    kwargs["device"] = DryRun(kwargs.get("device"))
-    return f"{function.__name__}\n{function(*args, **kwargs)}"
 
 
 def get_num_threads() -> int:

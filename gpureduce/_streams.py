@@ -15,7 +15,8 @@ LEGACY_STREAM = 1
 
 def stream_handle(stream: Any) -> int:
     """Return the nonzero driver handle of an integer, or of any library's stream object."""
-    handle = stream
+    # Numba's simulator has no GPU, so its streams are all the same to us.
+    handle = 0 if type(stream).__module__ == "numba.cuda.simulator.api" else stream
     if hasattr(stream, "__cuda_stream__"):
         protocol = stream.__cuda_stream__
         handle = (protocol() if callable(protocol) else protocol)[1]

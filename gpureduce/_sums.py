@@ -69,7 +69,17 @@ def sum_columns(
     ``strategy`` names a CUDA kernel; all give the same bits. See `sum` for the other arguments.
     """
     return reduce(
-        OPERATIONS["sum_columns"], a, None, where, None, dtype, out, False, device, stream, strategy
+        OPERATIONS["sum_columns"],
+        a,
+        None,
+        where,
+        None,
+        dtype,
+        out,
+        False,
+        device,
+        stream,
+        strategy=strategy,
     )
 
 

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._counts import any as any_of
 from gpureduce._counts import count_neq
 from gpureduce._dtypes import BFLOAT16, numpy_dtype, type_code
+from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import as_frame, is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy, mask_of, missing_in
-from gpureduce._runtime import DryRun
-from gpureduce._selections import max, minmax
+from gpureduce._selections import minmax
 
 
 def as_lazy(array: object) -> Any:
@@ -42,17 +41,19 @@ def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
 
 
 def on_host(array: object, name: str) -> NDArray[Any]:
-    """Return a copy of a small array, wherever it lives."""
+    """Return a copy of a small array, wherever it lives, without its mask."""
     if as_lazy(array) is not None:
         raise ValueError(f"{name} is a Dask array, and is needed now; compute it first")
     copy = np.empty(*describe(array, name))
-    max(array, (), copy)
+    _core.copy_into(copy, array)
     return copy
 
 
 def unmasked_on_host(array: object, name: str) -> NDArray[Any]:
     """As `on_host`, for an array of which no element can be left out."""
     copy = on_host(array, name)
+    if copy.dtype.kind == "c":
+        raise TypeError(f"{name} has type {copy.dtype}, and only sum and mean take complex numbers")
     if missing_in(array, name) is not None:
         raise ValueError(f"{name} has a masked or null element, and needs all of its values")
     return copy
@@ -60,7 +61,7 @@ def unmasked_on_host(array: object, name: str) -> NDArray[Any]:
 
 def where_weighted(array: object, name: str, weights: object, where: object) -> object:
     """Return ``where``, without the elements of ``array`` whose weight is masked."""
-    if weights is None:
+    if weights is None or is_explaining():
         return where
     if (lazy := as_lazy(weights)) is not None:
         if mask_of(lazy._meta) is not None:
@@ -70,7 +71,7 @@ def where_weighted(array: object, name: str, weights: object, where: object) -> 
     # A lazy `where`, and shapes that differ, are refused by the calls that follow.
     if missing is None or as_lazy(where) is not None or missing.shape != describe(array, name)[0]:
         return where
-    return ~missing & any_of(where, (), np.empty(describe(where, "where")[0], bool))
+    return ~missing & on_host(where, "where").astype(bool)
 
 
 def _needs_size(name: str) -> ValueError:
@@ -81,13 +82,16 @@ def _needs_size(name: str) -> ValueError:
 
 
 def ends(array: object, name: str, where: object, device: Any, stream: object) -> NDArray[Any]:
-    """Return the least and the greatest element, or nothing if there is no element."""
+    """Return the least and the greatest element, or nothing if there is none or within explain."""
     if as_lazy(array) is not None or as_lazy(where) is not None:
         raise _needs_size(name)
     shape, dtype = describe(array, name)
     if math.prod(shape) == 0:
         return np.empty(0, dtype)
-    device = device.device if isinstance(device, DryRun) else device
+    if is_explaining():
+        note(f"survey: a first pass, described next, finds the least and greatest of {name}")
+        minmax(array, where=where, device=device, stream=stream)
+        return np.empty(0, dtype)
     found = np.array(
         [on_host(end, name) for end in minmax(array, where=where, device=device, stream=stream)]
     )
@@ -108,3 +112,11 @@ def label_range(
         raise TypeError(f"{name} must be integers, not {dtype}")
     found = ends(labels, name, where, device, stream)
     return (int(found[0]), int(found[1])) if found.size else (0, -1)
+
+
+def explanation_ends(option: str) -> bool:
+    """Whether `explain` must stop after a survey, as the rest depends on what that would find."""
+    note(
+        f"reduction: it depends on what the survey finds; give {option} to see it, and save a pass"
+    )
+    return is_explaining()

@@ -9,9 +9,8 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any
 
+from gpureduce._arguments import Traits, traits_of
 from gpureduce._libraries import is_from, package_of
-
-_WITHOUT_UNIT = ("count", "arg", "any", "all")  # parts of the names of such operations
 
 
 def _symbol(unit: object) -> str:
@@ -49,18 +48,19 @@ def common_unit(units: Iterable[object], name: str) -> Any:
     return common
 
 
-def _unit_of_result(operation: str, x: Any, y: Any) -> object:
-    if any(part in operation for part in _WITHOUT_UNIT):
+def _unit_of_result(traits: Traits, x: Any, y: Any) -> object:
+    if traits.counts or traits.finds_positions:
         return None if x is None and y is None else "dimensionless"
-    if operation.endswith("dot"):
+    if traits.is_dot_product:
         factors = [unit for unit in (x, y) if unit is not None]
         return reduce(operator.mul, factors) if factors else None
-    return x**2 if x is not None and operation.endswith("var") else x
+    return x**2 if x is not None and traits.is_variance else x
 
 
-def check_units(operation: str, x: object, y: object, out: object = None) -> None:
+def check_units(operation: int, x: object, y: object, out: object = None) -> None:
     """Check the units of an operation's arguments, each of which may be None."""
-    if operation.startswith("count_"):
+    traits = traits_of(operation)
+    if traits.compares_x_with_y:
         require_same("x", x, "y", y)
     if out is not None:
-        require_same("the result", _unit_of_result(operation, x, y), "out", out)
+        require_same("the result", _unit_of_result(traits, x, y), "out", out)

@@ -1,10 +1,11 @@
-// From an exact state to a result: the rounding of the exact pass, the same on every device.
-// Word i of a state is state[i · stride].
+// Rounds the exact sums of a state to a result, in integer arithmetic that is the same on every
+// device. Word i of a state is state[i · stride].
 #ifndef GR_ACC_EXACT_ROUNDING_H
 #define GR_ACC_EXACT_ROUNDING_H
 
-#include "acc/state.h"
+#include "acc/recipe.h"
 #include "numeric/big.h"
+#include "numeric/compare.h"
 
 // The NaN or infinity that IEEE 754 makes of a sum, or zero if it is finite.
 GR_INLINE double gr_special_of(const int64_t *state, ptrdiff_t stride, gr_sum_layout layout) {
@@ -39,7 +40,7 @@ GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *s
 GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
                                       const int64_t *state, ptrdiff_t stride) {
     uint32_t digits[GR_MOST_LIMBS];
-    return gr_round_sum(recipe->result_type, finish, state, stride, gr_first_sum(recipe), digits);
+    return gr_round_sum(recipe->result_type, finish, state, stride, recipe->sum[0], digits);
 }
 
 // Makes `big`, which is spent, count · (count - ddof). That must be positive.
@@ -56,7 +57,7 @@ GR_INLINE void gr_big_set_degrees(gr_big *big, uint64_t count, double ddof) {
 GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish,
                                        const int64_t *state, ptrdiff_t stride) {
     const gr_type type = recipe->result_type;
-    const gr_sum_layout layouts[] = {gr_first_sum(recipe), gr_second_sum(recipe)};
+    const gr_sum_layout layouts[] = {recipe->sum[0], recipe->sum[1]};
     uint32_t first_digits[GR_MOST_LIMBS];
     uint32_t second_digits[GR_MOST_PRODUCT_LIMBS + 2]; // and times a count
     if (finish == GR_TOTAL || finish == GR_MEAN || finish == GR_DOT)
@@ -88,11 +89,10 @@ GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish
     return gr_round_to(type, gr_big_divide(&second, &first, takes_root));
 }
 
-GR_INLINE uint64_t gr_round_state(const gr_recipe *recipe, gr_finish finish, const int64_t *state) {
-    if (gr_selects(recipe))
-        return gr_round_selection(recipe, finish, gr_selection_of_state(state));
-    return gr_has_two_sums(recipe) ? gr_round_two_sums(recipe, finish, state, 1)
-                                   : gr_round_one_sum(recipe, finish, state, 1);
+GR_INLINE uint64_t gr_round_sums(const gr_recipe *recipe, gr_finish finish, const int64_t *state,
+                                 ptrdiff_t stride) {
+    return recipe->traits.sums == 2 ? gr_round_two_sums(recipe, finish, state, stride)
+                                    : gr_round_one_sum(recipe, finish, state, stride);
 }
 
 #endif

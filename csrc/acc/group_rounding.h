@@ -1,33 +1,36 @@
-// From a slot of a table of groups to a result. Word i of a slot is slot[i · stride].
+// Turns a slot of a table of groups into a result, or into a state. Word i of a slot is slot[i ·
+// stride].
 #ifndef GR_ACC_GROUP_ROUNDING_H
 #define GR_ACC_GROUP_ROUNDING_H
 
-#include "acc/exact_rounding.h"
 #include "acc/group_table.h"
+#include "acc/state.h"
 
-GR_INLINE gr_selection gr_selection_of_slot(const gr_recipe *recipe, uint64_t word) {
-    return recipe->finish[0] == GR_LEAST ? gr_selection_of(~word, word)
-                                         : gr_selection_of(word, ~word);
+GR_INLINE gr_extremes_total gr_extremes_of_slot(const gr_recipe *recipe, uint64_t word) {
+    const uint64_t key = recipe->finish[0] == GR_LEAST ? ~word : word;
+    gr_extremes_total extremes = {key, ~key};
+    return extremes;
 }
 
 // Fills an empty state with what a slot holds.
 GR_NOINLINE void gr_state_of_slot(const gr_recipe *recipe, const gr_groups *groups,
                                   const int64_t *slot, int64_t *state) {
-    const ptrdiff_t stride = groups->word_stride;
-    const gr_sum_layout layout = gr_first_sum(recipe);
-    if (groups->kind == GR_SLOT_EXTREME) {
+    const ptrdiff_t stride = groups->table.word_stride;
+    const gr_sum_layout layout = recipe->sum[0];
+    if (groups->slot.kind == GR_SLOT_EXTREME) {
+        const gr_extremes_total extremes = gr_extremes_of_slot(recipe, (uint64_t)*slot);
         if (*slot != 0)
-            gr_state_select(recipe, state, gr_selection_of_slot(recipe, (uint64_t)*slot));
-    } else if (groups->kind == GR_SLOT_COUNT) {
-        gr_state_add(state, gr_term_of(gr_unrounded_of_integer(GR_INT64, (uint64_t)*slot), layout));
+            memcpy(state, &extremes, sizeof extremes);
+    } else if (groups->slot.kind == GR_SLOT_COUNT) {
+        gr_add_term(state, gr_term_of(gr_unrounded_of_integer(GR_INT64, (uint64_t)*slot), layout));
     } else {
-        const int copied = groups->kind == GR_SLOT_BINS ? GR_FIRST_LIMB : groups->words;
+        const int copied = groups->slot.kind == GR_SLOT_BINS ? GR_FIRST_LIMB : groups->slot.words;
         for (int word = 0; word < copied; word++)
             state[word] = slot[word * stride];
-        for (int word = copied; word < groups->words; word++) {
+        for (int word = copied; word < groups->slot.words; word++) {
             gr_unrounded sum = gr_unrounded_of_integer(GR_INT64, (uint64_t)slot[word * stride]);
-            sum.exponent = layout.lowest + (word - GR_FIRST_LIMB) * (int)groups->spacing;
-            gr_state_add(state, gr_term_of(sum, layout));
+            sum.exponent = layout.lowest + (word - GR_FIRST_LIMB) * (int)groups->slot.spacing;
+            gr_add_term(state, gr_term_of(sum, layout));
         }
     }
 }
@@ -43,17 +46,17 @@ GR_NOINLINE uint64_t gr_round_bins_exactly(const gr_recipe *recipe, const gr_gro
 GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *groups,
                                  const int64_t *slot, ptrdiff_t stride) {
     enum { AT_ONCE = 6 }; // loads that are under way together
-    const int64_t count = groups->counts ? slot[GR_COUNT_WORD * stride] : 0;
+    const int64_t count = groups->slot.counts ? slot[GR_COUNT_WORD * stride] : 0;
     const gr_sum_layout header = {0, GR_FIRST_LIMB, 0};
-    const uint32_t in_use = groups->words_in_use ? *groups->words_in_use : ~0U;
+    const uint32_t in_use = groups->table.words_in_use ? *groups->table.words_in_use : ~0U;
     const bool finite = in_use % gr_bit_of_word(GR_FIRST_LIMB) == 0;
     gr_enclosure sum = gr_enclosure_of(finite ? 0 : gr_special_of(slot, stride, header), 0, 0);
-    const double step = (double)(1 << groups->spacing);
+    const double step = (double)(1 << groups->slot.spacing);
     double unit = 0x1p-149;
-    for (int word = GR_FIRST_LIMB; word < groups->words; word += AT_ONCE) {
+    for (int word = GR_FIRST_LIMB; word < groups->slot.words; word += AT_ONCE) {
         int64_t bins[AT_ONCE];
         for (int i = 0; i < AT_ONCE; i++)
-            bins[i] = word + i < groups->words && (in_use & gr_bit_of_word(word + i))
+            bins[i] = word + i < groups->slot.words && (in_use & gr_bit_of_word(word + i))
                           ? slot[(word + i) * stride]
                           : 0;
         for (int i = 0; i < AT_ONCE; i++) {
@@ -73,17 +76,16 @@ GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *group
 
 GR_INLINE uint64_t gr_round_slot(const gr_recipe *recipe, const gr_groups *groups,
                                  const int64_t *slot) {
-    const ptrdiff_t stride = groups->word_stride;
+    const ptrdiff_t stride = groups->table.word_stride;
     const gr_finish finish = recipe->finish[0];
-    if (groups->kind == GR_SLOT_BINS)
+    if (groups->slot.kind == GR_SLOT_BINS)
         return gr_round_bins(recipe, groups, slot, stride);
-    if (groups->kind == GR_SLOT_STATE)
-        return gr_has_two_sums(recipe) ? gr_round_two_sums(recipe, finish, slot, stride)
-                                       : gr_round_one_sum(recipe, finish, slot, stride);
+    if (groups->slot.kind == GR_SLOT_STATE)
+        return gr_round_sums(recipe, finish, slot, stride);
     const uint64_t word = (uint64_t)*slot;
-    if (groups->kind == GR_SLOT_COUNT)
+    if (groups->slot.kind == GR_SLOT_COUNT)
         return gr_convert_element(recipe->result_type, GR_INT64, word);
-    return gr_round_selection(recipe, finish, gr_selection_of_slot(recipe, word));
+    return gr_extremes_round(recipe, finish, gr_extremes_of_slot(recipe, word), 0).bits;
 }
 
 // The sum in a slot that is a count or a state. `rough` has its sign, or is its NaN or infinity.
@@ -94,8 +96,8 @@ GR_INLINE gr_big gr_big_of_slot(const gr_recipe *recipe, gr_slot_kind kind, cons
     if (kind == GR_SLOT_COUNT) {
         gr_big_add(&sum, (uint64_t)*slot, 0, false);
     } else {
-        sum = gr_big_of_sum(digits, slot, stride, gr_first_sum(recipe));
-        *rough = gr_special_of(slot, stride, gr_first_sum(recipe));
+        sum = gr_big_of_sum(digits, slot, stride, recipe->sum[0]);
+        *rough = gr_special_of(slot, stride, recipe->sum[0]);
     }
     *rough += sum.length == 0 ? 0 : sum.negative ? -1 : 1;
     return sum;
@@ -116,7 +118,7 @@ GR_INLINE void gr_big_add_multiple(gr_big *product, const gr_big *big, gr_unroun
 // A bin's sum, over the total and over its width. Zeros and infinities divide as in IEEE 754.
 GR_NOINLINE uint64_t gr_round_density(const gr_recipe *recipe, const gr_groups *groups,
                                       const int64_t *slot, int64_t bin) {
-    const gr_edges *edges = &groups->edges;
+    const gr_edges *edges = &groups->spec.edges;
     const gr_factor low = gr_factor_of(edges->type, edges->bits[bin]);
     const gr_factor high = gr_factor_of(edges->type, edges->bits[bin + 1]);
     const bool empty =
@@ -126,7 +128,8 @@ GR_NOINLINE uint64_t gr_round_density(const gr_recipe *recipe, const gr_groups *
     uint32_t digits[2 * GR_MOST_LIMBS + GR_QUOTIENT_DIGITS];
     uint32_t divisor_digits[2 * GR_MOST_LIMBS];
     double rough_total = 0;
-    gr_big total = gr_big_of_slot(recipe, groups->kind, groups->total, 1, digits, &rough_total);
+    gr_big total =
+        gr_big_of_slot(recipe, groups->slot.kind, groups->table.total, 1, digits, &rough_total);
 
     int lowest =
         low.value.exponent < high.value.exponent ? low.value.exponent : high.value.exponent;
@@ -139,8 +142,8 @@ GR_NOINLINE uint64_t gr_round_density(const gr_recipe *recipe, const gr_groups *
             gr_big_add_multiple(&divisor, &total, low.value, subtracts);
     }
     double rough_sum = 0;
-    gr_big sum =
-        gr_big_of_slot(recipe, groups->kind, slot, groups->word_stride, digits, &rough_sum);
+    gr_big sum = gr_big_of_slot(recipe, groups->slot.kind, slot, groups->table.word_stride, digits,
+                                &rough_sum);
     double rough = rough_sum / width / rough_total;
     if (rough == 0 || !gr_is_finite(rough))
         return gr_round_double_to(recipe->result_type, rough + 0.0);

@@ -3,45 +3,54 @@
 #ifndef GR_ACC_GROUP_TABLE_H
 #define GR_ACC_GROUP_TABLE_H
 
+#include "acc/recipe.h"
 #include "numeric/edges.h"
-#include "numeric/limbs.h"
 
-// What a slot holds.
+// How elements are sorted into groups, as the caller asks for it.
+typedef struct {
+    int64_t size;
+    gr_type label_type;
+    bool raises;    // a label that is out of range is an error, and is not just skipped
+    bool density;   // each result is divided by the total of all bins, and by its bin's width
+    gr_edges edges; // with these, a label is a value to be put in a bin
+} gr_grouping;
+
 typedef enum {
     GR_SLOT_COUNT,
-    GR_SLOT_EXTREME, // the first word of a selection for a maximum, and the second for a minimum
-    // A state's first words, then sums of float32s or narrower by their exponent: one for every
-    // `spacing` binades. An element is then one addition, and no number of them can overflow.
+    GR_SLOT_EXTREME, // the best key, or for a minimum its complement
+    // The first words of an exact sum, then one sum for every few binades of a float32 or narrower.
+    // An element is then one addition, and no number of them can overflow.
     GR_SLOT_BINS,
     GR_SLOT_STATE,
     GR_SLOT_KINDS
 } gr_slot_kind;
 
-// The labels are the operand GR_Y, or GR_X where there are no values.
+// What each slot holds.
 typedef struct {
-    int64_t size;
-    int64_t out_stride; // bytes from one group's result to the next
-    gr_type label_type;
-    bool raises;       // at a label that is out of range
-    bool density;      // results are over the total of all bins, and over their own width
-    bool keeps_states; // results are exact states, which start empty
-    int64_t origin;    // the position of the first label, for messages
-    gr_edges edges;    // with these, a label is a value to be put in a bin
-
-    // The table of one pass, whose slots for the first group are the operand GR_OUT.
-    int64_t first;
-    uint32_t window; // the groups from `first` on that it holds
-    bool all_in_one; // every group has the first one's slot
     gr_slot_kind kind;
     int words;
-    uint32_t spacing, over_spacing;     // the second is 2^16 over the first, rounded up
+    bool counts;           // the result needs the number of elements, in the first word
+    uint32_t spacing;      // the binades that one bin takes
+    uint32_t over_spacing; // 2^16 / spacing, rounded up
+} gr_slot_format;
+
+// The table of one pass. It holds a window of the groups.
+typedef struct {
+    int64_t *start;
+    int64_t first;                      // the first group in the window
+    uint32_t window;                    // the number of groups in it
     uint32_t word_stride, group_stride; // in words
-    bool counts;                        // whether a slot's count is needed
-    int64_t *table;
-    bool shares_counts;     // all outputs have the same counts, and the table's first keeps them
+    bool all_in_one;                    // every bin adds to the first slot
+    bool shares_counts;     // all outputs have the same counts, so only the first keeps them
     uint32_t *words_in_use; // NULL, or the gr_bit_of_word of every bin that any slot uses
     uint64_t *fault;        // the complement of the first position whose label is out of range
-    const int64_t *total;   // for a density: the slot of all bins together
+    const int64_t *total;   // for a density, the slot of all bins together
+} gr_table;
+
+typedef struct {
+    gr_grouping spec;
+    gr_slot_format slot;
+    gr_table table;
 } gr_groups;
 
 GR_INLINE uint32_t gr_bit_of_word(uint32_t word) {
@@ -50,37 +59,37 @@ GR_INLINE uint32_t gr_bit_of_word(uint32_t word) {
 
 enum { GR_FLOAT32_POSITIONS = 254 }; // that the lowest bit of a significand can have
 
-// The group within the table, or at least `window` if it is not there. `stray` tells whether there
-// is no such group at all.
+// Returns a label's group, counted from the start of the window; at least the window's size if it
+// is outside. `stray` tells whether there is no such group at all.
 GR_INLINE uint64_t gr_group_of_label(const gr_groups *groups, bool binned, gr_type type,
                                      uint64_t bits, bool *stray) {
-    int64_t group =
-        binned ? gr_bin_of(&groups->edges, groups->size, type, bits) : gr_integer_value(type, bits);
-    *stray = (uint64_t)group >= (uint64_t)groups->size;
-    return binned && groups->all_in_one ? (uint64_t)*stray
-                                        : (uint64_t)group - (uint64_t)groups->first;
+    int64_t group = binned ? gr_bin_of(&groups->spec.edges, groups->spec.size, type, bits)
+                           : gr_integer_value(type, bits);
+    *stray = (uint64_t)group >= (uint64_t)groups->spec.size;
+    return binned && groups->table.all_in_one ? (uint64_t)*stray
+                                              : (uint64_t)group - (uint64_t)groups->table.first;
 }
 
 GR_INLINE uint64_t gr_extreme_of_element(const gr_recipe *recipe, uint64_t bits) {
     const gr_type type = recipe->x_type;
-    gr_key_masks masks = gr_key_masks_of(type, recipe->finish[0]);
+    gr_key_masks masks = gr_key_masks_for(recipe);
     masks.bias <<= gr_key_shift(type);
     uint64_t key = gr_ordered_key64(masks, bits << gr_key_shift(type)) ^ masks.flip;
     return gr_is_nan(type, bits) ? ~(uint64_t)0 : key;
 }
 
+// What a narrow float adds to a slot of bins.
 typedef struct {
     uint32_t word;
     int64_t value;
 } gr_digit;
 
 GR_INLINE gr_digit gr_digit_of_finite(const gr_groups *groups, uint32_t bits) {
-    const uint32_t magnitude = bits & 0x7FFFFFFF;
-    const uint32_t position = (magnitude >> 23 > 1 ? magnitude >> 23 : 1) - 1;
-    const int32_t significand = (int32_t)(magnitude - (position << 23));
-    const uint32_t bin = position * groups->over_spacing >> 16;
-    const int32_t unit = ((int32_t)bits >> 31 | 1) * (1 << (position - bin * groups->spacing));
-    gr_digit digit = {GR_FIRST_LIMB + bin, (int64_t)significand * unit};
+    const gr_split32 split = gr_split_float32(bits);
+    const uint32_t bin = split.position * groups->slot.over_spacing >> 16;
+    const int32_t unit =
+        ((int32_t)bits >> 31 | 1) * (1 << (split.position - bin * groups->slot.spacing));
+    gr_digit digit = {GR_FIRST_LIMB + bin, (int64_t)(int32_t)split.significand * unit};
     return digit;
 }
 
@@ -91,16 +100,10 @@ GR_INLINE gr_digit gr_digit_of_float(const gr_groups *groups, float value) {
     return digit;
 }
 
-// Leaves every limb of a state but the top ones in [0, 2^32), ready for 2^31 more elements.
-GR_INLINE void gr_carry_state(const gr_recipe *recipe, int64_t *state, ptrdiff_t stride) {
-    const gr_sum_layout layouts[] = {gr_first_sum(recipe), gr_second_sum(recipe)};
-    for (int i = 0; i < 2; i++) {
-        for (int word = layouts[i].start + GR_FIRST_LIMB;
-             word + 1 < layouts[i].start + layouts[i].words; word++) {
-            state[(word + 1) * stride] += state[word * stride] >> 32;
-            state[word * stride] = (uint32_t)state[word * stride];
-        }
-    }
+// Readies a slot that is a state for 2^31 more elements.
+GR_INLINE void gr_carry_slot(const gr_recipe *recipe, int64_t *slot, ptrdiff_t stride) {
+    for (int i = 0; i < recipe->traits.sums; i++)
+        gr_carry_sum(slot, stride, recipe->sum[i]);
 }
 
 #endif

@@ -1,9 +1,15 @@
-// From the first pass's total to a result.
+// The sum of floats. Its total is an enclosure, which nearly always proves the result.
 #ifndef GR_ACC_REAL_SUM_H
 #define GR_ACC_REAL_SUM_H
 
 #include "acc/recipe.h"
-#include "numeric/wide.h"
+
+typedef gr_enclosure gr_real_sum_total;
+
+GR_INLINE gr_real_sum_total gr_real_sum_merge(gr_real_sum_total a, GR_UNUSED int32_t a_count,
+                                              gr_real_sum_total b, GR_UNUSED int32_t b_count) {
+    return gr_enclosure_merge(a, b);
+}
 
 // The float32 result of a sum that fits one double, which is nearly every short one. Rounding a
 // mean twice is harmless here: below 2^28 elements, a float32 midpoint times the count is a double,
@@ -20,6 +26,7 @@ GR_INLINE gr_result gr_quick_float64(gr_finish finish, gr_enclosure sum, int32_t
     return gr_enclosure_round_to_double(finish == GR_MEAN ? gr_enclosure_divide(sum, count) : sum);
 }
 
+// Rounds a sum or its mean to any float type. The quick ways above prove only the usual cases.
 GR_NOINLINE gr_result gr_round_real_total(gr_finish finish, gr_type type, gr_enclosure sum,
                                           int32_t count) {
     if (finish == GR_MEAN && count == 0)
@@ -31,16 +38,20 @@ GR_NOINLINE gr_result gr_round_real_total(gr_finish finish, gr_type type, gr_enc
     return gr_enclosure_round(finish == GR_MEAN ? gr_enclosure_divide(sum, count) : sum, type);
 }
 
-// Never in doubt. A slab's sum is below 2^95, so its mean is either a rounding boundary, which the
-// enclosure then holds exactly, or 2^-95 of itself away from one, far more than the enclosure's
-// error bound. An integer result is the low bits, which the store cuts to the type's width.
-GR_INLINE uint64_t gr_round_integer_total(gr_finish finish, gr_type type, gr_wide sum,
-                                          int32_t count) {
-    if (finish == GR_ANY || finish == GR_NONE)
-        sum = gr_wide_of((sum.low != 0) == (finish == GR_ANY), 0);
-    if (gr_is_real(type))
-        return gr_round_real_total(finish, type, gr_enclosure_of_wide(sum), count).bits;
-    return type == GR_BOOL ? (sum.low | (uint64_t)sum.high) != 0 : sum.low;
+GR_INLINE gr_result gr_real_sum_round(const gr_recipe *recipe, gr_finish finish,
+                                      gr_real_sum_total sum, int32_t count) {
+    gr_result quick = {0, false};
+    if (recipe->result_type == GR_FLOAT32)
+        quick = gr_quick_float32(finish, sum, count);
+    else if (recipe->result_type == GR_FLOAT64 && finish == GR_TOTAL)
+        quick = gr_enclosure_round_to_double(sum);
+    return quick.proved ? quick : gr_round_real_total(finish, recipe->result_type, sum, count);
+}
+
+GR_INLINE gr_deposit gr_real_sum_deposit(const gr_recipe *recipe, gr_real_sum_total sum,
+                                         GR_UNUSED int32_t count) {
+    return gr_deposit_of_one(gr_terms_of_enclosure(sum, recipe->sum[0]),
+                             gr_enclosure_is_exact(sum));
 }
 
 #endif

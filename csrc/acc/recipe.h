@@ -1,22 +1,25 @@
-// The arithmetic of a job: all that an accumulator knows about it.
+// A recipe is the arithmetic of a job, apart from its shapes and memory: which accumulator runs, on
+// what types, and what is made of its total.
 #ifndef GR_ACC_RECIPE_H
 #define GR_ACC_RECIPE_H
 
-#include "numeric/types.h"
+#include "numeric/keys.h"
+#include "numeric/limbs.h"
 
-typedef enum {
-    GR_INTEGER_SUM, // integers and bools: 128 bits
-    GR_COUNT,       // the pairs (x, y) whose relation is in `relations`
-    GR_EXTREMES,    // the least and the greatest x
-    GR_POSITION,    // the first position of the least or of the greatest x
-    // These keep enclosures, and take the exact pass where those leave doubt.
-    GR_REAL_SUM,
-    GR_PRODUCTS, // Σy and Σxy
-    GR_MOMENTS,  // Σx and Σx²
-    GR_ACCUMULATORS
-} gr_accumulator;
+// All that the walks and drivers know about an accumulator. acc/table.h has the row of each.
+typedef struct {
+    bool encloses;        // its total is an enclosure, so an output may need the exact pass
+    uint8_t total_words;  // the size of its total, in 64-bit words
+    uint8_t sums;         // the exact sums in its state; with none, the total is the state
+    bool compares;        // it has a second input, to compare the values with
+    bool weighs;          // it has a second input, of weights
+    bool squares;         // it sums squared distances from a shift
+    bool selects;         // it picks an element, so there must be one, and zero is not neutral
+    bool finds_positions; // it needs to know where each element stands
+    bool reads_bits;      // floats take the kernels of the integers of their width
+} gr_traits;
 
-// What is made of an accumulator's total.
+// A finish says which result is made from an accumulator's total.
 typedef enum {
     GR_NOTHING,
     GR_TOTAL,
@@ -32,33 +35,45 @@ typedef enum {
     GR_DEVIATION,
 } gr_finish;
 
-enum { GR_MOST_RESULTS = 2 };
+enum { GR_MOST_RESULTS = 2, GR_MOST_SUMS = 2 };
 
+// In the arithmetic, x is an element of the values and y one of the second input.
 typedef struct {
-    gr_accumulator accumulator;
+    int accumulator; // a gr_accumulator, which acc/table.h defines
+    gr_traits traits;
     gr_finish finish[GR_MOST_RESULTS];
-    gr_type x_type, y_type, result_type; // without a y, its type is x's
-    int relations;
-    bool skips_nan; // leaves out the elements whose x, a float, is NaN
-    bool force_exact;
+    gr_type x_type, y_type, result_type; // without a second input, y_type is x_type
+    int relations;                       // that satisfy a comparison
+    bool skips_nan;                      // leaves out the elements whose x, a float, is NaN
+    bool force_exact;                    // trusts no enclosure, for tests
     double ddof;
+    int state_words;
+    gr_sum_layout sum[GR_MOST_SUMS]; // within a state; one that it lacks has no words
 } gr_recipe;
 
 GR_INLINE int gr_result_count(const gr_recipe *recipe) {
     return recipe->finish[1] == GR_NOTHING ? 1 : 2;
 }
 
-GR_INLINE bool gr_encloses(const gr_recipe *recipe) {
-    return recipe->accumulator >= GR_REAL_SUM;
+GR_INLINE gr_key_masks gr_key_masks_for(const gr_recipe *recipe) {
+    return gr_key_masks_of(recipe->x_type, recipe->finish[0] == GR_LEAST);
 }
 
-GR_INLINE bool gr_has_two_sums(const gr_recipe *recipe) {
-    return recipe->accumulator >= GR_PRODUCTS;
+// What a total adds to the sums of a state. An enclosure cannot be refined once its chunk is gone,
+// so nothing may be added unless the deposit is `exact`.
+typedef struct {
+    gr_term_pair sum[GR_MOST_SUMS];
+    bool exact;
+} gr_deposit;
+
+GR_INLINE gr_deposit gr_deposit_of(gr_term_pair first, gr_term_pair second, bool exact) {
+    gr_deposit deposit = {{first, second}, exact};
+    return deposit;
 }
 
-// The others add.
-GR_INLINE bool gr_selects(const gr_recipe *recipe) {
-    return recipe->accumulator == GR_EXTREMES || recipe->accumulator == GR_POSITION;
+GR_INLINE gr_deposit gr_deposit_of_one(gr_term_pair only, bool exact) {
+    const gr_term_pair none = {{{0, {0, 0, 0}}, {0, {0, 0, 0}}}};
+    return gr_deposit_of(only, none, exact);
 }
 
 #endif

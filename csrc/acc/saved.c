@@ -1,6 +1,7 @@
+// A sum is saved carried, and without the limbs at either end that say nothing.
 #include "acc/saved.h"
 
-#include "plan/copy.h"
+#include "base/bytes.h"
 
 enum { FLAGS = GR_FIRST_LIMB - GR_NAN_WORD, SUM_HEADER = 3, LIMB = 4, WORD = 8 };
 
@@ -28,19 +29,20 @@ static uint8_t *save_sum(const int64_t *words, int count, uint8_t *to) {
     return to;
 }
 
+// The words that are saved as they are: the count, or all of a state that has no sums.
+static int plain_words(const gr_recipe *recipe) {
+    return recipe->traits.sums == 0 ? recipe->state_words : 1;
+}
+
 uint8_t *gr_save_state(const gr_recipe *recipe, const int64_t *state, uint8_t *to) {
-    gr_store_bits((char *)to, WORD, (uint64_t)state[0]);
-    to += WORD;
-    if (gr_selects(recipe)) {
-        gr_store_bits((char *)to, WORD, (uint64_t)state[1]);
-        return to + WORD;
-    }
     int64_t carried[GR_MOST_WORDS];
-    memset(carried, 0, (size_t)gr_state_words(recipe) * WORD);
-    gr_state_merge(recipe, carried, state);
-    const gr_sum_layout second = gr_second_sum(recipe);
-    to = save_sum(carried, second.start, to);
-    return second.words == 0 ? to : save_sum(carried + second.start, second.words, to);
+    memset(carried, 0, (size_t)recipe->state_words * WORD);
+    gr_merge_state(recipe, carried, state);
+    for (int i = 0; i < plain_words(recipe); i++, to += WORD)
+        gr_store_bits((char *)to, WORD, (uint64_t)carried[i]);
+    for (int i = 0; i < recipe->traits.sums; i++)
+        to = save_sum(carried + recipe->sum[i].start, recipe->sum[i].words, to);
+    return to;
 }
 
 static const uint8_t *read_sum(int64_t *words, int count, const uint8_t *from, const uint8_t *end) {
@@ -60,22 +62,17 @@ static const uint8_t *read_sum(int64_t *words, int count, const uint8_t *from, c
 
 const uint8_t *gr_merge_saved_state(const gr_recipe *recipe, int64_t *state, const uint8_t *from,
                                     const uint8_t *end, int64_t most_count) {
-    const int whole_words = gr_selects(recipe) ? 2 : 1;
-    if ((end - from) / WORD < whole_words)
+    if ((end - from) / WORD < plain_words(recipe))
         return NULL;
     int64_t read[GR_MOST_WORDS];
-    memset(read, 0, (size_t)gr_state_words(recipe) * WORD);
-    for (int i = 0; i < whole_words; i++, from += WORD)
+    memset(read, 0, (size_t)recipe->state_words * WORD);
+    for (int i = 0; i < plain_words(recipe); i++, from += WORD)
         read[i] = (int64_t)gr_load_bits((const char *)from, WORD);
-    if (!gr_selects(recipe)) {
-        const gr_sum_layout second = gr_second_sum(recipe);
-        if (read[GR_COUNT_WORD] < 0 || read[GR_COUNT_WORD] > most_count)
-            return NULL;
-        from = read_sum(read, second.start, from, end);
-        if (from && second.words != 0)
-            from = read_sum(read + second.start, second.words, from, end);
-    }
+    if (recipe->traits.sums > 0 && (read[GR_COUNT_WORD] < 0 || read[GR_COUNT_WORD] > most_count))
+        return NULL;
+    for (int i = 0; from && i < recipe->traits.sums; i++)
+        from = read_sum(read + recipe->sum[i].start, recipe->sum[i].words, from, end);
     if (from)
-        gr_state_merge(recipe, state, read);
+        gr_merge_state(recipe, state, read);
     return from;
 }

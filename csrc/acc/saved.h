@@ -1,4 +1,4 @@
-// An exact state as bytes, in the format of docs/streaming.md.
+// Writes and reads a state as bytes, in the format of docs/streaming.md.
 #ifndef GR_ACC_SAVED_H
 #define GR_ACC_SAVED_H
 

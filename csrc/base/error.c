@@ -1,3 +1,4 @@
+// Formats the messages of errors, and the lines of reports.
 #include "base/error.h"
 
 #include <stdarg.h>

@@ -1,20 +1,26 @@
-// Functions that can fail return false and describe the failure in a gr_error.
+// How the C code reports to people. A function that can fail returns false, and describes the
+// failure in a gr_error.
 #ifndef GR_BASE_ERROR_H
 #define GR_BASE_ERROR_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef enum {
+    GR_TYPE_ERROR,
     GR_VALUE_ERROR,
+    GR_AXIS_ERROR,
     GR_INDEX_ERROR,
     GR_MEMORY_ERROR,
     GR_CUDA_ERROR,
-    GR_INTERRUPTED
+    GR_CALLER_ERROR // one of the caller's own functions failed, and the caller knows why
 } gr_error_kind;
 
 typedef struct {
     gr_error_kind kind;
-    char message[320];
+    char message[480];
+    int64_t axis; // of a GR_AXIS_ERROR, with the number of dimensions that it misses
+    int ndim;
 } gr_error;
 
 __attribute__((format(printf, 3, 4))) void gr_describe_error(gr_error *error, gr_error_kind kind,

@@ -1,13 +1,13 @@
-// Shares each slab among threads.
+// The CPU back end cuts each slab into tasks, and shares those among threads.
 #include "cpu/cpu.h"
 
 #include <stdlib.h>
 
-#include "acc/exact_rounding.h"
+#include "base/bytes.h"
 #include "cpu/groups.h"
-#include "cpu/totals.h"
+#include "cpu/lanes.h"
+#include "cpu/loader.h"
 #include "cpu/walk.h"
-#include "engine/groups.h"
 #include "numeric/float_mode.h"
 #include "plan/copy.h"
 #include "plan/plan.h"
@@ -17,9 +17,9 @@
 enum {
     // Waking a thread takes about as long as reading this much.
     BYTES_PER_THREAD = 1 << 20,
-    // Their tiles and partial sums then stay within 256 MiB of scratch.
+    // With no more than this, their tiles and partial sums stay within 256 MiB of scratch.
     MOST_BUSY_THREADS = 64,
-    // More tasks than threads, so that a slow thread holds up little.
+    // There are more tasks than threads, so that a slow thread holds up little.
     TASKS_PER_THREAD = 4,
     // A job can be stopped only between tasks, so even a slow one takes well under a second.
     MOST_TASK_ELEMENTS = 1 << 23,
@@ -43,7 +43,11 @@ typedef struct {
 
 static int threads_for(const gr_job *job) {
     int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
-    int64_t per_thread = BYTES_PER_THREAD / (job->operand[GR_X].size + job->operand[GR_Y].size);
+    int element_bytes = 0;
+    for (int input = GR_FIRST_INPUT; input < GR_FIRST_LISTED; input++)
+        element_bytes += job->operand[input].size;
+    int64_t per_thread =
+        BYTES_PER_THREAD / (job->task == GR_FILL ? job->operand[GR_OUT].size : element_bytes);
     return (int)gr_max(1, gr_min(gr_min(job->threads, MOST_BUSY_THREADS), elements / per_thread));
 }
 
@@ -63,11 +67,11 @@ static void store_result(const gr_job *job, const int64_t *offset, int result, u
 
 static void finalize_states(const gr_job *job) {
     for (int64_t output = 0, outputs = gr_space_size(&job->kept); output < outputs; output++) {
-        int64_t offset[GR_OPERANDS];
+        int64_t offset[GR_MOST_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
-        const int64_t *state = (const int64_t *)(job->operand[GR_X].data + offset[GR_X]);
+        const int64_t *state = (const int64_t *)(job->operand[GR_VALUES].data + offset[GR_VALUES]);
         if (job->task == GR_MERGE_STATES) {
-            gr_state_merge(&job->recipe, (int64_t *)(job->operand[GR_OUT].data + offset[GR_OUT]),
+            gr_merge_state(&job->recipe, (int64_t *)(job->operand[GR_OUT].data + offset[GR_OUT]),
                            state);
             continue;
         }
@@ -79,38 +83,39 @@ static void finalize_states(const gr_job *job) {
 
 static bool run_task(void *context, int64_t index, int worker, gr_error *error) {
     const shared_slab *slab = context;
-    if (!gr_may_go_on(slab->job, worker, error))
+    if (!gr_may_continue(slab->job, worker, error))
         return false;
-    gr_job task;
-    gr_slab(slab->job, &slab->cut, index, &task);
+    GR_SLAB(task, slab->job, &slab->cut, index);
     task.operand[GR_OUT].data += index % slab->cut.parts * slab->totals_bytes;
     if (slab->tables && worker > 0)
         task.operand[GR_OUT].data =
             (char *)slab->tables[worker] + (task.operand[GR_OUT].data - (char *)slab->tables[0]);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    if (task.task == GR_COPY)
-        gr_copy_on_host(&task);
-    else if (task.task == GR_ROUND_STATES || task.task == GR_MERGE_STATES)
-        finalize_states(&task);
-    else if (task.task == GR_ADD_TO_GROUPS)
-        gr_add_to_groups(&task, slab->cpu->loops, slab->cpu->spaces[worker]);
-    else if (task.task >= GR_CARRY_GROUPS)
-        gr_finalize_groups(&task);
-    else
-        gr_walk(&task, &slab->options, slab->cpu->spaces[worker]);
+    const gr_reader reader = {gr_load_array, slab->cpu->loops, slab->cpu->spaces[worker]};
+    switch (task.task) {
+    case GR_COPY:
+    case GR_CAST:
+    case GR_FILL: gr_move_on_host(&task); break;
+    case GR_ROUND_STATES:
+    case GR_MERGE_STATES: finalize_states(&task); break;
+    case GR_ADD_TO_GROUPS: gr_add_to_groups(&task, &reader); break;
+    case GR_CARRY_GROUPS:
+    case GR_ROUND_GROUPS: gr_finalize_groups(&task); break;
+    default: gr_walk(&task, &reader, &slab->options);
+    }
     gr_restore_float_mode(&callers);
     return true;
 }
 
-// Returns false at the first output in doubt.
+// Returns false at the first output that is unproved.
 static bool round_merged_totals(const gr_job *job, const gr_total *totals, int64_t parts) {
     int64_t outputs = gr_space_size(&job->kept);
     for (int64_t output = 0; output < outputs; output++) {
         gr_total total = totals[output];
         for (int64_t part = 1; part < parts; part++)
-            total = gr_merge_totals(&job->recipe, total, totals[part * outputs + output]);
-        int64_t offset[GR_OPERANDS];
+            gr_merge_total(&job->recipe, &total, &totals[part * outputs + output]);
+        int64_t offset[GR_MOST_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
         for (int i = 0; i < gr_result_count(&job->recipe); i++) {
             gr_result result = gr_round_total(&job->recipe, job->recipe.finish[i], &total);
@@ -122,13 +127,12 @@ static bool round_merged_totals(const gr_job *job, const gr_total *totals, int64
     return true;
 }
 
-// Tasks that share outputs leave totals to be merged. Should that end in doubt, the slab is done
-// again through exact states, where each task redoes only what it could not sum exactly.
+// Tasks that share outputs leave totals to be merged. If those prove nothing, the slab is done
+// again through states, where each task gives the exact pass only what it could not sum exactly.
 static bool reduce_shared_outputs(cpu_backend *cpu, shared_slab *slab, int threads,
                                   gr_error *error) {
     const gr_job *job = slab->job;
-    gr_job to_totals;
-    gr_job_copy(&to_totals, job);
+    GR_COPY_JOB(to_totals, job);
     slab->options.keeps_totals = true;
     slab->totals_bytes = gr_lay_out_per_output(&to_totals, GR_OUT, sizeof(gr_total));
     gr_total *totals = malloc((size_t)(slab->totals_bytes * slab->cut.parts));
@@ -144,19 +148,19 @@ static bool reduce_shared_outputs(cpu_backend *cpu, shared_slab *slab, int threa
     bool proved = ok && round_merged_totals(job, totals, slab->cut.parts);
     gr_restore_float_mode(&callers);
     free(totals);
-    return proved || (ok && gr_drive_through_states(&cpu->backend, job, error));
+    return proved || (ok && gr_reduce_through_states(&cpu->backend, job, error));
 }
 
 // Each thread but the first adds into a table of its own. Those take as many threads as the budget,
 // the memory and the work of merging them allow.
 static bool add_to_shared_groups(shared_slab *slab, int threads, gr_error *error) {
     const gr_groups *groups = &slab->job->groups;
-    int64_t words = gr_max((int64_t)groups->window * groups->group_stride, 1);
+    int64_t words = gr_max((int64_t)groups->table.window * groups->table.group_stride, 1);
     int64_t elements = gr_space_size(&slab->job->kept) * gr_space_size(&slab->job->reduced);
     int64_t most =
         gr_min(GR_TABLE_BUDGET / (words * (int64_t)sizeof(int64_t)), 1 + elements / words);
-    int64_t *tables[GR_MOST_THREADS];
-    tables[0] = groups->table;
+    int64_t *tables[MOST_BUSY_THREADS];
+    tables[0] = groups->table.start;
     int copies = 1;
     while (copies < gr_min(threads, most) &&
            (tables[copies] = gr_allocate_table(words * (int64_t)sizeof(int64_t))))
@@ -176,22 +180,21 @@ static bool run_slab(cpu_backend *cpu, const gr_job *job, gr_error *error) {
     shared_slab slab;
     slab.cpu = cpu;
     slab.job = job;
-    slab.options = (gr_walk_options){.loops = cpu->loops, .state_lock = &state_lock};
+    slab.options = (gr_walk_options){.state_lock = &state_lock};
     slab.totals_bytes = 0;
     slab.tables = NULL;
     int threads = threads_for(job);
     cut_into_tasks(job, threads, &slab.cut);
     if (slab.cut.parts > 1 && job->task == GR_REDUCE)
         return reduce_shared_outputs(cpu, &slab, threads, error);
-    if (slab.cut.parts > 1 && job->task == GR_ADD_TO_GROUPS && job->groups.window > 0)
+    if (slab.cut.parts > 1 && job->task == GR_ADD_TO_GROUPS && job->groups.table.window > 0)
         return add_to_shared_groups(&slab, threads, error);
     return gr_parallel_for(slab.cut.slabs, threads, run_task, &slab, error);
 }
 
 static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
     for (int64_t index = 0; index < cut->slabs; index++) {
-        gr_job slab;
-        gr_slab(job, cut, index, &slab);
+        GR_SLAB(slab, job, cut, index);
         if (!run_slab((cpu_backend *)backend, &slab, error))
             return false;
     }
@@ -210,39 +213,45 @@ static void release(gr_backend *backend, char *memory) {
     free(memory);
 }
 
-static const gr_backend cpu_functions = {.limits = {.elements = GR_SLAB_ELEMENTS},
-                                         .memory = GR_ON_HOST,
-                                         .run = run_slabs,
-                                         .allocate_zeros = allocate_zeros,
-                                         .release = release};
-
-bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_error *error) {
-    gr_workspace *spaces[GR_MOST_THREADS];
-    gr_job bounded;
-    gr_job_copy(&bounded, job);
-    // Rounding many groups is work for threads too.
-    bounded.threads = job->task == GR_GROUP && job->groups.size > BYTES_PER_THREAD / GR_MOST_WORDS
-                          ? (int)gr_min(job->threads, MOST_BUSY_THREADS)
-                          : threads_for(job);
-    if (!gr_take_workspaces(spaces, bounded.threads))
-        return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %d threads' tiles", bounded.threads);
-    cpu_backend cpu = {cpu_functions, loops, spaces};
-    bool ok = gr_drive(&cpu.backend, &bounded, error);
-    gr_return_workspaces(spaces, bounded.threads);
-    return ok;
-}
-
-void gr_cpu_explain(const gr_job *job, const gr_loops *loops, gr_report *report) {
-    gr_job slab;
-    gr_report_slabs(&cpu_functions, job, &slab, report);
-    int threads = threads_for(&slab);
+static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs, gr_error *error) {
+    (void)error;
+    const cpu_backend *cpu = (cpu_backend *)backend;
+    GR_SLAB(slab, job, slabs, 0);
+    const int threads = threads_for(&slab);
     gr_cut cut;
     cut_into_tasks(&slab, threads, &cut);
-    gr_report_line(report, "kernel: %s loops over %s", loops->name,
+    gr_report_line(job->report, "kernel: %s loops over %s", cpu->loops->name,
                    gr_walks_rows(&slab) ? "rows" : "columns");
-    gr_report_line(report, "threads: %d of %d, one for each MiB of input", threads, job->threads);
-    int64_t totals = cut.parts > 1 ? cut.parts * gr_space_size(&slab.kept) : 0;
-    gr_report_line(report, "scratch: %lld bytes of tiles and %lld of partial sums",
+    gr_report_line(job->report, "threads: %d of %d, one for each MiB of input", threads,
+                   job->threads);
+    const int64_t totals = cut.parts > 1 ? cut.parts * gr_space_size(&slab.kept) : 0;
+    gr_report_line(job->report, "scratch: %lld bytes of tiles and %lld of partial sums",
                    (long long)threads * (long long)sizeof(gr_workspace),
                    (long long)totals * (long long)sizeof(gr_total));
+    return true;
+}
+
+bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_error *error) {
+    gr_workspace *spaces[MOST_BUSY_THREADS];
+    cpu_backend cpu = {{.limits = {.elements = GR_SLAB_ELEMENTS},
+                        .memory = GR_ON_HOST,
+                        .run = run_slabs,
+                        .describe = describe,
+                        .allocate_zeros = allocate_zeros,
+                        .release = release},
+                       loops,
+                       spaces};
+    if (job->report)
+        return drive(&cpu.backend, job, error);
+    GR_COPY_JOB(bounded, job);
+    // Rounding many groups is work for threads too.
+    bounded.threads =
+        job->task == GR_GROUP && job->groups.spec.size > BYTES_PER_THREAD / GR_MOST_WORDS
+            ? (int)gr_min(job->threads, MOST_BUSY_THREADS)
+            : threads_for(job);
+    if (!gr_take_workspaces(spaces, bounded.threads))
+        return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %d threads' tiles", bounded.threads);
+    bool ok = drive(&cpu.backend, &bounded, error);
+    gr_return_workspaces(spaces, bounded.threads);
+    return ok;
 }

@@ -1,10 +1,10 @@
+// Every element is cut into terms, one at a time, and added to the state of its output.
 #include "cpu/exact_pass.h"
 
 #include <stdatomic.h>
 
-#include "acc/exact_rounding.h"
-#include "cpu/cpu.h"
-#include "plan/copy.h"
+#include "acc/state.h"
+#include "base/bytes.h"
 
 static atomic_llong exact_outputs;
 
@@ -12,7 +12,7 @@ int64_t gr_cpu_exact_outputs(void) {
     return atomic_load(&exact_outputs);
 }
 
-// The outputs of a block that are redone together.
+// The outputs of a block that take the pass together.
 typedef struct {
     gr_output_block *block;
     int first, outputs;
@@ -50,12 +50,12 @@ GR_INLINE void add_values(int64_t *state, gr_sum_layout layout, elements x, gr_t
 
 static void add_products(const gr_recipe *recipe, int64_t *state, elements x, elements y,
                          int count) {
-    const gr_sum_layout first = gr_first_sum(recipe);
-    const gr_sum_layout second = gr_second_sum(recipe);
+    const gr_sum_layout first = recipe->sum[0];
+    const gr_sum_layout second = recipe->sum[1];
     for (int i = 0; i < count; i++) {
         gr_factor factor = gr_factor_of(y.type, element_at(y, y.type, i));
-        gr_deposit product =
-            gr_deposit_of_product(gr_factor_of(x.type, element_at(x, x.type, i)), factor, second);
+        gr_term_pair product =
+            gr_terms_of_product(gr_factor_of(x.type, element_at(x, x.type, i)), factor, second);
         add_term(state, gr_term_of_factor(factor, first));
         add_term(state, product.term[0]);
         add_term(state, product.term[1]);
@@ -66,7 +66,7 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
     (void)kept; // masked elements are zeros by now, and the first pass has counted the others
     const window *self = context;
     const gr_recipe *recipe = tile->recipe;
-    gr_workspace *space = self->block->space;
+    gr_workspace *space = gr_workspace_of(self->block);
     const int count = gr_tile_steps(tile);
     for (int lane = 0; lane < gr_tile_lanes(tile); lane++) {
         int output = lane % self->outputs;
@@ -74,41 +74,41 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
             continue;
         int64_t *state = space->states + output * self->pitch;
         elements x = elements_of(tile, tile->x, tile->x_pitch, tile->x_type, lane);
-        if (recipe->accumulator == GR_PRODUCTS)
+        if (recipe->traits.weighs)
             add_products(recipe, state, x,
                          elements_of(tile, tile->y, tile->y_pitch, tile->y_type, lane), count);
-        else if (recipe->accumulator == GR_MOMENTS)
+        else if (recipe->traits.squares)
             add_products(recipe, state, x, x, count);
         else if (x.type == GR_FLOAT32)
-            add_values(state, gr_first_sum(recipe), x, GR_FLOAT32, count);
+            add_values(state, recipe->sum[0], x, GR_FLOAT32, count);
         else
-            add_values(state, gr_first_sum(recipe), x, GR_FLOAT64, count);
+            add_values(state, recipe->sum[0], x, GR_FLOAT64, count);
     }
 }
 
 static void finalize(gr_output_block *block, int lane, int64_t *state) {
-    const gr_job *job = &block->sweep.job;
+    const gr_job *job = block->sweep.job;
     const gr_recipe *recipe = &job->recipe;
-    state[GR_COUNT_WORD] = block->space->lanes.count[lane];
+    state[GR_COUNT_WORD] = gr_workspace_of(block)->lanes.count[lane];
     if (job->task == GR_REDUCE) {
         for (int i = 0; i < gr_result_count(recipe); i++)
             gr_store_bits(gr_output_address(block, GR_OUT + i, lane),
                           gr_type_size(recipe->result_type),
                           gr_round_state(recipe, recipe->finish[i], state));
     } else {
-        pthread_mutex_lock(block->options->state_lock);
-        gr_state_merge(recipe, (int64_t *)gr_output_address(block, GR_OUT, lane), state);
-        pthread_mutex_unlock(block->options->state_lock);
+        pthread_mutex_lock(block->state_lock);
+        gr_merge_state(recipe, (int64_t *)gr_output_address(block, GR_OUT, lane), state);
+        pthread_mutex_unlock(block->state_lock);
     }
 }
 
-static void exact(window *part) {
+static void sum_window(window *part) {
     gr_output_block *block = part->block;
-    gr_workspace *space = block->space;
-    int64_t origin[GR_OPERANDS];
-    for (int operand = 0; operand < GR_OPERANDS; operand++)
+    gr_workspace *space = gr_workspace_of(block);
+    int64_t origin[GR_MOST_OPERANDS];
+    for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         origin[operand] =
-            block->origin[operand] + part->first * block->sweep.job.kept.dim[0].stride[operand];
+            block->origin[operand] + part->first * block->sweep.job->kept.dim[0].stride[operand];
     memset(space->states, 0, (size_t)(part->outputs * part->pitch) * sizeof *space->states);
     gr_sweep_outputs(&block->sweep, origin, part->outputs, add_tile, part);
     int count = 0;
@@ -122,12 +122,12 @@ static void exact(window *part) {
 }
 
 void gr_exact_pass(gr_output_block *block) {
-    int64_t pitch = gr_state_words(&block->sweep.job.recipe) + GR_STATE_PADDING;
+    int64_t pitch = block->sweep.job->recipe.state_words + GR_STATE_PADDING;
     gr_tiler_choose_types(&block->sweep.tiler, true);
     for (int first = 0; first < block->outputs; first += GR_EXACT_LANES) {
         window part = {block, first, (int)gr_min(GR_EXACT_LANES, block->outputs - first), pitch};
-        if (memchr(block->space->settled + first, 0, (size_t)part.outputs))
-            exact(&part);
+        if (memchr(gr_workspace_of(block)->settled + first, 0, (size_t)part.outputs))
+            sum_window(&part);
     }
     gr_tiler_choose_types(&block->sweep.tiler, false);
 }

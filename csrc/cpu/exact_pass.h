@@ -1,9 +1,13 @@
-// The exact pass over the outputs of one block that the first pass left unsettled.
+// The exact pass sums the outputs that the first pass left unproved again, into exact states.
 #ifndef GR_CPU_EXACT_PASS_H
 #define GR_CPU_EXACT_PASS_H
 
-#include "cpu/walk.h"
+#include "cpu/output_block.h"
 
+// Takes the outputs of the block that its workspace does not mark as settled.
 void gr_exact_pass(gr_output_block *block);
+
+// For tests: how many outputs have taken it in this process.
+int64_t gr_cpu_exact_outputs(void);
 
 #endif

@@ -1,9 +1,10 @@
+// Tiles are cut into stretches. The groups of a stretch are found first, and its values then added.
 #include "cpu/groups.h"
 
 #include "acc/group_rounding.h"
+#include "base/bytes.h"
 #include "cpu/prefetch.h"
 #include "cpu/sweep.h"
-#include "plan/copy.h"
 
 // A stretch's elements.
 typedef struct {
@@ -23,19 +24,20 @@ static void report_stray(uint64_t *fault, int64_t position) {
 
 // Whether the labels that missed the table all plainly belong to those of other passes.
 static bool misses_are_for_other_passes(const elements *from, int count) {
-    if (from->job->groups.window >= from->job->groups.size || from->job->groups.all_in_one)
+    if (from->job->groups.table.window >= from->job->groups.spec.size ||
+        from->job->groups.table.all_in_one)
         return false;
     gr_groups all = from->job->groups;
-    all.first = 0;
-    all.window = (uint32_t)gr_min(all.size, INT32_MAX);
-    uint32_t rows[GR_STRETCH];
-    return from->loops->find_groups(&all, from->labels, count, rows) == 0;
+    all.table.first = 0;
+    all.table.window = (uint32_t)gr_min(all.spec.size, INT32_MAX);
+    uint32_t group_of[GR_STRETCH];
+    return from->loops->find_groups(&all, from->labels, count, group_of) == 0;
 }
 
 // Returns false if there is certainly nothing to add.
 static bool find_groups(const elements *from, gr_stretch *stretch) {
     const gr_groups *groups = &from->job->groups;
-    const int size = gr_type_size(groups->label_type);
+    const int size = gr_type_size(groups->spec.label_type);
     int missed = from->loops->find_groups(groups, from->labels, stretch->count, stretch->group_of);
     stretch->has_gaps = missed > 0 || from->keep;
     if (missed > 0 && misses_are_for_other_passes(from, stretch->count)) {
@@ -50,31 +52,31 @@ static bool find_groups(const elements *from, gr_stretch *stretch) {
             stretch->group_of[i] = GR_NO_GROUP;
         } else if (is_missed) {
             bool stray = false;
-            uint64_t row =
-                gr_group_of_label(groups, groups->edges.bits != NULL, groups->label_type,
+            uint64_t group =
+                gr_group_of_label(groups, groups->spec.edges.bits != NULL, groups->spec.label_type,
                                   gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &stray);
-            stretch->group_of[i] = row < groups->window ? (uint32_t)row : GR_NO_GROUP;
-            if (stray && groups->raises)
-                report_stray(groups->fault, from->position + i * from->position_step);
+            stretch->group_of[i] = group < groups->table.window ? (uint32_t)group : GR_NO_GROUP;
+            if (stray && groups->spec.raises)
+                report_stray(groups->table.fault, from->position + i * from->position_step);
         }
     }
-    return groups->window > 0;
+    return groups->table.window > 0;
 }
 
-// What the vector loops leave: extremes, squares, and other types' sums unless those are done.
+// Adds what the vector loops leave: extremes, squares, and other types' sums unless those are done.
 static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool sums_are_done) {
     const gr_recipe recipe = from->job->recipe;
-    const gr_sum_layout first = gr_first_sum(&recipe);
-    const gr_sum_layout second = gr_second_sum(&recipe);
+    const gr_sum_layout first = recipe.sum[0];
+    const gr_sum_layout second = recipe.sum[1];
     const int size = gr_type_size(recipe.x_type);
     for (int i = 0; i < stretch->count; i++) {
         if (stretch->group_of[i] == GR_NO_GROUP)
             continue;
         int64_t *slot = stretch->slots +
-                        (size_t)stretch->group_of[i] * from->job->groups.group_stride +
+                        (size_t)stretch->group_of[i] * from->job->groups.table.group_stride +
                         (size_t)i * stretch->slot_step;
         const uint64_t bits = gr_load_bits(from->values + (ptrdiff_t)i * size, size);
-        if (gr_selects(&recipe)) {
+        if (recipe.traits.selects) {
             const uint64_t key = gr_extreme_of_element(&recipe, bits);
             if (key > (uint64_t)*slot)
                 *slot = (int64_t)key;
@@ -82,11 +84,9 @@ static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool
         }
         const gr_factor factor = gr_factor_of(recipe.x_type, bits);
         if (!sums_are_done)
-            gr_state_add(slot, gr_term_of_factor(factor, first));
-        if (gr_has_two_sums(&recipe)) {
-            const gr_deposit square = gr_deposit_of_product(factor, factor, second);
-            gr_state_add(slot, square.term[0]);
-            gr_state_add(slot, square.term[1]);
+            gr_add_term(slot, gr_term_of_factor(factor, first));
+        if (recipe.traits.sums == 2) {
+            gr_add_terms(slot, gr_terms_of_product(factor, factor, second));
         }
     }
 }
@@ -95,24 +95,25 @@ static void add_stretch(const elements *from, gr_stretch *stretch) {
     const gr_groups *groups = &from->job->groups;
     const gr_recipe *recipe = &from->job->recipe;
     const bool has_groups = find_groups(from, stretch);
-    gr_prefetch_after(from->labels, (int64_t)stretch->count * gr_type_size(groups->label_type));
+    gr_prefetch_after(from->labels,
+                      (int64_t)stretch->count * gr_type_size(groups->spec.label_type));
     if (!has_groups)
         return;
     if (from->values != from->labels)
         gr_prefetch_after(from->values, (int64_t)stretch->count * gr_type_size(recipe->x_type));
-    if (groups->counts || groups->kind == GR_SLOT_COUNT)
+    if (groups->slot.counts || groups->slot.kind == GR_SLOT_COUNT)
         from->loops->count_stretch(groups, stretch);
-    if (groups->kind == GR_SLOT_BINS) {
+    if (groups->slot.kind == GR_SLOT_BINS) {
         float widened[GR_STRETCH];
         const bool widens = recipe->x_type != GR_FLOAT32;
         if (widens)
             from->loops->convert(widened, GR_FLOAT32, from->values, recipe->x_type, stretch->count);
         from->loops->add_stretch(groups, stretch, widens ? (const char *)widened : from->values);
-    } else if (groups->kind != GR_SLOT_COUNT) {
-        const bool has_loop = groups->kind == GR_SLOT_STATE && recipe->x_type == GR_FLOAT64;
+    } else if (groups->slot.kind != GR_SLOT_COUNT) {
+        const bool has_loop = groups->slot.kind == GR_SLOT_STATE && recipe->x_type == GR_FLOAT64;
         if (has_loop)
             from->loops->add_stretch(groups, stretch, from->values);
-        if (!has_loop || gr_has_two_sums(recipe))
+        if (!has_loop || recipe->traits.sums == 2)
             add_one_by_one(from, stretch, has_loop);
     }
 }
@@ -124,7 +125,7 @@ typedef struct {
 
 static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
     const swept *outputs = context;
-    const gr_job *job = &outputs->sweep->job;
+    const gr_job *job = outputs->sweep->job;
     const int64_t output_step = job->kept.dim[0].stride[GR_OUT] / (int64_t)sizeof(int64_t);
     gr_stretch stretch;
     stretch.slot_step = tile->by_rows ? 0 : (uint32_t)output_step;
@@ -132,9 +133,9 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
         for (int64_t at = 0; at < tile->width; at += GR_STRETCH) {
             const elements from = {
                 job,
-                outputs->sweep->tiler.loops,
+                outputs->sweep->tiler.reader.loops,
                 tile->x + row * tile->x_pitch + at * gr_type_size(tile->x_type),
-                tile->y + row * tile->y_pitch + at * gr_type_size(job->groups.label_type),
+                tile->y + row * tile->y_pitch + at * gr_type_size(job->groups.spec.label_type),
                 kept ? kept->x + row * kept->x_pitch + at : NULL,
                 tile->position + (tile->by_rows ? at : row) * tile->position_step,
                 tile->by_rows ? tile->position_step : 0};
@@ -145,14 +146,14 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
     }
 }
 
-void gr_add_to_groups(const gr_job *job, const gr_loops *loops, gr_workspace *space) {
+void gr_add_to_groups(gr_job *job, const gr_reader *reader) {
     gr_sweep sweep;
-    gr_sweep_init(&sweep, job, loops, space);
-    const gr_space *kept = &sweep.job.kept;
+    gr_sweep_init(&sweep, job, reader);
+    const gr_space *kept = &job->kept;
     int64_t line = kept->dim[0].extent;
     for (int64_t first = 0, outputs = gr_space_size(kept); first < outputs;) {
         int count = (int)gr_min(sweep.block, line - first % line);
-        int64_t origin[GR_OPERANDS];
+        int64_t origin[GR_MOST_OPERANDS];
         gr_space_locate(kept, 0, first, origin);
         swept these = {&sweep, (int64_t *)(job->operand[GR_OUT].data + origin[GR_OUT])};
         gr_sweep_outputs(&sweep, origin, count, add_tile, &these);
@@ -163,26 +164,26 @@ void gr_add_to_groups(const gr_job *job, const gr_loops *loops, gr_workspace *sp
 void gr_finalize_groups(const gr_job *job) {
     const gr_operand *out = &job->operand[GR_OUT];
     for (int64_t output = 0, outputs = gr_space_size(&job->kept); output < outputs; output++) {
-        int64_t offset[GR_OPERANDS];
+        int64_t offset[GR_MOST_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
-        int64_t *slot = (int64_t *)(job->operand[GR_X].data + offset[GR_X]);
+        int64_t *slot = (int64_t *)(job->operand[GR_VALUES].data + offset[GR_VALUES]);
         int64_t bin =
             (intptr_t)job->operand[GR_POSITIONS].data - GR_POSITION_ORIGIN + offset[GR_POSITIONS];
         if (job->task == GR_CARRY_GROUPS)
-            gr_carry_state(&job->recipe, slot, 1);
-        else if (job->groups.keeps_states)
+            gr_carry_slot(&job->recipe, slot, 1);
+        else if (job->keeps_states)
             gr_state_of_slot(&job->recipe, &job->groups, slot,
                              (int64_t *)(out->data + offset[GR_OUT]));
         else
             gr_store_bits(out->data + offset[GR_OUT], out->size,
-                          job->groups.density
+                          job->groups.spec.density
                               ? gr_round_density(&job->recipe, &job->groups, slot, bin)
                               : gr_round_slot(&job->recipe, &job->groups, slot));
     }
 }
 
 void gr_merge_tables(const gr_groups *groups, int64_t *table, const int64_t *other, int64_t words) {
-    if (groups->kind != GR_SLOT_EXTREME) {
+    if (groups->slot.kind != GR_SLOT_EXTREME) {
         for (int64_t i = 0; i < words; i++)
             table[i] += other[i];
         return;

@@ -1,12 +1,12 @@
-// One thread's part in a grouped reduction.
+// This is one thread's part in a grouped reduction.
 #ifndef GR_CPU_GROUPS_H
 #define GR_CPU_GROUPS_H
 
-#include "cpu/workspace.h"
-#include "plan/job.h"
+#include "cpu/tiles.h"
 
-// Runs a GR_ADD_TO_GROUPS job, whose table no other thread writes at the same slots.
-void gr_add_to_groups(const gr_job *job, const gr_loops *loops, gr_workspace *space);
+// Runs a GR_ADD_TO_GROUPS job, whose table no other thread writes at the same slots. This
+// reorders the job's dimensions.
+void gr_add_to_groups(gr_job *job, const gr_reader *reader);
 
 // Runs a GR_ROUND_GROUPS or GR_CARRY_GROUPS job.
 void gr_finalize_groups(const gr_job *job);

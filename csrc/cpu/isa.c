@@ -1,5 +1,7 @@
-// Which vector loops this processor can run.
+// Finds out what this processor can do: which vector loops it runs, and whether its flags work.
 #include "cpu/cpu.h"
+
+#include <stdatomic.h>
 
 #include "cpu/loops.h"
 #include "numeric/float_mode.h"
@@ -26,7 +28,7 @@ int gr_cpu_instruction_sets(const gr_loops *sets[GR_MOST_INSTRUCTION_SETS]) {
     return count;
 }
 
-bool gr_cpu_reports_inexact(void) {
+static bool raises_inexact(void) {
     volatile double sum = 1;
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
@@ -34,4 +36,11 @@ bool gr_cpu_reports_inexact(void) {
     bool reported = gr_inexact_raised();
     gr_restore_float_mode(&callers);
     return reported;
+}
+
+bool gr_cpu_reports_inexact(void) {
+    static atomic_int known = -1;
+    if (known < 0)
+        known = raises_inexact();
+    return known;
 }

@@ -1,9 +1,12 @@
-// The boundary between the CPU's walk and its vector loops, which are compiled once per instruction
-// set. The walk hands over tiles: dense rows of aligned, native, unmasked elements.
+// This is the boundary between the CPU's walk and its vector loops, which are compiled once for
+// each instruction set. The walk hands over tiles: dense rows of aligned, native, unmasked
+// elements. A lane is one running total, and a tile feeds either each of its rows or each of its
+// columns to one.
 #ifndef GR_CPU_LOOPS_H
 #define GR_CPU_LOOPS_H
 
 #include "acc/group_table.h"
+#include "acc/total.h"
 
 enum {
     GR_LANES = 1024,
@@ -39,20 +42,25 @@ GR_INLINE void gr_clear_enclosures(gr_enclosures *all, int count) {
     memset(all->error_bound, 0, (size_t)count * sizeof *all->error_bound);
 }
 
-// The running totals of up to GR_LANES outputs, one array per field.
+// The running totals of up to GR_LANES outputs. Each word of an accumulator's total has an array.
 typedef struct {
     union {
-        gr_enclosures first;
-        struct { // an integer, or the two words of a selection
-            uint64_t low[GR_LANE_ROOM];
-            int64_t high[GR_LANE_ROOM];
+        uint64_t word[GR_MOST_TOTAL_WORDS][GR_LANE_ROOM];
+        struct { // the same words, for a total of enclosures
+            gr_enclosures first, second;
+            double shift[GR_LANE_ROOM];
         };
     };
-    int32_t count[GR_LANE_ROOM]; // of the tiles before the one that is being added
-    gr_enclosures second;
-    double shift[GR_LANE_ROOM];
-    gr_enclosures levels[GR_LEVELS]; // Σx² in parts, where it is bound for a state
+    int32_t count[GR_LANE_ROOM];     // of the tiles before the one that is being added
+    gr_enclosures levels[GR_LEVELS]; // Σx² in exact parts, when it is bound for a state
 } gr_lanes;
+
+// The loops' working arrays, which would overflow a small stack.
+typedef struct {
+    // For the loop that is running, to lay out as it likes. Calling another loop destroys it.
+    _Alignas(64) uint64_t any[10 * GR_LANE_ROOM];
+    gr_enclosures row_columns; // for gr_add_enclosures
+} gr_loop_scratch;
 
 // A lane's elements are its steps.
 typedef struct {
@@ -64,10 +72,11 @@ typedef struct {
     bool masked;
     gr_type x_type, y_type;
     const gr_recipe *recipe;
+    gr_loop_scratch *scratch;
     // The loops read these from a copy of the tile, which no store can change.
     int relations;
     gr_key_masks keys;
-    int64_t position, position_step; // logical: of step 0, and from one step to the next
+    int64_t position, position_step; // the position of step 0, and from one step to the next
     const void *of_lanes;            // a value for each lane, if a loop needs one
 } gr_tile;
 
@@ -86,7 +95,17 @@ typedef int gr_round_lanes(const gr_recipe *recipe, const gr_lanes *lanes, int c
 // For a float32 tile that holds all of its lanes' elements, unmasked: writes every sum or mean as a
 // float32, or returns false.
 typedef bool gr_round_tile(const gr_tile *tile, float *results);
-// Exact conversions only; a bool becomes 0 or 1. See gr_double_of_element for 64-bit integers.
+
+// An accumulator's own loops. It needs only the first; the others are shortcuts, or NULL.
+typedef struct {
+    gr_add_tile *add;
+    gr_add_tile *add_in_levels; // takes the place of `add` when the totals are bound for states
+    gr_round_lanes *round_lanes;
+    gr_round_tile *round_tile;
+} gr_accumulator_loops;
+
+// Makes only exact conversions, and a bool becomes 0 or 1. See gr_double_of_element for 64-bit
+// integers.
 typedef void gr_convert(void *to, gr_type to_type, const void *from, gr_type from_type, int count);
 // Copies `count` elements, with `neutral` in place of those whose `keep` byte is 0.
 typedef void gr_blank(void *to, const void *from, int size, const uint8_t *keep, uint64_t neutral,
@@ -103,29 +122,27 @@ typedef bool gr_transpose(void *to, const void *from, int size, int width, int c
 enum { GR_STRETCH = 256 };
 #define GR_NO_GROUP UINT32_MAX
 
-// Neighbours along a row of a tile, on their way into a table of groups.
+// A stretch is some neighbours along a row of a tile, on their way into a table of groups.
 typedef struct {
     int64_t *slots;     // of the first element's output
     uint32_t slot_step; // from one element's output to the next
     int count;
     uint32_t group_of[GR_STRETCH];
-    bool has_gaps; // some element may have no row
+    bool has_gaps; // some element may have no group
 } gr_stretch;
 
 // Gives GR_NO_GROUP to the labels that are not in the table or need a closer look. Returns how
 // many.
-typedef int gr_find_groups(const gr_groups *groups, const char *labels, int count, uint32_t *rows);
+typedef int gr_find_groups(const gr_groups *groups, const char *labels, int count,
+                           uint32_t *group_of);
 typedef void gr_count_stretch(const gr_groups *groups, const gr_stretch *stretch);
-// Of float32 to bins, or of float64 to states.
+// Adds float32 values to slots of bins, or float64 values to states.
 typedef void gr_add_stretch(const gr_groups *groups, const gr_stretch *stretch, const void *values);
 
 typedef struct {
     const char *name;
-    gr_add_tile *add[GR_ACCUMULATORS];
-    gr_add_tile *add_exact_moments; // to `first` and to `levels`
-    gr_add_tile *count_kept;        // adds the nonzero bytes of a mask to the lanes' counts
-    gr_round_lanes *round_real;
-    gr_round_tile *round_tile;
+    const gr_accumulator_loops *of[GR_ACCUMULATORS];
+    gr_add_tile *count_kept; // adds the nonzero bytes of a mask to the lanes' counts
     gr_convert *convert;
     gr_blank *blank;
     gr_exclude *exclude;

@@ -1,4 +1,4 @@
-// Hints to the processor's caches. They may name any address.
+// These are hints to the processor's caches. They may name any address.
 #ifndef GR_CPU_PREFETCH_H
 #define GR_CPU_PREFETCH_H
 

@@ -1,3 +1,4 @@
+// Chooses whether a slab is read by rows or by columns, and how large its tiles are.
 #include "cpu/sweep.h"
 
 #include "plan/plan.h"
@@ -6,19 +7,22 @@ enum {
     SHORTEST_ROW = 16, // of a tile; below it, loop overhead outweighs gathering across rows
     WIDEST_FOLDED = GR_EXACT_LANES, // the exact pass cannot take a folded block in parts
     FOLDED_LANES = 128,
-    // Rows of a tile of columns. The deeper, the less often lanes are merged into enclosures.
+    // This is the number of rows in a tile of columns. The deeper it is, the less often lanes are
+    // merged into enclosures.
     TILE_DEPTH = 64,
-    // Of short rows that are read as columns: few enough for the next tile to be prefetched whole.
+    // Short rows that are read as columns are taken this few at a time, so that the next tile can
+    // be prefetched whole.
     CROSSWISE_OUTPUTS = 256,
 };
 
-// Rows per folded row: a power of two that makes it a whole number of vectors. 1 is no folding.
+// Returns how many rows of a narrow matrix are read as one, to fill whole vectors. It is a power of
+// two, and 1 means no folding.
 static int fold_of(const gr_job *job) {
     const gr_dim *columns = &job->kept.dim[0];
     const gr_dim *rows = &job->reduced.dim[0];
     if (columns->extent > WIDEST_FOLDED || job->task == GR_ADD_TO_GROUPS)
         return 1;
-    for (int input = 0; input < GR_INPUTS; input++)
+    for (int input = GR_FIRST_INPUT; input < job->operands; input++)
         if (rows->stride[input] != columns->stride[input] * columns->extent)
             return 1;
     int fold = 1;
@@ -39,44 +43,44 @@ static void bring_longest_forward(gr_space *space) {
     }
 }
 
-void gr_sweep_init(gr_sweep *sweep, const gr_job *job, const gr_loops *loops, gr_workspace *space) {
-    gr_job_copy(&sweep->job, job);
-    const gr_dim *kept = &sweep->job.kept.dim[0];
-    const gr_dim *reduced = &sweep->job.reduced.dim[0];
-    bool by_rows = gr_walks_rows(job);
+void gr_sweep_init(gr_sweep *sweep, gr_job *job, const gr_reader *reader) {
+    sweep->job = job;
+    const bool has_inner_rows = gr_walks_rows(job);
+    const gr_dim *kept = &job->kept.dim[0];
+    const gr_dim *reduced = &job->reduced.dim[0];
+    bool by_rows = has_inner_rows;
     sweep->fold = by_rows ? 1 : fold_of(job);
     if (sweep->fold == 1 && (by_rows ? reduced : kept)->extent < SHORTEST_ROW) {
-        bring_longest_forward(&sweep->job.kept);
-        bring_longest_forward(&sweep->job.reduced);
+        bring_longest_forward(&job->kept);
+        bring_longest_forward(&job->reduced);
         by_rows = reduced->extent >= kept->extent;
     }
 
     gr_dim down = by_rows ? *kept : *reduced;
-    for (int operand = 0; operand < GR_OPERANDS; operand++)
+    for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         down.stride[operand] *= sweep->fold;
-    gr_tiler_init(&sweep->tiler, &sweep->job, loops, space, by_rows ? reduced : kept, &down,
-                  by_rows);
-    int64_t block = by_rows              ? GR_TILE_ELEMENTS / gr_max(reduced->extent, 1)
-                    : gr_walks_rows(job) ? CROSSWISE_OUTPUTS
-                                         : GR_LANES;
+    gr_tiler_init(&sweep->tiler, job, reader, by_rows ? reduced : kept, &down, by_rows);
+    int64_t block = by_rows          ? GR_TILE_ELEMENTS / gr_max(reduced->extent, 1)
+                    : has_inner_rows ? CROSSWISE_OUTPUTS
+                                     : GR_LANES;
     sweep->block = (int)gr_max(1, gr_min(gr_min(block, GR_LANES), kept->extent));
 }
 
-void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_OPERANDS], int outputs,
+void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_MOST_OPERANDS], int outputs,
                       gr_tile_visitor *visit, void *context) {
-    const gr_space *reduced = &sweep->job.reduced;
+    const gr_space *reduced = &sweep->job->reduced;
     const gr_dim *run = &reduced->dim[0];
     bool by_rows = sweep->tiler.by_rows;
-    bool masked = gr_is_masked(&sweep->job);
+    bool masked = gr_is_masked(sweep->job);
     int64_t most = GR_TILE_ELEMENTS / (outputs * sweep->fold);
     if (!by_rows && !sweep->tiler.packs)
         most = gr_max(most, TILE_DEPTH);
 
     int64_t runs = run->extent == 0 ? 0 : gr_space_size(reduced) / run->extent;
     for (int64_t index = 0; index < runs; index++) {
-        int64_t offset[GR_OPERANDS];
+        int64_t offset[GR_MOST_OPERANDS];
         gr_space_locate(reduced, 1, index, offset);
-        for (int operand = 0; operand < GR_OPERANDS; operand++)
+        for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
             offset[operand] += origin[operand];
         for (int64_t left = run->extent; left > 0;) {
             int fold = (int)gr_min(sweep->fold, left);
@@ -87,7 +91,7 @@ void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_OPERANDS], int ou
                          by_rows ? steps : outputs * fold, &tile, &kept);
             visit(context, &tile, masked ? &kept : NULL);
             left -= (int64_t)steps * fold;
-            for (int operand = 0; operand < GR_OPERANDS; operand++)
+            for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
                 offset[operand] += (int64_t)steps * fold * run->stride[operand];
         }
     }

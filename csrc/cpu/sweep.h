@@ -1,24 +1,26 @@
-// The order in which one thread reads a slab: a block of outputs at a time, tile by tile.
+// A sweep is the order in which one thread reads a slab: a block of outputs at a time, tile by
+// tile.
 #ifndef GR_CPU_SWEEP_H
 #define GR_CPU_SWEEP_H
 
 #include "cpu/tiles.h"
 
 typedef struct {
-    gr_job job; // with its dimensions in the order of the sweep
+    const gr_job *job; // with its dimensions in the order of the sweep
     gr_tiler tiler;
-    int block; // outputs swept together, neighbours along job.kept.dim[0]
+    int block; // outputs swept together, neighbours along job->kept.dim[0]
     int fold;  // rows of a narrow matrix read as one; lane i then belongs to output i % block
 } gr_sweep;
 
-void gr_sweep_init(gr_sweep *sweep, const gr_job *job, const gr_loops *loops, gr_workspace *space);
+// This reorders the job's dimensions.
+void gr_sweep_init(gr_sweep *sweep, gr_job *job, const gr_reader *reader);
 
 // `kept` is NULL without a mask.
 typedef void gr_tile_visitor(void *context, const gr_tile *tile, const gr_tile *kept);
 
 // Visits every element of `outputs` outputs, the first of which is `origin` into each operand.
 // A folded sweep must take a whole block.
-void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_OPERANDS], int outputs,
+void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_MOST_OPERANDS], int outputs,
                       gr_tile_visitor *visit, void *context);
 
 #endif

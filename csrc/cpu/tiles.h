@@ -1,5 +1,5 @@
-// Makes tiles: straight from the caller's memory where it is already dense and native, and
-// otherwise gathered, converted and masked into the workspace.
+// A tiler makes the tiles that the vector loops take. Its loader supplies the rows of each input,
+// and the tiler applies the masks to them.
 #ifndef GR_CPU_TILES_H
 #define GR_CPU_TILES_H
 
@@ -7,33 +7,63 @@
 #include "plan/job.h"
 
 typedef struct {
-    const gr_job *job;
+    const char *data;
+    int64_t pitch; // bytes from one row to the next
+} gr_rows;
+
+typedef struct gr_tiler gr_tiler;
+
+// Returns dense rows of one input, of the type `tiler->type[input]`, for the tile whose first
+// element is `offset` bytes into each operand. Rows that it has to make go into the input's packed
+// buffer.
+typedef gr_rows gr_loader(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OPERANDS],
+                          int rows, int width);
+
+// What one thread reads a job with.
+typedef struct {
+    gr_loader *load;
     const gr_loops *loops;
     gr_workspace *space;
+} gr_reader;
+
+struct gr_tiler {
+    const gr_job *job;
+    gr_reader reader;
+    int first, second;  // the inputs that are a tile's x and y; the second may be GR_NO_OPERAND
     gr_dim along, down; // the strides within a tile's row, and from row to row
     bool by_rows;
-    gr_type type[GR_INPUTS];  // as the loops see them
-    bool dense[GR_INPUTS];    // rows can be read where they are, as the operand's own type
-    bool packs;               // some input goes through the workspace
-    int64_t ahead[GR_INPUTS]; // for a tile that is read where it is
-    uint64_t neutral[GR_INPUTS];
+    gr_type type[GR_MOST_OPERANDS];  // as the loops see each input
+    bool dense[GR_MOST_OPERANDS];    // its rows can be read where they are, as its own type
+    bool packs;                      // some input goes through the workspace
+    int64_t ahead[GR_MOST_OPERANDS]; // how far to prefetch an input that is read where it is
+    uint64_t neutral_x, neutral_y;   // what takes the place of a masked element
     gr_key_masks keys;
     // What each packed buffer holds: a broadcast operand is packed once for many tiles.
     struct {
         const char *source;
         int rows, width;
-    } held[GR_INPUTS];
-} gr_tiler;
+    } held[GR_MOST_OPERANDS];
+};
 
-void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_loops *loops, gr_workspace *space,
-                   const gr_dim *along, const gr_dim *down, bool by_rows);
+static inline gr_type gr_stored_type(const gr_job *job, int input) {
+    switch (input) {
+    case GR_VALUES: return job->recipe.x_type;
+    case GR_COMPARED:
+    case GR_WEIGHTS: return job->recipe.y_type;
+    case GR_LABELS: return job->groups.spec.label_type;
+    default: return GR_BOOL;
+    }
+}
+
+void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_reader *reader, const gr_dim *along,
+                   const gr_dim *down, bool by_rows);
 
 // The exact pass takes 64-bit integers as they are, where the first takes doubles.
 void gr_tiler_choose_types(gr_tiler *tiler, bool exact);
 
-// The tile whose first element is `offset` bytes into each operand. With a mask, `kept` becomes a
-// tile of its bytes.
-void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_OPERANDS], int rows, int width,
+// Makes the tile whose first element is `offset` bytes into each operand. With a mask, `kept`
+// becomes a tile of its bytes.
+void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_MOST_OPERANDS], int rows, int width,
                   gr_tile *tile, gr_tile *kept);
 
 #endif

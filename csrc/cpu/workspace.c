@@ -1,3 +1,4 @@
+// Keeps the workspaces that no thread is using on a shelf, and allocates tables of exact sums.
 #define _GNU_SOURCE
 #include "cpu/workspace.h"
 
@@ -5,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-// No lock, so that a fork at any moment leaves the shelf usable.
+// The shelf has no lock, so that a fork at any moment leaves the shelf usable.
 enum { SHELF_PLACES = 256 };
 static _Atomic(gr_workspace *) shelf[SHELF_PLACES];
 

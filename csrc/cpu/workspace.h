@@ -1,9 +1,9 @@
-// The memory of one thread's walk. It is too large for a small stack, so it is kept for reuse.
+// A workspace is the memory of one thread's walk. It is large, so it is kept for reuse.
 #ifndef GR_CPU_WORKSPACE_H
 #define GR_CPU_WORKSPACE_H
 
+#include "acc/state.h"
 #include "cpu/loops.h"
-#include "numeric/limbs.h"
 #include "plan/operand.h"
 
 enum {
@@ -15,7 +15,8 @@ enum {
 
 typedef struct {
     _Alignas(64) gr_lanes lanes;
-    _Alignas(64) char packed[GR_INPUTS][GR_TILE_BYTES];
+    _Alignas(64) gr_loop_scratch loops;
+    _Alignas(64) char packed[GR_MOST_OPERANDS][GR_TILE_BYTES];
     _Alignas(64) char gathered[GR_TILE_BYTES];
     _Alignas(64) char merged_mask[GR_TILE_ELEMENTS];
     _Alignas(64) uint64_t results[GR_MOST_RESULTS][GR_LANES];
@@ -23,11 +24,11 @@ typedef struct {
     int64_t states[GR_EXACT_LANES * (GR_MOST_WORDS + GR_STATE_PADDING)];
 } gr_workspace;
 
-// Takes all or none.
+// Takes all that are asked for, or none.
 bool gr_take_workspaces(gr_workspace **spaces, int count);
 void gr_return_workspaces(gr_workspace **spaces, int count);
 
-// Zeros for free(), or NULL.
+// Returns zeros that free() takes back, or NULL.
 void *gr_allocate_table(int64_t bytes);
 
 #endif

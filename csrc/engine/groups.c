@@ -1,3 +1,4 @@
+// Each pass clears a table, adds the elements to it, checks the labels and rounds the slots.
 #include "engine/groups.h"
 
 #include <stdlib.h>
@@ -6,9 +7,9 @@
 #include "plan/plan.h"
 
 enum {
-    // A table that stays in the cache is worth more passes, if each has its own outputs to read...
+    // A table that stays in the cache is worth more passes, if each pass has outputs of its own to
+    // read, and enough of them side by side in memory.
     CACHED_TABLE_BYTES = 16 << 20,
-    // ...and at least this many of them, which lie side by side in memory.
     FEWEST_OUTPUTS = 16,
     WIDEST_SPACING = 24,
     WORD = sizeof(int64_t),
@@ -16,13 +17,12 @@ enum {
 
 void gr_show_groups(gr_job *job) {
     if (job->task == GR_GROUP)
-        job->kept.dim[job->kept.ndim++] =
-            (gr_dim){job->groups.size, {[GR_OUT] = job->groups.out_stride}};
+        gr_add_dim(&job->kept, job->groups.spec.size)->stride[GR_OUT] = job->group_step;
 }
 
 void gr_hide_groups(gr_job *job) {
     if (job->task == GR_GROUP)
-        job->groups.out_stride = job->kept.dim[--job->kept.ndim].stride[GR_OUT];
+        job->group_step = job->kept.dim[--job->kept.ndim].stride[GR_OUT];
 }
 
 gr_edges gr_edges_of(const uint64_t *bits, gr_type type, int64_t bins) {
@@ -52,21 +52,23 @@ gr_edges gr_edges_of(const uint64_t *bits, gr_type type, int64_t bins) {
 static void choose_slots(gr_job *job) {
     const gr_recipe *recipe = &job->recipe;
     gr_groups *groups = &job->groups;
-    // A bin takes 24 bits and its spacing less one, from every element.
+    // An element adds up to 23 + spacing bits to a bin, so more elements need a narrower spacing.
     int spacing = gr_leading_zeros((uint64_t)gr_max(gr_space_size(&job->reduced) - 1, 1)) - 24;
-    bool narrow = recipe->accumulator == GR_REAL_SUM && recipe->x_type != GR_FLOAT64;
-    groups->counts = recipe->finish[0] == GR_MEAN || recipe->accumulator == GR_MOMENTS;
-    if (recipe->accumulator == GR_COUNT || gr_selects(recipe)) {
-        groups->kind = gr_selects(recipe) ? GR_SLOT_EXTREME : GR_SLOT_COUNT;
-        groups->words = 1;
-    } else if (narrow && spacing > 0 && !groups->density) {
-        groups->kind = GR_SLOT_BINS;
-        groups->spacing = (uint32_t)gr_min(spacing, WIDEST_SPACING);
-        groups->over_spacing = (1 << 16) / groups->spacing + 1;
-        groups->words = GR_FIRST_LIMB + (int)gr_ceil_div(GR_FLOAT32_POSITIONS, groups->spacing);
+    bool narrow =
+        recipe->traits.sums == 1 && gr_is_real(recipe->x_type) && recipe->x_type != GR_FLOAT64;
+    groups->slot.counts = recipe->finish[0] == GR_MEAN || recipe->traits.squares;
+    if (recipe->traits.compares || recipe->traits.selects) {
+        groups->slot.kind = recipe->traits.selects ? GR_SLOT_EXTREME : GR_SLOT_COUNT;
+        groups->slot.words = 1;
+    } else if (narrow && spacing > 0 && !groups->spec.density) {
+        groups->slot.kind = GR_SLOT_BINS;
+        groups->slot.spacing = (uint32_t)gr_min(spacing, WIDEST_SPACING);
+        groups->slot.over_spacing = (1 << 16) / groups->slot.spacing + 1;
+        groups->slot.words =
+            GR_FIRST_LIMB + (int)gr_ceil_div(GR_FLOAT32_POSITIONS, groups->slot.spacing);
     } else {
-        groups->kind = GR_SLOT_STATE;
-        groups->words = gr_state_words(recipe);
+        groups->slot.kind = GR_SLOT_STATE;
+        groups->slot.words = recipe->state_words;
     }
 }
 
@@ -78,73 +80,71 @@ typedef struct {
 
 static void plan_passes(gr_job *job, passes *all) {
     choose_slots(job);
-    int64_t slot_bytes = (int64_t)job->groups.words * WORD;
-    int64_t size = gr_max(job->groups.size, 1);
+    int64_t slot_bytes = (int64_t)job->groups.slot.words * WORD;
+    int64_t size = gr_max(job->groups.spec.size, 1);
     gr_limits limits = {.outputs = gr_max(CACHED_TABLE_BYTES / slot_bytes / size, FEWEST_OUTPUTS)};
     gr_cut_job(job, &limits, &all->sections);
     for (int d = 0; d < job->kept.ndim; d++)
         slot_bytes *= all->sections.kept[d];
     int64_t windows = gr_ceil_div(size, GR_TABLE_BUDGET / slot_bytes);
     all->window = gr_ceil_div(size, windows);
-    all->count = job->groups.size == 0 ? 0 : all->sections.slabs * gr_ceil_div(size, all->window);
+    all->count =
+        job->groups.spec.size == 0 ? 0 : all->sections.slabs * gr_ceil_div(size, all->window);
 }
 
 // Makes `pass` add into a table that has yet to be allocated. Returns its bytes.
 static int64_t aim_at_table(const gr_backend *backend, gr_job *pass, int64_t first,
                             int64_t window) {
     gr_groups *groups = &pass->groups;
-    int slot_words = backend->interleaves_slots ? 1 : groups->words;
+    int slot_words = backend->interleaves_slots ? 1 : groups->slot.words;
     pass->task = GR_ADD_TO_GROUPS;
     pass->operand[GR_OUT].place = backend->memory;
-    groups->first = first;
-    groups->window = (uint32_t)window;
-    groups->group_stride =
+    groups->table.first = first;
+    groups->table.window = (uint32_t)window;
+    groups->table.group_stride =
         (uint32_t)(gr_lay_out_per_output(pass, GR_OUT, slot_words * WORD) / WORD);
-    groups->word_stride = backend->interleaves_slots ? groups->group_stride * groups->window : 1;
-    return gr_space_size(&pass->kept) * window * groups->words * WORD;
+    groups->table.word_stride =
+        backend->interleaves_slots ? groups->table.group_stride * groups->table.window : 1;
+    return gr_space_size(&pass->kept) * window * groups->slot.words * WORD;
 }
 
-// A job with one output for each slot of a pass's table, which is its GR_X.
-static void list_slots(const gr_job *section, const gr_job *pass, gr_task task, gr_job *slots) {
-    const gr_groups *groups = &pass->groups;
-    gr_job_copy(slots, section);
-    for (int operand = 0; operand < GR_OPERANDS; operand++)
-        if (operand != GR_OUT || task != GR_ROUND_GROUPS)
-            gr_drop_operand(slots, operand);
+// Turns a copy of a pass's section into a job with one output for each slot of the pass's table.
+static void list_slots(gr_job *slots, const gr_job *pass, gr_task task) {
+    const gr_table *table = &pass->groups.table;
+    gr_drop_inputs(slots);
     slots->task = task;
-    slots->groups = *groups;
+    slots->groups = pass->groups;
     slots->reduced.ndim = 0;
-    slots->operand[GR_X] = pass->operand[GR_OUT];
-    gr_lay_out_per_output(slots, GR_X, slots->operand[GR_X].size);
-    gr_dim *dim = &slots->kept.dim[slots->kept.ndim++];
-    *dim = (gr_dim){groups->window, {[GR_X] = (int64_t)groups->group_stride * WORD}};
+    slots->operand[GR_VALUES] = pass->operand[GR_OUT];
+    gr_lay_out_per_output(slots, GR_VALUES, slots->operand[GR_VALUES].size);
+    gr_dim *dim = gr_add_dim(&slots->kept, table->window);
+    dim->stride[GR_VALUES] = (int64_t)table->group_stride * WORD;
     if (task == GR_ROUND_GROUPS) {
-        dim->stride[GR_OUT] = groups->out_stride;
-        slots->operand[GR_OUT].data += groups->first * groups->out_stride;
+        dim->stride[GR_OUT] = pass->group_step;
+        slots->operand[GR_OUT].data += table->first * pass->group_step;
+    } else {
+        gr_drop_operand(slots, GR_OUT);
     }
-    if (groups->shares_counts) {
-        slots->operand[GR_Y] = slots->operand[GR_X];
-        dim->stride[GR_Y] = dim->stride[GR_X];
-    }
-    if (groups->density) {
+    // A density needs the number of its bin, to find its width.
+    if (pass->groups.spec.density) {
         slots->operand[GR_POSITIONS] =
-            (gr_operand){.data = (char *)GR_POSITION_ORIGIN + groups->first, .place = GR_NOWHERE};
+            gr_operand_at((char *)GR_POSITION_ORIGIN + table->first, GR_NOWHERE, 0);
         dim->stride[GR_POSITIONS] = 1;
     }
     gr_plan(slots);
 }
 
+// The limbs of a state take one slab's elements, so a longer job carries them between its slabs.
 static bool add_to_table(gr_backend *backend, const gr_job *pass, gr_error *error) {
-    if (pass->groups.kind != GR_SLOT_STATE || pass->groups.window == 0 ||
+    if (pass->groups.slot.kind != GR_SLOT_STATE || pass->groups.table.window == 0 ||
         gr_space_size(&pass->reduced) <= GR_SLAB_ELEMENTS)
         return gr_run_slabs(backend, pass, error);
-    gr_job carry;
-    list_slots(pass, pass, GR_CARRY_GROUPS, &carry);
+    GR_COPY_JOB(carry, pass);
+    list_slots(&carry, pass, GR_CARRY_GROUPS);
     gr_cut cut;
     gr_cut_job(pass, &(gr_limits){.elements = GR_SLAB_ELEMENTS}, &cut);
     for (int64_t index = 0; index < cut.slabs; index++) {
-        gr_job slab;
-        gr_slab(pass, &cut, index, &slab);
+        GR_SLAB(slab, pass, &cut, index);
         if (!gr_run_slabs(backend, &slab, error) || !gr_run_slabs(backend, &carry, error))
             return false;
     }
@@ -153,61 +153,57 @@ static bool add_to_table(gr_backend *backend, const gr_job *pass, gr_error *erro
 
 static bool copy_items(gr_backend *backend, const gr_job *like, gr_operand to, gr_operand from,
                        int64_t count, gr_error *error) {
-    gr_job copy;
-    gr_job_init(&copy);
+    GR_NEW_JOB(copy, 0, 0);
     copy.stream = like->stream;
     copy.operand[GR_OUT] = to;
-    copy.kept.ndim = 1;
-    copy.kept.dim[0] = (gr_dim){count, {[GR_OUT] = to.size}};
-    gr_turn_to_outputs(&copy, GR_COPY, (gr_operand){from.data, from.place, from.size, false});
-    copy.operand[GR_X].swapped = from.swapped;
+    gr_add_dim(&copy.kept, count)->stride[GR_OUT] = to.size;
+    gr_turn_to_outputs(&copy, GR_COPY, from);
+    copy.operand[GR_VALUES].swapped = from.swapped;
     return gr_run_slabs(backend, &copy, error);
 }
 
 static bool check_labels(gr_backend *backend, const gr_job *job, gr_error *error) {
     uint64_t fault = 0;
-    if (job->groups.raises &&
-        !copy_items(backend, job, (gr_operand){(char *)&fault, GR_ON_HOST, WORD, false},
-                    (gr_operand){(char *)job->groups.fault, backend->memory, WORD, false}, 1,
+    if (job->groups.spec.raises &&
+        !copy_items(backend, job, gr_operand_at((char *)&fault, GR_ON_HOST, WORD),
+                    gr_operand_at((char *)job->groups.table.fault, backend->memory, WORD), 1,
                     error))
         return false;
     if (fault == 0)
         return true;
     int64_t position = (int64_t)~fault;
-    int role = gr_has(job, GR_Y) ? GR_Y : GR_X;
     const int64_t *stride = job->reduced.dim[0].stride;
-    gr_operand label = job->operand[role];
+    gr_operand label = job->operand[GR_LABELS];
     // Labels are 1-D, so positions run up or down by one.
     label.data += (position + GR_POSITION_ORIGIN - (intptr_t)job->operand[GR_POSITIONS].data) *
-                  stride[GR_POSITIONS] * stride[role];
+                  stride[GR_POSITIONS] * stride[GR_LABELS];
     uint64_t bits = 0;
-    if (!copy_items(backend, job, (gr_operand){(char *)&bits, GR_ON_HOST, label.size, false}, label,
-                    1, error))
+    if (!copy_items(backend, job, gr_operand_at((char *)&bits, GR_ON_HOST, label.size), label, 1,
+                    error))
         return false;
-    gr_unrounded value = gr_unrounded_of_integer(job->groups.label_type, bits);
+    gr_unrounded value = gr_unrounded_of_integer(job->groups.spec.label_type, bits);
     return GR_FAIL(error, GR_INDEX_ERROR,
                    "label %s%llu, at position %lld, is out of range for %lld groups",
                    value.negative ? "-" : "", (unsigned long long)value.significand,
-                   (long long)(job->groups.origin + position), (long long)job->groups.size);
+                   (long long)position, (long long)job->groups.spec.size);
 }
 
 static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, int64_t window,
                      gr_error *error) {
-    gr_job pass;
-    gr_job_copy(&pass, section);
+    GR_COPY_JOB(pass, section);
     int64_t bytes = aim_at_table(backend, &pass, first, window);
     char *table = NULL;
     if (!backend->allocate_zeros(backend, bytes + WORD + WORD, &table, error))
         return false;
-    pass.groups.fault = (uint64_t *)(table + bytes + WORD);
+    pass.groups.table.fault = (uint64_t *)(table + bytes + WORD);
     pass.operand[GR_OUT].data = table;
-    pass.groups.table = (int64_t *)table;
+    pass.groups.table.start = (int64_t *)table;
     if (backend->interleaves_slots)
-        pass.groups.words_in_use = (uint32_t *)(table + bytes);
-    pass.groups.shares_counts =
-        backend->interleaves_slots && pass.groups.counts && !gr_is_masked(&pass);
-    gr_job slots;
-    list_slots(section, &pass, GR_ROUND_GROUPS, &slots);
+        pass.groups.table.words_in_use = (uint32_t *)(table + bytes);
+    pass.groups.table.shares_counts =
+        backend->interleaves_slots && pass.groups.slot.counts && !gr_is_masked(&pass);
+    GR_COPY_JOB(slots, section);
+    list_slots(&slots, &pass, GR_ROUND_GROUPS);
     // Rounding writes nothing after a fault. Unless it is staged, it can be queued before the wait.
     bool checks_first =
         slots.operand[GR_OUT].place != backend->memory || backend->memory == GR_ON_HOST;
@@ -219,40 +215,41 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
     return ok;
 }
 
-// With no window, it only looks at the labels. With one, it adds up all bins.
+// A pass before the others. With a window of 0 it only checks the labels, and with a window of 1
+// it adds up all bins.
 static bool run_early_pass(gr_backend *backend, const gr_job *job, char *table, int window,
                            gr_error *error) {
-    gr_job pass;
-    gr_job_copy(&pass, job);
+    GR_COPY_JOB(pass, job);
     aim_at_table(backend, &pass, 0, window);
     pass.operand[GR_OUT].data = table;
-    pass.groups.table = (int64_t *)table;
-    pass.groups.all_in_one = true;
+    pass.groups.table.start = (int64_t *)table;
+    pass.groups.table.all_in_one = true;
     return add_to_table(backend, &pass, error);
 }
 
-// What must be ready before the first pass. `extras` has room for the fault, a slot and the edges.
+// Does what must be done before the first pass. `extras` has room for the fault, a slot and the
+// edges.
 static bool prepare_passes(gr_backend *backend, gr_job *job, const passes *all, char *extras,
                            gr_error *error) {
     gr_groups *groups = &job->groups;
-    groups->fault = (uint64_t *)extras;
-    if (groups->edges.bits) {
-        gr_operand edges = {extras + (ptrdiff_t)(1 + groups->words) * WORD, backend->memory, WORD,
-                            false};
+    groups->table.fault = (uint64_t *)extras;
+    if (groups->spec.edges.bits) {
+        gr_operand edges = gr_operand_at(extras + (ptrdiff_t)(1 + groups->slot.words) * WORD,
+                                         backend->memory, WORD);
         if (!copy_items(backend, job, edges,
-                        (gr_operand){(char *)groups->edges.bits, GR_ON_HOST, WORD, false},
-                        groups->size + 1, error))
+                        gr_operand_at((char *)groups->spec.edges.bits, GR_ON_HOST, WORD),
+                        groups->spec.size + 1, error))
             return false;
-        groups->edges.bits = (const uint64_t *)edges.data;
+        groups->spec.edges.bits = (const uint64_t *)edges.data;
     }
     // Every label is checked before any result is written.
-    if (groups->raises && all->count != 1) {
+    if (groups->spec.raises && all->count != 1) {
         if (!run_early_pass(backend, job, extras, 0, error) || !check_labels(backend, job, error))
             return false;
-        groups->raises = false;
+        groups->spec.raises = false;
     }
-    if (groups->density) {
-        groups->total = (const int64_t *)(extras + WORD);
+    if (groups->spec.density) {
+        groups->table.total = (const int64_t *)(extras + WORD);
         if (!run_early_pass(backend, job, extras + WORD, 1, error))
             return false;
     }
@@ -261,24 +258,37 @@ static bool prepare_passes(gr_backend *backend, gr_job *job, const passes *all, 
 
 static bool run_passes(gr_backend *backend, const gr_job *job, const passes *all, gr_error *error) {
     for (int64_t index = 0; index < all->count; index++) {
-        gr_job section;
-        gr_slab(job, &all->sections, index % all->sections.slabs, &section);
+        GR_SLAB(section, job, &all->sections, index % all->sections.slabs);
         int64_t first = index / all->sections.slabs * all->window;
-        if (!run_pass(backend, &section, first, gr_min(all->window, job->groups.size - first),
+        if (!run_pass(backend, &section, first, gr_min(all->window, job->groups.spec.size - first),
                       error))
             return false;
     }
     return true;
 }
 
+static bool describe_passes(gr_backend *backend, const gr_job *job, const passes *all,
+                            gr_error *error) {
+    GR_SLAB(first, job, &all->sections, 0);
+    const int64_t bytes = aim_at_table(backend, &first, 0, all->window);
+    gr_report_line(
+        job->report,
+        "groups: %lld, in %lld pass(es), each with a table of %lld bytes: %d word(s) a result",
+        (long long)job->groups.spec.size, (long long)all->count, (long long)bytes,
+        job->groups.slot.words);
+    return gr_run_slabs(backend, &first, error);
+}
+
 bool gr_drive_groups(gr_backend *backend, const gr_job *job, gr_error *error) {
-    gr_job own;
-    gr_job_copy(&own, job);
+    GR_COPY_JOB(own, job);
     passes all;
     plan_passes(&own, &all);
-    if (!job->groups.edges.bits && (!job->groups.raises || all.count == 1))
+    if (job->report)
+        return describe_passes(backend, &own, &all, error);
+    if (!job->groups.spec.edges.bits && (!job->groups.spec.raises || all.count == 1))
         return run_passes(backend, &own, &all, error);
-    int64_t words = 1 + own.groups.words + (job->groups.edges.bits ? job->groups.size + 1 : 0);
+    int64_t words =
+        1 + own.groups.slot.words + (job->groups.spec.edges.bits ? job->groups.spec.size + 1 : 0);
     char *extras = NULL;
     if (!backend->allocate_zeros(backend, words * WORD, &extras, error))
         return false;
@@ -286,18 +296,4 @@ bool gr_drive_groups(gr_backend *backend, const gr_job *job, gr_error *error) {
               run_passes(backend, &own, &all, error);
     backend->release(backend, extras);
     return ok;
-}
-
-void gr_report_groups(const gr_backend *backend, const gr_job *job, gr_job *first,
-                      gr_report *report) {
-    gr_job own;
-    gr_job_copy(&own, job);
-    passes all;
-    plan_passes(&own, &all);
-    gr_slab(&own, &all.sections, 0, first);
-    int64_t bytes = aim_at_table(backend, first, 0, all.window);
-    gr_report_line(
-        report,
-        "groups: %lld, in %lld pass(es), each with a table of %lld bytes: %d word(s) a result",
-        (long long)job->groups.size, (long long)all.count, (long long)bytes, own.groups.words);
 }

@@ -1,25 +1,48 @@
+// This is the table of operations, with NumPy's rules for the type of each one's result.
 #include "engine/operations.h"
 
-#include "numeric/compare.h"
+#include "acc/state.h"
 
 enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
 
-#define COUNT(name, wanted) {name, "x", "y", GR_COUNT, {GR_TOTAL}, .relations = (wanted)}
-#define AGAINST_ZERO(name, finish, wanted)                                                         \
-    {name, "a", NULL, GR_COUNT, {finish}, .relations = (wanted)}
-#define WITH_NAN_FORM(name, y_name, accumulator, finish, axes)                                     \
-    {name, "a", y_name, accumulator, {finish}, axes, .skips_nan = false}, {                        \
-        "nan" name, "a", y_name, accumulator, {finish}, axes, .skips_nan = true                    \
+// The arguments that an operation takes.
+#define ONE(name)                                                                                  \
+    {                                                                                              \
+        {                                                                                          \
+            name, GR_VALUES                                                                        \
+        }                                                                                          \
+    }
+#define TWO(first, second, role)                                                                   \
+    {                                                                                              \
+        {first, GR_VALUES}, {                                                                      \
+            second, role                                                                           \
+        }                                                                                          \
+    }
+#define ONLY_LABELS(name)                                                                          \
+    {                                                                                              \
+        {                                                                                          \
+            name, GR_LABELS                                                                        \
+        }                                                                                          \
     }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are initialisers
+#define COUNT(name, wanted)                                                                        \
+    {name, TWO("x", "y", GR_COMPARED), GR_COUNT, {GR_TOTAL}, .relations = wanted}
+#define AGAINST_ZERO(name, finish, wanted) {name, ONE("a"), GR_COUNT, {finish}, .relations = wanted}
+#define SUM(name, argument, finish, rule)                                                          \
+    {name, ONE(argument), GR_REAL_SUM, {finish}, rule, .takes_complex = true}
+#define WITH_NAN_FORM(name, ...)                                                                   \
+    {name, __VA_ARGS__, .skips_nan = false}, {                                                     \
+        "nan" name, __VA_ARGS__, .skips_nan = true                                                 \
+    }
 #define BY_LABEL(name, accumulator, finish)                                                        \
-    {name, "values", "labels", accumulator, {finish}, GR_LABELLED_AXIS, .skips_nan = false}, {     \
-        "nan" name, "values", "labels", accumulator, {finish}, GR_LABELLED_AXIS, .skips_nan = true \
+    WITH_NAN_FORM(name, TWO("values", "labels", GR_LABELS), accumulator, {finish}, GR_LABELLED_AXIS)
+// The weights of a histogram are the values that it sums.
+#define BY_VALUE(name, binned, rule)                                                               \
+    {name, ONLY_LABELS(binned), GR_COUNT, {GR_TOTAL}, .axes = rule}, {                             \
+        "weighted " name, TWO("weights", binned, GR_LABELS), GR_REAL_SUM, {GR_TOTAL}, .axes = rule \
     }
-#define BY_VALUE(name, x_name, rule)                                                               \
-    {name, x_name, NULL, GR_COUNT, {GR_TOTAL}, .axes = (rule)}, {                                  \
-        "weighted " name, "weights", x_name, GR_REAL_SUM, {GR_TOTAL}, .axes = (rule)               \
-    }
+// NOLINTEND(bugprone-macro-parentheses)
 
 const gr_operation gr_operations[] = {
     COUNT("count_leq", GR_LESS | GR_EQUAL),
@@ -31,22 +54,25 @@ const gr_operation gr_operations[] = {
     AGAINST_ZERO("count_nonzero", GR_TOTAL, UNEQUAL),
     AGAINST_ZERO("any", GR_ANY, UNEQUAL),
     AGAINST_ZERO("all", GR_NONE, GR_EQUAL),
-    WITH_NAN_FORM("sum", NULL, GR_REAL_SUM, GR_TOTAL, GR_GIVEN_AXES),
-    WITH_NAN_FORM("mean", NULL, GR_REAL_SUM, GR_MEAN, GR_GIVEN_AXES),
-    WITH_NAN_FORM("min", NULL, GR_EXTREMES, GR_LEAST, GR_GIVEN_AXES),
-    WITH_NAN_FORM("max", NULL, GR_EXTREMES, GR_GREATEST, GR_GIVEN_AXES),
-    WITH_NAN_FORM("argmin", NULL, GR_POSITION, GR_LEAST, GR_ONE_AXIS_OR_ALL),
-    WITH_NAN_FORM("argmax", NULL, GR_POSITION, GR_GREATEST, GR_ONE_AXIS_OR_ALL),
-    WITH_NAN_FORM("var", NULL, GR_MOMENTS, GR_VARIANCE, GR_GIVEN_AXES),
-    WITH_NAN_FORM("std", NULL, GR_MOMENTS, GR_DEVIATION, GR_GIVEN_AXES),
-    WITH_NAN_FORM("average", "weights", GR_PRODUCTS, GR_WEIGHTED_MEAN, GR_WEIGHTED_AXES),
-    {"sum_columns", "a", NULL, GR_REAL_SUM, {GR_TOTAL}, .axes = GR_FIRST_OF_TWO_AXES},
-    {"mean_vector", "field", NULL, GR_REAL_SUM, {GR_MEAN}, .axes = GR_ALL_BUT_LAST_AXIS},
-    {"minmax", "a", NULL, GR_EXTREMES, {GR_LEAST, GR_GREATEST}, .axes = GR_GIVEN_AXES},
-    {"mean_var", "a", NULL, GR_MOMENTS, {GR_MEAN, GR_VARIANCE}, .axes = GR_GIVEN_AXES},
-    {"norm", "a", NULL, GR_MOMENTS, {GR_NORM}, .axes = GR_GIVEN_AXES},
-    {"dot", "x", "y", GR_PRODUCTS, {GR_DOT}, .axes = GR_TWO_VECTORS},
-    {"vecdot", "x", "y", GR_PRODUCTS, {GR_DOT}, .axes = GR_VECTORS_ALONG_AXIS},
+    SUM("sum", "a", GR_TOTAL, GR_GIVEN_AXES),
+    SUM("mean", "a", GR_MEAN, GR_GIVEN_AXES),
+    SUM("sum_columns", "a", GR_TOTAL, GR_FIRST_OF_TWO_AXES),
+    SUM("mean_vector", "field", GR_MEAN, GR_ALL_BUT_LAST_AXIS),
+    {"nansum", ONE("a"), GR_REAL_SUM, {GR_TOTAL}, .skips_nan = true},
+    {"nanmean", ONE("a"), GR_REAL_SUM, {GR_MEAN}, .skips_nan = true},
+    WITH_NAN_FORM("min", ONE("a"), GR_EXTREMES, {GR_LEAST}, GR_GIVEN_AXES),
+    WITH_NAN_FORM("max", ONE("a"), GR_EXTREMES, {GR_GREATEST}, GR_GIVEN_AXES),
+    WITH_NAN_FORM("argmin", ONE("a"), GR_POSITION, {GR_LEAST}, GR_ONE_AXIS_OR_ALL),
+    WITH_NAN_FORM("argmax", ONE("a"), GR_POSITION, {GR_GREATEST}, GR_ONE_AXIS_OR_ALL),
+    WITH_NAN_FORM("var", ONE("a"), GR_MOMENTS, {GR_VARIANCE}, GR_GIVEN_AXES),
+    WITH_NAN_FORM("std", ONE("a"), GR_MOMENTS, {GR_DEVIATION}, GR_GIVEN_AXES),
+    WITH_NAN_FORM("average", TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS, {GR_WEIGHTED_MEAN},
+                  GR_WEIGHTED_AXES),
+    {"minmax", ONE("a"), GR_EXTREMES, {GR_LEAST, GR_GREATEST}, .axes = GR_GIVEN_AXES},
+    {"mean_var", ONE("a"), GR_MOMENTS, {GR_MEAN, GR_VARIANCE}, .axes = GR_GIVEN_AXES},
+    {"norm", ONE("a"), GR_MOMENTS, {GR_NORM}, .axes = GR_GIVEN_AXES},
+    {"dot", TWO("x", "y", GR_WEIGHTS), GR_PRODUCTS, {GR_DOT}, .axes = GR_TWO_VECTORS},
+    {"vecdot", TWO("x", "y", GR_WEIGHTS), GR_PRODUCTS, {GR_DOT}, .axes = GR_VECTORS_ALONG_AXIS},
     BY_LABEL("group_sum", GR_REAL_SUM, GR_TOTAL),
     BY_LABEL("group_mean", GR_REAL_SUM, GR_MEAN),
     BY_LABEL("group_var", GR_MOMENTS, GR_VARIANCE),
@@ -60,12 +86,12 @@ const gr_operation gr_operations[] = {
 
 const int gr_operation_count = sizeof gr_operations / sizeof *gr_operations;
 
-const char *const gr_type_names[GR_TYPE_CODES] = {
-    "bool",   "int8",    "uint8",    "int16",   "uint16",  "int32",     "uint32",     "int64",
-    "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128",
-};
-
-const char *const gr_strategy_names[GR_STRATEGIES] = {"auto", "atomic", "thread", "shared", "tree"};
+const gr_operation *gr_find_operation(const char *name) {
+    for (int i = 0; i < gr_operation_count; i++)
+        if (strcmp(gr_operations[i].name, name) == 0)
+            return &gr_operations[i];
+    return NULL;
+}
 
 // The bytes of the narrowest float that NumPy lets stand for the type.
 static int float_size(gr_type type) {
@@ -85,25 +111,25 @@ static gr_type sum_type(gr_type x, gr_type y) {
     return gr_is_real(x) ? x : y;
 }
 
-static gr_type result_type(const gr_operation *operation, gr_type x, gr_type y) {
-    gr_finish finish = operation->finish[0];
-    switch (operation->accumulator) {
-    case GR_COUNT: return finish == GR_TOTAL ? GR_INT64 : GR_BOOL;
-    case GR_POSITION: return GR_INT64;
-    case GR_EXTREMES: return x;
-    default:
-        return finish == GR_TOTAL || finish == GR_DOT || gr_is_real(x) ? sum_type(x, y)
-                                                                       : GR_FLOAT64;
-    }
+static gr_type result_type(const gr_recipe *recipe) {
+    const gr_finish finish = recipe->finish[0];
+    if (recipe->traits.compares || recipe->traits.finds_positions)
+        return finish == GR_ANY || finish == GR_NONE ? GR_BOOL : GR_INT64;
+    if (recipe->traits.sums == 0)
+        return recipe->x_type;
+    return finish == GR_TOTAL || finish == GR_DOT || gr_is_real(recipe->x_type)
+               ? sum_type(recipe->x_type, recipe->y_type)
+               : GR_FLOAT64;
 }
 
 gr_recipe gr_default_recipe(const gr_operation *operation, gr_type x_type, gr_type y_type) {
-    bool whole = operation->accumulator == GR_REAL_SUM && !gr_is_real(x_type);
-    return (gr_recipe){.accumulator = whole ? GR_INTEGER_SUM : operation->accumulator,
-                       .finish = {operation->finish[0], operation->finish[1]},
-                       .x_type = x_type,
-                       .y_type = y_type,
-                       .result_type = result_type(operation, x_type, y_type),
-                       .relations = operation->relations,
-                       .skips_nan = operation->skips_nan && gr_is_real(x_type)};
+    gr_recipe recipe = {.finish = {operation->finish[0], operation->finish[1]},
+                        .x_type = x_type,
+                        .y_type = y_type,
+                        .relations = operation->relations,
+                        .skips_nan = operation->skips_nan && gr_is_real(x_type)};
+    const bool sums_integers = operation->accumulator == GR_REAL_SUM && !gr_is_real(x_type);
+    gr_set_accumulator(&recipe, sums_integers ? GR_INTEGER_SUM : operation->accumulator);
+    recipe.result_type = result_type(&recipe);
+    return recipe;
 }

@@ -1,6 +1,6 @@
-// Products, quotients and roots of enclosures. Each leaves no error bound where it made no error,
-// so that exact ties can be proved. An overflow leaves something that is not finite, which proves
-// nothing.
+// These are the products, quotients and roots of enclosures. Each leaves no error bound where it
+// made no error, so that exact ties can be proved. An overflow leaves something that is not finite,
+// which proves nothing.
 #ifndef GR_NUMERIC_ALGEBRA_H
 #define GR_NUMERIC_ALGEBRA_H
 

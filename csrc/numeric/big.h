@@ -1,5 +1,5 @@
-// Big numbers, for rounding the exact pass's sums: small and plain rather than fast, since nvcc
-// compiles them again for every kernel.
+// Big numbers serve to round the exact pass's sums. Their code is small and plain rather than fast,
+// since nvcc compiles it again for every file of kernels.
 #ifndef GR_NUMERIC_BIG_H
 #define GR_NUMERIC_BIG_H
 

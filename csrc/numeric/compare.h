@@ -1,4 +1,4 @@
-// Exact comparison of two elements, whatever their types.
+// Compares two elements exactly, whatever their types.
 #ifndef GR_NUMERIC_COMPARE_H
 #define GR_NUMERIC_COMPARE_H
 

@@ -1,4 +1,4 @@
-// Which bin of a histogram a value falls in: the last whose lower edge it reaches.
+// Finds the bin of a histogram that a value falls in: the last whose lower edge it reaches.
 #ifndef GR_NUMERIC_EDGES_H
 #define GR_NUMERIC_EDGES_H
 

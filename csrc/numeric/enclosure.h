@@ -1,4 +1,5 @@
-// The first pass's enclosure of a real number: two doubles, and a bound on what they miss.
+// An enclosure is what the first pass knows of a real number: two doubles whose sum is near it, and
+// a bound on the error. If all that it encloses rounds to the same bits, those bits are proved.
 #ifndef GR_NUMERIC_ENCLOSURE_H
 #define GR_NUMERIC_ENCLOSURE_H
 
@@ -24,6 +25,11 @@ typedef struct {
     bool proved;
 } gr_result;
 
+GR_INLINE gr_result gr_result_of(uint64_t bits, bool proved) {
+    gr_result result = {bits, proved};
+    return result;
+}
+
 #define GR_LARGEST_HEAD 0x1p960
 
 // high + low equals a + b exactly (Knuth's TwoSum).
@@ -43,6 +49,11 @@ GR_INLINE gr_enclosure gr_enclosure_of(double head, double tail, double error_bo
 GR_INLINE gr_enclosure gr_enclosure_of_double(double value) {
     bool huge = (fabs(value) > GR_LARGEST_HEAD) & gr_is_finite(value);
     return gr_enclosure_of(huge ? 0 : value, 0, huge ? (double)INFINITY : 0);
+}
+
+// Whether it is a single value, which a NaN or an infinity is too.
+GR_INLINE bool gr_enclosure_is_exact(gr_enclosure a) {
+    return a.error_bound == 0 || !gr_is_finite(a.head);
 }
 
 GR_INLINE gr_enclosure gr_enclosure_add(gr_enclosure a, double b) {

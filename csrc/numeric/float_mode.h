@@ -1,5 +1,5 @@
-// The CPU's floating-point mode. Other libraries leave flush-to-zero or another rounding mode on,
-// so each task sets the default one and restores the caller's, exception flags included.
+// Guards the CPU's floating-point mode. Other libraries leave flush-to-zero or another rounding
+// mode on, so each task sets the default one and restores the caller's, exception flags included.
 #ifndef GR_NUMERIC_FLOAT_MODE_H
 #define GR_NUMERIC_FLOAT_MODE_H
 

@@ -1,5 +1,6 @@
-// What lets the headers of this folder compile as C11 for the CPU and as device code for the GPU.
-// They assume IEEE 754 doubles, rounding to nearest, no flush to zero and no contraction.
+// These definitions let the arithmetic headers compile as C11 for the CPU and as device code for
+// the GPU. Those headers assume IEEE 754 doubles, rounding to nearest, no flush to zero and no
+// contraction.
 #ifndef GR_NUMERIC_PORTABLE_H
 #define GR_NUMERIC_PORTABLE_H
 
@@ -18,6 +19,15 @@
 #define GR_NOINLINE static __attribute__((noinline, unused))
 #define GR_NO_UNROLL
 #endif
+
+// Templates can choose their code by the result of a GR_CONSTANT function.
+#ifdef __cplusplus
+#define GR_CONSTANT GR_INLINE constexpr
+#else
+#define GR_CONSTANT GR_INLINE
+#endif
+
+#define GR_UNUSED __attribute__((unused))
 
 GR_INLINE uint64_t gr_bits_of_double(double value) {
     uint64_t bits;

@@ -1,4 +1,4 @@
-// Rounding to a float type, to nearest with ties to even, in integer arithmetic.
+// Rounds to a float type, to nearest with ties to even, in integer arithmetic.
 #ifndef GR_NUMERIC_ROUNDING_H
 #define GR_NUMERIC_ROUNDING_H
 
@@ -62,6 +62,20 @@ GR_INLINE uint64_t gr_round_double_to(gr_type type, double value) {
     if (!gr_is_finite(value))
         return gr_infinity_bits(type) | (value < 0 ? gr_sign_bit(type) : 0);
     return gr_round_to(type, gr_unrounded_of_double(value));
+}
+
+// Rounds or wraps one element to the type `to`. A float cannot become an integer.
+GR_INLINE uint64_t gr_convert_element(gr_type to, gr_type from, uint64_t bits) {
+    if (gr_is_real(from))
+        return to == from ? bits : gr_round_double_to(to, gr_real_value(from, bits));
+    if (gr_is_real(to))
+        return gr_round_to(to, gr_unrounded_of_integer(from, bits));
+    return to == GR_BOOL ? bits != 0 : (uint64_t)gr_integer_value(from, bits);
+}
+
+// The same conversion as a call, for kernels that seldom need it.
+GR_NOINLINE uint64_t gr_convert_rarely(gr_type to, gr_type from, uint64_t bits) {
+    return gr_convert_element(to, from, bits);
 }
 
 #endif

@@ -1,37 +1,51 @@
-// The element types, and how their bits are read. An element travels as its bits, zero-extended.
+// This is the table of element types, with the ways to read their bits. An element travels as its
+// bits, zero-extended.
 #ifndef GR_NUMERIC_TYPES_H
 #define GR_NUMERIC_TYPES_H
 
 #include "numeric/portable.h"
 
-typedef enum {
-    GR_BOOL,
-    GR_INT8,
-    GR_UINT8,
-    GR_INT16,
-    GR_UINT16,
-    GR_INT32,
-    GR_UINT32,
-    GR_INT64,
-    GR_UINT64,
-    GR_FLOAT16,
-    GR_BFLOAT16,
-    GR_FLOAT32,
-    GR_FLOAT64,
-    GR_TYPES
-} gr_type;
+// Each row has a type, its name, NumPy's letter for its kind, and its size in bytes.
+#define GR_TYPE_TABLE(X)                                                                           \
+    X(GR_BOOL, "bool", 'b', 1)                                                                     \
+    X(GR_INT8, "int8", 'i', 1)                                                                     \
+    X(GR_UINT8, "uint8", 'u', 1)                                                                   \
+    X(GR_INT16, "int16", 'i', 2)                                                                   \
+    X(GR_UINT16, "uint16", 'u', 2)                                                                 \
+    X(GR_INT32, "int32", 'i', 4)                                                                   \
+    X(GR_UINT32, "uint32", 'u', 4)                                                                 \
+    X(GR_INT64, "int64", 'i', 8)                                                                   \
+    X(GR_UINT64, "uint64", 'u', 8)                                                                 \
+    X(GR_FLOAT16, "float16", 'f', 2)                                                               \
+    X(GR_BFLOAT16, "bfloat16", 'f', 2)                                                             \
+    X(GR_FLOAT32, "float32", 'f', 4)                                                               \
+    X(GR_FLOAT64, "float64", 'f', 8)
 
-GR_INLINE bool gr_is_real(gr_type type) {
-    return type >= GR_FLOAT16;
+#define GR_ENUMERATOR(name, ...) name,
+typedef enum { GR_TYPE_TABLE(GR_ENUMERATOR) GR_TYPES } gr_type;
+
+// The columns are packed into integers, so that a kernel has no table to load.
+// NOLINTBEGIN(bugprone-macro-parentheses): each expands to one operand of a chain
+#define GR_BIT_IF_REAL(type, name, kind, size) | ((kind) == 'f' ? 1U << (type) : 0)
+#define GR_BIT_IF_SIGNED(type, name, kind, size) | ((kind) == 'i' ? 1U << (type) : 0)
+#define GR_DIGIT_OF_SIZE(type, name, kind, size) | (uint64_t)(size) << 4 * (type)
+// NOLINTEND(bugprone-macro-parentheses)
+
+GR_CONSTANT bool gr_is_real(gr_type type) {
+    return (0 GR_TYPE_TABLE(GR_BIT_IF_REAL)) >> type & 1;
 }
 
-GR_INLINE bool gr_is_signed_integer(gr_type type) {
-    return type <= GR_INT64 && (type & 1);
+GR_CONSTANT bool gr_is_signed_integer(gr_type type) {
+    return (0 GR_TYPE_TABLE(GR_BIT_IF_SIGNED)) >> type & 1;
 }
 
-GR_INLINE int gr_type_size(gr_type type) {
-    // One hexadecimal digit a type, GR_BOOL lowest: no table for a kernel to load.
-    return (int)(0x8422884422111U >> (4 * type) & 15);
+GR_CONSTANT int gr_type_size(gr_type type) {
+    return (int)((0 GR_TYPE_TABLE(GR_DIGIT_OF_SIZE)) >> 4 * type & 15);
+}
+
+// Whether C has the type, as float or double.
+GR_CONSTANT bool gr_is_native_real(gr_type type) {
+    return type == GR_FLOAT32 || type == GR_FLOAT64;
 }
 
 GR_INLINE int gr_fraction_bits(gr_type type) {
@@ -61,7 +75,7 @@ GR_INLINE float gr_float_of_half(uint32_t bits) {
     return gr_float_of_bits((bits & 0x8000) << 16 | special | scaled);
 }
 
-// Of a float32 or narrower.
+// The type must be float32 or a narrower float.
 GR_INLINE float gr_narrow_value(gr_type type, uint32_t bits) {
     return type == GR_FLOAT16 ? gr_float_of_half(bits)
                               : gr_float_of_bits(bits << (type == GR_BFLOAT16 ? 16 : 0));

@@ -1,4 +1,4 @@
-// Signed 128-bit integers: wide enough for any sum of 64-bit ones.
+// These signed 128-bit integers are wide enough for any sum of 64-bit ones.
 #ifndef GR_NUMERIC_WIDE_H
 #define GR_NUMERIC_WIDE_H
 

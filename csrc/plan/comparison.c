@@ -1,8 +1,10 @@
+// Comparing two types exactly is slow, so a comparison with one value is rewritten into one with
+// the nearest value of the array's own type.
 #include "plan/comparison.h"
 
+#include "base/bytes.h"
 #include "numeric/compare.h"
 #include "numeric/float_mode.h"
-#include "plan/copy.h"
 
 static int64_t distinct_elements(const gr_space *space, int operand) {
     int64_t size = 1;
@@ -18,16 +20,16 @@ static int64_t operand_elements(const gr_job *job, int operand) {
 static void swap_strides(gr_space *space) {
     for (int d = 0; d < space->ndim; d++) {
         int64_t *stride = space->dim[d].stride;
-        int64_t x_stride = stride[GR_X];
-        stride[GR_X] = stride[GR_Y];
-        stride[GR_Y] = x_stride;
+        int64_t x_stride = stride[GR_VALUES];
+        stride[GR_VALUES] = stride[GR_COMPARED];
+        stride[GR_COMPARED] = x_stride;
     }
 }
 
 static void swap_operands(gr_job *job) {
-    gr_operand x = job->operand[GR_X];
-    job->operand[GR_X] = job->operand[GR_Y];
-    job->operand[GR_Y] = x;
+    gr_operand x = job->operand[GR_VALUES];
+    job->operand[GR_VALUES] = job->operand[GR_COMPARED];
+    job->operand[GR_COMPARED] = x;
     swap_strides(&job->kept);
     swap_strides(&job->reduced);
 
@@ -56,7 +58,7 @@ static uint64_t neighbouring_integer(gr_type type, gr_type given_type, uint64_t 
 
 static void make_immediate(gr_job *job) {
     gr_recipe *recipe = &job->recipe;
-    const gr_operand *y = &job->operand[GR_Y];
+    const gr_operand *y = &job->operand[GR_COMPARED];
     uint64_t given = gr_load_bits(y->data, y->size);
     if (y->swapped)
         given = gr_swap_bytes(given, y->size);
@@ -73,7 +75,7 @@ static void make_immediate(gr_job *job) {
         recipe->relations & relation ? recipe->relations | affected : recipe->relations & ~affected;
     recipe->y_type = type;
     job->immediate = near;
-    job->operand[GR_Y] = (gr_operand){.place = GR_IMMEDIATE, .size = gr_type_size(type)};
+    job->operand[GR_COMPARED] = (gr_operand){.place = GR_IMMEDIATE, .size = gr_type_size(type)};
 }
 
 static bool is_one_host_value(const gr_job *job, int operand) {
@@ -81,11 +83,13 @@ static bool is_one_host_value(const gr_job *job, int operand) {
 }
 
 void gr_simplify_comparison(gr_job *job) {
-    if (gr_space_size(&job->kept) == 0 || gr_space_size(&job->reduced) == 0)
+    if (job->operand[GR_COMPARED].place == GR_IMMEDIATE || gr_space_size(&job->kept) == 0 ||
+        gr_space_size(&job->reduced) == 0)
         return;
-    if (is_one_host_value(job, GR_X) || operand_elements(job, GR_X) < operand_elements(job, GR_Y))
+    if (is_one_host_value(job, GR_VALUES) ||
+        operand_elements(job, GR_VALUES) < operand_elements(job, GR_COMPARED))
         swap_operands(job);
-    if (is_one_host_value(job, GR_Y)) {
+    if (is_one_host_value(job, GR_COMPARED)) {
         gr_float_mode callers;
         gr_enter_float_mode(&callers);
         make_immediate(job);

@@ -1,3 +1,4 @@
+// Slabs are found by halving a box of dimensions, from the outermost in, until it fits the limits.
 #include "plan/cut.h"
 
 #include <stdlib.h>
@@ -29,7 +30,7 @@ static int64_t distinct_elements(const gr_space *space, const int64_t *box, int 
 
 static int64_t host_bytes(const gr_job *job, const gr_cut *cut) {
     int64_t bytes = 0;
-    for (int operand = 0; operand < GR_OPERANDS; operand++)
+    for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         if (job->operand[operand].place == GR_ON_HOST)
             bytes += job->operand[operand].size *
                      distinct_elements(&job->kept, cut->kept, operand) *
@@ -38,7 +39,7 @@ static int64_t host_bytes(const gr_job *job, const gr_cut *cut) {
 }
 
 static bool moves_on_host(const gr_job *job, const gr_dim *dim) {
-    for (int operand = 0; operand < GR_OPERANDS; operand++)
+    for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         if (job->operand[operand].place == GR_ON_HOST && dim->stride[operand] != 0)
             return true;
     return false;
@@ -130,14 +131,14 @@ static void select_box(gr_job *slab, gr_space *space, const int64_t *box, int64_
         int64_t start = index % boxes * box[d];
         index /= boxes;
         dim->extent = gr_min(box[d], dim->extent - start);
-        for (int operand = 0; operand < GR_OPERANDS; operand++)
+        for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
             if (dim->stride[operand] != 0)
                 slab->operand[operand].data += start * dim->stride[operand];
     }
 }
 
-void gr_slab(const gr_job *job, const gr_cut *cut, int64_t index, gr_job *slab) {
-    gr_job_copy(slab, job);
+void gr_narrow_to_slab(gr_job *slab, const gr_cut *cut, int64_t index) {
+    GR_ASSERT(index >= 0 && index < cut->slabs);
     if (cut->slabs == 1)
         return;
     select_box(slab, &slab->reduced, cut->reduced, index % cut->parts);

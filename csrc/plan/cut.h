@@ -4,7 +4,7 @@
 
 #include "plan/job.h"
 
-// Zero means no limit.
+// What one slab may hold. Zero means no limit.
 typedef struct {
     int64_t elements;
     int64_t outputs;
@@ -21,7 +21,11 @@ typedef struct {
 
 void gr_cut_job(const gr_job *job, const gr_limits *limits, gr_cut *cut);
 
-// The planned job of one slab. Which part of its outputs it holds is index % cut->parts.
-void gr_slab(const gr_job *job, const gr_cut *cut, int64_t index, gr_job *slab);
+// Declares the planned job of one slab. Which part of its outputs it holds is index % cut->parts.
+#define GR_SLAB(name, job, cut, index)                                                             \
+    GR_COPY_JOB(name, job);                                                                        \
+    gr_narrow_to_slab(&(name), cut, index)
+
+void gr_narrow_to_slab(gr_job *slab, const gr_cut *cut, int64_t index);
 
 #endif

@@ -1,20 +1,30 @@
+// This file makes and copies jobs, and answers questions about the memory of their operands.
 #include "plan/job.h"
 
-void gr_job_init(gr_job *job) {
-    memset(job, 0, offsetof(gr_job, kept));
-    job->threads = 1;
-    job->kept.ndim = job->reduced.ndim = 0;
+void gr_job_init(gr_job *job, gr_dim *dims, int kept_room, int reduced_room) {
+    *job = (gr_job){.operands = GR_FIRST_LISTED,
+                    .kept = {0, kept_room, dims},
+                    .reduced = {0, reduced_room, dims + kept_room},
+                    .threads = 1};
 }
 
-static void copy_space(gr_space *copy, const gr_space *space) {
-    copy->ndim = space->ndim;
-    memcpy(copy->dim, space->dim, (size_t)space->ndim * sizeof(gr_dim));
+static gr_space copy_space(const gr_space *space, gr_dim *dims) {
+    memcpy(dims, space->dim, (size_t)space->ndim * sizeof *dims);
+    return (gr_space){space->ndim, space->ndim + 1, dims};
 }
 
-void gr_job_copy(gr_job *copy, const gr_job *job) {
-    memcpy(copy, job, offsetof(gr_job, kept));
-    copy_space(&copy->kept, &job->kept);
-    copy_space(&copy->reduced, &job->reduced);
+void gr_job_copy(gr_job *copy, gr_dim *dims, const gr_job *job) {
+    *copy = *job;
+    copy->kept = copy_space(&job->kept, dims);
+    copy->reduced = copy_space(&job->reduced, dims + copy->kept.room);
+}
+
+int gr_add_operand(gr_job *job, gr_role role, gr_operand operand) {
+    const int index = role == GR_WHERE || role == GR_MISSING ? job->operands++ : (int)role;
+    GR_ASSERT(index < GR_MOST_OPERANDS && !gr_has(job, index));
+    operand.is_missing = role == GR_MISSING;
+    job->operand[index] = operand;
+    return index;
 }
 
 int64_t gr_space_size(const gr_space *space) {
@@ -25,13 +35,13 @@ int64_t gr_space_size(const gr_space *space) {
 }
 
 void gr_space_locate(const gr_space *space, int first, int64_t position,
-                     int64_t offset[GR_OPERANDS]) {
-    memset(offset, 0, GR_OPERANDS * sizeof *offset);
+                     int64_t offset[GR_MOST_OPERANDS]) {
+    memset(offset, 0, GR_MOST_OPERANDS * sizeof *offset);
     for (int d = first; d < space->ndim && position != 0; d++) {
         const gr_dim *dim = &space->dim[d];
         int64_t index = position % dim->extent;
         position /= dim->extent;
-        for (int operand = 0; operand < GR_OPERANDS; operand++)
+        for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
             offset[operand] += index * dim->stride[operand];
     }
 }
@@ -53,6 +63,13 @@ void gr_drop_operand(gr_job *job, int operand) {
         job->kept.dim[d].stride[operand] = 0;
     for (int d = 0; d < job->reduced.ndim; d++)
         job->reduced.dim[d].stride[operand] = 0;
+}
+
+void gr_drop_inputs(gr_job *job) {
+    gr_drop_operand(job, GR_POSITIONS);
+    for (int input = GR_FIRST_INPUT; input < job->operands; input++)
+        gr_drop_operand(job, input);
+    job->operands = GR_FIRST_LISTED;
 }
 
 static void widen_span(gr_span *span, const gr_space *space, int operand) {

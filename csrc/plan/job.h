@@ -1,9 +1,12 @@
-// The plain struct that carries a call from the binding through the planner to a back end.
+// A job is work in the one form that planners, drivers and back ends understand: a task, a list of
+// strided operands, and the dimensions that it keeps and reduces. It knows no array library.
 #ifndef GR_PLAN_JOB_H
 #define GR_PLAN_JOB_H
 
 #include "acc/group_table.h"
-#include "base/error.h"
+#include "base/assert.h"
+#include "base/integers.h"
+#include "plan/caller.h"
 #include "plan/operand.h"
 
 enum {
@@ -12,15 +15,17 @@ enum {
 };
 
 typedef enum {
-    GR_REDUCE,        // inputs -> results
-    GR_ADD_TO_STATES, // inputs -> added into the exact states at GR_OUT
-    GR_ROUND_STATES,  // the exact states at GR_X -> results
-    GR_MERGE_STATES,  // the exact states at GR_X -> merged into those at GR_OUT
-    GR_COPY,          // the elements of GR_X -> GR_OUT
-    GR_GROUP,         // inputs -> results for each of `groups`, by way of the three below
-    GR_ADD_TO_GROUPS, // inputs -> added into the table at GR_OUT
-    GR_CARRY_GROUPS,  // readies the slots at GR_X for more
-    GR_ROUND_GROUPS,  // the slots at GR_X -> results
+    GR_REDUCE,        // reduces the inputs to results
+    GR_ADD_TO_STATES, // adds the inputs to the states at GR_OUT
+    GR_ROUND_STATES,  // rounds the states at GR_VALUES to results
+    GR_MERGE_STATES,  // merges the states at GR_VALUES into those at GR_OUT
+    GR_COPY,          // copies the elements of GR_VALUES to GR_OUT
+    GR_CAST,          // the same, converting them to the recipe's result type
+    GR_FILL,          // sets every element of GR_OUT to the job's immediate
+    GR_GROUP,         // reduces the inputs by group. A driver turns it into the next three.
+    GR_ADD_TO_GROUPS, // adds the inputs to the table at GR_OUT
+    GR_CARRY_GROUPS,  // readies the slots at GR_VALUES for more elements
+    GR_ROUND_GROUPS,  // rounds the slots at GR_VALUES to results
 } gr_task;
 
 typedef enum { GR_AUTO, GR_ATOMIC, GR_THREAD, GR_SHARED, GR_TREE, GR_STRATEGIES } gr_strategy;
@@ -29,96 +34,129 @@ typedef enum {
     GR_ABSENT,
     GR_ON_HOST,
     GR_ON_DEVICE,
-    GR_IMMEDIATE, // GR_Y only: the one value in the job's `immediate`
-    GR_NOWHERE,   // GR_POSITIONS only
+    GR_IMMEDIATE, // the operand is the one value in the job's `immediate`
+    GR_NOWHERE,   // the operand is GR_POSITIONS
 } gr_place;
 
 typedef struct {
     char *data;
     gr_place place;
-    int size;     // bytes in an element, or in a state
-    bool swapped; // not in the machine's byte order
+    int size;        // bytes in an element, or in a state
+    bool swapped;    // its bytes are not in the machine's order
+    bool is_missing; // a listed operand is a GR_MISSING, and not a GR_WHERE
 } gr_operand;
 
 typedef struct {
     int64_t extent;
-    int64_t stride[GR_OPERANDS]; // signed bytes
+    int64_t stride[GR_MOST_OPERANDS]; // in bytes, and zero for an operand that is absent
 } gr_dim;
 
 // Once planned, a space has at least one dimension, and dim[0] is its innermost.
 typedef struct {
-    int ndim;
-    gr_dim dim[GR_SPACE_DIMS];
+    int ndim, room;
+    gr_dim *dim;
 } gr_space;
-
-// Asked between the tasks of a long job, on the caller's thread alone. Failing stops the job.
-typedef struct gr_watch {
-    bool (*allows)(struct gr_watch *self, gr_error *error);
-} gr_watch;
 
 typedef struct {
     gr_task task;
     gr_recipe recipe;
     gr_strategy strategy;
-    gr_operand operand[GR_OPERANDS];
+    int operands; // at least GR_FIRST_LISTED
+    gr_operand operand[GR_MOST_OPERANDS];
     uint64_t immediate;
+    gr_space kept, reduced;
+
+    gr_groups groups;
+    int64_t group_step; // in a GR_GROUP job, the bytes from one group's result to the next
+    bool keeps_states;  // the results of groups are states, which start empty
+
     void *stream;
     int threads;
-    gr_watch *watch; // or NULL
-    gr_groups groups;
-    gr_space kept, reduced; // last, so that a copy can leave out their unused dimensions
+    gr_caller *caller; // or NULL
+    gr_report *report; // if set, the work is described there and not done
 } gr_job;
 
-static inline int64_t gr_min(int64_t a, int64_t b) {
-    return a < b ? a : b;
+// A job's dimensions live beside it on the stack, so it is only as large as they need. These macros
+// declare a job called `name`, with room for one more dimension in each space. A job is copied with
+// them, never by assignment.
+#define GR_NEW_JOB(name, kept_dims, reduced_dims)                                                  \
+    gr_dim name##_dims[(kept_dims) + (reduced_dims) + 2];                                          \
+    gr_job name;                                                                                   \
+    gr_job_init(&(name), name##_dims, (kept_dims) + 1, (reduced_dims) + 1)
+#define GR_COPY_JOB(name, source)                                                                  \
+    gr_dim name##_dims[(source)->kept.ndim + (source)->reduced.ndim + 2];                          \
+    gr_job name;                                                                                   \
+    gr_job_copy(&(name), name##_dims, source)
+
+void gr_job_init(gr_job *job, gr_dim *dims, int kept_room, int reduced_room);
+void gr_job_copy(gr_job *copy, gr_dim *dims, const gr_job *job);
+
+static inline gr_operand gr_operand_at(void *data, gr_place place, int size) {
+    return (gr_operand){.data = data, .place = place, .size = size};
 }
 
-static inline int64_t gr_max(int64_t a, int64_t b) {
-    return a > b ? a : b;
+static inline gr_dim *gr_add_dim(gr_space *space, int64_t extent) {
+    GR_ASSERT(space->ndim < space->room);
+    space->dim[space->ndim] = (gr_dim){.extent = extent};
+    return &space->dim[space->ndim++];
 }
 
-static inline int64_t gr_power_of_two_at_least(int64_t value) {
-    return value <= 1 ? 1 : (int64_t)1 << (64 - gr_leading_zeros((uint64_t)value - 1));
-}
+// Returns the operand's index.
+int gr_add_operand(gr_job *job, gr_role role, gr_operand operand);
 
-static inline int64_t gr_ceil_div(int64_t a, int64_t b) {
-    return a / b + (a % b != 0);
-}
+void gr_drop_operand(gr_job *job, int operand);
+
+// Drops all operands but the results.
+void gr_drop_inputs(gr_job *job);
 
 static inline bool gr_has(const gr_job *job, int operand) {
     return job->operand[operand].place != GR_ABSENT;
 }
 
-// Whether any element may be left out.
-static inline bool gr_is_masked(const gr_job *job) {
-    return job->recipe.skips_nan || gr_has(job, GR_WHERE) || gr_has(job, GR_X_MISSING) ||
-           gr_has(job, GR_Y_MISSING);
+static inline bool gr_has_masks(const gr_job *job) {
+    return job->operands > GR_FIRST_LISTED;
 }
 
-// `worker` is as gr_parallel_for gives it.
-static inline bool gr_may_go_on(const gr_job *job, int worker, gr_error *error) {
-    return worker != 0 || !job->watch || job->watch->allows(job->watch, error);
+// Whether any element may be left out.
+static inline bool gr_is_masked(const gr_job *job) {
+    return job->recipe.skips_nan || gr_has_masks(job);
+}
+
+// The input that is read beside the values, or GR_NO_OPERAND.
+static inline int gr_second_input(const gr_job *job) {
+    return gr_has(job, GR_COMPARED)  ? GR_COMPARED
+           : gr_has(job, GR_WEIGHTS) ? GR_WEIGHTS
+           : gr_has(job, GR_LABELS)  ? GR_LABELS
+                                     : GR_NO_OPERAND;
 }
 
 static inline bool gr_ends_in_states(const gr_job *job) {
-    return job->task == GR_ADD_TO_STATES || job->task == GR_MERGE_STATES ||
-           job->groups.keeps_states;
+    return job->task == GR_ADD_TO_STATES || job->task == GR_MERGE_STATES || job->keeps_states;
 }
 
-// A job with no operands and no dimensions.
-void gr_job_init(gr_job *job);
-void gr_job_copy(gr_job *copy, const gr_job *job);
+// Whether the task only moves elements, which it does at any alignment and byte order.
+static inline bool gr_moves_elements(const gr_job *job) {
+    return job->task == GR_COPY || job->task == GR_CAST || job->task == GR_FILL;
+}
+
+static inline int gr_state_bytes(const gr_recipe *recipe) {
+    return recipe->state_words * (int)sizeof(int64_t);
+}
+
+// `worker` is as gr_parallel_for gives it. Only the caller's own thread asks the caller.
+static inline bool gr_may_continue(const gr_job *job, int worker, gr_error *error) {
+    gr_caller *caller = job->caller;
+    return worker != 0 || !caller || !caller->may_continue || caller->may_continue(caller, error);
+}
 
 int64_t gr_space_size(const gr_space *space);
 
-// Byte offsets of every operand at a flat position; the count starts at dimension `first`.
+// Finds the byte offset of every operand at a flat position. The count starts at dimension `first`.
 void gr_space_locate(const gr_space *space, int first, int64_t position,
-                     int64_t offset[GR_OPERANDS]);
+                     int64_t offset[GR_MOST_OPERANDS]);
 
 // Makes `operand` a dense array of `size`-byte items over the kept space; returns its bytes.
 int64_t gr_lay_out_per_output(gr_job *job, int operand, int size);
-
-void gr_drop_operand(gr_job *job, int operand);
 
 // The bytes that an operand touches are [first, end).
 typedef struct {

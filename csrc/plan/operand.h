@@ -1,21 +1,32 @@
-// The roles of a job's operands. Kernels share this list with the host.
+// A job has a list of operands, each with a role. The kernels share these definitions with the
+// host.
 #ifndef GR_PLAN_OPERAND_H
 #define GR_PLAN_OPERAND_H
 
-enum {
-    GR_X,
-    GR_Y,
-    // The masks, of bytes. An element counts where GR_WHERE is nonzero and the other two are zero.
-    GR_WHERE,
-    GR_X_MISSING,
-    GR_Y_MISSING,
+// A job has at most one operand of each of the first roles, at the index that is the role's number,
+// so that a kernel finds it at a constant place. Operands of the other roles follow in any number.
+typedef enum {
     GR_OUT,
-    GR_SECOND_OUT, // for operations with two results
-    GR_POSITIONS,  // no memory: its "address" is GR_POSITION_ORIGIN + the logical position
-    GR_OPERANDS,
-    GR_INPUTS = GR_OUT,
+    GR_SECOND_OUT = GR_OUT + 1, // for operations with two results
+    GR_POSITIONS, // has no memory: an element's "address" is GR_POSITION_ORIGIN plus its position
+    GR_VALUES,
+    GR_COMPARED, // the other side of a comparison
+    GR_WEIGHTS,  // the other factor of a product
+    GR_LABELS,   // the group of each element, or the value that a histogram bins
+
+    GR_WHERE,   // a mask of bytes that is nonzero for the elements that count
+    GR_MISSING, // a mask of bytes that is nonzero for those that do not
+} gr_role;
+
+enum {
+    GR_NO_OPERAND = -1,
+    GR_FIRST_INPUT = GR_VALUES,
+    GR_FIRST_LISTED = GR_WHERE,
+    GR_MOST_LISTED = 3, // `where`, and the masks of two arguments
+    GR_MOST_OPERANDS = GR_FIRST_LISTED + GR_MOST_LISTED,
 };
 
+// It keeps the "address" of position 0 from being a null pointer.
 #define GR_POSITION_ORIGIN 1
 
 // One slab has at most this many elements. Positions in it then fit 32 bits, and a limb cannot

@@ -1,5 +1,5 @@
-// Whether strided arrays share bytes. Arrays that are woven into one another, such as two columns
-// of a matrix, share none, although their spans meet.
+// These tell whether strided arrays share bytes. Arrays that are woven into one another, such as
+// two columns of a matrix, share none, although their spans meet.
 #ifndef GR_PLAN_OVERLAP_H
 #define GR_PLAN_OVERLAP_H
 

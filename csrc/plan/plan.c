@@ -1,9 +1,10 @@
+// The planner simplifies a job's dimensions, for all of its operands together.
 #include "plan/plan.h"
 
 #include <stdlib.h>
 
 static int64_t leading_stride(const gr_dim *dim) {
-    for (int operand = 0; operand < GR_INPUTS; operand++)
+    for (int operand = GR_FIRST_INPUT; operand < GR_MOST_OPERANDS; operand++)
         if (dim->stride[operand] != 0)
             return dim->stride[operand];
     return 0;
@@ -15,7 +16,7 @@ int64_t gr_dim_distance(const gr_dim *dim) {
 }
 
 static void flip(gr_job *job, gr_dim *dim) {
-    for (int operand = 0; operand < GR_OPERANDS; operand++) {
+    for (int operand = 0; operand < GR_MOST_OPERANDS; operand++) {
         if (dim->stride[operand] != 0)
             job->operand[operand].data += (dim->extent - 1) * dim->stride[operand];
         dim->stride[operand] = -dim->stride[operand];
@@ -23,7 +24,7 @@ static void flip(gr_job *job, gr_dim *dim) {
 }
 
 static bool continues(const gr_dim *inner, const gr_dim *outer) {
-    for (int operand = 0; operand < GR_OPERANDS; operand++)
+    for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         if (outer->stride[operand] != inner->stride[operand] * inner->extent)
             return false;
     return true;
@@ -32,8 +33,8 @@ static bool continues(const gr_dim *inner, const gr_dim *outer) {
 static void plan_space(gr_job *job, gr_space *space) {
     int64_t size = gr_space_size(space);
     if (size <= 1) {
-        space->ndim = 1;
-        space->dim[0] = (gr_dim){.extent = size};
+        space->ndim = 0;
+        gr_add_dim(space, size);
         return;
     }
 
@@ -66,14 +67,14 @@ void gr_plan(gr_job *job) {
 }
 
 void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source) {
-    for (int input = 0; input < GR_INPUTS; input++)
-        gr_drop_operand(job, input);
-    gr_drop_operand(job, GR_POSITIONS);
+    gr_drop_inputs(job);
     job->task = task;
     job->groups = (gr_groups){0};
+    job->keeps_states = false;
+    job->strategy = GR_AUTO;
     job->reduced.ndim = 0;
-    job->operand[GR_X] = source;
-    gr_lay_out_per_output(job, GR_X, source.size);
+    job->operand[GR_VALUES] = source;
+    gr_lay_out_per_output(job, GR_VALUES, source.size);
     gr_plan(job);
 }
 

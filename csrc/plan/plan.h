@@ -1,4 +1,4 @@
-// The planner: puts a job into the one form that the back ends walk.
+// The planner puts a job into the one form that the back ends walk.
 #ifndef GR_PLAN_PLAN_H
 #define GR_PLAN_PLAN_H
 

@@ -1,25 +1,35 @@
+// Raises the engine's errors as exceptions, and converts between tuples and C arrays.
 #include "python/binding.h"
 
 gr_binding gr_py;
 
+static PyObject *exception_for(gr_error_kind kind) {
+    switch (kind) {
+    case GR_TYPE_ERROR: return PyExc_TypeError;
+    case GR_VALUE_ERROR: return PyExc_ValueError;
+    case GR_INDEX_ERROR: return PyExc_IndexError;
+    case GR_MEMORY_ERROR: return PyExc_MemoryError;
+    default: return gr_py.cuda_error;
+    }
+}
+
 bool gr_raise(const gr_error *error) {
-    if (error->kind == GR_INTERRUPTED)
-        return false; // with the signal handler's exception
-    PyObject *type = error->kind == GR_VALUE_ERROR    ? PyExc_ValueError
-                     : error->kind == GR_INDEX_ERROR  ? PyExc_IndexError
-                     : error->kind == GR_MEMORY_ERROR ? PyExc_MemoryError
-                                                      : gr_py.cuda_error;
-    return GR_RAISE(type, "%s", error->message);
+    if (error->kind == GR_CALLER_ERROR)
+        return false; // the binding is that caller, and has set the exception
+    if (error->kind != GR_AXIS_ERROR)
+        return GR_RAISE(exception_for(error->kind), "%s", error->message);
+    PyObject *raised =
+        PyObject_CallFunction(gr_py.hook.AxisError, "Li", (long long)error->axis, error->ndim);
+    if (raised)
+        PyErr_SetObject(gr_py.hook.AxisError, raised);
+    Py_XDECREF(raised);
+    return false;
 }
 
 bool gr_host_has_room(double bytes, const char *name) {
-    // Below this, nothing is worth a call into Python.
-    if (bytes <= 0x1p26)
-        return true;
-    PyObject *checked =
-        PyObject_CallFunction(gr_py.hook.require_host_memory, "Ns", PyLong_FromDouble(bytes), name);
-    Py_XDECREF(checked);
-    return checked != NULL;
+    return bytes <= GR_UNCHECKED_BYTES ||
+           gr_succeeded(PyObject_CallFunction(gr_py.hook.require_host_memory, "Ns",
+                                              PyLong_FromDouble(bytes), name));
 }
 
 PyObject *gr_tuple_of(const int64_t *values, int count) {

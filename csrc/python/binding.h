@@ -1,4 +1,6 @@
-// What all of the binding shares. Functions here return false, or NULL, with a Python error set.
+// The binding turns Python's arguments into the engine's arrays, makes the results, and raises the
+// exceptions. All of it shares this header. Its functions fail by returning false, or NULL, with a
+// Python exception set.
 #ifndef GR_PYTHON_BINDING_H
 #define GR_PYTHON_BINDING_H
 
@@ -16,26 +18,19 @@
 #include <numpy/arrayobject.h>
 
 #include "base/error.h"
-#include "plan/job.h"
+#include "plan/array.h"
 
 // The Python functions and classes that C calls back, from gpureduce._hooks.
 #define GR_HOOKS(X)                                                                                \
     X(library_for)                                                                                 \
-    X(type_code)                                                                                   \
-    X(numpy_dtype)                                                                                 \
-    X(stream_handle)                                                                               \
-    X(check_labels)                                                                                \
-    X(check_units)                                                                                 \
-    X(require_host_memory)                                                                         \
-    X(retain)                                                                                      \
-    X(empty_states)                                                                                \
-    X(reduce_lazily)                                                                               \
-    X(IsLazyError)                                                                                 \
-    X(DryRun)                                                                                      \
-    X(AxisError)
+    X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) X(check_units)                   \
+        X(require_host_memory) X(retain) X(empty_states) X(reduce_lazily) X(AxisError)
 
-// Interned, so that looking them up costs no allocation.
-#define GR_KEYS(X) X(data) X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal)
+// These names are interned, so that looking one up costs no allocation.
+#define GR_KEYS(X)                                                                                 \
+    X(data)                                                                                        \
+    X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal) X(ddof) X(strategy) X(groups)      \
+        X(part)
 
 #define GR_FIELD(name) PyObject *name; // NOLINT(bugprone-macro-parentheses)
 typedef struct {
@@ -47,7 +42,6 @@ typedef struct {
     } key;
     PyObject *cuda_error;
     PyObject *libraries; // a dict from array type to its Library
-    int threads;         // 0 until first asked for
 } gr_binding;
 #undef GR_FIELD
 
@@ -55,13 +49,22 @@ extern gr_binding gr_py;
 
 #define GR_RAISE(...) (PyErr_Format(__VA_ARGS__), false)
 
-// Always returns false.
+// Raises the exception for one of the engine's errors, and returns false.
 bool gr_raise(const gr_error *error);
+
+// Drops what a Python function returned, and says whether it succeeded.
+static inline bool gr_succeeded(PyObject *returned) {
+    Py_XDECREF(returned);
+    return returned != NULL;
+}
 
 // Py_RETURN_NONE takes no reference in newer headers, which would break the abi3 build on 3.11.
 static inline PyObject *gr_none_if(bool ok) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
+
+// Up to this size, an allocation is not worth the call into Python that checks for room.
+enum { GR_UNCHECKED_BYTES = 64 << 20 };
 
 // Raises MemoryError for more than the host's memory holds.
 bool gr_host_has_room(double bytes, const char *name);
@@ -72,8 +75,8 @@ PyObject *gr_tuple_of_names(const char *const *names, int count);
 // Reads a tuple or list of at most GR_MAX_DIMS integers. Sets no error if it is anything else.
 bool gr_read_integers(PyObject *sequence, int64_t *values, int *count);
 
-typedef PyObject *gr_fastcall(PyObject *module, PyObject *const *args, Py_ssize_t count);
-
-gr_fastcall gr_py_reduce, gr_py_reduce_to_states, gr_py_outline, gr_py_copy, gr_py_copy_beside;
+static inline PyObject *gr_tuple_of_shape(const gr_shape *shape) {
+    return gr_tuple_of(shape->extent, shape->ndim);
+}
 
 #endif

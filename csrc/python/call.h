@@ -1,36 +1,46 @@
-// One call on its way from Python to a back end.
+// A call is one visit to the engine: the views of its arrays, and what must be done around it
+// about the GIL, signals, and arrays that a GPU has yet to read.
 #ifndef GR_PYTHON_CALL_H
 #define GR_PYTHON_CALL_H
 
-#include "python/options.h"
+#include "engine/engine.h"
+#include "python/view.h"
 
-enum { GR_VIEWS = GR_SECOND_OUT + 1 };
+// The places of a call's views. The first two are the operation's arguments, in its order.
+enum {
+    GR_X_VIEW,
+    GR_Y_VIEW,
+    GR_WHERE_VIEW,
+    GR_MASK_VIEW, // of x, and then that of y
+    GR_RESULT_VIEW = GR_MASK_VIEW + GR_MOST_ARGUMENTS,
+    GR_VIEWS = GR_RESULT_VIEW + GR_MOST_RESULTS
+};
 
 typedef struct {
-    gr_view view[GR_VIEWS]; // by operand
-    int ordinal;            // where it runs, or GR_CPU
-    const char *reason;
-    bool out_is_given;
-    bool holds_states; // an operand is an accumulator's
-    gr_job job;
+    gr_caller services; // first, so that the engine's pointer to them is one to the call
+    gr_execution execution;
+    PyThreadState *thread; // while the GIL is released
+    double next_seconds;   // when signals are next looked at
+    gr_error error;
+    gr_view view[GR_VIEWS];
 } gr_call;
 
 void gr_call_init(gr_call *call);
 void gr_call_clear(gr_call *call);
 
-// Sets `ordinal` and `reason`, and the job's stream unless it has one.
-bool gr_choose_device(gr_call *call, int requested);
+// Passes on what a function of the engine returned, and raises the call's error if it failed.
+static inline bool gr_check(const gr_call *call, bool ok) {
+    return ok || gr_raise(&call->error);
+}
 
-// The same, for work that is not worth moving: on the CPU unless an operand is on a GPU.
-bool gr_stay_with_operands(gr_call *call);
+// Chooses the device for work from the view of x to that of the result, which may be absent.
+bool gr_prepare_unary(gr_call *call, gr_host_data_rule rule);
 
-// Builds the job's operands and dimensions from the views. The inputs broadcast to `shape`.
-// `out` has a dimension for each axis that is kept, and with `keepdims` for the others too.
-void gr_lay_out_call(gr_call *call, const int64_t *shape, int ndim, uint64_t reduced,
-                     bool keepdims);
+// Tells the library of a given `out` that it is about to be overwritten.
+bool gr_announce_write(const gr_view *out);
 
-// Both plan the job first.
-bool gr_run_call(gr_call *call);
-PyObject *gr_explain_call(gr_call *call);
+// The engine runs between these two, without the GIL. `ok` is what it returned.
+void gr_enter_engine(gr_call *call);
+bool gr_leave_engine(gr_call *call, bool ok);
 
 #endif

@@ -1,69 +1,88 @@
-// Moves arrays to and from a GPU.
-#include "python/reduction.h"
+// Copies arrays between libraries, and to and from a GPU.
+#include "python/functions.h"
 
-enum { SOURCE, MAKE_TARGET, DEVICE, ARGUMENTS };
+#include "python/arguments.h"
+#include "python/options.h"
+#include "python/results.h"
 
-static PyObject *copy(gr_call *call, PyObject *const *args) {
-    const gr_view *source = &call->view[GR_X];
-    gr_view *target = &call->view[GR_OUT];
-    int requested = GR_ANY_DEVICE;
-    if (!gr_read_device(args[DEVICE], &requested))
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static bool run_copy(gr_call *call, bool of_states) {
+    gr_enter_engine(call);
+    return gr_leave_engine(call,
+                           gr_copy(&call->execution, &call->view[GR_X_VIEW].array,
+                                   &call->view[GR_RESULT_VIEW].array, of_states, &call->error));
+}
+
+static PyObject *copy(gr_call *call, PyObject *given, PyObject *make_target, PyObject *device) {
+    gr_view *source = &call->view[GR_X_VIEW];
+    gr_view *target = &call->view[GR_RESULT_VIEW];
+    if (!gr_read_device(device, &call->execution.device))
         return NULL;
-    if (requested == GR_CPU || requested == GR_ANY_DEVICE)
-        return PyErr_Format(PyExc_ValueError, "device must be 'cuda' or 'cuda:N', not %R",
-                            args[DEVICE]);
-    if (!gr_view_of(args[SOURCE], NULL, &call->view[GR_X], NULL) ||
-        !gr_choose_device(call, requested))
+    if (call->execution.device == GR_CPU || call->execution.device == GR_ANY_DEVICE)
+        return PyErr_Format(PyExc_ValueError, "device must be 'cuda' or 'cuda:N', not %R", device);
+    if (!gr_view_of(given, NULL, source, NULL) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
-
     PyObject *result =
-        PyObject_CallFunction(args[MAKE_TARGET], "Nii", gr_tuple_of(source->shape, source->ndim),
-                              source->code, call->ordinal);
-    if (!result || !gr_view_of(result, NULL, target, NULL)) {
-        Py_XDECREF(result);
-        return NULL;
-    }
-    call->job.task = GR_COPY;
-    if (gr_view_on_gpu(target))
-        call->job.stream = target->stream;
-    gr_lay_out_call(call, source->shape, source->ndim, 0, false);
-    if (!gr_run_call(call))
+        PyObject_CallFunction(make_target, "Nii", gr_tuple_of_shape(&source->array.shape),
+                              source->array.dtype, call->execution.device);
+    bool ok = result && gr_view_of(result, NULL, target, NULL);
+    if (ok && gr_view_on_gpu(target))
+        call->execution.stream = target->array.stream;
+    if (!ok || !run_copy(call, false))
         Py_CLEAR(result);
     return result;
 }
 
-// make_target(shape, type code, ordinal) must return a new array of that shape and type.
-PyObject *gr_py_copy(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    if (count != ARGUMENTS)
-        return PyErr_Format(PyExc_TypeError, "copy takes %d arguments", ARGUMENTS);
+static PyObject *copy_beside(gr_call *call, PyObject *like, PyObject *given, PyObject *unused) {
+    gr_view *source = &call->view[GR_X_VIEW];
+    const gr_view *lead = NULL;
+    if (!gr_view_of(given, NULL, source, NULL) || !gr_follow(call, like, &lead) ||
+        !gr_prepare_unary(call, GR_STAY_ON_HOST))
+        return NULL;
+    const gr_result_spec spec = {lead, &source->array.shape, source->array.dtype, 1};
+    // All that is copied from a GPU in this way is an accumulator's count.
+    return gr_make_results(call, &spec) && run_copy(call, gr_view_on_gpu(source))
+               ? gr_deliver_results(call, &spec)
+               : NULL;
+}
+
+// The source's mask, if it has one, is left behind.
+static PyObject *copy_into(gr_call *call, PyObject *out, PyObject *given, PyObject *stream) {
+    gr_view *source = &call->view[GR_X_VIEW];
+    gr_view *target = &call->view[GR_RESULT_VIEW];
+    if (!gr_read_stream(stream, &call->execution.stream) ||
+        !gr_view_of(given, call->execution.stream, source, &call->view[GR_MASK_VIEW]) ||
+        !gr_view_of(out, call->execution.stream, target, NULL))
+        return NULL;
+    if (!gr_can_copy(&source->array, &target->array))
+        return PyErr_Format(PyExc_ValueError,
+                            "an array changed its shape or type while it was being read");
+    return gr_none_if(gr_prepare_unary(call, GR_STAY_ON_HOST) && gr_announce_write(target) &&
+                      run_copy(call, false));
+}
+
+typedef PyObject *copier(gr_call *call, PyObject *first, PyObject *second, PyObject *third);
+
+static PyObject *in_new_call(copier *function, PyObject *args) {
+    PyObject *given[] = {NULL, NULL, Py_None};
+    if (!PyArg_ParseTuple(args, "OO|O", &given[0], &given[1], &given[2]))
+        return NULL;
     gr_call call;
     gr_call_init(&call);
-    PyObject *result = copy(&call, args);
+    PyObject *result = function(&call, given[0], given[1], given[2]);
     gr_call_clear(&call);
     return result;
 }
 
-static PyObject *copy_beside(gr_reduction *self, PyObject *like, PyObject *source) {
-    if (!gr_view_of(source, NULL, &self->call.view[GR_X], NULL) || !gr_result_is_like(self, like))
-        return NULL;
-    self->result_code = self->call.view[GR_X].code;
-    self->call.job.task = GR_COPY;
-    // All that is copied from a GPU in this way is an accumulator's count.
-    self->call.holds_states = gr_view_on_gpu(&self->call.view[GR_X]);
-    bool placed = gr_view_on_gpu(&self->like) ? gr_choose_device(&self->call, self->like.ordinal)
-                                              : gr_stay_with_operands(&self->call);
-    return placed ? gr_run_to_results(self) : NULL;
+PyObject *gr_py_copy(PyObject *module, PyObject *args) {
+    return in_new_call(copy, args);
 }
 
-// copy_beside(like, source): a copy of `source`, as a result of `like` would be.
-PyObject *gr_py_copy_beside(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    if (count != 2)
-        return PyErr_Format(PyExc_TypeError, "copy_beside takes 2 arguments");
-    gr_reduction self;
-    gr_reduction_init(&self);
-    PyObject *result = copy_beside(&self, args[0], args[1]);
-    gr_reduction_clear(&self);
-    return result;
+PyObject *gr_py_copy_beside(PyObject *module, PyObject *args) {
+    return in_new_call(copy_beside, args);
+}
+
+PyObject *gr_py_copy_into(PyObject *module, PyObject *args) {
+    return in_new_call(copy_into, args);
 }

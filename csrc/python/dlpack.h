@@ -43,7 +43,4 @@ typedef struct {
     int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
 } gr_dl_table;
 
-gr_fastcall gr_py_export_dlpack;
-PyObject *gr_py_table_is_usable(PyObject *module, PyObject *capsule);
-
 #endif

@@ -1,8 +1,8 @@
-// The routes for DLPack: both kinds of capsule, and the C exchange table.
+// Reads DLPack: both kinds of capsule, and the C exchange table.
 #include "python/dlpack.h"
 
-#include "host/gpu.h"
-#include "python/view.h"
+#include "python/functions.h"
+#include "python/readers.h"
 
 static const char table_name[] = "dlpack_exchange_api";
 
@@ -22,25 +22,24 @@ static bool read_tensor(const gr_dl_tensor *tensor, gr_view *view) {
     if (!on_gpu && tensor->device_type != GR_DL_CPU && tensor->device_type != GR_DL_CUDA_HOST)
         return GR_RAISE(PyExc_TypeError,
                         "%s is on a device (DLPack type %d) that is neither a CPU nor a CUDA GPU",
-                        view->name, (int)tensor->device_type);
+                        view->array.name, (int)tensor->device_type);
     if (tensor->ndim < 0 || tensor->ndim > GR_MAX_DIMS || (tensor->ndim > 0 && !tensor->shape))
         return GR_RAISE(PyExc_ValueError, "%s is malformed: it needs a shape of 0 to 64 dimensions",
-                        view->name);
+                        view->array.name);
     if (!read_type(tensor, view))
         return false;
-    view->operand.place = on_gpu ? GR_ON_DEVICE : GR_ON_HOST;
-    view->operand.data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
-    view->ordinal = on_gpu ? tensor->device_id : GR_CPU;
-    view->ndim = tensor->ndim;
-    for (int d = 0; d < view->ndim; d++) {
-        view->shape[d] = tensor->shape[d];
+    view->array.data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+    view->array.device = !on_gpu ? GR_CPU : tensor->device_id < 0 ? GR_ANY_GPU : tensor->device_id;
+    view->array.shape.ndim = tensor->ndim;
+    for (int d = 0; d < view->array.shape.ndim; d++) {
+        view->array.shape.extent[d] = tensor->shape[d];
         // Modulo 2^64: CuPy divides a negative stride in bytes as if it were unsigned.
         if (tensor->strides)
-            view->strides[d] =
-                (int64_t)((uint64_t)tensor->strides[d] * (uint64_t)gr_size_of_code(view->code));
+            view->array.stride[d] = (int64_t)((uint64_t)tensor->strides[d] *
+                                              (uint64_t)gr_dtype_size(view->array.dtype));
     }
     if (!tensor->strides)
-        gr_view_set_dense_strides(view);
+        gr_set_dense_strides(&view->array);
     return true;
 }
 
@@ -51,23 +50,25 @@ bool gr_view_of_capsule(PyObject *capsule, void *stream, gr_view *view) {
         const gr_dl_versioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
         if (managed->major != 1)
             return GR_RAISE(PyExc_TypeError, "%s speaks DLPack %u, and gpureduce only DLPack 1",
-                            view->name, (unsigned)managed->major);
+                            view->array.name, (unsigned)managed->major);
         // Writing to a copy would lose the result.
-        view->read_only = (managed->flags & (GR_DL_READ_ONLY | GR_DL_IS_COPY)) != 0;
+        view->array.read_only = (managed->flags & (GR_DL_READ_ONLY | GR_DL_IS_COPY)) != 0;
         tensor = &managed->tensor;
     } else if (PyCapsule_IsValid(capsule, "dltensor")) {
         tensor = &((const gr_dl_managed *)PyCapsule_GetPointer(capsule, "dltensor"))->tensor;
     } else {
         return GR_RAISE(PyExc_TypeError, "%s.__dlpack__() gave %R, not an unused DLPack capsule",
-                        view->name, capsule);
+                        view->array.name, capsule);
     }
-    view->owner = Py_NewRef(capsule);
-    view->stream = stream ? stream : GR_LEGACY_STREAM;
-    return read_tensor(tensor, view) && gr_view_check(view, false);
+    view->array.stream = stream;
+    return read_tensor(tensor, view) && gr_view_accept(view, capsule, false);
 }
 
-PyObject *gr_py_table_is_usable(PyObject *module, PyObject *capsule) {
+PyObject *gr_py_table_is_usable(PyObject *module, PyObject *args) {
     (void)module;
+    PyObject *capsule = NULL;
+    if (!PyArg_ParseTuple(args, "O", &capsule))
+        return NULL;
     const gr_dl_table *table =
         PyCapsule_IsValid(capsule, table_name) ? PyCapsule_GetPointer(capsule, table_name) : NULL;
     return PyBool_FromLong(table && table->major == 1 && table->describe && table->current_stream);
@@ -82,14 +83,10 @@ bool gr_view_of_table(PyObject *capsule, PyObject *object, gr_view *view) {
         PyErr_Clear();
         return GR_RAISE(PyExc_TypeError,
                         "%s is not plain strided memory of a type and device that DLPack describes",
-                        view->name);
+                        view->array.name);
     }
-    view->owner = Py_NewRef(object);
-    if (!read_tensor(&tensor, view) ||
-        (gr_view_on_gpu(view) &&
-         table->current_stream(tensor.device_type, tensor.device_id, &view->stream) != 0))
-        return false;
-    if (!view->stream)
-        view->stream = GR_LEGACY_STREAM;
-    return gr_view_check(view, false);
+    return read_tensor(&tensor, view) &&
+           (!gr_view_on_gpu(view) || table->current_stream(tensor.device_type, tensor.device_id,
+                                                           &view->array.stream) == 0) &&
+           gr_view_accept(view, object, false);
 }

@@ -1,7 +1,8 @@
 // Exports a DeviceArray through DLPack.
 #include "python/dlpack.h"
 
-#include "python/view.h"
+#include "python/arguments.h"
+#include "python/functions.h"
 
 typedef struct {
     union { // first, so that a deleter's argument is the whole
@@ -38,17 +39,17 @@ static void destroy_capsule(PyObject *capsule) {
 }
 
 static gr_dl_tensor describe(const gr_view *view, exported *self) {
-    for (int d = 0; d < view->ndim; d++) {
-        self->shape[d] = view->shape[d];
-        self->strides[d] = view->strides[d] / gr_size_of_code(view->code);
+    for (int d = 0; d < view->array.shape.ndim; d++) {
+        self->shape[d] = view->array.shape.extent[d];
+        self->strides[d] = view->array.stride[d] / gr_dtype_size(view->array.dtype);
     }
-    const char *kind = strchr(GR_DL_KINDS, gr_type_kind(view->code));
-    return (gr_dl_tensor){.data = view->operand.data,
+    const char *kind = strchr(GR_DL_KINDS, gr_kind_letter(view->array.dtype));
+    return (gr_dl_tensor){.data = view->array.data,
                           .device_type = GR_DL_CUDA,
-                          .device_id = view->ordinal,
-                          .ndim = view->ndim,
+                          .device_id = view->array.device,
+                          .ndim = view->array.shape.ndim,
                           .code = (uint8_t)(strlen(GR_DL_KINDS) - strlen(kind)),
-                          .bits = (uint8_t)(8 * gr_size_of_code(view->code)),
+                          .bits = (uint8_t)(8 * gr_dtype_size(view->array.dtype)),
                           .lanes = 1,
                           .shape = self->shape,
                           .strides = self->strides};
@@ -72,16 +73,17 @@ static PyObject *capsule_of(const gr_view *view, bool versioned, bool is_copy) {
     return capsule;
 }
 
-// export_dlpack(device_array, versioned, is_copy)
-PyObject *gr_py_export_dlpack(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+PyObject *gr_py_export_dlpack(PyObject *module, PyObject *args) {
     (void)module;
-    if (count != 3)
-        return PyErr_Format(PyExc_TypeError, "export_dlpack takes 3 arguments");
+    PyObject *array = NULL;
+    int versioned = 0;
+    int is_copy = 0;
+    if (!PyArg_ParseTuple(args, "Opp", &array, &versioned, &is_copy))
+        return NULL;
     gr_view view;
     gr_view_init(&view, "the array");
-    PyObject *capsule = gr_view_of(args[0], NULL, &view, NULL)
-                            ? capsule_of(&view, args[1] == Py_True, args[2] == Py_True)
-                            : NULL;
+    PyObject *capsule =
+        gr_view_of(array, NULL, &view, NULL) ? capsule_of(&view, versioned, is_copy) : NULL;
     gr_view_clear(&view);
     return capsule;
 }

@@ -1,116 +1,162 @@
-// The entry points that take a reduction's arguments.
+// These are the functions that take a reduction's arguments. They differ in what they make of them.
+#include "python/functions.h"
+
+#include "engine/states.h"
+#include "python/arguments.h"
+#include "python/explanations.h"
 #include "python/reduction.h"
+#include "python/results.h"
 
-#include "acc/state.h"
-#include "python/states.h"
+#pragma GCC diagnostic ignored "-Wunused-parameter"
 
-// What is done with a call once it has been read and checked.
-typedef PyObject *ending(gr_reduction *self, int requested);
-
-static PyObject *enter(PyObject *const *args, Py_ssize_t count, ending *end, bool is_part) {
-    bool has_option = count == GR_ARG_OPTION + 1;
-    long number = count == GR_ARG_OPTION || has_option ? PyLong_AsLong(args[GR_ARG_OPERATION]) : -1;
-    if (number < 0 || number >= gr_operation_count)
-        return PyErr_Format(PyExc_TypeError, "a reduction takes an operation and its arguments");
-    gr_reduction self;
-    gr_reduction_init(&self);
-    self.operation = &gr_operations[number];
-    self.args = args;
-    self.is_part = is_part;
-    PyObject *device = args[GR_ARG_DEVICE];
-    self.is_dry = (PyObject *)Py_TYPE(device) == gr_py.hook.DryRun;
-    int requested = GR_ANY_DEVICE;
-    bool ok = gr_read_device(self.is_dry ? PyTuple_GetItem(device, 0) : device, &requested) &&
-              gr_read_reduction(&self, has_option ? args[GR_ARG_OPTION] : NULL);
-    PyObject *result = ok ? end(&self, requested) : NULL;
-    gr_reduction_clear(&self);
-    return result;
+static bool prepare(gr_reduction *self) {
+    return gr_check(&self->call,
+                    gr_prepare_request(&self->request, &self->call.execution, &self->call.error));
 }
 
-// Tells the library of a given `out` that it is about to be overwritten.
-static bool announce_write(const gr_reduction *self) {
-    const gr_view *out = &self->call.view[GR_OUT];
-    PyObject *will_write = gr_library_function(out, GR_WILL_WRITE);
-    if (!will_write || self->is_dry)
-        return true;
-    PyObject *done = PyObject_CallFunctionObjArgs(will_write, out->array, NULL);
-    Py_XDECREF(done);
-    return done != NULL;
-}
-
-static PyObject *to_results(gr_reduction *self, int requested) {
-    return gr_choose_device(&self->call, requested) && announce_write(self)
-               ? gr_run_to_results(self)
-               : NULL;
-}
-
-PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    PyObject *result = enter(args, count, to_results, false);
-    if (result || !PyErr_ExceptionMatches(gr_py.hook.IsLazyError))
-        return result;
-    PyErr_Clear();
-    PyObject *given = PyTuple_New(count);
-    for (Py_ssize_t i = 0; given && i < count; i++)
-        PyTuple_SetItem(given, i, Py_NewRef(args[i]));
-    result = given ? PyObject_CallObject(gr_py.hook.reduce_lazily, given) : NULL;
-    Py_XDECREF(given);
-    return result;
-}
-
-static PyObject *kind_of_states(const gr_reduction *self) {
-    const gr_view *view = self->call.view;
-    return Py_BuildValue("iii", (int)(self->operation - gr_operations), view[GR_X].code,
-                         (int)self->call.job.recipe.y_type);
-}
-
-static PyObject *or_none(PyObject *object) {
-    return object ? object : Py_None;
-}
-
-// The fields of gpureduce._blocks.Outline.
-static PyObject *to_outline(gr_reduction *self, int requested) {
-    (void)requested;
-    return Py_BuildValue(
-        "NNKOOii", kind_of_states(self), gr_tuple_of(self->inputs.extent, self->inputs.ndim),
-        (unsigned long long)self->reduced, or_none(self->placed[GR_X]), or_none(self->placed[GR_Y]),
-        self->result_code, gr_result_count(&self->call.job.recipe));
-}
-
-PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    return enter(args, count, to_outline, false);
-}
-
-static PyObject *to_states(gr_reduction *self, int requested) {
+static bool run(gr_reduction *self) {
     gr_call *call = &self->call;
-    gr_job *job = &call->job;
-    const int code = call->view[GR_X].code;
-    if (!gr_choose_device(call, requested))
+    gr_enter_engine(call);
+    return gr_leave_engine(call, gr_run(&self->request, &self->outline, &call->execution,
+                                        GR_RESULT_ARRAYS(call), &call->error));
+}
+
+static PyObject *explain(gr_reduction *self) {
+    gr_call *call = &self->call;
+    gr_report report = {""};
+    if (!gr_check(call, gr_explain(&self->request, &self->outline, &call->execution,
+                                   GR_RESULT_ARRAYS(call), &report, &call->error)))
         return NULL;
-    PyObject *states = PyObject_CallFunction(
-        gr_py.hook.empty_states, "Nii", gr_tuple_of(self->result.extent, self->result.ndim),
-        gr_state_words(&job->recipe) * gr_parts_of_code(code), call->ordinal);
-    PyObject *kind = kind_of_states(self);
+    PyObject *text = PyUnicode_FromString(report.text);
+    bool ok = text && PyList_Append(gr_explanations(), text) == 0;
+    Py_XDECREF(text);
+    return gr_none_if(ok);
+}
+
+static PyObject *to_results(gr_reduction *self, PyObject *out) {
+    gr_call *call = &self->call;
+    const gr_outline *outline = &self->outline;
+    const gr_result_spec spec = {gr_leading_view(call->view, GR_MOST_ARGUMENTS), &outline->shape,
+                                 outline->dtype, outline->results};
+    if (!prepare(self) || (out == Py_None && !gr_make_results(call, &spec)))
+        return NULL;
+    if (gr_explanations())
+        return explain(self);
+    if (out == Py_None)
+        return run(self) ? gr_deliver_results(call, &spec) : NULL;
+    return gr_announce_write(&call->view[GR_RESULT_VIEW]) && run(self) ? Py_NewRef(out) : NULL;
+}
+
+// Passes the arguments on as they came.
+static PyObject *reduce_lazily(PyObject *const *args, PyObject *keywords) {
+    PyObject *positional = PyTuple_New(GR_ARGS);
+    PyObject *named = PyDict_New();
+    bool ok = positional && named;
+    for (int i = 0; ok && i < GR_ARGS; i++)
+        PyTuple_SetItem(positional, i, Py_NewRef(args[i]));
+    for (Py_ssize_t i = 0; ok && keywords && i < PyTuple_Size(keywords); i++)
+        ok = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[GR_ARGS + i]) == 0;
+    PyObject *result = ok ? PyObject_Call(gr_py.hook.reduce_lazily, positional, named) : NULL;
+    Py_XDECREF(positional);
+    Py_XDECREF(named);
+    return result;
+}
+
+// This is not inlined, so that its large frame is gone before a lazy call comes back for a block.
+static __attribute__((noinline)) PyObject *reduce_now(PyObject *const *args, Py_ssize_t count,
+                                                      PyObject *keywords, bool *is_lazy) {
+    gr_reduction self;
+    const bool ok = gr_read_reduction(&self, GR_FOR_RESULTS, args, count, keywords);
+    *is_lazy = ok && self.is_lazy;
+    PyObject *result = ok && !self.is_lazy ? to_results(&self, args[GR_ARG_OUT]) : NULL;
+    gr_call_clear(&self.call);
+    return result;
+}
+
+PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                       PyObject *keywords) {
+    bool is_lazy = false;
+    PyObject *result = reduce_now(args, count, keywords, &is_lazy);
+    return is_lazy ? reduce_lazily(args, keywords) : result;
+}
+
+static gr_state_kind kind_of_states(const gr_reduction *self) {
+    return (gr_state_kind){self->request.operation, self->request.argument[0]->dtype,
+                           self->outline.recipe.y_type};
+}
+
+// Returns a gpureduce._states.Kind.
+static PyObject *tuple_of_kind(gr_state_kind kind) {
+    return Py_BuildValue("iii", (int)(kind.operation - gr_operations), kind.x_dtype,
+                         (int)kind.y_type);
+}
+
+// Returns the fields of gpureduce._blocks.Outline.
+PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                        PyObject *keywords) {
+    gr_reduction self;
+    const gr_outline *outline = &self.outline;
+    PyObject *fields = NULL;
+    if (gr_read_reduction(&self, GR_FOR_OUTLINE, args, count, keywords))
+        fields = Py_BuildValue("NNKNNii", tuple_of_kind(kind_of_states(&self)),
+                               gr_tuple_of_shape(&outline->inputs.shape),
+                               (unsigned long long)outline->inputs.reduced, gr_places_of(&self, 0),
+                               gr_places_of(&self, 1), outline->dtype, outline->results);
+    gr_call_clear(&self.call);
+    return fields;
+}
+
+static long long elements_of_each_output(const gr_lineup *inputs) {
+    long long elements = 1;
+    for (int axis = 0; axis < inputs->shape.ndim; axis++)
+        elements *= gr_is_reduced(inputs, axis) ? inputs->shape.extent[axis] : 1;
+    return elements;
+}
+
+static PyObject *to_states(gr_reduction *self) {
+    gr_call *call = &self->call;
+    const gr_state_kind kind = kind_of_states(self);
+    const gr_view *lead = gr_leading_view(call->view, GR_MOST_ARGUMENTS);
+    if (!prepare(self))
+        return NULL;
+    PyObject *states = PyObject_CallFunction(gr_py.hook.empty_states, "Nii",
+                                             gr_tuple_of_shape(&self->outline.shape),
+                                             gr_words_of_output(&kind), call->execution.device);
+    const bool ok = states && gr_view_of(states, NULL, &call->view[GR_RESULT_VIEW], NULL);
     PyObject *result = NULL;
-    if (states && kind && gr_view_of(states, NULL, &call->view[GR_OUT], NULL)) {
-        gr_regard_as_states(&call->view[GR_OUT], code);
-        call->holds_states = true;
-        job->groups.keeps_states = job->task == GR_GROUP;
-        job->task = job->task == GR_GROUP ? GR_GROUP : GR_ADD_TO_STATES;
-        gr_lay_out_call(call, self->inputs.extent, self->inputs.ndim, self->reduced,
-                        self->keepdims);
-        const gr_view *lead = gr_leading_input(self);
-        if (gr_run_call(call))
-            result = Py_BuildValue("OOLOi", kind, states, (long long)gr_space_size(&job->reduced),
-                                   lead ? lead->array : Py_None, lead ? lead->ordinal : GR_CPU);
-    }
-    Py_XDECREF(kind);
+    if (ok && gr_explanations())
+        result = explain(self);
+    else if (ok && run(self))
+        result = Py_BuildValue("NOLOi", tuple_of_kind(kind), states,
+                               elements_of_each_output(&self->outline.inputs),
+                               lead ? lead->object : Py_None, lead ? lead->array.device : GR_CPU);
     Py_XDECREF(states);
     return result;
 }
 
-PyObject *gr_py_reduce_to_states(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    return enter(args, count, to_states, true);
+PyObject *gr_py_reduce_to_states(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                                 PyObject *keywords) {
+    gr_reduction self;
+    PyObject *result =
+        gr_read_reduction(&self, GR_FOR_STATES, args, count, keywords) ? to_states(&self) : NULL;
+    gr_call_clear(&self.call);
+    return result;
+}
+
+// Returns the fields of gpureduce._arguments.Traits.
+PyObject *gr_py_traits(PyObject *module, PyObject *args) {
+    long number = 0;
+    const gr_operation *operation =
+        PyArg_ParseTuple(args, "l", &number) ? gr_operation_numbered(number) : NULL;
+    if (!operation)
+        return NULL;
+    const gr_recipe recipe = gr_default_recipe(operation, GR_FLOAT64, GR_FLOAT64);
+    const bool makes_groups = gr_makes_groups(operation);
+    return Py_BuildValue(
+        "sNNNNNNN", operation->name, PyBool_FromLong(operation->axes == GR_LABELLED_AXIS),
+        PyBool_FromLong(gr_argument_with(operation, GR_COMPARED) >= 0),
+        PyBool_FromLong(recipe.traits.compares), PyBool_FromLong(recipe.traits.finds_positions),
+        PyBool_FromLong(recipe.traits.selects && !makes_groups),
+        PyBool_FromLong(recipe.finish[0] == GR_VARIANCE),
+        PyBool_FromLong(recipe.finish[0] == GR_DOT));
 }

@@ -1,13 +1,13 @@
-// The route for __cuda_array_interface__. Our own adapters may add two things to the protocol:
+// Reads __cuda_array_interface__. Our own adapters may add two things to the protocol:
 // the typestr "bfloat16", and an "ordinal" that vouches for the pointer and names its GPU.
-#include "python/view.h"
+#include "python/readers.h"
 
 #include "host/gpu.h"
 
 static bool malformed(const gr_view *view, const char *problem) {
     PyErr_Clear();
-    return GR_RAISE(PyExc_ValueError, "%s has a malformed __cuda_array_interface__: %s", view->name,
-                    problem);
+    return GR_RAISE(PyExc_ValueError, "%s has a malformed __cuda_array_interface__: %s",
+                    view->array.name, problem);
 }
 
 // NULL for an entry that is missing or None.
@@ -33,19 +33,20 @@ static bool read_type(PyObject *typestr, gr_view *view) {
     int size = strcmp(text + 2, "16") == 0 ? 16 : strlen(text) == 3 ? text[2] - '0' : 0;
     if (text[1] == 'E' || !gr_view_set_type(view, text[1], size))
         return gr_refuse_type(view, PyObject_Repr(typestr));
-    view->operand.swapped = text[0] == '>' && view->operand.size > 1;
+    view->array.swapped = text[0] == '>' && gr_dtype_size(view->array.dtype) > 1;
     return true;
 }
 
 static bool read_layout(PyObject *interface, gr_view *view) {
     PyObject *shape = entry(interface, gr_py.key.shape);
-    if (!shape || !gr_read_integers(shape, view->shape, &view->ndim))
+    if (!shape || !gr_read_integers(shape, view->array.shape.extent, &view->array.shape.ndim))
         return malformed(view, "shape must be a tuple of at most 64 integers");
     PyObject *strides = entry(interface, gr_py.key.strides);
-    int count = view->ndim;
+    int count = view->array.shape.ndim;
     if (!strides)
-        gr_view_set_dense_strides(view);
-    else if (!gr_read_integers(strides, view->strides, &count) || count != view->ndim)
+        gr_set_dense_strides(&view->array);
+    else if (!gr_read_integers(strides, view->array.stride, &count) ||
+             count != view->array.shape.ndim)
         return malformed(view, "strides must be None, or one integer for each dimension");
     return true;
 }
@@ -55,10 +56,9 @@ static bool read_data(PyObject *data, gr_view *view) {
     if (!data || !PyTuple_Check(data) || PyTuple_Size(data) != 2 ||
         !read_address(PyTuple_GetItem(data, 0), &pointer))
         return malformed(view, "data must be a tuple of a pointer and a read-only flag");
-    view->operand.data = pointer;
-    view->operand.place = GR_ON_DEVICE;
+    view->array.data = pointer;
     int read_only = PyObject_IsTrue(PyTuple_GetItem(data, 1));
-    view->read_only = read_only != 0;
+    view->array.read_only = read_only != 0;
     return read_only >= 0;
 }
 
@@ -67,22 +67,18 @@ bool gr_view_of_interface(PyObject *interface, gr_view *view) {
         !read_data(entry(interface, gr_py.key.data), view))
         return false;
     if (entry(interface, gr_py.key.mask))
-        return GR_RAISE(
-            PyExc_TypeError,
-            "%s has a mask in its __cuda_array_interface__; pass the mask as where=", view->name);
+        return GR_RAISE(PyExc_TypeError,
+                        "%s has a mask in its __cuda_array_interface__; pass the mask as where=",
+                        view->array.name);
     PyObject *stream = entry(interface, gr_py.key.stream);
     // Beside the special handles, a stream is an address, and none lies in the first page.
     enum { FIRST_PAGE = 4096 };
-    if (stream && (!read_address(stream, &view->stream) ||
-                   (view->stream > GR_PER_THREAD_STREAM && (uintptr_t)view->stream < FIRST_PAGE)))
+    if (stream &&
+        (!read_address(stream, &view->array.stream) ||
+         (view->array.stream > GR_PER_THREAD_STREAM && (uintptr_t)view->array.stream < FIRST_PAGE)))
         return malformed(view, "stream must be None or a stream handle");
-    // The protocol forbids 0, but Numba exports it for the legacy stream.
-    if (!view->stream)
-        view->stream = GR_LEGACY_STREAM;
 
     PyObject *ordinal = entry(interface, gr_py.key.ordinal);
-    if (ordinal)
-        view->ordinal = (int)PyLong_AsLong(ordinal);
-    view->owner = Py_NewRef(view->array);
-    return gr_view_check(view, ordinal != NULL);
+    view->array.device = ordinal ? (int)PyLong_AsLong(ordinal) : GR_ANY_GPU;
+    return gr_view_accept(view, view->object, ordinal != NULL);
 }

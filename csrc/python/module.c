@@ -1,11 +1,9 @@
-// gpureduce._core. Importing it starts no thread and does not touch the driver.
+// This is the module gpureduce._core. Importing it starts no thread and does not touch the driver.
 #define GR_IMPORTS_NUMPY
 #include "python/binding.h"
 
 #include "engine/operations.h"
-#include "python/dlpack.h"
-#include "python/services.h"
-#include "python/states.h"
+#include "python/functions.h"
 
 static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
     (void)module;
@@ -14,20 +12,14 @@ static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
 #undef SET_HOOK
 }
 
-#define FASTCALL(name) {#name, (PyCFunction)(void (*)(void))gr_py_##name, METH_FASTCALL, NULL},
-#define SERVICE(name) {#name, gr_py_##name, METH_VARARGS, NULL},
+#define REDUCING(name)                                                                             \
+    {#name, (PyCFunction)(void (*)(void))gr_py_##name, METH_FASTCALL | METH_KEYWORDS, NULL},
+#define OTHER(name) {#name, gr_py_##name, METH_VARARGS, NULL},
 
 // clang-format off
 static PyMethodDef methods[] = {
-    FASTCALL(reduce)
-    FASTCALL(reduce_to_states)
-    FASTCALL(outline)
-    FASTCALL(copy)
-    FASTCALL(copy_beside)
-    FASTCALL(export_dlpack)
-    GR_SERVICES(SERVICE)
-    GR_STATE_FUNCTIONS(SERVICE)
-    {"table_is_usable", gr_py_table_is_usable, METH_O, NULL},
+    GR_REDUCING_FUNCTIONS(REDUCING)
+    GR_OTHER_FUNCTIONS(OTHER)
     {"set_hooks", set_hooks, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
@@ -63,7 +55,7 @@ static bool fill(PyObject *module) {
     return gr_py.libraries && gr_py.cuda_error &&
            GR_KEYS(INTERN) add(module, "CudaError", Py_NewRef(gr_py.cuda_error)) &&
            add(module, "OPERATIONS", operation_numbers()) &&
-           add(module, "TYPE_NAMES", gr_tuple_of_names(gr_type_names, GR_TYPE_CODES));
+           add(module, "TYPE_NAMES", gr_tuple_of_names(gr_dtype_names, GR_DTYPES));
 #undef INTERN
 }
 

@@ -1,5 +1,5 @@
-// Built-in ints and floats as operands.
-#include "python/view.h"
+// Reads a built-in int or float as an array of no dimensions, in a type that compares as it does.
+#include "python/readers.h"
 
 #include "numeric/rounding.h"
 
@@ -33,15 +33,15 @@ static bool read_integer(PyObject *number, gr_unrounded *value) {
 
 static void hold_integer(gr_view *view, gr_unrounded value, const gr_view *other) {
     const uint64_t sign = (uint64_t)1 << 63;
-    if (other && gr_is_real(other->type)) {
-        view->type = other->type;
-        view->scalar = gr_round_to(view->type, value);
+    if (other && gr_is_real(gr_type_of(&other->array))) {
+        view->array.dtype = gr_type_of(&other->array);
+        view->scalar = gr_round_to(gr_type_of(&view->array), value);
     } else if (value.exponent == 0 && (!value.negative || value.significand <= sign)) {
-        view->type = value.negative ? GR_INT64 : GR_UINT64;
+        view->array.dtype = value.negative ? GR_INT64 : GR_UINT64;
         view->scalar = value.negative ? 0 - value.significand : value.significand;
     } else {
         // Beyond every integer type. Rounding away from zero keeps it so.
-        view->type = GR_FLOAT64;
+        view->array.dtype = GR_FLOAT64;
         value.significand |= 0x7FF;
         view->scalar = gr_round_to(GR_FLOAT64, value);
     }
@@ -50,15 +50,16 @@ static void hold_integer(gr_view *view, gr_unrounded value, const gr_view *other
 bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view) {
     if (PyFloat_CheckExact(number)) {
         double value = PyFloat_AsDouble(number);
-        view->type = other && gr_is_real(other->type) ? other->type : GR_FLOAT64;
-        view->scalar = gr_round_double_to(view->type, value);
+        view->array.dtype =
+            other && gr_is_real(gr_type_of(&other->array)) ? gr_type_of(&other->array) : GR_FLOAT64;
+        view->scalar = gr_round_double_to(gr_type_of(&view->array), value);
     } else {
         gr_unrounded value;
         if (!read_integer(number, &value))
             return false;
         hold_integer(view, value, other);
     }
-    view->operand = (gr_operand){.data = (char *)&view->scalar, .place = GR_ON_HOST};
-    gr_view_set_code(view, view->type);
+    view->array.data = (char *)&view->scalar;
+    view->is_present = true;
     return true;
 }

@@ -1,33 +1,7 @@
+// Turns Python's options into the engine's. What depends on the arrays is checked by the engine.
 #include "python/options.h"
 
-#include "cpu/cpu.h"
-#include "threads/pool.h"
-
-// NULL if unset or empty. Read under the GIL, which orders it with os.environ.
-static const char *variable(const char *name) {
-    const char *value = getenv(name); // NOLINT(concurrency-mt-unsafe)
-    return value && *value ? value : NULL;
-}
-
-// The number that `text` starts with, if one of `ends` or nothing follows it; otherwise -1.
-static int leading_number(const char *text, const char *ends) {
-    enum { MOST_DIGITS = 9 };
-    size_t digits = strspn(text, "0123456789");
-    return digits > 0 && digits <= MOST_DIGITS && strchr(ends, text[digits])
-               ? (int)strtol(text, NULL, 10)
-               : -1;
-}
-
-static bool parse_device(const char *text, const char *source, int *ordinal) {
-    if (strcmp(text, "cpu") == 0)
-        *ordinal = GR_CPU;
-    else if (strcmp(text, "cuda") == 0)
-        *ordinal = GR_ANY_GPU;
-    else if (strncmp(text, "cuda:", 5) != 0 || (*ordinal = leading_number(text + 5, "")) < 0)
-        return GR_RAISE(PyExc_ValueError, "%s must be 'cpu', 'cuda' or 'cuda:N', not '%s'", source,
-                        text);
-    return true;
-}
+#include "engine/settings.h"
 
 static const char *text_of(PyObject *value, const char *name) {
     if (!PyUnicode_Check(value)) {
@@ -43,26 +17,32 @@ static const char *text_of(PyObject *value, const char *name) {
     return text;
 }
 
-bool gr_read_device(PyObject *device, int *ordinal) {
-    *ordinal = GR_ANY_DEVICE;
-    if (device == Py_None)
+bool gr_read_device(PyObject *given, int *device) {
+    *device = GR_ANY_DEVICE;
+    if (given == Py_None)
         return true;
-    const char *text = text_of(device, "device");
-    return text && parse_device(text, "device", ordinal);
+    const char *text = text_of(given, "device");
+    gr_error error;
+    return text && (gr_parse_device(text, "device", device, &error) || gr_raise(&error));
 }
 
-bool gr_read_default_device(int *ordinal) {
-    const char *text = variable("GPUREDUCE_DEVICE");
-    *ordinal = GR_ANY_DEVICE;
-    return !text || parse_device(text, "GPUREDUCE_DEVICE", ordinal);
+bool gr_read_dtype(PyObject *given, gr_dtype *dtype) {
+    *dtype = GR_DEFAULT_DTYPE;
+    if (given == Py_None)
+        return true;
+    PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", given, "dtype");
+    if (code)
+        *dtype = (gr_dtype)PyLong_AsLong(code);
+    return gr_succeeded(code);
 }
 
 bool gr_read_strategy(PyObject *strategy, gr_strategy *chosen) {
+    static const char *const names[GR_STRATEGIES] = {"auto", "atomic", "thread", "shared", "tree"};
     const char *text = text_of(strategy, "strategy");
     if (!text)
         return false;
     for (*chosen = GR_AUTO; *chosen < GR_STRATEGIES; ++*chosen)
-        if (strcmp(text, gr_strategy_names[*chosen]) == 0)
+        if (strcmp(text, names[*chosen]) == 0)
             return true;
     return GR_RAISE(PyExc_ValueError,
                     "strategy must be 'auto', 'atomic', 'thread', 'shared' or 'tree', not %R",
@@ -100,99 +80,48 @@ bool gr_read_ddof(PyObject *ddof, double *value) {
                      "ddof must be a number that a finite float64 holds exactly, not %R", ddof));
 }
 
-bool gr_read_axis(PyObject *axis, int ndim, int *number) {
+static bool read_axis(PyObject *axis, int64_t *number) {
     if (PyBool_Check(axis) || !PyIndex_Check(axis))
         return GR_RAISE(PyExc_TypeError, "axis must be an integer, not %R", axis);
-    Py_ssize_t given = PyNumber_AsSsize_t(axis, NULL);
-    if (given == -1 && PyErr_Occurred())
-        return false;
-    if (given < -ndim || given >= ndim) {
-        PyObject *error = PyObject_CallFunction(gr_py.hook.AxisError, "Oi", axis, ndim);
-        if (error)
-            PyErr_SetObject(gr_py.hook.AxisError, error);
-        Py_XDECREF(error);
-        return false;
-    }
-    *number = (int)(given < 0 ? given + ndim : given);
-    return true;
+    *number = PyNumber_AsSsize_t(axis, NULL);
+    return *number != -1 || !PyErr_Occurred();
 }
 
-static bool add_axis(PyObject *axis, int ndim, gr_given_axes *axes) {
-    int number = 0;
-    if (!gr_read_axis(axis, ndim, &number))
-        return false;
-    if (axes->reduced >> number & 1)
-        return GR_RAISE(PyExc_ValueError, "duplicate value in 'axis': %R", axis);
-    axes->reduced |= (uint64_t)1 << number;
-    axes->order[axes->count++] = number;
-    return true;
-}
-
-bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_given_axes *axes) {
-    axes->reduced = 0;
-    axes->count = 0;
-    if (operation->axes == GR_FIRST_OF_TWO_AXES) {
-        axes->reduced = 1;
-        return ndim == 2 || GR_RAISE(PyExc_ValueError, "%s must be 2-D for %s, and is %d-D",
-                                     operation->x_name, operation->name, ndim);
-    }
-    if (operation->axes == GR_ALL_BUT_LAST_AXIS) {
-        axes->reduced = gr_first_axes(ndim) >> 1;
-        return ndim > 0 || GR_RAISE(PyExc_ValueError, "%s must have a shape (..., k), and is 0-D",
-                                    operation->x_name);
-    }
-    if (axis == Py_None) {
-        axes->reduced = gr_first_axes(ndim);
+bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAMED_AXES],
+                  gr_axes *axes) {
+    const bool needs_one = rule == GR_VECTORS_ALONG_AXIS || rule == GR_LABELLED_AXIS;
+    const bool takes_several = !needs_one && rule != GR_ONE_AXIS_OR_ALL;
+    *axes = (gr_axes){.given = axis != Py_None || needs_one, .count = 1, .number = numbers};
+    if (!axes->given)
         return true;
-    }
-    if (PyList_Check(axis) && operation->axes != GR_ONE_AXIS_OR_ALL)
+    if (takes_several && PyList_Check(axis))
         return GR_RAISE(PyExc_TypeError,
                         "axis must be an integer or a tuple, not the list %R; pass tuple(axis)",
                         axis);
-    if (!PyTuple_Check(axis) || operation->axes == GR_ONE_AXIS_OR_ALL) {
-        // NumPy lets a scalar be summed along axis 0 or -1.
-        int unused = 0;
-        return ndim == 0 ? gr_read_axis(axis, 1, &unused) : add_axis(axis, ndim, axes);
-    }
-    for (Py_ssize_t i = 0; i < PyTuple_Size(axis); i++)
-        if (!add_axis(PyTuple_GetItem(axis, i), ndim, axes))
+    if (!takes_several || !PyTuple_Check(axis))
+        return read_axis(axis, numbers);
+    axes->is_list = true;
+    axes->count = (int)gr_min(PyTuple_Size(axis), GR_MOST_NAMED_AXES);
+    for (int i = 0; i < axes->count; i++)
+        if (!read_axis(PyTuple_GetItem(axis, i), &numbers[i]))
             return false;
     return true;
 }
 
-bool gr_read_loops(const gr_loops **loops) {
-    const gr_loops *sets[GR_MOST_INSTRUCTION_SETS];
-    int count = gr_cpu_instruction_sets(sets);
-    const char *wanted = variable("GPUREDUCE_ISA");
-    for (int i = 0; i < count; i++) {
-        *loops = sets[i];
-        if (!wanted || strcmp(wanted, sets[i]->name) == 0)
-            return true;
+bool gr_read_grouping(PyObject *grouping, gr_group_options *options) {
+    long long size = 0;
+    int raises = 0;
+    int density = 0;
+    PyObject *given = NULL;
+    if (!PyArg_ParseTuple(grouping, "LpOp", &size, &raises, &given, &density))
+        return false;
+    *options = (gr_group_options){.size = size, .raises = raises, .density = density};
+    if (PyArray_Check(given)) {
+        PyArrayObject *edges = (PyArrayObject *)given;
+        options->edges = PyArray_DATA(edges);
+        options->edge_type = PyArray_ISFLOAT(edges)    ? GR_FLOAT64
+                             : PyArray_ISSIGNED(edges) ? GR_INT64
+                                                       : GR_UINT64;
     }
-    return GR_RAISE(PyExc_ValueError,
-                    "GPUREDUCE_ISA is '%s', which this processor does not run; its best is '%s'",
-                    wanted, sets[0]->name);
-}
-
-_Thread_local bool gr_works_alone;
-
-bool gr_read_thread_count(int *threads) {
-    if (gr_py.threads == 0) {
-        const char *own = variable("GPUREDUCE_NUM_THREADS");
-        const char *openmp = variable("OMP_NUM_THREADS");
-        // OpenMP's may be a list. It is not ours to refuse, so a bad one is ignored.
-        int cap = own ? leading_number(own, "") : openmp ? leading_number(openmp, ",") : -1;
-        if (own && cap < 1)
-            return GR_RAISE(PyExc_ValueError,
-                            "GPUREDUCE_NUM_THREADS must be a positive integer, not '%s'", own);
-        int available = gr_available_processors();
-        gr_py.threads = cap >= 1 && cap < available ? cap : available;
-    }
-    *threads = gr_works_alone ? 1 : gr_py.threads;
     return true;
-}
-
-bool gr_exact_pass_is_forced(void) {
-    const char *value = variable("GPUREDUCE_FORCE_EXACT");
-    return value && strcmp(value, "0") != 0;
 }

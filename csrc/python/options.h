@@ -1,39 +1,30 @@
-// The arguments that are not arrays, and the environment variables.
+// Reads the arguments that are not arrays.
 #ifndef GR_PYTHON_OPTIONS_H
 #define GR_PYTHON_OPTIONS_H
 
-#include "cpu/loops.h"
-#include "engine/operations.h"
-#include "python/view.h"
+#include "engine/engine.h"
+#include "python/binding.h"
 
-// Beside ordinals and GR_CPU.
-enum { GR_ANY_DEVICE = -2, GR_ANY_GPU = -3 };
+// None gives GR_ANY_DEVICE.
+bool gr_read_device(PyObject *given, int *device);
 
-bool gr_read_device(PyObject *device, int *ordinal);
-// GR_ANY_DEVICE if GPUREDUCE_DEVICE is not set.
-bool gr_read_default_device(int *ordinal);
-bool gr_read_strategy(PyObject *strategy, gr_strategy *chosen);
-// NULL for None.
+// None gives NULL.
 bool gr_read_stream(PyObject *stream, void **handle);
+
+// None gives GR_DEFAULT_DTYPE.
+bool gr_read_dtype(PyObject *given, gr_dtype *dtype);
+
+bool gr_read_strategy(PyObject *strategy, gr_strategy *chosen);
 bool gr_read_ddof(PyObject *ddof, double *value);
 
-typedef struct {
-    uint64_t reduced; // bit d stands for axis d
-    int count;        // of the axes that were named
-    int64_t order[GR_MAX_DIMS];
-} gr_given_axes;
+// With one axis more than there can be, a longer tuple is sure to show the engine its fault.
+enum { GR_MOST_NAMED_AXES = GR_MAX_DIMS + 1 };
 
-static inline uint64_t gr_first_axes(int count) {
-    return count == 0 ? 0 : ~(uint64_t)0 >> (64 - count);
-}
+// `axes` then points to `numbers`.
+bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAMED_AXES],
+                  gr_axes *axes);
 
-bool gr_read_axis(PyObject *axis, int ndim, int *number);
-bool gr_read_axes(const gr_operation *operation, PyObject *axis, int ndim, gr_given_axes *axes);
-
-bool gr_read_loops(const gr_loops **loops);
-// Set on a thread whose program has work for all the others.
-extern _Thread_local bool gr_works_alone;
-bool gr_read_thread_count(int *threads);
-bool gr_exact_pass_is_forced(void);
+// Reads a gpureduce._arguments.Grouping, and borrows its edges.
+bool gr_read_grouping(PyObject *grouping, gr_group_options *options);
 
 #endif

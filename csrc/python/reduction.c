@@ -1,41 +1,27 @@
-// Reads a reduction's operands and options.
+// Reads a reduction's arrays and options, and has the engine and the arrays' libraries check them.
 #include "python/reduction.h"
 
-#include "engine/groups.h"
+#include "python/arguments.h"
+#include "python/readers.h"
 
-void gr_reduction_init(gr_reduction *self) {
-    gr_call_init(&self->call);
-    gr_view_init(&self->like, NULL);
-    self->placed[GR_X] = self->placed[GR_Y] = NULL;
-    self->reduced = 0;
-    self->keepdims = self->is_dry = self->is_part = false;
-}
-
-void gr_reduction_clear(gr_reduction *self) {
-    gr_call_clear(&self->call);
-    gr_view_clear(&self->like);
-    Py_XDECREF(self->placed[GR_X]);
-    Py_XDECREF(self->placed[GR_Y]);
+const gr_operation *gr_operation_numbered(long number) {
+    if (number >= 0 && number < gr_operation_count)
+        return &gr_operations[number];
+    PyErr_Format(PyExc_ValueError, "there is no operation %ld", number);
+    return NULL;
 }
 
 static bool is_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
 }
 
-static bool takes_complex(const gr_operation *operation) {
-    return operation->accumulator == GR_REAL_SUM && !operation->skips_nan &&
-           !gr_makes_groups(operation);
-}
-
-static bool read_input(gr_reduction *self, int role) {
+// Once one array is lazy, no other is read, because reading may use a stream of records up.
+static bool read_array(gr_reduction *self, PyObject *given, int place) {
     gr_view *view = self->call.view;
-    view[role].may_be_cut = !self->is_part;
-    if (!gr_view_of(self->args[GR_ARG_X + role], self->call.job.stream, &view[role],
-                    &view[GR_X_MISSING + role]))
-        return false;
-    return !gr_view_is_complex(&view[role]) || takes_complex(self->operation) ||
-           GR_RAISE(PyExc_TypeError, "%s has type %s, and only sum and mean take complex numbers",
-                    view[role].name, gr_type_names[view[role].code]);
+    gr_view *mask = place < GR_MOST_ARGUMENTS ? &view[GR_MASK_VIEW + place] : NULL;
+    bool ok = self->is_lazy || gr_view_of(given, self->call.execution.stream, &view[place], mask);
+    self->is_lazy |= view[place].is_lazy;
+    return ok;
 }
 
 // No type holds every int, so two numbers are replaced by floats that compare as they do.
@@ -53,141 +39,131 @@ static bool read_two_numbers(PyObject *given_x, PyObject *given_y, gr_view *x, g
     return ok;
 }
 
-static bool read_comparison(gr_reduction *self) {
-    gr_view *x = &self->call.view[GR_X];
-    gr_view *y = &self->call.view[GR_Y];
-    PyObject *given_x = self->args[GR_ARG_X];
-    PyObject *given_y = self->args[GR_ARG_Y];
-    if (is_number(given_x) && is_number(given_y))
+static bool read_arguments(gr_reduction *self, PyObject *given_x, PyObject *given_y) {
+    const gr_argument *second = &self->request.operation->argument[1];
+    gr_view *x = &self->call.view[GR_X_VIEW];
+    gr_view *y = &self->call.view[GR_Y_VIEW];
+    if (!second->name)
+        return read_array(self, given_x, GR_X_VIEW);
+    // In a comparison, a built-in number takes its type from the other side.
+    const bool x_is_weak = second->role == GR_COMPARED && is_number(given_x);
+    const bool y_is_weak = second->role == GR_COMPARED && is_number(given_y);
+    if (x_is_weak && y_is_weak)
         return read_two_numbers(given_x, given_y, x, y);
-    if (is_number(given_x))
-        return read_input(self, GR_Y) && gr_view_of_number(given_x, y, x);
-    return read_input(self, GR_X) &&
-           (is_number(given_y) ? gr_view_of_number(given_y, x, y) : read_input(self, GR_Y));
+    if (x_is_weak)
+        return read_array(self, given_y, GR_Y_VIEW) && gr_view_of_number(given_x, y, x);
+    return read_array(self, given_x, GR_X_VIEW) &&
+           (y_is_weak ? gr_view_of_number(given_y, x, y) : read_array(self, given_y, GR_Y_VIEW));
 }
 
-static bool read_inputs(gr_reduction *self) {
+static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const *args) {
+    gr_request *request = &self->request;
     gr_view *view = self->call.view;
-    bool counts = self->operation->accumulator == GR_COUNT && !gr_makes_groups(self->operation);
-    view[GR_X].name = self->operation->x_name;
-    view[GR_Y].name = self->operation->y_name;
-    if (self->operation->y_name)
-        return counts ? read_comparison(self) : read_input(self, GR_X) && read_input(self, GR_Y);
-    if (!read_input(self, GR_X))
+    for (int i = 0; i < GR_VIEWS; i++)
+        view[i].takes_dask = purpose == GR_FOR_RESULTS;
+    for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
+        view[i].array.name = request->operation->argument[i].name;
+        view[i].takes_frames = purpose == GR_FOR_RESULTS;
+    }
+    if (!read_arguments(self, args[GR_ARG_X], args[GR_ARG_Y]) ||
+        (args[GR_ARG_WHERE] != Py_True && !read_array(self, args[GR_ARG_WHERE], GR_WHERE_VIEW)) ||
+        (args[GR_ARG_OUT] != Py_None && !read_array(self, args[GR_ARG_OUT], GR_RESULT_VIEW)))
         return false;
-    view[GR_Y].type = view[GR_X].type;
-    if (counts) // against zero, which the job's immediate is
-        view[GR_Y].operand = (gr_operand){.place = GR_IMMEDIATE, .size = view[GR_X].operand.size};
+    for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
+        request->argument[i] = gr_array_in(&view[i]);
+        request->missing[i] = gr_array_in(&view[GR_MASK_VIEW + i]);
+    }
+    request->where = gr_array_in(&view[GR_WHERE_VIEW]);
+    request->out = gr_array_in(&view[GR_RESULT_VIEW]);
     return true;
 }
 
-static bool read_operands(gr_reduction *self) {
-    gr_view *view = self->call.view;
-    void *stream = self->call.job.stream;
-    if (!read_inputs(self))
-        return false;
-    if (self->args[GR_ARG_WHERE] != Py_True) {
-        if (!gr_view_of(self->args[GR_ARG_WHERE], stream, &view[GR_WHERE], NULL))
-            return false;
-        if (view[GR_WHERE].type != GR_BOOL)
-            return GR_RAISE(PyExc_TypeError, "where must be of type bool, not %s",
-                            gr_type_names[view[GR_WHERE].code]);
-    }
-    self->call.out_is_given = self->args[GR_ARG_OUT] != Py_None;
-    return !self->call.out_is_given ||
-           gr_view_of(self->args[GR_ARG_OUT], stream, &view[GR_OUT], NULL);
+// A part is two tuples: where it starts along each reduced axis, and the lengths of the whole.
+static bool read_part(gr_reduction *self, PyObject *part) {
+    PyObject *start = NULL;
+    PyObject *whole = NULL;
+    int count = 0;
+    self->part = (gr_part){self->part_start, self->part_whole};
+    self->request.part = &self->part;
+    return PyArg_ParseTuple(part, "OO", &start, &whole) &&
+           ((gr_read_integers(start, self->part_start, &count) &&
+             gr_read_integers(whole, self->part_whole, &count)) ||
+            GR_RAISE(PyExc_TypeError, "part must be two tuples of integers, not %R", part));
 }
 
-static bool may_have_unit(const gr_view *view) {
-    return gr_library_function(view, GR_UNIT) != NULL;
+static bool read_named_option(gr_reduction *self, PyObject *name, PyObject *value) {
+    gr_request *request = &self->request;
+    if (PyUnicode_Compare(name, gr_py.key.strategy) == 0)
+        return gr_read_strategy(value, &request->strategy);
+    if (PyUnicode_Compare(name, gr_py.key.ddof) == 0)
+        return gr_read_ddof(value, &request->ddof);
+    if (PyUnicode_Compare(name, gr_py.key.groups) == 0)
+        return gr_read_grouping(value, &request->groups);
+    if (PyUnicode_Compare(name, gr_py.key.part) == 0)
+        return read_part(self, value);
+    return GR_RAISE(PyExc_TypeError, "a reduction has no option %R", name);
 }
 
-static bool check_units(const gr_reduction *self) {
+static bool read_options(gr_reduction *self, PyObject *const *args, PyObject *keywords) {
+    gr_request *request = &self->request;
+    const int keepdims = PyObject_IsTrue(args[GR_ARG_KEEPDIMS]);
+    request->keepdims = keepdims > 0;
+    bool ok = keepdims >= 0 && gr_read_dtype(args[GR_ARG_DTYPE], &request->dtype) &&
+              gr_read_axes(args[GR_ARG_AXIS], request->operation->axes, self->axes, &request->axes);
+    for (Py_ssize_t i = 0; ok && keywords && i < PyTuple_Size(keywords); i++)
+        ok = read_named_option(self, PyTuple_GetItem(keywords, i), args[GR_ARGS + i]);
+    return ok;
+}
+
+static bool check_units(const gr_view *view, PyObject *const *args) {
+    const int with_unit = (gr_library_function(&view[GR_X_VIEW], GR_UNIT) != NULL) +
+                          (gr_library_function(&view[GR_Y_VIEW], GR_UNIT) != NULL) +
+                          (gr_library_function(&view[GR_RESULT_VIEW], GR_UNIT) != NULL);
+    return with_unit < 2 || gr_succeeded(PyObject_CallFunctionObjArgs(
+                                gr_py.hook.check_units, args[GR_ARG_OPERATION], args[GR_ARG_X],
+                                args[GR_ARG_Y], args[GR_ARG_OUT], NULL));
+}
+
+PyObject *gr_places_of(const gr_reduction *self, int argument) {
+    const gr_lineup *lineup = &self->outline.inputs;
+    if (!lineup->is_moved[argument])
+        return Py_NewRef(Py_None);
+    int64_t places[GR_MAX_DIMS];
+    const int ndim = self->request.argument[argument]->shape.ndim;
+    for (int axis = 0; axis < ndim; axis++)
+        places[axis] = (uint8_t)lineup->axis_of[argument][axis];
+    return gr_tuple_of(places, ndim);
+}
+
+static bool check_indexes(const gr_reduction *self, PyObject *const *args) {
     const gr_view *view = self->call.view;
-    if (may_have_unit(&view[GR_X]) + may_have_unit(&view[GR_Y]) + may_have_unit(&view[GR_OUT]) < 2)
+    if (view[GR_X_VIEW].has_indexes + view[GR_Y_VIEW].has_indexes +
+            view[GR_WHERE_VIEW].has_indexes <
+        2)
         return true;
-    PyObject *checked =
-        PyObject_CallFunction(gr_py.hook.check_units, "sOOO", self->operation->name,
-                              self->args[GR_ARG_X], self->args[GR_ARG_Y], self->args[GR_ARG_OUT]);
-    Py_XDECREF(checked);
-    return checked != NULL;
+    return gr_succeeded(PyObject_CallFunction(
+        gr_py.hook.check_indexes, "i(sON)(zON)(sOO)", self->outline.inputs.shape.ndim,
+        view[GR_X_VIEW].array.name, args[GR_ARG_X], gr_places_of(self, 0),
+        view[GR_Y_VIEW].array.name, args[GR_ARG_Y], gr_places_of(self, 1), "where",
+        args[GR_ARG_WHERE], Py_None));
 }
 
-// 0 for integers, 1 for floats and 2 for complex numbers: a result fits its own kind, and a higher.
-static int kind_of(int code) {
-    return gr_parts_of_code(code) == 2 ? 2 : gr_is_real((gr_type)code);
-}
-
-static bool set_result_type(gr_reduction *self, int natural, int code, const char *source) {
-    self->result_code = code;
-    self->call.job.recipe.result_type = gr_type_of_code(code);
-    return kind_of(code) >= kind_of(natural) ||
-           GR_RAISE(PyExc_TypeError, "%s is %s, which cannot hold a %s result", source,
-                    gr_type_names[code], gr_type_names[natural]);
-}
-
-bool gr_choose_recipe(gr_reduction *self, PyObject *dtype) {
-    const gr_view *view = self->call.view;
-    gr_recipe *recipe = &self->call.job.recipe;
-    // Labels take no part in the arithmetic.
-    *recipe = gr_default_recipe(self->operation, view[GR_X].type,
-                                view[gr_makes_groups(self->operation) ? GR_X : GR_Y].type);
-    int natural = gr_view_is_complex(&view[GR_X]) ? view[GR_X].code : (int)recipe->result_type;
-    self->result_code = natural;
-    if (dtype != Py_None) {
-        PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", dtype, "dtype");
-        bool ok = code && set_result_type(self, natural, (int)PyLong_AsLong(code), "dtype");
-        Py_XDECREF(code);
-        if (!ok)
-            return false;
-    }
-    return !self->call.out_is_given ||
-           set_result_type(self, natural, view[GR_OUT].code, "the type of out");
-}
-
-gr_edges gr_edges_of_array(PyObject *array, int64_t bins) {
-    PyArrayObject *edges = (PyArrayObject *)array;
-    gr_type type = PyArray_ISFLOAT(edges)    ? GR_FLOAT64
-                   : PyArray_ISSIGNED(edges) ? GR_INT64
-                                             : GR_UINT64;
-    return gr_edges_of(PyArray_DATA(edges), type, bins);
-}
-
-// The fields of gpureduce._arguments.Grouping, which has checked them.
-static bool read_grouping(gr_reduction *self, PyObject *grouping) {
-    gr_job *job = &self->call.job;
-    long long size = 0;
-    long long origin = 0;
-    int raises = 0;
-    int density = 0;
-    PyObject *ddof = NULL;
-    PyObject *edges = NULL;
-    if (!PyArg_ParseTuple(grouping, "LpOOpL", &size, &raises, &ddof, &edges, &density, &origin) ||
-        !gr_read_ddof(ddof, &job->recipe.ddof))
+bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *args,
+                       Py_ssize_t count, PyObject *keywords) {
+    gr_call *call = &self->call;
+    gr_call_init(call);
+    self->is_lazy = false;
+    if (count != GR_ARGS)
+        return GR_RAISE(PyExc_TypeError, "a reduction takes an operation and its arguments");
+    self->request =
+        (gr_request){.operation = gr_operation_numbered(PyLong_AsLong(args[GR_ARG_OPERATION])),
+                     .makes_states = purpose == GR_FOR_STATES};
+    if (!self->request.operation || !gr_read_device(args[GR_ARG_DEVICE], &call->execution.device) ||
+        !gr_read_stream(args[GR_ARG_STREAM], &call->execution.stream) ||
+        !read_arrays(self, purpose, args))
         return false;
-    job->task = GR_GROUP;
-    job->groups = (gr_groups){.size = size,
-                              .label_type = self->call.view[GR_Y].type,
-                              .raises = raises,
-                              .density = density,
-                              .origin = origin};
-    if (PyArray_Check(edges))
-        job->groups.edges = gr_edges_of_array(edges, size);
-    return true;
-}
-
-static bool read_option(gr_reduction *self, PyObject *option) {
-    gr_job *job = &self->call.job;
-    if (gr_makes_groups(self->operation))
-        return read_grouping(self, option);
-    return job->recipe.accumulator == GR_MOMENTS ? gr_read_ddof(option, &job->recipe.ddof)
-                                                 : gr_read_strategy(option, &job->strategy);
-}
-
-bool gr_read_reduction(gr_reduction *self, PyObject *option) {
-    return gr_read_stream(self->args[GR_ARG_STREAM], &self->call.job.stream) &&
-           read_operands(self) && check_units(self) &&
-           gr_choose_recipe(self, self->args[GR_ARG_DTYPE]) &&
-           (!option || read_option(self, option)) && gr_read_shapes(self) &&
-           (!self->call.out_is_given || gr_check_out(self));
+    return self->is_lazy ||
+           (check_units(call->view, args) && read_options(self, args, keywords) &&
+            gr_check(call, gr_infer(&self->request, &self->outline, &call->error)) &&
+            check_indexes(self, args));
 }

@@ -1,135 +1,105 @@
-// Makes a reduction's results, in the array type of its input.
-#include "python/reduction.h"
+// A library's `empty` makes a result, and its `finish` turns that into what the user gets.
+#include "python/results.h"
 
-#include "engine/execute.h"
+#include "python/arguments.h"
 
-static double bytes_of_results(const gr_reduction *self) {
-    double bytes = gr_size_of_code(self->result_code) * gr_result_count(&self->call.job.recipe);
-    for (int axis = 0; axis < self->result.ndim; axis++)
-        bytes *= (double)self->result.extent[axis];
-    return bytes;
-}
-
-static bool fits_on_host(const gr_reduction *self) {
-    return gr_host_has_room(bytes_of_results(self), "the result");
-}
-
-static PyObject *new_numpy_result(gr_reduction *self, int role) {
-    if (!fits_on_host(self))
-        return NULL;
-    static const int numbers[GR_TYPE_CODES] = {
-        NPY_BOOL,   NPY_INT8,    NPY_UINT8,   NPY_INT16,     NPY_UINT16,
-        NPY_INT32,  NPY_UINT32,  NPY_INT64,   NPY_UINT64,    NPY_HALF,
-        NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
-    int code = self->result_code;
-    PyArray_Descr *dtype =
-        code == GR_BFLOAT16
-            ? (PyArray_Descr *)PyObject_CallFunction(gr_py.hook.numpy_dtype, "i", code)
-            : PyArray_DescrFromType(numbers[code]);
-    _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "only 64-bit machines are served");
-    PyObject *result =
-        dtype ? PyArray_Empty(self->result.ndim, (npy_intp *)self->result.extent, dtype, 0) : NULL;
-    if (result && !gr_view_of_numpy(result, &self->call.view[role]))
-        Py_CLEAR(result);
-    return result;
-}
-
-static bool makes_results(const gr_view *view) {
-    return view->library && PyTuple_GetItem(view->library, GR_EMPTY) != Py_None;
-}
-
-// One on a GPU comes before one on the host.
-const gr_view *gr_leading_input(const gr_reduction *self) {
-    if (self->like.name)
-        return makes_results(&self->like) ? &self->like : NULL;
+const gr_view *gr_leading_view(const gr_view *views, int count) {
     const gr_view *lead = NULL;
-    for (const gr_view *view = &self->call.view[GR_X]; view <= &self->call.view[GR_Y]; view++)
-        if (makes_results(view) && (!lead || (gr_view_on_gpu(view) && !gr_view_on_gpu(lead))))
+    for (const gr_view *view = views; view < views + count; view++)
+        if (gr_library_function(view, GR_EMPTY) &&
+            (!lead || (gr_view_on_gpu(view) && !gr_view_on_gpu(lead))))
             lead = view;
     return lead;
 }
 
-bool gr_result_is_like(gr_reduction *self, PyObject *like) {
-    const gr_view *x = &self->call.view[GR_X];
-    self->result.ndim = x->ndim;
-    memcpy(self->result.extent, x->shape, (size_t)x->ndim * sizeof *x->shape);
-    self->inputs = self->result;
-    self->like.name = "the input";
-    if (like != Py_None && !gr_view_of(like, NULL, &self->like, NULL))
+bool gr_follow(gr_call *call, PyObject *like, const gr_view **lead) {
+    gr_view *view = &call->view[GR_Y_VIEW];
+    view->array.name = "the input";
+    if (like != Py_None && !gr_view_of(like, NULL, view, NULL))
         return false;
-    if (gr_view_on_gpu(&self->like))
-        self->call.job.stream = self->like.stream;
+    if (gr_view_on_gpu(view)) {
+        call->execution.device = view->array.device;
+        call->execution.stream = view->array.stream;
+    }
+    *lead = gr_leading_view(view, 1);
     return true;
 }
 
-// `made` is a library's (array, pointer): dense, and where `lead` is.
-static PyObject *adopt_result(gr_reduction *self, int role, const gr_view *lead, PyObject *made) {
-    gr_view *out = &self->call.view[role];
-    out->operand = (gr_operand){.data = PyLong_AsVoidPtr(PyTuple_GetItem(made, 1)),
-                                .place = lead->operand.place};
-    gr_view_set_code(out, self->result_code);
-    out->owner = Py_NewRef(PyTuple_GetItem(made, 0));
-    out->library = Py_NewRef(lead->library);
-    out->ordinal = lead->ordinal;
-    out->stream = lead->stream;
-    out->ndim = self->result.ndim;
-    memcpy(out->shape, self->result.extent, (size_t)out->ndim * sizeof *out->shape);
-    gr_view_set_dense_strides(out);
-    return Py_NewRef(out->owner);
+static bool fits_on_host(const gr_result_spec *spec) {
+    double bytes = gr_dtype_size(spec->dtype) * spec->count;
+    for (int axis = 0; axis < spec->shape->ndim; axis++)
+        bytes *= (double)spec->shape->extent[axis];
+    return gr_host_has_room(bytes, "the result");
 }
 
-// A new array for the operand GR_OUT or GR_SECOND_OUT.
-static PyObject *new_result(gr_reduction *self, int role) {
-    const gr_view *lead = gr_leading_input(self);
+static bool make_numpy_result(const gr_result_spec *spec, gr_view *view) {
+    static const int numbers[GR_DTYPES] = {NPY_BOOL,    NPY_INT8,      NPY_UINT8,     NPY_INT16,
+                                           NPY_UINT16,  NPY_INT32,     NPY_UINT32,    NPY_INT64,
+                                           NPY_UINT64,  NPY_HALF,      NPY_NOTYPE,    NPY_FLOAT32,
+                                           NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
+    if (!fits_on_host(spec))
+        return false;
+    PyArray_Descr *dtype =
+        spec->dtype == GR_BFLOAT16
+            ? (PyArray_Descr *)PyObject_CallFunction(gr_py.hook.numpy_dtype, "i", spec->dtype)
+            : PyArray_DescrFromType(numbers[spec->dtype]);
+    _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "only 64-bit machines are served");
+    PyObject *result =
+        dtype ? PyArray_Empty(spec->shape->ndim, (const npy_intp *)spec->shape->extent, dtype, 0)
+              : NULL;
+    bool ok = result && gr_view_of_numpy(result, view);
+    Py_XDECREF(result);
+    return ok;
+}
+
+// `made` is a library's (array, address). The array is dense, and where the lead is.
+static bool adopt_result(const gr_result_spec *spec, PyObject *made, gr_view *view) {
+    gr_array *array = &view->array;
+    view->owner = Py_NewRef(PyTuple_GetItem(made, 0));
+    view->library = Py_NewRef(spec->lead->library);
+    view->is_present = true;
+    array->data = PyLong_AsVoidPtr(PyTuple_GetItem(made, 1));
+    array->dtype = spec->dtype;
+    array->device = spec->lead->array.device;
+    array->stream = spec->lead->array.stream;
+    gr_copy_shape(&array->shape, spec->shape);
+    gr_set_dense_strides(array);
+    return true;
+}
+
+static bool make_result(const gr_result_spec *spec, gr_view *view) {
+    const gr_view *lead = spec->lead;
     if (!lead)
-        return new_numpy_result(self, role);
-    if (!gr_view_on_gpu(lead) && !fits_on_host(self))
-        return NULL;
+        return make_numpy_result(spec, view);
+    if (!gr_view_on_gpu(lead) && !fits_on_host(spec))
+        return false;
     PyObject *made = PyObject_CallFunction(
-        PyTuple_GetItem(lead->library, GR_EMPTY), "ONiiK", lead->array,
-        gr_tuple_of(self->result.extent, self->result.ndim), self->result_code, lead->ordinal,
-        (unsigned long long)(uintptr_t)lead->stream);
-    PyObject *result = !made             ? NULL
-                       : made == Py_None ? new_numpy_result(self, role)
-                                         : adopt_result(self, role, lead, made);
+        gr_library_function(lead, GR_EMPTY), "ONiiK", lead->object, gr_tuple_of_shape(spec->shape),
+        spec->dtype, lead->array.device, (unsigned long long)(uintptr_t)lead->array.stream);
+    bool ok =
+        made && (made == Py_None ? make_numpy_result(spec, view) : adopt_result(spec, made, view));
     Py_XDECREF(made);
-    return result;
+    return ok;
 }
 
-// What the caller gets for it, once it is computed. Takes over the reference.
-static PyObject *finish_result(const gr_reduction *self, int role, PyObject *result) {
-    PyObject *library = self->call.view[role].library;
-    if (!library)
-        return PyArray_Return((PyArrayObject *)result);
-    PyObject *finish = PyTuple_GetItem(library, GR_FINISH);
-    return finish == Py_None
-               ? result
-               : PyObject_CallFunction(finish, "NO", result, gr_leading_input(self)->array);
+bool gr_make_results(gr_call *call, const gr_result_spec *spec) {
+    for (int i = 0; i < spec->count; i++)
+        if (!make_result(spec, &call->view[GR_RESULT_VIEW + i]))
+            return false;
+    return true;
 }
 
-// Takes over the references to the results.
-static PyObject *deliver(const gr_reduction *self, PyObject *first, PyObject *second) {
-    if (!self->call.out_is_given)
-        first = finish_result(self, GR_OUT, first);
-    if (first && second)
-        return Py_BuildValue("NN", first, finish_result(self, GR_SECOND_OUT, second));
-    Py_XDECREF(second);
-    return first;
+static PyObject *finish_result(const gr_result_spec *spec, const gr_view *view) {
+    if (!view->library)
+        return PyArray_Return((PyArrayObject *)Py_NewRef(view->owner));
+    PyObject *finish = gr_library_function(view, GR_FINISH);
+    return finish ? PyObject_CallFunctionObjArgs(finish, view->owner, spec->lead->object, NULL)
+                  : Py_NewRef(view->owner);
 }
 
-PyObject *gr_run_to_results(gr_reduction *self) {
-    gr_call *call = &self->call;
-    bool has_second = gr_result_count(&call->job.recipe) == 2;
-    PyObject *first =
-        call->out_is_given ? Py_NewRef(self->args[GR_ARG_OUT]) : new_result(self, GR_OUT);
-    PyObject *second = first && has_second ? new_result(self, GR_SECOND_OUT) : NULL;
-    bool made = has_second ? second != NULL : first != NULL;
-    if (made)
-        gr_lay_out_call(call, self->inputs.extent, self->inputs.ndim, self->reduced,
-                        self->keepdims);
-    if (made && !self->is_dry && gr_run_call(call))
-        return deliver(self, first, second);
-    Py_XDECREF(first);
-    Py_XDECREF(second);
-    return made && self->is_dry ? gr_explain_call(call) : NULL;
+PyObject *gr_deliver_results(const gr_call *call, const gr_result_spec *spec) {
+    PyObject *first = finish_result(spec, &call->view[GR_RESULT_VIEW]);
+    return first && spec->count == 2
+               ? Py_BuildValue("NN", first, finish_result(spec, &call->view[GR_RESULT_VIEW + 1]))
+               : first;
 }

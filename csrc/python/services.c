@@ -1,8 +1,12 @@
-#include "python/services.h"
+// These are the module's small functions: GPU memory and streams, threads, and what tests look at.
+#include "python/functions.h"
 
 #include "cpu/cpu.h"
+#include "cpu/exact_pass.h"
+#include "engine/settings.h"
 #include "host/gpu.h"
-#include "python/options.h"
+#include "python/arguments.h"
+#include "python/explanations.h"
 #include "threads/pool.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -47,12 +51,25 @@ PyObject *gr_py_describe(PyObject *module, PyObject *args) {
     gr_view missing;
     gr_view_init(&view, name);
     gr_view_init(&missing, name);
-    PyObject *described = gr_view_of(array, NULL, &view, &missing)
-                              ? Py_BuildValue("Ni", gr_tuple_of(view.shape, view.ndim), view.code)
-                              : NULL;
+    PyObject *described =
+        gr_view_of(array, NULL, &view, &missing)
+            ? Py_BuildValue("Ni", gr_tuple_of_shape(&view.array.shape), view.array.dtype)
+            : NULL;
     gr_view_clear(&view);
     gr_view_clear(&missing);
     return described;
+}
+
+PyObject *gr_py_explanations(PyObject *module, PyObject *args) {
+    return Py_NewRef(gr_explanations() ? gr_explanations() : Py_None);
+}
+
+PyObject *gr_py_swap_explanations(PyObject *module, PyObject *args) {
+    PyObject *list = NULL;
+    if (!PyArg_ParseTuple(args, "O", &list))
+        return NULL;
+    PyObject *earlier = gr_swap_explanations(list == Py_None ? NULL : Py_NewRef(list));
+    return earlier ? earlier : Py_NewRef(Py_None);
 }
 
 PyObject *gr_py_new_array(PyObject *module, PyObject *args) {
@@ -126,7 +143,8 @@ PyObject *gr_py_wait_for_mark(PyObject *module, PyObject *args) {
 
 PyObject *gr_py_get_num_threads(PyObject *module, PyObject *args) {
     int threads = 0;
-    return gr_read_thread_count(&threads) ? PyLong_FromLong(threads) : NULL;
+    gr_error error;
+    return gr_thread_count(&threads, &error) || gr_raise(&error) ? PyLong_FromLong(threads) : NULL;
 }
 
 PyObject *gr_py_set_num_threads(PyObject *module, PyObject *args) {
@@ -141,14 +159,14 @@ PyObject *gr_py_set_num_threads(PyObject *module, PyObject *args) {
     if (threads < 1 || threads > GR_MOST_THREADS)
         return PyErr_Format(PyExc_ValueError, "n must be from 1 to %d, not %R", GR_MOST_THREADS,
                             given);
-    gr_py.threads = (int)threads;
+    gr_set_thread_count((int)threads);
     return gr_none_if(true);
 }
 
 PyObject *gr_py_work_alone(PyObject *module, PyObject *args) {
     int alone = 0;
     bool ok = PyArg_ParseTuple(args, "p", &alone);
-    gr_works_alone = alone;
+    gr_work_alone(alone);
     return gr_none_if(ok);
 }
 

@@ -1,102 +1,90 @@
-#include "python/states.h"
+// Rounds, merges and saves exact states. Python holds them as a dense int64 array, on the host or
+// in a DeviceArray, whose last axis has the words of one output.
+#include "python/functions.h"
 
-#include "acc/group_rounding.h"
 #include "acc/saved.h"
-#include "numeric/float_mode.h"
+#include "engine/states.h"
+#include "python/arguments.h"
 #include "python/reduction.h"
+#include "python/results.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-// gpureduce._states.Kind, and what follows from it.
-typedef struct {
-    const gr_operation *operation;
-    int x_code, y_code;
-    gr_recipe recipe;
-} kind;
-
+// Reads a gpureduce._states.Kind into a gr_state_kind.
 static int as_kind(PyObject *tuple, void *target) {
-    kind *self = target;
-    int number = 0;
-    if (!PyArg_ParseTuple(tuple, "iii", &number, &self->x_code, &self->y_code))
+    long number = 0;
+    int x_dtype = 0;
+    int y_dtype = 0;
+    if (!PyArg_ParseTuple(tuple, "lii", &number, &x_dtype, &y_dtype))
         return false;
-    if (number < 0 || number >= gr_operation_count || (unsigned)self->x_code >= GR_TYPE_CODES ||
-        (unsigned)self->y_code >= GR_TYPE_CODES)
+    if ((unsigned)x_dtype >= GR_DTYPES || (unsigned)y_dtype >= GR_DTYPES)
         return GR_RAISE(PyExc_ValueError, "%R is no kind of state", tuple);
-    self->operation = &gr_operations[number];
-    self->recipe = gr_default_recipe(self->operation, gr_type_of_code(self->x_code),
-                                     gr_type_of_code(self->y_code));
-    return true;
+    gr_state_kind *kind = target;
+    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, gr_part_type(y_dtype)};
+    return kind->operation != NULL;
 }
 
-void gr_regard_as_states(gr_view *view, int code) {
-    int64_t bytes = view->shape[--view->ndim] * (int64_t)sizeof(int64_t);
-    gr_view_set_code(view, code);
-    view->operand.size = (int)bytes / gr_parts_of_code(code);
-}
-
-static bool view_states(gr_call *call, int role, PyObject *states, const kind *of) {
-    if (!gr_view_of(states, NULL, &call->view[role], NULL))
-        return false;
-    gr_regard_as_states(&call->view[role], of->x_code);
-    call->holds_states = true;
-    return true;
-}
-
-static bool run_on_states(gr_call *call, gr_task task) {
-    const gr_view *states = &call->view[GR_X];
-    call->job.task = task;
-    gr_lay_out_call(call, states->shape, states->ndim, 0, false);
-    return gr_run_call(call);
-}
-
-static PyObject *round_states(gr_reduction *self, const kind *of, PyObject *states, PyObject *like,
-                              PyObject *dtype, PyObject *ddof) {
-    gr_view *view = self->call.view;
-    self->operation = of->operation;
-    view[GR_Y].type = of->recipe.y_type;
-    if (!view_states(&self->call, GR_X, states, of) || !gr_choose_recipe(self, dtype) ||
-        !gr_read_ddof(ddof, &self->call.job.recipe.ddof) || !gr_result_is_like(self, like) ||
-        !gr_stay_with_operands(&self->call))
+static PyObject *round_states(gr_call *call, PyObject *args) {
+    gr_state_kind kind;
+    struct {
+        PyObject *states, *like, *dtype, *ddof;
+    } given;
+    gr_view *states = &call->view[GR_X_VIEW];
+    gr_dtype dtype = GR_DEFAULT_DTYPE;
+    double ddof = 0;
+    gr_outline outline;
+    const gr_view *lead = NULL;
+    if (!PyArg_ParseTuple(args, "O&OOOO", as_kind, &kind, &given.states, &given.like, &given.dtype,
+                          &given.ddof) ||
+        !gr_view_of(given.states, NULL, states, NULL) || !gr_read_dtype(given.dtype, &dtype) ||
+        !gr_read_ddof(given.ddof, &ddof) ||
+        !gr_check(call,
+                  gr_infer_rounding(&kind, &states->array, dtype, ddof, &outline, &call->error)) ||
+        !gr_follow(call, given.like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
-    self->call.job.task = GR_ROUND_STATES;
-    return gr_run_to_results(self);
+    const gr_result_spec spec = {lead, &outline.shape, outline.dtype, outline.results};
+    if (!gr_make_results(call, &spec))
+        return NULL;
+    gr_enter_engine(call);
+    const bool ok = gr_round_states(&call->execution, &kind, &states->array, &outline,
+                                    GR_RESULT_ARRAYS(call), &call->error);
+    return gr_leave_engine(call, ok) ? gr_deliver_results(call, &spec) : NULL;
 }
 
 PyObject *gr_py_round_states(PyObject *module, PyObject *args) {
-    kind of;
-    PyObject *states = NULL;
-    PyObject *like = NULL;
-    PyObject *dtype = NULL;
-    PyObject *ddof = NULL;
-    if (!PyArg_ParseTuple(args, "O&OOOO", as_kind, &of, &states, &like, &dtype, &ddof))
-        return NULL;
-    gr_reduction self;
-    gr_reduction_init(&self);
-    PyObject *result = round_states(&self, &of, states, like, dtype, ddof);
-    gr_reduction_clear(&self);
+    gr_call call;
+    gr_call_init(&call);
+    PyObject *result = round_states(&call, args);
+    gr_call_clear(&call);
     return result;
 }
 
 PyObject *gr_py_merge_states(PyObject *module, PyObject *args) {
-    kind of;
-    PyObject *into = NULL;
-    PyObject *other = NULL;
-    if (!PyArg_ParseTuple(args, "O&OO", as_kind, &of, &into, &other))
+    gr_state_kind kind;
+    PyObject *given_into = NULL;
+    PyObject *given_other = NULL;
+    if (!PyArg_ParseTuple(args, "O&OO", as_kind, &kind, &given_into, &given_other))
         return NULL;
     gr_call call;
     gr_call_init(&call);
-    call.job.recipe = of.recipe;
-    bool ok = view_states(&call, GR_OUT, into, &of) && view_states(&call, GR_X, other, &of) &&
-              gr_stay_with_operands(&call) && run_on_states(&call, GR_MERGE_STATES);
+    gr_view *into = &call.view[GR_RESULT_VIEW];
+    gr_view *other = &call.view[GR_X_VIEW];
+    bool ok = gr_view_of(given_into, NULL, into, NULL) &&
+              gr_view_of(given_other, NULL, other, NULL) &&
+              gr_prepare_unary(&call, GR_STAY_ON_HOST);
+    if (ok) {
+        gr_enter_engine(&call);
+        ok = gr_leave_engine(&call, gr_merge_states(&call.execution, &kind, &other->array,
+                                                    &into->array, &call.error));
+    }
     gr_call_clear(&call);
     return gr_none_if(ok);
 }
 
 PyObject *gr_py_state_words(PyObject *module, PyObject *args) {
-    kind of;
-    return PyArg_ParseTuple(args, "O&", as_kind, &of)
-               ? PyLong_FromLong((long)gr_state_words(&of.recipe) * gr_parts_of_code(of.x_code))
-               : NULL;
+    gr_state_kind kind;
+    return PyArg_ParseTuple(args, "O&", as_kind, &kind) ? PyLong_FromLong(gr_words_of_output(&kind))
+                                                        : NULL;
 }
 
 typedef struct {
@@ -117,8 +105,7 @@ static int as_words(PyObject *object, void *target) {
 static uint8_t *save_all(const gr_recipe *recipe, words states, size_t *used) {
     size_t room = 2 * (size_t)GR_MOST_SAVED_BYTES;
     uint8_t *saved = malloc(room);
-    for (int64_t *state = states.first; saved && state < states.end;
-         state += gr_state_words(recipe)) {
+    for (int64_t *state = states.first; saved && state < states.end; state += recipe->state_words) {
         *used = (size_t)(gr_save_state(recipe, state, saved + *used) - saved);
         if (room - *used < GR_MOST_SAVED_BYTES) {
             uint8_t *larger = realloc(saved, room *= 2);
@@ -131,13 +118,14 @@ static uint8_t *save_all(const gr_recipe *recipe, words states, size_t *used) {
 }
 
 PyObject *gr_py_save_states(PyObject *module, PyObject *args) {
-    kind of;
+    gr_state_kind kind;
     words states;
-    if (!PyArg_ParseTuple(args, "O&O&", as_kind, &of, as_words, &states))
+    if (!PyArg_ParseTuple(args, "O&O&", as_kind, &kind, as_words, &states))
         return NULL;
     size_t used = 0;
+    const gr_recipe recipe = gr_recipe_of_kind(&kind);
     PyThreadState *thread = PyEval_SaveThread();
-    uint8_t *saved = save_all(&of.recipe, states, &used);
+    uint8_t *saved = save_all(&recipe, states, &used);
     PyEval_RestoreThread(thread);
     PyObject *bytes =
         saved ? PyBytes_FromStringAndSize((char *)saved, (Py_ssize_t)used) : PyErr_NoMemory();
@@ -146,47 +134,33 @@ PyObject *gr_py_save_states(PyObject *module, PyObject *args) {
 }
 
 PyObject *gr_py_merge_saved(PyObject *module, PyObject *args) {
-    kind of;
+    gr_state_kind kind;
     words states;
     const uint8_t *at = NULL;
     Py_ssize_t length = 0;
     long long most_count = 0;
-    if (!PyArg_ParseTuple(args, "O&O&y#L", as_kind, &of, as_words, &states, &at, &length,
+    if (!PyArg_ParseTuple(args, "O&O&y#L", as_kind, &kind, as_words, &states, &at, &length,
                           &most_count))
         return NULL;
     const uint8_t *end = at + length;
+    const gr_recipe recipe = gr_recipe_of_kind(&kind);
     PyThreadState *thread = PyEval_SaveThread();
-    for (int64_t *state = states.first; at && state < states.end;
-         state += gr_state_words(&of.recipe))
-        at = gr_merge_saved_state(&of.recipe, state, at, end, most_count);
+    for (int64_t *state = states.first; at && state < states.end; state += recipe.state_words)
+        at = gr_merge_saved_state(&recipe, state, at, end, most_count);
     PyEval_RestoreThread(thread);
     return gr_none_if(at == end || GR_RAISE(PyExc_ValueError, "its sums are malformed"));
 }
 
 PyObject *gr_py_round_densities(PyObject *module, PyObject *args) {
-    kind of;
+    gr_state_kind kind;
     words states;
-    PyObject *edges = NULL;
-    if (!PyArg_ParseTuple(args, "O&O&O!", as_kind, &of, as_words, &states, &PyArray_Type, &edges))
+    PyObject *grouping = NULL;
+    gr_group_options bins;
+    if (!PyArg_ParseTuple(args, "O&O&O", as_kind, &kind, as_words, &states, &grouping) ||
+        !gr_read_grouping(grouping, &bins))
         return NULL;
-    const int stride = gr_state_words(&of.recipe);
-    npy_intp bins = (states.end - states.first) / stride;
-    PyObject *result = PyArray_SimpleNew(1, &bins, NPY_FLOAT64);
-    if (!result)
-        return NULL;
-    int64_t total[GR_MOST_SUM_WORDS] = {0};
-    const gr_groups groups = {.edges = gr_edges_of_array(edges, bins),
-                              .kind = GR_SLOT_STATE,
-                              .word_stride = 1,
-                              .total = total};
-    of.recipe.result_type = GR_FLOAT64;
-    uint64_t *bits = PyArray_DATA((PyArrayObject *)result);
-    gr_float_mode callers;
-    gr_enter_float_mode(&callers);
-    for (int64_t bin = 0; bin < bins; bin++)
-        gr_state_merge(&of.recipe, total, states.first + bin * stride);
-    for (int64_t bin = 0; bin < bins; bin++)
-        bits[bin] = gr_round_density(&of.recipe, &groups, states.first + bin * stride, bin);
-    gr_restore_float_mode(&callers);
+    PyObject *result = PyArray_SimpleNew(1, &(npy_intp){bins.size}, NPY_FLOAT64);
+    if (result)
+        gr_round_densities(&kind, states.first, &bins, PyArray_DATA((PyArrayObject *)result));
     return result;
 }

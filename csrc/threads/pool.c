@@ -1,9 +1,14 @@
+// Callers post batches of tasks, and work on them beside the workers that join in.
 #define _POSIX_C_SOURCE 200809L
 #include "threads/pool.h"
 
 #include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
+
+// The default follows `ulimit -s`, and may be tiny or huge. Our own code needs under 64 KiB, and
+// the rest is for the CUDA driver and for other libraries' thread-local data.
+enum { STACK_BYTES = 2 << 20 };
 
 typedef struct batch {
     gr_parallel_task *task;
@@ -76,10 +81,15 @@ static void start_workers(int wanted) {
     sigset_t callers;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &callers);
-    pthread_t thread;
-    for (; pool.workers < wanted && pthread_create(&thread, NULL, run_worker, NULL) == 0;
-         pool.workers++)
-        pthread_detach(thread);
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) == 0) {
+        pthread_attr_setstacksize(&attributes, STACK_BYTES);
+        pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+        pthread_t thread;
+        while (pool.workers < wanted && pthread_create(&thread, &attributes, run_worker, NULL) == 0)
+            pool.workers++;
+        pthread_attr_destroy(&attributes);
+    }
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 

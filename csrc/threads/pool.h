@@ -1,4 +1,4 @@
-// A small thread pool for both back ends: started lazily, and started afresh after fork.
+// This is a small thread pool for both back ends. It starts at first need, and afresh after a fork.
 #ifndef GR_THREADS_POOL_H
 #define GR_THREADS_POOL_H
 

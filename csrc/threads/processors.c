@@ -1,3 +1,5 @@
+// Counts the processors that this process may use, which a container's quota may make fewer than it
+// sees.
 #define _GNU_SOURCE
 #include "threads/pool.h"
 

@@ -1,29 +1,33 @@
-// Kernels with one thread an output and nothing to reduce.
+// These kernels have one thread for each output, and nothing to reduce.
 #include "device/walk/merge.cuh"
 
-// Rounds the exact states at GR_X, or adds them to those at GR_OUT.
+// Rounds the exact states at GR_VALUES, or adds them to those at GR_OUT.
 GR_KERNEL(gr_finalize_states, 2) {
     const uint32_t output = output_of_thread();
-    if (output >= args.kept.size)
+    if (output >= args.slab.kept.size)
         return;
-    const int64_t *state = (const int64_t *)origin_of(args, GR_X, output);
+    const int64_t *state = (const int64_t *)origin_of(args, GR_VALUES, output);
     if (args.ending == GR_TO_RESULTS)
         store_results<GR_MOST_RESULTS>(args, output, [&](gr_finish finish) {
             return gr_result{gr_round_state(&args.recipe, finish, state), true};
         });
     else
-        gr_state_merge(&args.recipe, (int64_t *)origin_of(args, GR_OUT, output), state);
+        gr_merge_state(&args.recipe, (int64_t *)origin_of(args, GR_OUT, output), state);
 }
 
-GR_KERNEL(gr_copy, 4) {
+// Copies the values to GR_OUT, casting them if the types differ. Without values, it fills.
+GR_KERNEL(gr_move, 4) {
     const uint32_t output = output_of_thread();
-    if (output >= args.kept.size)
+    if (output >= args.slab.kept.size)
         return;
-    const char *const from[1] = {origin_of(args, GR_X, output)};
-    uint64_t bits[1];
-    load_any(args.operand[GR_X], from, bits);
+    const char *const from[1] = {origin_of(args, GR_VALUES, output)};
+    uint64_t bits[1] = {args.slab.immediate};
+    if (args.slab.operand[GR_VALUES].data)
+        load_any(args.slab.operand[GR_VALUES], from, bits);
+    if (args.recipe.x_type != args.recipe.result_type)
+        bits[0] = gr_convert_rarely(args.recipe.result_type, args.recipe.x_type, bits[0]);
 
-    const gr_kernel_operand &out = args.operand[GR_OUT];
+    const gr_kernel_operand &out = args.slab.operand[GR_OUT];
     char *to = origin_of(args, GR_OUT, output);
     if (out.swapped)
         bits[0] = gr_swap_bytes(bits[0], out.size);

@@ -1,4 +1,5 @@
-// All that the kernels take from CUDA. The tests replace this one header to run them on a CPU.
+// This is all that the kernels take from CUDA. The tests replace this one header to run them on a
+// CPU.
 #ifndef GR_DEVICE_INTRINSICS_CUH
 #define GR_DEVICE_INTRINSICS_CUH
 
@@ -40,7 +41,7 @@ GR_INLINE void sync_block() {
     __syncthreads();
 }
 
-// A barrier too.
+// This is a barrier too.
 GR_INLINE bool any_in_block(bool condition) {
     return __syncthreads_or(condition) != 0;
 }
@@ -77,7 +78,7 @@ GR_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return __shfl_xor_sync(0xFFFFFFFF, value, (int)lane_mask);
 }
 
-// Of shared memory that other threads change with atomics.
+// Reads shared memory that other threads change with atomics.
 template <class T>
 GR_INLINE T load_shared(const T *address) {
     return *const_cast<const volatile T *>(address);
@@ -133,7 +134,8 @@ GR_INLINE uint32_t count_ones(uint32_t bits) {
     return __popc(bits);
 }
 
-// One aligned load of memory that nothing writes during the kernel, zero-extended into `words`.
+// Makes one aligned load of memory that nothing writes during the kernel, zero-extended into
+// `words`.
 template <int BYTES>
 GR_INLINE void load_input(uint32_t *words, const char *address) {
     if constexpr (BYTES == 16) {
@@ -167,7 +169,7 @@ GR_INLINE void load_streamed(uint32_t *words, const char *address) {
         load_input<BYTES>(words, address);
 }
 
-// A hint, which may name any address.
+// This is a hint, which may name any address.
 GR_INLINE void prefetch(const char *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

@@ -1,26 +1,27 @@
 // The four classic cures for the race in `out[0] += x[i]`, written to be read rather than timed.
 //
 // Float additions depend on their order, and atomics have none. So each element becomes a `term`,
-// a few integers to add to the words of an exact state (acc/state.h). Integer additions commute,
-// and all four kernels give the same bits.
+// a few integers to add to the words of an exact state (numeric/limbs.h). Integer additions
+// commute, and all four kernels give the same bits.
 //
 // Block (tile, split) works on output `tile`, and on one stretch of its elements. The states start
 // as zeros, and are rounded by a later kernel. No strategy divides, so none counts its elements.
-#include "device/load/batch.cuh"
+#include "device/load/loader.cuh"
 #include "device/walk/merge.cuh"
 
 // What element `position` of this block's output adds: nothing, if it is masked.
 GR_INLINE gr_term term_at(const gr_args &args, uint32_t position) {
-    Batch<AnyInputs<true>, 1, 1> batch;
+    Batch<uint64_t, 1, 1> batch;
     batch.keep_elements(0, 1);
-    batch.load(args, Scattered<1>(origin_for(args, tile_index()), position, 1, position + 1));
+    const Scattered<1> element(origin_for(args, tile_index()), position, 1, position + 1);
+    ArrayLoader<uint64_t, GR_COMPARED, true>::load(args, element, batch);
     return batch.kept_elements(0) ? gr_term_of_element(&args.recipe, batch.x[0][0], batch.y[0][0])
                                   : gr_term{};
 }
 
 GR_INLINE int64_t *state_of(const gr_args &args, uint32_t split) {
-    size_t index = (size_t)split * args.kept.size + tile_index();
-    return args.partials.states + index * gr_state_words(&args.recipe);
+    size_t index = (size_t)split * args.slab.kept.size + tile_index();
+    return args.partials.states + index * args.recipe.state_words;
 }
 
 // Runs `position` over this thread's elements. Neighbouring threads read neighbouring ones.
@@ -39,9 +40,9 @@ GR_KERNEL(gr_strategy_atomic, 2) {
 GR_KERNEL(gr_strategy_thread, 2) {
     int64_t own[GR_MOST_SUM_WORDS] = {};
     FOR_EACH_POSITION ()
-        gr_state_add(own, term_at(args, position));
+        gr_add_term(own, term_at(args, position));
 
-    for (int word = 0; word < gr_state_words(&args.recipe); word++)
+    for (int word = 0; word < args.recipe.state_words; word++)
         if (own[word] != 0)
             atomic_add(&state_of(args, 0)[word], own[word]);
 }
@@ -50,7 +51,7 @@ GR_KERNEL(gr_strategy_thread, 2) {
 GR_KERNEL(gr_strategy_shared, 2) {
     GR_SHARED int64_t of_block[GR_MOST_SUM_WORDS];
     const int word = (int)thread_index();
-    const bool owns_word = word < gr_state_words(&args.recipe);
+    const bool owns_word = word < args.recipe.state_words;
     if (owns_word)
         of_block[word] = 0;
     sync_block(); // nobody adds before the zeros are there
@@ -85,9 +86,9 @@ GR_INLINE int64_t sum_over_block(int64_t value) {
 GR_KERNEL(gr_strategy_tree, 2) {
     int64_t own[GR_MOST_SUM_WORDS] = {};
     FOR_EACH_POSITION ()
-        gr_state_add(own, term_at(args, position));
+        gr_add_term(own, term_at(args, position));
 
-    for (int word = 0; word < gr_state_words(&args.recipe); word++) {
+    for (int word = 0; word < args.recipe.state_words; word++) {
         int64_t sum = sum_over_block(own[word]);
         if (thread_index() == 0)
             state_of(args, split_index())[word] = sum;
@@ -97,9 +98,9 @@ GR_KERNEL(gr_strategy_tree, 2) {
 // ...and a second launch, one block an output, adds those up. Blocks cannot wait for one another,
 // so the end of the first launch is the barrier.
 GR_KERNEL(gr_strategy_tree_of_blocks, 2) {
-    for (int word = 0; word < gr_state_words(&args.recipe); word++) {
+    for (int word = 0; word < args.recipe.state_words; word++) {
         int64_t own = 0;
-        for (uint32_t split = thread_index(); split < args.splits; split += GR_BLOCK)
+        for (uint32_t split = thread_index(); split < args.grid.splits; split += GR_BLOCK)
             own += state_of(args, split)[word];
         int64_t sum = sum_over_block(own);
         if (thread_index() == 0)

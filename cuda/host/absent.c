@@ -1,4 +1,4 @@
-// Takes the place of this folder in a build without CUDA.
+// This file takes the place of its folder in a build without CUDA.
 #include "host/gpu.h"
 
 // The build passes its reason, because pip hides what it prints.
@@ -33,19 +33,17 @@ bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *err
     return absent(error);
 }
 
-bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_error *error) {
+bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_driver *drive,
+                gr_error *error) {
     return absent(error);
 }
 
-bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error *error) {
+bool gr_gpu_allocate(int ordinal, void *stream, gr_caller *caller, int64_t bytes, char **memory,
+                     gr_error *error) {
     return absent(error);
 }
 
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error) {
-    return absent(error);
-}
-
-void gr_gpu_release(int ordinal, void *stream, char *memory) {}
+void gr_gpu_release(int ordinal, void *stream, gr_caller *caller, char *memory) {}
 
 bool gr_gpu_new_array(int ordinal, void *stream, int64_t bytes, bool zeros, char **memory,
                       gr_error *error) {

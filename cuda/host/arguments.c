@@ -1,8 +1,9 @@
+// Kernels cannot afford to divide, so strides and extents are put into forms that need no division.
 #include "host/arguments.h"
 
 #include "plan/plan.h"
 
-// Granlund and Montgomery's round-up method: n / value = (n · magic / 2^32 + n) >> shift.
+// This is Granlund and Montgomery's round-up method: n / value = (n · magic / 2^32 + n) >> shift.
 gr_divisor gr_divisor_of(int64_t value) {
     uint64_t divisor = (uint64_t)gr_max(value, 1);
     uint32_t shift = divisor == 1 ? 0 : (uint32_t)(64 - gr_leading_zeros(divisor - 1));
@@ -10,55 +11,62 @@ gr_divisor gr_divisor_of(int64_t value) {
     return (gr_divisor){(uint32_t)divisor, (uint32_t)magic, shift};
 }
 
-static void describe_space(const gr_space *space, gr_axes *axes) {
+static void describe_space(const gr_space *space, gr_kernel_space *axes) {
     axes->ndim = (uint32_t)space->ndim;
     axes->size = (uint32_t)gr_space_size(space);
     for (int d = 0; d < space->ndim; d++) {
         const gr_dim *inner = d > 0 ? &space->dim[d - 1] : NULL;
         if (inner)
             axes->extent[d - 1] = gr_divisor_of(inner->extent);
-        for (int operand = 0; operand < GR_OPERANDS; operand++)
+        for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
             axes->step[d][operand] = space->dim[d].stride[operand] -
                                      (inner ? inner->extent * inner->stride[operand] : 0);
     }
 }
 
 void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args) {
+    GR_ASSERT(slab->kept.ndim <= GR_KERNEL_DIMS && slab->reduced.ndim <= GR_KERNEL_DIMS &&
+              gr_space_size(&slab->kept) * gr_space_size(&slab->reduced) <= GR_SLAB_ELEMENTS);
     *args = (gr_args){
         .recipe = slab->recipe,
+        .slab = {.operands = slab->operands,
+                 .masked = gr_is_masked(slab),
+                 .immediate = slab->immediate,
+                 .keys = gr_key_masks_for(&slab->recipe),
+                 .run_length = gr_divisor_of(slab->reduced.dim[0].extent)},
+        .grid = {.splits = 1},
         .ending = gr_ends_in_states(slab) ? GR_TO_STATES : GR_TO_RESULTS,
-        .immediate = slab->immediate,
-        .keys = gr_key_masks_of(slab->recipe.x_type, slab->recipe.finish[0]),
-        .masked = gr_is_masked(slab),
-        .splits = 1,
-        .run_length = gr_divisor_of(slab->reduced.dim[0].extent),
-        .exact_outputs = (unsigned long long *)gr_pointer_of(atomic_load(&device->exact_outputs)),
+        .exact = {.counter =
+                      (unsigned long long *)gr_pointer_of(atomic_load(&device->exact_outputs))},
     };
-    if (slab->task >= GR_GROUP)
+    if (slab->task == GR_ADD_TO_GROUPS || slab->task == GR_CARRY_GROUPS ||
+        slab->task == GR_ROUND_GROUPS)
         args->groups = slab->groups;
-    describe_space(&slab->kept, &args->kept);
-    describe_space(&slab->reduced, &args->reduced);
-    args->split_length = args->reduced.size;
+    describe_space(&slab->kept, &args->slab.kept);
+    describe_space(&slab->reduced, &args->slab.reduced);
+    args->grid.split_length = args->slab.reduced.size;
     // Along long rows, each output's share of a warp's load is one 32-byte sector.
-    bool long_rows = gr_walks_rows(slab) && args->run_length.value >= GR_BLOCK;
-    args->exact_together = long_rows ? (uint8_t)gr_type_size(slab->recipe.x_type) : GR_BUNCH;
-    args->has_plain_reals = slab->recipe.x_type >= GR_FLOAT32 && !gr_has(slab, GR_Y) &&
-                            !args->masked && slab->reduced.ndim == 1 && gr_is_native(slab, GR_X);
+    bool long_rows = gr_walks_rows(slab) && args->slab.run_length.value >= GR_BLOCK;
+    args->exact.together = long_rows ? (uint8_t)gr_type_size(slab->recipe.x_type) : GR_BUNCH;
+    args->exact.has_plain_reals = gr_is_native_real(slab->recipe.x_type) &&
+                                  gr_second_input(slab) == GR_NO_OPERAND && !args->slab.masked &&
+                                  slab->reduced.ndim == 1 && gr_is_native(slab, GR_VALUES);
     if (gr_has(slab, GR_POSITIONS)) {
         uintptr_t lowest = gr_operand_span(slab, GR_POSITIONS).first;
-        args->first_rank = (uint32_t)((uintptr_t)slab->operand[GR_POSITIONS].data - lowest);
-        args->operand[GR_POSITIONS].data = gr_pointer_of(lowest - GR_POSITION_ORIGIN);
+        args->slab.first_rank = (uint32_t)((uintptr_t)slab->operand[GR_POSITIONS].data - lowest);
+        args->slab.operand[GR_POSITIONS].data = gr_pointer_of(lowest - GR_POSITION_ORIGIN);
     }
 
-    for (int role = 0; role < GR_POSITIONS; role++) {
-        const gr_operand *operand = &slab->operand[role];
-        if (operand->place == GR_ABSENT || operand->place == GR_IMMEDIATE)
+    for (int index = 0; index < slab->operands; index++) {
+        const gr_operand *operand = &slab->operand[index];
+        if (operand->place != GR_ON_DEVICE)
             continue;
-        args->operand[role] = (gr_kernel_operand){
+        args->slab.operand[index] = (gr_kernel_operand){
             .data = operand->data,
             .size = (uint8_t)operand->size,
             .swapped = operand->swapped,
-            .unaligned = !gr_is_aligned(slab, role, (int)gr_min(operand->size, 8)),
+            .is_missing = operand->is_missing,
+            .unaligned = !gr_is_aligned(slab, index, (int)gr_min(operand->size, 8)),
         };
     }
 }
@@ -66,7 +74,7 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
 void gr_split_outputs(gr_args *args, int64_t splits, int64_t multiple) {
     if (splits <= 1)
         return;
-    int64_t each = gr_ceil_div(gr_ceil_div(args->reduced.size, splits), multiple) * multiple;
-    args->split_length = args->split_step = (uint32_t)each;
-    args->splits = (uint32_t)gr_ceil_div(args->reduced.size, each);
+    int64_t each = gr_ceil_div(gr_ceil_div(args->slab.reduced.size, splits), multiple) * multiple;
+    args->grid.split_length = args->grid.split_step = (uint32_t)each;
+    args->grid.splits = (uint32_t)gr_ceil_div(args->slab.reduced.size, each);
 }

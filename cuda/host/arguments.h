@@ -1,4 +1,4 @@
-// From a slab to a kernel's argument.
+// Describes a slab to a kernel.
 #ifndef GR_HOST_ARGUMENTS_H
 #define GR_HOST_ARGUMENTS_H
 
@@ -10,7 +10,7 @@ gr_divisor gr_divisor_of(int64_t value);
 // Describes the slab with no split. The grid is left to the caller.
 void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args);
 
-// Cuts each output's elements into at most `splits` stretches, each a multiple of `multiple`.
+// Cuts each output's elements into at most `splits` ranges, each a multiple of `multiple`.
 void gr_split_outputs(gr_args *args, int64_t splits, int64_t multiple);
 
 #endif

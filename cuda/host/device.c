@@ -1,3 +1,4 @@
+// Opens a GPU at its first use, and makes its context current for the length of a call.
 #include "host/device.h"
 
 // Freed scratch up to this size stays in the pool: asking the driver again costs milliseconds.

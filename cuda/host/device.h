@@ -1,4 +1,4 @@
-// One GPU: its context, and the memory and streams that we keep on it.
+// A device is one GPU: its context, and the memory and streams that we keep on it.
 #ifndef GR_HOST_DEVICE_H
 #define GR_HOST_DEVICE_H
 
@@ -24,7 +24,7 @@ typedef struct {
     pthread_mutex_t lock; // for what is made on first use
 } gr_device;
 
-// A thread's stay in a device's primary context.
+// Holds a thread in a device's primary context, and remembers what to restore on leaving.
 typedef struct {
     gr_device *device;
     bool pushed;

@@ -1,3 +1,4 @@
+// Opens the NVIDIA driver, fills the table of its functions, and explains why that failed.
 #include "host/driver.h"
 
 #include <dlfcn.h>

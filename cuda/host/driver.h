@@ -1,4 +1,4 @@
-// The table that every driver call goes through. libcuda is opened at first use, never linked.
+// Every driver call goes through this table. libcuda is opened at first use, and never linked.
 #ifndef GR_HOST_DRIVER_H
 #define GR_HOST_DRIVER_H
 

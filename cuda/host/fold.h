@@ -6,10 +6,11 @@
 #include "kernel_args.h"
 #include "plan/job.h"
 
-// How many rows, or 1.
+// Returns how many rows are taken as one; 1 means no folding.
 int gr_fold_of(const gr_job *slab);
 
-// The folded matrix, and the rows left over. Neither may end in anything but partial totals.
+// Turns two copies of the slab into the folded matrix and the rows left over. Both must end in
+// partial totals.
 void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest);
 
 // Tells the body's kernel that each copy of a column lies one row further on than the last.

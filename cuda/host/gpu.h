@@ -1,10 +1,9 @@
-// The CUDA back end, as the binding sees it. Streams are CUstream handles. Nothing here touches
-// the driver before its first call, and every call is thread-safe.
+// This is the CUDA back end, as the engine sees it. Streams are CUstream handles. Nothing here
+// touches the driver before its first call, and every call is thread-safe.
 #ifndef GR_HOST_GPU_H
 #define GR_HOST_GPU_H
 
-#include "base/error.h"
-#include "plan/job.h"
+#include "plan/slabs.h"
 
 #define GR_LEGACY_STREAM ((void *)1)
 #define GR_PER_THREAD_STREAM ((void *)2)
@@ -16,7 +15,7 @@ bool gr_gpu_count(int *count, gr_error *error);
 bool gr_gpu_open(int ordinal, gr_error *error);
 bool gr_gpu_probe(int ordinal, gr_error *error);
 
-// The GPU of this thread's current context, or 0.
+// Returns the GPU of this thread's current context, or 0.
 int gr_gpu_current(void);
 
 typedef struct {
@@ -26,26 +25,28 @@ typedef struct {
     bool is_foreign;
 } gr_location;
 
-// Which GPU can read `span`. Memory that CUDA does not know is a GR_VALUE_ERROR, unless `stream` is
-// being captured: what a graph allocates does not exist yet. `found` is then left as it is.
+// Finds which GPU can read `span`. Memory that CUDA does not know is a GR_VALUE_ERROR, unless
+// `stream` is being captured: what a graph allocates does not exist yet. `found` is then left as it
+// is.
 bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *error);
 
 // The streams that a job's operands belong to. The job runs after what they hold, and what they get
 // later runs after the job.
 typedef struct {
     int count;
-    void *stream[GR_OPERANDS];
+    void *stream[GR_MOST_OPERANDS];
     bool holds_states; // an operand is an accumulator's, which a graph could outlive
 } gr_streams;
 
 // The job must be planned. With no stream of its own (NULL) it runs on a private one.
 // Host operands are done with on return; work on device operands is only queued.
-bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_error *error);
-bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error *error);
+bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_driver *drive,
+                gr_error *error);
 
 // Memory for the length of one call. Both take effect in the order of `stream`.
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error);
-void gr_gpu_release(int ordinal, void *stream, char *memory);
+bool gr_gpu_allocate(int ordinal, void *stream, gr_caller *caller, int64_t bytes, char **memory,
+                     gr_error *error);
+void gr_gpu_release(int ordinal, void *stream, gr_caller *caller, char *memory);
 
 // The memory of an array, ready for work on `stream`. Unless it `was_lent` to another library, all
 // work on it must have been ordered with the legacy stream by the time that it is dropped.

@@ -1,66 +1,71 @@
+// The kernels are embedded as one image for each .cu file, so that those build in parallel and load
+// only when used. A kernel is found in its image by a name that is put together here.
 #include "host/kernels.h"
 
 #include <stdio.h>
 
-#include "acc/state.h"
-#include "engine/operations.h"
+#include "numeric/dtype.h"
 
-// One image for each .cu file, so that they build in parallel and load only when used.
-#define FAMILIES(X)                                                                                \
-    X(real_sum)                                                                                    \
-    X(integer_sum)                                                                                 \
-    X(count)                                                                                       \
-    X(position) X(products) X(moments) X(second_stage) X(elementwise) X(strategies) X(groups)
+// Each accumulator has an image of its own name.
+#define IMAGES(X)                                                                                  \
+    GR_ACCUMULATOR_TABLE(X)                                                                        \
+    X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _)
 
-#define EMBED(family)                                                                              \
+#define EMBED(_, name, ...)                                                                        \
     __asm__(".pushsection .rodata\n.balign 16\n"                                                   \
-            "gr_image_" #family ": .incbin \"" #family ".fatbin\"\n.popsection");                  \
-    extern const char gr_image_##family[] __attribute__((visibility("hidden")));
-#define NUMBER(family) FAMILY_##family,
-#define IMAGE(family) gr_image_##family,
+            "gr_image_" #name ": .incbin \"" #name ".fatbin\"\n.popsection");                      \
+    extern const char gr_image_##name[] __attribute__((visibility("hidden")));
+#define NUMBER(_, name, ...) IMAGE_##name,
+#define BYTES(_, name, ...) gr_image_##name,
+#define OWN_IMAGE(NAME, name, ...) [NAME] = {IMAGE_##name, #name},
 
-FAMILIES(EMBED)
-typedef enum { FAMILIES(NUMBER) FAMILY_COUNT } family;
-static const char *const images[FAMILY_COUNT] = {FAMILIES(IMAGE)};
+IMAGES(EMBED)
+typedef enum { IMAGES(NUMBER) IMAGE_COUNT } image;
+static const char *const images[IMAGE_COUNT] = {IMAGES(BYTES)};
 
 typedef struct {
-    family home;
+    image home;
     const char *name;
 } kernel_name;
 
 static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
-    {FAMILY_elementwise, "finalize_states"}, {FAMILY_elementwise, "copy"},
-    {FAMILY_groups, "round_groups"},         {FAMILY_groups, "round_densities"},
-    {FAMILY_groups, "carry_groups"},         {FAMILY_strategies, "strategy_tree_of_blocks"},
-    {FAMILY_strategies, "strategy_atomic"},  {FAMILY_strategies, "strategy_thread"},
-    {FAMILY_strategies, "strategy_shared"},  {FAMILY_strategies, "strategy_tree"},
+    [GR_FINALIZE_STATES_KERNEL] = {IMAGE_elementwise, "finalize_states"},
+    [GR_MOVE_KERNEL] = {IMAGE_elementwise, "move"},
+    [GR_ROUND_GROUPS_KERNEL] = {IMAGE_groups, "round_groups"},
+    [GR_ROUND_DENSITIES_KERNEL] = {IMAGE_groups, "round_densities"},
+    [GR_CARRY_GROUPS_KERNEL] = {IMAGE_groups, "carry_groups"},
+    [GR_ATOMIC_KERNEL] = {IMAGE_strategies, "strategy_atomic"},
+    [GR_THREAD_KERNEL] = {IMAGE_strategies, "strategy_thread"},
+    [GR_SHARED_KERNEL] = {IMAGE_strategies, "strategy_shared"},
+    [GR_TREE_KERNEL] = {IMAGE_strategies, "strategy_tree"},
+    [GR_TREE_OF_BLOCKS_KERNEL] = {IMAGE_strategies, "strategy_tree_of_blocks"},
 };
 
-static const struct {
-    family home;
-    const char *name, *total;
-} accumulators[GR_ACCUMULATORS] = {
-    [GR_INTEGER_SUM] = {FAMILY_integer_sum, "integer_sum", "integers"},
-    [GR_COUNT] = {FAMILY_count, "count", "integers"},
-    [GR_EXTREMES] = {FAMILY_position, "extremes", "selections"},
-    [GR_POSITION] = {FAMILY_position, "position", "selections"},
-    [GR_REAL_SUM] = {FAMILY_real_sum, "real_sum", "reals"},
-    [GR_PRODUCTS] = {FAMILY_products, "products", "moments"},
-    [GR_MOMENTS] = {FAMILY_moments, "moments", "moments"},
-};
+static const kernel_name accumulators[GR_ACCUMULATORS] = {GR_ACCUMULATOR_TABLE(OWN_IMAGE)};
 
-static const char *const elements[GR_TYPES + 1] = {
-    "8bit",  "8bit",  "8bit",    "16bit",    "16bit",   "32bit",   "32bit",
-    "64bit", "64bit", "float16", "bfloat16", "float32", "float64", "any",
-};
+static const char *const walks[GR_WALKS] = {[GR_ROW_PACKS] = "row_packs",
+                                            [GR_ROW_ELEMENTS] = "row_elements",
+                                            [GR_COLUMN_PACKS] = "column_packs",
+                                            [GR_COLUMN_ELEMENTS] = "column_elements",
+                                            [GR_SHORT] = "short"};
 
-static const char *const walks[GR_WALKS] = {"row_packs", "row_elements", "column_packs",
-                                            "column_elements", "short"};
+static const char *const stages[GR_STAGES] = {[GR_COMBINE] = "combine",
+                                              [GR_EXACT_LISTED] = "exact_listed",
+                                              [GR_COMBINE_AND_EXACT] = "combine_and_exact",
+                                              [GR_ADD_EXACTLY] = "add_exactly"};
 
-static const char *const stages[GR_STAGES] = {"combine", "exact_listed", "combine_and_exact",
-                                              "add_exactly"};
+static const char *const slots[GR_SLOT_KINDS] = {[GR_SLOT_COUNT] = "counts",
+                                                 [GR_SLOT_EXTREME] = "extremes",
+                                                 [GR_SLOT_BINS] = "bins",
+                                                 [GR_SLOT_STATE] = "states"};
 
-static const char *const slots[GR_SLOT_KINDS] = {"counts", "extremes", "bins", "states"};
+// Integers of one width share their kernels.
+static const char *name_of_elements(gr_type type) {
+    static const char *const widths[] = {[1] = "8bit", [2] = "16bit", [4] = "32bit", [8] = "64bit"};
+    return type == GR_TYPES   ? "any"
+           : gr_is_real(type) ? gr_dtype_names[type]
+                              : widths[gr_type_size(type)];
+}
 
 enum {
     PER_ACCUMULATOR = GR_STAGES + (GR_TYPES + 1) * GR_WALKS,
@@ -84,13 +89,13 @@ static gr_slot_kind kind_of_group_kernel(int number) {
     return (gr_slot_kind)((number - GROUP_KERNELS) % GR_SLOT_KINDS);
 }
 
-static family name_kernel(int number, gr_kernel *kernel) {
+static image name_kernel(int number, gr_kernel *kernel) {
     if (number >= GROUP_KERNELS) {
         int label = (number - GROUP_KERNELS) / GR_SLOT_KINDS;
         (void)snprintf(kernel->name, sizeof kernel->name, "gr_group_%s_%s",
                        slots[kind_of_group_kernel(number)],
-                       label == GR_TYPES ? "any" : gr_type_names[label]);
-        return FAMILY_groups;
+                       label == GR_TYPES ? "any" : gr_dtype_names[label]);
+        return IMAGE_groups;
     }
     if (number < GR_FIXED_KERNELS) {
         (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s", fixed_kernels[number].name);
@@ -100,25 +105,25 @@ static family name_kernel(int number, gr_kernel *kernel) {
     int index = (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR;
     if (index < GR_STAGES) {
         (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s", stages[index],
-                       accumulators[accumulator].total);
-        return FAMILY_second_stage;
+                       accumulators[accumulator].name);
+        return IMAGE_second_stage;
     }
     index -= GR_STAGES;
     (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s", accumulators[accumulator].name,
-                   elements[index / GR_WALKS], walks[index % GR_WALKS]);
+                   name_of_elements((gr_type)(index / GR_WALKS)), walks[index % GR_WALKS]);
     return accumulators[accumulator].home;
 }
 
 typedef struct {
-    CUmodule modules[FAMILY_COUNT];
-    bool in_use[FAMILY_COUNT]; // some kernel of the module is ready
+    CUmodule modules[IMAGE_COUNT];
+    bool in_use[IMAGE_COUNT]; // some kernel of the module is ready
     gr_kernel kernels[KERNELS];
     atomic_bool ready[KERNELS];
 } loaded_code;
 
 static loaded_code loaded[GR_MOST_DEVICES];
 
-static bool load_module(const gr_device *device, family which, CUmodule *module, gr_error *error) {
+static bool load_module(const gr_device *device, image which, CUmodule *module, gr_error *error) {
     CUresult result = gr_cu.ModuleLoadData(module, images[which]);
     if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
         return GR_FAIL(error, GR_CUDA_ERROR,
@@ -130,21 +135,17 @@ static bool load_module(const gr_device *device, family which, CUmodule *module,
 
 bool gr_check_code(const gr_device *device, gr_error *error) {
     CUmodule module = NULL;
-    return load_module(device, FAMILY_elementwise, &module, error) &&
+    return load_module(device, IMAGE_elementwise, &module, error) &&
            GR_CU(error, ModuleUnload, module);
 }
 
 // The driver loads a kernel at its first use. If that fails, as on a full GPU, the module refuses
 // the kernel ever after, so the next try takes a fresh one.
-static void abandon_module(loaded_code *code, family which) {
+static void abandon_module(loaded_code *code, image which) {
     if (code->modules[which] && !code->in_use[which])
         gr_cu.ModuleUnload(code->modules[which]);
     code->modules[which] = NULL;
     code->in_use[which] = false;
-}
-
-int gr_total_bytes(const gr_recipe *recipe) {
-    return gr_has_two_sums(recipe) ? 2 * GR_TOTAL_BYTES : GR_TOTAL_BYTES;
 }
 
 // Merging takes a total for each thread, and later the exact pass its states, which whole warps
@@ -152,14 +153,14 @@ int gr_total_bytes(const gr_recipe *recipe) {
 static int shared_bytes(int number, const gr_recipe *recipe) {
     if (number >= GROUP_KERNELS)
         return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));
-    int words = gr_state_words(recipe);
-    int64_t slots = gr_ceil_div((int64_t)gr_state_lanes(words) * words, GR_WARP) * GR_WARP;
-    return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe),
-                       slots * (int64_t)sizeof(int64_t));
+    int words = recipe->state_words;
+    int64_t padded = gr_ceil_div((int64_t)gr_state_lanes(words) * words, GR_WARP) * GR_WARP;
+    return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe->traits),
+                       padded * (int64_t)sizeof(int64_t));
 }
 
-static bool waits_by_itself(int number, family home) {
-    return home == FAMILY_second_stage
+static bool waits_by_itself(int number, image home) {
+    return home == IMAGE_second_stage
                ? (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR != GR_ADD_EXACTLY
                : number == GR_ROUND_GROUPS_KERNEL;
 }
@@ -167,7 +168,7 @@ static bool waits_by_itself(int number, family home) {
 static bool load(const gr_device *device, int number, const gr_recipe *recipe, gr_error *error) {
     loaded_code *code = &loaded[device->ordinal];
     gr_kernel *kernel = &code->kernels[number];
-    family home = name_kernel(number, kernel);
+    image home = name_kernel(number, kernel);
     int blocks = 0;
     int compiled_for = 0;
     if (!(code->modules[home] || load_module(device, home, &code->modules[home], error)) ||

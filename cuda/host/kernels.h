@@ -1,7 +1,8 @@
-// The kernels: their names, the embedded images that hold them, and their lazy loading.
+// Finds the kernels by number, loads each at its first use, and launches them.
 #ifndef GR_HOST_KERNELS_H
 #define GR_HOST_KERNELS_H
 
+#include "acc/table.h"
 #include "host/device.h"
 #include "kernel_args.h"
 
@@ -22,24 +23,25 @@ typedef enum {
     GR_STAGES
 } gr_stage_kind;
 
-// The kernels of the accumulators have numbers above these.
+// These belong to no accumulator. The other kernels have higher numbers.
 enum {
     GR_FINALIZE_STATES_KERNEL,
-    GR_COPY_KERNEL,
+    GR_MOVE_KERNEL,
     GR_ROUND_GROUPS_KERNEL,
     GR_ROUND_DENSITIES_KERNEL,
     GR_CARRY_GROUPS_KERNEL,
+    GR_ATOMIC_KERNEL,
+    GR_THREAD_KERNEL,
+    GR_SHARED_KERNEL,
+    GR_TREE_KERNEL,
     GR_TREE_OF_BLOCKS_KERNEL,
-    GR_ATOMIC_KERNEL, // and the other strategies, in the order of gr_strategy
-    GR_FIXED_KERNELS = GR_ATOMIC_KERNEL + GR_STRATEGIES - GR_ATOMIC,
+    GR_FIXED_KERNELS
 };
 
 // GR_TYPES as the type selects the generic loader.
 int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk);
 int gr_stage_kernel(gr_accumulator accumulator, gr_stage_kind stage);
 int gr_group_kernel(gr_slot_kind kind, gr_type label_type);
-
-int gr_total_bytes(const gr_recipe *recipe);
 
 typedef struct {
     CUfunction function;

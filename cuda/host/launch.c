@@ -1,27 +1,26 @@
+// A slab takes one kernel, or two or three if blocks share its outputs. This file lays out the
+// scratch between them and queues them in turn.
 #include "host/launch.h"
 
 #include "host/arguments.h"
 #include "host/fold.h"
 #include "host/launch_config.h"
 #include "host/scratch.h"
+#include "host/tuning.h"
 #include "plan/slabs.h"
 
 enum {
-    PARTIALS_PER_THREAD = 4,
-    // For this many outputs, having every block merge one's partial totals beats another launch.
-    FEW_OUTPUTS = 8,
     // The blocks on one multiprocessor merge this many in little more time than a single block.
-    PARTIALS_PER_PROCESSOR = 2 * PARTIALS_PER_THREAD * GR_BLOCK,
-    EXACT_ELEMENTS_PER_BLOCK = 64 * GR_BLOCK,
+    PARTIALS_PER_PROCESSOR = 8 * GR_BLOCK,
     STRATEGY_ELEMENTS_PER_THREAD = 16,
 };
 
 static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
                    const gr_args *args) {
-    if (!self->report)
+    if (!self->slab->report)
         return gr_launch_kernel(kernel, tiles, splits, self->slab->stream, args, self->error);
-    gr_report_line(self->report, "kernel: %s, on %lld x %lld blocks of %d threads", kernel->name,
-                   (long long)tiles, (long long)splits, GR_BLOCK);
+    gr_report_line(self->slab->report, "kernel: %s, on %lld x %lld blocks of %d threads",
+                   kernel->name, (long long)tiles, (long long)splits, GR_BLOCK);
     return true;
 }
 
@@ -37,61 +36,75 @@ static bool load_and_launch(const gr_launcher *self, int number, int64_t tiles,
 
 static bool take_scratch(const gr_launcher *self, int64_t bytes, const char *purpose,
                          gr_scratch *scratch) {
-    if (!self->report)
-        return gr_take_scratch(self->device, self->slab->stream, bytes, scratch, self->error);
+    if (!self->slab->report)
+        return gr_take_scratch(self->device, self->slab->stream, self->slab->caller, bytes, scratch,
+                               self->error);
     static char nowhere;
     *scratch = (gr_scratch){.memory = &nowhere};
-    gr_report_line(self->report, "scratch: %lld bytes, for %s", (long long)bytes, purpose);
+    gr_report_line(self->slab->report, "scratch: %lld bytes, for %s", (long long)bytes, purpose);
     return true;
 }
 
 static bool clear_scratch(const gr_launcher *self, const gr_scratch *scratch, int64_t bytes) {
-    return self->report || GR_CU(self->error, MemsetD8Async, gr_device_pointer(scratch->memory), 0,
-                                 (size_t)bytes, scratch->stream);
+    return self->slab->report ||
+           GR_CU(self->error, MemsetD8Async, gr_device_pointer(scratch->memory), 0, (size_t)bytes,
+                 scratch->stream);
 }
 
 static void return_scratch(const gr_launcher *self, const gr_scratch *scratch) {
-    if (!self->report)
+    if (!self->slab->report)
         gr_return_scratch(scratch);
 }
 
 static bool launch_per_output(const gr_launcher *self, const gr_job *job, int number) {
     gr_args args;
     gr_describe_slab(self->device, job, &args);
-    return load_and_launch(self, number, gr_ceil_div(args.kept.size, GR_BLOCK), &args);
+    return load_and_launch(self, number, gr_ceil_div(args.slab.kept.size, GR_BLOCK), &args);
+}
+
+// A copy is a cast between like types, and a fill is a copy with no source.
+static bool launch_move(const gr_launcher *self) {
+    gr_args args;
+    gr_describe_slab(self->device, self->slab, &args);
+    if (self->slab->task != GR_CAST)
+        args.recipe.x_type = args.recipe.result_type;
+    return load_and_launch(self, GR_MOVE_KERNEL, gr_ceil_div(args.slab.kept.size, GR_BLOCK), &args);
 }
 
 static bool launch_strategy(const gr_launcher *self) {
     const gr_job *slab = self->slab;
+    static const int kernels[GR_STRATEGIES] = {[GR_ATOMIC] = GR_ATOMIC_KERNEL,
+                                               [GR_THREAD] = GR_THREAD_KERNEL,
+                                               [GR_SHARED] = GR_SHARED_KERNEL,
+                                               [GR_TREE] = GR_TREE_KERNEL};
     gr_kernel kernel;
-    if (!load(self, GR_ATOMIC_KERNEL + (int)slab->strategy - GR_ATOMIC, &kernel))
+    if (!load(self, kernels[slab->strategy], &kernel))
         return false;
     gr_args args;
     gr_describe_slab(self->device, slab, &args);
-    int64_t outputs = args.kept.size;
+    int64_t outputs = args.slab.kept.size;
     gr_split_outputs(&args,
                      gr_min(kernel.resident_blocks / outputs,
-                            args.reduced.size / (STRATEGY_ELEMENTS_PER_THREAD * GR_BLOCK)),
+                            args.slab.reduced.size / (STRATEGY_ELEMENTS_PER_THREAD * GR_BLOCK)),
                      GR_BLOCK);
 
-    gr_job states;
-    gr_job_copy(&states, slab);
-    int64_t bytes = gr_lay_out_per_output(&states, GR_X, gr_state_bytes(&slab->recipe));
+    GR_COPY_JOB(states, slab);
+    int64_t bytes = gr_lay_out_per_output(&states, GR_VALUES, gr_state_bytes(&slab->recipe));
     bool tree = slab->strategy == GR_TREE;
     gr_scratch scratch;
-    if (!take_scratch(self, tree ? bytes * args.splits : bytes, "exact sums", &scratch))
+    if (!take_scratch(self, tree ? bytes * args.grid.splits : bytes, "exact sums", &scratch))
         return false;
     args.partials.states = (int64_t *)scratch.memory;
-    states.operand[GR_X].data = scratch.memory;
+    states.operand[GR_VALUES].data = scratch.memory;
     bool ok = (tree || clear_scratch(self, &scratch, bytes)) &&
-              launch(self, &kernel, outputs, args.splits, &args) &&
+              launch(self, &kernel, outputs, args.grid.splits, &args) &&
               (!tree || load_and_launch(self, GR_TREE_OF_BLOCKS_KERNEL, outputs, &args)) &&
               launch_per_output(self, &states, GR_FINALIZE_STATES_KERNEL);
     return_scratch(self, &scratch);
     return ok;
 }
 
-// The kernels after the first, for outputs that several blocks share.
+// This is the plan of the kernels after the first, for outputs that several blocks share.
 typedef struct {
     gr_args args;
     bool encloses;
@@ -100,25 +113,25 @@ typedef struct {
 } second_stage;
 
 static int64_t list_length(const second_stage *stage) {
-    return gr_ceil_div(stage->args.kept.size, stage->in_one_launch ? 1 : GR_BUNCH);
+    return gr_ceil_div(stage->args.slab.kept.size, stage->in_one_launch ? 1 : GR_BUNCH);
 }
 
 static void plan_second_stage(const gr_launcher *self, int64_t partials, second_stage *stage) {
     gr_args *args = &stage->args;
     gr_describe_slab(self->device, self->slab, args);
-    int64_t outputs = args->kept.size;
+    int64_t outputs = args->slab.kept.size;
     int64_t threads_per_output = gr_power_of_two_at_least(
-        gr_ceil_div(partials, gr_has_two_sums(&args->recipe) ? 2 : PARTIALS_PER_THREAD));
-    stage->encloses = gr_encloses(&args->recipe);
-    stage->in_one_launch = stage->encloses && outputs <= FEW_OUTPUTS;
+        gr_ceil_div(partials, args->recipe.traits.sums == 2 ? 2 : GR_PARTIALS_PER_THREAD));
+    stage->encloses = args->recipe.traits.encloses;
+    stage->in_one_launch = stage->encloses && outputs <= GR_FEW_OUTPUTS;
     if (stage->encloses)
         args->ending = GR_TO_PARTIALS;
-    args->splits = (uint32_t)partials;
-    args->threads_per_output = (uint32_t)gr_min(threads_per_output, GR_BLOCK);
-    args->tile_outputs = GR_BLOCK / args->threads_per_output;
+    args->grid.splits = (uint32_t)partials;
+    args->grid.threads_per_output = (uint32_t)gr_min(threads_per_output, GR_BLOCK);
+    args->grid.tile_outputs = GR_BLOCK / args->grid.threads_per_output;
 
     int64_t list_words = 1 + 3 * list_length(stage);
-    stage->partial_bytes = outputs * partials * gr_total_bytes(&args->recipe);
+    stage->partial_bytes = outputs * partials * gr_total_bytes(args->recipe.traits);
     stage->list_bytes = stage->encloses ? gr_ceil_div(list_words, 2) * 8 : 0;
     stage->state_bytes = stage->encloses ? outputs * gr_state_bytes(&args->recipe) : 0;
 }
@@ -129,11 +142,11 @@ static gr_partials lay_out_partials(const second_stage *stage, char *scratch) {
     // The combining kernel clears the states that it needs, if it has a launch to itself.
     int64_t clear = stage->list_bytes + (stage->in_one_launch ? stage->state_bytes : 0);
     // What neighbouring threads of the second stage read lies side by side.
-    bool by_output = stage->args.threads_per_output >= PARTIALS_PER_THREAD;
-    return (gr_partials){.partials = scratch,
-                         .output_step = by_output ? stage->args.splits : 1,
-                         .partial_step = by_output ? 1 : stage->args.kept.size,
-                         .outputs = gr_divisor_of(stage->args.kept.size),
+    bool by_output = stage->args.grid.threads_per_output >= GR_PARTIALS_PER_THREAD;
+    return (gr_partials){.totals = scratch,
+                         .output_step = by_output ? stage->args.grid.splits : 1,
+                         .partial_step = by_output ? 1 : stage->args.slab.kept.size,
+                         .outputs = gr_divisor_of(stage->args.slab.kept.size),
                          .listed_count = list,
                          .masks = list + 1,
                          .tickets = list + 1 + bunches,
@@ -144,7 +157,7 @@ static gr_partials lay_out_partials(const second_stage *stage, char *scratch) {
 
 static bool launch_second_stage(const gr_launcher *self, const second_stage *stage) {
     const gr_args *args = &stage->args;
-    int64_t tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
+    int64_t tiles = gr_ceil_div(args->slab.kept.size, args->grid.tile_outputs);
     gr_accumulator accumulator = args->recipe.accumulator;
     if (!stage->in_one_launch &&
         !load_and_launch(self, gr_stage_kernel(accumulator, GR_COMBINE), tiles, args))
@@ -155,13 +168,13 @@ static bool launch_second_stage(const gr_launcher *self, const second_stage *sta
     gr_kernel exact;
     if (!load(self, gr_stage_kernel(accumulator, kind), &exact))
         return false;
-    int64_t outputs = args->kept.size;
-    int64_t blocks = gr_min(exact.resident_blocks,
-                            gr_ceil_div(outputs * args->reduced.size, EXACT_ELEMENTS_PER_BLOCK));
+    int64_t outputs = args->slab.kept.size;
+    int64_t blocks = gr_min(exact.resident_blocks, gr_ceil_div(outputs * args->slab.reduced.size,
+                                                               GR_EXACT_ELEMENTS_PER_BLOCK));
     if (!stage->in_one_launch)
         return launch(self, &exact, blocks, 1, args);
-    blocks =
-        gr_min(blocks, (int64_t)self->device->processors * PARTIALS_PER_PROCESSOR / args->splits);
+    blocks = gr_min(blocks,
+                    (int64_t)self->device->processors * PARTIALS_PER_PROCESSOR / args->grid.splits);
     return launch(self, &exact, gr_max(blocks / outputs, 1), outputs, args);
 }
 
@@ -171,22 +184,23 @@ static bool launch_to_partials(const gr_launcher *self, gr_launch_config *config
     config->args.ending = GR_TO_PARTIALS;
     config->args.partials = *partials;
     config->args.partials.fold = (uint32_t)fold;
-    return launch(self, &config->kernel, config->tiles, config->args.splits, &config->args);
+    return launch(self, &config->kernel, config->tiles, config->args.grid.splits, &config->args);
 }
 
 // `rest`, if not NULL, reads the rows that a fold left over.
 static bool launch_in_stages(const gr_launcher *self, gr_launch_config *body, int fold,
                              gr_launch_config *rest) {
-    int64_t body_partials = (int64_t)body->args.splits * fold;
+    int64_t body_partials = (int64_t)body->args.grid.splits * fold;
     second_stage stage;
-    plan_second_stage(self, body_partials + (rest ? rest->args.splits : 0), &stage);
+    plan_second_stage(self, body_partials + (rest ? rest->args.grid.splits : 0), &stage);
     gr_scratch scratch;
     if (!take_scratch(self, stage.partial_bytes + stage.list_bytes + stage.state_bytes,
                       "partial sums: the outputs are too few to fill the GPU", &scratch))
         return false;
     gr_partials partials = stage.args.partials = lay_out_partials(&stage, scratch.memory);
     bool ok = launch_to_partials(self, body, &partials, fold);
-    partials.partials += body_partials * partials.partial_step * gr_total_bytes(&stage.args.recipe);
+    partials.totals +=
+        body_partials * partials.partial_step * gr_total_bytes(stage.args.recipe.traits);
     ok = ok && (!rest || launch_to_partials(self, rest, &partials, 1)) &&
          launch_second_stage(self, &stage);
     return_scratch(self, &scratch);
@@ -194,8 +208,8 @@ static bool launch_in_stages(const gr_launcher *self, gr_launch_config *body, in
 }
 
 static bool launch_folded(const gr_launcher *self, int fold) {
-    gr_job body_job;
-    gr_job rest_job;
+    GR_COPY_JOB(body_job, self->slab);
+    GR_COPY_JOB(rest_job, self->slab);
     gr_fold_slab(self->slab, fold, &body_job, &rest_job);
     bool has_rest = gr_space_size(&rest_job.reduced) > 0;
     gr_launch_config body;
@@ -216,32 +230,34 @@ static bool launch_tuned(const gr_launcher *self) {
             self->device, self->slab, &config, self->error))
         return false;
     // Sums can be added to a state by any number of blocks at once.
-    if (config.args.splits > 1 &&
-        (config.args.ending == GR_TO_RESULTS || gr_selects(&config.args.recipe)))
+    if (config.args.grid.splits > 1 &&
+        (config.args.ending == GR_TO_RESULTS || config.args.recipe.traits.sums == 0))
         return launch_in_stages(self, &config, 1, NULL);
-    if (self->report)
-        gr_report_line(self->report, "scratch: none, as each block concludes its own sums");
-    return launch(self, &config.kernel, config.tiles, config.args.splits, &config.args);
+    if (self->slab->report)
+        gr_report_line(self->slab->report, "scratch: none, as each block finishes its own outputs");
+    return launch(self, &config.kernel, config.tiles, config.args.grid.splits, &config.args);
 }
 
 static bool launch_groups(const gr_launcher *self) {
     gr_launch_config config;
     return gr_configure_groups(self->device, self->slab, &config, self->error) &&
-           launch(self, &config.kernel, config.tiles, config.args.splits, &config.args);
+           launch(self, &config.kernel, config.tiles, config.args.grid.splits, &config.args);
 }
 
 bool gr_launch_slab(const gr_launcher *launcher) {
     const gr_job *slab = launcher->slab;
     switch (slab->task) {
-    case GR_COPY: return launch_per_output(launcher, slab, GR_COPY_KERNEL);
+    case GR_COPY:
+    case GR_CAST:
+    case GR_FILL: return launch_move(launcher);
     case GR_MERGE_STATES:
     case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_FINALIZE_STATES_KERNEL);
     case GR_ADD_TO_GROUPS: return launch_groups(launcher);
     case GR_CARRY_GROUPS: return launch_per_output(launcher, slab, GR_CARRY_GROUPS_KERNEL);
     case GR_ROUND_GROUPS:
         return launch_per_output(launcher, slab,
-                                 slab->groups.density ? GR_ROUND_DENSITIES_KERNEL
-                                                      : GR_ROUND_GROUPS_KERNEL);
+                                 slab->groups.spec.density ? GR_ROUND_DENSITIES_KERNEL
+                                                           : GR_ROUND_GROUPS_KERNEL);
     default: return slab->strategy == GR_AUTO ? launch_tuned(launcher) : launch_strategy(launcher);
     }
 }

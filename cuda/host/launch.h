@@ -6,8 +6,7 @@
 
 typedef struct {
     gr_device *device;
-    const gr_job *slab;
-    gr_report *report; // if set, the steps are described there, and nothing is queued
+    const gr_job *slab; // if it has a report, the steps are described there and nothing is queued
     gr_error *error;
 } gr_launcher;
 

@@ -1,43 +1,20 @@
+// Chooses the walk that suits a slab's memory, and a grid that fills the GPU with it.
 #include "host/launch_config.h"
 
 #include "host/arguments.h"
 #include "host/packs.h"
+#include "host/tuning.h"
 #include "plan/plan.h"
 #include "plan/slabs.h"
 
-enum {
-    // Shorter rows, and shorter columns, are read whole by one thread.
-    SHORTEST_SHARED_ROW_BYTES = 64,
-    SHORTEST_SHARED_COLUMN = 16,
-    // Half a cache line, so that prefetches miss none however the lines fall.
-    PREFETCHED_BYTES = 64,
-    // What a thread should read of a row, to pay for merging its total.
-    ROW_LOADS_PER_THREAD = 16,
-    // A warp whose threads each read a cache line of their own is held up by the cache. So up to
-    // this many share a row, as long as each has this many loads.
-    ROW_LANES = 4,
-    LEAST_ROW_LOADS = 8,
-    COLUMN_LOADS_PER_THREAD = 64,
-    // A tile of columns is at least about this wide, and up to twice that it is the whole matrix.
-    TILE_BYTES = 512,
-    // A split reads at least this many times as much of each output as the total that it writes.
-    SPLIT_OUTPUT_TOTALS = 32,
-    // With this many waves of blocks, a last one that is nearly empty costs little.
-    ENOUGH_WAVES = 8,
-    FULL_WAVES_PERCENT = 92,
-    // Blocks that drift apart are given this many waves, if each still reads this much.
-    DRIFTING_WAVES = 3,
-    DRIFTING_BLOCK_BYTES = 256 << 10,
-    CACHE_LINE_BYTES = 128,
-    BUSY_THREADS_PERCENT = 75,
-};
+enum { CACHE_LINE_BYTES = 128 };
 
-// The type that names the slab's kernels.
+// Returns the type that names the slab's kernels.
 static gr_type kernel_type(const gr_job *slab) {
     gr_type type = slab->recipe.x_type;
     if (!gr_has_typed_kernels(slab))
         return GR_TYPES;
-    if (slab->recipe.accumulator != GR_EXTREMES || !gr_is_real(type))
+    if (!slab->recipe.traits.reads_bits || !gr_is_real(type))
         return type;
     return type == GR_FLOAT64 ? GR_INT64 : type == GR_FLOAT32 ? GR_INT32 : GR_INT16;
 }
@@ -46,7 +23,8 @@ static gr_type kernel_type(const gr_job *slab) {
 static bool is_small_and_tall(const gr_job *slab) {
     int64_t outputs = gr_space_size(&slab->kept);
     int64_t length = gr_space_size(&slab->reduced);
-    return length >= outputs && outputs * length * slab->operand[GR_X].size <= GR_UNSPLIT_BYTES;
+    return length >= outputs &&
+           outputs * length * slab->operand[GR_VALUES].size <= GR_UNSPLIT_BYTES;
 }
 
 static bool shares_rows(const gr_job *slab) {
@@ -55,7 +33,7 @@ static bool shares_rows(const gr_job *slab) {
     if (!gr_walks_rows(slab))
         return is_small_and_tall(slab);
     return outputs->extent == 1 ||
-           reduced->dim[0].extent * slab->operand[GR_X].size >= SHORTEST_SHARED_ROW_BYTES ||
+           reduced->dim[0].extent * slab->operand[GR_VALUES].size >= GR_SHORTEST_SHARED_ROW_BYTES ||
            (reduced->ndim > 1 && gr_dim_distance(&reduced->dim[1]) < gr_dim_distance(outputs));
 }
 
@@ -65,7 +43,7 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
                                                                                  : GR_ROW_ELEMENTS;
     int64_t length = slab->reduced.dim[0].extent;
     if (slab->reduced.ndim == 1 && length > 0 &&
-        (gr_walks_rows(slab) || length < SHORTEST_SHARED_COLUMN))
+        (gr_walks_rows(slab) || length < GR_SHORTEST_SHARED_COLUMN))
         return GR_SHORT;
     const gr_dim *run = &slab->kept.dim[0];
     int pack = gr_column_pack(slab);
@@ -79,25 +57,28 @@ static bool is_row_walk(const gr_launch_config *config) {
     return config->walk == GR_ROW_PACKS || config->walk == GR_ROW_ELEMENTS;
 }
 
-// The threads that `loads` of one output, or of one run, should be shared among.
+// Returns how many threads `loads` of one output, or of one run, should be shared among.
 static int64_t threads_for(const gr_launch_config *config, int64_t loads) {
     int64_t at_once = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
-    int64_t thrifty = gr_max(gr_ceil_div(loads, ROW_LOADS_PER_THREAD),
-                             gr_min(ROW_LANES, loads / LEAST_ROW_LOADS));
-    int64_t filling = (int64_t)config->kernel.resident_blocks * GR_BLOCK / config->args.kept.size;
+    int64_t thrifty = gr_max(gr_ceil_div(loads, GR_ROW_LOADS_PER_THREAD),
+                             gr_min(GR_ROW_LANES, loads / GR_LEAST_ROW_LOADS));
+    int64_t filling =
+        (int64_t)config->kernel.resident_blocks * GR_BLOCK / config->args.slab.kept.size;
     int64_t threads = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, at_once)));
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
 }
 
-// Returns the elements that a team reads side by side.
+// Returns the elements that the threads of one output read side by side.
 static int64_t configure_rows(const gr_job *slab, gr_launch_config *config) {
     gr_args *args = &config->args;
     int pack = config->walk == GR_ROW_PACKS ? gr_row_pack(slab) : 1;
-    args->threads_per_output = (uint32_t)threads_for(config, gr_ceil_div(args->reduced.size, pack));
-    args->lanes = gr_divisor_of(threads_for(config, gr_ceil_div(args->run_length.value, pack)));
-    args->turns = args->lanes.value;
-    args->tile_outputs = GR_BLOCK / args->threads_per_output;
-    return (int64_t)args->threads_per_output * pack * (GR_BYTES_IN_FLIGHT / GR_PACK_BYTES);
+    args->grid.threads_per_output =
+        (uint32_t)threads_for(config, gr_ceil_div(args->slab.reduced.size, pack));
+    args->grid.lanes =
+        gr_divisor_of(threads_for(config, gr_ceil_div(args->slab.run_length.value, pack)));
+    args->grid.turns = args->grid.lanes.value;
+    args->grid.tile_outputs = GR_BLOCK / args->grid.threads_per_output;
+    return (int64_t)args->grid.threads_per_output * pack * (GR_BYTES_IN_FLIGHT / GR_PACK_BYTES);
 }
 
 // Tiles are equal, and of an even number of lanes so that they part between 32-byte sectors.
@@ -109,41 +90,44 @@ static int64_t lanes_of_tile(int64_t across, int64_t tiles) {
 static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
     gr_args *args = &config->args;
     int columns = config->walk == GR_COLUMN_PACKS ? gr_column_pack(slab) : 1;
-    int64_t across = gr_ceil_div(args->kept.size, columns);
-    int64_t fewest_lanes = gr_min(TILE_BYTES / (columns * slab->operand[GR_X].size), GR_BLOCK / 2);
+    int64_t across = gr_ceil_div(args->slab.kept.size, columns);
+    int64_t fewest_lanes =
+        gr_min(GR_COLUMN_TILE_BYTES / (columns * slab->operand[GR_VALUES].size), GR_BLOCK / 2);
     int64_t lanes = across;
     if (across > gr_min(2 * fewest_lanes, GR_BLOCK / 2)) {
-        int64_t layers = gr_power_of_two_at_least(args->reduced.size / COLUMN_LOADS_PER_THREAD);
+        int64_t layers =
+            gr_power_of_two_at_least(args->slab.reduced.size / GR_COLUMN_LOADS_PER_THREAD);
         int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, GR_BLOCK / fewest_lanes));
         lanes = lanes_of_tile(across, tiles);
         // One lane too many can cost a layer, and a third of the threads.
-        if (GR_BLOCK / lanes * lanes * 100 / GR_BLOCK < BUSY_THREADS_PERCENT)
+        if (GR_BLOCK / lanes * lanes * 100 / GR_BLOCK < GR_BUSY_THREADS_PERCENT)
             lanes = lanes_of_tile(across, tiles + 1);
     }
-    args->lanes = gr_divisor_of(lanes);
-    args->threads_per_output = (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->reduced.size));
-    args->turns = args->threads_per_output;
-    args->tile_outputs = (uint32_t)(lanes * columns);
-    return args->threads_per_output;
+    args->grid.lanes = gr_divisor_of(lanes);
+    args->grid.threads_per_output =
+        (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->slab.reduced.size));
+    args->grid.turns = args->grid.threads_per_output;
+    args->grid.tile_outputs = (uint32_t)(lanes * columns);
+    return args->grid.threads_per_output;
 }
 
 // A block takes as many outputs as fill its threads' bytes in flight, if there are enough.
 static void configure_short(const gr_job *slab, gr_launch_config *config) {
     gr_args *args = &config->args;
-    int64_t bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
-    int64_t filling = args->kept.size / ((int64_t)config->kernel.resident_blocks * GR_BLOCK);
+    int64_t bytes = (int64_t)args->slab.reduced.size * slab->operand[GR_VALUES].size;
+    int64_t filling = args->slab.kept.size / ((int64_t)config->kernel.resident_blocks * GR_BLOCK);
     int64_t each =
         gr_min(gr_min(gr_ceil_div(GR_BYTES_IN_FLIGHT, bytes), GR_THREAD_OUTPUTS), filling);
-    args->ends_quickly = each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS &&
-                         !args->masked && slab->kept.ndim == 1 &&
-                         slab->recipe.result_type == slab->recipe.x_type &&
-                         !slab->recipe.force_exact;
-    args->tile_outputs =
+    args->short_walk.ends_quickly = each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS &&
+                                    !args->slab.masked && slab->kept.ndim == 1 &&
+                                    slab->recipe.result_type == slab->recipe.x_type &&
+                                    !slab->recipe.force_exact;
+    args->grid.tile_outputs =
         (uint32_t)(GR_BLOCK *
                    (each >= GR_QUICK_OUTPUTS ? each - each % GR_QUICK_OUTPUTS : gr_max(each, 1)));
-    args->prefetches = (uint32_t)(args->tile_outputs * bytes / PREFETCHED_BYTES);
-    args->prefetch_spacing = (uint32_t)(((int64_t)PREFETCHED_BYTES << 16) / bytes);
-    config->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
+    args->short_walk.prefetches = (uint32_t)(args->grid.tile_outputs * bytes / GR_PREFETCHED_BYTES);
+    args->short_walk.prefetch_spacing = (uint32_t)(((int64_t)GR_PREFETCHED_BYTES << 16) / bytes);
+    config->tiles = gr_ceil_div(args->slab.kept.size, args->grid.tile_outputs);
 }
 
 // Tiles that part within a cache line fetch it once only while their blocks keep in step. And
@@ -151,39 +135,40 @@ static void configure_short(const gr_job *slab, gr_launch_config *config) {
 static bool blocks_drift(const gr_job *slab, const gr_launch_config *config) {
     if (is_row_walk(config))
         return slab->reduced.ndim > 1;
-    const gr_operand *x = &slab->operand[GR_X];
-    uint64_t edges =
-        gr_phase_differences(slab, &slab->kept.dim[0], GR_X, -1) | config->args.tile_outputs;
+    const gr_operand *x = &slab->operand[GR_VALUES];
+    uint64_t edges = gr_phase_differences(slab, &slab->kept.dim[0], GR_VALUES, -1) |
+                     config->args.grid.tile_outputs;
     return config->tiles > 1 && edges * (uint64_t)x->size % CACHE_LINE_BYTES != 0;
 }
 
 static int64_t fewest_waves(const gr_job *slab, const gr_launch_config *config,
                             int64_t tile_bytes) {
-    // A block that cannot add its sums to a state exactly redoes them alone, so it is kept short.
-    if (slab->task == GR_ADD_TO_STATES && gr_encloses(&slab->recipe))
-        return ENOUGH_WAVES;
-    int64_t wave_bytes = (int64_t)config->kernel.resident_blocks * DRIFTING_BLOCK_BYTES;
+    // A block that cannot add its sums to a state exactly takes the exact pass alone, so it is kept
+    // short.
+    if (slab->task == GR_ADD_TO_STATES && slab->recipe.traits.encloses)
+        return GR_ENOUGH_WAVES;
+    int64_t wave_bytes = (int64_t)config->kernel.resident_blocks * GR_DRIFTING_BLOCK_BYTES;
     return blocks_drift(slab, config)
-               ? gr_max(gr_min(config->tiles * tile_bytes / wave_bytes, DRIFTING_WAVES), 1)
+               ? gr_max(gr_min(config->tiles * tile_bytes / wave_bytes, GR_DRIFTING_WAVES), 1)
                : 1;
 }
 
-// The fewest splits that fill whole waves of blocks.
+// Returns the fewest splits that fill whole waves of blocks.
 static int64_t choose_splits(const gr_job *slab, const gr_launch_config *config) {
     const gr_args *args = &config->args;
-    int64_t output_bytes = (int64_t)args->reduced.size * slab->operand[GR_X].size;
-    int64_t tile_bytes = output_bytes * gr_min(args->tile_outputs, args->kept.size);
-    int64_t total_bytes = gr_total_bytes(&slab->recipe);
+    int64_t output_bytes = (int64_t)args->slab.reduced.size * slab->operand[GR_VALUES].size;
+    int64_t tile_bytes = output_bytes * gr_min(args->grid.tile_outputs, args->slab.kept.size);
+    int64_t total_bytes = gr_total_bytes(slab->recipe.traits);
     int64_t wave = config->kernel.resident_blocks;
-    if (tile_bytes <= GR_UNSPLIT_BYTES || config->tiles >= ENOUGH_WAVES * wave ||
-        (int64_t)args->kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
+    if (tile_bytes <= GR_UNSPLIT_BYTES || config->tiles >= GR_ENOUGH_WAVES * wave ||
+        (int64_t)args->slab.kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
         return 1;
     int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
-                          output_bytes / (SPLIT_OUTPUT_TOTALS * total_bytes));
-    most = gr_min(most, GR_STATE_BUDGET / (args->kept.size * total_bytes));
+                          output_bytes / (GR_SPLIT_OUTPUT_TOTALS * total_bytes));
+    most = gr_min(most, GR_STATE_BUDGET / (args->slab.kept.size * total_bytes));
     int64_t waves = fewest_waves(slab, config, tile_bytes);
-    while (waves < ENOUGH_WAVES &&
-           waves * wave / config->tiles * config->tiles * 100 < waves * wave * FULL_WAVES_PERCENT)
+    while (waves < GR_ENOUGH_WAVES && waves * wave / config->tiles * config->tiles * 100 <
+                                          waves * wave * GR_FULL_WAVES_PERCENT)
         waves++;
     return gr_min(waves * wave / config->tiles, most);
 }
@@ -200,19 +185,19 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
     gr_describe_slab(device, slab, args);
     if (type == GR_TYPES) {
         // The generic loader's keys are made at the top of their word.
-        args->keys.bias <<= gr_key_shift(slab->recipe.x_type);
-        args->keys.infinity <<= gr_key_shift(slab->recipe.x_type);
+        args->slab.keys.bias <<= gr_key_shift(slab->recipe.x_type);
+        args->slab.keys.infinity <<= gr_key_shift(slab->recipe.x_type);
     }
     if (config->walk == GR_SHORT) {
         configure_short(slab, config);
         return true;
     }
     bool rows = is_row_walk(config);
-    for (int input = 0; input < GR_INPUTS; input++)
-        args->operand[input].repeats =
+    for (int input = GR_FIRST_INPUT; input < slab->operands; input++)
+        args->slab.operand[input].repeats =
             (rows ? &slab->reduced : &slab->kept)->dim[0].stride[input] == 0;
     int64_t sweep = (rows ? configure_rows : configure_columns)(slab, config);
-    config->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
+    config->tiles = gr_ceil_div(args->slab.kept.size, args->grid.tile_outputs);
     gr_split_outputs(args, choose_splits(slab, config), sweep);
     return true;
 }
@@ -221,18 +206,18 @@ void gr_interleave_splits(gr_launch_config *config) {
     gr_args *args = &config->args;
     bool is_one_stream =
         config->walk == GR_ROW_PACKS || (config->walk == GR_COLUMN_PACKS && config->tiles == 1);
-    if (!is_one_stream || args->reduced.ndim > 1)
+    if (!is_one_stream || args->slab.reduced.ndim > 1)
         return;
-    args->split_step = 0;
-    args->split_length = args->reduced.size;
-    args->split_turns = args->turns;
-    args->turns *= args->splits;
+    args->grid.split_step = 0;
+    args->grid.split_length = args->slab.reduced.size;
+    args->grid.split_turns = args->grid.turns;
+    args->grid.turns *= args->grid.splits;
 }
 
 bool gr_skips_first_pass(const gr_job *slab) {
     const gr_recipe *recipe = &slab->recipe;
-    return slab->task == GR_ADD_TO_STATES && recipe->x_type >= GR_FLOAT32 &&
-           recipe->accumulator == GR_MOMENTS;
+    return slab->task == GR_ADD_TO_STATES && gr_is_native_real(recipe->x_type) &&
+           recipe->traits.squares;
 }
 
 bool gr_configure_exact_pass(gr_device *device, const gr_job *slab, gr_launch_config *config,
@@ -240,11 +225,11 @@ bool gr_configure_exact_pass(gr_device *device, const gr_job *slab, gr_launch_co
     if (!gr_load_kernel(device, gr_stage_kernel(slab->recipe.accumulator, GR_ADD_EXACTLY),
                         &slab->recipe, &config->kernel, error))
         return false;
-    config->walk = GR_WALKS; // none of them
+    config->walk = GR_WALKS; // the exact pass has a walk of its own
     gr_args *args = &config->args;
     gr_describe_slab(device, slab, args);
-    args->tile_outputs = args->exact_together;
-    config->tiles = gr_ceil_div(args->kept.size, args->tile_outputs);
+    args->grid.tile_outputs = args->exact.together;
+    config->tiles = gr_ceil_div(args->slab.kept.size, args->grid.tile_outputs);
     gr_split_outputs(args, choose_splits(slab, config), GR_BLOCK);
     return true;
 }

@@ -1,11 +1,8 @@
-// Chooses the first stage of a slab: its walk, its kernel and its grid.
+// A launch configuration is the first stage of a slab: its walk, its kernel and its grid.
 #ifndef GR_HOST_LAUNCH_CONFIG_H
 #define GR_HOST_LAUNCH_CONFIG_H
 
 #include "host/kernels.h"
-
-// One block reads this much in the time that a second launch takes.
-enum { GR_UNSPLIT_BYTES = 128 << 10 };
 
 typedef struct {
     gr_walk_kind walk;
@@ -18,7 +15,7 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
                        gr_error *error);
 
 // Makes the blocks that share an output sweep it together, which memory serves faster than hundreds
-// of far-apart streams. Only for blocks that end in partial totals, and so redo no range.
+// of far-apart streams. The blocks must end in partial totals, since the exact pass needs a range.
 void gr_interleave_splits(gr_launch_config *config);
 
 // Squares of floats are too long for an enclosure to hold exactly, as it must to enter a state.

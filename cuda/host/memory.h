@@ -1,4 +1,4 @@
-// GPU memory that is allocated and released in the order of a stream, which makes it safe across
+// This GPU memory is allocated and released in the order of a stream, which makes it safe across
 // streams and under graph capture.
 #ifndef GR_HOST_MEMORY_H
 #define GR_HOST_MEMORY_H

@@ -1,3 +1,4 @@
+// Packs need inputs that are dense along one dimension, and that start in step with one another.
 #include "host/packs.h"
 
 #include "kernel_args.h"
@@ -9,17 +10,18 @@ bool gr_is_in_memory(const gr_job *slab, int input) {
 
 // The typed kernels sum the squares of narrow floats in one double.
 static bool needs_long_squares(const gr_recipe *recipe) {
-    return recipe->accumulator == GR_MOMENTS && recipe->result_type == GR_FLOAT64 &&
+    return recipe->traits.squares && recipe->result_type == GR_FLOAT64 &&
            gr_is_real(recipe->x_type) && recipe->x_type != GR_FLOAT64;
 }
 
 bool gr_has_typed_kernels(const gr_job *slab) {
-    return gr_is_native(slab, GR_X) && gr_is_native(slab, GR_Y) &&
-           slab->recipe.x_type == slab->recipe.y_type && !needs_long_squares(&slab->recipe);
+    return gr_is_native(slab, GR_VALUES) && gr_is_native(slab, GR_COMPARED) &&
+           gr_is_native(slab, GR_WEIGHTS) && slab->recipe.x_type == slab->recipe.y_type &&
+           !needs_long_squares(&slab->recipe);
 }
 
 int gr_row_pack(const gr_job *slab) {
-    return GR_PACK_BYTES / slab->operand[GR_X].size;
+    return GR_PACK_BYTES / slab->operand[GR_VALUES].size;
 }
 
 int gr_column_pack(const gr_job *slab) {
@@ -41,15 +43,15 @@ uint64_t gr_phase_differences(const gr_job *slab, const gr_dim *run, int input, 
 }
 
 bool gr_starts_at_packs(const gr_job *slab, const gr_dim *run, int pack) {
-    return (gr_phase_differences(slab, run, GR_X, -1) & (uint64_t)(pack - 1)) == 0;
+    return (gr_phase_differences(slab, run, GR_VALUES, -1) & (uint64_t)(pack - 1)) == 0;
 }
 
 bool gr_can_load_packs(const gr_job *slab, const gr_dim *run, int pack) {
-    for (int input = 0; input < GR_INPUTS; input++) {
-        if (!gr_is_in_memory(slab, input) || (input != GR_X && run->stride[input] == 0))
+    for (int input = GR_FIRST_INPUT; input < slab->operands; input++) {
+        if (!gr_is_in_memory(slab, input) || (input != GR_VALUES && run->stride[input] == 0))
             continue;
         if (run->stride[input] != slab->operand[input].size ||
-            (gr_phase_differences(slab, run, input, GR_X) & (uint64_t)(pack - 1)) != 0)
+            (gr_phase_differences(slab, run, input, GR_VALUES) & (uint64_t)(pack - 1)) != 0)
             return false;
     }
     return gr_has_typed_kernels(slab) && run->extent >= pack;

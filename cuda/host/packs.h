@@ -1,4 +1,4 @@
-// Whether a slab can be read in packs: several elements of one type in one aligned load.
+// These tell whether a slab can be read in packs, which are several elements in one aligned load.
 #ifndef GR_HOST_PACKS_H
 #define GR_HOST_PACKS_H
 
@@ -9,13 +9,13 @@ bool gr_has_typed_kernels(const gr_job *slab);
 int gr_row_pack(const gr_job *slab);
 int gr_column_pack(const gr_job *slab);
 
-// Where an input's runs start within a pack, in elements, and how that moves from run to run.
+// Tells where an input's runs start within a pack, in elements, and how that moves from run to run.
 // Two inputs agree when these differences are all multiples of the pack.
 uint64_t gr_phase_differences(const gr_job *slab, const gr_dim *run, int input, int other);
 
 bool gr_starts_at_packs(const gr_job *slab, const gr_dim *run, int pack);
 
-// Whether every input is dense along `run` and in step with x, or else constant along it.
+// Whether every input is dense along `run` and in step with the values, or else constant along it.
 bool gr_can_load_packs(const gr_job *slab, const gr_dim *run, int pack);
 
 #endif

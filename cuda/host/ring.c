@@ -1,3 +1,4 @@
+// Buffers are handed out oldest first, which gives the GPU the most time to finish with each.
 #include "host/ring.h"
 
 #include <stdlib.h>
@@ -35,7 +36,7 @@ static gr_ring_buffer *make_buffer(gr_error *error) {
     return NULL;
 }
 
-// NULL if a new buffer should be made instead; it is counted already.
+// Returns NULL if a new buffer should be made instead; it is counted already.
 static gr_ring_buffer *take_oldest(ring *self) {
     pthread_mutex_lock(&lock);
     while (!self->oldest && self->made == GR_RING_BUFFERS)

@@ -1,4 +1,4 @@
-// The bounded ring of staging buffers of each GPU. It grows on demand and is kept for reuse.
+// Each GPU has a bounded ring of staging buffers, which grows on demand and is kept for reuse.
 #ifndef GR_HOST_RING_H
 #define GR_HOST_RING_H
 

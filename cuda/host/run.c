@@ -1,7 +1,6 @@
-// Runs a job on a GPU: orders the streams, then drives its slabs.
+// The GPU back end orders a job's stream with those of its operands, and then runs its slabs.
 #include "host/gpu.h"
 
-#include "engine/groups.h"
 #include "host/launch.h"
 #include "host/scratch.h"
 #include "host/staging.h"
@@ -12,7 +11,8 @@ typedef struct {
     gr_backend backend;
     gr_device *device;
     CUstream stream;
-    gr_scratch scratch; // one allocation at a time is scratch; the others are from the pool
+    gr_caller *caller;
+    gr_scratch scratch; // one allocation at a time may be the stream's kept buffer
 } gpu_backend;
 
 static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
@@ -20,44 +20,69 @@ static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut,
     if (gr_needs_staging(job))
         return gr_run_staged(device, job, cut, error);
     for (int64_t index = 0; index < cut->slabs; index++) {
-        gr_job slab;
-        gr_slab(job, cut, index, &slab);
-        if (!gr_launch_slab(&(gr_launcher){device, &slab, NULL, error}))
+        GR_SLAB(slab, job, cut, index);
+        if (!gr_launch_slab(&(gr_launcher){device, &slab, error}))
             return false;
     }
     return true;
 }
 
+static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
+    gr_device *device = ((gpu_backend *)backend)->device;
+    gr_report_line(job->report, "GPU: %s, sm_%d, %d multiprocessors", device->name,
+                   device->architecture, device->processors);
+    GR_SLAB(slab, job, cut, 0);
+    GR_COPY_JOB(packed, &slab);
+    if (gr_needs_staging(&slab)) {
+        gr_report_line(job->report,
+                       "staging: %d thread(s), through at most %d pinned buffers of %d MiB",
+                       gr_staging_threads(job, cut), GR_RING_BUFFERS, GR_BUFFER_BYTES >> 20);
+        _Alignas(GR_STAGED_ALIGNMENT) static char nowhere;
+        gr_pack_slab(&slab, &(gr_ring_buffer){.pinned = &nowhere, .device = &nowhere}, &packed,
+                     &(gr_packing){0});
+        gr_plan(&packed);
+    }
+    return gr_launch_slab(&(gr_launcher){device, &packed, error});
+}
+
 static void release(gr_backend *backend, char *memory) {
     gpu_backend *self = (gpu_backend *)backend;
     if (memory != self->scratch.memory) {
-        gr_release(self->device, self->stream, memory);
+        gr_release_scratch(self->device, self->stream, self->caller, memory);
         return;
     }
     gr_return_scratch(&self->scratch);
     self->scratch.memory = NULL;
 }
 
-static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
-    gpu_backend *self = (gpu_backend *)backend;
+static bool allocate(gpu_backend *self, int64_t bytes, char **memory, gr_error *error) {
     if (self->scratch.memory)
-        return gr_allocate_zeros(self->device, self->stream, bytes, memory, error);
+        return gr_allocate_scratch(self->device, self->stream, self->caller, bytes, memory, error);
     gr_scratch taken;
-    if (!gr_take_scratch(self->device, self->stream, bytes, &taken, error))
+    if (!gr_take_scratch(self->device, self->stream, self->caller, bytes, &taken, error))
         return false;
     self->scratch = taken;
     *memory = taken.memory;
+    return true;
+}
+
+static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
+    gpu_backend *self = (gpu_backend *)backend;
+    if (!allocate(self, bytes, memory, error))
+        return false;
     if (GR_CU(error, MemsetD8Async, gr_device_pointer(*memory), 0, (size_t)bytes, self->stream))
         return true;
     release(backend, *memory);
     return false;
 }
 
+// Whether the host hands the job anything, or waits for anything of it.
 static bool needs_host(const gr_job *job) {
-    return gr_needs_staging(job) || gr_groups_need_host(job);
+    return gr_needs_staging(job) || job->groups.spec.raises || job->groups.spec.edges.bits;
 }
 
-static gpu_backend backend_for(gr_device *device, const gr_job *job) {
+static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *drive,
+                           gr_error *error) {
     gr_limits limits = {
         .elements = GR_SLAB_ELEMENTS, .dims = GR_KERNEL_DIMS, .positions = UINT32_MAX};
     if (needs_host(job))
@@ -65,8 +90,12 @@ static gpu_backend backend_for(gr_device *device, const gr_job *job) {
     // Each staging thread may hold a strategy's states at the same moment.
     if (job->strategy != GR_AUTO)
         limits.outputs = GR_STATE_BUDGET / GR_RING_BUFFERS / gr_state_bytes(&job->recipe);
-    return (gpu_backend){
-        {limits, true, GR_ON_DEVICE, run_slabs, allocate_zeros, release}, device, job->stream, {0}};
+    gpu_backend gpu = {
+        .backend = {limits, true, GR_ON_DEVICE, run_slabs, describe, allocate_zeros, release},
+        .device = device,
+        .stream = job->stream,
+        .caller = job->caller};
+    return drive(&gpu.backend, job, error);
 }
 
 // Work that a graph captures runs when the graph does, so there is nothing to order it against on
@@ -97,7 +126,7 @@ static bool has_other_stream(const gr_streams *owners, CUstream own) {
     return false;
 }
 
-static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owners,
+static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owners, gr_driver *drive,
                          gr_error *error) {
     bool staged = needs_host(job);
     bool captured = false;
@@ -124,51 +153,22 @@ static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owner
     for (int i = 0; i < others.count; i++)
         if (!gr_order_streams(others.stream[i], job->stream, error))
             return false;
-    gpu_backend gpu = backend_for(device, job);
-    bool ok = gr_drive(&gpu.backend, job, error);
-    // After a failure too: some kernels may have been queued.
+    bool ok = hand_to_driver(device, job, drive, error);
+    // This is done after a failure too, as some kernels may have been queued.
     gr_error later;
     for (int i = 0; i < others.count; i++)
         ok = gr_order_streams(job->stream, others.stream[i], ok ? error : &later) && ok;
     return ok;
 }
 
-bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_error *error) {
+bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_driver *drive,
+                gr_error *error) {
     gr_context_guard guard;
     if (!gr_enter_device(ordinal, &guard, error))
         return false;
-    gr_job queued;
-    gr_job_copy(&queued, job);
-    bool ok = run_in_order(guard.device, &queued, owners, error);
-    gr_leave_device(&guard);
-    return ok;
-}
-
-static bool explain(gr_device *device, const gr_job *job, gr_report *report, gr_error *error) {
-    gr_report_line(report, "GPU: %s, sm_%d, %d multiprocessors", device->name, device->architecture,
-                   device->processors);
-    gpu_backend gpu = backend_for(device, job);
-    gr_job slab;
-    gr_report_slabs(&gpu.backend, job, &slab, report);
-    if (!gr_needs_staging(&slab))
-        return gr_launch_slab(&(gr_launcher){device, &slab, report, error});
-
-    gr_cut cut;
-    gr_cut_job(job, &gpu.backend.limits, &cut);
-    gr_report_line(report, "staging: %d thread(s), through at most %d pinned buffers of %d MiB",
-                   gr_staging_threads(job, &cut), GR_RING_BUFFERS, GR_BUFFER_BYTES >> 20);
-    _Alignas(GR_STAGED_ALIGNMENT) static char nowhere;
-    gr_staged_slab staged;
-    gr_lay_out_slab(&slab, &(gr_ring_buffer){.pinned = &nowhere, .device = &nowhere}, &staged);
-    gr_plan(&staged.job);
-    return gr_launch_slab(&(gr_launcher){device, &staged.job, report, error});
-}
-
-bool gr_gpu_explain(const gr_job *job, int ordinal, gr_report *report, gr_error *error) {
-    gr_context_guard guard;
-    if (!gr_enter_device(ordinal, &guard, error))
-        return false;
-    bool ok = explain(guard.device, job, report, error);
+    GR_COPY_JOB(own, job);
+    bool ok = job->report ? hand_to_driver(guard.device, &own, drive, error)
+                          : run_in_order(guard.device, &own, owners, drive, error);
     gr_leave_device(&guard);
     return ok;
 }

@@ -26,7 +26,7 @@ static kept_buffer *find(kept_buffers *kept, unsigned long long stream_id) {
     return NULL;
 }
 
-// NULL if there is no room for another.
+// Returns NULL if there is no room for another.
 static kept_buffer *find_or_add(gr_device *device, CUstream stream, unsigned long long stream_id) {
     kept_buffers *kept = &of_device[device->ordinal];
     kept_buffer *buffer = find(kept, stream_id);
@@ -46,17 +46,31 @@ static kept_buffer *find_or_add(gr_device *device, CUstream stream, unsigned lon
     return buffer;
 }
 
-bool gr_take_scratch(gr_device *device, CUstream stream, int64_t bytes, gr_scratch *scratch,
-                     gr_error *error) {
-    *scratch = (gr_scratch){.device = device, .stream = stream};
-    bool from_pool = bytes > KEPT_BYTES;
+bool gr_allocate_scratch(const gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes,
+                         char **memory, gr_error *error) {
+    return caller && caller->allocate
+               ? caller->allocate(caller, device->ordinal, stream, bytes, memory, error)
+               : gr_allocate(device, stream, bytes, memory, error);
+}
+
+void gr_release_scratch(const gr_device *device, CUstream stream, gr_caller *caller, char *memory) {
+    if (caller && caller->allocate)
+        caller->release(caller, device->ordinal, stream, memory);
+    else
+        gr_release(device, stream, memory);
+}
+
+bool gr_take_scratch(gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes,
+                     gr_scratch *scratch, gr_error *error) {
+    *scratch = (gr_scratch){.device = device, .stream = stream, .caller = caller};
+    bool from_pool = bytes > KEPT_BYTES || (caller && caller->allocate);
     unsigned long long stream_id = 0;
     if ((!from_pool && !gr_is_capturing(stream, &from_pool, error)) ||
         (!from_pool && !GR_CU(error, StreamGetId, stream, &stream_id)))
         return false;
     kept_buffer *buffer = from_pool ? NULL : find_or_add(device, stream, stream_id);
     if (!buffer || atomic_exchange(&buffer->lent, true))
-        return gr_allocate(device, stream, bytes, &scratch->memory, error);
+        return gr_allocate_scratch(device, stream, caller, bytes, &scratch->memory, error);
     scratch->memory = buffer->memory;
     scratch->lent = &buffer->lent;
     return true;
@@ -66,5 +80,5 @@ void gr_return_scratch(const gr_scratch *scratch) {
     if (scratch->lent)
         atomic_store(scratch->lent, false);
     else
-        gr_release(scratch->device, scratch->stream, scratch->memory);
+        gr_release_scratch(scratch->device, scratch->stream, scratch->caller, scratch->memory);
 }

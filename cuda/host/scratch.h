@@ -1,4 +1,4 @@
-// Device memory for one call's kernels to pass results through.
+// Scratch is device memory through which the kernels of one call pass their results.
 #ifndef GR_HOST_SCRATCH_H
 #define GR_HOST_SCRATCH_H
 
@@ -8,12 +8,19 @@ typedef struct {
     char *memory;
     const gr_device *device;
     CUstream stream;
+    gr_caller *caller;
     atomic_bool *lent; // of the stream's kept buffer, or NULL if the memory came from the pool
 } gr_scratch;
 
-// For work on `stream` alone, all of it queued before the scratch is returned.
-bool gr_take_scratch(gr_device *device, CUstream stream, int64_t bytes, gr_scratch *scratch,
-                     gr_error *error);
+// It is for work on `stream` alone, all of which is queued before the scratch is returned.
+bool gr_take_scratch(gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes,
+                     gr_scratch *scratch, gr_error *error);
+
 void gr_return_scratch(const gr_scratch *scratch);
+
+// The same, but never a kept buffer, so that its address is all there is to remember.
+bool gr_allocate_scratch(const gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes,
+                         char **memory, gr_error *error);
+void gr_release_scratch(const gr_device *device, CUstream stream, gr_caller *caller, char *memory);
 
 #endif

@@ -1,8 +1,9 @@
-// What the binding asks of a GPU besides jobs: its existence, its pointers and its memory.
+// These are what the engine and the binding ask of a GPU besides jobs: its existence, its pointers,
+// its memory and the order of its streams.
 #include "host/gpu.h"
 
 #include "host/kernels.h"
-#include "host/memory.h"
+#include "host/scratch.h"
 
 bool gr_gpu_count(int *count, gr_error *error) {
     return gr_start_driver(count, error);
@@ -13,7 +14,7 @@ bool gr_gpu_open(int ordinal, gr_error *error) {
     if (!gr_enter_device(ordinal, &guard, error))
         return false;
     gr_kernel kernel;
-    bool ok = gr_load_kernel(guard.device, GR_COPY_KERNEL, &(gr_recipe){0}, &kernel, error);
+    bool ok = gr_load_kernel(guard.device, GR_MOVE_KERNEL, &(gr_recipe){0}, &kernel, error);
     gr_leave_device(&guard);
     return ok;
 }
@@ -97,20 +98,21 @@ bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *err
     return wait_if_foreign(first.context, found, error);
 }
 
-bool gr_gpu_allocate(int ordinal, void *stream, int64_t bytes, char **memory, gr_error *error) {
+bool gr_gpu_allocate(int ordinal, void *stream, gr_caller *caller, int64_t bytes, char **memory,
+                     gr_error *error) {
     gr_context_guard guard;
     if (!gr_enter_device(ordinal, &guard, error))
         return false;
-    bool ok = gr_allocate(guard.device, stream, gr_max(bytes, 1), memory, error);
+    bool ok = gr_allocate_scratch(guard.device, stream, caller, gr_max(bytes, 1), memory, error);
     gr_leave_device(&guard);
     return ok;
 }
 
-void gr_gpu_release(int ordinal, void *stream, char *memory) {
+void gr_gpu_release(int ordinal, void *stream, gr_caller *caller, char *memory) {
     gr_context_guard guard;
     if (!gr_enter_to_clean_up(ordinal, &guard))
         return;
-    gr_release(guard.device, stream, memory);
+    gr_release_scratch(guard.device, stream, caller, memory);
     gr_leave_device(&guard);
 }
 

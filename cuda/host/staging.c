@@ -1,3 +1,5 @@
+// Each thread takes a buffer, packs one slab into it, queues the upload and the kernels, and moves
+// on.
 #include "host/staging.h"
 
 #include "host/launch.h"
@@ -6,7 +8,8 @@
 #include "threads/pool.h"
 
 enum {
-    // Enough to fill the bus. Each needs one buffer to fill while another of its buffers is on the
+    // These are enough to fill the bus. Each needs one buffer to fill while another of its buffers
+    // is on the
     // way.
     MOST_THREADS = GR_RING_BUFFERS * 3 / 8,
     // Kernels write results this small straight to pinned memory, which saves a copy's latency.
@@ -18,7 +21,7 @@ static bool is_staged(const gr_job *job, int operand) {
 }
 
 bool gr_needs_staging(const gr_job *job) {
-    for (int operand = 0; operand < GR_OPERANDS; operand++)
+    for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         if (is_staged(job, operand))
             return true;
     return false;
@@ -28,9 +31,15 @@ int gr_staging_threads(const gr_job *job, const gr_cut *cut) {
     return (int)gr_min(gr_min(job->threads, MOST_THREADS), cut->slabs);
 }
 
-// A broadcast dimension is not. An empty one is, so that nothing of an empty input is read.
+static bool is_input(int operand) {
+    return operand >= GR_FIRST_INPUT;
+}
+
+// Whether a dimension takes room in the buffer. One that an operand is broadcast along takes none.
+// One of length 0 counts for every input, which makes the input empty, so that nothing of it is
+// read.
 static bool is_stored(const gr_dim *dim, int operand) {
-    return dim->stride[operand] != 0 || (dim->extent == 0 && operand < GR_INPUTS);
+    return dim->stride[operand] != 0 || (dim->extent == 0 && is_input(operand));
 }
 
 // Gives `operand` dense strides, in the order of the slab's memory. Returns its bytes.
@@ -50,94 +59,97 @@ static int64_t pack_strides(const gr_job *slab, gr_job *packed, int operand) {
     return bytes;
 }
 
-void gr_lay_out_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_staged_slab *staged) {
-    gr_job_copy(&staged->job, slab);
-    staged->input_bytes = staged->output_bytes = 0;
+// Puts an operand at `*used` bytes into the buffer, and returns where it ends.
+static int64_t place_operand(const gr_job *slab, const gr_ring_buffer *buffer, int operand,
+                             gr_job *packed, gr_packing *packing, int64_t *used) {
+    const int64_t end = *used + pack_strides(slab, packed, operand);
+    packing->offset[operand] = *used;
+    packed->operand[operand].data = buffer->device + *used;
+    packed->operand[operand].place = GR_ON_DEVICE;
+    packed->operand[operand].swapped = false;
+    *used = gr_ceil_div(end, GR_STAGED_ALIGNMENT) * GR_STAGED_ALIGNMENT;
+    return end;
+}
+
+void gr_pack_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_job *packed,
+                  gr_packing *packing) {
     int64_t used = 0;
-    for (int operand = 0; operand < GR_OPERANDS; operand++) {
-        if (!is_staged(slab, operand))
-            continue;
-        int64_t bytes = pack_strides(slab, &staged->job, operand);
-        staged->offset[operand] = used;
-        staged->job.operand[operand].data = buffer->device + used;
-        staged->job.operand[operand].place = GR_ON_DEVICE;
-        staged->job.operand[operand].swapped = false;
-        if (operand >= GR_OUT)
-            staged->output_bytes = used + bytes - staged->offset[GR_OUT];
-        else if (bytes > 0)
-            staged->input_bytes = used + bytes;
-        used += gr_ceil_div(bytes, GR_STAGED_ALIGNMENT) * GR_STAGED_ALIGNMENT;
-    }
+    packing->input_bytes = packing->output_bytes = 0;
+    for (int input = GR_FIRST_INPUT; input < slab->operands; input++)
+        if (is_staged(slab, input))
+            packing->input_bytes = place_operand(slab, buffer, input, packed, packing, &used);
+    const int64_t outputs_start = used;
     for (int out = GR_OUT; out <= GR_SECOND_OUT; out++)
-        if (is_staged(slab, out) && staged->output_bytes <= DIRECT_RESULT_BYTES)
-            staged->job.operand[out].data = buffer->pinned + staged->offset[out];
+        if (is_staged(slab, out))
+            packing->output_bytes =
+                place_operand(slab, buffer, out, packed, packing, &used) - outputs_start;
+    GR_ASSERT(slab->report || used <= GR_BUFFER_BYTES);
+    for (int out = GR_OUT; out <= GR_SECOND_OUT; out++)
+        if (is_staged(slab, out) && packing->output_bytes <= DIRECT_RESULT_BYTES)
+            packed->operand[out].data = buffer->pinned + packing->offset[out];
 }
 
 static void append_dims(gr_space *to, const gr_space *callers, const gr_space *packed,
                         int operand) {
-    bool inward = operand < GR_INPUTS;
+    bool inward = is_input(operand);
     for (int d = 0; d < callers->ndim; d++) {
         if (!is_stored(&callers->dim[d], operand))
             continue;
-        gr_dim *dim = &to->dim[to->ndim++];
-        *dim = (gr_dim){.extent = callers->dim[d].extent};
-        dim->stride[inward ? GR_X : GR_OUT] = callers->dim[d].stride[operand];
-        dim->stride[inward ? GR_OUT : GR_X] = packed->dim[d].stride[operand];
+        gr_dim *dim = gr_add_dim(to, callers->dim[d].extent);
+        dim->stride[inward ? GR_VALUES : GR_OUT] = callers->dim[d].stride[operand];
+        dim->stride[inward ? GR_OUT : GR_VALUES] = packed->dim[d].stride[operand];
     }
 }
 
-// Copies an input into the buffer's pinned buffer, or an output out of it.
-static void transfer(const gr_job *slab, const gr_staged_slab *staged, const gr_ring_buffer *buffer,
-                     int operand) {
-    bool inward = operand < GR_INPUTS;
-    gr_job copy;
-    gr_job_init(&copy);
-    copy.operand[inward ? GR_X : GR_OUT] = slab->operand[operand];
-    copy.operand[inward ? GR_OUT : GR_X] = (gr_operand){
-        buffer->pinned + staged->offset[operand], GR_ON_HOST, slab->operand[operand].size, false};
-    append_dims(&copy.kept, &slab->kept, &staged->job.kept, operand);
-    append_dims(&copy.kept, &slab->reduced, &staged->job.reduced, operand);
+// Copies an input into the pinned buffer, or a result out of it.
+static void transfer(const gr_job *slab, const gr_job *packed, int operand, char *pinned) {
+    GR_NEW_JOB(copy, slab->kept.ndim + slab->reduced.ndim, 0);
+    copy.task = GR_COPY;
+    copy.operand[is_input(operand) ? GR_VALUES : GR_OUT] = slab->operand[operand];
+    copy.operand[is_input(operand) ? GR_OUT : GR_VALUES] =
+        gr_operand_at(pinned, GR_ON_HOST, slab->operand[operand].size);
+    append_dims(&copy.kept, &slab->kept, &packed->kept, operand);
+    append_dims(&copy.kept, &slab->reduced, &packed->reduced, operand);
     gr_plan(&copy);
-    gr_copy_on_host(&copy);
+    gr_move_on_host(&copy);
 }
 
-static bool upload(const gr_device *device, const gr_ring_buffer *buffer,
-                   const gr_staged_slab *staged, gr_error *error) {
-    return staged->input_bytes == 0 ||
-           (GR_CU(error, MemcpyHtoDAsync, gr_device_pointer(buffer->device), buffer->pinned,
-                  (size_t)staged->input_bytes, device->upload_stream) &&
-            GR_CU(error, EventRecord, buffer->last_use, device->upload_stream) &&
-            GR_CU(error, StreamWaitEvent, staged->job.stream, buffer->last_use, 0));
+static bool upload(const gr_device *device, const gr_ring_buffer *buffer, int64_t bytes,
+                   CUstream stream, gr_error *error) {
+    return bytes == 0 || (GR_CU(error, MemcpyHtoDAsync, gr_device_pointer(buffer->device),
+                                buffer->pinned, (size_t)bytes, device->upload_stream) &&
+                          GR_CU(error, EventRecord, buffer->last_use, device->upload_stream) &&
+                          GR_CU(error, StreamWaitEvent, stream, buffer->last_use, 0));
 }
 
-static bool download(const gr_ring_buffer *buffer, const gr_staged_slab *staged, gr_error *error) {
-    int64_t offset = staged->offset[GR_OUT];
-    return staged->output_bytes <= DIRECT_RESULT_BYTES ||
+static bool download(const gr_ring_buffer *buffer, const gr_packing *packing, CUstream stream,
+                     gr_error *error) {
+    int64_t offset = packing->offset[GR_OUT];
+    return packing->output_bytes <= DIRECT_RESULT_BYTES ||
            GR_CU(error, MemcpyDtoHAsync, buffer->pinned + offset,
-                 gr_device_pointer(buffer->device + offset), (size_t)staged->output_bytes,
-                 staged->job.stream);
+                 gr_device_pointer(buffer->device + offset), (size_t)packing->output_bytes, stream);
 }
 
 static bool run_in_buffer(gr_device *device, const gr_job *slab, const gr_ring_buffer *buffer,
                           gr_error *error) {
-    gr_staged_slab staged;
-    gr_lay_out_slab(slab, buffer, &staged);
-    for (int input = 0; input < GR_INPUTS; input++)
+    GR_COPY_JOB(packed, slab);
+    gr_packing packing;
+    gr_pack_slab(slab, buffer, &packed, &packing);
+    for (int input = GR_FIRST_INPUT; input < slab->operands; input++)
         if (is_staged(slab, input))
-            transfer(slab, &staged, buffer, input);
+            transfer(slab, &packed, input, buffer->pinned + packing.offset[input]);
 
-    gr_job packed;
-    gr_job_copy(&packed, &staged.job);
-    gr_plan(&packed);
+    GR_COPY_JOB(planned, &packed);
+    gr_plan(&planned);
     bool returns = is_staged(slab, GR_OUT);
-    bool ok = upload(device, buffer, &staged, error) &&
-              gr_launch_slab(&(gr_launcher){device, &packed, NULL, error}) &&
-              (!returns || download(buffer, &staged, error)) &&
+    bool ok = upload(device, buffer, packing.input_bytes, slab->stream, error) &&
+              gr_launch_slab(&(gr_launcher){device, &planned, error}) &&
+              (!returns || download(buffer, &packing, slab->stream, error)) &&
               GR_CU(error, EventRecord, buffer->last_use, slab->stream) &&
               (!returns || GR_CU(error, EventSynchronize, buffer->last_use));
     for (int out = GR_OUT; ok && out <= GR_SECOND_OUT; out++)
         if (is_staged(slab, out))
-            transfer(slab, &staged, buffer, out);
+            transfer(slab, &packed, out, buffer->pinned + packing.offset[out]);
     if (!ok) {
         // The buffer's event may not cover what was queued, and the next taker trusts it.
         gr_cu.StreamSynchronize(device->upload_stream);
@@ -154,10 +166,9 @@ typedef struct {
 
 static bool stage_slab(void *context, int64_t index, int worker, gr_error *error) {
     const staged_job *self = context;
-    if (!gr_may_go_on(self->job, worker, error))
+    if (!gr_may_continue(self->job, worker, error))
         return false;
-    gr_job slab;
-    gr_slab(self->job, self->cut, index, &slab);
+    GR_SLAB(slab, self->job, self->cut, index);
     gr_context_guard guard;
     if (!gr_enter_device(self->ordinal, &guard, error))
         return false;

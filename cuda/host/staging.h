@@ -1,5 +1,5 @@
-// Slabs with operands on the host. Several threads pack them into the ring's pinned buffers, while
-// one stream uploads those and the job's stream reduces them.
+// Runs slabs that have operands on the host. Several threads pack them into the ring's pinned
+// buffers, while one stream uploads those and the job's stream reduces them.
 #ifndef GR_HOST_STAGING_H
 #define GR_HOST_STAGING_H
 
@@ -8,20 +8,21 @@
 
 enum {
     GR_STAGED_ALIGNMENT = 256,
-    GR_STAGED_BYTES = GR_BUFFER_BYTES - GR_OPERANDS * GR_STAGED_ALIGNMENT,
+    GR_STAGED_BYTES = GR_BUFFER_BYTES - GR_MOST_OPERANDS * GR_STAGED_ALIGNMENT,
 };
 
 bool gr_needs_staging(const gr_job *job);
 int gr_staging_threads(const gr_job *job, const gr_cut *cut);
 
-// The slab as it will be in `buffer`, packed densely.
+// Where a slab's host operands lie in a buffer. The inputs come first, and then the results.
 typedef struct {
-    gr_job job;
-    int64_t offset[GR_OPERANDS];
+    int64_t offset[GR_MOST_OPERANDS];
     int64_t input_bytes, output_bytes;
-} gr_staged_slab;
+} gr_packing;
 
-void gr_lay_out_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_staged_slab *staged);
+// Turns `packed`, a copy of the slab, into the slab as it will be in `buffer`.
+void gr_pack_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_job *packed,
+                  gr_packing *packing);
 
 bool gr_run_staged(const gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error);
 

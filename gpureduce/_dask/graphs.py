@@ -10,11 +10,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from gpureduce._arguments import traits_of
 from gpureduce._blocks import Job
 from gpureduce._dask.outline import as_operand, outline
 from gpureduce._dtypes import numpy_dtype
+from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import is_lazy, unit_of
-from gpureduce._runtime import DryRun
 from gpureduce._units import check_units
 
 
@@ -30,7 +31,7 @@ def _origins(job: Job, chunks: dict[int, tuple[int, ...]]) -> list[Any]:
     indexed: list[Any] = []
     for axis in job.reduced:
         starts = np.array([0, *accumulate(chunks[axis][:-1])])
-        if job.finds_positions and np.isnan(starts).any():
+        if job.traits.finds_positions and np.isnan(starts).any():
             raise ValueError("positions need known chunk sizes; call compute_chunk_sizes() first")
         indexed += [da.from_array(np.nan_to_num(starts), 1), (axis,)]
     return indexed
@@ -50,7 +51,7 @@ def _through_states(
     job: Job, name: str, indexed: list[Any], chunks: dict[int, Any], like: Any, count: int
 ) -> list[Any]:
     axes, opaque = tuple(range(len(job.shape))), np.empty((0,) * len(job.shape), object)
-    if job.finds_positions or (job.grouping and job.grouping.raises):
+    if job.traits.finds_positions or (job.grouping and job.grouping.raises):
         indexed = indexed + _origins(job, chunks)
     parts = _of_each_block(job.reduce_part, job, indexed, chunks, meta=opaque, token=f"{name}-part")
     tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": opaque}
@@ -58,7 +59,7 @@ def _through_states(
 
     result_axes = axes
     options = {"meta": like, "token": f"{name}-round"}
-    if job.grouping and job.has_labels:
+    if job.grouping and job.traits.has_labelled_axis:
         options["adjust_chunks"] = dict.fromkeys(job.reduced, job.grouping.size)
     elif job.grouping:
         result_axes, options["new_axes"] = (len(axes),), {len(axes): job.grouping.size}
@@ -87,26 +88,33 @@ def reduce_lazily(
     keepdims: Any,
     device: Any,
     stream: Any,
-    *option: Any,
+    **options: Any,
 ) -> Any:
     """Take the arguments of `gpureduce._core.reduce`, and return Dask arrays."""
     if out is not None or stream is not None:
         raise TypeError("out= and stream= cannot be used with a Dask array, whose result is lazy")
     given, units = [x, y, where], (unit_of(x, "x"), unit_of(y, "y"))
     operands = list(map(as_operand, given, ["x", "y", "where"]))
-    found = outline(operation, given, operands, axis, dtype, None, keepdims, device, None, *option)
+    found = outline(
+        operation, given, operands, axis, dtype, None, keepdims, device, None, **options
+    )
     check_units(found.operation, *units)
-    name, places, reduced = found.operation.replace(" ", "-"), found.places(operands), found.reduced
+    name, places, reduced = (
+        traits_of(operation).name.replace(" ", "-"),
+        found.places(operands),
+        found.reduced,
+    )
     pairs = [item for pair in zip(operands, places, strict=True) for item in pair]
     chunks, aligned = da.unify_chunks(*pairs)
     indexed = [item for pair in zip(aligned, places, strict=True) for item in pair]
     parts = math.prod(len(chunks[axis]) for axis in reduced)
-    if isinstance(device, DryRun):
-        return f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives"
+    if is_explaining():
+        note(f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives")
+        return None
 
-    job = Job.of(found, operands, axis, device, option)
+    job = Job.of(found, operands, axis, device, options)
     job = replace(job, blocks=math.prod(map(len, chunks.values())), units=units)
-    is_binned = job.grouping is not None and not job.has_labels
+    is_binned = job.grouping is not None and not job.traits.has_labelled_axis
     like = _like(operands, numpy_dtype(found.result_code), 1 if is_binned else len(found.shape))
     build = _directly if parts == 1 and job.grouping is None else _through_states
     results = build(job, name, indexed, chunks, like, found.result_count)

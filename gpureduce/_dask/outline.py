@@ -9,7 +9,7 @@ import numpy as np
 
 from gpureduce import _core
 from gpureduce._blocks import Outline, is_scalar_operand, stand_in
-from gpureduce._labels import check_labels
+from gpureduce._indexes import check_indexes
 from gpureduce._libraries import is_from, is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy
 
@@ -42,14 +42,16 @@ def _stand_in(operand: Any, made_up: int) -> Any:
     return stand_in([made_up if math.isnan(n) else n for n in operand.shape], operand.dtype)
 
 
-def outline(operation: int, given: list[Any], operands: list[Any], *options: Any) -> Outline:
+def outline(
+    operation: int, given: list[Any], operands: list[Any], *rest: Any, **options: Any
+) -> Outline:
     """``given`` is x, y and where as they came, and ``operands`` the same from `as_operand`."""
     lengths = [length for operand in filter(is_lazy, operands) for length in operand.shape]
     # It does not broadcast, and agrees only with other unknown lengths.
     made_up = next(length for length in itertools.count(2) if length not in lengths)
     try:
         stand_ins = (_stand_in(operand, made_up) for operand in operands)
-        found = Outline(*_core.outline(operation, *stand_ins, *options))
+        found = Outline(*_core.outline(operation, *stand_ins, *rest, **options))
     except ValueError as error:
         if type(error) is not ValueError or not any(map(math.isnan, lengths)):
             raise
@@ -58,5 +60,5 @@ def outline(operation: int, given: list[Any], operands: list[Any], *options: Any
             "which compute_chunk_sizes() finds)"
         ) from None
     places = [found.x_places, found.y_places, None]
-    check_labels(len(found.shape), *zip(["x", "y", "where"], given, places, strict=True))
+    check_indexes(len(found.shape), *zip(["x", "y", "where"], given, places, strict=True))
     return found._replace(unknown=tuple(a for a, n in enumerate(found.shape) if n == made_up))

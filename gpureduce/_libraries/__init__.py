@@ -17,6 +17,7 @@ MASKED = 2  # NumPy values, and a NumPy mask that is true where they are missing
 WRAPPED = 3  # another object, to be exported in its turn
 STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
 SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest it is WRAPPED
+LAZY = 6  # a Dask array, which only a reduction takes, and the message for all the rest
 
 DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
@@ -24,11 +25,7 @@ Shape: TypeAlias = tuple[int, ...]
 Made: TypeAlias = tuple[object, int] | None
 
 
-class IsLazyError(TypeError):
-    """Raised for a Dask array or a large frame. A reduction catches it, and works by blocks."""
-
-
-class Label(NamedTuple):
+class AxisIndex(NamedTuple):
     """The name of an axis and its pandas Index; either may be None."""
 
     name: object
@@ -47,7 +44,7 @@ class Library(NamedTuple):
     finish: Callable[[Any, Any], object] | None = None
     # Freed memory is reused only by later work on the array's stream.
     stream_ordered: bool = False
-    labels: Callable[[Any], list[Label]] | None = None
+    indexes: Callable[[Any], list[AxisIndex]] | None = None
     # (array, the argument's name) -> its unit, or None
     unit: Callable[[Any, str], object] | None = None
     # (array) -> None, once a call has accepted it as `out`
@@ -114,6 +111,8 @@ def offered(given: object, attribute: str) -> Any:
 def exported(given: Any, name: str) -> tuple[Any, Any]:
     """Take off every wrapper, as the extension does. Return the array inside, and its export."""
     export = library_for(type(given)).export(given, name, 0)
+    if isinstance(export, tuple) and export[0] == LAZY:
+        raise TypeError(export[1])
     if isinstance(export, tuple) and export[0] in (WRAPPED, SCATTERED):
         return exported(export[1], name)
     return given, export

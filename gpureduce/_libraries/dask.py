@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from gpureduce._libraries import IsLazyError, Library, is_lazy, offered, unit_of
+from gpureduce._libraries import LAZY, Library, is_lazy, offered, unit_of
 
 
 def export(given: Any, name: str, _stream: int) -> object:
     if not is_lazy(given):
         raise TypeError(f"{name} is from Dask, but is no array; try its to_dask_array()")
-    raise IsLazyError(f"{name} is a Dask array, which is not loaded whole; compute it first")
+    return LAZY, f"{name} is a Dask array, which is not loaded whole; compute it first"
 
 
 def unit(given: Any, name: str) -> object:

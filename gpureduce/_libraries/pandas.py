@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpureduce._dtypes import not_numbers
-from gpureduce._libraries import Label, Library
+from gpureduce._libraries import AxisIndex, Library
 from gpureduce._libraries.frames import MOST_JOINED_BYTES, Column, Frame, column_name, export_frame
 from gpureduce._libraries.masks import export_masked
 
@@ -54,9 +54,9 @@ def export(given: Any, name: str, _stream: int) -> object:
     return export_frame(Frame(columns, len(given)), name)
 
 
-def labels(given: Any) -> list[Label]:
-    return [Label(None, index) for index in getattr(given, "axes", ())]
+def axis_indexes(given: Any) -> list[AxisIndex]:
+    return [AxisIndex(None, index) for index in getattr(given, "axes", ())]
 
 
 ARRAY_TYPES = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
-LIBRARY = Library(export, labels=labels)
+LIBRARY = Library(export, indexes=axis_indexes)

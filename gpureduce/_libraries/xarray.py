@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray
 
-from gpureduce._libraries import WRAPPED, Label, Library, unit_of
+from gpureduce._libraries import WRAPPED, AxisIndex, Library, unit_of
 
 
 def export(given: Any, name: str, _stream: int) -> object:
@@ -16,9 +16,9 @@ def export(given: Any, name: str, _stream: int) -> object:
     return WRAPPED, given.data
 
 
-def labels(given: Any) -> list[Label]:
+def axis_indexes(given: Any) -> list[AxisIndex]:
     indexes = getattr(given, "indexes", {})
-    return [Label(dimension, indexes.get(dimension)) for dimension in given.dims]
+    return [AxisIndex(dimension, indexes.get(dimension)) for dimension in given.dims]
 
 
 def unit(given: Any, name: str) -> object:
@@ -26,4 +26,4 @@ def unit(given: Any, name: str) -> object:
 
 
 ARRAY_TYPES = (xarray.DataArray, xarray.Variable, xarray.Dataset)
-LIBRARY = Library(export, labels=labels, unit=unit)
+LIBRARY = Library(export, indexes=axis_indexes, unit=unit)

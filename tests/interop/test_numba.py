@@ -76,3 +76,14 @@ def test_the_simulator():
     pytest.importorskip("numba")
     printed = run_python(PROGRAM, NUMBA_ENABLE_CUDASIM="1")
     assert printed.splitlines() == ["10.0 3.0 3", "[3.0, 3.0]", "[2.0, 4.0]", "[2, 3]"]
+
+
+def test_a_stream_of_the_simulator():
+    pytest.importorskip("numba")
+    program = """
+import numpy as np, gpureduce as gr
+from numba import cuda
+stream = cuda.stream()
+print(gr.sum(cuda.to_device(np.arange(5.0), stream=stream), stream=stream))
+"""
+    assert run_python(program, NUMBA_ENABLE_CUDASIM="1") == "10.0"

@@ -121,3 +121,13 @@ def test_units_that_dask_does_not_know_of(quantity, da):
     ]:
         with pytest.raises(ValueError, match=BOTH):
             result.compute()
+
+
+def test_an_accumulator_keeps_to_one_unit(quantity):
+    running = gr.Accumulator().add(np.ones(1)).add(quantity([2], "m")).add(np.ones(1))
+    in_km = quantity([1], "km")
+    with pytest.raises(ValueError, match=BOTH):
+        running.add(in_km)
+    with pytest.raises(ValueError, match=BOTH):
+        gr.Accumulator().add(in_km).merge(running)
+    assert running.add(quantity([3], "m")).sum() == 7

@@ -5,15 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/bytes.h"
 #include "cpu/cpu.h"
-#include "engine/groups.h"
-#include "engine/operations.h"
-#include "plan/copy.h"
-#include "plan/plan.h"
+#include "engine/engine.h"
+#include "engine/settings.h"
+#include "numeric/rounding.h"
 
 enum { CALLERS = 3, THREADS = 3, ROOM = 1 << 20, GROUPS = 7, MOST_OPERATIONS = 128, WORD = 8 };
-
-extern const gr_loops gr_loops_baseline;
 
 static uint64_t next_random(uint64_t *state) {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
@@ -45,37 +43,55 @@ typedef struct {
     uint64_t state;
 } arrays;
 
-static void lay_out(gr_job *job, const gr_operation *operation, shape of, const arrays *data) {
-    const int size = gr_type_size(job->recipe.x_type);
-    const int result = gr_type_size(job->recipe.result_type);
-    gr_dim *kept = &job->kept.dim[job->kept.ndim++];
-    gr_dim *reduced = &job->reduced.dim[job->reduced.ndim++];
-    *kept = (gr_dim){.extent = of.outputs};
-    *reduced = (gr_dim){of.length, {[GR_POSITIONS] = 1}};
-    job->operand[GR_POSITIONS] = (gr_operand){(char *)GR_POSITION_ORIGIN, GR_NOWHERE, 0, false};
-    for (int input = GR_X; input <= (operation->y_name ? GR_Y : GR_X); input++) {
-        job->operand[input] =
-            (gr_operand){input == GR_X ? data->x : data->y, GR_ON_HOST, size, false};
-        kept->stride[input] = size * (of.by_rows ? of.length : 1);
-        reduced->stride[input] = size * (of.by_rows ? 1 : of.outputs);
+// The outputs lie along axis 0, and the elements of each along axis 1.
+static gr_array matrix_at(char *data, gr_type type, shape of) {
+    const int size = gr_type_size(type);
+    return (gr_array){
+        "input",
+        data,
+        type,
+        .device = GR_CPU,
+        .shape = {2, {of.outputs, of.length}},
+        .stride = {size * (of.by_rows ? of.length : 1), size * (of.by_rows ? 1 : of.outputs)}};
+}
+
+// One label in eight is out of range.
+static gr_array labels_at(char *data, shape of) {
+    for (int64_t i = 0; i < of.length; i++)
+        data[i] = (char)((uint8_t)data[i] % (GROUPS + 1));
+    return (gr_array){"labels",     data, GR_UINT8, .device = GR_CPU, .shape = {1, {of.length}},
+                      .stride = {1}};
+}
+
+static void reduce(const gr_operation *operation, gr_type type, shape of, const arrays *data) {
+    const gr_array x = matrix_at(data->x, type, of);
+    const gr_array y =
+        gr_makes_groups(operation) ? labels_at(data->y, of) : matrix_at(data->y, type, of);
+    const gr_request request = {operation,
+                                {&x, operation->argument[1].name ? &y : NULL},
+                                .axes = {.given = true, .count = 1, .number = &(int64_t){1}},
+                                .dtype = GR_DEFAULT_DTYPE,
+                                .groups = {.size = GROUPS}};
+    gr_outline outline;
+    gr_execution execution = {.device = GR_CPU};
+    gr_error error;
+    if (!gr_infer(&request, &outline, &error) || !gr_prepare_request(&request, &execution, &error))
+        abort();
+    gr_array results[GR_MOST_RESULTS];
+    for (int i = 0; i < GR_MOST_RESULTS; i++) {
+        results[i] = (gr_array){"out", data->out + i * of.outputs * WORD, outline.dtype,
+                                .device = GR_CPU, .shape = outline.shape};
+        gr_set_dense_strides(&results[i]);
     }
-    for (int i = 0; i < gr_result_count(&job->recipe); i++) {
-        job->operand[GR_OUT + i] =
-            (gr_operand){data->out + i * of.outputs * result, GR_ON_HOST, result, false};
-        kept->stride[GR_OUT + i] = result;
-    }
-    if (gr_makes_groups(operation)) {
-        job->task = GR_GROUP;
-        job->groups =
-            (gr_groups){.size = GROUPS, .out_stride = of.outputs * result, .label_type = GR_UINT8};
-        job->operand[GR_Y].size = 1;
-        kept->stride[GR_Y] = 0;
-        reduced->stride[GR_Y] = 1;
-        for (int64_t i = 0; i < of.length; i++)
-            data->y[i] = (char)((uint8_t)data->y[i] % (GROUPS + 1));
-    } else if (operation->accumulator == GR_COUNT && !operation->y_name) {
-        job->operand[GR_Y] = (gr_operand){.place = GR_IMMEDIATE, .size = size};
-    }
+    if (!gr_run(&request, &outline, &execution, (const gr_array *[]){&results[0], &results[1]},
+                &error))
+        abort();
+}
+
+// The others are these under another rule for their axes.
+static bool takes_an_axis(const gr_operation *operation) {
+    return operation->axes != GR_FIRST_OF_TWO_AXES && operation->axes != GR_ALL_BUT_LAST_AXIS &&
+           operation->axes != GR_TWO_VECTORS && operation->axes <= GR_LABELLED_AXIS;
 }
 
 static uint64_t digest_of(const gr_operation *operation, gr_type type, shape of, arrays *data) {
@@ -83,15 +99,7 @@ static uint64_t digest_of(const gr_operation *operation, gr_type type, shape of,
     fill(data->y, type, of.outputs * of.length, of.binades, &data->state);
     const size_t bytes = (size_t)of.outputs * GROUPS * WORD;
     memset(data->out, 0, bytes);
-    gr_job job;
-    gr_job_init(&job);
-    job.recipe = gr_default_recipe(operation, type, type);
-    job.threads = THREADS;
-    lay_out(&job, operation, of, data);
-    gr_plan(&job);
-    gr_error error;
-    if (!gr_cpu_run(&job, &gr_loops_baseline, &error))
-        abort();
+    reduce(operation, type, of, data);
     uint64_t digest = 0;
     for (size_t at = 0; at < bytes; at += WORD) {
         digest += gr_load_bits(data->out + at, WORD);
@@ -110,7 +118,7 @@ static void *call(void *first) {
     for (int number = (int)((uint64_t *)first - digests); number < gr_operation_count;
          number += CALLERS) {
         const gr_operation *operation = &gr_operations[number];
-        if (operation->axes > GR_LABELLED_AXIS)
+        if (!takes_an_axis(operation))
             continue;
         data.state = (uint64_t)number;
         digests[number] = digest_of(operation, GR_FLOAT64, threaded, &data);
@@ -126,6 +134,7 @@ static void *call(void *first) {
 
 int main(void) {
     pthread_t callers[CALLERS];
+    gr_set_thread_count(THREADS);
     for (int i = 0; i < CALLERS; i++)
         if (!gr_cpu_reports_inexact() || pthread_create(&callers[i], NULL, call, &digests[i]) != 0)
             return 1;

@@ -3,23 +3,26 @@
 
 #include "acc/exact_rounding.h"
 #include "acc/saved.h"
+#include "base/bytes.h"
 #include "numeric/limbs.h"
-#include "plan/copy.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 
 static gr_recipe recipe_of(gr_accumulator accumulator, gr_type type, gr_type result_type) {
-    return (gr_recipe){accumulator, {GR_TOTAL}, type, type, .result_type = result_type};
+    gr_recipe recipe = {
+        .finish = {GR_TOTAL}, .x_type = type, .y_type = type, .result_type = result_type};
+    gr_set_accumulator(&recipe, accumulator);
+    return recipe;
 }
 
 static void add(const gr_recipe *recipe, int64_t *state, double x, double y) {
     const gr_factor factor = gr_factor_of(GR_FLOAT64, gr_bits_of_double(y));
     const gr_deposit product = gr_deposit_of_product(gr_factor_of(GR_FLOAT64, gr_bits_of_double(x)),
-                                                     factor, gr_second_sum(recipe));
+                                                     factor, recipe->sum[1]);
     state[GR_COUNT_WORD]++;
-    gr_state_add(state, gr_term_of_factor(factor, gr_first_sum(recipe)));
-    gr_state_add(state, product.term[0]);
-    gr_state_add(state, product.term[1]);
+    gr_add_term(state, gr_term_of_factor(factor, recipe->sum[0]));
+    gr_add_term(state, product.term[0]);
+    gr_add_term(state, product.term[1]);
 }
 
 static void require_value(const gr_recipe *recipe, gr_finish finish, const int64_t *state,
@@ -71,7 +74,7 @@ static void check_a_sum(gr_type result_type, const uint8_t *data, size_t size) {
 // Whatever the reader takes must be safe to round and to save again.
 static void check_the_reader(gr_type type, gr_type result_type, const uint8_t *data, size_t size) {
     const gr_recipe recipe = recipe_of(GR_MOMENTS, type, result_type);
-    int64_t *state = calloc((size_t)gr_state_words(&recipe), sizeof *state);
+    int64_t *state = calloc((size_t)recipe.state_words, sizeof *state);
     const uint8_t *end =
         state ? gr_merge_saved_state(&recipe, state, data, data + size, INT64_MAX) : NULL;
     if (end) {

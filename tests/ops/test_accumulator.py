@@ -97,10 +97,10 @@ def test_squares_that_fill_every_level(monkeypatch, isa, dtype):
 @pytest.mark.usefixtures("first_pass")
 def test_ordinary_squares_need_no_exact_pass_on_the_cpu(dtype):
     place, array = Place("cpu"), bank.make(bank.ordinary, (2000, 100), dtype)
-    before = place.redone()
+    before = place.exact_outputs()
     for axis in (None, 0, 1):
         place(gr.Accumulator(axis, variance=True).add, array)
-    assert place.redone() == before
+    assert place.exact_outputs() == before
 
 
 @settings(max_examples=60)

@@ -211,4 +211,4 @@ def test_bad_arguments(error, message, function, arguments):
 
 def test_explain(place):
     assert "groups: 10," in place.explain(gr.histogram, np.arange(5.0))
-    assert "groups: 5," in place.explain(gr.bincount, np.arange(5))
+    assert "groups: 5," in place.explain(gr.bincount, np.arange(5), minlength=5)

@@ -10,10 +10,10 @@ from oracle import assert_same_bits
 pytestmark = [pytest.mark.usefixtures("first_pass"), pytest.mark.sweep]
 
 
-def redone_by(place, *args, **options):
-    before = place.redone()
+def exact_outputs_of(place, *args, **options):
+    before = place.exact_outputs()
     place(*args, **options)
-    return place.redone() - before
+    return place.exact_outputs() - before
 
 
 def normal(array):
@@ -46,8 +46,8 @@ def test_ordinary_data_stays_on_the_first_pass(place, kind, dtype):
     values = kind(bank.make(bank.ordinary, (96_000,), dtype))
     for shape, axis in [((-1,), 0), ((-1, 4), 1), ((-1, 3), 0), ((-1, 6), 1), ((300, -1), 0)]:
         array = place.put(values.reshape(shape))
-        assert redone_by(place, gr.sum, array, axis) == 0, (shape, axis)
-        assert redone_by(place, gr.mean, array, axis) == 0, (shape, axis)
+        assert exact_outputs_of(place, gr.sum, array, axis) == 0, (shape, axis)
+        assert exact_outputs_of(place, gr.mean, array, axis) == 0, (shape, axis)
 
 
 def offset(array):
@@ -72,41 +72,41 @@ def test_ordinary_moments_stay_on_the_first_pass(place, kind, dtype):
     for shape, axis in [((-1,), 0), ((-1, 16), 1), ((-1, 64), 1), ((-1, 5), 0), ((320, -1), 0)]:
         array, other = place.put(values.reshape(shape)), place.put(weights.reshape(shape))
         for function in (gr.mean_var, gr.nanvar, gr.nanstd, gr.norm, gr.nanmean):
-            assert redone_by(place, function, array, axis=axis) == 0, (function, shape)
-        assert redone_by(place, gr.average, array, axis, other, skipna=True) == 0, shape
-        assert redone_by(place, gr.vecdot, array, other, axis=axis) == 0, shape
+            assert exact_outputs_of(place, function, array, axis=axis) == 0, (function, shape)
+        assert exact_outputs_of(place, gr.average, array, axis, other, skipna=True) == 0, shape
+        assert exact_outputs_of(place, gr.vecdot, array, other, axis=axis) == 0, shape
 
 
 @pytest.mark.parametrize("dtype", bank.TYPES[:7], ids=str)
 def test_integer_moments_stay_on_the_first_pass(place, dtype):
     array = place.put(bank.make(bank.ordinary, (500, 64), dtype))
     for axis in (0, 1):
-        assert redone_by(place, gr.std, array, axis) == 0
-        assert redone_by(place, gr.vecdot, array, array, axis=axis) == 0
+        assert exact_outputs_of(place, gr.std, array, axis) == 0
+        assert exact_outputs_of(place, gr.vecdot, array, array, axis=axis) == 0
 
 
 @pytest.mark.parametrize("rows", [100, 20_000])
-def test_only_the_outputs_in_doubt_are_redone(place, rows):
+def test_only_the_unproved_outputs_take_the_exact_pass(place, rows):
     array = bank.make(bank.ordinary, (rows, 4), np.dtype("float64"))
     array[:, 2] = bank.make(bank.cancelling, (rows,), array.dtype)
-    assert redone_by(place, gr.sum_columns, array) == 1
+    assert exact_outputs_of(place, gr.sum_columns, array) == 1
 
 
 def test_the_exact_pass_can_be_forced(place, monkeypatch):
     monkeypatch.setenv("GPUREDUCE_FORCE_EXACT", "1")
-    assert redone_by(place, gr.sum_columns, np.ones((10, 70), np.float32)) == 70
-    assert redone_by(place, gr.var, np.ones((10, 70)), 0) == 70
+    assert exact_outputs_of(place, gr.sum_columns, np.ones((10, 70), np.float32)) == 70
+    assert exact_outputs_of(place, gr.var, np.ones((10, 70)), 0) == 70
 
 
 @pytest.mark.parametrize("length", [65, 700])
 def test_both_passes_agree_at_every_small_width(monkeypatch, length):
     """Narrow matrices are folded, and the exact pass takes its outputs in windows."""
     for width in range(1, 270):
-        wholes = bank.generator(width).integers(-(2**20), 2**20, (length, width))
-        sums, squares = wholes.sum(0), (wholes * wholes).sum(0)  # exact, and within 53 bits
+        integers = bank.generator(width).integers(-(2**20), 2**20, (length, width))
+        sums, squares = integers.sum(0), (integers * integers).sum(0)  # exact, and within 53 bits
         for forced in ("0", "1"):
             monkeypatch.setenv("GPUREDUCE_FORCE_EXACT", forced)
-            for array in (wholes.astype(np.float32), wholes.astype(float, order="F")):
+            for array in (integers.astype(np.float32), integers.astype(float, order="F")):
                 assert_same_bits(gr.sum(array, 0, float, device="cpu"), sums.astype(float), width)
                 found = gr.vecdot(array, array, axis=0, dtype=float, device="cpu")
                 assert_same_bits(found, squares.astype(float), width)

@@ -128,7 +128,9 @@ def test_the_bank_reaches_every_tuned_kernel():
                 re.findall(r"gr_(?:real_sum_float32_)?(\w+)", gr.explain(gr.sum, array, axes))
             )
     walks = {"row_packs", "column_packs", "column_elements"}
-    assert used >= walks | {"combine_reals", "redo_listed_reals", "combine_and_redo_reals"}
+    assert used >= walks | {
+        f"{stage}_real_sum" for stage in ("combine", "exact_listed", "combine_and_exact")
+    }
 
 
 @pytest.mark.large

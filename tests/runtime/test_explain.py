@@ -1,6 +1,7 @@
 """`explain` describes a call and its plan, and computes nothing."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -33,3 +34,44 @@ def test_explain_describes_and_computes_nothing(place):
 )
 def test_the_planner_merges_what_it_can(view, axis, plan):
     assert re.search(plan, gr.explain(gr.sum, np.zeros((4, 5, 6))[view], axis, device="cpu"))
+
+
+@pytest.mark.parametrize(
+    ("function", "count", "rest"),
+    [(gr.histogram, 1, "groups: 10,"), (gr.bincount, 1, "minlength="), (gr.group_sum, 2, "size=")],
+)
+def test_a_survey_is_described_and_not_made(function, count, rest):
+    """A pass over these would take days."""
+    endless = np.broadcast_to(np.int8(1), (2**50,))
+    text = gr.explain(function, *[endless] * count, device="cpu")
+    assert "survey: " in text
+    assert rest in text
+
+
+def test_explain_an_accumulator(place):
+    running, chunk = gr.Accumulator(0).add(np.ones((3, 2))), np.ones((100, 2))
+    text = place.explain(running.add, chunk)
+    assert "2 outputs of 100 elements" in text
+    assert "float64 to exact states" in text
+    assert text == place.explain(gr.Accumulator.add, running, chunk)
+    assert_same_bits(running.sum(), [3.0, 3.0])
+
+
+def test_an_explanation_is_shown_as_text():
+    text = gr.explain(gr.sum, [1.0], device="cpu")
+    assert isinstance(text, str)
+    assert repr(text).splitlines()[0] == "sum"
+    assert repr(text).splitlines()[1].startswith("device: cpu")
+
+
+def test_only_the_explained_call_is_held_back():
+    class Computed:
+        def __array__(self, dtype=None, copy=None):
+            with ThreadPoolExecutor(1) as pool:
+                assert pool.submit(gr.sum, [1, 2]).result() == 3
+            return np.ones(int(gr.sum([3, 4])))
+
+    assert "1 outputs of 7 elements" in gr.explain(gr.sum, Computed(), device="cpu")
+    with pytest.raises(np.exceptions.AxisError):
+        gr.explain(gr.sum, [1.0], 3)
+    assert gr.sum([1, 2]) == 3

@@ -11,10 +11,10 @@ from oracle import assert_same_bits
 
 KINDS = [
     *("row_packs", "row_elements", "column_packs", "column_elements", "short"),
-    *("combine_wholes", "combine_selections", "combine_reals", "combine_moments"),
-    *("redo_listed_reals", "redo_listed_moments", "and_redo_reals", "and_redo_moments"),
+    *("combine_count", "combine_position", "combine_real_sum", "combine_moments"),
+    *("exact_listed_real_sum", "exact_listed_moments", "and_exact_real_sum", "and_exact_moments"),
     *("strategy_atomic", "strategy_thread", "strategy_shared", "tree_of_blocks"),
-    *("group_counts", "group_extremes", "group_bins", "group_states", "conclude_states"),
+    *("group_counts", "group_extremes", "group_bins", "group_states", "finalize_states"),
 ]
 # (shape, axis, index): each walk, alone in a block and shared between blocks.
 WALKS = [
@@ -65,6 +65,7 @@ def check_groups():
         labels = bank.generator().integers(0, size, 9000, np.int32)
         for function in (gr.group_mean, gr.group_var, gr.group_max, gr.group_count):
             check(function, values, labels, size=size)
+        check(gr.bincount, labels, minlength=size)
         check(gr.bincount, labels)
         check(gr.histogram, values, bins=size % 100 + 5, density=size < 9)
 

@@ -81,7 +81,7 @@ class Place:
     def explain(self, function, *args, **kwargs):
         return gpureduce.explain(function, *map(self.put, args), device=self.device, **kwargs)
 
-    def redone(self):
+    def exact_outputs(self):
         """How many outputs have taken the exact pass so far."""
         return _core.exact_outputs(-1 if self.name == "cpu" else 0)
 

@@ -1,7 +1,7 @@
 // Turns a row of any type, with or without a mask, into one that the tile loops take.
 #include "acc/two_sums.h"
+#include "base/bytes.h"
 #include "cpu/vector/vector.h"
-#include "plan/copy.h"
 
 #ifdef __F16C__
 #include <immintrin.h>
@@ -14,18 +14,18 @@ GR_INLINE void convert_from(void *to, gr_type to_type, const char *from, gr_type
     for (int i = 0; i < count; i++) {
         uint64_t bits = gr_load_bits(from + (ptrdiff_t)i * size, size);
         // 32-bit conversions vectorise.
-        int64_t whole = gr_integer_value(from_type, bits);
+        int64_t integer = gr_integer_value(from_type, bits);
         double real = gr_is_real(from_type) || size == 8 ? gr_double_of_element(from_type, bits)
-                      : from_type == GR_UINT32           ? (double)(uint32_t)whole
-                                                         : (double)(int32_t)whole;
+                      : from_type == GR_UINT32           ? (double)(uint32_t)integer
+                                                         : (double)(int32_t)integer;
         if (to_type == GR_FLOAT32)
             ((float *)to)[i] = (float)real;
         else if (to_type == GR_FLOAT64)
             ((double *)to)[i] = real;
         else if (to_type == GR_UINT8)
-            ((uint8_t *)to)[i] = (uint8_t)whole;
+            ((uint8_t *)to)[i] = (uint8_t)integer;
         else
-            ((int64_t *)to)[i] = whole;
+            ((int64_t *)to)[i] = integer;
     }
 }
 
@@ -101,6 +101,16 @@ void GR_FOR_ISA(gr_exclude_missing)(char *to, const char *keep, const char *miss
     GR_SIMD
     for (int i = 0; i < count; i++)
         to[i] = (char)((keeps_all | (keep[i] != 0)) & (missing[i] == 0));
+}
+
+GR_INLINE void add_to_count(gr_lanes *lanes, int lane, int64_t kept) {
+    lanes->count[lane] += (int32_t)kept;
+}
+
+GR_DEFINE_ADD_INTEGERS(count_kept, uint8_t, uint16_t, GR_TRUTH, add_to_count)
+
+void GR_FOR_ISA(gr_count_kept)(gr_lanes *lanes, const gr_tile *tile) {
+    count_kept(lanes, tile);
 }
 
 #define MARK_NAN(Word)                                                                             \

@@ -1,4 +1,5 @@
-// The loop of the accumulators that add into enclosures, whose additions cannot be reordered.
+// These are the loops of the accumulators that add into enclosures, whose additions a compiler may
+// not reorder.
 #ifndef GR_CPU_VECTOR_ENCLOSURES_H
 #define GR_CPU_VECTOR_ENCLOSURES_H
 
@@ -10,6 +11,12 @@ typedef void gr_add_columns(gr_enclosures *sums, const gr_tile *columns, const d
 // Adds any tile: a row is read as a few columns, which are then merged.
 void GR_FOR_ISA(gr_add_enclosures)(gr_enclosures *sums, const gr_tile *tile, const double *shift,
                                    gr_add_columns *add_columns);
+
+// Adds a tile's x to the lanes' first enclosure.
+gr_add_tile GR_FOR_ISA(gr_add_reals);
+
+// The same, and adds its squares to the lanes' levels with no rounding.
+gr_add_tile GR_FOR_ISA(gr_add_exact_squares);
 
 // Defines name(running, tile, shift), which does step(running, i, x, y, shift[i]) down each column
 // i. Bands of rows keep a column's running values in registers.

@@ -1,8 +1,8 @@
-// The usual work of a grouped reduction. Where each addition goes is found first, for many at once,
-// so that no load waits for the address of an earlier store.
+// These loops do the usual work of a grouped reduction. Where each addition goes is found first,
+// for many at once, so that no load waits for the address of an earlier store.
 #include "acc/group_table.h"
+#include "base/bytes.h"
 #include "cpu/vector/vector.h"
-#include "plan/copy.h"
 
 enum { AT_ONCE = 8 };
 
@@ -15,21 +15,22 @@ GR_INLINE int find_groups(const gr_groups *given, const char *labels, gr_type ty
     for (int i = 0; i < count; i++) {
         const uint64_t bits = gr_load_bits(labels + (ptrdiff_t)i * size, size);
         const uint64_t guess =
-            binned ? gr_guess_bin(&groups.edges, type == GR_FLOAT32 ? ((const float *)labels)[i]
-                                                                    : gr_nearest_double(type, bits))
+            binned ? gr_guess_bin(&groups.spec.edges, type == GR_FLOAT32
+                                                          ? ((const float *)labels)[i]
+                                                          : gr_nearest_double(type, bits))
                    : 0;
         const uint64_t group =
             binned ? guess >> GR_GUESS_BITS : (uint64_t)gr_integer_value(type, bits);
-        const uint64_t in_window = group - (uint64_t)groups.first;
-        const bool plain =
-            (in_window < groups.window) & (!binned | gr_guess_is_clear(&groups.edges, guess));
+        const uint64_t in_window = group - (uint64_t)groups.table.first;
+        const bool plain = (in_window < groups.table.window) &
+                           (!binned | gr_guess_is_clear(&groups.spec.edges, guess));
         group_of[i] = (uint32_t)in_window | ((uint32_t)plain - 1);
         missed += !plain;
     }
     return missed;
 }
 
-// In 32 bits, which is right as long as the window ends by 2^31.
+// This works in 32 bits, which is right as long as the window ends by 2^31.
 static int find_groups_of_int32(uint32_t first, uint32_t window, const uint32_t *labels, int count,
                                 uint32_t *restrict group_of) {
     int missed = 0;
@@ -44,11 +45,12 @@ static int find_groups_of_int32(uint32_t first, uint32_t window, const uint32_t 
 
 int GR_FOR_ISA(gr_find_plain_groups)(const gr_groups *groups, const char *labels, int count,
                                      uint32_t *group_of) {
-    const gr_type type = groups->label_type;
-    if (!groups->edges.bits && type == GR_INT32 && groups->first + groups->window <= INT32_MAX)
-        return find_groups_of_int32((uint32_t)groups->first, groups->window,
+    const gr_type type = groups->spec.label_type;
+    if (!groups->spec.edges.bits && type == GR_INT32 &&
+        groups->table.first + groups->table.window <= INT32_MAX)
+        return find_groups_of_int32((uint32_t)groups->table.first, groups->table.window,
                                     (const uint32_t *)labels, count, group_of);
-    if (!groups->edges.bits)
+    if (!groups->spec.edges.bits)
         return type == GR_INT64 ? find_groups(groups, labels, GR_INT64, false, count, group_of)
                                 : find_groups(groups, labels, type, false, count, group_of);
     return type == GR_FLOAT64   ? find_groups(groups, labels, GR_FLOAT64, true, count, group_of)
@@ -90,7 +92,7 @@ GR_INLINE void scatter(int64_t *slots, const additions *all, bool has_pair, int 
         scatter_some(slots, all, has_pair, first, 1);
 }
 
-// An element with no row adds zeros to the first slot of its own output.
+// An element with no group adds zeros to the first slot of its own output.
 GR_INLINE uint32_t slot_of(const gr_stretch *stretch, uint32_t group_stride, int i, bool has_gaps) {
     const uint32_t in_window = stretch->group_of[i];
     return (has_gaps && in_window == GR_NO_GROUP ? 0 : in_window) * group_stride +
@@ -98,7 +100,7 @@ GR_INLINE uint32_t slot_of(const gr_stretch *stretch, uint32_t group_stride, int
 }
 
 void GR_FOR_ISA(gr_count_in_slots)(const gr_groups *groups, const gr_stretch *stretch) {
-    const uint32_t group_stride = groups->group_stride;
+    const uint32_t group_stride = groups->table.group_stride;
     const int count = stretch->count;
     additions all;
     GR_SIMD
@@ -117,25 +119,16 @@ static void add_to_bins(const gr_groups *given, const gr_stretch *stretch, const
     for (int i = 0; i < count; i++) {
         const uint32_t bits = values[i] & -(uint32_t)(stretch->group_of[i] != GR_NO_GROUP);
         const gr_digit digit = gr_digit_of_float(&groups, gr_float_of_bits(bits));
-        all.word[i] = slot_of(stretch, groups.group_stride, i, true) + digit.word;
+        all.word[i] = slot_of(stretch, groups.table.group_stride, i, true) + digit.word;
         all.last[i] = digit.value;
     }
     scatter(stretch->slots, &all, false, count);
 }
 
-// Takes the nearest multiple of `unit` from `rest`, and returns how many units that is.
-GR_INLINE int64_t take_digit(double *rest, double unit) {
-    const double cutter = 0x1.8p52 * unit;
-    const double sum = *rest + cutter;
-    *rest -= sum - cutter;
-    return (int64_t)(gr_bits_of_double(sum) - gr_bits_of_double(cutter));
-}
-
-// The digits are cut in floating point, from the value moved to its first limb: not every vector
-// unit shifts signed 64-bit integers. A state has room above its highest value for all of them.
+// A state has room above its highest value, so all three digits of a term are added untested.
 GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
                             const uint64_t *values, bool has_gaps) {
-    const uint32_t group_stride = groups->group_stride;
+    const uint32_t group_stride = groups->table.group_stride;
     const int count = stretch->count;
     additions all;
     uint64_t special = 0;
@@ -143,17 +136,12 @@ GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
     for (int i = 0; i < count; i++) {
         const uint64_t bits =
             values[i] & (uint64_t)-(int64_t)(!has_gaps || stretch->group_of[i] != GR_NO_GROUP);
-        const uint64_t exponent = bits << 1 >> 53;
-        const uint64_t limb = (exponent - 1 + ((exponent - 1) >> 63)) / 32;
-        // In two halves, since a double cannot hold 2^1074.
-        const double half_move = gr_double_of_bits((1023 + 1074 / 2 - 16 * limb) << 52);
-        double rest = gr_double_of_bits(bits) * half_move * half_move;
-        special |= exponent + 1;
-        all.word[i] =
-            slot_of(stretch, group_stride, i, has_gaps) + GR_FIRST_LIMB + (uint32_t)limb + 2;
-        all.last[i] = take_digit(&rest, 0x1p64);
-        all.pair[i][1] = take_digit(&rest, 0x1p32);
-        all.pair[i][0] = take_digit(&rest, 1);
+        const gr_term term = gr_term_in_vector_lanes(bits);
+        special |= (bits << 1 >> 53) + 1;
+        all.word[i] = slot_of(stretch, group_stride, i, has_gaps) + (uint32_t)term.word + 2;
+        all.pair[i][0] = term.digit[0];
+        all.pair[i][1] = term.digit[1];
+        all.last[i] = term.digit[2];
     }
     for (int i = 0; special >> 11 != 0 && i < count; i++) {
         const double value = gr_double_of_bits(values[i]);
@@ -169,7 +157,7 @@ GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
 
 void GR_FOR_ISA(gr_add_reals_to_slots)(const gr_groups *groups, const gr_stretch *stretch,
                                        const void *values) {
-    if (groups->kind == GR_SLOT_BINS)
+    if (groups->slot.kind == GR_SLOT_BINS)
         add_to_bins(groups, stretch, values);
     else if (stretch->has_gaps)
         add_to_limbs(groups, stretch, values, true);

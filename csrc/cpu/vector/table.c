@@ -1,21 +1,15 @@
+// This is the table through which the walk reaches one instruction set's loops.
 #include "cpu/vector/vector.h"
 
 #define QUOTE_EXPANDED(name) #name
 #define QUOTE(name) QUOTE_EXPANDED(name)
 
+#define LOOPS_OF(NAME, name, ...) [NAME] = &GR_FOR_ISA(gr_##name##_loops),
+
 const gr_loops GR_FOR_ISA(gr_loops) = {
     .name = QUOTE(GR_ISA),
-    .add = {[GR_REAL_SUM] = GR_FOR_ISA(gr_add_reals),
-            [GR_INTEGER_SUM] = GR_FOR_ISA(gr_add_integers),
-            [GR_COUNT] = GR_FOR_ISA(gr_add_counts),
-            [GR_EXTREMES] = GR_FOR_ISA(gr_add_extremes),
-            [GR_POSITION] = GR_FOR_ISA(gr_add_position),
-            [GR_PRODUCTS] = GR_FOR_ISA(gr_add_products),
-            [GR_MOMENTS] = GR_FOR_ISA(gr_add_moments)},
-    .add_exact_moments = GR_FOR_ISA(gr_add_exact_moments),
+    .of = {GR_ACCUMULATOR_TABLE(LOOPS_OF)},
     .count_kept = GR_FOR_ISA(gr_count_kept),
-    .round_real = GR_FOR_ISA(gr_round_reals),
-    .round_tile = GR_FOR_ISA(gr_round_single_tile),
     .convert = GR_FOR_ISA(gr_convert_elements),
     .blank = GR_FOR_ISA(gr_blank_elements),
     .exclude = GR_FOR_ISA(gr_exclude_missing),

@@ -1,4 +1,5 @@
-// What the files of this folder share. Each is compiled once per instruction set, named by GR_ISA.
+// These are the building blocks of the vector loops. Every file of this folder is compiled once for
+// each instruction set, whose name GR_FOR_ISA appends to what the file exports.
 #ifndef GR_CPU_VECTOR_VECTOR_H
 #define GR_CPU_VECTOR_VECTOR_H
 
@@ -13,17 +14,11 @@
 #define GR_SIMD GR_PRAGMA(omp simd)
 #define GR_SIMD_REDUCE(op, ...) GR_PRAGMA(omp simd reduction(op : __VA_ARGS__))
 
-gr_add_tile GR_FOR_ISA(gr_add_reals);
-gr_add_tile GR_FOR_ISA(gr_add_integers);
-gr_add_tile GR_FOR_ISA(gr_add_counts);
-gr_add_tile GR_FOR_ISA(gr_add_extremes);
-gr_add_tile GR_FOR_ISA(gr_add_position);
-gr_add_tile GR_FOR_ISA(gr_add_products);
-gr_add_tile GR_FOR_ISA(gr_add_moments);
-gr_add_tile GR_FOR_ISA(gr_add_exact_moments);
+#define GR_DECLARE_LOOPS(NAME, name, ...)                                                          \
+    extern const gr_accumulator_loops GR_FOR_ISA(gr_##name##_loops);
+GR_ACCUMULATOR_TABLE(GR_DECLARE_LOOPS)
+
 gr_add_tile GR_FOR_ISA(gr_count_kept);
-gr_round_lanes GR_FOR_ISA(gr_round_reals);
-gr_round_tile GR_FOR_ISA(gr_round_single_tile);
 gr_convert GR_FOR_ISA(gr_convert_elements);
 gr_blank GR_FOR_ISA(gr_blank_elements);
 gr_exclude GR_FOR_ISA(gr_exclude_missing);
@@ -32,6 +27,13 @@ gr_transpose GR_FOR_ISA(gr_transpose_elements);
 gr_find_groups GR_FOR_ISA(gr_find_plain_groups);
 gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
 gr_add_stretch GR_FOR_ISA(gr_add_reals_to_slots);
+
+// Declares `name` as a pointer to a `Type` in the tile's scratch.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
+#define GR_SCRATCH(Type, name, tile)                                                               \
+    _Static_assert(sizeof(Type) <= sizeof((tile)->scratch->any), "the scratch is too small");      \
+    Type *restrict name = (Type *)(tile)->scratch->any
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define GR_ROW(Element, tile, operand, row)                                                        \
     ((const Element *)((tile)->operand + (int64_t)(row) * (tile)->operand##_pitch))
@@ -44,8 +46,8 @@ GR_INLINE void gr_read_ahead(const gr_tile *tile, int row, size_t start, size_t 
         gr_prefetch(GR_ROW(char, tile, y, row) + start, tile->y_ahead, (int64_t)bytes, false);
 }
 
-// Where the next piece of a row ends, having read ahead of it. Pieces are short, so that the
-// prefetches overlap the arithmetic.
+// Returns where the next piece of a row ends, having read ahead of it. Pieces are short, so that
+// the prefetches overlap the arithmetic.
 GR_INLINE int gr_next_piece(const gr_tile *tile, int row, int start, size_t size) {
     enum { PIECE_BYTES = 1024 };
     if (!(tile->x_ahead | tile->y_ahead))
@@ -56,8 +58,8 @@ GR_INLINE int gr_next_piece(const gr_tile *tile, int row, int start, size_t size
     return start + length;
 }
 
-// One row of a tile as tiles of columns: its whole stretches of `width`, and what they leave.
-// Returns how many there are.
+// Folds one row of a tile into a tile of `width` columns, and a second for what is left over.
+// Returns how many of the two there are.
 GR_INLINE int gr_fold_row(const gr_tile *tile, int row, int width, gr_tile parts[2]) {
     gr_tile part = *tile;
     part.by_rows = false;
@@ -94,10 +96,10 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
         (total) = next > (total) ? next : (total);                                                 \
     } while (0)
 
-// Defines name(tile, first, second), the row and column loops of the accumulators that may fold in
-// any order: by `sum`, of terms whose sum is exact, or by `max`, of unsigned ones. Lane by lane,
-// `first` becomes the fold of first_term(x, y, tile, lane, step), and with two `results` so does
-// `second`.
+// Defines name(tile, first, second), with the row and column loops of a reduction that may be done
+// in any order: by `sum`, of terms whose sum is exact, or by `max`, of unsigned ones. For each
+// lane, `first` becomes the reduction of first_term(x, y, tile, lane, step). With two `results`,
+// `second` becomes that of second_term.
 #define GR_DEFINE_TILE_REDUCTION(...) GR_DEFINE_REDUCTION_LOOPS(__VA_ARGS__, true)
 #define GR_DEFINE_REDUCTION_LOOPS(name, Element, Sum, op, results, first_term, second_term,        \
                                   reads_y)                                                         \
@@ -158,8 +160,8 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
         (tile->by_rows ? name##_of_rows : name##_of_columns)(tile, first, second);                 \
     }
 
-// Two such loops as one, for terms that take a tile's y as the marks of the elements left out. The
-// loop for an unmasked tile has zeros in their place.
+// Defines two such loops as one, for terms that take a tile's y as the marks of the elements left
+// out. The loop for an unmasked tile has zeros in their place.
 #define GR_DEFINE_MARKED_REDUCTION(name, Element, Sum, op, results, first_term, second_term)       \
     GR_DEFINE_REDUCTION_LOOPS(name##_marked, Element, Sum, op, results, first_term, second_term,   \
                               true)                                                                \
@@ -171,22 +173,19 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
 
 #define GR_ELEMENT(x, y, ...) ((void)(y), (x))
 
-GR_INLINE void gr_add_to_lane(gr_lanes *lanes, int lane, gr_wide value) {
-    gr_wide sum = gr_wide_add(gr_wide_of(lanes->low[lane], lanes->high[lane]), value);
-    lanes->low[lane] = sum.low;
-    lanes->high[lane] = sum.high;
-}
-
-// Defines name(lanes, tile) for integer terms whose sums over one tile fit `Sum`.
-#define GR_DEFINE_ADD_INTEGERS(name, Element, Sum, term)                                           \
+// Defines name(lanes, tile), which sums integer terms. Their sum over one tile must fit `Sum`, and
+// add(lanes, lane, sum) takes it to the lane's total.
+#define GR_DEFINE_ADD_INTEGERS(name, Element, Sum, term, add)                                      \
     GR_DEFINE_TILE_REDUCTION(name##_sum, Element, Sum, sum, 1, term, term)                         \
     static void name(gr_lanes *lanes, const gr_tile *tile) {                                       \
-        Sum sums[GR_LANES];                                                                        \
+        GR_SCRATCH(Sum, sums, tile);                                                               \
         name##_sum(tile, sums, NULL);                                                              \
         const int count = gr_tile_lanes(tile);                                                     \
         GR_SIMD                                                                                    \
         for (int i = 0; i < count; i++)                                                            \
-            gr_add_to_lane(lanes, i, gr_wide_shifted((int64_t)sums[i], 0));                        \
+            add(lanes, i, (int64_t)sums[i]);                                                       \
     }
+
+#define GR_TRUTH(x, y, ...) (GR_ELEMENT(x, y, 0) != 0)
 
 #endif

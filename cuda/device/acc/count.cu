@@ -1,4 +1,5 @@
-#include "device/acc/enclosures.cuh"
+// These kernels count the pairs of elements that satisfy a comparison.
+#include "device/load/values.cuh"
 #include "device/walk/kernels.cuh"
 
 template <class Values>
@@ -17,7 +18,7 @@ GR_INLINE int relation_of(AnyValues, const gr_recipe &recipe, Element<uint64_t> 
 }
 
 template <class Values>
-struct Count : Accumulator<typename Values::Word, IntegerTotal, 2, Values::GENERIC> {
+struct Count : Running<GR_COUNT, typename Values::Word, Values::GENERIC> {
     uint32_t hits = 0;
 
     GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
@@ -25,8 +26,8 @@ struct Count : Accumulator<typename Values::Word, IntegerTotal, 2, Values::GENER
                 ((relation_of(Values{}, args.recipe, element) & args.recipe.relations) != 0);
     }
 
-    GR_METHOD IntegerTotal total(const gr_args &, uint32_t, uint32_t count) const {
-        return {{hits, 0}, count};
+    GR_METHOD Total<GR_COUNT> total(const gr_args &, uint32_t, uint32_t count) const {
+        return {hits, count};
     }
 };
 

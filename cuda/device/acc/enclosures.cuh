@@ -1,71 +1,11 @@
-// What the accumulators that keep enclosures are made of: elements as doubles, and running sums.
+// These are the running sums from which a thread makes an enclosure. The GPU can round in either
+// direction, so it bounds an error by adding twice.
 #ifndef GR_DEVICE_ACC_ENCLOSURES_CUH
 #define GR_DEVICE_ACC_ENCLOSURES_CUH
 
-#include "device/load/batch.cuh"
-#include "device/walk/total.cuh"
+#include "device/intrinsics.cuh"
 
-template <gr_type TYPE, class Word>
-GR_INLINE auto real_of(Word bits) {
-    if constexpr (TYPE == GR_FLOAT64)
-        return gr_double_of_bits(bits);
-    else if constexpr (TYPE == GR_FLOAT16)
-        return float_of_half(bits);
-    else
-        return gr_float_of_bits((uint32_t)bits << (TYPE == GR_BFLOAT16 ? 16 : 0));
-}
-
-// The kinds of element. A narrow one is read as a float, so that its products are exact in double,
-// and nothing overflows there. Zero bits are the value zero.
-template <gr_type TYPE, class Bits>
-struct Reals {
-    using Word = Bits;
-    static constexpr bool NARROW = TYPE != GR_FLOAT64;
-    static constexpr bool GENERIC = false;
-
-    GR_INLINE auto value(gr_type, Word bits) {
-        return real_of<TYPE>(bits);
-    }
-
-    // Of a value that the type holds.
-    template <class Real>
-    GR_INLINE Word bits_of(Real value) {
-        if constexpr (TYPE == GR_FLOAT64)
-            return gr_bits_of_double(value);
-        else if constexpr (TYPE == GR_FLOAT16)
-            return (Word)gr_round_double_to(TYPE, value);
-        else
-            return (Word)(gr_bits_of_float(value) >> (TYPE == GR_BFLOAT16 ? 16 : 0));
-    }
-};
-
-template <class Bits>
-struct Integers {
-    using Word = Bits;
-    static constexpr bool NARROW = sizeof(Word) <= 2;
-    static constexpr bool GENERIC = false;
-
-    GR_INLINE auto value(gr_type type, Word bits) {
-        if constexpr (NARROW)
-            return (float)((int32_t)biased(type, bits) - (int32_t)bias_of<Word>(type));
-        else if constexpr (sizeof(Word) == 4)
-            return (double)biased(type, bits) - (double)bias_of<Word>(type);
-        else
-            return gr_double_of_element(type == GR_UINT64 ? GR_UINT64 : GR_INT64, bits);
-    }
-};
-
-struct AnyValues {
-    using Word = uint64_t;
-    static constexpr bool NARROW = false;
-    static constexpr bool GENERIC = true;
-
-    GR_INLINE double value(gr_type type, uint64_t bits) {
-        return gr_double_of_element(type, bits);
-    }
-};
-
-// The sum rounded down and the sum rounded up. NaN and infinity take care of themselves.
+// Keeps the sum rounded down and the sum rounded up. NaN and infinity take care of themselves.
 struct Bounds {
     double lower = 0, upper = 0;
 
@@ -79,7 +19,7 @@ struct Bounds {
     }
 };
 
-// The rounded sum, and bounds on its rounding errors.
+// Keeps the rounded sum, and bounds on its rounding errors.
 struct LongSum {
     double head = 0;
     Bounds errors;
@@ -100,6 +40,7 @@ struct LongSum {
     }
 };
 
+// The same for float64 terms, whose sum may overflow although they are all finite.
 struct WideSum {
     LongSum sum;
     double scaled = 0; // cannot overflow

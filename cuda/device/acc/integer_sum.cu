@@ -1,7 +1,9 @@
+// These kernels sum integers. Elements are biased to be unsigned, and the bias is taken off at the
+// end.
 #include "device/walk/kernels.cuh"
 
 template <class Word>
-struct IntegerSum : Accumulator<Word, IntegerTotal> {
+struct IntegerSum : Running<GR_INTEGER_SUM, Word> {
     static constexpr bool HEAVY = sizeof(Word) == 1, PREFETCHES = HEAVY;
     int64_t low = 0, high = 0; // the sums of the two 32-bit halves
 
@@ -12,7 +14,7 @@ struct IntegerSum : Accumulator<Word, IntegerTotal> {
         high += (uint32_t)(value >> 32);
     }
 
-    GR_METHOD IntegerTotal total(const gr_args &args, uint32_t, uint32_t count) const {
+    GR_METHOD ::Total<GR_INTEGER_SUM> total(const gr_args &args, uint32_t, uint32_t count) const {
         uint64_t bias = bias_of<Word>(args.recipe.x_type);
         return {gr_wide_add(gr_wide_shifted(high - (int64_t)(bias >> 32) * count, 32),
                             gr_wide_shifted(low - (int64_t)(uint32_t)bias * count, 0)),
@@ -20,7 +22,7 @@ struct IntegerSum : Accumulator<Word, IntegerTotal> {
     }
 };
 
-struct AnyIntegerSum : Accumulator<uint64_t, IntegerTotal, 1, true> {
+struct AnyIntegerSum : Running<GR_INTEGER_SUM, uint64_t, true> {
     gr_wide sum = {0, 0};
 
     GR_METHOD void add(const gr_args &args, Element<uint64_t> element) {
@@ -29,7 +31,7 @@ struct AnyIntegerSum : Accumulator<uint64_t, IntegerTotal, 1, true> {
         sum = gr_wide_add(sum, {(uint64_t)value, type == GR_UINT64 ? 0 : value >> 63});
     }
 
-    GR_METHOD IntegerTotal total(const gr_args &, uint32_t, uint32_t count) const {
+    GR_METHOD ::Total<GR_INTEGER_SUM> total(const gr_args &, uint32_t, uint32_t count) const {
         return {sum, count};
     }
 };

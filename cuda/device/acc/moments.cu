@@ -1,9 +1,15 @@
-// Each thread shifts by the first element that it keeps; merging brings totals to one shift.
+// These kernels sum elements and their squared distances from a shift. Each thread shifts by the
+// first element that it keeps, and merging brings the totals to one shift.
+//
+// Rounding two sums takes long code, so these kernels share one copy of it and of the exact pass.
+// nvcc flags: -Xptxas=--cloning=no
 #include "device/acc/enclosures.cuh"
+#include "device/load/values.cuh"
 #include "device/walk/kernels.cuh"
 #include "numeric/squares.h"
 
-// In one double, which is plenty for a narrow result. Each step rounds the distance and the sum.
+// Sums squares in one double, which is plenty for a narrow result. Each step rounds the distance
+// and the sum.
 struct NarrowSquares {
     double sum = 0;
     uint32_t bits = 0, smallest = 0; // a gr_grain of floats
@@ -49,7 +55,7 @@ template <>
 struct SquaresOf<false> : WideSquares {};
 
 template <class Values>
-struct Moments : Accumulator<typename Values::Word, MomentsTotal, 1, Values::GENERIC> {
+struct Moments : Running<GR_MOMENTS, typename Values::Word, Values::GENERIC> {
     static constexpr int ROW_BLOCKS = 3;
     static constexpr bool HEAVY = !Values::NARROW, PREFETCHES = HEAVY;
     SumOf<Values::NARROW> sum;
@@ -65,7 +71,7 @@ struct Moments : Accumulator<typename Values::Word, MomentsTotal, 1, Values::GEN
         squares.add(value, shift, element.keep);
     }
 
-    GR_METHOD MomentsTotal total(const gr_args &args, uint32_t, uint32_t count) const {
+    GR_METHOD Total<GR_MOMENTS> total(const gr_args &args, uint32_t, uint32_t count) const {
         return {{sum.enclosure(), squares.enclosure(count, gr_is_real(args.recipe.x_type) ? 0 : 1),
                  shift},
                 count};

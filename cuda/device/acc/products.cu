@@ -1,8 +1,13 @@
+// These kernels sum weights and products, for dot products and weighted means.
+//
+// Rounding two sums takes long code, so these kernels share one copy of it and of the exact pass.
+// nvcc flags: -Xptxas=--cloning=no
 #include "device/acc/enclosures.cuh"
+#include "device/load/values.cuh"
 #include "device/walk/kernels.cuh"
 
 template <class Values>
-struct Products : Accumulator<typename Values::Word, MomentsTotal, 2, Values::GENERIC> {
+struct Products : Running<GR_PRODUCTS, typename Values::Word, Values::GENERIC> {
     static constexpr int ROW_BLOCKS = 2;
     SumOf<Values::NARROW> weights;
     LongSum products;
@@ -23,10 +28,9 @@ struct Products : Accumulator<typename Values::Word, MomentsTotal, 2, Values::GE
         }
     }
 
-    GR_METHOD MomentsTotal total(const gr_args &, uint32_t, uint32_t count) const {
-        return {
-            {weights.enclosure(), products.enclosure(Values::NARROW ? products.head : special), 0},
-            count};
+    GR_METHOD Total<GR_PRODUCTS> total(const gr_args &, uint32_t, uint32_t count) const {
+        return {{weights.enclosure(), products.enclosure(Values::NARROW ? products.head : special)},
+                count};
     }
 };
 

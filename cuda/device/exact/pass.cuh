@@ -1,4 +1,5 @@
-// The exact pass: a block sums outputs in doubt again, into integer states in shared memory.
+// In the exact pass, a block sums the outputs that are unproved again, into integer states in
+// shared memory.
 //
 // The states are interleaved word by word, one for each lane of a warp or for every other, and the
 // two halves of a word are two limbs. So a warp's atomics never meet. States serve different
@@ -7,8 +8,16 @@
 #define GR_DEVICE_EXACT_PASS_CUH
 
 #include "device/exact/shared_limbs.cuh"
-#include "device/load/batch.cuh"
+#include "device/load/loader.cuh"
 #include "device/walk/merge.cuh"
+
+GR_INLINE gr_split32 split_float(uint32_t bits) {
+    return gr_split_float32(bits);
+}
+
+GR_INLINE gr_split64 split_float(uint64_t bits) {
+    return gr_split_float64(bits);
+}
 
 // Adds a float32 or a float64, and perhaps its square, straight from its bits.
 template <class Word, bool SQUARES>
@@ -16,8 +25,7 @@ GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bi
     constexpr gr_type TYPE = sizeof(Word) == 4 ? GR_FLOAT32 : GR_FLOAT64;
     constexpr int FRACTION = sizeof(Word) == 4 ? 23 : 52;
     const Word magnitude = bits & (Word)(gr_sign_bit(TYPE) - 1);
-    const uint32_t exponent = (uint32_t)(magnitude >> FRACTION);
-    if (exponent == gr_infinity_bits(TYPE) >> FRACTION) {
+    if (magnitude >> FRACTION == gr_infinity_bits(TYPE) >> FRACTION) {
         const bool is_nan = gr_is_nan(TYPE, bits);
         const uint32_t word = is_nan ? GR_NAN_WORD : GR_PLUS_INFINITY_WORD;
         atomic_add(state.first + (word + (!is_nan && bits != magnitude)) * state.stride, 1U);
@@ -25,9 +33,8 @@ GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bi
             atomic_add(state.first + (second_start + word) * state.stride, 1U);
         return;
     }
-    const uint32_t position = greatest(exponent, 1U) - 1;
-    const Word significand = magnitude - ((Word)position << FRACTION);
-    const Word with_sign = bits != magnitude ? 0 - significand : significand;
+    const auto [significand, position, negative] = split_float(bits);
+    const Word with_sign = negative ? 0 - significand : significand;
     state.add<FRACTION + 1>(GR_FIRST_LIMB, position,
                             sizeof(Word) == 4 ? (int32_t)with_sign : (int64_t)with_sign);
     if constexpr (SQUARES) {
@@ -42,16 +49,17 @@ GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bi
     }
 }
 
-// The loop for plain float32 and float64. Returns the first position that it leaves.
-template <class Word, bool SQUARES>
+// This is the loop for plain float32 and float64. It returns the first position that it leaves.
+template <class Loader, bool SQUARES>
 GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, uint32_t end,
                                     const SharedState &state, uint32_t &count) {
+    using Word = typename Loader::Word;
     constexpr int ITEMS = GR_BYTES_IN_FLIGHT / sizeof(Word) / (SQUARES ? 2 : 1);
-    const uint32_t second_start = gr_second_sum(&args.recipe).start;
+    const uint32_t second_start = args.recipe.sum[1].start;
     GR_NO_UNROLL
     for (; items.position + (ITEMS - 1) * items.step < end; items.position += ITEMS * items.step) {
-        Batch<Inputs<Word, false>, 1, ITEMS> batch;
-        batch.load_unmasked(args, items);
+        Batch<Word, 1, ITEMS> batch;
+        Loader::load_unmasked(args, items, batch);
         batch.for_all([&](int, Element<Word> element) {
             add_real<Word, SQUARES>(state, second_start, element.x);
         });
@@ -60,33 +68,54 @@ GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, ui
     return items.position;
 }
 
+// Adds one element of any type to a state.
+template <class Total>
+GR_INLINE void add_element(const gr_recipe &recipe, const SharedState &state, uint64_t x,
+                           uint64_t y) {
+    if constexpr (Total::SUMS == 1) {
+        const gr_sum_layout only = {0, 0, recipe.sum[0].lowest};
+        state.add(gr_term_of_double(gr_real_value(recipe.x_type, x), only));
+    } else {
+        const gr_factor factor = gr_factor_of(recipe.y_type, Total::WEIGHS ? y : x);
+        const gr_term_pair product =
+            gr_terms_of_product(gr_factor_of(recipe.x_type, x), factor, recipe.sum[1]);
+        state.add(product.term[0]);
+        state.add(product.term[1]);
+        if (recipe.finish[0] != GR_DOT)
+            state.add(gr_term_of_factor(factor, recipe.sum[0]));
+    }
+}
+
 // Adds this thread's share of one output: the elements `at`, `at + step` and so on. Only a TUNED
 // pass has the loop for plain floats, which with squares is too long to compile into every walk.
-template <class Total, bool TUNED>
+template <class Total, class Loader, bool TUNED>
 GR_INLINE void add_exactly(const gr_args &args, uint32_t output, uint32_t at, uint32_t step,
                            uint32_t end, const SharedState &state) {
     constexpr int ITEMS = TUNED ? 4 : 2;
     const gr_recipe recipe = args.recipe;
     const Origin origin = origin_for(args, output);
     uint32_t count = 0;
-    if (TUNED && args.has_plain_reals)
-        at = recipe.x_type == GR_FLOAT32
-                 ? add_full_batches<uint32_t, Total::HAS_Y>(args, {origin, at, step}, end, state,
-                                                            count)
-                 : add_full_batches<uint64_t, Total::HAS_Y>(args, {origin, at, step}, end, state,
-                                                            count);
+    if constexpr (TUNED && !Total::WEIGHS) {
+        using Narrow = typename Loader::template Typed<uint32_t>;
+        using Wide = typename Loader::template Typed<uint64_t>;
+        if (args.exact.has_plain_reals)
+            at = recipe.x_type == GR_FLOAT32
+                     ? add_full_batches<Narrow, Total::SUMS == 2>(args, {origin, at, step}, end,
+                                                                  state, count)
+                     : add_full_batches<Wide, Total::SUMS == 2>(args, {origin, at, step}, end,
+                                                                state, count);
+    }
 
     for (; at < end; at += ITEMS * step) {
-        Batch<AnyInputs<Total::HAS_Y>, 1, ITEMS> batch;
+        Batch<uint64_t, 1, ITEMS> batch;
         batch.keep_within(step, end - at);
-        batch.load(args, Scattered<ITEMS>(origin, at, step, end));
+        Loader::load(args, Scattered<ITEMS>(origin, at, step, end), batch);
         count += batch.kept_count();
 
         GR_NO_UNROLL
         for (int i = 0; i < ITEMS; i++) {
             if (batch.kept_elements(i))
-                Total::add_terms(recipe, batch.x[0][0], batch.y[0][0],
-                                 [&](const gr_term &term) { state.add(term); });
+                add_element<Total>(recipe, state, batch.x[0][0], batch.y[0][0]);
             // Moving the elements down keeps them in registers without unrolling this loop.
             GR_UNROLL
             for (int next = 1; next < ITEMS; next++) {
@@ -107,7 +136,7 @@ GR_INLINE uint32_t take_lowest(uint32_t &bits, int count) {
     return before ^ bits;
 }
 
-// The position of the n-th lowest set bit.
+// Returns the position of the n-th lowest set bit.
 GR_INLINE uint32_t nth_one(uint32_t bits, uint32_t n) {
     take_lowest(bits, (int)n);
     return count_ones((bits & (0 - bits)) - 1);
@@ -116,8 +145,7 @@ GR_INLINE uint32_t nth_one(uint32_t bits, uint32_t n) {
 // Splitting a limb keeps what any one block adds to a word of a global state below 2^33.
 GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int word,
                                    int64_t value) {
-    const gr_sum_layout second = gr_second_sum(&recipe);
-    const gr_sum_layout layout = word < second.start ? gr_first_sum(&recipe) : second;
+    const gr_sum_layout layout = word < recipe.sum[0].words ? recipe.sum[0] : recipe.sum[1];
     bool splits = word >= layout.start + GR_FIRST_LIMB && word + 1 < layout.start + layout.words;
     add_term_atomically(state,
                         {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
@@ -125,29 +153,29 @@ GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int 
 
 // Sums the outputs `first` + (the bits of `mask`) at once. Afterwards state i holds the sum of the
 // i-th of them, for a block to round or to add to a global state.
-template <class Total, bool TUNED>
+template <class Total, class Loader, bool TUNED>
 GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, Range range,
                            int words, int lanes) {
     int64_t *states = shared_array<int64_t>();
     const uint32_t thread = thread_index();
     const uint32_t outputs = count_ones(mask);
-    // Whole warps, for the shuffles.
-    const uint32_t slots = (words * lanes + GR_WARP - 1) / GR_WARP * GR_WARP;
+    // The shuffles below need whole warps.
+    const uint32_t padded = (words * lanes + GR_WARP - 1) / GR_WARP * GR_WARP;
     uint32_t width = 1;
     while (width < outputs)
         width *= 2;
 
     sync_block();
-    for (uint32_t i = thread; i < slots; i += GR_BLOCK)
+    for (uint32_t i = thread; i < padded; i += GR_BLOCK)
         states[i] = (int64_t)((uint64_t)EMPTY_LIMB << 32 | EMPTY_LIMB);
     sync_block();
     uint32_t *limbs = shared_array<uint32_t>() + 2 * (thread % lanes) + thread / (GR_WARP / 2) % 2;
     if (thread % width < outputs)
-        add_exactly<Total, TUNED>(args, first + nth_one(mask, thread % width),
-                                  range.begin + thread / width, GR_BLOCK / width, range.end,
-                                  {limbs, 2U * lanes});
+        add_exactly<Total, Loader, TUNED>(args, first + nth_one(mask, thread % width),
+                                          range.begin + thread / width, GR_BLOCK / width, range.end,
+                                          {limbs, 2U * lanes});
     sync_block();
-    for (uint32_t i = thread; i < slots; i += GR_BLOCK) {
+    for (uint32_t i = thread; i < padded; i += GR_BLOCK) {
         int64_t word =
             value_of_limb((uint32_t)states[i]) + value_of_limb((uint32_t)(states[i] >> 32));
         for (uint32_t distance = width; distance < (uint32_t)lanes; distance *= 2)
@@ -160,26 +188,28 @@ GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, R
 template <class Total>
 GR_INLINE void store_state(const gr_args &args, uint32_t output, const int64_t *state, int stride) {
     store_results<Total::RESULTS>(args, output, [&](gr_finish finish) {
-        return gr_result{Total::round_state(args.recipe, finish, state, stride), true};
+        return gr_result{Total::SUMS == 2 ? gr_round_two_sums(&args.recipe, finish, state, stride)
+                                          : gr_round_one_sum(&args.recipe, finish, state, stride),
+                         true};
     });
 }
 
 GR_INLINE void count_exact_outputs(const gr_args &args, uint32_t mask) {
-    if (args.exact_outputs && thread_index() == 0)
-        atomic_add(reinterpret_cast<int64_t *>(args.exact_outputs), (int64_t)count_ones(mask));
+    if (args.exact.counter && thread_index() == 0)
+        atomic_add(reinterpret_cast<int64_t *>(args.exact.counter), (int64_t)count_ones(mask));
 }
 
-// Redoes `range` of the outputs `first` + (the bits of `mask`). The whole block must call it.
-// For GR_TO_PARTIALS the sums go to the ledger's states.
-template <class Total, bool TUNED = true>
+// Sums `range` of the outputs `first` + (the bits of `mask`). The whole block must call it.
+// For GR_TO_PARTIALS the sums go to the states in scratch.
+template <class Total, class Loader, bool TUNED = true>
 GR_NOINLINE void exact_pass(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
-    const int words = gr_state_words(&args.recipe);
-    const int lanes = Total::HAS_Y ? gr_state_lanes(words) : GR_WARP;
+    const int words = args.recipe.state_words;
+    const int lanes = Total::SUMS == 2 ? gr_state_lanes(words) : GR_WARP;
     const uint32_t lane = thread_index() % lanes;
     const int64_t *own = shared_array<int64_t>() + lane;
     while (mask != 0) {
-        uint32_t now = take_lowest(mask, least<int>(args.exact_together, lanes));
-        sum_exactly<Total, TUNED>(args, first, now, range, words, lanes);
+        uint32_t now = take_lowest(mask, least<int>(args.exact.together, lanes));
+        sum_exactly<Total, Loader, TUNED>(args, first, now, range, words, lanes);
         if (lane >= count_ones(now))
             continue;
         uint32_t output = first + nth_one(now, lane);
@@ -195,7 +225,7 @@ GR_NOINLINE void exact_pass(const gr_args &args, uint32_t first, uint32_t mask, 
     }
 }
 
-// Collects the doubts of a block's threads, one mask a bunch. Bit j of `unproved` stands for the
+// Collects the unproved outputs of a block, in one mask a bunch. Bit j of `unproved` stands for the
 // tile's output `place` + j · `step`.
 GR_INLINE const uint32_t *collect_unproved(uint32_t unproved, uint32_t place, uint32_t step) {
     constexpr int BUNCHES = GR_BLOCK * GR_THREAD_OUTPUTS / GR_BUNCH;
@@ -210,25 +240,27 @@ GR_INLINE const uint32_t *collect_unproved(uint32_t unproved, uint32_t place, ui
     return masks;
 }
 
-template <class Total>
+template <class Total, class Loader>
 GR_NOINLINE void exact_pass_over_tile(const gr_args &args, uint32_t unproved, uint32_t place,
                                       uint32_t step) {
     const uint32_t *masks = collect_unproved(unproved, place, step);
-    for (uint32_t bunch = 0; bunch * GR_BUNCH < args.tile_outputs; bunch++) {
+    for (uint32_t bunch = 0; bunch * GR_BUNCH < args.grid.tile_outputs; bunch++) {
         count_exact_outputs(args, masks[bunch]);
-        exact_pass<Total, !Total::HAS_Y>(args, tile_index() * args.tile_outputs + bunch * GR_BUNCH,
-                                         masks[bunch], range_of_block(args));
+        exact_pass<Total, Loader, Total::SUMS == 1>(
+            args, tile_index() * args.grid.tile_outputs + bunch * GR_BUNCH, masks[bunch],
+            range_of_block(args));
     }
 }
 
-// The end of a first-stage block: it redoes what it owns, or readies the second stage's ledger.
-template <class Total>
+// Ends a block of the first stage. It gives the exact pass the unproved outputs that it owns, or
+// readies the second stage's list of them.
+template <class Total, class Loader>
 GR_INLINE void resolve_unproved(const gr_args &args, uint32_t unproved, uint32_t place,
                                 uint32_t step) {
     if constexpr (Total::ENCLOSES) {
         if (args.ending != GR_TO_PARTIALS) {
             if (any_in_block(unproved != 0))
-                exact_pass_over_tile<Total>(args, unproved, place, step);
+                exact_pass_over_tile<Total, typename Loader::Generic>(args, unproved, place, step);
         } else if (split_index() == 0) {
             for (uint32_t i = tile_index() * GR_BLOCK + thread_index();
                  i < args.partials.words_to_clear; i += tile_count() * GR_BLOCK)

@@ -1,4 +1,4 @@
-// Exact sums in shared memory, where only 32-bit atomics are native.
+// These are exact sums in shared memory, where only 32-bit atomics are native.
 //
 // A limb is 32 bits that start at the middle of their range, and what overflows it either way is
 // carried to the next at once. So a sum of either sign touches only the limbs that it needs.

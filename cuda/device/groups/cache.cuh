@@ -1,4 +1,4 @@
-// A block's cache of the table of groups, in shared memory. A cell is one word of one group's slot.
+// A block caches the table of groups in shared memory. A cell is one word of one group's slot.
 //
 // A small table is held whole, in as many copies as fit, so that a warp's atomics seldom meet. Of a
 // larger one, a cell keeps the first of its two entries that is free, and one that finds none goes
@@ -26,7 +26,8 @@ class Cache {
     GR_METHOD uint32_t *part(uint32_t entry, uint32_t which) const {
         const bool whole = KIND == GR_SLOT_STATE && HOLDS_ALL;
         return shared_array<uint32_t>() + entry +
-               which * (whole ? args.groups.window << args.cache.shift : gr_cache_entries(KIND));
+               which *
+                   (whole ? args.groups.table.window << args.cache.shift : gr_cache_entries(KIND));
     }
 
     GR_METHOD uint32_t *key(uint32_t entry) const {
@@ -38,7 +39,7 @@ class Cache {
     }
 
     GR_METHOD void write(uint32_t cell, int64_t value) const {
-        int64_t *word = slots + cell * args.groups.group_stride;
+        int64_t *word = slots + cell * args.groups.table.group_stride;
         if constexpr (KIND != GR_SLOT_EXTREME)
             atomic_add(word, value);
         else if ((uint64_t)value > (uint64_t)load_fresh(word))
@@ -102,7 +103,7 @@ class Cache {
             atomic_max(&extremes()[entry], rank);
     }
 
-    // To a bin.
+    // Adds to a bin.
     GR_METHOD void add(uint32_t cell, int64_t value) const {
         uint32_t entry = 0;
         if (!find(cell, entry))
@@ -111,12 +112,12 @@ class Cache {
             atomic_add(part(entry, 1), left);
     }
 
-    // To a state's limb, and to those after it.
+    // Adds to a state's limb, and to those after it.
     GR_METHOD void add(uint32_t cell, gr_wide value) const {
         uint32_t entry = 0;
         if (!find(cell, entry)) {
             GR_NO_UNROLL
-            for (; value.low != 0 || value.high != 0; cell += args.groups.window) {
+            for (; value.low != 0 || value.high != 0; cell += args.groups.table.window) {
                 const int32_t digit = (int32_t)value.low;
                 if (digit != 0)
                     write(cell, digit);
@@ -138,16 +139,17 @@ class Cache {
         sync_block();
         const uint32_t copies = 1 << args.cache.shift;
         const uint32_t limbs = KIND == GR_SLOT_STATE && !HOLDS_ALL ? gr_cache_parts(KIND) : 1;
-        for (uint32_t place = thread_index() >> args.lanes.shift; place < args.cache.places;
-             place += args.threads_per_output) {
+        for (uint32_t place = thread_index() >> args.grid.lanes.shift; place < args.cache.places;
+             place += args.grid.threads_per_output) {
             const uint32_t first = place << args.cache.shift;
             for (uint32_t limb = 0; limb < limbs; limb++) {
                 int64_t value = 0;
                 // Each thread starts at its own copy, so a warp reads different banks.
-                for (uint32_t i = 0; i < copies; i += args.lanes.value)
+                for (uint32_t i = 0; i < copies; i += args.grid.lanes.value)
                     value = merged(value, first | ((copy + i) & (copies - 1)), limb);
                 if (value != 0)
-                    write((HOLDS_ALL ? place : *key(first | copy)) + limb * args.groups.window,
+                    write((HOLDS_ALL ? place : *key(first | copy)) +
+                              limb * args.groups.table.window,
                           value);
             }
         }

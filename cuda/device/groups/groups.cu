@@ -1,9 +1,9 @@
-// The walk for grouped reductions. A block takes a tile of neighbouring outputs (lanes), and its
-// layers of lanes take turns down one stretch of the labelled axis.
+// This is the walk for grouped reductions. A block takes a tile of neighbouring outputs (lanes),
+// and its layers of lanes take turns down one stretch of the labelled axis.
 #include "acc/group_rounding.h"
-#include "device/acc/enclosures.cuh"
 #include "device/groups/cache.cuh"
-#include "device/load/batch.cuh"
+#include "device/load/loader.cuh"
+#include "device/load/values.cuh"
 
 GR_INLINE int64_t plus(int64_t a, int64_t b) {
     return a + b;
@@ -28,7 +28,7 @@ struct Run {
 
     GR_METHOD void add(const gr_args &args, const Cache &cache, uint32_t word, uint32_t group,
                        Sum more) {
-        const uint32_t next = word * args.groups.window + group;
+        const uint32_t next = word * args.groups.table.window + group;
         if (next != cell)
             end(cache);
         sum = next != cell ? more : plus(sum, more);
@@ -36,7 +36,8 @@ struct Run {
     }
 };
 
-// One thread's additions. GR_TYPES as the type leaves it to the recipe, which may ask for squares.
+// Makes one thread's additions. GR_TYPES as the type leaves it to the recipe, which may ask for
+// squares.
 template <class Cache, gr_type TYPE>
 struct Adder {
     static constexpr gr_slot_kind KIND = Cache::KIND;
@@ -44,7 +45,7 @@ struct Adder {
     bool counts;
     Run<Cache, int64_t> bin = {};
     Run<Cache, gr_wide> limbs[KIND == GR_SLOT_STATE && TYPE == GR_TYPES ? 3 : 1] = {};
-    uint32_t words = 0; // for gr_groups.words_in_use
+    uint32_t words = 0; // for gr_table.words_in_use
 
     GR_METHOD void add_digit(const gr_args &args, uint32_t group, gr_digit digit) {
         words |= gr_bit_of_word(digit.word);
@@ -63,10 +64,9 @@ struct Adder {
         const gr_factor factor = gr_factor_of(type, bits);
         add_term(args, 0, group, gr_term_of_factor(factor, {0, 0, gr_lowest_exponent(type)}));
         if constexpr (TYPE == GR_TYPES) {
-            if (!gr_has_two_sums(&args.recipe))
+            if (!args.recipe.traits.squares)
                 return;
-            const gr_deposit square =
-                gr_deposit_of_product(factor, factor, gr_second_sum(&args.recipe));
+            const gr_term_pair square = gr_terms_of_product(factor, factor, args.recipe.sum[1]);
             add_term(args, 1, group, square.term[0]);
             add_term(args, 2, group, square.term[1]);
         }
@@ -74,7 +74,7 @@ struct Adder {
 
     GR_METHOD void add(const gr_args &args, uint32_t group, uint64_t bits) {
         const gr_type type = TYPE == GR_TYPES ? args.recipe.x_type : TYPE;
-        if (KIND == GR_SLOT_COUNT || (KIND >= GR_SLOT_BINS && counts))
+        if (KIND == GR_SLOT_COUNT || (KIND != GR_SLOT_EXTREME && counts))
             cache.count(group);
         if constexpr (KIND == GR_SLOT_EXTREME)
             cache.select(group, gr_extreme_of_element(&args.recipe, bits));
@@ -85,7 +85,7 @@ struct Adder {
             add_to_state(args, group, type, bits);
     }
 
-    // Of a kernel's own type of float. It is not counted.
+    // Adds a finite float of the kernel's own type, without counting it.
     GR_METHOD void add_finite(const gr_args &args, uint32_t group, uint64_t bits) {
         if constexpr (KIND == GR_SLOT_BINS) {
             add_digit(args, group, gr_digit_of_finite(&args.groups, (uint32_t)bits));
@@ -103,13 +103,13 @@ struct Adder {
             for (const auto &run : limbs)
                 run.end(cache);
         cache.flush();
-        if (KIND != GR_SLOT_BINS || !args.groups.words_in_use)
+        if (KIND != GR_SLOT_BINS || !args.groups.table.words_in_use)
             return;
         uint32_t of_warp = words;
         for (uint32_t distance = 1; distance < GR_WARP; distance *= 2)
             of_warp |= shuffle_xor(of_warp, distance);
         if (thread_index() % GR_WARP == 0)
-            atomic_or(args.groups.words_in_use, of_warp);
+            atomic_or(args.groups.table.words_in_use, of_warp);
     }
 };
 
@@ -127,53 +127,54 @@ template <>
 struct BitsOf<GR_FLOAT32> : BitsOf<GR_INT32> {};
 
 template <gr_type TYPE>
-using InputOf = Inputs<typename BitsOf<TYPE>::Word, false, TYPE == GR_TYPES>;
+using LoaderOf = ArrayLoader<typename BitsOf<TYPE>::Word, GR_NO_OPERAND, TYPE == GR_TYPES>;
 
 template <gr_type LABEL>
 GR_INLINE uint64_t group_of(const gr_groups &groups, uint64_t bits, bool *stray) {
     if constexpr (LABEL == GR_INT32) { // of fewer than 2^31 groups
-        *stray = (uint32_t)bits >= (uint32_t)groups.size;
-        return (uint32_t)bits - (uint32_t)groups.first;
+        *stray = (uint32_t)bits >= (uint32_t)groups.spec.size;
+        return (uint32_t)bits - (uint32_t)groups.table.first;
     } else if constexpr (LABEL == GR_TYPES) {
-        return gr_group_of_label(&groups, groups.edges.bits != nullptr, groups.label_type, bits,
-                                 stray);
+        return gr_group_of_label(&groups, groups.spec.edges.bits != nullptr, groups.spec.label_type,
+                                 bits, stray);
     } else {
-        return gr_group_of_label(&groups, LABEL >= GR_FLOAT16, LABEL, bits, stray);
+        return gr_group_of_label(&groups, gr_is_real(LABEL), LABEL, bits, stray);
     }
 }
 
 GR_NOINLINE void report_stray(const gr_args &args, uint32_t position) {
     uint64_t complement =
-        ~((uintptr_t)address_of(args, GR_POSITIONS, 0, position) + args.first_rank);
-    if (complement > (uint64_t)load_fresh(reinterpret_cast<int64_t *>(args.groups.fault)))
-        atomic_max(args.groups.fault, complement);
+        ~((uintptr_t)address_of(args, GR_POSITIONS, 0, position) + args.slab.first_rank);
+    if (complement > (uint64_t)load_fresh(reinterpret_cast<int64_t *>(args.groups.table.fault)))
+        atomic_max(args.groups.table.fault, complement);
 }
 
-// The row of a label, and whether that takes no closer look. What is in no bin gets the spare row.
+// Finds the group of a label, and returns whether that takes no closer look. What is in no bin goes
+// to the cache's spare cell.
 template <gr_type LABEL>
 GR_INLINE bool find_plain_group(const gr_groups &groups, uint64_t bits, uint32_t &group) {
-    if constexpr (LABEL < GR_FLOAT16) {
+    if constexpr (!gr_is_real(LABEL)) {
         group = (uint32_t)bits;
-        return bits < groups.window;
+        return bits < groups.table.window;
     } else {
-        const uint64_t guess = gr_guess_bin(&groups.edges, gr_real_value(LABEL, bits));
-        group = guess >> 32 == 0 ? least((uint32_t)guess >> GR_GUESS_BITS, groups.window)
-                                 : groups.window;
-        return gr_guess_is_clear(&groups.edges, guess);
+        const uint64_t guess = gr_guess_bin(&groups.spec.edges, gr_real_value(LABEL, bits));
+        group = guess >> 32 == 0 ? least((uint32_t)guess >> GR_GUESS_BITS, groups.table.window)
+                                 : groups.table.window;
+        return gr_guess_is_clear(&groups.spec.edges, guess);
     }
 }
 
-// The usual batch: full, with no mask, every label plain and every value finite, in the whole warp.
-// Any other is left untouched, and false is returned.
+// Adds the usual batch: in the whole warp it is full and unmasked, its labels plain, its values
+// finite. Any other is left untouched, and false is returned.
 template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE>
 GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, Strided<true> items,
                                bool exists) {
     constexpr bool ONLY_LABELS = Cache::KIND == GR_SLOT_COUNT;
-    Batch<InputOf<VALUE>, 1, ITEMS> values;
-    Batch<InputOf<LABEL>, 1, ITEMS> labels;
-    values.load_unmasked(args, items);
+    Batch<typename BitsOf<VALUE>::Word, 1, ITEMS> values;
+    Batch<typename BitsOf<LABEL>::Word, 1, ITEMS> labels;
+    LoaderOf<VALUE>::load_unmasked(args, items, values);
     if constexpr (!ONLY_LABELS)
-        labels.load_as_x(args, GR_Y, items);
+        LoaderOf<LABEL>::load_labels(args, items, labels);
     uint32_t group[ITEMS];
     bool plain = true;
     values.for_all([&](int i, auto element) {
@@ -195,26 +196,26 @@ GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, 
     return true;
 }
 
-// Any batch: the items from `position` on that lie less than `room` further.
+// Adds any batch: the items from `position` on that lie less than `room` further.
 template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE, class Items>
 GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const Items &items,
                          uint32_t position, uint32_t room) {
-    Batch<InputOf<VALUE>, 1, ITEMS> values;
-    Batch<InputOf<LABEL>, 1, ITEMS> labels;
-    values.keep_within(args.threads_per_output, room);
-    labels.keep_within(args.threads_per_output, room);
-    labels.load_as_x(args, args.operand[GR_Y].data ? GR_Y : GR_X, items);
-    values.load(args, items);
+    Batch<typename BitsOf<VALUE>::Word, 1, ITEMS> values;
+    Batch<typename BitsOf<LABEL>::Word, 1, ITEMS> labels;
+    values.keep_within(args.grid.threads_per_output, room);
+    labels.keep_within(args.grid.threads_per_output, room);
+    LoaderOf<LABEL>::load_labels(args, items, labels);
+    LoaderOf<VALUE>::load(args, items, values);
     values.template for_each<false>([&](int i, auto element) {
         sync_warp();
         if (!element.keep)
             return;
         bool stray = false;
         const uint64_t group = group_of<LABEL>(args.groups, labels.x[i][0], &stray);
-        if (group < args.groups.window)
+        if (group < args.groups.table.window)
             adder.add(args, (uint32_t)group, element.x);
-        else if ((LABEL == GR_TYPES || LABEL < GR_FLOAT16) && stray && args.groups.raises)
-            report_stray(args, position + i * args.threads_per_output);
+        else if (!gr_is_real(LABEL) && stray && args.groups.spec.raises)
+            report_stray(args, position + i * args.grid.threads_per_output);
     });
 }
 
@@ -227,37 +228,40 @@ GR_INLINE void walk_groups(const gr_args &args) {
     let_next_kernel_start();
     const gr_groups &groups = args.groups;
     const uint32_t output =
-        tile_index() * args.tile_outputs + (thread_index() & (args.lanes.value - 1));
-    const Origin origin = origin_for(args, least(output, args.kept.size - 1));
+        tile_index() * args.grid.tile_outputs + (thread_index() & (args.grid.lanes.value - 1));
+    const Origin origin = origin_for(args, least(output, args.slab.kept.size - 1));
     int64_t *slots = reinterpret_cast<int64_t *>(origin_of(args, GR_OUT, origin.output));
     Adder<Cache, VALUE> adder = {{args, slots},
-                                 groups.counts && (!groups.shares_counts || slots == groups.table)};
+                                 groups.slot.counts &&
+                                     (!groups.table.shares_counts || slots == groups.table.start)};
 
-    const bool exists = output < args.kept.size;
+    const bool exists = output < args.slab.kept.size;
     const Range range = range_of_block(args);
-    const uint32_t layer = thread_index() >> args.lanes.shift;
+    const uint32_t layer = thread_index() >> args.grid.lanes.shift;
     constexpr int AT_ONCE = LABEL == GR_TYPES ? ITEMS : ITEMS / 2; // of a batch that is not plain
     GR_NO_UNROLL
     for (uint32_t start = range.begin; start < range.end;
-         start += ITEMS * args.threads_per_output) {
-        const uint32_t stop = start + ITEMS * args.threads_per_output;
+         start += ITEMS * args.grid.threads_per_output) {
+        const uint32_t stop = start + ITEMS * args.grid.threads_per_output;
         if constexpr (LABEL != GR_TYPES)
-            if (args.has_plain_batches && stop <= range.end &&
+            if (args.cache.has_plain_batches && stop <= range.end &&
                 add_plain_batch<LABEL, ITEMS>(
-                    args, adder, {origin, start + layer, args.threads_per_output}, exists))
+                    args, adder, {origin, start + layer, args.grid.threads_per_output}, exists))
                 continue;
         GR_NO_UNROLL
         for (uint32_t part = start; part < least(stop, range.end);
-             part += AT_ONCE * args.threads_per_output) {
+             part += AT_ONCE * args.grid.threads_per_output) {
             const uint32_t at = part + layer;
             const uint32_t room = exists && at < range.end ? range.end - at : 0;
             if constexpr (LABEL == GR_TYPES)
                 add_batch<LABEL, AT_ONCE>(
-                    args, adder, Scattered<AT_ONCE>(origin, at, args.threads_per_output, range.end),
-                    at, room);
+                    args, adder,
+                    Scattered<AT_ONCE>(origin, at, args.grid.threads_per_output, range.end), at,
+                    room);
             else
-                add_batch<LABEL, AT_ONCE>(
-                    args, adder, Strided<false>{origin, at, args.threads_per_output}, at, room);
+                add_batch<LABEL, AT_ONCE>(args, adder,
+                                          Strided<false>{origin, at, args.grid.threads_per_output},
+                                          at, room);
         }
     }
     adder.end(args);
@@ -284,34 +288,36 @@ GROUP_KERNEL(bins_int64, 4, GR_SLOT_BINS, GR_FLOAT32, GR_INT64, 6)
 GROUP_KERNEL(states_int32, 4, GR_SLOT_STATE, GR_FLOAT64, GR_INT32, 6)
 GROUP_KERNEL(states_int64, 4, GR_SLOT_STATE, GR_FLOAT64, GR_INT64, 4)
 
-// These have one thread for each slot, which is GR_X. With counts shared, GR_Y has them.
+// These have one thread for each slot, which is GR_VALUES.
 GR_INLINE int64_t *slot_of_thread(const gr_args &args, uint32_t *output) {
     *output = output_of_thread();
-    return *output < args.kept.size ? (int64_t *)origin_of(args, GR_X, *output) : nullptr;
+    return *output < args.slab.kept.size ? (int64_t *)origin_of(args, GR_VALUES, *output) : nullptr;
 }
 
 GR_KERNEL(gr_round_groups, 4) {
     uint32_t output = 0;
     int64_t *slot = slot_of_thread(args, &output);
     wait_for_earlier_kernel();
-    if (!slot || (args.groups.raises && *args.groups.fault != 0))
+    if (!slot || (args.groups.spec.raises && *args.groups.table.fault != 0))
         return;
-    const int64_t *counter =
-        args.groups.shares_counts ? (int64_t *)origin_of(args, GR_Y, output) : slot;
-    if (counter != slot)
-        slot[GR_COUNT_WORD] = counter[GR_COUNT_WORD];
+    // Shared counts are in the first output's slot of the same group.
+    const gr_table &table = args.groups.table;
+    const uint32_t past_first =
+        table.shares_counts ? (uint32_t)(slot - table.start) % table.group_stride : 0;
+    if (past_first != 0)
+        slot[GR_COUNT_WORD] = (slot - past_first)[GR_COUNT_WORD];
     char *out = origin_of(args, GR_OUT, output);
     if (args.ending == GR_TO_STATES)
         gr_state_of_slot(&args.recipe, &args.groups, slot, reinterpret_cast<int64_t *>(out));
     else
-        store_element(out, args.operand[GR_OUT].size,
+        store_element(out, args.slab.operand[GR_OUT].size,
                       gr_round_slot(&args.recipe, &args.groups, slot));
 }
 
 GR_KERNEL(gr_round_densities, 2) {
     uint32_t output = 0;
     if (const int64_t *slot = slot_of_thread(args, &output))
-        store_element(origin_of(args, GR_OUT, output), args.operand[GR_OUT].size,
+        store_element(origin_of(args, GR_OUT, output), args.slab.operand[GR_OUT].size,
                       gr_round_density(&args.recipe, &args.groups, slot,
                                        (intptr_t)origin_of(args, GR_POSITIONS, output)));
 }
@@ -319,5 +325,5 @@ GR_KERNEL(gr_round_densities, 2) {
 GR_KERNEL(gr_carry_groups, 4) {
     uint32_t output = 0;
     if (int64_t *slot = slot_of_thread(args, &output))
-        gr_carry_state(&args.recipe, slot, args.groups.word_stride);
+        gr_carry_slot(&args.recipe, slot, args.groups.table.word_stride);
 }

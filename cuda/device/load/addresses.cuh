@@ -1,4 +1,4 @@
-// From positions in a slab to addresses.
+// Turns the number of an output, and the number of an element within it, into addresses.
 #ifndef GR_DEVICE_LOAD_ADDRESSES_CUH
 #define GR_DEVICE_LOAD_ADDRESSES_CUH
 
@@ -18,10 +18,10 @@ GR_INLINE uint32_t divide(uint32_t dividend, const gr_divisor &divisor) {
     return (multiply_high(dividend, divisor.magic) + dividend) >> divisor.shift;
 }
 
-// Byte offsets of several positions. The loop over dimensions is outside, so that the common case
-// of one dimension costs one branch, and the loads that follow are issued back to back.
+// Finds the byte offsets of several positions. The loop over dimensions is outside, so that the
+// common case of one dimension costs one branch, and the loads that follow are issued back to back.
 template <int COUNT>
-GR_INLINE void locate(const gr_axes &axes, int operand, const uint32_t (&position)[COUNT],
+GR_INLINE void locate(const gr_kernel_space &axes, int operand, const uint32_t (&position)[COUNT],
                       int64_t (&offset)[COUNT]) {
     uint32_t rest[COUNT];
     GR_UNROLL
@@ -39,19 +39,19 @@ GR_INLINE void locate(const gr_axes &axes, int operand, const uint32_t (&positio
     }
 }
 
-// Where `operand` starts for one output.
+// Returns where `operand` starts for one output.
 GR_INLINE char *origin_of(const gr_args &args, int operand, uint32_t output) {
     const uint32_t position[1] = {output};
     int64_t offset[1];
-    locate(args.kept, operand, position, offset);
-    return args.operand[operand].data + offset[0];
+    locate(args.slab.kept, operand, position, offset);
+    return args.slab.operand[operand].data + offset[0];
 }
 
 GR_INLINE const char *address_of(const gr_args &args, int operand, uint32_t output,
                                  uint32_t position) {
     const uint32_t positions[1] = {position};
     int64_t offset[1];
-    locate(args.reduced, operand, positions, offset);
+    locate(args.slab.reduced, operand, positions, offset);
     return origin_of(args, operand, output) + offset[0];
 }
 
@@ -59,13 +59,13 @@ struct Range {
     uint32_t begin, end;
 };
 
-// The positions of each output's elements that this block reads.
+// Returns the positions of each output's elements that this block reads.
 GR_INLINE Range range_of_block(const gr_args &args) {
-    uint32_t begin = split_index() * args.split_step;
-    return {begin, begin + least(args.split_length, args.reduced.size - begin)};
+    uint32_t begin = split_index() * args.grid.split_step;
+    return {begin, begin + least(args.grid.split_length, args.slab.reduced.size - begin)};
 }
 
-// In a kernel with one thread an output.
+// This is for kernels that have one thread for each output.
 GR_INLINE uint32_t output_of_thread() {
     return tile_index() * GR_BLOCK + thread_index();
 }
@@ -82,10 +82,11 @@ struct Origin {
 };
 
 GR_INLINE Origin origin_for(const gr_args &args, uint32_t output) {
-    return {output, origin_of(args, GR_X, output)};
+    return {output, origin_of(args, GR_VALUES, output)};
 }
 
-// COUNT items of one output that lie `step` positions apart. From `end` on they repeat the last.
+// These are COUNT items of one output that lie `step` positions apart. From `end` on they repeat
+// the last.
 template <int COUNT>
 struct Scattered {
     static constexpr bool ALL_VALID = true;
@@ -103,7 +104,7 @@ struct Scattered {
     GR_METHOD void find(const gr_args &args, int operand, const char *(&address)[COUNT]) const {
         const char *start = origin.of<IS_X>(args, operand);
         int64_t offset[COUNT];
-        locate(args.reduced, operand, position, offset);
+        locate(args.slab.reduced, operand, position, offset);
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
             address[i] = start + offset[i];
@@ -111,15 +112,15 @@ struct Scattered {
 
     GR_METHOD void find_ranks(const gr_args &args, uint32_t (&rank)[COUNT]) const {
         int64_t offset[COUNT];
-        locate(args.reduced, GR_POSITIONS, position, offset);
+        locate(args.slab.reduced, GR_POSITIONS, position, offset);
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
-            rank[i] = args.first_rank + (uint32_t)offset[i];
+            rank[i] = args.slab.first_rank + (uint32_t)offset[i];
     }
 };
 
-// The same where there is one reduced dimension, at the cost of one addition an item. Unless they
-// are FULL, the last may lie past the end.
+// These are such items where there is one reduced dimension, at the cost of one addition an item.
+// Unless they are FULL, the last may lie past the end.
 template <bool FULL>
 struct Strided {
     static constexpr bool ALL_VALID = FULL;
@@ -128,7 +129,7 @@ struct Strided {
 
     template <bool IS_X, int COUNT>
     GR_METHOD void find(const gr_args &args, int operand, const char *(&address)[COUNT]) const {
-        const int64_t stride = args.reduced.step[0][operand];
+        const int64_t stride = args.slab.reduced.step[0][operand];
         address[0] = origin.of<IS_X>(args, operand) + position * stride;
         GR_UNROLL
         for (int i = 1; i < COUNT; i++)
@@ -139,8 +140,8 @@ struct Strided {
     GR_METHOD void find_ranks(const gr_args &args, uint32_t (&rank)[COUNT]) const {
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
-            rank[i] = args.first_rank +
-                      (position + i * step) * (uint32_t)args.reduced.step[0][GR_POSITIONS];
+            rank[i] = args.slab.first_rank +
+                      (position + i * step) * (uint32_t)args.slab.reduced.step[0][GR_POSITIONS];
     }
 };
 
@@ -150,8 +151,8 @@ constexpr bool IS_STREAM = false;
 template <>
 inline constexpr bool IS_STREAM<Strided<true>> = true;
 
-// Items of one output that lie `step` elements apart in one run, from `position` on. Along a run,
-// every input is dense or constant. The last items may lie beyond it.
+// These are items of one output that lie `step` elements apart in one run, from `position` on.
+// Along a run, every input is dense or constant. The last items may lie beyond it.
 template <int ELEMENT_BYTES>
 struct InRun {
     static constexpr bool ALL_VALID = false;
@@ -167,7 +168,7 @@ struct InRun {
     GR_METHOD void find(const gr_args &args, int operand, const char *(&address)[COUNT]) const {
         const char *first = IS_X ? x : address_of(args, operand, output, position);
         const uint64_t bytes =
-            (uint64_t)step * (IS_X ? ELEMENT_BYTES : (uint32_t)args.reduced.step[0][operand]);
+            (uint64_t)step * (IS_X ? ELEMENT_BYTES : (uint32_t)args.slab.reduced.step[0][operand]);
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
             address[i] = first + i * bytes;
@@ -177,11 +178,11 @@ struct InRun {
     GR_METHOD void find_ranks(const gr_args &args, uint32_t (&rank)[COUNT]) const {
         const uint32_t positions[1] = {position};
         int64_t offset[1];
-        locate(args.reduced, GR_POSITIONS, positions, offset);
+        locate(args.slab.reduced, GR_POSITIONS, positions, offset);
         GR_UNROLL
         for (int i = 0; i < COUNT; i++)
-            rank[i] = args.first_rank + (uint32_t)offset[0] +
-                      i * step * (uint32_t)args.reduced.step[0][GR_POSITIONS];
+            rank[i] = args.slab.first_rank + (uint32_t)offset[0] +
+                      i * step * (uint32_t)args.slab.reduced.step[0][GR_POSITIONS];
     }
 };
 

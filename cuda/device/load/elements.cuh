@@ -1,10 +1,10 @@
-// Loads and stores of single elements and of packs.
+// Loads and stores single elements and packs, as their bits.
 #ifndef GR_DEVICE_LOAD_ELEMENTS_CUH
 #define GR_DEVICE_LOAD_ELEMENTS_CUH
 
 #include "device/intrinsics.cuh"
 
-// N neighbouring elements, as their bits.
+// A pack is N neighbouring elements, which one instruction loads.
 template <class Word, int N>
 struct Pack {
     static constexpr int BITS = 8 * sizeof(Word);
@@ -41,7 +41,7 @@ GR_INLINE Word load_element(const char *address) {
     return pack[0];
 }
 
-// The generic loader: COUNT elements of any size, alignment and byte order.
+// Loads COUNT elements of any size, alignment and byte order.
 template <int COUNT>
 GR_INLINE void load_any(const gr_kernel_operand &operand, const char *const (&address)[COUNT],
                         uint64_t (&bits)[COUNT]) {

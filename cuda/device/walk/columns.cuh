@@ -1,6 +1,6 @@
-// The walk for a kept innermost dimension. Neighbouring threads (lanes) take neighbouring outputs,
-// and the block's layers of lanes take turns down the rows. A narrow matrix has as many lanes as it
-// is wide, so the block reads it as one flat stream.
+// This is the walk for a kept innermost dimension. Neighbouring threads (lanes) take neighbouring
+// outputs, and the block's layers of lanes take turns down the rows. A narrow matrix has as many
+// lanes as it is wide, so the block reads it as one flat stream.
 #ifndef GR_DEVICE_WALK_COLUMNS_CUH
 #define GR_DEVICE_WALK_COLUMNS_CUH
 
@@ -8,11 +8,10 @@
 
 // Merges the totals of a lane's `layers` threads into the one in layer 0.
 template <class Total>
-GR_NOINLINE Total merge_layers(const gr_recipe &recipe, Total total, uint32_t layer,
-                               uint32_t layers, uint32_t lanes) {
+GR_NOINLINE Total merge_layers(Total total, uint32_t layer, uint32_t layers, uint32_t lanes) {
     Total *of_thread = shared_array<Total>() + thread_index();
-    if constexpr (HAS_SHIFT<Total>) {
-        // In layer 0's slots, which the merging below never writes.
+    if constexpr (Total::HAS_SHIFT) {
+        // Proposals go to the places of layer 0, which the merging below never writes.
         uint64_t *proposed = reinterpret_cast<uint64_t *>(of_thread - layer * lanes);
         if (layer == 0)
             *proposed = total.proposal();
@@ -21,12 +20,12 @@ GR_NOINLINE Total merge_layers(const gr_recipe &recipe, Total total, uint32_t la
     }
     for (uint32_t left = layers; left > 1;) {
         uint32_t half = (left + 1) / 2;
-        // A slot is written once, as its thread drops out, so one barrier a round is enough.
+        // A place is written once, as its thread drops out, so one barrier a round is enough.
         if (layer >= half && layer < left)
             *of_thread = total;
         sync_block();
         if (layer + half < left)
-            total.merge(recipe, of_thread[half * lanes]);
+            total.merge(of_thread[half * lanes]);
         left = half;
     }
     sync_block();
@@ -34,9 +33,9 @@ GR_NOINLINE Total merge_layers(const gr_recipe &recipe, Total total, uint32_t la
 }
 
 // One thread's running sums of N neighbouring columns, which one load reads.
-template <class Accumulator, int N>
+template <class Accumulator, class Loader, int N>
 struct ColumnReader {
-    using In = typename Accumulator::In;
+    using Word = typename Loader::Word;
     Origin origin;
     Accumulator accumulator[N] = {};
     uint32_t count[N] = {};
@@ -45,28 +44,29 @@ struct ColumnReader {
     GR_METHOD auto adding(const gr_args &args, const Items &items, uint32_t (&rank)[ITEMS]) {
         if constexpr (Accumulator::RANKED)
             items.find_ranks(args, rank);
-        return [&](int i, Element<typename In::Word> element) {
+        return [&](int i, Element<Word> element) {
             element.rank = rank[i / N];
             accumulator[i % N].add(args, element);
         };
     }
 
-    // The loop that runs at the speed of memory: no masks, no ends and one dimension. Returns the
-    // first row that it leaves.
+    // This loop runs at the speed of memory, with no masks, no ends and one dimension. It returns
+    // the first row that it leaves.
     GR_METHOD uint32_t read_full_batches(const gr_args &args, uint32_t row, uint32_t end) {
-        constexpr int FILLING = GR_BYTES_IN_FLIGHT / (N * sizeof(typename In::Word));
+        constexpr int FILLING = GR_BYTES_IN_FLIGHT / (N * sizeof(Word));
         constexpr int ITEMS = FILLING < 16 ? FILLING : 16;
-        Strided<true> items = {origin, row, args.turns};
+        Strided<true> items = {origin, row, args.grid.turns};
         uint32_t rows = 0;
         GR_NO_UNROLL
-        for (; items.position + (ITEMS - 1) * args.turns < end;
-             items.position += ITEMS * args.turns) {
-            Batch<In, N, ITEMS> batch;
-            batch.load_unmasked(args, items);
+        for (; items.position + (ITEMS - 1) * args.grid.turns < end;
+             items.position += ITEMS * args.grid.turns) {
+            Batch<Word, N, ITEMS> batch;
+            Loader::load_unmasked(args, items, batch);
             // Neighbouring threads ask for different rows, and each brings in a whole cache line.
-            const uint32_t ahead = items.position + (ITEMS + thread_index() % ITEMS) * args.turns;
+            const uint32_t ahead =
+                items.position + (ITEMS + thread_index() % ITEMS) * args.grid.turns;
             if (Accumulator::PREFETCHES && N > 1 && ahead < end)
-                prefetch(origin.x + ahead * args.reduced.step[0][GR_X]);
+                prefetch(origin.x + ahead * args.slab.reduced.step[0][GR_VALUES]);
             uint32_t rank[ITEMS] = {};
             batch.for_all(adding(args, items, rank));
             rows += ITEMS;
@@ -78,16 +78,16 @@ struct ColumnReader {
     }
 
     GR_METHOD void read(const gr_args &args, uint32_t row, uint32_t end) {
-        if constexpr (!In::GENERIC)
-            if (!args.masked && args.reduced.ndim == 1)
+        if constexpr (!Loader::GENERIC)
+            if (!args.slab.masked && args.slab.reduced.ndim == 1)
                 row = read_full_batches(args, row, end);
-        constexpr int ITEMS = N > 1 || sizeof(typename In::Word) == 8 ? 4 : 8;
+        constexpr int ITEMS = N > 1 || sizeof(Word) == 8 ? 4 : 8;
         GR_NO_UNROLL
-        for (; row < end; row += ITEMS * args.turns) {
-            const Scattered<ITEMS> items(origin, row, args.turns, end);
-            Batch<In, N, ITEMS> batch;
-            batch.keep_within(args.turns, end - row);
-            batch.load(args, items);
+        for (; row < end; row += ITEMS * args.grid.turns) {
+            const Scattered<ITEMS> items(origin, row, args.grid.turns, end);
+            Batch<Word, N, ITEMS> batch;
+            batch.keep_within(args.grid.turns, end - row);
+            Loader::load(args, items, batch);
             uint32_t rank[ITEMS] = {};
             batch.template for_each<false>(adding(args, items, rank));
             GR_UNROLL
@@ -99,31 +99,31 @@ struct ColumnReader {
     }
 };
 
-template <class Accumulator, int N>
+template <class Accumulator, class Loader, int N>
 GR_INLINE void walk_columns(const gr_args &args) {
     using Total = typename Accumulator::Total;
-    const uint32_t lanes = args.lanes.value;
-    const uint32_t layers = args.threads_per_output;
-    const uint32_t layer = divide(thread_index(), args.lanes);
+    const uint32_t lanes = args.grid.lanes.value;
+    const uint32_t layers = args.grid.threads_per_output;
+    const uint32_t layer = divide(thread_index(), args.grid.lanes);
     const uint32_t place = (thread_index() - layer * lanes) * N;
-    const uint32_t first = tile_index() * args.tile_outputs + place;
-    const bool exists = first < args.kept.size;
+    const uint32_t first = tile_index() * args.grid.tile_outputs + place;
+    const bool exists = first < args.slab.kept.size;
     const Range range = exists && layer < layers ? range_of_block(args) : Range{0, 0};
 
     let_next_kernel_start();
-    ColumnReader<Accumulator, N> reader = {origin_for(args, exists ? first : 0)};
-    reader.read(args, range.begin + split_index() * args.split_turns + layer, range.end);
+    ColumnReader<Accumulator, Loader, N> reader = {origin_for(args, exists ? first : 0)};
+    reader.read(args, range.begin + split_index() * args.grid.split_turns + layer, range.end);
 
     uint32_t unproved = 0;
     GR_UNROLL
     for (int j = 0; j < N; j++) {
         Total total = reader.accumulator[j].total(args, first + j, reader.count[j]);
         if (layers > 1)
-            total = merge_layers(args.recipe, total, layer, layers, lanes);
+            total = merge_layers(total, layer, layers, lanes);
         if (layer == 0 && exists && !finalize(args, first + j, total))
             unproved |= 1U << j;
     }
-    resolve_unproved<Total>(args, unproved, place, 1);
+    resolve_unproved<Total, Loader>(args, unproved, place, 1);
 }
 
 #endif

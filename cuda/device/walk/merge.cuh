@@ -1,4 +1,4 @@
-// How threads merge their totals, and where a total goes when its output is complete.
+// Merges the totals of the threads that share an output, and sends each output's total to its end.
 #ifndef GR_DEVICE_WALK_MERGE_CUH
 #define GR_DEVICE_WALK_MERGE_CUH
 
@@ -6,7 +6,8 @@
 #include "device/load/elements.cuh"
 #include "device/walk/total.cuh"
 
-// The value of the lane whose number differs in `lane_mask`. Only its first WORDS words travel.
+// Returns the value of the lane whose number differs in `lane_mask`. Only its first WORDS words
+// travel.
 template <int WORDS, class T>
 GR_INLINE T shuffle_words(T value, uint32_t lane_mask) {
     uint32_t words[WORDS];
@@ -19,8 +20,8 @@ GR_INLINE T shuffle_words(T value, uint32_t lane_mask) {
 }
 
 template <class Total>
-GR_INLINE void merge_lanes(const gr_recipe &recipe, Total &total, uint32_t lanes) {
-    if constexpr (HAS_SHIFT<Total>) {
+GR_INLINE void merge_lanes(Total &total, uint32_t lanes) {
+    if constexpr (Total::HAS_SHIFT) {
         uint64_t proposed = total.proposal();
         GR_NO_UNROLL
         for (uint32_t distance = 1; distance < lanes; distance *= 2)
@@ -29,29 +30,29 @@ GR_INLINE void merge_lanes(const gr_recipe &recipe, Total &total, uint32_t lanes
     }
     GR_NO_UNROLL
     for (uint32_t distance = 1; distance < lanes; distance *= 2)
-        total.merge(recipe, shuffle_words<Total::USED_WORDS>(total, distance));
+        total.merge(shuffle_words<Total::USED_WORDS>(total, distance));
 }
 
 // Merges the totals of each `threads_per_output` neighbouring threads, a power of two, into the
 // first of them.
 template <class Total>
 GR_INLINE void merge_threads_of_output(const gr_args &args, Total &total) {
-    merge_lanes(args.recipe, total, least<uint32_t>(args.threads_per_output, GR_WARP));
-    if (args.threads_per_output <= GR_WARP)
+    merge_lanes(total, least<uint32_t>(args.grid.threads_per_output, GR_WARP));
+    if (args.grid.threads_per_output <= GR_WARP)
         return;
     Total *of_warp = shared_array<Total>();
     uint32_t warp = thread_index() / GR_WARP;
-    uint32_t warps = args.threads_per_output / GR_WARP;
+    uint32_t warps = args.grid.threads_per_output / GR_WARP;
     if (thread_index() % GR_WARP == 0)
         of_warp[warp] = total;
     sync_block();
     if ((warp & (warps - 1)) == 0) {
         total = of_warp[warp + (thread_index() & (warps - 1))];
-        merge_lanes(args.recipe, total, warps);
+        merge_lanes(total, warps);
     }
 }
 
-// Writes each of an output's results as `round` gives it. Returns false at one that is in doubt.
+// Writes each of an output's results as `round` gives it. Returns false at one that is unproved.
 template <int MOST_RESULTS, class Round>
 GR_INLINE bool store_results(const gr_args &args, uint32_t output, Round round,
                              bool writes = true) {
@@ -61,7 +62,7 @@ GR_INLINE bool store_results(const gr_args &args, uint32_t output, Round round,
         if (!result.proved)
             return false;
         if (writes)
-            store_element(origin_of(args, GR_OUT + i, output), args.operand[GR_OUT].size,
+            store_element(origin_of(args, GR_OUT + i, output), args.slab.operand[GR_OUT].size,
                           result.bits);
     }
     return true;
@@ -91,10 +92,10 @@ GR_NOINLINE bool add_to_state(const gr_args &args, uint32_t output, Total total)
 template <class Total>
 GR_INLINE Total &partial_total(const gr_partials &partials, uint32_t output, uint32_t partial) {
     return reinterpret_cast<Total *>(
-        partials.partials)[output * partials.output_step + partial * partials.partial_step];
+        partials.totals)[output * partials.output_step + partial * partials.partial_step];
 }
 
-// Ends this block's work on one output. Returns false if it is in doubt.
+// Ends this block's work on one output. Returns false if it is unproved.
 template <class Total>
 GR_INLINE bool finalize(const gr_args &args, uint32_t output, const Total &total) {
     if (args.ending == GR_TO_RESULTS)

@@ -1,27 +1,26 @@
-// The walk for a reduced innermost dimension. A team of neighbouring threads, from one to a whole
-// block, reads each output's elements side by side.
+// This is the walk for a reduced innermost dimension. Neighbouring threads, from one to a whole
+// block, read each output's elements side by side.
 #ifndef GR_DEVICE_WALK_ROWS_CUH
 #define GR_DEVICE_WALK_ROWS_CUH
 
 #include "device/exact/pass.cuh"
 
 // One thread's running sum of one output.
-template <class Accumulator>
+template <class Accumulator, class Loader>
 struct RowReader {
-    using In = typename Accumulator::In;
-    using Word = typename In::Word;
+    using Word = typename Loader::Word;
     uint32_t output;
     Accumulator accumulator;
     uint32_t count = 0;
 
     template <int N, int ITEMS, class Items>
-    GR_METHOD void add(const gr_args &args, Batch<In, N, ITEMS> &batch, const Items &items) {
-        batch.load(args, items);
+    GR_METHOD void add(const gr_args &args, Batch<Word, N, ITEMS> &batch, const Items &items) {
+        Loader::load(args, items, batch);
         count += batch.kept_count();
         uint32_t rank[ITEMS] = {};
         if constexpr (Accumulator::RANKED)
             items.find_ranks(args, rank);
-        const uint32_t rank_step = (uint32_t)args.reduced.step[0][GR_POSITIONS];
+        const uint32_t rank_step = (uint32_t)args.slab.reduced.step[0][GR_POSITIONS];
         batch.template for_each<Accumulator::HEAVY && (N > 1)>([&](int i, Element<Word> element) {
             element.rank = rank[i / N] + i % N * rank_step;
             accumulator.add(args, element);
@@ -29,35 +28,35 @@ struct RowReader {
     }
 
     GR_METHOD void read_elements(const gr_args &args, Range range, uint32_t member) {
-        constexpr int ITEMS = In::GENERIC ? 4 : 8;
+        constexpr int ITEMS = Loader::GENERIC ? 4 : 8;
         const Origin origin = origin_for(args, output);
         GR_NO_UNROLL
         for (uint32_t at = range.begin + member; at < range.end;
-             at += ITEMS * args.threads_per_output) {
-            Batch<In, 1, ITEMS> batch;
-            batch.keep_within(args.threads_per_output, range.end - at);
-            add(args, batch, Scattered<ITEMS>(origin, at, args.threads_per_output, range.end));
+             at += ITEMS * args.grid.threads_per_output) {
+            Batch<Word, 1, ITEMS> batch;
+            batch.keep_within(args.grid.threads_per_output, range.end - at);
+            add(args, batch, Scattered<ITEMS>(origin, at, args.grid.threads_per_output, range.end));
         }
     }
 
-    // A part of one run: its aligned packs, then the elements before and after them, which by then
-    // are mostly in the cache.
+    // Reads a part of one run: its aligned packs, then the elements before and after them, which by
+    // then are mostly in the cache.
     template <int N>
     GR_METHOD void read_run(const gr_args &args, Range part, uint32_t lane) {
         constexpr int PACKS = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
         InRun<sizeof(Word)> items = {output, part.begin, 0,
-                                     address_of(args, GR_X, output, part.begin)};
+                                     address_of(args, GR_VALUES, output, part.begin)};
         const uint32_t length = part.end - part.begin;
         const uint32_t head =
             least((uint32_t)((0 - (uintptr_t)items.x) / sizeof(Word) % N), length);
         const uint32_t packed = (length - head) / N * N;
         InRun<sizeof(Word)> packs = items;
         const uint32_t end = part.begin + head + packed;
-        packs.step = args.turns * N;
+        packs.step = args.grid.turns * N;
         GR_NO_UNROLL
         for (packs.advance(head + lane * N); packs.position < end;
              packs.advance(PACKS * packs.step)) {
-            Batch<In, N, PACKS> batch;
+            Batch<Word, N, PACKS> batch;
             batch.keep_within(packs.step, end - packs.position);
             add(args, batch, packs);
         }
@@ -66,40 +65,41 @@ struct RowReader {
         const uint32_t tail = length - head - packed;
         items.step = head + packed;
         GR_NO_UNROLL
-        for (uint32_t i = lane; i < greatest(head, tail); i += args.turns) {
+        for (uint32_t i = lane; i < greatest(head, tail); i += args.grid.turns) {
             InRun<sizeof(Word)> edges = items;
             edges.advance(i);
-            Batch<In, 1, 2> batch;
+            Batch<Word, 1, 2> batch;
             batch.keep_elements(0, (i < head) | (i < tail) << 1);
             add(args, batch, edges);
         }
     }
 
-    // The team's layers of lanes take turns at the runs.
+    // The threads of an output form layers of lanes, which take turns at the runs.
     template <int N>
     GR_METHOD void read_packs(const gr_args &args, Range range, uint32_t member) {
-        const uint32_t length = args.run_length.value;
-        const uint32_t layer = member >> args.lanes.shift;
-        const uint32_t step = (args.threads_per_output >> args.lanes.shift) * length;
+        const uint32_t length = args.slab.run_length.value;
+        const uint32_t layer = member >> args.grid.lanes.shift;
+        const uint32_t step = (args.grid.threads_per_output >> args.grid.lanes.shift) * length;
         GR_NO_UNROLL
-        for (uint32_t start = (divide(range.begin, args.run_length) + layer) * length;
+        for (uint32_t start = (divide(range.begin, args.slab.run_length) + layer) * length;
              start < range.end; start += step)
             read_run<N>(args, {greatest(range.begin, start), least(range.end, start + length)},
-                        split_index() * args.split_turns + (member & (args.lanes.value - 1)));
+                        split_index() * args.grid.split_turns +
+                            (member & (args.grid.lanes.value - 1)));
     }
 };
 
 // N is the number of elements in one load.
-template <class Accumulator, int N>
+template <class Accumulator, class Loader, int N>
 GR_INLINE void walk_rows(const gr_args &args) {
-    const uint32_t member = thread_index() & (args.threads_per_output - 1);
-    const uint32_t place = thread_index() >> count_ones(args.threads_per_output - 1);
-    const uint32_t output = tile_index() * args.tile_outputs + place;
-    const bool exists = output < args.kept.size;
+    const uint32_t member = thread_index() & (args.grid.threads_per_output - 1);
+    const uint32_t place = thread_index() >> count_ones(args.grid.threads_per_output - 1);
+    const uint32_t output = tile_index() * args.grid.tile_outputs + place;
+    const bool exists = output < args.slab.kept.size;
     const Range range = exists ? range_of_block(args) : Range{0, 0};
 
     let_next_kernel_start();
-    RowReader<Accumulator> reader;
+    RowReader<Accumulator, Loader> reader;
     reader.output = output;
     if constexpr (N > 1)
         reader.template read_packs<N>(args, range, member);
@@ -109,7 +109,7 @@ GR_INLINE void walk_rows(const gr_args &args) {
     typename Accumulator::Total total = reader.accumulator.total(args, output, reader.count);
     merge_threads_of_output(args, total);
     bool is_unproved = exists && member == 0 && !finalize(args, output, total);
-    resolve_unproved<typename Accumulator::Total>(args, is_unproved, place, 0);
+    resolve_unproved<typename Accumulator::Total, Loader>(args, is_unproved, place, 0);
 }
 
 #endif

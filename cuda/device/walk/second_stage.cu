@@ -1,27 +1,27 @@
-// For outputs that several blocks share: merges their partial totals, and redoes those in doubt.
-// No block waits for another, and the host never looks at the doubts: the redo kernel is always
-// queued, and exits at once when there are none.
+// The second stage merges the partial totals of outputs that several blocks share, and gives those
+// that are unproved the exact pass. No block waits for another, and the host never learns what is
+// unproved: the exact pass is always queued, and ends at once when it has no work.
 #include "device/exact/pass.cuh"
 
-// The first thread of each team ends with its output's total, and returns true.
+// The first thread of each output ends with its output's total, and returns true.
 template <class Total>
 GR_INLINE bool merge_partials(const gr_args &args, uint32_t output, Total &total) {
-    const uint32_t member = thread_index() & (args.threads_per_output - 1);
-    const bool exists = output < args.kept.size;
+    const uint32_t member = thread_index() & (args.grid.threads_per_output - 1);
+    const bool exists = output < args.slab.kept.size;
     constexpr int AT_ONCE = 4 * GR_TOTAL_BYTES / sizeof(Total);
     total = Total{};
     wait_for_earlier_kernel();
-    for (uint32_t split = member; exists && split < args.splits;
-         split += AT_ONCE * args.threads_per_output) {
+    for (uint32_t split = member; exists && split < args.grid.splits;
+         split += AT_ONCE * args.grid.threads_per_output) {
         Total loaded[AT_ONCE] = {};
         GR_UNROLL
         for (int i = 0; i < AT_ONCE; i++)
-            if (split + i * args.threads_per_output < args.splits)
+            if (split + i * args.grid.threads_per_output < args.grid.splits)
                 loaded[i] = partial_total<Total>(args.partials, output,
-                                                 split + i * args.threads_per_output);
+                                                 split + i * args.grid.threads_per_output);
         GR_UNROLL
         for (int i = 0; i < AT_ONCE; i++)
-            total.merge(args.recipe, loaded[i]);
+            total.merge(loaded[i]);
     }
     merge_threads_of_output(args, total);
     return exists && member == 0;
@@ -29,7 +29,7 @@ GR_INLINE bool merge_partials(const gr_args &args, uint32_t output, Total &total
 
 GR_INLINE void list_unproved(const gr_args &args, uint32_t output) {
     const gr_partials &partials = args.partials;
-    const int words = gr_state_words(&args.recipe);
+    const int words = args.recipe.state_words;
     for (int word = 0; word < words; word++)
         partials.states[(size_t)output * words + word] = 0;
     const uint32_t bunch = output / GR_BUNCH;
@@ -41,7 +41,7 @@ template <class Total>
 GR_INLINE void combine(const gr_args &args) {
     let_next_kernel_start();
     const uint32_t output =
-        tile_index() * args.tile_outputs + thread_index() / args.threads_per_output;
+        tile_index() * args.grid.tile_outputs + thread_index() / args.grid.threads_per_output;
     Total total;
     if (!merge_partials(args, output, total))
         return;
@@ -51,15 +51,15 @@ GR_INLINE void combine(const gr_args &args) {
         list_unproved(args, output);
 }
 
-// Redoes one of `parts` of the outputs `first` + (the bits of `mask`). The block that finishes last
+// Sums one of `parts` of the outputs `first` + (the bits of `mask`). The block that finishes last
 // rounds the sums.
-template <class Total>
+template <class Total, class Loader>
 GR_INLINE void exact_pass_over_part(const gr_args &args, uint32_t first, uint32_t mask,
                                     uint32_t *ticket, uint32_t part, uint32_t parts) {
     const uint32_t thread = thread_index();
-    const Range range = {(uint32_t)((uint64_t)args.reduced.size * part / parts),
-                         (uint32_t)((uint64_t)args.reduced.size * (part + 1) / parts)};
-    exact_pass<Total>(args, first, mask, range);
+    const Range range = {(uint32_t)((uint64_t)args.slab.reduced.size * part / parts),
+                         (uint32_t)((uint64_t)args.slab.reduced.size * (part + 1) / parts)};
+    exact_pass<Total, Loader>(args, first, mask, range);
     fence_device();
     sync_block();
     if (!any_in_block(thread == 0 && atomic_add(ticket, 1U) == parts - 1))
@@ -67,7 +67,7 @@ GR_INLINE void exact_pass_over_part(const gr_args &args, uint32_t first, uint32_
     fence_device();
 
     count_exact_outputs(args, mask);
-    const int words = gr_state_words(&args.recipe);
+    const int words = args.recipe.state_words;
     const int lanes = gr_state_lanes(words);
     const uint32_t lane = thread % lanes;
     int64_t *state = shared_array<int64_t>() + lane;
@@ -84,8 +84,8 @@ GR_INLINE void exact_pass_over_part(const gr_args &args, uint32_t first, uint32_
     }
 }
 
-// However few the bunches in doubt, the whole grid shares them.
-template <class Total>
+// However few the bunches that are listed, the whole grid shares them.
+template <class Total, class Loader>
 GR_INLINE void exact_listed(const gr_args &args) {
     wait_for_earlier_kernel();
     const uint32_t bunches = *args.partials.listed_count;
@@ -94,51 +94,49 @@ GR_INLINE void exact_listed(const gr_args &args) {
     const uint32_t parts = greatest(tile_count() / bunches, 1U);
     for (uint32_t task = tile_index(); task < bunches * parts; task += tile_count()) {
         uint32_t bunch = args.partials.listed[task % bunches];
-        exact_pass_over_part<Total>(args, bunch * GR_BUNCH, args.partials.masks[bunch],
-                                    &args.partials.tickets[bunch], task / bunches, parts);
+        exact_pass_over_part<Total, Loader>(args, bunch * GR_BUNCH, args.partials.masks[bunch],
+                                            &args.partials.tickets[bunch], task / bunches, parts);
     }
 }
 
-// Both of the above in one launch, for a few outputs. Each has a row of the grid, in which every
-// block merges all its partials, and so learns of a doubt by itself.
-template <class Total>
+// Does both of the above in one launch, for a few outputs. Each has a row of the grid, in which
+// every block merges all its partials, and so learns by itself whether it is proved.
+template <class Total, class Loader>
 GR_INLINE void combine_and_exact(const gr_args &args) {
     const uint32_t output = split_index();
     Total total;
     bool leads = merge_partials(args, output, total) && thread_index() == 0;
     bool is_unproved = leads && !store_total(args, output, total, tile_index() == 0);
     if (any_in_block(is_unproved))
-        exact_pass_over_part<Total>(args, output, 1, &args.partials.tickets[output], tile_index(),
-                                    tile_count());
+        exact_pass_over_part<Total, Loader>(args, output, 1, &args.partials.tickets[output],
+                                            tile_index(), tile_count());
 }
 
-// With no first pass, for sums that would seldom be exact enough to enter a state.
-template <class Total>
+// This skips the first pass, for sums that would seldom be exact enough to enter a state.
+template <class Total, class Loader>
 GR_INLINE void add_all_exactly(const gr_args &args) {
-    const uint32_t first = tile_index() * args.tile_outputs;
-    const uint32_t outputs = least(args.tile_outputs, args.kept.size - first);
-    exact_pass<Total>(args, first, ~0U >> (GR_BUNCH - outputs), range_of_block(args));
+    const uint32_t first = tile_index() * args.grid.tile_outputs;
+    const uint32_t outputs = least(args.grid.tile_outputs, args.slab.kept.size - first);
+    exact_pass<Total, Loader>(args, first, ~0U >> (GR_BUNCH - outputs), range_of_block(args));
 }
 
-#define SURE_KERNELS(name, Total)                                                                  \
+#define COMBINING_KERNEL(NAME, name, ...)                                                          \
     GR_KERNEL(gr_combine_##name, 2) {                                                              \
-        combine<Total>(args);                                                                      \
+        combine<Total<NAME>>(args);                                                                \
     }
 
-#define DOUBTING_KERNELS(name, Total, exact_blocks)                                                \
-    SURE_KERNELS(name, Total)                                                                      \
-    GR_KERNEL(gr_exact_listed_##name, exact_blocks) {                                              \
-        exact_listed<Total>(args);                                                                 \
+#define EXACT_KERNELS(NAME, name, ...)                                                             \
+    using Loader_##name = ArraysFor<NAME, uint64_t, true>;                                         \
+    GR_KERNEL(gr_exact_listed_##name, Total<NAME>::SUMS == 1 ? 4 : 3) {                            \
+        exact_listed<Total<NAME>, Loader_##name>(args);                                            \
     }                                                                                              \
     GR_KERNEL(gr_combine_and_exact_##name, 3) {                                                    \
-        combine_and_exact<Total>(args);                                                            \
+        combine_and_exact<Total<NAME>, Loader_##name>(args);                                       \
+    }                                                                                              \
+    GR_KERNEL(gr_add_exactly_##name, 3) {                                                          \
+        if constexpr (Total<NAME>::TRAITS.squares)                                                 \
+            add_all_exactly<Total<NAME>, Loader_##name>(args);                                     \
     }
 
-SURE_KERNELS(integers, IntegerTotal)
-SURE_KERNELS(selections, SelectionTotal)
-DOUBTING_KERNELS(reals, RealTotal, 4)
-DOUBTING_KERNELS(moments, MomentsTotal, 3)
-
-GR_KERNEL(gr_add_exactly_moments, 3) {
-    add_all_exactly<MomentsTotal>(args);
-}
+GR_ACCUMULATOR_TABLE(COMBINING_KERNEL)
+GR_ENCLOSING_ACCUMULATORS(EXACT_KERNELS)

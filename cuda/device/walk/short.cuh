@@ -1,16 +1,16 @@
-// The walk for many outputs of a few elements each, where ending an output is most of the work. A
-// thread takes whole outputs, one after another, and finds in the cache what its block asked for at
-// the start.
+// This is the walk for many outputs of a few elements each, where ending an output is most of the
+// work. A thread takes whole outputs, one after another, and finds in the cache what its block
+// asked for at the start.
 #ifndef GR_DEVICE_WALK_SHORT_CUH
 #define GR_DEVICE_WALK_SHORT_CUH
 
 #include "device/walk/rows.cuh"
 
-template <int ITEMS, class Accumulator>
-GR_INLINE void read_unmasked(const gr_args &args, RowReader<Accumulator> &reader,
+template <int ITEMS, class Accumulator, class Loader>
+GR_INLINE void read_unmasked(const gr_args &args, RowReader<Accumulator, Loader> &reader,
                              Strided<true> &items) {
-    Batch<typename Accumulator::In, 1, ITEMS> batch;
-    batch.load_unmasked(args, items);
+    Batch<typename Loader::Word, 1, ITEMS> batch;
+    Loader::load_unmasked(args, items, batch);
     uint32_t rank[ITEMS] = {};
     if constexpr (Accumulator::RANKED)
         items.find_ranks(args, rank);
@@ -21,14 +21,15 @@ GR_INLINE void read_unmasked(const gr_args &args, RowReader<Accumulator> &reader
     items.position += ITEMS;
 }
 
-template <class Accumulator>
-GR_INLINE void read_short(const gr_args &args, RowReader<Accumulator> &reader, Origin origin) {
-    const uint32_t length = args.reduced.size;
-    if (Accumulator::In::GENERIC || args.masked) {
+template <class Accumulator, class Loader>
+GR_INLINE void read_short(const gr_args &args, RowReader<Accumulator, Loader> &reader,
+                          Origin origin) {
+    const uint32_t length = args.slab.reduced.size;
+    if (Loader::GENERIC || args.slab.masked) {
         constexpr int ITEMS = 2;
         GR_NO_UNROLL
         for (uint32_t at = 0; at < length; at += ITEMS) {
-            Batch<typename Accumulator::In, 1, ITEMS> batch;
+            Batch<typename Loader::Word, 1, ITEMS> batch;
             batch.keep_within(1, length - at);
             reader.add(args, batch, Scattered<ITEMS>(origin, at, 1, length));
         }
@@ -48,11 +49,12 @@ GR_INLINE void read_short(const gr_args &args, RowReader<Accumulator> &reader, O
 // Each prefetch takes another element of a later output. That covers rows and columns alike.
 GR_INLINE void prefetch_tile(const gr_args &args, uint32_t first, uint32_t end) {
     GR_NO_UNROLL
-    for (uint32_t i = thread_index(); i < args.prefetches; i += GR_BLOCK) {
-        const uint32_t output = first + multiply_high(i << 16, args.prefetch_spacing);
-        const uint32_t position = i - divide(i, args.run_length) * args.reduced.size;
+    for (uint32_t i = thread_index(); i < args.short_walk.prefetches; i += GR_BLOCK) {
+        const uint32_t output = first + multiply_high(i << 16, args.short_walk.prefetch_spacing);
+        const uint32_t position = i - divide(i, args.slab.run_length) * args.slab.reduced.size;
         if (output < end)
-            prefetch(origin_of(args, GR_X, output) + position * args.reduced.step[0][GR_X]);
+            prefetch(origin_of(args, GR_VALUES, output) +
+                     position * args.slab.reduced.step[0][GR_VALUES]);
     }
 }
 
@@ -60,18 +62,19 @@ GR_INLINE void prefetch_tile(const gr_args &args, uint32_t first, uint32_t end) 
 // is quick. Returns those that it leaves: bit j is the output `j` blocks' widths from its first.
 template <class Accumulator>
 GR_INLINE uint32_t end_quickly(const gr_args &args, uint32_t output) {
-    using Word = typename Accumulator::In::Word;
-    const int64_t x_step = GR_BLOCK * args.kept.step[0][GR_X];
-    const int64_t out_step = GR_BLOCK * args.kept.step[0][GR_OUT];
-    const char *x = origin_of(args, GR_X, output);
+    using Word = typename Accumulator::Word;
+    const int64_t x_step = GR_BLOCK * args.slab.kept.step[0][GR_VALUES];
+    const int64_t out_step = GR_BLOCK * args.slab.kept.step[0][GR_OUT];
+    const char *x = origin_of(args, GR_VALUES, output);
     char *out = origin_of(args, GR_OUT, output);
     uint32_t left = 0;
     GR_NO_UNROLL
-    for (uint32_t j = 0; j * GR_BLOCK < args.tile_outputs; j += GR_QUICK_OUTPUTS) {
+    for (uint32_t j = 0; j * GR_BLOCK < args.grid.tile_outputs; j += GR_QUICK_OUTPUTS) {
         Accumulator accumulator[GR_QUICK_OUTPUTS] = {};
         const char *element = x;
         GR_NO_UNROLL
-        for (uint32_t i = 0; i < args.reduced.size; i++, element += args.reduced.step[0][GR_X]) {
+        for (uint32_t i = 0; i < args.slab.reduced.size;
+             i++, element += args.slab.reduced.step[0][GR_VALUES]) {
             GR_UNROLL
             for (int k = 0; k < GR_QUICK_OUTPUTS; k++)
                 accumulator[k].add(args, {load_element<Word>(element + k * x_step), 0, true, 0});
@@ -87,15 +90,15 @@ GR_INLINE uint32_t end_quickly(const gr_args &args, uint32_t output) {
 }
 
 // The slab has one reduced dimension.
-template <class Accumulator>
+template <class Accumulator, class Loader>
 GR_INLINE void walk_short(const gr_args &args) {
-    const uint32_t first = tile_index() * args.tile_outputs;
-    const uint32_t end = least(first + args.tile_outputs, args.kept.size);
+    const uint32_t first = tile_index() * args.grid.tile_outputs;
+    const uint32_t end = least(first + args.grid.tile_outputs, args.slab.kept.size);
     prefetch_tile(args, first, end);
 
     uint32_t left = ~0U;
-    if constexpr (Accumulator::ROUNDS_QUICKLY)
-        if (args.ends_quickly && end - first == args.tile_outputs)
+    if constexpr (Accumulator::ROUNDS_QUICKLY && Loader::READS_ARRAYS)
+        if (args.short_walk.ends_quickly && end - first == args.grid.tile_outputs)
             left = end_quickly<Accumulator>(args, first + thread_index());
     uint32_t unproved = 0;
     uint32_t bit = 1;
@@ -104,12 +107,12 @@ GR_INLINE void walk_short(const gr_args &args) {
          output += GR_BLOCK, bit *= 2) {
         if (!(left & bit))
             continue;
-        RowReader<Accumulator> reader;
+        RowReader<Accumulator, Loader> reader;
         read_short(args, reader, origin_for(args, output));
         if (!finalize(args, output, reader.accumulator.total(args, output, reader.count)))
             unproved |= bit;
     }
-    resolve_unproved<typename Accumulator::Total>(args, unproved, thread_index(), GR_BLOCK);
+    resolve_unproved<typename Accumulator::Total, Loader>(args, unproved, thread_index(), GR_BLOCK);
 }
 
 #endif

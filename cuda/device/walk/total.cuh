@@ -1,11 +1,34 @@
-// First-pass totals: what an accumulator ends as. A total merges with another, and is rounded or
-// added to an exact state. One that may doubt also says how the exact pass is done.
+// A Total is an accumulator's total and its count, as kernels merge and store it. All its
+// arithmetic is that of the accumulator's header in csrc/acc/.
 #ifndef GR_DEVICE_WALK_TOTAL_CUH
 #define GR_DEVICE_WALK_TOTAL_CUH
 
-#include "acc/exact_rounding.h"
+#include "acc/state.h"
 #include "device/intrinsics.cuh"
-#include "numeric/limbs.h"
+
+template <gr_accumulator>
+struct Arithmetic;
+
+#define GR_DEFINE_ARITHMETIC(NAME, name, ...)                                                      \
+    template <>                                                                                    \
+    struct Arithmetic<NAME> {                                                                      \
+        using Value = gr_##name##_total;                                                           \
+        GR_INLINE Value merge(Value a, int32_t a_count, Value b, int32_t b_count) {                \
+            return gr_##name##_merge(a, a_count, b, b_count);                                      \
+        }                                                                                          \
+        GR_INLINE gr_result round(const gr_recipe &recipe, gr_finish finish, Value value,          \
+                                  int32_t count) {                                                 \
+            return gr_##name##_round(&recipe, finish, value, count);                               \
+        }                                                                                          \
+    };
+GR_ACCUMULATOR_TABLE(GR_DEFINE_ARITHMETIC)
+
+#define GR_DEFINE_DEPOSIT(NAME, name, ...)                                                         \
+    GR_INLINE gr_deposit deposit_of(Arithmetic<NAME>, const gr_recipe &recipe,                     \
+                                    gr_##name##_total value, int32_t count) {                      \
+        return gr_##name##_deposit(&recipe, value, count);                                         \
+    }
+GR_SUMMING_ACCUMULATORS(GR_DEFINE_DEPOSIT)
 
 GR_INLINE void add_term_atomically(int64_t *state, const gr_term &term) {
     GR_UNROLL
@@ -14,173 +37,62 @@ GR_INLINE void add_term_atomically(int64_t *state, const gr_term &term) {
             atomic_add(&state[term.word + i], term.digit[i]);
 }
 
-GR_INLINE bool add_if_exact(int64_t *state, uint32_t count, const gr_deposit &deposit) {
-    if (deposit.exact) {
-        atomic_add(&state[GR_COUNT_WORD], (int64_t)count);
-        add_term_atomically(state, deposit.term[0]);
-        add_term_atomically(state, deposit.term[1]);
-    }
-    return deposit.exact;
-}
+template <gr_accumulator ACCUMULATOR>
+struct alignas(16) Total {
+    using Own = Arithmetic<ACCUMULATOR>;
+    using Value = typename Own::Value;
+    static constexpr gr_traits TRAITS = gr_traits_of(ACCUMULATOR);
+    static constexpr bool ENCLOSES = TRAITS.encloses, HAS_SHIFT = TRAITS.squares,
+                          WEIGHS = TRAITS.weighs;
+    static constexpr int SUMS = TRAITS.sums;
+    static constexpr int RESULTS = SUMS == 1 ? 1 : GR_MOST_RESULTS;
+    // These are the 32-bit words that a shuffle must move. Only sums need their count.
+    static constexpr int USED_WORDS = sizeof(Value) / 4 + (SUMS > 0);
 
-struct alignas(16) IntegerTotal {
-    static constexpr bool ENCLOSES = false;
-    static constexpr int RESULTS = 1;
-    static constexpr int USED_WORDS = 5;
-    gr_wide sum;
+    Value value;
     uint32_t count;
-    uint32_t unused[3] = {}; // padding would be read without ever being written
+    // As padding, these bytes would be read without ever being written.
+    uint32_t unused[(gr_total_bytes(TRAITS) - sizeof(Value)) / 4 - 1] = {};
 
-    GR_METHOD void merge(const gr_recipe &, const IntegerTotal &other) {
-        sum = gr_wide_add(sum, other.sum);
-        count += other.count;
+    GR_METHOD void merge(const Total &other) {
+        value = Own::merge(value, (int32_t)count, other.value, (int32_t)other.count);
+        count += SUMS > 0 ? other.count : 0;
     }
 
     GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
-        return {gr_round_integer_total(finish, recipe.result_type, sum, (int32_t)count), true};
+        return Own::round(recipe, finish, value, (int32_t)count);
     }
 
+    // Returns false, and adds nothing, unless the total is exact.
     GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
-        return add_if_exact(state, count, gr_deposit_of_wide(sum, gr_first_sum(&recipe)));
-    }
-};
-
-struct alignas(16) SelectionTotal {
-    static constexpr bool ENCLOSES = false;
-    static constexpr int RESULTS = 2;
-    static constexpr int USED_WORDS = 4;
-    gr_selection selection;
-    gr_selection unused; // as padding, these bytes would be copied one by one
-
-    GR_METHOD void merge(const gr_recipe &recipe, const SelectionTotal &other) {
-        selection = gr_selection_merge(recipe.accumulator, selection, other.selection);
-    }
-
-    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
-        return {gr_round_selection(&recipe, finish, selection), true};
-    }
-
-    // No atomic takes both words, so the host gives each state to one thread of a launch.
-    GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
-        gr_state_select(&recipe, state, selection);
-        return true;
-    }
-};
-
-struct alignas(16) RealTotal {
-    static constexpr bool ENCLOSES = true;
-    static constexpr int RESULTS = 1;
-    static constexpr int USED_WORDS = 7;
-    gr_enclosure sum;
-    uint32_t count, unused = 0;
-
-    GR_METHOD void merge(const gr_recipe &, const RealTotal &other) {
-        sum = gr_enclosure_merge(sum, other.sum);
-        count += other.count;
-    }
-
-    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
-        gr_result quick = {0, false};
-        if (recipe.result_type == GR_FLOAT32)
-            quick = gr_quick_float32(finish, sum, (int32_t)count);
-        else if (recipe.result_type == GR_FLOAT64 && finish == GR_TOTAL)
-            quick = gr_enclosure_round_to_double(sum);
-        return quick.proved ? quick
-                            : gr_round_real_total(finish, recipe.result_type, sum, (int32_t)count);
-    }
-
-    GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
-        return add_if_exact(state, count, gr_deposit_of_enclosure(sum, gr_first_sum(&recipe)));
-    }
-
-    static constexpr bool HAS_Y = false;
-
-    template <class Add>
-    GR_INLINE void add_terms(const gr_recipe &recipe, uint64_t x, uint64_t, Add add) {
-        gr_sum_layout layout = {0, 0, gr_lowest_exponent(recipe.x_type)};
-        add(gr_term_of_double(gr_real_value(recipe.x_type, x), layout));
-    }
-
-    GR_INLINE uint64_t round_state(const gr_recipe &recipe, gr_finish finish, const int64_t *state,
-                                   int stride) {
-        return gr_round_one_sum(&recipe, finish, state, stride);
-    }
-};
-
-GR_NOINLINE gr_enclosure squares_about(gr_moments sums, uint32_t count, double shift) {
-    return gr_squares_about(sums, count, shift);
-}
-
-GR_NOINLINE gr_moments merge_moments(gr_moments a, uint32_t a_count, gr_moments b,
-                                     uint32_t b_count) {
-    return gr_moments_merge(a, (int32_t)a_count, b, (int32_t)b_count);
-}
-
-struct alignas(16) MomentsTotal {
-    static constexpr bool ENCLOSES = true;
-    static constexpr int RESULTS = 2;
-    static constexpr int USED_WORDS = 15;
-    gr_moments sums;
-    uint32_t count, unused = 0;
-
-    // Merging totals of unlike shifts is slow, so those about to be merged first move to one shift.
-    // Each proposes its own, as bits, and zero is no proposal. Any will do.
-    GR_METHOD uint64_t proposal() const {
-        return count != 0 ? ~gr_bits_of_double(sums.shift) : 0;
-    }
-
-    GR_METHOD void follow(uint64_t proposed) {
-        const double shift = gr_double_of_bits(~proposed);
-        if (proposed != 0 && count != 0 && shift != sums.shift) {
-            sums.second = squares_about(sums, count, shift);
-            sums.shift = shift;
+        if constexpr (SUMS == 0) {
+            // No atomic takes a whole total, so the host gives each state to one thread of a
+            // launch.
+            Value *own = reinterpret_cast<Value *>(state);
+            *own = Own::merge(*own, 0, value, 0);
+            return true;
+        } else {
+            const gr_deposit deposit = deposit_of(Own{}, recipe, value, (int32_t)count);
+            if (!deposit.exact)
+                return false;
+            atomic_add(&state[GR_COUNT_WORD], (int64_t)count);
+            GR_UNROLL
+            for (int i = 0; i < SUMS; i++) {
+                add_term_atomically(state, deposit.sum[i].term[0]);
+                add_term_atomically(state, deposit.sum[i].term[1]);
+            }
+            return true;
         }
     }
 
-    GR_METHOD void merge(const gr_recipe &, const MomentsTotal &other) {
-        sums = merge_moments(sums, count, other.sums, other.count);
-        count += other.count;
+    // A total that HAS_SHIFT agrees on it with the others before they merge.
+    GR_METHOD uint64_t proposal() const {
+        return gr_propose_shift(value, (int32_t)count);
     }
 
-    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
-        return gr_round_moments(&recipe, finish, sums, (int32_t)count);
-    }
-
-    GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
-        gr_moments plain = sums;
-        return gr_unshift_moments(&recipe, &plain, (int32_t)count) &&
-               add_if_exact(state, count,
-                            gr_deposit_of_enclosure(plain.first, gr_first_sum(&recipe))) &&
-               add_if_exact(state, 0,
-                            gr_deposit_of_enclosure(plain.second, gr_second_sum(&recipe)));
-    }
-
-    static constexpr bool HAS_Y = true;
-
-    template <class Add>
-    GR_INLINE void add_terms(const gr_recipe &recipe, uint64_t x, uint64_t y, Add add) {
-        gr_factor factor = gr_factor_of(recipe.y_type, recipe.accumulator == GR_MOMENTS ? x : y);
-        gr_deposit product =
-            gr_deposit_of_product(gr_factor_of(recipe.x_type, x), factor, gr_second_sum(&recipe));
-        add(product.term[0]);
-        add(product.term[1]);
-        if (recipe.finish[0] != GR_DOT)
-            add(gr_term_of_factor(factor, gr_first_sum(&recipe)));
-    }
-
-    GR_INLINE uint64_t round_state(const gr_recipe &recipe, gr_finish finish, const int64_t *state,
-                                   int stride) {
-        return gr_round_two_sums(&recipe, finish, state, stride);
+    GR_METHOD void follow(uint64_t proposed) {
+        value = gr_follow_shift(value, (int32_t)count, proposed);
     }
 };
-
-template <class Total>
-constexpr bool HAS_SHIFT = false;
-
-template <>
-inline constexpr bool HAS_SHIFT<MomentsTotal> = true;
-
-static_assert(sizeof(IntegerTotal) == GR_TOTAL_BYTES && sizeof(SelectionTotal) == GR_TOTAL_BYTES &&
-              sizeof(RealTotal) == GR_TOTAL_BYTES && sizeof(MomentsTotal) == 2 * GR_TOTAL_BYTES);
 
 #endif

@@ -1,6 +1,6 @@
-// Σx² with no rounding at all, as a state needs it. Each square is cut at a few fixed places below
-// its lane's largest, and the pieces of one level sum exactly. A lane whose smallest element
-// reaches below the last level is left in doubt.
+// Sums squares with no rounding at all, as a state needs them. Each square is cut at a few fixed
+// places below its lane's largest, and the pieces of one level sum exactly. A lane whose smallest
+// element reaches below the last level is left unproved.
 #include "cpu/vector/enclosures.h"
 
 enum { ROW_COLUMNS = 32, STRIP_COLUMNS = 64 };
@@ -19,8 +19,8 @@ typedef struct {
     double largest[GR_LANE_ROOM], below_smallest[GR_LANE_ROOM];
 } ranges;
 
-// In doubles, since not every vector unit has a maximum of 64-bit integers. Just below a zero lies
-// a NaN, which the minimum passes over.
+// This works in doubles, since not every vector unit has a maximum of 64-bit integers. Just below a
+// zero lies a NaN, which the minimum passes over.
 GR_INLINE void widen_range(ranges *all, int i, double x, double y, double shift) {
     (void)y, (void)shift;
     const double magnitude = fabs(x);
@@ -72,22 +72,28 @@ GR_INLINE double binade_of(double value) {
     return gr_double_of_bits(gr_bits_of_double(value) >> 52 << 52);
 }
 
-GR_INLINE void sum_levels(levels *all, const gr_tile *columns, bool wide) {
-    const int count = columns->width;
+typedef struct {
+    levels all;
     union {
         uint32_t narrow[2][GR_LANE_ROOM];
         ranges wide;
     } range;
+    double bias[GR_LANE_ROOM], largest[GR_LANE_ROOM];
+} workings;
+
+GR_INLINE void sum_levels(workings *restrict work, const gr_tile *columns, bool wide) {
+    levels *all = &work->all;
+    const int count = columns->width;
     gr_tile cached = *columns;
     cached.x_ahead = cached.y_ahead = 0;
     if (wide) {
         for (int i = 0; i < count; i++) {
-            range.wide.largest[i] = all->error_bound[i] = 0;
-            range.wide.below_smallest[i] = GR_LARGEST_HEAD;
+            work->range.wide.largest[i] = all->error_bound[i] = 0;
+            work->range.wide.below_smallest[i] = GR_LARGEST_HEAD;
         }
-        range_of_float64(&range.wide, &cached, all->error_bound); // any zeros serve as shifts
+        range_of_float64(&work->range.wide, &cached, all->error_bound); // any zeros serve as shifts
     } else {
-        range_of_float32(&cached, range.narrow[0], range.narrow[1]);
+        range_of_float32(&cached, work->range.narrow[0], work->range.narrow[1]);
     }
 
     // A level leaves room for the sum of all rows, and holds the rest of a double's bits.
@@ -95,14 +101,15 @@ GR_INLINE void sum_levels(levels *all, const gr_tile *columns, bool wide) {
     const double step = room * 0x1p-52;
     const double depth = step * step * step * (wide ? step : 1);
     const double least_grain = gr_is_real(columns->recipe->x_type) ? 0 : 1;
-    double bias[GR_LANE_ROOM];
-    double largest[GR_LANE_ROOM];
+    double *bias = work->bias;
+    double *largest = work->largest;
     GR_SIMD
     for (int i = 0; i < count; i++) {
-        largest[i] = wide ? range.wide.largest[i] : gr_float_of_bits(range.narrow[0][i] / 2);
+        largest[i] =
+            wide ? work->range.wide.largest[i] : gr_float_of_bits(work->range.narrow[0][i] / 2);
         const double smallest =
-            wide ? gr_double_of_bits(gr_bits_of_double(range.wide.below_smallest[i]) + 1)
-                 : gr_float_of_bits((0 - range.narrow[1][i]) / 2);
+            wide ? gr_double_of_bits(gr_bits_of_double(work->range.wide.below_smallest[i]) + 1)
+                 : gr_float_of_bits((0 - work->range.narrow[1][i]) / 2);
         const double top = 4 * binade_of(largest[i]) * binade_of(largest[i]);
         const double grain = binade_of(smallest) * (wide ? 0x1p-52 : 0x1p-23);
         const bool fits = (largest[i] < 0x1p460) & (smallest > 0x1p-460) &
@@ -133,11 +140,12 @@ GR_INLINE void sum_levels(levels *all, const gr_tile *columns, bool wide) {
 
 // Adds column i to lane i, or all columns to `lane` if that is not negative.
 static void add_columns(gr_lanes *lanes, const gr_tile *columns, int lane) {
-    levels all;
+    GR_SCRATCH(workings, work, columns);
+    const levels *all = &work->all;
     if (columns->x_type == GR_FLOAT64)
-        sum_levels(&all, columns, true);
+        sum_levels(work, columns, true);
     else
-        sum_levels(&all, columns, false);
+        sum_levels(work, columns, false);
     const int count = columns->width;
     for (int level = 0; level < GR_LEVELS; level++) {
         gr_enclosures *sums = &lanes->levels[level];
@@ -145,16 +153,16 @@ static void add_columns(gr_lanes *lanes, const gr_tile *columns, int lane) {
             GR_SIMD
             for (int i = 0; i < count; i++)
                 gr_merge_enclosure(sums, i,
-                                   gr_enclosure_of(all.sum[level][i], 0, all.error_bound[i]));
+                                   gr_enclosure_of(all->sum[level][i], 0, all->error_bound[i]));
         } else {
             for (int i = 0; i < count; i++)
                 gr_merge_enclosure(sums, lane,
-                                   gr_enclosure_of(all.sum[level][i], 0, all.error_bound[i]));
+                                   gr_enclosure_of(all->sum[level][i], 0, all->error_bound[i]));
         }
     }
 }
 
-void GR_FOR_ISA(gr_add_exact_moments)(gr_lanes *lanes, const gr_tile *tile) {
+void GR_FOR_ISA(gr_add_exact_squares)(gr_lanes *lanes, const gr_tile *tile) {
     GR_FOR_ISA(gr_add_reals)(lanes, tile);
     if (!tile->by_rows) {
         add_columns(lanes, tile, -1);

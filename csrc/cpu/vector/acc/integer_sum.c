@@ -1,15 +1,24 @@
-// Sums of integer tiles, each in the narrowest lanes that one tile cannot overflow.
+// Sums tiles of integers, each type in the narrowest vector elements that one tile cannot overflow.
 #include "cpu/vector/vector.h"
 
-#define TRUTH(x, y, ...) (GR_ELEMENT(x, y, 0) != 0)
+GR_INLINE void add_wide(gr_lanes *lanes, int lane, gr_wide value) {
+    const gr_wide sum =
+        gr_wide_add(gr_wide_of(lanes->word[0][lane], (int64_t)lanes->word[1][lane]), value);
+    lanes->word[0][lane] = sum.low;
+    lanes->word[1][lane] = (uint64_t)sum.high;
+}
 
-GR_DEFINE_ADD_INTEGERS(add_bool, uint8_t, uint16_t, TRUTH)
-GR_DEFINE_ADD_INTEGERS(add_int8, int8_t, int32_t, GR_ELEMENT)
-GR_DEFINE_ADD_INTEGERS(add_uint8, uint8_t, int32_t, GR_ELEMENT)
-GR_DEFINE_ADD_INTEGERS(add_int16, int16_t, int32_t, GR_ELEMENT)
-GR_DEFINE_ADD_INTEGERS(add_uint16, uint16_t, int32_t, GR_ELEMENT)
-GR_DEFINE_ADD_INTEGERS(add_int32, int32_t, int64_t, GR_ELEMENT)
-GR_DEFINE_ADD_INTEGERS(add_uint32, uint32_t, int64_t, GR_ELEMENT)
+GR_INLINE void add_integer(gr_lanes *lanes, int lane, int64_t value) {
+    add_wide(lanes, lane, gr_wide_shifted(value, 0));
+}
+
+GR_DEFINE_ADD_INTEGERS(add_bool, uint8_t, uint16_t, GR_TRUTH, add_integer)
+GR_DEFINE_ADD_INTEGERS(add_int8, int8_t, int32_t, GR_ELEMENT, add_integer)
+GR_DEFINE_ADD_INTEGERS(add_uint8, uint8_t, int32_t, GR_ELEMENT, add_integer)
+GR_DEFINE_ADD_INTEGERS(add_int16, int16_t, int32_t, GR_ELEMENT, add_integer)
+GR_DEFINE_ADD_INTEGERS(add_uint16, uint16_t, int32_t, GR_ELEMENT, add_integer)
+GR_DEFINE_ADD_INTEGERS(add_int32, int32_t, int64_t, GR_ELEMENT, add_integer)
+GR_DEFINE_ADD_INTEGERS(add_uint32, uint32_t, int64_t, GR_ELEMENT, add_integer)
 
 #define UPPER_HALF(x, y, ...) (int64_t)(GR_ELEMENT(x, y, 0) >> 32)
 #define LOWER_HALF(x, y, ...) (int64_t)(GR_ELEMENT(x, y, 0) & 0xFFFFFFFF)
@@ -18,8 +27,8 @@ GR_DEFINE_TILE_REDUCTION(sum_int64, int64_t, int64_t, sum, 2, UPPER_HALF, LOWER_
 GR_DEFINE_TILE_REDUCTION(sum_uint64, uint64_t, int64_t, sum, 2, UPPER_HALF, LOWER_HALF)
 
 static void add_halves(gr_lanes *lanes, const gr_tile *tile) {
-    int64_t upper[GR_LANE_ROOM];
-    int64_t lower[GR_LANE_ROOM];
+    GR_SCRATCH(int64_t, upper, tile);
+    int64_t *lower = upper + GR_LANE_ROOM;
     if (tile->x_type == GR_INT64)
         sum_int64(tile, upper, lower);
     else
@@ -27,21 +36,16 @@ static void add_halves(gr_lanes *lanes, const gr_tile *tile) {
     const int count = gr_tile_lanes(tile);
     GR_SIMD
     for (int i = 0; i < count; i++)
-        gr_add_to_lane(lanes, i,
-                       gr_wide_add(gr_wide_shifted(upper[i], 32), gr_wide_shifted(lower[i], 0)));
+        add_wide(lanes, i,
+                 gr_wide_add(gr_wide_shifted(upper[i], 32), gr_wide_shifted(lower[i], 0)));
 }
 
-void GR_FOR_ISA(gr_add_integers)(gr_lanes *lanes, const gr_tile *tile) {
-    static gr_add_tile *const by_type[] = {add_bool,  add_int8,   add_uint8,  add_int16, add_uint16,
-                                           add_int32, add_uint32, add_halves, add_halves};
+static void add(gr_lanes *lanes, const gr_tile *tile) {
+    static gr_add_tile *const by_type[GR_TYPES] = {
+        [GR_BOOL] = add_bool,     [GR_INT8] = add_int8,     [GR_UINT8] = add_uint8,
+        [GR_INT16] = add_int16,   [GR_UINT16] = add_uint16, [GR_INT32] = add_int32,
+        [GR_UINT32] = add_uint32, [GR_INT64] = add_halves,  [GR_UINT64] = add_halves};
     by_type[tile->x_type](lanes, tile);
 }
 
-void GR_FOR_ISA(gr_count_kept)(gr_lanes *lanes, const gr_tile *tile) {
-    uint16_t kept[GR_LANES];
-    add_bool_sum(tile, kept, NULL);
-    const int count = gr_tile_lanes(tile);
-    GR_SIMD
-    for (int i = 0; i < count; i++)
-        lanes->count[i] += kept[i];
-}
+const gr_accumulator_loops GR_FOR_ISA(gr_integer_sum_loops) = {.add = add};

@@ -1,10 +1,9 @@
-// The first pass of Σx and Σ(x - shift)², over float32 and float64 tiles. A masked tile's y is not
-// zero where an element is left out, and its x is zero there.
-#include "acc/two_sums.h"
+// This is the first pass of Σx and Σ(x - shift)², over float32 and float64 tiles. A masked tile's y
+// is not zero where an element is left out, and its x is zero there.
+#include "base/bytes.h"
 #include "cpu/vector/enclosures.h"
 #include "numeric/float_mode.h"
 #include "numeric/squares.h"
-#include "plan/copy.h"
 
 typedef struct {
     double head[GR_LANE_ROOM], tail[GR_LANE_ROOM];
@@ -35,27 +34,27 @@ GR_DEFINE_COLUMN_STEPS(run_marked_float64, running_squares, double, add_square)
 
 static void add_squares(gr_enclosures *sums, const gr_tile *columns, const double *shift) {
     const int count = columns->width;
-    running_squares running;
+    GR_SCRATCH(running_squares, running, columns);
     GR_SIMD
     for (int i = 0; i < count; i++) {
-        running.head[i] = running.tail[i] = 0;
-        running.bits[i] = gr_grain_of(shift[i]).bits;
-        running.smallest[i] = gr_grain_of(shift[i]).smallest;
+        running->head[i] = running->tail[i] = 0;
+        running->bits[i] = gr_grain_of(shift[i]).bits;
+        running->smallest[i] = gr_grain_of(shift[i]).smallest;
     }
     if (columns->x_type == GR_FLOAT32)
-        (columns->masked ? run_marked_float32 : run_float32)(&running, columns, shift);
+        (columns->masked ? run_marked_float32 : run_float32)(running, columns, shift);
     else
-        (columns->masked ? run_marked_float64 : run_float64)(&running, columns, shift);
+        (columns->masked ? run_marked_float64 : run_float64)(running, columns, shift);
 
     const double least_grain = gr_is_real(columns->recipe->x_type) ? 0 : 1;
     const double steps = columns->rows;
     GR_SIMD
     for (int i = 0; i < count; i++) {
         double grain =
-            gr_grain_squared((gr_grain){running.bits[i], running.smallest[i]}, least_grain);
+            gr_grain_squared((gr_grain){running->bits[i], running->smallest[i]}, least_grain);
         gr_merge_enclosure(
             sums, i,
-            gr_squares_enclosure((gr_squares){running.head[i], running.tail[i]}, steps, grain));
+            gr_squares_enclosure((gr_squares){running->head[i], running->tail[i]}, steps, grain));
     }
 }
 
@@ -75,7 +74,7 @@ GR_DEFINE_MARKED_REDUCTION(sum_narrow_squares, float, double, sum, 1, SQUARE, SQ
 static bool add_narrow_squares(gr_lanes *lanes, const gr_tile *tile) {
     gr_tile shifted = *tile;
     shifted.of_lanes = lanes->shift;
-    double sums[GR_LANE_ROOM];
+    GR_SCRATCH(double, sums, tile);
     gr_clear_inexact();
     sum_narrow_squares(&shifted, sums, NULL);
     const bool rounded = gr_inexact_raised();
@@ -105,10 +104,13 @@ static void choose_shifts(gr_lanes *lanes, const gr_tile *tile) {
     }
 }
 
-void GR_FOR_ISA(gr_add_moments)(gr_lanes *lanes, const gr_tile *tile) {
+static void add(gr_lanes *lanes, const gr_tile *tile) {
     if (gr_shifts(tile->recipe))
         choose_shifts(lanes, tile);
     if (tile->x_type != GR_FLOAT32 || !add_narrow_squares(lanes, tile))
         GR_FOR_ISA(gr_add_enclosures)(&lanes->second, tile, lanes->shift, add_squares);
     GR_FOR_ISA(gr_add_reals)(lanes, tile);
 }
+
+const gr_accumulator_loops GR_FOR_ISA(gr_moments_loops) = {
+    .add = add, .add_in_levels = GR_FOR_ISA(gr_add_exact_squares)};

@@ -1,4 +1,4 @@
-// The first pass of Σy and Σxy, over float32 and float64 tiles.
+// This is the first pass of Σy and Σxy, over float32 and float64 tiles.
 #include "cpu/vector/enclosures.h"
 #include "numeric/algebra.h"
 
@@ -24,22 +24,22 @@ GR_DEFINE_COLUMN_STEPS(run_float64, running_products, double, add_product)
 
 static void add_float64(gr_enclosures *sums, const gr_tile *columns, const double *shift) {
     const int count = columns->width;
-    running_products running;
-    gr_clear_enclosures(&running.sums, count);
-    memset(running.special, 0, (size_t)count * sizeof *running.special);
-    run_float64(&running, columns, shift);
+    GR_SCRATCH(running_products, running, columns);
+    gr_clear_enclosures(&running->sums, count);
+    memset(running->special, 0, (size_t)count * sizeof *running->special);
+    run_float64(running, columns, shift);
     GR_SIMD
     for (int i = 0; i < count; i++) {
-        gr_enclosure sum = gr_get_enclosure(&running.sums, i);
+        gr_enclosure sum = gr_get_enclosure(&running->sums, i);
         bool known = fabs(sum.head) <= GR_LARGEST_HEAD;
         gr_merge_enclosure(sums, i,
-                           gr_enclosure_of((known ? sum.head : 0) + running.special[i],
+                           gr_enclosure_of((known ? sum.head : 0) + running->special[i],
                                            known ? sum.tail : 0,
                                            known ? sum.error_bound : (double)INFINITY));
     }
 }
 
-void GR_FOR_ISA(gr_add_products)(gr_lanes *lanes, const gr_tile *tile) {
+static void add(gr_lanes *lanes, const gr_tile *tile) {
     GR_FOR_ISA(gr_add_enclosures)(&lanes->second, tile, lanes->shift,
                                   tile->x_type == GR_FLOAT32 ? add_float32 : add_float64);
     if (tile->recipe->finish[0] != GR_DOT) {
@@ -49,3 +49,5 @@ void GR_FOR_ISA(gr_add_products)(gr_lanes *lanes, const gr_tile *tile) {
         GR_FOR_ISA(gr_add_reals)(lanes, &weights);
     }
 }
+
+const gr_accumulator_loops GR_FOR_ISA(gr_products_loops) = {.add = add};

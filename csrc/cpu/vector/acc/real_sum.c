@@ -1,4 +1,4 @@
-// The first pass over float32 and float64 tiles.
+// This is the first pass of a sum over float32 and float64 tiles.
 //
 // A tile is first summed with plain double additions. Its terms have at most 27 significant bits (a
 // float64 is split in two), so those additions are nearly always exact, and the processor's inexact
@@ -43,8 +43,8 @@ void GR_FOR_ISA(gr_add_reals)(gr_lanes *lanes, const gr_tile *tile) {
     gr_enclosures *sums = &lanes->first;
     const int count = gr_tile_lanes(tile);
     const bool split = tile->x_type == GR_FLOAT64;
-    double upper[GR_LANE_ROOM];
-    double lower[GR_LANE_ROOM];
+    GR_SCRATCH(double, upper, tile);
+    double *lower = upper + GR_LANE_ROOM;
 
     gr_clear_inexact();
     if (split)
@@ -80,10 +80,10 @@ GR_INLINE bool round_sums(gr_finish finish, const double *sums, int count, int s
     return unproved == 0;
 }
 
-bool GR_FOR_ISA(gr_round_single_tile)(const gr_tile *tile, float *results) {
+static bool round_tile(const gr_tile *tile, float *results) {
     const int count = gr_tile_lanes(tile);
     const int steps = gr_tile_steps(tile);
-    double sums[GR_LANE_ROOM];
+    GR_SCRATCH(double, sums, tile);
     gr_clear_inexact();
     sum_float32(tile, sums, NULL);
     return !gr_inexact_raised() &&
@@ -93,7 +93,8 @@ bool GR_FOR_ISA(gr_round_single_tile)(const gr_tile *tile, float *results) {
 
 GR_INLINE int round_lanes(gr_finish finish, gr_type type, const gr_lanes *lanes, int count,
                           void *results, uint8_t *proved) {
-    // As wide as the doubles it is computed from: bytes would stretch the whole loop's vectors.
+    // A mark is as wide as the doubles that it is computed from: bytes would stretch the whole
+    // loop's vectors.
     int64_t marks[GR_LANES];
     GR_SIMD
     for (int i = 0; i < count; i++) {
@@ -115,8 +116,8 @@ GR_INLINE int round_lanes(gr_finish finish, gr_type type, const gr_lanes *lanes,
     return done;
 }
 
-int GR_FOR_ISA(gr_round_reals)(const gr_recipe *recipe, const gr_lanes *lanes, int count,
-                               void *results, uint8_t *proved) {
+static int round_quickly(const gr_recipe *recipe, const gr_lanes *lanes, int count, void *results,
+                         uint8_t *proved) {
     bool mean = recipe->finish[0] == GR_MEAN;
     if (recipe->result_type == GR_FLOAT32)
         return mean ? round_lanes(GR_MEAN, GR_FLOAT32, lanes, count, results, proved)
@@ -127,3 +128,6 @@ int GR_FOR_ISA(gr_round_reals)(const gr_recipe *recipe, const gr_lanes *lanes, i
     memset(proved, 0, (size_t)count);
     return 0;
 }
+
+const gr_accumulator_loops GR_FOR_ISA(gr_real_sum_loops) = {
+    .add = GR_FOR_ISA(gr_add_reals), .round_lanes = round_quickly, .round_tile = round_tile};

@@ -1,11 +1,11 @@
-"""Refuses labelled operands that position would pair up differently from their labels."""
+"""Refuses pandas and xarray operands that position would pair up differently from their indexes."""
 
 from itertools import combinations
 from typing import Any
 
-from gpureduce._libraries import Label, library_for
+from gpureduce._libraries import AxisIndex, library_for
 
-_PIECE = 1 << 20  # labels compared at a time, since pandas makes temporaries as long as they
+_PIECE = 1 << 20  # entries compared at a time, since pandas makes temporaries as long as they
 
 
 def _are_equal(first: Any, second: Any) -> bool:
@@ -17,7 +17,7 @@ def _are_equal(first: Any, second: Any) -> bool:
     return all(first[piece].equals(second[piece]) for piece in pieces)
 
 
-def _disagree(first: Label, second: Label) -> bool:
+def _disagree(first: AxisIndex, second: AxisIndex) -> bool:
     if None not in (first.name, second.name) and first.name != second.name:
         return True
     return (
@@ -27,23 +27,25 @@ def _disagree(first: Label, second: Label) -> bool:
     )
 
 
-def _by_axis(labels: list[Label], ndim: int, places: tuple[int, ...] | None) -> dict[int, Label]:
-    if places is None or not labels:
-        places = tuple(range(ndim - len(labels), ndim))
-    return dict(zip(places, labels, strict=True))
+def _by_axis(
+    indexes: list[AxisIndex], ndim: int, places: tuple[int, ...] | None
+) -> dict[int, AxisIndex]:
+    if places is None or not indexes:
+        places = tuple(range(ndim - len(indexes), ndim))
+    return dict(zip(places, indexes, strict=True))
 
 
-def check_labels(ndim: int, *operands: tuple[str, Any, tuple[int, ...] | None]) -> None:
+def check_indexes(ndim: int, *operands: tuple[str, Any, tuple[int, ...] | None]) -> None:
     """Raise ValueError unless the operands agree on the axes that they share.
 
     Each is its name, itself, and which of the ``ndim`` axes its own are, if not the last ones.
     """
-    labelled = [
-        (name, _by_axis(labels(operand), ndim, places))
+    indexed = [
+        (name, _by_axis(indexes(operand), ndim, places))
         for name, operand, places in operands
-        if (labels := library_for(type(operand)).labels)
+        if (indexes := library_for(type(operand)).indexes)
     ]
-    for (first, ours), (second, theirs) in combinations(labelled, 2):
+    for (first, ours), (second, theirs) in combinations(indexed, 2):
         if any(_disagree(ours[axis], theirs[axis]) for axis in ours.keys() & theirs.keys()):
             raise ValueError(
                 f"the labels of {first} and {second} do not line up by position; "

@@ -1,0 +1,25 @@
+// The number of pairs (x, y) that satisfy a comparison. Against a y of zero, it also tells whether
+// any or all elements are true.
+#ifndef GR_ACC_COUNT_H
+#define GR_ACC_COUNT_H
+
+#include "acc/integer_sum.h"
+
+typedef uint64_t gr_count_total;
+
+GR_INLINE gr_count_total gr_count_merge(gr_count_total a, GR_UNUSED int32_t a_count,
+                                        gr_count_total b, GR_UNUSED int32_t b_count) {
+    return a + b;
+}
+
+GR_INLINE gr_result gr_count_round(const gr_recipe *recipe, gr_finish finish, gr_count_total hits,
+                                   int32_t count) {
+    const uint64_t answer = finish == GR_ANY ? hits != 0 : finish == GR_NONE ? hits == 0 : hits;
+    return gr_integer_sum_round(recipe, GR_TOTAL, gr_wide_of(answer, 0), count);
+}
+
+GR_INLINE gr_deposit gr_count_deposit(const gr_recipe *recipe, gr_count_total hits, int32_t count) {
+    return gr_integer_sum_deposit(recipe, gr_wide_of(hits, 0), count);
+}
+
+#endif

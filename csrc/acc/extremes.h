@@ -1,0 +1,34 @@
+// The least and the greatest element, which are found together on ordered keys (numeric/keys.h).
+#ifndef GR_ACC_EXTREMES_H
+#define GR_ACC_EXTREMES_H
+
+#include "acc/recipe.h"
+
+// In both words the greater wins, so that zeros are the total of no elements.
+typedef struct {
+    uint64_t greatest, not_least; // the second is the complement of the least key
+} gr_extremes_total;
+
+GR_INLINE gr_extremes_total gr_extremes_merge(gr_extremes_total a, GR_UNUSED int32_t a_count,
+                                              gr_extremes_total b, GR_UNUSED int32_t b_count) {
+    gr_extremes_total merged = {b.greatest > a.greatest ? b.greatest : a.greatest,
+                                b.not_least > a.not_least ? b.not_least : a.not_least};
+    return merged;
+}
+
+// With no element, the result is NaN or an integer type's identity.
+GR_INLINE gr_result gr_extremes_round(const gr_recipe *recipe, gr_finish finish,
+                                      gr_extremes_total keys, GR_UNUSED int32_t count) {
+    const gr_type type = recipe->x_type;
+    const uint64_t greatest = gr_element_of_key(type, keys.greatest);
+    const uint64_t least = gr_element_of_key(type, ~keys.not_least);
+    if (gr_is_nan(type, greatest) || gr_is_nan(type, least))
+        return gr_result_of(gr_nan_bits(recipe->result_type), true);
+    const uint64_t chosen = finish == GR_LEAST ? least : greatest;
+    return gr_result_of(recipe->result_type == type && type != GR_BOOL
+                            ? chosen
+                            : gr_convert_rarely(recipe->result_type, type, chosen),
+                        true);
+}
+
+#endif

@@ -1,0 +1,96 @@
+// The sum of x and of (x - shift)², for variances and norms. For a variance the shift is one of the
+// elements, so that an offset common to all of them does not drown it. For a norm it is zero.
+#ifndef GR_ACC_MOMENTS_H
+#define GR_ACC_MOMENTS_H
+
+#include "acc/two_sums.h"
+
+typedef struct {
+    gr_enclosure sum, squares;
+    double shift;
+} gr_moments_total;
+
+GR_INLINE bool gr_shifts(const gr_recipe *recipe) {
+    return recipe->finish[0] != GR_NORM;
+}
+
+// Returns Σ(x - shift).
+GR_INLINE gr_enclosure gr_shifted_sum(gr_enclosure sum, double count, double shift) {
+    return gr_enclosure_merge(sum, gr_enclosure_of_product(-count, shift));
+}
+
+// Returns Σ(x - to)², which is Σ(x - shift)² + (shift - to) · (Σ(x - shift) + Σ(x - to))
+GR_NOINLINE gr_enclosure gr_squares_about(gr_moments_total a, double count, double to) {
+    gr_enclosure both =
+        gr_enclosure_merge(gr_shifted_sum(a.sum, count, a.shift), gr_shifted_sum(a.sum, count, to));
+    return gr_enclosure_add_product(a.squares, gr_enclosure_of_sum(a.shift, -to, 0), both);
+}
+
+GR_NOINLINE gr_moments_total gr_moments_merge(gr_moments_total a, int32_t a_count,
+                                              gr_moments_total b, int32_t b_count) {
+    const double shift = a_count != 0 ? a.shift : b.shift;
+    if (b_count != 0 && b.shift != shift)
+        b.squares = gr_squares_about(b, b_count, shift);
+    gr_moments_total merged = {gr_enclosure_merge(a.sum, b.sum),
+                               gr_enclosure_merge(a.squares, b.squares), shift};
+    return merged;
+}
+
+// Merging totals of unlike shifts is slow, so many that are about to merge first move to one shift.
+// Each proposes its own, as bits of which zero means none, and any proposal will do.
+GR_INLINE uint64_t gr_propose_shift(gr_moments_total a, int32_t count) {
+    return count != 0 ? ~gr_bits_of_double(a.shift) : 0;
+}
+
+GR_INLINE gr_moments_total gr_follow_shift(gr_moments_total a, int32_t count, uint64_t proposed) {
+    const double shift = gr_double_of_bits(~proposed);
+    if (proposed != 0 && count != 0 && shift != a.shift) {
+        a.squares = gr_squares_about(a, count, shift);
+        a.shift = shift;
+    }
+    return a;
+}
+
+// The variance is (n · Σ(x - shift)² - (Σ(x - shift))²) / (n · (n - ddof))
+GR_INLINE gr_enclosure gr_enclose_variance(gr_moments_total a, double count, double ddof) {
+    gr_enclosure n = gr_enclosure_of(count, 0, 0);
+    gr_enclosure sum = gr_shifted_sum(a.sum, count, a.shift);
+    gr_enclosure spread = gr_enclosure_add_product(gr_enclosure_multiply(n, a.squares),
+                                                   gr_enclosure_negate(sum), sum);
+    return gr_enclosure_quotient(spread,
+                                 gr_enclosure_multiply(n, gr_enclosure_of_sum(count, -ddof, 0)));
+}
+
+GR_INLINE gr_enclosure gr_enclose_spread(gr_finish finish, gr_moments_total a, int32_t count,
+                                         double ddof) {
+    // Only the first sum tells a true NaN or infinity from an overflow.
+    if (!gr_is_finite(a.sum.head))
+        return gr_enclosure_of_special(finish == GR_NORM ? a.squares.head : (double)NAN);
+    if (finish != GR_NORM && (count == 0 || count <= ddof))
+        return gr_enclosure_of_special((double)NAN);
+    gr_enclosure value = finish == GR_NORM ? a.squares : gr_enclose_variance(a, count, ddof);
+    return gr_enclosure_of_finite(finish == GR_VARIANCE ? value : gr_enclosure_root(value));
+}
+
+GR_NOINLINE gr_result gr_moments_round(const gr_recipe *recipe, gr_finish finish,
+                                       gr_moments_total a, int32_t count) {
+    if (gr_has_false_nan(recipe, a.sum, a.squares))
+        return gr_result_of(0, false);
+    const gr_enclosure value =
+        finish == GR_MEAN ? a.sum : gr_enclose_spread(finish, a, count, recipe->ddof);
+    return gr_round_real_total(finish == GR_MEAN ? GR_MEAN : GR_TOTAL, recipe->result_type, value,
+                               count);
+}
+
+// A state holds Σx², with no shift.
+GR_INLINE gr_deposit gr_moments_deposit(const gr_recipe *recipe, gr_moments_total a,
+                                        int32_t count) {
+    const bool finite = gr_is_finite(a.sum.head) && gr_is_finite(a.squares.head);
+    const gr_enclosure squares = finite && a.shift != 0 ? gr_squares_about(a, count, 0) : a.squares;
+    return gr_deposit_of(gr_terms_of_enclosure(a.sum, recipe->sum[0]),
+                         gr_terms_of_enclosure(squares, recipe->sum[1]),
+                         finite && gr_is_finite(squares.head) && a.sum.error_bound == 0 &&
+                             squares.error_bound == 0);
+}
+
+#endif

@@ -1,0 +1,62 @@
+// This is the table of accumulators. Each has a row of traits here (see acc/recipe.h), and a header
+// that the CPU and the GPU both compile. For the accumulator `name` that header defines:
+//
+//     gr_name_total      what it makes of some elements; all zeros is the total of none
+//     gr_name_merge      joins two totals, given how many elements each has
+//     gr_name_round      makes a result of a total, and says whether that is proved
+//     gr_name_deposit    cuts a total into terms for an exact state, if it has sums
+//
+// Its loop for the CPU is csrc/cpu/vector/acc/name.c, and its kernels are cuda/device/acc/name.cu.
+#ifndef GR_ACC_TABLE_H
+#define GR_ACC_TABLE_H
+
+#include "acc/count.h"
+#include "acc/extremes.h"
+#include "acc/integer_sum.h"
+#include "acc/moments.h"
+#include "acc/position.h"
+#include "acc/products.h"
+#include "acc/real_sum.h"
+
+// The total of these is exact and never grows, so it serves as their state.
+#define GR_MERGING_ACCUMULATORS(X)                                                                 \
+    X(GR_EXTREMES, extremes, .selects = true, .reads_bits = true)                                  \
+    X(GR_POSITION, position, .selects = true, .finds_positions = true)
+
+// These add integers, so their totals are exact for a slab.
+#define GR_INTEGER_ACCUMULATORS(X)                                                                 \
+    X(GR_INTEGER_SUM, integer_sum, .sums = 1)                                                      \
+    X(GR_COUNT, count, .sums = 1, .compares = true)
+
+// These keep enclosures, and take the exact pass where those prove nothing.
+#define GR_ENCLOSING_ACCUMULATORS(X)                                                               \
+    X(GR_REAL_SUM, real_sum, .sums = 1)                                                            \
+    X(GR_PRODUCTS, products, .sums = 2, .weighs = true)                                            \
+    X(GR_MOMENTS, moments, .sums = 2, .squares = true)
+
+#define GR_SUMMING_ACCUMULATORS(X) GR_INTEGER_ACCUMULATORS(X) GR_ENCLOSING_ACCUMULATORS(X)
+#define GR_ACCUMULATOR_TABLE(X) GR_MERGING_ACCUMULATORS(X) GR_SUMMING_ACCUMULATORS(X)
+
+typedef enum { GR_ACCUMULATOR_TABLE(GR_ENUMERATOR) GR_ACCUMULATORS } gr_accumulator;
+
+#define GR_TRAITS_CASE(enclosing, NAME, name, ...)                                                 \
+    case NAME: {                                                                                   \
+        const gr_traits row = {                                                                    \
+            .encloses = (enclosing), .total_words = sizeof(gr_##name##_total) / 8, __VA_ARGS__};   \
+        return row;                                                                                \
+    }
+#define GR_EXACT_TRAITS(...) GR_TRAITS_CASE(false, __VA_ARGS__)
+#define GR_ENCLOSING_TRAITS(...) GR_TRAITS_CASE(true, __VA_ARGS__)
+
+GR_CONSTANT gr_traits gr_traits_of(gr_accumulator accumulator) {
+    // NOLINTBEGIN(bugprone-branch-clone): two rows may have the same traits
+    switch (accumulator) {
+        GR_MERGING_ACCUMULATORS(GR_EXACT_TRAITS)
+        GR_INTEGER_ACCUMULATORS(GR_EXACT_TRAITS)
+        GR_ENCLOSING_ACCUMULATORS(GR_ENCLOSING_TRAITS)
+    default: __builtin_unreachable();
+    }
+    // NOLINTEND(bugprone-branch-clone)
+}
+
+#endif

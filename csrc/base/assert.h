@@ -1,0 +1,14 @@
+// Checks of what the code takes for granted. Only test builds, which define GR_CHECKED, make them:
+// a released library never aborts.
+#ifndef GR_BASE_ASSERT_H
+#define GR_BASE_ASSERT_H
+
+#ifdef GR_CHECKED
+#undef NDEBUG
+#include <assert.h>
+#define GR_ASSERT(condition) assert(condition)
+#else
+#define GR_ASSERT(condition) ((void)0)
+#endif
+
+#endif

@@ -1,0 +1,27 @@
+// An output block is some neighbouring outputs on their way through the first pass and the exact
+// one.
+#ifndef GR_CPU_OUTPUT_BLOCK_H
+#define GR_CPU_OUTPUT_BLOCK_H
+
+#include <pthread.h>
+
+#include "cpu/sweep.h"
+
+typedef struct {
+    gr_sweep sweep;
+    pthread_mutex_t *state_lock; // of the states that threads add to
+    int64_t origin[GR_MOST_OPERANDS];
+    int outputs;
+} gr_output_block;
+
+static inline gr_workspace *gr_workspace_of(const gr_output_block *block) {
+    return block->sweep.tiler.reader.space;
+}
+
+static inline char *gr_output_address(const gr_output_block *block, int operand, int lane) {
+    const gr_job *job = block->sweep.job;
+    return job->operand[operand].data + block->origin[operand] +
+           lane * job->kept.dim[0].stride[operand];
+}
+
+#endif

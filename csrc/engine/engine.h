@@ -1,0 +1,87 @@
+// This is the one way into the reductions, and it knows nothing of Python. It is not a public API.
+//
+// A caller fills in a gr_request, and gr_infer tells it the shape and type of the results. After
+// gr_prepare_request has chosen the device, the caller allocates the results as it likes, and
+// gr_run fills them. tests/native/engine.c is a whole example.
+//
+// Work on arrays that live on a GPU is only queued, and the caller keeps them alive until it ends.
+// All else is done on return, and a call that fails leaves no work behind.
+#ifndef GR_ENGINE_ENGINE_H
+#define GR_ENGINE_ENGINE_H
+
+#include "engine/execution.h"
+#include "engine/operations.h"
+#include "plan/layout.h"
+
+enum { GR_DEFAULT_DTYPE = -1 };
+
+typedef struct {
+    int64_t size;
+    bool raises;  // at a label that is out of range, instead of skipping its elements
+    bool density; // of a histogram
+    // A histogram's size + 1 edges: dense, on the host, and of float64, int64 or uint64.
+    const void *edges;
+    gr_type edge_type;
+} gr_group_options;
+
+// Zeros are the defaults, but for `dtype`.
+typedef struct {
+    const gr_operation *operation;
+    const gr_array *argument[GR_MOST_ARGUMENTS]; // in the operation's order
+    const gr_array *missing[GR_MOST_ARGUMENTS];  // NULL, or bools that are true where one is absent
+    const gr_array *where;
+    const gr_array *out; // if the result exists already, which then has a say in type and device
+    gr_axes axes;
+    bool keepdims;
+    gr_dtype dtype; // of the results, or GR_DEFAULT_DTYPE
+    double ddof;
+    gr_strategy strategy;
+    gr_group_options groups;
+    // The inputs are one chunk of many, so they may be empty, and the results are exact states.
+    bool makes_states;
+    const gr_part *part; // NULL, or where that chunk lies, if its positions matter
+} gr_request;
+
+// What a request comes to.
+typedef struct {
+    gr_lineup inputs;
+    gr_recipe recipe;
+    gr_shape shape; // of each result
+    gr_dtype dtype;
+    int results; // how many there are
+} gr_outline;
+
+// Checks the request, and reads no element.
+bool gr_infer(const gr_request *request, gr_outline *outline, gr_error *error);
+
+bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error);
+
+// The results have the outline's shape and type. If the request makes states, there is one: an
+// array of states (engine/states.h) that are all empty.
+bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
+            const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
+
+// Describes what gr_run would do, and does none of it.
+bool gr_explain(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
+                const gr_array *const results[GR_MOST_RESULTS], gr_report *report, gr_error *error);
+
+// A copy keeps the shape. It may convert real elements to a type of their own kind or a higher one.
+static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
+    return gr_same_shape(&from->shape, &to->shape) && gr_dtype_holds_kind(to->dtype, from->dtype) &&
+           gr_is_complex(to->dtype) == gr_is_complex(from->dtype) && !to->read_only;
+}
+
+// The arrays must not overlap. A graph cannot capture a copy `of_states`.
+bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
+             bool of_states, gr_error *error);
+
+// Checks the description of an array that comes from outside: sizes that overflow, a null pointer,
+// and GPU memory that is not there. For memory on a GPU it also finds the device and the context,
+// unless the description is `trusted`.
+bool gr_check_array(gr_array *array, bool trusted, gr_error *error);
+
+// Sets the type of the results to `dtype`, which `source` asks for, if it can hold them.
+bool gr_set_result_type(gr_outline *outline, gr_dtype natural, gr_dtype dtype, const char *source,
+                        gr_error *error);
+
+#endif

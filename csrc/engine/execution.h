@@ -1,0 +1,32 @@
+// An execution says where and how work runs: the device, the stream and the threads.
+#ifndef GR_ENGINE_EXECUTION_H
+#define GR_ENGINE_EXECUTION_H
+
+#include "cpu/loops.h"
+#include "plan/array.h"
+
+typedef struct {
+    // The caller sets these, and gr_prepare settles those that it leaves open.
+    int device;        // may be GR_ANY_DEVICE or GR_ANY_GPU
+    void *stream;      // NULL stands for that of the first array on a GPU
+    gr_caller *caller; // or NULL
+
+    const char *reason; // why that device, for people
+    int threads;
+    const gr_loops *loops;
+    bool force_exact;
+} gr_execution;
+
+// What gr_prepare does with host data when no device is asked for.
+typedef enum {
+    GR_FOLLOW_SETTING, // GPUREDUCE_DEVICE decides, and without it the CPU is used
+    GR_PREFER_GPU,     // the same, but without it a GPU is used, if there is one
+    GR_STAY_ON_HOST,   // the work is not worth moving
+} gr_host_data_rule;
+
+// Any of the `inputs`, and `out`, may be NULL. This reads the environment, so nothing else may be
+// changing that.
+bool gr_prepare(gr_execution *execution, const gr_array *const *inputs, int count,
+                const gr_array *out, gr_host_data_rule rule, gr_error *error);
+
+#endif

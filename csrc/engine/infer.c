@@ -1,0 +1,103 @@
+// Works out what a request comes to, its recipe and the shape and type of its results, and refuses
+// a request that makes no sense.
+#include "engine/engine.h"
+
+#include "plan/overlap.h"
+
+static bool check_input_types(const gr_request *request, gr_error *error) {
+    for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
+        const gr_array *array = request->argument[i];
+        GR_ASSERT(!array == !request->operation->argument[i].name);
+        if (array && gr_is_complex(array->dtype) && !request->operation->takes_complex)
+            return GR_FAIL(error, GR_TYPE_ERROR,
+                           "%s has type %s, and only sum and mean take complex numbers",
+                           array->name, gr_dtype_names[array->dtype]);
+    }
+    return !request->where || request->where->dtype == GR_BOOL ||
+           GR_FAIL(error, GR_TYPE_ERROR, "where must be of type bool, not %s",
+                   gr_dtype_names[request->where->dtype]);
+}
+
+bool gr_set_result_type(gr_outline *outline, gr_dtype natural, gr_dtype dtype, const char *source,
+                        gr_error *error) {
+    outline->dtype = dtype;
+    outline->recipe.result_type = gr_part_type(dtype);
+    return gr_dtype_holds_kind(dtype, natural) ||
+           GR_FAIL(error, GR_TYPE_ERROR, "%s is %s, which cannot hold a %s result", source,
+                   gr_dtype_names[dtype], gr_dtype_names[natural]);
+}
+
+static bool infer_types(const gr_request *request, gr_outline *outline, gr_error *error) {
+    const gr_array *x = request->argument[0];
+    // Labels take no part in the arithmetic.
+    const gr_array *y =
+        request->argument[1] && !gr_makes_groups(request->operation) ? request->argument[1] : x;
+    outline->recipe = gr_default_recipe(request->operation, gr_type_of(x), gr_type_of(y));
+    outline->recipe.ddof = request->ddof;
+    outline->results = gr_result_count(&outline->recipe);
+    const gr_dtype natural =
+        gr_is_complex(x->dtype) ? x->dtype : (gr_dtype)outline->recipe.result_type;
+    const gr_dtype asked = request->dtype == GR_DEFAULT_DTYPE ? natural : request->dtype;
+    return gr_set_result_type(outline, natural, asked, "dtype", error) &&
+           (!request->out ||
+            gr_set_result_type(outline, natural, request->out->dtype, "the type of out", error));
+}
+
+// The groups take the place of the labelled axis, or for a histogram of all axes.
+static bool infer_shape_of_groups(const gr_request *request, gr_outline *outline, gr_error *error) {
+    const gr_lineup *inputs = &outline->inputs;
+    const bool has_labelled_axis = request->operation->axes == GR_LABELLED_AXIS;
+    outline->shape.ndim = has_labelled_axis ? inputs->shape.ndim : 1;
+    int64_t bytes = gr_dtype_size(outline->dtype);
+    for (int axis = 0; axis < outline->shape.ndim; axis++) {
+        const bool is_kept = has_labelled_axis && !gr_is_reduced(inputs, axis);
+        outline->shape.extent[axis] = is_kept ? inputs->shape.extent[axis] : request->groups.size;
+        if (__builtin_mul_overflow(bytes, gr_max(outline->shape.extent[axis], 1), &bytes))
+            return GR_FAIL(error, GR_MEMORY_ERROR, "the result would take 2**63 bytes or more");
+    }
+    return true;
+}
+
+static bool infer_shape(const gr_request *request, gr_outline *outline, gr_error *error) {
+    const gr_lineup *inputs = &outline->inputs;
+    gr_shape *shape = &outline->shape;
+    shape->ndim = 0;
+    for (int axis = 0; axis < inputs->shape.ndim; axis++) {
+        const bool is_reduced = gr_is_reduced(inputs, axis);
+        if (is_reduced && inputs->shape.extent[axis] == 0 && outline->recipe.traits.selects &&
+            !request->makes_states)
+            return GR_FAIL(error, GR_VALUE_ERROR,
+                           "%s has nothing to choose from: axis %d has length 0",
+                           request->operation->name, axis);
+        if (!is_reduced || request->keepdims)
+            shape->extent[shape->ndim++] = is_reduced ? 1 : inputs->shape.extent[axis];
+    }
+    return true;
+}
+
+static bool check_out(const gr_request *request, const gr_outline *outline, gr_error *error) {
+    const gr_array *out = request->out;
+    // Kernels written by hand keep a single result in an array of shape (1,), so that fits too.
+    const bool is_single =
+        !gr_makes_groups(request->operation) &&
+        __builtin_popcountll(outline->inputs.reduced) == outline->inputs.shape.ndim;
+    if (!gr_same_shape(&out->shape, &outline->shape) &&
+        !(is_single && out->shape.ndim == 1 && out->shape.extent[0] == 1))
+        return gr_refuse_shape(error, GR_VALUE_ERROR, out, "but the result has shape",
+                               &outline->shape);
+    if (out->read_only)
+        return GR_FAIL(error, GR_VALUE_ERROR, "out is read-only");
+    return !gr_may_overlap_itself(out->shape.extent, out->stride, out->shape.ndim,
+                                  gr_dtype_size(out->dtype)) ||
+           GR_FAIL(error, GR_VALUE_ERROR, "out has a stride that makes its elements overlap");
+}
+
+bool gr_infer(const gr_request *request, gr_outline *outline, gr_error *error) {
+    const gr_operation *operation = request->operation;
+    return check_input_types(request, error) && infer_types(request, outline, error) &&
+           gr_line_up(operation->name, operation->axes, request->argument, request->where,
+                      request->axes, &outline->inputs, error) &&
+           (gr_makes_groups(operation) ? infer_shape_of_groups : infer_shape)(request, outline,
+                                                                              error) &&
+           (!request->out || check_out(request, outline, error));
+}

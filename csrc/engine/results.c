@@ -1,0 +1,191 @@
+// A back end writes results as plain aligned stores while it reads, which does not suit every
+// `out`.
+#include "engine/results.h"
+
+#include <stdlib.h>
+
+#include "engine/groups.h"
+#include "engine/operations.h"
+#include "plan/overlap.h"
+#include "plan/plan.h"
+
+// Results that cannot be written directly pass through a temporary, this much at a time.
+enum { TEMPORARY_BYTES = 32 << 20 };
+
+static bool overwrites_inputs(const gr_job *writer, const gr_job *reader) {
+    for (int input = GR_FIRST_INPUT; input < reader->operands; input++)
+        if (reader->operand[input].data && gr_operands_may_overlap(writer, GR_OUT, reader, input))
+            return true;
+    return false;
+}
+
+static bool cannot_write_directly(const gr_job *job, int device) {
+    if (gr_ends_in_states(job) || gr_space_size(&job->kept) == 0)
+        return false;
+    return !gr_is_native(job, GR_OUT) ||
+           (device == GR_CPU && job->operand[GR_OUT].place == GR_ON_DEVICE) ||
+           overwrites_inputs(job, job);
+}
+
+static bool needs_temporary(const gr_job *job, int device) {
+    if (job->task != GR_GROUP)
+        return cannot_write_directly(job, device);
+    GR_COPY_JOB(shown, job);
+    gr_show_groups(&shown);
+    return cannot_write_directly(&shown, device);
+}
+
+static bool overwrites_later_slabs(const gr_job *job, const gr_cut *cut) {
+    for (int64_t index = 0; index + 1 < cut->slabs; index++) {
+        GR_SLAB(earlier, job, cut, index);
+        for (int64_t next = index + 1; next < cut->slabs; next++) {
+            GR_SLAB(later, job, cut, next);
+            if (overwrites_inputs(&earlier, &later))
+                return true;
+        }
+    }
+    return false;
+}
+
+// Cuts between outputs, unless one slab's results would destroy another's inputs. Groups stay
+// whole, as a label in a later slab could be refused when `out` is already half written.
+static void cut_for_temporary(const gr_job *job, gr_cut *cut) {
+    gr_cut_job(job, &(gr_limits){.outputs = TEMPORARY_BYTES / job->operand[GR_OUT].size}, cut);
+    if (job->task == GR_GROUP || (overwrites_inputs(job, job) && overwrites_later_slabs(job, cut)))
+        gr_cut_job(job, &(gr_limits){0}, cut);
+}
+
+int64_t gr_temporary_bytes(const gr_job *job, int device) {
+    if (!needs_temporary(job, device))
+        return 0;
+    gr_cut cut;
+    cut_for_temporary(job, &cut);
+    GR_SLAB(slab, job, &cut, 0);
+    gr_show_groups(&slab);
+    return gr_space_size(&slab.kept) * slab.operand[GR_OUT].size;
+}
+
+// Points the job's result at new memory, for items of `size` bytes.
+static bool aim_at_temporary(const gr_runner *runner, int device, gr_job *job, int size,
+                             gr_error *error) {
+    gr_operand *out = &job->operand[GR_OUT];
+    gr_caller *caller = job->caller;
+    const int64_t bytes = gr_lay_out_per_output(job, GR_OUT, size);
+    if (out->place == GR_ON_DEVICE && device != GR_CPU)
+        return gr_gpu_allocate(runner->gpu, job->stream, caller, bytes, &out->data, error);
+    if (caller && caller->has_room && !caller->has_room(caller, bytes, error))
+        return false;
+    out->place = GR_ON_HOST;
+    out->data = malloc((size_t)bytes);
+    return out->data || GR_FAIL(error, GR_MEMORY_ERROR, "no memory for a temporary copy of out");
+}
+
+static void free_temporary(const gr_runner *runner, const gr_job *job) {
+    const gr_operand *out = &job->operand[GR_OUT];
+    if (out->place == GR_ON_DEVICE)
+        gr_gpu_release(runner->gpu, job->stream, job->caller, out->data);
+    else
+        free(out->data);
+}
+
+static bool move_to_out(const gr_runner *runner, const gr_job *job, gr_error *error) {
+    return gr_run_job(runner, gr_device_of(runner, &job->operand[GR_OUT]), job, error);
+}
+
+// The slab becomes the copy from the temporary.
+static bool run_through_temporary(const gr_runner *runner, gr_job *slab, gr_error *error) {
+    const int device = runner->execution->device;
+    GR_COPY_JOB(first, slab);
+    gr_show_groups(&first);
+    if (!aim_at_temporary(runner, device, &first, slab->operand[GR_OUT].size, error))
+        return false;
+    gr_hide_groups(&first);
+    gr_show_groups(slab);
+    gr_turn_to_outputs(slab, GR_COPY, first.operand[GR_OUT]);
+    bool ok = gr_run_job(runner, device, &first, error) && move_to_out(runner, slab, error);
+    free_temporary(runner, &first);
+    return ok;
+}
+
+static bool run(const gr_runner *runner, const gr_job *job, gr_error *error) {
+    if (!needs_temporary(job, runner->execution->device))
+        return gr_run_job(runner, runner->execution->device, job, error);
+    gr_cut cut;
+    cut_for_temporary(job, &cut);
+    for (int64_t index = 0; index < cut.slabs; index++) {
+        GR_SLAB(slab, job, &cut, index);
+        if (!run_through_temporary(runner, &slab, error))
+            return false;
+    }
+    return true;
+}
+
+// An output with no element to point at has the position -1, which is then the least of them all.
+static bool check_positions(const gr_runner *runner, const gr_job *found, gr_error *error) {
+    const gr_operand *positions = &found->operand[GR_OUT];
+    int64_t least = 0;
+    GR_NEW_JOB(check, found->kept.ndim, found->kept.ndim);
+    check.recipe = gr_default_recipe(gr_find_operation("min"), GR_INT64, GR_INT64);
+    check.operand[GR_VALUES] = *positions;
+    check.operand[GR_OUT] = gr_operand_at(&least, GR_ON_HOST, sizeof least);
+    for (const gr_dim *dim = found->kept.dim; dim < found->kept.dim + found->kept.ndim; dim++)
+        gr_add_dim(&check.reduced, dim->extent)->stride[GR_VALUES] = dim->stride[GR_OUT];
+    gr_ready_job(runner, &check);
+    return gr_run_job(runner, gr_device_of(runner, positions), &check, error) &&
+           (least >= 0 ||
+            GR_FAIL(error, GR_VALUE_ERROR,
+                    "a slice has no position to give: all its elements are NaN or masked"));
+}
+
+// Finds a slab's positions in a temporary, and checks them. If it `delivers`, the slab then becomes
+// their cast to `out`.
+static bool try_positions(const gr_runner *runner, gr_job *slab, bool delivers, gr_error *error) {
+    const int device = runner->execution->device;
+    GR_COPY_JOB(found, slab);
+    found.recipe.result_type = GR_INT64;
+    if (!aim_at_temporary(runner, device, &found, sizeof(int64_t), error))
+        return false;
+    slab->recipe.x_type = GR_INT64;
+    gr_turn_to_outputs(slab, slab->recipe.result_type == GR_INT64 ? GR_COPY : GR_CAST,
+                       found.operand[GR_OUT]);
+    bool ok = gr_run_job(runner, device, &found, error) && check_positions(runner, &found, error) &&
+              (!delivers || move_to_out(runner, slab, error));
+    free_temporary(runner, &found);
+    return ok;
+}
+
+// `out` is filled only after the check. Positions too many for one temporary are found twice.
+static bool find_positions_for_out(const gr_runner *runner, const gr_job *job, gr_error *error) {
+    gr_cut cut;
+    gr_cut_job(job, &(gr_limits){.outputs = TEMPORARY_BYTES / sizeof(int64_t)}, &cut);
+    for (int64_t index = 0; index < cut.slabs; index++) {
+        GR_SLAB(slab, job, &cut, index);
+        if (!try_positions(runner, &slab, cut.slabs == 1, error))
+            return false;
+    }
+    return cut.slabs == 1 || run(runner, job, error);
+}
+
+bool gr_compute_results(const gr_runner *runner, const gr_job *job, bool out_is_given,
+                        gr_error *error) {
+    const bool may_find_none = job->task == GR_REDUCE && job->recipe.traits.finds_positions &&
+                               gr_is_masked(job) && gr_space_size(&job->kept) > 0;
+    if (may_find_none && out_is_given)
+        return find_positions_for_out(runner, job, error);
+    return run(runner, job, error) && (!may_find_none || check_positions(runner, job, error));
+}
+
+bool gr_clear_imaginary_parts(const gr_runner *runner, const gr_job *job, gr_error *error) {
+    for (int i = 0; i < gr_result_count(&job->recipe); i++) {
+        GR_COPY_JOB(fill, job);
+        gr_show_groups(&fill);
+        // Both results have the same strides, as only one can be the caller's own.
+        fill.operand[GR_OUT].data = job->operand[GR_OUT + i].data + job->operand[GR_OUT].size;
+        fill.immediate = 0;
+        gr_drop_operand(&fill, GR_SECOND_OUT);
+        gr_turn_to_outputs(&fill, GR_FILL, (gr_operand){0});
+        if (!move_to_out(runner, &fill, error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,141 @@
+// Turns a request into a job, and runs or explains it. A plain copy takes the same way.
+#include "engine/engine.h"
+
+#include "engine/groups.h"
+#include "engine/results.h"
+#include "plan/comparison.h"
+#include "plan/plan.h"
+
+bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error) {
+    const gr_array *inputs[] = {request->argument[0], request->argument[1], request->where,
+                                request->missing[0], request->missing[1]};
+    return gr_prepare(execution, inputs, sizeof inputs / sizeof inputs[0], request->out,
+                      request->strategy == GR_AUTO ? GR_FOLLOW_SETTING : GR_PREFER_GPU, error);
+}
+
+static void lay_out_inputs(const gr_request *request, const gr_lineup *lineup, gr_runner *runner,
+                           gr_job *job) {
+    if (request->where)
+        gr_lay_out_input(job, lineup, GR_WHERE, request->where, NULL);
+    gr_note_array(runner, request->where);
+    for (int i = 0; i < GR_MOST_ARGUMENTS && request->argument[i]; i++) {
+        const int8_t *axis_of = lineup->is_moved[i] ? lineup->axis_of[i] : NULL;
+        gr_lay_out_input(job, lineup, request->operation->argument[i].role, request->argument[i],
+                         axis_of);
+        if (request->missing[i])
+            gr_lay_out_input(job, lineup, GR_MISSING, request->missing[i], axis_of);
+        gr_note_array(runner, request->argument[i]);
+        gr_note_array(runner, request->missing[i]);
+    }
+}
+
+static void lay_out_groups(const gr_request *request, const gr_lineup *lineup,
+                           const gr_array *result, gr_job *job) {
+    const gr_group_options *options = &request->groups;
+    const gr_array *labels = request->argument[gr_argument_with(request->operation, GR_LABELS)];
+    job->task = GR_GROUP;
+    job->keeps_states = request->makes_states;
+    job->groups.spec = (gr_grouping){.size = options->size,
+                                     .label_type = gr_type_of(labels),
+                                     .raises = options->raises,
+                                     .density = options->density};
+    if (options->edges)
+        job->groups.spec.edges = gr_edges_of(options->edges, options->edge_type, options->size);
+    const bool has_labelled_axis = request->operation->axes == GR_LABELLED_AXIS;
+    job->group_step = result->stride[has_labelled_axis ? __builtin_ctzll(lineup->reduced) : 0];
+}
+
+static void build_job(const gr_request *request, const gr_outline *outline,
+                      const gr_array *const *results, gr_runner *runner, gr_job *job) {
+    const gr_lineup *lineup = &outline->inputs;
+    const bool makes_groups = gr_makes_groups(request->operation);
+    job->task = request->makes_states ? GR_ADD_TO_STATES : GR_REDUCE;
+    job->recipe = outline->recipe;
+    job->strategy = request->strategy;
+    gr_lay_out_dims(job, lineup);
+    lay_out_inputs(request, lineup, runner, job);
+    for (int i = 0; i < (request->makes_states ? 1 : outline->results); i++) {
+        gr_lay_out_result(job, lineup, GR_OUT + i, results[i], request->keepdims || makes_groups);
+        gr_note_array(runner, results[i]);
+    }
+    if (request->makes_states) {
+        job->operand[GR_OUT].size = gr_state_bytes(&job->recipe);
+        runner->streams.holds_states = true;
+    }
+    if (makes_groups)
+        lay_out_groups(request, lineup, results[0], job);
+    if (job->recipe.traits.finds_positions || job->groups.spec.raises)
+        gr_lay_out_positions(job, request->part);
+    if (job->recipe.traits.compares && !makes_groups) {
+        // With one argument, it is compared with zero, which the job's immediate is.
+        if (!gr_has(job, GR_COMPARED))
+            gr_add_operand(job, GR_COMPARED,
+                           gr_operand_at(NULL, GR_IMMEDIATE, job->operand[GR_VALUES].size));
+        gr_simplify_comparison(job);
+    }
+    if (gr_is_complex(request->argument[0]->dtype))
+        gr_lay_out_complex_parts(job);
+    gr_ready_job(runner, job);
+}
+
+#define NEW_JOB_FOR(name, lineup)                                                                  \
+    GR_NEW_JOB(name, (lineup)->shape.ndim - __builtin_popcountll((lineup)->reduced),               \
+               __builtin_popcountll((lineup)->reduced))
+
+bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
+            const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
+    gr_runner runner = gr_runner_for(execution);
+    NEW_JOB_FOR(job, &outline->inputs);
+    build_job(request, outline, results, &runner, &job);
+    const bool widens =
+        gr_is_complex(results[0]->dtype) && !gr_is_complex(request->argument[0]->dtype);
+    bool ok = gr_compute_results(&runner, &job, request->out != NULL, error) &&
+              (!widens || gr_clear_imaginary_parts(&runner, &job, error));
+    return gr_end_call(&runner, ok, error);
+}
+
+bool gr_explain(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
+                const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
+                gr_error *error) {
+    gr_runner runner = gr_runner_for(execution);
+    NEW_JOB_FOR(job, &outline->inputs);
+    build_job(request, outline, results, &runner, &job);
+    if (execution->device == GR_CPU)
+        gr_report_line(report, "device: cpu, because %s", execution->reason);
+    else
+        gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
+    gr_report_line(report, "types: %s to %s%s", gr_dtype_names[request->argument[0]->dtype],
+                   request->makes_states ? "exact states" : gr_dtype_names[outline->dtype],
+                   execution->force_exact ? ", with the exact pass forced" : "");
+    gr_report_plan(&job, report);
+    const int64_t temporary = gr_temporary_bytes(&job, execution->device);
+    if (temporary > 0)
+        gr_report_line(report, "temporary: %lld bytes, as out cannot be written directly",
+                       (long long)temporary);
+    if (gr_space_size(&job.kept) == 0)
+        gr_report_line(report, "kernel: none, as there are no outputs");
+    job.report = report;
+    return gr_run_job(&runner, execution->device, &job, error);
+}
+
+bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
+             bool of_states, gr_error *error) {
+    GR_ASSERT(gr_can_copy(from, to));
+    gr_lineup lineup;
+    gr_line_up_elements(&from->shape, &lineup);
+    gr_runner runner = gr_runner_for(execution);
+    runner.streams.holds_states = of_states;
+    gr_note_array(&runner, from);
+    gr_note_array(&runner, to);
+    NEW_JOB_FOR(job, &lineup);
+    job.task = from->dtype == to->dtype ? GR_COPY : GR_CAST;
+    job.recipe.x_type = gr_type_of(from);
+    job.recipe.result_type = gr_type_of(to);
+    gr_lay_out_dims(&job, &lineup);
+    gr_lay_out_input(&job, &lineup, GR_VALUES, from, NULL);
+    gr_lay_out_result(&job, &lineup, GR_OUT, to, false);
+    if (gr_is_complex(from->dtype))
+        gr_lay_out_complex_parts(&job);
+    gr_ready_job(&runner, &job);
+    return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
+}

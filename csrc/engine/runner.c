@@ -1,0 +1,63 @@
+// Picks the driver and the back end of each job, and waits for the GPU where a call must.
+#include "engine/runner.h"
+
+#include "cpu/cpu.h"
+#include "engine/groups.h"
+#include "plan/plan.h"
+
+gr_runner gr_runner_for(const gr_execution *execution) {
+    return (gr_runner){.execution = execution, .gpu = GR_CPU};
+}
+
+void gr_note_array(gr_runner *runner, const gr_array *array) {
+    if (!gr_is_on_gpu(array))
+        return;
+    GR_ASSERT(runner->streams.count < GR_MOST_OPERANDS &&
+              (runner->gpu == GR_CPU || runner->gpu == array->device));
+    runner->streams.stream[runner->streams.count++] = array->stream;
+    runner->gpu = array->device;
+    runner->has_foreign |= array->is_foreign;
+}
+
+void gr_ready_job(const gr_runner *runner, gr_job *job) {
+    job->stream = runner->execution->stream;
+    job->threads = runner->execution->threads;
+    job->caller = runner->execution->caller;
+    job->recipe.force_exact = runner->execution->force_exact;
+    gr_plan(job);
+}
+
+// Slabs that share outputs cannot round them on their own, so they meet in exact states.
+static bool drive_reduction(gr_backend *backend, const gr_job *job, gr_error *error) {
+    gr_cut cut;
+    gr_cut_job(job, &backend->limits, &cut);
+    // An accumulator that encloses nothing has no exact pass, so forcing that tests its states.
+    if (cut.parts > 1 || (job->recipe.force_exact && !job->recipe.traits.encloses))
+        return gr_reduce_through_states(backend, job, error);
+    return job->report ? gr_run_slabs(backend, job, error)
+                       : backend->run(backend, job, &cut, error);
+}
+
+static bool drive(gr_backend *backend, const gr_job *job, gr_error *error) {
+    if (gr_space_size(&job->kept) == 0)
+        return true;
+    switch (job->task) {
+    case GR_REDUCE: return drive_reduction(backend, job, error);
+    case GR_GROUP: return gr_drive_groups(backend, job, error);
+    default: return gr_run_slabs(backend, job, error);
+    }
+}
+
+bool gr_run_job(const gr_runner *runner, int device, const gr_job *job, gr_error *error) {
+    return device == GR_CPU ? gr_cpu_run(job, runner->execution->loops, drive, error)
+                            : gr_gpu_run(job, device, &runner->streams, drive, error);
+}
+
+// Nothing keeps a failed call's arrays alive, and another context's later work cannot follow our
+// stream. In both cases the host waits for what was queued.
+bool gr_end_call(const gr_runner *runner, bool ok, gr_error *error) {
+    if (runner->gpu == GR_CPU || (ok && !runner->has_foreign))
+        return ok;
+    gr_error later;
+    return gr_gpu_synchronize(runner->gpu, runner->execution->stream, ok ? error : &later) && ok;
+}

@@ -1,0 +1,34 @@
+// A runner sends the jobs of one call to their back ends, in order with the streams of the call's
+// arrays.
+#ifndef GR_ENGINE_RUNNER_H
+#define GR_ENGINE_RUNNER_H
+
+#include "engine/execution.h"
+#include "host/gpu.h"
+
+typedef struct {
+    const gr_execution *execution;
+    gr_streams streams;
+    int gpu; // that holds the call's arrays, or GR_CPU if all are on the host
+    bool has_foreign;
+} gr_runner;
+
+gr_runner gr_runner_for(const gr_execution *execution);
+
+// Every array of the call is noted before the first job runs. It may be NULL.
+void gr_note_array(gr_runner *runner, const gr_array *array);
+
+// Gives a job the execution's stream, threads and caller, and plans it.
+void gr_ready_job(const gr_runner *runner, gr_job *job);
+
+bool gr_run_job(const gr_runner *runner, int device, const gr_job *job, gr_error *error);
+
+// The device that holds an operand.
+static inline int gr_device_of(const gr_runner *runner, const gr_operand *operand) {
+    return operand->place == GR_ON_DEVICE ? runner->gpu : GR_CPU;
+}
+
+// Ends a call that is `ok` so far or is not, and returns whether it still is.
+bool gr_end_call(const gr_runner *runner, bool ok, gr_error *error);
+
+#endif

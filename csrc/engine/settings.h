@@ -1,0 +1,25 @@
+// These are the settings of the whole process, most of which come from its environment variables.
+#ifndef GR_ENGINE_SETTINGS_H
+#define GR_ENGINE_SETTINGS_H
+
+#include "cpu/loops.h"
+#include "plan/array.h"
+
+// Reads "cpu", "cuda" or "cuda:N". `source` names where the text came from.
+bool gr_parse_device(const char *text, const char *source, int *device, gr_error *error);
+
+// Gives GR_ANY_DEVICE if GPUREDUCE_DEVICE is not set.
+bool gr_default_device(int *device, gr_error *error);
+
+// Gives the loops that GPUREDUCE_ISA names, or else the best that this processor runs.
+bool gr_chosen_loops(const gr_loops **loops, gr_error *error);
+
+bool gr_thread_count(int *threads, gr_error *error);
+void gr_set_thread_count(int threads);
+
+// Keeps this thread's calls to itself, for a program that has work for all the other processors.
+void gr_work_alone(bool alone);
+
+bool gr_exact_pass_is_forced(void);
+
+#endif

@@ -1,0 +1,92 @@
+// Merges and rounds states, each as a job with one output for each state and nothing to reduce.
+#include "engine/states.h"
+
+#include "acc/group_rounding.h"
+#include "engine/groups.h"
+#include "engine/results.h"
+#include "numeric/float_mode.h"
+
+static void line_up_states(const gr_array *states, gr_lineup *lineup) {
+    gr_line_up_elements(&states->shape, lineup);
+    lineup->shape.ndim--;
+}
+
+// Lays out a job from `states` to the `targets`, which are states too if the task merges.
+static void lay_out(gr_job *job, gr_runner *runner, const gr_state_kind *kind,
+                    const gr_lineup *lineup, const gr_array *states, const gr_array *const *targets,
+                    int count) {
+    runner->streams.holds_states = true;
+    gr_lay_out_dims(job, lineup);
+    // Their axes come first, and there is one more of them, just as with a result that is states.
+    gr_lay_out_result(job, lineup, GR_VALUES, states, false);
+    job->operand[GR_VALUES].size = gr_state_bytes(&job->recipe);
+    gr_note_array(runner, states);
+    for (int i = 0; i < count; i++) {
+        gr_lay_out_result(job, lineup, GR_OUT + i, targets[i], false);
+        gr_note_array(runner, targets[i]);
+    }
+    if (job->task == GR_MERGE_STATES)
+        job->operand[GR_OUT].size = gr_state_bytes(&job->recipe);
+    if (gr_is_complex(kind->x_dtype))
+        gr_lay_out_complex_parts(job);
+    gr_ready_job(runner, job);
+}
+
+bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, const gr_array *from,
+                     const gr_array *into, gr_error *error) {
+    GR_ASSERT(gr_same_shape(&from->shape, &into->shape));
+    gr_lineup lineup;
+    line_up_states(from, &lineup);
+    gr_runner runner = gr_runner_for(execution);
+    GR_NEW_JOB(job, lineup.shape.ndim, 0);
+    job.task = GR_MERGE_STATES;
+    job.recipe = gr_recipe_of_kind(kind);
+    lay_out(&job, &runner, kind, &lineup, from, &into, 1);
+    return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
+}
+
+bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,
+                       double ddof, gr_outline *outline, gr_error *error) {
+    line_up_states(states, &outline->inputs);
+    gr_copy_shape(&outline->shape, &outline->inputs.shape);
+    outline->recipe = gr_recipe_of_kind(kind);
+    outline->recipe.ddof = ddof;
+    outline->results = gr_result_count(&outline->recipe);
+    const gr_dtype natural =
+        gr_is_complex(kind->x_dtype) ? kind->x_dtype : (gr_dtype)outline->recipe.result_type;
+    return gr_set_result_type(outline, natural, dtype == GR_DEFAULT_DTYPE ? natural : dtype,
+                              "dtype", error);
+}
+
+bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
+                     const gr_array *states, const gr_outline *outline,
+                     const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
+    gr_runner runner = gr_runner_for(execution);
+    GR_NEW_JOB(job, outline->shape.ndim, 0);
+    job.task = GR_ROUND_STATES;
+    job.recipe = outline->recipe;
+    lay_out(&job, &runner, kind, &outline->inputs, states, results, outline->results);
+    const bool widens = gr_is_complex(outline->dtype) && !gr_is_complex(kind->x_dtype);
+    bool ok = gr_run_job(&runner, execution->device, &job, error) &&
+              (!widens || gr_clear_imaginary_parts(&runner, &job, error));
+    return gr_end_call(&runner, ok, error);
+}
+
+void gr_round_densities(const gr_state_kind *kind, const int64_t *states,
+                        const gr_group_options *bins, double *densities) {
+    gr_recipe recipe = gr_recipe_of_kind(kind);
+    recipe.result_type = GR_FLOAT64;
+    int64_t total[GR_MOST_SUM_WORDS] = {0};
+    const gr_groups groups = {
+        .spec = {.edges = gr_edges_of(bins->edges, bins->edge_type, bins->size)},
+        .slot = {.kind = GR_SLOT_STATE},
+        .table = {.word_stride = 1, .total = total}};
+    gr_float_mode callers;
+    gr_enter_float_mode(&callers);
+    for (int64_t bin = 0; bin < bins->size; bin++)
+        gr_merge_state(&recipe, total, states + bin * recipe.state_words);
+    for (int64_t bin = 0; bin < bins->size; bin++)
+        densities[bin] = gr_double_of_bits(
+            gr_round_density(&recipe, &groups, states + bin * recipe.state_words, bin));
+    gr_restore_float_mode(&callers);
+}

@@ -1,0 +1,39 @@
+// Works on arrays of exact states (acc/state.h). Such an array is dense and of int64, and its last
+// axis has the words of one output, with one state for each part of a complex number. A graph
+// cannot capture work on states, since their owner replaces them without its knowledge.
+#ifndef GR_ENGINE_STATES_H
+#define GR_ENGINE_STATES_H
+
+#include "engine/engine.h"
+
+// What some states are of.
+typedef struct {
+    const gr_operation *operation;
+    gr_dtype x_dtype;
+    gr_type y_type;
+} gr_state_kind;
+
+static inline gr_recipe gr_recipe_of_kind(const gr_state_kind *kind) {
+    return gr_default_recipe(kind->operation, gr_part_type(kind->x_dtype), kind->y_type);
+}
+
+// The length of the last axis.
+static inline int gr_words_of_output(const gr_state_kind *kind) {
+    return gr_recipe_of_kind(kind).state_words * gr_dtype_parts(kind->x_dtype);
+}
+
+bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, const gr_array *from,
+                     const gr_array *into, gr_error *error);
+
+// These two are to states what gr_infer and gr_run are to inputs. `dtype` may be GR_DEFAULT_DTYPE.
+bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,
+                       double ddof, gr_outline *outline, gr_error *error);
+bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
+                     const gr_array *states, const gr_outline *outline,
+                     const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
+
+// Rounds the states of all bins of a histogram, on the host, to their densities.
+void gr_round_densities(const gr_state_kind *kind, const int64_t *states,
+                        const gr_group_options *bins, double *densities);
+
+#endif

@@ -1,0 +1,21 @@
+// These are the services that the engine's caller may offer while a job runs. Each may be NULL.
+#ifndef GR_PLAN_CALLER_H
+#define GR_PLAN_CALLER_H
+
+#include "base/error.h"
+
+typedef struct gr_caller gr_caller;
+
+struct gr_caller {
+    // Is asked between the tasks of a long job, on the caller's thread. Failing stops the job.
+    bool (*may_continue)(gr_caller *self, gr_error *error);
+    // Is asked, on the caller's thread, before a temporary of any size is made on the host.
+    bool (*has_room)(gr_caller *self, int64_t bytes, gr_error *error);
+    // These two replace our pool as the source of scratch on a GPU. They take effect in the order
+    // of `stream`, and may be called from several threads at once.
+    bool (*allocate)(gr_caller *self, int ordinal, void *stream, int64_t bytes, char **memory,
+                     gr_error *error);
+    void (*release)(gr_caller *self, int ordinal, void *stream, char *memory);
+};
+
+#endif

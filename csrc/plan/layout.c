@@ -1,0 +1,66 @@
+// Until a job is planned, each of its spaces has one dimension for each axis, in the arrays' order.
+#include "plan/layout.h"
+
+void gr_line_up_elements(const gr_shape *shape, gr_lineup *lineup) {
+    gr_copy_shape(&lineup->shape, shape);
+    lineup->reduced = 0;
+    lineup->is_moved[0] = lineup->is_moved[1] = false;
+}
+
+void gr_lay_out_dims(gr_job *job, const gr_lineup *lineup) {
+    for (int axis = 0; axis < lineup->shape.ndim; axis++)
+        gr_add_dim(gr_is_reduced(lineup, axis) ? &job->reduced : &job->kept,
+                   lineup->shape.extent[axis]);
+}
+
+static gr_dim *dim_of_axis(gr_job *job, const gr_lineup *lineup, int axis) {
+    const int reduced_before = __builtin_popcountll(lineup->reduced & (((uint64_t)1 << axis) - 1));
+    return gr_is_reduced(lineup, axis) ? &job->reduced.dim[reduced_before]
+                                       : &job->kept.dim[axis - reduced_before];
+}
+
+static int add_array(gr_job *job, gr_role role, const gr_array *array) {
+    return gr_add_operand(job, role,
+                          (gr_operand){.data = array->data,
+                                       .place = gr_is_on_gpu(array) ? GR_ON_DEVICE : GR_ON_HOST,
+                                       .size = gr_type_size(gr_type_of(array)),
+                                       .swapped = array->swapped});
+}
+
+void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
+                      const int8_t *axis_of) {
+    const int operand = add_array(job, role, array);
+    for (int own = 0; own < array->shape.ndim; own++) {
+        const int axis = axis_of ? axis_of[own] : lineup->shape.ndim - array->shape.ndim + own;
+        if (array->shape.extent[own] != 1)
+            dim_of_axis(job, lineup, axis)->stride[operand] = array->stride[own];
+    }
+}
+
+void gr_lay_out_result(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
+                       bool keepdims) {
+    add_array(job, role, array);
+    for (int axis = 0, kept = 0; axis < lineup->shape.ndim; axis++) {
+        if (!gr_is_reduced(lineup, axis)) {
+            job->kept.dim[kept].stride[role] = array->stride[keepdims ? axis : kept];
+            kept++;
+        }
+    }
+}
+
+void gr_lay_out_positions(gr_job *job, const gr_part *part) {
+    char *origin = (char *)GR_POSITION_ORIGIN;
+    int64_t step = 1;
+    for (int d = job->reduced.ndim - 1; d >= 0; d--) {
+        job->reduced.dim[d].stride[GR_POSITIONS] = step;
+        origin += part ? part->start[d] * step : 0;
+        step *= part ? part->whole[d] : job->reduced.dim[d].extent;
+    }
+    gr_add_operand(job, GR_POSITIONS, gr_operand_at(origin, GR_NOWHERE, 0));
+}
+
+void gr_lay_out_complex_parts(gr_job *job) {
+    gr_dim *parts = gr_add_dim(&job->kept, 2);
+    parts->stride[GR_VALUES] = job->operand[GR_VALUES].size;
+    parts->stride[GR_OUT] = job->operand[GR_OUT].size;
+}

@@ -1,0 +1,33 @@
+// Builds a job's dimensions and operands from arrays that have been lined up.
+#ifndef GR_PLAN_LAYOUT_H
+#define GR_PLAN_LAYOUT_H
+
+#include "plan/shapes.h"
+
+// Lines an array up with itself, for work that reduces nothing.
+void gr_line_up_elements(const gr_shape *shape, gr_lineup *lineup);
+
+// This comes first, on a job that has no dimensions yet.
+void gr_lay_out_dims(gr_job *job, const gr_lineup *lineup);
+
+// `axis_of` says where the array's axes go. If it is NULL, they are the last ones.
+void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
+                      const int8_t *axis_of);
+
+// The array has the axes that are kept, and with `keepdims` the others too.
+void gr_lay_out_result(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
+                       bool keepdims);
+
+// Where some inputs lie within larger ones. Both lists have an entry for each reduced axis.
+typedef struct {
+    const int64_t *start;
+    const int64_t *whole; // the lengths of the larger ones
+} gr_part;
+
+// Numbers the reduced elements in C order: within the whole, if `part` is not NULL.
+void gr_lay_out_positions(gr_job *job, const gr_part *part);
+
+// Takes the two parts of each complex number as two outputs. This comes last.
+void gr_lay_out_complex_parts(gr_job *job);
+
+#endif

@@ -1,0 +1,242 @@
+// This file has NumPy's rules for axes and broadcasting, with one function for each gr_axis_rule.
+#include "plan/shapes.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const char *name;
+    const gr_array *first, *second;
+    gr_axes axes;
+    gr_lineup *lineup;
+    gr_error *error;
+} call;
+
+enum { SHAPE_TEXT = 160 };
+
+// Writes it as Python writes a tuple.
+static void write_shape(char text[SHAPE_TEXT], const gr_shape *shape) {
+    int used = snprintf(text, SHAPE_TEXT, "(");
+    for (int axis = 0; axis < shape->ndim && used < SHAPE_TEXT; axis++)
+        used += snprintf(text + used, (size_t)(SHAPE_TEXT - used), "%s%lld", axis > 0 ? ", " : "",
+                         (long long)shape->extent[axis]);
+    if (used < SHAPE_TEXT)
+        (void)snprintf(text + used, (size_t)(SHAPE_TEXT - used), shape->ndim == 1 ? ",)" : ")");
+}
+
+bool gr_refuse_shape(gr_error *error, gr_error_kind kind, const gr_array *array,
+                     const char *problem, const gr_shape *other) {
+    char own_text[SHAPE_TEXT];
+    char other_text[SHAPE_TEXT];
+    write_shape(own_text, &array->shape);
+    write_shape(other_text, other);
+    return GR_FAIL(error, kind, "%s has shape %s, %s %s", array->name, own_text, problem,
+                   other_text);
+}
+
+static uint64_t first_axes(int count) {
+    return count == 0 ? 0 : ~(uint64_t)0 >> (64 - count);
+}
+
+static bool find_axis(int64_t given, int ndim, int *axis, gr_error *error) {
+    if (given < -ndim || given >= ndim) {
+        error->axis = given;
+        error->ndim = ndim;
+        return GR_FAIL(error, GR_AXIS_ERROR, "axis %lld is out of bounds for array of dimension %d",
+                       (long long)given, ndim);
+    }
+    *axis = (int)(given < 0 ? given + ndim : given);
+    return true;
+}
+
+static bool find_only_axis(const call *self, int ndim, int *axis) {
+    if (!self->axes.given || self->axes.count != 1)
+        return GR_FAIL(self->error, GR_TYPE_ERROR, "axis must be one integer for %s", self->name);
+    return find_axis(self->axes.number[0], ndim, axis, self->error);
+}
+
+// Also lists them in `order`, as they were named.
+static bool reduce_given_axes(const call *self, int ndim, int8_t order[GR_MAX_DIMS]) {
+    const gr_axes *axes = &self->axes;
+    int axis = 0;
+    self->lineup->reduced = axes->given ? 0 : first_axes(ndim);
+    // NumPy lets a scalar be summed along axis 0 or -1.
+    if (axes->given && ndim == 0 && !axes->is_list)
+        return find_only_axis(self, 1, &axis);
+    for (int i = 0; axes->given && i < axes->count; i++) {
+        if (!find_axis(axes->number[i], ndim, &axis, self->error))
+            return false;
+        if (gr_is_reduced(self->lineup, axis))
+            return GR_FAIL(self->error, GR_VALUE_ERROR, "duplicate value in 'axis': %lld",
+                           (long long)axes->number[i]);
+        self->lineup->reduced |= (uint64_t)1 << axis;
+        order[i] = (int8_t)axis;
+    }
+    return true;
+}
+
+static bool check_broadcasts_to(const gr_array *array, const gr_shape *shape, gr_error_kind kind,
+                                gr_error *error) {
+    for (int back = 1; back <= array->shape.ndim; back++) {
+        int64_t extent = array->shape.extent[array->shape.ndim - back];
+        if (back > shape->ndim || (extent != 1 && extent != shape->extent[shape->ndim - back]))
+            return gr_refuse_shape(error, kind, array, "which does not broadcast to", shape);
+    }
+    return true;
+}
+
+static bool line_up_two_vectors(const call *self) {
+    const gr_shape *x = &self->first->shape;
+    const gr_shape *y = &self->second->shape;
+    self->lineup->reduced = 1;
+    if (x->ndim != 1 || y->ndim != 1)
+        return GR_FAIL(self->error, GR_VALUE_ERROR,
+                       "dot takes 1-D arrays, and these are %d-D and %d-D; use vecdot", x->ndim,
+                       y->ndim);
+    return gr_same_shape(x, y) ||
+           gr_refuse_shape(self->error, GR_VALUE_ERROR, self->second, "and x has shape", x);
+}
+
+// The argument with fewer axes moves its own `axis` to the other's, and broadcasts the rest.
+static bool line_up_vectors(const call *self) {
+    const gr_shape *shape[] = {&self->first->shape, &self->second->shape};
+    int own[2];
+    if (shape[0]->ndim == 0 || shape[1]->ndim == 0)
+        return GR_FAIL(self->error, GR_VALUE_ERROR,
+                       "x and y must have at least one dimension each");
+    if (!find_only_axis(self, shape[0]->ndim, &own[0]) ||
+        !find_only_axis(self, shape[1]->ndim, &own[1]))
+        return false;
+    if (shape[0]->extent[own[0]] != shape[1]->extent[own[1]])
+        return gr_refuse_shape(self->error, GR_VALUE_ERROR, self->second,
+                               "whose length along the axis differs from that of", shape[0]);
+
+    const int lesser = shape[0]->ndim < shape[1]->ndim ? 0 : 1;
+    const int common = own[1 - lesser];
+    self->lineup->reduced = (uint64_t)1 << common;
+    self->lineup->is_moved[lesser] = true;
+    for (int axis = shape[lesser]->ndim - 1, next = shape[1 - lesser]->ndim - 1; axis >= 0;
+         axis--) {
+        next -= next == common;
+        self->lineup->axis_of[lesser][axis] = (int8_t)(axis == own[lesser] ? common : next--);
+    }
+    return true;
+}
+
+// As in NumPy, weights may have the reduced axes alone, in the order given. Otherwise they
+// broadcast.
+static bool line_up_weights(const call *self) {
+    const gr_shape *values = &self->first->shape;
+    const gr_shape *weights = &self->second->shape;
+    int8_t *order = self->lineup->axis_of[1];
+    if (!reduce_given_axes(self, values->ndim, order))
+        return false;
+    const int named = __builtin_popcountll(self->lineup->reduced);
+    bool along_axes = self->axes.given && weights->ndim == named && !gr_same_shape(weights, values);
+    for (int i = 0; along_axes && i < named; i++)
+        along_axes = weights->extent[i] == values->extent[order[i]];
+    self->lineup->is_moved[1] = along_axes;
+    return along_axes ||
+           check_broadcasts_to(self->second, values,
+                               self->axes.given ? GR_VALUE_ERROR : GR_TYPE_ERROR, self->error);
+}
+
+// An empty array of floats passes, because that is what NumPy makes of an empty list.
+static bool check_labels(const gr_array *labels, gr_error *error) {
+    if (labels->shape.ndim != 1)
+        return GR_FAIL(error, GR_VALUE_ERROR, "%s must be 1-D, and is %d-D", labels->name,
+                       labels->shape.ndim);
+    return !gr_is_real(gr_type_of(labels)) || labels->shape.extent[0] == 0 ||
+           GR_FAIL(error, GR_TYPE_ERROR, "%s must be integers, not %s", labels->name,
+                   gr_dtype_names[labels->dtype]);
+}
+
+static bool line_up_labels(const call *self) {
+    int axis = 0;
+    if (!find_only_axis(self, self->first->shape.ndim, &axis) ||
+        !check_labels(self->second, self->error))
+        return false;
+    const int64_t length = self->first->shape.extent[axis];
+    if (self->second->shape.extent[0] != length)
+        return gr_refuse_shape(self->error, GR_VALUE_ERROR, self->second,
+                               "and along the axis values has", &(gr_shape){1, {length}});
+    self->lineup->reduced = (uint64_t)1 << axis;
+    self->lineup->is_moved[1] = true;
+    self->lineup->axis_of[1][0] = (int8_t)axis;
+    return true;
+}
+
+// What is binned is the last argument, and any other is its weights.
+static bool line_up_binned(const call *self, bool is_counted) {
+    const gr_array *binned = self->second ? self->second : self->first;
+    self->lineup->reduced = first_axes(self->first->shape.ndim);
+    return (!is_counted || check_labels(binned, self->error)) &&
+           (gr_same_shape(&self->first->shape, &binned->shape) ||
+            gr_refuse_shape(self->error, GR_VALUE_ERROR, self->first, "and must have",
+                            &binned->shape));
+}
+
+static bool apply_rule(const call *self, gr_axis_rule rule, int ndim) {
+    int8_t order[GR_MAX_DIMS];
+    switch (rule) {
+    case GR_FIRST_OF_TWO_AXES:
+        self->lineup->reduced = 1;
+        return ndim == 2 ||
+               GR_FAIL(self->error, GR_VALUE_ERROR, "%s must be 2-D for %s, and is %d-D",
+                       self->first->name, self->name, ndim);
+    case GR_ALL_BUT_LAST_AXIS:
+        self->lineup->reduced = first_axes(ndim) >> 1;
+        return ndim > 0 || GR_FAIL(self->error, GR_VALUE_ERROR,
+                                   "%s must have a shape (..., k), and is 0-D", self->first->name);
+    case GR_TWO_VECTORS: return line_up_two_vectors(self);
+    case GR_VECTORS_ALONG_AXIS: return line_up_vectors(self);
+    case GR_WEIGHTED_AXES: return line_up_weights(self);
+    case GR_LABELLED_AXIS: return line_up_labels(self);
+    case GR_COUNTED_VECTOR: return line_up_binned(self, true);
+    case GR_BINNED_ARRAY: return line_up_binned(self, false);
+    default: return reduce_given_axes(self, ndim, order);
+    }
+}
+
+// Widens the common shape to take one argument. Returns false if it cannot.
+static bool broadcast(gr_lineup *lineup, int argument, const gr_shape *own) {
+    for (int axis = 0; axis < own->ndim; axis++) {
+        int64_t *common =
+            &lineup->shape
+                 .extent[lineup->is_moved[argument] ? lineup->axis_of[argument][axis]
+                                                    : lineup->shape.ndim - own->ndim + axis];
+        if (*common != 1 && own->extent[axis] != 1 && *common != own->extent[axis])
+            return false;
+        *common = *common == 1 ? own->extent[axis] : *common;
+    }
+    return true;
+}
+
+static bool can_be_counted(const gr_shape *shape) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < shape->ndim; axis++)
+        if (__builtin_mul_overflow(elements, gr_max(shape->extent[axis], 1), &elements))
+            return false;
+    return true;
+}
+
+bool gr_line_up(const char *name, gr_axis_rule rule,
+                const gr_array *const argument[GR_MOST_ARGUMENTS], const gr_array *where,
+                gr_axes axes, gr_lineup *lineup, gr_error *error) {
+    const gr_array *first = argument[0];
+    const gr_array *second = argument[1];
+    gr_shape *shape = &lineup->shape;
+    shape->ndim = (int)gr_max(first->shape.ndim, second ? second->shape.ndim : 0);
+    lineup->is_moved[0] = lineup->is_moved[1] = false;
+    if (!apply_rule(&(call){name, first, second, axes, lineup, error}, rule, shape->ndim))
+        return false;
+    for (int axis = 0; axis < shape->ndim; axis++)
+        shape->extent[axis] = 1;
+    broadcast(lineup, 0, &first->shape);
+    if (second && !broadcast(lineup, 1, &second->shape))
+        return gr_refuse_shape(error, GR_VALUE_ERROR, second, "which does not broadcast with",
+                               &first->shape);
+    if (second && !can_be_counted(shape))
+        return GR_FAIL(error, GR_VALUE_ERROR, "%s and %s broadcast to 2**63 elements or more",
+                       first->name, second->name);
+    return !where || check_broadcasts_to(where, shape, GR_VALUE_ERROR, error);
+}

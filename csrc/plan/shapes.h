@@ -1,0 +1,54 @@
+// Lines up the arguments of a reduction: where the axes of each one go, the shape that they
+// broadcast to, and which of its axes are reduced.
+#ifndef GR_PLAN_SHAPES_H
+#define GR_PLAN_SHAPES_H
+
+#include "plan/array.h"
+
+// How an operation reads its `axis`, and fits its second argument to its first.
+typedef enum {
+    GR_GIVEN_AXES,
+    GR_ONE_AXIS_OR_ALL,
+    GR_FIRST_OF_TWO_AXES,
+    GR_ALL_BUT_LAST_AXIS,
+    GR_TWO_VECTORS,
+    GR_VECTORS_ALONG_AXIS, // the axis is counted in each argument on its own
+    GR_WEIGHTED_AXES,      // the second may have the given axes alone
+    GR_LABELLED_AXIS,      // the second is 1-D, and lies along the axis
+    GR_COUNTED_VECTOR,     // both are 1-D and alike
+    GR_BINNED_ARRAY,       // both are alike
+} gr_axis_rule;
+
+enum { GR_MOST_ARGUMENTS = 2 };
+
+// The axes as the caller names them. Unless they are `given`, all are reduced.
+typedef struct {
+    bool given;
+    bool is_list; // they are not a single number, which a 0-D array would take too
+    int count;
+    const int64_t *number; // a negative one counts from the end
+} gr_axes;
+
+typedef struct {
+    gr_shape shape;
+    uint64_t reduced; // bit i stands for axis i
+    // The axes of an argument are the last ones of `shape`, as in broadcasting, unless it
+    // `is_moved`.
+    bool is_moved[GR_MOST_ARGUMENTS];
+    int8_t axis_of[GR_MOST_ARGUMENTS][GR_MAX_DIMS];
+} gr_lineup;
+
+// `name` is the operation's. The second argument and `where` may be NULL.
+bool gr_line_up(const char *name, gr_axis_rule rule,
+                const gr_array *const argument[GR_MOST_ARGUMENTS], const gr_array *where,
+                gr_axes axes, gr_lineup *lineup, gr_error *error);
+
+static inline bool gr_is_reduced(const gr_lineup *lineup, int axis) {
+    return lineup->reduced >> axis & 1;
+}
+
+// Fails with "<array> has shape <its shape>, <problem> <other>".
+bool gr_refuse_shape(gr_error *error, gr_error_kind kind, const gr_array *array,
+                     const char *problem, const gr_shape *other);
+
+#endif

@@ -1,0 +1,101 @@
+// Asks an argument's library, in gpureduce/_libraries, for an export, and hands that to its reader.
+#include "python/arguments.h"
+
+#include "python/explanations.h"
+#include "python/readers.h"
+
+// An export that is a tuple starts with one of these. gpureduce._libraries has the same numbers.
+enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED, SCATTERED, LAZY, NO_TUPLE = -1 };
+
+enum { MOST_WRAPPERS = 8, MOST_CACHED_TYPES = 256 };
+
+static PyObject *library_of(PyObject *object) {
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    PyObject *library = PyDict_GetItem(gr_py.libraries, type);
+    if (library)
+        return Py_NewRef(library);
+    library = PyObject_CallFunctionObjArgs(gr_py.hook.library_for, type, NULL);
+    if (PyDict_Size(gr_py.libraries) >= MOST_CACHED_TYPES)
+        PyDict_Clear(gr_py.libraries);
+    if (library && PyDict_SetItem(gr_py.libraries, type, library) < 0)
+        Py_CLEAR(library);
+    return library;
+}
+
+static bool view_of_strided(PyObject *export, gr_view *view) {
+    enum { ADDRESS = 1, SHAPE, STRIDES, TYPE, ORDINAL, STREAM };
+    gr_array *array = &view->array;
+    if (!gr_read_integers(PyTuple_GetItem(export, SHAPE), array->shape.extent,
+                          &array->shape.ndim) ||
+        !gr_read_integers(PyTuple_GetItem(export, STRIDES), array->stride, &array->shape.ndim))
+        return GR_RAISE(PyExc_ValueError, "%s has more than 64 dimensions", array->name);
+    array->dtype = (gr_dtype)PyLong_AsLong(PyTuple_GetItem(export, TYPE));
+    array->data = PyLong_AsVoidPtr(PyTuple_GetItem(export, ADDRESS));
+    array->device = (int)PyLong_AsLong(PyTuple_GetItem(export, ORDINAL));
+    array->device = array->device < 0 ? GR_ANY_GPU : array->device;
+    array->stream = PyLong_AsVoidPtr(PyTuple_GetItem(export, STREAM));
+    return gr_view_accept(view, view->object, false);
+}
+
+static bool view_of_export(PyObject *export, long route, gr_view *view, gr_view *missing) {
+    if (route == NO_TUPLE)
+        return PyDict_Check(export) ? gr_view_of_interface(export, view)
+                                    : gr_view_of_numpy(export, view);
+    PyObject *first = PyTuple_GetItem(export, 1);
+    switch (route) {
+    case STRIDED: return view_of_strided(export, view);
+    case TABLE: return gr_view_of_table(first, PyTuple_GetItem(export, 2), view);
+    case CAPSULE:
+        return gr_view_of_capsule(first, PyLong_AsVoidPtr(PyTuple_GetItem(export, 2)), view);
+    case MASKED:
+        if (!missing)
+            return GR_RAISE(PyExc_TypeError, "%s has a mask, which would be lost here",
+                            view->array.name);
+        return gr_view_of_numpy(first, view) &&
+               gr_view_of_numpy(PyTuple_GetItem(export, 2), missing);
+    default:
+        view->is_lazy = true;
+        return route == SCATTERED || view->takes_dask || GR_RAISE(PyExc_TypeError, "%S", first);
+    }
+}
+
+// An export may run the user's code, whose own reductions are to be run even within explain().
+static PyObject *export_of(const gr_view *view, void *stream) {
+    PyObject *name = PyUnicode_FromString(view->array.name);
+    PyObject *handle = name ? PyLong_FromVoidPtr(stream) : NULL;
+    PyObject *explanations = gr_swap_explanations(NULL);
+    PyObject *export = handle
+                           ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(view->library, GR_EXPORT),
+                                                          view->object, name, handle, NULL)
+                           : NULL;
+    gr_swap_explanations(explanations);
+    Py_XDECREF(handle);
+    Py_XDECREF(name);
+    return export;
+}
+
+bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing) {
+    if (PyArray_CheckExact(object))
+        return gr_view_of_numpy(object, view);
+    view->object = Py_NewRef(object);
+    for (int depth = 0; depth < MOST_WRAPPERS; depth++) {
+        Py_XDECREF(view->library);
+        view->library = library_of(view->object);
+        PyObject *export = view->library ? export_of(view, stream) : NULL;
+        if (!export)
+            return false;
+        view->has_indexes |= gr_library_function(view, GR_INDEXES) != NULL;
+        const long route =
+            PyTuple_Check(export) ? PyLong_AsLong(PyTuple_GetItem(export, 0)) : NO_TUPLE;
+        if (route != WRAPPED && (route != SCATTERED || view->takes_frames)) {
+            bool ok = view_of_export(export, route, view, missing);
+            Py_DECREF(export);
+            return ok;
+        }
+        Py_DECREF(view->object);
+        view->object = Py_NewRef(PyTuple_GetItem(export, 1));
+        Py_DECREF(export);
+    }
+    return GR_RAISE(PyExc_TypeError, "%s is wrapped too deeply to find an array in it",
+                    view->array.name);
+}

@@ -1,0 +1,31 @@
+// These are the functions of gpureduce._core. gpureduce/_core.pyi has their signatures.
+#ifndef GR_PYTHON_FUNCTIONS_H
+#define GR_PYTHON_FUNCTIONS_H
+
+#include "python/binding.h"
+
+// These take the arguments of a reduction.
+#define GR_REDUCING_FUNCTIONS(X) X(reduce) X(reduce_to_states) X(outline)
+
+// clang-format off
+#define GR_OTHER_FUNCTIONS(X) \
+    X(traits) X(describe) X(explanations) X(swap_explanations) \
+    X(copy) X(copy_beside) X(copy_into) X(export_dlpack) X(table_is_usable) \
+    X(round_states) X(round_densities) X(merge_states) X(save_states) X(merge_saved) \
+    X(state_words) \
+    X(gpu_count) X(check_gpu) X(new_array) X(drop_array) \
+    X(order) X(synchronize) X(mark) X(wait_for_mark) \
+    X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs)
+// clang-format on
+
+#define GR_DECLARE(name)                                                                           \
+    PyObject *gr_py_##name(PyObject *module, PyObject *const *args, Py_ssize_t count,              \
+                           PyObject *keywords);
+GR_REDUCING_FUNCTIONS(GR_DECLARE)
+#undef GR_DECLARE
+
+#define GR_DECLARE(name) PyObject *gr_py_##name(PyObject *module, PyObject *args);
+GR_OTHER_FUNCTIONS(GR_DECLARE)
+#undef GR_DECLARE
+
+#endif

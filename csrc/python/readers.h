@@ -1,0 +1,19 @@
+// Each reader fills in a view from one way of describing an array.
+#ifndef GR_PYTHON_READERS_H
+#define GR_PYTHON_READERS_H
+
+#include "python/view.h"
+
+// `interface` is the dict of __cuda_array_interface__.
+bool gr_view_of_interface(PyObject *interface, gr_view *view);
+
+// `stream` is the one on which the DLPack capsule's contents are ready.
+bool gr_view_of_capsule(PyObject *capsule, void *stream, gr_view *view);
+
+// `table` is the capsule of DLPack's C exchange table.
+bool gr_view_of_table(PyObject *table, PyObject *tensor, gr_view *view);
+
+// Reads a built-in int or float that is compared with `other`, as NumPy 2 reads a weak scalar.
+bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view);
+
+#endif

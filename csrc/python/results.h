@@ -1,0 +1,32 @@
+// Makes a call's results, as arrays of the library that its input came from.
+#ifndef GR_PYTHON_RESULTS_H
+#define GR_PYTHON_RESULTS_H
+
+#include "python/call.h"
+
+// The results are made as those of the `lead` are. NULL stands for NumPy.
+typedef struct {
+    const gr_view *lead;
+    const gr_shape *shape;
+    gr_dtype dtype;
+    int count;
+} gr_result_spec;
+
+// Returns the one of the views that the results follow, or NULL. One on a GPU comes first.
+const gr_view *gr_leading_view(const gr_view *views, int count);
+
+// Reads `like`, an input that the results are to follow, or None. The call takes its GPU and
+// stream.
+bool gr_follow(gr_call *call, PyObject *like, const gr_view **lead);
+
+// Fills in the call's views of its results.
+bool gr_make_results(gr_call *call, const gr_result_spec *spec);
+
+// Returns what the user gets, once they are computed: one result, or a tuple of two.
+PyObject *gr_deliver_results(const gr_call *call, const gr_result_spec *spec);
+
+#define GR_RESULT_ARRAYS(call)                                                                     \
+    ((const gr_array *const[]){&(call)->view[GR_RESULT_VIEW].array,                                \
+                               &(call)->view[GR_RESULT_VIEW + 1].array})
+
+#endif

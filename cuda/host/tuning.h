@@ -1,0 +1,77 @@
+// These constants steer the choice of kernels and grids. They change speed, never results.
+#ifndef GR_HOST_TUNING_H
+#define GR_HOST_TUNING_H
+
+// In a build with -DGR_TUNABLE they are variables, which benchmarks/tuning.py sets.
+#ifdef GR_TUNABLE
+#define GR_TUNING(name, value) __attribute__((weak, visibility("default"))) int name = (value)
+#else
+#define GR_TUNING(name, value) enum { name = (value) }
+#endif
+
+// One block reads this much in the time that a second launch takes.
+GR_TUNING(GR_UNSPLIT_BYTES, 128 << 10);
+
+// A shorter row is read whole by one thread.
+GR_TUNING(GR_SHORTEST_SHARED_ROW_BYTES, 64);
+
+// So is a column of fewer elements.
+GR_TUNING(GR_SHORTEST_SHARED_COLUMN, 16);
+
+// Short outputs are prefetched by half cache lines, so that none is missed however they fall.
+GR_TUNING(GR_PREFETCHED_BYTES, 64);
+
+// A thread makes this many loads along a row, to pay for merging its total.
+GR_TUNING(GR_ROW_LOADS_PER_THREAD, 16);
+
+// A warp whose threads each read a cache line of their own is held up by the cache. So up to this
+// many threads share a row.
+GR_TUNING(GR_ROW_LANES, 4);
+
+// They do so only while each has this many loads.
+GR_TUNING(GR_LEAST_ROW_LOADS, 8);
+
+// A thread makes this many loads down a column.
+GR_TUNING(GR_COLUMN_LOADS_PER_THREAD, 64);
+
+// A tile of columns is at least about this wide, and up to twice that it is the whole matrix.
+GR_TUNING(GR_COLUMN_TILE_BYTES, 512);
+
+// Tiles of columns are made narrower if fewer of a block's threads would have work.
+GR_TUNING(GR_BUSY_THREADS_PERCENT, 75);
+
+// A matrix with fewer rows is not worth folding.
+GR_TUNING(GR_FEWEST_FOLDED_ROWS, 1024);
+
+// A split reads at least this many times as much of each output as the total that it writes.
+GR_TUNING(GR_SPLIT_OUTPUT_TOTALS, 32);
+
+// With this many waves of blocks, a last one that is nearly empty costs little.
+GR_TUNING(GR_ENOUGH_WAVES, 8);
+
+// With fewer, splits are added until the waves are this full.
+GR_TUNING(GR_FULL_WAVES_PERCENT, 92);
+
+// Blocks that drift apart are given this many waves.
+GR_TUNING(GR_DRIFTING_WAVES, 3);
+
+// They are only if each block still reads this much.
+GR_TUNING(GR_DRIFTING_BLOCK_BYTES, 256 << 10);
+
+// A thread of the second stage merges this many partial totals of one sum.
+GR_TUNING(GR_PARTIALS_PER_THREAD, 4);
+
+// For this many outputs, having every block merge one's partial totals beats another launch.
+GR_TUNING(GR_FEW_OUTPUTS, 8);
+
+// A block of a shared exact pass takes at least this many elements.
+GR_TUNING(GR_EXACT_ELEMENTS_PER_BLOCK, 16384);
+
+// Outputs side by side fill a 32-byte sector, even if their slots then overflow the cache of
+// groups.
+GR_TUNING(GR_FEWEST_GROUP_LANES, 8);
+
+// A block reads this many elements, to pay for clearing and flushing that cache.
+GR_TUNING(GR_GROUP_ELEMENTS_PER_BLOCK, 8192);
+
+#endif
