@@ -32,7 +32,7 @@ INCLUDES = ["-Icsrc", "-Icuda"]
 C_FLAGS = shlex.split(
     "-std=c11 -fPIC -pthread -fvisibility=hidden -Wall -Wextra -fopenmp-simd "
     "-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing "
-    "-fno-lto"
+    "-fno-lto -fno-plt"
 ) + (["-Werror"] if STRICT else [])
 NVCC_FLAGS = ["-std=c++17", "-O3", "--fmad=false", *INCLUDES, "-Xfatbin=-compress-all"] + (
     ["-Werror=all-warnings"] if STRICT else []
@@ -106,7 +106,9 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         # Our header folders go first, since CFLAGS may name those of another CUDA toolkit.
         folders = [*INCLUDES, *(flag for flag in flags if flag.startswith("-I"))]
         others = [flag for flag in flags if flag not in folders]
-        return Step([*compiler, "-c", "-O3", *folders, *given, *C_FLAGS, *others], source, target)
+        # Only loops over elements gain from -O3. The rest is smaller, and compiles sooner, at -O2.
+        level = "-O3" if source.parts[1] in ("base", "acc", "cpu") else "-O2"
+        return Step([*compiler, "-c", level, *folders, *given, *C_FLAGS, *others], source, target)
 
     def cuda_steps(self) -> tuple[list[Step], list[Step]]:
         """Return the steps for the kernel images, and for the host code that embeds them."""

@@ -13,9 +13,13 @@ GR_INLINE gr_count_total gr_count_merge(gr_count_total a, GR_UNUSED int32_t a_co
 }
 
 GR_INLINE gr_result gr_count_round(const gr_recipe *recipe, gr_finish finish, gr_count_total hits,
-                                   int32_t count) {
+                                   GR_UNUSED int32_t count) {
     const uint64_t answer = finish == GR_ANY ? hits != 0 : finish == GR_NONE ? hits == 0 : hits;
-    return gr_integer_sum_round(recipe, GR_TOTAL, gr_wide_of(answer, 0), count);
+    const gr_type type = recipe->result_type;
+    return gr_result_of(gr_is_real(type)  ? gr_convert_rarely(type, GR_UINT64, answer)
+                        : type == GR_BOOL ? answer != 0
+                                          : answer,
+                        true);
 }
 
 GR_INLINE gr_deposit gr_count_deposit(const gr_recipe *recipe, gr_count_total hits, int32_t count) {

@@ -21,7 +21,7 @@ GR_INLINE gr_big gr_big_of_sum(uint32_t *digits, const int64_t *state, ptrdiff_t
                            layout.words - GR_FIRST_LIMB, stride, layout.lowest);
 }
 
-// `digits` has room for the section's limbs.
+// `digits` has room for the sum's limbs.
 GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *state,
                                 ptrdiff_t stride, gr_sum_layout layout, uint32_t *digits) {
     int64_t divisor = finish == GR_MEAN ? state[GR_COUNT_WORD * stride] : 1;
@@ -40,7 +40,8 @@ GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *s
 GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
                                       const int64_t *state, ptrdiff_t stride) {
     uint32_t digits[GR_MOST_LIMBS];
-    return gr_round_sum(recipe->result_type, finish, state, stride, recipe->sum[0], digits);
+    const gr_sum_layout only = {0, recipe->sum[0].words, recipe->sum[0].lowest};
+    return gr_round_sum(recipe->result_type, finish, state, stride, only, digits);
 }
 
 // Makes `big`, which is spent, count · (count - ddof). That must be positive.

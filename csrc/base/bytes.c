@@ -1,7 +1,7 @@
 // Copies blocks of elements, with a loop for each size so that the compiler can unroll it.
 #include "base/bytes.h"
 
-#include "numeric/portable.h"
+#include "base/portable.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "only little-endian machines are served");
 

@@ -2,7 +2,7 @@
 #ifndef GR_CPU_PREFETCH_H
 #define GR_CPU_PREFETCH_H
 
-#include "numeric/portable.h"
+#include "base/portable.h"
 
 // What is not needed soon stops at the second level, which has room for more misses at once.
 GR_INLINE void gr_prefetch(const char *start, int64_t offset, int64_t bytes, bool soon) {

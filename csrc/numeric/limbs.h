@@ -56,7 +56,7 @@ GR_INLINE int gr_highest_exponent(gr_type type) {
         const uint32_t exponent = (uint32_t)(magnitude >> (fraction_bits));                        \
         const uint32_t position = (exponent > 1 ? exponent : 1) - 1;                               \
         gr_split##width split = {magnitude - ((uint##width##_t)position << (fraction_bits)),       \
-                                 position, (int##width##_t)bits < 0};                              \
+                                 position, bits != magnitude};                                     \
         return split;                                                                              \
     }
 

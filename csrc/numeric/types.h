@@ -3,7 +3,7 @@
 #ifndef GR_NUMERIC_TYPES_H
 #define GR_NUMERIC_TYPES_H
 
-#include "numeric/portable.h"
+#include "base/portable.h"
 
 // Each row has a type, its name, NumPy's letter for its kind, and its size in bytes.
 #define GR_TYPE_TABLE(X)                                                                           \
@@ -24,19 +24,19 @@
 #define GR_ENUMERATOR(name, ...) name,
 typedef enum { GR_TYPE_TABLE(GR_ENUMERATOR) GR_TYPES } gr_type;
 
-// The columns are packed into integers, so that a kernel has no table to load.
+// The columns become expressions, so that a kernel has no table to load.
 // NOLINTBEGIN(bugprone-macro-parentheses): each expands to one operand of a chain
-#define GR_BIT_IF_REAL(type, name, kind, size) | ((kind) == 'f' ? 1U << (type) : 0)
-#define GR_BIT_IF_SIGNED(type, name, kind, size) | ((kind) == 'i' ? 1U << (type) : 0)
+#define GR_OR_IS_REAL(row, name, kind, size) || ((kind) == 'f' && type == (row))
+#define GR_OR_IS_SIGNED(row, name, kind, size) || ((kind) == 'i' && type == (row))
 #define GR_DIGIT_OF_SIZE(type, name, kind, size) | (uint64_t)(size) << 4 * (type)
 // NOLINTEND(bugprone-macro-parentheses)
 
 GR_CONSTANT bool gr_is_real(gr_type type) {
-    return (0 GR_TYPE_TABLE(GR_BIT_IF_REAL)) >> type & 1;
+    return false GR_TYPE_TABLE(GR_OR_IS_REAL);
 }
 
 GR_CONSTANT bool gr_is_signed_integer(gr_type type) {
-    return (0 GR_TYPE_TABLE(GR_BIT_IF_SIGNED)) >> type & 1;
+    return false GR_TYPE_TABLE(GR_OR_IS_SIGNED);
 }
 
 GR_CONSTANT int gr_type_size(gr_type type) {

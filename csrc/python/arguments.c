@@ -44,7 +44,9 @@ static bool view_of_export(PyObject *export, long route, gr_view *view, gr_view 
     PyObject *first = PyTuple_GetItem(export, 1);
     switch (route) {
     case STRIDED: return view_of_strided(export, view);
-    case TABLE: return gr_view_of_table(first, PyTuple_GetItem(export, 2), view);
+    case TABLE:
+        return gr_view_of_table(first, PyTuple_GetItem(export, 2), PyTuple_GetItem(export, 3),
+                                view);
     case CAPSULE:
         return gr_view_of_capsule(first, PyLong_AsVoidPtr(PyTuple_GetItem(export, 2)), view);
     case MASKED:

@@ -74,14 +74,15 @@ PyObject *gr_py_table_is_usable(PyObject *module, PyObject *args) {
     return PyBool_FromLong(table && table->major == 1 && table->describe && table->current_stream);
 }
 
-bool gr_view_of_table(PyObject *capsule, PyObject *object, gr_view *view) {
+bool gr_view_of_table(PyObject *capsule, PyObject *object, PyObject *refuse, gr_view *view) {
     const gr_dl_table *table = PyCapsule_GetPointer(capsule, table_name);
     gr_dl_tensor tensor;
     if (!table)
         return false;
     if (table->describe(object, &tensor) != 0) {
         PyErr_Clear();
-        return GR_RAISE(PyExc_TypeError,
+        return gr_succeeded(PyObject_CallFunction(refuse, "Os", object, view->array.name)) &&
+               GR_RAISE(PyExc_TypeError,
                         "%s is not plain strided memory of a type and device that DLPack describes",
                         view->array.name);
     }

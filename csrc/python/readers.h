@@ -10,8 +10,9 @@ bool gr_view_of_interface(PyObject *interface, gr_view *view);
 // `stream` is the one on which the DLPack capsule's contents are ready.
 bool gr_view_of_capsule(PyObject *capsule, void *stream, gr_view *view);
 
-// `table` is the capsule of DLPack's C exchange table.
-bool gr_view_of_table(PyObject *table, PyObject *tensor, gr_view *view);
+// `table` is the capsule of DLPack's C exchange table. If that cannot describe the tensor,
+// refuse(tensor, name) may raise an exception that names the cause.
+bool gr_view_of_table(PyObject *table, PyObject *tensor, PyObject *refuse, gr_view *view);
 
 // Reads a built-in int or float that is compared with `other`, as NumPy 2 reads a weak scalar.
 bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view);

@@ -1,4 +1,7 @@
 // These constants steer the choice of kernels and grids. They change speed, never results.
+//
+// Above each is what changing it does on an H100: the least and the greatest factor on the time of
+// any job of benchmarks/tuning.py. Factors from 0.94 to 1.05 are within the noise of that method.
 #ifndef GR_HOST_TUNING_H
 #define GR_HOST_TUNING_H
 
@@ -10,68 +13,89 @@
 #endif
 
 // One block reads this much in the time that a second launch takes.
+// Halved: 0.84 to 1.05. Doubled: 0.65 to 1.58.
 GR_TUNING(GR_UNSPLIT_BYTES, 128 << 10);
 
 // A shorter row is read whole by one thread.
+// Halved: 0.95 to 1.39. Doubled: 0.94 to 1.45.
 GR_TUNING(GR_SHORTEST_SHARED_ROW_BYTES, 64);
 
 // So is a column of fewer elements.
+// Halved: 0.96 to 1.09. Doubled: 0.96 to 1.04.
 GR_TUNING(GR_SHORTEST_SHARED_COLUMN, 16);
 
 // Short outputs are prefetched by half cache lines, so that none is missed however they fall.
+// Halved: 0.96 to 1.14. Doubled: 0.96 to 1.23.
 GR_TUNING(GR_PREFETCHED_BYTES, 64);
 
 // A thread makes this many loads along a row, to pay for merging its total.
+// Halved: 0.95 to 1.49. Doubled: 0.94 to 1.09.
 GR_TUNING(GR_ROW_LOADS_PER_THREAD, 16);
 
 // A warp whose threads each read a cache line of their own is held up by the cache. So up to this
 // many threads share a row.
+// Halved: 0.93 to 1.04. Doubled: 0.97 to 1.15.
 GR_TUNING(GR_ROW_LANES, 4);
 
 // They do so only while each has this many loads.
+// Halved: 0.93 to 1.04. Doubled: 0.93 to 1.23.
 GR_TUNING(GR_LEAST_ROW_LOADS, 8);
 
 // A thread makes this many loads down a column.
+// Halved: 0.93 to 1.02. Doubled: 0.96 to 1.18.
 GR_TUNING(GR_COLUMN_LOADS_PER_THREAD, 64);
 
 // A tile of columns is at least about this wide, and up to twice that it is the whole matrix.
+// Halved: 0.95 to 1.23. Doubled: 0.97 to 1.18.
 GR_TUNING(GR_COLUMN_TILE_BYTES, 512);
 
 // Tiles of columns are made narrower if fewer of a block's threads would have work.
+// Halved: 0.96 to 1.04. At 100: 0.95 to 1.03.
 GR_TUNING(GR_BUSY_THREADS_PERCENT, 75);
 
 // A matrix with fewer rows is not worth folding.
+// Halved: 0.95 to 1.21. Doubled: 0.95 to 1.05.
 GR_TUNING(GR_FEWEST_FOLDED_ROWS, 1024);
 
 // A split reads at least this many times as much of each output as the total that it writes.
+// Halved: 0.94 to 1.21. Doubled: 0.82 to 1.15.
 GR_TUNING(GR_SPLIT_OUTPUT_TOTALS, 32);
 
 // With this many waves of blocks, a last one that is nearly empty costs little.
+// Halved: 0.97 to 1.03. Doubled: 0.95 to 1.08.
 GR_TUNING(GR_ENOUGH_WAVES, 8);
 
 // With fewer, splits are added until the waves are this full.
+// Halved: 0.96 to 1.12. At 100: 0.96 to 1.10.
 GR_TUNING(GR_FULL_WAVES_PERCENT, 92);
 
 // Blocks that drift apart are given this many waves.
+// Halved: 0.97 to 1.05. Doubled: 0.97 to 1.06.
 GR_TUNING(GR_DRIFTING_WAVES, 3);
 
 // They are only if each block still reads this much.
+// Halved: 0.96 to 1.03. Doubled: 0.97 to 1.05.
 GR_TUNING(GR_DRIFTING_BLOCK_BYTES, 256 << 10);
 
 // A thread of the second stage merges this many partial totals of one sum.
+// Halved: 0.96 to 1.04. Doubled: 0.94 to 1.04.
 GR_TUNING(GR_PARTIALS_PER_THREAD, 4);
 
 // For this many outputs, having every block merge one's partial totals beats another launch.
+// Halved: 0.98 to 1.28. Doubled: 0.77 to 1.03.
 GR_TUNING(GR_FEW_OUTPUTS, 8);
 
 // A block of a shared exact pass takes at least this many elements.
+// Halved: 0.86 to 1.14. Doubled: 0.89 to 1.21.
 GR_TUNING(GR_EXACT_ELEMENTS_PER_BLOCK, 16384);
 
 // Outputs side by side fill a 32-byte sector, even if their slots then overflow the cache of
 // groups.
+// Halved: 0.97 to 1.04. Doubled: 0.97 to 1.12.
 GR_TUNING(GR_FEWEST_GROUP_LANES, 8);
 
 // A block reads this many elements, to pay for clearing and flushing that cache.
+// Halved: 0.88 to 1.04. Doubled: 0.95 to 1.22.
 GR_TUNING(GR_GROUP_ELEMENTS_PER_BLOCK, 8192);
 
 #endif

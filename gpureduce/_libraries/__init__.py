@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 # An export is a NumPy array, a CUDA Array Interface dict, or a tuple that starts with one of these.
 CAPSULE = 0  # a DLPack capsule, and the stream on which it is ready
-TABLE = 1  # DLPack's C exchange table, and the tensor
+TABLE = 1  # DLPack's C exchange table, the tensor, and what raises the cause if the table fails
 MASKED = 2  # NumPy values, and a NumPy mask that is true where they are missing
 WRAPPED = 3  # another object, to be exported in its turn
 STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream

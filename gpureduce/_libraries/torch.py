@@ -66,13 +66,15 @@ def _refuse_unreadable(tensor: Any, name: str) -> None:
         raise TypeError(f"{name} is a nested tensor, and ragged arrays cannot be reduced")
     if tensor.layout is not _STRIDED:
         raise TypeError(f"{name} is sparse ({tensor.layout}); pass its values, or a dense copy")
-    raise TypeError(f"{name} has type {tensor.dtype}, which cannot be reduced")
+    if tensor.dtype not in _READABLE:
+        raise TypeError(f"{name} has type {tensor.dtype}, which cannot be reduced")
 
 
 def export(tensor: Any, name: str, _stream: int) -> object:
     # The table checks none of this.
     if type(tensor) is not _TENSOR:
         _refuse_special_subclass(tensor, name)
+        _refuse_unreadable(tensor, name)
     if (
         _is_in_transform()
         or _dispatch_modes()
@@ -82,7 +84,7 @@ def export(tensor: Any, name: str, _stream: int) -> object:
     ):
         _refuse_transform(tensor, name)
     dtype = tensor.dtype
-    if dtype not in _READABLE or tensor.layout is not _STRIDED or tensor.is_nested:
+    if dtype not in _READABLE:
         _refuse_unreadable(tensor, name)
     if tensor.requires_grad and torch.is_grad_enabled():
         raise TypeError(f"{name} is recording gradients, which gpureduce lacks; {_DETACH}")
@@ -91,9 +93,11 @@ def export(tensor: Any, name: str, _stream: int) -> object:
             raise ValueError(
                 "out is a lazily negated or conjugated view, which cannot be written to"
             )
+        _refuse_unreadable(tensor, name)
         tensor = tensor.resolve_neg().resolve_conj()
     if _TABLE is not None:
-        return TABLE, _TABLE, tensor
+        return TABLE, _TABLE, tensor, _refuse_unreadable
+    _refuse_unreadable(tensor, name)
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
     return CAPSULE, torch.utils.dlpack.to_dlpack(tensor.detach()), stream
 

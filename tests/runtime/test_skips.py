@@ -26,6 +26,8 @@ _core.instruction_sets = lambda: ("avx2", "baseline")
     [("dask", "streaming.md"), ("distributed", "streaming.md"), ("pandas", "differences.md")],
 )
 def test_docs_without_a_library(library, page):
+    if library == "distributed":
+        pytest.importorskip("dask")  # or the skip names Dask, which the page imports first
     printed = summary(
         f"import sys; sys.modules[{library!r}] = None", "tests/runtime/test_docs.py", "-k", page
     )

@@ -1,8 +1,5 @@
 // These kernels sum elements and their squared distances from a shift. Each thread shifts by the
 // first element that it keeps, and merging brings the totals to one shift.
-//
-// Rounding two sums takes long code, so these kernels share one copy of it and of the exact pass.
-// nvcc flags: -Xptxas=--cloning=no
 #include "device/acc/enclosures.cuh"
 #include "device/load/values.cuh"
 #include "device/walk/kernels.cuh"

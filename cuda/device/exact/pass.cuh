@@ -25,7 +25,7 @@ GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bi
     constexpr gr_type TYPE = sizeof(Word) == 4 ? GR_FLOAT32 : GR_FLOAT64;
     constexpr int FRACTION = sizeof(Word) == 4 ? 23 : 52;
     const Word magnitude = bits & (Word)(gr_sign_bit(TYPE) - 1);
-    if (magnitude >> FRACTION == gr_infinity_bits(TYPE) >> FRACTION) {
+    if ((uint32_t)(magnitude >> FRACTION) == gr_infinity_bits(TYPE) >> FRACTION) {
         const bool is_nan = gr_is_nan(TYPE, bits);
         const uint32_t word = is_nan ? GR_NAN_WORD : GR_PLUS_INFINITY_WORD;
         atomic_add(state.first + (word + (!is_nan && bits != magnitude)) * state.stride, 1U);
@@ -50,11 +50,10 @@ GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bi
 }
 
 // This is the loop for plain float32 and float64. It returns the first position that it leaves.
-template <class Loader, bool SQUARES>
+template <class Loader, bool SQUARES, int ITEMS>
 GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, uint32_t end,
                                     const SharedState &state, uint32_t &count) {
     using Word = typename Loader::Word;
-    constexpr int ITEMS = GR_BYTES_IN_FLIGHT / sizeof(Word) / (SQUARES ? 2 : 1);
     const uint32_t second_start = args.recipe.sum[1].start;
     GR_NO_UNROLL
     for (; items.position + (ITEMS - 1) * items.step < end; items.position += ITEMS * items.step) {
@@ -66,6 +65,18 @@ GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, ui
         count += ITEMS;
     }
     return items.position;
+}
+
+// A thread has few elements of a short output, so smaller batches follow the large ones.
+template <class Loader, bool SQUARES>
+GR_INLINE uint32_t add_plain_reals(const gr_args &args, Strided<true> items, uint32_t end,
+                                   const SharedState &state, uint32_t &count) {
+    constexpr int ITEMS = GR_BYTES_IN_FLIGHT / sizeof(typename Loader::Word) / (SQUARES ? 2 : 1);
+    items.position = add_full_batches<Loader, SQUARES, ITEMS>(args, items, end, state, count);
+    if constexpr (ITEMS > 8)
+        return add_full_batches<Loader, SQUARES, 4>(args, items, end, state, count);
+    else
+        return items.position;
 }
 
 // Adds one element of any type to a state.
@@ -100,10 +111,10 @@ GR_INLINE void add_exactly(const gr_args &args, uint32_t output, uint32_t at, ui
         using Wide = typename Loader::template Typed<uint64_t>;
         if (args.exact.has_plain_reals)
             at = recipe.x_type == GR_FLOAT32
-                     ? add_full_batches<Narrow, Total::SUMS == 2>(args, {origin, at, step}, end,
-                                                                  state, count)
-                     : add_full_batches<Wide, Total::SUMS == 2>(args, {origin, at, step}, end,
-                                                                state, count);
+                     ? add_plain_reals<Narrow, Total::SUMS == 2>(args, {origin, at, step}, end,
+                                                                 state, count)
+                     : add_plain_reals<Wide, Total::SUMS == 2>(args, {origin, at, step}, end, state,
+                                                               count);
     }
 
     for (; at < end; at += ITEMS * step) {
@@ -217,6 +228,7 @@ GR_NOINLINE void exact_pass(const gr_args &args, uint32_t first, uint32_t mask, 
             int64_t *state = args.ending == GR_TO_STATES
                                  ? (int64_t *)origin_of(args, GR_OUT, output)
                                  : args.partials.states + (size_t)output * words;
+            GR_NO_UNROLL
             for (int word = thread_index() / lanes; word < words; word += GR_BLOCK / lanes)
                 add_word_atomically(args.recipe, state, word, own[word * lanes]);
         } else if (thread_index() == lane) {

@@ -1,10 +1,14 @@
 // Finds the best key of each lane of a tile, and then the first position that has it.
 #include "cpu/vector/acc/keys.h"
 
-// Steps are numbered from 1, in descending order of their positions: the first is the greatest.
-GR_INLINE int number_of_step(const gr_tile *tile, int step) {
-    bool descends = tile->position_step < 0;
-    return (descends ? 1 : gr_tile_steps(tile)) + (descends ? 1 : -1) * step;
+// Returns the tile to search for each lane's `best` key. In place of positions, its steps have
+// small numbers: from 1 up, with the greatest for the earliest position.
+GR_INLINE gr_tile numbered(const gr_tile *tile, const void *best) {
+    gr_tile searched = *tile;
+    searched.of_lanes = best;
+    searched.position = tile->position_step < 0 ? 1 : gr_tile_steps(tile);
+    searched.position_step = tile->position_step < 0 ? 1 : -1;
+    return searched;
 }
 
 GR_INLINE uint64_t complement_of_position(const gr_tile *tile, int number) {
@@ -24,7 +28,7 @@ GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t key, uint64_t
 #define IS_BEST(x, y, tile, lane)                                                                  \
     (((KEY(ranked, x, tile) ^ ((const __typeof__(x) *)(tile).of_lanes)[lane]) | (y)) == 0)
 #define NUMBER_IF_BEST(x, y, tile, lane, step)                                                     \
-    (-IS_BEST(x, y, tile, lane) & number_of_step(&(tile), step))
+    (-IS_BEST(x, y, tile, lane) & ((int)(tile).position + (int)(tile).position_step * (step)))
 
 // A position is looked for only in a tile that can improve on some lane's.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
@@ -48,8 +52,7 @@ GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t key, uint64_t
         }                                                                                          \
         if (improves == 0)                                                                         \
             return;                                                                                \
-        gr_tile searched = *tile;                                                                  \
-        searched.of_lanes = best;                                                                  \
+        const gr_tile searched = numbered(tile, best);                                             \
         Number *number = (Number *)(best + GR_LANE_ROOM);                                          \
         find_##Word(&searched, number, NULL);                                                      \
         for (int i = 0; i < count; i++)                                                            \

@@ -1,8 +1,8 @@
 // These definitions let the arithmetic headers compile as C11 for the CPU and as device code for
 // the GPU. Those headers assume IEEE 754 doubles, rounding to nearest, no flush to zero and no
 // contraction.
-#ifndef GR_NUMERIC_PORTABLE_H
-#define GR_NUMERIC_PORTABLE_H
+#ifndef GR_BASE_PORTABLE_H
+#define GR_BASE_PORTABLE_H
 
 #include <math.h>
 #include <stdbool.h>
