@@ -6,7 +6,6 @@ docs/install.md lists the variables that steer it.
 import json
 import os
 import platform
-import re
 import shlex
 import subprocess
 import sys
@@ -93,11 +92,6 @@ def sources(*patterns: str) -> list[Path]:
     return sorted(path for pattern in patterns for path in Path().glob(pattern))
 
 
-def own_flags(source: Path) -> list[str]:
-    """The flags that a kernel file asks for in a comment."""
-    return re.findall(r"^// nvcc flags: (.*)$", source.read_text("utf-8"), re.MULTILINE)
-
-
 class BuildExtension(build_ext):  # type: ignore[misc]
     def c_step(self, source: Path, flags: list[str], variant: str = "") -> Step:
         compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
@@ -128,7 +122,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
             print(f"gpureduce: warning: {shortfall}", flush=True)
         kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
-            Step([*command, *own_flags(source)], source, kernels / f"{source.stem}.fatbin")
+            Step(command, source, kernels / f"{source.stem}.fatbin")
             for source in sources("cuda/device/**/*.cu")
         ]
         flags = [f"-I{toolkit.headers}", f"-Wa,-I{kernels}"]

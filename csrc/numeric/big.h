@@ -1,5 +1,5 @@
 // Big numbers serve to round the exact pass's sums. Their code is small and plain rather than fast,
-// since nvcc compiles it again for every file of kernels.
+// since nvcc compiles it again for every kernel.
 #ifndef GR_NUMERIC_BIG_H
 #define GR_NUMERIC_BIG_H
 

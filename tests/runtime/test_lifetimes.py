@@ -61,14 +61,18 @@ def test_a_capture_goes_on_when_a_result_is_dropped(request, cupy, kind, non_blo
     if kind == "lent":
         result = cupy.asarray(result)
     array, out = cupy.ones(1000, np.float32), cupy.zeros((), np.float32)
-    gc.collect()
     cupy.cuda.Device().synchronize()
+    while gc.collect():  # what other libraries free under a capture may ruin it
+        pass
     with cupy.cuda.Stream(non_blocking=non_blocking) as stream:
         stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
-        del result
-        gc.collect()
-        gr.sum(array, out=out)
-        stream.end_capture().launch()
+        try:
+            del result
+            gc.collect()
+            gr.sum(array, out=out)
+        finally:
+            graph = stream.end_capture()
+        graph.launch()
         assert out.item() == 1000
 
 

@@ -1,7 +1,4 @@
 // These kernels sum weights and products, for dot products and weighted means.
-//
-// Rounding two sums takes long code, so these kernels share one copy of it and of the exact pass.
-// nvcc flags: -Xptxas=--cloning=no
 #include "device/acc/enclosures.cuh"
 #include "device/load/values.cuh"
 #include "device/walk/kernels.cuh"
