@@ -97,7 +97,7 @@ class Accumulator:
         return self
 
     def _leads(self, added: _Held) -> bool:
-        """Whether results now follow its library: the first on a GPU, or else not NumPy."""
+        """Whether results follow ``added``: a GPU array beats a host one, and any beats NumPy."""
         held = self._held
         return held is None or held.like is None or held.like_ordinal == CPU != added.like_ordinal
 

@@ -1,4 +1,4 @@
-"""What the public reductions share."""
+"""The types and checks of arguments that the public reductions share."""
 
 import operator
 from collections.abc import Callable
@@ -34,7 +34,7 @@ class Grouping(NamedTuple):
 
 
 class Traits(NamedTuple):
-    """What Python must know of an operation. The extension's table of operations says."""
+    """What Python must know of an operation, as the extension's table of operations has it."""
 
     name: str
     has_labelled_axis: bool  # y is 1-D labels, which lie along the reduced axis

@@ -1,4 +1,4 @@
-"""A call cut into blocks, as on Dask: a block's exact states, their merge, and their rounding."""
+"""Runs a call block by block: reduces each block to exact states, merges them and rounds once."""
 
 import itertools
 import math

@@ -1,3 +1,5 @@
+# These are the signatures of the C extension, whose functions are in csrc/python/.
+
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar

@@ -1,11 +1,11 @@
-"""Refuses pandas and xarray operands that position would pair up differently from their indexes."""
+"""Refuses pandas and xarray operands whose indexes disagree, as elements pair up by position."""
 
 from itertools import combinations
 from typing import Any
 
 from gpureduce._libraries import AxisIndex, library_for
 
-_PIECE = 1 << 20  # entries compared at a time, since pandas makes temporaries as long as they
+_PIECE = 1 << 20  # entries compared at a time, which bounds the temporaries of pandas
 
 
 def _are_equal(first: Any, second: Any) -> bool:

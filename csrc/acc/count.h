@@ -1,5 +1,5 @@
-// The number of pairs (x, y) that satisfy a comparison. Against a y of zero, it also tells whether
-// any or all elements are true.
+// This accumulator counts the pairs (x, y) that satisfy a comparison. Against a y of zero, it also
+// tells whether any or all elements are true.
 #ifndef GR_ACC_COUNT_H
 #define GR_ACC_COUNT_H
 

@@ -44,7 +44,7 @@ GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
     return gr_round_sum(recipe->result_type, finish, state, stride, only, digits);
 }
 
-// Makes `big`, which is spent, count · (count - ddof). That must be positive.
+// Overwrites `big` with count · (count - ddof), which must be positive.
 GR_INLINE void gr_big_set_degrees(gr_big *big, uint64_t count, double ddof) {
     gr_unrounded taken = gr_unrounded_of_double(ddof);
     big->length = 0;

@@ -1,4 +1,5 @@
-// The least and the greatest element, which are found together on ordered keys (numeric/keys.h).
+// This accumulator finds the least and the greatest element together, on
+// ordered keys (numeric/keys.h).
 #ifndef GR_ACC_EXTREMES_H
 #define GR_ACC_EXTREMES_H
 

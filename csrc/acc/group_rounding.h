@@ -1,5 +1,5 @@
-// Turns a slot of a table of groups into a result, or into a state. Word i of a slot is slot[i ·
-// stride].
+// Turns a slot of a table of groups into a result, or into a state. The words of a slot
+// lie `stride` apart.
 #ifndef GR_ACC_GROUP_ROUNDING_H
 #define GR_ACC_GROUP_ROUNDING_H
 

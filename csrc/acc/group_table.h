@@ -18,8 +18,9 @@ typedef struct {
 typedef enum {
     GR_SLOT_COUNT,
     GR_SLOT_EXTREME, // the best key, or for a minimum its complement
-    // The first words of an exact sum, then one sum for every few binades of a float32 or narrower.
-    // An element is then one addition, and no number of them can overflow.
+    // The slot has the first words of an exact sum, and then a "bin" for every few binades of a
+    // float32 or narrower. These are not a histogram's bins. An element takes one addition, and the
+    // spacing is chosen so that no bin can overflow.
     GR_SLOT_BINS,
     GR_SLOT_STATE,
     GR_SLOT_KINDS
@@ -57,7 +58,7 @@ GR_INLINE uint32_t gr_bit_of_word(uint32_t word) {
     return 1U << word % 32;
 }
 
-enum { GR_FLOAT32_POSITIONS = 254 }; // that the lowest bit of a significand can have
+enum { GR_FLOAT32_POSITIONS = 254 }; // where a float32's lowest significand bit can lie
 
 // Returns a label's group, counted from the start of the window; at least the window's size if it
 // is outside. `stray` tells whether there is no such group at all.

@@ -1,4 +1,4 @@
-// The sum of integers or bools. Its total has 128 bits, which no slab can overflow.
+// This accumulator sums integers or bools. Its total has 128 bits, which no slab can overflow.
 #ifndef GR_ACC_INTEGER_SUM_H
 #define GR_ACC_INTEGER_SUM_H
 
@@ -13,10 +13,10 @@ GR_INLINE gr_integer_sum_total gr_integer_sum_merge(gr_integer_sum_total a,
     return gr_wide_add(a, b);
 }
 
-// A float result is always proved. A slab's sum is below 2^95, so its mean is either a rounding
-// boundary, which the enclosure then holds exactly, or 2^-95 of itself away from one, far more than
-// the enclosure's error bound. An integer result is the low bits, which the store cuts to its
-// width.
+// A float result is always proved. A slab's sum is below 2^95, so its mean is either a
+// rounding boundary, which the enclosure then holds exactly, or 2^-95 of itself away from one,
+// far more than the enclosure's error bound. An integer result is the low bits, which the
+// store cuts to its width.
 GR_INLINE gr_result gr_integer_sum_round(const gr_recipe *recipe, gr_finish finish,
                                          gr_integer_sum_total sum, int32_t count) {
     const gr_type type = recipe->result_type;

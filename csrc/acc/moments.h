@@ -1,5 +1,6 @@
-// The sum of x and of (x - shift)², for variances and norms. For a variance the shift is one of the
-// elements, so that an offset common to all of them does not drown it. For a norm it is zero.
+// This accumulator sums x and (x - shift)², for variances and norms. For a variance the shift is
+// one of the elements, so that an offset common to all of them does not drown the result. For a
+// norm it is zero.
 #ifndef GR_ACC_MOMENTS_H
 #define GR_ACC_MOMENTS_H
 

@@ -1,5 +1,5 @@
-// The first position of the least or of the greatest element. Ranked keys (numeric/keys.h) make the
-// winner the greatest in both cases.
+// This accumulator finds the first position of the least or of the greatest element. Ranked keys
+// (numeric/keys.h) make the winner the greatest in both cases.
 #ifndef GR_ACC_POSITION_H
 #define GR_ACC_POSITION_H
 

@@ -1,4 +1,4 @@
-// The sum of the weights y and of the products xy, for dot products and weighted means.
+// This accumulator sums the weights y and the products xy, for dot products and weighted means.
 #ifndef GR_ACC_PRODUCTS_H
 #define GR_ACC_PRODUCTS_H
 

@@ -1,4 +1,4 @@
-// The sum of floats. Its total is an enclosure, which nearly always proves the result.
+// This accumulator sums floats. Its total is an enclosure, which nearly always proves the result.
 #ifndef GR_ACC_REAL_SUM_H
 #define GR_ACC_REAL_SUM_H
 

@@ -1,4 +1,5 @@
-// A sum is saved carried, and without the limbs at either end that say nothing.
+// Saves states as bytes, and merges them back. A sum is carried before it is saved, and loses the
+// limbs at either end that are zeros or only extend its sign.
 #include "acc/saved.h"
 
 #include "base/bytes.h"

@@ -18,7 +18,7 @@
 #include "acc/products.h"
 #include "acc/real_sum.h"
 
-// The total of these is exact and never grows, so it serves as their state.
+// The totals of these are exact and never grow, so they serve as states.
 #define GR_MERGING_ACCUMULATORS(X)                                                                 \
     X(GR_EXTREMES, extremes, .selects = true, .reads_bits = true)                                  \
     X(GR_POSITION, position, .selects = true, .finds_positions = true)

@@ -1,5 +1,5 @@
-// A total of any accumulator, for code that learns which one at run time. Each function here hands
-// it to that accumulator's own.
+// A gr_total holds the total of any accumulator, for code that learns which one at run time. Each
+// function here dispatches to that accumulator's own.
 #ifndef GR_ACC_TOTAL_H
 #define GR_ACC_TOTAL_H
 

@@ -1,5 +1,5 @@
-// What the products and the moments share. Both keep two enclosures, of elements that are read as
-// doubles, and both may divide one by the other.
+// The products and the moments share these functions. Both keep two enclosures, of elements that
+// are read as doubles, and both may divide one by the other.
 #ifndef GR_ACC_TWO_SUMS_H
 #define GR_ACC_TWO_SUMS_H
 

@@ -1,5 +1,5 @@
-// Checks of what the code takes for granted. Only test builds, which define GR_CHECKED, make them:
-// a released library never aborts.
+// GR_ASSERT checks what the code takes for granted. It acts only in test builds, which define
+// GR_CHECKED, so a released library never aborts.
 #ifndef GR_BASE_ASSERT_H
 #define GR_BASE_ASSERT_H
 

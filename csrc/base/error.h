@@ -1,5 +1,5 @@
-// How the C code reports to people. A function that can fail returns false, and describes the
-// failure in a gr_error.
+// Errors and reports are how the C code speaks to people. A function that can fail returns false,
+// and describes the failure in a gr_error.
 #ifndef GR_BASE_ERROR_H
 #define GR_BASE_ERROR_H
 

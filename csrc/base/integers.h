@@ -1,4 +1,4 @@
-// Small integer arithmetic that the host code uses for sizes and counts.
+// The host code uses this integer arithmetic for sizes and counts.
 #ifndef GR_BASE_INTEGERS_H
 #define GR_BASE_INTEGERS_H
 

@@ -1,6 +1,6 @@
 // These definitions let the arithmetic headers compile as C11 for the CPU and as device code for
-// the GPU. Those headers assume IEEE 754 doubles, rounding to nearest, no flush to zero and no
-// contraction.
+// the GPU. Those headers assume IEEE 754 doubles, rounding to nearest, no flush to zero, and no
+// contraction into fused multiply-adds.
 #ifndef GR_BASE_PORTABLE_H
 #define GR_BASE_PORTABLE_H
 

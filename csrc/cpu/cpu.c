@@ -17,7 +17,7 @@
 enum {
     // Waking a thread takes about as long as reading this much.
     BYTES_PER_THREAD = 1 << 20,
-    // With no more than this, their tiles and partial sums stay within 256 MiB of scratch.
+    // With no more threads than this, their tiles and partials stay within 256 MiB of scratch.
     MOST_BUSY_THREADS = 64,
     // There are more tasks than threads, so that a slow thread holds up little.
     TASKS_PER_THREAD = 4,
@@ -151,8 +151,8 @@ static bool reduce_shared_outputs(cpu_backend *cpu, shared_slab *slab, int threa
     return proved || (ok && gr_reduce_through_states(&cpu->backend, job, error));
 }
 
-// Each thread but the first adds into a table of its own. Those take as many threads as the budget,
-// the memory and the work of merging them allow.
+// Each thread but the first adds into a table of its own. So the threads are limited by the budget
+// for tables, by free memory, and by the work of merging the tables.
 static bool add_to_shared_groups(shared_slab *slab, int threads, gr_error *error) {
     const gr_groups *groups = &slab->job->groups;
     int64_t words = gr_max((int64_t)groups->table.window * groups->table.group_stride, 1);

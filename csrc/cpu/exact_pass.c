@@ -1,4 +1,5 @@
-// Every element is cut into terms, one at a time, and added to the state of its output.
+// Runs the exact pass on the CPU. Every element is cut into terms (numeric/limbs.h), which are
+// added to the state of its output.
 #include "cpu/exact_pass.h"
 
 #include <stdatomic.h>

@@ -1,4 +1,5 @@
-// Tiles are cut into stretches. The groups of a stretch are found first, and its values then added.
+// Adds elements to a table of groups, and rounds its slots. Each row of a tile is taken in short
+// stretches: the groups of a stretch are found first, and then its values are added.
 #include "cpu/groups.h"
 
 #include "acc/group_rounding.h"

@@ -1,5 +1,5 @@
-// Rows are read straight from the caller's memory where it is dense, native and of the right type.
-// Otherwise they are gathered and converted into the workspace.
+// Loads the rows of a tile. They are read straight from the caller's memory where it is dense,
+// native and of the right type. Otherwise they are gathered and converted into the workspace.
 #include "cpu/loader.h"
 
 #include "base/bytes.h"

@@ -1,7 +1,6 @@
 // This is the boundary between the CPU's walk and its vector loops, which are compiled once for
 // each instruction set. The walk hands over tiles: dense rows of aligned, native, unmasked
-// elements. A lane is one running total, and a tile feeds either each of its rows or each of its
-// columns to one.
+// elements. A lane is one running total, and takes either one row or one column of a tile.
 #ifndef GR_CPU_LOOPS_H
 #define GR_CPU_LOOPS_H
 
@@ -62,7 +61,7 @@ typedef struct {
     gr_enclosures row_columns; // for gr_add_enclosures
 } gr_loop_scratch;
 
-// A lane's elements are its steps.
+// A tile is the elements that a loop takes at once. Those that go to one lane are called its steps.
 typedef struct {
     const char *x, *y;
     int64_t x_pitch, y_pitch; // bytes from one row to the next
@@ -104,8 +103,8 @@ typedef struct {
     gr_round_tile *round_tile;
 } gr_accumulator_loops;
 
-// Makes only exact conversions, and a bool becomes 0 or 1. See gr_double_of_element for 64-bit
-// integers.
+// Makes only exact conversions, and a bool becomes 0 or 1. A 64-bit integer that a double may not
+// hold becomes NaN (see gr_double_of_element).
 typedef void gr_convert(void *to, gr_type to_type, const void *from, gr_type from_type, int count);
 // Copies `count` elements, with `neutral` in place of those whose `keep` byte is 0.
 typedef void gr_blank(void *to, const void *from, int size, const uint8_t *keep, uint64_t neutral,
@@ -131,8 +130,8 @@ typedef struct {
     bool has_gaps; // some element may have no group
 } gr_stretch;
 
-// Gives GR_NO_GROUP to the labels that are not in the table or need a closer look. Returns how
-// many.
+// Finds each label's group. Labels that are not in the table, or need a closer look, get
+// GR_NO_GROUP, and their number is returned.
 typedef int gr_find_groups(const gr_groups *groups, const char *labels, int count,
                            uint32_t *group_of);
 typedef void gr_count_stretch(const gr_groups *groups, const gr_stretch *stretch);

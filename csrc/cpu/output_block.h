@@ -1,5 +1,5 @@
-// An output block is some neighbouring outputs on their way through the first pass and the exact
-// one.
+// An output block is a set of neighbouring outputs that take the first pass together, and then
+// the exact pass.
 #ifndef GR_CPU_OUTPUT_BLOCK_H
 #define GR_CPU_OUTPUT_BLOCK_H
 

@@ -17,8 +17,8 @@ GR_INLINE void gr_prefetch(const char *start, int64_t offset, int64_t bytes, boo
     }
 }
 
-// Work that reads in bursts asks for the next, since the processor stops reading ahead between
-// them.
+// Prefetches the `bytes` that follow a burst of as many, since the processor stops reading
+// ahead between bursts.
 GR_INLINE void gr_prefetch_after(const char *start, int64_t bytes) {
     gr_prefetch(start, bytes, bytes, true);
 }

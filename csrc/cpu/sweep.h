@@ -1,5 +1,5 @@
-// A sweep is the order in which one thread reads a slab: a block of outputs at a time, tile by
-// tile.
+// A sweep is the order in which one thread reads a slab. It takes a block of outputs at a time, and
+// reads that tile by tile.
 #ifndef GR_CPU_SWEEP_H
 #define GR_CPU_SWEEP_H
 

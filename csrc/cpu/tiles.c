@@ -1,4 +1,5 @@
-// The loops know nothing of masks: an element that is left out becomes one that changes no total.
+// Makes tiles, in the types that the loops take. The loops know nothing of masks, so an element
+// that is left out is replaced by one that changes no total.
 #include "cpu/tiles.h"
 
 #include "numeric/compare.h"
@@ -12,8 +13,8 @@ static gr_type widest_of_kind(gr_type type) {
     return gr_is_real(type) ? GR_FLOAT64 : type == GR_UINT64 ? GR_UINT64 : GR_INT64;
 }
 
-// Returns the type that the loops compare `type` in: if there is one, a type that holds both
-// exactly.
+// Returns the type in which the loops read `type` to compare it with `other`. If some type holds
+// both exactly, it is that one.
 static gr_type comparison_type(gr_type type, gr_type other) {
     if (type == other && type != GR_FLOAT16 && type != GR_BFLOAT16)
         return type == GR_BOOL ? GR_UINT8 : type;
@@ -172,7 +173,8 @@ static gr_tile tile_of(const gr_tiler *tiler, gr_rows x, gr_rows y, int rows, in
                      .keys = tiler->keys};
 }
 
-// It is never written. As a constant it would fill the binary.
+// These zeros are never written. They are not const, because they would then take room
+// in the binary.
 static uint64_t zeros[GR_TILE_ELEMENTS];
 
 static void apply_mask(gr_tiler *tiler, gr_rows keep, gr_tile *tile) {

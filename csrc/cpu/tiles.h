@@ -14,8 +14,8 @@ typedef struct {
 typedef struct gr_tiler gr_tiler;
 
 // Returns dense rows of one input, of the type `tiler->type[input]`, for the tile whose first
-// element is `offset` bytes into each operand. Rows that it has to make go into the input's packed
-// buffer.
+// element is `offset` bytes into each operand. Rows that must be gathered or converted go into the
+// input's packed buffer.
 typedef gr_rows gr_loader(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OPERANDS],
                           int rows, int width);
 

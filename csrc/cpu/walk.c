@@ -27,8 +27,8 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
         lanes->count[lane] += steps;
 }
 
-// Each copy of a column lies one row past the last, and knows only the first's positions.
-// The second word of its total is the complement of its position.
+// In a folded matrix, each copy of a column lies one row past the last, but was given the first
+// copy's positions. This corrects them. A total's second word is the complement of its position.
 static void unfold_positions(gr_output_block *self) {
     gr_lanes *lanes = &gr_workspace_of(self)->lanes;
     int64_t step = self->sweep.job->reduced.dim[0].stride[GR_POSITIONS];

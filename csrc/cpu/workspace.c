@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-// The shelf has no lock, so that a fork at any moment leaves the shelf usable.
+// The shelf has no lock, so that a fork at any moment leaves it usable.
 enum { SHELF_PLACES = 256 };
 static _Atomic(gr_workspace *) shelf[SHELF_PLACES];
 
@@ -35,8 +35,8 @@ void gr_return_workspaces(gr_workspace **spaces, int count) {
         free(spaces[--count]);
 }
 
-// In small pages, each would fault twice, as it is read and then written, and the second time
-// interrupt every other thread.
+// Asks for huge pages. Each small page would fault twice, as it is read and then written, and the
+// second fault would interrupt every other thread.
 void *gr_allocate_table(int64_t bytes) {
     char *table = calloc((size_t)bytes, 1);
 #ifdef MADV_HUGEPAGE

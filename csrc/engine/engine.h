@@ -2,7 +2,7 @@
 //
 // A caller fills in a gr_request, and gr_infer tells it the shape and type of the results. After
 // gr_prepare_request has chosen the device, the caller allocates the results as it likes, and
-// gr_run fills them. tests/native/engine.c is a whole example.
+// gr_run fills them. tests/native/engine.c is a complete example.
 //
 // Work on arrays that live on a GPU is only queued, and the caller keeps them alive until it ends.
 // All else is done on return, and a call that fails leaves no work behind.
@@ -24,7 +24,7 @@ typedef struct {
     gr_type edge_type;
 } gr_group_options;
 
-// Zeros are the defaults, but for `dtype`.
+// A request is one call of an operation. Zero is the default of every option except `dtype`.
 typedef struct {
     const gr_operation *operation;
     const gr_array *argument[GR_MOST_ARGUMENTS]; // in the operation's order
@@ -42,7 +42,7 @@ typedef struct {
     const gr_part *part; // NULL, or where that chunk lies, if its positions matter
 } gr_request;
 
-// What a request comes to.
+// An outline is what follows from a request before any element is read.
 typedef struct {
     gr_lineup inputs;
     gr_recipe recipe;
@@ -71,7 +71,8 @@ static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
            gr_is_complex(to->dtype) == gr_is_complex(from->dtype) && !to->read_only;
 }
 
-// The arrays must not overlap. A graph cannot capture a copy `of_states`.
+// The arrays must not overlap. `of_states` marks a copy from exact states, which a graph cannot
+// capture (see engine/states.h).
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error);
 

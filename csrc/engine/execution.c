@@ -1,5 +1,5 @@
-// Chooses the device of a call. Data on a GPU is reduced there, and host data where it is asked to
-// be.
+// Chooses the device of a call. Data on a GPU is reduced there. Host data goes to the device that
+// is asked for, and by default to the CPU.
 #include "engine/execution.h"
 
 #include "cpu/cpu.h"

@@ -1,4 +1,5 @@
-// Each pass clears a table, adds the elements to it, checks the labels and rounds the slots.
+// Runs a grouped reduction in passes. Each pass clears a table, adds the elements to it, checks the
+// labels and rounds the slots.
 #include "engine/groups.h"
 
 #include <stdlib.h>
@@ -72,7 +73,7 @@ static void choose_slots(gr_job *job) {
     }
 }
 
-// A pass takes one section of the outputs, and one window of the groups.
+// A pass takes some of the outputs, which are one slab of `sections`, and one window of the groups.
 typedef struct {
     gr_cut sections;
     int64_t window, count;
@@ -108,7 +109,8 @@ static int64_t aim_at_table(const gr_backend *backend, gr_job *pass, int64_t fir
     return gr_space_size(&pass->kept) * window * groups->slot.words * WORD;
 }
 
-// Turns a copy of a pass's section into a job with one output for each slot of the pass's table.
+// Turns `slots`, a copy of the job that the pass was made from, into a job with one output for each
+// slot of the pass's table.
 static void list_slots(gr_job *slots, const gr_job *pass, gr_task task) {
     const gr_table *table = &pass->groups.table;
     gr_drop_inputs(slots);
@@ -204,7 +206,8 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
         backend->interleaves_slots && pass.groups.slot.counts && !gr_is_masked(&pass);
     GR_COPY_JOB(slots, section);
     list_slots(&slots, &pass, GR_ROUND_GROUPS);
-    // Rounding writes nothing after a fault. Unless it is staged, it can be queued before the wait.
+    // Rounding on a GPU writes nothing after a bad label, so it can be queued before the host waits
+    // to check the labels. Results on the host need the check first.
     bool checks_first =
         slots.operand[GR_OUT].place != backend->memory || backend->memory == GR_ON_HOST;
     bool ok = add_to_table(backend, &pass, error) &&
@@ -215,8 +218,8 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
     return ok;
 }
 
-// A pass before the others. With a window of 0 it only checks the labels, and with a window of 1
-// it adds up all bins.
+// Runs a pass before the others. With a window of 0 it only checks the labels. With a window of 1
+// it adds up all bins, which gives the total that a density is divided by.
 static bool run_early_pass(gr_backend *backend, const gr_job *job, char *table, int window,
                            gr_error *error) {
     GR_COPY_JOB(pass, job);
@@ -227,8 +230,8 @@ static bool run_early_pass(gr_backend *backend, const gr_job *job, char *table, 
     return add_to_table(backend, &pass, error);
 }
 
-// Does what must be done before the first pass. `extras` has room for the fault, a slot and the
-// edges.
+// Copies the edges to the back end, and runs the early passes. `extras` has room for the word that
+// records a bad label, for one slot and for the edges.
 static bool prepare_passes(gr_backend *backend, gr_job *job, const passes *all, char *extras,
                            gr_error *error) {
     gr_groups *groups = &job->groups;

@@ -7,7 +7,8 @@
 
 gr_driver gr_drive_groups;
 
-// Makes the groups the kept space's last dimension, and undoes that. Other jobs stay as they are.
+// The first adds the groups as the last kept dimension, so that the kept space covers every result.
+// The second undoes that. Both leave a job of another task as it is.
 void gr_show_groups(gr_job *job);
 void gr_hide_groups(gr_job *job);
 

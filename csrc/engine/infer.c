@@ -1,5 +1,5 @@
-// Works out what a request comes to, its recipe and the shape and type of its results, and refuses
-// a request that makes no sense.
+// Infers a request's recipe and the shape and type of its results, and refuses a request that
+// makes no sense.
 #include "engine/engine.h"
 
 #include "plan/overlap.h"

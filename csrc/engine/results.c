@@ -1,5 +1,6 @@
-// A back end writes results as plain aligned stores while it reads, which does not suit every
-// `out`.
+// Sends results through a temporary when a back end cannot write them to `out`. It makes plain
+// aligned stores while it still reads, so `out` must be aligned, in native byte order, within its
+// reach and apart from the inputs.
 #include "engine/results.h"
 
 #include <stdlib.h>
@@ -92,7 +93,7 @@ static bool move_to_out(const gr_runner *runner, const gr_job *job, gr_error *er
     return gr_run_job(runner, gr_device_of(runner, &job->operand[GR_OUT]), job, error);
 }
 
-// The slab becomes the copy from the temporary.
+// Reduces a slab into a temporary. `slab` is then turned into the job that copies that to `out`.
 static bool run_through_temporary(const gr_runner *runner, gr_job *slab, gr_error *error) {
     const int device = runner->execution->device;
     GR_COPY_JOB(first, slab);

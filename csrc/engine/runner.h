@@ -1,5 +1,5 @@
-// A runner sends the jobs of one call to their back ends, in order with the streams of the call's
-// arrays.
+// A runner sends the jobs of one call to their back ends. It keeps them in order with the streams
+// of the call's arrays.
 #ifndef GR_ENGINE_RUNNER_H
 #define GR_ENGINE_RUNNER_H
 
@@ -28,7 +28,8 @@ static inline int gr_device_of(const gr_runner *runner, const gr_operand *operan
     return operand->place == GR_ON_DEVICE ? runner->gpu : GR_CPU;
 }
 
-// Ends a call that is `ok` so far or is not, and returns whether it still is.
+// Waits for the GPU if the call must. `ok` says whether it has succeeded so far, and the result
+// whether it still has.
 bool gr_end_call(const gr_runner *runner, bool ok, gr_error *error);
 
 #endif

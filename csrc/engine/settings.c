@@ -1,5 +1,5 @@
-// Variables are read at each call, so that a program can change them. Only the thread count is
-// kept.
+// Reads the settings from the environment. That happens at each call, so that a program can change
+// them. Only the thread count is read once.
 #include "engine/settings.h"
 
 #include <stdatomic.h>

@@ -17,7 +17,7 @@ static void lay_out(gr_job *job, gr_runner *runner, const gr_state_kind *kind,
                     int count) {
     runner->streams.holds_states = true;
     gr_lay_out_dims(job, lineup);
-    // Their axes come first, and there is one more of them, just as with a result that is states.
+    // The states have the job's axes and then one of words, so they are laid out as a result is.
     gr_lay_out_result(job, lineup, GR_VALUES, states, false);
     job->operand[GR_VALUES].size = gr_state_bytes(&job->recipe);
     gr_note_array(runner, states);

@@ -6,7 +6,7 @@
 
 #include "engine/engine.h"
 
-// What some states are of.
+// A kind names the operation and the input types that some states were made from.
 typedef struct {
     const gr_operation *operation;
     gr_dtype x_dtype;

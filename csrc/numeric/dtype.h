@@ -32,8 +32,8 @@ static inline int gr_dtype_size(gr_dtype dtype) {
     return gr_dtype_parts(dtype) * gr_type_size(gr_part_type(dtype));
 }
 
-// A result fits a type of its own kind or a higher one: integers, then floats, then complex
-// numbers.
+// A result fits a type of its own kind or a higher one. The kinds rise from integers to floats
+// to complex numbers.
 static inline bool gr_dtype_holds_kind(gr_dtype dtype, gr_dtype result) {
     return gr_is_complex(dtype) ||
            (!gr_is_complex(result) && (gr_is_real((gr_type)dtype) || !gr_is_real((gr_type)result)));

@@ -68,7 +68,7 @@ GR_INLINE gr_enclosure gr_enclosure_merge(gr_enclosure a, gr_enclosure b) {
     return gr_enclosure_add(gr_enclosure_of(a.head, tails.high, error_bound), b.head);
 }
 
-// `count` is a whole number from 1 to 2^53, which makes both remainders exact.
+// `count` is an integer from 1 to 2^53, which makes both remainders exact.
 GR_INLINE gr_enclosure gr_enclosure_divide(gr_enclosure a, double count) {
     gr_pair sum = gr_two_sum(a.head, a.tail);
     double head = sum.high / count;

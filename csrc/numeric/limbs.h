@@ -72,7 +72,7 @@ typedef struct {
     int64_t digit[GR_TERM_DIGITS];
 } gr_term;
 
-// `value` must be a multiple of the section's lowest bit.
+// `value` must be a multiple of 2^layout.lowest, the lowest bit of the sum.
 GR_INLINE gr_term gr_term_of(gr_unrounded value, gr_sum_layout layout) {
     int position = value.exponent - layout.lowest;
     uint64_t magnitude = value.significand;

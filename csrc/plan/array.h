@@ -26,7 +26,7 @@ typedef struct {
     int64_t stride[GR_MAX_DIMS]; // in bytes
 } gr_array;
 
-// It may be NULL.
+// `array` may be NULL, which is on no GPU.
 static inline bool gr_is_on_gpu(const gr_array *array) {
     return array && array->device != GR_CPU;
 }

@@ -1,4 +1,5 @@
-// Rewrites of a comparison that keep its answer and let like-typed loops serve it.
+// Rewrites a comparison, without changing its answer, so that the loops for a single type
+// can run it.
 #ifndef GR_PLAN_COMPARISON_H
 #define GR_PLAN_COMPARISON_H
 

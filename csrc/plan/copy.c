@@ -1,4 +1,4 @@
-// A move is done as blocks of the two innermost dimensions.
+// Copies, casts and fills on the host, in blocks of the job's two innermost dimensions.
 #include "plan/copy.h"
 
 #include "base/bytes.h"

@@ -1,4 +1,5 @@
-// Slabs are found by halving a box of dimensions, from the outermost in, until it fits the limits.
+// Finds the size of a job's slabs, by halving its dimensions from the outermost in until a slab
+// fits the limits.
 #include "plan/cut.h"
 
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-// Until a job is planned, each of its spaces has one dimension for each axis, in the arrays' order.
+// Lays arrays out as a job. Until the job is planned, each of its spaces has one dimension for each
+// axis, in the arrays' order.
 #include "plan/layout.h"
 
 void gr_line_up_elements(const gr_shape *shape, gr_lineup *lineup) {

@@ -18,13 +18,15 @@ void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const 
 void gr_lay_out_result(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
                        bool keepdims);
 
-// Where some inputs lie within larger ones. Both lists have an entry for each reduced axis.
+// A part says where a chunk lies within a larger array. Both lists have an entry for
+// each reduced axis.
 typedef struct {
     const int64_t *start;
-    const int64_t *whole; // the lengths of the larger ones
+    const int64_t *whole; // the lengths of the larger array
 } gr_part;
 
-// Numbers the reduced elements in C order: within the whole, if `part` is not NULL.
+// Numbers the reduced elements in C order. With a `part`, the numbers are those of
+// the larger array.
 void gr_lay_out_positions(gr_job *job, const gr_part *part);
 
 // Takes the two parts of each complex number as two outputs. This comes last.

@@ -1,5 +1,5 @@
-// A job has a list of operands, each with a role. The kernels share these definitions with the
-// host.
+// A job has a list of operands, each with a role. The host and the kernels both
+// use these definitions.
 #ifndef GR_PLAN_OPERAND_H
 #define GR_PLAN_OPERAND_H
 
@@ -26,7 +26,7 @@ enum {
     GR_MOST_OPERANDS = GR_FIRST_LISTED + GR_MOST_LISTED,
 };
 
-// It keeps the "address" of position 0 from being a null pointer.
+// This offset keeps the "address" of position 0 from being a null pointer.
 #define GR_POSITION_ORIGIN 1
 
 // One slab has at most this many elements. Positions in it then fit 32 bits, and a limb cannot

@@ -13,7 +13,7 @@ typedef struct {
 
 enum { SHAPE_TEXT = 160 };
 
-// Writes it as Python writes a tuple.
+// Writes a shape as Python writes a tuple.
 static void write_shape(char text[SHAPE_TEXT], const gr_shape *shape) {
     int used = snprintf(text, SHAPE_TEXT, "(");
     for (int axis = 0; axis < shape->ndim && used < SHAPE_TEXT; axis++)
@@ -54,7 +54,7 @@ static bool find_only_axis(const call *self, int ndim, int *axis) {
     return find_axis(self->axes.number[0], ndim, axis, self->error);
 }
 
-// Also lists them in `order`, as they were named.
+// Marks the axes that the caller named as reduced, and lists them in `order` as they were named.
 static bool reduce_given_axes(const call *self, int ndim, int8_t order[GR_MAX_DIMS]) {
     const gr_axes *axes = &self->axes;
     int axis = 0;
@@ -122,8 +122,8 @@ static bool line_up_vectors(const call *self) {
     return true;
 }
 
-// As in NumPy, weights may have the reduced axes alone, in the order given. Otherwise they
-// broadcast.
+// As in NumPy, weights may have only the reduced axes, in the order given. Weights of any other
+// shape must broadcast.
 static bool line_up_weights(const call *self) {
     const gr_shape *values = &self->first->shape;
     const gr_shape *weights = &self->second->shape;

@@ -32,8 +32,8 @@ typedef struct {
 typedef struct {
     gr_shape shape;
     uint64_t reduced; // bit i stands for axis i
-    // The axes of an argument are the last ones of `shape`, as in broadcasting, unless it
-    // `is_moved`.
+    // An argument's axes are the last ones of `shape`, as in broadcasting. If it `is_moved`,
+    // `axis_of` says where each of them goes instead.
     bool is_moved[GR_MOST_ARGUMENTS];
     int8_t axis_of[GR_MOST_ARGUMENTS][GR_MAX_DIMS];
 } gr_lineup;

@@ -13,7 +13,7 @@ bool gr_run_slabs(gr_backend *backend, const gr_job *job, gr_error *error) {
     return (job->report ? backend->describe : backend->run)(backend, job, &cut, error);
 }
 
-// A section is a set of outputs whose states fit the budget, with all their elements.
+// Reduces some outputs whose states fit the budget, from all of their elements.
 static bool reduce_section(gr_backend *backend, gr_job *section, gr_error *error) {
     GR_COPY_JOB(adding, section);
     adding.task = GR_ADD_TO_STATES;

@@ -1,4 +1,5 @@
-// Surrounds the engine's work with what Python needs.
+// Releases the GIL around the engine's work, checks for signals during it, and keeps arrays alive
+// until the GPU is done with them.
 #define _POSIX_C_SOURCE 200809L
 #include "python/call.h"
 
@@ -6,7 +7,7 @@
 
 #include "host/gpu.h"
 
-// Taking the GIL may mean waiting for it, so this does so only ten times a second.
+// Taking the GIL may mean waiting for it, so signals are checked only ten times a second.
 static bool run_signal_handlers(gr_caller *services, gr_error *error) {
     gr_call *call = (gr_call *)services;
     struct timespec time;
@@ -24,7 +25,7 @@ static bool run_signal_handlers(gr_caller *services, gr_error *error) {
     return ok || GR_FAIL(error, GR_CALLER_ERROR, "interrupted");
 }
 
-// A given `out` may be a memory map of any size.
+// A given `out` may be a memory map larger than the host's memory, so a copy of it may not fit.
 static bool has_room_for_temporary(gr_caller *services, int64_t bytes, gr_error *error) {
     gr_call *call = (gr_call *)services;
     if (bytes <= GR_UNCHECKED_BYTES)

@@ -41,7 +41,8 @@ static PyObject *copy_beside(gr_call *call, PyObject *like, PyObject *given, PyO
         !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
     const gr_result_spec spec = {lead, &source->array.shape, source->array.dtype, 1};
-    // All that is copied from a GPU in this way is an accumulator's count.
+    // The only GPU array that comes this way is an Accumulator's count, which is part
+    // of its states.
     return gr_make_results(call, &spec) && run_copy(call, gr_view_on_gpu(source))
                ? gr_deliver_results(call, &spec)
                : NULL;

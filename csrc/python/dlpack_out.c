@@ -5,7 +5,7 @@
 #include "python/functions.h"
 
 typedef struct {
-    union { // first, so that a deleter's argument is the whole
+    union { // first, so that a deleter's argument points to this struct
         gr_dl_managed plain;
         gr_dl_versioned versioned;
     };

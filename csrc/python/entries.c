@@ -1,4 +1,5 @@
-// These are the functions that take a reduction's arguments. They differ in what they make of them.
+// These are the entries that take a reduction's arguments. `reduce` makes results of them,
+// `reduce_to_states` makes exact states, and `outline` only checks them.
 #include "python/functions.h"
 
 #include "engine/states.h"
@@ -47,7 +48,7 @@ static PyObject *to_results(gr_reduction *self, PyObject *out) {
     return gr_announce_write(&call->view[GR_RESULT_VIEW]) && run(self) ? Py_NewRef(out) : NULL;
 }
 
-// Passes the arguments on as they came.
+// Hands a call on a Dask array or a large frame to Python, with its arguments as they came.
 static PyObject *reduce_lazily(PyObject *const *args, PyObject *keywords) {
     PyObject *positional = PyTuple_New(GR_ARGS);
     PyObject *named = PyDict_New();

@@ -10,7 +10,7 @@ static bool malformed(const gr_view *view, const char *problem) {
                     view->array.name, problem);
 }
 
-// NULL for an entry that is missing or None.
+// Returns NULL for an entry that is missing or None.
 static PyObject *entry(PyObject *interface, PyObject *key) {
     PyObject *value = PyDict_GetItem(interface, key);
     return value == Py_None ? NULL : value;

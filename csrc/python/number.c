@@ -3,7 +3,7 @@
 
 #include "numeric/rounding.h"
 
-// The top 64 bits of an int of any size.
+// Reads the top 64 bits of an int of any size, and whether any bit below them is set.
 static bool read_integer(PyObject *number, gr_unrounded *value) {
     int overflow = 0;
     long long small = PyLong_AsLongLongAndOverflow(number, &overflow);
@@ -40,7 +40,7 @@ static void hold_integer(gr_view *view, gr_unrounded value, const gr_view *other
         view->array.dtype = value.negative ? GR_INT64 : GR_UINT64;
         view->scalar = value.negative ? 0 - value.significand : value.significand;
     } else {
-        // Beyond every integer type. Rounding away from zero keeps it so.
+        // The number is beyond every integer type. Rounding it away from zero keeps it so.
         view->array.dtype = GR_FLOAT64;
         value.significand |= 0x7FF;
         view->scalar = gr_round_to(GR_FLOAT64, value);

@@ -17,7 +17,8 @@ bool gr_read_dtype(PyObject *given, gr_dtype *dtype);
 bool gr_read_strategy(PyObject *strategy, gr_strategy *chosen);
 bool gr_read_ddof(PyObject *ddof, double *value);
 
-// With one axis more than there can be, a longer tuple is sure to show the engine its fault.
+// More than GR_MAX_DIMS axes must include a duplicate or one that is out of range. So a longer
+// tuple can be cut to this length, and the engine still refuses it.
 enum { GR_MOST_NAMED_AXES = GR_MAX_DIMS + 1 };
 
 // `axes` then points to `numbers`.

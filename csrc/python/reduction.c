@@ -78,7 +78,8 @@ static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const 
     return true;
 }
 
-// A part is two tuples: where it starts along each reduced axis, and the lengths of the whole.
+// A part says where a chunk lies in a larger array. It is two tuples: the chunk's start along each
+// reduced axis, and the larger array's lengths.
 static bool read_part(gr_reduction *self, PyObject *part) {
     PyObject *start = NULL;
     PyObject *whole = NULL;

@@ -52,7 +52,8 @@ static bool make_numpy_result(const gr_result_spec *spec, gr_view *view) {
     return ok;
 }
 
-// `made` is a library's (array, address). The array is dense, and where the lead is.
+// `made` is the (array, address) that a library's `empty` returned. The array is dense, and on
+// the lead's device.
 static bool adopt_result(const gr_result_spec *spec, PyObject *made, gr_view *view) {
     gr_array *array = &view->array;
     view->owner = Py_NewRef(PyTuple_GetItem(made, 0));

@@ -4,7 +4,8 @@
 
 #include "python/call.h"
 
-// The results are made as those of the `lead` are. NULL stands for NumPy.
+// This describes the results to make. They take the library and the device of `lead`, or are
+// NumPy's if that is NULL.
 typedef struct {
     const gr_view *lead;
     const gr_shape *shape;
@@ -15,8 +16,8 @@ typedef struct {
 // Returns the one of the views that the results follow, or NULL. One on a GPU comes first.
 const gr_view *gr_leading_view(const gr_view *views, int count);
 
-// Reads `like`, an input that the results are to follow, or None. The call takes its GPU and
-// stream.
+// Reads `like`, an input that the results are to follow, or None. If it is on a GPU, the call takes
+// that GPU and its stream.
 bool gr_follow(gr_call *call, PyObject *like, const gr_view **lead);
 
 // Fills in the call's views of its results.

@@ -101,7 +101,7 @@ static int as_words(PyObject *object, void *target) {
     return true;
 }
 
-// NULL if memory runs out.
+// Returns NULL if memory runs out.
 static uint8_t *save_all(const gr_recipe *recipe, words states, size_t *used) {
     size_t room = 2 * (size_t)GR_MOST_SAVED_BYTES;
     uint8_t *saved = malloc(room);

@@ -1,5 +1,5 @@
-// Counts the processors that this process may use, which a container's quota may make fewer than it
-// sees.
+// Counts the processors that this process may use. Under a container's quota, those may be fewer
+// than the ones that it sees.
 #define _GNU_SOURCE
 #include "threads/pool.h"
 

@@ -1,5 +1,5 @@
-// This is all that the kernels take from CUDA. The tests replace this one header to run them on a
-// CPU.
+// This is all that the kernels take from CUDA. The tests replace this one header to run the kernels
+// on a CPU.
 #ifndef GR_DEVICE_INTRINSICS_CUH
 #define GR_DEVICE_INTRINSICS_CUH
 
@@ -134,8 +134,8 @@ GR_INLINE uint32_t count_ones(uint32_t bits) {
     return __popc(bits);
 }
 
-// Makes one aligned load of memory that nothing writes during the kernel, zero-extended into
-// `words`.
+// Makes one aligned load, zero-extended into `words`. Nothing may write to that memory
+// during the kernel.
 template <int BYTES>
 GR_INLINE void load_input(uint32_t *words, const char *address) {
     if constexpr (BYTES == 16) {

@@ -1,4 +1,5 @@
-// Kernels cannot afford to divide, so strides and extents are put into forms that need no division.
+// Fills in the argument of a kernel. Kernels cannot afford to divide, so strides and extents are
+// put into forms that need no division.
 #include "host/arguments.h"
 
 #include "plan/plan.h"

@@ -1,6 +1,6 @@
-// The memory of the arrays that gpureduce makes, which Python may drop at any moment and on any
-// thread. docs/architecture.md has the rule for all GPU memory: it is reused only after all work
-// that may touch it has ended.
+// Allocates and frees the arrays that gpureduce makes, which Python may drop at any moment and on
+// any thread. docs/architecture.md has the rule for all GPU memory: it is reused only after all
+// work that may touch it has ended.
 //
 // All work on an array that only we have seen is ordered with the legacy stream, so that stream
 // frees it. An array that was lent to another library may be in use on any stream. It is put in

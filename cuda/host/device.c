@@ -127,7 +127,8 @@ bool gr_primary_context(int ordinal, CUcontext *context, gr_error *error) {
     return true;
 }
 
-// A context takes hundreds of MiB of a GPU that the program may never use.
+// Releases the context again, since it takes hundreds of MiB of a GPU that the program
+// may never use.
 static bool check_in_passing(int ordinal, bool (*check)(const gr_device *, gr_error *),
                              gr_error *error) {
     gr_device device = {.ordinal = ordinal};

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-// The signatures that we ask the driver for.
+// We ask the driver for its functions as they are in this version of CUDA.
 enum { INTERFACE_VERSION = 12000 };
 
 gr_driver_table gr_cu;

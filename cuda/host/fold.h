@@ -1,5 +1,5 @@
-// A dense matrix whose rows are no whole number of packs can still be read in packs, by taking
-// several rows as one. The copies of a column then merge like splits.
+// Folding takes several rows of a dense matrix as one, so that it can be read in packs although its
+// width is not a multiple of a pack. The copies of a column then merge as partials do.
 #ifndef GR_HOST_FOLD_H
 #define GR_HOST_FOLD_H
 

@@ -26,8 +26,8 @@ typedef struct {
 } gr_location;
 
 // Finds which GPU can read `span`. Memory that CUDA does not know is a GR_VALUE_ERROR, unless
-// `stream` is being captured: what a graph allocates does not exist yet. `found` is then left as it
-// is.
+// `stream` is being captured: what a graph allocates does not exist yet. In that case `found` is
+// left as it is.
 bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *error);
 
 // The streams that a job's operands belong to. The job runs after what they hold, and what they get

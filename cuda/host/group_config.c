@@ -7,8 +7,8 @@
 // Ordinary values reach this many words of a slot.
 enum { BUSY_WORDS = 2 };
 
-// Returns the type that names the kernel: the labels', if there is a kernel for them and the
-// values.
+// Returns the type that names the kernel. It is that of the labels if they and the values have a
+// kernel of their own, and otherwise GR_TYPES.
 static gr_type kernel_type(const gr_job *slab) {
     const gr_groups *groups = &slab->groups;
     const gr_recipe *recipe = &slab->recipe;

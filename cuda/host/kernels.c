@@ -148,8 +148,8 @@ static void abandon_module(loaded_code *code, image which) {
     code->in_use[which] = false;
 }
 
-// Merging takes a total for each thread, and later the exact pass its states, which whole warps
-// clear and add up.
+// Shared memory holds a total for each thread while they merge, and later the states of the exact
+// pass. Those are padded, because whole warps clear them and add them up.
 static int shared_bytes(int number, const gr_recipe *recipe) {
     if (number >= GROUP_KERNELS)
         return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));

@@ -10,7 +10,8 @@
 #include "plan/slabs.h"
 
 enum {
-    // The blocks on one multiprocessor merge this many in little more time than a single block.
+    // The blocks on one multiprocessor merge this many partials in little more time than a
+    // single block takes.
     PARTIALS_PER_PROCESSOR = 8 * GR_BLOCK,
     STRATEGY_ELEMENTS_PER_THREAD = 16,
 };

@@ -19,7 +19,8 @@ static gr_type kernel_type(const gr_job *slab) {
     return type == GR_FLOAT64 ? GR_INT64 : type == GR_FLOAT32 ? GR_INT32 : GR_INT16;
 }
 
-// Such a job is all latency, and the row walk merges by shuffles where the other needs barriers.
+// A small job is all latency, so it takes the row walk, which merges by shuffles where the column
+// walk needs barriers.
 static bool is_small_and_tall(const gr_job *slab) {
     int64_t outputs = gr_space_size(&slab->kept);
     int64_t length = gr_space_size(&slab->reduced);
@@ -143,8 +144,8 @@ static bool blocks_drift(const gr_job *slab, const gr_launch_config *config) {
 
 static int64_t fewest_waves(const gr_job *slab, const gr_launch_config *config,
                             int64_t tile_bytes) {
-    // A block that cannot add its sums to a state exactly takes the exact pass alone, so it is kept
-    // short.
+    // A block that cannot add its sums to a state exactly takes the exact pass alone, so each block
+    // is given little to read.
     if (slab->task == GR_ADD_TO_STATES && slab->recipe.traits.encloses)
         return GR_ENOUGH_WAVES;
     int64_t wave_bytes = (int64_t)config->kernel.resident_blocks * GR_DRIFTING_BLOCK_BYTES;

@@ -1,4 +1,5 @@
-// Packs need inputs that are dense along one dimension, and that start in step with one another.
+// Decides whether a slab can be read in packs. That needs inputs that are dense along one
+// dimension, and that start in step with one another.
 #include "host/packs.h"
 
 #include "kernel_args.h"

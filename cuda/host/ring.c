@@ -1,4 +1,4 @@
-// Buffers are handed out oldest first, which gives the GPU the most time to finish with each.
+// Hands out staging buffers, oldest first, which gives the GPU the most time to finish with each.
 #include "host/ring.h"
 
 #include <stdlib.h>

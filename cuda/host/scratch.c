@@ -1,6 +1,7 @@
-// Allocating and freeing from the pool costs as much as a launch, so the first streams to ask each
-// keep a small buffer. Stream order makes its reuse safe: a stream's id, unlike its handle, is
-// never given out again. A graph may be replayed on any stream, so captured work uses the pool.
+// Provides the scratch of a call. Allocating and freeing from the pool costs as much as a launch,
+// so the first streams to ask each keep a small buffer. Stream order makes its reuse safe: a
+// stream's id, unlike its handle, is never given out again. A graph may be replayed on any stream,
+// so captured work uses the pool.
 #include "host/scratch.h"
 
 enum { KEPT_STREAMS = 64, KEPT_BYTES = 256 << 10 };

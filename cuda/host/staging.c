@@ -1,5 +1,5 @@
-// Each thread takes a buffer, packs one slab into it, queues the upload and the kernels, and moves
-// on.
+// Feeds host data to a GPU. Each thread takes a buffer, packs one slab into it, queues the upload
+// and the kernels, and moves on.
 #include "host/staging.h"
 
 #include "host/launch.h"
@@ -8,9 +8,8 @@
 #include "threads/pool.h"
 
 enum {
-    // These are enough to fill the bus. Each needs one buffer to fill while another of its buffers
-    // is on the
-    // way.
+    // This many threads are enough to fill the bus. Each needs one buffer to fill while another of
+    // its buffers is on the way.
     MOST_THREADS = GR_RING_BUFFERS * 3 / 8,
     // Kernels write results this small straight to pinned memory, which saves a copy's latency.
     DIRECT_RESULT_BYTES = 1024,
@@ -36,8 +35,7 @@ static bool is_input(int operand) {
 }
 
 // Whether a dimension takes room in the buffer. One that an operand is broadcast along takes none.
-// One of length 0 counts for every input, which makes the input empty, so that nothing of it is
-// read.
+// One of length 0 counts for every input, so that the input is empty and is never read.
 static bool is_stored(const gr_dim *dim, int operand) {
     return dim->stride[operand] != 0 || (dim->extent == 0 && is_input(operand));
 }

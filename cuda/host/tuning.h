@@ -73,7 +73,7 @@ GR_TUNING(GR_FULL_WAVES_PERCENT, 92);
 // Halved: 0.97 to 1.05. Doubled: 0.97 to 1.06.
 GR_TUNING(GR_DRIFTING_WAVES, 3);
 
-// They are only if each block still reads this much.
+// They get more waves only while each block still reads this much.
 // Halved: 0.96 to 1.03. Doubled: 0.97 to 1.05.
 GR_TUNING(GR_DRIFTING_BLOCK_BYTES, 256 << 10);
 
@@ -89,8 +89,8 @@ GR_TUNING(GR_FEW_OUTPUTS, 8);
 // Halved: 0.86 to 1.14. Doubled: 0.89 to 1.21.
 GR_TUNING(GR_EXACT_ELEMENTS_PER_BLOCK, 16384);
 
-// Outputs side by side fill a 32-byte sector, even if their slots then overflow the cache of
-// groups.
+// A block takes this many outputs side by side, to fill a 32-byte sector, even if their slots
+// then overflow the cache of groups.
 // Halved: 0.97 to 1.04. Doubled: 0.97 to 1.12.
 GR_TUNING(GR_FEWEST_GROUP_LANES, 8);
 

@@ -47,7 +47,7 @@ def outline(
 ) -> Outline:
     """``given`` is x, y and where as they came, and ``operands`` the same from `as_operand`."""
     lengths = [length for operand in filter(is_lazy, operands) for length in operand.shape]
-    # It does not broadcast, and agrees only with other unknown lengths.
+    # This stands for an unknown length. It does not broadcast, and equals no known length.
     made_up = next(length for length in itertools.count(2) if length not in lengths)
     try:
         stand_ins = (_stand_in(operand, made_up) for operand in operands)

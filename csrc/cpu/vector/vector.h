@@ -86,7 +86,7 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
     return tile->x_pitch >= GR_PAGE_BYTES;
 }
 
-// Compilers vectorise an integer maximum unasked, and then end it better than with the pragma.
+// Compilers vectorise an integer maximum unasked, and combine its lanes better without the pragma.
 #define GR_SIMD_sum(...) GR_SIMD_REDUCE(+, __VA_ARGS__)
 #define GR_SIMD_max(...)
 #define GR_COMBINE_sum(Sum, total, term) ((total) += (term))

@@ -1,5 +1,5 @@
-// These kernels sum integers. Elements are biased to be unsigned, and the bias is taken off at the
-// end.
+// These kernels sum integers. Elements are biased to be unsigned, and the bias is taken off
+// the finished total.
 #include "device/walk/kernels.cuh"
 
 template <class Word>

@@ -1,5 +1,5 @@
-// In the exact pass, a block sums the outputs that are unproved again, into integer states in
-// shared memory.
+// In the exact pass, a block reads its unproved outputs again, and sums them into integer states
+// in shared memory.
 //
 // The states are interleaved word by word, one for each lane of a warp or for every other, and the
 // two halves of a word are two limbs. So a warp's atomics never meet. States serve different
@@ -237,8 +237,8 @@ GR_NOINLINE void exact_pass(const gr_args &args, uint32_t first, uint32_t mask, 
     }
 }
 
-// Collects the unproved outputs of a block, in one mask a bunch. Bit j of `unproved` stands for the
-// tile's output `place` + j · `step`.
+// Collects the unproved outputs of a block, in one mask for each bunch of GR_BUNCH outputs. Bit j
+// of `unproved` stands for the tile's output `place` + j · `step`.
 GR_INLINE const uint32_t *collect_unproved(uint32_t unproved, uint32_t place, uint32_t step) {
     constexpr int BUNCHES = GR_BLOCK * GR_THREAD_OUTPUTS / GR_BUNCH;
     GR_SHARED uint32_t masks[BUNCHES];

@@ -1,8 +1,9 @@
 // A block caches the table of groups in shared memory. A cell is one word of one group's slot.
 //
-// A small table is held whole, in as many copies as fit, so that a warp's atomics seldom meet. Of a
-// larger one, a cell keeps the first of its two entries that is free, and one that finds none goes
-// straight to global memory: popular groups get entries, and at the rest two threads seldom meet.
+// A small table is held whole, in as many copies as fit, so that a warp's atomics seldom meet. In a
+// larger table each cell has two possible entries, and keeps the first that is free. A cell that
+// finds neither goes straight to global memory. Popular groups get entries, and two threads seldom
+// meet at the others.
 #ifndef GR_DEVICE_GROUPS_CACHE_CUH
 #define GR_DEVICE_GROUPS_CACHE_CUH
 

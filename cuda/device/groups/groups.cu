@@ -36,8 +36,8 @@ struct Run {
     }
 };
 
-// Makes one thread's additions. GR_TYPES as the type leaves it to the recipe, which may ask for
-// squares.
+// Makes one thread's additions. If TYPE is GR_TYPES, the recipe gives the type, and may also
+// ask for squares.
 template <class Cache, gr_type TYPE>
 struct Adder {
     static constexpr gr_slot_kind KIND = Cache::KIND;
@@ -219,8 +219,8 @@ GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const 
     });
 }
 
-// Lanes part at the cache, and would stay apart if the warp did not meet before each element. So
-// all of them take every turn of these loops.
+// A warp's lanes diverge at the cache, and would stay apart if they did not meet before each
+// element. So all of them take every turn of these loops.
 //
 // With types of its own, a kernel takes only slabs that have one reduced dimension.
 template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>

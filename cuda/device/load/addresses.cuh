@@ -70,7 +70,8 @@ GR_INLINE uint32_t output_of_thread() {
     return tile_index() * GR_BLOCK + thread_index();
 }
 
-// The output that a thread reads for. Only where its x starts is worth registers between batches.
+// An Origin is the output that a thread reads for. Only the start of its values is worth keeping in
+// registers between batches.
 struct Origin {
     uint32_t output;
     const char *x;
@@ -119,8 +120,8 @@ struct Scattered {
     }
 };
 
-// These are such items where there is one reduced dimension, at the cost of one addition an item.
-// Unless they are FULL, the last may lie past the end.
+// These are the same items as Scattered, for a slab with one reduced dimension, where each address
+// costs one addition. Unless they are FULL, the last may lie past the end.
 template <bool FULL>
 struct Strided {
     static constexpr bool ALL_VALID = FULL;

@@ -1,5 +1,5 @@
-// A batch is what one thread loads before it adds anything: enough bytes in flight to keep memory
-// busy.
+// A batch is what one thread loads before it adds anything. It puts enough bytes in flight to
+// keep memory busy.
 #ifndef GR_DEVICE_LOAD_BATCH_CUH
 #define GR_DEVICE_LOAD_BATCH_CUH
 
@@ -32,7 +32,7 @@ GR_INLINE Word biased(gr_type type, Word bits) {
     return bits ^ bias_of<Word>(type);
 }
 
-// It holds PACKS packs of N elements.
+// A batch holds PACKS packs of N elements.
 template <class Word, int N, int PACKS>
 struct Batch {
     static constexpr uint32_t FULL_PACK = (1U << N) - 1;

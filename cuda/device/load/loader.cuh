@@ -82,8 +82,8 @@ struct ArrayLoader {
         for (int p = 0; p < PACKS; p++) {
             GR_UNROLL
             for (int w = 0; w < mask[p].WORDS; w++) {
-                // This finds the top bit of each nonzero byte, and gathers the four by one
-                // multiply.
+                // This sets the top bit of each nonzero byte, and gathers those four bits
+                // with one multiplication.
                 uint32_t word = mask[p].word[w];
                 uint32_t nonzero = (((word & 0x7F7F7F7F) + 0x7F7F7F7F) | word) & 0x80808080;
                 uint32_t bits = N == 1 ? word != 0 : nonzero * 0x00204081 >> 28 & batch.FULL_PACK;

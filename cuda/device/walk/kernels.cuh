@@ -19,8 +19,8 @@ struct Running {
     // This many blocks fit on a multiprocessor, which caps the registers. Two inputs need more of
     // those, and bring their own bytes in flight.
     static constexpr int ROW_BLOCKS = Total::TRAITS.compares || Total::WEIGHS ? 3 : 4;
-    // If adding takes about as long as loading, full batches of a row are worth a loop of their
-    // own.
+    // A HEAVY accumulator takes about as long to add as to load, so full batches of a row are worth
+    // a loop of their own.
     static constexpr bool HEAVY = false;
     static constexpr bool PREFETCHES = false; // it asks ahead for the next batch, down columns
     // It has round_quickly(args), for an unmasked output and a result of the elements' type.

@@ -1,4 +1,5 @@
-// Merges the totals of the threads that share an output, and sends each output's total to its end.
+// Merges the totals of the threads that share an output, and stores each total as a result, in a
+// state or as a partial.
 #ifndef GR_DEVICE_WALK_MERGE_CUH
 #define GR_DEVICE_WALK_MERGE_CUH
 
@@ -6,8 +7,8 @@
 #include "device/load/elements.cuh"
 #include "device/walk/total.cuh"
 
-// Returns the value of the lane whose number differs in `lane_mask`. Only its first WORDS words
-// travel.
+// Returns the value of the lane whose number differs in `lane_mask`. Only the first WORDS 32-bit
+// words of it are moved.
 template <int WORDS, class T>
 GR_INLINE T shuffle_words(T value, uint32_t lane_mask) {
     uint32_t words[WORDS];

@@ -84,7 +84,8 @@ GR_INLINE void exact_pass_over_part(const gr_args &args, uint32_t first, uint32_
     }
 }
 
-// However few the bunches that are listed, the whole grid shares them.
+// Gives the exact pass to the listed bunches of outputs. The whole grid shares them, however
+// few they are.
 template <class Total, class Loader>
 GR_INLINE void exact_listed(const gr_args &args) {
     wait_for_earlier_kernel();
@@ -99,8 +100,9 @@ GR_INLINE void exact_listed(const gr_args &args) {
     }
 }
 
-// Does both of the above in one launch, for a few outputs. Each has a row of the grid, in which
-// every block merges all its partials, and so learns by itself whether it is proved.
+// Does the work of `combine` and `exact_listed` in one launch, for a few outputs. Each has a
+// row of the grid, in which every block merges all its partials, and so learns by itself
+// whether it is proved.
 template <class Total, class Loader>
 GR_INLINE void combine_and_exact(const gr_args &args) {
     const uint32_t output = split_index();

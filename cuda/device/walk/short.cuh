@@ -1,6 +1,6 @@
-// This is the walk for many outputs of a few elements each, where ending an output is most of the
-// work. A thread takes whole outputs, one after another, and finds in the cache what its block
-// asked for at the start.
+// This is the walk for many outputs of a few elements each, where rounding and storing are most of
+// the work. A thread takes whole outputs, one after another, from memory that its block has
+// prefetched at the start.
 #ifndef GR_DEVICE_WALK_SHORT_CUH
 #define GR_DEVICE_WALK_SHORT_CUH
 

@@ -66,8 +66,8 @@ struct alignas(16) Total {
     // Returns false, and adds nothing, unless the total is exact.
     GR_METHOD bool add_to(const gr_recipe &recipe, int64_t *state) const {
         if constexpr (SUMS == 0) {
-            // No atomic takes a whole total, so the host gives each state to one thread of a
-            // launch.
+            // No atomic can merge a whole total, so the host gives each state to only one thread
+            // of a launch.
             Value *own = reinterpret_cast<Value *>(state);
             *own = Own::merge(*own, 0, value, 0);
             return true;

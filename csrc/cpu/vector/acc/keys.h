@@ -13,8 +13,8 @@
         uint32_t: gr_##kind##_key32,                                                               \
         uint64_t: gr_##kind##_key64)((tile).keys, x)
 
-// A long row's greatest and least keys, of either kind, are among those of its extremes as signed
-// and as unsigned integers, which are cheaper to find. AVX2 has no such instructions for 64 bits.
+// A long row's greatest and least keys, ordered or ranked, belong to its extremes as signed or as
+// unsigned integers, which are cheaper to find. AVX2 has no such instructions for 64 bits.
 enum { LONG_ROW = 512, CANDIDATES = 4 };
 
 // Returns a tile of those candidates, or the tile itself if it has no long rows.
