@@ -152,9 +152,9 @@ def histogram(
         elif type(range) is not tuple or not set(map(type, range)) <= {int, float}:
             unit, range = _unit_of_edges(a, range, "range"), tuple(map(_plain_end, range))
         edges = _equal_edges(outer, as_size(bins, "bins"), range)
-    whole = np.result_type(dtype, edges.dtype).kind in "biu"
+    integral = np.result_type(dtype, edges.dtype).kind in "biu"
     compared = edges.astype(
-        (np.uint64 if edges.dtype == np.uint64 else np.int64) if whole else np.float64
+        (np.uint64 if edges.dtype == np.uint64 else np.int64) if integral else np.float64
     )
     if unit is not None and is_lazy(a) and unit_of(a, "a") is None:
         a = as_lazy(a).map_blocks(partial(_in_unit, unit), meta=as_lazy(a)._meta)

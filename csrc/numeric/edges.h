@@ -35,9 +35,9 @@ GR_INLINE uint64_t gr_guess_bin(const gr_edges *edges, double value) {
 GR_NOINLINE int64_t gr_search_bin(const gr_edges *edges, int64_t bins, gr_type type,
                                   uint64_t bits) {
     const double value = gr_nearest_double(type, bits);
-    const bool whole = edges->type != GR_FLOAT64;
-    if (whole && (gr_relation(type, bits, edges->type, edges->bits[0]) == GR_LESS ||
-                  gr_relation(type, bits, edges->type, edges->bits[bins]) == GR_GREATER))
+    const bool integral = edges->type != GR_FLOAT64;
+    if (integral && (gr_relation(type, bits, edges->type, edges->bits[0]) == GR_LESS ||
+                     gr_relation(type, bits, edges->type, edges->bits[bins]) == GR_GREATER))
         return GR_NO_BIN;
     int64_t first = 0;
     int64_t last = bins - 1;
@@ -50,8 +50,8 @@ GR_NOINLINE int64_t gr_search_bin(const gr_edges *edges, int64_t bins, gr_type t
     while (first < last) {
         int64_t middle = last - (last - first) / 2;
         uint64_t edge = edges->bits[middle];
-        bool below = whole ? gr_relation(type, bits, edges->type, edge) == GR_LESS
-                           : value < gr_double_of_bits(edge);
+        bool below = integral ? gr_relation(type, bits, edges->type, edge) == GR_LESS
+                              : value < gr_double_of_bits(edge);
         first = below ? first : middle;
         last = below ? middle - 1 : last;
     }

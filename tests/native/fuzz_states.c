@@ -17,8 +17,8 @@ static gr_recipe recipe_of(gr_accumulator accumulator, gr_type type, gr_type res
 
 static void add(const gr_recipe *recipe, int64_t *state, double x, double y) {
     const gr_factor factor = gr_factor_of(GR_FLOAT64, gr_bits_of_double(y));
-    const gr_deposit product = gr_deposit_of_product(gr_factor_of(GR_FLOAT64, gr_bits_of_double(x)),
-                                                     factor, recipe->sum[1]);
+    const gr_term_pair product =
+        gr_terms_of_product(gr_factor_of(GR_FLOAT64, gr_bits_of_double(x)), factor, recipe->sum[1]);
     state[GR_COUNT_WORD]++;
     gr_add_term(state, gr_term_of_factor(factor, recipe->sum[0]));
     gr_add_term(state, product.term[0]);
