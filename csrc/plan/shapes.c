@@ -5,7 +5,7 @@
 
 typedef struct {
     const char *name;
-    const gr_array *first, *second;
+    const gr_array *first, *second; // the same array, if there is only one
     gr_axes axes;
     gr_lineup *lineup;
     gr_error *error;
@@ -167,7 +167,7 @@ static bool line_up_labels(const call *self) {
 
 // What is binned is the last argument, and any other is its weights.
 static bool line_up_binned(const call *self, bool is_counted) {
-    const gr_array *binned = self->second ? self->second : self->first;
+    const gr_array *binned = self->second;
     self->lineup->reduced = first_axes(self->first->shape.ndim);
     return (!is_counted || check_labels(binned, self->error)) &&
            (gr_same_shape(&self->first->shape, &binned->shape) ||
@@ -227,7 +227,8 @@ bool gr_line_up(const char *name, gr_axis_rule rule,
     gr_shape *shape = &lineup->shape;
     shape->ndim = (int)gr_max(first->shape.ndim, second ? second->shape.ndim : 0);
     lineup->is_moved[0] = lineup->is_moved[1] = false;
-    if (!apply_rule(&(call){name, first, second, axes, lineup, error}, rule, shape->ndim))
+    if (!apply_rule(&(call){name, first, second ? second : first, axes, lineup, error}, rule,
+                    shape->ndim))
         return false;
     for (int axis = 0; axis < shape->ndim; axis++)
         shape->extent[axis] = 1;

@@ -17,7 +17,8 @@ void gr_view_clear(gr_view *view) {
 }
 
 bool gr_view_set_type(gr_view *view, char letter, int size) {
-    for (gr_dtype dtype = 0; dtype < GR_DTYPES; dtype++) {
+    // The commonest types are near the end of the table.
+    for (gr_dtype dtype = GR_DTYPES - 1; dtype >= 0; dtype--) {
         if (gr_dtype_size(dtype) == size && gr_kind_letter(dtype) == letter) {
             view->array.dtype = dtype;
             return true;

@@ -30,10 +30,13 @@ GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t greatest, uin
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
+// The analyzer forgets that a shortlist has a row of candidates for each row that is then read.
+// NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign)
 DEFINE_EXTREMES(uint8_t)
 DEFINE_EXTREMES(uint16_t)
 DEFINE_EXTREMES(uint32_t)
 DEFINE_EXTREMES(uint64_t)
+// NOLINTEND(clang-analyzer-core.uninitialized.Assign)
 
 static void add(gr_lanes *lanes, const gr_tile *tile) {
     static gr_add_tile *const by_size[] = {
