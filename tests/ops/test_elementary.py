@@ -61,10 +61,11 @@ def scattered(rng, lowest, highest, count):
 
 
 @functools.cache
-def nearest_to_right_angles(dtype):
+def nearest_to_right_angles(dtype, spare_bits=0):
     """For each size of the last place, the float that is nearest to a multiple of pi/2.
 
-    Its significand is the denominator of a convergent of the last place divided by pi/2.
+    Its significand is the denominator of a convergent of the last place divided by pi/2. It leaves
+    the highest `spare_bits` clear, so that small multiples of it are exact.
     """
     info = np.finfo(dtype)
     one = 2**1400
@@ -74,7 +75,7 @@ def nearest_to_right_angles(dtype):
     for place in range(-info.nmant, info.maxexp - info.nmant):
         numerator, denominator = (quadrants << 64 + place >> 64) % one, one
         previous, significand = 0, 1
-        while significand < 2 ** (info.nmant + 1):
+        while significand < 2 ** (info.nmant + 1 - spare_bits):
             quotient, remainder = divmod(denominator, numerator)
             numerator, denominator = remainder, numerator
             previous, significand = significand, quotient * significand + previous
@@ -290,6 +291,16 @@ def test_a_sweep_notices_the_wrong_function(cpu):
 def test_special_cases(cpu, name, dtype):
     arguments, expected = special_cases(name, dtype)
     assert_same_bits(cpu(name, *arguments), expected, arguments)
+
+
+def test_huge_angles_near_multiples_of_pi(cpu):
+    """Only these show the low words of the reduction, where a carry comes once in thousands."""
+    rng = np.random.default_rng(0)
+    angles = rng.choice(nearest_to_right_angles("float64", spare_bits=16), 25_000)
+    angles *= 2 * rng.integers(1, 2**15, angles.size)
+    pairs = zip(cpu("sin", angles).tolist(), angles.tolist(), strict=True)
+    info = np.finfo("float64")
+    assert max(error_in_ulps(got, mp.sin(angle), info) for got, angle in pairs) < 1
 
 
 def test_no_float64_is_too_near_a_right_angle():
