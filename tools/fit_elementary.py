@@ -298,7 +298,7 @@ def header() -> str:
         "#ifndef GR_EXPR_COEFFICIENTS_H",
         "#define GR_EXPR_COEFFICIENTS_H",
         "",
-        '#include "numeric/portable.h"',
+        '#include "base/portable.h"',
         "",
         *constants(),
         *two_over_pi_lines(),

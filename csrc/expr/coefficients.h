@@ -4,7 +4,7 @@
 #ifndef GR_EXPR_COEFFICIENTS_H
 #define GR_EXPR_COEFFICIENTS_H
 
-#include "numeric/portable.h"
+#include "base/portable.h"
 
 // A constant in parts is their sum. Each rounds what the ones before it leave.
 #define GR_LN2_HIGH_F32 (0x1.62e43p-1F)

@@ -3,7 +3,7 @@
 #ifndef GR_EXPR_DOUBLE_WORD_H
 #define GR_EXPR_DOUBLE_WORD_H
 
-#include "numeric/portable.h"
+#include "base/portable.h"
 
 typedef struct {
     float high, low;

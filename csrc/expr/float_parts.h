@@ -3,7 +3,7 @@
 #ifndef GR_EXPR_FLOAT_PARTS_H
 #define GR_EXPR_FLOAT_PARTS_H
 
-#include "numeric/portable.h"
+#include "base/portable.h"
 
 // The last place of these numbers is 1. Adding one of them rounds a small float to an integer, and
 // leaves that integer in the low bits of the sum.
