@@ -77,8 +77,36 @@ def check_states():
         assert_same_bits(running.add(array[1000:], device="cuda").mean(), gr.mean(array, 0))
 
 
+def check_map(function, arrays, index, axis):
+    on_gpu = gr.map(function, *(gr.to_device(array)[index] for array in arrays))
+    on_cpu = gr.map(function, *(array[index] for array in arrays))
+    assert_same_bits(on_gpu.evaluate(), on_cpu.evaluate(device="cpu"))
+    for reduction, along in [(gr.sum, None), (gr.sum, axis), (gr.argmax, axis), (gr.var, axis)]:
+        seen.update(re.findall(r"kernel: (\w+)", gr.explain(reduction, on_gpu, along)))
+        expected = reduction(on_cpu, along, device="cpu")
+        assert_same_bits(reduction(on_gpu, along), expected, (reduction, along, index))
+    assert_same_bits(gr.vecdot(on_gpu, on_gpu), gr.vecdot(on_cpu, on_cpu, device="cpu"))
+
+
+def check_maps():
+    def with_temporaries(x, y, n):
+        return np.where(n > 0, (x - y) * (x + y), np.tanh(x) / (n | 1))
+
+    for shape, axis, index in WALKS:
+        x = bank.make(bank.ordinary, shape, np.dtype("float32"))
+        small = bank.make(bank.ordinary, shape, np.dtype("int8"))
+        check_map(with_temporaries, [x, x[::-1].astype(float), small], index, axis)
+        # These cancel in every row and column, so the sums take the exact pass.
+        x[:, -1], x[-1] = 2.0**100, 2.0**100
+        x[:, -2], x[-2] = -(2.0**100), -(2.0**100)
+        check_map(lambda x, y: x * y, [x, np.full_like(x, 0.75)], index, axis)
+    line = bank.make(bank.ordinary, (150,), np.dtype("float32"))
+    for axis in (0, 1):
+        check_map(lambda x, y: np.sqrt((x - y) ** 2 + 0.01), [line[:, None], line], ..., axis)
+
+
 if __name__ == "__main__":
-    for run in (check_walks, check_strategies, check_groups, check_states):
+    for run in (check_walks, check_strategies, check_groups, check_states, check_maps):
         run()
     assert not [kind for kind in KINDS if not any(kind in kernel for kernel in seen)], seen
     print(len(seen), "kernels gave the CPU's bits")
