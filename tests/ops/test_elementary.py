@@ -5,12 +5,16 @@ import itertools
 import math
 import os
 import runpy
-import shutil
+from pathlib import Path
 
 import mpmath
 import numpy as np
 import pytest
-from elementary_loops import FEATURES, ROOT, UNARY, CpuLoops, GpuLoops, instruction_sets
+
+import every_float32
+import formulas
+import gpureduce as gr
+from every_float32 import UNARY
 
 NAMES = [*UNARY, "pow"]
 DTYPES = ["float32", "float64"]
@@ -25,19 +29,12 @@ each_function = pytest.mark.parametrize("name", NAMES)
 each_type = pytest.mark.parametrize("dtype", DTYPES)
 
 
-@pytest.fixture(scope="module")
-def build(tmp_path_factory):
-    return functools.cache(functools.partial(CpuLoops, tmp_path_factory.mktemp("elementary")))
+def ufunc(name):
+    return np.power if name == "pow" else getattr(np, name)
 
 
-@pytest.fixture(scope="module")
-def cpu(build):
-    return build(instruction_sets()[-1], "cc")
-
-
-@pytest.fixture(scope="module")
-def gpu(tmp_path_factory):
-    return GpuLoops(tmp_path_factory.mktemp("elementary"))
+def cpu(name, *arguments):
+    return gr.map(ufunc(name), *arguments).evaluate(device="cpu")
 
 
 def bits(array):
@@ -195,12 +192,12 @@ def error_in_ulps(result, exact, info):
     return float(mp.ldexp(abs(result - exact), info.nmant - binade))
 
 
-def worst_error(loops, name, dtype, count):
+def worst_error(name, dtype, count):
     """The largest error over the samples, and the arguments that have it."""
     arguments = samples(name, dtype, count)
     ordinary = np.all([np.isfinite(argument) & (argument != 0) for argument in arguments], axis=0)
     arguments = [argument[ordinary] for argument in arguments]
-    rows = zip(*(column.tolist() for column in [loops(name, *arguments), *arguments]), strict=True)
+    rows = zip(*(column.tolist() for column in [cpu(name, *arguments), *arguments]), strict=True)
     info = np.finfo(dtype)
     return max((error_in_ulps(got, exact_value(name, *at), info), at) for got, *at in rows)
 
@@ -264,36 +261,31 @@ def assert_same_bits(got, expected, arguments):
     assert wrong.size == 0, f"arguments, result and expected result: {shown}"
 
 
-def assert_same_as(cpu, other, name, dtype, count):
-    for arguments in (samples(name, dtype, count), special_cases(name, dtype)[0]):
-        assert_same_bits(other(name, *arguments), cpu(name, *arguments), arguments)
-
-
 @each_type
 @each_function
-def test_within_one_ulp(cpu, name, dtype):
-    error, arguments = worst_error(cpu, name, dtype, SAMPLES)
+def test_within_one_ulp(name, dtype):
+    error, arguments = worst_error(name, dtype, SAMPLES)
     print(f"{name} {dtype}: {error:.4f} ulp at", *map(float.hex, arguments))
     assert error < 1
 
 
 @pytest.mark.parametrize("name", UNARY)
-def test_float32_is_within_one_ulp_of_float64(cpu, name):
-    assert 0.49 < cpu.sweep(name, stride=1009)["worst_error"].max() < 1
+def test_float32_is_within_one_ulp_of_float64(name):
+    assert 0.49 < every_float32.worst_error(ufunc(name), stride=1009) < 1
 
 
-def test_a_sweep_notices_the_wrong_function(cpu):
-    assert cpu.sweep("sin", stride=65537, reference="tanh")["worst_error"].max() > 1
+def test_a_sweep_notices_the_wrong_function():
+    assert every_float32.worst_error(np.sin, stride=65537, reference=np.tanh) > 1
 
 
 @each_type
 @each_function
-def test_special_cases(cpu, name, dtype):
+def test_special_cases(name, dtype):
     arguments, expected = special_cases(name, dtype)
     assert_same_bits(cpu(name, *arguments), expected, arguments)
 
 
-def test_huge_angles_near_multiples_of_pi(cpu):
+def test_huge_angles_near_multiples_of_pi():
     """Only these show the low words of the reduction, where a carry comes once in thousands."""
     rng = np.random.default_rng(0)
     angles = rng.choice(nearest_to_right_angles("float64", spare_bits=16), 25_000)
@@ -310,7 +302,7 @@ def test_no_float64_is_too_near_a_right_angle():
 
 
 @each_type
-def test_powers_that_are_floats_are_exact(cpu, dtype):
+def test_powers_that_are_floats_are_exact(dtype):
     info = np.finfo(dtype)
     rows = [(2, n, math.ldexp(1, n)) for n in range(info.minexp - info.nmant, info.maxexp)]
     for base, n in itertools.product(range(2, 100), range(1, 54)):
@@ -320,25 +312,31 @@ def test_powers_that_are_floats_are_exact(cpu, dtype):
     assert_same_bits(cpu("pow", *arguments), expected, arguments)
 
 
-@pytest.mark.parametrize(
-    ("instruction_set", "compiler"), [*((name, "cc") for name in FEATURES), ("avx2", "clang")]
-)
-def test_same_bits_from_every_build(cpu, build, instruction_set, compiler):
-    if instruction_set not in instruction_sets() or not shutil.which(compiler):
-        pytest.skip(f"needs {instruction_set} and {compiler}")
-    if (other := build(instruction_set, compiler)) is cpu:
-        pytest.skip("the other builds are compared with this one")
-    for name, dtype in itertools.product(NAMES, DTYPES):
-        assert_same_as(cpu, other, name, dtype, MANY_SAMPLES)
-
-
-@pytest.mark.hardware
+@pytest.mark.sweep
 @each_type
 @each_function
-def test_same_bits_on_the_gpu(cpu, gpu, name, dtype):
-    assert_same_as(cpu, gpu, name, dtype, 10 * MANY_SAMPLES)
+def test_same_bits_everywhere(request, place, name, dtype):
+    count = SAMPLES if request.config.standin else MANY_SAMPLES
+    for arguments in (samples(name, dtype, count), special_cases(name, dtype)[0]):
+        expression = formulas.mapped(place, ufunc(name), *arguments)
+        formulas.check(place, cpu(name, *arguments), expression.evaluate)
+
+
+def test_the_sweep_has_every_sign_and_exponent():
+    blocks = every_float32.blocks(stride=2**21)
+    found = np.concatenate([bits(every_float32.product(*block)).ravel() for block in blocks])
+    assert np.array_equal(np.sort(found), np.arange(0, 2**32, 2**21))
+
+
+@pytest.mark.gpu
+def test_the_sweep_compares_the_devices():
+    assert every_float32.count_differences(np.tanh, stride=2**19) == (0, 2**13)
+    # Each trace of this function is another, so the devices get different ones.
+    signs = itertools.cycle([1, -1])
+    found = every_float32.count_differences(lambda x: np.copysign(0, x) * next(signs), 2**19)
+    assert found == (2**13, 2**13)
 
 
 def test_the_coefficients_are_what_the_script_writes():
-    script = runpy.run_path(str(ROOT / "tools" / "fit_elementary.py"))
+    script = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "fit_elementary.py"))
     assert script["header"]() == script["HEADER"].read_text()
