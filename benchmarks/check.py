@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+import gpureduce
+from benchmarks.formulas import FORMULAS
 from benchmarks.inputs import HISTOGRAM_RANGE, Inputs
 from benchmarks.rows import Row
 
@@ -65,6 +67,18 @@ def _is_right_group(row: Row, inputs: Inputs, result: Any, group: int, *rest: in
     return _is_nearest(result, total / len(members) if row.function == "group_mean" else total)
 
 
+def _terms(row: Row, xp: Any, operands: list[Any]) -> Any:
+    formula = FORMULAS[row.formula]
+    terms = formula.written_with(xp)(*operands)
+    if not formula.is_elementary:
+        return terms
+    # The last bits of these functions are our own, so the library's can only be near them.
+    own = gpureduce.map(formula.written_with(np), *operands).evaluate()
+    if float(xp.abs(own - terms).max()) > 1e-5:
+        raise AssertionError(f"{row.name}: the terms are wrong")
+    return own
+
+
 def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) -> bool:
     if row.groups:
         return _is_right_group(row, inputs, result, *map(int, output))
@@ -72,14 +86,19 @@ def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) ->
     index = tuple(
         slice(None) if d in row.axes else int(next(places)) for d in range(len(row.shape))
     )
-    values, *others = (array[index].ravel() for array in inputs.arrays)
+    xp = inputs.xp
+    values, *others = (
+        (xp.broadcast_to(array, row.shape) if row.formula else array)[index].ravel()
+        for array in inputs.arrays
+    )
+    if row.formula:
+        values = _terms(row, xp, [values, *others])
     if inputs.where is not True:
         values = values[inputs.where[index].ravel()]
     if row.function == "count_leq":
         return bool(result == int((values <= others[0]).sum()))
     if row.function in ("max", "argmax"):
         return bool(result == getattr(values, row.function)().item())
-    xp = inputs.xp
     if row.function == "nansum":
         values = values[~xp.isnan(values)]
     if row.twist in ("nan", "infinity"):
@@ -90,7 +109,7 @@ def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) ->
     total, count = _exact_sum(xp, values), len(values)
     if row.function == "var":
         return _is_nearest(result, _exact_dot(xp, values, values) / count - (total / count) ** 2)
-    return _is_nearest(result, total / count if row.function == "mean_vector" else total)
+    return _is_nearest(result, total / count if row.function.startswith("mean") else total)
 
 
 def on_host(array: Any) -> Any:
@@ -106,6 +125,13 @@ def check(row: Row, inputs: Inputs, result: Any) -> None:
         output = tuple(map(int, np.unravel_index(flat, result.shape)))
         if not _is_right(row, inputs, on_host(result[output])[()], output):
             raise AssertionError(f"{row.name}: output {flat} is wrong")
+
+
+def check_peer(row: Row, name: str, result: Any, right: Any) -> None:
+    """Raise unless a peer's result is roughly ours, since otherwise it does another job."""
+    found, wanted = (on_host(array).astype(float) for array in (result, right))
+    if np.abs(found - wanted).max() > 0.01 * np.abs(wanted).max():
+        raise AssertionError(f"{row.name}: {name} computes something else")
 
 
 def error_in_ulps(result: Any, right: Any) -> float:

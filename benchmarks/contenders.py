@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import gpureduce
+from benchmarks.formulas import FORMULAS
 from benchmarks.inputs import HISTOGRAM_RANGE, Inputs
 from benchmarks.libraries import installed
 from benchmarks.rows import GIB, Row
@@ -78,9 +79,17 @@ def _accumulator(row: Row) -> Any:
     return gpureduce.Accumulator(row.axis, variance=row.function == "var")
 
 
+def _map_call(row: Row, arrays: list[Any], options: dict[str, Any]) -> Call:
+    """Building the map is part of the time."""
+    reduce, terms = getattr(gpureduce, row.function), FORMULAS[row.formula].written_with(np)
+    return lambda: reduce(gpureduce.map(terms, *arrays), **options)
+
+
 def gpureduce_call(row: Row, inputs: Inputs) -> Call:
     arrays = [convert(row.library, array) for array in inputs.arrays]
     call: Call = partial(getattr(gpureduce, row.function), *arrays, **_options(row, inputs))
+    if row.formula:
+        call = _map_call(row, arrays, _options(row, inputs))
     if row.twist == "streamed":
         call = partial(_accumulator(row).add, *arrays)
     if row.twist == "chunked":

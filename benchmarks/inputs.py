@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.formulas import FORMULAS
 from benchmarks.libraries import installed
 from benchmarks.rows import Row
 
@@ -64,8 +65,19 @@ def _labels(xp: Any, row: Row) -> Any:
     return xp.sort(labels) if row.twist == "sorted" else labels
 
 
+def _operands(xp: Any, row: Row) -> tuple[Any, ...]:
+    formula = FORMULAS[row.formula]
+    if row.formula == "potential":
+        *places, mass = (xp.abs(_draw(xp, row.dtype, row.shape[0], seed)) for seed in range(4))
+        return (*(place.reshape(-1, 1) for place in places), *places, mass)
+    arrays = (_values(xp, row, operand) for operand in range(formula.arrays))
+    return tuple(xp.abs(array) + 0.5 if formula.is_positive else array for array in arrays)
+
+
 def make_inputs(row: Row) -> Inputs:
     xp = np if row.library == "numpy" else installed("cupy")
+    if row.formula:
+        return Inputs(xp, _operands(xp, row), True)
     count = {"bincount": 0, "count_leq": 2, "dot": 2}.get(row.function, 1)
     arrays = [_values(xp, row, operand) for operand in range(count)]
     if row.groups and row.function != "histogram":

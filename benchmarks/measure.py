@@ -9,14 +9,15 @@ from functools import partial
 from typing import Any
 
 import gpureduce
-from benchmarks.check import check, error_in_ulps
+from benchmarks.check import check, check_peer, error_in_ulps
 from benchmarks.contenders import Call, ceiling_calls, gpureduce_call, gpureduce_result
 from benchmarks.inputs import Inputs, make_inputs
 from benchmarks.libraries import installed
+from benchmarks.map_peers import map_peer_calls
 from benchmarks.peers import peer_calls
 from benchmarks.rows import GIB, Bar, Row
 
-PEERS = ("cupy", "torch", "jax", "numba", "numpy", "dask")
+PEERS = ("cupy", "torch", "torch.compile", "jax", "numba", "numpy", "numexpr", "dask")
 ROUNDS = 3
 _ROUND_SECONDS = 0.03
 _SWEEP_SECONDS = 0.004
@@ -64,12 +65,13 @@ def ceiling_bytes_per_second() -> float:
     return GIB / min(median_seconds(calls).values())
 
 
-def _first_call(row: Row) -> Measured:
+def _first_call(row: Row, with_peers: bool) -> Measured:
     def seconds(contender: str, library: str) -> float:
         command = [sys.executable, "-m", "benchmarks.first_call", contender, library]
-        return float(subprocess.check_output(command))
+        return float(subprocess.check_output([*command, row.formula]))
 
-    peers = {name: seconds(name, name) for name in ("cupy", "torch") if installed(name)}
+    names = ["jax"] if row.formula else ["cupy", "torch"]
+    peers = {name: seconds(name, name) for name in names if with_peers and installed(name)}
     return Measured(row, 0, {"gpureduce": seconds("gpureduce", row.library), **peers})
 
 
@@ -103,8 +105,8 @@ def _empty_pools() -> None:
 
 
 def measure(row: Row, ceiling: float | None, with_peers: bool, rounds: int = ROUNDS) -> Measured:
-    if row.section == "first":
-        return _first_call(row)
+    if row.section in ("first", "map-first"):
+        return _first_call(row, with_peers)
     if row.library != "numpy":
         _empty_pools()
     threads = gpureduce.get_num_threads()
@@ -112,7 +114,10 @@ def measure(row: Row, ceiling: float | None, with_peers: bool, rounds: int = ROU
     inputs = make_inputs(row)
     result = gpureduce_result(row, inputs)
     check(row, inputs, result)
-    peers = peer_calls(row, inputs) if with_peers else {}
+    peers = (map_peer_calls if row.formula else peer_calls)(row, inputs) if with_peers else {}
+    if row.formula:
+        for name, call in peers.items():
+            check_peer(row, name, call(), result)
     calls = {"gpureduce": gpureduce_call(row, inputs), **peers, **_own_rivals(row, inputs)}
     turn = _SWEEP_SECONDS if row.section == "width" else _ROUND_SECONDS
     seconds = median_seconds(calls, turn, rounds)

@@ -9,9 +9,11 @@ NAMES = {
     "gpureduce": "gpureduce",
     "cupy": "CuPy",
     "torch": "PyTorch",
+    "torch.compile": "torch.compile",
     "jax": "JAX",
     "numba": "Numba",
     "numpy": "NumPy",
+    "numexpr": "numexpr",
     "dask": "Dask",
 }
 _MARKERS = {"gpureduce": "o", "cupy": "s", "torch": "^", "jax": "x"}

@@ -15,7 +15,11 @@ from benchmarks.plots import NAMES, draw_errors, draw_widths
 
 _DOCS = Path(__file__).parent.parent / "docs"
 # These sections share a table with another.
-_PREFIXES = {"first": "first call of a process: ", "staged": "through the GPU: "}
+_PREFIXES = {
+    "first": "first call of a process: ",
+    "map-first": "first call of a process: ",
+    "staged": "through the GPU: ",
+}
 
 
 def _markdown(lines: list[list[str]]) -> str:

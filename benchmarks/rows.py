@@ -6,6 +6,10 @@ from functools import partial
 from itertools import product
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
+from benchmarks.formulas import FORMULAS
+
 M = 2**20
 GIB = 2**30
 
@@ -58,6 +62,7 @@ class Row:
     strategy: str = "auto"
     twist: Twist = ""
     groups: int = 0  # or bins
+    formula: str = ""  # of a map, whose terms the function reduces
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -73,6 +78,7 @@ class Row:
             return f"{n // M}M" if n % M == 0 else str(n)
 
         details = [
+            self.formula,
             "x".join(map(short, self.shape)),
             "" if self.axis is None else f"axis={self.axis}".replace(" ", ""),
             f"into {short(self.groups)}" if self.groups else "",
@@ -252,10 +258,53 @@ def _one_thread() -> list[Row]:
     ]
 
 
+def _maps() -> list[Row]:
+    def row(function: str, formula: str, dtype: str, axis: int | None, ceiling: float) -> Row:
+        count = GIB // FORMULAS[formula].arrays // np.dtype(dtype).itemsize // M * M
+        shape = (count,) if axis is None else (count // 4096, 4096)
+        bars = (Bar("ceiling", ceiling), Bar("torch.compile", 1), Bar("jax", 1))
+        return Row("map", function, dtype, shape, bars, axis, formula=formula)
+
+    # Each reduction is measured whole and along both axes, in one type or the other.
+    jobs: list[tuple[str, str, list[int | None], list[int | None]]] = [
+        ("sum", "weighted", [None, 0, 1], [None]),
+        ("mean", "chi-square", [None], [None, 0, 1]),
+        ("max", "difference", [None, 0], [1]),
+        ("count_nonzero", "circle", [None, 1], [0]),
+        ("sum", "polynomial", [None], [None]),
+    ]
+    pairs, first = (Bar("torch", 8),), (Bar("jax", 10),)
+    level = (Bar("torch", 1),)
+    return [
+        *(
+            row(function, formula, dtype, axis, 0.85)
+            for function, formula, single, double in jobs
+            for dtype, axes in [("float32", single), ("float64", double)]
+            for axis in axes
+        ),
+        *(row("sum", formula, "float32", None, 0.7) for formula in ("exp", "log", "tanh")),
+        Row("map-pairs", "sum", "float32", (32768, 32768), pairs, 1, formula="potential"),
+        Row("map-first", "sum", "float32", (1000,), first, formula="five"),
+        Row("map-small", "sum", "float32", (1000,), level, library="torch", formula="five"),
+    ]
+
+
+def _maps_on_one_thread() -> list[Row]:
+    row = partial(Row, "map-cpu1", library="numpy", device="cpu", threads=1)
+    bars = (Bar("numba", 0.8), Bar("numpy", 2.5), Bar("numexpr", 1))
+    jobs = [("sum", "chi-square"), ("max", "difference"), ("count_nonzero", "circle")]
+    return [
+        row(function, dtype, (length,), bars, formula=formula)
+        for function, formula in jobs
+        for dtype, length in [("float32", 32 * M), ("float64", 16 * M)]
+    ]
+
+
 def board() -> list[Row]:
     strategies = [
         Row("strategy", "count_leq", "float32", (128 * M,), (), strategy=strategy)
         for strategy in ("atomic", "thread", "shared", "tree", "auto")
     ]
     on_gpu = _large() + _widths() + _twists() + _groups() + _streamed("stream", 1, twist="streamed")
-    return on_gpu + strategies + _small() + _all_threads() + _two_threads() + _one_thread()
+    on_cpu = _all_threads() + _two_threads() + _one_thread() + _maps_on_one_thread()
+    return on_gpu + strategies + _small() + _maps() + on_cpu
