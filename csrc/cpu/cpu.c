@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
+#include "cpu/computed.h"
 #include "cpu/groups.h"
 #include "cpu/lanes.h"
 #include "cpu/loader.h"
@@ -12,6 +13,7 @@
 #include "plan/copy.h"
 #include "plan/plan.h"
 #include "plan/slabs.h"
+#include "plan/terms.h"
 #include "threads/pool.h"
 
 enum {
@@ -44,8 +46,11 @@ typedef struct {
 static int threads_for(const gr_job *job) {
     int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
     int element_bytes = 0;
-    for (int input = GR_FIRST_INPUT; input < GR_FIRST_LISTED; input++)
-        element_bytes += job->operand[input].size;
+    for (int input = GR_FIRST_INPUT; input < GR_FIRST_LISTED; input++) {
+        const gr_terms *terms = job->operand[input].terms;
+        // A word of a program takes about as long as reading a byte.
+        element_bytes += job->operand[input].size + (terms ? terms->program->words : 0);
+    }
     int64_t per_thread =
         BYTES_PER_THREAD / (job->task == GR_FILL ? job->operand[GR_OUT].size : element_bytes);
     return (int)gr_max(1, gr_min(gr_min(job->threads, MOST_BUSY_THREADS), elements / per_thread));
@@ -96,7 +101,12 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     switch (task.task) {
     case GR_COPY:
     case GR_CAST:
-    case GR_FILL: gr_move_on_host(&task); break;
+    case GR_FILL:
+        if (task.operand[GR_VALUES].terms)
+            gr_store_terms(&task, reader.loops, reader.space);
+        else
+            gr_move_on_host(&task);
+        break;
     case GR_ROUND_STATES:
     case GR_MERGE_STATES: finalize_states(&task); break;
     case GR_ADD_TO_GROUPS: gr_add_to_groups(&task, &reader); break;
@@ -220,6 +230,7 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs
     const int threads = threads_for(&slab);
     gr_cut cut;
     cut_into_tasks(&slab, threads, &cut);
+    gr_report_terms(job, "fused into the reduction");
     gr_report_line(job->report, "kernel: %s loops over %s", cpu->loops->name,
                    gr_walks_rows(&slab) ? "rows" : "columns");
     gr_report_line(job->report, "threads: %d of %d, one for each MiB of input", threads,

@@ -1,8 +1,9 @@
 // Loads the rows of a tile. They are read straight from the caller's memory where it is dense,
-// native and of the right type. Otherwise they are gathered and converted into the workspace.
+// native and of the right type. Otherwise they are gathered or computed, and converted, in the workspace.
 #include "cpu/loader.h"
 
 #include "base/bytes.h"
+#include "cpu/computed.h"
 #include "cpu/prefetch.h"
 
 gr_rows gr_load_array(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OPERANDS], int rows,
@@ -28,8 +29,11 @@ gr_rows gr_load_array(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_O
     tiler->held[input].width = width;
 
     int64_t row_bytes = (int64_t)width * operand->size;
-    if (!tiler->dense[input]) {
-        char *gathered = type == from_type ? packed : tiler->reader.space->gathered;
+    char *gathered = type == from_type ? packed : tiler->reader.space->gathered;
+    if (operand->terms) {
+        gr_compute_tile(job, input, (gr_block){source, from.pitch, tiler->along.stride[input]}, rows, width, tiler->reader.loops, tiler->reader.space, gathered);
+        from = (gr_rows){gathered, row_bytes};
+    } else if (!tiler->dense[input]) {
         bool crosswise = from.pitch == operand->size &&
                          tiler->along.stride[input] == rows * from.pitch &&
                          gr_is_native(job, input);

@@ -1,4 +1,4 @@
-// This is the loader of arrays in memory.
+// This is the loader of arrays in memory, and of computed terms.
 #ifndef GR_CPU_LOADER_H
 #define GR_CPU_LOADER_H
 

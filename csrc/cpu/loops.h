@@ -6,6 +6,8 @@
 
 #include "acc/group_table.h"
 #include "acc/total.h"
+#include "base/bytes.h"
+#include "expr/program.h"
 
 enum {
     GR_LANES = 1024,
@@ -138,6 +140,29 @@ typedef void gr_count_stretch(const gr_groups *groups, const gr_stretch *stretch
 // Adds float32 values to slots of bins, or float64 values to states.
 typedef void gr_add_stretch(const gr_groups *groups, const gr_stretch *stretch, const void *values);
 
+// Terms are computed in whole blocks, in a buffer for each temporary and four more.
+enum { GR_TERM_BLOCK = 32, GR_TERM_BUFFERS = GR_MOST_TEMPORARIES + 4 };
+
+typedef struct {
+    gr_block block;
+    int size;
+    bool swapped;
+    bool is_long; // it is worth reading ahead
+} gr_chunk_source;
+
+// A chunk is some rows of terms, which together fit one buffer.
+typedef struct {
+    const gr_program *program;
+    int words; // how many of them to run
+    int rows, width;
+    char *buffers, *spare; // the spare one is as large as the others
+    int64_t buffer_bytes;
+    gr_chunk_source source[GR_MOST_SOURCES];
+} gr_chunk;
+
+// Writes the terms densely to `to`, and may fill up their last block.
+typedef void gr_compute_chunk(const gr_chunk *chunk, char *to);
+
 typedef struct {
     const char *name;
     const gr_accumulator_loops *of[GR_ACCUMULATORS];
@@ -150,6 +175,7 @@ typedef struct {
     gr_find_groups *find_groups;
     gr_count_stretch *count_stretch;
     gr_add_stretch *add_stretch;
+    gr_compute_chunk *compute_chunk;
 } gr_loops;
 
 #endif

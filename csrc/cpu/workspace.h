@@ -11,6 +11,8 @@ enum {
     // The room past a state's end lets the exact pass add zero digits without testing them.
     GR_STATE_PADDING = 2 * GR_TERM_DIGITS,
     GR_TILE_BYTES = GR_TILE_ELEMENTS * 8 + 256,
+    // A few buffers of terms fit the first cache, and a step's overhead is small beside its loop.
+    GR_CHUNK_BYTES = 2048,
 };
 
 typedef struct {
@@ -18,6 +20,8 @@ typedef struct {
     _Alignas(64) gr_loop_scratch loops;
     _Alignas(64) char packed[GR_MOST_OPERANDS][GR_TILE_BYTES];
     _Alignas(64) char gathered[GR_TILE_BYTES];
+    _Alignas(64) char terms[GR_TERM_BUFFERS * GR_TERM_BLOCK * 8];
+    _Alignas(64) char spare_terms[GR_CHUNK_BYTES];
     _Alignas(64) char merged_mask[GR_TILE_ELEMENTS];
     _Alignas(64) uint64_t results[GR_MOST_RESULTS][GR_LANES];
     uint8_t settled[GR_LANES];

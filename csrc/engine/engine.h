@@ -71,10 +71,13 @@ static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
            gr_is_complex(to->dtype) == gr_is_complex(from->dtype) && !to->read_only;
 }
 
-// The arrays must not overlap. `of_states` marks a copy from exact states, which a graph cannot
+// The arrays must not overlap, unless `from` is an expression. `of_states` marks a copy from exact states, which a graph cannot
 // capture (see engine/states.h).
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error);
+
+// Checks that results may be written to the array.
+bool gr_check_writable(const gr_array *out, gr_error *error);
 
 // Checks the description of an array that comes from outside: sizes that overflow, a null pointer,
 // and GPU memory that is not there. For memory on a GPU it also finds the device and the context,

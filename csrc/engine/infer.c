@@ -75,6 +75,14 @@ static bool infer_shape(const gr_request *request, gr_outline *outline, gr_error
     return true;
 }
 
+bool gr_check_writable(const gr_array *out, gr_error *error) {
+    if (out->read_only)
+        return GR_FAIL(error, GR_VALUE_ERROR, "out is read-only");
+    return !gr_may_overlap_itself(out->shape.extent, out->stride, out->shape.ndim,
+                                  gr_dtype_size(out->dtype)) ||
+           GR_FAIL(error, GR_VALUE_ERROR, "out has a stride that makes its elements overlap");
+}
+
 static bool check_out(const gr_request *request, const gr_outline *outline, gr_error *error) {
     const gr_array *out = request->out;
     // Kernels written by hand keep a single result in an array of shape (1,), so that fits too.
@@ -85,11 +93,7 @@ static bool check_out(const gr_request *request, const gr_outline *outline, gr_e
         !(is_single && out->shape.ndim == 1 && out->shape.extent[0] == 1))
         return gr_refuse_shape(error, GR_VALUE_ERROR, out, "but the result has shape",
                                &outline->shape);
-    if (out->read_only)
-        return GR_FAIL(error, GR_VALUE_ERROR, "out is read-only");
-    return !gr_may_overlap_itself(out->shape.extent, out->stride, out->shape.ndim,
-                                  gr_dtype_size(out->dtype)) ||
-           GR_FAIL(error, GR_VALUE_ERROR, "out has a stride that makes its elements overlap");
+    return gr_check_writable(out, error);
 }
 
 bool gr_infer(const gr_request *request, gr_outline *outline, gr_error *error) {

@@ -9,13 +9,28 @@
 #include "engine/operations.h"
 #include "plan/overlap.h"
 #include "plan/plan.h"
+#include "plan/terms.h"
 
 // Results that cannot be written directly pass through a temporary, this much at a time.
 enum { TEMPORARY_BYTES = 32 << 20 };
 
+static bool overwrites_source(const gr_job *writer, const gr_job *reader, int input, int source) {
+    GR_COPY_JOB(shown, reader);
+    gr_show_source(&shown, input, source);
+    return gr_operands_may_overlap(writer, GR_OUT, &shown, input);
+}
+
+static bool overwrites_input(const gr_job *writer, const gr_job *reader, int input) {
+    const gr_terms *terms = reader->operand[input].terms;
+    for (int source = 0; terms && source < terms->sources; source++)
+        if (overwrites_source(writer, reader, input, source))
+            return true;
+    return !terms && gr_operands_may_overlap(writer, GR_OUT, reader, input);
+}
+
 static bool overwrites_inputs(const gr_job *writer, const gr_job *reader) {
     for (int input = GR_FIRST_INPUT; input < reader->operands; input++)
-        if (reader->operand[input].data && gr_operands_may_overlap(writer, GR_OUT, reader, input))
+        if (reader->operand[input].data && overwrites_input(writer, reader, input))
             return true;
     return false;
 }

@@ -137,5 +137,7 @@ bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array
     if (gr_is_complex(from->dtype))
         gr_lay_out_complex_parts(&job);
     gr_ready_job(&runner, &job);
-    return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
+    const bool ok = from->expression ? gr_compute_results(&runner, &job, true, error)
+                                     : gr_run_job(&runner, execution->device, &job, error);
+    return gr_end_call(&runner, ok, error);
 }

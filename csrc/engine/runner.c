@@ -2,6 +2,7 @@
 #include "engine/runner.h"
 
 #include "cpu/cpu.h"
+#include "engine/expression.h"
 #include "engine/groups.h"
 #include "plan/plan.h"
 
@@ -12,7 +13,12 @@ gr_runner gr_runner_for(const gr_execution *execution) {
 void gr_note_array(gr_runner *runner, const gr_array *array) {
     if (!gr_is_on_gpu(array))
         return;
-    GR_ASSERT(runner->streams.count < GR_MOST_OPERANDS &&
+    if (array->expression) {
+        for (int s = 0; s < array->expression->terms.sources; s++)
+            gr_note_array(runner, array->expression->array[s]);
+        return;
+    }
+    GR_ASSERT(runner->streams.count < GR_MOST_STREAMS &&
               (runner->gpu == GR_CPU || runner->gpu == array->device));
     runner->streams.stream[runner->streams.count++] = array->stream;
     runner->gpu = array->device;

@@ -13,9 +13,12 @@ typedef struct {
     int64_t extent[GR_MAX_DIMS];
 } gr_shape;
 
+typedef struct gr_expression gr_expression;
+
 typedef struct {
     const char *name; // for messages
     char *data;
+    const gr_expression *expression; // NULL, or what computes the elements (engine/expression.h)
     gr_dtype dtype;
     bool swapped; // its bytes are not in the machine's order
     bool read_only;

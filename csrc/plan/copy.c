@@ -1,8 +1,6 @@
 // Copies, casts and fills on the host, in blocks of the job's two innermost dimensions.
 #include "plan/copy.h"
 
-#include "base/bytes.h"
-
 static void cast_block(const gr_job *job, gr_block to, gr_block from, int64_t rows, int64_t width) {
     const gr_operand *source = &job->operand[GR_VALUES];
     const gr_operand *target = &job->operand[GR_OUT];
@@ -16,6 +14,15 @@ static void cast_block(const gr_job *job, gr_block to, gr_block from, int64_t ro
                           target->swapped ? gr_swap_bytes(bits, target->size) : bits);
         }
     }
+}
+
+void gr_move_block(const gr_job *job, gr_block to, gr_block from, int64_t rows, int64_t width) {
+    const gr_operand *target = &job->operand[GR_OUT];
+    if (job->task == GR_CAST)
+        cast_block(job, to, from, rows, width);
+    else
+        gr_copy_block(to, from, rows, width, target->size,
+                      job->operand[GR_VALUES].swapped != target->swapped);
 }
 
 void gr_move_on_host(const gr_job *job) {
@@ -35,10 +42,6 @@ void gr_move_on_host(const gr_job *job) {
                              inner.stride[GR_OUT]};
         const gr_block from = {source.data + offset[GR_VALUES], outer.stride[GR_VALUES],
                                inner.stride[GR_VALUES]};
-        if (job->task == GR_CAST)
-            cast_block(job, to, from, outer.extent, inner.extent);
-        else
-            gr_copy_block(to, from, outer.extent, inner.extent, source.size,
-                          source.swapped != target->swapped);
+        gr_move_block(job, to, from, outer.extent, inner.extent);
     }
 }

@@ -36,12 +36,16 @@ typedef enum {
     GR_ON_DEVICE,
     GR_IMMEDIATE, // the operand is the one value in the job's `immediate`
     GR_NOWHERE,   // the operand is GR_POSITIONS
+    GR_COMPUTED,  // the operand's addresses are made up (plan/terms.h)
 } gr_place;
+
+typedef struct gr_terms gr_terms;
 
 typedef struct {
     char *data;
-    gr_place place;
+    const gr_terms *terms; // NULL unless it is computed
     int size;        // bytes in an element, or in a state
+    uint8_t place;   // a gr_place
     bool swapped;    // its bytes are not in the machine's order
     bool is_missing; // a listed operand is a GR_MISSING, and not a GR_WHERE
 } gr_operand;
@@ -99,6 +103,15 @@ static inline gr_dim *gr_add_dim(gr_space *space, int64_t extent) {
     GR_ASSERT(space->ndim < space->room);
     space->dim[space->ndim] = (gr_dim){.extent = extent};
     return &space->dim[space->ndim++];
+}
+
+// These two count through the kept dimensions, and then the reduced ones.
+static inline int gr_dim_count(const gr_job *job) {
+    return job->kept.ndim + job->reduced.ndim;
+}
+
+static inline gr_dim *gr_dim_at(const gr_job *job, int d) {
+    return d < job->kept.ndim ? &job->kept.dim[d] : &job->reduced.dim[d - job->kept.ndim];
 }
 
 // Returns the operand's index.

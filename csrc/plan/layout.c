@@ -20,17 +20,17 @@ static gr_dim *dim_of_axis(gr_job *job, const gr_lineup *lineup, int axis) {
                                        : &job->kept.dim[axis - reduced_before];
 }
 
-static int add_array(gr_job *job, gr_role role, const gr_array *array) {
-    return gr_add_operand(job, role,
-                          (gr_operand){.data = array->data,
-                                       .place = gr_is_on_gpu(array) ? GR_ON_DEVICE : GR_ON_HOST,
-                                       .size = gr_type_size(gr_type_of(array)),
-                                       .swapped = array->swapped});
+gr_operand gr_operand_of(const gr_array *array) {
+    return (gr_operand){.data = array->data,
+                        .terms = (const gr_terms *)array->expression,
+                        .size = gr_type_size(gr_type_of(array)),
+                        .place = array->expression ? GR_COMPUTED : gr_is_on_gpu(array) ? GR_ON_DEVICE : GR_ON_HOST,
+                        .swapped = array->swapped};
 }
 
 void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
                       const int8_t *axis_of) {
-    const int operand = add_array(job, role, array);
+    const int operand = gr_add_operand(job, role, gr_operand_of(array));
     for (int own = 0; own < array->shape.ndim; own++) {
         const int axis = axis_of ? axis_of[own] : lineup->shape.ndim - array->shape.ndim + own;
         if (array->shape.extent[own] != 1)
@@ -40,7 +40,7 @@ void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const 
 
 void gr_lay_out_result(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
                        bool keepdims) {
-    add_array(job, role, array);
+    gr_add_operand(job, role, gr_operand_of(array));
     for (int axis = 0, kept = 0; axis < lineup->shape.ndim; axis++) {
         if (!gr_is_reduced(lineup, axis)) {
             job->kept.dim[kept].stride[role] = array->stride[keepdims ? axis : kept];

@@ -10,6 +10,8 @@ void gr_line_up_elements(const gr_shape *shape, gr_lineup *lineup);
 // This comes first, on a job that has no dimensions yet.
 void gr_lay_out_dims(gr_job *job, const gr_lineup *lineup);
 
+gr_operand gr_operand_of(const gr_array *array);
+
 // `axis_of` says where the array's axes go. If it is NULL, they are the last ones.
 void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
                       const int8_t *axis_of);

@@ -2,10 +2,11 @@
 #include "python/arguments.h"
 
 #include "python/explanations.h"
+#include "python/expression.h"
 #include "python/readers.h"
 
 // An export that is a tuple starts with one of these. gpureduce._libraries has the same numbers.
-enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED, SCATTERED, LAZY, NO_TUPLE = -1 };
+enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED, SCATTERED, LAZY, COMPUTED, NO_TUPLE = -1 };
 
 enum { MOST_WRAPPERS = 8, MOST_CACHED_TYPES = 256 };
 
@@ -37,7 +38,7 @@ static bool view_of_strided(PyObject *export, gr_view *view) {
     return gr_view_accept(view, view->object, false);
 }
 
-static bool view_of_export(PyObject *export, long route, gr_view *view, gr_view *missing) {
+static bool view_of_export(PyObject *export, long route, void *stream, gr_view *view, gr_view *missing) {
     if (route == NO_TUPLE)
         return PyDict_Check(export) ? gr_view_of_interface(export, view)
                                     : gr_view_of_numpy(export, view);
@@ -49,6 +50,8 @@ static bool view_of_export(PyObject *export, long route, gr_view *view, gr_view 
                                 view);
     case CAPSULE:
         return gr_view_of_capsule(first, PyLong_AsVoidPtr(PyTuple_GetItem(export, 2)), view);
+    case COMPUTED:
+        return gr_view_of_expression(first, PyTuple_GetItem(export, 2), gr_view_of, stream, view, missing);
     case MASKED:
         if (!missing)
             return GR_RAISE(PyExc_TypeError, "%s has a mask, which would be lost here",
@@ -90,7 +93,7 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
         const long route =
             PyTuple_Check(export) ? PyLong_AsLong(PyTuple_GetItem(export, 0)) : NO_TUPLE;
         if (route != WRAPPED && (route != SCATTERED || view->takes_frames)) {
-            bool ok = view_of_export(export, route, view, missing);
+            bool ok = view_of_export(export, route, stream, view, missing);
             Py_DECREF(export);
             return ok;
         }

@@ -69,15 +69,23 @@ static bool must_retain(const gr_view *view, void *stream) {
                                     PyTuple_GetItem(view->library, GR_STREAM_ORDERED) != Py_True);
 }
 
+// Makes the list at its first owner, so that most calls need none.
+static bool list_owners(const gr_view *views, int count, void *stream, PyObject **owners) {
+    bool ok = true;
+    for (const gr_view *view = views; ok && view < views + count; view++) {
+        if (view->inner)
+            ok = list_owners(view->inner, view->inner_views, stream, owners);
+        else if (must_retain(view, stream))
+            ok = (*owners || (*owners = PyList_New(0))) && PyList_Append(*owners, view->owner) == 0;
+    }
+    return ok;
+}
+
 // Keeps alive, until the queued work ends, the arrays that could otherwise be freed under it.
 static bool retain_arrays(const gr_call *call, int ordinal) {
     void *stream = call->execution.stream;
     PyObject *owners = NULL;
-    bool ok = true;
-    for (const gr_view *view = call->view; ok && view < call->view + GR_VIEWS; view++)
-        if (must_retain(view, stream))
-            ok = (owners || (owners = PyList_New(0))) && PyList_Append(owners, view->owner) == 0;
-    ok = ok &&
+    const bool ok = list_owners(call->view, GR_VIEWS, stream, &owners) &&
          (!owners || gr_succeeded(PyObject_CallFunction(gr_py.hook.retain, "OiK", owners, ordinal,
                                                         (unsigned long long)(uintptr_t)stream)));
     Py_XDECREF(owners);

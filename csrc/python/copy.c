@@ -71,6 +71,7 @@ static PyObject *in_new_call(copier *function, PyObject *args) {
         return NULL;
     gr_call call;
     gr_call_init(&call);
+    call.view[GR_X_VIEW].takes_expression = true;
     PyObject *result = function(&call, given[0], given[1], given[2]);
     gr_call_clear(&call);
     return result;

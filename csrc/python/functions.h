@@ -10,7 +10,7 @@
 // clang-format off
 #define GR_OTHER_FUNCTIONS(X) \
     X(traits) X(describe) X(explanations) X(swap_explanations) \
-    X(copy) X(copy_beside) X(copy_into) X(export_dlpack) X(table_is_usable) \
+    X(evaluate) X(copy) X(copy_beside) X(copy_into) X(export_dlpack) X(table_is_usable) \
     X(round_states) X(round_densities) X(merge_states) X(save_states) X(merge_saved) \
     X(state_words) \
     X(gpu_count) X(check_gpu) X(new_array) X(drop_array) \

@@ -3,6 +3,7 @@
 #include "python/binding.h"
 
 #include "engine/operations.h"
+#include "expr/formula.h"
 #include "python/functions.h"
 
 static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
@@ -46,6 +47,14 @@ static PyObject *operation_numbers(void) {
     return numbers;
 }
 
+static PyObject *operator_numbers(void) {
+#define FORMAT(name, ...) "si"
+#define ITEM(name, ...) , #name, GR_OP_##name
+    return Py_BuildValue("{" GR_OPERATOR_TABLE(FORMAT) "}" GR_OPERATOR_TABLE(ITEM));
+#undef ITEM
+#undef FORMAT
+}
+
 static bool fill(PyObject *module) {
     gr_py.libraries = PyDict_New();
     gr_py.cuda_error = PyErr_NewExceptionWithDoc(
@@ -55,6 +64,7 @@ static bool fill(PyObject *module) {
     return gr_py.libraries && gr_py.cuda_error &&
            GR_KEYS(INTERN) add(module, "CudaError", Py_NewRef(gr_py.cuda_error)) &&
            add(module, "OPERATIONS", operation_numbers()) &&
+           add(module, "OPERATORS", operator_numbers()) &&
            add(module, "TYPE_NAMES", gr_tuple_of_names(gr_dtype_names, GR_DTYPES));
 #undef INTERN
 }

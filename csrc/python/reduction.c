@@ -59,8 +59,10 @@ static bool read_arguments(gr_reduction *self, PyObject *given_x, PyObject *give
 static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const *args) {
     gr_request *request = &self->request;
     gr_view *view = self->call.view;
-    for (int i = 0; i < GR_VIEWS; i++)
+    for (int i = 0; i < GR_VIEWS; i++) {
         view[i].takes_dask = purpose == GR_FOR_RESULTS;
+        view[i].takes_expression = i <= GR_WHERE_VIEW;
+    }
     for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
         view[i].array.name = request->operation->argument[i].name;
         view[i].takes_frames = purpose == GR_FOR_RESULTS;

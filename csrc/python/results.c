@@ -3,15 +3,6 @@
 
 #include "python/arguments.h"
 
-const gr_view *gr_leading_view(const gr_view *views, int count) {
-    const gr_view *lead = NULL;
-    for (const gr_view *view = views; view < views + count; view++)
-        if (gr_library_function(view, GR_EMPTY) &&
-            (!lead || (gr_view_on_gpu(view) && !gr_view_on_gpu(lead))))
-            lead = view;
-    return lead;
-}
-
 bool gr_follow(gr_call *call, PyObject *like, const gr_view **lead) {
     gr_view *view = &call->view[GR_Y_VIEW];
     view->array.name = "the input";

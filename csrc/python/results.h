@@ -13,9 +13,6 @@ typedef struct {
     int count;
 } gr_result_spec;
 
-// Returns the one of the views that the results follow, or NULL. One on a GPU comes first.
-const gr_view *gr_leading_view(const gr_view *views, int count);
-
 // Reads `like`, an input that the results are to follow, or None. If it is on a GPU, the call takes
 // that GPU and its stream.
 bool gr_follow(gr_call *call, PyObject *like, const gr_view **lead);

@@ -14,6 +14,21 @@ void gr_view_clear(gr_view *view) {
     Py_CLEAR(view->object);
     Py_CLEAR(view->library);
     Py_CLEAR(view->owner);
+    if (!view->inner)
+        return;
+    while (view->inner_views > 0)
+        gr_view_clear(&view->inner[--view->inner_views]);
+    free(view->inner);
+    view->inner = NULL;
+}
+
+const gr_view *gr_leading_view(const gr_view *views, int count) {
+    const gr_view *lead = NULL;
+    for (const gr_view *view = views; view < views + count; view++)
+        if (gr_library_function(view, GR_EMPTY) &&
+            (!lead || (gr_view_on_gpu(view) && !gr_view_on_gpu(lead))))
+            lead = view;
+    return lead;
 }
 
 bool gr_view_set_type(gr_view *view, char letter, int size) {

@@ -8,7 +8,7 @@
 // The fields of gpureduce._libraries.Library.
 enum { GR_EXPORT, GR_EMPTY, GR_FINISH, GR_STREAM_ORDERED, GR_INDEXES, GR_UNIT, GR_WILL_WRITE };
 
-typedef struct {
+typedef struct gr_view {
     PyObject *object;  // what `library` knows, after any wrapper was taken off
     PyObject *library; // NULL for NumPy
     PyObject *owner;   // keeps the memory alive
@@ -16,6 +16,10 @@ typedef struct {
     // A caller that can work block by block sets these, for Dask arrays and for large frames. If
     // it gets such an array, the view `is_lazy`, and describes nothing.
     bool takes_dask, takes_frames, is_lazy;
+    // An Expression is refused without the first. Its view owns those of its arrays and their masks.
+    bool takes_expression;
+    int inner_views;
+    struct gr_view *inner;
     bool is_present; // `array` has been filled in
     uint64_t scalar; // the memory of a Python number
     gr_array array;
@@ -38,6 +42,9 @@ static inline PyObject *gr_library_function(const gr_view *view, int field) {
     PyObject *function = view->library ? PyTuple_GetItem(view->library, field) : Py_None;
     return function == Py_None ? NULL : function;
 }
+
+// Returns the one of the views that the results follow, or NULL. One on a GPU comes first.
+const gr_view *gr_leading_view(const gr_view *views, int count);
 
 bool gr_view_of_numpy(PyObject *array, gr_view *view);
 

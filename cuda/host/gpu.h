@@ -3,6 +3,7 @@
 #ifndef GR_HOST_GPU_H
 #define GR_HOST_GPU_H
 
+#include "expr/program.h"
 #include "plan/slabs.h"
 
 #define GR_LEGACY_STREAM ((void *)1)
@@ -30,11 +31,14 @@ typedef struct {
 // left as it is.
 bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *error);
 
+// Both arguments and `where` may be expressions.
+enum { GR_MOST_STREAMS = GR_MOST_OPERANDS + 3 * GR_MOST_SOURCES };
+
 // The streams that a job's operands belong to. The job runs after what they hold, and what they get
 // later runs after the job.
 typedef struct {
     int count;
-    void *stream[GR_MOST_OPERANDS];
+    void *stream[GR_MOST_STREAMS];
     bool holds_states; // an operand is an accumulator's, which a graph could outlive
 } gr_streams;
 

@@ -18,4 +18,5 @@ const gr_loops GR_FOR_ISA(gr_loops) = {
     .find_groups = GR_FOR_ISA(gr_find_plain_groups),
     .count_stretch = GR_FOR_ISA(gr_count_in_slots),
     .add_stretch = GR_FOR_ISA(gr_add_reals_to_slots),
+    .compute_chunk = GR_FOR_ISA(gr_interpret),
 };

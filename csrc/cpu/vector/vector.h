@@ -27,6 +27,7 @@ gr_transpose GR_FOR_ISA(gr_transpose_elements);
 gr_find_groups GR_FOR_ISA(gr_find_plain_groups);
 gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
 gr_add_stretch GR_FOR_ISA(gr_add_reals_to_slots);
+gr_compute_chunk GR_FOR_ISA(gr_interpret);
 
 // Declares `name` as a pointer to a `Type` in the tile's scratch.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type

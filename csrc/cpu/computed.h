@@ -1,0 +1,16 @@
+// Computes terms on the CPU, a tile at a time.
+#ifndef GR_CPU_COMPUTED_H
+#define GR_CPU_COMPUTED_H
+
+#include "cpu/workspace.h"
+#include "plan/job.h"
+
+// Writes the terms of a computed operand densely to `to`, which has room for a block more.
+// `place` has their made-up address and strides.
+void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, int width,
+                     const gr_loops *loops, gr_workspace *space, char *to);
+
+// Runs a copy or a cast whose values are computed.
+void gr_store_terms(const gr_job *job, const gr_loops *loops, gr_workspace *space);
+
+#endif

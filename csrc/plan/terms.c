@@ -1,0 +1,126 @@
+// Makes up the addresses of computed terms, and finds the sources' addresses from them.
+#include "plan/terms.h"
+
+#include <stdlib.h>
+
+// Returns the source with the most bytes among those that move along both dimensions, or -1.
+static int leader(const gr_terms *terms, const double *bytes, const gr_term_dim *a,
+                  const gr_term_dim *b) {
+    int lead = -1;
+    for (int s = 0; s < terms->sources; s++)
+        if (a->stride[s] != 0 && b->stride[s] != 0 && (lead < 0 || bytes[s] > bytes[lead]))
+            lead = s;
+    return lead;
+}
+
+static void count_bytes(const gr_terms *terms, double *bytes) {
+    for (int s = 0; s < terms->sources; s++) {
+        bytes[s] = terms->source[s].size;
+        for (int d = 0; d < terms->ndim; d++)
+            bytes[s] *= terms->dim[d].stride[s] != 0 ? (double)terms->dim[d].extent : 1;
+    }
+}
+
+// Makes the dimension run the other way, for every source.
+static void flip(gr_terms *terms, gr_term_dim *dim) {
+    for (int s = 0; s < terms->sources; s++) {
+        terms->source[s].data += (dim->extent - 1) * dim->stride[s];
+        dim->stride[s] = -dim->stride[s];
+    }
+}
+
+// Keeps the dimensions along which some source moves, from the innermost out. Where no source can
+// tell, the later axis is the inner one. Each gets its axis in `own`, negated if it was flipped.
+static void sort_dims(gr_terms *terms) {
+    double bytes[GR_MOST_SOURCES];
+    count_bytes(terms, bytes);
+    int sorted = 0;
+    for (int axis = 0; axis < terms->ndim; axis++) {
+        gr_term_dim dim = terms->dim[axis];
+        int lead = leader(terms, bytes, &dim, &dim);
+        if (lead < 0 || dim.extent <= 1)
+            continue;
+        dim.own = dim.stride[lead] < 0 ? ~axis : axis;
+        if (dim.own < 0)
+            flip(terms, &dim);
+        int at = 0;
+        for (int d = 0; d < sorted; d++) {
+            lead = leader(terms, bytes, &dim, &terms->dim[d]);
+            if (lead >= 0 && llabs(terms->dim[d].stride[lead]) < llabs(dim.stride[lead]))
+                at = d + 1;
+        }
+        memmove(&terms->dim[at + 1], &terms->dim[at], (size_t)(sorted++ - at) * sizeof dim);
+        terms->dim[at] = dim;
+    }
+    terms->ndim = sorted;
+}
+
+static bool continues(const gr_terms *terms, const gr_term_dim *inner, const gr_term_dim *outer) {
+    for (int s = 0; s < terms->sources; s++)
+        if (outer->stride[s] != inner->stride[s] * inner->extent)
+            return false;
+    return true;
+}
+
+bool gr_lay_out_terms(gr_terms *terms, char **data, int64_t *stride) {
+    *data = (char *)GR_TERMS_ORIGIN;
+    bool is_empty = false;
+    for (int axis = 0; axis < terms->ndim; axis++) {
+        stride[axis] = 0;
+        is_empty |= terms->dim[axis].extent == 0;
+    }
+    terms->ndim = is_empty ? 0 : terms->ndim;
+    sort_dims(terms);
+
+    int merged = 0;
+    int64_t next = gr_type_size(terms->program->type);
+    for (int d = 0; d < terms->ndim; d++) {
+        const gr_term_dim dim = terms->dim[d];
+        if (merged > 0 && continues(terms, &terms->dim[merged - 1], &dim)) {
+            terms->dim[merged - 1].extent *= dim.extent;
+        } else {
+            next += merged > 0 ? terms->dim[merged - 1].own : 0;
+            terms->dim[merged] = dim;
+            terms->dim[merged++].own = next;
+        }
+        const int64_t own = next;
+        if (__builtin_mul_overflow(own, dim.extent, &next) || next > INT64_MAX / 4)
+            return false;
+        stride[dim.own < 0 ? ~dim.own : dim.own] = dim.own < 0 ? -own : own;
+        *data += dim.own < 0 ? (dim.extent - 1) * own : 0;
+    }
+    return true;
+}
+
+void gr_source_offsets(const gr_terms *terms, int64_t offset, int64_t of_source[GR_MOST_SOURCES]) {
+    memset(of_source, 0, GR_MOST_SOURCES * sizeof *of_source);
+    for (int d = terms->ndim - 1; d >= 0 && offset != 0; d--) {
+        const int64_t index = offset / terms->dim[d].own;
+        offset %= terms->dim[d].own;
+        for (int s = 0; s < terms->sources; s++)
+            of_source[s] += index * terms->dim[d].stride[s];
+    }
+}
+
+void gr_show_source(gr_job *job, int operand, int source) {
+    const gr_terms *terms = job->operand[operand].terms;
+    int64_t offset[GR_MOST_SOURCES];
+    gr_source_offsets(terms, (intptr_t)job->operand[operand].data - GR_TERMS_ORIGIN, offset);
+    job->operand[operand] = terms->source[source];
+    if (offset[source] != 0)
+        job->operand[operand].data += offset[source];
+    for (int d = 0; d < gr_dim_count(job); d++) {
+        int64_t *stride = &gr_dim_at(job, d)->stride[operand];
+        gr_source_offsets(terms, *stride, offset);
+        *stride = offset[source];
+    }
+}
+
+void gr_report_terms(const gr_job *job, const char *how) {
+    for (int input = GR_FIRST_INPUT; input < job->operands; input++) {
+        const gr_terms *terms = job->operand[input].terms;
+        if (terms)
+            gr_report_line(job->report, "terms: computed from %d array(s) with %d temporaries, %s",
+                           terms->sources, terms->program->temporaries, how);
+    }
+}

@@ -1,0 +1,60 @@
+// Stores the terms of an Expression, or their mask, in an array.
+#include "python/functions.h"
+
+#include "python/arguments.h"
+#include "python/options.h"
+#include "python/results.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static bool check_out(const gr_array *terms, const gr_array *out, gr_error *error) {
+    if (!gr_same_shape(&out->shape, &terms->shape))
+        return gr_refuse_shape(error, GR_VALUE_ERROR, out, "but the terms have shape",
+                               &terms->shape);
+    if (gr_is_complex(out->dtype) || !gr_dtype_holds_kind(out->dtype, terms->dtype))
+        return GR_FAIL(error, GR_TYPE_ERROR, "the type of out is %s, which cannot hold %s terms",
+                       gr_dtype_names[out->dtype], gr_dtype_names[terms->dtype]);
+    return gr_check_writable(out, error);
+}
+
+static PyObject *evaluate(gr_call *call, PyObject *expression, PyObject *out, bool of_mask) {
+    gr_view *terms = &call->view[GR_X_VIEW];
+    gr_view *mask = &call->view[GR_MASK_VIEW];
+    gr_view *result = &call->view[GR_RESULT_VIEW];
+    terms->array.name = "the expression";
+    terms->takes_expression = true;
+    if (!gr_view_of(expression, call->execution.stream, terms, mask))
+        return NULL;
+    if (of_mask && !mask->is_present)
+        return gr_none_if(true);
+    const gr_array *from = of_mask ? &mask->array : &terms->array;
+    const gr_result_spec spec = {gr_leading_view(terms, 1), &from->shape, from->dtype, 1};
+    if ((out != Py_None && !(gr_view_of(out, call->execution.stream, result, NULL) &&
+                             gr_check(call, check_out(from, &result->array, &call->error)))) ||
+        !gr_prepare_unary(call, GR_FOLLOW_SETTING) ||
+        !(out == Py_None ? gr_make_results(call, &spec) : gr_announce_write(result)))
+        return NULL;
+    gr_enter_engine(call);
+    if (!gr_leave_engine(call,
+                         gr_copy(&call->execution, from, &result->array, false, &call->error)))
+        return NULL;
+    return out == Py_None ? gr_deliver_results(call, &spec) : Py_NewRef(out);
+}
+
+PyObject *gr_py_evaluate(PyObject *module, PyObject *args) {
+    PyObject *expression = NULL;
+    PyObject *out = NULL;
+    PyObject *device = NULL;
+    PyObject *stream = NULL;
+    int of_mask = 0;
+    if (!PyArg_ParseTuple(args, "OOOOp", &expression, &out, &device, &stream, &of_mask))
+        return NULL;
+    gr_call call;
+    gr_call_init(&call);
+    PyObject *result = gr_read_device(device, &call.execution.device) &&
+                               gr_read_stream(stream, &call.execution.stream)
+                           ? evaluate(&call, expression, out, of_mask)
+                           : NULL;
+    gr_call_clear(&call);
+    return result;
+}
