@@ -26,6 +26,8 @@ from gpureduce._groups import (
     group_var,
 )
 from gpureduce._histograms import bincount, histogram
+from gpureduce._map.expression import Expression
+from gpureduce._map.mapping import map
 from gpureduce._moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
 from gpureduce._runtime import devices, get_num_threads, set_num_threads
 from gpureduce._selections import (
@@ -47,6 +49,7 @@ __all__ = [
     "Accumulator",
     "CudaError",
     "DeviceArray",
+    "Expression",
     "__version__",
     "all",
     "any",
@@ -73,6 +76,7 @@ __all__ = [
     "group_sum",
     "group_var",
     "histogram",
+    "map",
     "max",
     "mean",
     "mean_var",

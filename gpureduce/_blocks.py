@@ -1,9 +1,11 @@
 """Runs a call block by block: reduces each block to exact states, merges them and rounds once."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from gpureduce._arguments import Grouping, Traits, traits_of
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._libraries import unit_of
 from gpureduce._libraries.masks import as_numpy
+from gpureduce._map.expression import Expression
 from gpureduce._states import CPU, Kind, empty_states, moved
 from gpureduce._units import check_units, common_unit
 
@@ -134,9 +137,8 @@ class Job:
         roles = [role for role, places in enumerate(self.places) if places is not None]
         plain = {role: as_numpy(blocks[role], _ROLES[role]) for role in roles}
         for role in roles:
-            places = self.places[role] or ()
-            index = [slice(None) if axis in places else None for axis in range(len(self.shape))]
-            spread[role] = plain[role].transpose(np.argsort(places).tolist())[*index, ...]
+            place = functools.partial(_placed, self.places[role] or (), len(self.shape))
+            spread[role] = _viewed(place, plain[role])
         for axis, spanning in self.unknown.items():
             if len({spread[role].shape[axis] for role in spanning}) > 1:
                 raise ValueError(
@@ -147,7 +149,7 @@ class Job:
             spread[role] = (
                 plain[1]
                 if role == 1 and self.traits.has_labelled_axis
-                else _grow(spread[role], shape)
+                else _viewed(functools.partial(_grow, shape), spread[role])
             )
         return spread, shape
 
@@ -213,7 +215,10 @@ class Job:
         kept = tuple(1 if axis in self.reduced else n for axis, n in enumerate(shape))
         pieces = []
         for index in self._pieces(kept):
-            x, y, where = (a[index] if index and np.shape(a) == shape else a for a in operands)
+            x, y, where = (
+                _viewed(itemgetter(index), a) if index and np.shape(a) == shape else a
+                for a in operands
+            )
             found = self._call(_core.reduce_to_states, x, y, where, None, options)
             pieces.append(_core.save_states(self.kind, moved(found[1], CPU)))
         elements = math.prod(shape[axis] for axis in self.reduced)
@@ -263,7 +268,19 @@ def _flattened(nested: Any) -> list[Partial]:
     return [partial for item in nested for partial in _flattened(item)]
 
 
-def _grow(block: Any, shape: tuple[int, ...]) -> Any:
+def _viewed(view: Callable[[Any], Any], block: Any) -> Any:
+    """Take a view of a block. That of an expression is the same view of each of its arrays."""
+    if isinstance(block, Expression):
+        return block._over(view(_grow(block.shape, array)) for array in block._arrays)
+    return view(block)
+
+
+def _placed(places: tuple[int, ...], ndim: int, block: Any) -> Any:
+    index = [slice(None) if axis in places else None for axis in range(ndim)]
+    return block.transpose(np.argsort(places).tolist())[*index, ...]
+
+
+def _grow(shape: tuple[int, ...], block: Any) -> Any:
     if block.shape == shape:
         return block
     if isinstance(block, np.ma.MaskedArray):

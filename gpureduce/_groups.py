@@ -4,7 +4,8 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 
 from gpureduce._arguments import Grouping, as_size, reduction
 from gpureduce._core import OPERATIONS, reduce
-from gpureduce._survey import explanation_ends, label_range, rereadable
+from gpureduce._libraries.masks import rereadable
+from gpureduce._survey import explanation_ends, label_range
 
 Mode: TypeAlias = Literal["raise", "drop"]
 

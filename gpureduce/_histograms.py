@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gpureduce._arguments import Grouping, as_size, reduction
 from gpureduce._core import OPERATIONS, copy_beside, reduce
 from gpureduce._libraries import is_lazy, unit_of
-from gpureduce._libraries.masks import mask_of
+from gpureduce._libraries.masks import mask_of, rereadable
 from gpureduce._memory import require_host_memory
 from gpureduce._survey import (
     as_lazy,
@@ -20,7 +20,6 @@ from gpureduce._survey import (
     ends,
     explanation_ends,
     label_range,
-    rereadable,
     unmasked_on_host,
     where_weighted,
 )

@@ -8,6 +8,7 @@ from gpureduce import _units
 from gpureduce._dtypes import numpy_dtype, type_code
 from gpureduce._indexes import check_indexes
 from gpureduce._libraries import is_lazy, library_for, unit_of, unwrapped
+from gpureduce._map.expression import Expression
 from gpureduce._memory import require_host_memory
 from gpureduce._pieces import reduce_in_pieces
 from gpureduce._states import empty_states
@@ -32,10 +33,14 @@ def check_units(operation: int, x: object, y: object, out: object) -> None:
     _units.check_units(operation, unit_of(x, "x"), unit_of(y, "y"), unit_of(out, "out"))
 
 
+def _needs_dask(operand: object) -> bool:
+    return operand._is_lazy() if isinstance(operand, Expression) else is_lazy(unwrapped(operand))
+
+
 def reduce_lazily(*arguments: Any, **options: Any) -> Any:
     """Take over a call with a large frame or a Dask array in it. Dask is imported only now."""
     _, x, y, where, _, _, out, *_ = arguments
-    if not any(is_lazy(unwrapped(operand)) for operand in (x, y, where, out)):
+    if not any(map(_needs_dask, (x, y, where, out))):
         return reduce_in_pieces(*arguments, **options)
     from gpureduce._dask.graphs import reduce_lazily
 

@@ -11,6 +11,7 @@ from gpureduce._indexes import check_indexes
 from gpureduce._libraries import is_lazy, library_for, unwrapped
 from gpureduce._libraries.described import Described
 from gpureduce._libraries.masks import as_numpy, split
+from gpureduce._map.expression import Expression
 
 
 class _Fields(NamedTuple):
@@ -64,6 +65,8 @@ def _device_vectors(records: Any) -> Described:
 
 
 def _mask_of_vectors(where: Any) -> object:
+    if isinstance(where, Expression):  # it takes a byte for each record
+        where = where.evaluate()
     # Numba's arrays cannot be indexed with None.
     if hasattr(where, "__cuda_array_interface__") and hasattr(where, "strides"):
         return _with_last_axis(where, "where", 1, 0)

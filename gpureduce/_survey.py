@@ -1,7 +1,6 @@
 """What the host must learn about an array before a grouped reduction can be sized."""
 
 import math
-from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -12,21 +11,18 @@ from gpureduce._counts import count_neq
 from gpureduce._dtypes import BFLOAT16, numpy_dtype, type_code
 from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import as_frame, is_lazy, unwrapped
-from gpureduce._libraries.masks import as_numpy, mask_of, missing_in
+from gpureduce._libraries.masks import mask_of, missing_in
+from gpureduce._map.expression import Expression
 from gpureduce._selections import minmax
 
 
 def as_lazy(array: object) -> Any:
     """Return the Dask array that this is or wraps, or None."""
+    if isinstance(array, Expression):
+        return array.evaluate() if array._is_lazy() else None
     return (
         unwrapped(array) if hasattr(array, "__dask_graph__") and is_lazy(unwrapped(array)) else None
     )
-
-
-def rereadable(array: object, name: str) -> object:
-    """Read an Arrow stream now, since a survey would use it up. Others stay as they are."""
-    is_stream = hasattr(array, "__arrow_c_stream__") and not isinstance(array, Sized)
-    return as_numpy(array, name) if is_stream else array
 
 
 def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:

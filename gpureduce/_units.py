@@ -13,7 +13,7 @@ from gpureduce._arguments import Traits, traits_of
 from gpureduce._libraries import is_from, package_of
 
 
-def _symbol(unit: object) -> str:
+def symbol(unit: object) -> str:
     text = format(unit, "~") if is_from(unit, "pint") else str(unit)
     return text.replace(" ", "") or "dimensionless"
 
@@ -22,12 +22,12 @@ def _are_same(first: object, second: object) -> bool:
     if package_of(type(first)) == package_of(type(second)):
         with suppress(ValueError):  # pint does not compare across registries
             return bool(first == second)
-    return _symbol(first) == _symbol(second)
+    return symbol(first) == symbol(second)
 
 
 def _named(unit: object) -> str:
-    text, symbol = str(unit) or "dimensionless", _symbol(unit)
-    return f"'{text}'" if text.replace(" ", "") == symbol else f"'{text}' ({symbol})"
+    text, short = str(unit) or "dimensionless", symbol(unit)
+    return f"'{text}'" if text.replace(" ", "") == short else f"'{text}' ({short})"
 
 
 def require_same(first: str, first_unit: object, second: str, second_unit: object) -> None:

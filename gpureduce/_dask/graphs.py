@@ -5,23 +5,44 @@ import operator
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 
 from gpureduce._arguments import traits_of
 from gpureduce._blocks import Job
+from gpureduce._dask.expressions import Formula, Places, arrays_of, on_operands
 from gpureduce._dask.outline import as_operand, outline
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import is_lazy, unit_of
+from gpureduce._map.expression import Expression
 from gpureduce._units import check_units
+
+
+class _Blocks(NamedTuple):
+    """The operands, cut alike."""
+
+    indexed: list[Any]  # each array, followed by its axes
+    chunks: dict[int, Any]
+    formulas: list[Formula | None]  # of x, y and where, for those that are expressions
+
+
+def _aligned(given: list[Any], operands: list[Any], places: tuple[Places, ...]) -> _Blocks:
+    indexed = [item for pair in zip(operands, places, strict=True) for item in arrays_of(*pair)]
+    chunks, indexed[::2] = da.unify_chunks(*indexed)
+    formulas = [
+        Formula.of(own, lazy) if isinstance(own, Expression) else None
+        for own, lazy in zip(given, operands, strict=True)
+    ]
+    return _Blocks(indexed, chunks, formulas)
 
 
 def _like(operands: list[Any], dtype: np.dtype[Any], ndim: int) -> Any:
     """An empty array of the kind that the result's chunks are."""
-    metas = [operand._meta for operand in operands[:2] if is_lazy(operand)]
+    arrays = [a for o in operands[:2] for a in (o._arrays if isinstance(o, Expression) else [o])]
+    metas = [array._meta for array in arrays if is_lazy(array)]
     on_gpu = [meta for meta in metas if hasattr(meta, "__cuda_array_interface__")]
     return np.empty_like(on_gpu[0] if on_gpu else np.empty(0), dtype, shape=(0,) * ndim)
 
@@ -37,9 +58,10 @@ def _origins(job: Job, chunks: dict[int, tuple[int, ...]]) -> list[Any]:
     return indexed
 
 
-def _of_each_block(
-    function: Any, job: Job, indexed: list[Any], chunks: dict[int, Any], **options: Any
-) -> Any:
+def _of_each_block(function: Any, job: Job, blocks: _Blocks, **options: Any) -> Any:
+    indexed, chunks, formulas = blocks
+    if any(formulas):
+        function = partial(on_operands, function, formulas)
     axes = tuple(range(len(job.shape)))
     lengths = {axis: 1 if axis in job.reduced else chunks[axis] for axis in axes}
     return da.blockwise(
@@ -47,13 +69,11 @@ def _of_each_block(
     )
 
 
-def _through_states(
-    job: Job, name: str, indexed: list[Any], chunks: dict[int, Any], like: Any, count: int
-) -> list[Any]:
+def _through_states(job: Job, name: str, blocks: _Blocks, like: Any, count: int) -> list[Any]:
     axes, opaque = tuple(range(len(job.shape))), np.empty((0,) * len(job.shape), object)
     if job.traits.finds_positions or (job.grouping and job.grouping.raises):
-        indexed = indexed + _origins(job, chunks)
-    parts = _of_each_block(job.reduce_part, job, indexed, chunks, meta=opaque, token=f"{name}-part")
+        blocks = blocks._replace(indexed=blocks.indexed + _origins(job, blocks.chunks))
+    parts = _of_each_block(job.reduce_part, job, blocks, meta=opaque, token=f"{name}-part")
     tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": opaque}
     merged = da.reduction(parts, job.merge, job.merge, job.reduced, name=name, **tree)
 
@@ -69,10 +89,8 @@ def _through_states(
     ]
 
 
-def _directly(
-    job: Job, name: str, indexed: list[Any], chunks: dict[int, Any], like: Any, count: int
-) -> list[Any]:
-    whole = _of_each_block(job.reduce_whole, job, indexed, chunks, meta=like, token=name)
+def _directly(job: Job, name: str, blocks: _Blocks, like: Any, count: int) -> list[Any]:
+    whole = _of_each_block(job.reduce_whole, job, blocks, meta=like, token=name)
     pair = (whole.map_blocks(operator.itemgetter(which), meta=like) for which in range(count))
     return [whole] if count == 1 else list(pair)
 
@@ -99,14 +117,9 @@ def reduce_lazily(
         operation, given, operands, axis, dtype, None, keepdims, device, None, **options
     )
     check_units(found.operation, *units)
-    name, places, reduced = (
-        traits_of(operation).name.replace(" ", "-"),
-        found.places(operands),
-        found.reduced,
-    )
-    pairs = [item for pair in zip(operands, places, strict=True) for item in pair]
-    chunks, aligned = da.unify_chunks(*pairs)
-    indexed = [item for pair in zip(aligned, places, strict=True) for item in pair]
+    name, reduced = traits_of(operation).name.replace(" ", "-"), found.reduced
+    blocks = _aligned(given, operands, found.places(operands))
+    chunks = blocks.chunks
     parts = math.prod(len(chunks[axis]) for axis in reduced)
     if is_explaining():
         note(f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives")
@@ -117,7 +130,7 @@ def reduce_lazily(
     is_binned = job.grouping is not None and not job.traits.has_labelled_axis
     like = _like(operands, numpy_dtype(found.result_code), 1 if is_binned else len(found.shape))
     build = _directly if parts == 1 and job.grouping is None else _through_states
-    results = build(job, name, indexed, chunks, like, found.result_count)
+    results = build(job, name, blocks, like, found.result_count)
     if job.grouping is None and not keepdims:
         results = [result.squeeze(reduced) for result in results]
     return results[0] if len(results) == 1 else tuple(results)

@@ -12,6 +12,7 @@ from gpureduce._blocks import Outline, is_scalar_operand, stand_in
 from gpureduce._indexes import check_indexes
 from gpureduce._libraries import is_from, is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy
+from gpureduce._map.expression import OPERAND, Expression
 
 
 def _without_empty_chunks(array: Any) -> Any:
@@ -24,7 +25,9 @@ def _without_empty_chunks(array: Any) -> Any:
 
 
 def as_operand(given: Any, name: str) -> Any:
-    """Return a Dask array, or else a built-in number or None, which every chunk's call gets."""
+    """Return a Dask array or a map of them, or else a built-in number or None, as it is."""
+    if isinstance(given, Expression):
+        return given._over(as_operand(array, OPERAND) for array in given._arrays)
     array = unwrapped(given)
     if is_scalar_operand(array):
         return array
@@ -37,7 +40,7 @@ def as_operand(given: Any, name: str) -> Any:
 
 
 def _stand_in(operand: Any, made_up: int) -> Any:
-    if not is_lazy(operand):
+    if is_scalar_operand(operand):
         return operand
     return stand_in([made_up if math.isnan(n) else n for n in operand.shape], operand.dtype)
 
@@ -46,7 +49,7 @@ def outline(
     operation: int, given: list[Any], operands: list[Any], *rest: Any, **options: Any
 ) -> Outline:
     """``given`` is x, y and where as they came, and ``operands`` the same from `as_operand`."""
-    lengths = [length for operand in filter(is_lazy, operands) for length in operand.shape]
+    lengths = [n for operand in operands if not is_scalar_operand(operand) for n in operand.shape]
     # This stands for an unknown length. It does not broadcast, and equals no known length.
     made_up = next(length for length in itertools.count(2) if length not in lengths)
     try:

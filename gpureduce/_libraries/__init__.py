@@ -18,6 +18,7 @@ WRAPPED = 3  # another object, to be exported in its turn
 STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
 SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest it is WRAPPED
 LAZY = 6  # a Dask array, which only a reduction takes, and the message for all the rest
+COMPUTED = 7  # the nodes of an Expression, and its arrays, each to be exported in its turn
 
 DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
@@ -63,7 +64,7 @@ _BY_PACKAGE = {
     "torch": "torch",
     "xarray": "xarray",
 }
-_BY_CLASS = {"Described": "described", "DeviceArray": "own"}
+_BY_CLASS = {"Described": "described", "DeviceArray": "own", "Expression": "expression"}
 _found: WeakKeyDictionary[type, Library] = WeakKeyDictionary()
 
 

@@ -1,10 +1,12 @@
 """Masks: whatever has an array as its ``mask`` is missing where that is true, as in numpy.ma."""
 
+from collections.abc import Sized
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from gpureduce._libraries import MASKED, exported, is_lazy, is_on_gpu, offered
+from gpureduce._libraries import COMPUTED, MASKED, exported, is_lazy, is_on_gpu, offered
 
 
 def export_masked(values: Any, missing: Any, name: str) -> object:
@@ -86,7 +88,10 @@ def missing_in(given: object, name: str) -> Any:
     """Return where any array but Dask's is masked, or None if it is nowhere."""
     if type(given) is np.ndarray:
         return None
-    export = exported(given, name)[1]
+    array, export = exported(given, name)
+    if isinstance(export, tuple) and export[0] == COMPUTED:
+        found = [m for a in export[2] if (m := missing_in(a, "an array of map")) is not None]
+        return np.broadcast_to(reduce(np.logical_or, found), array.shape) if found else None
     is_masked = isinstance(export, tuple) and export[0] == MASKED and export[2].any()
     return export[2] if is_masked else None
 
@@ -97,3 +102,9 @@ def as_numpy(given: object, name: str) -> Any:
     if isinstance(export, tuple) and export[0] == MASKED:
         return np.ma.MaskedArray(export[1], export[2])
     return np.asarray(export) if isinstance(export, np.ndarray) else array
+
+
+def rereadable(array: object, name: str) -> object:
+    """Read an Arrow stream now, since it can be read only once. Others stay as they are."""
+    is_stream = hasattr(array, "__arrow_c_stream__") and not isinstance(array, Sized)
+    return as_numpy(array, name) if is_stream else array

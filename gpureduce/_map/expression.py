@@ -1,0 +1,114 @@
+"""The result of `map`: a program and its arrays, which are read when it is reduced."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Number
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gpureduce import _core
+from gpureduce._dtypes import numpy_dtype
+from gpureduce._libraries import AxisIndex, is_lazy, unit_of, unwrapped
+from gpureduce._libraries.masks import missing_in
+from gpureduce._map.formula import formula_of
+from gpureduce._map.operands import Shape, broadcast
+from gpureduce._units import require_same
+
+OPERAND = "an array of map"  # what messages call it
+
+
+class Expression:
+    """Terms that are computed as they are reduced, and never stored. It is made by `map`.
+
+    It goes wherever an input array goes, another `map` included. It has no arithmetic.
+    """
+
+    __module__ = "gpureduce"
+    __slots__ = ("_arrays", "_code", "_indexes", "_operations", "_program", "_shape", "_unit")
+    _program: bytes
+    _operations: int  # a bit for each node that ends an operation as the user wrote it
+    _arrays: tuple[Any, ...]
+    _shape: Shape
+    _code: int
+    _indexes: Sequence[AxisIndex]
+    _unit: object
+
+    def __init__(self) -> None:
+        raise TypeError("an Expression is made by map()")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape to which its arrays broadcast."""
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the terms, as NumPy's."""
+        return numpy_dtype(self._code)
+
+    def evaluate(
+        self, out: object = None, *, device: str | None = None, stream: object = None
+    ) -> Any:
+        """Store the terms in a new array of its arrays' library, or in ``out``, and return that.
+
+        ``out`` has their shape, and they are cast to its type. If an array has a mask, the result
+        is a NumPy masked array. See `gpureduce.sum` for ``device`` and ``stream``.
+        """
+        if self._is_lazy():
+            from gpureduce._dask.expressions import evaluate_lazily
+
+            return evaluate_lazily(self, out, device, stream)
+        if out is not None:
+            require_same("the result", self._unit, "out", unit_of(out, "out"))
+            self._require_no_mask("out")
+            return _core.evaluate(self, out, device, stream, False)
+        terms = _core.evaluate(self, None, device, stream, False)
+        if not isinstance(terms, np.ndarray | np.generic):
+            self._require_no_mask(f"a {type(terms).__name__}")
+            return terms
+        missing = _core.evaluate(self, None, device, stream, True)
+        return terms if missing is None else np.ma.MaskedArray(terms, missing)
+
+    def _require_no_mask(self, target: str) -> None:
+        if any(missing_in(array, OPERAND) is not None for array in self._arrays):
+            raise TypeError(
+                f"{OPERAND} has a mask, which {target} would lose; "
+                "reduce the map itself, or fill the masked elements first"
+            )
+
+    def _is_lazy(self) -> bool:
+        return any(type(a) is not np.ndarray and is_lazy(unwrapped(a)) for a in self._arrays)
+
+    def _over(self, arrays: Iterable[Any]) -> "Expression":
+        """Return the same formula over other arrays of the same types, such as blocks of these."""
+        other = object.__new__(Expression)
+        other._program, other._operations, other._code = self._program, self._operations, self._code
+        other._arrays = tuple(arrays)
+        other._shape = broadcast([array.shape for array in other._arrays] or [()])
+        other._indexes, other._unit = (), self._unit
+        return other
+
+    def __repr__(self) -> str:
+        name = _core.TYPE_NAMES[self._code]
+        return f"Expression({formula_of(self._program)}, shape={self._shape}, dtype={name})"
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError(
+            "an Expression is not stored; reduce it with gpureduce, map it, or evaluate() it"
+        )
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("an Expression has no truth value; reduce it with gr.any or gr.all")
+
+    def __eq__(self, other: object) -> bool:
+        # Python's answer would be False, which `where=` takes without complaint.
+        if other is not self and isinstance(other, Number | Expression):
+            raise TypeError("an Expression has no operators; compare it inside another map")
+        return NotImplemented
+
+    __hash__ = object.__hash__
