@@ -1,5 +1,5 @@
-// Every kernel takes one argument, a gr_args, which the host fills in. It describes one slab, so
-// positions in it are 32-bit.
+// A kernel takes one argument, which the host fills in: a gr_args, or one of term_args.h. It
+// describes one slab, so positions in it are 32-bit.
 #ifndef GR_KERNEL_ARGS_H
 #define GR_KERNEL_ARGS_H
 
@@ -82,6 +82,7 @@ typedef struct {
     uint32_t tile_outputs;
     uint32_t threads_per_output;
     gr_divisor lanes; // threads that are side by side in memory
+    bool along_rows;  // those share an output
 
     uint32_t splits, split_length; // blocks that share an output, and the elements of each
     // Those blocks either have ranges `split_step` apart, or share one and take turns along it.

@@ -17,6 +17,7 @@ typedef struct {
     bool selects;         // it picks an element, so there must be one, and zero is not neutral
     bool finds_positions; // it needs to know where each element stands
     bool reads_bits;      // floats take the kernels of the integers of their width
+    bool fuses; // on a GPU it takes terms as they are computed (device/acc/fused_kinds.cuh)
 } gr_traits;
 
 // A finish says which result is made from an accumulator's total.

@@ -20,19 +20,19 @@
 
 // The totals of these are exact and never grow, so they serve as states.
 #define GR_MERGING_ACCUMULATORS(X)                                                                 \
-    X(GR_EXTREMES, extremes, .selects = true, .reads_bits = true)                                  \
-    X(GR_POSITION, position, .selects = true, .finds_positions = true)
+    X(GR_EXTREMES, extremes, .selects = true, .reads_bits = true, .fuses = true)                   \
+    X(GR_POSITION, position, .selects = true, .finds_positions = true, .fuses = true)
 
 // These add integers, so their totals are exact for a slab.
 #define GR_INTEGER_ACCUMULATORS(X)                                                                 \
-    X(GR_INTEGER_SUM, integer_sum, .sums = 1)                                                      \
-    X(GR_COUNT, count, .sums = 1, .compares = true)
+    X(GR_INTEGER_SUM, integer_sum, .sums = 1, .fuses = true)                                       \
+    X(GR_COUNT, count, .sums = 1, .compares = true, .fuses = true)
 
 // These keep enclosures, and take the exact pass where those prove nothing.
 #define GR_ENCLOSING_ACCUMULATORS(X)                                                               \
-    X(GR_REAL_SUM, real_sum, .sums = 1)                                                            \
+    X(GR_REAL_SUM, real_sum, .sums = 1, .fuses = true)                                             \
     X(GR_PRODUCTS, products, .sums = 2, .weighs = true)                                            \
-    X(GR_MOMENTS, moments, .sums = 2, .squares = true)
+    X(GR_MOMENTS, moments, .sums = 2, .squares = true, .fuses = true)
 
 #define GR_SUMMING_ACCUMULATORS(X) GR_INTEGER_ACCUMULATORS(X) GR_ENCLOSING_ACCUMULATORS(X)
 #define GR_ACCUMULATOR_TABLE(X) GR_MERGING_ACCUMULATORS(X) GR_SUMMING_ACCUMULATORS(X)

@@ -230,7 +230,7 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs
     const int threads = threads_for(&slab);
     gr_cut cut;
     cut_into_tasks(&slab, threads, &cut);
-    gr_report_terms(job, "fused into the reduction");
+    gr_report_terms(job, NULL);
     gr_report_line(job->report, "kernel: %s loops over %s", cpu->loops->name,
                    gr_walks_rows(&slab) ? "rows" : "columns");
     gr_report_line(job->report, "threads: %d of %d, one for each MiB of input", threads,

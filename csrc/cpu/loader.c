@@ -1,5 +1,6 @@
 // Loads the rows of a tile. They are read straight from the caller's memory where it is dense,
-// native and of the right type. Otherwise they are gathered or computed, and converted, in the workspace.
+// native and of the right type. Otherwise they are gathered or computed, and converted, in the
+// workspace.
 #include "cpu/loader.h"
 
 #include "base/bytes.h"
@@ -31,7 +32,8 @@ gr_rows gr_load_array(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_O
     int64_t row_bytes = (int64_t)width * operand->size;
     char *gathered = type == from_type ? packed : tiler->reader.space->gathered;
     if (operand->terms) {
-        gr_compute_tile(job, input, (gr_block){source, from.pitch, tiler->along.stride[input]}, rows, width, tiler->reader.loops, tiler->reader.space, gathered);
+        gr_compute_tile(job, input, (gr_block){source, from.pitch, tiler->along.stride[input]},
+                        rows, width, tiler->reader.loops, tiler->reader.space, gathered);
         from = (gr_rows){gathered, row_bytes};
     } else if (!tiler->dense[input]) {
         bool crosswise = from.pitch == operand->size &&

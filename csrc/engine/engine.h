@@ -71,8 +71,8 @@ static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
            gr_is_complex(to->dtype) == gr_is_complex(from->dtype) && !to->read_only;
 }
 
-// The arrays must not overlap, unless `from` is an expression. `of_states` marks a copy from exact states, which a graph cannot
-// capture (see engine/states.h).
+// The arrays must not overlap, unless `from` is an expression. `of_states` marks a copy from exact
+// states, which a graph cannot capture (see engine/states.h).
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error);
 

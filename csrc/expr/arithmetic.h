@@ -46,7 +46,7 @@ GR_DEFINE_INTEGER_ARITHMETIC(64)
 #define GR_DEFINE_FLOAT_ARITHMETIC(bits, Real, f)                                                  \
     GR_INLINE Real gr_remainder_f##bits(Real a, Real b) {                                          \
         const Real rest = fmod##f(a, b);                                                           \
-        return rest == 0 ? copysign##f(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;            \
+        return rest == 0 ? copysign##f((Real)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;      \
     }                                                                                              \
     GR_INLINE Real gr_floor_divide_f##bits(Real a, Real b) {                                       \
         if (b == 0)                                                                                \
@@ -54,7 +54,9 @@ GR_DEFINE_INTEGER_ARITHMETIC(64)
         const Real rest = fmod##f(a, b);                                                           \
         const Real near = (a - rest) / b - (Real)(rest != 0 && (rest < 0) != (b < 0));             \
         const Real below = floor##f(near);                                                         \
-        return near == 0 ? copysign##f(0, a / b) : near - below > (Real)0.5 ? below + 1 : below;   \
+        return near == 0                  ? copysign##f((Real)0, a / b)                            \
+               : near - below > (Real)0.5 ? below + 1                                              \
+                                          : below;                                                 \
     }                                                                                              \
     GR_INLINE Real gr_minimum_f##bits(Real a, Real b) {                                            \
         const Real either = gr_##Real##_of_bits(gr_bits_of_##Real(a) | gr_bits_of_##Real(b));      \

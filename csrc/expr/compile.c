@@ -14,7 +14,7 @@ typedef struct {
     int ordered;
     int16_t order[GR_MOST_NODES];
     struct {
-        int16_t need;    // about how many values are alive while it is computed; 0 once it is ordered
+        int16_t need; // about how many values are alive while it is computed; 0 once it is ordered
         int16_t readers; // the nodes that have yet to read it
         int16_t temporary;
     } of[GR_MOST_NODES];
@@ -126,8 +126,8 @@ static bool is_square(const gr_node *node) {
 // Returns how many of the node's operands it takes from the running value, if that is `running`.
 static int reads_of_running(const gr_node *node, int running) {
     const int count = gr_operand_count(node);
-    const bool reads = (count > 0 && node->operand[0] == running) ||
-                       (count == 2 && node->operand[1] == running);
+    const bool reads =
+        (count > 0 && node->operand[0] == running) || (count == 2 && node->operand[1] == running);
     return reads && is_square(node) ? 2 : reads;
 }
 
@@ -136,9 +136,10 @@ static void emit_binary(compiler *self, const gr_node *node, gr_type type) {
     gr_step_operand other = operand_of(self, node->operand[swaps ? 0 : 1]);
     other.swaps = swaps;
     if (node->op == GR_OP_copysign)
-        gr_emit_copysign(&self->emitter, type, other, gr_operand_count(&self->formula.node[node->operand[1]]) > 0);
+        gr_emit_copysign(&self->emitter, type, other,
+                         gr_operand_count(&self->formula.node[node->operand[1]]) > 0);
     else
-    gr_emit_operator(&self->emitter, node->op, type, other);
+        gr_emit_operator(&self->emitter, node->op, type, other);
 }
 
 static void emit_node(compiler *self, int index) {
@@ -218,6 +219,7 @@ bool gr_compile(gr_formula formula, const gr_type *source_types, int sources, gr
     if (self.emitter.lacks_step)
         return GR_FAIL(error, GR_TYPE_ERROR, "the formula has an operator that its type lacks");
     return !self.emitter.overflowed ||
-           GR_FAIL(error, GR_VALUE_ERROR,
-                   "the formula is too long, with its casts and constants; evaluate() a part of it");
+           GR_FAIL(
+               error, GR_VALUE_ERROR,
+               "the formula is too long, with its casts and constants; evaluate() a part of it");
 }

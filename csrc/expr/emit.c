@@ -36,7 +36,9 @@ static bool is_wide(gr_type type) {
 }
 
 static machine_type machine_type_of(gr_type type) {
-    const machine_type kind = gr_is_real(type) ? IN_f32 : gr_is_signed_integer(type) ? IN_i32 : IN_u32;
+    const machine_type kind = gr_is_real(type)             ? IN_f32
+                              : gr_is_signed_integer(type) ? IN_i32
+                                                           : IN_u32;
     return is_wide(type) ? IN_u64 + kind : kind;
 }
 
@@ -48,8 +50,8 @@ static void append(gr_emitter *self, uint32_t word) {
 
 static void emit_step(gr_emitter *self, gr_step_code code, gr_step_operand operand) {
     self->last_step = self->program->words;
-    append(self, gr_encode_step((gr_step){code, operand.fetch, operand.swaps,
-                                          (uint32_t)operand.index, 0}));
+    append(self, gr_encode_step(
+                     (gr_step){code, operand.fetch, operand.swaps, (uint32_t)operand.index, 0}));
     if (operand.fetch >= GR_FETCH_CONSTANT_32)
         append(self, (uint32_t)operand.bits);
     if (operand.fetch == GR_FETCH_CONSTANT_64)
@@ -132,8 +134,10 @@ void gr_emit_operator(gr_emitter *self, int op, gr_type type, gr_step_operand ot
         emit_narrowing(self, type);
 }
 
-void gr_emit_copysign(gr_emitter *self, gr_type type, gr_step_operand other, bool sign_is_computed) {
-    emit(self, sign_is_computed ? GR_OP_copysign_computed : GR_OP_copysign, machine_type_of(type), other);
+void gr_emit_copysign(gr_emitter *self, gr_type type, gr_step_operand other,
+                      bool sign_is_computed) {
+    emit(self, sign_is_computed ? GR_OP_copysign_computed : GR_OP_copysign, machine_type_of(type),
+         other);
 }
 
 static void emit_float_to_small_integer(gr_emitter *self, gr_type from, gr_type to) {

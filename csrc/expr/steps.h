@@ -1,9 +1,9 @@
 // This is the table of all that one step of a program can compute. The CPU's vector loops and the
 // GPU's interpreter are both made from it, which is why their bits agree.
 //
-// A row has an operator, the type of the operands `a` and `b`, the type of the result, a weight, and
-// the formula. A GPU unrolls a LIGHT row, and calls a function for a HEAVY one. A signed type that
-// has no row for an operator takes that of the unsigned type.
+// A row has an operator, the type of the operands `a` and `b`, the type of the result, a weight,
+// and the formula. A GPU unrolls a LIGHT row, and calls a function for a HEAVY one. A signed type
+// that has no row for an operator takes that of the unsigned type.
 #ifndef GR_EXPR_STEPS_H
 #define GR_EXPR_STEPS_H
 

@@ -44,10 +44,10 @@ typedef struct gr_terms gr_terms;
 typedef struct {
     char *data;
     const gr_terms *terms; // NULL unless it is computed
-    int size;        // bytes in an element, or in a state
-    uint8_t place;   // a gr_place
-    bool swapped;    // its bytes are not in the machine's order
-    bool is_missing; // a listed operand is a GR_MISSING, and not a GR_WHERE
+    int size;              // bytes in an element, or in a state
+    uint8_t place;         // a gr_place
+    bool swapped;          // its bytes are not in the machine's order
+    bool is_missing;       // a listed operand is a GR_MISSING, and not a GR_WHERE
 } gr_operand;
 
 typedef struct {

@@ -24,7 +24,9 @@ gr_operand gr_operand_of(const gr_array *array) {
     return (gr_operand){.data = array->data,
                         .terms = (const gr_terms *)array->expression,
                         .size = gr_type_size(gr_type_of(array)),
-                        .place = array->expression ? GR_COMPUTED : gr_is_on_gpu(array) ? GR_ON_DEVICE : GR_ON_HOST,
+                        .place = array->expression     ? GR_COMPUTED
+                                 : gr_is_on_gpu(array) ? GR_ON_DEVICE
+                                                       : GR_ON_HOST,
                         .swapped = array->swapped};
 }
 

@@ -89,6 +89,7 @@ bool gr_lay_out_terms(gr_terms *terms, char **data, int64_t *stride) {
         stride[dim.own < 0 ? ~dim.own : dim.own] = dim.own < 0 ? -own : own;
         *data += dim.own < 0 ? (dim.extent - 1) * own : 0;
     }
+    terms->ndim = merged;
     return true;
 }
 
@@ -116,11 +117,14 @@ void gr_show_source(gr_job *job, int operand, int source) {
     }
 }
 
-void gr_report_terms(const gr_job *job, const char *how) {
+void gr_report_terms(const gr_job *job, const char *why_not_fused) {
     for (int input = GR_FIRST_INPUT; input < job->operands; input++) {
         const gr_terms *terms = job->operand[input].terms;
         if (terms)
-            gr_report_line(job->report, "terms: computed from %d array(s) with %d temporaries, %s",
-                           terms->sources, terms->program->temporaries, how);
+            gr_report_line(
+                job->report, "terms: computed from %d array(s) with %d temporaries; %s%s",
+                terms->sources, terms->program->temporaries,
+                why_not_fused ? "stored a slab at a time, because " : "fused into the reduction",
+                why_not_fused ? why_not_fused : "");
     }
 }

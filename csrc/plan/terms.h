@@ -1,10 +1,10 @@
-// Computed terms take part in a job as an array that has no memory. Each term has a made-up address,
-// so jobs are planned and cut as ever. A back end turns that address, and the job's strides, into
-// those of the sources.
+// Computed terms take part in a job as an array that has no memory. Each term has a made-up
+// address, so jobs are planned and cut as ever. A back end turns that address, and the job's
+// strides, into those of the sources.
 //
 // The made-up array is laid out like its largest source. Where some source cannot step from one
-// dimension into the next, it has a gap. The planner then never merges those two, and so each stride
-// of a job stands for one stride of each source.
+// dimension into the next, it has a gap. The planner then never merges those two, and so each
+// stride of a job stands for one stride of each source.
 #ifndef GR_PLAN_TERMS_H
 #define GR_PLAN_TERMS_H
 
@@ -39,7 +39,8 @@ void gr_source_offsets(const gr_terms *terms, int64_t offset, int64_t of_source[
 // Replaces a computed operand by one of its sources.
 void gr_show_source(gr_job *job, int operand, int source);
 
-// Says how the terms of a job are computed, unless it has none.
-void gr_report_terms(const gr_job *job, const char *how);
+// Says how the terms of a job are computed, unless it has none. They are fused if there is no
+// reason.
+void gr_report_terms(const gr_job *job, const char *why_not_fused);
 
 #endif

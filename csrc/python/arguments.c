@@ -38,7 +38,8 @@ static bool view_of_strided(PyObject *export, gr_view *view) {
     return gr_view_accept(view, view->object, false);
 }
 
-static bool view_of_export(PyObject *export, long route, void *stream, gr_view *view, gr_view *missing) {
+static bool view_of_export(PyObject *export, long route, void *stream, gr_view *view,
+                           gr_view *missing) {
     if (route == NO_TUPLE)
         return PyDict_Check(export) ? gr_view_of_interface(export, view)
                                     : gr_view_of_numpy(export, view);
@@ -51,7 +52,8 @@ static bool view_of_export(PyObject *export, long route, void *stream, gr_view *
     case CAPSULE:
         return gr_view_of_capsule(first, PyLong_AsVoidPtr(PyTuple_GetItem(export, 2)), view);
     case COMPUTED:
-        return gr_view_of_expression(first, PyTuple_GetItem(export, 2), gr_view_of, stream, view, missing);
+        return gr_view_of_expression(first, PyTuple_GetItem(export, 2), gr_view_of, stream, view,
+                                     missing);
     case MASKED:
         if (!missing)
             return GR_RAISE(PyExc_TypeError, "%s has a mask, which would be lost here",
@@ -90,6 +92,7 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
         if (!export)
             return false;
         view->has_indexes |= gr_library_function(view, GR_INDEXES) != NULL;
+        view->has_unit |= gr_library_function(view, GR_UNIT) != NULL;
         const long route =
             PyTuple_Check(export) ? PyLong_AsLong(PyTuple_GetItem(export, 0)) : NO_TUPLE;
         if (route != WRAPPED && (route != SCATTERED || view->takes_frames)) {

@@ -85,9 +85,10 @@ static bool list_owners(const gr_view *views, int count, void *stream, PyObject 
 static bool retain_arrays(const gr_call *call, int ordinal) {
     void *stream = call->execution.stream;
     PyObject *owners = NULL;
-    const bool ok = list_owners(call->view, GR_VIEWS, stream, &owners) &&
-         (!owners || gr_succeeded(PyObject_CallFunction(gr_py.hook.retain, "OiK", owners, ordinal,
-                                                        (unsigned long long)(uintptr_t)stream)));
+    const bool ok =
+        list_owners(call->view, GR_VIEWS, stream, &owners) &&
+        (!owners || gr_succeeded(PyObject_CallFunction(gr_py.hook.retain, "OiK", owners, ordinal,
+                                                       (unsigned long long)(uintptr_t)stream)));
     Py_XDECREF(owners);
     return ok;
 }

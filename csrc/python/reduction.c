@@ -63,6 +63,7 @@ static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const 
         view[i].takes_dask = purpose == GR_FOR_RESULTS;
         view[i].takes_expression = i <= GR_WHERE_VIEW;
     }
+    view[GR_WHERE_VIEW].is_where = true;
     for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
         view[i].array.name = request->operation->argument[i].name;
         view[i].takes_frames = purpose == GR_FOR_RESULTS;
@@ -119,9 +120,8 @@ static bool read_options(gr_reduction *self, PyObject *const *args, PyObject *ke
 }
 
 static bool check_units(const gr_view *view, PyObject *const *args) {
-    const int with_unit = (gr_library_function(&view[GR_X_VIEW], GR_UNIT) != NULL) +
-                          (gr_library_function(&view[GR_Y_VIEW], GR_UNIT) != NULL) +
-                          (gr_library_function(&view[GR_RESULT_VIEW], GR_UNIT) != NULL);
+    const int with_unit =
+        view[GR_X_VIEW].has_unit + view[GR_Y_VIEW].has_unit + view[GR_RESULT_VIEW].has_unit;
     return with_unit < 2 || gr_succeeded(PyObject_CallFunctionObjArgs(
                                 gr_py.hook.check_units, args[GR_ARG_OPERATION], args[GR_ARG_X],
                                 args[GR_ARG_Y], args[GR_ARG_OUT], NULL));

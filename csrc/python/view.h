@@ -13,11 +13,14 @@ typedef struct gr_view {
     PyObject *library; // NULL for NumPy
     PyObject *owner;   // keeps the memory alive
     bool has_indexes;  // along its axes, as in pandas and xarray
+    bool has_unit;     // it may be a quantity
     // A caller that can work block by block sets these, for Dask arrays and for large frames. If
     // it gets such an array, the view `is_lazy`, and describes nothing.
     bool takes_dask, takes_frames, is_lazy;
-    // An Expression is refused without the first. Its view owns those of its arrays and their masks.
+    // An Expression is refused without the first. Its view owns those of its arrays and their
+    // masks.
     bool takes_expression;
+    bool is_where; // a masked term is then false
     int inner_views;
     struct gr_view *inner;
     bool is_present; // `array` has been filled in

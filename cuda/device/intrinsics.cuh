@@ -6,9 +6,10 @@
 #include "kernel_args.h"
 
 // `blocks` must fit on one multiprocessor, which caps the kernel's registers.
-#define GR_KERNEL(name, blocks)                                                                    \
+#define GR_KERNEL_OF(Args, name, blocks)                                                           \
     extern "C" __global__ void __launch_bounds__(GR_BLOCK, blocks)                                 \
-        name(const __grid_constant__ gr_args args)
+        name(const __grid_constant__ Args args)
+#define GR_KERNEL(name, blocks) GR_KERNEL_OF(gr_args, name, blocks)
 #define GR_METHOD __device__ __forceinline__
 #define GR_SHARED __shared__
 #define GR_UNROLL _Pragma("unroll")

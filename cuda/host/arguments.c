@@ -12,6 +12,14 @@ gr_divisor gr_divisor_of(int64_t value) {
     return (gr_divisor){(uint32_t)divisor, (uint32_t)magic, shift};
 }
 
+// The states are padded, because whole warps clear them and add them up.
+int gr_reduction_shared_bytes(const gr_recipe *recipe) {
+    int words = recipe->state_words;
+    int64_t padded = gr_ceil_div((int64_t)gr_state_lanes(words) * words, GR_WARP) * GR_WARP;
+    return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe->traits),
+                       padded * (int64_t)sizeof(int64_t));
+}
+
 static void describe_space(const gr_space *space, gr_kernel_space *axes) {
     axes->ndim = (uint32_t)space->ndim;
     axes->size = (uint32_t)gr_space_size(space);

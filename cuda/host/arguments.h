@@ -7,6 +7,10 @@
 
 gr_divisor gr_divisor_of(int64_t value);
 
+// Shared memory holds a total for each thread while they merge, and later the states of the exact
+// pass.
+int gr_reduction_shared_bytes(const gr_recipe *recipe);
+
 // Describes the slab with no split. The grid is left to the caller.
 void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args);
 

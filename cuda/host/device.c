@@ -4,6 +4,9 @@
 // Freed scratch up to this size stays in the pool: asking the driver again costs milliseconds.
 #define POOL_KEEPS_BYTES ((cuuint64_t)192 << 20)
 
+// No kernel declares more shared memory than this.
+enum { DECLARED_SHARED_BYTES = 1024 };
+
 static gr_device devices[GR_MOST_DEVICES];
 static atomic_bool opened[GR_MOST_DEVICES];
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
@@ -15,10 +18,13 @@ static bool read_properties(gr_device *device, CUdevice handle, gr_error *error)
               GR_CU(error, DeviceTotalMem, &device->memory_bytes, handle) &&
               GR_CU(error, DeviceGetAttribute, &device->processors,
                     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle) &&
+              GR_CU(error, DeviceGetAttribute, &device->most_shared_bytes,
+                    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, handle) &&
               GR_CU(error, DeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                     handle) &&
               GR_CU(error, DeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
                     handle);
+    device->most_shared_bytes -= DECLARED_SHARED_BYTES;
     device->architecture = 10 * major + minor;
     return ok;
 }

@@ -15,7 +15,8 @@ typedef struct {
     char name[128];
     int processors;
     size_t memory_bytes;
-    int architecture; // 90 for compute capability 9.0
+    int most_shared_bytes; // that a block's kernel can ask for, beside what it declares itself
+    int architecture;      // 90 for compute capability 9.0
     CUcontext context;
     CUmemoryPool pool;      // NULL on a GPU that has none
     CUstream own_stream;    // for jobs with no array on the GPU

@@ -26,6 +26,7 @@
     X(ModuleGetFunction)                                                                           \
     X(OccupancyMaxActiveBlocksPerMultiprocessor)                                                   \
     X(FuncGetAttribute)                                                                            \
+    X(FuncSetAttribute)                                                                            \
     X(LaunchKernelEx)                                                                              \
     X(PointerGetAttributes)                                                                        \
     X(MemAlloc)                                                                                    \

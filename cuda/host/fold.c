@@ -10,8 +10,9 @@
 int gr_fold_of(const gr_job *slab) {
     const gr_dim *columns = &slab->kept.dim[0];
     const gr_dim *rows = &slab->reduced.dim[0];
-    if (slab->task != GR_REDUCE || slab->kept.ndim > 1 || slab->reduced.ndim > 1 ||
-        gr_walks_rows(slab) || rows->extent < GR_FEWEST_FOLDED_ROWS || !gr_has_typed_kernels(slab))
+    if (slab->task != GR_REDUCE || slab->operand[GR_VALUES].terms || slab->kept.ndim > 1 ||
+        slab->reduced.ndim > 1 || gr_walks_rows(slab) || rows->extent < GR_FEWEST_FOLDED_ROWS ||
+        !gr_has_typed_kernels(slab))
         return 1;
     int pack = gr_column_pack(slab);
     int64_t size = slab->operand[GR_VALUES].size;

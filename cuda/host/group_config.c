@@ -60,8 +60,8 @@ static void read_labels_as_values(gr_slab_args *slab) {
 
 bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config *config,
                          gr_error *error) {
-    if (!gr_load_kernel(device, gr_group_kernel(slab->groups.slot.kind, kernel_type(slab)),
-                        &slab->recipe, &config->kernel, error))
+    if (!gr_load_kernel(device, gr_group_kernel(slab->groups.slot.kind, kernel_type(slab)), slab,
+                        &config->kernel, error))
         return false;
     gr_args *args = &config->args;
     gr_describe_slab(device, slab, args);

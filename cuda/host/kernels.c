@@ -4,12 +4,17 @@
 
 #include <stdio.h>
 
+#include "host/arguments.h"
+#include "host/terms.h"
 #include "numeric/dtype.h"
 
 // Each accumulator has an image of its own name.
+// clang-format off
 #define IMAGES(X)                                                                                  \
     GR_ACCUMULATOR_TABLE(X)                                                                        \
-    X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _)
+    X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _) \
+    X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _)
+// clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
     __asm__(".pushsection .rodata\n.balign 16\n"                                                   \
@@ -39,6 +44,10 @@ static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_SHARED_KERNEL] = {IMAGE_strategies, "strategy_shared"},
     [GR_TREE_KERNEL] = {IMAGE_strategies, "strategy_tree"},
     [GR_TREE_OF_BLOCKS_KERNEL] = {IMAGE_strategies, "strategy_tree_of_blocks"},
+    [GR_EVALUATE_32BIT_KERNEL] = {IMAGE_evaluate, "evaluate_32bit"},
+    [GR_EVALUATE_64BIT_KERNEL] = {IMAGE_evaluate, "evaluate_64bit"},
+    [GR_FUSED_32BIT_KERNEL] = {IMAGE_fused_32bit, "fused_32bit"},
+    [GR_FUSED_64BIT_KERNEL] = {IMAGE_fused_64bit, "fused_64bit"},
 };
 
 static const kernel_name accumulators[GR_ACCUMULATORS] = {GR_ACCUMULATOR_TABLE(OWN_IMAGE)};
@@ -52,7 +61,10 @@ static const char *const walks[GR_WALKS] = {[GR_ROW_PACKS] = "row_packs",
 static const char *const stages[GR_STAGES] = {[GR_COMBINE] = "combine",
                                               [GR_EXACT_LISTED] = "exact_listed",
                                               [GR_COMBINE_AND_EXACT] = "combine_and_exact",
-                                              [GR_ADD_EXACTLY] = "add_exactly"};
+                                              [GR_ADD_EXACTLY] = "add_exactly",
+                                              [GR_EXACT_LISTED_TERMS] = "exact_listed_terms",
+                                              [GR_COMBINE_AND_EXACT_TERMS] =
+                                                  "combine_and_exact_terms"};
 
 static const char *const slots[GR_SLOT_KINDS] = {[GR_SLOT_COUNT] = "counts",
                                                  [GR_SLOT_EXTREME] = "extremes",
@@ -106,7 +118,7 @@ static image name_kernel(int number, gr_kernel *kernel) {
     if (index < GR_STAGES) {
         (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s", stages[index],
                        accumulators[accumulator].name);
-        return IMAGE_second_stage;
+        return index < GR_EXACT_LISTED_TERMS ? IMAGE_second_stage : IMAGE_exact_terms;
     }
     index -= GR_STAGES;
     (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s", accumulators[accumulator].name,
@@ -148,47 +160,63 @@ static void abandon_module(loaded_code *code, image which) {
     code->in_use[which] = false;
 }
 
-// Shared memory holds a total for each thread while they merge, and later the states of the exact
-// pass. Those are padded, because whole warps clear them and add them up.
+static bool is_evaluation(int number) {
+    return number == GR_EVALUATE_32BIT_KERNEL || number == GR_EVALUATE_64BIT_KERNEL;
+}
+
+// Temporaries come after this much.
 static int shared_bytes(int number, const gr_recipe *recipe) {
     if (number >= GROUP_KERNELS)
         return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));
-    int words = recipe->state_words;
-    int64_t padded = gr_ceil_div((int64_t)gr_state_lanes(words) * words, GR_WARP) * GR_WARP;
-    return (int)gr_max((int64_t)GR_BLOCK * gr_total_bytes(recipe->traits),
-                       padded * (int64_t)sizeof(int64_t));
+    return is_evaluation(number) ? 0 : gr_reduction_shared_bytes(recipe);
+}
+
+bool gr_spills_temporaries(const gr_device *device, const gr_job *slab) {
+    return gr_program_of(slab)->temporaries * GR_TEMPORARY_BYTES > device->most_shared_bytes;
+}
+
+static bool count_resident_blocks(const gr_device *device, gr_kernel *kernel, gr_error *error) {
+    int blocks = 0;
+    const bool ok = GR_CU(error, OccupancyMaxActiveBlocksPerMultiprocessor, &blocks,
+                          kernel->function, GR_BLOCK, (size_t)kernel->shared_bytes);
+    kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
+    return ok;
 }
 
 static bool waits_by_itself(int number, image home) {
     return home == IMAGE_second_stage
                ? (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR != GR_ADD_EXACTLY
-               : number == GR_ROUND_GROUPS_KERNEL;
+               : home == IMAGE_exact_terms || number == GR_ROUND_GROUPS_KERNEL;
 }
 
 static bool load(const gr_device *device, int number, const gr_recipe *recipe, gr_error *error) {
     loaded_code *code = &loaded[device->ordinal];
     gr_kernel *kernel = &code->kernels[number];
     image home = name_kernel(number, kernel);
-    int blocks = 0;
+    kernel->shared_bytes = shared_bytes(number, recipe);
+    kernel->is_fused =
+        home == IMAGE_fused_32bit || home == IMAGE_fused_64bit || home == IMAGE_exact_terms;
     int compiled_for = 0;
     if (!(code->modules[home] || load_module(device, home, &code->modules[home], error)) ||
         !GR_CU(error, ModuleGetFunction, &kernel->function, code->modules[home], kernel->name) ||
         !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
                kernel->function) ||
-        !GR_CU(error, OccupancyMaxActiveBlocksPerMultiprocessor, &blocks, kernel->function,
-               GR_BLOCK, (size_t)shared_bytes(number, recipe))) {
+        ((kernel->is_fused || is_evaluation(number)) &&
+         !GR_CU(error, FuncSetAttribute, kernel->function,
+                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device->most_shared_bytes)) ||
+        !count_resident_blocks(device, kernel, error)) {
         abandon_module(code, home);
         return false;
     }
     code->in_use[home] = true;
-    kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
     kernel->starts_early = compiled_for >= 90 && waits_by_itself(number, home);
     atomic_store(&code->ready[number], true);
     return true;
 }
 
-bool gr_load_kernel(gr_device *device, int number, const gr_recipe *recipe, gr_kernel *kernel,
+bool gr_load_kernel(gr_device *device, int number, const gr_job *slab, gr_kernel *kernel,
                     gr_error *error) {
+    const gr_recipe *recipe = &slab->recipe;
     loaded_code *code = &loaded[device->ordinal];
     if (!atomic_load(&code->ready[number])) {
         pthread_mutex_lock(&device->lock);
@@ -199,11 +227,15 @@ bool gr_load_kernel(gr_device *device, int number, const gr_recipe *recipe, gr_k
     }
     *kernel = code->kernels[number];
     kernel->shared_bytes = shared_bytes(number, recipe);
-    return true;
+    if (!(kernel->is_fused || is_evaluation(number)) || gr_program_of(slab)->temporaries == 0 ||
+        gr_spills_temporaries(device, slab))
+        return true;
+    kernel->shared_bytes += gr_program_of(slab)->temporaries * GR_TEMPORARY_BYTES;
+    return count_resident_blocks(device, kernel, error);
 }
 
 bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CUstream stream,
-                      const gr_args *args, gr_error *error) {
+                      const void *args, gr_error *error) {
     void *parameters[] = {(void *)args};
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};

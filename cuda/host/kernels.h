@@ -20,6 +20,8 @@ typedef enum {
     GR_EXACT_LISTED,
     GR_COMBINE_AND_EXACT,
     GR_ADD_EXACTLY,
+    GR_EXACT_LISTED_TERMS,
+    GR_COMBINE_AND_EXACT_TERMS,
     GR_STAGES
 } gr_stage_kind;
 
@@ -35,6 +37,10 @@ enum {
     GR_SHARED_KERNEL,
     GR_TREE_KERNEL,
     GR_TREE_OF_BLOCKS_KERNEL,
+    GR_EVALUATE_32BIT_KERNEL,
+    GR_EVALUATE_64BIT_KERNEL,
+    GR_FUSED_32BIT_KERNEL,
+    GR_FUSED_64BIT_KERNEL,
     GR_FIXED_KERNELS
 };
 
@@ -49,16 +55,20 @@ typedef struct {
     int shared_bytes;
     int resident_blocks; // on the whole GPU
     bool starts_early;   // it waits for the kernel before it by itself
+    bool is_fused;       // its argument is a gr_fused_args
 } gr_kernel;
 
 // Fails unless this build has code for the device, whose context must be current.
 bool gr_check_code(const gr_device *device, gr_error *error);
 
-// `recipe` sizes the shared memory of the exact pass. The device's context must be current.
-bool gr_load_kernel(gr_device *device, int number, const gr_recipe *recipe, gr_kernel *kernel,
+// Whether the slab's program has too many temporaries for shared memory.
+bool gr_spills_temporaries(const gr_device *device, const gr_job *slab);
+
+// The slab sizes the kernel's shared memory. The device's context must be current.
+bool gr_load_kernel(gr_device *device, int number, const gr_job *slab, gr_kernel *kernel,
                     gr_error *error);
 
 bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CUstream stream,
-                      const gr_args *args, gr_error *error);
+                      const void *args, gr_error *error);
 
 #endif

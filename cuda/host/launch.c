@@ -6,6 +6,7 @@
 #include "host/fold.h"
 #include "host/launch_config.h"
 #include "host/scratch.h"
+#include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/slabs.h"
 
@@ -16,8 +17,8 @@ enum {
     STRATEGY_ELEMENTS_PER_THREAD = 16,
 };
 
-static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
-                   const gr_args *args) {
+static bool queue(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
+                  const void *args) {
     if (!self->slab->report)
         return gr_launch_kernel(kernel, tiles, splits, self->slab->stream, args, self->error);
     gr_report_line(self->slab->report, "kernel: %s, on %lld x %lld blocks of %d threads",
@@ -25,8 +26,17 @@ static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t til
     return true;
 }
 
+static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
+                   const gr_args *args) {
+    if (!kernel->is_fused)
+        return queue(self, kernel, tiles, splits, args);
+    gr_fused_args fused = {.reduction = *args};
+    gr_describe_fusion(self->slab, &fused);
+    return queue(self, kernel, tiles, splits, &fused);
+}
+
 static bool load(const gr_launcher *self, int number, gr_kernel *kernel) {
-    return gr_load_kernel(self->device, number, &self->slab->recipe, kernel, self->error);
+    return gr_load_kernel(self->device, number, self->slab, kernel, self->error);
 }
 
 static bool load_and_launch(const gr_launcher *self, int number, int64_t tiles,
@@ -70,6 +80,30 @@ static bool launch_move(const gr_launcher *self) {
     if (self->slab->task != GR_CAST)
         args.recipe.x_type = args.recipe.result_type;
     return load_and_launch(self, GR_MOVE_KERNEL, gr_ceil_div(args.slab.kept.size, GR_BLOCK), &args);
+}
+
+// If the temporaries must be in scratch, only as many blocks run as that has room for.
+static bool launch_evaluation(const gr_launcher *self) {
+    const int lane_bytes = gr_lane_bytes(self->slab);
+    gr_kernel kernel;
+    if (!load(self, lane_bytes == 4 ? GR_EVALUATE_32BIT_KERNEL : GR_EVALUATE_64BIT_KERNEL, &kernel))
+        return false;
+    gr_evaluate_args args = {0};
+    gr_describe_evaluation(self->slab, &args);
+    int64_t tiles = gr_ceil_div(args.size, GR_TEMPORARY_BYTES / lane_bytes);
+    if (!gr_spills_temporaries(self->device, self->slab))
+        return queue(self, &kernel, tiles, 1, &args);
+
+    args.spilled = (uint32_t)gr_program_of(self->slab)->temporaries;
+    const int64_t block_bytes = (int64_t)args.spilled * GR_TEMPORARY_BYTES;
+    tiles = gr_min(gr_min(tiles, kernel.resident_blocks), GR_TERM_SCRATCH_BYTES / block_bytes);
+    gr_scratch scratch;
+    if (!take_scratch(self, tiles * block_bytes, "temporaries", &scratch))
+        return false;
+    args.scratch = scratch.memory;
+    const bool ok = queue(self, &kernel, tiles, 1, &args);
+    return_scratch(self, &scratch);
+    return ok;
 }
 
 static bool launch_strategy(const gr_launcher *self) {
@@ -166,6 +200,8 @@ static bool launch_second_stage(const gr_launcher *self, const second_stage *sta
     if (!stage->encloses)
         return true;
     gr_stage_kind kind = stage->in_one_launch ? GR_COMBINE_AND_EXACT : GR_EXACT_LISTED;
+    if (gr_program_of(self->slab))
+        kind = stage->in_one_launch ? GR_COMBINE_AND_EXACT_TERMS : GR_EXACT_LISTED_TERMS;
     gr_kernel exact;
     if (!load(self, gr_stage_kernel(accumulator, kind), &exact))
         return false;
@@ -248,7 +284,7 @@ static bool launch_groups(const gr_launcher *self) {
 bool gr_launch_slab(const gr_launcher *launcher) {
     const gr_job *slab = launcher->slab;
     switch (slab->task) {
-    case GR_COPY:
+    case GR_COPY: return gr_program_of(slab) ? launch_evaluation(launcher) : launch_move(launcher);
     case GR_CAST:
     case GR_FILL: return launch_move(launcher);
     case GR_MERGE_STATES:

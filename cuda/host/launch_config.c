@@ -3,14 +3,22 @@
 
 #include "host/arguments.h"
 #include "host/packs.h"
+#include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
 #include "plan/slabs.h"
 
 enum { CACHE_LINE_BYTES = 128 };
 
+// A computed term counts as one lane of its machine, whatever its own type.
+static int64_t element_bytes(const gr_job *slab) {
+    return gr_program_of(slab) ? gr_lane_bytes(slab) : slab->operand[GR_VALUES].size;
+}
+
 // Returns the type that names the slab's kernels.
 static gr_type kernel_type(const gr_job *slab) {
+    if (gr_program_of(slab))
+        return gr_fused_kernel_type(slab);
     gr_type type = slab->recipe.x_type;
     if (!gr_has_typed_kernels(slab))
         return GR_TYPES;
@@ -24,8 +32,7 @@ static gr_type kernel_type(const gr_job *slab) {
 static bool is_small_and_tall(const gr_job *slab) {
     int64_t outputs = gr_space_size(&slab->kept);
     int64_t length = gr_space_size(&slab->reduced);
-    return length >= outputs &&
-           outputs * length * slab->operand[GR_VALUES].size <= GR_UNSPLIT_BYTES;
+    return length >= outputs && outputs * length * element_bytes(slab) <= GR_UNSPLIT_BYTES;
 }
 
 static bool shares_rows(const gr_job *slab) {
@@ -34,11 +41,13 @@ static bool shares_rows(const gr_job *slab) {
     if (!gr_walks_rows(slab))
         return is_small_and_tall(slab);
     return outputs->extent == 1 ||
-           reduced->dim[0].extent * slab->operand[GR_VALUES].size >= GR_SHORTEST_SHARED_ROW_BYTES ||
+           reduced->dim[0].extent * element_bytes(slab) >= GR_SHORTEST_SHARED_ROW_BYTES ||
            (reduced->ndim > 1 && gr_dim_distance(&reduced->dim[1]) < gr_dim_distance(outputs));
 }
 
 static gr_walk_kind choose_walk(const gr_job *slab) {
+    if (gr_program_of(slab))
+        return shares_rows(slab) ? GR_ROW_ELEMENTS : GR_COLUMN_ELEMENTS;
     if (shares_rows(slab))
         return gr_can_load_packs(slab, &slab->reduced.dim[0], gr_row_pack(slab)) ? GR_ROW_PACKS
                                                                                  : GR_ROW_ELEMENTS;
@@ -72,11 +81,19 @@ static int64_t threads_for(const gr_launch_config *config, int64_t loads) {
 // Returns the elements that the threads of one output read side by side.
 static int64_t configure_rows(const gr_job *slab, gr_launch_config *config) {
     gr_args *args = &config->args;
-    int pack = config->walk == GR_ROW_PACKS ? gr_row_pack(slab) : 1;
-    args->grid.threads_per_output =
-        (uint32_t)threads_for(config, gr_ceil_div(args->slab.reduced.size, pack));
-    args->grid.lanes =
-        gr_divisor_of(threads_for(config, gr_ceil_div(args->slab.run_length.value, pack)));
+    const bool is_fused = config->kernel.is_fused;
+    const int64_t size = args->slab.reduced.size;
+    // A batch of terms is as large as a batch of packs.
+    const int64_t pack =
+        is_fused || config->walk == GR_ROW_PACKS ? GR_PACK_BYTES / element_bytes(slab) : 1;
+    int64_t threads = threads_for(config, gr_ceil_div(size, pack));
+    if (is_fused) {
+        const int64_t batches = gr_ceil_div(size * element_bytes(slab), GR_BYTES_IN_FLIGHT);
+        threads = gr_max(threads, gr_power_of_two_at_least(gr_min(batches, GR_FUSED_ROW_LANES)));
+    }
+    args->grid.threads_per_output = (uint32_t)threads;
+    args->grid.lanes = gr_divisor_of(
+        is_fused ? threads : threads_for(config, gr_ceil_div(args->slab.run_length.value, pack)));
     args->grid.turns = args->grid.lanes.value;
     args->grid.tile_outputs = GR_BLOCK / args->grid.threads_per_output;
     return (int64_t)args->grid.threads_per_output * pack * (GR_BYTES_IN_FLIGHT / GR_PACK_BYTES);
@@ -93,7 +110,7 @@ static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
     int columns = config->walk == GR_COLUMN_PACKS ? gr_column_pack(slab) : 1;
     int64_t across = gr_ceil_div(args->slab.kept.size, columns);
     int64_t fewest_lanes =
-        gr_min(GR_COLUMN_TILE_BYTES / (columns * slab->operand[GR_VALUES].size), GR_BLOCK / 2);
+        gr_min(GR_COLUMN_TILE_BYTES / (columns * element_bytes(slab)), GR_BLOCK / 2);
     int64_t lanes = across;
     if (across > gr_min(2 * fewest_lanes, GR_BLOCK / 2)) {
         int64_t layers =
@@ -109,13 +126,14 @@ static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
         (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->slab.reduced.size));
     args->grid.turns = args->grid.threads_per_output;
     args->grid.tile_outputs = (uint32_t)(lanes * columns);
-    return args->grid.threads_per_output;
+    return args->grid.threads_per_output *
+           (config->kernel.is_fused ? GR_BYTES_IN_FLIGHT / element_bytes(slab) : 1);
 }
 
 // A block takes as many outputs as fill its threads' bytes in flight, if there are enough.
 static void configure_short(const gr_job *slab, gr_launch_config *config) {
     gr_args *args = &config->args;
-    int64_t bytes = (int64_t)args->slab.reduced.size * slab->operand[GR_VALUES].size;
+    int64_t bytes = (int64_t)args->slab.reduced.size * element_bytes(slab);
     int64_t filling = args->slab.kept.size / ((int64_t)config->kernel.resident_blocks * GR_BLOCK);
     int64_t each =
         gr_min(gr_min(gr_ceil_div(GR_BYTES_IN_FLIGHT, bytes), GR_THREAD_OUTPUTS), filling);
@@ -157,7 +175,7 @@ static int64_t fewest_waves(const gr_job *slab, const gr_launch_config *config,
 // Returns the fewest splits that fill whole waves of blocks.
 static int64_t choose_splits(const gr_job *slab, const gr_launch_config *config) {
     const gr_args *args = &config->args;
-    int64_t output_bytes = (int64_t)args->slab.reduced.size * slab->operand[GR_VALUES].size;
+    int64_t output_bytes = (int64_t)args->slab.reduced.size * element_bytes(slab);
     int64_t tile_bytes = output_bytes * gr_min(args->grid.tile_outputs, args->slab.kept.size);
     int64_t total_bytes = gr_total_bytes(slab->recipe.traits);
     int64_t wave = config->kernel.resident_blocks;
@@ -178,8 +196,11 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
                        gr_error *error) {
     config->walk = choose_walk(slab);
     gr_type type = kernel_type(slab);
-    if (!gr_load_kernel(device, gr_walk_kernel(slab->recipe.accumulator, type, config->walk),
-                        &slab->recipe, &config->kernel, error))
+    const int number = !gr_program_of(slab)
+                           ? gr_walk_kernel(slab->recipe.accumulator, type, config->walk)
+                       : gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL
+                                                  : GR_FUSED_64BIT_KERNEL;
+    if (!gr_load_kernel(device, number, slab, &config->kernel, error))
         return false;
 
     gr_args *args = &config->args;
@@ -193,7 +214,7 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
         configure_short(slab, config);
         return true;
     }
-    bool rows = is_row_walk(config);
+    const bool rows = args->grid.along_rows = is_row_walk(config);
     for (int input = GR_FIRST_INPUT; input < slab->operands; input++)
         args->slab.operand[input].repeats =
             (rows ? &slab->reduced : &slab->kept)->dim[0].stride[input] == 0;
@@ -218,13 +239,13 @@ void gr_interleave_splits(gr_launch_config *config) {
 bool gr_skips_first_pass(const gr_job *slab) {
     const gr_recipe *recipe = &slab->recipe;
     return slab->task == GR_ADD_TO_STATES && gr_is_native_real(recipe->x_type) &&
-           recipe->traits.squares;
+           recipe->traits.squares && !gr_program_of(slab);
 }
 
 bool gr_configure_exact_pass(gr_device *device, const gr_job *slab, gr_launch_config *config,
                              gr_error *error) {
-    if (!gr_load_kernel(device, gr_stage_kernel(slab->recipe.accumulator, GR_ADD_EXACTLY),
-                        &slab->recipe, &config->kernel, error))
+    if (!gr_load_kernel(device, gr_stage_kernel(slab->recipe.accumulator, GR_ADD_EXACTLY), slab,
+                        &config->kernel, error))
         return false;
     config->walk = GR_WALKS; // the exact pass has a walk of its own
     gr_args *args = &config->args;

@@ -1,9 +1,11 @@
 // The GPU back end orders a job's stream with those of its operands, and then runs its slabs.
 #include "host/gpu.h"
 
+#include "host/computed.h"
 #include "host/launch.h"
 #include "host/scratch.h"
 #include "host/staging.h"
+#include "host/terms.h"
 #include "plan/plan.h"
 #include "plan/slabs.h"
 
@@ -12,11 +14,11 @@ typedef struct {
     gr_device *device;
     CUstream stream;
     gr_caller *caller;
-    gr_scratch scratch; // one allocation at a time may be the stream's kept buffer
+    gr_scratch scratch;        // one allocation at a time may be the stream's kept buffer
+    const char *why_not_fused; // if the job has terms; NULL when its kernels compute them
 } gpu_backend;
 
-static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
-    gr_device *device = ((gpu_backend *)backend)->device;
+static bool run_slabs(gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error) {
     if (gr_needs_staging(job))
         return gr_run_staged(device, job, cut, error);
     for (int64_t index = 0; index < cut->slabs; index++) {
@@ -27,10 +29,8 @@ static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut,
     return true;
 }
 
-static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
-    gr_device *device = ((gpu_backend *)backend)->device;
-    gr_report_line(job->report, "GPU: %s, sm_%d, %d multiprocessors", device->name,
-                   device->architecture, device->processors);
+static bool describe_slab(gr_device *device, const gr_job *job, const gr_cut *cut,
+                          gr_error *error) {
     GR_SLAB(slab, job, cut, 0);
     GR_COPY_JOB(packed, &slab);
     if (gr_needs_staging(&slab)) {
@@ -43,6 +43,22 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *cut, 
         gr_plan(&packed);
     }
     return gr_launch_slab(&(gr_launcher){device, &packed, error});
+}
+
+static bool run(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
+    const gpu_backend *self = (gpu_backend *)backend;
+    gr_slab_runner *runner = job->report ? describe_slab : run_slabs;
+    return gr_has_terms(job)
+               ? gr_run_computed(self->device, job, cut, !self->why_not_fused, runner, error)
+               : runner(self->device, job, cut, error);
+}
+
+static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
+    const gpu_backend *self = (gpu_backend *)backend;
+    gr_report_line(job->report, "GPU: %s, sm_%d, %d multiprocessors", self->device->name,
+                   self->device->architecture, self->device->processors);
+    gr_report_terms(job, self->why_not_fused);
+    return run(backend, job, cut, error);
 }
 
 static void release(gr_backend *backend, char *memory) {
@@ -78,7 +94,8 @@ static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr
 
 // Whether the host hands the job anything, or waits for anything of it.
 static bool needs_host(const gr_job *job) {
-    return gr_needs_staging(job) || job->groups.spec.raises || job->groups.spec.edges.bits;
+    return gr_needs_staging(job) || gr_has_host_sources(job) || job->groups.spec.raises ||
+           job->groups.spec.edges.bits;
 }
 
 static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *drive,
@@ -91,10 +108,14 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
     if (job->strategy != GR_AUTO)
         limits.outputs = GR_STATE_BUDGET / GR_RING_BUFFERS / gr_state_bytes(&job->recipe);
     gpu_backend gpu = {
-        .backend = {limits, true, GR_ON_DEVICE, run_slabs, describe, allocate_zeros, release},
+        .backend = {limits, true, GR_ON_DEVICE, run, describe, allocate_zeros, release},
         .device = device,
         .stream = job->stream,
         .caller = job->caller};
+    if (gr_has_terms(job)) {
+        gpu.why_not_fused = gr_why_not_fused(device, job);
+        gr_limit_computed(job, !gpu.why_not_fused, &gpu.backend.limits);
+    }
     return drive(&gpu.backend, job, error);
 }
 

@@ -40,8 +40,7 @@ static bool is_stored(const gr_dim *dim, int operand) {
     return dim->stride[operand] != 0 || (dim->extent == 0 && is_input(operand));
 }
 
-// Gives `operand` dense strides, in the order of the slab's memory. Returns its bytes.
-static int64_t pack_strides(const gr_job *slab, gr_job *packed, int operand) {
+int64_t gr_pack_strides(const gr_job *slab, gr_job *packed, int operand) {
     int64_t bytes = slab->operand[operand].size;
     for (int kept = 0, reduced = 0; kept < slab->kept.ndim || reduced < slab->reduced.ndim;) {
         bool takes_kept =
@@ -60,7 +59,7 @@ static int64_t pack_strides(const gr_job *slab, gr_job *packed, int operand) {
 // Puts an operand at `*used` bytes into the buffer, and returns where it ends.
 static int64_t place_operand(const gr_job *slab, const gr_ring_buffer *buffer, int operand,
                              gr_job *packed, gr_packing *packing, int64_t *used) {
-    const int64_t end = *used + pack_strides(slab, packed, operand);
+    const int64_t end = *used + gr_pack_strides(slab, packed, operand);
     packing->offset[operand] = *used;
     packed->operand[operand].data = buffer->device + *used;
     packed->operand[operand].place = GR_ON_DEVICE;
@@ -99,16 +98,25 @@ static void append_dims(gr_space *to, const gr_space *callers, const gr_space *p
     }
 }
 
+void gr_lay_out_transfer(const gr_job *slab, const gr_job *packed, int operand, gr_operand memory,
+                         gr_job *copy) {
+    copy->task = GR_COPY;
+    copy->stream = slab->stream;
+    copy->threads = slab->threads;
+    copy->caller = slab->caller;
+    copy->report = slab->report;
+    copy->operand[is_input(operand) ? GR_VALUES : GR_OUT] = slab->operand[operand];
+    copy->operand[is_input(operand) ? GR_OUT : GR_VALUES] = memory;
+    append_dims(&copy->kept, &slab->kept, &packed->kept, operand);
+    append_dims(&copy->kept, &slab->reduced, &packed->reduced, operand);
+    gr_plan(copy);
+}
+
 // Copies an input into the pinned buffer, or a result out of it.
 static void transfer(const gr_job *slab, const gr_job *packed, int operand, char *pinned) {
-    GR_NEW_JOB(copy, slab->kept.ndim + slab->reduced.ndim, 0);
-    copy.task = GR_COPY;
-    copy.operand[is_input(operand) ? GR_VALUES : GR_OUT] = slab->operand[operand];
-    copy.operand[is_input(operand) ? GR_OUT : GR_VALUES] =
-        gr_operand_at(pinned, GR_ON_HOST, slab->operand[operand].size);
-    append_dims(&copy.kept, &slab->kept, &packed->kept, operand);
-    append_dims(&copy.kept, &slab->reduced, &packed->reduced, operand);
-    gr_plan(&copy);
+    GR_NEW_JOB(copy, gr_dim_count(slab), 0);
+    gr_lay_out_transfer(slab, packed, operand,
+                        gr_operand_at(pinned, GR_ON_HOST, slab->operand[operand].size), &copy);
     gr_move_on_host(&copy);
 }
 

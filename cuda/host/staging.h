@@ -20,6 +20,14 @@ typedef struct {
     int64_t input_bytes, output_bytes;
 } gr_packing;
 
+// Gives `operand` dense strides in `packed`, a copy of the slab, in the order of the slab's memory.
+// Returns its bytes.
+int64_t gr_pack_strides(const gr_job *slab, gr_job *packed, int operand);
+
+// Makes `copy`, a new job, take an input to its packed `memory`, or a result from there.
+void gr_lay_out_transfer(const gr_job *slab, const gr_job *packed, int operand, gr_operand memory,
+                         gr_job *copy);
+
 // Turns `packed`, a copy of the slab, into the slab as it will be in `buffer`.
 void gr_pack_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_job *packed,
                   gr_packing *packing);

@@ -98,4 +98,15 @@ GR_TUNING(GR_FEWEST_GROUP_LANES, 8);
 // Halved: 0.88 to 1.04. Doubled: 0.95 to 1.22.
 GR_TUNING(GR_GROUP_ELEMENTS_PER_BLOCK, 8192);
 
+// The rest have not been swept.
+enum {
+    // An output with fewer terms would leave most lanes of the interpreter idle, so they are
+    // stored.
+    GR_FEWEST_FUSED_TERMS = 16,
+    // The interpreter loads single elements, so it takes this many threads to read a whole sector.
+    GR_FUSED_ROW_LANES = 8,
+    // Stored terms take this much scratch at a time, and so do sources from the host.
+    GR_TERM_SCRATCH_BYTES = 64 << 20,
+};
+
 #endif

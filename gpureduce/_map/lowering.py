@@ -150,6 +150,16 @@ def power_operator(trace: Trace, base: Operand, exponent: Operand) -> Term:
     return _power(trace, base, exponent)
 
 
+_copysign_of_like_types = _binary("copysign", FLOAT16)
+
+
+def _copysign(trace: Trace, a: Operand, b: Operand) -> Term:
+    """A NaN may lose its sign when it is widened, so the sign is first moved to a 1."""
+    if isinstance(b, tuple) and FLOAT16 <= b[1] != common_type(FLOAT16, _kind(a), b[1]):
+        b = _copysign_of_like_types(trace, 1, b)
+    return _copysign_of_like_types(trace, a, b)
+
+
 def _reciprocal(trace: Trace, a: Term) -> Term:
     """That of an integer is a float64 quotient, cast back."""
     return trace.as_type(BINARY["divide"](trace, 1, a), common_type(INT8, a[1]))
@@ -229,7 +239,7 @@ BINARY: dict[str, Binary] = {
     **{name: _binary(name, INT8) for name in ("floor_divide", "remainder")},
     **{name: _binary(name, INT8) for name in ("left_shift", "right_shift")},
     **{f"logical_{name}": _logical(f"bitwise_{name}") for name in ("and", "or", "xor")},
-    "copysign": _binary("copysign", FLOAT16),
+    "copysign": _copysign,
     "power": _power,
     "less": _comparison("less", operator.lt),
     "less_equal": _comparison("less_equal", operator.le),

@@ -5,7 +5,19 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-LAYERS = ["base", "numeric", "expr", "threads", "acc", "plan", "cpu", "device", "host", "engine", "python"]
+LAYERS = [
+    "base",
+    "numeric",
+    "expr",
+    "threads",
+    "acc",
+    "plan",
+    "cpu",
+    "device",
+    "host",
+    "engine",
+    "python",
+]
 SOURCES = {
     path.relative_to(ROOT / top): path.read_text("utf-8")
     for top in ("csrc", "cuda")

@@ -16,6 +16,8 @@
 
 // Few multiprocessors make small inputs split; two GPUs let tests mix them up.
 enum { GPUS = 2, PROCESSORS = 3, BLOCKS_PER_PROCESSOR = 2, POISON = 0xCD, GUARD = 256 };
+// A kernel gets more shared memory than the usual only if it asks.
+enum { USUAL_SHARED = 48 << 10, MOST_SHARED = 99 << 10, MOST_ASKING = 64 };
 
 typedef struct allocation {
     char *start;
@@ -37,6 +39,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static allocation *allocations;
 static const allocation *last_found;
 static bool overran;
+static struct {
+    CUfunction function;
+    unsigned bytes;
+} asked[MOST_ASKING];
 static char contexts[GPUS];
 static _Thread_local CUcontext context_stack[8];
 static _Thread_local int context_depth;
@@ -141,16 +147,36 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice device) {
-    *value = name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT       ? PROCESSORS
-             : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
-             : name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED   ? !standin_lacks_pools
-                                                                    : 0;
+    *value = name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT                ? PROCESSORS
+             : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR          ? 9
+             : name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? MOST_SHARED
+             : name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED            ? !standin_lacks_pools
+                                                                             : 0;
     return CUDA_SUCCESS;
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+// Returns the function's entry in `asked`, or else the first free one. The lock must be held.
+static int entry_of(CUfunction function) {
+    int entry = 0;
+    while (entry < MOST_ASKING - 1 && asked[entry].function && asked[entry].function != function)
+        entry++;
+    return entry;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute name, int value) {
+    if (name != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > MOST_SHARED)
+        return CUDA_ERROR_INVALID_VALUE;
+    pthread_mutex_lock(&lock);
+    const int entry = entry_of(function);
+    asked[entry].function = function;
+    asked[entry].bytes = (unsigned)value;
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
@@ -163,8 +189,11 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
         return CUDA_ERROR_INVALID_VALUE;
     standin_queued++;
     pthread_mutex_lock(&lock);
-    bool ok = standin_launch((standin_kernel *)function, parameters[0], tiles, splits,
-                             config->sharedMemBytes);
+    const int entry = entry_of(function);
+    bool ok =
+        config->sharedMemBytes <= (asked[entry].function ? asked[entry].bytes : USUAL_SHARED) &&
+        standin_launch((standin_kernel *)function, parameters[0], tiles, splits,
+                       config->sharedMemBytes);
     pthread_mutex_unlock(&lock);
     return ok ? in_context() : CUDA_ERROR_LAUNCH_FAILED;
 }

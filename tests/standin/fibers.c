@@ -8,7 +8,7 @@
 
 #include "numeric/float_mode.h"
 
-enum { MOST_SHARED = 48 << 10, POISON = 0xA5, GUARD = 64 << 10 };
+enum { POISON = 0xA5, GUARD = 128 << 10 };
 // An odd number of cache lines, so that the tops of the stacks do not evict one another.
 enum { STACK_BYTES = (128 << 10) + 9 * 64 };
 
@@ -31,7 +31,7 @@ standin_place standin_here;
 static fiber fibers[GR_BLOCK];
 static resume_point scheduler;
 static standin_kernel *running_kernel;
-static const gr_args *running_args;
+static const void *running_args;
 static bool faulted;
 
 static struct {
@@ -182,7 +182,7 @@ static void run_block(size_t shared_bytes) {
     }
 }
 
-bool standin_launch(standin_kernel *kernel, const gr_args *args, uint32_t tiles, uint32_t splits,
+bool standin_launch(standin_kernel *kernel, const void *args, uint32_t tiles, uint32_t splits,
                     size_t shared_bytes) {
     static bool started;
     gr_float_mode callers;
@@ -191,7 +191,7 @@ bool standin_launch(standin_kernel *kernel, const gr_args *args, uint32_t tiles,
         start_fiber(thread);
     started = true;
     uint32_t *order = malloc((size_t)tiles * splits * sizeof *order);
-    faulted = !order || shared_bytes > MOST_SHARED;
+    faulted = !order;
     if (order)
         shuffle(order, tiles * splits);
     running_kernel = kernel;

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-typedef void standin_kernel(const gr_args *args); // a reference, to the kernels
+typedef void standin_kernel(const void *args); // a reference, to the kernels
 
 typedef struct {
     uint32_t thread, tile, split, tiles;
@@ -18,7 +18,7 @@ typedef struct {
 extern standin_place standin_here;
 
 // False if the kernel deadlocked or called standin_fault.
-bool standin_launch(standin_kernel *kernel, const gr_args *args, uint32_t tiles, uint32_t splits,
+bool standin_launch(standin_kernel *kernel, const void *args, uint32_t tiles, uint32_t splits,
                     size_t shared_bytes);
 
 bool standin_barrier(bool condition);

@@ -7,7 +7,8 @@
 #include "fibers.h"
 #include "numeric/enclosure.h"
 
-#define GR_KERNEL(name, blocks) extern "C" void name(const gr_args &args)
+#define GR_KERNEL_OF(Args, name, blocks) extern "C" void name(const Args &args)
+#define GR_KERNEL(name, blocks) GR_KERNEL_OF(gr_args, name, blocks)
 #define GR_METHOD inline
 #define GR_SHARED static
 #define GR_UNROLL

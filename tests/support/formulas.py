@@ -75,7 +75,12 @@ def _float_result(ufunc, operands, dtype):
 
 
 def _values(operands):
-    return [each.values if isinstance(each, Terms) else each for each in operands]
+    """Beside bfloat16, ml_dtypes promotes a Python float by its release and by the side it is on."""
+    values = [each.values if isinstance(each, Terms) else each for each in operands]
+    types = {each.dtype for each in values if hasattr(each, "dtype")}
+    if types - {np.dtype(bool)} != {np.dtype(bfloat16)}:
+        return values
+    return [bfloat16(np.float32(each)) if type(each) is float else each for each in values]
 
 
 def _type_of(function, operands):
@@ -120,7 +125,8 @@ class Terms(NDArrayOperatorsMixin):
         return self.computed(ufunc(*operands))
 
     def __array_function__(self, function, types, operands, options):
-        operands = _values(operands)
+        first = 1 if function is np.where else 0  # the condition has no say in the type
+        operands = [*_values(operands[:first]), *_values(operands[first:])]
         result = function(*operands, **options)
         if function is np.clip and is_float(result.dtype):
             result = Terms(np.asarray(operands[0]).astype(result.dtype))

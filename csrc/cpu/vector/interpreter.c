@@ -23,7 +23,7 @@ typedef void loop(void *to, value a, value b, int blocks);
 #define DEFINE_BLOCK_LOOP(name, In, Out, function)                                                 \
     GR_INLINE void block_of_##name(gr_##Out *restrict to, const gr_##In *restrict a,               \
                                    const gr_##In *restrict b) {                                    \
-        GR_PRAGMA(GCC unroll 8)                                                                    \
+        GR_PRAGMA(GCC unroll 8)                                                                                  \
         for (int i = 0; i < BLOCK; i++)                                                            \
             to[i] = function(a[i], b[i]);                                                          \
     }
@@ -40,9 +40,8 @@ GR_PLAIN_STEPS(DEFINE_PLAIN_LOOP)
 
 // All angles are taken as usual ones first, and the few huge ones are then done again.
 #define DEFINE_TRIGONOMETRIC_LOOP(name, bits)                                                      \
-    GR_INLINE void block_of_##name##_f##bits(gr_f##bits *restrict to,                              \
-                                             const gr_f##bits *restrict a,                         \
-                                             GR_UNUSED const gr_f##bits *b) {                      \
+    GR_INLINE void block_of_##name##_f##bits(                                                      \
+        gr_f##bits *restrict to, const gr_f##bits *restrict a, GR_UNUSED const gr_f##bits *b) {    \
         gr_u##bits has_huge = 0;                                                                   \
         for (int i = 0; i < BLOCK; i++) {                                                          \
             to[i] = gr_usual_##name##bits(a[i]);                                                   \
@@ -185,7 +184,8 @@ void GR_FOR_ISA(gr_interpret)(const gr_chunk *chunk, char *to) {
         }
 
         const bool chooses = step.code <= GR_STEP_CHOOSE_64;
-        const bool varies = running.step != 0 || operand.step != 0 || (chooses && condition.step != 0);
+        const bool varies =
+            running.step != 0 || operand.step != 0 || (chooses && condition.step != 0);
         char *result = step.keep                            ? buffer_of(&self, RING + step.keep - 1)
                        : word == end && varies && size >= 4 ? to
                                                             : next_buffer(&self);

@@ -1,24 +1,5 @@
 // These kernels find the least and the greatest element.
-#include "device/acc/keys.cuh"
-#include "device/walk/kernels.cuh"
-
-template <class Word, bool GENERIC = false>
-struct Extremes : Running<GR_EXTREMES, Word, GENERIC> {
-    static constexpr bool HEAVY = sizeof(Word) == 1;
-    Word highest = 0, lowest = (Word)-1;
-
-    GR_METHOD void add(const gr_args &args, Element<Word> element) {
-        Word key = key_of<Word, GENERIC>(args, element.x, false);
-        highest = element.keep ? greatest(highest, key) : highest;
-        lowest = element.keep ? least(lowest, key) : lowest;
-    }
-
-    GR_METHOD Total<GR_EXTREMES> total(const gr_args &args, uint32_t, uint32_t) const {
-        return {{at_the_top(args, highest), at_the_top(args, (Word)~lowest)}, 0};
-    }
-};
-
-using AnyExtremes = Extremes<uint64_t, true>;
+#include "device/acc/extremes.cuh"
 
 GR_WIDTH_KERNELS(extremes, Extremes)
 GR_ELEMENT_KERNELS(extremes_any, AnyExtremes)

@@ -106,7 +106,7 @@ GR_INLINE void add_exactly(const gr_args &args, uint32_t output, uint32_t at, ui
     const gr_recipe recipe = args.recipe;
     const Origin origin = origin_for(args, output);
     uint32_t count = 0;
-    if constexpr (TUNED && !Total::WEIGHS) {
+    if constexpr (TUNED && !Total::WEIGHS && Loader::READS_ARRAYS) {
         using Narrow = typename Loader::template Typed<uint32_t>;
         using Wide = typename Loader::template Typed<uint64_t>;
         if (args.exact.has_plain_reals)

@@ -57,6 +57,20 @@ struct Batch {
             keep_elements(p, p * step < room ? FULL_PACK : 0);
     }
 
+    // A GENERIC batch has elements of any type in its words.
+    template <bool GENERIC>
+    GR_METHOD void skip_nan(const gr_args &args) {
+        const Word magnitude = (Word)((GENERIC ? gr_sign_bit(args.recipe.x_type)
+                                               : (uint64_t)1 << (8 * sizeof(Word) - 1)) -
+                                      1);
+        const Word infinity =
+            (Word)(GENERIC ? gr_infinity_bits(args.recipe.x_type) : args.slab.keys.infinity);
+        GR_UNROLL
+        for (int i = 0; i < N * PACKS; i++)
+            if ((Word)(x[i / N][i % N] & magnitude) > infinity)
+                keep[i / 32] &= ~(1U << i % 32);
+    }
+
     // Hands `take` the number and the contents of each element, as one that counts.
     template <class Take>
     GR_METHOD void for_all(Take take) const {

@@ -6,7 +6,8 @@
 //     READS_ARRAYS                   whether the values lie in memory, for a walk to read by itself
 //     load(args, items, batch)       fills a batch, and drops the elements that are left out
 //     load_unmasked(...)             the same for a slab that leaves none out
-//     Generic, Typed<Word>           the loaders of the same elements for the exact pass
+//     Generic                        the loader of the same elements for the exact pass
+//     Typed<Word>                    the same for plain floats, if it READS_ARRAYS
 #ifndef GR_DEVICE_LOAD_LOADER_CUH
 #define GR_DEVICE_LOAD_LOADER_CUH
 
@@ -47,7 +48,7 @@ struct ArrayLoader {
             for (int mask = GR_FIRST_LISTED; mask < args.slab.operands; mask++)
                 apply_mask(args, mask, items, batch);
             if (sizeof(Word) > 1 && args.recipe.skips_nan)
-                skip_nan(args, batch);
+                batch.template skip_nan<GENERIC>(args);
         }
     }
 
@@ -59,19 +60,6 @@ struct ArrayLoader {
     }
 
   private:
-    template <int N, int PACKS>
-    GR_INLINE void skip_nan(const gr_args &args, Batch<Word, N, PACKS> &batch) {
-        const Word magnitude = (Word)((GENERIC ? gr_sign_bit(args.recipe.x_type)
-                                               : (uint64_t)1 << (8 * sizeof(Word) - 1)) -
-                                      1);
-        const Word infinity =
-            (Word)(GENERIC ? gr_infinity_bits(args.recipe.x_type) : args.slab.keys.infinity);
-        GR_UNROLL
-        for (int i = 0; i < N * PACKS; i++)
-            if ((Word)(batch.x[i / N][i % N] & magnitude) > infinity)
-                batch.keep[i / 32] &= ~(1U << i % 32);
-    }
-
     template <int N, int PACKS, class Items>
     GR_INLINE void apply_mask(const gr_args &args, int index, const Items &items,
                               Batch<Word, N, PACKS> &batch) {

@@ -1,0 +1,35 @@
+// These running values sum floats.
+#ifndef GR_DEVICE_ACC_REAL_SUM_CUH
+#define GR_DEVICE_ACC_REAL_SUM_CUH
+
+#include "device/acc/enclosures.cuh"
+#include "device/load/values.cuh"
+#include "device/walk/kernels.cuh"
+
+template <class Values>
+struct RealSum : Running<GR_REAL_SUM, typename Values::Word, Values::GENERIC> {
+    using Word = typename Values::Word;
+    static constexpr bool ROUNDS_QUICKLY = !Values::GENERIC && sizeof(Word) >= 4;
+    SumOf<Values::NARROW> sum;
+
+    GR_METHOD gr_result round_quickly(const gr_args &args) const {
+        const gr_enclosure total = sum.enclosure();
+        const int32_t count = (int32_t)args.slab.reduced.size;
+        return Values::NARROW ? gr_quick_float32(args.recipe.finish[0], total, count)
+                              : gr_quick_float64(args.recipe.finish[0], total, count);
+    }
+
+    GR_METHOD void add(const gr_args &args, Element<Word> element) {
+        // An element is never an integer, which spares the generic loader their conversion.
+        if constexpr (Values::GENERIC)
+            sum.add(gr_real_value(args.recipe.x_type, element.kept_x()));
+        else
+            sum.add(Values::value(args.recipe.x_type, element.kept_x()));
+    }
+
+    GR_METHOD Total<GR_REAL_SUM> total(const gr_args &, uint32_t, uint32_t count) const {
+        return {sum.enclosure(), count};
+    }
+};
+
+#endif

@@ -1,0 +1,119 @@
+// This is the walk that reduces terms as it computes them. The interpreter is far too long to be
+// compiled into a kernel for each accumulator, type and direction, so one kernel chooses among
+// those as it runs. Each choice is made once for a whole batch.
+#ifndef GR_DEVICE_TERMS_FUSED_CUH
+#define GR_DEVICE_TERMS_FUSED_CUH
+
+#include "device/acc/fused_kinds.cuh"
+#include "device/terms/loader.cuh"
+
+// A thread's part in its block's tile, as in walk/rows.cuh or in walk/columns.cuh.
+struct Share {
+    uint32_t place;  // of its output in the tile
+    uint32_t member; // among the threads of that output
+    bool exists;
+};
+
+GR_INLINE Share share_of_thread(const gr_args &args) {
+    const gr_grid &grid = args.grid;
+    const uint32_t slow = divide(thread_index(), grid.lanes);
+    const uint32_t fast = thread_index() - slow * grid.lanes.value;
+    const uint32_t place = grid.along_rows ? slow : fast;
+    return {place, grid.along_rows ? fast : slow,
+            tile_index() * grid.tile_outputs + place < args.slab.kept.size};
+}
+
+// Between batches, the running values of any kind wait here. They stay in registers.
+template <class Lane>
+struct AnyRunning {
+    uint32_t word[MOST_RUNNING_WORDS<Lane>];
+
+    template <class Kind>
+    GR_METHOD void put(const Kind &running) {
+        static_assert(sizeof running <= sizeof word);
+        memcpy(word, &running, sizeof running);
+    }
+
+    template <class Kind>
+    GR_METHOD void get(Kind &running) const {
+        memcpy((void *)&running, word, sizeof running);
+    }
+};
+
+// Returns how many of the terms count.
+template <class Kind, class Lane, int N>
+GR_INLINE uint32_t add_terms(const gr_args &args, const Places<N, GR_FUSED_DIMS> &places,
+                             const Lane (&terms)[N], Kind &running) {
+    using Word = typename Kind::Word;
+    Batch<Word, 1, N> batch;
+    batch.keep_elements(0, (1U << places.count) - 1);
+    GR_UNROLL
+    for (int i = 0; i < N; i++) {
+        batch.x[i].fill((Word)terms[i]);
+        batch.y[i].fill((Word)args.slab.immediate);
+    }
+    if (sizeof(Word) > 1 && args.recipe.skips_nan)
+        batch.template skip_nan<Kind::Arrays::GENERIC>(args);
+    const gr_kernel_space &reduced = args.slab.reduced;
+    batch.template for_each<!Kind::Arrays::GENERIC>([&](int i, Element<Word> element) {
+        const uint32_t position = places.first + i * places.step;
+        element.rank =
+            args.slab.first_rank + position * (uint32_t)reduced.step[0][GR_POSITIONS] +
+            divide(position, reduced.extent[0]) * (uint32_t)reduced.step[1][GR_POSITIONS];
+        running.add(args, element);
+    });
+    return batch.kept_count();
+}
+
+template <class Total>
+GR_NOINLINE void end_fused_walk(const gr_fused_args &fused, Share share, Total total) {
+    const gr_args &args = fused.reduction;
+    if (args.grid.along_rows)
+        merge_threads_of_output(args, total);
+    else if (args.grid.threads_per_output > 1)
+        total =
+            merge_layers(total, share.member, args.grid.threads_per_output, args.grid.lanes.value);
+    const uint32_t output = tile_index() * args.grid.tile_outputs + share.place;
+    const bool is_unproved = share.exists && share.member == 0 && !finalize(args, output, total);
+    resolve_unproved<Total, TermLoader>(args, is_unproved, share.place, 0);
+}
+
+template <class Lane>
+GR_INLINE void walk_terms(const gr_fused_args &fused) {
+    constexpr int N = LANES<Lane>;
+    const gr_args &args = fused.reduction;
+    const Share share = share_of_thread(args);
+    const uint32_t output = tile_index() * args.grid.tile_outputs + share.place;
+    const uint32_t step = args.grid.threads_per_output;
+    const Range range = share.exists && share.member < step ? range_of_block(args) : Range{0, 0};
+    // Between them, neighbouring threads ask for every part of the next batch.
+    const uint32_t ahead =
+        N +
+        (args.grid.along_rows ? share.member * N / least<uint32_t>(step, N) : thread_index()) % N;
+
+    let_next_kernel_start();
+    AnyRunning<Lane> waiting = {};
+    with_fused_kind<Lane>(fused, [&](auto running) { waiting.put(running); });
+    uint32_t count = 0;
+    uint32_t first = range.begin + share.member;
+    GR_NO_UNROLL
+    for (uint32_t left = first < range.end ? (range.end - first - 1) / step + 1 : 0; left > 0;
+         first += N * step) {
+        const Places<N, GR_FUSED_DIMS> places = {
+            fused.terms, output, first, step, least<uint32_t>(left, N), left > ahead ? ahead : 0};
+        left -= places.count;
+        Lane terms[N] = {};
+        interpret(fused.word, places, temporaries_of(fused), terms);
+        with_fused_kind<Lane>(fused, [&](auto running) {
+            waiting.get(running);
+            count += add_terms(args, places, terms, running);
+            waiting.put(running);
+        });
+    }
+    with_fused_kind<Lane>(fused, [&](auto running) {
+        waiting.get(running);
+        end_fused_walk(fused, share, running.total(args, output, count));
+    });
+}
+
+#endif

@@ -1,0 +1,50 @@
+// This is the loader (load/loader.cuh) through which the exact pass computes its terms again. It
+// has a small machine of its own, which runs any program.
+#ifndef GR_DEVICE_TERMS_LOADER_CUH
+#define GR_DEVICE_TERMS_LOADER_CUH
+
+#include "device/load/batch.cuh"
+#include "device/terms/interpreter.cuh"
+
+struct FewTerms {
+    static constexpr int N = 4;
+    uint64_t bits[N];
+};
+
+GR_INLINE char *temporaries_of(const gr_fused_args &args) {
+    return shared_array<char>() + args.temporaries_offset;
+}
+
+GR_NOINLINE FewTerms compute_few_terms(const gr_fused_args &args, uint32_t output, uint32_t first,
+                                       uint32_t step, uint32_t count) {
+    FewTerms terms = {};
+    const Places<FewTerms::N, GR_FUSED_DIMS> places = {args.terms, output, first, step, count, 0};
+    interpret(args.word, places, temporaries_of(args), terms.bits);
+    return terms;
+}
+
+struct TermLoader {
+    using Word = uint64_t;
+    static constexpr bool GENERIC = true;
+    static constexpr bool READS_ARRAYS = false;
+    using Generic = TermLoader;
+
+    // `args` is the start of a gr_fused_args. The batch says which of its items exist.
+    template <int ITEMS>
+    GR_INLINE void load(const gr_args &args, const Scattered<ITEMS> &items,
+                        Batch<Word, 1, ITEMS> &batch) {
+        static_assert(ITEMS > 1 && ITEMS <= FewTerms::N);
+        const FewTerms terms = compute_few_terms(
+            reinterpret_cast<const gr_fused_args &>(args), items.origin.output, items.position[0],
+            items.position[1] - items.position[0], batch.kept_count());
+        GR_UNROLL
+        for (int i = 0; i < ITEMS; i++) {
+            batch.x[i].fill(terms.bits[i]);
+            batch.y[i].fill(0);
+        }
+        if (args.recipe.skips_nan)
+            batch.template skip_nan<GENERIC>(args);
+    }
+};
+
+#endif

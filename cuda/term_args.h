@@ -1,0 +1,54 @@
+// These are the arguments of the kernels that compute terms. The program travels in them, so a new
+// formula needs no upload, and a graph keeps its own copy.
+#ifndef GR_TERM_ARGS_H
+#define GR_TERM_ARGS_H
+
+#include "expr/program.h"
+#include "kernel_args.h"
+
+enum {
+    GR_TERM_DIMS = 4,
+    GR_FUSED_DIMS = GR_TERM_DIMS / 2, // in each of a fused slab's two spaces
+    GR_FUSED_WORDS = 128,
+    // A thread computes as many terms at once as fill its bytes in flight: 16 of 32 bits, or 8 of
+    // 64. This is the size of one temporary for a whole block.
+    GR_TEMPORARY_BYTES = GR_BLOCK * GR_BYTES_IN_FLIGHT,
+};
+
+// The steps are as in a gr_kernel_space. A fused slab has those of its reduced dimensions first,
+// and those of its kept ones from GR_FUSED_DIMS on.
+typedef struct {
+    char *data;
+    uint8_t size;
+    bool swapped, unaligned;
+    bool is_straight; // one stride leads from each position to the next
+    int64_t step[GR_TERM_DIMS];
+} gr_term_array;
+
+typedef struct {
+    gr_term_array source[GR_MOST_SOURCES];
+    gr_divisor extent[GR_TERM_DIMS - 1];
+    uint32_t words; // of the program
+} gr_term_sources;
+
+// For storing terms.
+typedef struct {
+    gr_term_sources terms;
+    gr_term_array out;
+    uint32_t size;
+    // Temporaries that do not fit in shared memory are in scratch, this many for each block.
+    uint32_t spilled;
+    char *scratch;
+    uint32_t word[GR_PROGRAM_WORDS];
+} gr_evaluate_args;
+
+// For reducing them.
+typedef struct {
+    gr_args reduction;
+    gr_term_sources terms;
+    gr_type kernel_type; // whose running values take the terms, or GR_TYPES for the generic ones
+    uint32_t temporaries_offset; // in shared memory
+    uint32_t word[GR_FUSED_WORDS];
+} gr_fused_args;
+
+#endif
