@@ -19,6 +19,7 @@ _CLOSED_OVER = "a value in the function"
 _UFUNCS: dict[object, Callable[..., Term]] = {
     getattr(np, name): lower for name, lower in (UNARY | BINARY).items()
 }
+_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 
 
 def as_operand(trace: Trace, given: Any, name: str = _CLOSED_OVER) -> Operand:
@@ -123,7 +124,12 @@ class Placeholder:
             raise unknown_function(ufunc.__name__ + ("" if method == "__call__" else f".{method}"))
         if options:
             raise _takes_no(ufunc.__name__, options)
-        return _result(trace, lower(trace, *[as_operand(trace, given) for given in inputs]))
+        first, *others = inputs
+        # A NumPy scalar on the left of a comparison arrives as an array.
+        if ufunc in _COMPARISONS and type(first) is np.ndarray and first.ndim == 0:
+            first = Placeholder(trace, trace.scalar_or_source(first, _CLOSED_OVER))
+        operands = [as_operand(trace, given) for given in (first, *others)]
+        return _result(trace, lower(trace, *operands))
 
     def __array_function__(
         self, function: Any, _types: object, arguments: tuple[Any, ...], options: dict[str, Any]

@@ -1,5 +1,6 @@
 """Records the nodes and the arrays of one call of `map`, each of them once."""
 
+import weakref
 from typing import Any, TypeAlias
 
 from gpureduce import _core
@@ -28,6 +29,10 @@ Operand: TypeAlias = Term | int | float
 _NOTHING: Term = (0, 0, 0)
 
 
+def _bits_of_scalar(scalar: Any, code: int) -> int:
+    return int(scalar.view(f"u{ITEM_SIZES[code]}"))
+
+
 class Trace:
     __slots__ = (
         "arrays",
@@ -37,6 +42,7 @@ class Trace:
         "scalars",
         "shapes",
         "sources",
+        "undecided",
         "was_refused",
     )
 
@@ -47,6 +53,7 @@ class Trace:
         self.scalars: dict[Term, float] = {}
         self.arrays: list[Any] = []
         self.shapes: list[Shape] = []
+        self.undecided: list[tuple[Term, weakref.ref[Any], int]] = []  # and each one's bits
         self.is_plain = True  # no array can have indexes or a unit
         self.was_refused = False  # something tried to make an array of a placeholder
 
@@ -74,7 +81,7 @@ class Trace:
     def scalar(self, scalar: Any, name: str) -> Term:
         """Make a constant of a NumPy scalar, which keeps its type."""
         code = require_real(type_code(scalar.dtype, name), name)
-        term = self._leaf(CONSTANT, code, 0, int(scalar.view(f"u{ITEM_SIZES[code]}")))
+        term = self._leaf(CONSTANT, code, 0, _bits_of_scalar(scalar, code))
         self.scalars[term] = scalar.item()
         return term
 
@@ -96,6 +103,26 @@ class Trace:
         self.arrays.append(array)
         self.shapes.append(shape)
         return term
+
+    def scalar_or_source(self, array: Any, name: str) -> Term:
+        """Take a NumPy array with no axes, which may be a scalar that NumPy has wrapped.
+
+        A wrapper is gone by the end of the trace, so it cannot change, and becomes a constant.
+        """
+        code = require_real(type_code(array.dtype, name), name)
+        term = self._leaf(SOURCE, code, MOST_ARRAYS + len(self.undecided), 0)
+        self.undecided.append((term, weakref.ref(array), _bits_of_scalar(array[()], code)))
+        return term
+
+    def _decided_nodes(self) -> list[bytes]:
+        leaves = {}
+        for (index, code, _), held, bits in self.undecided:
+            if (array := held()) is None:
+                leaves[index] = pack(CONSTANT, code, 0, 0, 0, bits)
+            else:
+                source = self.source(array, "a value in the function")
+                leaves[index] = list(self.nodes)[source[0]]
+        return [leaves.get(index, node) for index, node in enumerate(self.nodes)]
 
     def inline(self, program: bytes, operations: int, arrays: tuple[Any, ...], name: str) -> Term:
         """Copy the program of another map."""
@@ -128,7 +155,7 @@ class Trace:
 
     def program_of(self, result: Term) -> tuple[bytes, int]:
         """Return the nodes that the result needs, and the bits of those that end operations."""
-        program = b"".join(self.nodes)
+        program = b"".join(self._decided_nodes() if self.undecided else self.nodes)
         if result[2] + 1 == 1 << len(self.nodes):
             return program, self.operations
         return pruned(program, result[2], self.operations)

@@ -277,3 +277,17 @@ def test_an_expression_is_not_taken_for_its_values():
     with pytest.raises(TypeError, match="made by map"):
         gr.Expression()
     assert_same_bits(pickle.loads(pickle.dumps(terms)).evaluate(), abs(X))
+
+
+@pytest.mark.parametrize("compare", [operator.lt, operator.ge, operator.eq, operator.ne])
+def test_a_scalar_on_the_left_of_a_comparison_is_a_constant(compare):
+    expression = gr.map(lambda x: compare(np.float32(0.25), x), X)
+    assert len(expression._arrays) == 1
+    assert_same_bits(expression.evaluate(), compare(0.25, X))
+
+
+def test_an_array_with_no_axes_on_the_left_of_a_comparison_is_read_each_time():
+    limit = np.zeros((), ">f8")
+    expression = gr.map(lambda x: (limit < x) & (np.int8(8) > x), X)
+    for limit[()] in (1, -3):
+        assert_same_bits(expression.evaluate(), (limit < X) & (X < 8))

@@ -128,6 +128,9 @@ class Terms(NDArrayOperatorsMixin):
         first = 1 if function is np.where else 0  # the condition has no say in the type
         operands = [*_values(operands[:first]), *_values(operands[first:])]
         result = function(*operands, **options)
+        if function is np.where and result.dtype.kind in "iu":
+            # NumPy refuses a number that does not fit only from 2.5 on.
+            np.array([each for each in operands[1:] if type(each) is int], result.dtype)
         if function is np.clip and is_float(result.dtype):
             result = Terms(np.asarray(operands[0]).astype(result.dtype))
             for ufunc, bound in zip((np.maximum, np.minimum), operands[1:], strict=True):

@@ -31,12 +31,12 @@ struct Places {
             const int64_t stride = step * array.step[0];
             GR_UNROLL
             for (int i = 0; i < N; i++, address += stride)
-                if (i < count)
+                if (i < (int)count)
                     visit(i, address);
         } else {
             GR_UNROLL
             for (int i = 0; i < N; i++)
-                if (i < count)
+                if (i < (int)count)
                     visit(i, origin + offset_of(array, first + i * step));
         }
     }
