@@ -19,7 +19,14 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, "tools")
-from toolkit import NoCudaError, architecture_flags, driver_shortfall, find_toolkit, prerequisites
+from toolkit import (
+    NoCudaError,
+    Toolkit,
+    architecture_flags,
+    driver_shortfall,
+    find_toolkit,
+    prerequisites,
+)
 
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 STRICT = os.environ.get("GPUREDUCE_WERROR") == "1"
@@ -88,6 +95,12 @@ def run_all(images: list[Step], objects: list[Step]) -> list[str]:
         return list(pool.map(run_object, objects))
 
 
+def jump_tables(toolkit: Toolkit, source: Path) -> list[str]:
+    """The interpreter's switch is otherwise a search, with a branch at each of eight levels."""
+    interprets = source.parent.name == "terms"
+    return ["--jump-table-density=10"] if interprets and toolkit.version >= (12, 4) else []
+
+
 def sources(*patterns: str) -> list[Path]:
     return sorted(path for pattern in patterns for path in Path().glob(pattern))
 
@@ -122,7 +135,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
             print(f"gpureduce: warning: {shortfall}", flush=True)
         kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
-            Step(command, source, kernels / f"{source.stem}.fatbin")
+            Step(command + jump_tables(toolkit, source), source, kernels / f"{source.stem}.fatbin")
             for source in sources("cuda/device/**/*.cu")
         ]
         flags = [f"-I{toolkit.headers}", f"-Wa,-I{kernels}"]

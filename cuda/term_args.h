@@ -4,6 +4,7 @@
 #define GR_TERM_ARGS_H
 
 #include "expr/program.h"
+#include "expr/steps.h"
 #include "kernel_args.h"
 
 enum {
@@ -15,6 +16,17 @@ enum {
     GR_TEMPORARY_BYTES = GR_BLOCK * GR_BYTES_IN_FLIGHT,
 };
 
+// Most constants are added to floats as wide as a lane, or multiply them. The interpreter knows
+// those two steps by their words, and does them at once, without touching its operand.
+GR_INLINE uint32_t gr_shortcut(int lane_bytes, bool multiplies) {
+    const bool is_wide = lane_bytes == 8;
+    const uint32_t add = is_wide ? GR_STEP_add_f64 : GR_STEP_add_f32;
+    const uint32_t multiply = is_wide ? GR_STEP_multiply_f64 : GR_STEP_multiply_f32;
+    const uint32_t fetch = is_wide ? GR_FETCH_CONSTANT_64 : GR_FETCH_CONSTANT_32;
+    const gr_step step = {multiplies ? multiply : add, fetch, 0, 0, 0};
+    return gr_encode_step(step);
+}
+
 // The steps are as in a gr_kernel_space. A fused slab has those of its reduced dimensions first,
 // and those of its kept ones from GR_FUSED_DIMS on.
 typedef struct {
@@ -22,6 +34,9 @@ typedef struct {
     uint8_t size;
     bool swapped, unaligned;
     bool is_straight; // one stride leads from each position to the next
+    // The size again if it is plain, and otherwise 0. A plain array is native and straight, moves
+    // from term to term, and has one stride between outputs too.
+    uint8_t plain_size;
     int64_t step[GR_TERM_DIMS];
 } gr_term_array;
 

@@ -11,6 +11,7 @@ typedef enum { IN_u32, IN_i32, IN_f32, IN_u64, IN_i64, IN_f64, MACHINE_TYPES } m
 // clang-format off
 enum {
     GR_OP_same = GR_OPERATORS, GR_OP_canonical, GR_OP_copysign_computed,
+    GR_OP_subtract_from, GR_OP_divide_into,
     GR_OP_to_u32, GR_OP_to_i32, GR_OP_to_f32, GR_OP_to_u64, GR_OP_to_i64, GR_OP_to_f64,
     GR_OP_to_bool, GR_OP_to_int8, GR_OP_to_uint8, GR_OP_to_int16, GR_OP_to_uint16,
     GR_OP_to_float16, GR_OP_to_bfloat16,
@@ -92,8 +93,11 @@ void gr_emit_load(gr_emitter *self, gr_step_operand operand) {
 }
 
 // Returns the operator that gives the same with its operands exchanged, or 0 if there is none.
+// A GPU is slow to exchange them itself.
 static int mirror_of(int op) {
     switch (op) {
+    case GR_OP_subtract: return GR_OP_subtract_from;
+    case GR_OP_divide: return GR_OP_divide_into;
     case GR_OP_less: return GR_OP_greater;
     case GR_OP_greater: return GR_OP_less;
     case GR_OP_less_equal: return GR_OP_greater_equal;
@@ -117,6 +121,27 @@ static bool needs_no_narrowing(int op) {
            op == GR_OP_bitwise_and || op == GR_OP_bitwise_or || op == GR_OP_bitwise_xor;
 }
 
+// Subtracting a float is adding its negative, and dividing by a power of two is multiplying by
+// another. The exact results are the same, and so are the rounded ones. Returns the operator.
+static int cheaper_with_constant(int op, gr_type type, gr_step_operand *other) {
+    if (!gr_is_real(type) || other->swaps || other->fetch < GR_FETCH_CONSTANT_32)
+        return op;
+    const gr_type held = is_wide(type) ? GR_FLOAT64 : GR_FLOAT32;
+    const uint64_t sign = gr_sign_bit(held);
+    const uint64_t infinity = gr_infinity_bits(held);
+    const uint64_t least_normal = infinity & (0 - infinity);
+    const uint64_t size = other->bits & (sign - 1);
+    const uint64_t twice_one = infinity - least_normal; // the bits of 1, doubled
+    if (op == GR_OP_subtract) {
+        other->bits ^= sign;
+        return GR_OP_add;
+    }
+    if (op != GR_OP_divide || size % least_normal != 0 || size == 0 || size >= twice_one)
+        return op;
+    other->bits = (other->bits & sign) | (twice_one - size);
+    return GR_OP_multiply;
+}
+
 void gr_emit_operator(gr_emitter *self, int op, gr_type type, gr_step_operand other) {
     if (op == GR_OP_absolute && !gr_is_real(type) && !gr_is_signed_integer(type)) {
         emit_same(self, type);
@@ -129,6 +154,7 @@ void gr_emit_operator(gr_emitter *self, int op, gr_type type, gr_step_operand ot
         op = mirror_of(op);
         other.swaps = false;
     }
+    op = cheaper_with_constant(op, type, &other);
     emit(self, op, machine_type_of(type), other);
     if (!needs_no_narrowing(op))
         emit_narrowing(self, type);

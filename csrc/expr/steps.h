@@ -2,7 +2,7 @@
 // GPU's interpreter are both made from it, which is why their bits agree.
 //
 // A row has an operator, the type of the operands `a` and `b`, the type of the result, a weight,
-// and the formula. A GPU unrolls a LIGHT row, and calls a function for a HEAVY one. A signed type
+// and the formula. A GPU unrolls a LIGHT row, and loops over a HEAVY one. A signed type
 // that has no row for an operator takes that of the unsigned type.
 #ifndef GR_EXPR_STEPS_H
 #define GR_EXPR_STEPS_H
@@ -23,6 +23,7 @@
 #define GR_STEPS_OF_UNSIGNED_AND_FLOATS(X, T) \
     X(add, T, T, LIGHT, a + b) \
     X(subtract, T, T, LIGHT, a - b) \
+    X(subtract_from, T, T, LIGHT, b - a) \
     X(multiply, T, T, LIGHT, a * b) \
     X(square, T, T, LIGHT, a * a) \
     X(negative, T, T, LIGHT, -a) \
@@ -65,6 +66,7 @@
     GR_STEPS_OF_ALL(X, T) \
     GR_STEPS_OF_UNSIGNED_AND_FLOATS(X, T) \
     X(divide, T, T, LIGHT, a / b) \
+    X(divide_into, T, T, LIGHT, b / a) \
     X(sqrt, T, T, LIGHT, sqrt##f(a)) \
     X(absolute, T, T, LIGHT, fabs##f(a)) \
     X(sign, T, T, LIGHT, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a) \

@@ -170,6 +170,13 @@ GR_INLINE void load_streamed(uint32_t *words, const char *address) {
         load_input<BYTES>(words, address);
 }
 
+// Returns its argument, but what is computed from that stays where it is written. Taken out of a
+// loop, it would fill the registers.
+GR_INLINE uint32_t not_hoisted(uint32_t value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 // This is a hint, which may name any address.
 GR_INLINE void prefetch(const char *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));

@@ -5,7 +5,7 @@
 #define POOL_KEEPS_BYTES ((cuuint64_t)192 << 20)
 
 // No kernel declares more shared memory than this.
-enum { DECLARED_SHARED_BYTES = 1024 };
+enum { DECLARED_SHARED_BYTES = 2048 };
 
 static gr_device devices[GR_MOST_DEVICES];
 static atomic_bool opened[GR_MOST_DEVICES];

@@ -226,8 +226,9 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
 
 void gr_interleave_splits(gr_launch_config *config) {
     gr_args *args = &config->args;
-    bool is_one_stream =
-        config->walk == GR_ROW_PACKS || (config->walk == GR_COLUMN_PACKS && config->tiles == 1);
+    const bool reads_in_bulk =
+        config->kernel.is_fused || config->walk == GR_ROW_PACKS || config->walk == GR_COLUMN_PACKS;
+    const bool is_one_stream = reads_in_bulk && (is_row_walk(config) || config->tiles == 1);
     if (!is_one_stream || args->slab.reduced.ndim > 1)
         return;
     args->grid.split_step = 0;

@@ -77,6 +77,11 @@ static gr_term_array describe_array(gr_operand operand, const term_dims *dims,
         address_bits |= (uint64_t)stride[d];
     }
     array.unaligned = address_bits % (uint64_t)operand.size != 0;
+    const bool has_even_outputs =
+        dims->position_dims == GR_TERM_DIMS || array.step[GR_TERM_DIMS - 1] == 0;
+    if (array.is_straight && has_even_outputs && stride[0] != 0 && !array.swapped &&
+        !array.unaligned)
+        array.plain_size = array.size;
     return array;
 }
 
@@ -101,6 +106,25 @@ static void describe_sources(const gr_job *slab, const term_dims *dims, gr_term_
     }
 }
 
+// Copies a program, less each fetch of a source that the interpreter still has as its operand.
+static void copy_steps(const gr_job *slab, uint32_t words, uint32_t *to) {
+    enum { NO_SOURCE = GR_MOST_SOURCES };
+    const int lane_bytes = gr_lane_bytes(slab);
+    uint32_t held = NO_SOURCE;
+    memcpy(to, gr_program_of(slab)->word, words * sizeof *to);
+    for (uint32_t at = 0; at < words;) {
+        gr_step step = gr_decode_step(to[at]);
+        const bool is_shortcut =
+            to[at] == gr_shortcut(lane_bytes, false) || to[at] == gr_shortcut(lane_bytes, true);
+        if (step.fetch == GR_FETCH_SOURCE && step.index == held)
+            step.fetch = GR_FETCH_NOTHING;
+        else if (step.fetch != GR_FETCH_NOTHING && !is_shortcut)
+            held = step.fetch == GR_FETCH_SOURCE ? step.index : NO_SOURCE;
+        to[at] = gr_encode_step(step);
+        at += step.fetch == GR_FETCH_CONSTANT_64 ? 3 : step.fetch == GR_FETCH_CONSTANT_32 ? 2 : 1;
+    }
+}
+
 void gr_describe_evaluation(const gr_job *slab, gr_evaluate_args *args) {
     const gr_program *program = gr_program_of(slab);
     term_dims dims = {.position_dims = GR_TERM_DIMS};
@@ -112,7 +136,7 @@ void gr_describe_evaluation(const gr_job *slab, gr_evaluate_args *args) {
     args->out = describe_array(slab->operand[GR_OUT], &dims, stride);
     args->size = (uint32_t)gr_space_size(&slab->kept);
     args->terms.words = (uint32_t)program->words;
-    memcpy(args->word, program->word, args->terms.words * sizeof *args->word);
+    copy_steps(slab, args->terms.words, args->word);
 }
 
 void gr_describe_fusion(const gr_job *slab, gr_fused_args *args) {
@@ -124,5 +148,5 @@ void gr_describe_fusion(const gr_job *slab, gr_fused_args *args) {
     args->kernel_type = gr_fused_kernel_type(slab);
     args->temporaries_offset = (uint32_t)gr_reduction_shared_bytes(&slab->recipe);
     args->terms.words = (uint32_t)program->words_to_reduce;
-    memcpy(args->word, program->word, args->terms.words * sizeof *args->word);
+    copy_steps(slab, args->terms.words, args->word);
 }

@@ -77,6 +77,21 @@ def test_nothing_is_reordered(place):
         check_terms(place, function, x)
 
 
+@pytest.mark.usefixtures("both_passes")
+@over("dtype", [f16, f32, f64])
+def test_an_array_is_read_again_after_other_steps(place, dtype):
+    """A GPU does not fetch what it still has, so each kind of step between must keep that."""
+    x, y = bank.make(formulas.tame, (2, 5, 300), dtype)
+    for function in (
+        lambda x, y: ((x * 0.1 + 0.2) * x - 0.3) * x,
+        lambda x, y: (2 - x) * x / 3 * x,
+        lambda x, y: np.sin(x) * x + np.exp(x) * x,
+        lambda x, y: np.copysign(y, x + 1) * y + x % (y + 1) * x,
+        lambda x, y: (x.astype(f32) * 3 + 1).astype(dtype) * x,
+    ):
+        check_terms_and_sums(place, function, x, y)
+
+
 def test_a_cast_keeps_float16_from_overflowing(place):
     a, b = np.array([300, -300, 0, 0, 0, 0], f16), np.array([0, 0, 0, 0, 0, 3], f16)
     squares = mapped(place, lambda a, b: (a.astype(np.float32) - b) ** 2, a, b)
@@ -85,6 +100,7 @@ def test_a_cast_keeps_float16_from_overflowing(place):
 
 
 @pytest.mark.sweep
+@pytest.mark.usefixtures("both_passes")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_formulas(place, family):
     for seed in range(SEEDS * (5 if place.name == "cpu" else 1)):

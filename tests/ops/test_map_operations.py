@@ -6,7 +6,7 @@ from math import inf, nan
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, finfo
 
 import bank
 import formulas
@@ -262,3 +262,13 @@ def test_the_oracle_is_numpy_elsewhere(dtype):
         if is_float(expected.dtype):
             expected[np.isnan(expected)] = nan
         assert_same_bits(formulas.terms(function, *operands), expected, function)
+
+
+@over("dtype", bank.FLOATS)
+def test_constants_that_allow_a_cheaper_step(place, dtype):
+    limits = finfo(dtype)
+    exponents = [limits.minexp - 1, limits.minexp, -1, 0, 3, limits.maxexp - 2, limits.maxexp - 1]
+    for size in [0.0, inf, *(2.0**exponent for exponent in exponents)]:
+        for constant in (size, -size):
+            check_terms(place, operator.truediv, edge_values(dtype), constant)
+            check_terms(place, operator.sub, edge_values(dtype), constant)

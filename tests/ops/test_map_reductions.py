@@ -324,3 +324,40 @@ def test_all_pairs(request, place, dtype):
         potential(x[:, None], x, mass),
     )
     check_as_stored(place, expression, stored, [(gr.sum, None), (gr.sum, 0), (gr.sum, 1)])
+
+
+@pytest.mark.gpu
+def test_explain_says_whether_terms_are_fused():
+    x = gr.to_device(np.ones((40, 70), f32))
+    squares, long = gr.map(np.square, x), gr.map(lambda x: sum(x * n for n in range(2, 60)), x)
+    for function in (gr.sum, gr.nanmean, gr.std, gr.minmax, gr.argmin, gr.count_nonzero):
+        for axis in (None, 0, 1):
+            text = gr.explain(function, squares, axis)
+            assert "fused into the reduction" in text
+            assert "gr_fused_32bit" in text
+    for reason, call in {
+        "a second input or a mask": (gr.vecdot, squares, x),
+        "each output has few": (gr.sum, gr.map(np.square, x[:, :3]), 1),
+        "the formula is long": (gr.sum, long),
+    }.items():
+        text = gr.explain(*call)
+        assert "stored a slab at a time, because" in text
+        assert reason in text
+        assert "gr_evaluate_32bit" in text
+
+
+def test_the_cpu_fuses_every_reduction():
+    squares = gr.map(np.square, np.ones((40, 3)))
+    assert "fused into the reduction" in gr.explain(gr.vecdot, squares, squares, device="cpu")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_slabs_of_terms_with_more_dimensions_than_a_kernel_has(axis):
+    """No two of the axes can be merged, since the operands take turns at them."""
+    x = bank.make(bank.ordinary, (3, 2, 1, 2, 1, 2, 1, 2, 1), f32)
+    y = bank.make(bank.ordinary, (3, 1, 2, 1, 2, 1, 2, 1, 3), f32)
+    for first in (x, gr.to_device(x)):
+        expression = gr.map(operator.mul, first, y)
+        assert_same_bits(expression.evaluate(device="cuda"), x * y)
+        assert_same_bits(gr.sum(expression, axis, device="cuda"), oracle.total(x * y, axis))

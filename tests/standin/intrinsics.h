@@ -142,6 +142,10 @@ inline void load_streamed(uint32_t *words, const char *address) {
     load_input<BYTES>(words, address);
 }
 
+inline uint32_t not_hoisted(uint32_t value) {
+    return value;
+}
+
 inline void prefetch(const char *) {}
 
 inline int64_t load_fresh(const int64_t *address) {

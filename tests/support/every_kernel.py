@@ -15,6 +15,8 @@ KINDS = [
     *("exact_listed_real_sum", "exact_listed_moments", "and_exact_real_sum", "and_exact_moments"),
     *("strategy_atomic", "strategy_thread", "strategy_shared", "tree_of_blocks"),
     *("group_counts", "group_extremes", "group_bins", "group_states", "finalize_states"),
+    *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
+    *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
 ]
 # (shape, axis, index): each walk, alone in a block and shared between blocks.
 WALKS = [

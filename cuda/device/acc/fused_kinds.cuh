@@ -10,6 +10,28 @@
 #include "device/acc/real_sum.cuh"
 #include "term_args.h"
 
+// A computed bool is 0 or 1, so a count or a sum of them follows from how many are true.
+template <gr_accumulator ACCUMULATOR>
+struct Truths : Running<ACCUMULATOR, uint32_t> {
+    uint32_t trues = 0;
+
+    GR_METHOD void add(const gr_args &, Element<uint32_t> element) {
+        trues += element.kept_x();
+    }
+
+    GR_METHOD Total<ACCUMULATOR> total(const gr_args &args, uint32_t, uint32_t count) const {
+        if constexpr (ACCUMULATOR == GR_INTEGER_SUM) {
+            return {{trues, 0}, count};
+        } else {
+            Count<Integers<uint8_t>> of_false;
+            Count<Integers<uint8_t>> of_true;
+            of_false.add(args, {0, (uint8_t)args.slab.immediate, true, 0});
+            of_true.add(args, {1, (uint8_t)args.slab.immediate, true, 0});
+            return {of_true.hits * trues + of_false.hits * (count - trues), count};
+        }
+    }
+};
+
 template <class Lane>
 using RealsOf = Reals<sizeof(Lane) == 4 ? GR_FLOAT32 : GR_FLOAT64, Lane>;
 
@@ -23,9 +45,9 @@ GR_INLINE void with_fused_kind(const gr_fused_args &args, Use use) {
     const int accumulator = args.reduction.recipe.accumulator;
     if (args.kernel_type == GR_BOOL) {
         if (accumulator == GR_COUNT)
-            use(Count<Integers<uint8_t>>{});
+            use(Truths<GR_COUNT>{});
         else
-            use(IntegerSum<uint8_t>{});
+            use(Truths<GR_INTEGER_SUM>{});
     } else if (args.kernel_type != GR_TYPES) {
         switch (accumulator) {
         case GR_REAL_SUM: use(RealSum<RealsOf<Lane>>{}); break;

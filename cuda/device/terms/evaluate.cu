@@ -14,9 +14,13 @@ GR_INLINE void evaluate(const gr_evaluate_args &args) {
         const Places<N, GR_TERM_DIMS> places = {args.terms, 0, first, GR_BLOCK, count, 0};
         Lane terms[N] = {};
         interpret(args.word, places, temporaries, terms);
-        places.for_each(args.out, [&](int i, char *address) {
+        const auto store = [&](int i, char *address) {
             store_element(address, args.out.size, terms[i]);
-        });
+        };
+        if (places.are_straight(args.out))
+            places.go_straight(args.out, store);
+        else
+            places.go_across_runs(args.out, store);
     }
 }
 

@@ -11,7 +11,7 @@
 struct Share {
     uint32_t place;  // of its output in the tile
     uint32_t member; // among the threads of that output
-    bool exists;
+    bool exists;     // it has an output
 };
 
 GR_INLINE Share share_of_thread(const gr_args &args) {
@@ -19,8 +19,10 @@ GR_INLINE Share share_of_thread(const gr_args &args) {
     const uint32_t slow = divide(thread_index(), grid.lanes);
     const uint32_t fast = thread_index() - slow * grid.lanes.value;
     const uint32_t place = grid.along_rows ? slow : fast;
-    return {place, grid.along_rows ? fast : slow,
-            tile_index() * grid.tile_outputs + place < args.slab.kept.size};
+    const uint32_t member = grid.along_rows ? fast : slow;
+    return {place, member,
+            member < grid.threads_per_output &&
+                tile_index() * grid.tile_outputs + place < args.slab.kept.size};
 }
 
 // Between batches, the running values of any kind wait here. They stay in registers.
@@ -40,19 +42,19 @@ struct AnyRunning {
     }
 };
 
-// Returns how many of the terms count.
+// Adds the first `items` of the terms, and returns how many of those count.
 template <class Kind, class Lane, int N>
 GR_INLINE uint32_t add_terms(const gr_args &args, const Places<N, GR_FUSED_DIMS> &places,
-                             const Lane (&terms)[N], Kind &running) {
+                             uint32_t items, const Lane (&terms)[N], Kind &running) {
     using Word = typename Kind::Word;
     Batch<Word, 1, N> batch;
-    batch.keep_elements(0, (1U << places.count) - 1);
+    batch.keep_elements(0, (1U << items) - 1);
     GR_UNROLL
     for (int i = 0; i < N; i++) {
         batch.x[i].fill((Word)terms[i]);
         batch.y[i].fill((Word)args.slab.immediate);
     }
-    if (sizeof(Word) > 1 && args.recipe.skips_nan)
+    if (args.recipe.skips_nan)
         batch.template skip_nan<Kind::Arrays::GENERIC>(args);
     const gr_kernel_space &reduced = args.slab.reduced;
     batch.template for_each<!Kind::Arrays::GENERIC>([&](int i, Element<Word> element) {
@@ -85,28 +87,35 @@ GR_INLINE void walk_terms(const gr_fused_args &fused) {
     const Share share = share_of_thread(args);
     const uint32_t output = tile_index() * args.grid.tile_outputs + share.place;
     const uint32_t step = args.grid.threads_per_output;
-    const Range range = share.exists && share.member < step ? range_of_block(args) : Range{0, 0};
-    // Between them, neighbouring threads ask for every part of the next batch.
-    const uint32_t ahead =
-        N +
-        (args.grid.along_rows ? share.member * N / least<uint32_t>(step, N) : thread_index()) % N;
+    const Range range = range_of_block(args);
+    const uint32_t round = N * args.grid.turns; // from one of the block's batches to its next
+    // Between them, neighbouring threads ask for every part of that next one.
+    const uint32_t part =
+        args.grid.along_rows ? share.member * N / least<uint32_t>(step, N) : thread_index();
+    const uint32_t ahead = round / step + part % N;
 
     let_next_kernel_start();
     AnyRunning<Lane> waiting = {};
     with_fused_kind<Lane>(fused, [&](auto running) { waiting.put(running); });
     uint32_t count = 0;
-    uint32_t first = range.begin + share.member;
+    // All threads go round together, so that the program is decoded once for a warp. One that has
+    // no terms left computes the slab's first, and drops it.
     GR_NO_UNROLL
-    for (uint32_t left = first < range.end ? (range.end - first - 1) / step + 1 : 0; left > 0;
-         first += N * step) {
+    for (uint32_t start = range.begin + split_index() * args.grid.split_turns * N;
+         start < range.end; start += round) {
+        const uint32_t first = start + share.member;
+        const bool works = share.exists && first < range.end;
+        uint32_t items = works ? N : 0;
+        if (works && range.end - start < N * step)
+            items = (range.end - first - 1) / step + 1;
         const Places<N, GR_FUSED_DIMS> places = {
-            fused.terms, output, first, step, least<uint32_t>(left, N), left > ahead ? ahead : 0};
-        left -= places.count;
+            fused.terms, works ? output : 0, works ? first : 0,
+            step,        works ? items : 1,  first + ahead * step < range.end ? ahead : 0};
         Lane terms[N] = {};
         interpret(fused.word, places, temporaries_of(fused), terms);
         with_fused_kind<Lane>(fused, [&](auto running) {
             waiting.get(running);
-            count += add_terms(args, places, terms, running);
+            count += add_terms(args, places, items, terms, running);
             waiting.put(running);
         });
     }

@@ -24,64 +24,60 @@ GR_INLINE Lane lane_of(Number number) {
     return lane;
 }
 
-// Each row of the table of steps is a case in one of two switches, by its weight. A narrow machine
-// leaves out the rows that it cannot hold.
-#define GR_STEP_CASE(name, In, Out)                                                                \
+// A row of the table of steps becomes a case. A narrow machine leaves out those that it cannot
+// hold.
+#define GR_STEP_CASE(UNROLLING, name, In, Out)                                                     \
     case GR_STEP_##name##_##In:                                                                    \
         if constexpr (sizeof(gr_##In) <= sizeof(Lane) && sizeof(gr_##Out) <= sizeof(Lane)) {       \
-            GR_UNROLL                                                                              \
+            UNROLLING                                                                              \
             for (int i = 0; i < N; i++)                                                            \
-                a[i] = lane_of<Lane>(                                                              \
+                to[i] = lane_of<Lane>(                                                             \
                     gr_step_##name##_##In(number_of<gr_##In>(a[i]), number_of<gr_##In>(b[i])));    \
         }                                                                                          \
         break;
-#define GR_NO_CASE(...)
-#define GR_LIGHT_CASE_IF_LIGHT GR_STEP_CASE
-#define GR_LIGHT_CASE_IF_HEAVY GR_NO_CASE
-#define GR_HEAVY_CASE_IF_LIGHT GR_NO_CASE
-#define GR_HEAVY_CASE_IF_HEAVY GR_STEP_CASE
-#define GR_LIGHT_CASE(name, In, Out, weight, ...) GR_LIGHT_CASE_IF_##weight(name, In, Out)
-#define GR_HEAVY_CASE(name, In, Out, weight, ...) GR_HEAVY_CASE_IF_##weight(name, In, Out)
+#define GR_CASE_IF_LIGHT(...) GR_STEP_CASE(GR_UNROLL, __VA_ARGS__)
+#define GR_CASE_IF_HEAVY(...)
+#define GR_UNROLLED_CASE(name, In, Out, weight, ...) GR_CASE_IF_##weight(name, In, Out)
+#define GR_LOOPING_CASE(name, In, Out, ...) GR_STEP_CASE(GR_NO_UNROLL, name, In, Out)
 
 // NOLINTBEGIN(bugprone-branch-clone, readability-function-size): the cases are rows of a table
-template <class Lane>
-GR_NOINLINE Lane do_heavy_step(uint32_t code, Lane first, Lane second) {
-    constexpr int N = 1;
-    Lane a[N] = {first};
-    const Lane b[N] = {second};
+
+// This is for HEAVY steps, whose long formulas need the registers, and for steps that swap.
+template <class Lane, int N>
+GR_NOINLINE void do_step_in_memory(uint32_t code, Lane *to, const Lane *a, const Lane *b) {
     switch (code) {
-        GR_STEP_TABLE(GR_HEAVY_CASE)
+        GR_STEP_TABLE(GR_LOOPING_CASE)
     default: break;
     }
-    return a[0];
 }
 
 // Combines the running values `a` with the operands `b`. Bit i of `holds` is lane i's condition.
 template <class Lane, int N>
-GR_INLINE void do_step(uint32_t code, Lane (&a)[N], const Lane (&b)[N], uint32_t &holds) {
-    switch (code) {
-        GR_STEP_TABLE(GR_LIGHT_CASE)
+GR_INLINE void do_step(gr_step step, Lane (&a)[N], Lane (&b)[N], uint32_t &holds) {
+    Lane *to = a;
+    switch (step.swaps ? (uint32_t)GR_STEP_CODES : step.code) {
+        GR_STEP_TABLE(GR_UNROLLED_CASE)
     case GR_STEP_TEST:
         holds = 0;
         GR_UNROLL
         for (int i = 0; i < N; i++)
             holds |= (uint32_t)(a[i] != 0) << i;
         [[fallthrough]];
-    case GR_STEP_LOAD:
-        GR_UNROLL
-        for (int i = 0; i < N; i++)
-            a[i] = b[i];
-        break;
+    case GR_STEP_LOAD: copy_lanes<N>(a, b); break;
     case GR_STEP_CHOOSE_32:
     case GR_STEP_CHOOSE_64:
         GR_UNROLL
         for (int i = 0; i < N; i++)
             a[i] = holds >> i & 1 ? a[i] : b[i];
         break;
-    default:
-        GR_UNROLL
-        for (int i = 0; i < N; i++)
-            a[i] = do_heavy_step(code, a[i], b[i]);
+    default: {
+        alignas(GR_PACK_BYTES) Lane stored[2][N];
+        copy_lanes<N>(stored[0], a);
+        copy_lanes<N>(stored[1], b);
+        do_step_in_memory<Lane, N>(step.code, stored[0], stored[step.swaps], stored[!step.swaps]);
+        copy_lanes<N>(a, stored[0]);
+        copy_lanes<N>(b, stored[1]); // so that it needs no registers during the call
+    }
     }
 }
 // NOLINTEND(bugprone-branch-clone, readability-function-size)
@@ -105,7 +101,7 @@ struct Temporaries {
         GR_UNROLL
         for (int p = 0; p < PIECES; p++) {
             Piece kept;
-            memcpy(kept.lane, &lanes[p * PER_PIECE], sizeof kept);
+            copy_lanes<PER_PIECE>(kept.lane, &lanes[p * PER_PIECE]);
             piece(temporary, p) = kept;
         }
     }
@@ -114,46 +110,64 @@ struct Temporaries {
         GR_UNROLL
         for (int p = 0; p < PIECES; p++) {
             const Piece kept = piece(temporary, p);
-            memcpy(&lanes[p * PER_PIECE], kept.lane, sizeof kept);
+            copy_lanes<PER_PIECE>(&lanes[p * PER_PIECE], kept.lane);
         }
     }
 };
 
+// Does the step `encoded` if it is a shortcut (term_args.h), and moves `at` past its constant.
+template <class Real, class Lane, int N>
+GR_INLINE bool take_shortcut(uint32_t encoded, const uint32_t *word, uint32_t &at, Lane (&a)[N]) {
+    const auto with_constant = [&](auto combine) {
+        const Real b =
+            number_of<Real>(sizeof(Real) == 8 ? word[at] | (uint64_t)word[at + 1] << 32 : word[at]);
+        at += sizeof(Real) / sizeof *word;
+        GR_UNROLL
+        for (int i = 0; i < N; i++)
+            a[i] = lane_of<Lane>(combine(number_of<Real>(a[i]), b));
+        return true;
+    };
+    if (encoded == gr_shortcut(sizeof(Real), false))
+        return with_constant([](Real x, Real y) { return x + y; });
+    if (encoded == gr_shortcut(sizeof(Real), true))
+        return with_constant([](Real x, Real y) { return x * y; });
+    return false;
+}
+
 // Leaves the terms of `places` in `running`. The lanes beyond those hold anything: no step can
-// trap.
+// trap. A step that fetches nothing has the operand of the step before.
 template <class Lane, int N, int DIMS>
 GR_INLINE void interpret(const uint32_t *word, const Places<N, DIMS> &places, char *memory,
                          Lane (&running)[N]) {
     const Temporaries<Lane, N> temporaries = {memory};
     Lane operand[N] = {};
     uint32_t holds = 0;
+    uint32_t at = 0;
     GR_NO_UNROLL
-    for (uint32_t at = 0; at < places.terms.words;) {
-        const gr_step step = gr_decode_step(word[at++]);
+    do {
+        const uint32_t encoded = word[at++];
+        if constexpr (sizeof(Lane) == 8)
+            if (take_shortcut<double>(encoded, word, at, running))
+                continue;
+        // The exact pass's small machine also runs programs that were copied for a narrow one.
+        if constexpr (sizeof(Lane) == 4 || N < LANES<Lane>)
+            if (take_shortcut<float>(encoded, word, at, running))
+                continue;
+        const gr_step step = gr_decode_step(encoded);
         if (step.fetch == GR_FETCH_SOURCE) {
-            places.load(places.terms.source[step.index], operand);
+            load_source(places, places.terms.source[step.index], operand);
         } else if (step.fetch == GR_FETCH_TEMPORARY) {
             temporaries.fetch(step.index, operand);
         } else if (step.fetch != GR_FETCH_NOTHING) {
             uint64_t constant = word[at++];
             if (sizeof(Lane) == 8 && step.fetch == GR_FETCH_CONSTANT_64)
                 constant |= (uint64_t)word[at++] << 32;
-            GR_UNROLL
-            for (int i = 0; i < N; i++)
-                operand[i] = (Lane)constant;
+            fill_lanes(operand, (Lane)constant);
         }
-        if (step.swaps) {
-            GR_UNROLL
-            for (int i = 0; i < N; i++) {
-                const Lane first = operand[i];
-                operand[i] = running[i];
-                running[i] = first;
-            }
-        }
-        do_step(step.code, running, operand, holds);
+        do_step(step, running, operand, holds);
         if (step.keep != 0)
             temporaries.keep(step.keep - 1, running);
-    }
+    } while (at < places.terms.words);
 }
 
 #endif

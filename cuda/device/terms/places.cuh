@@ -6,11 +6,19 @@
 #include "device/load/elements.cuh"
 #include "term_args.h"
 
-GR_NOINLINE uint64_t load_bytewise(const char *address, int size, bool swapped) {
-    const char *const addresses[1] = {address};
-    uint64_t bits[1];
-    load_any({nullptr, (uint8_t)size, swapped, true}, addresses, bits);
-    return bits[0];
+// With memcpy instead, the compiler joins lanes in pairs, and then moves them about in every step.
+template <int N, class Lane>
+GR_INLINE void copy_lanes(Lane *to, const Lane *from) {
+    GR_UNROLL
+    for (int i = 0; i < N; i++)
+        to[i] = from[i];
+}
+
+template <class Lane, int N>
+GR_INLINE void fill_lanes(Lane (&lanes)[N], Lane value) {
+    GR_UNROLL
+    for (int i = 0; i < N; i++)
+        lanes[i] = value;
 }
 
 // These are up to N terms of one output, at positions `step` apart. The positions run over DIMS
@@ -22,49 +30,45 @@ struct Places {
     uint32_t count; // at least 1
     uint32_t ahead; // the item of the next batch that this thread prefetches, or 0
 
-    // Calls `visit` with the number and the address of each of the `count` items.
-    template <class Visit>
-    GR_METHOD void for_each(const gr_term_array &array, Visit visit) const {
-        char *origin = origin_of(array);
-        if (array.is_straight || is_in_one_run()) {
-            char *address = origin + offset_of(array, first);
-            const int64_t stride = step * array.step[0];
-            GR_UNROLL
-            for (int i = 0; i < N; i++, address += stride)
-                if (i < (int)count)
-                    visit(i, address);
-        } else {
-            GR_UNROLL
-            for (int i = 0; i < N; i++)
-                if (i < (int)count)
-                    visit(i, origin + offset_of(array, first + i * step));
-        }
+    // Returns the address of one position of the output.
+    GR_METHOD char *address_of(const gr_term_array &array, uint32_t position) const {
+        int64_t offset = offset_in<0, DIMS>(array, position);
+        if constexpr (DIMS < GR_TERM_DIMS)
+            offset += offset_in<DIMS, GR_TERM_DIMS>(array, output);
+        return array.data + offset;
     }
 
-    // Lanes from `count` on keep what they had.
-    template <class Lane>
-    GR_METHOD void load(const gr_term_array &source, Lane (&lanes)[N]) const {
-        if (source.swapped || source.unaligned) {
-            for_each(source, [&](int i, const char *address) {
-                lanes[i] = (Lane)load_bytewise(address, source.size, source.swapped);
-            });
-        } else if (source.size == sizeof(Lane)) {
-            load_words<Lane>(source, lanes);
-        } else if (source.size == 1) {
-            load_words<uint8_t>(source, lanes);
-        } else if (source.size == 2) {
-            load_words<uint16_t>(source, lanes);
-        } else if constexpr (sizeof(Lane) == 8) {
-            load_words<uint32_t>(source, lanes);
-        }
+    // Whether the array's elements for these terms are evenly spaced.
+    GR_METHOD bool are_straight(const gr_term_array &array) const {
+        return array.is_straight || divide(first, terms.extent[0]) ==
+                                        divide(first + (count - 1) * step, terms.extent[0]);
+    }
+
+    // Each of these calls `visit` with the number and the address of every item.
+    template <class Visit>
+    GR_METHOD void go_straight(const gr_term_array &array, Visit visit) const {
+        char *address = address_of(array, first);
+        const int64_t stride = step * array.step[0];
+        const int items = (int)not_hoisted(count);
+        if (ahead != 0)
+            prefetch(address + ahead * stride);
+        GR_UNROLL
+        for (int i = 0; i < N; i++, address += stride)
+            if (i < items)
+                visit(i, address);
+    }
+
+    template <class Visit>
+    GR_METHOD void go_across_runs(const gr_term_array &array, Visit visit) const {
+        const uint32_t start = not_hoisted(first);
+        const int items = (int)not_hoisted(count);
+        GR_UNROLL
+        for (int i = 0; i < N; i++)
+            if (i < items)
+                visit(i, address_of(array, start + i * step));
     }
 
   private:
-    GR_METHOD bool is_in_one_run() const {
-        return divide(first, terms.extent[0]) ==
-               divide(first + (count - 1) * step, terms.extent[0]);
-    }
-
     template <int FROM, int TO>
     GR_METHOD int64_t offset_in(const gr_term_array &array, uint32_t position) const {
         int64_t offset = position * array.step[FROM];
@@ -75,41 +79,84 @@ struct Places {
         }
         return offset;
     }
-
-    GR_METHOD int64_t offset_of(const gr_term_array &array, uint32_t position) const {
-        return offset_in<0, DIMS>(array, position);
-    }
-
-    GR_METHOD char *origin_of(const gr_term_array &array) const {
-        if constexpr (DIMS < GR_TERM_DIMS)
-            return array.data + offset_in<DIMS, GR_TERM_DIMS>(array, output);
-        else
-            return array.data;
-    }
-
-    template <class Word, class Lane>
-    GR_METHOD void load_words(const gr_term_array &source, Lane (&lanes)[N]) const {
-        if (count < N || !(source.is_straight || is_in_one_run())) {
-            for_each(source,
-                     [&](int i, const char *address) { lanes[i] = load_element<Word>(address); });
-            return;
-        }
-        const char *address = origin_of(source) + offset_of(source, first);
-        const int64_t stride = step * source.step[0];
-        if (stride == 0) {
-            const Lane only = load_element<Word>(address);
-            GR_UNROLL
-            for (int i = 0; i < N; i++)
-                lanes[i] = only;
-            return;
-        }
-        // A program waits for each source in turn, so the next batch is brought to the cache.
-        if (ahead != 0)
-            prefetch(address + ahead * stride);
-        GR_UNROLL
-        for (int i = 0; i < N; i++, address += stride)
-            lanes[i] = load_element<Word>(address);
-    }
 };
+
+// Loads elements of any size, alignment and byte order. It is short because it leaves them in
+// memory, where a loop can number them.
+template <class Lane, int N, int DIMS>
+GR_NOINLINE void load_any_source(Places<N, DIMS> places, const gr_term_array &source, Lane *lanes) {
+    constexpr int AT_ONCE = 4;
+    const gr_kernel_operand operand = {nullptr, source.size, source.swapped, source.unaligned};
+    GR_NO_UNROLL
+    for (uint32_t item = 0; item < N; item += AT_ONCE) {
+        const char *address[AT_ONCE];
+        uint64_t bits[AT_ONCE];
+        GR_UNROLL
+        for (int i = 0; i < AT_ONCE; i++)
+            address[i] = places.address_of(
+                source, places.first + least(item + i, places.count - 1) * places.step);
+        load_any(operand, address, bits);
+        GR_UNROLL
+        for (int i = 0; i < AT_ONCE; i++)
+            lanes[item + i] = (Lane)bits[i];
+    }
+}
+
+template <class Word, class Lane, int N>
+GR_INLINE auto loading_into(Lane (&lanes)[N]) {
+    return [&](int i, const char *address) { lanes[i] = load_element<Word>(address); };
+}
+
+template <class Lane, int N, int DIMS>
+GR_INLINE bool is_plain(const Places<N, DIMS> &places, const gr_term_array &source) {
+    return source.plain_size == sizeof(Lane) && places.count == N;
+}
+
+// This is how a source is read at the speed of memory.
+template <class Lane, int N, int DIMS>
+GR_INLINE void load_plain_source(const Places<N, DIMS> &places, const gr_term_array &source,
+                                 Lane (&lanes)[N]) {
+    const char *address = source.data + places.first * source.step[0];
+    if constexpr (DIMS < GR_TERM_DIMS)
+        address += places.output * source.step[DIMS];
+    const int64_t stride = places.step * source.step[0];
+    // A program waits for each source in turn, so the next batch is brought to the cache.
+    if (places.ahead != 0)
+        prefetch(address + places.ahead * stride);
+    GR_UNROLL
+    for (int i = 0; i < N; i++, address += stride)
+        lanes[i] = load_element<Lane>(address);
+}
+
+// Loads a source's element for each term. The lanes beyond those get anything.
+template <class Lane, int N, int DIMS>
+GR_INLINE void load_source(const Places<N, DIMS> &places, const gr_term_array &source,
+                           Lane (&lanes)[N]) {
+    if (is_plain<Lane>(places, source)) {
+        load_plain_source(places, source, lanes);
+        return;
+    }
+    const bool is_native = !source.swapped && !source.unaligned;
+    const bool is_straight = places.are_straight(source);
+    if (is_native && source.size == sizeof(Lane)) {
+        if (!is_straight)
+            places.go_across_runs(source, loading_into<Lane>(lanes));
+        else if (source.step[0] == 0)
+            fill_lanes(lanes, load_element<Lane>(places.address_of(source, places.first)));
+        else
+            places.go_straight(source, loading_into<Lane>(lanes));
+    } else if (is_native && is_straight) {
+        if (source.size == 1)
+            places.go_straight(source, loading_into<uint8_t>(lanes));
+        else if (source.size == 2 || sizeof(Lane) == 4)
+            places.go_straight(source, loading_into<uint16_t>(lanes));
+        else
+            places.go_straight(source, loading_into<uint32_t>(lanes));
+    } else {
+        alignas(GR_PACK_BYTES) Lane loaded[N];
+        load_any_source(places, source, loaded);
+        copy_lanes<N>(lanes, loaded);
+    }
+}
 
 #endif
