@@ -11,9 +11,11 @@ enum {
     GR_TERM_DIMS = 4,
     GR_FUSED_DIMS = GR_TERM_DIMS / 2, // in each of a fused slab's two spaces
     GR_FUSED_WORDS = 128,
-    // A thread computes as many terms at once as fill its bytes in flight: 16 of 32 bits, or 8 of
-    // 64. This is the size of one temporary for a whole block.
-    GR_TEMPORARY_BYTES = GR_BLOCK * GR_BYTES_IN_FLIGHT,
+    // A thread computes this many bytes of terms at once.
+    GR_BATCH_BYTES = 128,
+    // This many blocks fit on a multiprocessor. With more the registers spill, which costs more.
+    GR_TERM_BLOCKS = 2,
+    GR_TEMPORARY_BYTES = GR_BLOCK * GR_BATCH_BYTES, // for a whole block
 };
 
 // Most constants are added to floats as wide as a lane, or multiply them. The interpreter knows
@@ -62,6 +64,7 @@ typedef struct {
     gr_args reduction;
     gr_term_sources terms;
     gr_type kernel_type; // whose running values take the terms, or GR_TYPES for the generic ones
+    bool prefetches;
     uint32_t temporaries_offset; // in shared memory
     uint32_t word[GR_FUSED_WORDS];
 } gr_fused_args;

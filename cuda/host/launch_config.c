@@ -78,22 +78,35 @@ static int64_t threads_for(const gr_launch_config *config, int64_t loads) {
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
 }
 
+// The same for a fused walk, whose threads take whole batches of terms.
+static int64_t threads_for_terms(const gr_launch_config *config, int64_t bytes) {
+    const int64_t batches = gr_ceil_div(bytes, GR_BATCH_BYTES);
+    const int64_t filling =
+        (int64_t)config->kernel.resident_blocks * GR_BLOCK / config->args.slab.kept.size;
+    const int64_t threads = gr_max(gr_ceil_div(bytes, GR_FUSED_ROW_BYTES),
+                                   gr_min(batches, gr_max(filling, GR_FUSED_ROW_LANES)));
+    return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
+}
+
+static int64_t configure_rows_of_terms(const gr_job *slab, gr_launch_config *config) {
+    gr_grid *grid = &config->args.grid;
+    grid->threads_per_output = grid->turns =
+        (uint32_t)threads_for_terms(config, config->args.slab.reduced.size * element_bytes(slab));
+    grid->lanes = gr_divisor_of(grid->turns);
+    grid->tile_outputs = GR_BLOCK / grid->turns;
+    return grid->turns;
+}
+
 // Returns the elements that the threads of one output read side by side.
 static int64_t configure_rows(const gr_job *slab, gr_launch_config *config) {
+    if (config->kernel.is_fused)
+        return configure_rows_of_terms(slab, config);
     gr_args *args = &config->args;
-    const bool is_fused = config->kernel.is_fused;
-    const int64_t size = args->slab.reduced.size;
-    // A batch of terms is as large as a batch of packs.
-    const int64_t pack =
-        is_fused || config->walk == GR_ROW_PACKS ? GR_PACK_BYTES / element_bytes(slab) : 1;
-    int64_t threads = threads_for(config, gr_ceil_div(size, pack));
-    if (is_fused) {
-        const int64_t batches = gr_ceil_div(size * element_bytes(slab), GR_BYTES_IN_FLIGHT);
-        threads = gr_max(threads, gr_power_of_two_at_least(gr_min(batches, GR_FUSED_ROW_LANES)));
-    }
-    args->grid.threads_per_output = (uint32_t)threads;
-    args->grid.lanes = gr_divisor_of(
-        is_fused ? threads : threads_for(config, gr_ceil_div(args->slab.run_length.value, pack)));
+    int pack = config->walk == GR_ROW_PACKS ? gr_row_pack(slab) : 1;
+    args->grid.threads_per_output =
+        (uint32_t)threads_for(config, gr_ceil_div(args->slab.reduced.size, pack));
+    args->grid.lanes =
+        gr_divisor_of(threads_for(config, gr_ceil_div(args->slab.run_length.value, pack)));
     args->grid.turns = args->grid.lanes.value;
     args->grid.tile_outputs = GR_BLOCK / args->grid.threads_per_output;
     return (int64_t)args->grid.threads_per_output * pack * (GR_BYTES_IN_FLIGHT / GR_PACK_BYTES);
@@ -126,8 +139,7 @@ static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
         (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->slab.reduced.size));
     args->grid.turns = args->grid.threads_per_output;
     args->grid.tile_outputs = (uint32_t)(lanes * columns);
-    return args->grid.threads_per_output *
-           (config->kernel.is_fused ? GR_BYTES_IN_FLIGHT / element_bytes(slab) : 1);
+    return args->grid.threads_per_output;
 }
 
 // A block takes as many outputs as fill its threads' bytes in flight, if there are enough.
@@ -150,8 +162,10 @@ static void configure_short(const gr_job *slab, gr_launch_config *config) {
 }
 
 // Tiles that part within a cache line fetch it once only while their blocks keep in step. And
-// blocks that start many runs end far apart.
+// blocks that start many runs, or that interpret a program, end far apart.
 static bool blocks_drift(const gr_job *slab, const gr_launch_config *config) {
+    if (config->kernel.is_fused)
+        return true;
     if (is_row_walk(config))
         return slab->reduced.ndim > 1;
     const gr_operand *x = &slab->operand[GR_VALUES];
@@ -182,7 +196,8 @@ static int64_t choose_splits(const gr_job *slab, const gr_launch_config *config)
     if (tile_bytes <= GR_UNSPLIT_BYTES || config->tiles >= GR_ENOUGH_WAVES * wave ||
         (int64_t)args->slab.kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
         return 1;
-    int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * GR_BYTES_IN_FLIGHT),
+    const int batch_bytes = config->kernel.is_fused ? GR_BATCH_BYTES : GR_BYTES_IN_FLIGHT;
+    int64_t most = gr_min(tile_bytes / ((int64_t)GR_BLOCK * batch_bytes),
                           output_bytes / (GR_SPLIT_OUTPUT_TOTALS * total_bytes));
     most = gr_min(most, GR_STATE_BUDGET / (args->slab.kept.size * total_bytes));
     int64_t waves = fewest_waves(slab, config, tile_bytes);
@@ -219,6 +234,8 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
         args->slab.operand[input].repeats =
             (rows ? &slab->reduced : &slab->kept)->dim[0].stride[input] == 0;
     int64_t sweep = (rows ? configure_rows : configure_columns)(slab, config);
+    if (config->kernel.is_fused)
+        sweep *= GR_BATCH_BYTES / element_bytes(slab);
     config->tiles = gr_ceil_div(args->slab.kept.size, args->grid.tile_outputs);
     gr_split_outputs(args, choose_splits(slab, config), sweep);
     return true;

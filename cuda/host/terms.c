@@ -139,6 +139,14 @@ void gr_describe_evaluation(const gr_job *slab, gr_evaluate_args *args) {
     copy_steps(slab, args->terms.words, args->word);
 }
 
+// Counts the sources that move from term to term.
+static int count_streams(const gr_term_sources *terms) {
+    int streams = 0;
+    for (int s = 0; s < GR_MOST_SOURCES; s++)
+        streams += terms->source[s].step[0] != 0;
+    return streams;
+}
+
 void gr_describe_fusion(const gr_job *slab, gr_fused_args *args) {
     const gr_program *program = gr_program_of(slab);
     term_dims dims = {.position_dims = GR_FUSED_DIMS};
@@ -146,6 +154,7 @@ void gr_describe_fusion(const gr_job *slab, gr_fused_args *args) {
     place_dims(&dims, GR_FUSED_DIMS, &slab->kept);
     describe_sources(slab, &dims, &args->terms);
     args->kernel_type = gr_fused_kernel_type(slab);
+    args->prefetches = count_streams(&args->terms) <= GR_MOST_PREFETCHED_SOURCES;
     args->temporaries_offset = (uint32_t)gr_reduction_shared_bytes(&slab->recipe);
     args->terms.words = (uint32_t)program->words_to_reduce;
     copy_steps(slab, args->terms.words, args->word);

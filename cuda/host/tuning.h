@@ -98,13 +98,17 @@ GR_TUNING(GR_FEWEST_GROUP_LANES, 8);
 // Halved: 0.88 to 1.04. Doubled: 0.95 to 1.22.
 GR_TUNING(GR_GROUP_ELEMENTS_PER_BLOCK, 8192);
 
-// The rest have not been swept.
+// The rest are for computed terms, which that method does not cover.
 enum {
     // An output with fewer terms would leave most lanes of the interpreter idle, so they are
     // stored.
     GR_FEWEST_FUSED_TERMS = 16,
     // The interpreter loads single elements, so it takes this many threads to read a whole sector.
     GR_FUSED_ROW_LANES = 8,
+    // A thread computes this many bytes of a row's terms, to pay for merging its total.
+    GR_FUSED_ROW_BYTES = 1024,
+    // The next batches of more sources than this push one another out of the cache.
+    GR_MOST_PREFETCHED_SOURCES = 1,
     // Stored terms take this much scratch at a time, and so do sources from the host.
     GR_TERM_SCRATCH_BYTES = 64 << 20,
 };

@@ -4,7 +4,6 @@ import operator
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import xarray as xr
@@ -17,14 +16,17 @@ X, Y = np.array([1.5, -2, 0.25, 8]), np.array([3.0, 7, -1, 0.5])
 MISSING = np.array([False, True, False, False])
 MASKED = np.ma.MaskedArray(X, MISSING)
 WITH_NULL = [1.5, None, 0.25, 8]
+WITH_A_MASK = {
+    "numpy": lambda: MASKED,
+    "pandas": lambda: pd.Series(WITH_NULL, dtype="Float64"),
+    "polars": lambda: pytest.importorskip("polars").Series(WITH_NULL),
+    "arrow": lambda: pa.array(WITH_NULL),
+}
 
 
-@pytest.mark.parametrize(
-    "masked",
-    [MASKED, pd.Series(WITH_NULL, dtype="Float64"), pl.Series(WITH_NULL), pa.array(WITH_NULL)],
-    ids=["numpy", "pandas", "polars", "arrow"],
-)
-def test_a_mask_masks_the_term(masked):
+@pytest.mark.parametrize("library", WITH_A_MASK)
+def test_a_mask_masks_the_term(library):
+    masked = WITH_A_MASK[library]()
     for terms in [gr.map(operator.mul, masked, Y), gr.map(lambda y: y * masked, Y)]:
         assert_same_bits(gr.mean(terms), gr.mean(X * Y, where=~MISSING))
         stored = terms.evaluate()
@@ -39,6 +41,13 @@ def test_the_arrays_of_where_are_read_as_values():
     flags = np.ma.MaskedArray([True, True, False, True], MISSING)
     assert gr.sum(Y, where=gr.map(np.logical_not, flags)) == -1
     assert gr.sum(Y, where=gr.map(lambda n: n > 1, [2, 1, 0, 3])) == 3.5
+
+
+def test_the_masks_of_where_count_as_arrays():
+    arrays = [MASKED.copy() for _ in range(7)]
+    assert gr.sum(Y, where=gr.map(lambda *xs: sum(xs) < 3, *arrays[:6])) == -1
+    with pytest.raises(ValueError, match="at most 12 arrays and masks"):
+        gr.sum(Y, where=gr.map(lambda *xs: sum(xs) < 3, *arrays))
 
 
 def test_a_container_on_the_left_of_an_operator():
@@ -73,6 +82,7 @@ def test_a_stream_is_read_once():
 
 
 def test_large_frames(monkeypatch):
+    pl = pytest.importorskip("polars")
     monkeypatch.setattr(frames, "MOST_JOINED_BYTES", 16)
     frame, matrix = pl.DataFrame({"x": X, "y": Y}), np.stack([X, Y], 1)
     assert_same_bits(gr.sum(gr.map(np.square, frame), 0), gr.sum(matrix**2, 0))

@@ -18,6 +18,9 @@ from gpureduce._map.program import nodes_of
 from oracle import assert_same_bits
 
 TYPES = [np.dtype(name) for name in [*"?bBhHiIlLefd", ml_dtypes.bfloat16]]
+# Only in newer releases of ml_dtypes does bfloat16 follow NumPy 2's rule for Python numbers.
+HAS_WEAK_NUMBERS = (np.ones(1, ml_dtypes.bfloat16) + 0.5).dtype == ml_dtypes.bfloat16
+AS_IN_NUMPY = TYPES if HAS_WEAK_NUMBERS else TYPES[:-1]
 X, Y = np.array([1.5, -2, 0.25, 8]), np.array([3.0, 7, -1, 0.5])
 
 
@@ -47,18 +50,21 @@ needs_numpy_2 = pytest.mark.skipif(
 @needs_numpy_2
 @pytest.mark.parametrize("name", [*UNARY, *BINARY])
 def test_types_are_numpys(name):
-    ufunc, arrays = getattr(np, name), [np.ones(2, dtype) for dtype in TYPES]
+    ufunc, arrays = getattr(np, name), [np.ones(2, dtype) for dtype in AS_IN_NUMPY]
     others = [*arrays, True, 3, -1, 300, 2.5, np.float32(3), np.int8(3)]
     cases = [(a,) for a in arrays]
     if ufunc.nin == 2:
-        cases = [*itertools.product(arrays, others), *itertools.product(others[13:], arrays)]
+        cases = [
+            *itertools.product(arrays, others),
+            *itertools.product(others[len(arrays) :], arrays),
+        ]
     for case in cases:
         assert type_or_error(gr.map, ufunc, *case) == type_or_error(ufunc, *case), case
 
 
 @needs_numpy_2
 def test_types_of_where_clip_and_powers_are_numpys():
-    arrays = [np.ones(2, dtype) for dtype in TYPES]
+    arrays = [np.ones(2, dtype) for dtype in AS_IN_NUMPY]
     functions = [
         lambda a, b: np.where(a, a, b),
         lambda a, b: np.where(a, b, 1),
@@ -72,7 +78,7 @@ def test_types_of_where_clip_and_powers_are_numpys():
 
 
 @needs_numpy_2
-@pytest.mark.parametrize("dtype", TYPES[9:], ids=str)
+@pytest.mark.parametrize("dtype", AS_IN_NUMPY[9:], ids=str)
 def test_python_numbers_are_rounded_as_numpy_rounds_them(dtype):
     ties = [1 + 2.0**-n + tiny for n in (8, 11, 24) for tiny in (0, 2.0**-40)]
     for number in [*ties, 0.1, -0.0, 65519.9, 65520, 3.4e38, -1e39, 1e-8, 1e-45, 2**60 + 2**36 + 1]:

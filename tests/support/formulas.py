@@ -110,7 +110,7 @@ class Terms(NDArrayOperatorsMixin):
         shortcuts = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
         if type(exponent) not in (int, float) or exponent not in shortcuts:
             return np.power(self, exponent)
-        dtype = _type_of(pow, [self.values, exponent])
+        dtype = _type_of(pow, _values([self, exponent]))
         return shortcuts[exponent](self.astype(dtype))
 
     def __array_ufunc__(self, ufunc, method, *operands):

@@ -48,7 +48,7 @@ GR_INLINE uint32_t add_terms(const gr_args &args, const Places<N, GR_FUSED_DIMS>
                              uint32_t items, const Lane (&terms)[N], Kind &running) {
     using Word = typename Kind::Word;
     Batch<Word, 1, N> batch;
-    batch.keep_elements(0, (1U << items) - 1);
+    batch.keep_elements(0, (uint32_t)(((uint64_t)1 << items) - 1));
     GR_UNROLL
     for (int i = 0; i < N; i++) {
         batch.x[i].fill((Word)terms[i]);
@@ -92,14 +92,14 @@ GR_INLINE void walk_terms(const gr_fused_args &fused) {
     // Between them, neighbouring threads ask for every part of that next one.
     const uint32_t part =
         args.grid.along_rows ? share.member * N / least<uint32_t>(step, N) : thread_index();
-    const uint32_t ahead = round / step + part % N;
+    const uint32_t ahead = fused.prefetches ? round / step + part % N : 0;
 
     let_next_kernel_start();
     AnyRunning<Lane> waiting = {};
     with_fused_kind<Lane>(fused, [&](auto running) { waiting.put(running); });
     uint32_t count = 0;
-    // All threads go round together, so that the program is decoded once for a warp. One that has
-    // no terms left computes the slab's first, and drops it.
+    // All threads go round together, so that warps never part. One that has no terms left
+    // computes the slab's first, and drops it.
     GR_NO_UNROLL
     for (uint32_t start = range.begin + split_index() * args.grid.split_turns * N;
          start < range.end; start += round) {

@@ -8,7 +8,7 @@
 #include "expr/steps.h"
 
 template <class Lane>
-constexpr int LANES = GR_BYTES_IN_FLIGHT / sizeof(Lane);
+constexpr int LANES = GR_BATCH_BYTES / sizeof(Lane);
 
 template <class Number, class Lane>
 GR_INLINE Number number_of(Lane lane) {

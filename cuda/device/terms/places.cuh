@@ -44,6 +44,11 @@ struct Places {
                                         divide(first + (count - 1) * step, terms.extent[0]);
     }
 
+    // Whether one stride leads from each run of the array to the next.
+    GR_METHOD bool has_even_runs(const gr_term_array &array) const {
+        return DIMS == 2 || (array.step[2] == 0 && array.step[3] == 0);
+    }
+
     // Each of these calls `visit` with the number and the address of every item.
     template <class Visit>
     GR_METHOD void go_straight(const gr_term_array &array, Visit visit) const {
@@ -58,14 +63,26 @@ struct Places {
                 visit(i, address);
     }
 
+    // The array must have even runs. Each item is a fixed number of runs and elements after the
+    // last, and one run more whenever the elements wrap around.
     template <class Visit>
     GR_METHOD void go_across_runs(const gr_term_array &array, Visit visit) const {
         const uint32_t start = not_hoisted(first);
         const int items = (int)not_hoisted(count);
+        const uint32_t length = terms.extent[0].value;
+        const uint32_t runs = divide(step, terms.extent[0]);
+        const int64_t stride = step * array.step[0] + runs * array.step[1];
+        char *address = address_of(array, start);
+        uint32_t in_run = start - divide(start, terms.extent[0]) * length;
         GR_UNROLL
-        for (int i = 0; i < N; i++)
+        for (int i = 0; i < N; i++) {
             if (i < items)
-                visit(i, address_of(array, start + i * step));
+                visit(i, address);
+            in_run += step - runs * length;
+            const bool wraps = in_run >= length;
+            in_run -= wraps ? length : 0;
+            address += stride + (wraps ? array.step[1] : 0);
+        }
     }
 
   private:
@@ -138,7 +155,7 @@ GR_INLINE void load_source(const Places<N, DIMS> &places, const gr_term_array &s
     }
     const bool is_native = !source.swapped && !source.unaligned;
     const bool is_straight = places.are_straight(source);
-    if (is_native && source.size == sizeof(Lane)) {
+    if (is_native && source.size == sizeof(Lane) && (is_straight || places.has_even_runs(source))) {
         if (!is_straight)
             places.go_across_runs(source, loading_into<Lane>(lanes));
         else if (source.step[0] == 0)
