@@ -75,7 +75,7 @@ def _float_result(ufunc, operands, dtype):
 
 
 def _values(operands):
-    """Beside bfloat16, ml_dtypes promotes a Python float by its release and by the side it is on."""
+    """How ml_dtypes promotes a Python float depends on its release, and on the side."""
     values = [each.values if isinstance(each, Terms) else each for each in operands]
     types = {each.dtype for each in values if hasattr(each, "dtype")}
     if types - {np.dtype(bool)} != {np.dtype(bfloat16)}:

@@ -22,8 +22,6 @@ GR_INLINE void convert_from(void *to, gr_type to_type, const char *from, gr_type
             ((float *)to)[i] = (float)real;
         else if (to_type == GR_FLOAT64)
             ((double *)to)[i] = real;
-        else if (to_type == GR_UINT8)
-            ((uint8_t *)to)[i] = (uint8_t)integer;
         else
             ((int64_t *)to)[i] = integer;
     }
@@ -60,7 +58,9 @@ static int convert_halves(float *to, const uint16_t *from, int count) {
 void GR_FOR_ISA(gr_convert_elements)(void *to, gr_type to_type, const void *from, gr_type from_type,
                                      int count) {
     if (to_type == GR_UINT8) {
-        convert_from(to, GR_UINT8, from, GR_BOOL, count);
+        GR_SIMD
+        for (int i = 0; i < count; i++)
+            ((uint8_t *)to)[i] = ((const uint8_t *)from)[i] != 0;
     } else if (to_type == GR_FLOAT32) {
         int done = from_type == GR_FLOAT16 ? convert_halves(to, from, count) : 0;
         convert_to((float *)to + done, GR_FLOAT32, (const char *)((const uint16_t *)from + done),
