@@ -361,3 +361,14 @@ def test_slabs_of_terms_with_more_dimensions_than_a_kernel_has(axis):
         expression = gr.map(operator.mul, first, y)
         assert_same_bits(expression.evaluate(device="cuda"), x * y)
         assert_same_bits(gr.sum(expression, axis, device="cuda"), oracle.total(x * y, axis))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.parametrize("special", [1, np.inf, np.nan])
+def test_terms_of_many_sizes(place, axis, special):
+    """Powers span too many binades for one exact sum in a double, and the higher ones for two."""
+    x = bank.generator("sizes").standard_normal((70, 300), f32)
+    x[3, 5] = special
+    for function in (np.square, lambda x: x * x * x, lambda x: ((x**2) ** 2) ** 2):
+        expected = oracle.total(terms(function, x), axis, f64)
+        check(place, expected, gr.sum, mapped(place, function, x), axis, f64)

@@ -2,7 +2,8 @@
 //
 // A tile is first summed with plain double additions. Its terms have at most 27 significant bits (a
 // float64 is split in two), so those additions are nearly always exact, and the processor's inexact
-// flag proves it. A tile that raised the flag is added again, element by element, into enclosures.
+// flag proves it. A float32 tile that raised the flag is tried again, with its small terms apart.
+// Any other is added element by element into enclosures.
 #include "cpu/vector/enclosures.h"
 #include "numeric/float_mode.h"
 
@@ -15,6 +16,33 @@ GR_INLINE double upper_half(double x) {
 
 GR_DEFINE_TILE_REDUCTION(sum_float32, float, double, sum, 1, GR_ELEMENT, GR_ELEMENT)
 GR_DEFINE_TILE_REDUCTION(sum_float64, double, double, sum, 2, UPPER_HALF, LOWER_HALF)
+
+// Returns x if it is on the wanted side of the limit, and otherwise 0. A mask vectorises where a
+// choice does not.
+GR_INLINE float if_sized(float x, float limit, bool large) {
+    const uint32_t is_large = 0 - (uint32_t)(fabsf(x) >= limit);
+    return gr_float_of_bits(gr_bits_of_float(x) & (large ? is_large : ~is_large));
+}
+
+#define LIMIT(tile, lane) ((const float *)(tile).of_lanes)[lane]
+#define IF_LARGE(x, y, tile, lane, ...) if_sized(GR_ELEMENT(x, y, 0), LIMIT(tile, lane), true)
+#define IF_SMALL(x, y, tile, lane, ...) if_sized(GR_ELEMENT(x, y, 0), LIMIT(tile, lane), false)
+GR_DEFINE_TILE_REDUCTION(sum_by_size, float, double, sum, 2, IF_LARGE, IF_SMALL)
+
+// Squares and other computed terms often span more binades than one exact sum can, but seldom more
+// than two can. `large` starts as the rounded sums, which say where to part them.
+static bool sum_in_two_parts(const gr_tile *tile, double *large, double *small, float *limits) {
+    const int count = gr_tile_lanes(tile);
+    GR_SIMD
+    for (int i = 0; i < count; i++)
+        limits[i] = (float)(fabs(large[i]) * 0x1p-26);
+    gr_tile parted = *tile;
+    parted.of_lanes = limits;
+    parted.x_ahead = 0;
+    gr_clear_inexact();
+    sum_by_size(&parted, large, small);
+    return !gr_inexact_raised();
+}
 
 GR_INLINE void add_float32(gr_enclosures *sums, int i, double x, double y, double shift) {
     (void)y, (void)shift;
@@ -52,7 +80,15 @@ void GR_FOR_ISA(gr_add_reals)(gr_lanes *lanes, const gr_tile *tile) {
     else
         sum_float32(tile, upper, NULL);
 
-    if (gr_inexact_raised() || (split && any_huge(upper, count))) {
+    const bool is_exact = !gr_inexact_raised();
+    if (!is_exact && !split &&
+        sum_in_two_parts(tile, upper, lower, (float *)(lower + GR_LANE_ROOM))) {
+        GR_SIMD
+        for (int i = 0; i < count; i++)
+            gr_set_enclosure(
+                sums, i,
+                gr_enclosure_add(gr_enclosure_add(gr_get_enclosure(sums, i), upper[i]), lower[i]));
+    } else if (!is_exact || (split && any_huge(upper, count))) {
         GR_FOR_ISA(gr_add_enclosures)(sums, tile, lanes->shift,
                                       split ? add_each_float64 : add_each_float32);
     } else if (split) {
