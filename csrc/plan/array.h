@@ -18,9 +18,9 @@ typedef struct gr_expression gr_expression;
 typedef struct {
     const char *name; // for messages
     char *data;
-    const gr_expression *expression; // NULL, or what computes the elements (engine/expression.h)
     gr_dtype dtype;
-    bool swapped; // its bytes are not in the machine's order
+    const gr_expression *expression; // NULL, or what computes the elements (engine/expression.h)
+    bool swapped;                    // its bytes are not in the machine's order
     bool read_only;
     int device;
     void *stream;    // on a GPU, the stream that its contents are ready on

@@ -62,8 +62,7 @@ void gr_limit_computed(const gr_job *job, bool is_fused, gr_limits *limits) {
             upload += size * source_elements(terms, s);
         }
     }
-    // Sources that fit whole, as those of all pairs do, put no limit on a slab.
-    const int64_t bytes_each = term_bytes + (upload > GR_TERM_SCRATCH_BYTES ? source_bytes : 0);
+    const int64_t bytes_each = term_bytes + (upload > GR_SMALL_UPLOAD_BYTES ? source_bytes : 0);
     if (bytes_each > 0)
         limits->elements = gr_min(limits->elements, GR_TERM_SCRATCH_BYTES / bytes_each);
     if (job->task == GR_COPY)

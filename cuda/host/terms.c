@@ -71,7 +71,7 @@ static gr_term_array describe_array(gr_operand operand, const term_dims *dims,
                            .is_straight = true};
     uint64_t address_bits = (uintptr_t)operand.data;
     for (int d = 0; d < GR_TERM_DIMS; d++) {
-        const bool has_inner = dims->dim[d] && d % dims->position_dims != 0;
+        const bool has_inner = d % dims->position_dims != 0 && dims->dim[d - 1] && dims->dim[d];
         array.step[d] = stride[d] - (has_inner ? dims->dim[d - 1]->extent * stride[d - 1] : 0);
         array.is_straight &= d == 0 || d >= dims->position_dims || array.step[d] == 0;
         address_bits |= (uint64_t)stride[d];

@@ -109,8 +109,10 @@ enum {
     GR_FUSED_ROW_BYTES = 1024,
     // The next batches of more sources than this push one another out of the cache.
     GR_MOST_PREFETCHED_SOURCES = 1,
-    // Stored terms take this much scratch at a time, and so do sources from the host.
-    GR_TERM_SCRATCH_BYTES = 64 << 20,
+    // Stored terms and sources from the host take this much scratch at a time. So may temporaries.
+    GR_TERM_SCRATCH_BYTES = 32 << 20,
+    // Sources from the host that are no larger than this put no limit on a slab.
+    GR_SMALL_UPLOAD_BYTES = 8 << 20,
 };
 
 #endif

@@ -71,7 +71,8 @@ def map(function: Callable[..., Any], *arrays: object) -> Expression:
     trace = Trace()
     arguments: list[object] = []
     for given in arrays:
-        if _is_array(type(given)):
+        kind: type = type(given)
+        if _is_array(kind):
             arguments.append(Placeholder(trace, trace.source(given, OPERAND)))
         elif type(given) is Placeholder:
             # In the function of another map, this is a part of that one.

@@ -93,7 +93,8 @@ class Trace:
                 f"a map takes at most {MOST_ARRAYS} arrays, with those that its function closes "
                 "over and those of the maps in it; evaluate() a part first"
             )
-        if is_plain(type(given)):
+        kind: type = type(given)
+        if is_plain(kind):
             array, (shape, code) = given, _core.describe(given, name)
         else:
             array, self.is_plain = rereadable(given, name), False
