@@ -26,6 +26,7 @@ GR_INLINE Lane lane_of(Number number) {
 
 // A row of the table of steps becomes a case. A narrow machine leaves out those that it cannot
 // hold.
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a pragma
 #define GR_STEP_CASE(UNROLLING, name, In, Out)                                                     \
     case GR_STEP_##name##_##In:                                                                    \
         if constexpr (sizeof(gr_##In) <= sizeof(Lane) && sizeof(gr_##Out) <= sizeof(Lane)) {       \
@@ -35,6 +36,7 @@ GR_INLINE Lane lane_of(Number number) {
                     gr_step_##name##_##In(number_of<gr_##In>(a[i]), number_of<gr_##In>(b[i])));    \
         }                                                                                          \
         break;
+// NOLINTEND(bugprone-macro-parentheses)
 #define GR_CASE_IF_LIGHT(...) GR_STEP_CASE(GR_UNROLL, __VA_ARGS__)
 #define GR_CASE_IF_HEAVY(...)
 #define GR_UNROLLED_CASE(name, In, Out, weight, ...) GR_CASE_IF_##weight(name, In, Out)
