@@ -19,6 +19,8 @@ from formulas import check, check_terms, mapped, random_formula, terms
 from oracle import assert_same_bits
 from places import Place
 
+pytestmark = pytest.mark.sanitized
+
 f16, f32, f64 = map(np.dtype, ("float16", "float32", "float64"))
 # A back end may have a faster way for a formula that keeps to one type.
 FAMILIES = {

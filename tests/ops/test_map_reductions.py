@@ -16,6 +16,8 @@ from bank import over
 from formulas import check, check_as_stored, mapped, random_formula, terms
 from oracle import assert_same_bits
 
+pytestmark = pytest.mark.sanitized
+
 f32, f64 = np.dtype("float32"), np.dtype("float64")
 OF_ONE_ARRAY = ["sum", "mean", *checks.OF_ONE_ARRAY]
 ONE_OF_EACH_KERNEL = ["sum", "nanmean", "minmax", "argmax", "nanstd", "count_nonzero"]
