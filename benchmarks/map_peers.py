@@ -61,7 +61,8 @@ def _gpu_peers(row: Row, inputs: Inputs) -> dict[str, Call]:
             torch.compiler.reset()
             compiled = torch.compile(usual(torch), dynamic=False)
             calls["torch.compile"] = then_synchronise(partial(compiled, *tensors))
-    if compiles and (jax := installed("jax")):
+    # XLA takes minutes to compile the sum over all pairs.
+    if compiles and row.formula != "potential" and (jax := installed("jax")):
         held, jitted = list(map(jax.dlpack.from_dlpack, inputs.arrays)), jax.jit(usual(jax.numpy))
         calls["jax"] = lambda: jitted(*held).block_until_ready()
     if row.formula == "potential" and installed("numba.cuda"):
