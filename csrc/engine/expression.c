@@ -33,14 +33,6 @@ static bool take_device(gr_array *result, const gr_array *array, gr_error *error
                    result->name, result->device, array->device);
 }
 
-static bool has_countable_terms(const gr_shape *shape) {
-    int64_t count = 1;
-    for (int axis = 0; axis < shape->ndim; axis++)
-        if (__builtin_mul_overflow(count, gr_max(shape->extent[axis], 1), &count))
-            return false;
-    return true;
-}
-
 static bool lay_out(gr_expression *self, gr_array *result, gr_error *error) {
     gr_terms *terms = &self->terms;
     const gr_shape *shape = &result->shape;
@@ -54,7 +46,7 @@ static bool lay_out(gr_expression *self, gr_array *result, gr_error *error) {
                 terms->dim[axis].stride[s] = array->stride[own];
         }
     }
-    return (has_countable_terms(shape) && gr_lay_out_terms(terms, &result->data, result->stride)) ||
+    return (gr_can_be_counted(shape) && gr_lay_out_terms(terms, &result->data, result->stride)) ||
            GR_FAIL(error, GR_VALUE_ERROR, "%s has too many terms to be counted", result->name);
 }
 

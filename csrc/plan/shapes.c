@@ -211,7 +211,7 @@ static bool broadcast(gr_lineup *lineup, int argument, const gr_shape *own) {
     return true;
 }
 
-static bool can_be_counted(const gr_shape *shape) {
+bool gr_can_be_counted(const gr_shape *shape) {
     int64_t elements = 1;
     for (int axis = 0; axis < shape->ndim; axis++)
         if (__builtin_mul_overflow(elements, gr_max(shape->extent[axis], 1), &elements))
@@ -236,7 +236,7 @@ bool gr_line_up(const char *name, gr_axis_rule rule,
     if (second && !broadcast(lineup, 1, &second->shape))
         return gr_refuse_shape(error, GR_VALUE_ERROR, second, "which does not broadcast with",
                                &first->shape);
-    if (second && !can_be_counted(shape))
+    if (second && !gr_can_be_counted(shape))
         return GR_FAIL(error, GR_VALUE_ERROR, "%s and %s broadcast to 2**63 elements or more",
                        first->name, second->name);
     return !where || check_broadcasts_to(where, shape, GR_VALUE_ERROR, error);

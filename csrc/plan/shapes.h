@@ -51,4 +51,7 @@ static inline bool gr_is_reduced(const gr_lineup *lineup, int axis) {
 bool gr_refuse_shape(gr_error *error, gr_error_kind kind, const gr_array *array,
                      const char *problem, const gr_shape *other);
 
+// Whether the product of the nonzero extents fits 63 bits.
+bool gr_can_be_counted(const gr_shape *shape);
+
 #endif
