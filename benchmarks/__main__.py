@@ -67,6 +67,7 @@ def _as_json(results: list[Measured], ceiling: float | None) -> str:
             {
                 "name": found.row.name,
                 "shape": found.row.shape,
+                "groups": found.row.groups,
                 "bytes": found.nbytes,
                 "seconds": found.seconds,
                 "errors": found.errors,

@@ -47,11 +47,17 @@ def _exact_dot(xp: Any, x: Any, y: Any) -> Fraction:
 
 def _is_nearest(result: Any, exact: Fraction, power: int = 1) -> bool:
     """Whether the result is the `power`th root of `exact`, rounded."""
-    if result.dtype.kind != "f":
+    if result.dtype.kind in "biu":
         return bool(int(result) == exact)
     neighbours = [np.nextafter(result, result.dtype.type(end)) for end in (-np.inf, np.inf)]
     low, high = (((Fraction(float(result)) + Fraction(float(n))) / 2) ** power for n in neighbours)
     return low < exact < high or (exact in (low, high) and result.tobytes()[0] % 2 == 0)
+
+
+def _widened(values: Any) -> Any:
+    """CuPy holds bfloat16, but computes little with it."""
+    is_bfloat16 = values.dtype.name == "bfloat16"
+    return (values.view("uint16").astype("uint32") << 16).view("float32") if is_bfloat16 else values
 
 
 def _is_right_group(row: Row, inputs: Inputs, result: Any, group: int, *rest: int) -> bool:
@@ -60,11 +66,27 @@ def _is_right_group(row: Row, inputs: Inputs, result: Any, group: int, *rest: in
         edges = np.linspace(*HISTOGRAM_RANGE, row.groups + 1, dtype=row.dtype)
         edges[-1] = np.nextafter(edges[-1], np.inf)
         return bool(result == int(((values >= edges[group]) & (values < edges[group + 1])).sum()))
-    members = values[:, *rest][labels == group]
+    xp, column = inputs.xp, values[:, *rest]
+    if inputs.members:
+        offsets, indices, weights = inputs.members
+        entries = slice(int(offsets[group]), int(offsets[group + 1]))
+        members = column[entries] if indices is None else column[indices[entries]]
+        if weights is not None:
+            return _is_nearest(result, _exact_dot(xp, members, weights[entries]))
+    else:
+        members = _widened(column.copy())[labels == group]
     if row.function == "bincount":
         return bool(result == len(members))
-    total = _exact_sum(inputs.xp, members)
-    return _is_nearest(result, total / len(members) if row.function == "group_mean" else total)
+    if len(members) == 0:
+        return bool(result == 0 if row.function == "group_sum" else np.isnan(result))
+    if row.function == "group_max":
+        return bool(result == members.max().item())
+    total, count = _exact_sum(xp, members), len(members)
+    if row.function == "group_std":
+        return _is_nearest(
+            result, _exact_dot(xp, members, members) / count - (total / count) ** 2, 2
+        )
+    return _is_nearest(result, total / count if row.function == "group_mean" else total)
 
 
 def _terms(row: Row, xp: Any, operands: list[Any]) -> Any:

@@ -68,6 +68,7 @@ def _options(row: Row, inputs: Inputs) -> dict[str, Any]:
     options: dict[str, Any] = {"axis": row.axis, "device": row.device}
     options |= {} if row.strategy == "auto" else {"strategy": row.strategy}
     options |= {} if inputs.where is True else {"where": inputs.where}
+    options |= {"weights": inputs.members.weights} if inputs.members else {}
     if row.function == "histogram":
         options |= {"bins": row.groups, "range": HISTOGRAM_RANGE}
     elif row.groups:
@@ -87,6 +88,10 @@ def _map_call(row: Row, arrays: list[Any], options: dict[str, Any]) -> Call:
 
 def gpureduce_call(row: Row, inputs: Inputs) -> Call:
     arrays = [convert(row.library, array) for array in inputs.arrays]
+    if inputs.members:
+        arrays.append(gpureduce.Groups.from_offsets(*inputs.members[:2]))
+    elif row.grouped:
+        arrays[1] = gpureduce.Groups(arrays[1], row.groups)
     call: Call = partial(getattr(gpureduce, row.function), *arrays, **_options(row, inputs))
     if row.formula:
         call = _map_call(row, arrays, _options(row, inputs))

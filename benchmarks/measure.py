@@ -16,8 +16,19 @@ from benchmarks.libraries import installed
 from benchmarks.map_peers import map_peer_calls
 from benchmarks.peers import peer_calls
 from benchmarks.rows import GIB, Bar, Row
+from benchmarks.scatter_peers import scatter_peer_calls
 
-PEERS = ("cupy", "torch", "torch.compile", "jax", "numba", "numpy", "numexpr", "dask")
+PEERS = (
+    "cupy",
+    "torch",
+    "deterministic",
+    "torch.compile",
+    "jax",
+    "numba",
+    "numpy",
+    "numexpr",
+    "dask",
+)
 ROUNDS = 3
 _ROUND_SECONDS = 0.03
 _SWEEP_SECONDS = 0.004
@@ -87,6 +98,8 @@ def _own_rivals(row: Row, inputs: Inputs) -> dict[str, Call]:
     if "plain" in wanted:
         plain = replace(row, twist="", function="sum" if row.twist == "streamed" else row.function)
         calls["plain"] = gpureduce_call(plain, make_inputs(plain))
+    if "sum" in wanted:
+        calls["sum"] = gpureduce_call(replace(row, function="group_sum"), inputs)
     if "uploaded" in wanted and len(gpureduce.devices()) > 1:
         calls["uploaded"] = gpureduce_call(replace(row, device="cuda"), inputs)
     if "alone" in wanted:
@@ -114,15 +127,21 @@ def measure(row: Row, ceiling: float | None, with_peers: bool, rounds: int = ROU
     inputs = make_inputs(row)
     result = gpureduce_result(row, inputs)
     check(row, inputs, result)
-    peers = (map_peer_calls if row.formula else peer_calls)(row, inputs) if with_peers else {}
+    is_scatter = row.section.startswith("scatter") and row.function != "histogram"
+    find_peers = map_peer_calls if row.formula else scatter_peer_calls if is_scatter else peer_calls
+    peers = find_peers(row, inputs) if with_peers else {}
     if row.formula:
         for name, call in peers.items():
             check_peer(row, name, call(), result)
     calls = {"gpureduce": gpureduce_call(row, inputs), **peers, **_own_rivals(row, inputs)}
-    turn = _SWEEP_SECONDS if row.section == "width" else _ROUND_SECONDS
+    turn = _SWEEP_SECONDS if row.section in ("width", "sizes") else _ROUND_SECONDS
     seconds = median_seconds(calls, turn, rounds)
     gpureduce.set_num_threads(threads)
 
+    if with_peers and any(bar.against == "growth" for bar in row.bars):
+        tenth = replace(row, shape=(row.shape[0] // 10,), groups=row.groups // 10, bars=())
+        small = measure(tenth, ceiling, True, rounds).seconds
+        seconds["growth"] = seconds["numpy"] * small["gpureduce"] / small["numpy"]
     found = Measured(row, inputs.nbytes + result.nbytes, seconds)
     if ceiling and row.library != "numpy":
         seconds["ceiling"] = found.nbytes / ceiling

@@ -1,4 +1,4 @@
-"""The two plots of docs/performance.md, from rows of the harness's JSON."""
+"""The plots of docs/performance.md, from rows of the harness's JSON."""
 
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ NAMES = {
     "gpureduce": "gpureduce",
     "cupy": "CuPy",
     "torch": "PyTorch",
+    "deterministic": "PyTorch, deterministic",
     "torch.compile": "torch.compile",
     "jax": "JAX",
     "numba": "Numba",
@@ -37,6 +38,25 @@ def draw_widths(rows: list[dict[str, Any]], path: Path) -> None:
         panel.set_xscale("log", base=2)
         panel.set(title=f"sum of 1 GiB of float32, axis={axis}", xlabel="matrix width")
     figure.axes[0].set(ylabel="GB/s", ylim=(0, None))
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(path, dpi=90)
+
+
+def draw_groups(rows: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure((10, 4), layout="constrained")
+    titles = ["32M float32 values", "4M rows of 64 float32 values"]
+    for ndim, (panel, title) in enumerate(
+        zip(figure.subplots(1, 2, sharey=True), titles, strict=True), 1
+    ):
+        own = [row for row in rows if len(row["shape"]) == ndim]
+        for name, marker in [*_MARKERS.items(), ("ceiling", "")]:
+            times = [row["seconds"][name] * 1e6 for row in own]
+            style = {"marker": marker, "markersize": 3} if marker else {"color": "grey", "ls": ":"}
+            label = NAMES.get(name, "read ceiling")
+            panel.plot([row["groups"] for row in own], times, linewidth=1, label=label, **style)
+        panel.set_xscale("log", base=2)
+        panel.set(title=f"group_sum of {title}", xlabel="groups", yscale="log")
+    figure.axes[0].set(ylabel="µs")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
     figure.savefig(path, dpi=90)
 

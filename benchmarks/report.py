@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks.plots import NAMES, draw_errors, draw_widths
+from benchmarks.plots import NAMES, draw_errors, draw_groups, draw_widths
 
 _DOCS = Path(__file__).parent.parent / "docs"
 # These sections share a table with another.
@@ -86,6 +86,10 @@ def main() -> None:
         row for row in rows if row["name"].startswith("width") and "cupy" in row["seconds"]
     ]:
         draw_widths(widths, _DOCS / "widths.png")
+    if sizes := [
+        row for row in rows if row["name"].startswith("sizes") and "jax" in row["seconds"]
+    ]:
+        draw_groups(sizes, _DOCS / "groups.png")
     if inexact := [row for row in rows if row["errors"]]:
         draw_errors(inexact, _DOCS / "errors.png")
 

@@ -29,6 +29,16 @@ Twist: TypeAlias = Literal[
     "chunked",  # a Dask array of 16 chunks
 ]
 
+Grouped: TypeAlias = Literal[
+    "",  # by labels
+    "Groups",  # the same labels, sorted beforehand
+    "offsets",  # rows that lie in the order of their groups
+    "bags",  # each group has `members` indices, at random
+    "sparse",  # each has that many neighbours on a grid, and weights
+]
+
+GROUP_COUNTS = [4**power for power in range(13)]
+
 # Powers of two, their neighbours and primes.
 WIDTHS = [
     *(1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 97, 127, 128, 129, 255, 256),
@@ -41,7 +51,8 @@ class Bar(NamedTuple):
     """gpureduce must be ``ratio`` times as fast as one peer, or as one of these.
 
     "ceiling" is the GPU's read rate, and "best" the fastest peer. The others are gpureduce itself:
-    "plain" without the row's twist, "uploaded" with device="cuda", and "alone" on one thread.
+    "plain" without the row's twist, "sum" for the same groups, "uploaded" with device="cuda", and
+    "alone" on one thread. "growth" is NumPy's time, scaled by our ratio to it on a tenth of the job.
     """
 
     against: str
@@ -62,6 +73,8 @@ class Row:
     strategy: str = "auto"
     twist: Twist = ""
     groups: int = 0  # or bins
+    grouped: Grouped = ""
+    members: int = 0
     formula: str = ""  # of a map, whose terms the function reduces
 
     @property
@@ -82,6 +95,8 @@ class Row:
             "x".join(map(short, self.shape)),
             "" if self.axis is None else f"axis={self.axis}".replace(" ", ""),
             f"into {short(self.groups)}" if self.groups else "",
+            f"by {self.grouped}" if self.grouped else "",
+            f"of {self.members}" if self.members else "",
             self.twist,
             "" if self.strategy == "auto" else self.strategy,
             self.library if self.section == "small" else "",
@@ -183,6 +198,49 @@ def _groups() -> list[Row]:
         row("histogram", "float32", (256 * M,), 256, 2.5),
         row("group_mean", "float32", (4 * M, 64), 256, 1),
         *(replace(plain, twist=twist, bars=level) for plain in shuffled for twist in twists),
+    ]
+
+
+def _scatters() -> list[Row]:
+    def row(name: str, dtype: str, shape: tuple[int, ...], groups: int, *bar: Any) -> Row:
+        return Row("scatter", f"group_{name}", dtype, shape, (Bar(*bar),), groups=groups)
+
+    graph = row("sum", "float32", (2 * M, 128), 170_000, "best", 2.5)
+    plain = [
+        graph,
+        replace(graph, grouped="Groups", bars=(Bar("ceiling", 0.8),)),
+        replace(graph, grouped="offsets", bars=(Bar("ceiling", 0.8),)),
+        replace(graph, function="group_max"),
+        row("sum", "float32", (16384, 768), 50_257, "best", 0.85),
+        row("sum", "bfloat16", (32768, 4096), 16384, "best", 3),
+        replace(
+            row("sum", "float32", (200_000, 128), 32768, "best", 1), grouped="bags", members=32
+        ),
+        replace(row("sum", "float64", (2 * M,), 2 * M, "best", 0.7), grouped="sparse", members=7),
+        row("sum", "float64", (4 * M,), 4 * M, "best", 0.3),
+        row("sum", "float64", (32 * M,), M, "best", 0.3),
+        row("std", "float64", (32 * M,), 1000, "sum", 0.25),
+        row("mean", "float32", (1460, 180, 360), 12, "ceiling", 0.7),
+        row("std", "float32", (1460, 180, 360), 12, "ceiling", 0.5),
+        row("mean", "float32", (4 * M, 64), 256, "best", 2.5),
+        Row("scatter", "histogram", "float32", (4 * M,), (Bar("best", 0.3),), groups=4 * M),
+    ]
+    skewed = [replace(one, twist="skewed", bars=(Bar("plain", 0.66),)) for one in plain]
+    sweep = [
+        Row("sizes", "group_sum", "float32", shape, (), groups=groups)
+        for shape, groups in product([(32 * M,), (4 * M, 64)], GROUP_COUNTS)
+    ]
+    return plain + skewed + sweep
+
+
+def _scatters_on_one_thread() -> list[Row]:
+    row = partial(Row, "scatter-cpu1", "group_sum", library="numpy", device="cpu", threads=1)
+    narrow, wide, grown = (Bar("numpy", 0.25),), (Bar("best", 0.5),), (Bar("growth", 1 / 1.2),)
+    return [
+        *(row("float64", (M,), narrow, groups=groups) for groups in (100_000, M)),
+        row("float32", (100_000, 64), wide, groups=10_000),
+        row("float32", (24, 40_000), wide, groups=12),
+        *(row("float64", (10 * M,), grown, groups=groups) for groups in (10**6, 10 * M)),
     ]
 
 
@@ -307,4 +365,6 @@ def board() -> list[Row]:
     ]
     on_gpu = _large() + _widths() + _twists() + _groups() + _streamed("stream", 1, twist="streamed")
     on_cpu = _all_threads() + _two_threads() + _one_thread() + _maps_on_one_thread()
-    return on_gpu + strategies + _small() + _maps() + on_cpu
+    return (
+        on_gpu + strategies + _small() + _maps() + _scatters() + on_cpu + _scatters_on_one_thread()
+    )

@@ -4,19 +4,22 @@
 #define GR_KERNEL_ARGS_H
 
 #include "acc/group_table.h"
+#include "acc/segment.h"
 #include "plan/operand.h"
 
 enum {
     GR_BLOCK = 256, // threads
     GR_WARP = 32,
     GR_KERNEL_DIMS = 6,
-    GR_PACK_BYTES = 16,      // the widest load
-    GR_BYTES_IN_FLIGHT = 64, // that a thread asks for before it uses any
-    GR_THREAD_COLUMNS = 4,   // the most columns that one thread sums
-    GR_THREAD_OUTPUTS = 16,  // the most short outputs that it takes one after another
-    GR_QUICK_OUTPUTS = 4,    // of those, the ones that it ends together
-    GR_TOTAL_BYTES = 32,     // a total and its count take a multiple of this
-    GR_CACHE_ENTRIES = 4096, // words of a table of groups that a block keeps in shared memory
+    GR_PACK_BYTES = 16,       // the widest load
+    GR_BYTES_IN_FLIGHT = 64,  // that a thread asks for before it uses any
+    GR_THREAD_COLUMNS = 4,    // the most columns that one thread sums
+    GR_THREAD_OUTPUTS = 16,   // the most short outputs that it takes one after another
+    GR_QUICK_OUTPUTS = 4,     // of those, the ones that it ends together
+    GR_TOTAL_BYTES = 32,      // a total and its count take a multiple of this
+    GR_CACHE_ENTRIES = 4096,  // words of a table of groups that a block keeps in shared memory
+    GR_PLACED_LABELS = 4096,  // that a block of the sort places together
+    GR_SCANNED_COUNTS = 2048, // that a block of it scans together
     GR_BUNCH = 32, // outputs that share one mask of the unproved, and take the exact pass together
 };
 
@@ -62,6 +65,7 @@ typedef struct {
     uint8_t size;
     bool swapped, unaligned;
     bool is_missing; // a mask marks the elements that do not count
+    bool by_entry;   // it lies along the entries of segments, and not along their rows
     bool repeats;    // one element stands for a whole pack
 } gr_kernel_operand;
 
@@ -134,6 +138,56 @@ typedef struct {
     uint32_t places;        // the cells that it holds
 } gr_cache_args;
 
+// A group that is too long for one warp is cut into parts, which are numbered through all groups.
+typedef struct {
+    uint32_t group, first_part;
+    gr_range entries;
+    uint32_t states; // its place among the groups that have some, or GR_NO_STATES
+} gr_long_group;
+
+#define GR_NO_STATES UINT32_MAX
+
+// The kernels of one job of segments tell one another these counts, which start at zero.
+typedef struct {
+    uint64_t listed; // the long groups times 2^32, plus their parts
+    uint32_t with_states;
+    uint32_t overflowed; // the groups overlap, and the lists cannot hold all the long ones
+    uint32_t bunches;    // that have an unproved output, apart from the groups with states
+    uint32_t has_unproved_parts;
+} gr_segment_counts;
+
+// This is for the walk over segments (device/segments/). Its outputs count through the columns, and
+// then through the groups.
+typedef struct {
+    gr_segments lists;
+    uint64_t nothing;   // the result of a group with no element
+    gr_divisor columns; // the outputs of a group
+    gr_divisor packs;   // the threads that cover them
+    gr_divisor groups;
+    bool groups_lie_inside; // so neighbouring threads take neighbouring groups, not columns
+    bool stores_packs;
+    bool takes_parts; // this launch is for the long groups
+    uint32_t lanes;   // threads of a warp that have different outputs; the rest share them
+    uint32_t part_lanes;
+
+    uint32_t longest, part_length; // the entries of a group that is not long, and of a part
+    uint32_t longest_stateless;    // one block can give a group of this length the exact pass
+    uint32_t most_long, most_parts, most_with_states;
+    gr_segment_counts *counts;
+    gr_long_group *long_groups;
+    char *totals;                    // [part][column]
+    uint32_t *masks, *bunches;       // as in gr_partials
+    uint32_t *state_masks, *tickets; // [group with states][bunch of its columns]
+    int64_t *states;                 // [group with states][column][word]
+} gr_segment_args;
+
+// The argument of the kernels that scan the counts of a sort. Each block has a range of them.
+typedef struct {
+    int64_t *counts;
+    uint32_t *sums; // of each range
+    uint32_t size, range;
+} gr_scan_args;
+
 typedef struct {
     gr_recipe recipe;
     gr_slab_args slab;
@@ -145,6 +199,7 @@ typedef struct {
     union {
         gr_partials partials;
         gr_groups groups;
+        gr_segment_args segments;
     };
 } gr_args;
 

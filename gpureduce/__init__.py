@@ -17,7 +17,11 @@ from gpureduce._counts import (
 from gpureduce._device_array import DeviceArray, to_device
 from gpureduce._explain import explain
 from gpureduce._groups import (
+    group_argmax,
+    group_argmin,
     group_count,
+    group_first,
+    group_last,
     group_max,
     group_mean,
     group_min,
@@ -28,6 +32,7 @@ from gpureduce._groups import (
 from gpureduce._histograms import bincount, histogram
 from gpureduce._map.expression import Expression
 from gpureduce._map.mapping import map
+from gpureduce._members import Groups
 from gpureduce._moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
 from gpureduce._runtime import devices, get_num_threads, set_num_threads
 from gpureduce._selections import (
@@ -50,6 +55,7 @@ __all__ = [
     "CudaError",
     "DeviceArray",
     "Expression",
+    "Groups",
     "__version__",
     "all",
     "any",
@@ -68,7 +74,11 @@ __all__ = [
     "dot",
     "explain",
     "get_num_threads",
+    "group_argmax",
+    "group_argmin",
     "group_count",
+    "group_first",
+    "group_last",
     "group_max",
     "group_mean",
     "group_min",

@@ -31,16 +31,21 @@ class Grouping(NamedTuple):
     raises: bool  # at a label that is out of range
     edges: NDArray[Any] | None = None  # float64, int64 or uint64
     density: bool = False
+    # With offsets, the labels give only their shape.
+    offsets: object = None
+    indices: object = None
+    weighs_entries: bool = False  # weights lie along the indices, if there are any
 
 
 class Traits(NamedTuple):
     """What Python must know of an operation, as the extension's table of operations has it."""
 
     name: str
-    has_labelled_axis: bool  # y is 1-D labels, which lie along the reduced axis
+    has_labelled_axis: bool  # y is labels, which lie along the reduced axes
     compares_x_with_y: bool
     counts: bool
     finds_positions: bool
+    takes_an_end: bool  # its result is the element at the first or the last position
     needs_elements: bool  # it chooses one, so there is no result without any
     is_variance: bool
     is_dot_product: bool

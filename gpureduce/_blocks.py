@@ -13,6 +13,7 @@ import numpy as np
 from gpureduce import _core
 from gpureduce._arguments import Grouping, Traits, traits_of
 from gpureduce._dtypes import numpy_dtype
+from gpureduce._indexes import check_indexes
 from gpureduce._libraries import unit_of
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import Expression
@@ -21,7 +22,7 @@ from gpureduce._units import check_units, common_unit
 
 _PIECE_BYTES = 32 << 20  # of states that are spread out at a time
 _ANY_COUNT = 2**63 - 1
-_ROLES = ("x", "y", "where")
+ROLES = ("x", "y", "where", "weights")
 
 
 class Outline(NamedTuple):
@@ -32,6 +33,7 @@ class Outline(NamedTuple):
     reduced_mask: int
     x_places: tuple[int, ...] | None  # where its axes go, if they are not the last ones
     y_places: tuple[int, ...] | None
+    weight_places: tuple[int, ...] | None
     result_code: int
     result_count: int
     unknown: tuple[int, ...] = ()  # the axes whose length is made up
@@ -44,13 +46,36 @@ class Outline(NamedTuple):
     def operation(self) -> int:
         return self.kind[0]
 
+    def check_indexes(self, given: list[Any]) -> None:
+        placed = [self.x_places, self.y_places, None, self.weight_places]
+        check_indexes(len(self.shape), *zip(ROLES, given, placed, strict=True))
+
     def places(self, operands: list[Any]) -> tuple[tuple[int, ...] | None, ...]:
-        """Where the axes of x, y and where go; None for one that is no array."""
-        ndim, placed = len(self.shape), [self.x_places, self.y_places, None]
+        """Where the axes of each operand go; None for one that is no array."""
+        ndim, placed = len(self.shape), [self.x_places, self.y_places, None, self.weight_places]
         return tuple(
             None if is_scalar_operand(a) else own or tuple(range(ndim - a.ndim, ndim))
             for a, own in zip(operands, placed, strict=True)
         )
+
+
+def take_weights(options: dict[str, Any]) -> Any:
+    """Take out the weights that are to be cut with the labels. Those of indices stay whole."""
+    grouping = options.get("groups")
+    stay = grouping is not None and grouping.weighs_entries and grouping.indices is not None
+    return None if stay else options.pop("weights", None)
+
+
+def outline_of(operation: int, operands: list[Any], *rest: Any, **options: Any) -> Outline:
+    """Check a call, whose operands are in the order of ROLES."""
+    x, y, where, weights = operands
+    return Outline(*_core.outline(operation, x, y, where, *rest, **{"weights": weights} | options))
+
+
+def with_units(operands: Sequence[Any]) -> tuple[Any, Any]:
+    """Return the two operands whose units matter. Labels have none."""
+    x, y, _, weights = operands
+    return x, y if weights is None else weights
 
 
 def is_scalar_operand(given: object) -> bool:
@@ -83,7 +108,7 @@ class Job:
     kind: Kind
     shape: tuple[int, ...]
     reduced: tuple[int, ...]
-    places: tuple[tuple[int, ...] | None, ...]  # of the axes of x, y and where; None for a number
+    places: tuple[tuple[int, ...] | None, ...]  # of the axes of each operand; None for a number
     unknown: dict[int, list[int]]  # axes of unknown length, and the operands that span them
     axis: object
     result_code: int
@@ -102,13 +127,14 @@ class Job:
             for own, place in enumerate(places[role] or ()):
                 if math.isnan(operand.shape[own]):
                     unknown[place].append(role)
+        is_one_axis = len(reduced) == 1 or traits_of(found.operation).has_labelled_axis
         return cls(
             kind=found.kind,
             shape=found.shape,
             reduced=reduced,
             places=places,
             unknown=unknown,
-            axis=None if axis is None else reduced[0] if len(reduced) == 1 else reduced,
+            axis=None if axis is None else reduced[0] if is_one_axis else reduced,
             result_code=found.result_code,
             device=device,
             options=options,
@@ -126,7 +152,7 @@ class Job:
         """Check the units of the blocks of x and y, which Dask may not have known of."""
         units = tuple(
             common_unit([known, unit_of(block, name)], name)
-            for known, block, name in zip(self.units, blocks, _ROLES, strict=False)
+            for known, block, name in zip(self.units, with_units(blocks), ROLES, strict=False)
         )
         check_units(self.kind[0], *units)
         return units
@@ -135,7 +161,7 @@ class Job:
         """Broadcast the blocks, so that no rule about shapes can take them for something else."""
         spread = list(blocks)
         roles = [role for role, places in enumerate(self.places) if places is not None]
-        plain = {role: as_numpy(blocks[role], _ROLES[role]) for role in roles}
+        plain = {role: as_numpy(blocks[role], ROLES[role]) for role in roles}
         for role in roles:
             place = functools.partial(_placed, self.places[role] or (), len(self.shape))
             spread[role] = _viewed(place, plain[role])
@@ -147,15 +173,15 @@ class Job:
         shape = np.broadcast_shapes(*(spread[role].shape for role in roles))
         for role in roles:
             spread[role] = (
-                plain[1]
-                if role == 1 and self.traits.has_labelled_axis
+                plain[role]
+                if ROLES[role] in ("y", "weights") and self.traits.has_labelled_axis
                 else _viewed(functools.partial(_grow, shape), spread[role])
             )
         return spread, shape
 
-    def _call(
-        self, entry: Any, x: Any, y: Any, where: Any, dtype: object, options: dict[str, Any]
-    ) -> Any:
+    def _call(self, entry: Any, operands: list[Any], dtype: object, options: dict[str, Any]) -> Any:
+        x, y, where, weights = operands
+        options = {"weights": weights} | options
         # With enough blocks, Dask's threads keep the processors busy, and ours would be in the way.
         _core.work_alone(self.blocks >= _core.get_num_threads())
         try:
@@ -178,10 +204,19 @@ class Job:
     def reduce_whole(self, *blocks: Any) -> Any:
         """Reduce blocks that hold all of their outputs' elements, which needs no states."""
         self._units_of(blocks)
-        (x, y, where), _ = self._spread(blocks)
-        return self._call(
-            _core.reduce, x, y, where, _core.TYPE_NAMES[self.result_code], self.options
-        )
+        operands, shape = self._spread(blocks)
+        found = self._call(_core.reduce, operands, _core.TYPE_NAMES[self.result_code], self.options)
+        return found.reshape(self.result_shape(self._kept(shape))) if self.grouping else found
+
+    def _kept(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(1 if axis in self.reduced else n for axis, n in enumerate(shape))
+
+    @property
+    def spare_axes(self) -> tuple[int, ...]:
+        """The axes of length 1 that blocks of results have, and the result has only with keepdims."""
+        if self.grouping is None:
+            return self.reduced
+        return self.reduced[1:] if self.traits.has_labelled_axis else ()
 
     def _pieces(self, shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
         """Cut a block of outputs, so that the states of a piece are few."""
@@ -198,28 +233,31 @@ class Job:
         if self.grouping is None:
             return shape
         size = self.grouping.size
-        labelled = tuple(size if axis in self.reduced else n for axis, n in enumerate(shape))
-        return labelled if self.traits.has_labelled_axis else (size,)
+        if not self.traits.has_labelled_axis:
+            return (size,)
+        return tuple(size if axis == self.reduced[0] else n for axis, n in enumerate(shape))
 
-    def reduce_part(self, x: Any, y: Any, where: Any, *origins: Any) -> Partial:
+    def reduce_part(self, x: Any, y: Any, where: Any, weights: Any, *origins: Any) -> Partial:
         """``origins`` has where the block starts along each reduced axis, if that matters."""
-        units = self._units_of((x, y))
-        operands, shape = self._spread((x, y, where))
+        units = self._units_of((x, y, where, weights))
+        operands, shape = self._spread((x, y, where, weights))
         options = dict(self.options)
+        if options.get("fill") is not None:
+            options["fill"] = 0  # states need only know that there is one, and any type holds this
         if origins:
             # An axis of unknown length has one block, or positions that only messages give.
             whole = [(shape if axis in self.unknown else self.shape)[axis] for axis in self.reduced]
             options["part"] = [int(origin[0]) for origin in origins], whole
         if self.grouping:
             options["groups"] = self.grouping._replace(density=False)
-        kept = tuple(1 if axis in self.reduced else n for axis, n in enumerate(shape))
+        kept = self._kept(shape)
         pieces = []
         for index in self._pieces(kept):
-            x, y, where = (
+            piece = [
                 _viewed(itemgetter(index), a) if index and np.shape(a) == shape else a
                 for a in operands
-            )
-            found = self._call(_core.reduce_to_states, x, y, where, None, options)
+            ]
+            found = self._call(_core.reduce_to_states, piece, None, options)
             pieces.append(_core.save_states(self.kind, moved(found[1], CPU)))
         elements = math.prod(shape[axis] for axis in self.reduced)
         return Partial(kept, tuple(pieces), elements, units)
@@ -238,7 +276,7 @@ class Job:
             return nested
         partials = _flattened(nested)
         pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
-        units = tuple(common_unit((p.units[n] for p in partials), _ROLES[n]) for n in (0, 1))
+        units = tuple(common_unit((p.units[n] for p in partials), ROLES[n]) for n in (0, 1))
         elements = sum(part.elements for part in partials)
         return Partial(partials[0].shape, tuple(pieces), elements, units)
 
@@ -253,11 +291,10 @@ class Job:
             if grouping and grouping.density:
                 found = _core.round_densities(self.kind, states, grouping)
             else:
-                found = _core.round_states(
-                    self.kind, states, None, dtype, self.options.get("ddof", 0)
-                )
+                ddof, fill = self.options.get("ddof", 0), self.options.get("fill")
+                found = _core.round_states(self.kind, states, None, dtype, ddof, fill)
             result[index[: result.ndim]] = found[which] if isinstance(found, tuple) else found
-        if self.traits.finds_positions and math.prod(result.shape) and (result < 0).any():
+        if self.traits.finds_positions and not grouping and (result < 0).any():
             raise ValueError("a slice has no position to give: all its elements are NaN or masked")
         return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
 

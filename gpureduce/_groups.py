@@ -1,13 +1,13 @@
-"""Reductions by label: each group's elements lie anywhere along one axis."""
+"""Reductions by label: each group's elements lie anywhere along some axes."""
 
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex
 
 from gpureduce._arguments import Grouping, as_size, reduction
 from gpureduce._core import OPERATIONS, reduce
+from gpureduce._libraries import as_codes
 from gpureduce._libraries.masks import rereadable
+from gpureduce._members import Groups, Mode, raises_in
 from gpureduce._survey import explanation_ends, label_range
-
-Mode: TypeAlias = Literal["raise", "drop"]
 
 
 def _reduce_groups(
@@ -15,39 +15,30 @@ def _reduce_groups(
     values: object,
     labels: object,
     size: SupportsIndex | None,
-    axis: SupportsIndex,
-    skipna: bool,
-    mode: Mode,
-    dtype: object,
-    out: object,
-    where: object,
-    device: str | None,
-    stream: object,
-    ddof: float = 0,
+    labelling: tuple[SupportsIndex, bool, Mode],
+    usual: tuple[object, object, object, str | None, object],
+    **options: object,
 ) -> Any:
-    if not isinstance(mode, str) or mode not in ("raise", "drop"):
-        raise ValueError(f"mode must be 'raise' or 'drop', not {mode!r}")
-    if size is None:
-        labels = rereadable(labels, "labels")
-        size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
-        if explanation_ends("size="):
-            return None
-    grouping = Grouping(as_size(size, "size"), mode == "raise")
-    operation = OPERATIONS[f"nan{name}" if skipna else name]
-    return reduce(
-        operation,
-        values,
-        labels,
-        where,
-        axis,
-        dtype,
-        out,
-        False,
-        device,
-        stream,
-        groups=grouping,
-        ddof=ddof,
-    )
+    """``labelling`` is axis, skipna and mode. ``usual`` is dtype, out, where, device and stream."""
+    (axis, skipna, mode), (dtype, out, where, device, stream) = labelling, usual
+    raises = raises_in(mode)
+    if isinstance(labels, Groups):
+        if size is not None and as_size(size, "size") != labels.size:
+            raise ValueError(f"size is {size}, but labels is a Groups of {labels.size}")
+        values = rereadable(values, "values")
+        labels, grouping = labels._for_call(values, axis, raises)
+    else:
+        labels, categories = as_codes(labels)
+        size = categories if size is None else size
+        if size is None:
+            size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
+            if explanation_ends("size="):
+                return None
+        grouping = Grouping(as_size(size, "size"), raises)
+    weighted = "" if options.get("weights") is None else " with weights"
+    operation = OPERATIONS[f"{'nan' if skipna else ''}{name}{weighted}"]
+    arguments = (values, labels, where, axis, dtype, out, False, device, stream)
+    return reduce(operation, *arguments, groups=grouping, **options)
 
 
 @reduction
@@ -57,6 +48,8 @@ def group_sum(
     size: SupportsIndex | None = None,
     *,
     axis: SupportsIndex = 0,
+    weights: object = None,
+    fill: float | None = None,
     skipna: bool = False,
     mode: Mode = "raise",
     dtype: object = None,
@@ -69,17 +62,22 @@ def group_sum(
 
     Args:
         values: An array of any number of dimensions.
-        labels: 1-D integers, one for each position along ``axis``, which becomes ``size`` long.
-        size: The number of groups. By default the largest label plus one, which takes a pass.
-        axis: The axis that is labelled.
+        labels: Integers or a categorical, one for each position along ``axis``, which becomes
+            ``size`` long. Labels of k dimensions lie along k axes from ``axis`` on, and those
+            become one. A `Groups` may take their place.
+        size: The number of groups. By default that of the categories, or else the largest label
+            plus one, which takes a pass.
+        axis: The first axis that is labelled.
+        weights: They broadcast to the labels, or to the ``indices`` of `Groups.from_offsets`. Their
+            products with the values are exact.
+        fill: The result of a group that has no element.
         skipna: Leave out the NaNs of ``values``.
         mode: For a label outside [0, size): "raise" an IndexError, or "drop" its elements.
 
     See `sum` for the other arguments.
     """
-    return _reduce_groups(
-        "group_sum", values, labels, size, axis, skipna, mode, dtype, out, where, device, stream
-    )
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_sum", values, labels, size, *options, weights=weights, fill=fill)
 
 
 @reduction
@@ -89,6 +87,8 @@ def group_mean(
     size: SupportsIndex | None = None,
     *,
     axis: SupportsIndex = 0,
+    weights: object = None,
+    fill: float | None = None,
     skipna: bool = False,
     mode: Mode = "raise",
     dtype: object = None,
@@ -97,10 +97,9 @@ def group_mean(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the mean of each group; NaN for an empty one. See `group_sum`."""
-    return _reduce_groups(
-        "group_mean", values, labels, size, axis, skipna, mode, dtype, out, where, device, stream
-    )
+    """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`."""
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_mean", values, labels, size, *options, weights=weights, fill=fill)
 
 
 @reduction
@@ -110,6 +109,7 @@ def group_var(
     size: SupportsIndex | None = None,
     *,
     axis: SupportsIndex = 0,
+    fill: float | None = None,
     skipna: bool = False,
     mode: Mode = "raise",
     ddof: float = 0,
@@ -120,21 +120,8 @@ def group_var(
     stream: object = None,
 ) -> Any:
     """Return the `var` of each group. See `group_sum`."""
-    return _reduce_groups(
-        "group_var",
-        values,
-        labels,
-        size,
-        axis,
-        skipna,
-        mode,
-        dtype,
-        out,
-        where,
-        device,
-        stream,
-        ddof,
-    )
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_var", values, labels, size, *options, ddof=ddof, fill=fill)
 
 
 @reduction
@@ -144,6 +131,7 @@ def group_std(
     size: SupportsIndex | None = None,
     *,
     axis: SupportsIndex = 0,
+    fill: float | None = None,
     skipna: bool = False,
     mode: Mode = "raise",
     ddof: float = 0,
@@ -154,21 +142,8 @@ def group_std(
     stream: object = None,
 ) -> Any:
     """Return the `std` of each group. See `group_sum`."""
-    return _reduce_groups(
-        "group_std",
-        values,
-        labels,
-        size,
-        axis,
-        skipna,
-        mode,
-        dtype,
-        out,
-        where,
-        device,
-        stream,
-        ddof,
-    )
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_std", values, labels, size, *options, ddof=ddof, fill=fill)
 
 
 @reduction
@@ -178,6 +153,7 @@ def group_min(
     size: SupportsIndex | None = None,
     *,
     axis: SupportsIndex = 0,
+    fill: float | None = None,
     skipna: bool = False,
     mode: Mode = "raise",
     dtype: object = None,
@@ -187,9 +163,8 @@ def group_min(
     stream: object = None,
 ) -> Any:
     """Return the `min` of each group. See `group_sum`."""
-    return _reduce_groups(
-        "group_min", values, labels, size, axis, skipna, mode, dtype, out, where, device, stream
-    )
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_min", values, labels, size, *options, fill=fill)
 
 
 @reduction
@@ -199,6 +174,7 @@ def group_max(
     size: SupportsIndex | None = None,
     *,
     axis: SupportsIndex = 0,
+    fill: float | None = None,
     skipna: bool = False,
     mode: Mode = "raise",
     dtype: object = None,
@@ -208,9 +184,8 @@ def group_max(
     stream: object = None,
 ) -> Any:
     """Return the `max` of each group. See `group_sum`."""
-    return _reduce_groups(
-        "group_max", values, labels, size, axis, skipna, mode, dtype, out, where, device, stream
-    )
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_max", values, labels, size, *options, fill=fill)
 
 
 @reduction
@@ -220,6 +195,7 @@ def group_count(
     size: SupportsIndex | None = None,
     *,
     axis: SupportsIndex = 0,
+    fill: float | None = None,
     skipna: bool = False,
     mode: Mode = "raise",
     dtype: object = None,
@@ -229,6 +205,95 @@ def group_count(
     stream: object = None,
 ) -> Any:
     """Count the elements of each group that are not left out. See `group_sum`."""
-    return _reduce_groups(
-        "group_count", values, labels, size, axis, skipna, mode, dtype, out, where, device, stream
-    )
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_count", values, labels, size, *options, fill=fill)
+
+
+@reduction
+def group_argmin(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the position of each group's least element, or -1 if it has none. See `group_sum`.
+
+    Positions count along the labelled axes in C order. The lowest wins a tie, and a NaN wins.
+    """
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_argmin", values, labels, size, *options, fill=fill)
+
+
+@reduction
+def group_argmax(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the position of each group's greatest element. See `group_argmin`."""
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_argmax", values, labels, size, *options, fill=fill)
+
+
+@reduction
+def group_first(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return each group's element at the lowest position. See `group_sum`.
+
+    An empty group gives NaN, or 0 in an integer type.
+    """
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_first", values, labels, size, *options, fill=fill)
+
+
+@reduction
+def group_last(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return each group's element at the highest position. See `group_first`."""
+    options = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_last", values, labels, size, *options, fill=fill)

@@ -6,10 +6,17 @@ from typing import Any
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._blocks import Job, Outline, is_scalar_operand, stand_in
+from gpureduce._blocks import (
+    ROLES,
+    Job,
+    is_scalar_operand,
+    outline_of,
+    stand_in,
+    take_weights,
+    with_units,
+)
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._explain import is_explaining, note
-from gpureduce._indexes import check_indexes
 from gpureduce._libraries import as_frame, library_for, unit_of
 from gpureduce._libraries.frames import MOST_JOINED_BYTES, Frame
 from gpureduce._libraries.masks import as_numpy
@@ -34,6 +41,8 @@ def _choose_cuts(job: Job, operands: list[Any]) -> tuple[int, list[slice]]:
     role = next(role for role, operand in enumerate(operands) if isinstance(operand, Frame))
     frame, (rows, columns) = operands[role], job.places[role] or ()
     by_rows = frame.shape[1] == 1 or (columns in job.reduced and rows not in job.reduced)
+    # The positions of a piece of labels must follow one another.
+    by_rows |= job.grouping is not None and columns in job.spare_axes
     length = frame.shape[0 if by_rows else 1]
     step = max(length * MOST_JOINED_BYTES // frame.nbytes, 1)
     # An axis of length 1 may broadcast, so it stays whole.
@@ -77,25 +86,27 @@ def _side_by_side(job: Job, operands: list[Any], count: int) -> list[Any]:
 def reduce_in_pieces(operation: int, x: Any, y: Any, where: Any, *rest: Any, **options: Any) -> Any:
     """Take the arguments of `gpureduce._core.reduce`, of which x or y is a large frame."""
     axis, _, out, keepdims, device, stream = rest
-    given = [x, y, where]
-    operands = list(map(_as_operand, given, ["x", "y", "where"]))
+    given = [x, y, where, take_weights(options)]
+    operands = list(map(_as_operand, given, ROLES))
     stand_ins = [stand_in(a.shape, a.dtype) if isinstance(a, Frame) else a for a in operands]
-    found = Outline(*_core.outline(operation, *stand_ins, *rest, **options))
-    places = [found.x_places, found.y_places, None]
-    check_indexes(len(found.shape), *zip(["x", "y", "where"], given, places, strict=True))
-    check_units(found.operation, unit_of(x, "x"), unit_of(y, "y"), unit_of(out, "out"))
+    found = outline_of(operation, stand_ins, *rest, **options)
+    found.check_indexes(given)
+    first, second = map(unit_of, with_units(given), ROLES)
+    check_units(found.operation, first, second, unit_of(out, "out"))
     if is_explaining():
         note(f"frame: its columns lie apart, and are read {MOST_JOINED_BYTES >> 20} MiB at a time")
         return None
-    if not all(map(_can_be_cut, operands)):
-        whole = [operand[:, :] if isinstance(operand, Frame) else operand for operand in operands]
-        return _core.reduce(operation, *whole, *rest, **options)
-
     job = Job.of(found, operands, axis, device, options)
+    if not all(map(_can_be_cut, operands)):
+        *whole, weights = (a[:, :] if isinstance(a, Frame) else a for a in operands)
+        return _core.reduce(
+            operation, whole[0], whole[1], whole[2], *rest, **{"weights": weights} | options
+        )
+
     build = _merging_states if _choose_cuts(job, operands)[0] in job.reduced else _side_by_side
     results = build(job, operands, found.result_count)
-    if job.grouping is None and not keepdims:
-        results = [result.squeeze(job.reduced)[()] for result in results]
+    if not keepdims:
+        results = [result.squeeze(job.spare_axes)[()] for result in results]
     if out is not None:
         _core.copy_into(out, np.reshape(results[0], _core.describe(out, "out")[0]), stream)
         return out

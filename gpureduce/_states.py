@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from gpureduce import _core
 from gpureduce._device_array import DeviceArray
 from gpureduce._memory import require_host_memory
+from gpureduce._streams import LEGACY_STREAM
 
 CPU = -1
 
 Kind: TypeAlias = tuple[int, int, int]  # an operation, and the type codes of its x and y
 States: TypeAlias = NDArray[np.int64] | DeviceArray
 
-_INT64 = _core.TYPE_NAMES.index("int64")
+_INT32, _INT64 = map(_core.TYPE_NAMES.index, ["int32", "int64"])
 
 
 def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
@@ -23,6 +24,17 @@ def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
         require_host_memory(math.prod(shape) * words * 8, "the exact sums")
         return np.zeros((*shape, words), np.int64)
     return DeviceArray._empty((*shape, words), _INT64, ordinal, zeros=True)
+
+
+def empty_members(groups: int, labels: int, ordinal: int, stream: int) -> tuple[Any, Any]:
+    """Return room for the offsets and the indices that sorting some labels gives."""
+    if ordinal == CPU:
+        require_host_memory(groups * 8 + labels * 4, "the sorted labels")
+        return np.empty(groups + 1, np.int64), np.empty(labels, np.int32)
+    return (
+        DeviceArray._empty((groups + 1,), _INT64, ordinal, stream or LEGACY_STREAM),
+        DeviceArray._empty((labels,), _INT32, ordinal, stream or LEGACY_STREAM),
+    )
 
 
 def ordinal_of(states: States) -> int:

@@ -49,7 +49,7 @@ def common_unit(units: Iterable[object], name: str) -> Any:
 
 
 def _unit_of_result(traits: Traits, x: Any, y: Any) -> object:
-    if traits.counts or traits.finds_positions:
+    if traits.counts or (traits.finds_positions and not traits.takes_an_end):
         return None if x is None and y is None else "dimensionless"
     if traits.is_dot_product:
         factors = [unit for unit in (x, y) if unit is not None]

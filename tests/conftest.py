@@ -9,6 +9,7 @@ from hypothesis import settings
 import gpureduce
 import standin
 from gates import Gate
+from gpureduce import _core
 from places import Described, Place
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -42,7 +43,11 @@ def pytest_collection_modifyitems(config, items):
     runs = {}
     for item in items:
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        own = [repr(given[name]) for name in given if name not in ("place", "both_passes")]
+        own = [
+            repr(given[name])
+            for name in given
+            if name not in ("place", "both_passes", "both_plans")
+        ]
         runs.setdefault((item.path, item.originalname, *own), []).append(item)
     items[:] = [item for run in runs.values() for item in run]
     # The longest go first, so that other workers have the rest to do meanwhile.
@@ -82,6 +87,23 @@ def device(request):
 @pytest.fixture(params=["first-pass", "exact-pass"])
 def both_passes(request, monkeypatch):
     monkeypatch.setenv("GPUREDUCE_FORCE_EXACT", "1" if request.param == "exact-pass" else "0")
+
+
+def _group_plan(name):
+    _core.force_group_plan({"table": 1, "sort": 2}[name])
+    yield name
+    _core.force_group_plan(0)
+
+
+@pytest.fixture(params=["table", "sort"])
+def both_plans(request):
+    """Groups take each plan in turn, wherever it can do the job."""
+    yield from _group_plan(request.param)
+
+
+@pytest.fixture
+def table_plan():
+    yield from _group_plan("table")
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ GR_NOINLINE void gr_state_of_slot(const gr_recipe *recipe, const gr_groups *grou
         if (*slot != 0)
             memcpy(state, &extremes, sizeof extremes);
     } else if (groups->slot.kind == GR_SLOT_COUNT) {
+        state[GR_COUNT_WORD] = *slot;
         gr_add_term(state, gr_term_of(gr_unrounded_of_integer(GR_INT64, (uint64_t)*slot), layout));
     } else {
         const int copied = groups->slot.kind == GR_SLOT_BINS ? GR_FIRST_LIMB : groups->slot.words;
@@ -78,6 +79,9 @@ GR_INLINE uint64_t gr_round_slot(const gr_recipe *recipe, const gr_groups *group
                                  const int64_t *slot) {
     const ptrdiff_t stride = groups->table.word_stride;
     const gr_finish finish = recipe->finish[0];
+    // The first word is a count, or the key of a float, which is never zero.
+    if (recipe->fills && *slot == 0)
+        return recipe->fill;
     if (groups->slot.kind == GR_SLOT_BINS)
         return gr_round_bins(recipe, groups, slot, stride);
     if (groups->slot.kind == GR_SLOT_STATE)

@@ -10,9 +10,10 @@
 typedef struct {
     int64_t size;
     gr_type label_type;
-    bool raises;    // a label that is out of range is an error, and is not just skipped
-    bool density;   // each result is divided by the total of all bins, and by its bin's width
-    gr_edges edges; // with these, a label is a value to be put in a bin
+    bool raises;     // a label that is out of range is an error, and is not just skipped
+    bool guards_out; // the results are the caller's array, which such an error must leave as it was
+    bool density;    // each result is divided by the total of all bins, and by its bin's width
+    gr_edges edges;  // with these, a label is a value to be put in a bin
 } gr_grouping;
 
 typedef enum {
@@ -46,6 +47,10 @@ typedef struct {
     uint32_t *words_in_use; // NULL, or the gr_bit_of_word of every bin that any slot uses
     uint64_t *fault;        // the complement of the first position whose label is out of range
     const int64_t *total;   // for a density, the slot of all bins together
+    // If this is set, the table sorts: each slot holds the next free place in this list, and an
+    // element's position goes there.
+    int32_t *members;
+    uint32_t member_room;
 } gr_table;
 
 typedef struct {

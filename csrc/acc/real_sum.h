@@ -22,6 +22,27 @@ GR_INLINE gr_result gr_quick_float32(gr_finish finish, gr_enclosure sum, int32_t
     return result;
 }
 
+// The same for float16 and bfloat16, which proves zero and the normal numbers.
+GR_INLINE gr_result gr_quick_16bit(gr_type type, gr_finish finish, gr_enclosure sum,
+                                   int32_t count) {
+    const double head = sum.head + 0.0;
+    const uint64_t bits = gr_bits_of_double(finish == GR_MEAN ? head / count : head);
+    // The lower half matters only in whether it is zero.
+    const uint32_t upper = (uint32_t)(bits >> 32) | ((uint32_t)bits != 0);
+    const uint32_t magnitude = upper << 1 >> 1;
+    const int fraction_bits = gr_fraction_bits(type);
+    const int dropped = 20 - fraction_bits;
+    const uint32_t smallest = 1U << fraction_bits;
+    const uint32_t infinity = (uint32_t)gr_infinity_bits(type);
+    const uint32_t rounded =
+        ((magnitude + (1U << (dropped - 1)) - 1 + (magnitude >> dropped & 1)) >> dropped) -
+        ((1023U << fraction_bits) - (infinity - smallest) / 2);
+    const bool is_normal = rounded - smallest < infinity - smallest;
+    return gr_result_of(magnitude == 0 ? 0 : rounded | upper >> 31 << 15,
+                        (fabs(sum.tail) + sum.error_bound == 0) & (is_normal | (magnitude == 0)) &
+                            (count < 1 << 28));
+}
+
 GR_INLINE gr_result gr_quick_float64(gr_finish finish, gr_enclosure sum, int32_t count) {
     return gr_enclosure_round_to_double(finish == GR_MEAN ? gr_enclosure_divide(sum, count) : sum);
 }

@@ -34,6 +34,8 @@ typedef enum {
     GR_NORM,
     GR_VARIANCE,
     GR_DEVIATION,
+    GR_FIRST, // the element at the lowest position
+    GR_LAST,
 } gr_finish;
 
 enum { GR_MOST_RESULTS = 2, GR_MOST_SUMS = 2 };
@@ -47,6 +49,8 @@ typedef struct {
     int relations;                       // that satisfy a comparison
     bool skips_nan;                      // leaves out the elements whose x, a float, is NaN
     bool force_exact;                    // trusts no enclosure, for tests
+    bool fills;                          // an output with no element takes `fill`
+    uint64_t fill;                       // the bits of a result
     double ddof;
     int state_words;
     gr_sum_layout sum[GR_MOST_SUMS]; // within a state; one that it lacks has no words
@@ -54,6 +58,10 @@ typedef struct {
 
 GR_INLINE int gr_result_count(const gr_recipe *recipe) {
     return recipe->finish[1] == GR_NOTHING ? 1 : 2;
+}
+
+GR_INLINE bool gr_takes_an_end(gr_finish finish) {
+    return finish == GR_FIRST || finish == GR_LAST;
 }
 
 GR_INLINE gr_key_masks gr_key_masks_for(const gr_recipe *recipe) {

@@ -66,11 +66,38 @@ GR_INLINE void gr_merge_state(const gr_recipe *recipe, int64_t *state, const int
     }
 }
 
-GR_INLINE uint64_t gr_round_state(const gr_recipe *recipe, gr_finish finish, const int64_t *state) {
+GR_INLINE bool gr_state_is_empty(const gr_recipe *recipe, const int64_t *state) {
+    int64_t any = state[GR_COUNT_WORD];
+    for (int word = 1; recipe->traits.sums == 0 && word < recipe->state_words; word++)
+        any |= state[word];
+    return any == 0;
+}
+
+// The accumulator must have no sums.
+GR_INLINE uint64_t gr_round_merged_state(const gr_recipe *recipe, gr_finish finish,
+                                         const int64_t *state) {
     switch (recipe->accumulator) {
         GR_MERGING_ACCUMULATORS(GR_ROUND_STATE_CASE)
-    default: return gr_round_sums(recipe, finish, state, 1);
+    default: __builtin_unreachable();
     }
+}
+
+GR_INLINE uint64_t gr_round_state(const gr_recipe *recipe, gr_finish finish, const int64_t *state) {
+    if (recipe->fills && gr_state_is_empty(recipe, state))
+        return recipe->fill;
+    return recipe->traits.sums == 0 ? gr_round_merged_state(recipe, finish, state)
+                                    : gr_round_sums(recipe, finish, state, 1);
+}
+
+// Returns the result of a group that has no element.
+GR_INLINE uint64_t gr_round_nothing(const gr_recipe *recipe) {
+    const gr_finish finish = recipe->finish[0];
+    const int64_t zeros[GR_FIRST_LIMB] = {0};
+    if (recipe->fills)
+        return recipe->fill;
+    if (recipe->traits.sums == 0)
+        return gr_round_merged_state(recipe, finish, zeros);
+    return finish == GR_TOTAL || finish == GR_DOT ? 0 : gr_nan_bits(recipe->result_type);
 }
 
 #endif

@@ -42,6 +42,8 @@ GR_INLINE void gr_merge_total(const gr_recipe *recipe, gr_total *total, const gr
 
 GR_INLINE gr_result gr_round_total(const gr_recipe *recipe, gr_finish finish,
                                    const gr_total *total) {
+    if (recipe->fills && total->count == 0)
+        return gr_result_of(recipe->fill, true);
     if (recipe->traits.encloses && recipe->force_exact)
         return gr_result_of(0, false);
     switch (recipe->accumulator) {

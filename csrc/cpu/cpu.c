@@ -8,6 +8,7 @@
 #include "cpu/groups.h"
 #include "cpu/lanes.h"
 #include "cpu/loader.h"
+#include "cpu/sorted_groups.h"
 #include "cpu/walk.h"
 #include "numeric/float_mode.h"
 #include "plan/copy.h"
@@ -17,25 +18,17 @@
 #include "threads/pool.h"
 
 enum {
-    // Waking a thread takes about as long as reading this much.
-    BYTES_PER_THREAD = 1 << 20,
     // With no more threads than this, their tiles and partials stay within 256 MiB of scratch.
     MOST_BUSY_THREADS = 64,
-    // There are more tasks than threads, so that a slow thread holds up little.
-    TASKS_PER_THREAD = 4,
-    // A job can be stopped only between tasks, so even a slow one takes well under a second.
-    MOST_TASK_ELEMENTS = 1 << 23,
     MOST_TASK_OUTPUTS = 1 << 18,
 };
 
-typedef struct {
-    gr_backend backend;
-    const gr_loops *loops;
-    gr_workspace **spaces; // one a thread
-} cpu_backend;
+// These are from one thread of an EPYC.
+static const gr_group_costs group_costs = {
+    .element = 1000, .square = 8000, .word = 2000, .label = 6000, .start = 2e6};
 
 typedef struct {
-    const cpu_backend *cpu;
+    const gr_cpu_backend *cpu;
     const gr_job *job;
     gr_cut cut;
     gr_walk_options options;
@@ -52,15 +45,15 @@ static int threads_for(const gr_job *job) {
         element_bytes += job->operand[input].size + (terms ? terms->program->words : 0);
     }
     int64_t per_thread =
-        BYTES_PER_THREAD / (job->task == GR_FILL ? job->operand[GR_OUT].size : element_bytes);
+        GR_BYTES_PER_THREAD / (job->task == GR_FILL ? job->operand[GR_OUT].size : element_bytes);
     return (int)gr_max(1, gr_min(gr_min(job->threads, MOST_BUSY_THREADS), elements / per_thread));
 }
 
 static void cut_into_tasks(const gr_job *job, int threads, gr_cut *cut) {
     int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
     int64_t share =
-        threads > 1 ? gr_ceil_div(elements, (int64_t)threads * TASKS_PER_THREAD) : elements;
-    gr_limits limits = {.elements = gr_min(share, MOST_TASK_ELEMENTS),
+        threads > 1 ? gr_ceil_div(elements, (int64_t)threads * GR_TASKS_PER_THREAD) : elements;
+    gr_limits limits = {.elements = gr_min(share, GR_MOST_TASK_ELEMENTS),
                         .outputs = MOST_TASK_OUTPUTS};
     gr_cut_job(job, &limits, cut);
 }
@@ -139,7 +132,7 @@ static bool round_merged_totals(const gr_job *job, const gr_total *totals, int64
 
 // Tasks that share outputs leave totals to be merged. If those prove nothing, the slab is done
 // again through states, where each task gives the exact pass only what it could not sum exactly.
-static bool reduce_shared_outputs(cpu_backend *cpu, shared_slab *slab, int threads,
+static bool reduce_shared_outputs(gr_cpu_backend *cpu, shared_slab *slab, int threads,
                                   gr_error *error) {
     const gr_job *job = slab->job;
     GR_COPY_JOB(to_totals, job);
@@ -173,7 +166,7 @@ static bool add_to_shared_groups(shared_slab *slab, int threads, gr_error *error
     tables[0] = groups->table.start;
     int copies = 1;
     while (copies < gr_min(threads, most) &&
-           (tables[copies] = gr_allocate_table(words * (int64_t)sizeof(int64_t))))
+           (tables[copies] = gr_allocate_table(words * (int64_t)sizeof(int64_t), true)))
         copies++;
     slab->tables = tables;
     bool ok = gr_parallel_for(slab->cut.slabs, copies, run_task, slab, error);
@@ -185,7 +178,7 @@ static bool add_to_shared_groups(shared_slab *slab, int threads, gr_error *error
     return ok;
 }
 
-static bool run_slab(cpu_backend *cpu, const gr_job *job, gr_error *error) {
+static bool run_slab(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
     shared_slab slab;
     slab.cpu = cpu;
@@ -205,17 +198,29 @@ static bool run_slab(cpu_backend *cpu, const gr_job *job, gr_error *error) {
 static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
     for (int64_t index = 0; index < cut->slabs; index++) {
         GR_SLAB(slab, job, cut, index);
-        if (!run_slab((cpu_backend *)backend, &slab, error))
+        if (!run_slab((gr_cpu_backend *)backend, &slab, error))
             return false;
     }
     return true;
 }
 
-static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
+static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
+    if (job->task == GR_REDUCE_SEGMENTS)
+        return gr_share_segments((gr_cpu_backend *)backend, job, error);
+    if (job->task == GR_ADD_TO_GROUPS && job->groups.table.members)
+        return gr_place_members((gr_cpu_backend *)backend, job, error);
+    if (job->task != GR_SCAN_COUNTS)
+        return job->report || gr_run_slabs(backend, job, error);
+    gr_scan_counts(job);
+    return true;
+}
+
+static bool allocate(gr_backend *backend, int64_t bytes, bool zeros, char **memory,
+                     gr_error *error) {
     (void)backend;
-    *memory = gr_allocate_table(bytes);
-    return *memory || GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %lld bytes of exact sums",
-                              (long long)bytes);
+    *memory = gr_allocate_table(bytes, zeros);
+    return *memory ||
+           GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %lld bytes of scratch", (long long)bytes);
 }
 
 static void release(gr_backend *backend, char *memory) {
@@ -225,7 +230,7 @@ static void release(gr_backend *backend, char *memory) {
 
 static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs, gr_error *error) {
     (void)error;
-    const cpu_backend *cpu = (cpu_backend *)backend;
+    const gr_cpu_backend *cpu = (gr_cpu_backend *)backend;
     GR_SLAB(slab, job, slabs, 0);
     const int threads = threads_for(&slab);
     gr_cut cut;
@@ -244,20 +249,23 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs
 
 bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_error *error) {
     gr_workspace *spaces[MOST_BUSY_THREADS];
-    cpu_backend cpu = {{.limits = {.elements = GR_SLAB_ELEMENTS},
-                        .memory = GR_ON_HOST,
-                        .run = run_slabs,
-                        .describe = describe,
-                        .allocate_zeros = allocate_zeros,
-                        .release = release},
-                       loops,
-                       spaces};
+    gr_cpu_backend cpu = {{.limits = {.elements = GR_SLAB_ELEMENTS},
+                           .group_costs = group_costs,
+                           .memory = GR_ON_HOST,
+                           .run = run_slabs,
+                           .describe = describe,
+                           .run_step = run_step,
+                           .allocate = allocate,
+                           .release = release},
+                          loops,
+                          spaces};
     if (job->report)
         return drive(&cpu.backend, job, error);
     GR_COPY_JOB(bounded, job);
-    // Rounding many groups is work for threads too.
+    // Rounding many groups is work for threads too, and indices may name a row many times.
     bounded.threads =
-        job->task == GR_GROUP && job->groups.spec.size > BYTES_PER_THREAD / GR_MOST_WORDS
+        job->task == GR_GROUP &&
+                (job->members || job->groups.spec.size > GR_BYTES_PER_THREAD / GR_MOST_WORDS)
             ? (int)gr_min(job->threads, MOST_BUSY_THREADS)
             : threads_for(job);
     if (!gr_take_workspaces(spaces, bounded.threads))

@@ -92,6 +92,26 @@ static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool
     }
 }
 
+// A label may have changed since it was counted, so the list may be full.
+static void place_stretch(const elements *from, const gr_stretch *stretch) {
+    const gr_table table = from->job->groups.table;
+    uint32_t group_of[GR_STRETCH];
+    int32_t position_of[GR_STRETCH];
+    int count = 0;
+    for (int i = 0; i < stretch->count; i++) {
+        group_of[count] = stretch->group_of[i];
+        position_of[count] = (int32_t)(from->position + i * from->position_step);
+        count += stretch->group_of[i] != GR_NO_GROUP;
+    }
+    // All places are taken first, so that the misses of each step overlap.
+    uint64_t place_of[GR_STRETCH];
+    for (int i = 0; i < count; i++)
+        place_of[i] = (uint64_t)table.start[group_of[i]]++;
+    for (int i = 0; i < count; i++)
+        if (place_of[i] < table.member_room)
+            table.members[place_of[i]] = position_of[i];
+}
+
 static void add_stretch(const elements *from, gr_stretch *stretch) {
     const gr_groups *groups = &from->job->groups;
     const gr_recipe *recipe = &from->job->recipe;
@@ -100,6 +120,10 @@ static void add_stretch(const elements *from, gr_stretch *stretch) {
                       (int64_t)stretch->count * gr_type_size(groups->spec.label_type));
     if (!has_groups)
         return;
+    if (groups->table.members) {
+        place_stretch(from, stretch);
+        return;
+    }
     if (from->values != from->labels)
         gr_prefetch_after(from->values, (int64_t)stretch->count * gr_type_size(recipe->x_type));
     if (groups->slot.counts || groups->slot.kind == GR_SLOT_COUNT)

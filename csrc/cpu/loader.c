@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "cpu/computed.h"
+#include "cpu/gather.h"
 #include "cpu/prefetch.h"
 
 gr_rows gr_load_array(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OPERANDS], int rows,
@@ -34,6 +35,10 @@ gr_rows gr_load_array(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_O
     if (operand->terms) {
         gr_compute_tile(job, input, (gr_block){source, from.pitch, tiler->along.stride[input]},
                         rows, width, tiler->reader.loops, tiler->reader.space, gathered);
+        from = (gr_rows){gathered, row_bytes};
+    } else if (operand->place == GR_GATHERED) {
+        gr_gather_tile(job, input, (gr_block){source, from.pitch, tiler->along.stride[input]}, rows,
+                       width, gathered);
         from = (gr_rows){gathered, row_bytes};
     } else if (!tiler->dense[input]) {
         bool crosswise = from.pitch == operand->size &&

@@ -96,8 +96,9 @@ void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_reader *reader, 
     for (int input = GR_FIRST_INPUT; input < job->operands; input++) {
         if (!gr_has(job, input))
             continue;
-        tiler->dense[input] = !job->operand[input].terms && gr_is_native(job, input) &&
-                              along->stride[input] == job->operand[input].size;
+        tiler->dense[input] =
+            !job->operand[input].terms && job->operand[input].place != GR_GATHERED &&
+            gr_is_native(job, input) && along->stride[input] == job->operand[input].size;
         bool as_stored = tiler->dense[input] && tiler->type[input] == gr_stored_type(job, input);
         tiler->ahead[input] = as_stored && !gr_is_masked(job) ? distance_ahead(tiler, input) : 0;
         tiler->packs |= !as_stored && (down->stride[input] != 0 || along->stride[input] != 0);

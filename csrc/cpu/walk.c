@@ -126,7 +126,8 @@ static bool round_totals(gr_output_block *self) {
     const gr_recipe *recipe = &self->sweep.job->recipe;
     gr_workspace *space = gr_workspace_of(self);
     int settled = 0;
-    if (own_loops(self)->round_lanes && !recipe->force_exact)
+    const bool may_fill = recipe->fills && gr_is_masked(self->sweep.job);
+    if (own_loops(self)->round_lanes && !recipe->force_exact && !may_fill)
         settled = own_loops(self)->round_lanes(recipe, &space->lanes, self->outputs,
                                                space->results[0], space->settled);
     else

@@ -37,8 +37,8 @@ void gr_return_workspaces(gr_workspace **spaces, int count) {
 
 // Asks for huge pages. Each small page would fault twice, as it is read and then written, and the
 // second fault would interrupt every other thread.
-void *gr_allocate_table(int64_t bytes) {
-    char *table = calloc((size_t)bytes, 1);
+void *gr_allocate_table(int64_t bytes, bool zeros) {
+    char *table = zeros ? calloc((size_t)bytes, 1) : malloc((size_t)bytes);
 #ifdef MADV_HUGEPAGE
     const int64_t huge_page = 2 << 20;
     const int64_t before = (int64_t)(-(uintptr_t)table % (uintptr_t)huge_page);

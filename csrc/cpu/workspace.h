@@ -2,6 +2,7 @@
 #ifndef GR_CPU_WORKSPACE_H
 #define GR_CPU_WORKSPACE_H
 
+#include "acc/segment.h"
 #include "acc/state.h"
 #include "cpu/loops.h"
 #include "plan/operand.h"
@@ -13,7 +14,16 @@ enum {
     GR_TILE_BYTES = GR_TILE_ELEMENTS * 8 + 256,
     // A few buffers of terms fit the first cache, and a step's overhead is small beside its loop.
     GR_CHUNK_BYTES = 2048,
+    GR_TASK_GROUPS = 8192,
 };
+
+// This is for a task of segments (cpu/segments.h).
+typedef struct {
+    gr_range entries[GR_TASK_GROUPS];
+    uint16_t by_length[GR_TASK_GROUPS];
+    uint32_t begin[GR_LANES]; // these two are of a batch
+    uint64_t results[GR_LANES];
+} gr_segment_scratch;
 
 typedef struct {
     _Alignas(64) gr_lanes lanes;
@@ -24,6 +34,7 @@ typedef struct {
     _Alignas(64) char spare_terms[GR_CHUNK_BYTES];
     _Alignas(64) char merged_mask[GR_TILE_ELEMENTS];
     _Alignas(64) uint64_t results[GR_MOST_RESULTS][GR_LANES];
+    _Alignas(64) gr_segment_scratch segments;
     uint8_t settled[GR_LANES];
     int64_t states[GR_EXACT_LANES * (GR_MOST_WORDS + GR_STATE_PADDING)];
 } gr_workspace;
@@ -32,7 +43,7 @@ typedef struct {
 bool gr_take_workspaces(gr_workspace **spaces, int count);
 void gr_return_workspaces(gr_workspace **spaces, int count);
 
-// Returns zeros that free() takes back, or NULL.
-void *gr_allocate_table(int64_t bytes);
+// Returns memory that free() takes back, or NULL.
+void *gr_allocate_table(int64_t bytes, bool zeros);
 
 #endif

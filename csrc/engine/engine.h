@@ -22,6 +22,10 @@ typedef struct {
     // A histogram's size + 1 edges: dense, on the host, and of float64, int64 or uint64.
     const void *edges;
     gr_type edge_type;
+    // With `offsets`, the labels give only their shape. Group g is then the positions
+    // indices[offsets[g]:offsets[g + 1]], or that range itself if there are no `indices`.
+    const gr_array *offsets, *indices;
+    bool weighs_entries; // the weights lie along the indices, and not along the labels
 } gr_group_options;
 
 // A request is one call of an operation. Zero is the default of every option except `dtype`.
@@ -35,12 +39,19 @@ typedef struct {
     bool keepdims;
     gr_dtype dtype; // of the results, or GR_DEFAULT_DTYPE
     double ddof;
+    const uint64_t *fill; // NULL, or the bits of the result of a group with no element
     gr_strategy strategy;
     gr_group_options groups;
     // The inputs are one chunk of many, so they may be empty, and the results are exact states.
     bool makes_states;
     const gr_part *part; // NULL, or where that chunk lies, if its positions matter
 } gr_request;
+
+// Whether an argument lies along the indices of the groups, and so along no axis of the others.
+static inline bool gr_lies_along_entries(const gr_request *request, int argument) {
+    return request->groups.weighs_entries && request->argument[argument] &&
+           request->operation->argument[argument].role == GR_WEIGHTS;
+}
 
 // An outline is what follows from a request before any element is read.
 typedef struct {
@@ -60,6 +71,13 @@ bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_e
 // array of states (engine/states.h) that are all empty.
 bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
+
+// Sorts the labels of a request for the operation "Groups" into offsets and indices, as
+// gr_group_options has them. The two are dense and where the work runs: size + 1 of int64, and an
+// int32 for each label. There are at most GR_SLAB_ELEMENTS labels, and as many groups.
+bool gr_sort_request(const gr_request *request, const gr_outline *outline,
+                     const gr_execution *execution, const gr_array *offsets,
+                     const gr_array *indices, gr_error *error);
 
 // Describes what gr_run would do, and does none of it.
 bool gr_explain(const gr_request *request, const gr_outline *outline, const gr_execution *execution,

@@ -1,20 +1,14 @@
-// Runs a grouped reduction in passes. Each pass clears a table, adds the elements to it, checks the
-// labels and rounds the slots.
+// Chooses between the two plans of a grouped reduction, and readies what both need.
 #include "engine/groups.h"
 
 #include <stdlib.h>
 
+#include "engine/group_table.h"
+#include "engine/segments.h"
+#include "engine/settings.h"
+#include "engine/steps.h"
 #include "numeric/float_mode.h"
 #include "plan/plan.h"
-
-enum {
-    // A table that stays in the cache is worth more passes, if each pass has outputs of its own to
-    // read, and enough of them side by side in memory.
-    CACHED_TABLE_BYTES = 16 << 20,
-    FEWEST_OUTPUTS = 16,
-    WIDEST_SPACING = 24,
-    WORD = sizeof(int64_t),
-};
 
 void gr_show_groups(gr_job *job) {
     if (job->task == GR_GROUP)
@@ -50,253 +44,53 @@ gr_edges gr_edges_of(const uint64_t *bits, gr_type type, int64_t bins) {
     return edges;
 }
 
-static void choose_slots(gr_job *job) {
+// A slot has no room for a weight or a position, and the key of an integer cannot show that its
+// group is empty.
+static bool fits_table(const gr_job *job) {
     const gr_recipe *recipe = &job->recipe;
-    gr_groups *groups = &job->groups;
-    // An element adds up to 23 + spacing bits to a bin, so more elements need a narrower spacing.
-    int spacing = gr_leading_zeros((uint64_t)gr_max(gr_space_size(&job->reduced) - 1, 1)) - 24;
-    bool narrow =
-        recipe->traits.sums == 1 && gr_is_real(recipe->x_type) && recipe->x_type != GR_FLOAT64;
-    groups->slot.counts = recipe->finish[0] == GR_MEAN || recipe->traits.squares;
-    if (recipe->traits.compares || recipe->traits.selects) {
-        groups->slot.kind = recipe->traits.selects ? GR_SLOT_EXTREME : GR_SLOT_COUNT;
-        groups->slot.words = 1;
-    } else if (narrow && spacing > 0 && !groups->spec.density) {
-        groups->slot.kind = GR_SLOT_BINS;
-        groups->slot.spacing = (uint32_t)gr_min(spacing, WIDEST_SPACING);
-        groups->slot.over_spacing = (1 << 16) / groups->slot.spacing + 1;
-        groups->slot.words =
-            GR_FIRST_LIMB + (int)gr_ceil_div(GR_FLOAT32_POSITIONS, groups->slot.spacing);
-    } else {
-        groups->slot.kind = GR_SLOT_STATE;
-        groups->slot.words = recipe->state_words;
-    }
+    return !job->members && !recipe->traits.weighs && !recipe->traits.finds_positions &&
+           !(recipe->fills && recipe->traits.selects && !gr_is_real(recipe->x_type));
 }
 
-// A pass takes some of the outputs, which are one slab of `sections`, and one window of the groups.
-typedef struct {
-    gr_cut sections;
-    int64_t window, count;
-} passes;
-
-static void plan_passes(gr_job *job, passes *all) {
-    choose_slots(job);
-    int64_t slot_bytes = (int64_t)job->groups.slot.words * WORD;
-    int64_t size = gr_max(job->groups.spec.size, 1);
-    gr_limits limits = {.outputs = gr_max(CACHED_TABLE_BYTES / slot_bytes / size, FEWEST_OUTPUTS)};
-    gr_cut_job(job, &limits, &all->sections);
-    for (int d = 0; d < job->kept.ndim; d++)
-        slot_bytes *= all->sections.kept[d];
-    int64_t windows = gr_ceil_div(size, GR_TABLE_BUDGET / slot_bytes);
-    all->window = gr_ceil_div(size, windows);
-    all->count =
-        job->groups.spec.size == 0 ? 0 : all->sections.slabs * gr_ceil_div(size, all->window);
+// The table costs time for each element and for each word, and sorting for each label.
+static bool sorting_is_faster(const gr_backend *backend, const gr_job *job) {
+    const gr_group_costs *costs = &backend->group_costs;
+    const gr_slot_format slot = gr_slot_format_of(job);
+    const double labels = (double)gr_space_size(&job->reduced);
+    const double columns = (double)gr_space_size(&job->kept);
+    const double words = (double)job->groups.spec.size * columns * slot.words;
+    // Values that the sorted plan would have to pack first gain nothing from it.
+    const double saved = gr_is_at_hand(backend, job, GR_VALUES)
+                             ? (job->recipe.traits.squares ? costs->square : costs->element)
+                             : 0;
+    return saved * labels * columns + costs->word * words > costs->label * labels + costs->start;
 }
 
-// Makes `pass` add into a table that has yet to be allocated. Returns its bytes.
-static int64_t aim_at_table(const gr_backend *backend, gr_job *pass, int64_t first,
-                            int64_t window) {
-    gr_groups *groups = &pass->groups;
-    int slot_words = backend->interleaves_slots ? 1 : groups->slot.words;
-    pass->task = GR_ADD_TO_GROUPS;
-    pass->operand[GR_OUT].place = backend->memory;
-    groups->table.first = first;
-    groups->table.window = (uint32_t)window;
-    groups->table.group_stride =
-        (uint32_t)(gr_lay_out_per_output(pass, GR_OUT, slot_words * WORD) / WORD);
-    groups->table.word_stride =
-        backend->interleaves_slots ? groups->table.group_stride * groups->table.window : 1;
-    return gr_space_size(&pass->kept) * window * groups->slot.words * WORD;
-}
-
-// Turns `slots`, a copy of the job that the pass was made from, into a job with one output for each
-// slot of the pass's table.
-static void list_slots(gr_job *slots, const gr_job *pass, gr_task task) {
-    const gr_table *table = &pass->groups.table;
-    gr_drop_inputs(slots);
-    slots->task = task;
-    slots->groups = pass->groups;
-    slots->reduced.ndim = 0;
-    slots->operand[GR_VALUES] = pass->operand[GR_OUT];
-    gr_lay_out_per_output(slots, GR_VALUES, slots->operand[GR_VALUES].size);
-    gr_dim *dim = gr_add_dim(&slots->kept, table->window);
-    dim->stride[GR_VALUES] = (int64_t)table->group_stride * WORD;
-    if (task == GR_ROUND_GROUPS) {
-        dim->stride[GR_OUT] = pass->group_step;
-        slots->operand[GR_OUT].data += table->first * pass->group_step;
-    } else {
-        gr_drop_operand(slots, GR_OUT);
-    }
-    // A density needs the number of its bin, to find its width.
-    if (pass->groups.spec.density) {
-        slots->operand[GR_POSITIONS] =
-            gr_operand_at((char *)GR_POSITION_ORIGIN + table->first, GR_NOWHERE, 0);
-        dim->stride[GR_POSITIONS] = 1;
-    }
-    gr_plan(slots);
-}
-
-// The limbs of a state take one slab's elements, so a longer job carries them between its slabs.
-static bool add_to_table(gr_backend *backend, const gr_job *pass, gr_error *error) {
-    if (pass->groups.slot.kind != GR_SLOT_STATE || pass->groups.table.window == 0 ||
-        gr_space_size(&pass->reduced) <= GR_SLAB_ELEMENTS)
-        return gr_run_slabs(backend, pass, error);
-    GR_COPY_JOB(carry, pass);
-    list_slots(&carry, pass, GR_CARRY_GROUPS);
-    gr_cut cut;
-    gr_cut_job(pass, &(gr_limits){.elements = GR_SLAB_ELEMENTS}, &cut);
-    for (int64_t index = 0; index < cut.slabs; index++) {
-        GR_SLAB(slab, pass, &cut, index);
-        if (!gr_run_slabs(backend, &slab, error) || !gr_run_slabs(backend, &carry, error))
-            return false;
-    }
-    return true;
-}
-
-static bool copy_items(gr_backend *backend, const gr_job *like, gr_operand to, gr_operand from,
-                       int64_t count, gr_error *error) {
-    GR_NEW_JOB(copy, 0, 0);
-    copy.stream = like->stream;
-    copy.operand[GR_OUT] = to;
-    gr_add_dim(&copy.kept, count)->stride[GR_OUT] = to.size;
-    gr_turn_to_outputs(&copy, GR_COPY, from);
-    copy.operand[GR_VALUES].swapped = from.swapped;
-    return gr_run_slabs(backend, &copy, error);
-}
-
-static bool check_labels(gr_backend *backend, const gr_job *job, gr_error *error) {
-    uint64_t fault = 0;
-    if (job->groups.spec.raises &&
-        !copy_items(backend, job, gr_operand_at((char *)&fault, GR_ON_HOST, WORD),
-                    gr_operand_at((char *)job->groups.table.fault, backend->memory, WORD), 1,
-                    error))
-        return false;
-    if (fault == 0)
+static bool sorts(const gr_backend *backend, const gr_job *job) {
+    if (!fits_table(job))
         return true;
-    int64_t position = (int64_t)~fault;
-    const int64_t *stride = job->reduced.dim[0].stride;
-    gr_operand label = job->operand[GR_LABELS];
-    // Labels are 1-D, so positions run up or down by one.
-    label.data += (position + GR_POSITION_ORIGIN - (intptr_t)job->operand[GR_POSITIONS].data) *
-                  stride[GR_POSITIONS] * stride[GR_LABELS];
-    uint64_t bits = 0;
-    if (!copy_items(backend, job, gr_operand_at((char *)&bits, GR_ON_HOST, label.size), label, 1,
-                    error))
+    // A count of labels is the first step of sorting them, and a density needs all bins at once.
+    if (!gr_has(job, GR_VALUES) || job->groups.spec.density)
         return false;
-    gr_unrounded value = gr_unrounded_of_integer(job->groups.spec.label_type, bits);
-    return GR_FAIL(error, GR_INDEX_ERROR,
-                   "label %s%llu, at position %lld, is out of range for %lld groups",
-                   value.negative ? "-" : "", (unsigned long long)value.significand,
-                   (long long)position, (long long)job->groups.spec.size);
+    const gr_group_plan forced = gr_forced_group_plan();
+    return forced == GR_FASTER_PLAN ? sorting_is_faster(backend, job) : forced == GR_SORTED_PLAN;
 }
 
-static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, int64_t window,
-                     gr_error *error) {
-    GR_COPY_JOB(pass, section);
-    int64_t bytes = aim_at_table(backend, &pass, first, window);
-    char *table = NULL;
-    if (!backend->allocate_zeros(backend, bytes + WORD + WORD, &table, error))
-        return false;
-    pass.groups.table.fault = (uint64_t *)(table + bytes + WORD);
-    pass.operand[GR_OUT].data = table;
-    pass.groups.table.start = (int64_t *)table;
-    if (backend->interleaves_slots)
-        pass.groups.table.words_in_use = (uint32_t *)(table + bytes);
-    pass.groups.table.shares_counts =
-        backend->interleaves_slots && pass.groups.slot.counts && !gr_is_masked(&pass);
-    GR_COPY_JOB(slots, section);
-    list_slots(&slots, &pass, GR_ROUND_GROUPS);
-    // Rounding on a GPU writes nothing after a bad label, so it can be queued before the host waits
-    // to check the labels. Results on the host need the check first.
-    bool checks_first =
-        slots.operand[GR_OUT].place != backend->memory || backend->memory == GR_ON_HOST;
-    bool ok = add_to_table(backend, &pass, error) &&
-              (!checks_first || check_labels(backend, &pass, error)) &&
-              gr_run_slabs(backend, &slots, error) &&
-              (checks_first || check_labels(backend, &pass, error));
-    backend->release(backend, table);
-    return ok;
-}
-
-// Runs a pass before the others. With a window of 0 it only checks the labels. With a window of 1
-// it adds up all bins, which gives the total that a density is divided by.
-static bool run_early_pass(gr_backend *backend, const gr_job *job, char *table, int window,
-                           gr_error *error) {
-    GR_COPY_JOB(pass, job);
-    aim_at_table(backend, &pass, 0, window);
-    pass.operand[GR_OUT].data = table;
-    pass.groups.table.start = (int64_t *)table;
-    pass.groups.table.all_in_one = true;
-    return add_to_table(backend, &pass, error);
-}
-
-// Copies the edges to the back end, and runs the early passes. `extras` has room for the word that
-// records a bad label, for one slot and for the edges.
-static bool prepare_passes(gr_backend *backend, gr_job *job, const passes *all, char *extras,
-                           gr_error *error) {
-    gr_groups *groups = &job->groups;
-    groups->table.fault = (uint64_t *)extras;
-    if (groups->spec.edges.bits) {
-        gr_operand edges = gr_operand_at(extras + (ptrdiff_t)(1 + groups->slot.words) * WORD,
-                                         backend->memory, WORD);
-        if (!copy_items(backend, job, edges,
-                        gr_operand_at((char *)groups->spec.edges.bits, GR_ON_HOST, WORD),
-                        groups->spec.size + 1, error))
-            return false;
-        groups->spec.edges.bits = (const uint64_t *)edges.data;
-    }
-    // Every label is checked before any result is written.
-    if (groups->spec.raises && all->count != 1) {
-        if (!run_early_pass(backend, job, extras, 0, error) || !check_labels(backend, job, error))
-            return false;
-        groups->spec.raises = false;
-    }
-    if (groups->spec.density) {
-        groups->table.total = (const int64_t *)(extras + WORD);
-        if (!run_early_pass(backend, job, extras + WORD, 1, error))
-            return false;
-    }
-    return true;
-}
-
-static bool run_passes(gr_backend *backend, const gr_job *job, const passes *all, gr_error *error) {
-    for (int64_t index = 0; index < all->count; index++) {
-        GR_SLAB(section, job, &all->sections, index % all->sections.slabs);
-        int64_t first = index / all->sections.slabs * all->window;
-        if (!run_pass(backend, &section, first, gr_min(all->window, job->groups.spec.size - first),
-                      error))
-            return false;
-    }
-    return true;
-}
-
-static bool describe_passes(gr_backend *backend, const gr_job *job, const passes *all,
-                            gr_error *error) {
-    GR_SLAB(first, job, &all->sections, 0);
-    const int64_t bytes = aim_at_table(backend, &first, 0, all->window);
-    gr_report_line(
-        job->report,
-        "groups: %lld, in %lld pass(es), each with a table of %lld bytes: %d word(s) a result",
-        (long long)job->groups.spec.size, (long long)all->count, (long long)bytes,
-        job->groups.slot.words);
-    return gr_run_slabs(backend, &first, error);
+static bool drive_either_plan(gr_backend *backend, const gr_job *job, gr_error *error) {
+    return (sorts(backend, job) ? gr_drive_segments : gr_drive_table)(backend, job, error);
 }
 
 bool gr_drive_groups(gr_backend *backend, const gr_job *job, gr_error *error) {
+    const gr_edges *edges = &job->groups.spec.edges;
+    if (!edges->bits || backend->memory == GR_ON_HOST || job->report)
+        return drive_either_plan(backend, job, error);
+    gr_scratch_list scratch = {.backend = backend};
+    gr_list copy = {gr_operand_at((void *)edges->bits, GR_ON_HOST, sizeof *edges->bits),
+                    sizeof *edges->bits, GR_UINT64};
     GR_COPY_JOB(own, job);
-    passes all;
-    plan_passes(&own, &all);
-    if (job->report)
-        return describe_passes(backend, &own, &all, error);
-    if (!job->groups.spec.edges.bits && (!job->groups.spec.raises || all.count == 1))
-        return run_passes(backend, &own, &all, error);
-    int64_t words =
-        1 + own.groups.slot.words + (job->groups.spec.edges.bits ? job->groups.spec.size + 1 : 0);
-    char *extras = NULL;
-    if (!backend->allocate_zeros(backend, words * WORD, &extras, error))
-        return false;
-    bool ok = prepare_passes(backend, &own, &all, extras, error) &&
-              run_passes(backend, &own, &all, error);
-    backend->release(backend, extras);
+    bool ok = gr_pack_list(&scratch, job, &copy, job->groups.spec.size + 1, GR_UINT64, error);
+    own.groups.spec.edges.bits = (const uint64_t *)copy.operand.data;
+    ok = ok && drive_either_plan(backend, &own, error);
+    gr_release_all(&scratch);
     return ok;
 }

@@ -1,5 +1,6 @@
-// The driver of grouped reductions runs a GR_GROUP job in as many passes as keep its table within
-// a budget.
+// The driver of grouped reductions has two plans. With few groups it adds the elements to a table
+// (engine/group_table.h). With many, or with wide rows, it sorts the labels and reduces each
+// group's members (engine/segments.h).
 #ifndef GR_ENGINE_GROUPS_H
 #define GR_ENGINE_GROUPS_H
 

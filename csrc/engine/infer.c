@@ -30,8 +30,8 @@ bool gr_set_result_type(gr_outline *outline, gr_dtype natural, gr_dtype dtype, c
 static bool infer_types(const gr_request *request, gr_outline *outline, gr_error *error) {
     const gr_array *x = request->argument[0];
     // Labels take no part in the arithmetic.
-    const gr_array *y =
-        request->argument[1] && !gr_makes_groups(request->operation) ? request->argument[1] : x;
+    const gr_array *other = request->argument[gr_makes_groups(request->operation) ? 2 : 1];
+    const gr_array *y = other ? other : x;
     outline->recipe = gr_default_recipe(request->operation, gr_type_of(x), gr_type_of(y));
     outline->recipe.ddof = request->ddof;
     outline->results = gr_result_count(&outline->recipe);
@@ -43,19 +43,51 @@ static bool infer_types(const gr_request *request, gr_outline *outline, gr_error
             gr_set_result_type(outline, natural, request->out->dtype, "the type of out", error));
 }
 
-// The groups take the place of the labelled axis, or for a histogram of all axes.
+// The groups take the place of the axes that are reduced.
 static bool infer_shape_of_groups(const gr_request *request, gr_outline *outline, gr_error *error) {
     const gr_lineup *inputs = &outline->inputs;
-    const bool has_labelled_axis = request->operation->axes == GR_LABELLED_AXIS;
-    outline->shape.ndim = has_labelled_axis ? inputs->shape.ndim : 1;
+    gr_shape *shape = &outline->shape;
+    const int group_axis = gr_group_axis(inputs);
+    shape->ndim = 0;
+    for (int axis = 0; axis < gr_max(inputs->shape.ndim, 1); axis++)
+        if (axis == group_axis || !gr_is_reduced(inputs, axis))
+            shape->extent[shape->ndim++] =
+                axis == group_axis ? request->groups.size : inputs->shape.extent[axis];
     int64_t bytes = gr_dtype_size(outline->dtype);
-    for (int axis = 0; axis < outline->shape.ndim; axis++) {
-        const bool is_kept = has_labelled_axis && !gr_is_reduced(inputs, axis);
-        outline->shape.extent[axis] = is_kept ? inputs->shape.extent[axis] : request->groups.size;
-        if (__builtin_mul_overflow(bytes, gr_max(outline->shape.extent[axis], 1), &bytes))
+    for (int axis = 0; axis < shape->ndim; axis++)
+        if (__builtin_mul_overflow(bytes, gr_max(shape->extent[axis], 1), &bytes))
             return GR_FAIL(error, GR_MEMORY_ERROR, "the result would take 2**63 bytes or more");
-    }
     return true;
+}
+
+// The shape is checked at every call, since an array can be resized in place.
+static bool check_list(const gr_array *list, int64_t length, gr_error *error) {
+    return (list->shape.ndim == 1 && list->shape.extent[0] == length)
+               ? gr_check_integers(list, error)
+               : gr_refuse_shape(error, GR_VALUE_ERROR, list, "and must have",
+                                 &(gr_shape){1, {length}});
+}
+
+static bool check_members(const gr_group_options *groups, gr_error *error) {
+    const gr_array *indices = groups->indices;
+    return !groups->offsets ||
+           (check_list(groups->offsets, groups->size + 1, error) &&
+            (!indices ||
+             check_list(indices, indices->shape.ndim > 0 ? indices->shape.extent[0] : 1, error)));
+}
+
+static bool line_up(const gr_request *request, gr_lineup *lineup, gr_error *error) {
+    const gr_array *argument[GR_MOST_ARGUMENTS];
+    for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
+        const gr_array *given = request->argument[i];
+        const bool is_apart = gr_lies_along_entries(request, i);
+        if (is_apart &&
+            !gr_check_broadcasts_to(given, &request->groups.indices->shape, GR_VALUE_ERROR, error))
+            return false;
+        argument[i] = is_apart ? NULL : given;
+    }
+    return gr_line_up(request->operation->name, request->operation->axes, argument, request->where,
+                      request->axes, lineup, error);
 }
 
 static bool infer_shape(const gr_request *request, gr_outline *outline, gr_error *error) {
@@ -99,8 +131,7 @@ static bool check_out(const gr_request *request, const gr_outline *outline, gr_e
 bool gr_infer(const gr_request *request, gr_outline *outline, gr_error *error) {
     const gr_operation *operation = request->operation;
     return check_input_types(request, error) && infer_types(request, outline, error) &&
-           gr_line_up(operation->name, operation->axes, request->argument, request->where,
-                      request->axes, &outline->inputs, error) &&
+           check_members(&request->groups, error) && line_up(request, &outline->inputs, error) &&
            (gr_makes_groups(operation) ? infer_shape_of_groups : infer_shape)(request, outline,
                                                                               error) &&
            (!request->out || check_out(request, outline, error));

@@ -6,24 +6,12 @@
 enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
 
 // The arguments that an operation takes.
-#define ONE(name)                                                                                  \
-    {                                                                                              \
-        {                                                                                          \
-            name, GR_VALUES                                                                        \
-        }                                                                                          \
-    }
-#define TWO(first, second, role)                                                                   \
-    {                                                                                              \
-        {first, GR_VALUES}, {                                                                      \
-            second, role                                                                           \
-        }                                                                                          \
-    }
-#define ONLY_LABELS(name)                                                                          \
-    {                                                                                              \
-        {                                                                                          \
-            name, GR_LABELS                                                                        \
-        }                                                                                          \
-    }
+// clang-format off
+#define ONE(name) {{name, GR_VALUES}}
+#define TWO(first, second, role) {{first, GR_VALUES}, {second, role}}
+#define ONLY_LABELS(name) {{name, GR_LABELS}}
+#define LABELLED_AND_WEIGHTED {{"values", GR_VALUES}, {"labels", GR_LABELS}, {"weights", GR_WEIGHTS}}
+// clang-format on
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are initialisers
 #define COUNT(name, wanted)                                                                        \
@@ -37,6 +25,9 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
     }
 #define BY_LABEL(name, accumulator, finish)                                                        \
     WITH_NAN_FORM(name, TWO("values", "labels", GR_LABELS), accumulator, {finish}, GR_LABELLED_AXIS)
+#define WEIGHTED_BY_LABEL(name, finish)                                                            \
+    WITH_NAN_FORM(name " with weights", LABELLED_AND_WEIGHTED, GR_PRODUCTS, {finish},              \
+                  GR_LABELLED_AXIS)
 // The weights of a histogram are the values that it sums.
 #define BY_VALUE(name, binned, rule)                                                               \
     {name, ONLY_LABELS(binned), GR_COUNT, {GR_TOTAL}, .axes = rule}, {                             \
@@ -82,6 +73,13 @@ const gr_operation gr_operations[] = {
     BY_LABEL("group_count", GR_COUNT, GR_TOTAL),
     BY_VALUE("bincount", "x", GR_COUNTED_VECTOR),
     BY_VALUE("histogram", "a", GR_BINNED_ARRAY),
+    BY_LABEL("group_argmin", GR_POSITION, GR_LEAST),
+    BY_LABEL("group_argmax", GR_POSITION, GR_GREATEST),
+    BY_LABEL("group_first", GR_POSITION, GR_FIRST),
+    BY_LABEL("group_last", GR_POSITION, GR_LAST),
+    WEIGHTED_BY_LABEL("group_sum", GR_DOT),
+    WEIGHTED_BY_LABEL("group_mean", GR_WEIGHTED_MEAN),
+    {"Groups", ONLY_LABELS("labels"), GR_COUNT, {GR_TOTAL}, .axes = GR_LABELS_ALONE},
 };
 
 const int gr_operation_count = sizeof gr_operations / sizeof *gr_operations;
@@ -113,7 +111,7 @@ static gr_type sum_type(gr_type x, gr_type y) {
 
 static gr_type result_type(const gr_recipe *recipe) {
     const gr_finish finish = recipe->finish[0];
-    if (recipe->traits.compares || recipe->traits.finds_positions)
+    if (recipe->traits.compares || (recipe->traits.finds_positions && !gr_takes_an_end(finish)))
         return finish == GR_ANY || finish == GR_NONE ? GR_BOOL : GR_INT64;
     if (recipe->traits.sums == 0)
         return recipe->x_type;

@@ -9,6 +9,7 @@
 #include "engine/operations.h"
 #include "plan/overlap.h"
 #include "plan/plan.h"
+#include "plan/segments.h"
 #include "plan/terms.h"
 
 // Results that cannot be written directly pass through a temporary, this much at a time.
@@ -28,7 +29,20 @@ static bool overwrites_input(const gr_job *writer, const gr_job *reader, int inp
     return !terms && gr_operands_may_overlap(writer, GR_OUT, reader, input);
 }
 
+static bool overwrites_list(const gr_job *writer, const gr_list *list, int64_t length) {
+    GR_NEW_JOB(reader, 0, 0);
+    reader.operand[GR_VALUES] = list->operand;
+    gr_add_dim(&reader.kept, length)->stride[GR_VALUES] = list->stride;
+    gr_plan(&reader);
+    return list->operand.data && overwrites_input(writer, &reader, GR_VALUES);
+}
+
 static bool overwrites_inputs(const gr_job *writer, const gr_job *reader) {
+    const gr_members *members = reader->members;
+    for (int i = 0; members && i < GR_LISTS; i++)
+        if (overwrites_list(writer, &members->list[i],
+                            i == GR_OFFSETS ? reader->groups.spec.size + 1 : members->entries))
+            return true;
     for (int input = GR_FIRST_INPUT; input < reader->operands; input++)
         if (reader->operand[input].data && overwrites_input(writer, reader, input))
             return true;

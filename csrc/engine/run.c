@@ -5,57 +5,98 @@
 #include "engine/results.h"
 #include "plan/comparison.h"
 #include "plan/plan.h"
+#include "plan/segments.h"
 
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error) {
-    const gr_array *inputs[] = {request->argument[0], request->argument[1], request->where,
-                                request->missing[0], request->missing[1]};
-    return gr_prepare(execution, inputs, sizeof inputs / sizeof inputs[0], request->out,
-                      request->strategy == GR_AUTO ? GR_FOLLOW_SETTING : GR_PREFER_GPU, error);
+    const gr_array *inputs[] = {
+        request->argument[0], request->argument[1],    request->argument[2],
+        request->where,       request->missing[0],     request->missing[1],
+        request->missing[2],  request->groups.offsets, request->groups.indices};
+    // Sorted labels stay where they were sorted, so no setting should move them.
+    const gr_host_data_rule rule = request->operation->axes == GR_LABELS_ALONE ? GR_STAY_ON_HOST
+                                   : request->strategy == GR_AUTO              ? GR_FOLLOW_SETTING
+                                                                               : GR_PREFER_GPU;
+    return gr_prepare(execution, inputs, sizeof inputs / sizeof inputs[0], request->out, rule,
+                      error);
 }
 
 static void lay_out_inputs(const gr_request *request, const gr_lineup *lineup, gr_runner *runner,
                            gr_job *job) {
+    gr_lay_out_dims(job, lineup);
     if (request->where)
         gr_lay_out_input(job, lineup, GR_WHERE, request->where, NULL);
     gr_note_array(runner, request->where);
     for (int i = 0; i < GR_MOST_ARGUMENTS && request->argument[i]; i++) {
+        const gr_role role = request->operation->argument[i].role;
         const int8_t *axis_of = lineup->is_moved[i] ? lineup->axis_of[i] : NULL;
-        gr_lay_out_input(job, lineup, request->operation->argument[i].role, request->argument[i],
-                         axis_of);
-        if (request->missing[i])
-            gr_lay_out_input(job, lineup, GR_MISSING, request->missing[i], axis_of);
         gr_note_array(runner, request->argument[i]);
         gr_note_array(runner, request->missing[i]);
+        if (gr_lies_along_entries(request, i) || (role == GR_LABELS && request->groups.offsets))
+            continue;
+        gr_lay_out_input(job, lineup, role, request->argument[i], axis_of);
+        if (request->missing[i])
+            gr_lay_out_input(job, lineup, GR_MISSING, request->missing[i], axis_of);
     }
 }
 
-static void lay_out_groups(const gr_request *request, const gr_lineup *lineup,
-                           const gr_array *result, gr_job *job) {
+static gr_list list_of(const gr_array *array) {
+    if (!array)
+        return (gr_list){0};
+    const bool is_repeated = array->shape.ndim == 0 || array->shape.extent[0] == 1;
+    return (gr_list){gr_operand_of(array), is_repeated ? 0 : array->stride[0], gr_type_of(array)};
+}
+
+static void list_members(const gr_request *request, const gr_job *job, gr_runner *runner,
+                         gr_members *members) {
+    const gr_array *indices = request->groups.indices;
+    *members = (gr_members){
+        .list = {[GR_OFFSETS] = list_of(request->groups.offsets), [GR_INDICES] = list_of(indices)},
+        .entries = 1};
+    for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
+        if (gr_lies_along_entries(request, i)) {
+            members->list[GR_ENTRY_WEIGHTS] = list_of(request->argument[i]);
+            members->list[GR_ENTRY_MASK] = list_of(request->missing[i]);
+        }
+    }
+    for (int d = 0; d < job->reduced.ndim; d++)
+        members->entries *= request->part ? request->part->whole[d] : job->reduced.dim[d].extent;
+    if (indices)
+        members->entries = indices->shape.extent[0];
+    gr_note_array(runner, request->groups.offsets);
+    gr_note_array(runner, indices);
+}
+
+static void lay_out_groups(const gr_request *request, gr_job *job) {
     const gr_group_options *options = &request->groups;
     const gr_array *labels = request->argument[gr_argument_with(request->operation, GR_LABELS)];
     job->task = GR_GROUP;
     job->keeps_states = request->makes_states;
     job->groups.spec = (gr_grouping){.size = options->size,
                                      .label_type = gr_type_of(labels),
-                                     .raises = options->raises,
+                                     .raises = options->raises && !options->offsets,
+                                     .guards_out = request->out != NULL,
                                      .density = options->density};
     if (options->edges)
         job->groups.spec.edges = gr_edges_of(options->edges, options->edge_type, options->size);
-    const bool has_labelled_axis = request->operation->axes == GR_LABELLED_AXIS;
-    job->group_step = result->stride[has_labelled_axis ? __builtin_ctzll(lineup->reduced) : 0];
 }
 
+// The job may point to `members` afterwards.
 static void build_job(const gr_request *request, const gr_outline *outline,
-                      const gr_array *const *results, gr_runner *runner, gr_job *job) {
+                      const gr_array *const *results, gr_runner *runner, gr_job *job,
+                      gr_members *members) {
     const gr_lineup *lineup = &outline->inputs;
     const bool makes_groups = gr_makes_groups(request->operation);
     job->task = request->makes_states ? GR_ADD_TO_STATES : GR_REDUCE;
     job->recipe = outline->recipe;
+    job->recipe.fills = request->fill != NULL;
+    job->recipe.fill = request->fill ? *request->fill : 0;
     job->strategy = request->strategy;
-    gr_lay_out_dims(job, lineup);
     lay_out_inputs(request, lineup, runner, job);
     for (int i = 0; i < (request->makes_states ? 1 : outline->results); i++) {
-        gr_lay_out_result(job, lineup, GR_OUT + i, results[i], request->keepdims || makes_groups);
+        if (makes_groups)
+            gr_lay_out_grouped_result(job, lineup, results[i]);
+        else
+            gr_lay_out_result(job, lineup, GR_OUT + i, results[i], request->keepdims);
         gr_note_array(runner, results[i]);
     }
     if (request->makes_states) {
@@ -63,8 +104,12 @@ static void build_job(const gr_request *request, const gr_outline *outline,
         runner->streams.holds_states = true;
     }
     if (makes_groups)
-        lay_out_groups(request, lineup, results[0], job);
-    if (job->recipe.traits.finds_positions || job->groups.spec.raises)
+        lay_out_groups(request, job);
+    if (request->groups.offsets) {
+        list_members(request, job, runner, members);
+        job->members = members;
+    }
+    if (job->recipe.traits.finds_positions || job->groups.spec.raises || job->members)
         gr_lay_out_positions(job, request->part);
     if (job->recipe.traits.compares && !makes_groups) {
         // With one argument, it is compared with zero, which the job's immediate is.
@@ -86,7 +131,8 @@ bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execu
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
     NEW_JOB_FOR(job, &outline->inputs);
-    build_job(request, outline, results, &runner, &job);
+    gr_members members;
+    build_job(request, outline, results, &runner, &job, &members);
     const bool widens =
         gr_is_complex(results[0]->dtype) && !gr_is_complex(request->argument[0]->dtype);
     bool ok = gr_compute_results(&runner, &job, request->out != NULL, error) &&
@@ -94,12 +140,31 @@ bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execu
     return gr_end_call(&runner, ok, error);
 }
 
+bool gr_sort_request(const gr_request *request, const gr_outline *outline,
+                     const gr_execution *execution, const gr_array *offsets,
+                     const gr_array *indices, gr_error *error) {
+    gr_runner runner = gr_runner_for(execution);
+    NEW_JOB_FOR(job, &outline->inputs);
+    job.recipe = outline->recipe;
+    lay_out_inputs(request, &outline->inputs, &runner, &job);
+    lay_out_groups(request, &job);
+    gr_lay_out_positions(&job, NULL);
+    job.task = GR_SORT_LABELS;
+    job.operand[GR_OUT] = gr_operand_of(offsets);
+    job.groups.table.members = (int32_t *)indices->data;
+    gr_note_array(&runner, offsets);
+    gr_note_array(&runner, indices);
+    gr_ready_job(&runner, &job);
+    return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
+}
+
 bool gr_explain(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
                 const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
                 gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
     NEW_JOB_FOR(job, &outline->inputs);
-    build_job(request, outline, results, &runner, &job);
+    gr_members members;
+    build_job(request, outline, results, &runner, &job, &members);
     if (execution->device == GR_CPU)
         gr_report_line(report, "device: cpu, because %s", execution->reason);
     else

@@ -4,6 +4,7 @@
 #include "cpu/cpu.h"
 #include "engine/expression.h"
 #include "engine/groups.h"
+#include "engine/sort.h"
 #include "plan/plan.h"
 
 gr_runner gr_runner_for(const gr_execution *execution) {
@@ -33,22 +34,12 @@ void gr_ready_job(const gr_runner *runner, gr_job *job) {
     gr_plan(job);
 }
 
-// Slabs that share outputs cannot round them on their own, so they meet in exact states.
-static bool drive_reduction(gr_backend *backend, const gr_job *job, gr_error *error) {
-    gr_cut cut;
-    gr_cut_job(job, &backend->limits, &cut);
-    // An accumulator that encloses nothing has no exact pass, so forcing that tests its states.
-    if (cut.parts > 1 || (job->recipe.force_exact && !job->recipe.traits.encloses))
-        return gr_reduce_through_states(backend, job, error);
-    return job->report ? gr_run_slabs(backend, job, error)
-                       : backend->run(backend, job, &cut, error);
-}
-
 static bool drive(gr_backend *backend, const gr_job *job, gr_error *error) {
     if (gr_space_size(&job->kept) == 0)
         return true;
     switch (job->task) {
-    case GR_REDUCE: return drive_reduction(backend, job, error);
+    case GR_REDUCE: return gr_drive_reduction(backend, job, error);
+    case GR_SORT_LABELS: return gr_drive_sort(backend, job, error);
     case GR_GROUP: return gr_drive_groups(backend, job, error);
     default: return gr_run_slabs(backend, job, error);
     }

@@ -85,3 +85,13 @@ bool gr_exact_pass_is_forced(void) {
     const char *value = variable("GPUREDUCE_FORCE_EXACT");
     return value && strcmp(value, "0") != 0;
 }
+
+static atomic_int forced_group_plan;
+
+void gr_force_group_plan(gr_group_plan plan) {
+    atomic_store(&forced_group_plan, (int)plan);
+}
+
+gr_group_plan gr_forced_group_plan(void) {
+    return (gr_group_plan)atomic_load(&forced_group_plan);
+}

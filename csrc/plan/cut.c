@@ -113,6 +113,8 @@ void gr_cut_job(const gr_job *job, const gr_limits *limits, gr_cut *cut) {
     narrow_positions(&job->reduced, limits->positions, cut->reduced);
     while (exceeds(box_size(&job->kept, cut->kept), limits->outputs))
         halve(&cut->kept[outermost(job, &job->kept, cut->kept, false)]);
+    while (exceeds(box_size(&job->reduced, cut->reduced), limits->length))
+        halve(&cut->reduced[outermost(job, &job->reduced, cut->reduced, false)]);
     while (
         exceeds(box_size(&job->kept, cut->kept) * gr_max(box_size(&job->reduced, cut->reduced), 1),
                 limits->elements))

@@ -8,6 +8,7 @@
 typedef struct {
     int64_t elements;
     int64_t outputs;
+    int64_t length;     // the elements of one output
     int64_t host_bytes; // of all operands on the host, packed
     int64_t positions;  // from the lowest logical position to the highest
     int dims;           // in each of the two spaces

@@ -65,6 +65,15 @@ void gr_drop_operand(gr_job *job, int operand) {
         job->reduced.dim[d].stride[operand] = 0;
 }
 
+void gr_remove_mask(gr_job *job, int mask) {
+    for (job->operands--; mask < job->operands; mask++) {
+        job->operand[mask] = job->operand[mask + 1];
+        for (int d = 0; d < gr_dim_count(job); d++)
+            gr_dim_at(job, d)->stride[mask] = gr_dim_at(job, d)->stride[mask + 1];
+    }
+    gr_drop_operand(job, job->operands);
+}
+
 void gr_drop_inputs(gr_job *job) {
     gr_drop_operand(job, GR_POSITIONS);
     for (int input = GR_FIRST_INPUT; input < job->operands; input++)
@@ -93,6 +102,10 @@ static uint64_t stride_bits(const gr_space *space, int operand) {
         if (space->dim[d].extent > 1)
             bits |= (uint64_t)space->dim[d].stride[operand];
     return bits;
+}
+
+bool gr_varies_in(const gr_space *space, int operand) {
+    return stride_bits(space, operand) != 0;
 }
 
 bool gr_is_aligned(const gr_job *job, int operand, int alignment) {

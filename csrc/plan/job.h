@@ -22,10 +22,13 @@ typedef enum {
     GR_COPY,          // copies the elements of GR_VALUES to GR_OUT
     GR_CAST,          // the same, converting them to the recipe's result type
     GR_FILL,          // sets every element of GR_OUT to the job's immediate
-    GR_GROUP,         // reduces the inputs by group. A driver turns it into the next three.
+    GR_SORT_LABELS,   // sorts labels into offsets at GR_OUT, and into the table's `members`
+    GR_GROUP,         // reduces the inputs by group. A driver turns it into the following.
     GR_ADD_TO_GROUPS, // adds the inputs to the table at GR_OUT
     GR_CARRY_GROUPS,  // readies the slots at GR_VALUES for more elements
     GR_ROUND_GROUPS,  // rounds the slots at GR_VALUES to results
+    GR_SCAN_COUNTS, // replaces each count at GR_OUT, a dense vector, by the sum of those before it
+    GR_REDUCE_SEGMENTS, // reduces the members of each group (plan/segments.h)
 } gr_task;
 
 typedef enum { GR_AUTO, GR_ATOMIC, GR_THREAD, GR_SHARED, GR_TREE, GR_STRATEGIES } gr_strategy;
@@ -37,9 +40,13 @@ typedef enum {
     GR_IMMEDIATE, // the operand is the one value in the job's `immediate`
     GR_NOWHERE,   // the operand is GR_POSITIONS
     GR_COMPUTED,  // the operand's addresses are made up (plan/terms.h)
+    GR_GATHERED,  // likewise (cpu/gather.h)
 } gr_place;
 
 typedef struct gr_terms gr_terms;
+typedef struct gr_members gr_members;
+typedef struct gr_segments gr_segments;
+typedef struct gr_gather gr_gather;
 
 typedef struct {
     char *data;
@@ -48,6 +55,7 @@ typedef struct {
     uint8_t place;         // a gr_place
     bool swapped;          // its bytes are not in the machine's order
     bool is_missing;       // a listed operand is a GR_MISSING, and not a GR_WHERE
+    bool by_entry; // its reduced dimension runs along a list of members, not along positions
 } gr_operand;
 
 typedef struct {
@@ -73,6 +81,11 @@ typedef struct {
     gr_groups groups;
     int64_t group_step; // in a GR_GROUP job, the bytes from one group's result to the next
     bool keeps_states;  // the results of groups are states, which start empty
+    union {
+        const gr_members *members;   // of a GR_GROUP job that has no labels
+        const gr_segments *segments; // of a GR_REDUCE_SEGMENTS job
+        const gr_gather *gather;     // of a job whose inputs are GR_GATHERED
+    };
 
     void *stream;
     int threads;
@@ -119,6 +132,9 @@ int gr_add_operand(gr_job *job, gr_role role, gr_operand operand);
 
 void gr_drop_operand(gr_job *job, int operand);
 
+// Drops a listed operand. Those after it move down.
+void gr_remove_mask(gr_job *job, int mask);
+
 // Drops all operands but the results.
 void gr_drop_inputs(gr_job *job);
 
@@ -128,6 +144,11 @@ static inline bool gr_has(const gr_job *job, int operand) {
 
 static inline bool gr_has_masks(const gr_job *job) {
     return job->operands > GR_FIRST_LISTED;
+}
+
+// The position of the element at which the operands start.
+static inline int64_t gr_first_position(const gr_job *job) {
+    return (intptr_t)job->operand[GR_POSITIONS].data - GR_POSITION_ORIGIN;
 }
 
 // Whether any element may be left out.
@@ -167,6 +188,8 @@ int64_t gr_space_size(const gr_space *space);
 // Finds the byte offset of every operand at a flat position. The count starts at dimension `first`.
 void gr_space_locate(const gr_space *space, int first, int64_t position,
                      int64_t offset[GR_MOST_OPERANDS]);
+
+bool gr_varies_in(const gr_space *space, int operand);
 
 // Makes `operand` a dense array of `size`-byte items over the kept space; returns its bytes.
 int64_t gr_lay_out_per_output(gr_job *job, int operand, int size);

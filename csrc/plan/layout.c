@@ -5,7 +5,7 @@
 void gr_line_up_elements(const gr_shape *shape, gr_lineup *lineup) {
     gr_copy_shape(&lineup->shape, shape);
     lineup->reduced = 0;
-    lineup->is_moved[0] = lineup->is_moved[1] = false;
+    memset(lineup->is_moved, 0, sizeof lineup->is_moved);
 }
 
 void gr_lay_out_dims(gr_job *job, const gr_lineup *lineup) {
@@ -49,6 +49,14 @@ void gr_lay_out_result(gr_job *job, const gr_lineup *lineup, gr_role role, const
             kept++;
         }
     }
+}
+
+void gr_lay_out_grouped_result(gr_job *job, const gr_lineup *lineup, const gr_array *array) {
+    const int group_axis = gr_group_axis(lineup);
+    gr_add_operand(job, GR_OUT, gr_operand_of(array));
+    for (int d = 0; d < job->kept.ndim; d++)
+        job->kept.dim[d].stride[GR_OUT] = array->stride[d + (d >= group_axis)];
+    job->group_step = array->stride[group_axis];
 }
 
 void gr_lay_out_positions(gr_job *job, const gr_part *part) {

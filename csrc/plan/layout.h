@@ -20,6 +20,9 @@ void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const 
 void gr_lay_out_result(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
                        bool keepdims);
 
+// The same for a result in which one axis of groups stands for all that are reduced.
+void gr_lay_out_grouped_result(gr_job *job, const gr_lineup *lineup, const gr_array *array);
+
 // A part says where a chunk lies within a larger array. Both lists have an entry for
 // each reduced axis.
 typedef struct {

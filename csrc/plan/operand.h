@@ -22,7 +22,7 @@ enum {
     GR_NO_OPERAND = -1,
     GR_FIRST_INPUT = GR_VALUES,
     GR_FIRST_LISTED = GR_WHERE,
-    GR_MOST_LISTED = 3, // `where`, and the masks of two arguments
+    GR_MOST_LISTED = 4, // `where`, and the masks of three arguments
     GR_MOST_OPERANDS = GR_FIRST_LISTED + GR_MOST_LISTED,
 };
 

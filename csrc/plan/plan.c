@@ -66,11 +66,37 @@ void gr_plan(gr_job *job) {
     plan_space(job, &job->reduced);
 }
 
+static int64_t position_step(const gr_dim *dim) {
+    return dim->stride[GR_POSITIONS];
+}
+
+void gr_order_by_position(gr_job *job) {
+    gr_space *space = &job->reduced;
+    for (int d = 0; d < space->ndim; d++) {
+        gr_dim dim = space->dim[d];
+        if (position_step(&dim) < 0)
+            flip(job, &dim);
+        int at = d;
+        for (; at > 0 && position_step(&space->dim[at - 1]) > position_step(&dim); at--)
+            space->dim[at] = space->dim[at - 1];
+        space->dim[at] = dim;
+    }
+}
+
+bool gr_is_flat(const gr_space *space, int operand) {
+    for (int d = 1; d < space->ndim; d++)
+        if (space->dim[d].stride[operand] !=
+            space->dim[d - 1].stride[operand] * space->dim[d - 1].extent)
+            return false;
+    return true;
+}
+
 void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source) {
     gr_drop_inputs(job);
     job->task = task;
     job->groups = (gr_groups){0};
     job->keeps_states = false;
+    job->members = NULL;
     job->strategy = GR_AUTO;
     job->reduced.ndim = 0;
     job->operand[GR_VALUES] = source;

@@ -9,6 +9,12 @@
 // operands together. Results do not depend on order, so all of that is legal.
 void gr_plan(gr_job *job);
 
+// Puts the reduced dimensions of a planned job in the order of its positions, and makes those rise.
+void gr_order_by_position(gr_job *job);
+
+// Whether one stride takes the operand through the whole space.
+bool gr_is_flat(const gr_space *space, int operand);
+
 // Turns a job into a planned `task` with nothing to reduce, from `source`, a dense array with one
 // item for each output, to the same outputs.
 void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source);

@@ -6,6 +6,7 @@
 typedef struct {
     const char *name;
     const gr_array *first, *second; // the same array, if there is only one
+    const gr_array *third;          // or NULL
     gr_axes axes;
     gr_lineup *lineup;
     gr_error *error;
@@ -74,8 +75,8 @@ static bool reduce_given_axes(const call *self, int ndim, int8_t order[GR_MAX_DI
     return true;
 }
 
-static bool check_broadcasts_to(const gr_array *array, const gr_shape *shape, gr_error_kind kind,
-                                gr_error *error) {
+bool gr_check_broadcasts_to(const gr_array *array, const gr_shape *shape, gr_error_kind kind,
+                            gr_error *error) {
     for (int back = 1; back <= array->shape.ndim; back++) {
         int64_t extent = array->shape.extent[array->shape.ndim - back];
         if (back > shape->ndim || (extent != 1 && extent != shape->extent[shape->ndim - back]))
@@ -136,32 +137,52 @@ static bool line_up_weights(const call *self) {
         along_axes = weights->extent[i] == values->extent[order[i]];
     self->lineup->is_moved[1] = along_axes;
     return along_axes ||
-           check_broadcasts_to(self->second, values,
-                               self->axes.given ? GR_VALUE_ERROR : GR_TYPE_ERROR, self->error);
+           gr_check_broadcasts_to(self->second, values,
+                                  self->axes.given ? GR_VALUE_ERROR : GR_TYPE_ERROR, self->error);
 }
 
-// An empty array of floats passes, because that is what NumPy makes of an empty list.
+bool gr_check_integers(const gr_array *array, gr_error *error) {
+    bool is_empty = false;
+    for (int axis = 0; axis < array->shape.ndim; axis++)
+        is_empty |= array->shape.extent[axis] == 0;
+    return !gr_is_real(gr_type_of(array)) || is_empty ||
+           GR_FAIL(error, GR_TYPE_ERROR, "%s must be integers, not %s", array->name,
+                   gr_dtype_names[array->dtype]);
+}
+
 static bool check_labels(const gr_array *labels, gr_error *error) {
-    if (labels->shape.ndim != 1)
-        return GR_FAIL(error, GR_VALUE_ERROR, "%s must be 1-D, and is %d-D", labels->name,
-                       labels->shape.ndim);
-    return !gr_is_real(gr_type_of(labels)) || labels->shape.extent[0] == 0 ||
-           GR_FAIL(error, GR_TYPE_ERROR, "%s must be integers, not %s", labels->name,
-                   gr_dtype_names[labels->dtype]);
+    if (labels->shape.ndim == 0)
+        return GR_FAIL(error, GR_VALUE_ERROR, "%s must be 1-D or more, and is 0-D", labels->name);
+    return gr_check_integers(labels, error);
+}
+
+// Puts the axes of an argument side by side, so that its last comes just before `end`.
+static void move_axes(gr_lineup *lineup, int argument, int ndim, int end) {
+    lineup->is_moved[argument] = true;
+    for (int own = 0; own < ndim; own++)
+        lineup->axis_of[argument][own] = (int8_t)(end - ndim + own);
 }
 
 static bool line_up_labels(const call *self) {
+    const gr_shape *values = &self->first->shape;
+    const gr_shape *labels = &self->second->shape;
     int axis = 0;
-    if (!find_only_axis(self, self->first->shape.ndim, &axis) ||
-        !check_labels(self->second, self->error))
+    if (!find_only_axis(self, values->ndim, &axis) || !check_labels(self->second, self->error))
         return false;
-    const int64_t length = self->first->shape.extent[axis];
-    if (self->second->shape.extent[0] != length)
+    gr_shape along;
+    along.ndim = (int)gr_min(labels->ndim, values->ndim - axis);
+    memcpy(along.extent, values->extent + axis, (size_t)along.ndim * sizeof *along.extent);
+    if (!gr_same_shape(labels, &along))
         return gr_refuse_shape(self->error, GR_VALUE_ERROR, self->second,
-                               "and along the axis values has", &(gr_shape){1, {length}});
-    self->lineup->reduced = (uint64_t)1 << axis;
-    self->lineup->is_moved[1] = true;
-    self->lineup->axis_of[1][0] = (int8_t)axis;
+                               labels->ndim > 1 ? "and from the axis on values has"
+                                                : "and along the axis values has",
+                               &along);
+    if (self->third && !gr_check_broadcasts_to(self->third, labels, GR_VALUE_ERROR, self->error))
+        return false;
+    self->lineup->reduced = first_axes(labels->ndim) << axis;
+    move_axes(self->lineup, 1, labels->ndim, axis + labels->ndim);
+    if (self->third)
+        move_axes(self->lineup, 2, self->third->shape.ndim, axis + labels->ndim);
     return true;
 }
 
@@ -169,7 +190,10 @@ static bool line_up_labels(const call *self) {
 static bool line_up_binned(const call *self, bool is_counted) {
     const gr_array *binned = self->second;
     self->lineup->reduced = first_axes(self->first->shape.ndim);
-    return (!is_counted || check_labels(binned, self->error)) &&
+    if (is_counted && binned->shape.ndim != 1)
+        return GR_FAIL(self->error, GR_VALUE_ERROR, "%s must be 1-D, and is %d-D", binned->name,
+                       binned->shape.ndim);
+    return (!is_counted || gr_check_integers(binned, self->error)) &&
            (gr_same_shape(&self->first->shape, &binned->shape) ||
             gr_refuse_shape(self->error, GR_VALUE_ERROR, self->first, "and must have",
                             &binned->shape));
@@ -191,6 +215,9 @@ static bool apply_rule(const call *self, gr_axis_rule rule, int ndim) {
     case GR_VECTORS_ALONG_AXIS: return line_up_vectors(self);
     case GR_WEIGHTED_AXES: return line_up_weights(self);
     case GR_LABELLED_AXIS: return line_up_labels(self);
+    case GR_LABELS_ALONE:
+        self->lineup->reduced = first_axes(ndim);
+        return check_labels(self->first, self->error);
     case GR_COUNTED_VECTOR: return line_up_binned(self, true);
     case GR_BINNED_ARRAY: return line_up_binned(self, false);
     default: return reduce_given_axes(self, ndim, order);
@@ -226,9 +253,9 @@ bool gr_line_up(const char *name, gr_axis_rule rule,
     const gr_array *second = argument[1];
     gr_shape *shape = &lineup->shape;
     shape->ndim = (int)gr_max(first->shape.ndim, second ? second->shape.ndim : 0);
-    lineup->is_moved[0] = lineup->is_moved[1] = false;
-    if (!apply_rule(&(call){name, first, second ? second : first, axes, lineup, error}, rule,
-                    shape->ndim))
+    memset(lineup->is_moved, 0, sizeof lineup->is_moved);
+    if (!apply_rule(&(call){name, first, second ? second : first, argument[2], axes, lineup, error},
+                    rule, shape->ndim))
         return false;
     for (int axis = 0; axis < shape->ndim; axis++)
         shape->extent[axis] = 1;
@@ -239,5 +266,5 @@ bool gr_line_up(const char *name, gr_axis_rule rule,
     if (second && !gr_can_be_counted(shape))
         return GR_FAIL(error, GR_VALUE_ERROR, "%s and %s broadcast to 2**63 elements or more",
                        first->name, second->name);
-    return !where || check_broadcasts_to(where, shape, GR_VALUE_ERROR, error);
+    return !where || gr_check_broadcasts_to(where, shape, GR_VALUE_ERROR, error);
 }

@@ -14,12 +14,13 @@ typedef enum {
     GR_TWO_VECTORS,
     GR_VECTORS_ALONG_AXIS, // the axis is counted in each argument on its own
     GR_WEIGHTED_AXES,      // the second may have the given axes alone
-    GR_LABELLED_AXIS,      // the second is 1-D, and lies along the axis
-    GR_COUNTED_VECTOR,     // both are 1-D and alike
-    GR_BINNED_ARRAY,       // both are alike
+    GR_LABELLED_AXIS,      // the second lies along the axis and those after it, and the third too
+    GR_LABELS_ALONE,
+    GR_COUNTED_VECTOR, // both are 1-D and alike
+    GR_BINNED_ARRAY,   // both are alike
 } gr_axis_rule;
 
-enum { GR_MOST_ARGUMENTS = 2 };
+enum { GR_MOST_ARGUMENTS = 3 };
 
 // The axes as the caller names them. Unless they are `given`, all are reduced.
 typedef struct {
@@ -38,7 +39,7 @@ typedef struct {
     int8_t axis_of[GR_MOST_ARGUMENTS][GR_MAX_DIMS];
 } gr_lineup;
 
-// `name` is the operation's. The second argument and `where` may be NULL.
+// `name` is the operation's. Any argument but the first may be NULL, and so may `where`.
 bool gr_line_up(const char *name, gr_axis_rule rule,
                 const gr_array *const argument[GR_MOST_ARGUMENTS], const gr_array *where,
                 gr_axes axes, gr_lineup *lineup, gr_error *error);
@@ -46,6 +47,17 @@ bool gr_line_up(const char *name, gr_axis_rule rule,
 static inline bool gr_is_reduced(const gr_lineup *lineup, int axis) {
     return lineup->reduced >> axis & 1;
 }
+
+// In the result of a grouped reduction, this is the axis of the groups.
+static inline int gr_group_axis(const gr_lineup *lineup) {
+    return lineup->reduced ? __builtin_ctzll(lineup->reduced) : 0;
+}
+
+bool gr_check_broadcasts_to(const gr_array *array, const gr_shape *shape, gr_error_kind kind,
+                            gr_error *error);
+
+// An empty array of floats passes, because that is what NumPy makes of an empty list.
+bool gr_check_integers(const gr_array *array, gr_error *error);
 
 // Fails with "<array> has shape <its shape>, <problem> <other>".
 bool gr_refuse_shape(gr_error *error, gr_error_kind kind, const gr_array *array,

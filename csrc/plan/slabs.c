@@ -26,7 +26,7 @@ static bool reduce_section(gr_backend *backend, gr_job *section, gr_error *error
                        (long long)bytes);
         return gr_run_slabs(backend, &adding, error);
     }
-    if (!backend->allocate_zeros(backend, bytes, &states->data, error))
+    if (!backend->allocate(backend, bytes, true, &states->data, error))
         return false;
     gr_turn_to_outputs(section, GR_ROUND_STATES, *states);
     bool ok = gr_run_slabs(backend, &adding, error) && gr_run_slabs(backend, section, error);
@@ -44,4 +44,15 @@ bool gr_reduce_through_states(gr_backend *backend, const gr_job *job, gr_error *
             return false;
     }
     return true;
+}
+
+// Slabs that share outputs cannot round them on their own, so they meet in exact states.
+bool gr_drive_reduction(gr_backend *backend, const gr_job *job, gr_error *error) {
+    gr_cut cut;
+    gr_cut_job(job, &backend->limits, &cut);
+    // An accumulator that encloses nothing has no exact pass, so forcing that tests its states.
+    if (cut.parts > 1 || (job->recipe.force_exact && !job->recipe.traits.encloses))
+        return gr_reduce_through_states(backend, job, error);
+    return job->report ? gr_run_slabs(backend, job, error)
+                       : backend->run(backend, job, &cut, error);
 }

@@ -9,17 +9,27 @@
 #define GR_STATE_BUDGET ((int64_t)64 << 20)
 #define GR_TABLE_BUDGET ((int64_t)176 << 20)
 
+// These measured times, in picoseconds, choose the plan of a grouped reduction.
+typedef struct {
+    double element, square; // that the table takes more, to add an element, or it and its square
+    double word;            // to clear and round a word of the table
+    double label, start;    // to sort a label, and to start the sorted plan at all
+} gr_group_costs;
+
 typedef struct gr_backend gr_backend;
 
 struct gr_backend {
     gr_limits limits;
     bool interleaves_slots; // a table of groups has word 0 of every slot, then word 1, and so on
-    gr_place memory;        // where its states and tables live
+    gr_group_costs group_costs;
+    gr_place memory; // where its states and tables live
     // Runs every slab of the cut. Slabs share outputs only in a job that adds to states or groups.
     bool (*run)(gr_backend *self, const gr_job *job, const gr_cut *cut, gr_error *error);
     // Writes to the job's report how it would run the first of them.
     bool (*describe)(gr_backend *self, const gr_job *job, const gr_cut *cut, gr_error *error);
-    bool (*allocate_zeros)(gr_backend *self, int64_t bytes, char **memory, gr_error *error);
+    // Runs or describes a job that a driver has made, within the limits that suit that job.
+    bool (*run_step)(gr_backend *self, const gr_job *job, gr_error *error);
+    bool (*allocate)(gr_backend *self, int64_t bytes, bool zeros, char **memory, gr_error *error);
     void (*release)(gr_backend *self, char *memory);
 };
 
@@ -28,6 +38,9 @@ typedef bool gr_driver(gr_backend *backend, const gr_job *job, gr_error *error);
 
 // Cuts the job to the back end's limits, and runs or describes the slabs as they are.
 gr_driver gr_run_slabs;
+
+// Runs a GR_REDUCE job, through states if it must.
+gr_driver gr_drive_reduction;
 
 // Runs a GR_REDUCE job by adding its slabs to exact states, and rounding those.
 gr_driver gr_reduce_through_states;

@@ -24,12 +24,13 @@
 // clang-format off
 #define GR_HOOKS(X) \
     X(library_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) X(check_units) \
-    X(require_host_memory) X(retain) X(empty_states) X(reduce_lazily) X(AxisError)
+    X(require_host_memory) X(retain) X(empty_states) X(empty_members) \
+    X(reduce_lazily) X(fill_bits) X(AxisError)
 
 // These names are interned, so that looking one up costs no allocation.
 #define GR_KEYS(X) \
     X(data) X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal) \
-    X(ddof) X(strategy) X(groups) X(part)
+    X(ddof) X(strategy) X(groups) X(part) X(weights) X(fill)
 // clang-format on
 
 #define GR_FIELD(name) PyObject *name; // NOLINT(bugprone-macro-parentheses)

@@ -37,8 +37,9 @@ static bool has_room_for_temporary(gr_caller *services, int64_t bytes, gr_error 
 }
 
 void gr_call_init(gr_call *call) {
-    static const char *const names[GR_VIEWS] = {"a",        "y",   "where", "the mask",
-                                                "the mask", "out", "out"};
+    static const char *const names[GR_VIEWS] = {"a",        "y",        "weights",  "where",
+                                                "the mask", "the mask", "the mask", "offsets",
+                                                "indices",  "out",      "out"};
     for (int i = 0; i < GR_VIEWS; i++)
         gr_view_init(&call->view[i], names[i]);
     call->services =

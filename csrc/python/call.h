@@ -6,13 +6,16 @@
 #include "engine/engine.h"
 #include "python/view.h"
 
-// The places of a call's views. The first two are the operation's arguments, in its order.
+// The places of a call's views. The first three are the operation's arguments, in its order.
 enum {
     GR_X_VIEW,
     GR_Y_VIEW,
+    GR_WEIGHTS_VIEW,
     GR_WHERE_VIEW,
-    GR_MASK_VIEW, // of x, and then that of y
-    GR_RESULT_VIEW = GR_MASK_VIEW + GR_MOST_ARGUMENTS,
+    GR_MASK_VIEW, // of each argument in turn
+    GR_OFFSETS_VIEW = GR_MASK_VIEW + GR_MOST_ARGUMENTS,
+    GR_INDICES_VIEW,
+    GR_RESULT_VIEW,
     GR_VIEWS = GR_RESULT_VIEW + GR_MOST_RESULTS
 };
 

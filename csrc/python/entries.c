@@ -1,5 +1,6 @@
 // These are the entries that take a reduction's arguments. `reduce` makes results of them,
-// `reduce_to_states` makes exact states, and `outline` only checks them.
+// `reduce_to_states` makes exact states, `sort_labels` makes offsets and indices, and `outline`
+// only checks them.
 #include "python/functions.h"
 
 #include "engine/states.h"
@@ -99,10 +100,11 @@ PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t coun
     const gr_outline *outline = &self.outline;
     PyObject *fields = NULL;
     if (gr_read_reduction(&self, GR_FOR_OUTLINE, args, count, keywords))
-        fields = Py_BuildValue("NNKNNii", tuple_of_kind(kind_of_states(&self)),
+        fields = Py_BuildValue("NNKNNNii", tuple_of_kind(kind_of_states(&self)),
                                gr_tuple_of_shape(&outline->inputs.shape),
                                (unsigned long long)outline->inputs.reduced, gr_places_of(&self, 0),
-                               gr_places_of(&self, 1), outline->dtype, outline->results);
+                               gr_places_of(&self, 1), gr_places_of(&self, 2), outline->dtype,
+                               outline->results);
     gr_call_clear(&self.call);
     return fields;
 }
@@ -144,6 +146,39 @@ PyObject *gr_py_reduce_to_states(PyObject *module, PyObject *const *args, Py_ssi
     return result;
 }
 
+static PyObject *to_members(gr_reduction *self) {
+    gr_call *call = &self->call;
+    gr_view *offsets = &call->view[GR_RESULT_VIEW];
+    gr_view *indices = offsets + 1;
+    if (!prepare(self))
+        return NULL;
+    PyObject *both = PyObject_CallFunction(
+        gr_py.hook.empty_members, "LLiK", (long long)self->request.groups.size,
+        elements_of_each_output(&self->outline.inputs), call->execution.device,
+        (unsigned long long)(uintptr_t)call->execution.stream);
+    bool ok = both && gr_view_of(PyTuple_GetItem(both, 0), NULL, offsets, NULL) &&
+              gr_view_of(PyTuple_GetItem(both, 1), NULL, indices, NULL);
+    if (ok) {
+        if (!call->execution.stream)
+            call->execution.stream = offsets->array.stream;
+        gr_enter_engine(call);
+        ok = gr_leave_engine(call, gr_sort_request(&self->request, &self->outline, &call->execution,
+                                                   &offsets->array, &indices->array, &call->error));
+    }
+    if (!ok)
+        Py_CLEAR(both);
+    return both;
+}
+
+PyObject *gr_py_sort_labels(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                            PyObject *keywords) {
+    gr_reduction self;
+    PyObject *result =
+        gr_read_reduction(&self, GR_FOR_SORTING, args, count, keywords) ? to_members(&self) : NULL;
+    gr_call_clear(&self.call);
+    return result;
+}
+
 // Returns the fields of gpureduce._arguments.Traits.
 PyObject *gr_py_traits(PyObject *module, PyObject *args) {
     long number = 0;
@@ -154,9 +189,10 @@ PyObject *gr_py_traits(PyObject *module, PyObject *args) {
     const gr_recipe recipe = gr_default_recipe(operation, GR_FLOAT64, GR_FLOAT64);
     const bool makes_groups = gr_makes_groups(operation);
     return Py_BuildValue(
-        "sNNNNNNN", operation->name, PyBool_FromLong(operation->axes == GR_LABELLED_AXIS),
+        "sNNNNNNNN", operation->name, PyBool_FromLong(operation->axes == GR_LABELLED_AXIS),
         PyBool_FromLong(gr_argument_with(operation, GR_COMPARED) >= 0),
         PyBool_FromLong(recipe.traits.compares), PyBool_FromLong(recipe.traits.finds_positions),
+        PyBool_FromLong(gr_takes_an_end(recipe.finish[0])),
         PyBool_FromLong(recipe.traits.selects && !makes_groups),
         PyBool_FromLong(recipe.finish[0] == GR_VARIANCE),
         PyBool_FromLong(recipe.finish[0] == GR_DOT));

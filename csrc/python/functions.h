@@ -5,7 +5,7 @@
 #include "python/binding.h"
 
 // These take the arguments of a reduction.
-#define GR_REDUCING_FUNCTIONS(X) X(reduce) X(reduce_to_states) X(outline)
+#define GR_REDUCING_FUNCTIONS(X) X(reduce) X(reduce_to_states) X(sort_labels) X(outline)
 
 // clang-format off
 #define GR_OTHER_FUNCTIONS(X) \
@@ -15,7 +15,8 @@
     X(state_words) \
     X(gpu_count) X(check_gpu) X(new_array) X(drop_array) \
     X(order) X(synchronize) X(mark) X(wait_for_mark) \
-    X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs)
+    X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs) \
+    X(force_group_plan)
 // clang-format on
 
 #define GR_DECLARE(name)                                                                           \

@@ -108,14 +108,28 @@ bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAM
     return true;
 }
 
+bool gr_read_fill(PyObject *fill, gr_type type, uint64_t *bits) {
+    PyObject *number = PyObject_CallFunction(gr_py.hook.fill_bits, "Oi", fill, (int)type);
+    if (number)
+        *bits = PyLong_AsUnsignedLongLong(number);
+    return gr_succeeded(number);
+}
+
 bool gr_read_grouping(PyObject *grouping, gr_group_options *options) {
     long long size = 0;
     int raises = 0;
     int density = 0;
+    int weighs_entries = 0;
     PyObject *given = NULL;
-    if (!PyArg_ParseTuple(grouping, "LpOp", &size, &raises, &given, &density))
+    PyObject *offsets = NULL;
+    PyObject *indices = NULL;
+    if (!PyArg_ParseTuple(grouping, "LpOpOOp", &size, &raises, &given, &density, &offsets, &indices,
+                          &weighs_entries))
         return false;
-    *options = (gr_group_options){.size = size, .raises = raises, .density = density};
+    *options = (gr_group_options){.size = size,
+                                  .raises = raises,
+                                  .density = density,
+                                  .weighs_entries = weighs_entries && indices != Py_None};
     if (PyArray_Check(given)) {
         PyArrayObject *edges = (PyArrayObject *)given;
         options->edges = PyArray_DATA(edges);

@@ -25,7 +25,13 @@ enum { GR_MOST_NAMED_AXES = GR_MAX_DIMS + 1 };
 bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAMED_AXES],
                   gr_axes *axes);
 
-// Reads a gpureduce._arguments.Grouping, and borrows its edges.
+// Gives the bits of a number in the type of a result.
+bool gr_read_fill(PyObject *fill, gr_type type, uint64_t *bits);
+
+// These fields of a gpureduce._arguments.Grouping are arrays, or None.
+enum { GR_GROUPING_OFFSETS = 4, GR_GROUPING_INDICES };
+
+// Reads the other fields, and borrows the edges.
 bool gr_read_grouping(PyObject *grouping, gr_group_options *options);
 
 #endif

@@ -69,6 +69,8 @@ static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const 
         view[i].takes_frames = purpose == GR_FOR_RESULTS;
     }
     if (!read_arguments(self, args[GR_ARG_X], args[GR_ARG_Y]) ||
+        (request->operation->argument[GR_WEIGHTS_VIEW].name &&
+         !read_array(self, self->weights, GR_WEIGHTS_VIEW)) ||
         (args[GR_ARG_WHERE] != Py_True && !read_array(self, args[GR_ARG_WHERE], GR_WHERE_VIEW)) ||
         (args[GR_ARG_OUT] != Py_None && !read_array(self, args[GR_ARG_OUT], GR_RESULT_VIEW)))
         return false;
@@ -95,6 +97,22 @@ static bool read_part(gr_reduction *self, PyObject *part) {
             GR_RAISE(PyExc_TypeError, "part must be two tuples of integers, not %R", part));
 }
 
+static bool read_list(gr_reduction *self, PyObject *given, int place, const gr_array **list) {
+    gr_view *view = &self->call.view[place];
+    const bool ok = given == Py_None || gr_view_of(given, self->call.execution.stream, view, NULL);
+    *list = gr_array_in(view);
+    return ok;
+}
+
+static bool read_groups(gr_reduction *self, PyObject *grouping) {
+    gr_group_options *options = &self->request.groups;
+    return gr_read_grouping(grouping, options) &&
+           read_list(self, PyTuple_GetItem(grouping, GR_GROUPING_OFFSETS), GR_OFFSETS_VIEW,
+                     &options->offsets) &&
+           read_list(self, PyTuple_GetItem(grouping, GR_GROUPING_INDICES), GR_INDICES_VIEW,
+                     &options->indices);
+}
+
 static bool read_named_option(gr_reduction *self, PyObject *name, PyObject *value) {
     gr_request *request = &self->request;
     if (PyUnicode_Compare(name, gr_py.key.strategy) == 0)
@@ -102,7 +120,10 @@ static bool read_named_option(gr_reduction *self, PyObject *name, PyObject *valu
     if (PyUnicode_Compare(name, gr_py.key.ddof) == 0)
         return gr_read_ddof(value, &request->ddof);
     if (PyUnicode_Compare(name, gr_py.key.groups) == 0)
-        return gr_read_grouping(value, &request->groups);
+        return read_groups(self, value);
+    if (PyUnicode_Compare(name, gr_py.key.weights) == 0 ||
+        PyUnicode_Compare(name, gr_py.key.fill) == 0)
+        return true;
     if (PyUnicode_Compare(name, gr_py.key.part) == 0)
         return read_part(self, value);
     return GR_RAISE(PyExc_TypeError, "a reduction has no option %R", name);
@@ -119,12 +140,15 @@ static bool read_options(gr_reduction *self, PyObject *const *args, PyObject *ke
     return ok;
 }
 
-static bool check_units(const gr_view *view, PyObject *const *args) {
-    const int with_unit =
-        view[GR_X_VIEW].has_unit + view[GR_Y_VIEW].has_unit + view[GR_RESULT_VIEW].has_unit;
+static bool check_units(const gr_reduction *self, PyObject *const *args) {
+    const gr_view *view = self->call.view;
+    const bool weighs = self->weights != Py_None;
+    const int with_unit = view[GR_X_VIEW].has_unit +
+                          view[weighs ? GR_WEIGHTS_VIEW : GR_Y_VIEW].has_unit +
+                          view[GR_RESULT_VIEW].has_unit;
     return with_unit < 2 || gr_succeeded(PyObject_CallFunctionObjArgs(
                                 gr_py.hook.check_units, args[GR_ARG_OPERATION], args[GR_ARG_X],
-                                args[GR_ARG_Y], args[GR_ARG_OUT], NULL));
+                                weighs ? self->weights : args[GR_ARG_Y], args[GR_ARG_OUT], NULL));
 }
 
 PyObject *gr_places_of(const gr_reduction *self, int argument) {
@@ -140,15 +164,31 @@ PyObject *gr_places_of(const gr_reduction *self, int argument) {
 
 static bool check_indexes(const gr_reduction *self, PyObject *const *args) {
     const gr_view *view = self->call.view;
-    if (view[GR_X_VIEW].has_indexes + view[GR_Y_VIEW].has_indexes +
-            view[GR_WHERE_VIEW].has_indexes <
-        2)
+    int with_indexes = 0;
+    for (int i = 0; i <= GR_WHERE_VIEW; i++)
+        with_indexes += view[i].has_indexes;
+    if (with_indexes < 2)
         return true;
     return gr_succeeded(PyObject_CallFunction(
-        gr_py.hook.check_indexes, "i(sON)(zON)(sOO)", self->outline.inputs.shape.ndim,
+        gr_py.hook.check_indexes, "i(sON)(zON)(sON)(sOO)", self->outline.inputs.shape.ndim,
         view[GR_X_VIEW].array.name, args[GR_ARG_X], gr_places_of(self, 0),
-        view[GR_Y_VIEW].array.name, args[GR_ARG_Y], gr_places_of(self, 1), "where",
-        args[GR_ARG_WHERE], Py_None));
+        view[GR_Y_VIEW].array.name, args[GR_ARG_Y], gr_places_of(self, 1), "weights",
+        self->request.groups.weighs_entries ? Py_None : self->weights, gr_places_of(self, 2),
+        "where", args[GR_ARG_WHERE], Py_None));
+}
+
+// Returns the argument of that name, or None.
+static PyObject *named(PyObject *const *args, PyObject *keywords, PyObject *name) {
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++)
+        if (PyUnicode_Compare(PyTuple_GetItem(keywords, i), name) == 0)
+            return args[GR_ARGS + i];
+    return Py_None;
+}
+
+// The fill takes the type of the results, so it is read last.
+static bool read_fill(gr_reduction *self, PyObject *fill) {
+    self->request.fill = fill == Py_None ? NULL : &self->fill;
+    return fill == Py_None || gr_read_fill(fill, self->outline.recipe.result_type, &self->fill);
 }
 
 bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *args,
@@ -161,12 +201,13 @@ bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *
     self->request =
         (gr_request){.operation = gr_operation_numbered(PyLong_AsLong(args[GR_ARG_OPERATION])),
                      .makes_states = purpose == GR_FOR_STATES};
+    self->weights = named(args, keywords, gr_py.key.weights);
     if (!self->request.operation || !gr_read_device(args[GR_ARG_DEVICE], &call->execution.device) ||
         !gr_read_stream(args[GR_ARG_STREAM], &call->execution.stream) ||
         !read_arrays(self, purpose, args))
         return false;
     return self->is_lazy ||
-           (check_units(call->view, args) && read_options(self, args, keywords) &&
+           (check_units(self, args) && read_options(self, args, keywords) &&
             gr_check(call, gr_infer(&self->request, &self->outline, &call->error)) &&
-            check_indexes(self, args));
+            check_indexes(self, args) && read_fill(self, named(args, keywords, gr_py.key.fill)));
 }

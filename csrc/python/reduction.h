@@ -5,7 +5,7 @@
 #include "python/call.h"
 #include "python/options.h"
 
-// These are the positional arguments of reduce(). ddof, strategy, groups and part go by name.
+// These are the positional arguments of reduce(). The others go by name (gpureduce/_core.pyi).
 enum {
     GR_ARG_OPERATION,
     GR_ARG_X,
@@ -21,7 +21,7 @@ enum {
 };
 
 // What the reduction is for decides which arrays it takes.
-typedef enum { GR_FOR_RESULTS, GR_FOR_STATES, GR_FOR_OUTLINE } gr_purpose;
+typedef enum { GR_FOR_RESULTS, GR_FOR_STATES, GR_FOR_SORTING, GR_FOR_OUTLINE } gr_purpose;
 
 typedef struct {
     gr_call call;
@@ -34,6 +34,9 @@ typedef struct {
     int64_t axes[GR_MOST_NAMED_AXES];
     int64_t part_start[GR_MAX_DIMS], part_whole[GR_MAX_DIMS];
     gr_part part;
+    uint64_t fill;
+
+    PyObject *weights; // of a grouped reduction, or None
 } gr_reduction;
 
 // Takes the arguments as METH_FASTCALL gives them. Clear the call afterwards, even if this fails.

@@ -164,6 +164,14 @@ PyObject *gr_py_set_num_threads(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
+PyObject *gr_py_force_group_plan(PyObject *module, PyObject *args) {
+    int plan = 0;
+    if (!PyArg_ParseTuple(args, "i", &plan))
+        return NULL;
+    gr_force_group_plan((gr_group_plan)plan);
+    return gr_none_if(true);
+}
+
 PyObject *gr_py_work_alone(PyObject *module, PyObject *args) {
     int alone = 0;
     bool ok = PyArg_ParseTuple(args, "p", &alone);

@@ -27,15 +27,15 @@ static int as_kind(PyObject *tuple, void *target) {
 static PyObject *round_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
     struct {
-        PyObject *states, *like, *dtype, *ddof;
-    } given;
+        PyObject *states, *like, *dtype, *ddof, *fill;
+    } given = {.fill = Py_None};
     gr_view *states = &call->view[GR_X_VIEW];
     gr_dtype dtype = GR_DEFAULT_DTYPE;
     double ddof = 0;
     gr_outline outline;
     const gr_view *lead = NULL;
-    if (!PyArg_ParseTuple(args, "O&OOOO", as_kind, &kind, &given.states, &given.like, &given.dtype,
-                          &given.ddof) ||
+    if (!PyArg_ParseTuple(args, "O&OOOO|O", as_kind, &kind, &given.states, &given.like,
+                          &given.dtype, &given.ddof, &given.fill) ||
         !gr_view_of(given.states, NULL, states, NULL) || !gr_read_dtype(given.dtype, &dtype) ||
         !gr_read_ddof(given.ddof, &ddof) ||
         !gr_check(call,
@@ -43,7 +43,10 @@ static PyObject *round_states(gr_call *call, PyObject *args) {
         !gr_follow(call, given.like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
     const gr_result_spec spec = {lead, &outline.shape, outline.dtype, outline.results};
-    if (!gr_make_results(call, &spec))
+    outline.recipe.fills = given.fill != Py_None;
+    if ((outline.recipe.fills &&
+         !gr_read_fill(given.fill, outline.recipe.result_type, &outline.recipe.fill)) ||
+        !gr_make_results(call, &spec))
         return NULL;
     gr_enter_engine(call);
     const bool ok = gr_round_states(&call->execution, &kind, &states->array, &outline,

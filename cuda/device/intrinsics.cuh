@@ -101,6 +101,10 @@ GR_INLINE void atomic_add(int64_t *address, int64_t value) {
     atomicAdd(reinterpret_cast<unsigned long long *>(address), (unsigned long long)value);
 }
 
+GR_INLINE uint64_t atomic_fetch_add(uint64_t *address, uint64_t value) {
+    return atomicAdd(reinterpret_cast<unsigned long long *>(address), (unsigned long long)value);
+}
+
 GR_INLINE uint32_t atomic_or(uint32_t *address, uint32_t value) {
     return atomicOr(address, value);
 }

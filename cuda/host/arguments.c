@@ -35,7 +35,8 @@ static void describe_space(const gr_space *space, gr_kernel_space *axes) {
 
 void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args) {
     GR_ASSERT(slab->kept.ndim <= GR_KERNEL_DIMS && slab->reduced.ndim <= GR_KERNEL_DIMS &&
-              gr_space_size(&slab->kept) * gr_space_size(&slab->reduced) <= GR_SLAB_ELEMENTS);
+              (slab->task == GR_REDUCE_SEGMENTS ||
+               gr_space_size(&slab->kept) * gr_space_size(&slab->reduced) <= GR_SLAB_ELEMENTS));
     *args = (gr_args){
         .recipe = slab->recipe,
         .slab = {.operands = slab->operands,
@@ -75,9 +76,23 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
             .size = (uint8_t)operand->size,
             .swapped = operand->swapped,
             .is_missing = operand->is_missing,
+            .by_entry = operand->by_entry,
             .unaligned = !gr_is_aligned(slab, index, (int)gr_min(operand->size, 8)),
         };
     }
+}
+
+void gr_read_labels_as_values(gr_slab_args *slab) {
+    slab->operand[GR_VALUES] = slab->operand[GR_LABELS];
+    for (int d = 0; d < GR_KERNEL_DIMS; d++) {
+        slab->kept.step[d][GR_VALUES] = slab->kept.step[d][GR_LABELS];
+        slab->reduced.step[d][GR_VALUES] = slab->reduced.step[d][GR_LABELS];
+    }
+}
+
+void gr_raise_keys(gr_args *args) {
+    args->slab.keys.bias <<= gr_key_shift(args->recipe.x_type);
+    args->slab.keys.infinity <<= gr_key_shift(args->recipe.x_type);
 }
 
 void gr_split_outputs(gr_args *args, int64_t splits, int64_t multiple) {

@@ -28,7 +28,7 @@ bool gr_has_terms(const gr_job *job) {
     return false;
 }
 
-static bool has_host_source(const gr_terms *terms) {
+bool gr_has_host_source(const gr_terms *terms) {
     for (int s = 0; terms && s < terms->sources; s++)
         if (terms->source[s].place == GR_ON_HOST)
             return true;
@@ -37,7 +37,7 @@ static bool has_host_source(const gr_terms *terms) {
 
 bool gr_has_host_sources(const gr_job *job) {
     for (int input = GR_FIRST_INPUT; input < job->operands; input++)
-        if (has_host_source(job->operand[input].terms))
+        if (gr_has_host_source(job->operand[input].terms))
             return true;
     return false;
 }
@@ -145,7 +145,7 @@ static bool run_slab(computed_job *self, gr_job *slab) {
     self->pieces_in_use = 0;
     for (int input = GR_FIRST_INPUT; input < slab->operands; input++) {
         const gr_terms *terms = slab->operand[input].terms;
-        if ((has_host_source(terms) && !upload_sources(self, slab, input, &uploaded)) ||
+        if ((gr_has_host_source(terms) && !upload_sources(self, slab, input, &uploaded)) ||
             (terms && !self->is_fused && !move_to_scratch(self, slab, input)))
             return false;
     }

@@ -11,6 +11,7 @@ typedef bool gr_slab_runner(gr_device *device, const gr_job *job, const gr_cut *
                             gr_error *error);
 
 bool gr_has_terms(const gr_job *job);
+bool gr_has_host_source(const gr_terms *terms); // which may be NULL
 bool gr_has_host_sources(const gr_job *job);
 
 // Narrows the limits to what the kernels and the scratch can take. `is_fused` is decided once, for

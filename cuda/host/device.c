@@ -2,7 +2,7 @@
 #include "host/device.h"
 
 // Freed scratch up to this size stays in the pool: asking the driver again costs milliseconds.
-#define POOL_KEEPS_BYTES ((cuuint64_t)192 << 20)
+#define POOL_KEEPS_BYTES ((cuuint64_t)256 << 20)
 
 // No kernel declares more shared memory than this.
 enum { DECLARED_SHARED_BYTES = 2048 };

@@ -31,8 +31,8 @@ typedef struct {
 // left as it is.
 bool gr_gpu_locate(gr_span span, void *stream, gr_location *found, gr_error *error);
 
-// Both arguments and `where` may be expressions.
-enum { GR_MOST_STREAMS = GR_MOST_OPERANDS + 3 * GR_MOST_SOURCES };
+// Three arguments and `where` may be expressions, and groups may bring two arrays.
+enum { GR_MOST_STREAMS = GR_MOST_OPERANDS + 4 * GR_MOST_SOURCES + 2 };
 
 // The streams that a job's operands belong to. The job runs after what they hold, and what they get
 // later runs after the job.

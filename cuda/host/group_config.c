@@ -19,7 +19,8 @@ static gr_type kernel_type(const gr_job *slab) {
                                                       : label == GR_INT64;
     const bool typed_values =
         !has_values ||
-        (recipe->traits.encloses && recipe->traits.sums == 1 &&
+        (groups->slot.kind != GR_SLOT_COUNT && recipe->traits.encloses &&
+         recipe->traits.sums == 1 &&
          recipe->x_type == (groups->slot.kind == GR_SLOT_BINS ? GR_FLOAT32 : GR_FLOAT64));
     return typed_labels && typed_values && slab->reduced.ndim == 1 &&
                    gr_is_native(slab, GR_VALUES) && gr_is_native(slab, GR_LABELS)
@@ -49,15 +50,6 @@ static bool has_plain_batches(const gr_job *slab, const gr_args *args) {
             (args->cache.holds_all && groups->spec.size < 1 << (32 - GR_GUESS_BITS)));
 }
 
-// A kernel's main stream is its values, so a count of labels alone reads them as such.
-static void read_labels_as_values(gr_slab_args *slab) {
-    slab->operand[GR_VALUES] = slab->operand[GR_LABELS];
-    for (int d = 0; d < GR_KERNEL_DIMS; d++) {
-        slab->kept.step[d][GR_VALUES] = slab->kept.step[d][GR_LABELS];
-        slab->reduced.step[d][GR_VALUES] = slab->reduced.step[d][GR_LABELS];
-    }
-}
-
 bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config *config,
                          gr_error *error) {
     if (!gr_load_kernel(device, gr_group_kernel(slab->groups.slot.kind, kernel_type(slab)), slab,
@@ -66,7 +58,7 @@ bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config
     gr_args *args = &config->args;
     gr_describe_slab(device, slab, args);
     if (!gr_has(slab, GR_VALUES))
-        read_labels_as_values(&args->slab);
+        gr_read_labels_as_values(&args->slab);
     int64_t cached = gr_cache_entries(slab->groups.slot.kind) / BUSY_WORDS /
                      gr_max(slab->groups.table.window, 1);
     int64_t lanes = gr_max(gr_power_of_two_at_least(cached + 1) / 2, GR_FEWEST_GROUP_LANES);

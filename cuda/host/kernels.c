@@ -13,7 +13,8 @@
 #define IMAGES(X)                                                                                  \
     GR_ACCUMULATOR_TABLE(X)                                                                        \
     X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _) \
-    X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _)
+    X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _) \
+    X(_, sort, _) X(_, segment_sums, _) X(_, segment_others, _) X(_, segment_stages, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
@@ -39,6 +40,10 @@ static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_ROUND_GROUPS_KERNEL] = {IMAGE_groups, "round_groups"},
     [GR_ROUND_DENSITIES_KERNEL] = {IMAGE_groups, "round_densities"},
     [GR_CARRY_GROUPS_KERNEL] = {IMAGE_groups, "carry_groups"},
+    [GR_SUM_COUNTS_KERNEL] = {IMAGE_sort, "sum_counts"},
+    [GR_SCAN_COUNTS_KERNEL] = {IMAGE_sort, "scan_counts"},
+    [GR_PLACE_MEMBERS_KERNEL] = {IMAGE_sort, "place_members"},
+    [GR_SEGMENT_ENDS_KERNEL] = {IMAGE_segment_others, "ends_any_segment_elements"},
     [GR_ATOMIC_KERNEL] = {IMAGE_strategies, "strategy_atomic"},
     [GR_THREAD_KERNEL] = {IMAGE_strategies, "strategy_thread"},
     [GR_SHARED_KERNEL] = {IMAGE_strategies, "strategy_shared"},
@@ -56,15 +61,20 @@ static const char *const walks[GR_WALKS] = {[GR_ROW_PACKS] = "row_packs",
                                             [GR_ROW_ELEMENTS] = "row_elements",
                                             [GR_COLUMN_PACKS] = "column_packs",
                                             [GR_COLUMN_ELEMENTS] = "column_elements",
-                                            [GR_SHORT] = "short"};
+                                            [GR_SHORT] = "short",
+                                            [GR_SEGMENT_PACKS] = "segment_packs",
+                                            [GR_SEGMENT_ELEMENTS] = "segment_elements"};
 
-static const char *const stages[GR_STAGES] = {[GR_COMBINE] = "combine",
-                                              [GR_EXACT_LISTED] = "exact_listed",
-                                              [GR_COMBINE_AND_EXACT] = "combine_and_exact",
-                                              [GR_ADD_EXACTLY] = "add_exactly",
-                                              [GR_EXACT_LISTED_TERMS] = "exact_listed_terms",
-                                              [GR_COMBINE_AND_EXACT_TERMS] =
-                                                  "combine_and_exact_terms"};
+static const kernel_name stages[GR_STAGES] = {
+    [GR_COMBINE] = {IMAGE_second_stage, "combine"},
+    [GR_EXACT_LISTED] = {IMAGE_second_stage, "exact_listed"},
+    [GR_COMBINE_AND_EXACT] = {IMAGE_second_stage, "combine_and_exact"},
+    [GR_ADD_EXACTLY] = {IMAGE_second_stage, "add_exactly"},
+    [GR_EXACT_LISTED_TERMS] = {IMAGE_exact_terms, "exact_listed_terms"},
+    [GR_COMBINE_AND_EXACT_TERMS] = {IMAGE_exact_terms, "combine_and_exact_terms"},
+    [GR_COMBINE_PARTS] = {IMAGE_segment_stages, "combine_parts"},
+    [GR_EXACT_SEGMENTS] = {IMAGE_segment_stages, "exact_segments"},
+};
 
 static const char *const slots[GR_SLOT_KINDS] = {[GR_SLOT_COUNT] = "counts",
                                                  [GR_SLOT_EXTREME] = "extremes",
@@ -116,14 +126,17 @@ static image name_kernel(int number, gr_kernel *kernel) {
     int accumulator = (number - GR_FIXED_KERNELS) / PER_ACCUMULATOR;
     int index = (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR;
     if (index < GR_STAGES) {
-        (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s", stages[index],
+        (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s", stages[index].name,
                        accumulators[accumulator].name);
-        return index < GR_EXACT_LISTED_TERMS ? IMAGE_second_stage : IMAGE_exact_terms;
+        return stages[index].home;
     }
     index -= GR_STAGES;
     (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s", accumulators[accumulator].name,
                    name_of_elements((gr_type)(index / GR_WALKS)), walks[index % GR_WALKS]);
-    return accumulators[accumulator].home;
+    if (index % GR_WALKS < GR_SEGMENT_PACKS)
+        return accumulators[accumulator].home;
+    const gr_traits traits = gr_traits_of((gr_accumulator)accumulator);
+    return traits.encloses && !traits.squares ? IMAGE_segment_sums : IMAGE_segment_others;
 }
 
 typedef struct {
@@ -164,11 +177,19 @@ static bool is_evaluation(int number) {
     return number == GR_EVALUATE_32BIT_KERNEL || number == GR_EVALUATE_64BIT_KERNEL;
 }
 
+static bool walks_segments(int number) {
+    const int index = (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR;
+    return number == GR_SEGMENT_ENDS_KERNEL || index == GR_COMBINE_PARTS ||
+           (index >= GR_STAGES && (index - GR_STAGES) % GR_WALKS >= GR_SEGMENT_PACKS);
+}
+
 // Temporaries come after this much.
 static int shared_bytes(int number, const gr_recipe *recipe) {
     if (number >= GROUP_KERNELS)
         return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));
-    return is_evaluation(number) ? 0 : gr_reduction_shared_bytes(recipe);
+    if (number == GR_PLACE_MEMBERS_KERNEL)
+        return 2 * GR_PLACED_LABELS * sizeof(uint32_t);
+    return is_evaluation(number) || walks_segments(number) ? 0 : gr_reduction_shared_bytes(recipe);
 }
 
 bool gr_spills_temporaries(const gr_device *device, const gr_job *slab) {
@@ -186,7 +207,9 @@ static bool count_resident_blocks(const gr_device *device, gr_kernel *kernel, gr
 static bool waits_by_itself(int number, image home) {
     return home == IMAGE_second_stage
                ? (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR != GR_ADD_EXACTLY
-               : home == IMAGE_exact_terms || number == GR_ROUND_GROUPS_KERNEL;
+               : home == IMAGE_exact_terms || number == GR_ROUND_GROUPS_KERNEL ||
+                     home == IMAGE_segment_stages || number == GR_SUM_COUNTS_KERNEL ||
+                     number == GR_SCAN_COUNTS_KERNEL || number == GR_PLACE_MEMBERS_KERNEL;
 }
 
 static bool load(const gr_device *device, int number, const gr_recipe *recipe, gr_error *error) {
@@ -209,7 +232,8 @@ static bool load(const gr_device *device, int number, const gr_recipe *recipe, g
         return false;
     }
     code->in_use[home] = true;
-    kernel->starts_early = compiled_for >= 90 && waits_by_itself(number, home);
+    kernel->can_start_early = compiled_for >= 90;
+    kernel->starts_early = kernel->can_start_early && waits_by_itself(number, home);
     atomic_store(&code->ready[number], true);
     return true;
 }

@@ -12,6 +12,8 @@ typedef enum {
     GR_COLUMN_PACKS,
     GR_COLUMN_ELEMENTS,
     GR_SHORT,
+    GR_SEGMENT_PACKS,
+    GR_SEGMENT_ELEMENTS,
     GR_WALKS
 } gr_walk_kind;
 
@@ -22,6 +24,8 @@ typedef enum {
     GR_ADD_EXACTLY,
     GR_EXACT_LISTED_TERMS,
     GR_COMBINE_AND_EXACT_TERMS,
+    GR_COMBINE_PARTS,
+    GR_EXACT_SEGMENTS,
     GR_STAGES
 } gr_stage_kind;
 
@@ -32,6 +36,10 @@ enum {
     GR_ROUND_GROUPS_KERNEL,
     GR_ROUND_DENSITIES_KERNEL,
     GR_CARRY_GROUPS_KERNEL,
+    GR_SUM_COUNTS_KERNEL,
+    GR_SCAN_COUNTS_KERNEL,
+    GR_PLACE_MEMBERS_KERNEL,
+    GR_SEGMENT_ENDS_KERNEL,
     GR_ATOMIC_KERNEL,
     GR_THREAD_KERNEL,
     GR_SHARED_KERNEL,
@@ -53,9 +61,10 @@ typedef struct {
     CUfunction function;
     char name[48];
     int shared_bytes;
-    int resident_blocks; // on the whole GPU
-    bool starts_early;   // it waits for the kernel before it by itself
-    bool is_fused;       // its argument is a gr_fused_args
+    int resident_blocks;  // on the whole GPU
+    bool can_start_early; // its code has the instruction that waits for the kernel before it
+    bool starts_early;    // it uses that before it reads anything
+    bool is_fused;        // its argument is a gr_fused_args
 } gr_kernel;
 
 // Fails unless this build has code for the device, whose context must be current.

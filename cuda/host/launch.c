@@ -5,7 +5,7 @@
 #include "host/arguments.h"
 #include "host/fold.h"
 #include "host/launch_config.h"
-#include "host/scratch.h"
+#include "host/segments.h"
 #include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/slabs.h"
@@ -17,22 +17,13 @@ enum {
     STRATEGY_ELEMENTS_PER_THREAD = 16,
 };
 
-static bool queue(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
-                  const void *args) {
-    if (!self->slab->report)
-        return gr_launch_kernel(kernel, tiles, splits, self->slab->stream, args, self->error);
-    gr_report_line(self->slab->report, "kernel: %s, on %lld x %lld blocks of %d threads",
-                   kernel->name, (long long)tiles, (long long)splits, GR_BLOCK);
-    return true;
-}
-
 static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
                    const gr_args *args) {
     if (!kernel->is_fused)
-        return queue(self, kernel, tiles, splits, args);
+        return gr_queue(self, kernel, tiles, splits, args);
     gr_fused_args fused = {.reduction = *args};
     gr_describe_fusion(self->slab, &fused);
-    return queue(self, kernel, tiles, splits, &fused);
+    return gr_queue(self, kernel, tiles, splits, &fused);
 }
 
 static bool load(const gr_launcher *self, int number, gr_kernel *kernel) {
@@ -43,28 +34,6 @@ static bool load_and_launch(const gr_launcher *self, int number, int64_t tiles,
                             const gr_args *args) {
     gr_kernel kernel;
     return load(self, number, &kernel) && launch(self, &kernel, tiles, 1, args);
-}
-
-static bool take_scratch(const gr_launcher *self, int64_t bytes, const char *purpose,
-                         gr_scratch *scratch) {
-    if (!self->slab->report)
-        return gr_take_scratch(self->device, self->slab->stream, self->slab->caller, bytes, scratch,
-                               self->error);
-    static char nowhere;
-    *scratch = (gr_scratch){.memory = &nowhere};
-    gr_report_line(self->slab->report, "scratch: %lld bytes, for %s", (long long)bytes, purpose);
-    return true;
-}
-
-static bool clear_scratch(const gr_launcher *self, const gr_scratch *scratch, int64_t bytes) {
-    return self->slab->report ||
-           GR_CU(self->error, MemsetD8Async, gr_device_pointer(scratch->memory), 0, (size_t)bytes,
-                 scratch->stream);
-}
-
-static void return_scratch(const gr_launcher *self, const gr_scratch *scratch) {
-    if (!self->slab->report)
-        gr_return_scratch(scratch);
 }
 
 static bool launch_per_output(const gr_launcher *self, const gr_job *job, int number) {
@@ -92,17 +61,17 @@ static bool launch_evaluation(const gr_launcher *self) {
     gr_describe_evaluation(self->slab, &args);
     int64_t tiles = gr_ceil_div(args.size, GR_TEMPORARY_BYTES / lane_bytes);
     if (!gr_spills_temporaries(self->device, self->slab))
-        return queue(self, &kernel, tiles, 1, &args);
+        return gr_queue(self, &kernel, tiles, 1, &args);
 
     args.spilled = (uint32_t)gr_program_of(self->slab)->temporaries;
     const int64_t block_bytes = (int64_t)args.spilled * GR_TEMPORARY_BYTES;
     tiles = gr_min(gr_min(tiles, kernel.resident_blocks), GR_TERM_SCRATCH_BYTES / block_bytes);
     gr_scratch scratch;
-    if (!take_scratch(self, tiles * block_bytes, "temporaries", &scratch))
+    if (!gr_take_launch_scratch(self, tiles * block_bytes, "temporaries", &scratch))
         return false;
     args.scratch = scratch.memory;
-    const bool ok = queue(self, &kernel, tiles, 1, &args);
-    return_scratch(self, &scratch);
+    const bool ok = gr_queue(self, &kernel, tiles, 1, &args);
+    gr_return_launch_scratch(self, &scratch);
     return ok;
 }
 
@@ -127,15 +96,16 @@ static bool launch_strategy(const gr_launcher *self) {
     int64_t bytes = gr_lay_out_per_output(&states, GR_VALUES, gr_state_bytes(&slab->recipe));
     bool tree = slab->strategy == GR_TREE;
     gr_scratch scratch;
-    if (!take_scratch(self, tree ? bytes * args.grid.splits : bytes, "exact sums", &scratch))
+    if (!gr_take_launch_scratch(self, tree ? bytes * args.grid.splits : bytes, "exact sums",
+                                &scratch))
         return false;
     args.partials.states = (int64_t *)scratch.memory;
     states.operand[GR_VALUES].data = scratch.memory;
-    bool ok = (tree || clear_scratch(self, &scratch, bytes)) &&
+    bool ok = (tree || gr_clear_launch_scratch(self, &scratch, bytes)) &&
               launch(self, &kernel, outputs, args.grid.splits, &args) &&
               (!tree || load_and_launch(self, GR_TREE_OF_BLOCKS_KERNEL, outputs, &args)) &&
               launch_per_output(self, &states, GR_FINALIZE_STATES_KERNEL);
-    return_scratch(self, &scratch);
+    gr_return_launch_scratch(self, &scratch);
     return ok;
 }
 
@@ -231,8 +201,8 @@ static bool launch_in_stages(const gr_launcher *self, gr_launch_config *body, in
     second_stage stage;
     plan_second_stage(self, body_partials + (rest ? rest->args.grid.splits : 0), &stage);
     gr_scratch scratch;
-    if (!take_scratch(self, stage.partial_bytes + stage.list_bytes + stage.state_bytes,
-                      "partial sums: the outputs are too few to fill the GPU", &scratch))
+    if (!gr_take_launch_scratch(self, stage.partial_bytes + stage.list_bytes + stage.state_bytes,
+                                "partial sums: the outputs are too few to fill the GPU", &scratch))
         return false;
     gr_partials partials = stage.args.partials = lay_out_partials(&stage, scratch.memory);
     bool ok = launch_to_partials(self, body, &partials, fold);
@@ -240,7 +210,7 @@ static bool launch_in_stages(const gr_launcher *self, gr_launch_config *body, in
         body_partials * partials.partial_step * gr_total_bytes(stage.args.recipe.traits);
     ok = ok && (!rest || launch_to_partials(self, rest, &partials, 1)) &&
          launch_second_stage(self, &stage);
-    return_scratch(self, &scratch);
+    gr_return_launch_scratch(self, &scratch);
     return ok;
 }
 
@@ -289,7 +259,10 @@ bool gr_launch_slab(const gr_launcher *launcher) {
     case GR_FILL: return launch_move(launcher);
     case GR_MERGE_STATES:
     case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_FINALIZE_STATES_KERNEL);
-    case GR_ADD_TO_GROUPS: return launch_groups(launcher);
+    case GR_ADD_TO_GROUPS:
+        return (slab->groups.table.members ? gr_launch_placing : launch_groups)(launcher);
+    case GR_SCAN_COUNTS: return gr_launch_scan(launcher);
+    case GR_REDUCE_SEGMENTS: return gr_launch_segments(launcher);
     case GR_CARRY_GROUPS: return launch_per_output(launcher, slab, GR_CARRY_GROUPS_KERNEL);
     case GR_ROUND_GROUPS:
         return launch_per_output(launcher, slab,

@@ -19,12 +19,7 @@ static int64_t element_bytes(const gr_job *slab) {
 static gr_type kernel_type(const gr_job *slab) {
     if (gr_program_of(slab))
         return gr_fused_kernel_type(slab);
-    gr_type type = slab->recipe.x_type;
-    if (!gr_has_typed_kernels(slab))
-        return GR_TYPES;
-    if (!slab->recipe.traits.reads_bits || !gr_is_real(type))
-        return type;
-    return type == GR_FLOAT64 ? GR_INT64 : type == GR_FLOAT32 ? GR_INT32 : GR_INT16;
+    return gr_kernel_type(slab);
 }
 
 // A small job is all latency, so it takes the row walk, which merges by shuffles where the column
@@ -220,11 +215,8 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
 
     gr_args *args = &config->args;
     gr_describe_slab(device, slab, args);
-    if (type == GR_TYPES) {
-        // The generic loader's keys are made at the top of their word.
-        args->slab.keys.bias <<= gr_key_shift(slab->recipe.x_type);
-        args->slab.keys.infinity <<= gr_key_shift(slab->recipe.x_type);
-    }
+    if (type == GR_TYPES)
+        gr_raise_keys(args);
     if (config->walk == GR_SHORT) {
         configure_short(slab, config);
         return true;

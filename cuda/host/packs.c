@@ -21,6 +21,15 @@ bool gr_has_typed_kernels(const gr_job *slab) {
            !needs_long_squares(&slab->recipe);
 }
 
+gr_type gr_kernel_type(const gr_job *slab) {
+    gr_type type = slab->recipe.x_type;
+    if (!gr_has_typed_kernels(slab))
+        return GR_TYPES;
+    if (!slab->recipe.traits.reads_bits || !gr_is_real(type))
+        return type;
+    return type == GR_FLOAT64 ? GR_INT64 : type == GR_FLOAT32 ? GR_INT32 : GR_INT16;
+}
+
 int gr_row_pack(const gr_job *slab) {
     return GR_PACK_BYTES / slab->operand[GR_VALUES].size;
 }

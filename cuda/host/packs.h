@@ -6,6 +6,8 @@
 
 bool gr_is_in_memory(const gr_job *slab, int input);
 bool gr_has_typed_kernels(const gr_job *slab);
+// Returns the type that names the kernels of a slab of arrays, or GR_TYPES for the generic ones.
+gr_type gr_kernel_type(const gr_job *slab);
 int gr_row_pack(const gr_job *slab);
 int gr_column_pack(const gr_job *slab);
 

@@ -6,7 +6,9 @@
 #include "host/scratch.h"
 #include "host/staging.h"
 #include "host/terms.h"
+#include "host/tuning.h"
 #include "plan/plan.h"
+#include "plan/segments.h"
 #include "plan/slabs.h"
 
 typedef struct {
@@ -71,7 +73,7 @@ static void release(gr_backend *backend, char *memory) {
     self->scratch.memory = NULL;
 }
 
-static bool allocate(gpu_backend *self, int64_t bytes, char **memory, gr_error *error) {
+static bool take_memory(gpu_backend *self, int64_t bytes, char **memory, gr_error *error) {
     if (self->scratch.memory)
         return gr_allocate_scratch(self->device, self->stream, self->caller, bytes, memory, error);
     gr_scratch taken;
@@ -82,21 +84,34 @@ static bool allocate(gpu_backend *self, int64_t bytes, char **memory, gr_error *
     return true;
 }
 
-static bool allocate_zeros(gr_backend *backend, int64_t bytes, char **memory, gr_error *error) {
+static bool allocate(gr_backend *backend, int64_t bytes, bool zeros, char **memory,
+                     gr_error *error) {
     gpu_backend *self = (gpu_backend *)backend;
-    if (!allocate(self, bytes, memory, error))
+    if (!take_memory(self, bytes, memory, error))
         return false;
-    if (GR_CU(error, MemsetD8Async, gr_device_pointer(*memory), 0, (size_t)bytes, self->stream))
+    if (!zeros ||
+        GR_CU(error, MemsetD8Async, gr_device_pointer(*memory), 0, (size_t)bytes, self->stream))
         return true;
     release(backend, *memory);
     return false;
 }
 
+static bool has_host_list(const gr_job *job) {
+    for (int i = 0; job->task == GR_GROUP && job->members && i < GR_LISTS; i++) {
+        const gr_operand *list = &job->members->list[i].operand;
+        if (list->place == GR_ON_HOST || gr_has_host_source(list->terms))
+            return true;
+    }
+    return false;
+}
+
 // Whether the host hands the job anything, or waits for anything of it.
 static bool needs_host(const gr_job *job) {
-    return gr_needs_staging(job) || gr_has_host_sources(job) || job->groups.spec.raises ||
-           job->groups.spec.edges.bits;
+    return gr_needs_staging(job) || gr_has_host_sources(job) || has_host_list(job) ||
+           job->groups.spec.raises || job->groups.spec.edges.bits;
 }
+
+static gr_driver run_step;
 
 static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *drive,
                            gr_error *error) {
@@ -108,7 +123,16 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
     if (job->strategy != GR_AUTO)
         limits.outputs = GR_STATE_BUDGET / GR_RING_BUFFERS / gr_state_bytes(&job->recipe);
     gpu_backend gpu = {
-        .backend = {limits, true, GR_ON_DEVICE, run, describe, allocate_zeros, release},
+        .backend = {.limits = limits,
+                    .interleaves_slots = true,
+                    .group_costs = {GR_TABLE_ELEMENT_PS, GR_TABLE_SQUARE_PS, GR_TABLE_WORD_PS,
+                                    GR_SORTED_LABEL_PS, GR_SORTED_START_NS * 1e3},
+                    .memory = GR_ON_DEVICE,
+                    .run = run,
+                    .describe = describe,
+                    .run_step = run_step,
+                    .allocate = allocate,
+                    .release = release},
         .device = device,
         .stream = job->stream,
         .caller = job->caller};
@@ -117,6 +141,13 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
         gr_limit_computed(job, !gpu.why_not_fused, &gpu.backend.limits);
     }
     return drive(&gpu.backend, job, error);
+}
+
+static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
+    gr_device *device = ((gpu_backend *)backend)->device;
+    return job->task == GR_SCAN_COUNTS || job->task == GR_REDUCE_SEGMENTS
+               ? gr_launch_slab(&(gr_launcher){device, job, error})
+               : hand_to_driver(device, job, gr_run_slabs, error);
 }
 
 // Work that a graph captures runs when the graph does, so there is nothing to order it against on

@@ -98,6 +98,28 @@ GR_TUNING(GR_FEWEST_GROUP_LANES, 8);
 // Halved: 0.88 to 1.04. Doubled: 0.95 to 1.22.
 GR_TUNING(GR_GROUP_ELEMENTS_PER_BLOCK, 8192);
 
+// These choose the plan of a grouped reduction (gr_group_costs), and are fitted to the times that
+// `python -m benchmarks.plans` prints.
+enum {
+    GR_TABLE_ELEMENT_PS = 4,
+    GR_TABLE_SQUARE_PS = 60,
+    GR_TABLE_WORD_PS = 12,
+    GR_SORTED_LABEL_PS = 50,
+    GR_SORTED_START_NS = 20000,
+};
+
+// A thread of the walk over segments takes about this many members of an ordinary group.
+GR_TUNING(GR_MEMBERS_PER_THREAD, 8);
+
+// It takes at least this many before a group counts as long, and is cut into parts.
+GR_TUNING(GR_FEWEST_PART_MEMBERS, 32);
+
+// If all groups were long, each warp of the GPU would have this many parts.
+GR_TUNING(GR_PARTS_PER_WARP, 2);
+
+// The blocks of that walk take turns at the outputs, in at most this many waves.
+GR_TUNING(GR_SEGMENT_WAVES, 8);
+
 // The rest are for computed terms, which that method does not cover.
 enum {
     // An output with fewer terms would leave most lanes of the interpreter idle, so they are

@@ -11,13 +11,14 @@ import dask.array as da
 import numpy as np
 
 from gpureduce._arguments import traits_of
-from gpureduce._blocks import Job
+from gpureduce._blocks import ROLES, Job, take_weights, with_units
 from gpureduce._dask.expressions import Formula, Places, arrays_of, on_operands
 from gpureduce._dask.outline import as_operand, outline
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import is_lazy, unit_of
 from gpureduce._map.expression import Expression
+from gpureduce._survey import as_lazy
 from gpureduce._units import check_units
 
 
@@ -26,7 +27,7 @@ class _Blocks(NamedTuple):
 
     indexed: list[Any]  # each array, followed by its axes
     chunks: dict[int, Any]
-    formulas: list[Formula | None]  # of x, y and where, for those that are expressions
+    formulas: list[Formula | None]  # of the operands, for those that are expressions
 
 
 def _aligned(given: list[Any], operands: list[Any], places: tuple[Places, ...]) -> _Blocks:
@@ -37,6 +38,18 @@ def _aligned(given: list[Any], operands: list[Any], places: tuple[Places, ...]) 
         for own, lazy in zip(given, operands, strict=True)
     ]
     return _Blocks(indexed, chunks, formulas)
+
+
+def _joined_along(axes: tuple[int, ...], blocks: _Blocks) -> _Blocks:
+    indexed, chunks = list(blocks.indexed), dict(blocks.chunks)
+    for at in range(0, len(indexed), 2):
+        if whole := {own: -1 for own, axis in enumerate(indexed[at + 1] or ()) if axis in axes}:
+            indexed[at] = indexed[at].rechunk(whole)
+    return blocks._replace(indexed=indexed, chunks=chunks | {a: (sum(chunks[a]),) for a in axes})
+
+
+def _needs_positions(job: Job) -> bool:
+    return job.traits.finds_positions or bool(job.grouping and job.grouping.offsets is not None)
 
 
 def _like(operands: list[Any], dtype: np.dtype[Any], ndim: int) -> Any:
@@ -52,18 +65,20 @@ def _origins(job: Job, chunks: dict[int, tuple[int, ...]]) -> list[Any]:
     indexed: list[Any] = []
     for axis in job.reduced:
         starts = np.array([0, *accumulate(chunks[axis][:-1])])
-        if job.traits.finds_positions and np.isnan(starts).any():
+        if _needs_positions(job) and np.isnan(starts).any():
             raise ValueError("positions need known chunk sizes; call compute_chunk_sizes() first")
         indexed += [da.from_array(np.nan_to_num(starts), 1), (axis,)]
     return indexed
 
 
-def _of_each_block(function: Any, job: Job, blocks: _Blocks, **options: Any) -> Any:
+def _of_each_block(function: Any, job: Job, blocks: _Blocks, size: int = 1, **options: Any) -> Any:
+    """``size`` is the length that the first reduced axis gets."""
     indexed, chunks, formulas = blocks
     if any(formulas):
         function = partial(on_operands, function, formulas)
     axes = tuple(range(len(job.shape)))
     lengths = {axis: 1 if axis in job.reduced else chunks[axis] for axis in axes}
+    lengths |= dict.fromkeys(job.reduced[:1], size)
     return da.blockwise(
         function, axes, *indexed, adjust_chunks=lengths, align_arrays=False, **options
     )
@@ -71,7 +86,7 @@ def _of_each_block(function: Any, job: Job, blocks: _Blocks, **options: Any) -> 
 
 def _through_states(job: Job, name: str, blocks: _Blocks, like: Any, count: int) -> list[Any]:
     axes, opaque = tuple(range(len(job.shape))), np.empty((0,) * len(job.shape), object)
-    if job.traits.finds_positions or (job.grouping and job.grouping.raises):
+    if _needs_positions(job) or (job.grouping and job.grouping.raises):
         blocks = blocks._replace(indexed=blocks.indexed + _origins(job, blocks.chunks))
     parts = _of_each_block(job.reduce_part, job, blocks, meta=opaque, token=f"{name}-part")
     tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": opaque}
@@ -80,7 +95,7 @@ def _through_states(job: Job, name: str, blocks: _Blocks, like: Any, count: int)
     result_axes = axes
     options = {"meta": like, "token": f"{name}-round"}
     if job.grouping and job.traits.has_labelled_axis:
-        options["adjust_chunks"] = dict.fromkeys(job.reduced, job.grouping.size)
+        options["adjust_chunks"] = {job.reduced[0]: job.grouping.size}
     elif job.grouping:
         result_axes, options["new_axes"] = (len(axes),), {len(axes): job.grouping.size}
     return [
@@ -90,7 +105,8 @@ def _through_states(job: Job, name: str, blocks: _Blocks, like: Any, count: int)
 
 
 def _directly(job: Job, name: str, blocks: _Blocks, like: Any, count: int) -> list[Any]:
-    whole = _of_each_block(job.reduce_whole, job, blocks, meta=like, token=name)
+    size = job.grouping.size if job.grouping else 1
+    whole = _of_each_block(job.reduce_whole, job, blocks, size, meta=like, token=name)
     pair = (whole.map_blocks(operator.itemgetter(which), meta=like) for which in range(count))
     return [whole] if count == 1 else list(pair)
 
@@ -111,26 +127,31 @@ def reduce_lazily(
     """Take the arguments of `gpureduce._core.reduce`, and return Dask arrays."""
     if out is not None or stream is not None:
         raise TypeError("out= and stream= cannot be used with a Dask array, whose result is lazy")
-    given, units = [x, y, where], (unit_of(x, "x"), unit_of(y, "y"))
-    operands = list(map(as_operand, given, ["x", "y", "where"]))
+    given = [x, y, where, take_weights(options)]
+    if as_lazy(options.get("weights")) is not None:
+        raise TypeError("the weights of indices are needed whole; compute them first")
+    first, second = map(unit_of, with_units(given), ROLES)
+    units, operands = (first, second), list(map(as_operand, given, ROLES))
     found = outline(
         operation, given, operands, axis, dtype, None, keepdims, device, None, **options
     )
     check_units(found.operation, *units)
     name, reduced = traits_of(operation).name.replace(" ", "-"), found.reduced
     blocks = _aligned(given, operands, found.places(operands))
+    job = Job.of(found, operands, axis, device, options)
+    if job.grouping and _needs_positions(job):  # a block's positions must follow one another
+        blocks = _joined_along(job.spare_axes, blocks)
     chunks = blocks.chunks
     parts = math.prod(len(chunks[axis]) for axis in reduced)
     if is_explaining():
         note(f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives")
         return None
 
-    job = Job.of(found, operands, axis, device, options)
     job = replace(job, blocks=math.prod(map(len, chunks.values())), units=units)
     is_binned = job.grouping is not None and not job.traits.has_labelled_axis
     like = _like(operands, numpy_dtype(found.result_code), 1 if is_binned else len(found.shape))
-    build = _directly if parts == 1 and job.grouping is None else _through_states
+    build = _directly if parts == 1 and not is_binned else _through_states
     results = build(job, name, blocks, like, found.result_count)
-    if job.grouping is None and not keepdims:
-        results = [result.squeeze(reduced) for result in results]
+    if not keepdims:
+        results = [result.squeeze(job.spare_axes) for result in results]
     return results[0] if len(results) == 1 else tuple(results)

@@ -7,9 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from gpureduce import _core
-from gpureduce._blocks import Outline, is_scalar_operand, stand_in
-from gpureduce._indexes import check_indexes
+from gpureduce._blocks import Outline, is_scalar_operand, outline_of, stand_in
 from gpureduce._libraries import is_from, is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import OPERAND, Expression
@@ -48,13 +46,13 @@ def _stand_in(operand: Any, made_up: int) -> Any:
 def outline(
     operation: int, given: list[Any], operands: list[Any], *rest: Any, **options: Any
 ) -> Outline:
-    """``given`` is x, y and where as they came, and ``operands`` the same from `as_operand`."""
+    """``given`` is the operands as they came, and ``operands`` the same from `as_operand`."""
     lengths = [n for operand in operands if not is_scalar_operand(operand) for n in operand.shape]
     # This stands for an unknown length. It does not broadcast, and equals no known length.
     made_up = next(length for length in itertools.count(2) if length not in lengths)
     try:
-        stand_ins = (_stand_in(operand, made_up) for operand in operands)
-        found = Outline(*_core.outline(operation, *stand_ins, *rest, **options))
+        stand_ins = [_stand_in(operand, made_up) for operand in operands]
+        found = outline_of(operation, stand_ins, *rest, **options)
     except ValueError as error:
         if type(error) is not ValueError or not any(map(math.isnan, lengths)):
             raise
@@ -62,6 +60,5 @@ def outline(
             f"{error} (in a shape, {made_up} stands for an unknown length, "
             "which compute_chunk_sizes() finds)"
         ) from None
-    places = [found.x_places, found.y_places, None]
-    check_indexes(len(found.shape), *zip(["x", "y", "where"], given, places, strict=True))
+    found.check_indexes(given)
     return found._replace(unknown=tuple(a for a, n in enumerate(found.shape) if n == made_up))

@@ -10,6 +10,8 @@ from inspect import isroutine
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 # An export is a NumPy array, a CUDA Array Interface dict, or a tuple that starts with one of these.
 CAPSULE = 0  # a DLPack capsule, and the stream on which it is ready
 TABLE = 1  # DLPack's C exchange table, the tensor, and what raises the cause if the table fails
@@ -50,6 +52,8 @@ class Library(NamedTuple):
     unit: Callable[[Any, str], object] | None = None
     # (array) -> None, once a call has accepted it as `out`
     will_write: Callable[[Any], None] | None = None
+    # (labels) -> the codes and the number of categories, or labels that can be read again and None
+    codes: Callable[[Any], tuple[object, int | None]] | None = None
 
 
 _BY_PACKAGE = {
@@ -132,6 +136,12 @@ def unit_of(given: object, name: str) -> Any:
     """Return the unit of a quantity, or of those inside ``given``, or None."""
     unit = library_for(type(given)).unit
     return unit(given, name) if unit else None
+
+
+def as_codes(labels: object) -> tuple[object, int | None]:
+    """Return labels as integers, and their number of categories if they are categorical."""
+    codes = None if type(labels) is np.ndarray else library_for(type(labels)).codes
+    return codes(labels) if codes else (labels, None)
 
 
 def unwrapped(given: Any) -> Any:

@@ -22,8 +22,7 @@ def _column(column: Any, name: str) -> Column:
     kind = column.type
     if pa.types.is_null(kind):
         return all_null(len(column), name)
-    # As labels, a dictionary's codes and its values would both make sense.
-    if pa.types.is_dictionary(kind) and name != "labels":
+    if pa.types.is_dictionary(kind):
         return _column(column.cast(kind.value_type), name)
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
         raise not_numbers(name, kind)
@@ -32,11 +31,22 @@ def _column(column: Any, name: str) -> Column:
     return Column(values, column.is_null().to_numpy() if column.null_count else None, name)
 
 
+def _read(given: Any) -> Any:
+    is_stream = hasattr(given, "__arrow_c_stream__")
+    return pa.chunked_array(given if is_stream else [pa.array(given)])
+
+
+def codes(labels: Any) -> tuple[object, int | None]:
+    data = _read(labels)
+    if not pa.types.is_dictionary(data.type):
+        return data, None
+    chunks = data.unify_dictionaries().chunks
+    found = pa.chunked_array([chunk.indices for chunk in chunks], data.type.index_type)
+    return found, len(chunks[0].dictionary) if chunks else 0
+
+
 def export(given: Any, name: str) -> object:
-    if hasattr(given, "__arrow_c_stream__"):
-        data = pa.chunked_array(given)
-    else:
-        data = pa.chunked_array([pa.array(given)])
+    data = _read(given)
     if not pa.types.is_struct(data.type):
         values, missing, _ = _column(data, name)
         return export_masked(values, missing, name)

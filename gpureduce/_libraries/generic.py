@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._libraries import CAPSULE, DLPACK_GPUS, WRAPPED, Library, is_lazy, offered, unit_of
+from gpureduce._libraries import (
+    CAPSULE,
+    DLPACK_GPUS,
+    WRAPPED,
+    Library,
+    is_lazy,
+    is_on_gpu,
+    offered,
+    unit_of,
+)
 from gpureduce._libraries.lists import LISTS, arrays_in, as_array, export_list
 from gpureduce._libraries.masks import export_with_mask, mask_of
 from gpureduce._streams import LEGACY_STREAM
@@ -27,14 +36,18 @@ def export_dlpack(array: Any, name: str, stream: int) -> tuple[int, object, int]
         raise TypeError(f"{name} cannot be exported through DLPack: {error}") from error
 
 
-def _export_arrow(given: Any, name: str) -> object:
+def _is_arrow(given: object) -> bool:
+    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+
+
+def _arrow_reader(name: str) -> Any:
     if name == "out":
         raise TypeError("out cannot be Arrow data, as that is immutable")
     try:
         from gpureduce._libraries import arrow
     except ImportError as error:
         raise TypeError(f"{name} is Arrow data; install pyarrow to read it") from error
-    return arrow.export(given, name)
+    return arrow
 
 
 def _export_host(given: Any, name: str) -> object:
@@ -79,8 +92,8 @@ def export(given: Any, name: str, stream: int) -> object:
     if isinstance(given, np.ndarray):
         return given
     # Arrow comes first, since DLPack has no nulls.
-    if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__"):
-        return _export_arrow(given, name)
+    if _is_arrow(given):
+        return _arrow_reader(name).export(given, name)
     if hasattr(given, "__dlpack__"):
         return export_dlpack(given, name, stream)
     return _export_host(given, name)
@@ -102,4 +115,9 @@ def unit(given: Any, name: str) -> object:
     return found
 
 
-LIBRARY = Library(export, unit=unit)
+def codes(labels: Any) -> tuple[object, int | None]:
+    is_arrow = _is_arrow(labels) and not is_on_gpu(labels) and mask_of(labels) is None
+    return _arrow_reader("labels").codes(labels) if is_arrow else (labels, None)
+
+
+LIBRARY = Library(export, unit=unit, codes=codes)

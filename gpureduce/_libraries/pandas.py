@@ -58,5 +58,14 @@ def axis_indexes(given: Any) -> list[AxisIndex]:
     return [AxisIndex(None, index) for index in getattr(given, "axes", ())]
 
 
+def codes(labels: Any) -> tuple[object, int | None]:
+    if not isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype):
+        return labels, None
+    categorical = getattr(labels, "array", labels)
+    found = pd.arrays.IntegerArray(categorical.codes, categorical.codes < 0)
+    indexed = pd.Series(found, labels.index, copy=False) if isinstance(labels, pd.Series) else found
+    return indexed, len(categorical.categories)
+
+
 ARRAY_TYPES = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
-LIBRARY = Library(export, indexes=axis_indexes)
+LIBRARY = Library(export, indexes=axis_indexes, codes=codes)

@@ -49,5 +49,17 @@ def export(given: Any, name: str, _stream: int) -> object:
     return export_frame(Frame(columns, len(given)), name)
 
 
+def codes(labels: Any) -> tuple[object, int | None]:
+    """The codes of a Categorical are shared with other columns, so only an Enum's are taken."""
+    if isinstance(labels, pl.Series) and labels.dtype == pl.Enum:
+        return labels.to_physical(), len(labels.dtype.categories)
+    if isinstance(labels, pl.Series) and labels.dtype == pl.Categorical:
+        raise TypeError(
+            "labels is a polars Categorical, whose codes are shared with other columns; "
+            "cast it to a pl.Enum, which lists the groups in order"
+        )
+    return labels, None
+
+
 ARRAY_TYPES = (pl.Series, pl.DataFrame, pl.LazyFrame)
-LIBRARY = Library(export)
+LIBRARY = Library(export, codes=codes)

@@ -108,6 +108,20 @@ def test_other_arrow_types(pa):
         gr.sum(pa.array([1], pa.timestamp("s")))
 
 
+def test_a_dictionary_as_labels_is_its_codes(pa):
+    chunks = [pa.array(words).dictionary_encode() for words in (["b", None], ["a", "b"])]
+    assert gr.group_sum([1, 2, 4, 8], pa.chunked_array(chunks)).tolist() == [9, 4]
+    assert gr.group_sum([1, 2], pa.array([70, 50]).dictionary_encode()).tolist() == [1, 2]
+    assert gr.Groups(pa.chunked_array([], chunks[0].type)).size == 0
+
+
+def test_a_polars_enum_as_labels_is_its_codes(pl):
+    labels = pl.Series(["y", None, "x"], dtype=pl.Enum(["x", "y", "z"]))
+    assert gr.group_sum([1, 2, 4], labels).tolist() == [4, 1, 0]
+    with pytest.raises(TypeError, match=r"pl\.Enum"):
+        gr.group_sum([1, 2, 4], labels.cast(pl.Categorical))
+
+
 def test_other_polars_types(pl):
     vectors = pl.Series([[2**53 + 1, None], [2, 4]], dtype=pl.Array(pl.Int64, 2))
     assert gr.sum(vectors, 0).tolist() == [2**53 + 3, 4]

@@ -320,3 +320,39 @@ def test_a_cluster_gives_the_same_bits_when_a_worker_is_killed():
         assert not any(future.done() for future in futures)
         distributed.Event("killed").set()
         assert_same_bits(tuple(client.gather(futures)), expected)
+
+
+@pytest.mark.parametrize("chunks", [3, (-1, -1, 2)], ids=str)
+@pytest.mark.parametrize("name", NAMES)
+def test_groups_of_several_axes(name, chunks):
+    values = bank.make(bank.few, (7, 5, 4), FLOAT64)
+    labels, function = bank.generator().integers(0, 9, (7, 5)), getattr(gr, f"group_{name}")
+    options = {"fill": 3, "skipna": True}
+    if name in ("sum", "mean"):
+        options["weights"] = np.arange(5)
+    expected = function(values, labels, 11, **options)
+    for given in (da.from_array(labels, -1 if chunks != 3 else 2), gr.Groups(labels, 11)):
+        lazy = function(da.from_array(values, chunks), given, 11, **options)
+        assert lazy.chunks == ((11,), da.from_array(values, chunks).chunks[2])
+        assert_same_bits(lazy.compute(), expected)
+
+
+@pytest.mark.parametrize("name", ["sum", "max", "argmin", "last", "count"])
+def test_groups_from_offsets(name):
+    values, function = bank.make(bank.few, (4, 9), FLOAT64), getattr(gr, f"group_{name}")
+    for indices in (None, [8, 0, 8, 3, 4, 2, 1, 7, 7]):
+        groups = gr.Groups.from_offsets([0, 4, 4, 9], indices)
+        options = {"weights": np.arange(9.0)} if name == "sum" else {}
+        lazy = function(da.from_array(values, 3), groups, axis=1, **options)
+        assert_same_bits(lazy.compute(), function(values, groups, axis=1, **options))
+
+
+def test_lazy_weights_and_labels():
+    values, labels, weights = np.arange(6), np.arange(6) % 2, da.arange(6, chunks=4)
+    assert gr.group_sum(values, labels, 2, weights=weights).compute().tolist() == [20, 35]
+    groups = gr.Groups(da.from_array(labels, 4), 3)
+    assert_same_bits(gr.group_max(values, groups, dtype=float, fill=0.5).compute(), [4, 5, 0.5])
+    with pytest.raises(TypeError, match="compute them first"):
+        gr.group_sum(values, gr.Groups.from_offsets([0, 6], values), weights=weights)
+    with pytest.raises(TypeError, match="compute it first"):
+        gr.Groups.from_offsets(weights)

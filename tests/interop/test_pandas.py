@@ -152,7 +152,26 @@ print(gr.sum(pd.Series([1, None, 2], dtype="Int64")), gr.sum(pd.Series([4]).arra
 
 
 @pytest.mark.parametrize("size", [None, 2])
-@pytest.mark.parametrize("kind", [list, np.array, pd.Series, pd.Categorical])
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series])
 def test_string_labels_are_told_to_factorize(kind, size):
     with pytest.raises(TypeError, match=r"^labels .*pd\.factorize"):
         gr.group_sum([1, 2], kind(["a", "b"]), size)
+
+
+@pytest.mark.parametrize("kind", [pd.Categorical, pd.CategoricalIndex, pd.Series])
+def test_categorical_labels_are_their_codes(kind):
+    labels = kind(pd.Categorical([None, "x", "y"], ["x", "y", "z"]))
+    assert gr.group_sum([1, 2, 4], labels).tolist() == [2, 4, 0]
+    assert gr.group_last([1, 2, 4], gr.Groups(labels), fill=-1).tolist() == [2, 4, -1]
+    assert gr.group_sum([1, 2, 4], labels, 1, mode="drop").tolist() == [2]
+
+
+def test_labels_and_weights_keep_their_index():
+    labels, other = pd.Series(["x", "y"], dtype="category"), pd.Series([1, 2], index=[1, 0])
+    for call in [
+        lambda: gr.group_sum(other, labels),
+        lambda: gr.group_sum(other, gr.Groups(labels)),
+        lambda: gr.group_sum([1, 2], labels, weights=other),
+    ]:
+        with pytest.raises(ValueError, match="do not line up"):
+            call()

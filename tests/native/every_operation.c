@@ -67,11 +67,12 @@ static void reduce(const gr_operation *operation, gr_type type, shape of, const 
     const gr_array x = matrix_at(data->x, type, of);
     const gr_array y =
         gr_makes_groups(operation) ? labels_at(data->y, of) : matrix_at(data->y, type, of);
-    const gr_request request = {operation,
-                                {&x, operation->argument[1].name ? &y : NULL},
-                                .axes = {.given = true, .count = 1, .number = &(int64_t){1}},
-                                .dtype = GR_DEFAULT_DTYPE,
-                                .groups = {.size = GROUPS}};
+    const gr_request request = {
+        operation,
+        {&x, operation->argument[1].name ? &y : NULL, operation->argument[2].name ? &y : NULL},
+        .axes = {.given = true, .count = 1, .number = &(int64_t){1}},
+        .dtype = GR_DEFAULT_DTYPE,
+        .groups = {.size = GROUPS}};
     gr_outline outline;
     gr_execution execution = {.device = GR_CPU};
     gr_error error;

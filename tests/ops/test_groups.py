@@ -12,22 +12,26 @@ from oracle_groups import grouped
 from places import Place
 
 pytestmark = pytest.mark.sanitized
+both_plans, table_plan = map(pytest.mark.usefixtures, ["both_plans", "table_plan"])
 
 inf, nan = np.inf, np.nan
 
 
+@both_plans
 def test_variance(place):
     values, labels = np.array([0.1] * 7 + [1e9 + 1, 1e9 + 2, 1e9 + 3]), np.array([0] * 7 + [1] * 3)
     assert_same_bits(place(gr.group_var, values, labels), [0, 2 / 3])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@both_plans
 def test_compensation_meets_infinity(place, dtype):
     values = np.array([inf, 5, inf, inf, inf, -inf], dtype)
     expected = np.array([inf, inf, nan], dtype)
     assert_same_bits(place(gr.group_sum, values, np.arange(6) // 2), expected)
 
 
+@both_plans
 def test_empty_groups(place):
     values, labels = np.array([5.0]), np.array([1])
     for name, empty in [("sum", 0.0), ("mean", nan), ("min", nan), ("max", nan)]:
@@ -38,6 +42,7 @@ def test_empty_groups(place):
 
 
 @pytest.mark.large
+@both_plans
 def test_the_order_of_atomics(place):
     values = bank.make(bank.cancelling, (10**6,), np.dtype("float64"))
     labels = (np.arange(10**6) % 1000 == 0).astype(np.int32)
@@ -48,6 +53,7 @@ def test_the_order_of_atomics(place):
 
 
 @pytest.mark.large
+@both_plans
 def test_contention(place):
     ones, labels = np.ones(10**7, np.float32), np.arange(10**7, dtype=np.int32) // 1000
     for arranged in (bank.generator().permutation(labels), labels):
@@ -56,6 +62,7 @@ def test_contention(place):
 
 @pytest.mark.large
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@both_plans
 def test_the_top_bin(place, dtype):
     largest, length = np.finfo(dtype).max, 2**25 + 3
     for value in (largest, -largest):
@@ -65,6 +72,7 @@ def test_the_top_bin(place, dtype):
 
 @pytest.mark.hardware
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint64])
+@both_plans
 def test_one_group_of_more_than_2_to_the_32(cupy, dtype):
     length = 2**32 + 5
     value = np.iinfo(dtype).max if dtype == np.uint64 else np.nextafter(dtype(2), dtype(0))
@@ -75,6 +83,7 @@ def test_one_group_of_more_than_2_to_the_32(cupy, dtype):
 
 
 @pytest.mark.large
+@both_plans
 def test_ten_million_float64_groups(place):
     size = 10**7
     labels = np.tile(np.arange(size, dtype=np.int32)[::-1], 3)
@@ -83,6 +92,7 @@ def test_ten_million_float64_groups(place):
 
 
 @pytest.mark.parametrize("label_type", [np.int32, np.int64, np.uint32])
+@table_plan
 def test_labels_of_other_passes_are_neither_lost_nor_strays(label_type):
     size, cpu = 500_000, Place("cpu")
     labels = np.r_[np.zeros(600), np.full(600, size - 1), [0, size - 1] * 300].astype(label_type)
@@ -96,11 +106,13 @@ def test_labels_of_other_passes_are_neither_lost_nor_strays(label_type):
         cpu(gr.group_sum, values, labels, size)
 
 
+@table_plan
 def test_the_table_is_bounded(place):
     text = place.explain(gr.group_var, np.ones(3), np.arange(3), 10**7)
     assert int(text.partition("a table of ")[2].split()[0]) < 200 << 20
 
 
+@table_plan
 def test_several_passes(place):
     size = 130_000
     values, labels = np.array([1, 3, 1e300, 5, -1e300]), np.array([0, 0, 70_000, size - 1, 70_000])
@@ -119,6 +131,7 @@ def test_several_passes(place):
     ("label", "dtype"),
     [(4, "i4"), (-1, "i1"), (2**32, "i8"), (-(2**63), "i8"), (2**64 - 1, "u8"), (300, ">u2")],
 )
+@both_plans
 def test_a_label_out_of_range(place, label, dtype):
     labels, values = np.zeros(9000, dtype), np.ones(9000, np.float32)
     labels[[8123, 8500]] = label
@@ -131,11 +144,49 @@ def test_a_label_out_of_range(place, label, dtype):
     assert place(gr.group_sum, values, labels, 1, where=labels == 0).tolist() == [8998]
 
 
+@both_plans
 def test_a_stray_label_of_a_matrix(place):
     with pytest.raises(IndexError, match="label 2, at position 1,"):
         place(gr.group_max, np.ones((5, 3)), np.array([0, 2, 1]), 2, axis=1)
     with pytest.raises(IndexError, match="label -2, at position 0,"):
         place(gr.group_max, np.ones((1, 3)), np.array([-2]))
+    labels = np.array([[0, 1, 0], [1, 7, 9]])
+    for layout in bank.LAYOUTS:
+        with pytest.raises(IndexError, match="label 7, at position 4,"):
+            place(gr.group_sum, layout(np.ones((2, 3, 2))), layout(labels), 2)
+    # A label is no error if all of its row is left out.
+    values = np.array([[1, 2], [nan, nan], [nan, 3]])
+    found = place(gr.group_sum, values, np.array([0, 5, 0]), 1, skipna=True)
+    assert found.tolist() == [[1, 5]]
+    with pytest.raises(IndexError, match="label 5, at position 2,"):
+        place(gr.group_sum, values, np.array([0, 5, 5]), 1, skipna=True)
+
+
+def test_positions_and_ends(place):
+    values, labels = np.array([5, 9, 9, 5, 9]), np.array([0, 1, 1, 0, 1])
+    assert_same_bits(place(gr.group_argmax, values, labels, 3), [0, 1, -1])
+    values = np.array([-0.0, 1, nan, 0.0, nan])
+    assert_same_bits(place(gr.group_argmin, values, labels, 3), [0, 2, -1])
+    assert_same_bits(place(gr.group_argmin, values, labels, skipna=True), [0, 1])
+    assert_same_bits(place(gr.group_first, values, labels, 3), [-0.0, 1, nan])
+    assert_same_bits(place(gr.group_last, values, labels, 3, skipna=True, fill=4), [0.0, 1, 4])
+
+
+def test_explain_names_the_plan(place, both_plans):
+    text = place.explain(gr.group_sum, np.ones((50, 4)), np.arange(50) % 7, 7)
+    assert ("sorted by label" in text, "a table of" in text) == (
+        both_plans == "sort",
+        both_plans == "table",
+    )
+
+
+def test_the_plan_follows_the_work(place):
+    def sorts(shape, size):
+        values, labels = np.broadcast_to(1.0, shape), np.broadcast_to(0, shape[0])
+        return "sorted by label" in place.explain(gr.group_sum, values, labels, size)
+
+    assert not sorts((2**24,), 4)
+    assert sorts((2**20,), 2**20)
 
 
 @pytest.mark.parametrize("size", [2**39, 2**62, 10**30])
@@ -167,7 +218,16 @@ def test_a_size_is_refused_without_asking_a_system_that_may_overcommit(call):
     [
         (TypeError, "labels must be integers", ([1], [0.0]), {}),
         (TypeError, "labels must be integers", ([1], [0.0], 1), {}),
-        (ValueError, "labels must be 1-D", ([[1]], [[0]]), {}),
+        (ValueError, "labels must be 1-D or more", ([1], 0), {}),
+        (ValueError, "from the axis on", ([[1]], [[0]]), {"axis": 1}),
+        (ValueError, "from the axis on", ([[1, 2]], [[0]]), {}),
+        (ValueError, "weights has shape", ([[1, 2]], [0]), {"weights": [1, 2]}),
+        (TypeError, "weights has type", ([1], [0]), {"weights": [1j]}),
+        (ValueError, "int64 cannot hold", ([1], [0]), {"fill": nan}),
+        (ValueError, "int64 cannot hold", ([1], [0]), {"fill": 0.5}),
+        (ValueError, "int64 cannot hold", ([1], [0]), {"fill": 2**63}),
+        (TypeError, "fill must be a real number", ([1], [0]), {"fill": "0"}),
+        (TypeError, "fill must be a real number", ([1], [0]), {"fill": [0]}),
         (ValueError, "along the axis", ([1, 2], [0]), {}),
         (np.exceptions.AxisError, "out of bounds", ([1], [0]), {"axis": 1}),
         (np.exceptions.AxisError, "out of bounds", (1, [0]), {}),
@@ -185,6 +245,7 @@ def test_bad_arguments(error, message, arguments, options):
         gr.group_sum(*arguments, **options)
 
 
+@both_plans
 def test_out_of_any_layout_and_type(place):
     values, labels = bank.make(bank.ordinary, (30, 3), np.dtype("float32")), np.arange(30) % 4
     for layout in bank.LAYOUTS:
@@ -194,11 +255,13 @@ def test_out_of_any_layout_and_type(place):
     assert_same_bits(actual, np.arange(3, dtype=complex))
 
 
+@both_plans
 def test_out_may_be_the_values():
     values = np.arange(4.0)
     assert gr.group_sum(values, [3, 3, 0, 1], out=values).tolist() == [2, 3, 0, 1]
 
 
+@both_plans
 def test_missing_values_and_missing_labels(place):
     values = np.ma.masked_array([1, 2, 4, 8], [0, 1, 0, 0])
     labels = pd.Series([0, 0, None, 1], dtype="Int64")
@@ -210,6 +273,7 @@ def test_missing_values_and_missing_labels(place):
 @pytest.mark.hardware
 @pytest.mark.parametrize("dtype", bank.FLOATS[2:], ids=str)
 @pytest.mark.parametrize("values", [bank.ordinary, bank.any_exponent], ids=["ordinary", "wide"])
+@both_plans
 def test_the_whole_gpu_gives_the_bits_of_the_cpu(values, dtype):
     array = bank.make(values, (2**22,), dtype)
     resident = gr.to_device(array)
@@ -240,6 +304,7 @@ def test_results_are_of_the_inputs_library(cupy, torch, jax, cuda):
 
 
 @pytest.mark.hardware
+@both_plans
 def test_a_graph_replays_a_call_that_drops(cupy):
     values, labels, out = cupy.ones(5000, np.float32), cupy.arange(5000) % 3, cupy.zeros(2)
     with cupy.cuda.Stream(non_blocking=True) as stream:

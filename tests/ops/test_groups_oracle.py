@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import bank
@@ -14,9 +14,9 @@ from oracle import assert_same_bits
 from oracle_groups import NAMES, grouped
 from places import Place
 
-pytestmark = pytest.mark.sweep
+pytestmark = [pytest.mark.sweep, pytest.mark.usefixtures("both_plans")]
 
-ONE_OF_EACH_SLOT = ["mean", "std", "min", "count"]
+ONE_OF_EACH_SLOT = ["mean", "std", "min", "count", "argmax", "last"]
 
 
 def labels_for(length, size, dtype=np.int32):
@@ -99,9 +99,9 @@ def test_every_result_type(place, dtype):
 
 
 @pytest.mark.parametrize("where", ["cpu", pytest.param("resident", marks=pytest.mark.gpu)])
-@settings(max_examples=60)
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    name=st.sampled_from(NAMES),
+    name=st.sampled_from(NAMES[:-4]),  # the others depend on positions
     values=st.sampled_from([bank.ordinary, *bank.FLOAT_VALUES]),
     dtype=st.sampled_from(bank.FLOATS),
     length=st.integers(1, 600),
@@ -122,3 +122,43 @@ def test_threads_with_tables_of_their_own(dtype):
     for name in ("mean", "var", "min"):
         actual = getattr(gr, f"group_{name}")(np.tile(array, 900), np.tile(labels, 900))
         assert_same_bits(actual, grouped(name, array, labels, 9))
+
+
+@pytest.mark.usefixtures("both_passes")
+@over("dtype", bank.FLOATS)
+def test_weights_on_hard_values(place, dtype):
+    for values, size in itertools.product([bank.ordinary, *bank.FLOAT_VALUES], [1, 40]):
+        array, weights = (bank.make(values, (201,), dtype)[start:][:200] for start in (0, 1))
+        check(place, ["sum", "mean"], array, labels_for(200, size), size, weights=weights)
+
+
+@over("dtype", bank.TYPES)
+def test_weights_of_every_type(place, dtype):
+    weights, labels = bank.make(bank.ordinary, (50,), dtype), labels_for(50, 4)
+    for other in bank.ONE_OF_EACH_SIZE:
+        array = bank.make(bank.few, (50, 4), other)
+        for own in (weights, weights[:1], weights[0, ...]):
+            check(place, ["sum", "mean"], array, labels, 5, weights=own, skipna=True)
+
+
+@over("dtype", bank.ONE_OF_EACH_SIZE)
+def test_fill(place, dtype):
+    array, labels = bank.make(bank.few, (40, 4), dtype), labels_for(40, 30)
+    if dtype.kind == "i":  # the identity of a maximum or of a minimum is no empty group
+        array[:, 0], array[:, 1] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for where in (True, bank.masks(array.shape)[0]):
+        check(place, NAMES, array, labels, 32, fill=7, where=where, skipna=True)
+    check(place, NAMES, array[:, 0], labels, 32, fill=np.nan, dtype=np.float64)
+
+
+@over("dtype", bank.FLOATS[2:])
+def test_labels_of_several_dimensions(place, dtype):
+    array = bank.make(bank.few, (3, 5, 6, 4), dtype)
+    for axis, end in [(0, 2), (1, 3), (-2, 4), (0, 4)]:
+        shape = array.shape[axis:end]
+        labels = labels_for(int(np.prod(shape)), 5).reshape(shape)
+        check(place, ONE_OF_EACH_SLOT, array, labels, 4, bank.LAYOUTS, axis=axis)
+        for weights in (np.arange(shape[-1]), np.arange(shape[0])[:, *[None] * (len(shape) - 1)]):
+            check(place, ["mean"], array, labels, 4, axis=axis, weights=weights)
+        apart = place(gr.group_argmin, array, bank.fortran(labels), 5, axis=axis)
+        assert_same_bits(apart, grouped("argmin", array, labels, 5, axis=axis))

@@ -21,7 +21,9 @@ def faults_of(kind, scenario, **environment):
     return map(int, run_python(code, **environment).split())
 
 
-@pytest.mark.parametrize("scenario", ["resident_sums", "staged_sum", "groups", "accumulator"])
+@pytest.mark.parametrize(
+    "scenario", ["resident_sums", "staged_sum", "groups", "sorted_groups", "accumulator"]
+)
 def test_each_driver_call_may_fail(scenario):
     tried, raised = faults_of("driver", scenario)
     assert tried > raised > 30

@@ -86,6 +86,10 @@ inline void atomic_add(int64_t *address, int64_t value) {
     *address += value;
 }
 
+inline uint64_t atomic_fetch_add(uint64_t *address, uint64_t value) {
+    return (*address += value) - value;
+}
+
 inline uint32_t atomic_or(uint32_t *address, uint32_t value) {
     uint32_t before = *address;
     *address |= value;

@@ -15,6 +15,8 @@ KINDS = [
     *("exact_listed_real_sum", "exact_listed_moments", "and_exact_real_sum", "and_exact_moments"),
     *("strategy_atomic", "strategy_thread", "strategy_shared", "tree_of_blocks"),
     *("group_counts", "group_extremes", "group_bins", "group_states", "finalize_states"),
+    *("sum_counts", "scan_counts", "place_members", "segment_packs", "segment_elements"),
+    *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
     *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
 ]
@@ -62,7 +64,8 @@ def check_strategies():
 
 
 def check_groups():
-    for size, dtype in itertools.product([3, 9000], ["float32", "float64"]):
+    for plan, size, dtype in itertools.product([1, 2], [3, 9000], ["float32", "float64"]):
+        gr._core.force_group_plan(plan)
         values = bank.make(bank.ordinary, (9000,), np.dtype(dtype))
         labels = bank.generator().integers(0, size, 9000, np.int32)
         for function in (gr.group_mean, gr.group_var, gr.group_max, gr.group_count):
@@ -70,6 +73,25 @@ def check_groups():
         check(gr.bincount, labels, minlength=size)
         check(gr.bincount, labels)
         check(gr.histogram, values, bins=size % 100 + 5, density=size < 9)
+
+
+def check_segments():
+    """One group is long and cancels. Some offsets and indices are bad, and some groups overlap."""
+    rng = bank.generator()
+    indices = np.r_[np.arange(3000), rng.integers(-50, 3050, 1000), 2**40]
+    for shape, offsets in itertools.product(
+        [(3000,), (3000, 8)],
+        [np.r_[0, 3000:4001:5, 4001], np.array([0, 3000] * 90 + [-1, 5, 2**40, 7, 4001, 4002])],
+    ):
+        values = bank.make(bank.cancelling, shape[::-1], np.dtype("float32")).T.copy()
+        on_cpu = gr.Groups.from_offsets(offsets, indices, mode="drop")
+        on_gpu = gr.Groups.from_offsets(gr.to_device(offsets), gr.to_device(indices), mode="drop")
+        calls = [(f, {}) for f in (gr.group_sum, gr.group_std, gr.group_argmax, gr.group_last)]
+        for function, options in [*calls, (gr.group_mean, {"weights": indices % 3})]:
+            arguments = gr.to_device(values), on_gpu
+            seen.update(re.findall(r"kernel: (\w+)", gr.explain(function, *arguments, **options)))
+            expected = function(values, on_cpu, device="cpu", **options)
+            assert_same_bits(function(*arguments, **options), expected, (function, shape))
 
 
 def check_states():
@@ -108,7 +130,14 @@ def check_maps():
 
 
 if __name__ == "__main__":
-    for run in (check_walks, check_strategies, check_groups, check_states, check_maps):
+    for run in (
+        check_walks,
+        check_strategies,
+        check_groups,
+        check_segments,
+        check_states,
+        check_maps,
+    ):
         run()
     assert not [kind for kind in KINDS if not any(kind in kernel for kernel in seen)], seen
     print(len(seen), "kernels gave the CPU's bits")

@@ -34,6 +34,12 @@ def groups():
     return [*counts, *gr.group_sum([1, 2], [1, 1], device="cuda")] == [0, 2, 0, 3]
 
 
+def sorted_groups():
+    by_label = gr.group_argmax([1, 2, 3], gr.Groups([1, 1, 0], device="cuda"))
+    weighted = gr.group_sum(ONES[:3], [1, 1, 0], 2, weights=[1, 2, 4], device="cuda")
+    return [*by_label, *weighted[:, 0]] == [2, 1, 4, 3]
+
+
 def accumulator():
     running = gr.Accumulator(0).add(gr.to_device(ONES[:3])).add(ONES[:2])
     return pickle.loads(pickle.dumps(running)).sum().tolist() == [5, 5]
@@ -46,9 +52,10 @@ def on_the_cpu():
     found = [
         gr.sum(LARGE, out=out),
         *gr.group_sum(LARGE, np.zeros(2**19, np.int8)),
+        *gr.group_last(ONES[:, 0], np.zeros(9000, np.int8)),
         running.sum()[0],
     ]
-    return found == [2**19, 2**19, 2]
+    return found == [2**19, 2**19, 1, 2]
 
 
 def in_child(work):

@@ -230,7 +230,7 @@ def _extreme(choose, values, dtype):
     return choose((value for value in values if value == 0), key=partial(math.copysign, 1))
 
 
-def _position(choose, values, places):
+def position(choose, values, places):
     """The first NaN, or else the first of equals. An empty slice raises ValueError."""
     nans = list(map(math.isnan, values))
     return places[nans.index(True) if any(nans) else values.index(choose(values))]
@@ -259,7 +259,7 @@ def _selection(name, a, axis, where, dtype):
         places = np.arange(values.size).reshape(values.shape)
         places = places if axis is None else np.indices(values.shape)[axis]
         numbered = values, places
-        return _reduce(partial(_position, choose), numbered, axis, where, dtype or np.int64)
+        return _reduce(partial(position, choose), numbered, axis, where, dtype or np.int64)
     return _reduce(
         lambda row: _extreme(choose, row, _native(a)), values, axis, where, dtype or _native(a)
     )

@@ -34,4 +34,15 @@ struct Count : Running<GR_COUNT, typename Values::Word, Values::GENERIC> {
     }
 };
 
+// Counts the members of a group, which are compared with nothing.
+struct Members : Running<GR_COUNT, uint64_t, true> {
+    using Arrays = ArrayLoader<uint64_t, GR_NO_OPERAND, true>;
+
+    GR_METHOD void add(const gr_args &, Element<uint64_t>) {}
+
+    GR_METHOD ::Total<GR_COUNT> total(const gr_args &, uint32_t, uint32_t count) const {
+        return {count, count};
+    }
+};
+
 #endif

@@ -16,6 +16,20 @@ struct Extremes : Running<GR_EXTREMES, Word, GENERIC> {
         lowest = element.keep ? least(lowest, key) : lowest;
     }
 
+    // This undoes key_of for the element's own width, at which a kernel is typed.
+    GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total<GR_EXTREMES> &total) {
+        const gr_key_masks &masks = args.slab.keys;
+        const auto element_of = [&](uint64_t top) {
+            const Word key = (Word)(top >> (64 - 8 * sizeof(Word)));
+            return (Word)(key ^ (key & (Word)masks.bias ? (Word)masks.bias
+                                                        : (Word)(masks.of_real | masks.bias)));
+        };
+        const Word highest = element_of(total.value.greatest);
+        const Word lowest = element_of(~total.value.not_least);
+        const Word magnitude = greatest<Word>(highest & ~masks.bias, lowest & ~masks.bias);
+        return {masks.flip ? lowest : highest, magnitude <= (Word)masks.infinity};
+    }
+
     GR_METHOD Total<GR_EXTREMES> total(const gr_args &args, uint32_t, uint32_t) const {
         return {{at_the_top(args, highest), at_the_top(args, (Word)~lowest)}, 0};
     }

@@ -9,7 +9,8 @@
 template <class Word, bool GENERIC>
 GR_INLINE Word key_of(const gr_args &args, Word bits, bool ranked) {
     if constexpr (GENERIC)
-        bits <<= gr_key_shift(args.recipe.x_type);
+        bits = (args.recipe.x_type == GR_BOOL ? bits != 0 : bits)
+               << gr_key_shift(args.recipe.x_type);
     if constexpr (sizeof(Word) == 1)
         return ranked ? gr_ranked_key8(args.slab.keys, bits)
                       : gr_ordered_key8(args.slab.keys, bits);

@@ -54,4 +54,20 @@ struct RealPosition : Running<GR_POSITION, typename Values::Word> {
 
 using AnyPosition = Position<uint64_t, true>;
 
+// Finds the first or the last element, among members that come in any order.
+struct Ends : Running<GR_POSITION, uint64_t, true> {
+    gr_position_total end = {0, 0};
+
+    GR_METHOD void add(const gr_args &args, Element<uint64_t> element) {
+        const uint64_t position = (uintptr_t)args.slab.operand[GR_POSITIONS].data + element.rank;
+        if (element.keep)
+            end = gr_position_merge(end, 0,
+                                    gr_total_of_end(args.recipe.finish[0], position, element.x), 0);
+    }
+
+    GR_METHOD ::Total<GR_POSITION> total(const gr_args &, uint32_t, uint32_t) const {
+        return {end, 0};
+    }
+};
+
 #endif

@@ -1,35 +1,5 @@
 // These kernels sum weights and products, for dot products and weighted means.
-#include "device/acc/enclosures.cuh"
-#include "device/load/values.cuh"
-#include "device/walk/kernels.cuh"
-
-template <class Values>
-struct Products : Running<GR_PRODUCTS, typename Values::Word, Values::GENERIC> {
-    static constexpr int ROW_BLOCKS = 2;
-    SumOf<Values::NARROW> weights;
-    LongSum products;
-    double special = 0; // the sum of the products that have a NaN or an infinite factor
-
-    GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
-        const double x = Values::value(args.recipe.x_type, element.kept_x());
-        const double y = Values::value(args.recipe.y_type, element.keep ? element.y : 0);
-        const double product = x * y;
-        weights.add(y);
-        products.add(product);
-        if constexpr (!Values::NARROW) {
-            // The product's own error is exact, unless it underflows.
-            Bounds &errors = products.errors;
-            errors.lower = add_down(errors.lower, fma_down(x, y, -product));
-            errors.upper = add_up(errors.upper, fma_up(x, y, -product));
-            special += gr_is_finite(x) && gr_is_finite(y) ? 0 : product;
-        }
-    }
-
-    GR_METHOD Total<GR_PRODUCTS> total(const gr_args &, uint32_t, uint32_t count) const {
-        return {{weights.enclosure(), products.enclosure(Values::NARROW ? products.head : special)},
-                count};
-    }
-};
+#include "device/acc/products.cuh"
 
 template <class Word>
 using IntegerProducts = Products<Integers<Word>>;

@@ -13,10 +13,12 @@ struct RealSum : Running<GR_REAL_SUM, typename Values::Word, Values::GENERIC> {
     SumOf<Values::NARROW> sum;
 
     GR_METHOD gr_result round_quickly(const gr_args &args) const {
-        const gr_enclosure total = sum.enclosure();
-        const int32_t count = (int32_t)args.slab.reduced.size;
-        return Values::NARROW ? gr_quick_float32(args.recipe.finish[0], total, count)
-                              : gr_quick_float64(args.recipe.finish[0], total, count);
+        return Values::round_quickly(args.recipe.finish[0], sum.enclosure(),
+                                     args.slab.reduced.size);
+    }
+
+    GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total<GR_REAL_SUM> &total) {
+        return Values::round_quickly(args.recipe.finish[0], total.value, total.count);
     }
 
     GR_METHOD void add(const gr_args &args, Element<Word> element) {

@@ -162,10 +162,10 @@ GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int 
                         {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
 }
 
-// Sums the outputs `first` + (the bits of `mask`) at once. Afterwards state i holds the sum of the
-// i-th of them, for a block to round or to add to a global state.
-template <class Total, class Loader, bool TUNED>
-GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, Range range,
+// Sums the outputs `first` + (the bits of `mask`) at once, each over range_of(output). Afterwards
+// state i holds the sum of the i-th of them, for a block to round or to add to a global state.
+template <class Total, class Loader, bool TUNED, class RangeOf>
+GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, RangeOf range_of,
                            int words, int lanes) {
     int64_t *states = shared_array<int64_t>();
     const uint32_t thread = thread_index();
@@ -181,10 +181,12 @@ GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, R
         states[i] = (int64_t)((uint64_t)EMPTY_LIMB << 32 | EMPTY_LIMB);
     sync_block();
     uint32_t *limbs = shared_array<uint32_t>() + 2 * (thread % lanes) + thread / (GR_WARP / 2) % 2;
-    if (thread % width < outputs)
-        add_exactly<Total, Loader, TUNED>(args, first + nth_one(mask, thread % width),
-                                          range.begin + thread / width, GR_BLOCK / width, range.end,
-                                          {limbs, 2U * lanes});
+    if (thread % width < outputs) {
+        const uint32_t output = first + nth_one(mask, thread % width);
+        const Range range = range_of(output);
+        add_exactly<Total, Loader, TUNED>(args, output, range.begin + thread / width,
+                                          GR_BLOCK / width, range.end, {limbs, 2U * lanes});
+    }
     sync_block();
     for (uint32_t i = thread; i < padded; i += GR_BLOCK) {
         int64_t word =
@@ -210,30 +212,79 @@ GR_INLINE void count_exact_outputs(const gr_args &args, uint32_t mask) {
         atomic_add(reinterpret_cast<int64_t *>(args.exact.counter), (int64_t)count_ones(mask));
 }
 
-// Sums `range` of the outputs `first` + (the bits of `mask`). The whole block must call it.
-// For GR_TO_PARTIALS the sums go to the states in scratch.
-template <class Total, class Loader, bool TUNED = true>
-GR_NOINLINE void exact_pass(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
+// Sums the outputs `first` + (the bits of `mask`), each over range_of(output). It adds each to
+// state_of(output), or rounds it if that is NULL. The whole block must call it.
+template <class Total, class Loader, bool TUNED, class RangeOf, class StateOf>
+GR_INLINE void sum_and_end(const gr_args &args, uint32_t first, uint32_t mask, RangeOf range_of,
+                           StateOf state_of) {
     const int words = args.recipe.state_words;
     const int lanes = Total::SUMS == 2 ? gr_state_lanes(words) : GR_WARP;
     const uint32_t lane = thread_index() % lanes;
     const int64_t *own = shared_array<int64_t>() + lane;
     while (mask != 0) {
         uint32_t now = take_lowest(mask, least<int>(args.exact.together, lanes));
-        sum_exactly<Total, Loader, TUNED>(args, first, now, range, words, lanes);
+        sum_exactly<Total, Loader, TUNED>(args, first, now, range_of, words, lanes);
         if (lane >= count_ones(now))
             continue;
         uint32_t output = first + nth_one(now, lane);
-        if (args.ending != GR_TO_RESULTS) {
-            int64_t *state = args.ending == GR_TO_STATES
-                                 ? (int64_t *)origin_of(args, GR_OUT, output)
-                                 : args.partials.states + (size_t)output * words;
+        if (int64_t *state = state_of(output)) {
             GR_NO_UNROLL
             for (int word = thread_index() / lanes; word < words; word += GR_BLOCK / lanes)
                 add_word_atomically(args.recipe, state, word, own[word * lanes]);
         } else if (thread_index() == lane) {
             store_state<Total>(args, output, own, lanes);
         }
+    }
+}
+
+GR_INLINE int64_t *state_at_out(const gr_args &args, uint32_t output) {
+    return args.ending == GR_TO_STATES ? (int64_t *)origin_of(args, GR_OUT, output) : nullptr;
+}
+
+// The same for one range of all the outputs. For GR_TO_PARTIALS the sums go to the states in
+// scratch.
+template <class Total, class Loader, bool TUNED = true>
+GR_NOINLINE void exact_pass(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
+    sum_and_end<Total, Loader, TUNED>(
+        args, first, mask, [&](uint32_t) { return range; },
+        [&](uint32_t output) {
+            return args.ending == GR_TO_PARTIALS
+                       ? args.partials.states + (size_t)output * args.recipe.state_words
+                       : state_at_out(args, output);
+        });
+}
+
+// Returns whether this block is the last of `parts` to have added to some states. It then sees what
+// the others have added.
+GR_INLINE bool is_last_to_finish(uint32_t *ticket, uint32_t parts) {
+    fence_device();
+    sync_block();
+    if (!any_in_block(thread_index() == 0 && atomic_add(ticket, 1U) == parts - 1))
+        return false;
+    fence_device();
+    return true;
+}
+
+// Rounds the outputs `first` + (the bits of `mask`), whose states lie side by side from `states`
+// on.
+template <class Total>
+GR_INLINE void store_states(const gr_args &args, uint32_t first, uint32_t mask,
+                            const int64_t *states) {
+    const uint32_t thread = thread_index();
+    const int words = args.recipe.state_words;
+    const int lanes = gr_state_lanes(words);
+    const uint32_t lane = thread % lanes;
+    int64_t *state = shared_array<int64_t>() + lane;
+    while (mask != 0) {
+        const uint32_t now = take_lowest(mask, lanes);
+        const bool works = lane < count_ones(now);
+        const uint32_t place = works ? nth_one(now, lane) : 0;
+        for (int word = thread / lanes; works && word < words; word += GR_BLOCK / lanes)
+            state[word * lanes] = load_fresh(&states[place * words + word]);
+        sync_block();
+        if (works && thread == lane)
+            store_state<Total>(args, first + place, state, lanes);
+        sync_block();
     }
 }
 

@@ -55,9 +55,7 @@ GR_INLINE const char *address_of(const gr_args &args, int operand, uint32_t outp
     return origin_of(args, operand, output) + offset[0];
 }
 
-struct Range {
-    uint32_t begin, end;
-};
+using Range = gr_range;
 
 // Returns the positions of each output's elements that this block reads.
 GR_INLINE Range range_of_block(const gr_args &args) {

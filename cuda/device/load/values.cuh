@@ -23,6 +23,16 @@ struct Reals {
     static constexpr bool NARROW = TYPE != GR_FLOAT64;
     static constexpr bool GENERIC = false;
 
+    // Rounds a sum or its mean to this type, in the usual cases.
+    GR_INLINE gr_result round_quickly(gr_finish finish, gr_enclosure sum, uint32_t count) {
+        if constexpr (sizeof(Word) == 2)
+            return gr_quick_16bit(TYPE, finish, sum, (int32_t)count);
+        else if constexpr (sizeof(Word) == 4)
+            return gr_quick_float32(finish, sum, (int32_t)count);
+        else
+            return gr_quick_float64(finish, sum, (int32_t)count);
+    }
+
     GR_INLINE auto value(gr_type, Word bits) {
         return real_of<TYPE>(bits);
     }

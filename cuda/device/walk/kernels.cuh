@@ -25,6 +25,11 @@ struct Running {
     static constexpr bool PREFETCHES = false; // it asks ahead for the next batch, down columns
     // It has round_quickly(args), for an unmasked output and a result of the elements' type.
     static constexpr bool ROUNDS_QUICKLY = false;
+
+    // Rounds a total of some elements to their own type. It may leave rare cases unproved.
+    GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total &total) {
+        return total.round(args.recipe, args.recipe.finish[0]);
+    }
 };
 
 template <class Kind>

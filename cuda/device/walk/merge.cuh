@@ -20,17 +20,18 @@ GR_INLINE T shuffle_words(T value, uint32_t lane_mask) {
     return value;
 }
 
+// Merges the totals of the threads that lie `spacing` apart among each `lanes` neighbours.
 template <class Total>
-GR_INLINE void merge_lanes(Total &total, uint32_t lanes) {
+GR_INLINE void merge_lanes(Total &total, uint32_t lanes, uint32_t spacing = 1) {
     if constexpr (Total::HAS_SHIFT) {
         uint64_t proposed = total.proposal();
         GR_NO_UNROLL
-        for (uint32_t distance = 1; distance < lanes; distance *= 2)
+        for (uint32_t distance = spacing; distance < lanes; distance *= 2)
             proposed = greatest(proposed, shuffle_words<2>(proposed, distance));
         total.follow(proposed);
     }
     GR_NO_UNROLL
-    for (uint32_t distance = 1; distance < lanes; distance *= 2)
+    for (uint32_t distance = spacing; distance < lanes; distance *= 2)
         total.merge(shuffle_words<Total::USED_WORDS>(total, distance));
 }
 

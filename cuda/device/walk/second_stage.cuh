@@ -59,32 +59,14 @@ GR_INLINE void combine(const gr_args &args) {
 template <class Total, class Loader>
 GR_INLINE void exact_pass_over_part(const gr_args &args, uint32_t first, uint32_t mask,
                                     uint32_t *ticket, uint32_t part, uint32_t parts) {
-    const uint32_t thread = thread_index();
     const Range range = {(uint32_t)((uint64_t)args.slab.reduced.size * part / parts),
                          (uint32_t)((uint64_t)args.slab.reduced.size * (part + 1) / parts)};
     exact_pass<Total, Loader>(args, first, mask, range);
-    fence_device();
-    sync_block();
-    if (!any_in_block(thread == 0 && atomic_add(ticket, 1U) == parts - 1))
+    if (!is_last_to_finish(ticket, parts))
         return;
-    fence_device();
-
     count_exact_outputs(args, mask);
-    const int words = args.recipe.state_words;
-    const int lanes = gr_state_lanes(words);
-    const uint32_t lane = thread % lanes;
-    int64_t *state = shared_array<int64_t>() + lane;
-    while (mask != 0) {
-        const uint32_t now = take_lowest(mask, lanes);
-        const bool works = lane < count_ones(now);
-        const uint32_t output = works ? first + nth_one(now, lane) : 0;
-        for (int word = thread / lanes; works && word < words; word += GR_BLOCK / lanes)
-            state[word * lanes] = load_fresh(&args.partials.states[(size_t)output * words + word]);
-        sync_block();
-        if (works && thread == lane)
-            store_state<Total>(args, output, state, lanes);
-        sync_block();
-    }
+    store_states<Total>(args, first, mask,
+                        args.partials.states + (size_t)first * args.recipe.state_words);
 }
 
 // Gives the exact pass to the listed bunches of outputs. The whole grid shares them, however

@@ -1,0 +1,23 @@
+// The files that share jobs among threads have this in common.
+#ifndef GR_CPU_BACKEND_H
+#define GR_CPU_BACKEND_H
+
+#include "cpu/workspace.h"
+#include "plan/slabs.h"
+
+enum {
+    // Waking a thread takes about as long as reading this much.
+    GR_BYTES_PER_THREAD = 1 << 20,
+    // There are more tasks than threads, so that a slow thread holds up little.
+    GR_TASKS_PER_THREAD = 4,
+    // A job can be stopped only between tasks, so even a slow one takes well under a second.
+    GR_MOST_TASK_ELEMENTS = 1 << 23,
+};
+
+typedef struct {
+    gr_backend backend;
+    const gr_loops *loops;
+    gr_workspace **spaces; // one a thread
+} gr_cpu_backend;
+
+#endif

@@ -1,0 +1,296 @@
+// Nearly every job is one pass. Others are cut three ways: into sections of their columns, which
+// are the outputs of one group; into windows of their groups; and into parts of their elements.
+// Only parts share outputs, and they meet in exact states.
+#include "engine/segments.h"
+
+#include "engine/group_table.h"
+#include "engine/groups.h"
+#include "engine/sort.h"
+#include "plan/plan.h"
+
+enum {
+    // Packed inputs may take this much, and more for each label.
+    PACKED_BYTES = 96 << 20,
+    PACKED_BYTES_PER_LABEL = 20,
+    // This is for the states of a pass, or for its results on their way to the host.
+    RESULT_BYTES = 32 << 20,
+    MOST_OUTPUTS = 1 << 27, // of a pass, each of which has a bit of scratch
+    // Where memory is short, a pass takes only this many labels, entries and outputs.
+    FRUGAL_COUNT = 1 << 21,
+};
+
+typedef struct {
+    gr_backend *backend;
+    gr_error *error;
+    int64_t columns, window; // the most of a pass
+    int64_t rows, entries;   // likewise
+    bool has_parts;
+} passes;
+
+// The groups and the entries that one pass takes.
+typedef struct {
+    int64_t first_group, groups;
+    int64_t first_entry;
+} share;
+
+// The labels are left out, since the sort reads them in order, from wherever they are.
+static bool must_pack(const gr_backend *backend, const gr_job *job, int input) {
+    return input != GR_LABELS && gr_has(job, input) &&
+           !(gr_is_at_hand(backend, job, input) && gr_is_flat(&job->reduced, input));
+}
+
+static bool list_is_at_hand(const gr_backend *backend, const gr_list *list) {
+    const gr_operand *operand = &list->operand;
+    return operand->place == backend->memory && !operand->swapped &&
+           ((uintptr_t)operand->data | (uintptr_t)list->stride) % (uintptr_t)operand->size == 0;
+}
+
+static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
+    const int64_t rows = gr_max(gr_space_size(&job->reduced), 1);
+    const int64_t most = is_frugal ? FRUGAL_COUNT : GR_SLAB_ELEMENTS;
+    const bool has_indices = gr_has_list(job->members, GR_INDICES);
+    const int64_t entries = has_indices ? job->members->entries : 0;
+    int64_t bytes_of_column = 0; // that one row takes when it is packed
+    int64_t bytes_of_row = 0;
+    for (int input = GR_FIRST_INPUT; input < job->operands; input++)
+        if (must_pack(all->backend, job, input))
+            *(gr_varies_in(&job->kept, input) ? &bytes_of_column : &bytes_of_row) +=
+                job->operand[input].size;
+    // With indices, the allowance for each label goes to packing the lists.
+    const int64_t budget = is_frugal ? PACKED_BYTES / 4
+                           : has_indices
+                               ? PACKED_BYTES
+                               : PACKED_BYTES + PACKED_BYTES_PER_LABEL * gr_min(rows, most);
+    all->rows = gr_min(gr_min(rows, most), budget / gr_max(bytes_of_column + bytes_of_row, 1));
+    all->rows = bytes_of_column + bytes_of_row == 0 ? gr_min(rows, most) : all->rows;
+    all->entries = most;
+    all->has_parts = all->rows < rows || all->entries < entries;
+
+    const int64_t result_bytes = all->has_parts && !job->keeps_states ? gr_state_bytes(&job->recipe)
+                                 : job->operand[GR_OUT].place != all->backend->memory
+                                     ? job->operand[GR_OUT].size
+                                     : 0;
+    const int64_t outputs =
+        gr_min(result_bytes > 0 ? RESULT_BYTES / result_bytes : MOST_OUTPUTS, most);
+    all->columns = gr_min(gr_space_size(&job->kept), outputs);
+    if (bytes_of_column > 0)
+        all->columns = gr_min(all->columns, (budget / all->rows - bytes_of_row) / bytes_of_column);
+    all->window = gr_min(job->groups.spec.size, outputs / all->columns);
+}
+
+// Readies `length` items of one of the lists, from `first` on.
+static bool take_list(gr_scratch_list *scratch, const gr_job *job, int which, int64_t first,
+                      int64_t length, gr_list *list, gr_error *error) {
+    *list = job->members->list[which];
+    list->operand.data += first * list->stride;
+    const bool is_usable = list_is_at_hand(scratch->backend, list);
+    if (which == GR_ENTRY_WEIGHTS || which == GR_ENTRY_MASK)
+        return is_usable || gr_pack_list(scratch, job, list, length, list->type, error);
+    const gr_type type = list->type == GR_INT32 ? GR_INT32 : GR_INT64;
+    return (is_usable && list->type == type &&
+            (list->stride == gr_type_size(type) || length < 2)) ||
+           gr_pack_list(scratch, job, list, length, type, error);
+}
+
+static gr_integers integers_of(const gr_list *list) {
+    return (gr_integers){list->operand.data, list->type == GR_INT64};
+}
+
+// Fills in `segments` for one pass over a part, and gives the part what lies along the entries.
+static bool find_segments(const passes *all, gr_scratch_list *scratch, gr_job *part, share own,
+                          gr_segments *segments) {
+    const gr_members *members = part->members;
+    const bool has_indices = gr_has_list(members, GR_INDICES);
+    const int64_t rows = gr_space_size(&part->reduced);
+    const int64_t entries =
+        has_indices ? gr_min(all->entries, members->entries - own.first_entry) : rows;
+    gr_list list;
+    if (!take_list(scratch, part, GR_OFFSETS, own.first_group, own.groups + 1, &list, all->error))
+        return false;
+    *segments = (gr_segments){
+        .offsets = integers_of(&list),
+        .all_entries = members->entries,
+        .first_entry = has_indices ? own.first_entry : gr_first_position(part),
+        .first_index = gr_first_position(part) - members->base,
+        .groups = (uint32_t)own.groups,
+        .entries = rows > 0 ? (uint32_t)entries : 0,
+        .rows = (uint32_t)rows,
+        .mean_length = (uint32_t)gr_min(members->entries / part->groups.spec.size, entries),
+        .are_sorted = members->are_sorted && rows == members->entries};
+    for (int which = GR_INDICES; which < GR_LISTS && segments->entries > 0; which++) {
+        if (!gr_has_list(members, which))
+            continue;
+        if (!take_list(scratch, part, which, own.first_entry, entries, &list, all->error))
+            return false;
+        if (which == GR_INDICES) {
+            segments->indices = integers_of(&list);
+            continue;
+        }
+        list.operand.by_entry = true;
+        const int input =
+            gr_add_operand(part, which == GR_ENTRY_MASK ? GR_MISSING : GR_WEIGHTS, list.operand);
+        part->reduced.dim[0].stride[input] = list.stride;
+    }
+    return true;
+}
+
+static bool run_pass(const passes *all, const gr_job *given, share own) {
+    gr_scratch_list scratch = {.backend = all->backend};
+    gr_members sorted;
+    gr_segments segments;
+    GR_COPY_JOB(part, given);
+    gr_order_by_position(&part);
+    bool ok = true;
+    if (!part.members) {
+        ok = gr_sort_labels(&scratch, &part, own.first_group, own.groups, &sorted, &(gr_operand){0},
+                            all->error);
+        part.members = &sorted;
+        own.first_group = 0;
+    }
+    for (int input = GR_FIRST_INPUT; ok && input < part.operands; input++)
+        if (must_pack(all->backend, &part, input))
+            ok = gr_pack_input(&scratch, &part, input, all->error);
+    part.reduced.dim[0].extent = gr_space_size(&part.reduced);
+    part.reduced.ndim = 1;
+    if (ok && find_segments(all, &scratch, &part, own, &segments)) {
+        part.task = GR_REDUCE_SEGMENTS;
+        part.segments = &segments;
+        ok = all->backend->run_step(all->backend, &part, all->error);
+    } else {
+        ok = false;
+    }
+    gr_release_all(&scratch);
+    return ok;
+}
+
+static bool run_parts(const passes *all, gr_job *section, share own) {
+    const int64_t entries =
+        gr_has_list(section->members, GR_INDICES) ? section->members->entries : 0;
+    gr_order_by_position(section);
+    gr_cut parts;
+    gr_cut_job(section, &(gr_limits){.length = all->rows}, &parts);
+    for (int64_t index = 0; index < parts.slabs; index++) {
+        GR_SLAB(part, section, &parts, index);
+        for (own.first_entry = 0; own.first_entry < gr_max(entries, 1);
+             own.first_entry += all->entries) {
+            if (!run_pass(all, &part, own))
+                return false;
+            if (section->report)
+                return true;
+        }
+    }
+    return true;
+}
+
+// Runs the passes of some outputs. They go through scratch if they need states, or if the back end
+// cannot reach them.
+static bool run_section(const passes *all, gr_job *section, share own) {
+    gr_operand *out = &section->operand[GR_OUT];
+    out->data += own.first_group * section->group_step;
+    const bool rounds = all->has_parts && !section->keeps_states;
+    if (!rounds && out->place == all->backend->memory)
+        return run_parts(all, section, own);
+
+    GR_COPY_JOB(delivery, section);
+    gr_add_dim(&delivery.kept, own.groups)->stride[GR_OUT] = section->group_step;
+    section->keeps_states |= rounds;
+    section->group_step = gr_lay_out_per_output(
+        section, GR_OUT, rounds ? gr_state_bytes(&section->recipe) : out->size);
+    out->place = all->backend->memory;
+    gr_scratch_list scratch = {.backend = all->backend};
+    bool ok =
+        gr_take_piece(&scratch, section, section->group_step * own.groups, section->keeps_states,
+                      rounds ? "exact states" : "results", &out->data, all->error);
+    gr_turn_to_outputs(&delivery, rounds ? GR_ROUND_STATES : GR_COPY, *out);
+    ok = ok && run_parts(all, section, own) &&
+         (section->report || all->backend->run_step(all->backend, &delivery, all->error));
+    gr_release_all(&scratch);
+    return ok;
+}
+
+static bool run_passes(const passes *all, const gr_job *job) {
+    const int64_t size = job->groups.spec.size;
+    // The groups take one of a kernel's dimensions.
+    const int dims = (int)gr_max(all->backend->limits.dims - 1, 0);
+    GR_COPY_JOB(columns, job);
+    columns.reduced.ndim = 0;
+    gr_add_dim(&columns.reduced, 1);
+    gr_cut sections;
+    gr_cut_job(&columns, &(gr_limits){.outputs = all->columns, .dims = dims}, &sections);
+    for (int d = 0; d < job->reduced.ndim; d++)
+        sections.reduced[d] = job->reduced.dim[d].extent;
+    for (int64_t first = 0; first < size; first += all->window) {
+        for (int64_t index = 0; index < sections.slabs; index++) {
+            GR_SLAB(section, job, &sections, index);
+            if (!run_section(all, &section, (share){first, gr_min(all->window, size - first), 0}))
+                return false;
+            if (job->report)
+                return true;
+        }
+    }
+    return true;
+}
+
+// Sorts all labels at once. The host waits to hear of a stray one only when it must.
+static bool sort_and_run(const passes *all, gr_job *job, const gr_job *given) {
+    gr_scratch_list scratch = {.backend = all->backend};
+    gr_members members;
+    gr_operand strays;
+    const bool checks_first = job->groups.spec.guards_out;
+    bool ok =
+        gr_sort_labels(&scratch, job, 0, job->groups.spec.size, &members, &strays, all->error);
+    job->members = &members;
+    ok = ok && (!checks_first || gr_check_strays(all->backend, given, strays, all->error)) &&
+         run_passes(all, job) &&
+         (checks_first || gr_check_strays(all->backend, given, strays, all->error));
+    job->members = NULL;
+    gr_release_all(&scratch);
+    return ok;
+}
+
+// Where positions are only needed to find the rows again, they are numbered as the rows lie.
+static void renumber_rows(gr_job *job) {
+    gr_drop_operand(job, GR_POSITIONS);
+    gr_plan(job);
+    job->operand[GR_POSITIONS] = gr_operand_at((char *)GR_POSITION_ORIGIN, GR_NOWHERE, 0);
+    int64_t step = 1;
+    for (int d = 0; d < job->reduced.ndim; d++) {
+        job->reduced.dim[d].stride[GR_POSITIONS] = step;
+        step *= job->reduced.dim[d].extent;
+    }
+}
+
+static bool drive(gr_backend *backend, const gr_job *given, bool is_frugal, gr_error *error) {
+    GR_COPY_JOB(job, given);
+    if (!job.members && !job.recipe.traits.finds_positions)
+        renumber_rows(&job);
+    gr_order_by_position(&job);
+    const gr_dim *rows = &job.reduced.dim[0];
+    if (!gr_is_flat(&job.reduced, GR_POSITIONS) ||
+        (rows->extent > 1 && rows->stride[GR_POSITIONS] != 1))
+        return GR_FAIL(error, GR_VALUE_ERROR, "a chunk must span all labelled axes but the first");
+    passes all = {.backend = backend, .error = error};
+    plan_passes(&job, is_frugal, &all);
+    const int64_t size = job.groups.spec.size;
+    if (job.report)
+        gr_report_line(job.report, "groups: %lld, %s, in %s", (long long)size,
+                       job.members ? "walked by their offsets" : "sorted by label and then walked",
+                       all.has_parts || all.window < size || all.columns < gr_space_size(&job.kept)
+                           ? "several passes, of which the first is described"
+                           : "one pass");
+    if (job.members)
+        return run_passes(&all, &job);
+    if (!all.has_parts && size <= (is_frugal ? FRUGAL_COUNT : GR_SLAB_ELEMENTS))
+        return sort_and_run(&all, &job, given);
+    if (job.groups.spec.raises && !job.report && !gr_check_all_labels(backend, given, error))
+        return false;
+    job.groups.spec.raises = false;
+    return run_passes(&all, &job);
+}
+
+bool gr_drive_segments(gr_backend *backend, const gr_job *job, gr_error *error) {
+    // Results can be written twice, but states cannot be added to twice.
+    return drive(backend, job, false, error) ||
+           (error->kind == GR_MEMORY_ERROR && !job->keeps_states &&
+            drive(backend, job, true, error));
+}

@@ -1,0 +1,23 @@
+// Sorts labels into the members of their groups (plan/segments.h). Our results do not depend on
+// order, so an unstable counting sort is enough: count each group, sum the counts, and place.
+#ifndef GR_ENGINE_SORT_H
+#define GR_ENGINE_SORT_H
+
+#include "engine/steps.h"
+
+// Sorts the job's labels that name one of `groups` groups, from `first` on, into scratch. Its
+// reduced dimensions are in the order of its positions, of which it has at most GR_SLAB_ELEMENTS.
+// Masks that hold for all outputs alike are applied here, and removed from the job with the labels.
+//
+// If the job raises, `*strays` becomes a word in scratch that is nonzero after a label out of
+// range.
+bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_t groups,
+                    gr_members *members, gr_operand *strays, gr_error *error);
+
+// Waits for that word, and raises the error of `job`, which is the job as it was before the sort.
+bool gr_check_strays(gr_backend *backend, const gr_job *job, gr_operand strays, gr_error *error);
+
+// Runs a GR_SORT_LABELS job.
+gr_driver gr_drive_sort;
+
+#endif

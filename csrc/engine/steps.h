@@ -1,0 +1,39 @@
+// These are the small steps that the drivers of groups have a back end take: scratch, and copies
+// into and out of it. Each takes its stream, threads and caller from a job. Within an explanation
+// nothing is allocated or copied.
+#ifndef GR_ENGINE_STEPS_H
+#define GR_ENGINE_STEPS_H
+
+#include "plan/segments.h"
+#include "plan/slabs.h"
+
+// Pieces of scratch that are released together.
+typedef struct {
+    gr_backend *backend;
+    int count;
+    char *piece[GR_MOST_OPERANDS + GR_LISTS];
+} gr_scratch_list;
+
+// `purpose` is for explanations.
+bool gr_take_piece(gr_scratch_list *scratch, const gr_job *job, int64_t bytes, bool zeros,
+                   const char *purpose, char **memory, gr_error *error);
+void gr_release_all(gr_scratch_list *scratch);
+
+// Makes `step`, a new job, run as `job` does.
+void gr_begin_step(gr_job *step, const gr_job *job, gr_task task);
+
+// Waits for one element, and puts its bits into `bits`, which must be zero.
+bool gr_read_element(gr_backend *backend, const gr_job *job, gr_operand element, uint64_t *bits,
+                     gr_error *error);
+
+// Whether the back end can reach any element of an operand at once, as its C type.
+static inline bool gr_is_at_hand(const gr_backend *backend, const gr_job *job, int operand) {
+    return job->operand[operand].place == backend->memory && gr_is_native(job, operand);
+}
+
+// These two copy an input to dense scratch, which then takes its place.
+bool gr_pack_input(gr_scratch_list *scratch, gr_job *job, int input, gr_error *error);
+bool gr_pack_list(gr_scratch_list *scratch, const gr_job *job, gr_list *list, int64_t length,
+                  gr_type type, gr_error *error);
+
+#endif

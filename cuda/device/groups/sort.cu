@@ -1,0 +1,163 @@
+// These are the last two steps of sorting labels (engine/sort.c). The first, counting them, is an
+// ordinary table of groups.
+#include "device/load/loader.cuh"
+
+// Returns the sum of the values of the threads before this one, and adds all of them to `total`.
+// The whole block must call it.
+GR_INLINE uint32_t sum_of_earlier_threads(uint32_t value, uint32_t &total) {
+    constexpr uint32_t WARPS = GR_BLOCK / GR_WARP;
+    GR_SHARED uint32_t of_warp[WARPS];
+    // In each round, the upper half of a set of lanes adds what the lower half has in all.
+    uint32_t earlier = 0;
+    for (uint32_t distance = 1; distance < GR_WARP; distance *= 2) {
+        const uint32_t other = shuffle_xor(value, distance);
+        earlier += thread_index() & distance ? other : 0;
+        value += other;
+    }
+    sync_block();
+    if (thread_index() % GR_WARP == 0)
+        of_warp[thread_index() / GR_WARP] = value;
+    sync_block();
+    for (uint32_t warp = 0; warp < WARPS; warp++) {
+        earlier += warp < thread_index() / GR_WARP ? of_warp[warp] : 0;
+        total += of_warp[warp];
+    }
+    return earlier;
+}
+
+GR_INLINE Range range_of_counts(const gr_scan_args &args) {
+    const uint32_t begin = tile_index() * args.range;
+    return {begin, least(begin + args.range, args.size)};
+}
+
+// No block may wait for another, so the sum of each block's range is found by a kernel of its own.
+GR_KERNEL_OF(gr_scan_args, gr_sum_counts, 4) {
+    let_next_kernel_start();
+    wait_for_earlier_kernel();
+    const Range range = range_of_counts(args);
+    uint32_t own = 0;
+    for (uint32_t i = range.begin + thread_index(); i < range.end; i += GR_BLOCK)
+        own += (uint32_t)args.counts[i];
+    uint32_t total = 0;
+    sum_of_earlier_threads(own, total);
+    if (thread_index() == 0)
+        args.sums[tile_index()] = total;
+}
+
+GR_KERNEL_OF(gr_scan_args, gr_scan_counts, 4) {
+    constexpr uint32_t EACH = GR_SCANNED_COUNTS / GR_BLOCK;
+    // Memory is read and written by neighbours, but a thread sums a run. The padding spreads those
+    // runs over the banks.
+    GR_SHARED uint32_t tile[GR_SCANNED_COUNTS + GR_SCANNED_COUNTS / GR_WARP];
+    const auto place = [](uint32_t i) { return i + i / GR_WARP; };
+    let_next_kernel_start();
+    wait_for_earlier_kernel();
+    uint32_t own = 0;
+    for (uint32_t block = thread_index(); block < tile_index(); block += GR_BLOCK)
+        own += args.sums[block];
+    uint32_t total = 0;
+    sum_of_earlier_threads(own, total);
+
+    const Range range = range_of_counts(args);
+    for (uint32_t start = range.begin; start < range.end; start += GR_SCANNED_COUNTS) {
+        GR_UNROLL
+        for (uint32_t turn = 0, i = thread_index(); turn < EACH; turn++, i += GR_BLOCK)
+            tile[place(i)] = start + i < range.end ? (uint32_t)args.counts[start + i] : 0;
+        sync_block();
+        uint32_t *run = tile + place(thread_index() * EACH);
+        own = 0;
+        for (uint32_t i = 0; i < EACH; i++)
+            own += run[i];
+        uint32_t sum = total;
+        sum += sum_of_earlier_threads(own, total);
+        for (uint32_t i = 0; i < EACH; i++) {
+            const uint32_t count = run[i];
+            run[i] = sum;
+            sum += count;
+        }
+        sync_block();
+        GR_UNROLL
+        for (uint32_t turn = 0, i = thread_index(); turn < EACH; turn++, i += GR_BLOCK)
+            if (start + i < range.end)
+                args.counts[start + i] = tile[place(i)];
+    }
+}
+
+// Atomics on one address take turns, so a block asks only once for the places of each popular
+// group. The first group to want an entry in shared memory gets it, and counts its labels there.
+// Any other asks for one place at a time.
+GR_KERNEL(gr_place_members, 4) {
+    constexpr int EACH = GR_PLACED_LABELS / GR_BLOCK, AT_ONCE = 4;
+    constexpr uint32_t NONE = ~0U, IN_BLOCK = 1U << 31;
+    using Loader = ArrayLoader<uint64_t, GR_NO_OPERAND, true>;
+    const gr_table &table = args.groups.table;
+    const auto take_places = [&](uint32_t group, uint32_t count) {
+        return (uint32_t)atomic_fetch_add(reinterpret_cast<uint64_t *>(table.start) + group, count);
+    };
+    uint32_t *owner = shared_array<uint32_t>();
+    uint32_t *count = owner + GR_PLACED_LABELS;
+    const uint32_t entries = least<uint32_t>(table.window, GR_PLACED_LABELS);
+    let_next_kernel_start();
+    for (uint32_t entry = thread_index(); entry < entries; entry += GR_BLOCK) {
+        owner[entry] = NONE;
+        count[entry] = 0;
+    }
+    sync_block();
+    wait_for_earlier_kernel();
+
+    const Origin origin = origin_for(args, 0);
+    const uint32_t first = tile_index() * GR_PLACED_LABELS + thread_index();
+    const uint32_t end = args.slab.reduced.size;
+    // Each is a group at first. Then it is a place, or IN_BLOCK with an entry and a number within
+    // it.
+    uint32_t found[EACH];
+    GR_UNROLL
+    for (int done = 0; done < EACH; done += AT_ONCE) {
+        const uint32_t at = first + done * GR_BLOCK;
+        Batch<uint64_t, 1, AT_ONCE> labels;
+        labels.keep_within(GR_BLOCK, at < end ? end - at : 0);
+        Loader::load(args, Scattered<AT_ONCE>(origin, at, GR_BLOCK, end), labels);
+        labels.template for_each<false>([&](int i, Element<uint64_t> label) {
+            bool stray = false;
+            const uint64_t group =
+                gr_group_of_label(&args.groups, args.groups.spec.edges.bits != nullptr,
+                                  args.groups.spec.label_type, label.x, &stray);
+            found[done + i] = label.keep && group < table.window ? (uint32_t)group : NONE;
+        });
+    }
+    GR_UNROLL
+    for (uint32_t &own : found) {
+        if (own == NONE)
+            continue;
+        const uint32_t entry = own % GR_PLACED_LABELS;
+        uint32_t holder = load_shared(&owner[entry]);
+        if (holder == NONE)
+            holder = atomic_compare_exchange(&owner[entry], NONE, own);
+        own = holder == NONE || holder == own
+                  ? IN_BLOCK | entry << 16 | atomic_add(&count[entry], 1U)
+                  : take_places(own, 1);
+    }
+    sync_block();
+    uint32_t taken[EACH];
+    GR_UNROLL
+    for (uint32_t i = 0, entry = thread_index(); i < EACH; i++, entry += GR_BLOCK)
+        taken[i] =
+            entry < entries && count[entry] != 0 ? take_places(owner[entry], count[entry]) : 0;
+    GR_UNROLL
+    for (uint32_t i = 0, entry = thread_index(); i < EACH; i++, entry += GR_BLOCK)
+        count[entry] = taken[i];
+    sync_block();
+    GR_UNROLL
+    for (int i = 0; i < EACH; i++) {
+        if (found[i] == NONE)
+            continue;
+        const uint32_t place = found[i] & IN_BLOCK
+                                   ? count[(found[i] ^ IN_BLOCK) >> 16] + (found[i] & 0xFFFF)
+                                   : found[i];
+        // A label may have changed since it was counted, so the list may be full.
+        if (place < table.member_room)
+            table.members[place] =
+                (int32_t)((uintptr_t)address_of(args, GR_POSITIONS, 0, first + i * GR_BLOCK) +
+                          args.slab.first_rank);
+    }
+}

@@ -1,0 +1,71 @@
+// Finds the members of a group for the ordinary loader, so that every accumulator, mask and type
+// works on gathered rows as it does on strided ones.
+#ifndef GR_DEVICE_SEGMENTS_MEMBERS_CUH
+#define GR_DEVICE_SEGMENTS_MEMBERS_CUH
+
+#include "device/load/loader.cuh"
+
+// These are the Items (load/addresses.cuh) of COUNT entries that lie `step` apart, before `end`.
+template <int COUNT>
+struct Gathered {
+    static constexpr bool ALL_VALID = false;
+    Origin origin;
+    uint32_t first, step, last;
+    uint32_t row[COUNT]; // `rows` or more for one that is skipped
+
+    GR_METHOD Gathered(const gr_args &args, Origin origin, uint32_t first, uint32_t step,
+                       uint32_t end)
+        : origin(origin), first(first), step(step), last(end - 1) {
+        const gr_segments &lists = args.segments.lists;
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            const uint64_t found =
+                first + i * step < end ? gr_row_of(&lists, first + i * step) : ~0ULL;
+            row[i] = found >> 32 == 0 ? (uint32_t)found : ~0U;
+        }
+    }
+
+    template <class Word, int N>
+    GR_METHOD void keep_members(const gr_args &args, Batch<Word, N, COUNT> &batch) const {
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            batch.keep_elements(i, row[i] < args.segments.lists.rows ? batch.FULL_PACK : 0);
+    }
+
+    // The generic loader reads even what is skipped, so every address is a valid one.
+    template <bool IS_X>
+    GR_METHOD void find(const gr_args &args, int operand, const char *(&address)[COUNT]) const {
+        const char *start = origin.of<IS_X>(args, operand);
+        const bool by_entry = !IS_X && args.slab.operand[operand].by_entry;
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            const uint32_t place = by_entry ? least(first + i * step, last)
+                                            : least(row[i], args.segments.lists.rows - 1);
+            address[i] = start + place * args.slab.reduced.step[0][operand];
+        }
+    }
+};
+
+// This is the loader of the exact pass, to which the positions of an output are its group's
+// entries.
+template <class Arrays>
+struct MemberLoader {
+    static constexpr bool READS_ARRAYS = false;
+
+    template <int COUNT>
+    GR_INLINE void load(const gr_args &args, const Scattered<COUNT> &entries,
+                        Batch<uint64_t, 1, COUNT> &batch) {
+        static_assert(COUNT == 2,
+                      "an entry past the end repeats the last, so only a pair has one step");
+        const Gathered<COUNT> members(args, entries.origin, entries.position[0],
+                                      entries.position[1] - entries.position[0],
+                                      entries.position[COUNT - 1] + 1);
+        const uint32_t within_range = batch.keep[0];
+        batch.keep[0] = 0;
+        members.keep_members(args, batch);
+        batch.keep[0] &= within_range;
+        Arrays::load(args, members, batch);
+    }
+};
+
+#endif

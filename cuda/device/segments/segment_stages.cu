@@ -1,0 +1,138 @@
+// These kernels follow the walk over segments. One merges the partial totals of long groups, and
+// the other is the exact pass. Both are always queued, and end at once if they have no work.
+#include "device/exact/pass.cuh"
+#include "device/segments/lists.cuh"
+#include "device/segments/members.cuh"
+
+GR_INLINE uint32_t bunches_of_group(const gr_segment_args &segments) {
+    return ceil_div(segments.columns.value, GR_BUNCH);
+}
+
+GR_INLINE int64_t *state_of_column(const gr_args &args, const gr_long_group &group,
+                                   uint32_t column) {
+    return args.segments.states +
+           ((size_t)group.states * args.segments.columns.value + column) * args.recipe.state_words;
+}
+
+GR_INLINE void list_unproved_column(const gr_args &args, const gr_long_group &group,
+                                    uint32_t column) {
+    const gr_segment_args &segments = args.segments;
+    if (group.states == GR_NO_STATES) {
+        list_unproved_output(segments, group.group * segments.columns.value + column);
+        return;
+    }
+    int64_t *state = state_of_column(args, group, column);
+    for (int word = 0; word < args.recipe.state_words; word++)
+        state[word] = 0;
+    atomic_or(&segments.state_masks[group.states * bunches_of_group(segments) + column / GR_BUNCH],
+              1U << column % GR_BUNCH);
+    atomic_or(&segments.counts->has_unproved_parts, 1);
+}
+
+// There is a warp for each part and bunch of columns. The warps of a group's parts share out those
+// columns, so the more parts there are to merge, the more threads each column has.
+template <class Total>
+GR_INLINE void combine_parts(const gr_args &args) {
+    constexpr uint32_t WARPS = GR_BLOCK / GR_WARP;
+    constexpr int AT_ONCE = 4 * GR_TOTAL_BYTES / sizeof(Total);
+    const gr_segment_args &segments = args.segments;
+    const uint32_t columns = segments.columns.value;
+    const uint32_t bunches = bunches_of_group(segments);
+    let_next_kernel_start();
+    wait_for_earlier_kernel();
+    for (uint32_t warp = tile_index() * WARPS + thread_index() / GR_WARP;
+         warp < listed_parts(segments) * bunches; warp += tile_count() * WARPS) {
+        const Part part = find_part(segments, warp / bunches);
+        const uint32_t parts = parts_of(segments, part.of.entries);
+        uint32_t layers = 1;
+        while (2 * layers <= least<uint32_t>(parts, GR_WARP))
+            layers *= 2;
+        const uint32_t lanes = GR_WARP / layers;
+        const uint32_t first = warp % bunches * GR_BUNCH + part.number * lanes;
+        if (part.number >= layers || first >= columns)
+            continue;
+        const uint32_t column = first + thread_index() % lanes;
+        const uint32_t layer = thread_index() % GR_WARP / lanes;
+        const Total *totals = reinterpret_cast<const Total *>(segments.totals) +
+                              part.of.first_part * columns + column;
+        Total total = {};
+        for (uint32_t at = layer; column < columns && at < parts; at += AT_ONCE * layers) {
+            Total loaded[AT_ONCE] = {};
+            GR_UNROLL
+            for (int i = 0; i < AT_ONCE; i++)
+                if (at + i * layers < parts)
+                    loaded[i] = totals[(at + i * layers) * columns];
+            GR_UNROLL
+            for (int i = 0; i < AT_ONCE; i++)
+                total.merge(loaded[i]);
+        }
+        merge_lanes(total, GR_WARP, lanes);
+        if (layer == 0 && column < columns &&
+            !end_output(args, part.of.group * columns + column, total))
+            list_unproved_column(args, part.of, column);
+    }
+}
+
+// Sums the outputs `first` + (the bits of `mask`): each over its whole group, or over one part. The
+// sums of a part go to the states in scratch, unless the job has states of its own.
+template <class Total, class Loader>
+GR_NOINLINE void exact_pass_over_members(const gr_args &args, uint32_t first, uint32_t mask,
+                                         const Part *part) {
+    const gr_segment_args &segments = args.segments;
+    sum_and_end<Total, Loader, false>(
+        args, first, mask,
+        [&](uint32_t output) {
+            return part ? part->entries
+                        : gr_segment_of(&segments.lists, divide(output, segments.columns));
+        },
+        [&](uint32_t output) {
+            return part && args.ending == GR_TO_RESULTS
+                       ? state_of_column(args, part->of,
+                                         output - part->of.group * segments.columns.value)
+                       : state_at_out(args, output);
+        });
+}
+
+template <class Total, class Loader>
+GR_INLINE void exact_segments(const gr_args &args) {
+    const gr_segment_args &segments = args.segments;
+    wait_for_earlier_kernel();
+    for (uint32_t task = tile_index(); task < segments.counts->bunches; task += tile_count()) {
+        const uint32_t bunch = segments.bunches[task];
+        count_exact_outputs(args, segments.masks[bunch]);
+        exact_pass_over_members<Total, Loader>(args, bunch * GR_BUNCH, segments.masks[bunch],
+                                               nullptr);
+    }
+
+    const uint32_t bunches = bunches_of_group(segments);
+    const uint32_t tasks =
+        segments.counts->has_unproved_parts ? listed_parts(segments) * bunches : 0;
+    for (uint32_t task = tile_index(); task < tasks; task += tile_count()) {
+        const Part part = find_part(segments, task / bunches);
+        const uint32_t bunch = part.of.states * bunches + task % bunches;
+        const uint32_t mask = part.of.states == GR_NO_STATES ? 0 : segments.state_masks[bunch];
+        if (mask == 0)
+            continue;
+        const uint32_t column = task % bunches * GR_BUNCH;
+        const uint32_t first = part.of.group * segments.columns.value + column;
+        exact_pass_over_members<Total, Loader>(args, first, mask, &part);
+        if (!is_last_to_finish(&segments.tickets[bunch], parts_of(segments, part.of.entries)))
+            continue;
+        count_exact_outputs(args, mask);
+        if (args.ending == GR_TO_RESULTS)
+            store_states<Total>(args, first, mask, state_of_column(args, part.of, column));
+    }
+}
+
+#define COMBINING_KERNEL(NAME, name, ...)                                                          \
+    GR_KERNEL(gr_combine_parts_##name, 2) {                                                        \
+        combine_parts<Total<NAME>>(args);                                                          \
+    }
+
+#define EXACT_KERNEL(NAME, name, ...)                                                              \
+    GR_KERNEL(gr_exact_segments_##name, 3) {                                                       \
+        exact_segments<Total<NAME>, MemberLoader<ArraysFor<NAME, uint64_t, true>>>(args);          \
+    }
+
+GR_ACCUMULATOR_TABLE(COMBINING_KERNEL)
+GR_ENCLOSING_ACCUMULATORS(EXACT_KERNEL)

@@ -1,0 +1,179 @@
+// This is the walk over segments. A warp has `lanes` threads with outputs of their own, N each, and
+// its layers of those take turns at the members. Warps never wait for one another.
+//
+// It is launched twice. The first launch ends the ordinary groups and lists the long ones. The
+// second reads their parts into partial totals, which a later kernel merges.
+#ifndef GR_DEVICE_SEGMENTS_WALK_CUH
+#define GR_DEVICE_SEGMENTS_WALK_CUH
+
+#include "device/segments/lists.cuh"
+#include "device/segments/members.cuh"
+#include "device/walk/kernels.cuh"
+
+// One thread's running totals of N neighbouring columns of a group.
+template <class Accumulator, int N>
+struct SegmentReader {
+    using Loader = typename Accumulator::Arrays;
+    using Word = typename Loader::Word;
+    static constexpr int ITEMS = N == 1 && !Loader::GENERIC ? 8 : 4;
+    Accumulator accumulator[N] = {};
+    uint32_t count[N] = {};
+
+    GR_METHOD void read(const gr_args &args, Origin origin, uint32_t at, uint32_t step,
+                        uint32_t end) {
+        Gathered<ITEMS> members(args, origin, at, step, end);
+        GR_NO_UNROLL
+        do {
+            Batch<Word, N, ITEMS> batch;
+            members.keep_members(args, batch);
+            Loader::load(args, members, batch);
+            // The next indices are on their way while these elements are.
+            at += ITEMS * step;
+            const Gathered<ITEMS> next(args, origin, at, step, end);
+            GR_UNROLL
+            for (int p = 0; p < ITEMS; p++) {
+                const uint32_t kept = batch.kept_elements(p);
+                if (kept == batch.FULL_PACK)
+                    add(args, batch, p, batch.FULL_PACK, members.row[p]);
+                else if (N > 1 && kept != 0)
+                    add(args, batch, p, kept, members.row[p]);
+            }
+            members = next;
+        } while (at < end);
+    }
+
+    GR_METHOD void add(const gr_args &args, const Batch<Word, N, ITEMS> &batch, int p,
+                       uint32_t kept, uint32_t row) {
+        GR_UNROLL
+        for (int j = 0; j < N; j++) {
+            accumulator[j].add(args, {batch.x[p][j], batch.y[p][j], (kept >> j & 1) != 0, row});
+            count[j] += kept >> j & 1;
+        }
+    }
+};
+
+// What one thread reads at one turn, and where its totals go.
+struct Turn {
+    bool exists;
+    uint32_t output; // the first of its N
+    Range entries;
+    uint32_t partial; // likewise, for a part
+};
+
+// Takes the outputs of the thread numbered `index` among those of all groups.
+template <int N>
+GR_INLINE Turn take_group(const gr_args &args, uint32_t index, bool leads) {
+    const gr_segment_args &segments = args.segments;
+    if (index >= args.slab.kept.size / N)
+        return {};
+    const gr_divisor &inner = segments.groups_lie_inside ? segments.groups : segments.packs;
+    const uint32_t outer = divide(index, inner);
+    const uint32_t group = segments.groups_lie_inside ? index - outer * inner.value : outer;
+    const uint32_t pack = segments.groups_lie_inside ? outer : index - outer * inner.value;
+    const Range entries = gr_segment_of(&segments.lists, group);
+    const bool is_long = entries.end - entries.begin > segments.longest;
+    if (is_long && !segments.takes_parts && pack == 0 && leads)
+        list_long_group(segments, group, entries);
+    return {is_long == segments.takes_parts, group * segments.columns.value + pack * N, entries, 0};
+}
+
+template <int N>
+GR_INLINE Turn take_part(const gr_args &args, uint32_t warp, uint32_t lane, uint32_t tiles) {
+    const gr_segment_args &segments = args.segments;
+    const uint32_t number = warp / tiles;
+    const uint32_t column = ((warp - number * tiles) * segments.part_lanes + lane) * N;
+    const Part part = find_part(segments, number);
+    return {column < segments.columns.value, part.of.group * segments.columns.value + column,
+            part.entries, number * segments.columns.value + column};
+}
+
+template <class Word, int N>
+struct alignas(N * sizeof(Word)) Results {
+    Word bits[N];
+};
+
+// Ends N outputs with one store, if that proves them all. Their results are of the elements' type.
+template <class Accumulator, int N>
+GR_INLINE bool store_pack(const gr_args &args, uint32_t output,
+                          const typename Accumulator::Total (&total)[N]) {
+    using Word = typename Accumulator::Word;
+    Results<Word, N> results;
+    bool proved = true;
+    GR_UNROLL
+    for (int j = 0; j < N; j++) {
+        const gr_result result = is_empty(total[j])
+                                     ? gr_result{args.segments.nothing, true}
+                                     : Accumulator::round_to_own_type(args, total[j]);
+        results.bits[j] = (Word)result.bits;
+        proved &= result.proved;
+    }
+    *reinterpret_cast<Results<Word, N> *>(origin_of(args, GR_OUT, output)) = results;
+    return proved;
+}
+
+template <class Accumulator, int N>
+GR_INLINE void walk_segments(const gr_args &args) {
+    using Total = typename Accumulator::Total;
+    constexpr uint32_t WARPS = GR_BLOCK / GR_WARP;
+    const gr_segment_args &segments = args.segments;
+    let_next_kernel_start();
+    wait_for_earlier_kernel();
+    const bool in_parts = segments.takes_parts && !segments.counts->overflowed;
+    const uint32_t lanes = in_parts ? segments.part_lanes : segments.lanes;
+    const uint32_t lane = thread_index() & (lanes - 1);
+    const uint32_t layer = thread_index() % GR_WARP / lanes;
+    const uint32_t layers = GR_WARP / lanes;
+    const uint32_t tiles =
+        ceil_div(in_parts ? segments.packs.value : args.slab.kept.size / N, lanes);
+    const uint32_t warps = in_parts ? listed_parts(segments) * tiles : tiles;
+    GR_NO_UNROLL
+    for (uint32_t warp = tile_index() * WARPS + thread_index() / GR_WARP; warp < warps;
+         warp += tile_count() * WARPS) {
+        const Turn turn = in_parts ? take_part<N>(args, warp, lane, tiles)
+                                   : take_group<N>(args, warp * lanes + lane, layer == 0);
+        SegmentReader<Accumulator, N> reader;
+        if (turn.exists && turn.entries.begin + layer < turn.entries.end)
+            reader.read(args, origin_for(args, turn.output), turn.entries.begin + layer, layers,
+                        turn.entries.end);
+        Total total[N];
+        GR_UNROLL
+        for (int j = 0; j < N; j++) {
+            total[j] = reader.accumulator[j].total(args, turn.output + j, reader.count[j]);
+            merge_lanes(total[j], GR_WARP, lanes);
+        }
+        if (!turn.exists || layer != 0)
+            continue;
+        if constexpr (!Accumulator::Arrays::GENERIC)
+            if (!in_parts && segments.stores_packs &&
+                store_pack<Accumulator>(args, turn.output, total))
+                continue;
+        GR_UNROLL
+        for (int j = 0; j < N; j++) {
+            if (in_parts)
+                reinterpret_cast<Total *>(segments.totals)[turn.partial + j] = total[j];
+            else if (!end_output(args, turn.output + j, total[j]))
+                list_unproved_output(segments, turn.output + j);
+        }
+    }
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+#define GR_SEGMENT_KERNEL(name, blocks, ...)                                                       \
+    GR_KERNEL(gr_##name##_segment_elements, blocks) {                                              \
+        walk_segments<__VA_ARGS__, 1>(args);                                                       \
+    }
+
+#define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
+    GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
+    GR_KERNEL(gr_##name##_segment_packs, blocks) {                                                 \
+        walk_segments<__VA_ARGS__, Tuning<__VA_ARGS__>::COLUMN_PACK>(args);                        \
+    }
+
+#define GR_REAL_SEGMENT_KERNELS(name, blocks, Kind)                                                \
+    GR_SEGMENT_KERNELS(name##_float16, blocks, Kind<Reals<GR_FLOAT16, uint16_t>>)                  \
+    GR_SEGMENT_KERNELS(name##_bfloat16, blocks, Kind<Reals<GR_BFLOAT16, uint16_t>>)                \
+    GR_SEGMENT_KERNELS(name##_float32, blocks, Kind<Reals<GR_FLOAT32, uint32_t>>)                  \
+    GR_SEGMENT_KERNELS(name##_float64, blocks, Kind<Reals<GR_FLOAT64, uint64_t>>)
+// NOLINTEND(bugprone-macro-parentheses)
+
+#endif

@@ -1,0 +1,14 @@
+// Queues the kernels of the sorted plan for groups.
+#ifndef GR_HOST_SEGMENTS_H
+#define GR_HOST_SEGMENTS_H
+
+#include "host/launcher.h"
+
+// These run a GR_SCAN_COUNTS job, and a slab of GR_ADD_TO_GROUPS whose table has `members`.
+bool gr_launch_scan(const gr_launcher *self);
+bool gr_launch_placing(const gr_launcher *self);
+
+// Runs a GR_REDUCE_SEGMENTS job.
+bool gr_launch_segments(const gr_launcher *self);
+
+#endif
