@@ -18,7 +18,9 @@ enum {
     GR_QUICK_OUTPUTS = 4,     // of those, the ones that it ends together
     GR_TOTAL_BYTES = 32,      // a total and its count take a multiple of this
     GR_CACHE_ENTRIES = 4096,  // words of a table of groups that a block keeps in shared memory
-    GR_PLACED_LABELS = 4096,  // that a block of the sort places together
+    GR_PLACED_LABELS = 4096,  // the most that a block of the sort places together
+    GR_LABELS_AT_ONCE = 4,    // that one of its threads has under way
+    GR_RUN_OF_PARTS = 128,    // of a long group, whose totals are merged first
     GR_SCANNED_COUNTS = 2048, // that a block of it scans together
     GR_BUNCH = 32, // outputs that share one mask of the unproved, and take the exact pass together
 };
@@ -167,6 +169,7 @@ typedef struct {
     bool groups_lie_inside; // so neighbouring threads take neighbouring groups, not columns
     bool stores_packs;
     bool takes_parts; // this launch is for the long groups
+    bool takes_runs;  // this one merges the runs of their parts
     uint32_t lanes;   // threads of a warp that have different outputs; the rest share them
     uint32_t part_lanes;
 

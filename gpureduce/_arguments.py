@@ -24,12 +24,23 @@ def reduction(function: _Function) -> _Function:
     return function
 
 
+class Spacing(NamedTuple):
+    """The rule that makes the edges of equal bins: `gr_spacing`, in csrc/numeric/edges.h."""
+
+    start: float
+    step: float
+    stop: float
+    slack: float
+    steps_in_float32: bool
+    ends_in_float32: bool
+
+
 class Grouping(NamedTuple):
     """The ``groups=`` of a grouped reduction. C reads the fields by position."""
 
     size: int
     raises: bool  # at a label that is out of range
-    edges: NDArray[Any] | None = None  # float64, int64 or uint64
+    edges: NDArray[Any] | Spacing | None = None  # an array is of float64, int64 or uint64
     density: bool = False
     # With offsets, the labels give only their shape.
     offsets: object = None

@@ -9,8 +9,8 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from gpureduce._arguments import Grouping, as_size, reduction
-from gpureduce._core import OPERATIONS, copy_beside, reduce
+from gpureduce._arguments import Grouping, Spacing, as_size, reduction
+from gpureduce._core import OPERATIONS, copy_beside, edges_beside, reduce
 from gpureduce._libraries import is_lazy, unit_of
 from gpureduce._libraries.masks import mask_of, rereadable
 from gpureduce._memory import require_host_memory
@@ -24,6 +24,9 @@ from gpureduce._survey import (
     where_weighted,
 )
 from gpureduce._units import require_same
+
+# A list of more edges than this would take longer to make than the histogram.
+_MOST_LISTED_BINS = 1 << 14
 
 
 def _reduce_bins(
@@ -103,6 +106,25 @@ def _plain_end(end: Any) -> Any:
     return unmasked_on_host(end, "range")[()]
 
 
+def _spacing(outer: NDArray[Any], bins: int, range: Any) -> Spacing | None:
+    """Return the rule of NumPy's edges, if it is a plain one by which they surely increase."""
+    ends = tuple(outer) if range is None else tuple(range)
+    if len(ends) != 2 or not (range is None or set(map(type, ends)) <= {int, float}):
+        return None
+    final = _equal_edges(outer, 1, range).dtype
+    with np.errstate(all="ignore"):
+        start, stop = line = np.linspace(*ends, 2)
+        if not {line.dtype.name, final.name} <= {"float32", "float64"}:
+            return None
+        step, largest = (stop - start) / line.dtype.type(bins), max(abs(line))
+        ulps = sum(float(np.spacing(x)) for x in (stop - start, largest, final.type(largest)))
+        last = final.type(line.dtype.type(bins - 1) * step + start)
+    if not (float(step) > max(ulps, float(np.finfo(final).tiny)) and last < final.type(stop)):
+        return None
+    narrow = (line.dtype == np.float32, final == np.float32)
+    return Spacing(float(start), float(step), float(stop), ulps / 2, *narrow)
+
+
 def _equal_edges(outer: NDArray[Any], bins: int, range: Any) -> NDArray[Any]:
     """Return NumPy's edges, which depend only on the type and the ``outer`` values of the data."""
     require_host_memory(bins * 8, "the edges of the bins")
@@ -140,6 +162,11 @@ def histogram(
     a, bins = rereadable(a, "a"), rereadable(bins, "bins")
     weights, where = rereadable(weights, "weights"), rereadable(where, "where")
     dtype = describe(a, "a")[1]
+
+    def count(a: object, grouping: Grouping) -> Any:
+        result_type = np.float64 if density else None
+        return _reduce_bins("histogram", a, weights, result_type, grouping, where, device, stream)
+
     if not isinstance(bins, int) and describe(bins, "bins")[0]:
         unit, edges = _unit_of_edges(a, bins, "bins"), _given_edges(bins)
     else:
@@ -150,17 +177,20 @@ def histogram(
             outer = ends(a, "a", where_weighted(a, "a", weights, where), device, stream)
         elif type(range) is not tuple or not set(map(type, range)) <= {int, float}:
             unit, range = _unit_of_edges(a, range, "range"), tuple(map(_plain_end, range))
-        edges = _equal_edges(outer, as_size(bins, "bins"), range)
+        size = as_size(bins, "bins")
+        is_listed = size <= _MOST_LISTED_BINS or any(map(is_lazy, (a, weights, where)))
+        if not is_listed and (rule := _spacing(outer, size, range)):
+            grouping = Grouping(size, False, rule, bool(density))
+            counts = count(a, grouping)
+            return None if counts is None else (counts, edges_beside(counts, grouping))
+        edges = _equal_edges(outer, size, range)
     integral = np.result_type(dtype, edges.dtype).kind in "biu"
     compared = edges.astype(
         (np.uint64 if edges.dtype == np.uint64 else np.int64) if integral else np.float64
     )
     if unit is not None and is_lazy(a) and unit_of(a, "a") is None:
         a = as_lazy(a).map_blocks(partial(_in_unit, unit), meta=as_lazy(a)._meta)
-    grouping = Grouping(len(edges) - 1, False, compared, bool(density))
-    counts = _reduce_bins(
-        "histogram", a, weights, np.float64 if density else None, grouping, where, device, stream
-    )
+    counts = count(a, Grouping(len(edges) - 1, False, compared, bool(density)))
     if counts is None:  # within explain
         return None
     if is_lazy(counts):

@@ -123,10 +123,11 @@ GR_INLINE void gr_big_add_multiple(gr_big *product, const gr_big *big, gr_unroun
 GR_NOINLINE uint64_t gr_round_density(const gr_recipe *recipe, const gr_groups *groups,
                                       const int64_t *slot, int64_t bin) {
     const gr_edges *edges = &groups->spec.edges;
-    const gr_factor low = gr_factor_of(edges->type, edges->bits[bin]);
-    const gr_factor high = gr_factor_of(edges->type, edges->bits[bin + 1]);
-    const bool empty =
-        gr_relation(edges->type, edges->bits[bin], edges->type, edges->bits[bin + 1]) == GR_EQUAL;
+    const uint64_t low_bits = gr_edge_at(edges, groups->spec.size, bin);
+    const uint64_t high_bits = gr_edge_at(edges, groups->spec.size, bin + 1);
+    const gr_factor low = gr_factor_of(edges->type, low_bits);
+    const gr_factor high = gr_factor_of(edges->type, high_bits);
+    const bool empty = gr_relation(edges->type, low_bits, edges->type, high_bits) == GR_EQUAL;
     const double width =
         gr_is_finite(low.rough) && gr_is_finite(high.rough) ? !empty : high.rough - low.rough;
     uint32_t digits[2 * GR_MOST_LIMBS + GR_QUOTIENT_DIGITS];

@@ -44,8 +44,9 @@ static int threads_for(const gr_job *job) {
         // A word of a program takes about as long as reading a byte.
         element_bytes += job->operand[input].size + (terms ? terms->program->words : 0);
     }
+    const bool only_writes = job->task == GR_FILL || job->task == GR_WRITE_EDGES;
     int64_t per_thread =
-        GR_BYTES_PER_THREAD / (job->task == GR_FILL ? job->operand[GR_OUT].size : element_bytes);
+        GR_BYTES_PER_THREAD / (only_writes ? job->operand[GR_OUT].size : element_bytes);
     return (int)gr_max(1, gr_min(gr_min(job->threads, MOST_BUSY_THREADS), elements / per_thread));
 }
 
@@ -103,6 +104,7 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     case GR_ROUND_STATES:
     case GR_MERGE_STATES: finalize_states(&task); break;
     case GR_ADD_TO_GROUPS: gr_add_to_groups(&task, &reader); break;
+    case GR_WRITE_EDGES: gr_write_spaced_edges(&task); break;
     case GR_CARRY_GROUPS:
     case GR_ROUND_GROUPS: gr_finalize_groups(&task); break;
     default: gr_walk(&task, &reader, &slab->options);

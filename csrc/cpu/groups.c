@@ -53,9 +53,9 @@ static bool find_groups(const elements *from, gr_stretch *stretch) {
             stretch->group_of[i] = GR_NO_GROUP;
         } else if (is_missed) {
             bool stray = false;
-            uint64_t group =
-                gr_group_of_label(groups, groups->spec.edges.bits != NULL, groups->spec.label_type,
-                                  gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &stray);
+            uint64_t group = gr_group_of_label(
+                groups, gr_has_edges(&groups->spec.edges), groups->spec.label_type,
+                gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &stray);
             stretch->group_of[i] = group < groups->table.window ? (uint32_t)group : GR_NO_GROUP;
             if (stray && groups->spec.raises)
                 report_stray(groups->table.fault, from->position + i * from->position_step);
@@ -205,6 +205,16 @@ void gr_finalize_groups(const gr_job *job) {
                               ? gr_round_density(&job->recipe, &job->groups, slot, bin)
                               : gr_round_slot(&job->recipe, &job->groups, slot));
     }
+}
+
+void gr_write_spaced_edges(const gr_job *job) {
+    const gr_grouping bins = job->groups.spec;
+    const gr_operand out = job->operand[GR_OUT];
+    const gr_dim line = job->kept.dim[0];
+    const int64_t first = gr_first_position(job);
+    for (int64_t i = 0; i < line.extent; i++)
+        gr_store_bits(out.data + i * line.stride[GR_OUT], out.size,
+                      gr_bits_of_spaced_edge(&bins.edges.spacing, bins.size, first + i));
 }
 
 void gr_merge_tables(const gr_groups *groups, int64_t *table, const int64_t *other, int64_t words) {

@@ -22,6 +22,7 @@ typedef struct {
     // A histogram's size + 1 edges: dense, on the host, and of float64, int64 or uint64.
     const void *edges;
     gr_type edge_type;
+    gr_spacing spacing; // or else the rule that makes them
     // With `offsets`, the labels give only their shape. Group g is then the positions
     // indices[offsets[g]:offsets[g + 1]], or that range itself if there are no `indices`.
     const gr_array *offsets, *indices;
@@ -93,6 +94,10 @@ static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
 // states, which a graph cannot capture (see engine/states.h).
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error);
+
+// Writes the edges of equal bins to a vector of the type that their spacing ends in.
+bool gr_write_edges(const gr_execution *execution, const gr_group_options *bins, const gr_array *to,
+                    gr_error *error);
 
 // Checks that results may be written to the array.
 bool gr_check_writable(const gr_array *out, gr_error *error);

@@ -11,9 +11,15 @@ enum {
     FEWEST_OUTPUTS = 16,
     WIDEST_SPACING = 24,
     WORD = sizeof(int64_t),
+    // A short state takes the float64 from 2^-158 to 2^130, with three limbs above for their sum.
+    SHORT_FIRST_EXPONENT = 27 * 32 + 1,
+    SHORT_EXPONENTS = 9 * 32,
+    SHORT_WORDS = GR_FIRST_LIMB + SHORT_EXPONENTS / 32 + 3,
+    FEWEST_SHORT_SLOTS = 1 << 13, // fewer whole states cost little to clear and to round
+    FINITE_EXPONENTS = 2047,
 };
 
-gr_slot_format gr_slot_format_of(const gr_job *job) {
+static gr_slot_format whole_format_of(const gr_job *job) {
     const gr_recipe *recipe = &job->recipe;
     gr_slot_format slot = {0};
     // An element adds up to 23 + spacing bits to a bin, so more elements need a narrower spacing.
@@ -33,6 +39,20 @@ gr_slot_format gr_slot_format_of(const gr_job *job) {
     } else {
         slot.kind = GR_SLOT_STATE;
         slot.words = recipe->state_words;
+        slot.exponents = FINITE_EXPONENTS;
+    }
+    return slot;
+}
+
+gr_slot_format gr_slot_format_of(const gr_job *job) {
+    gr_slot_format slot = whole_format_of(job);
+    if (slot.kind == GR_SLOT_STATE && job->recipe.x_type == GR_FLOAT64 &&
+        job->recipe.traits.sums == 1 && !job->keeps_states && !job->groups.spec.density &&
+        gr_space_size(&job->reduced) <= GR_SLAB_ELEMENTS &&
+        (double)job->groups.spec.size * (double)gr_space_size(&job->kept) >= FEWEST_SHORT_SLOTS) {
+        slot.words = SHORT_WORDS;
+        slot.first_exponent = SHORT_FIRST_EXPONENT;
+        slot.exponents = SHORT_EXPONENTS;
     }
     return slot;
 }
@@ -43,8 +63,7 @@ typedef struct {
     int64_t window, count;
 } passes;
 
-static void plan_passes(gr_job *job, passes *all) {
-    job->groups.slot = gr_slot_format_of(job);
+static void plan_passes(const gr_job *job, passes *all) {
     int64_t slot_bytes = (int64_t)job->groups.slot.words * WORD;
     int64_t size = gr_max(job->groups.spec.size, 1);
     gr_limits limits = {.outputs = gr_max(CACHED_TABLE_BYTES / slot_bytes / size, FEWEST_OUTPUTS)};
@@ -239,18 +258,51 @@ static bool find_densities(gr_backend *backend, gr_job *job, const passes *all, 
     return ok;
 }
 
-bool gr_drive_table(gr_backend *backend, const gr_job *job, gr_error *error) {
-    GR_COPY_JOB(own, job);
+static bool drive_passes(gr_backend *backend, gr_job *job, gr_error *error) {
     passes all;
-    plan_passes(&own, &all);
+    plan_passes(job, &all);
     if (job->report)
-        return describe_passes(backend, &own, &all, error);
+        return describe_passes(backend, job, &all, error);
     // Every label is checked before any result is written.
     if (job->groups.spec.raises && all.count != 1) {
         if (!gr_check_all_labels(backend, job, error))
             return false;
-        own.groups.spec.raises = false;
+        job->groups.spec.raises = false;
     }
-    return job->groups.spec.density ? find_densities(backend, &own, &all, error)
-                                    : run_passes(backend, &own, &all, error);
+    return job->groups.spec.density ? find_densities(backend, job, &all, error)
+                                    : run_passes(backend, job, &all, error);
+}
+
+// Runs the job with short states, and again with whole ones after a misfit. A host that must not
+// wait to hear of one queues those passes anyway.
+static bool try_short_states(gr_backend *backend, gr_job *job, gr_error *error) {
+    const gr_sum_layout whole = job->recipe.sum[0];
+    const bool host_waits = backend->memory == GR_ON_HOST || backend->limits.host_bytes > 0;
+    gr_scratch_list scratch = {.backend = backend};
+    char *flag = NULL;
+    if (!gr_take_piece(&scratch, job, WORD, true, "a flag", &flag, error))
+        return false;
+    job->groups.table.has_misfit = (uint32_t *)flag;
+    job->recipe.sum[0] = (gr_sum_layout){0, job->groups.slot.words,
+                                         whole.lowest + 32 * gr_skipped_limbs(&job->groups.slot)};
+    uint64_t has_misfit = 0;
+    bool ok = drive_passes(backend, job, error) &&
+              (!host_waits || gr_read_element(backend, job, gr_operand_at(flag, backend->memory, 4),
+                                              &has_misfit, error));
+    if (ok && !job->report && (has_misfit || !host_waits)) {
+        job->recipe.sum[0] = whole;
+        job->groups.slot = whole_format_of(job);
+        job->groups.spec.raises = false;
+        job->groups.table.needs_misfit = true;
+        ok = drive_passes(backend, job, error);
+    }
+    gr_release_all(&scratch);
+    return ok;
+}
+
+bool gr_drive_table(gr_backend *backend, const gr_job *job, gr_error *error) {
+    GR_COPY_JOB(own, job);
+    own.groups.slot = gr_slot_format_of(job);
+    return (own.groups.slot.first_exponent > 0 ? try_short_states : drive_passes)(backend, &own,
+                                                                                  error);
 }

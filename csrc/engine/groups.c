@@ -1,13 +1,10 @@
 // Chooses between the two plans of a grouped reduction, and readies what both need.
 #include "engine/groups.h"
 
-#include <stdlib.h>
-
 #include "engine/group_table.h"
 #include "engine/segments.h"
 #include "engine/settings.h"
 #include "engine/steps.h"
-#include "numeric/float_mode.h"
 #include "plan/plan.h"
 
 void gr_show_groups(gr_job *job) {
@@ -18,30 +15,6 @@ void gr_show_groups(gr_job *job) {
 void gr_hide_groups(gr_job *job) {
     if (job->task == GR_GROUP)
         job->group_step = job->kept.dim[--job->kept.ndim].stride[GR_OUT];
-}
-
-gr_edges gr_edges_of(const uint64_t *bits, gr_type type, int64_t bins) {
-    gr_float_mode callers;
-    gr_enter_float_mode(&callers);
-    gr_edges edges = {bits,
-                      type,
-                      GR_GUESS_UNIT / 2,
-                      0,
-                      gr_nearest_double(type, bits[0]),
-                      gr_nearest_double(type, bits[bins]),
-                      0};
-    edges.scale = (double)bins / (edges.high - edges.low);
-    if (edges.scale > 0 && gr_is_finite(edges.scale) && bins <= INT32_MAX) {
-        int64_t margin = 0;
-        for (int64_t i = 0; i <= bins; i++)
-            margin = gr_max(margin,
-                            llabs((int64_t)gr_guess_bin(&edges, gr_nearest_double(type, bits[i])) -
-                                  i * GR_GUESS_UNIT));
-        edges.margin = (uint32_t)gr_min(margin, edges.margin);
-        edges.clear_width = (uint32_t)gr_max(GR_GUESS_UNIT - 2 * (int64_t)edges.margin - 1, 0);
-    }
-    gr_restore_float_mode(&callers);
-    return edges;
 }
 
 // A slot has no room for a weight or a position, and the key of an integer cannot show that its

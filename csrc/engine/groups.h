@@ -13,7 +13,4 @@ gr_driver gr_drive_groups;
 void gr_show_groups(gr_job *job);
 void gr_hide_groups(gr_job *job);
 
-// Describes `bins` + 1 edges, which stay the caller's.
-gr_edges gr_edges_of(const uint64_t *bits, gr_type type, int64_t bins);
-
 #endif

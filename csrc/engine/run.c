@@ -1,7 +1,7 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
 #include "engine/engine.h"
 
-#include "engine/groups.h"
+#include "engine/edges.h"
 #include "engine/results.h"
 #include "plan/comparison.h"
 #include "plan/plan.h"
@@ -75,9 +75,8 @@ static void lay_out_groups(const gr_request *request, gr_job *job) {
                                      .label_type = gr_type_of(labels),
                                      .raises = options->raises && !options->offsets,
                                      .guards_out = request->out != NULL,
-                                     .density = options->density};
-    if (options->edges)
-        job->groups.spec.edges = gr_edges_of(options->edges, options->edge_type, options->size);
+                                     .density = options->density,
+                                     .edges = gr_edges_of(options)};
 }
 
 // The job may point to `members` afterwards.

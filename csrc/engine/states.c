@@ -2,7 +2,7 @@
 #include "engine/states.h"
 
 #include "acc/group_rounding.h"
-#include "engine/groups.h"
+#include "engine/edges.h"
 #include "engine/results.h"
 #include "numeric/float_mode.h"
 
@@ -77,10 +77,9 @@ void gr_round_densities(const gr_state_kind *kind, const int64_t *states,
     gr_recipe recipe = gr_recipe_of_kind(kind);
     recipe.result_type = GR_FLOAT64;
     int64_t total[GR_MOST_SUM_WORDS] = {0};
-    const gr_groups groups = {
-        .spec = {.edges = gr_edges_of(bins->edges, bins->edge_type, bins->size)},
-        .slot = {.kind = GR_SLOT_STATE},
-        .table = {.word_stride = 1, .total = total}};
+    const gr_groups groups = {.spec = {.size = bins->size, .edges = gr_edges_of(bins)},
+                              .slot = {.kind = GR_SLOT_STATE},
+                              .table = {.word_stride = 1, .total = total}};
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
     for (int64_t bin = 0; bin < bins->size; bin++)

@@ -10,13 +10,44 @@ enum {
     GR_GUESS_UNIT = 1 << GR_GUESS_BITS,
 };
 
+// Equal bins need no list. Edge i is i · step + start, rounded as NumPy's linspace rounds it.
 typedef struct {
-    const uint64_t *bits; // of each edge, in ascending order; NULL if there are none
+    double start, step, stop; // the step is zero if the edges are listed, or absent
+    double slack;             // the most that the roundings move an edge
+    bool steps_in_float32, ends_in_float32;
+} gr_spacing;
+
+typedef struct {
+    const uint64_t *bits; // NULL, or those of each edge, in ascending order
     gr_type type;         // float64, to which values are rounded first, or a 64-bit integer
     uint32_t margin;      // the farthest that the guess for an edge is from its number
     uint32_t clear_width; // of what that leaves between two edges
     double low, high, scale;
+    gr_spacing spacing;
 } gr_edges;
+
+GR_INLINE bool gr_has_edges(const gr_edges *edges) {
+    return edges->bits || edges->spacing.step > 0;
+}
+
+GR_INLINE double gr_spaced_edge(const gr_spacing *spacing, int64_t bins, int64_t i) {
+    const double edge = i == bins ? spacing->stop
+                        : spacing->steps_in_float32
+                            ? (float)i * (float)spacing->step + (float)spacing->start
+                            : (double)i * spacing->step + spacing->start;
+    return spacing->ends_in_float32 ? (float)edge : edge;
+}
+
+// The same as an element of the array that the caller gets.
+GR_INLINE uint64_t gr_bits_of_spaced_edge(const gr_spacing *spacing, int64_t bins, int64_t i) {
+    const double edge = gr_spaced_edge(spacing, bins, i);
+    return spacing->ends_in_float32 ? gr_bits_of_float((float)edge) : gr_bits_of_double(edge);
+}
+
+GR_INLINE uint64_t gr_edge_at(const gr_edges *edges, int64_t bins, int64_t i) {
+    return edges->bits ? edges->bits[i]
+                       : gr_bits_of_double(gr_spaced_edge(&edges->spacing, bins, i));
+}
 
 GR_INLINE double gr_nearest_double(gr_type type, uint64_t bits) {
     if (gr_is_real(type))
@@ -49,7 +80,7 @@ GR_NOINLINE int64_t gr_search_bin(const gr_edges *edges, int64_t bins, gr_type t
     }
     while (first < last) {
         int64_t middle = last - (last - first) / 2;
-        uint64_t edge = edges->bits[middle];
+        uint64_t edge = gr_edge_at(edges, bins, middle);
         bool below = integral ? gr_relation(type, bits, edges->type, edge) == GR_LESS
                               : value < gr_double_of_bits(edge);
         first = below ? first : middle;

@@ -22,6 +22,7 @@ typedef enum {
     GR_COPY,          // copies the elements of GR_VALUES to GR_OUT
     GR_CAST,          // the same, converting them to the recipe's result type
     GR_FILL,          // sets every element of GR_OUT to the job's immediate
+    GR_WRITE_EDGES,   // sets each to the edge of a histogram that GR_POSITIONS numbers
     GR_SORT_LABELS,   // sorts labels into offsets at GR_OUT, and into the table's `members`
     GR_GROUP,         // reduces the inputs by group. A driver turns it into the following.
     GR_ADD_TO_GROUPS, // adds the inputs to the table at GR_OUT

@@ -48,6 +48,23 @@ static PyObject *copy_beside(gr_call *call, PyObject *like, PyObject *given, PyO
                : NULL;
 }
 
+static PyObject *edges_beside(gr_call *call, PyObject *like, PyObject *grouping, PyObject *unused) {
+    const gr_view *lead = NULL;
+    gr_group_options bins;
+    if (!gr_read_grouping(grouping, &bins) || !gr_follow(call, like, &lead) ||
+        !gr_check(call, gr_prepare(&call->execution, NULL, 0, NULL, GR_STAY_ON_HOST, &call->error)))
+        return NULL;
+    const gr_shape shape = {.ndim = 1, .extent = {bins.size + 1}};
+    const gr_type type = bins.spacing.ends_in_float32 ? GR_FLOAT32 : GR_FLOAT64;
+    const gr_result_spec spec = {lead, &shape, (gr_dtype)type, 1};
+    if (!gr_make_results(call, &spec))
+        return NULL;
+    gr_enter_engine(call);
+    const bool ok =
+        gr_write_edges(&call->execution, &bins, &call->view[GR_RESULT_VIEW].array, &call->error);
+    return gr_leave_engine(call, ok) ? gr_deliver_results(call, &spec) : NULL;
+}
+
 // The source's mask, if it has one, is left behind.
 static PyObject *copy_into(gr_call *call, PyObject *out, PyObject *given, PyObject *stream) {
     gr_view *source = &call->view[GR_X_VIEW];
@@ -83,6 +100,10 @@ PyObject *gr_py_copy(PyObject *module, PyObject *args) {
 
 PyObject *gr_py_copy_beside(PyObject *module, PyObject *args) {
     return in_new_call(copy_beside, args);
+}
+
+PyObject *gr_py_edges_beside(PyObject *module, PyObject *args) {
+    return in_new_call(edges_beside, args);
 }
 
 PyObject *gr_py_copy_into(PyObject *module, PyObject *args) {

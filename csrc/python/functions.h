@@ -16,7 +16,7 @@
     X(gpu_count) X(check_gpu) X(new_array) X(drop_array) \
     X(order) X(synchronize) X(mark) X(wait_for_mark) \
     X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs) \
-    X(force_group_plan)
+    X(force_group_plan) X(edges_beside)
 // clang-format on
 
 #define GR_DECLARE(name)                                                                           \

@@ -136,6 +136,14 @@ bool gr_read_grouping(PyObject *grouping, gr_group_options *options) {
         options->edge_type = PyArray_ISFLOAT(edges)    ? GR_FLOAT64
                              : PyArray_ISSIGNED(edges) ? GR_INT64
                                                        : GR_UINT64;
+    } else if (given != Py_None) {
+        gr_spacing *spacing = &options->spacing;
+        int narrow[2] = {0};
+        if (!PyArg_ParseTuple(given, "ddddpp", &spacing->start, &spacing->step, &spacing->stop,
+                              &spacing->slack, &narrow[0], &narrow[1]))
+            return false;
+        spacing->steps_in_float32 = narrow[0];
+        spacing->ends_in_float32 = narrow[1];
     }
     return true;
 }

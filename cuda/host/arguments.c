@@ -50,7 +50,7 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
                       (unsigned long long *)gr_pointer_of(atomic_load(&device->exact_outputs))},
     };
     if (slab->task == GR_ADD_TO_GROUPS || slab->task == GR_CARRY_GROUPS ||
-        slab->task == GR_ROUND_GROUPS)
+        slab->task == GR_ROUND_GROUPS || slab->task == GR_WRITE_EDGES)
         args->groups = slab->groups;
     describe_space(&slab->kept, &args->slab.kept);
     describe_space(&slab->reduced, &args->slab.reduced);

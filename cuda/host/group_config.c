@@ -14,9 +14,10 @@ static gr_type kernel_type(const gr_job *slab) {
     const gr_recipe *recipe = &slab->recipe;
     const gr_type label = groups->spec.label_type;
     const bool has_values = gr_has(slab, GR_VALUES);
-    const bool typed_labels = groups->spec.edges.bits ? gr_is_native_real(label) && !has_values
-                              : label == GR_INT32     ? groups->spec.size <= INT32_MAX
-                                                      : label == GR_INT64;
+    const bool typed_labels = gr_has_edges(&groups->spec.edges)
+                                  ? gr_is_native_real(label) && !has_values
+                              : label == GR_INT32 ? groups->spec.size <= INT32_MAX
+                                                  : label == GR_INT64;
     const bool typed_values =
         !has_values ||
         (groups->slot.kind != GR_SLOT_COUNT && recipe->traits.encloses &&
@@ -46,7 +47,7 @@ static void lay_out_cache(const gr_groups *groups, gr_args *args) {
 static bool has_plain_batches(const gr_job *slab, const gr_args *args) {
     const gr_groups *groups = &slab->groups;
     return groups->table.window == groups->spec.size && !gr_has_masks(slab) &&
-           (!groups->spec.edges.bits ||
+           (!gr_has_edges(&groups->spec.edges) ||
             (args->cache.holds_all && groups->spec.size < 1 << (32 - GR_GUESS_BITS)));
 }
 

@@ -40,6 +40,7 @@ static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_ROUND_GROUPS_KERNEL] = {IMAGE_groups, "round_groups"},
     [GR_ROUND_DENSITIES_KERNEL] = {IMAGE_groups, "round_densities"},
     [GR_CARRY_GROUPS_KERNEL] = {IMAGE_groups, "carry_groups"},
+    [GR_WRITE_EDGES_KERNEL] = {IMAGE_groups, "write_edges"},
     [GR_SUM_COUNTS_KERNEL] = {IMAGE_sort, "sum_counts"},
     [GR_SCAN_COUNTS_KERNEL] = {IMAGE_sort, "scan_counts"},
     [GR_PLACE_MEMBERS_KERNEL] = {IMAGE_sort, "place_members"},
@@ -188,7 +189,7 @@ static int shared_bytes(int number, const gr_recipe *recipe) {
     if (number >= GROUP_KERNELS)
         return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));
     if (number == GR_PLACE_MEMBERS_KERNEL)
-        return 2 * GR_PLACED_LABELS * sizeof(uint32_t);
+        return 3 * GR_PLACED_LABELS * sizeof(uint32_t);
     return is_evaluation(number) || walks_segments(number) ? 0 : gr_reduction_shared_bytes(recipe);
 }
 

@@ -49,7 +49,11 @@ bool gr_launch_placing(const gr_launcher *self) {
     gr_args args;
     gr_describe_slab(self->device, self->slab, &args);
     gr_read_labels_as_values(&args.slab);
-    return gr_queue(self, &kernel, gr_ceil_div(args.slab.reduced.size, GR_PLACED_LABELS), 1, &args);
+    const int64_t labels = args.slab.reduced.size;
+    const int64_t share = gr_power_of_two_at_least(gr_ceil_div(labels, kernel.resident_blocks));
+    args.grid.split_length =
+        (uint32_t)gr_min(gr_max(share, (int64_t)GR_LABELS_AT_ONCE * GR_BLOCK), GR_PLACED_LABELS);
+    return gr_queue(self, &kernel, gr_ceil_div(labels, args.grid.split_length), 1, &args);
 }
 
 // Returns the type that names the kernel. Integers take the generic one, unless only their bits
@@ -106,9 +110,13 @@ static void share_work(const gr_job *job, int64_t resident_warps, gr_segment_arg
     const int64_t each = gr_max(lists->entries * gr_ceil_div(args->packs.value, part_lanes) /
                                     (resident_warps * GR_PARTS_PER_WARP * part_layers),
                                 GR_FEWEST_PART_MEMBERS);
+    // Groups that fill the GPU as they are gain nothing from being cut, unless they stand out.
+    const bool fill_gpu =
+        (int64_t)lists->groups * args->packs.value >= resident_warps * args->lanes;
+    const int64_t usual = fill_gpu ? 2 * (int64_t)lists->mean_length : 0;
     const int64_t most = gr_max(lists->entries, 1);
     args->part_length = (uint32_t)gr_min(gr_max(each * part_layers, fitting), most);
-    args->longest = (uint32_t)gr_min(gr_max(each * layers, fitting), most);
+    args->longest = (uint32_t)gr_min(gr_max(gr_max(each * layers, usual), fitting), most);
     args->most_long = lists->entries / (args->longest + 1);
     args->most_parts =
         args->most_long > 0 ? lists->entries / args->part_length + args->most_long : 0;
@@ -173,6 +181,10 @@ static bool queue_kernels(const gr_launcher *self, gr_kernel *walk, int pack, gr
         walk->starts_early = walk->can_start_early;
         if (!gr_queue(self, walk, gr_min(gr_ceil_div(warps, WARPS), walk->resident_blocks), 1,
                       args) ||
+            !queue_stage(self, GR_COMBINE_PARTS, gr_ceil_div(part_bunches, WARPS), args))
+            return false;
+        segments->takes_runs = true;
+        if (segments->most_parts > GR_RUN_OF_PARTS &&
             !queue_stage(self, GR_COMBINE_PARTS, gr_ceil_div(part_bunches, WARPS), args))
             return false;
     }

@@ -41,6 +41,24 @@ def test_every_function_and_type(place, dtype):
         check(place, NAMES, array, labels_for(length, size + 1), size)
 
 
+# A table of many groups of float64 has limbs only from 2^-158 to 2^130, until a value misses those.
+@pytest.mark.parametrize(
+    "odd",
+    [0.0, -0.0, 2.0**-158, -(2.0**-159), 2.0**130 - 2.0**77, 2.0**130, 5e-324, -np.inf, 1e308],
+)
+def test_many_groups_of_float64_at_any_exponent(place, odd):
+    size = 9000
+    values = bank.make(bank.ordinary, (6000,), np.dtype(np.float64))
+    labels = labels_for(len(values), 40) * 230
+    values[labels == 230] = odd
+    values[labels == 460] *= 2.0**120
+    values[-1] = -odd
+    expected = {name: grouped(name, values, labels, size) for name in ("sum", "mean")}
+    for name, mode in itertools.product(expected, ["raise", "drop"]):
+        actual = place(getattr(gr, f"group_{name}"), values, labels, size, mode=mode)
+        assert_same_bits(actual, expected[name], (name, mode))
+
+
 @over("dtype", [np.dtype(bool), *bank.INTEGERS])
 def test_every_type_of_label(place, dtype):
     labels = bank.make(bank.few, (300,), dtype)

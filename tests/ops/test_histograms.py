@@ -30,6 +30,40 @@ def test_bin_edges(place):
     assert_same_bits(place(gr.histogram, edges, 7, (0, 0.7)), ([1, 1, 1, 1, 1, 1, 2], edges))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+@pytest.mark.parametrize(
+    ("bins", "span"),
+    [(20_000, (0, 0.7)), (16_385, (-4, 4)), (33_333, (100, 100.7)), (50_000, (-1e3, 1e-3))],
+)
+def test_many_equal_bins_need_no_list(place, dtype, bins, span):
+    line = np.linspace(*span, bins + 1)
+    values = line.astype(dtype) if dtype == "int32" else around(line, dtype)
+    for given_span in (span, None):
+        edges = np.histogram_bin_edges(values, bins, given_span)
+        expected = np.histogram(values, edges)
+        assert_same_bits(place(gr.histogram, values, bins, given_span), expected, given_span)
+    for options in ({"density": True}, {"weights": line[::50]}):
+        few = values[: len(line) : 50]
+        listed = place(gr.histogram, few, np.histogram_bin_edges(few, bins, span), **options)
+        assert_same_bits(place(gr.histogram, few, bins, span, **options), listed)
+
+
+@settings(max_examples=150, deadline=None)
+@given(
+    dtype=st.sampled_from(NUMPY_TYPES[-2:]),
+    low=st.floats(-1000, 1000),
+    ulps=st.floats(3, 3000),
+    bins=st.integers(16_385, 40_000),
+    has_range=st.booleans(),
+)
+def test_many_bins_that_are_a_few_ulps_wide(dtype, low, ulps, bins, has_range):
+    span = (low, low + ulps * bins * float(np.spacing(dtype.type(abs(low) + 1))))
+    edges = np.histogram_bin_edges(np.array(span, dtype), bins, span if has_range else None)
+    values = np.clip(around(edges, dtype), edges[0], edges[-1])
+    actual = gr.histogram(values, bins, span if has_range else None, device="cpu")
+    assert_same_bits(actual, np.histogram(values, edges))
+
+
 @over("dtype", NUMPY_TYPES)
 def test_counts_and_edges_are_numpys(place, dtype):
     values = bank.make(bank.ordinary, (20, 33), dtype)

@@ -62,7 +62,12 @@ struct Adder {
 
     GR_METHOD void add_to_state(const gr_args &args, uint32_t group, gr_type type, uint64_t bits) {
         const gr_factor factor = gr_factor_of(type, bits);
-        add_term(args, 0, group, gr_term_of_factor(factor, {0, 0, gr_lowest_exponent(type)}));
+        if (type == GR_FLOAT64 && gr_is_finite(factor.rough) &&
+            !gr_fits_slot(&args.groups.slot, bits)) {
+            atomic_or(args.groups.table.has_misfit, 1);
+            return;
+        }
+        add_term(args, 0, group, gr_term_of_factor(factor, {0, 0, args.recipe.sum[0].lowest}));
         if constexpr (TYPE == GR_TYPES) {
             if (!args.recipe.traits.squares)
                 return;
@@ -85,13 +90,14 @@ struct Adder {
             add_to_state(args, group, type, bits);
     }
 
-    // Adds a finite float of the kernel's own type, without counting it.
+    // Adds a finite float of the kernel's own type that fits the slot, without counting it.
     GR_METHOD void add_finite(const gr_args &args, uint32_t group, uint64_t bits) {
         if constexpr (KIND == GR_SLOT_BINS) {
             add_digit(args, group, gr_digit_of_finite(&args.groups, (uint32_t)bits));
         } else {
             const gr_long_digit digit = gr_long_digit_of_finite(bits);
-            limbs[0].add(args, cache, digit.word, group, digit.value);
+            limbs[0].add(args, cache, gr_word_in_slot(&args.groups.slot, (int)digit.word), group,
+                         digit.value);
         }
     }
 
@@ -135,7 +141,7 @@ GR_INLINE uint64_t group_of(const gr_groups &groups, uint64_t bits, bool *stray)
         *stray = (uint32_t)bits >= (uint32_t)groups.spec.size;
         return (uint32_t)bits - (uint32_t)groups.table.first;
     } else if constexpr (LABEL == GR_TYPES) {
-        return gr_group_of_label(&groups, groups.spec.edges.bits != nullptr, groups.spec.label_type,
+        return gr_group_of_label(&groups, gr_has_edges(&groups.spec.edges), groups.spec.label_type,
                                  bits, stray);
     } else {
         return gr_group_of_label(&groups, gr_is_real(LABEL), LABEL, bits, stray);
@@ -180,7 +186,9 @@ GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, 
     values.for_all([&](int i, auto element) {
         plain &= find_plain_group<LABEL>(args.groups, ONLY_LABELS ? element.x : labels.x[i][0],
                                          group[i]);
-        if constexpr (!ONLY_LABELS)
+        if constexpr (Cache::KIND == GR_SLOT_STATE)
+            plain &= gr_fits_slot(&args.groups.slot, element.x);
+        else if constexpr (!ONLY_LABELS)
             plain &= fabs(real_of<VALUE>(element.x)) < INFINITY;
     });
     if (!all_in_warp(plain))
@@ -227,6 +235,8 @@ template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>
 GR_INLINE void walk_groups(const gr_args &args) {
     let_next_kernel_start();
     const gr_groups &groups = args.groups;
+    if (Cache::KIND == GR_SLOT_STATE && gr_pass_is_idle(&groups.table))
+        return;
     const uint32_t output =
         tile_index() * args.grid.tile_outputs + (thread_index() & (args.grid.lanes.value - 1));
     const Origin origin = origin_for(args, least(output, args.slab.kept.size - 1));
@@ -298,7 +308,8 @@ GR_KERNEL(gr_round_groups, 4) {
     uint32_t output = 0;
     int64_t *slot = slot_of_thread(args, &output);
     wait_for_earlier_kernel();
-    if (!slot || (args.groups.spec.raises && *args.groups.table.fault != 0))
+    if (!slot || gr_pass_is_idle(&args.groups.table) ||
+        (args.groups.spec.raises && *args.groups.table.fault != 0))
         return;
     // Shared counts are in the first output's slot of the same group.
     const gr_table &table = args.groups.table;
@@ -326,4 +337,13 @@ GR_KERNEL(gr_carry_groups, 4) {
     uint32_t output = 0;
     if (int64_t *slot = slot_of_thread(args, &output))
         gr_carry_slot(&args.recipe, slot, args.groups.table.word_stride);
+}
+
+GR_KERNEL(gr_write_edges, 4) {
+    const uint32_t output = output_of_thread();
+    const gr_grouping &bins = args.groups.spec;
+    if (output < args.slab.kept.size)
+        store_element(origin_of(args, GR_OUT, output), args.slab.operand[GR_OUT].size,
+                      gr_bits_of_spaced_edge(&bins.edges.spacing, bins.size,
+                                             (intptr_t)origin_of(args, GR_POSITIONS, output)));
 }

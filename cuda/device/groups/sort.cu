@@ -83,20 +83,30 @@ GR_KERNEL_OF(gr_scan_args, gr_scan_counts, 4) {
     }
 }
 
+GR_INLINE uint32_t take_places(const gr_table &table, uint32_t group, uint32_t count) {
+    return (uint32_t)atomic_fetch_add(reinterpret_cast<uint64_t *>(table.start) + group, count);
+}
+
+// A label may have changed since it was counted, so the list may be full.
+GR_INLINE void put_member(const gr_args &args, uint32_t place, uint32_t label) {
+    if (place < args.groups.table.member_room)
+        args.groups.table.members[place] =
+            (int32_t)((uintptr_t)address_of(args, GR_POSITIONS, 0, label) + args.slab.first_rank);
+}
+
 // Atomics on one address take turns, so a block asks only once for the places of each popular
 // group. The first group to want an entry in shared memory gets it, and counts its labels there.
 // Any other asks for one place at a time.
 GR_KERNEL(gr_place_members, 4) {
-    constexpr int EACH = GR_PLACED_LABELS / GR_BLOCK, AT_ONCE = 4;
-    constexpr uint32_t NONE = ~0U, IN_BLOCK = 1U << 31;
+    constexpr int AT_ONCE = GR_LABELS_AT_ONCE;
+    constexpr uint32_t NONE = ~0U;
     using Loader = ArrayLoader<uint64_t, GR_NO_OPERAND, true>;
     const gr_table &table = args.groups.table;
-    const auto take_places = [&](uint32_t group, uint32_t count) {
-        return (uint32_t)atomic_fetch_add(reinterpret_cast<uint64_t *>(table.start) + group, count);
-    };
+    const uint32_t length = args.grid.split_length; // the block's labels, a power of two
+    const uint32_t entries = least(table.window, length);
     uint32_t *owner = shared_array<uint32_t>();
-    uint32_t *count = owner + GR_PLACED_LABELS;
-    const uint32_t entries = least<uint32_t>(table.window, GR_PLACED_LABELS);
+    uint32_t *count = owner + length;
+    uint32_t *ticket = count + length; // of each label: its entry, and its number within that
     let_next_kernel_start();
     for (uint32_t entry = thread_index(); entry < entries; entry += GR_BLOCK) {
         owner[entry] = NONE;
@@ -106,58 +116,52 @@ GR_KERNEL(gr_place_members, 4) {
     wait_for_earlier_kernel();
 
     const Origin origin = origin_for(args, 0);
-    const uint32_t first = tile_index() * GR_PLACED_LABELS + thread_index();
+    const uint32_t first = tile_index() * length;
     const uint32_t end = args.slab.reduced.size;
-    // Each is a group at first. Then it is a place, or IN_BLOCK with an entry and a number within
-    // it.
-    uint32_t found[EACH];
-    GR_UNROLL
-    for (int done = 0; done < EACH; done += AT_ONCE) {
-        const uint32_t at = first + done * GR_BLOCK;
+    GR_NO_UNROLL
+    for (uint32_t at = first + thread_index(); at < first + length; at += AT_ONCE * GR_BLOCK) {
         Batch<uint64_t, 1, AT_ONCE> labels;
         labels.keep_within(GR_BLOCK, at < end ? end - at : 0);
         Loader::load(args, Scattered<AT_ONCE>(origin, at, GR_BLOCK, end), labels);
+        uint32_t alone[AT_ONCE]; // the group of a label that has no entry, and then its place
         labels.template for_each<false>([&](int i, Element<uint64_t> label) {
             bool stray = false;
             const uint64_t group =
-                gr_group_of_label(&args.groups, args.groups.spec.edges.bits != nullptr,
+                gr_group_of_label(&args.groups, gr_has_edges(&args.groups.spec.edges),
                                   args.groups.spec.label_type, label.x, &stray);
-            found[done + i] = label.keep && group < table.window ? (uint32_t)group : NONE;
+            const bool counts = label.keep && group < table.window;
+            const uint32_t entry = counts ? (uint32_t)group & (length - 1) : 0;
+            uint32_t holder = load_shared(&owner[entry]);
+            if (counts && holder == NONE)
+                holder = atomic_compare_exchange(&owner[entry], NONE, (uint32_t)group);
+            const bool has_entry = counts && (holder == NONE || holder == group);
+            ticket[at - first + i * GR_BLOCK] =
+                has_entry ? entry << 16 | atomic_add(&count[entry], 1U) : NONE;
+            alone[i] = counts && !has_entry ? (uint32_t)group : NONE;
         });
-    }
-    GR_UNROLL
-    for (uint32_t &own : found) {
-        if (own == NONE)
-            continue;
-        const uint32_t entry = own % GR_PLACED_LABELS;
-        uint32_t holder = load_shared(&owner[entry]);
-        if (holder == NONE)
-            holder = atomic_compare_exchange(&owner[entry], NONE, own);
-        own = holder == NONE || holder == own
-                  ? IN_BLOCK | entry << 16 | atomic_add(&count[entry], 1U)
-                  : take_places(own, 1);
+        GR_UNROLL
+        for (uint32_t &own : alone)
+            own = own == NONE ? NONE : take_places(table, own, 1);
+        GR_UNROLL
+        for (int i = 0; i < AT_ONCE; i++)
+            put_member(args, alone[i], at + i * GR_BLOCK);
     }
     sync_block();
-    uint32_t taken[EACH];
-    GR_UNROLL
-    for (uint32_t i = 0, entry = thread_index(); i < EACH; i++, entry += GR_BLOCK)
-        taken[i] =
-            entry < entries && count[entry] != 0 ? take_places(owner[entry], count[entry]) : 0;
-    GR_UNROLL
-    for (uint32_t i = 0, entry = thread_index(); i < EACH; i++, entry += GR_BLOCK)
-        count[entry] = taken[i];
-    sync_block();
-    GR_UNROLL
-    for (int i = 0; i < EACH; i++) {
-        if (found[i] == NONE)
-            continue;
-        const uint32_t place = found[i] & IN_BLOCK
-                                   ? count[(found[i] ^ IN_BLOCK) >> 16] + (found[i] & 0xFFFF)
-                                   : found[i];
-        // A label may have changed since it was counted, so the list may be full.
-        if (place < table.member_room)
-            table.members[place] =
-                (int32_t)((uintptr_t)address_of(args, GR_POSITIONS, 0, first + i * GR_BLOCK) +
-                          args.slab.first_rank);
+    GR_NO_UNROLL
+    for (uint32_t start = thread_index(); start < entries; start += AT_ONCE * GR_BLOCK) {
+        uint32_t taken[AT_ONCE];
+        GR_UNROLL
+        for (uint32_t i = 0, entry = start; i < AT_ONCE; i++, entry += GR_BLOCK)
+            taken[i] = entry < entries && count[entry] != 0
+                           ? take_places(table, owner[entry], count[entry])
+                           : 0;
+        GR_UNROLL
+        for (int i = 0; i < AT_ONCE; i++)
+            count[start + i * GR_BLOCK] = taken[i];
     }
+    sync_block();
+    GR_NO_UNROLL
+    for (uint32_t i = thread_index(); i < length; i += GR_BLOCK)
+        if (ticket[i] != NONE)
+            put_member(args, count[ticket[i] >> 16] + (ticket[i] & 0xFFFF), first + i);
 }

@@ -29,7 +29,26 @@ GR_INLINE void list_unproved_column(const gr_args &args, const gr_long_group &gr
     atomic_or(&segments.counts->has_unproved_parts, 1);
 }
 
-// There is a warp for each part and bunch of columns. The warps of a group's parts share out those
+// Some totals of one group that are merged together.
+struct Merger {
+    uint32_t first, count, step; // in parts
+    uint32_t number;             // of this warp, among those that share the work
+    bool ends_group;
+};
+
+// The first launch merges each run of a group's parts into the run's first. The second merges
+// those.
+GR_INLINE Merger merger_of(const gr_segment_args &segments, const Part &part) {
+    constexpr uint32_t RUN = GR_RUN_OF_PARTS;
+    const uint32_t parts = parts_of(segments, part.of.entries);
+    if (segments.takes_runs)
+        return {part.of.first_part, parts > RUN ? ceil_div(parts, RUN) : 0, RUN, part.number, true};
+    const uint32_t start = part.number / RUN * RUN;
+    return {part.of.first_part + start, least(parts - start, RUN), 1, part.number - start,
+            parts <= RUN};
+}
+
+// There is a warp for each part and bunch of columns. The warps of a merger's parts share out those
 // columns, so the more parts there are to merge, the more threads each column has.
 template <class Total>
 GR_INLINE void combine_parts(const gr_args &args) {
@@ -43,32 +62,35 @@ GR_INLINE void combine_parts(const gr_args &args) {
     for (uint32_t warp = tile_index() * WARPS + thread_index() / GR_WARP;
          warp < listed_parts(segments) * bunches; warp += tile_count() * WARPS) {
         const Part part = find_part(segments, warp / bunches);
-        const uint32_t parts = parts_of(segments, part.of.entries);
+        const Merger merger = merger_of(segments, part);
         uint32_t layers = 1;
-        while (2 * layers <= least<uint32_t>(parts, GR_WARP))
+        while (2 * layers <= least<uint32_t>(merger.count, GR_WARP))
             layers *= 2;
         const uint32_t lanes = GR_WARP / layers;
-        const uint32_t first = warp % bunches * GR_BUNCH + part.number * lanes;
-        if (part.number >= layers || first >= columns)
+        const uint32_t first = warp % bunches * GR_BUNCH + merger.number * lanes;
+        if (merger.count == 0 || merger.number >= layers || first >= columns)
             continue;
         const uint32_t column = first + thread_index() % lanes;
         const uint32_t layer = thread_index() % GR_WARP / lanes;
-        const Total *totals = reinterpret_cast<const Total *>(segments.totals) +
-                              part.of.first_part * columns + column;
+        Total *totals =
+            reinterpret_cast<Total *>(segments.totals) + merger.first * columns + column;
         Total total = {};
-        for (uint32_t at = layer; column < columns && at < parts; at += AT_ONCE * layers) {
+        for (uint32_t at = layer; column < columns && at < merger.count; at += AT_ONCE * layers) {
             Total loaded[AT_ONCE] = {};
             GR_UNROLL
             for (int i = 0; i < AT_ONCE; i++)
-                if (at + i * layers < parts)
-                    loaded[i] = totals[(at + i * layers) * columns];
+                if (at + i * layers < merger.count)
+                    loaded[i] = totals[(at + i * layers) * merger.step * columns];
             GR_UNROLL
             for (int i = 0; i < AT_ONCE; i++)
                 total.merge(loaded[i]);
         }
         merge_lanes(total, GR_WARP, lanes);
-        if (layer == 0 && column < columns &&
-            !end_output(args, part.of.group * columns + column, total))
+        if (layer != 0 || column >= columns)
+            continue;
+        if (!merger.ends_group)
+            *totals = total;
+        else if (!end_output(args, part.of.group * columns + column, total))
             list_unproved_column(args, part.of, column);
     }
 }

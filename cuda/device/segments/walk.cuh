@@ -126,9 +126,11 @@ GR_INLINE void walk_segments(const gr_args &args) {
     const uint32_t tiles =
         ceil_div(in_parts ? segments.packs.value : args.slab.kept.size / N, lanes);
     const uint32_t warps = in_parts ? listed_parts(segments) * tiles : tiles;
+    // A warp's turns are neighbours, so it mostly finds their offsets and indices in its cache.
+    const uint32_t turns = ceil_div(warps, tile_count() * WARPS);
+    const uint32_t first = (tile_index() * WARPS + thread_index() / GR_WARP) * turns;
     GR_NO_UNROLL
-    for (uint32_t warp = tile_index() * WARPS + thread_index() / GR_WARP; warp < warps;
-         warp += tile_count() * WARPS) {
+    for (uint32_t warp = first; warp < least(first + turns, warps); warp++) {
         const Turn turn = in_parts ? take_part<N>(args, warp, lane, tiles)
                                    : take_group<N>(args, warp * lanes + lane, layer == 0);
         SegmentReader<Accumulator, N> reader;
