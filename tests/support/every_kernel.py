@@ -73,6 +73,10 @@ def check_groups():
         check(gr.bincount, labels, minlength=size)
         check(gr.bincount, labels)
         check(gr.histogram, values, bins=size % 100 + 5, density=size < 9)
+    check(gr.histogram, values, bins=20_000, range=(-3, 3))
+    gr._core.force_group_plan(1)
+    values[7] = 1e300  # which is too large for a short state
+    check(gr.group_sum, values, labels, size=size)
 
 
 def check_segments():
