@@ -23,9 +23,14 @@ enum {
     MOST_TASK_OUTPUTS = 1 << 18,
 };
 
-// These are from one thread of an EPYC.
-static const gr_group_costs group_costs = {
-    .element = 1000, .square = 8000, .word = 2000, .label = 6000, .start = 2e6};
+// These are fitted to `python -m benchmarks.plans cpu` on one thread of a 2 GHz Xeon.
+static const gr_group_costs group_costs = {.element = {[GR_SLOT_COUNT] = 6000,
+                                                       [GR_SLOT_EXTREME] = 20000,
+                                                       [GR_SLOT_BINS] = 6000,
+                                                       [GR_SLOT_STATE] = 8000},
+                                           .word = 12000,
+                                           .label = 30000,
+                                           .start = 5e7};
 
 typedef struct {
     const gr_cpu_backend *cpu;

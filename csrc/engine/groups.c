@@ -25,7 +25,8 @@ static bool fits_table(const gr_job *job) {
            !(recipe->fills && recipe->traits.selects && !gr_is_real(recipe->x_type));
 }
 
-// The table costs time for each element and for each word, and sorting for each label.
+// The table costs time for each element and for each word, and sorting for each label. Exact
+// squares cost the table more than sorting does, at any size.
 static bool sorting_is_faster(const gr_backend *backend, const gr_job *job) {
     const gr_group_costs *costs = &backend->group_costs;
     const gr_slot_format slot = gr_slot_format_of(job);
@@ -33,10 +34,10 @@ static bool sorting_is_faster(const gr_backend *backend, const gr_job *job) {
     const double columns = (double)gr_space_size(&job->kept);
     const double words = (double)job->groups.spec.size * columns * slot.words;
     // Values that the sorted plan would have to pack first gain nothing from it.
-    const double saved = gr_is_at_hand(backend, job, GR_VALUES)
-                             ? (job->recipe.traits.squares ? costs->square : costs->element)
-                             : 0;
-    return saved * labels * columns + costs->word * words > costs->label * labels + costs->start;
+    const bool is_at_hand = gr_is_at_hand(backend, job, GR_VALUES);
+    const double saved = is_at_hand ? costs->element[slot.kind] : 0;
+    return (is_at_hand && job->recipe.traits.squares) ||
+           saved * labels * columns + costs->word * words > costs->label * labels + costs->start;
 }
 
 static bool sorts(const gr_backend *backend, const gr_job *job) {

@@ -11,9 +11,9 @@
 
 // These measured times, in picoseconds, choose the plan of a grouped reduction.
 typedef struct {
-    double element, square; // that the table takes more, to add an element, or it and its square
-    double word;            // to clear and round a word of the table
-    double label, start;    // to sort a label, and to start the sorted plan at all
+    double element[GR_SLOT_KINDS]; // that the table takes more, to add an element
+    double word;                   // to clear and round a word of the table
+    double label, start;           // to sort a label, and to start the sorted plan at all
 } gr_group_costs;
 
 typedef struct gr_backend gr_backend;

@@ -122,20 +122,24 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
     // Each staging thread may hold a strategy's states at the same moment.
     if (job->strategy != GR_AUTO)
         limits.outputs = GR_STATE_BUDGET / GR_RING_BUFFERS / gr_state_bytes(&job->recipe);
-    gpu_backend gpu = {
-        .backend = {.limits = limits,
-                    .interleaves_slots = true,
-                    .group_costs = {GR_TABLE_ELEMENT_PS, GR_TABLE_SQUARE_PS, GR_TABLE_WORD_PS,
-                                    GR_SORTED_LABEL_PS, GR_SORTED_START_NS * 1e3},
-                    .memory = GR_ON_DEVICE,
-                    .run = run,
-                    .describe = describe,
-                    .run_step = run_step,
-                    .allocate = allocate,
-                    .release = release},
-        .device = device,
-        .stream = job->stream,
-        .caller = job->caller};
+    gpu_backend gpu = {.backend = {.limits = limits,
+                                   .interleaves_slots = true,
+                                   .group_costs = {{[GR_SLOT_COUNT] = GR_TABLE_ELEMENT_PS,
+                                                    [GR_SLOT_EXTREME] = GR_TABLE_ELEMENT_PS,
+                                                    [GR_SLOT_BINS] = GR_TABLE_BIN_PS,
+                                                    [GR_SLOT_STATE] = GR_TABLE_ELEMENT_PS},
+                                                   GR_TABLE_WORD_PS,
+                                                   GR_SORTED_LABEL_PS,
+                                                   GR_SORTED_START_NS * 1e3},
+                                   .memory = GR_ON_DEVICE,
+                                   .run = run,
+                                   .describe = describe,
+                                   .run_step = run_step,
+                                   .allocate = allocate,
+                                   .release = release},
+                       .device = device,
+                       .stream = job->stream,
+                       .caller = job->caller};
     if (gr_has_terms(job)) {
         gpu.why_not_fused = gr_why_not_fused(device, job);
         gr_limit_computed(job, !gpu.why_not_fused, &gpu.backend.limits);

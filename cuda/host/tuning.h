@@ -102,25 +102,25 @@ GR_TUNING(GR_GROUP_ELEMENTS_PER_BLOCK, 8192);
 // `python -m benchmarks.plans` prints.
 enum {
     GR_TABLE_ELEMENT_PS = 4,
-    GR_TABLE_SQUARE_PS = 60,
+    GR_TABLE_BIN_PS = 2,
     GR_TABLE_WORD_PS = 12,
     GR_SORTED_LABEL_PS = 50,
     GR_SORTED_START_NS = 20000,
 };
 
-// A thread of the walk over segments takes about this many members of an ordinary group.
-GR_TUNING(GR_MEMBERS_PER_THREAD, 8);
+// These are for the walk over segments, which the method of benchmarks/tuning.py does not cover.
+enum {
+    // A thread takes about this many members of an ordinary group.
+    GR_MEMBERS_PER_THREAD = 8,
+    // It takes at least this many before a group counts as long, and is cut into parts.
+    GR_FEWEST_PART_MEMBERS = 32,
+    // If all groups were long, each warp of the GPU would have this many parts.
+    GR_PARTS_PER_WARP = 2,
+    // Blocks take turns at the outputs, in at most this many waves.
+    GR_SEGMENT_WAVES = 8,
+};
 
-// It takes at least this many before a group counts as long, and is cut into parts.
-GR_TUNING(GR_FEWEST_PART_MEMBERS, 32);
-
-// If all groups were long, each warp of the GPU would have this many parts.
-GR_TUNING(GR_PARTS_PER_WARP, 2);
-
-// The blocks of that walk take turns at the outputs, in at most this many waves.
-GR_TUNING(GR_SEGMENT_WAVES, 8);
-
-// The rest are for computed terms, which that method does not cover.
+// The rest are for computed terms, which it does not cover either.
 enum {
     // An output with fewer terms would leave most lanes of the interpreter idle, so they are
     // stored.

@@ -92,6 +92,14 @@ struct alignas(N * sizeof(Word)) Results {
     Word bits[N];
 };
 
+template <class Word, int N>
+GR_INLINE void store_nothing(const gr_args &args, uint32_t output) {
+    Results<Word, N> results;
+    for (Word &bits : results.bits)
+        bits = (Word)args.segments.nothing;
+    *reinterpret_cast<Results<Word, N> *>(origin_of(args, GR_OUT, output)) = results;
+}
+
 // Ends N outputs with one store, if that proves them all. Their results are of the elements' type.
 template <class Accumulator, int N>
 GR_INLINE bool store_pack(const gr_args &args, uint32_t output,
@@ -133,6 +141,13 @@ GR_INLINE void walk_segments(const gr_args &args) {
     for (uint32_t warp = first; warp < least(first + turns, warps); warp++) {
         const Turn turn = in_parts ? take_part<N>(args, warp, lane, tiles)
                                    : take_group<N>(args, warp * lanes + lane, layer == 0);
+        // Most rows of an embedding table have no member, and need no totals.
+        if (!Accumulator::Arrays::GENERIC && !in_parts && segments.stores_packs &&
+            all_in_warp(turn.entries.begin == turn.entries.end)) {
+            if (turn.exists && layer == 0)
+                store_nothing<typename Accumulator::Word, N>(args, turn.output);
+            continue;
+        }
         SegmentReader<Accumulator, N> reader;
         if (turn.exists && turn.entries.begin + layer < turn.entries.end)
             reader.read(args, origin_for(args, turn.output), turn.entries.begin + layer, layers,
