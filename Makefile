@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 EXTENSION := gpureduce/_core.abi3.so
-C_FILES := $(shell find csrc cuda tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+C_FILES := $(shell find csrc cuda gpureduce tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 # A few tests are long, so an idle worker takes over the queue of a busy one.
 PARALLEL := -n auto --maxprocesses 8 --dist worksteal
 
@@ -85,7 +85,7 @@ $(VENV)/.%: pyproject.toml
 CUDA_INCLUDE = $(shell GPUREDUCE_CUDA=1 $(PYTHON) tools/toolkit.py)
 PYTHON_INCLUDES = $(shell $(BIN)/python -c \
 	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
-TIDY = xargs -P 4 -I FILE $(BIN)/clang-tidy --quiet FILE -- -Icsrc -Icuda
+TIDY = xargs -P 4 -I FILE $(BIN)/clang-tidy --quiet FILE -- -Icsrc -Icuda -Igpureduce/include
 
 lint: $(VENV)/.lint build
 	$(BIN)/ruff check

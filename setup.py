@@ -30,7 +30,7 @@ from toolkit import (
 
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 STRICT = os.environ.get("GPUREDUCE_WERROR") == "1"
-INCLUDES = ["-Icsrc", "-Icuda"]
+INCLUDES = ["-Icsrc", "-Icuda", "-Igpureduce/include"]
 
 # Exactness needs every operation rounded on its own: no contraction, and no fast-math from CFLAGS.
 # Link-time optimisation is off too. It would assemble the embedded kernels at the link, where their

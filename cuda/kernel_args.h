@@ -5,6 +5,7 @@
 
 #include "acc/group_table.h"
 #include "acc/segment.h"
+#include "acc/tally_planes.h"
 #include "plan/operand.h"
 
 enum {
@@ -203,6 +204,7 @@ typedef struct {
         gr_partials partials;
         gr_groups groups;
         gr_segment_args segments;
+        gr_tally_planes tally;
     };
 } gr_args;
 

@@ -47,6 +47,7 @@ from gpureduce._selections import (
     nanmin,
 )
 from gpureduce._sums import mean, mean_vector, nanmean, nansum, sum, sum_columns
+from gpureduce._tally import Tally, get_include
 
 __version__ = "0.1.0"
 
@@ -56,6 +57,7 @@ __all__ = [
     "DeviceArray",
     "Expression",
     "Groups",
+    "Tally",
     "__version__",
     "all",
     "any",
@@ -73,6 +75,7 @@ __all__ = [
     "devices",
     "dot",
     "explain",
+    "get_include",
     "get_num_threads",
     "group_argmax",
     "group_argmin",

@@ -61,10 +61,8 @@ GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *group
                           ? slot[(word + i) * stride]
                           : 0;
         for (int i = 0; i < AT_ONCE; i++) {
-            if (bins[i] != 0) {
-                sum = gr_enclosure_add(sum, (double)(int32_t)(bins[i] >> 32) * 0x1p32 * unit);
-                sum = gr_enclosure_add(sum, (double)(uint32_t)bins[i] * unit);
-            }
+            if (bins[i] != 0)
+                sum = gr_enclosure_add_bin(sum, bins[i], unit);
             unit *= step;
         }
     }

@@ -11,6 +11,12 @@ GR_INLINE gr_real_sum_total gr_real_sum_merge(gr_real_sum_total a, GR_UNUSED int
     return gr_enclosure_merge(a, b);
 }
 
+// Adds bin · unit, in two halves that a double holds exactly. The unit is a power of two.
+GR_INLINE gr_enclosure gr_enclosure_add_bin(gr_enclosure sum, int64_t bin, double unit) {
+    sum = gr_enclosure_add(sum, (double)(int32_t)(bin >> 32) * 0x1p32 * unit);
+    return gr_enclosure_add(sum, (double)(uint32_t)bin * unit);
+}
+
 // The float32 result of a sum that fits one double, which is nearly every short one. Rounding a
 // mean twice is harmless here: below 2^28 elements, a float32 midpoint times the count is a double,
 // so a quotient that is not that midpoint is too far from it to be rounded onto it.

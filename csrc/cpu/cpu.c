@@ -9,6 +9,7 @@
 #include "cpu/lanes.h"
 #include "cpu/loader.h"
 #include "cpu/sorted_groups.h"
+#include "cpu/tally.h"
 #include "cpu/walk.h"
 #include "numeric/float_mode.h"
 #include "plan/copy.h"
@@ -110,6 +111,8 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     case GR_MERGE_STATES: finalize_states(&task); break;
     case GR_ADD_TO_GROUPS: gr_add_to_groups(&task, &reader); break;
     case GR_WRITE_EDGES: gr_write_spaced_edges(&task); break;
+    case GR_ROUND_TALLY:
+    case GR_MERGE_TALLY: gr_read_tally(&task); break;
     case GR_CARRY_GROUPS:
     case GR_ROUND_GROUPS: gr_finalize_groups(&task); break;
     default: gr_walk(&task, &reader, &slab->options);

@@ -4,6 +4,7 @@
 #define GR_PLAN_JOB_H
 
 #include "acc/group_table.h"
+#include "acc/tally_planes.h"
 #include "base/assert.h"
 #include "base/integers.h"
 #include "plan/caller.h"
@@ -30,6 +31,8 @@ typedef enum {
     GR_ROUND_GROUPS,  // rounds the slots at GR_VALUES to results
     GR_SCAN_COUNTS, // replaces each count at GR_OUT, a dense vector, by the sum of those before it
     GR_REDUCE_SEGMENTS, // reduces the members of each group (plan/segments.h)
+    GR_ROUND_TALLY,     // rounds the cells of a tally at GR_VALUES to results
+    GR_MERGE_TALLY,     // adds them to the cells at GR_OUT, atomically
 } gr_task;
 
 typedef enum { GR_AUTO, GR_ATOMIC, GR_THREAD, GR_SHARED, GR_TREE, GR_STRATEGIES } gr_strategy;
@@ -87,6 +90,7 @@ typedef struct {
         const gr_segments *segments; // of a GR_REDUCE_SEGMENTS job
         const gr_gather *gather;     // of a job whose inputs are GR_GATHERED
     };
+    gr_tally_planes tally;
 
     void *stream;
     int threads;

@@ -56,6 +56,10 @@ bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error) {
     return absent(error);
 }
 
+bool gr_gpu_is_capturing(int ordinal, void *stream, bool *captured, gr_error *error) {
+    return absent(error);
+}
+
 bool gr_gpu_mark(int ordinal, void *stream, void **mark, gr_error *error) {
     return absent(error);
 }

@@ -52,6 +52,8 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
     if (slab->task == GR_ADD_TO_GROUPS || slab->task == GR_CARRY_GROUPS ||
         slab->task == GR_ROUND_GROUPS || slab->task == GR_WRITE_EDGES)
         args->groups = slab->groups;
+    if (slab->task == GR_ROUND_TALLY || slab->task == GR_MERGE_TALLY)
+        args->tally = slab->tally;
     describe_space(&slab->kept, &args->slab.kept);
     describe_space(&slab->reduced, &args->slab.reduced);
     args->grid.split_length = args->slab.reduced.size;

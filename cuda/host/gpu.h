@@ -60,6 +60,8 @@ void gr_gpu_drop_array(int ordinal, char *memory, int64_t bytes, bool was_lent);
 
 bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error);
 
+bool gr_gpu_is_capturing(int ordinal, void *stream, bool *captured, gr_error *error);
+
 // A mark is reached when the work now queued on the stream ends. It is NULL during graph capture.
 // Waiting for a mark sleeps, and uses it up. From then on, memory that the waiting thread frees
 // cannot ruin another thread's capture.

@@ -14,7 +14,8 @@
     GR_ACCUMULATOR_TABLE(X)                                                                        \
     X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _) \
     X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _) \
-    X(_, sort, _) X(_, segment_sums, _) X(_, segment_others, _) X(_, segment_stages, _)
+    X(_, sort, _) X(_, segment_sums, _) X(_, segment_others, _) X(_, segment_stages, _) \
+    X(_, tally, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
@@ -41,6 +42,8 @@ static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_ROUND_DENSITIES_KERNEL] = {IMAGE_groups, "round_densities"},
     [GR_CARRY_GROUPS_KERNEL] = {IMAGE_groups, "carry_groups"},
     [GR_WRITE_EDGES_KERNEL] = {IMAGE_groups, "write_edges"},
+    [GR_ROUND_TALLY_KERNEL] = {IMAGE_tally, "round_tally"},
+    [GR_MERGE_TALLY_KERNEL] = {IMAGE_tally, "merge_tally"},
     [GR_SUM_COUNTS_KERNEL] = {IMAGE_sort, "sum_counts"},
     [GR_SCAN_COUNTS_KERNEL] = {IMAGE_sort, "scan_counts"},
     [GR_PLACE_MEMBERS_KERNEL] = {IMAGE_sort, "place_members"},

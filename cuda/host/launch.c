@@ -262,6 +262,8 @@ bool gr_launch_slab(const gr_launcher *launcher) {
     case GR_ADD_TO_GROUPS:
         return (slab->groups.table.members ? gr_launch_placing : launch_groups)(launcher);
     case GR_WRITE_EDGES: return launch_per_output(launcher, slab, GR_WRITE_EDGES_KERNEL);
+    case GR_ROUND_TALLY: return launch_per_output(launcher, slab, GR_ROUND_TALLY_KERNEL);
+    case GR_MERGE_TALLY: return launch_per_output(launcher, slab, GR_MERGE_TALLY_KERNEL);
     case GR_SCAN_COUNTS: return gr_launch_scan(launcher);
     case GR_REDUCE_SEGMENTS: return gr_launch_segments(launcher);
     case GR_CARRY_GROUPS: return launch_per_output(launcher, slab, GR_CARRY_GROUPS_KERNEL);

@@ -127,6 +127,15 @@ bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error) {
     return ok;
 }
 
+bool gr_gpu_is_capturing(int ordinal, void *stream, bool *captured, gr_error *error) {
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
+        return false;
+    const bool ok = gr_is_capturing(stream, captured, error);
+    gr_leave_device(&guard);
+    return ok;
+}
+
 static bool record_mark(CUstream stream, CUevent *mark, gr_error *error) {
     if (!GR_CU(error, EventCreate, mark, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC))
         return false;

@@ -31,7 +31,8 @@ def test_the_public_names_and_signatures():
         parameters = inspect.signature(getattr(gr, name)).parameters.values()
         bare = [parameter.replace(annotation=inspect.Parameter.empty) for parameter in parameters]
         assert str(inspect.Signature(bare)) == expected
-    assert {name for name in dir(gr) if name[0] != "_"} == set(gr.__all__) - {"__version__"}
+    public = {name for name in dir(gr) if name[0] != "_"} - {"numba"}  # once it is imported
+    assert public == set(gr.__all__) - {"__version__"}
 
 
 @pytest.mark.sanitized

@@ -40,7 +40,8 @@ def compile_one(source):
     language = ["cc", "-std=c11"]
     if source.suffix == ".cu":
         language = ["c++", "-std=c++17", "-include", HERE / "intrinsics.h", "-x", "c++"]
-    includes = [f"-I{ROOT / 'csrc'}", f"-I{ROOT / 'cuda'}", "-isystem", cuda_headers()]
+    includes = [f"-I{ROOT / folder}" for folder in ("csrc", "cuda", "gpureduce/include")]
+    includes += ["-isystem", cuda_headers()]
     subprocess.run([*language, *FLAGS, *includes, "-MMD", "-c", source, "-o", target], check=True)
     return target
 

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+import adders
 import bank
 import gpureduce as gr
 from oracle import assert_same_bits
@@ -105,6 +106,16 @@ def check_states():
         assert_same_bits(running.add(array[1000:], device="cuda").mean(), gr.mean(array, 0))
 
 
+def check_tallies():
+    for size, dtype in itertools.product([3, 33_000], ["float32", "float64"]):
+        values = bank.make(bank.any_exponent, (3000,), np.dtype(dtype))
+        index, tally = bank.generator().integers(0, size, 3000), gr.Tally(size, dtype, "cuda")
+        adders.from_nvrtc(tally, np.array([-1, size]), values[:2])
+        adders.from_nvrtc(tally.clear(), index, values)
+        expected = gr.group_sum(np.tile(values, 2), np.tile(index, 2), size)
+        assert_same_bits(tally.merge(tally).sum(), expected)
+
+
 def check_map(function, arrays, index, axis):
     on_gpu = gr.map(function, *(gr.to_device(array)[index] for array in arrays))
     on_cpu = gr.map(function, *(array[index] for array in arrays))
@@ -140,6 +151,7 @@ if __name__ == "__main__":
         check_groups,
         check_segments,
         check_states,
+        check_tallies,
         check_maps,
     ):
         run()
