@@ -17,6 +17,7 @@ from benchmarks.map_peers import map_peer_calls
 from benchmarks.peers import peer_calls
 from benchmarks.rows import GIB, Bar, Row
 from benchmarks.scatter_peers import scatter_peer_calls
+from benchmarks.tally import tally_calls
 
 PEERS = (
     "cupy",
@@ -28,6 +29,7 @@ PEERS = (
     "numpy",
     "numexpr",
     "dask",
+    "atomic",
 )
 ROUNDS = 3
 _ROUND_SECONDS = 0.03
@@ -122,6 +124,8 @@ def measure(row: Row, ceiling: float | None, with_peers: bool, rounds: int = ROU
         return _first_call(row, with_peers)
     if row.library != "numpy":
         _empty_pools()
+    if row.section == "tally":
+        return Measured(row, 0, median_seconds(tally_calls(row), rounds=rounds))
     threads = gpureduce.get_num_threads()
     gpureduce.set_num_threads(row.threads or threads)
     inputs = make_inputs(row)

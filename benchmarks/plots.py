@@ -16,6 +16,9 @@ NAMES = {
     "numpy": "NumPy",
     "numexpr": "numexpr",
     "dask": "Dask",
+    "atomic": "Float atomic",
+    "sum()": "`sum()`",
+    "clear()": "`clear()`",
 }
 _MARKERS = {"gpureduce": "o", "cupy": "s", "torch": "^", "jax": "x"}
 

@@ -99,7 +99,7 @@ class Row:
             f"of {self.members}" if self.members else "",
             self.twist,
             "" if self.strategy == "auto" else self.strategy,
-            self.library if self.section == "small" else "",
+            self.library if self.section in ("small", "tally") else "",
         ]
         return " ".join(filter(None, [self.section, self.function, self.dtype, *details]))
 
@@ -244,6 +244,20 @@ def _scatters_on_one_thread() -> list[Row]:
     ]
 
 
+def _tallies() -> list[Row]:
+    bars = {
+        "float32": {1: 100, 64: 10, 1000: 3, 65536: 0.5, M: 0.5, 4 * M: 0.5},
+        "float64": {1: 50, 64: 5, 1000: 1.5, 65536: 0.25, M: 0.25},
+    }
+    row = partial(Row, "tally", "add")
+    return [
+        row(dtype, (32 * M,), (Bar("atomic", ratio),), library=library, groups=cells)
+        for library in ("numba", "cupy")
+        for dtype, by_cells in bars.items()
+        for cells, ratio in by_cells.items()
+    ]
+
+
 def _streamed(section: str, share: int, **options: Any) -> list[Row]:
     return [
         Row(section, function, dtype, (GIB // share // size // width, width), bars, 0, **options)
@@ -365,6 +379,5 @@ def board() -> list[Row]:
     ]
     on_gpu = _large() + _widths() + _twists() + _groups() + _streamed("stream", 1, twist="streamed")
     on_cpu = _all_threads() + _two_threads() + _one_thread() + _maps_on_one_thread()
-    return (
-        on_gpu + strategies + _small() + _maps() + _scatters() + on_cpu + _scatters_on_one_thread()
-    )
+    on_gpu += strategies + _small() + _maps() + _scatters() + _tallies()
+    return on_gpu + on_cpu + _scatters_on_one_thread()

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import cupy as cp
+import numpy as np
 
 import gpureduce as gr
 
@@ -13,7 +14,7 @@ kernels = cp.RawModule(code=source, options=(f"-I{gr.get_include()}",))
 
 def run(name: str, grid: Any, block: Any, tally: gr.Tally, *arguments: Any) -> Any:
     kernels.get_function(name)(grid, block, (*arguments, cp.asarray(tally.cells)))
-    return tally.sum().copy_to_host()
+    return np.asarray(tally.sum())
 
 
 if __name__ == "__main__":

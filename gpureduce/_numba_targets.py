@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import cuda, types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
@@ -26,6 +27,11 @@ def fetch_add(cells: Any, word: int, digit: int) -> int:
 def set_flags(cells: Any, word: int, flags: int) -> None:
     with _lock:
         cells[word] |= flags
+
+
+def bits_of(value: Any) -> int:
+    """Return the bits of a float32 or a float64, as a signed integer."""
+    return int(value.view(f"i{value.itemsize}"))
 
 
 def thread_number() -> int:
@@ -56,26 +62,54 @@ _atomic_add, _atomic_or = _atomic("add"), _atomic("or")
 _stack_address = intrinsic(_typed_stack_address)
 
 
-def _on_cpu(function: Callable[..., Any], body: Callable[..., Any]) -> None:
-    overload(function, target="cpu", strict=False)(lambda *types: body)
+def _overloads(function: Callable[..., Any], target: str) -> Callable[..., Any]:
+    return lambda body: overload(function, target=target, strict=False)(lambda *types: body)
 
 
-def _on_gpu(function: Callable[..., Any], body: Callable[..., Any]) -> None:
-    overload(function, target="cuda", strict=False)(lambda *types: body)
+@_overloads(fetch_add, "cpu")
+def _fetch_add_on_cpu(cells: Any, word: int, digit: int) -> Any:
+    return _atomic_add(cells, word, digit)
 
 
-_on_cpu(fetch_add, lambda cells, word, digit: _atomic_add(cells, word, digit))
-_on_cpu(set_flags, lambda cells, word, flags: _atomic_or(cells, word, flags))
+@_overloads(fetch_add, "cuda")
+def _fetch_add_on_gpu(cells: Any, word: int, digit: int) -> Any:
+    return cuda.atomic.add(cells, word, digit)
+
+
+@_overloads(set_flags, "cpu")
+def _set_flags_on_cpu(cells: Any, word: int, flags: int) -> None:
+    _atomic_or(cells, word, flags)
+
+
+@_overloads(set_flags, "cuda")
+def _set_flags_on_gpu(cells: Any, word: int, flags: int) -> None:
+    cuda.atomic.or_(cells, word, flags)
+
+
+def _bits_on_cpu(value: Any) -> Callable[..., Any]:
+    if value == types.float32:
+        return lambda value: np.int64(np.float32(value).view(np.int32))
+    return lambda value: np.float64(value).view(np.int64)
+
+
+def _bits_on_gpu(value: Any) -> Callable[..., Any]:
+    if value == types.float32:
+        return lambda value: np.int64(cuda.libdevice.float_as_int(value))
+    return lambda value: cuda.libdevice.double_as_longlong(value)
+
+
+overload(bits_of, target="cpu", strict=False)(_bits_on_cpu)
+overload(bits_of, target="cuda", strict=False)(_bits_on_gpu)
+
+
 # Each thread has a stack of its own, so a hash of that address tells threads apart.
-_on_cpu(thread_number, lambda: (_stack_address() >> 16) * 0x9E3779B1 >> 26)
+@_overloads(thread_number, "cpu")
+def _thread_number_on_cpu() -> Any:
+    return (_stack_address() >> 16) * 0x9E3779B1 >> 26
 
 
-def _gpu_thread_number() -> Any:
+@_overloads(thread_number, "cuda")
+def _thread_number_on_gpu() -> Any:
     block = cuda.blockIdx.x + cuda.gridDim.x * (cuda.blockIdx.y + cuda.gridDim.y * cuda.blockIdx.z)
     row = cuda.threadIdx.y + cuda.blockDim.y * (cuda.threadIdx.z + cuda.blockDim.z * block)
     return cuda.threadIdx.x + cuda.blockDim.x * row
-
-
-_on_gpu(fetch_add, lambda cells, word, digit: cuda.atomic.add(cells, word, digit))
-_on_gpu(set_flags, lambda cells, word, flags: cuda.atomic.or_(cells, word, flags))
-_on_gpu(thread_number, _gpu_thread_number)

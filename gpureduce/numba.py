@@ -10,7 +10,7 @@ import numpy as np
 from numba import TypingError, types
 from numba.extending import overload, register_jitable
 
-from gpureduce._numba_targets import fetch_add, set_flags, thread_number
+from gpureduce._numba_targets import bits_of, fetch_add, set_flags, thread_number
 from gpureduce._tally import LAYOUT
 
 __all__ = ["atomic_add"]
@@ -122,22 +122,16 @@ def _encoded(value: Any, bits: int) -> tuple[Any, int]:
     """Return the bits of a float, and their number. Only other numbers are converted here."""
     given = np.asarray(value).dtype
     number = np.asarray(value, given if given in (np.float32, np.float64) else f"float{bits}")
-    return int(number.view(f"i{number.itemsize}")), 8 * number.itemsize
+    return bits_of(number), 8 * number.itemsize
 
 
 def _compiled_encoded(value: Any, bits: Any) -> Callable[..., Any]:
-    def as_float32(value: Any, bits: Any) -> Any:
-        return np.int64(np.float32(value).view(np.int32)), 32
-
-    def as_float64(value: Any, bits: Any) -> Any:
-        return np.int64(np.float64(value).view(np.int64)), 64
-
-    def as_either(value: Any, bits: Any) -> Any:
-        if bits == 32:
-            return _encoded(np.float32(value), bits)
-        return _encoded(np.float64(value), bits)
-
-    return {types.float32: as_float32, types.float64: as_float64}.get(value, as_either)
+    if value in (types.float32, types.float64):
+        width = value.bitwidth
+        return lambda value, bits: (bits_of(value), width)
+    return lambda value, bits: (
+        (bits_of(np.float32(value)), 32) if bits == 32 else (bits_of(np.float64(value)), 64)
+    )
 
 
 def _add_raw(cells: Any, cell: int, plane_stride: int, bits: int, raw: int, raw_bits: int) -> None:
@@ -152,7 +146,7 @@ def _add_raw(cells: Any, cell: int, plane_stride: int, bits: int, raw: int, raw_
     significand = fraction | is_normal << fraction_bits
     position = exponent - is_normal + (_FLOAT32_OFFSET if raw_bits < bits else 0)
     if raw_bits > bits:
-        shift = max(_FLOAT32_OFFSET - position, 52 - 23)
+        shift = _FLOAT32_OFFSET - position if _FLOAT32_OFFSET - position > 52 - 23 else 52 - 23
         if shift > 60:
             return
         significand = significand + (1 << shift - 1) - 1 + (significand >> shift & 1) >> shift

@@ -195,7 +195,8 @@ def test_every_shape_and_result_type(device, shape, dtype):
     tally = filled(device, shape, dtype, index, values)
     assert (tally.shape, tally.dtype) == (np.empty(shape).shape, dtype)
     assert tally.device == {"cpu": "cpu", "cuda": "cuda:0"}[device]
-    assert isinstance(tally.sum(), np.ndarray | np.generic if device == "cpu" else gr.DeviceArray)
+    own = np.ndarray if device == "cpu" else gr.DeviceArray
+    assert isinstance(tally.sum(), np.generic if shape == () else own)
     for result in [*bank.FLOATS, np.dtype("complex128")] if size < 100 else [dtype]:
         expected = gr.group_sum(values, index, size, dtype=result, device="cpu").reshape(shape)
         assert_same_bits(np.asarray(tally.sum(result)), expected)
