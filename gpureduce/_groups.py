@@ -17,7 +17,9 @@ def _reduce_groups(
     size: SupportsIndex | None,
     labelling: tuple[SupportsIndex, bool, Mode],
     usual: tuple[object, object, object, str | None, object],
-    **options: object,
+    fill: object = None,
+    weights: object = None,
+    ddof: object = 0,
 ) -> Any:
     """``labelling`` is axis, skipna and mode. ``usual`` is dtype, out, where, device and stream."""
     (axis, skipna, mode), (dtype, out, where, device, stream) = labelling, usual
@@ -35,10 +37,13 @@ def _reduce_groups(
             if explanation_ends("size="):
                 return None
         grouping = Grouping(as_size(size, "size"), raises)
-    weighted = "" if options.get("weights") is None else " with weights"
-    operation = OPERATIONS[f"{'nan' if skipna else ''}{name}{weighted}"]
-    arguments = (values, labels, where, axis, dtype, out, False, device, stream)
-    return reduce(operation, *arguments, groups=grouping, **options)
+    name = f"nan{name}" if skipna else name
+    operation = OPERATIONS[name if weights is None else f"{name} with weights"]
+    # Unpacking these from a tuple and a dict would slow a small call by a tenth.
+    return reduce(
+        operation, values, labels, where, axis, dtype, out, False, device, stream,
+        groups=grouping, weights=weights, fill=fill, ddof=ddof,
+    )  # fmt: skip
 
 
 @reduction
@@ -76,8 +81,8 @@ def group_sum(
 
     See `sum` for the other arguments.
     """
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_sum", values, labels, size, *options, weights=weights, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_sum", values, labels, size, labelling, usual, fill, weights)
 
 
 @reduction
@@ -98,8 +103,8 @@ def group_mean(
     stream: object = None,
 ) -> Any:
     """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`."""
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_mean", values, labels, size, *options, weights=weights, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_mean", values, labels, size, labelling, usual, fill, weights)
 
 
 @reduction
@@ -120,8 +125,8 @@ def group_var(
     stream: object = None,
 ) -> Any:
     """Return the `var` of each group. See `group_sum`."""
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_var", values, labels, size, *options, ddof=ddof, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_var", values, labels, size, labelling, usual, fill, ddof=ddof)
 
 
 @reduction
@@ -142,8 +147,8 @@ def group_std(
     stream: object = None,
 ) -> Any:
     """Return the `std` of each group. See `group_sum`."""
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_std", values, labels, size, *options, ddof=ddof, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_std", values, labels, size, labelling, usual, fill, ddof=ddof)
 
 
 @reduction
@@ -163,8 +168,8 @@ def group_min(
     stream: object = None,
 ) -> Any:
     """Return the `min` of each group. See `group_sum`."""
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_min", values, labels, size, *options, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_min", values, labels, size, labelling, usual, fill)
 
 
 @reduction
@@ -184,8 +189,8 @@ def group_max(
     stream: object = None,
 ) -> Any:
     """Return the `max` of each group. See `group_sum`."""
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_max", values, labels, size, *options, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_max", values, labels, size, labelling, usual, fill)
 
 
 @reduction
@@ -205,8 +210,8 @@ def group_count(
     stream: object = None,
 ) -> Any:
     """Count the elements of each group that are not left out. See `group_sum`."""
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_count", values, labels, size, *options, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_count", values, labels, size, labelling, usual, fill)
 
 
 @reduction
@@ -229,8 +234,8 @@ def group_argmin(
 
     Positions count along the labelled axes in C order. The lowest wins a tie, and a NaN wins.
     """
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_argmin", values, labels, size, *options, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_argmin", values, labels, size, labelling, usual, fill)
 
 
 @reduction
@@ -250,8 +255,8 @@ def group_argmax(
     stream: object = None,
 ) -> Any:
     """Return the position of each group's greatest element. See `group_argmin`."""
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_argmax", values, labels, size, *options, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_argmax", values, labels, size, labelling, usual, fill)
 
 
 @reduction
@@ -274,8 +279,8 @@ def group_first(
 
     An empty group gives NaN, or 0 in an integer type.
     """
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_first", values, labels, size, *options, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_first", values, labels, size, labelling, usual, fill)
 
 
 @reduction
@@ -295,5 +300,5 @@ def group_last(
     stream: object = None,
 ) -> Any:
     """Return each group's element at the highest position. See `group_first`."""
-    options = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_last", values, labels, size, *options, fill=fill)
+    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
+    return _reduce_groups("group_last", values, labels, size, labelling, usual, fill)

@@ -29,7 +29,7 @@ static const gr_group_costs group_costs = {.element = {[GR_SLOT_COUNT] = 6000,
                                                        [GR_SLOT_EXTREME] = 20000,
                                                        [GR_SLOT_BINS] = 6000,
                                                        [GR_SLOT_STATE] = 8000},
-                                           .word = 12000,
+                                           .word = 16000,
                                            .label = 30000,
                                            .start = 5e7};
 

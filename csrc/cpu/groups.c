@@ -106,7 +106,11 @@ static void place_stretch(const elements *from, const gr_stretch *stretch) {
     // All places are taken first, so that the misses of each step overlap.
     uint64_t place_of[GR_STRETCH];
     for (int i = 0; i < count; i++)
+        __builtin_prefetch(table.start + group_of[i], 1);
+    for (int i = 0; i < count; i++) {
         place_of[i] = (uint64_t)table.start[group_of[i]]++;
+        __builtin_prefetch(table.members + (place_of[i] < table.member_room ? place_of[i] : 0), 1);
+    }
     for (int i = 0; i < count; i++)
         if (place_of[i] < table.member_room)
             table.members[place_of[i]] = position_of[i];

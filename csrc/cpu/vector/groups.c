@@ -84,7 +84,13 @@ GR_INLINE void scatter_some(int64_t *slots, const additions *all, bool has_pair,
     }
 }
 
-GR_INLINE void scatter(int64_t *slots, const additions *all, bool has_pair, int count) {
+GR_INLINE void scatter(const gr_table *table, int64_t *slots, const additions *all, bool has_pair,
+                       int count) {
+    enum { CACHED_WORDS = 1 << 20 };
+    // The misses of a large table overlap far better if they are all asked for first.
+    const bool is_large = (uint64_t)table->window * table->group_stride > CACHED_WORDS;
+    for (int i = 0; is_large && i < count; i++)
+        __builtin_prefetch(slots + all->word[i], 1);
     int first = 0;
     for (; first + AT_ONCE <= count; first += AT_ONCE)
         scatter_some(slots, all, has_pair, first, AT_ONCE);
@@ -108,7 +114,7 @@ void GR_FOR_ISA(gr_count_in_slots)(const gr_groups *groups, const gr_stretch *st
         all.word[i] = slot_of(stretch, group_stride, i, true) + GR_COUNT_WORD;
         all.last[i] = stretch->group_of[i] != GR_NO_GROUP;
     }
-    scatter(stretch->slots, &all, false, count);
+    scatter(&groups->table, stretch->slots, &all, false, count);
 }
 
 static void add_to_bins(const gr_groups *given, const gr_stretch *stretch, const uint32_t *values) {
@@ -122,7 +128,7 @@ static void add_to_bins(const gr_groups *given, const gr_stretch *stretch, const
         all.word[i] = slot_of(stretch, groups.table.group_stride, i, true) + digit.word;
         all.last[i] = digit.value;
     }
-    scatter(stretch->slots, &all, false, count);
+    scatter(&given->table, stretch->slots, &all, false, count);
 }
 
 // A state has room above its highest value, so all three digits of a term are added untested.
@@ -158,7 +164,7 @@ GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
             all.pair[i][1] = all.last[i] = 0;
         }
     }
-    scatter(stretch->slots, &all, true, count);
+    scatter(&groups->table, stretch->slots, &all, true, count);
 }
 
 void GR_FOR_ISA(gr_add_reals_to_slots)(const gr_groups *groups, const gr_stretch *stretch,

@@ -91,13 +91,15 @@ struct Adder {
     }
 
     // Adds a finite float of the kernel's own type that fits the slot, without counting it.
+    template <bool SHORT>
     GR_METHOD void add_finite(const gr_args &args, uint32_t group, uint64_t bits) {
         if constexpr (KIND == GR_SLOT_BINS) {
             add_digit(args, group, gr_digit_of_finite(&args.groups, (uint32_t)bits));
         } else {
             const gr_long_digit digit = gr_long_digit_of_finite(bits);
-            limbs[0].add(args, cache, gr_word_in_slot(&args.groups.slot, (int)digit.word), group,
-                         digit.value);
+            const uint32_t word =
+                SHORT ? gr_word_in_slot(&args.groups.slot, (int)digit.word) : digit.word;
+            limbs[0].add(args, cache, word, group, digit.value);
         }
     }
 
@@ -171,8 +173,9 @@ GR_INLINE bool find_plain_group(const gr_groups &groups, uint64_t bits, uint32_t
 }
 
 // Adds the usual batch: in the whole warp it is full and unmasked, its labels plain, its values
-// finite. Any other is left untouched, and false is returned.
-template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE>
+// finite. Any other is left untouched, and false is returned. SHORT states have code of their own,
+// as their checks would slow whole ones by 7%.
+template <gr_type LABEL, int ITEMS, bool SHORT, class Cache, gr_type VALUE>
 GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, Strided<true> items,
                                bool exists) {
     constexpr bool ONLY_LABELS = Cache::KIND == GR_SLOT_COUNT;
@@ -186,7 +189,7 @@ GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, 
     values.for_all([&](int i, auto element) {
         plain &= find_plain_group<LABEL>(args.groups, ONLY_LABELS ? element.x : labels.x[i][0],
                                          group[i]);
-        if constexpr (Cache::KIND == GR_SLOT_STATE)
+        if constexpr (SHORT)
             plain &= gr_fits_slot(&args.groups.slot, element.x);
         else if constexpr (!ONLY_LABELS)
             plain &= fabs(real_of<VALUE>(element.x)) < INFINITY;
@@ -199,7 +202,7 @@ GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, 
         values.for_all([&](int i, auto element) {
             sync_warp();
             if (exists)
-                adder.add_finite(args, group[i], element.x);
+                adder.template add_finite<SHORT>(args, group[i], element.x);
         });
     return true;
 }
@@ -231,7 +234,7 @@ GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const 
 // element. So all of them take every turn of these loops.
 //
 // With types of its own, a kernel takes only slabs that have one reduced dimension.
-template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>
+template <class Cache, bool SHORT, gr_type VALUE, gr_type LABEL, int ITEMS>
 GR_INLINE void walk_groups(const gr_args &args) {
     let_next_kernel_start();
     const gr_groups &groups = args.groups;
@@ -255,7 +258,7 @@ GR_INLINE void walk_groups(const gr_args &args) {
         const uint32_t stop = start + ITEMS * args.grid.threads_per_output;
         if constexpr (LABEL != GR_TYPES)
             if (args.cache.has_plain_batches && stop <= range.end &&
-                add_plain_batch<LABEL, ITEMS>(
+                add_plain_batch<LABEL, ITEMS, SHORT>(
                     args, adder, {origin, start + layer, args.grid.threads_per_output}, exists))
                 continue;
         GR_NO_UNROLL
@@ -277,12 +280,21 @@ GR_INLINE void walk_groups(const gr_args &args) {
     adder.end(args);
 }
 
+template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>
+GR_INLINE void walk_either_slot(const gr_args &args) {
+    constexpr bool MAY_BE_SHORT = VALUE == GR_FLOAT64 && Cache::KIND == GR_SLOT_STATE;
+    if (MAY_BE_SHORT && args.groups.slot.first_exponent > 0)
+        walk_groups<Cache, MAY_BE_SHORT, VALUE, LABEL, ITEMS>(args);
+    else
+        walk_groups<Cache, false, VALUE, LABEL, ITEMS>(args);
+}
+
 #define GROUP_KERNEL(name, blocks, KIND, ...)                                                      \
     GR_KERNEL(gr_group_##name, blocks) {                                                           \
         if (args.cache.holds_all)                                                                  \
-            walk_groups<Cache<KIND, true>, __VA_ARGS__>(args);                                     \
+            walk_either_slot<Cache<KIND, true>, __VA_ARGS__>(args);                                \
         else                                                                                       \
-            walk_groups<Cache<KIND, false>, __VA_ARGS__>(args);                                    \
+            walk_either_slot<Cache<KIND, false>, __VA_ARGS__>(args);                               \
     }
 
 GROUP_KERNEL(counts_any, 4, GR_SLOT_COUNT, GR_TYPES, GR_TYPES, 4)
