@@ -22,8 +22,8 @@ _KINDS = [("sum", "float32"), ("sum", "float64"), ("max", "float32"), ("std", "f
 
 def _rows(elements: int) -> Iterator[Row]:
     for (name, dtype), width, count in product(_KINDS, [1, 4, 16, 64], [elements // 256, elements]):
-        for groups in (4, 256, 16384, M):
-            if groups <= 4 * count // width:
+        for groups in (4, 256, 16384, M, 16 * M):
+            if groups <= 4 * count // width and groups * width <= 64 * M:
                 shape = (count // width, width)
                 yield Row("plans", f"group_{name}", dtype, shape, (), groups=groups)
 

@@ -52,7 +52,7 @@ class Bar(NamedTuple):
 
     "ceiling" is the GPU's read rate, and "best" the fastest peer. The others are gpureduce itself:
     "plain" without the row's twist, "sum" for the same groups, "uploaded" with device="cuda", and
-    "alone" on one thread. "growth" is NumPy's time, scaled by our ratio to it on a tenth of the job.
+    "alone" on one thread. "growth" is NumPy's time, scaled by our ratio to it on a tenth as much.
     """
 
     against: str

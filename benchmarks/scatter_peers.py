@@ -23,7 +23,8 @@ def _deterministically(call: Call) -> Any:
 
 def _by_members(row: Row, values: Any, members: Members) -> Call:
     torch = installed("torch")
-    offsets, indices, weights = (None if a is None else convert("torch", a) for a in members)
+    tensors: list[Any] = [None if a is None else convert("torch", a) for a in members]
+    offsets, indices, weights = tensors
     if indices is None:
         return partial(torch.segment_reduce, values, "sum", offsets=offsets, unsafe=True)
     if weights is None:

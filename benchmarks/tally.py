@@ -69,7 +69,7 @@ def tally_calls(row: Row) -> dict[str, Call]:
     exact()
     if tally.sum(out=grid).tobytes() != gpureduce.group_sum(value, index, row.groups).tobytes():
         raise AssertionError(f"{row.name}: the tally's sums are wrong")
-    calls = {
+    calls: dict[str, Call] = {
         "gpureduce": exact,
         "atomic": _launch(row, "inexact", value, index, grid),
         "sum()": partial(tally.sum, out=grid),

@@ -192,6 +192,7 @@ typedef struct {
     uint32_t size, range;
 } gr_scan_args;
 
+// NOLINTNEXTLINE(bugprone-tagged-union-member-count): the kernel, not `ending`, chooses the member
 typedef struct {
     gr_recipe recipe;
     gr_slab_args slab;

@@ -213,7 +213,7 @@ class Job:
 
     @property
     def spare_axes(self) -> tuple[int, ...]:
-        """The axes of length 1 that blocks of results have, and the result has only with keepdims."""
+        """The axes of length 1 that blocks have, and the result has only with keepdims."""
         if self.grouping is None:
             return self.reduced
         return self.reduced[1:] if self.traits.has_labelled_axis else ()

@@ -1,5 +1,6 @@
 """Reductions by label: each group's elements lie anywhere along some axes."""
 
+from functools import lru_cache
 from typing import Any, SupportsIndex
 
 from gpureduce._arguments import Grouping, as_size, reduction
@@ -9,20 +10,19 @@ from gpureduce._libraries.masks import rereadable
 from gpureduce._members import Groups, Mode, raises_in
 from gpureduce._survey import explanation_ends, label_range
 
+_by_labels = lru_cache(Grouping)  # which is quicker than making one
+
 
 def _reduce_groups(
     name: str,
     values: object,
     labels: object,
     size: SupportsIndex | None,
-    labelling: tuple[SupportsIndex, bool, Mode],
-    usual: tuple[object, object, object, str | None, object],
-    fill: object = None,
-    weights: object = None,
-    ddof: object = 0,
+    given: tuple[Any, ...],
+    options: dict[str, object] | None = None,
 ) -> Any:
-    """``labelling`` is axis, skipna and mode. ``usual`` is dtype, out, where, device and stream."""
-    (axis, skipna, mode), (dtype, out, where, device, stream) = labelling, usual
+    """Small calls pass through here, so the arguments come as one tuple, which is quick."""
+    axis, skipna, mode, fill, dtype, out, where, device, stream = given
     raises = raises_in(mode)
     if isinstance(labels, Groups):
         if size is not None and as_size(size, "size") != labels.size:
@@ -36,14 +36,15 @@ def _reduce_groups(
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
             if explanation_ends("size="):
                 return None
-        grouping = Grouping(as_size(size, "size"), raises)
-    name = f"nan{name}" if skipna else name
-    operation = OPERATIONS[name if weights is None else f"{name} with weights"]
-    # Unpacking these from a tuple and a dict would slow a small call by a tenth.
-    return reduce(
-        operation, values, labels, where, axis, dtype, out, False, device, stream,
-        groups=grouping, weights=weights, fill=fill, ddof=ddof,
-    )  # fmt: skip
+        grouping = _by_labels(as_size(size, "size"), raises)
+    operation = OPERATIONS[f"nan{name}" if skipna else name]
+    if options is None and fill is None:
+        return reduce(
+            operation, values, labels, where, axis, dtype, out, False, device, stream,
+            groups=grouping,
+        )  # fmt: skip
+    arguments = (values, labels, where, axis, dtype, out, False, device, stream)
+    return reduce(operation, *arguments, groups=grouping, fill=fill, **options or {})
 
 
 @reduction
@@ -81,8 +82,12 @@ def group_sum(
 
     See `sum` for the other arguments.
     """
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_sum", values, labels, size, labelling, usual, fill, weights)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    if weights is None:
+        return _reduce_groups("group_sum", values, labels, size, given)
+    return _reduce_groups(
+        "group_sum with weights", values, labels, size, given, {"weights": weights}
+    )
 
 
 @reduction
@@ -103,8 +108,12 @@ def group_mean(
     stream: object = None,
 ) -> Any:
     """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`."""
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_mean", values, labels, size, labelling, usual, fill, weights)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    if weights is None:
+        return _reduce_groups("group_mean", values, labels, size, given)
+    return _reduce_groups(
+        "group_mean with weights", values, labels, size, given, {"weights": weights}
+    )
 
 
 @reduction
@@ -125,8 +134,8 @@ def group_var(
     stream: object = None,
 ) -> Any:
     """Return the `var` of each group. See `group_sum`."""
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_var", values, labels, size, labelling, usual, fill, ddof=ddof)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_var", values, labels, size, given, {"ddof": ddof})
 
 
 @reduction
@@ -147,8 +156,8 @@ def group_std(
     stream: object = None,
 ) -> Any:
     """Return the `std` of each group. See `group_sum`."""
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_std", values, labels, size, labelling, usual, fill, ddof=ddof)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_std", values, labels, size, given, {"ddof": ddof})
 
 
 @reduction
@@ -168,8 +177,8 @@ def group_min(
     stream: object = None,
 ) -> Any:
     """Return the `min` of each group. See `group_sum`."""
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_min", values, labels, size, labelling, usual, fill)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_min", values, labels, size, given)
 
 
 @reduction
@@ -189,8 +198,8 @@ def group_max(
     stream: object = None,
 ) -> Any:
     """Return the `max` of each group. See `group_sum`."""
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_max", values, labels, size, labelling, usual, fill)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_max", values, labels, size, given)
 
 
 @reduction
@@ -210,8 +219,8 @@ def group_count(
     stream: object = None,
 ) -> Any:
     """Count the elements of each group that are not left out. See `group_sum`."""
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_count", values, labels, size, labelling, usual, fill)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_count", values, labels, size, given)
 
 
 @reduction
@@ -234,8 +243,8 @@ def group_argmin(
 
     Positions count along the labelled axes in C order. The lowest wins a tie, and a NaN wins.
     """
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_argmin", values, labels, size, labelling, usual, fill)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_argmin", values, labels, size, given)
 
 
 @reduction
@@ -255,8 +264,8 @@ def group_argmax(
     stream: object = None,
 ) -> Any:
     """Return the position of each group's greatest element. See `group_argmin`."""
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_argmax", values, labels, size, labelling, usual, fill)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_argmax", values, labels, size, given)
 
 
 @reduction
@@ -279,8 +288,8 @@ def group_first(
 
     An empty group gives NaN, or 0 in an integer type.
     """
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_first", values, labels, size, labelling, usual, fill)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_first", values, labels, size, given)
 
 
 @reduction
@@ -300,5 +309,5 @@ def group_last(
     stream: object = None,
 ) -> Any:
     """Return each group's element at the highest position. See `group_first`."""
-    labelling, usual = (axis, skipna, mode), (dtype, out, where, device, stream)
-    return _reduce_groups("group_last", values, labels, size, labelling, usual, fill)
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return _reduce_groups("group_last", values, labels, size, given)

@@ -179,10 +179,7 @@ def _add_to_bin(cells: Any, cell: int, plane_stride: int, bits: int, bin: int, d
 
 for _plain in (_place_along, _place_of_tuple, _add_raw, _add_to_bin):
     register_jitable(_plain)
-for _plain, _compiled in [
-    (atomic_add, _compiled_atomic_add),
-    (_flat_place, _compiled_flat_place),
-    (_place_in_axes, _compiled_place_in_axes),
-    (_encoded, _compiled_encoded),
-]:
-    overload(_plain, strict=False)(_compiled)
+overload(atomic_add, strict=False)(_compiled_atomic_add)
+overload(_flat_place, strict=False)(_compiled_flat_place)
+overload(_place_in_axes, strict=False)(_compiled_place_in_axes)
+overload(_encoded, strict=False)(_compiled_encoded)

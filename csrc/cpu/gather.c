@@ -3,8 +3,9 @@
 
 #include "cpu/prefetch.h"
 
+#define ORIGIN 256 // it is aligned, and no null pointer
+
 enum {
-    ORIGIN = 256, // it is aligned, and no null pointer
     AT_ONCE = 256,
     // Rows lie anywhere, so the start of each is asked for about this long before it is copied.
     PREFETCHED_BYTES = 2048,
@@ -51,6 +52,7 @@ static void list_entries(const gr_gather *gather, int64_t member, int64_t step, 
     }
 }
 
+// NOLINTBEGIN(clang-analyzer-core.*): it cannot see that the list above is filled to `count`
 // Replaces entries by their rows. One that is out of range becomes `spare`.
 static void find_rows(const gr_segments *given, uint32_t spare, int count, uint32_t *places) {
     const gr_segments segments = *given;
@@ -118,6 +120,7 @@ static void gather_members(const gr_gather *gather, int input, int64_t member, i
                   places, now, width, size, to);
     }
 }
+// NOLINTEND(clang-analyzer-core.*)
 
 // Copies elements that follow one another: a part of one member, whole ones, and another part.
 static void gather_run(const gr_gather *gather, int input, int64_t first, int64_t count, int size,

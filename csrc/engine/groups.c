@@ -28,16 +28,19 @@ static bool fits_table(const gr_job *job) {
 // The table costs time for each element and for each word, and sorting for each label. Exact
 // squares cost the table more than sorting does, at any size.
 static bool sorting_is_faster(const gr_backend *backend, const gr_job *job) {
+    enum { MOST_GROWTH = 5 }; // by then every access misses the cache
     const gr_group_costs *costs = &backend->group_costs;
     const gr_slot_format slot = gr_slot_format_of(job);
     const double labels = (double)gr_space_size(&job->reduced);
     const double columns = (double)gr_space_size(&job->kept);
     const double words = (double)job->groups.spec.size * columns * slot.words;
+    const double groups = fmin((double)job->groups.spec.size, labels);
+    const double label = costs->label * fmin(1 + costs->growth * groups, MOST_GROWTH);
     // Values that the sorted plan would have to pack first gain nothing from it.
     const bool is_at_hand = gr_is_at_hand(backend, job, GR_VALUES);
     const double saved = is_at_hand ? costs->element[slot.kind] : 0;
     return (is_at_hand && job->recipe.traits.squares) ||
-           saved * labels * columns + costs->word * words > costs->label * labels + costs->start;
+           saved * labels * columns + costs->word * words > label * labels + costs->start;
 }
 
 static bool sorts(const gr_backend *backend, const gr_job *job) {

@@ -4,7 +4,6 @@
 #include "engine/segments.h"
 
 #include "engine/group_table.h"
-#include "engine/groups.h"
 #include "engine/sort.h"
 #include "plan/plan.h"
 

@@ -14,6 +14,7 @@ typedef struct {
     double element[GR_SLOT_KINDS]; // that the table takes more, to add an element
     double word;                   // to clear and round a word of the table
     double label, start;           // to sort a label, and to start the sorted plan at all
+    double growth; // the share that each group adds to a label's cost, as they outgrow the cache
 } gr_group_costs;
 
 typedef struct gr_backend gr_backend;

@@ -145,8 +145,8 @@ static image name_kernel(int number, gr_kernel *kernel) {
 
 typedef struct {
     CUmodule modules[IMAGE_COUNT];
-    bool in_use[IMAGE_COUNT]; // some kernel of the module is ready
     gr_kernel kernels[KERNELS];
+    bool in_use[IMAGE_COUNT]; // some kernel of the module is ready
     atomic_bool ready[KERNELS];
 } loaded_code;
 
@@ -192,7 +192,7 @@ static int shared_bytes(int number, const gr_recipe *recipe) {
     if (number >= GROUP_KERNELS)
         return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));
     if (number == GR_PLACE_MEMBERS_KERNEL)
-        return 3 * GR_PLACED_LABELS * sizeof(uint32_t);
+        return 3 * GR_PLACED_LABELS * (int)sizeof(uint32_t);
     return is_evaluation(number) || walks_segments(number) ? 0 : gr_reduction_shared_bytes(recipe);
 }
 

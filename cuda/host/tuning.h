@@ -106,6 +106,7 @@ enum {
     GR_TABLE_WORD_PS = 12,
     GR_SORTED_LABEL_PS = 50,
     GR_SORTED_START_NS = 20000,
+    GR_SORTED_DOUBLING_GROUPS = 4 << 20,
 };
 
 // These are for the walk over segments, which the method of benchmarks/tuning.py does not cover.

@@ -331,8 +331,8 @@ def test_groups_of_several_axes(name, chunks):
     if name in ("sum", "mean"):
         options["weights"] = np.arange(5)
     expected = function(values, labels, 11, **options)
-    for given in (da.from_array(labels, -1 if chunks != 3 else 2), gr.Groups(labels, 11)):
-        lazy = function(da.from_array(values, chunks), given, 11, **options)
+    for groups in (da.from_array(labels, -1 if chunks != 3 else 2), gr.Groups(labels, 11)):
+        lazy = function(da.from_array(values, chunks), groups, 11, **options)
         assert lazy.chunks == ((11,), da.from_array(values, chunks).chunks[2])
         assert_same_bits(lazy.compute(), expected)
 

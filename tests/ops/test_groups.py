@@ -94,7 +94,7 @@ def test_ten_million_float64_groups(place):
 @pytest.mark.parametrize("label_type", [np.int32, np.int64, np.uint32])
 @table_plan
 def test_labels_of_other_passes_are_neither_lost_nor_strays(label_type):
-    size, cpu = 500_000, Place("cpu")
+    size, cpu = 1_500_000, Place("cpu")
     labels = np.r_[np.zeros(600), np.full(600, size - 1), [0, size - 1] * 300].astype(label_type)
     values, where = np.ones(1800), np.arange(1800) % 3 > 0
     assert "in 1 pass" not in cpu.explain(gr.group_sum, values, labels, size)
