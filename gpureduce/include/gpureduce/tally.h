@@ -139,13 +139,13 @@ GR_TALLY_FUNCTION void gr_tally_add_raw(int64_t *cells, int64_t index, int64_t r
     const int exponent = (int)(raw >> fraction_bits) & top_exponent;
     const int64_t fraction = raw & (((int64_t)1 << fraction_bits) - 1);
     if (exponent == top_exponent) {
-        gr_tally_set_flags(cell, fraction != 0 ? (int)GR_TALLY_NAN : infinity);
+        gr_tally_set_flags(cell, fraction != 0 ? GR_TALLY_NAN : infinity);
         return;
     }
 
     // The magnitude is significand · 2^position, counted from the lowest bit of the tally's type.
     int64_t significand = fraction | (int64_t)(exponent != 0) << fraction_bits;
-    int position = exponent - (exponent != 0) + (raw_bits < bits ? (int)FLOAT32_OFFSET : 0);
+    int position = exponent - (exponent != 0) + (raw_bits < bits ? FLOAT32_OFFSET : 0);
     if (raw_bits > bits) {
         const int shift = FLOAT32_OFFSET - position > 52 - 23 ? FLOAT32_OFFSET - position : 52 - 23;
         significand = gr_tally_round(significand, shift);
