@@ -42,7 +42,7 @@ def atomic_add(cells: Any, index: Any, value: Any) -> None:
     """
     if getattr(cells, "dtype", None) != np.int64 or len(cells.shape) != 1:
         raise TypeError(_CELLS.format(type(cells).__name__))
-    if hasattr(cells, "__cuda_array_interface__"):
+    if hasattr(type(cells), "__cuda_array_interface__"):
         raise TypeError("the tally is on a GPU, so only a kernel on that GPU can add to it")
     parts = index if isinstance(index, tuple) else (index,)
     if not all(hasattr(part, "__index__") for part in parts):
