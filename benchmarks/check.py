@@ -16,7 +16,9 @@ _CHUNK = 2**25
 _DIGIT_BITS = 36  # so that a chunk of digits fits an int64
 
 
-def _exact_sum(xp: Any, values: Any) -> Fraction:
+def exact_sum(xp: Any, values: Any) -> Fraction:
+    if values.dtype == "int64":
+        return sum((exact_sum(xp, part) for part in _parts(values)), Fraction(0))
     total = Fraction(0)
     for start in range(0, len(values), _CHUNK):
         rest = values[start : start + _CHUNK].astype("float64")
@@ -28,8 +30,11 @@ def _exact_sum(xp: Any, values: Any) -> Fraction:
     return total
 
 
-def _halves(values: Any) -> list[Any]:
+def _parts(values: Any) -> list[Any]:
     """Parts of at most 26 bits, whose products float64 holds exactly (Veltkamp's split)."""
+    if values.dtype.kind == "i" and values.itemsize > 2:
+        wide, low = values.astype("int64"), 2**22 - 1
+        return [part.astype("float64") for part in (wide & low, wide & low << 22, wide >> 44 << 44)]
     if values.itemsize < 8:
         return [values.astype("float64")]
     scaled = values * (2.0**27 + 1)
@@ -37,15 +42,15 @@ def _halves(values: Any) -> list[Any]:
     return [upper, values - upper]
 
 
-def _exact_dot(xp: Any, x: Any, y: Any) -> Fraction:
+def exact_dot(xp: Any, x: Any, y: Any) -> Fraction:
     total = Fraction(0)
     for start in range(0, len(x), _CHUNK):
-        parts = [_halves(values[start : start + _CHUNK]) for values in (x, y)]
-        total += sum(_exact_sum(xp, a * b) for a, b in product(*parts))
+        parts = [_parts(values[start : start + _CHUNK]) for values in (x, y)]
+        total += sum(exact_sum(xp, a * b) for a, b in product(*parts))
     return total
 
 
-def _is_nearest(result: Any, exact: Fraction, power: int = 1) -> bool:
+def is_nearest(result: Any, exact: Fraction, power: int = 1) -> bool:
     """Whether the result is the `power`th root of `exact`, rounded."""
     if result.dtype.kind in "biu":
         return bool(int(result) == exact)
@@ -72,7 +77,7 @@ def _is_right_group(row: Row, inputs: Inputs, result: Any, group: int, *rest: in
         entries = slice(int(offsets[group]), int(offsets[group + 1]))
         members = column[entries] if indices is None else column[indices[entries]]
         if weights is not None:
-            return _is_nearest(result, _exact_dot(xp, members, weights[entries]))
+            return is_nearest(result, exact_dot(xp, members, weights[entries]))
     else:
         members = _widened(column.copy())[labels == group]
     if row.function == "bincount":
@@ -81,12 +86,10 @@ def _is_right_group(row: Row, inputs: Inputs, result: Any, group: int, *rest: in
         return bool(result == 0 if row.function == "group_sum" else np.isnan(result))
     if row.function == "group_max":
         return bool(result == members.max().item())
-    total, count = _exact_sum(xp, members), len(members)
+    total, count = exact_sum(xp, members), len(members)
     if row.function == "group_std":
-        return _is_nearest(
-            result, _exact_dot(xp, members, members) / count - (total / count) ** 2, 2
-        )
-    return _is_nearest(result, total / count if row.function == "group_mean" else total)
+        return is_nearest(result, exact_dot(xp, members, members) / count - (total / count) ** 2, 2)
+    return is_nearest(result, total / count if row.function == "group_mean" else total)
 
 
 def _terms(row: Row, xp: Any, operands: list[Any]) -> Any:
@@ -126,12 +129,12 @@ def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) ->
     if row.twist in ("nan", "infinity"):
         return bool(np.isnan(result) if row.twist == "nan" else result == np.inf)
     if row.function in ("dot", "norm"):
-        products = _exact_dot(xp, values, others[0] if others else values)
-        return _is_nearest(result, products, 1 if others else 2)
-    total, count = _exact_sum(xp, values), len(values)
+        products = exact_dot(xp, values, others[0] if others else values)
+        return is_nearest(result, products, 1 if others else 2)
+    total, count = exact_sum(xp, values), len(values)
     if row.function == "var":
-        return _is_nearest(result, _exact_dot(xp, values, values) / count - (total / count) ** 2)
-    return _is_nearest(result, total / count if row.function.startswith("mean") else total)
+        return is_nearest(result, exact_dot(xp, values, values) / count - (total / count) ** 2)
+    return is_nearest(result, total / count if row.function.startswith("mean") else total)
 
 
 def on_host(array: Any) -> Any:

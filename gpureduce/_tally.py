@@ -61,7 +61,7 @@ def _as_ordinal(device: str | None) -> int:
         return CPU
     try:
         return ordinal_of(to_device(0, "cuda" if device is None else device))
-    except _core.CudaError:
+    except (_core.CudaError, MemoryError):
         if device is None:
             return CPU
         raise

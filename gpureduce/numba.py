@@ -1,6 +1,7 @@
 """An exact atomic add for Numba: in ``@cuda.jit``, in its simulator, and in ``@njit``.
 
-It takes the same steps as include/gpureduce/tally.h, which explains them.
+It takes the same steps as include/gpureduce/tally.h, which explains them. The simulator runs these
+functions as they are. Where one depends on types, its ``_compiled`` twin chooses the code for Numba.
 """
 
 from collections.abc import Callable
@@ -88,6 +89,7 @@ def _place_along(index: Any, length: Any) -> Any:
 
 def _flat_place(cells: Any, index: Any) -> Any:
     """Return the number of a cell in C order, or a negative number."""
+    # Only here, in Python, can an integer be too large for an int64.
     if not isinstance(index, tuple):
         return _place_along(min(max(index, _LEAST), _MOST), cells[_SIZE])
     return _place_of_tuple(cells, tuple(min(max(part, _LEAST), _MOST) for part in index))
@@ -137,19 +139,19 @@ def _compiled_encoded(value: Any, bits: Any) -> Callable[..., Any]:
 def _add_raw(cells: Any, cell: int, plane_stride: int, bits: int, raw: int, raw_bits: int) -> None:
     sign, infinity = (-1, _MINUS_INFINITY) if raw < 0 else (1, _PLUS_INFINITY)
     fraction_bits, top_exponent = (23, 255) if raw_bits == 32 else (52, 2047)
-    exponent, fraction = raw >> fraction_bits & top_exponent, raw & (1 << fraction_bits) - 1
+    exponent, fraction = (raw >> fraction_bits) & top_exponent, raw & ((1 << fraction_bits) - 1)
     if exponent == top_exponent:
         set_flags(cells, cell, _NAN if fraction != 0 else infinity)
         return
 
     is_normal = 1 if exponent != 0 else 0
-    significand = fraction | is_normal << fraction_bits
+    significand = fraction | (is_normal << fraction_bits)
     position = exponent - is_normal + (_FLOAT32_OFFSET if raw_bits < bits else 0)
     if raw_bits > bits:
         shift = _FLOAT32_OFFSET - position if _FLOAT32_OFFSET - position > 52 - 23 else 52 - 23
         if shift > 60:
             return
-        significand = significand + (1 << shift - 1) - 1 + (significand >> shift & 1) >> shift
+        significand = (significand + (1 << (shift - 1)) - 1 + ((significand >> shift) & 1)) >> shift
         position += shift - _FLOAT32_OFFSET
         if position + (significand >> 24) > _TOP_FLOAT32_POSITION:
             set_flags(cells, cell, infinity)
@@ -159,8 +161,8 @@ def _add_raw(cells: Any, cell: int, plane_stride: int, bits: int, raw: int, raw_
         digit = significand << (position & 15)
         _add_to_bin(cells, cell, plane_stride, 32, position >> 4, sign * digit)
     else:
-        high = significand >> 32 - (position & 31)
-        low = significand - (high << 32 - (position & 31)) << (position & 31)
+        high = significand >> (32 - (position & 31))
+        low = (significand - (high << (32 - (position & 31)))) << (position & 31)
         _add_to_bin(cells, cell, plane_stride, 64, position >> 5, sign * low)
         _add_to_bin(cells, cell, plane_stride, 64, (position >> 5) + 1, sign * high)
 

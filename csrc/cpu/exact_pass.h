@@ -7,7 +7,7 @@
 // Takes the outputs of the block that its workspace does not mark as settled.
 void gr_exact_pass(gr_output_block *block);
 
-// For tests: how many outputs have taken it in this process.
+// How many outputs have taken it in this process.
 int64_t gr_cpu_exact_outputs(void);
 
 #endif

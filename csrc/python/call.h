@@ -31,6 +31,9 @@ typedef struct {
 void gr_call_init(gr_call *call);
 void gr_call_clear(gr_call *call);
 
+// Runs a function between those two.
+PyObject *gr_in_new_call(PyObject *(*function)(gr_call *call, PyObject *args), PyObject *args);
+
 // Passes on what a function of the engine returned, and raises the call's error if it failed.
 static inline bool gr_check(const gr_call *call, bool ok) {
     return ok || gr_raise(&call->error);

@@ -55,11 +55,7 @@ static PyObject *round_states(gr_call *call, PyObject *args) {
 }
 
 PyObject *gr_py_round_states(PyObject *module, PyObject *args) {
-    gr_call call;
-    gr_call_init(&call);
-    PyObject *result = round_states(&call, args);
-    gr_call_clear(&call);
-    return result;
+    return gr_in_new_call(round_states, args);
 }
 
 PyObject *gr_py_merge_states(PyObject *module, PyObject *args) {

@@ -107,22 +107,14 @@ static PyObject *clear(gr_call *call, PyObject *args) {
         gr_leave_engine(call, gr_clear_tally(&call->execution, &tally, &call->error)));
 }
 
-static PyObject *in_new_call(PyObject *(*function)(gr_call *call, PyObject *args), PyObject *args) {
-    gr_call call;
-    gr_call_init(&call);
-    PyObject *result = function(&call, args);
-    gr_call_clear(&call);
-    return result;
-}
-
 PyObject *gr_py_sum_tally(PyObject *module, PyObject *args) {
-    return in_new_call(sum, args);
+    return gr_in_new_call(sum, args);
 }
 
 PyObject *gr_py_merge_tally(PyObject *module, PyObject *args) {
-    return in_new_call(merge, args);
+    return gr_in_new_call(merge, args);
 }
 
 PyObject *gr_py_clear_tally(PyObject *module, PyObject *args) {
-    return in_new_call(clear, args);
+    return gr_in_new_call(clear, args);
 }

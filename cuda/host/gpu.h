@@ -71,7 +71,7 @@ void gr_gpu_await(int ordinal, void *mark);
 // Waits for the work on a stream. One that is being captured has none.
 bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error);
 
-// For tests: how often an output has taken the exact pass since the first call of this function.
+// Waits for the GPU, and counts the outputs that have taken the exact pass since the first call.
 bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error);
 
 #endif

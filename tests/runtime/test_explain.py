@@ -22,6 +22,24 @@ def test_explain_describes_and_computes_nothing(place):
         gr.explain(np.sum, out)
 
 
+@pytest.mark.usefixtures("first_pass")
+def test_a_run_tells_its_time_and_its_unproved_outputs(place):
+    matrix, running = np.ones((5, 6)), gr.Accumulator()
+    plain = place.explain(gr.sum, matrix, 1, run=True)
+    assert plain.startswith(place.explain(gr.sum, matrix, 1))
+    assert re.search(r"time: [\d,]+ µs\npasses: only the first\nunproved outputs: 0\n$", plain)
+    matrix[:2] = 1e300, 1e150, 1, -1e300, -1e150, 1e-200
+    hard = place.explain(gr.sum, matrix, 1, run=True)
+    assert hard.endswith("then the exact pass\nunproved outputs: 2\n")
+    place.explain(running.add, np.ones(3), run=True)
+    assert running.sum() == 3
+
+
+def test_a_run_of_a_dask_array_computes_nothing():
+    lazy = pytest.importorskip("dask.array").ones(2**50, chunks=2**48)
+    assert "has yet to be computed" in gr.explain(gr.sum, lazy, run=True)
+
+
 @pytest.mark.parametrize(
     ("view", "axis", "plan"),
     [
