@@ -1,5 +1,7 @@
 """The plots of docs/performance.md, from rows of the harness's JSON."""
 
+import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -78,3 +80,25 @@ def draw_errors(rows: list[dict[str, Any]], path: Path) -> None:
     panel.set_ylabel("mean error, in units in the last place")
     figure.legend(loc="outside right center")
     figure.savefig(path, dpi=90)
+
+
+def draw_sweep(on_gpu: list[dict[str, Any]], on_cpu: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure((10, 4), layout="constrained")
+    runs = {"GPU, against PyTorch": on_gpu, "One CPU thread, against NumPy": on_cpu}
+    for panel, (title, rows) in zip(figure.subplots(1, 2, sharey=True), runs.items(), strict=True):
+        ranked = list(enumerate(sorted(rows, key=lambda row: row["ratio"])))
+        for label, is_exact in [("first pass only", False), ("with the exact pass", True)]:
+            own = [
+                (rank, row["ratio"]) for rank, row in ranked if bool(row["unproved"]) == is_exact
+            ]
+            panel.scatter([rank for rank, _ in own], [ratio for _, ratio in own], 6, label=label)
+        panel.axhline(1, color="gray", linestyle=":")
+        panel.set(title=title, yscale="log", xlabel="jobs, from the worst to the best")
+    figure.axes[0].set_ylabel("times as fast")
+    figure.axes[0].legend()
+    figure.savefig(path, dpi=90)
+
+
+if __name__ == "__main__":
+    gpu_rows, cpu_rows = (json.loads(Path(name).read_text()) for name in sys.argv[1:])
+    draw_sweep(gpu_rows, cpu_rows, Path(__file__).parents[1] / "docs" / "sweep.png")
