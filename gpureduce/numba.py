@@ -1,7 +1,7 @@
 """An exact atomic add for Numba: in ``@cuda.jit``, in its simulator, and in ``@njit``.
 
 It takes the same steps as include/gpureduce/tally.h, which explains them. The simulator runs these
-functions as they are. Where one depends on types, its ``_compiled`` twin chooses the code for Numba.
+functions as they are. Where one depends on types, its ``_compiled`` twin chooses the code.
 """
 
 from collections.abc import Callable
