@@ -49,7 +49,7 @@ UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-n
 sanitize-extension: build
 	CFLAGS='-g1 -O1 -DGR_CHECKED $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
 		build --build-lib build/asan --build-temp build/asan-objects
-	$(UNDER_ASAN) -m 'not starts_standin and not large'
+	$(UNDER_ASAN) -m 'not starts_standin and not large and not uninstrumented'
 	PYTHONMALLOC=malloc $(UNDER_ASAN) --standin -m sanitized
 
 # The pool under ThreadSanitizer, and the fuzzer.

@@ -171,7 +171,8 @@ static bool line_up_labels(const call *self) {
         return false;
     gr_shape along;
     along.ndim = (int)gr_min(labels->ndim, values->ndim - axis);
-    memcpy(along.extent, values->extent + axis, (size_t)along.ndim * sizeof *along.extent);
+    for (int own = 0; own < along.ndim; own++)
+        along.extent[own] = values->extent[axis + own];
     if (!gr_same_shape(labels, &along))
         return gr_refuse_shape(self->error, GR_VALUE_ERROR, self->second,
                                labels->ndim > 1 ? "and from the axis on values has"

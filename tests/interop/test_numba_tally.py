@@ -10,6 +10,7 @@ numba = pytest.importorskip("numba")
 
 from gpureduce.numba import atomic_add  # noqa: E402
 
+pytestmark = pytest.mark.uninstrumented
 KERNELS = """
 import numpy as np
 np.row_stack = np.vstack  # numba-cuda 0.30 looks this name up

@@ -21,6 +21,7 @@ from places import Mirror
 
 TYPES = [np.dtype("float32"), np.dtype("float64")]
 UNCOPIED = 40_000  # a tally of this many cells has one copy of each
+NJIT = pytest.param("njit", marks=pytest.mark.uninstrumented)
 add_from_c = partial(adders.from_host_c, "c")
 
 
@@ -38,7 +39,7 @@ def hardware(name):
     return pytest.param(name, marks=pytest.mark.hardware)
 
 
-@pytest.fixture(params=[*adders.COMPILERS, "python", "njit", *map(hardware, ["cuda_jit", "nvrtc"])])
+@pytest.fixture(params=[*adders.COMPILERS, "python", NJIT, *map(hardware, ["cuda_jit", "nvrtc"])])
 def adder(request):
     name = request.param
     if name in adders.COMPILERS:
@@ -70,8 +71,8 @@ def bins_of(tally, words):
     return planes[:, : cells.copies * cells.copy_stride].reshape(len(planes), cells.copies, -1)
 
 
-def held_by(tally, cell):
-    bins = bins_of(tally, np.asarray(tally.cells))[:, :, cell].astype(object).sum(axis=1)
+def held_by(tally, words, cell):
+    bins = bins_of(tally, words)[:, :, cell].astype(object).sum(axis=1)
     spacing, lowest = (16, -149) if tally.dtype == np.float32 else (32, -1074)
     return sum(word << spacing * i for i, word in enumerate(bins)) * Fraction(2) ** lowest
 
@@ -129,9 +130,10 @@ def test_every_bin_carries(adder, dtype, sign):
     words = np.array(tally.cells)
     bins_of(tally, words)[: 16 if dtype == np.float32 else 65, 0, 0] = sign * (2**63 - 1)
     overwrite(tally, words)
-    before = held_by(tally, 0)
+    before = held_by(tally, words, 0)
     adder.add(tally, np.zeros(len(values), np.int64), values)
-    assert held_by(tally, 0) - before == sum(map(Fraction, values.tolist()))
+    after = held_by(tally, np.asarray(tally.cells), 0)
+    assert after - before == sum(map(Fraction, values.tolist()))
 
 
 @pytest.mark.parametrize("size", [1, UNCOPIED])
@@ -213,7 +215,7 @@ def test_any_bins_are_rounded_once(device, dtype):
         some = rng.integers(-(2**63), 2**63, (2, 3)) >> rng.integers(0, 64, (2, 3))
         bins[used, :3, cell] = some >> 2 * (used[1] >= len(bins) - 4)
     overwrite(tally, words)
-    exact = [held_by(tally, cell) for cell in range(200)]
+    exact = [held_by(tally, words, cell) for cell in range(200)]
     for result in TYPES:
         expected = np.array([oracle.as_result(value, result) for value in exact])
         assert_same_bits(np.asarray(tally.sum(result)), expected)

@@ -45,6 +45,7 @@ def test_snippet(request, monkeypatch, tmp_path, code, fixtures):
     exec(code, {})
 
 
+@pytest.mark.uninstrumented
 def test_the_notebook_shows_a_real_race():
     """`make notebook` runs it in Jupyter."""
     for name in ("matplotlib", "numba"):

@@ -9,6 +9,7 @@ import pytest
 import gpureduce as gr
 from places import run_python
 
+pytestmark = pytest.mark.uninstrumented
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # numba-cuda 0.30 still looks up a name that NumPy 2.5 has dropped.
 RUN = "import numpy, runpy; numpy.row_stack = numpy.vstack; runpy.run_path({!r}, None, '__main__')"
