@@ -57,8 +57,8 @@ def jobs(count: int, seed: int) -> Iterator[Job]:
         size = int(_MOST_BYTES / 2 ** rng.uniform(0, 10)) // _numpy_type(dtype).itemsize
         images, blocks = (max(size // 6272, 1), 32, 14, 14), (max(size // 2520, 1), 3, 4, 5, 6, 7)
         layouts: list[tuple[tuple[int, ...], tuple[int, ...]]]
-        layouts = 3 * [((size // length, length), (1,)), ((length, size // length), (0,))]
-        layouts += [(images, (1,)), (blocks, (2,))]
+        layouts = [((size // length, length), (1,)), ((length, size // length), (0,))]
+        layouts = [*layouts * 3, (images, (1,)), (blocks, (2,))]
         if function not in ("argmax", "vecdot"):  # which take one axis
             layouts += [(images, (0, 2, 3)), (images, (2, 3)), (blocks, (1, 3, 5))]
         yield Job(function, dtype, data, *rng.choice(layouts))
