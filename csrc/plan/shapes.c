@@ -169,8 +169,7 @@ static bool line_up_labels(const call *self) {
     int axis = 0;
     if (!find_only_axis(self, values->ndim, &axis) || !check_labels(self->second, self->error))
         return false;
-    gr_shape along;
-    along.ndim = (int)gr_min(labels->ndim, values->ndim - axis);
+    gr_shape along = {.ndim = (int)gr_min(labels->ndim, values->ndim - axis)};
     for (int own = 0; own < along.ndim; own++)
         along.extent[own] = values->extent[axis + own];
     if (!gr_same_shape(labels, &along))
