@@ -122,7 +122,7 @@ def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) ->
         values = values[inputs.where[index].ravel()]
     if row.function == "count_leq":
         return bool(result == int((values <= others[0]).sum()))
-    if row.function in ("max", "argmax"):
+    if row.function in ("max", "argmax", "any"):
         return bool(result == getattr(values, row.function)().item())
     if row.function == "nansum":
         values = values[~xp.isnan(values)]
@@ -132,8 +132,9 @@ def _is_right(row: Row, inputs: Inputs, result: Any, output: tuple[Any, ...]) ->
         products = exact_dot(xp, values, others[0] if others else values)
         return is_nearest(result, products, 1 if others else 2)
     total, count = exact_sum(xp, values), len(values)
-    if row.function == "var":
-        return is_nearest(result, exact_dot(xp, values, values) / count - (total / count) ** 2)
+    if row.function in ("var", "std"):
+        variance = exact_dot(xp, values, values) / count - (total / count) ** 2
+        return is_nearest(result, variance, 2 if row.function == "std" else 1)
     return is_nearest(result, total / count if row.function.startswith("mean") else total)
 
 

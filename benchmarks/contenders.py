@@ -60,8 +60,9 @@ def convert(library: str, array: Any) -> Any:
     return array
 
 
-def chunked(array: Any) -> Any:
-    return installed("dask.array").from_array(array, (len(array) // 16, -1), name=False)
+def chunked(row: Row, array: Any) -> Any:
+    length = 5 if row.twist == "steps" else len(array) // 16
+    return installed("dask.array").from_array(array, (length, *array.shape[1:]), name=False)
 
 
 def _options(row: Row, inputs: Inputs) -> dict[str, Any]:
@@ -95,15 +96,16 @@ def gpureduce_call(row: Row, inputs: Inputs) -> Call:
     call: Call = partial(getattr(gpureduce, row.function), *arrays, **_options(row, inputs))
     if row.formula:
         call = _map_call(row, arrays, _options(row, inputs))
-    if row.twist == "streamed":
+    if row.twist in ("streamed", "frame"):
         call = partial(_accumulator(row).add, *arrays)
-    if row.twist == "chunked":
-        call = partial(gpureduce.sum(chunked(*arrays), row.axis).compute, num_workers=row.threads)
+    if row.twist in ("chunked", "steps"):
+        lazy = getattr(gpureduce, row.function)(chunked(row, *arrays), row.axis)
+        call = partial(lazy.compute, num_workers=row.threads)
     return call if row.library in ("numpy", "numba") else then_synchronise(call)
 
 
 def gpureduce_result(row: Row, inputs: Inputs) -> Any:
-    if row.twist == "streamed":
+    if row.twist in ("streamed", "frame"):
         accumulator = _accumulator(row)
         accumulator.add(*inputs.arrays)
         return getattr(accumulator, row.function)()

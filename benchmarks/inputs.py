@@ -38,6 +38,8 @@ class Inputs(NamedTuple):
 @lru_cache(maxsize=2)
 def _draw(xp: Any, dtype: str, count: int, seed: int) -> Any:
     rng = xp.random.default_rng(seed)
+    if dtype == "bool":
+        return xp.full(count, False)
     if dtype.startswith("int"):
         limit = min(np.iinfo(dtype).max, 2**30)
         return rng.integers(-limit, limit, count, dtype="int32").astype(dtype)
@@ -67,6 +69,8 @@ def _values(xp: Any, row: Row, operand: int) -> Any:
         return values - values.mean()
     if row.twist == "cancelling":
         _cancel(xp, values := values.copy(), row.axes[0])
+    elif row.twist == "decided":
+        (values := values.copy())[0] = True
     elif row.twist in ("nan", "infinity") or row.function == "nansum":
         values = values.copy()
         values[::1000] = np.inf if row.twist == "infinity" else np.nan

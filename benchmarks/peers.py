@@ -105,11 +105,14 @@ def _host_peers(row: Row, inputs: Inputs) -> dict[str, Call]:
 
 
 def peer_calls(row: Row, inputs: Inputs) -> dict[str, Call]:
-    if row.twist == "chunked":
-        lazy = chunked(inputs.arrays[0]).sum(row.axis)
+    if row.twist == "frame":
+        frame = inputs.arrays[0][0]
+        return {"numpy": partial(frame.copy().__iadd__, frame)}
+    if row.twist in ("chunked", "steps"):
+        lazy = getattr(chunked(row, inputs.arrays[0]), row.function)(row.axis)
         return {"dask": partial(lazy.compute, num_workers=row.threads)}
     is_plotted = row.section != "width" or row.dtype == "float32"
-    if row.section == "twist" or row.twist not in ("", "view") or not is_plotted:
+    if row.section == "twist" or row.twist not in ("", "view", "decided") or not is_plotted:
         return {}
     if row.section == "strategy" or row.library == "numba":
         return {"numba": _numba_count(inputs)} if installed("numba.cuda") else {}

@@ -27,6 +27,9 @@ Twist: TypeAlias = Literal[
     "skewed",  # nine tenths of the labels are one
     "streamed",  # Accumulator.add
     "chunked",  # a Dask array of 16 chunks
+    "steps",  # a Dask array in chunks of 5 time steps
+    "frame",  # Accumulator.add, against +=
+    "decided",  # by its first element
 ]
 
 Grouped: TypeAlias = Literal[
@@ -166,6 +169,8 @@ def _twists() -> list[Row]:
             row("sum", "float16", (M, 512), lenient, axis),
             row("count_leq", "float32", (M // 4, 341), generic, axis, twist="mixed"),
         ]
+    bytewise = (Bar("ceiling", 0.8),)
+    found += [row("count_leq", "int8", (512 * M,), bytewise), row("any", "bool", (GIB,), bytewise)]
     found.append(row("dot", "float32", (85 * M,), generic, twist="mixed"))
     for dtype, length in (("float32", 256 * M), ("float64", 128 * M)):
         found += [
@@ -291,7 +296,10 @@ def _all_threads() -> list[Row]:
         row("sum_columns", "float32", (64 * M, 2), (Bar("best", 10), *choices)),
         row("sum_columns", "float32", (2 * M, 64), (Bar("best", 3), *choices)),
         row("sum", "float32", (128 * M,), (Bar("best", 0.85), *choices)),
-        *(row("sum", "float32", (length,), choices) for length in (M // 2, M, 4 * M)),
+        *(
+            row("sum", "float32", (length,), (Bar("best", 0.5), *choices))
+            for length in (M // 2, M, 4 * M)
+        ),
     ]
 
 
@@ -306,6 +314,10 @@ def _two_threads() -> list[Row]:
         ),
         *(row("histogram", dtype, (16 * M,), (Bar("numpy", 5),), groups=256) for dtype in types),
         row("sum", "float64", (M, 100), (Bar("dask", 1 / 1.2),), 0, twist="chunked"),
+        *(
+            row(name, "float64", (40, 400, 400), (Bar("dask", 0.4),), 0, twist="steps")
+            for name in ("mean", "std")
+        ),
         *_streamed("cpu2", 4, twist="streamed", **options),
     ]
 
@@ -313,7 +325,7 @@ def _two_threads() -> list[Row]:
 def _one_thread() -> list[Row]:
     options: dict[str, Any] = {"library": "numpy", "device": "cpu", "threads": 1}
     row: Callable[..., Row] = partial(Row, "cpu1", **options)
-    close, blas = (Bar("numpy", 0.8),), (Bar("numpy", 0.3),)
+    close, blas = (Bar("numpy", 0.8),), (Bar("numpy", 0.6),)
     family = _family("cpu1", 4, close, **options)
     return [
         row("sum", "float32", (64 * M,), close),
@@ -326,7 +338,9 @@ def _one_thread() -> list[Row]:
         row("sum", "float32", (16 * M, 4), (Bar("numpy", 6),), axis=1),
         row("sum", "float64", (100,), (Bar("numpy", 1),)),
         *(replace(job, bars=blas) if job.function == "dot" else job for job in family),
-        row("norm", "float32", (64 * M,), blas),
+        row("norm", "float32", (64 * M,), close),
+        row("any", "bool", (64 * M,), (Bar("numpy", 0.33),), twist="decided"),
+        row("sum", "float64", (1, 512, 512), (Bar("numpy", 0.15),), 0, twist="frame"),
     ]
 
 

@@ -18,7 +18,7 @@ enum {
     GR_THREAD_OUTPUTS = 16,   // the most short outputs that it takes one after another
     GR_QUICK_OUTPUTS = 4,     // of those, the ones that it ends together
     GR_TOTAL_BYTES = 32,      // a total and its count take a multiple of this
-    GR_CACHE_ENTRIES = 4096,  // words of a table of groups that a block keeps in shared memory
+    GR_CACHE_ENTRY_BITS = 12, // a block keeps 2^12 words of a table of groups in shared memory
     GR_PLACED_LABELS = 4096,  // the most that a block of the sort places together
     GR_LABELS_AT_ONCE = 4,    // that one of its threads has under way
     GR_RUN_OF_PARTS = 128,    // of a long group, whose totals are merged first
@@ -40,13 +40,18 @@ GR_INLINE uint32_t gr_cache_parts(gr_slot_kind kind) {
     return kind == GR_SLOT_COUNT ? 1 : kind == GR_SLOT_STATE ? 4 : 2;
 }
 
-GR_INLINE uint32_t gr_cache_entries(gr_slot_kind kind) {
-    return kind == GR_SLOT_STATE ? GR_CACHE_ENTRIES / 2 : GR_CACHE_ENTRIES;
+// The cache is `halved` where a multiprocessor would otherwise hold only one block.
+GR_INLINE uint32_t gr_cache_entry_bits(gr_slot_kind kind, bool halved) {
+    return GR_CACHE_ENTRY_BITS - (kind == GR_SLOT_STATE) - halved;
+}
+
+GR_INLINE uint32_t gr_cache_entries(gr_slot_kind kind, bool halved) {
+    return 1U << gr_cache_entry_bits(kind, halved);
 }
 
 // The size of that cache in 32-bit words. Counts have one more cell, for what falls in no bin.
-GR_INLINE uint32_t gr_cache_room(gr_slot_kind kind) {
-    return (gr_cache_parts(kind) + 1) * gr_cache_entries(kind) +
+GR_INLINE uint32_t gr_cache_room(gr_slot_kind kind, bool halved) {
+    return (gr_cache_parts(kind) + 1) * gr_cache_entries(kind, halved) +
            (kind == GR_SLOT_COUNT ? GR_WARP : 0);
 }
 
@@ -135,6 +140,7 @@ typedef struct {
 
 // How a block caches the table of groups (device/groups/cache.cuh).
 typedef struct {
+    bool halved;
     bool holds_all;         // it needs no keys, and a state's cell only one part
     bool has_plain_batches; // the table has every group, and no mask array is read
     uint32_t shift;         // a cell has 2^shift entries: for each lane, and for each copy

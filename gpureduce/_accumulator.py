@@ -1,5 +1,6 @@
 """Reductions of data that comes in chunks."""
 
+import math
 import operator
 import os
 import threading
@@ -9,8 +10,12 @@ import numpy as np
 
 from gpureduce import _core, _saved
 from gpureduce._arguments import Axis, reduction
+from gpureduce._blocks import outline_of
 from gpureduce._core import OPERATIONS, TYPE_NAMES
+from gpureduce._expansions import Expansions, Rows, as_rows, folded
+from gpureduce._explain import is_explaining
 from gpureduce._libraries import unit_of
+from gpureduce._libraries.masks import as_numpy
 from gpureduce._states import CPU, Kind, States, empty_states, moved, ordinal_of
 from gpureduce._units import require_same
 
@@ -19,14 +24,35 @@ class _Held(NamedTuple):
     """All that has been added. It is replaced, never changed, so a failure loses nothing."""
 
     kind: Kind
-    states: States
+    shape: tuple[int, ...]  # of the results
+    sums: States | Expansions | Rows  # only what is being added can be rows
     elements: int  # that each output has been offered
     like: object = None  # a tiny array of the results' library, or None for NumPy
     like_ordinal: int = CPU
     unit: object = None  # of the chunks that were quantities
 
     def describe(self) -> str:
-        return f"{TYPE_NAMES[self.kind[1]]} with kept axes {self.states.shape[:-1]}"
+        return f"{TYPE_NAMES[self.kind[1]]} with kept axes {self.shape}"
+
+    def states_on(self, ordinal: int) -> Any:
+        sums = self.sums
+        if isinstance(sums, Rows | Expansions):
+            sums = folded(self.kind, self.shape, [sums]).widened()
+        return moved(sums, ordinal)
+
+
+def _joined(held: _Held | None, added: _Held) -> States | Expansions:
+    """Return the sums of both. Any states of ``added`` are taken over."""
+    kind, sums = added.kind, added.sums
+    if not isinstance(sums, Rows | Expansions):
+        if held is not None:
+            _core.merge_states(kind, sums, held.states_on(ordinal_of(sums)))
+        return sums
+    if held is None:
+        return folded(kind, added.shape, [sums])
+    if isinstance(held.sums, Expansions):
+        return held.sums.plus(sums)
+    return Expansions.beside(kind, held.states_on(CPU)).plus(sums)
 
 
 def _as_axes(axis: Any) -> tuple[int, ...] | None:
@@ -72,16 +98,32 @@ class Accumulator:
         stream: object = None,
     ) -> Self:
         """Add a chunk, and return the accumulator. See `gpureduce.sum` for the arguments."""
+        if stream is None and (short := self._as_rows(chunk, where, device)):
+            self._absorb(short, "the chunk")
+            return self
         found = _core.reduce_to_states(
             self._operation, chunk, None, where, self._axis, None, None, False, device, stream
         )
         if found is None:  # within explain
             return self
-        added = _Held(*found, unit_of(chunk, "the chunk"))
+        kind, states, *rest = found
+        added = _Held(kind, states.shape[:-1], states, *rest, unit_of(chunk, "the chunk"))
         if added.like is not None and self._leads(added):
             added = added._replace(like=_core.copy_beside(added.like, np.zeros(1, np.int8)))
         self._absorb(added, "the chunk")
         return self
+
+    def _as_rows(self, chunk: object, where: object, device: str | None) -> _Held | None:
+        """Take a few frames in host memory as they are, since states would be many times larger."""
+        if self._axis is None or not isinstance(chunk, np.ndarray) or is_explaining():
+            return None
+        operands = [chunk, None, where, None]
+        found = outline_of(self._operation, operands, self._axis, None, None, False, device, None)
+        rows = as_rows(found.kind, as_numpy(chunk, "the chunk"), where, found.reduced, device)
+        if rows is None:
+            return None
+        shape = tuple(n for axis, n in enumerate(found.shape) if axis not in found.reduced)
+        return _Held(found.kind, shape, rows, len(rows.values), unit=unit_of(chunk, "the chunk"))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add all that ``other`` holds, which stays as it is, and return the accumulator."""
@@ -89,11 +131,15 @@ class Accumulator:
             raise TypeError(f"other must be an Accumulator, not {type(other).__name__}")
         if other._operation != self._operation:
             raise ValueError("other must have the same variance= and skipna=")
-        if (held := other._held) is not None:
-            ordinal = ordinal_of((self._held or held).states)
-            copy = empty_states(held.states.shape[:-1], held.states.shape[-1], ordinal)
-            _core.merge_states(held.kind, copy, moved(held.states, ordinal))
-            self._absorb(held._replace(states=copy), "other")
+        if (held := other._held) is None:
+            return self
+        if not isinstance(held.sums, Rows | Expansions):
+            own = (self._held or held).sums
+            ordinal = CPU if isinstance(own, Rows | Expansions) else ordinal_of(own)
+            copy = empty_states(held.shape, held.sums.shape[-1], ordinal)
+            _core.merge_states(held.kind, copy, held.states_on(ordinal))
+            held = held._replace(sums=copy)
+        self._absorb(held, "other")
         return self
 
     def _leads(self, added: _Held) -> bool:
@@ -106,41 +152,45 @@ class Accumulator:
         # A forked child may inherit a lock that is held, by a thread that the child does not have.
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             if (held := self._held) is not None:
-                if (added.kind, added.states.shape) != (held.kind, held.states.shape):
+                if (added.kind, added.shape) != (held.kind, held.shape):
                     raise ValueError(
                         f"{name} is {added.describe()}, but the accumulator holds {held.describe()}"
                     )
                 require_same(name, added.unit, "the accumulator", held.unit)
                 if held.elements + added.elements >= 2**63:
                     raise OverflowError("an accumulator holds fewer than 2**63 elements an output")
-                earlier = moved(held.states, ordinal_of(added.states))
-                _core.merge_states(held.kind, added.states, earlier)
                 lead = added if self._leads(added) else held
                 added = lead._replace(
-                    states=added.states,
+                    sums=added.sums,
                     elements=held.elements + added.elements,
                     unit=added.unit if held.unit is None else held.unit,
                 )
-            self._held = added
+            self._held = added._replace(sums=_joined(held, added))
 
     def _readable(self) -> _Held:
         """With no chunk yet, it reads as an empty float64 array would."""
         held = self._held or self._restored("float64", (), 0)
         on_gpu = held.like_ordinal != CPU
-        return held._replace(states=moved(held.states, held.like_ordinal)) if on_gpu else held
+        return held._replace(sums=held.states_on(held.like_ordinal)) if on_gpu else held
 
     def _round(self, name: str, dtype: object, ddof: float = 0) -> Any:
         if name not in ("sum", "mean") and not self._variance:
             raise ValueError(f"{name} needs an Accumulator made with variance=True")
         held = self._readable()
+        if isinstance(held.sums, Expansions):
+            result = held.sums.round(OPERATIONS[name], dtype, ddof)
+            return result if held.like is None else _core.copy_beside(held.like, result)
         kind = (OPERATIONS[name], *held.kind[1:])
-        return _core.round_states(kind, held.states, held.like, dtype, ddof)
+        return _core.round_states(kind, held.sums, held.like, dtype, ddof)
 
     @property
     def count(self) -> Any:
         """The number of elements in each output, as int64, without those left out."""
         held = self._readable()
-        return _core.copy_beside(held.like, held.states[..., 0])
+        if isinstance(held.sums, Rows | Expansions):
+            counts = np.broadcast_to(held.sums.counts, math.prod(held.shape))
+            return _core.copy_beside(held.like, counts.reshape(held.shape))
+        return _core.copy_beside(held.like, held.sums[..., 0])
 
     def sum(self, dtype: object = None) -> Any:
         """Return the exact sum so far, rounded once."""
@@ -178,9 +228,11 @@ class Accumulator:
         if (held := self._held) is not None:
             saved = saved._replace(
                 type_name=TYPE_NAMES[held.kind[1]],
-                shape=held.states.shape[:-1],
+                shape=held.shape,
                 elements=held.elements,
-                sums=_core.save_states(held.kind, moved(held.states, CPU)),
+                sums=held.sums.saved()
+                if isinstance(held.sums, Expansions)
+                else _core.save_states(held.kind, held.states_on(CPU)),
             )
         return _saved.dump(saved)
 
@@ -190,7 +242,7 @@ class Accumulator:
             raise ValueError("only sums and means are of complex numbers")
         part = np.finfo(np.dtype(type_name)).dtype.name if is_complex else type_name
         kind = (self._operation, TYPE_NAMES.index(type_name), TYPE_NAMES.index(part))
-        return _Held(kind, empty_states(shape, _core.state_words(kind)), elements)
+        return _Held(kind, shape, empty_states(shape, _core.state_words(kind)), elements)
 
     def __setstate__(self, data: bytes) -> None:
         saved = _saved.load(data)
@@ -198,7 +250,7 @@ class Accumulator:
             restored = Accumulator(saved.axis, variance=saved.variance, skipna=saved.skipna)
             if saved.type_name is not None:
                 held = restored._restored(saved.type_name, saved.shape, saved.elements)
-                _core.merge_saved(held.kind, held.states, saved.sums, saved.elements)
+                _core.merge_saved(held.kind, held.sums, saved.sums, saved.elements)
                 restored._held = held
         except ValueError as error:
             raise _saved.damaged(error) from None

@@ -13,6 +13,7 @@ import numpy as np
 from gpureduce import _core
 from gpureduce._arguments import Grouping, Traits, traits_of
 from gpureduce._dtypes import numpy_dtype
+from gpureduce._expansions import Expansions, Rows, as_rows, folded, smaller
 from gpureduce._indexes import check_indexes
 from gpureduce._libraries import unit_of
 from gpureduce._libraries.masks import as_numpy
@@ -90,15 +91,16 @@ def stand_in(shape: Sequence[int], dtype: Any) -> Any:
 
 @dataclass(frozen=True)
 class Partial:
-    """The saved states of one block of outputs, piece by piece. Reduced axes have length 1."""
+    """The sums of one block of outputs. Reduced axes have length 1."""
 
     shape: tuple[int, ...]
-    pieces: tuple[bytes, ...]
+    pieces: tuple[bytes, ...]  # saved states, piece by piece
     elements: int  # offered to each output
     units: tuple[object, ...]  # of the blocks of x and y
+    short: tuple[Rows | Expansions, ...] = ()  # in the place of those
 
     def __sizeof__(self) -> int:
-        return sum(map(len, self.pieces))
+        return sum(map(len, self.pieces)) + sum(part.nbytes for part in self.short)
 
 
 @dataclass(frozen=True)
@@ -251,6 +253,11 @@ class Job:
         if self.grouping:
             options["groups"] = self.grouping._replace(density=False)
         kept = self._kept(shape)
+        elements = math.prod(shape[axis] for axis in self.reduced)
+        if not self.grouping and (
+            rows := as_rows(self.kind, operands[0], operands[2], self.reduced, self.device)
+        ):
+            return Partial(kept, (), elements, units, smaller(self.kind, kept, [rows]))
         pieces = []
         for index in self._pieces(kept):
             piece = [
@@ -259,32 +266,51 @@ class Job:
             ]
             found = self._call(_core.reduce_to_states, piece, None, options)
             pieces.append(_core.save_states(self.kind, moved(found[1], CPU)))
-        elements = math.prod(shape[axis] for axis in self.reduced)
         return Partial(kept, tuple(pieces), elements, units)
 
     def _merged(self, partials: list[Partial]) -> Iterator[tuple[tuple[slice, ...], Any]]:
         shape = partials[0].shape
+        short = [part for partial in partials for part in partial.short]
+        sums = folded(self.kind, shape, short) if short else None
         for number, index in enumerate(self._pieces(shape)):
             extents = tuple(len(range(n)[cut]) for n, cut in zip(shape, index, strict=True))
-            states = empty_states(self.result_shape(extents), _core.state_words(self.kind))
+            if sums:
+                outputs = np.arange(math.prod(shape)).reshape(shape)[index]
+                states = sums.states_of(outputs.ravel()).reshape(*extents, -1)
+            else:
+                states = empty_states(self.result_shape(extents), _core.state_words(self.kind))
             for partial in partials:
-                _core.merge_saved(self.kind, states, partial.pieces[number], _ANY_COUNT)
+                if not partial.short:
+                    _core.merge_saved(self.kind, states, partial.pieces[number], _ANY_COUNT)
             yield index, states
 
     def merge(self, nested: Any, computing_meta: bool = False, **_reduction: object) -> Any:
         if computing_meta or isinstance(nested, Partial):
             return nested
         partials = _flattened(nested)
-        pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
         units = tuple(common_unit((p.units[n] for p in partials), ROLES[n]) for n in (0, 1))
         elements = sum(part.elements for part in partials)
-        return Partial(partials[0].shape, tuple(pieces), elements, units)
+        shape = partials[0].shape
+        if all(partial.short for partial in partials):
+            short = [part for partial in partials for part in partial.short]
+            return Partial(shape, (), elements, units, smaller(self.kind, shape, short))
+        pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
+        return Partial(shape, tuple(pieces), elements, units)
 
     def round(self, which: int, like: Any, nested: Any) -> Any:
         """Return result number ``which``, as an array of the kind of ``like``."""
         (partial,) = _flattened(nested)
         if self.traits.needs_elements and partial.elements == 0:
             raise ValueError("there is nothing to choose from: a reduced axis has length 0")
+        if partial.short:
+            sums = folded(self.kind, partial.shape, partial.short)
+            dtype, ddof = numpy_dtype(self.result_code), self.options.get("ddof", 0)
+            result = sums.round(self.kind[0], dtype, ddof, which)
+        else:
+            result = self._round_states(which, partial)
+        return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
+
+    def _round_states(self, which: int, partial: Partial) -> Any:
         grouping, dtype = self.grouping, numpy_dtype(self.result_code)
         result = np.empty(self.result_shape(partial.shape), dtype)
         for index, states in self._merged([partial]):
@@ -296,7 +322,7 @@ class Job:
             result[index[: result.ndim]] = found[which] if isinstance(found, tuple) else found
         if self.traits.finds_positions and not grouping and (result < 0).any():
             raise ValueError("a slice has no position to give: all its elements are NaN or masked")
-        return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
+        return result
 
 
 def _flattened(nested: Any) -> list[Partial]:

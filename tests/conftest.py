@@ -23,9 +23,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--standin", action="store_true", help="run the GPU tests on the driver's CPU stand-in"
     )
+    parser.addoption("--small-gpu", action="store_true", help="imitate a GPU with slow float64")
 
 
 def pytest_configure(config):
+    _core.imitate_small_gpu(config.getoption("--small-gpu"))
     config.standin = standin.load() if config.getoption("--standin") else None
 
 
@@ -104,6 +106,13 @@ def both_plans(request):
 @pytest.fixture
 def table_plan():
     yield from _group_plan("table")
+
+
+@pytest.fixture
+def small_gpu(pytestconfig):
+    _core.imitate_small_gpu(True)
+    yield
+    _core.imitate_small_gpu(pytestconfig.getoption("--small-gpu"))
 
 
 @pytest.fixture

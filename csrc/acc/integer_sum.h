@@ -20,6 +20,8 @@ GR_INLINE gr_integer_sum_total gr_integer_sum_merge(gr_integer_sum_total a,
 GR_INLINE gr_result gr_integer_sum_round(const gr_recipe *recipe, gr_finish finish,
                                          gr_integer_sum_total sum, int32_t count) {
     const gr_type type = recipe->result_type;
+    if (type == GR_FLOAT64 && finish == GR_MEAN && gr_fits_double(sum) && count > 0)
+        return gr_result_of(gr_bits_of_double((double)(int64_t)sum.low / count), true);
     if (gr_is_real(type))
         return gr_result_of(
             gr_round_real_total(finish, type, gr_enclosure_of_wide(sum), count).bits, true);

@@ -1,15 +1,11 @@
 // This accumulator sums x and (x - shift)², for variances and norms. For a variance the shift is
-// one of the elements, so that an offset common to all of them does not drown the result. For a
-// norm it is zero.
+// one of the elements, or the double nearest to one, so that an offset common to all of them does
+// not drown the result. For a norm it is zero.
 #ifndef GR_ACC_MOMENTS_H
 #define GR_ACC_MOMENTS_H
 
+#include "acc/quick_moments.h"
 #include "acc/two_sums.h"
-
-typedef struct {
-    gr_enclosure sum, squares;
-    double shift;
-} gr_moments_total;
 
 GR_INLINE bool gr_shifts(const gr_recipe *recipe) {
     return recipe->finish[0] != GR_NORM;
@@ -73,14 +69,41 @@ GR_INLINE gr_enclosure gr_enclose_spread(gr_finish finish, gr_moments_total a, i
     return gr_enclosure_of_finite(finish == GR_VARIANCE ? value : gr_enclosure_root(value));
 }
 
-GR_NOINLINE gr_result gr_moments_round(const gr_recipe *recipe, gr_finish finish,
-                                       gr_moments_total a, int32_t count) {
+// The deviation of two floats is half their distance. That is often a tie, which no root proves.
+GR_INLINE bool gr_is_half_distance(const gr_recipe *recipe, gr_finish finish, int32_t count) {
+    return count == 2 && finish == GR_DEVIATION && recipe->ddof == 0 && gr_is_real(recipe->x_type);
+}
+
+// The shift is one of the two, so their distance is what is left of their sum.
+GR_INLINE gr_enclosure gr_enclose_distance(gr_moments_total a) {
+    const gr_enclosure distance =
+        gr_enclosure_normalise(gr_enclosure_add(gr_enclosure_add(a.sum, -a.shift), -a.shift));
+    const double sign = copysign(1.0, distance.head);
+    return gr_enclosure_of(sign * distance.head, sign * distance.tail, distance.error_bound);
+}
+
+GR_NOINLINE gr_result gr_round_moments_in_full(const gr_recipe *recipe, gr_finish finish,
+                                               gr_moments_total a, int32_t count) {
     if (gr_has_false_nan(recipe, a.sum, a.squares))
         return gr_result_of(0, false);
     const gr_enclosure value =
         finish == GR_MEAN ? a.sum : gr_enclose_spread(finish, a, count, recipe->ddof);
     return gr_round_real_total(finish == GR_MEAN ? GR_MEAN : GR_TOTAL, recipe->result_type, value,
                                count);
+}
+
+GR_NOINLINE gr_result gr_moments_round(const gr_recipe *recipe, gr_finish finish,
+                                       gr_moments_total a, int32_t count) {
+    if (gr_is_half_distance(recipe, finish, count) && gr_is_finite(a.sum.head))
+        return gr_round_real_total(GR_MEAN, recipe->result_type,
+                                   gr_enclosure_of_finite(gr_enclose_distance(a)), 2);
+    if (finish != GR_MEAN) {
+        const gr_result quick =
+            gr_quick_moments(recipe->result_type, finish, a, count, recipe->ddof);
+        if (quick.proved)
+            return quick;
+    }
+    return gr_round_moments_in_full(recipe, finish, a, count);
 }
 
 // A state holds Σx², with no shift.

@@ -3,6 +3,7 @@
 #define GR_ACC_REAL_SUM_H
 
 #include "acc/recipe.h"
+#include "numeric/near.h"
 
 typedef gr_enclosure gr_real_sum_total;
 
@@ -49,6 +50,17 @@ GR_INLINE gr_result gr_quick_16bit(gr_type type, gr_finish finish, gr_enclosure 
                             (count < 1 << 28));
 }
 
+// This takes any enclosure, for any of those three types, at some more cost.
+GR_INLINE gr_result gr_quick_narrow(gr_type type, gr_finish finish, gr_enclosure sum,
+                                    int32_t count) {
+    const double odd = gr_sum_to_odd(sum.head, sum.tail) + 0.0;
+    const bool divides_safely = (gr_two_sum(sum.head, sum.tail).low == 0) & (count < 1 << 28);
+    const bool is_exact = (sum.error_bound == 0) & ((finish != GR_MEAN) | divides_safely);
+    gr_result result = gr_round_near(type, finish == GR_MEAN ? odd / count : odd, is_exact);
+    result.proved &= sum.error_bound <= fabs(odd) * GR_NEAR;
+    return result;
+}
+
 GR_INLINE gr_result gr_quick_float64(gr_finish finish, gr_enclosure sum, int32_t count) {
     return gr_enclosure_round_to_double(finish == GR_MEAN ? gr_enclosure_divide(sum, count) : sum);
 }
@@ -56,6 +68,11 @@ GR_INLINE gr_result gr_quick_float64(gr_finish finish, gr_enclosure sum, int32_t
 // Rounds a sum or its mean to any float type. The quick ways above prove only the usual cases.
 GR_NOINLINE gr_result gr_round_real_total(gr_finish finish, gr_type type, gr_enclosure sum,
                                           int32_t count) {
+    if (type != GR_FLOAT64) {
+        const gr_result quick = gr_quick_narrow(type, finish, sum, count);
+        if (quick.proved)
+            return quick;
+    }
     if (finish == GR_MEAN && count == 0)
         sum.head = (double)NAN;
     if (!gr_is_finite(sum.head)) {

@@ -12,6 +12,7 @@
 
 #include "acc/count.h"
 #include "acc/extremes.h"
+#include "acc/integer_dot.h"
 #include "acc/integer_sum.h"
 #include "acc/moments.h"
 #include "acc/position.h"
@@ -21,7 +22,8 @@
 // The totals of these are exact and never grow, so they serve as states.
 #define GR_MERGING_ACCUMULATORS(X)                                                                 \
     X(GR_EXTREMES, extremes, .selects = true, .reads_bits = true, .fuses = true)                   \
-    X(GR_POSITION, position, .selects = true, .finds_positions = true, .fuses = true)
+    X(GR_POSITION, position, .selects = true, .finds_positions = true, .fuses = true)              \
+    X(GR_INTEGER_DOT, integer_dot, .weighs = true)
 
 // These add integers, so their totals are exact for a slab.
 #define GR_INTEGER_ACCUMULATORS(X)                                                                 \

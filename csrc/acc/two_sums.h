@@ -16,8 +16,7 @@ GR_INLINE double gr_double_of_element(gr_type type, uint64_t bits) {
 
 // Whether a NaN in a total is a true one, and not the mark of such an integer.
 GR_INLINE bool gr_trusts_nan(const gr_recipe *recipe) {
-    return recipe->x_type != GR_INT64 && recipe->x_type != GR_UINT64 &&
-           recipe->y_type != GR_INT64 && recipe->y_type != GR_UINT64;
+    return !gr_is_long_integer(recipe->x_type) && !gr_is_long_integer(recipe->y_type);
 }
 
 GR_INLINE bool gr_has_false_nan(const gr_recipe *recipe, gr_enclosure first, gr_enclosure second) {

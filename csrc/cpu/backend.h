@@ -8,6 +8,8 @@
 enum {
     // Waking a thread takes about as long as reading this much.
     GR_BYTES_PER_THREAD = 1 << 20,
+    // A plain reduction needs nothing of a thread that comes late, so it offers work to more.
+    GR_BYTES_PER_REDUCING_THREAD = 1 << 18,
     // There are more tasks than threads, so that a slow thread holds up little.
     GR_TASKS_PER_THREAD = 4,
     // A job can be stopped only between tasks, so even a slow one takes well under a second.

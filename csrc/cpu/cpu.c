@@ -53,6 +53,8 @@ static int threads_for(const gr_job *job) {
     const bool only_writes = job->task == GR_FILL || job->task == GR_WRITE_EDGES;
     int64_t per_thread =
         GR_BYTES_PER_THREAD / (only_writes ? job->operand[GR_OUT].size : element_bytes);
+    if (job->task == GR_REDUCE && elements >= per_thread)
+        per_thread = GR_BYTES_PER_REDUCING_THREAD / element_bytes;
     return (int)gr_max(1, gr_min(gr_min(job->threads, MOST_BUSY_THREADS), elements / per_thread));
 }
 
@@ -193,7 +195,10 @@ static bool run_slab(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     shared_slab slab;
     slab.cpu = cpu;
     slab.job = job;
-    slab.options = (gr_walk_options){.state_lock = &state_lock};
+    atomic_bool is_decided = false;
+    slab.options =
+        (gr_walk_options){.state_lock = &state_lock,
+                          .is_decided = gr_space_size(&job->kept) == 1 ? &is_decided : NULL};
     slab.totals_bytes = 0;
     slab.tables = NULL;
     int threads = threads_for(job);
@@ -248,7 +253,7 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs
     gr_report_terms(job, NULL);
     gr_report_line(job->report, "kernel: %s loops over %s", cpu->loops->name,
                    gr_walks_rows(&slab) ? "rows" : "columns");
-    gr_report_line(job->report, "threads: %d of %d, one for each MiB of input", threads,
+    gr_report_line(job->report, "threads: %d of %d, by the size of the input", threads,
                    job->threads);
     const int64_t totals = cut.parts > 1 ? cut.parts * gr_space_size(&slab.kept) : 0;
     gr_report_line(job->report, "scratch: %lld bytes of tiles and %lld of partial sums",

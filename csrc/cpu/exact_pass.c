@@ -110,7 +110,9 @@ static void sum_window(window *part) {
     for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         origin[operand] =
             block->origin[operand] + part->first * block->sweep.job->kept.dim[0].stride[operand];
-    memset(space->states, 0, (size_t)(part->outputs * part->pitch) * sizeof *space->states);
+    for (int i = 0; i < part->outputs; i++)
+        if (!space->settled[part->first + i])
+            memset(space->states + i * part->pitch, 0, (size_t)part->pitch * sizeof *space->states);
     gr_sweep_outputs(&block->sweep, origin, part->outputs, add_tile, part);
     int count = 0;
     for (int i = 0; i < part->outputs; i++) {

@@ -15,6 +15,9 @@ enum {
     GR_TILE_ELEMENTS = 8192,
     // Arrays exactly 4 KiB apart would stall on each other's stores.
     GR_LANE_ROOM = GR_LANES + 16,
+    // A tile has at most so many rows of this length or more.
+    GR_LONG_ROW = 512,
+    GR_MOST_LONG_ROWS = GR_TILE_ELEMENTS / GR_LONG_ROW,
     GR_LEVELS = 4,
     GR_PAGE_BYTES = 4096,
 };
@@ -71,6 +74,8 @@ typedef struct {
     int rows, width;
     bool by_rows; // lane i takes row i; otherwise column i
     bool masked;
+    bool is_careful;  // enclosures must be as tight as a loop can make them
+    bool tests_truth; // x is compared with zero, for being equal or unequal, and there is no y
     gr_type x_type, y_type;
     const gr_recipe *recipe;
     gr_loop_scratch *scratch;
@@ -90,12 +95,22 @@ GR_INLINE int gr_tile_steps(const gr_tile *tile) {
 }
 
 typedef void gr_add_tile(gr_lanes *lanes, const gr_tile *tile);
-// Writes the results that need no general rounding, and marks them proved. Returns how many.
-typedef int gr_round_lanes(const gr_recipe *recipe, const gr_lanes *lanes, int count, void *results,
-                           uint8_t *proved);
-// For a float32 tile that holds all of its lanes' elements, unmasked: writes every sum or mean as a
-// float32, or returns false.
-typedef bool gr_round_tile(const gr_tile *tile, float *results);
+// This asks for the results of `count` lanes.
+typedef struct {
+    const gr_recipe *recipe;
+    gr_finish finish;
+    int count;
+    void *results;
+    uint8_t *proved;
+    gr_loop_scratch *scratch;
+} gr_rounding;
+
+// These two write the results that need no general rounding, and return how many. Unless that is
+// none or all, they mark which. The second is for an unmasked tile with all of its lanes' elements.
+typedef int gr_round_lanes(const gr_rounding *wanted, const gr_lanes *lanes);
+typedef int gr_round_tile(const gr_rounding *wanted, const gr_tile *tile);
+// Whether no further element can change the results of these lanes.
+typedef bool gr_are_decided(const gr_recipe *recipe, const gr_lanes *lanes, int count);
 
 // An accumulator's own loops. It needs only the first; the others are shortcuts, or NULL.
 typedef struct {
@@ -103,6 +118,8 @@ typedef struct {
     gr_add_tile *add_in_levels; // takes the place of `add` when the totals are bound for states
     gr_round_lanes *round_lanes;
     gr_round_tile *round_tile;
+    gr_are_decided *are_decided;
+    bool heeds_care; // `add` is faster for a tile that is not careful, and proves less
 } gr_accumulator_loops;
 
 // Makes only exact conversions, and a bool becomes 0 or 1. A 64-bit integer that a double may not
@@ -163,6 +180,28 @@ typedef struct {
 // Writes the terms densely to `to`, and may fill up their last block.
 typedef void gr_compute_chunk(const gr_chunk *chunk, char *to);
 
+// An expansion is a few doubles, its levels, whose sum is an exact Σx or Σx² (cpu/expansions.h).
+enum { GR_SUM_LEVELS = 3, GR_SQUARE_LEVELS = 4 };
+
+// These are the expansions of some neighbouring outputs, before and after they take a value each.
+typedef struct {
+    const double *before; // which may be `after`
+    double *after;
+    ptrdiff_t pitch; // from one level to the next
+    int count;
+    double *lost; // grows for an output whose levels cannot hold its sum
+} gr_expansion_step;
+
+typedef enum {
+    GR_EXPAND_ELEMENTS,
+    GR_EXPAND_SQUARES,
+    // These two add a level of another expansion.
+    GR_MERGE_SUM_LEVEL,
+    GR_MERGE_SQUARE_LEVEL,
+} gr_expansion_kind;
+
+typedef void gr_expand(const gr_expansion_step *step, gr_expansion_kind kind, const double *values);
+
 typedef struct {
     const char *name;
     const gr_accumulator_loops *of[GR_ACCUMULATORS];
@@ -176,6 +215,7 @@ typedef struct {
     gr_count_stretch *count_stretch;
     gr_add_stretch *add_stretch;
     gr_compute_chunk *compute_chunk;
+    gr_expand *expand;
 } gr_loops;
 
 #endif

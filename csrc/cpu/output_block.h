@@ -4,12 +4,14 @@
 #define GR_CPU_OUTPUT_BLOCK_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "cpu/sweep.h"
 
 typedef struct {
     gr_sweep sweep;
     pthread_mutex_t *state_lock; // of the states that threads add to
+    atomic_bool *is_decided;     // as in gr_walk_options
     int64_t origin[GR_MOST_OPERANDS];
     int outputs;
 } gr_output_block;

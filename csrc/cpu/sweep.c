@@ -43,6 +43,14 @@ static void bring_longest_forward(gr_space *space) {
     }
 }
 
+// Even a long row of bytes takes little time, so several share the overhead of a block.
+static bool reads_rows_of_bytes(const gr_sweep *sweep) {
+    return sweep->tiler.by_rows && !sweep->tiler.packs && sweep->job->task == GR_REDUCE &&
+           gr_type_size(sweep->tiler.type[GR_VALUES]) == 1 &&
+           sweep->job->reduced.dim[0].extent <= GR_TILE_ELEMENTS &&
+           (sweep->tiler.second == GR_NO_OPERAND || sweep->tiler.dense[sweep->tiler.second]);
+}
+
 void gr_sweep_init(gr_sweep *sweep, gr_job *job, const gr_reader *reader) {
     sweep->job = job;
     const bool has_inner_rows = gr_walks_rows(job);
@@ -63,7 +71,16 @@ void gr_sweep_init(gr_sweep *sweep, gr_job *job, const gr_reader *reader) {
     int64_t block = by_rows          ? GR_TILE_ELEMENTS / gr_max(reduced->extent, 1)
                     : has_inner_rows ? CROSSWISE_OUTPUTS
                                      : GR_LANES;
+    if (reads_rows_of_bytes(sweep))
+        block = gr_max(block, GR_MOST_LONG_ROWS);
     sweep->block = (int)gr_max(1, gr_min(gr_min(block, GR_LANES), kept->extent));
+}
+
+int64_t gr_most_steps(const gr_sweep *sweep, int outputs) {
+    const int64_t fitting = GR_TILE_ELEMENTS / (outputs * sweep->fold);
+    if (reads_rows_of_bytes(sweep))
+        return GR_TILE_ELEMENTS;
+    return sweep->tiler.by_rows || sweep->tiler.packs ? fitting : gr_max(fitting, TILE_DEPTH);
 }
 
 void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_MOST_OPERANDS], int outputs,
@@ -72,9 +89,8 @@ void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_MOST_OPERANDS], i
     const gr_dim *run = &reduced->dim[0];
     bool by_rows = sweep->tiler.by_rows;
     bool masked = gr_is_masked(sweep->job);
-    int64_t most = GR_TILE_ELEMENTS / (outputs * sweep->fold);
-    if (!by_rows && !sweep->tiler.packs)
-        most = gr_max(most, TILE_DEPTH);
+    const int64_t most = gr_most_steps(sweep, outputs);
+    sweep->stops = false;
 
     int64_t runs = run->extent == 0 ? 0 : gr_space_size(reduced) / run->extent;
     for (int64_t index = 0; index < runs; index++) {
@@ -90,6 +106,8 @@ void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_MOST_OPERANDS], i
             gr_make_tile(&sweep->tiler, offset, by_rows ? outputs : steps,
                          by_rows ? steps : outputs * fold, &tile, &kept);
             visit(context, &tile, masked ? &kept : NULL);
+            if (sweep->stops)
+                return;
             left -= (int64_t)steps * fold;
             for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
                 offset[operand] += (int64_t)steps * fold * run->stride[operand];

@@ -34,9 +34,18 @@ static bool marks_exclusions(const gr_recipe *recipe) {
     return recipe->traits.selects || recipe->traits.squares;
 }
 
+static bool tests_truth(const gr_job *job) {
+    const int relations = job->recipe.relations;
+    return gr_has(job, GR_COMPARED) && job->operand[GR_COMPARED].place == GR_IMMEDIATE &&
+           job->immediate == 0 &&
+           (relations == GR_EQUAL || relations == GR_ANY_RELATION - GR_EQUAL);
+}
+
 static void choose_comparison(gr_tiler *tiler, const gr_recipe *recipe) {
-    tiler->type[GR_VALUES] = comparison_type(recipe->x_type, recipe->y_type);
-    tiler->type[GR_COMPARED] = comparison_type(recipe->y_type, recipe->x_type);
+    if (!tiler->tests_truth) {
+        tiler->type[GR_VALUES] = comparison_type(recipe->x_type, recipe->y_type);
+        tiler->type[GR_COMPARED] = comparison_type(recipe->y_type, recipe->x_type);
+    }
     // A masked pair becomes one that fails the comparison.
     if (!(recipe->relations & GR_GREATER))
         tiler->neutral_x = bits_of_one(tiler->type[GR_VALUES]);
@@ -44,21 +53,30 @@ static void choose_comparison(gr_tiler *tiler, const gr_recipe *recipe) {
         tiler->neutral_y = bits_of_one(tiler->type[GR_COMPARED]);
 }
 
+static void widen_factors(gr_tiler *tiler) {
+    tiler->type[GR_VALUES] = widest_of_kind(tiler->type[GR_VALUES]);
+    tiler->type[GR_WEIGHTS] = widest_of_kind(tiler->type[GR_WEIGHTS]);
+}
+
 void gr_tiler_choose_types(gr_tiler *tiler, bool exact) {
     const gr_job *job = tiler->job;
     const gr_recipe *recipe = &job->recipe;
     const bool grouped = job->task == GR_ADD_TO_GROUPS; // takes every type as it is
     const bool narrow = fits(recipe->x_type, GR_FLOAT32) && fits(recipe->y_type, GR_FLOAT32);
+    // Moments that are not bound for states have loops for 64-bit integers.
+    const bool keeps_long = exact || (recipe->traits.squares && job->task == GR_REDUCE);
     for (int input = GR_FIRST_INPUT; input < job->operands; input++) {
         const gr_type type = gr_stored_type(job, input);
         const bool as_real = !grouped && recipe->traits.encloses &&
                              (input == GR_VALUES || input == GR_WEIGHTS) &&
-                             (!exact || fits(type, GR_FLOAT64));
+                             !(keeps_long && gr_is_long_integer(type));
         tiler->type[input] = !as_real ? type : narrow ? GR_FLOAT32 : GR_FLOAT64;
         tiler->held[input].source = NULL;
     }
     if (gr_has(job, GR_COMPARED))
         choose_comparison(tiler, recipe);
+    else if (recipe->traits.weighs && !recipe->traits.encloses && recipe->x_type != recipe->y_type)
+        widen_factors(tiler);
     else if (marks_exclusions(recipe))
         tiler->neutral_y = ~(uint64_t)0;
 }
@@ -85,7 +103,10 @@ void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_reader *reader, 
     tiler->reader = *reader;
     // A plain count by group has only labels, which are then both sides of its tiles.
     tiler->first = gr_has(job, GR_VALUES) ? GR_VALUES : GR_LABELS;
-    tiler->second = gr_has(job, GR_VALUES) ? gr_second_input(job) : GR_NO_OPERAND;
+    tiler->tests_truth = tests_truth(job);
+    tiler->is_careful = job->task != GR_REDUCE;
+    tiler->second =
+        gr_has(job, GR_VALUES) && !tiler->tests_truth ? gr_second_input(job) : GR_NO_OPERAND;
     tiler->along = *along;
     tiler->down = *down;
     tiler->by_rows = by_rows;
@@ -165,6 +186,8 @@ static gr_tile tile_of(const gr_tiler *tiler, gr_rows x, gr_rows y, int rows, in
                      .width = width,
                      .by_rows = tiler->by_rows,
                      .masked = gr_is_masked(tiler->job),
+                     .is_careful = tiler->is_careful,
+                     .tests_truth = tiler->tests_truth,
                      .x_type = tiler->type[tiler->first],
                      .y_type =
                          tiler->type[tiler->second == GR_NO_OPERAND ? tiler->first : tiler->second],

@@ -31,12 +31,12 @@ struct gr_tiler {
     gr_reader reader;
     int first, second;  // the inputs that are a tile's x and y; the second may be GR_NO_OPERAND
     gr_dim along, down; // the strides within a tile's row, and from row to row
-    bool by_rows;
-    gr_type type[GR_MOST_OPERANDS];  // as the loops see each input
-    bool dense[GR_MOST_OPERANDS];    // its rows can be read where they are, as its own type
-    bool packs;                      // some input goes through the workspace
-    int64_t ahead[GR_MOST_OPERANDS]; // how far to prefetch an input that is read where it is
-    uint64_t neutral_x, neutral_y;   // what takes the place of a masked element
+    bool by_rows, is_careful, tests_truth; // as in a gr_tile
+    gr_type type[GR_MOST_OPERANDS];        // as the loops see each input
+    bool dense[GR_MOST_OPERANDS];          // its rows can be read where they are, as its own type
+    bool packs;                            // some input goes through the workspace
+    int64_t ahead[GR_MOST_OPERANDS];       // how far to prefetch an input that is read where it is
+    uint64_t neutral_x, neutral_y;         // what takes the place of a masked element
     gr_key_masks keys;
     // What each packed buffer holds: a broadcast operand is packed once for many tiles.
     struct {
@@ -58,7 +58,7 @@ static inline gr_type gr_stored_type(const gr_job *job, int input) {
 void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_reader *reader, const gr_dim *along,
                    const gr_dim *down, bool by_rows);
 
-// The exact pass takes 64-bit integers as they are, where the first takes doubles.
+// The exact pass takes 64-bit integers as they are, where the first may take doubles.
 void gr_tiler_choose_types(gr_tiler *tiler, bool exact);
 
 // Makes the tile whose first element is `offset` bytes into each operand. With a mask, `kept`

@@ -14,10 +14,24 @@ static bool sums_levels(const gr_output_block *self) {
     return self->sweep.job->task == GR_ADD_TO_STATES && own_loops(self)->add_in_levels;
 }
 
+// Once an `any` or an `all` is decided, the rest of its elements need not be read.
+static void stop_if_decided(gr_output_block *self) {
+    gr_are_decided *are_decided = own_loops(self)->are_decided;
+    if (!are_decided)
+        return;
+    self->sweep.stops = are_decided(&self->sweep.job->recipe, &gr_workspace_of(self)->lanes,
+                                    self->outputs * self->sweep.fold);
+    if (self->is_decided && self->sweep.stops)
+        atomic_store_explicit(self->is_decided, true, memory_order_relaxed);
+    else if (self->is_decided)
+        self->sweep.stops = atomic_load_explicit(self->is_decided, memory_order_relaxed);
+}
+
 static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
     gr_output_block *self = context;
     gr_lanes *lanes = &gr_workspace_of(self)->lanes;
     (sums_levels(self) ? own_loops(self)->add_in_levels : own_loops(self)->add)(lanes, tile);
+    stop_if_decided(self);
     if (kept) {
         self->sweep.tiler.reader.loops->count_kept(lanes, kept);
         return;
@@ -72,26 +86,27 @@ static void store_results(const gr_output_block *self) {
     }
 }
 
-static void round_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
-    (void)kept;
-    gr_output_block *self = context;
-    gr_workspace_of(self)->settled[0] =
-        own_loops(self)->round_tile(tile, (float *)gr_workspace_of(self)->results[0]);
+static gr_rounding rounding_of(const gr_output_block *self, int result, uint8_t *proved) {
+    const gr_recipe *recipe = &self->sweep.job->recipe;
+    gr_workspace *space = gr_workspace_of(self);
+    return (gr_rounding){recipe, recipe->finish[result], self->outputs, space->results[result],
+                         proved, &space->loops};
 }
 
-// Short float32 sums come in one tile, and seldom need running totals. Returns false if they do.
-static bool round_at_once(gr_output_block *self) {
-    const gr_job *job = self->sweep.job;
-    const int64_t length = gr_space_size(&job->reduced);
-    if (job->task != GR_REDUCE || !own_loops(self)->round_tile || job->recipe.force_exact ||
-        job->recipe.result_type != GR_FLOAT32 || self->sweep.tiler.type[GR_VALUES] != GR_FLOAT32 ||
-        gr_is_masked(job) || job->reduced.ndim > 1 || self->sweep.fold > 1 || length == 0 ||
-        length * self->outputs > GR_TILE_ELEMENTS)
-        return false;
-    gr_sweep_outputs(&self->sweep, self->origin, self->outputs, round_tile, self);
-    if (gr_workspace_of(self)->settled[0])
-        store_results(self);
-    return gr_workspace_of(self)->settled[0];
+// Rounds in vector lanes, and returns how many outputs that settles.
+static int round_in_lanes(gr_output_block *self) {
+    const gr_recipe *recipe = &self->sweep.job->recipe;
+    gr_workspace *space = gr_workspace_of(self);
+    const bool may_fill = recipe->fills && gr_is_masked(self->sweep.job);
+    if (!own_loops(self)->round_lanes || recipe->force_exact || may_fill)
+        return 0;
+    const gr_rounding first = rounding_of(self, 0, space->settled);
+    const int settled = own_loops(self)->round_lanes(&first, &space->lanes);
+    if (gr_result_count(recipe) == 1)
+        return settled;
+    // The marks can tell of only one of the two results.
+    const gr_rounding second = rounding_of(self, 1, space->settled);
+    return settled == self->outputs ? own_loops(self)->round_lanes(&second, &space->lanes) : 0;
 }
 
 // Rounds the lanes that are not settled yet, and returns how many of those it settles.
@@ -121,25 +136,22 @@ GR_INLINE int round_each_lane(gr_recipe recipe, gr_accumulator accumulator, gr_w
 #define ROUND_CASE(NAME, ...)                                                                      \
     case NAME: settled += round_each_lane(*recipe, NAME, space, self->outputs); break;
 
-// This and the next mark the outputs that they settle, and return whether that was all of them.
-static bool round_totals(gr_output_block *self) {
+// Marks the outputs that it settles, and returns how many it leaves.
+static int round_totals(gr_output_block *self) {
     const gr_recipe *recipe = &self->sweep.job->recipe;
     gr_workspace *space = gr_workspace_of(self);
-    int settled = 0;
-    const bool may_fill = recipe->fills && gr_is_masked(self->sweep.job);
-    if (own_loops(self)->round_lanes && !recipe->force_exact && !may_fill)
-        settled = own_loops(self)->round_lanes(recipe, &space->lanes, self->outputs,
-                                               space->results[0], space->settled);
-    else
+    int settled = round_in_lanes(self);
+    if (settled == 0)
         memset(space->settled, 0, (size_t)self->outputs);
     switch (settled < self->outputs ? recipe->accumulator : GR_ACCUMULATORS) {
         GR_ACCUMULATOR_TABLE(ROUND_CASE)
     default: break;
     }
     store_results(self);
-    return settled == self->outputs;
+    return self->outputs - settled;
 }
 
+// Marks the outputs that it settles, and returns whether that was all of them.
 static bool deposit_totals(gr_output_block *self) {
     const gr_recipe *recipe = &self->sweep.job->recipe;
     gr_workspace *space = gr_workspace_of(self);
@@ -157,16 +169,91 @@ static bool deposit_totals(gr_output_block *self) {
     return all;
 }
 
+// Whether it costs less to take these outputs one by one than to go over their whole block again.
+static bool are_few(const gr_output_block *self, int outputs) {
+    return self->sweep.fold == 1 && outputs * 32 <= self->outputs;
+}
+
+static void reduce_carefully(gr_output_block *self) {
+    self->sweep.tiler.is_careful = true;
+    first_pass(self);
+    if (round_totals(self) > 0)
+        gr_exact_pass(self);
+    self->sweep.tiler.is_careful = false;
+}
+
+// Takes each output that is not settled as a block of its own.
+static void reduce_each_unsettled(gr_output_block *self) {
+    uint8_t settled[GR_LANES];
+    memcpy(settled, gr_workspace_of(self)->settled, (size_t)self->outputs);
+    const int outputs = self->outputs;
+    const int64_t *stride = self->sweep.job->kept.dim[0].stride;
+    self->outputs = 1;
+    for (const uint8_t *at = settled, *from = at;
+         (at = memchr(at, 0, (size_t)(settled + outputs - at))); from = at++) {
+        for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
+            self->origin[operand] += (at - from) * stride[operand];
+        reduce_carefully(self);
+    }
+    self->outputs = outputs;
+}
+
+static void reduce_in_lanes(gr_output_block *self) {
+    first_pass(self);
+    const int left = round_totals(self);
+    if (left == 0)
+        return;
+    if (!own_loops(self)->heeds_care || self->sweep.job->recipe.force_exact)
+        gr_exact_pass(self);
+    else if (are_few(self, left))
+        reduce_each_unsettled(self);
+    else
+        reduce_carefully(self);
+}
+
+typedef struct {
+    const gr_output_block *block;
+    int settled;
+} only_tile;
+
+static void round_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
+    (void)kept;
+    only_tile *self = context;
+    const gr_rounding wanted = rounding_of(self->block, 0, gr_workspace_of(self->block)->settled);
+    self->settled = own_loops(self->block)->round_tile(&wanted, tile);
+}
+
+// Short outputs come in one tile, and seldom need running totals. Returns false if they do.
+static bool round_at_once(gr_output_block *self) {
+    const gr_job *job = self->sweep.job;
+    const int64_t length = gr_space_size(&job->reduced);
+    if (!own_loops(self)->round_tile || job->recipe.force_exact || gr_is_masked(job) ||
+        gr_result_count(&job->recipe) > 1 || job->reduced.ndim > 1 || self->sweep.fold > 1 ||
+        length == 0 || length > gr_most_steps(&self->sweep, self->outputs))
+        return false;
+    only_tile tile = {self, 0};
+    gr_sweep_outputs(&self->sweep, self->origin, self->outputs, round_tile, &tile);
+    if (!are_few(self, self->outputs - tile.settled))
+        return false;
+    store_results(self);
+    if (tile.settled < self->outputs)
+        reduce_each_unsettled(self);
+    return true;
+}
+
 static void reduce_block(gr_output_block *self, bool keeps_totals) {
     const gr_job *job = self->sweep.job;
-    if (!keeps_totals && round_at_once(self))
+    if (job->task == GR_REDUCE && !keeps_totals) {
+        if (!round_at_once(self))
+            reduce_in_lanes(self);
         return;
+    }
     first_pass(self);
     if (keeps_totals) {
         for (int lane = 0; lane < self->outputs; lane++)
             *(gr_total *)gr_output_address(self, GR_OUT, lane) =
                 gr_lane_total(&job->recipe, &gr_workspace_of(self)->lanes, lane);
-    } else if (!(job->task == GR_REDUCE ? round_totals(self) : deposit_totals(self))) {
+    } else if (!deposit_totals(self)) {
         gr_exact_pass(self);
     }
 }
@@ -174,6 +261,7 @@ static void reduce_block(gr_output_block *self, bool keeps_totals) {
 void gr_walk(gr_job *job, const gr_reader *reader, const gr_walk_options *options) {
     gr_output_block self;
     self.state_lock = options->state_lock;
+    self.is_decided = options->is_decided;
     gr_sweep_init(&self.sweep, job, reader);
 
     const int64_t line = job->kept.dim[0].extent;

@@ -4,12 +4,15 @@
 #define GR_CPU_WALK_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "cpu/tiles.h"
 
 typedef struct {
     bool keeps_totals;           // GR_OUT takes each output's gr_total, unrounded
     pthread_mutex_t *state_lock; // for GR_ADD_TO_STATES
+    // Tasks that share a single output tell one another here when it is decided. It may be NULL.
+    atomic_bool *is_decided;
 } gr_walk_options;
 
 // This reorders the job's dimensions.

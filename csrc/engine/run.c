@@ -1,6 +1,7 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
 #include "engine/engine.h"
 
+#include "acc/state.h"
 #include "engine/edges.h"
 #include "engine/results.h"
 #include "plan/comparison.h"
@@ -79,6 +80,13 @@ static void lay_out_groups(const gr_request *request, gr_job *job) {
                                      .edges = gr_edges_of(options)};
 }
 
+// States may be rounded to any type later, and a bool tells whether the whole sum is zero.
+static bool only_wraps(const gr_job *job) {
+    const gr_recipe *recipe = &job->recipe;
+    return job->task == GR_REDUCE && recipe->finish[0] == GR_DOT &&
+           !gr_is_real(recipe->result_type) && recipe->result_type != GR_BOOL;
+}
+
 // The job may point to `members` afterwards.
 static void build_job(const gr_request *request, const gr_outline *outline,
                       const gr_array *const *results, gr_runner *runner, gr_job *job,
@@ -104,6 +112,8 @@ static void build_job(const gr_request *request, const gr_outline *outline,
     }
     if (makes_groups)
         lay_out_groups(request, job);
+    if (only_wraps(job))
+        gr_set_accumulator(&job->recipe, GR_INTEGER_DOT);
     if (request->groups.offsets) {
         list_members(request, job, runner, members);
         job->members = members;

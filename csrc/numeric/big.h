@@ -77,6 +77,8 @@ GR_INLINE void gr_big_scale(gr_big *big, uint64_t factor) {
     GR_NO_UNROLL
     for (int i = big->length - 1; i >= 0; i--) {
         uint64_t digit = big->digit[i];
+        if (digit == 0)
+            continue;
         big->digit[i] = 0;
         gr_big_add(big, digit * (uint32_t)factor, 32 * i, false);
         gr_big_add(big, digit * (factor >> 32), 32 * i + 32, false);
@@ -85,10 +87,14 @@ GR_INLINE void gr_big_scale(gr_big *big, uint64_t factor) {
 
 // `big` must be no smaller than the square, and have twice the exponent of `root`.
 GR_INLINE void gr_big_subtract_square(gr_big *big, const gr_big *root) {
+    int lowest = 0;
     GR_NO_UNROLL
-    for (int i = 0; i < root->length; i++) {
+    while (lowest < root->length && root->digit[lowest] == 0)
+        lowest++;
+    GR_NO_UNROLL
+    for (int i = lowest; i < root->length; i++) {
         GR_NO_UNROLL
-        for (int j = 0; root->digit[i] != 0 && j < root->length; j++)
+        for (int j = lowest; root->digit[i] != 0 && j < root->length; j++)
             gr_big_add(big, (uint64_t)root->digit[i] * root->digit[j], 32 * (i + j), true);
     }
 }
@@ -126,29 +132,61 @@ GR_INLINE gr_unrounded gr_big_divide_by_count(const gr_big *big, uint64_t diviso
     return value;
 }
 
-// One step of long division: takes `divisor` · 2^`bit` from the digits of `rest` if it fits, which
-// it does not twice.
-GR_INLINE bool gr_big_take(gr_big *rest, const gr_big *divisor, int bit) {
-    GR_NO_UNROLL
-    for (int i = divisor->length; i >= 0; i--) {
-        int at = i + (bit >> 5);
-        uint64_t two = (uint64_t)gr_big_digit(rest, at + 1) << 32 | gr_big_digit(rest, at);
-        uint32_t own = (uint32_t)(two >> (bit & 31));
-        if (own < gr_big_digit(divisor, i))
-            return false;
-        if (own > gr_big_digit(divisor, i))
-            break;
-    }
+// Takes `divisor` · `times` · 2^`bit` from the digits of `rest`, in which it must fit.
+GR_INLINE void gr_big_take(gr_big *rest, const gr_big *divisor, uint64_t times, int bit) {
     GR_NO_UNROLL
     for (int i = 0; i < divisor->length; i++)
-        gr_big_add(rest, divisor->digit[i], bit + 32 * i, true);
+        if (divisor->digit[i] != 0)
+            gr_big_add(rest, divisor->digit[i] * times, bit + 32 * i, true);
+}
+
+// Whether `divisor` · 2^`bit` fits in `rest`, which it does fewer than 2^32 times.
+GR_INLINE bool gr_big_fits(const gr_big *rest, const gr_big *divisor, int bit) {
+    GR_NO_UNROLL
+    for (int i = divisor->length; i >= 0; i--) {
+        const uint64_t own = gr_big_field(rest, bit + 32 * i, 32);
+        if (own != gr_big_digit(divisor, i))
+            return own > gr_big_digit(divisor, i);
+    }
     return true;
 }
 
-// A dividend needs room for this many more digits than its divisor has.
-enum { GR_QUOTIENT_DIGITS = 5 };
+enum {
+    GR_QUOTIENT_STEP = 30, // the bits that one step of long division finds
+    // A dividend needs room for this many more digits than its divisor has.
+    GR_QUOTIENT_DIGITS = 5,
+};
 
-// The top 56 bits of dividend / divisor or of its root, or zero if either is. Uses up the dividend.
+// One such step takes `divisor` · 2^`bit` from `rest` as often as it fits, and returns how often.
+// The top digits give a guess that is right, or one too few.
+GR_NOINLINE uint64_t gr_big_divide_step(gr_big *rest, const gr_big *divisor, int bit) {
+    const int top = gr_big_bits(divisor) - 32;
+    uint64_t times =
+        (gr_big_field(rest, bit + top + 32, 32) << 32 | gr_big_field(rest, bit + top, 32)) /
+        (gr_big_field(divisor, top, 32) + 1);
+    gr_big_take(rest, divisor, times, bit);
+    for (; gr_big_fits(rest, divisor, bit); times++)
+        gr_big_take(rest, divisor, 1, bit);
+    return times;
+}
+
+// Returns the integer root of high · 2^60 + low, which is below 2^112, and says if it is inexact.
+GR_INLINE uint64_t gr_integer_root(uint64_t high, uint64_t low, bool *inexact) {
+    // The guess is off by a few units, so 64 bits hold what it leaves.
+    int64_t root = (int64_t)sqrt((double)high * 0x1p60 + (double)low);
+    int64_t left = (int64_t)((high << 60 | low) - (uint64_t)root * (uint64_t)root);
+    GR_NO_UNROLL
+    for (; left < 0; root--)
+        left += 2 * root - 1;
+    GR_NO_UNROLL
+    for (; left > 2 * root; root++)
+        left -= 2 * root + 1;
+    *inexact = left != 0;
+    return (uint64_t)root;
+}
+
+// At least the top 55 bits of dividend / divisor or of its root, or zero if either is. This uses up
+// the dividend.
 GR_INLINE gr_unrounded gr_big_divide(gr_big *dividend, const gr_big *divisor, bool takes_root) {
     gr_unrounded value = {0, 0, false, false};
     if (dividend->length <= 0 || divisor->length <= 0)
@@ -156,30 +194,28 @@ GR_INLINE gr_unrounded gr_big_divide(gr_big *dividend, const gr_big *divisor, bo
     int lift = divisor->length + GR_QUOTIENT_DIGITS - dividend->length;
     lift = lift > 0 ? lift : 0;
     GR_NO_UNROLL
-    for (int i = dividend->length + lift - 1; i >= 0; i--)
+    for (int i = dividend->length + lift - 1; lift > 0 && i >= 0; i--)
         dividend->digit[i] = i >= lift ? dividend->digit[i - lift] : 0;
     dividend->length += lift;
 
-    // A root takes the quotient's bits in pairs, so that its last has an even exponent.
-    int exponent = dividend->exponent - 32 * lift - divisor->exponent;
-    int bit = gr_big_bits(dividend) - gr_big_bits(divisor) + 1;
-    bit += (bit + exponent) & 1;
-    uint64_t unused = 0; // the quotient so far, less the square of the root so far
+    // A root needs twice the bits of the quotient, and the last of them at an even exponent.
+    const int exponent = dividend->exponent - 32 * lift - divisor->exponent;
+    int bit = gr_big_bits(dividend) - gr_big_bits(divisor) - (takes_root ? 110 : 56);
+    bit -= (bit + exponent) & 1;
+    uint64_t high = 0;
+    uint64_t low = 0;
     GR_NO_UNROLL
-    for (int step = 0; value.significand >> 55 == 0; step++) {
-        bool digit = gr_big_take(dividend, divisor, --bit);
-        if (takes_root) {
-            unused = 2 * unused + digit;
-            if (step % 2 == 0)
-                continue;
-            digit = unused > 4 * value.significand;
-            unused -= digit ? 4 * value.significand + 1 : 0;
-        }
-        value.significand = 2 * value.significand + digit;
+    for (int step = takes_root ? 3 : 1; step >= 0; step--) {
+        const uint64_t digit = gr_big_divide_step(dividend, divisor, bit + step * GR_QUOTIENT_STEP);
+        if (step >= 2)
+            high = high << GR_QUOTIENT_STEP | digit;
+        else
+            low = low << GR_QUOTIENT_STEP | digit;
     }
+    value.significand = takes_root ? gr_integer_root(high, low, &value.inexact) : low;
     value.exponent = (exponent + bit) / (takes_root ? 2 : 1);
     value.negative = dividend->negative != divisor->negative;
-    value.inexact = unused != 0 || dividend->length != 0;
+    value.inexact |= dividend->length != 0;
     return value;
 }
 

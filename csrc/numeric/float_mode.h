@@ -31,6 +31,12 @@ static inline bool gr_inexact_raised(void) {
     return (_mm_getcsr() & _MM_EXCEPT_INEXACT) != 0;
 }
 
+static inline bool gr_underflow_raised(void) {
+    GR_COMPILER_BARRIER();
+    return (_mm_getcsr() & _MM_EXCEPT_UNDERFLOW) != 0;
+}
+
+// This clears underflow too, which is never raised alone.
 static inline void gr_clear_inexact(void) {
     if (gr_inexact_raised())
         _mm_setcsr(_MM_MASK_MASK);
@@ -54,8 +60,12 @@ static inline bool gr_inexact_raised(void) {
     return fetestexcept(FE_INEXACT) != 0;
 }
 
+static inline bool gr_underflow_raised(void) {
+    return fetestexcept(FE_UNDERFLOW) != 0;
+}
+
 static inline void gr_clear_inexact(void) {
-    (void)feclearexcept(FE_INEXACT);
+    (void)feclearexcept(FE_INEXACT | FE_UNDERFLOW);
 }
 #endif
 

@@ -48,6 +48,11 @@ GR_CONSTANT bool gr_is_native_real(gr_type type) {
     return type == GR_FLOAT32 || type == GR_FLOAT64;
 }
 
+// Whether it has values that no double holds.
+GR_CONSTANT bool gr_is_long_integer(gr_type type) {
+    return type == GR_INT64 || type == GR_UINT64;
+}
+
 GR_INLINE int gr_fraction_bits(gr_type type) {
     return type == GR_FLOAT64 ? 52 : type == GR_FLOAT32 ? 23 : type == GR_FLOAT16 ? 10 : 7;
 }

@@ -24,6 +24,11 @@ GR_INLINE gr_wide gr_wide_add(gr_wide a, gr_wide b) {
     return gr_wide_of(low, a.high + b.high + (low < a.low));
 }
 
+// Whether it is from -2^51 to below 2^51, where every processor converts quickly and exactly.
+GR_INLINE bool gr_fits_double(gr_wide a) {
+    return (a.high == (int64_t)a.low >> 63) & ((a.low + ((uint64_t)1 << 51)) >> 52 == 0);
+}
+
 // Exact below 2^106, which the sum of one slab never reaches.
 GR_INLINE gr_enclosure gr_enclosure_of_wide(gr_wide a) {
     int64_t upper = (int64_t)((uint64_t)a.high << 11 | a.low >> 53);

@@ -13,10 +13,12 @@
     X(evaluate) X(copy) X(copy_beside) X(copy_into) X(export_dlpack) X(table_is_usable) \
     X(round_states) X(round_densities) X(merge_states) X(save_states) X(merge_saved) \
     X(state_words) X(tally_layout) X(sum_tally) X(merge_tally) X(clear_tally) \
+    X(expansion_levels) X(add_to_expansions) X(merge_expansions) X(widen_expansions) \
+    X(round_expansions) \
     X(gpu_count) X(check_gpu) X(new_array) X(drop_array) \
     X(order) X(synchronize) X(mark) X(wait_for_mark) \
     X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs) \
-    X(force_group_plan) X(edges_beside)
+    X(force_group_plan) X(imitate_small_gpu) X(edges_beside)
 // clang-format on
 
 #define GR_DECLARE(name)                                                                           \

@@ -172,6 +172,14 @@ PyObject *gr_py_force_group_plan(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
+PyObject *gr_py_imitate_small_gpu(PyObject *module, PyObject *args) {
+    int imitates = 0;
+    if (!PyArg_ParseTuple(args, "p", &imitates))
+        return NULL;
+    gr_gpu_imitate_small(imitates);
+    return gr_none_if(true);
+}
+
 PyObject *gr_py_work_alone(PyObject *module, PyObject *args) {
     int alone = 0;
     bool ok = PyArg_ParseTuple(args, "p", &alone);

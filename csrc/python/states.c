@@ -7,11 +7,11 @@
 #include "python/arguments.h"
 #include "python/reduction.h"
 #include "python/results.h"
+#include "python/states.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-// Reads a gpureduce._states.Kind into a gr_state_kind.
-static int as_kind(PyObject *tuple, void *target) {
+int gr_as_kind(PyObject *tuple, void *target) {
     long number = 0;
     int x_dtype = 0;
     int y_dtype = 0;
@@ -34,7 +34,7 @@ static PyObject *round_states(gr_call *call, PyObject *args) {
     double ddof = 0;
     gr_outline outline;
     const gr_view *lead = NULL;
-    if (!PyArg_ParseTuple(args, "O&OOOO|O", as_kind, &kind, &given.states, &given.like,
+    if (!PyArg_ParseTuple(args, "O&OOOO|O", gr_as_kind, &kind, &given.states, &given.like,
                           &given.dtype, &given.ddof, &given.fill) ||
         !gr_view_of(given.states, NULL, states, NULL) || !gr_read_dtype(given.dtype, &dtype) ||
         !gr_read_ddof(given.ddof, &ddof) ||
@@ -62,7 +62,7 @@ PyObject *gr_py_merge_states(PyObject *module, PyObject *args) {
     gr_state_kind kind;
     PyObject *given_into = NULL;
     PyObject *given_other = NULL;
-    if (!PyArg_ParseTuple(args, "O&OO", as_kind, &kind, &given_into, &given_other))
+    if (!PyArg_ParseTuple(args, "O&OO", gr_as_kind, &kind, &given_into, &given_other))
         return NULL;
     gr_call call;
     gr_call_init(&call);
@@ -82,8 +82,9 @@ PyObject *gr_py_merge_states(PyObject *module, PyObject *args) {
 
 PyObject *gr_py_state_words(PyObject *module, PyObject *args) {
     gr_state_kind kind;
-    return PyArg_ParseTuple(args, "O&", as_kind, &kind) ? PyLong_FromLong(gr_words_of_output(&kind))
-                                                        : NULL;
+    return PyArg_ParseTuple(args, "O&", gr_as_kind, &kind)
+               ? PyLong_FromLong(gr_words_of_output(&kind))
+               : NULL;
 }
 
 typedef struct {
@@ -119,7 +120,7 @@ static uint8_t *save_all(const gr_recipe *recipe, words states, size_t *used) {
 PyObject *gr_py_save_states(PyObject *module, PyObject *args) {
     gr_state_kind kind;
     words states;
-    if (!PyArg_ParseTuple(args, "O&O&", as_kind, &kind, as_words, &states))
+    if (!PyArg_ParseTuple(args, "O&O&", gr_as_kind, &kind, as_words, &states))
         return NULL;
     size_t used = 0;
     const gr_recipe recipe = gr_recipe_of_kind(&kind);
@@ -138,7 +139,7 @@ PyObject *gr_py_merge_saved(PyObject *module, PyObject *args) {
     const uint8_t *at = NULL;
     Py_ssize_t length = 0;
     long long most_count = 0;
-    if (!PyArg_ParseTuple(args, "O&O&y#L", as_kind, &kind, as_words, &states, &at, &length,
+    if (!PyArg_ParseTuple(args, "O&O&y#L", gr_as_kind, &kind, as_words, &states, &at, &length,
                           &most_count))
         return NULL;
     const uint8_t *end = at + length;
@@ -155,7 +156,7 @@ PyObject *gr_py_round_densities(PyObject *module, PyObject *args) {
     words states;
     PyObject *grouping = NULL;
     gr_group_options bins;
-    if (!PyArg_ParseTuple(args, "O&O&O", as_kind, &kind, as_words, &states, &grouping) ||
+    if (!PyArg_ParseTuple(args, "O&O&O", gr_as_kind, &kind, as_words, &states, &grouping) ||
         !gr_read_grouping(grouping, &bins))
         return NULL;
     PyObject *result = PyArray_SimpleNew(1, &(npy_intp){bins.size}, NPY_FLOAT64);

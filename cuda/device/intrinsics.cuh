@@ -125,6 +125,22 @@ GR_INLINE double fma_up(double a, double b, double c) {
     return __fma_ru(a, b, c);
 }
 
+GR_INLINE float add_down(float a, float b) {
+    return __fadd_rd(a, b);
+}
+
+GR_INLINE float add_up(float a, float b) {
+    return __fadd_ru(a, b);
+}
+
+GR_INLINE float fma_down(float a, float b, float c) {
+    return __fmaf_rd(a, b, c);
+}
+
+GR_INLINE float fma_up(float a, float b, float c) {
+    return __fmaf_ru(a, b, c);
+}
+
 GR_INLINE float float_of_half(uint16_t bits) {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

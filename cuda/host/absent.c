@@ -70,6 +70,8 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error) {
     return absent(error);
 }
 
+void gr_gpu_imitate_small(bool imitates) {}
+
 bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error) {
     return absent(error);
 }

@@ -1,6 +1,8 @@
 // Opens a GPU at its first use, and makes its context current for the length of a call.
 #include "host/device.h"
 
+#include "host/gpu.h"
+
 // Freed scratch up to this size stays in the pool: asking the driver again costs milliseconds.
 #define POOL_KEEPS_BYTES ((cuuint64_t)256 << 20)
 
@@ -11,6 +13,21 @@ static gr_device devices[GR_MOST_DEVICES];
 static atomic_bool opened[GR_MOST_DEVICES];
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 
+static atomic_bool imitates_small_gpu;
+
+void gr_gpu_imitate_small(bool imitates) {
+    atomic_store(&imitates_small_gpu, imitates);
+}
+
+// The ratio is 2 or 3 on some GPUs, and 32 or 64 on all the others.
+bool gr_has_slow_float64(const gr_device *device) {
+    return device->float64_ratio >= 8 || atomic_load(&imitates_small_gpu);
+}
+
+bool gr_has_little_shared_memory(const gr_device *device) {
+    return device->processor_shared_bytes <= 64 << 10 || atomic_load(&imitates_small_gpu);
+}
+
 static bool read_properties(gr_device *device, CUdevice handle, gr_error *error) {
     int major = 0;
     int minor = 0;
@@ -20,6 +37,10 @@ static bool read_properties(gr_device *device, CUdevice handle, gr_error *error)
                     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle) &&
               GR_CU(error, DeviceGetAttribute, &device->most_shared_bytes,
                     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, handle) &&
+              GR_CU(error, DeviceGetAttribute, &device->processor_shared_bytes,
+                    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, handle) &&
+              GR_CU(error, DeviceGetAttribute, &device->float64_ratio,
+                    CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, handle) &&
               GR_CU(error, DeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                     handle) &&
               GR_CU(error, DeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,

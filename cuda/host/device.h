@@ -15,8 +15,10 @@ typedef struct {
     char name[128];
     int processors;
     size_t memory_bytes;
-    int most_shared_bytes; // that a block's kernel can ask for, beside what it declares itself
-    int architecture;      // 90 for compute capability 9.0
+    int most_shared_bytes;      // that a block's kernel can ask for, beside what it declares itself
+    int architecture;           // 90 for compute capability 9.0
+    int processor_shared_bytes; // that the blocks on one multiprocessor share
+    int float64_ratio; // the float32 instructions that it runs in the time of a float64 one
     CUcontext context;
     CUmemoryPool pool;      // NULL on a GPU that has none
     CUstream own_stream;    // for jobs with no array on the GPU
@@ -24,6 +26,10 @@ typedef struct {
     _Atomic(CUdeviceptr) exact_outputs;
     pthread_mutex_t lock; // for what is made on first use
 } gr_device;
+
+// These two set most GPUs apart from those for data centres.
+bool gr_has_slow_float64(const gr_device *device);
+bool gr_has_little_shared_memory(const gr_device *device);
 
 // Holds a thread in a device's primary context, and remembers what to restore on leaving.
 typedef struct {

@@ -74,4 +74,7 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error);
 // Waits for the GPU, and counts the outputs that have taken the exact pass since the first call.
 bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error);
 
+// Makes every GPU run as one with slow float64 and little shared memory would.
+void gr_gpu_imitate_small(bool imitates);
+
 #endif

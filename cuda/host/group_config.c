@@ -31,16 +31,17 @@ static gr_type kernel_type(const gr_job *slab) {
 
 static void lay_out_cache(const gr_groups *groups, gr_args *args) {
     int64_t cells = (int64_t)groups->table.window * groups->slot.words;
-    int64_t room = groups->slot.kind == GR_SLOT_STATE   ? gr_cache_room(GR_SLOT_STATE)
-                   : groups->slot.kind == GR_SLOT_COUNT ? 2 * GR_CACHE_ENTRIES
-                                                        : GR_CACHE_ENTRIES;
+    const gr_slot_kind kind = groups->slot.kind;
+    const int64_t entries = gr_cache_entries(kind, args->cache.halved);
+    const int64_t room = kind == GR_SLOT_STATE   ? gr_cache_room(kind, args->cache.halved)
+                         : kind == GR_SLOT_COUNT ? 2 * entries
+                                                 : entries;
     uint32_t shift = args->grid.lanes.shift;
     args->cache.holds_all = cells << shift <= room;
     while (1 << shift < GR_WARP && cells << (shift + 1) <= room)
         shift++;
     args->cache.shift = shift;
-    args->cache.places =
-        args->cache.holds_all ? (uint32_t)cells : gr_cache_entries(groups->slot.kind) >> shift;
+    args->cache.places = args->cache.holds_all ? (uint32_t)cells : (uint32_t)entries >> shift;
 }
 
 // Bins need the cache's spare cell, and guesses that fit 32 bits.
@@ -60,7 +61,8 @@ bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config
     gr_describe_slab(device, slab, args);
     if (!gr_has(slab, GR_VALUES))
         gr_read_labels_as_values(&args->slab);
-    int64_t cached = gr_cache_entries(slab->groups.slot.kind) / BUSY_WORDS /
+    args->cache.halved = gr_has_little_shared_memory(device);
+    int64_t cached = gr_cache_entries(slab->groups.slot.kind, args->cache.halved) / BUSY_WORDS /
                      gr_max(slab->groups.table.window, 1);
     int64_t lanes = gr_max(gr_power_of_two_at_least(cached + 1) / 2, GR_FEWEST_GROUP_LANES);
     lanes = gr_walks_rows(slab)

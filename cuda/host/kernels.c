@@ -15,7 +15,7 @@
     X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _) \
     X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _) \
     X(_, sort, _) X(_, segment_sums, _) X(_, segment_others, _) X(_, segment_stages, _) \
-    X(_, tally, _)
+    X(_, tally, _) X(_, fused_in_float32, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
@@ -57,6 +57,7 @@ static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_EVALUATE_64BIT_KERNEL] = {IMAGE_evaluate, "evaluate_64bit"},
     [GR_FUSED_32BIT_KERNEL] = {IMAGE_fused_32bit, "fused_32bit"},
     [GR_FUSED_64BIT_KERNEL] = {IMAGE_fused_64bit, "fused_64bit"},
+    [GR_FUSED_IN_FLOAT32_KERNEL] = {IMAGE_fused_in_float32, "fused_in_float32"},
 };
 
 static const kernel_name accumulators[GR_ACCUMULATORS] = {GR_ACCUMULATOR_TABLE(OWN_IMAGE)};
@@ -94,7 +95,9 @@ static const char *name_of_elements(gr_type type) {
 }
 
 enum {
-    PER_ACCUMULATOR = GR_STAGES + (GR_TYPES + 1) * GR_WALKS,
+    TYPED_WALKS = (GR_TYPES + 1) * GR_WALKS,
+    // An accumulator has its stages, its usual walks, and its walks in float32.
+    PER_ACCUMULATOR = GR_STAGES + 2 * TYPED_WALKS,
     GROUP_KERNELS = GR_FIXED_KERNELS + GR_ACCUMULATORS * PER_ACCUMULATOR,
     KERNELS = GROUP_KERNELS + GR_SLOT_KINDS * (GR_TYPES + 1),
 };
@@ -105,6 +108,10 @@ int gr_stage_kernel(gr_accumulator accumulator, gr_stage_kind stage) {
 
 int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk) {
     return gr_stage_kernel(accumulator, GR_STAGES) + (int)type * GR_WALKS + (int)walk;
+}
+
+int gr_walk_kernel_in_float32(gr_accumulator accumulator, gr_type type, gr_walk_kind walk) {
+    return gr_walk_kernel(accumulator, type, walk) + TYPED_WALKS;
 }
 
 int gr_group_kernel(gr_slot_kind kind, gr_type label_type) {
@@ -135,8 +142,10 @@ static image name_kernel(int number, gr_kernel *kernel) {
         return stages[index].home;
     }
     index -= GR_STAGES;
-    (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s", accumulators[accumulator].name,
-                   name_of_elements((gr_type)(index / GR_WALKS)), walks[index % GR_WALKS]);
+    (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s%s",
+                   accumulators[accumulator].name,
+                   name_of_elements((gr_type)(index % TYPED_WALKS / GR_WALKS)),
+                   index >= TYPED_WALKS ? "in_float32_" : "", walks[index % GR_WALKS]);
     if (index % GR_WALKS < GR_SEGMENT_PACKS)
         return accumulators[accumulator].home;
     const gr_traits traits = gr_traits_of((gr_accumulator)accumulator);
@@ -188,11 +197,12 @@ static bool walks_segments(int number) {
 }
 
 // Temporaries come after this much.
-static int shared_bytes(int number, const gr_recipe *recipe) {
+static int shared_bytes(const gr_device *device, int number, const gr_recipe *recipe) {
+    const bool halved = gr_has_little_shared_memory(device);
     if (number >= GROUP_KERNELS)
-        return (int)(gr_cache_room(kind_of_group_kernel(number)) * sizeof(uint32_t));
+        return (int)(gr_cache_room(kind_of_group_kernel(number), halved) * sizeof(uint32_t));
     if (number == GR_PLACE_MEMBERS_KERNEL)
-        return 3 * GR_PLACED_LABELS * (int)sizeof(uint32_t);
+        return 3 * (GR_PLACED_LABELS >> halved) * (int)sizeof(uint32_t);
     return is_evaluation(number) || walks_segments(number) ? 0 : gr_reduction_shared_bytes(recipe);
 }
 
@@ -220,9 +230,9 @@ static bool load(const gr_device *device, int number, const gr_recipe *recipe, g
     loaded_code *code = &loaded[device->ordinal];
     gr_kernel *kernel = &code->kernels[number];
     image home = name_kernel(number, kernel);
-    kernel->shared_bytes = shared_bytes(number, recipe);
-    kernel->is_fused =
-        home == IMAGE_fused_32bit || home == IMAGE_fused_64bit || home == IMAGE_exact_terms;
+    kernel->shared_bytes = shared_bytes(device, number, recipe);
+    kernel->is_fused = home == IMAGE_fused_32bit || home == IMAGE_fused_64bit ||
+                       home == IMAGE_fused_in_float32 || home == IMAGE_exact_terms;
     int compiled_for = 0;
     if (!(code->modules[home] || load_module(device, home, &code->modules[home], error)) ||
         !GR_CU(error, ModuleGetFunction, &kernel->function, code->modules[home], kernel->name) ||
@@ -254,7 +264,7 @@ bool gr_load_kernel(gr_device *device, int number, const gr_job *slab, gr_kernel
             return false;
     }
     *kernel = code->kernels[number];
-    kernel->shared_bytes = shared_bytes(number, recipe);
+    kernel->shared_bytes = shared_bytes(device, number, recipe);
     if (!(kernel->is_fused || is_evaluation(number)) || gr_program_of(slab)->temporaries == 0 ||
         gr_spills_temporaries(device, slab))
         return true;

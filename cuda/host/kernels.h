@@ -52,17 +52,19 @@ enum {
     GR_EVALUATE_64BIT_KERNEL,
     GR_FUSED_32BIT_KERNEL,
     GR_FUSED_64BIT_KERNEL,
+    GR_FUSED_IN_FLOAT32_KERNEL,
     GR_FIXED_KERNELS
 };
 
 // GR_TYPES as the type selects the generic loader.
 int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk);
+int gr_walk_kernel_in_float32(gr_accumulator accumulator, gr_type type, gr_walk_kind walk);
 int gr_stage_kernel(gr_accumulator accumulator, gr_stage_kind stage);
 int gr_group_kernel(gr_slot_kind kind, gr_type label_type);
 
 typedef struct {
     CUfunction function;
-    char name[48];
+    char name[56];
     int shared_bytes;
     int resident_blocks;  // on the whole GPU
     bool can_start_early; // its code has the instruction that waits for the kernel before it

@@ -62,11 +62,40 @@ static bool is_row_walk(const gr_launch_config *config) {
     return config->walk == GR_ROW_PACKS || config->walk == GR_ROW_ELEMENTS;
 }
 
+// Enclosures from float32 arithmetic are too wide for a float64 result, and for a state.
+static bool encloses_in_float32(const gr_device *device, const gr_job *slab, gr_type type,
+                                gr_walk_kind walk) {
+    const gr_recipe *recipe = &slab->recipe;
+    const bool has_kernel = gr_program_of(slab) || (walk != GR_SHORT && walk != GR_ROW_ELEMENTS);
+    return recipe->traits.encloses && gr_has_slow_float64(device) && has_kernel &&
+           slab->task == GR_REDUCE && gr_is_real(type) && type != GR_FLOAT64 &&
+           recipe->result_type != GR_FLOAT64;
+}
+
+static int kernel_number(const gr_job *slab, gr_type type, const gr_launch_config *config) {
+    if (!gr_program_of(slab))
+        return (config->in_float32 ? gr_walk_kernel_in_float32
+                                   : gr_walk_kernel)(slab->recipe.accumulator, type, config->walk);
+    return config->in_float32         ? GR_FUSED_IN_FLOAT32_KERNEL
+           : gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL
+                                      : GR_FUSED_64BIT_KERNEL;
+}
+
+// Totals merge in float64. Where that is slow, no more threads than this are worth sharing an
+// output, unless the GPU would be idle.
+static int64_t most_thrifty_threads(const gr_launch_config *config) {
+    const gr_args *args = &config->args;
+    const int64_t each =
+        args->recipe.traits.squares ? GR_SQUARES_PER_SLOW_MERGE : GR_TERMS_PER_SLOW_MERGE;
+    return config->in_float32 ? gr_max(args->slab.reduced.size / each, 1) : GR_BLOCK;
+}
+
 // Returns how many threads `loads` of one output, or of one run, should be shared among.
 static int64_t threads_for(const gr_launch_config *config, int64_t loads) {
     int64_t at_once = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
     int64_t thrifty = gr_max(gr_ceil_div(loads, GR_ROW_LOADS_PER_THREAD),
                              gr_min(GR_ROW_LANES, loads / GR_LEAST_ROW_LOADS));
+    thrifty = gr_min(thrifty, most_thrifty_threads(config));
     int64_t filling =
         (int64_t)config->kernel.resident_blocks * GR_BLOCK / config->args.slab.kept.size;
     int64_t threads = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, at_once)));
@@ -78,8 +107,9 @@ static int64_t threads_for_terms(const gr_launch_config *config, int64_t bytes) 
     const int64_t batches = gr_ceil_div(bytes, GR_BATCH_BYTES);
     const int64_t filling =
         (int64_t)config->kernel.resident_blocks * GR_BLOCK / config->args.slab.kept.size;
-    const int64_t threads = gr_max(gr_ceil_div(bytes, GR_FUSED_ROW_BYTES),
-                                   gr_min(batches, gr_max(filling, GR_FUSED_ROW_LANES)));
+    const int64_t threads =
+        gr_max(gr_min(gr_ceil_div(bytes, GR_FUSED_ROW_BYTES), most_thrifty_threads(config)),
+               gr_min(batches, gr_max(filling, GR_FUSED_ROW_LANES)));
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
 }
 
@@ -121,8 +151,8 @@ static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
         gr_min(GR_COLUMN_TILE_BYTES / (columns * element_bytes(slab)), GR_BLOCK / 2);
     int64_t lanes = across;
     if (across > gr_min(2 * fewest_lanes, GR_BLOCK / 2)) {
-        int64_t layers =
-            gr_power_of_two_at_least(args->slab.reduced.size / GR_COLUMN_LOADS_PER_THREAD);
+        int64_t layers = gr_power_of_two_at_least(gr_min(
+            args->slab.reduced.size / GR_COLUMN_LOADS_PER_THREAD, most_thrifty_threads(config)));
         int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, GR_BLOCK / fewest_lanes));
         lanes = lanes_of_tile(across, tiles);
         // One lane too many can cost a layer, and a third of the threads.
@@ -144,10 +174,10 @@ static void configure_short(const gr_job *slab, gr_launch_config *config) {
     int64_t filling = args->slab.kept.size / ((int64_t)config->kernel.resident_blocks * GR_BLOCK);
     int64_t each =
         gr_min(gr_min(gr_ceil_div(GR_BYTES_IN_FLIGHT, bytes), GR_THREAD_OUTPUTS), filling);
-    args->short_walk.ends_quickly = each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS &&
-                                    !args->slab.masked && slab->kept.ndim == 1 &&
-                                    slab->recipe.result_type == slab->recipe.x_type &&
-                                    !slab->recipe.force_exact;
+    args->short_walk.ends_quickly =
+        each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS && !args->slab.masked &&
+        slab->kept.ndim == 1 && gr_result_count(&slab->recipe) == 1 &&
+        slab->recipe.result_type == slab->recipe.x_type && !slab->recipe.force_exact;
     args->grid.tile_outputs =
         (uint32_t)(GR_BLOCK *
                    (each >= GR_QUICK_OUTPUTS ? each - each % GR_QUICK_OUTPUTS : gr_max(each, 1)));
@@ -206,11 +236,8 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
                        gr_error *error) {
     config->walk = choose_walk(slab);
     gr_type type = kernel_type(slab);
-    const int number = !gr_program_of(slab)
-                           ? gr_walk_kernel(slab->recipe.accumulator, type, config->walk)
-                       : gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL
-                                                  : GR_FUSED_64BIT_KERNEL;
-    if (!gr_load_kernel(device, number, slab, &config->kernel, error))
+    config->in_float32 = encloses_in_float32(device, slab, type, config->walk);
+    if (!gr_load_kernel(device, kernel_number(slab, type, config), slab, &config->kernel, error))
         return false;
 
     gr_args *args = &config->args;

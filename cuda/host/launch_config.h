@@ -6,6 +6,7 @@
 
 typedef struct {
     gr_walk_kind walk;
+    bool in_float32; // its kernel is one of device/acc/in_float32.cuh
     gr_kernel kernel;
     int64_t tiles;
     gr_args args;

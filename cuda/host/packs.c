@@ -15,10 +15,15 @@ static bool needs_long_squares(const gr_recipe *recipe) {
            gr_is_real(recipe->x_type) && recipe->x_type != GR_FLOAT64;
 }
 
+// Most products of integers are summed by the accumulator that wraps.
+static bool is_rare(const gr_recipe *recipe) {
+    return recipe->traits.weighs && recipe->traits.encloses && !gr_is_real(recipe->x_type);
+}
+
 bool gr_has_typed_kernels(const gr_job *slab) {
     return gr_is_native(slab, GR_VALUES) && gr_is_native(slab, GR_COMPARED) &&
            gr_is_native(slab, GR_WEIGHTS) && slab->recipe.x_type == slab->recipe.y_type &&
-           !needs_long_squares(&slab->recipe);
+           !needs_long_squares(&slab->recipe) && !is_rare(&slab->recipe);
 }
 
 gr_type gr_kernel_type(const gr_job *slab) {

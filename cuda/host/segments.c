@@ -52,7 +52,8 @@ bool gr_launch_placing(const gr_launcher *self) {
     const int64_t labels = args.slab.reduced.size;
     const int64_t share = gr_power_of_two_at_least(gr_ceil_div(labels, kernel.resident_blocks));
     args.grid.split_length =
-        (uint32_t)gr_min(gr_max(share, (int64_t)GR_LABELS_AT_ONCE * GR_BLOCK), GR_PLACED_LABELS);
+        (uint32_t)gr_min(gr_max(share, (int64_t)GR_LABELS_AT_ONCE * GR_BLOCK),
+                         GR_PLACED_LABELS >> gr_has_little_shared_memory(self->device));
     return gr_queue(self, &kernel, gr_ceil_div(labels, args.grid.split_length), 1, &args);
 }
 

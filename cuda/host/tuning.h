@@ -98,6 +98,10 @@ GR_TUNING(GR_FEWEST_GROUP_LANES, 8);
 // Halved: 0.88 to 1.04. Doubled: 0.95 to 1.22.
 GR_TUNING(GR_GROUP_ELEMENTS_PER_BLOCK, 8192);
 
+// On a GPU with slow float64 a thread takes this many elements, so that merging its total costs
+// under half a float64 instruction for each. `python -m benchmarks.float64` counts them.
+enum { GR_TERMS_PER_SLOW_MERGE = 512, GR_SQUARES_PER_SLOW_MERGE = 2048 };
+
 // These choose the plan of a grouped reduction (gr_group_costs), and are fitted to the times that
 // `python -m benchmarks.plans` prints.
 enum {

@@ -147,11 +147,12 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice device) {
-    *value = name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT                ? PROCESSORS
-             : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR          ? 9
-             : name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? MOST_SHARED
-             : name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED            ? !standin_lacks_pools
-                                                                             : 0;
+    *value = name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT                   ? PROCESSORS
+             : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR             ? 9
+             : name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN    ? MOST_SHARED
+             : name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR ? 228 << 10
+             : name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED ? !standin_lacks_pools
+                                                                  : 0;
     return CUDA_SUCCESS;
 }
 

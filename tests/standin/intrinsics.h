@@ -118,6 +118,25 @@ inline double fma_down(double a, double b, double c) {
     return -fma_up(-a, b, -c);
 }
 
+// A double holds the product of two floats, and rounding twice in one direction is harmless.
+inline float fma_up(float a, float b, float c) {
+    const double wide = add_up((double)a * b, (double)c);
+    const float nearest = (float)wide;
+    return nearest < wide ? nextafterf(nearest, INFINITY) : nearest;
+}
+
+inline float fma_down(float a, float b, float c) {
+    return -fma_up(-a, b, -c);
+}
+
+inline float add_up(float a, float b) {
+    return fma_up(a, 1.0F, b);
+}
+
+inline float add_down(float a, float b) {
+    return fma_down(a, 1.0F, b);
+}
+
 inline float float_of_half(uint16_t bits) {
     return gr_float_of_half(bits);
 }

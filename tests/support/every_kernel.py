@@ -18,6 +18,7 @@ KINDS = [
     *("group_counts", "group_extremes", "group_bins", "group_states", "finalize_states"),
     *("sum_counts", "scan_counts", "place_members", "segment_packs", "segment_elements"),
     *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
+    *("integer_dot", "in_float32_row_packs", "in_float32_column", "fused_in_float32"),
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
     *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
 ]
@@ -53,8 +54,22 @@ def check_walks():
         check(gr.nanmean, hard.astype(">f8"), index=index, axis=axis)
         check(gr.mean_var, hard.astype(float), index=index, axis=axis)
         check(gr.vecdot, hard, np.ones_like(hard), index=index, axis=axis)
-        check(gr.sum, bank.make(bank.ordinary, shape, np.dtype("int8")), index=index, axis=axis)
+        small = bank.make(bank.ordinary, shape, np.dtype("int8"))
+        check(gr.sum, small, index=index, axis=axis)
+        check(gr.vecdot, small, small, index=index, axis=axis)
+        check(gr.count_nonzero, small, index=index, axis=axis)
     check(gr.sum, bank.make(bank.ordinary, (600_000, 2), np.dtype("float32")), axis=1)
+
+
+def check_small_gpu():
+    gr._core.imitate_small_gpu(True)
+    for shape, axis, index in WALKS:
+        x = bank.make(bank.ordinary, shape, np.dtype("float32"))
+        for function, arrays in [(gr.sum, [x]), (gr.var, [x]), (gr.vecdot, [x, x])]:
+            check(function, *arrays, index=index, axis=axis)
+        check_map(lambda x: x * x, [x], index, axis)
+    check_groups()
+    gr._core.imitate_small_gpu(False)
 
 
 def check_strategies():
@@ -153,6 +168,7 @@ if __name__ == "__main__":
         check_states,
         check_tallies,
         check_maps,
+        check_small_gpu,
     ):
         run()
     assert not [kind for kind in KINDS if not any(kind in kernel for kernel in seen)], seen

@@ -18,6 +18,16 @@ gr_add_tile GR_FOR_ISA(gr_add_reals);
 // The same, and adds its squares to the lanes' levels with no rounding.
 gr_add_tile GR_FOR_ISA(gr_add_exact_squares);
 
+// Adds the products of a tile's x and y to enclosures.
+void GR_FOR_ISA(gr_add_products)(gr_enclosures *sums, const gr_tile *tile, const double *shift);
+
+// Rounds those of a float32 tile, or their root for a norm.
+gr_round_tile GR_FOR_ISA(gr_round_products);
+
+// Rounds enclosures, or their means for that finish, as a gr_round_lanes does.
+int GR_FOR_ISA(gr_round_sums)(const gr_rounding *wanted, const gr_enclosures *sums,
+                              const int32_t *counts);
+
 // Defines name(running, tile, shift), which does step(running, i, x, y, shift[i]) down each column
 // i. Bands of rows keep a column's running values in registers.
 #define GR_DEFINE_COLUMN_STEPS(name, Running, Element, step)                                       \

@@ -19,4 +19,5 @@ const gr_loops GR_FOR_ISA(gr_loops) = {
     .count_stretch = GR_FOR_ISA(gr_count_in_slots),
     .add_stretch = GR_FOR_ISA(gr_add_reals_to_slots),
     .compute_chunk = GR_FOR_ISA(gr_interpret),
+    .expand = GR_FOR_ISA(gr_expand_outputs),
 };

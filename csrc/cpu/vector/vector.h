@@ -28,6 +28,7 @@ gr_find_groups GR_FOR_ISA(gr_find_plain_groups);
 gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
 gr_add_stretch GR_FOR_ISA(gr_add_reals_to_slots);
 gr_compute_chunk GR_FOR_ISA(gr_interpret);
+gr_expand GR_FOR_ISA(gr_expand_outputs);
 
 // Declares `name` as a pointer to a `Type` in the tile's scratch.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
@@ -90,6 +91,8 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
 // Compilers vectorise an integer maximum unasked, and combine its lanes better without the pragma.
 #define GR_SIMD_sum(...) GR_SIMD_REDUCE(+, __VA_ARGS__)
 #define GR_SIMD_max(...)
+#define GR_SIMD_or(...)
+#define GR_COMBINE_or(Sum, total, term) ((total) |= (Sum)(term))
 #define GR_COMBINE_sum(Sum, total, term) ((total) += (term))
 #define GR_COMBINE_max(Sum, total, term)                                                           \
     do {                                                                                           \
@@ -98,9 +101,9 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
     } while (0)
 
 // Defines name(tile, first, second), with the row and column loops of a reduction that may be done
-// in any order: by `sum`, of terms whose sum is exact, or by `max`, of unsigned ones. For each
-// lane, `first` becomes the reduction of first_term(x, y, tile, lane, step). With two `results`,
-// `second` becomes that of second_term.
+// in any order: by `sum`, of terms whose sum is exact, or by `max` or `or`, of unsigned ones. For
+// each lane, `first` becomes the reduction of first_term(x, y, tile, lane, step). With two
+// `results`, `second` becomes that of second_term.
 #define GR_DEFINE_TILE_REDUCTION(...) GR_DEFINE_REDUCTION_LOOPS(__VA_ARGS__, true)
 #define GR_DEFINE_REDUCTION_LOOPS(name, Element, Sum, op, results, first_term, second_term,        \
                                   reads_y)                                                         \
@@ -186,6 +189,13 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
         for (int i = 0; i < count; i++)                                                            \
             add(lanes, i, (int64_t)sums[i]);                                                       \
     }
+
+// Chooses among name_uint8_t and its like, by the width of a type.
+#define GR_BY_WIDTH(name, type)                                                                    \
+    (gr_type_size(type) == 1   ? name##_uint8_t                                                    \
+     : gr_type_size(type) == 2 ? name##_uint16_t                                                   \
+     : gr_type_size(type) == 4 ? name##_uint32_t                                                   \
+                               : name##_uint64_t)
 
 #define GR_TRUTH(x, y, ...) (GR_ELEMENT(x, y, 0) != 0)
 

@@ -6,10 +6,11 @@
 #include "device/intrinsics.cuh"
 
 // Keeps the sum rounded down and the sum rounded up. NaN and infinity take care of themselves.
-struct Bounds {
-    double lower = 0, upper = 0;
+template <class Real>
+struct BoundsOf {
+    Real lower = 0, upper = 0;
 
-    GR_METHOD void add(double value) {
+    GR_METHOD void add(Real value) {
         lower = add_down(lower, value);
         upper = add_up(upper, value);
     }
@@ -18,6 +19,8 @@ struct Bounds {
         return {upper, 0, upper - lower};
     }
 };
+
+using Bounds = BoundsOf<double>;
 
 // Keeps the rounded sum, and bounds on its rounding errors.
 struct LongSum {
@@ -54,6 +57,11 @@ struct WideSum {
         return sum.enclosure(scaled);
     }
 };
+
+// A dot product has no use for the sum of its weights.
+GR_INLINE bool sums_weights(const gr_args &args) {
+    return args.recipe.finish[0] != GR_DOT;
+}
 
 template <bool NARROW>
 struct SumOf : Bounds {};

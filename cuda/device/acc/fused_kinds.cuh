@@ -4,6 +4,7 @@
 
 #include "device/acc/count.cuh"
 #include "device/acc/extremes.cuh"
+#include "device/acc/in_float32.cuh"
 #include "device/acc/integer_sum.cuh"
 #include "device/acc/moments.cuh"
 #include "device/acc/position.cuh"
@@ -35,37 +36,53 @@ struct Truths : Running<ACCUMULATOR, uint32_t> {
 template <class Lane>
 using RealsOf = Reals<sizeof(Lane) == 4 ? GR_FLOAT32 : GR_FLOAT64, Lane>;
 
+// A machine's kinds have `choose`, which calls `use` with the empty running value that suits the
+// slab. These have the floats of the lanes' own width, and count bools. Only wide lanes have the
+// generic kinds.
 template <class Lane>
-constexpr int MOST_RUNNING_WORDS = sizeof(Moments<RealsOf<Lane>>) / 4;
+struct UsualKinds {
+    using Largest = Moments<RealsOf<Lane>>;
 
-// Calls `use` with the empty running value that suits the slab. A machine has kinds for the floats
-// of its own width, and for counting bools. Only the wide one has the generic kinds.
-template <class Lane, class Use>
-GR_INLINE void with_fused_kind(const gr_fused_args &args, Use use) {
-    const int accumulator = args.reduction.recipe.accumulator;
-    if (args.kernel_type == GR_BOOL) {
-        if (accumulator == GR_COUNT)
-            use(Truths<GR_COUNT>{});
-        else
-            use(Truths<GR_INTEGER_SUM>{});
-    } else if (args.kernel_type != GR_TYPES) {
-        switch (accumulator) {
-        case GR_REAL_SUM: use(RealSum<RealsOf<Lane>>{}); break;
-        case GR_MOMENTS: use(Moments<RealsOf<Lane>>{}); break;
-        case GR_EXTREMES: use(Extremes<Lane>{}); break;
-        case GR_POSITION: use(RealPosition<RealsOf<Lane>>{}); break;
-        default: use(Count<RealsOf<Lane>>{}); break;
-        }
-    } else if constexpr (sizeof(Lane) == 8) {
-        switch (accumulator) {
-        case GR_REAL_SUM: use(RealSum<AnyValues>{}); break;
-        case GR_MOMENTS: use(Moments<AnyValues>{}); break;
-        case GR_EXTREMES: use(AnyExtremes{}); break;
-        case GR_POSITION: use(AnyPosition{}); break;
-        case GR_INTEGER_SUM: use(AnyIntegerSum{}); break;
-        default: use(Count<AnyValues>{}); break;
+    template <class Use>
+    GR_INLINE void choose(const gr_fused_args &args, Use use) {
+        const int accumulator = args.reduction.recipe.accumulator;
+        if (args.kernel_type == GR_BOOL) {
+            if (accumulator == GR_COUNT)
+                use(Truths<GR_COUNT>{});
+            else
+                use(Truths<GR_INTEGER_SUM>{});
+        } else if (args.kernel_type != GR_TYPES) {
+            switch (accumulator) {
+            case GR_REAL_SUM: use(RealSum<RealsOf<Lane>>{}); break;
+            case GR_MOMENTS: use(Moments<RealsOf<Lane>>{}); break;
+            case GR_EXTREMES: use(Extremes<Lane>{}); break;
+            case GR_POSITION: use(RealPosition<RealsOf<Lane>>{}); break;
+            default: use(Count<RealsOf<Lane>>{}); break;
+            }
+        } else if constexpr (sizeof(Lane) == 8) {
+            switch (accumulator) {
+            case GR_REAL_SUM: use(RealSum<AnyValues>{}); break;
+            case GR_MOMENTS: use(Moments<AnyValues>{}); break;
+            case GR_EXTREMES: use(AnyExtremes{}); break;
+            case GR_POSITION: use(AnyPosition{}); break;
+            case GR_INTEGER_SUM: use(AnyIntegerSum{}); break;
+            default: use(Count<AnyValues>{}); break;
+            }
         }
     }
-}
+};
+
+// These are for float32 terms on a GPU with slow float64.
+struct KindsInFloat32 {
+    using Largest = MomentsInFloat32<RealsOf<uint32_t>>;
+
+    template <class Use>
+    GR_INLINE void choose(const gr_fused_args &args, Use use) {
+        if (args.reduction.recipe.accumulator == GR_REAL_SUM)
+            use(SumInFloat32<RealsOf<uint32_t>>{});
+        else
+            use(Largest{});
+    }
+};
 
 #endif

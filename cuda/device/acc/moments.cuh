@@ -36,7 +36,11 @@ struct WideSquares {
     uint32_t smallest = 0; // the upper half of a gr_grain's, which holds the exponent
 
     GR_METHOD void add(double value, double shift, bool keep) {
-        sum = gr_squares_add(sum, keep ? value : shift, shift);
+        sum = gr_squares_add(sum, gr_two_sum(keep ? value : shift, -shift));
+        note_grain(value);
+    }
+
+    GR_METHOD void note_grain(double value) {
         const uint64_t own = gr_bits_of_double(value);
         bits |= own;
         smallest = greatest(smallest, 0 - (2 * (uint32_t)(own >> 32) + least((uint32_t)own, 1U)));
@@ -58,17 +62,44 @@ template <class Values>
 struct Moments : Running<GR_MOMENTS, typename Values::Word, Values::GENERIC> {
     static constexpr int ROW_BLOCKS = 3;
     static constexpr bool HEAVY = !Values::NARROW, PREFETCHES = HEAVY;
+    static constexpr bool ROUNDS_QUICKLY = Values::REAL;
     SumOf<Values::NARROW> sum;
     SquaresOf<Values::NARROW> squares;
     double shift = 0;
     bool started = false;
 
+    GR_METHOD void add_long_integer(const gr_args &args, Element<uint64_t> element) {
+        const gr_pair halves =
+            gr_halves_of_integer(args.recipe.x_type == GR_INT64, element.kept_x());
+        shift = (started | !gr_shifts(&args.recipe)) ? shift : halves.high + halves.low;
+        started |= element.keep;
+        sum.sum.add(halves.high);
+        sum.sum.errors.add(halves.low);
+        squares.sum =
+            gr_squares_add(squares.sum, gr_distance_of_halves(halves, element.keep ? shift : 0));
+        squares.note_grain(1);
+    }
+
     GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
+        if constexpr (sizeof(element.x) == 8 && !Values::REAL)
+            if (!Values::GENERIC || gr_is_long_integer(args.recipe.x_type))
+                return add_long_integer(args, element);
         const auto value = Values::value(args.recipe.x_type, element.kept_x());
         shift = (started | !gr_shifts(&args.recipe)) ? shift : value;
         started |= element.keep;
         sum.add(value);
         squares.add(value, shift, element.keep);
+    }
+
+    GR_METHOD gr_result round_quickly(const gr_args &args) const {
+        const uint32_t count = args.slab.reduced.size;
+        const gr_finish finish = args.recipe.finish[0];
+        const gr_moments_total sums = total(args, 0, count).value;
+        if (gr_is_half_distance(&args.recipe, finish, (int32_t)count))
+            return Values::NARROW
+                       ? gr_quick_narrow(Values::TYPE, GR_MEAN, gr_enclose_distance(sums), 2)
+                       : gr_quick_float64(GR_MEAN, gr_enclose_distance(sums), 2);
+        return gr_quick_moments(Values::TYPE, finish, sums, count, args.recipe.ddof);
     }
 
     GR_METHOD Total<GR_MOMENTS> total(const gr_args &args, uint32_t, uint32_t count) const {

@@ -1,9 +1,8 @@
-// These kernels sum weights and products, for dot products and weighted means.
+// These kernels sum weights and products, for dot products and weighted means. Integers come here
+// only for a float result, and take the generic loader.
+#include "device/acc/in_float32.cuh"
 #include "device/acc/products.cuh"
 
-template <class Word>
-using IntegerProducts = Products<Integers<Word>>;
-
 GR_REAL_KERNELS(products, Products)
-GR_WIDTH_KERNELS(products, IntegerProducts)
+GR_KERNELS_IN_FLOAT32(products, ProductsInFloat32)
 GR_ELEMENT_KERNELS(products_any, Products<AnyValues>)

@@ -17,7 +17,8 @@ struct Products : Running<GR_PRODUCTS, typename Values::Word, Values::GENERIC> {
         const double x = Values::value(args.recipe.x_type, element.kept_x());
         const double y = Values::value(args.recipe.y_type, element.keep ? element.y : 0);
         const double product = x * y;
-        weights.add(y);
+        if (sums_weights(args))
+            weights.add(y);
         products.add(product);
         if constexpr (!Values::NARROW) {
             // The product's own error is exact, unless it underflows.

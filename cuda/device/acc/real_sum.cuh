@@ -9,7 +9,7 @@
 template <class Values>
 struct RealSum : Running<GR_REAL_SUM, typename Values::Word, Values::GENERIC> {
     using Word = typename Values::Word;
-    static constexpr bool ROUNDS_QUICKLY = !Values::GENERIC && sizeof(Word) >= 4;
+    static constexpr bool ROUNDS_QUICKLY = !Values::GENERIC;
     SumOf<Values::NARROW> sum;
 
     GR_METHOD gr_result round_quickly(const gr_args &args) const {

@@ -153,6 +153,17 @@ GR_INLINE uint32_t nth_one(uint32_t bits, uint32_t n) {
     return count_ones((bits & (0 - bits)) - 1);
 }
 
+// These name the outputs that the bits of a mask stand for: neighbours, or those of a list.
+struct Outputs {
+    uint32_t first;
+    const uint32_t *listed = nullptr; // how far each is from `first`
+
+    GR_METHOD uint32_t nth(uint32_t mask, uint32_t n) const {
+        const uint32_t bit = nth_one(mask, n);
+        return first + (listed ? listed[bit] : bit);
+    }
+};
+
 // Splitting a limb keeps what any one block adds to a word of a global state below 2^33.
 GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int word,
                                    int64_t value) {
@@ -162,10 +173,10 @@ GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int 
                         {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
 }
 
-// Sums the outputs `first` + (the bits of `mask`) at once, each over range_of(output). Afterwards
+// Sums the outputs of `mask` at once, each over range_of(output). Afterwards
 // state i holds the sum of the i-th of them, for a block to round or to add to a global state.
 template <class Total, class Loader, bool TUNED, class RangeOf>
-GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, RangeOf range_of,
+GR_INLINE void sum_exactly(const gr_args &args, Outputs which, uint32_t mask, RangeOf range_of,
                            int words, int lanes) {
     int64_t *states = shared_array<int64_t>();
     const uint32_t thread = thread_index();
@@ -182,7 +193,7 @@ GR_INLINE void sum_exactly(const gr_args &args, uint32_t first, uint32_t mask, R
     sync_block();
     uint32_t *limbs = shared_array<uint32_t>() + 2 * (thread % lanes) + thread / (GR_WARP / 2) % 2;
     if (thread % width < outputs) {
-        const uint32_t output = first + nth_one(mask, thread % width);
+        const uint32_t output = which.nth(mask, thread % width);
         const Range range = range_of(output);
         add_exactly<Total, Loader, TUNED>(args, output, range.begin + thread / width,
                                           GR_BLOCK / width, range.end, {limbs, 2U * lanes});
@@ -212,10 +223,10 @@ GR_INLINE void count_exact_outputs(const gr_args &args, uint32_t mask) {
         atomic_add(reinterpret_cast<int64_t *>(args.exact.counter), (int64_t)count_ones(mask));
 }
 
-// Sums the outputs `first` + (the bits of `mask`), each over range_of(output). It adds each to
+// Sums the outputs of `mask`, each over range_of(output). It adds each to
 // state_of(output), or rounds it if that is NULL. The whole block must call it.
 template <class Total, class Loader, bool TUNED, class RangeOf, class StateOf>
-GR_INLINE void sum_and_end(const gr_args &args, uint32_t first, uint32_t mask, RangeOf range_of,
+GR_INLINE void sum_and_end(const gr_args &args, Outputs which, uint32_t mask, RangeOf range_of,
                            StateOf state_of) {
     const int words = args.recipe.state_words;
     const int lanes = Total::SUMS == 2 ? gr_state_lanes(words) : GR_WARP;
@@ -223,10 +234,10 @@ GR_INLINE void sum_and_end(const gr_args &args, uint32_t first, uint32_t mask, R
     const int64_t *own = shared_array<int64_t>() + lane;
     while (mask != 0) {
         uint32_t now = take_lowest(mask, least<int>(args.exact.together, lanes));
-        sum_exactly<Total, Loader, TUNED>(args, first, now, range_of, words, lanes);
+        sum_exactly<Total, Loader, TUNED>(args, which, now, range_of, words, lanes);
         if (lane >= count_ones(now))
             continue;
-        uint32_t output = first + nth_one(now, lane);
+        uint32_t output = which.nth(now, lane);
         if (int64_t *state = state_of(output)) {
             GR_NO_UNROLL
             for (int word = thread_index() / lanes; word < words; word += GR_BLOCK / lanes)
@@ -244,9 +255,9 @@ GR_INLINE int64_t *state_at_out(const gr_args &args, uint32_t output) {
 // The same for one range of all the outputs. For GR_TO_PARTIALS the sums go to the states in
 // scratch.
 template <class Total, class Loader, bool TUNED = true>
-GR_NOINLINE void exact_pass(const gr_args &args, uint32_t first, uint32_t mask, Range range) {
+GR_NOINLINE void exact_pass(const gr_args &args, Outputs which, uint32_t mask, Range range) {
     sum_and_end<Total, Loader, TUNED>(
-        args, first, mask, [&](uint32_t) { return range; },
+        args, which, mask, [&](uint32_t) { return range; },
         [&](uint32_t output) {
             return args.ending == GR_TO_PARTIALS
                        ? args.partials.states + (size_t)output * args.recipe.state_words
@@ -288,30 +299,26 @@ GR_INLINE void store_states(const gr_args &args, uint32_t first, uint32_t mask,
     }
 }
 
-// Collects the unproved outputs of a block, in one mask for each bunch of GR_BUNCH outputs. Bit j
-// of `unproved` stands for the tile's output `place` + j · `step`.
-GR_INLINE const uint32_t *collect_unproved(uint32_t unproved, uint32_t place, uint32_t step) {
-    constexpr int BUNCHES = GR_BLOCK * GR_THREAD_OUTPUTS / GR_BUNCH;
-    GR_SHARED uint32_t masks[BUNCHES];
-    if (thread_index() < BUNCHES)
-        masks[thread_index()] = 0;
-    sync_block();
-    for (; unproved != 0; unproved >>= 1, place += step)
-        if (unproved & 1)
-            atomic_or(&masks[place / GR_BUNCH], 1U << place % GR_BUNCH);
-    sync_block();
-    return masks;
-}
-
+// Bit j of `unproved` stands for the tile's output `place` + j · `step`. However scattered they
+// are, the unproved outputs are numbered, and take the pass in full bunches.
 template <class Total, class Loader>
 GR_NOINLINE void exact_pass_over_tile(const gr_args &args, uint32_t unproved, uint32_t place,
                                       uint32_t step) {
-    const uint32_t *masks = collect_unproved(unproved, place, step);
-    for (uint32_t bunch = 0; bunch * GR_BUNCH < args.grid.tile_outputs; bunch++) {
-        count_exact_outputs(args, masks[bunch]);
+    GR_SHARED uint32_t count, listed[GR_BUNCH];
+    if (thread_index() == 0)
+        count = 0;
+    sync_block();
+    uint32_t number = unproved != 0 ? atomic_add(&count, count_ones(unproved)) : 0;
+    sync_block();
+    for (uint32_t start = 0; start < count; start += GR_BUNCH) {
+        for (; unproved != 0 && number < start + GR_BUNCH; unproved &= unproved - 1)
+            listed[number++ - start] = place + nth_one(unproved, 0) * step;
+        const uint32_t mask = ~0U >> (GR_BUNCH - least<uint32_t>(count - start, GR_BUNCH));
+        count_exact_outputs(args, mask);
+        // The pass starts with a barrier, before it reads the list.
         exact_pass<Total, Loader, Total::SUMS == 1>(
-            args, tile_index() * args.grid.tile_outputs + bunch * GR_BUNCH, masks[bunch],
-            range_of_block(args));
+            args, {tile_index() * args.grid.tile_outputs, listed}, mask, range_of_block(args));
+        sync_block();
     }
 }
 

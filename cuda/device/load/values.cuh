@@ -17,9 +17,11 @@ GR_INLINE auto real_of(Word bits) {
         return gr_float_of_bits((uint32_t)bits << (TYPE == GR_BFLOAT16 ? 16 : 0));
 }
 
-template <gr_type TYPE, class Bits>
+template <gr_type OWN_TYPE, class Bits>
 struct Reals {
     using Word = Bits;
+    static constexpr gr_type TYPE = OWN_TYPE;
+    static constexpr bool REAL = true;
     static constexpr bool NARROW = TYPE != GR_FLOAT64;
     static constexpr bool GENERIC = false;
 
@@ -52,6 +54,7 @@ struct Reals {
 template <class Bits>
 struct Integers {
     using Word = Bits;
+    static constexpr bool REAL = false;
     static constexpr bool NARROW = sizeof(Word) <= 2;
     static constexpr bool GENERIC = false;
 
@@ -67,6 +70,7 @@ struct Integers {
 
 struct AnyValues {
     using Word = uint64_t;
+    static constexpr bool REAL = false; // that is known only as the kernel runs
     static constexpr bool NARROW = false;
     static constexpr bool GENERIC = true;
 

@@ -102,7 +102,7 @@ GR_NOINLINE void exact_pass_over_members(const gr_args &args, uint32_t first, ui
                                          const Part *part) {
     const gr_segment_args &segments = args.segments;
     sum_and_end<Total, Loader, false>(
-        args, first, mask,
+        args, {first}, mask,
         [&](uint32_t output) {
             return part ? part->entries
                         : gr_segment_of(&segments.lists, divide(output, segments.columns));

@@ -26,9 +26,9 @@ GR_INLINE Share share_of_thread(const gr_args &args) {
 }
 
 // Between batches, the running values of any kind wait here. They stay in registers.
-template <class Lane>
+template <class Kinds>
 struct AnyRunning {
-    uint32_t word[MOST_RUNNING_WORDS<Lane>];
+    uint32_t word[sizeof(typename Kinds::Largest) / 4];
 
     template <class Kind>
     GR_METHOD void put(const Kind &running) {
@@ -64,6 +64,7 @@ GR_INLINE uint32_t add_terms(const gr_args &args, const Places<N, GR_FUSED_DIMS>
             divide(position, reduced.extent[0]) * (uint32_t)reduced.step[1][GR_POSITIONS];
         running.add(args, element);
     });
+    running.end_batch(args, N);
     return batch.kept_count();
 }
 
@@ -80,7 +81,7 @@ GR_NOINLINE void end_fused_walk(const gr_fused_args &fused, Share share, Total t
     resolve_unproved<Total, TermLoader>(args, is_unproved, share.place, 0);
 }
 
-template <class Lane>
+template <class Lane, class Kinds = UsualKinds<Lane>>
 GR_INLINE void walk_terms(const gr_fused_args &fused) {
     constexpr int N = LANES<Lane>;
     const gr_args &args = fused.reduction;
@@ -95,8 +96,8 @@ GR_INLINE void walk_terms(const gr_fused_args &fused) {
     const uint32_t ahead = fused.prefetches ? round / step + part % N : 0;
 
     let_next_kernel_start();
-    AnyRunning<Lane> waiting = {};
-    with_fused_kind<Lane>(fused, [&](auto running) { waiting.put(running); });
+    AnyRunning<Kinds> waiting = {};
+    Kinds::choose(fused, [&](auto running) { waiting.put(running); });
     uint32_t count = 0;
     // All threads go round together, so that warps never part. One that has no terms left
     // computes the slab's first, and drops it.
@@ -113,13 +114,13 @@ GR_INLINE void walk_terms(const gr_fused_args &fused) {
             step,        works ? items : 1,  first + ahead * step < range.end ? ahead : 0};
         Lane terms[N] = {};
         interpret(fused.word, places, temporaries_of(fused), terms);
-        with_fused_kind<Lane>(fused, [&](auto running) {
+        Kinds::choose(fused, [&](auto running) {
             waiting.get(running);
             count += add_terms(args, places, items, terms, running);
             waiting.put(running);
         });
     }
-    with_fused_kind<Lane>(fused, [&](auto running) {
+    Kinds::choose(fused, [&](auto running) {
         waiting.get(running);
         end_fused_walk(fused, share, running.total(args, output, count));
     });

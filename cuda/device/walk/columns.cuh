@@ -50,6 +50,12 @@ struct ColumnReader {
         };
     }
 
+    GR_METHOD void end_batch(const gr_args &args, uint32_t rows) {
+        GR_UNROLL
+        for (int j = 0; j < N; j++)
+            accumulator[j].end_batch(args, rows);
+    }
+
     // This loop runs at the speed of memory, with no masks, no ends and one dimension. It returns
     // the first row that it leaves.
     GR_METHOD uint32_t read_full_batches(const gr_args &args, uint32_t row, uint32_t end) {
@@ -69,6 +75,7 @@ struct ColumnReader {
                 prefetch(origin.x + ahead * args.slab.reduced.step[0][GR_VALUES]);
             uint32_t rank[ITEMS] = {};
             batch.for_all(adding(args, items, rank));
+            end_batch(args, ITEMS);
             rows += ITEMS;
         }
         GR_UNROLL
@@ -90,6 +97,7 @@ struct ColumnReader {
             Loader::load(args, items, batch);
             uint32_t rank[ITEMS] = {};
             batch.template for_each<false>(adding(args, items, rank));
+            end_batch(args, ITEMS);
             GR_UNROLL
             for (int j = 0; j < N; j++) {
                 constexpr uint32_t ONE_COLUMN = 0xFFFFFFFF / ((1U << N) - 1);

@@ -25,6 +25,11 @@ struct Running {
     static constexpr bool PREFETCHES = false; // it asks ahead for the next batch, down columns
     // It has round_quickly(args), for an unmasked output and a result of the elements' type.
     static constexpr bool ROUNDS_QUICKLY = false;
+    // It has add_bytes(args, x, y, keep), for a word of four one-byte elements and a bit for each.
+    static constexpr bool ADDS_BYTES = false;
+
+    // The walks of long outputs call this after each batch, with the most that it can have added.
+    GR_METHOD void end_batch(const gr_args &, uint32_t) {}
 
     // Rounds a total of some elements to their own type. It may leave rare cases unproved.
     GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total &total) {
@@ -42,27 +47,33 @@ struct Tuning {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 
-// These walks load single elements, and are all that the generic loader has.
-#define GR_ELEMENT_KERNELS(name, Kind)                                                             \
-    GR_KERNEL(gr_##name##_row_elements, Tuning<Kind>::ELEMENT_BLOCKS) {                            \
-        walk_rows<Kind, Kind::Arrays, 1>(args);                                                    \
-    }                                                                                              \
+#define GR_COLUMN_KERNEL(name, Kind)                                                               \
     GR_KERNEL(gr_##name##_column_elements, Kind::ROW_BLOCKS) {                                     \
         walk_columns<Kind, Kind::Arrays, 1>(args);                                                 \
+    }
+
+// These walks load single elements, and are all that the generic loader has.
+#define GR_ELEMENT_KERNELS(name, Kind)                                                             \
+    GR_COLUMN_KERNEL(name, Kind)                                                                   \
+    GR_KERNEL(gr_##name##_row_elements, Tuning<Kind>::ELEMENT_BLOCKS) {                            \
+        walk_rows<Kind, Kind::Arrays, 1>(args);                                                    \
     }                                                                                              \
     GR_KERNEL(gr_##name##_short, Kind::ROW_BLOCKS) {                                               \
         walk_short<Kind, Kind::Arrays>(args);                                                      \
     }
 
+#define GR_PACK_KERNELS(name, Kind)                                                                \
+    GR_KERNEL(gr_##name##_row_packs, Kind::ROW_BLOCKS) {                                           \
+        walk_rows<Kind, Kind::Arrays, Tuning<Kind>::ROW_PACK>(args);                               \
+    }                                                                                              \
+    GR_KERNEL(gr_##name##_column_packs, Tuning<Kind>::COLUMN_BLOCKS) {                             \
+        walk_columns<Kind, Kind::Arrays, Tuning<Kind>::COLUMN_PACK>(args);                         \
+    }
+
 #define GR_TYPED_KERNELS(name, ...)                                                                \
     using Kind_##name = __VA_ARGS__;                                                               \
     GR_ELEMENT_KERNELS(name, Kind_##name)                                                          \
-    GR_KERNEL(gr_##name##_row_packs, Kind_##name::ROW_BLOCKS) {                                    \
-        walk_rows<Kind_##name, Kind_##name::Arrays, Tuning<Kind_##name>::ROW_PACK>(args);          \
-    }                                                                                              \
-    GR_KERNEL(gr_##name##_column_packs, Tuning<Kind_##name>::COLUMN_BLOCKS) {                      \
-        walk_columns<Kind_##name, Kind_##name::Arrays, Tuning<Kind_##name>::COLUMN_PACK>(args);    \
-    }
+    GR_PACK_KERNELS(name, Kind_##name)
 
 #define GR_REAL_KERNELS(name, Kind)                                                                \
     GR_TYPED_KERNELS(name##_float16, Kind<Reals<GR_FLOAT16, uint16_t>>)                            \

@@ -17,6 +17,16 @@ struct RowReader {
     GR_METHOD void add(const gr_args &args, Batch<Word, N, ITEMS> &batch, const Items &items) {
         Loader::load(args, items, batch);
         count += batch.kept_count();
+        if constexpr (Accumulator::ADDS_BYTES && N > 1) {
+            GR_UNROLL
+            for (int p = 0; p < ITEMS; p++) {
+                GR_UNROLL
+                for (int w = 0; w < N / 4; w++)
+                    accumulator.add_bytes(args, batch.x[p].word[w], batch.y[p].word[w],
+                                          batch.kept_elements(p) >> 4 * w & 15);
+            }
+            return;
+        }
         uint32_t rank[ITEMS] = {};
         if constexpr (Accumulator::RANKED)
             items.find_ranks(args, rank);
@@ -25,6 +35,7 @@ struct RowReader {
             element.rank = rank[i / N] + i % N * rank_step;
             accumulator.add(args, element);
         });
+        accumulator.end_batch(args, N * ITEMS);
     }
 
     GR_METHOD void read_elements(const gr_args &args, Range range, uint32_t member) {

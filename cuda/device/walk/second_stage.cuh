@@ -61,7 +61,7 @@ GR_INLINE void exact_pass_over_part(const gr_args &args, uint32_t first, uint32_
                                     uint32_t *ticket, uint32_t part, uint32_t parts) {
     const Range range = {(uint32_t)((uint64_t)args.slab.reduced.size * part / parts),
                          (uint32_t)((uint64_t)args.slab.reduced.size * (part + 1) / parts)};
-    exact_pass<Total, Loader>(args, first, mask, range);
+    exact_pass<Total, Loader>(args, {first}, mask, range);
     if (!is_last_to_finish(ticket, parts))
         return;
     count_exact_outputs(args, mask);
@@ -104,7 +104,7 @@ template <class Total, class Loader>
 GR_INLINE void add_all_exactly(const gr_args &args) {
     const uint32_t first = tile_index() * args.grid.tile_outputs;
     const uint32_t outputs = least(args.grid.tile_outputs, args.slab.kept.size - first);
-    exact_pass<Total, Loader>(args, first, ~0U >> (GR_BUNCH - outputs), range_of_block(args));
+    exact_pass<Total, Loader>(args, {first}, ~0U >> (GR_BUNCH - outputs), range_of_block(args));
 }
 
 #endif

@@ -1,5 +1,7 @@
 // Sums tiles of integers, each type in the narrowest vector elements that one tile cannot overflow.
-#include "cpu/vector/vector.h"
+#include "cpu/vector/enclosures.h"
+#include "cpu/vector/results.h"
+#include "numeric/squares.h"
 
 GR_INLINE void add_wide(gr_lanes *lanes, int lane, gr_wide value) {
     const gr_wide sum =
@@ -48,4 +50,39 @@ static void add(gr_lanes *lanes, const gr_tile *tile) {
     by_type[tile->x_type](lanes, tile);
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_integer_sum_loops) = {.add = add};
+// Not all vector units convert 64-bit integers, so the sum goes into the bits of a large double.
+GR_INLINE gr_result round_quotient(gr_wide sum, double divisor) {
+    const double value = gr_double_of_bits(gr_bits_of_double(0x1.8p52) + sum.low) - 0x1.8p52;
+    return gr_result_of(gr_bits_of_double(value / divisor), gr_fits_double(sum) & (divisor != 0));
+}
+
+GR_INLINE gr_wide sum_of(const gr_lanes *lanes, int lane) {
+    return gr_wide_of(lanes->word[0][lane], (int64_t)lanes->word[1][lane]);
+}
+
+// A slab's sum is below 2^95, so its high word fits 32 bits.
+GR_INLINE gr_enclosure enclose(gr_wide sum) {
+    const gr_pair halves = gr_halves_of_integer(false, sum.low);
+    const double high = gr_halves_of_integer(true, (uint64_t)sum.high << 32).high * 0x1p32;
+    return gr_enclosure_add(gr_enclosure_of_sum(high, halves.high, 0), halves.low);
+}
+
+static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
+    const gr_type type = wanted->recipe->result_type;
+    if (!gr_is_real(type))
+        return type == GR_BOOL ? 0 : GR_FOR_ISA(gr_store_integers)(wanted, lanes->word[0]);
+    if (type == GR_FLOAT64 && wanted->finish == GR_MEAN && gr_fits_double(sum_of(lanes, 0))) {
+        GR_ROUND_EACH(wanted, i, round_quotient(sum_of(lanes, i), lanes->count[i]));
+        if (GR_FOR_ISA(gr_store_reals)(wanted) == wanted->count)
+            return wanted->count;
+    }
+    GR_SCRATCH(gr_enclosures, sums, wanted);
+    const int count = wanted->count;
+    GR_SIMD
+    for (int i = 0; i < count; i++)
+        gr_set_enclosure(sums, i, enclose(sum_of(lanes, i)));
+    return GR_FOR_ISA(gr_round_sums)(wanted, sums, lanes->count);
+}
+
+const gr_accumulator_loops GR_FOR_ISA(gr_integer_sum_loops) = {.add = add,
+                                                               .round_lanes = round_lanes};

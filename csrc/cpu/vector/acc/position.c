@@ -1,5 +1,6 @@
 // Finds the best key of each lane of a tile, and then the first position that has it.
 #include "cpu/vector/acc/keys.h"
+#include "cpu/vector/results.h"
 
 // Returns the tile to search for each lane's `best` key. In place of positions, its steps have
 // small numbers: from 1 up, with the greatest for the earliest position.
@@ -37,7 +38,7 @@ GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t key, uint64_t
     GR_DEFINE_MARKED_REDUCTION(find_##Word, Word, Number, max, 1, NUMBER_IF_BEST, NUMBER_IF_BEST)  \
     static void add_##Word(gr_lanes *lanes, const gr_tile *tile) {                                 \
         GR_SCRATCH(Word, best, tile);                                                              \
-        Word candidates[GR_TILE_ELEMENTS / LONG_ROW][CANDIDATES];                                  \
+        Word candidates[GR_MOST_LONG_ROWS][CANDIDATES];                                            \
         const gr_tile list = shortlist_##Word(tile, candidates);                                   \
         best_of_##Word(&list, best, NULL);                                                         \
         const int shift = 64 - 8 * sizeof(Word);                                                   \
@@ -67,10 +68,42 @@ DEFINE_POSITION(uint16_t, uint16_t)
 DEFINE_POSITION(uint32_t, uint32_t)
 DEFINE_POSITION(uint64_t, uint64_t)
 
-static void add(gr_lanes *lanes, const gr_tile *tile) {
-    static gr_add_tile *const by_size[] = {
-        [1] = add_uint8_t, [2] = add_uint16_t, [4] = add_uint32_t, [8] = add_uint64_t};
-    by_size[gr_type_size(tile->x_type)](lanes, tile);
+// Returns the step of the first true element, or the width if there is none.
+static int first_true(const uint8_t *row, int width) {
+    int step = 0;
+    while (step + 8 <= width && gr_load_bits((const char *)row + step, 8) == 0)
+        step += 8;
+    while (step < width && row[step] == 0)
+        step++;
+    return step;
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_position_loops) = {.add = add};
+// In a row of bools, the search ends at the first true one.
+static void add_rows_of_bools(gr_lanes *lanes, const gr_tile *tile) {
+    for (int row = 0; row < tile->rows; row++) {
+        const int step = first_true(GR_ROW(uint8_t, tile, x, row), tile->width);
+        const bool found = step < tile->width;
+        merge_into_lane(lanes, row, (uint64_t)gr_ranked_key8(tile->keys, found) << 56,
+                        ~(uint64_t)(tile->position + (found ? step : 0) * tile->position_step));
+    }
+}
+
+static bool seeks_true(const gr_recipe *recipe) {
+    return recipe->x_type == GR_BOOL && recipe->finish[0] == GR_GREATEST;
+}
+
+static void add(gr_lanes *lanes, const gr_tile *tile) {
+    if (seeks_true(tile->recipe) && tile->by_rows && !tile->masked && tile->position_step > 0)
+        add_rows_of_bools(lanes, tile);
+    else
+        GR_BY_WIDTH(add, tile->x_type)(lanes, tile);
+}
+
+static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
+    if (wanted->recipe->result_type != GR_INT64 || gr_takes_an_end(wanted->finish))
+        return 0;
+    GR_ROUND_EACH(wanted, i, gr_result_of(~lanes->word[1][i], true));
+    return GR_FOR_ISA(gr_store_integers)(wanted, gr_result_words(wanted));
+}
+
+const gr_accumulator_loops GR_FOR_ISA(gr_position_loops) = {.add = add, .round_lanes = round_lanes};

@@ -5,6 +5,7 @@
 // flag proves it. A float32 tile that raised the flag is tried again, with its small terms apart.
 // Any other is added element by element into enclosures.
 #include "cpu/vector/enclosures.h"
+#include "cpu/vector/results.h"
 #include "numeric/float_mode.h"
 
 GR_INLINE double upper_half(double x) {
@@ -104,8 +105,8 @@ void GR_FOR_ISA(gr_add_reals)(gr_lanes *lanes, const gr_tile *tile) {
     }
 }
 
-GR_INLINE bool round_sums(gr_finish finish, const double *sums, int count, int steps,
-                          float *results) {
+GR_INLINE bool round_to_float32(gr_finish finish, const double *sums, int count, int steps,
+                                float *results) {
     int64_t unproved = 0;
     GR_SIMD_REDUCE(+, unproved)
     for (int i = 0; i < count; i++) {
@@ -116,54 +117,49 @@ GR_INLINE bool round_sums(gr_finish finish, const double *sums, int count, int s
     return unproved == 0;
 }
 
-static bool round_tile(const gr_tile *tile, float *results) {
-    const int count = gr_tile_lanes(tile);
+static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
+    const gr_type type = wanted->recipe->result_type;
+    if (tile->x_type != GR_FLOAT32 || type == GR_FLOAT64)
+        return 0;
+    const int count = wanted->count;
     const int steps = gr_tile_steps(tile);
+    const bool is_mean = wanted->finish == GR_MEAN;
     GR_SCRATCH(double, sums, tile);
     gr_clear_inexact();
     sum_float32(tile, sums, NULL);
-    return !gr_inexact_raised() &&
-           (tile->recipe->finish[0] == GR_MEAN ? round_sums(GR_MEAN, sums, count, steps, results)
-                                               : round_sums(GR_TOTAL, sums, count, steps, results));
+    if (gr_inexact_raised())
+        return 0;
+    if (type == GR_FLOAT32)
+        return count * (is_mean ? round_to_float32(GR_MEAN, sums, count, steps, wanted->results)
+                                : round_to_float32(GR_TOTAL, sums, count, steps, wanted->results));
+    if (is_mean)
+        GR_ROUND_EACH_NARROW(wanted, narrow, i,
+                             gr_round_near(narrow, (sums[i] + 0.0) / steps, true));
+    else
+        GR_ROUND_EACH_NARROW(wanted, narrow, i, gr_round_near(narrow, sums[i] + 0.0, true));
+    return GR_FOR_ISA(gr_store_reals)(wanted);
 }
 
-GR_INLINE int round_lanes(gr_finish finish, gr_type type, const gr_lanes *lanes, int count,
-                          void *results, uint8_t *proved) {
-    // A mark is as wide as the doubles that it is computed from: bytes would stretch the whole
-    // loop's vectors.
-    int64_t marks[GR_LANES];
-    GR_SIMD
-    for (int i = 0; i < count; i++) {
-        gr_enclosure sum = gr_get_enclosure(&lanes->first, i);
-        gr_result result = type == GR_FLOAT32 ? gr_quick_float32(finish, sum, lanes->count[i])
-                                              : gr_quick_float64(finish, sum, lanes->count[i]);
-        if (type == GR_FLOAT32)
-            ((uint32_t *)results)[i] = (uint32_t)result.bits;
-        else
-            ((uint64_t *)results)[i] = result.bits;
-        marks[i] = result.proved;
-    }
-    int done = 0;
-    GR_SIMD_REDUCE(+, done)
-    for (int i = 0; i < count; i++) {
-        proved[i] = (uint8_t)marks[i];
-        done += (int)marks[i];
-    }
-    return done;
+GR_INLINE int round_sums(const gr_rounding *wanted, gr_finish finish, const gr_enclosures *sums,
+                         const int32_t *counts) {
+    const gr_type type = wanted->recipe->result_type;
+    if (type == GR_FLOAT64)
+        GR_ROUND_EACH(wanted, i, gr_quick_float64(finish, gr_get_enclosure(sums, i), counts[i]));
+    else
+        GR_ROUND_EACH_NARROW(wanted, narrow, i,
+                             gr_quick_narrow(narrow, finish, gr_get_enclosure(sums, i), counts[i]));
+    return GR_FOR_ISA(gr_store_reals)(wanted);
 }
 
-static int round_quickly(const gr_recipe *recipe, const gr_lanes *lanes, int count, void *results,
-                         uint8_t *proved) {
-    bool mean = recipe->finish[0] == GR_MEAN;
-    if (recipe->result_type == GR_FLOAT32)
-        return mean ? round_lanes(GR_MEAN, GR_FLOAT32, lanes, count, results, proved)
-                    : round_lanes(GR_TOTAL, GR_FLOAT32, lanes, count, results, proved);
-    if (recipe->result_type == GR_FLOAT64)
-        return mean ? round_lanes(GR_MEAN, GR_FLOAT64, lanes, count, results, proved)
-                    : round_lanes(GR_TOTAL, GR_FLOAT64, lanes, count, results, proved);
-    memset(proved, 0, (size_t)count);
-    return 0;
+int GR_FOR_ISA(gr_round_sums)(const gr_rounding *wanted, const gr_enclosures *sums,
+                              const int32_t *counts) {
+    return wanted->finish == GR_MEAN ? round_sums(wanted, GR_MEAN, sums, counts)
+                                     : round_sums(wanted, GR_TOTAL, sums, counts);
+}
+
+static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
+    return GR_FOR_ISA(gr_round_sums)(wanted, &lanes->first, lanes->count);
 }
 
 const gr_accumulator_loops GR_FOR_ISA(gr_real_sum_loops) = {
-    .add = GR_FOR_ISA(gr_add_reals), .round_lanes = round_quickly, .round_tile = round_tile};
+    .add = GR_FOR_ISA(gr_add_reals), .round_lanes = round_lanes, .round_tile = round_tile};

@@ -1,0 +1,10 @@
+// The functions on states and on expansions share this reader.
+#ifndef GR_PYTHON_STATES_H
+#define GR_PYTHON_STATES_H
+
+#include "python/binding.h"
+
+// Reads a gpureduce._states.Kind into a gr_state_kind, as a converter of PyArg_ParseTuple.
+int gr_as_kind(PyObject *tuple, void *target);
+
+#endif
