@@ -18,7 +18,7 @@ enum {
     GR_THREAD_OUTPUTS = 16,   // the most short outputs that it takes one after another
     GR_QUICK_OUTPUTS = 4,     // of those, the ones that it ends together
     GR_TOTAL_BYTES = 32,      // a total and its count take a multiple of this
-    GR_CACHE_ENTRY_BITS = 12, // a block keeps 2^12 words of a table of groups in shared memory
+    GR_CACHE_ENTRIES = 4096,  // words of a table of groups that a block keeps in shared memory
     GR_PLACED_LABELS = 4096,  // the most that a block of the sort places together
     GR_LABELS_AT_ONCE = 4,    // that one of its threads has under way
     GR_RUN_OF_PARTS = 128,    // of a long group, whose totals are merged first
@@ -41,12 +41,8 @@ GR_INLINE uint32_t gr_cache_parts(gr_slot_kind kind) {
 }
 
 // The cache is `halved` where a multiprocessor would otherwise hold only one block.
-GR_INLINE uint32_t gr_cache_entry_bits(gr_slot_kind kind, bool halved) {
-    return GR_CACHE_ENTRY_BITS - (kind == GR_SLOT_STATE) - halved;
-}
-
 GR_INLINE uint32_t gr_cache_entries(gr_slot_kind kind, bool halved) {
-    return 1U << gr_cache_entry_bits(kind, halved);
+    return GR_CACHE_ENTRIES >> ((kind == GR_SLOT_STATE) + halved);
 }
 
 // The size of that cache in 32-bit words. Counts have one more cell, for what falls in no bin.
@@ -129,18 +125,18 @@ typedef struct {
 typedef struct {
     uint32_t prefetches;       // that a tile takes
     uint32_t prefetch_spacing; // the outputs from one to the next, times 2^16
-    bool ends_quickly; // the outputs are unmasked, along one dimension, and of their elements' type
+    bool ends_quickly; // each output is unmasked, and has one result of their elements' type
 } gr_short_walk_args;
 
 typedef struct {
-    uint8_t together;     // outputs that it reads side by side
-    bool has_plain_reals; // the input is float32 or float64, native, unmasked and in one dimension
+    uint8_t together;            // outputs that it reads side by side
+    bool has_plain_reals;        // the input is of floats, native, unmasked and in one dimension
     unsigned long long *counter; // of the outputs that take it, for tests; or NULL
 } gr_exact_pass_args;
 
 // How a block caches the table of groups (device/groups/cache.cuh).
 typedef struct {
-    bool halved;
+    uint32_t entries, entry_bits, room;
     bool holds_all;         // it needs no keys, and a state's cell only one part
     bool has_plain_batches; // the table has every group, and no mask array is read
     uint32_t shift;         // a cell has 2^shift entries: for each lane, and for each copy

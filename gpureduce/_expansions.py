@@ -52,6 +52,8 @@ def as_rows(kind: Kind, chunk: Any, where: Any, axes: Sequence[int], device: Any
     on_cpu = (device or os.environ.get("GPUREDUCE_DEVICE") or "cpu") == "cpu"
     if not (is_wide and on_cpu and _core.expansion_levels(kind)):
         return None
+    require_host_memory(chunk.size // elements * _core.expansion_levels(kind) * 8, "the exact sums")
+    require_host_memory(chunk.nbytes, "a dense copy of the chunk")
 
     def as_matrix(array: Any) -> Any:
         return np.moveaxis(array, axes, range(len(axes))).reshape(elements, -1)

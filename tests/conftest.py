@@ -121,6 +121,18 @@ def first_pass(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def _launches(request):
+    """Test data is small, so it takes the launches of large data, except where it is staged."""
+    given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    _core.plan_as_large("staged" not in (given.get("place"), given.get("gpu_place")))
+
+
+@pytest.fixture
+def usual_launches(_launches):
+    _core.plan_as_large(False)
+
+
+@pytest.fixture(autouse=True)
 def _restore_threads():
     before = gpureduce.get_num_threads()
     yield

@@ -16,9 +16,9 @@ GR_INLINE double gr_special_of(const int64_t *state, ptrdiff_t stride, gr_sum_la
 }
 
 GR_INLINE gr_big gr_big_of_sum(uint32_t *digits, const int64_t *state, ptrdiff_t stride,
-                               gr_sum_layout layout) {
+                               gr_sum_layout layout, bool skips_low) {
     return gr_big_of_limbs(digits, state + (layout.start + GR_FIRST_LIMB) * stride,
-                           layout.words - GR_FIRST_LIMB, stride, layout.lowest);
+                           layout.words - GR_FIRST_LIMB, stride, layout.lowest, skips_low);
 }
 
 // `digits` has room for the sum's limbs.
@@ -28,7 +28,7 @@ GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *s
     double special = divisor == 0 ? (double)NAN : gr_special_of(state, stride, layout);
     if (special != 0)
         return gr_round_double_to(type, special);
-    gr_big sum = gr_big_of_sum(digits, state, stride, layout);
+    gr_big sum = gr_big_of_sum(digits, state, stride, layout, gr_is_real(type));
     if (finish == GR_ANY || finish == GR_NONE)
         return gr_convert_element(type, GR_BOOL, (sum.length != 0) == (finish == GR_ANY));
     if (gr_is_real(type))
@@ -65,8 +65,8 @@ GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish
         return gr_round_sum(type, finish, state, stride, finish == GR_DOT ? layouts[1] : layouts[0],
                             second_digits);
 
-    gr_big first = gr_big_of_sum(first_digits, state, stride, layouts[0]);
-    gr_big second = gr_big_of_sum(second_digits, state, stride, layouts[1]);
+    gr_big first = gr_big_of_sum(first_digits, state, stride, layouts[0], false);
+    gr_big second = gr_big_of_sum(second_digits, state, stride, layouts[1], false);
     double special = gr_special_of(state, stride, layouts[1]);
     uint64_t count = (uint64_t)state[GR_COUNT_WORD * stride];
     if (finish == GR_WEIGHTED_MEAN) {

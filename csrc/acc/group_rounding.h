@@ -98,7 +98,7 @@ GR_INLINE gr_big gr_big_of_slot(const gr_recipe *recipe, gr_slot_kind kind, cons
     if (kind == GR_SLOT_COUNT) {
         gr_big_add(&sum, (uint64_t)*slot, 0, false);
     } else {
-        sum = gr_big_of_sum(digits, slot, stride, recipe->sum[0]);
+        sum = gr_big_of_sum(digits, slot, stride, recipe->sum[0], false);
         *rough = gr_special_of(slot, stride, recipe->sum[0]);
     }
     *rough += sum.length == 0 ? 0 : sum.negative ? -1 : 1;

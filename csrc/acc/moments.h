@@ -18,6 +18,15 @@ GR_INLINE gr_enclosure gr_shifted_sum(gr_enclosure sum, double count, double shi
 
 // Returns Σ(x - to)², which is Σ(x - shift)² + (shift - to) · (Σ(x - shift) + Σ(x - to))
 GR_NOINLINE gr_enclosure gr_squares_about(gr_moments_total a, double count, double to) {
+    // Plain arithmetic will do where it adds little to the error bound that there already is.
+    const double step = a.shift - to;
+    const double s = fma(-count, a.shift, a.sum.head) + a.sum.tail;
+    const double size = fma(count, fabs(step), 2 * (fabs(s) + fabs(a.sum.tail)));
+    const double added = fma(fabs(step), fma(size, 0x1p-50, 2 * a.sum.error_bound), GR_UNDERFLOW);
+    if (added < 16 * a.squares.error_bound) {
+        a.squares.error_bound += added;
+        return gr_enclosure_add(a.squares, step * fma(count, step, 2 * s));
+    }
     gr_enclosure both =
         gr_enclosure_merge(gr_shifted_sum(a.sum, count, a.shift), gr_shifted_sum(a.sum, count, to));
     return gr_enclosure_add_product(a.squares, gr_enclosure_of_sum(a.shift, -to, 0), both);
@@ -82,10 +91,38 @@ GR_INLINE gr_enclosure gr_enclose_distance(gr_moments_total a) {
     return gr_enclosure_of(sign * distance.head, sign * distance.tail, distance.error_bound);
 }
 
+// Ties are common among elements of few bits, and then no step of the plain formula rounds.
+GR_INLINE gr_result gr_round_exact_spread(gr_type type, gr_finish finish, gr_moments_total a,
+                                          double n, double ddof) {
+    const gr_pair s = gr_two_sum(a.sum.head, -n * a.shift);
+    const double q = a.squares.head;
+    const gr_pair spread = gr_two_sum(n * q, -s.high * s.high);
+    const double degrees = n * n;
+    const double variance = spread.high / degrees;
+    const double root = sqrt(variance);
+    const double inherited =
+        fabs(a.sum.tail) + a.sum.error_bound + fabs(a.squares.tail) + a.squares.error_bound;
+    const double rounded = fabs(fma(n, a.shift, -n * a.shift)) + fabs(s.low) +
+                           fabs(fma(n, q, -n * q)) + fabs(fma(s.high, s.high, -s.high * s.high)) +
+                           fabs(spread.low) + fabs(fma(variance, degrees, -spread.high)) +
+                           (finish == GR_VARIANCE ? 0 : fabs(fma(root, root, -variance)));
+    gr_result result = gr_round_near(type, finish == GR_VARIANCE ? variance : root, true);
+    // The last test rules out an error that is too small to show.
+    result.proved &= inherited + rounded == 0 && ddof == 0 && n < 0x1p26 &&
+                     (s.high == 0 || fabs(s.high) > 0x1p-400);
+    return result;
+}
+
 GR_NOINLINE gr_result gr_round_moments_in_full(const gr_recipe *recipe, gr_finish finish,
                                                gr_moments_total a, int32_t count) {
     if (gr_has_false_nan(recipe, a.sum, a.squares))
         return gr_result_of(0, false);
+    if (recipe->result_type != GR_FLOAT64 && (finish == GR_VARIANCE || finish == GR_DEVIATION)) {
+        const gr_result tie =
+            gr_round_exact_spread(recipe->result_type, finish, a, count, recipe->ddof);
+        if (tie.proved)
+            return tie;
+    }
     const gr_enclosure value =
         finish == GR_MEAN ? a.sum : gr_enclose_spread(finish, a, count, recipe->ddof);
     return gr_round_real_total(finish == GR_MEAN ? GR_MEAN : GR_TOTAL, recipe->result_type, value,

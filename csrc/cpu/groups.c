@@ -64,7 +64,7 @@ static bool find_groups(const elements *from, gr_stretch *stretch) {
     return groups->table.window > 0;
 }
 
-// Adds what the vector loops leave: extremes, squares, and other types' sums unless those are done.
+// Adds what the vector loops leave: squares, and the sums of narrow floats that go with them.
 static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool sums_are_done) {
     const gr_recipe recipe = from->job->recipe;
     const gr_sum_layout first = recipe.sum[0];
@@ -77,12 +77,6 @@ static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool
                         (size_t)stretch->group_of[i] * from->job->groups.table.group_stride +
                         (size_t)i * stretch->slot_step;
         const uint64_t bits = gr_load_bits(from->values + (ptrdiff_t)i * size, size);
-        if (recipe.traits.selects) {
-            const uint64_t key = gr_extreme_of_element(&recipe, bits);
-            if (key > (uint64_t)*slot)
-                *slot = (int64_t)key;
-            continue;
-        }
         const gr_factor factor = gr_factor_of(recipe.x_type, bits);
         if (!sums_are_done)
             gr_add_term(slot, gr_term_of_factor(factor, first));
@@ -137,11 +131,13 @@ static void add_stretch(const elements *from, gr_stretch *stretch) {
         const bool widens = recipe->x_type != GR_FLOAT32;
         if (widens)
             from->loops->convert(widened, GR_FLOAT32, from->values, recipe->x_type, stretch->count);
-        from->loops->add_stretch(groups, stretch, widens ? (const char *)widened : from->values);
+        from->loops->add_stretch(groups, recipe, stretch,
+                                 widens ? (const char *)widened : from->values);
     } else if (groups->slot.kind != GR_SLOT_COUNT) {
-        const bool has_loop = groups->slot.kind == GR_SLOT_STATE && recipe->x_type == GR_FLOAT64;
+        const bool has_loop = groups->slot.kind == GR_SLOT_EXTREME ||
+                              recipe->x_type == GR_FLOAT64 || !gr_is_real(recipe->x_type);
         if (has_loop)
-            from->loops->add_stretch(groups, stretch, from->values);
+            from->loops->add_stretch(groups, recipe, stretch, from->values);
         if (!has_loop || recipe->traits.sums == 2)
             add_one_by_one(from, stretch, has_loop);
     }

@@ -154,8 +154,10 @@ typedef struct {
 typedef int gr_find_groups(const gr_groups *groups, const char *labels, int count,
                            uint32_t *group_of);
 typedef void gr_count_stretch(const gr_groups *groups, const gr_stretch *stretch);
-// Adds float32 values to slots of bins, or float64 values to states.
-typedef void gr_add_stretch(const gr_groups *groups, const gr_stretch *stretch, const void *values);
+// Slots of bins take float32 values. Other slots take the recipe's type, except that the sum of a
+// state takes no float narrower than float64.
+typedef void gr_add_stretch(const gr_groups *groups, const gr_recipe *recipe,
+                            const gr_stretch *stretch, const void *values);
 
 // Terms are computed in whole blocks, in a buffer for each temporary and four more.
 enum { GR_TERM_BLOCK = 32, GR_TERM_BUFFERS = GR_MOST_TEMPORARIES + 4 };

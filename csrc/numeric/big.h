@@ -19,10 +19,24 @@ GR_INLINE void gr_big_trim(gr_big *big) {
         big->length--;
 }
 
-// Limb i is limbs[i · stride]; they need not have been carried.
+// Limb i is limbs[i · stride]; they need not have been carried. Most of them are zeros. With
+// `skips_low`, those below the lowest that is not are left out, and the exponent is raised instead.
 GR_NOINLINE gr_big gr_big_of_limbs(uint32_t *__restrict digit, const int64_t *limbs, int count,
-                                   ptrdiff_t stride, int exponent) {
+                                   ptrdiff_t stride, int exponent, bool skips_low) {
+    int lowest = count;
+    int end = 0;
+    for (int i = 0; i < count; i++) {
+        const bool is_used = limbs[i * stride] != 0;
+        lowest = is_used && i < lowest ? i : lowest;
+        end = is_used ? i + 3 : end; // with room for its carry, and a sign
+    }
+    lowest = skips_low && end > 0 ? lowest : 0;
+    count = (end < count ? end : count) - lowest;
+    limbs += lowest * stride;
+    exponent += 32 * lowest;
+
     int64_t carry = 0;
+    GR_NO_UNROLL
     for (int i = 0; i < count; i++) {
         const int64_t limb = limbs[i * stride];
         const int64_t low = (uint32_t)limb + carry;

@@ -68,15 +68,16 @@ GR_INLINE gr_enclosure gr_enclosure_merge(gr_enclosure a, gr_enclosure b) {
     return gr_enclosure_add(gr_enclosure_of(a.head, tails.high, error_bound), b.head);
 }
 
-// `count` is an integer from 1 to 2^53, which makes both remainders exact.
+// `count` is an integer from 1 to 2^31, which makes both remainders exact.
 GR_INLINE gr_enclosure gr_enclosure_divide(gr_enclosure a, double count) {
     gr_pair sum = gr_two_sum(a.head, a.tail);
-    double head = sum.high / count;
+    const double inverse = 1 / count;
+    double head = sum.high * inverse; // what this misses goes into the tail
     gr_pair rest = gr_two_sum(fma(-head, count, sum.high), sum.low);
     double tail = rest.high / count;
     double missed = fabs(fma(-tail, count, rest.high)) + fabs(rest.low) + a.error_bound;
     // The smallest normal number stands in for a quotient that underflows.
-    return gr_enclosure_of(head, tail, missed / count + (missed == 0 ? 0 : 0x1p-1022));
+    return gr_enclosure_of(head, tail, missed * inverse + (missed == 0 ? 0 : 0x1p-1022));
 }
 
 // head + lower <= the true value <= head + upper.

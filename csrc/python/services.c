@@ -180,6 +180,14 @@ PyObject *gr_py_imitate_small_gpu(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
+PyObject *gr_py_plan_as_large(PyObject *module, PyObject *args) {
+    int as_large = 0;
+    if (!PyArg_ParseTuple(args, "p", &as_large))
+        return NULL;
+    gr_gpu_plan_as_large(as_large);
+    return gr_none_if(true);
+}
+
 PyObject *gr_py_work_alone(PyObject *module, PyObject *args) {
     int alone = 0;
     bool ok = PyArg_ParseTuple(args, "p", &alone);

@@ -72,6 +72,8 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error) {
 
 void gr_gpu_imitate_small(bool imitates) {}
 
+void gr_gpu_plan_as_large(bool as_large) {}
+
 bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error) {
     return absent(error);
 }

@@ -60,7 +60,7 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
     // Along long rows, each output's share of a warp's load is one 32-byte sector.
     bool long_rows = gr_walks_rows(slab) && args->slab.run_length.value >= GR_BLOCK;
     args->exact.together = long_rows ? (uint8_t)gr_type_size(slab->recipe.x_type) : GR_BUNCH;
-    args->exact.has_plain_reals = gr_is_native_real(slab->recipe.x_type) &&
+    args->exact.has_plain_reals = gr_is_real(slab->recipe.x_type) &&
                                   gr_second_input(slab) == GR_NO_OPERAND && !args->slab.masked &&
                                   slab->reduced.ndim == 1 && gr_is_native(slab, GR_VALUES);
     if (gr_has(slab, GR_POSITIONS)) {

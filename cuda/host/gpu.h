@@ -77,4 +77,7 @@ bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error);
 // Makes every GPU run as one with slow float64 and little shared memory would.
 void gr_gpu_imitate_small(bool imitates);
 
+// Gives small jobs the launches of large ones, so that tests can reach those with little data.
+void gr_gpu_plan_as_large(bool as_large);
+
 #endif

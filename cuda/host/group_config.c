@@ -32,8 +32,8 @@ static gr_type kernel_type(const gr_job *slab) {
 static void lay_out_cache(const gr_groups *groups, gr_args *args) {
     int64_t cells = (int64_t)groups->table.window * groups->slot.words;
     const gr_slot_kind kind = groups->slot.kind;
-    const int64_t entries = gr_cache_entries(kind, args->cache.halved);
-    const int64_t room = kind == GR_SLOT_STATE   ? gr_cache_room(kind, args->cache.halved)
+    const int64_t entries = args->cache.entries;
+    const int64_t room = kind == GR_SLOT_STATE   ? args->cache.room
                          : kind == GR_SLOT_COUNT ? 2 * entries
                                                  : entries;
     uint32_t shift = args->grid.lanes.shift;
@@ -61,9 +61,11 @@ bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config
     gr_describe_slab(device, slab, args);
     if (!gr_has(slab, GR_VALUES))
         gr_read_labels_as_values(&args->slab);
-    args->cache.halved = gr_has_little_shared_memory(device);
-    int64_t cached = gr_cache_entries(slab->groups.slot.kind, args->cache.halved) / BUSY_WORDS /
-                     gr_max(slab->groups.table.window, 1);
+    const bool halved = gr_has_little_shared_memory(device);
+    args->cache.entries = gr_cache_entries(slab->groups.slot.kind, halved);
+    args->cache.entry_bits = gr_divisor_of(args->cache.entries).shift;
+    args->cache.room = gr_cache_room(slab->groups.slot.kind, halved);
+    int64_t cached = args->cache.entries / BUSY_WORDS / gr_max(slab->groups.table.window, 1);
     int64_t lanes = gr_max(gr_power_of_two_at_least(cached + 1) / 2, GR_FEWEST_GROUP_LANES);
     lanes = gr_walks_rows(slab)
                 ? 1

@@ -128,7 +128,9 @@ static void plan_second_stage(const gr_launcher *self, int64_t partials, second_
     int64_t threads_per_output = gr_power_of_two_at_least(
         gr_ceil_div(partials, args->recipe.traits.sums == 2 ? 2 : GR_PARTIALS_PER_THREAD));
     stage->encloses = args->recipe.traits.encloses;
-    stage->in_one_launch = stage->encloses && outputs <= GR_FEW_OUTPUTS;
+    // In one launch, every block does all the merging of its output.
+    stage->in_one_launch =
+        stage->encloses && outputs <= GR_FEW_OUTPUTS && !gr_has_slow_float64(self->device);
     if (stage->encloses)
         args->ending = GR_TO_PARTIALS;
     args->grid.splits = (uint32_t)partials;
@@ -147,7 +149,7 @@ static gr_partials lay_out_partials(const second_stage *stage, char *scratch) {
     // The combining kernel clears the states that it needs, if it has a launch to itself.
     int64_t clear = stage->list_bytes + (stage->in_one_launch ? stage->state_bytes : 0);
     // What neighbouring threads of the second stage read lies side by side.
-    bool by_output = stage->args.grid.threads_per_output >= GR_PARTIALS_PER_THREAD;
+    bool by_output = stage->args.grid.threads_per_output >= (uint32_t)GR_PARTIALS_PER_THREAD;
     return (gr_partials){.totals = scratch,
                          .output_step = by_output ? stage->args.grid.splits : 1,
                          .partial_step = by_output ? 1 : stage->args.slab.kept.size,
@@ -229,7 +231,7 @@ static bool launch_folded(const gr_launcher *self, int fold) {
 }
 
 static bool launch_tuned(const gr_launcher *self) {
-    int fold = gr_fold_of(self->slab);
+    int fold = gr_has_small_columns(self->slab) ? 1 : gr_fold_of(self->slab);
     if (fold > 1)
         return launch_folded(self, fold);
     gr_launch_config config;

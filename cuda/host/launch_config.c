@@ -2,13 +2,20 @@
 #include "host/launch_config.h"
 
 #include "host/arguments.h"
+#include "host/gpu.h"
 #include "host/packs.h"
 #include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
 #include "plan/slabs.h"
 
-enum { CACHE_LINE_BYTES = 128 };
+enum { CACHE_LINE_BYTES = 128, SECTOR_BYTES = 32 };
+
+static atomic_bool plans_as_large;
+
+void gr_gpu_plan_as_large(bool as_large) {
+    atomic_store(&plans_as_large, as_large);
+}
 
 // A computed term counts as one lane of its machine, whatever its own type.
 static int64_t element_bytes(const gr_job *slab) {
@@ -30,6 +37,23 @@ static bool is_small_and_tall(const gr_job *slab) {
     return length >= outputs && outputs * length * element_bytes(slab) <= GR_UNSPLIT_BYTES;
 }
 
+// Outputs of many short runs are read by one thread each, unless they are too few for that.
+static bool has_few_outputs_of_runs(const gr_job *slab) {
+    return slab->reduced.ndim > 1 && !gr_program_of(slab) && gr_walks_rows(slab) &&
+           slab->reduced.dim[0].extent * element_bytes(slab) < GR_SHORTEST_SHARED_ROW_BYTES &&
+           gr_space_size(&slab->kept) <= GR_FEW_OUTPUTS_OF_RUNS &&
+           gr_space_size(&slab->reduced) <= GR_MOST_SMALL_ROWS && !atomic_load(&plans_as_large);
+}
+
+// Columns that the cache holds are all latency too. Tiles so narrow that they fill the GPU spare
+// them the launches of a second stage.
+bool gr_has_small_columns(const gr_job *slab) {
+    const int64_t length = gr_space_size(&slab->reduced);
+    return !gr_program_of(slab) && !gr_walks_rows(slab) && length <= GR_MOST_SMALL_ROWS &&
+           length * gr_space_size(&slab->kept) * element_bytes(slab) <= GR_SMALL_COLUMN_BYTES &&
+           !atomic_load(&plans_as_large);
+}
+
 static bool shares_rows(const gr_job *slab) {
     const gr_space *reduced = &slab->reduced;
     const gr_dim *outputs = &slab->kept.dim[0];
@@ -43,6 +67,8 @@ static bool shares_rows(const gr_job *slab) {
 static gr_walk_kind choose_walk(const gr_job *slab) {
     if (gr_program_of(slab))
         return shares_rows(slab) ? GR_ROW_ELEMENTS : GR_COLUMN_ELEMENTS;
+    if (has_few_outputs_of_runs(slab))
+        return GR_ROW_ELEMENTS;
     if (shares_rows(slab))
         return gr_can_load_packs(slab, &slab->reduced.dim[0], gr_row_pack(slab)) ? GR_ROW_PACKS
                                                                                  : GR_ROW_ELEMENTS;
@@ -50,6 +76,8 @@ static gr_walk_kind choose_walk(const gr_job *slab) {
     if (slab->reduced.ndim == 1 && length > 0 &&
         (gr_walks_rows(slab) || length < GR_SHORTEST_SHARED_COLUMN))
         return GR_SHORT;
+    if (gr_has_small_columns(slab))
+        return GR_COLUMN_ELEMENTS;
     const gr_dim *run = &slab->kept.dim[0];
     int pack = gr_column_pack(slab);
     return gr_can_load_packs(slab, run, pack) && gr_starts_at_packs(slab, run, pack) &&
@@ -87,7 +115,7 @@ static int64_t most_thrifty_threads(const gr_launch_config *config) {
     const gr_args *args = &config->args;
     const int64_t each =
         args->recipe.traits.squares ? GR_SQUARES_PER_SLOW_MERGE : GR_TERMS_PER_SLOW_MERGE;
-    return config->in_float32 ? gr_max(args->slab.reduced.size / each, 1) : GR_BLOCK;
+    return config->merges_slowly ? gr_max(args->slab.reduced.size / each, 1) : GR_BLOCK;
 }
 
 // Returns how many threads `loads` of one output, or of one run, should be shared among.
@@ -109,7 +137,7 @@ static int64_t threads_for_terms(const gr_launch_config *config, int64_t bytes) 
         (int64_t)config->kernel.resident_blocks * GR_BLOCK / config->args.slab.kept.size;
     const int64_t threads =
         gr_max(gr_min(gr_ceil_div(bytes, GR_FUSED_ROW_BYTES), most_thrifty_threads(config)),
-               gr_min(batches, gr_max(filling, GR_FUSED_ROW_LANES)));
+               gr_min(batches, gr_max(filling, GR_FUSED_ROW_LANES >> config->merges_slowly)));
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
 }
 
@@ -142,6 +170,16 @@ static int64_t lanes_of_tile(int64_t across, int64_t tiles) {
     return gr_ceil_div(across, 2 * tiles) * 2;
 }
 
+static int64_t lanes_of_small_tile(const gr_job *slab, const gr_launch_config *config) {
+    const int64_t length = config->args.slab.reduced.size;
+    const int64_t filling = config->args.slab.kept.size / config->kernel.resident_blocks;
+    // A tile is as wide as a sector, unless each thread would then wait for too many loads.
+    const int64_t sector = gr_min(SECTOR_BYTES / element_bytes(slab),
+                                  (int64_t)GR_BLOCK * GR_MOST_SMALL_LOADS / gr_max(length, 1));
+    const int64_t thrifty = (int64_t)GR_BLOCK * GR_FEWEST_SMALL_LOADS / gr_max(length, 1);
+    return gr_power_of_two_at_least(gr_min(gr_max(gr_max(filling, sector), thrifty), GR_BLOCK));
+}
+
 // Returns the rows that a block reads side by side.
 static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
     gr_args *args = &config->args;
@@ -150,7 +188,9 @@ static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
     int64_t fewest_lanes =
         gr_min(GR_COLUMN_TILE_BYTES / (columns * element_bytes(slab)), GR_BLOCK / 2);
     int64_t lanes = across;
-    if (across > gr_min(2 * fewest_lanes, GR_BLOCK / 2)) {
+    if (gr_has_small_columns(slab)) {
+        lanes = lanes_of_small_tile(slab, config);
+    } else if (across > gr_min(2 * fewest_lanes, GR_BLOCK / 2)) {
         int64_t layers = gr_power_of_two_at_least(gr_min(
             args->slab.reduced.size / GR_COLUMN_LOADS_PER_THREAD, most_thrifty_threads(config)));
         int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, GR_BLOCK / fewest_lanes));
@@ -174,10 +214,10 @@ static void configure_short(const gr_job *slab, gr_launch_config *config) {
     int64_t filling = args->slab.kept.size / ((int64_t)config->kernel.resident_blocks * GR_BLOCK);
     int64_t each =
         gr_min(gr_min(gr_ceil_div(GR_BYTES_IN_FLIGHT, bytes), GR_THREAD_OUTPUTS), filling);
-    args->short_walk.ends_quickly =
-        each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS && !args->slab.masked &&
-        slab->kept.ndim == 1 && gr_result_count(&slab->recipe) == 1 &&
-        slab->recipe.result_type == slab->recipe.x_type && !slab->recipe.force_exact;
+    args->short_walk.ends_quickly = each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS &&
+                                    !args->slab.masked && gr_result_count(&slab->recipe) == 1 &&
+                                    slab->recipe.result_type == slab->recipe.x_type &&
+                                    !slab->recipe.force_exact;
     args->grid.tile_outputs =
         (uint32_t)(GR_BLOCK *
                    (each >= GR_QUICK_OUTPUTS ? each - each % GR_QUICK_OUTPUTS : gr_max(each, 1)));
@@ -218,7 +258,9 @@ static int64_t choose_splits(const gr_job *slab, const gr_launch_config *config)
     int64_t tile_bytes = output_bytes * gr_min(args->grid.tile_outputs, args->slab.kept.size);
     int64_t total_bytes = gr_total_bytes(slab->recipe.traits);
     int64_t wave = config->kernel.resident_blocks;
-    if (tile_bytes <= GR_UNSPLIT_BYTES || config->tiles >= GR_ENOUGH_WAVES * wave ||
+    if (tile_bytes <= GR_UNSPLIT_BYTES ||
+        (config->walk == GR_COLUMN_ELEMENTS && gr_has_small_columns(slab)) ||
+        config->tiles >= GR_ENOUGH_WAVES * wave ||
         (int64_t)args->slab.kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
         return 1;
     const int batch_bytes = config->kernel.is_fused ? GR_BATCH_BYTES : GR_BYTES_IN_FLIGHT;
@@ -236,6 +278,7 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
                        gr_error *error) {
     config->walk = choose_walk(slab);
     gr_type type = kernel_type(slab);
+    config->merges_slowly = slab->recipe.traits.encloses && gr_has_slow_float64(device);
     config->in_float32 = encloses_in_float32(device, slab, type, config->walk);
     if (!gr_load_kernel(device, kernel_number(slab, type, config), slab, &config->kernel, error))
         return false;

@@ -6,7 +6,8 @@
 
 typedef struct {
     gr_walk_kind walk;
-    bool in_float32; // its kernel is one of device/acc/in_float32.cuh
+    bool merges_slowly; // its totals are enclosures, and the GPU has slow float64
+    bool in_float32;    // its kernel is one of device/acc/in_float32.cuh
     gr_kernel kernel;
     int64_t tiles;
     gr_args args;
@@ -26,5 +27,8 @@ bool gr_configure_exact_pass(gr_device *device, const gr_job *slab, gr_launch_co
 
 bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config *config,
                          gr_error *error);
+
+// Whether the slab is a small matrix of columns, which is neither folded nor split.
+bool gr_has_small_columns(const gr_job *slab);
 
 #endif

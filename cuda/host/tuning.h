@@ -98,6 +98,20 @@ GR_TUNING(GR_FEWEST_GROUP_LANES, 8);
 // Halved: 0.88 to 1.04. Doubled: 0.95 to 1.22.
 GR_TUNING(GR_GROUP_ELEMENTS_PER_BLOCK, 8192);
 
+// The next five shape the jobs that are too small to fill the GPU. Their ranges are over the jobs
+// of `python -m benchmarks.sweep`. Columns of up to this size, and this many rows, take one launch.
+// Without that rule, a job takes 0.73 to 5 times the time.
+GR_TUNING(GR_SMALL_COLUMN_BYTES, 64 << 20);
+// Halved: 0.75 to 2.04. Doubled: 0.86 to 1.08.
+GR_TUNING(GR_MOST_SMALL_ROWS, 8192);
+// A thread of such a job makes between these many loads. The first, halved: 0.87 to 1.60; doubled:
+// 0.65 to 1.16. The second, halved: 0.76 to 1.10; doubled: 0.86 to 1.07.
+GR_TUNING(GR_MOST_SMALL_LOADS, 64);
+GR_TUNING(GR_FEWEST_SMALL_LOADS, 8);
+// Up to this many outputs of short runs are shared among threads.
+// Halved: 0.80 to 1.15. Doubled: 0.85 to 1.11.
+GR_TUNING(GR_FEW_OUTPUTS_OF_RUNS, 32768);
+
 // On a GPU with slow float64 a thread takes this many elements, so that merging its total costs
 // under half a float64 instruction for each. `python -m benchmarks.float64` counts them.
 enum { GR_TERMS_PER_SLOW_MERGE = 512, GR_SQUARES_PER_SLOW_MERGE = 2048 };

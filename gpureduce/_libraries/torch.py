@@ -1,5 +1,7 @@
 """PyTorch, through DLPack's C exchange table where it has one."""
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -21,6 +23,8 @@ _is_in_transform = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _function_modes = torch._C._len_torch_function_stack
 _is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its way out
+# Compiled graphs allocate with this, which skips the dispatcher and so saves a microsecond.
+_empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
 _DETACH = "detach() it first, which loses the gradient through this result"
 
@@ -102,10 +106,19 @@ def export(tensor: Any, name: str, _stream: int) -> object:
     return CAPSULE, torch.utils.dlpack.to_dlpack(tensor.detach()), stream
 
 
-def empty(like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
-    # By keyword, the shape is parsed much sooner.
+@lru_cache(256)
+def _dense_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape)))
+
+
+def empty(like: Any, shape: Shape, code: int, ordinal: int, _stream: int) -> Made:
     try:
-        result = like.new_empty(size=shape, dtype=_DTYPES[code])
+        is_plain = ordinal >= 0 and type(like) is _TENSOR
+        if _empty_on_current_gpu and is_plain and ordinal == torch._C._cuda_getDevice():
+            result = _empty_on_current_gpu(shape, _dense_strides(shape), _DTYPES[code])
+        else:
+            # By keyword, the shape is parsed much sooner.
+            result = like.new_empty(size=shape, dtype=_DTYPES[code])
     except RuntimeError as error:
         if "memory" not in str(error) and "overflow" not in str(error):
             raise

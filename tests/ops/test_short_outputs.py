@@ -8,6 +8,7 @@ import gpureduce as gr
 import oracle
 from checks import RELATIONS, check, check_products, comparable
 from oracle import assert_same_bits
+from places import Place
 
 pytestmark = pytest.mark.usefixtures("first_pass")
 
@@ -95,6 +96,16 @@ def test_the_deviation_of_two_takes_no_exact_pass(place, values, dtype):
     assert exact_outputs_of(place, gr.std, bank.make(values, (2, 3001), dtype), 0) == 0
 
 
+@pytest.mark.parametrize("function", [gr.sum, gr.mean])
+def test_a_tie_that_a_tiny_element_decides_takes_no_exact_pass(place, function):
+    """Without the last row, both the sums and the means would be ties."""
+    array = np.repeat(np.float32([[1], [2**-24], [0], [2**-80]]), 3000, axis=1)
+    array[-1, ::2] *= -1
+    assert exact_outputs_of(place, function, array, 0) == 0
+    expected = np.tile(np.float32([1, 1 + 2**-23]), 1500) / (4 if function is gr.mean else 1)
+    assert_same_bits(place(function, array, 0), expected)
+
+
 @bank.over("dtype", bank.INTEGERS[-2:])
 @bank.over("values", [timestamps, ticks, bank.ordinary])
 def test_moments_of_long_integers(place, values, dtype):
@@ -124,6 +135,23 @@ def test_integer_products_wrap(place, x_type):
     x = bank.make(bank.ordinary, (5, 99), x_type)
     for dtype in (np.int8, np.float32, bool):
         assert_same_bits(place(gr.vecdot, x, x, dtype=dtype), oracle.dot(x, x, dtype=dtype))
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("usual_launches")
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((1100, 3), 0), ((70, 67), 0), ((3, 40, 9), 1), ((5, 3, 4, 5, 6), (0, 2, 4))],
+    ids=str,
+)
+def test_a_small_job_takes_one_launch(shape, axis):
+    gpu = Place("resident")
+    for values, dtype in [(bank.ordinary, "int8"), (sine, "float32"), (bank.cancelling, "float64")]:
+        array = bank.make(values, shape, np.dtype(dtype))
+        assert gr.explain(gr.sum, gpu.put(array), axis).count("kernel:") == 1
+        for name in ("sum", "var", "max"):
+            check(gpu, name, array, bank.LAYOUTS, axis=axis)
+        check(gpu, "mean", array, axis=axis, where=bank.masks(shape)[0])
 
 
 def test_scattered_unproved_outputs_share_the_exact_pass(place):

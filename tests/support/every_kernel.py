@@ -72,6 +72,13 @@ def check_small_gpu():
     gr._core.imitate_small_gpu(False)
 
 
+def check_small_jobs():
+    gr._core.plan_as_large(False)
+    for shape, axis in [((3001, 15), 0), ((70, 67), 0), ((5, 3, 4, 5, 6), (0, 2, 4))]:
+        for function in (gr.sum, gr.var, gr.max):
+            check(function, bank.make(bank.cancelling, shape, np.dtype("float32")), axis=axis)
+
+
 def check_strategies():
     array = bank.make(bank.any_exponent, (9000, 2), np.dtype("float32"))
     for strategy in ("atomic", "thread", "shared", "tree"):
@@ -160,6 +167,7 @@ def check_maps():
 
 
 if __name__ == "__main__":
+    gr._core.plan_as_large(True)
     for run in (
         check_walks,
         check_strategies,
@@ -169,6 +177,7 @@ if __name__ == "__main__":
         check_tallies,
         check_maps,
         check_small_gpu,
+        check_small_jobs,
     ):
         run()
     assert not [kind for kind in KINDS if not any(kind in kernel for kernel in seen)], seen

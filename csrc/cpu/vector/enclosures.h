@@ -3,6 +3,7 @@
 #ifndef GR_CPU_VECTOR_ENCLOSURES_H
 #define GR_CPU_VECTOR_ENCLOSURES_H
 
+#include "base/integers.h"
 #include "cpu/vector/vector.h"
 
 // Adds column i of a tile to enclosure i. `shift` has one value for each column.
@@ -50,6 +51,53 @@ int GR_FOR_ISA(gr_round_sums)(const gr_rounding *wanted, const gr_enclosures *su
             name##_of_band(running, tile, shift, row, 4);                                          \
         for (; row < tile->rows; row++)                                                            \
             name##_of_band(running, tile, shift, row, 1);                                          \
+    }
+
+// Rows are summed several ways each, in registers. The ways of many rows then merge side by side.
+enum { GR_WAYS = 8, GR_ROWS_OF_WAYS = GR_LANES / GR_WAYS };
+
+// Defines name(sums, tile), which sets enclosure i to the sum of row i. step(sum, x, y) returns a
+// sum with one more element, and merge(sum, other) joins two.
+#define GR_DEFINE_ROW_STEPS(name, Element, step, merge)                                            \
+    GR_INLINE void name##_of_row(const gr_tile *tile, int row, gr_enclosures *ways, int place) {   \
+        const Element *x = GR_ROW(Element, tile, x, row);                                          \
+        const Element *y = GR_ROW(Element, tile, y, row);                                          \
+        double head[GR_WAYS] = {0}, tail[GR_WAYS] = {0}, error[GR_WAYS] = {0};                     \
+        int i = 0;                                                                                 \
+        for (const int width = tile->width; i + GR_WAYS <= width; i += GR_WAYS) {                  \
+            gr_read_ahead(tile, row, i * sizeof *x, GR_WAYS * sizeof *x);                          \
+            GR_SIMD                                                                                \
+            for (int way = 0; way < GR_WAYS; way++) {                                              \
+                const gr_enclosure sum = step(gr_enclosure_of(head[way], tail[way], error[way]),   \
+                                              x[i + way], y[i + way]);                             \
+                head[way] = sum.head, tail[way] = sum.tail, error[way] = sum.error_bound;          \
+            }                                                                                      \
+        }                                                                                          \
+        for (int way = 0; way < GR_WAYS; way++, i++) {                                             \
+            const gr_enclosure sum = gr_enclosure_of(head[way], tail[way], error[way]);            \
+            gr_set_enclosure(ways, way * GR_ROWS_OF_WAYS + place,                                  \
+                             i < tile->width ? step(sum, x[i], y[i]) : sum);                       \
+        }                                                                                          \
+    }                                                                                              \
+    static void name(gr_enclosures *restrict sums, const gr_tile *given) {                         \
+        const gr_tile tile = *given;                                                               \
+        gr_enclosures *ways = &tile.scratch->row_columns;                                          \
+        for (int first = 0; first < tile.rows; first += GR_ROWS_OF_WAYS) {                         \
+            const int rows = (int)gr_min(GR_ROWS_OF_WAYS, tile.rows - first);                      \
+            for (int row = 0; row < rows; row++)                                                   \
+                name##_of_row(&tile, first + row, ways, row);                                      \
+            for (int half = GR_WAYS / 2 * GR_ROWS_OF_WAYS; half >= GR_ROWS_OF_WAYS; half /= 2) {   \
+                for (int start = 0; start < half; start += GR_ROWS_OF_WAYS) {                      \
+                    GR_SIMD                                                                        \
+                    for (int i = start; i < start + rows; i++)                                     \
+                        gr_set_enclosure(                                                          \
+                            ways, i,                                                               \
+                            merge(gr_get_enclosure(ways, i), gr_get_enclosure(ways, i + half)));   \
+                }                                                                                  \
+            }                                                                                      \
+            for (int row = 0; row < rows; row++)                                                   \
+                gr_set_enclosure(sums, first + row, gr_get_enclosure(ways, row));                  \
+        }                                                                                          \
     }
 
 #endif

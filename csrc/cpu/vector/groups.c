@@ -167,12 +167,80 @@ GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
     scatter(&groups->table, stretch->slots, &all, true, count);
 }
 
-void GR_FOR_ISA(gr_add_reals_to_slots)(const gr_groups *groups, const gr_stretch *stretch,
-                                       const void *values) {
-    if (groups->slot.kind == GR_SLOT_BINS)
-        add_to_bins(groups, stretch, values);
+// An integer of up to 32 bits is one digit, and a wider one two.
+GR_INLINE void add_integers(const gr_groups *groups, const gr_stretch *stretch, const char *values,
+                            gr_type type) {
+    const uint32_t group_stride = groups->table.group_stride;
+    const int count = stretch->count;
+    const int size = gr_type_size(type);
+    additions all;
+    GR_SIMD
+    for (int i = 0; i < count; i++) {
+        const int64_t value =
+            gr_integer_value(type, gr_load_bits(values + (ptrdiff_t)i * size, size)) &
+            -(int64_t)(stretch->group_of[i] != GR_NO_GROUP);
+        all.word[i] = slot_of(stretch, group_stride, i, true) + GR_FIRST_LIMB + (size == 8);
+        all.last[i] = size < 8           ? value
+                      : type == GR_INT64 ? value >> 32
+                                         : (int64_t)((uint64_t)value >> 32);
+        if (size == 8) {
+            all.pair[i][0] = 0;
+            all.pair[i][1] = (uint32_t)value;
+        }
+    }
+    scatter(&groups->table, stretch->slots, &all, size == 8, count);
+}
+
+// No key is below zero, so that is what an element with no group offers.
+GR_INLINE void keep_extremes(const gr_groups *groups, const gr_stretch *stretch, const char *values,
+                             gr_type type, gr_finish finish) {
+    const gr_recipe recipe = {.x_type = type, .finish = {finish}};
+    const uint32_t group_stride = groups->table.group_stride;
+    const int count = stretch->count;
+    const int size = gr_type_size(type);
+    uint32_t word[GR_STRETCH];
+    uint64_t key[GR_STRETCH];
+    GR_SIMD
+    for (int i = 0; i < count; i++) {
+        word[i] = slot_of(stretch, group_stride, i, true);
+        key[i] = gr_extreme_of_element(&recipe, gr_load_bits(values + (ptrdiff_t)i * size, size)) &
+                 -(uint64_t)(stretch->group_of[i] != GR_NO_GROUP);
+    }
+    uint64_t *slots = (uint64_t *)stretch->slots;
+    for (int i = 0; i < count; i++)
+        slots[word[i]] = key[i] > slots[word[i]] ? key[i] : slots[word[i]];
+}
+
+GR_INLINE void add_of_type(const gr_groups *groups, const gr_recipe *recipe,
+                           const gr_stretch *stretch, const char *values, gr_type type) {
+    if (groups->slot.kind == GR_SLOT_EXTREME)
+        keep_extremes(groups, stretch, values, type, recipe->finish[0]);
+    else if (!gr_is_real(type))
+        add_integers(groups, stretch, values, type);
     else if (stretch->has_gaps)
-        add_to_limbs(groups, stretch, values, true);
+        add_to_limbs(groups, stretch, (const uint64_t *)values, true);
     else
-        add_to_limbs(groups, stretch, values, false);
+        add_to_limbs(groups, stretch, (const uint64_t *)values, false);
+}
+
+void GR_FOR_ISA(gr_add_to_slots)(const gr_groups *groups, const gr_recipe *recipe,
+                                 const gr_stretch *stretch, const void *values) {
+    if (groups->slot.kind == GR_SLOT_BINS) {
+        add_to_bins(groups, stretch, values);
+        return;
+    }
+    switch (recipe->x_type) {
+    case GR_BOOL: add_of_type(groups, recipe, stretch, values, GR_BOOL); break;
+    case GR_INT8: add_of_type(groups, recipe, stretch, values, GR_INT8); break;
+    case GR_UINT8: add_of_type(groups, recipe, stretch, values, GR_UINT8); break;
+    case GR_INT16: add_of_type(groups, recipe, stretch, values, GR_INT16); break;
+    case GR_UINT16: add_of_type(groups, recipe, stretch, values, GR_UINT16); break;
+    case GR_INT32: add_of_type(groups, recipe, stretch, values, GR_INT32); break;
+    case GR_UINT32: add_of_type(groups, recipe, stretch, values, GR_UINT32); break;
+    case GR_INT64: add_of_type(groups, recipe, stretch, values, GR_INT64); break;
+    case GR_UINT64: add_of_type(groups, recipe, stretch, values, GR_UINT64); break;
+    case GR_FLOAT64: add_of_type(groups, recipe, stretch, values, GR_FLOAT64); break;
+    case GR_FLOAT32: keep_extremes(groups, stretch, values, GR_FLOAT32, recipe->finish[0]); break;
+    default: keep_extremes(groups, stretch, values, recipe->x_type, recipe->finish[0]);
+    }
 }

@@ -17,7 +17,7 @@ const gr_loops GR_FOR_ISA(gr_loops) = {
     .transpose = GR_FOR_ISA(gr_transpose_elements),
     .find_groups = GR_FOR_ISA(gr_find_plain_groups),
     .count_stretch = GR_FOR_ISA(gr_count_in_slots),
-    .add_stretch = GR_FOR_ISA(gr_add_reals_to_slots),
+    .add_stretch = GR_FOR_ISA(gr_add_to_slots),
     .compute_chunk = GR_FOR_ISA(gr_interpret),
     .expand = GR_FOR_ISA(gr_expand_outputs),
 };

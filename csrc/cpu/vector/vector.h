@@ -26,7 +26,7 @@ gr_mark_nan GR_FOR_ISA(gr_mark_nan_elements);
 gr_transpose GR_FOR_ISA(gr_transpose_elements);
 gr_find_groups GR_FOR_ISA(gr_find_plain_groups);
 gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
-gr_add_stretch GR_FOR_ISA(gr_add_reals_to_slots);
+gr_add_stretch GR_FOR_ISA(gr_add_to_slots);
 gr_compute_chunk GR_FOR_ISA(gr_interpret);
 gr_expand GR_FOR_ISA(gr_expand_outputs);
 

@@ -7,7 +7,7 @@
 
 template <class Word, bool GENERIC = false>
 struct Extremes : Running<GR_EXTREMES, Word, GENERIC> {
-    static constexpr bool HEAVY = sizeof(Word) == 1;
+    static constexpr bool HEAVY = sizeof(Word) == 1, ROUNDS_QUICKLY = !GENERIC;
     Word highest = 0, lowest = (Word)-1;
 
     GR_METHOD void add(const gr_args &args, Element<Word> element) {
@@ -28,6 +28,11 @@ struct Extremes : Running<GR_EXTREMES, Word, GENERIC> {
         const Word lowest = element_of(~total.value.not_least);
         const Word magnitude = greatest<Word>(highest & ~masks.bias, lowest & ~masks.bias);
         return {masks.flip ? lowest : highest, magnitude <= (Word)masks.infinity};
+    }
+
+    GR_METHOD gr_result round_quickly(const gr_args &args) const {
+        const gr_result result = round_to_own_type(args, total(args, 0, 0));
+        return {least<Word>((Word)result.bits, (Word)args.slab.keys.largest), result.proved};
     }
 
     GR_METHOD Total<GR_EXTREMES> total(const gr_args &args, uint32_t, uint32_t) const {

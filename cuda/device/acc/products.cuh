@@ -9,6 +9,7 @@
 template <class Values>
 struct Products : Running<GR_PRODUCTS, typename Values::Word, Values::GENERIC> {
     static constexpr int ROW_BLOCKS = 2;
+    static constexpr bool ROUNDS_QUICKLY = Values::REAL;
     SumOf<Values::NARROW> weights;
     LongSum products;
     double special = 0; // the sum of the products that have a NaN or an infinite factor
@@ -39,6 +40,10 @@ struct Products : Running<GR_PRODUCTS, typename Values::Word, Values::GENERIC> {
             sum = {odd, 0, gr_is_finite(odd) ? sum.error_bound : 1};
         }
         return Values::round_quickly(GR_TOTAL, sum, 1);
+    }
+
+    GR_METHOD gr_result round_quickly(const gr_args &args) const {
+        return round_to_own_type(args, total(args, 0, args.slab.reduced.size));
     }
 
     GR_METHOD Total<GR_PRODUCTS> total(const gr_args &, uint32_t, uint32_t count) const {

@@ -6,11 +6,11 @@
 #include "device/load/values.cuh"
 #include "device/walk/kernels.cuh"
 
-template <class Values>
+template <class Values, bool KEEPS_ERRORS = !Values::NARROW>
 struct RealSum : Running<GR_REAL_SUM, typename Values::Word, Values::GENERIC> {
     using Word = typename Values::Word;
     static constexpr bool ROUNDS_QUICKLY = !Values::GENERIC;
-    SumOf<Values::NARROW> sum;
+    SumOf<!KEEPS_ERRORS> sum;
 
     GR_METHOD gr_result round_quickly(const gr_args &args) const {
         return Values::round_quickly(args.recipe.finish[0], sum.enclosure(),
@@ -32,6 +32,12 @@ struct RealSum : Running<GR_REAL_SUM, typename Values::Word, Values::GENERIC> {
     GR_METHOD Total<GR_REAL_SUM> total(const gr_args &, uint32_t, uint32_t count) const {
         return {sum.enclosure(), count};
     }
+};
+
+// Two floats often add up to a tie, which a third far smaller one decides.
+template <class Values>
+struct Careful<RealSum<Values, false>> {
+    using Kind = RealSum<Values, true>;
 };
 
 #endif

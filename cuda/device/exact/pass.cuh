@@ -49,7 +49,7 @@ GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bi
     }
 }
 
-// This is the loop for plain float32 and float64. It returns the first position that it leaves.
+// This is the loop for plain floats. It returns the first position that it leaves.
 template <class Loader, bool SQUARES, int ITEMS>
 GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, uint32_t end,
                                     const SharedState &state, uint32_t &count) {
@@ -60,7 +60,13 @@ GR_INLINE uint32_t add_full_batches(const gr_args &args, Strided<true> items, ui
         Batch<Word, 1, ITEMS> batch;
         Loader::load_unmasked(args, items, batch);
         batch.for_all([&](int, Element<Word> element) {
-            add_real<Word, SQUARES>(state, second_start, element.x);
+            if constexpr (sizeof(Word) == 2)
+                add_real<uint32_t, SQUARES>(state, second_start,
+                                            args.recipe.x_type == GR_FLOAT16
+                                                ? gr_bits_of_float(float_of_half(element.x))
+                                                : (uint32_t)element.x << 16);
+            else
+                add_real<Word, SQUARES>(state, second_start, element.x);
         });
         count += ITEMS;
     }
@@ -109,7 +115,11 @@ GR_INLINE void add_exactly(const gr_args &args, uint32_t output, uint32_t at, ui
     if constexpr (TUNED && !Total::WEIGHS && Loader::READS_ARRAYS) {
         using Narrow = typename Loader::template Typed<uint32_t>;
         using Wide = typename Loader::template Typed<uint64_t>;
-        if (args.exact.has_plain_reals)
+        using Half = typename Loader::template Typed<uint16_t>;
+        if (args.exact.has_plain_reals && gr_type_size(recipe.x_type) == 2)
+            at = add_full_batches<Half, Total::SUMS == 2, 8>(args, {origin, at, step}, end, state,
+                                                             count);
+        else if (args.exact.has_plain_reals)
             at = recipe.x_type == GR_FLOAT32
                      ? add_plain_reals<Narrow, Total::SUMS == 2>(args, {origin, at, step}, end,
                                                                  state, count)

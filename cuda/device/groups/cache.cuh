@@ -23,15 +23,11 @@ class Cache {
     int64_t *slots; // of this thread's output
     uint32_t copy;  // this thread's, among a cell's entries
 
-    GR_METHOD uint32_t entries() const {
-        return gr_cache_entries(KIND, args.cache.halved);
-    }
-
     // The limbs of a state that is held whole are the cells of its next words.
     GR_METHOD uint32_t *part(uint32_t entry, uint32_t which) const {
         const bool whole = KIND == GR_SLOT_STATE && HOLDS_ALL;
         return shared_array<uint32_t>() + entry +
-               which * (whole ? args.groups.table.window << args.cache.shift : entries());
+               which * (whole ? args.groups.table.window << args.cache.shift : args.cache.entries);
     }
 
     GR_METHOD uint32_t *key(uint32_t entry) const {
@@ -64,11 +60,11 @@ class Cache {
         if (HOLDS_ALL)
             return true;
         // Without the offset, one group's words would share an entry if the size were a round one.
-        const uint32_t rounds = entry >> gr_cache_entry_bits(KIND, args.cache.halved);
-        entry = (entry + (rounds << args.cache.shift)) & (entries() - 1);
+        const uint32_t rounds = entry >> args.cache.entry_bits;
+        entry = (entry + (rounds << args.cache.shift)) & (args.cache.entries - 1);
         if (load_shared(key(entry)) == cell) // nearly always, so it is worth a test of its own
             return true;
-        return claims(entry, cell) || claims(entry ^= entries() / 2, cell);
+        return claims(entry, cell) || claims(entry ^= args.cache.entries / 2, cell);
     }
 
     GR_METHOD int64_t merged(int64_t value, uint32_t entry, uint32_t limb) const {
@@ -84,8 +80,8 @@ class Cache {
     // The whole block must call this, and flush().
     GR_METHOD Cache(const gr_args &args, int64_t *slots)
         : args(args), slots(slots), copy(thread_index() & ((1 << args.cache.shift) - 1)) {
-        const uint32_t values = gr_cache_parts(KIND) * entries();
-        for (uint32_t i = thread_index(); i < gr_cache_room(KIND, args.cache.halved); i += GR_BLOCK)
+        const uint32_t values = gr_cache_parts(KIND) * args.cache.entries;
+        for (uint32_t i = thread_index(); i < args.cache.room; i += GR_BLOCK)
             *part(i, 0) = HOLDS_ALL || i < values ? EMPTY : NO_KEY;
         sync_block();
     }

@@ -63,31 +63,44 @@ GR_INLINE void prefetch_tile(const gr_args &args, uint32_t first, uint32_t end) 
 template <class Accumulator>
 GR_INLINE uint32_t end_quickly(const gr_args &args, uint32_t output) {
     using Word = typename Accumulator::Word;
-    const int64_t x_step = GR_BLOCK * args.slab.kept.step[0][GR_VALUES];
-    const int64_t out_step = GR_BLOCK * args.slab.kept.step[0][GR_OUT];
-    const char *x = origin_of(args, GR_VALUES, output);
-    char *out = origin_of(args, GR_OUT, output);
+    constexpr bool WEIGHS = Accumulator::Total::WEIGHS;
     uint32_t left = 0;
     GR_NO_UNROLL
     for (uint32_t j = 0; j * GR_BLOCK < args.grid.tile_outputs; j += GR_QUICK_OUTPUTS) {
         Accumulator accumulator[GR_QUICK_OUTPUTS] = {};
-        const char *element = x;
+        const char *x[GR_QUICK_OUTPUTS], *y[GR_QUICK_OUTPUTS] = {};
+        GR_UNROLL
+        for (int k = 0; k < GR_QUICK_OUTPUTS; k++) {
+            x[k] = origin_of(args, GR_VALUES, output + (j + k) * GR_BLOCK);
+            if constexpr (WEIGHS)
+                y[k] = origin_of(args, GR_WEIGHTS, output + (j + k) * GR_BLOCK);
+        }
         GR_NO_UNROLL
-        for (uint32_t i = 0; i < args.slab.reduced.size;
-             i++, element += args.slab.reduced.step[0][GR_VALUES]) {
+        for (uint32_t i = 0; i < args.slab.reduced.size; i++) {
             GR_UNROLL
-            for (int k = 0; k < GR_QUICK_OUTPUTS; k++)
-                accumulator[k].add(args, {load_element<Word>(element + k * x_step), 0, true, 0});
+            for (int k = 0; k < GR_QUICK_OUTPUTS; k++) {
+                accumulator[k].add(args, {load_element<Word>(x[k]),
+                                          WEIGHS ? load_element<Word>(y[k]) : (Word)0, true, 0});
+                x[k] += args.slab.reduced.step[0][GR_VALUES];
+                y[k] += WEIGHS ? args.slab.reduced.step[0][GR_WEIGHTS] : 0;
+            }
         }
         GR_UNROLL
-        for (int k = 0; k < GR_QUICK_OUTPUTS; k++, x += x_step, out += out_step) {
+        for (int k = 0; k < GR_QUICK_OUTPUTS; k++) {
             const gr_result result = accumulator[k].round_quickly(args);
-            *reinterpret_cast<Word *>(out) = (Word)result.bits;
+            *reinterpret_cast<Word *>(origin_of(args, GR_OUT, output + (j + k) * GR_BLOCK)) =
+                (Word)result.bits;
             left |= (uint32_t)!result.proved << (j + k);
         }
     }
     return left;
 }
+
+// The outputs that are not ended quickly may take running values that prove more, at more cost.
+template <class Accumulator>
+struct Careful {
+    using Kind = Accumulator;
+};
 
 // The slab has one reduced dimension.
 template <class Accumulator, class Loader>
@@ -107,7 +120,7 @@ GR_INLINE void walk_short(const gr_args &args) {
          output += GR_BLOCK, bit *= 2) {
         if (!(left & bit))
             continue;
-        RowReader<Accumulator, Loader> reader;
+        RowReader<typename Careful<Accumulator>::Kind, Loader> reader;
         read_short(args, reader, origin_for(args, output));
         if (!finalize(args, output, reader.accumulator.total(args, output, reader.count)))
             unproved |= bit;

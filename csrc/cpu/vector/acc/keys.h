@@ -16,13 +16,19 @@
 // A long row's greatest and least keys, ordered or ranked, belong to its extremes as signed or as
 // unsigned integers, which are cheaper to find. AVX2 has no such instructions for 64 bits.
 enum { CANDIDATES = 4 };
+#ifdef __AVX512F__
+enum { WIDEST_COMPARED = 8 };
+#else
+enum { WIDEST_COMPARED = 4 };
+#endif
 
 // Returns a tile of those candidates, or the tile itself if it has no long rows.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define DEFINE_SHORTLIST(Word, Signed)                                                             \
     static gr_tile shortlist_##Word(const gr_tile *tile, Word candidates[][CANDIDATES]) {          \
         gr_tile list = *tile;                                                                      \
-        if (sizeof(Word) == 8 || !list.by_rows || list.masked || list.width < GR_LONG_ROW)         \
+        if (sizeof(Word) > WIDEST_COMPARED || !list.by_rows || list.masked ||                      \
+            list.width < GR_LONG_ROW)                                                              \
             return list;                                                                           \
         for (int row = 0; row < list.rows; row++) {                                                \
             const Word *x = GR_ROW(Word, tile, x, row);                                            \

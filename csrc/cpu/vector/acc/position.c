@@ -31,11 +31,29 @@ GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t key, uint64_t
 #define NUMBER_IF_BEST(x, y, tile, lane, step)                                                     \
     (-IS_BEST(x, y, tile, lane) & ((int)(tile).position + (int)(tile).position_step * (step)))
 
-// A position is looked for only in a tile that can improve on some lane's.
+enum { SEARCHED_BYTES = 256 };
+
+// A position is looked for only in a tile that can improve on some lane's. The search of a long row
+// ends at the first stretch that has the key.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define DEFINE_POSITION(Word, Number)                                                              \
     GR_DEFINE_MARKED_REDUCTION(best_of_##Word, Word, Word, max, 1, RANKED, RANKED)                 \
     GR_DEFINE_MARKED_REDUCTION(find_##Word, Word, Number, max, 1, NUMBER_IF_BEST, NUMBER_IF_BEST)  \
+    static int first_best_##Word(const gr_tile *given, int row) {                                  \
+        const gr_tile tile = *given;                                                               \
+        const Word *x = GR_ROW(Word, &tile, x, row);                                               \
+        int step = 0;                                                                              \
+        for (Word seen = 0; step + (int)(SEARCHED_BYTES / sizeof(Word)) <= tile.width;             \
+             step += SEARCHED_BYTES / sizeof(Word)) {                                              \
+            for (int i = 0; i < (int)(SEARCHED_BYTES / sizeof(Word)); i++)                         \
+                seen |= -(Word)IS_BEST(x[step + i], 0, tile, row);                                 \
+            if (seen)                                                                              \
+                break;                                                                             \
+        }                                                                                          \
+        while (step + 1 < tile.width && !IS_BEST(x[step], 0, tile, row))                           \
+            step++;                                                                                \
+        return step;                                                                               \
+    }                                                                                              \
     static void add_##Word(gr_lanes *lanes, const gr_tile *tile) {                                 \
         GR_SCRATCH(Word, best, tile);                                                              \
         Word candidates[GR_MOST_LONG_ROWS][CANDIDATES];                                            \
@@ -54,6 +72,14 @@ GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t key, uint64_t
         if (improves == 0)                                                                         \
             return;                                                                                \
         const gr_tile searched = numbered(tile, best);                                             \
+        if (tile->by_rows && !tile->masked && tile->width >= GR_LONG_ROW &&                        \
+            tile->position_step > 0) {                                                             \
+            for (int i = 0; i < count; i++)                                                        \
+                merge_into_lane(lanes, i, (uint64_t)best[i] << shift,                              \
+                                ~(uint64_t)(tile->position + first_best_##Word(&searched, i) *     \
+                                                                 tile->position_step));            \
+            return;                                                                                \
+        }                                                                                          \
         Number *number = (Number *)(best + GR_LANE_ROOM);                                          \
         find_##Word(&searched, number, NULL);                                                      \
         for (int i = 0; i < count; i++)                                                            \

@@ -3,7 +3,6 @@
 // A careful tile keeps every rounding error. Any other is summed with a third of the operations or
 // fewer, under a bound that is known in advance: each addition is off by at most 2^-53 of the sum
 // of its terms' magnitudes.
-#include "base/integers.h"
 #include "cpu/vector/enclosures.h"
 #include "cpu/vector/results.h"
 #include "numeric/algebra.h"
@@ -126,63 +125,22 @@ GR_INLINE gr_enclosure add_with_errors(gr_enclosure sum, double high, double low
     return gr_enclosure_of(heads.high, sum.tail + error, sum.error_bound + fabs(error));
 }
 
+GR_INLINE gr_enclosure with_product(gr_enclosure sum, double x, double y) {
+    return add_with_errors(sum, x * y, fma(x, y, -(x * y)));
+}
+
+GR_INLINE gr_enclosure with_sum(gr_enclosure sum, gr_enclosure other) {
+    sum.error_bound += other.error_bound;
+    return add_with_errors(sum, other.head, other.tail);
+}
+
 GR_INLINE void add_wide_product(gr_enclosures *sums, int i, double x, double y, double shift) {
     (void)shift;
-    gr_set_enclosure(sums, i,
-                     add_with_errors(gr_get_enclosure(sums, i), x * y, fma(x, y, -(x * y))));
+    gr_set_enclosure(sums, i, with_product(gr_get_enclosure(sums, i), x, y));
 }
 
 GR_DEFINE_COLUMN_STEPS(sum_wide_columns, gr_enclosures, double, add_wide_product)
-
-// Rows are summed several ways each. The ways of a batch of rows then merge side by side.
-enum { WIDE_WAYS = 8, BATCH_ROWS = GR_LANES / WIDE_WAYS };
-
-GR_INLINE void sum_wide_row(const gr_tile *tile, int row, gr_enclosures *ways, int place) {
-    const double *x = GR_ROW(double, tile, x, row);
-    const double *y = GR_ROW(double, tile, y, row);
-    double head[WIDE_WAYS] = {0};
-    double tail[WIDE_WAYS] = {0};
-    double size[WIDE_WAYS] = {0};
-    int i = 0;
-    for (const int width = tile->width; i + WIDE_WAYS <= width; i += WIDE_WAYS) {
-        gr_read_ahead(tile, row, i * sizeof *x, WIDE_WAYS * sizeof *x);
-        GR_SIMD
-        for (int way = 0; way < WIDE_WAYS; way++) {
-            const double product = x[i + way] * y[i + way];
-            const gr_enclosure sum =
-                add_with_errors(gr_enclosure_of(head[way], tail[way], size[way]), product,
-                                fma(x[i + way], y[i + way], -product));
-            head[way] = sum.head, tail[way] = sum.tail, size[way] = sum.error_bound;
-        }
-    }
-    for (int way = 0; way < WIDE_WAYS; way++)
-        gr_set_enclosure(ways, way * BATCH_ROWS + place,
-                         gr_enclosure_of(head[way], tail[way], size[way]));
-    for (int at = place; i < tile->width; i++, at += BATCH_ROWS)
-        add_wide_product(ways, at, x[i], y[i], 0);
-}
-
-static void sum_wide_rows(gr_enclosures *restrict sums, const gr_tile *given) {
-    const gr_tile tile = *given;
-    gr_enclosures *ways = &tile.scratch->row_columns;
-    for (int first = 0; first < tile.rows; first += BATCH_ROWS) {
-        const int rows = (int)gr_min(BATCH_ROWS, tile.rows - first);
-        for (int row = 0; row < rows; row++)
-            sum_wide_row(&tile, first + row, ways, row);
-        for (int row = 0; row < rows; row++)
-            gr_set_enclosure(sums, first + row, gr_get_enclosure(ways, row));
-        for (int way = 1; way < WIDE_WAYS; way++) {
-            GR_SIMD
-            for (int row = 0; row < rows; row++) {
-                const gr_enclosure other = gr_get_enclosure(ways, way * BATCH_ROWS + row);
-                gr_enclosure sum =
-                    add_with_errors(gr_get_enclosure(sums, first + row), other.head, other.tail);
-                sum.error_bound += other.error_bound;
-                gr_set_enclosure(sums, first + row, sum);
-            }
-        }
-    }
-}
+GR_DEFINE_ROW_STEPS(sum_wide_rows, double, with_product, with_sum)
 
 // Returns false, and adds nothing, if some sum is huge or is not finite.
 static bool add_wide_plainly(gr_enclosures *sums, const gr_tile *tile, const double *shift) {
@@ -201,7 +159,7 @@ static bool add_wide_plainly(gr_enclosures *sums, const gr_tile *tile, const dou
         usual += fabs(plain->head[i]) + plain->error_bound[i] <= GR_LARGEST_HEAD;
     if (usual < count)
         return false;
-    const int chain = tile->by_rows ? tile->width / WIDE_WAYS + 2 * WIDE_WAYS : tile->rows + 1;
+    const int chain = tile->by_rows ? tile->width / GR_WAYS + 2 * GR_WAYS : tile->rows + 1;
     GR_SIMD
     for (int i = 0; i < count; i++) {
         // An error bound that underflows is of errors so small that their sum is exact.

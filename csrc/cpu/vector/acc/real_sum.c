@@ -6,6 +6,7 @@
 // Any other is added element by element into enclosures.
 #include "cpu/vector/enclosures.h"
 #include "cpu/vector/results.h"
+#include "numeric/algebra.h"
 #include "numeric/float_mode.h"
 
 GR_INLINE double upper_half(double x) {
@@ -45,19 +46,41 @@ static bool sum_in_two_parts(const gr_tile *tile, double *large, double *small, 
     return !gr_inexact_raised();
 }
 
-GR_INLINE void add_float32(gr_enclosures *sums, int i, double x, double y, double shift) {
-    (void)y, (void)shift;
-    gr_set_enclosure(sums, i, gr_enclosure_add(gr_get_enclosure(sums, i), x));
+GR_INLINE gr_enclosure with_float32(gr_enclosure sum, double x, double y) {
+    (void)y;
+    return gr_enclosure_add(sum, x);
 }
 
-GR_INLINE void add_float64(gr_enclosures *sums, int i, double x, double y, double shift) {
-    gr_enclosure value = gr_enclosure_of_double(x);
-    add_float32(sums, i, value.head, y, shift);
-    sums->error_bound[i] += value.error_bound;
+GR_INLINE gr_enclosure with_float64(gr_enclosure sum, double x, double y) {
+    const gr_enclosure value = gr_enclosure_of_double(x);
+    sum.error_bound += value.error_bound;
+    return with_float32(sum, value.head, y);
 }
 
-GR_DEFINE_COLUMN_STEPS(add_each_float32, gr_enclosures, float, add_float32)
-GR_DEFINE_COLUMN_STEPS(add_each_float64, gr_enclosures, double, add_float64)
+#define ADD_TO_COLUMN(with, sums, i, x, y)                                                         \
+    gr_set_enclosure(sums, i, with(gr_get_enclosure(sums, i), x, y))
+#define ADD_FLOAT32(sums, i, x, y, shift)                                                          \
+    ((void)(shift), ADD_TO_COLUMN(with_float32, sums, i, x, y))
+#define ADD_FLOAT64(sums, i, x, y, shift)                                                          \
+    ((void)(shift), ADD_TO_COLUMN(with_float64, sums, i, x, y))
+GR_DEFINE_COLUMN_STEPS(add_columns_of_float32, gr_enclosures, float, ADD_FLOAT32)
+GR_DEFINE_COLUMN_STEPS(add_columns_of_float64, gr_enclosures, double, ADD_FLOAT64)
+GR_DEFINE_ROW_STEPS(sum_rows_of_float32, float, with_float32, gr_enclosure_merge)
+GR_DEFINE_ROW_STEPS(sum_rows_of_float64, double, with_float64, gr_enclosure_merge)
+
+static void add_each(gr_enclosures *sums, const gr_tile *tile, const double *shift) {
+    const bool is_wide = tile->x_type == GR_FLOAT64;
+    if (!tile->by_rows) {
+        (is_wide ? add_columns_of_float64 : add_columns_of_float32)(sums, tile, shift);
+        return;
+    }
+    GR_SCRATCH(gr_enclosures, of_rows, tile);
+    (is_wide ? sum_rows_of_float64 : sum_rows_of_float32)(of_rows, tile);
+    const int rows = tile->rows;
+    GR_SIMD
+    for (int i = 0; i < rows; i++)
+        gr_merge_enclosure(sums, i, gr_get_enclosure(of_rows, i));
+}
 
 // An infinite upper half may come from a NaN whose payload is all in its lower half.
 static bool any_huge(const double *upper, int count) {
@@ -90,8 +113,7 @@ void GR_FOR_ISA(gr_add_reals)(gr_lanes *lanes, const gr_tile *tile) {
                 sums, i,
                 gr_enclosure_add(gr_enclosure_add(gr_get_enclosure(sums, i), upper[i]), lower[i]));
     } else if (!is_exact || (split && any_huge(upper, count))) {
-        GR_FOR_ISA(gr_add_enclosures)(sums, tile, lanes->shift,
-                                      split ? add_each_float64 : add_each_float32);
+        add_each(sums, tile, lanes->shift);
     } else if (split) {
         GR_SIMD
         for (int i = 0; i < count; i++) {
@@ -117,10 +139,50 @@ GR_INLINE bool round_to_float32(gr_finish finish, const double *sums, int count,
     return unproved == 0;
 }
 
+// The first two elements need no running sum. An overflow leaves something that is not finite.
+#define DEFINE_SUM_FEW(name, Element)                                                              \
+    static void name(gr_enclosures *restrict sums, const gr_tile *given) {                         \
+        const gr_tile tile = *given;                                                               \
+        GR_SIMD                                                                                    \
+        for (int i = 0; i < tile.width; i++)                                                       \
+            gr_set_enclosure(sums, i,                                                              \
+                             gr_enclosure_of_sum(GR_ROW(Element, &tile, x, 0)[i],                  \
+                                                 GR_ROW(Element, &tile, x, 1)[i], 0));             \
+        for (int row = 2; row < tile.rows; row++) {                                                \
+            GR_SIMD                                                                                \
+            for (int i = 0; i < tile.width; i++)                                                   \
+                ADD_TO_COLUMN(with_float32, sums, i, GR_ROW(Element, &tile, x, row)[i], 0);        \
+        }                                                                                          \
+    }
+
+DEFINE_SUM_FEW(sum_few_float32, float)
+DEFINE_SUM_FEW(sum_few_float64, double)
+
+GR_INLINE int round_equal_sums(const gr_rounding *wanted, gr_finish finish,
+                               const gr_enclosures *sums, int steps) {
+    if (wanted->recipe->result_type == GR_FLOAT64)
+        GR_ROUND_EACH(wanted, i, gr_quick_float64(finish, gr_get_enclosure(sums, i), steps));
+    else
+        GR_ROUND_EACH_NARROW(wanted, narrow, i,
+                             gr_quick_narrow(narrow, finish, gr_get_enclosure(sums, i), steps));
+    return GR_FOR_ISA(gr_store_reals)(wanted);
+}
+
+// Columns of very few rows are enclosed at less cost than trying anything else first.
+static int round_few_rows(const gr_rounding *wanted, const gr_tile *tile) {
+    const bool is_wide = tile->x_type == GR_FLOAT64;
+    if (tile->by_rows || tile->rows < 2 || tile->rows > (is_wide ? 5 : 8))
+        return 0;
+    GR_SCRATCH(gr_enclosures, sums, tile);
+    (is_wide ? sum_few_float64 : sum_few_float32)(sums, tile);
+    return wanted->finish == GR_MEAN ? round_equal_sums(wanted, GR_MEAN, sums, tile->rows)
+                                     : round_equal_sums(wanted, GR_TOTAL, sums, tile->rows);
+}
+
 static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
     const gr_type type = wanted->recipe->result_type;
     if (tile->x_type != GR_FLOAT32 || type == GR_FLOAT64)
-        return 0;
+        return round_few_rows(wanted, tile);
     const int count = wanted->count;
     const int steps = gr_tile_steps(tile);
     const bool is_mean = wanted->finish == GR_MEAN;
@@ -128,7 +190,7 @@ static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
     gr_clear_inexact();
     sum_float32(tile, sums, NULL);
     if (gr_inexact_raised())
-        return 0;
+        return round_few_rows(wanted, tile);
     if (type == GR_FLOAT32)
         return count * (is_mean ? round_to_float32(GR_MEAN, sums, count, steps, wanted->results)
                                 : round_to_float32(GR_TOTAL, sums, count, steps, wanted->results));
