@@ -1,10 +1,17 @@
 // These loops do the usual work of a grouped reduction. Where each addition goes is found first,
 // for many at once, so that no load waits for the address of an earlier store.
 #include "acc/group_table.h"
-#include "base/bytes.h"
 #include "cpu/vector/vector.h"
 
 enum { AT_ONCE = 8 };
+
+// Unlike gr_load_bits, this vectorises. The elements of a tile are aligned.
+GR_INLINE uint64_t bits_at(const void *elements, int size, int i) {
+    return size == 1   ? ((const uint8_t *)elements)[i]
+           : size == 2 ? ((const uint16_t *)elements)[i]
+           : size == 4 ? ((const uint32_t *)elements)[i]
+                       : ((const uint64_t *)elements)[i];
+}
 
 GR_INLINE int find_groups(const gr_groups *given, const char *labels, gr_type type, bool binned,
                           int count, uint32_t *restrict group_of) {
@@ -13,7 +20,7 @@ GR_INLINE int find_groups(const gr_groups *given, const char *labels, gr_type ty
     int missed = 0;
     GR_SIMD_REDUCE(+, missed)
     for (int i = 0; i < count; i++) {
-        const uint64_t bits = gr_load_bits(labels + (ptrdiff_t)i * size, size);
+        const uint64_t bits = bits_at(labels, size, i);
         const uint64_t guess =
             binned ? gr_guess_bin(&groups.spec.edges, type == GR_FLOAT32
                                                           ? ((const float *)labels)[i]
@@ -176,9 +183,8 @@ GR_INLINE void add_integers(const gr_groups *groups, const gr_stretch *stretch, 
     additions all;
     GR_SIMD
     for (int i = 0; i < count; i++) {
-        const int64_t value =
-            gr_integer_value(type, gr_load_bits(values + (ptrdiff_t)i * size, size)) &
-            -(int64_t)(stretch->group_of[i] != GR_NO_GROUP);
+        const int64_t value = gr_integer_value(type, bits_at(values, size, i)) &
+                              -(int64_t)(stretch->group_of[i] != GR_NO_GROUP);
         all.word[i] = slot_of(stretch, group_stride, i, true) + GR_FIRST_LIMB + (size == 8);
         all.last[i] = size < 8           ? value
                       : type == GR_INT64 ? value >> 32
@@ -203,7 +209,7 @@ GR_INLINE void keep_extremes(const gr_groups *groups, const gr_stretch *stretch,
     GR_SIMD
     for (int i = 0; i < count; i++) {
         word[i] = slot_of(stretch, group_stride, i, true);
-        key[i] = gr_extreme_of_element(&recipe, gr_load_bits(values + (ptrdiff_t)i * size, size)) &
+        key[i] = gr_extreme_of_element(&recipe, bits_at(values, size, i)) &
                  -(uint64_t)(stretch->group_of[i] != GR_NO_GROUP);
     }
     uint64_t *slots = (uint64_t *)stretch->slots;
@@ -241,6 +247,7 @@ void GR_FOR_ISA(gr_add_to_slots)(const gr_groups *groups, const gr_recipe *recip
     case GR_UINT64: add_of_type(groups, recipe, stretch, values, GR_UINT64); break;
     case GR_FLOAT64: add_of_type(groups, recipe, stretch, values, GR_FLOAT64); break;
     case GR_FLOAT32: keep_extremes(groups, stretch, values, GR_FLOAT32, recipe->finish[0]); break;
-    default: keep_extremes(groups, stretch, values, recipe->x_type, recipe->finish[0]);
+    case GR_FLOAT16: keep_extremes(groups, stretch, values, GR_FLOAT16, recipe->finish[0]); break;
+    default: keep_extremes(groups, stretch, values, GR_BFLOAT16, recipe->finish[0]);
     }
 }
