@@ -106,8 +106,9 @@ class Accumulator:
         )
         if found is None:  # within explain
             return self
-        kind, states, *rest = found
-        added = _Held(kind, states.shape[:-1], states, *rest, unit_of(chunk, "the chunk"))
+        kind, states, elements, like, ordinal = found
+        unit = unit_of(chunk, "the chunk")
+        added = _Held(kind, states.shape[:-1], states, elements, like, ordinal, unit)
         if added.like is not None and self._leads(added):
             added = added._replace(like=_core.copy_beside(added.like, np.zeros(1, np.int8)))
         self._absorb(added, "the chunk")

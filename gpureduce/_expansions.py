@@ -1,4 +1,4 @@
-"""Short exact sums, for many outputs that take a few elements at a time, as the pixels of frames do.
+"""Short exact sums, for many outputs that take a few elements at a time, such as pixels.
 
 An output's sum is an expansion of a few doubles (csrc/cpu/expansions.h). Only an output that
 outgrows it also gets a state, and its sum is then that of the two.
@@ -71,7 +71,7 @@ def as_rows(kind: Kind, chunk: Any, where: Any, axes: Sequence[int], device: Any
             np.logical_and(keep, mask, out=keep)
         values = np.where(keep, values, np.zeros((), values.dtype))
         counts = _on_cpu(_core.OPERATIONS["count_nonzero"], as_matrix(keep))
-    return Rows(np.require(as_matrix(values), values.dtype.newbyteorder("="), "CA"), counts)
+    return Rows(np.require(as_matrix(values), values.dtype.newbyteorder("="), ["C", "A"]), counts)
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,8 @@ def test_the_last_element_can_decide(threads):
     gr.set_num_threads(threads)
     flags = np.zeros((3, 3_000_000), bool)
     flags[0, 0] = flags[1, -1] = True
-    assert gr.any(flags[1], device="cpu") and not gr.all(~flags[1], device="cpu")
+    assert gr.any(flags[1], device="cpu")
+    assert not gr.all(~flags[1], device="cpu")
     assert not gr.any(flags[2], device="cpu")
     for array, axis in [(flags, 1), (flags.T.copy(), 0)]:
         assert gr.any(array, axis, device="cpu").tolist() == [True, True, False]
