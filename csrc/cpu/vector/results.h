@@ -14,6 +14,7 @@ GR_INLINE uint64_t *gr_result_words(const gr_rounding *wanted) {
 #define GR_UNPROVED_WORD UINT64_MAX
 
 // Sets each lane's word from `result`, which is an expression of the lane `i`.
+// NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here
 #define GR_ROUND_EACH(wanted, i, result)                                                           \
     do {                                                                                           \
         uint64_t *words = gr_result_words(wanted);                                                 \
@@ -22,6 +23,7 @@ GR_INLINE uint64_t *gr_result_words(const gr_rounding *wanted) {
         for (int i = 0; i < lanes_to_round; i++)                                                   \
             words[i] = gr_word_of_result(result);                                                  \
     } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // The same for a float result narrower than float64, whose type `result` knows as the constant
 // `type`.

@@ -6,7 +6,7 @@ GR_INLINE void add_to_lane(gr_lanes *lanes, int lane, int64_t sum) {
 }
 
 #define BOTH(x, y, ...) (((x) != 0) & ((y) != 0))
-#define SMALL_PRODUCT(x, y, ...) ((x) * (y))
+#define SMALL_PRODUCT(x, y, ...) ((int32_t)((x) * (y)))
 #define PRODUCT(x, y, ...) ((uint64_t)(x) * (uint64_t)(y))
 
 GR_DEFINE_ADD_INTEGERS(add_bool, uint8_t, uint16_t, BOTH, add_to_lane)
