@@ -4,6 +4,8 @@
 #define GR_KERNEL_ARGS_H
 
 #include "acc/group_table.h"
+#include "acc/prefix.h"
+#include "acc/quantile.h"
 #include "acc/segment.h"
 #include "acc/tally_planes.h"
 #include "plan/operand.h"
@@ -23,6 +25,11 @@ enum {
     GR_LABELS_AT_ONCE = 4,    // that one of its threads has under way
     GR_RUN_OF_PARTS = 128,    // of a long group, whose totals are merged first
     GR_SCANNED_COUNTS = 2048, // that a block of it scans together
+    GR_PREFIX_ITEMS = 15,     // the most running sums that a thread makes in a round; an odd number
+    GR_HELD_KEYS = 32,        // that a thread can select from in its registers
+    GR_BLOCK_LINES = 8,       // the most that a block selects from together
+    GR_CELL_BITS_OF_SPLIT = 13, // a block that shares its lines counts into 2^this cells
+    GR_CELL_BITS_OF_BLOCK = 11, // one that must narrow them by itself takes fewer
     GR_BUNCH = 32, // outputs that share one mask of the unproved, and take the exact pass together
 };
 
@@ -194,6 +201,28 @@ typedef struct {
     uint32_t size, range;
 } gr_scan_args;
 
+// These two are for the kernels of lines (device/lines/).
+typedef struct {
+    gr_prefix_parts parts;
+    int64_t step; // from one prefix to the next
+    gr_divisor lines;
+    uint32_t lanes, items; // the threads of a team, and the elements of each in a round
+    bool along_rows;
+} gr_prefix_args;
+
+typedef struct {
+    double fraction[GR_MOST_FRACTIONS];
+    int64_t step, group_step; // between results
+    gr_segments lists;        // with no groups, if the job has none
+    gr_divisor lines;
+    uint32_t fractions, outputs;
+    uint32_t lanes, items; // of a team that selects in registers
+    uint32_t block_lines;
+    gr_radix_pass pass;
+    bool along_rows;
+    bool is_plain; // the elements fill their words, and there are no masks and no indices
+} gr_selection_args;
+
 // NOLINTNEXTLINE(bugprone-tagged-union-member-count): the kernel, not `ending`, chooses the member
 typedef struct {
     gr_recipe recipe;
@@ -208,6 +237,8 @@ typedef struct {
         gr_groups groups;
         gr_segment_args segments;
         gr_tally_planes tally;
+        gr_prefix_args prefixes;
+        gr_selection_args selection;
     };
 } gr_args;
 

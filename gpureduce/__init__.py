@@ -30,10 +30,22 @@ from gpureduce._groups import (
     group_var,
 )
 from gpureduce._histograms import bincount, histogram
+from gpureduce._logsumexp import logsumexp
 from gpureduce._map.expression import Expression
 from gpureduce._map.mapping import map
 from gpureduce._members import Groups
 from gpureduce._moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
+from gpureduce._prefixes import cumsum, nancumsum
+from gpureduce._quantiles import (
+    group_median,
+    group_quantile,
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+)
 from gpureduce._runtime import devices, get_num_threads, set_num_threads
 from gpureduce._selections import (
     argmax,
@@ -72,6 +84,7 @@ __all__ = [
     "count_lt",
     "count_neq",
     "count_nonzero",
+    "cumsum",
     "devices",
     "dot",
     "explain",
@@ -84,27 +97,37 @@ __all__ = [
     "group_last",
     "group_max",
     "group_mean",
+    "group_median",
     "group_min",
+    "group_quantile",
     "group_std",
     "group_sum",
     "group_var",
     "histogram",
+    "logsumexp",
     "map",
     "max",
     "mean",
     "mean_var",
     "mean_vector",
+    "median",
     "min",
     "minmax",
     "nanargmax",
     "nanargmin",
+    "nancumsum",
     "nanmax",
     "nanmean",
+    "nanmedian",
     "nanmin",
+    "nanpercentile",
+    "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
     "norm",
+    "percentile",
+    "quantile",
     "set_num_threads",
     "std",
     "sum",

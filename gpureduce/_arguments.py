@@ -24,6 +24,11 @@ def reduction(function: _Function) -> _Function:
     return function
 
 
+def reduce_from(initial: object, name: str, a: object, *rest: Any) -> Any:
+    """Calls with no initial element pass none, since an argument by name takes time."""
+    return _core.reduce(_core.OPERATIONS[name], a, None, *rest, **{"initial": initial})
+
+
 class Spacing(NamedTuple):
     """The rule that makes the edges of equal bins: `gr_spacing`, in csrc/numeric/edges.h."""
 

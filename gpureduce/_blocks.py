@@ -159,7 +159,7 @@ class Job:
         check_units(self.kind[0], *units)
         return units
 
-    def _spread(self, blocks: tuple[Any, ...]) -> tuple[list[Any], tuple[int, ...]]:
+    def spread(self, blocks: tuple[Any, ...]) -> tuple[list[Any], tuple[int, ...]]:
         """Broadcast the blocks, so that no rule about shapes can take them for something else."""
         spread = list(blocks)
         roles = [role for role, places in enumerate(self.places) if places is not None]
@@ -206,9 +206,20 @@ class Job:
     def reduce_whole(self, *blocks: Any) -> Any:
         """Reduce blocks that hold all of their outputs' elements, which needs no states."""
         self._units_of(blocks)
-        operands, shape = self._spread(blocks)
+        operands, shape = self.spread(blocks)
         found = self._call(_core.reduce, operands, _core.TYPE_NAMES[self.result_code], self.options)
-        return found.reshape(self.result_shape(self._kept(shape))) if self.grouping else found
+        if not self.grouping:
+            return found
+        return found.reshape(
+            np.shape(self.options.get("fractions", 0)) + self.result_shape(self._kept(shape))
+        )
+
+    def carried_states(self, *blocks: Any) -> Any:
+        """Reduce blocks to states on the host, whose words have room to be added up."""
+        found = self._call(_core.reduce_to_states, self.spread(blocks)[0], None, {})[1]
+        states = empty_states(found.shape[:-1], found.shape[-1])
+        _core.merge_states(self.kind, states, moved(found, CPU))
+        return states
 
     def _kept(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(1 if axis in self.reduced else n for axis, n in enumerate(shape))
@@ -242,8 +253,9 @@ class Job:
     def reduce_part(self, x: Any, y: Any, where: Any, weights: Any, *origins: Any) -> Partial:
         """``origins`` has where the block starts along each reduced axis, if that matters."""
         units = self._units_of((x, y, where, weights))
-        operands, shape = self._spread((x, y, where, weights))
+        operands, shape = self.spread((x, y, where, weights))
         options = dict(self.options)
+        has_initial = options.pop("initial", None) is not None  # which joins in the rounding
         if options.get("fill") is not None:
             options["fill"] = 0  # states need only know that there is one, and any type holds this
         if origins:
@@ -254,7 +266,7 @@ class Job:
             options["groups"] = self.grouping._replace(density=False)
         kept = self._kept(shape)
         elements = math.prod(shape[axis] for axis in self.reduced)
-        if not self.grouping and (
+        if not (self.grouping or has_initial) and (
             rows := as_rows(self.kind, operands[0], operands[2], self.reduced, self.device)
         ):
             return Partial(kept, (), elements, units, smaller(self.kind, kept, [rows]))
@@ -287,7 +299,7 @@ class Job:
     def merge(self, nested: Any, computing_meta: bool = False, **_reduction: object) -> Any:
         if computing_meta or isinstance(nested, Partial):
             return nested
-        partials = _flattened(nested)
+        partials = flattened(nested, Partial)
         units = tuple(common_unit((p.units[n] for p in partials), ROLES[n]) for n in (0, 1))
         elements = sum(part.elements for part in partials)
         shape = partials[0].shape
@@ -299,8 +311,8 @@ class Job:
 
     def round(self, which: int, like: Any, nested: Any) -> Any:
         """Return result number ``which``, as an array of the kind of ``like``."""
-        (partial,) = _flattened(nested)
-        if self.traits.needs_elements and partial.elements == 0:
+        (partial,) = flattened(nested, Partial)
+        if self.traits.needs_elements and partial.elements == 0 and "initial" not in self.options:
             raise ValueError("there is nothing to choose from: a reduced axis has length 0")
         if partial.short:
             sums = folded(self.kind, partial.shape, partial.short)
@@ -318,17 +330,20 @@ class Job:
                 found = _core.round_densities(self.kind, states, grouping)
             else:
                 ddof, fill = self.options.get("ddof", 0), self.options.get("fill")
-                found = _core.round_states(self.kind, states, None, dtype, ddof, fill)
+                found = _core.round_states(
+                    self.kind, states, None, dtype, ddof, fill, self.options.get("initial")
+                )
             result[index[: result.ndim]] = found[which] if isinstance(found, tuple) else found
         if self.traits.finds_positions and not grouping and (result < 0).any():
             raise ValueError("a slice has no position to give: all its elements are NaN or masked")
         return result
 
 
-def _flattened(nested: Any) -> list[Partial]:
-    if isinstance(nested, Partial):
+def flattened(nested: Any, kind: type) -> list[Any]:
+    """Return the items of the nested lists that Dask hands to a reduction."""
+    if isinstance(nested, kind):
         return [nested]
-    return [partial for item in nested for partial in _flattened(item)]
+    return [found for item in nested for found in flattened(item, kind)]
 
 
 def _viewed(view: Callable[[Any], Any], block: Any) -> Any:

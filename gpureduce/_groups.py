@@ -13,7 +13,7 @@ from gpureduce._survey import explanation_ends, label_range
 _by_labels = lru_cache(Grouping)  # which is quicker than making one
 
 
-def _reduce_groups(
+def reduce_groups(
     name: str,
     values: object,
     labels: object,
@@ -84,8 +84,8 @@ def group_sum(
     """
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     if weights is None:
-        return _reduce_groups("group_sum", values, labels, size, given)
-    return _reduce_groups(
+        return reduce_groups("group_sum", values, labels, size, given)
+    return reduce_groups(
         "group_sum with weights", values, labels, size, given, {"weights": weights}
     )
 
@@ -110,8 +110,8 @@ def group_mean(
     """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     if weights is None:
-        return _reduce_groups("group_mean", values, labels, size, given)
-    return _reduce_groups(
+        return reduce_groups("group_mean", values, labels, size, given)
+    return reduce_groups(
         "group_mean with weights", values, labels, size, given, {"weights": weights}
     )
 
@@ -135,7 +135,7 @@ def group_var(
 ) -> Any:
     """Return the `var` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_var", values, labels, size, given, {"ddof": ddof})
+    return reduce_groups("group_var", values, labels, size, given, {"ddof": ddof})
 
 
 @reduction
@@ -157,7 +157,7 @@ def group_std(
 ) -> Any:
     """Return the `std` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_std", values, labels, size, given, {"ddof": ddof})
+    return reduce_groups("group_std", values, labels, size, given, {"ddof": ddof})
 
 
 @reduction
@@ -178,7 +178,7 @@ def group_min(
 ) -> Any:
     """Return the `min` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_min", values, labels, size, given)
+    return reduce_groups("group_min", values, labels, size, given)
 
 
 @reduction
@@ -199,7 +199,7 @@ def group_max(
 ) -> Any:
     """Return the `max` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_max", values, labels, size, given)
+    return reduce_groups("group_max", values, labels, size, given)
 
 
 @reduction
@@ -220,7 +220,7 @@ def group_count(
 ) -> Any:
     """Count the elements of each group that are not left out. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_count", values, labels, size, given)
+    return reduce_groups("group_count", values, labels, size, given)
 
 
 @reduction
@@ -244,7 +244,7 @@ def group_argmin(
     Positions count along the labelled axes in C order. The lowest wins a tie, and a NaN wins.
     """
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_argmin", values, labels, size, given)
+    return reduce_groups("group_argmin", values, labels, size, given)
 
 
 @reduction
@@ -265,7 +265,7 @@ def group_argmax(
 ) -> Any:
     """Return the position of each group's greatest element. See `group_argmin`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_argmax", values, labels, size, given)
+    return reduce_groups("group_argmax", values, labels, size, given)
 
 
 @reduction
@@ -289,7 +289,7 @@ def group_first(
     An empty group gives NaN, or 0 in an integer type.
     """
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_first", values, labels, size, given)
+    return reduce_groups("group_first", values, labels, size, given)
 
 
 @reduction
@@ -310,4 +310,4 @@ def group_last(
 ) -> Any:
     """Return each group's element at the highest position. See `group_first`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return _reduce_groups("group_last", values, labels, size, given)
+    return reduce_groups("group_last", values, labels, size, given)

@@ -10,16 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce._arguments import Grouping, Spacing, as_size, reduction
+from gpureduce._bin_rules import RULES, Sample
 from gpureduce._core import OPERATIONS, copy_beside, edges_beside, reduce
+from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import is_lazy, unit_of
 from gpureduce._libraries.masks import mask_of, rereadable
 from gpureduce._memory import require_host_memory
+from gpureduce._restated import only_where
 from gpureduce._survey import (
     as_lazy,
     describe,
     ends,
     explanation_ends,
     label_range,
+    on_host,
     unmasked_on_host,
     where_weighted,
 )
@@ -139,6 +143,38 @@ def _equal_edges(outer: NDArray[Any], bins: int, range: Any) -> NDArray[Any]:
     return edges
 
 
+def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> int:
+    if rule not in RULES:
+        raise ValueError(
+            f"bins must be a number, the edges or one of {', '.join(RULES)}, not {rule!r}"
+        )
+    if as_lazy(a) is not None or as_lazy(options["where"]) is not None:
+        raise ValueError(
+            f"the rule {rule!r} needs the data now; give a Dask array a number of bins"
+        )
+    if is_explaining():
+        note(f"survey: the rule {rule!r} takes passes of its own; a single bin is described")
+        return 1
+    counts, edges = (on_host(found, "a") for found in histogram(a, 1, range, **options))
+    if counts[0] == 0:
+        return 1
+    first, last = edges
+    where = only_where(options["where"], lambda x: (x >= first) & (x <= last), a)
+    least, greatest = ends(a, "a", where, options["device"], options["stream"])
+    is_whole = least.dtype.kind in "biu"
+    sample = Sample(
+        a,
+        options | {"where": where},
+        int(counts[0]),
+        int(greatest) - int(least) if is_whole else greatest - least,
+        lambda bins: histogram(a, bins, range, **options)[0],
+    )
+    width = RULES[rule](sample)
+    if width and is_whole:
+        width = max(width, 1)
+    return math.ceil((last - first) / width) if width else 1
+
+
 @reduction
 def histogram(
     a: object,
@@ -153,15 +189,18 @@ def histogram(
 ) -> Any:
     """Return the count in each bin, and the edges: both as NumPy's, and in the array type of ``a``.
 
-    ``bins`` is a number of equal bins over ``range``, or over the data, or else the edges. With
-    ``weights``, their exact sums replace the counts. A ``density`` is each of those over their
-    total and over the bin's width, rounded once to float64. See `sum` for the other arguments.
+    ``bins`` is a number of equal bins over ``range`` or over the data, one of NumPy's rules for
+    that number, such as "auto", or else the edges. With ``weights``, their exact sums replace the
+    counts. A ``density`` is each of those over their total and over the bin's width, rounded once
+    to float64. See `sum` for the other arguments.
     """
-    if isinstance(bins, str):
-        raise TypeError(f"bins must be a number or the edges; NumPy's rule {bins!r} is not offered")
     a, bins = rereadable(a, "a"), rereadable(bins, "bins")
     weights, where = rereadable(weights, "weights"), rereadable(where, "where")
     dtype = describe(a, "a")[1]
+    if isinstance(bins, str):
+        if weights is not None:
+            raise TypeError(f"the rule {bins!r} for bins takes no weights; give a number of bins")
+        bins = _bins_by_rule(bins, a, range, {"where": where, "device": device, "stream": stream})
 
     def count(a: object, grouping: Grouping) -> Any:
         result_type = np.float64 if density else None

@@ -139,13 +139,14 @@ class Groups:
         """The number of groups."""
         return self._grouping.size
 
-    def _for_call(self, values: object, axis: Any, raises: bool) -> tuple[object, Grouping]:
+    def _for_call(self, values: Any, axis: Any, raises: bool) -> tuple[object, Grouping]:
         """Return the labels and the ``groups=`` of a call. Sorted labels leave only their shape."""
         grouping, shape = self._grouping, self._shape
         if grouping.offsets is None:
             return self._labels, grouping._replace(raises=grouping.raises and raises)
         if shape is None or self._labels is not None:
-            whole = describe(values, "values")[0]
+            holds_times = getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M")
+            whole = values.shape if holds_times else describe(values, "values")[0]
             try:
                 first = range(len(whole))[axis]
             except (IndexError, TypeError):

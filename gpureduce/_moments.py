@@ -1,9 +1,16 @@
 """Variances, norms and products: each the exact value, or its exact square root, rounded once."""
 
-from typing import Any, SupportsIndex
+import math
+from typing import Any
+
+import numpy as np
 
 from gpureduce._arguments import Axis, reduction
-from gpureduce._core import OPERATIONS, reduce
+from gpureduce._core import OPERATIONS, TYPE_NAMES, reduce
+from gpureduce._libraries.masks import rereadable
+from gpureduce._map.mapping import map
+from gpureduce._map.operands import describe
+from gpureduce._map.promotion import FLOAT16, FLOAT64, SIGNED
 
 
 def _either(ddof: float, correction: float | None) -> float:
@@ -134,6 +141,7 @@ def mean_var(
 def norm(
     a: object,
     *,
+    ord: float | None = 2,
     axis: Axis = None,
     dtype: object = None,
     out: object = None,
@@ -142,8 +150,29 @@ def norm(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the Euclidean norm over any axes. See `sum` for the arguments."""
-    return reduce(OPERATIONS["norm"], a, None, where, axis, dtype, out, keepdims, device, stream)
+    """Return the norm of the elements over any axes, taken as one vector.
+
+    ``ord`` is 2 for the Euclidean norm, 1 for the sum of the magnitudes, or inf for the greatest.
+    See `sum` for the other arguments.
+    """
+    if ord is None or ord == 2:
+        return reduce(
+            OPERATIONS["norm"], a, None, where, axis, dtype, out, keepdims, device, stream
+        )
+    if ord not in (1, math.inf):
+        raise ValueError(f"ord must be 1, 2 or inf, not {ord!r}")
+    a = rereadable(a, "a")
+    code = describe(a, "a")[1]
+    if code > FLOAT64:
+        raise TypeError(f"a has type {TYPE_NAMES[code]}, and only ord=2 takes complex numbers")
+    if code < FLOAT16:
+        dtype = np.float64 if dtype is None else dtype
+    # The least signed integer is its own negative, which is right when it is read without a sign.
+    magnitudes = map(lambda x: abs(x).astype(f"u{x.dtype}") if code in SIGNED else abs(x), a)
+    arguments = (magnitudes, None, where, axis, dtype, out, keepdims, device, stream)
+    if ord == 1:
+        return reduce(OPERATIONS["sum"], *arguments)
+    return reduce(OPERATIONS["max"], *arguments, initial=0)
 
 
 @reduction
@@ -167,7 +196,7 @@ def vecdot(
     y: object,
     out: object = None,
     *,
-    axis: SupportsIndex = -1,
+    axis: Axis = -1,
     dtype: object = None,
     keepdims: bool = False,
     where: object = True,
@@ -176,7 +205,8 @@ def vecdot(
 ) -> Any:
     """Return the dot products along ``axis``, which is counted in ``x`` and in ``y`` on their own.
 
-    The other axes broadcast. See `dot`, and `sum` for the other arguments.
+    The other axes broadcast. Several axes, or None for all, are counted after broadcasting. A
+    complex ``x`` is conjugated. See `dot`, and `sum` for the other arguments.
     """
     return reduce(OPERATIONS["vecdot"], x, y, where, axis, dtype, out, keepdims, device, stream)
 
@@ -186,6 +216,7 @@ def average(
     a: object,
     axis: Axis = None,
     weights: object = None,
+    returned: bool = False,
     *,
     skipna: bool = False,
     dtype: object = None,
@@ -198,7 +229,24 @@ def average(
     """Return the weighted mean; NaN where the weights sum to zero.
 
     ``weights`` has the shape of ``a`` along ``axis``, or else broadcasts to ``a``. With ``skipna``,
-    the NaNs of ``a`` are left out, and so are their weights. See `sum` for the other arguments.
+    the NaNs of ``a`` are left out, and so are their weights. With ``returned``, the result is
+    a pair, whose second is the sum of the weights. See `sum` for the other arguments.
     """
-    name = ("nan" if skipna else "") + ("mean" if weights is None else "average")
-    return reduce(OPERATIONS[name], a, weights, where, axis, dtype, out, keepdims, device, stream)
+    form = "nan" if skipna else ""
+    if returned:
+        a, weights, where = (
+            rereadable(a, "a"),
+            rereadable(weights, "weights"),
+            rereadable(where, "where"),
+        )
+    operation = OPERATIONS[form + ("mean" if weights is None else "average")]
+    mean = reduce(operation, a, weights, where, axis, dtype, out, keepdims, device, stream)
+    if not returned or mean is None:
+        return mean
+    # These ones have the shape and the mask of the values, and the NaNs that are to be skipped.
+    ones = map(lambda x: np.where(skipna & (x != x), np.float32("nan"), np.float32(1)), a)
+    operation = OPERATIONS[form + ("sum" if weights is None else "sum with weights")]
+    dtype = TYPE_NAMES[describe(mean, "the mean")[1]]
+    return mean, reduce(
+        operation, ones, weights, where, axis, dtype, None, keepdims, device, stream
+    )

@@ -2,7 +2,7 @@
 
 from typing import Any, SupportsIndex
 
-from gpureduce._arguments import Axis, reduction
+from gpureduce._arguments import Axis, reduce_from, reduction
 from gpureduce._core import OPERATIONS, reduce
 
 
@@ -13,6 +13,7 @@ def min(
     out: object = None,
     keepdims: bool = False,
     *,
+    initial: float | None = None,
     where: object = True,
     device: str | None = None,
     stream: object = None,
@@ -20,9 +21,11 @@ def min(
     """Return the least element: NaN if there is one, and -0 before +0.
 
     Where ``where`` leaves nothing, that is NaN or the integer type's largest value. A reduced axis
-    of length 0 is a ValueError. See `sum` for the arguments.
+    of length 0 is a ValueError, unless there is an ``initial``. See `sum` for the arguments.
     """
-    return reduce(OPERATIONS["min"], a, None, where, axis, None, out, keepdims, device, stream)
+    if initial is None:
+        return reduce(OPERATIONS["min"], a, None, where, axis, None, out, keepdims, device, stream)
+    return reduce_from(initial, "min", a, where, axis, None, out, keepdims, device, stream)
 
 
 @reduction
@@ -32,12 +35,15 @@ def max(
     out: object = None,
     keepdims: bool = False,
     *,
+    initial: float | None = None,
     where: object = True,
     device: str | None = None,
     stream: object = None,
 ) -> Any:
     """Return the greatest element. See `min`."""
-    return reduce(OPERATIONS["max"], a, None, where, axis, None, out, keepdims, device, stream)
+    if initial is None:
+        return reduce(OPERATIONS["max"], a, None, where, axis, None, out, keepdims, device, stream)
+    return reduce_from(initial, "max", a, where, axis, None, out, keepdims, device, stream)
 
 
 @reduction
@@ -47,12 +53,17 @@ def nanmin(
     out: object = None,
     keepdims: bool = False,
     *,
+    initial: float | None = None,
     where: object = True,
     device: str | None = None,
     stream: object = None,
 ) -> Any:
     """Return the least element that is not NaN; NaN if there is none. See `min`."""
-    return reduce(OPERATIONS["nanmin"], a, None, where, axis, None, out, keepdims, device, stream)
+    if initial is None:
+        return reduce(
+            OPERATIONS["nanmin"], a, None, where, axis, None, out, keepdims, device, stream
+        )
+    return reduce_from(initial, "nanmin", a, where, axis, None, out, keepdims, device, stream)
 
 
 @reduction
@@ -62,12 +73,17 @@ def nanmax(
     out: object = None,
     keepdims: bool = False,
     *,
+    initial: float | None = None,
     where: object = True,
     device: str | None = None,
     stream: object = None,
 ) -> Any:
     """Return the greatest element that is not NaN; NaN if there is none. See `min`."""
-    return reduce(OPERATIONS["nanmax"], a, None, where, axis, None, out, keepdims, device, stream)
+    if initial is None:
+        return reduce(
+            OPERATIONS["nanmax"], a, None, where, axis, None, out, keepdims, device, stream
+        )
+    return reduce_from(initial, "nanmax", a, where, axis, None, out, keepdims, device, stream)
 
 
 @reduction

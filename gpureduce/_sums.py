@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpureduce._arguments import Axis, Strategy, reduction
+from gpureduce._arguments import Axis, Strategy, reduce_from, reduction
 from gpureduce._core import OPERATIONS, reduce
 from gpureduce._records import as_vectors
 
@@ -15,6 +15,7 @@ def sum(
     out: object = None,
     keepdims: bool = False,
     *,
+    initial: float | None = None,
     where: object = True,
     device: str | None = None,
     stream: object = None,
@@ -27,11 +28,14 @@ def sum(
         dtype: The result's type. The input is not cast first. Integer results wrap around.
         out: A host or device array to overwrite and return. Its type is the result's.
         keepdims: Leave the reduced axes in the result, with length 1.
+        initial: One more element for each output. It is a number of the result's type.
         where: A bool mask of the elements to include, broadcast to ``a``.
         device: "cpu", "cuda" or "cuda:N". By default, data is reduced where it lives.
         stream: The CUDA stream to work on, instead of the array library's current one.
     """
-    return reduce(OPERATIONS["sum"], a, None, where, axis, dtype, out, keepdims, device, stream)
+    if initial is None:
+        return reduce(OPERATIONS["sum"], a, None, where, axis, dtype, out, keepdims, device, stream)
+    return reduce_from(initial, "sum", a, where, axis, dtype, out, keepdims, device, stream)
 
 
 @reduction
@@ -112,12 +116,17 @@ def nansum(
     out: object = None,
     keepdims: bool = False,
     *,
+    initial: float | None = None,
     where: object = True,
     device: str | None = None,
     stream: object = None,
 ) -> Any:
     """Return the `sum` of the elements that are not NaN."""
-    return reduce(OPERATIONS["nansum"], a, None, where, axis, dtype, out, keepdims, device, stream)
+    if initial is None:
+        return reduce(
+            OPERATIONS["nansum"], a, None, where, axis, dtype, out, keepdims, device, stream
+        )
+    return reduce_from(initial, "nansum", a, where, axis, dtype, out, keepdims, device, stream)
 
 
 @reduction

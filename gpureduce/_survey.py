@@ -49,7 +49,7 @@ def unmasked_on_host(array: object, name: str) -> NDArray[Any]:
     """As `on_host`, for an array of which no element can be left out."""
     copy = on_host(array, name)
     if copy.dtype.kind == "c":
-        raise TypeError(f"{name} has type {copy.dtype}, and only sum and mean take complex numbers")
+        raise TypeError(f"{name} has type {copy.dtype}, and must be real")
     if missing_in(array, name) is not None:
         raise ValueError(f"{name} has a masked or null element, and needs all of its values")
     return copy

@@ -21,6 +21,14 @@ GR_INLINE gr_big gr_big_of_sum(uint32_t *digits, const int64_t *state, ptrdiff_t
                            layout.words - GR_FIRST_LIMB, stride, layout.lowest, skips_low);
 }
 
+// An integer result is the low bits.
+GR_INLINE uint64_t gr_round_big(gr_type type, const gr_big *sum, uint64_t divisor) {
+    if (gr_is_real(type))
+        return gr_round_to(type, gr_big_divide_by_count(sum, divisor));
+    uint64_t low = (uint64_t)gr_big_digit(sum, 1) << 32 | gr_big_digit(sum, 0);
+    return type == GR_BOOL ? sum->length != 0 : sum->negative ? 0 - low : low;
+}
+
 // `digits` has room for the sum's limbs.
 GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *state,
                                 ptrdiff_t stride, gr_sum_layout layout, uint32_t *digits) {
@@ -31,17 +39,39 @@ GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *s
     gr_big sum = gr_big_of_sum(digits, state, stride, layout, gr_is_real(type));
     if (finish == GR_ANY || finish == GR_NONE)
         return gr_convert_element(type, GR_BOOL, (sum.length != 0) == (finish == GR_ANY));
-    if (gr_is_real(type))
-        return gr_round_to(type, gr_big_divide_by_count(&sum, (uint64_t)divisor));
-    uint64_t low = (uint64_t)gr_big_digit(&sum, 1) << 32 | gr_big_digit(&sum, 0);
-    return type == GR_BOOL ? sum.length != 0 : sum.negative ? 0 - low : low;
+    return gr_round_big(type, &sum, (uint64_t)divisor);
+}
+
+// The initial element may have lower bits than the state, so there is room for those of any double.
+GR_NOINLINE uint64_t gr_round_with_initial(const gr_recipe *recipe, const int64_t *state,
+                                           ptrdiff_t stride, uint32_t *digits) {
+    const gr_type type = recipe->result_type;
+    const gr_factor initial = gr_factor_of(type, recipe->initial);
+    const double special = gr_special_of(state, stride, recipe->sum[0]) + initial.rough;
+    if (!gr_is_finite(special))
+        return gr_round_double_to(type, special);
+    const int room = gr_is_real(type) ? (recipe->sum[0].lowest + 1074 + 31) / 32 : 0;
+    gr_big sum = gr_big_of_sum(digits + room, state, stride, recipe->sum[0], false);
+    memset(digits, 0, (size_t)room * sizeof *digits);
+    sum.digit = digits;
+    sum.exponent -= 32 * room;
+    sum.length += sum.length > 0 ? room : 0;
+    gr_big_add_signed(&sum, initial.value);
+    return gr_round_big(type, &sum, 1);
 }
 
 GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
                                       const int64_t *state, ptrdiff_t stride) {
-    uint32_t digits[GR_MOST_LIMBS];
+    uint32_t digits[GR_MOST_LIMBS + GR_SIGNED_DIGITS];
+    if (recipe->has_initial)
+        return gr_round_with_initial(recipe, state, stride, digits);
     const gr_sum_layout only = {0, recipe->sum[0].words, recipe->sum[0].lowest};
     return gr_round_sum(recipe->result_type, finish, state, stride, only, digits);
+}
+
+GR_INLINE bool gr_has_degrees(const gr_recipe *recipe, uint64_t count) {
+    return count > 0 &&
+           gr_relation(GR_UINT64, count, GR_FLOAT64, gr_bits_of_double(recipe->ddof)) == GR_GREATER;
 }
 
 // Overwrites `big` with count · (count - ddof), which must be positive.
@@ -76,9 +106,7 @@ GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish
     } else if (finish == GR_NORM) {
         gr_big_set_degrees(&first, 1, 0);
     } else {
-        uint64_t ddof = gr_bits_of_double(recipe->ddof);
-        if (special != 0 || count == 0 ||
-            gr_relation(GR_UINT64, count, GR_FLOAT64, ddof) != GR_GREATER)
+        if (special != 0 || !gr_has_degrees(recipe, count))
             return gr_nan_bits(type);
         gr_big_scale(&second, count);
         gr_big_subtract_square(&second, &first);

@@ -21,6 +21,11 @@ GR_INLINE gr_extremes_total gr_extremes_merge(gr_extremes_total a, GR_UNUSED int
 GR_INLINE gr_result gr_extremes_round(const gr_recipe *recipe, gr_finish finish,
                                       gr_extremes_total keys, GR_UNUSED int32_t count) {
     const gr_type type = recipe->x_type;
+    if (recipe->has_initial) {
+        const uint64_t key = gr_key_of_element(type, recipe->initial);
+        const gr_extremes_total initial = {key, ~key};
+        keys = gr_extremes_merge(keys, 0, initial, 0);
+    }
     const uint64_t greatest = gr_element_of_key(type, keys.greatest);
     const uint64_t least = gr_element_of_key(type, ~keys.not_least);
     if (gr_is_nan(type, greatest) || gr_is_nan(type, least))

@@ -16,7 +16,7 @@ GR_INLINE gr_integer_sum_total gr_integer_sum_merge(gr_integer_sum_total a,
 // A float result is always proved. A slab's sum is below 2^95, so its mean is either a
 // rounding boundary, which the enclosure then holds exactly, or 2^-95 of itself away from one,
 // far more than the enclosure's error bound. An integer result is the low bits, which the
-// store cuts to its width.
+// store cuts to its width. Only such a result may have an initial element here.
 GR_INLINE gr_result gr_integer_sum_round(const gr_recipe *recipe, gr_finish finish,
                                          gr_integer_sum_total sum, int32_t count) {
     const gr_type type = recipe->result_type;
@@ -25,7 +25,9 @@ GR_INLINE gr_result gr_integer_sum_round(const gr_recipe *recipe, gr_finish fini
     if (gr_is_real(type))
         return gr_result_of(
             gr_round_real_total(finish, type, gr_enclosure_of_wide(sum), count).bits, true);
-    return gr_result_of(type == GR_BOOL ? (sum.low | (uint64_t)sum.high) != 0 : sum.low, true);
+    return gr_result_of(type == GR_BOOL ? (sum.low | (uint64_t)sum.high) != 0
+                                        : sum.low + (recipe->has_initial ? recipe->initial : 0),
+                        true);
 }
 
 GR_INLINE gr_deposit gr_integer_sum_deposit(const gr_recipe *recipe, gr_integer_sum_total sum,

@@ -82,8 +82,15 @@ GR_NOINLINE gr_result gr_round_real_total(gr_finish finish, gr_type type, gr_enc
     return gr_enclosure_round(finish == GR_MEAN ? gr_enclosure_divide(sum, count) : sum, type);
 }
 
+GR_INLINE gr_enclosure gr_enclosure_with_initial(const gr_recipe *recipe, gr_enclosure sum) {
+    const double initial = gr_real_value(recipe->result_type, recipe->initial);
+    return gr_enclosure_merge(sum, gr_enclosure_of_double(initial));
+}
+
 GR_INLINE gr_result gr_real_sum_round(const gr_recipe *recipe, gr_finish finish,
                                       gr_real_sum_total sum, int32_t count) {
+    if (recipe->has_initial)
+        sum = gr_enclosure_with_initial(recipe, sum);
     gr_result quick = {0, false};
     if (recipe->result_type == GR_FLOAT32)
         quick = gr_quick_float32(finish, sum, count);

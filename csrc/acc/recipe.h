@@ -36,6 +36,13 @@ typedef enum {
     GR_DEVIATION,
     GR_FIRST, // the element at the lowest position
     GR_LAST,
+    GR_IMAGINARY_DOT, // of complex numbers, whose GR_DOT is the real part
+    // These are NumPy's methods for a quantile. They are made from two elements, and not a total.
+    GR_LINEAR,
+    GR_MIDPOINT,
+    GR_LOWER,
+    GR_HIGHER,
+    GR_NEAREST,
 } gr_finish;
 
 enum { GR_MOST_RESULTS = 2, GR_MOST_SUMS = 2 };
@@ -50,7 +57,13 @@ typedef struct {
     bool skips_nan;                      // leaves out the elements whose x, a float, is NaN
     bool force_exact;                    // trusts no enclosure, for tests
     bool fills;                          // an output with no element takes `fill`
-    uint64_t fill;                       // the bits of a result
+    bool has_initial;                    // each output has `initial` as one more element
+    union {
+        uint64_t fill;    // the bits of a result
+        uint64_t initial; // the same for a sum, and for an extreme the bits of an element
+    };
+    bool joins_x, joins_y; // the input is complex, and its parts meet only in the rounding
+    bool conjugates;       // x
     double ddof;
     int state_words;
     gr_sum_layout sum[GR_MOST_SUMS]; // within a state; one that it lacks has no words
@@ -62,6 +75,10 @@ GR_INLINE int gr_result_count(const gr_recipe *recipe) {
 
 GR_INLINE bool gr_takes_an_end(gr_finish finish) {
     return finish == GR_FIRST || finish == GR_LAST;
+}
+
+GR_INLINE bool gr_is_quantile(gr_finish finish) {
+    return finish >= GR_LINEAR;
 }
 
 GR_INLINE gr_key_masks gr_key_masks_for(const gr_recipe *recipe) {

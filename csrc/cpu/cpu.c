@@ -3,11 +3,14 @@
 
 #include <stdlib.h>
 
+#include "acc/complex.h"
 #include "base/bytes.h"
 #include "cpu/computed.h"
 #include "cpu/groups.h"
 #include "cpu/lanes.h"
 #include "cpu/loader.h"
+#include "cpu/prefixes.h"
+#include "cpu/selection.h"
 #include "cpu/sorted_groups.h"
 #include "cpu/tally.h"
 #include "cpu/walk.h"
@@ -84,7 +87,9 @@ static void finalize_states(const gr_job *job) {
         }
         for (int i = 0; i < gr_result_count(&job->recipe); i++)
             store_result(job, offset, i,
-                         gr_round_state(&job->recipe, job->recipe.finish[i], state));
+                         job->task == GR_ROUND_JOINED
+                             ? gr_round_joined(&job->recipe, state)
+                             : gr_round_state(&job->recipe, job->recipe.finish[i], state));
     }
 }
 
@@ -110,6 +115,7 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
             gr_move_on_host(&task);
         break;
     case GR_ROUND_STATES:
+    case GR_ROUND_JOINED:
     case GR_MERGE_STATES: finalize_states(&task); break;
     case GR_ADD_TO_GROUPS: gr_add_to_groups(&task, &reader); break;
     case GR_WRITE_EDGES: gr_write_spaced_edges(&task); break;
@@ -220,14 +226,18 @@ static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut,
 }
 
 static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
-    if (job->task == GR_REDUCE_SEGMENTS)
-        return gr_share_segments((gr_cpu_backend *)backend, job, error);
+    gr_cpu_backend *cpu = (gr_cpu_backend *)backend;
     if (job->task == GR_ADD_TO_GROUPS && job->groups.table.members)
-        return gr_place_members((gr_cpu_backend *)backend, job, error);
-    if (job->task != GR_SCAN_COUNTS)
-        return job->report || gr_run_slabs(backend, job, error);
-    gr_scan_counts(job);
-    return true;
+        return gr_place_members(cpu, job, error);
+    switch (job->task) {
+    case GR_REDUCE_SEGMENTS: return gr_share_segments(cpu, job, error);
+    case GR_SUM_PREFIXES: return gr_share_prefixes(cpu, job, error);
+    case GR_SELECT:
+    case GR_COUNT_KEYS: return gr_share_selection(cpu, job, error);
+    case GR_NARROW_SEARCHES: gr_narrow_searches(job); return true;
+    case GR_SCAN_COUNTS: gr_scan_counts(job); return true;
+    default: return job->report || gr_run_slabs(backend, job, error);
+    }
 }
 
 static bool allocate(gr_backend *backend, int64_t bytes, bool zeros, char **memory,
@@ -271,7 +281,9 @@ bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_e
                            .describe = describe,
                            .run_step = run_step,
                            .allocate = allocate,
-                           .release = release},
+                           .release = release,
+                           .prefix_part = gr_cpu_prefix_part,
+                           .selection_plan = gr_cpu_selection_plan},
                           loops,
                           spaces};
     if (job->report)

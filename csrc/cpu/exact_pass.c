@@ -9,6 +9,10 @@
 
 static atomic_llong exact_outputs;
 
+void gr_count_exact_outputs(int64_t count) {
+    atomic_fetch_add(&exact_outputs, count);
+}
+
 int64_t gr_cpu_exact_outputs(void) {
     return atomic_load(&exact_outputs);
 }
@@ -121,7 +125,7 @@ static void sum_window(window *part) {
             count++;
         }
     }
-    atomic_fetch_add(&exact_outputs, count);
+    gr_count_exact_outputs(count);
 }
 
 void gr_exact_pass(gr_output_block *block) {

@@ -9,5 +9,6 @@ void gr_exact_pass(gr_output_block *block);
 
 // How many outputs have taken it in this process.
 int64_t gr_cpu_exact_outputs(void);
+void gr_count_exact_outputs(int64_t count);
 
 #endif

@@ -5,6 +5,7 @@
 #define GR_CPU_LOOPS_H
 
 #include "acc/group_table.h"
+#include "acc/quantile.h"
 #include "acc/total.h"
 #include "base/bytes.h"
 #include "expr/program.h"
@@ -204,6 +205,21 @@ typedef enum {
 
 typedef void gr_expand(const gr_expansion_step *step, gr_expansion_kind kind, const double *values);
 
+// Extends the running sums in `first`, or for integers in word 0, over a tile of at most GR_LANES
+// elements. It rounds their prefixes in the tile's own order, whose enclosures it leaves in
+// `second`.
+typedef int gr_extend_sums(gr_lanes *lanes, const gr_tile *tile, const gr_rounding *wanted);
+
+// Writes the ordered keys of the elements that are not NaN, at the top of their words, and returns
+// how many. `keys` may be `from`.
+typedef int gr_key_maker(uint64_t *keys, const char *from, int64_t stride, gr_type type, int count);
+// Finds the key of a rank, and the next if that has a weight. `spare` has room for all the keys.
+typedef void gr_key_selector(const uint64_t *keys, int64_t count, int64_t rank, uint64_t *spare,
+                             gr_neighbours *found);
+// Counts the digits of the keys that have the prefix. In the last pass it returns the search's gap.
+typedef uint64_t gr_digit_counter(const uint64_t *keys, int count, gr_radix_pass pass,
+                                  uint64_t prefix, uint32_t *cells);
+
 typedef struct {
     const char *name;
     const gr_accumulator_loops *of[GR_ACCUMULATORS];
@@ -218,6 +234,10 @@ typedef struct {
     gr_add_stretch *add_stretch;
     gr_compute_chunk *compute_chunk;
     gr_expand *expand;
+    gr_extend_sums *extend_prefixes;
+    gr_key_maker *make_keys;
+    gr_key_selector *select_keys;
+    gr_digit_counter *count_digits;
 } gr_loops;
 
 #endif

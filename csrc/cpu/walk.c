@@ -98,7 +98,7 @@ static int round_in_lanes(gr_output_block *self) {
     const gr_recipe *recipe = &self->sweep.job->recipe;
     gr_workspace *space = gr_workspace_of(self);
     const bool may_fill = recipe->fills && gr_is_masked(self->sweep.job);
-    if (!own_loops(self)->round_lanes || recipe->force_exact || may_fill)
+    if (!own_loops(self)->round_lanes || recipe->force_exact || may_fill || recipe->has_initial)
         return 0;
     const gr_rounding first = rounding_of(self, 0, space->settled);
     const int settled = own_loops(self)->round_lanes(&first, &space->lanes);
@@ -227,9 +227,9 @@ static void round_tile(void *context, const gr_tile *tile, const gr_tile *kept) 
 static bool round_at_once(gr_output_block *self) {
     const gr_job *job = self->sweep.job;
     const int64_t length = gr_space_size(&job->reduced);
-    if (!own_loops(self)->round_tile || job->recipe.force_exact || gr_is_masked(job) ||
-        gr_result_count(&job->recipe) > 1 || job->reduced.ndim > 1 || self->sweep.fold > 1 ||
-        length == 0 || length > gr_most_steps(&self->sweep, self->outputs))
+    if (!own_loops(self)->round_tile || job->recipe.force_exact || job->recipe.has_initial ||
+        gr_is_masked(job) || gr_result_count(&job->recipe) > 1 || job->reduced.ndim > 1 ||
+        self->sweep.fold > 1 || length == 0 || length > gr_most_steps(&self->sweep, self->outputs))
         return false;
     only_tile tile = {self, 0};
     gr_sweep_outputs(&self->sweep, self->origin, self->outputs, round_tile, &tile);

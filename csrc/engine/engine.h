@@ -40,7 +40,16 @@ typedef struct {
     bool keepdims;
     gr_dtype dtype; // of the results, or GR_DEFAULT_DTYPE
     double ddof;
-    const uint64_t *fill; // NULL, or the bits of the result of a group with no element
+    const uint64_t *fill;    // NULL, or the bits of the result of a group with no element
+    const uint64_t *initial; // NULL, or one more element for each output, as gr_recipe has it
+    // The quantiles to find, each from 0 to 1. They get the first axis of the results, unless there
+    // is one and it `is_bare`.
+    struct {
+        const double *fraction;
+        int64_t count;
+        bool is_bare;
+    } quantiles;
+    const gr_array *bases; // NULL, or the states that running sums start from, with kept dimensions
     gr_strategy strategy;
     gr_group_options groups;
     // The inputs are one chunk of many, so they may be empty, and the results are exact states.

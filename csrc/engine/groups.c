@@ -7,16 +7,6 @@
 #include "engine/steps.h"
 #include "plan/plan.h"
 
-void gr_show_groups(gr_job *job) {
-    if (job->task == GR_GROUP)
-        gr_add_dim(&job->kept, job->groups.spec.size)->stride[GR_OUT] = job->group_step;
-}
-
-void gr_hide_groups(gr_job *job) {
-    if (job->task == GR_GROUP)
-        job->group_step = job->kept.dim[--job->kept.ndim].stride[GR_OUT];
-}
-
 // A slot has no room for a weight or a position, and the key of an integer cannot show that its
 // group is empty.
 static bool fits_table(const gr_job *job) {

@@ -8,9 +8,4 @@
 
 gr_driver gr_drive_groups;
 
-// The first adds the groups as the last kept dimension, so that the kept space covers every result.
-// The second undoes that. Both leave a job of another task as it is.
-void gr_show_groups(gr_job *job);
-void gr_hide_groups(gr_job *job);
-
 #endif

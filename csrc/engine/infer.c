@@ -4,14 +4,23 @@
 
 #include "plan/overlap.h"
 
+static bool takes_complex(const gr_operation *operation, int argument) {
+    return operation->parts == GR_PARTS_JOINED ||
+           (argument == 0 &&
+            (operation->parts == GR_PARTS_APART || operation->parts == GR_PARTS_TOGETHER));
+}
+
 static bool check_input_types(const gr_request *request, gr_error *error) {
     for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
         const gr_array *array = request->argument[i];
         GR_ASSERT(!array == !request->operation->argument[i].name);
-        if (array && gr_is_complex(array->dtype) && !request->operation->takes_complex)
+        if (array && gr_is_complex(array->dtype) && !takes_complex(request->operation, i))
             return GR_FAIL(error, GR_TYPE_ERROR,
-                           "%s has type %s, and only sum and mean take complex numbers",
-                           array->name, gr_dtype_names[array->dtype]);
+                           "%s has type %s, and %.*s needs real numbers there", array->name,
+                           gr_dtype_names[array->dtype],
+                           (int)strcspn(request->operation->name, " "), request->operation->name);
+        if (array && gr_is_complex(array->dtype) && request->initial)
+            return GR_FAIL(error, GR_TYPE_ERROR, "initial cannot be given with complex numbers");
     }
     return !request->where || request->where->dtype == GR_BOOL ||
            GR_FAIL(error, GR_TYPE_ERROR, "where must be of type bool, not %s",
@@ -32,11 +41,10 @@ static bool infer_types(const gr_request *request, gr_outline *outline, gr_error
     // Labels take no part in the arithmetic.
     const gr_array *other = request->argument[gr_makes_groups(request->operation) ? 2 : 1];
     const gr_array *y = other ? other : x;
-    outline->recipe = gr_default_recipe(request->operation, gr_type_of(x), gr_type_of(y));
+    outline->recipe = gr_default_recipe(request->operation, x->dtype, y->dtype);
     outline->recipe.ddof = request->ddof;
     outline->results = gr_result_count(&outline->recipe);
-    const gr_dtype natural =
-        gr_is_complex(x->dtype) ? x->dtype : (gr_dtype)outline->recipe.result_type;
+    const gr_dtype natural = gr_natural_dtype(request->operation, x->dtype, &outline->recipe);
     const gr_dtype asked = request->dtype == GR_DEFAULT_DTYPE ? natural : request->dtype;
     return gr_set_result_type(outline, natural, asked, "dtype", error) &&
            (!request->out ||
@@ -90,14 +98,50 @@ static bool line_up(const gr_request *request, gr_lineup *lineup, gr_error *erro
                       request->axes, lineup, error);
 }
 
+// A quantile of nothing is NaN, if its type has one.
+static bool needs_elements(const gr_request *request, const gr_outline *outline) {
+    const gr_recipe *recipe = &outline->recipe;
+    return recipe->traits.selects && !request->makes_states && !request->initial &&
+           !(gr_is_quantile(recipe->finish[0]) && gr_is_real(recipe->result_type));
+}
+
+// Running sums over all axes are those of the flattened array.
+static void infer_shape_of_prefixes(const gr_request *request, gr_outline *outline) {
+    const gr_shape *whole = &outline->inputs.shape;
+    gr_copy_shape(&outline->shape, whole);
+    if (request->axes.given && whole->ndim > 0)
+        return;
+    outline->shape.ndim = 1;
+    outline->shape.extent[0] = 1;
+    for (int axis = 0; axis < whole->ndim; axis++)
+        outline->shape.extent[0] *= whole->extent[axis];
+}
+
+static bool add_axis_of_quantiles(const gr_request *request, gr_shape *shape, gr_error *error) {
+    for (int64_t i = 0; i < request->quantiles.count; i++)
+        if (!(request->quantiles.fraction[i] >= 0 && request->quantiles.fraction[i] <= 1))
+            return GR_FAIL(error, GR_VALUE_ERROR, "q must be from 0 to 1, and has %g",
+                           request->quantiles.fraction[i]);
+    if (request->quantiles.is_bare)
+        return true;
+    if (shape->ndim == GR_MAX_DIMS)
+        return GR_FAIL(error, GR_VALUE_ERROR, "the result would have more than 64 dimensions");
+    memmove(shape->extent + 1, shape->extent, (size_t)shape->ndim++ * sizeof *shape->extent);
+    shape->extent[0] = request->quantiles.count;
+    return true;
+}
+
 static bool infer_shape(const gr_request *request, gr_outline *outline, gr_error *error) {
     const gr_lineup *inputs = &outline->inputs;
     gr_shape *shape = &outline->shape;
+    if (request->operation->task == GR_SUM_PREFIXES) {
+        infer_shape_of_prefixes(request, outline);
+        return true;
+    }
     shape->ndim = 0;
     for (int axis = 0; axis < inputs->shape.ndim; axis++) {
         const bool is_reduced = gr_is_reduced(inputs, axis);
-        if (is_reduced && inputs->shape.extent[axis] == 0 && outline->recipe.traits.selects &&
-            !request->makes_states)
+        if (is_reduced && inputs->shape.extent[axis] == 0 && needs_elements(request, outline))
             return GR_FAIL(error, GR_VALUE_ERROR,
                            "%s has nothing to choose from: axis %d has length 0",
                            request->operation->name, axis);
@@ -119,7 +163,8 @@ static bool check_out(const gr_request *request, const gr_outline *outline, gr_e
     const gr_array *out = request->out;
     // Kernels written by hand keep a single result in an array of shape (1,), so that fits too.
     const bool is_single =
-        !gr_makes_groups(request->operation) &&
+        !gr_makes_groups(request->operation) && request->operation->task != GR_SUM_PREFIXES &&
+        (request->operation->task != GR_SELECT || request->quantiles.is_bare) &&
         __builtin_popcountll(outline->inputs.reduced) == outline->inputs.shape.ndim;
     if (!gr_same_shape(&out->shape, &outline->shape) &&
         !(is_single && out->shape.ndim == 1 && out->shape.extent[0] == 1))
@@ -134,5 +179,7 @@ bool gr_infer(const gr_request *request, gr_outline *outline, gr_error *error) {
            check_members(&request->groups, error) && line_up(request, &outline->inputs, error) &&
            (gr_makes_groups(operation) ? infer_shape_of_groups : infer_shape)(request, outline,
                                                                               error) &&
+           (operation->task != GR_SELECT ||
+            add_axis_of_quantiles(request, &outline->shape, error)) &&
            (!request->out || check_out(request, outline, error));
 }

@@ -1,6 +1,7 @@
 // This is the table of operations, with NumPy's rules for the type of each one's result.
 #include "engine/operations.h"
 
+#include "acc/complex.h"
 #include "acc/state.h"
 
 enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
@@ -16,18 +17,32 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are initialisers
 #define COUNT(name, wanted)                                                                        \
     {name, TWO("x", "y", GR_COMPARED), GR_COUNT, {GR_TOTAL}, .relations = wanted}
-#define AGAINST_ZERO(name, finish, wanted) {name, ONE("a"), GR_COUNT, {finish}, .relations = wanted}
+#define AGAINST_ZERO(name, finish, wanted)                                                         \
+    {name, ONE("a"), GR_COUNT, {finish}, .relations = wanted, .parts = GR_PARTS_COMPUTED}
 #define SUM(name, argument, finish, rule)                                                          \
-    {name, ONE(argument), GR_REAL_SUM, {finish}, rule, .takes_complex = true}
+    {name, ONE(argument), GR_REAL_SUM, {finish}, rule, .parts = GR_PARTS_APART}
 #define WITH_NAN_FORM(name, ...)                                                                   \
     {name, __VA_ARGS__, .skips_nan = false}, {                                                     \
         "nan" name, __VA_ARGS__, .skips_nan = true                                                 \
     }
+// A complex number is NaN if either part is, which no loop over one part can see.
+#define COMPLEX_WITH_NAN_FORM(name, rule, ...)                                                     \
+    {name, __VA_ARGS__, .parts = rule}, {                                                          \
+        "nan" name, __VA_ARGS__, .skips_nan = true, .parts = GR_PARTS_COMPUTED                     \
+    }
+#define QUANTILES(method, finish)                                                                  \
+    WITH_NAN_FORM("quantile " method, ONE("a"), GR_EXTREMES, {finish}, GR_GIVEN_AXES,              \
+                  .task = GR_SELECT),                                                              \
+        WITH_NAN_FORM("group_quantile " method, TWO("values", "labels", GR_LABELS), GR_EXTREMES,   \
+                      {finish}, GR_LABELLED_AXIS, .task = GR_SELECT)
+#define SUM_BY_LABEL(name, finish)                                                                 \
+    COMPLEX_WITH_NAN_FORM(name, GR_PARTS_APART, TWO("values", "labels", GR_LABELS), GR_REAL_SUM,   \
+                          {finish}, GR_LABELLED_AXIS)
 #define BY_LABEL(name, accumulator, finish)                                                        \
     WITH_NAN_FORM(name, TWO("values", "labels", GR_LABELS), accumulator, {finish}, GR_LABELLED_AXIS)
 #define WEIGHTED_BY_LABEL(name, finish)                                                            \
-    WITH_NAN_FORM(name " with weights", LABELLED_AND_WEIGHTED, GR_PRODUCTS, {finish},              \
-                  GR_LABELLED_AXIS)
+    COMPLEX_WITH_NAN_FORM(name " with weights", GR_PARTS_APART, LABELLED_AND_WEIGHTED,             \
+                          GR_PRODUCTS, {finish}, GR_LABELLED_AXIS)
 // The weights of a histogram are the values that it sums.
 #define BY_VALUE(name, binned, rule)                                                               \
     {name, ONLY_LABELS(binned), GR_COUNT, {GR_TOTAL}, .axes = rule}, {                             \
@@ -49,23 +64,36 @@ const gr_operation gr_operations[] = {
     SUM("mean", "a", GR_MEAN, GR_GIVEN_AXES),
     SUM("sum_columns", "a", GR_TOTAL, GR_FIRST_OF_TWO_AXES),
     SUM("mean_vector", "field", GR_MEAN, GR_ALL_BUT_LAST_AXIS),
-    {"nansum", ONE("a"), GR_REAL_SUM, {GR_TOTAL}, .skips_nan = true},
-    {"nanmean", ONE("a"), GR_REAL_SUM, {GR_MEAN}, .skips_nan = true},
+    {"nansum", ONE("a"), GR_REAL_SUM, {GR_TOTAL}, .skips_nan = true, .parts = GR_PARTS_COMPUTED},
+    {"nanmean", ONE("a"), GR_REAL_SUM, {GR_MEAN}, .skips_nan = true, .parts = GR_PARTS_COMPUTED},
     WITH_NAN_FORM("min", ONE("a"), GR_EXTREMES, {GR_LEAST}, GR_GIVEN_AXES),
     WITH_NAN_FORM("max", ONE("a"), GR_EXTREMES, {GR_GREATEST}, GR_GIVEN_AXES),
     WITH_NAN_FORM("argmin", ONE("a"), GR_POSITION, {GR_LEAST}, GR_ONE_AXIS_OR_ALL),
     WITH_NAN_FORM("argmax", ONE("a"), GR_POSITION, {GR_GREATEST}, GR_ONE_AXIS_OR_ALL),
-    WITH_NAN_FORM("var", ONE("a"), GR_MOMENTS, {GR_VARIANCE}, GR_GIVEN_AXES),
-    WITH_NAN_FORM("std", ONE("a"), GR_MOMENTS, {GR_DEVIATION}, GR_GIVEN_AXES),
+    COMPLEX_WITH_NAN_FORM("var", GR_PARTS_JOINED, ONE("a"), GR_MOMENTS, {GR_VARIANCE},
+                          GR_GIVEN_AXES),
+    COMPLEX_WITH_NAN_FORM("std", GR_PARTS_JOINED, ONE("a"), GR_MOMENTS, {GR_DEVIATION},
+                          GR_GIVEN_AXES),
     WITH_NAN_FORM("average", TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS, {GR_WEIGHTED_MEAN},
                   GR_WEIGHTED_AXES),
     {"minmax", ONE("a"), GR_EXTREMES, {GR_LEAST, GR_GREATEST}, .axes = GR_GIVEN_AXES},
     {"mean_var", ONE("a"), GR_MOMENTS, {GR_MEAN, GR_VARIANCE}, .axes = GR_GIVEN_AXES},
-    {"norm", ONE("a"), GR_MOMENTS, {GR_NORM}, .axes = GR_GIVEN_AXES},
-    {"dot", TWO("x", "y", GR_WEIGHTS), GR_PRODUCTS, {GR_DOT}, .axes = GR_TWO_VECTORS},
-    {"vecdot", TWO("x", "y", GR_WEIGHTS), GR_PRODUCTS, {GR_DOT}, .axes = GR_VECTORS_ALONG_AXIS},
-    BY_LABEL("group_sum", GR_REAL_SUM, GR_TOTAL),
-    BY_LABEL("group_mean", GR_REAL_SUM, GR_MEAN),
+    {"norm", ONE("a"), GR_MOMENTS, {GR_NORM}, .parts = GR_PARTS_TOGETHER},
+    {"dot",
+     TWO("x", "y", GR_WEIGHTS),
+     GR_PRODUCTS,
+     {GR_DOT},
+     .axes = GR_TWO_VECTORS,
+     .parts = GR_PARTS_JOINED},
+    {"vecdot",
+     TWO("x", "y", GR_WEIGHTS),
+     GR_PRODUCTS,
+     {GR_DOT},
+     .axes = GR_VECTORS_ALONG_AXIS,
+     .parts = GR_PARTS_JOINED,
+     .conjugates = true},
+    SUM_BY_LABEL("group_sum", GR_TOTAL),
+    SUM_BY_LABEL("group_mean", GR_MEAN),
     BY_LABEL("group_var", GR_MOMENTS, GR_VARIANCE),
     BY_LABEL("group_std", GR_MOMENTS, GR_DEVIATION),
     BY_LABEL("group_min", GR_EXTREMES, GR_LEAST),
@@ -80,6 +108,15 @@ const gr_operation gr_operations[] = {
     WEIGHTED_BY_LABEL("group_sum", GR_DOT),
     WEIGHTED_BY_LABEL("group_mean", GR_WEIGHTED_MEAN),
     {"Groups", ONLY_LABELS("labels"), GR_COUNT, {GR_TOTAL}, .axes = GR_LABELS_ALONE},
+    WITH_NAN_FORM("sum with weights", TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS, {GR_DOT},
+                  GR_WEIGHTED_AXES),
+    COMPLEX_WITH_NAN_FORM("cumsum", GR_PARTS_APART, ONE("a"), GR_REAL_SUM, {GR_TOTAL},
+                          GR_ONE_AXIS_OR_ALL, .task = GR_SUM_PREFIXES),
+    QUANTILES("linear", GR_LINEAR),
+    QUANTILES("midpoint", GR_MIDPOINT),
+    QUANTILES("lower", GR_LOWER),
+    QUANTILES("higher", GR_HIGHER),
+    QUANTILES("nearest", GR_NEAREST),
 };
 
 const int gr_operation_count = sizeof gr_operations / sizeof *gr_operations;
@@ -113,21 +150,33 @@ static gr_type result_type(const gr_recipe *recipe) {
     const gr_finish finish = recipe->finish[0];
     if (recipe->traits.compares || (recipe->traits.finds_positions && !gr_takes_an_end(finish)))
         return finish == GR_ANY || finish == GR_NONE ? GR_BOOL : GR_INT64;
-    if (recipe->traits.sums == 0)
+    if (recipe->traits.sums == 0 && finish != GR_LINEAR && finish != GR_MIDPOINT)
         return recipe->x_type;
     return finish == GR_TOTAL || finish == GR_DOT || gr_is_real(recipe->x_type)
                ? sum_type(recipe->x_type, recipe->y_type)
                : GR_FLOAT64;
 }
 
-gr_recipe gr_default_recipe(const gr_operation *operation, gr_type x_type, gr_type y_type) {
+gr_recipe gr_default_recipe(const gr_operation *operation, gr_dtype x_dtype, gr_dtype y_dtype) {
+    const gr_type x_type = gr_part_type(x_dtype);
+    const bool joins = operation->parts == GR_PARTS_JOINED;
     gr_recipe recipe = {.finish = {operation->finish[0], operation->finish[1]},
                         .x_type = x_type,
-                        .y_type = y_type,
+                        .y_type = gr_part_type(y_dtype),
+                        .joins_x = joins && gr_is_complex(x_dtype),
+                        .joins_y = joins && gr_is_complex(y_dtype) && operation->argument[1].name,
+                        .conjugates = operation->conjugates,
                         .relations = operation->relations,
                         .skips_nan = operation->skips_nan && gr_is_real(x_type)};
     const bool sums_integers = operation->accumulator == GR_REAL_SUM && !gr_is_real(x_type);
     gr_set_accumulator(&recipe, sums_integers ? GR_INTEGER_SUM : operation->accumulator);
     recipe.result_type = result_type(&recipe);
     return recipe;
+}
+
+gr_dtype gr_natural_dtype(const gr_operation *operation, gr_dtype x_dtype,
+                          const gr_recipe *recipe) {
+    if (!gr_keeps_parts_apart(operation, x_dtype) && !gr_is_complex_dot(recipe))
+        return recipe->result_type;
+    return recipe->result_type == GR_FLOAT64 ? GR_COMPLEX128 : GR_COMPLEX64;
 }

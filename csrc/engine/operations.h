@@ -11,6 +11,15 @@ typedef struct {
     gr_role role;
 } gr_argument;
 
+// What an operation makes of the two parts of a complex number.
+typedef enum {
+    GR_NO_PARTS,
+    GR_PARTS_APART,    // each has its own output
+    GR_PARTS_TOGETHER, // they are two elements of one output
+    GR_PARTS_JOINED,   // each has its own state, and the rounding joins those (acc/complex.h)
+    GR_PARTS_COMPUTED, // the caller turns each number into one term or mask; the engine refuses it
+} gr_parts_rule;
+
 typedef struct {
     const char *name;
     gr_argument argument[GR_MOST_ARGUMENTS];
@@ -19,7 +28,9 @@ typedef struct {
     gr_axis_rule axes;
     int relations; // that a count counts; without a second argument, the relations to zero
     bool skips_nan;
-    bool takes_complex;
+    gr_parts_rule parts;
+    bool conjugates; // x
+    gr_task task;    // GR_REDUCE, GR_SUM_PREFIXES or GR_SELECT
 } gr_operation;
 
 extern const gr_operation gr_operations[];
@@ -41,6 +52,13 @@ static inline bool gr_makes_groups(const gr_operation *operation) {
 }
 
 // Returns the recipe with NumPy's result type.
-gr_recipe gr_default_recipe(const gr_operation *operation, gr_type x_type, gr_type y_type);
+gr_recipe gr_default_recipe(const gr_operation *operation, gr_dtype x_dtype, gr_dtype y_dtype);
+
+// The type of the results, unless another is asked for.
+gr_dtype gr_natural_dtype(const gr_operation *operation, gr_dtype x_dtype, const gr_recipe *recipe);
+
+static inline bool gr_keeps_parts_apart(const gr_operation *operation, gr_dtype x_dtype) {
+    return operation->parts == GR_PARTS_APART && gr_is_complex(x_dtype);
+}
 
 #endif

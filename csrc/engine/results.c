@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 
-#include "engine/groups.h"
 #include "engine/operations.h"
 #include "plan/overlap.h"
 #include "plan/plan.h"
@@ -14,6 +13,26 @@
 
 // Results that cannot be written directly pass through a temporary, this much at a time.
 enum { TEMPORARY_BYTES = 32 << 20 };
+
+// Results may have axes that the inputs lack. The first adds those as the last kept dimensions, so
+// that the kept space covers every result. The second undoes that.
+static void show_all_results(gr_job *job) {
+    if (job->result_axis.exists)
+        gr_add_dim(&job->kept, job->result_axis.length)->stride[GR_OUT] = job->result_axis.step;
+    if (job->task == GR_GROUP)
+        gr_add_dim(&job->kept, job->groups.spec.size)->stride[GR_OUT] = job->group_step;
+}
+
+static void hide_own_axes(gr_job *job) {
+    if (job->task == GR_GROUP)
+        job->group_step = job->kept.dim[--job->kept.ndim].stride[GR_OUT];
+    if (job->result_axis.exists)
+        job->result_axis.step = job->kept.dim[--job->kept.ndim].stride[GR_OUT];
+}
+
+static bool has_own_axes(const gr_job *job) {
+    return job->task == GR_GROUP || job->result_axis.exists;
+}
 
 static bool overwrites_source(const gr_job *writer, const gr_job *reader, int input, int source) {
     GR_COPY_JOB(shown, reader);
@@ -44,7 +63,8 @@ static bool overwrites_inputs(const gr_job *writer, const gr_job *reader) {
                             i == GR_OFFSETS ? reader->groups.spec.size + 1 : members->entries))
             return true;
     for (int input = GR_FIRST_INPUT; input < reader->operands; input++)
-        if (reader->operand[input].data && overwrites_input(writer, reader, input))
+        if (reader->operand[input].data && !(input == GR_VALUES && reader->works_in_place) &&
+            overwrites_input(writer, reader, input))
             return true;
     return false;
 }
@@ -58,10 +78,10 @@ static bool cannot_write_directly(const gr_job *job, int device) {
 }
 
 static bool needs_temporary(const gr_job *job, int device) {
-    if (job->task != GR_GROUP)
+    if (!has_own_axes(job))
         return cannot_write_directly(job, device);
     GR_COPY_JOB(shown, job);
-    gr_show_groups(&shown);
+    show_all_results(&shown);
     return cannot_write_directly(&shown, device);
 }
 
@@ -77,11 +97,11 @@ static bool overwrites_later_slabs(const gr_job *job, const gr_cut *cut) {
     return false;
 }
 
-// Cuts between outputs, unless one slab's results would destroy another's inputs. Groups stay
-// whole, as a label in a later slab could be refused when `out` is already half written.
+// Cuts between outputs, unless one slab's results would destroy another's inputs. Results with
+// axes of their own stay whole. A label in a later slab could be refused with `out` half written.
 static void cut_for_temporary(const gr_job *job, gr_cut *cut) {
     gr_cut_job(job, &(gr_limits){.outputs = TEMPORARY_BYTES / job->operand[GR_OUT].size}, cut);
-    if (job->task == GR_GROUP || (overwrites_inputs(job, job) && overwrites_later_slabs(job, cut)))
+    if (has_own_axes(job) || (overwrites_inputs(job, job) && overwrites_later_slabs(job, cut)))
         gr_cut_job(job, &(gr_limits){0}, cut);
 }
 
@@ -91,7 +111,7 @@ int64_t gr_temporary_bytes(const gr_job *job, int device) {
     gr_cut cut;
     cut_for_temporary(job, &cut);
     GR_SLAB(slab, job, &cut, 0);
-    gr_show_groups(&slab);
+    show_all_results(&slab);
     return gr_space_size(&slab.kept) * slab.operand[GR_OUT].size;
 }
 
@@ -126,11 +146,11 @@ static bool move_to_out(const gr_runner *runner, const gr_job *job, gr_error *er
 static bool run_through_temporary(const gr_runner *runner, gr_job *slab, gr_error *error) {
     const int device = runner->execution->device;
     GR_COPY_JOB(first, slab);
-    gr_show_groups(&first);
+    show_all_results(&first);
     if (!aim_at_temporary(runner, device, &first, slab->operand[GR_OUT].size, error))
         return false;
-    gr_hide_groups(&first);
-    gr_show_groups(slab);
+    hide_own_axes(&first);
+    show_all_results(slab);
     gr_turn_to_outputs(slab, GR_COPY, first.operand[GR_OUT]);
     bool ok = gr_run_job(runner, device, &first, error) && move_to_out(runner, slab, error);
     free_temporary(runner, &first);
@@ -208,7 +228,7 @@ bool gr_compute_results(const gr_runner *runner, const gr_job *job, bool out_is_
 bool gr_clear_imaginary_parts(const gr_runner *runner, const gr_job *job, gr_error *error) {
     for (int i = 0; i < gr_result_count(&job->recipe); i++) {
         GR_COPY_JOB(fill, job);
-        gr_show_groups(&fill);
+        show_all_results(&fill);
         // Both results have the same strides, as only one can be the caller's own.
         fill.operand[GR_OUT].data = job->operand[GR_OUT + i].data + job->operand[GR_OUT].size;
         fill.immediate = 0;

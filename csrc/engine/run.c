@@ -1,6 +1,7 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
 #include "engine/engine.h"
 
+#include "acc/complex.h"
 #include "acc/state.h"
 #include "engine/edges.h"
 #include "engine/results.h"
@@ -87,23 +88,93 @@ static bool only_wraps(const gr_job *job) {
            !gr_is_real(recipe->result_type) && recipe->result_type != GR_BOOL;
 }
 
+static bool works_in_place(const gr_job *job) {
+    const gr_operand *out = &job->operand[GR_OUT];
+    const gr_operand *values = &job->operand[GR_VALUES];
+    bool is_same = out->data == values->data && out->size == values->size && !values->terms;
+    for (int d = 0; d < gr_dim_count(job); d++) {
+        const gr_dim *dim = gr_dim_at(job, d);
+        const int64_t stride =
+            dim->stride[GR_OUT] + dim->stride[GR_POSITIONS] * job->result_axis.step;
+        is_same &= dim->extent == 1 || dim->stride[GR_VALUES] == stride;
+    }
+    return is_same;
+}
+
+static void lay_out_prefixes(const gr_request *request, const gr_lineup *lineup,
+                             const gr_array *result, gr_job *job) {
+    gr_lay_out_result(job, lineup, GR_OUT, result, true);
+    gr_lay_out_positions(job, NULL);
+    const int axis = gr_group_axis(lineup);
+    job->result_axis = (gr_result_axis){true, result->shape.extent[axis], result->stride[axis]};
+    job->works_in_place = works_in_place(job);
+    if (request->bases) {
+        gr_lay_out_result(job, lineup, (gr_role)GR_BASES, request->bases, true);
+        job->operand[GR_BASES].size = gr_state_bytes(&job->recipe);
+    }
+}
+
+static void lay_out_totals(const gr_request *request, const gr_lineup *lineup, gr_role role,
+                           const gr_array *result, gr_job *job) {
+    if (gr_makes_groups(request->operation))
+        gr_lay_out_grouped_result(job, lineup, result);
+    else
+        gr_lay_out_result(job, lineup, role, result, request->keepdims);
+}
+
+// This is not inlined, since its copy of the array would grow the stack of every call.
+static __attribute__((noinline)) void lay_out_quantiles(const gr_request *request,
+                                                        const gr_lineup *lineup,
+                                                        const gr_array *result, gr_job *job) {
+    const bool has_axis = !request->quantiles.is_bare;
+    gr_array each = *result;
+    memmove(each.stride, each.stride + has_axis, (GR_MAX_DIMS - 1) * sizeof *each.stride);
+    lay_out_totals(request, lineup, GR_OUT, &each, job);
+    job->result_axis =
+        (gr_result_axis){true, request->quantiles.count, has_axis ? result->stride[0] : 0};
+    job->quantiles.fraction = request->quantiles.fraction;
+}
+
+static void lay_out_complex(const gr_request *request, gr_job *job) {
+    const gr_recipe *recipe = &job->recipe;
+    const gr_dtype x_dtype = request->argument[0]->dtype;
+    if (gr_keeps_parts_apart(request->operation, x_dtype)) {
+        gr_lay_out_complex_parts(job);
+    } else if (gr_joins_parts(recipe)) {
+        job->operand[GR_VALUES].size <<= recipe->joins_x;
+        job->operand[GR_WEIGHTS].size <<= recipe->joins_y;
+        if (request->makes_states) {
+            job->operand[GR_OUT].size *= gr_joined_states(recipe);
+            gr_lay_out_joined_parts(job);
+        } else {
+            job->result_axis =
+                (gr_result_axis){gr_is_complex_dot(recipe), 2, job->operand[GR_OUT].size};
+        }
+    } else if (gr_is_complex(x_dtype)) {
+        gr_lay_out_parts_as_elements(job);
+    }
+}
+
 // The job may point to `members` afterwards.
 static void build_job(const gr_request *request, const gr_outline *outline,
                       const gr_array *const *results, gr_runner *runner, gr_job *job,
                       gr_members *members) {
     const gr_lineup *lineup = &outline->inputs;
     const bool makes_groups = gr_makes_groups(request->operation);
-    job->task = request->makes_states ? GR_ADD_TO_STATES : GR_REDUCE;
+    job->task = request->makes_states ? GR_ADD_TO_STATES : request->operation->task;
     job->recipe = outline->recipe;
     job->recipe.fills = request->fill != NULL;
-    job->recipe.fill = request->fill ? *request->fill : 0;
+    job->recipe.has_initial = request->initial != NULL;
+    job->recipe.fill = request->fill ? *request->fill : request->initial ? *request->initial : 0;
     job->strategy = request->strategy;
     lay_out_inputs(request, lineup, runner, job);
     for (int i = 0; i < (request->makes_states ? 1 : outline->results); i++) {
-        if (makes_groups)
-            gr_lay_out_grouped_result(job, lineup, results[i]);
+        if (job->task == GR_SUM_PREFIXES)
+            lay_out_prefixes(request, lineup, results[i], job);
+        else if (job->task == GR_SELECT)
+            lay_out_quantiles(request, lineup, results[i], job);
         else
-            gr_lay_out_result(job, lineup, GR_OUT + i, results[i], request->keepdims);
+            lay_out_totals(request, lineup, GR_OUT + i, results[i], job);
         gr_note_array(runner, results[i]);
     }
     if (request->makes_states) {
@@ -127,8 +198,7 @@ static void build_job(const gr_request *request, const gr_outline *outline,
                            gr_operand_at(NULL, GR_IMMEDIATE, job->operand[GR_VALUES].size));
         gr_simplify_comparison(job);
     }
-    if (gr_is_complex(request->argument[0]->dtype))
-        gr_lay_out_complex_parts(job);
+    lay_out_complex(request, job);
     gr_ready_job(runner, job);
 }
 
@@ -142,8 +212,9 @@ bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execu
     NEW_JOB_FOR(job, &outline->inputs);
     gr_members members;
     build_job(request, outline, results, &runner, &job, &members);
-    const bool widens =
-        gr_is_complex(results[0]->dtype) && !gr_is_complex(request->argument[0]->dtype);
+    const bool widens = gr_is_complex(results[0]->dtype) &&
+                        !gr_is_complex(gr_natural_dtype(
+                            request->operation, request->argument[0]->dtype, &outline->recipe));
     bool ok = gr_compute_results(&runner, &job, request->out != NULL, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     return gr_end_call(&runner, ok, error);

@@ -4,6 +4,8 @@
 #include "cpu/cpu.h"
 #include "engine/expression.h"
 #include "engine/groups.h"
+#include "engine/prefixes.h"
+#include "engine/quantiles.h"
 #include "engine/sort.h"
 #include "plan/plan.h"
 
@@ -35,12 +37,17 @@ void gr_ready_job(const gr_runner *runner, gr_job *job) {
 }
 
 static bool drive(gr_backend *backend, const gr_job *job, gr_error *error) {
-    if (gr_space_size(&job->kept) == 0)
+    if (gr_space_size(&job->kept) == 0 || (job->result_axis.exists && job->result_axis.length == 0))
         return true;
     switch (job->task) {
     case GR_REDUCE: return gr_drive_reduction(backend, job, error);
     case GR_SORT_LABELS: return gr_drive_sort(backend, job, error);
-    case GR_GROUP: return gr_drive_groups(backend, job, error);
+    case GR_GROUP:
+        return (job->result_axis.exists ? gr_drive_quantiles : gr_drive_groups)(backend, job,
+                                                                                error);
+    case GR_ROUND_STATES: return gr_drive_rounding(backend, job, error);
+    case GR_SUM_PREFIXES: return gr_drive_prefixes(backend, job, error);
+    case GR_SELECT: return gr_drive_quantiles(backend, job, error);
     default: return gr_run_slabs(backend, job, error);
     }
 }

@@ -34,14 +34,17 @@ typedef struct {
 
 // The labels are left out, since the sort reads them in order, from wherever they are.
 static bool must_pack(const gr_backend *backend, const gr_job *job, int input) {
-    return input != GR_LABELS && gr_has(job, input) &&
-           !(gr_is_at_hand(backend, job, input) && gr_is_flat(&job->reduced, input));
+    return input != GR_LABELS && gr_must_pack(backend, job, input);
 }
 
 static bool list_is_at_hand(const gr_backend *backend, const gr_list *list) {
     const gr_operand *operand = &list->operand;
     return operand->place == backend->memory && !operand->swapped &&
            ((uintptr_t)operand->data | (uintptr_t)list->stride) % (uintptr_t)operand->size == 0;
+}
+
+static bool selects(const gr_job *job) {
+    return gr_is_quantile(job->recipe.finish[0]);
 }
 
 static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
@@ -56,10 +59,12 @@ static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
             *(gr_varies_in(&job->kept, input) ? &bytes_of_column : &bytes_of_row) +=
                 job->operand[input].size;
     // With indices, the allowance for each label goes to packing the lists.
-    const int64_t budget = is_frugal ? PACKED_BYTES / 4
-                           : has_indices
-                               ? PACKED_BYTES
-                               : PACKED_BYTES + PACKED_BYTES_PER_LABEL * gr_min(rows, most);
+    int64_t budget = is_frugal     ? PACKED_BYTES / 4
+                     : has_indices ? PACKED_BYTES
+                                   : PACKED_BYTES + PACKED_BYTES_PER_LABEL * gr_min(rows, most);
+    // A quantile has no state, so it needs at least one column whole.
+    if (selects(job))
+        budget = gr_max(budget, (bytes_of_column + bytes_of_row) * gr_min(rows, most));
     all->rows = gr_min(gr_min(rows, most), budget / gr_max(bytes_of_column + bytes_of_row, 1));
     all->rows = bytes_of_column + bytes_of_row == 0 ? gr_min(rows, most) : all->rows;
     all->entries = most;
@@ -152,7 +157,7 @@ static bool run_pass(const passes *all, const gr_job *given, share own) {
     part.reduced.dim[0].extent = gr_space_size(&part.reduced);
     part.reduced.ndim = 1;
     if (ok && find_segments(all, &scratch, &part, own, &segments)) {
-        part.task = GR_REDUCE_SEGMENTS;
+        part.task = selects(&part) ? GR_SELECT : GR_REDUCE_SEGMENTS;
         part.segments = &segments;
         ok = all->backend->run_step(all->backend, &part, all->error);
     } else {
@@ -211,13 +216,8 @@ static bool run_passes(const passes *all, const gr_job *job) {
     const int64_t size = job->groups.spec.size;
     // The groups take one of a kernel's dimensions.
     const int dims = (int)gr_max(all->backend->limits.dims - 1, 0);
-    GR_COPY_JOB(columns, job);
-    columns.reduced.ndim = 0;
-    gr_add_dim(&columns.reduced, 1);
     gr_cut sections;
-    gr_cut_job(&columns, &(gr_limits){.outputs = all->columns, .dims = dims}, &sections);
-    for (int d = 0; d < job->reduced.ndim; d++)
-        sections.reduced[d] = job->reduced.dim[d].extent;
+    gr_cut_between_outputs(job, all->columns, dims, &sections);
     for (int64_t first = 0; first < size; first += all->window) {
         for (int64_t index = 0; index < sections.slabs; index++) {
             GR_SLAB(section, job, &sections, index);
@@ -270,6 +270,9 @@ static bool drive(gr_backend *backend, const gr_job *given, bool is_frugal, gr_e
         return GR_FAIL(error, GR_VALUE_ERROR, "a chunk must span all labelled axes but the first");
     passes all = {.backend = backend, .error = error};
     plan_passes(&job, is_frugal, &all);
+    if (all.has_parts && selects(&job))
+        return GR_FAIL(error, GR_VALUE_ERROR,
+                       "a quantile of groups takes at most %d labels or indices", GR_SLAB_ELEMENTS);
     const int64_t size = job.groups.spec.size;
     if (job.report)
         gr_report_line(job.report, "groups: %lld, %s, in %s", (long long)size,
@@ -290,6 +293,6 @@ static bool drive(gr_backend *backend, const gr_job *given, bool is_frugal, gr_e
 bool gr_drive_segments(gr_backend *backend, const gr_job *job, gr_error *error) {
     // Results can be written twice, but states cannot be added to twice.
     return drive(backend, job, false, error) ||
-           (error->kind == GR_MEMORY_ERROR && !job->keeps_states &&
+           (error->kind == GR_MEMORY_ERROR && !job->keeps_states && !selects(job) &&
             drive(backend, job, true, error));
 }

@@ -27,8 +27,13 @@ static void lay_out(gr_job *job, gr_runner *runner, const gr_state_kind *kind,
     }
     if (job->task == GR_MERGE_STATES)
         job->operand[GR_OUT].size = gr_state_bytes(&job->recipe);
-    if (gr_is_complex(kind->x_dtype))
+    if (gr_keeps_parts_apart(kind->operation, kind->x_dtype))
         gr_lay_out_complex_parts(job);
+    // States that are to be joined are merged only in their saved form.
+    GR_ASSERT(job->task == GR_ROUND_STATES || !gr_joins_parts(&job->recipe));
+    job->operand[GR_VALUES].size *= gr_joined_states(&job->recipe);
+    job->result_axis =
+        (gr_result_axis){gr_is_complex_dot(&job->recipe), 2, job->operand[GR_OUT].size};
     gr_ready_job(runner, job);
 }
 
@@ -52,8 +57,7 @@ bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dty
     outline->recipe = gr_recipe_of_kind(kind);
     outline->recipe.ddof = ddof;
     outline->results = gr_result_count(&outline->recipe);
-    const gr_dtype natural =
-        gr_is_complex(kind->x_dtype) ? kind->x_dtype : (gr_dtype)outline->recipe.result_type;
+    const gr_dtype natural = gr_natural_dtype(kind->operation, kind->x_dtype, &outline->recipe);
     return gr_set_result_type(outline, natural, dtype == GR_DEFAULT_DTYPE ? natural : dtype,
                               "dtype", error);
 }
@@ -66,7 +70,9 @@ bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
     job.task = GR_ROUND_STATES;
     job.recipe = outline->recipe;
     lay_out(&job, &runner, kind, &outline->inputs, states, results, outline->results);
-    const bool widens = gr_is_complex(outline->dtype) && !gr_is_complex(kind->x_dtype);
+    const bool widens =
+        gr_is_complex(outline->dtype) &&
+        !gr_is_complex(gr_natural_dtype(kind->operation, kind->x_dtype, &outline->recipe));
     bool ok = gr_run_job(&runner, execution->device, &job, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     return gr_end_call(&runner, ok, error);

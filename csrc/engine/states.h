@@ -4,22 +4,24 @@
 #ifndef GR_ENGINE_STATES_H
 #define GR_ENGINE_STATES_H
 
+#include "acc/complex.h"
 #include "engine/engine.h"
 
 // A kind names the operation and the input types that some states were made from.
 typedef struct {
     const gr_operation *operation;
-    gr_dtype x_dtype;
-    gr_type y_type;
+    gr_dtype x_dtype, y_dtype;
 } gr_state_kind;
 
 static inline gr_recipe gr_recipe_of_kind(const gr_state_kind *kind) {
-    return gr_default_recipe(kind->operation, gr_part_type(kind->x_dtype), kind->y_type);
+    return gr_default_recipe(kind->operation, kind->x_dtype, kind->y_dtype);
 }
 
 // The length of the last axis.
 static inline int gr_words_of_output(const gr_state_kind *kind) {
-    return gr_recipe_of_kind(kind).state_words * gr_dtype_parts(kind->x_dtype);
+    const gr_recipe recipe = gr_recipe_of_kind(kind);
+    return recipe.state_words * gr_joined_states(&recipe)
+           << gr_keeps_parts_apart(kind->operation, kind->x_dtype);
 }
 
 bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, const gr_array *from,

@@ -46,6 +46,11 @@ bool gr_read_element(gr_backend *backend, const gr_job *job, gr_operand element,
     return run_copy(backend, &copy, error);
 }
 
+bool gr_must_pack(const gr_backend *backend, const gr_job *job, int input) {
+    return gr_has(job, input) &&
+           !(gr_is_at_hand(backend, job, input) && gr_is_flat(&job->reduced, input));
+}
+
 bool gr_pack_input(gr_scratch_list *scratch, gr_job *job, int input, gr_error *error) {
     gr_operand *operand = &job->operand[input];
     GR_NEW_JOB(copy, gr_dim_count(job), 0);

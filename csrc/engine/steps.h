@@ -1,4 +1,4 @@
-// These are the small steps that the drivers of groups have a back end take: scratch, and copies
+// These are the small steps that drivers have a back end take: scratch, and copies
 // into and out of it. Each takes its stream, threads and caller from a job. Within an explanation
 // nothing is allocated or copied.
 #ifndef GR_ENGINE_STEPS_H
@@ -30,6 +30,9 @@ bool gr_read_element(gr_backend *backend, const gr_job *job, gr_operand element,
 static inline bool gr_is_at_hand(const gr_backend *backend, const gr_job *job, int operand) {
     return job->operand[operand].place == backend->memory && gr_is_native(job, operand);
 }
+
+// Whether an input must be packed before a kernel can take its elements one stride apart.
+bool gr_must_pack(const gr_backend *backend, const gr_job *job, int input);
 
 // These two copy an input to dense scratch, which then takes its place.
 bool gr_pack_input(gr_scratch_list *scratch, gr_job *job, int input, gr_error *error);

@@ -58,6 +58,30 @@ GR_INLINE double gr_exp64(double x) {
     return x == x ? result : gr_nan64();
 }
 
+// These make the terms of logsumexp: 2^GR_GAP_SCALE · exp(x - top), for a `top` that is no less
+// than x. What the difference rounds off is kept, as it may be all that a tiny `top` leaves in it,
+// and the scale keeps every term that matters from being subnormal. A NaN gives zero.
+enum { GR_GAP_SCALE = 40 };
+
+GR_INLINE float gr_exp_of_gap32(float x, float top) {
+    const float gap = x - top;
+    const float clamped = gr_clamp32(gap, -132, 0);
+    const gr_integer32 k = gr_round_product32(clamped, GR_LOG2_E_F32);
+    const float r = fmaf(k.value, -GR_LN2_LOW_F32, fmaf(k.value, -GR_LN2_HIGH_F32, clamped));
+    const float missed = gap == clamped ? (x - gap) - top : 0;
+    return gr_scale32(gr_reduced_exp32(r + missed), k.bits + GR_GAP_SCALE);
+}
+
+GR_INLINE double gr_exp_of_gap64(double x, double top) {
+    const double gap = x - top;
+    const double clamped = gr_clamp64(gap, -774, 0);
+    const gr_integer64 k = gr_round_product64(clamped, GR_LOG2_E_F64);
+    const gr_pair64 reduced =
+        gr_reduced_expm1_64(clamped, gap == clamped ? (x - gap) - top : 0, k.value);
+    const gr_pair64 sum = gr_fast_two_sum64(1, reduced.high);
+    return gr_scale64(sum.high + (sum.low + reduced.low), k.bits + GR_GAP_SCALE);
+}
+
 // expm1(x) is 2^k ((1 - 2^-k) + expm1(r)). That sum may cancel, so its terms are pairs.
 GR_INLINE float gr_expm1_32(float x) {
     const float clamped = gr_clamp32(x, -18, 89);

@@ -5,7 +5,7 @@
 
 #include "numeric/types.h"
 
-// Each row has NumPy's name for an operator, and its number of operands.
+// Each row has NumPy's name for an operator, and its number of operands. The last is our own.
 // clang-format off
 #define GR_OPERATOR_TABLE(X) \
     X(source, 0) X(constant, 0) X(cast, 1) \
@@ -15,7 +15,8 @@
     X(bitwise_and, 2) X(bitwise_or, 2) X(bitwise_xor, 2) X(invert, 1) \
     X(left_shift, 2) X(right_shift, 2) \
     X(sqrt, 1) X(floor, 1) X(ceil, 1) X(trunc, 1) X(rint, 1) X(copysign, 2) \
-    X(exp, 1) X(expm1, 1) X(log, 1) X(log1p, 1) X(sin, 1) X(cos, 1) X(tanh, 1) X(where, 3)
+    X(exp, 1) X(expm1, 1) X(log, 1) X(log1p, 1) X(sin, 1) X(cos, 1) X(tanh, 1) X(where, 3) \
+    X(exp_of_gap, 2)
 // clang-format on
 
 #define GR_OPERATOR_ENUMERATOR(name, ...) GR_OP_##name,

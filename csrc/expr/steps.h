@@ -83,6 +83,7 @@
     X(remainder, T, T, HEAVY, gr_remainder_##T(a, b)) \
     X(power, T, T, HEAVY, gr_pow##bits(a, b)) \
     X(exp, T, T, WEIGHT, gr_exp##bits(a)) \
+    X(exp_of_gap, T, T, WEIGHT, gr_exp_of_gap##bits(a, b)) \
     X(log, T, T, WEIGHT, gr_log##bits(a)) \
     X(tanh, T, T, WEIGHT, gr_tanh##bits(a)) \
     X(expm1, T, T, HEAVY, gr_expm1_##bits(a)) \

@@ -87,6 +87,33 @@ GR_NOINLINE void gr_big_add(gr_big *big, uint64_t amount, int bit, bool subtract
     gr_big_trim(big);
 }
 
+// A big number needs room for this many more digits than its terms reach, to take signed ones.
+enum { GR_SIGNED_DIGITS = 5 };
+
+// The value's exponent must be at least that of `big`.
+GR_NOINLINE void gr_big_add_signed(gr_big *big, gr_unrounded value) {
+    const int bit = value.exponent - big->exponent;
+    if (value.significand == 0 || big->negative == value.negative) {
+        gr_big_add(big, value.significand, bit, false);
+        return;
+    }
+    // A digit above all others shows whether the subtraction borrows.
+    const int top = big->length > (bit >> 5) + 3 ? big->length : (bit >> 5) + 3;
+    gr_big_add(big, 1, 32 * top, false);
+    gr_big_add(big, value.significand, bit, true);
+    const bool borrowed = big->length <= top;
+    uint64_t negated = 1;
+    GR_NO_UNROLL
+    for (int i = 0; borrowed && i < top; i++) {
+        negated += ~big->digit[i];
+        big->digit[i] = (uint32_t)negated;
+        negated >>= 32;
+    }
+    big->length = top;
+    gr_big_trim(big);
+    big->negative = big->length > 0 && big->negative != borrowed;
+}
+
 GR_INLINE void gr_big_scale(gr_big *big, uint64_t factor) {
     GR_NO_UNROLL
     for (int i = big->length - 1; i >= 0; i--) {

@@ -50,6 +50,13 @@ GR_INLINE int gr_key_shift(gr_type type) {
     return 64 - 8 * gr_type_size(type);
 }
 
+GR_INLINE uint64_t gr_key_of_element(gr_type type, uint64_t bits) {
+    const uint64_t flip = gr_is_real(type) && (bits & gr_sign_bit(type))
+                              ? ~(uint64_t)0
+                              : gr_key_masks_of(type, false).bias;
+    return (bits ^ flip) << gr_key_shift(type);
+}
+
 GR_INLINE uint64_t gr_element_of_key(gr_type type, uint64_t key) {
     uint64_t bits = key >> gr_key_shift(type);
     uint64_t sign = gr_sign_bit(type);

@@ -125,6 +125,15 @@ void gr_cut_job(const gr_job *job, const gr_limits *limits, gr_cut *cut) {
     cut->slabs = cut->parts * count_boxes(&job->kept, cut->kept);
 }
 
+void gr_cut_between_outputs(const gr_job *job, int64_t outputs, int dims, gr_cut *cut) {
+    start_box(&job->kept, dims, cut->kept);
+    start_box(&job->reduced, 0, cut->reduced);
+    while (exceeds(box_size(&job->kept, cut->kept), outputs))
+        halve(&cut->kept[outermost(job, &job->kept, cut->kept, false)]);
+    cut->parts = 1;
+    cut->slabs = count_boxes(&job->kept, cut->kept);
+}
+
 static void select_box(gr_job *slab, gr_space *space, const int64_t *box, int64_t index) {
     for (int d = 0; d < space->ndim; d++) {
         gr_dim *dim = &space->dim[d];

@@ -22,6 +22,9 @@ typedef struct {
 
 void gr_cut_job(const gr_job *job, const gr_limits *limits, gr_cut *cut);
 
+// Cuts so that each slab has all the elements of its outputs. `dims` limits the kept space alone.
+void gr_cut_between_outputs(const gr_job *job, int64_t outputs, int dims, gr_cut *cut);
+
 // Declares the planned job of one slab. Which part of its outputs it holds is index % cut->parts.
 #define GR_SLAB(name, job, cut, index)                                                             \
     GR_COPY_JOB(name, job);                                                                        \

@@ -8,15 +8,15 @@ void gr_job_init(gr_job *job, gr_dim *dims, int kept_room, int reduced_room) {
                     .threads = 1};
 }
 
-static gr_space copy_space(const gr_space *space, gr_dim *dims) {
+static gr_space copy_space(const gr_space *space, gr_dim *dims, int more) {
     memcpy(dims, space->dim, (size_t)space->ndim * sizeof *dims);
-    return (gr_space){space->ndim, space->ndim + 1, dims};
+    return (gr_space){space->ndim, space->ndim + more, dims};
 }
 
 void gr_job_copy(gr_job *copy, gr_dim *dims, const gr_job *job) {
     *copy = *job;
-    copy->kept = copy_space(&job->kept, dims);
-    copy->reduced = copy_space(&job->reduced, dims + copy->kept.room);
+    copy->kept = copy_space(&job->kept, dims, 2);
+    copy->reduced = copy_space(&job->reduced, dims + copy->kept.room, 1);
 }
 
 int gr_add_operand(gr_job *job, gr_role role, gr_operand operand) {

@@ -4,6 +4,8 @@
 #define GR_PLAN_JOB_H
 
 #include "acc/group_table.h"
+#include "acc/prefix.h"
+#include "acc/quantile.h"
 #include "acc/tally_planes.h"
 #include "base/assert.h"
 #include "base/integers.h"
@@ -12,7 +14,7 @@
 
 enum {
     GR_MAX_DIMS = 64,
-    GR_SPACE_DIMS = GR_MAX_DIMS + 1, // groups, or the two parts of a complex number, are one more
+    GR_SPACE_DIMS = GR_MAX_DIMS + 2, // groups, quantiles and the parts of complex numbers add some
 };
 
 typedef enum {
@@ -33,6 +35,11 @@ typedef enum {
     GR_REDUCE_SEGMENTS, // reduces the members of each group (plan/segments.h)
     GR_ROUND_TALLY,     // rounds the cells of a tally at GR_VALUES to results
     GR_MERGE_TALLY,     // adds them to the cells at GR_OUT, atomically
+    GR_ROUND_JOINED,    // rounds the states of complex numbers' parts, at GR_VALUES, to results
+    GR_SUM_PREFIXES,    // writes every running sum of each line (acc/prefix.h)
+    GR_SELECT,          // finds quantiles (acc/quantile.h). Long lines take the following.
+    GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
+    GR_NARROW_SEARCHES, // narrows those at GR_VALUES, and after the last pass writes results
 } gr_task;
 
 typedef enum { GR_AUTO, GR_ATOMIC, GR_THREAD, GR_SHARED, GR_TREE, GR_STRATEGIES } gr_strategy;
@@ -73,6 +80,13 @@ typedef struct {
     gr_dim *dim;
 } gr_space;
 
+// An axis that the results have and the inputs lack: that of the prefixes, of the quantiles, or of
+// the two parts of a complex dot product.
+typedef struct {
+    bool exists;
+    int64_t length, step;
+} gr_result_axis;
+
 typedef struct {
     gr_task task;
     gr_recipe recipe;
@@ -90,7 +104,21 @@ typedef struct {
         const gr_segments *segments; // of a GR_REDUCE_SEGMENTS job
         const gr_gather *gather;     // of a job whose inputs are GR_GATHERED
     };
-    gr_tally_planes tally;
+    gr_result_axis result_axis;
+    bool works_in_place; // each prefix takes the place of its own element
+    // NOLINTNEXTLINE(bugprone-tagged-union-member-count)
+    union {
+        gr_tally_planes tally;
+        struct {
+            gr_prefix_parts parts;
+            char *carry;  // the state of each line so far, or NULL
+            bool goes_on; // another section will need that
+        } prefixes;
+        struct {
+            const double *fraction; // one for each place along the axis of the results
+            gr_radix_pass pass;
+        } quantiles;
+    };
 
     void *stream;
     int threads;
@@ -99,14 +127,14 @@ typedef struct {
 } gr_job;
 
 // A job's dimensions live beside it on the stack, so it is only as large as they need. These macros
-// declare a job called `name`, with room for one more dimension in each space. A job is copied with
-// them, never by assignment.
+// declare a job called `name`, with room for two more kept dimensions and one reduced. A job is
+// copied with them, never by assignment.
 #define GR_NEW_JOB(name, kept_dims, reduced_dims)                                                  \
-    gr_dim name##_dims[(kept_dims) + (reduced_dims) + 2];                                          \
+    gr_dim name##_dims[(kept_dims) + (reduced_dims) + 3];                                          \
     gr_job name;                                                                                   \
-    gr_job_init(&(name), name##_dims, (kept_dims) + 1, (reduced_dims) + 1)
+    gr_job_init(&(name), name##_dims, (kept_dims) + 2, (reduced_dims) + 1)
 #define GR_COPY_JOB(name, source)                                                                  \
-    gr_dim name##_dims[(source)->kept.ndim + (source)->reduced.ndim + 2];                          \
+    gr_dim name##_dims[(source)->kept.ndim + (source)->reduced.ndim + 3];                          \
     gr_job name;                                                                                   \
     gr_job_copy(&(name), name##_dims, source)
 
@@ -149,6 +177,18 @@ static inline bool gr_has(const gr_job *job, int operand) {
 
 static inline bool gr_has_masks(const gr_job *job) {
     return job->operands > GR_FIRST_LISTED;
+}
+
+// Whether no mask leaves out the element `step` along the first reduced dimension from `offset`.
+static inline bool gr_masks_keep(const gr_job *job, const int64_t offset[GR_MOST_OPERANDS],
+                                 int64_t step) {
+    bool keeps = true;
+    for (int mask = GR_FIRST_LISTED; mask < job->operands; mask++) {
+        const gr_operand *own = &job->operand[mask];
+        keeps &= (own->data[offset[mask] + step * job->reduced.dim[0].stride[mask]] != 0) !=
+                 own->is_missing;
+    }
+    return keeps;
 }
 
 // The position of the element at which the operands start.

@@ -74,4 +74,22 @@ void gr_lay_out_complex_parts(gr_job *job) {
     gr_dim *parts = gr_add_dim(&job->kept, 2);
     parts->stride[GR_VALUES] = job->operand[GR_VALUES].size;
     parts->stride[GR_OUT] = job->operand[GR_OUT].size;
+    parts->stride[GR_BASES] = job->operand[GR_BASES].size;
+}
+
+void gr_lay_out_parts_as_elements(gr_job *job) {
+    gr_add_dim(&job->reduced, 2)->stride[GR_VALUES] = job->operand[GR_VALUES].size;
+}
+
+static void split_parts(gr_job *job, int input) {
+    gr_dim *parts = gr_add_dim(&job->kept, 2);
+    parts->stride[input] = job->operand[input].size /= 2;
+    parts->stride[GR_OUT] = job->operand[GR_OUT].size /= 2;
+}
+
+void gr_lay_out_joined_parts(gr_job *job) {
+    if (job->recipe.joins_x)
+        split_parts(job, GR_VALUES);
+    if (job->recipe.joins_y)
+        split_parts(job, GR_WEIGHTS);
 }

@@ -97,6 +97,7 @@ void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source) {
     job->groups = (gr_groups){0};
     job->keeps_states = false;
     job->members = NULL;
+    job->works_in_place = false;
     job->strategy = GR_AUTO;
     job->reduced.ndim = 0;
     job->operand[GR_VALUES] = source;

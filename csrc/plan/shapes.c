@@ -98,9 +98,14 @@ static bool line_up_two_vectors(const call *self) {
 }
 
 // The argument with fewer axes moves its own `axis` to the other's, and broadcasts the rest.
+// Several axes, or all, are counted in the shape to which the two broadcast.
 static bool line_up_vectors(const call *self) {
     const gr_shape *shape[] = {&self->first->shape, &self->second->shape};
     int own[2];
+    if (!self->axes.given || self->axes.is_list) {
+        int8_t order[GR_MAX_DIMS];
+        return reduce_given_axes(self, self->lineup->shape.ndim, order);
+    }
     if (shape[0]->ndim == 0 || shape[1]->ndim == 0)
         return GR_FAIL(self->error, GR_VALUE_ERROR,
                        "x and y must have at least one dimension each");

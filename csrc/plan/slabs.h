@@ -17,6 +17,11 @@ typedef struct {
     double growth; // the share that each group adds to a label's cost, as they outgrow the cache
 } gr_group_costs;
 
+typedef struct {
+    bool takes_whole_lines; // in one GR_SELECT job, if they can be brought to hand
+    int cell_bits;          // otherwise, the searches of a line share 2^cell_bits cells
+} gr_selection_plan;
+
 typedef struct gr_backend gr_backend;
 
 struct gr_backend {
@@ -32,6 +37,9 @@ struct gr_backend {
     bool (*run_step)(gr_backend *self, const gr_job *job, gr_error *error);
     bool (*allocate)(gr_backend *self, int64_t bytes, bool zeros, char **memory, gr_error *error);
     void (*release)(gr_backend *self, char *memory);
+    // The length of the parts into which running sums are to cut the job's lines.
+    int64_t (*prefix_part)(const gr_backend *self, const gr_job *job);
+    gr_selection_plan (*selection_plan)(const gr_backend *self, const gr_job *job);
 };
 
 // A back end readies itself for a planned job, and then hands itself to a driver.
@@ -42,6 +50,9 @@ gr_driver gr_run_slabs;
 
 // Runs a GR_REDUCE job, through states if it must.
 gr_driver gr_drive_reduction;
+
+// Runs a GR_ROUND_STATES job, of one state for each output or of those that the recipe joins.
+gr_driver gr_drive_rounding;
 
 // Runs a GR_REDUCE job by adding its slabs to exact states, and rounding those.
 gr_driver gr_reduce_through_states;

@@ -6,7 +6,7 @@
 #include "python/readers.h"
 
 // An export that is a tuple starts with one of these. gpureduce._libraries has the same numbers.
-enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED, SCATTERED, LAZY, COMPUTED, NO_TUPLE = -1 };
+enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED, SCATTERED, LAZY, COMPUTED, PART, NO_TUPLE = -1 };
 
 enum { MOST_WRAPPERS = 8, MOST_CACHED_TYPES = 256 };
 
@@ -38,6 +38,19 @@ static bool view_of_strided(PyObject *export, gr_view *view) {
     return gr_view_accept(view, view->object, false);
 }
 
+// Views the real or the imaginary parts of a complex array, whose library it keeps.
+static bool view_of_part(PyObject *array, long part, void *stream, gr_view *view,
+                         gr_view *missing) {
+    Py_CLEAR(view->object);
+    Py_CLEAR(view->library);
+    if (!gr_view_of(array, stream, view, missing))
+        return false;
+    view->array.dtype = gr_type_of(&view->array);
+    if (view->array.data)
+        view->array.data += part * gr_dtype_size(view->array.dtype);
+    return true;
+}
+
 static bool view_of_export(PyObject *export, long route, void *stream, gr_view *view,
                            gr_view *missing) {
     if (route == NO_TUPLE)
@@ -54,6 +67,9 @@ static bool view_of_export(PyObject *export, long route, void *stream, gr_view *
     case COMPUTED:
         return gr_view_of_expression(first, PyTuple_GetItem(export, 2), gr_view_of, stream, view,
                                      missing);
+    case PART:
+        return view_of_part(first, PyLong_AsLong(PyTuple_GetItem(export, 2)), stream, view,
+                            missing);
     case MASKED:
         if (!missing)
             return GR_RAISE(PyExc_TypeError, "%s has a mask, which would be lost here",

@@ -49,8 +49,8 @@ static PyObject *to_results(gr_reduction *self, PyObject *out) {
     return gr_announce_write(&call->view[GR_RESULT_VIEW]) && run(self) ? Py_NewRef(out) : NULL;
 }
 
-// Hands a call on a Dask array or a large frame to Python, with its arguments as they came.
-static PyObject *reduce_lazily(PyObject *const *args, PyObject *keywords) {
+// Hands a call to Python, with its arguments as they came.
+static PyObject *hand_over(PyObject *taker, PyObject *const *args, PyObject *keywords) {
     PyObject *positional = PyTuple_New(GR_ARGS);
     PyObject *named = PyDict_New();
     bool ok = positional && named;
@@ -58,7 +58,7 @@ static PyObject *reduce_lazily(PyObject *const *args, PyObject *keywords) {
         PyTuple_SetItem(positional, i, Py_NewRef(args[i]));
     for (Py_ssize_t i = 0; ok && keywords && i < PyTuple_Size(keywords); i++)
         ok = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[GR_ARGS + i]) == 0;
-    PyObject *result = ok ? PyObject_Call(gr_py.hook.reduce_lazily, positional, named) : NULL;
+    PyObject *result = ok ? PyObject_Call(taker, positional, named) : NULL;
     Py_XDECREF(positional);
     Py_XDECREF(named);
     return result;
@@ -66,31 +66,32 @@ static PyObject *reduce_lazily(PyObject *const *args, PyObject *keywords) {
 
 // This is not inlined, so that its large frame is gone before a lazy call comes back for a block.
 static __attribute__((noinline)) PyObject *reduce_now(PyObject *const *args, Py_ssize_t count,
-                                                      PyObject *keywords, bool *is_lazy) {
+                                                      PyObject *keywords, PyObject **taker) {
     gr_reduction self;
     const bool ok = gr_read_reduction(&self, GR_FOR_RESULTS, args, count, keywords);
-    *is_lazy = ok && self.is_lazy;
-    PyObject *result = ok && !self.is_lazy ? to_results(&self, args[GR_ARG_OUT]) : NULL;
+    *taker = ok ? self.taker : NULL;
+    PyObject *result = ok && !self.taker ? to_results(&self, args[GR_ARG_OUT]) : NULL;
     gr_call_clear(&self.call);
     return result;
 }
 
 PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count,
                        PyObject *keywords) {
-    bool is_lazy = false;
-    PyObject *result = reduce_now(args, count, keywords, &is_lazy);
-    return is_lazy ? reduce_lazily(args, keywords) : result;
+    PyObject *taker = NULL;
+    PyObject *result = reduce_now(args, count, keywords, &taker);
+    return taker ? hand_over(taker, args, keywords) : result;
 }
 
 static gr_state_kind kind_of_states(const gr_reduction *self) {
-    return (gr_state_kind){self->request.operation, self->request.argument[0]->dtype,
-                           self->outline.recipe.y_type};
+    const gr_recipe *recipe = &self->outline.recipe;
+    const gr_array *const *argument = self->request.argument;
+    return (gr_state_kind){self->request.operation, argument[0]->dtype,
+                           recipe->joins_y ? argument[1]->dtype : (gr_dtype)recipe->y_type};
 }
 
 // Returns a gpureduce._states.Kind.
 static PyObject *tuple_of_kind(gr_state_kind kind) {
-    return Py_BuildValue("iii", (int)(kind.operation - gr_operations), kind.x_dtype,
-                         (int)kind.y_type);
+    return Py_BuildValue("iii", (int)(kind.operation - gr_operations), kind.x_dtype, kind.y_dtype);
 }
 
 // Returns the fields of gpureduce._blocks.Outline.
@@ -193,7 +194,7 @@ PyObject *gr_py_traits(PyObject *module, PyObject *args) {
         PyBool_FromLong(gr_argument_with(operation, GR_COMPARED) >= 0),
         PyBool_FromLong(recipe.traits.compares), PyBool_FromLong(recipe.traits.finds_positions),
         PyBool_FromLong(gr_takes_an_end(recipe.finish[0])),
-        PyBool_FromLong(recipe.traits.selects && !makes_groups),
+        PyBool_FromLong(recipe.traits.selects && !makes_groups && operation->task == GR_REDUCE),
         PyBool_FromLong(recipe.finish[0] == GR_VARIANCE),
         PyBool_FromLong(recipe.finish[0] == GR_DOT));
 }

@@ -89,7 +89,7 @@ static bool read_axis(PyObject *axis, int64_t *number) {
 
 bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAMED_AXES],
                   gr_axes *axes) {
-    const bool needs_one = rule == GR_VECTORS_ALONG_AXIS || rule == GR_LABELLED_AXIS;
+    const bool needs_one = rule == GR_LABELLED_AXIS;
     const bool takes_several = !needs_one && rule != GR_ONE_AXIS_OR_ALL;
     *axes = (gr_axes){.given = axis != Py_None || needs_one, .count = 1, .number = numbers};
     if (!axes->given)
@@ -108,11 +108,27 @@ bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAM
     return true;
 }
 
-bool gr_read_fill(PyObject *fill, gr_type type, uint64_t *bits) {
-    PyObject *number = PyObject_CallFunction(gr_py.hook.fill_bits, "Oi", fill, (int)type);
+bool gr_read_number(PyObject *given, const char *name, gr_type type, uint64_t *bits) {
+    PyObject *number = PyObject_CallFunction(gr_py.hook.number_bits, "Osi", given, name, (int)type);
     if (number)
         *bits = PyLong_AsUnsignedLongLong(number);
     return gr_succeeded(number);
+}
+
+bool gr_read_initial(PyObject *initial, const gr_recipe *recipe, uint64_t *bits) {
+    return gr_read_number(initial, "initial",
+                          recipe->traits.selects ? recipe->x_type : recipe->result_type, bits);
+}
+
+bool gr_read_fractions(PyObject *given, gr_request *request) {
+    PyArrayObject *array = (PyArrayObject *)given;
+    if (!PyArray_Check(given) || PyArray_TYPE(array) != NPY_FLOAT64 ||
+        !PyArray_ISCARRAY_RO(array) || PyArray_NDIM(array) > 1)
+        return GR_RAISE(PyExc_TypeError, "fractions must be a dense vector of float64, or one");
+    request->quantiles.fraction = PyArray_DATA(array);
+    request->quantiles.count = PyArray_SIZE(array);
+    request->quantiles.is_bare = PyArray_NDIM(array) == 0;
+    return true;
 }
 
 bool gr_read_grouping(PyObject *grouping, gr_group_options *options) {

@@ -25,8 +25,12 @@ enum { GR_MOST_NAMED_AXES = GR_MAX_DIMS + 1 };
 bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAMED_AXES],
                   gr_axes *axes);
 
-// Gives the bits of a number in the type of a result.
-bool gr_read_fill(PyObject *fill, gr_type type, uint64_t *bits);
+// Gives the bits of a number in a type. `name` is for messages.
+bool gr_read_number(PyObject *given, const char *name, gr_type type, uint64_t *bits);
+bool gr_read_initial(PyObject *initial, const gr_recipe *recipe, uint64_t *bits);
+
+// The request points into the array afterwards.
+bool gr_read_fractions(PyObject *given, gr_request *request);
 
 // These fields of a gpureduce._arguments.Grouping are arrays, or None.
 enum { GR_GROUPING_OFFSETS = 4, GR_GROUPING_INDICES };

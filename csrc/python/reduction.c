@@ -15,12 +15,19 @@ static bool is_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
 }
 
-// Once one array is lazy, no other is read, because reading may use a stream of records up.
+// Once a hook is to take the call, no other is read, because reading may use a stream of records
+// up.
 static bool read_array(gr_reduction *self, PyObject *given, int place) {
     gr_view *view = self->call.view;
     gr_view *mask = place < GR_MOST_ARGUMENTS ? &view[GR_MASK_VIEW + place] : NULL;
-    bool ok = self->is_lazy || gr_view_of(given, self->call.execution.stream, &view[place], mask);
-    self->is_lazy |= view[place].is_lazy;
+    bool ok = self->taker || gr_view_of(given, self->call.execution.stream, &view[place], mask);
+    if (view[place].is_lazy)
+        self->taker = gr_py.hook.reduce_lazily;
+    if (view[place].holds_times)
+        self->taker = gr_py.hook.reduce_times;
+    if (ok && place == GR_X_VIEW && gr_is_complex(view[place].array.dtype) &&
+        self->request.operation->parts == GR_PARTS_COMPUTED && view[place].takes_dask)
+        self->taker = gr_py.hook.reduce_complex;
     return ok;
 }
 
@@ -66,8 +73,9 @@ static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const 
     view[GR_WHERE_VIEW].is_where = true;
     for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
         view[i].array.name = request->operation->argument[i].name;
-        view[i].takes_frames = purpose == GR_FOR_RESULTS;
+        view[i].takes_frames = purpose == GR_FOR_RESULTS && request->operation->task == GR_REDUCE;
     }
+    view[GR_X_VIEW].takes_times = purpose == GR_FOR_RESULTS;
     if (!read_arguments(self, args[GR_ARG_X], args[GR_ARG_Y]) ||
         (request->operation->argument[GR_WEIGHTS_VIEW].name &&
          !read_array(self, self->weights, GR_WEIGHTS_VIEW)) ||
@@ -124,6 +132,15 @@ static bool read_named_option(gr_reduction *self, PyObject *name, PyObject *valu
     if (PyUnicode_Compare(name, gr_py.key.weights) == 0 ||
         PyUnicode_Compare(name, gr_py.key.fill) == 0)
         return true;
+    if (PyUnicode_Compare(name, gr_py.key.initial) == 0) {
+        request->initial = value == Py_None ? NULL : &self->initial;
+        return true;
+    }
+    if (PyUnicode_Compare(name, gr_py.key.fractions) == 0)
+        return gr_read_fractions(value, request);
+    // Running sums have no groups, so their bases take the place of the offsets.
+    if (PyUnicode_Compare(name, gr_py.key.bases) == 0)
+        return read_list(self, value, GR_OFFSETS_VIEW, &request->bases);
     if (PyUnicode_Compare(name, gr_py.key.part) == 0)
         return read_part(self, value);
     return GR_RAISE(PyExc_TypeError, "a reduction has no option %R", name);
@@ -185,17 +202,29 @@ static PyObject *named(PyObject *const *args, PyObject *keywords, PyObject *name
     return Py_None;
 }
 
-// The fill takes the type of the results, so it is read last.
-static bool read_fill(gr_reduction *self, PyObject *fill) {
+// Both parts of a complex result take the fill.
+static bool check_fill(const gr_reduction *self) {
+    return !gr_is_complex(self->request.argument[0]->dtype) || self->fill == 0 ||
+           gr_is_nan(self->outline.recipe.result_type, self->fill) ||
+           GR_RAISE(PyExc_ValueError, "fill must be 0 or NaN for complex numbers");
+}
+
+// These two take the type of the results, so they are read last.
+static bool read_numbers(gr_reduction *self, PyObject *const *args, PyObject *keywords) {
+    const gr_recipe *recipe = &self->outline.recipe;
+    PyObject *fill = named(args, keywords, gr_py.key.fill);
     self->request.fill = fill == Py_None ? NULL : &self->fill;
-    return fill == Py_None || gr_read_fill(fill, self->outline.recipe.result_type, &self->fill);
+    return (fill == Py_None ||
+            (gr_read_number(fill, "fill", recipe->result_type, &self->fill) && check_fill(self))) &&
+           (!self->request.initial ||
+            gr_read_initial(named(args, keywords, gr_py.key.initial), recipe, &self->initial));
 }
 
 bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *args,
                        Py_ssize_t count, PyObject *keywords) {
     gr_call *call = &self->call;
     gr_call_init(call);
-    self->is_lazy = false;
+    self->taker = NULL;
     if (count != GR_ARGS)
         return GR_RAISE(PyExc_TypeError, "a reduction takes an operation and its arguments");
     self->request =
@@ -206,8 +235,7 @@ bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *
         !gr_read_stream(args[GR_ARG_STREAM], &call->execution.stream) ||
         !read_arrays(self, purpose, args))
         return false;
-    return self->is_lazy ||
-           (check_units(self, args) && read_options(self, args, keywords) &&
-            gr_check(call, gr_infer(&self->request, &self->outline, &call->error)) &&
-            check_indexes(self, args) && read_fill(self, named(args, keywords, gr_py.key.fill)));
+    return self->taker || (check_units(self, args) && read_options(self, args, keywords) &&
+                           gr_check(call, gr_infer(&self->request, &self->outline, &call->error)) &&
+                           check_indexes(self, args) && read_numbers(self, args, keywords));
 }

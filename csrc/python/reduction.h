@@ -27,14 +27,16 @@ typedef struct {
     gr_call call;
     gr_request request;
     gr_outline outline;
-    // An array is reduced block by block, in Python, so the request and the outline are incomplete.
-    bool is_lazy;
+    // NULL, or the hook that is to take the call over, in which case the request and the outline
+    // are incomplete. It reduces an array block by block, or restates one of times or complex
+    // numbers.
+    PyObject *taker;
 
     // The request points to these.
     int64_t axes[GR_MOST_NAMED_AXES];
     int64_t part_start[GR_MAX_DIMS], part_whole[GR_MAX_DIMS];
     gr_part part;
-    uint64_t fill;
+    uint64_t fill, initial;
 
     PyObject *weights; // of a grouped reduction, or None
 } gr_reduction;

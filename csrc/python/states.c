@@ -20,22 +20,22 @@ int gr_as_kind(PyObject *tuple, void *target) {
     if ((unsigned)x_dtype >= GR_DTYPES || (unsigned)y_dtype >= GR_DTYPES)
         return GR_RAISE(PyExc_ValueError, "%R is no kind of state", tuple);
     gr_state_kind *kind = target;
-    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, gr_part_type(y_dtype)};
+    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype};
     return kind->operation != NULL;
 }
 
 static PyObject *round_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
     struct {
-        PyObject *states, *like, *dtype, *ddof, *fill;
-    } given = {.fill = Py_None};
+        PyObject *states, *like, *dtype, *ddof, *fill, *initial;
+    } given = {.fill = Py_None, .initial = Py_None};
     gr_view *states = &call->view[GR_X_VIEW];
     gr_dtype dtype = GR_DEFAULT_DTYPE;
     double ddof = 0;
     gr_outline outline;
     const gr_view *lead = NULL;
-    if (!PyArg_ParseTuple(args, "O&OOOO|O", gr_as_kind, &kind, &given.states, &given.like,
-                          &given.dtype, &given.ddof, &given.fill) ||
+    if (!PyArg_ParseTuple(args, "O&OOOO|OO", gr_as_kind, &kind, &given.states, &given.like,
+                          &given.dtype, &given.ddof, &given.fill, &given.initial) ||
         !gr_view_of(given.states, NULL, states, NULL) || !gr_read_dtype(given.dtype, &dtype) ||
         !gr_read_ddof(given.ddof, &ddof) ||
         !gr_check(call,
@@ -44,8 +44,11 @@ static PyObject *round_states(gr_call *call, PyObject *args) {
         return NULL;
     const gr_result_spec spec = {lead, &outline.shape, outline.dtype, outline.results};
     outline.recipe.fills = given.fill != Py_None;
+    outline.recipe.has_initial = given.initial != Py_None;
     if ((outline.recipe.fills &&
-         !gr_read_fill(given.fill, outline.recipe.result_type, &outline.recipe.fill)) ||
+         !gr_read_number(given.fill, "fill", outline.recipe.result_type, &outline.recipe.fill)) ||
+        (outline.recipe.has_initial &&
+         !gr_read_initial(given.initial, &outline.recipe, &outline.recipe.initial)) ||
         !gr_make_results(call, &spec))
         return NULL;
     gr_enter_engine(call);

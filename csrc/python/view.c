@@ -66,6 +66,9 @@ static bool set_numpy_type(gr_view *view, PyArrayObject *array) {
 bool gr_view_of_numpy(PyObject *object, gr_view *view) {
     PyArrayObject *given = (PyArrayObject *)object;
     gr_array *array = &view->array;
+    view->holds_times = view->takes_times && PyArray_ISDATETIME(given);
+    if (view->holds_times)
+        return true;
     if (!set_numpy_type(view, given))
         return false;
     view->owner = Py_NewRef(object);

@@ -17,6 +17,8 @@ typedef struct gr_view {
     // A caller that can work block by block sets these, for Dask arrays and for large frames. If
     // it gets such an array, the view `is_lazy`, and describes nothing.
     bool takes_dask, takes_frames, is_lazy;
+    // Likewise for dates and time spans, which only Python can reduce.
+    bool takes_times, holds_times;
     // An Expression is refused without the first. Its view owns those of its arrays and their
     // masks.
     bool takes_expression;

@@ -1,4 +1,5 @@
 // These kernels have one thread for each output, and nothing to reduce.
+#include "acc/complex.h"
 #include "device/walk/merge.cuh"
 
 // Rounds the exact states at GR_VALUES, or adds them to those at GR_OUT.
@@ -13,6 +14,13 @@ GR_KERNEL(gr_finalize_states, 2) {
         });
     else
         gr_merge_state(&args.recipe, (int64_t *)origin_of(args, GR_OUT, output), state);
+}
+
+GR_KERNEL(gr_round_joined_states, 2) {
+    const uint32_t output = output_of_thread();
+    if (output < args.slab.kept.size)
+        store_element(origin_of(args, GR_OUT, output), args.slab.operand[GR_OUT].size,
+                      gr_round_joined(&args.recipe, (int64_t *)origin_of(args, GR_VALUES, output)));
 }
 
 // Copies the values to GR_OUT, casting them if the types differ. Without values, it fills.

@@ -35,7 +35,7 @@ static void describe_space(const gr_space *space, gr_kernel_space *axes) {
 
 void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args) {
     GR_ASSERT(slab->kept.ndim <= GR_KERNEL_DIMS && slab->reduced.ndim <= GR_KERNEL_DIMS &&
-              (slab->task == GR_REDUCE_SEGMENTS ||
+              (slab->task == GR_REDUCE_SEGMENTS || slab->task == GR_SELECT ||
                gr_space_size(&slab->kept) * gr_space_size(&slab->reduced) <= GR_SLAB_ELEMENTS));
     *args = (gr_args){
         .recipe = slab->recipe,

@@ -15,7 +15,7 @@
     X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _) \
     X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _) \
     X(_, sort, _) X(_, segment_sums, _) X(_, segment_others, _) X(_, segment_stages, _) \
-    X(_, tally, _) X(_, fused_in_float32, _)
+    X(_, tally, _) X(_, fused_in_float32, _) X(_, prefixes, _) X(_, selection, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
@@ -58,6 +58,18 @@ static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_FUSED_32BIT_KERNEL] = {IMAGE_fused_32bit, "fused_32bit"},
     [GR_FUSED_64BIT_KERNEL] = {IMAGE_fused_64bit, "fused_64bit"},
     [GR_FUSED_IN_FLOAT32_KERNEL] = {IMAGE_fused_in_float32, "fused_in_float32"},
+    [GR_ROUND_JOINED_KERNEL] = {IMAGE_elementwise, "round_joined_states"},
+    [GR_FLOAT32_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_float32"},
+    [GR_FLOAT64_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_float64"},
+    [GR_REAL_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_reals"},
+    [GR_INTEGER_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_integers"},
+    [GR_NARROW_SEARCHES_KERNEL] = {IMAGE_selection, "narrow_searches"},
+    [GR_SELECT_IN_REGISTERS_KERNEL] = {IMAGE_selection, "select_in_registers_32bit"},
+    [GR_SELECT_IN_REGISTERS_KERNEL + 1] = {IMAGE_selection, "select_in_registers_64bit"},
+    [GR_SELECT_IN_BLOCKS_KERNEL] = {IMAGE_selection, "select_in_blocks_32bit"},
+    [GR_SELECT_IN_BLOCKS_KERNEL + 1] = {IMAGE_selection, "select_in_blocks_64bit"},
+    [GR_COUNT_KEYS_KERNEL] = {IMAGE_selection, "count_keys_32bit"},
+    [GR_COUNT_KEYS_KERNEL + 1] = {IMAGE_selection, "count_keys_64bit"},
 };
 
 static const kernel_name accumulators[GR_ACCUMULATORS] = {GR_ACCUMULATOR_TABLE(OWN_IMAGE)};
@@ -196,11 +208,21 @@ static bool walks_segments(int number) {
            (index >= GR_STAGES && (index - GR_STAGES) % GR_WALKS >= GR_SEGMENT_PACKS);
 }
 
+static int shared_bytes_of_lines(int number) {
+    if (fixed_kernels[number].home == IMAGE_prefixes)
+        return GR_BLOCK * GR_PREFIX_ITEMS * (number == GR_FLOAT32_PREFIXES_KERNEL ? 4 : 8);
+    return number >= GR_COUNT_KEYS_KERNEL         ? 4 << GR_CELL_BITS_OF_SPLIT
+           : number >= GR_SELECT_IN_BLOCKS_KERNEL ? 4 << GR_CELL_BITS_OF_BLOCK
+                                                  : 0;
+}
+
 // Temporaries come after this much.
 static int shared_bytes(const gr_device *device, int number, const gr_recipe *recipe) {
     const bool halved = gr_has_little_shared_memory(device);
     if (number >= GROUP_KERNELS)
         return (int)(gr_cache_room(kind_of_group_kernel(number), halved) * sizeof(uint32_t));
+    if (number >= GR_ROUND_JOINED_KERNEL && number < GR_FIXED_KERNELS)
+        return shared_bytes_of_lines(number);
     if (number == GR_PLACE_MEMBERS_KERNEL)
         return 3 * (GR_PLACED_LABELS >> halved) * (int)sizeof(uint32_t);
     return is_evaluation(number) || walks_segments(number) ? 0 : gr_reduction_shared_bytes(recipe);

@@ -5,6 +5,7 @@
 #include "host/arguments.h"
 #include "host/fold.h"
 #include "host/launch_config.h"
+#include "host/lines.h"
 #include "host/segments.h"
 #include "host/terms.h"
 #include "host/tuning.h"
@@ -261,6 +262,11 @@ bool gr_launch_slab(const gr_launcher *launcher) {
     case GR_FILL: return launch_move(launcher);
     case GR_MERGE_STATES:
     case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_FINALIZE_STATES_KERNEL);
+    case GR_ROUND_JOINED: return launch_per_output(launcher, slab, GR_ROUND_JOINED_KERNEL);
+    case GR_SUM_PREFIXES: return gr_launch_prefixes(launcher);
+    case GR_SELECT:
+    case GR_COUNT_KEYS:
+    case GR_NARROW_SEARCHES: return gr_launch_selection(launcher);
     case GR_ADD_TO_GROUPS:
         return (slab->groups.table.members ? gr_launch_placing : launch_groups)(launcher);
     case GR_WRITE_EDGES: return launch_per_output(launcher, slab, GR_WRITE_EDGES_KERNEL);

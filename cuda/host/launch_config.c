@@ -217,7 +217,7 @@ static void configure_short(const gr_job *slab, gr_launch_config *config) {
     args->short_walk.ends_quickly = each >= GR_QUICK_OUTPUTS && args->ending == GR_TO_RESULTS &&
                                     !args->slab.masked && gr_result_count(&slab->recipe) == 1 &&
                                     slab->recipe.result_type == slab->recipe.x_type &&
-                                    !slab->recipe.force_exact;
+                                    !slab->recipe.force_exact && !slab->recipe.has_initial;
     args->grid.tile_outputs =
         (uint32_t)(GR_BLOCK *
                    (each >= GR_QUICK_OUTPUTS ? each - each % GR_QUICK_OUTPUTS : gr_max(each, 1)));

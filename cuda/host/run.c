@@ -3,6 +3,7 @@
 
 #include "host/computed.h"
 #include "host/launch.h"
+#include "host/lines.h"
 #include "host/scratch.h"
 #include "host/staging.h"
 #include "host/terms.h"
@@ -111,6 +112,14 @@ static bool needs_host(const gr_job *job) {
            job->groups.spec.raises || job->groups.spec.edges.bits;
 }
 
+static int64_t prefix_part(const gr_backend *backend, const gr_job *job) {
+    return gr_gpu_prefix_part(((const gpu_backend *)backend)->device, job);
+}
+
+static gr_selection_plan selection_plan(const gr_backend *backend, const gr_job *job) {
+    return gr_gpu_selection_plan(((const gpu_backend *)backend)->device, job);
+}
+
 static gr_driver run_step;
 
 static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *drive,
@@ -137,7 +146,9 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
                                    .describe = describe,
                                    .run_step = run_step,
                                    .allocate = allocate,
-                                   .release = release},
+                                   .release = release,
+                                   .prefix_part = prefix_part,
+                                   .selection_plan = selection_plan},
                        .device = device,
                        .stream = job->stream,
                        .caller = job->caller};
@@ -150,9 +161,16 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
 
 static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_device *device = ((gpu_backend *)backend)->device;
-    return job->task == GR_SCAN_COUNTS || job->task == GR_REDUCE_SEGMENTS
-               ? gr_launch_slab(&(gr_launcher){device, job, error})
-               : hand_to_driver(device, job, gr_run_slabs, error);
+    switch (job->task) {
+    // Their drivers have cut these already, and brought their inputs to hand.
+    case GR_SCAN_COUNTS:
+    case GR_REDUCE_SEGMENTS:
+    case GR_SUM_PREFIXES:
+    case GR_SELECT:
+    case GR_COUNT_KEYS:
+    case GR_NARROW_SEARCHES: return gr_launch_slab(&(gr_launcher){device, job, error});
+    default: return hand_to_driver(device, job, gr_run_slabs, error);
+    }
 }
 
 // Work that a graph captures runs when the graph does, so there is nothing to order it against on

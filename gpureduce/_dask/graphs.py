@@ -5,47 +5,23 @@ import operator
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from gpureduce._arguments import traits_of
 from gpureduce._blocks import ROLES, Job, take_weights, with_units
-from gpureduce._dask.expressions import Formula, Places, arrays_of, on_operands
+from gpureduce._dask.blockwise import Blocks
 from gpureduce._dask.outline import as_operand, outline
+from gpureduce._dask.prefixes import raveled, running_sums
+from gpureduce._dask.quantiles import quantiles
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import is_lazy, unit_of
 from gpureduce._map.expression import Expression
 from gpureduce._survey import as_lazy
 from gpureduce._units import check_units
-
-
-class _Blocks(NamedTuple):
-    """The operands, cut alike."""
-
-    indexed: list[Any]  # each array, followed by its axes
-    chunks: dict[int, Any]
-    formulas: list[Formula | None]  # of the operands, for those that are expressions
-
-
-def _aligned(given: list[Any], operands: list[Any], places: tuple[Places, ...]) -> _Blocks:
-    indexed = [item for pair in zip(operands, places, strict=True) for item in arrays_of(*pair)]
-    chunks, indexed[::2] = da.unify_chunks(*indexed)
-    formulas = [
-        Formula.of(own, lazy) if isinstance(own, Expression) else None
-        for own, lazy in zip(given, operands, strict=True)
-    ]
-    return _Blocks(indexed, chunks, formulas)
-
-
-def _joined_along(axes: tuple[int, ...], blocks: _Blocks) -> _Blocks:
-    indexed, chunks = list(blocks.indexed), dict(blocks.chunks)
-    for at in range(0, len(indexed), 2):
-        if whole := {own: -1 for own, axis in enumerate(indexed[at + 1] or ()) if axis in axes}:
-            indexed[at] = indexed[at].rechunk(whole)
-    return blocks._replace(indexed=indexed, chunks=chunks | {a: (sum(chunks[a]),) for a in axes})
 
 
 def _needs_positions(job: Job) -> bool:
@@ -71,23 +47,16 @@ def _origins(job: Job, chunks: dict[int, tuple[int, ...]]) -> list[Any]:
     return indexed
 
 
-def _of_each_block(function: Any, job: Job, blocks: _Blocks, size: int = 1, **options: Any) -> Any:
+def _of_each_block(function: Any, job: Job, blocks: Blocks, size: int = 1, **options: Any) -> Any:
     """``size`` is the length that the first reduced axis gets."""
-    indexed, chunks, formulas = blocks
-    if any(formulas):
-        function = partial(on_operands, function, formulas)
-    axes = tuple(range(len(job.shape)))
-    lengths = {axis: 1 if axis in job.reduced else chunks[axis] for axis in axes}
-    lengths |= dict.fromkeys(job.reduced[:1], size)
-    return da.blockwise(
-        function, axes, *indexed, adjust_chunks=lengths, align_arrays=False, **options
-    )
+    lengths = dict.fromkeys(job.reduced, 1) | dict.fromkeys(job.reduced[:1], size)
+    return blocks.map(function, lengths, **options)
 
 
-def _through_states(job: Job, name: str, blocks: _Blocks, like: Any, count: int) -> list[Any]:
+def _through_states(job: Job, name: str, blocks: Blocks, like: Any, count: int) -> list[Any]:
     axes, opaque = tuple(range(len(job.shape))), np.empty((0,) * len(job.shape), object)
     if _needs_positions(job) or (job.grouping and job.grouping.raises):
-        blocks = blocks._replace(indexed=blocks.indexed + _origins(job, blocks.chunks))
+        blocks = blocks.beside(*_origins(job, blocks.chunks))
     parts = _of_each_block(job.reduce_part, job, blocks, meta=opaque, token=f"{name}-part")
     tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": opaque}
     merged = da.reduction(parts, job.merge, job.merge, job.reduced, name=name, **tree)
@@ -104,7 +73,7 @@ def _through_states(job: Job, name: str, blocks: _Blocks, like: Any, count: int)
     ]
 
 
-def _directly(job: Job, name: str, blocks: _Blocks, like: Any, count: int) -> list[Any]:
+def _directly(job: Job, name: str, blocks: Blocks, like: Any, count: int) -> list[Any]:
     size = job.grouping.size if job.grouping else 1
     whole = _of_each_block(job.reduce_whole, job, blocks, size, meta=like, token=name)
     pair = (whole.map_blocks(operator.itemgetter(which), meta=like) for which in range(count))
@@ -137,10 +106,14 @@ def reduce_lazily(
     )
     check_units(found.operation, *units)
     name, reduced = traits_of(operation).name.replace(" ", "-"), found.reduced
-    blocks = _aligned(given, operands, found.places(operands))
+    if name.endswith("cumsum") and len(reduced) != 1:
+        shape = tuple(math.nan if a in found.unknown else n for a, n in enumerate(found.shape))
+        x, where = raveled(operands[0], shape), raveled(operands[2], shape)
+        return reduce_lazily(operation, x, None, where, 0, dtype, None, False, device, None)
+    blocks = Blocks.aligned(given, operands, found.places(operands))
     job = Job.of(found, operands, axis, device, options)
     if job.grouping and _needs_positions(job):  # a block's positions must follow one another
-        blocks = _joined_along(job.spare_axes, blocks)
+        blocks = blocks.joined_along(job.spare_axes)
     chunks = blocks.chunks
     parts = math.prod(len(chunks[axis]) for axis in reduced)
     if is_explaining():
@@ -150,6 +123,12 @@ def reduce_lazily(
     job = replace(job, blocks=math.prod(map(len, chunks.values())), units=units)
     is_binned = job.grouping is not None and not job.traits.has_labelled_axis
     like = _like(operands, numpy_dtype(found.result_code), 1 if is_binned else len(found.shape))
+    if name.endswith("cumsum"):
+        return running_sums(job, name, blocks, like)
+    if "fractions" in options:
+        first = options["fractions"].ndim
+        result = quantiles(job, name, blocks, _like(operands, like.dtype, like.ndim + first))
+        return result if keepdims else result.squeeze(tuple(first + a for a in job.spare_axes))
     build = _directly if parts == 1 and not is_binned else _through_states
     results = build(job, name, blocks, like, found.result_count)
     if not keepdims:

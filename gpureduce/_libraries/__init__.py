@@ -21,6 +21,7 @@ STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and s
 SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest it is WRAPPED
 LAZY = 6  # a Dask array, which only a reduction takes, and the message for all the rest
 COMPUTED = 7  # the nodes of an Expression, and its arrays, each to be exported in its turn
+PART = 8  # a complex array, and whether its imaginary parts are meant
 
 DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
@@ -68,7 +69,12 @@ _BY_PACKAGE = {
     "torch": "torch",
     "xarray": "xarray",
 }
-_BY_CLASS = {"Described": "described", "DeviceArray": "own", "Expression": "expression"}
+_BY_CLASS = {
+    "Described": "described",
+    "DeviceArray": "own",
+    "Expression": "expression",
+    "Part": "part",
+}
 _found: WeakKeyDictionary[type, Library] = WeakKeyDictionary()
 
 

@@ -24,7 +24,10 @@ def _column(column: Any, name: str) -> Column:
         return all_null(len(column), name)
     if pa.types.is_dictionary(kind):
         return _column(column.cast(kind.value_type), name)
-    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    # NumPy has no time zones, and one is never dropped in silence.
+    is_time = pa.types.is_duration(kind) or (pa.types.is_timestamp(kind) and kind.tz is None)
+    if not (is_number or is_time):
         raise not_numbers(name, kind)
     chunks = [_stored(chunk) for chunk in column.chunks if len(chunk)]
     values = chunks[0] if len(chunks) == 1 else np.concatenate(chunks or [column.to_numpy()])

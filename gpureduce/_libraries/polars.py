@@ -27,6 +27,8 @@ def _column(series: Any, name: str) -> Column:
         return all_null(len(series), name)
     if dtype == pl.Array:
         return _vectors(series, name)
+    if dtype == pl.Duration or dtype == pl.Date or (dtype == pl.Datetime and not dtype.time_zone):
+        return Column(series.to_numpy(), series.is_null().to_numpy(), name)
     if not (dtype in _INTEGERS or dtype.is_float() or dtype == pl.Boolean):
         raise not_numbers(name, dtype)
     if not series.null_count():

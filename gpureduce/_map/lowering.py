@@ -216,6 +216,9 @@ def clip(trace: Trace, a: Operand, low: Operand | None, high: Operand | None) ->
     return a if high is None else BINARY["minimum"](trace, a, high)
 
 
+# This is the term of logsumexp (csrc/expr/exponentials.h), which no formula of a user's can name.
+exp_of_gap = _binary("exp_of_gap", FLOAT32)
+
 # The keys are the names of NumPy's ufuncs.
 UNARY: dict[str, Unary] = {
     **{name: _unary(name, FLOAT16) for name in ("sqrt", "rint", "sin", "cos", "tanh")},

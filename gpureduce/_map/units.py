@@ -13,7 +13,7 @@ from gpureduce._map.program import CONSTANT, SOURCE, Node, nodes_of
 from gpureduce._map.promotion import BOOL, value_of
 from gpureduce._units import require_same, symbol
 
-_OF_PURE_NUMBERS = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "power"}
+_OF_PURE_NUMBERS = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "power", "exp_of_gap"}
 _EXPONENTS = {"square": 2, "sqrt": 0.5}
 
 

@@ -156,3 +156,23 @@ def test_past_the_cache_rows_are_read_in_pieces(monkeypatch, isa, dtype, width):
             (gr.vecdot(given, other, axis=axis), (x.astype(np.int16) * y).sum(axis)),
         ]:
             assert np.array_equal(found, expected)
+
+
+@pytest.mark.large
+def test_a_median_of_more_than_2_to_the_31_host_elements():
+    array = np.zeros(2**31 + 9, np.uint8)
+    array[[5, 2**31 + 1, -1]] = [7, 9, 3]
+    last_ranks = 1 - np.array([3, 1.5, 0]) / (array.size - 1)
+    assert gr.quantile(array, last_ranks, method="lower", device="cpu").tolist()[1:] == [3, 9]
+
+
+@pytest.mark.hardware
+def test_lines_of_more_than_2_to_the_31_device_elements(cupy):
+    length = 2**31 + 2**20
+    array = cupy.ones(length, np.float32)
+    array[: length // 2] = 3
+    assert gr.median(array).item() == 2
+    assert gr.quantile(array, [0.49, 0.51]).tolist() == [1, 3]
+    places = np.r_[bank.generator().integers(0, length, 5000), length - 1]
+    exact = places + 1 + 2 * np.minimum(places + 1, length // 2)
+    assert_same_bits(gr.cumsum(array)[places].get(), exact.astype(np.float32))

@@ -21,6 +21,9 @@ KINDS = [
     *("integer_dot", "in_float32_row_packs", "in_float32_column", "fused_in_float32"),
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
     *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
+    *("prefixes_float32", "prefixes_float64", "prefixes_reals", "prefixes_integers"),
+    *("in_registers_32bit", "in_registers_64bit", "in_blocks_32bit", "in_blocks_64bit"),
+    *("count_keys_32bit", "count_keys_64bit", "narrow_searches"),
 ]
 # (shape, axis, index): each walk, alone in a block and shared between blocks.
 WALKS = [
@@ -121,6 +124,28 @@ def check_segments():
             assert_same_bits(function(*arguments, **options), expected, (function, shape))
 
 
+def check_lines():
+    shapes = [
+        ((9, 70), 1),
+        ((25, 40), 0),
+        ((3, 1500), 1),
+        ((1100, 9), 0),
+        ((34_000,), 0),
+        ((17_000, 2), 0),
+    ]
+    for (shape, axis), dtype in itertools.product(
+        shapes, ["float32", "float64", "float16", "int32"]
+    ):
+        array = bank.make(bank.ordinary, shape, np.dtype(dtype))
+        check(gr.cumsum, array, axis=axis)
+        check(gr.quantile, array, q=[0.2, 0.5], axis=axis)
+    hard = bank.make(bank.cancelling, (4500,), np.dtype("float64"))
+    check(gr.cumsum, hard, where=bank.masks(hard.shape)[0])
+    check(gr.group_median, hard, np.minimum(np.arange(4500) // 5, 90), size=100)
+    check(gr.var, hard.view(complex).reshape(-1, 9), axis=0)
+    check(gr.logsumexp, hard.reshape(-1, 90), axis=1)
+
+
 def check_states():
     array = bank.make(bank.cancelling, (3000, 5), np.dtype("float64"))
     for variance in (False, True):
@@ -173,6 +198,7 @@ if __name__ == "__main__":
         check_strategies,
         check_groups,
         check_segments,
+        check_lines,
         check_states,
         check_tallies,
         check_maps,

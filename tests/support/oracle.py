@@ -201,6 +201,14 @@ def exact_variance(values, ddof=0):
     return squares / (n - Fraction(ddof))
 
 
+def complex_spread(name, parts, ddof):
+    """The `var` or `std` of each row of complex numbers, whose parts lie along a last axis."""
+    exact = [
+        sum(exact_variance(part.tolist(), ddof) for part in row.T) for row in python_values(parts)
+    ]
+    return as_result(list(map(exact_root, exact)) if name == "std" else exact, parts.dtype)
+
+
 def exact_dot(xs, ys):
     if not (_is_finite(xs) and _is_finite(ys)):
         pairs = zip(xs, ys, strict=True)

@@ -20,4 +20,8 @@ const gr_loops GR_FOR_ISA(gr_loops) = {
     .add_stretch = GR_FOR_ISA(gr_add_to_slots),
     .compute_chunk = GR_FOR_ISA(gr_interpret),
     .expand = GR_FOR_ISA(gr_expand_outputs),
+    .extend_prefixes = GR_FOR_ISA(gr_extend_prefixes),
+    .make_keys = GR_FOR_ISA(gr_make_keys),
+    .select_keys = GR_FOR_ISA(gr_select_keys),
+    .count_digits = GR_FOR_ISA(gr_count_digits),
 };

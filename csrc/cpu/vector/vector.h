@@ -29,6 +29,10 @@ gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
 gr_add_stretch GR_FOR_ISA(gr_add_to_slots);
 gr_compute_chunk GR_FOR_ISA(gr_interpret);
 gr_expand GR_FOR_ISA(gr_expand_outputs);
+gr_extend_sums GR_FOR_ISA(gr_extend_prefixes);
+gr_key_maker GR_FOR_ISA(gr_make_keys);
+gr_key_selector GR_FOR_ISA(gr_select_keys);
+gr_digit_counter GR_FOR_ISA(gr_count_digits);
 
 // Declares `name` as a pointer to a `Type` in the tile's scratch.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type

@@ -1,0 +1,236 @@
+// There are three ways to select, by the length of the lines. A team holds a short line in
+// registers. A block reads a longer one once for each digit of its keys. The longest are shared
+// among blocks, and take two launches for each digit.
+#include "device/lines/radix.cuh"
+
+namespace {
+
+constexpr int CHUNK = 8; // keys, of which a thread holds only as many as it must
+
+template <class Word, class Visit>
+GR_INLINE void for_each_key(const gr_args &args, const Word (&key)[GR_HELD_KEYS], Visit visit) {
+    GR_UNROLL
+    for (int first = 0; first < GR_HELD_KEYS; first += CHUNK) {
+        if (first < (int)args.selection.items) {
+            GR_UNROLL
+            for (int i = first; i < first + CHUNK; i++)
+                visit(key[i]);
+        }
+    }
+}
+
+// Finds the key of a rank bit by bit, by counting those below a guess. It stops once just that many
+// lie below.
+template <class Word>
+GR_INLINE void bisect(const gr_args &args, const Team &team, const Word (&key)[GR_HELD_KEYS],
+                      uint32_t rank, gr_neighbours &found) {
+    const auto count_below = [&](Word limit) {
+        uint32_t count = 0;
+        for_each_key(args, key, [&](Word own) { count += own < limit; });
+        return team.combine(count, [](uint32_t a, uint32_t b) { return a + b; });
+    };
+    const auto least_from = [&](Word floor) {
+        Word gap = ~(Word)0;
+        for_each_key(args, key, [&](Word own) { gap = least<Word>(gap, own - floor); });
+        return floor + team.combine(gap, [](Word a, Word b) { return least(a, b); });
+    };
+    Word floor = 0;
+    bool is_found = rank == 0;
+    Word bit = (Word)1 << (8 * sizeof(Word) - 1);
+    GR_NO_UNROLL
+    for (int left = 8 * args.slab.operand[GR_VALUES].size; left > 0 && !all_in_warp(is_found);
+         left--, bit >>= 1) {
+        const uint32_t below = count_below(floor | bit);
+        floor |= below <= rank ? bit : 0;
+        is_found |= below == rank;
+    }
+    const Word lower = least_from(floor);
+    found.lower = found.upper = (uint64_t)lower << KEY_SHIFT<Word>;
+    if (all_in_warp(found.weight == 0))
+        return;
+    const Word next = least_from(lower + 1);
+    if (count_below(lower + 1) == rank + 1)
+        found.upper = (uint64_t)next << KEY_SHIFT<Word>;
+}
+
+template <class Word>
+GR_INLINE void select_in_registers(const gr_args &args) {
+    const gr_selection_args &plan = args.selection;
+    const Team team(plan.lanes, plan.along_rows);
+    Line line = line_of(args, team.number);
+    if (line.length() > plan.lanes * plan.items)
+        line = {};
+    // What is left out gets the greatest key, and so comes after every rank.
+    Word key[GR_HELD_KEYS];
+    bool has_nan = false;
+    uint32_t count = 0;
+    GR_UNROLL
+    for (int first = 0; first < GR_HELD_KEYS; first += CHUNK) {
+        uint32_t kept = 0;
+        if (first < (int)plan.items)
+            kept = load_keys<Word, CHUNK>(args, line,
+                                          line.entries.begin + first * plan.lanes + team.lane,
+                                          plan.lanes, key + first, has_nan);
+        count += count_ones(kept);
+        GR_UNROLL
+        for (int i = 0; i < CHUNK; i++)
+            key[first + i] = kept >> i & 1 ? key[first + i] : ~(Word)0;
+    }
+    count = team.combine(count, [](uint32_t a, uint32_t b) { return a + b; });
+    has_nan = team.combine<uint32_t>(has_nan, [](uint32_t a, uint32_t b) { return a | b; });
+    GR_NO_UNROLL
+    for (uint32_t which = 0; which < plan.fractions; which++) {
+        const gr_search search =
+            gr_begin_search(args.recipe.finish[0], count, plan.fraction[which]);
+        gr_neighbours found = {0, 0, search.weight, count == 0, has_nan};
+        bisect(args, team, key, (uint32_t)search.rank, found);
+        if (line.out && team.lane == 0)
+            store_quantile(args, line.out, which, found);
+    }
+}
+
+GR_INLINE void clear_cells(uint32_t *cells, uint32_t count) {
+    for (uint32_t cell = thread_index(); cell < count; cell += GR_BLOCK)
+        cells[cell] = 0;
+}
+
+// Selects from the lines that start at output `first`, for the fraction that the split names.
+template <class Word>
+GR_INLINE void select_by_digits(const gr_args &args, uint32_t first) {
+    GR_SHARED gr_search searches[GR_BLOCK_LINES];
+    GR_SHARED uint32_t nans[GR_BLOCK_LINES];
+    const gr_selection_args &plan = args.selection;
+    const Crew crew(plan);
+    const Line line = line_of(args, first + crew.line);
+    const uint32_t warp = thread_index() / GR_WARP;
+    const int width = 8 * args.slab.operand[GR_VALUES].size;
+    const int most_bits = plan.pass.bits;
+    uint32_t *cells = shared_array<uint32_t>();
+    if (thread_index() < plan.block_lines) {
+        searches[thread_index()] = {};
+        nans[thread_index()] = 0;
+    }
+    int64_t count = 0;
+    GR_NO_UNROLL
+    for (int known = 0; known < width; known += most_bits) {
+        const gr_radix_pass pass = {known, least(most_bits, width - known), 1,
+                                    known + most_bits >= width};
+        clear_cells(cells, plan.block_lines << most_bits);
+        sync_block();
+        if (count_digits<Word>(args, line, crew, pass, &searches[crew.line],
+                               cells + (crew.line << most_bits), 0, 1))
+            atomic_or(&nans[crew.line], 1);
+        sync_block();
+        if (warp < plan.block_lines) {
+            gr_search search = searches[warp];
+            gr_neighbours found =
+                narrow(args, pass, cells + (warp << most_bits), split_index(), search, count);
+            found.has_nan = nans[warp] != 0;
+            sync_warp();
+            if (thread_index() % GR_WARP == 0) {
+                searches[warp] = search;
+                if (pass.is_last && first + warp < plan.outputs)
+                    store_quantile(args, line_of(args, first + warp).out, split_index(), found);
+            }
+        }
+        sync_block();
+    }
+}
+
+// Of groups, it takes those that were too long for registers. They may be few or all, so the blocks
+// take turns along them, and each thread looks at one.
+template <class Word>
+GR_INLINE void select_in_blocks(const gr_args &args) {
+    GR_SHARED bool is_long[GR_BLOCK];
+    const gr_selection_args &plan = args.selection;
+    const bool has_groups = plan.lists.groups > 0;
+    const uint32_t step = tile_count() * plan.block_lines;
+    for (uint32_t first = tile_index() * plan.block_lines; first < plan.outputs;
+         first += GR_BLOCK * step) {
+        const uint64_t own = first + (uint64_t)thread_index() * step;
+        is_long[thread_index()] =
+            own < plan.outputs &&
+            (!has_groups || line_of(args, (uint32_t)own).length() > plan.lanes * plan.items);
+        if (!any_in_block(is_long[thread_index()]))
+            continue;
+        GR_NO_UNROLL
+        for (uint32_t i = 0; i < GR_BLOCK && first + i * step < plan.outputs; i++)
+            if (is_long[i])
+                select_by_digits<Word>(args, first + i * step);
+        sync_block();
+    }
+}
+
+GR_INLINE gr_line_searches *searches_of(const gr_args &args, int operand, uint32_t line) {
+    return reinterpret_cast<gr_line_searches *>(origin_of(args, operand, line));
+}
+
+template <class Word>
+GR_INLINE void count_keys(const gr_args &args) {
+    GR_SHARED gr_search searches[GR_BLOCK_LINES][GR_MOST_FRACTIONS];
+    const gr_selection_args &plan = args.selection;
+    const Crew crew(plan);
+    const Line line = line_of(args, tile_index() * plan.block_lines + crew.line);
+    gr_line_searches *all = reinterpret_cast<gr_line_searches *>(line.out);
+    const uint32_t width = (uint32_t)plan.pass.searches << plan.pass.bits;
+    uint32_t *cells = shared_array<uint32_t>() + crew.line * width;
+    const bool leads = all && crew.lane < (uint32_t)plan.pass.searches;
+    gr_search &own = searches[crew.line][crew.lane % GR_MOST_FRACTIONS];
+    if (leads)
+        own = {all->search[crew.lane].prefix, 0, all->search[crew.lane].weight, 0};
+    clear_cells(shared_array<uint32_t>(), plan.block_lines * width);
+    sync_block();
+    const bool has_nan = count_digits<Word>(args, line, crew, plan.pass, searches[crew.line], cells,
+                                            split_index(), args.grid.splits);
+    if (has_nan && load_fresh(&all->nans) == 0)
+        atomic_add(&all->nans, 1);
+    sync_block();
+    if (leads && own.not_gap != 0)
+        atomic_max(&all->search[crew.lane].not_gap, own.not_gap);
+    for (uint32_t cell = crew.lane; all && cell < width; cell += crew.lanes)
+        if (cells[cell] != 0)
+            atomic_add(reinterpret_cast<int64_t *>(all + 1) + cell, (int64_t)cells[cell]);
+}
+
+} // namespace
+
+#define GR_SELECTION_KERNELS(bits, blocks)                                                         \
+    GR_KERNEL(gr_select_in_registers_##bits##bit, blocks) {                                        \
+        select_in_registers<uint##bits##_t>(args);                                                 \
+    }                                                                                              \
+    GR_KERNEL(gr_select_in_blocks_##bits##bit, 4) {                                                \
+        select_in_blocks<uint##bits##_t>(args);                                                    \
+    }                                                                                              \
+    GR_KERNEL(gr_count_keys_##bits##bit, 4) {                                                      \
+        count_keys<uint##bits##_t>(args);                                                          \
+    }
+
+GR_SELECTION_KERNELS(32, 3)
+GR_SELECTION_KERNELS(64, 2)
+
+// A block takes a line, and each of its warps one search.
+GR_KERNEL(gr_narrow_searches, 2) {
+    const gr_selection_args &plan = args.selection;
+    gr_line_searches *all = searches_of(args, GR_VALUES, tile_index());
+    int64_t *cells = reinterpret_cast<int64_t *>(all + 1);
+    const uint32_t which = thread_index() / GR_WARP;
+    gr_search search = all->search[which];
+    int64_t count = all->count;
+    gr_neighbours found = {};
+    if (which < plan.fractions)
+        found =
+            narrow(args, plan.pass, cells + (plan.pass.known == 0 ? 0 : which << plan.pass.bits),
+                   which, search, count);
+    found.has_nan = all->nans != 0;
+    sync_block();
+    for (int cell = (int)thread_index(); cell < plan.pass.searches << plan.pass.bits;
+         cell += GR_BLOCK)
+        cells[cell] = 0;
+    if (thread_index() == 0)
+        all->count = count;
+    if (which >= plan.fractions || thread_index() % GR_WARP != 0)
+        return;
+    all->search[which] = search;
+    if (plan.pass.is_last)
+        store_quantile(args, origin_of(args, GR_OUT, tile_index()), which, found);
+}

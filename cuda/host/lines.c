@@ -1,0 +1,187 @@
+// Both kinds of kernel give a line as few threads as will fill the GPU and read whole sectors,
+// since threads that share a line pay for every step that they take together.
+#include "host/lines.h"
+
+#include "host/arguments.h"
+#include "host/tuning.h"
+#include "plan/plan.h"
+
+enum {
+    SECTOR_BYTES = 32,
+    WARP_ROUND = GR_WARP * GR_PREFIX_ITEMS,
+    LONGEST_UNSHARED_ROW = 8,
+};
+
+static int64_t within(int64_t value, int64_t least, int64_t most) {
+    return gr_max(least, gr_min(value, most));
+}
+
+static int64_t filling_threads(const gr_device *device) {
+    return (int64_t)device->processors * GR_LINE_THREADS_PER_PROCESSOR;
+}
+
+// Down columns, a warp must still read a sector of each row.
+static int64_t most_lanes(const gr_job *job) {
+    const int64_t columns =
+        gr_min(SECTOR_BYTES / job->operand[GR_VALUES].size, job->kept.dim[0].extent);
+    return gr_walks_rows(job) ? GR_WARP : GR_WARP / gr_power_of_two_at_least(columns);
+}
+
+// A line is left whole if cutting it would cost more than the threads that it adds.
+int64_t gr_gpu_prefix_part(const gr_device *device, const gr_job *job) {
+    const int64_t length = gr_space_size(&job->reduced);
+    const int64_t lanes = most_lanes(job);
+    const int64_t round = lanes * GR_PREFIX_ITEMS;
+    const int64_t parts = gr_ceil_div(filling_threads(device), gr_space_size(&job->kept) * lanes);
+    if (length <= round * GR_UNCUT_ROUNDS || (parts <= 2 && length <= round * GR_MOST_WHOLE_ROUNDS))
+        return length;
+    const int64_t part = gr_min(length / (parts * GR_PREFIX_WAVES), GR_LONGEST_PREFIX_PART);
+    return gr_max(part / WARP_ROUND, 1) * WARP_ROUND;
+}
+
+static int prefix_kernel(const gr_job *job) {
+    const gr_recipe *recipe = &job->recipe;
+    if (!gr_is_real(recipe->result_type))
+        return GR_INTEGER_PREFIXES_KERNEL;
+    if (gr_has_masks(job) || recipe->x_type != recipe->result_type ||
+        !gr_is_native_real(recipe->x_type))
+        return GR_REAL_PREFIXES_KERNEL;
+    return recipe->x_type == GR_FLOAT32 ? GR_FLOAT32_PREFIXES_KERNEL : GR_FLOAT64_PREFIXES_KERNEL;
+}
+
+static int64_t prefix_lanes(const gr_launcher *self, int64_t teams, int64_t length) {
+    const gr_job *job = self->slab;
+    const int64_t useful = gr_power_of_two_at_least(gr_ceil_div(length, GR_PREFIX_ITEMS));
+    if (gr_walks_rows(job))
+        return length <= LONGEST_UNSHARED_ROW ? 1 : within(useful, GR_FEWEST_PREFIX_LANES, GR_WARP);
+    const int64_t wanted = gr_ceil_div(filling_threads(self->device) * GR_PREFIX_WAVES / 2, teams);
+    return gr_min(gr_min(gr_power_of_two_at_least(wanted), most_lanes(job)), useful);
+}
+
+bool gr_launch_prefixes(const gr_launcher *self) {
+    const gr_job *job = self->slab;
+    const gr_prefix_parts parts = job->prefixes.parts;
+    const int64_t teams = gr_space_size(&job->kept) * parts.count;
+    const int64_t lanes = prefix_lanes(self, teams, parts.length);
+    gr_kernel kernel;
+    if (!gr_load_kernel(self->device, prefix_kernel(job), job, &kernel, self->error))
+        return false;
+    gr_args args;
+    gr_describe_slab(self->device, job, &args);
+    args.prefixes = (gr_prefix_args){
+        .parts = parts,
+        .step = job->result_axis.step,
+        .lines = gr_divisor_of(gr_space_size(&job->kept)),
+        .lanes = (uint32_t)lanes,
+        .items = (uint32_t)gr_min(gr_ceil_div(parts.length, lanes) | 1, GR_PREFIX_ITEMS),
+        .along_rows = gr_walks_rows(job)};
+    return gr_queue(self, &kernel, gr_ceil_div(teams * lanes, GR_BLOCK), 1, &args);
+}
+
+static int64_t block_lines(const gr_job *job) {
+    if (gr_walks_rows(job))
+        return 1;
+    return gr_min(gr_power_of_two_at_least(job->kept.dim[0].extent), GR_BLOCK_LINES);
+}
+
+static int bits_for_each(int cell_bits, int64_t lines) {
+    return cell_bits - __builtin_ctzll((uint64_t)lines);
+}
+
+gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job) {
+    const int64_t lines = block_lines(job);
+    const bool is_short = gr_space_size(&job->reduced) * lines <= GR_LONGEST_UNSPLIT_SELECTION;
+    // A block reads its lines again for each fraction, which the passes of split lines do not.
+    const bool fills = gr_space_size(&job->kept) / lines * GR_BLOCK >= filling_threads(device) &&
+                       job->result_axis.length == 1;
+    return (gr_selection_plan){is_short || fills, bits_for_each(GR_CELL_BITS_OF_SPLIT, lines)};
+}
+
+static bool load_by_width(const gr_launcher *self, int of_32bit, gr_kernel *kernel) {
+    const int number = of_32bit + (self->slab->operand[GR_VALUES].size == 8);
+    return gr_load_kernel(self->device, number, self->slab, kernel, self->error);
+}
+
+static bool select_in_registers(const gr_launcher *self, int64_t length, gr_args *args) {
+    gr_selection_args *plan = &args->selection;
+    plan->lanes = (uint32_t)gr_power_of_two_at_least(gr_ceil_div(length, GR_HELD_KEYS));
+    plan->items = (uint32_t)gr_ceil_div(gr_ceil_div(length, plan->lanes), 8) * 8;
+    gr_kernel kernel;
+    return load_by_width(self, GR_SELECT_IN_REGISTERS_KERNEL, &kernel) &&
+           gr_queue(self, &kernel, gr_ceil_div((int64_t)plan->outputs * plan->lanes, GR_BLOCK), 1,
+                    args);
+}
+
+static bool select_in_blocks(const gr_launcher *self, gr_args *args) {
+    const gr_job *job = self->slab;
+    gr_selection_args *plan = &args->selection;
+    gr_kernel kernel;
+    if (!load_by_width(self, GR_SELECT_IN_BLOCKS_KERNEL, &kernel))
+        return false;
+    if (job->segments)
+        plan->block_lines = 1;
+    else if (plan->along_rows && args->slab.reduced.size <= GR_LONGEST_WARP_SELECTION &&
+             plan->outputs >= (uint32_t)kernel.resident_blocks * GR_BLOCK_LINES)
+        plan->block_lines = GR_BLOCK_LINES;
+    plan->pass.bits = bits_for_each(GR_CELL_BITS_OF_BLOCK, plan->block_lines);
+    const int64_t tiles = gr_ceil_div(plan->outputs, plan->block_lines);
+    return gr_queue(self, &kernel, job->segments ? gr_min(tiles, kernel.resident_blocks) : tiles,
+                    plan->fractions, args);
+}
+
+static bool select_whole_lines(const gr_launcher *self, gr_args *args) {
+    enum { MOST_HELD = GR_WARP * GR_HELD_KEYS };
+    const gr_segments *segments = self->slab->segments;
+    const int64_t longest = segments ? segments->entries : args->slab.reduced.size;
+    // The lengths of groups are not known here, so there is room for twice the mean.
+    const int64_t held = segments ? within(2 * (int64_t)segments->mean_length, 8, MOST_HELD)
+                         : longest <= MOST_HELD ? gr_max(longest, 1)
+                                                : 0;
+    return (held == 0 || select_in_registers(self, held, args)) &&
+           (longest <= held || select_in_blocks(self, args));
+}
+
+static bool count_keys(const gr_launcher *self, gr_args *args) {
+    const gr_job *job = self->slab;
+    gr_selection_args *plan = &args->selection;
+    gr_kernel kernel;
+    if (!load_by_width(self, GR_COUNT_KEYS_KERNEL, &kernel))
+        return false;
+    // Packing may have changed the layout for which the cells were planned.
+    const int64_t cells = (int64_t)plan->pass.searches << plan->pass.bits;
+    while (plan->block_lines * cells > 1 << GR_CELL_BITS_OF_SPLIT)
+        plan->block_lines /= 2;
+    const int64_t tiles = gr_ceil_div(plan->outputs, plan->block_lines);
+    const int64_t bytes = (int64_t)args->slab.reduced.size * job->operand[GR_VALUES].size;
+    args->grid.splits = (uint32_t)within(bytes * plan->block_lines / GR_COUNTED_BYTES_PER_BLOCK, 1,
+                                         gr_max(kernel.resident_blocks / tiles, 1));
+    return gr_queue(self, &kernel, tiles, args->grid.splits, args);
+}
+
+bool gr_launch_selection(const gr_launcher *self) {
+    const gr_job *job = self->slab;
+    const gr_segments *segments = job->segments;
+    const int64_t lines = gr_space_size(&job->kept);
+    gr_args args;
+    gr_describe_slab(self->device, job, &args);
+    gr_raise_keys(&args);
+    args.selection = (gr_selection_args){
+        .fractions = (uint32_t)job->result_axis.length,
+        .step = job->result_axis.step,
+        .group_step = job->group_step,
+        .lists = segments ? *segments : (gr_segments){.groups = 0},
+        .lines = gr_divisor_of(lines),
+        .outputs = (uint32_t)(lines * (segments ? segments->groups : 1)),
+        .pass = job->quantiles.pass,
+        .block_lines = (uint32_t)block_lines(job),
+        .along_rows = gr_walks_rows(job),
+        .is_plain = !gr_has_masks(job) && !(segments && segments->indices.data) &&
+                    job->operand[GR_VALUES].size >= 4};
+    memcpy(args.selection.fraction, job->quantiles.fraction,
+           (size_t)job->result_axis.length * sizeof(double));
+    if (job->task != GR_NARROW_SEARCHES)
+        return (job->task == GR_COUNT_KEYS ? count_keys : select_whole_lines)(self, &args);
+    gr_kernel kernel;
+    return gr_load_kernel(self->device, GR_NARROW_SEARCHES_KERNEL, job, &kernel, self->error) &&
+           gr_queue(self, &kernel, lines, 1, &args);
+}

@@ -1,0 +1,83 @@
+"""`logsumexp`, as a maximum, an exact sum of computed terms, and a formula of the two."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpureduce._arguments import Axis, reduction
+from gpureduce._core import TYPE_NAMES
+from gpureduce._dtypes import type_code
+from gpureduce._explain import note
+from gpureduce._libraries import is_lazy
+from gpureduce._libraries.masks import rereadable
+from gpureduce._map.lowering import exp_of_gap
+from gpureduce._map.mapping import map
+from gpureduce._map.operands import describe
+from gpureduce._map.placeholder import Placeholder
+from gpureduce._map.promotion import FLOAT16, FLOAT64
+from gpureduce._selections import max
+from gpureduce._sums import sum
+
+_SCALE = 2.0**40  # of the terms: GR_GAP_SCALE, in csrc/expr/exponentials.h
+
+
+def _result_code(own: int, dtype: object, out: object) -> int:
+    natural = own if own >= FLOAT16 else FLOAT64
+    asked = natural if dtype is None else type_code(dtype, "dtype")
+    code = asked if out is None else describe(out, "out")[1]
+    for name, found in [("a", natural), ("dtype", asked), ("out", code)]:
+        if not FLOAT16 <= found <= FLOAT64:
+            raise TypeError(f"logsumexp needs real floats, and {name} is {TYPE_NAMES[found]}")
+    return code
+
+
+@reduction
+def logsumexp(
+    a: object,
+    axis: Axis = None,
+    *,
+    dtype: object = None,
+    out: object = None,
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return ``log(sum(exp(a)))`` with no overflow; -inf where there is no element.
+
+    It has the same bits on every device, but **is not rounded once**. It is within 4 ulp of the
+    larger of itself and the greatest element. See `sum` for the arguments.
+    """
+    a, where = rereadable(a, "a"), rereadable(where, "where")
+    own = describe(a, "a")[1]
+    code = _result_code(own, dtype, out)
+    working = np.float32 if FLOAT16 <= own < FLOAT64 and code < FLOAT64 else np.float64
+    if own < FLOAT16:
+        a = map(lambda x: x.astype(working), a)
+    place: dict[str, Any] = {"device": device, "stream": stream}
+    top = max(a, axis, keepdims=True, initial=-math.inf, where=where, **place)
+    if top is None:
+        note("logsumexp: a second pass then sums the exponentials, as computed terms")
+        return None
+    if is_lazy(top):
+        from gpureduce._dask.passes import read_after
+
+        a = read_after(a, top)
+
+    def term(x: Any, greatest: Any) -> Placeholder:
+        x, greatest = x.astype(working), greatest.astype(working)
+        return Placeholder(x._trace, exp_of_gap(x._trace, x._term, greatest._term))
+
+    def result(greatest: Any, total: Any) -> Any:
+        # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
+        wide = greatest.astype(np.float64)
+        found = np.where(
+            np.isfinite(wide), wide + np.log1p(total.astype(np.float64) / _SCALE), wide
+        )
+        return found.astype(TYPE_NAMES[code])
+
+    rest = sum(map(term, a, top), axis, keepdims=keepdims, initial=-_SCALE, where=where, **place)
+    if not keepdims:
+        top = max(top, axis, stream=stream)
+    return map(result, top, rest).evaluate(out, stream=stream)
