@@ -10,7 +10,7 @@ import gpureduce
 from benchmarks.formulas import FORMULAS
 from benchmarks.inputs import HISTOGRAM_RANGE, Inputs
 from benchmarks.libraries import installed
-from benchmarks.rows import GIB, Row
+from benchmarks.rows import FIVE_FRACTIONS, GIB, Row
 
 Call: TypeAlias = Callable[[], Any]
 
@@ -70,6 +70,7 @@ def _options(row: Row, inputs: Inputs) -> dict[str, Any]:
     options |= {} if row.strategy == "auto" else {"strategy": row.strategy}
     options |= {} if inputs.where is True else {"where": inputs.where}
     options |= {"weights": inputs.members.weights} if inputs.members else {}
+    options |= {"q": FIVE_FRACTIONS} if row.function == "quantile" else {}
     if row.function == "histogram":
         options |= {"bins": row.groups, "range": HISTOGRAM_RANGE}
     elif row.groups:

@@ -67,13 +67,17 @@ def _values(xp: Any, row: Row, operand: int) -> Any:
         return xp.where(_labels(xp, row) == row.groups // 2, values.dtype.type(0.5), values)
     if row.twist == "centred":
         return values - values.mean()
+    if row.twist in ("constant", "two-valued"):
+        return ((values > 0) | (row.twist == "constant")).astype(dtype)
+    if row.twist == "sorted" and not row.groups:
+        return xp.sort(values.ravel()).reshape(row.shape)
     if row.twist == "cancelling":
         _cancel(xp, values := values.copy(), row.axes[0])
     elif row.twist == "decided":
         (values := values.copy())[0] = True
-    elif row.twist in ("nan", "infinity") or row.function == "nansum":
+    elif row.twist in ("nan", "infinity") or row.function.startswith("nan"):
         values = values.copy()
-        values[::1000] = np.inf if row.twist == "infinity" else np.nan
+        values.reshape(-1)[::1000] = np.inf if row.twist == "infinity" else np.nan
     return values
 
 

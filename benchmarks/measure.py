@@ -13,6 +13,7 @@ from benchmarks.check import check, check_peer, error_in_ulps
 from benchmarks.contenders import Call, ceiling_calls, gpureduce_call, gpureduce_result
 from benchmarks.inputs import Inputs, make_inputs
 from benchmarks.libraries import installed
+from benchmarks.lines import check_lines, line_peer_calls
 from benchmarks.map_peers import map_peer_calls
 from benchmarks.peers import peer_calls
 from benchmarks.rows import GIB, Bar, Row
@@ -130,9 +131,11 @@ def measure(row: Row, ceiling: float | None, with_peers: bool, rounds: int = ROU
     gpureduce.set_num_threads(row.threads or threads)
     inputs = make_inputs(row)
     result = gpureduce_result(row, inputs)
-    check(row, inputs, result)
+    is_lines = row.section.startswith("lines")
+    (check_lines if is_lines else check)(row, inputs, result)
     is_scatter = row.section.startswith("scatter") and row.function != "histogram"
     find_peers = map_peer_calls if row.formula else scatter_peer_calls if is_scatter else peer_calls
+    find_peers = line_peer_calls if is_lines else find_peers
     peers = find_peers(row, inputs) if with_peers else {}
     if row.formula:
         for name, call in peers.items():

@@ -23,7 +23,9 @@ Twist: TypeAlias = Literal[
     "infinity",  # likewise
     "centred",  # the mean has been subtracted
     "cancelling",  # x with -x over 180 binades
-    "sorted",  # labels
+    "sorted",  # labels, or else the values
+    "constant",
+    "two-valued",
     "skewed",  # nine tenths of the labels are one
     "streamed",  # Accumulator.add
     "chunked",  # a Dask array of 16 chunks
@@ -39,6 +41,8 @@ Grouped: TypeAlias = Literal[
     "bags",  # each group has `members` indices, at random
     "sparse",  # each has that many neighbours on a grid, and weights
 ]
+
+FIVE_FRACTIONS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 GROUP_COUNTS = [4**power for power in range(13)]
 
@@ -386,6 +390,48 @@ def _maps_on_one_thread() -> list[Row]:
     ]
 
 
+def _lines() -> list[Row]:
+    def row(function: str, shape: tuple[int, ...], axis: int | None, bar: float) -> Row:
+        return Row("lines", function, "float32", shape, (Bar("best", bar),), axis)
+
+    def as_float64(job: Row) -> Row:
+        return replace(job, dtype="float64", shape=(64 * M,))
+
+    sums, middle = row("cumsum", (128 * M,), None, 0.75), row("median", (128 * M,), None, 8)
+    medians = [
+        middle,
+        row("median", (8192, 16384), 1, 3),
+        row("median", (M, 101), 1, 3),
+        row("median", (3650, 32768), 0, 5),
+        row("median", (25, 4 * M), 0, 5),
+    ]
+    twists: list[Twist] = ["constant", "sorted", "two-valued", "nan"]
+    on_cpu = partial(replace, section="lines-cpu1", library="numpy", device="cpu", threads=1)
+    return [
+        sums,
+        as_float64(sums),
+        row("cumsum", (1024, 131072), 1, 1),
+        row("cumsum", (2 * M, 64), 1, 2.5),
+        row("cumsum", (131072, 1024), 0, 2),
+        row("cumsum", (2 * M, 16), 0, 2),
+        *medians,
+        as_float64(middle),
+        row("quantile", (128 * M,), None, 4),
+        row("logsumexp", (2048, 131072), 1, 1.2),
+        row("logsumexp", (4 * M, 64), 1, 1.2),
+        *(
+            replace(job, section="lines-twist", twist=twist, bars=(Bar("plain", 0.5),))
+            for job, twist in product(medians, twists)
+        ),
+        on_cpu(row("median", (16 * M,), None, 2)),
+        on_cpu(row("nanmedian", (65536, 100), 1, 2)),
+        on_cpu(row("nanmedian", (100, 65536), 0, 2)),
+        on_cpu(row("cumsum", (16 * M,), None, 0.6)),
+        on_cpu(replace(row("cumsum", (16 * M,), None, 0.6), dtype="float64")),
+        on_cpu(row("cumsum", (16384, 1024), 0, 0.6)),
+    ]
+
+
 def board() -> list[Row]:
     strategies = [
         Row("strategy", "count_leq", "float32", (128 * M,), (), strategy=strategy)
@@ -394,4 +440,4 @@ def board() -> list[Row]:
     on_gpu = _large() + _widths() + _twists() + _groups() + _streamed("stream", 1, twist="streamed")
     on_cpu = _all_threads() + _two_threads() + _one_thread() + _maps_on_one_thread()
     on_gpu += strategies + _small() + _maps() + _scatters() + _tallies()
-    return on_gpu + on_cpu + _scatters_on_one_thread()
+    return on_gpu + on_cpu + _scatters_on_one_thread() + _lines()
