@@ -120,7 +120,7 @@ static bool select_in_blocks(const gr_launcher *self, gr_args *args) {
         return false;
     if (job->segments)
         plan->block_lines = 1;
-    else if (plan->along_rows && args->slab.reduced.size <= GR_LONGEST_WARP_SELECTION &&
+    else if (plan->along_rows && gr_space_size(&job->reduced) <= GR_LONGEST_WARP_SELECTION &&
              plan->outputs >= (uint32_t)kernel.resident_blocks * GR_BLOCK_LINES)
         plan->block_lines = GR_BLOCK_LINES;
     plan->pass.bits = bits_for_each(GR_CELL_BITS_OF_BLOCK, plan->block_lines);
