@@ -25,7 +25,7 @@ enum {
     GR_LABELS_AT_ONCE = 4,    // that one of its threads has under way
     GR_RUN_OF_PARTS = 128,    // of a long group, whose totals are merged first
     GR_SCANNED_COUNTS = 2048, // that a block of it scans together
-    GR_PREFIX_ITEMS = 15,     // the most running sums that a thread makes in a round; an odd number
+    GR_PREFIX_ITEMS = 17,     // the most running sums that a thread makes in a round; an odd number
     GR_HELD_KEYS = 32,        // that a thread can select from in its registers
     GR_BLOCK_LINES = 8,       // the most that a block selects from together
     GR_CELL_BITS_OF_SPLIT = 13, // a block that shares its lines counts into 2^this cells
@@ -204,7 +204,8 @@ typedef struct {
 // These two are for the kernels of lines (device/lines/).
 typedef struct {
     gr_prefix_parts parts;
-    int64_t step; // from one prefix to the next
+    int64_t step;  // from one prefix to the next
+    int64_t ahead; // from an element to one that will soon be needed, or 0
     gr_divisor lines;
     uint32_t lanes, items; // the threads of a team, and the elements of each in a round
     bool along_rows;
@@ -216,7 +217,7 @@ typedef struct {
     gr_segments lists;        // with no groups, if the job has none
     gr_divisor lines;
     uint32_t fractions, outputs;
-    uint32_t lanes, items; // of a team that selects in registers
+    uint32_t lanes, items; // of a team that selects in registers, or `items` of a block that counts
     uint32_t block_lines;
     gr_radix_pass pass;
     bool along_rows;

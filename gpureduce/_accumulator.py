@@ -107,6 +107,11 @@ class Accumulator:
         if found is None:  # within explain
             return self
         kind, states, elements, like, ordinal = found
+        if TYPE_NAMES[kind[1]].startswith("complex") and (self._variance or self._skipna):
+            raise TypeError(
+                f"the chunk has type {TYPE_NAMES[kind[1]]}, "
+                "which an Accumulator takes only without variance= and skipna="
+            )
         unit = unit_of(chunk, "the chunk")
         added = _Held(kind, states.shape[:-1], states, elements, like, ordinal, unit)
         if added.like is not None and self._leads(added):

@@ -19,8 +19,8 @@ def _check(call: Call, dtype: np.dtype[Any], action: str) -> None:
     is_median = action != "quantile linear" or np.array_equal(call.options["fractions"], 0.5)
     if action not in _TAKEN or not is_median or (action, dtype.kind) == ("sum", "M"):
         raise TypeError(
-            f"the input has type {dtype}, which only mean, median, min, max and their positions "
-            "take, and for time spans sum; view it as int64 for the others"
+            f"the input has type {dtype}. Only mean, median, min, max and their positions take "
+            "dates and time spans, and sum takes the spans; view it as int64 for the others"
         )
     if action.startswith("arg"):
         return

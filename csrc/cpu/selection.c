@@ -19,7 +19,8 @@ enum {
 };
 
 gr_selection_plan gr_cpu_selection_plan(GR_UNUSED const gr_backend *backend, const gr_job *job) {
-    return (gr_selection_plan){gr_space_size(&job->reduced) <= LONGEST_WHOLE_LINE, CELL_BITS};
+    return (gr_selection_plan){job->segments || gr_space_size(&job->reduced) <= LONGEST_WHOLE_LINE,
+                               CELL_BITS};
 }
 
 // A unit is a strip of lines, or one column of a group, or a range of a strip that is counted.

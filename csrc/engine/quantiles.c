@@ -1,95 +1,7 @@
-// A back end selects from short lines by itself. Long ones take passes of radix selection, each of
-// which may read a line in any number of sections, so that scratch stays small.
 #include "engine/quantiles.h"
 
-#include "engine/lines.h"
 #include "engine/segments.h"
-#include "plan/plan.h"
-
-static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
-    return backend->run_step(backend, job, error);
-}
-
-static bool run_sections(gr_backend *backend, const gr_job *job, const gr_cut *cut,
-                         gr_error *error) {
-    for (int64_t index = 0; index < (job->report ? 1 : cut->slabs); index++) {
-        GR_SLAB(section, job, cut, index);
-        if (!gr_run_as_lines(backend, &section, run_step, error))
-            return false;
-    }
-    return true;
-}
-
-// The passes are as few as the cells allow, and then as even as can be, which keeps the cells few.
-static gr_radix_pass first_pass(const gr_job *job, int cell_bits, int *later_bits) {
-    const int width = 8 * gr_type_size(job->recipe.x_type);
-    const int most = cell_bits - __builtin_ctzll(gr_power_of_two_at_least(job->result_axis.length));
-    const int later = (int)gr_ceil_div(gr_max(width - cell_bits, 0), most);
-    *later_bits = (int)gr_min(most, gr_ceil_div(width, later + 1));
-    return (gr_radix_pass){0, width - later * *later_bits, 1, later == 0};
-}
-
-static bool search(gr_scratch_list *scratch, const gr_job *lines, int cell_bits, gr_error *error) {
-    gr_backend *backend = scratch->backend;
-    int later_bits = 0;
-    gr_radix_pass pass = first_pass(lines, cell_bits, &later_bits);
-    const int64_t cells = gr_max(1 << pass.bits, lines->result_axis.length << later_bits);
-    GR_COPY_JOB(counting, lines);
-    counting.task = GR_COUNT_KEYS;
-    gr_operand *searches = &counting.operand[GR_OUT];
-    searches->place = backend->memory;
-    const int64_t bytes = gr_lay_out_per_output(
-        &counting, GR_OUT, (int)(sizeof(gr_line_searches) + (size_t)cells * sizeof(int64_t)));
-    if (!gr_take_piece(scratch, lines, bytes, true, "counts of digits", &searches->data, error))
-        return false;
-    GR_COPY_JOB(narrowing, lines);
-    gr_turn_to_outputs(&narrowing, GR_NARROW_SEARCHES, *searches);
-    // To the packing of inputs, the searches are only words.
-    narrowing.operand[GR_VALUES].size = sizeof(int64_t);
-    gr_cut sections;
-    gr_cut_job(&counting,
-               &(gr_limits){.elements = gr_most_line_elements(backend, &counting),
-                            .dims = backend->limits.dims},
-               &sections);
-    if (lines->report)
-        gr_report_line(lines->report, "selection: %d passes over the digits of the keys",
-                       1 + (8 * gr_type_size(lines->recipe.x_type) - pass.bits) / later_bits);
-    for (;;) {
-        counting.quantiles.pass = narrowing.quantiles.pass = pass;
-        if (!run_sections(backend, &counting, &sections, error))
-            return false;
-        if (pass.is_last || lines->report)
-            return gr_run_as_lines(backend, &narrowing, run_step, error);
-        if (!backend->run_step(backend, &narrowing, error))
-            return false;
-        pass.known += pass.bits;
-        pass.bits = later_bits;
-        pass.searches = (int)lines->result_axis.length;
-        pass.is_last = pass.known + pass.bits == 8 * gr_type_size(lines->recipe.x_type);
-    }
-}
-
-static bool select_from_lines(gr_backend *backend, const gr_job *job, gr_error *error) {
-    const gr_selection_plan plan = backend->selection_plan(backend, job);
-    const int64_t lines = gr_most_line_elements(backend, job) /
-                          gr_max(gr_space_size(&job->reduced), job->result_axis.length);
-    gr_cut cut;
-    if (plan.takes_whole_lines && lines > 0) {
-        gr_cut_between_outputs(job, lines, backend->limits.dims, &cut);
-        return run_sections(backend, job, &cut, error);
-    }
-    gr_cut_between_outputs(job, GR_STATE_BUDGET / (int64_t)sizeof(int64_t) >> plan.cell_bits,
-                           backend->limits.dims, &cut);
-    for (int64_t index = 0; index < (job->report ? 1 : cut.slabs); index++) {
-        GR_SLAB(section, job, &cut, index);
-        gr_scratch_list scratch = {.backend = backend};
-        const bool ok = search(&scratch, &section, plan.cell_bits, error);
-        gr_release_all(&scratch);
-        if (!ok)
-            return false;
-    }
-    return true;
-}
+#include "engine/selection.h"
 
 // The driver of segments gives each group one result, so it takes the fractions one by one.
 bool gr_drive_quantiles(gr_backend *backend, const gr_job *job, gr_error *error) {
@@ -101,7 +13,7 @@ bool gr_drive_quantiles(gr_backend *backend, const gr_job *job, gr_error *error)
         batch.quantiles.fraction += first;
         batch.operand[GR_OUT].data += first * job->result_axis.step;
         batch.result_axis.length = gr_min(together, job->result_axis.length - first);
-        if (!(has_groups ? gr_drive_segments : select_from_lines)(backend, &batch, error))
+        if (!(has_groups ? gr_drive_segments : gr_select_from_lines)(backend, &batch, error))
             return false;
     }
     return true;

@@ -4,6 +4,7 @@
 #include "engine/segments.h"
 
 #include "engine/group_table.h"
+#include "engine/selection.h"
 #include "engine/sort.h"
 #include "plan/plan.h"
 
@@ -159,7 +160,8 @@ static bool run_pass(const passes *all, const gr_job *given, share own) {
     if (ok && find_segments(all, &scratch, &part, own, &segments)) {
         part.task = selects(&part) ? GR_SELECT : GR_REDUCE_SEGMENTS;
         part.segments = &segments;
-        ok = all->backend->run_step(all->backend, &part, all->error);
+        ok = selects(&part) ? gr_select_from_segments(all->backend, &part, all->error)
+                            : all->backend->run_step(all->backend, &part, all->error);
     } else {
         ok = false;
     }

@@ -10,6 +10,7 @@ enum {
     SECTOR_BYTES = 32,
     WARP_ROUND = GR_WARP * GR_PREFIX_ITEMS,
     LONGEST_UNSHARED_ROW = 8,
+    GROUP_WAVES = 64, // of blocks that count keys, so that a long group among short ones has many
 };
 
 static int64_t within(int64_t value, int64_t least, int64_t most) {
@@ -52,10 +53,26 @@ static int prefix_kernel(const gr_job *job) {
 static int64_t prefix_lanes(const gr_launcher *self, int64_t teams, int64_t length) {
     const gr_job *job = self->slab;
     const int64_t useful = gr_power_of_two_at_least(gr_ceil_div(length, GR_PREFIX_ITEMS));
+    const int64_t wanted = gr_power_of_two_at_least(
+        gr_ceil_div(filling_threads(self->device) * GR_PREFIX_WAVES / 2, teams));
     if (gr_walks_rows(job))
-        return length <= LONGEST_UNSHARED_ROW ? 1 : within(useful, GR_FEWEST_PREFIX_LANES, GR_WARP);
-    const int64_t wanted = gr_ceil_div(filling_threads(self->device) * GR_PREFIX_WAVES / 2, teams);
-    return gr_min(gr_min(gr_power_of_two_at_least(wanted), most_lanes(job)), useful);
+        return length <= LONGEST_UNSHARED_ROW
+                   ? 1
+                   : within(gr_max(useful / GR_PREFIX_ROUNDS, gr_min(wanted, useful)),
+                            length <= 2 * GR_PREFIX_ITEMS ? 2 : GR_FEWEST_PREFIX_LANES, GR_WARP);
+    return gr_min(gr_min(wanted, most_lanes(job)), useful);
+}
+
+// A short row is fetched by a team that runs before its own. A long one is fetched a round ahead,
+// unless the rounds of all warps would then push one another out of the cache.
+static int64_t prefetch_distance(const gr_launcher *self, int64_t lanes, int64_t rounds) {
+    const gr_job *job = self->slab;
+    if (!gr_walks_rows(job))
+        return 0;
+    if (rounds <= 2)
+        return filling_threads(self->device) / 2 / lanes * job->kept.dim[0].stride[GR_VALUES];
+    const int64_t stride = job->reduced.dim[0].stride[GR_VALUES];
+    return stride >= -4 && stride <= 4 ? lanes * GR_PREFIX_ITEMS * stride : 0;
 }
 
 bool gr_launch_prefixes(const gr_launcher *self) {
@@ -63,18 +80,20 @@ bool gr_launch_prefixes(const gr_launcher *self) {
     const gr_prefix_parts parts = job->prefixes.parts;
     const int64_t teams = gr_space_size(&job->kept) * parts.count;
     const int64_t lanes = prefix_lanes(self, teams, parts.length);
+    const int64_t rounds = gr_max(gr_ceil_div(parts.length, lanes * GR_PREFIX_ITEMS), 1);
     gr_kernel kernel;
     if (!gr_load_kernel(self->device, prefix_kernel(job), job, &kernel, self->error))
         return false;
     gr_args args;
     gr_describe_slab(self->device, job, &args);
-    args.prefixes = (gr_prefix_args){
-        .parts = parts,
-        .step = job->result_axis.step,
-        .lines = gr_divisor_of(gr_space_size(&job->kept)),
-        .lanes = (uint32_t)lanes,
-        .items = (uint32_t)gr_min(gr_ceil_div(parts.length, lanes) | 1, GR_PREFIX_ITEMS),
-        .along_rows = gr_walks_rows(job)};
+    args.prefixes =
+        (gr_prefix_args){.parts = parts,
+                         .step = job->result_axis.step,
+                         .ahead = prefetch_distance(self, lanes, rounds),
+                         .lines = gr_divisor_of(gr_space_size(&job->kept)),
+                         .lanes = (uint32_t)lanes,
+                         .items = (uint32_t)gr_ceil_div(parts.length, lanes * rounds) | 1,
+                         .along_rows = gr_walks_rows(job)};
     return gr_queue(self, &kernel, gr_ceil_div(teams * lanes, GR_BLOCK), 1, &args);
 }
 
@@ -90,11 +109,17 @@ static int bits_for_each(int cell_bits, int64_t lines) {
 
 gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job) {
     const int64_t lines = block_lines(job);
+    const int cell_bits = bits_for_each(GR_CELL_BITS_OF_SPLIT, lines);
+    // Every group gets cells, since the host cannot know which are long.
+    if (job->segments)
+        return (gr_selection_plan){job->segments->entries * lines <= GR_LONGEST_UNSPLIT_SELECTION ||
+                                       job->segments->mean_length < 1 << GR_CELL_BITS_OF_BLOCK,
+                                   (int)gr_min(cell_bits, GR_CELL_BITS_OF_BLOCK)};
     const bool is_short = gr_space_size(&job->reduced) * lines <= GR_LONGEST_UNSPLIT_SELECTION;
     // A block reads its lines again for each fraction, which the passes of split lines do not.
     const bool fills = gr_space_size(&job->kept) / lines * GR_BLOCK >= filling_threads(device) &&
                        job->result_axis.length == 1;
-    return (gr_selection_plan){is_short || fills, bits_for_each(GR_CELL_BITS_OF_SPLIT, lines)};
+    return (gr_selection_plan){is_short || fills, cell_bits};
 }
 
 static bool load_by_width(const gr_launcher *self, int of_32bit, gr_kernel *kernel) {
@@ -152,9 +177,10 @@ static bool count_keys(const gr_launcher *self, gr_args *args) {
     while (plan->block_lines * cells > 1 << GR_CELL_BITS_OF_SPLIT)
         plan->block_lines /= 2;
     const int64_t tiles = gr_ceil_div(plan->outputs, plan->block_lines);
-    const int64_t bytes = (int64_t)args->slab.reduced.size * job->operand[GR_VALUES].size;
-    args->grid.splits = (uint32_t)within(bytes * plan->block_lines / GR_COUNTED_BYTES_PER_BLOCK, 1,
-                                         gr_max(kernel.resident_blocks / tiles, 1));
+    const int64_t longest = job->segments ? job->segments->entries : args->slab.reduced.size;
+    const int64_t blocks = (int64_t)kernel.resident_blocks * (job->segments ? GROUP_WAVES : 1);
+    plan->items = GR_COUNTED_BYTES_PER_BLOCK / job->operand[GR_VALUES].size / plan->block_lines;
+    args->grid.splits = (uint32_t)within(longest / plan->items, 1, gr_max(blocks / tiles, 1));
     return gr_queue(self, &kernel, tiles, args->grid.splits, args);
 }
 

@@ -16,17 +16,6 @@
 // Halved: 0.84 to 1.05. Doubled: 0.65 to 1.58.
 GR_TUNING(GR_UNSPLIT_BYTES, 128 << 10);
 
-// LINES
-GR_TUNING(GR_LINE_THREADS_PER_PROCESSOR, 768);
-GR_TUNING(GR_UNCUT_ROUNDS, 8);
-GR_TUNING(GR_MOST_WHOLE_ROUNDS, 512);
-GR_TUNING(GR_PREFIX_WAVES, 4);
-GR_TUNING(GR_LONGEST_PREFIX_PART, 8192);
-GR_TUNING(GR_FEWEST_PREFIX_LANES, 4);
-GR_TUNING(GR_LONGEST_UNSPLIT_SELECTION, 32768);
-GR_TUNING(GR_LONGEST_WARP_SELECTION, 4096);
-GR_TUNING(GR_COUNTED_BYTES_PER_BLOCK, 32768);
-
 // A shorter row is read whole by one thread.
 // Halved: 0.95 to 1.39. Doubled: 0.94 to 1.45.
 GR_TUNING(GR_SHORTEST_SHARED_ROW_BYTES, 64);
@@ -137,6 +126,41 @@ enum {
     GR_SORTED_START_NS = 20000,
     GR_SORTED_DOUBLING_GROUPS = 4 << 20,
 };
+
+// These are for running sums and quantiles. Their factors are from the board's jobs of that kind.
+
+// A multiprocessor is full with this many threads on lines.
+// Halved: 0.91 to 1.24. Doubled: 0.95 to 1.67.
+GR_TUNING(GR_LINE_THREADS_PER_PROCESSOR, 768);
+
+// A line of so few rounds is never cut into parts, which would cost a second reading. One of up to
+// the second number is not cut just to double the threads. Halved or doubled: 0.96 to 1.03.
+GR_TUNING(GR_UNCUT_ROUNDS, 8);
+GR_TUNING(GR_MOST_WHOLE_ROUNDS, 512);
+
+// Parts are short enough to fill the GPU this many times. Halved: 0.91 to 1.16. Doubled: 0.94
+// to 1.3.
+GR_TUNING(GR_PREFIX_WAVES, 4);
+
+// An unproved prefix sends its whole part to the exact pass. Halved or doubled: 0.98 to 1.02.
+GR_TUNING(GR_LONGEST_PREFIX_PART, 8192);
+
+// Fewer threads on a row would store too little of each sector at a time. Halved: up to 1.7.
+GR_TUNING(GR_FEWEST_PREFIX_LANES, 4);
+
+// Where rows are many, a team takes about this many rounds over one. Halved: 0.99 to 1.14.
+GR_TUNING(GR_PREFIX_ROUNDS, 4);
+
+// One block selects from this many elements in the time of the launches that would share them.
+// Halved: 0.99 to 1.01. Doubled: 0.76 to 1.
+GR_TUNING(GR_LONGEST_UNSPLIT_SELECTION, 32768);
+
+// A warp selects from a row of this length by itself. Halved: 0.99 to 1.8. Doubled: 0.99 to 1.52.
+GR_TUNING(GR_LONGEST_WARP_SELECTION, 4096);
+
+// A block counts the keys of this much, to pay for its cells. Halved: 0.95 to 1. Doubled: 0.99
+// to 1.07.
+GR_TUNING(GR_COUNTED_BYTES_PER_BLOCK, 32768);
 
 // These are for the walk over segments, which the method of benchmarks/tuning.py does not cover.
 enum {

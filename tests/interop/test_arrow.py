@@ -105,6 +105,8 @@ def test_other_arrow_types(pa):
     halves = pa.array(np.float16([1, 9]), mask=np.array([False, True]))
     assert_same_bits(gr.sum(halves), np.float16(1))
     with pytest.raises(TypeError, match="timestamp"):
+        gr.sum(pa.array([1], pa.timestamp("s", "UTC")))
+    with pytest.raises(TypeError, match="dates"):
         gr.sum(pa.array([1], pa.timestamp("s")))
 
 

@@ -1,4 +1,4 @@
-"""Running sums, quantiles and the other later functions of Dask arrays have the plain call's bits."""
+"""Running sums, quantiles, logsumexp and times of Dask arrays have the plain call's bits."""
 
 import gc
 import weakref

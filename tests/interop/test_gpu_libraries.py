@@ -1,6 +1,7 @@
 """What holds for Numba, CuPy, PyTorch and JAX alike: result types, and sharing memory."""
 
 import numpy as np
+import oracle_lines
 import pytest
 
 import bank
@@ -59,6 +60,35 @@ def test_pairs_positions_truths_and_complex_numbers(upload):
     result = gr.sum(upload(VALUES.view(np.complex64)), 0)
     assert type(result) is type(array)
     assert_same_bits(on_host(result), oracle.total(VALUES, 0).view(np.complex64))
+
+
+def test_running_sums_quantiles_and_logsumexp(upload):
+    array, labels = upload(VALUES), np.arange(300, dtype=np.int32) % 4
+    results = [
+        (gr.cumsum(array, 0), oracle_lines.cumsum(VALUES, 0)),
+        (gr.quantile(array, [0.1, 0.5], 1), oracle_lines.quantile(VALUES, [0.1, 0.5], 1)),
+        (gr.group_median(array, upload(labels), 4), gr.group_median(VALUES, labels)),
+        (gr.logsumexp(array, 1), gr.logsumexp(VALUES, 1)),
+        (gr.nanvar(upload(VALUES.view(np.complex64)), 0), gr.nanvar(VALUES.view(np.complex64), 0)),
+    ]
+    for actual, expected in results:
+        assert type(actual) is type(array)
+        assert_same_bits(on_host(actual), expected)
+
+
+@pytest.mark.parametrize("name", ["cumsum", "median", "logsumexp"])
+@pytest.mark.parametrize("shape", [(300, 70), (2, 200_000)])
+def test_a_graph_of_lines_reads_its_input_afresh(torch, name, shape):
+    function, tensor = getattr(gr, name), torch.zeros(shape, device="cuda")
+    function(tensor, 1)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = function(tensor, 1)
+    for scale in (1, 3):
+        values = bank.make(bank.ordinary, shape, np.dtype("float32")) * scale
+        tensor.copy_(torch.from_numpy(values))
+        graph.replay()
+        assert_same_bits(on_host(result), function(values, 1))
 
 
 def test_operands_of_different_libraries(cupy, torch, cuda):

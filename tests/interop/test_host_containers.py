@@ -62,7 +62,6 @@ class Lazy:
         (TypeError, "Python objects", {1: 2}),
         (TypeError, "Python objects", [datetime.date(2020, 1, 1)]),
         (TypeError, "dates", np.array(["2020-01-01"], "datetime64[D]")),
-        (TypeError, "time spans", np.array([1], "timedelta64[s]")),
         (TypeError, "records", records([0, 4, 8])),
         (TypeError, "float8_e4m3fn", np.zeros(2, ml_dtypes.float8_e4m3fn)),
         (ValueError, "is ragged", [[1, 2], [3]]),

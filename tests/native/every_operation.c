@@ -72,6 +72,7 @@ static void reduce(const gr_operation *operation, gr_type type, shape of, const 
         {&x, operation->argument[1].name ? &y : NULL, operation->argument[2].name ? &y : NULL},
         .axes = {.given = true, .count = 1, .number = &(int64_t){1}},
         .dtype = GR_DEFAULT_DTYPE,
+        .quantiles = {&(double){0.3}, 1, true},
         .groups = {.size = GROUPS}};
     gr_outline outline;
     gr_execution execution = {.device = GR_CPU};
@@ -98,7 +99,8 @@ static bool takes_an_axis(const gr_operation *operation) {
 static uint64_t digest_of(const gr_operation *operation, gr_type type, shape of, arrays *data) {
     fill(data->x, type, of.outputs * of.length, of.binades, &data->state);
     fill(data->y, type, of.outputs * of.length, of.binades, &data->state);
-    const size_t bytes = (size_t)of.outputs * GROUPS * WORD;
+    const int64_t each = operation->task == GR_SUM_PREFIXES ? of.length : GROUPS;
+    const size_t bytes = (size_t)(of.outputs * each) * WORD;
     memset(data->out, 0, bytes);
     reduce(operation, type, of, data);
     uint64_t digest = 0;
@@ -115,7 +117,8 @@ static void *call(void *first) {
     const shape small[] = {
         {1, 9001, true, 8}, {300, 3, true, 8}, {3, 2000, false, 120}, {70, 70, false, 8}};
     const shape threaded = {2, 200000, false, 120};
-    arrays data = {malloc((size_t)ROOM * WORD), malloc((size_t)ROOM * WORD), malloc(ROOM), 0};
+    arrays data = {malloc((size_t)ROOM * WORD), malloc((size_t)ROOM * WORD),
+                   malloc((size_t)ROOM * WORD), 0};
     for (int number = (int)((uint64_t *)first - digests); number < gr_operation_count;
          number += CALLERS) {
         const gr_operation *operation = &gr_operations[number];

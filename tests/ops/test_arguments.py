@@ -21,7 +21,7 @@ def test_the_public_names_and_signatures():
     usual = f"(a, axis=None, dtype=None, out=None, keepdims=False, *, {shared})"
     signatures = {
         "count_leq": f"(x, y, out=None, *, axis=None, keepdims=False, strategy='auto', {shared})",
-        "sum": usual,
+        "sum": usual.replace("*, ", "*, initial=None, "),
         "mean": usual,
         "sum_columns": f"(a, out=None, *, dtype=None, strategy='auto', {shared})",
         "mean_vector": f"(field, out=None, *, dtype=None, {shared})",

@@ -235,7 +235,7 @@ def test_a_size_is_refused_without_asking_a_system_that_may_overcommit(call):
         (ValueError, "size must not be negative", ([1], [0], -1), {}),
         (TypeError, "size must be an integer", ([1], [0], 1.0), {}),
         (ValueError, "mode must be", ([1], [0]), {"mode": "clip"}),
-        (TypeError, "complex", ([1j], [0]), {}),
+        (TypeError, "complex", ([1], [0]), {"weights": [1j]}),
         (TypeError, "cannot hold", ([1.0], [0]), {"dtype": int}),
         (ValueError, "the result has shape", ([1], [0]), {"out": np.zeros(2)}),
     ],

@@ -227,7 +227,7 @@ def test_bincount(place, dtype):
         (ValueError, "max must be larger", gr.histogram, ([1], 3, (2, 1))),
         (ValueError, "must be positive", gr.histogram, ([1], 0)),
         (TypeError, "bins must be an integer", gr.histogram, ([1], 2.5)),
-        (TypeError, "is not offered", gr.histogram, ([1], "auto")),
+        (ValueError, "best", gr.histogram, ([1], "best")),
         (ValueError, "increase monotonically", gr.histogram, ([1], [2, 1])),
         (ValueError, "increase monotonically", gr.histogram, ([1], [0, np.nan])),
         (ValueError, "1-D array of edges", gr.histogram, ([1], [[1, 2]])),

@@ -158,6 +158,24 @@ def test_groups_short_long_and_empty(place, dtype, columns):
     )
 
 
+@pytest.mark.parametrize(("dtype", "columns"), [("float32", ()), ("float64", (3,)), ("int8", ())])
+def test_a_few_long_groups_among_short_ones(place, dtype, columns):
+    labels = bank.generator().permutation(np.repeat([0, 1, 3, 4], [30_000, 1, 9001, 40]))
+    values = bank.make(bank.ordinary, (len(labels), *columns), np.dtype(dtype))
+    members = [np.flatnonzero(labels == group) for group in range(5)]
+    options = {"where": bank.masks(values.shape)[0], "skipna": True}
+    assert_same_bits(
+        place(gr.group_quantile, values, labels, [0.5, 0.77], 5, **options),
+        oracle_lines.group_quantile(values, members, [0.5, 0.77], **options),
+    )
+    ranges = gr.Groups.from_offsets(place.put(np.array([0, 0, 34_000, 34_006])))
+    members = [np.arange(0), np.arange(34_000), np.arange(34_000, 34_006)]
+    expected = oracle_lines.group_quantile(values, members, 0.5)
+    assert_same_bits(place(gr.group_median, values, ranges), expected)
+    if place.name != "cpu":
+        assert "passes over the digits" in place.explain(gr.group_median, values, ranges)
+
+
 def test_groups_from_offsets_with_a_fill(place):
     values = np.array([5.0, 1, 3, 9])
     ranges = gr.Groups.from_offsets(place.put(np.array([0, 3, 3, 4])))

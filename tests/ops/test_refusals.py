@@ -12,7 +12,7 @@ from oracle import assert_same_bits
 MATRIX, THREE, FOUR = np.ones((4, 3)), np.ones(3), np.ones(4)
 HOLED = np.array([[1, np.nan, 3], [4, np.nan, 2]])
 REFUSED = [
-    (TypeError, "a has type complex128", gr.nansum, [np.ones(3, complex)], {}),
+    (TypeError, "a has type complex128", gr.nanmax, [np.ones(3, complex)], {}),
     (TypeError, "dtype is int32, which cannot hold", gr.sum, [MATRIX, 0], {"dtype": "int32"}),
     (TypeError, "dtype is int64, which cannot hold", gr.mean, [[[1, 2, 3]], 0], {"dtype": int}),
     (TypeError, "use out=", gr.sum, [MATRIX, 0], {"dtype": np.float64(0)}),
@@ -85,7 +85,7 @@ REFUSED_BEYOND_SUMS = [
     (ValueError, "does not broadcast", gr.vecdot, [MATRIX, MATRIX[:2]], {}),
     (ValueError, "at least one dimension", gr.vecdot, [MATRIX, 1.0], {}),
     (AxisError, "out of bounds", gr.vecdot, [MATRIX, THREE], {"axis": 1}),
-    (TypeError, "axis must be an integer", gr.vecdot, [MATRIX, THREE], {"axis": None}),
+    (TypeError, "axis must be", gr.vecdot, [MATRIX, THREE], {"axis": 0.5}),
     (TypeError, "weights has shape", gr.average, [MATRIX, None, FOUR], {}),
     (ValueError, "weights has shape", gr.average, [MATRIX, 0, np.ones(5)], {}),
     (ValueError, "weights has shape", gr.average, [THREE, 0, MATRIX], {}),
@@ -96,8 +96,8 @@ REFUSED_BEYOND_SUMS = [
     (ValueError, "holds exactly", gr.std, [MATRIX, 0], {"ddof": Fraction(1, 3)}),
     (TypeError, "cannot hold", gr.var, [[[1, 2, 3]], 0], {"dtype": int}),
     (TypeError, "cannot hold a complex128", gr.sum, [MATRIX + 0j, 0], {}),
-    (TypeError, "only sum and mean take complex", gr.max, [MATRIX + 0j, 0], {}),
-    (TypeError, "y has type complex128", gr.vecdot, [MATRIX, THREE + 0j], {}),
+    (TypeError, "needs real numbers", gr.max, [MATRIX + 0j, 0], {}),
+    (TypeError, "cannot hold a complex128", gr.vecdot, [MATRIX, THREE + 0j], {}),
 ]
 
 

@@ -80,7 +80,7 @@ def test_positions(device):
 def test_what_has_no_meaning_is_refused():
     dates = np.array([1, 2], "M8[D]")
     for call in (gr.sum, gr.var, gr.cumsum, lambda a: gr.quantile(a, 0.2)):
-        with pytest.raises(TypeError, match=r"has type datetime64\[D\], which only mean"):
+        with pytest.raises(TypeError, match=r"has type datetime64\[D\]\. Only mean"):
             call(dates)
     with pytest.raises(TypeError, match="initial cannot be given"):
         gr.max(dates, initial=0)

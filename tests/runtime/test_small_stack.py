@@ -32,14 +32,15 @@ def in_small_thread(work):
 
 def arguments_of(function, matrix):
     name, labels = function.__name__, np.arange(len(matrix)) % 7
+    fractions = [[0.25, 0.5]] if name.endswith(("quantile", "percentile")) else []
     if name.startswith("group_"):
-        return matrix, labels
+        return matrix, labels, *fractions
     if name in ("bincount", "dot"):
         return labels, matrix[:, 0]
     if name == "average":
         return matrix, 0, matrix[::-1]
     takes_two = name == "vecdot" or (name.startswith("count_") and "zero" not in name)
-    return (matrix, matrix[::-1]) if takes_two else (matrix,)
+    return (matrix, matrix[::-1]) if takes_two else (matrix, *fractions)
 
 
 def results_of(place, matrix):

@@ -142,6 +142,7 @@ def check_lines():
     hard = bank.make(bank.cancelling, (4500,), np.dtype("float64"))
     check(gr.cumsum, hard, where=bank.masks(hard.shape)[0])
     check(gr.group_median, hard, np.minimum(np.arange(4500) // 5, 90), size=100)
+    check(gr.group_median, np.tile(hard, 8), np.arange(36_000) // 35_000, size=3)
     check(gr.var, hard.view(complex).reshape(-1, 9), axis=0)
     check(gr.logsumexp, hard.reshape(-1, 90), axis=1)
 

@@ -44,10 +44,15 @@ GR_INLINE uint32_t load_bits(const gr_args &args, const Line &line, uint32_t fir
     uint32_t kept = 0;
     if (plan.is_plain) {
         const char *address = line.x + first * stride;
-        const bool is_full = first + (COUNT - 1) * step < line.entries.end;
+        if (first + (COUNT - 1) * step < line.entries.end) {
+            GR_UNROLL
+            for (int i = 0; i < COUNT; i++, address += step * stride)
+                x[i] = load_element<Word>(address);
+            return (1U << COUNT) - 1;
+        }
         GR_UNROLL
         for (int i = 0; i < COUNT; i++, address += step * stride) {
-            const bool exists = is_full || first + i * step < line.entries.end;
+            const bool exists = first + i * step < line.entries.end;
             x[i] = exists ? load_element<Word>(address) : 0;
             kept |= (uint32_t)exists << i;
         }
@@ -76,22 +81,37 @@ GR_INLINE uint32_t load_bits(const gr_args &args, const Line &line, uint32_t fir
     return kept;
 }
 
-// The same for keys. NaNs are left out too, and noted.
+// The same for keys. NaNs are left out too, and noted. What is left out gets the greatest key, and
+// so comes after every rank.
 template <class Word, int COUNT>
 GR_INLINE uint32_t load_keys(const gr_args &args, const Line &line, uint32_t first, uint32_t step,
                              Word *key, bool &has_nan) {
     const uint32_t kept = load_bits<Word, COUNT>(args, line, first, step, key);
     const Word bias = (Word)(args.slab.keys.bias >> KEY_SHIFT<Word>);
     const Word infinity = (Word)(args.slab.keys.infinity >> KEY_SHIFT<Word>);
+    Word largest = 0;
+    GR_UNROLL
+    for (int i = 0; i < COUNT; i++)
+        largest = greatest<Word>(largest, key[i] & ~bias);
     uint32_t nans = 0;
+    if (largest > infinity) {
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            nans |= (uint32_t)((key[i] & ~bias) > infinity) << i;
+        has_nan = true;
+    }
     GR_UNROLL
     for (int i = 0; i < COUNT; i++) {
-        nans |= (uint32_t)((key[i] & ~bias) > infinity) << i;
         const Word negative = (Word)0 - (key[i] >> (8 * sizeof(Word) - 1));
         key[i] ^= (negative & (Word)args.slab.keys.of_real) | bias;
     }
-    has_nan |= nans != 0;
-    return kept & ~nans;
+    const uint32_t left = kept & ~nans;
+    if (left != (1U << COUNT) - 1) {
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            key[i] = left >> i & 1 ? key[i] : ~(Word)0;
+    }
+    return left;
 }
 
 GR_INLINE void store_quantile(const gr_args &args, char *out, uint32_t which, gr_neighbours found) {

@@ -243,6 +243,9 @@ GR_INLINE bool first_pass(const gr_args &args) {
             slots.count = least(items, (part.length - slots.first + slots.step - 1) / slots.step);
         Word x[GR_PREFIX_ITEMS];
         load_slots<Prefix>(args, part, slots, x);
+        if (plan.ahead != 0 && done + team.lane * items < part.length)
+            prefetch(part.x + (done + team.lane * items) * args.slab.reduced.step[0][GR_VALUES] +
+                     plan.ahead);
         if (trades)
             trade(x, items, as_loaded, plan.lanes, as_added, 1);
         Prefix own = so_far;

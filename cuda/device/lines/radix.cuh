@@ -5,6 +5,8 @@
 
 #include "device/lines/keys.cuh"
 
+constexpr int SELECTIVE_BITS = 18; // a shorter prefix is shared by a key of nearly every warp
+
 // A block takes a few lines, and these are the threads that share one of them.
 struct Crew {
     uint32_t line, lane, lanes;
@@ -15,26 +17,36 @@ struct Crew {
     }
 };
 
+// Returns how far the nearest key lies above `floor`. The distance of one below it wraps around.
+template <class Word, int COUNT>
+GR_INLINE Word least_gap(const Word (&key)[COUNT], Word floor) {
+    Word gap = ~(Word)0;
+    GR_UNROLL
+    for (const Word own : key)
+        gap = least<Word>(gap, own - floor);
+    return gap;
+}
+
+// In later passes most batches have no key of the search, and one look at each key shows that.
 template <class Word, int COUNT>
 GR_INLINE void count_batch(const Word (&key)[COUNT], uint32_t kept, gr_radix_pass pass,
                            gr_search &search, uint32_t *cells) {
     const Word prefix = (Word)(search.prefix >> KEY_SHIFT<Word>);
     const Word span = (Word)(gr_search_span(pass) >> KEY_SHIFT<Word>);
     const int shift = gr_digit_shift(pass) - KEY_SHIFT<Word>;
-    GR_UNROLL
-    for (int i = 0; i < COUNT; i++)
-        if ((kept >> i & 1) && key[i] - prefix <= span)
-            atomic_add(&cells[(uint32_t)((key[i] - prefix) >> shift)], 1);
-    if (!pass.is_last || search.weight == 0)
-        return;
-    // The gap of a key that is not beyond the search wraps around, and so is never the least.
-    Word gap = ~(Word)0;
-    GR_UNROLL
-    for (int i = 0; i < COUNT; i++)
-        if (kept >> i & 1)
-            gap = least<Word>(gap, key[i] - (prefix + span + 1));
+    const bool needs_gap = pass.is_last && search.weight != 0;
+    Word gap = pass.known < SELECTIVE_BITS ? 0 : least_gap(key, prefix);
+    if (gap <= span) {
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            if ((kept >> i & 1) && key[i] - prefix <= span)
+                atomic_add(&cells[(uint32_t)((key[i] - prefix) >> shift)], 1);
+        gap = needs_gap ? least_gap<Word>(key, prefix + span + 1) : 0;
+    } else {
+        gap -= span + 1;
+    }
     const uint64_t not_gap = ~((uint64_t)gap << KEY_SHIFT<Word>);
-    if (not_gap > load_shared(&search.not_gap))
+    if (needs_gap && not_gap > load_shared(&search.not_gap))
         atomic_max(&search.not_gap, not_gap);
 }
 
@@ -46,8 +58,8 @@ GR_INLINE bool count_digits(const gr_args &args, const Line &line, const Crew &c
     constexpr int COUNT = GR_BYTES_IN_FLIGHT / sizeof(Word);
     const uint32_t batch = COUNT * crew.lanes;
     bool has_nan = false;
-    for (uint32_t first = line.entries.begin + turn * batch + crew.lane; first < line.entries.end;
-         first += turns * batch) {
+    for (uint32_t first = line.entries.begin + turn * batch + crew.lane;
+         turn < turns && first < line.entries.end; first += turns * batch) {
         Word key[COUNT];
         const uint32_t kept = load_keys<Word, COUNT>(args, line, first, crew.lanes, key, has_nan);
         GR_NO_UNROLL
@@ -92,12 +104,12 @@ GR_INLINE Found find_cell(const Cell *cells, uint32_t width, Rank rank_of) {
 }
 
 // Every lane gets the same search, and after the last pass the same neighbours. The first pass
-// begins the search, and sets `count`.
-template <class Cell>
-GR_INLINE gr_neighbours narrow(const gr_args &args, gr_radix_pass pass, const Cell *cells,
-                               uint32_t which, gr_search &search, int64_t &count) {
+// begins the search, and sets `count`. `find` is find_cell, for the cells of this search.
+template <class Find>
+GR_INLINE gr_neighbours narrow(const gr_args &args, gr_radix_pass pass, Find find, uint32_t which,
+                               gr_search &search, int64_t &count) {
     const uint32_t width = 1U << pass.bits;
-    const Found lower = find_cell(cells, width, [&](uint64_t total) {
+    const Found lower = find([&](uint64_t total) {
         if (pass.known == 0) {
             count = (int64_t)total;
             search = gr_begin_search(args.recipe.finish[0], count, args.selection.fraction[which]);
@@ -109,8 +121,7 @@ GR_INLINE gr_neighbours narrow(const gr_args &args, gr_radix_pass pass, const Ce
     };
     gr_neighbours found = {key_of(lower.cell), 0, search.weight, count == 0, false};
     if (pass.is_last && search.weight != 0) {
-        const uint32_t next =
-            find_cell(cells, width, [&](uint64_t) { return search.rank + 1; }).cell;
+        const uint32_t next = find([&](uint64_t) { return search.rank + 1; }).cell;
         found.upper = next < width ? key_of(next) : gr_key_beyond(&search, pass);
     }
     search.prefix = found.lower;

@@ -60,21 +60,15 @@ GR_INLINE void select_in_registers(const gr_args &args) {
     Line line = line_of(args, team.number);
     if (line.length() > plan.lanes * plan.items)
         line = {};
-    // What is left out gets the greatest key, and so comes after every rank.
-    Word key[GR_HELD_KEYS];
+    Word key[GR_HELD_KEYS] = {};
     bool has_nan = false;
     uint32_t count = 0;
     GR_UNROLL
     for (int first = 0; first < GR_HELD_KEYS; first += CHUNK) {
-        uint32_t kept = 0;
         if (first < (int)plan.items)
-            kept = load_keys<Word, CHUNK>(args, line,
-                                          line.entries.begin + first * plan.lanes + team.lane,
-                                          plan.lanes, key + first, has_nan);
-        count += count_ones(kept);
-        GR_UNROLL
-        for (int i = 0; i < CHUNK; i++)
-            key[first + i] = kept >> i & 1 ? key[first + i] : ~(Word)0;
+            count += count_ones(load_keys<Word, CHUNK>(
+                args, line, line.entries.begin + first * plan.lanes + team.lane, plan.lanes,
+                key + first, has_nan));
     }
     count = team.combine(count, [](uint32_t a, uint32_t b) { return a + b; });
     has_nan = team.combine<uint32_t>(has_nan, [](uint32_t a, uint32_t b) { return a | b; });
@@ -123,8 +117,10 @@ GR_INLINE void select_by_digits(const gr_args &args, uint32_t first) {
         sync_block();
         if (warp < plan.block_lines) {
             gr_search search = searches[warp];
-            gr_neighbours found =
-                narrow(args, pass, cells + (warp << most_bits), split_index(), search, count);
+            const auto find = [&](auto rank_of) {
+                return find_cell(cells + (warp << most_bits), 1U << pass.bits, rank_of);
+            };
+            gr_neighbours found = narrow(args, pass, find, split_index(), search, count);
             found.has_nan = nans[warp] != 0;
             sync_warp();
             if (thread_index() % GR_WARP == 0) {
@@ -171,6 +167,10 @@ GR_INLINE void count_keys(const gr_args &args) {
     const gr_selection_args &plan = args.selection;
     const Crew crew(plan);
     const Line line = line_of(args, tile_index() * plan.block_lines + crew.line);
+    // A short group leaves most of its blocks with nothing to do.
+    const uint32_t turns = least(args.grid.splits, line.length() / plan.items + 1);
+    if (!any_in_block(split_index() < turns))
+        return;
     gr_line_searches *all = reinterpret_cast<gr_line_searches *>(line.out);
     const uint32_t width = (uint32_t)plan.pass.searches << plan.pass.bits;
     uint32_t *cells = shared_array<uint32_t>() + crew.line * width;
@@ -181,7 +181,7 @@ GR_INLINE void count_keys(const gr_args &args) {
     clear_cells(shared_array<uint32_t>(), plan.block_lines * width);
     sync_block();
     const bool has_nan = count_digits<Word>(args, line, crew, plan.pass, searches[crew.line], cells,
-                                            split_index(), args.grid.splits);
+                                            split_index(), turns);
     if (has_nan && load_fresh(&all->nans) == 0)
         atomic_add(&all->nans, 1);
     sync_block();
@@ -208,19 +208,41 @@ GR_INLINE void count_keys(const gr_args &args) {
 GR_SELECTION_KERNELS(32, 3)
 GR_SELECTION_KERNELS(64, 2)
 
-// A block takes a line, and each of its warps one search.
+// A block takes a line, and each of its warps one search. A warp would wait long for so many cells
+// of global memory, so the whole block first adds them up in ranges.
 GR_KERNEL(gr_narrow_searches, 2) {
+    GR_SHARED int64_t sums[(1 << GR_CELL_BITS_OF_SPLIT) / GR_WARP];
     const gr_selection_args &plan = args.selection;
     gr_line_searches *all = searches_of(args, GR_VALUES, tile_index());
     int64_t *cells = reinterpret_cast<int64_t *>(all + 1);
     const uint32_t which = thread_index() / GR_WARP;
     gr_search search = all->search[which];
     int64_t count = all->count;
+    const uint32_t width = 1U << plan.pass.bits;
+    const uint32_t range = least<uint32_t>(GR_WARP, width / 2);
+    if (thread_index() * range < plan.pass.searches * width) {
+        int64_t sum = 0;
+        GR_UNROLL
+        for (uint32_t i = 0; i < GR_WARP; i++)
+            sum += i < range ? cells[thread_index() * range + i] : 0;
+        sums[thread_index()] = sum;
+    }
+    sync_block();
+    const auto find = [&](auto rank_of) {
+        const uint32_t first = plan.pass.known == 0 ? 0 : which * width;
+        Found found = find_cell(sums + first / range, width / range, rank_of);
+        found.cell *= range;
+        if (found.cell == width)
+            return found;
+        const Found within =
+            find_cell(cells + first + found.cell, range, [&](uint64_t) { return found.rank; });
+        found.cell += within.cell;
+        found.rank = within.rank;
+        return found;
+    };
     gr_neighbours found = {};
     if (which < plan.fractions)
-        found =
-            narrow(args, plan.pass, cells + (plan.pass.known == 0 ? 0 : which << plan.pass.bits),
-                   which, search, count);
+        found = narrow(args, plan.pass, find, which, search, count);
     found.has_nan = all->nans != 0;
     sync_block();
     for (int cell = (int)thread_index(); cell < plan.pass.searches << plan.pass.bits;
