@@ -27,10 +27,10 @@ typedef struct {
     gr_finish finish[GR_MOST_RESULTS];
     gr_axis_rule axes;
     int relations; // that a count counts; without a second argument, the relations to zero
-    bool skips_nan;
     gr_parts_rule parts;
+    gr_task task; // GR_REDUCE, GR_SUM_PREFIXES or GR_SELECT
+    bool skips_nan;
     bool conjugates; // x
-    gr_task task;    // GR_REDUCE, GR_SUM_PREFIXES or GR_SELECT
 } gr_operation;
 
 extern const gr_operation gr_operations[];
