@@ -59,7 +59,8 @@ static int64_t prefix_lanes(const gr_launcher *self, int64_t teams, int64_t leng
         return length <= LONGEST_UNSHARED_ROW
                    ? 1
                    : within(gr_max(useful / GR_PREFIX_ROUNDS, gr_min(wanted, useful)),
-                            length <= 2 * GR_PREFIX_ITEMS ? 2 : GR_FEWEST_PREFIX_LANES, GR_WARP);
+                            length <= (int64_t)2 * GR_PREFIX_ITEMS ? 2 : GR_FEWEST_PREFIX_LANES,
+                            GR_WARP);
     return gr_min(gr_min(wanted, most_lanes(job)), useful);
 }
 
