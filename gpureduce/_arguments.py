@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar, cast
 
 from numpy.typing import NDArray
 
@@ -16,12 +16,27 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 _MOST_GROUPS = 2**40
 
 REDUCTIONS: set[object] = set()
+TWINNED: list[Any] = []
+
+
+def twinned(function: _Function) -> _Function:
+    """Give `torch.compile` something else to read, at no cost to a plain call."""
+    name = function.__qualname__
+
+    def twin(*arguments: Any, **options: Any) -> Any:
+        from gpureduce._traced.dynamo import call
+
+        return call(name, arguments, options)
+
+    vars(function)["_torchdynamo_inline"] = twin
+    TWINNED.append(function)
+    return function
 
 
 def reduction(function: _Function) -> _Function:
     """Mark a function as one that `explain` can describe."""
     REDUCTIONS.add(function)
-    return function
+    return twinned(function)
 
 
 def reduce_from(initial: object, name: str, a: object, *rest: Any) -> Any:
@@ -74,6 +89,8 @@ def traits_of(operation: int) -> Traits:
 
 def as_size(given: Any, name: str) -> int:
     """Return a number of groups, or raise."""
+    if type(given) is not int and type(given).__name__ == "SymInt":  # a length in PyTorch's graph
+        return cast(int, given)
     if not hasattr(given, "__index__"):
         raise TypeError(f"{name} must be an integer, not {given!r}")
     size = operator.index(given)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpureduce._libraries import is_lazy, unwrapped
+from gpureduce._libraries import framework_of, is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._libraries.part import Part
 from gpureduce._map.mapping import map
@@ -16,6 +16,8 @@ def needs_restating(call: Call) -> bool:
 
 
 def _parts(call: Call) -> tuple[object, object]:
+    if framework_of(call.x):
+        return call.x.real, call.x.imag
     if not call.is_lazy:
         return Part(call.x, False), Part(call.x, True)
     array = unwrapped(call.x) if is_lazy(unwrapped(call.x)) else as_numpy(call.x, "a")

@@ -36,7 +36,7 @@ def reduce_groups(
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
             if explanation_ends("size="):
                 return None
-        grouping = _by_labels(as_size(size, "size"), raises)
+        grouping = (_by_labels if type(size) is int else Grouping)(as_size(size, "size"), raises)
     operation = OPERATIONS[f"nan{name}" if skipna else name]
     if options is None and fill is None:
         return reduce(

@@ -13,10 +13,10 @@ from gpureduce._arguments import Grouping, Spacing, as_size, reduction
 from gpureduce._bin_rules import RULES, Sample
 from gpureduce._core import OPERATIONS, copy_beside, edges_beside, reduce
 from gpureduce._explain import is_explaining, note
-from gpureduce._libraries import is_lazy, unit_of
+from gpureduce._libraries import framework_of, is_lazy, unit_of
 from gpureduce._libraries.masks import mask_of, rereadable
 from gpureduce._memory import require_host_memory
-from gpureduce._restated import only_where
+from gpureduce._restated import detached, only_where
 from gpureduce._survey import (
     as_lazy,
     describe,
@@ -194,7 +194,7 @@ def histogram(
     counts. A ``density`` is each of those over their total and over the bin's width, rounded once
     to float64. See `sum` for the other arguments.
     """
-    a, bins = rereadable(a, "a"), rereadable(bins, "bins")
+    a, bins = detached(rereadable(a, "a")), rereadable(bins, "bins")
     weights, where = rereadable(weights, "weights"), rereadable(where, "where")
     dtype = describe(a, "a")[1]
     if isinstance(bins, str):
@@ -217,7 +217,9 @@ def histogram(
         elif type(range) is not tuple or not set(map(type, range)) <= {int, float}:
             unit, range = _unit_of_edges(a, range, "range"), tuple(map(_plain_end, range))
         size = as_size(bins, "bins")
-        is_listed = size <= _MOST_LISTED_BINS or any(map(is_lazy, (a, weights, where)))
+        is_listed = size <= _MOST_LISTED_BINS or any(
+            is_lazy(own) or framework_of(own) for own in (a, weights, where)
+        )
         if not is_listed and (rule := _spacing(outer, size, range)):
             grouping = Grouping(size, False, rule, bool(density))
             counts = count(a, grouping)
@@ -234,4 +236,6 @@ def histogram(
         return None
     if is_lazy(counts):
         return counts, np.asarray(edges, like=counts)
+    if framework := framework_of(counts) or framework_of(a):
+        return counts, framework.adopt(edges, counts)
     return counts, copy_beside(counts, edges)

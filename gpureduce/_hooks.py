@@ -25,12 +25,14 @@ __all__ = [
     "check_units",
     "empty_members",
     "empty_states",
+    "evaluate_traced",
     "library_for",
     "number_bits",
     "numpy_dtype",
     "reduce_complex",
     "reduce_lazily",
     "reduce_times",
+    "reduce_traced",
     "require_host_memory",
     "retain",
     "stream_handle",
@@ -64,6 +66,18 @@ def reduce_times(*arguments: Any, **options: Any) -> Any:
 
 def reduce_complex(*arguments: Any, **options: Any) -> Any:
     return _complex.reduce_complex(Call._make([*arguments, options]))
+
+
+def reduce_traced(*arguments: Any, **options: Any) -> Any:
+    from gpureduce._traced import entry
+
+    return entry.reduce_traced(Call._make([*arguments, options]))
+
+
+def evaluate_traced(*arguments: Any) -> Any:
+    from gpureduce._traced import entry
+
+    return entry.evaluate_traced(*arguments)
 
 
 def reduce_lazily(*arguments: Any, **options: Any) -> Any:

@@ -16,6 +16,7 @@ from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.promotion import FLOAT16, FLOAT64
+from gpureduce._restated import detached
 from gpureduce._selections import max
 from gpureduce._sums import sum
 
@@ -56,7 +57,8 @@ def logsumexp(
     if own < FLOAT16:
         a = map(lambda x: x.astype(working), a)
     place: dict[str, Any] = {"device": device, "stream": stream}
-    top = max(a, axis, keepdims=True, initial=-math.inf, where=where, **place)
+    # Any shift gives the same result, so the gradient need not pass through this one.
+    top = max(detached(a), axis, keepdims=True, initial=-math.inf, where=where, **place)
     if top is None:
         note("logsumexp: a second pass then sums the exponentials, as computed terms")
         return None

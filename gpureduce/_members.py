@@ -6,11 +6,11 @@ from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arguments import Grouping, as_size
+from gpureduce._arguments import Grouping, as_size, twinned
 from gpureduce._counts import count_gt
 from gpureduce._device_array import to_device
 from gpureduce._indexes import check_indexes
-from gpureduce._libraries import as_codes, is_on_gpu, library_for
+from gpureduce._libraries import as_codes, framework_of, is_on_gpu, library_for
 from gpureduce._libraries.masks import as_numpy, missing_in
 from gpureduce._map.expression import Expression
 from gpureduce._survey import as_lazy, describe, label_range, on_host
@@ -78,6 +78,7 @@ class Groups:
     _shape: tuple[int, ...] | None  # of the labels; None for groups that came as offsets
     _reach: int  # the length that the axis needs, if that is to be checked
 
+    @twinned
     def __init__(
         self,
         labels: object,
@@ -94,7 +95,9 @@ class Groups:
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
         self._grouping = grouping = Grouping(as_size(size, "size"), raises)
         self._labels, self._shape, self._reach = labels, describe(labels, "labels")[0], 0
-        if as_lazy(labels) is not None or max(math.prod(self._shape), grouping.size) > _MOST_SORTED:
+        if as_lazy(labels) is not None or framework_of(labels):
+            return
+        if max(math.prod(self._shape), grouping.size) > _MOST_SORTED:
             return
         arguments = (labels, None, True, None, None, None, False, device, stream)
         offsets, indices = _core.sort_labels(
@@ -104,6 +107,7 @@ class Groups:
         self._labels = labels if library_for(type(labels)).indexes else None
 
     @classmethod
+    @twinned
     def from_offsets(cls, offsets: object, indices: object = None, *, mode: Mode = "raise") -> Self:
         """Return the groups of a sparse matrix's rows: ``indices[offsets[g]:offsets[g + 1]]``.
 

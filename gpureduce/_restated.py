@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gpureduce import _core
 from gpureduce._arguments import traits_of
-from gpureduce._libraries import is_lazy, unwrapped
+from gpureduce._libraries import framework_of, is_lazy, unwrapped
 from gpureduce._libraries.lists import LISTS
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import Expression
@@ -15,6 +15,15 @@ from gpureduce._map.operands import describe
 
 def needs_dask(operand: object) -> bool:
     return operand._is_lazy() if isinstance(operand, Expression) else is_lazy(unwrapped(operand))
+
+
+def detached(operand: Any) -> Any:
+    """Return an operand through which no gradient flows."""
+    if (framework := framework_of(operand)) is None:
+        return operand
+    if isinstance(operand, Expression):
+        return operand._over(detached(array) for array in operand._arrays)
+    return framework.detach(operand)
 
 
 def only_where(where: Any, condition: Callable[..., Any], *arrays: object) -> object:

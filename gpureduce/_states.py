@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpureduce import _core
 from gpureduce._device_array import DeviceArray
+from gpureduce._libraries import is_from, library_for
 from gpureduce._memory import require_host_memory
 from gpureduce._streams import LEGACY_STREAM
 
@@ -26,8 +27,16 @@ def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
     return DeviceArray._empty((*shape, words), _INT64, ordinal, zeros=True)
 
 
-def empty_members(groups: int, labels: int, ordinal: int, stream: int) -> tuple[Any, Any]:
-    """Return room for the offsets and the indices that sorting some labels gives."""
+def empty_members(
+    like: Any, groups: int, labels: int, ordinal: int, stream: int
+) -> tuple[Any, Any]:
+    """Return room for the offsets and the indices that sorting the labels ``like`` gives."""
+    # PyTorch can put only its own tensors in a graph.
+    if is_from(like, "torch") and ordinal == like.get_device():
+        make: Any = library_for(type(like)).empty
+        shapes = [((groups + 1,), _INT64), ((labels,), _INT32)]
+        offsets, indices = (make(like, *own, ordinal, stream)[0] for own in shapes)
+        return offsets, indices
     if ordinal == CPU:
         require_host_memory(groups * 8 + labels * 4, "the sorted labels")
         return np.empty(groups + 1, np.int64), np.empty(labels, np.int32)

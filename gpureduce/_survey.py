@@ -10,7 +10,7 @@ from gpureduce import _core
 from gpureduce._counts import count_neq
 from gpureduce._dtypes import BFLOAT16, numpy_dtype, type_code
 from gpureduce._explain import is_explaining, note
-from gpureduce._libraries import as_frame, is_lazy, unwrapped
+from gpureduce._libraries import TRACED, as_frame, exported, framework_of, is_lazy, unwrapped
 from gpureduce._libraries.masks import mask_of, missing_in
 from gpureduce._map.expression import Expression
 from gpureduce._selections import minmax
@@ -40,6 +40,8 @@ def on_host(array: object, name: str) -> NDArray[Any]:
     """Return a copy of a small array, wherever it lives, without its mask."""
     if as_lazy(array) is not None:
         raise ValueError(f"{name} is a Dask array, and is needed now; compute it first")
+    if framework_of(array) and (export := exported(array, name)[1])[0] == TRACED:
+        raise TypeError(export[1])
     copy = np.empty(*describe(array, name))
     _core.copy_into(copy, array)
     return copy

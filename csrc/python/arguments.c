@@ -6,7 +6,19 @@
 #include "python/readers.h"
 
 // An export that is a tuple starts with one of these. gpureduce._libraries has the same numbers.
-enum { CAPSULE, TABLE, MASKED, WRAPPED, STRIDED, SCATTERED, LAZY, COMPUTED, PART, NO_TUPLE = -1 };
+enum {
+    CAPSULE,
+    TABLE,
+    MASKED,
+    WRAPPED,
+    STRIDED,
+    SCATTERED,
+    LAZY,
+    COMPUTED,
+    PART,
+    TRACED,
+    NO_TUPLE = -1
+};
 
 enum { MOST_WRAPPERS = 8, MOST_CACHED_TYPES = 256 };
 
@@ -38,6 +50,19 @@ static bool view_of_strided(PyObject *export, gr_view *view) {
     return gr_view_accept(view, view->object, false);
 }
 
+static bool view_of_traced(PyObject *export, gr_view *view) {
+    enum { MESSAGE = 1, SHAPE, TYPE };
+    gr_array *array = &view->array;
+    if (!view->takes_traced)
+        return GR_RAISE(PyExc_TypeError, "%S", PyTuple_GetItem(export, MESSAGE));
+    if (!gr_read_integers(PyTuple_GetItem(export, SHAPE), array->shape.extent, &array->shape.ndim))
+        return GR_RAISE(PyExc_ValueError, "%s has more than 64 dimensions", array->name);
+    array->dtype = (gr_dtype)PyLong_AsLong(PyTuple_GetItem(export, TYPE));
+    memset(array->stride, 0, sizeof array->stride);
+    view->is_traced = view->is_present = true;
+    return true;
+}
+
 // Views the real or the imaginary parts of a complex array, whose library it keeps.
 static bool view_of_part(PyObject *array, long part, void *stream, gr_view *view,
                          gr_view *missing) {
@@ -59,6 +84,7 @@ static bool view_of_export(PyObject *export, long route, void *stream, gr_view *
     PyObject *first = PyTuple_GetItem(export, 1);
     switch (route) {
     case STRIDED: return view_of_strided(export, view);
+    case TRACED: return view_of_traced(export, view);
     case TABLE:
         return gr_view_of_table(first, PyTuple_GetItem(export, 2), PyTuple_GetItem(export, 3),
                                 view);

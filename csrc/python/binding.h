@@ -25,7 +25,8 @@
 #define GR_HOOKS(X) \
     X(library_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) X(check_units) \
     X(require_host_memory) X(retain) X(empty_states) X(empty_members) \
-    X(reduce_lazily) X(reduce_times) X(reduce_complex) X(number_bits) X(AxisError)
+    X(reduce_lazily) X(reduce_times) X(reduce_complex) X(reduce_traced) X(evaluate_traced) \
+    X(number_bits) X(AxisError)
 
 // These names are interned, so that looking one up costs no allocation.
 #define GR_KEYS(X) \

@@ -151,12 +151,13 @@ static PyObject *to_members(gr_reduction *self) {
     gr_call *call = &self->call;
     gr_view *offsets = &call->view[GR_RESULT_VIEW];
     gr_view *indices = offsets + 1;
+    const gr_view *labels = &call->view[GR_X_VIEW];
     if (!prepare(self))
         return NULL;
     PyObject *both = PyObject_CallFunction(
-        gr_py.hook.empty_members, "LLiK", (long long)self->request.groups.size,
-        elements_of_each_output(&self->outline.inputs), call->execution.device,
-        (unsigned long long)(uintptr_t)call->execution.stream);
+        gr_py.hook.empty_members, "OLLiK", labels->object ? labels->object : Py_None,
+        (long long)self->request.groups.size, elements_of_each_output(&self->outline.inputs),
+        call->execution.device, (unsigned long long)(uintptr_t)call->execution.stream);
     bool ok = both && gr_view_of(PyTuple_GetItem(both, 0), NULL, offsets, NULL) &&
               gr_view_of(PyTuple_GetItem(both, 1), NULL, indices, NULL);
     if (ok) {

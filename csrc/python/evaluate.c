@@ -17,13 +17,16 @@ static bool check_out(const gr_array *terms, const gr_array *out, gr_error *erro
     return gr_check_writable(out, error);
 }
 
+// Returns NULL with no exception if the terms are traced.
 static PyObject *evaluate(gr_call *call, PyObject *expression, PyObject *out, bool of_mask) {
     gr_view *terms = &call->view[GR_X_VIEW];
     gr_view *mask = &call->view[GR_MASK_VIEW];
     gr_view *result = &call->view[GR_RESULT_VIEW];
     terms->array.name = "the expression";
-    terms->takes_expression = true;
+    terms->takes_expression = terms->takes_traced = true;
     if (!gr_view_of(expression, call->execution.stream, terms, mask))
+        return NULL;
+    if (terms->is_traced)
         return NULL;
     if (of_mask && !mask->is_present)
         return gr_none_if(true);
@@ -55,6 +58,9 @@ PyObject *gr_py_evaluate(PyObject *module, PyObject *args) {
                                gr_read_stream(stream, &call.execution.stream)
                            ? evaluate(&call, expression, out, of_mask)
                            : NULL;
+    const bool is_traced = call.view[GR_X_VIEW].is_traced && !PyErr_Occurred();
     gr_call_clear(&call);
-    return result;
+    return is_traced ? PyObject_CallFunctionObjArgs(gr_py.hook.evaluate_traced, expression, out,
+                                                    device, stream, NULL)
+                     : result;
 }

@@ -18,7 +18,8 @@
     X(gpu_count) X(check_gpu) X(new_array) X(drop_array) \
     X(order) X(synchronize) X(mark) X(wait_for_mark) \
     X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs) \
-    X(force_group_plan) X(imitate_small_gpu) X(plan_as_large) X(edges_beside)
+    X(force_group_plan) X(imitate_small_gpu) X(plan_as_large) X(edges_beside) \
+    X(number_beside) X(xla_handlers)
 // clang-format on
 
 #define GR_DECLARE(name)                                                                           \

@@ -28,6 +28,8 @@ static bool read_array(gr_reduction *self, PyObject *given, int place) {
     if (ok && place == GR_X_VIEW && gr_is_complex(view[place].array.dtype) &&
         self->request.operation->parts == GR_PARTS_COMPUTED && view[place].takes_dask)
         self->taker = gr_py.hook.reduce_complex;
+    if (view[place].is_traced && view[place].takes_dask)
+        self->taker = gr_py.hook.reduce_traced;
     return ok;
 }
 
@@ -68,6 +70,8 @@ static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const 
     gr_view *view = self->call.view;
     for (int i = 0; i < GR_VIEWS; i++) {
         view[i].takes_dask = purpose == GR_FOR_RESULTS;
+        view[i].takes_traced =
+            purpose == GR_FOR_OUTLINE || (purpose == GR_FOR_RESULTS && i != GR_RESULT_VIEW);
         view[i].takes_expression = i <= GR_WHERE_VIEW;
     }
     view[GR_WHERE_VIEW].is_where = true;
@@ -109,6 +113,8 @@ static bool read_list(gr_reduction *self, PyObject *given, int place, const gr_a
     gr_view *view = &self->call.view[place];
     const bool ok = given == Py_None || gr_view_of(given, self->call.execution.stream, view, NULL);
     *list = gr_array_in(view);
+    if (view->is_traced && view->takes_dask)
+        self->taker = gr_py.hook.reduce_traced;
     return ok;
 }
 

@@ -51,7 +51,7 @@ PyObject *gr_py_describe(PyObject *module, PyObject *args) {
     gr_view missing;
     gr_view_init(&view, name);
     gr_view_init(&missing, name);
-    view.takes_expression = true;
+    view.takes_expression = view.takes_traced = true;
     PyObject *described =
         gr_view_of(array, NULL, &view, &missing)
             ? Py_BuildValue("Ni", gr_tuple_of_shape(&view.array.shape), view.array.dtype)

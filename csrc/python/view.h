@@ -19,6 +19,8 @@ typedef struct gr_view {
     bool takes_dask, takes_frames, is_lazy;
     // Likewise for dates and time spans, which only Python can reduce.
     bool takes_times, holds_times;
+    // Likewise for an array that PyTorch or JAX is watching. Its view has only a shape and a type.
+    bool takes_traced, is_traced;
     // An Expression is refused without the first. Its view owns those of its arrays and their
     // masks.
     bool takes_expression;

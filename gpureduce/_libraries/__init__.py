@@ -22,6 +22,7 @@ SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest 
 LAZY = 6  # a Dask array, which only a reduction takes, and the message for all the rest
 COMPUTED = 7  # the nodes of an Expression, and its arrays, each to be exported in its turn
 PART = 8  # a complex array, and whether its imaginary parts are meant
+TRACED = 9  # an array that PyTorch or JAX watches: a message for a refusal, its shape and type code
 
 DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
@@ -55,6 +56,8 @@ class Library(NamedTuple):
     will_write: Callable[[Any], None] | None = None
     # (labels) -> the codes and the number of categories, or labels that can be read again and None
     codes: Callable[[Any], tuple[object, int | None]] | None = None
+    # (array) -> the name of the framework that is watching it, or None
+    watcher: Callable[[Any], str | None] | None = None
 
 
 _BY_PACKAGE = {
@@ -148,6 +151,21 @@ def as_codes(labels: object) -> tuple[object, int | None]:
     """Return labels as integers, and their number of categories if they are categorical."""
     codes = None if type(labels) is np.ndarray else library_for(type(labels)).codes
     return codes(labels) if codes else (labels, None)
+
+
+def framework_of(given: object) -> Any:
+    """Return the `Framework` that records an array's gradient or is tracing it, or None."""
+    watcher = library_for(type(given)).watcher
+    name = watcher(given) if watcher else None
+    return importlib.import_module(f"gpureduce.{name}").FRAMEWORK if name else None
+
+
+def cannot_wait(name: str, tracer: str) -> str:
+    return (
+        f"{name} is being traced by {tracer}, and a trace cannot wait for data. Give groups size= "
+        'and mode="drop", bincount minlength=, and histogram range=; stack a list into one array; '
+        "and use an Accumulator or a Tally outside the trace"
+    )
 
 
 def unwrapped(given: Any) -> Any:

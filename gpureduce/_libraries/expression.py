@@ -1,6 +1,6 @@
 """gpureduce's Expression. The extension reads each of its arrays through that array's library."""
 
-from gpureduce._libraries import COMPUTED, AxisIndex, Library
+from gpureduce._libraries import COMPUTED, AxisIndex, Library, library_for
 from gpureduce._map.expression import Expression
 
 
@@ -16,5 +16,12 @@ def unit(expression: Expression, _name: str) -> object:
     return expression._unit
 
 
+def watcher(expression: Expression) -> str | None:
+    for array in expression._arrays:
+        if (own := library_for(type(array)).watcher) and (name := own(array)):
+            return name
+    return None
+
+
 ARRAY_TYPES = Expression
-LIBRARY = Library(export, indexes=axis_indexes, unit=unit)
+LIBRARY = Library(export, indexes=axis_indexes, unit=unit, watcher=watcher)

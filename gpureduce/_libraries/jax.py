@@ -7,7 +7,7 @@ import numpy as np
 
 from gpureduce._device_array import DeviceArray
 from gpureduce._dtypes import numpy_dtype, type_code
-from gpureduce._libraries import Library, Made, Shape
+from gpureduce._libraries import TRACED, Library, Made, Shape, cannot_wait
 from gpureduce._libraries.generic import export_dlpack
 from gpureduce._streams import LEGACY_STREAM
 
@@ -28,9 +28,9 @@ def export(array: Any, name: str, _stream: int) -> object:
     if name == "out":
         raise TypeError("out cannot be a JAX array, as those are immutable")
     if isinstance(array, jax.core.Tracer):
-        raise TypeError(
-            f"{name} is being traced by JAX; call gpureduce outside jit, grad, vmap and scan"
-        )
+        if not all(type(n) is int for n in array.shape):
+            raise TypeError(f"{name} has a symbolic shape, which gpureduce does not take")
+        return TRACED, cannot_wait(name, "JAX"), array.shape, type_code(array.dtype, name)
     if array.is_deleted():
         raise ValueError(f"{name} is a JAX array that has been deleted or donated")
     # A result's memory is freed on this stream, so it must be one that is never destroyed.
@@ -55,4 +55,6 @@ def finish(result: Any, like: Any) -> object:
 
 
 ARRAY_TYPES = (jax.Array, jax.core.Tracer)
-LIBRARY = Library(export, empty, finish)
+LIBRARY = Library(
+    export, empty, finish, watcher=lambda a: "jax" if isinstance(a, jax.core.Tracer) else None
+)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._libraries import COMPUTED, MASKED, exported, is_lazy, is_on_gpu, offered
+from gpureduce._libraries import COMPUTED, MASKED, TRACED, exported, is_lazy, is_on_gpu, offered
 
 
 def export_masked(values: Any, missing: Any, name: str) -> object:
@@ -79,6 +79,8 @@ def export_with_mask(given: Any, mask: Any, name: str) -> object:
 def split(given: object, name: str) -> tuple[Any, Any]:
     """Return any array in host memory as NumPy values, and their mask or None."""
     array, export = exported(given, name)
+    if isinstance(export, tuple) and export[0] == TRACED:
+        raise TypeError(export[1])
     if isinstance(export, tuple) and export[0] == MASKED:
         return export[1], export[2]
     return np.asarray(export if isinstance(export, np.ndarray) else array), None

@@ -1,18 +1,23 @@
 """PyTorch, through DLPack's C exchange table where it has one."""
 
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 
 from gpureduce._core import TYPE_NAMES, table_is_usable
-from gpureduce._libraries import CAPSULE, TABLE, Library, Made, Shape
+from gpureduce._libraries import CAPSULE, TABLE, TRACED, Library, Made, Shape, cannot_wait
 from gpureduce._libraries.masks import mask_of
 
-_DTYPES = [getattr(torch, name, None) for name in TYPE_NAMES]
-_READABLE = frozenset(_DTYPES)
+DTYPES = [getattr(torch, name, None) for name in TYPE_NAMES]
+_READABLE = frozenset(DTYPES)
 _table = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
 _TABLE = _table if table_is_usable(_table) else None
 _STRIDED = torch.strided
@@ -26,7 +31,25 @@ _is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its 
 # Compiled graphs allocate with this, which skips the dispatcher and so saves a microsecond.
 _empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
-_DETACH = "detach() it first, which loses the gradient through this result"
+_STAND_INS = (FakeTensor, FunctionalTensor)
+_thread = threading.local()
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Within our operator, tensors are read as they are, whatever modes are on around it."""
+    before, _thread.is_in_operator = getattr(_thread, "is_in_operator", False), True
+    try:
+        yield
+    finally:
+        _thread.is_in_operator = before
+
+
+def length_of(length: Any) -> int:
+    """Return the length that a symbol stands for, without tying a compiled graph to it."""
+    if not isinstance(length, torch.SymInt):
+        return int(length)
+    return 2 if length.node.hint is None else int(length.node.hint)
 
 
 def _refuse_special_subclass(tensor: Any, name: str) -> None:
@@ -37,32 +60,44 @@ def _refuse_special_subclass(tensor: Any, name: str) -> None:
             "pass its values, and the elements to keep as where="
         )
     # Such a subclass gives operations a meaning of its own, and may have no memory at all.
-    if kind.__torch_dispatch__ is not _TENSOR.__torch_dispatch__ and not tensor.is_nested:
+    has_own_meaning = kind.__torch_dispatch__ is not _TENSOR.__torch_dispatch__
+    if has_own_meaning and not tensor.is_nested and kind not in _STAND_INS:
         raise TypeError(
             f"{name} is a {kind.__name__}, a tensor subclass that is not supported; "
-            "pass a plain tensor of its values, outside any trace"
+            "pass a plain tensor of its values"
         )
 
 
-def _refuse_transform(tensor: Any, name: str) -> None:
-    """PyTorch cannot see our work, so a transform would leave it out of what it computes."""
+def is_traced(tensor: Any) -> bool:
+    """Whether a transform or a trace must see the work, which it could not in a direct call."""
+    if type(tensor) in _STAND_INS:
+        return True
+    if not (_is_in_transform() or _dispatch_modes() or _function_modes()):
+        return False
     from torch._C._functorch import is_functorch_wrapped_tensor
     from torch._guards import active_fake_mode
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
     # Some transforms wrap even the result for a tensor that they do not watch.
     if _is_in_transform() and any(map(is_functorch_wrapped_tensor, (tensor, tensor.new_empty(0)))):
-        raise TypeError(
-            f"{name} is inside torch.vmap or a torch.func transform, which is not supported; "
-            "call gpureduce outside it, with axis= for a batch"
-        )
-    if _is_jit_tracing() or get_proxy_mode() or active_fake_mode():
-        raise TypeError(
-            f"{name} is being traced by make_fx, torch.export, torch.jit.trace or a fake mode, "
-            "which is not supported; call gpureduce outside the trace"
-        )
+        return True
+    return bool(get_proxy_mode() or active_fake_mode())
+
+
+def _why_watched(tensor: Any, name: str) -> str | None:
+    """Return the message for a call that needs the tensor's data, or None if it can have it."""
+    if getattr(_thread, "is_in_operator", False):
+        return None
+    if _is_jit_tracing():
+        raise TypeError(f"{name} is being traced by torch.jit.trace; use torch.export instead")
+    if is_traced(tensor):
+        return cannot_wait(name, "PyTorch")
+    advice = "which this use of it would drop; detach() it first, which loses the gradient"
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return f"{name} is recording gradients, {advice}"
     if forward_ad.unpack_dual(tensor).tangent is not None:
-        raise TypeError(f"{name} has a forward-mode tangent, which gpureduce lacks; {_DETACH}")
+        return f"{name} has a forward-mode tangent, {advice}"
+    return None
 
 
 def _refuse_unreadable(tensor: Any, name: str) -> None:
@@ -76,22 +111,24 @@ def _refuse_unreadable(tensor: Any, name: str) -> None:
 
 def export(tensor: Any, name: str, _stream: int) -> object:
     # The table checks none of this.
-    if type(tensor) is not _TENSOR:
+    is_subclass = type(tensor) is not _TENSOR
+    if is_subclass:
         _refuse_special_subclass(tensor, name)
         _refuse_unreadable(tensor, name)
+    dtype = tensor.dtype
+    if dtype not in _READABLE:
+        _refuse_unreadable(tensor, name)
     if (
-        _is_in_transform()
+        is_subclass
+        or tensor.requires_grad
+        or _is_in_transform()
         or _dispatch_modes()
         or _function_modes()
         or _is_jit_tracing()
         or forward_ad._current_level >= 0
-    ):
-        _refuse_transform(tensor, name)
-    dtype = tensor.dtype
-    if dtype not in _READABLE:
+    ) and (message := _why_watched(tensor, name)):
         _refuse_unreadable(tensor, name)
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise TypeError(f"{name} is recording gradients, which gpureduce lacks; {_DETACH}")
+        return TRACED, message, tuple(map(length_of, tensor.shape)), DTYPES.index(dtype)
     if tensor.is_neg() or (dtype.is_complex and tensor.is_conj()):
         if name == "out":
             raise ValueError(
@@ -115,10 +152,10 @@ def empty(like: Any, shape: Shape, code: int, ordinal: int, _stream: int) -> Mad
     try:
         is_plain = ordinal >= 0 and type(like) is _TENSOR
         if _empty_on_current_gpu and is_plain and ordinal == torch._C._cuda_getDevice():
-            result = _empty_on_current_gpu(shape, _dense_strides(shape), _DTYPES[code])
+            result = _empty_on_current_gpu(shape, _dense_strides(shape), DTYPES[code])
         else:
             # By keyword, the shape is parsed much sooner.
-            result = like.new_empty(size=shape, dtype=_DTYPES[code])
+            result = like.new_empty(size=shape, dtype=DTYPES[code])
     except RuntimeError as error:
         if "memory" not in str(error) and "overflow" not in str(error):
             raise
@@ -129,5 +166,9 @@ def empty(like: Any, shape: Shape, code: int, ordinal: int, _stream: int) -> Mad
 ARRAY_TYPES = torch.Tensor
 # By the version counter, a backward pass finds out that a tensor which it saved has changed.
 LIBRARY = Library(
-    export, empty, stream_ordered=True, will_write=torch.autograd.graph.increment_version
+    export,
+    empty,
+    stream_ordered=True,
+    will_write=torch.autograd.graph.increment_version,
+    watcher=lambda tensor: "torch" if _why_watched(tensor, "the tensor") else None,
 )

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpureduce import _core
+from gpureduce._arguments import twinned
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._libraries import AxisIndex, is_lazy, unit_of, unwrapped
 from gpureduce._libraries.masks import missing_in
@@ -51,6 +52,7 @@ class Expression:
         """The type of the terms, as NumPy's."""
         return numpy_dtype(self._code)
 
+    @twinned
     def evaluate(
         self, out: object = None, *, device: str | None = None, stream: object = None
     ) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from gpureduce._arguments import twinned
 from gpureduce._libraries import unit_of
 from gpureduce._map import refusals
 from gpureduce._map.expression import OPERAND, Expression
@@ -53,6 +54,7 @@ def _expression(trace: Trace, result: object) -> Expression:
     return made
 
 
+@twinned
 def map(function: Callable[..., Any], *arrays: object) -> Expression:
     """Return the terms ``function(*arrays)``, to be computed as they are reduced.
 

@@ -29,6 +29,10 @@ Operand: TypeAlias = Term | int | float
 _NOTHING: Term = (0, 0, 0)
 
 
+class TooLargeError(ValueError):
+    """One formula cannot hold so many arrays or operations."""
+
+
 def _bits_of_scalar(scalar: Any, code: int) -> int:
     return int(scalar.view(f"u{ITEM_SIZES[code]}"))
 
@@ -89,7 +93,7 @@ class Trace:
         if (known := self.sources.get(id(given))) is not None:
             return known[0]
         if len(self.arrays) == MOST_ARRAYS:
-            raise ValueError(
+            raise TooLargeError(
                 f"a map takes at most {MOST_ARRAYS} arrays, with those that its function closes "
                 "over and those of the maps in it; evaluate() a part first"
             )
@@ -145,7 +149,7 @@ class Trace:
         if term[0] >= MOST_OPERATIONS and (
             self.operations.bit_count() > MOST_OPERATIONS or len(self.nodes) > MOST_NODES
         ):
-            raise ValueError(
+            raise TooLargeError(
                 f"a map takes at most {MOST_OPERATIONS} operations, with those of the maps in it; "
                 "evaluate() a part first"
             )

@@ -1,12 +1,12 @@
 """What holds for Numba, CuPy, PyTorch and JAX alike: result types, and sharing memory."""
 
 import numpy as np
-import oracle_lines
 import pytest
 
 import bank
 import gpureduce as gr
 import oracle
+import oracle_lines
 from oracle import assert_same_bits
 from places import on_host
 

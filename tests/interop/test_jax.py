@@ -1,4 +1,4 @@
-"""JAX's arrays keep their exact results, and its transforms are refused by name."""
+"""JAX's arrays keep their exact results. Its transforms are in tests/frameworks/."""
 
 import ml_dtypes
 import numpy as np
@@ -33,15 +33,13 @@ def test_jax_on_the_cpu_bfloat16_and_refusals(jax):
     assert_same_bits(gr.sum(narrow), ml_dtypes.bfloat16(1 + 2**-7))
     with pytest.raises(TypeError, match="immutable"):
         gr.sum_columns(VALUES, jax.numpy.zeros(70))
-    with pytest.raises(TypeError, match="traced"):
-        jax.jit(gr.sum)(narrow)
+    assert_same_bits(jax.jit(gr.sum)(narrow), ml_dtypes.bfloat16(1 + 2**-7))
     narrow.delete()
     with pytest.raises(ValueError, match="deleted"):
         gr.sum(narrow)
 
 
 @pytest.mark.parametrize("transform", ["jit", "grad", "vmap", "jacfwd", "make_jaxpr"])
-@pytest.mark.parametrize("wrap", [lambda a: a, lambda a: [a]], ids=["array", "list"])
-def test_tracers_are_refused(jax, transform, wrap):
-    with pytest.raises(TypeError, match=r"traced by JAX.*vmap"):
-        getattr(jax, transform)(lambda a: gr.sum(wrap(a)))(jax.numpy.ones(3))
+def test_a_list_of_tracers_is_refused(jax, transform):
+    with pytest.raises(TypeError, match=r"traced by JAX.*stack a list"):
+        getattr(jax, transform)(lambda a: gr.sum([a]))(jax.numpy.ones(3))

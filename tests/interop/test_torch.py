@@ -56,7 +56,6 @@ def test_torch_tensors_that_the_table_would_misread(torch):
     emptied = torch.ones(8, device="cuda")[2:]
     emptied.untyped_storage().resize_(0)
     for error, message, tensor in [
-        (TypeError, "detach", weights),
         (TypeError, "float8", torch.ones(2).to(torch.float8_e5m2)),
         (TypeError, "sparse", torch.eye(2).to_sparse()),
         (TypeError, "sparse", torch.eye(2, device="cuda").to_sparse_csr()),
@@ -95,36 +94,30 @@ def test_out_in_inference_mode(torch):
 
 @ignores_warnings
 def test_the_advice_to_detach_warns_of_the_loss(torch):
-    weights = torch.ones(2, requires_grad=True)
-    for given in (weights, [weights]):
-        with pytest.raises(TypeError, match=r"detach.*loses the gradient"):
-            gr.sum(given)
+    with pytest.raises(TypeError, match=r"detach.*loses the gradient"):
+        gr.sum([torch.ones(2, requires_grad=True)])
 
 
 @ignores_warnings
-def test_function_transforms_are_refused(torch):
+def test_function_transforms(torch):
     x = torch.ones(2, 3)
-    for call in [
-        lambda: torch.vmap(gr.sum)(x),
-        lambda: torch.func.grad(gr.sum)(x),
-        lambda: torch.func.jvp(gr.sum, (x,), (x,)),
-        lambda: torch.func.functionalize(gr.sum)(x),
-    ]:
-        with pytest.raises(TypeError, match=r"torch\.vmap or a torch\.func transform"):
-            call()
+    assert torch.vmap(gr.sum)(x).tolist() == [3, 3]
+    assert torch.func.grad(gr.sum)(x).tolist() == x.tolist()
+    assert [own.item() for own in torch.func.jvp(gr.sum, (x,), (2 * x,))] == [6, 12]
+    with pytest.raises(RuntimeError, match="Functionalize"):
+        torch.func.functionalize(gr.sum)(x)
 
 
 @ignores_warnings
-def test_a_constant_inside_a_transform_is_right_or_refused(torch):
+def test_a_constant_inside_a_transform(torch):
     x = torch.ones(3)
     assert torch.vmap(lambda a: a * gr.sum(x))(x).tolist() == [3, 3, 3]
     assert torch.func.functionalize(lambda a: a * gr.sum(x))(x).tolist() == [3, 3, 3]
-    with pytest.raises(TypeError, match=r"torch\.func transform"):
-        torch.func.grad(lambda a: a.sum() * gr.sum(x))(x)
+    assert torch.func.grad(lambda a: a.sum() * gr.sum(x))(x).tolist() == [3, 3, 3]
 
 
 @ignores_warnings
-def test_traces_are_refused(torch):
+def test_traces_are_replayed_on_new_data(torch):
     from torch.fx.experimental.proxy_tensor import make_fx
 
     class Total(torch.nn.Module):
@@ -135,10 +128,11 @@ def test_traces_are_refused(torch):
         make_fx(Total()),
         make_fx(Total(), pre_dispatch=True),
         make_fx(Total(), tracing_mode="fake"),
-        lambda x: torch.export.export(Total(), (x,), strict=False),
+        make_fx(Total(), tracing_mode="symbolic"),
+        lambda x: torch.export.export(Total(), (x,), strict=False).module(),
+        lambda x: torch.export.export(Total(), (x,), strict=True).module(),
     ]:
-        with pytest.raises(TypeError, match="trace"):
-            trace(torch.ones(4))
+        assert trace(torch.ones(4))(torch.full((4,), 5.0)).item() == 20
 
 
 @ignores_warnings
@@ -154,21 +148,20 @@ def test_a_tangent_is_never_dropped(torch):
     forward_ad, x = torch.autograd.forward_ad, torch.ones(4)
     with forward_ad.dual_level():
         dual = forward_ad.make_dual(x, x.clone())
-        for given in (dual, [dual]):
-            with pytest.raises(TypeError, match="forward-mode tangent"):
-                gr.sum(given)
+        assert forward_ad.unpack_dual(gr.sum(dual) + dual[0]).tangent.item() == 5
+        with pytest.raises(TypeError, match="forward-mode tangent"):
+            gr.sum([dual])
         assert gr.sum(x).item() == gr.sum(dual.detach()).item() == 4
 
 
 @ignores_warnings
-def test_fake_and_masked_tensors_are_refused(torch):
-    from torch._subclasses import FakeTensorMode
+def test_fake_tensors_give_fake_results_and_masked_ones_are_refused(torch):
+    from torch._subclasses import FakeTensor, FakeTensorMode
 
     x, mode = torch.ones(2), FakeTensorMode(allow_non_fake_inputs=True)
-    with pytest.raises(TypeError, match="FakeTensor, a tensor subclass"):
-        gr.sum(mode.from_tensor(x))
-    with mode, pytest.raises(TypeError, match="fake mode"):
-        gr.sum(x)
+    assert type(gr.sum(mode.from_tensor(x))) is FakeTensor
+    with mode:
+        assert type(gr.sum(x)) is FakeTensor
     masked = torch.masked.masked_tensor(x, torch.tensor([True, False]))
     for given in (masked, [masked]):
         with pytest.raises(TypeError, match=r"MaskedTensor with a mask.*where="):
@@ -190,6 +183,7 @@ def test_harmless_subclasses_and_modes_work(torch):
 
 
 @ignores_warnings
-def test_compiled_code_calls_out_of_its_graph(torch):
+def test_compiled_code(torch):
     compiled = torch.compile(lambda a: gr.sum(a * 2) + 1, backend="aot_eager")
     assert [compiled(torch.full((4,), n)).item() for n in (1.0, 5.0)] == [9, 41]
+    assert torch.compile(gr.sum, backend="aot_eager")(torch.ones(4, requires_grad=True)) == 4

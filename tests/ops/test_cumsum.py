@@ -1,11 +1,11 @@
 """Running sums: every prefix has the oracle's bits."""
 
 import numpy as np
-import oracle_lines
 import pytest
 
 import bank
 import gpureduce as gr
+import oracle_lines
 from bank import over
 from oracle import assert_same_bits
 

@@ -1,11 +1,11 @@
 """Medians and quantiles, of lines and of groups."""
 
 import numpy as np
-import oracle_lines
 import pytest
 
 import bank
 import gpureduce as gr
+import oracle_lines
 from bank import over
 from oracle import assert_same_bits, is_float
 

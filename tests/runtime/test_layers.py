@@ -16,6 +16,7 @@ LAYERS = [
     "device",
     "host",
     "engine",
+    "xla",
     "python",
 ]
 SOURCES = {

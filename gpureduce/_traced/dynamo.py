@@ -1,0 +1,99 @@
+"""What `torch.compile` reads in the place of each function, whose Python it could not follow.
+
+A call goes into the graph whole, and the later stages trace it to our operator. One that needs its
+data breaks the graph instead.
+"""
+
+import inspect
+from typing import Any
+
+import torch
+from torch._dynamo import eval_frame, types
+from torch._dynamo.symbolic_convert import InstructionTranslator
+
+from gpureduce._arguments import REDUCTIONS, TWINNED, Grouping
+from gpureduce._members import Groups
+
+_FUNCTIONS = {function.__qualname__: function for function in TWINNED}
+_PARAMETERS = {name: tuple(inspect.signature(f).parameters) for name, f in _FUNCTIONS.items()}
+_REDUCTIONS = tuple(name for name, f in _FUNCTIONS.items() if f in REDUCTIONS and "." not in name)
+_CONSTANTS = (bool, int, float, str, torch.dtype, type(None))
+_NUMBERS = (torch.SymInt, torch.SymFloat, int, float)
+
+# After a break, PyTorch would go on to compile each of our own frames.
+for _function in TWINNED:
+    _skip = types.FrameExecStrategy(types.FrameAction.SKIP, types.FrameAction.SKIP)
+    eval_frame.set_code_exec_strategy(_function.__code__, _skip)
+
+
+def _settled(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(map(_settled, value))
+    kind = {torch.SymInt: int, torch.SymFloat: float}.get(type(value))
+    return kind(value) if kind else value
+
+
+@torch.compiler.allow_in_graph
+def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
+    given = {key: own if key == "size" else _settled(own) for key, own in given.items()}
+    if members is not None:
+        groups = given["labels"] = object.__new__(Groups)
+        offsets, indices, weighs_entries, shape, reach = members
+        size = offsets.shape[0] - 1
+        groups._grouping = Grouping(size, False, None, False, offsets, indices, weighs_entries)
+        groups._labels, groups._shape, groups._reach = None, _settled(shape), _settled(reach)
+    return _FUNCTIONS[name](**given)
+
+
+@torch.compiler.disable
+def _outside(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    return _FUNCTIONS[name](*arguments, **options)
+
+
+@torch.compiler.assume_constant_result
+def _may_break() -> bool:
+    return not InstructionTranslator.current_tx().one_graph
+
+
+def _fits_a_graph(value: Any) -> bool:
+    if isinstance(value, (tuple, list)):
+        return all(isinstance(item, _NUMBERS) for item in value)
+    return isinstance(value, (torch.Tensor, *_CONSTANTS, *_NUMBERS))
+
+
+def _needs_data(name: str, given: dict[str, Any], has_members: bool) -> bool:
+    if any(given.get(key) is not None for key in ("out", "device", "stream")):
+        return True
+    if any(isinstance(given.get(key), torch.Tensor) for key in ("q", "bins", "size", "axis")):
+        return True
+    if name == "histogram":
+        bins = given.get("bins", 10)
+        return isinstance(bins, str) or (isinstance(bins, int) and given.get("range") is None)
+    if name.startswith("group_") and not has_members:
+        return given.get("size") is None or given.get("mode") != "drop"
+    return name == "bincount"  # a value beyond minlength makes its result longer
+
+
+def _members_of(labels: Any) -> tuple[Any, ...] | None:
+    if not isinstance(labels, Groups) or not isinstance(labels._grouping.offsets, torch.Tensor):
+        return None
+    own = labels._grouping
+    if own.indices is not None and not isinstance(own.indices, torch.Tensor):
+        return None
+    return own.offsets, own.indices, own.weighs_entries, labels._shape, labels._reach
+
+
+def call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if name not in _REDUCTIONS:
+        return _outside(name, arguments, options)
+    given = {**dict(zip(_PARAMETERS[name], arguments)), **options}  # noqa: B905
+    members = _members_of(given.get("labels"))
+    if members is not None:
+        given["labels"] = None
+    fits = all(_fits_a_graph(own) for own in given.values())
+    has_tensor = any(isinstance(own, torch.Tensor) for own in given.values())
+    if not (fits and has_tensor) or (
+        _needs_data(name, given, members is not None) and _may_break()
+    ):
+        return _outside(name, arguments, options)
+    return _in_graph(name, members, **given)

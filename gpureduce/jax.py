@@ -1,0 +1,137 @@
+"""Registers gpureduce's primitive with JAX, and its handlers with XLA.
+
+Calls import this as they need it. Import it yourself only before calling what `jax.export` saved.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from gpureduce import _core
+from gpureduce._dtypes import numpy_dtype, type_code
+from gpureduce._map.operands import Shape
+from gpureduce._traced.batches import run_batch
+from gpureduce._traced.derivatives import is_differentiable, pull_back, push_forward
+from gpureduce._traced.step import (
+    Step,
+    from_text,
+    shape_of_results,
+    to_text,
+    unflatten,
+    with_length,
+)
+from gpureduce._traced.tracer import code_of, is_float
+from gpureduce._traced.words import words_of
+
+__all__: list[str] = []
+
+_TARGET = "gpureduce_step"
+_primitive = Primitive(_TARGET)
+_primitive.multiple_results = True
+
+
+class _Jax:
+    """The `Framework` of gpureduce._traced.step."""
+
+    xp = jnp
+    length = int
+    detach = staticmethod(jax.lax.stop_gradient)
+    complex = staticmethod(jax.lax.complex)
+
+    def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+        results: Sequence[Any] = _primitive.bind(*arrays, text=to_text(step), size=size)
+        return results
+
+    def owns(self, given: object) -> bool:
+        return isinstance(given, jax.Array | jax.core.Tracer)
+
+    def adopt(self, array: Any, like: Any) -> Any:
+        return jnp.asarray(array)
+
+    def held_code(self, code: int) -> int:
+        return type_code(jax.dtypes.canonicalize_dtype(numpy_dtype(code)), "the result")
+
+    def filled(self, shape: Shape, value: Any, code: int, like: Any) -> Any:
+        return jnp.full(shape, value, numpy_dtype(self.held_code(code)))
+
+    def arange(self, length: Any, like: Any) -> Any:
+        return jnp.arange(length)
+
+    def can_wait(self, arrays: Sequence[Any]) -> bool:
+        return False
+
+    def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
+        results: Sequence[Any] = jax.lax.map(function, list(arrays))
+        return results
+
+
+FRAMEWORK = _Jax()
+
+
+def _describe(*arrays: Any, text: str, size: int) -> list[Any]:
+    step = from_text(text)
+    shape = shape_of_results(step, arrays, size)
+    return [jax.core.ShapedArray(shape, numpy_dtype(step.code))] * step.results
+
+
+def _take(array: Any, labels: Any, axis: int) -> Any:
+    length, labels = array.shape[axis], labels.astype(int)
+    if length == 0:
+        return jnp.zeros(with_length(array.shape, (axis,), len(labels)), array.dtype)
+    return jnp.take(array, jnp.where(labels < 0, length, labels), axis, mode="fill", fill_value=0)
+
+
+def _lowered(*arrays: Any, text: str, size: int) -> Sequence[Any]:
+    step = from_text(text)
+    if step.name == "take":
+        return [_take(arrays[0], arrays[1], step.axes[0])]
+    x_code = step.code if step.initial is None else code_of(unflatten(step, arrays)["x"])
+    call = jax.ffi.ffi_call(_TARGET, _describe(*arrays, text=text, size=size))
+    results: Sequence[Any] = call(*arrays, operation=step.name, words=words_of(step, size, x_code))
+    return results
+
+
+def _jvp(arrays: Any, tangents: Any, *, text: str, size: int) -> tuple[Any, Any]:
+    step, results = from_text(text), _primitive.bind(*arrays, text=text, size=size)
+    given = [
+        own if type(own) is not ad.Zero and is_float(code_of(array)) else None
+        for array, own in zip(arrays, tangents, strict=True)
+    ]
+    found = [None] * step.results
+    if is_differentiable(step):
+        found = push_forward(
+            FRAMEWORK, step, [jnp.asarray(a) for a in arrays], size, results, given
+        )
+    pairs = zip(found, results, strict=True)
+    return results, [ad.Zero(jax.typeof(r).to_tangent_aval()) if t is None else t for t, r in pairs]
+
+
+def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
+    """The step is linear in the arrays that are unknown, so any values serve for them."""
+    step, wanted = from_text(text), [ad.is_undefined_primal(array) for array in arrays]
+    known = [
+        jnp.zeros(array.aval.shape, array.aval.dtype) if is_unknown else jnp.asarray(array)
+        for array, is_unknown in zip(arrays, wanted, strict=True)
+    ]
+    given = [None if type(own) is ad.Zero else jnp.asarray(own) for own in gradients]
+    return pull_back(FRAMEWORK, step, known, size, [None] * step.results, given, wanted)
+
+
+def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
+    held = [jnp.asarray(array) for array in arrays]
+    results, axis = run_batch(FRAMEWORK, from_text(text), held, size, axes)
+    return results, [axis] * len(results)
+
+
+for _platform, _handler in _core.xla_handlers().items():
+    jax.ffi.register_ffi_target(_TARGET, _handler, _platform)
+_primitive.def_abstract_eval(_describe)
+_primitive.def_impl(jax.jit(_lowered, static_argnames=("text", "size")))
+mlir.register_lowering(_primitive, mlir.lower_fun(_lowered))
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _batch

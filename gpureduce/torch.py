@@ -1,0 +1,174 @@
+"""Registers gpureduce's operator with PyTorch, with its derivatives and its rule for batches.
+
+Calls import this as they need it. Import it yourself only before `torch.export.load`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from gpureduce._libraries.torch import DTYPES, is_traced, length_of, unwatched
+from gpureduce._map.operands import Shape
+from gpureduce._traced.batches import run_batch
+from gpureduce._traced.derivatives import is_differentiable, pull_back, push_forward, reads_values
+from gpureduce._traced.execution import execute
+from gpureduce._traced.slopes import WITHOUT_RESULT
+from gpureduce._traced.step import Step, from_text, shape_of_results, to_text
+
+__all__: list[str] = []
+
+_OPERATOR = "gpureduce::step"
+
+
+def _take(array: Any, labels: Any, axis: int) -> Any:
+    length, labels, row = array.shape[axis], labels.long(), list(array.shape)
+    row[axis] = 1
+    padded = torch.cat([array, array.new_zeros(row)], axis)
+    return padded.index_select(axis, torch.where((labels >= 0) & (labels < length), labels, length))
+
+
+def _execute(step: Step, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
+    if step.name == "take":
+        return (_take(arrays[0], arrays[1], step.axes[0]).contiguous(),)
+    with unwatched():
+        return execute(step, arrays, size)
+
+
+class _Torch:
+    """The `Framework` of gpureduce._traced.step."""
+
+    xp = torch
+    length = staticmethod(length_of)
+    detach = staticmethod(torch.Tensor.detach)
+    complex = staticmethod(torch.complex)
+
+    def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+        is_recorded = torch.is_grad_enabled() and any(array.requires_grad for array in arrays)
+        if (
+            not is_recorded
+            and self.can_wait(arrays)
+            and torch.autograd.forward_ad._current_level < 0
+        ):
+            return _execute(step, arrays, size)
+        results: Sequence[Any] = _Differentiable.apply(to_text(step), size, *arrays)
+        return results
+
+    def owns(self, given: object) -> bool:
+        return isinstance(given, torch.Tensor)
+
+    def adopt(self, array: Any, like: Any) -> Any:
+        return (array if self.owns(array) else torch.from_numpy(array)).to(like.device)
+
+    def held_code(self, code: int) -> int:
+        return code
+
+    def filled(self, shape: Shape, value: Any, code: int, like: Any) -> Any:
+        return torch.full((), value, dtype=DTYPES[code], device=like.device).expand(shape)
+
+    def arange(self, length: Any, like: Any) -> Any:
+        return torch.arange(length, device=like.device)
+
+    def can_wait(self, arrays: Sequence[Any]) -> bool:
+        return not any(map(is_traced, arrays))
+
+    def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
+        members = zip(*(array.unbind() for array in arrays), strict=True)
+        return [torch.stack(own) for own in zip(*map(function, members), strict=True)]
+
+
+FRAMEWORK = _Torch()
+
+
+def _save(ctx: Any, text: str, size: Any, arrays: Sequence[Any], results: Sequence[Any]) -> Any:
+    """Keep only what the derivative reads, so that the rest may be freed or written to."""
+    ctx.step, ctx.size = step, _ = from_text(text), size
+    ctx.first = arrays[0].shape, arrays[0].dtype, arrays[0].device
+    ctx.set_materialize_grads(False)
+    if not is_differentiable(step):
+        ctx.mark_non_differentiable(*results)
+        return
+    first = arrays[0] if reads_values(step, [array.requires_grad for array in arrays]) else None
+    kept = [None if step.action in WITHOUT_RESULT else result for result in results]
+    ctx.save_for_backward(first, *arrays[1:], *kept)
+
+
+def _saved(ctx: Any) -> tuple[Any, ...]:
+    first, *rest = ctx.saved_tensors
+    if first is None:
+        shape, dtype, device = ctx.first
+        first = torch.zeros((), dtype=dtype, device=device).expand(shape)
+    count = ctx.step.results
+    return FRAMEWORK, ctx.step, [first, *rest[:-count]], ctx.size, rest[-count:]
+
+
+def _batch(text: str, size: Any, arrays: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
+    return run_batch(FRAMEWORK, from_text(text), arrays, size, axes)
+
+
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+    """Wraps the operator, whose own derivative serves neither forward mode nor `torch.func`."""
+
+    @staticmethod
+    def forward(text: str, size: Any, *arrays: Any) -> tuple[Any, ...]:
+        if FRAMEWORK.can_wait(arrays):
+            return _execute(from_text(text), arrays, size)
+        return tuple(torch.ops.gpureduce.step(list(arrays), text, size))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        text, size, *arrays = inputs
+        _save(ctx, text, size, arrays, output)
+        ctx.save_for_forward(*arrays, *output)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        if not is_differentiable(ctx.step):
+            return (None,) * len(ctx.needs_input_grad)
+        return None, None, *pull_back(*_saved(ctx), gradients, ctx.needs_input_grad[2:])
+
+    @staticmethod
+    def jvp(ctx: Any, _text: None, _size: None, *tangents: Any) -> tuple[Any, ...]:
+        if not is_differentiable(ctx.step):
+            return (None,) * ctx.step.results
+        *given, results = _saved(ctx)
+        pairs = zip(push_forward(*given, results, tangents), results, strict=True)
+        return tuple(torch.zeros_like(result) if own is None else own for own, result in pairs)
+
+    @staticmethod
+    def vmap(_info: Any, axes: Any, text: str, size: Any, *arrays: Any) -> tuple[Any, Any]:
+        results, axis = _batch(text, size, arrays, axes[2:])
+        return tuple(results), (axis,) * len(results)
+
+
+def _fake(arrays: list[Any], text: str, size: Any) -> list[Any]:
+    step = from_text(text)
+    shape = shape_of_results(step, arrays, size)
+    return [arrays[0].new_empty(shape, dtype=DTYPES[step.code]) for _ in range(step.results)]
+
+
+def _batch_operator(_info: Any, axes: Any, arrays: list[Any], text: str, size: Any) -> Any:
+    results, axis = _batch(text, size, arrays, axes[0])
+    return list(results), [axis] * len(results)
+
+
+def _backward_of_operator(ctx: Any, gradients: list[Any]) -> tuple[Any, ...]:
+    wanted = ctx.needs_input_grad[0]
+    if not is_differentiable(ctx.step):
+        return [None] * len(wanted), None, None
+    return pull_back(*_saved(ctx), gradients, wanted), None, None
+
+
+def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
+    arrays, text, size = inputs
+    _save(ctx, text, size, arrays, output)
+
+
+torch.library.define(_OPERATOR, "(Tensor[] arrays, str step, SymInt size) -> Tensor[]")
+torch.library.impl(
+    _OPERATOR, "default", lambda arrays, text, size: list(_execute(from_text(text), arrays, size))
+)
+torch.library.register_fake(_OPERATOR, _fake)
+torch.library.register_vmap(_OPERATOR, _batch_operator)
+# An exported program holds the operator without its wrapper.
+torch.library.register_autograd(_OPERATOR, _backward_of_operator, setup_context=_save_for_operator)

@@ -1,0 +1,259 @@
+"""Every function under autograd, vmap, torch.compile and torch.export."""
+
+import io
+
+import numpy as np
+import pytest
+
+import calls
+import gpureduce as gr
+import oracle
+from calls import DIFFERENTIABLE, DROP, EVERY, FLAT, WITH_MAPS, W, X, parts
+from oracle import assert_same_bits
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.hardware)])
+def put(request, torch):
+    return lambda array: torch.from_numpy(np.array(array)).to(request.param)
+
+
+def host(results):
+    return tuple(part.detach().cpu().numpy() for part in parts(results))
+
+
+def bound(name, put):
+    held = calls.constants(put)
+    return lambda x, w: parts(EVERY[name](x, w, held))
+
+
+def plain(name, x=X, w=W):
+    return tuple(map(np.asarray, parts(EVERY[name](x, w, calls.constants(np.array)))))
+
+
+def test_the_calls_leave_out_no_function():
+    from gpureduce._arguments import REDUCTIONS
+
+    named = {word for name in EVERY for word in name.split()}
+    assert {function.__name__ for function in REDUCTIONS} - named == {"add"}
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE | WITH_MAPS)
+def test_gradients_of_both_modes_and_of_the_second_order(torch, put, name):
+    call, inputs = bound(name, put), (put(X).requires_grad_(), put(W).requires_grad_())
+    assert_same_bits(host(call(*inputs)), plain(name))
+    assert torch.autograd.gradcheck(call, inputs, check_forward_ad=True, fast_mode=True)
+    if name != "a long formula":
+        assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", FLAT)
+def test_counts_and_positions_of_tensors_with_gradients(put, name):
+    results = bound(name, put)(put(X).requires_grad_(), put(W).requires_grad_())
+    assert_same_bits(host(results), plain(name))
+    assert not any(result.requires_grad for result in results)
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_vmap(torch, put, name):
+    xs, ws = np.stack([X, X[::-1] * 3], 1), np.stack([W, W[::-1]])
+    for axes, x, w in [((1, 0), xs, ws), ((1, None), xs, W), ((None, 0), X, ws)]:
+        members = [plain(name, X if x is X else x[:, n], W if w is W else w[n]) for n in (0, 1)]
+        found = torch.vmap(bound(name, put), axes)(put(x), put(w))
+        assert_same_bits(host(found), tuple(map(np.stack, zip(*members, strict=True))))
+
+
+def _loss(call):
+    return lambda x, w: sum(gr.sum(part * part) for part in call(x, w))
+
+
+def _gradients(torch, loss, put):
+    inputs = put(X).requires_grad_(), put(W).requires_grad_()
+    return host(torch.autograd.grad(loss(*inputs), inputs, materialize_grads=True))
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_whole_graph_has_the_same_results_and_gradients(torch, put, name):
+    torch.compiler.reset()
+    call = bound(name, put)
+    compiled = torch.compile(call, fullgraph=True, backend="aot_eager")
+    assert_same_bits(host(compiled(put(X).requires_grad_(), put(W).requires_grad_())), plain(name))
+    assert_same_bits(*(_gradients(torch, _loss(own), put) for own in (compiled, call)))
+
+
+def test_counts_and_positions_in_a_whole_graph(torch, put):
+    each = [bound(name, put) for name in FLAT]
+    compiled = torch.compile(
+        lambda x, w: [call(x, w) for call in each], fullgraph=True, backend="aot_eager"
+    )
+    for name, found in zip(FLAT, compiled(put(X), put(W)), strict=True):
+        assert_same_bits(host(found), plain(name))
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_export(torch, put, name):
+    call = bound(name, put)
+
+    class Model(torch.nn.Module):
+        def forward(self, x, w):
+            return call(x, w)
+
+    exported = torch.export.export(Model(), (put(X * 2), put(W + 1))).module()
+    assert_same_bits(host(exported(put(X), put(W))), plain(name))
+    if name not in FLAT:
+        assert_same_bits(*(_gradients(torch, _loss(own), put) for own in (exported, call)))
+
+
+def _layer(torch):
+    class Layer(torch.nn.Module):
+        def forward(self, x, labels):
+            means = gr.group_mean(x, labels, x.shape[0] // 2, mode="drop", fill=0)
+            return gr.logsumexp(means, 1), gr.std(x.T, 1)
+
+    return Layer()
+
+
+def _batch_of(put, rows):
+    values = np.random.default_rng(rows).normal(size=(rows, 5)).astype(np.float32)
+    return put(values).requires_grad_(), put(np.arange(rows) * 7 % rows // 2)
+
+
+def test_one_compiled_graph_serves_every_length(torch, put):
+    layer = _layer(torch)
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True)
+    for rows, stance in [(12, "default"), (30, "fail_on_recompile"), (101, "fail_on_recompile")]:
+        found = []
+        for model in (compiled, layer):
+            x, labels = _batch_of(put, rows)
+            with torch.compiler.set_stance(stance):
+                results = model(x, labels)
+            found.append(host((*results, *torch.autograd.grad(gr.sum(results[0]), x))))
+        assert_same_bits(*found)
+
+
+def test_an_exported_program_is_saved_and_takes_other_lengths(torch, put):
+    layer, rows, file = _layer(torch), {0: torch.export.Dim.DYNAMIC}, io.BytesIO()
+    exported = torch.export.export(layer, _batch_of(put, 12), dynamic_shapes=(rows, rows))
+    torch.export.save(exported, file)
+    loaded, batch = torch.export.load(file).module(), _batch_of(put, 40)
+    assert_same_bits(host(loaded(*batch)), host(layer(*batch)))
+
+
+def test_calls_that_need_their_data_break_the_graph(torch, put):
+    def model(x, labels, out):
+        terms = gr.map(lambda a: np.exp(a), x * 2)
+        gr.sum(x.detach(), 0, out=out)
+        groups = gr.Groups(labels)
+        return gr.group_sum(terms, labels) + gr.group_max(x, groups) + out, gr.bincount(labels)
+
+    found = []
+    for own in (torch.compile(model, backend="aot_eager"), model):
+        x = put(X).requires_grad_()
+        results = own(x, put(np.arange(7) % 3), put(np.zeros(3)))
+        found.append(host((*results, *torch.autograd.grad(gr.sum(results[0]), x))))
+    assert_same_bits(*found)
+
+
+def test_torch_func(torch, put):
+    loss = _loss(bound("weighted group_mean", put))
+    expected = _gradients(torch, loss, put)
+    assert_same_bits(host(torch.func.grad(loss, (0, 1))(put(X), put(W))), expected)
+    each = torch.vmap(torch.func.grad(loss, (0, 1)), (0, None))(put(np.stack([X, X])), put(W))
+    assert_same_bits(tuple(part[1] for part in host(each)), expected)
+    hessian = torch.func.hessian(lambda a: gr.var(a, ddof=1))(put(np.arange(2.0)))
+    assert hessian.tolist() == [[1, -1], [-1, 1]]
+
+
+def test_labels_may_differ_within_a_batch(torch, put):
+    labels = np.array([[0, 1, 0, 1, 3, 3, 8], [2, 2, 2, 0, 0, 0, 0]])
+    x = put(X).requires_grad_()
+    sums = torch.vmap(lambda own: gr.group_sum(x, own, **DROP))(put(labels))
+    assert_same_bits(host(sums), (np.stack([gr.group_sum(X, own, **DROP) for own in labels]),))
+    gr.sum(sums).backward()
+    assert x.grad[:, 0].tolist() == [2] * 6 + [1]
+
+
+CANCELLING = np.float32([2**30, 3, -(2**30), 2**-10, 1, -4])
+
+
+def test_the_sums_of_a_backward_pass_are_exact(torch, put):
+    ones, exact = put(np.ones(6, np.float32)), oracle.total(CANCELLING)
+    repeated = gr.Groups.from_offsets(put(np.arange(7)), put(np.zeros(6, int)))
+    for forward in [
+        lambda b: gr.map(np.add, ones, b).evaluate(),
+        lambda b: gr.group_sum(b, repeated),
+        lambda b: gr.cumsum(torch.cat([b, ones[1:]])),
+        lambda b: gr.vecdot(ones[:, None], b),
+        lambda b: torch.vmap(lambda a: gr.dot(a, b))(ones[:, None]),
+    ]:
+        shared = put(np.ones(1, np.float32)).requires_grad_()
+        forward(shared).backward(put(CANCELLING))
+        assert_same_bits(host(shared.grad), (exact.reshape(1),))
+
+
+@pytest.mark.parametrize(
+    ("call", "values", "expected"),
+    [
+        (gr.max, [3, 1, 3, 3, 3], [0.25, 0, 0.25, 0.25, 0.25]),
+        (gr.min, [3, np.nan, 1], [0, 1, 0]),
+        (gr.median, [5, 1, 5, 1], [0.25] * 4),
+        (lambda a: gr.max(a, initial=3), [3, 1], [0.5, 0]),
+        (lambda a: gr.group_max(a, [0, 0, 0], dtype="float16")[0], [1.0001, 1, 0], [1, 0, 0]),
+        (gr.norm, [0, 0], [0, 0]),
+        (gr.std, [2, 2], [0, 0]),
+        (gr.nansum, [np.nan, 2], [0, 1]),
+        (gr.logsumexp, [-np.inf, 7], [0, 1]),
+        (lambda a: gr.sum(gr.map(np.sqrt, a), where=a > 0), [-1, 4], [0, 0.25]),
+        (lambda a: gr.group_sum(gr.map(np.sqrt, a), [7, 0], **DROP)[0], [-1, 4], [0, 0.25]),
+        (lambda a: gr.histogram([0, 1, 2, 3], 2, (0, 2), weights=a)[0][1], [1] * 4, [0, 1, 1, 0]),
+        (gr.sum, [], []),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_ties_and_elements_that_are_left_out(put, call, values, expected, dtype):
+    tensor = put(np.array(values, dtype)).requires_grad_()
+    call(tensor).backward()
+    assert tensor.grad.tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float16"])
+def test_narrow_types_are_differentiated_in_float32(torch, put, name):
+    narrow = put(np.arange(3000) % 7).to(getattr(torch, name)).requires_grad_()
+    wide = narrow.detach().float().requires_grad_()
+    for tensor in (narrow, wide):
+        gr.var(tensor, dtype=torch.float32).backward()
+    assert torch.equal(narrow.grad, wide.grad.to(narrow.dtype))
+
+
+def test_offsets_that_decrease_give_no_gradient_that_looks_right(put):
+    x = put(np.ones(5)).requires_grad_()
+    gr.sum(gr.group_sum(x, gr.Groups.from_offsets(put([0, 4, 2, 5]), mode="drop"))).backward()
+    assert x.grad.isnan().all()
+
+
+def test_a_sum_saves_neither_its_values_nor_its_result(put):
+    x = put(X).requires_grad_()
+    values = x * 2
+    sums = gr.group_sum(values, put(np.arange(7) % 2))
+    values += 1
+    sums += 1
+    gr.sum(sums).backward()
+    assert (x.grad == 2).all()
+
+
+def test_what_would_lose_a_gradient_or_wait_in_a_trace_is_refused(torch, put):
+    x, labels = put(X).requires_grad_(), put(np.arange(7) % 2)
+    for message, call in [
+        ("out= cannot", lambda: gr.sum(x, 0, out=put(np.zeros(3)))),
+        ("out is recording", lambda: gr.sum(X, 0, out=x[0])),
+        ("q is recording", lambda: gr.quantile(x, x[0, 0].abs() / 9)),
+        ("detach", lambda: gr.Accumulator().add(x)),
+        ("detach", lambda: gr.explain(gr.sum, x)),
+        ('mode="drop"', lambda: torch.vmap(lambda a: gr.group_sum(a, labels, 2), 1)(x)),
+        ("size=", lambda: torch.vmap(lambda own: gr.group_sum(x, own))(labels[None])),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            call()
+    with pytest.raises(IndexError, match="label 1"):
+        gr.group_sum(x, labels, 1)
