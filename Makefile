@@ -14,7 +14,7 @@ HAS_GPU := $(shell PYTHONPATH=tools $(PYTHON) -c \
 	'import machine; print(machine.driver_version() or "")')
 export GPUREDUCE_CUDA_ARCH ?= $(if $(HAS_GPU),,90)
 
-.PHONY: run test test-standin test-gpu notebook bench lint format build dist clean
+.PHONY: run test test-frameworks test-standin test-gpu notebook bench lint format build dist clean
 .PHONY: sanitize sanitize-extension sanitize-native sanitize-gpu
 
 run: build
@@ -25,6 +25,15 @@ test: build
 
 test-standin: build
 	$(BIN)/python -m pytest -q $(PARALLEL) --standin
+
+# PyTorch and JAX are several GB, so they have an environment of their own.
+FRAMEWORKS := build/frameworks
+FRAMEWORK_TESTS := tests/frameworks tests/interop/test_torch.py tests/interop/test_jax.py \
+	tests/runtime/test_docs.py tests/runtime/test_examples.py
+test-frameworks: build
+	$(MAKE) VENV=$(FRAMEWORKS) $(FRAMEWORKS)/.frameworks
+	$(FRAMEWORKS)/bin/python -c 'import jax, torch'
+	$(FRAMEWORKS)/bin/python -m pytest -q $(PARALLEL) $(FRAMEWORK_TESTS)
 
 # Uses the Python that is there, with its GPU libraries, and installs nothing.
 WORKERS = $(shell $(PYTHON) -c 'import xdist; print("$(PARALLEL)")' 2>/dev/null)

@@ -11,6 +11,7 @@ from typing import Any
 import gpureduce
 from benchmarks.check import check, check_peer, error_in_ulps
 from benchmarks.contenders import Call, ceiling_calls, gpureduce_call, gpureduce_result
+from benchmarks.frameworks import framework_calls
 from benchmarks.inputs import Inputs, make_inputs
 from benchmarks.libraries import installed
 from benchmarks.lines import check_lines, line_peer_calls
@@ -127,6 +128,8 @@ def measure(row: Row, ceiling: float | None, with_peers: bool, rounds: int = ROU
         _empty_pools()
     if row.section == "tally":
         return Measured(row, 0, median_seconds(tally_calls(row), rounds=rounds))
+    if row.section == "frameworks":
+        return Measured(row, 0, median_seconds(framework_calls(row), rounds=rounds))
     threads = gpureduce.get_num_threads()
     gpureduce.set_num_threads(row.threads or threads)
     inputs = make_inputs(row)

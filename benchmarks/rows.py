@@ -32,6 +32,9 @@ Twist: TypeAlias = Literal[
     "steps",  # a Dask array in chunks of 5 time steps
     "frame",  # Accumulator.add, against +=
     "decided",  # by its first element
+    "in jit",  # JAX's
+    "and backward",  # in PyTorch
+    "in 300 tensors",  # Accumulator.extend
 ]
 
 Grouped: TypeAlias = Literal[
@@ -432,6 +435,16 @@ def _lines() -> list[Row]:
     ]
 
 
+def _frameworks() -> list[Row]:
+    row = partial(Row, "frameworks", dtype="float32", library="torch")
+    scatter = row("group_sum", shape=(2 * M, 128), bars=(Bar("deterministic", 1.5),))
+    return [
+        row("sum", shape=(64 * M,), bars=(Bar("jax", 0.9),), library="cupy", twist="in jit"),
+        replace(scatter, groups=170_000, twist="and backward"),
+        row("norm", shape=(211 * M,), bars=(Bar("torch", 0.7),), twist="in 300 tensors"),
+    ]
+
+
 def board() -> list[Row]:
     strategies = [
         Row("strategy", "count_leq", "float32", (128 * M,), (), strategy=strategy)
@@ -440,4 +453,4 @@ def board() -> list[Row]:
     on_gpu = _large() + _widths() + _twists() + _groups() + _streamed("stream", 1, twist="streamed")
     on_cpu = _all_threads() + _two_threads() + _one_thread() + _maps_on_one_thread()
     on_gpu += strategies + _small() + _maps() + _scatters() + _tallies()
-    return on_gpu + on_cpu + _scatters_on_one_thread() + _lines()
+    return on_gpu + on_cpu + _scatters_on_one_thread() + _lines() + _frameworks()

@@ -12,7 +12,7 @@ from benchmarks.peers import peer_calls
 from benchmarks.rows import Row
 
 
-def _deterministically(call: Call) -> Any:
+def deterministically(call: Call) -> Any:
     torch = installed("torch")
     torch.use_deterministic_algorithms(True)
     try:
@@ -62,4 +62,4 @@ def scatter_peer_calls(row: Row, inputs: Inputs) -> dict[str, Call]:
     if row.function == "group_max" or row.grouped:
         return {"torch": usual}
     others = {} if row.dtype == "bfloat16" else peer_calls(row, inputs)
-    return others | {"torch": usual, "deterministic": partial(_deterministically, usual)}
+    return others | {"torch": usual, "deterministic": partial(deterministically, usual)}

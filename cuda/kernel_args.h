@@ -8,6 +8,7 @@
 #include "acc/quantile.h"
 #include "acc/segment.h"
 #include "acc/tally_planes.h"
+#include "plan/chunks.h"
 #include "plan/operand.h"
 
 enum {
@@ -242,5 +243,19 @@ typedef struct {
         gr_selection_args selection;
     };
 } gr_args;
+
+// Starting on a chunk takes a block as long as adding this many elements.
+enum { GR_CHUNK_COST = 4096 };
+
+typedef struct {
+    uint32_t row, first, length; // in the matrix of host/chunks.c
+} gr_chunk_place;
+
+typedef struct {
+    gr_args reduction;
+    uint64_t share; // of each block, in elements
+    uint32_t count;
+    gr_chunk_place chunk[GR_MOST_CHUNKS];
+} gr_chunk_args;
 
 #endif

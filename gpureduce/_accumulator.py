@@ -4,6 +4,7 @@ import math
 import operator
 import os
 import threading
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,12 +13,16 @@ from gpureduce import _core, _saved
 from gpureduce._arguments import Axis, reduction
 from gpureduce._blocks import outline_of
 from gpureduce._core import OPERATIONS, TYPE_NAMES
+from gpureduce._device_array import DeviceArray
+from gpureduce._dtypes import type_code
 from gpureduce._expansions import Expansions, Rows, as_rows, folded
 from gpureduce._explain import is_explaining
 from gpureduce._libraries import unit_of
-from gpureduce._libraries.masks import as_numpy
+from gpureduce._libraries.masks import as_numpy, rereadable
+from gpureduce._map.operands import describe
 from gpureduce._states import CPU, Kind, States, empty_states, moved, ordinal_of
 from gpureduce._units import require_same
+from gpureduce._widening import part_of, widened, with_like_states
 
 
 class _Held(NamedTuple):
@@ -74,17 +79,29 @@ class Accumulator:
     cut and in whatever order they were added or merged. It is thread-safe, and can be pickled.
 
     Args:
-        axis: The axes to reduce in each chunk; all by default. The others, and the type, must be
-            the same in every chunk.
+        axis: The axes to reduce in each chunk; all by default. The others must be the same in
+            every chunk.
+        dtype: Take chunks of any type whose values this holds, as if they were of this type.
+            Without it, all must be of one type.
         variance: Also keep what `var`, `std` and `norm` need.
         skipna: Leave out NaNs.
     """
 
     __module__ = "gpureduce"  # so that a pickle names nothing private
 
-    def __init__(self, axis: Axis = None, *, variance: bool = False, skipna: bool = False) -> None:
+    def __init__(
+        self,
+        axis: Axis = None,
+        *,
+        dtype: object = None,
+        variance: bool = False,
+        skipna: bool = False,
+    ) -> None:
         self._axis, self._variance, self._skipna = _as_axes(axis), bool(variance), bool(skipna)
         self._operation = OPERATIONS[("nan" if skipna else "") + ("var" if variance else "sum")]
+        self._code = None if dtype is None else type_code(dtype, "dtype")
+        if self._code is not None:
+            self._check_complex(self._code, "dtype is")
         self._held: _Held | None = None
         self._locks: dict[int, threading.Lock] = {}  # by process
 
@@ -98,26 +115,92 @@ class Accumulator:
         stream: object = None,
     ) -> Self:
         """Add a chunk, and return the accumulator. See `gpureduce.sum` for the arguments."""
-        if stream is None and (short := self._as_rows(chunk, where, device)):
-            self._absorb(short, "the chunk")
-            return self
+        if (added := self._sums_of(chunk, where, device, stream)) is not None:
+            self._absorb(added, "the chunk")
+        return self
+
+    def extend(
+        self, chunks: Iterable[object], *, device: str | None = None, stream: object = None
+    ) -> Self:
+        """Add all the chunks, or none if one fails, and return the accumulator.
+
+        With ``axis=None``, a list or a tuple of float arrays on a GPU takes only a few launches.
+        """
+        # An iterator may fill one buffer again and again, so each of its chunks is added at once.
+        part, is_listed = self._like_self(), isinstance(chunks, list | tuple)
+        left = iter(chunks)
+        for chunk in left:
+            part.add(chunk, device=device, stream=stream)
+            if is_listed and device is None and part._can_add_many():
+                for own in part._add_many([rereadable(c, "a chunk") for c in left], stream):
+                    part.add(own, stream=stream)
+        if part._held is not None:
+            self._absorb(part._held, "a chunk")
+        return self
+
+    def _like_self(self) -> "Accumulator":
+        dtype = None if self._code is None else TYPE_NAMES[self._code]
+        return Accumulator(self._axis, dtype=dtype, variance=self._variance, skipna=self._skipna)
+
+    def _can_add_many(self) -> bool:
+        sums = self._held and self._held.sums
+        return self._axis is None and isinstance(sums, DeviceArray)
+
+    def _add_many(self, chunks: list[object], stream: object) -> list[object]:
+        """Add to the states in place, which nobody else may have. Return the chunks left over."""
+        held: Any = self._held
+        codes = held.kind[1:2] if self._code is None else with_like_states(self._code)
+        types = sum(1 << code for code in codes)
+        elements, rest = _core.add_chunks(held.kind, types, held.sums, chunks, stream)
+        self._held = held._replace(elements=held.elements + elements)
+        return rest
+
+    def _check_complex(self, code: int, subject: str) -> None:
+        if part_of(code) != code and (self._variance or self._skipna):
+            raise TypeError(
+                f"{subject} {TYPE_NAMES[code]}, "
+                "which an Accumulator takes only without variance= and skipna="
+            )
+
+    def _sums_of(self, chunk: object, *options: Any) -> _Held | None:
+        """Return them in the accumulator's type, or None within `explain`."""
+        wide = self._code
+        if wide is None:
+            return self._reduced(chunk, *options)
+        chunk = rereadable(chunk, "the chunk")
+        if (code := describe(chunk, "the chunk")[1]) == wide:
+            return self._reduced(chunk, *options)
+        parts = [chunk] if code in with_like_states(wide) else widened(chunk, code, wide)
+        first, *others = (self._states_of(part, *options) for part in parts)
+        if first is None:
+            return None
+        added = first._replace(
+            kind=(self._operation, wide, part_of(wide)), unit=unit_of(chunk, "the chunk")
+        )
+        both = [own.states_on(CPU) for own in (first, *others) if own] if others else None
+        return added._replace(sums=np.concatenate(both, -1)) if both else added
+
+    def _reduced(
+        self, chunk: object, where: object, device: str | None, stream: object
+    ) -> _Held | None:
+        short = self._as_rows(chunk, where, device) if stream is None else None
+        return short or self._states_of(chunk, where, device, stream)
+
+    def _states_of(
+        self, chunk: object, where: object, device: str | None, stream: object
+    ) -> _Held | None:
         found = _core.reduce_to_states(
             self._operation, chunk, None, where, self._axis, None, None, False, device, stream
         )
-        if found is None:  # within explain
-            return self
+        if found is None:
+            return None
         kind, states, elements, like, ordinal = found
-        if TYPE_NAMES[kind[1]].startswith("complex") and (self._variance or self._skipna):
-            raise TypeError(
-                f"the chunk has type {TYPE_NAMES[kind[1]]}, "
-                "which an Accumulator takes only without variance= and skipna="
-            )
+        self._check_complex(kind[1], "the chunk has type")
         unit = unit_of(chunk, "the chunk")
         added = _Held(kind, states.shape[:-1], states, elements, like, ordinal, unit)
         if added.like is not None and self._leads(added):
             added = added._replace(like=_core.copy_beside(added.like, np.zeros(1, np.int8)))
-        self._absorb(added, "the chunk")
-        return self
+        return added
 
     def _as_rows(self, chunk: object, where: object, device: str | None) -> _Held | None:
         """Take a few frames in host memory as they are, since states would be many times larger."""
@@ -139,6 +222,8 @@ class Accumulator:
             raise ValueError("other must have the same variance= and skipna=")
         if (held := other._held) is None:
             return self
+        if self._code not in (None, held.kind[1]):
+            raise ValueError(f"other holds {held.describe()}, which is not the accumulator's dtype")
         if not isinstance(held.sums, Rows | Expansions):
             own = (self._held or held).sums
             ordinal = CPU if isinstance(own, Rows | Expansions) else ordinal_of(own)
@@ -174,8 +259,9 @@ class Accumulator:
             self._held = added._replace(sums=_joined(held, added))
 
     def _readable(self) -> _Held:
-        """With no chunk yet, it reads as an empty float64 array would."""
-        held = self._held or self._restored("float64", (), 0)
+        """With no chunk yet, it reads as an empty array of its dtype, or of float64, would."""
+        name = "float64" if self._code is None else TYPE_NAMES[self._code]
+        held = self._held or self._restored(name, (), 0)
         on_gpu = held.like_ordinal != CPU
         return held._replace(sums=held.states_on(held.like_ordinal)) if on_gpu else held
 
@@ -221,15 +307,16 @@ class Accumulator:
     def __repr__(self) -> str:
         held = f": {self._held.describe()}" if self._held else ""
         options = f"axis={self._axis}, variance={self._variance}, skipna={self._skipna}"
+        options += "" if self._code is None else f", dtype={TYPE_NAMES[self._code]}"
         return f"<Accumulator({options}){held}>"
 
     def __copy__(self) -> "Accumulator":
-        return Accumulator(self._axis, variance=self._variance, skipna=self._skipna).merge(self)
+        return self._like_self().merge(self)
 
     def __deepcopy__(self, _memo: object) -> "Accumulator":
         return self.__copy__()
 
-    def __getstate__(self) -> bytes:
+    def __getstate__(self) -> bytes | tuple[bytes, str]:
         saved = _saved.Saved(self._axis, self._variance, self._skipna)
         if (held := self._held) is not None:
             saved = saved._replace(
@@ -240,24 +327,28 @@ class Accumulator:
                 if isinstance(held.sums, Expansions)
                 else _core.save_states(held.kind, held.states_on(CPU)),
             )
-        return _saved.dump(saved)
+        data = _saved.dump(saved)
+        return data if self._code is None else (data, TYPE_NAMES[self._code])
 
     def _restored(self, type_name: str, shape: tuple[int, ...], elements: int) -> _Held:
-        is_complex = type_name.startswith("complex")
-        if is_complex and (self._variance or self._skipna):
-            raise ValueError("only sums and means are of complex numbers")
-        part = np.finfo(np.dtype(type_name)).dtype.name if is_complex else type_name
-        kind = (self._operation, TYPE_NAMES.index(type_name), TYPE_NAMES.index(part))
+        code = TYPE_NAMES.index(type_name)
+        self._check_complex(code, "its type is")
+        kind = (self._operation, code, part_of(code))
         return _Held(kind, shape, empty_states(shape, _core.state_words(kind)), elements)
 
-    def __setstate__(self, data: bytes) -> None:
+    def __setstate__(self, state: bytes | tuple[bytes, str]) -> None:
+        data, dtype = state if isinstance(state, tuple) and len(state) == 2 else (state, None)
         saved = _saved.load(data)
         try:
-            restored = Accumulator(saved.axis, variance=saved.variance, skipna=saved.skipna)
+            restored = Accumulator(
+                saved.axis, dtype=dtype, variance=saved.variance, skipna=saved.skipna
+            )
+            if None not in (dtype, saved.type_name) and dtype != saved.type_name:
+                raise ValueError("its dtype is not that of its sums")
             if saved.type_name is not None:
                 held = restored._restored(saved.type_name, saved.shape, saved.elements)
                 _core.merge_saved(held.kind, held.sums, saved.sums, saved.elements)
                 restored._held = held
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise _saved.damaged(error) from None
         vars(self).update(vars(restored))

@@ -50,6 +50,63 @@ bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, c
     return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
 }
 
+// Returns -1 unless the elements fill a range of memory, in any order of the axes.
+static int64_t dense_length(const gr_array *array) {
+    const int size = gr_dtype_size(array->dtype);
+    int64_t length = 1;
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (int axis = 0; axis < array->shape.ndim; axis++) {
+            if (array->shape.extent[axis] > 1 && array->stride[axis] == length * size) {
+                length *= array->shape.extent[axis];
+                grew = true;
+            }
+        }
+    }
+    int64_t elements = 1;
+    for (int axis = 0; axis < array->shape.ndim; axis++)
+        elements *= array->shape.extent[axis];
+    return length == elements ? length : -1;
+}
+
+bool gr_is_plain_chunk(const gr_array *array, const gr_array *state) {
+    return gr_is_on_gpu(state) && array->device == state->device && !array->expression &&
+           !array->swapped && !array->is_foreign && !gr_is_complex(array->dtype) &&
+           gr_is_real(gr_type_of(array)) &&
+           (uintptr_t)array->data % (uintptr_t)gr_dtype_size(array->dtype) == 0 &&
+           (uint64_t)dense_length(array) <= GR_LONGEST_CHUNK;
+}
+
+bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
+                   const gr_array *const *arrays, int count, const gr_array *state,
+                   int64_t *elements, gr_error *error) {
+    gr_runner runner = gr_runner_for(execution);
+    runner.streams.holds_states = true;
+    gr_note_array(&runner, arrays[0]);
+    gr_note_array(&runner, state);
+    bool ok = true;
+    for (gr_dtype dtype = 0; ok && dtype < GR_TYPES; dtype++) {
+        gr_chunks chunks = {.count = 0};
+        GR_NEW_JOB(job, 0, 0);
+        for (int c = 0; c < count; c++) {
+            if (arrays[c]->dtype != dtype)
+                continue;
+            job.operand[GR_VALUES] = gr_operand_of(arrays[c]);
+            chunks.data[chunks.count] = arrays[c]->data;
+            *elements += chunks.length[chunks.count++] = dense_length(arrays[c]);
+        }
+        if (chunks.count == 0)
+            continue;
+        job.task = GR_ADD_CHUNKS;
+        job.recipe = gr_default_recipe(kind->operation, dtype, dtype);
+        job.operand[GR_OUT] = gr_operand_of(state);
+        job.chunks = &chunks;
+        gr_ready_job(&runner, &job);
+        ok = gr_run_job(&runner, execution->device, &job, error);
+    }
+    return gr_end_call(&runner, ok, error);
+}
+
 bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,
                        double ddof, gr_outline *outline, gr_error *error) {
     line_up_states(states, &outline->inputs);

@@ -27,6 +27,15 @@ static inline int gr_words_of_output(const gr_state_kind *kind) {
 bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, const gr_array *from,
                      const gr_array *into, gr_error *error);
 
+// Whether gr_add_chunks can add the array to the state.
+bool gr_is_plain_chunk(const gr_array *array, const gr_array *state);
+
+// Adds all elements of at most GR_MOST_CHUNKS plain chunks to one state on a GPU, and counts them.
+// The chunks are ready on one stream. Their types may differ, if their states are alike.
+bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
+                   const gr_array *const *arrays, int count, const gr_array *state,
+                   int64_t *elements, gr_error *error);
+
 // These two are to states what gr_infer and gr_run are to inputs. `dtype` may be GR_DEFAULT_DTYPE.
 bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,
                        double ddof, gr_outline *outline, gr_error *error);

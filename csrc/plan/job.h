@@ -10,6 +10,7 @@
 #include "base/assert.h"
 #include "base/integers.h"
 #include "plan/caller.h"
+#include "plan/chunks.h"
 #include "plan/operand.h"
 
 enum {
@@ -40,6 +41,7 @@ typedef enum {
     GR_SELECT,          // finds quantiles (acc/quantile.h). Long lines take the following.
     GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
     GR_NARROW_SEARCHES, // narrows those at GR_VALUES, and after the last pass writes results
+    GR_ADD_CHUNKS,      // adds many arrays to the state at GR_OUT (plan/chunks.h)
 } gr_task;
 
 typedef enum { GR_AUTO, GR_ATOMIC, GR_THREAD, GR_SHARED, GR_TREE, GR_STRATEGIES } gr_strategy;
@@ -102,6 +104,7 @@ typedef struct {
     union {
         const gr_members *members;   // of a GR_GROUP job that has no labels
         const gr_segments *segments; // of a GR_REDUCE_SEGMENTS job
+        const gr_chunks *chunks;     // of a GR_ADD_CHUNKS job
         const gr_gather *gather;     // of a job whose inputs are GR_GATHERED
     };
     gr_result_axis result_axis;
@@ -210,7 +213,8 @@ static inline int gr_second_input(const gr_job *job) {
 }
 
 static inline bool gr_ends_in_states(const gr_job *job) {
-    return job->task == GR_ADD_TO_STATES || job->task == GR_MERGE_STATES || job->keeps_states;
+    return job->task == GR_ADD_TO_STATES || job->task == GR_MERGE_STATES ||
+           job->task == GR_ADD_CHUNKS || job->keeps_states;
 }
 
 // Whether the task only moves elements, which it does at any alignment and byte order.

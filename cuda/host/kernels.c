@@ -15,7 +15,8 @@
     X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _) \
     X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _) \
     X(_, sort, _) X(_, segment_sums, _) X(_, segment_others, _) X(_, segment_stages, _) \
-    X(_, tally, _) X(_, fused_in_float32, _) X(_, prefixes, _) X(_, selection, _)
+    X(_, tally, _) X(_, fused_in_float32, _) X(_, prefixes, _) X(_, selection, _) \
+    X(_, chunks, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
@@ -58,6 +59,8 @@ static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_FUSED_32BIT_KERNEL] = {IMAGE_fused_32bit, "fused_32bit"},
     [GR_FUSED_64BIT_KERNEL] = {IMAGE_fused_64bit, "fused_64bit"},
     [GR_FUSED_IN_FLOAT32_KERNEL] = {IMAGE_fused_in_float32, "fused_in_float32"},
+    [GR_ADD_CHUNKS_KERNEL] = {IMAGE_chunks, "add_chunks_real_sum"},
+    [GR_ADD_CHUNK_SQUARES_KERNEL] = {IMAGE_chunks, "add_chunks_moments"},
     [GR_ROUND_JOINED_KERNEL] = {IMAGE_elementwise, "round_joined_states"},
     [GR_FLOAT32_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_float32"},
     [GR_FLOAT64_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_float64"},

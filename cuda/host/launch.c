@@ -3,6 +3,7 @@
 #include "host/launch.h"
 
 #include "host/arguments.h"
+#include "host/chunks.h"
 #include "host/fold.h"
 #include "host/launch_config.h"
 #include "host/lines.h"
@@ -263,6 +264,7 @@ bool gr_launch_slab(const gr_launcher *launcher) {
     case GR_MERGE_STATES:
     case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_FINALIZE_STATES_KERNEL);
     case GR_ROUND_JOINED: return launch_per_output(launcher, slab, GR_ROUND_JOINED_KERNEL);
+    case GR_ADD_CHUNKS: return gr_launch_chunks(launcher);
     case GR_SUM_PREFIXES: return gr_launch_prefixes(launcher);
     case GR_SELECT:
     case GR_COUNT_KEYS:

@@ -30,7 +30,8 @@ def snippets():
             fixtures = [FIXTURE_OF_IMPORT[name] for name in imports if name in FIXTURE_OF_IMPORT]
             fixtures = [] if "@njit" in code else fixtures  # which is for the CPU
             on_gpu = [pytest.mark.gpu] if "to_device" in code else []
-            marks = [pytest.mark.hardware] if fixtures else on_gpu
+            needs_gpu = "cuda" in code or "cupy" in fixtures
+            marks = [pytest.mark.hardware] if fixtures and needs_gpu else on_gpu
             yield pytest.param(code, fixtures, id=f"{page.name}:{line}", marks=marks)
 
 

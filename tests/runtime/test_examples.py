@@ -22,7 +22,9 @@ def programs():
 
 
 @pytest.mark.parametrize("program", list(programs()))
-def test_example(program):
+def test_example(request, program):
+    if "import torch" in program.read_text("utf-8"):
+        request.getfixturevalue("torch")
     assert "assert " in program.read_text("utf-8")
     assert run_python(RUN.format(str(program)))
 

@@ -152,6 +152,8 @@ def check_states():
     for variance in (False, True):
         running = gr.Accumulator(0, variance=variance).add(gr.to_device(array[:1000]))
         assert_same_bits(running.add(array[1000:], device="cuda").mean(), gr.mean(array, 0))
+        chunks = [gr.to_device(part) for part in np.array_split(array, [1, 3, 2900])]
+        assert_same_bits(gr.Accumulator(variance=variance).extend(chunks).sum(), gr.sum(array))
 
 
 def check_tallies():

@@ -1,0 +1,19 @@
+// A GR_ADD_CHUNKS job adds all the elements of many small arrays to one state. The arrays are dense
+// and on one GPU, and are of one type of floats.
+#ifndef GR_PLAN_CHUNKS_H
+#define GR_PLAN_CHUNKS_H
+
+#include <stdint.h>
+
+enum {
+    GR_MOST_CHUNKS = 128,
+    GR_LONGEST_CHUNK = 1 << 26, // a longer one is worth a launch of its own
+};
+
+typedef struct {
+    int count;
+    const char *data[GR_MOST_CHUNKS];
+    int64_t length[GR_MOST_CHUNKS];
+} gr_chunks;
+
+#endif
