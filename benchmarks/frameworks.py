@@ -44,7 +44,7 @@ def _with_backward(row: Row) -> dict[str, Call]:
         return torch.autograd.grad(sums, values, upstream)[0]
 
     _require(row, torch.equal(ours(), upstream[labels]))
-    calls = {
+    calls: dict[str, Call] = {
         "gpureduce": ours,
         "torch": theirs,
         "deterministic": partial(deterministically, theirs),

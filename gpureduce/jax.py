@@ -89,6 +89,8 @@ def _lowered(*arrays: Any, text: str, size: int) -> Sequence[Any]:
     step = from_text(text)
     if step.name == "take":
         return [_take(arrays[0], arrays[1], step.axes[0])]
+    if step.name == "broadcast":
+        return [jnp.broadcast_to(arrays[0], shape_of_results(step, arrays, size))]
     x_code = step.code if step.initial is None else code_of(unflatten(step, arrays)["x"])
     call = jax.ffi.ffi_call(_TARGET, _describe(*arrays, text=text, size=size))
     results: Sequence[Any] = call(*arrays, operation=step.name, words=words_of(step, size, x_code))

@@ -31,6 +31,8 @@ def _take(array: Any, labels: Any, axis: int) -> Any:
 def _execute(step: Step, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
     if step.name == "take":
         return (_take(arrays[0], arrays[1], step.axes[0]).contiguous(),)
+    if step.name == "broadcast":
+        return (arrays[0].new_empty(shape_of_results(step, arrays, size)).copy_(arrays[0]),)
     with unwatched():
         return execute(step, arrays, size)
 
@@ -44,14 +46,15 @@ class _Torch:
     complex = staticmethod(torch.complex)
 
     def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
-        is_recorded = torch.is_grad_enabled() and any(array.requires_grad for array in arrays)
-        if (
-            not is_recorded
-            and self.can_wait(arrays)
-            and torch.autograd.forward_ad._current_level < 0
-        ):
-            return _execute(step, arrays, size)
-        results: Sequence[Any] = _Differentiable.apply(to_text(step), size, *arrays)
+        results: Sequence[Any]
+        if not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
+            results = _Transformed.apply(to_text(step), size, *arrays)
+        elif torch.is_grad_enabled() and any(array.requires_grad for array in arrays):
+            results = _Recorded.apply(step, size, *arrays)
+        elif step.name == "broadcast":
+            results = [arrays[0].expand(shape_of_results(step, arrays, size))]
+        else:
+            results = _execute(step, arrays, size)
         return results
 
     def owns(self, given: object) -> bool:
@@ -80,9 +83,9 @@ class _Torch:
 FRAMEWORK = _Torch()
 
 
-def _save(ctx: Any, text: str, size: Any, arrays: Sequence[Any], results: Sequence[Any]) -> Any:
+def _save(ctx: Any, step: Step, size: Any, arrays: Sequence[Any], results: Sequence[Any]) -> None:
     """Keep only what the derivative reads, so that the rest may be freed or written to."""
-    ctx.step, ctx.size = step, _ = from_text(text), size
+    ctx.step, ctx.size = step, size
     ctx.first = arrays[0].shape, arrays[0].dtype, arrays[0].device
     ctx.set_materialize_grads(False)
     if not is_differentiable(step):
@@ -93,7 +96,7 @@ def _save(ctx: Any, text: str, size: Any, arrays: Sequence[Any], results: Sequen
     ctx.save_for_backward(first, *arrays[1:], *kept)
 
 
-def _saved(ctx: Any) -> tuple[Any, ...]:
+def _saved(ctx: Any) -> tuple[_Torch, Step, list[Any], Any, list[Any]]:
     first, *rest = ctx.saved_tensors
     if first is None:
         shape, dtype, device = ctx.first
@@ -106,8 +109,30 @@ def _batch(text: str, size: Any, arrays: Sequence[Any], axes: Sequence[Any]) -> 
     return run_batch(FRAMEWORK, from_text(text), arrays, size, axes)
 
 
-class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
+    if not is_differentiable(ctx.step):
+        return [None] * len(wanted)
+    return pull_back(*_saved(ctx), gradients, wanted)
+
+
+class _Recorded(torch.autograd.Function):  # type: ignore[misc]
+    """This serves plain autograd, and is far quicker to apply than the next."""
+
+    @staticmethod
+    def forward(ctx: Any, step: Step, size: int, *arrays: Any) -> tuple[Any, ...]:
+        results = _execute(step, arrays, size)
+        _save(ctx, step, size, arrays, results)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        return None, None, *_pull_back(ctx, gradients, ctx.needs_input_grad[2:])
+
+
+class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     """Wraps the operator, whose own derivative serves neither forward mode nor `torch.func`."""
+
+    backward = staticmethod(_Recorded.backward)
 
     @staticmethod
     def forward(text: str, size: Any, *arrays: Any) -> tuple[Any, ...]:
@@ -118,21 +143,15 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         text, size, *arrays = inputs
-        _save(ctx, text, size, arrays, output)
+        _save(ctx, from_text(text), size, arrays, output)
         ctx.save_for_forward(*arrays, *output)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        if not is_differentiable(ctx.step):
-            return (None,) * len(ctx.needs_input_grad)
-        return None, None, *pull_back(*_saved(ctx), gradients, ctx.needs_input_grad[2:])
 
     @staticmethod
     def jvp(ctx: Any, _text: None, _size: None, *tangents: Any) -> tuple[Any, ...]:
         if not is_differentiable(ctx.step):
-            return (None,) * ctx.step.results
-        *given, results = _saved(ctx)
-        pairs = zip(push_forward(*given, results, tangents), results, strict=True)
+            return tuple(None for _ in range(ctx.step.results))
+        saved = _saved(ctx)
+        pairs = zip(push_forward(*saved, tangents), saved[-1], strict=True)
         return tuple(torch.zeros_like(result) if own is None else own for own, result in pairs)
 
     @staticmethod
@@ -153,15 +172,12 @@ def _batch_operator(_info: Any, axes: Any, arrays: list[Any], text: str, size: A
 
 
 def _backward_of_operator(ctx: Any, gradients: list[Any]) -> tuple[Any, ...]:
-    wanted = ctx.needs_input_grad[0]
-    if not is_differentiable(ctx.step):
-        return [None] * len(wanted), None, None
-    return pull_back(*_saved(ctx), gradients, wanted), None, None
+    return _pull_back(ctx, gradients, ctx.needs_input_grad[0]), None, None
 
 
 def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
     arrays, text, size = inputs
-    _save(ctx, text, size, arrays, output)
+    _save(ctx, from_text(text), size, arrays, output)
 
 
 torch.library.define(_OPERATOR, "(Tensor[] arrays, str step, SymInt size) -> Tensor[]")

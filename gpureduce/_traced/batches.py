@@ -30,5 +30,6 @@ def run_batch(
     operands = unflatten(step, [given if step.is_vector(r) else own for r, given, own in pairs])
     # A mask or weights must broadcast to the values.
     first = roles[0]
-    operands[first] = for_each(operands[first])
+    if step.name != "broadcast":
+        operands[first] = for_each(operands[first])
     return tracer.run_all(step, operands, size), int(step.fractions is not None)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gpureduce._map.operands import broadcast
 from gpureduce._traced import members
 from gpureduce._traced.chain import adjoint_of, tangent_of, widened
-from gpureduce._traced.slopes import LINEAR, SLOPES, Site
+from gpureduce._traced.slopes import LINEAR, MOVES, SLOPES, Site
 from gpureduce._traced.step import Framework, Step, arrays_of, shape_of, unflatten, with_length
 from gpureduce._traced.tracer import Tracer, code_of, is_float
 
@@ -125,7 +126,7 @@ def _total(site: Site, terms: Any) -> Any:
     tracer, step = site.tracer, site.step
     if step.name == "take":
         return tracer.take(terms, site.operands["y"], step.axes[0])
-    if step.name == "evaluate":
+    if step.name in MOVES:
         return tracer.stored(tracer.spanning(terms, site.shape), step.code)
     return site.reduce("cumsum" if step.action == "cumsum" else "sum", terms, step.code)
 
@@ -145,11 +146,13 @@ def _spread(site: Site, gradient: Any) -> Any:
 def _gradient_of(site: Site, array: Any, terms: Any, mask: Any) -> Any:
     """Sum the terms over the axes along which an array was broadcast."""
     tracer, code = site.tracer, code_of(array)
-    whole = shape_of(terms, tracer.blank(site.shape))
+    whole = broadcast([shape_of(terms), site.shape])
     own = (1,) * (len(whole) - array.ndim) + tuple(array.shape)
     axes = tuple(axis for axis in range(-len(whole), 0) if own[axis] == 1 and whole[axis] != 1)
     if axes:
-        return tracer.run(Step("sum", code, axes), x=tracer.spanning(terms, whole), where=mask)
+        return tracer.run(
+            Step("sum", code, axes), x=tracer.spanning_terms(terms, whole), where=mask
+        )
     # The mask comes last, so that no NaN of an element that is left out gets through.
     if mask is not None:
         terms = tracer.map(lambda kept, term: np.where(kept, term, 0), mask, terms)
@@ -208,5 +211,6 @@ def pull_back(
     for number, array in enumerate(arrays):
         if parts[number]:
             total = tracer.stored(_added(tracer, parts[number]), code_of(array))
-            found[number] = labelled.scattered(number, total).reshape(array.shape)
+            total = labelled.scattered(number, total)
+            found[number] = total if total.shape == array.shape else total.reshape(array.shape)
     return found

@@ -33,7 +33,7 @@ def _settled(value: Any) -> Any:
     return kind(value) if kind else value
 
 
-@torch.compiler.allow_in_graph
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
     given = {key: own if key == "size" else _settled(own) for key, own in given.items()}
     if members is not None:
@@ -45,12 +45,12 @@ def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
     return _FUNCTIONS[name](**given)
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _outside(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     return _FUNCTIONS[name](*arguments, **options)
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _may_break() -> bool:
     return not InstructionTranslator.current_tx().one_graph
 

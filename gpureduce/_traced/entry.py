@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,19 @@ from gpureduce._traced.step import (
 from gpureduce._traced.tracer import Tracer, code_of, viewed, with_ndim
 
 _PLAIN_NAMES = {"sum_columns": "sum", "mean_vector": "mean", "dot": "vecdot"}
+_NO_GROUPS = Grouping(0, False)
+_MOST_KNOWN = 1024
+
+
+class _Restated(NamedTuple):
+    step: Step
+    operands: Operands
+    size: Any  # the number of groups
+    shape: Shape  # of the results, as the caller gets them
+
+
+# A training loop repeats its calls. These are the ones that took their operands as they came.
+_known: dict[object, _Restated] = {}
 
 
 def _tracer_of(operands: list[Any], out: object, device: object, stream: object) -> Tracer:
@@ -166,8 +179,7 @@ def _shape_for_caller(call: Call, step: Step, found: Outline, whole: Shape, size
     return shape if step.fractions is None else (*call.options["fractions"].shape, *shape)
 
 
-def reduce_traced(call: Call) -> Any:
-    grouping: Grouping = call.options.get("groups") or Grouping(0, False)
+def _given_in(call: Call, grouping: Grouping) -> Operands:
     given = {
         "x": call.x,
         "y": call.y if grouping.offsets is None else None,
@@ -176,11 +188,10 @@ def reduce_traced(call: Call) -> Any:
         "offsets": grouping.offsets,
         "indices": grouping.indices,
     }
-    given = {role: own for role, own in given.items() if own is not None}
-    tracer = _tracer_of(list(given.values()), call.out, call.device, call.stream)
-    if _complex.needs_restating(call) and describe(call.x, "a")[1] > FLOAT64:
-        return _complex.reduce_complex(call)
+    return {role: own for role, own in given.items() if own is not None}
 
+
+def _restated(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> _Restated:
     # The checks take the lengths that symbols stand for, and the step checks its own when it runs.
     size, options = grouping.size, dict(call.options)
     if "groups" in options:
@@ -201,10 +212,40 @@ def reduce_traced(call: Call) -> Any:
     if step.makes_groups or step.action in ("cumsum", "argmin", "argmax"):
         operands = _along_one_axis(tracer, step, operands, whole, found.reduced)
         step = step._replace(axes=step.axes[-1:] or (-1,))
-    shape = _shape_for_caller(call, step, found, whole, size)
+    return _Restated(step, operands, size, _shape_for_caller(call, step, found, whole, size))
+
+
+def _key_of(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> object:
+    """Return all that restating a plain call of autograd depends on, or None for any other."""
+    arrays, framework = list(given.values()), tracer.framework
+    is_plain = grouping.offsets is None and grouping.edges is None
+    if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
+        return None
+    options = {name: own for name, own in call.options.items() if name != "weights"}
+    plain = (call.axis, call.keepdims, *options.values())
+    if not all(isinstance(own, int | float | tuple | None) for own in plain):
+        return None
+    described = tuple((role, own.shape, own.dtype, own.device) for role, own in given.items())
+    return call.operation, described, repr((call.axis, call.dtype, call.keepdims, options))
+
+
+def reduce_traced(call: Call) -> Any:
+    grouping: Grouping = call.options.get("groups") or _NO_GROUPS
+    given = _given_in(call, grouping)
+    tracer = _tracer_of(list(given.values()), call.out, call.device, call.stream)
+    if _complex.needs_restating(call) and describe(call.x, "a")[1] > FLOAT64:
+        return _complex.reduce_complex(call)
+    key = _key_of(tracer, call, grouping, given)
+    if (restated := _known.get(key)) is None:
+        restated = _restated(tracer, call, grouping, given)
+        if key and all(restated.operands[role] is own for role, own in given.items()):
+            if len(_known) >= _MOST_KNOWN:
+                _known.clear()
+            _known[key] = restated._replace(operands={})
+    step, operands, size, shape = restated
     results = [
         result if tuple(result.shape) == shape else result.reshape(shape)
-        for result in run_composite(tracer, step, operands, size)
+        for result in run_composite(tracer, step, operands or given, size)
     ]
     return results[0] if len(results) == 1 else tuple(results)
 

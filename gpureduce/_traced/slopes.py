@@ -14,8 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._core import TYPE_NAMES
-from gpureduce._map.operands import Shape
+from gpureduce._map.operands import Shape, broadcast
 from gpureduce._map.promotion import BOOL, FLOAT32, FLOAT64, INT64
 from gpureduce._traced.step import Operands, Step, shape_of, shape_of_elements
 from gpureduce._traced.tracer import Tracer, code_of
@@ -78,7 +77,7 @@ class Site:
         """Reduce other terms over the elements of each output."""
         tracer, groups = self.tracer, self.step.makes_groups
         step = Step("group_" * groups + action, code, self.step.axes)._replace(**options)
-        x = tracer.spanning(terms, shape_of(terms, tracer.blank(self.shape)))
+        x = tracer.spanning_terms(terms, broadcast([shape_of(terms), self.shape]))
         labels = self.operands["y"] if groups else None
         return tracer.run(step, self.size, x=x, y=labels, where=self.mask)
 
@@ -88,29 +87,26 @@ class Site:
             return results
         return self.tracer.take(results, self.operands["y"], self.step.axes[0])
 
-    def as_float(self, counts: Any) -> Any:
-        return self.tracer.map(lambda n: n.astype(TYPE_NAMES[self.code]), counts)
-
-    def count(self) -> Any:
+    def count(self, code: int) -> Any:
         """The number of elements of each element's output."""
         tracer, step = self.tracer, self.step
         if self.mask is not None:
-            return self.at(self.reduce("sum", self.mask, INT64))
+            return self.at(self.reduce("sum", self.mask, code))
         if not step.makes_groups:
             length = math.prod(self.shape[axis] for axis in step.axes)
-            return tracer.framework.filled((), length, INT64, tracer.like)
+            return tracer.framework.filled((), length, code, tracer.like)
         labels = self.operands["y"]
-        counts = tracer.run(Step("group_count", INT64, (-1,)), self.size, x=labels, y=labels)
+        counts = tracer.run(Step("group_count", code, (-1,)), self.size, x=labels, y=labels)
         return self.along(tracer.take(counts, labels))
 
 
 def _mean(site: Site, _role: str) -> Slope:
-    return np.divide, site.as_float(site.count())
+    return np.divide, site.count(site.code)
 
 
 def _variance(site: Site, _role: str) -> Slope:
     ddof, mean = site.step.ddof, site.at(site.reduce("mean", site.x, site.code))
-    given = site.x, mean, site.as_float(site.count())
+    given = site.x, mean, site.count(site.code)
     if site.step.action == "var":
         return (lambda d, x, m, n: d * (2 * (x - m) / (n - ddof)), *given)
     return (
@@ -141,7 +137,7 @@ def _shares(site: Site, keys: Any, chosen: Any, initial: float | None = None) ->
     """Return each element's even share of an output that is the key ``chosen``."""
     tracer, chosen = site.tracer, site.at(chosen)
     hits = tracer.map(lambda key, own: (key == own) | ((key != key) & (own != own)), keys, chosen)
-    ties = site.as_float(site.at(site.reduce("sum", hits, INT64)))
+    ties = site.at(site.reduce("sum", hits, site.code))
     if initial is not None:
         ties = tracer.map(lambda n, own: n + (own == initial), ties, chosen)
     return tracer.map(lambda hit, n: np.where(hit, 1 / n, 0), hits, ties)
@@ -181,13 +177,15 @@ def _between(site: Site, _role: str) -> Slope:
     )
     weight: Any = np.float32(0.5)
     if site.step.action == "quantile linear":
-        weight = tracer.map(lambda n, q: (n - 1) * q % 1, site.count(), _fractions(site))
-    share = tracer.map(lambda a, b, w: a + (b - a) * w, lower, upper, site.as_float(weight))
+        exact = tracer.map(lambda n, q: (n - 1) * q % 1, site.count(INT64), _fractions(site))
+        weight = tracer.stored(exact, site.code)
+    share = tracer.map(lambda a, b, w: a + (b - a) * w, lower, upper, weight)
     return np.multiply, share
 
 
-# These never read the elements, and the next never the result.
-LINEAR = {"sum", "mean", "cumsum", "evaluate", "take", "weighted bincount", "weighted histogram"}
+MOVES = {"evaluate", "take", "broadcast"}
+# The slopes of these never read the elements, and those of the next never the result.
+LINEAR = MOVES | {"sum", "mean", "cumsum", "weighted bincount", "weighted histogram"}
 WITHOUT_RESULT = LINEAR | {"vecdot", "sum with weights", "var", "first", "last"}
 
 SLOPES: dict[str, Callable[[Site, str], Slope]] = {

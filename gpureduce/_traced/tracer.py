@@ -1,9 +1,11 @@
 """Hands steps to a framework. Whatever is built from these can itself be transformed."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from gpureduce._core import TYPE_NAMES
+from gpureduce._dtypes import type_code
 from gpureduce._map.expression import Expression
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import Shape
@@ -22,10 +24,15 @@ from gpureduce._traced.step import (
 )
 
 
+@cache
+def _code_of_type(dtype: object) -> int:
+    return type_code(dtype, "an array")
+
+
 def code_of(operand: Any) -> int:
     if isinstance(operand, Expression):
         return operand._code
-    return TYPE_NAMES.index(str(operand.dtype).removeprefix("torch."))
+    return _code_of_type(operand.dtype)
 
 
 def is_float(code: int) -> bool:
@@ -103,9 +110,17 @@ class Tracer(NamedTuple):
         """Broadcast an operand, in such a way that the sum in its gradient is ours."""
         if shape_of(operand) == tuple(shape):
             return operand
-        if isinstance(operand, Expression) or is_float(code_of(operand)):
+        if isinstance(operand, Expression):
             return self.map(lambda x, _: x, operand, self.blank(shape))
+        if is_float(code_of(operand)):
+            return self.run(Step("broadcast", code_of(operand)), x=operand, y=self.blank(shape))
         return self.framework.xp.broadcast_to(operand, shape)
+
+    def spanning_terms(self, operand: Any, shape: Shape) -> Any:
+        """The same for a reduction's input, which a compiler then need not store."""
+        if shape_of(operand) == tuple(shape):
+            return operand
+        return self.map(lambda x, _: x, operand, self.blank(shape))
 
     def take(self, array: Any, labels: Any, axis: int = -1) -> Any:
         return self.run(Step("take", code_of(array), (axis,)), x=array, y=labels)

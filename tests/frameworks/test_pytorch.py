@@ -242,6 +242,20 @@ def test_a_sum_saves_neither_its_values_nor_its_result(put):
     assert (x.grad == 2).all()
 
 
+def test_a_repeated_call_follows_its_arguments(put):
+    x, labels = put(X).requires_grad_(), np.zeros(7, int)
+    for _ in range(2):
+        for fill, size, axis, rows in [
+            (0.0, 2, 0, 7),
+            (-0.0, 2, 0, 7),
+            (0.0, 3, 0, 5),
+            (0, 2, 1, 3),
+        ]:
+            found = gr.group_sum(x[:rows], put(labels[:rows]), size, axis=axis, fill=fill)
+            expected = gr.group_sum(X[:rows], labels[:rows], size, axis=axis, fill=fill)
+            assert_same_bits(host(found), (expected,))
+
+
 def test_what_would_lose_a_gradient_or_wait_in_a_trace_is_refused(torch, put):
     x, labels = put(X).requires_grad_(), put(np.arange(7) % 2)
     for message, call in [
