@@ -1,4 +1,4 @@
-"""The plots of docs/performance.md, from rows of the harness's JSON."""
+"""The plots of docs/performance/, from rows of the harness's JSON."""
 
 import json
 import sys
@@ -66,6 +66,22 @@ def draw_groups(rows: list[dict[str, Any]], path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
+def draw_times(table: list[dict[str, str]], path: Path) -> None:
+    """Draw each peer's time over ours, from the cells of a published table."""
+    figure = Figure((10, 1.2 + 0.28 * len(table)), layout="constrained")
+    panel = figure.subplots()
+    times = [{name: cell.replace(",", "") for name, cell in row.items()} for row in table]
+    for peer, marker in zip(list(table[0])[2:-1], "s^xDv*", strict=False):
+        places = [place for place, row in enumerate(times) if row[peer]]
+        ratios = [float(times[at][peer]) / float(times[at]["gpureduce"]) for at in places]
+        panel.scatter(ratios, places, marker=marker, label=peer)
+    panel.axvline(1, color="grey", linestyle=":")
+    panel.set_yticks(range(len(table)), [row["Job"] for row in table], fontsize=8)
+    panel.set(xscale="log", xlabel="time over gpureduce's", ylim=(len(table) - 0.5, -0.5))
+    figure.legend(loc="outside right center")
+    figure.savefig(path, dpi=90)
+
+
 def draw_errors(rows: list[dict[str, Any]], path: Path) -> None:
     figure = Figure((7, 4), layout="constrained")
     panel = figure.subplots()
@@ -101,4 +117,4 @@ def draw_sweep(on_gpu: list[dict[str, Any]], on_cpu: list[dict[str, Any]], path:
 
 if __name__ == "__main__":
     gpu_rows, cpu_rows = (json.loads(Path(name).read_text()) for name in sys.argv[1:])
-    draw_sweep(gpu_rows, cpu_rows, Path(__file__).parents[1] / "docs" / "sweep.png")
+    draw_sweep(gpu_rows, cpu_rows, Path(__file__).parents[1] / "docs/performance/sweep.png")

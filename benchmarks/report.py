@@ -1,4 +1,4 @@
-"""Writes a run's tables into docs/performance.md, and draws its plots.
+"""Writes a run's tables into docs/performance/, and draws the plots.
 
 A table lies between `<!-- MACHINE: REGEX -->` and `<!-- end -->`, and has the rows that match.
 """
@@ -11,9 +11,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks.plots import NAMES, draw_errors, draw_groups, draw_widths
+from benchmarks.plots import NAMES, draw_errors, draw_groups, draw_times, draw_widths
 
-_DOCS = Path(__file__).parent.parent / "docs"
+_DOCS = Path(__file__).parent.parent / "docs" / "performance"
+_DRAWN_FROM_TABLES = ("terms", "lines", "frameworks", "cpu")
 # These sections share a table with another.
 _PREFIXES = {
     "first": "first call of a process: ",
@@ -67,6 +68,12 @@ def _sweep(rows: list[dict[str, Any]]) -> str:
     return _markdown(lines)
 
 
+def _first_table(text: str) -> list[dict[str, str]]:
+    lines = text.partition("-->\n")[2].partition("<!-- end")[0].strip().splitlines()
+    names, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
     parser.add_argument("machine", help="whose tables to rewrite")
@@ -79,9 +86,12 @@ def main() -> None:
         table = _sweep if found[2] == "^width" else _times
         return f"{found[1]}\n{table(chosen)}\n<!-- end -->" if chosen else found[0]
 
-    page = _DOCS / "performance.md"
     pattern = rf"(<!-- {options.machine}: (.*?) -->\n).*?<!-- end -->"
-    page.write_text(re.sub(pattern, rewritten, page.read_text(), flags=re.DOTALL))
+    for page in _DOCS.glob("*.md"):
+        text = re.sub(pattern, rewritten, page.read_text("utf-8"), flags=re.DOTALL)
+        page.write_text(text, "utf-8")
+        if page.stem in _DRAWN_FROM_TABLES:
+            draw_times(_first_table(text), page.with_suffix(".png"))
     if widths := [
         row for row in rows if row["name"].startswith("width") and "cupy" in row["seconds"]
     ]:

@@ -61,7 +61,7 @@ from gpureduce._selections import (
 from gpureduce._sums import mean, mean_vector, nanmean, nansum, sum, sum_columns
 from gpureduce._tally import Tally, get_include
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Accumulator",

@@ -1,7 +1,7 @@
 """`Groups`: the members of each group, for a grouping that is known or is used again."""
 
 import math
-from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias
+from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gpureduce._map.expression import Expression
 from gpureduce._survey import as_lazy, describe, label_range, on_host
 
 Mode: TypeAlias = Literal["raise", "drop"]
+_Groups = TypeVar("_Groups", bound="Groups")
 
 _MOST_SORTED = 2**31 - 2**16  # labels or groups, so that a position fits an int32
 
@@ -107,7 +108,6 @@ class Groups:
         self._labels = labels if library_for(type(labels)).indexes else None
 
     @classmethod
-    @twinned
     def from_offsets(cls, offsets: object, indices: object = None, *, mode: Mode = "raise") -> Self:
         """Return the groups of a sparse matrix's rows: ``indices[offsets[g]:offsets[g + 1]]``.
 
@@ -119,24 +119,7 @@ class Groups:
             mode: "raise" checks the arrays now, and waits for that. With "drop", a group whose
                 offsets decrease or leave the range is empty, and a bad index is skipped.
         """
-        raises, reach = raises_in(mode), 0
-        offsets, length = _as_list(offsets, "offsets")
-        if length == 0:
-            raise ValueError("offsets needs one element more than there are groups, and is empty")
-        indices, entries = (None, 0) if indices is None else _as_list(indices, "indices")
-        if raises:
-            reach = _last_offset(offsets)
-        if raises and indices is not None:
-            if reach > entries:
-                raise ValueError(f"offsets go up to {reach}, but there are {entries} indices")
-            least, greatest = label_range(indices, "indices", True, None, None)
-            if least < 0:
-                raise IndexError(f"index {least} is out of range: indices must not be negative")
-            reach = greatest + 1
-        self = object.__new__(cls)
-        self._grouping = Grouping(length - 1, False, None, False, offsets, indices, True)
-        self._labels, self._shape, self._reach = None, None, reach
-        return self
+        return _of_offsets(cls, offsets, indices, mode)
 
     @property
     def size(self) -> int:
@@ -188,3 +171,25 @@ class Groups:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Groups is not pickled; save its labels or its offsets instead")
+
+
+@twinned
+def _of_offsets(kind: type[_Groups], offsets: object, indices: object, mode: Mode) -> _Groups:
+    raises, reach = raises_in(mode), 0
+    offsets, length = _as_list(offsets, "offsets")
+    if length == 0:
+        raise ValueError("offsets needs one element more than there are groups, and is empty")
+    indices, entries = (None, 0) if indices is None else _as_list(indices, "indices")
+    if raises:
+        reach = _last_offset(offsets)
+    if raises and indices is not None:
+        if reach > entries:
+            raise ValueError(f"offsets go up to {reach}, but there are {entries} indices")
+        least, greatest = label_range(indices, "indices", True, None, None)
+        if least < 0:
+            raise IndexError(f"index {least} is out of range: indices must not be negative")
+        reach = greatest + 1
+    made = object.__new__(kind)
+    made._grouping = Grouping(length - 1, False, None, False, offsets, indices, True)
+    made._labels, made._shape, made._reach = None, None, reach
+    return made

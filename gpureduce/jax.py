@@ -43,7 +43,14 @@ class _Jax:
     complex = staticmethod(jax.lax.complex)
 
     def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
-        results: Sequence[Any] = _primitive.bind(*arrays, text=to_text(step), size=size)
+        # Under shard_map, the results vary over each mesh axis that any operand varies over.
+        each = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+        lacking = [tuple(frozenset().union(*each) - own) for own in each]
+        alike = [
+            jax.lax.pcast(array, axes, to="varying") if axes else array
+            for array, axes in zip(arrays, lacking, strict=True)
+        ]
+        results: Sequence[Any] = _primitive.bind(*alike, text=to_text(step), size=size)
         return results
 
     def owns(self, given: object) -> bool:
@@ -75,7 +82,10 @@ FRAMEWORK = _Jax()
 def _describe(*arrays: Any, text: str, size: int) -> list[Any]:
     step = from_text(text)
     shape = shape_of_results(step, arrays, size)
-    return [jax.core.ShapedArray(shape, numpy_dtype(step.code))] * step.results
+    like = arrays[0]
+    whole = like.sharding.update(spec=jax.P())
+    made = like.update(shape=shape, dtype=numpy_dtype(step.code), weak_type=False, sharding=whole)
+    return [made] * step.results
 
 
 def _take(array: Any, labels: Any, axis: int) -> Any:
@@ -92,7 +102,7 @@ def _lowered(*arrays: Any, text: str, size: int) -> Sequence[Any]:
     if step.name == "broadcast":
         return [jnp.broadcast_to(arrays[0], shape_of_results(step, arrays, size))]
     x_code = step.code if step.initial is None else code_of(unflatten(step, arrays)["x"])
-    call = jax.ffi.ffi_call(_TARGET, _describe(*arrays, text=text, size=size))
+    call = jax.ffi.ffi_call(_TARGET, _describe(*map(jax.typeof, arrays), text=text, size=size))
     results: Sequence[Any] = call(*arrays, operation=step.name, words=words_of(step, size, x_code))
     return results
 
@@ -116,7 +126,7 @@ def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
     """The step is linear in the arrays that are unknown, so any values serve for them."""
     step, wanted = from_text(text), [ad.is_undefined_primal(array) for array in arrays]
     known = [
-        jnp.zeros(array.aval.shape, array.aval.dtype) if is_unknown else jnp.asarray(array)
+        ad.instantiate_zeros(ad.Zero(array.aval)) if is_unknown else jnp.asarray(array)
         for array, is_unknown in zip(arrays, wanted, strict=True)
     ]
     given = [None if type(own) is ad.Zero else jnp.asarray(own) for own in gradients]

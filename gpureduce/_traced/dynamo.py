@@ -4,7 +4,6 @@ A call goes into the graph whole, and the later stages trace it to our operator.
 data breaks the graph instead.
 """
 
-import inspect
 from typing import Any
 
 import torch
@@ -12,10 +11,14 @@ from torch._dynamo import eval_frame, types
 from torch._dynamo.symbolic_convert import InstructionTranslator
 
 from gpureduce._arguments import REDUCTIONS, TWINNED, Grouping
+from gpureduce._core import TYPE_NAMES
+from gpureduce._dtypes import type_code
 from gpureduce._members import Groups
 
 _FUNCTIONS = {function.__qualname__: function for function in TWINNED}
-_PARAMETERS = {name: tuple(inspect.signature(f).parameters) for name, f in _FUNCTIONS.items()}
+_POSITIONAL = {
+    name: f.__code__.co_varnames[: f.__code__.co_argcount] for name, f in _FUNCTIONS.items()
+}
 _REDUCTIONS = tuple(name for name, f in _FUNCTIONS.items() if f in REDUCTIONS and "." not in name)
 _CONSTANTS = (bool, int, float, str, torch.dtype, type(None))
 _NUMBERS = (torch.SymInt, torch.SymFloat, int, float)
@@ -33,15 +36,20 @@ def _settled(value: Any) -> Any:
     return kind(value) if kind else value
 
 
+def _of_members(offsets: Any, indices: Any, are_given: bool, shape: Any, reach: int) -> Groups:
+    groups = object.__new__(Groups)
+    size = offsets.shape[0] - 1
+    groups._grouping = Grouping(size, False, None, False, offsets, indices, are_given)
+    groups._labels, groups._shape, groups._reach = None, shape, reach
+    return groups
+
+
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
     given = {key: own if key == "size" else _settled(own) for key, own in given.items()}
     if members is not None:
-        groups = given["labels"] = object.__new__(Groups)
-        offsets, indices, weighs_entries, shape, reach = members
-        size = offsets.shape[0] - 1
-        groups._grouping = Grouping(size, False, None, False, offsets, indices, weighs_entries)
-        groups._labels, groups._shape, groups._reach = None, _settled(shape), _settled(reach)
+        offsets, indices, *rest = members
+        given["labels"] = _of_members(offsets, indices, *_settled(rest))
     return _FUNCTIONS[name](**given)
 
 
@@ -53,6 +61,11 @@ def _outside(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _may_break() -> bool:
     return not InstructionTranslator.current_tx().one_graph
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _name_of(dtype: object) -> str:
+    return TYPE_NAMES[type_code(dtype, "dtype")]
 
 
 def _fits_a_graph(value: Any) -> bool:
@@ -83,17 +96,47 @@ def _members_of(labels: Any) -> tuple[Any, ...] | None:
     return own.offsets, own.indices, own.weighs_entries, labels._shape, labels._reach
 
 
+def _can_make_groups(given: dict[str, Any]) -> bool:
+    """Groups that need no check are only written down, and a graph's calls sort the labels."""
+    arrays = [given.get(key) for key in ("labels", "offsets", "indices")]
+    return (
+        given.get("mode") == "drop"
+        and all(own is None or isinstance(own, torch.Tensor) for own in arrays)
+        and (given.get("size") is not None or "offsets" in given)
+        and given.get("device") is None
+        and given.get("stream") is None
+    )
+
+
+def _make_groups(given: dict[str, Any]) -> Groups | None:
+    if "offsets" in given:
+        return _of_members(given["offsets"], given.get("indices"), True, None, 0)
+    groups, labels = given["self"], given["labels"]
+    groups._grouping, groups._reach = Grouping(given["size"], False), 0
+    groups._labels, groups._shape = labels.clone(), tuple(labels.shape)
+    return None
+
+
 def call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if name not in _REDUCTIONS:
+    given = {**dict(zip(_POSITIONAL[name], arguments, strict=False)), **options}
+    is_valid = len(given) == len(arguments) + len(options)
+    if is_valid and name in ("Groups.__init__", "_of_offsets") and _can_make_groups(given):
+        return _make_groups(given)
+    if not is_valid or name not in _REDUCTIONS:
         return _outside(name, arguments, options)
-    given = {**dict(zip(_PARAMETERS[name], arguments)), **options}  # noqa: B905
-    members = _members_of(given.get("labels"))
+    labels = given.get("labels")
+    members = _members_of(labels)
     if members is not None:
         given["labels"] = None
+    elif isinstance(labels, Groups) and labels._grouping.offsets is None and "size" not in given:
+        mode = given.get("mode", "raise") if labels._grouping.raises else "drop"
+        given = {**given, "labels": labels._labels, "size": labels._grouping.size, "mode": mode}
+    if given.get("dtype") is not None:
+        given["dtype"] = _name_of(given["dtype"])
     fits = all(_fits_a_graph(own) for own in given.values())
     has_tensor = any(isinstance(own, torch.Tensor) for own in given.values())
-    if not (fits and has_tensor) or (
-        _needs_data(name, given, members is not None) and _may_break()
-    ):
+    if not (fits and has_tensor):
+        return _outside(name, arguments, options)
+    if _needs_data(name, given, members is not None) and _may_break():
         return _outside(name, arguments, options)
     return _in_graph(name, members, **given)

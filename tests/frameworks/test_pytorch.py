@@ -140,6 +140,20 @@ def test_an_exported_program_is_saved_and_takes_other_lengths(torch, put):
     assert_same_bits(host(loaded(*batch)), host(layer(*batch)))
 
 
+def test_groups_types_and_numbers_that_change_in_a_whole_graph(torch, put):
+    def model(x, labels, dtype, q):
+        rows = gr.Groups.from_offsets(torch.arange(8, device=x.device), labels, mode="drop")
+        groups = gr.Groups(labels, **DROP)
+        return gr.group_quantile(gr.group_sum(x, rows), groups, q, dtype=dtype, fill=0)
+
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    for step, dtype, q in [(1, np.float32, 0.5), (2, np.float16, 0.25), (3, torch.float64, 0.75)]:
+        given = put(X), put(np.arange(7) * step % 5), dtype, q
+        assert_same_bits(host(compiled(*given)), host(model(*given)))
+    with pytest.raises(TypeError, match="positional"):
+        torch.compile(lambda x: gr.mean(x, 0, None, None, False, True), backend="eager")(put(X))
+
+
 def test_calls_that_need_their_data_break_the_graph(torch, put):
     def model(x, labels, out):
         terms = gr.map(lambda a: np.exp(a), x * 2)

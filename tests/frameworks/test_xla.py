@@ -136,6 +136,20 @@ def test_a_large_call_is_ordered_with_xlas_own_work(jax, put):
     assert "callback" not in compiled.lower(values, labels).as_text()
 
 
+def test_shard_map_knows_which_results_vary(jax, put):
+    x, weights = put(X.astype(np.float32)), put(np.float32([1, 2, 4]))
+    mesh = jax.sharding.Mesh(np.array(list(x.devices())), ("rows",))
+
+    def on_shards(out_specs):
+        specs = {"in_specs": (jax.P("rows"), jax.P()), "out_specs": out_specs}
+        return jax.shard_map(lambda a, w: gr.vecdot(a, w), mesh=mesh, **specs)
+
+    found = jax.grad(lambda a, w: on_shards(jax.P("rows"))(a, w).sum(), (0, 1))(x, weights)
+    assert_same_bits(host(found), (np.tile(weights, (7, 1)), oracle.total(np.asarray(x), 0)))
+    with pytest.raises(ValueError, match="out_specs"):
+        on_shards(jax.P())(x, weights)
+
+
 def test_groups_made_inside_a_trace(jax, put):
     def model(x, labels, offsets):
         ranges = gr.Groups.from_offsets(offsets, labels, mode="drop")
