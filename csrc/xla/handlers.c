@@ -20,7 +20,8 @@ typedef struct {
 // This lives on the heap, as it is too large for the stacks of XLA's threads.
 typedef struct {
     const gr_ffi_frame *frame;
-    const int64_t *word, *end; // that have yet to be read
+    const int64_t *word;
+    int64_t words, next;
     bool is_malformed;
     int buffers; // that have been read
     gr_execution execution;
@@ -37,19 +38,19 @@ static bool refuse(call *self) {
 }
 
 static int64_t next_word(call *self) {
-    self->is_malformed |= self->word == self->end;
-    return self->is_malformed ? 0 : *self->word++;
+    self->is_malformed |= self->next == self->words;
+    return self->is_malformed ? 0 : self->word[self->next++];
 }
 
 // A list starts with its length. Returns NULL for an empty one.
 static const void *next_list(call *self, int64_t *length) {
     *length = next_word(self);
-    if (*length < 0 || *length > self->end - self->word) {
+    if (*length < 0 || *length > self->words - self->next) {
         self->is_malformed = true;
         *length = 0;
     }
-    self->word += *length;
-    return *length > 0 ? self->word - *length : NULL;
+    self->next += *length;
+    return *length > 0 ? &self->word[self->next - *length] : NULL;
 }
 
 static int dtype_of(int type) {
@@ -212,7 +213,7 @@ static bool run(call *self) {
     if (dtype_of(words->type) != GR_INT64)
         return refuse(self);
     self->word = words->data;
-    self->end = self->word + words->length;
+    self->words = (int64_t)words->length;
     char operation[64];
     (void)snprintf(operation, sizeof operation, "%.*s", (int)name->length, name->text);
     return read_call(self) &&

@@ -32,7 +32,7 @@ bool gr_launch_chunks(const gr_launcher *self) {
                                          (uint32_t)job->chunks->length[c]};
         work += job->chunks->length[c] + GR_CHUNK_COST;
     }
-    const int64_t share = gr_ceil_div(gr_ceil_div(work, kernel.resident_blocks), GR_CHUNK_COST);
-    args.share = (uint64_t)share * GR_CHUNK_COST;
+    const int64_t turns = gr_ceil_div(gr_ceil_div(work, kernel.resident_blocks), GR_CHUNK_COST);
+    args.share = (uint64_t)gr_max(turns * GR_CHUNK_COST, 1);
     return gr_queue(self, &kernel, gr_ceil_div(work, (int64_t)args.share), 1, &args);
 }
