@@ -73,11 +73,12 @@ class Groups:
     """
 
     __module__ = "gpureduce"
-    __slots__ = ("_grouping", "_labels", "_reach", "_shape")
+    __slots__ = ("_grouping", "_labels", "_reach", "_shape", "_stream")
     _grouping: Grouping
     _labels: object  # if they are not sorted, or have an index that values must agree with
     _shape: tuple[int, ...] | None  # of the labels; None for groups that came as offsets
     _reach: int  # the length that the axis needs, if that is to be checked
+    _stream: int  # only if they were sorted into tensors on a GPU, which know of no stream
 
     @twinned
     def __init__(
@@ -105,6 +106,10 @@ class Groups:
             _core.OPERATIONS["Groups"], *arguments, groups=grouping
         )
         self._grouping = Grouping(grouping.size, False, offsets=offsets, indices=indices)
+        if getattr(offsets, "is_cuda", False):
+            from gpureduce._libraries.torch import current_stream
+
+            self._stream = current_stream(offsets)
         self._labels = labels if library_for(type(labels)).indexes else None
 
     @classmethod
@@ -131,6 +136,10 @@ class Groups:
         grouping, shape = self._grouping, self._shape
         if grouping.offsets is None:
             return self._labels, grouping._replace(raises=grouping.raises and raises)
+        if hasattr(self, "_stream") and not framework_of(values):
+            from gpureduce._libraries.torch import members_from
+
+            grouping = members_from(self._stream, grouping)
         if shape is None or self._labels is not None:
             holds_times = getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M")
             whole = values.shape if holds_times else describe(values, "values")[0]

@@ -12,9 +12,12 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 
+from gpureduce._arguments import Grouping
 from gpureduce._core import TYPE_NAMES, table_is_usable
 from gpureduce._libraries import CAPSULE, TABLE, TRACED, Library, Made, Shape, cannot_wait
+from gpureduce._libraries.described import Described
 from gpureduce._libraries.masks import mask_of
+from gpureduce._streams import LEGACY_STREAM
 
 DTYPES = [getattr(torch, name, None) for name in TYPE_NAMES]
 _READABLE = frozenset(DTYPES)
@@ -141,6 +144,22 @@ def export(tensor: Any, name: str, _stream: int) -> object:
     _refuse_unreadable(tensor, name)
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
     return CAPSULE, torch.utils.dlpack.to_dlpack(tensor.detach()), stream
+
+
+def current_stream(tensor: Any) -> int:
+    return int(torch._C._cuda_getCurrentRawStream(tensor.get_device()))
+
+
+def members_from(stream: int, grouping: Grouping) -> Grouping:
+    """Make a call wait for the stream that sorted some labels, whose tensors no user can reach."""
+    if current_stream(grouping.offsets) == stream:
+        return grouping
+    tensors: list[Any] = [grouping.offsets, grouping.indices]
+    offsets, indices = (
+        Described(own, own.__cuda_array_interface__ | {"stream": stream or LEGACY_STREAM})
+        for own in tensors
+    )
+    return grouping._replace(offsets=offsets, indices=indices)
 
 
 @lru_cache(256)

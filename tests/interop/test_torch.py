@@ -73,6 +73,21 @@ def test_torch_tensors_that_the_table_would_misread(torch):
         assert gr.sum(weights).item() == 3
 
 
+@pytest.mark.hardware
+def test_labels_that_were_sorted_on_another_stream(torch, gate):
+    labels, side = torch.arange(300, device="cuda") % 7, torch.cuda.Stream()
+    values = torch.from_numpy(VALUES).cuda()
+    with torch.cuda.stream(side):
+        side.wait_stream(torch.cuda.default_stream())
+        gr.group_sum(values, gr.Groups(6 - labels, 7, mode="drop"))  # loads the kernels
+        torch.cuda.synchronize()
+        gate.close(side.cuda_stream)
+        groups = gr.Groups(labels, 7, mode="drop")
+    gate.open_soon()
+    found = on_host(gr.group_sum(values, groups))
+    assert_same_bits(found, gr.group_sum(VALUES, np.arange(300) % 7))
+
+
 @ignores_warnings
 def test_autograd_is_told_of_a_write(torch):
     weights, saved = torch.ones(2, requires_grad=True), torch.ones(2)
