@@ -29,7 +29,7 @@ test-standin: build
 # PyTorch and JAX are several GB, so they have an environment of their own.
 FRAMEWORKS := build/frameworks
 FRAMEWORK_TESTS := tests/frameworks tests/interop/test_torch.py tests/interop/test_jax.py \
-	tests/runtime/test_docs.py tests/runtime/test_examples.py
+	tests/runtime/test_docs.py 'tests/runtime/test_examples.py::test_example[reproducible_training]'
 test-frameworks: build
 	$(MAKE) VENV=$(FRAMEWORKS) $(FRAMEWORKS)/.frameworks
 	$(FRAMEWORKS)/bin/python -c 'import jax, torch'
