@@ -133,6 +133,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         # forward-compatible driver library, as containers do.
         if shortfall := driver_shortfall(toolkit.version[0]):
             print(f"gpureduce: warning: {shortfall}", flush=True)
+        command += shlex.split(os.environ.get("NVCCFLAGS", ""))
         kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
             Step(command + jump_tables(toolkit, source), source, kernels / f"{source.stem}.fatbin")

@@ -182,6 +182,7 @@ def test_unlike_64_bit_types_are_compared_exactly(types):
             assert_same_bits(found, oracle.count(relation, x, y, axis), (name, axis))
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("threads", [1, 2])
 def test_any_and_all_stop_once_they_are_decided(threads):
     """Reading all of these elements would take many minutes."""

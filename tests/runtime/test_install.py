@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.uninstrumented
+
 ROOT = Path(__file__).parents[2]
 FALLBACK = "building for the CPU alone"
 IMAGE = "made-up kernel image"
@@ -224,6 +226,16 @@ def test_an_installed_toolkit_is_used_on_an_old_driver(machine, release, warns):
     machine.add_gpus("6.1 8.6", driver=550)
     assert ("warning: CUDA 13 needs driver 580" in machine.build()) == warns
     assert machine.architectures() == [86]
+
+
+def test_other_flags_for_nvcc_rebuild_the_kernels(machine):
+    machine.add_toolkit("13.0")
+    for flags, is_given in [("-lineinfo", True), ("", False)]:
+        machine.log.write_text("")
+        machine.build(NVCCFLAGS=flags)
+        command = machine.command_for("elementwise.cu")
+        assert command
+        assert ("-lineinfo" in command) == is_given
 
 
 def test_named_architectures_are_for_another_machine(machine):
