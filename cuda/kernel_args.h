@@ -225,6 +225,10 @@ typedef struct {
     bool is_plain; // the elements fill their words, and there are no masks and no indices
 } gr_selection_args;
 
+typedef struct {
+    int64_t groups, group_step;
+} gr_take_args;
+
 // NOLINTNEXTLINE(bugprone-tagged-union-member-count): the kernel, not `ending`, chooses the member
 typedef struct {
     gr_recipe recipe;
@@ -241,6 +245,7 @@ typedef struct {
         gr_tally_planes tally;
         gr_prefix_args prefixes;
         gr_selection_args selection;
+        gr_take_args take;
     };
 } gr_args;
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from gpureduce import _core
 from gpureduce._libraries.torch import DTYPES, is_traced, length_of, unwatched
 from gpureduce._map.operands import Shape
 from gpureduce._traced.batches import run_batch
@@ -22,18 +23,17 @@ _OPERATOR = "gpureduce::step"
 
 
 def _take(array: Any, labels: Any, axis: int) -> Any:
-    length, labels, row = array.shape[axis], labels.long(), list(array.shape)
-    row[axis] = 1
-    padded = torch.cat([array, array.new_zeros(row)], axis)
-    return padded.index_select(axis, torch.where((labels >= 0) & (labels < length), labels, length))
+    """PyTorch's own gather knows no stray labels, and moves rows at half the speed."""
+    wide = labels if labels.dtype is torch.int32 else labels.long()
+    return _core.take(array.contiguous(), wide, axis + array.ndim)
 
 
 def _execute(step: Step, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
-    if step.name == "take":
-        return (_take(arrays[0], arrays[1], step.axes[0]).contiguous(),)
     if step.name == "broadcast":
         return (arrays[0].new_empty(shape_of_results(step, arrays, size)).copy_(arrays[0]),)
     with unwatched():
+        if step.name == "take":
+            return (_take(arrays[0], arrays[1], step.axes[0]),)
         return execute(step, arrays, size)
 
 

@@ -12,6 +12,7 @@
 #include "cpu/prefixes.h"
 #include "cpu/selection.h"
 #include "cpu/sorted_groups.h"
+#include "cpu/take.h"
 #include "cpu/tally.h"
 #include "cpu/walk.h"
 #include "numeric/float_mode.h"
@@ -118,6 +119,7 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     case GR_ROUND_JOINED:
     case GR_MERGE_STATES: finalize_states(&task); break;
     case GR_ADD_TO_GROUPS: gr_add_to_groups(&task, &reader); break;
+    case GR_TAKE: gr_take_on_cpu(&task); break;
     case GR_WRITE_EDGES: gr_write_spaced_edges(&task); break;
     case GR_ROUND_TALLY:
     case GR_MERGE_TALLY: gr_read_tally(&task); break;

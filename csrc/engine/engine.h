@@ -104,6 +104,14 @@ static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error);
 
+// Finds the shape of the result of gr_take, and refuses what that cannot do.
+bool gr_infer_take(const gr_array *table, const gr_array *labels, int axis, gr_shape *shape,
+                   gr_error *error);
+
+// Copies the part of `table` that each label names along an axis. A stray label gets zeros.
+bool gr_take(const gr_execution *execution, const gr_array *table, const gr_array *labels, int axis,
+             const gr_array *to, gr_error *error);
+
 // Writes the edges of equal bins to a vector of the type that their spacing ends in.
 bool gr_write_edges(const gr_execution *execution, const gr_group_options *bins, const gr_array *to,
                     gr_error *error);

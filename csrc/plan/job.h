@@ -3,6 +3,8 @@
 #ifndef GR_PLAN_JOB_H
 #define GR_PLAN_JOB_H
 
+#include <stdlib.h>
+
 #include "acc/group_table.h"
 #include "acc/prefix.h"
 #include "acc/quantile.h"
@@ -42,6 +44,7 @@ typedef enum {
     GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
     GR_NARROW_SEARCHES, // narrows those at GR_VALUES, and after the last pass writes results
     GR_ADD_CHUNKS,      // adds many arrays to the state at GR_OUT (plan/chunks.h)
+    GR_TAKE,            // copies the group of GR_VALUES that each label names to GR_OUT, or zeros
 } gr_task;
 
 typedef enum { GR_AUTO, GR_ATOMIC, GR_THREAD, GR_SHARED, GR_TREE, GR_STRATEGIES } gr_strategy;
@@ -99,7 +102,7 @@ typedef struct {
     gr_space kept, reduced;
 
     gr_groups groups;
-    int64_t group_step; // in a GR_GROUP job, the bytes from one group's result to the next
+    int64_t group_step; // in a GR_GROUP or GR_TAKE job, the bytes from one group to the next
     bool keeps_states;  // the results of groups are states, which start empty
     union {
         const gr_members *members;   // of a GR_GROUP job that has no labels
@@ -220,6 +223,11 @@ static inline bool gr_ends_in_states(const gr_job *job) {
 // Whether the task only moves elements, which it does at any alignment and byte order.
 static inline bool gr_moves_elements(const gr_job *job) {
     return job->task == GR_COPY || job->task == GR_CAST || job->task == GR_FILL;
+}
+
+// Whether each label of a GR_TAKE job fills a row: neighbours in the result share their label.
+static inline bool gr_takes_rows(const gr_job *job) {
+    return llabs(job->kept.dim[0].stride[GR_OUT]) < llabs(job->reduced.dim[0].stride[GR_OUT]);
 }
 
 static inline int gr_state_bytes(const gr_recipe *recipe) {

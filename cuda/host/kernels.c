@@ -39,6 +39,7 @@ typedef struct {
 static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_FINALIZE_STATES_KERNEL] = {IMAGE_elementwise, "finalize_states"},
     [GR_MOVE_KERNEL] = {IMAGE_elementwise, "move"},
+    [GR_TAKE_KERNEL] = {IMAGE_elementwise, "take"},
     [GR_ROUND_GROUPS_KERNEL] = {IMAGE_groups, "round_groups"},
     [GR_ROUND_DENSITIES_KERNEL] = {IMAGE_groups, "round_densities"},
     [GR_CARRY_GROUPS_KERNEL] = {IMAGE_groups, "carry_groups"},

@@ -8,6 +8,7 @@
 #include "host/launch_config.h"
 #include "host/lines.h"
 #include "host/segments.h"
+#include "host/take.h"
 #include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/slabs.h"
@@ -264,6 +265,7 @@ bool gr_launch_slab(const gr_launcher *launcher) {
     case GR_MERGE_STATES:
     case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_FINALIZE_STATES_KERNEL);
     case GR_ROUND_JOINED: return launch_per_output(launcher, slab, GR_ROUND_JOINED_KERNEL);
+    case GR_TAKE: return gr_launch_take(launcher);
     case GR_ADD_CHUNKS: return gr_launch_chunks(launcher);
     case GR_SUM_PREFIXES: return gr_launch_prefixes(launcher);
     case GR_SELECT:

@@ -28,7 +28,7 @@ class Step(NamedTuple):
     """``name`` is one of the extension's operations, or "evaluate", "take" or "broadcast".
 
     "take" gives the elements of x at the labels y, and zero for a label that is out of range.
-    "broadcast" gives x the shape of y. The frameworks do these two, but their gradients are ours.
+    "broadcast" gives x the shape of y. These two add nothing, but their gradients do.
     """
 
     name: str

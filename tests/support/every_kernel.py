@@ -124,6 +124,14 @@ def check_segments():
             assert_same_bits(function(*arguments, **options), expected, (function, shape))
 
 
+def check_take():
+    labels = bank.generator().integers(-2, 12, 300)
+    for shape, axis in [((10,), 0), ((10, 3), 0), ((3, 10, 8), 1), ((7, 10), 1)]:
+        table = bank.make(bank.ordinary, shape, np.dtype("float32"))
+        found = gr._core.take(gr.to_device(table), gr.to_device(labels), axis)
+        assert_same_bits(found, gr._core.take(table, labels, axis), shape)
+
+
 def check_lines():
     shapes = [
         ((9, 70), 1),
@@ -201,6 +209,7 @@ if __name__ == "__main__":
         check_strategies,
         check_groups,
         check_segments,
+        check_take,
         check_lines,
         check_states,
         check_tallies,
