@@ -24,6 +24,7 @@ enum {
     GR_CACHE_ENTRIES = 4096,  // words of a table of groups that a block keeps in shared memory
     GR_PLACED_LABELS = 4096,  // the most that a block of the sort places together
     GR_LABELS_AT_ONCE = 4,    // that one of its threads has under way
+    GR_TAKEN_AT_ONCE = 4,     // elements that a thread of the gather has under way
     GR_RUN_OF_PARTS = 128,    // of a long group, whose totals are merged first
     GR_SCANNED_COUNTS = 2048, // that a block of it scans together
     GR_PREFIX_ITEMS = 17,     // the most running sums that a thread makes in a round; an odd number

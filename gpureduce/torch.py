@@ -23,7 +23,7 @@ _OPERATOR = "gpureduce::step"
 
 
 def _take(array: Any, labels: Any, axis: int) -> Any:
-    """PyTorch's own gather knows no stray labels, and moves rows at half the speed."""
+    """PyTorch's own gather knows no stray labels, and is slow on short rows."""
     wide = labels if labels.dtype is torch.int32 else labels.long()
     return _core.take(array.contiguous(), wide, axis + array.ndim)
 

@@ -1,32 +1,39 @@
+// Gives each label the elements of its group, a row at a time.
 #include "cpu/take.h"
 
 #include "base/bytes.h"
 
 enum { LABELS_AHEAD = 16, SHORTEST_ROW = 8 };
 
-// Returns NULL for a label that is out of range.
-GR_INLINE char *group_at(const gr_job *job, char *table, int64_t position) {
-    const gr_operand *labels = &job->operand[GR_LABELS];
-    const char *at = labels->data + position * job->reduced.dim[0].stride[GR_LABELS];
-    const int64_t label = labels->size == 4 ? *(const int32_t *)at : *(const int64_t *)at;
-    return label >= 0 && label < job->groups.spec.size ? table + label * job->group_step : NULL;
+// Loops read this copy of a job's fields, which their stores cannot be taken to change.
+typedef struct {
+    const char *labels;
+    int64_t count, label_stride;
+    bool is_narrow;
+    gr_block table, out; // a row of the table is a group, and one of `out` is a label's
+    int64_t groups;
+} line;
+
+GR_INLINE gr_block group_at(const line *self, int64_t position) {
+    static char zeros[sizeof(uint64_t)];
+    const char *at = self->labels + position * self->label_stride;
+    const int64_t label = self->is_narrow ? *(const int32_t *)at : *(const int64_t *)at;
+    if ((uint64_t)label >= (uint64_t)self->groups)
+        return (gr_block){zeros, 0, 0};
+    return (gr_block){self->table.data + label * self->table.row_stride, 0, self->table.stride};
 }
 
-// Moves the elements of `row` for each label. With a constant `size`, a short row needs no call.
-GR_INLINE void take_rows(const gr_job *job, char *table, char *out, const gr_dim *row, int size) {
-    static char zeros[sizeof(uint64_t)];
-    const gr_dim *labelled = &job->reduced.dim[0];
-    for (int64_t position = 0; position < labelled->extent; position++) {
-        if (position + LABELS_AHEAD < labelled->extent)
-            __builtin_prefetch(group_at(job, table, position + LABELS_AHEAD));
-        char *group = group_at(job, table, position);
-        const gr_block from = {group ? group : zeros, 0, group ? row->stride[GR_VALUES] : 0};
-        const gr_block to = {out + position * labelled->stride[GR_OUT], 0, row->stride[GR_OUT]};
-        if (row->extent >= SHORTEST_ROW) {
-            gr_copy_block(to, from, 1, row->extent, size, false);
+GR_INLINE void take_rows(line self, int64_t width, int size) {
+    for (int64_t position = 0; position < self.count; position++) {
+        if (width > 1 && position + LABELS_AHEAD < self.count)
+            __builtin_prefetch(group_at(&self, position + LABELS_AHEAD).data);
+        const gr_block from = group_at(&self, position);
+        const gr_block to = {self.out.data + position * self.out.row_stride, 0, self.out.stride};
+        if (width >= SHORTEST_ROW) {
+            gr_copy_block(to, from, 1, width, size, false);
             continue;
         }
-        for (int64_t i = 0; i < row->extent; i++)
+        for (int64_t i = 0; i < width; i++)
             gr_store_bits(to.data + i * to.stride, size,
                           gr_load_bits(from.data + i * from.stride, size));
     }
@@ -35,14 +42,24 @@ GR_INLINE void take_rows(const gr_job *job, char *table, char *out, const gr_dim
 void gr_take_on_cpu(const gr_job *job) {
     const bool has_rows = gr_takes_rows(job);
     const gr_dim *row = has_rows ? &job->kept.dim[0] : &(gr_dim){.extent = 1};
-    for (int64_t line = 0; line < gr_space_size(&job->kept) / row->extent; line++) {
+    const gr_dim *labelled = &job->reduced.dim[0];
+    const gr_operand *operand = job->operand;
+    for (int64_t number = 0; number < gr_space_size(&job->kept) / row->extent; number++) {
         int64_t offset[GR_MOST_OPERANDS];
-        gr_space_locate(&job->kept, has_rows, line, offset);
-        char *table = job->operand[GR_VALUES].data + offset[GR_VALUES];
-        char *out = job->operand[GR_OUT].data + offset[GR_OUT];
-        if (job->operand[GR_OUT].size == 4)
-            take_rows(job, table, out, row, 4);
+        gr_space_locate(&job->kept, has_rows, number, offset);
+        const line own = {.labels = operand[GR_LABELS].data,
+                          .count = labelled->extent,
+                          .label_stride = labelled->stride[GR_LABELS],
+                          .is_narrow = operand[GR_LABELS].size == 4,
+                          .table = {operand[GR_VALUES].data + offset[GR_VALUES], job->group_step,
+                                    row->stride[GR_VALUES]},
+                          .out = {operand[GR_OUT].data + offset[GR_OUT], labelled->stride[GR_OUT],
+                                  row->stride[GR_OUT]},
+                          .groups = job->groups.spec.size};
+        // The commonest case has a loop of its own.
+        if (row->extent == 1 && operand[GR_OUT].size == 4)
+            take_rows(own, 1, 4);
         else
-            take_rows(job, table, out, row, job->operand[GR_OUT].size);
+            take_rows(own, row->extent, operand[GR_OUT].size);
     }
 }

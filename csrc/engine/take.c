@@ -32,7 +32,8 @@ bool gr_take(const gr_execution *execution, const gr_array *table, const gr_arra
     job.group_step = table->stride[axis];
     gr_lay_out_dims(&job, &lineup);
     // This is a grouped reduction in reverse: the table has the kept axes, and the result has all.
-    gr_lay_out_result(&job, &lineup, GR_VALUES, table, true);
+    // A table with no groups may have no address. It is never read, so any array serves for it.
+    gr_lay_out_result(&job, &lineup, GR_VALUES, job.groups.spec.size > 0 ? table : to, true);
     gr_lay_out_input(&job, &lineup, GR_OUT, to, NULL);
     gr_lay_out_input(&job, &lineup, GR_LABELS, labels, (const int8_t[]){(int8_t)axis});
     gr_ready_job(&runner, &job);

@@ -46,36 +46,3 @@ GR_KERNEL(gr_move, 4) {
     for (int byte = 0; byte < out.size; byte++)
         store_element(to + byte, 1, bits[0] >> 8 * byte);
 }
-
-struct alignas(GR_PACK_BYTES) WidestPack : Pack<uint32_t, GR_PACK_BYTES / 4> {};
-
-// Copies an element of the group that a label names. Threads follow the order of the result.
-GR_KERNEL(gr_take, 4) {
-    const uint32_t thread = output_of_thread();
-    if (thread >= args.slab.kept.size * args.slab.reduced.size)
-        return;
-    const uint32_t row = divide(thread, args.grid.lanes);
-    const uint32_t line = divide(row, args.slab.run_length);
-    const uint32_t position = row - line * args.slab.run_length.value;
-    const uint32_t output = thread - (row - line) * args.grid.lanes.value;
-
-    const gr_kernel_operand &labels = args.slab.operand[GR_LABELS];
-    const char *at = labels.data + position * args.slab.reduced.step[0][GR_LABELS];
-    const int64_t label = labels.size == 4 ? (int32_t)load_element<uint32_t>(at)
-                                           : (int64_t)load_element<uint64_t>(at);
-    const bool is_valid = label >= 0 && label < args.take.groups;
-    const char *const from[1] = {origin_of(args, GR_VALUES, output) +
-                                 (is_valid ? label * args.take.group_step : 0)};
-    char *to = origin_of(args, GR_OUT, output) + position * args.slab.reduced.step[0][GR_OUT];
-    if (args.slab.operand[GR_OUT].size == GR_PACK_BYTES) {
-        WidestPack pack = {};
-        if (is_valid)
-            pack.load(from[0]);
-        *reinterpret_cast<WidestPack *>(to) = pack;
-        return;
-    }
-    uint64_t bits[1] = {0};
-    if (is_valid)
-        load_any(args.slab.operand[GR_VALUES], from, bits);
-    store_element(to, args.slab.operand[GR_OUT].size, bits[0]);
-}

@@ -16,7 +16,7 @@
     X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _) \
     X(_, sort, _) X(_, segment_sums, _) X(_, segment_others, _) X(_, segment_stages, _) \
     X(_, tally, _) X(_, fused_in_float32, _) X(_, prefixes, _) X(_, selection, _) \
-    X(_, chunks, _)
+    X(_, chunks, _) X(_, take, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
@@ -39,7 +39,7 @@ typedef struct {
 static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
     [GR_FINALIZE_STATES_KERNEL] = {IMAGE_elementwise, "finalize_states"},
     [GR_MOVE_KERNEL] = {IMAGE_elementwise, "move"},
-    [GR_TAKE_KERNEL] = {IMAGE_elementwise, "take"},
+    [GR_TAKE_KERNEL] = {IMAGE_take, "take"},
     [GR_ROUND_GROUPS_KERNEL] = {IMAGE_groups, "round_groups"},
     [GR_ROUND_DENSITIES_KERNEL] = {IMAGE_groups, "round_densities"},
     [GR_CARRY_GROUPS_KERNEL] = {IMAGE_groups, "carry_groups"},

@@ -28,8 +28,9 @@ bool gr_launch_take(const gr_launcher *self) {
     gr_describe_slab(self->device, &job, &args);
     args.grid.lanes = gr_divisor_of(gr_takes_rows(&job) ? job.kept.dim[0].extent : 1);
     args.take = (gr_take_args){job.groups.spec.size, job.group_step};
-    const int64_t threads = (int64_t)args.slab.kept.size * args.slab.reduced.size;
+    const int64_t pieces = (int64_t)args.slab.kept.size * args.slab.reduced.size;
     gr_kernel kernel;
     return gr_load_kernel(self->device, GR_TAKE_KERNEL, &job, &kernel, self->error) &&
-           gr_queue(self, &kernel, gr_ceil_div(threads, GR_BLOCK), 1, &args);
+           gr_queue(self, &kernel, gr_ceil_div(pieces, (int64_t)GR_TAKEN_AT_ONCE * GR_BLOCK), 1,
+                    &args);
 }
