@@ -18,7 +18,7 @@ _STARTED = time.monotonic()
 
 def _can_run(row: Row) -> bool:
     if row.device == "cpu":
-        return row.twist != "chunked" or bool(installed("dask.array"))
+        return row.twist not in ("chunked", "steps") or bool(installed("dask.array"))
     needs = {"cupy", {"numba": "numba.cuda"}.get(row.library, row.library)}
     needs |= {"jax"} if row.twist == "in jit" else set()
     return len(gpureduce.devices()) > 1 and all(map(installed, needs))

@@ -53,6 +53,9 @@ def test_dropping_a_small_lent_array_does_not_wait(cupy, gate):
     assert not busy.done
 
 
+# Any thread that queries a stream ruins a global capture, and libraries that other tests load have
+# threads that do so now and then.
+@pytest.mark.exclusive
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("non_blocking", [False, True], ids=["blocking", "non-blocking"])
 @pytest.mark.parametrize("kind", ["numba", "own", "lent"])
