@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpureduce import _core, _saved
+from gpureduce._annotated import without_nan, without_unit
 from gpureduce._arguments import Axis, reduction
 from gpureduce._blocks import outline_of
 from gpureduce._core import OPERATIONS, TYPE_NAMES
@@ -17,11 +18,13 @@ from gpureduce._device_array import DeviceArray
 from gpureduce._dtypes import type_code
 from gpureduce._expansions import Expansions, Rows, as_rows, folded
 from gpureduce._explain import is_explaining
-from gpureduce._libraries import unit_of
+from gpureduce._indexes import combined, disagree
+from gpureduce._libraries import AxisIndex, indexes_of, unit_of
 from gpureduce._libraries.masks import as_numpy, rereadable
 from gpureduce._map.operands import describe
+from gpureduce._restated import is_autocast
 from gpureduce._states import CPU, Kind, States, empty_states, moved, ordinal_of
-from gpureduce._units import require_same
+from gpureduce._units import quantity, require_same, units_of_results
 from gpureduce._widening import part_of, widened, with_like_states
 
 
@@ -35,6 +38,7 @@ class _Held(NamedTuple):
     like: object = None  # a tiny array of the results' library, or None for NumPy
     like_ordinal: int = CPU
     unit: object = None  # of the chunks that were quantities
+    labels: tuple[AxisIndex, ...] = ()  # of the kept axes, if any chunk had them
 
     def describe(self) -> str:
         return f"{TYPE_NAMES[self.kind[1]]} with kept axes {self.shape}"
@@ -60,6 +64,19 @@ def _joined(held: _Held | None, added: _Held) -> States | Expansions:
     return Expansions.beside(kind, held.states_on(CPU)).plus(sums)
 
 
+def _common_labels(
+    held: tuple[AxisIndex, ...], added: tuple[AxisIndex, ...], name: str
+) -> tuple[AxisIndex, ...]:
+    if not (held and added):
+        return held or added
+    if any(map(disagree, held, added)):
+        raise ValueError(
+            f"the labels of {name} differ from those of the accumulator's kept axes; "
+            "put them in the same order first, or pass the values"
+        )
+    return tuple(map(combined, held, added))
+
+
 def _as_axes(axis: Any) -> tuple[int, ...] | None:
     if axis is None:
         return None
@@ -79,8 +96,8 @@ class Accumulator:
     cut and in whatever order they were added or merged. It is thread-safe, and can be pickled.
 
     Args:
-        axis: The axes to reduce in each chunk; all by default. The others must be the same in
-            every chunk.
+        axis: The axes to reduce in each chunk; all by default. The others must have the same
+            lengths and labels in every chunk.
         dtype: Take chunks of any type whose values this holds, as if they were of this type.
             Without it, all must be of one type.
         variance: Also keep what `var`, `std` and `norm` need.
@@ -115,8 +132,11 @@ class Accumulator:
         stream: object = None,
     ) -> Self:
         """Add a chunk, and return the accumulator. See `gpureduce.sum` for the arguments."""
+        chunk = without_nan(rereadable(chunk, "the chunk"), "the chunk")
+        unit, indexes = unit_of(chunk, "the chunk"), indexes_of(chunk)
         if (added := self._sums_of(chunk, where, device, stream)) is not None:
-            self._absorb(added, "the chunk")
+            labels = self._of_kept_axes(indexes, len(added.shape))
+            self._absorb(added._replace(unit=unit, labels=labels), "the chunk")
         return self
 
     def extend(
@@ -137,6 +157,14 @@ class Accumulator:
         if part._held is not None:
             self._absorb(part._held, "a chunk")
         return self
+
+    def _of_kept_axes(self, indexes: list[AxisIndex], kept: int) -> tuple[AxisIndex, ...]:
+        if not indexes or self._axis is None:
+            return ()
+        ndim = kept + len(self._axis)
+        reduced = {axis % ndim for axis in self._axis}
+        whole = [AxisIndex(None, None)] * (ndim - len(indexes)) + indexes
+        return tuple(index for axis, index in enumerate(whole) if axis not in reduced)
 
     def _like_self(self) -> "Accumulator":
         dtype = None if self._code is None else TYPE_NAMES[self._code]
@@ -167,16 +195,14 @@ class Accumulator:
         wide = self._code
         if wide is None:
             return self._reduced(chunk, *options)
-        chunk = rereadable(chunk, "the chunk")
         if (code := describe(chunk, "the chunk")[1]) == wide:
             return self._reduced(chunk, *options)
+        chunk = without_unit(chunk, "the chunk")
         parts = [chunk] if code in with_like_states(wide) else widened(chunk, code, wide)
         first, *others = (self._states_of(part, *options) for part in parts)
         if first is None:
             return None
-        added = first._replace(
-            kind=(self._operation, wide, part_of(wide)), unit=unit_of(chunk, "the chunk")
-        )
+        added = first._replace(kind=(self._operation, wide, part_of(wide)))
         both = [own.states_on(CPU) for own in (first, *others) if own] if others else None
         return added._replace(sums=np.concatenate(both, -1)) if both else added
 
@@ -196,8 +222,7 @@ class Accumulator:
             return None
         kind, states, elements, like, ordinal = found
         self._check_complex(kind[1], "the chunk has type")
-        unit = unit_of(chunk, "the chunk")
-        added = _Held(kind, states.shape[:-1], states, elements, like, ordinal, unit)
+        added = _Held(kind, states.shape[:-1], states, elements, like, ordinal)
         if added.like is not None and self._leads(added):
             added = added._replace(like=_core.copy_beside(added.like, np.zeros(1, np.int8)))
         return added
@@ -212,7 +237,7 @@ class Accumulator:
         if rows is None:
             return None
         shape = tuple(n for axis, n in enumerate(found.shape) if axis not in found.reduced)
-        return _Held(found.kind, shape, rows, len(rows.values), unit=unit_of(chunk, "the chunk"))
+        return _Held(found.kind, shape, rows, len(rows.values))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add all that ``other`` holds, which stays as it is, and return the accumulator."""
@@ -255,6 +280,7 @@ class Accumulator:
                     sums=added.sums,
                     elements=held.elements + added.elements,
                     unit=added.unit if held.unit is None else held.unit,
+                    labels=_common_labels(held.labels, added.labels, name),
                 )
             self._held = added._replace(sums=_joined(held, added))
 
@@ -268,12 +294,15 @@ class Accumulator:
     def _round(self, name: str, dtype: object, ddof: float = 0) -> Any:
         if name not in ("sum", "mean") and not self._variance:
             raise ValueError(f"{name} needs an Accumulator made with variance=True")
-        held = self._readable()
-        if isinstance(held.sums, Expansions):
-            result = held.sums.round(OPERATIONS[name], dtype, ddof)
-            return result if held.like is None else _core.copy_beside(held.like, result)
-        kind = (OPERATIONS[name], *held.kind[1:])
-        return _core.round_states(kind, held.sums, held.like, dtype, ddof)
+        held, operation = self._readable(), OPERATIONS[name]
+        (unit,) = units_of_results(operation, held.unit, None)
+        if not isinstance(held.sums, Expansions):
+            kind, most = (operation, *held.kind[1:]), held.elements if dtype is None else 0
+            return quantity(_core.round_states(kind, held.sums, held.like, dtype, ddof, most), unit)
+        checks = dtype is None
+        dtype = np.float32 if checks and is_autocast(held.like, held.kind[1]) else dtype
+        result = held.sums.round(operation, dtype, ddof, checks)
+        return quantity(result if held.like is None else _core.copy_beside(held.like, result), unit)
 
     @property
     def count(self) -> Any:
@@ -316,7 +345,7 @@ class Accumulator:
     def __deepcopy__(self, _memo: object) -> "Accumulator":
         return self.__copy__()
 
-    def __getstate__(self) -> bytes | tuple[bytes, str]:
+    def __getstate__(self) -> bytes | tuple[object, ...]:
         saved = _saved.Saved(self._axis, self._variance, self._skipna)
         if (held := self._held) is not None:
             saved = saved._replace(
@@ -327,8 +356,10 @@ class Accumulator:
                 if isinstance(held.sums, Expansions)
                 else _core.save_states(held.kind, held.states_on(CPU)),
             )
-        data = _saved.dump(saved)
-        return data if self._code is None else (data, TYPE_NAMES[self._code])
+        data, dtype = _saved.dump(saved), None if self._code is None else TYPE_NAMES[self._code]
+        if held is not None and (held.labels or held.unit is not None):
+            return data, dtype, tuple(map(tuple, held.labels)), held.unit
+        return data if dtype is None else (data, dtype)
 
     def _restored(self, type_name: str, shape: tuple[int, ...], elements: int) -> _Held:
         code = TYPE_NAMES.index(type_name)
@@ -336,8 +367,10 @@ class Accumulator:
         kind = (self._operation, code, part_of(code))
         return _Held(kind, shape, empty_states(shape, _core.state_words(kind)), elements)
 
-    def __setstate__(self, state: bytes | tuple[bytes, str]) -> None:
-        data, dtype = state if isinstance(state, tuple) and len(state) == 2 else (state, None)
+    def __setstate__(self, state: bytes | tuple[Any, ...]) -> None:
+        given = state if isinstance(state, tuple) and len(state) in (2, 4) else (state,)
+        fields: list[Any] = [*given, *(None, (), None)[len(given) - 1 :]]
+        data, dtype, labels, unit = fields
         saved = _saved.load(data)
         try:
             restored = Accumulator(
@@ -348,7 +381,9 @@ class Accumulator:
             if saved.type_name is not None:
                 held = restored._restored(saved.type_name, saved.shape, saved.elements)
                 _core.merge_saved(held.kind, held.sums, saved.sums, saved.elements)
-                restored._held = held
+                restored._held = held._replace(
+                    labels=tuple(map(AxisIndex._make, labels)), unit=unit
+                )
         except (TypeError, ValueError) as error:
             raise _saved.damaged(error) from None
         vars(self).update(vars(restored))

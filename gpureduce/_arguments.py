@@ -41,7 +41,8 @@ def reduction(function: _Function) -> _Function:
 
 def reduce_from(initial: object, name: str, a: object, *rest: Any) -> Any:
     """Calls with no initial element pass none, since an argument by name takes time."""
-    return _core.reduce(_core.OPERATIONS[name], a, None, *rest, **{"initial": initial})
+    options: dict[str, Any] = {"initial": initial}
+    return _core.reduce(_core.OPERATIONS[name], a, None, *rest, **options)
 
 
 class Spacing(NamedTuple):
@@ -72,14 +73,16 @@ class Traits(NamedTuple):
     """What Python must know of an operation, as the extension's table of operations has it."""
 
     name: str
+    finishes: tuple[str, ...]  # what each of its results is, such as "mean"
     has_labelled_axis: bool  # y is labels, which lie along the reduced axes
+    is_weighted_by_y: bool  # y is weights, which may have fewer axes than x
     compares_x_with_y: bool
     counts: bool
-    finds_positions: bool
-    takes_an_end: bool  # its result is the element at the first or the last position
-    needs_elements: bool  # it chooses one, so there is no result without any
-    is_variance: bool
-    is_dot_product: bool
+    finds_positions: bool  # it must know where each element stands
+    gives_positions: bool
+    chooses: bool  # its result is one of the elements, or lies between two
+    needs_elements: bool  # there is no result at all if a reduced axis has length 0
+    cure_for_nothing: str  # the end of a message about an output with no element
 
 
 @cache

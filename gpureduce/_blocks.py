@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -12,17 +13,18 @@ import numpy as np
 
 from gpureduce import _core
 from gpureduce._arguments import Grouping, Traits, traits_of
+from gpureduce._counts import any as any_of
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._expansions import Expansions, Rows, as_rows, folded, smaller
 from gpureduce._indexes import check_indexes
 from gpureduce._libraries import unit_of
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import Expression
-from gpureduce._states import CPU, Kind, empty_states, moved
-from gpureduce._units import check_units, common_unit
+from gpureduce._map.promotion import FLOAT16
+from gpureduce._states import ANY_COUNT, CPU, Kind, empty_states, moved
+from gpureduce._units import common_unit, quantity, require_same, units_of_results
 
 _PIECE_BYTES = 32 << 20  # of states that are spread out at a time
-_ANY_COUNT = 2**63 - 1
 ROLES = ("x", "y", "where", "weights")
 
 
@@ -37,6 +39,7 @@ class Outline(NamedTuple):
     weight_places: tuple[int, ...] | None
     result_code: int
     result_count: int
+    is_checked: bool  # the host must wait to hear whether an integer result is sound
     unknown: tuple[int, ...] = ()  # the axes whose length is made up
 
     @property
@@ -71,6 +74,12 @@ def outline_of(operation: int, operands: list[Any], *rest: Any, **options: Any) 
     """Check a call, whose operands are in the order of ROLES."""
     x, y, where, weights = operands
     return Outline(*_core.outline(operation, x, y, where, *rest, **{"weights": weights} | options))
+
+
+def with_checks(options: dict[str, Any], dtype: object, out: object) -> dict[str, Any]:
+    """The calls on blocks name a type, and must still check for an overflow if the user did not."""
+    is_named = dtype is not None or out is not None
+    return {"checks": None if is_named else True} | options | {"as_plain": True}
 
 
 def with_units(operands: Sequence[Any]) -> tuple[Any, Any]:
@@ -156,8 +165,44 @@ class Job:
             common_unit([known, unit_of(block, name)], name)
             for known, block, name in zip(self.units, with_units(blocks), ROLES, strict=False)
         )
-        check_units(self.kind[0], *units)
+        if self.traits.compares_x_with_y:
+            require_same("x", units[0], "y", units[1])
         return units
+
+    def require_known_units(self, blocks: tuple[Any, ...]) -> None:
+        """This is for work that does not compare one block's unit with another's."""
+        if self.units[0] is None and self._units_of(blocks)[0] is not None:
+            raise ValueError(
+                "a chunk has a unit that its Dask array lacks; give that a meta= with it"
+            )
+
+    def _in_unit(self, result: Any, units: tuple[object, ...], which: int = 0) -> Any:
+        """A unit that was known beforehand is given to the whole result instead."""
+        if any(unit is not None for unit in self.units) or all(unit is None for unit in units):
+            return result
+        second = None if self.grouping and not self.traits.has_labelled_axis else units[1]
+        return quantity(result, units_of_results(self.kind[0], units[0], second)[which])
+
+    @property
+    def checks_elements(self) -> bool:
+        """Whether an output with no element is an error, since an integer has no NaN."""
+        has_default = any(self.options.get(name) is not None for name in ("fill", "initial"))
+        is_checked = self.options.get("checks") is not False and not has_default
+        return self.traits.chooses and self.result_code < FLOAT16 and is_checked
+
+    @property
+    def output_axes(self) -> list[int]:
+        return [axis for axis in range(len(self.shape)) if axis not in self.spare_axes]
+
+    def nothing_to_choose(self, index: Sequence[int], origins: Sequence[Any]) -> ValueError:
+        """``origins`` has where the block starts along each of the `output_axes`."""
+        if len(index) > len(self.output_axes):
+            index = [index[axis] for axis in self.output_axes]
+        output = tuple(int(at + origin[0]) for at, origin in zip(index, origins, strict=True))
+        return ValueError(
+            f"{self.traits.name.split()[0]} has nothing to choose from for output {output}, "
+            f"and an integer has no NaN{self.traits.cure_for_nothing}"
+        )
 
     def spread(self, blocks: tuple[Any, ...]) -> tuple[list[Any], tuple[int, ...]]:
         """Broadcast the blocks, so that no rule about shapes can take them for something else."""
@@ -174,11 +219,11 @@ class Job:
                 )
         shape = np.broadcast_shapes(*(spread[role].shape for role in roles))
         for role in roles:
-            spread[role] = (
-                plain[role]
-                if ROLES[role] in ("y", "weights") and self.traits.has_labelled_axis
-                else _viewed(functools.partial(_grow, shape), spread[role])
-            )
+            if ROLES[role] in ("y", "weights") and self.traits.has_labelled_axis:
+                along = tuple(shape[axis] for axis in self.reduced)
+                spread[role] = _viewed(functools.partial(broadcast_block, along), plain[role])
+            else:
+                spread[role] = _viewed(functools.partial(broadcast_block, shape), spread[role])
         return spread, shape
 
     def _call(self, entry: Any, operands: list[Any], dtype: object, options: dict[str, Any]) -> Any:
@@ -203,19 +248,32 @@ class Job:
         finally:
             _core.work_alone(False)
 
-    def reduce_whole(self, *blocks: Any) -> Any:
-        """Reduce blocks that hold all of their outputs' elements, which needs no states."""
-        self._units_of(blocks)
-        operands, shape = self.spread(blocks)
-        found = self._call(_core.reduce, operands, _core.TYPE_NAMES[self.result_code], self.options)
-        if not self.grouping:
-            return found
-        return found.reshape(
-            np.shape(self.options.get("fractions", 0)) + self.result_shape(self._kept(shape))
-        )
+    def reduce_whole(self, x: Any, y: Any, where: Any, weights: Any, *origins: Any) -> Any:
+        """Reduce blocks that hold all of their outputs' elements, which needs no states.
+
+        There are ``origins`` if the job `checks_elements`.
+        """
+        units = self._units_of((x, y, where, weights))
+        operands, shape = self.spread((x, y, where, weights))
+        try:
+            found = self._call(
+                _core.reduce, operands, _core.TYPE_NAMES[self.result_code], self.options
+            )
+        except ValueError as error:  # the extension counts its outputs within the block
+            if empty := re.search(r"nothing to choose from for output \((.*?)\)", str(error)):
+                index = [int(number) for number in re.findall(r"\d+", empty[1])]
+                raise self.nothing_to_choose(index, origins) from None
+            raise
+        if isinstance(found, tuple):
+            return tuple(self._in_unit(own, units, which) for which, own in enumerate(found))
+        if self.grouping:
+            first = np.shape(self.options.get("fractions", 0))
+            found = found.reshape(first + self.result_shape(self._kept(shape)))
+        return self._in_unit(found, units)
 
     def carried_states(self, *blocks: Any) -> Any:
         """Reduce blocks to states on the host, whose words have room to be added up."""
+        self.require_known_units(blocks)
         found = self._call(_core.reduce_to_states, self.spread(blocks)[0], None, {})[1]
         states = empty_states(found.shape[:-1], found.shape[-1])
         _core.merge_states(self.kind, states, moved(found, CPU))
@@ -256,8 +314,14 @@ class Job:
         operands, shape = self.spread((x, y, where, weights))
         options = dict(self.options)
         has_initial = options.pop("initial", None) is not None  # which joins in the rounding
-        if options.get("fill") is not None:
-            options["fill"] = 0  # states need only know that there is one, and any type holds this
+        # A fill makes states show which groups are empty. Its value does not matter to them.
+        if options.get("fill") is not None or (
+            self.grouping
+            and self.traits.chooses
+            and self.kind[1] < FLOAT16
+            and options.get("checks") is not False
+        ):
+            options["fill"] = 0
         if origins:
             # An axis of unknown length has one block, or positions that only messages give.
             whole = [(shape if axis in self.unknown else self.shape)[axis] for axis in self.reduced]
@@ -293,7 +357,7 @@ class Job:
                 states = empty_states(self.result_shape(extents), _core.state_words(self.kind))
             for partial in partials:
                 if not partial.short:
-                    _core.merge_saved(self.kind, states, partial.pieces[number], _ANY_COUNT)
+                    _core.merge_saved(self.kind, states, partial.pieces[number], ANY_COUNT)
             yield index, states
 
     def merge(self, nested: Any, computing_meta: bool = False, **_reduction: object) -> Any:
@@ -309,29 +373,34 @@ class Job:
         pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
         return Partial(shape, tuple(pieces), elements, units)
 
-    def round(self, which: int, like: Any, nested: Any) -> Any:
-        """Return result number ``which``, as an array of the kind of ``like``."""
+    def round(self, which: int, like: Any, nested: Any, *origins: Any) -> Any:
+        """Return result number ``which``, as an array like ``like``. See `reduce_whole`."""
         (partial,) = flattened(nested, Partial)
         if self.traits.needs_elements and partial.elements == 0 and "initial" not in self.options:
             raise ValueError("there is nothing to choose from: a reduced axis has length 0")
         if partial.short:
             sums = folded(self.kind, partial.shape, partial.short)
             dtype, ddof = numpy_dtype(self.result_code), self.options.get("ddof", 0)
-            result = sums.round(self.kind[0], dtype, ddof, which)
+            result = sums.round(self.kind[0], dtype, ddof, self.options["checks"] is True, which)
         else:
-            result = self._round_states(which, partial)
-        return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
+            result = self._round_states(which, partial, origins)
+        placed = result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
+        return self._in_unit(placed, partial.units, which)
 
-    def _round_states(self, which: int, partial: Partial) -> Any:
+    def _round_states(self, which: int, partial: Partial, origins: Sequence[Any]) -> Any:
         grouping, dtype = self.grouping, numpy_dtype(self.result_code)
         result = np.empty(self.result_shape(partial.shape), dtype)
         for index, states in self._merged([partial]):
+            if self.checks_elements and not (found := any_of(states, -1, device="cpu")).all():
+                empty = np.argwhere(~found)[0] + [cut.start or 0 for cut in index]
+                raise self.nothing_to_choose(empty.tolist(), origins)
             if grouping and grouping.density:
                 found = _core.round_densities(self.kind, states, grouping)
             else:
                 ddof, fill = self.options.get("ddof", 0), self.options.get("fill")
+                most = ANY_COUNT if self.options["checks"] else 0
                 found = _core.round_states(
-                    self.kind, states, None, dtype, ddof, fill, self.options.get("initial")
+                    self.kind, states, None, dtype, ddof, most, fill, self.options.get("initial")
                 )
             result[index[: result.ndim]] = found[which] if isinstance(found, tuple) else found
         if self.traits.finds_positions and not grouping and (result < 0).any():
@@ -349,7 +418,7 @@ def flattened(nested: Any, kind: type) -> list[Any]:
 def _viewed(view: Callable[[Any], Any], block: Any) -> Any:
     """Take a view of a block. That of an expression is the same view of each of its arrays."""
     if isinstance(block, Expression):
-        return block._over(view(_grow(block.shape, array)) for array in block._arrays)
+        return block._over(view(broadcast_block(block.shape, array)) for array in block._arrays)
     return view(block)
 
 
@@ -358,7 +427,7 @@ def _placed(places: tuple[int, ...], ndim: int, block: Any) -> Any:
     return block.transpose(np.argsort(places).tolist())[*index, ...]
 
 
-def _grow(shape: tuple[int, ...], block: Any) -> Any:
+def broadcast_block(shape: tuple[int, ...], block: Any) -> Any:
     if block.shape == shape:
         return block
     if isinstance(block, np.ma.MaskedArray):

@@ -17,7 +17,7 @@ from gpureduce import _core
 from gpureduce._arguments import traits_of
 from gpureduce._dtypes import type_code
 from gpureduce._memory import require_host_memory
-from gpureduce._states import Kind, empty_states
+from gpureduce._states import ANY_COUNT, Kind, empty_states
 
 # With fewer outputs their states are small, and with more elements each the chunk is larger still.
 _FEWEST_OUTPUTS = 256
@@ -157,15 +157,21 @@ class Expansions:
         pieces = np.split(outputs, outputs[::_WIDENED_OUTPUTS][1:])
         return b"".join(_core.save_states(self.kind, self.states_of(piece)) for piece in pieces)
 
-    def round(self, operation: int, dtype: object, ddof: Any, which: int = 0) -> NDArray[Any]:
-        """Return result number ``which`` of an operation that these sums serve."""
+    def round(
+        self, operation: int, dtype: object, ddof: Any, checks: bool, which: int = 0
+    ) -> NDArray[Any]:
+        """Return result number ``which``. With ``checks``, an integer must not overflow."""
         kind = (operation, *self.kind[1:])
         # This also checks the arguments, and finds the type of the result.
-        of_states = _core.round_states(kind, self.states_of(self.outgrown), None, dtype, ddof)
+        states, levels = self.states_of(self.outgrown), self.levels
+        of_states = _core.round_states(kind, states, None, dtype, ddof, ANY_COUNT * checks)
         of_states = of_states[which] if isinstance(of_states, tuple) else of_states
         result = np.empty(self.levels.shape[1], of_states.real.dtype)
         code = type_code(result.dtype, "dtype")
-        _core.round_expansions(kind, self.levels, self.counts, which, float(ddof), code, result)
+        if checks and result.dtype.kind in "iu" and len(self.outgrown):
+            levels = levels.copy()  # which are only a part of those sums, and may not fit
+            levels[:, self.outgrown] = 0
+        _core.round_expansions(kind, levels, self.counts, which, float(ddof), code, checks, result)
         result = result.astype(of_states.dtype, copy=False)
         result[self.outgrown] = of_states
         return result.reshape(self.shape)

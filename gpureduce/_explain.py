@@ -2,13 +2,14 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from gpureduce import _core
 from gpureduce._arguments import REDUCTIONS
-from gpureduce._libraries import is_lazy
+from gpureduce._libraries import is_lazy, unwrapped
 from gpureduce._states import CPU
 
 
@@ -26,6 +27,16 @@ def is_explaining() -> bool:
     return _core.explanations() is not None
 
 
+@contextmanager
+def unexplained() -> Iterator[None]:
+    """Within this, reductions run as usual, even inside `explain`."""
+    outer = _core.swap_explanations(None)
+    try:
+        yield
+    finally:
+        _core.swap_explanations(outer)
+
+
 def note(text: str) -> None:
     """Add to the explanation what Python does around the extension's own work."""
     explanations = _core.explanations()
@@ -41,7 +52,7 @@ def _account_of_run(call: Callable[[], object], plan: str) -> str:
     result = call()
     unproved = sum(map(_core.exact_outputs, ordinals)) - before
     seconds = time.perf_counter() - start
-    if is_lazy(result[0] if isinstance(result, tuple) else result):
+    if is_lazy(unwrapped(result[0] if isinstance(result, tuple) else result)):
         return "time: none, as the result is a Dask array that has yet to be computed\n"
     passes = "the first, and then the exact pass" if unproved else "only the first"
     return f"time: {seconds * 1e6:,.0f} µs\npasses: {passes}\nunproved outputs: {unproved:,}\n"

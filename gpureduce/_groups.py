@@ -44,7 +44,8 @@ def reduce_groups(
             groups=grouping,
         )  # fmt: skip
     arguments = (values, labels, where, axis, dtype, out, False, device, stream)
-    return reduce(operation, *arguments, groups=grouping, fill=fill, **options or {})
+    named: dict[str, Any] = options or {}
+    return reduce(operation, *arguments, groups=grouping, fill=fill, **named)
 
 
 @reduction
@@ -76,7 +77,7 @@ def group_sum(
         axis: The first axis that is labelled.
         weights: They broadcast to the labels, or to the ``indices`` of `Groups.from_offsets`. Their
             products with the values are exact.
-        fill: The result of a group that has no element.
+        fill: The result of a group that has no element. NaN makes an integer result float64.
         skipna: Leave out the NaNs of ``values``.
         mode: For a label outside [0, size): "raise" an IndexError, or "drop" its elements.
 
@@ -176,7 +177,10 @@ def group_min(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the `min` of each group. See `group_sum`."""
+    """Return the `min` of each group. See `group_sum`.
+
+    Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
+    """
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     return reduce_groups("group_min", values, labels, size, given)
 
@@ -197,7 +201,7 @@ def group_max(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the `max` of each group. See `group_sum`."""
+    """Return the `max` of each group. See `group_min`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     return reduce_groups("group_max", values, labels, size, given)
 
@@ -286,7 +290,7 @@ def group_first(
 ) -> Any:
     """Return each group's element at the lowest position. See `group_sum`.
 
-    An empty group gives NaN, or 0 in an integer type.
+    Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
     """
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     return reduce_groups("group_first", values, labels, size, given)

@@ -9,11 +9,12 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
+from gpureduce._annotated import without_nan, without_unit
 from gpureduce._arguments import Grouping, Spacing, as_size, reduction
 from gpureduce._bin_rules import RULES, Sample
 from gpureduce._core import OPERATIONS, copy_beside, edges_beside, reduce
 from gpureduce._explain import is_explaining, note
-from gpureduce._libraries import framework_of, is_lazy, unit_of
+from gpureduce._libraries import framework_of, is_lazy, unit_of, unwrapped
 from gpureduce._libraries.masks import mask_of, rereadable
 from gpureduce._memory import require_host_memory
 from gpureduce._restated import detached, only_where
@@ -27,7 +28,7 @@ from gpureduce._survey import (
     unmasked_on_host,
     where_weighted,
 )
-from gpureduce._units import require_same
+from gpureduce._units import ask_library, quantity, require_same, units_of_results
 
 # A list of more edges than this would take longer to make than the histogram.
 _MOST_LISTED_BINS = 1 << 14
@@ -64,7 +65,7 @@ def bincount(
     the largest value needs. Giving enough saves a pass. See `sum` for the other arguments.
     """
     size = as_size(minlength, "minlength")
-    x, weights = rereadable(x, "x"), rereadable(weights, "weights")
+    x, weights = rereadable(x, "x"), without_nan(rereadable(weights, "weights"), "weights")
     where = rereadable(where, "where")
     dtype = None if weights is None else np.float64
     if size > 0:
@@ -88,14 +89,6 @@ def _given_edges(bins: object) -> NDArray[Any]:
     if not (edges[:-1] <= edges[1:]).all():
         raise ValueError("bins must increase monotonically")
     return edges
-
-
-def _unit_of_edges(a: object, edges: object, name: str) -> object:
-    """Return the unit of ``bins`` or ``range``, which must be that of ``a``."""
-    unit = unit_of(edges, name)
-    if unit is not None:
-        require_same("a", unit_of(a, "a"), name, unit)
-    return unit
 
 
 def _in_unit(unit: object, chunk: object) -> object:
@@ -194,48 +187,80 @@ def histogram(
     counts. A ``density`` is each of those over their total and over the bin's width, rounded once
     to float64. See `sum` for the other arguments.
     """
-    a, bins = detached(rereadable(a, "a")), rereadable(bins, "bins")
-    weights, where = rereadable(weights, "weights"), rereadable(where, "where")
+    a, weights = (
+        without_nan(rereadable(own, name), name) for own, name in [(a, "a"), (weights, "weights")]
+    )
+    bins, where = rereadable(bins, "bins"), rereadable(where, "where")
+    own = unit_of(a, "a")
+    name, given = (
+        ("range", range)
+        if isinstance(bins, int | str) or not describe(bins, "bins")[0]
+        else ("bins", bins)
+    )
+    of_edges = unit_of(given, name)
+    require_same("a", own, name, of_edges)
+    if own is None and of_edges is not None and is_lazy(lazy := unwrapped(a)):
+        a = lazy.map_blocks(partial(_in_unit, of_edges), meta=lazy._meta)
+    unit = of_edges if own is None else own
+    (of_counts,) = units_of_results(OPERATIONS["sum"], unit_of(weights, "weights"), None)
+    if density:
+        of_counts = None if unit is None else ask_library(np.reciprocal, [unit])[0]
+    a, weights = detached(without_unit(a, "a")), without_unit(weights, "weights")
+    found = _histogram(a, bins, range, density, weights, where, device, stream)
+    return found and (quantity(found[0], of_counts), quantity(found[1], unit))
+
+
+def _histogram(
+    a: object,
+    bins: Any,
+    range: Any,
+    density: bool,
+    weights: object,
+    where: object,
+    device: str | None,
+    stream: object,
+) -> Any:
+    """The data and the weights have no units."""
     dtype = describe(a, "a")[1]
     if isinstance(bins, str):
         if weights is not None:
             raise TypeError(f"the rule {bins!r} for bins takes no weights; give a number of bins")
         bins = _bins_by_rule(bins, a, range, {"where": where, "device": device, "stream": stream})
 
-    def count(a: object, grouping: Grouping) -> Any:
+    def count(grouping: Grouping) -> Any:
         result_type = np.float64 if density else None
         return _reduce_bins("histogram", a, weights, result_type, grouping, where, device, stream)
 
     if not isinstance(bins, int) and describe(bins, "bins")[0]:
-        unit, edges = _unit_of_edges(a, bins, "bins"), _given_edges(bins)
+        edges = _given_edges(bins)
     else:
         if isinstance(range, Sized) and len(range) != 2:
             raise ValueError(f"range must be the lower and the upper end, not {range!r}")
-        unit, outer = None, np.empty(0, dtype)
+        outer = np.empty(0, dtype)
         if range is None:
             outer = ends(a, "a", where_weighted(a, "a", weights, where), device, stream)
         elif type(range) is not tuple or not set(map(type, range)) <= {int, float}:
-            unit, range = _unit_of_edges(a, range, "range"), tuple(map(_plain_end, range))
+            range = tuple(map(_plain_end, range))
         size = as_size(bins, "bins")
         is_listed = size <= _MOST_LISTED_BINS or any(
-            is_lazy(own) or framework_of(own) for own in (a, weights, where)
+            as_lazy(own) is not None or framework_of(own) for own in (a, weights, where)
         )
         if not is_listed and (rule := _spacing(outer, size, range)):
             grouping = Grouping(size, False, rule, bool(density))
-            counts = count(a, grouping)
+            counts = count(grouping)
             return None if counts is None else (counts, edges_beside(counts, grouping))
         edges = _equal_edges(outer, size, range)
     integral = np.result_type(dtype, edges.dtype).kind in "biu"
     compared = edges.astype(
         (np.uint64 if edges.dtype == np.uint64 else np.int64) if integral else np.float64
     )
-    if unit is not None and is_lazy(a) and unit_of(a, "a") is None:
-        a = as_lazy(a).map_blocks(partial(_in_unit, unit), meta=as_lazy(a)._meta)
-    counts = count(a, Grouping(len(edges) - 1, False, compared, bool(density)))
+    counts = count(Grouping(len(edges) - 1, False, compared, bool(density)))
     if counts is None:  # within explain
         return None
     if is_lazy(counts):
-        return counts, np.asarray(edges, like=counts)
+        from dask.array import from_array
+
+        return counts, from_array(edges)
     if framework := framework_of(counts) or framework_of(a):
         return counts, framework.adopt(edges, counts)
     return counts, copy_beside(counts, edges)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from gpureduce import _complex, _times, _units
+from gpureduce import _annotated, _complex, _times
 from gpureduce._core import TYPE_NAMES
 from gpureduce._dtypes import numpy_dtype, type_code
 from gpureduce._indexes import check_indexes
-from gpureduce._libraries import is_lazy, library_for, unit_of, unwrapped
+from gpureduce._libraries import is_lazy, library_for, unwrapped
 from gpureduce._map.promotion import FLOAT16, bits_of
 from gpureduce._memory import require_host_memory
 from gpureduce._pieces import reduce_in_pieces
@@ -22,13 +22,13 @@ from gpureduce._streams import retain, stream_handle
 __all__ = [
     "AxisError",
     "check_indexes",
-    "check_units",
     "empty_members",
     "empty_states",
     "evaluate_traced",
     "library_for",
     "number_bits",
     "numpy_dtype",
+    "reduce_annotated",
     "reduce_complex",
     "reduce_lazily",
     "reduce_times",
@@ -38,10 +38,6 @@ __all__ = [
     "stream_handle",
     "type_code",
 ]
-
-
-def check_units(operation: int, x: object, y: object, out: object) -> None:
-    _units.check_units(operation, unit_of(x, "x"), unit_of(y, "y"), unit_of(out, "out"))
 
 
 def number_bits(given: Any, name: str, code: int) -> int:
@@ -58,6 +54,10 @@ def number_bits(given: Any, name: str, code: int) -> int:
     except (OverflowError, ValueError):
         pass
     raise ValueError(f"{name} is {given!r}, which the result's type {TYPE_NAMES[code]} cannot hold")
+
+
+def reduce_annotated(*arguments: Any, **options: Any) -> Any:
+    return _annotated.reduce_annotated(Call._make([*arguments, options]))
 
 
 def reduce_times(*arguments: Any, **options: Any) -> Any:

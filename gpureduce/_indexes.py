@@ -1,9 +1,9 @@
-"""Refuses pandas and xarray operands whose indexes disagree, as elements pair up by position."""
+"""Refuses operands whose labels disagree, as their elements pair up by position."""
 
 from itertools import combinations
 from typing import Any
 
-from gpureduce._libraries import AxisIndex, library_for
+from gpureduce._libraries import AxisIndex, indexes_of
 
 _PIECE = 1 << 20  # entries compared at a time, which bounds the temporaries of pandas
 
@@ -11,13 +11,15 @@ _PIECE = 1 << 20  # entries compared at a time, which bounds the temporaries of 
 def _are_equal(first: Any, second: Any) -> bool:
     if len(first) != len(second):
         return False
+    if isinstance(first, tuple) or isinstance(second, tuple):
+        return tuple(first) == tuple(second)
     if len(first) <= _PIECE or first.is_(second):
         return bool(first.equals(second))
     pieces = (slice(at, at + _PIECE) for at in range(0, len(first), _PIECE))
     return all(first[piece].equals(second[piece]) for piece in pieces)
 
 
-def _disagree(first: AxisIndex, second: AxisIndex) -> bool:
+def disagree(first: AxisIndex, second: AxisIndex) -> bool:
     if None not in (first.name, second.name) and first.name != second.name:
         return True
     return (
@@ -25,6 +27,11 @@ def _disagree(first: AxisIndex, second: AxisIndex) -> bool:
         and second.values is not None
         and not _are_equal(first.values, second.values)
     )
+
+
+def combined(first: AxisIndex, second: AxisIndex) -> AxisIndex:
+    """Return all that two indexes which agree know of an axis."""
+    return AxisIndex(*(b if a is None else a for a, b in zip(first, second, strict=True)))
 
 
 def _by_axis(
@@ -41,12 +48,10 @@ def check_indexes(ndim: int, *operands: tuple[str, Any, tuple[int, ...] | None])
     Each is its name, itself, and which of the ``ndim`` axes its own are, if not the last ones.
     """
     indexed = [
-        (name, _by_axis(indexes(operand), ndim, places))
-        for name, operand, places in operands
-        if (indexes := library_for(type(operand)).indexes)
+        (name, _by_axis(indexes_of(operand), ndim, places)) for name, operand, places in operands
     ]
     for (first, ours), (second, theirs) in combinations(indexed, 2):
-        if any(_disagree(ours[axis], theirs[axis]) for axis in ours.keys() & theirs.keys()):
+        if any(disagree(ours[axis], theirs[axis]) for axis in ours.keys() & theirs.keys()):
             raise ValueError(
                 f"the labels of {first} and {second} do not line up by position; "
                 "align them first, or pass their values"

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from gpureduce._annotated import without_nan, without_unit
 from gpureduce._arguments import Axis, reduction
 from gpureduce._core import TYPE_NAMES
 from gpureduce._dtypes import type_code
 from gpureduce._explain import note
-from gpureduce._libraries import is_lazy
+from gpureduce._libraries import is_lazy, unit_of
 from gpureduce._libraries.masks import rereadable
-from gpureduce._map.lowering import exp_of_gap
+from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.promotion import FLOAT16, FLOAT64
-from gpureduce._restated import detached
+from gpureduce._restated import detached, is_autocast
 from gpureduce._selections import max
 from gpureduce._sums import sum
-
-_SCALE = 2.0**40  # of the terms: GR_GAP_SCALE, in csrc/expr/exponentials.h
+from gpureduce._units import quantity
 
 
 def _result_code(own: int, dtype: object, out: object) -> int:
@@ -50,8 +50,11 @@ def logsumexp(
     It has the same bits on every device, but **is not rounded once**. It is within 4 ulp of the
     larger of itself and the greatest element. See `sum` for the arguments.
     """
-    a, where = rereadable(a, "a"), rereadable(where, "where")
-    own = describe(a, "a")[1]
+    a, where = without_nan(rereadable(a, "a"), "a"), rereadable(where, "where")
+    own, unit = describe(a, "a")[1], None
+    if unit_of(a, "a") is not None:
+        unit, a = map(lambda x: np.log(np.exp(x)), a)._unit, without_unit(a, "a")
+    dtype = np.float32 if dtype is None and is_autocast(a, own) else dtype
     code = _result_code(own, dtype, out)
     working = np.float32 if FLOAT16 <= own < FLOAT64 and code < FLOAT64 else np.float64
     if own < FLOAT16:
@@ -69,17 +72,17 @@ def logsumexp(
 
     def term(x: Any, greatest: Any) -> Placeholder:
         x, greatest = x.astype(working), greatest.astype(working)
-        return Placeholder(x._trace, exp_of_gap(x._trace, x._term, greatest._term))
+        return Placeholder(x._trace, logsumexp_term(x._trace, x._term, greatest._term))
 
     def result(greatest: Any, total: Any) -> Any:
         # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
         wide = greatest.astype(np.float64)
-        found = np.where(
-            np.isfinite(wide), wide + np.log1p(total.astype(np.float64) / _SCALE), wide
-        )
-        return found.astype(TYPE_NAMES[code])
+        scale: Any = np.where(np.isfinite(wide), 1 / GAP_SCALE, 0)
+        rest = Placeholder(wide._trace, logsumexp_rest(wide._trace, total._term, scale._term))
+        return (wide + np.log1p(rest)).astype(TYPE_NAMES[code])
 
-    rest = sum(map(term, a, top), axis, keepdims=keepdims, initial=-_SCALE, where=where, **place)
+    rest = sum(map(term, a, top), axis, keepdims=keepdims, initial=-GAP_SCALE, where=where, **place)
     if not keepdims:
         top = max(top, axis, stream=stream)
-    return map(result, top, rest).evaluate(out, stream=stream)
+    found = map(result, top, rest).evaluate(out, stream=stream)
+    return quantity(found, unit if out is None else None)

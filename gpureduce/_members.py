@@ -10,7 +10,7 @@ from gpureduce._arguments import Grouping, as_size, twinned
 from gpureduce._counts import count_gt
 from gpureduce._device_array import to_device
 from gpureduce._indexes import check_indexes
-from gpureduce._libraries import as_codes, framework_of, is_on_gpu, library_for
+from gpureduce._libraries import as_codes, framework_of, indexes_of, is_on_gpu
 from gpureduce._libraries.masks import as_numpy, missing_in
 from gpureduce._map.expression import Expression
 from gpureduce._survey import as_lazy, describe, label_range, on_host
@@ -31,7 +31,7 @@ def _as_list(given: object, name: str) -> tuple[Any, int]:
     """Return a vector of integers that can be read again and again, and its length."""
     if as_lazy(given) is not None:
         raise TypeError(f"{name} is a Dask array, and is needed whole; compute it first")
-    array = given.evaluate() if isinstance(given, Expression) else given
+    array = given._magnitudes() if isinstance(given, Expression) else given
     if missing_in(array := as_numpy(array, name), name) is not None:
         raise ValueError(f"{name} has a masked or null element, and needs all of its values")
     array = array.data if isinstance(array, np.ma.MaskedArray) else array
@@ -110,7 +110,7 @@ class Groups:
             from gpureduce._libraries.torch import current_stream
 
             self._stream = current_stream(offsets)
-        self._labels = labels if library_for(type(labels)).indexes else None
+        self._labels = labels if indexes_of(labels) else None
 
     @classmethod
     def from_offsets(cls, offsets: object, indices: object = None, *, mode: Mode = "raise") -> Self:
@@ -136,10 +136,10 @@ class Groups:
         grouping, shape = self._grouping, self._shape
         if grouping.offsets is None:
             return self._labels, grouping._replace(raises=grouping.raises and raises)
-        if hasattr(self, "_stream") and not framework_of(values):
+        if hasattr(self, "_stream"):
             from gpureduce._libraries.torch import members_from
 
-            grouping = members_from(self._stream, grouping)
+            grouping = members_from(self._stream, grouping, bool(framework_of(values)))
         if shape is None or self._labels is not None:
             holds_times = getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M")
             whole = values.shape if holds_times else describe(values, "values")[0]

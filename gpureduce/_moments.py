@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from gpureduce._annotated import without_nan, without_unit
 from gpureduce._arguments import Axis, reduction
 from gpureduce._core import OPERATIONS, TYPE_NAMES, reduce
 from gpureduce._libraries.masks import rereadable
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
 from gpureduce._map.promotion import FLOAT16, FLOAT64, SIGNED
+from gpureduce._restated import is_autocast
 
 
 def _either(ddof: float, correction: float | None) -> float:
@@ -161,12 +163,14 @@ def norm(
         )
     if ord not in (1, math.inf):
         raise ValueError(f"ord must be 1, 2 or inf, not {ord!r}")
-    a = rereadable(a, "a")
+    a = without_nan(rereadable(a, "a"), "a")
     code = describe(a, "a")[1]
     if code > FLOAT64:
         raise TypeError(f"a has type {TYPE_NAMES[code]}, and only ord=2 takes complex numbers")
     if code < FLOAT16:
         dtype = np.float64 if dtype is None else dtype
+    elif dtype is None and is_autocast(a, code):
+        dtype = np.float32
     # The least signed integer is its own negative, which is right when it is read without a sign.
     magnitudes = map(lambda x: abs(x).astype(f"u{x.dtype}") if code in SIGNED else abs(x), a)
     arguments = (magnitudes, None, where, axis, dtype, out, keepdims, device, stream)
@@ -228,9 +232,10 @@ def average(
 ) -> Any:
     """Return the weighted mean; NaN where the weights sum to zero.
 
-    ``weights`` has the shape of ``a`` along ``axis``, or else broadcasts to ``a``. With ``skipna``,
-    the NaNs of ``a`` are left out, and so are their weights. With ``returned``, the result is
-    a pair, whose second is the sum of the weights. See `sum` for the other arguments.
+    ``weights`` has the shape of ``a`` along ``axis``, or else broadcasts to ``a`` in just one
+    way. Those of xarray are matched by name. With ``skipna``, the NaNs of ``a`` are left out, and
+    so are their weights. With ``returned``, the result is a pair, whose second is the sum of the
+    weights. See `sum` for the other arguments.
     """
     form = "nan" if skipna else ""
     if returned:
@@ -244,6 +249,7 @@ def average(
     if not returned or mean is None:
         return mean
     # These ones have the shape and the mask of the values, and the NaNs that are to be skipped.
+    a = without_unit(without_nan(a, "a"), "a")
     ones = map(lambda x: np.where(skipna & (x != x), np.float32("nan"), np.float32(1)), a)
     operation = OPERATIONS[form + ("sum" if weights is None else "sum with weights")]
     dtype = TYPE_NAMES[describe(mean, "the mean")[1]]

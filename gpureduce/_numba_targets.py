@@ -9,11 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import cuda, types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 _lock = threading.Lock()
+_NO_CELLS = "atomic_add needs the whole of the cells of a gpureduce.Tally"
 
 
 def fetch_add(cells: Any, word: int, digit: int) -> int:
@@ -27,6 +29,11 @@ def fetch_add(cells: Any, word: int, digit: int) -> int:
 def set_flags(cells: Any, word: int, flags: int) -> None:
     with _lock:
         cells[word] |= flags
+
+
+def refuse_cells() -> None:
+    """Fail loudly, since memory that is not a tally's has no place to record a fault in."""
+    raise ValueError(_NO_CELLS)
 
 
 def bits_of(value: Any) -> int:
@@ -58,8 +65,20 @@ def _typed_stack_address(context: Any) -> Any:
     return types.intp(), lower
 
 
+def _typed_assertion(context: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        texts = _NO_CELLS, "gpureduce/numba.py", "atomic_add"
+        message, file, function = (context.insert_string_const_addrspace(builder, t) for t in texts)
+        given = [message, file, cgutils.int32_t(0), function, cgutils.intp_t(1)]
+        kind = ir.FunctionType(ir.VoidType(), [own.type for own in given])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "__assertfail"), given)
+        return context.get_dummy_value()
+
+    return types.none(), lower
+
+
 _atomic_add, _atomic_or = _atomic("add"), _atomic("or")
-_stack_address = intrinsic(_typed_stack_address)
+_stack_address, _fail_assertion = intrinsic(_typed_stack_address), intrinsic(_typed_assertion)
 
 
 def _overloads(function: Callable[..., Any], target: str) -> Callable[..., Any]:
@@ -84,6 +103,15 @@ def _set_flags_on_cpu(cells: Any, word: int, flags: int) -> None:
 @_overloads(set_flags, "cuda")
 def _set_flags_on_gpu(cells: Any, word: int, flags: int) -> None:
     cuda.atomic.or_(cells, word, flags)
+
+
+_overloads(refuse_cells, "cpu")(refuse_cells)
+
+
+# A kernel's exception would only end its thread, in silence.
+@_overloads(refuse_cells, "cuda")
+def _refuse_cells_on_gpu() -> None:
+    _fail_assertion()
 
 
 def _bits_on_cpu(value: Any) -> Callable[..., Any]:

@@ -13,15 +13,14 @@ from gpureduce._blocks import (
     outline_of,
     stand_in,
     take_weights,
-    with_units,
+    with_checks,
 )
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._explain import is_explaining, note
-from gpureduce._libraries import as_frame, library_for, unit_of
+from gpureduce._libraries import as_frame, library_for
 from gpureduce._libraries.frames import MOST_JOINED_BYTES, Frame
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._memory import require_host_memory
-from gpureduce._units import check_units
 
 
 def _as_operand(given: Any, name: str) -> Any:
@@ -67,7 +66,10 @@ def _merging_states(job: Job, operands: list[Any], count: int) -> list[Any]:
         origins = [[cut.start or 0] if other == axis else [0] for other in job.reduced]
         part = job.reduce_part(*_blocks(job, operands, axis, cut), *origins)
         merged = [job.merge([*merged, part])]
-    return [job.round(which, np.empty(0), merged) for which in range(count)]
+    return [
+        job.round(which, np.empty(0), merged, *[[0]] * len(job.output_axes))
+        for which in range(count)
+    ]
 
 
 def _side_by_side(job: Job, operands: list[Any], count: int) -> list[Any]:
@@ -77,7 +79,8 @@ def _side_by_side(job: Job, operands: list[Any], count: int) -> list[Any]:
     require_host_memory(math.prod(shape) * dtype.itemsize * count, "the result")
     results = [np.empty(shape, dtype) for _ in range(count)]
     for cut in cuts:
-        found = job.reduce_whole(*_blocks(job, operands, axis, cut))
+        origins = [[cut.start or 0] if other == axis else [0] for other in job.output_axes]
+        found = job.reduce_whole(*_blocks(job, operands, axis, cut), *origins)
         for result, piece in zip(results, found if count > 1 else [found], strict=True):
             result[(slice(None),) * axis + (cut,)] = piece
     return results
@@ -85,18 +88,16 @@ def _side_by_side(job: Job, operands: list[Any], count: int) -> list[Any]:
 
 def reduce_in_pieces(operation: int, x: Any, y: Any, where: Any, *rest: Any, **options: Any) -> Any:
     """Take the arguments of `gpureduce._core.reduce`, of which x or y is a large frame."""
-    axis, _, out, keepdims, device, stream = rest
+    axis, dtype, out, keepdims, device, stream = rest
     given = [x, y, where, take_weights(options)]
     operands = list(map(_as_operand, given, ROLES))
     stand_ins = [stand_in(a.shape, a.dtype) if isinstance(a, Frame) else a for a in operands]
     found = outline_of(operation, stand_ins, *rest, **options)
     found.check_indexes(given)
-    first, second = map(unit_of, with_units(given), ROLES)
-    check_units(found.operation, first, second, unit_of(out, "out"))
     if is_explaining():
         note(f"frame: its columns lie apart, and are read {MOST_JOINED_BYTES >> 20} MiB at a time")
         return None
-    job = Job.of(found, operands, axis, device, options)
+    job = Job.of(found, operands, axis, device, with_checks(options, dtype, out))
     if not all(map(_can_be_cut, operands)):
         *whole, weights = (a[:, :] if isinstance(a, Frame) else a for a in operands)
         return _core.reduce(

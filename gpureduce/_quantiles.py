@@ -1,20 +1,22 @@
 """Medians and other quantiles, of slices and of groups."""
 
+import math
 from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpureduce._arguments import Axis, reduction
 from gpureduce._core import OPERATIONS, reduce
 from gpureduce._groups import reduce_groups
+from gpureduce._libraries import unit_of
 from gpureduce._members import Mode
-from gpureduce._survey import unmasked_on_host
+from gpureduce._survey import describe, unmasked_on_host
 
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
 _METHODS = get_args(Method)
-_HALF = np.array(0.5)
+_HALF: dict[str, object] = {"fractions": np.array(0.5)}
+_MOST_QUANTILES = 1 << 20
 
 
 def _named(function: str, method: object) -> str:
@@ -25,21 +27,25 @@ def _named(function: str, method: object) -> str:
     return f"{function} {method}"
 
 
-def _fractions(q: object, whole: int) -> NDArray[np.float64]:
-    given = np.array(q if type(q) is float else unmasked_on_host(q, "q"), np.float64)
+def _fractions(q: Any, whole: int) -> dict[str, object]:
+    """Return the options of a call for the quantiles at ``q`` out of ``whole``."""
+    if type(q) is not float:
+        if unit_of(q[:1] if isinstance(q, list | tuple) else q, "q") is not None:
+            raise TypeError("q is a quantity, and must be a plain number")
+        count = len(q) if isinstance(q, list | tuple | range) else math.prod(describe(q, "q")[0])
+        if count > _MOST_QUANTILES:
+            raise ValueError(f"q has {count:,} numbers, and may have {_MOST_QUANTILES:,}")
+        q = unmasked_on_host(q, "q")
+    given = np.array(q, np.float64)
     if given.ndim > 1:
         raise ValueError(f"q must be a number or 1-D, and is {given.ndim}-D")
-    for number in given.ravel().tolist():
-        if not 0 <= number <= whole:
-            raise ValueError(f"q must be from 0 to {whole}, and has {number}")
-    given /= whole
-    return given
+    return {"fractions": given, "in_percent": whole == 100}
 
 
-def _select(name: str, a: object, fractions: object, given: tuple[Any, ...]) -> Any:
+def _select(name: str, a: object, options: dict[str, Any], given: tuple[Any, ...]) -> Any:
     axis, out, keepdims, where, device, stream = given
     arguments = (a, None, where, axis, None, out, keepdims, device, stream)
-    return reduce(OPERATIONS[name], *arguments, fractions=fractions)
+    return reduce(OPERATIONS[name], *arguments, **options)
 
 
 @reduction
@@ -64,7 +70,8 @@ def quantile(
         method: What a position between two elements gives. "linear" and "midpoint" interpolate
             exactly and round once, to float64 for integers. The others pick an element.
 
-    A slice with no element gives NaN. See `sum` for the other arguments.
+    A slice with no element gives NaN, or in an integer type a ValueError. See `sum` for the
+    other arguments.
     """
     given = axis, out, keepdims, where, device, stream
     return _select(_named("quantile", method), a, _fractions(q, 1), given)
@@ -101,7 +108,7 @@ def percentile(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the `quantile` at ``q / 100``."""
+    """Return the value at position ``(n - 1) * q / 100``, multiplied first. See `quantile`."""
     given = axis, out, keepdims, where, device, stream
     return _select(_named("quantile", method), a, _fractions(q, 100), given)
 
@@ -182,7 +189,7 @@ def group_quantile(
         labels,
         size,
         given,
-        {"fractions": _fractions(q, 1)},
+        _fractions(q, 1),
     )
 
 
@@ -204,4 +211,4 @@ def group_median(
 ) -> Any:
     """Return the `median` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_quantile linear", values, labels, size, given, {"fractions": _HALF})
+    return reduce_groups("group_quantile linear", values, labels, size, given, _HALF)

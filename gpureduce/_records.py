@@ -8,10 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gpureduce._indexes import check_indexes
-from gpureduce._libraries import is_lazy, library_for, unwrapped
+from gpureduce._libraries import Annotated, is_lazy, library_for, unit_of, unwrapped
 from gpureduce._libraries.described import Described
 from gpureduce._libraries.masks import as_numpy, split
 from gpureduce._map.expression import Expression
+from gpureduce._units import common_unit
 
 
 class _Fields(NamedTuple):
@@ -43,6 +44,20 @@ def _host_vectors(records: Any) -> Any:
     # as_strided cannot carry a user-defined type such as bfloat16, so it is given plain bytes.
     first = columns[0].view(f"V{fields.dtype.itemsize}")
     return as_strided(first, shape, strides, writeable=False).view(fields.dtype)
+
+
+def _stacked_fields(table: Any, stored: Any) -> Any:
+    """A table may scale a field as it hands it out, as FITS does, or give it a mask or a unit."""
+    columns = [table[name] for name in table.dtype.names]
+    unit = common_unit((unit_of(column, "field") for column in columns), "field")
+    arrays = [as_numpy(column, "field") for column in columns]
+    are_stored = all(
+        type(a) is np.ndarray and a.dtype == stored.dtype and np.may_share_memory(a, stored)
+        for a in arrays
+    )
+    if len({array.dtype.newbyteorder("=") for array in arrays}) > 1:
+        raise TypeError("field scales its columns to several types; stack them into one")
+    return Annotated(stored if are_stored else np.ma.stack(arrays, axis=-1), [], unit)
 
 
 def _with_last_axis(array: Any, name: str, length: int, step: int) -> Described:
@@ -90,6 +105,8 @@ def as_vectors(field: Any, where: Any) -> tuple[object, object]:
         return _device_vectors(field), where
     records, missing = split(field, "field")
     vectors = _host_vectors(records)
-    if missing is not None:
-        return np.ma.MaskedArray(vectors, _host_vectors(missing)), where
-    return Described(field, vectors) if library_for(type(field)).empty else vectors, where
+    if library_for(type(field)).empty:
+        return Described(field, vectors), where
+    if type(field) not in (np.ndarray, np.recarray, np.void, np.ma.MaskedArray):
+        return _stacked_fields(field, vectors), where
+    return vectors if missing is None else np.ma.MaskedArray(vectors, _host_vectors(missing)), where

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from gpureduce import _core
 from gpureduce._arguments import traits_of
-from gpureduce._libraries import framework_of, is_lazy, unwrapped
+from gpureduce._libraries import framework_of, is_lazy, library_for, unwrapped
 from gpureduce._libraries.lists import LISTS
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import Expression
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
+from gpureduce._map.promotion import FLOAT16, FLOAT32
 
 
 def needs_dask(operand: object) -> bool:
@@ -24,6 +25,14 @@ def detached(operand: Any) -> Any:
     if isinstance(operand, Expression):
         return operand._over(detached(array) for array in operand._arrays)
     return framework.detach(operand)
+
+
+def is_autocast(operand: Any, code: int) -> bool:
+    """Whether PyTorch's autocast asks for float32, in place of an operand's 16-bit floats."""
+    arrays = operand._arrays if isinstance(operand, Expression) else (operand,)
+    return FLOAT16 <= code < FLOAT32 and any(
+        (asks := library_for(type(array)).autocasts) and asks(array) for array in arrays
+    )
 
 
 def only_where(where: Any, condition: Callable[..., Any], *arrays: object) -> object:
@@ -68,3 +77,6 @@ class Call(NamedTuple):
     def run(self, name: str, **changes: Any) -> Any:
         _, *arguments, options = self._replace(**changes)
         return _core.reduce(_core.OPERATIONS[name], *arguments, **options)
+
+    def with_options(self, **options: Any) -> "Call":
+        return self._replace(options=self.options | options)

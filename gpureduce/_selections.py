@@ -20,8 +20,8 @@ def min(
 ) -> Any:
     """Return the least element: NaN if there is one, and -0 before +0.
 
-    Where ``where`` leaves nothing, that is NaN or the integer type's largest value. A reduced axis
-    of length 0 is a ValueError, unless there is an ``initial``. See `sum` for the arguments.
+    Where ``where`` leaves nothing, a float is NaN. An integer is then a ValueError, and so is any
+    reduced axis of length 0, unless there is an ``initial``. See `sum` for the arguments.
     """
     if initial is None:
         return reduce(OPERATIONS["min"], a, None, where, axis, None, out, keepdims, device, stream)

@@ -13,6 +13,7 @@ from gpureduce._memory import require_host_memory
 from gpureduce._streams import LEGACY_STREAM
 
 CPU = -1
+ANY_COUNT = 2**63 - 1  # of the elements in a state
 
 Kind: TypeAlias = tuple[int, int, int]  # an operation, and the type codes of its x and y
 States: TypeAlias = NDArray[np.int64] | DeviceArray

@@ -25,7 +25,8 @@ def sum(
     Args:
         a: A NumPy, Numba, CuPy, PyTorch or JAX array, or anything else that holds one.
         axis: The axis or axes to reduce; all of them by default.
-        dtype: The result's type. The input is not cast first. Integer results wrap around.
+        dtype: The result's type. The input is not cast first. An integer result that does not fit
+            is an OverflowError, unless this or ``out`` names an integer type, in which it wraps.
         out: A host or device array to overwrite and return. Its type is the result's.
         keepdims: Leave the reduced axes in the result, with length 1.
         initial: One more element for each output. It is a number of the result's type.

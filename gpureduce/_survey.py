@@ -13,23 +13,22 @@ from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import TRACED, as_frame, exported, framework_of, is_lazy, unwrapped
 from gpureduce._libraries.masks import mask_of, missing_in
 from gpureduce._map.expression import Expression
-from gpureduce._selections import minmax
+from gpureduce._restated import only_where
 
 
 def as_lazy(array: object) -> Any:
     """Return the Dask array that this is or wraps, or None."""
     if isinstance(array, Expression):
-        return array.evaluate() if array._is_lazy() else None
-    return (
-        unwrapped(array) if hasattr(array, "__dask_graph__") and is_lazy(unwrapped(array)) else None
-    )
+        return array._magnitudes() if array._is_lazy() else None
+    inner = array if type(array) is np.ndarray else unwrapped(array)
+    return inner if is_lazy(inner) else None
 
 
 def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Return the shape of any array, and a type of NumPy's own that holds its elements."""
     if (lazy := as_lazy(array)) is not None:
         shape, code = lazy.shape, type_code(lazy.dtype, name)
-    elif hasattr(array, "columns") and (frame := as_frame(array, name)) is not None:
+    elif type(array) is not np.ndarray and (frame := as_frame(array, name)) is not None:
         shape, code = frame.shape, type_code(frame.dtype, name)
     else:
         shape, code = _core.describe(array, name)
@@ -69,7 +68,7 @@ def where_weighted(array: object, name: str, weights: object, where: object) -> 
     # A lazy `where`, and shapes that differ, are refused by the calls that follow.
     if missing is None or as_lazy(where) is not None or missing.shape != describe(array, name)[0]:
         return where
-    return ~missing & on_host(where, "where").astype(bool)
+    return only_where(where, np.logical_not, missing)
 
 
 def _needs_size(name: str) -> ValueError:
@@ -86,13 +85,13 @@ def ends(array: object, name: str, where: object, device: Any, stream: object) -
     shape, dtype = describe(array, name)
     if math.prod(shape) == 0:
         return np.empty(0, dtype)
-    if is_explaining():
-        note(f"survey: a first pass, described next, finds the least and greatest of {name}")
-        minmax(array, where=where, device=device, stream=stream)
+    note(f"survey: a first pass, described next, finds the least and greatest of {name}")
+    # Without the check, integers with no element give the greatest and then the least of all.
+    arguments = (array, None, where, None, None, None, False, device, stream)
+    both = _core.reduce(_core.OPERATIONS["minmax"], *arguments, checks=False)
+    if both is None:
         return np.empty(0, dtype)
-    found = np.array(
-        [on_host(end, name) for end in minmax(array, where=where, device=device, stream=stream)]
-    )
+    found = np.array([on_host(end, name) for end in both])
     if np.isnan(found[0]):
         kept = count_neq(
             array, np.nan, np.zeros((), int), where=where, device=device, stream=stream

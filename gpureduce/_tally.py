@@ -93,11 +93,11 @@ class Tally:
     """An array of exact sums, to which your own kernels add in any order.
 
     Pass `cells` to the kernel, and there call `gpureduce.numba.atomic_add`, or ``gr_atomic_add`` of
-    ``gpureduce/tally.h``. A cell takes 168 bytes for float32, and 544 for float64.
+    ``gpureduce/tally.h``. A cell takes 544 bytes for float64, and 168 for float32.
 
     Args:
         shape: An integer or a tuple.
-        dtype: float32 or float64. Each value is converted to it, and then added exactly.
+        dtype: float64 or float32. Each value is converted to it, and then added exactly.
         device: "cpu", "cuda" or "cuda:N". By default the current GPU if one is usable.
     """
 
@@ -107,7 +107,7 @@ class Tally:
     def __init__(
         self,
         shape: SupportsIndex | tuple[SupportsIndex, ...],
-        dtype: object = "float32",
+        dtype: object = "float64",
         device: str | None = None,
     ) -> None:
         self._cells = _new_cells(_as_shape(shape), _as_bits(dtype), _as_ordinal(device))
@@ -133,21 +133,26 @@ class Tally:
         ordinal = ordinal_of(self.cells)
         return "cpu" if ordinal == CPU else f"cuda:{ordinal}"
 
-    def sum(self, dtype: object = None, out: object = None, *, stream: object = None) -> Any:
+    def sum(
+        self, dtype: object = None, out: object = None, *, check: bool = True, stream: object = None
+    ) -> Any:
         """Return the exact sum of each cell, rounded once, where the tally lives.
 
-        After an add whose index was out of range it raises IndexError, until `clear`. In a CUDA
-        graph it gives NaN everywhere instead. ``stream`` is the one that the kernels ran on.
+        Args:
+            dtype, out: As for `gpureduce.sum`.
+            check: Wait for the GPU, and raise IndexError if an add's index was out of range since
+                the last `clear`. Without that, and in a CUDA graph, every result is then NaN.
+            stream: The one that the kernels run on. By default, the call is ordered with all.
         """
-        return _core.sum_tally(self._cells, dtype, out, stream)
+        return _core.sum_tally(self._cells, dtype, out, stream, check)
 
     def clear(self, *, stream: object = None) -> Self:
-        """Set every sum to zero, in the order of ``stream``, and return the tally."""
+        """Set every sum to zero, and return the tally. See `sum` for ``stream``."""
         _core.clear_tally(self._cells, stream)
         return self
 
-    def merge(self, other: "Tally") -> Self:
-        """Add all that ``other`` holds, on any device, and return the tally."""
+    def merge(self, other: "Tally", *, stream: object = None) -> Self:
+        """Add all that ``other`` holds, on any device, and return the tally. See `sum`."""
         if not isinstance(other, Tally):
             raise TypeError(f"other must be a Tally, not {type(other).__name__}")
         if (other.shape, other.dtype) != (self.shape, self.dtype):
@@ -156,8 +161,10 @@ class Tally:
                 f"but the tally is {self.dtype} of shape {self.shape}"
             )
         cells = (self.__copy__() if other is self else other)._cells
-        words = moved(cells.words, ordinal_of(self.cells))
-        _core.merge_tally(self._cells, cells._replace(words=words))
+        source, target = ordinal_of(cells.words), ordinal_of(self.cells)
+        if source not in (CPU, target):
+            _core.wait_for_gpu(source)
+        _core.merge_tally(self._cells, cells._replace(words=moved(cells.words, target)), stream)
         return self
 
     def __repr__(self) -> str:

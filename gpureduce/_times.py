@@ -1,22 +1,26 @@
 """Dates and time spans are reduced as their ticks, which are int64. NaT is the least of those."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpureduce._blocks import outline_of
+from gpureduce._counts import any
 from gpureduce._explain import is_explaining, note
 from gpureduce._libraries import is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.mapping import map
 from gpureduce._restated import Call, only_where
+from gpureduce._survey import on_host
 
 _NAT = -(2**63)
 _TAKEN = {"sum", "mean", "min", "max", "argmin", "argmax", "quantile linear"}
 
 
 def _check(call: Call, dtype: np.dtype[Any], action: str) -> None:
-    is_median = action != "quantile linear" or np.array_equal(call.options["fractions"], 0.5)
+    middle = 50 if call.options.get("in_percent") else 0.5
+    is_median = action != "quantile linear" or np.array_equal(call.options["fractions"], middle)
     if action not in _TAKEN or not is_median or (action, dtype.kind) == ("sum", "M"):
         raise TypeError(
             f"the input has type {dtype}. Only mean, median, min, max and their positions take "
@@ -44,9 +48,22 @@ def _nearest_middle(lower: Any, upper: Any) -> Any:
     return floor + ((lower ^ upper) & floor & 1)
 
 
-def _ticks_of_result(call: Call, action: str) -> Any:
+def _overflows(rough: Any, wrapped_sum: Any) -> Any:
+    """The float sum settles it, unless it was rounded to an end of the range. NaT is no span."""
+    turned = (wrapped_sum < 0) != (rough < 0)
+    return (abs(rough) > 2.0**63) | turned | (wrapped_sum == _NAT)
+
+
+def _unless_overflowed(dtype: np.dtype[Any], ticks: Any, overflows: Any) -> Any:
+    if any(overflows):
+        raise OverflowError(f"the sum does not fit {dtype}; cast the spans to a coarser unit first")
+    return ticks
+
+
+def _ticks_of_result(call: Call, action: str, dtype: np.dtype[Any]) -> Any:
     """Ties go to the even tick."""
     group = call.name.removesuffix(action)
+    call = call.with_options(checks=False)  # an output with no element becomes NaT below
 
     def count(where: object) -> Any:
         if group:
@@ -54,6 +71,7 @@ def _ticks_of_result(call: Call, action: str) -> Any:
         return call.run("count_geq", y=_NAT, where=where, options={})
 
     elements = count(call.where)
+    missing = 0 if call.skips_nan else count(only_where(call.where, lambda t: t == _NAT, call.x))
     if action == "mean":
         found = map(_nearest_mean, call.run(call.name), call.run(f"{group}sum"), elements)
     elif action == "quantile linear":
@@ -63,10 +81,18 @@ def _ticks_of_result(call: Call, action: str) -> Any:
         found = call.run(call.name)
     if action != "sum":
         found = map(lambda ticks, n: np.where(n == 0, _NAT, ticks), found, elements)
-    if not call.skips_nan:
-        missing = count(only_where(call.where, lambda t: t == _NAT, call.x))
-        found = map(lambda ticks, n: np.where(n > 0, _NAT, ticks), found, missing)
-    return map(lambda ticks: ticks, found).evaluate()
+    ticks = map(lambda ticks, n: np.where(n > 0, _NAT, ticks), found, missing).evaluate()
+    if action == "sum":
+        rough = call.run(call.name, dtype=np.float64)
+        wrong = map(lambda r, w, n: _overflows(r, w) & (n == 0), rough, found, missing).evaluate()
+        check = partial(_unless_overflowed, dtype)
+        ticks = (
+            ticks.map_blocks(check, wrong, meta=ticks._meta)
+            if call.is_lazy
+            else check(ticks, wrong)
+        )
+    # Labels of another library have made the ticks its own, and only NumPy holds times.
+    return ticks if call.is_lazy else on_host(ticks, "the result")[()]
 
 
 def reduce_times(given: Call) -> Any:
@@ -91,7 +117,8 @@ def reduce_times(given: Call) -> Any:
     if is_explaining():
         note("times: other passes count the elements and the NaTs, beside this one over the ticks")
         return call.run(call.name, out=None)
+    ticks = _ticks_of_result(call._replace(out=None), action, dtype)
     if call.out is None:
-        return _ticks_of_result(call, action).astype(dtype)
-    map(lambda ticks: ticks, _ticks_of_result(call._replace(out=None), action)).evaluate(call.out)
+        return ticks.astype(dtype)
+    map(lambda own: own, ticks).evaluate(call.out)
     return given.out

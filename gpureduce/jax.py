@@ -13,6 +13,7 @@ from jax.interpreters import ad, batching, mlir
 
 from gpureduce import _core
 from gpureduce._dtypes import numpy_dtype, type_code
+from gpureduce._libraries import require_version
 from gpureduce._map.operands import Shape
 from gpureduce._traced.batches import run_batch
 from gpureduce._traced.derivatives import is_differentiable, pull_back, push_forward
@@ -28,6 +29,8 @@ from gpureduce._traced.tracer import code_of, is_float
 from gpureduce._traced.words import words_of
 
 __all__: list[str] = []
+
+require_version("gpureduce under a JAX transform", "JAX", jax.__version__, "0.10.2")
 
 _TARGET = "gpureduce_step"
 _primitive = Primitive(_TARGET)
@@ -57,7 +60,10 @@ class _Jax:
         return isinstance(given, jax.Array | jax.core.Tracer)
 
     def adopt(self, array: Any, like: Any) -> Any:
-        return jnp.asarray(array)
+        """A step's types have no sharding. JAX gives the gradient of a gathered array its own."""
+        held = jnp.asarray(array)
+        sharding = jax.typeof(held).sharding
+        return jax.reshard(held, sharding.update(spec=jax.P())) if any(sharding.spec) else held
 
     def held_code(self, code: int) -> int:
         return type_code(jax.dtypes.canonicalize_dtype(numpy_dtype(code)), "the result")
@@ -134,7 +140,7 @@ def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
 
 
 def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
-    held = [jnp.asarray(array) for array in arrays]
+    held = [FRAMEWORK.adopt(array, None) for array in arrays]
     results, axis = run_batch(FRAMEWORK, from_text(text), held, size, axes)
     return results, [axis] * len(results)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numba import TypingError, types
 from numba.extending import overload, register_jitable
 
-from gpureduce._numba_targets import bits_of, fetch_add, set_flags, thread_number
+from gpureduce._numba_targets import bits_of, fetch_add, refuse_cells, set_flags, thread_number
 from gpureduce._tally import LAYOUT
 
 __all__ = ["atomic_add"]
@@ -36,7 +36,8 @@ def atomic_add(cells: Any, index: Any, value: Any) -> None:
     """Convert ``value`` to the type of a `gpureduce.Tally`, and add it exactly to one of its sums.
 
     Args:
-        cells: The tally's ``cells``.
+        cells: The whole of the tally's ``cells``. Any other array is a ValueError, or on a GPU
+            fails an assertion.
         index: A tuple with an integer for each axis, or one integer that counts through all cells.
             A negative one counts from the end. If it is out of range, the tally's ``sum`` raises.
         value: A real number.
@@ -66,11 +67,14 @@ def _compiled_atomic_add(cells: Any, index: Any, value: Any) -> Callable[..., No
 
 def _add(cells: Any, index: Any, value: Any) -> None:
     if len(cells) < _HEAD or cells[_TAG] >> 8 != _THIS_LAYOUT >> 8:
+        refuse_cells()
+        return
+    if cells[_TAG] != _THIS_LAYOUT:
+        set_flags(cells, _FAULTS, _OTHER_LAYOUT)
         return
     bits, plane_stride = int(cells[_BITS]), int(cells[_PLANE_STRIDE])
-    planes = 1 + (_BINS32 if bits == 32 else _BINS64)
-    if cells[_TAG] != _THIS_LAYOUT or len(cells) != _HEAD + planes * plane_stride:
-        set_flags(cells, _FAULTS, _OTHER_LAYOUT)
+    if len(cells) != _HEAD + (1 + (_BINS32 if bits == 32 else _BINS64)) * plane_stride:
+        refuse_cells()
         return
     place = _flat_place(cells, index)
     if place < 0:

@@ -4,6 +4,7 @@ Calls import this as they need it. Import it yourself only before `torch.export.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,7 +20,8 @@ from gpureduce._traced.step import Step, from_text, shape_of_results, to_text
 
 __all__: list[str] = []
 
-_OPERATOR = "gpureduce::step"
+# A compiled program runs the second operator outside its CUDA graphs.
+_OPERATORS = {"step": (), "waiting_step": getattr(torch.Tag, "cudagraph_unsafe", ())}
 
 
 def _take(array: Any, labels: Any, axis: int) -> Any:
@@ -109,10 +111,33 @@ def _batch(text: str, size: Any, arrays: Sequence[Any], axes: Sequence[Any]) -> 
     return run_batch(FRAMEWORK, from_text(text), arrays, size, axes)
 
 
+def _is_sparse(given: Any) -> bool:
+    return given is not None and given.layout is not torch.strided
+
+
+def _derived(derive: Callable[[Any], list[Any]], given: Sequence[Any]) -> list[Any]:
+    """Apply a derivative to the gradients or the tangents, in whichever form they arrive."""
+    # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
+    batches = [
+        own for own in given if own is not None and torch._C._functorch.is_legacy_batchedtensor(own)
+    ]
+    if not batches:
+        return derive([own.to_dense() if _is_sparse(own) else own for own in given])
+    remove, add = torch._remove_batch_dim, torch._add_batch_dim
+    level = max(n for n in range(1, 64) if n == 1 or len(remove(batches[0], n, 0, 0)))
+    count = len(remove(batches[0], level, 0, 0))
+    plain = [None if own is None else remove(own, level, count, 0) for own in given]
+    each = [
+        _derived(derive, [None if own is None else own[i] for own in plain]) for i in range(count)
+    ]
+    found = zip(*each, strict=True)
+    return [None if own[0] is None else add(torch.stack(own), 0, level) for own in found]
+
+
 def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
     if not is_differentiable(ctx.step):
         return [None] * len(wanted)
-    return pull_back(*_saved(ctx), gradients, wanted)
+    return _derived(partial(pull_back, *_saved(ctx), wanted=wanted), gradients)
 
 
 class _Recorded(torch.autograd.Function):  # type: ignore[misc]
@@ -136,9 +161,10 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(text: str, size: Any, *arrays: Any) -> tuple[Any, ...]:
+        step, ours = from_text(text), torch.ops.gpureduce
         if FRAMEWORK.can_wait(arrays):
-            return _execute(from_text(text), arrays, size)
-        return tuple(torch.ops.gpureduce.step(list(arrays), text, size))
+            return _execute(step, arrays, size)
+        return tuple((ours.waiting_step if step.waits else ours.step)(list(arrays), text, size))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -151,7 +177,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
         if not is_differentiable(ctx.step):
             return tuple(None for _ in range(ctx.step.results))
         saved = _saved(ctx)
-        pairs = zip(push_forward(*saved, tangents), saved[-1], strict=True)
+        pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
         return tuple(torch.zeros_like(result) if own is None else own for own, result in pairs)
 
     @staticmethod
@@ -180,11 +206,15 @@ def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> 
     _save(ctx, from_text(text), size, arrays, output)
 
 
-torch.library.define(_OPERATOR, "(Tensor[] arrays, str step, SymInt size) -> Tensor[]")
-torch.library.impl(
-    _OPERATOR, "default", lambda arrays, text, size: list(_execute(from_text(text), arrays, size))
-)
-torch.library.register_fake(_OPERATOR, _fake)
-torch.library.register_vmap(_OPERATOR, _batch_operator)
-# An exported program holds the operator without its wrapper.
-torch.library.register_autograd(_OPERATOR, _backward_of_operator, setup_context=_save_for_operator)
+def _run_operator(arrays: list[Any], text: str, size: int) -> list[Any]:
+    return list(_execute(from_text(text), arrays, size))
+
+
+for _short, _tags in _OPERATORS.items():
+    _name = f"gpureduce::{_short}"
+    torch.library.define(_name, "(Tensor[] arrays, str step, SymInt size) -> Tensor[]", tags=_tags)
+    torch.library.impl(_name, "default", _run_operator)
+    torch.library.register_fake(_name, _fake)
+    torch.library.register_vmap(_name, _batch_operator)
+    # An exported program holds the operator without its wrapper.
+    torch.library.register_autograd(_name, _backward_of_operator, setup_context=_save_for_operator)

@@ -16,7 +16,7 @@ GR_INLINE gr_result gr_count_round(const gr_recipe *recipe, gr_finish finish, gr
                                    GR_UNUSED int32_t count) {
     const uint64_t answer = finish == GR_ANY ? hits != 0 : finish == GR_NONE ? hits == 0 : hits;
     const gr_type type = recipe->result_type;
-    return gr_result_of(gr_is_real(type)  ? gr_convert_rarely(type, GR_UINT64, answer)
+    return gr_result_of(gr_is_real(type)  ? gr_convert_to_result(recipe, GR_UINT64, answer)
                         : type == GR_BOOL ? answer != 0
                                           : answer,
                         true);

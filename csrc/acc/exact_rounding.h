@@ -21,17 +21,29 @@ GR_INLINE gr_big gr_big_of_sum(uint32_t *digits, const int64_t *state, ptrdiff_t
                            layout.words - GR_FIRST_LIMB, stride, layout.lowest, skips_low);
 }
 
+// Both the number and the type must be integers.
+GR_INLINE bool gr_big_fits_type(gr_type type, const gr_big *big) {
+    const uint64_t size = (uint64_t)gr_big_digit(big, 1) << 32 | gr_big_digit(big, 0);
+    const bool is_negative = big->negative && size != 0;
+    return big->length <= 2 &&
+           gr_wide_fits(type, gr_wide_of(is_negative ? 0 - size : size, -(int64_t)is_negative));
+}
+
 // An integer result is the low bits.
-GR_INLINE uint64_t gr_round_big(gr_type type, const gr_big *sum, uint64_t divisor) {
+GR_INLINE uint64_t gr_round_big(const gr_recipe *recipe, const gr_big *sum, uint64_t divisor) {
+    const gr_type type = recipe->result_type;
     if (gr_is_real(type))
         return gr_round_to(type, gr_big_divide_by_count(sum, divisor));
+    if (recipe->overflow && !gr_big_fits_type(type, sum))
+        gr_note_overflow(recipe);
     uint64_t low = (uint64_t)gr_big_digit(sum, 1) << 32 | gr_big_digit(sum, 0);
     return type == GR_BOOL ? sum->length != 0 : sum->negative ? 0 - low : low;
 }
 
 // `digits` has room for the sum's limbs.
-GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *state,
+GR_INLINE uint64_t gr_round_sum(const gr_recipe *recipe, gr_finish finish, const int64_t *state,
                                 ptrdiff_t stride, gr_sum_layout layout, uint32_t *digits) {
+    const gr_type type = recipe->result_type;
     int64_t divisor = finish == GR_MEAN ? state[GR_COUNT_WORD * stride] : 1;
     double special = divisor == 0 ? (double)NAN : gr_special_of(state, stride, layout);
     if (special != 0)
@@ -39,7 +51,7 @@ GR_INLINE uint64_t gr_round_sum(gr_type type, gr_finish finish, const int64_t *s
     gr_big sum = gr_big_of_sum(digits, state, stride, layout, gr_is_real(type));
     if (finish == GR_ANY || finish == GR_NONE)
         return gr_convert_element(type, GR_BOOL, (sum.length != 0) == (finish == GR_ANY));
-    return gr_round_big(type, &sum, (uint64_t)divisor);
+    return gr_round_big(recipe, &sum, (uint64_t)divisor);
 }
 
 // The initial element may have lower bits than the state, so there is room for those of any double.
@@ -57,7 +69,7 @@ GR_NOINLINE uint64_t gr_round_with_initial(const gr_recipe *recipe, const int64_
     sum.exponent -= 32 * room;
     sum.length += sum.length > 0 ? room : 0;
     gr_big_add_signed(&sum, initial.value);
-    return gr_round_big(type, &sum, 1);
+    return gr_round_big(recipe, &sum, 1);
 }
 
 GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
@@ -66,7 +78,7 @@ GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
     if (recipe->has_initial)
         return gr_round_with_initial(recipe, state, stride, digits);
     const gr_sum_layout only = {0, recipe->sum[0].words, recipe->sum[0].lowest};
-    return gr_round_sum(recipe->result_type, finish, state, stride, only, digits);
+    return gr_round_sum(recipe, finish, state, stride, only, digits);
 }
 
 GR_INLINE bool gr_has_degrees(const gr_recipe *recipe, uint64_t count) {
@@ -92,8 +104,8 @@ GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish
     uint32_t first_digits[GR_MOST_LIMBS];
     uint32_t second_digits[GR_MOST_PRODUCT_LIMBS + 2]; // and times a count
     if (finish == GR_TOTAL || finish == GR_MEAN || finish == GR_DOT)
-        return gr_round_sum(type, finish, state, stride, finish == GR_DOT ? layouts[1] : layouts[0],
-                            second_digits);
+        return gr_round_sum(recipe, finish, state, stride,
+                            finish == GR_DOT ? layouts[1] : layouts[0], second_digits);
 
     gr_big first = gr_big_of_sum(first_digits, state, stride, layouts[0], false);
     gr_big second = gr_big_of_sum(second_digits, state, stride, layouts[1], false);

@@ -17,7 +17,7 @@ GR_INLINE gr_extremes_total gr_extremes_merge(gr_extremes_total a, GR_UNUSED int
     return merged;
 }
 
-// With no element, the result is NaN or an integer type's identity.
+// With no element, the result is NaN. An integer is its type's identity, which the engine refuses.
 GR_INLINE gr_result gr_extremes_round(const gr_recipe *recipe, gr_finish finish,
                                       gr_extremes_total keys, GR_UNUSED int32_t count) {
     const gr_type type = recipe->x_type;
@@ -28,12 +28,14 @@ GR_INLINE gr_result gr_extremes_round(const gr_recipe *recipe, gr_finish finish,
     }
     const uint64_t greatest = gr_element_of_key(type, keys.greatest);
     const uint64_t least = gr_element_of_key(type, ~keys.not_least);
-    if (gr_is_nan(type, greatest) || gr_is_nan(type, least))
+    const bool is_empty = (keys.greatest | keys.not_least) == 0;
+    if (gr_is_nan(type, greatest) || gr_is_nan(type, least) ||
+        (is_empty && gr_is_real(recipe->result_type)))
         return gr_result_of(gr_nan_bits(recipe->result_type), true);
     const uint64_t chosen = finish == GR_LEAST ? least : greatest;
     return gr_result_of(recipe->result_type == type && type != GR_BOOL
                             ? chosen
-                            : gr_convert_rarely(recipe->result_type, type, chosen),
+                            : gr_convert_to_result(recipe, type, chosen),
                         true);
 }
 

@@ -86,7 +86,8 @@ GR_INLINE uint64_t gr_round_slot(const gr_recipe *recipe, const gr_groups *group
         return gr_round_sums(recipe, finish, slot, stride);
     const uint64_t word = (uint64_t)*slot;
     if (groups->slot.kind == GR_SLOT_COUNT)
-        return gr_convert_element(recipe->result_type, GR_INT64, word);
+        return recipe->result_type == GR_INT64 ? word
+                                               : gr_convert_to_result(recipe, GR_INT64, word);
     return gr_extremes_round(recipe, finish, gr_extremes_of_slot(recipe, word), 0).bits;
 }
 

@@ -25,9 +25,11 @@ GR_INLINE gr_result gr_integer_sum_round(const gr_recipe *recipe, gr_finish fini
     if (gr_is_real(type))
         return gr_result_of(
             gr_round_real_total(finish, type, gr_enclosure_of_wide(sum), count).bits, true);
-    return gr_result_of(type == GR_BOOL ? (sum.low | (uint64_t)sum.high) != 0
-                                        : sum.low + (recipe->has_initial ? recipe->initial : 0),
-                        true);
+    if (recipe->has_initial)
+        sum = gr_wide_add(sum, gr_wide_of_integer(type, recipe->initial));
+    if (recipe->overflow && !gr_wide_fits(type, sum))
+        gr_note_overflow(recipe);
+    return gr_result_of(type == GR_BOOL ? (sum.low | (uint64_t)sum.high) != 0 : sum.low, true);
 }
 
 GR_INLINE gr_deposit gr_integer_sum_deposit(const gr_recipe *recipe, gr_integer_sum_total sum,

@@ -26,12 +26,12 @@ GR_INLINE gr_position_total gr_total_of_end(gr_finish finish, uint64_t position,
     return total;
 }
 
-// With no element, the result is NaN, or 0 in an integer type.
+// With no element, the result is NaN, or an integer 0 that the engine refuses.
 GR_NOINLINE uint64_t gr_round_end(const gr_recipe *recipe, gr_position_total end) {
     const gr_type type = recipe->result_type;
     if (end.key == 0 || gr_is_nan(recipe->x_type, end.not_position))
         return gr_is_real(type) ? gr_nan_bits(type) : 0;
-    return gr_convert_element(type, recipe->x_type, end.not_position);
+    return gr_convert_to_result(recipe, recipe->x_type, end.not_position);
 }
 
 // With no element, a position is -1.
@@ -42,7 +42,7 @@ GR_INLINE gr_result gr_position_round(const gr_recipe *recipe, gr_finish finish,
     const uint64_t position = ~best.not_position;
     return gr_result_of(recipe->result_type == GR_INT64
                             ? position
-                            : gr_convert_rarely(recipe->result_type, GR_INT64, position),
+                            : gr_convert_to_result(recipe, GR_INT64, position),
                         true);
 }
 

@@ -12,8 +12,8 @@ typedef struct {
     uint32_t count, length;
 } gr_prefix_parts;
 
-// Integer results wrap around, so they need no enclosure. A bool tells whether the whole sum is
-// zero.
+// Integer results are summed modulo 2^64, so they need no enclosure. A bool tells whether the whole
+// sum is zero.
 GR_INLINE bool gr_prefixes_wrap(const gr_recipe *recipe) {
     return !gr_is_real(recipe->result_type) && recipe->result_type != GR_BOOL;
 }
@@ -25,6 +25,18 @@ GR_INLINE bool gr_prefixes_need_states(const gr_recipe *recipe) {
 // Returns a state's sum of integers, modulo 2^64.
 GR_INLINE uint64_t gr_wrapped_sum(const int64_t *state) {
     return (uint64_t)state[GR_FIRST_LIMB] + ((uint64_t)state[GR_FIRST_LIMB + 1] << 32);
+}
+
+// Returns a word that is negative unless `sum`, which is before + x modulo 2^64, is the true sum.
+GR_INLINE uint64_t gr_overflow_of_add(bool is_signed, uint64_t before, uint64_t x, uint64_t sum) {
+    return is_signed ? (before ^ sum) & (x ^ sum) : (before & x) | ((before | x) & ~sum);
+}
+
+// Whether a wrapped sum can start from the base, and still tell of every overflow.
+GR_NOINLINE bool gr_base_fits(const gr_recipe *recipe, const int64_t *base) {
+    uint32_t digits[GR_MOST_LIMBS];
+    const gr_big big = gr_big_of_sum(digits, base, 1, recipe->sum[0], false);
+    return gr_big_fits_type(recipe->result_type, &big);
 }
 
 // The highest digits go first, so that what is lost is least.
@@ -72,7 +84,8 @@ GR_NOINLINE uint64_t gr_extend_exactly(const gr_recipe *recipe, gr_exact_prefix 
                                           gr_enclosure_of_double(gr_real_value(recipe->x_type, x)));
         const gr_result result =
             gr_round_real_total(GR_TOTAL, recipe->result_type, prefix->near, 1);
-        if (result.proved && !recipe->force_exact)
+        // An enclosure that began as unknown has not seen the NaNs and infinities of the state.
+        if (result.proved && gr_is_finite(prefix->near.head) && !recipe->force_exact)
             return result.bits;
         prefix->near = gr_enclose_state(recipe, prefix->state);
     }

@@ -24,9 +24,13 @@ GR_INLINE uint64_t gr_low_bits_of(double integer) {
     return value.negative ? 0 - magnitude : magnitude;
 }
 
-GR_INLINE gr_result gr_round_integer_enclosure(gr_type type, gr_enclosure sum) {
-    uint64_t bits = gr_low_bits_of(sum.head) + gr_low_bits_of(sum.tail);
-    return gr_result_of(type == GR_BOOL ? sum.head != -sum.tail : bits, sum.error_bound == 0);
+// A sum that is near the end of its type is left to the exact pass, which tells of an overflow.
+GR_INLINE gr_result gr_round_integer_enclosure(const gr_recipe *recipe, gr_enclosure sum) {
+    const gr_type type = recipe->result_type;
+    const uint64_t bits = gr_low_bits_of(sum.head) + gr_low_bits_of(sum.tail);
+    const bool fits = !recipe->overflow || fabs(sum.head + sum.tail) < (double)gr_sign_bit(type);
+    return gr_result_of(type == GR_BOOL ? sum.head != -sum.tail : bits,
+                        sum.error_bound == 0 && fits);
 }
 
 GR_INLINE gr_enclosure gr_enclose_weighted_mean(gr_enclosure weights, gr_enclosure products) {
@@ -45,7 +49,7 @@ GR_NOINLINE gr_result gr_products_round(const gr_recipe *recipe, gr_finish finis
     if (gr_has_false_nan(recipe, sums.weights, sums.products))
         return gr_result_of(0, false);
     if (!gr_is_real(recipe->result_type))
-        return gr_round_integer_enclosure(recipe->result_type, sums.products);
+        return gr_round_integer_enclosure(recipe, sums.products);
     const gr_enclosure value =
         finish == GR_DOT ? sums.products : gr_enclose_weighted_mean(sums.weights, sums.products);
     return gr_round_real_total(GR_TOTAL, recipe->result_type, value, count);

@@ -42,9 +42,12 @@ GR_INLINE uint64_t gr_key_beyond(const gr_search *search, gr_radix_pass pass) {
     return search->prefix + gr_search_span(pass) + 1 + ~search->not_gap;
 }
 
-// The position is NumPy's, in float64.
-GR_INLINE gr_search gr_begin_search(gr_finish method, int64_t count, double fraction) {
-    const double position = (double)(count > 0 ? count - 1 : 0) * fraction;
+// The position is computed in float64. A percentage is divided last, so that 29 of 100 is whole.
+GR_INLINE gr_search gr_begin_search(const gr_recipe *recipe, int64_t count, double fraction) {
+    const gr_finish method = recipe->finish[0];
+    const double last = (double)(count > 0 ? count - 1 : 0);
+    const double position =
+        recipe->in_percent ? fmin(last * fraction / 100, last) : last * fraction;
     const double lower = method == GR_HIGHER    ? ceil(position)
                          : method == GR_NEAREST ? rint(position)
                                                 : floor(position);
@@ -110,7 +113,7 @@ GR_NOINLINE uint64_t gr_round_quantile(const gr_recipe *recipe, gr_neighbours fo
         return recipe->fills ? recipe->fill : gr_is_real(type) ? gr_nan_bits(type) : 0;
     const uint64_t a = gr_element_of_key(recipe->x_type, found.lower);
     const uint64_t b = gr_element_of_key(recipe->x_type, found.upper);
-    return found.weight == 0 || a == b ? gr_convert_element(type, recipe->x_type, a)
+    return found.weight == 0 || a == b ? gr_convert_to_result(recipe, recipe->x_type, a)
                                        : gr_interpolate(recipe, a, b, found.weight);
 }
 

@@ -5,6 +5,7 @@
 
 #include "numeric/keys.h"
 #include "numeric/limbs.h"
+#include "numeric/wide.h"
 
 // All that the walks and drivers know about an accumulator. acc/table.h has the row of each.
 typedef struct {
@@ -64,6 +65,11 @@ typedef struct {
     };
     bool joins_x, joins_y; // the input is complex, and its parts meet only in the rounding
     bool conjugates;       // x
+    bool in_percent;       // the fractions of quantiles run from 0 to 100
+    int8_t product_bits;   // integer products of up to so many bits cannot overflow their sum
+    // NULL if integer results wrap around. Otherwise one that does not fit its type sets this word,
+    // which is in host memory that the job's device can write.
+    uint32_t *overflow;
     double ddof;
     int state_words;
     gr_sum_layout sum[GR_MOST_SUMS]; // within a state; one that it lacks has no words
@@ -79,6 +85,21 @@ GR_INLINE bool gr_takes_an_end(gr_finish finish) {
 
 GR_INLINE bool gr_is_quantile(gr_finish finish) {
     return finish >= GR_LINEAR;
+}
+
+GR_INLINE void gr_note_overflow(const gr_recipe *recipe) {
+#ifdef __CUDACC__
+    *recipe->overflow = 1;
+#else
+    __atomic_store_n(recipe->overflow, 1, __ATOMIC_RELAXED);
+#endif
+}
+
+// Converts an element or a position to the result's type. It is a call, as kernels seldom need it.
+GR_NOINLINE uint64_t gr_convert_to_result(const gr_recipe *recipe, gr_type from, uint64_t bits) {
+    if (recipe->overflow && !gr_wide_fits(recipe->result_type, gr_wide_of_integer(from, bits)))
+        gr_note_overflow(recipe);
+    return gr_convert_element(recipe->result_type, from, bits);
 }
 
 GR_INLINE gr_key_masks gr_key_masks_for(const gr_recipe *recipe) {

@@ -58,7 +58,7 @@ GR_NOINLINE uint64_t gr_round_cell_exactly(const gr_recipe *recipe, const int64_
         sum.exponent = gr_exponent_of_bin(type, bin);
         gr_add_term(state, gr_term_of(sum, layout));
     }
-    return gr_round_sum(recipe->result_type, GR_TOTAL, state, 1, layout, digits);
+    return gr_round_sum(recipe, GR_TOTAL, state, 1, layout, digits);
 }
 
 // A graph cannot raise an exception, so after a fault every result is NaN.

@@ -11,6 +11,7 @@ typedef enum {
     GR_VALUE_ERROR,
     GR_AXIS_ERROR,
     GR_INDEX_ERROR,
+    GR_OVERFLOW_ERROR,
     GR_MEMORY_ERROR,
     GR_CUDA_ERROR,
     GR_CALLER_ERROR // one of the caller's own functions failed, and the caller knows why

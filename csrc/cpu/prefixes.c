@@ -160,7 +160,9 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     locate(&task, 0, (int)first, task.origin);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    const bool needs_states = gr_prefixes_need_states(&job->recipe);
+    bool needs_states = gr_prefixes_need_states(&job->recipe);
+    for (int lane = 0; job->recipe.overflow && task.bases && lane < task.lanes; lane++)
+        needs_states |= !gr_base_fits(&job->recipe, base_of(&task, lane));
     if (!needs_states)
         first_pass(&task);
     for (int lane = 0; lane < task.lanes; lane++)

@@ -10,7 +10,8 @@
 #include "threads/pool.h"
 
 enum {
-    LONGEST_WHOLE_LINE = 1 << 15, // whose keys stay in the second cache
+    LONGEST_WHOLE_LINE = 1 << 15,  // whose keys stay in the second cache
+    LONGEST_WHOLE_GROUP = 1 << 21, // which takes some tens of milliseconds
     CELL_BITS = 13,
     STRIP = 16,       // columns, which share their cache lines
     STRIP_ROWS = 128, // of which the first cache holds so many
@@ -20,10 +21,10 @@ enum {
 
 gr_selection_plan gr_cpu_selection_plan(GR_UNUSED const gr_backend *backend, const gr_job *job) {
     return (gr_selection_plan){job->segments || gr_space_size(&job->reduced) <= LONGEST_WHOLE_LINE,
-                               CELL_BITS};
+                               CELL_BITS, LONGEST_WHOLE_GROUP};
 }
 
-// A unit is a strip of lines, or one column of a group, or a range of a strip that is counted.
+// A unit is a strip of lines, or one column of a group, or a range of either that is counted.
 typedef struct {
     const gr_cpu_backend *cpu;
     const gr_job *job;
@@ -98,6 +99,8 @@ static void store_quantile(const gr_job *job, int64_t offset, int64_t which, gr_
 
 static bool select_from_lines(selection_task *self, gr_error *error) {
     const gr_job *job = self->grid->job;
+    if (job->segments && self->entries.end - self->entries.begin > LONGEST_WHOLE_GROUP)
+        return true;
     // Lines that lie a power of two apart would evict each other.
     const int64_t pitch = self->entries.end - self->entries.begin + 8;
     if (!make_room(self, pitch * (self->lanes + 1), error))
@@ -110,7 +113,7 @@ static bool select_from_lines(selection_task *self, gr_error *error) {
     for (const line *own = self->line; own < self->line + self->lanes; own++) {
         for (int64_t which = 0; which < job->result_axis.length; which++) {
             const gr_search search =
-                gr_begin_search(job->recipe.finish[0], own->count, job->quantiles.fraction[which]);
+                gr_begin_search(&job->recipe, own->count, job->quantiles.fraction[which]);
             gr_neighbours found = {0, 0, search.weight, own->count == 0, own->nans > 0};
             if (!found.is_empty && (!found.has_nan || job->recipe.skips_nan))
                 self->grid->cpu->loops->select_keys(self->memory + (own - self->line) * pitch,
@@ -163,6 +166,12 @@ static bool count_keys(selection_task *self, gr_error *error) {
     return true;
 }
 
+// Groups are counted one at a time.
+static gr_range entries_of_line(const gr_job *job) {
+    return job->segments ? gr_segment_of(job->segments, 0)
+                         : (gr_range){0, (uint32_t)job->reduced.dim[0].extent};
+}
+
 static void take_unit(selection_task *self, int64_t unit) {
     const selection_grid *grid = self->grid;
     const gr_job *job = grid->job;
@@ -175,13 +184,14 @@ static void take_unit(selection_task *self, int64_t unit) {
     first->count = first->nans = 0;
     gr_space_locate(&job->kept, 0, unit % strips / grid->strips * across->extent + column,
                     first->at);
-    const int64_t length = job->reduced.dim[0].extent;
-    if (job->segments) {
+    if (job->segments && job->task != GR_COUNT_KEYS) {
         self->entries = gr_segment_of(job->segments, (uint32_t)range);
         first->at[GR_OUT] += range * job->group_step;
     } else {
-        self->entries = (gr_range){(uint32_t)(length * range / grid->ranges),
-                                   (uint32_t)(length * (range + 1) / grid->ranges)};
+        const gr_range all = entries_of_line(job);
+        const int64_t length = all.end - all.begin;
+        self->entries = (gr_range){all.begin + (uint32_t)(length * range / grid->ranges),
+                                   all.begin + (uint32_t)(length * (range + 1) / grid->ranges)};
     }
     for (line *own = first + 1; own < first + self->lanes; own++) {
         *own = own[-1];
@@ -215,17 +225,15 @@ bool gr_share_selection(const gr_cpu_backend *cpu, const gr_job *job, gr_error *
     }
     const gr_segments *segments = job->segments;
     const int64_t width = job->kept.dim[0].extent;
-    const int64_t length = job->reduced.dim[0].extent;
+    const int64_t length = segments ? segments->mean_length : job->reduced.dim[0].extent;
     selection_grid grid = {cpu, job, .lock = PTHREAD_MUTEX_INITIALIZER};
     // One group may hold nearly all rows, so its columns are taken one by one.
     grid.lanes = segments || gr_walks_rows(job) ? 1 : gr_min(width, STRIP);
     grid.strips = gr_ceil_div(width, grid.lanes);
-    grid.ranges = segments                     ? segments->groups
-                  : job->task == GR_COUNT_KEYS ? gr_ceil_div(length, TASK_ELEMENTS)
-                                               : 1;
+    const int64_t pieces = job->task == GR_COUNT_KEYS ? gr_ceil_div(length, TASK_ELEMENTS) : 1;
+    grid.ranges = pieces * (segments ? segments->groups : 1);
     grid.units = gr_space_size(&job->kept) / width * grid.strips * grid.ranges;
-    const int64_t unit_length = segments ? segments->mean_length : length / grid.ranges;
-    grid.task_units = gr_ceil_div(TASK_ELEMENTS, (unit_length + 1) * grid.lanes);
+    grid.task_units = gr_ceil_div(TASK_ELEMENTS, (length / gr_max(pieces, 1) + 1) * grid.lanes);
     return gr_parallel_for(gr_ceil_div(grid.units, grid.task_units), job->threads, run_task, &grid,
                            error);
 }
@@ -247,8 +255,7 @@ static void narrow_line(const gr_job *job, gr_line_searches *all, int64_t out) {
     for (int64_t s = 0; s < job->result_axis.length; s++) {
         gr_search *search = &all->search[s];
         if (pass.known == 0)
-            *search =
-                gr_begin_search(job->recipe.finish[0], all->count, job->quantiles.fraction[s]);
+            *search = gr_begin_search(&job->recipe, all->count, job->quantiles.fraction[s]);
         const int64_t *own = cells + (pass.known == 0 ? 0 : s << pass.bits);
         uint64_t next_rank = search->rank + 1;
         const uint64_t lower =

@@ -29,6 +29,14 @@ typedef struct {
     bool weighs_entries; // the weights lie along the indices, and not along the labels
 } gr_group_options;
 
+// An integer has no infinity for a result that is too large, and no NaN for an extreme of nothing.
+// So a call checks for those two, unless it is told otherwise.
+typedef enum {
+    GR_USUAL_CHECKS, // a result wraps around if `dtype` or `out` names its type
+    GR_ALL_CHECKS,   // it does not even then, since that type was not the user's choice
+    GR_NO_CHECKS,    // it always does, and an extreme of nothing is the identity of its type
+} gr_checks;
+
 // A request is one call of an operation. Zero is the default of every option except `dtype`.
 typedef struct {
     const gr_operation *operation;
@@ -39,15 +47,17 @@ typedef struct {
     gr_axes axes;
     bool keepdims;
     gr_dtype dtype; // of the results, or GR_DEFAULT_DTYPE
+    gr_checks checks;
     double ddof;
     const uint64_t *fill;    // NULL, or the bits of the result of a group with no element
+    bool fill_is_nan;        // so the results are floats by default
     const uint64_t *initial; // NULL, or one more element for each output, as gr_recipe has it
-    // The quantiles to find, each from 0 to 1. They get the first axis of the results, unless there
-    // is one and it `is_bare`.
+    // The quantiles to find, each from 0 to 1, or to 100 `in_percent`. They get the first axis of
+    // the results, unless there is one and it `is_bare`.
     struct {
         const double *fraction;
         int64_t count;
-        bool is_bare;
+        bool is_bare, in_percent;
     } quantiles;
     const gr_array *bases; // NULL, or the states that running sums start from, with kept dimensions
     gr_strategy strategy;
@@ -78,7 +88,8 @@ bool gr_infer(const gr_request *request, gr_outline *outline, gr_error *error);
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error);
 
 // The results have the outline's shape and type. If the request makes states, there is one: an
-// array of states (engine/states.h) that are all empty.
+// array of states (engine/states.h) that are all empty. Where an integer result may need refusing,
+// this waits for the GPU (engine/checks.h).
 bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
 

@@ -47,6 +47,8 @@ static bool choose_for_gpu_data(gr_execution *self, const gr_array *resident, bo
 }
 
 static bool read_settings(gr_execution *self, gr_error *error) {
+    if (self->has_settings)
+        return gr_thread_count(&self->threads, error);
     self->force_exact =
         gr_exact_pass_is_forced() || (self->device == GR_CPU && !gr_cpu_reports_inexact());
     // Beside a GPU the CPU has only small chores, which are not worth a look at the environment.

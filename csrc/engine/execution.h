@@ -12,6 +12,7 @@ typedef struct {
     gr_caller *caller; // or NULL
 
     const char *reason; // why that device, for people
+    bool has_settings;  // the last two are set already, so the environment is not read
     int threads;
     const gr_loops *loops;
     bool force_exact;

@@ -12,7 +12,8 @@
 static bool fits_table(const gr_job *job) {
     const gr_recipe *recipe = &job->recipe;
     return !job->members && !recipe->traits.weighs && !recipe->traits.finds_positions &&
-           !(recipe->fills && recipe->traits.selects && !gr_is_real(recipe->x_type));
+           !(recipe->traits.selects && !gr_is_real(recipe->x_type) &&
+             (recipe->fills || gr_is_real(recipe->result_type)));
 }
 
 // The table costs time for each element and for each word, and sorting for each label. Exact

@@ -17,8 +17,8 @@ static bool check_input_types(const gr_request *request, gr_error *error) {
         if (array && gr_is_complex(array->dtype) && !takes_complex(request->operation, i))
             return GR_FAIL(error, GR_TYPE_ERROR,
                            "%s has type %s, and %.*s needs real numbers there", array->name,
-                           gr_dtype_names[array->dtype],
-                           (int)strcspn(request->operation->name, " "), request->operation->name);
+                           gr_dtype_names[array->dtype], gr_name_length(request->operation),
+                           request->operation->name);
         if (array && gr_is_complex(array->dtype) && request->initial)
             return GR_FAIL(error, GR_TYPE_ERROR, "initial cannot be given with complex numbers");
     }
@@ -43,9 +43,12 @@ static bool infer_types(const gr_request *request, gr_outline *outline, gr_error
     const gr_array *y = other ? other : x;
     outline->recipe = gr_default_recipe(request->operation, x->dtype, y->dtype);
     outline->recipe.ddof = request->ddof;
+    outline->recipe.in_percent = request->quantiles.in_percent;
     outline->results = gr_result_count(&outline->recipe);
     const gr_dtype natural = gr_natural_dtype(request->operation, x->dtype, &outline->recipe);
-    const gr_dtype asked = request->dtype == GR_DEFAULT_DTYPE ? natural : request->dtype;
+    const gr_dtype usual =
+        request->fill_is_nan && !gr_is_real(gr_part_type(natural)) ? GR_FLOAT64 : natural;
+    const gr_dtype asked = request->dtype == GR_DEFAULT_DTYPE ? usual : request->dtype;
     return gr_set_result_type(outline, natural, asked, "dtype", error) &&
            (!request->out ||
             gr_set_result_type(outline, natural, request->out->dtype, "the type of out", error));
@@ -118,9 +121,10 @@ static void infer_shape_of_prefixes(const gr_request *request, gr_outline *outli
 }
 
 static bool add_axis_of_quantiles(const gr_request *request, gr_shape *shape, gr_error *error) {
+    const int whole = request->quantiles.in_percent ? 100 : 1;
     for (int64_t i = 0; i < request->quantiles.count; i++)
-        if (!(request->quantiles.fraction[i] >= 0 && request->quantiles.fraction[i] <= 1))
-            return GR_FAIL(error, GR_VALUE_ERROR, "q must be from 0 to 1, and has %g",
+        if (!(request->quantiles.fraction[i] >= 0 && request->quantiles.fraction[i] <= whole))
+            return GR_FAIL(error, GR_VALUE_ERROR, "q must be from 0 to %d, and has %g", whole,
                            request->quantiles.fraction[i]);
     if (request->quantiles.is_bare)
         return true;
@@ -143,8 +147,9 @@ static bool infer_shape(const gr_request *request, gr_outline *outline, gr_error
         const bool is_reduced = gr_is_reduced(inputs, axis);
         if (is_reduced && inputs->shape.extent[axis] == 0 && needs_elements(request, outline))
             return GR_FAIL(error, GR_VALUE_ERROR,
-                           "%s has nothing to choose from: axis %d has length 0",
-                           request->operation->name, axis);
+                           "%.*s has nothing to choose from: axis %d has length 0%s",
+                           gr_name_length(request->operation), request->operation->name, axis,
+                           gr_cure_for_nothing(request->operation));
         if (!is_reduced || request->keepdims)
             shape->extent[shape->ndim++] = is_reduced ? 1 : inputs->shape.extent[axis];
     }

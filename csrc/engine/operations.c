@@ -20,7 +20,7 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
 #define AGAINST_ZERO(name, finish, wanted)                                                         \
     {name, ONE("a"), GR_COUNT, {finish}, .relations = wanted, .parts = GR_PARTS_COMPUTED}
 #define SUM(name, argument, finish, rule)                                                          \
-    {name, ONE(argument), GR_REAL_SUM, {finish}, rule, .parts = GR_PARTS_APART}
+    COMPLEX_WITH_NAN_FORM(name, GR_PARTS_APART, ONE(argument), GR_REAL_SUM, {finish}, rule)
 #define WITH_NAN_FORM(name, ...)                                                                   \
     {name, __VA_ARGS__, .skips_nan = false}, {                                                     \
         "nan" name, __VA_ARGS__, .skips_nan = true                                                 \
@@ -64,8 +64,6 @@ const gr_operation gr_operations[] = {
     SUM("mean", "a", GR_MEAN, GR_GIVEN_AXES),
     SUM("sum_columns", "a", GR_TOTAL, GR_FIRST_OF_TWO_AXES),
     SUM("mean_vector", "field", GR_MEAN, GR_ALL_BUT_LAST_AXIS),
-    {"nansum", ONE("a"), GR_REAL_SUM, {GR_TOTAL}, .skips_nan = true, .parts = GR_PARTS_COMPUTED},
-    {"nanmean", ONE("a"), GR_REAL_SUM, {GR_MEAN}, .skips_nan = true, .parts = GR_PARTS_COMPUTED},
     WITH_NAN_FORM("min", ONE("a"), GR_EXTREMES, {GR_LEAST}, GR_GIVEN_AXES),
     WITH_NAN_FORM("max", ONE("a"), GR_EXTREMES, {GR_GREATEST}, GR_GIVEN_AXES),
     WITH_NAN_FORM("argmin", ONE("a"), GR_POSITION, {GR_LEAST}, GR_ONE_AXIS_OR_ALL),
@@ -76,9 +74,10 @@ const gr_operation gr_operations[] = {
                           GR_GIVEN_AXES),
     WITH_NAN_FORM("average", TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS, {GR_WEIGHTED_MEAN},
                   GR_WEIGHTED_AXES),
-    {"minmax", ONE("a"), GR_EXTREMES, {GR_LEAST, GR_GREATEST}, .axes = GR_GIVEN_AXES},
-    {"mean_var", ONE("a"), GR_MOMENTS, {GR_MEAN, GR_VARIANCE}, .axes = GR_GIVEN_AXES},
-    {"norm", ONE("a"), GR_MOMENTS, {GR_NORM}, .parts = GR_PARTS_TOGETHER},
+    WITH_NAN_FORM("minmax", ONE("a"), GR_EXTREMES, {GR_LEAST, GR_GREATEST}, GR_GIVEN_AXES),
+    WITH_NAN_FORM("mean_var", ONE("a"), GR_MOMENTS, {GR_MEAN, GR_VARIANCE}, GR_GIVEN_AXES),
+    COMPLEX_WITH_NAN_FORM("norm", GR_PARTS_TOGETHER, ONE("a"), GR_MOMENTS, {GR_NORM},
+                          GR_GIVEN_AXES),
     {"dot",
      TWO("x", "y", GR_WEIGHTS),
      GR_PRODUCTS,
@@ -126,6 +125,14 @@ const gr_operation *gr_find_operation(const char *name) {
         if (strcmp(gr_operations[i].name, name) == 0)
             return &gr_operations[i];
     return NULL;
+}
+
+const char *gr_cure_for_nothing(const gr_operation *operation) {
+    return gr_makes_groups(operation)              ? "; pass fill=, such as fill=nan"
+           : operation->accumulator == GR_POSITION ? ""
+           : operation->task == GR_SELECT          ? "; cast the input to a float, which gives NaN"
+           : operation->finish[1] != GR_NOTHING    ? "; call min and max, with initial="
+                                                   : "; pass initial=";
 }
 
 // The bytes of the narrowest float that NumPy lets stand for the type.

@@ -51,6 +51,14 @@ static inline bool gr_makes_groups(const gr_operation *operation) {
     return gr_argument_with(operation, GR_LABELS) >= 0;
 }
 
+// The length of the name that users know, without the words that tell its rows apart.
+static inline int gr_name_length(const gr_operation *operation) {
+    return (int)strcspn(operation->name, " ");
+}
+
+// Returns the end of a message about an output with no element: what to pass instead.
+const char *gr_cure_for_nothing(const gr_operation *operation);
+
 // Returns the recipe with NumPy's result type.
 gr_recipe gr_default_recipe(const gr_operation *operation, gr_dtype x_dtype, gr_dtype y_dtype);
 

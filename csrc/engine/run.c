@@ -1,5 +1,5 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
-#include "engine/engine.h"
+#include "engine/run.h"
 
 #include "acc/complex.h"
 #include "acc/state.h"
@@ -81,13 +81,6 @@ static void lay_out_groups(const gr_request *request, gr_job *job) {
                                      .edges = gr_edges_of(options)};
 }
 
-// States may be rounded to any type later, and a bool tells whether the whole sum is zero.
-static bool only_wraps(const gr_job *job) {
-    const gr_recipe *recipe = &job->recipe;
-    return job->task == GR_REDUCE && recipe->finish[0] == GR_DOT &&
-           !gr_is_real(recipe->result_type) && recipe->result_type != GR_BOOL;
-}
-
 static bool works_in_place(const gr_job *job) {
     const gr_operand *out = &job->operand[GR_OUT];
     const gr_operand *values = &job->operand[GR_VALUES];
@@ -155,17 +148,13 @@ static void lay_out_complex(const gr_request *request, gr_job *job) {
     }
 }
 
-// The job may point to `members` afterwards.
+// The job has its recipe already. It may point to `members` afterwards.
 static void build_job(const gr_request *request, const gr_outline *outline,
                       const gr_array *const *results, gr_runner *runner, gr_job *job,
                       gr_members *members) {
     const gr_lineup *lineup = &outline->inputs;
     const bool makes_groups = gr_makes_groups(request->operation);
     job->task = request->makes_states ? GR_ADD_TO_STATES : request->operation->task;
-    job->recipe = outline->recipe;
-    job->recipe.fills = request->fill != NULL;
-    job->recipe.has_initial = request->initial != NULL;
-    job->recipe.fill = request->fill ? *request->fill : request->initial ? *request->initial : 0;
     job->strategy = request->strategy;
     lay_out_inputs(request, lineup, runner, job);
     for (int i = 0; i < (request->makes_states ? 1 : outline->results); i++) {
@@ -183,8 +172,6 @@ static void build_job(const gr_request *request, const gr_outline *outline,
     }
     if (makes_groups)
         lay_out_groups(request, job);
-    if (only_wraps(job))
-        gr_set_accumulator(&job->recipe, GR_INTEGER_DOT);
     if (request->groups.offsets) {
         list_members(request, job, runner, members);
         job->members = members;
@@ -206,11 +193,13 @@ static void build_job(const gr_request *request, const gr_outline *outline,
     GR_NEW_JOB(name, (lineup)->shape.ndim - __builtin_popcountll((lineup)->reduced),               \
                __builtin_popcountll((lineup)->reduced))
 
-bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
-            const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
+bool gr_run_recipe(const gr_request *request, const gr_outline *outline, const gr_recipe *recipe,
+                   const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
+                   gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
     NEW_JOB_FOR(job, &outline->inputs);
     gr_members members;
+    job.recipe = *recipe;
     build_job(request, outline, results, &runner, &job, &members);
     const bool widens = gr_is_complex(results[0]->dtype) &&
                         !gr_is_complex(gr_natural_dtype(
@@ -238,12 +227,14 @@ bool gr_sort_request(const gr_request *request, const gr_outline *outline,
     return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
 }
 
-bool gr_explain(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
-                const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
-                gr_error *error) {
+bool gr_explain_recipe(const gr_request *request, const gr_outline *outline,
+                       const gr_recipe *recipe, const gr_execution *execution,
+                       const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
+                       gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
     NEW_JOB_FOR(job, &outline->inputs);
     gr_members members;
+    job.recipe = *recipe;
     build_job(request, outline, results, &runner, &job, &members);
     if (execution->device == GR_CPU)
         gr_report_line(report, "device: cpu, because %s", execution->reason);

@@ -100,11 +100,36 @@ bool gr_select_from_lines(gr_backend *backend, const gr_job *job, gr_error *erro
     return true;
 }
 
+// All threads share a long group, which also lets Ctrl-C in between their tasks.
+static bool search_long_groups(gr_backend *backend, const gr_job *job, gr_selection_plan plan,
+                               gr_error *error) {
+    if (job->report || plan.longest_group == 0 || job->segments->entries <= plan.longest_group)
+        return true;
+    for (uint32_t group = 0; group < job->segments->groups; group++) {
+        const gr_range entries = gr_segment_of(job->segments, group);
+        if (entries.end - entries.begin <= plan.longest_group)
+            continue;
+        gr_segments only = *job->segments;
+        only.offsets.data += group * (only.offsets.is_wide ? sizeof(int64_t) : sizeof(int32_t));
+        only.groups = 1;
+        only.mean_length = entries.end - entries.begin;
+        GR_COPY_JOB(own, job);
+        own.segments = &only;
+        own.operand[GR_OUT].data += group * job->group_step;
+        gr_scratch_list scratch = {.backend = backend};
+        const bool ok = search(&scratch, &own, plan.cell_bits, error);
+        gr_release_all(&scratch);
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
 bool gr_select_from_segments(gr_backend *backend, const gr_job *job, gr_error *error) {
     const gr_selection_plan plan = backend->selection_plan(backend, job);
     const int64_t outputs = gr_space_size(&job->kept) * job->segments->groups;
     if (plan.takes_whole_lines || outputs > most_searched_lines(plan))
-        return run_step(backend, job, error);
+        return run_step(backend, job, error) && search_long_groups(backend, job, plan, error);
     gr_scratch_list scratch = {.backend = backend};
     const bool ok = search(&scratch, job, plan.cell_bits, error);
     gr_release_all(&scratch);

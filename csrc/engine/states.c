@@ -3,6 +3,7 @@
 
 #include "acc/group_rounding.h"
 #include "engine/edges.h"
+#include "engine/overflow.h"
 #include "engine/results.h"
 #include "numeric/float_mode.h"
 
@@ -120,19 +121,24 @@ bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dty
 }
 
 bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
-                     const gr_array *states, const gr_outline *outline,
+                     const gr_array *states, const gr_outline *outline, int64_t elements,
                      const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
     GR_NEW_JOB(job, outline->shape.ndim, 0);
     job.task = GR_ROUND_STATES;
     job.recipe = outline->recipe;
+    uint32_t word = 0;
+    const bool checks = elements > 0 && gr_may_overflow(&job.recipe, elements);
+    if (checks && !gr_watch_for_overflow(execution, &job.recipe, &word, error))
+        return false;
     lay_out(&job, &runner, kind, &outline->inputs, states, results, outline->results);
     const bool widens =
         gr_is_complex(outline->dtype) &&
         !gr_is_complex(gr_natural_dtype(kind->operation, kind->x_dtype, &outline->recipe));
     bool ok = gr_run_job(&runner, execution->device, &job, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
-    return gr_end_call(&runner, ok, error);
+    ok = gr_end_call(&runner, ok, error);
+    return checks ? gr_end_watch(execution, &job.recipe, ok, error) : ok;
 }
 
 void gr_round_densities(const gr_state_kind *kind, const int64_t *states,

@@ -72,8 +72,7 @@ static bool explain_faults(int64_t tag, int64_t faults, gr_error *error) {
     if (faults & GR_TALLY_OTHER_LAYOUT)
         return GR_FAIL(error, GR_VALUE_ERROR,
                        "a kernel expected another layout of the tally's cells, and its adds are "
-                       "lost; pass the whole of them, and compile it again with this release of "
-                       "gpureduce, without its cache");
+                       "lost; compile it again with this release of gpureduce, without its cache");
     if (faults & GR_TALLY_BAD_INDEX)
         return GR_FAIL(error, GR_INDEX_ERROR,
                        "an add's index was out of range for the tally; clear() starts it afresh");
@@ -98,7 +97,8 @@ static bool check_faults(const gr_runner *runner, const gr_tally *tally, gr_erro
 }
 
 static bool round_cells(const gr_runner *runner, const gr_tally *tally, planes cells,
-                        const gr_outline *outline, const gr_array *result, gr_error *error) {
+                        const gr_outline *outline, const gr_array *result, bool checks,
+                        gr_error *error) {
     GR_NEW_JOB(job, tally->shape.ndim, 0);
     job.task = GR_ROUND_TALLY;
     job.recipe = outline->recipe;
@@ -113,12 +113,13 @@ static bool round_cells(const gr_runner *runner, const gr_tally *tally, planes c
         stride *= dim->extent;
     }
     gr_ready_job(runner, &job);
-    return check_faults(runner, tally, error) && gr_compute_results(runner, &job, true, error) &&
+    return (!checks || check_faults(runner, tally, error)) &&
+           gr_compute_results(runner, &job, true, error) &&
            (!gr_is_complex(result->dtype) || gr_clear_imaginary_parts(runner, &job, error));
 }
 
 static bool round_copies(const gr_runner *runner, const gr_tally *tally, const gr_outline *outline,
-                         const gr_array *result, gr_error *error) {
+                         const gr_array *result, bool checks, gr_error *error) {
     const gr_execution *on = runner->execution;
     const int64_t words = (1 + gr_bins_of_cell(tally->type)) * tally->copy_stride;
     char *scratch = on->device == GR_CPU ? malloc((size_t)words * WORD) : NULL;
@@ -130,7 +131,7 @@ static bool round_copies(const gr_runner *runner, const gr_tally *tally, const g
     const planes merged = {(int64_t *)scratch, tally->copy_stride};
     const bool ok = clear_words(runner, merged.start, words, error) &&
                     merge(runner, tally, merged, head_of(tally) + GR_TALLY_FAULTS, error) &&
-                    round_cells(runner, tally, merged, outline, result, error);
+                    round_cells(runner, tally, merged, outline, result, checks, error);
     if (on->device == GR_CPU)
         free(scratch);
     else
@@ -153,14 +154,33 @@ bool gr_infer_tally(const gr_tally *tally, gr_dtype dtype, const gr_array *out, 
                     gr_check_writable(out, error));
 }
 
+// Puts a call after all the work on its GPU, and says whether it `did`. A graph has its own order.
+static bool follow_all(const gr_execution *execution, const gr_tally *tally, bool waits, bool *did,
+                       gr_error *error) {
+    bool captured = false;
+    *did = execution->device != GR_CPU && tally->on_any_stream;
+    if (*did && !gr_gpu_is_capturing(execution->device, execution->stream, &captured, error))
+        return false;
+    *did &= !captured;
+    return !*did || gr_gpu_follow_all(execution->device, execution->stream, waits, error);
+}
+
+static bool precede_all(const gr_execution *execution, bool waits, gr_error *error) {
+    return gr_gpu_precede_all(execution->device, execution->stream, waits, error);
+}
+
 bool gr_sum_tally(const gr_execution *execution, const gr_tally *tally, const gr_outline *outline,
-                  const gr_array *result, gr_error *error) {
+                  const gr_array *result, bool checks, gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
     gr_note_array(&runner, tally->cells);
     gr_note_array(&runner, result);
-    const bool ok = tally->copies > 1
-                        ? round_copies(&runner, tally, outline, result, error)
-                        : round_cells(&runner, tally, planes_of(tally), outline, result, error);
+    bool follows = false;
+    const bool ok =
+        follow_all(execution, tally, checks, &follows, error) &&
+        (tally->copies > 1
+             ? round_copies(&runner, tally, outline, result, checks, error)
+             : round_cells(&runner, tally, planes_of(tally), outline, result, checks, error)) &&
+        (!follows || precede_all(execution, checks, error));
     return gr_end_call(&runner, ok, error);
 }
 
@@ -169,8 +189,11 @@ bool gr_merge_tally(const gr_execution *execution, const gr_tally *from, const g
     gr_runner runner = gr_runner_for(execution);
     gr_note_array(&runner, from->cells);
     gr_note_array(&runner, into->cells);
-    const bool ok = check_faults(&runner, from, error) &&
-                    merge(&runner, from, planes_of(into), head_of(into) + GR_TALLY_FAULTS, error);
+    bool follows = false;
+    const bool ok = follow_all(execution, into, true, &follows, error) &&
+                    check_faults(&runner, from, error) &&
+                    merge(&runner, from, planes_of(into), head_of(into) + GR_TALLY_FAULTS, error) &&
+                    (!follows || precede_all(execution, true, error));
     return gr_end_call(&runner, ok, error);
 }
 
@@ -178,6 +201,9 @@ bool gr_clear_tally(const gr_execution *execution, const gr_tally *tally, gr_err
     gr_runner runner = gr_runner_for(execution);
     gr_note_array(&runner, tally->cells);
     const int64_t count = tally->cells->shape.extent[0] - GR_TALLY_FAULTS;
-    return gr_end_call(&runner,
-                       clear_words(&runner, head_of(tally) + GR_TALLY_FAULTS, count, error), error);
+    bool follows = false;
+    const bool ok = follow_all(execution, tally, true, &follows, error) &&
+                    clear_words(&runner, head_of(tally) + GR_TALLY_FAULTS, count, error) &&
+                    (!follows || precede_all(execution, true, error));
+    return gr_end_call(&runner, ok, error);
 }

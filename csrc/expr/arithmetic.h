@@ -68,12 +68,13 @@ GR_DEFINE_INTEGER_ARITHMETIC(64)
 GR_DEFINE_FLOAT_ARITHMETIC(32, float, f)
 GR_DEFINE_FLOAT_ARITHMETIC(64, double, )
 
-// Converts a float to an integer type whose values run from `least` to `most`. NaN gives 0.
+// Converts a float to an integer type whose values run from `least` to `most`. NaN gives the end
+// that is furthest from zero, so that it is never a valid label.
 #define GR_SATURATE(Integer, least, most, Real, value)                                             \
     ((value) >= (Real)(most)    ? (Integer)(most)                                                  \
      : (value) > (Real)(least)  ? (Integer)(value)                                                 \
      : (value) <= (Real)(least) ? (Integer)(least)                                                 \
-                                : (Integer)0)
+                                : (Integer)((least) < 0 ? (least) : (most)))
 
 // These two round a float32 to the bits of a 16-bit float, to nearest with ties to even.
 GR_INLINE uint32_t gr_half_of_float(float value) {

@@ -104,6 +104,7 @@ static int mirror_of(int op) {
     case GR_OP_greater_equal: return GR_OP_less_equal;
     case GR_OP_add:
     case GR_OP_multiply:
+    case GR_OP_chain_multiply:
     case GR_OP_minimum:
     case GR_OP_maximum:
     case GR_OP_equal:
@@ -147,6 +148,10 @@ void gr_emit_operator(gr_emitter *self, int op, gr_type type, gr_step_operand ot
         emit_same(self, type);
         return;
     }
+    // These two differ from their twins only in their derivatives.
+    op = op == GR_OP_logsumexp_term   ? GR_OP_exp_of_gap
+         : op == GR_OP_logsumexp_rest ? GR_OP_chain_multiply
+                                      : op;
     if (op == GR_OP_invert && type == GR_BOOL) {
         op = GR_OP_bitwise_xor;
         other = gr_constant_operand(GR_BOOL, 1);
@@ -168,10 +173,14 @@ void gr_emit_copysign(gr_emitter *self, gr_type type, gr_step_operand other,
 
 static void emit_float_to_small_integer(gr_emitter *self, gr_type from, gr_type to) {
     const uint64_t ones = 2 * gr_sign_bit(to) - 1;
-    const uint64_t lowest = gr_is_signed_integer(to) ? gr_sign_bit(to) : 0;
+    if (!gr_is_signed_integer(to)) {
+        emit(self, GR_OP_to_u32, machine_type_of(from), no_operand);
+        emit(self, GR_OP_minimum, IN_u32, gr_constant_operand(to, ones));
+        return;
+    }
     emit(self, GR_OP_to_i32, machine_type_of(from), no_operand);
-    emit(self, GR_OP_maximum, IN_i32, gr_constant_operand(to, lowest));
-    emit(self, GR_OP_minimum, IN_i32, gr_constant_operand(to, ones ^ lowest));
+    emit(self, GR_OP_maximum, IN_i32, gr_constant_operand(to, gr_sign_bit(to)));
+    emit(self, GR_OP_minimum, IN_i32, gr_constant_operand(to, ones >> 1));
 }
 
 void gr_emit_cast(gr_emitter *self, gr_type from, gr_type to) {

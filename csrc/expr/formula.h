@@ -5,7 +5,9 @@
 
 #include "numeric/types.h"
 
-// Each row has NumPy's name for an operator, and its number of operands. The last is our own.
+// Each row has NumPy's name for an operator, and its number of operands. Those after `where` are
+// our own. A saved torch.export program holds the numbers of the rows, so a new one goes at the
+// end.
 // clang-format off
 #define GR_OPERATOR_TABLE(X) \
     X(source, 0) X(constant, 0) X(cast, 1) \
@@ -16,7 +18,8 @@
     X(left_shift, 2) X(right_shift, 2) \
     X(sqrt, 1) X(floor, 1) X(ceil, 1) X(trunc, 1) X(rint, 1) X(copysign, 2) \
     X(exp, 1) X(expm1, 1) X(log, 1) X(log1p, 1) X(sin, 1) X(cos, 1) X(tanh, 1) X(where, 3) \
-    X(exp_of_gap, 2)
+    X(exp_of_gap, 2) X(chain_multiply, 2) X(chain_divide, 2) \
+    X(logsumexp_term, 2) X(logsumexp_rest, 2)
 // clang-format on
 
 #define GR_OPERATOR_ENUMERATOR(name, ...) GR_OP_##name,

@@ -62,11 +62,14 @@
     X(remainder, T, T, HEAVY, gr_remainder_##T(a, b))
 
 // Devices differ in the sign of a NaN that they compute, so `copysign_computed` does not read it.
+// The `chain_` steps serve derivatives, in which a zero wins against an infinity or a NaN.
 #define GR_STEPS_OF_FLOATS(X, T, bits, f, WEIGHT) \
     GR_STEPS_OF_ALL(X, T) \
     GR_STEPS_OF_UNSIGNED_AND_FLOATS(X, T) \
     X(divide, T, T, LIGHT, a / b) \
     X(divide_into, T, T, LIGHT, b / a) \
+    X(chain_multiply, T, T, LIGHT, (a == 0) | (b == 0) ? 0 : a * b) \
+    X(chain_divide, T, T, LIGHT, a == 0 ? 0 : a / b) \
     X(sqrt, T, T, LIGHT, sqrt##f(a)) \
     X(absolute, T, T, LIGHT, fabs##f(a)) \
     X(sign, T, T, LIGHT, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a) \

@@ -73,9 +73,4 @@ GR_INLINE uint64_t gr_convert_element(gr_type to, gr_type from, uint64_t bits) {
     return to == GR_BOOL ? bits != 0 : (uint64_t)gr_integer_value(from, bits);
 }
 
-// The same conversion as a call, for kernels that seldom need it.
-GR_NOINLINE uint64_t gr_convert_rarely(gr_type to, gr_type from, uint64_t bits) {
-    return gr_convert_element(to, from, bits);
-}
-
 #endif

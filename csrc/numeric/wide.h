@@ -19,6 +19,17 @@ GR_INLINE gr_wide gr_wide_shifted(int64_t value, int shift) {
     return gr_wide_of((uint64_t)value << shift, value >> 1 >> (63 - shift));
 }
 
+GR_INLINE gr_wide gr_wide_of_integer(gr_type type, uint64_t bits) {
+    const int64_t value = gr_integer_value(type, bits);
+    return gr_wide_of((uint64_t)value, type == GR_UINT64 ? 0 : value >> 63);
+}
+
+// Whether an integer type holds it. The least value of the type is first moved to zero.
+GR_INLINE bool gr_wide_fits(gr_type type, gr_wide a) {
+    const uint64_t low = a.low + (gr_is_signed_integer(type) ? gr_sign_bit(type) : 0);
+    return (a.high + (low < a.low) == 0) & (low <= 2 * gr_sign_bit(type) - 1);
+}
+
 GR_INLINE gr_wide gr_wide_add(gr_wide a, gr_wide b) {
     uint64_t low = a.low + b.low;
     return gr_wide_of(low, a.high + b.high + (low < a.low));

@@ -12,24 +12,21 @@ typedef struct {
     gr_error *error;
 } call;
 
-enum { SHAPE_TEXT = 160 };
-
-// Writes a shape as Python writes a tuple.
-static void write_shape(char text[SHAPE_TEXT], const gr_shape *shape) {
-    int used = snprintf(text, SHAPE_TEXT, "(");
-    for (int axis = 0; axis < shape->ndim && used < SHAPE_TEXT; axis++)
-        used += snprintf(text + used, (size_t)(SHAPE_TEXT - used), "%s%lld", axis > 0 ? ", " : "",
-                         (long long)shape->extent[axis]);
-    if (used < SHAPE_TEXT)
-        (void)snprintf(text + used, (size_t)(SHAPE_TEXT - used), shape->ndim == 1 ? ",)" : ")");
+void gr_write_shape(char text[GR_SHAPE_TEXT], const gr_shape *shape) {
+    int used = snprintf(text, GR_SHAPE_TEXT, "(");
+    for (int axis = 0; axis < shape->ndim && used < GR_SHAPE_TEXT; axis++)
+        used += snprintf(text + used, (size_t)(GR_SHAPE_TEXT - used), "%s%lld",
+                         axis > 0 ? ", " : "", (long long)shape->extent[axis]);
+    if (used < GR_SHAPE_TEXT)
+        (void)snprintf(text + used, (size_t)(GR_SHAPE_TEXT - used), shape->ndim == 1 ? ",)" : ")");
 }
 
 bool gr_refuse_shape(gr_error *error, gr_error_kind kind, const gr_array *array,
                      const char *problem, const gr_shape *other) {
-    char own_text[SHAPE_TEXT];
-    char other_text[SHAPE_TEXT];
-    write_shape(own_text, &array->shape);
-    write_shape(other_text, other);
+    char own_text[GR_SHAPE_TEXT];
+    char other_text[GR_SHAPE_TEXT];
+    gr_write_shape(own_text, &array->shape);
+    gr_write_shape(other_text, other);
     return GR_FAIL(error, kind, "%s has shape %s, %s %s", array->name, own_text, problem,
                    other_text);
 }
@@ -128,6 +125,26 @@ static bool line_up_vectors(const call *self) {
     return true;
 }
 
+// Weights with fewer axes than `shape` broadcast along its last ones. That is only a guess at what
+// was meant if they fit earlier axes too, as those of latitudes do on a square grid.
+static bool check_one_way_to_broadcast(const gr_array *weights, const gr_shape *shape,
+                                       gr_error_kind kind, gr_error *error) {
+    if (!gr_check_broadcasts_to(weights, shape, kind, error))
+        return false;
+    // Each axis of the weights takes the first one left that it fits.
+    for (int own = 0, axis = 0; own < weights->shape.ndim; own++, axis++) {
+        const int64_t extent = weights->shape.extent[own];
+        while (extent > 1 && shape->extent[axis] != extent)
+            axis++;
+        if (extent > 1 && axis != shape->ndim - weights->shape.ndim + own)
+            return gr_refuse_shape(error, kind, weights,
+                                   "and could lie along more than one axis; name it by axis=, or "
+                                   "give the weights an axis, of length 1 if need be, for each of",
+                                   shape);
+    }
+    return true;
+}
+
 // As in NumPy, weights may have only the reduced axes, in the order given. Weights of any other
 // shape must broadcast.
 static bool line_up_weights(const call *self) {
@@ -141,9 +158,9 @@ static bool line_up_weights(const call *self) {
     for (int i = 0; along_axes && i < named; i++)
         along_axes = weights->extent[i] == values->extent[order[i]];
     self->lineup->is_moved[1] = along_axes;
-    return along_axes ||
-           gr_check_broadcasts_to(self->second, values,
-                                  self->axes.given ? GR_VALUE_ERROR : GR_TYPE_ERROR, self->error);
+    return along_axes || check_one_way_to_broadcast(
+                             self->second, values,
+                             self->axes.given ? GR_VALUE_ERROR : GR_TYPE_ERROR, self->error);
 }
 
 bool gr_check_integers(const gr_array *array, gr_error *error) {
@@ -182,7 +199,8 @@ static bool line_up_labels(const call *self) {
                                labels->ndim > 1 ? "and from the axis on values has"
                                                 : "and along the axis values has",
                                &along);
-    if (self->third && !gr_check_broadcasts_to(self->third, labels, GR_VALUE_ERROR, self->error))
+    if (self->third &&
+        !check_one_way_to_broadcast(self->third, labels, GR_VALUE_ERROR, self->error))
         return false;
     self->lineup->reduced = first_axes(labels->ndim) << axis;
     move_axes(self->lineup, 1, labels->ndim, axis + labels->ndim);

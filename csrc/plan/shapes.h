@@ -48,6 +48,13 @@ static inline bool gr_is_reduced(const gr_lineup *lineup, int axis) {
     return lineup->reduced >> axis & 1;
 }
 
+static inline int64_t gr_elements_of_output(const gr_lineup *lineup) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < lineup->shape.ndim; axis++)
+        elements *= gr_is_reduced(lineup, axis) ? lineup->shape.extent[axis] : 1;
+    return elements;
+}
+
 // In the result of a grouped reduction, this is the axis of the groups.
 static inline int gr_group_axis(const gr_lineup *lineup) {
     return lineup->reduced ? __builtin_ctzll(lineup->reduced) : 0;
@@ -58,6 +65,11 @@ bool gr_check_broadcasts_to(const gr_array *array, const gr_shape *shape, gr_err
 
 // An empty array of floats passes, because that is what NumPy makes of an empty list.
 bool gr_check_integers(const gr_array *array, gr_error *error);
+
+enum { GR_SHAPE_TEXT = 160 };
+
+// Writes a shape or an index as Python writes a tuple.
+void gr_write_shape(char text[GR_SHAPE_TEXT], const gr_shape *shape);
 
 // Fails with "<array> has shape <its shape>, <problem> <other>".
 bool gr_refuse_shape(gr_error *error, gr_error_kind kind, const gr_array *array,

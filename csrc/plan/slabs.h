@@ -20,6 +20,8 @@ typedef struct {
 typedef struct {
     bool takes_whole_lines; // in one GR_SELECT job, if they can be brought to hand
     int cell_bits;          // otherwise, the searches of a line share 2^cell_bits cells
+    uint32_t
+        longest_group; // if not zero, that job leaves out any longer group; offsets are on the host
 } gr_selection_plan;
 
 typedef struct gr_backend gr_backend;

@@ -35,6 +35,20 @@ static PyObject *library_of(PyObject *object) {
     return library;
 }
 
+int gr_is_annotated(PyObject *object) {
+    if (PyArray_CheckExact(object) || object == Py_None)
+        return false;
+    PyObject *library = library_of(object);
+    PyObject *asks = library ? PyTuple_GetItem(library, GR_IS_ANNOTATED) : NULL;
+    PyObject *answer = !asks             ? NULL
+                       : asks == Py_None ? Py_NewRef(Py_False)
+                                         : PyObject_CallFunctionObjArgs(asks, object, NULL);
+    const int is_annotated = answer ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    Py_XDECREF(library);
+    return is_annotated;
+}
+
 static bool view_of_strided(PyObject *export, gr_view *view) {
     enum { ADDRESS = 1, SHAPE, STRIDES, TYPE, ORDINAL, STREAM };
     gr_array *array = &view->array;
@@ -63,12 +77,17 @@ static bool view_of_traced(PyObject *export, gr_view *view) {
     return true;
 }
 
-// Views the real or the imaginary parts of a complex array, whose library it keeps.
-static bool view_of_part(PyObject *array, long part, void *stream, gr_view *view,
-                         gr_view *missing) {
+// Makes the view that of an array inside its object, whose library the results then follow.
+static bool view_in_its_place(PyObject *array, void *stream, gr_view *view, gr_view *missing) {
     Py_CLEAR(view->object);
     Py_CLEAR(view->library);
-    if (!gr_view_of(array, stream, view, missing))
+    return gr_view_of(array, stream, view, missing);
+}
+
+// Views the real or the imaginary parts of a complex array.
+static bool view_of_part(PyObject *array, long part, void *stream, gr_view *view,
+                         gr_view *missing) {
+    if (!view_in_its_place(array, stream, view, missing))
         return false;
     view->array.dtype = gr_type_of(&view->array);
     if (view->array.data)
@@ -100,8 +119,9 @@ static bool view_of_export(PyObject *export, long route, void *stream, gr_view *
         if (!missing)
             return GR_RAISE(PyExc_TypeError, "%s has a mask, which would be lost here",
                             view->array.name);
-        return gr_view_of_numpy(first, view) &&
-               gr_view_of_numpy(PyTuple_GetItem(export, 2), missing);
+        return (PyArray_Check(first) ? gr_view_of_numpy(first, view)
+                                     : view_in_its_place(first, stream, view, NULL)) &&
+               gr_view_of(PyTuple_GetItem(export, 2), stream, missing, NULL);
     default:
         view->is_lazy = true;
         return route == SCATTERED || view->takes_dask || GR_RAISE(PyExc_TypeError, "%S", first);
@@ -134,7 +154,6 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
         if (!export)
             return false;
         view->has_indexes |= gr_library_function(view, GR_INDEXES) != NULL;
-        view->has_unit |= gr_library_function(view, GR_UNIT) != NULL;
         const long route =
             PyTuple_Check(export) ? PyLong_AsLong(PyTuple_GetItem(export, 0)) : NO_TUPLE;
         if (route != WRAPPED && (route != SCATTERED || view->takes_frames)) {

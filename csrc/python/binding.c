@@ -8,6 +8,7 @@ static PyObject *exception_for(gr_error_kind kind) {
     case GR_TYPE_ERROR: return PyExc_TypeError;
     case GR_VALUE_ERROR: return PyExc_ValueError;
     case GR_INDEX_ERROR: return PyExc_IndexError;
+    case GR_OVERFLOW_ERROR: return PyExc_OverflowError;
     case GR_MEMORY_ERROR: return PyExc_MemoryError;
     default: return gr_py.cuda_error;
     }

@@ -23,15 +23,16 @@
 // The Python functions and classes that C calls back, from gpureduce._hooks.
 // clang-format off
 #define GR_HOOKS(X) \
-    X(library_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) X(check_units) \
+    X(library_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) \
     X(require_host_memory) X(retain) X(empty_states) X(empty_members) \
     X(reduce_lazily) X(reduce_times) X(reduce_complex) X(reduce_traced) X(evaluate_traced) \
-    X(number_bits) X(AxisError)
+    X(reduce_annotated) X(number_bits) X(AxisError)
 
 // These names are interned, so that looking one up costs no allocation.
 #define GR_KEYS(X) \
     X(data) X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal) \
-    X(ddof) X(strategy) X(groups) X(part) X(weights) X(fill) X(initial) X(fractions) X(bases)
+    X(ddof) X(strategy) X(groups) X(part) X(weights) X(fill) X(initial) X(fractions) X(bases) \
+    X(checks) X(in_percent) X(as_plain)
 // clang-format on
 
 #define GR_FIELD(name) PyObject *name; // NOLINT(bugprone-macro-parentheses)

@@ -36,6 +36,53 @@ static bool has_room_for_temporary(gr_caller *services, int64_t bytes, gr_error 
     return ok || GR_FAIL(error, GR_CALLER_ERROR, "no room");
 }
 
+// A library's current stream belongs to a thread, so only the caller's own borrows from it, and
+// only while the engine runs.
+static bool can_borrow(const gr_call *call) {
+    return pthread_equal(call->own_thread, pthread_self()) && call->thread;
+}
+
+// Scratch is an array of bytes that the library of the results makes, and the call keeps.
+static char *borrow_scratch(gr_caller *services, int ordinal, void *stream, int64_t bytes) {
+    gr_call *call = (gr_call *)services;
+    if (!can_borrow(call))
+        return NULL;
+    PyEval_RestoreThread(call->thread);
+    const gr_view *lead = gr_leading_view(call->view, GR_MOST_ARGUMENTS);
+    PyObject *made = NULL;
+    if (lead && lead->array.device == ordinal && lead->array.stream == stream &&
+        PyTuple_GetItem(lead->library, GR_STREAM_ORDERED) == Py_True &&
+        (call->borrowed || (call->borrowed = PyDict_New())))
+        made = PyObject_CallFunction(gr_library_function(lead, GR_EMPTY), "O(L)iiK", lead->object,
+                                     (long long)bytes, GR_UINT8, ordinal,
+                                     (unsigned long long)(uintptr_t)stream);
+    PyObject *address = made ? PyTuple_GetItem(made, 1) : NULL;
+    char *memory = address && PyDict_SetItem(call->borrowed, address, made) == 0
+                       ? PyLong_AsVoidPtr(address)
+                       : NULL;
+    Py_XDECREF(made);
+    PyErr_Clear();
+    call->thread = PyEval_SaveThread();
+    return memory;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is gr_caller's
+static bool return_scratch(gr_caller *services, char *memory) {
+    gr_call *call = (gr_call *)services;
+    if (!can_borrow(call) || !call->borrowed)
+        return false;
+    PyEval_RestoreThread(call->thread);
+    // The exception of Ctrl-C may be waiting to be raised.
+    PyObject *raised[3];
+    PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+    PyObject *address = PyLong_FromVoidPtr(memory);
+    const bool was_borrowed = address && PyDict_DelItem(call->borrowed, address) == 0;
+    Py_XDECREF(address);
+    PyErr_Restore(raised[0], raised[1], raised[2]);
+    call->thread = PyEval_SaveThread();
+    return was_borrowed;
+}
+
 void gr_call_init(gr_call *call) {
     static const char *const names[GR_VIEWS] = {"a",        "y",        "weights",  "where",
                                                 "the mask", "the mask", "the mask", "offsets",
@@ -43,7 +90,10 @@ void gr_call_init(gr_call *call) {
     for (int i = 0; i < GR_VIEWS; i++)
         gr_view_init(&call->view[i], names[i]);
     call->services =
-        (gr_caller){.may_continue = run_signal_handlers, .has_room = has_room_for_temporary};
+        (gr_caller){run_signal_handlers, has_room_for_temporary, borrow_scratch, return_scratch};
+    call->own_thread = pthread_self();
+    call->thread = NULL;
+    call->borrowed = NULL;
     call->execution = (gr_execution){.device = GR_ANY_DEVICE, .caller = &call->services};
     call->next_seconds = 0;
 }
@@ -51,6 +101,7 @@ void gr_call_init(gr_call *call) {
 void gr_call_clear(gr_call *call) {
     for (int i = 0; i < GR_VIEWS; i++)
         gr_view_clear(&call->view[i]);
+    Py_CLEAR(call->borrowed);
 }
 
 PyObject *gr_in_new_call(PyObject *(*function)(gr_call *call, PyObject *args), PyObject *args) {
@@ -108,13 +159,14 @@ void gr_enter_engine(gr_call *call) {
 
 bool gr_leave_engine(gr_call *call, bool ok) {
     PyEval_RestoreThread(call->thread);
+    call->thread = NULL;
     const int ordinal = call->view[GR_RESULT_VIEW].array.device;
     // The engine has waited for work that failed, and for a result on the host.
     if (!ok || ordinal == GR_CPU || retain_arrays(call, ordinal))
         return gr_check(call, ok);
     // Nothing keeps the arrays alive now, so the work must end first.
-    call->thread = PyEval_SaveThread();
+    PyThreadState *thread = PyEval_SaveThread();
     gr_gpu_synchronize(ordinal, call->execution.stream, &call->error);
-    PyEval_RestoreThread(call->thread);
+    PyEval_RestoreThread(thread);
     return false;
 }

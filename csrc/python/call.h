@@ -3,6 +3,8 @@
 #ifndef GR_PYTHON_CALL_H
 #define GR_PYTHON_CALL_H
 
+#include <pthread.h>
+
 #include "engine/engine.h"
 #include "python/view.h"
 
@@ -22,8 +24,10 @@ enum {
 typedef struct {
     gr_caller services; // first, so that the engine's pointer to them is one to the call
     gr_execution execution;
-    PyThreadState *thread; // while the GIL is released
+    PyThreadState *thread; // while the engine runs without the GIL, and otherwise NULL
     double next_seconds;   // when signals are next looked at
+    pthread_t own_thread;
+    PyObject *borrowed; // NULL, or a dict from the address of some scratch to the array that has it
     gr_error error;
     gr_view view[GR_VIEWS];
 } gr_call;

@@ -36,9 +36,10 @@ static bool read_batch(request *self, gr_call *call, Py_ssize_t first, int count
         view->takes_expression = true;
         const bool ok = chunk && gr_view_of(chunk, call->execution.stream, view, mask);
         gr_view_clear(mask);
-        if (!ok)
+        const int is_annotated = ok ? gr_is_annotated(chunk) : -1;
+        if (is_annotated < 0)
             return false;
-        if (!view->has_unit && self->types >> view->array.dtype & 1 &&
+        if (!is_annotated && self->types >> view->array.dtype & 1 &&
             gr_is_plain_chunk(&view->array, state) &&
             view->array.stream == batch->inner->array.stream)
             continue;

@@ -3,6 +3,7 @@
 // only checks them.
 #include "python/functions.h"
 
+#include "engine/checks.h"
 #include "engine/states.h"
 #include "python/arguments.h"
 #include "python/explanations.h"
@@ -101,20 +102,13 @@ PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t coun
     const gr_outline *outline = &self.outline;
     PyObject *fields = NULL;
     if (gr_read_reduction(&self, GR_FOR_OUTLINE, args, count, keywords))
-        fields = Py_BuildValue("NNKNNNii", tuple_of_kind(kind_of_states(&self)),
-                               gr_tuple_of_shape(&outline->inputs.shape),
-                               (unsigned long long)outline->inputs.reduced, gr_places_of(&self, 0),
-                               gr_places_of(&self, 1), gr_places_of(&self, 2), outline->dtype,
-                               outline->results);
+        fields = Py_BuildValue(
+            "NNKNNNiiN", tuple_of_kind(kind_of_states(&self)),
+            gr_tuple_of_shape(&outline->inputs.shape), (unsigned long long)outline->inputs.reduced,
+            gr_places_of(&self, 0), gr_places_of(&self, 1), gr_places_of(&self, 2), outline->dtype,
+            outline->results, PyBool_FromLong(gr_checks_results(&self.request, outline)));
     gr_call_clear(&self.call);
     return fields;
-}
-
-static long long elements_of_each_output(const gr_lineup *inputs) {
-    long long elements = 1;
-    for (int axis = 0; axis < inputs->shape.ndim; axis++)
-        elements *= gr_is_reduced(inputs, axis) ? inputs->shape.extent[axis] : 1;
-    return elements;
 }
 
 static PyObject *to_states(gr_reduction *self) {
@@ -132,7 +126,7 @@ static PyObject *to_states(gr_reduction *self) {
         result = explain(self);
     else if (ok && run(self))
         result = Py_BuildValue("NOLOi", tuple_of_kind(kind), states,
-                               elements_of_each_output(&self->outline.inputs),
+                               (long long)gr_elements_of_output(&self->outline.inputs),
                                lead ? lead->object : Py_None, lead ? lead->array.device : GR_CPU);
     Py_XDECREF(states);
     return result;
@@ -156,8 +150,9 @@ static PyObject *to_members(gr_reduction *self) {
         return NULL;
     PyObject *both = PyObject_CallFunction(
         gr_py.hook.empty_members, "OLLiK", labels->object ? labels->object : Py_None,
-        (long long)self->request.groups.size, elements_of_each_output(&self->outline.inputs),
-        call->execution.device, (unsigned long long)(uintptr_t)call->execution.stream);
+        (long long)self->request.groups.size,
+        (long long)gr_elements_of_output(&self->outline.inputs), call->execution.device,
+        (unsigned long long)(uintptr_t)call->execution.stream);
     bool ok = both && gr_view_of(PyTuple_GetItem(both, 0), NULL, offsets, NULL) &&
               gr_view_of(PyTuple_GetItem(both, 1), NULL, indices, NULL);
     if (ok) {
@@ -181,6 +176,25 @@ PyObject *gr_py_sort_labels(PyObject *module, PyObject *const *args, Py_ssize_t 
     return result;
 }
 
+static const char *const finish_names[] = {[GR_TOTAL] = "total",
+                                           [GR_MEAN] = "mean",
+                                           [GR_ANY] = "any",
+                                           [GR_NONE] = "none",
+                                           [GR_LEAST] = "least",
+                                           [GR_GREATEST] = "greatest",
+                                           [GR_DOT] = "dot",
+                                           [GR_WEIGHTED_MEAN] = "weighted mean",
+                                           [GR_NORM] = "norm",
+                                           [GR_VARIANCE] = "variance",
+                                           [GR_DEVIATION] = "deviation",
+                                           [GR_FIRST] = "first",
+                                           [GR_LAST] = "last",
+                                           [GR_LINEAR] = "linear",
+                                           [GR_MIDPOINT] = "midpoint",
+                                           [GR_LOWER] = "lower",
+                                           [GR_HIGHER] = "higher",
+                                           [GR_NEAREST] = "nearest"};
+
 // Returns the fields of gpureduce._arguments.Traits.
 PyObject *gr_py_traits(PyObject *module, PyObject *args) {
     long number = 0;
@@ -189,13 +203,17 @@ PyObject *gr_py_traits(PyObject *module, PyObject *args) {
     if (!operation)
         return NULL;
     const gr_recipe recipe = gr_default_recipe(operation, GR_FLOAT64, GR_FLOAT64);
-    const bool makes_groups = gr_makes_groups(operation);
+    const gr_traits traits = recipe.traits;
+    const char *finishes[] = {finish_names[recipe.finish[0]], finish_names[recipe.finish[1]]};
+    const bool gives_positions = traits.finds_positions && !gr_takes_an_end(recipe.finish[0]);
     return Py_BuildValue(
-        "sNNNNNNNN", operation->name, PyBool_FromLong(operation->axes == GR_LABELLED_AXIS),
+        "sNNNNNNNNNs", operation->name, gr_tuple_of_names(finishes, gr_result_count(&recipe)),
+        PyBool_FromLong(operation->axes == GR_LABELLED_AXIS),
+        PyBool_FromLong(operation->axes == GR_WEIGHTED_AXES),
         PyBool_FromLong(gr_argument_with(operation, GR_COMPARED) >= 0),
-        PyBool_FromLong(recipe.traits.compares), PyBool_FromLong(recipe.traits.finds_positions),
-        PyBool_FromLong(gr_takes_an_end(recipe.finish[0])),
-        PyBool_FromLong(recipe.traits.selects && !makes_groups && operation->task == GR_REDUCE),
-        PyBool_FromLong(recipe.finish[0] == GR_VARIANCE),
-        PyBool_FromLong(recipe.finish[0] == GR_DOT));
+        PyBool_FromLong(traits.compares), PyBool_FromLong(traits.finds_positions),
+        PyBool_FromLong(gives_positions), PyBool_FromLong(traits.selects && !gives_positions),
+        PyBool_FromLong(traits.selects && !gr_makes_groups(operation) &&
+                        operation->task == GR_REDUCE),
+        gr_cure_for_nothing(operation));
 }

@@ -3,6 +3,7 @@
 #include "python/functions.h"
 
 #include "cpu/expansions.h"
+#include "engine/overflow.h"
 #include "engine/settings.h"
 #include "engine/states.h"
 #include "python/states.h"
@@ -123,7 +124,8 @@ PyObject *gr_py_widen_expansions(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
-// `which` is the number of the operation's result. The array for it has the type `code`.
+// `which` is the number of the operation's result. The array for it has the type `code`. An
+// integer result that does not fit is an error if the call `checks`.
 PyObject *gr_py_round_expansions(PyObject *module, PyObject *args) {
     gr_state_kind kind;
     gr_expansions all;
@@ -131,12 +133,13 @@ PyObject *gr_py_round_expansions(PyObject *module, PyObject *args) {
     PyArrayObject *results = NULL;
     int which = 0;
     int code = 0;
+    int checks = false;
     double ddof = 0;
     gr_counts counts;
     const gr_loops *loops = NULL;
-    if (!PyArg_ParseTuple(args, "O&O&O!idiO!", gr_as_kind, &kind, as_expansions, &all,
-                          &PyArray_Type, &given_counts, &which, &ddof, &code, &PyArray_Type,
-                          &results) ||
+    if (!PyArg_ParseTuple(args, "O&O&O!idipO!", gr_as_kind, &kind, as_expansions, &all,
+                          &PyArray_Type, &given_counts, &which, &ddof, &code, &checks,
+                          &PyArray_Type, &results) ||
         !read_counts(given_counts, all, &counts) ||
         !require(serves(all, &kind) && (unsigned)which < GR_MOST_RESULTS &&
                  (unsigned)code < GR_TYPES &&
@@ -148,8 +151,12 @@ PyObject *gr_py_round_expansions(PyObject *module, PyObject *args) {
     recipe.result_type = (gr_type)code;
     recipe.ddof = ddof;
     recipe.force_exact = gr_exact_pass_is_forced();
+    uint32_t overflows = 0;
+    recipe.overflow = checks && gr_may_overflow(&recipe, INT64_MAX) ? &overflows : NULL;
     PyThreadState *thread = PyEval_SaveThread();
     const bool ok = gr_round_expansions(loops, &recipe, all, counts, PyArray_DATA(results));
     PyEval_RestoreThread(thread);
-    return ok ? gr_none_if(true) : PyErr_NoMemory();
+    gr_error error;
+    return ok ? gr_none_if(!overflows || gr_refuse_overflow(&recipe, &error) || gr_raise(&error))
+              : PyErr_NoMemory();
 }

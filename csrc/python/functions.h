@@ -16,7 +16,7 @@
     X(expansion_levels) X(add_to_expansions) X(merge_expansions) X(widen_expansions) \
     X(round_expansions) \
     X(gpu_count) X(check_gpu) X(new_array) X(drop_array) \
-    X(order) X(synchronize) X(mark) X(wait_for_mark) \
+    X(order) X(synchronize) X(wait_for_gpu) X(mark) X(wait_for_mark) \
     X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs) \
     X(force_group_plan) X(imitate_small_gpu) X(plan_as_large) X(edges_beside) \
     X(add_chunks) X(number_beside) X(xla_handlers) X(take)

@@ -5,6 +5,7 @@
 #include "engine/operations.h"
 #include "expr/formula.h"
 #include "python/functions.h"
+#include "xla/handlers.h"
 
 static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
     (void)module;
@@ -64,6 +65,7 @@ static bool fill(PyObject *module) {
     return gr_py.libraries && gr_py.cuda_error &&
            GR_KEYS(INTERN) add(module, "CudaError", Py_NewRef(gr_py.cuda_error)) &&
            add(module, "OPERATIONS", operation_numbers()) &&
+           add(module, "XLA_WORDS_TAG", PyLong_FromLong(GR_XLA_WORDS_TAG)) &&
            add(module, "OPERATORS", operator_numbers()) &&
            add(module, "TYPE_NAMES", gr_tuple_of_names(gr_dtype_names, GR_DTYPES));
 #undef INTERN

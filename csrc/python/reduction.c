@@ -3,6 +3,7 @@
 
 #include "python/arguments.h"
 #include "python/readers.h"
+#include "python/results.h"
 
 const gr_operation *gr_operation_numbered(long number) {
     if (number >= 0 && number < gr_operation_count)
@@ -127,6 +128,13 @@ static bool read_groups(gr_reduction *self, PyObject *grouping) {
                      &options->indices);
 }
 
+// What is no number is refused later.
+static bool is_nan(PyObject *number) {
+    const double value = PyFloat_AsDouble(number);
+    PyErr_Clear();
+    return value != value;
+}
+
 static bool read_named_option(gr_reduction *self, PyObject *name, PyObject *value) {
     gr_request *request = &self->request;
     if (PyUnicode_Compare(name, gr_py.key.strategy) == 0)
@@ -136,8 +144,22 @@ static bool read_named_option(gr_reduction *self, PyObject *name, PyObject *valu
     if (PyUnicode_Compare(name, gr_py.key.groups) == 0)
         return read_groups(self, value);
     if (PyUnicode_Compare(name, gr_py.key.weights) == 0 ||
-        PyUnicode_Compare(name, gr_py.key.fill) == 0)
+        PyUnicode_Compare(name, gr_py.key.as_plain) == 0)
         return true;
+    if (PyUnicode_Compare(name, gr_py.key.fill) == 0) {
+        request->fill_is_nan = value != Py_None && is_nan(value);
+        return true;
+    }
+    if (PyUnicode_Compare(name, gr_py.key.checks) == 0) {
+        request->checks = value == Py_None   ? GR_USUAL_CHECKS
+                          : value == Py_True ? GR_ALL_CHECKS
+                                             : GR_NO_CHECKS;
+        return true;
+    }
+    if (PyUnicode_Compare(name, gr_py.key.in_percent) == 0) {
+        request->quantiles.in_percent = value == Py_True;
+        return true;
+    }
     if (PyUnicode_Compare(name, gr_py.key.initial) == 0) {
         request->initial = value == Py_None ? NULL : &self->initial;
         return true;
@@ -161,17 +183,6 @@ static bool read_options(gr_reduction *self, PyObject *const *args, PyObject *ke
     for (Py_ssize_t i = 0; ok && keywords && i < PyTuple_Size(keywords); i++)
         ok = read_named_option(self, PyTuple_GetItem(keywords, i), args[GR_ARGS + i]);
     return ok;
-}
-
-static bool check_units(const gr_reduction *self, PyObject *const *args) {
-    const gr_view *view = self->call.view;
-    const bool weighs = self->weights != Py_None;
-    const int with_unit = view[GR_X_VIEW].has_unit +
-                          view[weighs ? GR_WEIGHTS_VIEW : GR_Y_VIEW].has_unit +
-                          view[GR_RESULT_VIEW].has_unit;
-    return with_unit < 2 || gr_succeeded(PyObject_CallFunctionObjArgs(
-                                gr_py.hook.check_units, args[GR_ARG_OPERATION], args[GR_ARG_X],
-                                weighs ? self->weights : args[GR_ARG_Y], args[GR_ARG_OUT], NULL));
 }
 
 PyObject *gr_places_of(const gr_reduction *self, int argument) {
@@ -226,6 +237,25 @@ static bool read_numbers(gr_reduction *self, PyObject *const *args, PyObject *ke
             gr_read_initial(named(args, keywords, gr_py.key.initial), recipe, &self->initial));
 }
 
+// Python restates a call on annotated arrays as one that takes them `as_plain`.
+static bool look_for_annotations(gr_reduction *self, PyObject *const *args, PyObject *keywords) {
+    PyObject *operands[] = {args[GR_ARG_X], args[GR_ARG_Y], self->weights};
+    int found = false;
+    for (int i = 0; found == false && i < GR_MOST_ARGUMENTS; i++)
+        found = gr_is_annotated(operands[i]);
+    if (found == true && named(args, keywords, gr_py.key.as_plain) == Py_None)
+        self->taker = gr_py.hook.reduce_annotated;
+    return found >= 0;
+}
+
+static bool infer(gr_reduction *self) {
+    gr_call *call = &self->call;
+    const gr_request *request = &self->request;
+    return gr_check(call, gr_infer(request, &self->outline, &call->error)) &&
+           (request->dtype != GR_DEFAULT_DTYPE || request->out ||
+            gr_follow_autocast(call->view, GR_MOST_ARGUMENTS, &self->outline));
+}
+
 bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *args,
                        Py_ssize_t count, PyObject *keywords) {
     gr_call *call = &self->call;
@@ -239,9 +269,9 @@ bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *
     self->weights = named(args, keywords, gr_py.key.weights);
     if (!self->request.operation || !gr_read_device(args[GR_ARG_DEVICE], &call->execution.device) ||
         !gr_read_stream(args[GR_ARG_STREAM], &call->execution.stream) ||
-        !read_arrays(self, purpose, args))
+        (purpose == GR_FOR_RESULTS && !look_for_annotations(self, args, keywords)) ||
+        (!self->taker && !read_arrays(self, purpose, args)))
         return false;
-    return self->taker || (check_units(self, args) && read_options(self, args, keywords) &&
-                           gr_check(call, gr_infer(&self->request, &self->outline, &call->error)) &&
+    return self->taker || (read_options(self, args, keywords) && infer(self) &&
                            check_indexes(self, args) && read_numbers(self, args, keywords));
 }

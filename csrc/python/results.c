@@ -16,6 +16,19 @@ bool gr_follow(gr_call *call, PyObject *like, const gr_view **lead) {
     return true;
 }
 
+bool gr_follow_autocast(const gr_view *views, int count, gr_outline *outline) {
+    if ((outline->dtype != GR_FLOAT16 && outline->dtype != GR_BFLOAT16) ||
+        outline->recipe.traits.sums == 0)
+        return true;
+    const gr_view *lead = gr_leading_view(views, count);
+    PyObject *asks = lead ? gr_library_function(lead, GR_AUTOCASTS) : NULL;
+    PyObject *answer =
+        asks ? PyObject_CallFunctionObjArgs(asks, lead->object, NULL) : Py_NewRef(Py_False);
+    if (answer == Py_True)
+        outline->dtype = outline->recipe.result_type = GR_FLOAT32;
+    return gr_succeeded(answer);
+}
+
 static bool fits_on_host(const gr_result_spec *spec) {
     double bytes = gr_dtype_size(spec->dtype) * spec->count;
     for (int axis = 0; axis < spec->shape->ndim; axis++)

@@ -17,6 +17,9 @@ typedef struct {
 // that GPU and its stream.
 bool gr_follow(gr_call *call, PyObject *like, const gr_view **lead);
 
+// Under PyTorch's autocast, a sum of 16-bit floats from one of the views is made a float32.
+bool gr_follow_autocast(const gr_view *views, int count, gr_outline *outline);
+
 // Fills in the call's views of its results.
 bool gr_make_results(gr_call *call, const gr_result_spec *spec);
 

@@ -34,13 +34,15 @@ static PyObject *round_states(gr_call *call, PyObject *args) {
     double ddof = 0;
     gr_outline outline;
     const gr_view *lead = NULL;
-    if (!PyArg_ParseTuple(args, "O&OOOO|OO", gr_as_kind, &kind, &given.states, &given.like,
-                          &given.dtype, &given.ddof, &given.fill, &given.initial) ||
+    long long elements = 0;
+    if (!PyArg_ParseTuple(args, "O&OOOOL|OO", gr_as_kind, &kind, &given.states, &given.like,
+                          &given.dtype, &given.ddof, &elements, &given.fill, &given.initial) ||
         !gr_view_of(given.states, NULL, states, NULL) || !gr_read_dtype(given.dtype, &dtype) ||
         !gr_read_ddof(given.ddof, &ddof) ||
         !gr_check(call,
                   gr_infer_rounding(&kind, &states->array, dtype, ddof, &outline, &call->error)) ||
-        !gr_follow(call, given.like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
+        !gr_follow(call, given.like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST) ||
+        (lead && dtype == GR_DEFAULT_DTYPE && !gr_follow_autocast(lead, 1, &outline)))
         return NULL;
     const gr_result_spec spec = {lead, &outline.shape, outline.dtype, outline.results};
     outline.recipe.fills = given.fill != Py_None;
@@ -52,7 +54,7 @@ static PyObject *round_states(gr_call *call, PyObject *args) {
         !gr_make_results(call, &spec))
         return NULL;
     gr_enter_engine(call);
-    const bool ok = gr_round_states(&call->execution, &kind, &states->array, &outline,
+    const bool ok = gr_round_states(&call->execution, &kind, &states->array, &outline, elements,
                                     GR_RESULT_ARRAYS(call), &call->error);
     return gr_leave_engine(call, ok) ? gr_deliver_results(call, &spec) : NULL;
 }

@@ -4,6 +4,7 @@
 #include <gpureduce/tally.h>
 
 #include "engine/tally.h"
+#include "host/gpu.h"
 #include "python/arguments.h"
 #include "python/options.h"
 #include "python/results.h"
@@ -37,6 +38,7 @@ static bool read_tally(gr_call *call, PyObject *given, int place, gr_tally *tall
         !gr_view_of(cells, call->execution.stream, view, NULL))
         return false;
     tally->cells = &view->array;
+    tally->on_any_stream = !call->execution.stream;
     tally->type = bits == 32 ? GR_FLOAT32 : GR_FLOAT64;
     tally->shape.ndim = (int)gr_min(PyTuple_Size(shape), GR_MAX_DIMS);
     for (int axis = 0; axis < tally->shape.ndim; axis++)
@@ -53,7 +55,9 @@ static PyObject *sum(gr_call *call, PyObject *args) {
     gr_tally tally;
     gr_dtype dtype = GR_DEFAULT_DTYPE;
     gr_outline outline;
-    if (!PyArg_ParseTuple(args, "OOOO", &given.tally, &given.dtype, &given.out, &given.stream) ||
+    int checks = true;
+    if (!PyArg_ParseTuple(args, "OOOOp", &given.tally, &given.dtype, &given.out, &given.stream,
+                          &checks) ||
         !gr_read_dtype(given.dtype, &dtype) ||
         !gr_read_stream(given.stream, &call->execution.stream) ||
         !read_tally(call, given.tally, GR_X_VIEW, &tally) ||
@@ -69,17 +73,18 @@ static PyObject *sum(gr_call *call, PyObject *args) {
         !(given.out == Py_None ? gr_make_results(call, &spec) : gr_announce_write(result)))
         return NULL;
     gr_enter_engine(call);
-    if (!gr_leave_engine(
-            call, gr_sum_tally(&call->execution, &tally, &outline, &result->array, &call->error)))
+    if (!gr_leave_engine(call, gr_sum_tally(&call->execution, &tally, &outline, &result->array,
+                                            checks, &call->error)))
         return NULL;
     return given.out == Py_None ? gr_deliver_results(call, &spec) : Py_NewRef(given.out);
 }
 
 static PyObject *merge(gr_call *call, PyObject *args) {
-    PyObject *given[2];
+    PyObject *given[3];
     gr_tally into;
     gr_tally from;
-    if (!PyArg_ParseTuple(args, "OO", &given[0], &given[1]) ||
+    if (!PyArg_ParseTuple(args, "OOO", &given[0], &given[1], &given[2]) ||
+        !gr_read_stream(given[2], &call->execution.stream) ||
         !read_tally(call, given[1], GR_X_VIEW, &from) ||
         !read_tally(call, given[0], GR_RESULT_VIEW, &into) ||
         !gr_prepare_unary(call, GR_STAY_ON_HOST))
@@ -105,6 +110,17 @@ static PyObject *clear(gr_call *call, PyObject *args) {
     gr_enter_engine(call);
     return gr_none_if(
         gr_leave_engine(call, gr_clear_tally(&call->execution, &tally, &call->error)));
+}
+
+PyObject *gr_py_wait_for_gpu(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    if (!PyArg_ParseTuple(args, "i", &ordinal))
+        return NULL;
+    gr_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok = gr_gpu_follow_all(ordinal, NULL, true, &error);
+    PyEval_RestoreThread(thread);
+    return gr_none_if(ok || gr_raise(&error));
 }
 
 PyObject *gr_py_sum_tally(PyObject *module, PyObject *args) {

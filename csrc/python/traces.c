@@ -28,6 +28,9 @@ static PyObject *capsule_of(gr_ffi_error *(*handler)(gr_ffi_frame *)) {
 }
 
 PyObject *gr_py_xla_handlers(PyObject *module, PyObject *args) {
+    gr_error error;
+    if (!gr_ready_handlers(&error))
+        return gr_none_if(gr_raise(&error));
     return Py_BuildValue("{sNsN}", "cpu", capsule_of(gr_handle_on_cpu), "CUDA",
                          capsule_of(gr_handle_on_gpu));
 }

@@ -6,14 +6,22 @@
 #include "python/binding.h"
 
 // The fields of gpureduce._libraries.Library.
-enum { GR_EXPORT, GR_EMPTY, GR_FINISH, GR_STREAM_ORDERED, GR_INDEXES, GR_UNIT, GR_WILL_WRITE };
+enum {
+    GR_EXPORT,
+    GR_EMPTY,
+    GR_FINISH,
+    GR_STREAM_ORDERED,
+    GR_INDEXES,
+    GR_IS_ANNOTATED,
+    GR_WILL_WRITE,
+    GR_AUTOCASTS
+};
 
 typedef struct gr_view {
     PyObject *object;  // what `library` knows, after any wrapper was taken off
     PyObject *library; // NULL for NumPy
     PyObject *owner;   // keeps the memory alive
     bool has_indexes;  // along its axes, as in pandas and xarray
-    bool has_unit;     // it may be a quantity
     // A caller that can work block by block sets these, for Dask arrays and for large frames. If
     // it gets such an array, the view `is_lazy`, and describes nothing.
     bool takes_dask, takes_frames, is_lazy;

@@ -6,7 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { GR_FFI_MAJOR = 0, GR_FFI_MINOR = 1, GR_FFI_METADATA = 1 };
+// XLA drops old versions of its interface in time, so this is the newest that the tests have seen.
+enum { GR_FFI_MAJOR = 0, GR_FFI_MINOR = 3, GR_FFI_METADATA = 1 };
 enum { GR_FFI_INVALID_ARGUMENT = 3, GR_FFI_RESOURCE_EXHAUSTED = 8, GR_FFI_INTERNAL = 13 };
 enum { GR_FFI_ARRAY = 1, GR_FFI_STRING = 4 };
 

@@ -126,6 +126,9 @@ static bool read_operand(call *self, int role, const gr_array **found) {
 static void read_options(call *self) {
     gr_request *request = &self->request;
     int64_t length = 0;
+    self->is_malformed |= next_word(self) != GR_XLA_WORDS_TAG;
+    request->checks = next_word(self) ? GR_ALL_CHECKS : GR_USUAL_CHECKS;
+    request->quantiles.in_percent = next_word(self) != 0;
     request->axes.number = next_list(self, &length);
     request->axes.count = (int)gr_min(length, GR_MAX_DIMS);
     const double *ddof = next_list(self, &length);
@@ -157,6 +160,8 @@ static void make_up_labels(call *self) {
 static bool read_call(call *self) {
     gr_request *request = &self->request;
     read_options(self);
+    if (self->is_malformed)
+        return refuse(self);
     const gr_array **found[ROLES] = {&request->argument[X],       &request->argument[Y],
                                      &request->argument[WEIGHTS], &request->where,
                                      &request->groups.offsets,    &request->groups.indices};
@@ -221,6 +226,15 @@ static bool run(call *self) {
                                                : reduce(self, gr_find_operation(operation)));
 }
 
+// XLA's threads run beside Python's, which may change the environment. So it is read beforehand.
+static gr_execution settings;
+
+bool gr_ready_handlers(gr_error *error) {
+    settings = (gr_execution){.device = GR_CPU};
+    settings.has_settings = gr_prepare(&settings, NULL, 0, NULL, GR_STAY_ON_HOST, error);
+    return settings.has_settings;
+}
+
 static gr_ffi_error *fail(const gr_ffi_frame *frame, gr_error_kind kind, const char *message) {
     const int code = kind == GR_MEMORY_ERROR ? GR_FFI_RESOURCE_EXHAUSTED
                      : kind == GR_CUDA_ERROR ? GR_FFI_INTERNAL
@@ -245,7 +259,9 @@ static gr_ffi_error *handle(const gr_ffi_frame *frame, int device) {
         return fail(frame, GR_MEMORY_ERROR, "there is no memory to describe the call in");
     memset(self, 0, offsetof(call, outline));
     self->frame = frame;
-    self->execution = (gr_execution){.device = device, .stream = query.stream};
+    self->execution = settings;
+    self->execution.device = device;
+    self->execution.stream = query.stream;
     self->request.axes = (gr_axes){.given = true, .is_list = true};
     error = run(self) ? NULL : fail(frame, self->error.kind, self->error.message);
     free(self);

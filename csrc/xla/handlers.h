@@ -2,7 +2,15 @@
 #ifndef GR_XLA_HANDLERS_H
 #define GR_XLA_HANDLERS_H
 
+#include "base/error.h"
 #include "xla/ffi.h"
+
+// This is the first word of a call. Its lowest byte changes whenever the others' meaning does,
+// since XLA may keep a compiled program across releases.
+enum { GR_XLA_WORDS_TAG = 0x786C6101 };
+
+// Reads the environment. It must be called once, before any handler.
+bool gr_ready_handlers(gr_error *error);
 
 gr_ffi_error *gr_handle_on_cpu(gr_ffi_frame *frame);
 gr_ffi_error *gr_handle_on_gpu(gr_ffi_frame *frame);

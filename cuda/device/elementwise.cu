@@ -33,7 +33,7 @@ GR_KERNEL(gr_move, 4) {
     if (args.slab.operand[GR_VALUES].data)
         load_any(args.slab.operand[GR_VALUES], from, bits);
     if (args.recipe.x_type != args.recipe.result_type)
-        bits[0] = gr_convert_rarely(args.recipe.result_type, args.recipe.x_type, bits[0]);
+        bits[0] = gr_convert_to_result(&args.recipe, args.recipe.x_type, bits[0]);
 
     const gr_kernel_operand &out = args.slab.operand[GR_OUT];
     char *to = origin_of(args, GR_OUT, output);

@@ -56,6 +56,20 @@ bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error) {
     return absent(error);
 }
 
+bool gr_gpu_follow_all(int ordinal, void *stream, bool waits, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_precede_all(int ordinal, void *stream, bool waits, gr_error *error) {
+    return absent(error);
+}
+
+bool gr_gpu_take_flag(int ordinal, uint32_t **flag, gr_error *error) {
+    return absent(error);
+}
+
+void gr_gpu_return_flag(uint32_t *flag) {}
+
 bool gr_gpu_is_capturing(int ordinal, void *stream, bool *captured, gr_error *error) {
     return absent(error);
 }

@@ -20,19 +20,11 @@ typedef struct {
 static quarantine of_device[GR_MOST_DEVICES];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-// cuCtxSynchronize ruins every graph capture in the process, and CUDA cannot say whether there is
-// one. Freeing plain memory waits for the same work, and leaves captures alone.
-static bool wait_for_whole_gpu(void) {
-    CUdeviceptr token = 0;
-    CUresult result =
-        gr_cu.MemAlloc(&token, 1) == CUDA_SUCCESS ? gr_cu.MemFree(token) : gr_cu.CtxSynchronize();
-    return result == CUDA_SUCCESS;
-}
-
 // The lock must be held. If the wait fails, the memory is never reused.
 static void empty_quarantine(const gr_device *device) {
     quarantine *held = &of_device[device->ordinal];
-    bool is_idle = held->count > 0 && wait_for_whole_gpu();
+    gr_error ignored;
+    bool is_idle = held->count > 0 && gr_wait_for_whole_gpu(&ignored);
     for (int i = 0; is_idle && i < held->count; i++)
         gr_release(device, device->own_stream, held->memory[i]);
     held->count = 0;

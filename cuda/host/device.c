@@ -191,6 +191,15 @@ bool gr_order_streams(CUstream earlier, CUstream later, gr_error *error) {
     return ok;
 }
 
+// cuCtxSynchronize ruins every graph capture in the process, and CUDA cannot say whether there is
+// one. Freeing plain memory waits for the same work, and leaves captures alone.
+bool gr_wait_for_whole_gpu(gr_error *error) {
+    CUdeviceptr token = 0;
+    const CUresult result =
+        gr_cu.MemAlloc(&token, 1) == CUDA_SUCCESS ? gr_cu.MemFree(token) : gr_cu.CtxSynchronize();
+    return gr_driver_succeeded(result, "waiting for the GPU", error);
+}
+
 bool gr_is_capturing(CUstream stream, bool *capturing, gr_error *error) {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     bool ok = GR_CU(error, StreamIsCapturing, stream, &status);

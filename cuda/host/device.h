@@ -23,6 +23,7 @@ typedef struct {
     CUmemoryPool pool;      // NULL on a GPU that has none
     CUstream own_stream;    // for jobs with no array on the GPU
     CUstream upload_stream; // so that staged copies overlap kernels
+    atomic_bool is_full;    // the pool has failed where a caller's allocator did not
     _Atomic(CUdeviceptr) exact_outputs;
     pthread_mutex_t lock; // for what is made on first use
 } gr_device;
@@ -53,6 +54,8 @@ bool gr_probe_device(int ordinal, bool (*check)(const gr_device *, gr_error *), 
 
 // What `later` gets from now on runs after what `earlier` holds now.
 bool gr_order_streams(CUstream earlier, CUstream later, gr_error *error);
+
+bool gr_wait_for_whole_gpu(gr_error *error);
 
 bool gr_is_capturing(CUstream stream, bool *capturing, gr_error *error);
 

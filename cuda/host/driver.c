@@ -58,6 +58,8 @@ static bool fill_table(void *library, gr_error *error) {
             !*entries[i].function)
             return GR_FAIL(error, GR_CUDA_ERROR, "the NVIDIA driver lacks %s", entries[i].name);
     }
+    *(void **)&gr_cu.CtxRecordEvent = dlsym(library, "cuCtxRecordEvent");
+    *(void **)&gr_cu.CtxWaitEvent = dlsym(library, "cuCtxWaitEvent");
     return true;
 }
 

@@ -56,6 +56,9 @@ typedef struct {
 #define GR_DRIVER_FIELD(name) __typeof__(cu##name) *name; // NOLINT(bugprone-macro-parentheses)
     GR_DRIVER_FUNCTIONS(GR_DRIVER_FIELD)
 #undef GR_DRIVER_FIELD
+    // These came with CUDA 12.5, and are NULL under an older driver.
+    CUresult (*CtxRecordEvent)(CUcontext, CUevent);
+    CUresult (*CtxWaitEvent)(CUcontext, CUevent);
 } gr_driver_table;
 
 // Valid once gr_start_driver has succeeded.

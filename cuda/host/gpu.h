@@ -60,7 +60,18 @@ void gr_gpu_drop_array(int ordinal, char *memory, int64_t bytes, bool was_lent);
 
 bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error);
 
+// These two order a stream with all the others of its GPU, after the work that those hold or before
+// the work that they get. With `waits` the host waits instead, which disturbs no graph capture. It
+// always does under a driver older than 555.
+bool gr_gpu_follow_all(int ordinal, void *stream, bool waits, gr_error *error);
+bool gr_gpu_precede_all(int ordinal, void *stream, bool waits, gr_error *error);
+
+// `stream` may be NULL, for none.
 bool gr_gpu_is_capturing(int ordinal, void *stream, bool *captured, gr_error *error);
+
+// A flag is a word of pinned host memory, at first zero, which every GPU can write.
+bool gr_gpu_take_flag(int ordinal, uint32_t **flag, gr_error *error);
+void gr_gpu_return_flag(uint32_t *flag);
 
 // A mark is reached when the work now queued on the stream ends. It is NULL during graph capture.
 // Waiting for a mark sleeps, and uses it up. From then on, memory that the waiting thread frees

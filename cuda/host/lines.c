@@ -115,12 +115,12 @@ gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *j
     if (job->segments)
         return (gr_selection_plan){job->segments->entries * lines <= GR_LONGEST_UNSPLIT_SELECTION ||
                                        job->segments->mean_length < 1 << GR_CELL_BITS_OF_BLOCK,
-                                   (int)gr_min(cell_bits, GR_CELL_BITS_OF_BLOCK)};
+                                   (int)gr_min(cell_bits, GR_CELL_BITS_OF_BLOCK), 0};
     const bool is_short = gr_space_size(&job->reduced) * lines <= GR_LONGEST_UNSPLIT_SELECTION;
     // A block reads its lines again for each fraction, which the passes of split lines do not.
     const bool fills = gr_space_size(&job->kept) / lines * GR_BLOCK >= filling_threads(device) &&
                        job->result_axis.length == 1;
-    return (gr_selection_plan){is_short || fills, cell_bits};
+    return (gr_selection_plan){is_short || fills, cell_bits, 0};
 }
 
 static bool load_by_width(const gr_launcher *self, int of_32bit, gr_kernel *kernel) {

@@ -47,24 +47,34 @@ static kept_buffer *find_or_add(gr_device *device, CUstream stream, unsigned lon
     return buffer;
 }
 
-bool gr_allocate_scratch(const gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes,
+static char *borrow(const gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes) {
+    return caller && caller->allocate ? caller->allocate(caller, device->ordinal, stream, bytes)
+                                      : NULL;
+}
+
+// Our pool is the quicker, until it fails. Failing is slow, so from then on the caller goes first.
+bool gr_allocate_scratch(gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes,
                          char **memory, gr_error *error) {
-    return caller && caller->allocate
-               ? caller->allocate(caller, device->ordinal, stream, bytes, memory, error)
-               : gr_allocate(device, stream, bytes, memory, error);
+    const bool is_full = atomic_load(&device->is_full);
+    if ((is_full && (*memory = borrow(device, stream, caller, bytes))) ||
+        gr_allocate(device, stream, bytes, memory, error))
+        return true;
+    if (is_full || error->kind != GR_MEMORY_ERROR ||
+        !(*memory = borrow(device, stream, caller, bytes)))
+        return false;
+    atomic_store(&device->is_full, true);
+    return true;
 }
 
 void gr_release_scratch(const gr_device *device, CUstream stream, gr_caller *caller, char *memory) {
-    if (caller && caller->allocate)
-        caller->release(caller, device->ordinal, stream, memory);
-    else
+    if (!(caller && caller->allocate && caller->release(caller, memory)))
         gr_release(device, stream, memory);
 }
 
 bool gr_take_scratch(gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes,
                      gr_scratch *scratch, gr_error *error) {
     *scratch = (gr_scratch){.device = device, .stream = stream, .caller = caller};
-    bool from_pool = bytes > KEPT_BYTES || (caller && caller->allocate);
+    bool from_pool = bytes > KEPT_BYTES;
     unsigned long long stream_id = 0;
     if ((!from_pool && !gr_is_capturing(stream, &from_pool, error)) ||
         (!from_pool && !GR_CU(error, StreamGetId, stream, &stream_id)))

@@ -127,8 +127,46 @@ bool gr_gpu_order(int ordinal, void *earlier, void *later, gr_error *error) {
     return ok;
 }
 
+static bool order_with_all(const gr_device *device, CUstream stream, bool follows,
+                           gr_error *error) {
+    CUevent event = NULL;
+    if (!GR_CU(error, EventCreate, &event, CU_EVENT_DISABLE_TIMING))
+        return false;
+    const bool ok = follows ? GR_CU(error, CtxRecordEvent, device->context, event) &&
+                                  GR_CU(error, StreamWaitEvent, stream, event, 0)
+                            : GR_CU(error, EventRecord, event, stream) &&
+                                  GR_CU(error, CtxWaitEvent, device->context, event);
+    gr_cu.EventDestroy(event);
+    return ok;
+}
+
+bool gr_gpu_follow_all(int ordinal, void *stream, bool waits, gr_error *error) {
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
+        return false;
+    const bool ok = waits || !gr_cu.CtxRecordEvent
+                        ? gr_wait_for_whole_gpu(error)
+                        : order_with_all(guard.device, stream, true, error);
+    gr_leave_device(&guard);
+    return ok;
+}
+
+bool gr_gpu_precede_all(int ordinal, void *stream, bool waits, gr_error *error) {
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
+        return false;
+    const bool ok = waits || !gr_cu.CtxWaitEvent
+                        ? GR_CU(error, StreamSynchronize, stream)
+                        : order_with_all(guard.device, stream, false, error);
+    gr_leave_device(&guard);
+    return ok;
+}
+
 bool gr_gpu_is_capturing(int ordinal, void *stream, bool *captured, gr_error *error) {
     gr_context_guard guard;
+    *captured = false;
+    if (!stream)
+        return true;
     if (!gr_enter_device(ordinal, &guard, error))
         return false;
     const bool ok = gr_is_capturing(stream, captured, error);

@@ -1,13 +1,38 @@
 """The operands of a call, cut alike, and the ways to run a function on each of their blocks."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import dask.array as da
 import numpy as np
 
+from gpureduce._blocks import Job
 from gpureduce._dask.expressions import Formula, Places, arrays_of, on_operands
 from gpureduce._map.expression import Expression
+
+
+def origins(chunks: dict[int, Any], axes: Sequence[int]) -> list[Any]:
+    """For each axis, an array that tells each block where it starts, followed by the axis."""
+    starts = (np.nan_to_num([0, *accumulate(chunks[axis][:-1])]) for axis in axes)
+    return [
+        item
+        for own, axis in zip(starts, axes, strict=True)
+        for item in (da.from_array(own, 1), (axis,))
+    ]
+
+
+def _common_chunks(indexed: list[Any]) -> dict[int, Any]:
+    """Return the chunks that all arrays can be cut into. An axis of length 1 only broadcasts."""
+    found: dict[int, set[tuple[int, ...]]] = {}
+    for array, axes in zip(indexed[::2], indexed[1::2], strict=True):
+        for own, axis in enumerate(axes or ()):
+            found.setdefault(axis, set()).add(array.chunks[own])
+    return {
+        axis: da.core.common_blockdim(own - {(1,)} or own) for axis, own in sorted(found.items())
+    }
 
 
 class Blocks(NamedTuple):
@@ -20,12 +45,11 @@ class Blocks(NamedTuple):
     @classmethod
     def aligned(cls, given: list[Any], operands: list[Any], places: tuple[Places, ...]) -> Self:
         indexed = [item for pair in zip(operands, places, strict=True) for item in arrays_of(*pair)]
-        chunks, indexed[::2] = da.unify_chunks(*indexed)
         formulas = [
             Formula.of(own, lazy) if isinstance(own, Expression) else None
             for own, lazy in zip(given, operands, strict=True)
         ]
-        return cls(indexed, chunks, formulas)
+        return cls(indexed, {}, formulas).rechunked(_common_chunks(indexed))
 
     def rechunked(self, chunks: dict[int, Any]) -> Self:
         indexed = list(self.indexed)
@@ -33,7 +57,9 @@ class Blocks(NamedTuple):
             changed = {
                 own: chunks[axis]
                 for own, axis in enumerate(indexed[at + 1] or ())
-                if axis in chunks and indexed[at].shape[own] != 1
+                if axis in chunks
+                and indexed[at].shape[own] != 1
+                and not math.isnan(sum(chunks[axis]))
             }
             indexed[at] = indexed[at].rechunk(changed) if changed else indexed[at]
         return self._replace(indexed=indexed, chunks=self.chunks | chunks)
@@ -56,6 +82,11 @@ class Blocks(NamedTuple):
     def beside(self, *indexed: Any) -> Self:
         """Add arrays and their axes, whose blocks the function gets after those of the operands."""
         return self._replace(indexed=[*self.indexed, *indexed])
+
+    def origins_of_outputs(self, job: Job) -> list[Any]:
+        """Return what a job needs to name an output with no element, if that is an error."""
+        whole = self.chunks | dict.fromkeys(job.reduced, (1,))
+        return origins(whole, job.output_axes) if job.checks_elements else []
 
     def map(self, function: Any, lengths: dict[int, Any], **options: Any) -> Any:
         """``lengths`` has the result's chunks along each axis where they are not the operands'.

@@ -67,9 +67,9 @@ def _evaluate_block(formula: Formula, device: str | None, *blocks: Any) -> Any:
     return formula.over(blocks).evaluate(device=device)
 
 
-def evaluate_lazily(expression: Expression, out: object, device: Any, stream: object) -> Any:
-    if out is not None or stream is not None:
-        raise TypeError("out= and stream= cannot be used with a Dask array, whose result is lazy")
+def evaluate_lazily(expression: Expression, device: Any, stream: object) -> Any:
+    if stream is not None:
+        raise TypeError("stream= cannot be used with a Dask array, whose result is lazy")
     lazy, axes = as_operand(expression, OPERAND), tuple(range(expression.ndim))
     metas = [array._meta for array in lazy._arrays]
     on_gpu = [meta for meta in metas if hasattr(meta, "__cuda_array_interface__")]

@@ -2,26 +2,25 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from gpureduce._arguments import traits_of
-from gpureduce._blocks import ROLES, Job, take_weights, with_units
-from gpureduce._dask.blockwise import Blocks
+from gpureduce._blocks import ROLES, Job, take_weights, with_checks, with_units
+from gpureduce._dask.blockwise import Blocks, origins
 from gpureduce._dask.outline import as_operand, outline
 from gpureduce._dask.prefixes import raveled, running_sums
 from gpureduce._dask.quantiles import quantiles
 from gpureduce._dtypes import numpy_dtype
 from gpureduce._explain import is_explaining, note
-from gpureduce._libraries import is_lazy, unit_of
+from gpureduce._libraries import Annotated, is_lazy, unit_of
 from gpureduce._map.expression import Expression
 from gpureduce._survey import as_lazy
-from gpureduce._units import check_units
 
 
 def _needs_positions(job: Job) -> bool:
@@ -36,17 +35,6 @@ def _like(operands: list[Any], dtype: np.dtype[Any], ndim: int) -> Any:
     return np.empty_like(on_gpu[0] if on_gpu else np.empty(0), dtype, shape=(0,) * ndim)
 
 
-def _origins(job: Job, chunks: dict[int, tuple[int, ...]]) -> list[Any]:
-    """For each reduced axis, an array that tells each of its blocks where it starts."""
-    indexed: list[Any] = []
-    for axis in job.reduced:
-        starts = np.array([0, *accumulate(chunks[axis][:-1])])
-        if _needs_positions(job) and np.isnan(starts).any():
-            raise ValueError("positions need known chunk sizes; call compute_chunk_sizes() first")
-        indexed += [da.from_array(np.nan_to_num(starts), 1), (axis,)]
-    return indexed
-
-
 def _of_each_block(function: Any, job: Job, blocks: Blocks, size: int = 1, **options: Any) -> Any:
     """``size`` is the length that the first reduced axis gets."""
     lengths = dict.fromkeys(job.reduced, 1) | dict.fromkeys(job.reduced[:1], size)
@@ -56,7 +44,11 @@ def _of_each_block(function: Any, job: Job, blocks: Blocks, size: int = 1, **opt
 def _through_states(job: Job, name: str, blocks: Blocks, like: Any, count: int) -> list[Any]:
     axes, opaque = tuple(range(len(job.shape))), np.empty((0,) * len(job.shape), object)
     if _needs_positions(job) or (job.grouping and job.grouping.raises):
-        blocks = blocks.beside(*_origins(job, blocks.chunks))
+        if _needs_positions(job) and any(
+            np.isnan(blocks.chunks[a][:-1]).any() for a in job.reduced
+        ):
+            raise ValueError("positions need known chunk sizes; call compute_chunk_sizes() first")
+        blocks = blocks.beside(*origins(blocks.chunks, job.reduced))
     parts = _of_each_block(job.reduce_part, job, blocks, meta=opaque, token=f"{name}-part")
     tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": opaque}
     merged = da.reduction(parts, job.merge, job.merge, job.reduced, name=name, **tree)
@@ -67,17 +59,28 @@ def _through_states(job: Job, name: str, blocks: Blocks, like: Any, count: int) 
         options["adjust_chunks"] = {job.reduced[0]: job.grouping.size}
     elif job.grouping:
         result_axes, options["new_axes"] = (len(axes),), {len(axes): job.grouping.size}
+    options |= {"align_arrays": False}
+    given = [merged, axes, *blocks.origins_of_outputs(job)]
     return [
-        da.blockwise(partial(job.round, which, like), result_axes, merged, axes, **options)
+        da.blockwise(partial(job.round, which, like), result_axes, *given, **options)
         for which in range(count)
     ]
 
 
 def _directly(job: Job, name: str, blocks: Blocks, like: Any, count: int) -> list[Any]:
     size = job.grouping.size if job.grouping else 1
+    blocks = blocks.beside(*blocks.origins_of_outputs(job))
     whole = _of_each_block(job.reduce_whole, job, blocks, size, meta=like, token=name)
     pair = (whole.map_blocks(operator.itemgetter(which), meta=like) for which in range(count))
     return [whole] if count == 1 else list(pair)
+
+
+def _squeezed(array: Any, axes: Sequence[int]) -> Any:
+    return (
+        array[tuple(0 if axis in axes else slice(None) for axis in range(array.ndim))]
+        if axes
+        else array
+    )
 
 
 def reduce_lazily(
@@ -104,14 +107,14 @@ def reduce_lazily(
     found = outline(
         operation, given, operands, axis, dtype, None, keepdims, device, None, **options
     )
-    check_units(found.operation, *units)
     name, reduced = traits_of(operation).name.replace(" ", "-"), found.reduced
     if name.endswith("cumsum") and len(reduced) != 1:
         shape = tuple(math.nan if a in found.unknown else n for a, n in enumerate(found.shape))
         x, where = raveled(operands[0], shape), raveled(operands[2], shape)
+        x = x if isinstance(x, Expression) else Annotated(x, [], first)
         return reduce_lazily(operation, x, None, where, 0, dtype, None, False, device, None)
     blocks = Blocks.aligned(given, operands, found.places(operands))
-    job = Job.of(found, operands, axis, device, options)
+    job = Job.of(found, operands, axis, device, with_checks(options, dtype, None))
     if job.grouping and _needs_positions(job):  # a block's positions must follow one another
         blocks = blocks.joined_along(job.spare_axes)
     chunks = blocks.chunks
@@ -128,9 +131,9 @@ def reduce_lazily(
     if "fractions" in options:
         first = options["fractions"].ndim
         result = quantiles(job, name, blocks, _like(operands, like.dtype, like.ndim + first))
-        return result if keepdims else result.squeeze(tuple(first + a for a in job.spare_axes))
+        return result if keepdims else _squeezed(result, [first + a for a in job.spare_axes])
     build = _directly if parts == 1 and not is_binned else _through_states
     results = build(job, name, blocks, like, found.result_count)
     if not keepdims:
-        results = [result.squeeze(job.spare_axes) for result in results]
+        results = [_squeezed(result, job.spare_axes) for result in results]
     return results[0] if len(results) == 1 else tuple(results)

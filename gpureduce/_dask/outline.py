@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 
 from gpureduce._blocks import Outline, is_scalar_operand, outline_of, stand_in
+from gpureduce._dask import planning
 from gpureduce._libraries import is_from, is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import OPERAND, Expression
@@ -18,7 +19,7 @@ def _without_empty_chunks(array: Any) -> Any:
     for axis, lengths in enumerate(array.chunks):
         kept = [number for number, length in enumerate(lengths) if length != 0] or [0]
         if len(kept) < len(lengths):
-            array = array.blocks[(slice(None),) * axis + (kept,)]
+            array = planning.blocks_along(array, axis, kept)
     return array
 
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from dask.graph_manipulation import bind
-
 from gpureduce._dask.outline import as_operand
+from gpureduce._dask.planning import bind
 from gpureduce._libraries import is_lazy
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._restated import needs_dask

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from gpureduce import _core
 from gpureduce._blocks import Job
+from gpureduce._dask import planning
 from gpureduce._dask.blockwise import Blocks
 from gpureduce._libraries import is_lazy
 from gpureduce._map.expression import Expression
@@ -24,11 +24,11 @@ def raveled(operand: Any, shape: tuple[float, ...]) -> Any:
         return operand._over(raveled(array, shape) for array in operand._arrays)
     if not is_lazy(operand):
         return operand
-    return (operand if operand.shape == shape else da.broadcast_to(operand, shape)).ravel()
+    return planning.raveled(operand, shape)
 
 
 def _from_bases(job: Job, *blocks: Any) -> Any:
-    return replace(job, options={"bases": blocks[-1]}).reduce_whole(*blocks[:-1])
+    return replace(job, options=job.options | {"bases": blocks[-1]}).reduce_whole(*blocks[:-1])
 
 
 def running_sums(job: Job, name: str, blocks: Blocks, like: Any) -> Any:
@@ -46,7 +46,7 @@ def running_sums(job: Job, name: str, blocks: Blocks, like: Any) -> Any:
         token=f"{name}-total",
     )
     # States add word by word, and each chunk of these has just one along the axis.
-    bases = totals.cumsum(axis) - totals
+    bases = planning.running_totals(totals, axis) - totals
     return blocks.beside(bases, tuple(range(word_axis + 1))).map(
         partial(_from_bases, job), {}, concatenate=True, meta=like, token=name
     )

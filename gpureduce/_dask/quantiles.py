@@ -80,6 +80,7 @@ class _Pass:
         return np.append(len(values) - len(numbers), cells)
 
     def count(self, x: Any, y: Any, where: Any, weights: Any, *earlier: _OfLines) -> _OfLines:
+        self.job.require_known_units((x, y, where, weights))
         (x, _, where, _), shape = self.job.spread((x, y, where, weights))
         x = x.evaluate() if isinstance(x, Expression) else x
         where = where.evaluate() if isinstance(where, Expression) else where
@@ -103,7 +104,10 @@ class _Pass:
         """This follows gr_begin_search, in csrc/acc/quantile.h."""
         name = self.job.traits.name
         method = name.split()[1]
-        position = max(count - 1, 0) * self.job.options["fractions"].ravel()
+        last = max(count - 1, 0)
+        position = last * self.job.options["fractions"].ravel()
+        if self.job.options.get("in_percent"):
+            position = np.minimum(position / 100, last)
         lower = {"higher": np.ceil, "nearest": np.rint}.get(method, np.floor)(position)
         weights = {"linear": position - lower, "midpoint": (position != lower) / 2}.get(
             method, 0 * position
@@ -132,7 +136,10 @@ class _Pass:
         lines = [self._narrow_line(*pair) for pair in zip(counts.lines, before, strict=True)]
         return _OfLines(counts.shape, lines)
 
-    def results(self, like: Any, found: _OfLines) -> Any:
+    def results(self, like: Any, found: _OfLines, *origins: Any) -> Any:
+        for line, index in zip(found.lines, np.ndindex(found.shape), strict=True):
+            if line.is_nan and self.job.checks_elements:
+                raise self.job.nothing_to_choose(index, origins)
         negative, positive = self._flips()
         count, dtype = self.job.options["fractions"].size, numpy_dtype(self.job.result_code)
         results = np.full(
@@ -206,6 +213,8 @@ def _by_passes(job: Job, name: str, blocks: Blocks, like: Any, bits: int) -> Any
         partial(step.results, like),
         (*new_axes, *axes),
         *earlier,
+        *blocks.origins_of_outputs(job),
+        align_arrays=False,
         new_axes=new_axes,
         meta=like,
         token=name,
@@ -225,6 +234,7 @@ def quantiles(job: Job, name: str, blocks: Blocks, like: Any) -> Any:
     if job.grouping:
         lengths[job.reduced[0]] = job.grouping.size
     new_axes = dict(zip([-1], fractions.shape, strict=False))
-    return blocks.in_whole_lines(job.reduced).map(
+    whole = blocks.in_whole_lines(job.reduced)
+    return whole.beside(*whole.origins_of_outputs(job)).map(
         job.reduce_whole, lengths, new_axes=new_axes, meta=like, token=name
     )

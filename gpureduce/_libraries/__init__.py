@@ -5,7 +5,9 @@ that library. The extension caches the choice by array type.
 """
 
 import importlib
+import re
 from collections.abc import Callable, Sized
+from dataclasses import dataclass
 from inspect import isroutine
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -15,7 +17,7 @@ import numpy as np
 # An export is a NumPy array, a CUDA Array Interface dict, or a tuple that starts with one of these.
 CAPSULE = 0  # a DLPack capsule, and the stream on which it is ready
 TABLE = 1  # DLPack's C exchange table, the tensor, and what raises the cause if the table fails
-MASKED = 2  # NumPy values, and a NumPy mask that is true where they are missing
+MASKED = 2  # values, and a mask that is true where they are missing; on the host, both NumPy's
 WRAPPED = 3  # another object, to be exported in its turn
 STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
 SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest it is WRAPPED
@@ -31,10 +33,20 @@ Made: TypeAlias = tuple[object, int] | None
 
 
 class AxisIndex(NamedTuple):
-    """The name of an axis and its pandas Index; either may be None."""
+    """The name of an axis, and its pandas Index or a tuple of column names. Either may be None."""
 
     name: object
     values: Any
+
+
+@dataclass(frozen=True)
+class Annotated:
+    """An array under the labels and the unit that are given here, instead of any of its own."""
+
+    array: Any
+    indexes: list[AxisIndex]
+    unit: object
+    missing: Any = None  # a mask, for an array on a GPU
 
 
 class Library(NamedTuple):
@@ -50,10 +62,15 @@ class Library(NamedTuple):
     # Freed memory is reused only by later work on the array's stream.
     stream_ordered: bool = False
     indexes: Callable[[Any], list[AxisIndex]] | None = None
-    # (array, the argument's name) -> its unit, or None
-    unit: Callable[[Any, str], object] | None = None
+    # (array) -> whether a call on it must go through gpureduce._annotated
+    is_annotated: Callable[[Any], bool] | None = None
     # (array) -> None, once a call has accepted it as `out`
     will_write: Callable[[Any], None] | None = None
+    # (array) -> whether its sums are now to be float32, instead of 16-bit floats
+    autocasts: Callable[[Any], bool] | None = None
+    # (array, the argument's name) -> its unit, or None
+    unit: Callable[[Any, str], object] | None = None
+    nan_is_missing: bool = False
     # (labels) -> the codes and the number of categories, or labels that can be read again and None
     codes: Callable[[Any], tuple[object, int | None]] | None = None
     # (array) -> the name of the framework that is watching it, or None
@@ -73,6 +90,7 @@ _BY_PACKAGE = {
     "xarray": "xarray",
 }
 _BY_CLASS = {
+    "Annotated": "annotated",
     "Described": "described",
     "DeviceArray": "own",
     "Expression": "expression",
@@ -109,6 +127,12 @@ def library_for(kind: type) -> Library:
     return library
 
 
+def require_version(what: str, library: str, found: str, least: str) -> None:
+    own, needed = ([int(n) for n in re.findall(r"\d+", text)[:3]] for text in (found, least))
+    if own < needed:
+        raise RuntimeError(f"{what} needs {library} {least} or later, and this is {found}")
+
+
 def is_from(given: object, package: str) -> bool:
     return package in map(package_of, type(given).__mro__)
 
@@ -135,10 +159,17 @@ def exported(given: Any, name: str) -> tuple[Any, Any]:
 def as_frame(given: Any, name: str) -> Any:
     """Return the Frame of a frame that is too large to be joined, or else None."""
     is_columnar = hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
-    if not isinstance(given, Sized) or not (is_columnar or is_from(given, "pandas")):
+    is_frame = isinstance(given, Sized) and (is_columnar or is_from(given, "pandas"))
+    if not (is_frame or isinstance(given, Annotated)):
         return None
     export = library_for(type(given)).export(given, name, 0)
     return export[1] if isinstance(export, tuple) and export[0] == SCATTERED else None
+
+
+def indexes_of(given: object) -> list[AxisIndex]:
+    """Return the labels of each of an array's last axes; an empty list if it has none."""
+    indexes = library_for(type(given)).indexes
+    return indexes(given) if indexes else []
 
 
 def unit_of(given: object, name: str) -> Any:
@@ -169,7 +200,9 @@ def cannot_wait(name: str, tracer: str) -> str:
 
 
 def unwrapped(given: Any) -> Any:
-    """Return the array in an xarray object, or the Dask array in a quantity; others as they are."""
+    """Return the array inside some labels, or the Dask array in a quantity; others as they are."""
+    if isinstance(given, Annotated) and given.missing is None:
+        given = given.array
     array = given.data if is_from(given, "xarray") and hasattr(given, "data") else given
     if hasattr(type(array), "magnitude") and is_lazy(array.magnitude):
         return array.magnitude

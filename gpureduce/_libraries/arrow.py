@@ -18,12 +18,12 @@ def _stored(chunk: Any) -> Any:
     return without_nulls.to_numpy(zero_copy_only=False)
 
 
-def _column(column: Any, name: str) -> Column:
+def as_column(column: Any, name: str) -> Column:
     kind = column.type
     if pa.types.is_null(kind):
         return all_null(len(column), name)
     if pa.types.is_dictionary(kind):
-        return _column(column.cast(kind.value_type), name)
+        return as_column(column.cast(kind.value_type), name)
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     # NumPy has no time zones, and one is never dropped in silence.
     is_time = pa.types.is_duration(kind) or (pa.types.is_timestamp(kind) and kind.tz is None)
@@ -34,28 +34,49 @@ def _column(column: Any, name: str) -> Column:
     return Column(values, column.is_null().to_numpy() if column.null_count else None, name)
 
 
-def _read(given: Any) -> Any:
+def read(given: Any) -> Any:
     is_stream = hasattr(given, "__arrow_c_stream__")
     return pa.chunked_array(given if is_stream else [pa.array(given)])
 
 
+def column_names(given: Any) -> tuple[str, ...] | None:
+    """Return those of a table, without using up a stream."""
+    schema = getattr(given, "schema", None)
+    if isinstance(schema, pa.Schema):
+        return tuple(schema.names)
+    kind = read(given).type if isinstance(given, Sized) else None
+    return tuple(field.name for field in kind) if kind and pa.types.is_struct(kind) else None
+
+
 def codes(labels: Any) -> tuple[object, int | None]:
-    data = _read(labels)
+    data = read(labels)
     if not pa.types.is_dictionary(data.type):
         return data, None
-    chunks = data.unify_dictionaries().chunks
+    # A null may be an entry of the dictionary, and is no category even then.
+    chunks = pa.chunked_array(map(_with_nulls_as_indices, data.chunks), data.type)
+    chunks = chunks.unify_dictionaries().chunks
     found = pa.chunked_array([chunk.indices for chunk in chunks], data.type.index_type)
     return found, len(chunks[0].dictionary) if chunks else 0
 
 
+def _with_nulls_as_indices(chunk: Any) -> Any:
+    if not chunk.dictionary.null_count:
+        return chunk
+    is_null = chunk.dictionary.is_null().to_numpy(zero_copy_only=False)
+    renumbered = pa.array(np.cumsum(~is_null) - 1, mask=is_null).cast(chunk.type.index_type)
+    return pa.DictionaryArray.from_arrays(
+        renumbered.take(chunk.indices), chunk.dictionary.drop_null(), ordered=chunk.type.ordered
+    )
+
+
 def export(given: Any, name: str) -> object:
-    data = _read(given)
+    data = read(given)
     if not pa.types.is_struct(data.type):
-        values, missing, _ = _column(data, name)
+        values, missing, _ = as_column(data, name)
         return export_masked(values, missing, name)
     # A table arrives as a column of structs.
     names = [column_name(field.name, name) for field in data.type]
-    frame = Frame(list(map(_column, data.flatten(), names)), len(data))
+    frame = Frame(list(map(as_column, data.flatten(), names)), len(data))
     # Reducing in pieces exports it again, and a stream may be readable only once.
     if isinstance(given, Sized):
         return export_frame(frame, name)

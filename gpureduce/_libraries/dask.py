@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gpureduce._libraries import LAZY, Library, is_lazy, offered, unit_of
+from gpureduce._libraries import LAZY, Library, is_lazy, unit_of
+from gpureduce._units import own_unit
 
 
 def export(given: Any, name: str, _stream: int) -> object:
@@ -13,9 +14,9 @@ def export(given: Any, name: str, _stream: int) -> object:
 
 def unit(given: Any, name: str) -> object:
     """A subclass may have a unit of its own. Otherwise it is that of the chunks."""
-    found = offered(given, "units")
+    found = own_unit(given)
     return unit_of(given._meta, name) if found is None and is_lazy(given) else found
 
 
 ARRAY_TYPES = object
-LIBRARY = Library(export, unit=unit)
+LIBRARY = Library(export, is_annotated=lambda given: unit(given, "a") is not None, unit=unit)

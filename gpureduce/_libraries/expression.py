@@ -24,4 +24,10 @@ def watcher(expression: Expression) -> str | None:
 
 
 ARRAY_TYPES = Expression
-LIBRARY = Library(export, indexes=axis_indexes, unit=unit, watcher=watcher)
+LIBRARY = Library(
+    export,
+    indexes=axis_indexes,
+    is_annotated=lambda terms: terms._unit is not None or bool(terms._indexes),
+    unit=unit,
+    watcher=watcher,
+)

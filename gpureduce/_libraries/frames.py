@@ -44,6 +44,7 @@ class Frame:
     """Columns of one length. Indexing with two slices joins that piece of the matrix."""
 
     ndim = 2
+    masks_nan = False
 
     def __init__(self, columns: list[Column], length: int) -> None:
         for column in columns:
@@ -79,6 +80,8 @@ class Frame:
 
     def __getitem__(self, index: tuple[slice, slice]) -> Any:
         values, missing = self.joined(*index)
+        if self.masks_nan:
+            missing = values != values if missing is None else missing | (values != values)
         return values if missing is None else np.ma.MaskedArray(values, missing)
 
     def __array__(self, dtype: None = None, copy: bool | None = None) -> Any:

@@ -1,5 +1,6 @@
 """Everything without a module of its own, found by what it offers: a mask, a unit, a protocol."""
 
+from collections.abc import Iterator, Mapping, MappingView, Set
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,18 @@ from gpureduce._libraries import (
     CAPSULE,
     DLPACK_GPUS,
     WRAPPED,
+    AxisIndex,
     Library,
+    is_from,
     is_lazy,
     is_on_gpu,
     offered,
     unit_of,
 )
 from gpureduce._libraries.lists import LISTS, arrays_in, as_array, export_list
-from gpureduce._libraries.masks import export_with_mask, mask_of
+from gpureduce._libraries.masks import arrow_reader, export_with_mask, mask_of
 from gpureduce._streams import LEGACY_STREAM
-from gpureduce._units import common_unit
+from gpureduce._units import common_unit, own_unit
 
 _INTERFACE_KEYS = ("shape", "strides", "typestr", "data", "mask", "stream")
 
@@ -40,16 +43,6 @@ def _is_arrow(given: object) -> bool:
     return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
 
 
-def _arrow_reader(name: str) -> Any:
-    if name == "out":
-        raise TypeError("out cannot be Arrow data, as that is immutable")
-    try:
-        from gpureduce._libraries import arrow
-    except ImportError as error:
-        raise TypeError(f"{name} is Arrow data; install pyarrow to read it") from error
-    return arrow
-
-
 def _export_host(given: Any, name: str) -> object:
     kind = type(given)
     package = kind.__module__.partition(".")[0]
@@ -64,10 +57,28 @@ def _export_host(given: Any, name: str) -> object:
             raise TypeError(f"out must be an array to write to, not {kind.__name__}") from None
     if isinstance(given, LISTS):
         return export_list(given, name)
+    if isinstance(given, Iterator | Set | MappingView):
+        raise TypeError(
+            f"{name} is a {kind.__name__}, and no array; pass list({name}), "
+            "or give chunks to Accumulator.extend"
+        )
+    if isinstance(given, Mapping):
+        raise TypeError(f"{name} is a {kind.__name__}, and no array; pass list({name}.values())")
     if hasattr(given, "mask") and not hasattr(given, "__array__") and hasattr(given, "data"):
         return export(given.data, name, 0)  # a container whose mask is not set
     # What an object turns itself into may have a mask.
     return export(as_array(memoryview(given) if kind is bytes else given, name), name, 0)
+
+
+def _regular(awkward: Any, name: str) -> Any:
+    """Return an awkward array as NumPy's, in which None is masked."""
+    try:
+        return awkward.to_numpy()
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{name} is an awkward array that is not regular; pass ak.flatten of it, with "
+            "Groups.from_offsets for its rows, or ak.pad_none it"
+        ) from error
 
 
 def export(given: Any, name: str, stream: int) -> object:
@@ -79,8 +90,10 @@ def export(given: Any, name: str, stream: int) -> object:
             return np.asarray(given)
         if type(given) in LISTS:
             return export_list(given, name)
+    if is_from(given, "awkward"):
+        return export(_regular(given, name), name, stream)
     inner = None if isinstance(given, np.ndarray) else offered(given, "magnitude")
-    if inner is not None and _own_unit(given) is not None:
+    if inner is not None and own_unit(given) is not None:
         return (WRAPPED, inner) if is_lazy(inner) else export(inner, name, stream)
     if (mask := mask_of(given)) is not None:
         return export_with_mask(given, mask, name)
@@ -93,31 +106,40 @@ def export(given: Any, name: str, stream: int) -> object:
         return given
     # Arrow comes first, since DLPack has no nulls.
     if _is_arrow(given):
-        return _arrow_reader(name).export(given, name)
+        return arrow_reader(name).export(given, name)
     if hasattr(given, "__dlpack__"):
         return export_dlpack(given, name, stream)
     return _export_host(given, name)
 
 
-def _own_unit(given: object) -> object:
-    found = offered(given, "unit")
-    return offered(given, "units") if found is None else found
-
-
 def unit(given: Any, name: str) -> object:
-    if type(given) is np.ndarray:
+    if type(given) is np.ndarray or type(given) in (int, float):
         return None
     if isinstance(given, LISTS):
         return common_unit((unit_of(item, name) for item in arrays_in(given)), name)
-    found = _own_unit(given)
+    found = own_unit(given)
     if found is None and mask_of(given) is not None:  # the mask may be laid over a quantity
-        return _own_unit(offered(given, "data"))
+        return own_unit(offered(given, "data"))
     return found
 
 
+def _is_read_as_arrow(given: object) -> bool:
+    return _is_arrow(given) and not is_on_gpu(given) and mask_of(given) is None
+
+
 def codes(labels: Any) -> tuple[object, int | None]:
-    is_arrow = _is_arrow(labels) and not is_on_gpu(labels) and mask_of(labels) is None
-    return _arrow_reader("labels").codes(labels) if is_arrow else (labels, None)
+    return arrow_reader("labels").codes(labels) if _is_read_as_arrow(labels) else (labels, None)
 
 
-LIBRARY = Library(export, unit=unit, codes=codes)
+def axis_indexes(given: Any) -> list[AxisIndex]:
+    names = arrow_reader("a").column_names(given) if _is_read_as_arrow(given) else None
+    return [] if names is None else [AxisIndex(None, None), AxisIndex(None, names)]
+
+
+LIBRARY = Library(
+    export,
+    indexes=axis_indexes,
+    is_annotated=lambda given: unit(given, "a") is not None,
+    unit=unit,
+    codes=codes,
+)

@@ -24,6 +24,15 @@ class _Result(DeviceArray):
         self._memory.lent = False
 
 
+def _gathered(array: Any, name: str) -> Any:
+    if array.is_fully_replicated:
+        return array.addressable_data(0)
+    if not array.is_fully_addressable:
+        raise ValueError(f"{name} has shards in other processes; call gpureduce under jax.jit")
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(array, array.addressable_shards[0].device)
+
+
 def export(array: Any, name: str, _stream: int) -> object:
     if name == "out":
         raise TypeError("out cannot be a JAX array, as those are immutable")
@@ -33,6 +42,8 @@ def export(array: Any, name: str, _stream: int) -> object:
         return TRACED, cannot_wait(name, "JAX"), array.shape, type_code(array.dtype, name)
     if array.is_deleted():
         raise ValueError(f"{name} is a JAX array that has been deleted or donated")
+    if len(array.sharding.device_set) > 1:
+        array = _gathered(array, name)
     # A result's memory is freed on this stream, so it must be one that is never destroyed.
     return export_dlpack(array, name, LEGACY_STREAM)
 
@@ -49,9 +60,19 @@ def empty(_like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Mad
 
 
 def finish(result: Any, like: Any) -> object:
-    if isinstance(result, DeviceArray) and all(result.shape):
-        return jax.dlpack.from_dlpack(result)
-    return jax.device_put(np.asarray(result), next(iter(like.devices())))
+    """The result goes wherever JAX's own would, so that it can meet the same arrays."""
+    place = like.sharding
+    with jax.ensure_compile_time_eval():
+        if isinstance(result, DeviceArray) and all(result.shape):
+            made = jax.dlpack.from_dlpack(result)
+        else:
+            made = jax.device_put(np.asarray(result), like.addressable_shards[0].device)
+        if isinstance(place, jax.sharding.NamedSharding):
+            return jax.device_put(made, type(place)(place.mesh, jax.sharding.PartitionSpec()))
+    # JAX has no public way to make an array on a GPU that is free to move.
+    return (
+        made if like.committed else type(made)(made.aval, made.sharding, made._arrays, False, True)
+    )
 
 
 ARRAY_TYPES = (jax.Array, jax.core.Tracer)

@@ -47,6 +47,20 @@ def _split_items(item: Any, name: str) -> tuple[Any, Any]:
     return values, np.broadcast_to(False, values.shape) if missing is None else missing
 
 
+def _check_exact(values: Any, array: Any, name: str) -> None:
+    """NumPy makes floats of integers that stand beside floats, or that no integer type holds."""
+    large = abs(array.real) >= 2.0**53
+    if not large.any():
+        return
+    for given, held in zip(np.array(values, object)[large], array.real[large], strict=True):
+        is_integer = np.asarray(given).dtype.kind in "iu"
+        if is_integer and int(given) != int(held):
+            raise ValueError(
+                f"{name} has the integer {given}, which {array.dtype}, the list's common type, "
+                "would round; make an array of the type that you want first"
+            )
+
+
 def export_list(sequence: Any, name: str) -> object:
     arrays = [item for item in arrays_in(sequence) if type(item) is not np.ndarray]
     if any(is_lazy(unwrapped(item)) for item in arrays):
@@ -58,6 +72,8 @@ def export_list(sequence: Any, name: str) -> object:
     common_unit((unit_of(item, name) for item in arrays), name)
     values, masks = _split_items(sequence, name) if arrays else (sequence, None)
     array = as_array(values, name)
+    if array.dtype in (np.float64, np.complex128):
+        _check_exact(values, array, name)
     # NumPy takes [1, 0] and [] as masks, but no array of numbers.
     if name == "where" and (array.dtype.kind == "i" or not array.size):
         array = array != 0

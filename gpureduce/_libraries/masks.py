@@ -21,6 +21,8 @@ def export_masked(values: Any, missing: Any, name: str) -> object:
 def mask_of(given: object) -> Any:
     """Return the mask that an object offers, or None. Some libraries use the name for a method."""
     mask = offered(given, "mask")
+    if type(mask) is bool and hasattr(given, "set_auto_mask"):
+        return None  # in netCDF4, this only says whether slices of it get masks
     is_array = hasattr(mask, "shape") or hasattr(mask, "__array__")
     return mask if is_array or isinstance(mask, int | list | tuple) else None
 
@@ -106,7 +108,17 @@ def as_numpy(given: object, name: str) -> Any:
     return np.asarray(export) if isinstance(export, np.ndarray) else array
 
 
+def arrow_reader(name: str) -> Any:
+    if name == "out":
+        raise TypeError("out cannot be Arrow data, as that is immutable")
+    try:
+        from gpureduce._libraries import arrow
+    except ImportError as error:
+        raise TypeError(f"{name} is Arrow data; install pyarrow to read it") from error
+    return arrow
+
+
 def rereadable(array: object, name: str) -> object:
     """Read an Arrow stream now, since it can be read only once. Others stay as they are."""
     is_stream = hasattr(array, "__arrow_c_stream__") and not isinstance(array, Sized)
-    return as_numpy(array, name) if is_stream else array
+    return arrow_reader(name).read(array) if is_stream else array

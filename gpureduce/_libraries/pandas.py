@@ -1,4 +1,4 @@
-"""pandas: values are read as they are stored. NaN is a value, and pd.NA is masked."""
+"""pandas: values are read as they are stored, and pd.NA is masked."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 from gpureduce._dtypes import not_numbers
 from gpureduce._libraries import AxisIndex, Library
 from gpureduce._libraries.frames import MOST_JOINED_BYTES, Column, Frame, column_name, export_frame
-from gpureduce._libraries.masks import export_masked
+from gpureduce._libraries.masks import arrow_reader, export_masked
 
 _WRAPS_NUMPY = type(pd.Series([0]).array)  # its name depends on the release
 
@@ -23,10 +23,9 @@ def _column(column: Any, name: str) -> Column:
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         # pandas has no public way to these two without a copy.
         return Column(array._data, array._mask, name)
-    if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "biuf":
-        stored = dtype.numpy_dtype
-        values = array.to_numpy(dtype=stored, na_value=stored.type(0))
-        return Column(values, np.asarray(array.isna()), name)
+    if isinstance(dtype, pd.ArrowDtype):
+        found: Column = arrow_reader(name).as_column(array.__arrow_array__(), name)
+        return found
     if isinstance(dtype, pd.SparseDtype):
         raise TypeError(f"{name} is sparse: its type is {dtype}")
     raise not_numbers(name, dtype)
@@ -58,6 +57,10 @@ def axis_indexes(given: Any) -> list[AxisIndex]:
     return [AxisIndex(None, index) for index in getattr(given, "axes", ())]
 
 
+def _may_hold_nan(given: Any) -> bool:
+    return isinstance(given, pd.DataFrame) or getattr(given.dtype, "kind", "O") in "fcmM"
+
+
 def codes(labels: Any) -> tuple[object, int | None]:
     if not isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype):
         return labels, None
@@ -68,4 +71,6 @@ def codes(labels: Any) -> tuple[object, int | None]:
 
 
 ARRAY_TYPES = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
-LIBRARY = Library(export, indexes=axis_indexes, codes=codes)
+LIBRARY = Library(
+    export, indexes=axis_indexes, is_annotated=_may_hold_nan, nan_is_missing=True, codes=codes
+)

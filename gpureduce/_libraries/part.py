@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gpureduce._libraries import PART, AxisIndex, Library, library_for
+from gpureduce._libraries import PART, Library, indexes_of
 
 
 class Part(NamedTuple):
@@ -16,10 +16,5 @@ def export(part: Part, _name: str, _stream: int) -> object:
     return PART, *part
 
 
-def axis_indexes(part: Part) -> list[AxisIndex]:
-    indexes = library_for(type(part.array)).indexes
-    return indexes(part.array) if indexes else []
-
-
 ARRAY_TYPES = Part
-LIBRARY = Library(export, indexes=axis_indexes)
+LIBRARY = Library(export, indexes=lambda part: indexes_of(part.array))

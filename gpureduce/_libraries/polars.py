@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from gpureduce._dtypes import not_numbers
-from gpureduce._libraries import Library
+from gpureduce._libraries import AxisIndex, Library
 from gpureduce._libraries.frames import Column, Frame, all_null, column_name, export_frame
 from gpureduce._libraries.masks import export_masked
 
@@ -51,6 +51,13 @@ def export(given: Any, name: str, _stream: int) -> object:
     return export_frame(Frame(columns, len(given)), name)
 
 
+def axis_indexes(given: Any) -> list[AxisIndex]:
+    if isinstance(given, pl.Series) and given.dtype != pl.Struct:
+        return []
+    names = given.struct.fields if isinstance(given, pl.Series) else given.collect_schema().names()
+    return [AxisIndex(None, None), AxisIndex(None, tuple(names))]
+
+
 def codes(labels: Any) -> tuple[object, int | None]:
     """The codes of a Categorical are shared with other columns, so only an Enum's are taken."""
     if isinstance(labels, pl.Series) and labels.dtype == pl.Enum:
@@ -64,4 +71,4 @@ def codes(labels: Any) -> tuple[object, int | None]:
 
 
 ARRAY_TYPES = (pl.Series, pl.DataFrame, pl.LazyFrame)
-LIBRARY = Library(export, codes=codes)
+LIBRARY = Library(export, indexes=axis_indexes, codes=codes)

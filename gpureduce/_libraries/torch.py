@@ -8,16 +8,25 @@ from functools import lru_cache
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 
 from gpureduce._arguments import Grouping
-from gpureduce._core import TYPE_NAMES, table_is_usable
-from gpureduce._libraries import CAPSULE, TABLE, TRACED, Library, Made, Shape, cannot_wait
+from gpureduce._core import TYPE_NAMES, order, table_is_usable
+from gpureduce._libraries import (
+    CAPSULE,
+    TABLE,
+    TRACED,
+    Library,
+    Made,
+    Shape,
+    cannot_wait,
+    require_version,
+)
 from gpureduce._libraries.described import Described
 from gpureduce._libraries.masks import mask_of
 from gpureduce._streams import LEGACY_STREAM
+
+require_version("gpureduce", "PyTorch", torch.__version__, "2.6")
 
 DTYPES = [getattr(torch, name, None) for name in TYPE_NAMES]
 _READABLE = frozenset(DTYPES)
@@ -34,7 +43,7 @@ _is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its 
 # Compiled graphs allocate with this, which skips the dispatcher and so saves a microsecond.
 _empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
-_STAND_INS = (FakeTensor, FunctionalTensor)
+_STAND_INS = (torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor)
 _thread = threading.local()
 
 
@@ -112,6 +121,18 @@ def _refuse_unreadable(tensor: Any, name: str) -> None:
         raise TypeError(f"{name} has type {tensor.dtype}, which cannot be reduced")
 
 
+def _resolved(tensor: Any, name: str) -> Any:
+    """Return the values of a lazily negated or conjugated tensor, or of unstored zeros."""
+    if name == "out":
+        raise ValueError(
+            "out is a lazily negated, conjugated or zero view, which cannot be written to"
+        )
+    _refuse_unreadable(tensor, name)
+    if tensor._is_zerotensor():
+        return torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
+    return tensor.resolve_neg().resolve_conj()
+
+
 def export(tensor: Any, name: str, _stream: int) -> object:
     # The table checks none of this.
     is_subclass = type(tensor) is not _TENSOR
@@ -132,13 +153,11 @@ def export(tensor: Any, name: str, _stream: int) -> object:
     ) and (message := _why_watched(tensor, name)):
         _refuse_unreadable(tensor, name)
         return TRACED, message, tuple(map(length_of, tensor.shape)), DTYPES.index(dtype)
-    if tensor.is_neg() or (dtype.is_complex and tensor.is_conj()):
-        if name == "out":
-            raise ValueError(
-                "out is a lazily negated or conjugated view, which cannot be written to"
-            )
-        _refuse_unreadable(tensor, name)
-        tensor = tensor.resolve_neg().resolve_conj()
+    if tensor.is_neg() or tensor._is_zerotensor() or (dtype.is_complex and tensor.is_conj()):
+        tensor = _resolved(tensor, name)
+    # The address of such a view is its offset, which the check for a null pointer would miss.
+    if tensor.storage_offset() and tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise ValueError(f"{name} is a view of a tensor whose storage has been freed")
     if _TABLE is not None:
         return TABLE, _TABLE, tensor, _refuse_unreadable
     _refuse_unreadable(tensor, name)
@@ -150,11 +169,16 @@ def current_stream(tensor: Any) -> int:
     return int(torch._C._cuda_getCurrentRawStream(tensor.get_device()))
 
 
-def members_from(stream: int, grouping: Grouping) -> Grouping:
+def members_from(stream: int, grouping: Grouping, is_watched: bool) -> Grouping:
     """Make a call wait for the stream that sorted some labels, whose tensors no user can reach."""
-    if current_stream(grouping.offsets) == stream:
+    if (current := current_stream(grouping.offsets)) == stream:
         return grouping
     tensors: list[Any] = [grouping.offsets, grouping.indices]
+    if is_watched:  # so the call needs tensors, and runs on the current stream
+        order(tensors[0].get_device(), stream or LEGACY_STREAM, current or LEGACY_STREAM)
+        for own in tensors:
+            own.record_stream(torch.cuda.current_stream(own.device))
+        return grouping
     offsets, indices = (
         Described(own, own.__cuda_array_interface__ | {"stream": stream or LEGACY_STREAM})
         for own in tensors
@@ -189,5 +213,6 @@ LIBRARY = Library(
     empty,
     stream_ordered=True,
     will_write=torch.autograd.graph.increment_version,
+    autocasts=lambda tensor: torch.is_autocast_enabled("cuda" if tensor.is_cuda else "cpu"),
     watcher=lambda tensor: "torch" if _why_watched(tensor, "the tensor") else None,
 )

@@ -26,4 +26,10 @@ def unit(given: Any, name: str) -> object:
 
 
 ARRAY_TYPES = (xarray.DataArray, xarray.Variable, xarray.Dataset)
-LIBRARY = Library(export, indexes=axis_indexes, unit=unit)
+LIBRARY = Library(
+    export,
+    indexes=axis_indexes,
+    is_annotated=lambda given: not isinstance(given, xarray.Dataset),
+    unit=unit,
+    nan_is_missing=True,
+)

@@ -13,7 +13,7 @@ from gpureduce._libraries import AxisIndex, is_lazy, unit_of, unwrapped
 from gpureduce._libraries.masks import missing_in
 from gpureduce._map.formula import formula_of
 from gpureduce._map.operands import Shape, broadcast
-from gpureduce._units import require_same
+from gpureduce._units import quantity, require_same
 
 OPERAND = "an array of map"  # what messages call it
 
@@ -61,14 +61,19 @@ class Expression:
         ``out`` has their shape, and they are cast to its type. If an array has a mask, the result
         is a NumPy masked array. See `gpureduce.sum` for ``device`` and ``stream``.
         """
+        if out is None:
+            return quantity(self._magnitudes(device, stream), self._unit)
+        if self._is_lazy():
+            raise TypeError("out= cannot be used with a Dask array, whose result is lazy")
+        require_same("the result", self._unit, "out", unit_of(out, "out"))
+        self._require_no_mask("out")
+        return _core.evaluate(self, out, device, stream, False)
+
+    def _magnitudes(self, device: str | None = None, stream: object = None) -> Any:
         if self._is_lazy():
             from gpureduce._dask.expressions import evaluate_lazily
 
-            return evaluate_lazily(self, out, device, stream)
-        if out is not None:
-            require_same("the result", self._unit, "out", unit_of(out, "out"))
-            self._require_no_mask("out")
-            return _core.evaluate(self, out, device, stream, False)
+            return evaluate_lazily(self, device, stream)
         terms = _core.evaluate(self, None, device, stream, False)
         if not isinstance(terms, np.ndarray | np.generic):
             self._require_no_mask(f"a {type(terms).__name__}")
@@ -87,12 +92,15 @@ class Expression:
         return any(type(a) is not np.ndarray and is_lazy(unwrapped(a)) for a in self._arrays)
 
     def _over(self, arrays: Iterable[Any]) -> "Expression":
-        """Return the same formula over other arrays of the same types, such as blocks of these."""
+        """Return the same formula over other arrays of the same types, such as blocks of these.
+
+        It has no labels and no unit.
+        """
         other = object.__new__(Expression)
         other._program, other._operations, other._code = self._program, self._operations, self._code
         other._arrays = tuple(arrays)
         other._shape = broadcast([array.shape for array in other._arrays] or [()])
-        other._indexes, other._unit = (), self._unit
+        other._indexes, other._unit = (), None
         return other
 
     def __repr__(self) -> str:

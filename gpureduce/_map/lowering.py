@@ -216,8 +216,15 @@ def clip(trace: Trace, a: Operand, low: Operand | None, high: Operand | None) ->
     return a if high is None else BINARY["minimum"](trace, a, high)
 
 
-# This is the term of logsumexp (csrc/expr/exponentials.h), which no formula of a user's can name.
-exp_of_gap = _binary("exp_of_gap", FLOAT32)
+# No formula of a user's can name the next five. The first is the exponential of a difference, times
+# GR_GAP_SCALE (csrc/expr/exponentials.h).
+exp_of_gap, GAP_SCALE = _binary("exp_of_gap", FLOAT32), 2.0**40
+# These are a product and a quotient in which a zero wins, even against an infinity or a NaN.
+chain_multiply, chain_divide = _binary("chain_multiply", FLOAT32), _binary("chain_divide", FLOAT32)
+# These are exp_of_gap, and the chain_multiply that takes its scale out of a sum again. The
+# derivatives of both leave that scale out, since a small gradient would underflow between them.
+logsumexp_term = _binary("logsumexp_term", FLOAT32)
+logsumexp_rest = _binary("logsumexp_rest", FLOAT32)
 
 # The keys are the names of NumPy's ufuncs.
 UNARY: dict[str, Unary] = {

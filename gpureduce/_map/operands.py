@@ -9,8 +9,8 @@ import numpy as np
 
 from gpureduce import _core
 from gpureduce._dtypes import type_code
-from gpureduce._indexes import check_indexes
-from gpureduce._libraries import AxisIndex, as_frame, is_lazy, library_for, unwrapped
+from gpureduce._indexes import check_indexes, combined
+from gpureduce._libraries import AxisIndex, as_frame, indexes_of, is_lazy, library_for, unwrapped
 from gpureduce._map.promotion import FLOAT64
 
 Shape: TypeAlias = tuple[Any, ...]  # a length that Dask does not know is NaN
@@ -33,11 +33,13 @@ def is_plain(kind: type) -> bool:
     return kind is np.ndarray or (is_bare and not hasattr(kind, "columns"))
 
 
-def describe(array: object, name: str) -> tuple[Shape, int]:
+def describe(array: Any, name: str) -> tuple[Shape, int]:
     """Return the shape and the type's code of any array, without joining a large frame."""
     if is_lazy(lazy := unwrapped(array)):
         return lazy.shape, type_code(lazy.dtype, name)
-    if hasattr(array, "columns") and (frame := as_frame(array, name)) is not None:
+    if hasattr(type(array), "_is_lazy") and array._is_lazy():  # an Expression of Dask arrays
+        return array.shape, array._code
+    if type(array) is not np.ndarray and (frame := as_frame(array, name)) is not None:
         return frame.shape, type_code(frame.dtype, name)
     return _core.describe(array, name)
 
@@ -63,12 +65,11 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
 
 def common_indexes(arrays: Sequence[object], ndim: int) -> list[AxisIndex]:
     """Return the names and indexes of the axes, on which all the arrays must agree."""
-    found = [of(array) for array in arrays if (of := library_for(type(array)).indexes)]
+    found = list(filter(None, map(indexes_of, arrays)))
     if len(found) > 1:
         check_indexes(ndim, *((f"array {n} of map", a, None) for n, a in enumerate(arrays, 1)))
     common = [AxisIndex(None, None)] * ndim if found else []
     for indexes in found:
         for axis, own in enumerate(indexes, ndim - len(indexes)):
-            pairs = zip(common[axis], own, strict=True)
-            common[axis] = AxisIndex(*(new if old is None else old for old, new in pairs))
+            common[axis] = combined(common[axis], own)
     return common

@@ -100,7 +100,7 @@ class Placeholder:
         return numpy_dtype(self._term[1])
 
     def astype(self, dtype: object, *, copy: bool = True) -> "Placeholder":
-        """Cast each element. A float saturates an integer type, and NaN gives 0."""
+        """Cast each element. A float saturates an integer type, and NaN gives its furthest end."""
         code = require_real(type_code(dtype, "dtype"), "the result of astype")
         if code == self._term[1]:
             return Placeholder(self._trace, self._term) if copy else self
@@ -112,6 +112,20 @@ class Placeholder:
 
     def __repr__(self) -> str:
         return f"<placeholder for {TYPE_NAMES[self._term[1]]}>"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise refusals.unknown_attribute(name)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_rest: object, **_options: object) -> Any:
+        name = function.__name__
+        if name == "__getitem__":
+            raise TypeError(refusals.INDEX)
+        # A tensor on the left of an operator catches this, and leaves the operator to us.
+        raise refusals.of_another_library(name, "torch")
+
+    def __jax_array__(self) -> NoReturn:
+        raise TypeError(refusals.ARRAY)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         # unyt's == catches this error and answers False, so `map` raises it again.

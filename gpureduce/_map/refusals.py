@@ -14,8 +14,9 @@ NUMBER = (
     "write NumPy's function, such as np.sqrt for math.sqrt, or .astype(float)"
 )
 ARRAY = (
-    "a placeholder cannot become an array; write .astype(dtype) to change its type, use NumPy's "
-    "functions and not another library's, and pass other arrays as arguments of map"
+    "a placeholder cannot become an array, or index one; write .astype(dtype) to change its type, "
+    "use NumPy's functions and not another library's, as in np.exp, and pass other arrays as "
+    "arguments of map"
 )
 INDEX = (
     "a placeholder stands for one element, and cannot be indexed or be an index; "
@@ -47,6 +48,18 @@ _INSTEAD = {
     "sinh": "(np.expm1(x) - np.expm1(-x)) / 2",
     "tan": "np.sin(x) / np.cos(x)",
 }
+_OTHER_SPELLINGS = {"abs": "absolute", "clamp": "clip", "pow": "power", "neg": "negative"}
+_OTHER_METHODS = {
+    **dict.fromkeys(
+        ["to", "type", "float", "double", "half", "long", "int"], "write .astype(dtype)"
+    ),
+    **dict.fromkeys(
+        ["shape", "ndim", "size", "T", "reshape"], "use the array outside the function"
+    ),
+    "relu": "write np.maximum(x, 0)",
+    "rsqrt": "write 1 / np.sqrt(x)",
+    "sigmoid": "write 1 / (1 + np.exp(-x))",
+}
 
 
 def unknown_function(name: str) -> TypeError:
@@ -59,6 +72,27 @@ def unknown_function(name: str) -> TypeError:
         known = ", ".join(sorted([*UNARY, *BINARY, "where", "clip"]))
         advice = f"write it with operators, .astype and NumPy's {known}"
     return TypeError(f"map cannot compute {name}; {advice}")
+
+
+def _advice_for(name: str) -> str:
+    name = _OTHER_SPELLINGS.get(name, name)
+    if name in UNARY or name in BINARY or name in ("where", "clip"):
+        return f"write np.{name}"
+    return _OTHER_METHODS.get(name) or str(unknown_function(name)).partition("; ")[2]
+
+
+class _UnknownAttributeError(AttributeError, TypeError):
+    """It is a TypeError as the other refusals are, and an AttributeError for `hasattr`."""
+
+
+def unknown_attribute(name: str) -> AttributeError:
+    if name.startswith("_"):
+        return AttributeError(name)
+    return _UnknownAttributeError(f"in a map, an element has no .{name}; {_advice_for(name)}")
+
+
+def of_another_library(name: str, library: str) -> TypeError:
+    return TypeError(f"map cannot follow {library}.{name}; {_advice_for(name)}")
 
 
 def refusing(message: str) -> Callable[..., NoReturn]:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpureduce._map.expression import Expression
+from gpureduce._map.lowering import GAP_SCALE, chain_divide, chain_multiply, exp_of_gap
 from gpureduce._map.mapping import map
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.program import CONSTANT, SOURCE, Node, nodes_of
@@ -19,46 +20,70 @@ Rule: TypeAlias = Callable[..., Any]
 Compute: TypeAlias = Callable[..., Any]  # a function and its operands -> its value
 
 
-def _share(d: Any, v: Any, own: Any, other: Any) -> Any:
+def _operator(lower: Callable[..., Any]) -> Rule:
+    return lambda a, b: Placeholder(a._trace, a._trace.counted(lower(a._trace, a._term, b._term)))
+
+
+# A zero that arrives contributes zero, whatever the slope. So every derivative is built from these
+# two, in which a zero wins against an infinity or a NaN.
+times, over = _operator(chain_multiply), _operator(chain_divide)
+_exp_of_gap = _operator(exp_of_gap)
+
+
+def _share(d: Any, own: Any, other: Any, wins: Any) -> Any:
     """Equal extremes share the derivative, and a NaN takes it."""
-    return np.where(own == other, d / 2, np.where((own == v) | (own != own), d, 0))
+    return np.where(own == other, d / 2, np.where(wins | (own != own), d, 0))
 
 
-_EXTREME = (_share, lambda d, v, a, b: _share(d, v, b, a))
+def _slope_of_tanh(a: Any) -> Any:
+    """1 - tanh(a)**2 would cancel. Unlike `abs`, a `where` keeps the higher derivatives at 0."""
+    e = np.exp(2 * np.where(a < 0, a, -a))
+    return 4 * e / np.square(1 + e)
+
+
+def _slope_of_term(a: Any, top: Any) -> Any:
+    """Without a finite greatest element, logsumexp is flat at -inf and has no slope otherwise."""
+    scale = np.where(top == -np.inf, 0, (top - top) + 1 / GAP_SCALE)
+    return times(_exp_of_gap(a, top), scale)
+
 
 # An operator has a rule for each operand. It multiplies d by the partial derivative, given the
-# value v and the operands, and so serves in both directions. Operators that are not here are flat.
+# operands, and so serves in both directions. Operators that are not here are flat. A rule computes
+# the operator's value again, since that may have been rounded to 16 bits.
 _RULES: dict[str, tuple[Rule | None, ...]] = {
-    "cast": (lambda d, v, a: d,),
-    "add": (lambda d, v, a, b: d, lambda d, v, a, b: d),
-    "subtract": (lambda d, v, a, b: d, lambda d, v, a, b: -d),
-    "multiply": (lambda d, v, a, b: d * b, lambda d, v, a, b: d * a),
-    "divide": (lambda d, v, a, b: d / b, lambda d, v, a, b: d * -(v / b)),
-    "remainder": (lambda d, v, a, b: d, lambda d, v, a, b: d * -(a // b)),
+    "cast": (lambda d, a: d,),
+    "add": (lambda d, a, b: d, lambda d, a, b: d),
+    "subtract": (lambda d, a, b: d, lambda d, a, b: -d),
+    **dict.fromkeys(
+        ["multiply", "chain_multiply"], (lambda d, a, b: times(d, b), lambda d, a, b: times(d, a))
+    ),
+    "divide": (lambda d, a, b: over(d, b), lambda d, a, b: times(d, -(a / b / b))),
+    "chain_divide": (lambda d, a, b: over(d, b), lambda d, a, b: times(d, -over(over(a, b), b))),
+    "remainder": (lambda d, a, b: d, lambda d, a, b: times(d, -(a // b))),
     "power": (
-        lambda d, v, a, b: d * np.where(b == 0, 0, b * a ** (b - 1)),
-        lambda d, v, a, b: d * (v * np.log(np.where(a == 0, 1, a))),
+        lambda d, a, b: times(d, times(b, a ** (b - 1))),
+        lambda d, a, b: times(d, a**b * np.log(np.where(a == 0, 1, a))),
     ),
-    "negative": (lambda d, v, a: -d,),
-    "absolute": (lambda d, v, a: d * np.sign(a),),
-    "copysign": (lambda d, v, a, b: d * (np.sign(a) * np.sign(v)), None),
-    "square": (lambda d, v, a: d * (2 * a),),
-    "sqrt": (lambda d, v, a: d / (2 * v),),
-    "minimum": _EXTREME,
-    "maximum": _EXTREME,
-    "exp": (lambda d, v, a: d * v,),
-    "expm1": (lambda d, v, a: d * np.exp(a),),
-    "exp_of_gap": (lambda d, v, a, b: d * v, lambda d, v, a, b: d * -v),
-    "log": (lambda d, v, a: d / a,),
-    "log1p": (lambda d, v, a: d / (1 + a),),
-    "sin": (lambda d, v, a: d * np.cos(a),),
-    "cos": (lambda d, v, a: d * -np.sin(a),),
-    "tanh": (lambda d, v, a: d * ((1 - v) * (1 + v)),),
-    "where": (
-        None,
-        lambda d, v, c, a, b: np.where(c, d, 0),
-        lambda d, v, c, a, b: np.where(c, 0, d),
+    "negative": (lambda d, a: -d,),
+    "absolute": (lambda d, a: times(d, np.sign(a)),),
+    "copysign": (lambda d, a, b: times(d, np.sign(a) * np.copysign(1, b)), None),
+    "square": (lambda d, a: times(d, 2 * a),),
+    "sqrt": (lambda d, a: over(d, 2 * np.sqrt(a)),),
+    "minimum": (lambda d, a, b: _share(d, a, b, a < b), lambda d, a, b: _share(d, b, a, b < a)),
+    "maximum": (lambda d, a, b: _share(d, a, b, a > b), lambda d, a, b: _share(d, b, a, b > a)),
+    **dict.fromkeys(["exp", "expm1"], (lambda d, a: times(d, np.exp(a)),)),
+    "exp_of_gap": (
+        lambda d, a, b: times(d, _exp_of_gap(a, b)),
+        lambda d, a, b: times(d, -_exp_of_gap(a, b)),
     ),
+    "logsumexp_term": (lambda d, a, b: times(d, _slope_of_term(a, b)), None),
+    "logsumexp_rest": (lambda d, a, b: d, None),
+    "log": (over,),
+    "log1p": (lambda d, a: over(d, 1 + a),),
+    "sin": (lambda d, a: times(d, np.cos(a)),),
+    "cos": (lambda d, a: times(d, -np.sin(a)),),
+    "tanh": (lambda d, a: times(d, _slope_of_tanh(a)),),
+    "where": (None, lambda d, c, a, b: np.where(c, d, 0), lambda d, c, a, b: np.where(c, 0, d)),
 }
 
 
@@ -108,7 +133,7 @@ class _Formula:
 
     def _pass_on(self, found: dict[int, Any], to: int, d: Any, index: int, rule: Rule) -> None:
         operands = self._operands(self.nodes[index])
-        part = self.compute(widened(rule), d, self.values[index], *operands)
+        part = self.compute(widened(rule), d, *operands)
         found[to] = self.compute(widened(add), found[to], part) if to in found else part
 
     def tangent(self, tangents: dict[int, Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpureduce._map.operands import broadcast
+from gpureduce._map.promotion import FLOAT32
 from gpureduce._traced import members
 from gpureduce._traced.chain import adjoint_of, tangent_of, widened
 from gpureduce._traced.slopes import LINEAR, MOVES, SLOPES, Site
@@ -76,10 +77,18 @@ class _Labelled:
             return array
         return self.tracer.take(array, self.indices, self.step.axes[0])
 
+    def code_of_parts(self, number: int) -> int:
+        """The parts of an array's gradient are not rounded to 16 bits before they are added."""
+        code, is_gathered = code_of(self.given[number]), self._is_gathered(number)
+        is_exact = self.step.action in LINEAR - {"mean"} and self.step.layout[0] == ("x", 1)
+        is_added = self.step.results > 1 or (is_gathered and not is_exact)
+        return max(code, FLOAT32) if is_added else code
+
     def scattered(self, number: int, gradient: Any) -> Any:
+        code = code_of(self.given[number])
         if not self._is_gathered(number):
-            return gradient
-        step = Step("group_sum", code_of(gradient), self.step.axes)
+            return self.tracer.stored(gradient, code)
+        step = Step("group_sum", code, self.step.axes)
         return self.tracer.run(step, self.length, x=gradient, y=self.indices)
 
     def checked(self, results: Any) -> Any:
@@ -103,17 +112,7 @@ class _Labelled:
 
 def _times_slope(site: Site, role: str, terms: Any) -> Any:
     slope = SLOPES[site.step.action](site, role)
-    if not slope:
-        return terms
-    times = widened(slope[0])
-    if site.kept is None:
-        return site.tracer.map(times, terms, *slope[1:])
-
-    # The slope of an element that is left out may be NaN, which must reach no second derivative.
-    def guarded(kept: Any, *operands: Any) -> Any:
-        return times(*(np.where(kept, own, 0) for own in operands))
-
-    return site.tracer.map(guarded, site.kept, terms, *slope[1:])
+    return site.tracer.map(widened(slope[0]), terms, *slope[1:]) if slope else terms
 
 
 def _added(tracer: Tracer, terms: list[Any]) -> Any:
@@ -143,9 +142,9 @@ def _spread(site: Site, gradient: Any) -> Any:
     return site.at(gradient)
 
 
-def _gradient_of(site: Site, array: Any, terms: Any, mask: Any) -> Any:
+def _gradient_of(site: Site, array: Any, terms: Any, code: int) -> Any:
     """Sum the terms over the axes along which an array was broadcast."""
-    tracer, code = site.tracer, code_of(array)
+    tracer, mask = site.tracer, site.mask
     whole = broadcast([shape_of(terms), site.shape])
     own = (1,) * (len(whole) - array.ndim) + tuple(array.shape)
     axes = tuple(axis for axis in range(-len(whole), 0) if own[axis] == 1 and whole[axis] != 1)
@@ -170,6 +169,11 @@ def push_forward(
     """Return the tangent of each result."""
     labelled = _Labelled(framework, step, arrays, [own is not None for own in tangents])
     tracer, found = labelled.tracer, []
+    # JAX transposes these steps, so their types are also those of the gradients.
+    tangents = [
+        None if own is None else tracer.stored(own, labelled.code_of_parts(number))
+        for number, own in enumerate(tangents)
+    ]
     for site in labelled.sites(size, results):
         changes = []
         for role, numbers in labelled.varying_roles():
@@ -204,13 +208,11 @@ def pull_back(
             for source, (number, array) in enumerate(zip(numbers, arrays_of(operand), strict=True)):
                 terms = adjoint_of(tracer, operand, seed, source) if wanted[number] else None
                 if terms is not None:
-                    # An element with a stray label was given zero, which only a slope could spoil.
-                    mask = site.mask if terms is spread else site.kept
-                    parts[number].append(_gradient_of(site, array, terms, mask))
+                    code = labelled.code_of_parts(number)
+                    parts[number].append(_gradient_of(site, array, terms, code))
     found: list[Any] = [None] * len(arrays)
     for number, array in enumerate(arrays):
         if parts[number]:
-            total = tracer.stored(_added(tracer, parts[number]), code_of(array))
-            total = labelled.scattered(number, total)
+            total = labelled.scattered(number, _added(tracer, parts[number]))
             found[number] = total if total.shape == array.shape else total.reshape(array.shape)
     return found

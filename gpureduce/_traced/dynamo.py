@@ -13,7 +13,10 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from gpureduce._arguments import REDUCTIONS, TWINNED, Grouping
 from gpureduce._core import TYPE_NAMES
 from gpureduce._dtypes import type_code
+from gpureduce._libraries import require_version
 from gpureduce._members import Groups
+
+require_version("gpureduce under torch.compile", "PyTorch", torch.__version__, "2.7")
 
 _FUNCTIONS = {function.__qualname__: function for function in TWINNED}
 _POSITIONAL = {
@@ -118,7 +121,8 @@ def _make_groups(given: dict[str, Any]) -> Groups | None:
 
 
 def call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    given = {**dict(zip(_POSITIONAL[name], arguments, strict=False)), **options}
+    given = {key: arguments[at] for at, key in enumerate(_POSITIONAL[name][: len(arguments)])}
+    given = {**given, **options}
     is_valid = len(given) == len(arguments) + len(options)
     if is_valid and name in ("Groups.__init__", "_of_offsets") and _can_make_groups(given):
         return _make_groups(given)

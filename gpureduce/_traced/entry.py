@@ -8,15 +8,15 @@ import numpy as np
 
 from gpureduce import _complex, _core
 from gpureduce._arguments import Grouping, traits_of
-from gpureduce._blocks import Outline, outline_of
+from gpureduce._blocks import Outline, outline_of, with_checks
 from gpureduce._device_array import DeviceArray
 from gpureduce._explain import is_explaining
 from gpureduce._libraries import framework_of
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.operands import Shape, describe
-from gpureduce._map.promotion import FLOAT64
+from gpureduce._map.promotion import FLOAT16, FLOAT64
 from gpureduce._map.trace import Trace
-from gpureduce._restated import Call
+from gpureduce._restated import Call, is_autocast
 from gpureduce._survey import unmasked_on_host
 from gpureduce._traced.composites import run_composite
 from gpureduce._traced.step import (
@@ -122,6 +122,11 @@ def _lined_up(tracer: Tracer, step: Step, operands: Operands, found: Outline) ->
     }
 
 
+def _narrowed_label(label: Any) -> Any:
+    """A label that an int32 cannot hold must stay out of range."""
+    return np.where((label >= 0) & (label < 2**31), label.astype(np.int32), -1)
+
+
 def _along_one_axis(
     tracer: Tracer, step: Step, operands: Operands, whole: Shape, axes: tuple[int, ...]
 ) -> Operands:
@@ -136,6 +141,8 @@ def _along_one_axis(
             lists = operands.get("indices") if step.weighs_entries else None
             shape = tuple(whole[axis] for axis in axes) if lists is None else shape_of(lists)
             own = tracer.spanning(own, shape)
+        elif not step.edges and tracer.framework.held_code(code_of(own)) != code_of(own):
+            own = tracer.map(_narrowed_label, own)
         array = tracer.stored(own)
         joined[role] = array if array.ndim == 1 else array.reshape((math.prod(array.shape),))
     return joined
@@ -147,10 +154,12 @@ def _plain_number(given: Any) -> Any:
 
 
 def _step_of(call: Call, found: Outline, grouping: Grouping) -> Step:
-    name, fractions = traits_of(call.operation).name, call.options.get("fractions")
+    traits, fractions = traits_of(call.operation), call.options.get("fractions")
     edges = np.asarray(() if grouping.edges is None else grouping.edges)
+    checks = with_checks(call.options, call.dtype, None)["checks"] and found.result_code < FLOAT16
+    skips_positions = traits.gives_positions and (call.where is not True or call.skips_nan)
     return Step(
-        _PLAIN_NAMES.get(name, name),
+        _PLAIN_NAMES.get(traits.name, traits.name),
         found.result_code,
         tuple(axis - len(found.shape) for axis in found.reduced),
         found.result_count,
@@ -163,6 +172,9 @@ def _step_of(call: Call, found: Outline, grouping: Grouping) -> Step:
         edges.dtype.name,
         grouping.density,
         grouping.weighs_entries,
+        bool(call.options.get("in_percent")),
+        bool(checks),
+        found.is_checked or grouping.raises or bool(edges.size) or skips_positions,
     )
 
 
@@ -226,7 +238,17 @@ def _key_of(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> 
     if not all(isinstance(own, int | float | tuple | None) for own in plain):
         return None
     described = tuple((role, own.shape, own.dtype, own.device) for role, own in given.items())
-    return call.operation, described, repr((call.axis, call.dtype, call.keepdims, options))
+    settings = call.axis, call.dtype, call.keepdims, options
+    return call.operation, described, repr(settings), is_autocast(tracer.like, FLOAT16)
+
+
+def _shaped(result: Any, shape: Shape) -> Any:
+    """Drop the reduced axes. Unlike a reshape, a squeeze lets a sparse gradient through."""
+    dropped: list[int] = []
+    for axis, length in enumerate(result.shape):
+        if (at := axis - len(dropped)) == len(shape) or length != shape[at]:
+            dropped.append(axis)
+    return result.squeeze(tuple(dropped)) if dropped else result
 
 
 def reduce_traced(call: Call) -> Any:
@@ -243,10 +265,7 @@ def reduce_traced(call: Call) -> Any:
                 _known.clear()
             _known[key] = restated._replace(operands={})
     step, operands, size, shape = restated
-    results = [
-        result if tuple(result.shape) == shape else result.reshape(shape)
-        for result in run_composite(tracer, step, operands or given, size)
-    ]
+    results = [_shaped(own, shape) for own in run_composite(tracer, step, operands or given, size)]
     return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -20,8 +20,13 @@ def execute(step: Step, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
     if step.name == "evaluate":
         return (_core.evaluate(x, None, None, None, False),)
     options: dict[str, Any] = {"ddof": step.ddof, "fill": step.fill, "initial": step.initial}
+    if step.checks:
+        options["checks"] = True
     if step.fractions is not None:
-        options["fractions"] = np.array(step.fractions, np.float64)
+        options |= {
+            "fractions": np.array(step.fractions, np.float64),
+            "in_percent": step.in_percent,
+        }
     if step.makes_groups:
         edges = np.array(step.edges, step.edge_type) if step.edges else None
         lists = operands.get("offsets"), operands.get("indices")

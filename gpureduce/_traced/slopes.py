@@ -15,9 +15,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpureduce._map.operands import Shape, broadcast
-from gpureduce._map.promotion import BOOL, FLOAT32, FLOAT64, INT64
+from gpureduce._map.promotion import FLOAT32, FLOAT64, INT64
+from gpureduce._traced.chain import over, times, widened
 from gpureduce._traced.step import Operands, Step, shape_of, shape_of_elements
-from gpureduce._traced.tracer import Tracer, code_of
+from gpureduce._traced.tracer import Tracer, code_of, viewed
 
 Slope: TypeAlias = tuple[Any, ...]  # empty for a slope of 1
 
@@ -64,22 +65,18 @@ class Site:
             return masks[0] if masks else None
         return self.tracer.map(and_, *masks)
 
-    @cached_property
-    def kept(self) -> Any:
-        """The same, also without those whose label is out of range."""
-        if not self.step.makes_groups:
-            return self.mask
-        groups = self.tracer.framework.filled((self.size,), 1, BOOL, self.tracer.like)
-        valid = self.along(self.tracer.take(groups, self.operands["y"]))
-        return valid if self.mask is None else self.tracer.map(and_, self.mask, valid)
-
-    def reduce(self, action: str, terms: Any, code: int, **options: Any) -> Any:
+    def reduce(
+        self, action: str, terms: Any, code: int, weights: Any = None, **options: Any
+    ) -> Any:
         """Reduce other terms over the elements of each output."""
-        tracer, groups = self.tracer, self.step.makes_groups
-        step = Step("group_" * groups + action, code, self.step.axes)._replace(**options)
-        x = tracer.spanning_terms(terms, broadcast([shape_of(terms), self.shape]))
-        labels = self.operands["y"] if groups else None
-        return tracer.run(step, self.size, x=x, y=labels, where=self.mask)
+        x = self.tracer.spanning_terms(terms, broadcast([shape_of(terms), self.shape]))
+        if not self.step.makes_groups:
+            step = Step(action, code, self.step.axes)._replace(**options)
+            return self.tracer.run(step, x=x, y=weights, where=self.mask)
+        # No element reads an empty group, whose NaN would stop a program under jax.debug_nans.
+        step = Step(f"group_{action}", code, self.step.axes, fill=0)._replace(**options)
+        labels = self.operands["y"]
+        return self.tracer.run(step, self.size, x=x, y=labels, weights=weights, where=self.mask)
 
     def at(self, results: Any) -> Any:
         """Give each element its output's value."""
@@ -101,36 +98,57 @@ class Site:
 
 
 def _mean(site: Site, _role: str) -> Slope:
-    return np.divide, site.count(site.code)
+    return over, site.count(site.code)
+
+
+def _deviations(site: Site, action: str = "mean", weights: Any = None) -> Any:
+    """Return x less its mean. That needs more bits than x has, if the elements lie close."""
+    tracer, wide = site.tracer, site.tracer.framework.held_code(FLOAT64)
+    gaps = tracer.map(np.subtract, site.x, site.at(site.reduce(action, site.x, wide, weights)))
+    if wide != site.code:
+        return tracer.map(lambda gap: gap.astype(np.float32), gaps)
+    constants = [viewed(own, tracer.framework.detach) for own in (gaps, weights) if own is not None]
+    missed = site.reduce(action, constants[0], wide, *constants[1:])
+    return tracer.map(np.subtract, gaps, site.at(missed))
+
+
+def _in_units_of_result(site: Site, terms: Any) -> Any:
+    """Divide by a norm or a std, which is found again: it may have overflowed or lost bits."""
+    tracer, step = site.tracer, site.step
+
+    def scale_for(result: Any) -> Any:
+        moderate = np.where(result < 2.0**-100, np.float32(2.0**64), np.float32(1))
+        return np.where(result == np.inf, np.float32(2.0**-64), moderate)
+
+    scale = tracer.stored(tracer.map(widened(scale_for), tracer.framework.detach(site.result)))
+    scaled = tracer.map(widened(np.multiply), terms, site.at(scale))
+    whole = site.at(site.reduce(step.action, scaled, site.code, ddof=step.ddof))
+    return tracer.map(lambda own, whole: np.where(whole == 0, 0, own / whole), scaled, whole)
 
 
 def _variance(site: Site, _role: str) -> Slope:
-    ddof, mean = site.step.ddof, site.at(site.reduce("mean", site.x, site.code))
-    given = site.x, mean, site.count(site.code)
+    ddof, gaps, count = site.step.ddof, _deviations(site), site.count(site.code)
     if site.step.action == "var":
-        return (lambda d, x, m, n: d * (2 * (x - m) / (n - ddof)), *given)
-    return (
-        lambda d, x, m, n, s: d * np.where(s == 0, 0, (x - m) / s / (n - ddof)),
-        *given,
-        site.at(site.result),
-    )
+        return lambda d, gap, n: times(d, 2 * gap / (n - ddof)), gaps, count
+    return lambda d, z, n: times(d, z / (n - ddof)), _in_units_of_result(site, gaps), count
 
 
 def _norm(site: Site, _role: str) -> Slope:
-    return lambda d, x, norm: d * np.where(norm == 0, 0, x / norm), site.x, site.result
+    return times, _in_units_of_result(site, site.x)
 
 
 def _product(site: Site, role: str) -> Slope:
     other = "x" if role != "x" else "weights" if "weights" in site.operands else "y"
-    return np.multiply, site.operand(other)
+    return times, site.operand(other)
 
 
 def _weighted_mean(site: Site, role: str) -> Slope:
-    weights = site.operand("weights" if "weights" in site.operands else "y")
+    given = "weights" if "weights" in site.operands else "y"
+    own = weights = site.operand(given)
+    if role != "x":
+        own = _deviations(site, site.step.action, site.operands[given])
     total = site.at(site.reduce("sum", weights, site.code))
-    if role == "x":
-        return lambda d, w, whole: d * (w / whole), weights, total
-    return lambda d, x, m, whole: d * ((x - m) / whole), site.x, site.at(site.result), total
+    return lambda d, own, total: times(d, own / total), own, total
 
 
 def _shares(site: Site, keys: Any, chosen: Any, initial: float | None = None) -> Any:
@@ -143,11 +161,18 @@ def _shares(site: Site, keys: Any, chosen: Any, initial: float | None = None) ->
     return tracer.map(lambda hit, n: np.where(hit, 1 / n, 0), hits, ties)
 
 
+def _keys(site: Site) -> Any:
+    """Return x in a type that the framework can hold, so that an extreme equals one of them."""
+    code = site.tracer.framework.held_code(code_of(site.x))
+    return site.x if code == code_of(site.x) else site.tracer.stored(site.x, code)
+
+
 def _extreme(site: Site, _role: str) -> Slope:
-    step, chosen, code = site.step, site.result, code_of(site.x)
-    if step.code != code:
-        chosen = site.reduce(step.action, site.x, code, fractions=step.fractions)
-    return np.multiply, _shares(site, site.x, chosen, step.initial)
+    step, chosen, keys = site.step, site.result, _keys(site)
+    if step.code != code_of(keys):
+        options = {"fractions": step.fractions, "in_percent": step.in_percent}
+        chosen = site.reduce(step.action, keys, code_of(keys), **options)
+    return times, _shares(site, keys, chosen, step.initial)
 
 
 def _end(site: Site, _role: str) -> Slope:
@@ -156,31 +181,38 @@ def _end(site: Site, _role: str) -> Slope:
         positions = tracer.framework.arange(site.operands["y"].shape[0], tracer.like)
     positions = site.along(positions)
     chosen = site.reduce("min" if site.step.action == "first" else "max", positions, INT64)
-    return np.multiply, _shares(site, positions, chosen)
+    return times, _shares(site, positions, chosen)
 
 
 def _fractions(site: Site) -> Any:
-    """Return them in float64, from three float32 arrays, since JAX may hold no wider one."""
-    rest, parts = np.reshape(site.step.fractions or (), (-1,) + (1,) * len(site.shape)), []
+    """Return them in float64, from three float32 arrays, since JAX may hold no wider one.
+
+    Each array is the quantiles of (0, 1), because a CUDA graph cannot capture a copy from the host.
+    """
+    tracer, rest, parts = site.tracer, np.divide(site.step.fractions or (), 128), []
+    ends = tracer.framework.arange(2, tracer.like)
     for _ in range(3):
-        parts.append(rest.astype(np.float32))
-        rest = rest - parts[-1]
-    held = (site.tracer.framework.adopt(part, site.tracer.like) for part in parts)
-    return site.tracer.map(lambda *own: reduce(np.add, own, np.float64(0)), *held)
+        near = rest.astype(np.float32)
+        part = np.where(near > rest, np.nextafter(near, np.float32(0)), near)
+        step = Step("quantile linear", FLOAT32, (-1,), fractions=tuple(part.tolist()))
+        parts.append(tracer.run(step, x=ends).reshape((len(part),) + (1,) * len(site.shape)))
+        rest = rest - part
+    return tracer.map(lambda *own: reduce(np.add, own, np.float64(0)) * 128, *parts)
 
 
 def _between(site: Site, _role: str) -> Slope:
-    tracer, code, options = site.tracer, code_of(site.x), {"fractions": site.step.fractions}
+    tracer, step, keys = site.tracer, site.step, _keys(site)
+    options = {"fractions": step.fractions, "in_percent": step.in_percent}
     lower, upper = (
-        _shares(site, site.x, site.reduce(f"quantile {method}", site.x, code, **options))
+        _shares(site, keys, site.reduce(f"quantile {method}", keys, code_of(keys), **options))
         for method in ("lower", "higher")
     )
     weight: Any = np.float32(0.5)
-    if site.step.action == "quantile linear":
-        exact = tracer.map(lambda n, q: (n - 1) * q % 1, site.count(INT64), _fractions(site))
+    if step.action == "quantile linear":
+        count, whole = site.count(INT64), 100 if step.in_percent else 1
+        exact = tracer.map(lambda n, q: (n - 1) * q / whole % 1, count, _fractions(site))
         weight = tracer.stored(exact, site.code)
-    share = tracer.map(lambda a, b, w: a + (b - a) * w, lower, upper, weight)
-    return np.multiply, share
+    return times, tracer.map(lambda a, b, w: a + (b - a) * w, lower, upper, weight)
 
 
 MOVES = {"evaluate", "take", "broadcast"}

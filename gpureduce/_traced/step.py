@@ -2,6 +2,8 @@
 
 Its operands have the same number of axes, and axes are counted from the end, so that a batch can go
 in front. A reduced axis stays, with length 1. Labels, their weights and lists are vectors.
+
+Programs that `torch.export` saved hold steps as text, so a field keeps its name and its meaning.
 """
 
 import json
@@ -44,6 +46,9 @@ class Step(NamedTuple):
     edge_type: str = "float64"
     density: bool = False
     weighs_entries: bool = False  # the groups were given as offsets, and not sorted from labels
+    in_percent: bool = False  # the fractions are out of 100
+    checks: bool = False  # an integer result must fit its type, and does not wrap around
+    waits: bool = False  # the host waits for a GPU, so no graph can capture the step
     # Each operand has its role, its number of arrays, and then nothing for an array, the fields of
     # a Number, or an Expression's program in hex and its operations.
     layout: tuple[tuple[Any, ...], ...] = ()
@@ -119,7 +124,7 @@ def flatten(step: Step, operands: Operands) -> tuple[Step, list[Any]]:
 
 def expression_of(program: bytes, operations: int, arrays: Sequence[Any]) -> Expression:
     made = object.__new__(Expression)
-    made._program, made._operations, made._unit = program, operations, None
+    made._program, made._operations = program, operations
     made._code = list(nodes_of(program))[-1].code
     return made._over(arrays)
 

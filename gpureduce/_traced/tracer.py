@@ -64,7 +64,10 @@ class Tracer(NamedTuple):
             role: own if step.is_vector(role) else self._pruned(with_ndim(own, ndim))
             for role, own in operands.items()
         }
-        step = step._replace(code=self.framework.held_code(step.code))
+        if (held := self.framework.held_code(step.code)) != step.code:
+            # A sum of one element is a copy, and checks that the narrower integer holds it.
+            name = "sum" if step.name == "evaluate" and held < FLOAT16 else step.name
+            step = step._replace(name=name, code=held, checks=True)
         return self.framework.run(*flatten(step, ready), size)
 
     def run(self, step: Step, size: Any = 0, **operands: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpureduce._core import TYPE_NAMES
+from gpureduce._core import TYPE_NAMES, XLA_WORDS_TAG
 from gpureduce._hooks import number_bits
 from gpureduce._traced.step import ROLES, Step
 
@@ -32,6 +32,9 @@ def words_of(step: Step, size: int, x_code: int) -> NDArray[np.int64]:
     part = TYPE_NAMES[step.code].replace("complex64", "float32").replace("complex128", "float64")
     code = TYPE_NAMES.index(part)
     words = [
+        XLA_WORDS_TAG,
+        step.checks,
+        step.in_percent,
         *_list(step.axes, "int64"),
         *_list([step.ddof], "float64"),
         *_number(step.fill, "fill", code),

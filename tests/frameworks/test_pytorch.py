@@ -1,6 +1,7 @@
 """Every function under autograd, vmap, torch.compile and torch.export."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ import gpureduce as gr
 import oracle
 from calls import DIFFERENTIABLE, DROP, EVERY, FLAT, WITH_MAPS, W, X, parts
 from oracle import assert_same_bits
+from places import run_python
 
+SAVED = Path(__file__).parents[1] / "support" / "saved"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
 
@@ -285,3 +288,129 @@ def test_what_would_lose_a_gradient_or_wait_in_a_trace_is_refused(torch, put):
             call()
     with pytest.raises(IndexError, match="label 1"):
         gr.group_sum(x, labels, 1)
+
+
+def test_a_gradient_may_arrive_as_a_slice_of_zeros_that_are_not_stored(torch, put):
+    def second_derivative(xp):
+        x = put(X).requires_grad_()
+        loss = torch.cat([xp.mean(x, 0), xp.var(x, 0, correction=0)]).abs().sum()
+        (first,) = torch.autograd.grad(loss, x, create_graph=True)
+        return torch.autograd.grad((first * put(X[::-1])).sum(), x)[0]
+
+    torch.testing.assert_close(second_derivative(gr), second_derivative(torch))
+
+
+@pytest.mark.parametrize("name", ["var", "mean_var", "group_median", "sparse product", "waves"])
+@pytest.mark.parametrize("strategy", ["reverse-mode", "forward-mode"])
+def test_vectorized_jacobians(torch, put, name, strategy):
+    call, point, jacobian = bound(name, put), (put(X), put(W)), torch.autograd.functional.jacobian
+    found = jacobian(call, point, vectorize=True, strategy=strategy)
+    torch.testing.assert_close(found, jacobian(call, point), rtol=1e-12, atol=1e-14)
+
+
+def test_batched_and_sparse_gradients(torch, put):
+    x = put(np.ones((2, 3, 2))).requires_grad_()
+    (batched,) = torch.autograd.grad(gr.sum(x, (0, 1)), x, put(np.eye(2)), is_grads_batched=True)
+    assert batched[:, 0, 0].tolist() == [[1, 0], [0, 1]]
+    torch.nn.functional.embedding(put([2, 2, 0]), gr.mean(x, 0), sparse=True).sum().backward()
+    assert x.grad[0, :, 0].tolist() == [0.5, 0, 1]
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_autocast_gives_float32(torch, put, watched):
+    x, labels = (
+        put(np.full(70_000, 8, np.float16)).requires_grad_(watched),
+        put(np.zeros(70_000, int)),
+    )
+    widened = [gr.sum, gr.mean, gr.norm, gr.logsumexp, gr.cumsum, gr.var, lambda a: gr.dot(a, a)]
+    widened.append(lambda a: gr.group_sum(a, labels))
+    assert all(call(x).dtype == torch.float16 for call in widened)
+    with torch.autocast(x.device.type, torch.float16):
+        assert gr.sum(x) == 560_000
+        assert all(call(x).dtype == torch.float32 for call in widened)
+        assert torch.compile(lambda a: gr.sum(a), fullgraph=True, backend="aot_eager")(x) == 560_000
+        assert gr.max(x).dtype == gr.sum(x, dtype="float16").dtype == torch.float16
+
+
+def test_a_compiled_call_checks_its_integers(torch, put):
+    def compiled(call, values):
+        torch.compiler.reset()
+        return torch.compile(call, fullgraph=True, backend="aot_eager")(put(values))
+
+    assert compiled(lambda a: gr.sum(a, dtype=torch.int64), [2**62] * 4) == 0
+    with pytest.raises(OverflowError, match="dtype="):
+        compiled(lambda a: gr.sum(a), [2**62] * 4)
+    with pytest.raises(ValueError, match="fill="):
+        compiled(lambda a: gr.group_min(a, a, **DROP), [1, 2])
+    assert compiled(lambda a: gr.percentile(a, 29, method="lower"), np.arange(101)) == 29
+
+
+@pytest.mark.hardware
+def test_reduce_overhead_leaves_a_call_that_waits_out_of_its_graphs(torch):
+    def model(x, n):
+        return (
+            gr.sum(x * 2)
+            + gr.sum(n + 1)
+            + gr.bincount(n, minlength=9)[1]
+            + gr.argmax(x, where=x > 0)
+        )
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, mode="reduce-overhead", fullgraph=True)
+    for step in range(5):
+        given = torch.arange(9.0, device="cuda") + step, torch.arange(4, device="cuda") + step
+        assert compiled(*given).item() == model(*given).item()
+
+
+@pytest.mark.hardware
+@pytest.mark.parametrize("name", ["median", "quantile linear", "group_quantile", "std", "norm"])
+def test_a_backward_pass_is_captured(torch, name):
+    def put(array):
+        return torch.from_numpy(np.array(array)).cuda()
+
+    loss, graph, stream = _loss(bound(name, put)), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    expected = _gradients(torch, loss, put)[0]
+    x, w = put(X * X).requires_grad_(), put(W)
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph, stream=stream):
+        (gradient,) = torch.autograd.grad(loss(x, w), x)
+    x.detach().copy_(put(X))
+    graph.replay()
+    assert_same_bits(host(gradient), (expected,))
+
+
+def test_what_release_0_2_exported_opens(torch):
+    import gpureduce.torch  # noqa: F401
+
+    x = torch.from_numpy(X).requires_grad_()
+    found = []
+    for model in (torch.export.load(SAVED / "exported-0.2.pt2").module(), exported_model):
+        results = model(x, torch.arange(7) % 3)
+        found.append(host((*results, *torch.autograd.grad(sum(map(gr.sum, results)), x))))
+    assert_same_bits(found[0][:-1], found[1][:-1])
+    np.testing.assert_allclose(found[0][-1], found[1][-1], rtol=1e-13)
+
+
+def exported_model(x, labels):
+    return (
+        gr.sum(x, 0),
+        gr.logsumexp(x, 1),
+        gr.percentile(x, [25, 50], 0),
+        gr.group_std(gr.map(lambda a: np.tanh(a) * a, x), labels, fill=0, **DROP),
+        gr.count_gt(x, 0),
+        gr.sum(labels),
+    )
+
+
+def test_an_older_pytorch_is_told_the_least_version(torch):
+    code = """
+import torch, gpureduce as gr
+torch.__version__ = "{}"
+try:
+    {}(torch.ones(1))
+except Exception as error:
+    print(error)
+"""
+    assert "needs PyTorch 2.6 or later" in run_python(code.format("2.5.1+cpu", "gr.sum"))
+    compiled = "torch.compile(lambda x: gr.sum(x), backend='eager')"
+    assert "needs PyTorch 2.7 or later" in run_python(code.format("2.6.0", compiled))

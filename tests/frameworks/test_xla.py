@@ -11,8 +11,11 @@ import calls
 import gpureduce as gr
 import oracle
 from calls import DIFFERENTIABLE, DROP, EVERY, WITH_MAPS, W, X, parts
+from gpureduce import _core
 from oracle import assert_same_bits
+from places import run_python
 
+START = [_core.XLA_WORDS_TAG, 0, 0]
 ROOT = Path(__file__).parents[2]
 
 
@@ -177,12 +180,89 @@ def test_what_needs_the_data_is_refused(jax, put):
         jax.jit(lambda own: gr.bincount(own, minlength=2))(labels).block_until_ready()
 
 
-@pytest.mark.parametrize("words", [[], [1, -1] + [0] * 11 + [3, 99, 0], [2**40]])
+@pytest.mark.parametrize("words", [[], [*START, 1, -1, *[0] * 11, 3, 99, 0], [*START, 2**40]])
 def test_a_malformed_call_is_an_error(jax, put, words):
     jax.jit(gr.sum)(put([1.0]))
     call = jax.ffi.ffi_call("gpureduce_step", jax.ShapeDtypeStruct((1,), "float32"))
     with pytest.raises(jax.errors.JaxRuntimeError, match="malformed"):
         call(put([1.0]), operation="sum", words=np.array(words, np.int64)).block_until_ready()
+
+
+def test_a_program_of_another_release_is_an_error(jax, put):
+    from gpureduce._traced.step import Step
+    from gpureduce._traced.words import words_of
+
+    jax.jit(gr.sum)(put([1.0]))
+    code = _core.TYPE_NAMES.index("float32")
+    words = words_of(Step("sum", code, (-1,), layout=(("x", 1),)), 0, code)
+    call = jax.ffi.ffi_call("gpureduce_step", jax.ShapeDtypeStruct((1,), "float32"))
+    assert call(put([1.0, 2]), operation="sum", words=words).tolist() == [3]
+    words[0] += 1
+    with pytest.raises(jax.errors.JaxRuntimeError, match="release"):
+        call(put([1.0, 2]), operation="sum", words=words).block_until_ready()
+
+
+def test_an_integer_that_jax_cannot_hold_is_an_error(jax, put):
+    for call, values in [
+        (gr.sum, np.full(20_000_000, 255, np.uint8)),
+        (gr.cumsum, np.int32([2**30] * 2)),
+        (lambda a: gr.sum(a, dtype="int64"), np.int32([2**30] * 2)),
+        (lambda a: gr.map(lambda n: n.astype(np.int64) * 4, a).evaluate(), np.int32([2**30])),
+    ]:
+        with pytest.raises(jax.errors.JaxRuntimeError, match="does not fit"):
+            jax.jit(call)(put(values)).block_until_ready()
+    assert jax.jit(lambda a: gr.sum(a, dtype="int32"))(put(np.int32([2**30] * 4))) == 0
+
+
+def test_a_computed_label_that_jax_cannot_hold_is_out_of_range(jax, put):
+    def counts(x):
+        return gr.group_count(x, gr.map(lambda v: v.astype(np.int64), x), **DROP)
+
+    assert jax.jit(counts)(put(np.float32([1, np.nan, 2**32, 3]))).tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("name", ["mean", "var", "std", "max", "median", "last"])
+def test_an_empty_group_makes_no_nan_on_the_way(jax, put, name):
+    function, x = getattr(gr, f"group_{name}"), put(np.float32([1, 3, 5, 9]))
+    gradient = jax.grad(lambda a: gr.sum(function(a, [0, 0, 2, 2], fill=0, **DROP)))
+    expected = gradient(x)
+    with jax.debug_nans():
+        assert_same_bits(gradient(x), expected)
+
+
+SHARDED = """
+import jax, jax.numpy as jnp, numpy as np, gpureduce as gr
+x = jnp.arange(32.0).reshape(8, 4)
+calls = [gr.sum, gr.var, gr.median, gr.logsumexp, lambda a: gr.sum(jax.vmap(gr.norm)(a))]
+gradients = [jax.grad(call)(x).tolist() for call in calls]
+for kind in (jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit):
+    mesh = jax.make_mesh((4,), ("rows",), axis_types=(kind,))
+    sharded, whole = (jax.device_put(x, jax.NamedSharding(mesh, jax.P(*s))) for s in (["rows"], []))
+    for given in (x, sharded, whole):
+        assert (sharded - gr.mean(given, 0))[:, 1].tolist() == list(range(-14, 15, 4))
+    with jax.set_mesh(mesh):
+        assert [jax.jit(jax.grad(call))(sharded).tolist() for call in calls] == gradients
+print("done")
+"""
+
+
+def test_arrays_on_several_devices(jax):
+    assert run_python(SHARDED, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4") == "done"
+
+
+def test_an_older_jax_is_told_the_least_version(jax):
+    code = """
+import jax, gpureduce as gr
+jax.__version__ = "0.8.0"
+print(gr.sum(jax.numpy.ones(2)))
+try:
+    jax.jit(gr.sum)(jax.numpy.ones(2))
+except RuntimeError as error:
+    print(error)
+"""
+    assert run_python(code, JAX_PLATFORMS="cpu").startswith(
+        "2.0\ngpureduce under a JAX transform needs JAX 0.10.2"
+    )
 
 
 _FIELDS = {

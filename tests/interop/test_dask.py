@@ -17,6 +17,7 @@ import gpureduce as gr
 import oracle
 from oracle import assert_same_bits
 from oracle_groups import NAMES
+from places import outcome, run_python
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -38,15 +39,18 @@ def check(function, *args, chunks=3, put=np.asanyarray, **options):
             else value
         )
 
-    expected = function(*args, **options)
+    def computed(found):
+        if isinstance(found, tuple):
+            return tuple(map(computed, found))
+        result = found.compute(scheduler="sync")
+        assert (found.shape, found.dtype) == (result.shape, result.dtype)
+        return result.get() if hasattr(result, "get") else result
+
+    expected = outcome(function, *args, **options)
+    options = {name: lazy(value) for name, value in options.items()}
     with dask.config.set(scheduler=never):
-        found = function(*map(lazy, args), **{name: lazy(value) for name, value in options.items()})
-    pairs = zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
-    for result, right in pairs:
-        assert (result.shape, result.dtype) == (right.shape, right.dtype)
-        computed = result.compute(scheduler="sync")
-        computed = computed.get() if hasattr(computed, "get") else computed
-        assert_same_bits(computed, right, (function, options, chunks))
+        found = outcome(function, *map(lazy, args), finish=computed, **options)
+    assert_same_bits(found, expected, (function, options, chunks))
 
 
 @pytest.mark.parametrize("name", ["sum", "mean", *checks.OF_ONE_ARRAY])
@@ -82,7 +86,7 @@ def test_several_operands(chunks):
     for mask in [*where, False]:
         check(gr.mean, x, 1, where=mask, chunks=chunks)
         check(gr.var, x, ddof=1, dtype="f8", where=mask, chunks=chunks)
-    for axis, weights in [(0, y[0]), (1, y[0]), ((1, 0), y), (0, y[:1]), (None, y[0])]:
+    for axis, weights in [(0, y[0]), (1, y[0]), ((1, 0), y), (0, y[:1]), (None, y[:1])]:
         check(gr.average, x, axis, weights, skipna=True, chunks=chunks)
     cube = bank.make(bank.ordinary, (4, 5, 6), FLOAT64)
     check(gr.average, cube, (2, 0), cube[:, 0].T, chunks=chunks)
@@ -356,3 +360,25 @@ def test_lazy_weights_and_labels():
         gr.group_sum(values, gr.Groups.from_offsets([0, 6], values), weights=weights)
     with pytest.raises(TypeError, match="compute it first"):
         gr.Groups.from_offsets(weights)
+
+
+PLANNED = """
+import dask
+dask.config.set({"array.query-planning": True})
+import dask.array as da, numpy as np, gpureduce as gr
+plain, labels = np.arange(24.0).reshape(6, 4), np.arange(6) % 2
+for call in [
+    gr.sum, gr.median, gr.logsumexp, gr.cumsum,
+    lambda x: gr.argmax(x, 0),
+    lambda x: gr.minmax(x, 1)[1],
+    lambda x: gr.count_lt(x, plain[::-1]),
+    lambda x: gr.group_var(x, labels),
+    lambda x: gr.histogram(x, 3, (0, 9))[0],
+    lambda x: gr.map(np.exp, x).evaluate(),
+]:
+    print(call(da.from_array(plain, 2)).compute().tobytes() == call(plain).tobytes())
+"""
+
+
+def test_query_planning():
+    assert run_python(PLANNED).split() == ["True"] * 10

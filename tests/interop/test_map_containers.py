@@ -147,9 +147,9 @@ def test_units_that_differ_are_refused(quantity):
     ]:
         with pytest.raises(ValueError, match="unit"):
             call()
-    with pytest.raises(ValueError, match="pure number"):
+    with pytest.raises(ValueError, match="would have to convert"):
         gr.map(np.sin, quantity(X, "degree"))
-    with pytest.raises(ValueError, match="pure number"):
+    with pytest.raises(ValueError, match="exp in a map"):
         gr.map(lambda a, b: np.exp(a / b), metres, kilometres)
 
 

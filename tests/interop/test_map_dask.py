@@ -129,3 +129,9 @@ def test_units():
     hidden = lazy(ROW, 3).map_blocks(lambda block: quantity(block, "km"), meta=ROW[:0])
     with pytest.raises(ValueError, match="unit"):
         gr.sum(gr.map(operator.add, metres, hidden)).compute()
+
+
+def test_logsumexp_of_terms():
+    values = np.arange(12.0).reshape(4, 3)
+    found = gr.logsumexp(gr.map(np.negative, da.from_array(values, 2)), 0)
+    assert_same_bits(found.compute(), gr.logsumexp(-values, 0))

@@ -58,16 +58,21 @@ def masked(request):
     return lambda values, mask=HIDDEN: MAKERS[request.param](np.array(values), mask)
 
 
+def bare(result):
+    """The results of some of these types are quantities."""
+    return np.asarray(getattr(result, "magnitude", result))
+
+
 def test_a_mask_is_honoured_in_every_role(masked):
-    assert_same_bits(gr.mean(masked([2.0, 4, 900])), np.float64(3))
-    assert_same_bits(gr.sum(masked([2**53 + 1, 2, 9])), np.int64(2**53 + 3))
+    assert_same_bits(bare(gr.mean(masked([2.0, 4, 900]))), np.float64(3))
+    assert_same_bits(bare(gr.sum(masked([2**53 + 1, 2, 9]))), np.int64(2**53 + 3))
     assert gr.count_leq(0, masked([1, 1, 1])) == 2
     assert gr.sum([1, 2, 4], where=masked([True, False, True])) == 1
     assert gr.average([1, 3, 50], weights=masked([1, 1, 1])) == 2
     assert gr.group_sum([1, 2, 4], masked([0, 1, 7])).tolist() == [1, 2]
-    assert gr.bincount([0, 1, 9], masked([1, 2, 4])).tolist() == [1, 2]
-    assert gr.histogram(masked([0, 2, 9]), 2)[1].tolist() == [0, 1, 2]
-    assert gr.Accumulator().add(masked([1, 2, 4])).sum() == 3
+    assert bare(gr.bincount([0, 1, 9], masked([1, 2, 4]))).tolist() == [1, 2]
+    assert bare(gr.histogram(masked([0, 2, 9]), 2)[1]).tolist() == [0, 1, 2]
+    assert bare(gr.Accumulator().add(masked([1, 2, 4])).sum()) == 3
     records = np.array([(1, 1), (3, 3), (8, 8)], "f8,f8")
     assert gr.mean_vector(records, where=masked([True] * 3)).tolist() == [2, 2]
 
@@ -82,13 +87,13 @@ def test_a_mask_is_refused_where_it_would_be_lost(masked):
 
 
 def test_masks_in_lists(masked):
-    assert gr.sum([masked([1, 2, 4]), [8, 16, 32]], 0).tolist() == [9, 18, 32]
-    assert gr.sum(deque([(masked([1, 2, 4]),)])) == 3
+    assert bare(gr.sum([masked([1, 2, 4]), [8, 16, 32]], 0)).tolist() == [9, 18, 32]
+    assert bare(gr.sum(deque([(masked([1, 2, 4]),)]))) == 3
 
 
 def test_masks_beside_a_dask_array(masked):
     da = pytest.importorskip("dask.array")
-    assert gr.dot(da.ones(3, chunks=2), masked([1, 2, 4])).compute() == 3
+    assert bare(gr.dot(da.ones(3, chunks=2), masked([1, 2, 4])).compute()) == 3
 
 
 def test_masks_inside_xarray_and_dask():

@@ -79,9 +79,32 @@ def test_what_is_no_tally(target):
     ]:
         with pytest.raises(errors, match=message):
             add(*arguments)
-    add(tally.cells[:200], 0, 1.0)
-    with pytest.raises(ValueError, match="pass the whole"):
-        tally.sum()
+
+
+@pytest.mark.parametrize("add", [add_once, numba.njit(add_once)], ids=["python", "njit"])
+def test_an_add_into_other_memory_raises(add):
+    tally = gr.Tally(2, device="cpu")
+    for cells in [np.zeros(4096, np.int64), tally.cells[1:], tally.cells[:-1], tally.cells[:0]]:
+        with pytest.raises(ValueError, match="the whole of the cells"):
+            add(cells, 0, 1.0)
+    assert tally.sum().tolist() == [0, 0]
+
+
+INTO_A_GRID = """
+try:
+    by_column[1, 4](cuda.to_device(np.zeros(4096, np.int64)))
+    cuda.synchronize()
+except Exception as error:
+    print(repr(error))
+"""
+
+
+@pytest.mark.parametrize(
+    ("simulated", "failure"),
+    [("1", "whole of the cells"), pytest.param("0", "ASSERT", marks=pytest.mark.hardware)],
+)
+def test_a_kernel_that_adds_into_other_memory_fails(simulated, failure):
+    assert failure in run_python(KERNELS + INTO_A_GRID, NUMBA_ENABLE_CUDASIM=simulated)
 
 
 def test_a_parallel_loop_keeps_an_add_whose_arguments_are_constant():

@@ -8,7 +8,7 @@ import bank
 import gpureduce as gr
 import oracle
 from oracle import assert_same_bits
-from places import OnlyDlpack
+from places import OnlyDlpack, outcome
 
 
 @pytest.mark.parametrize("spelling", ["bfloat16", ml_dtypes.bfloat16])
@@ -28,7 +28,9 @@ def test_dlpack_from_numpy(wrap):
     for dtype in [dtype for dtype in bank.TYPES if dtype != ml_dtypes.bfloat16]:
         values = bank.make(bank.ordinary, (6, 7), dtype)
         for layout in [bank.dense, bank.fortran, bank.backwards, bank.padded]:
-            assert_same_bits(gr.sum(wrap(layout(values)), 0), oracle.total(values, 0), dtype)
+            assert_same_bits(
+                outcome(gr.sum, wrap(layout(values)), 0), oracle.total(values, 0), dtype
+            )
     out = np.zeros(2)
     gr.sum_columns([[1, 2]], wrap(out))
     assert out.tolist() == [1, 2]

@@ -18,8 +18,8 @@ from places import run_python
 VALUES = bank.make(bank.ordinary, (40, 70), np.dtype("float64"))
 
 
-def test_pandas_nan_is_a_value_and_na_is_masked(device):
-    assert np.isnan(gr.sum(pd.Series([1, np.nan]), device=device))
+def test_nan_and_na_are_missing(device):
+    assert gr.sum(pd.Series([1, np.nan]), device=device) == 1
     for dtype, total in [
         ("Int8", np.int64(5)),
         ("UInt64", np.uint64(5)),

@@ -74,9 +74,10 @@ def test_torch_tensors_that_the_table_would_misread(torch):
 
 
 @pytest.mark.hardware
-def test_labels_that_were_sorted_on_another_stream(torch, gate):
+@pytest.mark.parametrize("watched", [False, True])
+def test_labels_that_were_sorted_on_another_stream(torch, gate, watched):
     labels, side = torch.arange(300, device="cuda") % 7, torch.cuda.Stream()
-    values = torch.from_numpy(VALUES).cuda()
+    values = torch.from_numpy(VALUES).cuda().requires_grad_(watched)
     with torch.cuda.stream(side):
         side.wait_stream(torch.cuda.default_stream())
         gr.group_sum(values, gr.Groups(6 - labels, 7, mode="drop"))  # loads the kernels
@@ -84,7 +85,7 @@ def test_labels_that_were_sorted_on_another_stream(torch, gate):
         gate.close(side.cuda_stream)
         groups = gr.Groups(labels, 7, mode="drop")
     gate.open_soon()
-    found = on_host(gr.group_sum(values, groups))
+    found = on_host(gr.group_sum(values, groups).detach())
     assert_same_bits(found, gr.group_sum(VALUES, np.arange(300) % 7))
 
 
@@ -202,3 +203,45 @@ def test_compiled_code(torch):
     compiled = torch.compile(lambda a: gr.sum(a * 2) + 1, backend="aot_eager")
     assert [compiled(torch.full((4,), n)).item() for n in (1.0, 5.0)] == [9, 41]
     assert torch.compile(gr.sum, backend="aot_eager")(torch.ones(4, requires_grad=True)) == 4
+
+
+def test_dates_by_a_tensor_of_labels(torch):
+    days = np.array(["2024-01-01", "2024-01-03", "2024-02-01"], "M8[D]")
+    assert gr.group_mean(days, torch.tensor([0, 0, 1])).tolist() == [
+        np.datetime64(day).item() for day in ("2024-01-02", "2024-02-01")
+    ]
+
+
+def test_a_formula_is_told_what_to_write(torch):
+    tensor = torch.ones(3)
+    for message, formula in [
+        (r"np\.exp", lambda a: a.exp()),
+        (r"np\.exp", torch.exp),
+        ("index", lambda a: tensor[a]),
+    ]:
+        with pytest.raises((TypeError, AttributeError), match=message):
+            gr.map(formula, torch.arange(3))
+    assert gr.sum(gr.map(lambda a: tensor * a + tensor, tensor)) == 6
+
+
+def test_a_view_of_freed_storage_is_refused(torch):
+    tensor = torch.ones(9)
+    view = tensor[4:]
+    tensor.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="freed"):
+        gr.sum(view)
+
+
+@pytest.mark.hardware
+@pytest.mark.exclusive
+def test_scratch_comes_from_a_cache_that_holds_all_free_memory(torch):
+    values, hoard = torch.arange(2**26, device="cuda", dtype=torch.float32), []
+    labels = torch.arange(2**26, device="cuda") % 2**20
+    try:
+        while (free := torch.cuda.mem_get_info()[0]) > 2**27:
+            hoard.append(torch.empty(free - 2**26, dtype=torch.uint8, device="cuda"))
+        hoard.clear()
+        found = gr.group_median(values, labels, 2**20)
+        assert torch.equal(found, gr.median(values.view(64, -1), 0))
+    finally:
+        torch.cuda.empty_cache()

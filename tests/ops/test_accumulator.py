@@ -17,7 +17,7 @@ import oracle
 from bank import over
 from gpureduce import _core
 from oracle import assert_same_bits
-from places import Place, run_python
+from places import Place, outcome, run_python
 
 RESULTS = ["sum", "mean", "var", "std", "norm"]
 
@@ -26,7 +26,9 @@ def check(accumulator, array, axis=None, where=True, skipna=False, names=RESULTS
     kept = oracle.included(array, where, skipna)
     for name in names:
         expected = oracle.of_one_array(name, array, axis, kept)
-        assert_same_bits(getattr(accumulator, name)(), expected, (name, array.dtype, array.shape))
+        assert_same_bits(
+            outcome(getattr(accumulator, name)), expected, (name, array.dtype, array.shape)
+        )
     assert_same_bits(accumulator.count, oracle.total(np.ones(array.shape, int), axis, None, kept))
 
 

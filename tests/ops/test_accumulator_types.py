@@ -11,7 +11,7 @@ import bank
 import gpureduce as gr
 import oracle
 from oracle import assert_same_bits
-from places import on_host
+from places import on_host, outcome
 
 TYPES = [*bank.TYPES, np.dtype("complex64"), np.dtype("complex128")]
 
@@ -43,7 +43,9 @@ def test_it_takes_just_the_types_whose_values_it_holds(place, wide):
                 place(accumulator.add, chunk)
             continue
         place(accumulator.add, chunk)
-        assert_same_bits(accumulator.add(cast).sum(), gr.sum(np.tile(cast, 2)), dtype)
+        assert_same_bits(
+            outcome(accumulator.add(cast).sum), outcome(gr.sum, np.tile(cast, 2)), dtype
+        )
         assert accumulator.count == 4
 
 

@@ -18,7 +18,7 @@ MATRIX = np.ones((4, 3))
 @pytest.mark.usefixtures("both_passes")
 @pytest.mark.sweep
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@over("values", [bank.ordinary, bank.cancelling, bank.special])
+@over("values", [bank.ordinary, bank.cancelling, bank.special, bank.thick])
 def test_complex_sums_and_means(place, values, dtype):
     part = np.zeros(1, dtype).real.dtype
     for shape in [(), (0, 3), (1001,), (33, 4), (5, 67)]:
@@ -62,7 +62,9 @@ def _complex(values, shape, dtype):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@bank.over("values", [bank.ordinary, bank.cancelling, bank.extreme, bank.offset, bank.special])
+@bank.over(
+    "values", [bank.ordinary, bank.cancelling, bank.extreme, bank.offset, bank.special, bank.thick]
+)
 def test_spreads_and_products(place, values, dtype):
     z, parts = _complex(values, (7, 19), dtype)
     w, others = _complex(bank.ordinary, (7, 19), dtype)

@@ -160,3 +160,10 @@ def test_a_line_longer_than_its_scratch(device):
     steps = np.arange(9_000_001) % 1001
     found = gr.cumsum(gr.map(lambda n: n * 0.5, steps), device=device)
     assert_same_bits(found, np.cumsum(steps) * 0.5)
+
+
+@over("dtype", bank.FLOATS)
+def test_a_nan_outlasts_later_infinities(place, dtype):
+    with np.errstate(over="ignore"):
+        values = np.array([np.nan, 1e300, *[np.inf] * 30]).astype(dtype)
+    assert_same_bits(place(gr.cumsum, values), np.full(32, np.nan).astype(dtype))

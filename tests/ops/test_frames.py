@@ -10,6 +10,7 @@ import pytest
 import bank
 import gpureduce as gr
 from oracle import assert_same_bits
+from places import outcome
 
 SHAPE = (12, 3, 100)
 SPREADS = {"var": gr.var, "std": gr.std, "norm": gr.norm}
@@ -31,7 +32,9 @@ def added(array, step=1, **options):
 def check(running, array, names=ALL, **options):
     for name in names:
         assert_same_bits(
-            getattr(running, name)(**options), ALL[name](array, axis=0, **options), name
+            outcome(getattr(running, name), **options),
+            outcome(ALL[name], array, axis=0, **options),
+            name,
         )
 
 

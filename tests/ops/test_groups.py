@@ -36,7 +36,7 @@ def test_empty_groups(place):
     values, labels = np.array([5.0]), np.array([1])
     for name, empty in [("sum", 0.0), ("mean", nan), ("min", nan), ("max", nan)]:
         assert_same_bits(place(getattr(gr, f"group_{name}"), values, labels), [empty, 5])
-    assert_same_bits(place(gr.group_min, np.int8([5]), labels), np.int8([127, 5]))
+    assert_same_bits(place(gr.group_min, np.int8([5]), labels, fill=-1), np.int8([-1, 5]))
     assert_same_bits(place(gr.group_count, values, labels, 3), [0, 1, 0])
     assert_same_bits(gr.group_sum([], [], device=place.device), np.zeros(0))
 
@@ -223,7 +223,7 @@ def test_a_size_is_refused_without_asking_a_system_that_may_overcommit(call):
         (ValueError, "from the axis on", ([[1, 2]], [[0]]), {}),
         (ValueError, "weights has shape", ([[1, 2]], [0]), {"weights": [1, 2]}),
         (TypeError, "weights has type", ([1], [0]), {"weights": [1j]}),
-        (ValueError, "int64 cannot hold", ([1], [0]), {"fill": nan}),
+        (ValueError, "int64 cannot hold", ([1], [0]), {"fill": nan, "dtype": int}),
         (ValueError, "int64 cannot hold", ([1], [0]), {"fill": 0.5}),
         (ValueError, "int64 cannot hold", ([1], [0]), {"fill": 2**63}),
         (TypeError, "fill must be a real number", ([1], [0]), {"fill": "0"}),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import bank
 import gpureduce as gr
 from bank import over
-from oracle import assert_same_bits
+from oracle import Refused, assert_same_bits
 from oracle_groups import bins_of, density, grouped
 from places import Place
 
@@ -172,7 +172,10 @@ def test_weights_and_density(place, dtype):
         edges = np.histogram_bin_edges(values, bins)
         found = bins_of(values, edges)
         expected = grouped("sum", weights.ravel(), found, len(edges) - 1)
-        assert_same_bits(place(gr.histogram, values, bins, weights=weights), (expected, edges))
+        if isinstance(expected, Refused):
+            assert place(gr.histogram, values, bins, weights=weights).error is OverflowError
+        else:
+            assert_same_bits(place(gr.histogram, values, bins, weights=weights), (expected, edges))
         for given_weights in (weights, None):
             actual = place(gr.histogram, values, bins, density=True, weights=given_weights)[0]
             used = np.ones(300) if given_weights is None else weights

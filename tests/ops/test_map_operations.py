@@ -212,12 +212,12 @@ CHOICES = {
     "casts saturate": (
         lambda x: x.astype(i8),
         [f32([nan, inf, -inf, 128, -129, -0.9, 126.9])],
-        i8([0, 127, -128, 127, -128, 0, 126]),
+        i8([-128, 127, -128, 127, -128, 0, 126]),
     ),
     "wide casts saturate": (
         lambda x: x.astype(np.uint64),
         [f32([nan, -1, 2**63, 2**64])],
-        np.uint64([0, 0, 2**63, 2**64 - 1]),
+        np.uint64([2**64 - 1, 0, 2**63, 2**64 - 1]),
     ),
     "the reciprocal of 0 saturates": (np.reciprocal, [i8([0, 1, -1, 2])], i8([127, 1, -1, 0])),
     "the lower zero": (np.minimum, [f32([0.0, -0.0]), f32([-0.0, 0.0])], f32([-0.0, -0.0])),

@@ -197,7 +197,8 @@ def test_groups(place, shape, dtype):
         expected = oracle_groups.grouped(name, stored, labels, 6)
         check(place, expected, function, values, labels, 6, context=source)
         check(place, expected, function, stored, computed, 6, context=source)
-        check(place, expected[:5], function, values, computed, context=source)
+        five = oracle_groups.grouped(name, stored, labels, 5)
+        check(place, five, function, values, computed, context=source)
     where, kept = mapped(place, lambda x: x > 0, stored), stored > 0
     expected = oracle_groups.grouped("mean", stored, labels, 3, where=kept)
     check(place, expected, gr.group_mean, values, computed, 3, mode="drop", where=where)

@@ -8,6 +8,7 @@ import gpureduce as gr
 import oracle
 from bank import over
 from oracle import assert_same_bits
+from places import outcome
 
 
 @pytest.mark.sweep
@@ -19,7 +20,9 @@ def test_initial_is_one_more_element(place, both_passes, name, dtype):
         for initial in (-3, 1):
             longer = np.concatenate([array, np.full((1, shape[1]), initial, dtype)])
             found = place(getattr(gr, name), array, 0, initial=initial)
-            assert_same_bits(found, getattr(gr, name)(longer, 0, device="cpu"), (shape, initial))
+            assert_same_bits(
+                found, outcome(getattr(gr, name), longer, 0, device="cpu"), (shape, initial)
+            )
 
 
 @pytest.mark.sanitized

@@ -82,7 +82,7 @@ def test_integer_moments_stay_on_the_first_pass(place, dtype):
     array = place.put(bank.make(bank.ordinary, (500, 64), dtype))
     for axis in (0, 1):
         assert exact_outputs_of(place, gr.std, array, axis) == 0
-        assert exact_outputs_of(place, gr.vecdot, array, array, axis=axis) == 0
+        assert exact_outputs_of(place, gr.vecdot, array, array, axis=axis, dtype=int) == 0
 
 
 @pytest.mark.parametrize("rows", [100, 20_000])

@@ -49,7 +49,7 @@ def test_every_type_and_way_to_select(place, dtype):
 @over("values", bank.FLOAT_VALUES)
 def test_values_that_are_hard(place, both_passes, values, dtype):
     for shape, axis in [((40, 2), 1), *SHAPES[1::2]]:
-        for skipna in {False, values in (bank.special, bank.holed)}:
+        for skipna in {False, values in (bank.special, bank.thick, bank.holed)}:
             check(place, bank.make(values, shape, dtype), [0.3, 0.5], axis, skipna=skipna)
 
 
@@ -201,3 +201,16 @@ def test_many_lines_and_sections(device, shape, axis):
         ordered.take((shape[axis] - 1) // 2, axis) + ordered.take(shape[axis] // 2, axis)
     ) / 2
     assert_same_bits(gr.median(gr.map(lambda n: n + 0, array), axis, device=device), expected)
+
+
+def test_too_many_quantiles_are_refused():
+    with pytest.raises(ValueError, match="may have 1,048,576"):
+        gr.quantile([1.0], np.broadcast_to(0.5, 10**8))
+
+
+def test_a_long_group_is_shared_between_threads():
+    values = bank.make(bank.ordinary, (3_000_000,), np.dtype("float32"))
+    labels = (np.arange(len(values)) % 10 == 0).astype(np.int8)
+    ordered = [np.sort(values[labels == group]) for group in (0, 1)]
+    found = gr.group_quantile(values, labels, [0.25, 1], method="lower", device="cpu")
+    assert found.T.tolist() == [[own[(len(own) - 1) // 4], own[-1]] for own in ordered]

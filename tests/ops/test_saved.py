@@ -13,6 +13,7 @@ import bank
 import gpureduce as gr
 import oracle
 from oracle import assert_same_bits
+from places import outcome
 
 # Every later release must open these. Never change one; add another for a new version.
 FIXTURES = Path(__file__).parents[1] / "support" / "saved"
@@ -51,7 +52,8 @@ def test_version_1_opens(name):
     for data in (chunk, np.concatenate([chunk, chunk], axis)):
         for result in ("sum", "mean", "std")[: 2 + options.get("variance", False)]:
             assert_same_bits(
-                getattr(accumulator, result)(), getattr(gr, prefix + result)(data, axis)
+                outcome(getattr(accumulator, result)),
+                outcome(getattr(gr, prefix + result), data, axis),
             )
         accumulator.add(chunk)
 
@@ -119,3 +121,15 @@ def test_damage_behind_a_right_checksum_is_refused_or_harmless(data):
     assert refused > 50
     with pytest.raises(ValueError, match="sums are malformed"):
         restored(sealed(data[:-4] + b"\0"))
+
+
+def test_what_release_0_2_pickled_opens():
+    accumulator = pickle.loads((FIXTURES / "with-dtype-0.2.pickle").read_bytes())
+    assert accumulator.add(np.int8([[1, 1]])).sum().tolist() == [2.0**40 + 1.5, -0.75]
+
+
+@pytest.mark.gpu
+def test_a_device_array_that_release_0_2_pickled_opens():
+    array = pickle.loads((FIXTURES / "device-array-0.2.pickle").read_bytes())
+    assert isinstance(array, gr.DeviceArray)
+    assert_same_bits(array.copy_to_host(), np.float32([[1, 2, 3], [4, 5, 6]]))

@@ -49,7 +49,7 @@ def test_empty_axes(place):
     assert_same_bits(place(gr.max, empty, 1), np.zeros(0))
     with pytest.raises(ValueError, match="max has nothing to choose from: axis 0"):
         place(gr.max, empty, 0)
-    assert_same_bits(place(gr.minmax, np.int8([1]), where=False), (np.int8(127), np.int8(-128)))
+    assert place(gr.minmax, np.int8([1]), where=False).error is ValueError
     assert_same_bits((place(gr.any, empty), place(gr.all, empty)), (np.False_, np.True_))
 
 

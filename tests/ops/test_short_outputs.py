@@ -85,7 +85,7 @@ def test_one_output_in_thousands_is_too_near_a_tie(dtype):
 
 
 @bank.over("dtype", bank.FLOATS)
-@bank.over("values", [sine, prices, few_bits, bank.extreme, bank.tiny, bank.special])
+@bank.over("values", [sine, prices, few_bits, bank.extreme, bank.tiny, bank.special, bank.thick])
 def test_the_deviation_of_two(place, values, dtype):
     check(place, "std", bank.make(values, (2, 200), dtype), [bank.dense, bank.fortran], axis=0)
 
@@ -122,7 +122,7 @@ def test_timestamps_take_no_exact_pass(place):
         array = place.put(times.reshape(shape))
         for function in (gr.var, gr.std, gr.norm):
             assert exact_outputs_of(place, function, array, axis=axis) == 0, (function, shape)
-        assert exact_outputs_of(place, gr.vecdot, array, array, axis=axis) == 0, shape
+        assert exact_outputs_of(place, gr.vecdot, array, array, axis=axis, dtype=int) == 0, shape
 
 
 @bank.over("x_type", bank.TYPES[:9])

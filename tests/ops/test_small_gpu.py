@@ -56,7 +56,7 @@ def test_ordinary_data_stays_on_the_first_pass(values, dtype):
     assert GPU.exact_outputs() == before
 
 
-@bank.over("values", [bank.ordinary, bank.cancelling, bank.special, bank.offset])
+@bank.over("values", [bank.ordinary, bank.cancelling, bank.special, bank.thick, bank.offset])
 def test_computed_terms_are_enclosed_in_float32(values):
     x = bank.make(values, (40, 700), np.dtype("float32"))
     on_cpu, on_gpu = (gr.map(lambda a: a * 0.75 + a, array) for array in (x, gr.to_device(x)))

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -58,7 +59,7 @@ def test_sums_shared_between_blocks(place, shape, dtype):
 
 @pytest.mark.sweep
 @over("dtype", bank.FLOATS[2:])
-@over("values", [bank.cancelling, bank.extreme, bank.special])
+@over("values", [bank.cancelling, bank.extreme, bank.special, bank.thick])
 def test_hard_values_shared_between_blocks(place, values, dtype):
     for shape in [(70_001,), (22_001, 3), (1030, 67)]:
         check_sums(place, values, shape, dtype, functions=[gr.sum])
@@ -159,7 +160,8 @@ def test_narrow_accumulator(place):
         (gr.sum, f64([1, 2**-8, 2**-30]), bfloat16, bfloat16(1 + 2**-7)),
         (gr.sum, f64([1, 2**-53, 2**-1074]), None, f64(1 + 2**-52)),
         (gr.mean, np.int64([2**53 + 1, -(2**53)]), None, f64(0.5)),
-        (gr.sum, np.int64([2**62] * 3), None, np.int64(-(2**62))),
+        (gr.sum, np.int64([2**62] * 3), None, oracle.Refused(OverflowError, np.int64(-(2**62)))),
+        (gr.sum, np.int64([2**62] * 3 + [-(2**62)] * 2), None, np.int64(2**62)),
         (gr.sum, np.int64([2**62] * 3), f64, f64(3 * 2**62)),
         (gr.sum, np.array([1, 2, 3, 4], ">f4"), None, f32(10)),
     ],
@@ -168,7 +170,10 @@ def test_traps_in_exact_arithmetic(place, function, values, dtype, expected):
     assert_same_bits(place(function, values, dtype=dtype), expected)
     for width in (4, 37):
         columns = np.repeat(values[:, None], width, axis=1)
-        assert_same_bits(place(function, columns, 0, dtype), np.full(width, expected))
+        assert_same_bits(
+            place(function, columns, 0, dtype=dtype),
+            oracle.arranged(partial(np.full, width), expected),
+        )
 
 
 def test_empty_axes(place):

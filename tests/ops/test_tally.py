@@ -15,9 +15,10 @@ import bank
 import gpureduce as gr
 import oracle
 from bank import over
+from gates import new_stream
 from gpureduce._tally import LAYOUT
 from oracle import assert_same_bits
-from places import Mirror
+from places import Mirror, run_python
 
 TYPES = [np.dtype("float32"), np.dtype("float64")]
 UNCOPIED = 40_000  # a tally of this many cells has one copy of each
@@ -176,13 +177,13 @@ def test_a_kernel_of_another_layout_is_found_out(tmp_path):
 
 def test_adds_find_out_cells_of_another_layout(adder):
     tally = gr.Tally(3, device=adder.device)
-    for tag, faults in [(LAYOUT.THIS_LAYOUT + 1, LAYOUT.OTHER_LAYOUT), (0, 0)]:
-        words = np.zeros(tally.cells.shape, np.int64)
-        words[LAYOUT.TAG] = tag
-        overwrite(tally, words)
-        adder.add(tally, np.int64([0]), np.float32([1]))
-        words[LAYOUT.FAULTS] = faults
-        assert_same_bits(np.asarray(tally.cells), words)
+    words = np.zeros(tally.cells.shape, np.int64)
+    words[LAYOUT.TAG] = LAYOUT.THIS_LAYOUT + 1
+    overwrite(tally, words)
+    adder.add(tally, np.int64([0]), np.float32([1]))
+    words[LAYOUT.FAULTS] = LAYOUT.OTHER_LAYOUT
+    assert_same_bits(np.asarray(tally.cells), words)
+    overwrite(tally, np.zeros_like(words))
     with pytest.raises(ValueError, match="overwritten"):
         tally.sum()
 
@@ -256,11 +257,24 @@ def test_merges_that_overflow_are_found_out(device):
 
 
 def test_a_faulty_tally_is_not_merged(device):
-    good, bad = filled(device, 2, "float32", [0], [1]), gr.Tally(2, device="cpu")
+    good, bad = filled(device, 2, "float32", [0], [1]), gr.Tally(2, "float32", "cpu")
     add_from_c(bad, np.int64([1, 2]), np.float32([1, 1]))
     with pytest.raises(IndexError):
         good.merge(bad)
     assert np.asarray(good.sum()).tolist() == [1, 0]
+
+
+def test_the_default_type_rounds_no_float64(adder):
+    tally = gr.Tally(1, device=adder.device)
+    adder.add(tally, np.int64([0, 0]), np.array([1e9 + 1, -1e9]))
+    assert_same_bits(np.asarray(tally.sum()), np.ones(1))
+
+
+def test_a_sum_that_does_not_check_gives_nan_after_a_fault(adder):
+    tally = gr.Tally(2, device=adder.device)
+    for index, expected in [(1, [0.0, 3]), (2, [np.nan] * 2)]:
+        adder.add(tally, np.int64([index]), np.float32([3]))
+        assert_same_bits(np.asarray(tally.sum(check=False)), np.array(expected))
 
 
 def test_the_default_device(monkeypatch):
@@ -286,7 +300,7 @@ def test_bad_arguments():
         (ValueError, "read-only", lambda: tally.sum(out=np.broadcast_to(0.0, 3))),
         (TypeError, "stream", lambda: tally.clear(stream="fast")),
         (TypeError, "must be a Tally", lambda: tally.merge(tally.cells)),
-        (ValueError, "float64 of shape", lambda: tally.merge(gr.Tally(3, float, "cpu"))),
+        (ValueError, "float32 of shape", lambda: tally.merge(gr.Tally(3, "float32", "cpu"))),
         (ValueError, r"shape \(3, 1\)", lambda: tally.merge(gr.Tally((3, 1), device="cpu"))),
         (TypeError, "not pickled", lambda: pickle.dumps(tally)),
         (TypeError, r"read it with sum\(\)", lambda: gr.sum(tally)),
@@ -326,3 +340,67 @@ def test_a_graph_clears_adds_and_sums(cupy, size):
             if first == size:
                 with pytest.raises(IndexError):
                     tally.sum(stream=stream)
+
+
+def _slow_add(cupy, gate, tally):
+    """Add 999 on a stream of its own, which is held up for a while."""
+    index, values, stream = cupy.zeros(1, int), cupy.full(1, 999.0), new_stream(cupy)
+    adders.from_nvrtc(tally, index, values)  # loads the kernels, which may wait for the whole GPU
+    tally.merge(gr.Tally(1)).clear().sum()
+    cupy.cuda.Device().synchronize()
+    gate.close(stream.ptr)
+    with stream:
+        adders.from_nvrtc(tally, index, values)
+    gate.open_soon()
+    return index, values, stream
+
+
+@pytest.mark.hardware
+@pytest.mark.parametrize("step", ["sum", "unchecked", "merge", "to the host", "clear"])
+def test_calls_follow_a_kernel_on_any_stream(cupy, gate, step):
+    tally, other = gr.Tally(1), gr.Tally(1, device="cpu" if step == "to the host" else "cuda")
+    _alive = _slow_add(cupy, gate, tally)
+    if step == "clear":
+        tally.clear()
+        cupy.cuda.Device().synchronize()
+    read = other.merge(tally) if step in ("merge", "to the host") else tally
+    found = read.sum(check=step != "unchecked")
+    assert np.asarray(found).tolist() == [0 if step == "clear" else 999]
+
+
+@pytest.mark.hardware
+def test_a_sum_that_does_not_check_does_not_wait(cupy, gate):
+    tally, out, stream = gr.Tally(1), cupy.ones(1), new_stream(cupy)
+    tally.sum(out=out)
+    gate.close(stream.ptr)
+    tally.sum(out=out, check=False)
+    assert not stream.done
+
+
+@pytest.mark.hardware
+def test_a_subnormal_bfloat16_survives_fast_math(cupy):
+    code = (
+        Path(gr.get_include(), "gpureduce/tally.h").read_text("utf-8")
+        + """
+        #include <cuda_bf16.h>
+        extern "C" __global__ void add(int64_t *cells, int bits) {
+            gr_atomic_add(cells, 0, __ushort_as_bfloat16(bits));
+        }"""
+    )
+    add, tally = cupy.RawKernel(code, "add", ("--use_fast_math",)), gr.Tally(1)
+    add((1,), (1,), (cupy.asarray(tally.cells), np.int32(1)))
+    assert np.asarray(tally.sum()).tolist() == [2.0**-133]
+
+
+@pytest.mark.hardware
+def test_the_header_fails_an_assertion_on_other_memory():
+    code = """
+import sys; sys.path.insert(0, "tests/support")
+import adders, cupy, types
+try:
+    adders.from_nvrtc(types.SimpleNamespace(cells=cupy.zeros(4096, int)), [0], cupy.ones(1))
+    cupy.cuda.Device().synchronize()
+except Exception as error:
+    print(repr(error).lower())
+"""
+    assert "assert" in run_python(code)

@@ -87,6 +87,14 @@ def special(rng, count, dtype):
     return values
 
 
+def thick(rng, count, dtype):
+    """Runs of infinities, NaNs and huge numbers, in which a first pass may lose one of them."""
+    top = float(finfo(dtype).max) / 2
+    kinds = [np.inf, np.inf, np.inf, -np.inf, np.nan, top, -top, 1, 0]
+    runs = np.repeat(rng.choice(kinds, count), rng.choice([1, 1, 2, 7, 31, 70], count))
+    return runs[:count].astype(dtype)
+
+
 def offset(rng, count, dtype):
     """Close together and far from zero, where a variance cancels."""
     return (rng.standard_normal(count) + 0.1 / float(finfo(dtype).eps) ** 0.6).astype(dtype)
@@ -109,7 +117,7 @@ def holed(rng, count, dtype):
     return values
 
 
-FLOAT_VALUES = [any_exponent, cancelling, extreme, tiny, ties, special, offset, holed]
+FLOAT_VALUES = [any_exponent, cancelling, extreme, tiny, ties, special, thick, offset, holed]
 
 
 def make(values, shape, dtype):

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -120,4 +120,5 @@ def check_alone_and_as_columns(place, function, arrays, expected):
     for width in (4, 37):
         columns = [np.repeat(array[:, None], width, axis=1) for array in arrays]
         along = gr.vecdot if function is gr.dot else function
-        assert_same_bits(place(along, *columns, axis=0), np.full(width, expected))
+        whole = oracle.arranged(partial(np.full, width), expected)
+        assert_same_bits(place(along, *columns, axis=0), whole)

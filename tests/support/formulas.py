@@ -16,6 +16,7 @@ import bank
 import gpureduce as gr
 from gpureduce import _core
 from oracle import assert_same_bits, is_float
+from places import outcome
 
 ELEMENTARY = [np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, np.tanh]
 # What NumPy raises for an operation that its types, or its constant, do not allow.
@@ -40,6 +41,7 @@ def _saturated(values, dtype):
     too_low, too_high = whole < limits.min, whole >= float(limits.max + 1)
     result = np.where(too_low | too_high | np.isnan(whole), 0, whole).astype(dtype)
     result[too_low], result[too_high] = limits.min, limits.max
+    result[np.isnan(whole)] = limits.min or limits.max
     return result
 
 
@@ -301,5 +303,5 @@ def check_terms(place, function, *operands, context=""):
 def check_as_stored(place, expression, stored, calls, context=""):
     """For more terms than the oracle can take, compares with a reduction that it has checked."""
     for function, axis in calls:
-        expected = function(stored, axis=axis, device="cpu")
+        expected = outcome(function, stored, axis=axis, device="cpu")
         check(place, expected, function, expression, axis=axis, context=f"{context} {stored.shape}")

@@ -8,6 +8,7 @@ import math
 import operator
 from fractions import Fraction
 from functools import cache, partial, wraps
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,29 @@ FORMATS = {
     "float32": (24, -126, 127),
     "float64": (53, -1022, 1023),
 }
+
+
+class Refused(NamedTuple):
+    """An integer result that is an error, and what the call gives once its cure is applied.
+
+    An overflow is cured by naming the type, and a choice from nothing by ``fill=0`` or an
+    ``initial`` that is the type's end. Where there is no cure, ``cured`` is None.
+    """
+
+    error: type
+    cured: object
+
+
+def cured(answer):
+    return answer.cured if isinstance(answer, Refused) else answer
+
+
+def arranged(arrange, *answers):
+    """Move the elements of some answers about. The result is refused if any of them is."""
+    errors = [answer.error for answer in answers if isinstance(answer, Refused)]
+    parts = [cured(answer) for answer in answers]
+    result = None if any(part is None for part in parts) else arrange(*parts)
+    return Refused(errors[0], result) if errors else result
 
 
 def remembered(function):
@@ -97,6 +121,13 @@ def as_result(exact, dtype):
     return result.reshape(exact.shape)
 
 
+def as_answer(exact, dtype, natural):
+    """The same in the type that was named, or else in the natural one, which must hold them."""
+    result = as_result(exact, dtype or natural)
+    wraps_around = result.dtype.kind in "iu" and result.tolist() != np.asarray(exact).tolist()
+    return Refused(OverflowError, result) if wraps_around and not dtype else result
+
+
 def _rows(values, axis, where):
     """Each output's included elements, and the shape of the outputs."""
     axes = range(values.ndim) if axis is None else np.atleast_1d(axis).astype(int) % values.ndim
@@ -134,11 +165,12 @@ def exact_mean(values):
     return exact_sum(values) / len(values) if values else math.nan
 
 
-def _reduce(function, values, axis, where, dtype):
+def _reduce(function, values, axis, where, dtype, natural=None):
     """`values` is an array, or a tuple of them, whose rows `function` then gets side by side."""
     arrays = np.broadcast_arrays(*values) if isinstance(values, tuple) else [values]
     rows, shapes = zip(*(_rows(array, axis, where) for array in arrays), strict=True)
-    return as_result(np.array(list(map(function, *rows)), object).reshape(shapes[0]), dtype)
+    exact = np.array(list(map(function, *rows)), object).reshape(shapes[0])
+    return as_answer(exact, dtype, natural)
 
 
 def _native(array):
@@ -148,12 +180,12 @@ def _native(array):
 def total(a, axis=None, dtype=None, where=True):
     own = _native(a)
     natural = own if is_float(own) else np.uint64 if own.kind == "u" else np.int64
-    return _reduce(exact_sum, python_values(a), axis, where, dtype or natural)
+    return _reduce(exact_sum, python_values(a), axis, where, dtype, natural)
 
 
 def mean(a, axis=None, dtype=None, where=True):
     natural = _native(a) if is_float(_native(a)) else np.float64
-    return _reduce(exact_mean, python_values(a), axis, where, dtype or natural)
+    return _reduce(exact_mean, python_values(a), axis, where, dtype, natural)
 
 
 def _operand(value, other):
@@ -268,8 +300,13 @@ def _selection(name, a, axis, where, dtype):
         places = places if axis is None else np.indices(values.shape)[axis]
         numbered = values, places
         return _reduce(partial(position, choose), numbered, axis, where, dtype or np.int64)
-    return _reduce(
-        lambda row: _extreme(choose, row, _native(a)), values, axis, where, dtype or _native(a)
+    dtype = np.dtype(dtype or _native(a))
+    own = dtype if is_float(dtype) else _native(a)
+    found = _reduce(lambda row: _extreme(choose, row, own), values, axis, where, dtype)
+    return (
+        found
+        if is_float(dtype) or all(_rows(values, axis, where)[0])
+        else Refused(ValueError, found)
     )
 
 
@@ -279,7 +316,8 @@ def of_one_array(name, a, axis=None, where=True, dtype=None, ddof=0):
     where, name = included(a, where, name.startswith("nan")), name.removeprefix("nan")
     halves = {"minmax": ("min", "max"), "mean_var": ("mean", "var")}
     if name in halves:
-        return tuple(of_one_array(half, a, axis, where, dtype, ddof) for half in halves[name])
+        both = tuple(of_one_array(half, a, axis, where, dtype, ddof) for half in halves[name])
+        return Refused(ValueError, None) if isinstance(both[0], Refused) else both
     if name in ("sum", "mean"):
         return (total if name == "sum" else mean)(a, axis, dtype, where)
     if name.endswith(("min", "max")):
@@ -292,7 +330,7 @@ def of_one_array(name, a, axis=None, where=True, dtype=None, ddof=0):
         "std": (lambda row: exact_root(exact_variance(row, ddof)), _float_type(a)),
         "norm": (lambda row: exact_root(exact_dot(row, row)), _float_type(a)),
     }[name]
-    return _reduce(function, python_values(a), axis, where, dtype or natural)
+    return _reduce(function, python_values(a), axis, where, dtype, natural)
 
 
 def _common_type(*types):
@@ -307,7 +345,7 @@ def dot(x, y, axis=-1, where=True, dtype=None):
     """Along any axes of the broadcast pair."""
     common = _common_type(_native(x), _native(y))
     natural = common if is_float(common) else np.uint64 if common.kind == "u" else np.int64
-    return _reduce(exact_dot, (python_values(x), python_values(y)), axis, where, dtype or natural)
+    return _reduce(exact_dot, (python_values(x), python_values(y)), axis, where, dtype, natural)
 
 
 @remembered
@@ -318,6 +356,12 @@ def average(a, weights, axis=None, where=True, dtype=None, skipna=False):
 
 
 def assert_same_bits(actual, expected, context=""):
+    if isinstance(actual, Refused) or isinstance(expected, Refused):
+        errors = [getattr(own, "error", None) for own in (actual, expected)]
+        assert errors[0] is errors[1], (context, errors)
+        if expected.cured is not None:
+            assert_same_bits(actual.cured, expected.cured, context)
+        return
     if isinstance(expected, tuple):
         assert isinstance(actual, tuple), context
         for pair in zip(actual, expected, strict=True):

@@ -52,11 +52,14 @@ def of_members(name, values, members, axis=0, weights=None, fill=None, **options
             own = np.pad(weights[group], (0, 1))[:, *[None] * (values.ndim - 1)]
             weigh = oracle.dot if name == "sum" else oracle.average
             result = weigh(values[at], np.broadcast_to(own, kept[at].shape), 0, kept[at], dtype)
-        result = np.array(result)
-        if fill is not None:
-            result[~kept[at].any(0)] = fill
-        results.append(result)
-    return np.moveaxis(np.stack(results)[:-1], 0, axis)
+        error = getattr(result, "error", None)
+        result, is_empty = np.array(oracle.cured(result)), ~kept[at].any(0)
+        chooses = name in ("min", "max", "first", "last") and not oracle.is_float(result.dtype)
+        if fill is not None or chooses:
+            result[is_empty] = 0 if fill is None else fill
+            error = ValueError if fill is None and is_empty.any() else None if chooses else error
+        results.append(oracle.Refused(error, result) if error and group < len(members) else result)
+    return oracle.arranged(lambda *own: np.moveaxis(np.stack(own)[:-1], 0, axis), *results)
 
 
 @oracle.remembered

@@ -5,7 +5,17 @@ from fractions import Fraction
 
 import numpy as np
 
-from oracle import _native, _rows, as_result, is_float, python_values, remembered
+from oracle import (
+    Refused,
+    _native,
+    _rows,
+    arranged,
+    as_answer,
+    as_result,
+    is_float,
+    python_values,
+    remembered,
+)
 
 _UNIT = 1 << 1074  # every double is a whole number of these parts
 
@@ -31,8 +41,8 @@ def cumsum(a, axis=None, dtype=None, where=True, skipna=False):
     values = values.ravel() if axis is None else np.moveaxis(values, axis, -1)
     lines = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
     exact = np.array([list(_running(line)) for line in lines.tolist()], object)
-    result = as_result(exact.reshape(values.shape), dtype or natural)
-    return result if axis is None else np.moveaxis(result, -1, axis)
+    exact = exact.reshape(values.shape)
+    return as_answer(exact if axis is None else np.moveaxis(exact, -1, axis), dtype, natural)
 
 
 def _between(ordered, q, method):
@@ -69,11 +79,12 @@ def quantile(a, q, axis=None, method="linear", where=True, skipna=False):
     exact = np.array(
         [quantiles_of(row, fractions, method, skipna, nothing) for row in rows], object
     )
-    return as_result(exact.T.reshape((*np.shape(q), *shape)), dtype)
+    result = as_result(exact.T.reshape((*np.shape(q), *shape)), dtype)
+    return result if is_float(dtype) or all(rows) or not fractions else Refused(ValueError, None)
 
 
 def group_quantile(values, members, q, **options):
     """Along the first axis, for a list of each group's positions."""
     masks = np.broadcast_to(options.pop("where", True), values.shape)
     found = [quantile(values[own], q, 0, where=masks[own], **options) for own in members]
-    return np.stack(found, np.ndim(q))
+    return arranged(lambda *own: np.stack(own, np.ndim(q)), *found)

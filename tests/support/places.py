@@ -1,6 +1,8 @@
 """Runs one call on the CPU or a GPU, from NumPy arguments to a NumPy result."""
 
+import inspect
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +12,8 @@ from numpy.lib.stride_tricks import as_strided
 
 import gpureduce
 from gpureduce import _core
+from gpureduce._survey import describe
+from oracle import Refused
 
 
 class Described:
@@ -65,6 +69,31 @@ class OnlyDlpack:
         return self.array.__dlpack__(**options | self.options)
 
 
+def _cure_for_nothing(function, array):
+    name = function.__name__.removeprefix("nan")
+    if name not in ("min", "max"):
+        return {"fill": 0} if name.startswith("group_") else None
+    dtype = np.dtype(describe(array, "a")[1])
+    ends = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return {"initial": ends[name == "min"]}
+
+
+def outcome(function, *args, finish=lambda result: result, **options):
+    """Return the result of a call, or the `Refused` of an integer result."""
+    try:
+        return finish(function(*args, **options))
+    except OverflowError as error:
+        if not (found := re.search(r"the result does not fit (\w+)", str(error))):
+            raise
+        has_dtype = "dtype" in inspect.signature(function).parameters
+        kind, cure = OverflowError, {"dtype": found[1]} if has_dtype else None
+    except ValueError as error:
+        if "an integer has no NaN" not in str(error):
+            raise
+        kind, cure = ValueError, _cure_for_nothing(function, args[0])
+    return Refused(kind, cure and finish(function(*args, **options | cure)))
+
+
 class Place:
     def __init__(self, name):
         self.name = name
@@ -75,7 +104,7 @@ class Place:
 
     def __call__(self, function, *args, **kwargs):
         kwargs = {name: self.put(value) for name, value in kwargs.items()}
-        result = function(*map(self.put, args), device=self.device, **kwargs)
+        result = outcome(function, *map(self.put, args), device=self.device, **kwargs)
         return result.read() if isinstance(result, Mirror) else result
 
     def explain(self, function, *args, **kwargs):

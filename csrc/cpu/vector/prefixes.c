@@ -46,28 +46,52 @@ GR_INLINE void extend_reals(gr_enclosures *restrict sums, gr_enclosures *restric
     }
 }
 
-static void extend_integers(uint64_t *restrict sums, uint64_t *restrict prefixes,
-                            const gr_tile *given) {
+// Returns a word that is negative if any sum has wrapped around.
+GR_INLINE uint64_t extend_integers(uint64_t *restrict sums, uint64_t *restrict prefixes,
+                                   const gr_tile *given, bool is_signed) {
     const gr_tile tile = *given;
+    uint64_t wraps = 0;
     for (int row = 0; row < tile.rows; row++, prefixes += tile.width) {
         const uint64_t *x = GR_ROW(uint64_t, &tile, x, row);
         if (tile.by_rows) {
-            for (int i = 0; i < tile.width; i++)
+            for (int i = 0; i < tile.width; i++) {
+                wraps |= gr_overflow_of_add(is_signed, sums[row], x[i], sums[row] + x[i]);
                 prefixes[i] = sums[row] += x[i];
+            }
             continue;
         }
-        GR_SIMD
-        for (int i = 0; i < tile.width; i++)
+        for (int i = 0; i < tile.width; i++) {
+            wraps |= gr_overflow_of_add(is_signed, sums[i], x[i], sums[i] + x[i]);
             prefixes[i] = sums[i] += x[i];
+        }
     }
+    return wraps;
+}
+
+// Every prefix is a result, so the first that wraps is an overflow.
+static int extend_wrapping(gr_lanes *lanes, const gr_tile *tile, const gr_rounding *wanted) {
+    const gr_recipe *recipe = wanted->recipe;
+    const gr_type type = recipe->result_type;
+    const uint64_t *prefixes = lanes->word[1];
+    if (!recipe->overflow) {
+        extend_integers(lanes->word[0], lanes->word[1], tile, false);
+        return GR_FOR_ISA(gr_store_integers)(wanted, prefixes);
+    }
+    const uint64_t wraps = gr_is_signed_integer(type)
+                               ? extend_integers(lanes->word[0], lanes->word[1], tile, true)
+                               : extend_integers(lanes->word[0], lanes->word[1], tile, false);
+    bool fits = (int64_t)wraps >= 0;
+    for (int i = 0; !gr_is_long_integer(type) && i < wanted->count; i++)
+        fits &= gr_wide_fits(type, gr_wide_of_integer(GR_INT64, prefixes[i]));
+    if (!fits)
+        gr_note_overflow(recipe);
+    return GR_FOR_ISA(gr_store_integers)(wanted, prefixes);
 }
 
 int GR_FOR_ISA(gr_extend_prefixes)(gr_lanes *lanes, const gr_tile *tile,
                                    const gr_rounding *wanted) {
-    if (gr_prefixes_wrap(wanted->recipe)) {
-        extend_integers(lanes->word[0], lanes->word[1], tile);
-        return GR_FOR_ISA(gr_store_integers)(wanted, lanes->word[1]);
-    }
+    if (gr_prefixes_wrap(wanted->recipe))
+        return extend_wrapping(lanes, tile, wanted);
     if (tile->x_type == GR_FLOAT32)
         extend_reals(&lanes->first, &lanes->second, tile, GR_FLOAT32);
     else

@@ -29,9 +29,7 @@ struct AnyIntegerSum : Running<GR_INTEGER_SUM, uint64_t, true> {
     gr_wide sum = {0, 0};
 
     GR_METHOD void add(const gr_args &args, Element<uint64_t> element) {
-        const gr_type type = args.recipe.x_type;
-        int64_t value = gr_integer_value(type, element.kept_x());
-        sum = gr_wide_add(sum, {(uint64_t)value, type == GR_UINT64 ? 0 : value >> 63});
+        sum = gr_wide_add(sum, gr_wide_of_integer(args.recipe.x_type, element.kept_x()));
     }
 
     GR_METHOD ::Total<GR_INTEGER_SUM> total(const gr_args &, uint32_t, uint32_t count) const {

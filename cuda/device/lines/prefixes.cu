@@ -34,14 +34,18 @@ struct RealPrefix {
             return gr_real_value(TYPE, x);
     }
 
-    // Whether the element could make the sum overflow, or is an integer that no double holds.
-    GR_INLINE bool is_too_large(const gr_args &args, Word x) {
+    // Whether the element could have made the sum overflow, or is an integer that no double holds.
+    GR_METHOD bool is_spoilt_by(const gr_args &args, Word x) const {
         if constexpr (TYPE == GR_FLOAT32)
             return false;
         const double size = fabs(value_of(args, x));
         return GENERIC && !gr_is_real(args.recipe.x_type)
                    ? size != size
                    : size > GR_LARGEST_HEAD && gr_is_finite(size);
+    }
+
+    GR_INLINE bool can_start_from(const gr_args &, const int64_t *) {
+        return true;
     }
 
     GR_METHOD void add(const gr_args &args, Word x) {
@@ -86,8 +90,19 @@ struct IntegerPrefix {
         return {a.sum + b.sum};
     }
 
-    GR_INLINE bool is_too_large(const gr_args &, Word) {
-        return false;
+    // An overflow is left to the exact pass, which tells of it.
+    GR_METHOD bool is_spoilt_by(const gr_args &args, Word x) const {
+        if (!args.recipe.overflow)
+            return false;
+        const gr_type type = args.recipe.result_type;
+        const uint64_t last = (uint64_t)gr_integer_value(args.recipe.x_type, x);
+        return (int64_t)gr_overflow_of_add(gr_is_signed_integer(type), sum - last, last, sum) < 0 ||
+               (!gr_is_long_integer(type) &&
+                !gr_wide_fits(type, gr_wide_of_integer(GR_INT64, sum)));
+    }
+
+    GR_INLINE bool can_start_from(const gr_args &args, const int64_t *base) {
+        return !args.recipe.overflow || gr_base_fits(&args.recipe, base);
     }
 
     GR_METHOD void add(const gr_args &args, Word x) {
@@ -236,7 +251,7 @@ GR_INLINE bool first_pass(const gr_args &args) {
     Word *as_loaded = of_team + team.lane;
     Word *as_added = of_team + team.lane * items;
     Prefix so_far = part.base ? Prefix::of_base(args, part.base) : Prefix{};
-    bool proved = true;
+    bool proved = !part.base || Prefix::can_start_from(args, part.base);
     for (uint32_t done = 0; !all_in_warp(done >= part.length); done += plan.lanes * items) {
         Slots slots = {done + team.lane * (trades ? 1 : items), trades ? plan.lanes : 1, 0};
         if (slots.first < part.length)
@@ -263,7 +278,7 @@ GR_INLINE bool first_pass(const gr_args &args) {
             if (i < items) {
                 own.add(args, x[i]);
                 const gr_result result = own.round(args);
-                proved &= result.proved && !Prefix::is_too_large(args, x[i]);
+                proved &= result.proved && !own.is_spoilt_by(args, x[i]);
                 x[i] = (Word)result.bits;
             }
         }

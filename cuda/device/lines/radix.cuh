@@ -112,7 +112,7 @@ GR_INLINE gr_neighbours narrow(const gr_args &args, gr_radix_pass pass, Find fin
     const Found lower = find([&](uint64_t total) {
         if (pass.known == 0) {
             count = (int64_t)total;
-            search = gr_begin_search(args.recipe.finish[0], count, args.selection.fraction[which]);
+            search = gr_begin_search(&args.recipe, count, args.selection.fraction[which]);
         }
         return search.rank;
     });

@@ -74,8 +74,7 @@ GR_INLINE void select_in_registers(const gr_args &args) {
     has_nan = team.combine<uint32_t>(has_nan, [](uint32_t a, uint32_t b) { return a | b; });
     GR_NO_UNROLL
     for (uint32_t which = 0; which < plan.fractions; which++) {
-        const gr_search search =
-            gr_begin_search(args.recipe.finish[0], count, plan.fraction[which]);
+        const gr_search search = gr_begin_search(&args.recipe, count, plan.fraction[which]);
         gr_neighbours found = {0, 0, search.weight, count == 0, has_nan};
         bisect(args, team, key, (uint32_t)search.rank, found);
         if (line.out && team.lane == 0)

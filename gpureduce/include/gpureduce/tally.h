@@ -2,7 +2,8 @@
 //
 //     gr_atomic_add(cells, index, value);    // was: atomicAdd(&grid[index], value);
 //
-// `cells` are those of a gpureduce.Tally, and `index` is flat. Every other name here is private.
+// `cells` are those of a gpureduce.Tally, and anything else fails an assertion. `index` is flat.
+// Every other name here is private.
 //
 // A float is an integer times a power of two, and integer additions commute. So each cell is a row
 // of int64 "bins", of which each counts in units 2^16 times those of the one before (2^32 for
@@ -14,6 +15,7 @@
 #ifdef __CUDACC_RTC__
 typedef long long int64_t; // NVRTC has no C library
 #else
+#include <assert.h>
 #include <stdint.h>
 #endif
 
@@ -101,11 +103,22 @@ GR_TALLY_FUNCTION void gr_tally_add_to_bin(int64_t *cell, int64_t plane_stride, 
         gr_tally_set_flags(faults, GR_TALLY_OVERFLOW);
 }
 
+// Other memory has no place for a fault, and the add must not vanish, even under NDEBUG.
+GR_TALLY_FUNCTION void gr_tally_fail(void) {
+    assert(!"gr_atomic_add needs the whole of the cells of a gpureduce.Tally");
+#ifdef __CUDA_ARCH__
+    __trap();
+#else
+    __builtin_trap();
+#endif
+}
+
 // Returns this thread's copy of a cell. If there is none, it records why and returns null.
 GR_TALLY_FUNCTION int64_t *gr_tally_find_cell(int64_t *cells, int64_t index) {
     if (cells[GR_TALLY_TAG] != GR_TALLY_THIS_LAYOUT) {
-        if (cells[GR_TALLY_TAG] >> 8 == GR_TALLY_THIS_LAYOUT >> 8)
-            gr_tally_set_flags(cells + GR_TALLY_FAULTS, GR_TALLY_OTHER_LAYOUT);
+        if (cells[GR_TALLY_TAG] >> 8 != GR_TALLY_THIS_LAYOUT >> 8)
+            gr_tally_fail();
+        gr_tally_set_flags(cells + GR_TALLY_FAULTS, GR_TALLY_OTHER_LAYOUT);
         return 0;
     }
     if (index < 0 || index >= cells[GR_TALLY_SIZE]) {
@@ -184,14 +197,15 @@ GR_TALLY_FUNCTION void gr_tally_add_double(int64_t *cells, int64_t index, double
     gr_tally_add_raw(cells, index, same.raw, 64);
 }
 
-// Any other number is converted straight to the tally's type, so that it is rounded only once.
+// Any other number is converted straight to the tally's type, so that it is rounded only once. A
+// float holds those of 16 bits, whose way to a double would flush subnormals under fast-math.
 #ifdef __cplusplus
 template <class gr_tally_number>
 #else
 typedef long double gr_tally_number; // which holds every integer
 #endif
 GR_TALLY_FUNCTION void gr_tally_add_number(int64_t *cells, int64_t index, gr_tally_number value) {
-    if (cells[GR_TALLY_BITS] == 32)
+    if (sizeof value <= 2 || cells[GR_TALLY_BITS] == 32)
         gr_tally_add_float(cells, index, (float)value);
     else
         gr_tally_add_double(cells, index, (double)value);

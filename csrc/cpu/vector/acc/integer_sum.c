@@ -67,10 +67,19 @@ GR_INLINE gr_enclosure enclose(gr_wide sum) {
     return gr_enclosure_add(gr_enclosure_of_sum(high, halves.high, 0), halves.low);
 }
 
+static bool all_fit(gr_type type, const gr_lanes *lanes, int count) {
+    uint64_t misfits = 0;
+    for (int i = 0; i < count; i++)
+        misfits |= !gr_wide_fits(type, sum_of(lanes, i));
+    return misfits == 0;
+}
+
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
     const gr_type type = wanted->recipe->result_type;
+    if (type == GR_BOOL || (wanted->recipe->overflow && !all_fit(type, lanes, wanted->count)))
+        return 0;
     if (!gr_is_real(type))
-        return type == GR_BOOL ? 0 : GR_FOR_ISA(gr_store_integers)(wanted, lanes->word[0]);
+        return GR_FOR_ISA(gr_store_integers)(wanted, lanes->word[0]);
     if (type == GR_FLOAT64 && wanted->finish == GR_MEAN && gr_fits_double(sum_of(lanes, 0))) {
         GR_ROUND_EACH(wanted, i, round_quotient(sum_of(lanes, i), lanes->count[i]));
         if (GR_FOR_ISA(gr_store_reals)(wanted) == wanted->count)

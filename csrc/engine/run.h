@@ -1,0 +1,16 @@
+// These are gr_run and gr_explain without the checks of integer results. The recipe is the
+// outline's, as engine/checks.c has completed it.
+#ifndef GR_ENGINE_RUN_H
+#define GR_ENGINE_RUN_H
+
+#include "engine/engine.h"
+
+bool gr_run_recipe(const gr_request *request, const gr_outline *outline, const gr_recipe *recipe,
+                   const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
+                   gr_error *error);
+bool gr_explain_recipe(const gr_request *request, const gr_outline *outline,
+                       const gr_recipe *recipe, const gr_execution *execution,
+                       const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
+                       gr_error *error);
+
+#endif

@@ -1,0 +1,51 @@
+// Pinning memory takes long, so flags are made a page at a time, and kept when they are returned.
+#include "host/gpu.h"
+
+#include "host/device.h"
+
+enum { PAGE_BYTES = 4096 };
+
+typedef union flag {
+    uint32_t word;
+    union flag *next; // while it is free
+} flag;
+
+static flag *free_flags;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+// The lock must be held.
+static bool add_page(gr_error *error) {
+    void *page = NULL;
+    if (!GR_CU(error, MemHostAlloc, &page, PAGE_BYTES,
+               CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP))
+        return false;
+    for (flag *own = page; own < (flag *)page + PAGE_BYTES / sizeof *own; own++) {
+        own->next = free_flags;
+        free_flags = own;
+    }
+    return true;
+}
+
+bool gr_gpu_take_flag(int ordinal, uint32_t **taken, gr_error *error) {
+    gr_context_guard guard;
+    if (!gr_enter_device(ordinal, &guard, error))
+        return false;
+    pthread_mutex_lock(&lock);
+    const bool ok = free_flags || add_page(error);
+    if (ok) {
+        *taken = &free_flags->word;
+        free_flags = free_flags->next;
+        **taken = 0;
+    }
+    pthread_mutex_unlock(&lock);
+    gr_leave_device(&guard);
+    return ok;
+}
+
+void gr_gpu_return_flag(uint32_t *taken) {
+    flag *own = (flag *)taken;
+    pthread_mutex_lock(&lock);
+    own->next = free_flags;
+    free_flags = own;
+    pthread_mutex_unlock(&lock);
+}
