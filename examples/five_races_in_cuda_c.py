@@ -30,6 +30,6 @@ if __name__ == "__main__":
     assert run("sum_of_block", (1,), (8, 24), gr.Tally(()), cp.ones(192, cp.float32)) == 192
 
     field = cp.tile(cp.array([0.0, 1.0, 0.0]), (100, 100, 100, 1))
-    sums = run("sum_vectors", (100, 100), (100,), gr.Tally(3, "float64"), field)
+    sums = run("sum_vectors", (100, 100), (100,), gr.Tally(3), field)
     assert (sums / 100**3).tolist() == [0, 1, 0]
     print("five kernels, and no update lost")

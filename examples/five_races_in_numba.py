@@ -70,6 +70,6 @@ if __name__ == "__main__":
 
     side = 100 if HAS_GPU else 8
     field = np.tile([0.0, 1.0, 0.0], (side, side, side, 1))
-    sums = run(sum_vectors[(1, side, side), side], gr.Tally(3, "float64"), field)
+    sums = run(sum_vectors[(1, side, side), side], gr.Tally(3), field)
     assert (sums / side**3).tolist() == [0, 1, 0]
     print("five kernels, and no update lost")
