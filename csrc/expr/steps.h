@@ -68,7 +68,7 @@
     GR_STEPS_OF_UNSIGNED_AND_FLOATS(X, T) \
     X(divide, T, T, LIGHT, a / b) \
     X(divide_into, T, T, LIGHT, b / a) \
-    X(chain_multiply, T, T, LIGHT, (a == 0) | (b == 0) ? 0 : a * b) \
+    X(chain_multiply, T, T, LIGHT, ((a == 0) | (b == 0)) ? 0 : a * b) \
     X(chain_divide, T, T, LIGHT, a == 0 ? 0 : a / b) \
     X(sqrt, T, T, LIGHT, sqrt##f(a)) \
     X(absolute, T, T, LIGHT, fabs##f(a)) \

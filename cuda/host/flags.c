@@ -19,9 +19,10 @@ static bool add_page(gr_error *error) {
     if (!GR_CU(error, MemHostAlloc, &page, PAGE_BYTES,
                CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP))
         return false;
-    for (flag *own = page; own < (flag *)page + PAGE_BYTES / sizeof *own; own++) {
-        own->next = free_flags;
-        free_flags = own;
+    flag *flags = page;
+    for (size_t i = 0; i < PAGE_BYTES / sizeof *flags; i++) {
+        flags[i].next = free_flags;
+        free_flags = &flags[i];
     }
     return true;
 }
