@@ -67,7 +67,7 @@ static void reduce(const gr_operation *operation, gr_type type, shape of, const 
     const gr_array x = matrix_at(data->x, type, of);
     const gr_array y =
         gr_makes_groups(operation) ? labels_at(data->y, of) : matrix_at(data->y, type, of);
-    const gr_request request = {
+    gr_request request = {
         operation,
         {&x, operation->argument[1].name ? &y : NULL, operation->argument[2].name ? &y : NULL},
         .axes = {.given = true, .count = 1, .number = &(int64_t){1}},
@@ -85,8 +85,12 @@ static void reduce(const gr_operation *operation, gr_type type, shape of, const 
                                 .device = GR_CPU, .shape = outline.shape};
         gr_set_dense_strides(&results[i]);
     }
-    if (!gr_run(&request, &outline, &execution, (const gr_array *[]){&results[0], &results[1]},
-                &error))
+    const gr_array *const both[] = {&results[0], &results[1]};
+    if (gr_run(&request, &outline, &execution, both, &error))
+        return;
+    // Random integers may overflow or leave a group empty, and must still give their bits.
+    request.checks = GR_NO_CHECKS;
+    if (gr_is_real(type) || !gr_run(&request, &outline, &execution, both, &error))
         abort();
 }
 
