@@ -142,6 +142,15 @@ def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
 def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
     held = [FRAMEWORK.adopt(array, None) for array in arrays]
     results, axis = run_batch(FRAMEWORK, from_text(text), held, size, axes)
+    # vmap expects the batch to leave with the sharding that it came with.
+    given = (
+        jax.typeof(a).sharding.spec[at]
+        for a, at in zip(arrays, axes, strict=True)
+        if at is not None
+    )
+    if (mesh_axis := next(filter(None, given), None)) is not None:
+        spec = jax.P(*[None] * axis, mesh_axis)
+        results = [jax.reshard(own, jax.typeof(own).sharding.update(spec=spec)) for own in results]
     return results, [axis] * len(results)
 
 
