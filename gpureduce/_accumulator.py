@@ -12,18 +12,20 @@ import numpy as np
 from gpureduce import _core, _saved
 from gpureduce._annotated import without_nan, without_unit
 from gpureduce._arguments import Axis, reduction
-from gpureduce._blocks import outline_of
 from gpureduce._core import OPERATIONS, TYPE_NAMES
 from gpureduce._device_array import DeviceArray
 from gpureduce._dtypes import type_code
 from gpureduce._expansions import Expansions, Rows, as_rows, folded
-from gpureduce._explain import is_explaining
+from gpureduce._explaining import is_explaining
 from gpureduce._indexes import combined, disagree
 from gpureduce._libraries import AxisIndex, indexes_of, unit_of
-from gpureduce._libraries.masks import as_numpy, rereadable
+from gpureduce._libraries.arrow_streams import rereadable
+from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.operands import describe
+from gpureduce._operations import Kind
+from gpureduce._outline import outline_of
 from gpureduce._restated import is_autocast
-from gpureduce._states import CPU, Kind, States, empty_states, moved, ordinal_of
+from gpureduce._states import CPU, States, empty_states, moved, ordinal_of
 from gpureduce._units import quantity, require_same, units_of_results
 from gpureduce._widening import part_of, widened, with_like_states
 

@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arguments import traits_of
-from gpureduce._counts import count_neq
-from gpureduce._explain import unexplained
+from gpureduce._explaining import unexplained
 from gpureduce._libraries import (
     Annotated,
     AxisIndex,
@@ -29,6 +27,7 @@ from gpureduce._libraries import (
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.operands import describe
+from gpureduce._operations import run_operation, traits_of
 from gpureduce._restated import Call
 from gpureduce._units import quantity, require_same, units_of_results
 
@@ -41,7 +40,7 @@ def _nan_masked(array: Any, name: str) -> Any:
         return None
     parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
     with unexplained():
-        if not any(count_neq(part, part) for part in parts):
+        if not any(run_operation("count_neq", part, part) for part in parts):
             return None
     if is_on_gpu(values):
         raise TypeError(f"{name} has a NaN in a Dask chunk on a GPU, which cannot be masked there")

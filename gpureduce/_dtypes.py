@@ -8,7 +8,13 @@ import numpy as np
 
 from gpureduce._core import TYPE_NAMES
 
-BFLOAT16 = TYPE_NAMES.index("bfloat16")
+# The codes run from bool through the integers and the floats to the complex types, narrowest first.
+BOOL, INT8, INT32, INT64, UINT64 = map(
+    TYPE_NAMES.index, ("bool", "int8", "int32", "int64", "uint64")
+)
+FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = map(
+    TYPE_NAMES.index, ("float16", "bfloat16", "float32", "float64")
+)
 ITEM_SIZES = tuple(2 if name == "bfloat16" else np.dtype(name).itemsize for name in TYPE_NAMES)
 
 _CODES = {name: code for code, name in enumerate(TYPE_NAMES)}

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._arguments import traits_of
 from gpureduce._dtypes import type_code
 from gpureduce._memory import require_host_memory
-from gpureduce._states import ANY_COUNT, Kind, empty_states
+from gpureduce._operations import Kind, traits_of
+from gpureduce._states import ANY_COUNT, empty_states
 
 # With fewer outputs their states are small, and with more elements each the chunk is larger still.
 _FEWEST_OUTPUTS = 256

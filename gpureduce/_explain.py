@@ -2,8 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,28 +19,6 @@ class Explanation(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def is_explaining() -> bool:
-    """Whether this thread is in `explain`, where a reduction describes itself and gives None."""
-    return _core.explanations() is not None
-
-
-@contextmanager
-def unexplained() -> Iterator[None]:
-    """Within this, reductions run as usual, even inside `explain`."""
-    outer = _core.swap_explanations(None)
-    try:
-        yield
-    finally:
-        _core.swap_explanations(outer)
-
-
-def note(text: str) -> None:
-    """Add to the explanation what Python does around the extension's own work."""
-    explanations = _core.explanations()
-    if explanations is not None:
-        explanations.append(text)
 
 
 def _account_of_run(call: Callable[[], object], plan: str) -> str:

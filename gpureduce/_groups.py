@@ -3,11 +3,12 @@
 from functools import lru_cache
 from typing import Any, SupportsIndex
 
-from gpureduce._arguments import Grouping, as_size, reduction
+from gpureduce._arguments import as_size, reduction
 from gpureduce._core import OPERATIONS, reduce
 from gpureduce._libraries import as_codes
-from gpureduce._libraries.masks import rereadable
+from gpureduce._libraries.arrow_streams import rereadable
 from gpureduce._members import Groups, Mode, raises_in
+from gpureduce._operations import Grouping
 from gpureduce._survey import explanation_ends, label_range
 
 _by_labels = lru_cache(Grouping)  # which is quicker than making one

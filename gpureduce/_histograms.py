@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce._annotated import without_nan, without_unit
-from gpureduce._arguments import Grouping, Spacing, as_size, reduction
+from gpureduce._arguments import as_size, reduction
 from gpureduce._bin_rules import RULES, Sample
 from gpureduce._core import OPERATIONS, copy_beside, edges_beside, reduce
-from gpureduce._explain import is_explaining, note
+from gpureduce._explaining import is_explaining, note
 from gpureduce._libraries import framework_of, is_lazy, unit_of, unwrapped
-from gpureduce._libraries.masks import mask_of, rereadable
+from gpureduce._libraries.arrow_streams import rereadable
+from gpureduce._libraries.masks import mask_of
 from gpureduce._memory import require_host_memory
+from gpureduce._operations import Grouping, Spacing
 from gpureduce._restated import detached, only_where
 from gpureduce._survey import (
     as_lazy,

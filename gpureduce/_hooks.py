@@ -1,18 +1,14 @@
 """The Python that the C extension calls back, under the names that it looks up."""
 
-import math
-from numbers import Real
 from typing import Any
 
-import numpy as np
 from numpy.exceptions import AxisError
 
 from gpureduce import _annotated, _complex, _times
-from gpureduce._core import TYPE_NAMES
 from gpureduce._dtypes import numpy_dtype, type_code
 from gpureduce._indexes import check_indexes
 from gpureduce._libraries import is_lazy, library_for, unwrapped
-from gpureduce._map.promotion import FLOAT16, bits_of
+from gpureduce._map.promotion import number_bits
 from gpureduce._memory import require_host_memory
 from gpureduce._pieces import reduce_in_pieces
 from gpureduce._restated import Call
@@ -24,6 +20,7 @@ __all__ = [
     "check_indexes",
     "empty_members",
     "empty_states",
+    "evaluate_lazily",
     "evaluate_traced",
     "library_for",
     "number_bits",
@@ -38,22 +35,6 @@ __all__ = [
     "stream_handle",
     "type_code",
 ]
-
-
-def number_bits(given: Any, name: str, code: int) -> int:
-    """Return the bits of a number in a type. An integer type must hold it exactly."""
-    number = (
-        given.item() if isinstance(given, np.generic | np.ndarray) and given.ndim == 0 else given
-    )
-    if not isinstance(number, Real):
-        raise TypeError(f"{name} must be a real number, not {given!r}")
-    value: Any = number
-    try:
-        if code >= FLOAT16 or value == int(value):
-            return bits_of(math.nan if value != value else value, code)
-    except (OverflowError, ValueError):
-        pass
-    raise ValueError(f"{name} is {given!r}, which the result's type {TYPE_NAMES[code]} cannot hold")
 
 
 def reduce_annotated(*arguments: Any, **options: Any) -> Any:
@@ -78,6 +59,12 @@ def evaluate_traced(*arguments: Any) -> Any:
     from gpureduce._traced import entry
 
     return entry.evaluate_traced(*arguments)
+
+
+def evaluate_lazily(expression: Any, _out: None, device: Any, stream: object) -> Any:
+    from gpureduce._dask import expressions
+
+    return expressions.evaluate_lazily(expression, device, stream)
 
 
 def reduce_lazily(*arguments: Any, **options: Any) -> Any:

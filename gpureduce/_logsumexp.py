@@ -8,15 +8,14 @@ import numpy as np
 from gpureduce._annotated import without_nan, without_unit
 from gpureduce._arguments import Axis, reduction
 from gpureduce._core import TYPE_NAMES
-from gpureduce._dtypes import type_code
-from gpureduce._explain import note
+from gpureduce._dtypes import FLOAT16, FLOAT64, type_code
+from gpureduce._explaining import note
 from gpureduce._libraries import is_lazy, unit_of
-from gpureduce._libraries.masks import rereadable
+from gpureduce._libraries.arrow_streams import rereadable
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
 from gpureduce._map.placeholder import Placeholder
-from gpureduce._map.promotion import FLOAT16, FLOAT64
 from gpureduce._restated import detached, is_autocast
 from gpureduce._selections import max
 from gpureduce._sums import sum

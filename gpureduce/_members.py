@@ -6,13 +6,14 @@ from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias, TypeV
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arguments import Grouping, as_size, twinned
+from gpureduce._arguments import as_size, twinned
 from gpureduce._counts import count_gt
 from gpureduce._device_array import to_device
 from gpureduce._indexes import check_indexes
 from gpureduce._libraries import as_codes, framework_of, indexes_of, is_on_gpu
 from gpureduce._libraries.masks import as_numpy, missing_in
 from gpureduce._map.expression import Expression
+from gpureduce._operations import Grouping
 from gpureduce._survey import as_lazy, describe, label_range, on_host
 
 Mode: TypeAlias = Literal["raise", "drop"]

@@ -8,10 +8,11 @@ import numpy as np
 from gpureduce._annotated import without_nan, without_unit
 from gpureduce._arguments import Axis, reduction
 from gpureduce._core import OPERATIONS, TYPE_NAMES, reduce
-from gpureduce._libraries.masks import rereadable
+from gpureduce._dtypes import FLOAT16, FLOAT64
+from gpureduce._libraries.arrow_streams import rereadable
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
-from gpureduce._map.promotion import FLOAT16, FLOAT64, SIGNED
+from gpureduce._map.promotion import SIGNED
 from gpureduce._restated import is_autocast
 
 

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._blocks import (
+from gpureduce._blocks import Job
+from gpureduce._dtypes import numpy_dtype
+from gpureduce._explaining import is_explaining, note
+from gpureduce._libraries import as_frame, library_for
+from gpureduce._libraries.frames import MOST_JOINED_BYTES, Frame
+from gpureduce._libraries.masks import as_numpy
+from gpureduce._memory import require_host_memory
+from gpureduce._outline import (
     ROLES,
-    Job,
     is_scalar_operand,
     outline_of,
     stand_in,
     take_weights,
     with_checks,
 )
-from gpureduce._dtypes import numpy_dtype
-from gpureduce._explain import is_explaining, note
-from gpureduce._libraries import as_frame, library_for
-from gpureduce._libraries.frames import MOST_JOINED_BYTES, Frame
-from gpureduce._libraries.masks import as_numpy
-from gpureduce._memory import require_host_memory
 
 
 def _as_operand(given: Any, name: str) -> Any:

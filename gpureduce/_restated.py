@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gpureduce import _core
-from gpureduce._arguments import traits_of
+from gpureduce._dtypes import FLOAT16, FLOAT32
 from gpureduce._libraries import framework_of, is_lazy, library_for, unwrapped
 from gpureduce._libraries.lists import LISTS
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import Expression
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
-from gpureduce._map.promotion import FLOAT16, FLOAT32
+from gpureduce._operations import traits_of
 
 
 def needs_dask(operand: object) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpureduce import _core
 from gpureduce._device_array import DeviceArray
+from gpureduce._dtypes import INT32, INT64
 from gpureduce._libraries import is_from, library_for
 from gpureduce._memory import require_host_memory
 from gpureduce._streams import LEGACY_STREAM
@@ -15,17 +16,14 @@ from gpureduce._streams import LEGACY_STREAM
 CPU = -1
 ANY_COUNT = 2**63 - 1  # of the elements in a state
 
-Kind: TypeAlias = tuple[int, int, int]  # an operation, and the type codes of its x and y
 States: TypeAlias = NDArray[np.int64] | DeviceArray
-
-_INT32, _INT64 = map(_core.TYPE_NAMES.index, ["int32", "int64"])
 
 
 def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
     if ordinal == CPU:
         require_host_memory(math.prod(shape) * words * 8, "the exact sums")
         return np.zeros((*shape, words), np.int64)
-    return DeviceArray._empty((*shape, words), _INT64, ordinal, zeros=True)
+    return DeviceArray._empty((*shape, words), INT64, ordinal, zeros=True)
 
 
 def empty_members(
@@ -35,15 +33,15 @@ def empty_members(
     # PyTorch can put only its own tensors in a graph.
     if is_from(like, "torch") and ordinal == like.get_device():
         make: Any = library_for(type(like)).empty
-        shapes = [((groups + 1,), _INT64), ((labels,), _INT32)]
+        shapes = [((groups + 1,), INT64), ((labels,), INT32)]
         offsets, indices = (make(like, *own, ordinal, stream)[0] for own in shapes)
         return offsets, indices
     if ordinal == CPU:
         require_host_memory(groups * 8 + labels * 4, "the sorted labels")
         return np.empty(groups + 1, np.int64), np.empty(labels, np.int32)
     return (
-        DeviceArray._empty((groups + 1,), _INT64, ordinal, stream or LEGACY_STREAM),
-        DeviceArray._empty((labels,), _INT32, ordinal, stream or LEGACY_STREAM),
+        DeviceArray._empty((groups + 1,), INT64, ordinal, stream or LEGACY_STREAM),
+        DeviceArray._empty((labels,), INT32, ordinal, stream or LEGACY_STREAM),
     )
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._counts import count_neq
 from gpureduce._dtypes import BFLOAT16, numpy_dtype, type_code
-from gpureduce._explain import is_explaining, note
+from gpureduce._explaining import is_explaining, note
 from gpureduce._libraries import TRACED, as_frame, exported, framework_of, is_lazy, unwrapped
 from gpureduce._libraries.masks import mask_of, missing_in
 from gpureduce._map.expression import Expression
+from gpureduce._operations import run_operation
 from gpureduce._restated import only_where
 
 
@@ -93,8 +93,14 @@ def ends(array: object, name: str, where: object, device: Any, stream: object) -
         return np.empty(0, dtype)
     found = np.array([on_host(end, name) for end in both])
     if np.isnan(found[0]):
-        kept = count_neq(
-            array, np.nan, np.zeros((), int), where=where, device=device, stream=stream
+        kept = run_operation(
+            "count_neq",
+            array,
+            np.nan,
+            out=np.zeros((), int),
+            where=where,
+            device=device,
+            stream=stream,
         )
         return found if kept else found[:0]
     return found if found[0] <= found[1] else found[:0]

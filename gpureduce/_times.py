@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._blocks import outline_of
-from gpureduce._counts import any
-from gpureduce._explain import is_explaining, note
+from gpureduce._explaining import is_explaining, note
 from gpureduce._libraries import is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.mapping import map
+from gpureduce._operations import run_operation
+from gpureduce._outline import outline_of
 from gpureduce._restated import Call, only_where
 from gpureduce._survey import on_host
 
@@ -55,7 +55,7 @@ def _overflows(rough: Any, wrapped_sum: Any) -> Any:
 
 
 def _unless_overflowed(dtype: np.dtype[Any], ticks: Any, overflows: Any) -> Any:
-    if any(overflows):
+    if run_operation("any", overflows):
         raise OverflowError(f"the sum does not fit {dtype}; cast the spans to a coarser unit first")
     return ticks
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._arguments import traits_of
 from gpureduce._libraries import is_from, is_lazy, offered, package_of
+from gpureduce._operations import traits_of
 
 # The two operands of a sample differ, so that a library cannot skip a conversion unseen.
 SAMPLES = (np.array([2.0, 3.0]), np.array([5.0, 1.5]))

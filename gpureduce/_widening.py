@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpureduce._core import TYPE_NAMES
+from gpureduce._dtypes import FLOAT16, FLOAT32, FLOAT64
 from gpureduce._libraries.part import Part
 from gpureduce._map.mapping import map
-from gpureduce._map.promotion import FLOAT16, FLOAT32, FLOAT64, RANGES
+from gpureduce._map.promotion import RANGES
 
 COMPLEX64, COMPLEX128 = FLOAT64 + 1, FLOAT64 + 2
 _BFLOAT16 = TYPE_NAMES.index("bfloat16")

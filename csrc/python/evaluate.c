@@ -17,16 +17,16 @@ static bool check_out(const gr_array *terms, const gr_array *out, gr_error *erro
     return gr_check_writable(out, error);
 }
 
-// Returns NULL with no exception if the terms are traced.
+// Returns NULL with no exception if the terms are traced or lazy, which a hook must take over.
 static PyObject *evaluate(gr_call *call, PyObject *expression, PyObject *out, bool of_mask) {
     gr_view *terms = &call->view[GR_X_VIEW];
     gr_view *mask = &call->view[GR_MASK_VIEW];
     gr_view *result = &call->view[GR_RESULT_VIEW];
     terms->array.name = "the expression";
-    terms->takes_expression = terms->takes_traced = true;
+    terms->takes_expression = terms->takes_traced = terms->takes_dask = true;
     if (!gr_view_of(expression, call->execution.stream, terms, mask))
         return NULL;
-    if (terms->is_traced)
+    if (terms->is_traced || terms->is_lazy)
         return NULL;
     if (of_mask && !mask->is_present)
         return gr_none_if(true);
@@ -58,9 +58,12 @@ PyObject *gr_py_evaluate(PyObject *module, PyObject *args) {
                                gr_read_stream(stream, &call.execution.stream)
                            ? evaluate(&call, expression, out, of_mask)
                            : NULL;
-    const bool is_traced = call.view[GR_X_VIEW].is_traced && !PyErr_Occurred();
+    const gr_view *terms = &call.view[GR_X_VIEW];
+    PyObject *hook = PyErr_Occurred()   ? NULL
+                     : terms->is_lazy   ? gr_py.hook.evaluate_lazily
+                     : terms->is_traced ? gr_py.hook.evaluate_traced
+                                        : NULL;
     gr_call_clear(&call);
-    return is_traced ? PyObject_CallFunctionObjArgs(gr_py.hook.evaluate_traced, expression, out,
-                                                    device, stream, NULL)
-                     : result;
+    return hook ? PyObject_CallFunctionObjArgs(hook, expression, out, device, stream, NULL)
+                : result;
 }

@@ -10,16 +10,17 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from gpureduce._arguments import traits_of
-from gpureduce._blocks import ROLES, Job, take_weights, with_checks, with_units
+from gpureduce._blocks import Job
 from gpureduce._dask.blockwise import Blocks, origins
 from gpureduce._dask.outline import as_operand, outline
 from gpureduce._dask.prefixes import raveled, running_sums
 from gpureduce._dask.quantiles import quantiles
 from gpureduce._dtypes import numpy_dtype
-from gpureduce._explain import is_explaining, note
+from gpureduce._explaining import is_explaining, note
 from gpureduce._libraries import Annotated, is_lazy, unit_of
 from gpureduce._map.expression import Expression
+from gpureduce._operations import traits_of
+from gpureduce._outline import ROLES, take_weights, with_checks, with_units
 from gpureduce._survey import as_lazy
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from gpureduce._blocks import Outline, is_scalar_operand, outline_of, stand_in
 from gpureduce._dask import planning
 from gpureduce._libraries import is_from, is_lazy, unwrapped
 from gpureduce._libraries.masks import as_numpy
 from gpureduce._map.expression import OPERAND, Expression
+from gpureduce._outline import Outline, is_scalar_operand, outline_of, stand_in
 
 
 def _without_empty_chunks(array: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from dask import graph_manipulation
 
 from gpureduce._blocks import broadcast_block
-from gpureduce._prefixes import cumsum
+from gpureduce._operations import run_operation
 
 
 def _is_planned(array: Any) -> bool:
@@ -32,7 +32,7 @@ def running_totals(totals: Any, axis: int) -> Any:
     """Each chunk has one total along the axis. These are the words of states, and so small."""
     if not _is_planned(totals):
         return totals.cumsum(axis)
-    summing = partial(cumsum, axis=axis, dtype=np.int64, device="cpu")
+    summing = partial(run_operation, "cumsum", axis=axis, dtype=np.int64, device="cpu")
     return totals.rechunk({axis: -1}).map_blocks(summing, meta=totals._meta).rechunk({axis: 1})
 
 

@@ -17,12 +17,11 @@ from gpureduce import _core
 from gpureduce._blocks import Job, flattened
 from gpureduce._dask.blockwise import Blocks
 from gpureduce._dask.passes import read_after
-from gpureduce._dtypes import numpy_dtype
-from gpureduce._histograms import bincount
+from gpureduce._dtypes import FLOAT16, numpy_dtype
 from gpureduce._map.expression import Expression
 from gpureduce._map.mapping import map
-from gpureduce._map.promotion import FLOAT16, SIGNED
-from gpureduce._prefixes import cumsum
+from gpureduce._map.promotion import SIGNED
+from gpureduce._operations import Grouping, run_operation
 from gpureduce._survey import on_host
 
 _FEW_LINES = 64  # in a block; more are joined along the reduced axes instead
@@ -76,7 +75,8 @@ class _Pass:
             found = found[np.isin(found >> self.bits, starts, kind="sort")]
             rows = np.searchsorted(starts, found >> self.bits).astype(np.uint64)
             found = rows << self.bits | found & (1 << self.bits) - 1
-        cells = bincount(found, minlength=len(starts) << self.bits, device="cpu")
+        bins = Grouping(len(starts) << self.bits, True)
+        cells = run_operation("bincount", found, device="cpu", groups=bins)
         return np.append(len(values) - len(numbers), cells)
 
     def count(self, x: Any, y: Any, where: Any, weights: Any, *earlier: _OfLines) -> _OfLines:
@@ -117,7 +117,7 @@ class _Pass:
         return _Line(np.zeros(len(ranks), np.uint64), ranks, weights, is_nan)
 
     def _narrow_line(self, counts: NDArray[np.int64], before: _Line | None) -> _Line:
-        ends = cumsum(counts[1:].reshape(-1, 1 << self.bits), axis=1, device="cpu")
+        ends = run_operation("cumsum", counts[1:].reshape(-1, 1 << self.bits), axis=1, device="cpu")
         line = before or self._begin(int(counts[0]), int(ends[0, -1]))
         if line.is_nan:
             return line

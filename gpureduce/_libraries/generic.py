@@ -17,8 +17,9 @@ from gpureduce._libraries import (
     offered,
     unit_of,
 )
+from gpureduce._libraries.arrow_streams import arrow_reader
 from gpureduce._libraries.lists import LISTS, arrays_in, as_array, export_list
-from gpureduce._libraries.masks import arrow_reader, export_with_mask, mask_of
+from gpureduce._libraries.masks import export_with_mask, mask_of
 from gpureduce._streams import LEGACY_STREAM
 from gpureduce._units import common_unit, own_unit
 

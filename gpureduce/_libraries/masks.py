@@ -1,6 +1,5 @@
 """Masks: whatever has an array as its ``mask`` is missing where that is true, as in numpy.ma."""
 
-from collections.abc import Sized
 from functools import reduce
 from typing import Any
 
@@ -106,19 +105,3 @@ def as_numpy(given: object, name: str) -> Any:
     if isinstance(export, tuple) and export[0] == MASKED:
         return np.ma.MaskedArray(export[1], export[2])
     return np.asarray(export) if isinstance(export, np.ndarray) else array
-
-
-def arrow_reader(name: str) -> Any:
-    if name == "out":
-        raise TypeError("out cannot be Arrow data, as that is immutable")
-    try:
-        from gpureduce._libraries import arrow
-    except ImportError as error:
-        raise TypeError(f"{name} is Arrow data; install pyarrow to read it") from error
-    return arrow
-
-
-def rereadable(array: object, name: str) -> object:
-    """Read an Arrow stream now, since it can be read only once. Others stay as they are."""
-    is_stream = hasattr(array, "__arrow_c_stream__") and not isinstance(array, Sized)
-    return arrow_reader(name).read(array) if is_stream else array

@@ -7,8 +7,9 @@ import pandas as pd
 
 from gpureduce._dtypes import not_numbers
 from gpureduce._libraries import AxisIndex, Library
+from gpureduce._libraries.arrow_streams import arrow_reader
 from gpureduce._libraries.frames import MOST_JOINED_BYTES, Column, Frame, column_name, export_frame
-from gpureduce._libraries.masks import arrow_reader, export_masked
+from gpureduce._libraries.masks import export_masked
 
 _WRAPS_NUMPY = type(pd.Series([0]).array)  # its name depends on the release
 

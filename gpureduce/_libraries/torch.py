@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from gpureduce._arguments import Grouping
 from gpureduce._core import TYPE_NAMES, order, table_is_usable
 from gpureduce._libraries import (
     CAPSULE,
@@ -24,6 +23,7 @@ from gpureduce._libraries import (
 )
 from gpureduce._libraries.described import Described
 from gpureduce._libraries.masks import mask_of
+from gpureduce._operations import Grouping
 from gpureduce._streams import LEGACY_STREAM
 
 require_version("gpureduce", "PyTorch", torch.__version__, "2.6")

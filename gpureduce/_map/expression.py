@@ -70,11 +70,9 @@ class Expression:
         return _core.evaluate(self, out, device, stream, False)
 
     def _magnitudes(self, device: str | None = None, stream: object = None) -> Any:
-        if self._is_lazy():
-            from gpureduce._dask.expressions import evaluate_lazily
-
-            return evaluate_lazily(self, device, stream)
         terms = _core.evaluate(self, None, device, stream, False)
+        if is_lazy(terms):
+            return terms
         if not isinstance(terms, np.ndarray | np.generic):
             self._require_no_mask(f"a {type(terms).__name__}")
             return terms

@@ -8,10 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._dtypes import type_code
+from gpureduce._dtypes import FLOAT64, type_code
 from gpureduce._indexes import check_indexes, combined
 from gpureduce._libraries import AxisIndex, as_frame, indexes_of, is_lazy, library_for, unwrapped
-from gpureduce._map.promotion import FLOAT64
 
 Shape: TypeAlias = tuple[Any, ...]  # a length that Dask does not know is NaN
 

@@ -6,15 +6,21 @@ They are written out because NumPy 1 has other rules, and neither has bfloat16 o
 import math
 import struct
 from functools import cache
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpureduce._core import TYPE_NAMES
-from gpureduce._dtypes import BFLOAT16, ITEM_SIZES
-
-BOOL, INT8, INT64, UINT64, FLOAT16, FLOAT32, FLOAT64 = map(
-    TYPE_NAMES.index, ("bool", "int8", "int64", "uint64", "float16", "float32", "float64")
+from gpureduce._dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT64,
+    ITEM_SIZES,
 )
 
 # A type's code, or the class of a Python number, which takes the type of the other operand.
@@ -84,3 +90,19 @@ def value_of(bits: int, code: int) -> Any:
     if code == BFLOAT16:
         bits, code = bits << 16, FLOAT32
     return np.array(bits, f"u{ITEM_SIZES[code]}").view(TYPE_NAMES[code])[()]
+
+
+def number_bits(given: Any, name: str, code: int) -> int:
+    """Return the bits of a number in a type. An integer type must hold it exactly."""
+    number = (
+        given.item() if isinstance(given, np.generic | np.ndarray) and given.ndim == 0 else given
+    )
+    if not isinstance(number, Real):
+        raise TypeError(f"{name} must be a real number, not {given!r}")
+    value: Any = number
+    try:
+        if code >= FLOAT16 or value == int(value):
+            return bits_of(math.nan if value != value else value, code)
+    except (OverflowError, ValueError):
+        pass
+    raise ValueError(f"{name} is {given!r}, which the result's type {TYPE_NAMES[code]} cannot hold")

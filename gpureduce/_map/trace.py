@@ -4,8 +4,8 @@ import weakref
 from typing import Any, TypeAlias
 
 from gpureduce import _core
-from gpureduce._dtypes import ITEM_SIZES, type_code
-from gpureduce._libraries.masks import rereadable
+from gpureduce._dtypes import BOOL, ITEM_SIZES, type_code
+from gpureduce._libraries.arrow_streams import rereadable
 from gpureduce._map.operands import Shape, describe, is_plain, require_real
 from gpureduce._map.program import (
     CAST,
@@ -18,7 +18,7 @@ from gpureduce._map.program import (
     pack,
     pruned,
 )
-from gpureduce._map.promotion import BOOL, bits_of
+from gpureduce._map.promotion import bits_of
 
 # A node's index, its type's code, and a bit for each node that it needs, itself included.
 # It is a plain tuple because tracing has only microseconds.

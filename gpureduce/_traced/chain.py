@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpureduce._dtypes import FLOAT16, FLOAT32
 from gpureduce._map.expression import Expression
 from gpureduce._map.lowering import GAP_SCALE, chain_divide, chain_multiply, exp_of_gap
 from gpureduce._map.mapping import map
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.program import CONSTANT, SOURCE, Node, nodes_of
-from gpureduce._map.promotion import FLOAT16, FLOAT32, value_of
+from gpureduce._map.promotion import value_of
 from gpureduce._map.trace import TooLargeError
 from gpureduce._traced.tracer import Tracer, is_float
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpureduce._core import TYPE_NAMES
-from gpureduce._map.promotion import FLOAT32, FLOAT64
+from gpureduce._dtypes import FLOAT32, FLOAT64
 from gpureduce._traced.step import Operands, Step, arrays_of
 from gpureduce._traced.tracer import Tracer, code_of, is_float, viewed
 

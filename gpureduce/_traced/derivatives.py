@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gpureduce._dtypes import FLOAT32
 from gpureduce._map.operands import broadcast
-from gpureduce._map.promotion import FLOAT32
 from gpureduce._traced import members
 from gpureduce._traced.chain import adjoint_of, tangent_of, widened
 from gpureduce._traced.slopes import LINEAR, MOVES, SLOPES, Site

@@ -10,11 +10,12 @@ import torch
 from torch._dynamo import eval_frame, types
 from torch._dynamo.symbolic_convert import InstructionTranslator
 
-from gpureduce._arguments import REDUCTIONS, TWINNED, Grouping
+from gpureduce._arguments import REDUCTIONS, TWINNED
 from gpureduce._core import TYPE_NAMES
 from gpureduce._dtypes import type_code
 from gpureduce._libraries import require_version
 from gpureduce._members import Groups
+from gpureduce._operations import Grouping
 
 require_version("gpureduce under torch.compile", "PyTorch", torch.__version__, "2.7")
 

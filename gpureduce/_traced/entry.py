@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpureduce import _complex, _core
-from gpureduce._arguments import Grouping, traits_of
-from gpureduce._blocks import Outline, outline_of, with_checks
 from gpureduce._device_array import DeviceArray
-from gpureduce._explain import is_explaining
+from gpureduce._dtypes import FLOAT16, FLOAT64
+from gpureduce._explaining import is_explaining
 from gpureduce._libraries import framework_of
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.operands import Shape, describe
-from gpureduce._map.promotion import FLOAT16, FLOAT64
 from gpureduce._map.trace import Trace
+from gpureduce._operations import Grouping, traits_of
+from gpureduce._outline import Outline, outline_of, with_checks
 from gpureduce._restated import Call, is_autocast
 from gpureduce._survey import unmasked_on_host
 from gpureduce._traced.composites import run_composite

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arguments import Grouping
-from gpureduce._blocks import stand_in
 from gpureduce._map.promotion import value_of
+from gpureduce._operations import Grouping
+from gpureduce._outline import stand_in
 from gpureduce._traced.step import Number, Step, unflatten
 
 

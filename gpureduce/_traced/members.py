@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpureduce._core import TYPE_NAMES
-from gpureduce._map.promotion import BOOL, FLOAT32, FLOAT64, INT64, RANGES
+from gpureduce._dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from gpureduce._map.promotion import RANGES
 from gpureduce._traced.step import Step
 from gpureduce._traced.tracer import Tracer, code_of, is_float
 

@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpureduce._dtypes import FLOAT32, FLOAT64, INT64
 from gpureduce._map.operands import Shape, broadcast
-from gpureduce._map.promotion import FLOAT32, FLOAT64, INT64
 from gpureduce._traced.chain import over, times, widened
 from gpureduce._traced.step import Operands, Step, shape_of, shape_of_elements
 from gpureduce._traced.tracer import Tracer, code_of, viewed

@@ -5,12 +5,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from gpureduce._core import TYPE_NAMES
-from gpureduce._dtypes import type_code
+from gpureduce._dtypes import BOOL, FLOAT16, FLOAT64, type_code
 from gpureduce._map.expression import Expression
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import Shape
 from gpureduce._map.program import SOURCE, nodes_of, pack
-from gpureduce._map.promotion import BOOL, FLOAT16, FLOAT64
 from gpureduce._map.trace import TooLargeError
 from gpureduce._traced.step import (
     Framework,

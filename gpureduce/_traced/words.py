@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce._core import TYPE_NAMES, XLA_WORDS_TAG
-from gpureduce._hooks import number_bits
+from gpureduce._map.promotion import number_bits
 from gpureduce._traced.step import ROLES, Step
 
 _ABSENT, _ARRAY, _NUMBER, _TERMS = range(4)
