@@ -1,9 +1,8 @@
 """Reductions with the exact answer, rounded once: the same bits on every device."""
 
-from gpureduce import _core, _hooks
-from gpureduce._accumulator import Accumulator
-from gpureduce._core import CudaError
-from gpureduce._counts import (
+from gpureduce import _core, _dispatch
+from gpureduce._api.accumulator import Accumulator
+from gpureduce._api.counts import (
     all,
     any,
     count_eq,
@@ -14,9 +13,19 @@ from gpureduce._counts import (
     count_neq,
     count_nonzero,
 )
-from gpureduce._device_array import DeviceArray, to_device
-from gpureduce._explain import explain
-from gpureduce._groups import (
+from gpureduce._api.explain import explain
+from gpureduce._api.extremes import (
+    argmax,
+    argmin,
+    max,
+    min,
+    minmax,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmin,
+)
+from gpureduce._api.groupby import (
     group_argmax,
     group_argmin,
     group_count,
@@ -29,14 +38,11 @@ from gpureduce._groups import (
     group_sum,
     group_var,
 )
-from gpureduce._histograms import bincount, histogram
-from gpureduce._logsumexp import logsumexp
-from gpureduce._map.expression import Expression
-from gpureduce._map.mapping import map
-from gpureduce._members import Groups
-from gpureduce._moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
-from gpureduce._prefixes import cumsum, nancumsum
-from gpureduce._quantiles import (
+from gpureduce._api.groups import Groups
+from gpureduce._api.histograms import bincount, histogram
+from gpureduce._api.logsumexp import logsumexp
+from gpureduce._api.moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
+from gpureduce._api.quantiles import (
     group_median,
     group_quantile,
     median,
@@ -46,20 +52,14 @@ from gpureduce._quantiles import (
     percentile,
     quantile,
 )
-from gpureduce._runtime import devices, get_num_threads, set_num_threads
-from gpureduce._selections import (
-    argmax,
-    argmin,
-    max,
-    min,
-    minmax,
-    nanargmax,
-    nanargmin,
-    nanmax,
-    nanmin,
-)
-from gpureduce._sums import mean, mean_vector, nanmean, nansum, sum, sum_columns
-from gpureduce._tally import Tally, get_include
+from gpureduce._api.runtime import devices, get_num_threads, set_num_threads
+from gpureduce._api.scans import cumsum, nancumsum
+from gpureduce._api.sums import mean, mean_vector, nanmean, nansum, sum, sum_columns
+from gpureduce._api.tally import Tally, get_include
+from gpureduce._arrays.device_array import DeviceArray, to_device
+from gpureduce._core import CudaError
+from gpureduce._map.expression import Expression
+from gpureduce._map.mapping import map
 
 __version__ = "0.2.0"
 
@@ -137,4 +137,4 @@ __all__ = [
     "vecdot",
 ]
 
-_core.set_hooks(_hooks)
+_core.set_hooks(_dispatch)

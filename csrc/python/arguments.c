@@ -1,11 +1,12 @@
-// Asks an argument's library, in gpureduce/_libraries, for an export, and hands that to its reader.
+// Asks an argument's adapter, in gpureduce/_arrays/, for an export, and hands that to its reader.
 #include "python/arguments.h"
 
 #include "python/explanations.h"
 #include "python/expression.h"
 #include "python/readers.h"
 
-// An export that is a tuple starts with one of these. gpureduce._libraries has the same numbers.
+// An export that is a tuple starts with one of these. gpureduce._arrays.adapter has the same
+// numbers.
 enum {
     CAPSULE,
     TABLE,

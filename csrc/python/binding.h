@@ -20,7 +20,7 @@
 #include "base/error.h"
 #include "plan/array.h"
 
-// The Python functions and classes that C calls back, from gpureduce._hooks.
+// The Python functions and classes that C calls back, from gpureduce._dispatch.
 // clang-format off
 #define GR_HOOKS(X) \
     X(library_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) \

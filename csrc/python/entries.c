@@ -90,12 +90,12 @@ static gr_state_kind kind_of_states(const gr_reduction *self) {
                            recipe->joins_y ? argument[1]->dtype : (gr_dtype)recipe->y_type};
 }
 
-// Returns a gpureduce._states.Kind.
+// Returns a gpureduce._base.operations.Kind.
 static PyObject *tuple_of_kind(gr_state_kind kind) {
     return Py_BuildValue("iii", (int)(kind.operation - gr_operations), kind.x_dtype, kind.y_dtype);
 }
 
-// Returns the fields of gpureduce._blocks.Outline.
+// Returns the fields of gpureduce._rewrites.outline.Outline.
 PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t count,
                         PyObject *keywords) {
     gr_reduction self;
@@ -195,7 +195,7 @@ static const char *const finish_names[] = {[GR_TOTAL] = "total",
                                            [GR_HIGHER] = "higher",
                                            [GR_NEAREST] = "nearest"};
 
-// Returns the fields of gpureduce._arguments.Traits.
+// Returns the fields of gpureduce._base.operations.Traits.
 PyObject *gr_py_traits(PyObject *module, PyObject *args) {
     long number = 0;
     const gr_operation *operation =

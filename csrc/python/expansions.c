@@ -1,5 +1,5 @@
-// Adds to, merges, widens and rounds expansions. gpureduce/_expansions.py holds them as a dense
-// float64 matrix, and makes every array that is written here.
+// Adds to, merges, widens and rounds expansions. gpureduce/_chunked/expansions.py holds them as a
+// dense float64 matrix, and makes every array that is written here.
 #include "python/functions.h"
 
 #include "cpu/expansions.h"

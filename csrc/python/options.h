@@ -32,7 +32,7 @@ bool gr_read_initial(PyObject *initial, const gr_recipe *recipe, uint64_t *bits)
 // The request points into the array afterwards.
 bool gr_read_fractions(PyObject *given, gr_request *request);
 
-// These fields of a gpureduce._arguments.Grouping are arrays, or None.
+// These fields of a gpureduce._base.operations.Grouping are arrays, or None.
 enum { GR_GROUPING_OFFSETS = 4, GR_GROUPING_INDICES };
 
 // Reads the other fields, and borrows the edges.

@@ -1,4 +1,4 @@
-// Sums, merges and clears tallies. Python describes each by a gpureduce._tally._Cells.
+// Sums, merges and clears tallies. Python describes each by a gpureduce._api.tally._Cells.
 #include "python/functions.h"
 
 #include <gpureduce/tally.h>

@@ -1,4 +1,4 @@
-// These serve gpureduce/_traced/, which writes calls down for PyTorch and JAX to run later.
+// These serve gpureduce/_autodiff/, which writes calls down for PyTorch and JAX to run later.
 #include "python/functions.h"
 
 #include "python/readers.h"

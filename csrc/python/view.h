@@ -5,7 +5,7 @@
 
 #include "python/binding.h"
 
-// The fields of gpureduce._libraries.Library.
+// The fields of gpureduce._arrays.adapter.Library.
 enum {
     GR_EXPORT,
     GR_EMPTY,

@@ -1,5 +1,5 @@
 // A call has two attributes: the name of its operation, and a list of words that has the rest.
-// gpureduce/_traced/words.py writes those in the order in which they are read here.
+// gpureduce/_integrations/jax/words.py writes those in the order in which they are read here.
 #include "xla/handlers.h"
 
 #include <stdio.h>

@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arguments import twinned
-from gpureduce._dtypes import numpy_dtype
-from gpureduce._libraries import AxisIndex, is_lazy, unit_of, unwrapped
-from gpureduce._libraries.masks import missing_in
+from gpureduce._arrays.adapter import AxisIndex, is_lazy, unit_of, unwrapped
+from gpureduce._arrays.masks import missing_in
+from gpureduce._arrays.units import quantity, require_same
+from gpureduce._base.arguments import twinned
+from gpureduce._base.dtypes import numpy_dtype
 from gpureduce._map.formula import formula_of
 from gpureduce._map.operands import Shape, broadcast
-from gpureduce._units import quantity, require_same
 
 OPERAND = "an array of map"  # what messages call it
 

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from gpureduce._base.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
 from gpureduce._core import OPERATORS, TYPE_NAMES
-from gpureduce._dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
 from gpureduce._map.promotion import RANGES, SIGNED, Kind, common_type
 from gpureduce._map.trace import Operand, Term, Trace
 

@@ -7,8 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpureduce._arguments import twinned
-from gpureduce._libraries import unit_of
+from gpureduce._arrays.adapter import unit_of
+from gpureduce._base.arguments import twinned
 from gpureduce._map import refusals
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.lowering import as_term

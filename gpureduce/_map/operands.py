@@ -8,9 +8,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._dtypes import FLOAT64, type_code
-from gpureduce._indexes import check_indexes, combined
-from gpureduce._libraries import AxisIndex, as_frame, indexes_of, is_lazy, library_for, unwrapped
+from gpureduce._arrays.adapter import (
+    AxisIndex,
+    as_frame,
+    indexes_of,
+    is_lazy,
+    library_for,
+    unwrapped,
+)
+from gpureduce._arrays.labels import check_indexes, combined
+from gpureduce._base.dtypes import FLOAT64, type_code
 
 Shape: TypeAlias = tuple[Any, ...]  # a length that Dask does not know is NaN
 

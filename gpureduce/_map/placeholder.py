@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gpureduce._base.dtypes import numpy_dtype, type_code
 from gpureduce._core import TYPE_NAMES
-from gpureduce._dtypes import numpy_dtype, type_code
 from gpureduce._map import lowering, refusals
 from gpureduce._map.expression import Expression
 from gpureduce._map.lowering import BINARY, UNARY, Binary

@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._core import TYPE_NAMES
-from gpureduce._dtypes import (
+from gpureduce._base.dtypes import (
     BFLOAT16,
     BOOL,
     FLOAT16,
@@ -22,6 +21,7 @@ from gpureduce._dtypes import (
     INT64,
     ITEM_SIZES,
 )
+from gpureduce._core import TYPE_NAMES
 
 # A type's code, or the class of a Python number, which takes the type of the other operand.
 Kind: TypeAlias = int | type

@@ -4,8 +4,8 @@ import weakref
 from typing import Any, TypeAlias
 
 from gpureduce import _core
-from gpureduce._dtypes import BOOL, ITEM_SIZES, type_code
-from gpureduce._libraries.arrow_streams import rereadable
+from gpureduce._arrays.arrow_streams import rereadable
+from gpureduce._base.dtypes import BOOL, ITEM_SIZES, type_code
 from gpureduce._map.operands import Shape, describe, is_plain, require_real
 from gpureduce._map.program import (
     CAST,

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._dtypes import BOOL
+from gpureduce._arrays.units import SAMPLES, ask_library, common_unit, named, require_same
+from gpureduce._base.dtypes import BOOL
 from gpureduce._map.program import CONSTANT, SOURCE, Node, nodes_of
 from gpureduce._map.promotion import value_of
-from gpureduce._units import SAMPLES, ask_library, common_unit, named, require_same
 
 # The operands of these are in one unit, so a plain one stands for a magnitude in the other's.
 _OF_LIKE_OPERANDS = {"add", "subtract", "minimum", "maximum", "remainder", "floor_divide"}

@@ -189,8 +189,8 @@ def test_a_malformed_call_is_an_error(jax, put, words):
 
 
 def test_a_program_of_another_release_is_an_error(jax, put):
-    from gpureduce._traced.step import Step
-    from gpureduce._traced.words import words_of
+    from gpureduce._autodiff.step import Step
+    from gpureduce._integrations.jax.words import words_of
 
     jax.jit(gr.sum)(put([1.0]))
     code = _core.TYPE_NAMES.index("float32")

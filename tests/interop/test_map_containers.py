@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import gpureduce as gr
-from gpureduce._libraries import frames
+from gpureduce._arrays import frames
 from oracle import assert_same_bits
 
 X, Y = np.array([1.5, -2, 0.25, 8]), np.array([3.0, 7, -1, 0.5])

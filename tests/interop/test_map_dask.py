@@ -9,7 +9,7 @@ import xarray as xr
 
 import checks
 import gpureduce as gr
-from gpureduce import _blocks
+from gpureduce._chunked import blocks as chunked
 from oracle import assert_same_bits
 
 dask = pytest.importorskip("dask")
@@ -79,7 +79,7 @@ def test_every_role(chunks, row):
 
 
 def test_states_in_pieces(monkeypatch):
-    monkeypatch.setattr(_blocks, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(chunked, "_PIECE_BYTES", 1)
     check(lambda *a: gr.var(gr.map(formula, *a), 1), MATRIX, MASKED, COLUMN)
 
 

@@ -9,9 +9,9 @@ import pytest
 import bank
 import gpureduce as gr
 import oracle
-from gpureduce import _pieces
-from gpureduce._libraries import frames
-from gpureduce._libraries import pandas as adapter
+from gpureduce._arrays import frames
+from gpureduce._arrays.adapters import pandas as adapter
+from gpureduce._chunked import frames as chunked
 from oracle import assert_same_bits
 from places import run_python
 
@@ -61,7 +61,7 @@ def peak_bytes(call):
 
 @pytest.fixture(params=[8, 200])
 def small_pieces(request, monkeypatch):
-    for module in (frames, adapter, _pieces):
+    for module in (frames, adapter, chunked):
         monkeypatch.setattr(module, "MOST_JOINED_BYTES", request.param)
 
 

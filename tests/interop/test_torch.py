@@ -15,7 +15,7 @@ ignores_warnings = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::Fu
 
 @pytest.fixture(params=["table", "capsule"])
 def torch_route(request, monkeypatch, torch):
-    from gpureduce._libraries import torch as adapter
+    from gpureduce._arrays.adapters import torch as adapter
 
     assert adapter._TABLE is not None
     if request.param == "capsule":

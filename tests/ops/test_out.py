@@ -103,7 +103,7 @@ def test_out_is_refused_only_if_its_axes_meet():
 
 @pytest.mark.sanitized
 def test_a_temporary_for_out_must_fit_in_memory(monkeypatch):
-    monkeypatch.setattr("gpureduce._memory._host_bytes", lambda: 100 << 20)
+    monkeypatch.setattr("gpureduce._base.memory._host_bytes", lambda: 100 << 20)
     given, column = np.broadcast_to(0.0, (2**24, 1)), np.zeros(2**24)
     with pytest.raises(MemoryError, match="temporary copy of out"):
         gr.sum(column[:, None], 1, out=column[::-1])

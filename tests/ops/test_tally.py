@@ -16,7 +16,7 @@ import gpureduce as gr
 import oracle
 from bank import over
 from gates import new_stream
-from gpureduce._tally import LAYOUT
+from gpureduce._api.tally import LAYOUT
 from oracle import assert_same_bits
 from places import Mirror, run_python
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpureduce as gr
-from gpureduce import _memory
+from gpureduce._base import memory
 
 SOURCES = Path(__file__).parents[2] / "csrc"
 PROCESSORS = 64
@@ -84,10 +84,10 @@ def count_processors(tmp_path_factory):
 
 @pytest.fixture
 def host_bytes(monkeypatch, tmp_path):
-    read = _memory._read
-    monkeypatch.setattr(_memory, "_read", lambda path: read(f"{tmp_path}{path}"))
-    monkeypatch.setattr(_memory, "_host_bytes", _memory._host_bytes.__wrapped__)
-    return _memory._host_bytes
+    read = memory._read
+    monkeypatch.setattr(memory, "_read", lambda path: read(f"{tmp_path}{path}"))
+    monkeypatch.setattr(memory, "_host_bytes", memory._host_bytes.__wrapped__)
+    return memory._host_bytes
 
 
 def quota_files(version, quotas):

@@ -9,7 +9,7 @@ import pytest
 
 import bank
 import gpureduce as gr
-from gpureduce._arguments import REDUCTIONS
+from gpureduce._base.arguments import REDUCTIONS
 from oracle import assert_same_bits
 
 # AddressSanitizer makes every frame several times as large.

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import gpureduce
 from gpureduce import _core
-from gpureduce._survey import describe
+from gpureduce._rewrites.range_pass import describe
 from oracle import Refused
 
 

@@ -1,0 +1,58 @@
+"""Describes a call, and on request runs and times it."""
+
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gpureduce import _core
+from gpureduce._arrays.adapter import is_lazy, unwrapped
+from gpureduce._base.arguments import REDUCTIONS
+from gpureduce._chunked.states import CPU
+
+
+class Explanation(str):
+    """Text that a notebook or a prompt shows as it is, without quotes and escaped line ends."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _account_of_run(call: Callable[[], object], plan: str) -> str:
+    ordinals = {CPU, *map(int, re.findall(r"^device: cuda:(\d+)", plan, re.MULTILINE))}
+    # Reading a GPU's counter waits for all its work, which is what the clock needs too.
+    before = sum(map(_core.exact_outputs, ordinals))
+    start = time.perf_counter()
+    result = call()
+    unproved = sum(map(_core.exact_outputs, ordinals)) - before
+    seconds = time.perf_counter() - start
+    if is_lazy(unwrapped(result[0] if isinstance(result, tuple) else result)):
+        return "time: none, as the result is a Dask array that has yet to be computed\n"
+    passes = "the first, and then the exact pass" if unproved else "only the first"
+    return f"time: {seconds * 1e6:,.0f} µs\npasses: {passes}\nunproved outputs: {unproved:,}\n"
+
+
+def explain(
+    function: Callable[..., object], /, *args: Any, run: bool = False, **kwargs: Any
+) -> str:
+    """Describe the device, kernel and scratch that ``function(*args, **kwargs)`` would use.
+
+    ``function`` is one of the reductions, or an Accumulator's ``add``. Nothing is reduced or
+    written, unless ``run`` is true. The call is then made too, and the text ends with its time, its
+    passes and the outputs that took the exact pass. It is for people, and may change.
+    """
+    plain = getattr(function, "__func__", function)
+    if not any(plain is known for known in REDUCTIONS):
+        raise TypeError(f"function must be one of gpureduce's reductions, not {function!r}")
+    explanations = [plain.__qualname__]
+    outer = _core.swap_explanations(explanations)
+    try:
+        function(*args, **kwargs)
+    finally:
+        _core.swap_explanations(outer)
+    plan = "\n".join(text.rstrip("\n") for text in explanations) + "\n"
+    account = _account_of_run(partial(function, *args, **kwargs), plan) if run else ""
+    return Explanation(plan + account)

@@ -1,0 +1,318 @@
+"""Reductions by label: each group's elements lie anywhere along some axes."""
+
+from functools import lru_cache
+from typing import Any, SupportsIndex
+
+from gpureduce._api.groups import Groups, Mode, raises_in
+from gpureduce._arrays.adapter import as_codes
+from gpureduce._arrays.arrow_streams import rereadable
+from gpureduce._base.arguments import as_size, reduction
+from gpureduce._base.operations import Grouping
+from gpureduce._core import OPERATIONS, reduce
+from gpureduce._rewrites.range_pass import explanation_ends, label_range
+
+_by_labels = lru_cache(Grouping)  # which is quicker than making one
+
+
+def reduce_groups(
+    name: str,
+    values: object,
+    labels: object,
+    size: SupportsIndex | None,
+    given: tuple[Any, ...],
+    options: dict[str, object] | None = None,
+) -> Any:
+    """Small calls pass through here, so the arguments come as one tuple, which is quick."""
+    axis, skipna, mode, fill, dtype, out, where, device, stream = given
+    raises = raises_in(mode)
+    if isinstance(labels, Groups):
+        if size is not None and as_size(size, "size") != labels.size:
+            raise ValueError(f"size is {size}, but labels is a Groups of {labels.size}")
+        values = rereadable(values, "values")
+        labels, grouping = labels._for_call(values, axis, raises)
+    else:
+        labels, categories = as_codes(labels)
+        size = categories if size is None else size
+        if size is None:
+            size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
+            if explanation_ends("size="):
+                return None
+        grouping = (_by_labels if type(size) is int else Grouping)(as_size(size, "size"), raises)
+    operation = OPERATIONS[f"nan{name}" if skipna else name]
+    if options is None and fill is None:
+        return reduce(
+            operation, values, labels, where, axis, dtype, out, False, device, stream,
+            groups=grouping,
+        )  # fmt: skip
+    arguments = (values, labels, where, axis, dtype, out, False, device, stream)
+    named: dict[str, Any] = options or {}
+    return reduce(operation, *arguments, groups=grouping, fill=fill, **named)
+
+
+@reduction
+def group_sum(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    weights: object = None,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the exact sum of each group, rounded once.
+
+    Args:
+        values: An array of any number of dimensions.
+        labels: Integers or a categorical, one for each position along ``axis``, which becomes
+            ``size`` long. Labels of k dimensions lie along k axes from ``axis`` on, and those
+            become one. A `Groups` may take their place.
+        size: The number of groups. By default that of the categories, or else the largest label
+            plus one, which takes a pass.
+        axis: The first axis that is labelled.
+        weights: They broadcast to the labels, or to the ``indices`` of `Groups.from_offsets`. Their
+            products with the values are exact.
+        fill: The result of a group that has no element. NaN makes an integer result float64.
+        skipna: Leave out the NaNs of ``values``.
+        mode: For a label outside [0, size): "raise" an IndexError, or "drop" its elements.
+
+    See `sum` for the other arguments.
+    """
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    if weights is None:
+        return reduce_groups("group_sum", values, labels, size, given)
+    return reduce_groups(
+        "group_sum with weights", values, labels, size, given, {"weights": weights}
+    )
+
+
+@reduction
+def group_mean(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    weights: object = None,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    if weights is None:
+        return reduce_groups("group_mean", values, labels, size, given)
+    return reduce_groups(
+        "group_mean with weights", values, labels, size, given, {"weights": weights}
+    )
+
+
+@reduction
+def group_var(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    ddof: float = 0,
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `var` of each group. See `group_sum`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_var", values, labels, size, given, {"ddof": ddof})
+
+
+@reduction
+def group_std(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    ddof: float = 0,
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `std` of each group. See `group_sum`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_std", values, labels, size, given, {"ddof": ddof})
+
+
+@reduction
+def group_min(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `min` of each group. See `group_sum`.
+
+    Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
+    """
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_min", values, labels, size, given)
+
+
+@reduction
+def group_max(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `max` of each group. See `group_min`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_max", values, labels, size, given)
+
+
+@reduction
+def group_count(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Count the elements of each group that are not left out. See `group_sum`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_count", values, labels, size, given)
+
+
+@reduction
+def group_argmin(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the position of each group's least element, or -1 if it has none. See `group_sum`.
+
+    Positions count along the labelled axes in C order. The lowest wins a tie, and a NaN wins.
+    """
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_argmin", values, labels, size, given)
+
+
+@reduction
+def group_argmax(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the position of each group's greatest element. See `group_argmin`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_argmax", values, labels, size, given)
+
+
+@reduction
+def group_first(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return each group's element at the lowest position. See `group_sum`.
+
+    Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
+    """
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_first", values, labels, size, given)
+
+
+@reduction
+def group_last(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return each group's element at the highest position. See `group_first`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_last", values, labels, size, given)

@@ -1,0 +1,259 @@
+"""Variances, norms and products: each the exact value, or its exact square root, rounded once."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpureduce._arrays.arrow_streams import rereadable
+from gpureduce._base.arguments import Axis, reduction
+from gpureduce._base.dtypes import FLOAT16, FLOAT64
+from gpureduce._core import OPERATIONS, TYPE_NAMES, reduce
+from gpureduce._map.mapping import map
+from gpureduce._map.operands import describe
+from gpureduce._map.promotion import SIGNED
+from gpureduce._rewrites.annotated import without_nan, without_unit
+from gpureduce._rewrites.call import is_autocast
+
+
+def _either(ddof: float, correction: float | None) -> float:
+    if correction is None:
+        return ddof
+    if ddof != 0:
+        raise ValueError("ddof and correction are two names for one argument; give only one")
+    return correction
+
+
+@reduction
+def var(
+    a: object,
+    axis: Axis = None,
+    dtype: object = None,
+    out: object = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the sum of squared deviations from the mean, over the count less ``ddof``.
+
+    It is NaN where the count is at most ``ddof``, and a float64 for integers. ``correction`` is
+    another name for ``ddof``. See `sum` for the other arguments.
+    """
+    ddof = _either(ddof, correction)
+    return reduce(
+        OPERATIONS["var"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
+    )
+
+
+@reduction
+def std(
+    a: object,
+    axis: Axis = None,
+    dtype: object = None,
+    out: object = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the square root of the exact `var`."""
+    ddof = _either(ddof, correction)
+    return reduce(
+        OPERATIONS["std"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
+    )
+
+
+@reduction
+def nanvar(
+    a: object,
+    axis: Axis = None,
+    dtype: object = None,
+    out: object = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `var` of the elements that are not NaN."""
+    ddof = _either(ddof, correction)
+    return reduce(
+        OPERATIONS["nanvar"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
+    )
+
+
+@reduction
+def nanstd(
+    a: object,
+    axis: Axis = None,
+    dtype: object = None,
+    out: object = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `std` of the elements that are not NaN."""
+    ddof = _either(ddof, correction)
+    return reduce(
+        OPERATIONS["nanstd"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
+    )
+
+
+@reduction
+def mean_var(
+    a: object,
+    axis: Axis = None,
+    *,
+    dtype: object = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the pair of `mean` and `var`, from one pass."""
+    return reduce(
+        OPERATIONS["mean_var"],
+        a,
+        None,
+        where,
+        axis,
+        dtype,
+        None,
+        keepdims,
+        device,
+        stream,
+        ddof=ddof,
+    )
+
+
+@reduction
+def norm(
+    a: object,
+    *,
+    ord: float | None = 2,
+    axis: Axis = None,
+    dtype: object = None,
+    out: object = None,
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the norm of the elements over any axes, taken as one vector.
+
+    ``ord`` is 2 for the Euclidean norm, 1 for the sum of the magnitudes, or inf for the greatest.
+    See `sum` for the other arguments.
+    """
+    if ord is None or ord == 2:
+        return reduce(
+            OPERATIONS["norm"], a, None, where, axis, dtype, out, keepdims, device, stream
+        )
+    if ord not in (1, math.inf):
+        raise ValueError(f"ord must be 1, 2 or inf, not {ord!r}")
+    a = without_nan(rereadable(a, "a"), "a")
+    code = describe(a, "a")[1]
+    if code > FLOAT64:
+        raise TypeError(f"a has type {TYPE_NAMES[code]}, and only ord=2 takes complex numbers")
+    if code < FLOAT16:
+        dtype = np.float64 if dtype is None else dtype
+    elif dtype is None and is_autocast(a, code):
+        dtype = np.float32
+    # The least signed integer is its own negative, which is right when it is read without a sign.
+    magnitudes = map(lambda x: abs(x).astype(f"u{x.dtype}") if code in SIGNED else abs(x), a)
+    arguments = (magnitudes, None, where, axis, dtype, out, keepdims, device, stream)
+    if ord == 1:
+        return reduce(OPERATIONS["sum"], *arguments)
+    return reduce(OPERATIONS["max"], *arguments, initial=0)
+
+
+@reduction
+def dot(
+    x: object,
+    y: object,
+    out: object = None,
+    *,
+    dtype: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the dot product of two 1-D arrays. Integers and bools widen as in `sum`."""
+    return reduce(OPERATIONS["dot"], x, y, where, None, dtype, out, False, device, stream)
+
+
+@reduction
+def vecdot(
+    x: object,
+    y: object,
+    out: object = None,
+    *,
+    axis: Axis = -1,
+    dtype: object = None,
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the dot products along ``axis``, which is counted in ``x`` and in ``y`` on their own.
+
+    The other axes broadcast. Several axes, or None for all, are counted after broadcasting. A
+    complex ``x`` is conjugated. See `dot`, and `sum` for the other arguments.
+    """
+    return reduce(OPERATIONS["vecdot"], x, y, where, axis, dtype, out, keepdims, device, stream)
+
+
+@reduction
+def average(
+    a: object,
+    axis: Axis = None,
+    weights: object = None,
+    returned: bool = False,
+    *,
+    skipna: bool = False,
+    dtype: object = None,
+    out: object = None,
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the weighted mean; NaN where the weights sum to zero.
+
+    ``weights`` has the shape of ``a`` along ``axis``, or else broadcasts to ``a`` in just one
+    way. Those of xarray are matched by name. With ``skipna``, the NaNs of ``a`` are left out, and
+    so are their weights. With ``returned``, the result is a pair, whose second is the sum of the
+    weights. See `sum` for the other arguments.
+    """
+    form = "nan" if skipna else ""
+    if returned:
+        a, weights, where = (
+            rereadable(a, "a"),
+            rereadable(weights, "weights"),
+            rereadable(where, "where"),
+        )
+    operation = OPERATIONS[form + ("mean" if weights is None else "average")]
+    mean = reduce(operation, a, weights, where, axis, dtype, out, keepdims, device, stream)
+    if not returned or mean is None:
+        return mean
+    # These ones have the shape and the mask of the values, and the NaNs that are to be skipped.
+    a = without_unit(without_nan(a, "a"), "a")
+    ones = map(lambda x: np.where(skipna & (x != x), np.float32("nan"), np.float32(1)), a)
+    operation = OPERATIONS[form + ("sum" if weights is None else "sum with weights")]
+    dtype = TYPE_NAMES[describe(mean, "the mean")[1]]
+    return mean, reduce(
+        operation, ones, weights, where, axis, dtype, None, keepdims, device, stream
+    )

@@ -1,0 +1,214 @@
+"""Medians and other quantiles, of slices and of groups."""
+
+import math
+from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
+
+import numpy as np
+
+from gpureduce._api.groupby import reduce_groups
+from gpureduce._api.groups import Mode
+from gpureduce._arrays.adapter import unit_of
+from gpureduce._base.arguments import Axis, reduction
+from gpureduce._core import OPERATIONS, reduce
+from gpureduce._rewrites.range_pass import describe, unmasked_on_host
+
+Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
+
+_METHODS = get_args(Method)
+_HALF: dict[str, object] = {"fractions": np.array(0.5)}
+_MOST_QUANTILES = 1 << 20
+
+
+def _named(function: str, method: object) -> str:
+    if not isinstance(method, str) or method not in _METHODS:
+        raise ValueError(
+            f"method must be 'linear', 'lower', 'higher', 'nearest' or 'midpoint', not {method!r}"
+        )
+    return f"{function} {method}"
+
+
+def _fractions(q: Any, whole: int) -> dict[str, object]:
+    """Return the options of a call for the quantiles at ``q`` out of ``whole``."""
+    if type(q) is not float:
+        if unit_of(q[:1] if isinstance(q, list | tuple) else q, "q") is not None:
+            raise TypeError("q is a quantity, and must be a plain number")
+        count = len(q) if isinstance(q, list | tuple | range) else math.prod(describe(q, "q")[0])
+        if count > _MOST_QUANTILES:
+            raise ValueError(f"q has {count:,} numbers, and may have {_MOST_QUANTILES:,}")
+        q = unmasked_on_host(q, "q")
+    given = np.array(q, np.float64)
+    if given.ndim > 1:
+        raise ValueError(f"q must be a number or 1-D, and is {given.ndim}-D")
+    return {"fractions": given, "in_percent": whole == 100}
+
+
+def _select(name: str, a: object, options: dict[str, Any], given: tuple[Any, ...]) -> Any:
+    axis, out, keepdims, where, device, stream = given
+    arguments = (a, None, where, axis, None, out, keepdims, device, stream)
+    return reduce(OPERATIONS[name], *arguments, **options)
+
+
+@reduction
+def quantile(
+    a: object,
+    q: object,
+    axis: Axis = None,
+    out: object = None,
+    *,
+    method: Method = "linear",
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the value at position ``(n - 1) * q`` of the sorted elements, or NaN if one is NaN.
+
+    The input is neither sorted nor copied whole.
+
+    Args:
+        q: A number from 0 to 1, or a 1-D array of them, which gives the result a first axis.
+        method: What a position between two elements gives. "linear" and "midpoint" interpolate
+            exactly and round once, to float64 for integers. The others pick an element.
+
+    A slice with no element gives NaN, or in an integer type a ValueError. See `sum` for the
+    other arguments.
+    """
+    given = axis, out, keepdims, where, device, stream
+    return _select(_named("quantile", method), a, _fractions(q, 1), given)
+
+
+@reduction
+def nanquantile(
+    a: object,
+    q: object,
+    axis: Axis = None,
+    out: object = None,
+    *,
+    method: Method = "linear",
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `quantile` of the elements that are not NaN."""
+    given = axis, out, keepdims, where, device, stream
+    return _select(_named("nanquantile", method), a, _fractions(q, 1), given)
+
+
+@reduction
+def percentile(
+    a: object,
+    q: object,
+    axis: Axis = None,
+    out: object = None,
+    *,
+    method: Method = "linear",
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the value at position ``(n - 1) * q / 100``, multiplied first. See `quantile`."""
+    given = axis, out, keepdims, where, device, stream
+    return _select(_named("quantile", method), a, _fractions(q, 100), given)
+
+
+@reduction
+def nanpercentile(
+    a: object,
+    q: object,
+    axis: Axis = None,
+    out: object = None,
+    *,
+    method: Method = "linear",
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `percentile` of the elements that are not NaN."""
+    given = axis, out, keepdims, where, device, stream
+    return _select(_named("nanquantile", method), a, _fractions(q, 100), given)
+
+
+@reduction
+def median(
+    a: object,
+    axis: Axis = None,
+    out: object = None,
+    *,
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the middle element, or the exact mean of the middle two. See `quantile`."""
+    given = axis, out, keepdims, where, device, stream
+    return _select("quantile linear", a, _HALF, given)
+
+
+@reduction
+def nanmedian(
+    a: object,
+    axis: Axis = None,
+    out: object = None,
+    *,
+    keepdims: bool = False,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `median` of the elements that are not NaN."""
+    given = axis, out, keepdims, where, device, stream
+    return _select("nanquantile linear", a, _HALF, given)
+
+
+@reduction
+def group_quantile(
+    values: object,
+    labels: object,
+    q: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    method: Method = "linear",
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `quantile` of each group. See `group_sum`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups(
+        _named("group_quantile", method),
+        values,
+        labels,
+        size,
+        given,
+        _fractions(q, 1),
+    )
+
+
+@reduction
+def group_median(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `median` of each group. See `group_sum`."""
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups("group_quantile linear", values, labels, size, given, _HALF)

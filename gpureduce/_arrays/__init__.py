@@ -1,0 +1,1 @@
+"""Reading arrays of any library, with their masks, labels and units, and making their results."""

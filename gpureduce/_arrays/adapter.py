@@ -1,0 +1,223 @@
+"""What gpureduce needs to know of an array library, and how to find the adapter that tells it.
+
+An adapter is imported when the first array of its library is seen, so by then the user has imported
+that library. The extension caches the choice by array type.
+"""
+
+import importlib
+import re
+from collections.abc import Callable, Sized
+from dataclasses import dataclass
+from inspect import isroutine
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+# An export is a NumPy array, a CUDA Array Interface dict, or a tuple that starts with one of these.
+CAPSULE = 0  # a DLPack capsule, and the stream on which it is ready
+TABLE = 1  # DLPack's C exchange table, the tensor, and what raises the cause if the table fails
+MASKED = 2  # values, and a mask that is true where they are missing; on the host, both NumPy's
+WRAPPED = 3  # another object, to be exported in its turn
+STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
+SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest it is WRAPPED
+LAZY = 6  # a Dask array, which only a reduction takes, and the message for all the rest
+COMPUTED = 7  # the nodes of an Expression, and its arrays, each to be exported in its turn
+PART = 8  # a complex array, and whether its imaginary parts are meant
+TRACED = 9  # an array that PyTorch or JAX watches: a message for a refusal, its shape and type code
+
+DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
+
+Shape: TypeAlias = tuple[int, ...]
+Made: TypeAlias = tuple[object, int] | None
+
+
+class AxisIndex(NamedTuple):
+    """The name of an axis, and its pandas Index or a tuple of column names. Either may be None."""
+
+    name: object
+    values: Any
+
+
+@dataclass(frozen=True)
+class Annotated:
+    """An array under the labels and the unit that are given here, instead of any of its own."""
+
+    array: Any
+    indexes: list[AxisIndex]
+    unit: object
+    missing: Any = None  # a mask, for an array on a GPU
+
+
+class Library(NamedTuple):
+    """How to read a library's arrays and make its results. C reads the fields by position."""
+
+    # (array, the argument's name, the call's stream or 0) -> export
+    export: Callable[[Any, str, int], object]
+    # (input, shape, type code, ordinal or -1, stream) -> a dense array beside the input and its
+    # address, or None for a NumPy result
+    empty: Callable[[Any, Shape, int, int, int], Made] | None = None
+    # (what `empty` made, now computed; the input) -> the result
+    finish: Callable[[Any, Any], object] | None = None
+    # Freed memory is reused only by later work on the array's stream.
+    stream_ordered: bool = False
+    indexes: Callable[[Any], list[AxisIndex]] | None = None
+    # (array) -> whether a call on it must go through gpureduce._rewrites.annotated
+    is_annotated: Callable[[Any], bool] | None = None
+    # (array) -> None, once a call has accepted it as `out`
+    will_write: Callable[[Any], None] | None = None
+    # (array) -> whether its sums are now to be float32, instead of 16-bit floats
+    autocasts: Callable[[Any], bool] | None = None
+    # (array, the argument's name) -> its unit, or None
+    unit: Callable[[Any, str], object] | None = None
+    nan_is_missing: bool = False
+    # (labels) -> the codes and the number of categories, or labels that can be read again and None
+    codes: Callable[[Any], tuple[object, int | None]] | None = None
+    # (array) -> the name of the framework that is watching it, or None
+    watcher: Callable[[Any], str | None] | None = None
+
+
+_ADAPTERS = "gpureduce._arrays.adapters"
+_BY_PACKAGE = {
+    "cupy": "cupy",
+    "dask": "dask",
+    "jax": "jax",
+    "jaxlib": "jax",
+    "numba": "numba",
+    "numba_cuda": "numba",
+    "pandas": "pandas",
+    "polars": "polars",
+    "torch": "torch",
+    "xarray": "xarray",
+}
+_BY_CLASS = {
+    "Annotated": "annotated",
+    "Described": "described",
+    "DeviceArray": "device_array",
+    "Expression": "gpureduce._map.adapter",
+    "Part": "part",
+}
+_found: WeakKeyDictionary[type, Library] = WeakKeyDictionary()
+
+
+def package_of(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+def _find_library(kind: type) -> Library:
+    name = "generic"
+    for base in reversed(kind.__mro__):
+        package = package_of(base)
+        if package == "gpureduce":
+            name = _BY_CLASS.get(base.__name__, name)
+        name = _BY_PACKAGE.get(package, name)
+    if name == "numba" and importlib.import_module("numba").config.ENABLE_CUDASIM:
+        name = "numba_simulator"
+    module = importlib.import_module(name if "." in name else f"{_ADAPTERS}.{name}")
+    library: Library = module.LIBRARY
+    if name != "generic" and not issubclass(kind, module.ARRAY_TYPES):
+        library = importlib.import_module(f"{_ADAPTERS}.generic").LIBRARY
+    return library
+
+
+def library_for(kind: type) -> Library:
+    """Return the library of an array type, or of the nearest base class that has one."""
+    library = _found.get(kind)
+    if library is None:
+        library = _found[kind] = _find_library(kind)
+    return library
+
+
+def require_version(what: str, library: str, found: str, least: str) -> None:
+    own, needed = ([int(n) for n in re.findall(r"\d+", text)[:3]] for text in (found, least))
+    if own < needed:
+        raise RuntimeError(f"{what} needs {library} {least} or later, and this is {found}")
+
+
+def is_from(given: object, package: str) -> bool:
+    return package in map(package_of, type(given).__mro__)
+
+
+def offered(given: object, attribute: str) -> Any:
+    """Return an attribute, or None if there is none, or it is a method or a field of records."""
+    value = getattr(given, attribute, None)
+    if value is None or isroutine(value):
+        return None
+    fields = getattr(getattr(given, "dtype", None), "names", None)
+    return None if fields and attribute in fields else value
+
+
+def exported(given: Any, name: str) -> tuple[Any, Any]:
+    """Take off every wrapper, as the extension does. Return the array inside, and its export."""
+    export = library_for(type(given)).export(given, name, 0)
+    if isinstance(export, tuple) and export[0] == LAZY:
+        raise TypeError(export[1])
+    if isinstance(export, tuple) and export[0] in (WRAPPED, SCATTERED):
+        return exported(export[1], name)
+    return given, export
+
+
+def as_frame(given: Any, name: str) -> Any:
+    """Return the Frame of a frame that is too large to be joined, or else None."""
+    is_columnar = hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+    is_frame = isinstance(given, Sized) and (is_columnar or is_from(given, "pandas"))
+    if not (is_frame or isinstance(given, Annotated)):
+        return None
+    export = library_for(type(given)).export(given, name, 0)
+    return export[1] if isinstance(export, tuple) and export[0] == SCATTERED else None
+
+
+def indexes_of(given: object) -> list[AxisIndex]:
+    """Return the labels of each of an array's last axes; an empty list if it has none."""
+    indexes = library_for(type(given)).indexes
+    return indexes(given) if indexes else []
+
+
+def unit_of(given: object, name: str) -> Any:
+    """Return the unit of a quantity, or of those inside ``given``, or None."""
+    unit = library_for(type(given)).unit
+    return unit(given, name) if unit else None
+
+
+def as_codes(labels: object) -> tuple[object, int | None]:
+    """Return labels as integers, and their number of categories if they are categorical."""
+    codes = None if type(labels) is np.ndarray else library_for(type(labels)).codes
+    return codes(labels) if codes else (labels, None)
+
+
+def framework_of(given: object) -> Any:
+    """Return the `Framework` that records an array's gradient or is tracing it, or None."""
+    watcher = library_for(type(given)).watcher
+    name = watcher(given) if watcher else None
+    return importlib.import_module(f"gpureduce.{name}").FRAMEWORK if name else None
+
+
+def cannot_wait(name: str, tracer: str) -> str:
+    return (
+        f"{name} is being traced by {tracer}, and a trace cannot wait for data. Give groups size= "
+        'and mode="drop", bincount minlength=, and histogram range=; stack a list into one array; '
+        "and use an Accumulator or a Tally outside the trace"
+    )
+
+
+def unwrapped(given: Any) -> Any:
+    """Return the array inside some labels, or the Dask array in a quantity; others as they are."""
+    if isinstance(given, Annotated) and given.missing is None:
+        given = given.array
+    array = given.data if is_from(given, "xarray") and hasattr(given, "data") else given
+    if hasattr(type(array), "magnitude") and is_lazy(array.magnitude):
+        return array.magnitude
+    return array
+
+
+def is_on_gpu(given: Any) -> bool:
+    if hasattr(given, "__cuda_array_interface__"):
+        return True
+    try:
+        return given.__dlpack_device__()[0] in DLPACK_GPUS
+    except (AttributeError, BufferError, TypeError, ValueError):
+        return False  # what DLPack cannot describe is refused, if at all, by its own export
+
+
+def is_lazy(given: object) -> bool:
+    return hasattr(type(given), "__dask_graph__") and hasattr(type(given), "numblocks")

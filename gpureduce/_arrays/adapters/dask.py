@@ -1,0 +1,22 @@
+"""Dask, whose arrays are never loaded here. gpureduce._chunked.dask reduces them chunk by chunk."""
+
+from typing import Any
+
+from gpureduce._arrays.adapter import LAZY, Library, is_lazy, unit_of
+from gpureduce._arrays.units import own_unit
+
+
+def export(given: Any, name: str, _stream: int) -> object:
+    if not is_lazy(given):
+        raise TypeError(f"{name} is from Dask, but is no array; try its to_dask_array()")
+    return LAZY, f"{name} is a Dask array, which is not loaded whole; compute it first"
+
+
+def unit(given: Any, name: str) -> object:
+    """A subclass may have a unit of its own. Otherwise it is that of the chunks."""
+    found = own_unit(given)
+    return unit_of(given._meta, name) if found is None and is_lazy(given) else found
+
+
+ARRAY_TYPES = object
+LIBRARY = Library(export, is_annotated=lambda given: unit(given, "a") is not None, unit=unit)

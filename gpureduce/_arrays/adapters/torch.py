@@ -1,0 +1,218 @@
+"""PyTorch, through DLPack's C exchange table where it has one."""
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from gpureduce._arrays.adapter import (
+    CAPSULE,
+    TABLE,
+    TRACED,
+    Library,
+    Made,
+    Shape,
+    cannot_wait,
+    require_version,
+)
+from gpureduce._arrays.adapters.described import Described
+from gpureduce._arrays.masks import mask_of
+from gpureduce._base.operations import Grouping
+from gpureduce._base.streams import LEGACY_STREAM
+from gpureduce._core import TYPE_NAMES, order, table_is_usable
+
+require_version("gpureduce", "PyTorch", torch.__version__, "2.6")
+
+DTYPES = [getattr(torch, name, None) for name in TYPE_NAMES]
+_READABLE = frozenset(DTYPES)
+_table = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+_TABLE = _table if table_is_usable(_table) else None
+_STRIDED = torch.strided
+_TENSOR = torch.Tensor
+
+# Every call asks these, and the public ways to ask are far slower.
+_is_in_transform = torch._C._are_functorch_transforms_active
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_function_modes = torch._C._len_torch_function_stack
+_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its way out
+# Compiled graphs allocate with this, which skips the dispatcher and so saves a microsecond.
+_empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+
+_STAND_INS = (torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor)
+_thread = threading.local()
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Within our operator, tensors are read as they are, whatever modes are on around it."""
+    before, _thread.is_in_operator = getattr(_thread, "is_in_operator", False), True
+    try:
+        yield
+    finally:
+        _thread.is_in_operator = before
+
+
+def length_of(length: Any) -> int:
+    """Return the length that a symbol stands for, without tying a compiled graph to it."""
+    if not isinstance(length, torch.SymInt):
+        return int(length)
+    return 2 if length.node.hint is None else int(length.node.hint)
+
+
+def _refuse_special_subclass(tensor: Any, name: str) -> None:
+    kind = type(tensor)
+    if hasattr(kind, "get_mask") or mask_of(tensor) is not None:
+        raise TypeError(
+            f"{name} is a {kind.__name__} with a mask; "
+            "pass its values, and the elements to keep as where="
+        )
+    # Such a subclass gives operations a meaning of its own, and may have no memory at all.
+    has_own_meaning = kind.__torch_dispatch__ is not _TENSOR.__torch_dispatch__
+    if has_own_meaning and not tensor.is_nested and kind not in _STAND_INS:
+        raise TypeError(
+            f"{name} is a {kind.__name__}, a tensor subclass that is not supported; "
+            "pass a plain tensor of its values"
+        )
+
+
+def is_traced(tensor: Any) -> bool:
+    """Whether a transform or a trace must see the work, which it could not in a direct call."""
+    if type(tensor) in _STAND_INS:
+        return True
+    if not (_is_in_transform() or _dispatch_modes() or _function_modes()):
+        return False
+    from torch._C._functorch import is_functorch_wrapped_tensor
+    from torch._guards import active_fake_mode
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    # Some transforms wrap even the result for a tensor that they do not watch.
+    if _is_in_transform() and any(map(is_functorch_wrapped_tensor, (tensor, tensor.new_empty(0)))):
+        return True
+    return bool(get_proxy_mode() or active_fake_mode())
+
+
+def _why_watched(tensor: Any, name: str) -> str | None:
+    """Return the message for a call that needs the tensor's data, or None if it can have it."""
+    if getattr(_thread, "is_in_operator", False):
+        return None
+    if _is_jit_tracing():
+        raise TypeError(f"{name} is being traced by torch.jit.trace; use torch.export instead")
+    if is_traced(tensor):
+        return cannot_wait(name, "PyTorch")
+    advice = "which this use of it would drop; detach() it first, which loses the gradient"
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return f"{name} is recording gradients, {advice}"
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        return f"{name} has a forward-mode tangent, {advice}"
+    return None
+
+
+def _refuse_unreadable(tensor: Any, name: str) -> None:
+    if tensor.is_nested:
+        raise TypeError(f"{name} is a nested tensor, and ragged arrays cannot be reduced")
+    if tensor.layout is not _STRIDED:
+        raise TypeError(f"{name} is sparse ({tensor.layout}); pass its values, or a dense copy")
+    if tensor.dtype not in _READABLE:
+        raise TypeError(f"{name} has type {tensor.dtype}, which cannot be reduced")
+
+
+def _resolved(tensor: Any, name: str) -> Any:
+    """Return the values of a lazily negated or conjugated tensor, or of unstored zeros."""
+    if name == "out":
+        raise ValueError(
+            "out is a lazily negated, conjugated or zero view, which cannot be written to"
+        )
+    _refuse_unreadable(tensor, name)
+    if tensor._is_zerotensor():
+        return torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
+    return tensor.resolve_neg().resolve_conj()
+
+
+def export(tensor: Any, name: str, _stream: int) -> object:
+    # The table checks none of this.
+    is_subclass = type(tensor) is not _TENSOR
+    if is_subclass:
+        _refuse_special_subclass(tensor, name)
+        _refuse_unreadable(tensor, name)
+    dtype = tensor.dtype
+    if dtype not in _READABLE:
+        _refuse_unreadable(tensor, name)
+    if (
+        is_subclass
+        or tensor.requires_grad
+        or _is_in_transform()
+        or _dispatch_modes()
+        or _function_modes()
+        or _is_jit_tracing()
+        or forward_ad._current_level >= 0
+    ) and (message := _why_watched(tensor, name)):
+        _refuse_unreadable(tensor, name)
+        return TRACED, message, tuple(map(length_of, tensor.shape)), DTYPES.index(dtype)
+    if tensor.is_neg() or tensor._is_zerotensor() or (dtype.is_complex and tensor.is_conj()):
+        tensor = _resolved(tensor, name)
+    # The address of such a view is its offset, which the check for a null pointer would miss.
+    if tensor.storage_offset() and tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise ValueError(f"{name} is a view of a tensor whose storage has been freed")
+    if _TABLE is not None:
+        return TABLE, _TABLE, tensor, _refuse_unreadable
+    _refuse_unreadable(tensor, name)
+    stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
+    return CAPSULE, torch.utils.dlpack.to_dlpack(tensor.detach()), stream
+
+
+def current_stream(tensor: Any) -> int:
+    return int(torch._C._cuda_getCurrentRawStream(tensor.get_device()))
+
+
+def members_from(stream: int, grouping: Grouping, is_watched: bool) -> Grouping:
+    """Make a call wait for the stream that sorted some labels, whose tensors no user can reach."""
+    if (current := current_stream(grouping.offsets)) == stream:
+        return grouping
+    tensors: list[Any] = [grouping.offsets, grouping.indices]
+    if is_watched:  # so the call needs tensors, and runs on the current stream
+        order(tensors[0].get_device(), stream or LEGACY_STREAM, current or LEGACY_STREAM)
+        for own in tensors:
+            own.record_stream(torch.cuda.current_stream(own.device))
+        return grouping
+    offsets, indices = (
+        Described(own, own.__cuda_array_interface__ | {"stream": stream or LEGACY_STREAM})
+        for own in tensors
+    )
+    return grouping._replace(offsets=offsets, indices=indices)
+
+
+@lru_cache(256)
+def _dense_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape)))
+
+
+def empty(like: Any, shape: Shape, code: int, ordinal: int, _stream: int) -> Made:
+    try:
+        is_plain = ordinal >= 0 and type(like) is _TENSOR
+        if _empty_on_current_gpu and is_plain and ordinal == torch._C._cuda_getDevice():
+            result = _empty_on_current_gpu(shape, _dense_strides(shape), DTYPES[code])
+        else:
+            # By keyword, the shape is parsed much sooner.
+            result = like.new_empty(size=shape, dtype=DTYPES[code])
+    except RuntimeError as error:
+        if "memory" not in str(error) and "overflow" not in str(error):
+            raise
+        raise MemoryError(f"PyTorch has no room for a result of shape {shape}") from error
+    return result, result.data_ptr()
+
+
+ARRAY_TYPES = torch.Tensor
+# By the version counter, a backward pass finds out that a tensor which it saved has changed.
+LIBRARY = Library(
+    export,
+    empty,
+    stream_ordered=True,
+    will_write=torch.autograd.graph.increment_version,
+    autocasts=lambda tensor: torch.is_autocast_enabled("cuda" if tensor.is_cuda else "cpu"),
+    watcher=lambda tensor: "torch" if _why_watched(tensor, "the tensor") else None,
+)

@@ -1,0 +1,76 @@
+"""Complex numbers and densities get their derivatives from real steps that compute the same."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpureduce._autodiff.step import Operands, Step, arrays_of
+from gpureduce._autodiff.tracer import Tracer, code_of, is_float, viewed
+from gpureduce._base.dtypes import FLOAT32, FLOAT64
+from gpureduce._core import TYPE_NAMES
+
+_PART_CODES = {TYPE_NAMES.index("complex64"): FLOAT32, TYPE_NAMES.index("complex128"): FLOAT64}
+
+
+def _with_derivative(tracer: Tracer, exact: Any, rough: Any) -> Any:
+    """Return the bits of ``exact``, with the derivative of ``rough``."""
+
+    def joined(exact: Any, rough: Any, constant: Any) -> Any:
+        return np.where(np.isfinite(constant), exact - (constant - rough), exact)
+
+    rough = tracer.stored(rough, code_of(exact))
+    return tracer.stored(tracer.map(joined, exact, rough, tracer.framework.detach(rough)))
+
+
+def _parts(tracer: Tracer, operand: Any) -> tuple[Any, Any]:
+    if code_of(operand) > FLOAT64:
+        return operand.real, operand.imag
+    return operand, tracer.blank((), FLOAT32)
+
+
+def _rough_parts(tracer: Tracer, step: Step, operands: Operands, size: Any) -> list[Any]:
+    """``step`` has the type of the parts of the results."""
+    parts = _parts(tracer, operands["x"])
+    if step.action == "vecdot":
+        factors = (*parts, *_parts(tracer, operands["y"]))
+        products = (lambda a, b, c, d: a * c + b * d, lambda a, b, c, d: a * d - b * c)
+        terms = [tracer.map(product, *factors) for product in products]
+        total = step._replace(name="sum")
+        return [tracer.run(total, x=own, where=operands.get("where")) for own in terms]
+    apart = [tracer.run(step, size, **operands | {"x": part}) for part in parts]
+    if step.action not in ("var", "std", "norm"):
+        return apart
+    both = tracer.framework.xp.stack(apart)
+    joining = Step("sum" if step.action == "var" else "norm", step.code, (-both.ndim,))
+    return [tracer.run(joining, x=both).reshape(apart[0].shape)]
+
+
+def _rough_density(tracer: Tracer, step: Step, operands: Operands, size: Any) -> Any:
+    sums = tracer.run(step._replace(density=False), size, **operands)
+    total = tracer.run(Step("sum", step.code, (-1,)), x=sums)
+    widths = np.diff(np.array(step.edges, np.float64)).astype(TYPE_NAMES[code_of(sums)])
+    held = tracer.framework.adopt(widths, tracer.like)
+    return tracer.map(lambda own, whole, width: own / whole / width, sums, total, held)
+
+
+def run_composite(tracer: Tracer, step: Step, operands: Operands, size: Any) -> Sequence[Any]:
+    framework = tracer.framework
+    is_complex = any(code_of(a) > FLOAT64 for own in operands.values() for a in arrays_of(own))
+    is_density = step.density and "y" in operands and is_float(code_of(operands["x"]))
+    if not (is_complex or is_density or step.code > FLOAT64):
+        return tracer.run_all(step, operands, size)
+    constants = {role: viewed(own, framework.detach) for role, own in operands.items()}
+    exact = tracer.run(step, size, **constants)
+    if is_density:
+        return [_with_derivative(tracer, exact, _rough_density(tracer, step, operands, size))]
+    real = step._replace(code=_PART_CODES.get(step.code, step.code))
+    if not is_complex:  # only the type of the results is
+        rough = _with_derivative(tracer, exact.real, tracer.run(real, size, **operands))
+        return [framework.complex(rough, exact.imag)]
+    own = _rough_parts(tracer, real, operands, size)
+    pairs = zip(_parts(tracer, exact), own, strict=False)
+    parts = [_with_derivative(tracer, *pair) for pair in pairs]
+    if step.code <= FLOAT64:
+        return parts
+    return [framework.complex(parts[0], parts[1] if len(parts) > 1 else exact.imag)]

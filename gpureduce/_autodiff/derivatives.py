@@ -1,0 +1,218 @@
+"""The forward and the backward derivative of a step, as further steps. None stands for zero."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from gpureduce._autodiff import members
+from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
+from gpureduce._autodiff.slopes import LINEAR, MOVES, SLOPES, Site
+from gpureduce._autodiff.step import Framework, Step, arrays_of, shape_of, unflatten, with_length
+from gpureduce._autodiff.tracer import Tracer, code_of, is_float
+from gpureduce._base.dtypes import FLOAT32
+from gpureduce._map.operands import broadcast
+
+_PAIRS = {"minmax": ("min", "max"), "mean_var": ("mean", "var")}
+
+
+def is_differentiable(step: Step) -> bool:
+    return is_float(step.code) and (step.action in SLOPES or step.name in _PAIRS)
+
+
+def reads_values(step: Step, varying: Sequence[bool]) -> bool:
+    """Whether the derivatives by some arrays need more of the first one than its shape."""
+    if step.skips_nan or step.layout[0] != ("x", 1):
+        return True
+    return step.action not in LINEAR and (step.action != "sum with weights" or any(varying[1:]))
+
+
+class _Labelled:
+    """A step whose groups are given by labels. With indices, its elements are the entries."""
+
+    def __init__(
+        self, framework: Framework, step: Step, arrays: Sequence[Any], varying: Sequence[bool]
+    ) -> None:
+        self.tracer = tracer = Tracer(framework, arrays[0])
+        self.step, self.roles, self.given = step, step.roles, arrays
+        operands = unflatten(step, arrays)
+        offsets, indices = operands.get("offsets"), operands.get("indices")
+        self.offsets = offsets if step.weighs_entries else None
+        self.indices = indices if step.weighs_entries else None
+        self.length = shape_of(operands["x"])[step.axes[0]] if offsets is not None else None
+        if self.indices is not None:
+            entries = self.indices.shape[0]
+            gathered = [
+                self.gathered(number, array) for number, array in enumerate(arrays) if number
+            ]
+            if reads_values(step, varying):
+                first = self.gathered(0, arrays[0])
+            else:
+                first = tracer.blank(
+                    with_length(arrays[0].shape, step.axes, entries), code_of(arrays[0])
+                )
+            operands = unflatten(step, [first, *gathered])
+            positions = tracer.stored(self.indices, code_of(framework.arange(0, tracer.like)))
+            labels = members.labels_of_entries(tracer, offsets, entries)
+            operands["y"] = framework.xp.where(
+                (positions >= 0) & (positions < self.length), labels, -1
+            )
+        elif indices is not None:
+            operands["y"] = members.labels_of_positions(tracer, offsets, indices)
+        elif offsets is not None:
+            operands["y"] = members.labels_of_entries(tracer, offsets, self.length)
+        elif step.edges:
+            operands["y"] = members.labels_of_bins(tracer, step, operands["y"])
+        self.operands = {k: v for k, v in operands.items() if k not in ("offsets", "indices")}
+
+    def _is_gathered(self, number: int) -> bool:
+        if self.indices is None or self.step.is_vector(self.roles[number]):
+            return False
+        return bool(self.given[number].shape[self.step.axes[0]] == self.length)
+
+    def gathered(self, number: int, array: Any) -> Any:
+        if array is None or not self._is_gathered(number):
+            return array
+        return self.tracer.take(array, self.indices, self.step.axes[0])
+
+    def code_of_parts(self, number: int) -> int:
+        """The parts of an array's gradient are not rounded to 16 bits before they are added."""
+        code, is_gathered = code_of(self.given[number]), self._is_gathered(number)
+        is_exact = self.step.action in LINEAR - {"mean"} and self.step.layout[0] == ("x", 1)
+        is_added = self.step.results > 1 or (is_gathered and not is_exact)
+        return max(code, FLOAT32) if is_added else code
+
+    def scattered(self, number: int, gradient: Any) -> Any:
+        code = code_of(self.given[number])
+        if not self._is_gathered(number):
+            return self.tracer.stored(gradient, code)
+        step = Step("group_sum", code, self.step.axes)
+        return self.tracer.run(step, self.length, x=gradient, y=self.indices)
+
+    def checked(self, results: Any) -> Any:
+        if self.offsets is None:
+            return results
+        return members.unless_overlapping(self.tracer, self.offsets, results)
+
+    def sites(self, size: Any, results: Sequence[Any]) -> Iterator[Site]:
+        names = _PAIRS.get(self.step.name, (self.step.name,))
+        for name, result in zip(names, results, strict=True):
+            step = self.step._replace(name=name, results=1)
+            yield Site(self.tracer, step, self.operands, size, result, self.indices)
+
+    def varying_roles(self) -> Iterator[tuple[str, list[int]]]:
+        """Yield the roles that have derivatives, each with the numbers of its arrays."""
+        for role in ("x", "y", "weights"):
+            is_labels = role == "y" and self.step.is_vector(role)
+            if role in self.operands and not is_labels:
+                yield role, [number for number, own in enumerate(self.roles) if own == role]
+
+
+def _times_slope(site: Site, role: str, terms: Any) -> Any:
+    slope = SLOPES[site.step.action](site, role)
+    return site.tracer.map(widened(slope[0]), terms, *slope[1:]) if slope else terms
+
+
+def _added(tracer: Tracer, terms: list[Any]) -> Any:
+    given = [own for own in terms if own is not None]
+    return reduce(lambda a, b: tracer.map(widened(add), a, b), given) if given else None
+
+
+def _total(site: Site, terms: Any) -> Any:
+    """Add up the changes of each output's elements."""
+    tracer, step = site.tracer, site.step
+    if step.name == "take":
+        return tracer.take(terms, site.operands["y"], step.axes[0])
+    if step.name in MOVES:
+        return tracer.stored(tracer.spanning(terms, site.shape), step.code)
+    return site.reduce("cumsum" if step.action == "cumsum" else "sum", terms, step.code)
+
+
+def _spread(site: Site, gradient: Any) -> Any:
+    """The transpose of `_total`, without its mask."""
+    tracer, step, flip = site.tracer, site.step, site.tracer.framework.xp.flip
+    if step.name == "take":
+        scatter = Step("group_sum", step.code, step.axes)
+        return tracer.run(scatter, site.shape[step.axes[0]], x=gradient, y=site.operands["y"])
+    if step.action == "cumsum":
+        backwards = flip(gradient, step.axes)
+        return flip(tracer.run(Step("cumsum", site.code, step.axes), x=backwards), step.axes)
+    return site.at(gradient)
+
+
+def _gradient_of(site: Site, array: Any, terms: Any, code: int) -> Any:
+    """Sum the terms over the axes along which an array was broadcast."""
+    tracer, mask = site.tracer, site.mask
+    whole = broadcast([shape_of(terms), site.shape])
+    own = (1,) * (len(whole) - array.ndim) + tuple(array.shape)
+    axes = tuple(axis for axis in range(-len(whole), 0) if own[axis] == 1 and whole[axis] != 1)
+    if axes:
+        return tracer.run(
+            Step("sum", code, axes), x=tracer.spanning_terms(terms, whole), where=mask
+        )
+    # The mask comes last, so that no NaN of an element that is left out gets through.
+    if mask is not None:
+        terms = tracer.map(lambda kept, term: np.where(kept, term, 0), mask, terms)
+    return tracer.stored(tracer.spanning(terms, whole), code)
+
+
+def push_forward(
+    framework: Framework,
+    step: Step,
+    arrays: Sequence[Any],
+    size: Any,
+    results: Sequence[Any],
+    tangents: Sequence[Any],
+) -> list[Any]:
+    """Return the tangent of each result."""
+    labelled = _Labelled(framework, step, arrays, [own is not None for own in tangents])
+    tracer, found = labelled.tracer, []
+    # JAX transposes these steps, so their types are also those of the gradients.
+    tangents = [
+        None if own is None else tracer.stored(own, labelled.code_of_parts(number))
+        for number, own in enumerate(tangents)
+    ]
+    for site in labelled.sites(size, results):
+        changes = []
+        for role, numbers in labelled.varying_roles():
+            own = [labelled.gathered(number, tangents[number]) for number in numbers]
+            if (terms := tangent_of(tracer, site.operands[role], own)) is not None:
+                terms = site.along(terms) if step.is_vector(role) else terms
+                changes.append(_times_slope(site, role, terms))
+        found.append(labelled.checked(_total(site, _added(tracer, changes))) if changes else None)
+    return found
+
+
+def pull_back(
+    framework: Framework,
+    step: Step,
+    arrays: Sequence[Any],
+    size: Any,
+    results: Sequence[Any],
+    gradients: Sequence[Any],
+    wanted: Sequence[bool],
+) -> list[Any]:
+    """Return the gradient of each array that is wanted."""
+    labelled = _Labelled(framework, step, arrays, wanted)
+    tracer, parts = labelled.tracer, [list[Any]() for _ in arrays]
+    for site, gradient in zip(labelled.sites(size, results), gradients, strict=True):
+        if gradient is None:
+            continue
+        spread = _spread(site, labelled.checked(gradient))
+        for role, numbers in labelled.varying_roles():
+            if not any(wanted[number] for number in numbers):
+                continue
+            operand, seed = site.operand(role), _times_slope(site, role, spread)
+            for source, (number, array) in enumerate(zip(numbers, arrays_of(operand), strict=True)):
+                terms = adjoint_of(tracer, operand, seed, source) if wanted[number] else None
+                if terms is not None:
+                    code = labelled.code_of_parts(number)
+                    parts[number].append(_gradient_of(site, array, terms, code))
+    found: list[Any] = [None] * len(arrays)
+    for number, array in enumerate(arrays):
+        if parts[number]:
+            total = labelled.scattered(number, _added(tracer, parts[number]))
+            found[number] = total if total.shape == array.shape else total.reshape(array.shape)
+    return found

@@ -1,0 +1,275 @@
+"""Checks a call that the extension has handed back, and restates it as a step."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpureduce import _core
+from gpureduce._arrays.adapter import framework_of
+from gpureduce._arrays.device_array import DeviceArray
+from gpureduce._autodiff.composites import run_composite
+from gpureduce._autodiff.step import (
+    BINNING,
+    Number,
+    Operands,
+    Step,
+    arrays_of,
+    expression_of,
+    shape_of,
+    shape_of_elements,
+    with_length,
+)
+from gpureduce._autodiff.tracer import Tracer, code_of, viewed, with_ndim
+from gpureduce._base.dtypes import FLOAT16, FLOAT64
+from gpureduce._base.explaining import is_explaining
+from gpureduce._base.operations import Grouping, traits_of
+from gpureduce._map.expression import OPERAND, Expression
+from gpureduce._map.operands import Shape, describe
+from gpureduce._map.trace import Trace
+from gpureduce._rewrites import complex_numbers
+from gpureduce._rewrites.call import Call, is_autocast
+from gpureduce._rewrites.outline import Outline, outline_of, with_checks
+from gpureduce._rewrites.range_pass import unmasked_on_host
+
+_PLAIN_NAMES = {"sum_columns": "sum", "mean_vector": "mean", "dot": "vecdot"}
+_NO_GROUPS = Grouping(0, False)
+_MOST_KNOWN = 1024
+
+
+class _Restated(NamedTuple):
+    step: Step
+    operands: Operands
+    size: Any  # the number of groups
+    shape: Shape  # of the results, as the caller gets them
+
+
+# A training loop repeats its calls. These are the ones that took their operands as they came.
+_known: dict[object, _Restated] = {}
+
+
+def _tracer_of(operands: list[Any], out: object, device: object, stream: object) -> Tracer:
+    for name, given in {"out": out, "device": device, "stream": stream}.items():
+        if given is not None:
+            raise TypeError(
+                f"{name}= cannot be given with an array that records gradients or is being "
+                "traced; the framework places the result"
+            )
+    if is_explaining():
+        raise TypeError("explain takes no array that records gradients or is traced; detach() it")
+    framework = next(filter(None, map(framework_of, operands)))
+    arrays = [a for own in operands for a in arrays_of(own) if framework.owns(a)]
+    return Tracer(framework, max(arrays, key=lambda a: getattr(a, "is_cuda", False)))
+
+
+def _adopted(tracer: Tracer, given: Any, name: str) -> Any:
+    """Return an operand whose arrays are all the framework's, and on one device."""
+    if isinstance(given, Expression):
+        # An array may have got another type, which the formula then casts back.
+        trace, arrays = Trace(), tuple(_adopted(tracer, a, OPERAND) for a in given._arrays)
+        terms = trace.inline(given._program, given._operations, arrays, OPERAND)
+        return expression_of(*trace.program_of(terms), trace.arrays)
+    if tracer.framework.owns(given):
+        return tracer.framework.adopt(given, tracer.like)
+    is_complex = describe(given, name)[1] > FLOAT64 and not isinstance(given, DeviceArray)
+    array = np.array(given) if is_complex else unmasked_on_host(given, name)
+    held = tracer.framework.held_code(code_of(array))
+    with np.errstate(all="ignore"):
+        narrow = array.astype(_core.TYPE_NAMES[held], copy=False)
+    if not np.array_equal(narrow, array, equal_nan=True):
+        raise TypeError(
+            f"{name} has {array.dtype} values that JAX would round; cast it to {narrow.dtype} "
+            "yourself, or turn on jax_enable_x64"
+        )
+    return tracer.framework.adopt(narrow, tracer.like)
+
+
+def _operands_of(tracer: Tracer, call: Call, given: Operands) -> Operands:
+    numbers = [role for role in "xy" if type(given.get(role)) in (int, float)]
+    operands = {}
+    if traits_of(call.operation).compares_x_with_y and len(numbers) == 1:
+        other = describe(call.y if numbers == ["x"] else call.x, "the array")[1]
+        operands[numbers[0]] = Number(*_core.number_beside(given[numbers[0]], other))
+    for role, own in given.items():
+        if role not in operands:
+            operands[role] = _adopted(tracer, own, role)
+    return operands
+
+
+def _placed(tracer: Tracer, places: tuple[int, ...], ndim: int, array: Any) -> Any:
+    """Move the axes of an array to where the outline has them."""
+    padded, own = with_ndim(array, ndim), tuple(range(ndim - len(places), ndim))
+    return padded if own == places else tracer.framework.xp.moveaxis(padded, own, places)
+
+
+def _joined(tracer: Tracer, whole: Shape, axes: tuple[int, ...], array: Any) -> Any:
+    """Make one axis of some that are neighbours. An array that spans one must then span all."""
+    own = tuple(with_ndim(array, len(whole)).shape)
+    first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
+    if not all(n == 1 for n in own[first:end]):
+        own = own[:first] + whole[first:end] + own[end:]
+        array = tracer.stored(tracer.spanning(array, own))
+    return array.reshape((*own[:first], math.prod(own[first:end]), *own[end:]))
+
+
+def _lined_up(tracer: Tracer, step: Step, operands: Operands, found: Outline) -> Operands:
+    places = {"x": found.x_places, "y": found.y_places}
+    return {
+        role: viewed(own, partial(_placed, tracer, places.get(role) or (), len(found.shape)))
+        if not step.is_vector(role)
+        else own
+        for role, own in operands.items()
+    }
+
+
+def _narrowed_label(label: Any) -> Any:
+    """A label that an int32 cannot hold must stay out of range."""
+    return np.where((label >= 0) & (label < 2**31), label.astype(np.int32), -1)
+
+
+def _along_one_axis(
+    tracer: Tracer, step: Step, operands: Operands, whole: Shape, axes: tuple[int, ...]
+) -> Operands:
+    joined = {}
+    for role, own in operands.items():
+        if not step.is_vector(role):
+            joined[role] = (
+                own if len(axes) == 1 else viewed(own, partial(_joined, tracer, whole, axes))
+            )
+            continue
+        if role == "weights":
+            lists = operands.get("indices") if step.weighs_entries else None
+            shape = tuple(whole[axis] for axis in axes) if lists is None else shape_of(lists)
+            own = tracer.spanning(own, shape)
+        elif not step.edges and tracer.framework.held_code(code_of(own)) != code_of(own):
+            own = tracer.map(_narrowed_label, own)
+        array = tracer.stored(own)
+        joined[role] = array if array.ndim == 1 else array.reshape((math.prod(array.shape),))
+    return joined
+
+
+def _plain_number(given: Any) -> Any:
+    number = given.item() if hasattr(given, "item") else given
+    return number if number is None or isinstance(number, int) else float(number)
+
+
+def _step_of(call: Call, found: Outline, grouping: Grouping) -> Step:
+    traits, fractions = traits_of(call.operation), call.options.get("fractions")
+    edges = np.asarray(() if grouping.edges is None else grouping.edges)
+    checks = with_checks(call.options, call.dtype, None)["checks"] and found.result_code < FLOAT16
+    skips_positions = traits.gives_positions and (call.where is not True or call.skips_nan)
+    return Step(
+        _PLAIN_NAMES.get(traits.name, traits.name),
+        found.result_code,
+        tuple(axis - len(found.shape) for axis in found.reduced),
+        found.result_count,
+        float(call.options.get("ddof", 0)),
+        _plain_number(call.options.get("fill")),
+        _plain_number(call.options.get("initial")),
+        None if fractions is None else tuple(fractions.ravel().tolist()),
+        grouping.raises,
+        tuple(edges.tolist()),
+        edges.dtype.name,
+        grouping.density,
+        grouping.weighs_entries,
+        bool(call.options.get("in_percent")),
+        bool(checks),
+        found.is_checked or grouping.raises or bool(edges.size) or skips_positions,
+    )
+
+
+def _shape_for_caller(call: Call, step: Step, found: Outline, whole: Shape, size: Any) -> Shape:
+    reduced = found.reduced
+    if step.action == "cumsum":
+        return whole if whole and call.axis is not None else (math.prod(whole),)
+    if step.makes_groups:
+        shape = (*whole[: reduced[0]], size, *whole[reduced[-1] + 1 :]) if reduced else (size,)
+    elif call.keepdims:
+        shape = with_length(whole, [axis - len(whole) for axis in reduced], 1)
+    else:
+        shape = tuple(n for axis, n in enumerate(whole) if axis not in reduced)
+    return shape if step.fractions is None else (*call.options["fractions"].shape, *shape)
+
+
+def _given_in(call: Call, grouping: Grouping) -> Operands:
+    given = {
+        "x": call.x,
+        "y": call.y if grouping.offsets is None else None,
+        "weights": call.options.get("weights"),
+        "where": None if call.where is True else call.where,
+        "offsets": grouping.offsets,
+        "indices": grouping.indices,
+    }
+    return {role: own for role, own in given.items() if own is not None}
+
+
+def _restated(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> _Restated:
+    # The checks take the lengths that symbols stand for, and the step checks its own when it runs.
+    size, options = grouping.size, dict(call.options)
+    if "groups" in options:
+        options["groups"] = grouping._replace(size=tracer.framework.length(size))
+    rest = (call.axis, call.dtype, None, call.keepdims, None, None)
+    found = outline_of(call.operation, [call.x, call.y, call.where, None], *rest, **options)
+    step = _step_of(call, found, grouping)
+    operands = _lined_up(tracer, step, _operands_of(tracer, call, given), found)
+    arrays = [array for own in operands.values() for array in arrays_of(own)]
+    if step.raises and not step.name.endswith(BINNING) and not tracer.framework.can_wait(arrays):
+        raise TypeError('a trace cannot wait to check the labels; pass size= and mode="drop"')
+    if "offsets" in operands:
+        size = operands["offsets"].shape[0] - 1
+    if call.name == "dot" and code_of(operands["x"]) > FLOAT64:
+        operands["x"] = tracer.framework.complex(operands["x"].real, -operands["x"].imag)
+
+    whole = shape_of_elements(step, operands)
+    if step.makes_groups or step.action in ("cumsum", "argmin", "argmax"):
+        operands = _along_one_axis(tracer, step, operands, whole, found.reduced)
+        step = step._replace(axes=step.axes[-1:] or (-1,))
+    return _Restated(step, operands, size, _shape_for_caller(call, step, found, whole, size))
+
+
+def _key_of(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> object:
+    """Return all that restating a plain call of autograd depends on, or None for any other."""
+    arrays, framework = list(given.values()), tracer.framework
+    is_plain = grouping.offsets is None and grouping.edges is None
+    if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
+        return None
+    options = {name: own for name, own in call.options.items() if name != "weights"}
+    plain = (call.axis, call.keepdims, *options.values())
+    if not all(isinstance(own, int | float | tuple | None) for own in plain):
+        return None
+    described = tuple((role, own.shape, own.dtype, own.device) for role, own in given.items())
+    settings = call.axis, call.dtype, call.keepdims, options
+    return call.operation, described, repr(settings), is_autocast(tracer.like, FLOAT16)
+
+
+def _shaped(result: Any, shape: Shape) -> Any:
+    """Drop the reduced axes. Unlike a reshape, a squeeze lets a sparse gradient through."""
+    dropped: list[int] = []
+    for axis, length in enumerate(result.shape):
+        if (at := axis - len(dropped)) == len(shape) or length != shape[at]:
+            dropped.append(axis)
+    return result.squeeze(tuple(dropped)) if dropped else result
+
+
+def reduce_traced(call: Call) -> Any:
+    grouping: Grouping = call.options.get("groups") or _NO_GROUPS
+    given = _given_in(call, grouping)
+    tracer = _tracer_of(list(given.values()), call.out, call.device, call.stream)
+    if complex_numbers.needs_restating(call) and describe(call.x, "a")[1] > FLOAT64:
+        return complex_numbers.reduce_complex(call)
+    key = _key_of(tracer, call, grouping, given)
+    if (restated := _known.get(key)) is None:
+        restated = _restated(tracer, call, grouping, given)
+        if key and all(restated.operands[role] is own for role, own in given.items()):
+            if len(_known) >= _MOST_KNOWN:
+                _known.clear()
+            _known[key] = restated._replace(operands={})
+    step, operands, size, shape = restated
+    results = [_shaped(own, shape) for own in run_composite(tracer, step, operands or given, size)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def evaluate_traced(expression: Expression, out: object, device: object, stream: object) -> Any:
+    tracer = _tracer_of([expression], out, device, stream)
+    return tracer.stored(_adopted(tracer, expression, OPERAND))

@@ -1,0 +1,61 @@
+"""Finds the label of each element, for groups that came as offsets or as the bins of values."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpureduce._autodiff.step import Step
+from gpureduce._autodiff.tracer import Tracer, code_of, is_float
+from gpureduce._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from gpureduce._core import TYPE_NAMES
+from gpureduce._map.promotion import RANGES
+
+
+def _places(tracer: Tracer, ordered: Any, values: Any) -> Any:
+    """Return the position of the last of ``ordered`` that is not above each value, or -1."""
+    return tracer.framework.xp.searchsorted(ordered, values, side="right") - 1
+
+
+def _least_above(edge: Any, code: int, or_equal: bool) -> Any:
+    """Return the least number of a type beyond an edge. Python compares numbers exactly."""
+    if not is_float(code):
+        held = RANGES[code]
+        edge = min(max(edge, held[0] - 1), held[-1])
+        return max(min(math.ceil(edge) if or_equal else math.floor(edge) + 1, held[-1]), held[0])
+    with np.errstate(over="ignore"):
+        near = np.array(edge, TYPE_NAMES[code])[()]
+    is_beyond = float(near) >= edge if or_equal else float(near) > edge
+    return near if is_beyond else np.nextafter(near, near.dtype.type("inf"))
+
+
+def labels_of_bins(tracer: Tracer, step: Step, values: Any) -> Any:
+    own = code_of(values)
+    wide = own if own == FLOAT64 else FLOAT32 if is_float(own) else INT64
+    code = tracer.framework.held_code(wide)
+    *firsts, last = step.edges
+    starts = [*(_least_above(edge, code, True) for edge in firsts), _least_above(last, code, False)]
+    ordered = tracer.framework.adopt(np.array(starts, TYPE_NAMES[code]), tracer.like)
+    return _places(tracer, ordered, tracer.framework.detach(tracer.stored(values, code)))
+
+
+def labels_of_entries(tracer: Tracer, offsets: Any, entries: Any) -> Any:
+    """A group whose offsets leave the range is empty."""
+    offsets = tracer.stored(offsets, tracer.framework.held_code(INT64))
+    labels = _places(tracer, offsets, tracer.framework.arange(entries, tracer.like))
+    is_valid = tracer.take((offsets[:-1] >= 0) & (offsets[1:] <= entries), labels)
+    return tracer.framework.xp.where(is_valid, labels, -1)
+
+
+def labels_of_positions(tracer: Tracer, offsets: Any, indices: Any) -> Any:
+    """Undo the sort of a `Groups`. Entries beyond its last offset hold anything."""
+    labels = labels_of_entries(tracer, offsets, indices.shape[0])
+    placing = Step("group_max", code_of(labels), (-1,), fill=-1)
+    return tracer.run(placing, indices.shape[0], x=labels, y=indices, where=labels >= 0)
+
+
+def unless_overlapping(tracer: Tracer, offsets: Any, terms: Any) -> Any:
+    """Offsets that decrease give an entry several labels, so the derivative is then NaN."""
+    falls = tracer.run(Step("any", BOOL, (-1,)), x=tracer.map(np.less, offsets[1:], offsets[:-1]))
+    factor = tracer.map(lambda wrong: np.where(wrong, np.float32("nan"), np.float32(1)), falls)
+    return tracer.stored(tracer.map(np.multiply, terms, factor), code_of(terms))

@@ -1,0 +1,128 @@
+"""Hands steps to a framework. Whatever is built from these can itself be transformed."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from gpureduce._autodiff.step import (
+    Framework,
+    Number,
+    Operands,
+    Step,
+    arrays_of,
+    expression_of,
+    flatten,
+    shape_of,
+)
+from gpureduce._base.dtypes import BOOL, FLOAT16, FLOAT64, type_code
+from gpureduce._core import TYPE_NAMES
+from gpureduce._map.expression import Expression
+from gpureduce._map.mapping import map
+from gpureduce._map.operands import Shape
+from gpureduce._map.program import SOURCE, nodes_of, pack
+from gpureduce._map.trace import TooLargeError
+
+
+@cache
+def _code_of_type(dtype: object) -> int:
+    return type_code(dtype, "an array")
+
+
+def code_of(operand: Any) -> int:
+    if isinstance(operand, Expression):
+        return operand._code
+    return _code_of_type(operand.dtype)
+
+
+def is_float(code: int) -> bool:
+    return FLOAT16 <= code <= FLOAT64
+
+
+def viewed(operand: Any, view: Callable[[Any], Any]) -> Any:
+    """Apply ``view`` to each of an operand's arrays."""
+    if isinstance(operand, Expression):
+        return operand._over(view(array) for array in operand._arrays)
+    return operand if isinstance(operand, Number) else view(operand)
+
+
+def with_ndim(operand: Any, ndim: int) -> Any:
+    def padded(a: Any) -> Any:
+        return a if a.ndim == ndim else a.reshape((1,) * (ndim - a.ndim) + tuple(a.shape))
+
+    return viewed(operand, padded)
+
+
+class Tracer(NamedTuple):
+    framework: Framework
+    like: Any  # an array on the device of the results
+
+    def run_all(self, step: Step, operands: Operands, size: Any = 0) -> Sequence[Any]:
+        spanning = [own for role, own in operands.items() if not step.is_vector(role)]
+        ndim = max(array.ndim for own in spanning for array in arrays_of(own))
+        ready = {
+            role: own if step.is_vector(role) else self._pruned(with_ndim(own, ndim))
+            for role, own in operands.items()
+        }
+        if (held := self.framework.held_code(step.code)) != step.code:
+            # A sum of one element is a copy, and checks that the narrower integer holds it.
+            name = "sum" if step.name == "evaluate" and held < FLOAT16 else step.name
+            step = step._replace(name=name, code=held, checks=True)
+        return self.framework.run(*flatten(step, ready), size)
+
+    def run(self, step: Step, size: Any = 0, **operands: Any) -> Any:
+        """An operand that is None is left out."""
+        return self.run_all(step, {k: v for k, v in operands.items() if v is not None}, size)[0]
+
+    def blank(self, shape: Shape, code: int = BOOL) -> Any:
+        """Return an array that is needed only for its shape."""
+        return self.framework.filled(shape, 0, code, self.like)
+
+    def _pruned(self, operand: Any) -> Any:
+        """Drop the arrays that a formula does not read, which a compiler would have to make."""
+        if not isinstance(operand, Expression):
+            return operand
+        nodes = list(nodes_of(operand._program))
+        read = sorted({node.a for node in nodes if node.operator == SOURCE})
+        if len(read) == len(operand._arrays):
+            return operand
+        arrays, shape = [operand._arrays[number] for number in read], shape_of(operand)
+        covered = shape_of(*arrays) if arrays else (1,) * len(shape)
+        if not arrays or covered != shape:
+            lacking = (n if own == 1 else 1 for n, own in zip(shape, covered, strict=True))
+            arrays.append(self.blank(tuple(lacking)))
+        renumbered = (n._replace(a=read.index(n.a)) if n.operator == SOURCE else n for n in nodes)
+        return expression_of(b"".join(pack(*n) for n in renumbered), operand._operations, arrays)
+
+    def stored(self, operand: Any, code: int | None = None) -> Any:
+        """Return an operand as an array, of its own type or another."""
+        if code is not None and code != code_of(operand):
+            operand = self.map(lambda x: x.astype(TYPE_NAMES[code]), operand)
+        if not isinstance(operand, Expression):
+            return operand
+        return self.run(Step("evaluate", operand._code), x=operand)
+
+    def map(self, function: Callable[..., Any], *operands: Any) -> Expression:
+        """As `gpureduce.map`, but it stores the operands if one formula cannot hold them all."""
+        try:
+            return map(function, *operands)
+        except TooLargeError:
+            return map(function, *(self.stored(own) for own in operands))
+
+    def spanning(self, operand: Any, shape: Shape) -> Any:
+        """Broadcast an operand, in such a way that the sum in its gradient is ours."""
+        if shape_of(operand) == tuple(shape):
+            return operand
+        if isinstance(operand, Expression):
+            return self.map(lambda x, _: x, operand, self.blank(shape))
+        if is_float(code_of(operand)):
+            return self.run(Step("broadcast", code_of(operand)), x=operand, y=self.blank(shape))
+        return self.framework.xp.broadcast_to(operand, shape)
+
+    def spanning_terms(self, operand: Any, shape: Shape) -> Any:
+        """The same for a reduction's input, which a compiler then need not store."""
+        if shape_of(operand) == tuple(shape):
+            return operand
+        return self.map(lambda x, _: x, operand, self.blank(shape))
+
+    def take(self, array: Any, labels: Any, axis: int = -1) -> Any:
+        return self.run(Step("take", code_of(array), (axis,)), x=array, y=labels)

@@ -1,0 +1,56 @@
+"""The types and checks of arguments that the public reductions share."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, cast
+
+from gpureduce import _core
+
+Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+Strategy: TypeAlias = Literal["auto", "atomic", "thread", "shared", "tree"]
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+_MOST_GROUPS = 2**40
+
+REDUCTIONS: set[object] = set()
+TWINNED: list[Any] = []
+
+
+def twinned(function: _Function) -> _Function:
+    """Give `torch.compile` something else to read, at no cost to a plain call."""
+    name = function.__qualname__
+
+    def twin(*arguments: Any, **options: Any) -> Any:
+        from gpureduce._integrations.torch.dynamo import call
+
+        return call(name, arguments, options)
+
+    vars(function)["_torchdynamo_inline"] = twin
+    TWINNED.append(function)
+    return function
+
+
+def reduction(function: _Function) -> _Function:
+    """Mark a function as one that `explain` can describe."""
+    REDUCTIONS.add(function)
+    return twinned(function)
+
+
+def reduce_from(initial: object, name: str, a: object, *rest: Any) -> Any:
+    """Calls with no initial element pass none, since an argument by name takes time."""
+    options: dict[str, Any] = {"initial": initial}
+    return _core.reduce(_core.OPERATIONS[name], a, None, *rest, **options)
+
+
+def as_size(given: Any, name: str) -> int:
+    """Return a number of groups, or raise."""
+    if type(given) is not int and type(given).__name__ == "SymInt":  # a length in PyTorch's graph
+        return cast(int, given)
+    if not hasattr(given, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {given!r}")
+    size = operator.index(given)
+    if size < 0:
+        raise ValueError(f"{name} must not be negative, and is {size}")
+    if size > _MOST_GROUPS:
+        raise MemoryError(f"{name} asks for {size} groups, which no memory holds")
+    return size

@@ -1,0 +1,1 @@
+"""Data that comes in chunks. Each leaves exact states, which are merged and rounded once."""

@@ -1,0 +1,1 @@
+"""What gpureduce.torch, gpureduce.jax and gpureduce.numba need from each of those libraries."""

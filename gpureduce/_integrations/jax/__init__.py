@@ -1,0 +1,1 @@
+"""gpureduce as a primitive of JAX."""

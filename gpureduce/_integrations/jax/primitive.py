@@ -1,0 +1,159 @@
+"""Registers gpureduce's primitive with JAX, and its handlers with XLA."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from gpureduce import _core
+from gpureduce._arrays.adapter import require_version
+from gpureduce._autodiff.batches import run_batch
+from gpureduce._autodiff.derivatives import is_differentiable, pull_back, push_forward
+from gpureduce._autodiff.step import (
+    Step,
+    from_text,
+    shape_of_results,
+    to_text,
+    unflatten,
+    with_length,
+)
+from gpureduce._autodiff.tracer import code_of, is_float
+from gpureduce._base.dtypes import numpy_dtype, type_code
+from gpureduce._integrations.jax.words import words_of
+from gpureduce._map.operands import Shape
+
+require_version("gpureduce under a JAX transform", "JAX", jax.__version__, "0.10.2")
+
+_TARGET = "gpureduce_step"
+_primitive = Primitive(_TARGET)
+_primitive.multiple_results = True
+
+
+class _Jax:
+    """The `Framework` of gpureduce._autodiff.step."""
+
+    xp = jnp
+    length = int
+    detach = staticmethod(jax.lax.stop_gradient)
+    complex = staticmethod(jax.lax.complex)
+
+    def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+        # Under shard_map, the results vary over each mesh axis that any operand varies over.
+        each = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+        lacking = [tuple(frozenset().union(*each) - own) for own in each]
+        alike = [
+            jax.lax.pcast(array, axes, to="varying") if axes else array
+            for array, axes in zip(arrays, lacking, strict=True)
+        ]
+        results: Sequence[Any] = _primitive.bind(*alike, text=to_text(step), size=size)
+        return results
+
+    def owns(self, given: object) -> bool:
+        return isinstance(given, jax.Array | jax.core.Tracer)
+
+    def adopt(self, array: Any, like: Any) -> Any:
+        """A step's types have no sharding. JAX gives the gradient of a gathered array its own."""
+        held = jnp.asarray(array)
+        sharding = jax.typeof(held).sharding
+        return jax.reshard(held, sharding.update(spec=jax.P())) if any(sharding.spec) else held
+
+    def held_code(self, code: int) -> int:
+        return type_code(jax.dtypes.canonicalize_dtype(numpy_dtype(code)), "the result")
+
+    def filled(self, shape: Shape, value: Any, code: int, like: Any) -> Any:
+        return jnp.full(shape, value, numpy_dtype(self.held_code(code)))
+
+    def arange(self, length: Any, like: Any) -> Any:
+        return jnp.arange(length)
+
+    def can_wait(self, arrays: Sequence[Any]) -> bool:
+        return False
+
+    def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
+        results: Sequence[Any] = jax.lax.map(function, list(arrays))
+        return results
+
+
+FRAMEWORK = _Jax()
+
+
+def _describe(*arrays: Any, text: str, size: int) -> list[Any]:
+    step = from_text(text)
+    shape = shape_of_results(step, arrays, size)
+    like = arrays[0]
+    whole = like.sharding.update(spec=jax.P())
+    made = like.update(shape=shape, dtype=numpy_dtype(step.code), weak_type=False, sharding=whole)
+    return [made] * step.results
+
+
+def _take(array: Any, labels: Any, axis: int) -> Any:
+    length, labels = array.shape[axis], labels.astype(int)
+    if length == 0:
+        return jnp.zeros(with_length(array.shape, (axis,), len(labels)), array.dtype)
+    return jnp.take(array, jnp.where(labels < 0, length, labels), axis, mode="fill", fill_value=0)
+
+
+def _lowered(*arrays: Any, text: str, size: int) -> Sequence[Any]:
+    step = from_text(text)
+    if step.name == "take":
+        return [_take(arrays[0], arrays[1], step.axes[0])]
+    if step.name == "broadcast":
+        return [jnp.broadcast_to(arrays[0], shape_of_results(step, arrays, size))]
+    x_code = step.code if step.initial is None else code_of(unflatten(step, arrays)["x"])
+    call = jax.ffi.ffi_call(_TARGET, _describe(*map(jax.typeof, arrays), text=text, size=size))
+    results: Sequence[Any] = call(*arrays, operation=step.name, words=words_of(step, size, x_code))
+    return results
+
+
+def _jvp(arrays: Any, tangents: Any, *, text: str, size: int) -> tuple[Any, Any]:
+    step, results = from_text(text), _primitive.bind(*arrays, text=text, size=size)
+    given = [
+        own if type(own) is not ad.Zero and is_float(code_of(array)) else None
+        for array, own in zip(arrays, tangents, strict=True)
+    ]
+    found = [None] * step.results
+    if is_differentiable(step):
+        found = push_forward(
+            FRAMEWORK, step, [jnp.asarray(a) for a in arrays], size, results, given
+        )
+    pairs = zip(found, results, strict=True)
+    return results, [ad.Zero(jax.typeof(r).to_tangent_aval()) if t is None else t for t, r in pairs]
+
+
+def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
+    """The step is linear in the arrays that are unknown, so any values serve for them."""
+    step, wanted = from_text(text), [ad.is_undefined_primal(array) for array in arrays]
+    known = [
+        ad.instantiate_zeros(ad.Zero(array.aval)) if is_unknown else jnp.asarray(array)
+        for array, is_unknown in zip(arrays, wanted, strict=True)
+    ]
+    given = [None if type(own) is ad.Zero else jnp.asarray(own) for own in gradients]
+    return pull_back(FRAMEWORK, step, known, size, [None] * step.results, given, wanted)
+
+
+def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
+    held = [FRAMEWORK.adopt(array, None) for array in arrays]
+    results, axis = run_batch(FRAMEWORK, from_text(text), held, size, axes)
+    # vmap expects the batch to leave with the sharding that it came with.
+    given = (
+        jax.typeof(a).sharding.spec[at]
+        for a, at in zip(arrays, axes, strict=True)
+        if at is not None
+    )
+    if (mesh_axis := next(filter(None, given), None)) is not None:
+        spec = jax.P(*[None] * axis, mesh_axis)
+        results = [jax.reshard(own, jax.typeof(own).sharding.update(spec=spec)) for own in results]
+    return results, [axis] * len(results)
+
+
+for _platform, _handler in _core.xla_handlers().items():
+    jax.ffi.register_ffi_target(_TARGET, _handler, _platform)
+_primitive.def_abstract_eval(_describe)
+_primitive.def_impl(jax.jit(_lowered, static_argnames=("text", "size")))
+mlir.register_lowering(_primitive, mlir.lower_fun(_lowered))
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _batch

@@ -1,0 +1,53 @@
+"""Writes a step as the words that csrc/xla/handlers.c reads."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpureduce._autodiff.step import ROLES, Step
+from gpureduce._core import TYPE_NAMES, XLA_WORDS_TAG
+from gpureduce._map.promotion import number_bits
+
+_ABSENT, _ARRAY, _NUMBER, _TERMS = range(4)
+
+
+def _list(values: Any, dtype: str) -> list[int]:
+    return [len(values), *np.array(values, dtype).view(np.int64).tolist()]
+
+
+def _number(value: float | None, name: str, code: int) -> list[int]:
+    return _list([] if value is None else [number_bits(value, name, code)], "uint64")
+
+
+def _operand(count: int, *rest: Any) -> list[int]:
+    if count == 0:
+        return [_NUMBER, rest[0], *_list(rest[1:], "uint64")]
+    if not rest:
+        return [_ARRAY]
+    return [_TERMS, count, *_list(np.frombuffer(bytes.fromhex(rest[0]), np.int64), "int64")]
+
+
+def words_of(step: Step, size: int, x_code: int) -> NDArray[np.int64]:
+    part = TYPE_NAMES[step.code].replace("complex64", "float32").replace("complex128", "float64")
+    code = TYPE_NAMES.index(part)
+    words = [
+        XLA_WORDS_TAG,
+        step.checks,
+        step.in_percent,
+        *_list(step.axes, "int64"),
+        *_list([step.ddof], "float64"),
+        *_number(step.fill, "fill", code),
+        *_number(step.initial, "initial", code if step.action == "sum" else x_code),
+        *_list(step.fractions or (), "float64"),
+        size,
+        step.raises,
+        step.density,
+        step.weighs_entries and "indices" in step.roles,
+        TYPE_NAMES.index(step.edge_type),
+        *_list(step.edges, step.edge_type),
+    ]
+    layout = {role: rest for role, *rest in step.layout}
+    for role in ROLES:
+        words += _operand(*layout[role]) if role in layout else [_ABSENT]
+    return np.array(words, np.int64)

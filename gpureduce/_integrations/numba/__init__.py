@@ -1,0 +1,1 @@
+"""The exact atomic add, for Numba's compilers and its simulator."""

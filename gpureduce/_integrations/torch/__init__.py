@@ -1,0 +1,1 @@
+"""gpureduce as an operator of PyTorch."""

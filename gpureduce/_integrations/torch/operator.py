@@ -1,0 +1,215 @@
+"""Registers gpureduce's operator with PyTorch, with its derivatives and its rule for batches."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from gpureduce import _core
+from gpureduce._arrays.adapters.torch import DTYPES, is_traced, length_of, unwatched
+from gpureduce._autodiff.batches import run_batch
+from gpureduce._autodiff.derivatives import is_differentiable, pull_back, push_forward, reads_values
+from gpureduce._autodiff.slopes import WITHOUT_RESULT
+from gpureduce._autodiff.step import Step, from_text, shape_of_results, to_text
+from gpureduce._integrations.torch.execution import execute
+from gpureduce._map.operands import Shape
+
+# A compiled program runs the second operator outside its CUDA graphs.
+_OPERATORS = {"step": (), "waiting_step": getattr(torch.Tag, "cudagraph_unsafe", ())}
+
+
+def _take(array: Any, labels: Any, axis: int) -> Any:
+    """PyTorch's own gather knows no stray labels, and is slow on short rows."""
+    wide = labels if labels.dtype is torch.int32 else labels.long()
+    return _core.take(array.contiguous(), wide, axis + array.ndim)
+
+
+def _execute(step: Step, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
+    if step.name == "broadcast":
+        return (arrays[0].new_empty(shape_of_results(step, arrays, size)).copy_(arrays[0]),)
+    with unwatched():
+        if step.name == "take":
+            return (_take(arrays[0], arrays[1], step.axes[0]),)
+        return execute(step, arrays, size)
+
+
+class _Torch:
+    """The `Framework` of gpureduce._autodiff.step."""
+
+    xp = torch
+    length = staticmethod(length_of)
+    detach = staticmethod(torch.Tensor.detach)
+    complex = staticmethod(torch.complex)
+
+    def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+        results: Sequence[Any]
+        if not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
+            results = _Transformed.apply(to_text(step), size, *arrays)
+        elif torch.is_grad_enabled() and any(array.requires_grad for array in arrays):
+            results = _Recorded.apply(step, size, *arrays)
+        elif step.name == "broadcast":
+            results = [arrays[0].expand(shape_of_results(step, arrays, size))]
+        else:
+            results = _execute(step, arrays, size)
+        return results
+
+    def owns(self, given: object) -> bool:
+        return isinstance(given, torch.Tensor)
+
+    def adopt(self, array: Any, like: Any) -> Any:
+        return (array if self.owns(array) else torch.from_numpy(array)).to(like.device)
+
+    def held_code(self, code: int) -> int:
+        return code
+
+    def filled(self, shape: Shape, value: Any, code: int, like: Any) -> Any:
+        return torch.full((), value, dtype=DTYPES[code], device=like.device).expand(shape)
+
+    def arange(self, length: Any, like: Any) -> Any:
+        return torch.arange(length, device=like.device)
+
+    def can_wait(self, arrays: Sequence[Any]) -> bool:
+        return not any(map(is_traced, arrays))
+
+    def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
+        members = zip(*(array.unbind() for array in arrays), strict=True)
+        return [torch.stack(own) for own in zip(*map(function, members), strict=True)]
+
+
+FRAMEWORK = _Torch()
+
+
+def _save(ctx: Any, step: Step, size: Any, arrays: Sequence[Any], results: Sequence[Any]) -> None:
+    """Keep only what the derivative reads, so that the rest may be freed or written to."""
+    ctx.step, ctx.size = step, size
+    ctx.first = arrays[0].shape, arrays[0].dtype, arrays[0].device
+    ctx.set_materialize_grads(False)
+    if not is_differentiable(step):
+        ctx.mark_non_differentiable(*results)
+        return
+    first = arrays[0] if reads_values(step, [array.requires_grad for array in arrays]) else None
+    kept = [None if step.action in WITHOUT_RESULT else result for result in results]
+    ctx.save_for_backward(first, *arrays[1:], *kept)
+
+
+def _saved(ctx: Any) -> tuple[_Torch, Step, list[Any], Any, list[Any]]:
+    first, *rest = ctx.saved_tensors
+    if first is None:
+        shape, dtype, device = ctx.first
+        first = torch.zeros((), dtype=dtype, device=device).expand(shape)
+    count = ctx.step.results
+    return FRAMEWORK, ctx.step, [first, *rest[:-count]], ctx.size, rest[-count:]
+
+
+def _batch(text: str, size: Any, arrays: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
+    return run_batch(FRAMEWORK, from_text(text), arrays, size, axes)
+
+
+def _is_sparse(given: Any) -> bool:
+    return given is not None and given.layout is not torch.strided
+
+
+def _derived(derive: Callable[[Any], list[Any]], given: Sequence[Any]) -> list[Any]:
+    """Apply a derivative to the gradients or the tangents, in whichever form they arrive."""
+    # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
+    batches = [
+        own for own in given if own is not None and torch._C._functorch.is_legacy_batchedtensor(own)
+    ]
+    if not batches:
+        return derive([own.to_dense() if _is_sparse(own) else own for own in given])
+    remove, add = torch._remove_batch_dim, torch._add_batch_dim
+    level = max(n for n in range(1, 64) if n == 1 or len(remove(batches[0], n, 0, 0)))
+    count = len(remove(batches[0], level, 0, 0))
+    plain = [None if own is None else remove(own, level, count, 0) for own in given]
+    each = [
+        _derived(derive, [None if own is None else own[i] for own in plain]) for i in range(count)
+    ]
+    found = zip(*each, strict=True)
+    return [None if own[0] is None else add(torch.stack(own), 0, level) for own in found]
+
+
+def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
+    if not is_differentiable(ctx.step):
+        return [None] * len(wanted)
+    return _derived(partial(pull_back, *_saved(ctx), wanted=wanted), gradients)
+
+
+class _Recorded(torch.autograd.Function):  # type: ignore[misc]
+    """This serves plain autograd, and is far quicker to apply than the next."""
+
+    @staticmethod
+    def forward(ctx: Any, step: Step, size: int, *arrays: Any) -> tuple[Any, ...]:
+        results = _execute(step, arrays, size)
+        _save(ctx, step, size, arrays, results)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        return None, None, *_pull_back(ctx, gradients, ctx.needs_input_grad[2:])
+
+
+class _Transformed(torch.autograd.Function):  # type: ignore[misc]
+    """Wraps the operator, whose own derivative serves neither forward mode nor `torch.func`."""
+
+    backward = staticmethod(_Recorded.backward)
+
+    @staticmethod
+    def forward(text: str, size: Any, *arrays: Any) -> tuple[Any, ...]:
+        step, ours = from_text(text), torch.ops.gpureduce
+        if FRAMEWORK.can_wait(arrays):
+            return _execute(step, arrays, size)
+        return tuple((ours.waiting_step if step.waits else ours.step)(list(arrays), text, size))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        text, size, *arrays = inputs
+        _save(ctx, from_text(text), size, arrays, output)
+        ctx.save_for_forward(*arrays, *output)
+
+    @staticmethod
+    def jvp(ctx: Any, _text: None, _size: None, *tangents: Any) -> tuple[Any, ...]:
+        if not is_differentiable(ctx.step):
+            return tuple(None for _ in range(ctx.step.results))
+        saved = _saved(ctx)
+        pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
+        return tuple(torch.zeros_like(result) if own is None else own for own, result in pairs)
+
+    @staticmethod
+    def vmap(_info: Any, axes: Any, text: str, size: Any, *arrays: Any) -> tuple[Any, Any]:
+        results, axis = _batch(text, size, arrays, axes[2:])
+        return tuple(results), (axis,) * len(results)
+
+
+def _fake(arrays: list[Any], text: str, size: Any) -> list[Any]:
+    step = from_text(text)
+    shape = shape_of_results(step, arrays, size)
+    return [arrays[0].new_empty(shape, dtype=DTYPES[step.code]) for _ in range(step.results)]
+
+
+def _batch_operator(_info: Any, axes: Any, arrays: list[Any], text: str, size: Any) -> Any:
+    results, axis = _batch(text, size, arrays, axes[0])
+    return list(results), [axis] * len(results)
+
+
+def _backward_of_operator(ctx: Any, gradients: list[Any]) -> tuple[Any, ...]:
+    return _pull_back(ctx, gradients, ctx.needs_input_grad[0]), None, None
+
+
+def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
+    arrays, text, size = inputs
+    _save(ctx, from_text(text), size, arrays, output)
+
+
+def _run_operator(arrays: list[Any], text: str, size: int) -> list[Any]:
+    return list(_execute(from_text(text), arrays, size))
+
+
+for _short, _tags in _OPERATORS.items():
+    _name = f"gpureduce::{_short}"
+    torch.library.define(_name, "(Tensor[] arrays, str step, SymInt size) -> Tensor[]", tags=_tags)
+    torch.library.impl(_name, "default", _run_operator)
+    torch.library.register_fake(_name, _fake)
+    torch.library.register_vmap(_name, _batch_operator)
+    # An exported program holds the operator without its wrapper.
+    torch.library.register_autograd(_name, _backward_of_operator, setup_context=_save_for_operator)

@@ -1,0 +1,33 @@
+"""gpureduce's Expression. The extension reads each of its arrays through that array's library."""
+
+from gpureduce._arrays.adapter import COMPUTED, AxisIndex, Library, library_for
+from gpureduce._map.expression import Expression
+
+
+def export(expression: Expression, _name: str, _stream: int) -> object:
+    return COMPUTED, expression._program, expression._arrays
+
+
+def axis_indexes(expression: Expression) -> list[AxisIndex]:
+    return list(expression._indexes)
+
+
+def unit(expression: Expression, _name: str) -> object:
+    return expression._unit
+
+
+def watcher(expression: Expression) -> str | None:
+    for array in expression._arrays:
+        if (own := library_for(type(array)).watcher) and (name := own(array)):
+            return name
+    return None
+
+
+ARRAY_TYPES = Expression
+LIBRARY = Library(
+    export,
+    indexes=axis_indexes,
+    is_annotated=lambda terms: terms._unit is not None or bool(terms._indexes),
+    unit=unit,
+    watcher=watcher,
+)

@@ -1,0 +1,176 @@
+"""Restates a call on arrays that mean more than their numbers, as a call on plain ones.
+
+A quantity has a unit, the NaNs of pandas and xarray are missing, and xarray's axes have names.
+"""
+
+import copy
+import importlib
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpureduce import _core
+from gpureduce._arrays.adapter import (
+    Annotated,
+    AxisIndex,
+    as_frame,
+    indexes_of,
+    is_from,
+    is_lazy,
+    is_on_gpu,
+    library_for,
+    unit_of,
+    unwrapped,
+)
+from gpureduce._arrays.masks import as_numpy
+from gpureduce._arrays.units import quantity, require_same, units_of_results
+from gpureduce._base.explaining import unexplained
+from gpureduce._base.operations import run_operation, traits_of
+from gpureduce._map.expression import OPERAND, Expression
+from gpureduce._map.operands import describe
+from gpureduce._rewrites.call import Call
+
+
+def _nan_masked(array: Any, name: str) -> Any:
+    """Return an array with a mask over its NaNs, or None if it has none."""
+    array = as_numpy(array, name)
+    values = array.data if isinstance(array, np.ma.MaskedArray) else array
+    if values.dtype.kind in "biumM":
+        return None
+    parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
+    with unexplained():
+        if not any(run_operation("count_neq", part, part) for part in parts):
+            return None
+    if is_on_gpu(values):
+        raise TypeError(f"{name} has a NaN in a Dask chunk on a GPU, which cannot be masked there")
+    return np.ma.MaskedArray(values, np.ma.getmask(array) | (values != values))
+
+
+def _nan_masked_chunk(name: str, chunk: Any) -> Any:
+    masked = _nan_masked(chunk, name)
+    return chunk if masked is None else quantity(masked, unit_of(chunk, name))
+
+
+def _has_missing_nans(operand: object) -> bool:
+    library = library_for(type(operand))
+    return library.nan_is_missing and bool(library.is_annotated and library.is_annotated(operand))
+
+
+def without_nan(operand: Any, name: str) -> Any:
+    """Return a pandas or xarray object with its NaNs masked, and any other operand as it is."""
+    if not _has_missing_nans(operand):
+        return operand
+    array, missing = unwrapped(operand), None
+    if (frame := as_frame(operand, name)) is not None:
+        array, frame.masks_nan = frame, True
+    elif is_lazy(array):
+        if array.dtype.kind in "biumM":
+            return operand
+        array = array.map_blocks(partial(_nan_masked_chunk, name), meta=array._meta)
+    elif is_on_gpu(array):
+        missing = None if array.dtype.kind in "biu" else array != array
+    elif (array := _nan_masked(operand, name)) is None:
+        return operand
+    return Annotated(array, indexes_of(operand), unit_of(operand, name), missing)
+
+
+def without_unit(operand: Any, name: str) -> Any:
+    """Return the magnitudes of a quantity, with its labels and its mask."""
+    if unit_of(operand, name) is None:
+        return operand
+    if isinstance(operand, Expression):
+        bare = copy.copy(operand)
+        bare._arrays, bare._unit = tuple(without_unit(a, OPERAND) for a in operand._arrays), None
+        return bare
+    array, missing = unwrapped(operand), None
+    if isinstance(operand, Annotated):
+        array, missing = operand.array, operand.missing
+    if is_lazy(array):
+        array = array.map_blocks(as_numpy, name, meta=as_numpy(array._meta, name))
+    return Annotated(array, indexes_of(operand), None, missing)
+
+
+def _names_of(operand: object) -> list[object] | None:
+    names = [index.name for index in indexes_of(operand)]
+    return names if names and None not in names else None
+
+
+def _placed_by_name(weights: Any, own: list[object], names: list[object]) -> Any:
+    """Give the weights, whose last axes are called ``own``, the axes that are called ``names``."""
+    if isinstance(weights, Expression):
+        placed = weights._over(_placed_by_name(array, own, names) for array in weights._arrays)
+        known = dict(zip(own, weights._indexes, strict=True))
+        placed._indexes = [known.get(name, AxisIndex(name, None)) for name in names]
+        placed._unit = weights._unit
+        return placed
+    if not is_from(weights, "xarray"):
+        dims = own[len(own) - len(describe(weights, "weights")[0]) :]
+        weights = importlib.import_module("xarray").DataArray(weights, dims=dims)
+    if not hasattr(weights, "expand_dims"):  # a Variable, which has no labels to keep
+        return weights.set_dims(names)
+    return weights.expand_dims([name for name in names if name not in weights.dims]).transpose(
+        *names
+    )
+
+
+def _matched(weights: object, names: list[object] | None, to: str) -> object:
+    own = _names_of(weights)
+    if names is None or own is None or own == names:
+        return weights
+    if not set(own) <= set(names):
+        raise ValueError(f"weights has the dimensions {tuple(own)}, and {to} only {tuple(names)}")
+    return _placed_by_name(weights, own, names)
+
+
+def _with_weights_by_name(call: Call) -> Call:
+    if traits_of(call.operation).is_weighted_by_y:
+        return call._replace(y=_matched(call.y, _names_of(call.x), "a"))
+    weights = call.options.get("weights")
+    if _names_of(weights) is None or call.options["groups"].weighs_entries:
+        return call
+    names = _names_of(call.y)
+    if names is None and (whole := _names_of(call.x)) and type(call.axis) is int:
+        names = whole[call.axis :][: len(describe(call.y, "labels")[0])]
+    return call._replace(options=call.options | {"weights": _matched(weights, names, "labels")})
+
+
+def _without_nans(call: Call) -> Call:
+    traits, options = traits_of(call.operation), dict(call.options)
+    if traits.compares_x_with_y and traits.name != "count_neq":  # which count no NaN anyway
+        return call
+    if _has_missing_nans(call.x) and not call.skips_nan:
+        skipping = _core.OPERATIONS.get(f"nan{traits.name}")
+        call = (
+            call._replace(operation=skipping)
+            if skipping
+            else call._replace(x=without_nan(call.x, "x"))
+        )
+    if "weights" in options:
+        options["weights"] = without_nan(options["weights"], "weights")
+    # Labels are integers, and a histogram counts no NaN.
+    return call._replace(
+        y=call.y if "groups" in options else without_nan(call.y, "y"), options=options
+    )
+
+
+def reduce_annotated(call: Call) -> Any:
+    options = call.options
+    second = options.get("weights") if "groups" in options else call.y
+    units = units_of_results(call.operation, unit_of(call.x, "x"), unit_of(second, "y"))
+    if (of_out := unit_of(call.out, "out")) is not None:
+        is_count = units[0] is None and unit_of(call.x, "x") is not None
+        require_same("the result", "dimensionless" if is_count else units[0], "out", of_out)
+    for name in ("initial", "fill"):
+        if (unit := unit_of(options.get(name), name)) is not None:
+            require_same("the result", units[0], name, unit)
+            options = options | {name: as_numpy(options[name], name)}
+    call = _without_nans(_with_weights_by_name(call._replace(options=options | {"as_plain": True})))
+    found = _core.reduce(*call[:-1], **call.options)
+    if call.out is not None:
+        return found
+    return (
+        tuple(map(quantity, found, units))
+        if isinstance(found, tuple)
+        else quantity(found, units[0])
+    )

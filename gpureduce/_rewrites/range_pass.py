@@ -1,0 +1,125 @@
+"""What the host must learn about an array before a grouped reduction can be sized."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpureduce import _core
+from gpureduce._arrays.adapter import TRACED, as_frame, exported, framework_of, is_lazy, unwrapped
+from gpureduce._arrays.masks import mask_of, missing_in
+from gpureduce._base.dtypes import BFLOAT16, numpy_dtype, type_code
+from gpureduce._base.explaining import is_explaining, note
+from gpureduce._base.operations import run_operation
+from gpureduce._map.expression import Expression
+from gpureduce._rewrites.call import only_where
+
+
+def as_lazy(array: object) -> Any:
+    """Return the Dask array that this is or wraps, or None."""
+    if isinstance(array, Expression):
+        return array._magnitudes() if array._is_lazy() else None
+    inner = array if type(array) is np.ndarray else unwrapped(array)
+    return inner if is_lazy(inner) else None
+
+
+def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Return the shape of any array, and a type of NumPy's own that holds its elements."""
+    if (lazy := as_lazy(array)) is not None:
+        shape, code = lazy.shape, type_code(lazy.dtype, name)
+    elif type(array) is not np.ndarray and (frame := as_frame(array, name)) is not None:
+        shape, code = frame.shape, type_code(frame.dtype, name)
+    else:
+        shape, code = _core.describe(array, name)
+    return shape, np.dtype(np.float32) if code == BFLOAT16 else numpy_dtype(code)
+
+
+def on_host(array: object, name: str) -> NDArray[Any]:
+    """Return a copy of a small array, wherever it lives, without its mask."""
+    if as_lazy(array) is not None:
+        raise ValueError(f"{name} is a Dask array, and is needed now; compute it first")
+    if framework_of(array) and (export := exported(array, name)[1])[0] == TRACED:
+        raise TypeError(export[1])
+    copy = np.empty(*describe(array, name))
+    _core.copy_into(copy, array)
+    return copy
+
+
+def unmasked_on_host(array: object, name: str) -> NDArray[Any]:
+    """As `on_host`, for an array of which no element can be left out."""
+    copy = on_host(array, name)
+    if copy.dtype.kind == "c":
+        raise TypeError(f"{name} has type {copy.dtype}, and must be real")
+    if missing_in(array, name) is not None:
+        raise ValueError(f"{name} has a masked or null element, and needs all of its values")
+    return copy
+
+
+def where_weighted(array: object, name: str, weights: object, where: object) -> object:
+    """Return ``where``, without the elements of ``array`` whose weight is masked."""
+    if weights is None or is_explaining():
+        return where
+    if (lazy := as_lazy(weights)) is not None:
+        if mask_of(lazy._meta) is not None:
+            raise _needs_size("the mask of weights")
+        return where
+    missing = missing_in(weights, "weights")
+    # A lazy `where`, and shapes that differ, are refused by the calls that follow.
+    if missing is None or as_lazy(where) is not None or missing.shape != describe(array, name)[0]:
+        return where
+    return only_where(where, np.logical_not, missing)
+
+
+def _needs_size(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is not computed yet, so the result's size must be given: size= for groups, "
+        "minlength= for bincount, and the edges or range= for histogram"
+    )
+
+
+def ends(array: object, name: str, where: object, device: Any, stream: object) -> NDArray[Any]:
+    """Return the least and the greatest element, or nothing if there is none or within explain."""
+    if as_lazy(array) is not None or as_lazy(where) is not None:
+        raise _needs_size(name)
+    shape, dtype = describe(array, name)
+    if math.prod(shape) == 0:
+        return np.empty(0, dtype)
+    note(f"survey: a first pass, described next, finds the least and greatest of {name}")
+    # Without the check, integers with no element give the greatest and then the least of all.
+    arguments = (array, None, where, None, None, None, False, device, stream)
+    both = _core.reduce(_core.OPERATIONS["minmax"], *arguments, checks=False)
+    if both is None:
+        return np.empty(0, dtype)
+    found = np.array([on_host(end, name) for end in both])
+    if np.isnan(found[0]):
+        kept = run_operation(
+            "count_neq",
+            array,
+            np.nan,
+            out=np.zeros((), int),
+            where=where,
+            device=device,
+            stream=stream,
+        )
+        return found if kept else found[:0]
+    return found if found[0] <= found[1] else found[:0]
+
+
+def label_range(
+    labels: object, name: str, where: object, device: Any, stream: object
+) -> tuple[int, int]:
+    """Return the least and the greatest label; 0 and -1 if there is none."""
+    shape, dtype = describe(labels, name)
+    if dtype.kind not in "biu" and math.prod(shape) > 0:
+        raise TypeError(f"{name} must be integers, not {dtype}")
+    found = ends(labels, name, where, device, stream)
+    return (int(found[0]), int(found[1])) if found.size else (0, -1)
+
+
+def explanation_ends(option: str) -> bool:
+    """Whether `explain` must stop after a survey, as the rest depends on what that would find."""
+    note(
+        f"reduction: it depends on what the survey finds; give {option} to see it, and save a pass"
+    )
+    return is_explaining()
