@@ -10,6 +10,7 @@ _Kind: TypeAlias = tuple[int, int, int]
 
 OPERATIONS: dict[str, int]
 OPERATORS: dict[str, int]
+OPERAND_COUNTS: tuple[int, ...]  # by the number of the operator
 TYPE_NAMES: tuple[str, ...]
 XLA_WORDS_TAG: int
 

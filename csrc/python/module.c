@@ -56,6 +56,14 @@ static PyObject *operator_numbers(void) {
 #undef FORMAT
 }
 
+static PyObject *operand_counts(void) {
+#define FORMAT(name, count) "i"
+#define ITEM(name, count) , count
+    return Py_BuildValue("(" GR_OPERATOR_TABLE(FORMAT) ")" GR_OPERATOR_TABLE(ITEM));
+#undef ITEM
+#undef FORMAT
+}
+
 static bool fill(PyObject *module) {
     gr_py.libraries = PyDict_New();
     gr_py.cuda_error = PyErr_NewExceptionWithDoc(
@@ -67,6 +75,7 @@ static bool fill(PyObject *module) {
            add(module, "OPERATIONS", operation_numbers()) &&
            add(module, "XLA_WORDS_TAG", PyLong_FromLong(GR_XLA_WORDS_TAG)) &&
            add(module, "OPERATORS", operator_numbers()) &&
+           add(module, "OPERAND_COUNTS", operand_counts()) &&
            add(module, "TYPE_NAMES", gr_tuple_of_names(gr_dtype_names, GR_DTYPES));
 #undef INTERN
 }

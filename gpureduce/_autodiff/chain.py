@@ -49,9 +49,12 @@ def _slope_of_term(a: Any, top: Any) -> Any:
 
 
 # An operator has a rule for each operand. It multiplies d by the partial derivative, given the
-# operands, and so serves in both directions. Operators that are not here are flat. A rule computes
+# operands, and so serves in both directions. None stands for a derivative of zero. A rule computes
 # the operator's value again, since that may have been rounded to 16 bits.
-_RULES: dict[str, tuple[Rule | None, ...]] = {
+RULES: dict[str, tuple[Rule | None, ...]] = {
+    **dict.fromkeys(["source", "constant"], ()),
+    **dict.fromkeys(["sign", "floor", "ceil", "trunc", "rint"], (None,)),
+    "floor_divide": (None, None),
     "cast": (lambda d, a: d,),
     "add": (lambda d, a, b: d, lambda d, a, b: d),
     "subtract": (lambda d, a, b: d, lambda d, a, b: -d),
@@ -127,8 +130,12 @@ class _Formula:
         for index, node in enumerate(self.nodes):
             if node.operator == SOURCE and node.a in varying:
                 reached.add(index)
-            for at, rule in zip(node.operands, _RULES.get(node.name, ()), strict=False):
-                if rule and at in reached and is_float(node.code):
+            if not is_float(node.code):
+                continue
+            if node.name not in RULES:
+                raise NotImplementedError(f"{node.name} has no row in the RULES of {__name__}")
+            for at, rule in zip(node.operands, RULES[node.name], strict=True):
+                if rule and at in reached:
                     reached.add(index)
                     yield index, at, rule
 

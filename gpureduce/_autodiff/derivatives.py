@@ -13,13 +13,17 @@ from gpureduce._autodiff.slopes import LINEAR, MOVES, SLOPES, Site
 from gpureduce._autodiff.step import Framework, Step, arrays_of, shape_of, unflatten, with_length
 from gpureduce._autodiff.tracer import Tracer, code_of, is_float
 from gpureduce._base.dtypes import FLOAT32
+from gpureduce._base.operations import traits_of
+from gpureduce._core import OPERATIONS
 from gpureduce._map.operands import broadcast
 
 _PAIRS = {"minmax": ("min", "max"), "mean_var": ("mean", "var")}
 
 
 def is_differentiable(step: Step) -> bool:
-    return is_float(step.code) and (step.action in SLOPES or step.name in _PAIRS)
+    """Counts and positions have no derivative, even as floats."""
+    traits = None if step.name in MOVES else traits_of(OPERATIONS[step.name])
+    return is_float(step.code) and not (traits and (traits.counts or traits.gives_positions))
 
 
 def reads_values(step: Step, varying: Sequence[bool]) -> bool:
@@ -111,6 +115,8 @@ class _Labelled:
 
 
 def _times_slope(site: Site, role: str, terms: Any) -> Any:
+    if site.step.action not in SLOPES:
+        raise NotImplementedError(f"{site.step.name} has no row in gpureduce._autodiff.slopes")
     slope = SLOPES[site.step.action](site, role)
     return site.tracer.map(widened(slope[0]), terms, *slope[1:]) if slope else terms
 

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpureduce._core import OPERATORS
+from gpureduce._core import OPERAND_COUNTS, OPERATORS
 
 MOST_ARRAYS = 12
 MOST_OPERATIONS = 128
@@ -16,9 +16,6 @@ _LAYOUT = struct.Struct("=BBHHHQ")
 pack = _LAYOUT.pack
 
 _NAMES = {number: name for name, number in OPERATORS.items()}
-_UNARY = """cast negative absolute square sign invert sqrt floor ceil trunc rint
-    exp expm1 log log1p sin cos tanh"""
-_OPERAND_COUNTS = {"source": 0, "constant": 0, "where": 3} | dict.fromkeys(_UNARY.split(), 1)
 
 
 class Node(NamedTuple):
@@ -38,7 +35,7 @@ class Node(NamedTuple):
     @property
     def operands(self) -> tuple[int, ...]:
         """The indexes of the earlier nodes that it reads."""
-        return (self.a, self.b, self.c)[: _OPERAND_COUNTS.get(self.name, 2)]
+        return (self.a, self.b, self.c)[: OPERAND_COUNTS[self.operator]]
 
 
 def nodes_of(program: bytes) -> Iterator[Node]:
