@@ -137,4 +137,8 @@ __all__ = [
     "vecdot",
 ]
 
+# Help, tracebacks and pickles then name nothing private, which is free to move.
+for _name in set(__all__) - {"__version__"}:
+    globals()[_name].__module__ = __name__
+
 _core.set_hooks(_dispatch)

@@ -107,8 +107,6 @@ class Accumulator:
         skipna: Leave out NaNs.
     """
 
-    __module__ = "gpureduce"  # so that a pickle names nothing private
-
     def __init__(
         self,
         axis: Axis = None,

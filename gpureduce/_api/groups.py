@@ -73,7 +73,6 @@ class Groups:
         stream: As for `sum`.
     """
 
-    __module__ = "gpureduce"
     __slots__ = ("_grouping", "_labels", "_reach", "_shape", "_stream")
     _grouping: Grouping
     _labels: object  # if they are not sorted, or have an index that values must agree with

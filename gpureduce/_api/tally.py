@@ -101,7 +101,6 @@ class Tally:
         device: "cpu", "cuda" or "cuda:N". By default the current GPU if one is usable.
     """
 
-    __module__ = "gpureduce"
     __slots__ = ("__weakref__", "_cells")
 
     def __init__(

@@ -24,7 +24,6 @@ class Expression:
     It goes wherever an input array goes, another `map` included. It has no arithmetic.
     """
 
-    __module__ = "gpureduce"
     __slots__ = ("_arrays", "_code", "_indexes", "_operations", "_program", "_shape", "_unit")
     _program: bytes
     _operations: int  # a bit for each node that ends an operation as the user wrote it

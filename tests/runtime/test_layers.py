@@ -1,8 +1,11 @@
-"""The C sources keep to the layers of docs/architecture.md."""
+"""The C and Python sources keep to the layers of docs/architecture.md."""
 
+import ast
 import re
 from graphlib import TopologicalSorter
 from pathlib import Path
+
+import gpureduce
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
@@ -60,3 +63,60 @@ def test_few_files_name_an_accumulator():
     naming = re.compile(rf"\b({'|'.join(names)})\b")
     outside = [path for path in SOURCES if "acc" not in path.parts and naming.search(SOURCES[path])]
     assert 0 < len(outside) <= 5, outside
+
+
+PYTHON_LAYERS = [
+    "_core",
+    "_base",
+    "_arrays",
+    "_map",
+    "_rewrites",
+    "_chunked",
+    "_autodiff",
+    "_api",
+    "_integrations",
+    "_dispatch",
+]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "gpureduce").rglob("*.py")
+}
+# Dynamo reads a stub in the place of each function, and only then may PyTorch be imported.
+DYNAMO_STUB = ("gpureduce._base.arguments", "gpureduce._integrations.torch.dynamo")
+
+
+def imports(module):
+    """Return our modules that one imports, at its top or inside a function."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            found.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            inner = (f"{node.module}.{alias.name}" for alias in node.names)
+            found.update(n if n in MODULES or n.endswith("._core") else node.module for n in inner)
+    return {
+        name for name in found if name.startswith("gpureduce") and (module, name) != DYNAMO_STUB
+    }
+
+
+def python_layer(module):
+    """What lies beside the folders is what users import, and is above them all."""
+    top = (*module.split("."), "")[1]
+    return PYTHON_LAYERS.index(top) if top in PYTHON_LAYERS else len(PYTHON_LAYERS)
+
+
+def test_a_python_layer_imports_only_those_below_it():
+    edges = [(module, used) for module in MODULES for used in imports(module)]
+    assert not [edge for edge in edges if python_layer(edge[1]) > python_layer(edge[0])]
+    folders = {path.parent.name for path in ROOT.glob("gpureduce/*/__init__.py")}
+    assert folders == set(PYTHON_LAYERS[1:-1])
+
+
+def test_no_circle_between_python_modules():
+    uses = {module: imports(module) for module in MODULES}
+    assert len(list(TopologicalSorter(uses).static_order())) > 100
+
+
+def test_public_names_report_the_package_as_their_module():
+    names = set(gpureduce.__all__) - {"__version__"}
+    assert {getattr(gpureduce, name).__module__ for name in names} == {"gpureduce"}
