@@ -3,9 +3,11 @@
 docs/install.md lists the variables that steer it.
 """
 
+import itertools
 import json
 import os
 import platform
+import re
 import shlex
 import subprocess
 import sys
@@ -71,28 +73,33 @@ class Step(NamedTuple):
         except OSError:
             return False
 
-    def run(self) -> str:
-        if not self.is_current():
-            # One write, so that the lines of two threads do not mix.
-            print(f"compiling {self.source} -> {self.target.name}\n", end="", flush=True)
-            self.target.parent.mkdir(parents=True, exist_ok=True)
-            rule = ["-MMD", "-MF", str(self.target.with_suffix(".d"))]
-            subprocess.run([*self.command, *rule, self.source, "-o", self.target], check=True)
-            self.target.with_suffix(".command").write_text(shlex.join(self.command))
-        return str(self.target)
+    def run(self) -> None:
+        self.target.parent.mkdir(parents=True, exist_ok=True)
+        rule = ["-MMD", "-MF", str(self.target.with_suffix(".d"))]
+        subprocess.run([*self.command, *rule, self.source, "-o", self.target], check=True)
+        self.target.with_suffix(".command").write_text(shlex.join(self.command))
 
 
 def run_all(images: list[Step], objects: list[Step]) -> list[str]:
     """Run the steps on all processors, and return the objects. The slow kernel images go first."""
+    stale_images = [step for step in images if not step.is_current()]
+    stale_objects = [
+        step for step in objects if (stale_images and step.also_needs) or not step.is_current()
+    ]
+    total, started = len(stale_images) + len(stale_objects), itertools.count(1)
+
+    def run(step: Step) -> None:
+        for image in compiling if step.also_needs else []:
+            image.result()
+        # One write, so that the lines of two threads do not mix.
+        line = f"[{next(started)}/{total}] compiling {step.source} -> {step.target.name}\n"
+        print(line, end="", flush=True)
+        step.run()
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        compiling = [pool.submit(step.run) for step in images]
-
-        def run_object(step: Step) -> str:
-            for image in compiling if step.also_needs else []:
-                image.result()
-            return step.run()
-
-        return list(pool.map(run_object, objects))
+        compiling = [pool.submit(run, step) for step in stale_images]
+        list(pool.map(run, stale_objects))
+    return [str(step.target) for step in objects]
 
 
 def jump_tables(toolkit: Toolkit, source: Path) -> list[str]:
@@ -133,6 +140,12 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         # forward-compatible driver library, as containers do.
         if shortfall := driver_shortfall(toolkit.version[0]):
             print(f"gpureduce: warning: {shortfall}", flush=True)
+        if len(targets := re.findall(r"code=(sm_\d+)", shlex.join(command))) > 1:
+            print(
+                f"gpureduce: building for {', '.join(targets)}, each of which takes minutes; "
+                "to build for fewer, set GPUREDUCE_CUDA_ARCH, as in GPUREDUCE_CUDA_ARCH=90",
+                flush=True,
+            )
         command += shlex.split(os.environ.get("NVCCFLAGS", ""))
         kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
