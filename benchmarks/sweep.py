@@ -145,7 +145,10 @@ def measure(job: Job, device: str) -> dict[str, Any]:
     array = _pool(job.dtype, job.data, device)[: math.prod(job.shape)].reshape(job.shape)
     axis = job.axes if len(job.axes) > 1 else job.axes[0]
     arrays = [array] * (2 if job.function == "vecdot" else 1)
-    ours: Call = partial(getattr(gpureduce, job.function), *arrays, axis=axis)
+    # Sums of timestamps overflow, so they are asked to wrap around, as the peer's do.
+    wraps = job.data == "timestamps" and job.function in ("sum", "vecdot")
+    options = {"dtype": "int64"} if wraps else {}
+    ours: Call = partial(getattr(gpureduce, job.function), *arrays, axis=axis, **options)
     exact_outputs = partial(gpureduce._core.exact_outputs, -1 if device == "cpu" else 0)
     before = exact_outputs()
     _check(job, ours())

@@ -9,6 +9,7 @@ import adders
 import bank
 import gpureduce as gr
 from oracle import assert_same_bits
+from places import outcome
 
 KINDS = [
     *("row_packs", "row_elements", "column_packs", "column_elements", "short"),
@@ -62,6 +63,21 @@ def check_walks():
         check(gr.vecdot, small, small, index=index, axis=axis)
         check(gr.count_nonzero, small, index=index, axis=axis)
     check(gr.sum, bank.make(bank.ordinary, (600_000, 2), np.dtype("float32")), axis=1)
+
+
+def check_integer_results():
+    large = bank.make(bank.ordinary, (3000, 5), np.dtype("int64"))
+    kept = bank.masks(large.shape)[0]
+    for array, axis in itertools.product([large, large >> 44], [0, 1]):
+        for function, arrays, options in [
+            (gr.sum, [array], {}),
+            (gr.cumsum, [array], {}),
+            (gr.vecdot, [array, array], {}),
+            (gr.max, [array], {"where": kept}),
+        ]:
+            given = options | {"axis": axis}
+            found = outcome(function, *map(gr.to_device, arrays), **given)
+            assert_same_bits(found, outcome(function, *arrays, device="cpu", **given))
 
 
 def check_small_gpu():
@@ -206,6 +222,7 @@ if __name__ == "__main__":
     gr._core.plan_as_large(True)
     for run in (
         check_walks,
+        check_integer_results,
         check_strategies,
         check_groups,
         check_segments,
