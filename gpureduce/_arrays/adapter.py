@@ -175,7 +175,7 @@ def indexes_of(given: object) -> list[AxisIndex]:
 
 def unit_of(given: object, name: str) -> Any:
     """Return the unit of a quantity, or of those inside ``given``, or None."""
-    unit = library_for(type(given)).unit
+    unit = None if given is None else library_for(type(given)).unit
     return unit(given, name) if unit else None
 
 

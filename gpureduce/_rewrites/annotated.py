@@ -25,11 +25,13 @@ from gpureduce._arrays.adapter import (
 )
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
-from gpureduce._base.explaining import unexplained
+from gpureduce._base.explaining import is_explaining, unexplained
 from gpureduce._base.operations import run_operation, traits_of
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.operands import describe
 from gpureduce._rewrites.call import Call
+
+_SUMS = ("sum", "mean", "sum_columns", "mean_vector")
 
 
 def _nan_masked(array: Any, name: str) -> Any:
@@ -154,6 +156,18 @@ def _without_nans(call: Call) -> Call:
     )
 
 
+def _result_if_no_nan(call: Call) -> Any:
+    """Try a plain sum first, which on a CPU is three times as fast. Any NaN would show in it."""
+    traits, array = traits_of(call.operation), unwrapped(call.x)
+    is_alone = call.y is None and call.where is True and call.out is None
+    if not (is_alone and traits.name in _SUMS and _has_missing_nans(call.x)):
+        return None
+    if is_lazy(array) or is_on_gpu(array) or is_explaining():
+        return None
+    found = _core.reduce(*call[:-1], **call.options)
+    return None if np.isnan(found).any() else found
+
+
 def reduce_annotated(call: Call) -> Any:
     options = call.options
     second = options.get("weights") if "groups" in options else call.y
@@ -165,8 +179,10 @@ def reduce_annotated(call: Call) -> Any:
         if (unit := unit_of(options.get(name), name)) is not None:
             require_same("the result", units[0], name, unit)
             options = options | {name: as_numpy(options[name], name)}
-    call = _without_nans(_with_weights_by_name(call._replace(options=options | {"as_plain": True})))
-    found = _core.reduce(*call[:-1], **call.options)
+    call = _with_weights_by_name(call._replace(options=options | {"as_plain": True}))
+    if (found := _result_if_no_nan(call)) is None:
+        call = _without_nans(call)
+        found = _core.reduce(*call[:-1], **call.options)
     if call.out is not None:
         return found
     return (
