@@ -52,8 +52,12 @@ static void add(gr_lanes *lanes, const gr_tile *tile) {
                                                    [GR_INT64] = measure_int64,
                                                    [GR_UINT64] = measure_uint64};
     by_type[tile->x_type](lanes, tile);
-    if (tile->recipe->overflow)
-        measure[tile->x_type](lanes, tile);
+    if (!tile->recipe->overflow)
+        return;
+    // The tile is in the cache by now, so its second reading needs no prefetches.
+    gr_tile cached = *tile;
+    cached.x_ahead = cached.y_ahead = 0;
+    measure[tile->x_type](lanes, &cached);
 }
 
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
