@@ -27,7 +27,7 @@ _MOST_DIMENSIONS = 64
 
 def get_include() -> str:
     """Return the folder that has ``gpureduce/tally.h``, for a compiler's ``-I``."""
-    return str(Path(__file__).parent / "include")
+    return str(Path(__file__).parents[1] / "include")
 
 
 class _Cells(NamedTuple):
