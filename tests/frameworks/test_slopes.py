@@ -64,7 +64,7 @@ def test_a_zero_that_arrives_contributes_zero(derivative, call, values, expected
 
 
 def _masked_squares(w, xp):
-    terms = gr.map(lambda x, w: (x * w) ** 2, np.float32([1, 2, 4]), w)
+    terms = gr.map(np.square, xp.concatenate([w, 2 * w, 4 * w]))
     return gr.mean(terms, where=np.array([True, True, False]))
 
 
