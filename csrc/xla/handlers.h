@@ -1,4 +1,4 @@
-// XLA calls these from compiled code, with no Python in between. gpureduce/jax.py registers them.
+// XLA calls these from compiled code, with no Python in between. gpureduce.jax registers them.
 #ifndef GR_XLA_HANDLERS_H
 #define GR_XLA_HANDLERS_H
 
