@@ -59,7 +59,8 @@ void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, i
     self.loops = loops;
     self.sources = terms->sources;
     self.chunk.program = program;
-    self.chunk.words = gr_moves_elements(job) ? program->words : program->words_to_reduce;
+    self.chunk.words =
+        gr_tasks[job->task].moves_elements ? program->words : program->words_to_reduce;
     self.chunk.spare = space->spare_terms;
     self.chunk.buffers = space->terms;
     self.chunk.buffer_bytes =

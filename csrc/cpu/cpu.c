@@ -1,4 +1,4 @@
-// The CPU back end cuts each slab into tasks, and shares those among threads.
+// The CPU back end cuts each slab into pieces, and shares those among threads.
 #include "cpu/cpu.h"
 
 #include <stdlib.h>
@@ -25,7 +25,7 @@
 enum {
     // With no more threads than this, their tiles and partials stay within 256 MiB of scratch.
     MOST_BUSY_THREADS = 64,
-    MOST_TASK_OUTPUTS = 1 << 18,
+    MOST_PIECE_OUTPUTS = 1 << 18,
 };
 
 // These are fitted to `python -m benchmarks.plans cpu` on one thread of a 2 GHz Xeon.
@@ -54,7 +54,7 @@ static int threads_for(const gr_job *job) {
         // A word of a program takes about as long as reading a byte.
         element_bytes += job->operand[input].size + (terms ? terms->program->words : 0);
     }
-    const bool only_writes = job->task == GR_FILL || job->task == GR_WRITE_EDGES;
+    const bool only_writes = gr_tasks[job->task].only_writes;
     int64_t per_thread =
         GR_BYTES_PER_THREAD / (only_writes ? job->operand[GR_OUT].size : element_bytes);
     if (job->task == GR_REDUCE && elements >= per_thread)
@@ -62,12 +62,12 @@ static int threads_for(const gr_job *job) {
     return (int)gr_max(1, gr_min(gr_min(job->threads, MOST_BUSY_THREADS), elements / per_thread));
 }
 
-static void cut_into_tasks(const gr_job *job, int threads, gr_cut *cut) {
+static void cut_into_pieces(const gr_job *job, int threads, gr_cut *cut) {
     int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
     int64_t share =
         threads > 1 ? gr_ceil_div(elements, (int64_t)threads * GR_TASKS_PER_THREAD) : elements;
     gr_limits limits = {.elements = gr_min(share, GR_MOST_TASK_ELEMENTS),
-                        .outputs = MOST_TASK_OUTPUTS};
+                        .outputs = MOST_PIECE_OUTPUTS};
     gr_cut_job(job, &limits, cut);
 }
 
@@ -94,39 +94,61 @@ static void finalize_states(const gr_job *job) {
     }
 }
 
-static bool run_task(void *context, int64_t index, int worker, gr_error *error) {
+static void move_elements(gr_job *job, const gr_reader *reader) {
+    if (job->operand[GR_VALUES].terms)
+        gr_store_terms(job, reader->loops, reader->space);
+    else
+        gr_move_on_host(job);
+}
+
+// Each task has one of these. All but `share` run one thread's piece of a slab.
+static const struct {
+    void (*walk)(gr_job *piece, const gr_reader *reader, const gr_walk_options *options);
+    void (*read)(gr_job *piece, const gr_reader *reader);
+    void (*run)(const gr_job *piece); // a task that comes cut is one piece
+    bool (*share)(gr_cpu_backend *cpu, const gr_job *job, gr_error *error);
+} tasks[GR_TASKS] = {
+    [GR_REDUCE] = {.walk = gr_walk},
+    [GR_ADD_TO_STATES] = {.walk = gr_walk},
+    [GR_ROUND_STATES] = {.run = finalize_states},
+    [GR_MERGE_STATES] = {.run = finalize_states},
+    [GR_ROUND_JOINED] = {.run = finalize_states},
+    [GR_COPY] = {.read = move_elements},
+    [GR_CAST] = {.read = move_elements},
+    [GR_FILL] = {.read = move_elements},
+    [GR_WRITE_EDGES] = {.run = gr_write_spaced_edges},
+    [GR_ADD_TO_GROUPS] = {.read = gr_add_to_groups},
+    [GR_CARRY_GROUPS] = {.run = gr_finalize_groups},
+    [GR_ROUND_GROUPS] = {.run = gr_finalize_groups},
+    [GR_SCAN_COUNTS] = {.run = gr_scan_counts},
+    [GR_REDUCE_SEGMENTS] = {.share = gr_share_segments},
+    [GR_TAKE] = {.run = gr_take_on_cpu},
+    [GR_ROUND_TALLY] = {.run = gr_read_tally},
+    [GR_MERGE_TALLY] = {.run = gr_read_tally},
+    [GR_SUM_PREFIXES] = {.share = gr_share_prefixes},
+    [GR_SELECT] = {.share = gr_share_selection},
+    [GR_COUNT_KEYS] = {.share = gr_share_selection},
+    [GR_NARROW_SEARCHES] = {.run = gr_narrow_searches},
+};
+
+static bool run_piece(void *context, int64_t index, int worker, gr_error *error) {
     const shared_slab *slab = context;
     if (!gr_may_continue(slab->job, worker, error))
         return false;
-    GR_SLAB(task, slab->job, &slab->cut, index);
-    task.operand[GR_OUT].data += index % slab->cut.parts * slab->totals_bytes;
+    GR_SLAB(piece, slab->job, &slab->cut, index);
+    piece.operand[GR_OUT].data += index % slab->cut.parts * slab->totals_bytes;
     if (slab->tables && worker > 0)
-        task.operand[GR_OUT].data =
-            (char *)slab->tables[worker] + (task.operand[GR_OUT].data - (char *)slab->tables[0]);
+        piece.operand[GR_OUT].data =
+            (char *)slab->tables[worker] + (piece.operand[GR_OUT].data - (char *)slab->tables[0]);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
     const gr_reader reader = {gr_load_array, slab->cpu->loops, slab->cpu->spaces[worker]};
-    switch (task.task) {
-    case GR_COPY:
-    case GR_CAST:
-    case GR_FILL:
-        if (task.operand[GR_VALUES].terms)
-            gr_store_terms(&task, reader.loops, reader.space);
-        else
-            gr_move_on_host(&task);
-        break;
-    case GR_ROUND_STATES:
-    case GR_ROUND_JOINED:
-    case GR_MERGE_STATES: finalize_states(&task); break;
-    case GR_ADD_TO_GROUPS: gr_add_to_groups(&task, &reader); break;
-    case GR_TAKE: gr_take_on_cpu(&task); break;
-    case GR_WRITE_EDGES: gr_write_spaced_edges(&task); break;
-    case GR_ROUND_TALLY:
-    case GR_MERGE_TALLY: gr_read_tally(&task); break;
-    case GR_CARRY_GROUPS:
-    case GR_ROUND_GROUPS: gr_finalize_groups(&task); break;
-    default: gr_walk(&task, &reader, &slab->options);
-    }
+    if (tasks[piece.task].walk)
+        tasks[piece.task].walk(&piece, &reader, &slab->options);
+    else if (tasks[piece.task].read)
+        tasks[piece.task].read(&piece, &reader);
+    else
+        tasks[piece.task].run(&piece);
     gr_restore_float_mode(&callers);
     return true;
 }
@@ -150,8 +172,8 @@ static bool round_merged_totals(const gr_job *job, const gr_total *totals, int64
     return true;
 }
 
-// Tasks that share outputs leave totals to be merged. If those prove nothing, the slab is done
-// again through states, where each task gives the exact pass only what it could not sum exactly.
+// Pieces that share outputs leave totals to be merged. If those prove nothing, the slab is done
+// again through states, where each piece gives the exact pass only what it could not sum exactly.
 static bool reduce_shared_outputs(gr_cpu_backend *cpu, shared_slab *slab, int threads,
                                   gr_error *error) {
     const gr_job *job = slab->job;
@@ -163,7 +185,7 @@ static bool reduce_shared_outputs(gr_cpu_backend *cpu, shared_slab *slab, int th
         return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for the threads' partial sums");
     to_totals.operand[GR_OUT].data = (char *)totals;
     slab->job = &to_totals;
-    bool ok = gr_parallel_for(slab->cut.slabs, threads, run_task, slab, error);
+    bool ok = gr_parallel_for(slab->cut.slabs, threads, run_piece, slab, error);
     slab->job = job;
 
     gr_float_mode callers;
@@ -189,7 +211,7 @@ static bool add_to_shared_groups(shared_slab *slab, int threads, gr_error *error
            (tables[copies] = gr_allocate_table(words * (int64_t)sizeof(int64_t), true)))
         copies++;
     slab->tables = tables;
-    bool ok = gr_parallel_for(slab->cut.slabs, copies, run_task, slab, error);
+    bool ok = gr_parallel_for(slab->cut.slabs, copies, run_piece, slab, error);
     slab->tables = NULL;
     for (int i = 1; i < copies; i++) {
         gr_merge_tables(groups, tables[0], tables[i], words);
@@ -210,12 +232,12 @@ static bool run_slab(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     slab.totals_bytes = 0;
     slab.tables = NULL;
     int threads = threads_for(job);
-    cut_into_tasks(job, threads, &slab.cut);
+    cut_into_pieces(job, threads, &slab.cut);
     if (slab.cut.parts > 1 && job->task == GR_REDUCE)
         return reduce_shared_outputs(cpu, &slab, threads, error);
     if (slab.cut.parts > 1 && job->task == GR_ADD_TO_GROUPS && job->groups.table.window > 0)
         return add_to_shared_groups(&slab, threads, error);
-    return gr_parallel_for(slab.cut.slabs, threads, run_task, &slab, error);
+    return gr_parallel_for(slab.cut.slabs, threads, run_piece, &slab, error);
 }
 
 static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
@@ -231,15 +253,12 @@ static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_cpu_backend *cpu = (gr_cpu_backend *)backend;
     if (job->task == GR_ADD_TO_GROUPS && job->groups.table.members)
         return gr_place_members(cpu, job, error);
-    switch (job->task) {
-    case GR_REDUCE_SEGMENTS: return gr_share_segments(cpu, job, error);
-    case GR_SUM_PREFIXES: return gr_share_prefixes(cpu, job, error);
-    case GR_SELECT:
-    case GR_COUNT_KEYS: return gr_share_selection(cpu, job, error);
-    case GR_NARROW_SEARCHES: gr_narrow_searches(job); return true;
-    case GR_SCAN_COUNTS: gr_scan_counts(job); return true;
-    default: return job->report || gr_run_slabs(backend, job, error);
-    }
+    if (!gr_tasks[job->task].comes_cut)
+        return job->report || gr_run_slabs(backend, job, error);
+    if (tasks[job->task].share)
+        return tasks[job->task].share(cpu, job, error);
+    tasks[job->task].run(job);
+    return true;
 }
 
 static bool allocate(gr_backend *backend, int64_t bytes, bool zeros, char **memory,
@@ -261,7 +280,7 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs
     GR_SLAB(slab, job, slabs, 0);
     const int threads = threads_for(&slab);
     gr_cut cut;
-    cut_into_tasks(&slab, threads, &cut);
+    cut_into_pieces(&slab, threads, &cut);
     gr_report_terms(job, NULL);
     gr_report_line(job->report, "kernel: %s loops over %s", cpu->loops->name,
                    gr_walks_rows(&slab) ? "rows" : "columns");

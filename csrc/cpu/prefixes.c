@@ -172,7 +172,7 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     return true;
 }
 
-bool gr_share_prefixes(const gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
+bool gr_share_prefixes(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     if (job->report) {
         gr_report_line(job->report, "kernel: %s loops over %s", cpu->loops->name,
                        gr_walks_rows(job) ? "rows" : "columns");

@@ -218,7 +218,7 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     return ok;
 }
 
-bool gr_share_selection(const gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
+bool gr_share_selection(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     if (job->report) {
         gr_report_line(job->report, "kernel: %s loops over keys", cpu->loops->name);
         return true;

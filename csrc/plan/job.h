@@ -14,38 +14,12 @@
 #include "plan/caller.h"
 #include "plan/chunks.h"
 #include "plan/operand.h"
+#include "plan/tasks.h"
 
 enum {
     GR_MAX_DIMS = 64,
     GR_SPACE_DIMS = GR_MAX_DIMS + 2, // groups, quantiles and the parts of complex numbers add some
 };
-
-typedef enum {
-    GR_REDUCE,        // reduces the inputs to results
-    GR_ADD_TO_STATES, // adds the inputs to the states at GR_OUT
-    GR_ROUND_STATES,  // rounds the states at GR_VALUES to results
-    GR_MERGE_STATES,  // merges the states at GR_VALUES into those at GR_OUT
-    GR_COPY,          // copies the elements of GR_VALUES to GR_OUT
-    GR_CAST,          // the same, converting them to the recipe's result type
-    GR_FILL,          // sets every element of GR_OUT to the job's immediate
-    GR_WRITE_EDGES,   // sets each to the edge of a histogram that GR_POSITIONS numbers
-    GR_SORT_LABELS,   // sorts labels into offsets at GR_OUT, and into the table's `members`
-    GR_GROUP,         // reduces the inputs by group. A driver turns it into the following.
-    GR_ADD_TO_GROUPS, // adds the inputs to the table at GR_OUT
-    GR_CARRY_GROUPS,  // readies the slots at GR_VALUES for more elements
-    GR_ROUND_GROUPS,  // rounds the slots at GR_VALUES to results
-    GR_SCAN_COUNTS, // replaces each count at GR_OUT, a dense vector, by the sum of those before it
-    GR_REDUCE_SEGMENTS, // reduces the members of each group (plan/segments.h)
-    GR_ROUND_TALLY,     // rounds the cells of a tally at GR_VALUES to results
-    GR_MERGE_TALLY,     // adds them to the cells at GR_OUT, atomically
-    GR_ROUND_JOINED,    // rounds the states of complex numbers' parts, at GR_VALUES, to results
-    GR_SUM_PREFIXES,    // writes every running sum of each line (acc/prefix.h)
-    GR_SELECT,          // finds quantiles (acc/quantile.h). Long lines take the following.
-    GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
-    GR_NARROW_SEARCHES, // narrows those at GR_VALUES, and after the last pass writes results
-    GR_ADD_CHUNKS,      // adds many arrays to the state at GR_OUT (plan/chunks.h)
-    GR_TAKE,            // copies the group of GR_VALUES that each label names to GR_OUT, or zeros
-} gr_task;
 
 typedef enum { GR_AUTO, GR_ATOMIC, GR_THREAD, GR_SHARED, GR_TREE, GR_STRATEGIES } gr_strategy;
 
@@ -216,13 +190,7 @@ static inline int gr_second_input(const gr_job *job) {
 }
 
 static inline bool gr_ends_in_states(const gr_job *job) {
-    return job->task == GR_ADD_TO_STATES || job->task == GR_MERGE_STATES ||
-           job->task == GR_ADD_CHUNKS || job->keeps_states;
-}
-
-// Whether the task only moves elements, which it does at any alignment and byte order.
-static inline bool gr_moves_elements(const gr_job *job) {
-    return job->task == GR_COPY || job->task == GR_CAST || job->task == GR_FILL;
+    return gr_tasks[job->task].ends_in_states || job->keeps_states;
 }
 
 // Whether each label of a GR_TAKE job fills a row: neighbours in the result share their label.

@@ -49,10 +49,9 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
         .exact = {.counter =
                       (unsigned long long *)gr_pointer_of(atomic_load(&device->exact_outputs))},
     };
-    if (slab->task == GR_ADD_TO_GROUPS || slab->task == GR_CARRY_GROUPS ||
-        slab->task == GR_ROUND_GROUPS || slab->task == GR_WRITE_EDGES)
+    if (gr_tasks[slab->task].reads_groups)
         args->groups = slab->groups;
-    if (slab->task == GR_ROUND_TALLY || slab->task == GR_MERGE_TALLY)
+    if (gr_tasks[slab->task].reads_tally)
         args->tally = slab->tally;
     describe_space(&slab->kept, &args->slab.kept);
     describe_space(&slab->reduced, &args->slab.reduced);

@@ -11,10 +11,8 @@ enum {
 
 bool gr_launch_chunks(const gr_launcher *self) {
     const gr_job *job = self->slab;
-    const int number =
-        job->recipe.traits.squares ? GR_ADD_CHUNK_SQUARES_KERNEL : GR_ADD_CHUNKS_KERNEL;
     gr_kernel kernel;
-    if (!gr_load_kernel(self->device, number, job, &kernel, self->error))
+    if (!gr_load(self, GR_ADD_CHUNKS_KERNEL, GR_TYPES, &kernel))
         return false;
     gr_chunk_args args = {.count = (uint32_t)job->chunks->count};
     const int size = job->operand[GR_VALUES].size;

@@ -54,7 +54,12 @@ static bool has_plain_batches(const gr_job *slab, const gr_args *args) {
 
 bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config *config,
                          gr_error *error) {
-    if (!gr_load_kernel(device, gr_group_kernel(slab->groups.slot.kind, kernel_type(slab)), slab,
+    static const gr_kernel_id kernels[GR_SLOT_KINDS] = {[GR_SLOT_COUNT] = GR_GROUP_COUNTS_KERNEL,
+                                                        [GR_SLOT_EXTREME] =
+                                                            GR_GROUP_EXTREMES_KERNEL,
+                                                        [GR_SLOT_BINS] = GR_GROUP_BINS_KERNEL,
+                                                        [GR_SLOT_STATE] = GR_GROUP_STATES_KERNEL};
+    if (!gr_load_kernel(device, kernels[slab->groups.slot.kind], kernel_type(slab), slab,
                         &config->kernel, error))
         return false;
     gr_args *args = &config->args;

@@ -3,6 +3,7 @@
 #include "host/kernels.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "host/arguments.h"
 #include "host/terms.h"
@@ -12,11 +13,10 @@
 // clang-format off
 #define IMAGES(X)                                                                                  \
     GR_ACCUMULATOR_TABLE(X)                                                                        \
-    X(_, second_stage, _) X(_, elementwise, _) X(_, strategies, _) X(_, groups, _) \
-    X(_, evaluate, _) X(_, fused_32bit, _) X(_, fused_64bit, _) X(_, exact_terms, _) \
-    X(_, sort, _) X(_, segment_sums, _) X(_, segment_others, _) X(_, segment_stages, _) \
-    X(_, tally, _) X(_, fused_in_float32, _) X(_, prefixes, _) X(_, selection, _) \
-    X(_, chunks, _) X(_, take, _)
+    X(_, second_stage, _) X(_, chunks, _) X(_, evaluate, _) X(_, fused_32bit, _)                   \
+    X(_, fused_64bit, _) X(_, fused_in_float32, _) X(_, exact_terms, _) X(_, groups, _)            \
+    X(_, take, _) X(_, sort, _) X(_, segment_walks, _) X(_, segment_stages, _) X(_, prefixes, _)   \
+    X(_, selection, _) X(_, elementwise, _) X(_, tally, _) X(_, strategies, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
@@ -25,82 +25,43 @@
     extern const char gr_image_##name[] __attribute__((visibility("hidden")));
 #define NUMBER(_, name, ...) IMAGE_##name,
 #define BYTES(_, name, ...) gr_image_##name,
-#define OWN_IMAGE(NAME, name, ...) [NAME] = {IMAGE_##name, #name},
 
 IMAGES(EMBED)
-typedef enum { IMAGES(NUMBER) IMAGE_COUNT } image;
+// IMAGE_accumulator stands for the image of the slab's accumulator.
+typedef enum { IMAGES(NUMBER) IMAGE_COUNT, IMAGE_accumulator } image;
 static const char *const images[IMAGE_COUNT] = {IMAGES(BYTES)};
 
-typedef struct {
-    image home;
+#define ACCUMULATOR_ROW(NAME, name, ...) [NAME] = {#name, IMAGE_##name},
+static const struct {
     const char *name;
-} kernel_name;
+    image home;
+} accumulators[GR_ACCUMULATORS] = {GR_ACCUMULATOR_TABLE(ACCUMULATOR_ROW)};
 
-static const kernel_name fixed_kernels[GR_FIXED_KERNELS] = {
-    [GR_FINALIZE_STATES_KERNEL] = {IMAGE_elementwise, "finalize_states"},
-    [GR_MOVE_KERNEL] = {IMAGE_elementwise, "move"},
-    [GR_TAKE_KERNEL] = {IMAGE_take, "take"},
-    [GR_ROUND_GROUPS_KERNEL] = {IMAGE_groups, "round_groups"},
-    [GR_ROUND_DENSITIES_KERNEL] = {IMAGE_groups, "round_densities"},
-    [GR_CARRY_GROUPS_KERNEL] = {IMAGE_groups, "carry_groups"},
-    [GR_WRITE_EDGES_KERNEL] = {IMAGE_groups, "write_edges"},
-    [GR_ROUND_TALLY_KERNEL] = {IMAGE_tally, "round_tally"},
-    [GR_MERGE_TALLY_KERNEL] = {IMAGE_tally, "merge_tally"},
-    [GR_SUM_COUNTS_KERNEL] = {IMAGE_sort, "sum_counts"},
-    [GR_SCAN_COUNTS_KERNEL] = {IMAGE_sort, "scan_counts"},
-    [GR_PLACE_MEMBERS_KERNEL] = {IMAGE_sort, "place_members"},
-    [GR_SEGMENT_ENDS_KERNEL] = {IMAGE_segment_others, "ends_any_segment_elements"},
-    [GR_ATOMIC_KERNEL] = {IMAGE_strategies, "strategy_atomic"},
-    [GR_THREAD_KERNEL] = {IMAGE_strategies, "strategy_thread"},
-    [GR_SHARED_KERNEL] = {IMAGE_strategies, "strategy_shared"},
-    [GR_TREE_KERNEL] = {IMAGE_strategies, "strategy_tree"},
-    [GR_TREE_OF_BLOCKS_KERNEL] = {IMAGE_strategies, "strategy_tree_of_blocks"},
-    [GR_EVALUATE_32BIT_KERNEL] = {IMAGE_evaluate, "evaluate_32bit"},
-    [GR_EVALUATE_64BIT_KERNEL] = {IMAGE_evaluate, "evaluate_64bit"},
-    [GR_FUSED_32BIT_KERNEL] = {IMAGE_fused_32bit, "fused_32bit"},
-    [GR_FUSED_64BIT_KERNEL] = {IMAGE_fused_64bit, "fused_64bit"},
-    [GR_FUSED_IN_FLOAT32_KERNEL] = {IMAGE_fused_in_float32, "fused_in_float32"},
-    [GR_ADD_CHUNKS_KERNEL] = {IMAGE_chunks, "add_chunks_real_sum"},
-    [GR_ADD_CHUNK_SQUARES_KERNEL] = {IMAGE_chunks, "add_chunks_moments"},
-    [GR_ROUND_JOINED_KERNEL] = {IMAGE_elementwise, "round_joined_states"},
-    [GR_FLOAT32_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_float32"},
-    [GR_FLOAT64_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_float64"},
-    [GR_REAL_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_reals"},
-    [GR_INTEGER_PREFIXES_KERNEL] = {IMAGE_prefixes, "prefixes_integers"},
-    [GR_NARROW_SEARCHES_KERNEL] = {IMAGE_selection, "narrow_searches"},
-    [GR_SELECT_IN_REGISTERS_KERNEL] = {IMAGE_selection, "select_in_registers_32bit"},
-    [GR_SELECT_IN_REGISTERS_KERNEL + 1] = {IMAGE_selection, "select_in_registers_64bit"},
-    [GR_SELECT_IN_BLOCKS_KERNEL] = {IMAGE_selection, "select_in_blocks_32bit"},
-    [GR_SELECT_IN_BLOCKS_KERNEL + 1] = {IMAGE_selection, "select_in_blocks_64bit"},
-    [GR_COUNT_KEYS_KERNEL] = {IMAGE_selection, "count_keys_32bit"},
-    [GR_COUNT_KEYS_KERNEL + 1] = {IMAGE_selection, "count_keys_64bit"},
-};
+// What a kernel keeps in dynamic shared memory, before any temporaries.
+typedef enum {
+    NOTHING,
+    TOTALS, // and in their place the states of the exact pass
+    CACHE_OF_GROUPS,
+    PLACED_LABELS,
+    ROUND_OF_PREFIXES,
+    CELLS_OF_BLOCK,
+    CELLS_OF_SPLIT,
+} shared_use;
 
-static const kernel_name accumulators[GR_ACCUMULATORS] = {GR_ACCUMULATOR_TABLE(OWN_IMAGE)};
+typedef struct {
+    const char *name;
+    image home;
+    shared_use shared;
+    bool per_accumulator; // each accumulator has such a kernel, whose name ends with its own
+    bool per_type;        // the same for the types of elements
+    bool waits;           // for the kernel before it, so it may start before that ends
+    bool interprets;      // a program, whose temporaries need shared memory too
+    bool is_fused;
+} kernel_row;
 
-static const char *const walks[GR_WALKS] = {[GR_ROW_PACKS] = "row_packs",
-                                            [GR_ROW_ELEMENTS] = "row_elements",
-                                            [GR_COLUMN_PACKS] = "column_packs",
-                                            [GR_COLUMN_ELEMENTS] = "column_elements",
-                                            [GR_SHORT] = "short",
-                                            [GR_SEGMENT_PACKS] = "segment_packs",
-                                            [GR_SEGMENT_ELEMENTS] = "segment_elements"};
-
-static const kernel_name stages[GR_STAGES] = {
-    [GR_COMBINE] = {IMAGE_second_stage, "combine"},
-    [GR_EXACT_LISTED] = {IMAGE_second_stage, "exact_listed"},
-    [GR_COMBINE_AND_EXACT] = {IMAGE_second_stage, "combine_and_exact"},
-    [GR_ADD_EXACTLY] = {IMAGE_second_stage, "add_exactly"},
-    [GR_EXACT_LISTED_TERMS] = {IMAGE_exact_terms, "exact_listed_terms"},
-    [GR_COMBINE_AND_EXACT_TERMS] = {IMAGE_exact_terms, "combine_and_exact_terms"},
-    [GR_COMBINE_PARTS] = {IMAGE_segment_stages, "combine_parts"},
-    [GR_EXACT_SEGMENTS] = {IMAGE_segment_stages, "exact_segments"},
-};
-
-static const char *const slots[GR_SLOT_KINDS] = {[GR_SLOT_COUNT] = "counts",
-                                                 [GR_SLOT_EXTREME] = "extremes",
-                                                 [GR_SLOT_BINS] = "bins",
-                                                 [GR_SLOT_STATE] = "states"};
+#define ROW_OF(name, home, ...) {#name, IMAGE_##home, __VA_ARGS__},
+#define KERNEL_ROW(NAME, ...) [GR_##NAME##_KERNEL] = ROW_OF(__VA_ARGS__)
+static const kernel_row rows[GR_KERNEL_ROWS] = {GR_KERNEL_TABLE(KERNEL_ROW)};
 
 // Integers of one width share their kernels.
 static const char *name_of_elements(gr_type type) {
@@ -110,69 +71,22 @@ static const char *name_of_elements(gr_type type) {
                               : widths[gr_type_size(type)];
 }
 
-enum {
-    TYPED_WALKS = (GR_TYPES + 1) * GR_WALKS,
-    // An accumulator has its stages, its usual walks, and its walks in float32.
-    PER_ACCUMULATOR = GR_STAGES + 2 * TYPED_WALKS,
-    GROUP_KERNELS = GR_FIXED_KERNELS + GR_ACCUMULATORS * PER_ACCUMULATOR,
-    KERNELS = GROUP_KERNELS + GR_SLOT_KINDS * (GR_TYPES + 1),
-};
-
-int gr_stage_kernel(gr_accumulator accumulator, gr_stage_kind stage) {
-    return GR_FIXED_KERNELS + (int)accumulator * PER_ACCUMULATOR + (int)stage;
-}
-
-int gr_walk_kernel(gr_accumulator accumulator, gr_type type, gr_walk_kind walk) {
-    return gr_stage_kernel(accumulator, GR_STAGES) + (int)type * GR_WALKS + (int)walk;
-}
-
-int gr_walk_kernel_in_float32(gr_accumulator accumulator, gr_type type, gr_walk_kind walk) {
-    return gr_walk_kernel(accumulator, type, walk) + TYPED_WALKS;
-}
-
-int gr_group_kernel(gr_slot_kind kind, gr_type label_type) {
-    return GROUP_KERNELS + (int)label_type * GR_SLOT_KINDS + (int)kind;
-}
-
-static gr_slot_kind kind_of_group_kernel(int number) {
-    return (gr_slot_kind)((number - GROUP_KERNELS) % GR_SLOT_KINDS);
-}
-
-static image name_kernel(int number, gr_kernel *kernel) {
-    if (number >= GROUP_KERNELS) {
-        int label = (number - GROUP_KERNELS) / GR_SLOT_KINDS;
-        (void)snprintf(kernel->name, sizeof kernel->name, "gr_group_%s_%s",
-                       slots[kind_of_group_kernel(number)],
-                       label == GR_TYPES ? "any" : gr_dtype_names[label]);
-        return IMAGE_groups;
-    }
-    if (number < GR_FIXED_KERNELS) {
-        (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s", fixed_kernels[number].name);
-        return fixed_kernels[number].home;
-    }
-    int accumulator = (number - GR_FIXED_KERNELS) / PER_ACCUMULATOR;
-    int index = (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR;
-    if (index < GR_STAGES) {
-        (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s", stages[index].name,
-                       accumulators[accumulator].name);
-        return stages[index].home;
-    }
-    index -= GR_STAGES;
-    (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s_%s_%s%s",
-                   accumulators[accumulator].name,
-                   name_of_elements((gr_type)(index % TYPED_WALKS / GR_WALKS)),
-                   index >= TYPED_WALKS ? "in_float32_" : "", walks[index % GR_WALKS]);
-    if (index % GR_WALKS < GR_SEGMENT_PACKS)
-        return accumulators[accumulator].home;
-    const gr_traits traits = gr_traits_of((gr_accumulator)accumulator);
-    return traits.encloses && !traits.squares ? IMAGE_segment_sums : IMAGE_segment_others;
+// A first pass that holds the exact pass serves every type (device/walk/kernels.cuh).
+static void name_kernel(const kernel_row *row, const gr_recipe *recipe, gr_type type,
+                        gr_kernel *kernel) {
+    const bool typed =
+        row->per_type && !(row->home == IMAGE_accumulator && recipe->traits.encloses);
+    (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s%s%s%s%s", row->name,
+                   row->per_accumulator ? "_" : "",
+                   row->per_accumulator ? accumulators[recipe->accumulator].name : "",
+                   typed ? "_" : "", typed ? name_of_elements(type) : "");
 }
 
 typedef struct {
     CUmodule modules[IMAGE_COUNT];
-    gr_kernel kernels[KERNELS];
     bool in_use[IMAGE_COUNT]; // some kernel of the module is ready
-    atomic_bool ready[KERNELS];
+    // A kernel that serves several types has an entry for each, as their states differ in size.
+    _Atomic(const gr_kernel *) ready[GR_KERNEL_ROWS][GR_ACCUMULATORS][GR_TYPES + 1];
 } loaded_code;
 
 static loaded_code loaded[GR_MOST_DEVICES];
@@ -202,34 +116,17 @@ static void abandon_module(loaded_code *code, image which) {
     code->in_use[which] = false;
 }
 
-static bool is_evaluation(int number) {
-    return number == GR_EVALUATE_32BIT_KERNEL || number == GR_EVALUATE_64BIT_KERNEL;
-}
-
-static bool walks_segments(int number) {
-    const int index = (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR;
-    return number == GR_SEGMENT_ENDS_KERNEL || index == GR_COMBINE_PARTS ||
-           (index >= GR_STAGES && (index - GR_STAGES) % GR_WALKS >= GR_SEGMENT_PACKS);
-}
-
-static int shared_bytes_of_lines(int number) {
-    if (fixed_kernels[number].home == IMAGE_prefixes)
-        return GR_BLOCK * GR_PREFIX_ITEMS * (number == GR_FLOAT32_PREFIXES_KERNEL ? 4 : 8);
-    return number >= GR_COUNT_KEYS_KERNEL         ? 4 << GR_CELL_BITS_OF_SPLIT
-           : number >= GR_SELECT_IN_BLOCKS_KERNEL ? 4 << GR_CELL_BITS_OF_BLOCK
-                                                  : 0;
-}
-
-// Temporaries come after this much.
-static int shared_bytes(const gr_device *device, int number, const gr_recipe *recipe) {
+static int shared_bytes(const gr_device *device, shared_use use, gr_type type, const gr_job *slab) {
     const bool halved = gr_has_little_shared_memory(device);
-    if (number >= GROUP_KERNELS)
-        return (int)(gr_cache_room(kind_of_group_kernel(number), halved) * sizeof(uint32_t));
-    if (number >= GR_ROUND_JOINED_KERNEL && number < GR_FIXED_KERNELS)
-        return shared_bytes_of_lines(number);
-    if (number == GR_PLACE_MEMBERS_KERNEL)
-        return 3 * (GR_PLACED_LABELS >> halved) * (int)sizeof(uint32_t);
-    return is_evaluation(number) || walks_segments(number) ? 0 : gr_reduction_shared_bytes(recipe);
+    switch (use) {
+    case TOTALS: return gr_reduction_shared_bytes(&slab->recipe);
+    case CACHE_OF_GROUPS: return 4 * (int)gr_cache_room(slab->groups.slot.kind, halved);
+    case PLACED_LABELS: return 4 * 3 * (GR_PLACED_LABELS >> halved);
+    case ROUND_OF_PREFIXES: return GR_BLOCK * GR_PREFIX_ITEMS * (type == GR_FLOAT32 ? 4 : 8);
+    case CELLS_OF_BLOCK: return 4 << GR_CELL_BITS_OF_BLOCK;
+    case CELLS_OF_SPLIT: return 4 << GR_CELL_BITS_OF_SPLIT;
+    default: return 0;
+    }
 }
 
 bool gr_spills_temporaries(const gr_device *device, const gr_job *slab) {
@@ -244,54 +141,56 @@ static bool count_resident_blocks(const gr_device *device, gr_kernel *kernel, gr
     return ok;
 }
 
-static bool waits_by_itself(int number, image home) {
-    return home == IMAGE_second_stage
-               ? (number - GR_FIXED_KERNELS) % PER_ACCUMULATOR != GR_ADD_EXACTLY
-               : home == IMAGE_exact_terms || number == GR_ROUND_GROUPS_KERNEL ||
-                     home == IMAGE_segment_stages || number == GR_SUM_COUNTS_KERNEL ||
-                     number == GR_SCAN_COUNTS_KERNEL || number == GR_PLACE_MEMBERS_KERNEL;
-}
-
-static bool load(const gr_device *device, int number, const gr_recipe *recipe, gr_error *error) {
+// Returns NULL after a failure.
+static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_type type,
+                             const gr_job *slab, gr_error *error) {
     loaded_code *code = &loaded[device->ordinal];
-    gr_kernel *kernel = &code->kernels[number];
-    image home = name_kernel(number, kernel);
-    kernel->shared_bytes = shared_bytes(device, number, recipe);
-    kernel->is_fused = home == IMAGE_fused_32bit || home == IMAGE_fused_64bit ||
-                       home == IMAGE_fused_in_float32 || home == IMAGE_exact_terms;
+    const image home =
+        row->home == IMAGE_accumulator ? accumulators[slab->recipe.accumulator].home : row->home;
+    gr_kernel kernel = {.shared_bytes = shared_bytes(device, row->shared, type, slab),
+                        .is_fused = row->is_fused};
+    name_kernel(row, &slab->recipe, type, &kernel);
     int compiled_for = 0;
     if (!(code->modules[home] || load_module(device, home, &code->modules[home], error)) ||
-        !GR_CU(error, ModuleGetFunction, &kernel->function, code->modules[home], kernel->name) ||
+        !GR_CU(error, ModuleGetFunction, &kernel.function, code->modules[home], kernel.name) ||
         !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
-               kernel->function) ||
-        ((kernel->is_fused || is_evaluation(number)) &&
-         !GR_CU(error, FuncSetAttribute, kernel->function,
+               kernel.function) ||
+        (row->interprets &&
+         !GR_CU(error, FuncSetAttribute, kernel.function,
                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device->most_shared_bytes)) ||
-        !count_resident_blocks(device, kernel, error)) {
+        !count_resident_blocks(device, &kernel, error)) {
         abandon_module(code, home);
-        return false;
+        return NULL;
     }
     code->in_use[home] = true;
-    kernel->can_start_early = compiled_for >= 90;
-    kernel->starts_early = kernel->can_start_early && waits_by_itself(number, home);
-    atomic_store(&code->ready[number], true);
-    return true;
+    kernel.can_start_early = compiled_for >= 90;
+    kernel.starts_early = kernel.can_start_early && row->waits;
+    gr_kernel *kept = malloc(sizeof kernel);
+    if (kept)
+        *kept = kernel;
+    else
+        (void)GR_FAIL(error, GR_MEMORY_ERROR, "no memory to load %s", kernel.name);
+    return kept;
 }
 
-bool gr_load_kernel(gr_device *device, int number, const gr_job *slab, gr_kernel *kernel,
-                    gr_error *error) {
-    const gr_recipe *recipe = &slab->recipe;
-    loaded_code *code = &loaded[device->ordinal];
-    if (!atomic_load(&code->ready[number])) {
+bool gr_load_kernel(gr_device *device, gr_kernel_id id, gr_type type, const gr_job *slab,
+                    gr_kernel *kernel, gr_error *error) {
+    const kernel_row *row = &rows[id];
+    const int accumulator = row->per_accumulator ? (int)slab->recipe.accumulator : 0;
+    _Atomic(const gr_kernel *) *entry = &loaded[device->ordinal].ready[id][accumulator][type];
+    const gr_kernel *ready = atomic_load(entry);
+    if (!ready) {
         pthread_mutex_lock(&device->lock);
-        bool ok = atomic_load(&code->ready[number]) || load(device, number, recipe, error);
+        if (!atomic_load(entry))
+            atomic_store(entry, load(device, row, type, slab, error));
+        ready = atomic_load(entry);
         pthread_mutex_unlock(&device->lock);
-        if (!ok)
+        if (!ready)
             return false;
     }
-    *kernel = code->kernels[number];
-    kernel->shared_bytes = shared_bytes(device, number, recipe);
-    if (!(kernel->is_fused || is_evaluation(number)) || gr_program_of(slab)->temporaries == 0 ||
+    *kernel = *ready;
+    kernel->shared_bytes = shared_bytes(device, row->shared, type, slab);
+    if (!row->interprets || gr_program_of(slab)->temporaries == 0 ||
         gr_spills_temporaries(device, slab))
         return true;
     kernel->shared_bytes += gr_program_of(slab)->temporaries * GR_TEMPORARY_BYTES;

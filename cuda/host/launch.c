@@ -29,20 +29,16 @@ static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t til
     return gr_queue(self, kernel, tiles, splits, &fused);
 }
 
-static bool load(const gr_launcher *self, int number, gr_kernel *kernel) {
-    return gr_load_kernel(self->device, number, self->slab, kernel, self->error);
-}
-
-static bool load_and_launch(const gr_launcher *self, int number, int64_t tiles,
+static bool load_and_launch(const gr_launcher *self, gr_kernel_id id, int64_t tiles,
                             const gr_args *args) {
     gr_kernel kernel;
-    return load(self, number, &kernel) && launch(self, &kernel, tiles, 1, args);
+    return gr_load(self, id, GR_TYPES, &kernel) && launch(self, &kernel, tiles, 1, args);
 }
 
-static bool launch_per_output(const gr_launcher *self, const gr_job *job, int number) {
+static bool launch_per_output(const gr_launcher *self, const gr_job *job, gr_kernel_id id) {
     gr_args args;
     gr_describe_slab(self->device, job, &args);
-    return load_and_launch(self, number, gr_ceil_div(args.slab.kept.size, GR_BLOCK), &args);
+    return load_and_launch(self, id, gr_ceil_div(args.slab.kept.size, GR_BLOCK), &args);
 }
 
 // A copy is a cast between like types, and a fill is a copy with no source.
@@ -58,7 +54,7 @@ static bool launch_move(const gr_launcher *self) {
 static bool launch_evaluation(const gr_launcher *self) {
     const int lane_bytes = gr_lane_bytes(self->slab);
     gr_kernel kernel;
-    if (!load(self, lane_bytes == 4 ? GR_EVALUATE_32BIT_KERNEL : GR_EVALUATE_64BIT_KERNEL, &kernel))
+    if (!gr_load(self, GR_EVALUATE_KERNEL, lane_bytes == 4 ? GR_INT32 : GR_INT64, &kernel))
         return false;
     gr_evaluate_args args = {0};
     gr_describe_evaluation(self->slab, &args);
@@ -80,12 +76,12 @@ static bool launch_evaluation(const gr_launcher *self) {
 
 static bool launch_strategy(const gr_launcher *self) {
     const gr_job *slab = self->slab;
-    static const int kernels[GR_STRATEGIES] = {[GR_ATOMIC] = GR_ATOMIC_KERNEL,
-                                               [GR_THREAD] = GR_THREAD_KERNEL,
-                                               [GR_SHARED] = GR_SHARED_KERNEL,
-                                               [GR_TREE] = GR_TREE_KERNEL};
+    static const gr_kernel_id kernels[GR_STRATEGIES] = {[GR_ATOMIC] = GR_ATOMIC_KERNEL,
+                                                        [GR_THREAD] = GR_THREAD_KERNEL,
+                                                        [GR_SHARED] = GR_SHARED_KERNEL,
+                                                        [GR_TREE] = GR_TREE_KERNEL};
     gr_kernel kernel;
-    if (!load(self, kernels[slab->strategy], &kernel))
+    if (!gr_load(self, kernels[slab->strategy], GR_TYPES, &kernel))
         return false;
     gr_args args;
     gr_describe_slab(self->device, slab, &args);
@@ -168,17 +164,16 @@ static gr_partials lay_out_partials(const second_stage *stage, char *scratch) {
 static bool launch_second_stage(const gr_launcher *self, const second_stage *stage) {
     const gr_args *args = &stage->args;
     int64_t tiles = gr_ceil_div(args->slab.kept.size, args->grid.tile_outputs);
-    gr_accumulator accumulator = args->recipe.accumulator;
-    if (!stage->in_one_launch &&
-        !load_and_launch(self, gr_stage_kernel(accumulator, GR_COMBINE), tiles, args))
+    if (!stage->in_one_launch && !load_and_launch(self, GR_COMBINE_KERNEL, tiles, args))
         return false;
     if (!stage->encloses)
         return true;
-    gr_stage_kind kind = stage->in_one_launch ? GR_COMBINE_AND_EXACT : GR_EXACT_LISTED;
+    gr_kernel_id id = stage->in_one_launch ? GR_COMBINE_AND_EXACT_KERNEL : GR_EXACT_LISTED_KERNEL;
     if (gr_program_of(self->slab))
-        kind = stage->in_one_launch ? GR_COMBINE_AND_EXACT_TERMS : GR_EXACT_LISTED_TERMS;
+        id =
+            stage->in_one_launch ? GR_COMBINE_AND_EXACT_TERMS_KERNEL : GR_EXACT_LISTED_TERMS_KERNEL;
     gr_kernel exact;
-    if (!load(self, gr_stage_kernel(accumulator, kind), &exact))
+    if (!gr_load(self, id, GR_TYPES, &exact))
         return false;
     int64_t outputs = args->slab.kept.size;
     int64_t blocks = gr_min(exact.resident_blocks, gr_ceil_div(outputs * args->slab.reduced.size,
@@ -250,39 +245,60 @@ static bool launch_tuned(const gr_launcher *self) {
     return launch(self, &config.kernel, config.tiles, config.args.grid.splits, &config.args);
 }
 
+static bool launch_reduction(const gr_launcher *self) {
+    return (self->slab->strategy == GR_AUTO ? launch_tuned : launch_strategy)(self);
+}
+
+static bool launch_copy(const gr_launcher *self) {
+    return (gr_program_of(self->slab) ? launch_evaluation : launch_move)(self);
+}
+
 static bool launch_groups(const gr_launcher *self) {
+    if (self->slab->groups.table.members)
+        return gr_launch_placing(self);
     gr_launch_config config;
     return gr_configure_groups(self->device, self->slab, &config, self->error) &&
            launch(self, &config.kernel, config.tiles, config.args.grid.splits, &config.args);
 }
 
+static bool launch_group_rounding(const gr_launcher *self) {
+    return launch_per_output(self, self->slab,
+                             self->slab->groups.spec.density ? GR_ROUND_DENSITIES_KERNEL
+                                                             : GR_ROUND_GROUPS_KERNEL);
+}
+
+// A task has a function that launches it, or else a kernel with a thread for each output.
+static const struct {
+    bool (*launch)(const gr_launcher *self);
+    gr_kernel_id per_output;
+} tasks[GR_TASKS] = {
+    [GR_REDUCE] = {.launch = launch_reduction},
+    [GR_ADD_TO_STATES] = {.launch = launch_reduction},
+    [GR_ADD_CHUNKS] = {.launch = gr_launch_chunks},
+    [GR_ROUND_STATES] = {.per_output = GR_FINALIZE_STATES_KERNEL},
+    [GR_MERGE_STATES] = {.per_output = GR_FINALIZE_STATES_KERNEL},
+    [GR_ROUND_JOINED] = {.per_output = GR_ROUND_JOINED_KERNEL},
+    [GR_COPY] = {.launch = launch_copy},
+    [GR_CAST] = {.launch = launch_move},
+    [GR_FILL] = {.launch = launch_move},
+    [GR_WRITE_EDGES] = {.per_output = GR_WRITE_EDGES_KERNEL},
+    [GR_ADD_TO_GROUPS] = {.launch = launch_groups},
+    [GR_CARRY_GROUPS] = {.per_output = GR_CARRY_GROUPS_KERNEL},
+    [GR_ROUND_GROUPS] = {.launch = launch_group_rounding},
+    [GR_SCAN_COUNTS] = {.launch = gr_launch_scan},
+    [GR_REDUCE_SEGMENTS] = {.launch = gr_launch_segments},
+    [GR_TAKE] = {.launch = gr_launch_take},
+    [GR_ROUND_TALLY] = {.per_output = GR_ROUND_TALLY_KERNEL},
+    [GR_MERGE_TALLY] = {.per_output = GR_MERGE_TALLY_KERNEL},
+    [GR_SUM_PREFIXES] = {.launch = gr_launch_prefixes},
+    [GR_SELECT] = {.launch = gr_launch_selection},
+    [GR_COUNT_KEYS] = {.launch = gr_launch_selection},
+    [GR_NARROW_SEARCHES] = {.launch = gr_launch_selection},
+};
+
 bool gr_launch_slab(const gr_launcher *launcher) {
-    const gr_job *slab = launcher->slab;
-    switch (slab->task) {
-    case GR_COPY: return gr_program_of(slab) ? launch_evaluation(launcher) : launch_move(launcher);
-    case GR_CAST:
-    case GR_FILL: return launch_move(launcher);
-    case GR_MERGE_STATES:
-    case GR_ROUND_STATES: return launch_per_output(launcher, slab, GR_FINALIZE_STATES_KERNEL);
-    case GR_ROUND_JOINED: return launch_per_output(launcher, slab, GR_ROUND_JOINED_KERNEL);
-    case GR_TAKE: return gr_launch_take(launcher);
-    case GR_ADD_CHUNKS: return gr_launch_chunks(launcher);
-    case GR_SUM_PREFIXES: return gr_launch_prefixes(launcher);
-    case GR_SELECT:
-    case GR_COUNT_KEYS:
-    case GR_NARROW_SEARCHES: return gr_launch_selection(launcher);
-    case GR_ADD_TO_GROUPS:
-        return (slab->groups.table.members ? gr_launch_placing : launch_groups)(launcher);
-    case GR_WRITE_EDGES: return launch_per_output(launcher, slab, GR_WRITE_EDGES_KERNEL);
-    case GR_ROUND_TALLY: return launch_per_output(launcher, slab, GR_ROUND_TALLY_KERNEL);
-    case GR_MERGE_TALLY: return launch_per_output(launcher, slab, GR_MERGE_TALLY_KERNEL);
-    case GR_SCAN_COUNTS: return gr_launch_scan(launcher);
-    case GR_REDUCE_SEGMENTS: return gr_launch_segments(launcher);
-    case GR_CARRY_GROUPS: return launch_per_output(launcher, slab, GR_CARRY_GROUPS_KERNEL);
-    case GR_ROUND_GROUPS:
-        return launch_per_output(launcher, slab,
-                                 slab->groups.spec.density ? GR_ROUND_DENSITIES_KERNEL
-                                                           : GR_ROUND_GROUPS_KERNEL);
-    default: return slab->strategy == GR_AUTO ? launch_tuned(launcher) : launch_strategy(launcher);
-    }
+    const gr_task task = launcher->slab->task;
+    GR_ASSERT(tasks[task].launch || tasks[task].per_output);
+    return tasks[task].launch ? tasks[task].launch(launcher)
+                              : launch_per_output(launcher, launcher->slab, tasks[task].per_output);
 }

@@ -64,49 +64,55 @@ static bool shares_rows(const gr_job *slab) {
            (reduced->ndim > 1 && gr_dim_distance(&reduced->dim[1]) < gr_dim_distance(outputs));
 }
 
-static gr_walk_kind choose_walk(const gr_job *slab) {
+static gr_kernel_id choose_walk(const gr_job *slab) {
     if (gr_program_of(slab))
-        return shares_rows(slab) ? GR_ROW_ELEMENTS : GR_COLUMN_ELEMENTS;
+        return shares_rows(slab) ? GR_ROW_ELEMENTS_KERNEL : GR_COLUMN_ELEMENTS_KERNEL;
     if (has_few_outputs_of_runs(slab))
-        return GR_ROW_ELEMENTS;
+        return GR_ROW_ELEMENTS_KERNEL;
     if (shares_rows(slab))
-        return gr_can_load_packs(slab, &slab->reduced.dim[0], gr_row_pack(slab)) ? GR_ROW_PACKS
-                                                                                 : GR_ROW_ELEMENTS;
+        return gr_can_load_packs(slab, &slab->reduced.dim[0], gr_row_pack(slab))
+                   ? GR_ROW_PACKS_KERNEL
+                   : GR_ROW_ELEMENTS_KERNEL;
     int64_t length = slab->reduced.dim[0].extent;
     if (slab->reduced.ndim == 1 && length > 0 &&
         (gr_walks_rows(slab) || length < GR_SHORTEST_SHARED_COLUMN))
-        return GR_SHORT;
+        return GR_SHORT_KERNEL;
     if (gr_has_small_columns(slab))
-        return GR_COLUMN_ELEMENTS;
+        return GR_COLUMN_ELEMENTS_KERNEL;
     const gr_dim *run = &slab->kept.dim[0];
     int pack = gr_column_pack(slab);
     return gr_can_load_packs(slab, run, pack) && gr_starts_at_packs(slab, run, pack) &&
                    run->extent % pack == 0
-               ? GR_COLUMN_PACKS
-               : GR_COLUMN_ELEMENTS;
+               ? GR_COLUMN_PACKS_KERNEL
+               : GR_COLUMN_ELEMENTS_KERNEL;
 }
 
 static bool is_row_walk(const gr_launch_config *config) {
-    return config->walk == GR_ROW_PACKS || config->walk == GR_ROW_ELEMENTS;
+    return config->walk == GR_ROW_PACKS_KERNEL || config->walk == GR_ROW_ELEMENTS_KERNEL;
 }
 
 // Enclosures from float32 arithmetic are too wide for a float64 result, and for a state.
 static bool encloses_in_float32(const gr_device *device, const gr_job *slab, gr_type type,
-                                gr_walk_kind walk) {
+                                gr_kernel_id walk) {
     const gr_recipe *recipe = &slab->recipe;
-    const bool has_kernel = gr_program_of(slab) || (walk != GR_SHORT && walk != GR_ROW_ELEMENTS);
+    const bool has_kernel =
+        gr_program_of(slab) || (walk != GR_SHORT_KERNEL && walk != GR_ROW_ELEMENTS_KERNEL);
     return recipe->traits.encloses && gr_has_slow_float64(device) && has_kernel &&
            slab->task == GR_REDUCE && gr_is_real(type) && type != GR_FLOAT64 &&
            recipe->result_type != GR_FLOAT64;
 }
 
-static int kernel_number(const gr_job *slab, gr_type type, const gr_launch_config *config) {
-    if (!gr_program_of(slab))
-        return (config->in_float32 ? gr_walk_kernel_in_float32
-                                   : gr_walk_kernel)(slab->recipe.accumulator, type, config->walk);
-    return config->in_float32         ? GR_FUSED_IN_FLOAT32_KERNEL
-           : gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL
-                                      : GR_FUSED_64BIT_KERNEL;
+static gr_kernel_id choose_kernel(const gr_device *device, const gr_job *slab, gr_type type,
+                                  gr_kernel_id walk) {
+    const bool in_float32 = encloses_in_float32(device, slab, type, walk);
+    if (gr_program_of(slab))
+        return in_float32                 ? GR_FUSED_IN_FLOAT32_KERNEL
+               : gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL
+                                          : GR_FUSED_64BIT_KERNEL;
+    return !in_float32                      ? walk
+           : walk == GR_ROW_PACKS_KERNEL    ? GR_ROW_PACKS_IN_FLOAT32_KERNEL
+           : walk == GR_COLUMN_PACKS_KERNEL ? GR_COLUMN_PACKS_IN_FLOAT32_KERNEL
+                                            : GR_COLUMN_ELEMENTS_IN_FLOAT32_KERNEL;
 }
 
 // Totals merge in float64. Where that is slow, no more threads than this are worth sharing an
@@ -155,7 +161,7 @@ static int64_t configure_rows(const gr_job *slab, gr_launch_config *config) {
     if (config->kernel.is_fused)
         return configure_rows_of_terms(slab, config);
     gr_args *args = &config->args;
-    int pack = config->walk == GR_ROW_PACKS ? gr_row_pack(slab) : 1;
+    int pack = config->walk == GR_ROW_PACKS_KERNEL ? gr_row_pack(slab) : 1;
     args->grid.threads_per_output =
         (uint32_t)threads_for(config, gr_ceil_div(args->slab.reduced.size, pack));
     args->grid.lanes =
@@ -183,7 +189,7 @@ static int64_t lanes_of_small_tile(const gr_job *slab, const gr_launch_config *c
 // Returns the rows that a block reads side by side.
 static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
     gr_args *args = &config->args;
-    int columns = config->walk == GR_COLUMN_PACKS ? gr_column_pack(slab) : 1;
+    int columns = config->walk == GR_COLUMN_PACKS_KERNEL ? gr_column_pack(slab) : 1;
     int64_t across = gr_ceil_div(args->slab.kept.size, columns);
     int64_t fewest_lanes =
         gr_min(GR_COLUMN_TILE_BYTES / (columns * element_bytes(slab)), GR_BLOCK / 2);
@@ -259,7 +265,7 @@ static int64_t choose_splits(const gr_job *slab, const gr_launch_config *config)
     int64_t total_bytes = gr_total_bytes(slab->recipe.traits);
     int64_t wave = config->kernel.resident_blocks;
     if (tile_bytes <= GR_UNSPLIT_BYTES ||
-        (config->walk == GR_COLUMN_ELEMENTS && gr_has_small_columns(slab)) ||
+        (config->walk == GR_COLUMN_ELEMENTS_KERNEL && gr_has_small_columns(slab)) ||
         config->tiles >= GR_ENOUGH_WAVES * wave ||
         (int64_t)args->slab.kept.size * gr_state_bytes(&slab->recipe) > GR_STATE_BUDGET)
         return 1;
@@ -279,15 +285,16 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
     config->walk = choose_walk(slab);
     gr_type type = kernel_type(slab);
     config->merges_slowly = slab->recipe.traits.encloses && gr_has_slow_float64(device);
-    config->in_float32 = encloses_in_float32(device, slab, type, config->walk);
-    if (!gr_load_kernel(device, kernel_number(slab, type, config), slab, &config->kernel, error))
+    if (!gr_load_kernel(device, choose_kernel(device, slab, type, config->walk), type, slab,
+                        &config->kernel, error))
         return false;
 
     gr_args *args = &config->args;
     gr_describe_slab(device, slab, args);
+    args->kernel_type = type;
     if (type == GR_TYPES)
         gr_raise_keys(args);
-    if (config->walk == GR_SHORT) {
+    if (config->walk == GR_SHORT_KERNEL) {
         configure_short(slab, config);
         return true;
     }
@@ -305,8 +312,8 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
 
 void gr_interleave_splits(gr_launch_config *config) {
     gr_args *args = &config->args;
-    const bool reads_in_bulk =
-        config->kernel.is_fused || config->walk == GR_ROW_PACKS || config->walk == GR_COLUMN_PACKS;
+    const bool reads_in_bulk = config->kernel.is_fused || config->walk == GR_ROW_PACKS_KERNEL ||
+                               config->walk == GR_COLUMN_PACKS_KERNEL;
     const bool is_one_stream = reads_in_bulk && (is_row_walk(config) || config->tiles == 1);
     if (!is_one_stream || args->slab.reduced.ndim > 1)
         return;
@@ -324,10 +331,9 @@ bool gr_skips_first_pass(const gr_job *slab) {
 
 bool gr_configure_exact_pass(gr_device *device, const gr_job *slab, gr_launch_config *config,
                              gr_error *error) {
-    if (!gr_load_kernel(device, gr_stage_kernel(slab->recipe.accumulator, GR_ADD_EXACTLY), slab,
-                        &config->kernel, error))
+    config->walk = GR_ADD_EXACTLY_KERNEL;
+    if (!gr_load_kernel(device, config->walk, GR_TYPES, slab, &config->kernel, error))
         return false;
-    config->walk = GR_WALKS; // the exact pass has a walk of its own
     gr_args *args = &config->args;
     gr_describe_slab(device, slab, args);
     args->grid.tile_outputs = args->exact.together;

@@ -5,9 +5,8 @@
 #include "host/kernels.h"
 
 typedef struct {
-    gr_walk_kind walk;
+    gr_kernel_id walk;  // for a fused kernel, the one whose order it reads in
     bool merges_slowly; // its totals are enclosures, and the GPU has slow float64
-    bool in_float32;    // its kernel is one of device/acc/in_float32.cuh
     gr_kernel kernel;
     int64_t tiles;
     gr_args args;

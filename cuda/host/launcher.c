@@ -1,6 +1,10 @@
 // Each of these either does its step, or describes it in the slab's report.
 #include "host/launcher.h"
 
+bool gr_load(const gr_launcher *self, gr_kernel_id id, gr_type type, gr_kernel *kernel) {
+    return gr_load_kernel(self->device, id, type, self->slab, kernel, self->error);
+}
+
 bool gr_queue(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
               const void *args) {
     if (!self->slab->report)

@@ -40,14 +40,13 @@ int64_t gr_gpu_prefix_part(const gr_device *device, const gr_job *job) {
     return gr_max(part / WARP_ROUND, 1) * WARP_ROUND;
 }
 
-static int prefix_kernel(const gr_job *job) {
-    const gr_recipe *recipe = &job->recipe;
+static bool load_prefix_kernel(const gr_launcher *self, gr_kernel *kernel) {
+    const gr_recipe *recipe = &self->slab->recipe;
     if (!gr_is_real(recipe->result_type))
-        return GR_INTEGER_PREFIXES_KERNEL;
-    if (gr_has_masks(job) || recipe->x_type != recipe->result_type ||
-        !gr_is_native_real(recipe->x_type))
-        return GR_REAL_PREFIXES_KERNEL;
-    return recipe->x_type == GR_FLOAT32 ? GR_FLOAT32_PREFIXES_KERNEL : GR_FLOAT64_PREFIXES_KERNEL;
+        return gr_load(self, GR_INTEGER_PREFIXES_KERNEL, GR_TYPES, kernel);
+    const bool is_plain = !gr_has_masks(self->slab) && recipe->x_type == recipe->result_type &&
+                          gr_is_native_real(recipe->x_type);
+    return gr_load(self, GR_REAL_PREFIXES_KERNEL, is_plain ? recipe->x_type : GR_TYPES, kernel);
 }
 
 static int64_t prefix_lanes(const gr_launcher *self, int64_t teams, int64_t length) {
@@ -83,7 +82,7 @@ bool gr_launch_prefixes(const gr_launcher *self) {
     const int64_t lanes = prefix_lanes(self, teams, parts.length);
     const int64_t rounds = gr_max(gr_ceil_div(parts.length, lanes * GR_PREFIX_ITEMS), 1);
     gr_kernel kernel;
-    if (!gr_load_kernel(self->device, prefix_kernel(job), job, &kernel, self->error))
+    if (!load_prefix_kernel(self, &kernel))
         return false;
     gr_args args;
     gr_describe_slab(self->device, job, &args);
@@ -123,9 +122,9 @@ gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *j
     return (gr_selection_plan){is_short || fills, cell_bits, 0};
 }
 
-static bool load_by_width(const gr_launcher *self, int of_32bit, gr_kernel *kernel) {
-    const int number = of_32bit + (self->slab->operand[GR_VALUES].size == 8);
-    return gr_load_kernel(self->device, number, self->slab, kernel, self->error);
+static bool load_by_width(const gr_launcher *self, gr_kernel_id id, gr_kernel *kernel) {
+    return gr_load(self, id, self->slab->operand[GR_VALUES].size == 8 ? GR_INT64 : GR_INT32,
+                   kernel);
 }
 
 static bool select_in_registers(const gr_launcher *self, int64_t length, gr_args *args) {
@@ -209,6 +208,6 @@ bool gr_launch_selection(const gr_launcher *self) {
     if (job->task != GR_NARROW_SEARCHES)
         return (job->task == GR_COUNT_KEYS ? count_keys : select_whole_lines)(self, &args);
     gr_kernel kernel;
-    return gr_load_kernel(self->device, GR_NARROW_SEARCHES_KERNEL, job, &kernel, self->error) &&
+    return gr_load(self, GR_NARROW_SEARCHES_KERNEL, GR_TYPES, &kernel) &&
            gr_queue(self, &kernel, lines, 1, &args);
 }

@@ -161,16 +161,8 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
 
 static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_device *device = ((gpu_backend *)backend)->device;
-    switch (job->task) {
-    // Their drivers have cut these already, and brought their inputs to hand.
-    case GR_SCAN_COUNTS:
-    case GR_REDUCE_SEGMENTS:
-    case GR_SUM_PREFIXES:
-    case GR_SELECT:
-    case GR_COUNT_KEYS:
-    case GR_NARROW_SEARCHES: return gr_launch_slab(&(gr_launcher){device, job, error});
-    default: return hand_to_driver(device, job, gr_run_slabs, error);
-    }
+    return gr_tasks[job->task].comes_cut ? gr_launch_slab(&(gr_launcher){device, job, error})
+                                         : hand_to_driver(device, job, gr_run_slabs, error);
 }
 
 // Work that a graph captures runs when the graph does, so there is nothing to order it against on

@@ -15,15 +15,12 @@ enum {
     WARPS = GR_BLOCK / GR_WARP,
 };
 
-static bool load(const gr_launcher *self, int number, gr_kernel *kernel) {
-    return gr_load_kernel(self->device, number, self->slab, kernel, self->error);
-}
-
 bool gr_launch_scan(const gr_launcher *self) {
     const int64_t size = self->slab->kept.dim[0].extent;
     gr_kernel sum;
     gr_kernel scan;
-    if (!load(self, GR_SUM_COUNTS_KERNEL, &sum) || !load(self, GR_SCAN_COUNTS_KERNEL, &scan))
+    if (!gr_load(self, GR_SUM_COUNTS_KERNEL, GR_TYPES, &sum) ||
+        !gr_load(self, GR_SCAN_COUNTS_KERNEL, GR_TYPES, &scan))
         return false;
     const int64_t range =
         gr_ceil_div(gr_ceil_div(size, GR_SCANNED_COUNTS), scan.resident_blocks) * GR_SCANNED_COUNTS;
@@ -44,7 +41,7 @@ bool gr_launch_scan(const gr_launcher *self) {
 
 bool gr_launch_placing(const gr_launcher *self) {
     gr_kernel kernel;
-    if (!load(self, GR_PLACE_MEMBERS_KERNEL, &kernel))
+    if (!gr_load(self, GR_PLACE_MEMBERS_KERNEL, GR_TYPES, &kernel))
         return false;
     gr_args args;
     gr_describe_slab(self->device, self->slab, &args);
@@ -159,10 +156,10 @@ static int64_t lay_out_scratch(gr_args *all, char *scratch, int64_t *cleared) {
     return used;
 }
 
-static bool queue_stage(const gr_launcher *self, gr_stage_kind stage, int64_t blocks,
+static bool queue_stage(const gr_launcher *self, gr_kernel_id stage, int64_t blocks,
                         const gr_args *args) {
     gr_kernel kernel;
-    return load(self, gr_stage_kernel(args->recipe.accumulator, stage), &kernel) &&
+    return gr_load(self, stage, GR_TYPES, &kernel) &&
            gr_queue(self, &kernel, gr_min(blocks, kernel.resident_blocks), 1, args);
 }
 
@@ -182,15 +179,15 @@ static bool queue_kernels(const gr_launcher *self, gr_kernel *walk, int pack, gr
         walk->starts_early = walk->can_start_early;
         if (!gr_queue(self, walk, gr_min(gr_ceil_div(warps, WARPS), walk->resident_blocks), 1,
                       args) ||
-            !queue_stage(self, GR_COMBINE_PARTS, gr_ceil_div(part_bunches, WARPS), args))
+            !queue_stage(self, GR_COMBINE_PARTS_KERNEL, gr_ceil_div(part_bunches, WARPS), args))
             return false;
         segments->takes_runs = true;
         if (segments->most_parts > GR_RUN_OF_PARTS &&
-            !queue_stage(self, GR_COMBINE_PARTS, gr_ceil_div(part_bunches, WARPS), args))
+            !queue_stage(self, GR_COMBINE_PARTS_KERNEL, gr_ceil_div(part_bunches, WARPS), args))
             return false;
     }
     return !args->recipe.traits.encloses ||
-           queue_stage(self, GR_EXACT_SEGMENTS,
+           queue_stage(self, GR_EXACT_SEGMENTS_KERNEL,
                        gr_ceil_div(args->slab.kept.size, GR_BUNCH) + part_bunches, args);
 }
 
@@ -203,12 +200,10 @@ bool gr_launch_segments(const gr_launcher *self) {
     const gr_type type = kernel_type(&job);
     const int pack = pack_of(&job);
     gr_kernel walk;
-    if (!load(self,
-              gr_takes_an_end(job.recipe.finish[0])
-                  ? GR_SEGMENT_ENDS_KERNEL
-                  : gr_walk_kernel(job.recipe.accumulator, type,
-                                   pack > 1 ? GR_SEGMENT_PACKS : GR_SEGMENT_ELEMENTS),
-              &walk))
+    const gr_kernel_id id = gr_takes_an_end(job.recipe.finish[0]) ? GR_SEGMENT_ENDS_KERNEL
+                            : pack > 1                            ? GR_SEGMENT_PACKS_KERNEL
+                                                                  : GR_SEGMENT_ELEMENTS_KERNEL;
+    if (!gr_load(self, id, type, &walk))
         return false;
 
     gr_args args;

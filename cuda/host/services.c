@@ -14,7 +14,7 @@ bool gr_gpu_open(int ordinal, gr_error *error) {
     if (!gr_enter_device(ordinal, &guard, error))
         return false;
     gr_kernel kernel;
-    bool ok = gr_load_kernel(guard.device, GR_MOVE_KERNEL, &(gr_job){0}, &kernel, error);
+    bool ok = gr_load_kernel(guard.device, GR_MOVE_KERNEL, GR_TYPES, &(gr_job){0}, &kernel, error);
     gr_leave_device(&guard);
     return ok;
 }

@@ -30,7 +30,7 @@ bool gr_launch_take(const gr_launcher *self) {
     args.take = (gr_take_args){job.groups.spec.size, job.group_step};
     const int64_t pieces = (int64_t)args.slab.kept.size * args.slab.reduced.size;
     gr_kernel kernel;
-    return gr_load_kernel(self->device, GR_TAKE_KERNEL, &job, &kernel, self->error) &&
+    return gr_load(self, GR_TAKE_KERNEL, GR_TYPES, &kernel) &&
            gr_queue(self, &kernel, gr_ceil_div(pieces, (int64_t)GR_TAKEN_AT_ONCE * GR_BLOCK), 1,
                     &args);
 }

@@ -126,12 +126,10 @@ def test_the_bank_reaches_every_tuned_kernel():
         array = Place("resident").put(layout(np.zeros(shape, np.float32)))
         for axes in bank.reducing_axis_sets(shape):
             used |= set(
-                re.findall(r"gr_(?:real_sum_float32_)?(\w+)", gr.explain(gr.sum, array, axes))
+                re.findall(r"gr_(\w+)_real_sum", gr.explain(gr.sum, array, axes))
             )
     walks = {"row_packs", "column_packs", "column_elements"}
-    assert used >= walks | {
-        f"{stage}_real_sum" for stage in ("combine", "exact_listed", "combine_and_exact")
-    }
+    assert used >= walks | {"combine", "exact_listed", "combine_and_exact"}
 
 
 @pytest.mark.large

@@ -19,10 +19,10 @@ KINDS = [
     *("group_counts", "group_extremes", "group_bins", "group_states", "finalize_states"),
     *("sum_counts", "scan_counts", "place_members", "segment_packs", "segment_elements"),
     *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
-    *("integer_dot", "in_float32_row_packs", "in_float32_column", "fused_in_float32"),
+    *("integer_dot", "row_packs_in_float32", "column_packs_in_float32", "fused_in_float32"),
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
     *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
-    *("prefixes_float32", "prefixes_float64", "prefixes_reals", "prefixes_integers"),
+    *("prefixes_float32", "prefixes_float64", "prefixes_any", "prefixes_integers"),
     *("in_registers_32bit", "in_registers_64bit", "in_blocks_32bit", "in_blocks_64bit"),
     *("count_keys_32bit", "count_keys_64bit", "narrow_searches"),
 ]

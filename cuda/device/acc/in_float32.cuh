@@ -77,6 +77,7 @@ struct FloatSum {
 
 template <gr_accumulator ACCUMULATOR, class Values>
 struct InFloat32 : Running<ACCUMULATOR, typename Values::Word> {
+    using Reading = Values;
     // An enclosure's width grows with the heads, so they start again after this many elements.
     static constexpr uint32_t FLUSHED_ELEMENTS = 128;
     static constexpr bool HEAVY = sizeof(typename Values::Word) == 2;
@@ -171,17 +172,13 @@ struct MomentsInFloat32 : InFloat32<GR_MOMENTS, Values> {
     }
 };
 
-// Only the walks that stream long outputs have such kernels (host/launch_config.c).
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
-#define GR_TYPE_IN_FLOAT32(name, ...)                                                              \
-    using Kind_##name = __VA_ARGS__;                                                               \
-    GR_COLUMN_KERNEL(name, Kind_##name)                                                            \
-    GR_PACK_KERNELS(name, Kind_##name)
+template <template <class> class Kind>
+using NarrowKinds = Kinds<Kind<Reals<GR_FLOAT32, uint32_t>>, Kind<Reals<GR_BFLOAT16, uint16_t>>,
+                          Kind<Reals<GR_FLOAT16, uint16_t>>>;
 
+// Only the walks that stream long outputs have such kernels (host/launch_config.c).
 #define GR_KERNELS_IN_FLOAT32(name, Kind)                                                          \
-    GR_TYPE_IN_FLOAT32(name##_float16_in_float32, Kind<Reals<GR_FLOAT16, uint16_t>>)               \
-    GR_TYPE_IN_FLOAT32(name##_bfloat16_in_float32, Kind<Reals<GR_BFLOAT16, uint16_t>>)             \
-    GR_TYPE_IN_FLOAT32(name##_float32_in_float32, Kind<Reals<GR_FLOAT32, uint32_t>>)
-// NOLINTEND(bugprone-macro-parentheses)
+    GR_COLUMN_KERNEL(in_float32_##name, NarrowKinds<Kind>)                                         \
+    GR_PACK_KERNELS(in_float32_##name, NarrowKinds<Kind>)
 
 #endif

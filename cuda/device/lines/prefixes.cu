@@ -312,7 +312,7 @@ GR_KERNEL(gr_prefixes_float64, 3) {
     sum_prefixes<RealPrefix<GR_FLOAT64, uint64_t>>(args);
 }
 
-GR_KERNEL(gr_prefixes_reals, 2) {
+GR_KERNEL(gr_prefixes_any, 2) {
     sum_prefixes<RealPrefix<GR_TYPES, uint64_t>>(args);
 }
 

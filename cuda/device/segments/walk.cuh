@@ -176,14 +176,14 @@ GR_INLINE void walk_segments(const gr_args &args) {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define GR_SEGMENT_KERNEL(name, blocks, ...)                                                       \
-    GR_KERNEL(gr_##name##_segment_elements, blocks) {                                              \
+    GR_KERNEL(gr_segment_elements_##name, blocks) {                                                \
         walk_segments<__VA_ARGS__, 1>(args);                                                       \
     }
 
 #define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
     GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
-    GR_KERNEL(gr_##name##_segment_packs, blocks) {                                                 \
-        walk_segments<__VA_ARGS__, Tuning<__VA_ARGS__>::COLUMN_PACK>(args);                        \
+    GR_KERNEL(gr_segment_packs_##name, blocks) {                                                   \
+        walk_segments<__VA_ARGS__, COLUMN_PACK<__VA_ARGS__>>(args);                                \
     }
 
 #define GR_REAL_SEGMENT_KERNELS(name, blocks, Kind)                                                \

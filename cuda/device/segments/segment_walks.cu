@@ -1,11 +1,18 @@
-// These are the walks over segments of the other accumulators. Only the common types have kernels
-// of their own, as host/segments.c knows.
+// These are the walks over segments. Only the common types have kernels of their own, as
+// host/segments.c knows.
 #include "device/acc/count.cuh"
 #include "device/acc/extremes.cuh"
 #include "device/acc/integer_sum.cuh"
 #include "device/acc/moments.cuh"
 #include "device/acc/position.cuh"
+#include "device/acc/products.cuh"
+#include "device/acc/real_sum.cuh"
 #include "device/segments/walk.cuh"
+
+GR_REAL_SEGMENT_KERNELS(real_sum, 3, RealSum)
+GR_SEGMENT_KERNEL(real_sum_any, 3, RealSum<AnyValues>)
+GR_REAL_SEGMENT_KERNELS(products, 2, Products)
+GR_SEGMENT_KERNEL(products_any, 3, Products<AnyValues>)
 
 GR_SEGMENT_KERNELS(moments_float32, 2, Moments<Reals<GR_FLOAT32, uint32_t>>)
 GR_SEGMENT_KERNELS(moments_float64, 2, Moments<Reals<GR_FLOAT64, uint64_t>>)
@@ -19,7 +26,7 @@ GR_SEGMENT_KERNEL(extremes_any, 4, AnyExtremes)
 GR_SEGMENT_KERNELS(position_float32, 3, Position<uint32_t>)
 GR_SEGMENT_KERNELS(position_float64, 3, Position<uint64_t>)
 GR_SEGMENT_KERNEL(position_any, 4, AnyPosition)
-GR_SEGMENT_KERNEL(ends_any, 4, Ends)
+GR_SEGMENT_KERNEL(ends, 4, Ends)
 
 GR_SEGMENT_KERNEL(integer_sum_any, 4, AnyIntegerSum)
 GR_SEGMENT_KERNEL(count_any, 4, Members)

@@ -1,0 +1,74 @@
+// This is the table of kernels. The row X(NAME, name, image, traits) is the kernel gr_name of the
+// file image.cu, which the host calls GR_NAME_KERNEL. host/kernels.c explains the traits.
+#ifndef GR_HOST_KERNEL_TABLE_H
+#define GR_HOST_KERNEL_TABLE_H
+
+// clang-format off
+#define GR_TYPED .per_accumulator = true, .per_type = true
+#define GR_FIRST_PASS accumulator, GR_TYPED, .shared = TOTALS
+#define GR_LATER_STAGE .per_accumulator = true, .waits = true
+#define GR_FUSED .is_fused = true, .interprets = true, .shared = TOTALS
+
+#define GR_KERNEL_TABLE(X)                                                                         \
+    X(ROW_PACKS, row_packs, GR_FIRST_PASS)                                                         \
+    X(ROW_ELEMENTS, row_elements, GR_FIRST_PASS)                                                   \
+    X(COLUMN_PACKS, column_packs, GR_FIRST_PASS)                                                   \
+    X(COLUMN_ELEMENTS, column_elements, GR_FIRST_PASS)                                             \
+    X(SHORT, short, GR_FIRST_PASS)                                                                 \
+    X(ROW_PACKS_IN_FLOAT32, row_packs_in_float32, GR_FIRST_PASS)                                   \
+    X(COLUMN_PACKS_IN_FLOAT32, column_packs_in_float32, GR_FIRST_PASS)                             \
+    X(COLUMN_ELEMENTS_IN_FLOAT32, column_elements_in_float32, GR_FIRST_PASS)                       \
+    X(COMBINE, combine, second_stage, GR_LATER_STAGE, .shared = TOTALS)                            \
+    X(EXACT_LISTED, exact_listed, second_stage, GR_LATER_STAGE, .shared = TOTALS)                  \
+    X(COMBINE_AND_EXACT, combine_and_exact, second_stage, GR_LATER_STAGE, .shared = TOTALS)        \
+    X(ADD_EXACTLY, add_exactly, second_stage, .per_accumulator = true, .shared = TOTALS)           \
+    X(ADD_CHUNKS, add_chunks, chunks, .per_accumulator = true, .shared = TOTALS)                   \
+                                                                                                   \
+    X(EVALUATE, evaluate, evaluate, .per_type = true, .interprets = true)                          \
+    X(FUSED_32BIT, fused_32bit, fused_32bit, GR_FUSED)                                             \
+    X(FUSED_64BIT, fused_64bit, fused_64bit, GR_FUSED)                                             \
+    X(FUSED_IN_FLOAT32, fused_in_float32, fused_in_float32, GR_FUSED)                              \
+    X(EXACT_LISTED_TERMS, exact_listed_terms, exact_terms, GR_LATER_STAGE, GR_FUSED)               \
+    X(COMBINE_AND_EXACT_TERMS, combine_and_exact_terms, exact_terms, GR_LATER_STAGE, GR_FUSED)     \
+                                                                                                   \
+    X(GROUP_COUNTS, group_counts, groups, .per_type = true, .shared = CACHE_OF_GROUPS)             \
+    X(GROUP_EXTREMES, group_extremes, groups, .per_type = true, .shared = CACHE_OF_GROUPS)         \
+    X(GROUP_BINS, group_bins, groups, .per_type = true, .shared = CACHE_OF_GROUPS)                 \
+    X(GROUP_STATES, group_states, groups, .per_type = true, .shared = CACHE_OF_GROUPS)             \
+    X(ROUND_GROUPS, round_groups, groups, .waits = true)                                           \
+    X(ROUND_DENSITIES, round_densities, groups, )                                                  \
+    X(CARRY_GROUPS, carry_groups, groups, )                                                        \
+    X(WRITE_EDGES, write_edges, groups, )                                                          \
+    X(TAKE, take, take, )                                                                          \
+    X(SUM_COUNTS, sum_counts, sort, .waits = true)                                                 \
+    X(SCAN_COUNTS, scan_counts, sort, .waits = true)                                               \
+    X(PLACE_MEMBERS, place_members, sort, .waits = true, .shared = PLACED_LABELS)                  \
+    X(SEGMENT_PACKS, segment_packs, segment_walks, GR_TYPED)                                       \
+    X(SEGMENT_ELEMENTS, segment_elements, segment_walks, GR_TYPED)                                 \
+    X(SEGMENT_ENDS, segment_elements_ends, segment_walks, )                                        \
+    X(COMBINE_PARTS, combine_parts, segment_stages, GR_LATER_STAGE)                                \
+    X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, .shared = TOTALS)            \
+                                                                                                   \
+    X(REAL_PREFIXES, prefixes, prefixes, .per_type = true, .shared = ROUND_OF_PREFIXES)            \
+    X(INTEGER_PREFIXES, prefixes_integers, prefixes, .shared = ROUND_OF_PREFIXES)                  \
+    X(SELECT_IN_REGISTERS, select_in_registers, selection, .per_type = true)                       \
+    X(SELECT_IN_BLOCKS, select_in_blocks, selection, .per_type = true, .shared = CELLS_OF_BLOCK)   \
+    X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \
+    X(NARROW_SEARCHES, narrow_searches, selection, )                                               \
+                                                                                                   \
+    X(FINALIZE_STATES, finalize_states, elementwise, )                                             \
+    X(ROUND_JOINED, round_joined_states, elementwise, )                                            \
+    X(MOVE, move, elementwise, )                                                                   \
+    X(ROUND_TALLY, round_tally, tally, )                                                           \
+    X(MERGE_TALLY, merge_tally, tally, )                                                           \
+    X(ATOMIC, strategy_atomic, strategies, .shared = TOTALS)                                       \
+    X(THREAD, strategy_thread, strategies, .shared = TOTALS)                                       \
+    X(SHARED, strategy_shared, strategies, .shared = TOTALS)                                       \
+    X(TREE, strategy_tree, strategies, .shared = TOTALS)                                           \
+    X(TREE_OF_BLOCKS, strategy_tree_of_blocks, strategies, .shared = TOTALS)
+// clang-format on
+
+#define GR_KERNEL_NUMBER(NAME, ...) GR_##NAME##_KERNEL,
+typedef enum { GR_NO_KERNEL, GR_KERNEL_TABLE(GR_KERNEL_NUMBER) GR_KERNEL_ROWS } gr_kernel_id;
+
+#endif
