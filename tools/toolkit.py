@@ -5,6 +5,7 @@ Run as a script, it prints the folder of that toolkit's headers.
 
 import importlib.metadata
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -24,6 +25,10 @@ CUDA_OF_WHEELS = 13
 OLDEST_CUDA = 12
 OLDEST_ARCHITECTURE = 70
 OLDEST_ARCHITECTURE_OF_WHEELS = 75
+# The kernels use instructions that came with these, and no newer ones.
+PTX_TARGETS = (80, 90)
+# This one is built into Arm processors.
+THOR = 110
 OLDEST_DRIVER_OF_CUDA = {12: 525, 13: 580}
 
 
@@ -175,6 +180,7 @@ def _choose_architectures(toolkit: Toolkit) -> list[int]:
     known = toolkit.architectures
     # Code for the oldest of a major version runs on all of it.
     majors = sorted({number // 10: number for number in reversed(known)}.values())
+    majors = [number for number in majors if number != THOR or platform.machine() == "aarch64"]
     named = _named_architectures()
     if named == "all":
         return majors
@@ -188,10 +194,17 @@ def _choose_architectures(toolkit: Toolkit) -> list[int]:
 
 
 def architecture_flags(toolkit: Toolkit) -> list[str]:
-    """Machine code for each architecture, and PTX of the newest for GPUs yet to come."""
-    numbers = _choose_architectures(toolkit)
-    flags = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
-    return [*flags, f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}"]
+    """Machine code for each architecture, and the newest PTX for GPUs yet to come.
+
+    Architectures share their PTX where they can, since making it takes half of nvcc's time.
+    """
+    ptx_of = {
+        number: max((target for target in PTX_TARGETS if target <= number), default=number)
+        for number in _choose_architectures(toolkit)
+    }
+    flags = [f"-gencode=arch=compute_{ptx},code=sm_{number}" for number, ptx in ptx_of.items()]
+    newest = max(ptx_of.values())
+    return [*flags, f"-gencode=arch=compute_{newest},code=compute_{newest}"]
 
 
 if __name__ == "__main__":
