@@ -236,7 +236,6 @@ typedef struct {
     gr_slab_args slab;
     gr_grid grid;
     gr_ending ending;
-    gr_type kernel_type; // whose running values take the elements, or GR_TYPES for the generic ones
     gr_short_walk_args short_walk;
     gr_exact_pass_args exact;
     gr_cache_args cache;

@@ -63,6 +63,7 @@ typedef struct {
 typedef struct {
     gr_args reduction;
     gr_term_sources terms;
+    gr_type kernel_type; // whose running values take the terms, or GR_TYPES for the generic ones
     bool prefetches;
     uint32_t temporaries_offset; // in shared memory
     uint32_t word[GR_FUSED_WORDS];

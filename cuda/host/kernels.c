@@ -71,21 +71,17 @@ static const char *name_of_elements(gr_type type) {
                               : widths[gr_type_size(type)];
 }
 
-// A first pass that holds the exact pass serves every type (device/walk/kernels.cuh).
 static void name_kernel(const kernel_row *row, const gr_recipe *recipe, gr_type type,
                         gr_kernel *kernel) {
-    const bool typed =
-        row->per_type && !(row->home == IMAGE_accumulator && recipe->traits.encloses);
     (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s%s%s%s%s", row->name,
                    row->per_accumulator ? "_" : "",
                    row->per_accumulator ? accumulators[recipe->accumulator].name : "",
-                   typed ? "_" : "", typed ? name_of_elements(type) : "");
+                   row->per_type ? "_" : "", row->per_type ? name_of_elements(type) : "");
 }
 
 typedef struct {
     CUmodule modules[IMAGE_COUNT];
     bool in_use[IMAGE_COUNT]; // some kernel of the module is ready
-    // A kernel that serves several types has an entry for each, as their states differ in size.
     _Atomic(const gr_kernel *) ready[GR_KERNEL_ROWS][GR_ACCUMULATORS][GR_TYPES + 1];
 } loaded_code;
 

@@ -291,7 +291,6 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
 
     gr_args *args = &config->args;
     gr_describe_slab(device, slab, args);
-    args->kernel_type = type;
     if (type == GR_TYPES)
         gr_raise_keys(args);
     if (config->walk == GR_SHORT_KERNEL) {

@@ -153,6 +153,7 @@ void gr_describe_fusion(const gr_job *slab, gr_fused_args *args) {
     place_dims(&dims, 0, &slab->reduced);
     place_dims(&dims, GR_FUSED_DIMS, &slab->kept);
     describe_sources(slab, &dims, &args->terms);
+    args->kernel_type = gr_fused_kernel_type(slab);
     args->prefetches = count_streams(&args->terms) <= GR_MOST_PREFETCHED_SOURCES;
     args->temporaries_offset = (uint32_t)gr_reduction_shared_bytes(&slab->recipe);
     args->terms.words = (uint32_t)program->words_to_reduce;

@@ -6,4 +6,4 @@ using IntegerCount = Count<Integers<Word>>;
 
 GR_REAL_KERNELS(count, Count)
 GR_WIDTH_KERNELS(count, IntegerCount)
-GR_ELEMENT_KERNELS(count_any, Kinds<Count<AnyValues>>)
+GR_ELEMENT_KERNELS(count_any, Count<AnyValues>)

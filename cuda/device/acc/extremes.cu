@@ -2,4 +2,4 @@
 #include "device/acc/extremes.cuh"
 
 GR_WIDTH_KERNELS(extremes, Extremes)
-GR_ELEMENT_KERNELS(extremes_any, Kinds<AnyExtremes>)
+GR_ELEMENT_KERNELS(extremes_any, AnyExtremes)

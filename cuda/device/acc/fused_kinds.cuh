@@ -46,12 +46,12 @@ struct UsualKinds {
     template <class Use>
     GR_INLINE void choose(const gr_fused_args &args, Use use) {
         const int accumulator = args.reduction.recipe.accumulator;
-        if (args.reduction.kernel_type == GR_BOOL) {
+        if (args.kernel_type == GR_BOOL) {
             if (accumulator == GR_COUNT)
                 use(Truths<GR_COUNT>{});
             else
                 use(Truths<GR_INTEGER_SUM>{});
-        } else if (args.reduction.kernel_type != GR_TYPES) {
+        } else if (args.kernel_type != GR_TYPES) {
             switch (accumulator) {
             case GR_REAL_SUM: use(RealSum<RealsOf<Lane>>{}); break;
             case GR_MOMENTS: use(Moments<RealsOf<Lane>>{}); break;

@@ -77,7 +77,6 @@ struct FloatSum {
 
 template <gr_accumulator ACCUMULATOR, class Values>
 struct InFloat32 : Running<ACCUMULATOR, typename Values::Word> {
-    using Reading = Values;
     // An enclosure's width grows with the heads, so they start again after this many elements.
     static constexpr uint32_t FLUSHED_ELEMENTS = 128;
     static constexpr bool HEAVY = sizeof(typename Values::Word) == 2;
@@ -172,13 +171,17 @@ struct MomentsInFloat32 : InFloat32<GR_MOMENTS, Values> {
     }
 };
 
-template <template <class> class Kind>
-using NarrowKinds = Kinds<Kind<Reals<GR_FLOAT32, uint32_t>>, Kind<Reals<GR_BFLOAT16, uint16_t>>,
-                          Kind<Reals<GR_FLOAT16, uint16_t>>>;
-
 // Only the walks that stream long outputs have such kernels (host/launch_config.c).
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+#define GR_TYPE_IN_FLOAT32(name, ...)                                                              \
+    using Kind_##name = __VA_ARGS__;                                                               \
+    GR_COLUMN_KERNEL(name, Kind_##name)                                                            \
+    GR_PACK_KERNELS(name, Kind_##name)
+
 #define GR_KERNELS_IN_FLOAT32(name, Kind)                                                          \
-    GR_COLUMN_KERNEL(in_float32_##name, NarrowKinds<Kind>)                                         \
-    GR_PACK_KERNELS(in_float32_##name, NarrowKinds<Kind>)
+    GR_TYPE_IN_FLOAT32(in_float32_##name##_float16, Kind<Reals<GR_FLOAT16, uint16_t>>)             \
+    GR_TYPE_IN_FLOAT32(in_float32_##name##_bfloat16, Kind<Reals<GR_BFLOAT16, uint16_t>>)           \
+    GR_TYPE_IN_FLOAT32(in_float32_##name##_float32, Kind<Reals<GR_FLOAT32, uint32_t>>)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #endif

@@ -44,4 +44,4 @@ struct IntegerDot : Running<GR_INTEGER_DOT, Word, ANY_TYPE> {
 using AnyIntegerDot = IntegerDot<uint64_t, true>;
 
 GR_WIDTH_KERNELS(integer_dot, IntegerDot)
-GR_ELEMENT_KERNELS(integer_dot_any, Kinds<AnyIntegerDot>)
+GR_ELEMENT_KERNELS(integer_dot_any, AnyIntegerDot)

@@ -2,4 +2,4 @@
 #include "device/acc/integer_sum.cuh"
 
 GR_WIDTH_KERNELS(integer_sum, IntegerSum)
-GR_ELEMENT_KERNELS(integer_sum_any, Kinds<AnyIntegerSum>)
+GR_ELEMENT_KERNELS(integer_sum_any, AnyIntegerSum)

@@ -2,10 +2,10 @@
 #include "device/acc/in_float32.cuh"
 #include "device/acc/moments.cuh"
 
-template <class... Others>
-using MomentKinds = RealKinds<Moments, Moments<Integers<uint64_t>>, Moments<Integers<uint32_t>>,
-                              Moments<Integers<uint16_t>>, Moments<Integers<uint8_t>>, Others...>;
+template <class Word>
+using IntegerMoments = Moments<Integers<Word>>;
 
-GR_PACK_KERNELS(moments, MomentKinds<>)
-GR_ELEMENT_KERNELS(moments, MomentKinds<Moments<AnyValues>>)
+GR_REAL_KERNELS(moments, Moments)
 GR_KERNELS_IN_FLOAT32(moments, MomentsInFloat32)
+GR_WIDTH_KERNELS(moments, IntegerMoments)
+GR_ELEMENT_KERNELS(moments_any, Moments<AnyValues>)

@@ -60,7 +60,6 @@ struct SquaresOf<false> : WideSquares {};
 
 template <class Values>
 struct Moments : Running<GR_MOMENTS, typename Values::Word, Values::GENERIC> {
-    using Reading = Values;
     static constexpr int ROW_BLOCKS = 3;
     static constexpr bool HEAVY = !Values::NARROW, PREFETCHES = HEAVY;
     static constexpr bool ROUNDS_QUICKLY = Values::REAL;

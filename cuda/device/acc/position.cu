@@ -3,4 +3,4 @@
 
 GR_REAL_KERNELS(position, RealPosition)
 GR_WIDTH_KERNELS(position, Position)
-GR_ELEMENT_KERNELS(position_any, Kinds<AnyPosition>)
+GR_ELEMENT_KERNELS(position_any, AnyPosition)

@@ -3,6 +3,6 @@
 #include "device/acc/in_float32.cuh"
 #include "device/acc/products.cuh"
 
-GR_PACK_KERNELS(products, RealKinds<Products>)
-GR_ELEMENT_KERNELS(products, RealKinds<Products, Products<AnyValues>>)
+GR_REAL_KERNELS(products, Products)
 GR_KERNELS_IN_FLOAT32(products, ProductsInFloat32)
+GR_ELEMENT_KERNELS(products_any, Products<AnyValues>)

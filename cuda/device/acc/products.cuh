@@ -8,7 +8,6 @@
 
 template <class Values>
 struct Products : Running<GR_PRODUCTS, typename Values::Word, Values::GENERIC> {
-    using Reading = Values;
     static constexpr int ROW_BLOCKS = 2;
     static constexpr bool ROUNDS_QUICKLY = Values::REAL;
     SumOf<Values::NARROW> weights;

@@ -8,7 +8,6 @@
 
 template <class Values, bool KEEPS_ERRORS = !Values::NARROW>
 struct RealSum : Running<GR_REAL_SUM, typename Values::Word, Values::GENERIC> {
-    using Reading = Values;
     using Word = typename Values::Word;
     static constexpr bool ROUNDS_QUICKLY = !Values::GENERIC;
     SumOf<!KEEPS_ERRORS> sum;

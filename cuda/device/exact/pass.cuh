@@ -340,7 +340,7 @@ GR_INLINE void resolve_unproved(const gr_args &args, uint32_t unproved, uint32_t
     if constexpr (Total::ENCLOSES) {
         if (args.ending != GR_TO_PARTIALS) {
             if (any_in_block(unproved != 0))
-                exact_pass_over_tile<Total, Loader>(args, unproved, place, step);
+                exact_pass_over_tile<Total, typename Loader::Generic>(args, unproved, place, step);
         } else if (split_index() == 0) {
             for (uint32_t i = tile_index() * GR_BLOCK + thread_index();
                  i < args.partials.words_to_clear; i += tile_count() * GR_BLOCK)

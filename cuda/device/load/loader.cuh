@@ -6,8 +6,8 @@
 //     READS_ARRAYS                   whether the values lie in memory, for a walk to read by itself
 //     load(args, items, batch)       fills a batch, and drops the elements that are left out
 //     load_unmasked(...)             the same for a slab that leaves none out
-//     Generic                        the loader for the exact pass, if it READS_ARRAYS
-//     Typed<Word>                    the same for plain floats
+//     Generic                        the loader of the same elements for the exact pass
+//     Typed<Word>                    the same for plain floats, if it READS_ARRAYS
 #ifndef GR_DEVICE_LOAD_LOADER_CUH
 #define GR_DEVICE_LOAD_LOADER_CUH
 

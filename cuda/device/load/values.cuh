@@ -25,10 +25,6 @@ struct Reals {
     static constexpr bool NARROW = TYPE != GR_FLOAT64;
     static constexpr bool GENERIC = false;
 
-    GR_INLINE bool serves(gr_type type) {
-        return type == TYPE;
-    }
-
     // Rounds a sum or its mean to this type, in the usual cases.
     GR_INLINE gr_result round_quickly(gr_finish finish, gr_enclosure sum, uint32_t count) {
         if constexpr (sizeof(Word) == 2)
@@ -61,10 +57,6 @@ struct Integers {
     static constexpr bool REAL = false;
     static constexpr bool NARROW = sizeof(Word) <= 2;
     static constexpr bool GENERIC = false;
-
-    GR_INLINE bool serves(gr_type type) {
-        return type != GR_TYPES && !gr_is_real(type) && gr_type_size(type) == sizeof(Word);
-    }
 
     GR_INLINE auto value(gr_type type, Word bits) {
         if constexpr (NARROW)

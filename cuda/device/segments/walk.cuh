@@ -183,7 +183,7 @@ GR_INLINE void walk_segments(const gr_args &args) {
 #define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
     GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
     GR_KERNEL(gr_segment_packs_##name, blocks) {                                                   \
-        walk_segments<__VA_ARGS__, COLUMN_PACK<__VA_ARGS__>>(args);                                \
+        walk_segments<__VA_ARGS__, Tuning<__VA_ARGS__>::COLUMN_PACK>(args);                        \
     }
 
 #define GR_REAL_SEGMENT_KERNELS(name, blocks, Kind)                                                \

@@ -27,6 +27,7 @@ struct TermLoader {
     using Word = uint64_t;
     static constexpr bool GENERIC = true;
     static constexpr bool READS_ARRAYS = false;
+    using Generic = TermLoader;
 
     // `args` is the start of a gr_fused_args. The batch says which of its items exist.
     template <int ITEMS>

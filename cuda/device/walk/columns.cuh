@@ -4,15 +4,11 @@
 #ifndef GR_DEVICE_WALK_COLUMNS_CUH
 #define GR_DEVICE_WALK_COLUMNS_CUH
 
-#include "device/walk/rows.cuh"
-
-// The columns of one load.
-template <class Kind>
-constexpr int COLUMN_PACK = ROW_PACK<Kind> < GR_THREAD_COLUMNS ? ROW_PACK<Kind> : GR_THREAD_COLUMNS;
+#include "device/exact/pass.cuh"
 
 // Merges the totals of a lane's `layers` threads into the one in layer 0.
 template <class Total>
-GR_INLINE Total merge_layers(Total total, uint32_t layer, uint32_t layers, uint32_t lanes) {
+GR_NOINLINE Total merge_layers(Total total, uint32_t layer, uint32_t layers, uint32_t lanes) {
     Total *of_thread = shared_array<Total>() + thread_index();
     if constexpr (Total::HAS_SHIFT) {
         // Proposals go to the places of layer 0, which the merging below never writes.
@@ -111,48 +107,31 @@ struct ColumnReader {
     }
 };
 
-template <class Kinds, bool IN_PACKS>
+template <class Accumulator, class Loader, int N>
 GR_INLINE void walk_columns(const gr_args &args) {
-    using Total = typename Kinds::Total;
-    constexpr int MOST = IN_PACKS ? GR_THREAD_COLUMNS : 1;
+    using Total = typename Accumulator::Total;
     const uint32_t lanes = args.grid.lanes.value;
     const uint32_t layers = args.grid.threads_per_output;
     const uint32_t layer = divide(thread_index(), args.grid.lanes);
-    const uint32_t lane = thread_index() - layer * lanes;
-    const uint32_t tile = tile_index() * args.grid.tile_outputs;
+    const uint32_t place = (thread_index() - layer * lanes) * N;
+    const uint32_t first = tile_index() * args.grid.tile_outputs + place;
+    const bool exists = first < args.slab.kept.size;
+    const Range range = exists && layer < layers ? range_of_block(args) : Range{0, 0};
 
     let_next_kernel_start();
-    Total total[MOST] = {};
-    uint32_t columns = 0;
-    Kinds::choose(args, [&](auto kind) {
-        using Kind = decltype(kind);
-        constexpr int N = IN_PACKS ? COLUMN_PACK<Kind> : 1;
-        const uint32_t first = tile + lane * N;
-        const bool exists = first < args.slab.kept.size;
-        const Range range = exists && layer < layers ? range_of_block(args) : Range{0, 0};
-        ColumnReader<Kind, typename Kind::Arrays, N> reader = {
-            origin_for(args, exists ? first : 0)};
-        reader.read(args, range.begin + split_index() * args.grid.split_turns + layer, range.end);
-        GR_UNROLL
-        for (int j = 0; j < N; j++)
-            total[j] = reader.accumulator[j].total(args, first + j, reader.count[j]);
-        columns = N;
-    });
+    ColumnReader<Accumulator, Loader, N> reader = {origin_for(args, exists ? first : 0)};
+    reader.read(args, range.begin + split_index() * args.grid.split_turns + layer, range.end);
 
-    const uint32_t place = lane * columns;
-    const bool ends = layer == 0 && tile + place < args.slab.kept.size;
     uint32_t unproved = 0;
-    GR_NO_UNROLL
-    for (uint32_t j = 0; j < columns; j++) {
-        const Total merged = layers > 1 ? merge_layers(total[0], layer, layers, lanes) : total[0];
-        if (ends && !finalize(args, tile + place + j, merged))
+    GR_UNROLL
+    for (int j = 0; j < N; j++) {
+        Total total = reader.accumulator[j].total(args, first + j, reader.count[j]);
+        if (layers > 1)
+            total = merge_layers(total, layer, layers, lanes);
+        if (layer == 0 && exists && !finalize(args, first + j, total))
             unproved |= 1U << j;
-        // Moving the totals down keeps them in registers without unrolling this loop.
-        GR_UNROLL
-        for (int next = 1; next < MOST; next++)
-            total[next - 1] = total[next];
     }
-    resolve_unproved<Total, typename Kinds::ExactLoader>(args, unproved, place, 1);
+    resolve_unproved<Total, Loader>(args, unproved, place, 1);
 }
 
 #endif

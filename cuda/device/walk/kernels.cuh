@@ -3,7 +3,6 @@
 #ifndef GR_DEVICE_WALK_KERNELS_CUH
 #define GR_DEVICE_WALK_KERNELS_CUH
 
-#include "device/load/values.cuh"
 #include "device/walk/columns.cuh"
 #include "device/walk/rows.cuh"
 #include "device/walk/short.cuh"
@@ -38,60 +37,43 @@ struct Running {
     }
 };
 
-// A kernel serves one or more kinds of running values, which have one Total. `choose` calls `use`
-// with the kind for the slab's elements. The last kind takes whatever the others do not.
-//
-// ptxas compiles the exact pass anew for each kernel that holds it, which takes five times as long
-// as the walk. So the accumulators that need that pass have one kernel for all types.
-template <class First, class... Others>
-struct Kinds {
-    using Total = typename First::Total;
-    using ExactLoader = typename First::Arrays::Generic;
-    static constexpr int ROW_BLOCKS = First::ROW_BLOCKS;
-
-    template <class Use>
-    GR_INLINE void choose(const gr_args &args, Use use) {
-        if constexpr (sizeof...(Others) > 0)
-            if (!First::Reading::serves(args.kernel_type))
-                return Kinds<Others...>::choose(args, use);
-        use(First{});
-    }
+template <class Kind>
+struct Tuning {
+    static constexpr int ROW_PACK = GR_PACK_BYTES / sizeof(typename Kind::Word);
+    static constexpr int COLUMN_PACK = ROW_PACK < GR_THREAD_COLUMNS ? ROW_PACK : GR_THREAD_COLUMNS;
+    static constexpr int ELEMENT_BLOCKS = Kind::ROW_BLOCKS > 3 ? 3 : Kind::ROW_BLOCKS;
+    static constexpr int COLUMN_BLOCKS = Kind::ROW_BLOCKS > 3 ? 3 : 2;
 };
-
-// The floats go first, as the commonest.
-template <template <class> class Kind, class... Others>
-using RealKinds =
-    Kinds<Kind<Reals<GR_FLOAT32, uint32_t>>, Kind<Reals<GR_FLOAT64, uint64_t>>,
-          Kind<Reals<GR_BFLOAT16, uint16_t>>, Kind<Reals<GR_FLOAT16, uint16_t>>, Others...>;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 
-#define GR_COLUMN_KERNEL(name, ...)                                                                \
-    GR_KERNEL(gr_column_elements_##name, (__VA_ARGS__::ROW_BLOCKS)) {                              \
-        walk_columns<__VA_ARGS__, false>(args);                                                    \
+#define GR_COLUMN_KERNEL(name, Kind)                                                               \
+    GR_KERNEL(gr_column_elements_##name, Kind::ROW_BLOCKS) {                                       \
+        walk_columns<Kind, Kind::Arrays, 1>(args);                                                 \
     }
 
 // These walks load single elements, and are all that the generic loader has.
-#define GR_ELEMENT_KERNELS(name, ...)                                                              \
-    GR_COLUMN_KERNEL(name, __VA_ARGS__)                                                            \
-    GR_KERNEL(gr_row_elements_##name, (__VA_ARGS__::ROW_BLOCKS > 2 ? 3 : 2)) {                     \
-        walk_rows<__VA_ARGS__, false>(args);                                                       \
+#define GR_ELEMENT_KERNELS(name, Kind)                                                             \
+    GR_COLUMN_KERNEL(name, Kind)                                                                   \
+    GR_KERNEL(gr_row_elements_##name, Tuning<Kind>::ELEMENT_BLOCKS) {                              \
+        walk_rows<Kind, Kind::Arrays, 1>(args);                                                    \
     }                                                                                              \
-    GR_KERNEL(gr_short_##name, (__VA_ARGS__::ROW_BLOCKS)) {                                        \
-        walk_short<__VA_ARGS__>(args);                                                             \
+    GR_KERNEL(gr_short_##name, Kind::ROW_BLOCKS) {                                                 \
+        walk_short<Kind, Kind::Arrays>(args);                                                      \
     }
 
-#define GR_PACK_KERNELS(name, ...)                                                                 \
-    GR_KERNEL(gr_row_packs_##name, (__VA_ARGS__::ROW_BLOCKS)) {                                    \
-        walk_rows<__VA_ARGS__, true>(args);                                                        \
+#define GR_PACK_KERNELS(name, Kind)                                                                \
+    GR_KERNEL(gr_row_packs_##name, Kind::ROW_BLOCKS) {                                             \
+        walk_rows<Kind, Kind::Arrays, Tuning<Kind>::ROW_PACK>(args);                               \
     }                                                                                              \
-    GR_KERNEL(gr_column_packs_##name, (__VA_ARGS__::ROW_BLOCKS > 3 ? 3 : 2)) {                     \
-        walk_columns<__VA_ARGS__, true>(args);                                                     \
+    GR_KERNEL(gr_column_packs_##name, Tuning<Kind>::COLUMN_BLOCKS) {                               \
+        walk_columns<Kind, Kind::Arrays, Tuning<Kind>::COLUMN_PACK>(args);                         \
     }
 
 #define GR_TYPED_KERNELS(name, ...)                                                                \
-    GR_ELEMENT_KERNELS(name, Kinds<__VA_ARGS__>)                                                   \
-    GR_PACK_KERNELS(name, Kinds<__VA_ARGS__>)
+    using Kind_##name = __VA_ARGS__;                                                               \
+    GR_ELEMENT_KERNELS(name, Kind_##name)                                                          \
+    GR_PACK_KERNELS(name, Kind_##name)
 
 #define GR_REAL_KERNELS(name, Kind)                                                                \
     GR_TYPED_KERNELS(name##_float16, Kind<Reals<GR_FLOAT16, uint16_t>>)                            \

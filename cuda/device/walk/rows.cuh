@@ -5,10 +5,6 @@
 
 #include "device/exact/pass.cuh"
 
-// The elements of one load.
-template <class Kind>
-constexpr int ROW_PACK = GR_PACK_BYTES / sizeof(typename Kind::Word);
-
 // One thread's running sum of one output.
 template <class Accumulator, class Loader>
 struct RowReader {
@@ -104,7 +100,8 @@ struct RowReader {
     }
 };
 
-template <class Kinds, bool IN_PACKS>
+// N is the number of elements in one load.
+template <class Accumulator, class Loader, int N>
 GR_INLINE void walk_rows(const gr_args &args) {
     const uint32_t member = thread_index() & (args.grid.threads_per_output - 1);
     const uint32_t place = thread_index() >> count_ones(args.grid.threads_per_output - 1);
@@ -113,21 +110,17 @@ GR_INLINE void walk_rows(const gr_args &args) {
     const Range range = exists ? range_of_block(args) : Range{0, 0};
 
     let_next_kernel_start();
-    typename Kinds::Total total;
-    Kinds::choose(args, [&](auto kind) {
-        using Kind = decltype(kind);
-        RowReader<Kind, typename Kind::Arrays> reader;
-        reader.output = output;
-        if constexpr (IN_PACKS)
-            reader.template read_packs<ROW_PACK<Kind>>(args, range, member);
-        else
-            reader.read_elements(args, range, member);
-        total = reader.accumulator.total(args, output, reader.count);
-    });
+    RowReader<Accumulator, Loader> reader;
+    reader.output = output;
+    if constexpr (N > 1)
+        reader.template read_packs<N>(args, range, member);
+    else
+        reader.read_elements(args, range, member);
+
+    typename Accumulator::Total total = reader.accumulator.total(args, output, reader.count);
     merge_threads_of_output(args, total);
     bool is_unproved = exists && member == 0 && !finalize(args, output, total);
-    resolve_unproved<typename Kinds::Total, typename Kinds::ExactLoader>(args, is_unproved, place,
-                                                                         0);
+    resolve_unproved<typename Accumulator::Total, Loader>(args, is_unproved, place, 0);
 }
 
 #endif

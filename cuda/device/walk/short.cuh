@@ -102,12 +102,15 @@ struct Careful {
     using Kind = Accumulator;
 };
 
-// Ends this thread's outputs of the tile, and returns a bit for each that is unproved.
-template <class Accumulator>
-GR_INLINE uint32_t end_outputs(const gr_args &args, uint32_t first, uint32_t end) {
-    using Loader = typename Accumulator::Arrays;
+// The slab has one reduced dimension.
+template <class Accumulator, class Loader>
+GR_INLINE void walk_short(const gr_args &args) {
+    const uint32_t first = tile_index() * args.grid.tile_outputs;
+    const uint32_t end = least(first + args.grid.tile_outputs, args.slab.kept.size);
+    prefetch_tile(args, first, end);
+
     uint32_t left = ~0U;
-    if constexpr (Accumulator::ROUNDS_QUICKLY)
+    if constexpr (Accumulator::ROUNDS_QUICKLY && Loader::READS_ARRAYS)
         if (args.short_walk.ends_quickly && end - first == args.grid.tile_outputs)
             left = end_quickly<Accumulator>(args, first + thread_index());
     uint32_t unproved = 0;
@@ -122,20 +125,7 @@ GR_INLINE uint32_t end_outputs(const gr_args &args, uint32_t first, uint32_t end
         if (!finalize(args, output, reader.accumulator.total(args, output, reader.count)))
             unproved |= bit;
     }
-    return unproved;
-}
-
-// The slab has one reduced dimension.
-template <class Kinds>
-GR_INLINE void walk_short(const gr_args &args) {
-    const uint32_t first = tile_index() * args.grid.tile_outputs;
-    const uint32_t end = least(first + args.grid.tile_outputs, args.slab.kept.size);
-    prefetch_tile(args, first, end);
-    uint32_t unproved = 0;
-    Kinds::choose(args,
-                  [&](auto kind) { unproved = end_outputs<decltype(kind)>(args, first, end); });
-    resolve_unproved<typename Kinds::Total, typename Kinds::ExactLoader>(args, unproved,
-                                                                         thread_index(), GR_BLOCK);
+    resolve_unproved<typename Accumulator::Total, Loader>(args, unproved, thread_index(), GR_BLOCK);
 }
 
 #endif
