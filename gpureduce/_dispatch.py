@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.exceptions import AxisError
 
-from gpureduce._arrays.adapter import is_lazy, library_for, unwrapped
+from gpureduce._arrays.adapter import adapter_for, is_lazy, unwrapped
 from gpureduce._arrays.labels import check_indexes
 from gpureduce._base.dtypes import numpy_dtype, type_code
 from gpureduce._base.memory import require_host_memory
@@ -17,12 +17,12 @@ from gpureduce._rewrites.call import Call
 
 __all__ = [
     "AxisError",
+    "adapter_for",
     "check_indexes",
     "empty_members",
     "empty_states",
     "evaluate_lazily",
     "evaluate_traced",
-    "library_for",
     "number_bits",
     "numpy_dtype",
     "reduce_annotated",
@@ -75,7 +75,7 @@ def reduce_lazily(*arguments: Any, **options: Any) -> Any:
     kind = unwrapped(call.x).dtype.kind if is_lazy(unwrapped(call.x)) else ""
     if kind in ("m", "M"):
         return times.reduce_times(call)
-    if kind == "c" and complex_numbers.needs_restating(call):
+    if kind == "c" and complex_numbers.needs_rewriting(call):
         return complex_numbers.reduce_complex(call)
     from gpureduce._chunked.dask.graphs import reduce_lazily
 

@@ -28,7 +28,7 @@ static PyObject *library_of(PyObject *object) {
     PyObject *library = PyDict_GetItem(gr_py.libraries, type);
     if (library)
         return Py_NewRef(library);
-    library = PyObject_CallFunctionObjArgs(gr_py.hook.library_for, type, NULL);
+    library = PyObject_CallFunctionObjArgs(gr_py.hook.adapter_for, type, NULL);
     if (PyDict_Size(gr_py.libraries) >= MOST_CACHED_TYPES)
         PyDict_Clear(gr_py.libraries);
     if (library && PyDict_SetItem(gr_py.libraries, type, library) < 0)

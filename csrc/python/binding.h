@@ -23,7 +23,7 @@
 // The Python functions and classes that C calls back, from gpureduce._dispatch.
 // clang-format off
 #define GR_HOOKS(X) \
-    X(library_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) \
+    X(adapter_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) \
     X(require_host_memory) X(retain) X(empty_states) X(empty_members) \
     X(reduce_lazily) X(reduce_times) X(reduce_complex) X(reduce_traced) X(evaluate_traced) \
     X(evaluate_lazily) X(reduce_annotated) X(number_bits) X(AxisError)
@@ -44,7 +44,7 @@ typedef struct {
         GR_KEYS(GR_FIELD)
     } key;
     PyObject *cuda_error;
-    PyObject *libraries; // a dict from array type to its Library
+    PyObject *libraries; // a dict from array type to its Adapter
 } gr_binding;
 #undef GR_FIELD
 

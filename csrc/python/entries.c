@@ -90,12 +90,12 @@ static gr_state_kind kind_of_states(const gr_reduction *self) {
                            recipe->joins_y ? argument[1]->dtype : (gr_dtype)recipe->y_type};
 }
 
-// Returns a gpureduce._base.operations.Kind.
+// Returns a gpureduce._base.operations.StateKind.
 static PyObject *tuple_of_kind(gr_state_kind kind) {
     return Py_BuildValue("iii", (int)(kind.operation - gr_operations), kind.x_dtype, kind.y_dtype);
 }
 
-// Returns the fields of gpureduce._rewrites.outline.Outline.
+// Returns the fields of gpureduce._rewrites.result_spec.ResultSpec.
 PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t count,
                         PyObject *keywords) {
     gr_reduction self;

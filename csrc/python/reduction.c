@@ -237,7 +237,7 @@ static bool read_numbers(gr_reduction *self, PyObject *const *args, PyObject *ke
             gr_read_initial(named(args, keywords, gr_py.key.initial), recipe, &self->initial));
 }
 
-// Python restates a call on annotated arrays as one that takes them `as_plain`.
+// Python rewrites a call on annotated arrays as one that takes them `as_plain`.
 static bool look_for_annotations(gr_reduction *self, PyObject *const *args, PyObject *keywords) {
     PyObject *operands[] = {args[GR_ARG_X], args[GR_ARG_Y], self->weights};
     int found = false;

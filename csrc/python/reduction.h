@@ -28,7 +28,7 @@ typedef struct {
     gr_request request;
     gr_outline outline;
     // NULL, or the hook that is to take the call over, in which case the request and the outline
-    // are incomplete. It reduces an array block by block, or restates a call on times, complex
+    // are incomplete. It reduces an array block by block, or rewrites a call on times, complex
     // numbers or annotated arrays.
     PyObject *taker;
 

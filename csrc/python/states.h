@@ -4,7 +4,8 @@
 
 #include "python/binding.h"
 
-// Reads a gpureduce._base.operations.Kind into a gr_state_kind, as a converter of PyArg_ParseTuple.
+// Reads a gpureduce._base.operations.StateKind into a gr_state_kind, as a converter of
+// PyArg_ParseTuple.
 int gr_as_kind(PyObject *tuple, void *target);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "python/binding.h"
 
-// The fields of gpureduce._arrays.adapter.Library.
+// The fields of gpureduce._arrays.adapter.Adapter.
 enum {
     GR_EXPORT,
     GR_EMPTY,
@@ -27,7 +27,7 @@ typedef struct gr_view {
     bool takes_dask, takes_frames, is_lazy;
     // Likewise for dates and time spans, which only Python can reduce.
     bool takes_times, holds_times;
-    // Likewise for an array that PyTorch or JAX is watching. Its view has only a shape and a type.
+    // Likewise for an array that PyTorch or JAX is tracing. Its view has only a shape and a type.
     bool takes_traced, is_traced;
     // An Expression is refused without the first. Its view owns those of its arrays and their
     // masks.

@@ -19,7 +19,7 @@ from gpureduce._arrays.units import quantity, require_same, units_of_results
 from gpureduce._base.arguments import Axis, reduction
 from gpureduce._base.dtypes import type_code
 from gpureduce._base.explaining import is_explaining
-from gpureduce._base.operations import Kind
+from gpureduce._base.operations import StateKind
 from gpureduce._chunked.expansions import Expansions, Rows, as_rows, folded
 from gpureduce._chunked.saved import Saved, damaged, dump, load
 from gpureduce._chunked.states import CPU, States, empty_states, moved, ordinal_of
@@ -28,13 +28,13 @@ from gpureduce._core import OPERATIONS, TYPE_NAMES
 from gpureduce._map.operands import describe
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.call import is_autocast
-from gpureduce._rewrites.outline import outline_of
+from gpureduce._rewrites.result_spec import outline_of
 
 
 class _Held(NamedTuple):
     """All that has been added. It is replaced, never changed, so a failure loses nothing."""
 
-    kind: Kind
+    kind: StateKind
     shape: tuple[int, ...]  # of the results
     sums: States | Expansions | Rows  # only what is being added can be rows
     elements: int  # that each output has been offered

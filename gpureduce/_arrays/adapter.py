@@ -49,7 +49,7 @@ class Annotated:
     missing: Any = None  # a mask, for an array on a GPU
 
 
-class Library(NamedTuple):
+class Adapter(NamedTuple):
     """How to read a library's arrays and make its results. C reads the fields by position."""
 
     # (array, the argument's name, the call's stream or 0) -> export
@@ -58,7 +58,7 @@ class Library(NamedTuple):
     # address, or None for a NumPy result
     empty: Callable[[Any, Shape, int, int, int], Made] | None = None
     # (what `empty` made, now computed; the input) -> the result
-    finish: Callable[[Any, Any], object] | None = None
+    deliver: Callable[[Any, Any], object] | None = None
     # Freed memory is reused only by later work on the array's stream.
     stream_ordered: bool = False
     indexes: Callable[[Any], list[AxisIndex]] | None = None
@@ -74,7 +74,7 @@ class Library(NamedTuple):
     # (labels) -> the codes and the number of categories, or labels that can be read again and None
     codes: Callable[[Any], tuple[object, int | None]] | None = None
     # (array) -> the name of the framework that is watching it, or None
-    watcher: Callable[[Any], str | None] | None = None
+    traced_by: Callable[[Any], str | None] | None = None
 
 
 _ADAPTERS = "gpureduce._arrays.adapters"
@@ -97,14 +97,14 @@ _BY_CLASS = {
     "Expression": "gpureduce._map.adapter",
     "Part": "part",
 }
-_found: WeakKeyDictionary[type, Library] = WeakKeyDictionary()
+_found: WeakKeyDictionary[type, Adapter] = WeakKeyDictionary()
 
 
 def package_of(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def _find_library(kind: type) -> Library:
+def _find_adapter(kind: type) -> Adapter:
     name = "generic"
     for base in reversed(kind.__mro__):
         package = package_of(base)
@@ -114,18 +114,18 @@ def _find_library(kind: type) -> Library:
     if name == "numba" and importlib.import_module("numba").config.ENABLE_CUDASIM:
         name = "numba_simulator"
     module = importlib.import_module(name if "." in name else f"{_ADAPTERS}.{name}")
-    library: Library = module.LIBRARY
+    adapter: Adapter = module.ADAPTER
     if name != "generic" and not issubclass(kind, module.ARRAY_TYPES):
-        library = importlib.import_module(f"{_ADAPTERS}.generic").LIBRARY
-    return library
+        adapter = importlib.import_module(f"{_ADAPTERS}.generic").ADAPTER
+    return adapter
 
 
-def library_for(kind: type) -> Library:
+def adapter_for(kind: type) -> Adapter:
     """Return the library of an array type, or of the nearest base class that has one."""
-    library = _found.get(kind)
-    if library is None:
-        library = _found[kind] = _find_library(kind)
-    return library
+    adapter = _found.get(kind)
+    if adapter is None:
+        adapter = _found[kind] = _find_adapter(kind)
+    return adapter
 
 
 def require_version(what: str, library: str, found: str, least: str) -> None:
@@ -149,7 +149,7 @@ def offered(given: object, attribute: str) -> Any:
 
 def exported(given: Any, name: str) -> tuple[Any, Any]:
     """Take off every wrapper, as the extension does. Return the array inside, and its export."""
-    export = library_for(type(given)).export(given, name, 0)
+    export = adapter_for(type(given)).export(given, name, 0)
     if isinstance(export, tuple) and export[0] == LAZY:
         raise TypeError(export[1])
     if isinstance(export, tuple) and export[0] in (WRAPPED, SCATTERED):
@@ -163,32 +163,32 @@ def as_frame(given: Any, name: str) -> Any:
     is_frame = isinstance(given, Sized) and (is_columnar or is_from(given, "pandas"))
     if not (is_frame or isinstance(given, Annotated)):
         return None
-    export = library_for(type(given)).export(given, name, 0)
+    export = adapter_for(type(given)).export(given, name, 0)
     return export[1] if isinstance(export, tuple) and export[0] == SCATTERED else None
 
 
 def indexes_of(given: object) -> list[AxisIndex]:
     """Return the labels of each of an array's last axes; an empty list if it has none."""
-    indexes = library_for(type(given)).indexes
+    indexes = adapter_for(type(given)).indexes
     return indexes(given) if indexes else []
 
 
 def unit_of(given: object, name: str) -> Any:
     """Return the unit of a quantity, or of those inside ``given``, or None."""
-    unit = None if given is None else library_for(type(given)).unit
+    unit = None if given is None else adapter_for(type(given)).unit
     return unit(given, name) if unit else None
 
 
 def as_codes(labels: object) -> tuple[object, int | None]:
     """Return labels as integers, and their number of categories if they are categorical."""
-    codes = None if type(labels) is np.ndarray else library_for(type(labels)).codes
+    codes = None if type(labels) is np.ndarray else adapter_for(type(labels)).codes
     return codes(labels) if codes else (labels, None)
 
 
 def framework_of(given: object) -> Any:
     """Return the `Framework` that records an array's gradient or is tracing it, or None."""
-    watcher = library_for(type(given)).watcher
-    name = watcher(given) if watcher else None
+    traced_by = adapter_for(type(given)).traced_by
+    name = traced_by(given) if traced_by else None
     return importlib.import_module(f"gpureduce.{name}").FRAMEWORK if name else None
 
 

@@ -42,7 +42,7 @@ def _offered_unit(given: object) -> Any:
     return offered(given, "units") if found is None else found
 
 
-def own_unit(given: object) -> Any:
+def declared_unit(given: object) -> Any:
     """Return the unit that an object offers, or None."""
     found = _offered_unit(given)
     is_known = package_of(type(found)) in ("pint", "unyt")
@@ -118,7 +118,7 @@ def ask_library(
     with np.errstate(all="ignore"):
         answer = function(*map(quantity, plain, units))
         magnitude = np.asarray(getattr(answer, "magnitude", answer))
-        return own_unit(answer), bool(np.allclose(magnitude, function(*plain), 1e-12, 0))
+        return declared_unit(answer), bool(np.allclose(magnitude, function(*plain), 1e-12, 0))
 
 
 def units_of_results(operation: int, x: object, y: object) -> list[Any]:

@@ -1,17 +1,21 @@
-"""Runs a step on a batch, which becomes one more kept axis."""
+"""Runs a primitive on a batch, which becomes one more kept axis."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from gpureduce._autodiff.step import BINNING, Framework, Step, shape_of, unflatten
+from gpureduce._autodiff.primitive import BINNING, Framework, Primitive, shape_of, unflatten
 from gpureduce._autodiff.tracer import Tracer
 
 
 def run_batch(
-    framework: Framework, step: Step, arrays: Sequence[Any], size: Any, axes: Sequence[int | None]
+    framework: Framework,
+    primitive: Primitive,
+    arrays: Sequence[Any],
+    size: Any,
+    axes: Sequence[int | None],
 ) -> tuple[Sequence[Any], int]:
     """``axes`` has that of the batch in each array, or None. Return the results and theirs."""
-    tracer, roles = Tracer(framework, arrays[0]), step.roles
+    tracer, roles = Tracer(framework, arrays[0]), primitive.roles
     batched = [number for number, axis in enumerate(axes) if axis is not None]
     length = arrays[batched[0]].shape[axes[batched[0]]]
     moved = [
@@ -23,13 +27,17 @@ def run_batch(
         return tracer.spanning(operand, (length, *shape_of(operand)[1:]))
 
     # Labels are the same for all kept axes, so those that differ take one call each.
-    if step.name.endswith(BINNING) or any(step.is_vector(roles[number]) for number in batched):
+    if primitive.name.endswith(BINNING) or any(
+        primitive.is_vector(roles[number]) for number in batched
+    ):
         own = [tracer.stored(for_each(array)) for array in moved]
-        return framework.loop(lambda member: framework.run(step, member, size), own), 0
+        return framework.loop(lambda member: framework.run(primitive, member, size), own), 0
     pairs = zip(roles, arrays, moved, strict=True)
-    operands = unflatten(step, [given if step.is_vector(r) else own for r, given, own in pairs])
+    operands = unflatten(
+        primitive, [given if primitive.is_vector(r) else own for r, given, own in pairs]
+    )
     # A mask or weights must broadcast to the values.
     first = roles[0]
-    if step.name != "broadcast":
+    if primitive.name != "broadcast":
         operands[first] = for_each(operands[first])
-    return tracer.run_all(step, operands, size), int(step.fractions is not None)
+    return tracer.run_all(primitive, operands, size), int(primitive.fractions is not None)

@@ -25,8 +25,8 @@ def _operator(lower: Callable[..., Any]) -> Rule:
     return lambda a, b: Placeholder(a._trace, a._trace.counted(lower(a._trace, a._term, b._term)))
 
 
-# A zero that arrives contributes zero, whatever the slope. So every derivative is built from these
-# two, in which a zero wins against an infinity or a NaN.
+# A zero that arrives contributes zero, whatever it is multiplied by. So every rule is built from
+# `times` and `over`, in which a zero wins against an infinity or a NaN.
 times, over = _operator(chain_multiply), _operator(chain_divide)
 _exp_of_gap = _operator(exp_of_gap)
 
@@ -36,14 +36,14 @@ def _share(d: Any, own: Any, other: Any, wins: Any) -> Any:
     return np.where(own == other, d / 2, np.where(wins | (own != own), d, 0))
 
 
-def _slope_of_tanh(a: Any) -> Any:
+def _derivative_of_tanh(a: Any) -> Any:
     """1 - tanh(a)**2 would cancel. Unlike `abs`, a `where` keeps the higher derivatives at 0."""
     e = np.exp(2 * np.where(a < 0, a, -a))
     return 4 * e / np.square(1 + e)
 
 
-def _slope_of_term(a: Any, top: Any) -> Any:
-    """Without a finite greatest element, logsumexp is flat at -inf and has no slope otherwise."""
+def _derivative_of_term(a: Any, top: Any) -> Any:
+    """logsumexp is flat if the greatest element is -inf, and has no derivative at inf or NaN."""
     scale = np.where(top == -np.inf, 0, (top - top) + 1 / GAP_SCALE)
     return times(_exp_of_gap(a, top), scale)
 
@@ -80,13 +80,13 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
         lambda d, a, b: times(d, _exp_of_gap(a, b)),
         lambda d, a, b: times(d, -_exp_of_gap(a, b)),
     ),
-    "logsumexp_term": (lambda d, a, b: times(d, _slope_of_term(a, b)), None),
+    "logsumexp_term": (lambda d, a, b: times(d, _derivative_of_term(a, b)), None),
     "logsumexp_rest": (lambda d, a, b: d, None),
     "log": (over,),
     "log1p": (lambda d, a: over(d, 1 + a),),
     "sin": (lambda d, a: times(d, np.cos(a)),),
     "cos": (lambda d, a: times(d, -np.sin(a)),),
-    "tanh": (lambda d, a: times(d, _slope_of_tanh(a)),),
+    "tanh": (lambda d, a: times(d, _derivative_of_tanh(a)),),
     "where": (None, lambda d, c, a, b: np.where(c, d, 0), lambda d, c, a, b: np.where(c, 0, d)),
 }
 

@@ -1,11 +1,11 @@
-"""Complex numbers and densities get their derivatives from real steps that compute the same."""
+"""Complex numbers and densities get their derivatives from equivalent real primitives."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gpureduce._autodiff.step import Operands, Step, arrays_of
+from gpureduce._autodiff.primitive import Operands, Primitive, arrays_of
 from gpureduce._autodiff.tracer import Tracer, code_of, is_float, viewed
 from gpureduce._base.dtypes import FLOAT32, FLOAT64
 from gpureduce._core import TYPE_NAMES
@@ -29,48 +29,52 @@ def _parts(tracer: Tracer, operand: Any) -> tuple[Any, Any]:
     return operand, tracer.blank((), FLOAT32)
 
 
-def _rough_parts(tracer: Tracer, step: Step, operands: Operands, size: Any) -> list[Any]:
-    """``step`` has the type of the parts of the results."""
+def _rough_parts(tracer: Tracer, primitive: Primitive, operands: Operands, size: Any) -> list[Any]:
+    """``primitive`` has the type of the parts of the results."""
     parts = _parts(tracer, operands["x"])
-    if step.action == "vecdot":
+    if primitive.action == "vecdot":
         factors = (*parts, *_parts(tracer, operands["y"]))
         products = (lambda a, b, c, d: a * c + b * d, lambda a, b, c, d: a * d - b * c)
         terms = [tracer.map(product, *factors) for product in products]
-        total = step._replace(name="sum")
+        total = primitive._replace(name="sum")
         return [tracer.run(total, x=own, where=operands.get("where")) for own in terms]
-    apart = [tracer.run(step, size, **operands | {"x": part}) for part in parts]
-    if step.action not in ("var", "std", "norm"):
+    apart = [tracer.run(primitive, size, **operands | {"x": part}) for part in parts]
+    if primitive.action not in ("var", "std", "norm"):
         return apart
     both = tracer.framework.xp.stack(apart)
-    joining = Step("sum" if step.action == "var" else "norm", step.code, (-both.ndim,))
+    joining = Primitive(
+        "sum" if primitive.action == "var" else "norm", primitive.code, (-both.ndim,)
+    )
     return [tracer.run(joining, x=both).reshape(apart[0].shape)]
 
 
-def _rough_density(tracer: Tracer, step: Step, operands: Operands, size: Any) -> Any:
-    sums = tracer.run(step._replace(density=False), size, **operands)
-    total = tracer.run(Step("sum", step.code, (-1,)), x=sums)
-    widths = np.diff(np.array(step.edges, np.float64)).astype(TYPE_NAMES[code_of(sums)])
+def _rough_density(tracer: Tracer, primitive: Primitive, operands: Operands, size: Any) -> Any:
+    sums = tracer.run(primitive._replace(density=False), size, **operands)
+    total = tracer.run(Primitive("sum", primitive.code, (-1,)), x=sums)
+    widths = np.diff(np.array(primitive.edges, np.float64)).astype(TYPE_NAMES[code_of(sums)])
     held = tracer.framework.adopt(widths, tracer.like)
     return tracer.map(lambda own, whole, width: own / whole / width, sums, total, held)
 
 
-def run_composite(tracer: Tracer, step: Step, operands: Operands, size: Any) -> Sequence[Any]:
+def run_composite(
+    tracer: Tracer, primitive: Primitive, operands: Operands, size: Any
+) -> Sequence[Any]:
     framework = tracer.framework
     is_complex = any(code_of(a) > FLOAT64 for own in operands.values() for a in arrays_of(own))
-    is_density = step.density and "y" in operands and is_float(code_of(operands["x"]))
-    if not (is_complex or is_density or step.code > FLOAT64):
-        return tracer.run_all(step, operands, size)
+    is_density = primitive.density and "y" in operands and is_float(code_of(operands["x"]))
+    if not (is_complex or is_density or primitive.code > FLOAT64):
+        return tracer.run_all(primitive, operands, size)
     constants = {role: viewed(own, framework.detach) for role, own in operands.items()}
-    exact = tracer.run(step, size, **constants)
+    exact = tracer.run(primitive, size, **constants)
     if is_density:
-        return [_with_derivative(tracer, exact, _rough_density(tracer, step, operands, size))]
-    real = step._replace(code=_PART_CODES.get(step.code, step.code))
+        return [_with_derivative(tracer, exact, _rough_density(tracer, primitive, operands, size))]
+    real = primitive._replace(code=_PART_CODES.get(primitive.code, primitive.code))
     if not is_complex:  # only the type of the results is
         rough = _with_derivative(tracer, exact.real, tracer.run(real, size, **operands))
         return [framework.complex(rough, exact.imag)]
     own = _rough_parts(tracer, real, operands, size)
     pairs = zip(_parts(tracer, exact), own, strict=False)
     parts = [_with_derivative(tracer, *pair) for pair in pairs]
-    if step.code <= FLOAT64:
+    if primitive.code <= FLOAT64:
         return parts
     return [framework.complex(parts[0], parts[1] if len(parts) > 1 else exact.imag)]

@@ -1,4 +1,4 @@
-"""The forward and the backward derivative of a step, as further steps. None stands for zero."""
+"""The forward and backward derivatives of a primitive, as more primitives. None stands for zero."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -9,8 +9,15 @@ import numpy as np
 
 from gpureduce._autodiff import members
 from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
-from gpureduce._autodiff.slopes import LINEAR, MOVES, SLOPES, Site
-from gpureduce._autodiff.step import Framework, Step, arrays_of, shape_of, unflatten, with_length
+from gpureduce._autodiff.primitive import (
+    Framework,
+    Primitive,
+    arrays_of,
+    shape_of,
+    unflatten,
+    with_length,
+)
+from gpureduce._autodiff.rules import LINEAR, MOVES, RULES, Site
 from gpureduce._autodiff.tracer import Tracer, code_of, is_float
 from gpureduce._base.dtypes import FLOAT32
 from gpureduce._base.operations import traits_of
@@ -20,44 +27,50 @@ from gpureduce._map.operands import broadcast
 _PAIRS = {"minmax": ("min", "max"), "mean_var": ("mean", "var")}
 
 
-def is_differentiable(step: Step) -> bool:
+def is_differentiable(primitive: Primitive) -> bool:
     """Counts and positions have no derivative, even as floats."""
-    traits = None if step.name in MOVES else traits_of(OPERATIONS[step.name])
-    return is_float(step.code) and not (traits and (traits.counts or traits.gives_positions))
+    traits = None if primitive.name in MOVES else traits_of(OPERATIONS[primitive.name])
+    return is_float(primitive.code) and not (traits and (traits.counts or traits.gives_positions))
 
 
-def reads_values(step: Step, varying: Sequence[bool]) -> bool:
+def reads_values(primitive: Primitive, varying: Sequence[bool]) -> bool:
     """Whether the derivatives by some arrays need more of the first one than its shape."""
-    if step.skips_nan or step.layout[0] != ("x", 1):
+    if primitive.skips_nan or primitive.layout[0] != ("x", 1):
         return True
-    return step.action not in LINEAR and (step.action != "sum with weights" or any(varying[1:]))
+    return primitive.action not in LINEAR and (
+        primitive.action != "sum with weights" or any(varying[1:])
+    )
 
 
 class _Labelled:
-    """A step whose groups are given by labels. With indices, its elements are the entries."""
+    """A primitive whose groups are given by labels. With indices, its elements are the entries."""
 
     def __init__(
-        self, framework: Framework, step: Step, arrays: Sequence[Any], varying: Sequence[bool]
+        self,
+        framework: Framework,
+        primitive: Primitive,
+        arrays: Sequence[Any],
+        varying: Sequence[bool],
     ) -> None:
         self.tracer = tracer = Tracer(framework, arrays[0])
-        self.step, self.roles, self.given = step, step.roles, arrays
-        operands = unflatten(step, arrays)
+        self.primitive, self.roles, self.given = primitive, primitive.roles, arrays
+        operands = unflatten(primitive, arrays)
         offsets, indices = operands.get("offsets"), operands.get("indices")
-        self.offsets = offsets if step.weighs_entries else None
-        self.indices = indices if step.weighs_entries else None
-        self.length = shape_of(operands["x"])[step.axes[0]] if offsets is not None else None
+        self.offsets = offsets if primitive.weighs_entries else None
+        self.indices = indices if primitive.weighs_entries else None
+        self.length = shape_of(operands["x"])[primitive.axes[0]] if offsets is not None else None
         if self.indices is not None:
             entries = self.indices.shape[0]
             gathered = [
                 self.gathered(number, array) for number, array in enumerate(arrays) if number
             ]
-            if reads_values(step, varying):
+            if reads_values(primitive, varying):
                 first = self.gathered(0, arrays[0])
             else:
                 first = tracer.blank(
-                    with_length(arrays[0].shape, step.axes, entries), code_of(arrays[0])
+                    with_length(arrays[0].shape, primitive.axes, entries), code_of(arrays[0])
                 )
-            operands = unflatten(step, [first, *gathered])
+            operands = unflatten(primitive, [first, *gathered])
             positions = tracer.stored(self.indices, code_of(framework.arange(0, tracer.like)))
             labels = members.labels_of_entries(tracer, offsets, entries)
             operands["y"] = framework.xp.where(
@@ -67,33 +80,36 @@ class _Labelled:
             operands["y"] = members.labels_of_positions(tracer, offsets, indices)
         elif offsets is not None:
             operands["y"] = members.labels_of_entries(tracer, offsets, self.length)
-        elif step.edges:
-            operands["y"] = members.labels_of_bins(tracer, step, operands["y"])
+        elif primitive.edges:
+            operands["y"] = members.labels_of_bins(tracer, primitive, operands["y"])
         self.operands = {k: v for k, v in operands.items() if k not in ("offsets", "indices")}
 
     def _is_gathered(self, number: int) -> bool:
-        if self.indices is None or self.step.is_vector(self.roles[number]):
+        if self.indices is None or self.primitive.is_vector(self.roles[number]):
             return False
-        return bool(self.given[number].shape[self.step.axes[0]] == self.length)
+        return bool(self.given[number].shape[self.primitive.axes[0]] == self.length)
 
     def gathered(self, number: int, array: Any) -> Any:
         if array is None or not self._is_gathered(number):
             return array
-        return self.tracer.take(array, self.indices, self.step.axes[0])
+        return self.tracer.take(array, self.indices, self.primitive.axes[0])
 
     def code_of_parts(self, number: int) -> int:
         """The parts of an array's gradient are not rounded to 16 bits before they are added."""
         code, is_gathered = code_of(self.given[number]), self._is_gathered(number)
-        is_exact = self.step.action in LINEAR - {"mean"} and self.step.layout[0] == ("x", 1)
-        is_added = self.step.results > 1 or (is_gathered and not is_exact)
+        is_exact = self.primitive.action in LINEAR - {"mean"} and self.primitive.layout[0] == (
+            "x",
+            1,
+        )
+        is_added = self.primitive.results > 1 or (is_gathered and not is_exact)
         return max(code, FLOAT32) if is_added else code
 
     def scattered(self, number: int, gradient: Any) -> Any:
         code = code_of(self.given[number])
         if not self._is_gathered(number):
             return self.tracer.stored(gradient, code)
-        step = Step("group_sum", code, self.step.axes)
-        return self.tracer.run(step, self.length, x=gradient, y=self.indices)
+        primitive = Primitive("group_sum", code, self.primitive.axes)
+        return self.tracer.run(primitive, self.length, x=gradient, y=self.indices)
 
     def checked(self, results: Any) -> Any:
         if self.offsets is None:
@@ -101,24 +117,24 @@ class _Labelled:
         return members.unless_overlapping(self.tracer, self.offsets, results)
 
     def sites(self, size: Any, results: Sequence[Any]) -> Iterator[Site]:
-        names = _PAIRS.get(self.step.name, (self.step.name,))
+        names = _PAIRS.get(self.primitive.name, (self.primitive.name,))
         for name, result in zip(names, results, strict=True):
-            step = self.step._replace(name=name, results=1)
-            yield Site(self.tracer, step, self.operands, size, result, self.indices)
+            primitive = self.primitive._replace(name=name, results=1)
+            yield Site(self.tracer, primitive, self.operands, size, result, self.indices)
 
     def varying_roles(self) -> Iterator[tuple[str, list[int]]]:
         """Yield the roles that have derivatives, each with the numbers of its arrays."""
         for role in ("x", "y", "weights"):
-            is_labels = role == "y" and self.step.is_vector(role)
+            is_labels = role == "y" and self.primitive.is_vector(role)
             if role in self.operands and not is_labels:
                 yield role, [number for number, own in enumerate(self.roles) if own == role]
 
 
-def _times_slope(site: Site, role: str, terms: Any) -> Any:
-    if site.step.action not in SLOPES:
-        raise NotImplementedError(f"{site.step.name} has no row in gpureduce._autodiff.slopes")
-    slope = SLOPES[site.step.action](site, role)
-    return site.tracer.map(widened(slope[0]), terms, *slope[1:]) if slope else terms
+def _times_derivative(site: Site, role: str, terms: Any) -> Any:
+    if site.primitive.action not in RULES:
+        raise NotImplementedError(f"{site.primitive.name} has no row in gpureduce._autodiff.rules")
+    derivative = RULES[site.primitive.action](site, role)
+    return site.tracer.map(widened(derivative[0]), terms, *derivative[1:]) if derivative else terms
 
 
 def _added(tracer: Tracer, terms: list[Any]) -> Any:
@@ -128,23 +144,25 @@ def _added(tracer: Tracer, terms: list[Any]) -> Any:
 
 def _total(site: Site, terms: Any) -> Any:
     """Add up the changes of each output's elements."""
-    tracer, step = site.tracer, site.step
-    if step.name == "take":
-        return tracer.take(terms, site.operands["y"], step.axes[0])
-    if step.name in MOVES:
-        return tracer.stored(tracer.spanning(terms, site.shape), step.code)
-    return site.reduce("cumsum" if step.action == "cumsum" else "sum", terms, step.code)
+    tracer, primitive = site.tracer, site.primitive
+    if primitive.name == "take":
+        return tracer.take(terms, site.operands["y"], primitive.axes[0])
+    if primitive.name in MOVES:
+        return tracer.stored(tracer.spanning(terms, site.shape), primitive.code)
+    return site.reduce("cumsum" if primitive.action == "cumsum" else "sum", terms, primitive.code)
 
 
 def _spread(site: Site, gradient: Any) -> Any:
     """The transpose of `_total`, without its mask."""
-    tracer, step, flip = site.tracer, site.step, site.tracer.framework.xp.flip
-    if step.name == "take":
-        scatter = Step("group_sum", step.code, step.axes)
-        return tracer.run(scatter, site.shape[step.axes[0]], x=gradient, y=site.operands["y"])
-    if step.action == "cumsum":
-        backwards = flip(gradient, step.axes)
-        return flip(tracer.run(Step("cumsum", site.code, step.axes), x=backwards), step.axes)
+    tracer, primitive, flip = site.tracer, site.primitive, site.tracer.framework.xp.flip
+    if primitive.name == "take":
+        scatter = Primitive("group_sum", primitive.code, primitive.axes)
+        return tracer.run(scatter, site.shape[primitive.axes[0]], x=gradient, y=site.operands["y"])
+    if primitive.action == "cumsum":
+        backwards = flip(gradient, primitive.axes)
+        return flip(
+            tracer.run(Primitive("cumsum", site.code, primitive.axes), x=backwards), primitive.axes
+        )
     return site.at(gradient)
 
 
@@ -156,7 +174,7 @@ def _gradient_of(site: Site, array: Any, terms: Any, code: int) -> Any:
     axes = tuple(axis for axis in range(-len(whole), 0) if own[axis] == 1 and whole[axis] != 1)
     if axes:
         return tracer.run(
-            Step("sum", code, axes), x=tracer.spanning_terms(terms, whole), where=mask
+            Primitive("sum", code, axes), x=tracer.spanning_terms(terms, whole), where=mask
         )
     # The mask comes last, so that no NaN of an element that is left out gets through.
     if mask is not None:
@@ -166,16 +184,16 @@ def _gradient_of(site: Site, array: Any, terms: Any, code: int) -> Any:
 
 def push_forward(
     framework: Framework,
-    step: Step,
+    primitive: Primitive,
     arrays: Sequence[Any],
     size: Any,
     results: Sequence[Any],
     tangents: Sequence[Any],
 ) -> list[Any]:
     """Return the tangent of each result."""
-    labelled = _Labelled(framework, step, arrays, [own is not None for own in tangents])
+    labelled = _Labelled(framework, primitive, arrays, [own is not None for own in tangents])
     tracer, found = labelled.tracer, []
-    # JAX transposes these steps, so their types are also those of the gradients.
+    # JAX transposes these primitives, so their types are also those of the gradients.
     tangents = [
         None if own is None else tracer.stored(own, labelled.code_of_parts(number))
         for number, own in enumerate(tangents)
@@ -185,15 +203,15 @@ def push_forward(
         for role, numbers in labelled.varying_roles():
             own = [labelled.gathered(number, tangents[number]) for number in numbers]
             if (terms := tangent_of(tracer, site.operands[role], own)) is not None:
-                terms = site.along(terms) if step.is_vector(role) else terms
-                changes.append(_times_slope(site, role, terms))
+                terms = site.along(terms) if primitive.is_vector(role) else terms
+                changes.append(_times_derivative(site, role, terms))
         found.append(labelled.checked(_total(site, _added(tracer, changes))) if changes else None)
     return found
 
 
 def pull_back(
     framework: Framework,
-    step: Step,
+    primitive: Primitive,
     arrays: Sequence[Any],
     size: Any,
     results: Sequence[Any],
@@ -201,7 +219,7 @@ def pull_back(
     wanted: Sequence[bool],
 ) -> list[Any]:
     """Return the gradient of each array that is wanted."""
-    labelled = _Labelled(framework, step, arrays, wanted)
+    labelled = _Labelled(framework, primitive, arrays, wanted)
     tracer, parts = labelled.tracer, [list[Any]() for _ in arrays]
     for site, gradient in zip(labelled.sites(size, results), gradients, strict=True):
         if gradient is None:
@@ -210,7 +228,7 @@ def pull_back(
         for role, numbers in labelled.varying_roles():
             if not any(wanted[number] for number in numbers):
                 continue
-            operand, seed = site.operand(role), _times_slope(site, role, spread)
+            operand, seed = site.operand(role), _times_derivative(site, role, spread)
             for source, (number, array) in enumerate(zip(numbers, arrays_of(operand), strict=True)):
                 terms = adjoint_of(tracer, operand, seed, source) if wanted[number] else None
                 if terms is not None:

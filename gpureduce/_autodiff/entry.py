@@ -1,4 +1,4 @@
-"""Checks a call that the extension has handed back, and restates it as a step."""
+"""Checks a call that the extension has handed back, and rewrites it as a primitive."""
 
 import math
 from functools import partial
@@ -10,11 +10,11 @@ from gpureduce import _core
 from gpureduce._arrays.adapter import framework_of
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._autodiff.composites import run_composite
-from gpureduce._autodiff.step import (
+from gpureduce._autodiff.primitive import (
     BINNING,
     Number,
     Operands,
-    Step,
+    Primitive,
     arrays_of,
     expression_of,
     shape_of,
@@ -30,23 +30,23 @@ from gpureduce._map.operands import Shape, describe
 from gpureduce._map.trace import Trace
 from gpureduce._rewrites import complex_numbers
 from gpureduce._rewrites.call import Call, is_autocast
-from gpureduce._rewrites.outline import Outline, outline_of, with_checks
 from gpureduce._rewrites.range_pass import unmasked_on_host
+from gpureduce._rewrites.result_spec import ResultSpec, outline_of, with_checks
 
 _PLAIN_NAMES = {"sum_columns": "sum", "mean_vector": "mean", "dot": "vecdot"}
 _NO_GROUPS = Grouping(0, False)
 _MOST_KNOWN = 1024
 
 
-class _Restated(NamedTuple):
-    step: Step
+class _Rewritten(NamedTuple):
+    primitive: Primitive
     operands: Operands
     size: Any  # the number of groups
     shape: Shape  # of the results, as the caller gets them
 
 
 # A training loop repeats its calls. These are the ones that took their operands as they came.
-_known: dict[object, _Restated] = {}
+_known: dict[object, _Rewritten] = {}
 
 
 def _tracer_of(operands: list[Any], out: object, device: object, stream: object) -> Tracer:
@@ -113,11 +113,13 @@ def _joined(tracer: Tracer, whole: Shape, axes: tuple[int, ...], array: Any) -> 
     return array.reshape((*own[:first], math.prod(own[first:end]), *own[end:]))
 
 
-def _lined_up(tracer: Tracer, step: Step, operands: Operands, found: Outline) -> Operands:
+def _lined_up(
+    tracer: Tracer, primitive: Primitive, operands: Operands, found: ResultSpec
+) -> Operands:
     places = {"x": found.x_places, "y": found.y_places}
     return {
         role: viewed(own, partial(_placed, tracer, places.get(role) or (), len(found.shape)))
-        if not step.is_vector(role)
+        if not primitive.is_vector(role)
         else own
         for role, own in operands.items()
     }
@@ -129,20 +131,20 @@ def _narrowed_label(label: Any) -> Any:
 
 
 def _along_one_axis(
-    tracer: Tracer, step: Step, operands: Operands, whole: Shape, axes: tuple[int, ...]
+    tracer: Tracer, primitive: Primitive, operands: Operands, whole: Shape, axes: tuple[int, ...]
 ) -> Operands:
     joined = {}
     for role, own in operands.items():
-        if not step.is_vector(role):
+        if not primitive.is_vector(role):
             joined[role] = (
                 own if len(axes) == 1 else viewed(own, partial(_joined, tracer, whole, axes))
             )
             continue
         if role == "weights":
-            lists = operands.get("indices") if step.weighs_entries else None
+            lists = operands.get("indices") if primitive.weighs_entries else None
             shape = tuple(whole[axis] for axis in axes) if lists is None else shape_of(lists)
             own = tracer.spanning(own, shape)
-        elif not step.edges and tracer.framework.held_code(code_of(own)) != code_of(own):
+        elif not primitive.edges and tracer.framework.held_code(code_of(own)) != code_of(own):
             own = tracer.map(_narrowed_label, own)
         array = tracer.stored(own)
         joined[role] = array if array.ndim == 1 else array.reshape((math.prod(array.shape),))
@@ -154,12 +156,12 @@ def _plain_number(given: Any) -> Any:
     return number if number is None or isinstance(number, int) else float(number)
 
 
-def _step_of(call: Call, found: Outline, grouping: Grouping) -> Step:
+def _primitive_of(call: Call, found: ResultSpec, grouping: Grouping) -> Primitive:
     traits, fractions = traits_of(call.operation), call.options.get("fractions")
     edges = np.asarray(() if grouping.edges is None else grouping.edges)
     checks = with_checks(call.options, call.dtype, None)["checks"] and found.result_code < FLOAT16
     skips_positions = traits.gives_positions and (call.where is not True or call.skips_nan)
-    return Step(
+    return Primitive(
         _PLAIN_NAMES.get(traits.name, traits.name),
         found.result_code,
         tuple(axis - len(found.shape) for axis in found.reduced),
@@ -179,17 +181,19 @@ def _step_of(call: Call, found: Outline, grouping: Grouping) -> Step:
     )
 
 
-def _shape_for_caller(call: Call, step: Step, found: Outline, whole: Shape, size: Any) -> Shape:
+def _shape_for_caller(
+    call: Call, primitive: Primitive, found: ResultSpec, whole: Shape, size: Any
+) -> Shape:
     reduced = found.reduced
-    if step.action == "cumsum":
+    if primitive.action == "cumsum":
         return whole if whole and call.axis is not None else (math.prod(whole),)
-    if step.makes_groups:
+    if primitive.makes_groups:
         shape = (*whole[: reduced[0]], size, *whole[reduced[-1] + 1 :]) if reduced else (size,)
     elif call.keepdims:
         shape = with_length(whole, [axis - len(whole) for axis in reduced], 1)
     else:
         shape = tuple(n for axis, n in enumerate(whole) if axis not in reduced)
-    return shape if step.fractions is None else (*call.options["fractions"].shape, *shape)
+    return shape if primitive.fractions is None else (*call.options["fractions"].shape, *shape)
 
 
 def _given_in(call: Call, grouping: Grouping) -> Operands:
@@ -204,32 +208,38 @@ def _given_in(call: Call, grouping: Grouping) -> Operands:
     return {role: own for role, own in given.items() if own is not None}
 
 
-def _restated(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> _Restated:
-    # The checks take the lengths that symbols stand for, and the step checks its own when it runs.
+def _rewritten(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> _Rewritten:
+    # This check takes the lengths that symbols stand for. The primitive checks again when it runs.
     size, options = grouping.size, dict(call.options)
     if "groups" in options:
         options["groups"] = grouping._replace(size=tracer.framework.length(size))
     rest = (call.axis, call.dtype, None, call.keepdims, None, None)
     found = outline_of(call.operation, [call.x, call.y, call.where, None], *rest, **options)
-    step = _step_of(call, found, grouping)
-    operands = _lined_up(tracer, step, _operands_of(tracer, call, given), found)
+    primitive = _primitive_of(call, found, grouping)
+    operands = _lined_up(tracer, primitive, _operands_of(tracer, call, given), found)
     arrays = [array for own in operands.values() for array in arrays_of(own)]
-    if step.raises and not step.name.endswith(BINNING) and not tracer.framework.can_wait(arrays):
+    if (
+        primitive.raises
+        and not primitive.name.endswith(BINNING)
+        and not tracer.framework.can_wait(arrays)
+    ):
         raise TypeError('a trace cannot wait to check the labels; pass size= and mode="drop"')
     if "offsets" in operands:
         size = operands["offsets"].shape[0] - 1
     if call.name == "dot" and code_of(operands["x"]) > FLOAT64:
         operands["x"] = tracer.framework.complex(operands["x"].real, -operands["x"].imag)
 
-    whole = shape_of_elements(step, operands)
-    if step.makes_groups or step.action in ("cumsum", "argmin", "argmax"):
-        operands = _along_one_axis(tracer, step, operands, whole, found.reduced)
-        step = step._replace(axes=step.axes[-1:] or (-1,))
-    return _Restated(step, operands, size, _shape_for_caller(call, step, found, whole, size))
+    whole = shape_of_elements(primitive, operands)
+    if primitive.makes_groups or primitive.action in ("cumsum", "argmin", "argmax"):
+        operands = _along_one_axis(tracer, primitive, operands, whole, found.reduced)
+        primitive = primitive._replace(axes=primitive.axes[-1:] or (-1,))
+    return _Rewritten(
+        primitive, operands, size, _shape_for_caller(call, primitive, found, whole, size)
+    )
 
 
 def _key_of(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> object:
-    """Return all that restating a plain call of autograd depends on, or None for any other."""
+    """Return all that rewriting a plain call of autograd depends on, or None for any other."""
     arrays, framework = list(given.values()), tracer.framework
     is_plain = grouping.offsets is None and grouping.edges is None
     if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
@@ -256,17 +266,19 @@ def reduce_traced(call: Call) -> Any:
     grouping: Grouping = call.options.get("groups") or _NO_GROUPS
     given = _given_in(call, grouping)
     tracer = _tracer_of(list(given.values()), call.out, call.device, call.stream)
-    if complex_numbers.needs_restating(call) and describe(call.x, "a")[1] > FLOAT64:
+    if complex_numbers.needs_rewriting(call) and describe(call.x, "a")[1] > FLOAT64:
         return complex_numbers.reduce_complex(call)
     key = _key_of(tracer, call, grouping, given)
-    if (restated := _known.get(key)) is None:
-        restated = _restated(tracer, call, grouping, given)
-        if key and all(restated.operands[role] is own for role, own in given.items()):
+    if (rewritten := _known.get(key)) is None:
+        rewritten = _rewritten(tracer, call, grouping, given)
+        if key and all(rewritten.operands[role] is own for role, own in given.items()):
             if len(_known) >= _MOST_KNOWN:
                 _known.clear()
-            _known[key] = restated._replace(operands={})
-    step, operands, size, shape = restated
-    results = [_shaped(own, shape) for own in run_composite(tracer, step, operands or given, size)]
+            _known[key] = rewritten._replace(operands={})
+    primitive, operands, size, shape = rewritten
+    results = [
+        _shaped(own, shape) for own in run_composite(tracer, primitive, operands or given, size)
+    ]
     return results[0] if len(results) == 1 else tuple(results)
 
 

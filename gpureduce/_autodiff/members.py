@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._autodiff.step import Step
+from gpureduce._autodiff.primitive import Primitive
 from gpureduce._autodiff.tracer import Tracer, code_of, is_float
 from gpureduce._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from gpureduce._core import TYPE_NAMES
@@ -29,11 +29,11 @@ def _least_above(edge: Any, code: int, or_equal: bool) -> Any:
     return near if is_beyond else np.nextafter(near, near.dtype.type("inf"))
 
 
-def labels_of_bins(tracer: Tracer, step: Step, values: Any) -> Any:
+def labels_of_bins(tracer: Tracer, primitive: Primitive, values: Any) -> Any:
     own = code_of(values)
     wide = own if own == FLOAT64 else FLOAT32 if is_float(own) else INT64
     code = tracer.framework.held_code(wide)
-    *firsts, last = step.edges
+    *firsts, last = primitive.edges
     starts = [*(_least_above(edge, code, True) for edge in firsts), _least_above(last, code, False)]
     ordered = tracer.framework.adopt(np.array(starts, TYPE_NAMES[code]), tracer.like)
     return _places(tracer, ordered, tracer.framework.detach(tracer.stored(values, code)))
@@ -50,12 +50,14 @@ def labels_of_entries(tracer: Tracer, offsets: Any, entries: Any) -> Any:
 def labels_of_positions(tracer: Tracer, offsets: Any, indices: Any) -> Any:
     """Undo the sort of a `Groups`. Entries beyond its last offset hold anything."""
     labels = labels_of_entries(tracer, offsets, indices.shape[0])
-    placing = Step("group_max", code_of(labels), (-1,), fill=-1)
+    placing = Primitive("group_max", code_of(labels), (-1,), fill=-1)
     return tracer.run(placing, indices.shape[0], x=labels, y=indices, where=labels >= 0)
 
 
 def unless_overlapping(tracer: Tracer, offsets: Any, terms: Any) -> Any:
     """Offsets that decrease give an entry several labels, so the derivative is then NaN."""
-    falls = tracer.run(Step("any", BOOL, (-1,)), x=tracer.map(np.less, offsets[1:], offsets[:-1]))
+    falls = tracer.run(
+        Primitive("any", BOOL, (-1,)), x=tracer.map(np.less, offsets[1:], offsets[:-1])
+    )
     factor = tracer.map(lambda wrong: np.where(wrong, np.float32("nan"), np.float32(1)), falls)
     return tracer.stored(tracer.map(np.multiply, terms, factor), code_of(terms))

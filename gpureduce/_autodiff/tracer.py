@@ -1,14 +1,14 @@
-"""Hands steps to a framework. Whatever is built from these can itself be transformed."""
+"""Hands primitives to a framework. Whatever is built from these can itself be transformed."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from gpureduce._autodiff.step import (
+from gpureduce._autodiff.primitive import (
     Framework,
     Number,
     Operands,
-    Step,
+    Primitive,
     arrays_of,
     expression_of,
     flatten,
@@ -56,22 +56,24 @@ class Tracer(NamedTuple):
     framework: Framework
     like: Any  # an array on the device of the results
 
-    def run_all(self, step: Step, operands: Operands, size: Any = 0) -> Sequence[Any]:
-        spanning = [own for role, own in operands.items() if not step.is_vector(role)]
+    def run_all(self, primitive: Primitive, operands: Operands, size: Any = 0) -> Sequence[Any]:
+        spanning = [own for role, own in operands.items() if not primitive.is_vector(role)]
         ndim = max(array.ndim for own in spanning for array in arrays_of(own))
         ready = {
-            role: own if step.is_vector(role) else self._pruned(with_ndim(own, ndim))
+            role: own if primitive.is_vector(role) else self._pruned(with_ndim(own, ndim))
             for role, own in operands.items()
         }
-        if (held := self.framework.held_code(step.code)) != step.code:
+        if (held := self.framework.held_code(primitive.code)) != primitive.code:
             # A sum of one element is a copy, and checks that the narrower integer holds it.
-            name = "sum" if step.name == "evaluate" and held < FLOAT16 else step.name
-            step = step._replace(name=name, code=held, checks=True)
-        return self.framework.run(*flatten(step, ready), size)
+            name = "sum" if primitive.name == "evaluate" and held < FLOAT16 else primitive.name
+            primitive = primitive._replace(name=name, code=held, checks=True)
+        return self.framework.run(*flatten(primitive, ready), size)
 
-    def run(self, step: Step, size: Any = 0, **operands: Any) -> Any:
+    def run(self, primitive: Primitive, size: Any = 0, **operands: Any) -> Any:
         """An operand that is None is left out."""
-        return self.run_all(step, {k: v for k, v in operands.items() if v is not None}, size)[0]
+        return self.run_all(primitive, {k: v for k, v in operands.items() if v is not None}, size)[
+            0
+        ]
 
     def blank(self, shape: Shape, code: int = BOOL) -> Any:
         """Return an array that is needed only for its shape."""
@@ -99,7 +101,7 @@ class Tracer(NamedTuple):
             operand = self.map(lambda x: x.astype(TYPE_NAMES[code]), operand)
         if not isinstance(operand, Expression):
             return operand
-        return self.run(Step("evaluate", operand._code), x=operand)
+        return self.run(Primitive("evaluate", operand._code), x=operand)
 
     def map(self, function: Callable[..., Any], *operands: Any) -> Expression:
         """As `gpureduce.map`, but it stores the operands if one formula cannot hold them all."""
@@ -115,7 +117,9 @@ class Tracer(NamedTuple):
         if isinstance(operand, Expression):
             return self.map(lambda x, _: x, operand, self.blank(shape))
         if is_float(code_of(operand)):
-            return self.run(Step("broadcast", code_of(operand)), x=operand, y=self.blank(shape))
+            return self.run(
+                Primitive("broadcast", code_of(operand)), x=operand, y=self.blank(shape)
+            )
         return self.framework.xp.broadcast_to(operand, shape)
 
     def spanning_terms(self, operand: Any, shape: Shape) -> Any:
@@ -125,4 +129,4 @@ class Tracer(NamedTuple):
         return self.map(lambda x, _: x, operand, self.blank(shape))
 
     def take(self, array: Any, labels: Any, axis: int = -1) -> Any:
-        return self.run(Step("take", code_of(array), (axis,)), x=array, y=labels)
+        return self.run(Primitive("take", code_of(array), (axis,)), x=array, y=labels)

@@ -53,7 +53,7 @@ def traits_of(operation: int) -> Traits:
     return Traits(*_core.traits(operation))
 
 
-Kind: TypeAlias = tuple[int, int, int]  # an operation, and the type codes of its x and y
+StateKind: TypeAlias = tuple[int, int, int]  # an operation, and the type codes of its x and y
 
 
 def run_operation(

@@ -16,11 +16,11 @@ from gpureduce._arrays.adapter import unit_of
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import common_unit, quantity, require_same, units_of_results
 from gpureduce._base.dtypes import FLOAT16, numpy_dtype
-from gpureduce._base.operations import Grouping, Kind, Traits, run_operation, traits_of
+from gpureduce._base.operations import Grouping, StateKind, Traits, run_operation, traits_of
 from gpureduce._chunked.expansions import Expansions, Rows, as_rows, folded, smaller
 from gpureduce._chunked.states import ANY_COUNT, CPU, empty_states, moved
 from gpureduce._map.expression import Expression
-from gpureduce._rewrites.outline import ROLES, Outline, with_units
+from gpureduce._rewrites.result_spec import ROLES, ResultSpec, with_units
 
 _PIECE_BYTES = 32 << 20  # of states that are spread out at a time
 
@@ -43,7 +43,7 @@ class Partial:
 class Job:
     """One call, as each of its tasks needs it."""
 
-    kind: Kind
+    kind: StateKind
     shape: tuple[int, ...]
     reduced: tuple[int, ...]
     places: tuple[tuple[int, ...] | None, ...]  # of the axes of each operand; None for a number
@@ -57,7 +57,12 @@ class Job:
 
     @classmethod
     def of(
-        cls, found: Outline, operands: list[Any], axis: object, device: Any, options: dict[str, Any]
+        cls,
+        found: ResultSpec,
+        operands: list[Any],
+        axis: object,
+        device: Any,
+        options: dict[str, Any],
     ) -> Self:
         reduced, places = found.reduced, found.places(operands)
         unknown: dict[int, list[int]] = {axis: [] for axis in found.unknown}

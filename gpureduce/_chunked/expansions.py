@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gpureduce import _core
 from gpureduce._base.dtypes import type_code
 from gpureduce._base.memory import require_host_memory
-from gpureduce._base.operations import Kind, traits_of
+from gpureduce._base.operations import StateKind, traits_of
 from gpureduce._chunked.states import ANY_COUNT, empty_states
 
 # With fewer outputs their states are small, and with more elements each the chunk is larger still.
@@ -42,7 +42,9 @@ def _on_cpu(operation: int, array: Any, entry: Any = _core.reduce) -> Any:
     return entry(operation, array, None, True, 0, None, None, False, "cpu", None)
 
 
-def as_rows(kind: Kind, chunk: Any, where: Any, axes: Sequence[int], device: Any) -> Rows | None:
+def as_rows(
+    kind: StateKind, chunk: Any, where: Any, axes: Sequence[int], device: Any
+) -> Rows | None:
     """Return a chunk that has been checked as rows, or None if states suit it better."""
     plain = (np.ndarray, np.ma.MaskedArray)
     if type(chunk) not in plain or not (where is True or type(where) is np.ndarray):
@@ -78,7 +80,7 @@ def as_rows(kind: Kind, chunk: Any, where: Any, axes: Sequence[int], device: Any
 class Expansions:
     """The sums of a block of outputs, in C order. No array of it is ever changed."""
 
-    kind: Kind
+    kind: StateKind
     shape: tuple[int, ...]
     levels: NDArray[np.float64]
     counts: NDArray[np.int64]  # of each output, or one for all
@@ -86,14 +88,14 @@ class Expansions:
     states: NDArray[np.int64]  # of those outputs; their counts mean nothing
 
     @classmethod
-    def empty(cls, kind: Kind, shape: tuple[int, ...]) -> Self:
+    def empty(cls, kind: StateKind, shape: tuple[int, ...]) -> Self:
         size = (_core.expansion_levels(kind), math.prod(shape))
         require_host_memory(math.prod(size) * 8, "the exact sums")
         states = empty_states((0,), _core.state_words(kind))
         return cls(kind, shape, np.zeros(size), np.zeros((), np.int64), np.arange(0), states)
 
     @classmethod
-    def beside(cls, kind: Kind, states: NDArray[np.int64]) -> Self:
+    def beside(cls, kind: StateKind, states: NDArray[np.int64]) -> Self:
         """Start with a state for every output."""
         flat = states.reshape(-1, states.shape[-1])
         empty = cls.empty(kind, states.shape[:-1])
@@ -177,7 +179,9 @@ class Expansions:
         return result.reshape(self.shape)
 
 
-def folded(kind: Kind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]) -> Expansions:
+def folded(
+    kind: StateKind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
+) -> Expansions:
     """Return the sums of all the parts."""
     first, *rest = sorted(parts, key=lambda part: isinstance(part, Rows))
     total = Expansions.empty(kind, shape).plus(first) if isinstance(first, Rows) else first
@@ -187,7 +191,7 @@ def folded(kind: Kind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions
 
 
 def smaller(
-    kind: Kind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
+    kind: StateKind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
 ) -> tuple[Rows | Expansions, ...]:
     """Return the parts themselves, or their sums if those take less memory."""
     level_bytes = _core.expansion_levels(kind) * math.prod(shape) * 8

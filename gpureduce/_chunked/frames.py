@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arrays.adapter import as_frame, library_for
+from gpureduce._arrays.adapter import adapter_for, as_frame
 from gpureduce._arrays.frames import MOST_JOINED_BYTES, Frame
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._base.dtypes import numpy_dtype
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.memory import require_host_memory
 from gpureduce._chunked.blocks import Job
-from gpureduce._rewrites.outline import (
+from gpureduce._rewrites.result_spec import (
     ROLES,
     is_scalar_operand,
     outline_of,
@@ -25,7 +25,7 @@ from gpureduce._rewrites.outline import (
 
 def _as_operand(given: Any, name: str) -> Any:
     """Return a Frame or a NumPy array, unless results would then be of another library."""
-    if is_scalar_operand(given) or library_for(type(given)).empty:
+    if is_scalar_operand(given) or adapter_for(type(given)).empty:
         return given
     frame = as_frame(given, name)
     return as_numpy(given, name) if frame is None else frame

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._arrays.adapter import is_from, library_for
+from gpureduce._arrays.adapter import adapter_for, is_from
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._base.dtypes import INT32, INT64
 from gpureduce._base.memory import require_host_memory
@@ -32,7 +32,7 @@ def empty_members(
     """Return room for the offsets and the indices that sorting the labels ``like`` gives."""
     # PyTorch can put only its own tensors in a graph.
     if is_from(like, "torch") and ordinal == like.get_device():
-        make: Any = library_for(type(like)).empty
+        make: Any = adapter_for(type(like)).empty
         shapes = [((groups + 1,), INT64), ((labels,), INT32)]
         offsets, indices = (make(like, *own, ordinal, stream)[0] for own in shapes)
         return offsets, indices

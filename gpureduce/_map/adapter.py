@@ -1,6 +1,6 @@
 """gpureduce's Expression. The extension reads each of its arrays through that array's library."""
 
-from gpureduce._arrays.adapter import COMPUTED, AxisIndex, Library, library_for
+from gpureduce._arrays.adapter import COMPUTED, Adapter, AxisIndex, adapter_for
 from gpureduce._map.expression import Expression
 
 
@@ -16,18 +16,18 @@ def unit(expression: Expression, _name: str) -> object:
     return expression._unit
 
 
-def watcher(expression: Expression) -> str | None:
+def traced_by(expression: Expression) -> str | None:
     for array in expression._arrays:
-        if (own := library_for(type(array)).watcher) and (name := own(array)):
+        if (own := adapter_for(type(array)).traced_by) and (name := own(array)):
             return name
     return None
 
 
 ARRAY_TYPES = Expression
-LIBRARY = Library(
+ADAPTER = Adapter(
     export,
     indexes=axis_indexes,
     is_annotated=lambda terms: terms._unit is not None or bool(terms._indexes),
     unit=unit,
-    watcher=watcher,
+    traced_by=traced_by,
 )

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from gpureduce._base.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
 from gpureduce._core import OPERATORS, TYPE_NAMES
-from gpureduce._map.promotion import RANGES, SIGNED, Kind, common_type
+from gpureduce._map.promotion import RANGES, SIGNED, OperandType, common_type
 from gpureduce._map.trace import Operand, Term, Trace
 
 Unary: TypeAlias = Callable[[Trace, Term], Term]
@@ -16,7 +16,7 @@ Binary: TypeAlias = Callable[[Trace, Operand, Operand], Term]
 _BOOL_ADVICE = {"subtract": "^", "negative": "~"}
 
 
-def _kind(operand: Operand) -> Kind:
+def _type_of(operand: Operand) -> OperandType:
     return operand[1] if isinstance(operand, tuple) else type(operand)
 
 
@@ -33,7 +33,7 @@ def _require_integers(name: str, code: int) -> None:
         )
 
 
-def _type_of_binary(name: str, least: int, a: Kind, b: Kind) -> int:
+def _type_of_binary(name: str, least: int, a: OperandType, b: OperandType) -> int:
     code = common_type(least, a, b)
     if name == "subtract" and code == BOOL:
         raise _refuse_bools(name)
@@ -45,7 +45,7 @@ def _type_of_binary(name: str, least: int, a: Kind, b: Kind) -> int:
 def _binary(name: str, least: int = BOOL) -> Binary:
     """``least`` is the first type for which NumPy has a loop."""
     number = OPERATORS[name]
-    codes: dict[tuple[Kind, Kind], int] = {}
+    codes: dict[tuple[OperandType, OperandType], int] = {}
 
     def lower(trace: Trace, a: Any, b: Any) -> Term:
         # Most formulas spend their time here, so this calls as little as it can.
@@ -85,7 +85,7 @@ def _comparison(name: str, holds: Callable[[Any, Any], bool]) -> Binary:
     number = OPERATORS[name]
 
     def lower(trace: Trace, a: Operand, b: Operand) -> Term:
-        of_a, of_b = _kind(a), _kind(b)
+        of_a, of_b = _type_of(a), _type_of(b)
         code = common_type(BOOL, of_a, of_b)
         if code < FLOAT16:
             # A number outside the type's range compares alike with every element.
@@ -111,7 +111,7 @@ def _logical(name: str) -> Binary:
 
 
 def _power(trace: Trace, base: Operand, exponent: Operand) -> Term:
-    code = common_type(INT8, _kind(base), _kind(exponent))
+    code = common_type(INT8, _type_of(base), _type_of(exponent))
     base = trace.as_type(base, code)
     known = trace.scalars.get(exponent) if isinstance(exponent, tuple) else exponent
     if known == 1:
@@ -143,7 +143,7 @@ _copysign_of_like_types = _binary("copysign", FLOAT16)
 
 def _copysign(trace: Trace, a: Operand, b: Operand) -> Term:
     """A NaN may lose its sign when it is widened, so the sign is first moved to a 1."""
-    if isinstance(b, tuple) and FLOAT16 <= b[1] != common_type(FLOAT16, _kind(a), b[1]):
+    if isinstance(b, tuple) and FLOAT16 <= b[1] != common_type(FLOAT16, _type_of(a), b[1]):
         b = _copysign_of_like_types(trace, 1, b)
     return _copysign_of_like_types(trace, a, b)
 
@@ -178,7 +178,7 @@ def _beside_infinity(comparison: str, of_integers: bool) -> Unary:
 
 
 def where(trace: Trace, condition: Operand, a: Operand, b: Operand) -> Term:
-    code = common_type(BOOL, _kind(a), _kind(b))
+    code = common_type(BOOL, _type_of(a), _type_of(b))
     terms = trace.truth(condition), trace.as_type(a, code), trace.as_type(b, code)
     return trace.node(OPERATORS["where"], code, *terms)
 
@@ -198,7 +198,7 @@ def clip(trace: Trace, a: Operand, low: Operand | None, high: Operand | None) ->
         low = None if isinstance(low, int) and low <= RANGES[a[1]][0] else low
         high = None if isinstance(high, int) and high >= RANGES[a[1]][-1] else high
     if low is not None and high is not None:
-        code = common_type(BOOL, a[1], _kind(low), _kind(high))
+        code = common_type(BOOL, a[1], _type_of(low), _type_of(high))
         a = trace.as_type(a, FLOAT32 if code == BFLOAT16 else code)  # ml_dtypes has no clip
     a = a if low is None else BINARY["maximum"](trace, a, low)
     return a if high is None else BINARY["minimum"](trace, a, high)

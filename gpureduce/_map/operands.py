@@ -10,10 +10,10 @@ import numpy as np
 from gpureduce import _core
 from gpureduce._arrays.adapter import (
     AxisIndex,
+    adapter_for,
     as_frame,
     indexes_of,
     is_lazy,
-    library_for,
     unwrapped,
 )
 from gpureduce._arrays.labels import check_indexes, combined
@@ -34,8 +34,8 @@ def require_real(code: int, name: str) -> int:
 @lru_cache(256)
 def is_plain(kind: type) -> bool:
     """Whether arrays of this type are in memory, and have no indexes and no unit."""
-    library = library_for(kind)
-    is_bare = library.unit is None and library.indexes is None
+    adapter = adapter_for(kind)
+    is_bare = adapter.unit is None and adapter.indexes is None
     return kind is np.ndarray or (is_bare and not hasattr(kind, "columns"))
 
 

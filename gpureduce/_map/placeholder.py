@@ -27,7 +27,7 @@ def as_operand(trace: Trace, given: Any, name: str = _CLOSED_OVER) -> Operand:
     kind = type(given)
     if kind is Placeholder:
         if given._trace is not trace:
-            raise TypeError(refusals.STRAY)
+            raise TypeError(refusals.FOREIGN)
         given = given._term
     elif kind is not float and kind is not int:
         if kind is Expression:

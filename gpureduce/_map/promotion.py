@@ -24,7 +24,7 @@ from gpureduce._base.dtypes import (
 from gpureduce._core import TYPE_NAMES
 
 # A type's code, or the class of a Python number, which takes the type of the other operand.
-Kind: TypeAlias = int | type
+OperandType: TypeAlias = int | type
 
 RANGES = {BOOL: range(2)} | {
     code: range(np.iinfo(TYPE_NAMES[code]).min, np.iinfo(TYPE_NAMES[code]).max + 1)
@@ -49,13 +49,13 @@ def _holds(target: int, source: int) -> bool:
 
 
 @cache
-def common_type(least: int, *kinds: Kind) -> int:
+def common_type(least: int, *types: OperandType) -> int:
     """Return the first type from ``least`` on that holds all the operands."""
-    codes = [kind for kind in kinds if isinstance(kind, int)]
+    codes = [kind for kind in types if isinstance(kind, int)]
     widest = max(codes, default=BOOL)
-    if float in kinds and widest < FLOAT16:
+    if float in types and widest < FLOAT16:
         return FLOAT64
-    if int in kinds and widest == BOOL:
+    if int in types and widest == BOOL:
         codes = [INT64]
     return next(
         target for target in range(least, FLOAT64 + 1) if all(_holds(target, c) for c in codes)

@@ -22,7 +22,7 @@ INDEX = (
     "a placeholder stands for one element, and cannot be indexed or be an index; "
     "index the array outside the function, and pass that as an argument of map"
 )
-STRAY = (
+FOREIGN = (
     "a placeholder of another call of map cannot be used here; "
     "pass it, or its array, as an argument of map"
 )

@@ -1,4 +1,4 @@
-"""Restates a call on arrays that mean more than their numbers, as a call on plain ones.
+"""Rewrites a call on arrays that mean more than their numbers, as a call on plain ones.
 
 A quantity has a unit, the NaNs of pandas and xarray are missing, and xarray's axes have names.
 """
@@ -14,12 +14,12 @@ from gpureduce import _core
 from gpureduce._arrays.adapter import (
     Annotated,
     AxisIndex,
+    adapter_for,
     as_frame,
     indexes_of,
     is_from,
     is_lazy,
     is_on_gpu,
-    library_for,
     unit_of,
     unwrapped,
 )
@@ -55,8 +55,8 @@ def _nan_masked_chunk(name: str, chunk: Any) -> Any:
 
 
 def _has_missing_nans(operand: object) -> bool:
-    library = library_for(type(operand))
-    return library.nan_is_missing and bool(library.is_annotated and library.is_annotated(operand))
+    adapter = adapter_for(type(operand))
+    return adapter.nan_is_missing and bool(adapter.is_annotated and adapter.is_annotated(operand))
 
 
 def without_nan(operand: Any, name: str) -> Any:

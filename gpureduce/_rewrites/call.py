@@ -1,10 +1,10 @@
-"""A call that the extension hands back, to be restated as calls that it takes."""
+"""A call that the extension hands back, to be rewritten as calls that it takes."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gpureduce import _core
-from gpureduce._arrays.adapter import framework_of, is_lazy, library_for, unwrapped
+from gpureduce._arrays.adapter import adapter_for, framework_of, is_lazy, unwrapped
 from gpureduce._arrays.lists import LISTS
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._base.dtypes import FLOAT16, FLOAT32
@@ -31,7 +31,7 @@ def is_autocast(operand: Any, code: int) -> bool:
     """Whether PyTorch's autocast asks for float32, in place of an operand's 16-bit floats."""
     arrays = operand._arrays if isinstance(operand, Expression) else (operand,)
     return FLOAT16 <= code < FLOAT32 and any(
-        (asks := library_for(type(array)).autocasts) and asks(array) for array in arrays
+        (asks := adapter_for(type(array)).autocasts) and asks(array) for array in arrays
     )
 
 

@@ -1,4 +1,4 @@
-"""Restates the calls that ask of a complex number as a whole whether it is zero, or NaN."""
+"""Rewrites the calls that ask of a complex number as a whole whether it is zero, or NaN."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from gpureduce._rewrites.call import Call, only_where
 _AGAINST_ZERO = ("count_nonzero", "any", "all")
 
 
-def needs_restating(call: Call) -> bool:
+def needs_rewriting(call: Call) -> bool:
     return call.skips_nan or call.name in _AGAINST_ZERO
 
 

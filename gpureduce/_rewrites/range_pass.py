@@ -85,7 +85,7 @@ def ends(array: object, name: str, where: object, device: Any, stream: object) -
     shape, dtype = describe(array, name)
     if math.prod(shape) == 0:
         return np.empty(0, dtype)
-    note(f"survey: a first pass, described next, finds the least and greatest of {name}")
+    note(f"range pass: a first pass, described next, finds the least and greatest of {name}")
     # Without the check, integers with no element give the greatest and then the least of all.
     arguments = (array, None, where, None, None, None, False, device, stream)
     both = _core.reduce(_core.OPERATIONS["minmax"], *arguments, checks=False)
@@ -118,8 +118,6 @@ def label_range(
 
 
 def explanation_ends(option: str) -> bool:
-    """Whether `explain` must stop after a survey, as the rest depends on what that would find."""
-    note(
-        f"reduction: it depends on what the survey finds; give {option} to see it, and save a pass"
-    )
+    """Whether `explain` must stop after a range pass, as the rest depends on what that finds."""
+    note(f"reduction: it depends on that range; give {option} to see it, and save a pass")
     return is_explaining()

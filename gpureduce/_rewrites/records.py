@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gpureduce._arrays.adapter import Annotated, is_lazy, library_for, unit_of, unwrapped
+from gpureduce._arrays.adapter import Annotated, adapter_for, is_lazy, unit_of, unwrapped
 from gpureduce._arrays.adapters.described import Described
 from gpureduce._arrays.labels import check_indexes
 from gpureduce._arrays.masks import as_numpy, split
@@ -61,7 +61,7 @@ def _stacked_fields(table: Any, stored: Any) -> Any:
 
 
 def _with_last_axis(array: Any, name: str, length: int, step: int) -> Described:
-    interface = library_for(type(array)).export(array, name, 0)
+    interface = adapter_for(type(array)).export(array, name, 0)
     if not isinstance(interface, dict):
         interface = array.__cuda_array_interface__
     layout = {"shape": (*array.shape, length), "strides": (*array.strides, step)}
@@ -105,7 +105,7 @@ def as_vectors(field: Any, where: Any) -> tuple[object, object]:
         return _device_vectors(field), where
     records, missing = split(field, "field")
     vectors = _host_vectors(records)
-    if library_for(type(field)).empty:
+    if adapter_for(type(field)).empty:
         return Described(field, vectors), where
     if type(field) not in (np.ndarray, np.recarray, np.void, np.ma.MaskedArray):
         return _stacked_fields(field, vectors), where

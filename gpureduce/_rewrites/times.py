@@ -11,8 +11,8 @@ from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.operations import run_operation
 from gpureduce._map.mapping import map
 from gpureduce._rewrites.call import Call, only_where
-from gpureduce._rewrites.outline import outline_of
 from gpureduce._rewrites.range_pass import on_host
+from gpureduce._rewrites.result_spec import outline_of
 
 _NAT = -(2**63)
 _TAKEN = {"sum", "mean", "min", "max", "argmin", "argmax", "quantile linear"}

@@ -189,12 +189,12 @@ def test_a_malformed_call_is_an_error(jax, put, words):
 
 
 def test_a_program_of_another_release_is_an_error(jax, put):
-    from gpureduce._autodiff.step import Step
+    from gpureduce._autodiff.primitive import Primitive
     from gpureduce._integrations.jax.words import words_of
 
     jax.jit(gr.sum)(put([1.0]))
     code = _core.TYPE_NAMES.index("float32")
-    words = words_of(Step("sum", code, (-1,), layout=(("x", 1),)), 0, code)
+    words = words_of(Primitive("sum", code, (-1,), layout=(("x", 1),)), 0, code)
     call = jax.ffi.ffi_call("gpureduce_step", jax.ShapeDtypeStruct((1,), "float32"))
     assert call(put([1.0, 2]), operation="sum", words=words).tolist() == [3]
     words[0] += 1

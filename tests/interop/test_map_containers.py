@@ -57,7 +57,7 @@ def test_a_container_on_the_left_of_an_operator():
         gr.map(lambda y: MASKED - y, Y)
 
 
-def test_surveys_see_the_masks():
+def test_range_passes_see_the_masks():
     weights, labels = gr.map(abs, MASKED), np.array([0, 9, 1, 1])
     assert gr.bincount(labels, weights).tolist() == [1.5, 8.25]
     found = gr.histogram(Y, 2, weights=weights, where=gr.map(lambda y: y > 0, Y))

@@ -58,11 +58,11 @@ def test_the_planner_merges_what_it_can(view, axis, plan):
     ("function", "count", "rest"),
     [(gr.histogram, 1, "groups: 10,"), (gr.bincount, 1, "minlength="), (gr.group_sum, 2, "size=")],
 )
-def test_a_survey_is_described_and_not_made(function, count, rest):
+def test_a_range_pass_is_described_and_not_made(function, count, rest):
     """A pass over these would take days."""
     endless = np.broadcast_to(np.int8(1), (2**50,))
     text = gr.explain(function, *[endless] * count, device="cpu")
-    assert "survey: " in text
+    assert "range pass: " in text
     assert rest in text
 
 

@@ -6,8 +6,8 @@ import pytest
 import gpureduce as gr
 from gpureduce import _core
 from gpureduce._autodiff import chain
-from gpureduce._autodiff.slopes import SLOPES
-from gpureduce._autodiff.step import Step
+from gpureduce._autodiff.primitive import Primitive
+from gpureduce._autodiff.rules import RULES
 from gpureduce._base.operations import traits_of
 
 NEVER_FLOAT = """less less_equal greater greater_equal equal not_equal
@@ -37,7 +37,7 @@ def test_a_missing_rule_is_an_error_and_not_a_zero(monkeypatch):
 def test_every_operation_with_a_float_result_has_a_derivative():
     operations = map(traits_of, _core.OPERATIONS.values())
     names = [traits.name for traits in operations if not (traits.counts or traits.gives_positions)]
-    assert {Step(name, 0).action for name in names} - set(SLOPES) == REWRITTEN
+    assert {Primitive(name, 0).action for name in names} - set(RULES) == REWRITTEN
 
 
 def test_operators_keep_their_numbers():

@@ -1,6 +1,6 @@
 """An array whose labels, unit or mask a call has replaced."""
 
-from gpureduce._arrays.adapter import MASKED, SCATTERED, WRAPPED, Annotated, Library
+from gpureduce._arrays.adapter import MASKED, SCATTERED, WRAPPED, Adapter, Annotated
 from gpureduce._arrays.frames import Frame
 
 
@@ -11,7 +11,7 @@ def export(given: Annotated, _name: str, _stream: int) -> object:
 
 
 ARRAY_TYPES = Annotated
-LIBRARY = Library(
+ADAPTER = Adapter(
     export,
     indexes=lambda given: given.indexes,
     is_annotated=lambda given: given.unit is not None,

@@ -5,7 +5,7 @@ from typing import Any
 import cupy
 from cupy.cuda import get_current_stream
 
-from gpureduce._arrays.adapter import STRIDED, Library, Made, Shape
+from gpureduce._arrays.adapter import STRIDED, Adapter, Made, Shape
 from gpureduce._base.dtypes import numpy_dtype, type_code
 
 _codes: dict[object, int] = {}
@@ -35,4 +35,4 @@ def empty(like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Ma
 _SEVERAL_GPUS = cupy.cuda.runtime.getDeviceCount() > 1
 
 ARRAY_TYPES = cupy.ndarray
-LIBRARY = Library(export, empty, stream_ordered=True)
+ADAPTER = Adapter(export, empty, stream_ordered=True)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gpureduce._arrays.adapter import LAZY, Library, is_lazy, unit_of
-from gpureduce._arrays.units import own_unit
+from gpureduce._arrays.adapter import LAZY, Adapter, is_lazy, unit_of
+from gpureduce._arrays.units import declared_unit
 
 
 def export(given: Any, name: str, _stream: int) -> object:
@@ -14,9 +14,9 @@ def export(given: Any, name: str, _stream: int) -> object:
 
 def unit(given: Any, name: str) -> object:
     """A subclass may have a unit of its own. Otherwise it is that of the chunks."""
-    found = own_unit(given)
+    found = declared_unit(given)
     return unit_of(given._meta, name) if found is None and is_lazy(given) else found
 
 
 ARRAY_TYPES = object
-LIBRARY = Library(export, is_annotated=lambda given: unit(given, "a") is not None, unit=unit)
+ADAPTER = Adapter(export, is_annotated=lambda given: unit(given, "a") is not None, unit=unit)

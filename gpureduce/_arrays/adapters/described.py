@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gpureduce._arrays.adapter import Library, Made, Shape, library_for
+from gpureduce._arrays.adapter import Adapter, Made, Shape, adapter_for
 
 
 class Described(NamedTuple):
@@ -17,9 +17,9 @@ def export(described: Described, _name: str, _stream: int) -> object:
 
 
 def empty(like: Described, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
-    make = library_for(type(like.array)).empty
+    make = adapter_for(type(like.array)).empty
     return make(like.array, shape, code, ordinal, stream) if make else None
 
 
 ARRAY_TYPES = Described
-LIBRARY = Library(export, empty)
+ADAPTER = Adapter(export, empty)

@@ -1,6 +1,6 @@
 """gpureduce's DeviceArray."""
 
-from gpureduce._arrays.adapter import Library, Made, Shape
+from gpureduce._arrays.adapter import Adapter, Made, Shape
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._base.dtypes import BFLOAT16
 
@@ -19,4 +19,4 @@ def empty(_like: DeviceArray, shape: Shape, code: int, ordinal: int, stream: int
 
 
 ARRAY_TYPES = DeviceArray
-LIBRARY = Library(export, empty, stream_ordered=True)
+ADAPTER = Adapter(export, empty, stream_ordered=True)

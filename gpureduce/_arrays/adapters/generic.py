@@ -9,8 +9,8 @@ from gpureduce._arrays.adapter import (
     CAPSULE,
     DLPACK_GPUS,
     WRAPPED,
+    Adapter,
     AxisIndex,
-    Library,
     is_from,
     is_lazy,
     is_on_gpu,
@@ -20,7 +20,7 @@ from gpureduce._arrays.adapter import (
 from gpureduce._arrays.arrow_streams import arrow_reader
 from gpureduce._arrays.lists import LISTS, arrays_in, as_array, export_list
 from gpureduce._arrays.masks import export_with_mask, mask_of
-from gpureduce._arrays.units import common_unit, own_unit
+from gpureduce._arrays.units import common_unit, declared_unit
 from gpureduce._base.streams import LEGACY_STREAM
 
 _INTERFACE_KEYS = ("shape", "strides", "typestr", "data", "mask", "stream")
@@ -94,7 +94,7 @@ def export(given: Any, name: str, stream: int) -> object:
     if is_from(given, "awkward"):
         return export(_regular(given, name), name, stream)
     inner = None if isinstance(given, np.ndarray) else offered(given, "magnitude")
-    if inner is not None and own_unit(given) is not None:
+    if inner is not None and declared_unit(given) is not None:
         return (WRAPPED, inner) if is_lazy(inner) else export(inner, name, stream)
     if (mask := mask_of(given)) is not None:
         return export_with_mask(given, mask, name)
@@ -118,9 +118,9 @@ def unit(given: Any, name: str) -> object:
         return None
     if isinstance(given, LISTS):
         return common_unit((unit_of(item, name) for item in arrays_in(given)), name)
-    found = own_unit(given)
+    found = declared_unit(given)
     if found is None and mask_of(given) is not None:  # the mask may be laid over a quantity
-        return own_unit(offered(given, "data"))
+        return declared_unit(offered(given, "data"))
     return found
 
 
@@ -137,7 +137,7 @@ def axis_indexes(given: Any) -> list[AxisIndex]:
     return [] if names is None else [AxisIndex(None, None), AxisIndex(None, names)]
 
 
-LIBRARY = Library(
+ADAPTER = Adapter(
     export,
     indexes=axis_indexes,
     is_annotated=lambda given: unit(given, "a") is not None,

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gpureduce._arrays.adapter import TRACED, Library, Made, Shape, cannot_wait
+from gpureduce._arrays.adapter import TRACED, Adapter, Made, Shape, cannot_wait
 from gpureduce._arrays.adapters.generic import export_dlpack
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._base.dtypes import numpy_dtype, type_code
@@ -59,7 +59,7 @@ def empty(_like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Mad
     return result, result._pointer
 
 
-def finish(result: Any, like: Any) -> object:
+def deliver(result: Any, like: Any) -> object:
     """The result goes wherever JAX's own would, so that it can meet the same arrays."""
     place = like.sharding
     with jax.ensure_compile_time_eval():
@@ -76,6 +76,6 @@ def finish(result: Any, like: Any) -> object:
 
 
 ARRAY_TYPES = (jax.Array, jax.core.Tracer)
-LIBRARY = Library(
-    export, empty, finish, watcher=lambda a: "jax" if isinstance(a, jax.core.Tracer) else None
+ADAPTER = Adapter(
+    export, empty, deliver, traced_by=lambda a: "jax" if isinstance(a, jax.core.Tracer) else None
 )

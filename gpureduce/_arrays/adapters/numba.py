@@ -6,7 +6,7 @@ import numpy as np
 from numba import cuda
 from numba.cuda.cudadrv.devicearray import DeviceNDArrayBase
 
-from gpureduce._arrays.adapter import Library, Made, Shape
+from gpureduce._arrays.adapter import Adapter, Made, Shape
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._base.dtypes import numpy_dtype
 
@@ -52,4 +52,4 @@ def empty(like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Made
 
 
 ARRAY_TYPES = DeviceNDArrayBase
-LIBRARY = Library(export, empty)
+ADAPTER = Adapter(export, empty)

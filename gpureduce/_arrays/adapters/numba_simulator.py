@@ -6,7 +6,7 @@ import numpy as np
 from numba import cuda
 from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
 
-from gpureduce._arrays.adapter import Library, Made, Shape
+from gpureduce._arrays.adapter import Adapter, Made, Shape
 from gpureduce._base.dtypes import numpy_dtype
 
 
@@ -23,4 +23,4 @@ def empty(_like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> M
 
 
 ARRAY_TYPES = FakeCUDAArray
-LIBRARY = Library(export, empty)
+ADAPTER = Adapter(export, empty)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpureduce._arrays.adapter import AxisIndex, Library
+from gpureduce._arrays.adapter import Adapter, AxisIndex
 from gpureduce._arrays.arrow_streams import arrow_reader
 from gpureduce._arrays.frames import MOST_JOINED_BYTES, Column, Frame, column_name, export_frame
 from gpureduce._arrays.masks import export_masked
@@ -72,6 +72,6 @@ def codes(labels: Any) -> tuple[object, int | None]:
 
 
 ARRAY_TYPES = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
-LIBRARY = Library(
+ADAPTER = Adapter(
     export, indexes=axis_indexes, is_annotated=_may_hold_nan, nan_is_missing=True, codes=codes
 )

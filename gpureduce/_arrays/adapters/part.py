@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gpureduce._arrays.adapter import PART, Library, indexes_of
+from gpureduce._arrays.adapter import PART, Adapter, indexes_of
 
 
 class Part(NamedTuple):
@@ -17,4 +17,4 @@ def export(part: Part, _name: str, _stream: int) -> object:
 
 
 ARRAY_TYPES = Part
-LIBRARY = Library(export, indexes=lambda part: indexes_of(part.array))
+ADAPTER = Adapter(export, indexes=lambda part: indexes_of(part.array))

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from gpureduce._arrays.adapter import AxisIndex, Library
+from gpureduce._arrays.adapter import Adapter, AxisIndex
 from gpureduce._arrays.frames import Column, Frame, all_null, column_name, export_frame
 from gpureduce._arrays.masks import export_masked
 from gpureduce._base.dtypes import not_numbers
@@ -71,4 +71,4 @@ def codes(labels: Any) -> tuple[object, int | None]:
 
 
 ARRAY_TYPES = (pl.Series, pl.DataFrame, pl.LazyFrame)
-LIBRARY = Library(export, indexes=axis_indexes, codes=codes)
+ADAPTER = Adapter(export, indexes=axis_indexes, codes=codes)

@@ -14,7 +14,7 @@ from gpureduce._arrays.adapter import (
     CAPSULE,
     TABLE,
     TRACED,
-    Library,
+    Adapter,
     Made,
     Shape,
     cannot_wait,
@@ -48,7 +48,7 @@ _thread = threading.local()
 
 
 @contextmanager
-def unwatched() -> Iterator[None]:
+def untraced() -> Iterator[None]:
     """Within our operator, tensors are read as they are, whatever modes are on around it."""
     before, _thread.is_in_operator = getattr(_thread, "is_in_operator", False), True
     try:
@@ -80,7 +80,7 @@ def _refuse_special_subclass(tensor: Any, name: str) -> None:
         )
 
 
-def is_traced(tensor: Any) -> bool:
+def is_transformed(tensor: Any) -> bool:
     """Whether a transform or a trace must see the work, which it could not in a direct call."""
     if type(tensor) in _STAND_INS:
         return True
@@ -96,13 +96,13 @@ def is_traced(tensor: Any) -> bool:
     return bool(get_proxy_mode() or active_fake_mode())
 
 
-def _why_watched(tensor: Any, name: str) -> str | None:
+def _why_traced(tensor: Any, name: str) -> str | None:
     """Return the message for a call that needs the tensor's data, or None if it can have it."""
     if getattr(_thread, "is_in_operator", False):
         return None
     if _is_jit_tracing():
         raise TypeError(f"{name} is being traced by torch.jit.trace; use torch.export instead")
-    if is_traced(tensor):
+    if is_transformed(tensor):
         return cannot_wait(name, "PyTorch")
     advice = "which this use of it would drop; detach() it first, which loses the gradient"
     if tensor.requires_grad and torch.is_grad_enabled():
@@ -150,7 +150,7 @@ def export(tensor: Any, name: str, _stream: int) -> object:
         or _function_modes()
         or _is_jit_tracing()
         or forward_ad._current_level >= 0
-    ) and (message := _why_watched(tensor, name)):
+    ) and (message := _why_traced(tensor, name)):
         _refuse_unreadable(tensor, name)
         return TRACED, message, tuple(map(length_of, tensor.shape)), DTYPES.index(dtype)
     if tensor.is_neg() or tensor._is_zerotensor() or (dtype.is_complex and tensor.is_conj()):
@@ -169,12 +169,12 @@ def current_stream(tensor: Any) -> int:
     return int(torch._C._cuda_getCurrentRawStream(tensor.get_device()))
 
 
-def members_from(stream: int, grouping: Grouping, is_watched: bool) -> Grouping:
+def members_from(stream: int, grouping: Grouping, is_traced: bool) -> Grouping:
     """Make a call wait for the stream that sorted some labels, whose tensors no user can reach."""
     if (current := current_stream(grouping.offsets)) == stream:
         return grouping
     tensors: list[Any] = [grouping.offsets, grouping.indices]
-    if is_watched:  # so the call needs tensors, and runs on the current stream
+    if is_traced:  # so the call needs tensors, and runs on the current stream
         order(tensors[0].get_device(), stream or LEGACY_STREAM, current or LEGACY_STREAM)
         for own in tensors:
             own.record_stream(torch.cuda.current_stream(own.device))
@@ -208,11 +208,11 @@ def empty(like: Any, shape: Shape, code: int, ordinal: int, _stream: int) -> Mad
 
 ARRAY_TYPES = torch.Tensor
 # By the version counter, a backward pass finds out that a tensor which it saved has changed.
-LIBRARY = Library(
+ADAPTER = Adapter(
     export,
     empty,
     stream_ordered=True,
     will_write=torch.autograd.graph.increment_version,
     autocasts=lambda tensor: torch.is_autocast_enabled("cuda" if tensor.is_cuda else "cpu"),
-    watcher=lambda tensor: "torch" if _why_watched(tensor, "the tensor") else None,
+    traced_by=lambda tensor: "torch" if _why_traced(tensor, "the tensor") else None,
 )

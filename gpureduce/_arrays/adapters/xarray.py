@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray
 
-from gpureduce._arrays.adapter import WRAPPED, AxisIndex, Library, unit_of
+from gpureduce._arrays.adapter import WRAPPED, Adapter, AxisIndex, unit_of
 
 
 def export(given: Any, name: str, _stream: int) -> object:
@@ -26,7 +26,7 @@ def unit(given: Any, name: str) -> object:
 
 
 ARRAY_TYPES = (xarray.DataArray, xarray.Variable, xarray.Dataset)
-LIBRARY = Library(
+ADAPTER = Adapter(
     export,
     indexes=axis_indexes,
     is_annotated=lambda given: not isinstance(given, xarray.Dataset),

@@ -12,7 +12,7 @@ import numpy as np
 from gpureduce._arrays.adapter import unit_of
 from gpureduce._arrays.masks import as_numpy, mask_of
 from gpureduce._arrays.units import require_same
-from gpureduce._chunked.dask.outline import as_operand
+from gpureduce._chunked.dask.operands import as_operand
 from gpureduce._map.expression import OPERAND, Expression
 
 Places = tuple[int, ...] | None

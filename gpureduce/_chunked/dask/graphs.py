@@ -16,12 +16,12 @@ from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.operations import traits_of
 from gpureduce._chunked.blocks import Job
 from gpureduce._chunked.dask.blockwise import Blocks, origins
-from gpureduce._chunked.dask.outline import as_operand, outline
+from gpureduce._chunked.dask.operands import as_operand, outline
 from gpureduce._chunked.dask.quantiles import quantiles
 from gpureduce._chunked.dask.scans import raveled, running_sums
 from gpureduce._map.expression import Expression
-from gpureduce._rewrites.outline import ROLES, take_weights, with_checks, with_units
 from gpureduce._rewrites.range_pass import as_lazy
+from gpureduce._rewrites.result_spec import ROLES, take_weights, with_checks, with_units
 
 
 def _needs_positions(job: Job) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpureduce._arrays.adapter import is_lazy
-from gpureduce._chunked.dask.outline import as_operand
+from gpureduce._chunked.dask.operands import as_operand
 from gpureduce._chunked.dask.planning import bind
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._rewrites.call import needs_dask

@@ -5,15 +5,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Primitive
+from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from gpureduce import _core
 from gpureduce._arrays.adapter import require_version
 from gpureduce._autodiff.batches import run_batch
 from gpureduce._autodiff.derivatives import is_differentiable, pull_back, push_forward
-from gpureduce._autodiff.step import (
-    Step,
+from gpureduce._autodiff.primitive import (
+    Primitive,
     from_text,
     shape_of_results,
     to_text,
@@ -28,19 +28,19 @@ from gpureduce._map.operands import Shape
 require_version("gpureduce under a JAX transform", "JAX", jax.__version__, "0.10.2")
 
 _TARGET = "gpureduce_step"
-_primitive = Primitive(_TARGET)
-_primitive.multiple_results = True
+_registered = core.Primitive(_TARGET)
+_registered.multiple_results = True
 
 
 class _Jax:
-    """The `Framework` of gpureduce._autodiff.step."""
+    """The `Framework` of gpureduce._autodiff.primitive."""
 
     xp = jnp
     length = int
     detach = staticmethod(jax.lax.stop_gradient)
     complex = staticmethod(jax.lax.complex)
 
-    def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+    def run(self, primitive: Primitive, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
         # Under shard_map, the results vary over each mesh axis that any operand varies over.
         each = [jax.typeof(array).manual_axis_type.varying for array in arrays]
         lacking = [tuple(frozenset().union(*each) - own) for own in each]
@@ -48,14 +48,14 @@ class _Jax:
             jax.lax.pcast(array, axes, to="varying") if axes else array
             for array, axes in zip(arrays, lacking, strict=True)
         ]
-        results: Sequence[Any] = _primitive.bind(*alike, text=to_text(step), size=size)
+        results: Sequence[Any] = _registered.bind(*alike, text=to_text(primitive), size=size)
         return results
 
     def owns(self, given: object) -> bool:
         return isinstance(given, jax.Array | jax.core.Tracer)
 
     def adopt(self, array: Any, like: Any) -> Any:
-        """A step's types have no sharding. JAX gives the gradient of a gathered array its own."""
+        """A primitive's types have no sharding. JAX shards a gathered array's gradient again."""
         held = jnp.asarray(array)
         sharding = jax.typeof(held).sharding
         return jax.reshard(held, sharding.update(spec=jax.P())) if any(sharding.spec) else held
@@ -81,12 +81,14 @@ FRAMEWORK = _Jax()
 
 
 def _describe(*arrays: Any, text: str, size: int) -> list[Any]:
-    step = from_text(text)
-    shape = shape_of_results(step, arrays, size)
+    primitive = from_text(text)
+    shape = shape_of_results(primitive, arrays, size)
     like = arrays[0]
     whole = like.sharding.update(spec=jax.P())
-    made = like.update(shape=shape, dtype=numpy_dtype(step.code), weak_type=False, sharding=whole)
-    return [made] * step.results
+    made = like.update(
+        shape=shape, dtype=numpy_dtype(primitive.code), weak_type=False, sharding=whole
+    )
+    return [made] * primitive.results
 
 
 def _take(array: Any, labels: Any, axis: int) -> Any:
@@ -97,41 +99,45 @@ def _take(array: Any, labels: Any, axis: int) -> Any:
 
 
 def _lowered(*arrays: Any, text: str, size: int) -> Sequence[Any]:
-    step = from_text(text)
-    if step.name == "take":
-        return [_take(arrays[0], arrays[1], step.axes[0])]
-    if step.name == "broadcast":
-        return [jnp.broadcast_to(arrays[0], shape_of_results(step, arrays, size))]
-    x_code = step.code if step.initial is None else code_of(unflatten(step, arrays)["x"])
+    primitive = from_text(text)
+    if primitive.name == "take":
+        return [_take(arrays[0], arrays[1], primitive.axes[0])]
+    if primitive.name == "broadcast":
+        return [jnp.broadcast_to(arrays[0], shape_of_results(primitive, arrays, size))]
+    x_code = (
+        primitive.code if primitive.initial is None else code_of(unflatten(primitive, arrays)["x"])
+    )
     call = jax.ffi.ffi_call(_TARGET, _describe(*map(jax.typeof, arrays), text=text, size=size))
-    results: Sequence[Any] = call(*arrays, operation=step.name, words=words_of(step, size, x_code))
+    results: Sequence[Any] = call(
+        *arrays, operation=primitive.name, words=words_of(primitive, size, x_code)
+    )
     return results
 
 
 def _jvp(arrays: Any, tangents: Any, *, text: str, size: int) -> tuple[Any, Any]:
-    step, results = from_text(text), _primitive.bind(*arrays, text=text, size=size)
+    primitive, results = from_text(text), _registered.bind(*arrays, text=text, size=size)
     given = [
         own if type(own) is not ad.Zero and is_float(code_of(array)) else None
         for array, own in zip(arrays, tangents, strict=True)
     ]
-    found = [None] * step.results
-    if is_differentiable(step):
+    found = [None] * primitive.results
+    if is_differentiable(primitive):
         found = push_forward(
-            FRAMEWORK, step, [jnp.asarray(a) for a in arrays], size, results, given
+            FRAMEWORK, primitive, [jnp.asarray(a) for a in arrays], size, results, given
         )
     pairs = zip(found, results, strict=True)
     return results, [ad.Zero(jax.typeof(r).to_tangent_aval()) if t is None else t for t, r in pairs]
 
 
 def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
-    """The step is linear in the arrays that are unknown, so any values serve for them."""
-    step, wanted = from_text(text), [ad.is_undefined_primal(array) for array in arrays]
+    """The primitive is linear in the arrays that are unknown, so any values serve for them."""
+    primitive, wanted = from_text(text), [ad.is_undefined_primal(array) for array in arrays]
     known = [
         ad.instantiate_zeros(ad.Zero(array.aval)) if is_unknown else jnp.asarray(array)
         for array, is_unknown in zip(arrays, wanted, strict=True)
     ]
     given = [None if type(own) is ad.Zero else jnp.asarray(own) for own in gradients]
-    return pull_back(FRAMEWORK, step, known, size, [None] * step.results, given, wanted)
+    return pull_back(FRAMEWORK, primitive, known, size, [None] * primitive.results, given, wanted)
 
 
 def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
@@ -151,9 +157,9 @@ def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
 
 for _platform, _handler in _core.xla_handlers().items():
     jax.ffi.register_ffi_target(_TARGET, _handler, _platform)
-_primitive.def_abstract_eval(_describe)
-_primitive.def_impl(jax.jit(_lowered, static_argnames=("text", "size")))
-mlir.register_lowering(_primitive, mlir.lower_fun(_lowered))
-ad.primitive_jvps[_primitive] = _jvp
-ad.primitive_transposes[_primitive] = _transpose
-batching.primitive_batchers[_primitive] = _batch
+_registered.def_abstract_eval(_describe)
+_registered.def_impl(jax.jit(_lowered, static_argnames=("text", "size")))
+mlir.register_lowering(_registered, mlir.lower_fun(_lowered))
+ad.primitive_jvps[_registered] = _jvp
+ad.primitive_transposes[_registered] = _transpose
+batching.primitive_batchers[_registered] = _batch

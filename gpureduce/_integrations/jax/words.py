@@ -1,11 +1,11 @@
-"""Writes a step as the words that csrc/xla/handlers.c reads."""
+"""Writes a primitive as the words that csrc/xla/handlers.c reads."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpureduce._autodiff.step import ROLES, Step
+from gpureduce._autodiff.primitive import ROLES, Primitive
 from gpureduce._core import TYPE_NAMES, XLA_WORDS_TAG
 from gpureduce._map.promotion import number_bits
 
@@ -28,26 +28,28 @@ def _operand(count: int, *rest: Any) -> list[int]:
     return [_TERMS, count, *_list(np.frombuffer(bytes.fromhex(rest[0]), np.int64), "int64")]
 
 
-def words_of(step: Step, size: int, x_code: int) -> NDArray[np.int64]:
-    part = TYPE_NAMES[step.code].replace("complex64", "float32").replace("complex128", "float64")
+def words_of(primitive: Primitive, size: int, x_code: int) -> NDArray[np.int64]:
+    part = (
+        TYPE_NAMES[primitive.code].replace("complex64", "float32").replace("complex128", "float64")
+    )
     code = TYPE_NAMES.index(part)
     words = [
         XLA_WORDS_TAG,
-        step.checks,
-        step.in_percent,
-        *_list(step.axes, "int64"),
-        *_list([step.ddof], "float64"),
-        *_number(step.fill, "fill", code),
-        *_number(step.initial, "initial", code if step.action == "sum" else x_code),
-        *_list(step.fractions or (), "float64"),
+        primitive.checks,
+        primitive.in_percent,
+        *_list(primitive.axes, "int64"),
+        *_list([primitive.ddof], "float64"),
+        *_number(primitive.fill, "fill", code),
+        *_number(primitive.initial, "initial", code if primitive.action == "sum" else x_code),
+        *_list(primitive.fractions or (), "float64"),
         size,
-        step.raises,
-        step.density,
-        step.weighs_entries and "indices" in step.roles,
-        TYPE_NAMES.index(step.edge_type),
-        *_list(step.edges, step.edge_type),
+        primitive.raises,
+        primitive.density,
+        primitive.weighs_entries and "indices" in primitive.roles,
+        TYPE_NAMES.index(primitive.edge_type),
+        *_list(primitive.edges, primitive.edge_type),
     ]
-    layout = {role: rest for role, *rest in step.layout}
+    layout = {role: rest for role, *rest in primitive.layout}
     for role in ROLES:
         words += _operand(*layout[role]) if role in layout else [_ABSENT]
     return np.array(words, np.int64)

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from gpureduce import _core
-from gpureduce._arrays.adapters.torch import DTYPES, is_traced, length_of, unwatched
+from gpureduce._arrays.adapters.torch import DTYPES, is_transformed, length_of, untraced
 from gpureduce._autodiff.batches import run_batch
 from gpureduce._autodiff.derivatives import is_differentiable, pull_back, push_forward, reads_values
-from gpureduce._autodiff.slopes import WITHOUT_RESULT
-from gpureduce._autodiff.step import Step, from_text, shape_of_results, to_text
+from gpureduce._autodiff.primitive import Primitive, from_text, shape_of_results, to_text
+from gpureduce._autodiff.rules import WITHOUT_RESULT
 from gpureduce._integrations.torch.execution import execute
 from gpureduce._map.operands import Shape
 
@@ -25,33 +25,33 @@ def _take(array: Any, labels: Any, axis: int) -> Any:
     return _core.take(array.contiguous(), wide, axis + array.ndim)
 
 
-def _execute(step: Step, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
-    if step.name == "broadcast":
-        return (arrays[0].new_empty(shape_of_results(step, arrays, size)).copy_(arrays[0]),)
-    with unwatched():
-        if step.name == "take":
-            return (_take(arrays[0], arrays[1], step.axes[0]),)
-        return execute(step, arrays, size)
+def _execute(primitive: Primitive, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
+    if primitive.name == "broadcast":
+        return (arrays[0].new_empty(shape_of_results(primitive, arrays, size)).copy_(arrays[0]),)
+    with untraced():
+        if primitive.name == "take":
+            return (_take(arrays[0], arrays[1], primitive.axes[0]),)
+        return execute(primitive, arrays, size)
 
 
 class _Torch:
-    """The `Framework` of gpureduce._autodiff.step."""
+    """The `Framework` of gpureduce._autodiff.primitive."""
 
     xp = torch
     length = staticmethod(length_of)
     detach = staticmethod(torch.Tensor.detach)
     complex = staticmethod(torch.complex)
 
-    def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+    def run(self, primitive: Primitive, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
         results: Sequence[Any]
         if not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
-            results = _Transformed.apply(to_text(step), size, *arrays)
+            results = _Transformed.apply(to_text(primitive), size, *arrays)
         elif torch.is_grad_enabled() and any(array.requires_grad for array in arrays):
-            results = _Recorded.apply(step, size, *arrays)
-        elif step.name == "broadcast":
-            results = [arrays[0].expand(shape_of_results(step, arrays, size))]
+            results = _Recorded.apply(primitive, size, *arrays)
+        elif primitive.name == "broadcast":
+            results = [arrays[0].expand(shape_of_results(primitive, arrays, size))]
         else:
-            results = _execute(step, arrays, size)
+            results = _execute(primitive, arrays, size)
         return results
 
     def owns(self, given: object) -> bool:
@@ -70,7 +70,7 @@ class _Torch:
         return torch.arange(length, device=like.device)
 
     def can_wait(self, arrays: Sequence[Any]) -> bool:
-        return not any(map(is_traced, arrays))
+        return not any(map(is_transformed, arrays))
 
     def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
         members = zip(*(array.unbind() for array in arrays), strict=True)
@@ -80,26 +80,30 @@ class _Torch:
 FRAMEWORK = _Torch()
 
 
-def _save(ctx: Any, step: Step, size: Any, arrays: Sequence[Any], results: Sequence[Any]) -> None:
+def _save(
+    ctx: Any, primitive: Primitive, size: Any, arrays: Sequence[Any], results: Sequence[Any]
+) -> None:
     """Keep only what the derivative reads, so that the rest may be freed or written to."""
-    ctx.step, ctx.size = step, size
+    ctx.primitive, ctx.size = primitive, size
     ctx.first = arrays[0].shape, arrays[0].dtype, arrays[0].device
     ctx.set_materialize_grads(False)
-    if not is_differentiable(step):
+    if not is_differentiable(primitive):
         ctx.mark_non_differentiable(*results)
         return
-    first = arrays[0] if reads_values(step, [array.requires_grad for array in arrays]) else None
-    kept = [None if step.action in WITHOUT_RESULT else result for result in results]
+    first = (
+        arrays[0] if reads_values(primitive, [array.requires_grad for array in arrays]) else None
+    )
+    kept = [None if primitive.action in WITHOUT_RESULT else result for result in results]
     ctx.save_for_backward(first, *arrays[1:], *kept)
 
 
-def _saved(ctx: Any) -> tuple[_Torch, Step, list[Any], Any, list[Any]]:
+def _saved(ctx: Any) -> tuple[_Torch, Primitive, list[Any], Any, list[Any]]:
     first, *rest = ctx.saved_tensors
     if first is None:
         shape, dtype, device = ctx.first
         first = torch.zeros((), dtype=dtype, device=device).expand(shape)
-    count = ctx.step.results
-    return FRAMEWORK, ctx.step, [first, *rest[:-count]], ctx.size, rest[-count:]
+    count = ctx.primitive.results
+    return FRAMEWORK, ctx.primitive, [first, *rest[:-count]], ctx.size, rest[-count:]
 
 
 def _batch(text: str, size: Any, arrays: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
@@ -130,7 +134,7 @@ def _derived(derive: Callable[[Any], list[Any]], given: Sequence[Any]) -> list[A
 
 
 def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
-    if not is_differentiable(ctx.step):
+    if not is_differentiable(ctx.primitive):
         return [None] * len(wanted)
     return _derived(partial(pull_back, *_saved(ctx), wanted=wanted), gradients)
 
@@ -139,9 +143,9 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
     """This serves plain autograd, and is far quicker to apply than the next."""
 
     @staticmethod
-    def forward(ctx: Any, step: Step, size: int, *arrays: Any) -> tuple[Any, ...]:
-        results = _execute(step, arrays, size)
-        _save(ctx, step, size, arrays, results)
+    def forward(ctx: Any, primitive: Primitive, size: int, *arrays: Any) -> tuple[Any, ...]:
+        results = _execute(primitive, arrays, size)
+        _save(ctx, primitive, size, arrays, results)
         return results
 
     @staticmethod
@@ -156,10 +160,12 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(text: str, size: Any, *arrays: Any) -> tuple[Any, ...]:
-        step, ours = from_text(text), torch.ops.gpureduce
+        primitive, ours = from_text(text), torch.ops.gpureduce
         if FRAMEWORK.can_wait(arrays):
-            return _execute(step, arrays, size)
-        return tuple((ours.waiting_step if step.waits else ours.step)(list(arrays), text, size))
+            return _execute(primitive, arrays, size)
+        return tuple(
+            (ours.waiting_step if primitive.waits else ours.step)(list(arrays), text, size)
+        )
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -169,8 +175,8 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def jvp(ctx: Any, _text: None, _size: None, *tangents: Any) -> tuple[Any, ...]:
-        if not is_differentiable(ctx.step):
-            return tuple(None for _ in range(ctx.step.results))
+        if not is_differentiable(ctx.primitive):
+            return tuple(None for _ in range(ctx.primitive.results))
         saved = _saved(ctx)
         pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
         return tuple(torch.zeros_like(result) if own is None else own for own, result in pairs)
@@ -182,9 +188,11 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
 
 def _fake(arrays: list[Any], text: str, size: Any) -> list[Any]:
-    step = from_text(text)
-    shape = shape_of_results(step, arrays, size)
-    return [arrays[0].new_empty(shape, dtype=DTYPES[step.code]) for _ in range(step.results)]
+    primitive = from_text(text)
+    shape = shape_of_results(primitive, arrays, size)
+    return [
+        arrays[0].new_empty(shape, dtype=DTYPES[primitive.code]) for _ in range(primitive.results)
+    ]
 
 
 def _batch_operator(_info: Any, axes: Any, arrays: list[Any], text: str, size: Any) -> Any:

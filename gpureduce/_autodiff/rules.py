@@ -1,8 +1,8 @@
-"""The derivative of each reduction.
+"""The derivative rule of each reduction.
 
-A small change of one element moves its output by that change times a *slope*. So the forward
-derivative is a sum of such products, and the backward one spreads each output's gradient over its
-elements. A slope is a function that multiplies by it, and the further operands of that function.
+A small change of one element moves its output by that change times a partial derivative. So the
+forward pass is a sum of such products, and the backward pass spreads each output's gradient over
+its elements. A rule returns a function that multiplies by the derivative, and its further operands.
 """
 
 import math
@@ -15,20 +15,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpureduce._autodiff.chain import over, times, widened
-from gpureduce._autodiff.step import Operands, Step, shape_of, shape_of_elements
+from gpureduce._autodiff.primitive import Operands, Primitive, shape_of, shape_of_elements
 from gpureduce._autodiff.tracer import Tracer, code_of, viewed
 from gpureduce._base.dtypes import FLOAT32, FLOAT64, INT64
 from gpureduce._map.operands import Shape, broadcast
 
-Slope: TypeAlias = tuple[Any, ...]  # empty for a slope of 1
+Derivative: TypeAlias = tuple[Any, ...]  # empty for a derivative of 1
 
 
 @dataclass
 class Site:
-    """A step with one result, whose groups, if it has any, are given by the labels y."""
+    """A primitive with one result, whose groups, if it has any, are given by the labels y."""
 
     tracer: Tracer
-    step: Step
+    primitive: Primitive
     operands: Operands
     size: Any
     result: Any
@@ -40,26 +40,26 @@ class Site:
 
     @cached_property
     def shape(self) -> Shape:
-        return shape_of_elements(self.step, self.operands)
+        return shape_of_elements(self.primitive, self.operands)
 
     @cached_property
     def code(self) -> int:
         """The type in which the derivative is computed."""
-        return FLOAT64 if FLOAT64 in (self.step.code, code_of(self.x)) else FLOAT32
+        return FLOAT64 if FLOAT64 in (self.primitive.code, code_of(self.x)) else FLOAT32
 
     def along(self, vector: Any) -> Any:
         """Lay a vector along the labelled axis."""
-        return vector.reshape((vector.shape[0],) + (1,) * (-1 - self.step.axes[0]))
+        return vector.reshape((vector.shape[0],) + (1,) * (-1 - self.primitive.axes[0]))
 
     def operand(self, role: str) -> Any:
         own = self.operands[role]
-        return self.along(own) if self.step.is_vector(role) else own
+        return self.along(own) if self.primitive.is_vector(role) else own
 
     @cached_property
     def mask(self) -> Any:
         """The elements that are not left out, or None for all."""
         masks = [self.operands["where"]] if "where" in self.operands else []
-        if self.step.skips_nan:
+        if self.primitive.skips_nan:
             masks.append(self.tracer.map(lambda x: x == x, self.x))
         if len(masks) < 2:
             return masks[0] if masks else None
@@ -70,34 +70,38 @@ class Site:
     ) -> Any:
         """Reduce other terms over the elements of each output."""
         x = self.tracer.spanning_terms(terms, broadcast([shape_of(terms), self.shape]))
-        if not self.step.makes_groups:
-            step = Step(action, code, self.step.axes)._replace(**options)
-            return self.tracer.run(step, x=x, y=weights, where=self.mask)
+        if not self.primitive.makes_groups:
+            primitive = Primitive(action, code, self.primitive.axes)._replace(**options)
+            return self.tracer.run(primitive, x=x, y=weights, where=self.mask)
         # No element reads an empty group, whose NaN would stop a program under jax.debug_nans.
-        step = Step(f"group_{action}", code, self.step.axes, fill=0)._replace(**options)
+        primitive = Primitive(f"group_{action}", code, self.primitive.axes, fill=0)._replace(
+            **options
+        )
         labels = self.operands["y"]
-        return self.tracer.run(step, self.size, x=x, y=labels, weights=weights, where=self.mask)
+        return self.tracer.run(
+            primitive, self.size, x=x, y=labels, weights=weights, where=self.mask
+        )
 
     def at(self, results: Any) -> Any:
         """Give each element its output's value."""
-        if not self.step.makes_groups:
+        if not self.primitive.makes_groups:
             return results
-        return self.tracer.take(results, self.operands["y"], self.step.axes[0])
+        return self.tracer.take(results, self.operands["y"], self.primitive.axes[0])
 
     def count(self, code: int) -> Any:
         """The number of elements of each element's output."""
-        tracer, step = self.tracer, self.step
+        tracer, primitive = self.tracer, self.primitive
         if self.mask is not None:
             return self.at(self.reduce("sum", self.mask, code))
-        if not step.makes_groups:
-            length = math.prod(self.shape[axis] for axis in step.axes)
+        if not primitive.makes_groups:
+            length = math.prod(self.shape[axis] for axis in primitive.axes)
             return tracer.framework.filled((), length, code, tracer.like)
         labels = self.operands["y"]
-        counts = tracer.run(Step("group_count", code, (-1,)), self.size, x=labels, y=labels)
+        counts = tracer.run(Primitive("group_count", code, (-1,)), self.size, x=labels, y=labels)
         return self.along(tracer.take(counts, labels))
 
 
-def _mean(site: Site, _role: str) -> Slope:
+def _mean(site: Site, _role: str) -> Derivative:
     return over, site.count(site.code)
 
 
@@ -114,7 +118,7 @@ def _deviations(site: Site, action: str = "mean", weights: Any = None) -> Any:
 
 def _in_units_of_result(site: Site, terms: Any) -> Any:
     """Divide by a norm or a std, which is found again: it may have overflowed or lost bits."""
-    tracer, step = site.tracer, site.step
+    tracer, primitive = site.tracer, site.primitive
 
     def scale_for(result: Any) -> Any:
         moderate = np.where(result < 2.0**-100, np.float32(2.0**64), np.float32(1))
@@ -122,31 +126,31 @@ def _in_units_of_result(site: Site, terms: Any) -> Any:
 
     scale = tracer.stored(tracer.map(widened(scale_for), tracer.framework.detach(site.result)))
     scaled = tracer.map(widened(np.multiply), terms, site.at(scale))
-    whole = site.at(site.reduce(step.action, scaled, site.code, ddof=step.ddof))
+    whole = site.at(site.reduce(primitive.action, scaled, site.code, ddof=primitive.ddof))
     return tracer.map(lambda own, whole: np.where(whole == 0, 0, own / whole), scaled, whole)
 
 
-def _variance(site: Site, _role: str) -> Slope:
-    ddof, gaps, count = site.step.ddof, _deviations(site), site.count(site.code)
-    if site.step.action == "var":
+def _variance(site: Site, _role: str) -> Derivative:
+    ddof, gaps, count = site.primitive.ddof, _deviations(site), site.count(site.code)
+    if site.primitive.action == "var":
         return lambda d, gap, n: times(d, 2 * gap / (n - ddof)), gaps, count
     return lambda d, z, n: times(d, z / (n - ddof)), _in_units_of_result(site, gaps), count
 
 
-def _norm(site: Site, _role: str) -> Slope:
+def _norm(site: Site, _role: str) -> Derivative:
     return times, _in_units_of_result(site, site.x)
 
 
-def _product(site: Site, role: str) -> Slope:
+def _product(site: Site, role: str) -> Derivative:
     other = "x" if role != "x" else "weights" if "weights" in site.operands else "y"
     return times, site.operand(other)
 
 
-def _weighted_mean(site: Site, role: str) -> Slope:
+def _weighted_mean(site: Site, role: str) -> Derivative:
     given = "weights" if "weights" in site.operands else "y"
     own = weights = site.operand(given)
     if role != "x":
-        own = _deviations(site, site.step.action, site.operands[given])
+        own = _deviations(site, site.primitive.action, site.operands[given])
     total = site.at(site.reduce("sum", weights, site.code))
     return lambda d, own, total: times(d, own / total), own, total
 
@@ -167,20 +171,20 @@ def _keys(site: Site) -> Any:
     return site.x if code == code_of(site.x) else site.tracer.stored(site.x, code)
 
 
-def _extreme(site: Site, _role: str) -> Slope:
-    step, chosen, keys = site.step, site.result, _keys(site)
-    if step.code != code_of(keys):
-        options = {"fractions": step.fractions, "in_percent": step.in_percent}
-        chosen = site.reduce(step.action, keys, code_of(keys), **options)
-    return times, _shares(site, keys, chosen, step.initial)
+def _extreme(site: Site, _role: str) -> Derivative:
+    primitive, chosen, keys = site.primitive, site.result, _keys(site)
+    if primitive.code != code_of(keys):
+        options = {"fractions": primitive.fractions, "in_percent": primitive.in_percent}
+        chosen = site.reduce(primitive.action, keys, code_of(keys), **options)
+    return times, _shares(site, keys, chosen, primitive.initial)
 
 
-def _end(site: Site, _role: str) -> Slope:
+def _end(site: Site, _role: str) -> Derivative:
     tracer, positions = site.tracer, site.positions
     if positions is None:
         positions = tracer.framework.arange(site.operands["y"].shape[0], tracer.like)
     positions = site.along(positions)
-    chosen = site.reduce("min" if site.step.action == "first" else "max", positions, INT64)
+    chosen = site.reduce("min" if site.primitive.action == "first" else "max", positions, INT64)
     return times, _shares(site, positions, chosen)
 
 
@@ -189,38 +193,38 @@ def _fractions(site: Site) -> Any:
 
     Each array is the quantiles of (0, 1), because a CUDA graph cannot capture a copy from the host.
     """
-    tracer, rest, parts = site.tracer, np.divide(site.step.fractions or (), 128), []
+    tracer, rest, parts = site.tracer, np.divide(site.primitive.fractions or (), 128), []
     ends = tracer.framework.arange(2, tracer.like)
     for _ in range(3):
         near = rest.astype(np.float32)
         part = np.where(near > rest, np.nextafter(near, np.float32(0)), near)
-        step = Step("quantile linear", FLOAT32, (-1,), fractions=tuple(part.tolist()))
-        parts.append(tracer.run(step, x=ends).reshape((len(part),) + (1,) * len(site.shape)))
+        primitive = Primitive("quantile linear", FLOAT32, (-1,), fractions=tuple(part.tolist()))
+        parts.append(tracer.run(primitive, x=ends).reshape((len(part),) + (1,) * len(site.shape)))
         rest = rest - part
     return tracer.map(lambda *own: reduce(np.add, own, np.float64(0)) * 128, *parts)
 
 
-def _between(site: Site, _role: str) -> Slope:
-    tracer, step, keys = site.tracer, site.step, _keys(site)
-    options = {"fractions": step.fractions, "in_percent": step.in_percent}
+def _between(site: Site, _role: str) -> Derivative:
+    tracer, primitive, keys = site.tracer, site.primitive, _keys(site)
+    options = {"fractions": primitive.fractions, "in_percent": primitive.in_percent}
     lower, upper = (
         _shares(site, keys, site.reduce(f"quantile {method}", keys, code_of(keys), **options))
         for method in ("lower", "higher")
     )
     weight: Any = np.float32(0.5)
-    if step.action == "quantile linear":
-        count, whole = site.count(INT64), 100 if step.in_percent else 1
+    if primitive.action == "quantile linear":
+        count, whole = site.count(INT64), 100 if primitive.in_percent else 1
         exact = tracer.map(lambda n, q: (n - 1) * q / whole % 1, count, _fractions(site))
         weight = tracer.stored(exact, site.code)
     return times, tracer.map(lambda a, b, w: a + (b - a) * w, lower, upper, weight)
 
 
 MOVES = {"evaluate", "take", "broadcast"}
-# The slopes of these never read the elements, and those of the next never the result.
+# The derivatives of these never read the elements, and those of the next never the result.
 LINEAR = MOVES | {"sum", "mean", "cumsum", "weighted bincount", "weighted histogram"}
 WITHOUT_RESULT = LINEAR | {"vecdot", "sum with weights", "var", "first", "last"}
 
-SLOPES: dict[str, Callable[[Site, str], Slope]] = {
+RULES: dict[str, Callable[[Site, str], Derivative]] = {
     **dict.fromkeys(LINEAR, lambda _site, _role: ()),
     "mean": _mean,
     **dict.fromkeys(["var", "std"], _variance),

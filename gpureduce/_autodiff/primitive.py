@@ -1,9 +1,9 @@
-"""A step is all of a call but its arrays, in a form with few cases.
+"""A primitive is all of a call but its arrays, in a form with few cases.
 
 Its operands have the same number of axes, and axes are counted from the end, so that a batch can go
 in front. A reduced axis stays, with length 1. Labels, their weights and lists are vectors.
 
-Programs that `torch.export` saved hold steps as text, so a field keeps its name and its meaning.
+Programs that `torch.export` saved hold primitives as text, so fields keep their names and meanings.
 """
 
 import json
@@ -26,7 +26,7 @@ class Number(NamedTuple):
     bits: int
 
 
-class Step(NamedTuple):
+class Primitive(NamedTuple):
     """``name`` is one of the extension's operations, or "evaluate", "take" or "broadcast".
 
     "take" gives the elements of x at the labels y, and zero for a label that is out of range.
@@ -48,7 +48,7 @@ class Step(NamedTuple):
     weighs_entries: bool = False  # the groups were given as offsets, and not sorted from labels
     in_percent: bool = False  # the fractions are out of 100
     checks: bool = False  # an integer result must fit its type, and does not wrap around
-    waits: bool = False  # the host waits for a GPU, so no graph can capture the step
+    waits: bool = False  # the host waits for a GPU, so no graph can capture the primitive
     # Each operand has its role, its number of arrays, and then nothing for an array, the fields of
     # a Number, or an Expression's program in hex and its operations.
     layout: tuple[tuple[Any, ...], ...] = ()
@@ -81,7 +81,7 @@ class Framework(Protocol):
 
     xp: Any  # for moving elements about, and never for adding them
 
-    def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]: ...
+    def run(self, primitive: Primitive, arrays: Sequence[Any], size: Any) -> Sequence[Any]: ...
     def owns(self, given: object) -> bool: ...
     def adopt(self, array: Any, like: Any) -> Any: ...
     def held_code(self, code: int) -> int: ...
@@ -109,8 +109,8 @@ def with_length(shape: Shape, axes: Sequence[int], length: Any) -> Shape:
     return tuple(length if axis - len(shape) in axes else n for axis, n in enumerate(shape))
 
 
-def flatten(step: Step, operands: Operands) -> tuple[Step, list[Any]]:
-    """Return the step with the layout of these operands, and their arrays."""
+def flatten(primitive: Primitive, operands: Operands) -> tuple[Primitive, list[Any]]:
+    """Return the primitive with the layout of these operands, and their arrays."""
     layout, arrays = [], list[Any]()
     for role in filter(operands.__contains__, ROLES):
         own = operands[role]
@@ -119,7 +119,7 @@ def flatten(step: Step, operands: Operands) -> tuple[Step, list[Any]]:
             rest = own._program.hex(), own._operations
         layout.append((role, len(arrays_of(own)), *rest))
         arrays += arrays_of(own)
-    return step._replace(layout=tuple(layout)), arrays
+    return primitive._replace(layout=tuple(layout)), arrays
 
 
 def expression_of(program: bytes, operations: int, arrays: Sequence[Any]) -> Expression:
@@ -129,9 +129,9 @@ def expression_of(program: bytes, operations: int, arrays: Sequence[Any]) -> Exp
     return made._over(arrays)
 
 
-def unflatten(step: Step, arrays: Sequence[Any]) -> Operands:
+def unflatten(primitive: Primitive, arrays: Sequence[Any]) -> Operands:
     operands, left = {}, iter(arrays)
-    for role, count, *rest in step.layout:
+    for role, count, *rest in primitive.layout:
         own = [next(left) for _ in range(count)]
         if count and rest:
             own = [expression_of(bytes.fromhex(rest[0]), rest[1], own)]
@@ -139,24 +139,24 @@ def unflatten(step: Step, arrays: Sequence[Any]) -> Operands:
     return operands
 
 
-def shape_of_elements(step: Step, operands: Operands) -> Shape:
-    return shape_of(*(own for role, own in operands.items() if not step.is_vector(role)))
+def shape_of_elements(primitive: Primitive, operands: Operands) -> Shape:
+    return shape_of(*(own for role, own in operands.items() if not primitive.is_vector(role)))
 
 
-def shape_of_results(step: Step, arrays: Sequence[Any], size: Any) -> Shape:
-    operands = unflatten(step, arrays)
-    shape = shape_of_elements(step, operands)
-    if step.name == "take":
-        return with_length(shape, step.axes, operands["y"].shape[0])
-    if step.action != "cumsum":
-        shape = with_length(shape, step.axes, size if step.makes_groups else 1)
-    return shape if step.fractions is None else (len(step.fractions), *shape)
+def shape_of_results(primitive: Primitive, arrays: Sequence[Any], size: Any) -> Shape:
+    operands = unflatten(primitive, arrays)
+    shape = shape_of_elements(primitive, operands)
+    if primitive.name == "take":
+        return with_length(shape, primitive.axes, operands["y"].shape[0])
+    if primitive.action != "cumsum":
+        shape = with_length(shape, primitive.axes, size if primitive.makes_groups else 1)
+    return shape if primitive.fractions is None else (len(primitive.fractions), *shape)
 
 
-def to_text(step: Step) -> str:
-    """The frameworks hash and save a step, and both can do that with a string."""
-    defaults = Step._field_defaults
-    return json.dumps({k: v for k, v in step._asdict().items() if v != defaults.get(k, ...)})
+def to_text(primitive: Primitive) -> str:
+    """The frameworks hash and save a primitive, and both can do that with a string."""
+    defaults = Primitive._field_defaults
+    return json.dumps({k: v for k, v in primitive._asdict().items() if v != defaults.get(k, ...)})
 
 
 def _frozen(value: Any) -> Any:
@@ -164,5 +164,5 @@ def _frozen(value: Any) -> Any:
 
 
 @lru_cache(1024)
-def from_text(text: str) -> Step:
-    return Step(**{name: _frozen(value) for name, value in json.loads(text).items()})
+def from_text(text: str) -> Primitive:
+    return Primitive(**{name: _frozen(value) for name, value in json.loads(text).items()})

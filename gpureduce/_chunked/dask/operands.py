@@ -11,7 +11,7 @@ from gpureduce._arrays.adapter import is_from, is_lazy, unwrapped
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._chunked.dask import planning
 from gpureduce._map.expression import OPERAND, Expression
-from gpureduce._rewrites.outline import Outline, is_scalar_operand, outline_of, stand_in
+from gpureduce._rewrites.result_spec import ResultSpec, is_scalar_operand, outline_of, stand_in
 
 
 def _without_empty_chunks(array: Any) -> Any:
@@ -46,7 +46,7 @@ def _stand_in(operand: Any, made_up: int) -> Any:
 
 def outline(
     operation: int, given: list[Any], operands: list[Any], *rest: Any, **options: Any
-) -> Outline:
+) -> ResultSpec:
     """``given`` is the operands as they came, and ``operands`` the same from `as_operand`."""
     lengths = [n for operand in operands if not is_scalar_operand(operand) for n in operand.shape]
     # This stands for an unknown length. It does not broadcast, and equals no known length.

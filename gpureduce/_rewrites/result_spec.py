@@ -7,15 +7,15 @@ import numpy as np
 
 from gpureduce import _core
 from gpureduce._arrays.labels import check_indexes
-from gpureduce._base.operations import Kind
+from gpureduce._base.operations import StateKind
 
 ROLES = ("x", "y", "where", "weights")
 
 
-class Outline(NamedTuple):
+class ResultSpec(NamedTuple):
     """What the extension makes of the arguments."""
 
-    kind: Kind
+    kind: StateKind
     shape: tuple[int, ...]  # that the operands broadcast to
     reduced_mask: int
     x_places: tuple[int, ...] | None  # where its axes go, if they are not the last ones
@@ -54,10 +54,12 @@ def take_weights(options: dict[str, Any]) -> Any:
     return None if stay else options.pop("weights", None)
 
 
-def outline_of(operation: int, operands: list[Any], *rest: Any, **options: Any) -> Outline:
+def outline_of(operation: int, operands: list[Any], *rest: Any, **options: Any) -> ResultSpec:
     """Check a call, whose operands are in the order of ROLES."""
     x, y, where, weights = operands
-    return Outline(*_core.outline(operation, x, y, where, *rest, **{"weights": weights} | options))
+    return ResultSpec(
+        *_core.outline(operation, x, y, where, *rest, **{"weights": weights} | options)
+    )
 
 
 def with_checks(options: dict[str, Any], dtype: object, out: object) -> dict[str, Any]:
