@@ -16,11 +16,13 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are initialisers
 #define COUNT(name, wanted)                                                                        \
-    {name, TWO("x", "y", GR_COMPARED), GR_COUNT, {GR_TOTAL}, .relations = wanted}
+    {name, {"count"}, TWO("x", "y", GR_COMPARED), GR_COUNT, {GR_TOTAL}, .relations = wanted}
 #define AGAINST_ZERO(name, finish, wanted)                                                         \
-    {name, ONE("a"), GR_COUNT, {finish}, .relations = wanted, .parts = GR_PARTS_COMPUTED}
-#define SUM(name, argument, finish, rule)                                                          \
-    COMPLEX_WITH_NAN_FORM(name, GR_PARTS_APART, ONE(argument), GR_REAL_SUM, {finish}, rule)
+    {name, {"count"}, ONE("a"), GR_COUNT, {finish}, .relations = wanted, .parts = GR_PARTS_COMPUTED}
+#define SUM(name, statistic, argument, finish, rule)                                               \
+    COMPLEX_WITH_NAN_FORM(name, GR_PARTS_APART, {statistic}, ONE(argument), GR_REAL_SUM, {finish}, \
+                          rule)
+// The form that skips NaNs is the next row, where gr_nan_form looks for it.
 #define WITH_NAN_FORM(name, ...)                                                                   \
     {name, __VA_ARGS__, .skips_nan = false}, {                                                     \
         "nan" name, __VA_ARGS__, .skips_nan = true                                                 \
@@ -31,22 +33,26 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
         "nan" name, __VA_ARGS__, .skips_nan = true, .parts = GR_PARTS_COMPUTED                     \
     }
 #define QUANTILES(method, finish)                                                                  \
-    WITH_NAN_FORM("quantile " method, ONE("a"), GR_EXTREMES, {finish}, GR_GIVEN_AXES,              \
-                  .task = GR_SELECT),                                                              \
-        WITH_NAN_FORM("group_quantile " method, TWO("values", "labels", GR_LABELS), GR_EXTREMES,   \
-                      {finish}, GR_LABELLED_AXIS, .task = GR_SELECT)
-#define SUM_BY_LABEL(name, finish)                                                                 \
-    COMPLEX_WITH_NAN_FORM(name, GR_PARTS_APART, TWO("values", "labels", GR_LABELS), GR_REAL_SUM,   \
-                          {finish}, GR_LABELLED_AXIS)
-#define BY_LABEL(name, accumulator, finish)                                                        \
-    WITH_NAN_FORM(name, TWO("values", "labels", GR_LABELS), accumulator, {finish}, GR_LABELLED_AXIS)
-#define WEIGHTED_BY_LABEL(name, finish)                                                            \
-    COMPLEX_WITH_NAN_FORM(name " with weights", GR_PARTS_APART, LABELLED_AND_WEIGHTED,             \
-                          GR_PRODUCTS, {finish}, GR_LABELLED_AXIS)
+    WITH_NAN_FORM("quantile " method, {"quantile " method}, ONE("a"), GR_EXTREMES, {finish},       \
+                  GR_GIVEN_AXES, .task = GR_SELECT),                                               \
+        WITH_NAN_FORM("group_quantile " method, {"quantile " method},                              \
+                      TWO("values", "labels", GR_LABELS), GR_EXTREMES, {finish}, GR_LABELLED_AXIS, \
+                      .task = GR_SELECT)
+#define SUM_BY_LABEL(statistic, finish)                                                            \
+    COMPLEX_WITH_NAN_FORM("group_" statistic, GR_PARTS_APART, {statistic},                         \
+                          TWO("values", "labels", GR_LABELS), GR_REAL_SUM, {finish},               \
+                          GR_LABELLED_AXIS)
+#define BY_LABEL(statistic, accumulator, finish)                                                   \
+    WITH_NAN_FORM("group_" statistic, {statistic}, TWO("values", "labels", GR_LABELS),             \
+                  accumulator, {finish}, GR_LABELLED_AXIS)
+#define WEIGHTED_BY_LABEL(name, statistic, finish)                                                 \
+    COMPLEX_WITH_NAN_FORM(name " with weights", GR_PARTS_APART, {statistic},                       \
+                          LABELLED_AND_WEIGHTED, GR_PRODUCTS, {finish}, GR_LABELLED_AXIS)
 // The weights of a histogram are the values that it sums.
 #define BY_VALUE(name, binned, rule)                                                               \
-    {name, ONLY_LABELS(binned), GR_COUNT, {GR_TOTAL}, .axes = rule}, {                             \
-        "weighted " name, TWO("weights", binned, GR_LABELS), GR_REAL_SUM, {GR_TOTAL}, .axes = rule \
+    {name, {"count"}, ONLY_LABELS(binned), GR_COUNT, {GR_TOTAL}, .axes = rule}, {                  \
+        "weighted " name, {"sum"}, TWO("weights", binned, GR_LABELS), GR_REAL_SUM, {GR_TOTAL},     \
+            .axes = rule                                                                           \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -60,56 +66,60 @@ const gr_operation gr_operations[] = {
     AGAINST_ZERO("count_nonzero", GR_TOTAL, UNEQUAL),
     AGAINST_ZERO("any", GR_ANY, UNEQUAL),
     AGAINST_ZERO("all", GR_NONE, GR_EQUAL),
-    SUM("sum", "a", GR_TOTAL, GR_GIVEN_AXES),
-    SUM("mean", "a", GR_MEAN, GR_GIVEN_AXES),
-    SUM("sum_columns", "a", GR_TOTAL, GR_FIRST_OF_TWO_AXES),
-    SUM("mean_vector", "field", GR_MEAN, GR_ALL_BUT_LAST_AXIS),
-    WITH_NAN_FORM("min", ONE("a"), GR_EXTREMES, {GR_LEAST}, GR_GIVEN_AXES),
-    WITH_NAN_FORM("max", ONE("a"), GR_EXTREMES, {GR_GREATEST}, GR_GIVEN_AXES),
-    WITH_NAN_FORM("argmin", ONE("a"), GR_POSITION, {GR_LEAST}, GR_ONE_AXIS_OR_ALL),
-    WITH_NAN_FORM("argmax", ONE("a"), GR_POSITION, {GR_GREATEST}, GR_ONE_AXIS_OR_ALL),
-    COMPLEX_WITH_NAN_FORM("var", GR_PARTS_JOINED, ONE("a"), GR_MOMENTS, {GR_VARIANCE},
+    SUM("sum", "sum", "a", GR_TOTAL, GR_GIVEN_AXES),
+    SUM("mean", "mean", "a", GR_MEAN, GR_GIVEN_AXES),
+    SUM("sum_columns", "sum", "a", GR_TOTAL, GR_FIRST_OF_TWO_AXES),
+    SUM("mean_vector", "mean", "field", GR_MEAN, GR_ALL_BUT_LAST_AXIS),
+    WITH_NAN_FORM("min", {"min"}, ONE("a"), GR_EXTREMES, {GR_LEAST}, GR_GIVEN_AXES),
+    WITH_NAN_FORM("max", {"max"}, ONE("a"), GR_EXTREMES, {GR_GREATEST}, GR_GIVEN_AXES),
+    WITH_NAN_FORM("argmin", {"argmin"}, ONE("a"), GR_POSITION, {GR_LEAST}, GR_ONE_AXIS_OR_ALL),
+    WITH_NAN_FORM("argmax", {"argmax"}, ONE("a"), GR_POSITION, {GR_GREATEST}, GR_ONE_AXIS_OR_ALL),
+    COMPLEX_WITH_NAN_FORM("var", GR_PARTS_JOINED, {"var"}, ONE("a"), GR_MOMENTS, {GR_VARIANCE},
                           GR_GIVEN_AXES),
-    COMPLEX_WITH_NAN_FORM("std", GR_PARTS_JOINED, ONE("a"), GR_MOMENTS, {GR_DEVIATION},
+    COMPLEX_WITH_NAN_FORM("std", GR_PARTS_JOINED, {"std"}, ONE("a"), GR_MOMENTS, {GR_DEVIATION},
                           GR_GIVEN_AXES),
-    WITH_NAN_FORM("average", TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS, {GR_WEIGHTED_MEAN},
-                  GR_WEIGHTED_AXES),
-    WITH_NAN_FORM("minmax", ONE("a"), GR_EXTREMES, {GR_LEAST, GR_GREATEST}, GR_GIVEN_AXES),
-    WITH_NAN_FORM("mean_var", ONE("a"), GR_MOMENTS, {GR_MEAN, GR_VARIANCE}, GR_GIVEN_AXES),
-    COMPLEX_WITH_NAN_FORM("norm", GR_PARTS_TOGETHER, ONE("a"), GR_MOMENTS, {GR_NORM},
+    WITH_NAN_FORM("average", {"weighted mean"}, TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS,
+                  {GR_WEIGHTED_MEAN}, GR_WEIGHTED_AXES),
+    WITH_NAN_FORM("minmax", {"min", "max"}, ONE("a"), GR_EXTREMES, {GR_LEAST, GR_GREATEST},
+                  GR_GIVEN_AXES),
+    WITH_NAN_FORM("mean_var", {"mean", "var"}, ONE("a"), GR_MOMENTS, {GR_MEAN, GR_VARIANCE},
+                  GR_GIVEN_AXES),
+    COMPLEX_WITH_NAN_FORM("norm", GR_PARTS_TOGETHER, {"norm"}, ONE("a"), GR_MOMENTS, {GR_NORM},
                           GR_GIVEN_AXES),
     {"dot",
+     {"dot"},
      TWO("x", "y", GR_WEIGHTS),
      GR_PRODUCTS,
      {GR_DOT},
      .axes = GR_TWO_VECTORS,
      .parts = GR_PARTS_JOINED},
     {"vecdot",
+     {"dot"},
      TWO("x", "y", GR_WEIGHTS),
      GR_PRODUCTS,
      {GR_DOT},
      .axes = GR_VECTORS_ALONG_AXIS,
      .parts = GR_PARTS_JOINED,
      .conjugates = true},
-    SUM_BY_LABEL("group_sum", GR_TOTAL),
-    SUM_BY_LABEL("group_mean", GR_MEAN),
-    BY_LABEL("group_var", GR_MOMENTS, GR_VARIANCE),
-    BY_LABEL("group_std", GR_MOMENTS, GR_DEVIATION),
-    BY_LABEL("group_min", GR_EXTREMES, GR_LEAST),
-    BY_LABEL("group_max", GR_EXTREMES, GR_GREATEST),
-    BY_LABEL("group_count", GR_COUNT, GR_TOTAL),
+    SUM_BY_LABEL("sum", GR_TOTAL),
+    SUM_BY_LABEL("mean", GR_MEAN),
+    BY_LABEL("var", GR_MOMENTS, GR_VARIANCE),
+    BY_LABEL("std", GR_MOMENTS, GR_DEVIATION),
+    BY_LABEL("min", GR_EXTREMES, GR_LEAST),
+    BY_LABEL("max", GR_EXTREMES, GR_GREATEST),
+    BY_LABEL("count", GR_COUNT, GR_TOTAL),
     BY_VALUE("bincount", "x", GR_COUNTED_VECTOR),
     BY_VALUE("histogram", "a", GR_BINNED_ARRAY),
-    BY_LABEL("group_argmin", GR_POSITION, GR_LEAST),
-    BY_LABEL("group_argmax", GR_POSITION, GR_GREATEST),
-    BY_LABEL("group_first", GR_POSITION, GR_FIRST),
-    BY_LABEL("group_last", GR_POSITION, GR_LAST),
-    WEIGHTED_BY_LABEL("group_sum", GR_DOT),
-    WEIGHTED_BY_LABEL("group_mean", GR_WEIGHTED_MEAN),
-    {"Groups", ONLY_LABELS("labels"), GR_COUNT, {GR_TOTAL}, .axes = GR_LABELS_ALONE},
-    WITH_NAN_FORM("sum with weights", TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS, {GR_DOT},
-                  GR_WEIGHTED_AXES),
-    COMPLEX_WITH_NAN_FORM("cumsum", GR_PARTS_APART, ONE("a"), GR_REAL_SUM, {GR_TOTAL},
+    BY_LABEL("argmin", GR_POSITION, GR_LEAST),
+    BY_LABEL("argmax", GR_POSITION, GR_GREATEST),
+    BY_LABEL("first", GR_POSITION, GR_FIRST),
+    BY_LABEL("last", GR_POSITION, GR_LAST),
+    WEIGHTED_BY_LABEL("group_sum", "dot", GR_DOT),
+    WEIGHTED_BY_LABEL("group_mean", "weighted mean", GR_WEIGHTED_MEAN),
+    {"Groups", {"count"}, ONLY_LABELS("labels"), GR_COUNT, {GR_TOTAL}, .axes = GR_LABELS_ALONE},
+    WITH_NAN_FORM("sum with weights", {"dot"}, TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS,
+                  {GR_DOT}, GR_WEIGHTED_AXES),
+    COMPLEX_WITH_NAN_FORM("cumsum", GR_PARTS_APART, {"sum"}, ONE("a"), GR_REAL_SUM, {GR_TOTAL},
                           GR_ONE_AXIS_OR_ALL, .task = GR_SUM_PREFIXES),
     QUANTILES("linear", GR_LINEAR),
     QUANTILES("midpoint", GR_MIDPOINT),
@@ -125,6 +135,11 @@ const gr_operation *gr_find_operation(const char *name) {
         if (strcmp(gr_operations[i].name, name) == 0)
             return &gr_operations[i];
     return NULL;
+}
+
+const gr_operation *gr_nan_form(const gr_operation *operation, bool skips_nan) {
+    const gr_operation *form = operation + skips_nan - operation->skips_nan;
+    return form < gr_operations + gr_operation_count && form->skips_nan == skips_nan ? form : NULL;
 }
 
 const char *gr_cure_for_nothing(const gr_operation *operation) {

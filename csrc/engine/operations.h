@@ -22,6 +22,9 @@ typedef enum {
 
 typedef struct {
     const char *name;
+    // What each result is of its elements, whichever those are: "sum" for nansum, group_sum and
+    // cumsum alike. Python finds the rules for derivatives and units under these names.
+    const char *statistic[GR_MOST_RESULTS];
     gr_argument argument[GR_MOST_ARGUMENTS];
     gr_accumulator accumulator; // for floats; integers may take another
     gr_finish finish[GR_MOST_RESULTS];
@@ -38,6 +41,9 @@ extern const int gr_operation_count;
 
 // Returns NULL if there is none of that name.
 const gr_operation *gr_find_operation(const char *name);
+
+// Returns the form of an operation that does or does not skip NaNs, or NULL if it has none.
+const gr_operation *gr_nan_form(const gr_operation *operation, bool skips_nan);
 
 // The argument that has the role, or -1.
 static inline int gr_argument_with(const gr_operation *operation, gr_role role) {
