@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpureduce._base.operations import Operation, StateKind
 
 _Target = TypeVar("_Target")
 
-_StateKind: TypeAlias = tuple[int, int, int]
-
-OPERATIONS: dict[str, int]
+OPERATION_TABLE: tuple[dict[str, Any], ...]  # the fields of each Operation
 OPERATORS: dict[str, int]
 OPERAND_COUNTS: tuple[int, ...]  # by the number of the operator
 TYPE_NAMES: tuple[str, ...]
@@ -16,8 +19,9 @@ XLA_WORDS_TAG: int
 
 class CudaError(RuntimeError): ...
 
+# gpureduce._base.call.Call describes the arguments of this and of the next three.
 def reduce(
-    operation: int,
+    operation: Operation,
     x: object,
     y: object,
     where: object,
@@ -28,33 +32,20 @@ def reduce(
     device: object,
     stream: object,
     /,
-    *,
-    ddof: object = ...,
-    strategy: object = ...,
-    groups: object = ...,
-    part: object = ...,
-    weights: object = ...,
-    fill: object = ...,
-    initial: object = ...,
-    fractions: object = ...,
-    in_percent: bool = ...,
-    bases: object = ...,
-    # True checks for an overflow although dtype is given, and False checks no integer result.
-    checks: bool | None = ...,
-    as_plain: bool = ...,  # units and NaNs that are missing elements have been seen to
+    **options: object,
 ) -> Any: ...
-def outline(*arguments: object, **options: object) -> tuple[Any, ...]: ...
+def check(*arguments: object, **options: object) -> tuple[Any, ...]: ...
 def sort_labels(*arguments: object, **options: object) -> tuple[Any, Any]: ...
 
 # Returns the kind, the states, the elements of each, the leading input and its ordinal.
+# Within `explain` it returns None.
 def reduce_to_states(
     *arguments: object, **options: object
-) -> tuple[_StateKind, Any, int, object, int] | None: ...
-def traits(operation: int, /) -> tuple[Any, ...]: ...
+) -> tuple[StateKind, Any, int, object, int] | Any: ...
 def explanations() -> list[str] | None: ...
 def swap_explanations(explanations: list[str] | None, /) -> list[str] | None: ...
 def round_states(
-    kind: _StateKind,
+    kind: StateKind,
     states: object,
     like: object,
     dtype: object,
@@ -64,24 +55,24 @@ def round_states(
     initial: object = None,
     /,
 ) -> Any: ...
-def round_densities(kind: _StateKind, states: object, groups: object, /) -> Any: ...
-def merge_states(kind: _StateKind, into: object, other: object, /) -> None: ...
+def round_densities(kind: StateKind, states: object, groups: object, /) -> Any: ...
+def merge_states(kind: StateKind, into: object, other: object, /) -> None: ...
 def add_chunks(
-    kind: _StateKind, types: int, state: object, chunks: list[Any], stream: object, /
+    kind: StateKind, types: int, state: object, chunks: list[Any], stream: object, /
 ) -> tuple[int, list[Any]]: ...
-def save_states(kind: _StateKind, states: object, /) -> bytes: ...
-def merge_saved(kind: _StateKind, into: object, saved: bytes, most_count: int, /) -> None: ...
-def state_words(kind: _StateKind, /) -> int: ...
-def expansion_levels(kind: _StateKind, /) -> int: ...
+def save_states(kind: StateKind, states: object, /) -> bytes: ...
+def merge_saved(kind: StateKind, into: object, saved: bytes, most_count: int, /) -> None: ...
+def state_words(kind: StateKind, /) -> int: ...
+def expansion_levels(kind: StateKind, /) -> int: ...
 def add_to_expansions(
-    kind: _StateKind, before: object, rows: object, after: object, outgrown: object, /
+    kind: StateKind, before: object, rows: object, after: object, outgrown: object, /
 ) -> int: ...
 def merge_expansions(before: object, more: object, after: object, outgrown: object, /) -> int: ...
 def widen_expansions(
-    kind: _StateKind, levels: object, counts: object, states: object, /
+    kind: StateKind, levels: object, counts: object, states: object, /
 ) -> None: ...
 def round_expansions(
-    kind: _StateKind,
+    kind: StateKind,
     levels: object,
     counts: object,
     which: int,
@@ -91,6 +82,21 @@ def round_expansions(
     out: object,
     /,
 ) -> None: ...
+
+# Returns the number of NaNs, and then for each of the sorted prefixes a cell for each digit.
+def count_digits(
+    kind: StateKind, line: object, prefixes: object, known: int, bits: int, /
+) -> NDArray[np.int64]: ...
+
+# Returns the rank of the lower neighbour, and the weight of the upper one.
+def begin_search(
+    kind: StateKind, count: int, fraction: float, in_percent: bool, /
+) -> tuple[int, float]: ...
+
+# Takes the keys of the two neighbours, and returns the bits of the result.
+def round_quantile(
+    kind: StateKind, lower: int, upper: int, weight: float, is_empty: bool, has_nan: bool, /
+) -> int: ...
 def tally_layout() -> dict[str, int]: ...
 def sum_tally(
     tally: tuple[Any, ...], dtype: object, out: object, stream: object, check: bool, /

@@ -1,22 +1,29 @@
-"""The Python that the C extension calls back, under the names that it looks up."""
+"""The Python that the C extension calls back, under the names that it looks up.
 
-from typing import Any
+The extension hands back each call that it cannot run as it is, to the route for that kind of call.
+The routes through Dask and through a framework are imported only when they are needed.
+"""
 
 from numpy.exceptions import AxisError
 
 from gpureduce._arrays.adapter import adapter_for, is_lazy, unwrapped
 from gpureduce._arrays.labels import check_indexes
+from gpureduce._base.call import Call
 from gpureduce._base.dtypes import numpy_dtype, type_code
 from gpureduce._base.memory import require_host_memory
 from gpureduce._base.streams import retain, stream_handle
 from gpureduce._chunked.frames import reduce_in_pieces
 from gpureduce._chunked.states import empty_members, empty_states
+from gpureduce._map.expression import Expression
 from gpureduce._map.promotion import number_bits
-from gpureduce._rewrites import annotated, complex_numbers, times
-from gpureduce._rewrites.call import Call
+from gpureduce._rewrites.annotated import reduce_annotated
+from gpureduce._rewrites.complex_numbers import reduce_complex
+from gpureduce._rewrites.operands import is_lazy_call
+from gpureduce._rewrites.times import reduce_times
 
 __all__ = [
     "AxisError",
+    "Call",
     "adapter_for",
     "check_indexes",
     "empty_members",
@@ -37,46 +44,33 @@ __all__ = [
 ]
 
 
-def reduce_annotated(*arguments: Any, **options: Any) -> Any:
-    return annotated.reduce_annotated(Call._make([*arguments, options]))
-
-
-def reduce_times(*arguments: Any, **options: Any) -> Any:
-    return times.reduce_times(Call._make([*arguments, options]))
-
-
-def reduce_complex(*arguments: Any, **options: Any) -> Any:
-    return complex_numbers.reduce_complex(Call._make([*arguments, options]))
-
-
-def reduce_traced(*arguments: Any, **options: Any) -> Any:
+def reduce_traced(call: Call) -> object:
     from gpureduce._autodiff import entry
 
-    return entry.reduce_traced(Call._make([*arguments, options]))
+    return entry.reduce_traced(call)
 
 
-def evaluate_traced(*arguments: Any) -> Any:
+def evaluate_traced(terms: Expression, out: object, device: str | None, stream: object) -> object:
     from gpureduce._autodiff import entry
 
-    return entry.evaluate_traced(*arguments)
+    return entry.evaluate_traced(terms, out, device, stream)
 
 
-def evaluate_lazily(expression: Any, _out: None, device: Any, stream: object) -> Any:
+def evaluate_lazily(terms: Expression, _out: None, device: str | None, stream: object) -> object:
     from gpureduce._chunked.dask import expressions
 
-    return expressions.evaluate_lazily(expression, device, stream)
+    return expressions.evaluate_lazily(terms, device, stream)
 
 
-def reduce_lazily(*arguments: Any, **options: Any) -> Any:
-    """Take over a call with a large frame or a Dask array in it. Dask is imported only now."""
-    call = Call._make([*arguments, options])
-    if not call.is_lazy:
-        return reduce_in_pieces(*arguments, **options)
+def reduce_lazily(call: Call) -> object:
+    """Take a call with a large frame or a Dask array in it."""
+    if not is_lazy_call(call):
+        return reduce_in_pieces(call)
     kind = unwrapped(call.x).dtype.kind if is_lazy(unwrapped(call.x)) else ""
     if kind in ("m", "M"):
-        return times.reduce_times(call)
-    if kind == "c" and complex_numbers.needs_rewriting(call):
-        return complex_numbers.reduce_complex(call)
-    from gpureduce._chunked.dask.graphs import reduce_lazily
+        return reduce_times(call)
+    if kind == "c" and call.operation.tests_both_parts:
+        return reduce_complex(call)
+    from gpureduce._chunked.dask import graphs
 
-    return reduce_lazily(*arguments, **options)
+    return graphs.reduce_lazily(call)

@@ -26,7 +26,7 @@
     X(adapter_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) \
     X(require_host_memory) X(retain) X(empty_states) X(empty_members) \
     X(reduce_lazily) X(reduce_times) X(reduce_complex) X(reduce_traced) X(evaluate_traced) \
-    X(evaluate_lazily) X(reduce_annotated) X(number_bits) X(AxisError)
+    X(evaluate_lazily) X(reduce_annotated) X(number_bits) X(Call) X(AxisError)
 
 // These names are interned, so that looking one up costs no allocation.
 #define GR_KEYS(X) \

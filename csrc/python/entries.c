@@ -1,5 +1,5 @@
 // These are the entries that take a reduction's arguments. `reduce` makes results of them,
-// `reduce_to_states` makes exact states, `sort_labels` makes offsets and indices, and `outline`
+// `reduce_to_states` makes exact states, `sort_labels` makes offsets and indices, and `check`
 // only checks them.
 #include "python/functions.h"
 
@@ -50,7 +50,7 @@ static PyObject *to_results(gr_reduction *self, PyObject *out) {
     return gr_announce_write(&call->view[GR_RESULT_VIEW]) && run(self) ? Py_NewRef(out) : NULL;
 }
 
-// Hands a call to Python, with its arguments as they came.
+// Hands the arguments, as they came, to a route in Python as a gpureduce._base.call.Call.
 static PyObject *hand_over(PyObject *taker, PyObject *const *args, PyObject *keywords) {
     PyObject *positional = PyTuple_New(GR_ARGS);
     PyObject *named = PyDict_New();
@@ -59,7 +59,9 @@ static PyObject *hand_over(PyObject *taker, PyObject *const *args, PyObject *key
         PyTuple_SetItem(positional, i, Py_NewRef(args[i]));
     for (Py_ssize_t i = 0; ok && keywords && i < PyTuple_Size(keywords); i++)
         ok = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[GR_ARGS + i]) == 0;
-    PyObject *result = ok ? PyObject_Call(taker, positional, named) : NULL;
+    PyObject *call = ok ? PyObject_Call(gr_py.hook.Call, positional, named) : NULL;
+    PyObject *result = call ? PyObject_CallFunctionObjArgs(taker, call, NULL) : NULL;
+    Py_XDECREF(call);
     Py_XDECREF(positional);
     Py_XDECREF(named);
     return result;
@@ -95,9 +97,9 @@ static PyObject *tuple_of_kind(gr_state_kind kind) {
     return Py_BuildValue("iii", (int)(kind.operation - gr_operations), kind.x_dtype, kind.y_dtype);
 }
 
-// Returns the fields of gpureduce._rewrites.result_spec.ResultSpec.
-PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                        PyObject *keywords) {
+// Returns what gpureduce._rewrites.result_spec makes a ResultSpec of.
+PyObject *gr_py_check(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                      PyObject *keywords) {
     gr_reduction self;
     const gr_outline *outline = &self.outline;
     PyObject *fields = NULL;
@@ -174,46 +176,4 @@ PyObject *gr_py_sort_labels(PyObject *module, PyObject *const *args, Py_ssize_t 
         gr_read_reduction(&self, GR_FOR_SORTING, args, count, keywords) ? to_members(&self) : NULL;
     gr_call_clear(&self.call);
     return result;
-}
-
-static const char *const finish_names[] = {[GR_TOTAL] = "total",
-                                           [GR_MEAN] = "mean",
-                                           [GR_ANY] = "any",
-                                           [GR_NONE] = "none",
-                                           [GR_LEAST] = "least",
-                                           [GR_GREATEST] = "greatest",
-                                           [GR_DOT] = "dot",
-                                           [GR_WEIGHTED_MEAN] = "weighted mean",
-                                           [GR_NORM] = "norm",
-                                           [GR_VARIANCE] = "variance",
-                                           [GR_DEVIATION] = "deviation",
-                                           [GR_FIRST] = "first",
-                                           [GR_LAST] = "last",
-                                           [GR_LINEAR] = "linear",
-                                           [GR_MIDPOINT] = "midpoint",
-                                           [GR_LOWER] = "lower",
-                                           [GR_HIGHER] = "higher",
-                                           [GR_NEAREST] = "nearest"};
-
-// Returns the fields of gpureduce._base.operations.Traits.
-PyObject *gr_py_traits(PyObject *module, PyObject *args) {
-    long number = 0;
-    const gr_operation *operation =
-        PyArg_ParseTuple(args, "l", &number) ? gr_operation_numbered(number) : NULL;
-    if (!operation)
-        return NULL;
-    const gr_recipe recipe = gr_default_recipe(operation, GR_FLOAT64, GR_FLOAT64);
-    const gr_traits traits = recipe.traits;
-    const char *finishes[] = {finish_names[recipe.finish[0]], finish_names[recipe.finish[1]]};
-    const bool gives_positions = traits.finds_positions && !gr_takes_an_end(recipe.finish[0]);
-    return Py_BuildValue(
-        "sNNNNNNNNNs", operation->name, gr_tuple_of_names(finishes, gr_result_count(&recipe)),
-        PyBool_FromLong(operation->axes == GR_LABELLED_AXIS),
-        PyBool_FromLong(operation->axes == GR_WEIGHTED_AXES),
-        PyBool_FromLong(gr_argument_with(operation, GR_COMPARED) >= 0),
-        PyBool_FromLong(traits.compares), PyBool_FromLong(traits.finds_positions),
-        PyBool_FromLong(gives_positions), PyBool_FromLong(traits.selects && !gives_positions),
-        PyBool_FromLong(traits.selects && !gr_makes_groups(operation) &&
-                        operation->task == GR_REDUCE),
-        gr_cure_for_nothing(operation));
 }

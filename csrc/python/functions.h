@@ -5,16 +5,16 @@
 #include "python/binding.h"
 
 // These take the arguments of a reduction.
-#define GR_REDUCING_FUNCTIONS(X) X(reduce) X(reduce_to_states) X(sort_labels) X(outline)
+#define GR_REDUCING_FUNCTIONS(X) X(reduce) X(reduce_to_states) X(sort_labels) X(check)
 
 // clang-format off
 #define GR_OTHER_FUNCTIONS(X) \
-    X(traits) X(describe) X(explanations) X(swap_explanations) \
+    X(describe) X(explanations) X(swap_explanations) \
     X(evaluate) X(copy) X(copy_beside) X(copy_into) X(export_dlpack) X(table_is_usable) \
     X(round_states) X(round_densities) X(merge_states) X(save_states) X(merge_saved) \
     X(state_words) X(tally_layout) X(sum_tally) X(merge_tally) X(clear_tally) \
     X(expansion_levels) X(add_to_expansions) X(merge_expansions) X(widen_expansions) \
-    X(round_expansions) \
+    X(round_expansions) X(count_digits) X(begin_search) X(round_quantile) \
     X(gpu_count) X(check_gpu) X(new_array) X(drop_array) \
     X(order) X(synchronize) X(wait_for_gpu) X(mark) X(wait_for_mark) \
     X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs) \

@@ -37,15 +37,54 @@ static bool add(PyObject *module, const char *name, PyObject *value) {
     return ok;
 }
 
-static PyObject *operation_numbers(void) {
-    PyObject *numbers = PyDict_New();
-    for (int i = 0; numbers && i < gr_operation_count; i++) {
-        PyObject *number = PyLong_FromLong(i);
-        if (!number || PyDict_SetItemString(numbers, gr_operations[i].name, number) < 0)
-            Py_CLEAR(numbers);
-        Py_XDECREF(number);
+// Returns the fields of gpureduce._base.operations.Operation, by name.
+static PyObject *describe_operation(int number) {
+    const gr_operation *row = &gr_operations[number];
+    const gr_recipe recipe = gr_default_recipe(row, GR_FLOAT64, GR_FLOAT64);
+    const gr_traits traits = recipe.traits;
+    const gr_operation *other_form = gr_nan_form(row, !row->skips_nan);
+    const bool gives_positions = traits.finds_positions && !gr_takes_an_end(recipe.finish[0]);
+    // clang-format off
+#define FLAGS(X) \
+    X(skips_nan, row->skips_nan) \
+    X(scans, row->task == GR_SUM_PREFIXES) \
+    X(makes_groups, gr_makes_groups(row)) \
+    X(has_labelled_axis, row->axes == GR_LABELLED_AXIS) \
+    X(has_one_axis, row->axes == GR_ONE_AXIS_OR_ALL || gr_makes_groups(row)) \
+    X(has_fixed_axes, row->axes == GR_FIRST_OF_TWO_AXES || row->axes == GR_ALL_BUT_LAST_AXIS || \
+                      row->axes == GR_TWO_VECTORS) \
+    X(is_weighted_by_y, row->axes == GR_WEIGHTED_AXES) \
+    X(compares_x_with_y, gr_argument_with(row, GR_COMPARED) >= 0) \
+    X(counts, traits.compares) \
+    X(counts_nan, row->relations & GR_UNORDERED) \
+    X(finds_positions, traits.finds_positions) \
+    X(gives_positions, gives_positions) \
+    X(chooses, traits.selects && !gives_positions) \
+    X(needs_elements, traits.selects && !gr_makes_groups(row) && row->task == GR_REDUCE) \
+    X(keeps_parts_apart, row->parts == GR_PARTS_APART) \
+    X(tests_both_parts, row->parts == GR_PARTS_COMPUTED) \
+    X(conjugates, row->conjugates)
+    // clang-format on
+#define FORMAT(name, value) "sO"
+#define ITEM(name, value) , #name, (value) ? Py_True : Py_False
+    return Py_BuildValue("{sisssNss#siss" FLAGS(FORMAT) "}", "number", number, "name", row->name,
+                         "statistics", gr_tuple_of_names(row->statistic, gr_result_count(&recipe)),
+                         "function", row->name, (Py_ssize_t)gr_name_length(row), "other_nan_form",
+                         other_form ? (int)(other_form - gr_operations) : number,
+                         "cure_for_nothing", gr_cure_for_nothing(row) FLAGS(ITEM));
+#undef ITEM
+#undef FORMAT
+#undef FLAGS
+}
+
+static PyObject *operation_table(void) {
+    PyObject *table = PyTuple_New(gr_operation_count);
+    for (int i = 0; table && i < gr_operation_count; i++) {
+        PyObject *row = describe_operation(i);
+        if (!row || PyTuple_SetItem(table, i, row) < 0)
+            Py_CLEAR(table);
     }
-    return numbers;
+    return table;
 }
 
 static PyObject *operator_numbers(void) {
@@ -72,7 +111,7 @@ static bool fill(PyObject *module) {
 #define INTERN(name) (gr_py.key.name = PyUnicode_InternFromString(#name)) &&
     return gr_py.libraries && gr_py.cuda_error &&
            GR_KEYS(INTERN) add(module, "CudaError", Py_NewRef(gr_py.cuda_error)) &&
-           add(module, "OPERATIONS", operation_numbers()) &&
+           add(module, "OPERATION_TABLE", operation_table()) &&
            add(module, "XLA_WORDS_TAG", PyLong_FromLong(GR_XLA_WORDS_TAG)) &&
            add(module, "OPERATORS", operator_numbers()) &&
            add(module, "OPERAND_COUNTS", operand_counts()) &&

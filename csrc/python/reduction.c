@@ -263,9 +263,10 @@ bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *
     self->taker = NULL;
     if (count != GR_ARGS)
         return GR_RAISE(PyExc_TypeError, "a reduction takes an operation and its arguments");
-    self->request =
-        (gr_request){.operation = gr_operation_numbered(PyLong_AsLong(args[GR_ARG_OPERATION])),
-                     .makes_states = purpose == GR_FOR_STATES};
+    // The first field of a gpureduce._base.operations.Operation is its number.
+    const long number = PyLong_AsLong(PyTuple_GetItem(args[GR_ARG_OPERATION], 0));
+    self->request = (gr_request){.operation = gr_operation_numbered(number),
+                                 .makes_states = purpose == GR_FOR_STATES};
     self->weights = named(args, keywords, gr_py.key.weights);
     if (!self->request.operation || !gr_read_device(args[GR_ARG_DEVICE], &call->execution.device) ||
         !gr_read_stream(args[GR_ARG_STREAM], &call->execution.stream) ||

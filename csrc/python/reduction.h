@@ -5,7 +5,7 @@
 #include "python/call.h"
 #include "python/options.h"
 
-// These are the positional arguments of reduce(). The others go by name (gpureduce/_core.pyi).
+// The positional arguments of reduce(). The others go by name (gpureduce/_base/call.py).
 enum {
     GR_ARG_OPERATION,
     GR_ARG_X,

@@ -17,18 +17,19 @@ from gpureduce._arrays.labels import combined, disagree
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
 from gpureduce._base.arguments import Axis, reduction
+from gpureduce._base.call import Call
 from gpureduce._base.dtypes import type_code
 from gpureduce._base.explaining import is_explaining
-from gpureduce._base.operations import StateKind
+from gpureduce._base.operations import OPERATIONS, StateKind
 from gpureduce._chunked.expansions import Expansions, Rows, as_rows, folded
 from gpureduce._chunked.saved import Saved, damaged, dump, load
 from gpureduce._chunked.states import CPU, States, empty_states, moved, ordinal_of
 from gpureduce._chunked.widening import part_of, widened, with_like_states
-from gpureduce._core import OPERATIONS, TYPE_NAMES
+from gpureduce._core import TYPE_NAMES
 from gpureduce._map.operands import describe
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.call import is_autocast
-from gpureduce._rewrites.result_spec import outline_of
+from gpureduce._rewrites.operands import is_autocast
+from gpureduce._rewrites.result_spec import check
 
 
 class _Held(NamedTuple):
@@ -116,7 +117,7 @@ class Accumulator:
         skipna: bool = False,
     ) -> None:
         self._axis, self._variance, self._skipna = _as_axes(axis), bool(variance), bool(skipna)
-        self._operation = OPERATIONS[("nan" if skipna else "") + ("var" if variance else "sum")]
+        self._operation = OPERATIONS["var" if variance else "sum"].nan_form(self._skipna)
         self._code = None if dtype is None else type_code(dtype, "dtype")
         if self._code is not None:
             self._check_complex(self._code, "dtype is")
@@ -203,7 +204,7 @@ class Accumulator:
         first, *others = (self._states_of(part, *options) for part in parts)
         if first is None:
             return None
-        added = first._replace(kind=(self._operation, wide, part_of(wide)))
+        added = first._replace(kind=(self._operation.number, wide, part_of(wide)))
         both = [own.states_on(CPU) for own in (first, *others) if own] if others else None
         return added._replace(sums=np.concatenate(both, -1)) if both else added
 
@@ -229,16 +230,15 @@ class Accumulator:
         return added
 
     def _as_rows(self, chunk: object, where: object, device: str | None) -> _Held | None:
-        """Take a few frames in host memory as they are, since states would be many times larger."""
+        """Take a few images in host memory as they are, since states would be many times larger."""
         if self._axis is None or not isinstance(chunk, np.ndarray) or is_explaining():
             return None
-        operands = [chunk, None, where, None]
-        found = outline_of(self._operation, operands, self._axis, None, None, False, device, None)
-        rows = as_rows(found.kind, as_numpy(chunk, "the chunk"), where, found.reduced, device)
+        spec = check(Call(self._operation, chunk, None, where, self._axis, device=device))
+        rows = as_rows(spec.kind, as_numpy(chunk, "the chunk"), where, spec.reduced, device)
         if rows is None:
             return None
-        shape = tuple(n for axis, n in enumerate(found.shape) if axis not in found.reduced)
-        return _Held(found.kind, shape, rows, len(rows.values))
+        shape = tuple(n for axis, n in enumerate(spec.shape) if axis not in spec.reduced)
+        return _Held(spec.kind, shape, rows, len(rows.values))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add all that ``other`` holds, which stays as it is, and return the accumulator."""
@@ -298,11 +298,11 @@ class Accumulator:
         held, operation = self._readable(), OPERATIONS[name]
         (unit,) = units_of_results(operation, held.unit, None)
         if not isinstance(held.sums, Expansions):
-            kind, most = (operation, *held.kind[1:]), held.elements if dtype is None else 0
+            kind, most = (operation.number, *held.kind[1:]), held.elements if dtype is None else 0
             return quantity(_core.round_states(kind, held.sums, held.like, dtype, ddof, most), unit)
         checks = dtype is None
         dtype = np.float32 if checks and is_autocast(held.like, held.kind[1]) else dtype
-        result = held.sums.round(operation, dtype, ddof, checks)
+        result = held.sums.round(operation.number, dtype, ddof, checks)
         return quantity(result if held.like is None else _core.copy_beside(held.like, result), unit)
 
     @property
@@ -365,7 +365,7 @@ class Accumulator:
     def _restored(self, type_name: str, shape: tuple[int, ...], elements: int) -> _Held:
         code = TYPE_NAMES.index(type_name)
         self._check_complex(code, "its type is")
-        kind = (self._operation, code, part_of(code))
+        kind = (self._operation.number, code, part_of(code))
         return _Held(kind, shape, empty_states(shape, _core.state_words(kind)), elements)
 
     def __setstate__(self, state: bytes | tuple[Any, ...]) -> None:

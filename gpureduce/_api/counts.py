@@ -3,7 +3,8 @@
 from typing import Any
 
 from gpureduce._base.arguments import Axis, Strategy, reduction
-from gpureduce._core import OPERATIONS, reduce
+from gpureduce._base.operations import OPERATIONS
+from gpureduce._core import reduce
 
 
 @reduction

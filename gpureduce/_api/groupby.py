@@ -7,8 +7,8 @@ from gpureduce._api.groups import Groups, Mode, raises_in
 from gpureduce._arrays.adapter import as_codes
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import as_size, reduction
-from gpureduce._base.operations import Grouping
-from gpureduce._core import OPERATIONS, reduce
+from gpureduce._base.operations import OPERATIONS, Grouping
+from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import explanation_ends, label_range
 
 _by_labels = lru_cache(Grouping)  # which is quicker than making one
@@ -38,15 +38,14 @@ def reduce_groups(
             if explanation_ends("size="):
                 return None
         grouping = (_by_labels if type(size) is int else Grouping)(as_size(size, "size"), raises)
-    operation = OPERATIONS[f"nan{name}" if skipna else name]
+    operation = OPERATIONS[name].nan_form(True) if skipna else OPERATIONS[name]
     if options is None and fill is None:
         return reduce(
             operation, values, labels, where, axis, dtype, out, False, device, stream,
             groups=grouping,
         )  # fmt: skip
     arguments = (values, labels, where, axis, dtype, out, False, device, stream)
-    named: dict[str, Any] = options or {}
-    return reduce(operation, *arguments, groups=grouping, fill=fill, **named)
+    return reduce(operation, *arguments, groups=grouping, fill=fill, **options or {})
 
 
 @reduction

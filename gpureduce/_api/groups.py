@@ -12,7 +12,7 @@ from gpureduce._arrays.device_array import to_device
 from gpureduce._arrays.labels import check_indexes
 from gpureduce._arrays.masks import as_numpy, missing_in
 from gpureduce._base.arguments import as_size, twinned
-from gpureduce._base.operations import Grouping
+from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._map.expression import Expression
 from gpureduce._rewrites.range_pass import as_lazy, describe, label_range, on_host
 
@@ -102,9 +102,7 @@ class Groups:
         if max(math.prod(self._shape), grouping.size) > _MOST_SORTED:
             return
         arguments = (labels, None, True, None, None, None, False, device, stream)
-        offsets, indices = _core.sort_labels(
-            _core.OPERATIONS["Groups"], *arguments, groups=grouping
-        )
+        offsets, indices = _core.sort_labels(OPERATIONS["Groups"], *arguments, groups=grouping)
         self._grouping = Grouping(grouping.size, False, offsets=offsets, indices=indices)
         if getattr(offsets, "is_cuda", False):
             from gpureduce._arrays.adapters.torch import current_stream

@@ -17,10 +17,10 @@ from gpureduce._arrays.units import ask_library, quantity, require_same, units_o
 from gpureduce._base.arguments import as_size, reduction
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.memory import require_host_memory
-from gpureduce._base.operations import Grouping, Spacing
-from gpureduce._core import OPERATIONS, copy_beside, edges_beside, reduce
+from gpureduce._base.operations import OPERATIONS, Grouping, Spacing
+from gpureduce._core import copy_beside, edges_beside, reduce
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.call import detached, only_where
+from gpureduce._rewrites.operands import detached, only_where
 from gpureduce._rewrites.range_pass import (
     as_lazy,
     describe,

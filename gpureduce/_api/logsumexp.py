@@ -19,7 +19,7 @@ from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.call import detached, is_autocast
+from gpureduce._rewrites.operands import detached, is_autocast
 
 
 def _result_code(own: int, dtype: object, out: object) -> int:
@@ -65,7 +65,7 @@ def logsumexp(
         note("logsumexp: a second pass then sums the exponentials, as computed terms")
         return None
     if is_lazy(top):
-        from gpureduce._chunked.dask.passes import read_after
+        from gpureduce._chunked.dask.operands import read_after
 
         a = read_after(a, top)
 

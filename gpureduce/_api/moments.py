@@ -8,12 +8,13 @@ import numpy as np
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import Axis, reduction
 from gpureduce._base.dtypes import FLOAT16, FLOAT64
-from gpureduce._core import OPERATIONS, TYPE_NAMES, reduce
+from gpureduce._base.operations import OPERATIONS
+from gpureduce._core import TYPE_NAMES, reduce
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
 from gpureduce._map.promotion import SIGNED
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.call import is_autocast
+from gpureduce._rewrites.operands import is_autocast
 
 
 def _either(ddof: float, correction: float | None) -> float:
@@ -238,21 +239,20 @@ def average(
     so are their weights. With ``returned``, the result is a pair, whose second is the sum of the
     weights. See `sum` for the other arguments.
     """
-    form = "nan" if skipna else ""
     if returned:
         a, weights, where = (
             rereadable(a, "a"),
             rereadable(weights, "weights"),
             rereadable(where, "where"),
         )
-    operation = OPERATIONS[form + ("mean" if weights is None else "average")]
+    operation = OPERATIONS["mean" if weights is None else "average"].nan_form(bool(skipna))
     mean = reduce(operation, a, weights, where, axis, dtype, out, keepdims, device, stream)
     if not returned or mean is None:
         return mean
     # These ones have the shape and the mask of the values, and the NaNs that are to be skipped.
     a = without_unit(without_nan(a, "a"), "a")
     ones = map(lambda x: np.where(skipna & (x != x), np.float32("nan"), np.float32(1)), a)
-    operation = OPERATIONS[form + ("sum" if weights is None else "sum with weights")]
+    operation = OPERATIONS["sum" if weights is None else "sum with weights"].nan_form(bool(skipna))
     dtype = TYPE_NAMES[describe(mean, "the mean")[1]]
     return mean, reduce(
         operation, ones, weights, where, axis, dtype, None, keepdims, device, stream

@@ -9,7 +9,8 @@ from gpureduce._api.groupby import reduce_groups
 from gpureduce._api.groups import Mode
 from gpureduce._arrays.adapter import unit_of
 from gpureduce._base.arguments import Axis, reduction
-from gpureduce._core import OPERATIONS, reduce
+from gpureduce._base.operations import OPERATIONS
+from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import describe, unmasked_on_host
 
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]

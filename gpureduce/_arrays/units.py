@@ -13,18 +13,20 @@ from typing import Any
 import numpy as np
 
 from gpureduce._arrays.adapter import is_from, is_lazy, offered, package_of
-from gpureduce._base.operations import traits_of
+from gpureduce._base.operations import Operation
 
 # The two operands of a sample differ, so that a library cannot skip a conversion unseen.
 SAMPLES = (np.array([2.0, 3.0]), np.array([5.0, 1.5]))
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "total": np.sum,
+# For each statistic, the NumPy function whose result has the same unit. Any other statistic that
+# chooses an element has the unit of np.max.
+FUNCTIONS: dict[str, Callable[..., object]] = {
+    "sum": np.sum,
     "dot": np.dot,
     "norm": np.linalg.norm,
-    "variance": np.var,
-    "deviation": np.std,
+    "var": np.var,
+    "std": np.std,
     **dict.fromkeys(["mean", "weighted mean"], np.mean),
-    **dict.fromkeys(["linear", "midpoint"], np.median),
+    **dict.fromkeys(["quantile linear", "quantile midpoint"], np.median),
 }
 
 
@@ -121,21 +123,21 @@ def ask_library(
         return declared_unit(answer), bool(np.allclose(magnitude, function(*plain), 1e-12, 0))
 
 
-def units_of_results(operation: int, x: object, y: object) -> list[Any]:
+def units_of_results(operation: Operation, x: object, y: object) -> list[Any]:
     """Return the unit of each result, or None, from those of the operands."""
-    traits = traits_of(operation)
-    if traits.compares_x_with_y:
+    if operation.compares_x_with_y:
         require_same("x", x, "y", y)
     found: list[Any] = []
-    for finish in traits.finishes:
-        units = [x, y] if finish == "dot" else [x]
-        if traits.counts or traits.gives_positions or all(unit is None for unit in units):
+    for statistic in operation.statistics:
+        units = [x, y] if statistic == "dot" else [x]
+        if not operation.gives_values or all(unit is None for unit in units):
             found.append(None)
             continue
-        unit, is_plain = ask_library(_FUNCTIONS.get(finish, np.max), units)
-        if finish == "dot" and not is_plain and x is not None and y is not None:
+        function = FUNCTIONS.get(statistic, np.max) if operation.chooses else FUNCTIONS[statistic]
+        unit, is_plain = ask_library(function, units)
+        if statistic == "dot" and not is_plain and x is not None and y is not None:
             unit = x * y  # type: ignore[operator]  # the library has cancelled a part of it
-        elif not is_plain or (finish in ("total", "norm") and not _are_same(unit, x)):
+        elif not is_plain or (statistic in ("sum", "norm") and not _are_same(unit, x)):
             raise ValueError(
                 f"magnitudes in {named(x if x is not None else y)} do not add up; "
                 "convert them to a linear unit first"

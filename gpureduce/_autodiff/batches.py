@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpureduce._autodiff.primitive import BINNING, Framework, Primitive, shape_of, unflatten
+from gpureduce._autodiff.primitive import Framework, Primitive, shape_of, unflatten
 from gpureduce._autodiff.tracer import Tracer
 
 
@@ -27,7 +27,7 @@ def run_batch(
         return tracer.spanning(operand, (length, *shape_of(operand)[1:]))
 
     # Labels are the same for all kept axes, so those that differ take one call each.
-    if primitive.name.endswith(BINNING) or any(
+    if primitive.operation.is_binned or any(
         primitive.is_vector(roles[number]) for number in batched
     ):
         own = [tracer.stored(for_each(array)) for array in moved]

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._autodiff.primitive import Operands, Primitive, arrays_of
-from gpureduce._autodiff.tracer import Tracer, code_of, is_float, viewed
+from gpureduce._autodiff.primitive import Operands, Primitive
+from gpureduce._autodiff.tracer import Tracer, code_of, is_float
 from gpureduce._base.dtypes import FLOAT32, FLOAT64
 from gpureduce._core import TYPE_NAMES
+from gpureduce._map.expression import arrays_of, viewed
 
 _PART_CODES = {TYPE_NAMES.index("complex64"): FLOAT32, TYPE_NAMES.index("complex128"): FLOAT64}
 
@@ -32,18 +33,18 @@ def _parts(tracer: Tracer, operand: Any) -> tuple[Any, Any]:
 def _rough_parts(tracer: Tracer, primitive: Primitive, operands: Operands, size: Any) -> list[Any]:
     """``primitive`` has the type of the parts of the results."""
     parts = _parts(tracer, operands["x"])
-    if primitive.action == "vecdot":
+    if primitive.operation.conjugates:
         factors = (*parts, *_parts(tracer, operands["y"]))
         products = (lambda a, b, c, d: a * c + b * d, lambda a, b, c, d: a * d - b * c)
         terms = [tracer.map(product, *factors) for product in products]
         total = primitive._replace(name="sum")
         return [tracer.run(total, x=own, where=operands.get("where")) for own in terms]
     apart = [tracer.run(primitive, size, **operands | {"x": part}) for part in parts]
-    if primitive.action not in ("var", "std", "norm"):
+    if primitive.operation.keeps_parts_apart:
         return apart
     both = tracer.framework.xp.stack(apart)
     joining = Primitive(
-        "sum" if primitive.action == "var" else "norm", primitive.code, (-both.ndim,)
+        "sum" if primitive.statistic == "var" else "norm", primitive.code, (-both.ndim,)
     )
     return [tracer.run(joining, x=both).reshape(apart[0].shape)]
 

@@ -10,36 +10,32 @@ import numpy as np
 from gpureduce._autodiff import members
 from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
 from gpureduce._autodiff.primitive import (
+    MOVES,
     Framework,
     Primitive,
-    arrays_of,
     shape_of,
     unflatten,
     with_length,
 )
-from gpureduce._autodiff.rules import LINEAR, MOVES, RULES, Site
+from gpureduce._autodiff.rules import LINEAR, RULES, Site
 from gpureduce._autodiff.tracer import Tracer, code_of, is_float
 from gpureduce._base.dtypes import FLOAT32
-from gpureduce._base.operations import traits_of
-from gpureduce._core import OPERATIONS
+from gpureduce._base.operations import operation_for
+from gpureduce._map.expression import arrays_of
 from gpureduce._map.operands import broadcast
-
-_PAIRS = {"minmax": ("min", "max"), "mean_var": ("mean", "var")}
 
 
 def is_differentiable(primitive: Primitive) -> bool:
-    """Counts and positions have no derivative, even as floats."""
-    traits = None if primitive.name in MOVES else traits_of(OPERATIONS[primitive.name])
-    return is_float(primitive.code) and not (traits and (traits.counts or traits.gives_positions))
+    return is_float(primitive.code) and primitive.operation.gives_values
 
 
 def reads_values(primitive: Primitive, varying: Sequence[bool]) -> bool:
     """Whether the derivatives by some arrays need more of the first one than its shape."""
-    if primitive.skips_nan or primitive.layout[0] != ("x", 1):
+    if primitive.operation.skips_nan or primitive.layout[0] != ("x", 1):
         return True
-    return primitive.action not in LINEAR and (
-        primitive.action != "sum with weights" or any(varying[1:])
-    )
+    if primitive.statistic == "dot":
+        return any(varying[1:])
+    return not LINEAR.issuperset(primitive.operation.statistics)
 
 
 class _Labelled:
@@ -97,7 +93,7 @@ class _Labelled:
     def code_of_parts(self, number: int) -> int:
         """The parts of an array's gradient are not rounded to 16 bits before they are added."""
         code, is_gathered = code_of(self.given[number]), self._is_gathered(number)
-        is_exact = self.primitive.action in LINEAR - {"mean"} and self.primitive.layout[0] == (
+        is_exact = self.primitive.statistic in LINEAR - {"mean"} and self.primitive.layout[0] == (
             "x",
             1,
         )
@@ -117,9 +113,13 @@ class _Labelled:
         return members.unless_overlapping(self.tracer, self.offsets, results)
 
     def sites(self, size: Any, results: Sequence[Any]) -> Iterator[Site]:
-        names = _PAIRS.get(self.primitive.name, (self.primitive.name,))
-        for name, result in zip(names, results, strict=True):
-            primitive = self.primitive._replace(name=name, results=1)
+        primitive, operation = self.primitive, self.primitive.operation
+        for statistic, result in zip(operation.statistics, results, strict=True):
+            if len(results) > 1:
+                single = operation_for(statistic, operation.makes_groups)
+                primitive = primitive._replace(
+                    name=single.nan_form(operation.skips_nan).name, results=1
+                )
             yield Site(self.tracer, primitive, self.operands, size, result, self.indices)
 
     def varying_roles(self) -> Iterator[tuple[str, list[int]]]:
@@ -131,9 +131,9 @@ class _Labelled:
 
 
 def _times_derivative(site: Site, role: str, terms: Any) -> Any:
-    if site.primitive.action not in RULES:
+    if site.primitive.statistic not in RULES:
         raise NotImplementedError(f"{site.primitive.name} has no row in gpureduce._autodiff.rules")
-    derivative = RULES[site.primitive.action](site, role)
+    derivative = RULES[site.primitive.statistic](site, role)
     return site.tracer.map(widened(derivative[0]), terms, *derivative[1:]) if derivative else terms
 
 
@@ -149,7 +149,7 @@ def _total(site: Site, terms: Any) -> Any:
         return tracer.take(terms, site.operands["y"], primitive.axes[0])
     if primitive.name in MOVES:
         return tracer.stored(tracer.spanning(terms, site.shape), primitive.code)
-    return site.reduce("cumsum" if primitive.action == "cumsum" else "sum", terms, primitive.code)
+    return site.reduce("sum", terms, primitive.code)
 
 
 def _spread(site: Site, gradient: Any) -> Any:
@@ -158,7 +158,7 @@ def _spread(site: Site, gradient: Any) -> Any:
     if primitive.name == "take":
         scatter = Primitive("group_sum", primitive.code, primitive.axes)
         return tracer.run(scatter, site.shape[primitive.axes[0]], x=gradient, y=site.operands["y"])
-    if primitive.action == "cumsum":
+    if primitive.operation.scans:
         backwards = flip(gradient, primitive.axes)
         return flip(
             tracer.run(Primitive("cumsum", site.code, primitive.axes), x=backwards), primitive.axes

@@ -11,30 +11,25 @@ from gpureduce._arrays.adapter import framework_of
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._autodiff.composites import run_composite
 from gpureduce._autodiff.primitive import (
-    BINNING,
-    Number,
     Operands,
     Primitive,
-    arrays_of,
-    expression_of,
+    primitive_of,
     shape_of,
     shape_of_elements,
     with_length,
 )
-from gpureduce._autodiff.tracer import Tracer, code_of, viewed, with_ndim
+from gpureduce._autodiff.tracer import Tracer, code_of, with_ndim
+from gpureduce._base.call import OPERAND_ROLES, ROLES, Call
 from gpureduce._base.dtypes import FLOAT16, FLOAT64
 from gpureduce._base.explaining import is_explaining
-from gpureduce._base.operations import Grouping, traits_of
-from gpureduce._map.expression import OPERAND, Expression
+from gpureduce._map.expression import OPERAND, Expression, Number, arrays_of, expression_of, viewed
 from gpureduce._map.operands import Shape, describe
 from gpureduce._map.trace import Trace
 from gpureduce._rewrites import complex_numbers
-from gpureduce._rewrites.call import Call, is_autocast
+from gpureduce._rewrites.operands import is_autocast
 from gpureduce._rewrites.range_pass import unmasked_on_host
-from gpureduce._rewrites.result_spec import ResultSpec, outline_of, with_checks
+from gpureduce._rewrites.result_spec import ResultSpec, check
 
-_PLAIN_NAMES = {"sum_columns": "sum", "mean_vector": "mean", "dot": "vecdot"}
-_NO_GROUPS = Grouping(0, False)
 _MOST_KNOWN = 1024
 
 
@@ -45,7 +40,7 @@ class _Rewritten(NamedTuple):
     shape: Shape  # of the results, as the caller gets them
 
 
-# A training loop repeats its calls. These are the ones that took their operands as they came.
+# A training loop repeats its calls. A rewrite is kept if it changed none of the operands.
 _known: dict[object, _Rewritten] = {}
 
 
@@ -88,7 +83,7 @@ def _adopted(tracer: Tracer, given: Any, name: str) -> Any:
 def _operands_of(tracer: Tracer, call: Call, given: Operands) -> Operands:
     numbers = [role for role in "xy" if type(given.get(role)) in (int, float)]
     operands = {}
-    if traits_of(call.operation).compares_x_with_y and len(numbers) == 1:
+    if call.operation.compares_x_with_y and len(numbers) == 1:
         other = describe(call.y if numbers == ["x"] else call.x, "the array")[1]
         operands[numbers[0]] = Number(*_core.number_beside(given[numbers[0]], other))
     for role, own in given.items():
@@ -98,7 +93,7 @@ def _operands_of(tracer: Tracer, call: Call, given: Operands) -> Operands:
 
 
 def _placed(tracer: Tracer, places: tuple[int, ...], ndim: int, array: Any) -> Any:
-    """Move the axes of an array to where the outline has them."""
+    """Move the axes of an array to their places in the broadcast shape."""
     padded, own = with_ndim(array, ndim), tuple(range(ndim - len(places), ndim))
     return padded if own == places else tracer.framework.xp.moveaxis(padded, own, places)
 
@@ -113,12 +108,12 @@ def _joined(tracer: Tracer, whole: Shape, axes: tuple[int, ...], array: Any) -> 
     return array.reshape((*own[:first], math.prod(own[first:end]), *own[end:]))
 
 
-def _lined_up(
-    tracer: Tracer, primitive: Primitive, operands: Operands, found: ResultSpec
+def _in_place_to_broadcast(
+    tracer: Tracer, primitive: Primitive, operands: Operands, spec: ResultSpec
 ) -> Operands:
-    places = {"x": found.x_places, "y": found.y_places}
+    places = dict(zip(OPERAND_ROLES, spec.moved, strict=True))
     return {
-        role: viewed(own, partial(_placed, tracer, places.get(role) or (), len(found.shape)))
+        role: viewed(own, partial(_placed, tracer, places.get(role) or (), len(spec.shape)))
         if not primitive.is_vector(role)
         else own
         for role, own in operands.items()
@@ -151,97 +146,63 @@ def _along_one_axis(
     return joined
 
 
-def _plain_number(given: Any) -> Any:
-    number = given.item() if hasattr(given, "item") else given
-    return number if number is None or isinstance(number, int) else float(number)
-
-
-def _primitive_of(call: Call, found: ResultSpec, grouping: Grouping) -> Primitive:
-    traits, fractions = traits_of(call.operation), call.options.get("fractions")
-    edges = np.asarray(() if grouping.edges is None else grouping.edges)
-    checks = with_checks(call.options, call.dtype, None)["checks"] and found.result_code < FLOAT16
-    skips_positions = traits.gives_positions and (call.where is not True or call.skips_nan)
-    return Primitive(
-        _PLAIN_NAMES.get(traits.name, traits.name),
-        found.result_code,
-        tuple(axis - len(found.shape) for axis in found.reduced),
-        found.result_count,
-        float(call.options.get("ddof", 0)),
-        _plain_number(call.options.get("fill")),
-        _plain_number(call.options.get("initial")),
-        None if fractions is None else tuple(fractions.ravel().tolist()),
-        grouping.raises,
-        tuple(edges.tolist()),
-        edges.dtype.name,
-        grouping.density,
-        grouping.weighs_entries,
-        bool(call.options.get("in_percent")),
-        bool(checks),
-        found.is_checked or grouping.raises or bool(edges.size) or skips_positions,
-    )
-
-
 def _shape_for_caller(
-    call: Call, primitive: Primitive, found: ResultSpec, whole: Shape, size: Any
+    call: Call, primitive: Primitive, spec: ResultSpec, whole: Shape, size: Any
 ) -> Shape:
-    reduced = found.reduced
-    if primitive.action == "cumsum":
+    reduced = spec.reduced
+    if primitive.operation.scans:
         return whole if whole and call.axis is not None else (math.prod(whole),)
-    if primitive.makes_groups:
+    if primitive.operation.makes_groups:
         shape = (*whole[: reduced[0]], size, *whole[reduced[-1] + 1 :]) if reduced else (size,)
     elif call.keepdims:
         shape = with_length(whole, [axis - len(whole) for axis in reduced], 1)
     else:
         shape = tuple(n for axis, n in enumerate(whole) if axis not in reduced)
-    return shape if primitive.fractions is None else (*call.options["fractions"].shape, *shape)
+    return shape if call.fractions is None else (*call.fractions.shape, *shape)
 
 
-def _given_in(call: Call, grouping: Grouping) -> Operands:
-    given = {
-        "x": call.x,
-        "y": call.y if grouping.offsets is None else None,
-        "weights": call.options.get("weights"),
-        "where": None if call.where is True else call.where,
-        "offsets": grouping.offsets,
-        "indices": grouping.indices,
-    }
-    return {role: own for role, own in given.items() if own is not None}
+def _given_in(call: Call) -> Operands:
+    offsets, indices = (call.groups.offsets, call.groups.indices) if call.groups else (None, None)
+    y, where = call.y if offsets is None else None, None if call.where is True else call.where
+    given = zip(ROLES, (call.x, y, call.weights, where, offsets, indices), strict=True)
+    return {role: operand for role, operand in given if operand is not None}
 
 
-def _rewritten(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> _Rewritten:
+def _rewritten(tracer: Tracer, call: Call, given: Operands) -> _Rewritten:
+    size = call.groups.size if call.groups else 0
     # This check takes the lengths that symbols stand for. The primitive checks again when it runs.
-    size, options = grouping.size, dict(call.options)
-    if "groups" in options:
-        options["groups"] = grouping._replace(size=tracer.framework.length(size))
-    rest = (call.axis, call.dtype, None, call.keepdims, None, None)
-    found = outline_of(call.operation, [call.x, call.y, call.where, None], *rest, **options)
-    primitive = _primitive_of(call, found, grouping)
-    operands = _lined_up(tracer, primitive, _operands_of(tracer, call, given), found)
+    groups = call.groups and call.groups._replace(size=tracer.framework.length(size))
+    spec = check(call._replace(groups=groups))
+    primitive = primitive_of(call, spec)
+    operands = _in_place_to_broadcast(tracer, primitive, _operands_of(tracer, call, given), spec)
     arrays = [array for own in operands.values() for array in arrays_of(own)]
     if (
         primitive.raises
-        and not primitive.name.endswith(BINNING)
+        and not primitive.operation.is_binned
         and not tracer.framework.can_wait(arrays)
     ):
         raise TypeError('a trace cannot wait to check the labels; pass size= and mode="drop"')
     if "offsets" in operands:
         size = operands["offsets"].shape[0] - 1
-    if call.name == "dot" and code_of(operands["x"]) > FLOAT64:
+    if (
+        primitive.operation.conjugates != call.operation.conjugates
+        and code_of(operands["x"]) > FLOAT64
+    ):
         operands["x"] = tracer.framework.complex(operands["x"].real, -operands["x"].imag)
 
     whole = shape_of_elements(primitive, operands)
-    if primitive.makes_groups or primitive.action in ("cumsum", "argmin", "argmax"):
-        operands = _along_one_axis(tracer, primitive, operands, whole, found.reduced)
+    if primitive.operation.has_one_axis:
+        operands = _along_one_axis(tracer, primitive, operands, whole, spec.reduced)
         primitive = primitive._replace(axes=primitive.axes[-1:] or (-1,))
     return _Rewritten(
-        primitive, operands, size, _shape_for_caller(call, primitive, found, whole, size)
+        primitive, operands, size, _shape_for_caller(call, primitive, spec, whole, size)
     )
 
 
-def _key_of(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> object:
+def _key_of(tracer: Tracer, call: Call, given: Operands) -> object:
     """Return all that rewriting a plain call of autograd depends on, or None for any other."""
     arrays, framework = list(given.values()), tracer.framework
-    is_plain = grouping.offsets is None and grouping.edges is None
+    is_plain = not call.groups or (call.groups.offsets is None and call.groups.edges is None)
     if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
         return None
     options = {name: own for name, own in call.options.items() if name != "weights"}
@@ -250,7 +211,7 @@ def _key_of(tracer: Tracer, call: Call, grouping: Grouping, given: Operands) -> 
         return None
     described = tuple((role, own.shape, own.dtype, own.device) for role, own in given.items())
     settings = call.axis, call.dtype, call.keepdims, options
-    return call.operation, described, repr(settings), is_autocast(tracer.like, FLOAT16)
+    return call.operation.number, described, repr(settings), is_autocast(tracer.like, FLOAT16)
 
 
 def _shaped(result: Any, shape: Shape) -> Any:
@@ -263,14 +224,13 @@ def _shaped(result: Any, shape: Shape) -> Any:
 
 
 def reduce_traced(call: Call) -> Any:
-    grouping: Grouping = call.options.get("groups") or _NO_GROUPS
-    given = _given_in(call, grouping)
+    given = _given_in(call)
     tracer = _tracer_of(list(given.values()), call.out, call.device, call.stream)
-    if complex_numbers.needs_rewriting(call) and describe(call.x, "a")[1] > FLOAT64:
+    if call.operation.tests_both_parts and describe(call.x, "a")[1] > FLOAT64:
         return complex_numbers.reduce_complex(call)
-    key = _key_of(tracer, call, grouping, given)
+    key = _key_of(tracer, call, given)
     if (rewritten := _known.get(key)) is None:
-        rewritten = _rewritten(tracer, call, grouping, given)
+        rewritten = _rewritten(tracer, call, given)
         if key and all(rewritten.operands[role] is own for role, own in given.items()):
             if len(_known) >= _MOST_KNOWN:
                 _known.clear()

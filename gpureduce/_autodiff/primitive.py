@@ -1,4 +1,4 @@
-"""A primitive is all of a call but its arrays, in a form with few cases.
+"""A primitive is a checked `Call` without its arrays, in a form with few cases that can be saved.
 
 Its operands have the same number of axes, and axes are counted from the end, so that a batch can go
 in front. A reduced axis stays, with length 1. Labels, their weights and lists are vectors.
@@ -11,19 +11,22 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from gpureduce._map.expression import Expression
-from gpureduce._map.operands import Shape, broadcast
-from gpureduce._map.program import nodes_of
+import numpy as np
 
-ROLES = ("x", "y", "weights", "where", "offsets", "indices")
-BINNING = ("bincount", "histogram")
+from gpureduce._base.call import ROLES, Call
+from gpureduce._base.dtypes import FLOAT16
+from gpureduce._base.operations import OPERATIONS, Grouping, Operation, operation_for
+from gpureduce._core import TYPE_NAMES
+from gpureduce._map.expression import Expression, Number, arrays_of, expression_of
+from gpureduce._map.operands import Shape, broadcast
+from gpureduce._map.promotion import value_of
+from gpureduce._rewrites.result_spec import ResultSpec, stand_in
+
+# These only move or store elements, so the extension's table has no rows for them.
+MOVES = {name: Operation(-1, name, (name,)) for name in ("evaluate", "take", "broadcast")}
+_OPERATIONS = OPERATIONS | MOVES
 
 Operands: TypeAlias = dict[str, Any]  # by role: an array, an Expression or a Number
-
-
-class Number(NamedTuple):
-    code: int
-    bits: int
 
 
 class Primitive(NamedTuple):
@@ -54,17 +57,13 @@ class Primitive(NamedTuple):
     layout: tuple[tuple[Any, ...], ...] = ()
 
     @property
-    def action(self) -> str:
-        """What it does to each output's elements, whichever those are."""
-        return self.name.removeprefix("nan").removeprefix("group_")
+    def operation(self) -> Operation:
+        return _OPERATIONS[self.name]
 
     @property
-    def skips_nan(self) -> bool:
-        return self.name.startswith("nan")
-
-    @property
-    def makes_groups(self) -> bool:
-        return "group_" in self.name or self.name.endswith(BINNING)
+    def statistic(self) -> str:
+        """What its first result is of each output's elements."""
+        return self.operation.statistics[0]
 
     @property
     def roles(self) -> list[str]:
@@ -72,8 +71,9 @@ class Primitive(NamedTuple):
         return [role for role, count, *_ in self.layout for _ in range(count)]
 
     def is_vector(self, role: str) -> bool:
-        has_labels = self.makes_groups or self.name == "take"
-        return role not in ("x", "where") and (role != "y" or has_labels)
+        if role == "y":
+            return self.operation.makes_groups or self.name == "take"
+        return role not in ("x", "where")
 
 
 class Framework(Protocol):
@@ -92,12 +92,6 @@ class Framework(Protocol):
     def complex(self, real: Any, imaginary: Any) -> Any: ...
     def can_wait(self, arrays: Sequence[Any]) -> bool: ...
     def loop(self, function: Any, arrays: Sequence[Any]) -> Sequence[Any]: ...
-
-
-def arrays_of(operand: Any) -> tuple[Any, ...]:
-    if isinstance(operand, Expression):
-        return operand._arrays
-    return () if isinstance(operand, Number) else (operand,)
 
 
 def shape_of(*operands: Any) -> Shape:
@@ -122,13 +116,6 @@ def flatten(primitive: Primitive, operands: Operands) -> tuple[Primitive, list[A
     return primitive._replace(layout=tuple(layout)), arrays
 
 
-def expression_of(program: bytes, operations: int, arrays: Sequence[Any]) -> Expression:
-    made = object.__new__(Expression)
-    made._program, made._operations = program, operations
-    made._code = list(nodes_of(program))[-1].code
-    return made._over(arrays)
-
-
 def unflatten(primitive: Primitive, arrays: Sequence[Any]) -> Operands:
     operands, left = {}, iter(arrays)
     for role, count, *rest in primitive.layout:
@@ -148,9 +135,71 @@ def shape_of_results(primitive: Primitive, arrays: Sequence[Any], size: Any) -> 
     shape = shape_of_elements(primitive, operands)
     if primitive.name == "take":
         return with_length(shape, primitive.axes, operands["y"].shape[0])
-    if primitive.action != "cumsum":
-        shape = with_length(shape, primitive.axes, size if primitive.makes_groups else 1)
+    if not primitive.operation.scans:
+        shape = with_length(shape, primitive.axes, size if primitive.operation.makes_groups else 1)
     return shape if primitive.fractions is None else (len(primitive.fractions), *shape)
+
+
+def _plain_number(given: Any) -> float | None:
+    number = given.item() if hasattr(given, "item") else given
+    return number if number is None or isinstance(number, int) else float(number)
+
+
+def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
+    operation, groups = call.operation, call.groups or Grouping(0, False)
+    if operation.has_fixed_axes:
+        operation = operation_for(operation.statistics[0]).nan_form(operation.skips_nan)
+    edges = np.asarray(() if groups.edges is None else groups.edges)
+    skips_positions = operation.gives_positions and (call.where is not True or operation.skips_nan)
+    return Primitive(
+        operation.name,
+        spec.code,
+        tuple(axis - len(spec.shape) for axis in spec.reduced),
+        spec.results,
+        float(call.ddof),
+        _plain_number(call.fill),
+        _plain_number(call.initial),
+        None if call.fractions is None else tuple(call.fractions.ravel().tolist()),
+        groups.raises,
+        tuple(edges.tolist()),
+        edges.dtype.name,
+        groups.density,
+        groups.weighs_entries,
+        call.in_percent,
+        bool(call.checks_once_typed) and spec.code < FLOAT16,
+        spec.is_checked or groups.raises or bool(edges.size) or skips_positions,
+    )
+
+
+def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
+    """Return the call that a primitive describes. ``size`` is the number of groups."""
+    operation, axes, groups = primitive.operation, primitive.axes, None
+    x, y = (
+        value_of(a.bits, a.code) if isinstance(a, Number) else a for a in map(operands.get, "xy")
+    )
+    if operation.makes_groups:
+        edges = np.array(primitive.edges, primitive.edge_type) if primitive.edges else None
+        members = operands.get("offsets"), operands.get("indices"), primitive.weighs_entries
+        groups = Grouping(size, primitive.raises, edges, primitive.density, *members)
+    if "offsets" in operands:
+        y = stand_in((operands["x"].shape[axes[0]],), np.int8)
+    return Call(
+        operation,
+        x,
+        y,
+        operands.get("where", True),
+        axes[0] if operation.has_one_axis else axes,
+        TYPE_NAMES[primitive.code],
+        keepdims=not (operation.makes_groups or operation.scans),
+        weights=operands.get("weights"),
+        groups=groups,
+        ddof=primitive.ddof,
+        fill=primitive.fill,
+        initial=primitive.initial,
+        fractions=None if primitive.fractions is None else np.array(primitive.fractions, float),
+        in_percent=primitive.in_percent,
+        checks=primitive.checks or None,
+    )
 
 
 def to_text(primitive: Primitive) -> str:

@@ -15,9 +15,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpureduce._autodiff.chain import over, times, widened
-from gpureduce._autodiff.primitive import Operands, Primitive, shape_of, shape_of_elements
-from gpureduce._autodiff.tracer import Tracer, code_of, viewed
+from gpureduce._autodiff.primitive import MOVES, Operands, Primitive, shape_of, shape_of_elements
+from gpureduce._autodiff.tracer import Tracer, code_of
 from gpureduce._base.dtypes import FLOAT32, FLOAT64, INT64
+from gpureduce._base.operations import operation_for
+from gpureduce._map.expression import viewed
 from gpureduce._map.operands import Shape, broadcast
 
 Derivative: TypeAlias = tuple[Any, ...]  # empty for a derivative of 1
@@ -59,32 +61,29 @@ class Site:
     def mask(self) -> Any:
         """The elements that are not left out, or None for all."""
         masks = [self.operands["where"]] if "where" in self.operands else []
-        if self.primitive.skips_nan:
+        if self.primitive.operation.skips_nan:
             masks.append(self.tracer.map(lambda x: x == x, self.x))
         if len(masks) < 2:
             return masks[0] if masks else None
         return self.tracer.map(and_, *masks)
 
     def reduce(
-        self, action: str, terms: Any, code: int, weights: Any = None, **options: Any
+        self, statistic: str, terms: Any, code: int, weights: Any = None, **options: Any
     ) -> Any:
         """Reduce other terms over the elements of each output."""
         x = self.tracer.spanning_terms(terms, broadcast([shape_of(terms), self.shape]))
-        if not self.primitive.makes_groups:
-            primitive = Primitive(action, code, self.primitive.axes)._replace(**options)
+        operation = self.primitive.operation
+        name = operation_for(statistic, operation.makes_groups, operation.scans).name
+        primitive = Primitive(name, code, self.primitive.axes, **options)
+        if not operation.makes_groups:
             return self.tracer.run(primitive, x=x, y=weights, where=self.mask)
         # No element reads an empty group, whose NaN would stop a program under jax.debug_nans.
-        primitive = Primitive(f"group_{action}", code, self.primitive.axes, fill=0)._replace(
-            **options
-        )
-        labels = self.operands["y"]
-        return self.tracer.run(
-            primitive, self.size, x=x, y=labels, weights=weights, where=self.mask
-        )
+        filled, labels = primitive._replace(fill=0), self.operands["y"]
+        return self.tracer.run(filled, self.size, x=x, y=labels, weights=weights, where=self.mask)
 
     def at(self, results: Any) -> Any:
         """Give each element its output's value."""
-        if not self.primitive.makes_groups:
+        if not self.primitive.operation.makes_groups:
             return results
         return self.tracer.take(results, self.operands["y"], self.primitive.axes[0])
 
@@ -93,7 +92,7 @@ class Site:
         tracer, primitive = self.tracer, self.primitive
         if self.mask is not None:
             return self.at(self.reduce("sum", self.mask, code))
-        if not primitive.makes_groups:
+        if not primitive.operation.makes_groups:
             length = math.prod(self.shape[axis] for axis in primitive.axes)
             return tracer.framework.filled((), length, code, tracer.like)
         labels = self.operands["y"]
@@ -105,14 +104,14 @@ def _mean(site: Site, _role: str) -> Derivative:
     return over, site.count(site.code)
 
 
-def _deviations(site: Site, action: str = "mean", weights: Any = None) -> Any:
+def _deviations(site: Site, statistic: str = "mean", weights: Any = None) -> Any:
     """Return x less its mean. That needs more bits than x has, if the elements lie close."""
     tracer, wide = site.tracer, site.tracer.framework.held_code(FLOAT64)
-    gaps = tracer.map(np.subtract, site.x, site.at(site.reduce(action, site.x, wide, weights)))
+    gaps = tracer.map(np.subtract, site.x, site.at(site.reduce(statistic, site.x, wide, weights)))
     if wide != site.code:
         return tracer.map(lambda gap: gap.astype(np.float32), gaps)
     constants = [viewed(own, tracer.framework.detach) for own in (gaps, weights) if own is not None]
-    missed = site.reduce(action, constants[0], wide, *constants[1:])
+    missed = site.reduce(statistic, constants[0], wide, *constants[1:])
     return tracer.map(np.subtract, gaps, site.at(missed))
 
 
@@ -126,13 +125,13 @@ def _in_units_of_result(site: Site, terms: Any) -> Any:
 
     scale = tracer.stored(tracer.map(widened(scale_for), tracer.framework.detach(site.result)))
     scaled = tracer.map(widened(np.multiply), terms, site.at(scale))
-    whole = site.at(site.reduce(primitive.action, scaled, site.code, ddof=primitive.ddof))
+    whole = site.at(site.reduce(primitive.statistic, scaled, site.code, ddof=primitive.ddof))
     return tracer.map(lambda own, whole: np.where(whole == 0, 0, own / whole), scaled, whole)
 
 
 def _variance(site: Site, _role: str) -> Derivative:
     ddof, gaps, count = site.primitive.ddof, _deviations(site), site.count(site.code)
-    if site.primitive.action == "var":
+    if site.primitive.statistic == "var":
         return lambda d, gap, n: times(d, 2 * gap / (n - ddof)), gaps, count
     return lambda d, z, n: times(d, z / (n - ddof)), _in_units_of_result(site, gaps), count
 
@@ -150,7 +149,7 @@ def _weighted_mean(site: Site, role: str) -> Derivative:
     given = "weights" if "weights" in site.operands else "y"
     own = weights = site.operand(given)
     if role != "x":
-        own = _deviations(site, site.primitive.action, site.operands[given])
+        own = _deviations(site, site.primitive.statistic, site.operands[given])
     total = site.at(site.reduce("sum", weights, site.code))
     return lambda d, own, total: times(d, own / total), own, total
 
@@ -175,7 +174,7 @@ def _extreme(site: Site, _role: str) -> Derivative:
     primitive, chosen, keys = site.primitive, site.result, _keys(site)
     if primitive.code != code_of(keys):
         options = {"fractions": primitive.fractions, "in_percent": primitive.in_percent}
-        chosen = site.reduce(primitive.action, keys, code_of(keys), **options)
+        chosen = site.reduce(primitive.statistic, keys, code_of(keys), **options)
     return times, _shares(site, keys, chosen, primitive.initial)
 
 
@@ -184,7 +183,7 @@ def _end(site: Site, _role: str) -> Derivative:
     if positions is None:
         positions = tracer.framework.arange(site.operands["y"].shape[0], tracer.like)
     positions = site.along(positions)
-    chosen = site.reduce("min" if site.primitive.action == "first" else "max", positions, INT64)
+    chosen = site.reduce("min" if site.primitive.statistic == "first" else "max", positions, INT64)
     return times, _shares(site, positions, chosen)
 
 
@@ -212,25 +211,26 @@ def _between(site: Site, _role: str) -> Derivative:
         for method in ("lower", "higher")
     )
     weight: Any = np.float32(0.5)
-    if primitive.action == "quantile linear":
+    if primitive.statistic == "quantile linear":
         count, whole = site.count(INT64), 100 if primitive.in_percent else 1
         exact = tracer.map(lambda n, q: (n - 1) * q / whole % 1, count, _fractions(site))
         weight = tracer.stored(exact, site.code)
     return times, tracer.map(lambda a, b, w: a + (b - a) * w, lower, upper, weight)
 
 
-MOVES = {"evaluate", "take", "broadcast"}
-# The derivatives of these never read the elements, and those of the next never the result.
-LINEAR = MOVES | {"sum", "mean", "cumsum", "weighted bincount", "weighted histogram"}
-WITHOUT_RESULT = LINEAR | {"vecdot", "sum with weights", "var", "first", "last"}
+# The rules of the LINEAR statistics never read the elements, and those WITHOUT_RESULT never read
+# the result. A framework need not keep what no rule reads.
+LINEAR = {*MOVES, "sum", "mean"}
+WITHOUT_RESULT = LINEAR | {"dot", "var", "first", "last"}
 
+# Each statistic of csrc/engine/operations.c that gives values has a row.
 RULES: dict[str, Callable[[Site, str], Derivative]] = {
     **dict.fromkeys(LINEAR, lambda _site, _role: ()),
     "mean": _mean,
     **dict.fromkeys(["var", "std"], _variance),
     "norm": _norm,
-    **dict.fromkeys(["vecdot", "sum with weights"], _product),
-    **dict.fromkeys(["average", "mean with weights"], _weighted_mean),
+    "dot": _product,
+    "weighted mean": _weighted_mean,
     **dict.fromkeys(["min", "max"], _extreme),
     **dict.fromkeys(["first", "last"], _end),
     **dict.fromkeys(["quantile lower", "quantile higher", "quantile nearest"], _extreme),

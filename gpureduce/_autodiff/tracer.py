@@ -4,19 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from gpureduce._autodiff.primitive import (
-    Framework,
-    Number,
-    Operands,
-    Primitive,
-    arrays_of,
-    expression_of,
-    flatten,
-    shape_of,
-)
+from gpureduce._autodiff.primitive import Framework, Operands, Primitive, flatten, shape_of
 from gpureduce._base.dtypes import BOOL, FLOAT16, FLOAT64, type_code
 from gpureduce._core import TYPE_NAMES
-from gpureduce._map.expression import Expression
+from gpureduce._map.expression import Expression, arrays_of, expression_of, viewed
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import Shape
 from gpureduce._map.program import SOURCE, nodes_of, pack
@@ -36,13 +27,6 @@ def code_of(operand: Any) -> int:
 
 def is_float(code: int) -> bool:
     return FLOAT16 <= code <= FLOAT64
-
-
-def viewed(operand: Any, view: Callable[[Any], Any]) -> Any:
-    """Apply ``view`` to each of an operand's arrays."""
-    if isinstance(operand, Expression):
-        return operand._over(view(array) for array in operand._arrays)
-    return operand if isinstance(operand, Number) else view(operand)
 
 
 def with_ndim(operand: Any, ndim: int) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, cast
 
 from gpureduce import _core
+from gpureduce._base.operations import OPERATIONS
 
 Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 Strategy: TypeAlias = Literal["auto", "atomic", "thread", "shared", "tree"]
@@ -38,8 +39,7 @@ def reduction(function: _Function) -> _Function:
 
 def reduce_from(initial: object, name: str, a: object, *rest: Any) -> Any:
     """Calls with no initial element pass none, since an argument by name takes time."""
-    options: dict[str, Any] = {"initial": initial}
-    return _core.reduce(_core.OPERATIONS[name], a, None, *rest, **options)
+    return _core.reduce(OPERATIONS[name], a, None, *rest, initial=initial)
 
 
 def as_size(given: Any, name: str) -> int:

@@ -1,4 +1,4 @@
-"""The extension's operations: what Python must know of each, and how the lower layers call one."""
+"""The extension's operations: what Python must know of each, as C's table has it."""
 
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
@@ -32,43 +32,60 @@ class Grouping(NamedTuple):
     weighs_entries: bool = False  # weights lie along the indices, if there are any
 
 
-class Traits(NamedTuple):
-    """What Python must know of an operation, as the extension's table of operations has it."""
+class Operation(NamedTuple):
+    """A row of the table in csrc/engine/operations.c. Only its fields say what it does."""
 
+    number: int  # C reads this field by position
     name: str
-    finishes: tuple[str, ...]  # what each of its results is, such as "mean"
-    has_labelled_axis: bool  # y is labels, which lie along the reduced axes
-    is_weighted_by_y: bool  # y is weights, which may have fewer axes than x
-    compares_x_with_y: bool
-    counts: bool
-    finds_positions: bool  # it must know where each element stands
-    gives_positions: bool
-    chooses: bool  # its result is one of the elements, or lies between two
-    needs_elements: bool  # there is no result at all if a reduced axis has length 0
-    cure_for_nothing: str  # the end of a message about an output with no element
+    statistics: tuple[str, ...]  # what each result is of its elements, such as "mean"
+    function: str = ""  # the name that users know
+    other_nan_form: int = -1  # the number of its twin that treats NaNs the other way, or its own
+    cure_for_nothing: str = ""  # the end of a message about an output with no element
+    skips_nan: bool = False
+    scans: bool = False  # it has a result for each element: that of the elements up to there
+    makes_groups: bool = False  # by labels, or by the bins of values
+    has_labelled_axis: bool = False  # y is labels, which lie along the reduced axes
+    has_one_axis: bool = False  # it takes no tuple of axes
+    has_fixed_axes: bool = False  # it takes no axis at all, and needs certain shapes
+    is_weighted_by_y: bool = False  # y is weights, which may have fewer axes than x
+    compares_x_with_y: bool = False
+    counts: bool = False
+    counts_nan: bool = False  # a NaN satisfies the relation that it counts
+    finds_positions: bool = False  # it must know where each element stands
+    gives_positions: bool = False
+    chooses: bool = False  # its result is one of the elements, or lies between two
+    needs_elements: bool = False  # there is no result at all if a reduced axis has length 0
+    keeps_parts_apart: bool = False  # it reduces real and imaginary parts each on their own
+    tests_both_parts: bool = False  # it asks whether a complex number as a whole is zero, or NaN
+    conjugates: bool = False  # x
+
+    @property
+    def is_binned(self) -> bool:
+        """Whether its groups are the bins of values, which become the result's only axis."""
+        return self.makes_groups and not self.has_labelled_axis
+
+    @property
+    def gives_values(self) -> bool:
+        """Counts and positions have no unit and no derivative, even as floats."""
+        return not (self.counts or self.gives_positions)
+
+    def nan_form(self, skips_nan: bool) -> "Operation":
+        """Return the form that does or does not skip NaNs; itself if there is no other."""
+        return self if skips_nan == self.skips_nan else BY_NUMBER[self.other_nan_form]
+
+
+BY_NUMBER = tuple(Operation(**fields) for fields in _core.OPERATION_TABLE)
+OPERATIONS = {operation.name: operation for operation in BY_NUMBER}
+
+StateKind: TypeAlias = tuple[int, int, int]  # an operation's number, and the type codes of x and y
 
 
 @cache
-def traits_of(operation: int) -> Traits:
-    return Traits(*_core.traits(operation))
-
-
-StateKind: TypeAlias = tuple[int, int, int]  # an operation, and the type codes of its x and y
-
-
-def run_operation(
-    name: str,
-    x: object,
-    y: object = None,
-    *,
-    axis: object = None,
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-    **options: Any,
-) -> Any:
-    """Run an operation by its name. This serves the layers below the public functions."""
-    arguments = (x, y, where, axis, dtype, out, False, device, stream)
-    return _core.reduce(_core.OPERATIONS[name], *arguments, **options)
+def operation_for(statistic: str, by_label: bool = False, scans: bool = False) -> Operation:
+    """Return the general operation that gives one statistic, and skips nothing."""
+    for row in BY_NUMBER:
+        is_special = row.skips_nan or row.has_fixed_axes or row.is_binned
+        form = row.statistics, row.makes_groups, row.scans
+        if not is_special and form == ((statistic,), by_label, scans):
+            return row
+    raise NotImplementedError(f"no operation gives the {statistic} with {by_label=} and {scans=}")

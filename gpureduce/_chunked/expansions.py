@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
+from gpureduce._base.call import Call, run_operation
 from gpureduce._base.dtypes import type_code
 from gpureduce._base.memory import require_host_memory
-from gpureduce._base.operations import StateKind, traits_of
+from gpureduce._base.operations import BY_NUMBER, StateKind
 from gpureduce._chunked.states import ANY_COUNT, empty_states
 
 # With fewer outputs their states are small, and with more elements each the chunk is larger still.
@@ -36,10 +37,6 @@ class Rows(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.values.nbytes + self.counts.nbytes
-
-
-def _on_cpu(operation: int, array: Any, entry: Any = _core.reduce) -> Any:
-    return entry(operation, array, None, True, 0, None, None, False, "cpu", None)
 
 
 def as_rows(
@@ -64,7 +61,7 @@ def as_rows(
     masks = [] if where is True else [where]
     if np.ma.getmask(chunk) is not np.ma.nomask:
         masks.append(~chunk.mask)
-    if traits_of(kind[0]).name.startswith("nan"):
+    if BY_NUMBER[kind[0]].skips_nan:
         masks.append(values == values)
     counts = np.array(elements, np.int64)
     if masks:
@@ -72,7 +69,7 @@ def as_rows(
         for mask in masks:
             np.logical_and(keep, mask, out=keep)
         values = np.where(keep, values, np.zeros((), values.dtype))
-        counts = _on_cpu(_core.OPERATIONS["count_nonzero"], as_matrix(keep))
+        counts = run_operation("count_nonzero", as_matrix(keep), axis=0, device="cpu")
     return Rows(np.require(as_matrix(values), values.dtype.newbyteorder("="), ["C", "A"]), counts)
 
 
@@ -132,7 +129,8 @@ class Expansions:
             # All that these outputs had and were given goes to states, and their levels start anew.
             outputs = np.flatnonzero(marks)
             if isinstance(more, Rows):
-                states = _on_cpu(self.kind[0], more.values[:, outputs], _core.reduce_to_states)[1]
+                call = Call(BY_NUMBER[self.kind[0]], more.values[:, outputs], axis=0, device="cpu")
+                states = call.pass_to(_core.reduce_to_states)[1]
             else:
                 states = empty_states(outputs.shape, self.states.shape[-1])
                 more._add_levels(outputs, states)

@@ -1,8 +1,8 @@
 """The result of `map`: a program and its arrays, which are read when it is reduced."""
 
-from collections.abc import Iterable, Sequence
-from numbers import Number
-from typing import Any, NoReturn
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from gpureduce._base.arguments import twinned
 from gpureduce._base.dtypes import numpy_dtype
 from gpureduce._map.formula import formula_of
 from gpureduce._map.operands import Shape, broadcast
+from gpureduce._map.program import nodes_of
 
 OPERAND = "an array of map"  # what messages call it
 
@@ -93,12 +94,7 @@ class Expression:
 
         It has no labels and no unit.
         """
-        other = object.__new__(Expression)
-        other._program, other._operations, other._code = self._program, self._operations, self._code
-        other._arrays = tuple(arrays)
-        other._shape = broadcast([array.shape for array in other._arrays] or [()])
-        other._indexes, other._unit = (), None
-        return other
+        return expression_of(self._program, self._operations, arrays, self._code)
 
     def __repr__(self) -> str:
         name = _core.TYPE_NAMES[self._code]
@@ -114,8 +110,40 @@ class Expression:
 
     def __eq__(self, other: object) -> bool:
         # Python's answer would be False, which `where=` takes without complaint.
-        if other is not self and isinstance(other, Number | Expression):
+        if other is not self and isinstance(other, numbers.Number | Expression):
             raise TypeError("an Expression has no operators; compare it inside another map")
         return NotImplemented
 
     __hash__ = object.__hash__
+
+
+class Number(NamedTuple):
+    """An operand with no array: a built-in number, in the type that it has beside another."""
+
+    code: int
+    bits: int
+
+
+def expression_of(
+    program: bytes, operations: int, arrays: Iterable[Any], code: int | None = None
+) -> Expression:
+    """Return a program over plain arrays. Giving the ``code`` of its terms saves reading it."""
+    made = object.__new__(Expression)
+    made._program, made._operations, made._arrays = program, operations, tuple(arrays)
+    made._code = list(nodes_of(program))[-1].code if code is None else code
+    made._shape = broadcast([array.shape for array in made._arrays] or [()])
+    made._indexes, made._unit = (), None
+    return made
+
+
+def arrays_of(operand: object) -> tuple[Any, ...]:
+    if isinstance(operand, Expression):
+        return operand._arrays
+    return () if isinstance(operand, Number) else (operand,)
+
+
+def viewed(operand: object, view: Callable[[Any], object]) -> Any:
+    """Apply ``view`` to each of an operand's arrays."""
+    if isinstance(operand, Expression):
+        return operand._over(view(array) for array in operand._arrays)
+    return operand if isinstance(operand, Number) else view(operand)

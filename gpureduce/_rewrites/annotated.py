@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce import _core
 from gpureduce._arrays.adapter import (
     Annotated,
     AxisIndex,
@@ -25,13 +24,10 @@ from gpureduce._arrays.adapter import (
 )
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
+from gpureduce._base.call import Call, run_operation
 from gpureduce._base.explaining import is_explaining, unexplained
-from gpureduce._base.operations import run_operation, traits_of
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.operands import describe
-from gpureduce._rewrites.call import Call
-
-_SUMS = ("sum", "mean", "sum_columns", "mean_vector")
 
 
 def _nan_masked(array: Any, name: str) -> Any:
@@ -126,67 +122,59 @@ def _matched(weights: object, names: list[object] | None, to: str) -> object:
 
 
 def _with_weights_by_name(call: Call) -> Call:
-    if traits_of(call.operation).is_weighted_by_y:
+    if call.operation.is_weighted_by_y:
         return call._replace(y=_matched(call.y, _names_of(call.x), "a"))
-    weights = call.options.get("weights")
-    if _names_of(weights) is None or call.options["groups"].weighs_entries:
+    if call.groups is None or call.groups.weighs_entries or _names_of(call.weights) is None:
         return call
     names = _names_of(call.y)
     if names is None and (whole := _names_of(call.x)) and type(call.axis) is int:
         names = whole[call.axis :][: len(describe(call.y, "labels")[0])]
-    return call._replace(options=call.options | {"weights": _matched(weights, names, "labels")})
+    return call._replace(weights=_matched(call.weights, names, "labels"))
 
 
 def _without_nans(call: Call) -> Call:
-    traits, options = traits_of(call.operation), dict(call.options)
-    if traits.compares_x_with_y and traits.name != "count_neq":  # which count no NaN anyway
+    operation, x = call.operation, call.x
+    if operation.compares_x_with_y and not operation.counts_nan:
         return call
-    if _has_missing_nans(call.x) and not call.skips_nan:
-        skipping = _core.OPERATIONS.get(f"nan{traits.name}")
-        call = (
-            call._replace(operation=skipping)
-            if skipping
-            else call._replace(x=without_nan(call.x, "x"))
-        )
-    if "weights" in options:
-        options["weights"] = without_nan(options["weights"], "weights")
+    if _has_missing_nans(x):
+        operation = operation.nan_form(True)
+        x = x if operation.skips_nan else without_nan(x, "x")
     # Labels are integers, and a histogram counts no NaN.
-    return call._replace(
-        y=call.y if "groups" in options else without_nan(call.y, "y"), options=options
-    )
+    y = call.y if operation.makes_groups else without_nan(call.y, "y")
+    weights = without_nan(call.weights, "weights")
+    return call._replace(operation=operation, x=x, y=y, weights=weights)
 
 
-def _result_if_no_nan(call: Call) -> Any:
+def _result_if_no_nan(call: Call) -> object:
     """Try a plain sum first, which on a CPU is three times as fast. Any NaN would show in it."""
-    traits, array = traits_of(call.operation), unwrapped(call.x)
+    operation, array = call.operation, unwrapped(call.x)
     is_alone = call.y is None and call.where is True and call.out is None
-    if not (is_alone and traits.name in _SUMS and _has_missing_nans(call.x)):
+    is_sum = operation.statistics in [("sum",), ("mean",)] and not operation.scans
+    if not (is_alone and is_sum and not operation.skips_nan and _has_missing_nans(call.x)):
         return None
     if is_lazy(array) or is_on_gpu(array) or is_explaining():
         return None
-    found = _core.reduce(*call[:-1], **call.options)
+    found = call.run()
     return None if np.isnan(found).any() else found
 
 
-def reduce_annotated(call: Call) -> Any:
-    options = call.options
-    second = options.get("weights") if "groups" in options else call.y
+def reduce_annotated(call: Call) -> object:
+    second = call.weights if call.operation.makes_groups else call.y
     units = units_of_results(call.operation, unit_of(call.x, "x"), unit_of(second, "y"))
     if (of_out := unit_of(call.out, "out")) is not None:
         is_count = units[0] is None and unit_of(call.x, "x") is not None
         require_same("the result", "dimensionless" if is_count else units[0], "out", of_out)
-    for name in ("initial", "fill"):
-        if (unit := unit_of(options.get(name), name)) is not None:
+    numbers = {"initial": call.initial, "fill": call.fill}
+    for name, number in numbers.items():
+        if (unit := unit_of(number, name)) is not None:
             require_same("the result", units[0], name, unit)
-            options = options | {name: as_numpy(options[name], name)}
-    call = _with_weights_by_name(call._replace(options=options | {"as_plain": True}))
+            numbers[name] = as_numpy(number, name)
+    call = call._replace(initial=numbers["initial"], fill=numbers["fill"], as_plain=True)
+    call = _with_weights_by_name(call)
     if (found := _result_if_no_nan(call)) is None:
-        call = _without_nans(call)
-        found = _core.reduce(*call[:-1], **call.options)
+        found = _without_nans(call).run()
     if call.out is not None:
         return found
-    return (
-        tuple(map(quantity, found, units))
-        if isinstance(found, tuple)
-        else quantity(found, units[0])
-    )
+    if isinstance(found, tuple):
+        return tuple(map(quantity, found, units))
+    return quantity(found, units[0])

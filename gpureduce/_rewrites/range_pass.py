@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from gpureduce import _core
 from gpureduce._arrays.adapter import TRACED, as_frame, exported, framework_of, is_lazy, unwrapped
 from gpureduce._arrays.masks import mask_of, missing_in
+from gpureduce._base.call import run_operation
 from gpureduce._base.dtypes import BFLOAT16, numpy_dtype, type_code
 from gpureduce._base.explaining import is_explaining, note
-from gpureduce._base.operations import run_operation
+from gpureduce._base.operations import OPERATIONS
 from gpureduce._map.expression import Expression
-from gpureduce._rewrites.call import only_where
+from gpureduce._rewrites.operands import only_where
 
 
 def as_lazy(array: object) -> Any:
@@ -88,7 +89,7 @@ def ends(array: object, name: str, where: object, device: Any, stream: object) -
     note(f"range pass: a first pass, described next, finds the least and greatest of {name}")
     # Without the check, integers with no element give the greatest and then the least of all.
     arguments = (array, None, where, None, None, None, False, device, stream)
-    both = _core.reduce(_core.OPERATIONS["minmax"], *arguments, checks=False)
+    both = _core.reduce(OPERATIONS["minmax"], *arguments, checks=False)
     if both is None:
         return np.empty(0, dtype)
     found = np.array([on_host(end, name) for end in both])

@@ -1,84 +1,70 @@
-"""Has the extension check a call without running it, for the routes that then run it in parts."""
+"""The one place where a call is checked without being run, for the routes that run it in parts."""
 
+import itertools
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from gpureduce import _core
+from gpureduce._arrays.frames import Frame
 from gpureduce._arrays.labels import check_indexes
+from gpureduce._base.call import OPERAND_ROLES, Call
 from gpureduce._base.operations import StateKind
+from gpureduce._rewrites.operands import needs_dask
 
-ROLES = ("x", "y", "where", "weights")
+Places: TypeAlias = tuple[int, ...] | None  # the axis of the broadcast shape for each of an array's
 
 
 class ResultSpec(NamedTuple):
-    """What the extension makes of the arguments."""
+    """What the extension makes of a call's arguments."""
 
     kind: StateKind
     shape: tuple[int, ...]  # that the operands broadcast to
-    reduced_mask: int
-    x_places: tuple[int, ...] | None  # where its axes go, if they are not the last ones
-    y_places: tuple[int, ...] | None
-    weight_places: tuple[int, ...] | None
-    result_code: int
-    result_count: int
+    reduced: tuple[int, ...]
+    moved: tuple[Places, ...]  # for each operand; None if its axes are simply the last ones
+    code: int  # of the results
+    results: int
     is_checked: bool  # the host must wait to hear whether an integer result is sound
-    unknown: tuple[int, ...] = ()  # the axes whose length is made up
-
-    @property
-    def reduced(self) -> tuple[int, ...]:
-        return tuple(axis for axis in range(len(self.shape)) if self.reduced_mask >> axis & 1)
-
-    @property
-    def operation(self) -> int:
-        return self.kind[0]
-
-    def check_indexes(self, given: list[Any]) -> None:
-        placed = [self.x_places, self.y_places, None, self.weight_places]
-        check_indexes(len(self.shape), *zip(ROLES, given, placed, strict=True))
-
-    def places(self, operands: list[Any]) -> tuple[tuple[int, ...] | None, ...]:
-        """Where the axes of each operand go; None for one that is no array."""
-        ndim, placed = len(self.shape), [self.x_places, self.y_places, None, self.weight_places]
-        return tuple(
-            None if is_scalar_operand(a) else own or tuple(range(ndim - a.ndim, ndim))
-            for a, own in zip(operands, placed, strict=True)
-        )
+    unknown: tuple[int, ...] = ()  # the axes whose length Dask does not know, and is made up
 
 
-def take_weights(options: dict[str, Any]) -> Any:
-    """Take out the weights that are to be cut with the labels. Those of indices stay whole."""
-    grouping = options.get("groups")
-    stay = grouping is not None and grouping.weighs_entries and grouping.indices is not None
-    return None if stay else options.pop("weights", None)
-
-
-def outline_of(operation: int, operands: list[Any], *rest: Any, **options: Any) -> ResultSpec:
-    """Check a call, whose operands are in the order of ROLES."""
-    x, y, where, weights = operands
-    return ResultSpec(
-        *_core.outline(operation, x, y, where, *rest, **{"weights": weights} | options)
-    )
-
-
-def with_checks(options: dict[str, Any], dtype: object, out: object) -> dict[str, Any]:
-    """The calls on blocks name a type, and must still check for an overflow if the user did not."""
-    is_named = dtype is not None or out is not None
-    return {"checks": None if is_named else True} | options | {"as_plain": True}
-
-
-def with_units(operands: Sequence[Any]) -> tuple[Any, Any]:
-    """Return the two operands whose units matter. Labels have none."""
-    x, y, _, weights = operands
-    return x, y if weights is None else weights
-
-
-def is_scalar_operand(given: object) -> bool:
-    """Whether it is a built-in number or None, which every block's call gets as it is."""
-    return given is None or type(given) in (bool, int, float)
-
-
-def stand_in(shape: Sequence[int], dtype: Any) -> Any:
+def stand_in(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """Return an array that takes no memory, to check a call with."""
     return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def check(call: Call) -> ResultSpec:
+    """Raise what the call would raise before it reads an element, or describe its results."""
+    kind, shape, mask, *moved, code, results, is_checked = call.pass_to(_core.check)
+    reduced = tuple(axis for axis in range(len(shape)) if mask >> axis & 1)
+    return ResultSpec(kind, shape, reduced, (*moved, None), code, results, is_checked)
+
+
+def check_on(call: Call, operands: Sequence[Any]) -> ResultSpec:
+    """Check a call whose operands have been unwrapped, and may be Frames or Dask arrays.
+
+    No chunk is touched. The labels of the axes are still those of the call's own operands.
+    """
+    unread = {role: a for role, a in enumerate(operands) if isinstance(a, Frame) or needs_dask(a)}
+    lengths = [n for operand in unread.values() for n in operand.shape]
+    has_unknown = any(map(math.isnan, lengths))
+    # This stands for an unknown length. It does not broadcast, and equals no known length.
+    made_up = next(length for length in itertools.count(2) if length not in lengths)
+    readable = list(operands)
+    for role, a in unread.items():
+        readable[role] = stand_in([made_up if math.isnan(n) else n for n in a.shape], a.dtype)
+    try:
+        spec = check(call.with_operands(readable))
+    except ValueError as error:
+        if type(error) is not ValueError or not has_unknown:
+            raise
+        raise ValueError(
+            f"{error} (in a shape, {made_up} stands for an unknown length, "
+            "which compute_chunk_sizes() finds)"
+        ) from None
+    check_indexes(len(spec.shape), *zip(OPERAND_ROLES, call.operands, spec.moved, strict=True))
+    unknown = (axis for axis, n in enumerate(spec.shape) if has_unknown and n == made_up)
+    return spec._replace(unknown=tuple(unknown))

@@ -5,31 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._arrays.adapter import is_lazy, unwrapped
-from gpureduce._arrays.masks import as_numpy
+from gpureduce._arrays.adapter import is_lazy
+from gpureduce._base.call import Call, run_operation
 from gpureduce._base.explaining import is_explaining, note
-from gpureduce._base.operations import run_operation
+from gpureduce._base.operations import OPERATIONS, operation_for
 from gpureduce._map.mapping import map
-from gpureduce._rewrites.call import Call, only_where
+from gpureduce._rewrites.operands import is_lazy_call, lazy_or_numpy, only_where
 from gpureduce._rewrites.range_pass import on_host
-from gpureduce._rewrites.result_spec import outline_of
+from gpureduce._rewrites.result_spec import check_on
 
 _NAT = -(2**63)
 _TAKEN = {"sum", "mean", "min", "max", "argmin", "argmax", "quantile linear"}
 
 
-def _check(call: Call, dtype: np.dtype[Any], action: str) -> None:
-    middle = 50 if call.options.get("in_percent") else 0.5
-    is_median = action != "quantile linear" or np.array_equal(call.options["fractions"], middle)
-    if action not in _TAKEN or not is_median or (action, dtype.kind) == ("sum", "M"):
+def _check(call: Call, dtype: np.dtype[Any]) -> None:
+    operation = call.operation.nan_form(False)
+    statistic, middle = operation.statistics[0], 50 if call.in_percent else 0.5
+    is_taken = statistic in _TAKEN and operation == operation_for(statistic, operation.makes_groups)
+    is_median = call.fractions is None or np.array_equal(call.fractions, middle)
+    if not (is_taken and is_median) or (statistic, dtype.kind) == ("sum", "M"):
         raise TypeError(
             f"the input has type {dtype}. Only mean, median, min, max and their positions take "
             "dates and time spans, and sum takes the spans; view it as int64 for the others"
         )
-    if action.startswith("arg"):
+    if operation.gives_positions:
         return
-    for name, given in {"dtype": call.dtype, **call.options}.items():
-        if name in ("dtype", "fill", "initial") and given is not None:
+    for name in ("dtype", "fill", "initial"):
+        if getattr(call, name) is not None:
             raise TypeError(f"{name} cannot be given with the type {dtype}")
     if call.out is not None and (type(call.out) is not np.ndarray or call.out.dtype != dtype):
         raise TypeError(f"out must be a NumPy array of type {dtype}")
@@ -60,65 +62,62 @@ def _unless_overflowed(dtype: np.dtype[Any], ticks: Any, overflows: Any) -> Any:
     return ticks
 
 
-def _ticks_of_result(call: Call, action: str, dtype: np.dtype[Any]) -> Any:
+def _ticks_of_result(call: Call, skips_nat: bool, dtype: np.dtype[Any]) -> Any:
     """Ties go to the even tick."""
-    group = call.name.removesuffix(action)
-    call = call.with_options(checks=False)  # an output with no element becomes NaT below
+    (statistic,), by_label = call.operation.statistics, call.operation.makes_groups
+    call = call._replace(checks=False)  # an output with no element becomes NaT below
 
-    def count(where: object) -> Any:
-        if group:
-            return call.run("group_count", where=where, options={"groups": call.options["groups"]})
-        return call.run("count_geq", y=_NAT, where=where, options={})
+    def other(statistic: str) -> object:
+        return call._replace(operation=operation_for(statistic, by_label)).run()
+
+    def count(where: object) -> object:
+        counting = call._replace(where=where, fractions=None, in_percent=False, checks=None)
+        if by_label:
+            return counting._replace(operation=OPERATIONS["group_count"]).run()
+        return counting._replace(operation=OPERATIONS["count_geq"], y=_NAT).run()
 
     elements = count(call.where)
-    missing = 0 if call.skips_nan else count(only_where(call.where, lambda t: t == _NAT, call.x))
-    if action == "mean":
-        found = map(_nearest_mean, call.run(call.name), call.run(f"{group}sum"), elements)
-    elif action == "quantile linear":
-        ends = (call.run(f"{group}quantile {method}") for method in ("lower", "higher"))
-        found = map(_nearest_middle, *ends)
+    missing = 0 if skips_nat else count(only_where(call.where, lambda t: t == _NAT, call.x))
+    if statistic == "mean":
+        found = map(_nearest_mean, call.run(), other("sum"), elements)
+    elif statistic == "quantile linear":
+        found = map(_nearest_middle, other("quantile lower"), other("quantile higher"))
     else:
-        found = call.run(call.name)
-    if action != "sum":
+        found = call.run()
+    if statistic != "sum":
         found = map(lambda ticks, n: np.where(n == 0, _NAT, ticks), found, elements)
     ticks = map(lambda ticks, n: np.where(n > 0, _NAT, ticks), found, missing).evaluate()
-    if action == "sum":
-        rough = call.run(call.name, dtype=np.float64)
+    if statistic == "sum":
+        rough = call._replace(dtype=np.float64).run()
         wrong = map(lambda r, w, n: _overflows(r, w) & (n == 0), rough, found, missing).evaluate()
-        check = partial(_unless_overflowed, dtype)
-        ticks = (
-            ticks.map_blocks(check, wrong, meta=ticks._meta)
-            if call.is_lazy
-            else check(ticks, wrong)
-        )
+        if is_lazy_call(call):
+            return ticks.map_blocks(partial(_unless_overflowed, dtype), wrong, meta=ticks._meta)
+        _unless_overflowed(dtype, ticks, wrong)
     # Labels of another library have made the ticks its own, and only NumPy holds times.
-    return ticks if call.is_lazy else on_host(ticks, "the result")[()]
+    return ticks if is_lazy_call(call) else on_host(ticks, "the result")[()]
 
 
-def reduce_times(given: Call) -> Any:
-    values = unwrapped(given.x) if is_lazy(unwrapped(given.x)) else as_numpy(given.x, "a")
-    dtype, action = values.dtype.newbyteorder("="), given.name.removeprefix("group_")
-    _check(given, dtype, action)
+def reduce_times(given: Call) -> object:
+    values, operation = lazy_or_numpy(given.x, "a"), given.operation
+    dtype = values.dtype.newbyteorder("=")
+    _check(given, dtype)
     stored = np.dtype(np.int64).newbyteorder(values.dtype.byteorder)
-    call = given._replace(x=values.astype(np.int64) if is_lazy(values) else values.view(stored))
-    if not action.startswith("arg") and call.out is not None:
-        call = call._replace(out=call.out.view(np.int64))
-    if not call.is_lazy:
-        rest = (call.axis, None, None, call.keepdims, call.device, call.stream)
-        found = outline_of(
-            call.operation, [call.x, call.y, call.where, None], *rest, **call.options
-        )
-        found.check_indexes([given.x, call.y, call.where, None])
-    if call.skips_nan:
-        call = call._replace(where=only_where(call.where, lambda t: t != _NAT, call.x))
-    if action.startswith("arg"):
+    ticks = values.astype(np.int64) if is_lazy(values) else values.view(stored)
+    call = given._replace(operation=operation.nan_form(False), x=ticks)
+    if not is_lazy_call(call):
+        check_on(given._replace(dtype=None, out=None), call.operands)
+    if operation.skips_nan:
+        call = call._replace(where=only_where(call.where, lambda t: t != _NAT, ticks))
+    if operation.gives_positions:
         # Taking one away wraps NaT around to the greatest tick, so that it wins as a NaN does.
-        return call.run(call.name, x=map(lambda t: t - (action == "argmax"), call.x))
+        greatest_wins = operation.statistics == ("argmax",)
+        return call._replace(x=map(lambda t: t - greatest_wins, ticks)).run()
+    call = call._replace(out=None)
     if is_explaining():
         note("times: other passes count the elements and the NaTs, beside this one over the ticks")
-        return call.run(call.name, out=None)
-    ticks = _ticks_of_result(call._replace(out=None), action, dtype)
-    if call.out is None:
-        return ticks.astype(dtype)
-    map(lambda own: own, ticks).evaluate(call.out)
+        return call.run()
+    found = _ticks_of_result(call, operation.skips_nan, dtype)
+    if given.out is None:
+        return found.astype(dtype)
+    map(lambda t: t, found).evaluate(given.out.view(np.int64))
     return given.out

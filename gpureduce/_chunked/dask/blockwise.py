@@ -1,17 +1,21 @@
 """The operands of a call, cut alike, and the ways to run a function on each of their blocks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import dask.array as da
 import numpy as np
+from numpy.typing import NDArray
 
-from gpureduce._chunked.blocks import Job
-from gpureduce._chunked.dask.expressions import Formula, Places, arrays_of, on_operands
+from gpureduce._chunked.blocks import BlockPlan
+from gpureduce._chunked.dask.expressions import Formula, on_operands, with_axes
 from gpureduce._map.expression import Expression
+from gpureduce._rewrites.result_spec import Places
+
+_Part = TypeVar("_Part")
 
 
 def origins(chunks: dict[int, Any], axes: Sequence[int]) -> list[Any]:
@@ -35,6 +39,22 @@ def _common_chunks(indexed: list[Any]) -> dict[int, Any]:
     }
 
 
+def opaque(ndim: int) -> NDArray[np.object_]:
+    """Return the ``meta`` of an array whose chunks are objects of ours."""
+    return np.empty((0,) * ndim, object)
+
+
+def flattened(nested: object) -> list[Any]:
+    """Return the items of the nested lists in which Dask hands over several blocks."""
+    return [p for item in nested for p in flattened(item)] if type(nested) is list else [nested]
+
+
+def _merge_nested(
+    merge: Callable[[list[Any]], object], nested: object, computing_meta: bool = False, **_: object
+) -> object:
+    return nested if computing_meta or type(nested) is not list else merge(flattened(nested))
+
+
 class Blocks(NamedTuple):
     """Operands that are no arrays stand in the list too, with None for their axes."""
 
@@ -44,7 +64,7 @@ class Blocks(NamedTuple):
 
     @classmethod
     def aligned(cls, given: list[Any], operands: list[Any], places: tuple[Places, ...]) -> Self:
-        indexed = [item for pair in zip(operands, places, strict=True) for item in arrays_of(*pair)]
+        indexed = [item for pair in zip(operands, places, strict=True) for item in with_axes(*pair)]
         formulas = [
             Formula.of(own, lazy) if isinstance(own, Expression) else None
             for own, lazy in zip(given, operands, strict=True)
@@ -83,24 +103,44 @@ class Blocks(NamedTuple):
         """Add arrays and their axes, whose blocks the function gets after those of the operands."""
         return self._replace(indexed=[*self.indexed, *indexed])
 
-    def origins_of_outputs(self, job: Job) -> list[Any]:
-        """Return what a job needs to name an output with no element, if that is an error."""
-        whole = self.chunks | dict.fromkeys(job.reduced, (1,))
-        return origins(whole, job.output_axes) if job.checks_elements else []
+    def origins_of_outputs(self, plan: BlockPlan) -> list[Any]:
+        """Return what a plan needs to name an output with no element, if that is an error."""
+        whole = self.chunks | dict.fromkeys(plan.reduced, (1,))
+        return origins(whole, plan.output_axes) if plan.checks_elements else []
 
     def map(self, function: Any, lengths: dict[int, Any], **options: Any) -> Any:
-        """``lengths`` has the result's chunks along each axis where they are not the operands'.
+        """Call ``function`` with a list of the operands' blocks, and then any blocks `beside`.
 
+        ``lengths`` has the result's chunks along each axis where they are not the operands'.
         Any ``new_axes`` come first if their numbers are negative, and otherwise last.
         """
-        if any(self.formulas):
-            function = partial(on_operands, function, self.formulas)
         axes = sorted([*self.chunks, *options.get("new_axes", ())])
         return da.blockwise(
-            function,
+            partial(on_operands, function, self.formulas),
             axes,
             *self.indexed,
             adjust_chunks=self.chunks | lengths,
             align_arrays=False,
             **options,
         )
+
+    def map_and_merge(
+        self,
+        function: Callable[..., _Part],
+        merge: Callable[[list[_Part]], _Part],
+        axes: tuple[int, ...],
+        name: str,
+    ) -> da.Array:
+        """Make a part of each block, and merge the parts along ``axes`` in Dask's tree."""
+        meta, merging = opaque(len(self.chunks)), partial(_merge_nested, merge)
+        parts = self.map(function, dict.fromkeys(axes, 1), meta=meta, token=f"{name}-part")
+        tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": meta}
+        return da.reduction(parts, merging, merging, axes, name=name, **tree)
+
+    def reduce_whole(self, plan: BlockPlan, name: str, like: object) -> da.Array:
+        """Reduce blocks that hold all of their outputs' elements."""
+        size = plan.call.groups.size if plan.call.groups else 1
+        lengths = dict.fromkeys(plan.reduced, 1) | dict.fromkeys(plan.reduced[:1], size)
+        new_axes = dict(enumerate(plan.quantile_axes, -1))
+        blocks = self.beside(*self.origins_of_outputs(plan))
+        return blocks.map(plan.reduce_whole, lengths, new_axes=new_axes, meta=like, token=name)

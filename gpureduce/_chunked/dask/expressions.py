@@ -12,10 +12,9 @@ import numpy as np
 from gpureduce._arrays.adapter import unit_of
 from gpureduce._arrays.masks import as_numpy, mask_of
 from gpureduce._arrays.units import require_same
-from gpureduce._chunked.dask.operands import as_operand
+from gpureduce._chunked.dask.operands import as_operand, empty_like_chunks
 from gpureduce._map.expression import OPERAND, Expression
-
-Places = tuple[int, ...] | None
+from gpureduce._rewrites.result_spec import Places
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Formula:
         return self.bare._over(as_numpy(block, OPERAND) for block in blocks)
 
 
-def arrays_of(operand: Any, places: Places) -> list[Any]:
+def with_axes(operand: Any, places: Places) -> list[Any]:
     """Return each Dask array of an operand followed by its axes, as `blockwise` takes them."""
     if not isinstance(operand, Expression) or places is None:
         return [operand, places]
@@ -54,13 +53,13 @@ def arrays_of(operand: Any, places: Places) -> list[Any]:
 
 
 def on_operands(function: Callable[..., Any], formulas: list[Formula | None], *blocks: Any) -> Any:
-    """Call a function of blocks, with those of each expression put together again."""
+    """Call a function of the operands' blocks, with each expression put together again."""
     operands, at = [], 0
     for formula in formulas:
         count = len(formula.shapes) if formula else 1
         operands.append(formula.over(blocks[at : at + count]) if formula else blocks[at])
         at += count
-    return function(*operands, *blocks[at:])
+    return function(operands, *blocks[at:])
 
 
 def _evaluate_block(formula: Formula, device: str | None, *blocks: Any) -> Any:
@@ -71,10 +70,8 @@ def evaluate_lazily(expression: Expression, device: Any, stream: object) -> Any:
     if stream is not None:
         raise TypeError("stream= cannot be used with a Dask array, whose result is lazy")
     lazy, axes = as_operand(expression, OPERAND), tuple(range(expression.ndim))
-    metas = [array._meta for array in lazy._arrays]
-    on_gpu = [meta for meta in metas if hasattr(meta, "__cuda_array_interface__")]
-    meta = np.empty_like(on_gpu[0] if on_gpu else np.empty(0), lazy.dtype, shape=(0,) * lazy.ndim)
-    if not on_gpu and any(mask_of(own) is not None for own in metas):
+    meta = empty_like_chunks(lazy._arrays, lazy.dtype, lazy.ndim)
+    if isinstance(meta, np.ndarray) and any(mask_of(a._meta) is not None for a in lazy._arrays):
         meta = np.ma.MaskedArray(meta)
     task = partial(_evaluate_block, Formula.of(expression, lazy), device)
-    return da.blockwise(task, axes, *arrays_of(lazy, axes), meta=meta, token="map")
+    return da.blockwise(task, axes, *with_axes(lazy, axes), meta=meta, token="map")

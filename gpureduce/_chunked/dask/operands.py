@@ -1,17 +1,18 @@
-"""Checks a call on Dask arrays as any other is checked, without touching a chunk."""
+"""Makes Dask arrays of a call's operands, without touching a chunk."""
 
-import itertools
-import math
+from collections.abc import Iterable
 from typing import Any
 
 import dask.array as da
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpureduce._arrays.adapter import is_from, is_lazy, unwrapped
 from gpureduce._arrays.masks import as_numpy
+from gpureduce._chunked.blocks import is_scalar_operand
 from gpureduce._chunked.dask import planning
-from gpureduce._map.expression import OPERAND, Expression
-from gpureduce._rewrites.result_spec import ResultSpec, is_scalar_operand, outline_of, stand_in
+from gpureduce._map.expression import OPERAND, Expression, viewed
+from gpureduce._rewrites.operands import needs_dask
 
 
 def _without_empty_chunks(array: Any) -> Any:
@@ -38,28 +39,18 @@ def as_operand(given: Any, name: str) -> Any:
     return da.from_array(array, -1, name=False, asarray=False)
 
 
-def _stand_in(operand: Any, made_up: int) -> Any:
-    if is_scalar_operand(operand):
+def read_after(operand: object, earlier: da.Array) -> Any:
+    """Return the same operand, with new chunks that wait until ``earlier`` is computed.
+
+    A second pass then computes its chunks again, instead of keeping all those of the first.
+    """
+    if not needs_dask(operand):
         return operand
-    return stand_in([made_up if math.isnan(n) else n for n in operand.shape], operand.dtype)
+    return viewed(as_operand(operand, OPERAND), lambda array: planning.bind(array, earlier))
 
 
-def outline(
-    operation: int, given: list[Any], operands: list[Any], *rest: Any, **options: Any
-) -> ResultSpec:
-    """``given`` is the operands as they came, and ``operands`` the same from `as_operand`."""
-    lengths = [n for operand in operands if not is_scalar_operand(operand) for n in operand.shape]
-    # This stands for an unknown length. It does not broadcast, and equals no known length.
-    made_up = next(length for length in itertools.count(2) if length not in lengths)
-    try:
-        stand_ins = [_stand_in(operand, made_up) for operand in operands]
-        found = outline_of(operation, stand_ins, *rest, **options)
-    except ValueError as error:
-        if type(error) is not ValueError or not any(map(math.isnan, lengths)):
-            raise
-        raise ValueError(
-            f"{error} (in a shape, {made_up} stands for an unknown length, "
-            "which compute_chunk_sizes() finds)"
-        ) from None
-    found.check_indexes(given)
-    return found._replace(unknown=tuple(a for a, n in enumerate(found.shape) if n == made_up))
+def empty_like_chunks(arrays: Iterable[object], dtype: DTypeLike, ndim: int) -> Any:
+    """Return Dask's ``meta`` for a result of these arrays: it is on a GPU if any of theirs is."""
+    metas = (getattr(array, "_meta", None) for array in arrays)
+    on_gpu = [meta for meta in metas if hasattr(meta, "__cuda_array_interface__")]
+    return np.empty_like(on_gpu[0] if on_gpu else np.empty(0), dtype, shape=(0,) * ndim)

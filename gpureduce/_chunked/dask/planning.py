@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from dask import graph_manipulation
 
-from gpureduce._base.operations import run_operation
+from gpureduce._base.call import run_operation
 from gpureduce._chunked.blocks import broadcast_block
 
 

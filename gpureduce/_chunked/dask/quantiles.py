@@ -1,240 +1,152 @@
 """Quantiles of a Dask array, by radix selection over its chunks.
 
 Each pass counts the next digit of the ordered keys (csrc/numeric/keys.h), among those that start
-as the keys of the wanted ranks are known to start. So memory does not grow with the array.
+as the keys of the wanted ranks are known to start. So memory does not grow with the array. The
+keys, the counts, the ranks and the rounding are the engine's; this module only orders the passes.
 """
 
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._base.dtypes import FLOAT16, numpy_dtype
-from gpureduce._base.operations import Grouping, run_operation
-from gpureduce._chunked.blocks import Job, flattened
-from gpureduce._chunked.dask.blockwise import Blocks
-from gpureduce._chunked.dask.passes import read_after
+from gpureduce._base.call import run_operation
+from gpureduce._base.dtypes import ITEM_SIZES, numpy_dtype
+from gpureduce._chunked.blocks import BlockPlan, Origin
+from gpureduce._chunked.dask.blockwise import Blocks, opaque
+from gpureduce._chunked.dask.operands import read_after
 from gpureduce._map.expression import Expression
-from gpureduce._map.mapping import map
-from gpureduce._map.promotion import SIGNED
 from gpureduce._rewrites.range_pass import on_host
 
 _FEW_LINES = 64  # in a block; more are joined along the reduced axes instead
 _MOST_CELLS = 1 << 20  # of a block, unless even digits of 8 bits need more
 
+_Item = TypeVar("_Item")
+_Counts = NDArray[np.int64]  # of the NaNs, and then a row of cells for each distinct prefix
 
-class _Line(NamedTuple):
+
+class _Searches(NamedTuple):
     """One output's searches: for the lower neighbour of each quantile, and then for the upper."""
 
-    prefixes: NDArray[np.uint64]
-    ranks: NDArray[np.int64]  # among the keys that start with them
-    weights: NDArray[np.float64]
-    is_nan: bool
+    prefixes: NDArray[np.uint64]  # the known bits of the keys, at the top
+    ranks: NDArray[np.int64]  # among the keys that start with those bits
+    weights: list[float]  # of the upper neighbours
+    is_empty: bool
+    has_nan: bool
 
 
 @dataclass(frozen=True)
-class _OfLines:
-    """A block of outputs, with something for each of them. Reduced axes have length 1."""
+class _OfLines(Generic[_Item]):
+    """A block of outputs, with an item for each of them. Reduced axes have length 1."""
 
     shape: tuple[int, ...]
-    lines: list[Any]
+    lines: list[_Item]
+
+
+def _added(parts: list[_OfLines[_Counts]]) -> _OfLines[_Counts]:
+    lines = zip(*(part.lines for part in parts), strict=True)
+    totals = [run_operation("sum", np.stack(line), axis=0, device="cpu") for line in lines]
+    return replace(parts[0], lines=totals)
 
 
 @dataclass(frozen=True)
 class _Pass:
-    job: Job
+    plan: BlockPlan
     known: int  # bits of the keys
     bits: int
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return numpy_dtype(self.job.kind[1])
-
-    def _flips(self) -> tuple[int, int]:
-        """Return the bits that differ between a key and an element, with and without a sign bit."""
-        code, sign = self.job.kind[1], 1 << 8 * self.dtype.itemsize - 1
-        if code >= FLOAT16:
-            return 2 * sign - 1, sign
-        return (sign, sign) if code in SIGNED else (0, 0)
-
-    def _count_line(self, values: Any, prefixes: Any) -> NDArray[np.int64]:
-        """The first cell counts NaNs, and a row for each distinct prefix follows."""
-        width, (negative, positive) = 8 * self.dtype.itemsize, self._flips()
-        numbers = values[values == values] if self.job.kind[1] >= FLOAT16 else values
-        bits = numbers.view(f"u{width // 8}")
-        keys = map(lambda b: np.where(b >> width - 1, b ^ negative, b ^ positive), bits)
-        digits = map(lambda k: (k >> width - self.known - self.bits).astype(np.uint64), keys)
-        starts = np.unique(prefixes)
-        found = digits.evaluate()
-        if self.known > 0:
-            found = found[np.isin(found >> self.bits, starts, kind="sort")]
-            rows = np.searchsorted(starts, found >> self.bits).astype(np.uint64)
-            found = rows << self.bits | found & (1 << self.bits) - 1
-        bins = Grouping(len(starts) << self.bits, True)
-        cells = run_operation("bincount", found, device="cpu", groups=bins)
-        return np.append(len(values) - len(numbers), cells)
-
-    def count(self, x: Any, y: Any, where: Any, weights: Any, *earlier: _OfLines) -> _OfLines:
-        self.job.require_known_units((x, y, where, weights))
-        (x, _, where, _), shape = self.job.spread((x, y, where, weights))
-        x = x.evaluate() if isinstance(x, Expression) else x
-        where = where.evaluate() if isinstance(where, Expression) else where
-        kept = np.broadcast_to(
-            on_host(np.ma.filled(where, False) if np.ma.isMA(where) else where, "where"), shape
-        )
+    def count(self, blocks: list[object], *earlier: _OfLines[_Searches]) -> _OfLines[_Counts]:
+        plan = self.plan
+        plan.require_known_units(blocks)
+        (x, _, _, where), shape = plan.spread(blocks)
+        x, where = (a.evaluate() if isinstance(a, Expression) else a for a in (x, where))
+        where = np.ma.filled(where, False) if np.ma.isMA(where) else where
+        kept = np.broadcast_to(on_host(where, "where"), shape)
         if np.ma.isMA(x):
             x, kept = x.data, kept & ~np.ma.getmaskarray(x)
-        x = on_host(x, "a").astype(self.dtype, copy=False)
-        outputs = tuple(1 if axis in self.job.reduced else n for axis, n in enumerate(shape))
-        counts = []
+        x = on_host(x, "a").astype(numpy_dtype(plan.kind[1]), copy=False)
+        outputs, counts = plan.kept(shape), []
         for number, place in enumerate(np.ndindex(outputs)):
-            line = tuple(
-                slice(None) if axis in self.job.reduced else i for axis, i in enumerate(place)
-            )
-            prefixes = earlier[0].lines[number].prefixes if earlier else [0]
-            counts.append(self._count_line(x[line][kept[line]], prefixes))
+            line = tuple(slice(None) if axis in plan.reduced else i for axis, i in enumerate(place))
+            prefixes = earlier[0].lines[number].prefixes if earlier else np.zeros(1, np.uint64)
+            values, rows = x[line][kept[line]], np.unique(prefixes)
+            counts.append(_core.count_digits(plan.kind, values, rows, self.known, self.bits))
         return _OfLines(outputs, counts)
 
-    def _begin(self, nans: int, count: int) -> _Line:
-        """This follows gr_begin_search, in csrc/acc/quantile.h."""
-        name = self.job.traits.name
-        method = name.split()[1]
-        last = max(count - 1, 0)
-        position = last * self.job.options["fractions"].ravel()
-        if self.job.options.get("in_percent"):
-            position = np.minimum(position / 100, last)
-        lower = {"higher": np.ceil, "nearest": np.rint}.get(method, np.floor)(position)
-        weights = {"linear": position - lower, "midpoint": (position != lower) / 2}.get(
-            method, 0 * position
-        )
-        ranks = np.append(lower, lower + (weights != 0)).astype(np.int64)
-        is_nan = count == 0 or (nans > 0 and not name.startswith("nan"))
-        return _Line(np.zeros(len(ranks), np.uint64), ranks, weights, is_nan)
+    def _begin(self, nans: int, count: int) -> _Searches:
+        call, kind = self.plan.call, self.plan.kind
+        fractions = np.asarray(call.fractions).ravel().tolist()
+        begun = [_core.begin_search(kind, count, q, call.in_percent) for q in fractions]
+        ranks = [rank for rank, _ in begun] + [rank + (weight != 0) for rank, weight in begun]
+        prefixes, weights = np.zeros(len(ranks), np.uint64), [weight for _, weight in begun]
+        return _Searches(prefixes, np.array(ranks, np.int64), weights, count == 0, nans > 0)
 
-    def _narrow_line(self, counts: NDArray[np.int64], before: _Line | None) -> _Line:
+    def _narrow_line(self, counts: _Counts, before: _Searches | None) -> _Searches:
         ends = run_operation("cumsum", counts[1:].reshape(-1, 1 << self.bits), axis=1, device="cpu")
         line = before or self._begin(int(counts[0]), int(ends[0, -1]))
-        if line.is_nan:
+        if line.is_empty:
             return line
-        rows = ends[np.unique(line.prefixes, return_inverse=True)[1]]
-        digits = np.array(
-            [row.searchsorted(rank, "right") for row, rank in zip(rows, line.ranks, strict=True)],
-            int,
+        rows = np.unique(line.prefixes, return_inverse=True)[1]
+        pairs = zip(rows, line.ranks, strict=True)
+        digits = np.array([ends[row].searchsorted(rank, "right") for row, rank in pairs], int)
+        passed = np.where(digits > 0, ends[rows, digits - 1], 0)
+        prefixes = line.prefixes | digits.astype(np.uint64) << np.uint64(
+            64 - self.known - self.bits
         )
-        passed = np.where(digits > 0, rows[np.arange(len(rows)), digits - 1], 0)
-        prefixes = line.prefixes << self.bits | digits.astype(np.uint64)
         return line._replace(prefixes=prefixes, ranks=line.ranks - passed)
 
-    def narrow(self, nested: Any, *earlier: _OfLines) -> _OfLines:
-        (counts,) = flattened(nested, _OfLines)
+    def narrow(
+        self, counts: _OfLines[_Counts], *earlier: _OfLines[_Searches]
+    ) -> _OfLines[_Searches]:
         before = earlier[0].lines if earlier else [None] * len(counts.lines)
-        lines = [self._narrow_line(*pair) for pair in zip(counts.lines, before, strict=True)]
-        return _OfLines(counts.shape, lines)
+        return _OfLines(counts.shape, list(map(self._narrow_line, counts.lines, before)))
 
-    def results(self, like: Any, found: _OfLines, *origins: Any) -> Any:
-        for line, index in zip(found.lines, np.ndindex(found.shape), strict=True):
-            if line.is_nan and self.job.checks_elements:
-                raise self.job.nothing_to_choose(index, origins)
-        negative, positive = self._flips()
-        count, dtype = self.job.options["fractions"].size, numpy_dtype(self.job.result_code)
-        results = np.full(
-            (len(found.lines), count), np.nan if self.job.result_code >= FLOAT16 else 0, dtype
+
+def _results(plan: BlockPlan, like: object, found: _OfLines[_Searches], *origins: Origin) -> Any:
+    bits = []
+    for line, index in zip(found.lines, np.ndindex(found.shape), strict=True):
+        if line.is_empty and plan.checks_elements:
+            raise plan.nothing_to_choose(index, origins)
+        lowers, uppers = line.prefixes.reshape(2, -1).tolist()
+        neighbours, flags = (
+            zip(lowers, uppers, line.weights, strict=True),
+            (line.is_empty, line.has_nan),
         )
-        operation = _core.OPERATIONS[
-            "quantile linear" if self.job.result_code >= FLOAT16 else "quantile lower"
-        ]
-        for line, row in zip(found.lines, results, strict=True):
-            keys = line.prefixes.astype(f"u{self.dtype.itemsize}")
-            is_positive = keys >> 8 * self.dtype.itemsize - 1
-            pairs = (
-                np.where(is_positive, keys ^ positive, keys ^ negative)
-                .view(self.dtype)
-                .reshape(2, -1)
-            )
-            for which in range(0 if line.is_nan else count):
-                # Between two elements, the position is the weight itself.
-                arguments = (
-                    pairs[:, which],
-                    None,
-                    True,
-                    None,
-                    None,
-                    row[which, ...],
-                    False,
-                    "cpu",
-                    None,
-                )
-                _core.reduce(operation, *arguments, fractions=np.array(line.weights[which]))
-        result = results.T.reshape(self.job.options["fractions"].shape + found.shape)
-        return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
+        bits.append([_core.round_quantile(plan.kind, *pair, *flags) for pair in neighbours])
+    words = np.array(bits, np.uint64).astype(f"u{ITEM_SIZES[plan.spec.code]}")
+    result = words.view(numpy_dtype(plan.spec.code)).T.reshape(plan.quantile_axes + found.shape)
+    return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
 
 
-def _added(nested: Any, computing_meta: bool = False, **_reduction: object) -> Any:
-    if computing_meta or isinstance(nested, _OfLines):
-        return nested
-    first, *others = flattened(nested, _OfLines)
-    for other in others:
-        first = replace(first, lines=[a + b for a, b in zip(first.lines, other.lines, strict=True)])
-    return first
-
-
-def _by_passes(job: Job, name: str, blocks: Blocks, like: Any, bits: int) -> Any:
-    axes, opaque = tuple(range(len(job.shape))), np.empty((0,) * len(job.shape), object)
-    tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": opaque}
-    earlier: list[Any] = []
-    for known in range(0, 8 * numpy_dtype(job.kind[1]).itemsize, bits):
-        step, again = _Pass(job, known, bits), list(blocks.indexed)
+def _by_passes(plan: BlockPlan, name: str, blocks: Blocks, like: object, bits: int) -> da.Array:
+    axes = tuple(range(len(plan.spec.shape)))
+    earlier: list[Any] = []  # the searches so far, and their axes
+    for known in range(0, 8 * ITEM_SIZES[plan.kind[1]], bits):
+        one_pass, again = _Pass(plan, known, bits), list(blocks.indexed)
         if earlier:
             again[::2] = [read_after(array, earlier[0]) for array in again[::2]]
-        counts = (
-            blocks._replace(indexed=again)
-            .beside(*earlier)
-            .map(step.count, dict.fromkeys(job.reduced, 1), meta=opaque, token=f"{name}-count")
-        )
-        merged = da.reduction(counts, _added, _added, job.reduced, name=name, **tree)
-        searches = da.blockwise(
-            step.narrow,
-            axes,
-            merged,
-            axes,
-            *earlier,
-            meta=opaque,
-            align_arrays=False,
-            token=f"{name}-narrow",
-        )
-        earlier = [searches, axes]
-    new_axes = dict(zip([-1], job.options["fractions"].shape, strict=False))
-    return da.blockwise(
-        partial(step.results, like),
-        (*new_axes, *axes),
-        *earlier,
-        *blocks.origins_of_outputs(job),
-        align_arrays=False,
-        new_axes=new_axes,
-        meta=like,
-        token=name,
-    )
+        inputs = blocks._replace(indexed=again).beside(*earlier)
+        counts = inputs.map_and_merge(one_pass.count, _added, plan.reduced, name)
+        options = {"meta": opaque(len(axes)), "align_arrays": False, "token": f"{name}-narrow"}
+        earlier = [da.blockwise(one_pass.narrow, axes, counts, axes, *earlier, **options), axes]
+    new_axes = dict(enumerate(plan.quantile_axes, -1))
+    given = [*earlier, *blocks.origins_of_outputs(plan)]
+    options = {"meta": like, "align_arrays": False, "token": name, "new_axes": new_axes}
+    return da.blockwise(partial(_results, plan, like), (*new_axes, *axes), *given, **options)
 
 
-def quantiles(job: Job, name: str, blocks: Blocks, like: Any) -> Any:
-    """Return them with the reduced axes kept, after any axis of the fractions."""
-    chunks, fractions = blocks.chunks, job.options["fractions"]
-    lines = math.prod(max(chunks[axis]) for axis in chunks if axis not in job.reduced)
-    is_cut = any(len(chunks[axis]) > 1 for axis in job.reduced)
-    if is_cut and lines <= _FEW_LINES and not job.grouping:
-        is_narrow = numpy_dtype(job.kind[1]).itemsize == 1
-        bits = 8 if is_narrow or 2 * lines * fractions.size << 16 > _MOST_CELLS else 16
-        return _by_passes(job, name, blocks, like, bits)
-    lengths = dict.fromkeys(job.reduced, 1)
-    if job.grouping:
-        lengths[job.reduced[0]] = job.grouping.size
-    new_axes = dict(zip([-1], fractions.shape, strict=False))
-    whole = blocks.in_whole_lines(job.reduced)
-    return whole.beside(*whole.origins_of_outputs(job)).map(
-        job.reduce_whole, lengths, new_axes=new_axes, meta=like, token=name
-    )
+def quantiles(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> da.Array:
+    """Return the quantiles with the reduced axes kept, after any axis of the fractions."""
+    chunks = blocks.chunks
+    lines = math.prod(max(chunks[axis]) for axis in chunks if axis not in plan.reduced)
+    is_cut = any(len(chunks[axis]) > 1 for axis in plan.reduced)
+    if not is_cut or lines > _FEW_LINES or plan.call.groups:
+        return blocks.in_whole_lines(plan.reduced).reduce_whole(plan, name, like)
+    searches = 2 * lines * math.prod(plan.quantile_axes)
+    is_narrow = ITEM_SIZES[plan.kind[1]] == 1 or searches << 16 > _MOST_CELLS
+    return _by_passes(plan, name, blocks, like, 8 if is_narrow else 16)

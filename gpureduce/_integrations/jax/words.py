@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpureduce._autodiff.primitive import ROLES, Primitive
+from gpureduce._autodiff.primitive import Primitive
+from gpureduce._base.call import ROLES
 from gpureduce._core import TYPE_NAMES, XLA_WORDS_TAG
 from gpureduce._map.promotion import number_bits
 
@@ -40,7 +41,7 @@ def words_of(primitive: Primitive, size: int, x_code: int) -> NDArray[np.int64]:
         *_list(primitive.axes, "int64"),
         *_list([primitive.ddof], "float64"),
         *_number(primitive.fill, "fill", code),
-        *_number(primitive.initial, "initial", code if primitive.action == "sum" else x_code),
+        *_number(primitive.initial, "initial", code if primitive.statistic == "sum" else x_code),
         *_list(primitive.fractions or (), "float64"),
         size,
         primitive.raises,

@@ -10,9 +10,15 @@ from gpureduce import _core
 from gpureduce._arrays.adapters.torch import DTYPES, is_transformed, length_of, untraced
 from gpureduce._autodiff.batches import run_batch
 from gpureduce._autodiff.derivatives import is_differentiable, pull_back, push_forward, reads_values
-from gpureduce._autodiff.primitive import Primitive, from_text, shape_of_results, to_text
+from gpureduce._autodiff.primitive import (
+    Primitive,
+    call_of,
+    from_text,
+    shape_of_results,
+    to_text,
+    unflatten,
+)
 from gpureduce._autodiff.rules import WITHOUT_RESULT
-from gpureduce._integrations.torch.execution import execute
 from gpureduce._map.operands import Shape
 
 # A compiled program runs the second operator outside its CUDA graphs.
@@ -20,7 +26,7 @@ _OPERATORS = {"step": (), "waiting_step": getattr(torch.Tag, "cudagraph_unsafe",
 
 
 def _take(array: Any, labels: Any, axis: int) -> Any:
-    """PyTorch's own gather knows no stray labels, and is slow on short rows."""
+    """PyTorch's own gather takes no label that is out of range, and is slow on short rows."""
     wide = labels if labels.dtype is torch.int32 else labels.long()
     return _core.take(array.contiguous(), wide, axis + array.ndim)
 
@@ -31,7 +37,11 @@ def _execute(primitive: Primitive, arrays: Sequence[Any], size: int) -> tuple[An
     with untraced():
         if primitive.name == "take":
             return (_take(arrays[0], arrays[1], primitive.axes[0]),)
-        return execute(primitive, arrays, size)
+        operands = unflatten(primitive, arrays)
+        if primitive.name == "evaluate":
+            return (_core.evaluate(operands["x"], None, None, None, False),)
+        found = call_of(primitive, operands, size).run()
+    return found if isinstance(found, tuple) else (found,)
 
 
 class _Torch:
@@ -93,7 +103,11 @@ def _save(
     first = (
         arrays[0] if reads_values(primitive, [array.requires_grad for array in arrays]) else None
     )
-    kept = [None if primitive.action in WITHOUT_RESULT else result for result in results]
+    kept = (
+        [None] * len(results)
+        if WITHOUT_RESULT.issuperset(primitive.operation.statistics)
+        else results
+    )
     ctx.save_for_backward(first, *arrays[1:], *kept)
 
 

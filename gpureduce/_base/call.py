@@ -1,0 +1,94 @@
+"""The one description of a reduction, which every route through Python takes.
+
+A public function hands its arguments straight to the extension, since a small call has no time for
+more. They become a `Call` only if the extension hands them back.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpureduce import _core
+from gpureduce._base.operations import OPERATIONS, Grouping, Operation
+
+_Result = TypeVar("_Result")
+
+# The arrays that a call reads. Saved programs list them in this order.
+ROLES = ("x", "y", "weights", "where", "offsets", "indices")
+OPERAND_ROLES = ROLES[:4]  # those that broadcast, and so can be cut into blocks together
+
+
+class Call(NamedTuple):
+    """The arguments of `gpureduce._core.reduce`, as the user gave them until they are checked."""
+
+    operation: Operation
+    x: Any
+    y: Any = None  # the labels, the weights, or what x is compared with
+    where: Any = True
+    axis: Any = None
+    dtype: object = None
+    out: Any = None
+    keepdims: object = False
+    device: str | None = None
+    stream: object = None
+    # The extension takes the remaining fields by name.
+    weights: Any = None  # of a grouped reduction, whose y is the labels
+    groups: Grouping | None = None
+    ddof: float = 0
+    fill: object = None
+    initial: object = None
+    fractions: NDArray[np.float64] | None = None  # of quantiles
+    in_percent: bool = False  # the fractions are out of 100
+    strategy: str = "auto"
+    # A block's start along each reduced axis, and the lengths of the whole array along those axes.
+    part: tuple[Sequence[int], Sequence[int]] | None = None
+    bases: object = None  # the carry-in of a scan: the states of all that lies before a block
+    # True checks for an overflow although dtype is given, and False checks no integer result.
+    checks: bool | None = None
+    as_plain: bool = False  # units, and NaNs that are missing elements, have been seen to
+
+    @property
+    def options(self) -> dict[str, object]:
+        """The arguments by name that are not at their defaults. Each takes the extension time."""
+        given = zip(_OPTIONS, self[_POSITIONAL:], strict=True)
+        return {name: value for (name, default), value in given if value is not default}
+
+    def pass_to(self, entry: Callable[..., _Result]) -> _Result:
+        """Call one of the extension's entries that take a reduction's arguments."""
+        return entry(*self[:_POSITIONAL], **self.options)
+
+    def run(self) -> Any:
+        return self.pass_to(_core.reduce)
+
+    @property
+    def weighs_indices(self) -> bool:
+        """Whether the weights lie along the indices of the groups, and so are no operand."""
+        groups = self.groups
+        return groups is not None and groups.weighs_entries and groups.indices is not None
+
+    @property
+    def operands(self) -> list[Any]:
+        """The arguments that have the OPERAND_ROLES."""
+        return [self.x, self.y, None if self.weighs_indices else self.weights, self.where]
+
+    def with_operands(self, operands: Sequence[object]) -> Self:
+        x, y, weights, where = operands
+        weights = self.weights if self.weighs_indices else weights
+        return self._replace(x=x, y=y, weights=weights, where=where)
+
+    @property
+    def checks_once_typed(self) -> bool | None:
+        """The ``checks`` of a call that names the result's type where the user may not have."""
+        is_open = self.checks is None and self.dtype is None and self.out is None
+        return True if is_open else self.checks
+
+
+_POSITIONAL = Call._fields.index("weights")
+_OPTIONS = [(name, Call._field_defaults[name]) for name in Call._fields[_POSITIONAL:]]
+
+
+def run_operation(name: str, x: object, y: object = None, **fields: Any) -> Any:
+    """Run an operation by its name. This serves the layers below the public functions."""
+    return Call(OPERATIONS[name], x, y, **fields).run()
