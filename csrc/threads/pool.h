@@ -19,4 +19,7 @@ bool gr_parallel_for(int64_t count, int threads, gr_parallel_task *task, void *c
 // The processors that this process may use: its affinity mask, capped by its cgroup's quota.
 int gr_available_processors(void);
 
+// The bytes of memory and swap that this process may fill: the host's, capped by its cgroups.
+int64_t gr_available_memory(void);
+
 #endif
