@@ -19,7 +19,7 @@
     X(order) X(synchronize) X(wait_for_gpu) X(mark) X(wait_for_mark) \
     X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) X(exact_outputs) \
     X(force_group_plan) X(imitate_small_gpu) X(plan_as_large) X(edges_beside) \
-    X(add_chunks) X(number_beside) X(xla_handlers) X(take)
+    X(add_chunks) X(number_beside) X(xla_handlers) X(take) X(available_memory)
 // clang-format on
 
 #define GR_DECLARE(name)                                                                           \

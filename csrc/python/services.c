@@ -142,6 +142,10 @@ PyObject *gr_py_wait_for_mark(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
+PyObject *gr_py_available_memory(PyObject *module, PyObject *args) {
+    return PyLong_FromLongLong(gr_available_memory());
+}
+
 PyObject *gr_py_get_num_threads(PyObject *module, PyObject *args) {
     int threads = 0;
     gr_error error;

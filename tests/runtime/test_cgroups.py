@@ -15,14 +15,16 @@ SOURCES = Path(__file__).parents[2] / "csrc"
 PROCESSORS = 64
 MIB = 1 << 20
 
-# Counts processors as if the machine had PROCESSORS of them and the working folder were its root.
+# Prints the processors and the memory, as if the machine had PROCESSORS of the first and the
+# working folder were its root.
 COUNTER = r"""
 #define _GNU_SOURCE
 #include <sched.h>
 #include <stdio.h>
 
+#include "threads/pool.h"
+
 FILE *__real_fopen(const char *path, const char *mode);
-int gr_available_processors(void);
 
 FILE *__wrap_fopen(const char *path, const char *mode) {
     return __real_fopen(path + 1, mode);
@@ -36,7 +38,7 @@ int __wrap_sched_getaffinity(pid_t process, size_t size, cpu_set_t *allowed) {
 }
 
 int main(void) {
-    printf("%d", gr_available_processors());
+    printf("%d %lld", gr_available_processors(), (long long)gr_available_memory());
 }
 """
 
@@ -70,7 +72,7 @@ def layout(request):
 
 
 @pytest.fixture(scope="module")
-def count_processors(tmp_path_factory):
+def limits_under(tmp_path_factory):
     program = tmp_path_factory.mktemp("counter") / "count"
     flags = [
         f"-DPROCESSORS={PROCESSORS}",
@@ -79,14 +81,17 @@ def count_processors(tmp_path_factory):
     ]
     sources = [*SOURCES.rglob("processors.c"), "-xc", "-"]
     subprocess.run(["cc", *flags, *sources, "-o", program], input=COUNTER, text=True, check=True)
-    return lambda top: int(subprocess.check_output([program], cwd=top))
+    return lambda top: [int(n) for n in subprocess.check_output([program], cwd=top).split()]
 
 
 @pytest.fixture
-def host_bytes(monkeypatch, tmp_path):
-    read = memory._read
-    monkeypatch.setattr(memory, "_read", lambda path: read(f"{tmp_path}{path}"))
-    monkeypatch.setattr(memory, "_host_bytes", memory._host_bytes.__wrapped__)
+def count_processors(limits_under):
+    return lambda top: limits_under(top)[0]
+
+
+@pytest.fixture
+def host_bytes(limits_under, monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "_host_bytes", lambda: limits_under(tmp_path)[1])
     return memory._host_bytes
 
 
