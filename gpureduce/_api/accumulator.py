@@ -154,8 +154,8 @@ class Accumulator:
         for chunk in left:
             part.add(chunk, device=device, stream=stream)
             if is_listed and device is None and part._can_add_many():
-                for own in part._add_many([rereadable(c, "a chunk") for c in left], stream):
-                    part.add(own, stream=stream)
+                for leftover in part._add_many([rereadable(c, "a chunk") for c in left], stream):
+                    part.add(leftover, stream=stream)
         if part._held is not None:
             self._absorb(part._held, "a chunk")
         return self
@@ -205,7 +205,7 @@ class Accumulator:
         if first is None:
             return None
         added = first._replace(kind=(self._operation.number, wide, part_of(wide)))
-        both = [own.states_on(CPU) for own in (first, *others) if own] if others else None
+        both = [piece.states_on(CPU) for piece in (first, *others) if piece] if others else None
         return added._replace(sums=np.concatenate(both, -1)) if both else added
 
     def _reduced(
@@ -251,8 +251,8 @@ class Accumulator:
         if self._code not in (None, held.kind[1]):
             raise ValueError(f"other holds {held.describe()}, which is not the accumulator's dtype")
         if not isinstance(held.sums, Rows | Expansions):
-            own = (self._held or held).sums
-            ordinal = CPU if isinstance(own, Rows | Expansions) else ordinal_of(own)
+            sums = (self._held or held).sums
+            ordinal = CPU if isinstance(sums, Rows | Expansions) else ordinal_of(sums)
             copy = empty_states(held.shape, held.sums.shape[-1], ordinal)
             _core.merge_states(held.kind, copy, held.states_on(ordinal))
             held = held._replace(sums=copy)

@@ -190,20 +190,21 @@ def histogram(
     to float64. See `sum` for the other arguments.
     """
     a, weights = (
-        without_nan(rereadable(own, name), name) for own, name in [(a, "a"), (weights, "weights")]
+        without_nan(rereadable(array, name), name)
+        for array, name in [(a, "a"), (weights, "weights")]
     )
     bins, where = rereadable(bins, "bins"), rereadable(where, "where")
-    own = unit_of(a, "a")
+    of_data = unit_of(a, "a")
     name, given = (
         ("range", range)
         if isinstance(bins, int | str) or not describe(bins, "bins")[0]
         else ("bins", bins)
     )
     of_edges = unit_of(given, name)
-    require_same("a", own, name, of_edges)
-    if own is None and of_edges is not None and is_lazy(lazy := unwrapped(a)):
+    require_same("a", of_data, name, of_edges)
+    if of_data is None and of_edges is not None and is_lazy(lazy := unwrapped(a)):
         a = lazy.map_blocks(partial(_in_unit, of_edges), meta=lazy._meta)
-    unit = of_edges if own is None else own
+    unit = of_edges if of_data is None else of_data
     (of_counts,) = units_of_results(OPERATIONS["sum"], unit_of(weights, "weights"), None)
     if density:
         of_counts = None if unit is None else ask_library(np.reciprocal, [unit])[0]
@@ -245,7 +246,7 @@ def _histogram(
             range = tuple(map(_plain_end, range))
         size = as_size(bins, "bins")
         is_listed = size <= _MOST_LISTED_BINS or any(
-            as_lazy(own) is not None or framework_of(own) for own in (a, weights, where)
+            as_lazy(array) is not None or framework_of(array) for array in (a, weights, where)
         )
         if not is_listed and (rule := _spacing(outer, size, range)):
             grouping = Grouping(size, False, rule, bool(density))

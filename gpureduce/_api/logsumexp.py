@@ -22,8 +22,8 @@ from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, is_autocast
 
 
-def _result_code(own: int, dtype: object, out: object) -> int:
-    natural = own if own >= FLOAT16 else FLOAT64
+def _result_code(of_input: int, dtype: object, out: object) -> int:
+    natural = of_input if of_input >= FLOAT16 else FLOAT64
     asked = natural if dtype is None else type_code(dtype, "dtype")
     code = asked if out is None else describe(out, "out")[1]
     for name, found in [("a", natural), ("dtype", asked), ("out", code)]:
@@ -50,13 +50,13 @@ def logsumexp(
     larger of itself and the greatest element. See `sum` for the arguments.
     """
     a, where = without_nan(rereadable(a, "a"), "a"), rereadable(where, "where")
-    own, unit = describe(a, "a")[1], None
+    of_input, unit = describe(a, "a")[1], None
     if unit_of(a, "a") is not None:
         unit, a = map(lambda x: np.log(np.exp(x)), a)._unit, without_unit(a, "a")
-    dtype = np.float32 if dtype is None and is_autocast(a, own) else dtype
-    code = _result_code(own, dtype, out)
-    working = np.float32 if FLOAT16 <= own < FLOAT64 and code < FLOAT64 else np.float64
-    if own < FLOAT16:
+    dtype = np.float32 if dtype is None and is_autocast(a, of_input) else dtype
+    code = _result_code(of_input, dtype, out)
+    working = np.float32 if FLOAT16 <= of_input < FLOAT64 and code < FLOAT64 else np.float64
+    if of_input < FLOAT16:
         a = map(lambda x: x.astype(working), a)
     place: dict[str, Any] = {"device": device, "stream": stream}
     # Any shift gives the same result, so the gradient need not pass through this one.

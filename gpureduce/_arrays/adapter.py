@@ -129,8 +129,8 @@ def adapter_for(kind: type) -> Adapter:
 
 
 def require_version(what: str, library: str, found: str, least: str) -> None:
-    own, needed = ([int(n) for n in re.findall(r"\d+", text)[:3]] for text in (found, least))
-    if own < needed:
+    present, needed = ([int(n) for n in re.findall(r"\d+", text)[:3]] for text in (found, least))
+    if present < needed:
         raise RuntimeError(f"{what} needs {library} {least} or later, and this is {found}")
 
 

@@ -73,8 +73,8 @@ class Frame:
             matrix[:, place] = column.values
             if mask is not None and column.missing is not None:
                 mask[:, place] = column.missing
-            own = column.values.dtype
-            if own.kind in "iu" and own.itemsize == 8 and self.dtype.kind in "fc":
+            stored = column.values.dtype
+            if stored.kind in "iu" and stored.itemsize == 8 and self.dtype.kind in "fc":
                 _check_exact(column, matrix[:, place].real)
         return matrix, mask
 

@@ -30,11 +30,11 @@ def run_batch(
     if primitive.operation.is_binned or any(
         primitive.is_vector(roles[number]) for number in batched
     ):
-        own = [tracer.stored(for_each(array)) for array in moved]
-        return framework.loop(lambda member: framework.run(primitive, member, size), own), 0
+        batches = [tracer.stored(for_each(array)) for array in moved]
+        return framework.loop(lambda member: framework.run(primitive, member, size), batches), 0
     pairs = zip(roles, arrays, moved, strict=True)
     operands = unflatten(
-        primitive, [given if primitive.is_vector(r) else own for r, given, own in pairs]
+        primitive, [given if primitive.is_vector(r) else batch for r, given, batch in pairs]
     )
     # A mask or weights must broadcast to the values.
     first = roles[0]

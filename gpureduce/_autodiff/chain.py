@@ -31,9 +31,9 @@ times, over = _operator(chain_multiply), _operator(chain_divide)
 _exp_of_gap = _operator(exp_of_gap)
 
 
-def _share(d: Any, own: Any, other: Any, wins: Any) -> Any:
+def _share(d: Any, x: Any, other: Any, wins: Any) -> Any:
     """Equal extremes share the derivative, and a NaN takes it."""
-    return np.where(own == other, d / 2, np.where(wins | (own != own), d, 0))
+    return np.where(x == other, d / 2, np.where(wins | (x != x), d, 0))
 
 
 def _derivative_of_tanh(a: Any) -> Any:
@@ -102,7 +102,7 @@ def widened(function: Rule) -> Rule:
 
 def _repeat(node: Node, codes: list[int], *operands: Placeholder) -> Placeholder:
     trace = operands[0]._trace
-    terms = (trace.as_type(own._term, code) for own, code in zip(operands, codes, strict=True))
+    terms = (trace.as_type(x._term, code) for x, code in zip(operands, codes, strict=True))
     return Placeholder(trace, trace.counted(trace.node(node.operator, node.code, *terms)))
 
 
@@ -156,8 +156,8 @@ class _Formula:
         for index, at, rule in reversed(list(self._edges({source}))):
             if index in found:
                 self._pass_on(found, at, found[index], index, rule)
-        own = (i for i, n in enumerate(self.nodes) if n.operator == SOURCE and n.a == source)
-        return found.get(next(own, -1))
+        readers = (i for i, n in enumerate(self.nodes) if n.operator == SOURCE and n.a == source)
+        return found.get(next(readers, -1))
 
 
 class _FlatError(Exception):
@@ -189,7 +189,7 @@ def tangent_of(tracer: Tracer, operand: Any, tangents: Sequence[Any]) -> Any:
     """Return an operand's tangent, given those of its arrays. None stands for zero."""
     if not isinstance(operand, Expression):
         return tangents[0]
-    given = {source: own for source, own in enumerate(tangents) if own is not None}
+    given = {source: tangent for source, tangent in enumerate(tangents) if tangent is not None}
 
     def derive(formula: _Formula, *seeds: Any) -> Any:
         return formula.tangent(dict(zip(given, seeds, strict=True)))

@@ -38,7 +38,7 @@ def _rough_parts(tracer: Tracer, primitive: Primitive, operands: Operands, size:
         products = (lambda a, b, c, d: a * c + b * d, lambda a, b, c, d: a * d - b * c)
         terms = [tracer.map(product, *factors) for product in products]
         total = primitive._replace(name="sum")
-        return [tracer.run(total, x=own, where=operands.get("where")) for own in terms]
+        return [tracer.run(total, x=term, where=operands.get("where")) for term in terms]
     apart = [tracer.run(primitive, size, **operands | {"x": part}) for part in parts]
     if primitive.operation.keeps_parts_apart:
         return apart
@@ -54,18 +54,20 @@ def _rough_density(tracer: Tracer, primitive: Primitive, operands: Operands, siz
     total = tracer.run(Primitive("sum", primitive.code, (-1,)), x=sums)
     widths = np.diff(np.array(primitive.edges, np.float64)).astype(TYPE_NAMES[code_of(sums)])
     held = tracer.framework.adopt(widths, tracer.like)
-    return tracer.map(lambda own, whole, width: own / whole / width, sums, total, held)
+    return tracer.map(lambda in_bin, whole, width: in_bin / whole / width, sums, total, held)
 
 
 def run_composite(
     tracer: Tracer, primitive: Primitive, operands: Operands, size: Any
 ) -> Sequence[Any]:
     framework = tracer.framework
-    is_complex = any(code_of(a) > FLOAT64 for own in operands.values() for a in arrays_of(own))
+    is_complex = any(
+        code_of(a) > FLOAT64 for operand in operands.values() for a in arrays_of(operand)
+    )
     is_density = primitive.density and "y" in operands and is_float(code_of(operands["x"]))
     if not (is_complex or is_density or primitive.code > FLOAT64):
         return tracer.run_all(primitive, operands, size)
-    constants = {role: viewed(own, framework.detach) for role, own in operands.items()}
+    constants = {role: viewed(operand, framework.detach) for role, operand in operands.items()}
     exact = tracer.run(primitive, size, **constants)
     if is_density:
         return [_with_derivative(tracer, exact, _rough_density(tracer, primitive, operands, size))]
@@ -73,8 +75,8 @@ def run_composite(
     if not is_complex:  # only the type of the results is
         rough = _with_derivative(tracer, exact.real, tracer.run(real, size, **operands))
         return [framework.complex(rough, exact.imag)]
-    own = _rough_parts(tracer, real, operands, size)
-    pairs = zip(_parts(tracer, exact), own, strict=False)
+    rough_parts = _rough_parts(tracer, real, operands, size)
+    pairs = zip(_parts(tracer, exact), rough_parts, strict=False)
     parts = [_with_derivative(tracer, *pair) for pair in pairs]
     if primitive.code <= FLOAT64:
         return parts

@@ -127,7 +127,10 @@ class _Labelled:
         for role in ("x", "y", "weights"):
             is_labels = role == "y" and self.primitive.is_vector(role)
             if role in self.operands and not is_labels:
-                yield role, [number for number, own in enumerate(self.roles) if own == role]
+                yield (
+                    role,
+                    [number for number, of_array in enumerate(self.roles) if of_array == role],
+                )
 
 
 def _times_derivative(site: Site, role: str, terms: Any) -> Any:
@@ -138,7 +141,7 @@ def _times_derivative(site: Site, role: str, terms: Any) -> Any:
 
 
 def _added(tracer: Tracer, terms: list[Any]) -> Any:
-    given = [own for own in terms if own is not None]
+    given = [term for term in terms if term is not None]
     return reduce(lambda a, b: tracer.map(widened(add), a, b), given) if given else None
 
 
@@ -170,8 +173,8 @@ def _gradient_of(site: Site, array: Any, terms: Any, code: int) -> Any:
     """Sum the terms over the axes along which an array was broadcast."""
     tracer, mask = site.tracer, site.mask
     whole = broadcast([shape_of(terms), site.shape])
-    own = (1,) * (len(whole) - array.ndim) + tuple(array.shape)
-    axes = tuple(axis for axis in range(-len(whole), 0) if own[axis] == 1 and whole[axis] != 1)
+    padded = (1,) * (len(whole) - array.ndim) + tuple(array.shape)
+    axes = tuple(axis for axis in range(-len(whole), 0) if padded[axis] == 1 and whole[axis] != 1)
     if axes:
         return tracer.run(
             Primitive("sum", code, axes), x=tracer.spanning_terms(terms, whole), where=mask
@@ -191,18 +194,20 @@ def push_forward(
     tangents: Sequence[Any],
 ) -> list[Any]:
     """Return the tangent of each result."""
-    labelled = _Labelled(framework, primitive, arrays, [own is not None for own in tangents])
+    labelled = _Labelled(
+        framework, primitive, arrays, [tangent is not None for tangent in tangents]
+    )
     tracer, found = labelled.tracer, []
     # JAX transposes these primitives, so their types are also those of the gradients.
     tangents = [
-        None if own is None else tracer.stored(own, labelled.code_of_parts(number))
-        for number, own in enumerate(tangents)
+        None if tangent is None else tracer.stored(tangent, labelled.code_of_parts(number))
+        for number, tangent in enumerate(tangents)
     ]
     for site in labelled.sites(size, results):
         changes = []
         for role, numbers in labelled.varying_roles():
-            own = [labelled.gathered(number, tangents[number]) for number in numbers]
-            if (terms := tangent_of(tracer, site.operands[role], own)) is not None:
+            of_role = [labelled.gathered(number, tangents[number]) for number in numbers]
+            if (terms := tangent_of(tracer, site.operands[role], of_role)) is not None:
                 terms = site.along(terms) if primitive.is_vector(role) else terms
                 changes.append(_times_derivative(site, role, terms))
         found.append(labelled.checked(_total(site, _added(tracer, changes))) if changes else None)

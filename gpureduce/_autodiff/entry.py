@@ -54,7 +54,7 @@ def _tracer_of(operands: list[Any], out: object, device: object, stream: object)
     if is_explaining():
         raise TypeError("explain takes no array that records gradients or is traced; detach() it")
     framework = next(filter(None, map(framework_of, operands)))
-    arrays = [a for own in operands for a in arrays_of(own) if framework.owns(a)]
+    arrays = [a for operand in operands for a in arrays_of(operand) if framework.owns(a)]
     return Tracer(framework, max(arrays, key=lambda a: getattr(a, "is_cuda", False)))
 
 
@@ -86,26 +86,26 @@ def _operands_of(tracer: Tracer, call: Call, given: Operands) -> Operands:
     if call.operation.compares_x_with_y and len(numbers) == 1:
         other = describe(call.y if numbers == ["x"] else call.x, "the array")[1]
         operands[numbers[0]] = Number(*_core.number_beside(given[numbers[0]], other))
-    for role, own in given.items():
+    for role, operand in given.items():
         if role not in operands:
-            operands[role] = _adopted(tracer, own, role)
+            operands[role] = _adopted(tracer, operand, role)
     return operands
 
 
 def _placed(tracer: Tracer, places: tuple[int, ...], ndim: int, array: Any) -> Any:
     """Move the axes of an array to their places in the broadcast shape."""
-    padded, own = with_ndim(array, ndim), tuple(range(ndim - len(places), ndim))
-    return padded if own == places else tracer.framework.xp.moveaxis(padded, own, places)
+    padded, last = with_ndim(array, ndim), tuple(range(ndim - len(places), ndim))
+    return padded if last == places else tracer.framework.xp.moveaxis(padded, last, places)
 
 
 def _joined(tracer: Tracer, whole: Shape, axes: tuple[int, ...], array: Any) -> Any:
     """Make one axis of some that are neighbours. An array that spans one must then span all."""
-    own = tuple(with_ndim(array, len(whole)).shape)
+    shape = tuple(with_ndim(array, len(whole)).shape)
     first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
-    if not all(n == 1 for n in own[first:end]):
-        own = own[:first] + whole[first:end] + own[end:]
-        array = tracer.stored(tracer.spanning(array, own))
-    return array.reshape((*own[:first], math.prod(own[first:end]), *own[end:]))
+    if not all(n == 1 for n in shape[first:end]):
+        shape = shape[:first] + whole[first:end] + shape[end:]
+        array = tracer.stored(tracer.spanning(array, shape))
+    return array.reshape((*shape[:first], math.prod(shape[first:end]), *shape[end:]))
 
 
 def _in_place_to_broadcast(
@@ -113,10 +113,10 @@ def _in_place_to_broadcast(
 ) -> Operands:
     places = dict(zip(OPERAND_ROLES, spec.moved, strict=True))
     return {
-        role: viewed(own, partial(_placed, tracer, places.get(role) or (), len(spec.shape)))
+        role: viewed(operand, partial(_placed, tracer, places.get(role) or (), len(spec.shape)))
         if not primitive.is_vector(role)
-        else own
-        for role, own in operands.items()
+        else operand
+        for role, operand in operands.items()
     }
 
 
@@ -129,19 +129,23 @@ def _along_one_axis(
     tracer: Tracer, primitive: Primitive, operands: Operands, whole: Shape, axes: tuple[int, ...]
 ) -> Operands:
     joined = {}
-    for role, own in operands.items():
+    for role, operand in operands.items():
         if not primitive.is_vector(role):
             joined[role] = (
-                own if len(axes) == 1 else viewed(own, partial(_joined, tracer, whole, axes))
+                operand
+                if len(axes) == 1
+                else viewed(operand, partial(_joined, tracer, whole, axes))
             )
             continue
         if role == "weights":
             lists = operands.get("indices") if primitive.weighs_entries else None
             shape = tuple(whole[axis] for axis in axes) if lists is None else shape_of(lists)
-            own = tracer.spanning(own, shape)
-        elif not primitive.edges and tracer.framework.held_code(code_of(own)) != code_of(own):
-            own = tracer.map(_narrowed_label, own)
-        array = tracer.stored(own)
+            operand = tracer.spanning(operand, shape)
+        elif not primitive.edges and tracer.framework.held_code(code_of(operand)) != code_of(
+            operand
+        ):
+            operand = tracer.map(_narrowed_label, operand)
+        array = tracer.stored(operand)
         joined[role] = array if array.ndim == 1 else array.reshape((math.prod(array.shape),))
     return joined
 
@@ -175,7 +179,7 @@ def _rewritten(tracer: Tracer, call: Call, given: Operands) -> _Rewritten:
     spec = check(call._replace(groups=groups))
     primitive = primitive_of(call, spec)
     operands = _in_place_to_broadcast(tracer, primitive, _operands_of(tracer, call, given), spec)
-    arrays = [array for own in operands.values() for array in arrays_of(own)]
+    arrays = [array for operand in operands.values() for array in arrays_of(operand)]
     if (
         primitive.raises
         and not primitive.operation.is_binned
@@ -205,11 +209,13 @@ def _key_of(tracer: Tracer, call: Call, given: Operands) -> object:
     is_plain = not call.groups or (call.groups.offsets is None and call.groups.edges is None)
     if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
         return None
-    options = {name: own for name, own in call.options.items() if name != "weights"}
+    options = {name: value for name, value in call.options.items() if name != "weights"}
     plain = (call.axis, call.keepdims, *options.values())
-    if not all(isinstance(own, int | float | tuple | None) for own in plain):
+    if not all(isinstance(value, int | float | tuple | None) for value in plain):
         return None
-    described = tuple((role, own.shape, own.dtype, own.device) for role, own in given.items())
+    described = tuple(
+        (role, array.shape, array.dtype, array.device) for role, array in given.items()
+    )
     settings = call.axis, call.dtype, call.keepdims, options
     return call.operation.number, described, repr(settings), is_autocast(tracer.like, FLOAT16)
 
@@ -231,13 +237,14 @@ def reduce_traced(call: Call) -> Any:
     key = _key_of(tracer, call, given)
     if (rewritten := _known.get(key)) is None:
         rewritten = _rewritten(tracer, call, given)
-        if key and all(rewritten.operands[role] is own for role, own in given.items()):
+        if key and all(rewritten.operands[role] is operand for role, operand in given.items()):
             if len(_known) >= _MOST_KNOWN:
                 _known.clear()
             _known[key] = rewritten._replace(operands={})
     primitive, operands, size, shape = rewritten
     results = [
-        _shaped(own, shape) for own in run_composite(tracer, primitive, operands or given, size)
+        _shaped(result, shape)
+        for result in run_composite(tracer, primitive, operands or given, size)
     ]
     return results[0] if len(results) == 1 else tuple(results)
 

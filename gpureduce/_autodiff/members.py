@@ -30,8 +30,8 @@ def _least_above(edge: Any, code: int, or_equal: bool) -> Any:
 
 
 def labels_of_bins(tracer: Tracer, primitive: Primitive, values: Any) -> Any:
-    own = code_of(values)
-    wide = own if own == FLOAT64 else FLOAT32 if is_float(own) else INT64
+    of_values = code_of(values)
+    wide = of_values if of_values == FLOAT64 else FLOAT32 if is_float(of_values) else INT64
     code = tracer.framework.held_code(wide)
     *firsts, last = primitive.edges
     starts = [*(_least_above(edge, code, True) for edge in firsts), _least_above(last, code, False)]

@@ -96,7 +96,7 @@ class Framework(Protocol):
 
 def shape_of(*operands: Any) -> Shape:
     """Return the shape to which their arrays broadcast. Its lengths may be symbols."""
-    return broadcast([tuple(array.shape) for own in operands for array in arrays_of(own)])
+    return broadcast([tuple(array.shape) for operand in operands for array in arrays_of(operand)])
 
 
 def with_length(shape: Shape, axes: Sequence[int], length: Any) -> Shape:
@@ -107,27 +107,29 @@ def flatten(primitive: Primitive, operands: Operands) -> tuple[Primitive, list[A
     """Return the primitive with the layout of these operands, and their arrays."""
     layout, arrays = [], list[Any]()
     for role in filter(operands.__contains__, ROLES):
-        own = operands[role]
-        rest: tuple[Any, ...] = own if isinstance(own, Number) else ()
-        if isinstance(own, Expression):
-            rest = own._program.hex(), own._operations
-        layout.append((role, len(arrays_of(own)), *rest))
-        arrays += arrays_of(own)
+        operand = operands[role]
+        rest: tuple[Any, ...] = operand if isinstance(operand, Number) else ()
+        if isinstance(operand, Expression):
+            rest = operand._program.hex(), operand._operations
+        layout.append((role, len(arrays_of(operand)), *rest))
+        arrays += arrays_of(operand)
     return primitive._replace(layout=tuple(layout)), arrays
 
 
 def unflatten(primitive: Primitive, arrays: Sequence[Any]) -> Operands:
     operands, left = {}, iter(arrays)
     for role, count, *rest in primitive.layout:
-        own = [next(left) for _ in range(count)]
+        taken = [next(left) for _ in range(count)]
         if count and rest:
-            own = [expression_of(bytes.fromhex(rest[0]), rest[1], own)]
-        operands[role] = own[0] if count else Number(*rest)
+            taken = [expression_of(bytes.fromhex(rest[0]), rest[1], taken)]
+        operands[role] = taken[0] if count else Number(*rest)
     return operands
 
 
 def shape_of_elements(primitive: Primitive, operands: Operands) -> Shape:
-    return shape_of(*(own for role, own in operands.items() if not primitive.is_vector(role)))
+    return shape_of(
+        *(operand for role, operand in operands.items() if not primitive.is_vector(role))
+    )
 
 
 def shape_of_results(primitive: Primitive, arrays: Sequence[Any], size: Any) -> Shape:

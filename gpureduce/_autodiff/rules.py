@@ -54,8 +54,8 @@ class Site:
         return vector.reshape((vector.shape[0],) + (1,) * (-1 - self.primitive.axes[0]))
 
     def operand(self, role: str) -> Any:
-        own = self.operands[role]
-        return self.along(own) if self.primitive.is_vector(role) else own
+        operand = self.operands[role]
+        return self.along(operand) if self.primitive.is_vector(role) else operand
 
     @cached_property
     def mask(self) -> Any:
@@ -110,7 +110,9 @@ def _deviations(site: Site, statistic: str = "mean", weights: Any = None) -> Any
     gaps = tracer.map(np.subtract, site.x, site.at(site.reduce(statistic, site.x, wide, weights)))
     if wide != site.code:
         return tracer.map(lambda gap: gap.astype(np.float32), gaps)
-    constants = [viewed(own, tracer.framework.detach) for own in (gaps, weights) if own is not None]
+    constants = [
+        viewed(term, tracer.framework.detach) for term in (gaps, weights) if term is not None
+    ]
     missed = site.reduce(statistic, constants[0], wide, *constants[1:])
     return tracer.map(np.subtract, gaps, site.at(missed))
 
@@ -126,7 +128,7 @@ def _in_units_of_result(site: Site, terms: Any) -> Any:
     scale = tracer.stored(tracer.map(widened(scale_for), tracer.framework.detach(site.result)))
     scaled = tracer.map(widened(np.multiply), terms, site.at(scale))
     whole = site.at(site.reduce(primitive.statistic, scaled, site.code, ddof=primitive.ddof))
-    return tracer.map(lambda own, whole: np.where(whole == 0, 0, own / whole), scaled, whole)
+    return tracer.map(lambda term, whole: np.where(whole == 0, 0, term / whole), scaled, whole)
 
 
 def _variance(site: Site, _role: str) -> Derivative:
@@ -147,20 +149,22 @@ def _product(site: Site, role: str) -> Derivative:
 
 def _weighted_mean(site: Site, role: str) -> Derivative:
     given = "weights" if "weights" in site.operands else "y"
-    own = weights = site.operand(given)
+    factor = weights = site.operand(given)
     if role != "x":
-        own = _deviations(site, site.primitive.statistic, site.operands[given])
+        factor = _deviations(site, site.primitive.statistic, site.operands[given])
     total = site.at(site.reduce("sum", weights, site.code))
-    return lambda d, own, total: times(d, own / total), own, total
+    return lambda d, factor, total: times(d, factor / total), factor, total
 
 
 def _shares(site: Site, keys: Any, chosen: Any, initial: float | None = None) -> Any:
     """Return each element's even share of an output that is the key ``chosen``."""
     tracer, chosen = site.tracer, site.at(chosen)
-    hits = tracer.map(lambda key, own: (key == own) | ((key != key) & (own != own)), keys, chosen)
+    hits = tracer.map(
+        lambda key, best: (key == best) | ((key != key) & (best != best)), keys, chosen
+    )
     ties = site.at(site.reduce("sum", hits, site.code))
     if initial is not None:
-        ties = tracer.map(lambda n, own: n + (own == initial), ties, chosen)
+        ties = tracer.map(lambda n, best: n + (best == initial), ties, chosen)
     return tracer.map(lambda hit, n: np.where(hit, 1 / n, 0), hits, ties)
 
 
@@ -200,7 +204,7 @@ def _fractions(site: Site) -> Any:
         primitive = Primitive("quantile linear", FLOAT32, (-1,), fractions=tuple(part.tolist()))
         parts.append(tracer.run(primitive, x=ends).reshape((len(part),) + (1,) * len(site.shape)))
         rest = rest - part
-    return tracer.map(lambda *own: reduce(np.add, own, np.float64(0)) * 128, *parts)
+    return tracer.map(lambda *pieces: reduce(np.add, pieces, np.float64(0)) * 128, *parts)
 
 
 def _between(site: Site, _role: str) -> Derivative:

@@ -41,11 +41,11 @@ class Tracer(NamedTuple):
     like: Any  # an array on the device of the results
 
     def run_all(self, primitive: Primitive, operands: Operands, size: Any = 0) -> Sequence[Any]:
-        spanning = [own for role, own in operands.items() if not primitive.is_vector(role)]
-        ndim = max(array.ndim for own in spanning for array in arrays_of(own))
+        spanning = [operand for role, operand in operands.items() if not primitive.is_vector(role)]
+        ndim = max(array.ndim for operand in spanning for array in arrays_of(operand))
         ready = {
-            role: own if primitive.is_vector(role) else self._pruned(with_ndim(own, ndim))
-            for role, own in operands.items()
+            role: operand if primitive.is_vector(role) else self._pruned(with_ndim(operand, ndim))
+            for role, operand in operands.items()
         }
         if (held := self.framework.held_code(primitive.code)) != primitive.code:
             # A sum of one element is a copy, and checks that the narrower integer holds it.
@@ -74,7 +74,7 @@ class Tracer(NamedTuple):
         arrays, shape = [operand._arrays[number] for number in read], shape_of(operand)
         covered = shape_of(*arrays) if arrays else (1,) * len(shape)
         if not arrays or covered != shape:
-            lacking = (n if own == 1 else 1 for n, own in zip(shape, covered, strict=True))
+            lacking = (n if length == 1 else 1 for n, length in zip(shape, covered, strict=True))
             arrays.append(self.blank(tuple(lacking)))
         renumbered = (n._replace(a=read.index(n.a)) if n.operator == SOURCE else n for n in nodes)
         return expression_of(b"".join(pack(*n) for n in renumbered), operand._operations, arrays)
@@ -92,7 +92,7 @@ class Tracer(NamedTuple):
         try:
             return map(function, *operands)
         except TooLargeError:
-            return map(function, *(self.stored(own) for own in operands))
+            return map(function, *(self.stored(operand) for operand in operands))
 
     def spanning(self, operand: Any, shape: Shape) -> Any:
         """Broadcast an operand, in such a way that the sum in its gradient is ours."""

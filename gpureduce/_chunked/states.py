@@ -34,7 +34,7 @@ def empty_members(
     if is_from(like, "torch") and ordinal == like.get_device():
         make: Any = adapter_for(type(like)).empty
         shapes = [((groups + 1,), INT64), ((labels,), INT32)]
-        offsets, indices = (make(like, *own, ordinal, stream)[0] for own in shapes)
+        offsets, indices = (make(like, *layout, ordinal, stream)[0] for layout in shapes)
         return offsets, indices
     if ordinal == CPU:
         require_host_memory(groups * 8 + labels * 4, "the sorted labels")

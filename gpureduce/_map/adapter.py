@@ -18,7 +18,7 @@ def unit(expression: Expression, _name: str) -> object:
 
 def traced_by(expression: Expression) -> str | None:
     for array in expression._arrays:
-        if (own := adapter_for(type(array)).traced_by) and (name := own(array)):
+        if (asks := adapter_for(type(array)).traced_by) and (name := asks(array)):
             return name
     return None
 

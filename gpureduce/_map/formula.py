@@ -32,8 +32,8 @@ _PREFIXES = {"negative": "-", "invert": "~"}
 
 
 def _within(binding: int, operand: tuple[str, int]) -> str:
-    text, own = operand
-    return text if own >= binding else f"({text})"
+    text, of_operand = operand
+    return text if of_operand >= binding else f"({text})"
 
 
 def _written(node: Node, operands: list[tuple[str, int]]) -> tuple[str, int]:

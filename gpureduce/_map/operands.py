@@ -76,6 +76,6 @@ def common_indexes(arrays: Sequence[object], ndim: int) -> list[AxisIndex]:
         check_indexes(ndim, *((f"array {n} of map", a, None) for n, a in enumerate(arrays, 1)))
     common = [AxisIndex(None, None)] * ndim if found else []
     for indexes in found:
-        for axis, own in enumerate(indexes, ndim - len(indexes)):
-            common[axis] = combined(common[axis], own)
+        for axis, index in enumerate(indexes, ndim - len(indexes)):
+            common[axis] = combined(common[axis], index)
     return common

@@ -41,7 +41,7 @@ def _unit_of(node: Node, nodes: list[Node], given: list[Any]) -> object:
         is_plain = ask_library(np.multiply, [given[0], given[0] ** 0])[1]
     if is_plain:
         return unit
-    if name in _PRODUCTS and all(own is not None for own in given):
+    if name in _PRODUCTS and all(unit is not None for unit in given):
         return _PRODUCTS[name](*given)  # the library has cancelled a part of it
     require_same(f"one operand of {name}", given[0], "the other", given[-1])
     raise ValueError(

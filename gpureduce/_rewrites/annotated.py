@@ -94,16 +94,16 @@ def _names_of(operand: object) -> list[object] | None:
     return names if names and None not in names else None
 
 
-def _placed_by_name(weights: Any, own: list[object], names: list[object]) -> Any:
-    """Give the weights, whose last axes are called ``own``, the axes that are called ``names``."""
+def _placed_by_name(weights: Any, present: list[object], names: list[object]) -> Any:
+    """Give the weights, whose last axes are called ``present``, the axes that are called ``names``."""
     if isinstance(weights, Expression):
-        placed = weights._over(_placed_by_name(array, own, names) for array in weights._arrays)
-        known = dict(zip(own, weights._indexes, strict=True))
+        placed = weights._over(_placed_by_name(array, present, names) for array in weights._arrays)
+        known = dict(zip(present, weights._indexes, strict=True))
         placed._indexes = [known.get(name, AxisIndex(name, None)) for name in names]
         placed._unit = weights._unit
         return placed
     if not is_from(weights, "xarray"):
-        dims = own[len(own) - len(describe(weights, "weights")[0]) :]
+        dims = present[len(present) - len(describe(weights, "weights")[0]) :]
         weights = importlib.import_module("xarray").DataArray(weights, dims=dims)
     if not hasattr(weights, "expand_dims"):  # a Variable, which has no labels to keep
         return weights.set_dims(names)
@@ -113,12 +113,14 @@ def _placed_by_name(weights: Any, own: list[object], names: list[object]) -> Any
 
 
 def _matched(weights: object, names: list[object] | None, to: str) -> object:
-    own = _names_of(weights)
-    if names is None or own is None or own == names:
+    present = _names_of(weights)
+    if names is None or present is None or present == names:
         return weights
-    if not set(own) <= set(names):
-        raise ValueError(f"weights has the dimensions {tuple(own)}, and {to} only {tuple(names)}")
-    return _placed_by_name(weights, own, names)
+    if not set(present) <= set(names):
+        raise ValueError(
+            f"weights has the dimensions {tuple(present)}, and {to} only {tuple(names)}"
+        )
+    return _placed_by_name(weights, present, names)
 
 
 def _with_weights_by_name(call: Call) -> Call:

@@ -176,12 +176,12 @@ def members_from(stream: int, grouping: Grouping, is_traced: bool) -> Grouping:
     tensors: list[Any] = [grouping.offsets, grouping.indices]
     if is_traced:  # so the call needs tensors, and runs on the current stream
         order(tensors[0].get_device(), stream or LEGACY_STREAM, current or LEGACY_STREAM)
-        for own in tensors:
-            own.record_stream(torch.cuda.current_stream(own.device))
+        for tensor in tensors:
+            tensor.record_stream(torch.cuda.current_stream(tensor.device))
         return grouping
     offsets, indices = (
-        Described(own, own.__cuda_array_interface__ | {"stream": stream or LEGACY_STREAM})
-        for own in tensors
+        Described(tensor, tensor.__cuda_array_interface__ | {"stream": stream or LEGACY_STREAM})
+        for tensor in tensors
     )
     return grouping._replace(offsets=offsets, indices=indices)
 

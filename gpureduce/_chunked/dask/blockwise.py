@@ -23,8 +23,8 @@ def origins(chunks: dict[int, Any], axes: Sequence[int]) -> list[Any]:
     starts = (np.nan_to_num([0, *accumulate(chunks[axis][:-1])]) for axis in axes)
     return [
         item
-        for own, axis in zip(starts, axes, strict=True)
-        for item in (da.from_array(own, 1), (axis,))
+        for along, axis in zip(starts, axes, strict=True)
+        for item in (da.from_array(along, 1), (axis,))
     ]
 
 
@@ -32,10 +32,10 @@ def _common_chunks(indexed: list[Any]) -> dict[int, Any]:
     """Return the chunks that all arrays can be cut into. An axis of length 1 only broadcasts."""
     found: dict[int, set[tuple[int, ...]]] = {}
     for array, axes in zip(indexed[::2], indexed[1::2], strict=True):
-        for own, axis in enumerate(axes or ()):
-            found.setdefault(axis, set()).add(array.chunks[own])
+        for number, axis in enumerate(axes or ()):
+            found.setdefault(axis, set()).add(array.chunks[number])
     return {
-        axis: da.core.common_blockdim(own - {(1,)} or own) for axis, own in sorted(found.items())
+        axis: da.core.common_blockdim(cuts - {(1,)} or cuts) for axis, cuts in sorted(found.items())
     }
 
 
@@ -66,8 +66,8 @@ class Blocks(NamedTuple):
     def aligned(cls, given: list[Any], operands: list[Any], places: tuple[Places, ...]) -> Self:
         indexed = [item for pair in zip(operands, places, strict=True) for item in with_axes(*pair)]
         formulas = [
-            Formula.of(own, lazy) if isinstance(own, Expression) else None
-            for own, lazy in zip(given, operands, strict=True)
+            Formula.of(operand, lazy) if isinstance(operand, Expression) else None
+            for operand, lazy in zip(given, operands, strict=True)
         ]
         return cls(indexed, {}, formulas).rechunked(_common_chunks(indexed))
 
@@ -75,10 +75,10 @@ class Blocks(NamedTuple):
         indexed = list(self.indexed)
         for at in range(0, len(indexed), 2):
             changed = {
-                own: chunks[axis]
-                for own, axis in enumerate(indexed[at + 1] or ())
+                number: chunks[axis]
+                for number, axis in enumerate(indexed[at + 1] or ())
                 if axis in chunks
-                and indexed[at].shape[own] != 1
+                and indexed[at].shape[number] != 1
                 and not math.isnan(sum(chunks[axis]))
             }
             indexed[at] = indexed[at].rechunk(changed) if changed else indexed[at]

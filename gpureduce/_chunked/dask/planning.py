@@ -47,7 +47,7 @@ def raveled(array: Any, shape: tuple[Any, ...]) -> Any:
     shape = shape or (1,)
     axes, row = tuple(range(len(shape))), math.prod(shape[1:])
     rows = da.zeros(shape, chunks=("auto",) + (-1,) * len(shape[1:]))
-    own = array.rechunk(
+    aligned = array.rechunk(
         tuple(
             chunks if n > 1 else -1
             for chunks, n in zip(rows.chunks[rows.ndim - array.ndim :], array.shape, strict=True)
@@ -56,7 +56,7 @@ def raveled(array: Any, shape: tuple[Any, ...]) -> Any:
     return da.blockwise(
         _flat_block,
         (0,),
-        *(own, axes[len(axes) - own.ndim :], rows, axes),
+        *(aligned, axes[len(axes) - aligned.ndim :], rows, axes),
         adjust_chunks={0: tuple(length * row for length in rows.chunks[0])},
         concatenate=True,
         align_arrays=False,

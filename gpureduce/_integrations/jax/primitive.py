@@ -43,7 +43,7 @@ class _Jax:
     def run(self, primitive: Primitive, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
         # Under shard_map, the results vary over each mesh axis that any operand varies over.
         each = [jax.typeof(array).manual_axis_type.varying for array in arrays]
-        lacking = [tuple(frozenset().union(*each) - own) for own in each]
+        lacking = [tuple(frozenset().union(*each) - axes) for axes in each]
         alike = [
             jax.lax.pcast(array, axes, to="varying") if axes else array
             for array, axes in zip(arrays, lacking, strict=True)
@@ -117,8 +117,8 @@ def _lowered(*arrays: Any, text: str, size: int) -> Sequence[Any]:
 def _jvp(arrays: Any, tangents: Any, *, text: str, size: int) -> tuple[Any, Any]:
     primitive, results = from_text(text), _registered.bind(*arrays, text=text, size=size)
     given = [
-        own if type(own) is not ad.Zero and is_float(code_of(array)) else None
-        for array, own in zip(arrays, tangents, strict=True)
+        tangent if type(tangent) is not ad.Zero and is_float(code_of(array)) else None
+        for array, tangent in zip(arrays, tangents, strict=True)
     ]
     found = [None] * primitive.results
     if is_differentiable(primitive):
@@ -136,7 +136,7 @@ def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
         ad.instantiate_zeros(ad.Zero(array.aval)) if is_unknown else jnp.asarray(array)
         for array, is_unknown in zip(arrays, wanted, strict=True)
     ]
-    given = [None if type(own) is ad.Zero else jnp.asarray(own) for own in gradients]
+    given = [None if type(gradient) is ad.Zero else jnp.asarray(gradient) for gradient in gradients]
     return pull_back(FRAMEWORK, primitive, known, size, [None] * primitive.results, given, wanted)
 
 
@@ -151,7 +151,9 @@ def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
     )
     if (mesh_axis := next(filter(None, given), None)) is not None:
         spec = jax.P(*[None] * axis, mesh_axis)
-        results = [jax.reshard(own, jax.typeof(own).sharding.update(spec=spec)) for own in results]
+        results = [
+            jax.reshard(result, jax.typeof(result).sharding.update(spec=spec)) for result in results
+        ]
     return results, [axis] * len(results)
 
 

@@ -70,7 +70,7 @@ def _typed_assertion(context: Any) -> Any:
         texts = _NO_CELLS, "gpureduce/numba.py", "atomic_add"
         message, file, function = (context.insert_string_const_addrspace(builder, t) for t in texts)
         given = [message, file, cgutils.int32_t(0), function, cgutils.intp_t(1)]
-        kind = ir.FunctionType(ir.VoidType(), [own.type for own in given])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, "__assertfail"), given)
         return context.get_dummy_value()
 

@@ -27,7 +27,7 @@ _REDUCTIONS = tuple(name for name, f in _FUNCTIONS.items() if f in REDUCTIONS an
 _CONSTANTS = (bool, int, float, str, torch.dtype, type(None))
 _NUMBERS = (torch.SymInt, torch.SymFloat, int, float)
 
-# After a break, PyTorch would go on to compile each of our own frames.
+# After a break, PyTorch would go on to compile each Python function that ours call.
 for _function in TWINNED:
     _skip = types.FrameExecStrategy(types.FrameAction.SKIP, types.FrameAction.SKIP)
     eval_frame.set_code_exec_strategy(_function.__code__, _skip)
@@ -50,7 +50,7 @@ def _of_members(offsets: Any, indices: Any, are_given: bool, shape: Any, reach: 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
-    given = {key: own if key == "size" else _settled(own) for key, own in given.items()}
+    given = {key: value if key == "size" else _settled(value) for key, value in given.items()}
     if members is not None:
         offsets, indices, *rest = members
         given["labels"] = _of_members(offsets, indices, *_settled(rest))
@@ -94,10 +94,10 @@ def _needs_data(name: str, given: dict[str, Any], has_members: bool) -> bool:
 def _members_of(labels: Any) -> tuple[Any, ...] | None:
     if not isinstance(labels, Groups) or not isinstance(labels._grouping.offsets, torch.Tensor):
         return None
-    own = labels._grouping
-    if own.indices is not None and not isinstance(own.indices, torch.Tensor):
+    grouping = labels._grouping
+    if grouping.indices is not None and not isinstance(grouping.indices, torch.Tensor):
         return None
-    return own.offsets, own.indices, own.weighs_entries, labels._shape, labels._reach
+    return grouping.offsets, grouping.indices, grouping.weighs_entries, labels._shape, labels._reach
 
 
 def _can_make_groups(given: dict[str, Any]) -> bool:
@@ -105,7 +105,7 @@ def _can_make_groups(given: dict[str, Any]) -> bool:
     arrays = [given.get(key) for key in ("labels", "offsets", "indices")]
     return (
         given.get("mode") == "drop"
-        and all(own is None or isinstance(own, torch.Tensor) for own in arrays)
+        and all(array is None or isinstance(array, torch.Tensor) for array in arrays)
         and (given.get("size") is not None or "offsets" in given)
         and given.get("device") is None
         and given.get("stream") is None
@@ -138,8 +138,8 @@ def call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         given = {**given, "labels": labels._labels, "size": labels._grouping.size, "mode": mode}
     if given.get("dtype") is not None:
         given["dtype"] = _name_of(given["dtype"])
-    fits = all(_fits_a_graph(own) for own in given.values())
-    has_tensor = any(isinstance(own, torch.Tensor) for own in given.values())
+    fits = all(_fits_a_graph(value) for value in given.values())
+    has_tensor = any(isinstance(value, torch.Tensor) for value in given.values())
     if not (fits and has_tensor):
         return _outside(name, arguments, options)
     if _needs_data(name, given, members is not None) and _may_break():

@@ -84,7 +84,7 @@ class _Torch:
 
     def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
         members = zip(*(array.unbind() for array in arrays), strict=True)
-        return [torch.stack(own) for own in zip(*map(function, members), strict=True)]
+        return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
 
 
 FRAMEWORK = _Torch()
@@ -132,19 +132,22 @@ def _derived(derive: Callable[[Any], list[Any]], given: Sequence[Any]) -> list[A
     """Apply a derivative to the gradients or the tangents, in whichever form they arrive."""
     # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
     batches = [
-        own for own in given if own is not None and torch._C._functorch.is_legacy_batchedtensor(own)
+        seed
+        for seed in given
+        if seed is not None and torch._C._functorch.is_legacy_batchedtensor(seed)
     ]
     if not batches:
-        return derive([own.to_dense() if _is_sparse(own) else own for own in given])
+        return derive([seed.to_dense() if _is_sparse(seed) else seed for seed in given])
     remove, add = torch._remove_batch_dim, torch._add_batch_dim
     level = max(n for n in range(1, 64) if n == 1 or len(remove(batches[0], n, 0, 0)))
     count = len(remove(batches[0], level, 0, 0))
-    plain = [None if own is None else remove(own, level, count, 0) for own in given]
+    plain = [None if seed is None else remove(seed, level, count, 0) for seed in given]
     each = [
-        _derived(derive, [None if own is None else own[i] for own in plain]) for i in range(count)
+        _derived(derive, [None if seed is None else seed[i] for seed in plain])
+        for i in range(count)
     ]
     found = zip(*each, strict=True)
-    return [None if own[0] is None else add(torch.stack(own), 0, level) for own in found]
+    return [None if batch[0] is None else add(torch.stack(batch), 0, level) for batch in found]
 
 
 def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
@@ -193,7 +196,9 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
             return tuple(None for _ in range(ctx.primitive.results))
         saved = _saved(ctx)
         pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
-        return tuple(torch.zeros_like(result) if own is None else own for own, result in pairs)
+        return tuple(
+            torch.zeros_like(result) if tangent is None else tangent for tangent, result in pairs
+        )
 
     @staticmethod
     def vmap(_info: Any, axes: Any, text: str, size: Any, *arrays: Any) -> tuple[Any, Any]:
