@@ -14,7 +14,7 @@ from gpureduce._arrays.masks import as_numpy, missing_in
 from gpureduce._base.arguments import as_size, twinned
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._map.expression import Expression
-from gpureduce._rewrites.range_pass import as_lazy, describe, label_range, on_host
+from gpureduce._rewrites.range_pass import as_lazy, label_range, on_host, shape_and_dtype
 
 Mode: TypeAlias = Literal["raise", "drop"]
 _Groups = TypeVar("_Groups", bound="Groups")
@@ -36,7 +36,7 @@ def _as_list(given: object, name: str) -> tuple[Any, int]:
     if missing_in(array := as_numpy(array, name), name) is not None:
         raise ValueError(f"{name} has a masked or null element, and needs all of its values")
     array = array.data if isinstance(array, np.ma.MaskedArray) else array
-    shape, dtype = describe(array, name)
+    shape, dtype = shape_and_dtype(array, name)
     if len(shape) != 1:
         raise ValueError(f"{name} must be 1-D, and is {len(shape)}-D")
     if shape == (0,):
@@ -96,7 +96,7 @@ class Groups:
         if size is None:
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
         self._grouping = grouping = Grouping(as_size(size, "size"), raises)
-        self._labels, self._shape, self._reach = labels, describe(labels, "labels")[0], 0
+        self._labels, self._shape, self._reach = labels, shape_and_dtype(labels, "labels")[0], 0
         if as_lazy(labels) is not None or framework_of(labels):
             return
         if max(math.prod(self._shape), grouping.size) > _MOST_SORTED:
@@ -140,7 +140,7 @@ class Groups:
             grouping = members_from(self._stream, grouping, bool(framework_of(values)))
         if shape is None or self._labels is not None:
             holds_times = getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M")
-            whole = values.shape if holds_times else describe(values, "values")[0]
+            whole = values.shape if holds_times else shape_and_dtype(values, "values")[0]
             try:
                 first = range(len(whole))[axis]
             except (IndexError, TypeError):

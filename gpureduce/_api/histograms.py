@@ -23,11 +23,11 @@ from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, only_where
 from gpureduce._rewrites.range_pass import (
     as_lazy,
-    describe,
     ends,
     explanation_ends,
     label_range,
     on_host,
+    shape_and_dtype,
     unmasked_on_host,
     where_weighted,
 )
@@ -197,7 +197,7 @@ def histogram(
     of_data = unit_of(a, "a")
     name, given = (
         ("range", range)
-        if isinstance(bins, int | str) or not describe(bins, "bins")[0]
+        if isinstance(bins, int | str) or not shape_and_dtype(bins, "bins")[0]
         else ("bins", bins)
     )
     of_edges = unit_of(given, name)
@@ -224,7 +224,7 @@ def _histogram(
     stream: object,
 ) -> Any:
     """The data and the weights have no units."""
-    dtype = describe(a, "a")[1]
+    dtype = shape_and_dtype(a, "a")[1]
     if isinstance(bins, str):
         if weights is not None:
             raise TypeError(f"the rule {bins!r} for bins takes no weights; give a number of bins")
@@ -234,7 +234,7 @@ def _histogram(
         result_type = np.float64 if density else None
         return _reduce_bins("histogram", a, weights, result_type, grouping, where, device, stream)
 
-    if not isinstance(bins, int) and describe(bins, "bins")[0]:
+    if not isinstance(bins, int) and shape_and_dtype(bins, "bins")[0]:
         edges = _given_edges(bins)
     else:
         if isinstance(range, Sized) and len(range) != 2:

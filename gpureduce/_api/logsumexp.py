@@ -11,7 +11,7 @@ from gpureduce._arrays.adapter import is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.units import quantity
 from gpureduce._base.arguments import Axis, reduction
-from gpureduce._base.dtypes import FLOAT16, FLOAT64, type_code
+from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
@@ -27,7 +27,7 @@ def _result_code(of_input: int, dtype: object, out: object) -> int:
     asked = natural if dtype is None else type_code(dtype, "dtype")
     code = asked if out is None else describe(out, "out")[1]
     for name, found in [("a", natural), ("dtype", asked), ("out", code)]:
-        if not FLOAT16 <= found <= FLOAT64:
+        if not is_float(found):
             raise TypeError(f"logsumexp needs real floats, and {name} is {TYPE_NAMES[found]}")
     return code
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import Axis, reduction
-from gpureduce._base.dtypes import FLOAT16, FLOAT64
+from gpureduce._base.dtypes import FLOAT16, SIGNED, is_complex
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._core import TYPE_NAMES, reduce
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
-from gpureduce._map.promotion import SIGNED
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import is_autocast
 
@@ -167,7 +166,7 @@ def norm(
         raise ValueError(f"ord must be 1, 2 or inf, not {ord!r}")
     a = without_nan(rereadable(a, "a"), "a")
     code = describe(a, "a")[1]
-    if code > FLOAT64:
+    if is_complex(code):
         raise TypeError(f"a has type {TYPE_NAMES[code]}, and only ord=2 takes complex numbers")
     if code < FLOAT16:
         dtype = np.float64 if dtype is None else dtype

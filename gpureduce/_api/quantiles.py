@@ -11,7 +11,7 @@ from gpureduce._arrays.adapter import unit_of
 from gpureduce._base.arguments import Axis, reduction
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._core import reduce
-from gpureduce._rewrites.range_pass import describe, unmasked_on_host
+from gpureduce._rewrites.range_pass import shape_and_dtype, unmasked_on_host
 
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
@@ -33,7 +33,9 @@ def _fractions(q: Any, whole: int) -> dict[str, object]:
     if type(q) is not float:
         if unit_of(q[:1] if isinstance(q, list | tuple) else q, "q") is not None:
             raise TypeError("q is a quantity, and must be a plain number")
-        count = len(q) if isinstance(q, list | tuple | range) else math.prod(describe(q, "q")[0])
+        count = (
+            len(q) if isinstance(q, list | tuple | range) else math.prod(shape_and_dtype(q, "q")[0])
+        )
         if count > _MOST_QUANTILES:
             raise ValueError(f"q has {count:,} numbers, and may have {_MOST_QUANTILES:,}")
         q = unmasked_on_host(q, "q")

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._autodiff.tracer import Tracer, is_float
-from gpureduce._base.dtypes import FLOAT16, FLOAT32
+from gpureduce._autodiff.tracer import Tracer
+from gpureduce._base.dtypes import FLOAT16, FLOAT32, is_float
 from gpureduce._map.expression import Expression
 from gpureduce._map.lowering import GAP_SCALE, chain_divide, chain_multiply, exp_of_gap
 from gpureduce._map.mapping import map

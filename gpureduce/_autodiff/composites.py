@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpureduce._autodiff.primitive import Operands, Primitive
-from gpureduce._autodiff.tracer import Tracer, code_of, is_float
-from gpureduce._base.dtypes import FLOAT32, FLOAT64
+from gpureduce._autodiff.tracer import Tracer, code_of
+from gpureduce._base.dtypes import FLOAT32, is_complex, is_float, part_of
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import arrays_of, viewed
-
-_PART_CODES = {TYPE_NAMES.index("complex64"): FLOAT32, TYPE_NAMES.index("complex128"): FLOAT64}
 
 
 def _with_derivative(tracer: Tracer, exact: Any, rough: Any) -> Any:
@@ -25,7 +23,7 @@ def _with_derivative(tracer: Tracer, exact: Any, rough: Any) -> Any:
 
 
 def _parts(tracer: Tracer, operand: Any) -> tuple[Any, Any]:
-    if code_of(operand) > FLOAT64:
+    if is_complex(code_of(operand)):
         return operand.real, operand.imag
     return operand, tracer.blank((), FLOAT32)
 
@@ -61,23 +59,23 @@ def run_composite(
     tracer: Tracer, primitive: Primitive, operands: Operands, size: Any
 ) -> Sequence[Any]:
     framework = tracer.framework
-    is_complex = any(
-        code_of(a) > FLOAT64 for operand in operands.values() for a in arrays_of(operand)
+    reads_complex = any(
+        is_complex(code_of(a)) for operand in operands.values() for a in arrays_of(operand)
     )
     is_density = primitive.density and "y" in operands and is_float(code_of(operands["x"]))
-    if not (is_complex or is_density or primitive.code > FLOAT64):
+    if not (reads_complex or is_density or is_complex(primitive.code)):
         return tracer.run_all(primitive, operands, size)
     constants = {role: viewed(operand, framework.detach) for role, operand in operands.items()}
     exact = tracer.run(primitive, size, **constants)
     if is_density:
         return [_with_derivative(tracer, exact, _rough_density(tracer, primitive, operands, size))]
-    real = primitive._replace(code=_PART_CODES.get(primitive.code, primitive.code))
-    if not is_complex:  # only the type of the results is
+    real = primitive._replace(code=part_of(primitive.code))
+    if not reads_complex:  # only the type of the results is
         rough = _with_derivative(tracer, exact.real, tracer.run(real, size, **operands))
         return [framework.complex(rough, exact.imag)]
     rough_parts = _rough_parts(tracer, real, operands, size)
     pairs = zip(_parts(tracer, exact), rough_parts, strict=False)
     parts = [_with_derivative(tracer, *pair) for pair in pairs]
-    if primitive.code <= FLOAT64:
+    if not is_complex(primitive.code):
         return parts
     return [framework.complex(parts[0], parts[1] if len(parts) > 1 else exact.imag)]

@@ -18,8 +18,8 @@ from gpureduce._autodiff.primitive import (
     with_length,
 )
 from gpureduce._autodiff.rules import LINEAR, RULES, Site
-from gpureduce._autodiff.tracer import Tracer, code_of, is_float
-from gpureduce._base.dtypes import FLOAT32
+from gpureduce._autodiff.tracer import Tracer, code_of
+from gpureduce._base.dtypes import FLOAT32, is_float
 from gpureduce._base.operations import operation_for
 from gpureduce._map.expression import arrays_of
 from gpureduce._map.operands import broadcast

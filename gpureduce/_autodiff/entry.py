@@ -20,7 +20,7 @@ from gpureduce._autodiff.primitive import (
 )
 from gpureduce._autodiff.tracer import Tracer, code_of, with_ndim
 from gpureduce._base.call import OPERAND_ROLES, ROLES, Call
-from gpureduce._base.dtypes import FLOAT16, FLOAT64
+from gpureduce._base.dtypes import FLOAT16, is_complex
 from gpureduce._base.explaining import is_explaining
 from gpureduce._map.expression import OPERAND, Expression, Number, arrays_of, expression_of, viewed
 from gpureduce._map.operands import Shape, describe
@@ -67,8 +67,8 @@ def _adopted(tracer: Tracer, given: Any, name: str) -> Any:
         return expression_of(*trace.program_of(terms), trace.arrays)
     if tracer.framework.owns(given):
         return tracer.framework.adopt(given, tracer.like)
-    is_complex = describe(given, name)[1] > FLOAT64 and not isinstance(given, DeviceArray)
-    array = np.array(given) if is_complex else unmasked_on_host(given, name)
+    on_host_as_is = is_complex(describe(given, name)[1]) and not isinstance(given, DeviceArray)
+    array = np.array(given) if on_host_as_is else unmasked_on_host(given, name)
     held = tracer.framework.held_code(code_of(array))
     with np.errstate(all="ignore"):
         narrow = array.astype(_core.TYPE_NAMES[held], copy=False)
@@ -188,9 +188,8 @@ def _rewritten(tracer: Tracer, call: Call, given: Operands) -> _Rewritten:
         raise TypeError('a trace cannot wait to check the labels; pass size= and mode="drop"')
     if "offsets" in operands:
         size = operands["offsets"].shape[0] - 1
-    if (
-        primitive.operation.conjugates != call.operation.conjugates
-        and code_of(operands["x"]) > FLOAT64
+    if primitive.operation.conjugates != call.operation.conjugates and is_complex(
+        code_of(operands["x"])
     ):
         operands["x"] = tracer.framework.complex(operands["x"].real, -operands["x"].imag)
 
@@ -232,7 +231,7 @@ def _shaped(result: Any, shape: Shape) -> Any:
 def reduce_traced(call: Call) -> Any:
     given = _given_in(call)
     tracer = _tracer_of(list(given.values()), call.out, call.device, call.stream)
-    if call.operation.tests_both_parts and describe(call.x, "a")[1] > FLOAT64:
+    if call.operation.tests_both_parts and is_complex(describe(call.x, "a")[1]):
         return complex_numbers.reduce_complex(call)
     key = _key_of(tracer, call, given)
     if (rewritten := _known.get(key)) is None:

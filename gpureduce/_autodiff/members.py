@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpureduce._autodiff.primitive import Primitive
-from gpureduce._autodiff.tracer import Tracer, code_of, is_float
-from gpureduce._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from gpureduce._autodiff.tracer import Tracer, code_of
+from gpureduce._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, RANGES, is_float
 from gpureduce._core import TYPE_NAMES
-from gpureduce._map.promotion import RANGES
 
 
 def _places(tracer: Tracer, ordered: Any, values: Any) -> Any:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from gpureduce._autodiff.primitive import Framework, Operands, Primitive, flatten, shape_of
-from gpureduce._base.dtypes import BOOL, FLOAT16, FLOAT64, type_code
+from gpureduce._base.dtypes import BOOL, FLOAT16, is_float, type_code
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import Expression, arrays_of, expression_of, viewed
 from gpureduce._map.mapping import map
@@ -23,10 +23,6 @@ def code_of(operand: Any) -> int:
     if isinstance(operand, Expression):
         return operand._code
     return _code_of_type(operand.dtype)
-
-
-def is_float(code: int) -> bool:
-    return FLOAT16 <= code <= FLOAT64
 
 
 def with_ndim(operand: Any, ndim: int) -> Any:

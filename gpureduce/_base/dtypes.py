@@ -12,10 +12,15 @@ from gpureduce._core import TYPE_NAMES
 BOOL, INT8, INT32, INT64, UINT64 = map(
     TYPE_NAMES.index, ("bool", "int8", "int32", "int64", "uint64")
 )
-FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = map(
-    TYPE_NAMES.index, ("float16", "bfloat16", "float32", "float64")
+FLOAT16, BFLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = map(
+    TYPE_NAMES.index, ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 )
 ITEM_SIZES = tuple(2 if name == "bfloat16" else np.dtype(name).itemsize for name in TYPE_NAMES)
+RANGES = {BOOL: range(2)} | {
+    code: range(np.iinfo(TYPE_NAMES[code]).min, np.iinfo(TYPE_NAMES[code]).max + 1)
+    for code in range(INT8, FLOAT16)
+}
+SIGNED = frozenset(code for code, values in RANGES.items() if values.start < 0)
 
 _CODES = {name: code for code, name in enumerate(TYPE_NAMES)}
 _KINDS = {
@@ -26,6 +31,20 @@ _KINDS = {
     "M": "dates",
     "m": "time spans",
 }
+
+
+def is_float(code: int) -> bool:
+    """Whether the type is a real float."""
+    return FLOAT16 <= code <= FLOAT64
+
+
+def is_complex(code: int) -> bool:
+    return code > FLOAT64
+
+
+def part_of(code: int) -> int:
+    """Return the type of a complex type's real part, and any other type as it is."""
+    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(code, code)
 
 
 def _as_numpy(dtype: Any, argument: str) -> np.dtype[Any]:

@@ -12,6 +12,7 @@ _HEADER = struct.Struct("<4sHBBBBq")
 _CHECKSUM = struct.Struct("<I")
 _VARIANCE, _SKIPNA, _ALL_AXES, _HAS_CHUNKS = 1, 2, 4, 8
 _LEAST_STATE_BYTES = 11
+# The format fixes these numbers, so they must not follow the extension's codes.
 _TYPES = (
     *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),

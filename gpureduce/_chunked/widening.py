@@ -6,23 +6,16 @@ from typing import Any
 import numpy as np
 
 from gpureduce._arrays.adapters.part import Part
-from gpureduce._base.dtypes import FLOAT16, FLOAT32, FLOAT64
+from gpureduce._base.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, RANGES, is_complex, part_of
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.mapping import map
-from gpureduce._map.promotion import RANGES
 
-COMPLEX64, COMPLEX128 = FLOAT64 + 1, FLOAT64 + 2
-_BFLOAT16 = TYPE_NAMES.index("bfloat16")
-_DIGITS = {FLOAT16: 11, _BFLOAT16: 8, FLOAT32: 24, FLOAT64: 53}  # of the significand
-
-
-def part_of(code: int) -> int:
-    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(code, code)
+_DIGITS = {FLOAT16: 11, BFLOAT16: 8, FLOAT32: 24, FLOAT64: 53}  # of the significand
 
 
 def holds(wide: int, code: int) -> bool:
     """NumPy calls a cast from int64 to float64 safe, and this does not."""
-    if code > FLOAT64 >= wide:
+    if is_complex(code) and not is_complex(wide):
         return False
     wide, code = part_of(wide), part_of(code)
     if code in RANGES and wide in RANGES:
@@ -35,7 +28,7 @@ def holds(wide: int, code: int) -> bool:
 @cache
 def with_like_states(wide: int) -> tuple[int, ...]:
     """Return the types whose states are already those of ``wide``."""
-    return (FLOAT16, _BFLOAT16, FLOAT32) if wide == FLOAT32 else (wide,)
+    return (FLOAT16, BFLOAT16, FLOAT32) if wide == FLOAT32 else (wide,)
 
 
 def widened(chunk: Any, code: int, wide: int) -> list[Any]:
@@ -46,7 +39,7 @@ def widened(chunk: Any, code: int, wide: int) -> list[Any]:
             f"accumulator's dtype, {TYPE_NAMES[wide]}"
         )
     name = TYPE_NAMES[part_of(wide)]
-    if code > FLOAT64:
+    if is_complex(code):
         return [map(lambda x: x.astype(name), Part(chunk, which)) for which in (False, True)]
     terms = map(lambda x: x.astype(name), chunk)
-    return [terms, map(lambda _: np.dtype(name).type(0), chunk)] if wide > FLOAT64 else [terms]
+    return [terms, map(lambda _: np.dtype(name).type(0), chunk)] if is_complex(wide) else [terms]

@@ -5,9 +5,20 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from gpureduce._base.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
+from gpureduce._base.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT64,
+    RANGES,
+    SIGNED,
+    UINT64,
+)
 from gpureduce._core import OPERATORS, TYPE_NAMES
-from gpureduce._map.promotion import RANGES, SIGNED, OperandType, common_type
+from gpureduce._map.promotion import OperandType, common_type
 from gpureduce._map.trace import Operand, Term, Trace
 
 Unary: TypeAlias = Callable[[Trace, Term], Term]

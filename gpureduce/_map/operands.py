@@ -41,11 +41,13 @@ def is_plain(kind: type) -> bool:
 
 def describe(array: Any, name: str) -> tuple[Shape, int]:
     """Return the shape and the type's code of any array, without joining a large frame."""
+    if type(array) is np.ndarray:
+        return _core.describe(array, name)
     if is_lazy(lazy := unwrapped(array)):
         return lazy.shape, type_code(lazy.dtype, name)
     if hasattr(type(array), "_is_lazy") and array._is_lazy():  # an Expression of Dask arrays
         return array.shape, array._code
-    if type(array) is not np.ndarray and (frame := as_frame(array, name)) is not None:
+    if (frame := as_frame(array, name)) is not None:
         return frame.shape, type_code(frame.dtype, name)
     return _core.describe(array, name)
 

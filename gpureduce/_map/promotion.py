@@ -17,20 +17,15 @@ from gpureduce._base.dtypes import (
     FLOAT16,
     FLOAT32,
     FLOAT64,
-    INT8,
     INT64,
     ITEM_SIZES,
+    RANGES,
+    SIGNED,
 )
 from gpureduce._core import TYPE_NAMES
 
 # A type's code, or the class of a Python number, which takes the type of the other operand.
 OperandType: TypeAlias = int | type
-
-RANGES = {BOOL: range(2)} | {
-    code: range(np.iinfo(TYPE_NAMES[code]).min, np.iinfo(TYPE_NAMES[code]).max + 1)
-    for code in range(INT8, FLOAT16)
-}
-SIGNED = frozenset(code for code, values in RANGES.items() if values.start < 0)
 
 _from_bytes = int.from_bytes
 _PACK = {

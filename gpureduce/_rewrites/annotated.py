@@ -95,7 +95,7 @@ def _names_of(operand: object) -> list[object] | None:
 
 
 def _placed_by_name(weights: Any, present: list[object], names: list[object]) -> Any:
-    """Give the weights, whose last axes are called ``present``, the axes that are called ``names``."""
+    """Give weights whose last axes have the ``present`` names the axes that have ``names``."""
     if isinstance(weights, Expression):
         placed = weights._over(_placed_by_name(array, present, names) for array in weights._arrays)
         known = dict(zip(present, weights._indexes, strict=True))

@@ -1,4 +1,4 @@
-"""What the host must learn about an array before a grouped reduction can be sized."""
+"""The range pass, and all else that the host must learn of an array to size a grouped result."""
 
 import math
 from typing import Any
@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._arrays.adapter import TRACED, as_frame, exported, framework_of, is_lazy, unwrapped
+from gpureduce._arrays.adapter import TRACED, exported, framework_of, is_lazy, unwrapped
 from gpureduce._arrays.masks import mask_of, missing_in
 from gpureduce._base.call import run_operation
-from gpureduce._base.dtypes import BFLOAT16, numpy_dtype, type_code
+from gpureduce._base.dtypes import BFLOAT16, numpy_dtype
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._map.expression import Expression
+from gpureduce._map.operands import describe
 from gpureduce._rewrites.operands import only_where
 
 
@@ -25,14 +26,9 @@ def as_lazy(array: object) -> Any:
     return inner if is_lazy(inner) else None
 
 
-def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def shape_and_dtype(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Return the shape of any array, and a type of NumPy's own that holds its elements."""
-    if (lazy := as_lazy(array)) is not None:
-        shape, code = lazy.shape, type_code(lazy.dtype, name)
-    elif type(array) is not np.ndarray and (frame := as_frame(array, name)) is not None:
-        shape, code = frame.shape, type_code(frame.dtype, name)
-    else:
-        shape, code = _core.describe(array, name)
+    shape, code = describe(array, name)
     return shape, np.dtype(np.float32) if code == BFLOAT16 else numpy_dtype(code)
 
 
@@ -42,7 +38,7 @@ def on_host(array: object, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} is a Dask array, and is needed now; compute it first")
     if framework_of(array) and (export := exported(array, name)[1])[0] == TRACED:
         raise TypeError(export[1])
-    copy = np.empty(*describe(array, name))
+    copy = np.empty(*shape_and_dtype(array, name))
     _core.copy_into(copy, array)
     return copy
 
@@ -67,7 +63,11 @@ def where_weighted(array: object, name: str, weights: object, where: object) -> 
         return where
     missing = missing_in(weights, "weights")
     # A lazy `where`, and shapes that differ, are refused by the calls that follow.
-    if missing is None or as_lazy(where) is not None or missing.shape != describe(array, name)[0]:
+    if (
+        missing is None
+        or as_lazy(where) is not None
+        or missing.shape != shape_and_dtype(array, name)[0]
+    ):
         return where
     return only_where(where, np.logical_not, missing)
 
@@ -83,7 +83,7 @@ def ends(array: object, name: str, where: object, device: Any, stream: object) -
     """Return the least and the greatest element, or nothing if there is none or within explain."""
     if as_lazy(array) is not None or as_lazy(where) is not None:
         raise _needs_size(name)
-    shape, dtype = describe(array, name)
+    shape, dtype = shape_and_dtype(array, name)
     if math.prod(shape) == 0:
         return np.empty(0, dtype)
     note(f"range pass: a first pass, described next, finds the least and greatest of {name}")
@@ -111,7 +111,7 @@ def label_range(
     labels: object, name: str, where: object, device: Any, stream: object
 ) -> tuple[int, int]:
     """Return the least and the greatest label; 0 and -1 if there is none."""
-    shape, dtype = describe(labels, name)
+    shape, dtype = shape_and_dtype(labels, name)
     if dtype.kind not in "biu" and math.prod(shape) > 0:
         raise TypeError(f"{name} must be integers, not {dtype}")
     found = ends(labels, name, where, device, stream)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import gpureduce
 from gpureduce import _core
-from gpureduce._rewrites.range_pass import describe
+from gpureduce._rewrites.range_pass import shape_and_dtype
 from oracle import Refused
 
 
@@ -73,7 +73,7 @@ def _cure_for_nothing(function, array):
     name = function.__name__.removeprefix("nan")
     if name not in ("min", "max"):
         return {"fill": 0} if name.startswith("group_") else None
-    dtype = np.dtype(describe(array, "a")[1])
+    dtype = np.dtype(shape_and_dtype(array, "a")[1])
     ends = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return {"initial": ends[name == "min"]}
 

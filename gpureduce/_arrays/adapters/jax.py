@@ -8,10 +8,10 @@ import numpy as np
 from gpureduce._arrays.adapter import TRACED, Adapter, Made, Shape, cannot_wait
 from gpureduce._arrays.adapters.generic import export_dlpack
 from gpureduce._arrays.device_array import DeviceArray
-from gpureduce._base.dtypes import numpy_dtype, type_code
+from gpureduce._base.dtypes import COMPLEX128, FLOAT64, INT64, UINT64, numpy_dtype, type_code
 from gpureduce._base.streams import LEGACY_STREAM
 
-_WIDE_CODES = {type_code(name, name) for name in ("int64", "uint64", "float64", "complex128")}
+_WIDE_CODES = {INT64, UINT64, FLOAT64, COMPLEX128}
 
 
 class _Result(DeviceArray):

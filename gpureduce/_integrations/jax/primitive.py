@@ -20,8 +20,8 @@ from gpureduce._autodiff.primitive import (
     unflatten,
     with_length,
 )
-from gpureduce._autodiff.tracer import code_of, is_float
-from gpureduce._base.dtypes import numpy_dtype, type_code
+from gpureduce._autodiff.tracer import code_of
+from gpureduce._base.dtypes import is_float, numpy_dtype, type_code
 from gpureduce._integrations.jax.words import words_of
 from gpureduce._map.operands import Shape
 

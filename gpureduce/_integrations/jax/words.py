@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gpureduce._autodiff.primitive import Primitive
 from gpureduce._base.call import ROLES
+from gpureduce._base.dtypes import part_of
 from gpureduce._core import TYPE_NAMES, XLA_WORDS_TAG
 from gpureduce._map.promotion import number_bits
 
@@ -30,10 +31,7 @@ def _operand(count: int, *rest: Any) -> list[int]:
 
 
 def words_of(primitive: Primitive, size: int, x_code: int) -> NDArray[np.int64]:
-    part = (
-        TYPE_NAMES[primitive.code].replace("complex64", "float32").replace("complex128", "float64")
-    )
-    code = TYPE_NAMES.index(part)
+    code = part_of(primitive.code)
     words = [
         XLA_WORDS_TAG,
         primitive.checks,
