@@ -3,21 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpureduce._autodiff.primitive import Framework, Primitive, shape_of, unflatten
+from gpureduce._autodiff.primitive import Applied, Array, shape_of, unflatten
 from gpureduce._autodiff.tracer import Tracer
 
 
-def run_batch(
-    framework: Framework,
-    primitive: Primitive,
-    arrays: Sequence[Any],
-    size: Any,
-    axes: Sequence[int | None],
-) -> tuple[Sequence[Any], int]:
-    """``axes`` has that of the batch in each array, or None. Return the results and theirs."""
+def run_batch(applied: Applied, axes: Sequence[int | None]) -> tuple[Sequence[Array], int]:
+    """Take the axis of the batch in each array, or None. Return the results and their axis."""
+    framework, primitive, arrays, size = applied
     tracer, roles = Tracer(framework, arrays[0]), primitive.roles
-    batched = [number for number, axis in enumerate(axes) if axis is not None]
-    length = arrays[batched[0]].shape[axes[batched[0]]]
+    length = next(a.shape[axis] for a, axis in zip(arrays, axes, strict=True) if axis is not None)
+    batched = {role for role, axis in zip(roles, axes, strict=True) if axis is not None}
     moved = [
         array.reshape((1, *array.shape)) if axis is None else framework.xp.moveaxis(array, axis, 0)
         for array, axis in zip(arrays, axes, strict=True)
@@ -27,15 +22,12 @@ def run_batch(
         return tracer.spanning(operand, (length, *shape_of(operand)[1:]))
 
     # Labels are the same for all kept axes, so those that differ take one call each.
-    if primitive.operation.is_binned or any(
-        primitive.is_vector(roles[number]) for number in batched
-    ):
+    if primitive.operation.is_binned or any(map(primitive.is_vector, batched)):
         batches = [tracer.stored(for_each(array)) for array in moved]
         return framework.loop(lambda member: framework.run(primitive, member, size), batches), 0
-    pairs = zip(roles, arrays, moved, strict=True)
-    operands = unflatten(
-        primitive, [given if primitive.is_vector(r) else batch for r, given, batch in pairs]
-    )
+    forms = zip(roles, arrays, moved, strict=True)
+    chosen = [given if primitive.is_vector(role) else batch for role, given, batch in forms]
+    operands = unflatten(primitive, chosen)
     # A mask or weights must broadcast to the values.
     first = roles[0]
     if primitive.name != "broadcast":

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._autodiff.primitive import Operands, Primitive
+from gpureduce._autodiff.primitive import Operands, Primitive, arrays_in
 from gpureduce._autodiff.tracer import Tracer, code_of
 from gpureduce._base.dtypes import FLOAT32, is_complex, is_float, part_of
 from gpureduce._core import TYPE_NAMES
-from gpureduce._map.expression import arrays_of, viewed
+from gpureduce._map.expression import viewed
 
 
 def _with_derivative(tracer: Tracer, exact: Any, rough: Any) -> Any:
@@ -41,9 +41,8 @@ def _rough_parts(tracer: Tracer, primitive: Primitive, operands: Operands, size:
     if primitive.operation.keeps_parts_apart:
         return apart
     both = tracer.framework.xp.stack(apart)
-    joining = Primitive(
-        "sum" if primitive.statistic == "var" else "norm", primitive.code, (-both.ndim,)
-    )
+    name = "sum" if primitive.statistic == "var" else "norm"
+    joining = Primitive(name, primitive.code, (-both.ndim,))
     return [tracer.run(joining, x=both).reshape(apart[0].shape)]
 
 
@@ -59,9 +58,7 @@ def run_composite(
     tracer: Tracer, primitive: Primitive, operands: Operands, size: Any
 ) -> Sequence[Any]:
     framework = tracer.framework
-    reads_complex = any(
-        is_complex(code_of(a)) for operand in operands.values() for a in arrays_of(operand)
-    )
+    reads_complex = any(is_complex(code_of(a)) for a in arrays_in(operands))
     is_density = primitive.density and "y" in operands and is_float(code_of(operands["x"]))
     if not (reads_complex or is_density or is_complex(primitive.code)):
         return tracer.run_all(primitive, operands, size)
@@ -70,7 +67,7 @@ def run_composite(
     if is_density:
         return [_with_derivative(tracer, exact, _rough_density(tracer, primitive, operands, size))]
     real = primitive._replace(code=part_of(primitive.code))
-    if not reads_complex:  # only the type of the results is
+    if not reads_complex:  # only the results are complex
         rough = _with_derivative(tracer, exact.real, tracer.run(real, size, **operands))
         return [framework.complex(rough, exact.imag)]
     rough_parts = _rough_parts(tracer, real, operands, size)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from gpureduce._autodiff import members
 from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
 from gpureduce._autodiff.primitive import (
     MOVES,
-    Framework,
+    Applied,
+    Array,
     Primitive,
     shape_of,
     unflatten,
@@ -24,6 +25,8 @@ from gpureduce._base.operations import operation_for
 from gpureduce._map.expression import arrays_of
 from gpureduce._map.operands import broadcast
 
+Seeds: TypeAlias = Sequence[Array | None]  # a tangent or a gradient for each array
+
 
 def is_differentiable(primitive: Primitive) -> bool:
     return is_float(primitive.code) and primitive.operation.gives_values
@@ -31,7 +34,7 @@ def is_differentiable(primitive: Primitive) -> bool:
 
 def reads_values(primitive: Primitive, varying: Sequence[bool]) -> bool:
     """Whether the derivatives by some arrays need more of the first one than its shape."""
-    if primitive.operation.skips_nan or primitive.layout[0] != ("x", 1):
+    if primitive.operation.skips_nan or not primitive.x_is_stored:
         return True
     if primitive.statistic == "dot":
         return any(varying[1:])
@@ -41,37 +44,28 @@ def reads_values(primitive: Primitive, varying: Sequence[bool]) -> bool:
 class _Labelled:
     """A primitive whose groups are given by labels. With indices, its elements are the entries."""
 
-    def __init__(
-        self,
-        framework: Framework,
-        primitive: Primitive,
-        arrays: Sequence[Any],
-        varying: Sequence[bool],
-    ) -> None:
+    def __init__(self, applied: Applied, varying: Sequence[bool]) -> None:
+        framework, primitive, arrays, self.size = applied
         self.tracer = tracer = Tracer(framework, arrays[0])
         self.primitive, self.roles, self.given = primitive, primitive.roles, arrays
         operands = unflatten(primitive, arrays)
         offsets, indices = operands.get("offsets"), operands.get("indices")
         self.offsets = offsets if primitive.weighs_entries else None
         self.indices = indices if primitive.weighs_entries else None
-        self.length = shape_of(operands["x"])[primitive.axes[0]] if offsets is not None else None
+        self.length = 0 if offsets is None else shape_of(operands["x"])[primitive.axes[0]]
         if self.indices is not None:
             entries = self.indices.shape[0]
-            gathered = [
-                self.gathered(number, array) for number, array in enumerate(arrays) if number
-            ]
+            gathered = [self.gathered(number, arrays[number]) for number in range(1, len(arrays))]
             if reads_values(primitive, varying):
                 first = self.gathered(0, arrays[0])
             else:
-                first = tracer.blank(
-                    with_length(arrays[0].shape, primitive.axes, entries), code_of(arrays[0])
-                )
+                shape = with_length(arrays[0].shape, primitive.axes, entries)
+                first = tracer.blank(shape, code_of(arrays[0]))
             operands = unflatten(primitive, [first, *gathered])
             positions = tracer.stored(self.indices, code_of(framework.arange(0, tracer.like)))
             labels = members.labels_of_entries(tracer, offsets, entries)
-            operands["y"] = framework.xp.where(
-                (positions >= 0) & (positions < self.length), labels, -1
-            )
+            is_inside = (positions >= 0) & (positions < self.length)
+            operands["y"] = framework.xp.where(is_inside, labels, -1)
         elif indices is not None:
             operands["y"] = members.labels_of_positions(tracer, offsets, indices)
         elif offsets is not None:
@@ -93,10 +87,7 @@ class _Labelled:
     def code_of_parts(self, number: int) -> int:
         """The parts of an array's gradient are not rounded to 16 bits before they are added."""
         code, is_gathered = code_of(self.given[number]), self._is_gathered(number)
-        is_exact = self.primitive.statistic in LINEAR - {"mean"} and self.primitive.layout[0] == (
-            "x",
-            1,
-        )
+        is_exact = self.primitive.statistic in LINEAR - {"mean"} and self.primitive.x_is_stored
         is_added = self.primitive.results > 1 or (is_gathered and not is_exact)
         return max(code, FLOAT32) if is_added else code
 
@@ -112,25 +103,21 @@ class _Labelled:
             return results
         return members.unless_overlapping(self.tracer, self.offsets, results)
 
-    def sites(self, size: Any, results: Sequence[Any]) -> Iterator[Site]:
+    def sites(self, results: Sequence[Any]) -> Iterator[Site]:
         primitive, operation = self.primitive, self.primitive.operation
         for statistic, result in zip(operation.statistics, results, strict=True):
             if len(results) > 1:
                 single = operation_for(statistic, operation.makes_groups)
-                primitive = primitive._replace(
-                    name=single.nan_form(operation.skips_nan).name, results=1
-                )
-            yield Site(self.tracer, primitive, self.operands, size, result, self.indices)
+                name = single.nan_form(operation.skips_nan).name
+                primitive = primitive._replace(name=name, results=1)
+            yield Site(self.tracer, primitive, self.operands, self.size, result, self.indices)
 
     def varying_roles(self) -> Iterator[tuple[str, list[int]]]:
         """Yield the roles that have derivatives, each with the numbers of its arrays."""
         for role in ("x", "y", "weights"):
             is_labels = role == "y" and self.primitive.is_vector(role)
             if role in self.operands and not is_labels:
-                yield (
-                    role,
-                    [number for number, of_array in enumerate(self.roles) if of_array == role],
-                )
+                yield role, [number for number, held in enumerate(self.roles) if held == role]
 
 
 def _times_derivative(site: Site, role: str, terms: Any) -> Any:
@@ -162,10 +149,8 @@ def _spread(site: Site, gradient: Any) -> Any:
         scatter = Primitive("group_sum", primitive.code, primitive.axes)
         return tracer.run(scatter, site.shape[primitive.axes[0]], x=gradient, y=site.operands["y"])
     if primitive.operation.scans:
-        backwards = flip(gradient, primitive.axes)
-        return flip(
-            tracer.run(Primitive("cumsum", site.code, primitive.axes), x=backwards), primitive.axes
-        )
+        scan = Primitive("cumsum", site.code, primitive.axes)
+        return flip(tracer.run(scan, x=flip(gradient, primitive.axes)), primitive.axes)
     return site.at(gradient)
 
 
@@ -176,57 +161,41 @@ def _gradient_of(site: Site, array: Any, terms: Any, code: int) -> Any:
     padded = (1,) * (len(whole) - array.ndim) + tuple(array.shape)
     axes = tuple(axis for axis in range(-len(whole), 0) if padded[axis] == 1 and whole[axis] != 1)
     if axes:
-        return tracer.run(
-            Primitive("sum", code, axes), x=tracer.spanning_terms(terms, whole), where=mask
-        )
+        spanning = tracer.spanning_terms(terms, whole)
+        return tracer.run(Primitive("sum", code, axes), x=spanning, where=mask)
     # The mask comes last, so that no NaN of an element that is left out gets through.
     if mask is not None:
         terms = tracer.map(lambda kept, term: np.where(kept, term, 0), mask, terms)
     return tracer.stored(tracer.spanning(terms, whole), code)
 
 
-def push_forward(
-    framework: Framework,
-    primitive: Primitive,
-    arrays: Sequence[Any],
-    size: Any,
-    results: Sequence[Any],
-    tangents: Sequence[Any],
-) -> list[Any]:
+def push_forward(applied: Applied, results: Sequence[Any], tangents: Seeds) -> Seeds:
     """Return the tangent of each result."""
-    labelled = _Labelled(
-        framework, primitive, arrays, [tangent is not None for tangent in tangents]
-    )
+    labelled = _Labelled(applied, [tangent is not None for tangent in tangents])
     tracer, found = labelled.tracer, []
     # JAX transposes these primitives, so their types are also those of the gradients.
     tangents = [
         None if tangent is None else tracer.stored(tangent, labelled.code_of_parts(number))
         for number, tangent in enumerate(tangents)
     ]
-    for site in labelled.sites(size, results):
+    for site in labelled.sites(results):
         changes = []
         for role, numbers in labelled.varying_roles():
             of_role = [labelled.gathered(number, tangents[number]) for number in numbers]
             if (terms := tangent_of(tracer, site.operands[role], of_role)) is not None:
-                terms = site.along(terms) if primitive.is_vector(role) else terms
+                terms = site.along(terms) if applied.primitive.is_vector(role) else terms
                 changes.append(_times_derivative(site, role, terms))
         found.append(labelled.checked(_total(site, _added(tracer, changes))) if changes else None)
     return found
 
 
 def pull_back(
-    framework: Framework,
-    primitive: Primitive,
-    arrays: Sequence[Any],
-    size: Any,
-    results: Sequence[Any],
-    gradients: Sequence[Any],
-    wanted: Sequence[bool],
-) -> list[Any]:
+    applied: Applied, results: Sequence[Any], gradients: Seeds, wanted: Sequence[bool]
+) -> Seeds:
     """Return the gradient of each array that is wanted."""
-    labelled = _Labelled(framework, primitive, arrays, wanted)
+    labelled, arrays = _Labelled(applied, wanted), applied.arrays
     tracer, parts = labelled.tracer, [list[Any]() for _ in arrays]
-    for site, gradient in zip(labelled.sites(size, results), gradients, strict=True):
+    for site, gradient in zip(labelled.sites(results), gradients, strict=True):
         if gradient is None:
             continue
         spread = _spread(site, labelled.checked(gradient))

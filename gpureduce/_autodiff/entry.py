@@ -13,6 +13,7 @@ from gpureduce._autodiff.composites import run_composite
 from gpureduce._autodiff.primitive import (
     Operands,
     Primitive,
+    arrays_in,
     primitive_of,
     shape_of,
     shape_of_elements,
@@ -67,8 +68,8 @@ def _adopted(tracer: Tracer, given: Any, name: str) -> Any:
         return expression_of(*trace.program_of(terms), trace.arrays)
     if tracer.framework.owns(given):
         return tracer.framework.adopt(given, tracer.like)
-    on_host_as_is = is_complex(describe(given, name)[1]) and not isinstance(given, DeviceArray)
-    array = np.array(given) if on_host_as_is else unmasked_on_host(given, name)
+    is_host_complex = is_complex(describe(given, name)[1]) and not isinstance(given, DeviceArray)
+    array = np.array(given) if is_host_complex else unmasked_on_host(given, name)
     held = tracer.framework.held_code(code_of(array))
     with np.errstate(all="ignore"):
         narrow = array.astype(_core.TYPE_NAMES[held], copy=False)
@@ -108,18 +109,6 @@ def _joined(tracer: Tracer, whole: Shape, axes: tuple[int, ...], array: Any) -> 
     return array.reshape((*shape[:first], math.prod(shape[first:end]), *shape[end:]))
 
 
-def _in_place_to_broadcast(
-    tracer: Tracer, primitive: Primitive, operands: Operands, spec: ResultSpec
-) -> Operands:
-    places = dict(zip(OPERAND_ROLES, spec.moved, strict=True))
-    return {
-        role: viewed(operand, partial(_placed, tracer, places.get(role) or (), len(spec.shape)))
-        if not primitive.is_vector(role)
-        else operand
-        for role, operand in operands.items()
-    }
-
-
 def _narrowed_label(label: Any) -> Any:
     """A label that an int32 cannot hold must stay out of range."""
     return np.where((label >= 0) & (label < 2**31), label.astype(np.int32), -1)
@@ -131,32 +120,25 @@ def _along_one_axis(
     joined = {}
     for role, operand in operands.items():
         if not primitive.is_vector(role):
-            joined[role] = (
-                operand
-                if len(axes) == 1
-                else viewed(operand, partial(_joined, tracer, whole, axes))
-            )
+            join = partial(_joined, tracer, whole, axes)
+            joined[role] = operand if len(axes) == 1 else viewed(operand, join)
             continue
         if role == "weights":
             lists = operands.get("indices") if primitive.weighs_entries else None
             shape = tuple(whole[axis] for axis in axes) if lists is None else shape_of(lists)
             operand = tracer.spanning(operand, shape)
-        elif not primitive.edges and tracer.framework.held_code(code_of(operand)) != code_of(
-            operand
-        ):
+        elif not primitive.edges and not tracer.can_hold(operand):
             operand = tracer.map(_narrowed_label, operand)
         array = tracer.stored(operand)
         joined[role] = array if array.ndim == 1 else array.reshape((math.prod(array.shape),))
     return joined
 
 
-def _shape_for_caller(
-    call: Call, primitive: Primitive, spec: ResultSpec, whole: Shape, size: Any
-) -> Shape:
+def _shape_for_caller(call: Call, spec: ResultSpec, whole: Shape, size: Any) -> Shape:
     reduced = spec.reduced
-    if primitive.operation.scans:
+    if call.operation.scans:
         return whole if whole and call.axis is not None else (math.prod(whole),)
-    if primitive.operation.makes_groups:
+    if call.operation.makes_groups:
         shape = (*whole[: reduced[0]], size, *whole[reduced[-1] + 1 :]) if reduced else (size,)
     elif call.keepdims:
         shape = with_length(whole, [axis - len(whole) for axis in reduced], 1)
@@ -178,28 +160,25 @@ def _rewritten(tracer: Tracer, call: Call, given: Operands) -> _Rewritten:
     groups = call.groups and call.groups._replace(size=tracer.framework.length(size))
     spec = check(call._replace(groups=groups))
     primitive = primitive_of(call, spec)
-    operands = _in_place_to_broadcast(tracer, primitive, _operands_of(tracer, call, given), spec)
-    arrays = [array for operand in operands.values() for array in arrays_of(operand)]
-    if (
-        primitive.raises
-        and not primitive.operation.is_binned
-        and not tracer.framework.can_wait(arrays)
-    ):
+    operation, operands = primitive.operation, _operands_of(tracer, call, given)
+    for role, places in zip(OPERAND_ROLES, spec.moved, strict=True):
+        if role in operands and not primitive.is_vector(role):
+            place = partial(_placed, tracer, places or (), len(spec.shape))
+            operands[role] = viewed(operands[role], place)
+    checks_labels = primitive.raises and not operation.is_binned
+    if checks_labels and not tracer.framework.can_wait(arrays_in(operands)):
         raise TypeError('a trace cannot wait to check the labels; pass size= and mode="drop"')
     if "offsets" in operands:
         size = operands["offsets"].shape[0] - 1
-    if primitive.operation.conjugates != call.operation.conjugates and is_complex(
-        code_of(operands["x"])
-    ):
+    # dot runs as vecdot, whose conjugate of x must be undone.
+    if operation.conjugates != call.operation.conjugates and is_complex(code_of(operands["x"])):
         operands["x"] = tracer.framework.complex(operands["x"].real, -operands["x"].imag)
 
     whole = shape_of_elements(primitive, operands)
-    if primitive.operation.has_one_axis:
+    if operation.has_one_axis:
         operands = _along_one_axis(tracer, primitive, operands, whole, spec.reduced)
         primitive = primitive._replace(axes=primitive.axes[-1:] or (-1,))
-    return _Rewritten(
-        primitive, operands, size, _shape_for_caller(call, primitive, spec, whole, size)
-    )
+    return _Rewritten(primitive, operands, size, _shape_for_caller(call, spec, whole, size))
 
 
 def _key_of(tracer: Tracer, call: Call, given: Operands) -> object:
@@ -212,9 +191,7 @@ def _key_of(tracer: Tracer, call: Call, given: Operands) -> object:
     plain = (call.axis, call.keepdims, *options.values())
     if not all(isinstance(value, int | float | tuple | None) for value in plain):
         return None
-    described = tuple(
-        (role, array.shape, array.dtype, array.device) for role, array in given.items()
-    )
+    described = tuple((role, a.shape, a.dtype, a.device) for role, a in given.items())
     settings = call.axis, call.dtype, call.keepdims, options
     return call.operation.number, described, repr(settings), is_autocast(tracer.like, FLOAT16)
 
@@ -241,10 +218,8 @@ def reduce_traced(call: Call) -> Any:
                 _known.clear()
             _known[key] = rewritten._replace(operands={})
     primitive, operands, size, shape = rewritten
-    results = [
-        _shaped(result, shape)
-        for result in run_composite(tracer, primitive, operands or given, size)
-    ]
+    found = run_composite(tracer, primitive, operands or given, size)
+    results = [_shaped(result, shape) for result in found]
     return results[0] if len(results) == 1 else tuple(results)
 
 

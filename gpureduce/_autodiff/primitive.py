@@ -7,9 +7,9 @@ Programs that `torch.export` saved hold primitives as text, so fields keep their
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from gpureduce._map.operands import Shape, broadcast
 from gpureduce._map.promotion import value_of
 from gpureduce._rewrites.result_spec import ResultSpec, stand_in
 
-# These only move or store elements, so the extension's table has no rows for them.
+# The primitives that only move or store elements have no rows in the extension's table.
 MOVES = {name: Operation(-1, name, (name,)) for name in ("evaluate", "take", "broadcast")}
 _OPERATIONS = OPERATIONS | MOVES
 
@@ -70,10 +70,38 @@ class Primitive(NamedTuple):
         """The role of each of its arrays."""
         return [role for role, count, *_ in self.layout for _ in range(count)]
 
+    @property
+    def x_is_stored(self) -> bool:
+        """Whether x is one array, and no formula."""
+        return self.layout[0] == ("x", 1)
+
     def is_vector(self, role: str) -> bool:
         if role == "y":
             return self.operation.makes_groups or self.name == "take"
         return role not in ("x", "where")
+
+
+class Array(Protocol):
+    """What is used here of a tensor or a JAX array. A length may be a symbol."""
+
+    shape: Shape
+    ndim: int
+    dtype: object
+    device: object
+    real: Self
+    imag: Self
+
+    def reshape(self, shape: Shape, /) -> Self: ...
+    def squeeze(self, axes: tuple[int, ...], /) -> Self: ...
+    def __getitem__(self, index: slice, /) -> Self: ...
+    def __sub__(self, number: int, /) -> Self: ...
+    def __ge__(self, number: int, /) -> Self: ...
+    def __le__(self, number: int, /) -> Self: ...
+    def __lt__(self, number: int, /) -> Self: ...
+    def __and__(self, other: Self, /) -> Self: ...
+
+
+Terms: TypeAlias = Array | Expression
 
 
 class Framework(Protocol):
@@ -81,17 +109,33 @@ class Framework(Protocol):
 
     xp: Any  # for moving elements about, and never for adding them
 
-    def run(self, primitive: Primitive, arrays: Sequence[Any], size: Any) -> Sequence[Any]: ...
+    def run(self, primitive: Primitive, arrays: Sequence[Array], size: int) -> Sequence[Array]: ...
     def owns(self, given: object) -> bool: ...
-    def adopt(self, array: Any, like: Any) -> Any: ...
+    def adopt(self, array: object, like: Array) -> Array: ...
     def held_code(self, code: int) -> int: ...
-    def length(self, length: Any) -> int: ...
-    def filled(self, shape: Shape, value: Any, code: int, like: Any) -> Any: ...
-    def arange(self, length: Any, like: Any) -> Any: ...
-    def detach(self, array: Any) -> Any: ...
-    def complex(self, real: Any, imaginary: Any) -> Any: ...
-    def can_wait(self, arrays: Sequence[Any]) -> bool: ...
-    def loop(self, function: Any, arrays: Sequence[Any]) -> Sequence[Any]: ...
+    def length(self, length: int) -> int: ...
+    def filled(self, shape: Shape, value: int, code: int, like: Array) -> Array: ...
+    def arange(self, length: int, like: Array) -> Array: ...
+    def detach(self, array: Array) -> Array: ...
+    def complex(self, real: Array, imaginary: Array) -> Array: ...
+    def can_wait(self, arrays: Sequence[Array]) -> bool: ...
+    def loop(self, function: "Body", arrays: Sequence[Array]) -> Sequence[Array]: ...
+
+
+Body: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]  # of a loop over a batch
+
+
+class Applied(NamedTuple):
+    """A primitive on a framework's arrays, as a rule for a derivative or a batch gets it."""
+
+    framework: Framework
+    primitive: Primitive
+    arrays: Sequence[Array]
+    size: int  # the number of groups, which may be a symbol
+
+
+def arrays_in(operands: Operands) -> list[Array]:
+    return [array for operand in operands.values() for array in arrays_of(operand)]
 
 
 def shape_of(*operands: Any) -> Shape:

@@ -110,10 +110,9 @@ def _deviations(site: Site, statistic: str = "mean", weights: Any = None) -> Any
     gaps = tracer.map(np.subtract, site.x, site.at(site.reduce(statistic, site.x, wide, weights)))
     if wide != site.code:
         return tracer.map(lambda gap: gap.astype(np.float32), gaps)
-    constants = [
-        viewed(term, tracer.framework.detach) for term in (gaps, weights) if term is not None
-    ]
-    missed = site.reduce(statistic, constants[0], wide, *constants[1:])
+    detach = tracer.framework.detach
+    constant_weights = None if weights is None else viewed(weights, detach)
+    missed = site.reduce(statistic, viewed(gaps, detach), wide, constant_weights)
     return tracer.map(np.subtract, gaps, site.at(missed))
 
 
@@ -159,12 +158,10 @@ def _weighted_mean(site: Site, role: str) -> Derivative:
 def _shares(site: Site, keys: Any, chosen: Any, initial: float | None = None) -> Any:
     """Return each element's even share of an output that is the key ``chosen``."""
     tracer, chosen = site.tracer, site.at(chosen)
-    hits = tracer.map(
-        lambda key, best: (key == best) | ((key != key) & (best != best)), keys, chosen
-    )
+    hits = tracer.map(lambda key, top: (key == top) | ((key != key) & (top != top)), keys, chosen)
     ties = site.at(site.reduce("sum", hits, site.code))
     if initial is not None:
-        ties = tracer.map(lambda n, best: n + (best == initial), ties, chosen)
+        ties = tracer.map(lambda n, top: n + (top == initial), ties, chosen)
     return tracer.map(lambda hit, n: np.where(hit, 1 / n, 0), hits, ties)
 
 
@@ -192,7 +189,7 @@ def _end(site: Site, _role: str) -> Derivative:
 
 
 def _fractions(site: Site) -> Any:
-    """Return them in float64, from three float32 arrays, since JAX may hold no wider one.
+    """Return the fractions in float64, from three float32 arrays: JAX may hold no wider one.
 
     Each array is the quantiles of (0, 1), because a CUDA graph cannot capture a copy from the host.
     """

@@ -1,4 +1,4 @@
-"""Hands primitives to a framework. Whatever is built from these can itself be transformed."""
+"""Hands primitives to a framework. Whatever is built from them can itself be transformed."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -51,9 +51,12 @@ class Tracer(NamedTuple):
 
     def run(self, primitive: Primitive, size: Any = 0, **operands: Any) -> Any:
         """An operand that is None is left out."""
-        return self.run_all(primitive, {k: v for k, v in operands.items() if v is not None}, size)[
-            0
-        ]
+        given = {role: operand for role, operand in operands.items() if operand is not None}
+        return self.run_all(primitive, given, size)[0]
+
+    def can_hold(self, operand: Any) -> bool:
+        """Whether the framework has the operand's type. JAX may have none of 64 bits."""
+        return self.framework.held_code(code_of(operand)) == code_of(operand)
 
     def blank(self, shape: Shape, code: int = BOOL) -> Any:
         """Return an array that is needed only for its shape."""
@@ -92,18 +95,14 @@ class Tracer(NamedTuple):
 
     def spanning(self, operand: Any, shape: Shape) -> Any:
         """Broadcast an operand, in such a way that the sum in its gradient is ours."""
-        if shape_of(operand) == tuple(shape):
-            return operand
-        if isinstance(operand, Expression):
-            return self.map(lambda x, _: x, operand, self.blank(shape))
-        if is_float(code_of(operand)):
-            return self.run(
-                Primitive("broadcast", code_of(operand)), x=operand, y=self.blank(shape)
-            )
+        if isinstance(operand, Expression) or shape_of(operand) == tuple(shape):
+            return self.spanning_terms(operand, shape)
+        if is_float(code := code_of(operand)):
+            return self.run(Primitive("broadcast", code), x=operand, y=self.blank(shape))
         return self.framework.xp.broadcast_to(operand, shape)
 
     def spanning_terms(self, operand: Any, shape: Shape) -> Any:
-        """The same for a reduction's input, which a compiler then need not store."""
+        """Broadcast a reduction's input as a formula, which a compiler then need not store."""
         if shape_of(operand) == tuple(shape):
             return operand
         return self.map(lambda x, _: x, operand, self.blank(shape))

@@ -1,6 +1,6 @@
 """Registers gpureduce's primitive with JAX, and its handlers with XLA."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,8 +11,10 @@ from jax.interpreters import ad, batching, mlir
 from gpureduce import _core
 from gpureduce._arrays.adapter import require_version
 from gpureduce._autodiff.batches import run_batch
-from gpureduce._autodiff.derivatives import is_differentiable, pull_back, push_forward
+from gpureduce._autodiff.derivatives import Seeds, is_differentiable, pull_back, push_forward
 from gpureduce._autodiff.primitive import (
+    Applied,
+    Body,
     Primitive,
     from_text,
     shape_of_results,
@@ -27,7 +29,7 @@ from gpureduce._map.operands import Shape
 
 require_version("gpureduce under a JAX transform", "JAX", jax.__version__, "0.10.2")
 
-_TARGET = "gpureduce_step"
+_TARGET = "gpureduce_step"  # saved programs hold this name
 _registered = core.Primitive(_TARGET)
 _registered.multiple_results = True
 
@@ -72,7 +74,7 @@ class _Jax:
     def can_wait(self, arrays: Sequence[Any]) -> bool:
         return False
 
-    def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
+    def loop(self, function: Body, arrays: Sequence[Any]) -> Sequence[Any]:
         results: Sequence[Any] = jax.lax.map(function, list(arrays))
         return results
 
@@ -82,12 +84,9 @@ FRAMEWORK = _Jax()
 
 def _describe(*arrays: Any, text: str, size: int) -> list[Any]:
     primitive = from_text(text)
-    shape = shape_of_results(primitive, arrays, size)
-    like = arrays[0]
-    whole = like.sharding.update(spec=jax.P())
-    made = like.update(
-        shape=shape, dtype=numpy_dtype(primitive.code), weak_type=False, sharding=whole
-    )
+    shape, dtype = shape_of_results(primitive, arrays, size), numpy_dtype(primitive.code)
+    whole = arrays[0].sharding.update(spec=jax.P())
+    made = arrays[0].update(shape=shape, dtype=dtype, weak_type=False, sharding=whole)
     return [made] * primitive.results
 
 
@@ -104,13 +103,12 @@ def _lowered(*arrays: Any, text: str, size: int) -> Sequence[Any]:
         return [_take(arrays[0], arrays[1], primitive.axes[0])]
     if primitive.name == "broadcast":
         return [jnp.broadcast_to(arrays[0], shape_of_results(primitive, arrays, size))]
-    x_code = (
-        primitive.code if primitive.initial is None else code_of(unflatten(primitive, arrays)["x"])
-    )
+    x_code = primitive.code
+    if primitive.initial is not None:
+        x_code = code_of(unflatten(primitive, arrays)["x"])
+    words = words_of(primitive, size, x_code)
     call = jax.ffi.ffi_call(_TARGET, _describe(*map(jax.typeof, arrays), text=text, size=size))
-    results: Sequence[Any] = call(
-        *arrays, operation=primitive.name, words=words_of(primitive, size, x_code)
-    )
+    results: Sequence[Any] = call(*arrays, operation=primitive.name, words=words)
     return results
 
 
@@ -120,16 +118,15 @@ def _jvp(arrays: Any, tangents: Any, *, text: str, size: int) -> tuple[Any, Any]
         tangent if type(tangent) is not ad.Zero and is_float(code_of(array)) else None
         for array, tangent in zip(arrays, tangents, strict=True)
     ]
-    found = [None] * primitive.results
+    found: Seeds = [None] * primitive.results
     if is_differentiable(primitive):
-        found = push_forward(
-            FRAMEWORK, primitive, [jnp.asarray(a) for a in arrays], size, results, given
-        )
+        applied = Applied(FRAMEWORK, primitive, [jnp.asarray(a) for a in arrays], size)
+        found = push_forward(applied, results, given)
     pairs = zip(found, results, strict=True)
     return results, [ad.Zero(jax.typeof(r).to_tangent_aval()) if t is None else t for t, r in pairs]
 
 
-def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
+def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> Seeds:
     """The primitive is linear in the arrays that are unknown, so any values serve for them."""
     primitive, wanted = from_text(text), [ad.is_undefined_primal(array) for array in arrays]
     known = [
@@ -137,12 +134,13 @@ def _transpose(gradients: Any, *arrays: Any, text: str, size: int) -> list[Any]:
         for array, is_unknown in zip(arrays, wanted, strict=True)
     ]
     given = [None if type(gradient) is ad.Zero else jnp.asarray(gradient) for gradient in gradients]
-    return pull_back(FRAMEWORK, primitive, known, size, [None] * primitive.results, given, wanted)
+    applied = Applied(FRAMEWORK, primitive, known, size)
+    return pull_back(applied, [None] * primitive.results, given, wanted)
 
 
 def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
     held = [FRAMEWORK.adopt(array, None) for array in arrays]
-    results, axis = run_batch(FRAMEWORK, from_text(text), held, size, axes)
+    results, axis = run_batch(Applied(FRAMEWORK, from_text(text), held, size), axes)
     # vmap expects the batch to leave with the sharding that it came with.
     given = (
         jax.typeof(a).sharding.spec[at]
@@ -151,9 +149,7 @@ def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
     )
     if (mesh_axis := next(filter(None, given), None)) is not None:
         spec = jax.P(*[None] * axis, mesh_axis)
-        results = [
-            jax.reshard(result, jax.typeof(result).sharding.update(spec=spec)) for result in results
-        ]
+        results = [jax.reshard(r, jax.typeof(r).sharding.update(spec=spec)) for r in results]
     return results, [axis] * len(results)
 
 

@@ -9,8 +9,16 @@ import torch
 from gpureduce import _core
 from gpureduce._arrays.adapters.torch import DTYPES, is_transformed, length_of, untraced
 from gpureduce._autodiff.batches import run_batch
-from gpureduce._autodiff.derivatives import is_differentiable, pull_back, push_forward, reads_values
+from gpureduce._autodiff.derivatives import (
+    Seeds,
+    is_differentiable,
+    pull_back,
+    push_forward,
+    reads_values,
+)
 from gpureduce._autodiff.primitive import (
+    Applied,
+    Body,
     Primitive,
     call_of,
     from_text,
@@ -21,7 +29,7 @@ from gpureduce._autodiff.primitive import (
 from gpureduce._autodiff.rules import WITHOUT_RESULT
 from gpureduce._map.operands import Shape
 
-# A compiled program runs the second operator outside its CUDA graphs.
+# Saved programs hold these names. A compiled program runs the second outside its CUDA graphs.
 _OPERATORS = {"step": (), "waiting_step": getattr(torch.Tag, "cudagraph_unsafe", ())}
 
 
@@ -82,7 +90,7 @@ class _Torch:
     def can_wait(self, arrays: Sequence[Any]) -> bool:
         return not any(map(is_transformed, arrays))
 
-    def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
+    def loop(self, function: Body, arrays: Sequence[Any]) -> Sequence[Any]:
         members = zip(*(array.unbind() for array in arrays), strict=True)
         return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
 
@@ -100,64 +108,54 @@ def _save(
     if not is_differentiable(primitive):
         ctx.mark_non_differentiable(*results)
         return
-    first = (
-        arrays[0] if reads_values(primitive, [array.requires_grad for array in arrays]) else None
-    )
-    kept = (
-        [None] * len(results)
-        if WITHOUT_RESULT.issuperset(primitive.operation.statistics)
-        else results
-    )
-    ctx.save_for_backward(first, *arrays[1:], *kept)
+    needs_first = reads_values(primitive, [array.requires_grad for array in arrays])
+    needs_results = not WITHOUT_RESULT.issuperset(primitive.operation.statistics)
+    kept = results if needs_results else [None] * len(results)
+    ctx.save_for_backward(arrays[0] if needs_first else None, *arrays[1:], *kept)
 
 
-def _saved(ctx: Any) -> tuple[_Torch, Primitive, list[Any], Any, list[Any]]:
+def _saved(ctx: Any) -> tuple[Applied, list[Any]]:
+    """Return the primitive on its arrays, and its results."""
     first, *rest = ctx.saved_tensors
     if first is None:
         shape, dtype, device = ctx.first
         first = torch.zeros((), dtype=dtype, device=device).expand(shape)
     count = ctx.primitive.results
-    return FRAMEWORK, ctx.primitive, [first, *rest[:-count]], ctx.size, rest[-count:]
+    return Applied(FRAMEWORK, ctx.primitive, [first, *rest[:-count]], ctx.size), rest[-count:]
 
 
 def _batch(text: str, size: Any, arrays: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
-    return run_batch(FRAMEWORK, from_text(text), arrays, size, axes)
+    return run_batch(Applied(FRAMEWORK, from_text(text), arrays, size), axes)
 
 
 def _is_sparse(given: Any) -> bool:
     return given is not None and given.layout is not torch.strided
 
 
-def _derived(derive: Callable[[Any], list[Any]], given: Sequence[Any]) -> list[Any]:
+def _derived(derive: Callable[[Any], Seeds], given: Sequence[Any]) -> Seeds:
     """Apply a derivative to the gradients or the tangents, in whichever form they arrive."""
     # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
-    batches = [
-        seed
-        for seed in given
-        if seed is not None and torch._C._functorch.is_legacy_batchedtensor(seed)
-    ]
+    is_batch = torch._C._functorch.is_legacy_batchedtensor
+    batches = [seed for seed in given if seed is not None and is_batch(seed)]
     if not batches:
         return derive([seed.to_dense() if _is_sparse(seed) else seed for seed in given])
     remove, add = torch._remove_batch_dim, torch._add_batch_dim
     level = max(n for n in range(1, 64) if n == 1 or len(remove(batches[0], n, 0, 0)))
     count = len(remove(batches[0], level, 0, 0))
     plain = [None if seed is None else remove(seed, level, count, 0) for seed in given]
-    each = [
-        _derived(derive, [None if seed is None else seed[i] for seed in plain])
-        for i in range(count)
-    ]
-    found = zip(*each, strict=True)
+    members = ([None if seed is None else seed[i] for seed in plain] for i in range(count))
+    found = zip(*(_derived(derive, member) for member in members), strict=True)
     return [None if batch[0] is None else add(torch.stack(batch), 0, level) for batch in found]
 
 
-def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
+def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> Seeds:
     if not is_differentiable(ctx.primitive):
         return [None] * len(wanted)
     return _derived(partial(pull_back, *_saved(ctx), wanted=wanted), gradients)
 
 
 class _Recorded(torch.autograd.Function):  # type: ignore[misc]
-    """This serves plain autograd, and is far quicker to apply than the next."""
+    """Serves plain autograd, and is far quicker to apply than `_Transformed`."""
 
     @staticmethod
     def forward(ctx: Any, primitive: Primitive, size: int, *arrays: Any) -> tuple[Any, ...]:
@@ -180,9 +178,8 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
         primitive, ours = from_text(text), torch.ops.gpureduce
         if FRAMEWORK.can_wait(arrays):
             return _execute(primitive, arrays, size)
-        return tuple(
-            (ours.waiting_step if primitive.waits else ours.step)(list(arrays), text, size)
-        )
+        operator = ours.waiting_step if primitive.waits else ours.step
+        return tuple(operator(list(arrays), text, size))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -196,9 +193,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
             return tuple(None for _ in range(ctx.primitive.results))
         saved = _saved(ctx)
         pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
-        return tuple(
-            torch.zeros_like(result) if tangent is None else tangent for tangent, result in pairs
-        )
+        return tuple(torch.zeros_like(result) if d is None else d for d, result in pairs)
 
     @staticmethod
     def vmap(_info: Any, axes: Any, text: str, size: Any, *arrays: Any) -> tuple[Any, Any]:
@@ -208,10 +203,8 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
 def _fake(arrays: list[Any], text: str, size: Any) -> list[Any]:
     primitive = from_text(text)
-    shape = shape_of_results(primitive, arrays, size)
-    return [
-        arrays[0].new_empty(shape, dtype=DTYPES[primitive.code]) for _ in range(primitive.results)
-    ]
+    shape, dtype = shape_of_results(primitive, arrays, size), DTYPES[primitive.code]
+    return [arrays[0].new_empty(shape, dtype=dtype) for _ in range(primitive.results)]
 
 
 def _batch_operator(_info: Any, axes: Any, arrays: list[Any], text: str, size: Any) -> Any:
