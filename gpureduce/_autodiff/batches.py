@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gpureduce._autodiff.builder import Builder
 from gpureduce._autodiff.primitive import Applied, Array, shape_of, unflatten
-from gpureduce._autodiff.tracer import Tracer
 
 
 def run_batch(applied: Applied, axes: Sequence[int | None]) -> tuple[Sequence[Array], int]:
     """Take the axis of the batch in each array, or None. Return the results and their axis."""
     framework, primitive, arrays, size = applied
-    tracer, roles = Tracer(framework, arrays[0]), primitive.roles
+    builder, roles = Builder(framework, arrays[0]), primitive.roles
     length = next(a.shape[axis] for a, axis in zip(arrays, axes, strict=True) if axis is not None)
     batched = {role for role, axis in zip(roles, axes, strict=True) if axis is not None}
     moved = [
@@ -19,11 +19,11 @@ def run_batch(applied: Applied, axes: Sequence[int | None]) -> tuple[Sequence[Ar
     ]
 
     def for_each(operand: Any) -> Any:
-        return tracer.spanning(operand, (length, *shape_of(operand)[1:]))
+        return builder.spanning(operand, (length, *shape_of(operand)[1:]))
 
     # Labels are the same for all kept axes, so those that differ take one call each.
     if primitive.operation.is_binned or any(map(primitive.is_vector, batched)):
-        batches = [tracer.stored(for_each(array)) for array in moved]
+        batches = [builder.stored(for_each(array)) for array in moved]
         return framework.loop(lambda member: framework.run(primitive, member, size), batches), 0
     forms = zip(roles, arrays, moved, strict=True)
     chosen = [given if primitive.is_vector(role) else batch for role, given, batch in forms]
@@ -32,4 +32,4 @@ def run_batch(applied: Applied, axes: Sequence[int | None]) -> tuple[Sequence[Ar
     first = roles[0]
     if primitive.name != "broadcast":
         operands[first] = for_each(operands[first])
-    return tracer.run_all(primitive, operands, size), int(primitive.fractions is not None)
+    return builder.run_all(primitive, operands, size), int(primitive.fractions is not None)

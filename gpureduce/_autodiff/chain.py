@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._autodiff.tracer import Tracer
+from gpureduce._autodiff.builder import Builder
 from gpureduce._base.dtypes import FLOAT16, FLOAT32, is_float
 from gpureduce._map.expression import Expression
 from gpureduce._map.lowering import GAP_SCALE, chain_divide, chain_multiply, exp_of_gap
@@ -164,7 +164,9 @@ class _FlatError(Exception):
     """The derivative is zero everywhere."""
 
 
-def _derive(tracer: Tracer, terms: Expression, derive: Callable[..., Any], seeds: list[Any]) -> Any:
+def _derive(
+    builder: Builder, terms: Expression, derive: Callable[..., Any], seeds: list[Any]
+) -> Any:
     """Return ``derive(formula, *seeds)`` as one map, or else by storing the value of each node."""
 
     def fused(*operands: Any) -> Any:
@@ -180,12 +182,12 @@ def _derive(tracer: Tracer, terms: Expression, derive: Callable[..., Any], seeds
     except TooLargeError:
 
         def compute(function: Rule, *operands: Any) -> Any:
-            return tracer.stored(tracer.map(function, *operands))
+            return builder.stored(builder.map(function, *operands))
 
         return derive(_Formula(terms._program, terms._arrays, compute), *seeds)
 
 
-def tangent_of(tracer: Tracer, operand: Any, tangents: Sequence[Any]) -> Any:
+def tangent_of(builder: Builder, operand: Any, tangents: Sequence[Any]) -> Any:
     """Return an operand's tangent, given those of its arrays. None stands for zero."""
     if not isinstance(operand, Expression):
         return tangents[0]
@@ -194,11 +196,11 @@ def tangent_of(tracer: Tracer, operand: Any, tangents: Sequence[Any]) -> Any:
     def derive(formula: _Formula, *seeds: Any) -> Any:
         return formula.tangent(dict(zip(given, seeds, strict=True)))
 
-    return _derive(tracer, operand, derive, list(given.values())) if given else None
+    return _derive(builder, operand, derive, list(given.values())) if given else None
 
 
-def adjoint_of(tracer: Tracer, operand: Any, seed: Any, source: int) -> Any:
+def adjoint_of(builder: Builder, operand: Any, seed: Any, source: int) -> Any:
     """Return ``seed`` times the derivative of each term by one of its arrays, or None."""
     if not isinstance(operand, Expression):
         return seed
-    return _derive(tracer, operand, lambda formula, d: formula.adjoint(d, source), [seed])
+    return _derive(builder, operand, lambda formula, d: formula.adjoint(d, source), [seed])

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpureduce._autodiff import members
+from gpureduce._autodiff.builder import Builder, code_of
 from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
 from gpureduce._autodiff.primitive import (
     MOVES,
@@ -19,7 +20,6 @@ from gpureduce._autodiff.primitive import (
     with_length,
 )
 from gpureduce._autodiff.rules import LINEAR, RULES, Site
-from gpureduce._autodiff.tracer import Tracer, code_of
 from gpureduce._base.dtypes import FLOAT32, is_float
 from gpureduce._base.operations import operation_for
 from gpureduce._map.expression import arrays_of
@@ -46,7 +46,7 @@ class _Labelled:
 
     def __init__(self, applied: Applied, varying: Sequence[bool]) -> None:
         framework, primitive, arrays, self.size = applied
-        self.tracer = tracer = Tracer(framework, arrays[0])
+        self.builder = builder = Builder(framework, arrays[0])
         self.primitive, self.roles, self.given = primitive, primitive.roles, arrays
         operands = unflatten(primitive, arrays)
         offsets, indices = operands.get("offsets"), operands.get("indices")
@@ -60,18 +60,18 @@ class _Labelled:
                 first = self.gathered(0, arrays[0])
             else:
                 shape = with_length(arrays[0].shape, primitive.axes, entries)
-                first = tracer.blank(shape, code_of(arrays[0]))
+                first = builder.blank(shape, code_of(arrays[0]))
             operands = unflatten(primitive, [first, *gathered])
-            positions = tracer.stored(self.indices, code_of(framework.arange(0, tracer.like)))
-            labels = members.labels_of_entries(tracer, offsets, entries)
+            positions = builder.stored(self.indices, code_of(framework.arange(0, builder.like)))
+            labels = members.labels_of_entries(builder, offsets, entries)
             is_inside = (positions >= 0) & (positions < self.length)
             operands["y"] = framework.xp.where(is_inside, labels, -1)
         elif indices is not None:
-            operands["y"] = members.labels_of_positions(tracer, offsets, indices)
+            operands["y"] = members.labels_of_positions(builder, offsets, indices)
         elif offsets is not None:
-            operands["y"] = members.labels_of_entries(tracer, offsets, self.length)
+            operands["y"] = members.labels_of_entries(builder, offsets, self.length)
         elif primitive.edges:
-            operands["y"] = members.labels_of_bins(tracer, primitive, operands["y"])
+            operands["y"] = members.labels_of_bins(builder, primitive, operands["y"])
         self.operands = {k: v for k, v in operands.items() if k not in ("offsets", "indices")}
 
     def _is_gathered(self, number: int) -> bool:
@@ -82,7 +82,7 @@ class _Labelled:
     def gathered(self, number: int, array: Any) -> Any:
         if array is None or not self._is_gathered(number):
             return array
-        return self.tracer.take(array, self.indices, self.primitive.axes[0])
+        return self.builder.take(array, self.indices, self.primitive.axes[0])
 
     def code_of_parts(self, number: int) -> int:
         """The parts of an array's gradient are not rounded to 16 bits before they are added."""
@@ -94,14 +94,14 @@ class _Labelled:
     def scattered(self, number: int, gradient: Any) -> Any:
         code = code_of(self.given[number])
         if not self._is_gathered(number):
-            return self.tracer.stored(gradient, code)
+            return self.builder.stored(gradient, code)
         primitive = Primitive("group_sum", code, self.primitive.axes)
-        return self.tracer.run(primitive, self.length, x=gradient, y=self.indices)
+        return self.builder.run(primitive, self.length, x=gradient, y=self.indices)
 
     def checked(self, results: Any) -> Any:
         if self.offsets is None:
             return results
-        return members.unless_overlapping(self.tracer, self.offsets, results)
+        return members.unless_overlapping(self.builder, self.offsets, results)
 
     def sites(self, results: Sequence[Any]) -> Iterator[Site]:
         primitive, operation = self.primitive, self.primitive.operation
@@ -110,7 +110,7 @@ class _Labelled:
                 single = operation_for(statistic, operation.makes_groups)
                 name = single.nan_form(operation.skips_nan).name
                 primitive = primitive._replace(name=name, results=1)
-            yield Site(self.tracer, primitive, self.operands, self.size, result, self.indices)
+            yield Site(self.builder, primitive, self.operands, self.size, result, self.indices)
 
     def varying_roles(self) -> Iterator[tuple[str, list[int]]]:
         """Yield the roles that have derivatives, each with the numbers of its arrays."""
@@ -124,68 +124,68 @@ def _times_derivative(site: Site, role: str, terms: Any) -> Any:
     if site.primitive.statistic not in RULES:
         raise NotImplementedError(f"{site.primitive.name} has no row in gpureduce._autodiff.rules")
     derivative = RULES[site.primitive.statistic](site, role)
-    return site.tracer.map(widened(derivative[0]), terms, *derivative[1:]) if derivative else terms
+    return site.builder.map(widened(derivative[0]), terms, *derivative[1:]) if derivative else terms
 
 
-def _added(tracer: Tracer, terms: list[Any]) -> Any:
+def _added(builder: Builder, terms: list[Any]) -> Any:
     given = [term for term in terms if term is not None]
-    return reduce(lambda a, b: tracer.map(widened(add), a, b), given) if given else None
+    return reduce(lambda a, b: builder.map(widened(add), a, b), given) if given else None
 
 
 def _total(site: Site, terms: Any) -> Any:
     """Add up the changes of each output's elements."""
-    tracer, primitive = site.tracer, site.primitive
+    builder, primitive = site.builder, site.primitive
     if primitive.name == "take":
-        return tracer.take(terms, site.operands["y"], primitive.axes[0])
+        return builder.take(terms, site.operands["y"], primitive.axes[0])
     if primitive.name in MOVES:
-        return tracer.stored(tracer.spanning(terms, site.shape), primitive.code)
+        return builder.stored(builder.spanning(terms, site.shape), primitive.code)
     return site.reduce("sum", terms, primitive.code)
 
 
 def _spread(site: Site, gradient: Any) -> Any:
     """The transpose of `_total`, without its mask."""
-    tracer, primitive, flip = site.tracer, site.primitive, site.tracer.framework.xp.flip
+    builder, primitive, flip = site.builder, site.primitive, site.builder.framework.xp.flip
     if primitive.name == "take":
         scatter = Primitive("group_sum", primitive.code, primitive.axes)
-        return tracer.run(scatter, site.shape[primitive.axes[0]], x=gradient, y=site.operands["y"])
+        return builder.run(scatter, site.shape[primitive.axes[0]], x=gradient, y=site.operands["y"])
     if primitive.operation.scans:
         scan = Primitive("cumsum", site.code, primitive.axes)
-        return flip(tracer.run(scan, x=flip(gradient, primitive.axes)), primitive.axes)
+        return flip(builder.run(scan, x=flip(gradient, primitive.axes)), primitive.axes)
     return site.at(gradient)
 
 
 def _gradient_of(site: Site, array: Any, terms: Any, code: int) -> Any:
     """Sum the terms over the axes along which an array was broadcast."""
-    tracer, mask = site.tracer, site.mask
+    builder, mask = site.builder, site.mask
     whole = broadcast([shape_of(terms), site.shape])
     padded = (1,) * (len(whole) - array.ndim) + tuple(array.shape)
     axes = tuple(axis for axis in range(-len(whole), 0) if padded[axis] == 1 and whole[axis] != 1)
     if axes:
-        spanning = tracer.spanning_terms(terms, whole)
-        return tracer.run(Primitive("sum", code, axes), x=spanning, where=mask)
+        spanning = builder.spanning_terms(terms, whole)
+        return builder.run(Primitive("sum", code, axes), x=spanning, where=mask)
     # The mask comes last, so that no NaN of an element that is left out gets through.
     if mask is not None:
-        terms = tracer.map(lambda kept, term: np.where(kept, term, 0), mask, terms)
-    return tracer.stored(tracer.spanning(terms, whole), code)
+        terms = builder.map(lambda kept, term: np.where(kept, term, 0), mask, terms)
+    return builder.stored(builder.spanning(terms, whole), code)
 
 
 def push_forward(applied: Applied, results: Sequence[Any], tangents: Seeds) -> Seeds:
     """Return the tangent of each result."""
     labelled = _Labelled(applied, [tangent is not None for tangent in tangents])
-    tracer, found = labelled.tracer, []
+    builder, found = labelled.builder, []
     # JAX transposes these primitives, so their types are also those of the gradients.
     tangents = [
-        None if tangent is None else tracer.stored(tangent, labelled.code_of_parts(number))
+        None if tangent is None else builder.stored(tangent, labelled.code_of_parts(number))
         for number, tangent in enumerate(tangents)
     ]
     for site in labelled.sites(results):
         changes = []
         for role, numbers in labelled.varying_roles():
             of_role = [labelled.gathered(number, tangents[number]) for number in numbers]
-            if (terms := tangent_of(tracer, site.operands[role], of_role)) is not None:
+            if (terms := tangent_of(builder, site.operands[role], of_role)) is not None:
                 terms = site.along(terms) if applied.primitive.is_vector(role) else terms
                 changes.append(_times_derivative(site, role, terms))
-        found.append(labelled.checked(_total(site, _added(tracer, changes))) if changes else None)
+        found.append(labelled.checked(_total(site, _added(builder, changes))) if changes else None)
     return found
 
 
@@ -194,7 +194,7 @@ def pull_back(
 ) -> Seeds:
     """Return the gradient of each array that is wanted."""
     labelled, arrays = _Labelled(applied, wanted), applied.arrays
-    tracer, parts = labelled.tracer, [list[Any]() for _ in arrays]
+    builder, parts = labelled.builder, [list[Any]() for _ in arrays]
     for site, gradient in zip(labelled.sites(results), gradients, strict=True):
         if gradient is None:
             continue
@@ -204,13 +204,13 @@ def pull_back(
                 continue
             operand, seed = site.operand(role), _times_derivative(site, role, spread)
             for source, (number, array) in enumerate(zip(numbers, arrays_of(operand), strict=True)):
-                terms = adjoint_of(tracer, operand, seed, source) if wanted[number] else None
+                terms = adjoint_of(builder, operand, seed, source) if wanted[number] else None
                 if terms is not None:
                     code = labelled.code_of_parts(number)
                     parts[number].append(_gradient_of(site, array, terms, code))
     found: list[Any] = [None] * len(arrays)
     for number, array in enumerate(arrays):
         if parts[number]:
-            total = labelled.scattered(number, _added(tracer, parts[number]))
+            total = labelled.scattered(number, _added(builder, parts[number]))
             found[number] = total if total.shape == array.shape else total.reshape(array.shape)
     return found

@@ -9,6 +9,7 @@ import numpy as np
 from gpureduce import _core
 from gpureduce._arrays.adapter import framework_of
 from gpureduce._arrays.device_array import DeviceArray
+from gpureduce._autodiff.builder import Builder, code_of, with_ndim
 from gpureduce._autodiff.composites import run_composite
 from gpureduce._autodiff.primitive import (
     Operands,
@@ -19,7 +20,6 @@ from gpureduce._autodiff.primitive import (
     shape_of_elements,
     with_length,
 )
-from gpureduce._autodiff.tracer import Tracer, code_of, with_ndim
 from gpureduce._base.call import OPERAND_ROLES, ROLES, Call
 from gpureduce._base.dtypes import FLOAT16, is_complex
 from gpureduce._base.explaining import is_explaining
@@ -45,7 +45,7 @@ class _Rewritten(NamedTuple):
 _known: dict[object, _Rewritten] = {}
 
 
-def _tracer_of(operands: list[Any], out: object, device: object, stream: object) -> Tracer:
+def _builder_of(operands: list[Any], out: object, device: object, stream: object) -> Builder:
     for name, given in {"out": out, "device": device, "stream": stream}.items():
         if given is not None:
             raise TypeError(
@@ -56,21 +56,21 @@ def _tracer_of(operands: list[Any], out: object, device: object, stream: object)
         raise TypeError("explain takes no array that records gradients or is traced; detach() it")
     framework = next(filter(None, map(framework_of, operands)))
     arrays = [a for operand in operands for a in arrays_of(operand) if framework.owns(a)]
-    return Tracer(framework, max(arrays, key=lambda a: getattr(a, "is_cuda", False)))
+    return Builder(framework, max(arrays, key=lambda a: getattr(a, "is_cuda", False)))
 
 
-def _adopted(tracer: Tracer, given: Any, name: str) -> Any:
+def _adopted(builder: Builder, given: Any, name: str) -> Any:
     """Return an operand whose arrays are all the framework's, and on one device."""
     if isinstance(given, Expression):
         # An array may have got another type, which the formula then casts back.
-        trace, arrays = Trace(), tuple(_adopted(tracer, a, OPERAND) for a in given._arrays)
+        trace, arrays = Trace(), tuple(_adopted(builder, a, OPERAND) for a in given._arrays)
         terms = trace.inline(given._program, given._operations, arrays, OPERAND)
         return expression_of(*trace.program_of(terms), trace.arrays)
-    if tracer.framework.owns(given):
-        return tracer.framework.adopt(given, tracer.like)
+    if builder.framework.owns(given):
+        return builder.framework.adopt(given, builder.like)
     is_host_complex = is_complex(describe(given, name)[1]) and not isinstance(given, DeviceArray)
     array = np.array(given) if is_host_complex else unmasked_on_host(given, name)
-    held = tracer.framework.held_code(code_of(array))
+    held = builder.framework.held_code(code_of(array))
     with np.errstate(all="ignore"):
         narrow = array.astype(_core.TYPE_NAMES[held], copy=False)
     if not np.array_equal(narrow, array, equal_nan=True):
@@ -78,10 +78,10 @@ def _adopted(tracer: Tracer, given: Any, name: str) -> Any:
             f"{name} has {array.dtype} values that JAX would round; cast it to {narrow.dtype} "
             "yourself, or turn on jax_enable_x64"
         )
-    return tracer.framework.adopt(narrow, tracer.like)
+    return builder.framework.adopt(narrow, builder.like)
 
 
-def _operands_of(tracer: Tracer, call: Call, given: Operands) -> Operands:
+def _operands_of(builder: Builder, call: Call, given: Operands) -> Operands:
     numbers = [role for role in "xy" if type(given.get(role)) in (int, float)]
     operands = {}
     if call.operation.compares_x_with_y and len(numbers) == 1:
@@ -89,23 +89,23 @@ def _operands_of(tracer: Tracer, call: Call, given: Operands) -> Operands:
         operands[numbers[0]] = Number(*_core.number_beside(given[numbers[0]], other))
     for role, operand in given.items():
         if role not in operands:
-            operands[role] = _adopted(tracer, operand, role)
+            operands[role] = _adopted(builder, operand, role)
     return operands
 
 
-def _placed(tracer: Tracer, places: tuple[int, ...], ndim: int, array: Any) -> Any:
+def _placed(builder: Builder, places: tuple[int, ...], ndim: int, array: Any) -> Any:
     """Move the axes of an array to their places in the broadcast shape."""
     padded, last = with_ndim(array, ndim), tuple(range(ndim - len(places), ndim))
-    return padded if last == places else tracer.framework.xp.moveaxis(padded, last, places)
+    return padded if last == places else builder.framework.xp.moveaxis(padded, last, places)
 
 
-def _joined(tracer: Tracer, whole: Shape, axes: tuple[int, ...], array: Any) -> Any:
+def _joined(builder: Builder, whole: Shape, axes: tuple[int, ...], array: Any) -> Any:
     """Make one axis of some that are neighbours. An array that spans one must then span all."""
     shape = tuple(with_ndim(array, len(whole)).shape)
     first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
     if not all(n == 1 for n in shape[first:end]):
         shape = shape[:first] + whole[first:end] + shape[end:]
-        array = tracer.stored(tracer.spanning(array, shape))
+        array = builder.stored(builder.spanning(array, shape))
     return array.reshape((*shape[:first], math.prod(shape[first:end]), *shape[end:]))
 
 
@@ -115,21 +115,21 @@ def _narrowed_label(label: Any) -> Any:
 
 
 def _along_one_axis(
-    tracer: Tracer, primitive: Primitive, operands: Operands, whole: Shape, axes: tuple[int, ...]
+    builder: Builder, primitive: Primitive, operands: Operands, whole: Shape, axes: tuple[int, ...]
 ) -> Operands:
     joined = {}
     for role, operand in operands.items():
         if not primitive.is_vector(role):
-            join = partial(_joined, tracer, whole, axes)
+            join = partial(_joined, builder, whole, axes)
             joined[role] = operand if len(axes) == 1 else viewed(operand, join)
             continue
         if role == "weights":
             lists = operands.get("indices") if primitive.weighs_entries else None
             shape = tuple(whole[axis] for axis in axes) if lists is None else shape_of(lists)
-            operand = tracer.spanning(operand, shape)
-        elif not primitive.edges and not tracer.can_hold(operand):
-            operand = tracer.map(_narrowed_label, operand)
-        array = tracer.stored(operand)
+            operand = builder.spanning(operand, shape)
+        elif not primitive.edges and not builder.can_hold(operand):
+            operand = builder.map(_narrowed_label, operand)
+        array = builder.stored(operand)
         joined[role] = array if array.ndim == 1 else array.reshape((math.prod(array.shape),))
     return joined
 
@@ -154,36 +154,36 @@ def _given_in(call: Call) -> Operands:
     return {role: operand for role, operand in given if operand is not None}
 
 
-def _rewritten(tracer: Tracer, call: Call, given: Operands) -> _Rewritten:
+def _rewritten(builder: Builder, call: Call, given: Operands) -> _Rewritten:
     size = call.groups.size if call.groups else 0
     # This check takes the lengths that symbols stand for. The primitive checks again when it runs.
-    groups = call.groups and call.groups._replace(size=tracer.framework.length(size))
+    groups = call.groups and call.groups._replace(size=builder.framework.length(size))
     spec = check(call._replace(groups=groups))
     primitive = primitive_of(call, spec)
-    operation, operands = primitive.operation, _operands_of(tracer, call, given)
+    operation, operands = primitive.operation, _operands_of(builder, call, given)
     for role, places in zip(OPERAND_ROLES, spec.moved, strict=True):
         if role in operands and not primitive.is_vector(role):
-            place = partial(_placed, tracer, places or (), len(spec.shape))
+            place = partial(_placed, builder, places or (), len(spec.shape))
             operands[role] = viewed(operands[role], place)
     checks_labels = primitive.raises and not operation.is_binned
-    if checks_labels and not tracer.framework.can_wait(arrays_in(operands)):
+    if checks_labels and not builder.framework.can_wait(arrays_in(operands)):
         raise TypeError('a trace cannot wait to check the labels; pass size= and mode="drop"')
     if "offsets" in operands:
         size = operands["offsets"].shape[0] - 1
     # dot runs as vecdot, whose conjugate of x must be undone.
     if operation.conjugates != call.operation.conjugates and is_complex(code_of(operands["x"])):
-        operands["x"] = tracer.framework.complex(operands["x"].real, -operands["x"].imag)
+        operands["x"] = builder.framework.complex(operands["x"].real, -operands["x"].imag)
 
     whole = shape_of_elements(primitive, operands)
     if operation.has_one_axis:
-        operands = _along_one_axis(tracer, primitive, operands, whole, spec.reduced)
+        operands = _along_one_axis(builder, primitive, operands, whole, spec.reduced)
         primitive = primitive._replace(axes=primitive.axes[-1:] or (-1,))
     return _Rewritten(primitive, operands, size, _shape_for_caller(call, spec, whole, size))
 
 
-def _key_of(tracer: Tracer, call: Call, given: Operands) -> object:
+def _key_of(builder: Builder, call: Call, given: Operands) -> object:
     """Return all that rewriting a plain call of autograd depends on, or None for any other."""
-    arrays, framework = list(given.values()), tracer.framework
+    arrays, framework = list(given.values()), builder.framework
     is_plain = not call.groups or (call.groups.offsets is None and call.groups.edges is None)
     if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
         return None
@@ -193,7 +193,7 @@ def _key_of(tracer: Tracer, call: Call, given: Operands) -> object:
         return None
     described = tuple((role, a.shape, a.dtype, a.device) for role, a in given.items())
     settings = call.axis, call.dtype, call.keepdims, options
-    return call.operation.number, described, repr(settings), is_autocast(tracer.like, FLOAT16)
+    return call.operation.number, described, repr(settings), is_autocast(builder.like, FLOAT16)
 
 
 def _shaped(result: Any, shape: Shape) -> Any:
@@ -207,22 +207,22 @@ def _shaped(result: Any, shape: Shape) -> Any:
 
 def reduce_traced(call: Call) -> Any:
     given = _given_in(call)
-    tracer = _tracer_of(list(given.values()), call.out, call.device, call.stream)
+    builder = _builder_of(list(given.values()), call.out, call.device, call.stream)
     if call.operation.tests_both_parts and is_complex(describe(call.x, "a")[1]):
         return complex_numbers.reduce_complex(call)
-    key = _key_of(tracer, call, given)
+    key = _key_of(builder, call, given)
     if (rewritten := _known.get(key)) is None:
-        rewritten = _rewritten(tracer, call, given)
+        rewritten = _rewritten(builder, call, given)
         if key and all(rewritten.operands[role] is operand for role, operand in given.items()):
             if len(_known) >= _MOST_KNOWN:
                 _known.clear()
             _known[key] = rewritten._replace(operands={})
     primitive, operands, size, shape = rewritten
-    found = run_composite(tracer, primitive, operands or given, size)
+    found = run_composite(builder, primitive, operands or given, size)
     results = [_shaped(result, shape) for result in found]
     return results[0] if len(results) == 1 else tuple(results)
 
 
 def evaluate_traced(expression: Expression, out: object, device: object, stream: object) -> Any:
-    tracer = _tracer_of([expression], out, device, stream)
-    return tracer.stored(_adopted(tracer, expression, OPERAND))
+    builder = _builder_of([expression], out, device, stream)
+    return builder.stored(_adopted(builder, expression, OPERAND))

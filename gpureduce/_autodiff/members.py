@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from gpureduce._autodiff.builder import Builder, code_of
 from gpureduce._autodiff.primitive import Primitive
-from gpureduce._autodiff.tracer import Tracer, code_of
 from gpureduce._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, RANGES, is_float
 from gpureduce._core import TYPE_NAMES
 
 
-def _places(tracer: Tracer, ordered: Any, values: Any) -> Any:
+def _places(builder: Builder, ordered: Any, values: Any) -> Any:
     """Return the position of the last of ``ordered`` that is not above each value, or -1."""
-    return tracer.framework.xp.searchsorted(ordered, values, side="right") - 1
+    return builder.framework.xp.searchsorted(ordered, values, side="right") - 1
 
 
 def _least_above(edge: Any, code: int, or_equal: bool) -> Any:
@@ -28,35 +28,35 @@ def _least_above(edge: Any, code: int, or_equal: bool) -> Any:
     return near if is_beyond else np.nextafter(near, near.dtype.type("inf"))
 
 
-def labels_of_bins(tracer: Tracer, primitive: Primitive, values: Any) -> Any:
+def labels_of_bins(builder: Builder, primitive: Primitive, values: Any) -> Any:
     of_values = code_of(values)
     wide = of_values if of_values == FLOAT64 else FLOAT32 if is_float(of_values) else INT64
-    code = tracer.framework.held_code(wide)
+    code = builder.framework.held_code(wide)
     *firsts, last = primitive.edges
     starts = [*(_least_above(edge, code, True) for edge in firsts), _least_above(last, code, False)]
-    ordered = tracer.framework.adopt(np.array(starts, TYPE_NAMES[code]), tracer.like)
-    return _places(tracer, ordered, tracer.framework.detach(tracer.stored(values, code)))
+    ordered = builder.framework.adopt(np.array(starts, TYPE_NAMES[code]), builder.like)
+    return _places(builder, ordered, builder.framework.detach(builder.stored(values, code)))
 
 
-def labels_of_entries(tracer: Tracer, offsets: Any, entries: Any) -> Any:
+def labels_of_entries(builder: Builder, offsets: Any, entries: Any) -> Any:
     """A group whose offsets leave the range is empty."""
-    offsets = tracer.stored(offsets, tracer.framework.held_code(INT64))
-    labels = _places(tracer, offsets, tracer.framework.arange(entries, tracer.like))
-    is_valid = tracer.take((offsets[:-1] >= 0) & (offsets[1:] <= entries), labels)
-    return tracer.framework.xp.where(is_valid, labels, -1)
+    offsets = builder.stored(offsets, builder.framework.held_code(INT64))
+    labels = _places(builder, offsets, builder.framework.arange(entries, builder.like))
+    is_valid = builder.take((offsets[:-1] >= 0) & (offsets[1:] <= entries), labels)
+    return builder.framework.xp.where(is_valid, labels, -1)
 
 
-def labels_of_positions(tracer: Tracer, offsets: Any, indices: Any) -> Any:
+def labels_of_positions(builder: Builder, offsets: Any, indices: Any) -> Any:
     """Undo the sort of a `Groups`. Entries beyond its last offset hold anything."""
-    labels = labels_of_entries(tracer, offsets, indices.shape[0])
+    labels = labels_of_entries(builder, offsets, indices.shape[0])
     placing = Primitive("group_max", code_of(labels), (-1,), fill=-1)
-    return tracer.run(placing, indices.shape[0], x=labels, y=indices, where=labels >= 0)
+    return builder.run(placing, indices.shape[0], x=labels, y=indices, where=labels >= 0)
 
 
-def unless_overlapping(tracer: Tracer, offsets: Any, terms: Any) -> Any:
+def unless_overlapping(builder: Builder, offsets: Any, terms: Any) -> Any:
     """Offsets that decrease give an entry several labels, so the derivative is then NaN."""
-    falls = tracer.run(
-        Primitive("any", BOOL, (-1,)), x=tracer.map(np.less, offsets[1:], offsets[:-1])
+    falls = builder.run(
+        Primitive("any", BOOL, (-1,)), x=builder.map(np.less, offsets[1:], offsets[:-1])
     )
-    factor = tracer.map(lambda wrong: np.where(wrong, np.float32("nan"), np.float32(1)), falls)
-    return tracer.stored(tracer.map(np.multiply, terms, factor), code_of(terms))
+    factor = builder.map(lambda wrong: np.where(wrong, np.float32("nan"), np.float32(1)), falls)
+    return builder.stored(builder.map(np.multiply, terms, factor), code_of(terms))

@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpureduce._autodiff.builder import Builder, code_of
 from gpureduce._autodiff.chain import over, times, widened
 from gpureduce._autodiff.primitive import MOVES, Operands, Primitive, shape_of, shape_of_elements
-from gpureduce._autodiff.tracer import Tracer, code_of
 from gpureduce._base.dtypes import FLOAT32, FLOAT64, INT64
 from gpureduce._base.operations import operation_for
 from gpureduce._map.expression import viewed
@@ -29,7 +29,7 @@ Derivative: TypeAlias = tuple[Any, ...]  # empty for a derivative of 1
 class Site:
     """A primitive with one result, whose groups, if it has any, are given by the labels y."""
 
-    tracer: Tracer
+    builder: Builder
     primitive: Primitive
     operands: Operands
     size: Any
@@ -62,42 +62,42 @@ class Site:
         """The elements that are not left out, or None for all."""
         masks = [self.operands["where"]] if "where" in self.operands else []
         if self.primitive.operation.skips_nan:
-            masks.append(self.tracer.map(lambda x: x == x, self.x))
+            masks.append(self.builder.map(lambda x: x == x, self.x))
         if len(masks) < 2:
             return masks[0] if masks else None
-        return self.tracer.map(and_, *masks)
+        return self.builder.map(and_, *masks)
 
     def reduce(
         self, statistic: str, terms: Any, code: int, weights: Any = None, **options: Any
     ) -> Any:
         """Reduce other terms over the elements of each output."""
-        x = self.tracer.spanning_terms(terms, broadcast([shape_of(terms), self.shape]))
+        x = self.builder.spanning_terms(terms, broadcast([shape_of(terms), self.shape]))
         operation = self.primitive.operation
         name = operation_for(statistic, operation.makes_groups, operation.scans).name
         primitive = Primitive(name, code, self.primitive.axes, **options)
         if not operation.makes_groups:
-            return self.tracer.run(primitive, x=x, y=weights, where=self.mask)
+            return self.builder.run(primitive, x=x, y=weights, where=self.mask)
         # No element reads an empty group, whose NaN would stop a program under jax.debug_nans.
         filled, labels = primitive._replace(fill=0), self.operands["y"]
-        return self.tracer.run(filled, self.size, x=x, y=labels, weights=weights, where=self.mask)
+        return self.builder.run(filled, self.size, x=x, y=labels, weights=weights, where=self.mask)
 
     def at(self, results: Any) -> Any:
         """Give each element its output's value."""
         if not self.primitive.operation.makes_groups:
             return results
-        return self.tracer.take(results, self.operands["y"], self.primitive.axes[0])
+        return self.builder.take(results, self.operands["y"], self.primitive.axes[0])
 
     def count(self, code: int) -> Any:
         """The number of elements of each element's output."""
-        tracer, primitive = self.tracer, self.primitive
+        builder, primitive = self.builder, self.primitive
         if self.mask is not None:
             return self.at(self.reduce("sum", self.mask, code))
         if not primitive.operation.makes_groups:
             length = math.prod(self.shape[axis] for axis in primitive.axes)
-            return tracer.framework.filled((), length, code, tracer.like)
+            return builder.framework.filled((), length, code, builder.like)
         labels = self.operands["y"]
-        counts = tracer.run(Primitive("group_count", code, (-1,)), self.size, x=labels, y=labels)
-        return self.along(tracer.take(counts, labels))
+        counts = builder.run(Primitive("group_count", code, (-1,)), self.size, x=labels, y=labels)
+        return self.along(builder.take(counts, labels))
 
 
 def _mean(site: Site, _role: str) -> Derivative:
@@ -106,28 +106,28 @@ def _mean(site: Site, _role: str) -> Derivative:
 
 def _deviations(site: Site, statistic: str = "mean", weights: Any = None) -> Any:
     """Return x less its mean. That needs more bits than x has, if the elements lie close."""
-    tracer, wide = site.tracer, site.tracer.framework.held_code(FLOAT64)
-    gaps = tracer.map(np.subtract, site.x, site.at(site.reduce(statistic, site.x, wide, weights)))
+    builder, wide = site.builder, site.builder.framework.held_code(FLOAT64)
+    gaps = builder.map(np.subtract, site.x, site.at(site.reduce(statistic, site.x, wide, weights)))
     if wide != site.code:
-        return tracer.map(lambda gap: gap.astype(np.float32), gaps)
-    detach = tracer.framework.detach
+        return builder.map(lambda gap: gap.astype(np.float32), gaps)
+    detach = builder.framework.detach
     constant_weights = None if weights is None else viewed(weights, detach)
     missed = site.reduce(statistic, viewed(gaps, detach), wide, constant_weights)
-    return tracer.map(np.subtract, gaps, site.at(missed))
+    return builder.map(np.subtract, gaps, site.at(missed))
 
 
 def _in_units_of_result(site: Site, terms: Any) -> Any:
     """Divide by a norm or a std, which is found again: it may have overflowed or lost bits."""
-    tracer, primitive = site.tracer, site.primitive
+    builder, primitive = site.builder, site.primitive
 
     def scale_for(result: Any) -> Any:
         moderate = np.where(result < 2.0**-100, np.float32(2.0**64), np.float32(1))
         return np.where(result == np.inf, np.float32(2.0**-64), moderate)
 
-    scale = tracer.stored(tracer.map(widened(scale_for), tracer.framework.detach(site.result)))
-    scaled = tracer.map(widened(np.multiply), terms, site.at(scale))
+    scale = builder.stored(builder.map(widened(scale_for), builder.framework.detach(site.result)))
+    scaled = builder.map(widened(np.multiply), terms, site.at(scale))
     whole = site.at(site.reduce(primitive.statistic, scaled, site.code, ddof=primitive.ddof))
-    return tracer.map(lambda term, whole: np.where(whole == 0, 0, term / whole), scaled, whole)
+    return builder.map(lambda term, whole: np.where(whole == 0, 0, term / whole), scaled, whole)
 
 
 def _variance(site: Site, _role: str) -> Derivative:
@@ -157,18 +157,18 @@ def _weighted_mean(site: Site, role: str) -> Derivative:
 
 def _shares(site: Site, keys: Any, chosen: Any, initial: float | None = None) -> Any:
     """Return each element's even share of an output that is the key ``chosen``."""
-    tracer, chosen = site.tracer, site.at(chosen)
-    hits = tracer.map(lambda key, top: (key == top) | ((key != key) & (top != top)), keys, chosen)
+    builder, chosen = site.builder, site.at(chosen)
+    hits = builder.map(lambda key, top: (key == top) | ((key != key) & (top != top)), keys, chosen)
     ties = site.at(site.reduce("sum", hits, site.code))
     if initial is not None:
-        ties = tracer.map(lambda n, top: n + (top == initial), ties, chosen)
-    return tracer.map(lambda hit, n: np.where(hit, 1 / n, 0), hits, ties)
+        ties = builder.map(lambda n, top: n + (top == initial), ties, chosen)
+    return builder.map(lambda hit, n: np.where(hit, 1 / n, 0), hits, ties)
 
 
 def _keys(site: Site) -> Any:
     """Return x in a type that the framework can hold, so that an extreme equals one of them."""
-    code = site.tracer.framework.held_code(code_of(site.x))
-    return site.x if code == code_of(site.x) else site.tracer.stored(site.x, code)
+    code = site.builder.framework.held_code(code_of(site.x))
+    return site.x if code == code_of(site.x) else site.builder.stored(site.x, code)
 
 
 def _extreme(site: Site, _role: str) -> Derivative:
@@ -180,9 +180,9 @@ def _extreme(site: Site, _role: str) -> Derivative:
 
 
 def _end(site: Site, _role: str) -> Derivative:
-    tracer, positions = site.tracer, site.positions
+    builder, positions = site.builder, site.positions
     if positions is None:
-        positions = tracer.framework.arange(site.operands["y"].shape[0], tracer.like)
+        positions = builder.framework.arange(site.operands["y"].shape[0], builder.like)
     positions = site.along(positions)
     chosen = site.reduce("min" if site.primitive.statistic == "first" else "max", positions, INT64)
     return times, _shares(site, positions, chosen)
@@ -193,19 +193,19 @@ def _fractions(site: Site) -> Any:
 
     Each array is the quantiles of (0, 1), because a CUDA graph cannot capture a copy from the host.
     """
-    tracer, rest, parts = site.tracer, np.divide(site.primitive.fractions or (), 128), []
-    ends = tracer.framework.arange(2, tracer.like)
+    builder, rest, parts = site.builder, np.divide(site.primitive.fractions or (), 128), []
+    ends = builder.framework.arange(2, builder.like)
     for _ in range(3):
         near = rest.astype(np.float32)
         part = np.where(near > rest, np.nextafter(near, np.float32(0)), near)
         primitive = Primitive("quantile linear", FLOAT32, (-1,), fractions=tuple(part.tolist()))
-        parts.append(tracer.run(primitive, x=ends).reshape((len(part),) + (1,) * len(site.shape)))
+        parts.append(builder.run(primitive, x=ends).reshape((len(part),) + (1,) * len(site.shape)))
         rest = rest - part
-    return tracer.map(lambda *pieces: reduce(np.add, pieces, np.float64(0)) * 128, *parts)
+    return builder.map(lambda *pieces: reduce(np.add, pieces, np.float64(0)) * 128, *parts)
 
 
 def _between(site: Site, _role: str) -> Derivative:
-    tracer, primitive, keys = site.tracer, site.primitive, _keys(site)
+    builder, primitive, keys = site.builder, site.primitive, _keys(site)
     options = {"fractions": primitive.fractions, "in_percent": primitive.in_percent}
     lower, upper = (
         _shares(site, keys, site.reduce(f"quantile {method}", keys, code_of(keys), **options))
@@ -214,9 +214,9 @@ def _between(site: Site, _role: str) -> Derivative:
     weight: Any = np.float32(0.5)
     if primitive.statistic == "quantile linear":
         count, whole = site.count(INT64), 100 if primitive.in_percent else 1
-        exact = tracer.map(lambda n, q: (n - 1) * q / whole % 1, count, _fractions(site))
-        weight = tracer.stored(exact, site.code)
-    return times, tracer.map(lambda a, b, w: a + (b - a) * w, lower, upper, weight)
+        exact = builder.map(lambda n, q: (n - 1) * q / whole % 1, count, _fractions(site))
+        weight = builder.stored(exact, site.code)
+    return times, builder.map(lambda a, b, w: a + (b - a) * w, lower, upper, weight)
 
 
 # The rules of the LINEAR statistics never read the elements, and those WITHOUT_RESULT never read

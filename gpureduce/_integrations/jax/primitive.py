@@ -11,6 +11,7 @@ from jax.interpreters import ad, batching, mlir
 from gpureduce import _core
 from gpureduce._arrays.adapter import require_version
 from gpureduce._autodiff.batches import run_batch
+from gpureduce._autodiff.builder import code_of
 from gpureduce._autodiff.derivatives import Seeds, is_differentiable, pull_back, push_forward
 from gpureduce._autodiff.primitive import (
     Applied,
@@ -22,7 +23,6 @@ from gpureduce._autodiff.primitive import (
     unflatten,
     with_length,
 )
-from gpureduce._autodiff.tracer import code_of
 from gpureduce._base.dtypes import is_float, numpy_dtype, type_code
 from gpureduce._integrations.jax.words import words_of
 from gpureduce._map.operands import Shape

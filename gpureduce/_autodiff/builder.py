@@ -32,7 +32,7 @@ def with_ndim(operand: Any, ndim: int) -> Any:
     return viewed(operand, padded)
 
 
-class Tracer(NamedTuple):
+class Builder(NamedTuple):
     framework: Framework
     like: Any  # an array on the device of the results
 
