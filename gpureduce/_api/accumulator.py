@@ -55,7 +55,7 @@ class _Held(NamedTuple):
 
 
 def _joined(held: _Held | None, added: _Held) -> States | Expansions:
-    """Return the sums of both. Any states of ``added`` are taken over."""
+    """Return the sums of ``held`` and ``added``. Any states of ``added`` are taken over."""
     kind, sums = added.kind, added.sums
     if not isinstance(sums, Rows | Expansions):
         if held is not None:
@@ -81,7 +81,7 @@ def _common_labels(
     return tuple(map(combined, held, added))
 
 
-def _as_axes(axis: Any) -> tuple[int, ...] | None:
+def _as_axes(axis: object) -> tuple[int, ...] | None:
     if axis is None:
         return None
     axes = axis if isinstance(axis, tuple) else (axis,)
@@ -193,7 +193,7 @@ class Accumulator:
             )
 
     def _sums_of(self, chunk: object, *options: Any) -> _Held | None:
-        """Return them in the accumulator's type, or None within `explain`."""
+        """Return a chunk's sums in the accumulator's type, or None within `explain`."""
         wide = self._code
         if wide is None:
             return self._reduced(chunk, *options)

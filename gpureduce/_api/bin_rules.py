@@ -26,7 +26,7 @@ class Sample:
     spread: Any
     counts_in: Callable[[int], Any]  # so many equal bins
 
-    def statistic(self, function: Callable[..., Any], array: object, *rest: object) -> Any:
+    def statistic(self, function: Callable[..., object], array: object, *rest: object) -> Any:
         return on_host(function(array, *rest, **self.options), "a").astype(np.float64)[()]
 
 

@@ -46,7 +46,7 @@ def _as_list(given: object, name: str) -> tuple[Any, int]:
     return array, shape[0]
 
 
-def _last_offset(offsets: Any) -> int:
+def _last_offset(offsets: object) -> int:
     """Check that the offsets never decrease, from zero or more."""
     held = to_device(offsets) if is_on_gpu(offsets) else on_host(offsets, "offsets")
     if count_gt(held[:-1], held[1:]):

@@ -99,7 +99,7 @@ def _in_unit(unit: object, chunk: object) -> object:
     return chunk
 
 
-def _plain_end(end: Any) -> Any:
+def _plain_end(end: object) -> Any:
     if unit_of(end, "range") is None and mask_of(end) is None:
         return end  # as it is, since NumPy's edges depend on the type of the ends
     return unmasked_on_host(end, "range")[()]
@@ -215,7 +215,7 @@ def histogram(
 
 def _histogram(
     a: object,
-    bins: Any,
+    bins: object,
     range: Any,
     density: bool,
     weights: object,
@@ -223,7 +223,7 @@ def _histogram(
     device: str | None,
     stream: object,
 ) -> Any:
-    """The data and the weights have no units."""
+    """Make the histogram of data and weights that have no units."""
     dtype = shape_and_dtype(a, "a")[1]
     if isinstance(bins, str):
         if weights is not None:

@@ -69,11 +69,11 @@ def logsumexp(
 
         a = read_after(a, top)
 
-    def term(x: Any, greatest: Any) -> Placeholder:
+    def term(x: Placeholder, greatest: Placeholder) -> Placeholder:
         x, greatest = x.astype(working), greatest.astype(working)
         return Placeholder(x._trace, logsumexp_term(x._trace, x._term, greatest._term))
 
-    def result(greatest: Any, total: Any) -> Any:
+    def result(greatest: Placeholder, total: Placeholder) -> object:
         # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
         wide = greatest.astype(np.float64)
         scale: Any = np.where(np.isfinite(wide), 1 / GAP_SCALE, 0)

@@ -248,7 +248,7 @@ def average(
     mean = reduce(operation, a, weights, where, axis, dtype, out, keepdims, device, stream)
     if not returned or mean is None:
         return mean
-    # These ones have the shape and the mask of the values, and the NaNs that are to be skipped.
+    # The weights are summed as a product with ones, which have the mask and the skipped NaNs of a.
     a = without_unit(without_nan(a, "a"), "a")
     ones = map(lambda x: np.where(skipna & (x != x), np.float32("nan"), np.float32(1)), a)
     operation = OPERATIONS["sum" if weights is None else "sum with weights"].nan_form(bool(skipna))

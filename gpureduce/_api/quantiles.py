@@ -28,7 +28,7 @@ def _named(function: str, method: object) -> str:
     return f"{function} {method}"
 
 
-def _fractions(q: Any, whole: int) -> dict[str, object]:
+def _fractions(q: object, whole: int) -> dict[str, object]:
     """Return the options of a call for the quantiles at ``q`` out of ``whole``."""
     if type(q) is not float:
         if unit_of(q[:1] if isinstance(q, list | tuple) else q, "q") is not None:
@@ -45,7 +45,7 @@ def _fractions(q: Any, whole: int) -> dict[str, object]:
     return {"fractions": given, "in_percent": whole == 100}
 
 
-def _select(name: str, a: object, options: dict[str, Any], given: tuple[Any, ...]) -> Any:
+def _select(name: str, a: object, options: dict[str, object], given: tuple[object, ...]) -> Any:
     axis, out, keepdims, where, device, stream = given
     arguments = (a, None, where, axis, None, out, keepdims, device, stream)
     return reduce(OPERATIONS[name], *arguments, **options)

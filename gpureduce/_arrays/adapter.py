@@ -24,7 +24,7 @@ SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest 
 LAZY = 6  # a Dask array, which only a reduction takes, and the message for all the rest
 COMPUTED = 7  # the nodes of an Expression, and its arrays, each to be exported in its turn
 PART = 8  # a complex array, and whether its imaginary parts are meant
-TRACED = 9  # an array that PyTorch or JAX watches: a message for a refusal, its shape and type code
+TRACED = 9  # an array that PyTorch or JAX traces: a message for a refusal, its shape and type code
 
 DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
@@ -73,7 +73,7 @@ class Adapter(NamedTuple):
     nan_is_missing: bool = False
     # (labels) -> the codes and the number of categories, or labels that can be read again and None
     codes: Callable[[Any], tuple[object, int | None]] | None = None
-    # (array) -> the name of the framework that is watching it, or None
+    # (array) -> the name of the framework that is tracing it or recording its gradient, or None
     traced_by: Callable[[Any], str | None] | None = None
 
 
@@ -100,13 +100,13 @@ _BY_CLASS = {
 _found: WeakKeyDictionary[type, Adapter] = WeakKeyDictionary()
 
 
-def package_of(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
+def package_of(array_type: type) -> str:
+    return str(array_type.__module__).partition(".")[0]
 
 
-def _find_adapter(kind: type) -> Adapter:
+def _find_adapter(array_type: type) -> Adapter:
     name = "generic"
-    for base in reversed(kind.__mro__):
+    for base in reversed(array_type.__mro__):
         package = package_of(base)
         if package == "gpureduce":
             name = _BY_CLASS.get(base.__name__, name)
@@ -115,16 +115,16 @@ def _find_adapter(kind: type) -> Adapter:
         name = "numba_simulator"
     module = importlib.import_module(name if "." in name else f"{_ADAPTERS}.{name}")
     adapter: Adapter = module.ADAPTER
-    if name != "generic" and not issubclass(kind, module.ARRAY_TYPES):
+    if name != "generic" and not issubclass(array_type, module.ARRAY_TYPES):
         adapter = importlib.import_module(f"{_ADAPTERS}.generic").ADAPTER
     return adapter
 
 
-def adapter_for(kind: type) -> Adapter:
-    """Return the library of an array type, or of the nearest base class that has one."""
-    adapter = _found.get(kind)
+def adapter_for(array_type: type) -> Adapter:
+    """Return the adapter of an array type, or of the nearest base class that has one."""
+    adapter = _found.get(array_type)
     if adapter is None:
-        adapter = _found[kind] = _find_adapter(kind)
+        adapter = _found[array_type] = _find_adapter(array_type)
     return adapter
 
 
@@ -147,7 +147,7 @@ def offered(given: object, attribute: str) -> Any:
     return None if fields and attribute in fields else value
 
 
-def exported(given: Any, name: str) -> tuple[Any, Any]:
+def exported(given: object, name: str) -> tuple[Any, Any]:
     """Take off every wrapper, as the extension does. Return the array inside, and its export."""
     export = adapter_for(type(given)).export(given, name, 0)
     if isinstance(export, tuple) and export[0] == LAZY:
@@ -157,7 +157,7 @@ def exported(given: Any, name: str) -> tuple[Any, Any]:
     return given, export
 
 
-def as_frame(given: Any, name: str) -> Any:
+def as_frame(given: object, name: str) -> Any:
     """Return the Frame of a frame that is too large to be joined, or else None."""
     is_columnar = hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
     is_frame = isinstance(given, Sized) and (is_columnar or is_from(given, "pandas"))

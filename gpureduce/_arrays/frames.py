@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpureduce._arrays.adapter import SCATTERED
 from gpureduce._arrays.masks import export_masked
@@ -14,8 +15,8 @@ MOST_JOINED_BYTES = 32 << 20  # a larger frame is reduced in pieces of this size
 class Column(NamedTuple):
     """NumPy values, their mask or None, and what messages call them."""
 
-    values: Any
-    missing: Any
+    values: NDArray[Any]
+    missing: NDArray[np.bool_] | None
     name: str
 
 
@@ -28,7 +29,7 @@ def all_null(length: int, name: str) -> Column:
     return Column(np.zeros(length, np.float32), np.ones(length, bool), name)
 
 
-def _check_exact(column: Column, converted: Any) -> None:
+def _check_exact(column: Column, converted: NDArray[Any]) -> None:
     values, missing, name = column
     with np.errstate(invalid="ignore"):
         beyond = converted >= float(np.iinfo(values.dtype).max + 1)
@@ -53,7 +54,9 @@ class Frame:
             type_code(column.values.dtype, column.name)
         self.columns = columns
         self.shape = (length, len(columns))
-        self.dtype = np.result_type(*{column.values.dtype for column in columns} or {np.float64})
+        self.dtype = np.result_type(
+            *{column.values.dtype for column in columns} or {np.dtype(float)}
+        )
         self.nbytes = length * len(columns) * self.dtype.itemsize
 
     def joined(self, rows: slice = slice(None), places: slice = slice(None)) -> tuple[Any, Any]:

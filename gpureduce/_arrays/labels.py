@@ -42,7 +42,7 @@ def _by_axis(
     return dict(zip(places, indexes, strict=True))
 
 
-def check_indexes(ndim: int, *operands: tuple[str, Any, tuple[int, ...] | None]) -> None:
+def check_indexes(ndim: int, *operands: tuple[str, object, tuple[int, ...] | None]) -> None:
     """Raise ValueError unless the operands agree on the axes that they share.
 
     Each is its name, itself, and which of the ``ndim`` axes its own are, if not the last ones.

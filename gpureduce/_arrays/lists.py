@@ -4,6 +4,7 @@ from collections import UserList, deque
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpureduce._arrays.adapter import is_lazy, is_on_gpu, unit_of, unwrapped
 from gpureduce._arrays.masks import export_masked, split
@@ -26,7 +27,7 @@ def arrays_in(sequence: Any, depth: int = 0) -> list[Any]:
     return found
 
 
-def as_array(given: object, name: str) -> Any:
+def as_array(given: object, name: str) -> NDArray[Any]:
     try:
         return np.asanyarray(given)
     except ValueError as error:
@@ -34,7 +35,7 @@ def as_array(given: object, name: str) -> Any:
         raise ValueError(f"{name} {problem}: {error}") from error
 
 
-def _split_items(item: Any, name: str) -> tuple[Any, Any]:
+def _split_items(item: object, name: str) -> tuple[Any, Any]:
     """Return nested lists of the values, and of their masks."""
     if isinstance(item, LISTS):
         pairs = [_split_items(part, name) for part in item]
@@ -47,7 +48,7 @@ def _split_items(item: Any, name: str) -> tuple[Any, Any]:
     return values, np.broadcast_to(False, values.shape) if missing is None else missing
 
 
-def _check_exact(values: Any, array: Any, name: str) -> None:
+def _check_exact(values: object, array: NDArray[Any], name: str) -> None:
     """NumPy makes floats of integers that stand beside floats, or that no integer type holds."""
     large = abs(array.real) >= 2.0**53
     if not large.any():
@@ -61,7 +62,7 @@ def _check_exact(values: Any, array: Any, name: str) -> None:
             )
 
 
-def export_list(sequence: Any, name: str) -> object:
+def export_list(sequence: object, name: str) -> object:
     arrays = [item for item in arrays_in(sequence) if type(item) is not np.ndarray]
     if any(is_lazy(unwrapped(item)) for item in arrays):
         raise TypeError(f"{name} is a list of Dask arrays; stack them into one")

@@ -4,6 +4,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpureduce._arrays.adapter import (
     COMPUTED,
@@ -16,7 +17,7 @@ from gpureduce._arrays.adapter import (
 )
 
 
-def export_masked(values: Any, missing: Any, name: str) -> object:
+def export_masked(values: NDArray[Any], missing: NDArray[np.bool_] | None, name: str) -> object:
     """Export NumPy values with their mask, or None. A missing ``where`` is false."""
     if missing is None:
         return values
@@ -43,7 +44,7 @@ def _export_numpy_masked(given: Any, name: str) -> object:
     )
 
 
-def _as_flags(mask: Any, values: Any, name: str) -> Any:
+def _as_flags(mask: object, values: NDArray[Any], name: str) -> Any:
     """Return a mask as bools in the shape of the values, or None if it hides nothing."""
     mask = np.asarray(mask)
     if mask.dtype.names and mask.dtype.names == values.dtype.names:
@@ -58,7 +59,7 @@ def _as_flags(mask: Any, values: Any, name: str) -> Any:
     return mask.astype(bool, copy=False)
 
 
-def export_with_mask(given: Any, mask: Any, name: str) -> object:
+def export_with_mask(given: object, mask: object, name: str) -> object:
     """Export an object that offers ``mask``."""
     if isinstance(given, np.ma.MaskedArray):
         return _export_numpy_masked(given, name)

@@ -30,7 +30,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
 }
 
 
-def _is_unit(found: Any) -> bool:
+def _is_unit(found: object) -> bool:
     """A string is only a label, and so is whatever else makes no quantity."""
     if found is None or isinstance(found, str) or type(found).__name__ == "UnrecognizedUnit":
         return False
@@ -108,7 +108,7 @@ def common_unit(units: Iterable[object], name: str) -> Any:
 
 
 def ask_library(
-    function: Callable[..., Any], units: Sequence[object], samples: Sequence[Any] = SAMPLES
+    function: Callable[..., Any], units: Sequence[object], samples: Sequence[object] = SAMPLES
 ) -> tuple[Any, bool]:
     """Return the unit of a function's result, and whether the magnitudes alone give its value."""
     given = [unit for unit in units if unit is not None]

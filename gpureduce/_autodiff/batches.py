@@ -1,10 +1,9 @@
 """Runs a primitive on a batch, which becomes one more kept axis."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from gpureduce._autodiff.builder import Builder
-from gpureduce._autodiff.primitive import Applied, Array, shape_of, unflatten
+from gpureduce._autodiff.primitive import Applied, Array, Terms, shape_of, unflatten
 
 
 def run_batch(applied: Applied, axes: Sequence[int | None]) -> tuple[Sequence[Array], int]:
@@ -18,7 +17,7 @@ def run_batch(applied: Applied, axes: Sequence[int | None]) -> tuple[Sequence[Ar
         for array, axis in zip(arrays, axes, strict=True)
     ]
 
-    def for_each(operand: Any) -> Any:
+    def for_each(operand: Terms) -> Terms:
         return builder.spanning(operand, (length, *shape_of(operand)[1:]))
 
     # Labels are the same for all kept axes, so those that differ take one call each.

@@ -4,7 +4,17 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from gpureduce._autodiff.primitive import Framework, Operands, Primitive, flatten, shape_of
+from numpy.typing import NDArray
+
+from gpureduce._autodiff.primitive import (
+    Array,
+    Framework,
+    Operands,
+    Primitive,
+    Terms,
+    flatten,
+    shape_of,
+)
 from gpureduce._base.dtypes import BOOL, FLOAT16, is_float, type_code
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import Expression, arrays_of, expression_of, viewed
@@ -19,14 +29,14 @@ def _code_of_type(dtype: object) -> int:
     return type_code(dtype, "an array")
 
 
-def code_of(operand: Any) -> int:
+def code_of(operand: Terms | NDArray[Any]) -> int:
     if isinstance(operand, Expression):
         return operand._code
     return _code_of_type(operand.dtype)
 
 
-def with_ndim(operand: Any, ndim: int) -> Any:
-    def padded(a: Any) -> Any:
+def with_ndim(operand: Terms, ndim: int) -> Any:
+    def padded(a: Array) -> Array:
         return a if a.ndim == ndim else a.reshape((1,) * (ndim - a.ndim) + tuple(a.shape))
 
     return viewed(operand, padded)
@@ -34,9 +44,9 @@ def with_ndim(operand: Any, ndim: int) -> Any:
 
 class Builder(NamedTuple):
     framework: Framework
-    like: Any  # an array on the device of the results
+    like: Array  # an array on the device of the results
 
-    def run_all(self, primitive: Primitive, operands: Operands, size: Any = 0) -> Sequence[Any]:
+    def run_all(self, primitive: Primitive, operands: Operands, size: int = 0) -> Sequence[Array]:
         spanning = [operand for role, operand in operands.items() if not primitive.is_vector(role)]
         ndim = max(array.ndim for operand in spanning for array in arrays_of(operand))
         ready = {
@@ -49,20 +59,20 @@ class Builder(NamedTuple):
             primitive = primitive._replace(name=name, code=held, checks=True)
         return self.framework.run(*flatten(primitive, ready), size)
 
-    def run(self, primitive: Primitive, size: Any = 0, **operands: Any) -> Any:
+    def run(self, primitive: Primitive, size: int = 0, **operands: Terms | None) -> Array:
         """An operand that is None is left out."""
         given = {role: operand for role, operand in operands.items() if operand is not None}
         return self.run_all(primitive, given, size)[0]
 
-    def can_hold(self, operand: Any) -> bool:
+    def can_hold(self, operand: Terms) -> bool:
         """Whether the framework has the operand's type. JAX may have none of 64 bits."""
         return self.framework.held_code(code_of(operand)) == code_of(operand)
 
-    def blank(self, shape: Shape, code: int = BOOL) -> Any:
+    def blank(self, shape: Shape, code: int = BOOL) -> Array:
         """Return an array that is needed only for its shape."""
         return self.framework.filled(shape, 0, code, self.like)
 
-    def _pruned(self, operand: Any) -> Any:
+    def _pruned(self, operand: Terms) -> Terms:
         """Drop the arrays that a formula does not read, which a compiler would have to make."""
         if not isinstance(operand, Expression):
             return operand
@@ -78,7 +88,7 @@ class Builder(NamedTuple):
         renumbered = (n._replace(a=read.index(n.a)) if n.operator == SOURCE else n for n in nodes)
         return expression_of(b"".join(pack(*n) for n in renumbered), operand._operations, arrays)
 
-    def stored(self, operand: Any, code: int | None = None) -> Any:
+    def stored(self, operand: Terms, code: int | None = None) -> Array:
         """Return an operand as an array, of its own type or another."""
         if code is not None and code != code_of(operand):
             operand = self.map(lambda x: x.astype(TYPE_NAMES[code]), operand)
@@ -86,26 +96,27 @@ class Builder(NamedTuple):
             return operand
         return self.run(Primitive("evaluate", operand._code), x=operand)
 
-    def map(self, function: Callable[..., Any], *operands: Any) -> Expression:
+    def map(self, function: Callable[..., object], *operands: Terms) -> Expression:
         """As `gpureduce.map`, but it stores the operands if one formula cannot hold them all."""
         try:
             return map(function, *operands)
         except TooLargeError:
             return map(function, *(self.stored(operand) for operand in operands))
 
-    def spanning(self, operand: Any, shape: Shape) -> Any:
+    def spanning(self, operand: Terms, shape: Shape) -> Terms:
         """Broadcast an operand, in such a way that the sum in its gradient is ours."""
         if isinstance(operand, Expression) or shape_of(operand) == tuple(shape):
             return self.spanning_terms(operand, shape)
         if is_float(code := code_of(operand)):
             return self.run(Primitive("broadcast", code), x=operand, y=self.blank(shape))
-        return self.framework.xp.broadcast_to(operand, shape)
+        view: Array = self.framework.xp.broadcast_to(operand, shape)
+        return view
 
-    def spanning_terms(self, operand: Any, shape: Shape) -> Any:
+    def spanning_terms(self, operand: Terms, shape: Shape) -> Terms:
         """Broadcast a reduction's input as a formula, which a compiler then need not store."""
         if shape_of(operand) == tuple(shape):
             return operand
         return self.map(lambda x, _: x, operand, self.blank(shape))
 
-    def take(self, array: Any, labels: Any, axis: int = -1) -> Any:
+    def take(self, array: Terms, labels: Array, axis: int = -1) -> Array:
         return self.run(Primitive("take", code_of(array), (axis,)), x=array, y=labels)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpureduce._autodiff.builder import Builder
+from gpureduce._autodiff.primitive import Terms
 from gpureduce._base.dtypes import FLOAT16, FLOAT32, is_float
 from gpureduce._map.expression import Expression
 from gpureduce._map.lowering import GAP_SCALE, chain_divide, chain_multiply, exp_of_gap
@@ -21,7 +22,7 @@ Rule: TypeAlias = Callable[..., Any]
 Compute: TypeAlias = Callable[..., Any]  # a function and its operands -> its value
 
 
-def _operator(lower: Callable[..., Any]) -> Rule:
+def _operator(lower: Callable[..., object]) -> Rule:
     return lambda a, b: Placeholder(a._trace, a._trace.counted(lower(a._trace, a._term, b._term)))
 
 
@@ -31,18 +32,18 @@ times, over = _operator(chain_multiply), _operator(chain_divide)
 _exp_of_gap = _operator(exp_of_gap)
 
 
-def _share(d: Any, x: Any, other: Any, wins: Any) -> Any:
+def _share(d: Placeholder, x: Placeholder, other: Placeholder, wins: Placeholder) -> object:
     """Equal extremes share the derivative, and a NaN takes it."""
     return np.where(x == other, d / 2, np.where(wins | (x != x), d, 0))
 
 
-def _derivative_of_tanh(a: Any) -> Any:
+def _derivative_of_tanh(a: Placeholder) -> object:
     """1 - tanh(a)**2 would cancel. Unlike `abs`, a `where` keeps the higher derivatives at 0."""
     e = np.exp(2 * np.where(a < 0, a, -a))
     return 4 * e / np.square(1 + e)
 
 
-def _derivative_of_term(a: Any, top: Any) -> Any:
+def _derivative_of_term(a: Placeholder, top: Placeholder) -> object:
     """logsumexp is flat if the greatest element is -inf, and has no derivative at inf or NaN."""
     scale = np.where(top == -np.inf, 0, (top - top) + 1 / GAP_SCALE)
     return times(_exp_of_gap(a, top), scale)
@@ -109,7 +110,7 @@ def _repeat(node: Node, codes: list[int], *operands: Placeholder) -> Placeholder
 class _Formula:
     """The values of a formula's nodes, and the derivatives that follow from them."""
 
-    def __init__(self, program: bytes, sources: Sequence[Any], compute: Compute) -> None:
+    def __init__(self, program: bytes, sources: Sequence[object], compute: Compute) -> None:
         self.nodes, self.compute = list(nodes_of(program)), compute
         self.values: list[Any] = []
         for node in self.nodes:
@@ -139,19 +140,21 @@ class _Formula:
                     reached.add(index)
                     yield index, at, rule
 
-    def _pass_on(self, found: dict[int, Any], to: int, d: Any, index: int, rule: Rule) -> None:
+    def _pass_on(
+        self, found: dict[int, object], to: int, d: object, index: int, rule: Rule
+    ) -> None:
         operands = self._operands(self.nodes[index])
         part = self.compute(widened(rule), d, *operands)
         found[to] = self.compute(widened(add), found[to], part) if to in found else part
 
-    def tangent(self, tangents: dict[int, Any]) -> Any:
+    def tangent(self, tangents: dict[int, object]) -> Any:
         sources = ((i, n.a) for i, n in enumerate(self.nodes) if n.operator == SOURCE)
         found = {index: tangents[source] for index, source in sources if source in tangents}
         for index, at, rule in self._edges(set(tangents)):
             self._pass_on(found, index, found[at], index, rule)
         return found.get(len(self.nodes) - 1)
 
-    def adjoint(self, seed: Any, source: int) -> Any:
+    def adjoint(self, seed: object, source: int) -> Any:
         found = {len(self.nodes) - 1: seed}
         for index, at, rule in reversed(list(self._edges({source}))):
             if index in found:
@@ -165,11 +168,11 @@ class _FlatError(Exception):
 
 
 def _derive(
-    builder: Builder, terms: Expression, derive: Callable[..., Any], seeds: list[Any]
+    builder: Builder, terms: Expression, derive: Callable[..., object], seeds: list[object]
 ) -> Any:
     """Return ``derive(formula, *seeds)`` as one map, or else by storing the value of each node."""
 
-    def fused(*operands: Any) -> Any:
+    def fused(*operands: object) -> Any:
         formula = _Formula(terms._program, operands[len(seeds) :], map)
         if (found := derive(formula, *operands[: len(seeds)])) is None:
             raise _FlatError
@@ -187,19 +190,19 @@ def _derive(
         return derive(_Formula(terms._program, terms._arrays, compute), *seeds)
 
 
-def tangent_of(builder: Builder, operand: Any, tangents: Sequence[Any]) -> Any:
+def tangent_of(builder: Builder, operand: Terms, tangents: Sequence[object]) -> Any:
     """Return an operand's tangent, given those of its arrays. None stands for zero."""
     if not isinstance(operand, Expression):
         return tangents[0]
     given = {source: tangent for source, tangent in enumerate(tangents) if tangent is not None}
 
-    def derive(formula: _Formula, *seeds: Any) -> Any:
+    def derive(formula: _Formula, *seeds: object) -> Any:
         return formula.tangent(dict(zip(given, seeds, strict=True)))
 
     return _derive(builder, operand, derive, list(given.values())) if given else None
 
 
-def adjoint_of(builder: Builder, operand: Any, seed: Any, source: int) -> Any:
+def adjoint_of(builder: Builder, operand: Terms, seed: object, source: int) -> Any:
     """Return ``seed`` times the derivative of each term by one of its arrays, or None."""
     if not isinstance(operand, Expression):
         return seed

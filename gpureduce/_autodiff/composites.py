@@ -6,31 +6,32 @@ from typing import Any
 import numpy as np
 
 from gpureduce._autodiff.builder import Builder, code_of
-from gpureduce._autodiff.primitive import Operands, Primitive, arrays_in
+from gpureduce._autodiff.primitive import Array, Operands, Primitive, Terms, arrays_in
 from gpureduce._base.dtypes import FLOAT32, is_complex, is_float, part_of
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import viewed
+from gpureduce._map.placeholder import Placeholder
 
 
-def _with_derivative(builder: Builder, exact: Any, rough: Any) -> Any:
+def _with_derivative(builder: Builder, exact: Array, rough: Terms) -> Array:
     """Return the bits of ``exact``, with the derivative of ``rough``."""
 
-    def joined(exact: Any, rough: Any, constant: Any) -> Any:
+    def joined(exact: Placeholder, rough: Placeholder, constant: Placeholder) -> object:
         return np.where(np.isfinite(constant), exact - (constant - rough), exact)
 
     rough = builder.stored(rough, code_of(exact))
     return builder.stored(builder.map(joined, exact, rough, builder.framework.detach(rough)))
 
 
-def _parts(builder: Builder, operand: Any) -> tuple[Any, Any]:
+def _parts(builder: Builder, operand: Any) -> tuple[Array, Array]:
     if is_complex(code_of(operand)):
         return operand.real, operand.imag
     return operand, builder.blank((), FLOAT32)
 
 
 def _rough_parts(
-    builder: Builder, primitive: Primitive, operands: Operands, size: Any
-) -> list[Any]:
+    builder: Builder, primitive: Primitive, operands: Operands, size: int
+) -> list[Array]:
     """``primitive`` has the type of the parts of the results."""
     parts = _parts(builder, operands["x"])
     if primitive.operation.conjugates:
@@ -48,7 +49,7 @@ def _rough_parts(
     return [builder.run(joining, x=both).reshape(apart[0].shape)]
 
 
-def _rough_density(builder: Builder, primitive: Primitive, operands: Operands, size: Any) -> Any:
+def _rough_density(builder: Builder, primitive: Primitive, operands: Operands, size: int) -> Terms:
     sums = builder.run(primitive._replace(density=False), size, **operands)
     total = builder.run(Primitive("sum", primitive.code, (-1,)), x=sums)
     widths = np.diff(np.array(primitive.edges, np.float64)).astype(TYPE_NAMES[code_of(sums)])
@@ -57,8 +58,8 @@ def _rough_density(builder: Builder, primitive: Primitive, operands: Operands, s
 
 
 def run_composite(
-    builder: Builder, primitive: Primitive, operands: Operands, size: Any
-) -> Sequence[Any]:
+    builder: Builder, primitive: Primitive, operands: Operands, size: int
+) -> Sequence[Array]:
     framework = builder.framework
     reads_complex = any(is_complex(code_of(a)) for a in arrays_in(operands))
     is_density = primitive.density and "y" in operands and is_float(code_of(operands["x"]))

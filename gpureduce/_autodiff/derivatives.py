@@ -15,6 +15,7 @@ from gpureduce._autodiff.primitive import (
     Applied,
     Array,
     Primitive,
+    Terms,
     shape_of,
     unflatten,
     with_length,
@@ -49,9 +50,10 @@ class _Labelled:
         self.builder = builder = Builder(framework, arrays[0])
         self.primitive, self.roles, self.given = primitive, primitive.roles, arrays
         operands = unflatten(primitive, arrays)
-        offsets, indices = operands.get("offsets"), operands.get("indices")
+        offsets: Any = operands.get("offsets")
+        indices: Any = operands.get("indices")
         self.offsets = offsets if primitive.weighs_entries else None
-        self.indices = indices if primitive.weighs_entries else None
+        self.indices: Any = indices if primitive.weighs_entries else None
         self.length = 0 if offsets is None else shape_of(operands["x"])[primitive.axes[0]]
         if self.indices is not None:
             entries = self.indices.shape[0]
@@ -79,7 +81,7 @@ class _Labelled:
             return False
         return bool(self.given[number].shape[self.primitive.axes[0]] == self.length)
 
-    def gathered(self, number: int, array: Any) -> Any:
+    def gathered(self, number: int, array: Array | None) -> Any:
         if array is None or not self._is_gathered(number):
             return array
         return self.builder.take(array, self.indices, self.primitive.axes[0])
@@ -91,19 +93,19 @@ class _Labelled:
         is_added = self.primitive.results > 1 or (is_gathered and not is_exact)
         return max(code, FLOAT32) if is_added else code
 
-    def scattered(self, number: int, gradient: Any) -> Any:
+    def scattered(self, number: int, gradient: Array) -> Array:
         code = code_of(self.given[number])
         if not self._is_gathered(number):
             return self.builder.stored(gradient, code)
         primitive = Primitive("group_sum", code, self.primitive.axes)
         return self.builder.run(primitive, self.length, x=gradient, y=self.indices)
 
-    def checked(self, results: Any) -> Any:
+    def checked(self, results: Array) -> Array:
         if self.offsets is None:
             return results
         return members.unless_overlapping(self.builder, self.offsets, results)
 
-    def sites(self, results: Sequence[Any]) -> Iterator[Site]:
+    def sites(self, results: Sequence[Array]) -> Iterator[Site]:
         primitive, operation = self.primitive, self.primitive.operation
         for statistic, result in zip(operation.statistics, results, strict=True):
             if len(results) > 1:
@@ -120,19 +122,19 @@ class _Labelled:
                 yield role, [number for number, held in enumerate(self.roles) if held == role]
 
 
-def _times_derivative(site: Site, role: str, terms: Any) -> Any:
+def _times_derivative(site: Site, role: str, terms: Terms) -> Terms:
     if site.primitive.statistic not in RULES:
         raise NotImplementedError(f"{site.primitive.name} has no row in gpureduce._autodiff.rules")
     derivative = RULES[site.primitive.statistic](site, role)
     return site.builder.map(widened(derivative[0]), terms, *derivative[1:]) if derivative else terms
 
 
-def _added(builder: Builder, terms: list[Any]) -> Any:
+def _added(builder: Builder, terms: list[Terms]) -> Any:
     given = [term for term in terms if term is not None]
     return reduce(lambda a, b: builder.map(widened(add), a, b), given) if given else None
 
 
-def _total(site: Site, terms: Any) -> Any:
+def _total(site: Site, terms: Terms) -> Array:
     """Add up the changes of each output's elements."""
     builder, primitive = site.builder, site.primitive
     if primitive.name == "take":
@@ -142,7 +144,7 @@ def _total(site: Site, terms: Any) -> Any:
     return site.reduce("sum", terms, primitive.code)
 
 
-def _spread(site: Site, gradient: Any) -> Any:
+def _spread(site: Site, gradient: Array) -> Any:
     """The transpose of `_total`, without its mask."""
     builder, primitive, flip = site.builder, site.primitive, site.builder.framework.xp.flip
     if primitive.name == "take":
@@ -154,7 +156,7 @@ def _spread(site: Site, gradient: Any) -> Any:
     return site.at(gradient)
 
 
-def _gradient_of(site: Site, array: Any, terms: Any, code: int) -> Any:
+def _gradient_of(site: Site, array: Array, terms: Terms, code: int) -> Array:
     """Sum the terms over the axes along which an array was broadcast."""
     builder, mask = site.builder, site.mask
     whole = broadcast([shape_of(terms), site.shape])

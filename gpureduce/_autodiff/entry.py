@@ -12,8 +12,10 @@ from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._autodiff.builder import Builder, code_of, with_ndim
 from gpureduce._autodiff.composites import run_composite
 from gpureduce._autodiff.primitive import (
+    Array,
     Operands,
     Primitive,
+    Terms,
     arrays_in,
     primitive_of,
     shape_of,
@@ -25,6 +27,7 @@ from gpureduce._base.dtypes import FLOAT16, is_complex
 from gpureduce._base.explaining import is_explaining
 from gpureduce._map.expression import OPERAND, Expression, Number, arrays_of, expression_of, viewed
 from gpureduce._map.operands import Shape, describe
+from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.trace import Trace
 from gpureduce._rewrites import complex_numbers
 from gpureduce._rewrites.operands import is_autocast
@@ -37,7 +40,7 @@ _MOST_KNOWN = 1024
 class _Rewritten(NamedTuple):
     primitive: Primitive
     operands: Operands
-    size: Any  # the number of groups
+    size: int  # the number of groups
     shape: Shape  # of the results, as the caller gets them
 
 
@@ -45,7 +48,7 @@ class _Rewritten(NamedTuple):
 _known: dict[object, _Rewritten] = {}
 
 
-def _builder_of(operands: list[Any], out: object, device: object, stream: object) -> Builder:
+def _builder_of(operands: list[object], out: object, device: object, stream: object) -> Builder:
     for name, given in {"out": out, "device": device, "stream": stream}.items():
         if given is not None:
             raise TypeError(
@@ -59,7 +62,7 @@ def _builder_of(operands: list[Any], out: object, device: object, stream: object
     return Builder(framework, max(arrays, key=lambda a: getattr(a, "is_cuda", False)))
 
 
-def _adopted(builder: Builder, given: Any, name: str) -> Any:
+def _adopted(builder: Builder, given: object, name: str) -> Terms:
     """Return an operand whose arrays are all the framework's, and on one device."""
     if isinstance(given, Expression):
         # An array may have got another type, which the formula then casts back.
@@ -83,7 +86,7 @@ def _adopted(builder: Builder, given: Any, name: str) -> Any:
 
 def _operands_of(builder: Builder, call: Call, given: Operands) -> Operands:
     numbers = [role for role in "xy" if type(given.get(role)) in (int, float)]
-    operands = {}
+    operands: Operands = {}
     if call.operation.compares_x_with_y and len(numbers) == 1:
         other = describe(call.y if numbers == ["x"] else call.x, "the array")[1]
         operands[numbers[0]] = Number(*_core.number_beside(given[numbers[0]], other))
@@ -93,13 +96,13 @@ def _operands_of(builder: Builder, call: Call, given: Operands) -> Operands:
     return operands
 
 
-def _placed(builder: Builder, places: tuple[int, ...], ndim: int, array: Any) -> Any:
+def _placed(builder: Builder, places: tuple[int, ...], ndim: int, array: Array) -> object:
     """Move the axes of an array to their places in the broadcast shape."""
     padded, last = with_ndim(array, ndim), tuple(range(ndim - len(places), ndim))
     return padded if last == places else builder.framework.xp.moveaxis(padded, last, places)
 
 
-def _joined(builder: Builder, whole: Shape, axes: tuple[int, ...], array: Any) -> Any:
+def _joined(builder: Builder, whole: Shape, axes: tuple[int, ...], array: Array) -> Array:
     """Make one axis of some that are neighbours. An array that spans one must then span all."""
     shape = tuple(with_ndim(array, len(whole)).shape)
     first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
@@ -109,7 +112,7 @@ def _joined(builder: Builder, whole: Shape, axes: tuple[int, ...], array: Any) -
     return array.reshape((*shape[:first], math.prod(shape[first:end]), *shape[end:]))
 
 
-def _narrowed_label(label: Any) -> Any:
+def _narrowed_label(label: Placeholder) -> Any:
     """A label that an int32 cannot hold must stay out of range."""
     return np.where((label >= 0) & (label < 2**31), label.astype(np.int32), -1)
 
@@ -134,7 +137,7 @@ def _along_one_axis(
     return joined
 
 
-def _shape_for_caller(call: Call, spec: ResultSpec, whole: Shape, size: Any) -> Shape:
+def _shape_for_caller(call: Call, spec: ResultSpec, whole: Shape, size: int) -> Shape:
     reduced = spec.reduced
     if call.operation.scans:
         return whole if whole and call.axis is not None else (math.prod(whole),)
@@ -196,7 +199,7 @@ def _key_of(builder: Builder, call: Call, given: Operands) -> object:
     return call.operation.number, described, repr(settings), is_autocast(builder.like, FLOAT16)
 
 
-def _shaped(result: Any, shape: Shape) -> Any:
+def _shaped(result: Array, shape: Shape) -> Array:
     """Drop the reduced axes. Unlike a reshape, a squeeze lets a sparse gradient through."""
     dropped: list[int] = []
     for axis, length in enumerate(result.shape):
@@ -223,6 +226,6 @@ def reduce_traced(call: Call) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def evaluate_traced(expression: Expression, out: object, device: object, stream: object) -> Any:
+def evaluate_traced(expression: Expression, out: object, device: object, stream: object) -> Array:
     builder = _builder_of([expression], out, device, stream)
     return builder.stored(_adopted(builder, expression, OPERAND))

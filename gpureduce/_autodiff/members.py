@@ -1,22 +1,22 @@
 """Finds the label of each element, for groups that came as offsets or as the bins of values."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from gpureduce._autodiff.builder import Builder, code_of
-from gpureduce._autodiff.primitive import Primitive
+from gpureduce._autodiff.primitive import Array, Primitive
 from gpureduce._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, RANGES, is_float
 from gpureduce._core import TYPE_NAMES
 
 
-def _places(builder: Builder, ordered: Any, values: Any) -> Any:
+def _places(builder: Builder, ordered: Array, values: Array) -> Array:
     """Return the position of the last of ``ordered`` that is not above each value, or -1."""
-    return builder.framework.xp.searchsorted(ordered, values, side="right") - 1
+    after: Array = builder.framework.xp.searchsorted(ordered, values, side="right")
+    return after - 1
 
 
-def _least_above(edge: Any, code: int, or_equal: bool) -> Any:
+def _least_above(edge: float, code: int, or_equal: bool) -> object:
     """Return the least number of a type beyond an edge. Python compares numbers exactly."""
     if not is_float(code):
         held = RANGES[code]
@@ -28,7 +28,7 @@ def _least_above(edge: Any, code: int, or_equal: bool) -> Any:
     return near if is_beyond else np.nextafter(near, near.dtype.type("inf"))
 
 
-def labels_of_bins(builder: Builder, primitive: Primitive, values: Any) -> Any:
+def labels_of_bins(builder: Builder, primitive: Primitive, values: Array) -> Array:
     of_values = code_of(values)
     wide = of_values if of_values == FLOAT64 else FLOAT32 if is_float(of_values) else INT64
     code = builder.framework.held_code(wide)
@@ -38,22 +38,23 @@ def labels_of_bins(builder: Builder, primitive: Primitive, values: Any) -> Any:
     return _places(builder, ordered, builder.framework.detach(builder.stored(values, code)))
 
 
-def labels_of_entries(builder: Builder, offsets: Any, entries: Any) -> Any:
+def labels_of_entries(builder: Builder, offsets: Array, entries: int) -> Array:
     """A group whose offsets leave the range is empty."""
     offsets = builder.stored(offsets, builder.framework.held_code(INT64))
     labels = _places(builder, offsets, builder.framework.arange(entries, builder.like))
     is_valid = builder.take((offsets[:-1] >= 0) & (offsets[1:] <= entries), labels)
-    return builder.framework.xp.where(is_valid, labels, -1)
+    found: Array = builder.framework.xp.where(is_valid, labels, -1)
+    return found
 
 
-def labels_of_positions(builder: Builder, offsets: Any, indices: Any) -> Any:
+def labels_of_positions(builder: Builder, offsets: Array, indices: Array) -> Array:
     """Undo the sort of a `Groups`. Entries beyond its last offset hold anything."""
     labels = labels_of_entries(builder, offsets, indices.shape[0])
     placing = Primitive("group_max", code_of(labels), (-1,), fill=-1)
     return builder.run(placing, indices.shape[0], x=labels, y=indices, where=labels >= 0)
 
 
-def unless_overlapping(builder: Builder, offsets: Any, terms: Any) -> Any:
+def unless_overlapping(builder: Builder, offsets: Array, terms: Array) -> Array:
     """Offsets that decrease give an entry several labels, so the derivative is then NaN."""
     falls = builder.run(
         Primitive("any", BOOL, (-1,)), x=builder.map(np.less, offsets[1:], offsets[:-1])

@@ -138,16 +138,16 @@ def arrays_in(operands: Operands) -> list[Array]:
     return [array for operand in operands.values() for array in arrays_of(operand)]
 
 
-def shape_of(*operands: Any) -> Shape:
+def shape_of(*operands: object) -> Shape:
     """Return the shape to which their arrays broadcast. Its lengths may be symbols."""
     return broadcast([tuple(array.shape) for operand in operands for array in arrays_of(operand)])
 
 
-def with_length(shape: Shape, axes: Sequence[int], length: Any) -> Shape:
+def with_length(shape: Shape, axes: Sequence[int], length: int) -> Shape:
     return tuple(length if axis - len(shape) in axes else n for axis, n in enumerate(shape))
 
 
-def flatten(primitive: Primitive, operands: Operands) -> tuple[Primitive, list[Any]]:
+def flatten(primitive: Primitive, operands: Operands) -> tuple[Primitive, list[Array]]:
     """Return the primitive with the layout of these operands, and their arrays."""
     layout, arrays = [], list[Any]()
     for role in filter(operands.__contains__, ROLES):
@@ -160,13 +160,17 @@ def flatten(primitive: Primitive, operands: Operands) -> tuple[Primitive, list[A
     return primitive._replace(layout=tuple(layout)), arrays
 
 
-def unflatten(primitive: Primitive, arrays: Sequence[Any]) -> Operands:
-    operands, left = {}, iter(arrays)
+def unflatten(primitive: Primitive, arrays: Sequence[Array]) -> Operands:
+    operands: Operands = {}
+    left = iter(arrays)
     for role, count, *rest in primitive.layout:
         taken = [next(left) for _ in range(count)]
-        if count and rest:
-            taken = [expression_of(bytes.fromhex(rest[0]), rest[1], taken)]
-        operands[role] = taken[0] if count else Number(*rest)
+        if not count:
+            operands[role] = Number(*rest)
+        elif rest:
+            operands[role] = expression_of(bytes.fromhex(rest[0]), rest[1], taken)
+        else:
+            operands[role] = taken[0]
     return operands
 
 
@@ -176,7 +180,7 @@ def shape_of_elements(primitive: Primitive, operands: Operands) -> Shape:
     )
 
 
-def shape_of_results(primitive: Primitive, arrays: Sequence[Any], size: Any) -> Shape:
+def shape_of_results(primitive: Primitive, arrays: Sequence[Array], size: int) -> Shape:
     operands = unflatten(primitive, arrays)
     shape = shape_of_elements(primitive, operands)
     if primitive.name == "take":
@@ -254,7 +258,7 @@ def to_text(primitive: Primitive) -> str:
     return json.dumps({k: v for k, v in primitive._asdict().items() if v != defaults.get(k, ...)})
 
 
-def _frozen(value: Any) -> Any:
+def _frozen(value: object) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 

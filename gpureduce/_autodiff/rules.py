@@ -16,11 +16,20 @@ import numpy as np
 
 from gpureduce._autodiff.builder import Builder, code_of
 from gpureduce._autodiff.chain import over, times, widened
-from gpureduce._autodiff.primitive import MOVES, Operands, Primitive, shape_of, shape_of_elements
+from gpureduce._autodiff.primitive import (
+    MOVES,
+    Array,
+    Operands,
+    Primitive,
+    Terms,
+    shape_of,
+    shape_of_elements,
+)
 from gpureduce._base.dtypes import FLOAT32, FLOAT64, INT64
 from gpureduce._base.operations import operation_for
 from gpureduce._map.expression import viewed
 from gpureduce._map.operands import Shape, broadcast
+from gpureduce._map.placeholder import Placeholder
 
 Derivative: TypeAlias = tuple[Any, ...]  # empty for a derivative of 1
 
@@ -32,9 +41,9 @@ class Site:
     builder: Builder
     primitive: Primitive
     operands: Operands
-    size: Any
-    result: Any
-    positions: Any = None  # of the elements, if they were gathered
+    size: int
+    result: Array
+    positions: Array | None = None  # of the elements, if they were gathered
 
     @property
     def x(self) -> Any:
@@ -49,11 +58,11 @@ class Site:
         """The type in which the derivative is computed."""
         return FLOAT64 if FLOAT64 in (self.primitive.code, code_of(self.x)) else FLOAT32
 
-    def along(self, vector: Any) -> Any:
+    def along(self, vector: Array) -> Array:
         """Lay a vector along the labelled axis."""
         return vector.reshape((vector.shape[0],) + (1,) * (-1 - self.primitive.axes[0]))
 
-    def operand(self, role: str) -> Any:
+    def operand(self, role: str) -> Terms:
         operand = self.operands[role]
         return self.along(operand) if self.primitive.is_vector(role) else operand
 
@@ -68,8 +77,8 @@ class Site:
         return self.builder.map(and_, *masks)
 
     def reduce(
-        self, statistic: str, terms: Any, code: int, weights: Any = None, **options: Any
-    ) -> Any:
+        self, statistic: str, terms: Terms, code: int, weights: Any = None, **options: Any
+    ) -> Array:
         """Reduce other terms over the elements of each output."""
         x = self.builder.spanning_terms(terms, broadcast([shape_of(terms), self.shape]))
         operation = self.primitive.operation
@@ -81,13 +90,13 @@ class Site:
         filled, labels = primitive._replace(fill=0), self.operands["y"]
         return self.builder.run(filled, self.size, x=x, y=labels, weights=weights, where=self.mask)
 
-    def at(self, results: Any) -> Any:
+    def at(self, results: Array) -> Array:
         """Give each element its output's value."""
         if not self.primitive.operation.makes_groups:
             return results
         return self.builder.take(results, self.operands["y"], self.primitive.axes[0])
 
-    def count(self, code: int) -> Any:
+    def count(self, code: int) -> Array:
         """The number of elements of each element's output."""
         builder, primitive = self.builder, self.primitive
         if self.mask is not None:
@@ -104,7 +113,7 @@ def _mean(site: Site, _role: str) -> Derivative:
     return over, site.count(site.code)
 
 
-def _deviations(site: Site, statistic: str = "mean", weights: Any = None) -> Any:
+def _deviations(site: Site, statistic: str = "mean", weights: object = None) -> Terms:
     """Return x less its mean. That needs more bits than x has, if the elements lie close."""
     builder, wide = site.builder, site.builder.framework.held_code(FLOAT64)
     gaps = builder.map(np.subtract, site.x, site.at(site.reduce(statistic, site.x, wide, weights)))
@@ -116,11 +125,11 @@ def _deviations(site: Site, statistic: str = "mean", weights: Any = None) -> Any
     return builder.map(np.subtract, gaps, site.at(missed))
 
 
-def _in_units_of_result(site: Site, terms: Any) -> Any:
+def _in_units_of_result(site: Site, terms: Terms) -> Terms:
     """Divide by a norm or a std, which is found again: it may have overflowed or lost bits."""
     builder, primitive = site.builder, site.primitive
 
-    def scale_for(result: Any) -> Any:
+    def scale_for(result: Placeholder) -> Any:
         moderate = np.where(result < 2.0**-100, np.float32(2.0**64), np.float32(1))
         return np.where(result == np.inf, np.float32(2.0**-64), moderate)
 
@@ -155,17 +164,17 @@ def _weighted_mean(site: Site, role: str) -> Derivative:
     return lambda d, factor, total: times(d, factor / total), factor, total
 
 
-def _shares(site: Site, keys: Any, chosen: Any, initial: float | None = None) -> Any:
+def _shares(site: Site, keys: Terms, chosen: Array, initial: float | None = None) -> Terms:
     """Return each element's even share of an output that is the key ``chosen``."""
     builder, chosen = site.builder, site.at(chosen)
     hits = builder.map(lambda key, top: (key == top) | ((key != key) & (top != top)), keys, chosen)
-    ties = site.at(site.reduce("sum", hits, site.code))
+    ties: Terms = site.at(site.reduce("sum", hits, site.code))
     if initial is not None:
         ties = builder.map(lambda n, top: n + (top == initial), ties, chosen)
     return builder.map(lambda hit, n: np.where(hit, 1 / n, 0), hits, ties)
 
 
-def _keys(site: Site) -> Any:
+def _keys(site: Site) -> Terms:
     """Return x in a type that the framework can hold, so that an extreme equals one of them."""
     code = site.builder.framework.held_code(code_of(site.x))
     return site.x if code == code_of(site.x) else site.builder.stored(site.x, code)
@@ -188,7 +197,7 @@ def _end(site: Site, _role: str) -> Derivative:
     return times, _shares(site, positions, chosen)
 
 
-def _fractions(site: Site) -> Any:
+def _fractions(site: Site) -> Terms:
     """Return the fractions in float64, from three float32 arrays: JAX may hold no wider one.
 
     Each array is the quantiles of (0, 1), because a CUDA graph cannot capture a copy from the host.

@@ -1,1 +1,1 @@
-"""What every layer needs: types, the table of operations, shared arguments, memory and streams."""
+"""What every layer needs: Call, the table of operations, types, memory and streams."""

@@ -18,10 +18,10 @@ TWINNED: list[Any] = []
 
 
 def twinned(function: _Function) -> _Function:
-    """Give `torch.compile` something else to read, at no cost to a plain call."""
+    """Give `torch.compile` a stub to read instead of the function, at no cost to a plain call."""
     name = function.__qualname__
 
-    def twin(*arguments: Any, **options: Any) -> Any:
+    def twin(*arguments: object, **options: object) -> Any:
         from gpureduce._integrations.torch.dynamo import call
 
         return call(name, arguments, options)
@@ -37,12 +37,12 @@ def reduction(function: _Function) -> _Function:
     return twinned(function)
 
 
-def reduce_from(initial: object, name: str, a: object, *rest: Any) -> Any:
+def reduce_from(initial: object, name: str, a: object, *rest: object) -> Any:
     """Calls with no initial element pass none, since an argument by name takes time."""
     return _core.reduce(OPERATIONS[name], a, None, *rest, initial=initial)
 
 
-def as_size(given: Any, name: str) -> int:
+def as_size(given: object, name: str) -> int:
     """Return a number of groups, or raise."""
     if type(given) is not int and type(given).__name__ == "SymInt":  # a length in PyTorch's graph
         return cast(int, given)

@@ -107,7 +107,7 @@ class BlockPlan:
         return units
 
     def require_known_units(self, blocks: Sequence[object]) -> None:
-        """This is for work that does not compare one block's unit with another's."""
+        """Refuse a unit that only a block knows, in work that never compares two blocks' units."""
         if self.units[0] is None and self._units_of(blocks)[0] is not None:
             raise ValueError(
                 "a chunk has a unit that its Dask array lacks; give that a meta= with it"
@@ -163,7 +163,7 @@ class BlockPlan:
                 spread[role] = _viewed(functools.partial(broadcast_block, shape), spread[role])
         return spread, shape
 
-    def _run(self, entry: Callable[..., Any], call: Call, operands: Sequence[object]) -> Any:
+    def _run(self, entry: Callable[..., object], call: Call, operands: Sequence[object]) -> Any:
         # With enough blocks, Dask's threads keep the processors busy, and ours would be in the way.
         _core.work_alone(self.blocks >= _core.get_num_threads())
         try:
@@ -335,7 +335,7 @@ class BlockPlan:
         return result
 
 
-def _viewed(view: Callable[[Any], Any], block: Any) -> Any:
+def _viewed(view: Callable[[Any], Any], block: object) -> Any:
     """Take a view of a block. That of an expression is the same view of each of its arrays."""
     if isinstance(block, Expression):
         return block._over(view(broadcast_block(block.shape, array)) for array in block._arrays)

@@ -1,7 +1,7 @@
 """Short exact sums, for many outputs that take a few elements at a time, such as pixels.
 
 An output's sum is an expansion of a few doubles (csrc/cpu/expansions.h). Only an output that
-outgrows it also gets a state, and its sum is then that of the two.
+outgrows it also gets a state, and its sum is then the expansion plus the state.
 """
 
 import math
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 
 
 def as_rows(
-    kind: StateKind, chunk: Any, where: Any, axes: Sequence[int], device: Any
+    kind: StateKind, chunk: Any, where: Any, axes: Sequence[int], device: str | None
 ) -> Rows | None:
     """Return a chunk that has been checked as rows, or None if states suit it better."""
     plain = (np.ndarray, np.ma.MaskedArray)
@@ -81,8 +81,8 @@ class Expansions:
     shape: tuple[int, ...]
     levels: NDArray[np.float64]
     counts: NDArray[np.int64]  # of each output, or one for all
-    outgrown: _Indices  # in order
-    states: NDArray[np.int64]  # of those outputs; their counts mean nothing
+    outgrown: _Indices  # the outputs that also have a state, in order
+    states: NDArray[np.int64]  # of the outgrown outputs; their counts mean nothing
 
     @classmethod
     def empty(cls, kind: StateKind, shape: tuple[int, ...]) -> Self:
@@ -162,14 +162,14 @@ class Expansions:
     ) -> NDArray[Any]:
         """Return result number ``which``. With ``checks``, an integer must not overflow."""
         kind = (operation, *self.kind[1:])
-        # This also checks the arguments, and finds the type of the result.
+        # Rounding the states also checks the arguments, and finds the type of the result.
         states, levels = self.states_of(self.outgrown), self.levels
         of_states = _core.round_states(kind, states, None, dtype, ddof, ANY_COUNT * checks)
         of_states = of_states[which] if isinstance(of_states, tuple) else of_states
         result = np.empty(self.levels.shape[1], of_states.real.dtype)
         code = type_code(result.dtype, "dtype")
         if checks and result.dtype.kind in "iu" and len(self.outgrown):
-            levels = levels.copy()  # which are only a part of those sums, and may not fit
+            levels = levels.copy()  # they hold only a part of an outgrown sum, and may not fit
             levels[:, self.outgrown] = 0
         _core.round_expansions(kind, levels, self.counts, which, float(ddof), code, checks, result)
         result = result.astype(of_states.dtype, copy=False)

@@ -18,7 +18,7 @@ from gpureduce._chunked.blocks import BlockPlan, Partial, is_scalar_operand
 from gpureduce._rewrites.result_spec import check_on
 
 
-def _as_operand(given: Any, name: str) -> Any:
+def _as_operand(given: object, name: str) -> Any:
     """Return a Frame or a NumPy array, unless results would then be of another library."""
     if is_scalar_operand(given) or adapter_for(type(given)).empty:
         return given
@@ -38,9 +38,9 @@ def _choose_cuts(plan: BlockPlan, operands: list[Any]) -> tuple[int, list[slice]
     # The positions of a piece of labels must follow one another.
     by_rows |= plan.call.groups is not None and columns in plan.spare_axes
     length = frame.shape[0 if by_rows else 1]
-    step = max(length * MOST_JOINED_BYTES // frame.nbytes, 1)
+    size = max(length * MOST_JOINED_BYTES // frame.nbytes, 1)
     # An axis of length 1 may broadcast, so it stays whole.
-    cuts = [slice(at, at + step) for at in range(0, length, step)] if length > 1 else [slice(None)]
+    cuts = [slice(at, at + size) for at in range(0, length, size)] if length > 1 else [slice(None)]
     return rows if by_rows else columns, cuts
 
 
@@ -54,8 +54,8 @@ def _blocks(plan: BlockPlan, operands: list[Any], axis: int, cut: slice) -> list
     return blocks
 
 
-def _results(plan: BlockPlan, operands: list[Any]) -> list[NDArray[Any]]:
-    """Return them with the reduced axes kept."""
+def _results(plan: BlockPlan, operands: list[object]) -> list[NDArray[Any]]:
+    """Return the results with the reduced axes kept."""
     axis, cuts = _choose_cuts(plan, operands)
     count = plan.spec.results
     if axis in plan.reduced:

@@ -31,7 +31,7 @@ def with_like_states(wide: int) -> tuple[int, ...]:
     return (FLOAT16, BFLOAT16, FLOAT32) if wide == FLOAT32 else (wide,)
 
 
-def widened(chunk: Any, code: int, wide: int) -> list[Any]:
+def widened(chunk: object, code: int, wide: int) -> list[Any]:
     """Return the chunk as terms of the wider type, or the two parts of those if it is complex."""
     if not holds(wide, code):
         raise TypeError(

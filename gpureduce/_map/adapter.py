@@ -1,4 +1,4 @@
-"""gpureduce's Expression. The extension reads each of its arrays through that array's library."""
+"""gpureduce's Expression. The extension reads each of its arrays through that array's adapter."""
 
 from gpureduce._arrays.adapter import COMPUTED, Adapter, AxisIndex, adapter_for
 from gpureduce._map.expression import Expression

@@ -89,7 +89,7 @@ class Expression:
     def _is_lazy(self) -> bool:
         return any(type(a) is not np.ndarray and is_lazy(unwrapped(a)) for a in self._arrays)
 
-    def _over(self, arrays: Iterable[Any]) -> "Expression":
+    def _over(self, arrays: Iterable[object]) -> "Expression":
         """Return the same formula over other arrays of the same types, such as blocks of these.
 
         It has no labels and no unit.
@@ -125,7 +125,7 @@ class Number(NamedTuple):
 
 
 def expression_of(
-    program: bytes, operations: int, arrays: Iterable[Any], code: int | None = None
+    program: bytes, operations: int, arrays: Iterable[object], code: int | None = None
 ) -> Expression:
     """Return a program over plain arrays. Giving the ``code`` of its terms saves reading it."""
     made = object.__new__(Expression)

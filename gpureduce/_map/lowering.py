@@ -160,7 +160,7 @@ def _copysign(trace: Trace, a: Operand, b: Operand) -> Term:
 
 
 def _reciprocal(trace: Trace, a: Term) -> Term:
-    """That of an integer is a float64 quotient, cast back."""
+    """The reciprocal of an integer is a float64 quotient, cast back."""
     return trace.as_type(BINARY["divide"](trace, 1, a), common_type(INT8, a[1]))
 
 
@@ -215,13 +215,13 @@ def clip(trace: Trace, a: Operand, low: Operand | None, high: Operand | None) ->
     return a if high is None else BINARY["minimum"](trace, a, high)
 
 
-# No formula of a user's can name the next five. The first is the exponential of a difference, times
-# GR_GAP_SCALE (csrc/expr/exponentials.h).
+# No formula of a user's can name the next five operators. exp_of_gap is the exponential of a
+# difference, times GR_GAP_SCALE (csrc/expr/exponentials.h).
 exp_of_gap, GAP_SCALE = _binary("exp_of_gap", FLOAT32), 2.0**40
-# These are a product and a quotient in which a zero wins, even against an infinity or a NaN.
+# In the chain rule's product and quotient a zero wins, even against an infinity or a NaN.
 chain_multiply, chain_divide = _binary("chain_multiply", FLOAT32), _binary("chain_divide", FLOAT32)
-# These are exp_of_gap, and the chain_multiply that takes its scale out of a sum again. The
-# derivatives of both leave that scale out, since a small gradient would underflow between them.
+# logsumexp_term is exp_of_gap, and logsumexp_rest is the chain_multiply that takes its scale out of
+# a sum. Both derivatives leave the scale out, since a small gradient would underflow between them.
 logsumexp_term = _binary("logsumexp_term", FLOAT32)
 logsumexp_rest = _binary("logsumexp_rest", FLOAT32)
 

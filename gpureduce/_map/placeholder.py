@@ -117,7 +117,9 @@ class Placeholder:
         raise refusals.unknown_attribute(name)
 
     @classmethod
-    def __torch_function__(cls, function: Any, *_rest: object, **_options: object) -> Any:
+    def __torch_function__(
+        cls, function: Callable[..., object], *_rest: object, **_options: object
+    ) -> Any:
         name = function.__name__
         if name == "__getitem__":
             raise TypeError(refusals.INDEX)
@@ -132,7 +134,9 @@ class Placeholder:
         self._trace.was_refused = True
         raise TypeError(refusals.ARRAY)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **options: object) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> Any:
         lower, trace = _UFUNCS.get(ufunc), self._trace
         if lower is None or method != "__call__":
             raise unknown_function(ufunc.__name__ + ("" if method == "__call__" else f".{method}"))
@@ -146,7 +150,11 @@ class Placeholder:
         return _result(trace, lower(trace, *operands))
 
     def __array_function__(
-        self, function: Any, _types: object, arguments: tuple[Any, ...], options: dict[str, Any]
+        self,
+        function: Callable[..., object],
+        _types: object,
+        arguments: tuple[object, ...],
+        options: dict[str, Any],
     ) -> Any:
         trace = self._trace
         if function is np.where:

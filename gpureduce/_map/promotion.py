@@ -87,7 +87,7 @@ def value_of(bits: int, code: int) -> Any:
     return np.array(bits, f"u{ITEM_SIZES[code]}").view(TYPE_NAMES[code])[()]
 
 
-def number_bits(given: Any, name: str, code: int) -> int:
+def number_bits(given: object, name: str, code: int) -> int:
     """Return the bits of a number in a type. An integer type must hold it exactly."""
     number = (
         given.item() if isinstance(given, np.generic | np.ndarray) and given.ndim == 0 else given

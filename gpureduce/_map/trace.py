@@ -3,6 +3,9 @@
 import weakref
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gpureduce import _core
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.dtypes import BOOL, ITEM_SIZES, type_code
@@ -33,7 +36,7 @@ class TooLargeError(ValueError):
     """One formula cannot hold so many arrays or operations."""
 
 
-def _bits_of_scalar(scalar: Any, code: int) -> int:
+def _bits_of_scalar(scalar: NDArray[Any] | np.generic, code: int) -> int:
     return int(scalar.view(f"u{ITEM_SIZES[code]}"))
 
 
@@ -82,7 +85,7 @@ class Trace:
     def truth(self, operand: Operand) -> Term:
         return self.as_type(operand if isinstance(operand, tuple) else operand != 0, BOOL)
 
-    def scalar(self, scalar: Any, name: str) -> Term:
+    def scalar(self, scalar: NDArray[Any] | np.generic, name: str) -> Term:
         """Make a constant of a NumPy scalar, which keeps its type."""
         code = require_real(type_code(scalar.dtype, name), name)
         term = self._leaf(CONSTANT, code, 0, _bits_of_scalar(scalar, code))
@@ -109,7 +112,7 @@ class Trace:
         self.shapes.append(shape)
         return term
 
-    def scalar_or_source(self, array: Any, name: str) -> Term:
+    def scalar_or_source(self, array: NDArray[Any], name: str) -> Term:
         """Take a NumPy array with no axes, which may be a scalar that NumPy has wrapped.
 
         A wrapper is gone by the end of the trace, so it cannot change, and becomes a constant.
@@ -129,7 +132,9 @@ class Trace:
                 leaves[index] = list(self.nodes)[source[0]]
         return [leaves.get(index, node) for index, node in enumerate(self.nodes)]
 
-    def inline(self, program: bytes, operations: int, arrays: tuple[Any, ...], name: str) -> Term:
+    def inline(
+        self, program: bytes, operations: int, arrays: tuple[object, ...], name: str
+    ) -> Term:
         """Copy the program of another map."""
         sources = [self.source(array, name) for array in arrays]
         terms: list[Term] = []

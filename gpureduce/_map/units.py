@@ -16,7 +16,7 @@ _OF_LIKE_OPERANDS = {"add", "subtract", "minimum", "maximum", "remainder", "floo
 _PRODUCTS = {"multiply": operator.mul, "divide": operator.truediv}
 
 
-def _answer(name: str, given: list[Any], samples: Sequence[Any]) -> tuple[Any, bool]:
+def _answer(name: str, given: list[object], samples: Sequence[object]) -> tuple[Any, bool]:
     try:
         return ask_library(getattr(np, name), given, samples)
     except Exception as error:  # the libraries' errors have no other base in common

@@ -30,7 +30,7 @@ from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.operands import describe
 
 
-def _nan_masked(array: Any, name: str) -> Any:
+def _nan_masked(array: object, name: str) -> Any:
     """Return an array with a mask over its NaNs, or None if it has none."""
     array = as_numpy(array, name)
     values = array.data if isinstance(array, np.ma.MaskedArray) else array
@@ -45,7 +45,7 @@ def _nan_masked(array: Any, name: str) -> Any:
     return np.ma.MaskedArray(values, np.ma.getmask(array) | (values != values))
 
 
-def _nan_masked_chunk(name: str, chunk: Any) -> Any:
+def _nan_masked_chunk(name: str, chunk: object) -> Any:
     masked = _nan_masked(chunk, name)
     return chunk if masked is None else quantity(masked, unit_of(chunk, name))
 
@@ -55,7 +55,7 @@ def _has_missing_nans(operand: object) -> bool:
     return adapter.nan_is_missing and bool(adapter.is_annotated and adapter.is_annotated(operand))
 
 
-def without_nan(operand: Any, name: str) -> Any:
+def without_nan(operand: object, name: str) -> Any:
     """Return a pandas or xarray object with its NaNs masked, and any other operand as it is."""
     if not _has_missing_nans(operand):
         return operand
@@ -73,7 +73,7 @@ def without_nan(operand: Any, name: str) -> Any:
     return Annotated(array, indexes_of(operand), unit_of(operand, name), missing)
 
 
-def without_unit(operand: Any, name: str) -> Any:
+def without_unit(operand: object, name: str) -> Any:
     """Return the magnitudes of a quantity, with its labels and its mask."""
     if unit_of(operand, name) is None:
         return operand

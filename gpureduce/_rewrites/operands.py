@@ -27,7 +27,7 @@ def lazy_or_numpy(operand: object, name: str) -> Any:
     return array if is_lazy(array := unwrapped(operand)) else as_numpy(operand, name)
 
 
-def detached(operand: Any) -> Any:
+def detached(operand: object) -> Any:
     """Return an operand through which no gradient flows."""
     if (framework := framework_of(operand)) is None:
         return operand
@@ -36,14 +36,14 @@ def detached(operand: Any) -> Any:
     return framework.detach(operand)
 
 
-def is_autocast(operand: Any, code: int) -> bool:
+def is_autocast(operand: object, code: int) -> bool:
     """Whether PyTorch's autocast asks for float32, in place of an operand's 16-bit floats."""
     return FLOAT16 <= code < FLOAT32 and any(
         (asks := adapter_for(type(array)).autocasts) and asks(array) for array in arrays_of(operand)
     )
 
 
-def only_where(where: Any, condition: Callable[..., Any], *arrays: object) -> object:
+def only_where(where: object, condition: Callable[..., object], *arrays: object) -> object:
     """Return the mask ``where``, without the elements that fail ``condition(*arrays)``."""
     if where is True:
         return map(condition, *arrays)

@@ -79,7 +79,9 @@ def _needs_size(name: str) -> ValueError:
     )
 
 
-def ends(array: object, name: str, where: object, device: Any, stream: object) -> NDArray[Any]:
+def ends(
+    array: object, name: str, where: object, device: str | None, stream: object
+) -> NDArray[Any]:
     """Return the least and the greatest element, or nothing if there is none or within explain."""
     if as_lazy(array) is not None or as_lazy(where) is not None:
         raise _needs_size(name)
@@ -108,7 +110,7 @@ def ends(array: object, name: str, where: object, device: Any, stream: object) -
 
 
 def label_range(
-    labels: object, name: str, where: object, device: Any, stream: object
+    labels: object, name: str, where: object, device: str | None, stream: object
 ) -> tuple[int, int]:
     """Return the least and the greatest label; 0 and -1 if there is none."""
     shape, dtype = shape_and_dtype(labels, name)

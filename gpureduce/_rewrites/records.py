@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from gpureduce._arrays.adapter import Annotated, adapter_for, is_lazy, unit_of, unwrapped
 from gpureduce._arrays.adapters.described import Described
@@ -20,10 +21,10 @@ class _Fields(NamedTuple):
     offsets: list[int]
 
     @property
-    def step(self) -> int | None:
+    def stride(self) -> int | None:
         """Bytes from one field to the next, or None if they are unevenly spaced."""
-        steps = {after - before for before, after in pairwise(self.offsets)}
-        return None if len(steps) > 1 else next(iter(steps), 0)
+        gaps = {after - before for before, after in pairwise(self.offsets)}
+        return None if len(gaps) > 1 else next(iter(gaps), 0)
 
 
 def _fields_of(dtype: np.dtype[Any]) -> _Fields:
@@ -35,18 +36,18 @@ def _fields_of(dtype: np.dtype[Any]) -> _Fields:
     return _Fields(types.pop(), [offset for _, offset in fields])
 
 
-def _host_vectors(records: Any) -> Any:
+def _host_vectors(records: Any) -> NDArray[Any]:
     fields = _fields_of(records.dtype)
     columns = [np.asarray(records)[name] for name in records.dtype.names]
-    if fields.step is None:
+    if fields.stride is None:
         return np.stack(columns, axis=-1)
-    shape, strides = (*records.shape, len(columns)), (*records.strides, fields.step)
+    shape, strides = (*records.shape, len(columns)), (*records.strides, fields.stride)
     # as_strided cannot carry a user-defined type such as bfloat16, so it is given plain bytes.
     first = columns[0].view(f"V{fields.dtype.itemsize}")
     return as_strided(first, shape, strides, writeable=False).view(fields.dtype)
 
 
-def _stacked_fields(table: Any, stored: Any) -> Any:
+def _stacked_fields(table: Any, stored: NDArray[Any]) -> Any:
     """A table may scale a field as it hands it out, as FITS does, or give it a mask or a unit."""
     columns = [table[name] for name in table.dtype.names]
     unit = common_unit((unit_of(column, "field") for column in columns), "field")
@@ -60,19 +61,19 @@ def _stacked_fields(table: Any, stored: Any) -> Any:
     return Annotated(stored if are_stored else np.ma.stack(arrays, axis=-1), [], unit)
 
 
-def _with_last_axis(array: Any, name: str, length: int, step: int) -> Described:
+def _with_last_axis(array: Any, name: str, length: int, stride: int) -> Described:
     interface = adapter_for(type(array)).export(array, name, 0)
     if not isinstance(interface, dict):
         interface = array.__cuda_array_interface__
-    layout = {"shape": (*array.shape, length), "strides": (*array.strides, step)}
+    layout = {"shape": (*array.shape, length), "strides": (*array.strides, stride)}
     return Described(array, interface | layout)
 
 
 def _device_vectors(records: Any) -> Described:
     fields = _fields_of(records.dtype)
-    if fields.step is None:
+    if fields.stride is None:
         raise TypeError("field must have evenly spaced record fields to be read on a GPU")
-    vectors = _with_last_axis(records, "field", len(fields.offsets), fields.step)
+    vectors = _with_last_axis(records, "field", len(fields.offsets), fields.stride)
     pointer, read_only = vectors.interface["data"]
     vectors.interface["data"] = (pointer and pointer + fields.offsets[0], read_only)
     vectors.interface["typestr"] = fields.dtype.str
@@ -89,7 +90,7 @@ def _mask_of_vectors(where: Any) -> object:
     return where[..., None]
 
 
-def as_vectors(field: Any, where: Any) -> tuple[object, object]:
+def as_vectors(field: object, where: object) -> tuple[object, object]:
     """Give records a last axis over their fields, and ``where`` one to match; others pass."""
     if getattr(getattr(field, "dtype", None), "names", None) is None:
         return field, where

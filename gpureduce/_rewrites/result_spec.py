@@ -51,7 +51,7 @@ def check_on(call: Call, operands: Sequence[Any]) -> ResultSpec:
     unread = {role: a for role, a in enumerate(operands) if isinstance(a, Frame) or needs_dask(a)}
     lengths = [n for operand in unread.values() for n in operand.shape]
     has_unknown = any(map(math.isnan, lengths))
-    # This stands for an unknown length. It does not broadcast, and equals no known length.
+    # An unknown length is replaced by one that does not broadcast, and equals no known length.
     made_up = next(length for length in itertools.count(2) if length not in lengths)
     readable = list(operands)
     for role, a in unread.items():

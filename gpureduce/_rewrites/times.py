@@ -10,6 +10,7 @@ from gpureduce._base.call import Call, run_operation
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.operations import OPERATIONS, operation_for
 from gpureduce._map.mapping import map
+from gpureduce._map.placeholder import Placeholder
 from gpureduce._rewrites.operands import is_lazy_call, lazy_or_numpy, only_where
 from gpureduce._rewrites.range_pass import on_host
 from gpureduce._rewrites.result_spec import check_on
@@ -37,7 +38,7 @@ def _check(call: Call, dtype: np.dtype[Any]) -> None:
         raise TypeError(f"out must be a NumPy array of type {dtype}")
 
 
-def _nearest_mean(rough: Any, wrapped_sum: Any, count: Any) -> Any:
+def _nearest_mean(rough: Placeholder, wrapped_sum: Placeholder, count: Placeholder) -> object:
     """The float mean is so near that what it leaves of the sum fits 64 bits."""
     guess = rough.astype(np.int64)
     rest = wrapped_sum - guess * count
@@ -45,18 +46,18 @@ def _nearest_mean(rough: Any, wrapped_sum: Any, count: Any) -> Any:
     return floor + ((twice > count) | ((twice == count) & (floor & 1 == 1)))
 
 
-def _nearest_middle(lower: Any, upper: Any) -> Any:
+def _nearest_middle(lower: Placeholder, upper: Placeholder) -> object:
     floor = (lower >> 1) + (upper >> 1) + (lower & upper & 1)
     return floor + ((lower ^ upper) & floor & 1)
 
 
-def _overflows(rough: Any, wrapped_sum: Any) -> Any:
+def _overflows(rough: Placeholder, wrapped_sum: Placeholder) -> Any:
     """The float sum settles it, unless it was rounded to an end of the range. NaT is no span."""
     turned = (wrapped_sum < 0) != (rough < 0)
     return (abs(rough) > 2.0**63) | turned | (wrapped_sum == _NAT)
 
 
-def _unless_overflowed(dtype: np.dtype[Any], ticks: Any, overflows: Any) -> Any:
+def _unless_overflowed(dtype: np.dtype[Any], ticks: object, overflows: object) -> Any:
     if run_operation("any", overflows):
         raise OverflowError(f"the sum does not fit {dtype}; cast the spans to a coarser unit first")
     return ticks

@@ -11,14 +11,14 @@ from gpureduce._arrays.masks import export_masked
 from gpureduce._base.dtypes import not_numbers
 
 
-def _stored(chunk: Any) -> Any:
+def _stored(chunk: pa.Array) -> Any:
     """Return all that a chunk stores. With its nulls, pyarrow would turn integers into floats."""
     buffers = [None, chunk.buffers()[1]]
     without_nulls = pa.Array.from_buffers(chunk.type, len(chunk), buffers, offset=chunk.offset)
     return without_nulls.to_numpy(zero_copy_only=False)
 
 
-def as_column(column: Any, name: str) -> Column:
+def as_column(column: pa.ChunkedArray, name: str) -> Column:
     kind = column.type
     if pa.types.is_null(kind):
         return all_null(len(column), name)
@@ -34,12 +34,12 @@ def as_column(column: Any, name: str) -> Column:
     return Column(values, column.is_null().to_numpy() if column.null_count else None, name)
 
 
-def read(given: Any) -> Any:
+def read(given: object) -> pa.ChunkedArray:
     is_stream = hasattr(given, "__arrow_c_stream__")
     return pa.chunked_array(given if is_stream else [pa.array(given)])
 
 
-def column_names(given: Any) -> tuple[str, ...] | None:
+def column_names(given: object) -> tuple[str, ...] | None:
     """Return those of a table, without using up a stream."""
     schema = getattr(given, "schema", None)
     if isinstance(schema, pa.Schema):
@@ -48,7 +48,7 @@ def column_names(given: Any) -> tuple[str, ...] | None:
     return tuple(field.name for field in kind) if kind and pa.types.is_struct(kind) else None
 
 
-def codes(labels: Any) -> tuple[object, int | None]:
+def codes(labels: object) -> tuple[object, int | None]:
     data = read(labels)
     if not pa.types.is_dictionary(data.type):
         return data, None
@@ -59,7 +59,7 @@ def codes(labels: Any) -> tuple[object, int | None]:
     return found, len(chunks[0].dictionary) if chunks else 0
 
 
-def _with_nulls_as_indices(chunk: Any) -> Any:
+def _with_nulls_as_indices(chunk: pa.Array) -> pa.Array:
     if not chunk.dictionary.null_count:
         return chunk
     is_null = chunk.dictionary.is_null().to_numpy(zero_copy_only=False)
@@ -69,7 +69,7 @@ def _with_nulls_as_indices(chunk: Any) -> Any:
     )
 
 
-def export(given: Any, name: str) -> object:
+def export(given: object, name: str) -> object:
     data = read(given)
     if not pa.types.is_struct(data.type):
         values, missing, _ = as_column(data, name)

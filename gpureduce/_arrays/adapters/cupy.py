@@ -1,7 +1,5 @@
 """CuPy, through its attributes: both of its exchange protocols are slower."""
 
-from typing import Any
-
 import cupy
 from cupy.cuda import get_current_stream
 
@@ -11,7 +9,7 @@ from gpureduce._base.dtypes import numpy_dtype, type_code
 _codes: dict[object, int] = {}
 
 
-def export(array: Any, name: str, _stream: int) -> object:
+def export(array: cupy.ndarray, name: str, _stream: int) -> object:
     dtype, memory = array.dtype, array.data
     code = _codes.get(dtype)
     if code is None:
@@ -23,7 +21,7 @@ def export(array: Any, name: str, _stream: int) -> object:
     return STRIDED, memory.ptr, array.shape, array.strides, code, ordinal, stream
 
 
-def empty(like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
+def empty(like: cupy.ndarray, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
     if _SEVERAL_GPUS:
         with like.device:
             result = cupy.ndarray(shape, numpy_dtype(code))

@@ -6,7 +6,7 @@ from gpureduce._arrays.adapter import LAZY, Adapter, is_lazy, unit_of
 from gpureduce._arrays.units import declared_unit
 
 
-def export(given: Any, name: str, _stream: int) -> object:
+def export(given: object, name: str, _stream: int) -> object:
     if not is_lazy(given):
         raise TypeError(f"{name} is from Dask, but is no array; try its to_dask_array()")
     return LAZY, f"{name} is a Dask array, which is not loaded whole; compute it first"

@@ -9,7 +9,7 @@ class Described(NamedTuple):
     """``array``, as if its CUDA Array Interface were ``interface``."""
 
     array: Any
-    interface: dict[str, Any]
+    interface: Any  # a dict, or for the host arrays of Numba's simulator a NumPy view
 
 
 def export(described: Described, _name: str, _stream: int) -> object:

@@ -82,7 +82,7 @@ def _regular(awkward: Any, name: str) -> Any:
         ) from error
 
 
-def export(given: Any, name: str, stream: int) -> object:
+def export(given: object, name: str, stream: int) -> object:
     """Choose the route of one object: the same type may hold host or GPU memory."""
     if type(given) is np.ndarray:
         return given
@@ -113,7 +113,7 @@ def export(given: Any, name: str, stream: int) -> object:
     return _export_host(given, name)
 
 
-def unit(given: Any, name: str) -> object:
+def unit(given: object, name: str) -> object:
     if type(given) is np.ndarray or type(given) in (int, float):
         return None
     if isinstance(given, LISTS):
@@ -128,11 +128,11 @@ def _is_read_as_arrow(given: object) -> bool:
     return _is_arrow(given) and not is_on_gpu(given) and mask_of(given) is None
 
 
-def codes(labels: Any) -> tuple[object, int | None]:
+def codes(labels: object) -> tuple[object, int | None]:
     return arrow_reader("labels").codes(labels) if _is_read_as_arrow(labels) else (labels, None)
 
 
-def axis_indexes(given: Any) -> list[AxisIndex]:
+def axis_indexes(given: object) -> list[AxisIndex]:
     names = arrow_reader("a").column_names(given) if _is_read_as_arrow(given) else None
     return [] if names is None else [AxisIndex(None, None), AxisIndex(None, names)]
 

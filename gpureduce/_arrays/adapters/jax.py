@@ -1,7 +1,5 @@
 """JAX, through DLPack: its CUDA Array Interface does not wait for the array to be computed."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
@@ -24,7 +22,7 @@ class _Result(DeviceArray):
         self._memory.lent = False
 
 
-def _gathered(array: Any, name: str) -> Any:
+def _gathered(array: jax.Array, name: str) -> jax.Array:
     if array.is_fully_replicated:
         return array.addressable_data(0)
     if not array.is_fully_addressable:
@@ -33,7 +31,7 @@ def _gathered(array: Any, name: str) -> Any:
         return jax.device_put(array, array.addressable_shards[0].device)
 
 
-def export(array: Any, name: str, _stream: int) -> object:
+def export(array: jax.Array, name: str, _stream: int) -> object:
     if name == "out":
         raise TypeError("out cannot be a JAX array, as those are immutable")
     if isinstance(array, jax.core.Tracer):
@@ -48,7 +46,7 @@ def export(array: Any, name: str, _stream: int) -> object:
     return export_dlpack(array, name, LEGACY_STREAM)
 
 
-def empty(_like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
+def empty(_like: jax.Array, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
     # Without 64-bit mode, JAX would silently narrow it.
     if code in _WIDE_CODES and jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
         return None
@@ -59,7 +57,7 @@ def empty(_like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Mad
     return result, result._pointer
 
 
-def deliver(result: Any, like: Any) -> object:
+def deliver(result: object, like: jax.Array) -> object:
     """The result goes wherever JAX's own would, so that it can meet the same arrays."""
     place = like.sharding
     with jax.ensure_compile_time_eval():

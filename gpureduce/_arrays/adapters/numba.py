@@ -11,7 +11,7 @@ from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._base.dtypes import numpy_dtype
 
 
-def _allocation_of(array: Any) -> Any:
+def _allocation_of(array: DeviceNDArrayBase) -> Any:
     """NumPy makes the views and copies of mapped and managed arrays, and leaves out their GPU side.
 
     Return the array that has it, or None for a copy, which is plain host memory.
@@ -21,7 +21,7 @@ def _allocation_of(array: Any) -> Any:
     return array
 
 
-def export(array: Any, _name: str, _stream: int) -> object:
+def export(array: DeviceNDArrayBase, _name: str, _stream: int) -> object:
     allocation = _allocation_of(array)
     if allocation is None:
         return np.asarray(array)
@@ -37,7 +37,7 @@ def export(array: Any, _name: str, _stream: int) -> object:
     return interface
 
 
-def empty(like: Any, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
+def empty(like: DeviceNDArrayBase, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
     like = _allocation_of(like)
     if not shape or like is None:
         return None

@@ -1,7 +1,5 @@
 """The device arrays of Numba's CUDA simulator, which are in host memory."""
 
-from typing import Any
-
 import numpy as np
 from numba import cuda
 from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
@@ -10,11 +8,11 @@ from gpureduce._arrays.adapter import Adapter, Made, Shape
 from gpureduce._base.dtypes import numpy_dtype
 
 
-def export(array: Any, _name: str, _stream: int) -> object:
+def export(array: FakeCUDAArray, _name: str, _stream: int) -> object:
     return np.asarray(array).view(array.dtype)  # records arrive as plain bytes
 
 
-def empty(_like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
+def empty(_like: object, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
     # Results are of the kinds that they are on a GPU, so that one program runs on both.
     if not shape:
         return None

@@ -32,7 +32,7 @@ def _column(column: Any, name: str) -> Column:
     raise not_numbers(name, dtype)
 
 
-def _is_cheap_as_matrix(frame: Any) -> bool:
+def _is_cheap_as_matrix(frame: pd.DataFrame) -> bool:
     """Whether `to_numpy` converts nothing, and gives a view or a small copy."""
     dtypes = set(frame.dtypes)
     if len(dtypes) > 1 or not all(isinstance(dtype, np.dtype) for dtype in dtypes):
@@ -42,7 +42,7 @@ def _is_cheap_as_matrix(frame: Any) -> bool:
     return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
 
 
-def export(given: Any, name: str, _stream: int) -> object:
+def export(given: object, name: str, _stream: int) -> object:
     if name == "out":
         raise TypeError(f"out must be an array to write to, not a pandas {type(given).__name__}")
     if not isinstance(given, pd.DataFrame):
@@ -54,7 +54,7 @@ def export(given: Any, name: str, _stream: int) -> object:
     return export_frame(Frame(columns, len(given)), name)
 
 
-def axis_indexes(given: Any) -> list[AxisIndex]:
+def axis_indexes(given: object) -> list[AxisIndex]:
     return [AxisIndex(None, index) for index in getattr(given, "axes", ())]
 
 

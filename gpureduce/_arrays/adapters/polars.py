@@ -12,7 +12,7 @@ from gpureduce._base.dtypes import not_numbers
 _INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 
 
-def _vectors(series: Any, name: str) -> Column:
+def _vectors(series: pl.Series, name: str) -> Column:
     """Read a column of arrays of one size, which become its further axes."""
     if series.null_count():
         raise TypeError(f"{name} has nulls in place of whole arrays; use drop_nulls() first")
@@ -21,7 +21,7 @@ def _vectors(series: Any, name: str) -> Column:
     return Column(values.reshape(shape), None if missing is None else missing.reshape(shape), name)
 
 
-def _column(series: Any, name: str) -> Column:
+def _column(series: pl.Series, name: str) -> Column:
     dtype = series.dtype
     if dtype == pl.Null:
         return all_null(len(series), name)
@@ -58,7 +58,7 @@ def axis_indexes(given: Any) -> list[AxisIndex]:
     return [AxisIndex(None, None), AxisIndex(None, tuple(names))]
 
 
-def codes(labels: Any) -> tuple[object, int | None]:
+def codes(labels: object) -> tuple[object, int | None]:
     """The codes of a Categorical are shared with other columns, so only an Enum's are taken."""
     if isinstance(labels, pl.Series) and labels.dtype == pl.Enum:
         return labels.to_physical(), len(labels.dtype.categories)

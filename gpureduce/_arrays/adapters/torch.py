@@ -57,14 +57,14 @@ def untraced() -> Iterator[None]:
         _thread.is_in_operator = before
 
 
-def length_of(length: Any) -> int:
+def length_of(length: int | torch.SymInt) -> int:
     """Return the length that a symbol stands for, without tying a compiled graph to it."""
     if not isinstance(length, torch.SymInt):
         return int(length)
     return 2 if length.node.hint is None else int(length.node.hint)
 
 
-def _refuse_special_subclass(tensor: Any, name: str) -> None:
+def _refuse_special_subclass(tensor: torch.Tensor, name: str) -> None:
     kind = type(tensor)
     if hasattr(kind, "get_mask") or mask_of(tensor) is not None:
         raise TypeError(
@@ -80,7 +80,7 @@ def _refuse_special_subclass(tensor: Any, name: str) -> None:
         )
 
 
-def is_transformed(tensor: Any) -> bool:
+def is_transformed(tensor: torch.Tensor) -> bool:
     """Whether a transform or a trace must see the work, which it could not in a direct call."""
     if type(tensor) in _STAND_INS:
         return True
@@ -90,13 +90,13 @@ def is_transformed(tensor: Any) -> bool:
     from torch._guards import active_fake_mode
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-    # Some transforms wrap even the result for a tensor that they do not watch.
+    # Some transforms wrap even the result for a tensor that they do not trace.
     if _is_in_transform() and any(map(is_functorch_wrapped_tensor, (tensor, tensor.new_empty(0)))):
         return True
     return bool(get_proxy_mode() or active_fake_mode())
 
 
-def _why_traced(tensor: Any, name: str) -> str | None:
+def _why_traced(tensor: torch.Tensor, name: str) -> str | None:
     """Return the message for a call that needs the tensor's data, or None if it can have it."""
     if getattr(_thread, "is_in_operator", False):
         return None
@@ -112,7 +112,7 @@ def _why_traced(tensor: Any, name: str) -> str | None:
     return None
 
 
-def _refuse_unreadable(tensor: Any, name: str) -> None:
+def _refuse_unreadable(tensor: torch.Tensor, name: str) -> None:
     if tensor.is_nested:
         raise TypeError(f"{name} is a nested tensor, and ragged arrays cannot be reduced")
     if tensor.layout is not _STRIDED:
@@ -121,7 +121,7 @@ def _refuse_unreadable(tensor: Any, name: str) -> None:
         raise TypeError(f"{name} has type {tensor.dtype}, which cannot be reduced")
 
 
-def _resolved(tensor: Any, name: str) -> Any:
+def _resolved(tensor: torch.Tensor, name: str) -> torch.Tensor:
     """Return the values of a lazily negated or conjugated tensor, or of unstored zeros."""
     if name == "out":
         raise ValueError(
@@ -133,7 +133,7 @@ def _resolved(tensor: Any, name: str) -> Any:
     return tensor.resolve_neg().resolve_conj()
 
 
-def export(tensor: Any, name: str, _stream: int) -> object:
+def export(tensor: torch.Tensor, name: str, _stream: int) -> object:
     # The table checks none of this.
     is_subclass = type(tensor) is not _TENSOR
     if is_subclass:
@@ -165,7 +165,7 @@ def export(tensor: Any, name: str, _stream: int) -> object:
     return CAPSULE, torch.utils.dlpack.to_dlpack(tensor.detach()), stream
 
 
-def current_stream(tensor: Any) -> int:
+def current_stream(tensor: torch.Tensor) -> int:
     return int(torch._C._cuda_getCurrentRawStream(tensor.get_device()))
 
 
@@ -191,7 +191,7 @@ def _dense_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape)))
 
 
-def empty(like: Any, shape: Shape, code: int, ordinal: int, _stream: int) -> Made:
+def empty(like: torch.Tensor, shape: Shape, code: int, ordinal: int, _stream: int) -> Made:
     try:
         is_plain = ordinal >= 0 and type(like) is _TENSOR
         if _empty_on_current_gpu and is_plain and ordinal == torch._C._cuda_getDevice():

@@ -18,7 +18,7 @@ from gpureduce._rewrites.result_spec import Places
 _Part = TypeVar("_Part")
 
 
-def origins(chunks: dict[int, Any], axes: Sequence[int]) -> list[Any]:
+def origins(chunks: dict[int, tuple[int, ...]], axes: Sequence[int]) -> list[Any]:
     """For each axis, an array that tells each block where it starts, followed by the axis."""
     starts = (np.nan_to_num([0, *accumulate(chunks[axis][:-1])]) for axis in axes)
     return [
@@ -28,7 +28,7 @@ def origins(chunks: dict[int, Any], axes: Sequence[int]) -> list[Any]:
     ]
 
 
-def _common_chunks(indexed: list[Any]) -> dict[int, Any]:
+def _common_chunks(indexed: list[Any]) -> dict[int, tuple[int, ...]]:
     """Return the chunks that all arrays can be cut into. An axis of length 1 only broadcasts."""
     found: dict[int, set[tuple[int, ...]]] = {}
     for array, axes in zip(indexed[::2], indexed[1::2], strict=True):
@@ -56,14 +56,14 @@ def _merge_nested(
 
 
 class Blocks(NamedTuple):
-    """Operands that are no arrays stand in the list too, with None for their axes."""
+    """The operands of a call, cut alike. One that is no array has None for its axes."""
 
     indexed: list[Any]  # each array, followed by its axes
-    chunks: dict[int, Any]
+    chunks: dict[int, tuple[int, ...]]
     formulas: list[Formula | None]  # of the operands, for those that are expressions
 
     @classmethod
-    def aligned(cls, given: list[Any], operands: list[Any], places: tuple[Places, ...]) -> Self:
+    def aligned(cls, given: list[object], operands: list[Any], places: tuple[Places, ...]) -> Self:
         indexed = [item for pair in zip(operands, places, strict=True) for item in with_axes(*pair)]
         formulas = [
             Formula.of(operand, lazy) if isinstance(operand, Expression) else None
@@ -71,7 +71,7 @@ class Blocks(NamedTuple):
         ]
         return cls(indexed, {}, formulas).rechunked(_common_chunks(indexed))
 
-    def rechunked(self, chunks: dict[int, Any]) -> Self:
+    def rechunked(self, chunks: dict[int, tuple[int, ...]]) -> Self:
         indexed = list(self.indexed)
         for at in range(0, len(indexed), 2):
             changed = {
@@ -88,7 +88,7 @@ class Blocks(NamedTuple):
         return self.rechunked({a: (sum(self.chunks[a]),) for a in axes if len(self.chunks[a]) > 1})
 
     def in_whole_lines(self, axes: tuple[int, ...]) -> Self:
-        """Join the blocks along those axes, and cut them along the others to keep them small."""
+        """Join the blocks along ``axes``, and cut them along the others to keep them small."""
         if all(len(self.chunks[axis]) == 1 for axis in axes):
             return self
         before = tuple(self.chunks[axis] for axis in range(len(self.chunks)))
@@ -99,7 +99,7 @@ class Blocks(NamedTuple):
         chunks = da.core.normalize_chunks(wanted, shape, dtype=np.float64, previous_chunks=before)
         return self.rechunked(dict(enumerate(chunks)))
 
-    def beside(self, *indexed: Any) -> Self:
+    def beside(self, *indexed: object) -> Self:
         """Add arrays and their axes, whose blocks the function gets after those of the operands."""
         return self._replace(indexed=[*self.indexed, *indexed])
 
@@ -108,7 +108,9 @@ class Blocks(NamedTuple):
         whole = self.chunks | dict.fromkeys(plan.reduced, (1,))
         return origins(whole, plan.output_axes) if plan.checks_elements else []
 
-    def map(self, function: Any, lengths: dict[int, Any], **options: Any) -> Any:
+    def map(
+        self, function: Callable[..., object], lengths: dict[int, Any], **options: Any
+    ) -> da.Array:
         """Call ``function`` with a list of the operands' blocks, and then any blocks `beside`.
 
         ``lengths`` has the result's chunks along each axis where they are not the operands'.

@@ -45,14 +45,16 @@ class Formula:
         return self.bare._over(as_numpy(block, OPERAND) for block in blocks)
 
 
-def with_axes(operand: Any, places: Places) -> list[Any]:
+def with_axes(operand: object, places: Places) -> list[Any]:
     """Return each Dask array of an operand followed by its axes, as `blockwise` takes them."""
     if not isinstance(operand, Expression) or places is None:
         return [operand, places]
     return [item for a in operand._arrays for item in (a, places[len(places) - a.ndim :])]
 
 
-def on_operands(function: Callable[..., Any], formulas: list[Formula | None], *blocks: Any) -> Any:
+def on_operands(
+    function: Callable[..., object], formulas: list[Formula | None], *blocks: object
+) -> Any:
     """Call a function of the operands' blocks, with each expression put together again."""
     operands, at = [], 0
     for formula in formulas:
@@ -62,11 +64,11 @@ def on_operands(function: Callable[..., Any], formulas: list[Formula | None], *b
     return function(operands, *blocks[at:])
 
 
-def _evaluate_block(formula: Formula, device: str | None, *blocks: Any) -> Any:
+def _evaluate_block(formula: Formula, device: str | None, *blocks: object) -> Any:
     return formula.over(blocks).evaluate(device=device)
 
 
-def evaluate_lazily(expression: Expression, device: Any, stream: object) -> Any:
+def evaluate_lazily(expression: Expression, device: str | None, stream: object) -> da.Array:
     if stream is not None:
         raise TypeError("stream= cannot be used with a Dask array, whose result is lazy")
     lazy, axes = as_operand(expression, OPERAND), tuple(range(expression.ndim))

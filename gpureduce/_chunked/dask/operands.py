@@ -15,7 +15,7 @@ from gpureduce._map.expression import OPERAND, Expression, viewed
 from gpureduce._rewrites.operands import needs_dask
 
 
-def _without_empty_chunks(array: Any) -> Any:
+def _without_empty_chunks(array: da.Array) -> da.Array:
     """Dask broadcasts an axis of length 1 as if it had one chunk, even if it has empty ones too."""
     for axis, lengths in enumerate(array.chunks):
         kept = [number for number, length in enumerate(lengths) if length != 0] or [0]
@@ -24,7 +24,7 @@ def _without_empty_chunks(array: Any) -> Any:
     return array
 
 
-def as_operand(given: Any, name: str) -> Any:
+def as_operand(given: object, name: str) -> Any:
     """Return a Dask array or a map of them, or else a built-in number or None, as it is."""
     if isinstance(given, Expression):
         return given._over(as_operand(array, OPERAND) for array in given._arrays)

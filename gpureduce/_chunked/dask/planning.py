@@ -1,4 +1,4 @@
-"""These stand in for what Dask's arrays lack while ``array.query-planning`` is on."""
+"""Replacements for the methods that Dask's arrays lack while ``array.query-planning`` is on."""
 
 import math
 from functools import partial
@@ -12,23 +12,23 @@ from gpureduce._base.call import run_operation
 from gpureduce._chunked.blocks import broadcast_block
 
 
-def _is_planned(array: Any) -> bool:
+def _is_planned(array: da.Array) -> bool:
     return not hasattr(array, "blocks")
 
 
-def blocks_along(array: Any, axis: int, kept: list[int]) -> Any:
+def blocks_along(array: da.Array, axis: int, kept: list[int]) -> da.Array:
     """Leave out the other blocks, which are empty."""
     if _is_planned(array):
         return array.rechunk({axis: tuple(array.chunks[axis][number] for number in kept)})
     return array.blocks[(slice(None),) * axis + (kept,)]
 
 
-def bind(array: Any, earlier: Any) -> Any:
+def bind(array: da.Array, earlier: da.Array) -> da.Array:
     """A planned array cannot be made to wait, so Dask keeps its chunks for the next pass."""
     return array if _is_planned(array) else graph_manipulation.bind(array, earlier)
 
 
-def running_totals(totals: Any, axis: int) -> Any:
+def running_totals(totals: da.Array, axis: int) -> da.Array:
     """Each chunk has one total along the axis. These are the words of states, and so small."""
     if not _is_planned(totals):
         return totals.cumsum(axis)
@@ -36,11 +36,11 @@ def running_totals(totals: Any, axis: int) -> Any:
     return totals.rechunk({axis: -1}).map_blocks(summing, meta=totals._meta).rechunk({axis: 1})
 
 
-def _flat_block(block: Any, like: Any) -> Any:
+def _flat_block(block: object, like: Any) -> Any:
     return broadcast_block(like.shape, block).reshape(-1)
 
 
-def raveled(array: Any, shape: tuple[Any, ...]) -> Any:
+def raveled(array: da.Array, shape: tuple[Any, ...]) -> da.Array:
     """Broadcast an array, and flatten it."""
     if not _is_planned(array):
         return (array if array.shape == shape else da.broadcast_to(array, shape)).ravel()

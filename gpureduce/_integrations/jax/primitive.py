@@ -42,7 +42,9 @@ class _Jax:
     detach = staticmethod(jax.lax.stop_gradient)
     complex = staticmethod(jax.lax.complex)
 
-    def run(self, primitive: Primitive, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+    def run(
+        self, primitive: Primitive, arrays: Sequence[jax.Array], size: int
+    ) -> Sequence[jax.Array]:
         # Under shard_map, the results vary over each mesh axis that any operand varies over.
         each = [jax.typeof(array).manual_axis_type.varying for array in arrays]
         lacking = [tuple(frozenset().union(*each) - axes) for axes in each]
@@ -56,7 +58,7 @@ class _Jax:
     def owns(self, given: object) -> bool:
         return isinstance(given, jax.Array | jax.core.Tracer)
 
-    def adopt(self, array: Any, like: Any) -> Any:
+    def adopt(self, array: object, like: object) -> jax.Array:
         """A primitive's types have no sharding. JAX shards a gathered array's gradient again."""
         held = jnp.asarray(array)
         sharding = jax.typeof(held).sharding
@@ -65,16 +67,16 @@ class _Jax:
     def held_code(self, code: int) -> int:
         return type_code(jax.dtypes.canonicalize_dtype(numpy_dtype(code)), "the result")
 
-    def filled(self, shape: Shape, value: Any, code: int, like: Any) -> Any:
+    def filled(self, shape: Shape, value: int, code: int, like: object) -> jax.Array:
         return jnp.full(shape, value, numpy_dtype(self.held_code(code)))
 
-    def arange(self, length: Any, like: Any) -> Any:
+    def arange(self, length: int, like: object) -> jax.Array:
         return jnp.arange(length)
 
-    def can_wait(self, arrays: Sequence[Any]) -> bool:
+    def can_wait(self, arrays: Sequence[object]) -> bool:
         return False
 
-    def loop(self, function: Body, arrays: Sequence[Any]) -> Sequence[Any]:
+    def loop(self, function: Body, arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
         results: Sequence[Any] = jax.lax.map(function, list(arrays))
         return results
 
@@ -90,14 +92,14 @@ def _describe(*arrays: Any, text: str, size: int) -> list[Any]:
     return [made] * primitive.results
 
 
-def _take(array: Any, labels: Any, axis: int) -> Any:
+def _take(array: jax.Array, labels: jax.Array, axis: int) -> jax.Array:
     length, labels = array.shape[axis], labels.astype(int)
     if length == 0:
         return jnp.zeros(with_length(array.shape, (axis,), len(labels)), array.dtype)
     return jnp.take(array, jnp.where(labels < 0, length, labels), axis, mode="fill", fill_value=0)
 
 
-def _lowered(*arrays: Any, text: str, size: int) -> Sequence[Any]:
+def _lowered(*arrays: jax.Array, text: str, size: int) -> Sequence[jax.Array]:
     primitive = from_text(text)
     if primitive.name == "take":
         return [_take(arrays[0], arrays[1], primitive.axes[0])]

@@ -33,14 +33,14 @@ for _function in TWINNED:
     eval_frame.set_code_exec_strategy(_function.__code__, _skip)
 
 
-def _settled(value: Any) -> Any:
+def _settled(value: object) -> Any:
     if isinstance(value, tuple | list):
         return (list if isinstance(value, list) else tuple)(map(_settled, value))
     kind = {torch.SymInt: int, torch.SymFloat: float}.get(type(value))
     return kind(value) if kind else value
 
 
-def _of_members(offsets: Any, indices: Any, are_given: bool, shape: Any, reach: int) -> Groups:
+def _of_members(offsets: Any, indices: object, are_given: bool, shape: Any, reach: int) -> Groups:
     groups = object.__new__(Groups)
     size = offsets.shape[0] - 1
     groups._grouping = Grouping(size, False, None, False, offsets, indices, are_given)
@@ -49,7 +49,7 @@ def _of_members(offsets: Any, indices: Any, are_given: bool, shape: Any, reach: 
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
+def _in_graph(name: str, members: tuple[object, ...] | None, **given: object) -> Any:
     given = {key: value if key == "size" else _settled(value) for key, value in given.items()}
     if members is not None:
         offsets, indices, *rest = members
@@ -58,7 +58,7 @@ def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _outside(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _outside(name: str, arguments: tuple[object, ...], options: dict[str, object]) -> Any:
     return _FUNCTIONS[name](*arguments, **options)
 
 
@@ -72,13 +72,13 @@ def _name_of(dtype: object) -> str:
     return TYPE_NAMES[type_code(dtype, "dtype")]
 
 
-def _fits_a_graph(value: Any) -> bool:
+def _fits_a_graph(value: object) -> bool:
     if isinstance(value, (tuple, list)):
         return all(isinstance(item, _NUMBERS) for item in value)
     return isinstance(value, (torch.Tensor, *_CONSTANTS, *_NUMBERS))
 
 
-def _needs_data(name: str, given: dict[str, Any], has_members: bool) -> bool:
+def _needs_data(name: str, given: dict[str, object], has_members: bool) -> bool:
     if any(given.get(key) is not None for key in ("out", "device", "stream")):
         return True
     if any(isinstance(given.get(key), torch.Tensor) for key in ("q", "bins", "size", "axis")):
@@ -91,7 +91,7 @@ def _needs_data(name: str, given: dict[str, Any], has_members: bool) -> bool:
     return name == "bincount"  # a value beyond minlength makes its result longer
 
 
-def _members_of(labels: Any) -> tuple[Any, ...] | None:
+def _members_of(labels: object) -> tuple[Any, ...] | None:
     if not isinstance(labels, Groups) or not isinstance(labels._grouping.offsets, torch.Tensor):
         return None
     grouping = labels._grouping
@@ -100,7 +100,7 @@ def _members_of(labels: Any) -> tuple[Any, ...] | None:
     return grouping.offsets, grouping.indices, grouping.weighs_entries, labels._shape, labels._reach
 
 
-def _can_make_groups(given: dict[str, Any]) -> bool:
+def _can_make_groups(given: dict[str, object]) -> bool:
     """Groups that need no check are only written down, and a graph's calls sort the labels."""
     arrays = [given.get(key) for key in ("labels", "offsets", "indices")]
     return (
@@ -121,7 +121,7 @@ def _make_groups(given: dict[str, Any]) -> Groups | None:
     return None
 
 
-def call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call(name: str, arguments: tuple[object, ...], options: dict[str, object]) -> Any:
     given = {key: arguments[at] for at, key in enumerate(_POSITIONAL[name][: len(arguments)])}
     given = {**given, **options}
     is_valid = len(given) == len(arguments) + len(options)

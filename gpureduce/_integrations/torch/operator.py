@@ -33,13 +33,15 @@ from gpureduce._map.operands import Shape
 _OPERATORS = {"step": (), "waiting_step": getattr(torch.Tag, "cudagraph_unsafe", ())}
 
 
-def _take(array: Any, labels: Any, axis: int) -> Any:
+def _take(array: torch.Tensor, labels: torch.Tensor, axis: int) -> torch.Tensor:
     """PyTorch's own gather takes no label that is out of range, and is slow on short rows."""
     wide = labels if labels.dtype is torch.int32 else labels.long()
     return _core.take(array.contiguous(), wide, axis + array.ndim)
 
 
-def _execute(primitive: Primitive, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
+def _execute(
+    primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
+) -> tuple[torch.Tensor, ...]:
     if primitive.name == "broadcast":
         return (arrays[0].new_empty(shape_of_results(primitive, arrays, size)).copy_(arrays[0]),)
     with untraced():
@@ -60,7 +62,9 @@ class _Torch:
     detach = staticmethod(torch.Tensor.detach)
     complex = staticmethod(torch.complex)
 
-    def run(self, primitive: Primitive, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+    def run(
+        self, primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
+    ) -> Sequence[torch.Tensor]:
         results: Sequence[Any]
         if not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
             results = _Transformed.apply(to_text(primitive), size, *arrays)
@@ -75,22 +79,22 @@ class _Torch:
     def owns(self, given: object) -> bool:
         return isinstance(given, torch.Tensor)
 
-    def adopt(self, array: Any, like: Any) -> Any:
+    def adopt(self, array: Any, like: torch.Tensor) -> torch.Tensor:
         return (array if self.owns(array) else torch.from_numpy(array)).to(like.device)
 
     def held_code(self, code: int) -> int:
         return code
 
-    def filled(self, shape: Shape, value: Any, code: int, like: Any) -> Any:
+    def filled(self, shape: Shape, value: int, code: int, like: torch.Tensor) -> torch.Tensor:
         return torch.full((), value, dtype=DTYPES[code], device=like.device).expand(shape)
 
-    def arange(self, length: Any, like: Any) -> Any:
+    def arange(self, length: int, like: torch.Tensor) -> torch.Tensor:
         return torch.arange(length, device=like.device)
 
-    def can_wait(self, arrays: Sequence[Any]) -> bool:
+    def can_wait(self, arrays: Sequence[torch.Tensor]) -> bool:
         return not any(map(is_transformed, arrays))
 
-    def loop(self, function: Body, arrays: Sequence[Any]) -> Sequence[Any]:
+    def loop(self, function: Body, arrays: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         members = zip(*(array.unbind() for array in arrays), strict=True)
         return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
 
@@ -99,7 +103,11 @@ FRAMEWORK = _Torch()
 
 
 def _save(
-    ctx: Any, primitive: Primitive, size: Any, arrays: Sequence[Any], results: Sequence[Any]
+    ctx: Any,
+    primitive: Primitive,
+    size: int,
+    arrays: Sequence[torch.Tensor],
+    results: Sequence[torch.Tensor],
 ) -> None:
     """Keep only what the derivative reads, so that the rest may be freed or written to."""
     ctx.primitive, ctx.size = primitive, size
@@ -124,15 +132,17 @@ def _saved(ctx: Any) -> tuple[Applied, list[Any]]:
     return Applied(FRAMEWORK, ctx.primitive, [first, *rest[:-count]], ctx.size), rest[-count:]
 
 
-def _batch(text: str, size: Any, arrays: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
+def _batch(
+    text: str, size: int, arrays: Sequence[torch.Tensor], axes: Sequence[Any]
+) -> tuple[Any, int]:
     return run_batch(Applied(FRAMEWORK, from_text(text), arrays, size), axes)
 
 
-def _is_sparse(given: Any) -> bool:
+def _is_sparse(given: torch.Tensor | None) -> bool:
     return given is not None and given.layout is not torch.strided
 
 
-def _derived(derive: Callable[[Any], Seeds], given: Sequence[Any]) -> Seeds:
+def _derived(derive: Callable[[object], Seeds], given: Sequence[Any]) -> Seeds:
     """Apply a derivative to the gradients or the tangents, in whichever form they arrive."""
     # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
     is_batch = torch._C._functorch.is_legacy_batchedtensor
@@ -148,7 +158,7 @@ def _derived(derive: Callable[[Any], Seeds], given: Sequence[Any]) -> Seeds:
     return [None if batch[0] is None else add(torch.stack(batch), 0, level) for batch in found]
 
 
-def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> Seeds:
+def _pull_back(ctx: Any, gradients: Sequence[torch.Tensor | None], wanted: Sequence[bool]) -> Seeds:
     if not is_differentiable(ctx.primitive):
         return [None] * len(wanted)
     return _derived(partial(pull_back, *_saved(ctx), wanted=wanted), gradients)
@@ -158,13 +168,15 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
     """Serves plain autograd, and is far quicker to apply than `_Transformed`."""
 
     @staticmethod
-    def forward(ctx: Any, primitive: Primitive, size: int, *arrays: Any) -> tuple[Any, ...]:
+    def forward(
+        ctx: object, primitive: Primitive, size: int, *arrays: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
         results = _execute(primitive, arrays, size)
         _save(ctx, primitive, size, arrays, results)
         return results
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[Any, ...]:
         return None, None, *_pull_back(ctx, gradients, ctx.needs_input_grad[2:])
 
 
@@ -174,7 +186,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     backward = staticmethod(_Recorded.backward)
 
     @staticmethod
-    def forward(text: str, size: Any, *arrays: Any) -> tuple[Any, ...]:
+    def forward(text: str, size: int, *arrays: torch.Tensor) -> tuple[torch.Tensor, ...]:
         primitive, ours = from_text(text), torch.ops.gpureduce
         if FRAMEWORK.can_wait(arrays):
             return _execute(primitive, arrays, size)
@@ -182,13 +194,15 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
         return tuple(operator(list(arrays), text, size))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
         text, size, *arrays = inputs
         _save(ctx, from_text(text), size, arrays, output)
         ctx.save_for_forward(*arrays, *output)
 
     @staticmethod
-    def jvp(ctx: Any, _text: None, _size: None, *tangents: Any) -> tuple[Any, ...]:
+    def jvp(
+        ctx: Any, _text: None, _size: None, *tangents: torch.Tensor | None
+    ) -> tuple[torch.Tensor, ...]:
         if not is_differentiable(ctx.primitive):
             return tuple(None for _ in range(ctx.primitive.results))
         saved = _saved(ctx)
@@ -196,32 +210,36 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
         return tuple(torch.zeros_like(result) if d is None else d for d, result in pairs)
 
     @staticmethod
-    def vmap(_info: Any, axes: Any, text: str, size: Any, *arrays: Any) -> tuple[Any, Any]:
+    def vmap(
+        _info: object, axes: Any, text: str, size: int, *arrays: torch.Tensor
+    ) -> tuple[Any, Any]:
         results, axis = _batch(text, size, arrays, axes[2:])
         return tuple(results), (axis,) * len(results)
 
 
-def _fake(arrays: list[Any], text: str, size: Any) -> list[Any]:
+def _fake(arrays: list[torch.Tensor], text: str, size: int) -> list[torch.Tensor]:
     primitive = from_text(text)
     shape, dtype = shape_of_results(primitive, arrays, size), DTYPES[primitive.code]
     return [arrays[0].new_empty(shape, dtype=dtype) for _ in range(primitive.results)]
 
 
-def _batch_operator(_info: Any, axes: Any, arrays: list[Any], text: str, size: Any) -> Any:
+def _batch_operator(
+    _info: object, axes: Any, arrays: list[torch.Tensor], text: str, size: int
+) -> Any:
     results, axis = _batch(text, size, arrays, axes[0])
     return list(results), [axis] * len(results)
 
 
-def _backward_of_operator(ctx: Any, gradients: list[Any]) -> tuple[Any, ...]:
+def _backward_of_operator(ctx: Any, gradients: list[torch.Tensor | None]) -> tuple[Any, ...]:
     return _pull_back(ctx, gradients, ctx.needs_input_grad[0]), None, None
 
 
-def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
+def _save_for_operator(ctx: object, inputs: tuple[Any, ...], output: list[torch.Tensor]) -> None:
     arrays, text, size = inputs
     _save(ctx, from_text(text), size, arrays, output)
 
 
-def _run_operator(arrays: list[Any], text: str, size: int) -> list[Any]:
+def _run_operator(arrays: list[torch.Tensor], text: str, size: int) -> list[torch.Tensor]:
     return list(_execute(from_text(text), arrays, size))
 
 
