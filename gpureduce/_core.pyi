@@ -20,20 +20,7 @@ XLA_WORDS_TAG: int
 class CudaError(RuntimeError): ...
 
 # gpureduce._base.call.Call describes the arguments of this and of the next three.
-def reduce(
-    operation: Operation,
-    x: object,
-    y: object,
-    where: object,
-    axis: object,
-    dtype: object,
-    out: object,
-    keepdims: object,
-    device: object,
-    stream: object,
-    /,
-    **options: object,
-) -> Any: ...
+def reduce(operation: Operation, /, *arguments: object, **options: object) -> Any: ...
 def check(*arguments: object, **options: object) -> tuple[Any, ...]: ...
 def sort_labels(*arguments: object, **options: object) -> tuple[Any, Any]: ...
 

@@ -30,9 +30,12 @@
 
 // These names are interned, so that looking one up costs no allocation.
 #define GR_KEYS(X) \
-    X(data) X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal) \
-    X(ddof) X(strategy) X(groups) X(part) X(weights) X(fill) X(initial) X(fractions) X(bases) \
-    X(checks) X(in_percent) X(as_plain)
+    X(data) X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal) GR_OPTIONS(X)
+
+// The arguments of a reduction that may go by name, in the order of gpureduce._base.call.Call.
+#define GR_OPTIONS(X) \
+    X(weights) X(groups) X(ddof) X(fill) X(initial) X(fractions) X(in_percent) X(strategy) \
+    X(part) X(bases) X(checks) X(as_plain)
 // clang-format on
 
 #define GR_FIELD(name) PyObject *name; // NOLINT(bugprone-macro-parentheses)
@@ -46,7 +49,6 @@ typedef struct {
     PyObject *cuda_error;
     PyObject *libraries; // a dict from array type to its Adapter
 } gr_binding;
-#undef GR_FIELD
 
 extern gr_binding gr_py;
 

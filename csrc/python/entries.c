@@ -51,14 +51,15 @@ static PyObject *to_results(gr_reduction *self, PyObject *out) {
 }
 
 // Hands the arguments, as they came, to a route in Python as a gpureduce._base.call.Call.
-static PyObject *hand_over(PyObject *taker, PyObject *const *args, PyObject *keywords) {
-    PyObject *positional = PyTuple_New(GR_ARGS);
+static PyObject *hand_over(PyObject *taker, PyObject *const *args, Py_ssize_t count,
+                           PyObject *keywords) {
+    PyObject *positional = PyTuple_New(count);
     PyObject *named = PyDict_New();
     bool ok = positional && named;
-    for (int i = 0; ok && i < GR_ARGS; i++)
+    for (Py_ssize_t i = 0; ok && i < count; i++)
         PyTuple_SetItem(positional, i, Py_NewRef(args[i]));
     for (Py_ssize_t i = 0; ok && keywords && i < PyTuple_Size(keywords); i++)
-        ok = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[GR_ARGS + i]) == 0;
+        ok = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[count + i]) == 0;
     PyObject *call = ok ? PyObject_Call(gr_py.hook.Call, positional, named) : NULL;
     PyObject *result = call ? PyObject_CallFunctionObjArgs(taker, call, NULL) : NULL;
     Py_XDECREF(call);
@@ -82,7 +83,7 @@ PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count
                        PyObject *keywords) {
     PyObject *taker = NULL;
     PyObject *result = reduce_now(args, count, keywords, &taker);
-    return taker ? hand_over(taker, args, keywords) : result;
+    return taker ? hand_over(taker, args, count, keywords) : result;
 }
 
 static gr_state_kind kind_of_states(const gr_reduction *self) {
@@ -97,20 +98,19 @@ static PyObject *tuple_of_kind(gr_state_kind kind) {
     return Py_BuildValue("iii", (int)(kind.operation - gr_operations), kind.x_dtype, kind.y_dtype);
 }
 
-// Returns what gpureduce._rewrites.result_spec makes a ResultSpec of.
-PyObject *gr_py_check(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                      PyObject *keywords) {
-    gr_reduction self;
-    const gr_outline *outline = &self.outline;
-    PyObject *fields = NULL;
-    if (gr_read_reduction(&self, GR_FOR_OUTLINE, args, count, keywords))
-        fields = Py_BuildValue(
-            "NNKNNNiiN", tuple_of_kind(kind_of_states(&self)),
-            gr_tuple_of_shape(&outline->inputs.shape), (unsigned long long)outline->inputs.reduced,
-            gr_places_of(&self, 0), gr_places_of(&self, 1), gr_places_of(&self, 2), outline->dtype,
-            outline->results, PyBool_FromLong(gr_checks_results(&self.request, outline)));
-    gr_call_clear(&self.call);
-    return fields;
+// Returns the fields of gpureduce._rewrites.result_spec.ResultSpec.
+static PyObject *to_spec(gr_reduction *self) {
+    const gr_outline *outline = &self->outline;
+    int64_t reduced[GR_MAX_DIMS];
+    int count = 0;
+    for (int axis = 0; axis < outline->inputs.shape.ndim; axis++)
+        if (gr_is_reduced(&outline->inputs, axis))
+            reduced[count++] = axis;
+    return Py_BuildValue("NNN(NNNO)iiN", tuple_of_kind(kind_of_states(self)),
+                         gr_tuple_of_shape(&outline->inputs.shape), gr_tuple_of(reduced, count),
+                         gr_places_of(self, 0), gr_places_of(self, 1), gr_places_of(self, 2),
+                         Py_None, outline->dtype, outline->results,
+                         PyBool_FromLong(gr_checks_results(&self->request, outline)));
 }
 
 static PyObject *to_states(gr_reduction *self) {
@@ -131,15 +131,6 @@ static PyObject *to_states(gr_reduction *self) {
                                (long long)gr_elements_of_output(&self->outline.inputs),
                                lead ? lead->object : Py_None, lead ? lead->array.device : GR_CPU);
     Py_XDECREF(states);
-    return result;
-}
-
-PyObject *gr_py_reduce_to_states(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                                 PyObject *keywords) {
-    gr_reduction self;
-    PyObject *result =
-        gr_read_reduction(&self, GR_FOR_STATES, args, count, keywords) ? to_states(&self) : NULL;
-    gr_call_clear(&self.call);
     return result;
 }
 
@@ -169,11 +160,16 @@ static PyObject *to_members(gr_reduction *self) {
     return both;
 }
 
-PyObject *gr_py_sort_labels(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                            PyObject *keywords) {
-    gr_reduction self;
-    PyObject *result =
-        gr_read_reduction(&self, GR_FOR_SORTING, args, count, keywords) ? to_members(&self) : NULL;
-    gr_call_clear(&self.call);
-    return result;
-}
+// No route in Python takes over a call to one of these entries.
+#define ENTRY(name, purpose, make)                                                                 \
+    PyObject *gr_py_##name(PyObject *module, PyObject *const *args, Py_ssize_t count,              \
+                           PyObject *keywords) {                                                   \
+        gr_reduction self;                                                                         \
+        PyObject *result =                                                                         \
+            gr_read_reduction(&self, purpose, args, count, keywords) ? make(&self) : NULL;         \
+        gr_call_clear(&self.call);                                                                 \
+        return result;                                                                             \
+    }
+ENTRY(check, GR_FOR_OUTLINE, to_spec)
+ENTRY(reduce_to_states, GR_FOR_STATES, to_states)
+ENTRY(sort_labels, GR_FOR_SORTING, to_members)

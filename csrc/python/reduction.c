@@ -83,7 +83,7 @@ static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const 
     view[GR_X_VIEW].takes_times = purpose == GR_FOR_RESULTS;
     if (!read_arguments(self, args[GR_ARG_X], args[GR_ARG_Y]) ||
         (request->operation->argument[GR_WEIGHTS_VIEW].name &&
-         !read_array(self, self->weights, GR_WEIGHTS_VIEW)) ||
+         !read_array(self, self->option.weights, GR_WEIGHTS_VIEW)) ||
         (args[GR_ARG_WHERE] != Py_True && !read_array(self, args[GR_ARG_WHERE], GR_WHERE_VIEW)) ||
         (args[GR_ARG_OUT] != Py_None && !read_array(self, args[GR_ARG_OUT], GR_RESULT_VIEW)))
         return false;
@@ -135,54 +135,54 @@ static bool is_nan(PyObject *number) {
     return value != value;
 }
 
-static bool read_named_option(gr_reduction *self, PyObject *name, PyObject *value) {
-    gr_request *request = &self->request;
-    if (PyUnicode_Compare(name, gr_py.key.strategy) == 0)
-        return gr_read_strategy(value, &request->strategy);
-    if (PyUnicode_Compare(name, gr_py.key.ddof) == 0)
-        return gr_read_ddof(value, &request->ddof);
-    if (PyUnicode_Compare(name, gr_py.key.groups) == 0)
-        return read_groups(self, value);
-    if (PyUnicode_Compare(name, gr_py.key.weights) == 0 ||
-        PyUnicode_Compare(name, gr_py.key.as_plain) == 0)
-        return true;
-    if (PyUnicode_Compare(name, gr_py.key.fill) == 0) {
-        request->fill_is_nan = value != Py_None && is_nan(value);
-        return true;
+// A Call gives all options by position, and a public function a few of them by name.
+static bool gather_options(gr_reduction *self, PyObject *const *args, Py_ssize_t count,
+                           PyObject *keywords) {
+    if (count != GR_ARGS && count != GR_ARGS + sizeof(gr_options) / sizeof(PyObject *))
+        return GR_RAISE(PyExc_TypeError, "a reduction takes an operation and its arguments");
+    PyObject *const *next = args + GR_ARGS;
+#define BY_PLACE(name) self->option.name = count > GR_ARGS ? *next++ : Py_None;
+    GR_OPTIONS(BY_PLACE)
+#undef BY_PLACE
+    if (count == GR_ARGS)
+        self->option.ddof = self->option.strategy = NULL;
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++) {
+        PyObject *given = PyTuple_GetItem(keywords, i);
+        PyObject **option = NULL;
+        // Python interns the names that its source spells out.
+#define BY_NAME(name) option = given == gr_py.key.name ? &self->option.name : option;
+        GR_OPTIONS(BY_NAME)
+#undef BY_NAME
+        if (!option)
+            return GR_RAISE(PyExc_TypeError, "a reduction has no option %R", given);
+        *option = args[count + i];
     }
-    if (PyUnicode_Compare(name, gr_py.key.checks) == 0) {
-        request->checks = value == Py_None   ? GR_USUAL_CHECKS
-                          : value == Py_True ? GR_ALL_CHECKS
-                                             : GR_NO_CHECKS;
-        return true;
-    }
-    if (PyUnicode_Compare(name, gr_py.key.in_percent) == 0) {
-        request->quantiles.in_percent = value == Py_True;
-        return true;
-    }
-    if (PyUnicode_Compare(name, gr_py.key.initial) == 0) {
-        request->initial = value == Py_None ? NULL : &self->initial;
-        return true;
-    }
-    if (PyUnicode_Compare(name, gr_py.key.fractions) == 0)
-        return gr_read_fractions(value, request);
-    // Running sums have no groups, so their bases take the place of the offsets.
-    if (PyUnicode_Compare(name, gr_py.key.bases) == 0)
-        return read_list(self, value, GR_OFFSETS_VIEW, &request->bases);
-    if (PyUnicode_Compare(name, gr_py.key.part) == 0)
-        return read_part(self, value);
-    return GR_RAISE(PyExc_TypeError, "a reduction has no option %R", name);
+    return true;
 }
 
-static bool read_options(gr_reduction *self, PyObject *const *args, PyObject *keywords) {
+static bool read_options(gr_reduction *self, PyObject *const *args) {
     gr_request *request = &self->request;
+    const gr_options *option = &self->option;
     const int keepdims = PyObject_IsTrue(args[GR_ARG_KEEPDIMS]);
-    request->keepdims = keepdims > 0;
-    bool ok = keepdims >= 0 && gr_read_dtype(args[GR_ARG_DTYPE], &request->dtype) &&
-              gr_read_axes(args[GR_ARG_AXIS], request->operation->axes, self->axes, &request->axes);
-    for (Py_ssize_t i = 0; ok && keywords && i < PyTuple_Size(keywords); i++)
-        ok = read_named_option(self, PyTuple_GetItem(keywords, i), args[GR_ARGS + i]);
-    return ok;
+    if (keepdims < 0)
+        return false;
+    request->keepdims = keepdims;
+    request->fill_is_nan = option->fill != Py_None && is_nan(option->fill);
+    request->checks = option->checks == Py_None   ? GR_USUAL_CHECKS
+                      : option->checks == Py_True ? GR_ALL_CHECKS
+                                                  : GR_NO_CHECKS;
+    request->quantiles.in_percent = option->in_percent == Py_True;
+    request->initial = option->initial == Py_None ? NULL : &self->initial;
+    // Running sums have no groups, so their bases take the place of the offsets.
+    return gr_read_dtype(args[GR_ARG_DTYPE], &request->dtype) &&
+           gr_read_axes(args[GR_ARG_AXIS], request->operation->axes, self->axes, &request->axes) &&
+           (option->groups == Py_None || read_groups(self, option->groups)) &&
+           (!option->ddof || gr_read_ddof(option->ddof, &request->ddof)) &&
+           (!option->strategy || gr_read_strategy(option->strategy, &request->strategy)) &&
+           (option->fractions == Py_None || gr_read_fractions(option->fractions, request)) &&
+           (option->part == Py_None || read_part(self, option->part)) &&
+           (option->bases == Py_None ||
+            read_list(self, option->bases, GR_OFFSETS_VIEW, &request->bases));
 }
 
 PyObject *gr_places_of(const gr_reduction *self, int argument) {
@@ -207,16 +207,8 @@ static bool check_indexes(const gr_reduction *self, PyObject *const *args) {
         gr_py.hook.check_indexes, "i(sON)(zON)(sON)(sOO)", self->outline.inputs.shape.ndim,
         view[GR_X_VIEW].array.name, args[GR_ARG_X], gr_places_of(self, 0),
         view[GR_Y_VIEW].array.name, args[GR_ARG_Y], gr_places_of(self, 1), "weights",
-        self->request.groups.weighs_entries ? Py_None : self->weights, gr_places_of(self, 2),
+        self->request.groups.weighs_entries ? Py_None : self->option.weights, gr_places_of(self, 2),
         "where", args[GR_ARG_WHERE], Py_None));
-}
-
-// Returns the argument of that name, or None.
-static PyObject *named(PyObject *const *args, PyObject *keywords, PyObject *name) {
-    for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++)
-        if (PyUnicode_Compare(PyTuple_GetItem(keywords, i), name) == 0)
-            return args[GR_ARGS + i];
-    return Py_None;
 }
 
 // Both parts of a complex result take the fill.
@@ -227,23 +219,23 @@ static bool check_fill(const gr_reduction *self) {
 }
 
 // These two take the type of the results, so they are read last.
-static bool read_numbers(gr_reduction *self, PyObject *const *args, PyObject *keywords) {
+static bool read_numbers(gr_reduction *self) {
     const gr_recipe *recipe = &self->outline.recipe;
-    PyObject *fill = named(args, keywords, gr_py.key.fill);
+    PyObject *fill = self->option.fill;
     self->request.fill = fill == Py_None ? NULL : &self->fill;
     return (fill == Py_None ||
             (gr_read_number(fill, "fill", recipe->result_type, &self->fill) && check_fill(self))) &&
            (!self->request.initial ||
-            gr_read_initial(named(args, keywords, gr_py.key.initial), recipe, &self->initial));
+            gr_read_initial(self->option.initial, recipe, &self->initial));
 }
 
 // Python rewrites a call on annotated arrays as one that takes them `as_plain`.
-static bool look_for_annotations(gr_reduction *self, PyObject *const *args, PyObject *keywords) {
-    PyObject *operands[] = {args[GR_ARG_X], args[GR_ARG_Y], self->weights};
+static bool look_for_annotations(gr_reduction *self, PyObject *const *args) {
+    PyObject *operands[] = {args[GR_ARG_X], args[GR_ARG_Y], self->option.weights};
     int found = false;
     for (int i = 0; found == false && i < GR_MOST_ARGUMENTS; i++)
         found = gr_is_annotated(operands[i]);
-    if (found == true && named(args, keywords, gr_py.key.as_plain) == Py_None)
+    if (found == true && self->option.as_plain != Py_True)
         self->taker = gr_py.hook.reduce_annotated;
     return found >= 0;
 }
@@ -261,18 +253,17 @@ bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *
     gr_call *call = &self->call;
     gr_call_init(call);
     self->taker = NULL;
-    if (count != GR_ARGS)
-        return GR_RAISE(PyExc_TypeError, "a reduction takes an operation and its arguments");
+    if (!gather_options(self, args, count, keywords))
+        return false;
     // The first field of a gpureduce._base.operations.Operation is its number.
     const long number = PyLong_AsLong(PyTuple_GetItem(args[GR_ARG_OPERATION], 0));
     self->request = (gr_request){.operation = gr_operation_numbered(number),
                                  .makes_states = purpose == GR_FOR_STATES};
-    self->weights = named(args, keywords, gr_py.key.weights);
     if (!self->request.operation || !gr_read_device(args[GR_ARG_DEVICE], &call->execution.device) ||
         !gr_read_stream(args[GR_ARG_STREAM], &call->execution.stream) ||
-        (purpose == GR_FOR_RESULTS && !look_for_annotations(self, args, keywords)) ||
+        (purpose == GR_FOR_RESULTS && !look_for_annotations(self, args)) ||
         (!self->taker && !read_arrays(self, purpose, args)))
         return false;
-    return self->taker || (read_options(self, args, keywords) && infer(self) &&
-                           check_indexes(self, args) && read_numbers(self, args, keywords));
+    return self->taker || (read_options(self, args) && infer(self) && check_indexes(self, args) &&
+                           read_numbers(self));
 }

@@ -5,7 +5,7 @@
 #include "python/call.h"
 #include "python/options.h"
 
-// The positional arguments of reduce(). The others go by name (gpureduce/_base/call.py).
+// The arguments that every reduction has. Its GR_OPTIONS follow them, or go by name.
 enum {
     GR_ARG_OPERATION,
     GR_ARG_X,
@@ -23,8 +23,14 @@ enum {
 // What the reduction is for decides which arrays it takes.
 typedef enum { GR_FOR_RESULTS, GR_FOR_STATES, GR_FOR_SORTING, GR_FOR_OUTLINE } gr_purpose;
 
+// An option that is not given is None. Since ddof and strategy refuse None, those are then NULL.
+typedef struct {
+    GR_OPTIONS(GR_FIELD)
+} gr_options;
+
 typedef struct {
     gr_call call;
+    gr_options option;
     gr_request request;
     gr_outline outline;
     // NULL, or the hook that is to take the call over, in which case the request and the outline
@@ -37,8 +43,6 @@ typedef struct {
     int64_t part_start[GR_MAX_DIMS], part_whole[GR_MAX_DIMS];
     gr_part part;
     uint64_t fill, initial;
-
-    PyObject *weights; // of a grouped reduction, or None
 } gr_reduction;
 
 // Takes the arguments as METH_FASTCALL gives them. Clear the call afterwards, even if this fails.

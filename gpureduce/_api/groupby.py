@@ -86,9 +86,8 @@ def group_sum(
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     if weights is None:
         return reduce_groups("group_sum", values, labels, size, given)
-    return reduce_groups(
-        "group_sum with weights", values, labels, size, given, {"weights": weights}
-    )
+    options = {"weights": weights}
+    return reduce_groups("group_sum with weights", values, labels, size, given, options)
 
 
 @reduction
@@ -112,9 +111,8 @@ def group_mean(
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     if weights is None:
         return reduce_groups("group_mean", values, labels, size, given)
-    return reduce_groups(
-        "group_mean with weights", values, labels, size, given, {"weights": weights}
-    )
+    options = {"weights": weights}
+    return reduce_groups("group_mean with weights", values, labels, size, given, options)
 
 
 @reduction

@@ -244,7 +244,8 @@ def average(
             rereadable(weights, "weights"),
             rereadable(where, "where"),
         )
-    operation = OPERATIONS["mean" if weights is None else "average"].nan_form(bool(skipna))
+    operation = OPERATIONS["mean" if weights is None else "average"]
+    operation = operation.nan_form(True) if skipna else operation
     mean = reduce(operation, a, weights, where, axis, dtype, out, keepdims, device, stream)
     if not returned or mean is None:
         return mean

@@ -4,6 +4,7 @@ import math
 from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpureduce._api.groupby import reduce_groups
 from gpureduce._api.groups import Mode
@@ -16,7 +17,7 @@ from gpureduce._rewrites.range_pass import shape_and_dtype, unmasked_on_host
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
 _METHODS = get_args(Method)
-_HALF: dict[str, object] = {"fractions": np.array(0.5)}
+_HALF = np.array(0.5)
 _MOST_QUANTILES = 1 << 20
 
 
@@ -28,8 +29,7 @@ def _named(function: str, method: object) -> str:
     return f"{function} {method}"
 
 
-def _fractions(q: object, whole: int) -> dict[str, object]:
-    """Return the options of a call for the quantiles at ``q`` out of ``whole``."""
+def _fractions(q: object) -> NDArray[np.float64]:
     if type(q) is not float:
         if unit_of(q[:1] if isinstance(q, list | tuple) else q, "q") is not None:
             raise TypeError("q is a quantity, and must be a plain number")
@@ -42,13 +42,15 @@ def _fractions(q: object, whole: int) -> dict[str, object]:
     given = np.array(q, np.float64)
     if given.ndim > 1:
         raise ValueError(f"q must be a number or 1-D, and is {given.ndim}-D")
-    return {"fractions": given, "in_percent": whole == 100}
+    return given
 
 
-def _select(name: str, a: object, options: dict[str, object], given: tuple[object, ...]) -> Any:
+def _select(
+    name: str, a: object, fractions: object, given: tuple[object, ...], in_percent: bool = False
+) -> object:
     axis, out, keepdims, where, device, stream = given
     arguments = (a, None, where, axis, None, out, keepdims, device, stream)
-    return reduce(OPERATIONS[name], *arguments, **options)
+    return reduce(OPERATIONS[name], *arguments, fractions=fractions, in_percent=in_percent)
 
 
 @reduction
@@ -77,7 +79,7 @@ def quantile(
     other arguments.
     """
     given = axis, out, keepdims, where, device, stream
-    return _select(_named("quantile", method), a, _fractions(q, 1), given)
+    return _select(_named("quantile", method), a, _fractions(q), given)
 
 
 @reduction
@@ -95,7 +97,7 @@ def nanquantile(
 ) -> Any:
     """Return the `quantile` of the elements that are not NaN."""
     given = axis, out, keepdims, where, device, stream
-    return _select(_named("nanquantile", method), a, _fractions(q, 1), given)
+    return _select(_named("nanquantile", method), a, _fractions(q), given)
 
 
 @reduction
@@ -113,7 +115,7 @@ def percentile(
 ) -> Any:
     """Return the value at position ``(n - 1) * q / 100``, multiplied first. See `quantile`."""
     given = axis, out, keepdims, where, device, stream
-    return _select(_named("quantile", method), a, _fractions(q, 100), given)
+    return _select(_named("quantile", method), a, _fractions(q), given, in_percent=True)
 
 
 @reduction
@@ -131,7 +133,7 @@ def nanpercentile(
 ) -> Any:
     """Return the `percentile` of the elements that are not NaN."""
     given = axis, out, keepdims, where, device, stream
-    return _select(_named("nanquantile", method), a, _fractions(q, 100), given)
+    return _select(_named("nanquantile", method), a, _fractions(q), given, in_percent=True)
 
 
 @reduction
@@ -186,14 +188,8 @@ def group_quantile(
 ) -> Any:
     """Return the `quantile` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups(
-        _named("group_quantile", method),
-        values,
-        labels,
-        size,
-        given,
-        _fractions(q, 1),
-    )
+    name = _named("group_quantile", method)
+    return reduce_groups(name, values, labels, size, given, {"fractions": _fractions(q)})
 
 
 @reduction
@@ -214,4 +210,4 @@ def group_median(
 ) -> Any:
     """Return the `median` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_quantile linear", values, labels, size, given, _HALF)
+    return reduce_groups("group_quantile linear", values, labels, size, given, {"fractions": _HALF})

@@ -35,6 +35,7 @@ from gpureduce._rewrites.range_pass import unmasked_on_host
 from gpureduce._rewrites.result_spec import ResultSpec, check
 
 _MOST_KNOWN = 1024
+_PLAIN = (int, float, tuple, type(None))  # the arguments whose repr says all about them
 
 
 class _Rewritten(NamedTuple):
@@ -190,12 +191,11 @@ def _key_of(builder: Builder, call: Call, given: Operands) -> object:
     is_plain = not call.groups or (call.groups.offsets is None and call.groups.edges is None)
     if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
         return None
-    options = {name: value for name, value in call.options.items() if name != "weights"}
-    plain = (call.axis, call.keepdims, *options.values())
-    if not all(isinstance(value, int | float | tuple | None) for value in plain):
+    plain = call.axis, call.keepdims, call.groups, call.ddof, call.fill, call.initial
+    if call.fractions is not None or not all(isinstance(value, _PLAIN) for value in plain):
         return None
     described = tuple((role, a.shape, a.dtype, a.device) for role, a in given.items())
-    settings = call.axis, call.dtype, call.keepdims, options
+    settings = *plain, call.dtype, call.strategy, call.checks
     return call.operation.number, described, repr(settings), is_autocast(builder.like, FLOAT16)
 
 

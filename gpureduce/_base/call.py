@@ -4,8 +4,8 @@ A public function hands its arguments straight to the extension, since a small c
 more. They become a `Call` only if the extension hands them back.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 from gpureduce import _core
 from gpureduce._base.operations import OPERATIONS, Grouping, Operation
 
-_Result = TypeVar("_Result")
-
 # The arrays that a call reads. Saved programs list them in this order.
 ROLES = ("x", "y", "weights", "where", "offsets", "indices")
 OPERAND_ROLES = ROLES[:4]  # those that broadcast, and so can be cut into blocks together
 
 
 class Call(NamedTuple):
-    """The arguments of `gpureduce._core.reduce`, as the user gave them until they are checked."""
+    """The arguments of `gpureduce._core.reduce`, as the user gave them until they are checked.
+
+    C reads the fields by position.
+    """
 
     operation: Operation
     x: Any
@@ -33,7 +34,7 @@ class Call(NamedTuple):
     keepdims: object = False
     device: str | None = None
     stream: object = None
-    # The extension takes the remaining fields by name.
+    # A public function passes the few that it needs of the remaining fields by name.
     weights: Any = None  # of a grouped reduction, whose y is the labels
     groups: Grouping | None = None
     ddof: float = 0
@@ -49,18 +50,8 @@ class Call(NamedTuple):
     checks: bool | None = None
     as_plain: bool = False  # units, and NaNs that are missing elements, have been seen to
 
-    @property
-    def options(self) -> dict[str, object]:
-        """The arguments by name that are not at their defaults. Each takes the extension time."""
-        given = zip(_OPTIONS, self[_POSITIONAL:], strict=True)
-        return {name: value for (name, default), value in given if value is not default}
-
-    def pass_to(self, entry: Callable[..., _Result]) -> _Result:
-        """Call one of the extension's entries that take a reduction's arguments."""
-        return entry(*self[:_POSITIONAL], **self.options)
-
     def run(self) -> Any:
-        return self.pass_to(_core.reduce)
+        return _core.reduce(*self)
 
     @property
     def weighs_indices(self) -> bool:
@@ -83,10 +74,6 @@ class Call(NamedTuple):
         """The ``checks`` of a call that names the result's type where the user may not have."""
         is_open = self.checks is None and self.dtype is None and self.out is None
         return True if is_open else self.checks
-
-
-_POSITIONAL = Call._fields.index("weights")
-_OPTIONS = [(name, Call._field_defaults[name]) for name in Call._fields[_POSITIONAL:]]
 
 
 def run_operation(name: str, x: object, y: object = None, **fields: Any) -> Any:

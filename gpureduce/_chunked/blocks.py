@@ -167,7 +167,7 @@ class BlockPlan:
         # With enough blocks, Dask's threads keep the processors busy, and ours would be in the way.
         _core.work_alone(self.blocks >= _core.get_num_threads())
         try:
-            return call.with_operands(operands).pass_to(entry)
+            return entry(*call.with_operands(operands))
         finally:
             _core.work_alone(False)
 

@@ -130,7 +130,7 @@ class Expansions:
             outputs = np.flatnonzero(marks)
             if isinstance(more, Rows):
                 call = Call(BY_NUMBER[self.kind[0]], more.values[:, outputs], axis=0, device="cpu")
-                states = call.pass_to(_core.reduce_to_states)[1]
+                states = _core.reduce_to_states(*call)[1]
             else:
                 states = empty_states(outputs.shape, self.states.shape[-1])
                 more._add_levels(outputs, states)

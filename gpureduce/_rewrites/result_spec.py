@@ -38,9 +38,7 @@ def stand_in(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
 
 def check(call: Call) -> ResultSpec:
     """Raise what the call would raise before it reads an element, or describe its results."""
-    kind, shape, mask, *moved, code, results, is_checked = call.pass_to(_core.check)
-    reduced = tuple(axis for axis in range(len(shape)) if mask >> axis & 1)
-    return ResultSpec(kind, shape, reduced, (*moved, None), code, results, is_checked)
+    return ResultSpec(*_core.check(*call))
 
 
 def check_on(call: Call, operands: Sequence[Any]) -> ResultSpec:
