@@ -104,14 +104,6 @@ void gr_call_clear(gr_call *call) {
     Py_CLEAR(call->borrowed);
 }
 
-PyObject *gr_in_new_call(PyObject *(*function)(gr_call *call, PyObject *args), PyObject *args) {
-    gr_call call;
-    gr_call_init(&call);
-    PyObject *result = function(&call, args);
-    gr_call_clear(&call);
-    return result;
-}
-
 bool gr_prepare_unary(gr_call *call, gr_host_data_rule rule) {
     const gr_array *input = &call->view[GR_X_VIEW].array;
     return gr_check(call, gr_prepare(&call->execution, &input, 1,

@@ -35,9 +35,6 @@ typedef struct {
 void gr_call_init(gr_call *call);
 void gr_call_clear(gr_call *call);
 
-// Runs a function between those two.
-PyObject *gr_in_new_call(PyObject *(*function)(gr_call *call, PyObject *args), PyObject *args);
-
 // Passes on what a function of the engine returned, and raises the call's error if it failed.
 static inline bool gr_check(const gr_call *call, bool ok) {
     return ok || gr_raise(&call->error);
@@ -49,7 +46,8 @@ bool gr_prepare_unary(gr_call *call, gr_host_data_rule rule);
 // Tells the library of a given `out` that it is about to be overwritten.
 bool gr_announce_write(const gr_view *out);
 
-// The engine runs between these two, without the GIL. `ok` is what it returned.
+// Evaluates `work`, a call of the engine, without the GIL. Raises the call's error if it fails.
+#define GR_IN_ENGINE(call, work) (gr_enter_engine(call), gr_leave_engine(call, work))
 void gr_enter_engine(gr_call *call);
 bool gr_leave_engine(gr_call *call, bool ok);
 

@@ -7,8 +7,6 @@
 #include "python/options.h"
 #include "python/states.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 // The first launch comes soon, so that the GPU works while the other chunks are read.
 enum { FIRST_BATCH = 16 };
 

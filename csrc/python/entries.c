@@ -10,8 +10,6 @@
 #include "python/reduction.h"
 #include "python/results.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 static bool prepare(gr_reduction *self) {
     return gr_check(&self->call,
                     gr_prepare_request(&self->request, &self->call.execution, &self->call.error));
@@ -19,9 +17,8 @@ static bool prepare(gr_reduction *self) {
 
 static bool run(gr_reduction *self) {
     gr_call *call = &self->call;
-    gr_enter_engine(call);
-    return gr_leave_engine(call, gr_run(&self->request, &self->outline, &call->execution,
-                                        GR_RESULT_ARRAYS(call), &call->error));
+    return GR_IN_ENGINE(call, gr_run(&self->request, &self->outline, &call->execution,
+                                     GR_RESULT_ARRAYS(call), &call->error));
 }
 
 static PyObject *explain(gr_reduction *self) {
@@ -151,9 +148,8 @@ static PyObject *to_members(gr_reduction *self) {
     if (ok) {
         if (!call->execution.stream)
             call->execution.stream = offsets->array.stream;
-        gr_enter_engine(call);
-        ok = gr_leave_engine(call, gr_sort_request(&self->request, &self->outline, &call->execution,
-                                                   &offsets->array, &indices->array, &call->error));
+        ok = GR_IN_ENGINE(call, gr_sort_request(&self->request, &self->outline, &call->execution,
+                                                &offsets->array, &indices->array, &call->error));
     }
     if (!ok)
         Py_CLEAR(both);

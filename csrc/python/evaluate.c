@@ -5,8 +5,6 @@
 #include "python/options.h"
 #include "python/results.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 static bool check_out(const gr_array *terms, const gr_array *out, gr_error *error) {
     if (!gr_same_shape(&out->shape, &terms->shape))
         return gr_refuse_shape(error, GR_VALUE_ERROR, out, "but the terms have shape",
@@ -37,9 +35,7 @@ static PyObject *evaluate(gr_call *call, PyObject *expression, PyObject *out, bo
         !gr_prepare_unary(call, GR_FOLLOW_SETTING) ||
         !(out == Py_None ? gr_make_results(call, &spec) : gr_announce_write(result)))
         return NULL;
-    gr_enter_engine(call);
-    if (!gr_leave_engine(call,
-                         gr_copy(&call->execution, from, &result->array, false, &call->error)))
+    if (!GR_IN_ENGINE(call, gr_copy(&call->execution, from, &result->array, false, &call->error)))
         return NULL;
     return out == Py_None ? gr_deliver_results(call, &spec) : Py_NewRef(out);
 }

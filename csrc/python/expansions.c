@@ -8,8 +8,6 @@
 #include "engine/states.h"
 #include "python/states.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 enum { ALL_LEVELS = GR_SUM_LEVELS + GR_SQUARE_LEVELS };
 
 static int as_expansions(PyObject *object, void *target) {

@@ -8,12 +8,22 @@
 #include "xla/handlers.h"
 
 static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
-    (void)module;
 #define SET_HOOK(name) (gr_py.hook.name = PyObject_GetAttrString(hooks, #name)) &&
     return gr_none_if(GR_HOOKS(SET_HOOK) true);
 #undef SET_HOOK
 }
 
+#define IN_NEW_CALL(name)                                                                          \
+    static PyObject *name##_in_new_call(PyObject *module, PyObject *args) {                        \
+        gr_call call;                                                                              \
+        gr_call_init(&call);                                                                       \
+        PyObject *result = gr_py_##name(&call, args);                                              \
+        gr_call_clear(&call);                                                                      \
+        return result;                                                                             \
+    }
+GR_VISITING_FUNCTIONS(IN_NEW_CALL)
+
+#define VISITING(name) {#name, name##_in_new_call, METH_VARARGS, NULL},
 #define REDUCING(name)                                                                             \
     {#name, (PyCFunction)(void (*)(void))gr_py_##name, METH_FASTCALL | METH_KEYWORDS, NULL},
 #define OTHER(name) {#name, gr_py_##name, METH_VARARGS, NULL},
@@ -21,6 +31,7 @@ static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
 // clang-format off
 static PyMethodDef methods[] = {
     GR_REDUCING_FUNCTIONS(REDUCING)
+    GR_VISITING_FUNCTIONS(VISITING)
     GR_OTHER_FUNCTIONS(OTHER)
     {"set_hooks", set_hooks, METH_O, NULL},
     {NULL, NULL, 0, NULL},

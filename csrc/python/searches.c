@@ -8,8 +8,6 @@
 #include "numeric/float_mode.h"
 #include "python/states.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 enum { BLOCK = 1024 }; // keys that are made at a time
 
 static bool is_vector(PyArrayObject *array, int size) {

@@ -9,8 +9,6 @@
 #include "python/explanations.h"
 #include "threads/pool.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 // Runs a back-end call without the GIL; `error` must be in scope.
 #define WITHOUT_GIL(ok, call)                                                                      \
     do {                                                                                           \
@@ -120,6 +118,15 @@ PyObject *gr_py_synchronize(PyObject *module, PyObject *args) {
     return gr_none_if(ok);
 }
 
+PyObject *gr_py_wait_for_gpu(PyObject *module, PyObject *args) {
+    int ordinal = 0;
+    gr_error error;
+    bool ok = PyArg_ParseTuple(args, "i", &ordinal);
+    if (ok)
+        WITHOUT_GIL(ok, gr_gpu_follow_all(ordinal, NULL, true, &error));
+    return gr_none_if(ok);
+}
+
 PyObject *gr_py_mark(PyObject *module, PyObject *args) {
     int ordinal = 0;
     void *stream = NULL;
@@ -168,36 +175,19 @@ PyObject *gr_py_set_num_threads(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
-PyObject *gr_py_force_group_plan(PyObject *module, PyObject *args) {
-    int plan = 0;
-    if (!PyArg_ParseTuple(args, "i", &plan))
-        return NULL;
-    gr_force_group_plan((gr_group_plan)plan);
-    return gr_none_if(true);
-}
-
-PyObject *gr_py_imitate_small_gpu(PyObject *module, PyObject *args) {
-    int imitates = 0;
-    if (!PyArg_ParseTuple(args, "p", &imitates))
-        return NULL;
-    gr_gpu_imitate_small(imitates);
-    return gr_none_if(true);
-}
-
-PyObject *gr_py_plan_as_large(PyObject *module, PyObject *args) {
-    int as_large = 0;
-    if (!PyArg_ParseTuple(args, "p", &as_large))
-        return NULL;
-    gr_gpu_plan_as_large(as_large);
-    return gr_none_if(true);
-}
-
-PyObject *gr_py_work_alone(PyObject *module, PyObject *args) {
-    int alone = 0;
-    bool ok = PyArg_ParseTuple(args, "p", &alone);
-    gr_work_alone(alone);
-    return gr_none_if(ok);
-}
+// Defines a function that hands its one argument, in a format of PyArg_ParseTuple, to a setter.
+#define SETTER(name, format, set)                                                                  \
+    PyObject *gr_py_##name(PyObject *module, PyObject *args) {                                     \
+        int value = 0;                                                                             \
+        if (!PyArg_ParseTuple(args, format, &value))                                               \
+            return NULL;                                                                           \
+        set(value);                                                                                \
+        return gr_none_if(true);                                                                   \
+    }
+SETTER(force_group_plan, "i", gr_force_group_plan)
+SETTER(imitate_small_gpu, "p", gr_gpu_imitate_small)
+SETTER(plan_as_large, "p", gr_gpu_plan_as_large)
+SETTER(work_alone, "p", gr_work_alone)
 
 PyObject *gr_py_instruction_sets(PyObject *module, PyObject *args) {
     const gr_loops *sets[GR_MOST_INSTRUCTION_SETS];

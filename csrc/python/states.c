@@ -9,8 +9,6 @@
 #include "python/results.h"
 #include "python/states.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 int gr_as_kind(PyObject *tuple, void *target) {
     long number = 0;
     int x_dtype = 0;
@@ -24,7 +22,7 @@ int gr_as_kind(PyObject *tuple, void *target) {
     return kind->operation != NULL;
 }
 
-static PyObject *round_states(gr_call *call, PyObject *args) {
+PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
     struct {
         PyObject *states, *like, *dtype, *ddof, *fill, *initial;
@@ -53,36 +51,23 @@ static PyObject *round_states(gr_call *call, PyObject *args) {
          !gr_read_initial(given.initial, &outline.recipe, &outline.recipe.initial)) ||
         !gr_make_results(call, &spec))
         return NULL;
-    gr_enter_engine(call);
-    const bool ok = gr_round_states(&call->execution, &kind, &states->array, &outline, elements,
-                                    GR_RESULT_ARRAYS(call), &call->error);
-    return gr_leave_engine(call, ok) ? gr_deliver_results(call, &spec) : NULL;
+    const bool ok =
+        GR_IN_ENGINE(call, gr_round_states(&call->execution, &kind, &states->array, &outline,
+                                           elements, GR_RESULT_ARRAYS(call), &call->error));
+    return ok ? gr_deliver_results(call, &spec) : NULL;
 }
 
-PyObject *gr_py_round_states(PyObject *module, PyObject *args) {
-    return gr_in_new_call(round_states, args);
-}
-
-PyObject *gr_py_merge_states(PyObject *module, PyObject *args) {
+PyObject *gr_py_merge_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
-    PyObject *given_into = NULL;
-    PyObject *given_other = NULL;
-    if (!PyArg_ParseTuple(args, "O&OO", gr_as_kind, &kind, &given_into, &given_other))
-        return NULL;
-    gr_call call;
-    gr_call_init(&call);
-    gr_view *into = &call.view[GR_RESULT_VIEW];
-    gr_view *other = &call.view[GR_X_VIEW];
-    bool ok = gr_view_of(given_into, NULL, into, NULL) &&
-              gr_view_of(given_other, NULL, other, NULL) &&
-              gr_prepare_unary(&call, GR_STAY_ON_HOST);
-    if (ok) {
-        gr_enter_engine(&call);
-        ok = gr_leave_engine(&call, gr_merge_states(&call.execution, &kind, &other->array,
-                                                    &into->array, &call.error));
-    }
-    gr_call_clear(&call);
-    return gr_none_if(ok);
+    PyObject *given[2];
+    gr_view *into = &call->view[GR_RESULT_VIEW];
+    gr_view *other = &call->view[GR_X_VIEW];
+    return gr_none_if(PyArg_ParseTuple(args, "O&OO", gr_as_kind, &kind, &given[0], &given[1]) &&
+                      gr_view_of(given[0], NULL, into, NULL) &&
+                      gr_view_of(given[1], NULL, other, NULL) &&
+                      gr_prepare_unary(call, GR_STAY_ON_HOST) &&
+                      GR_IN_ENGINE(call, gr_merge_states(&call->execution, &kind, &other->array,
+                                                         &into->array, &call->error)));
 }
 
 PyObject *gr_py_state_words(PyObject *module, PyObject *args) {

@@ -4,9 +4,7 @@
 #include "python/arguments.h"
 #include "python/results.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
-static PyObject *take(gr_call *call, PyObject *args) {
+PyObject *gr_py_take(gr_call *call, PyObject *args) {
     PyObject *given[2];
     int axis = 0;
     gr_view *table = &call->view[GR_X_VIEW];
@@ -19,12 +17,8 @@ static PyObject *take(gr_call *call, PyObject *args) {
     if (!gr_check(call, gr_infer_take(&table->array, &labels->array, axis, &shape, &call->error)) ||
         !gr_prepare_unary(call, GR_STAY_ON_HOST) || !gr_make_results(call, &spec))
         return NULL;
-    gr_enter_engine(call);
-    const bool ok = gr_take(&call->execution, &table->array, &labels->array, axis,
-                            &call->view[GR_RESULT_VIEW].array, &call->error);
-    return gr_leave_engine(call, ok) ? gr_deliver_results(call, &spec) : NULL;
-}
-
-PyObject *gr_py_take(PyObject *module, PyObject *args) {
-    return gr_in_new_call(take, args);
+    const bool ok =
+        GR_IN_ENGINE(call, gr_take(&call->execution, &table->array, &labels->array, axis,
+                                   &call->view[GR_RESULT_VIEW].array, &call->error));
+    return ok ? gr_deliver_results(call, &spec) : NULL;
 }

@@ -4,12 +4,9 @@
 #include <gpureduce/tally.h>
 
 #include "engine/tally.h"
-#include "host/gpu.h"
 #include "python/arguments.h"
 #include "python/options.h"
 #include "python/results.h"
-
-#pragma GCC diagnostic ignored "-Wunused-parameter"
 
 // clang-format off
 #define LAYOUT(X) \
@@ -47,7 +44,7 @@ static bool read_tally(gr_call *call, PyObject *given, int place, gr_tally *tall
     return !PyErr_Occurred();
 }
 
-static PyObject *sum(gr_call *call, PyObject *args) {
+PyObject *gr_py_sum_tally(gr_call *call, PyObject *args) {
     struct {
         PyObject *tally, *dtype, *out, *stream;
     } given;
@@ -72,14 +69,13 @@ static PyObject *sum(gr_call *call, PyObject *args) {
     if (!gr_prepare_unary(call, GR_STAY_ON_HOST) ||
         !(given.out == Py_None ? gr_make_results(call, &spec) : gr_announce_write(result)))
         return NULL;
-    gr_enter_engine(call);
-    if (!gr_leave_engine(call, gr_sum_tally(&call->execution, &tally, &outline, &result->array,
-                                            checks, &call->error)))
+    if (!GR_IN_ENGINE(call, gr_sum_tally(&call->execution, &tally, &outline, &result->array, checks,
+                                         &call->error)))
         return NULL;
     return given.out == Py_None ? gr_deliver_results(call, &spec) : Py_NewRef(given.out);
 }
 
-static PyObject *merge(gr_call *call, PyObject *args) {
+PyObject *gr_py_merge_tally(gr_call *call, PyObject *args) {
     PyObject *given[3];
     gr_tally into;
     gr_tally from;
@@ -91,12 +87,11 @@ static PyObject *merge(gr_call *call, PyObject *args) {
         return NULL;
     // Ctrl-C would leave half of the cells merged.
     call->services.may_continue = NULL;
-    gr_enter_engine(call);
     return gr_none_if(
-        gr_leave_engine(call, gr_merge_tally(&call->execution, &from, &into, &call->error)));
+        GR_IN_ENGINE(call, gr_merge_tally(&call->execution, &from, &into, &call->error)));
 }
 
-static PyObject *clear(gr_call *call, PyObject *args) {
+PyObject *gr_py_clear_tally(gr_call *call, PyObject *args) {
     PyObject *given = NULL;
     PyObject *stream = NULL;
     gr_tally tally;
@@ -107,30 +102,5 @@ static PyObject *clear(gr_call *call, PyObject *args) {
                                    &call->error)))
         return NULL;
     call->services.may_continue = NULL;
-    gr_enter_engine(call);
-    return gr_none_if(
-        gr_leave_engine(call, gr_clear_tally(&call->execution, &tally, &call->error)));
-}
-
-PyObject *gr_py_wait_for_gpu(PyObject *module, PyObject *args) {
-    int ordinal = 0;
-    if (!PyArg_ParseTuple(args, "i", &ordinal))
-        return NULL;
-    gr_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    const bool ok = gr_gpu_follow_all(ordinal, NULL, true, &error);
-    PyEval_RestoreThread(thread);
-    return gr_none_if(ok || gr_raise(&error));
-}
-
-PyObject *gr_py_sum_tally(PyObject *module, PyObject *args) {
-    return gr_in_new_call(sum, args);
-}
-
-PyObject *gr_py_merge_tally(PyObject *module, PyObject *args) {
-    return gr_in_new_call(merge, args);
-}
-
-PyObject *gr_py_clear_tally(PyObject *module, PyObject *args) {
-    return gr_in_new_call(clear, args);
+    return gr_none_if(GR_IN_ENGINE(call, gr_clear_tally(&call->execution, &tally, &call->error)));
 }

@@ -4,8 +4,6 @@
 #include "python/readers.h"
 #include "xla/handlers.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 // Returns the type and the bits with which a built-in number is compared to an array's elements.
 PyObject *gr_py_number_beside(PyObject *module, PyObject *args) {
     PyObject *number = NULL;
