@@ -14,7 +14,8 @@ from gpureduce._arrays.masks import as_numpy, missing_in
 from gpureduce._base.arguments import as_size, twinned
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._map.expression import Expression
-from gpureduce._rewrites.range_pass import as_lazy, label_range, on_host, shape_and_dtype
+from gpureduce._rewrites.operands import needs_dask
+from gpureduce._rewrites.range_pass import label_range, on_host, shape_and_dtype
 
 Mode: TypeAlias = Literal["raise", "drop"]
 _Groups = TypeVar("_Groups", bound="Groups")
@@ -30,7 +31,7 @@ def raises_in(mode: Mode) -> bool:
 
 def _as_list(given: object, name: str) -> tuple[Any, int]:
     """Return a vector of integers that can be read again and again, and its length."""
-    if as_lazy(given) is not None:
+    if needs_dask(given):
         raise TypeError(f"{name} is a Dask array, and is needed whole; compute it first")
     array = given._magnitudes() if isinstance(given, Expression) else given
     if missing_in(array := as_numpy(array, name), name) is not None:
@@ -97,7 +98,7 @@ class Groups:
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
         self._grouping = grouping = Grouping(as_size(size, "size"), raises)
         self._labels, self._shape, self._reach = labels, shape_and_dtype(labels, "labels")[0], 0
-        if as_lazy(labels) is not None or framework_of(labels):
+        if needs_dask(labels) or framework_of(labels):
             return
         if max(math.prod(self._shape), grouping.size) > _MOST_SORTED:
             return

@@ -20,9 +20,8 @@ from gpureduce._base.memory import require_host_memory
 from gpureduce._base.operations import OPERATIONS, Grouping, Spacing
 from gpureduce._core import copy_beside, edges_beside, reduce
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.operands import detached, only_where
+from gpureduce._rewrites.operands import detached, needs_dask, only_where
 from gpureduce._rewrites.range_pass import (
-    as_lazy,
     ends,
     explanation_ends,
     label_range,
@@ -143,7 +142,7 @@ def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> 
         raise ValueError(
             f"bins must be a number, the edges or one of {', '.join(RULES)}, not {rule!r}"
         )
-    if as_lazy(a) is not None or as_lazy(options["where"]) is not None:
+    if needs_dask(a) or needs_dask(options["where"]):
         raise ValueError(
             f"the rule {rule!r} needs the data now; give a Dask array a number of bins"
         )
@@ -246,7 +245,7 @@ def _histogram(
             range = tuple(map(_plain_end, range))
         size = as_size(bins, "bins")
         is_listed = size <= _MOST_LISTED_BINS or any(
-            as_lazy(array) is not None or framework_of(array) for array in (a, weights, where)
+            needs_dask(array) or framework_of(array) for array in (a, weights, where)
         )
         if not is_listed and (rule := _spacing(outer, size, range)):
             grouping = Grouping(size, False, rule, bool(density))

@@ -25,6 +25,7 @@ Unary: TypeAlias = Callable[[Trace, Term], Term]
 Binary: TypeAlias = Callable[[Trace, Operand, Operand], Term]
 
 _BOOL_ADVICE = {"subtract": "^", "negative": "~"}
+_OF_INTEGERS = {"bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"}
 
 
 def _type_of(operand: Operand) -> OperandType:
@@ -48,7 +49,7 @@ def _type_of_binary(name: str, least: int, a: OperandType, b: OperandType) -> in
     code = common_type(least, a, b)
     if name == "subtract" and code == BOOL:
         raise _refuse_bools(name)
-    if name.startswith("bitwise") or name.endswith("shift"):
+    if name in _OF_INTEGERS:
         _require_integers(name, code)
     return FLOAT64 if name == "divide" and code < FLOAT16 else code
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from gpureduce import _core
 from gpureduce._arrays.adapter import adapter_for, framework_of, is_lazy, unwrapped
 from gpureduce._arrays.lists import LISTS
@@ -15,6 +17,9 @@ from gpureduce._map.operands import describe
 
 
 def needs_dask(operand: object) -> bool:
+    """Whether it is or wraps a Dask array, or is a map of one."""
+    if type(operand) is np.ndarray:
+        return False
     return operand._is_lazy() if isinstance(operand, Expression) else is_lazy(unwrapped(operand))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._arrays.adapter import TRACED, exported, framework_of, is_lazy, unwrapped
+from gpureduce._arrays.adapter import TRACED, exported, framework_of, unwrapped
 from gpureduce._arrays.masks import mask_of, missing_in
 from gpureduce._base.call import run_operation
 from gpureduce._base.dtypes import BFLOAT16, numpy_dtype
@@ -15,15 +15,7 @@ from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._map.expression import Expression
 from gpureduce._map.operands import describe
-from gpureduce._rewrites.operands import only_where
-
-
-def as_lazy(array: object) -> Any:
-    """Return the Dask array that this is or wraps, or None."""
-    if isinstance(array, Expression):
-        return array._magnitudes() if array._is_lazy() else None
-    inner = array if type(array) is np.ndarray else unwrapped(array)
-    return inner if is_lazy(inner) else None
+from gpureduce._rewrites.operands import needs_dask, only_where
 
 
 def shape_and_dtype(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -34,7 +26,7 @@ def shape_and_dtype(array: object, name: str) -> tuple[tuple[int, ...], np.dtype
 
 def on_host(array: object, name: str) -> NDArray[Any]:
     """Return a copy of a small array, wherever it lives, without its mask."""
-    if as_lazy(array) is not None:
+    if needs_dask(array):
         raise ValueError(f"{name} is a Dask array, and is needed now; compute it first")
     if framework_of(array) and (export := exported(array, name)[1])[0] == TRACED:
         raise TypeError(export[1])
@@ -57,17 +49,14 @@ def where_weighted(array: object, name: str, weights: object, where: object) -> 
     """Return ``where``, without the elements of ``array`` whose weight is masked."""
     if weights is None or is_explaining():
         return where
-    if (lazy := as_lazy(weights)) is not None:
+    if needs_dask(weights):
+        lazy = weights._magnitudes() if isinstance(weights, Expression) else unwrapped(weights)
         if mask_of(lazy._meta) is not None:
             raise _needs_size("the mask of weights")
         return where
     missing = missing_in(weights, "weights")
     # A lazy `where`, and shapes that differ, are refused by the calls that follow.
-    if (
-        missing is None
-        or as_lazy(where) is not None
-        or missing.shape != shape_and_dtype(array, name)[0]
-    ):
+    if missing is None or needs_dask(where) or missing.shape != shape_and_dtype(array, name)[0]:
         return where
     return only_where(where, np.logical_not, missing)
 
@@ -83,7 +72,7 @@ def ends(
     array: object, name: str, where: object, device: str | None, stream: object
 ) -> NDArray[Any]:
     """Return the least and the greatest element, or nothing if there is none or within explain."""
-    if as_lazy(array) is not None or as_lazy(where) is not None:
+    if needs_dask(array) or needs_dask(where):
         raise _needs_size(name)
     shape, dtype = shape_and_dtype(array, name)
     if math.prod(shape) == 0:

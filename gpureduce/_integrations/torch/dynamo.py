@@ -86,7 +86,7 @@ def _needs_data(name: str, given: dict[str, object], has_members: bool) -> bool:
     if name == "histogram":
         bins = given.get("bins", 10)
         return isinstance(bins, str) or (isinstance(bins, int) and given.get("range") is None)
-    if name.startswith("group_") and not has_members:
+    if "labels" in _POSITIONAL[name] and not has_members:
         return given.get("size") is None or given.get("mode") != "drop"
     return name == "bincount"  # a value beyond minlength makes its result longer
 
