@@ -33,8 +33,8 @@ PyObject *gr_py_count_digits(PyObject *module, PyObject *args) {
         return NULL;
     const gr_type type = gr_part_type(kind.x_dtype);
     const int size = gr_type_size(type);
-    if (!is_vector(line, size) || !is_vector(sorted, sizeof(uint64_t)) || !PyArray_SIZE(sorted) ||
-        pass.known < 0 || pass.bits < 1 || pass.bits > 16 || pass.known > 64 - pass.bits)
+    if (!is_vector(line, size) || !is_vector(sorted, sizeof(uint64_t)) || pass.known < 0 ||
+        pass.bits < 1 || pass.bits > 16 || pass.known > 64 - pass.bits)
         return PyErr_Format(PyExc_ValueError, "the arrays do not fit the pass");
     const uint64_t *prefixes = PyArray_DATA(sorted);
     const int64_t rows = PyArray_SIZE(sorted);
@@ -52,7 +52,7 @@ PyObject *gr_py_count_digits(PyObject *module, PyObject *args) {
         const int made =
             loops->make_keys(keys, PyArray_BYTES(line) + first * size, size, type, count);
         *nans += count - made;
-        for (int i = 0; i < made; i++) {
+        for (int i = 0; rows > 0 && i < made; i++) {
             const int64_t row = row_of(prefixes, rows, keys[i]);
             const uint64_t distance = keys[i] - prefixes[row];
             if (distance <= gr_search_span(pass))

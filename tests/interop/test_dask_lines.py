@@ -42,6 +42,12 @@ def test_quantiles_in_passes(dtype):
     )
 
 
+@pytest.mark.parametrize("count", [0, 200])
+def test_any_number_of_quantiles_in_passes(count):
+    array = bank.make(bank.ordinary, (2, 2500), np.dtype("float64"))
+    check(gr.percentile, array, (2, 1300), np.linspace(0, 100, count), 1)
+
+
 def test_quantiles_of_masks_terms_and_unknown_sizes():
     array = bank.make(bank.any_exponent, (6, 30), np.dtype("float32"))
     check(
