@@ -23,16 +23,19 @@
 // The Python functions and classes that C calls back, from gpureduce._dispatch.
 // clang-format off
 #define GR_HOOKS(X) \
-    X(library_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) \
+    X(adapter_for) X(type_code) X(numpy_dtype) X(stream_handle) X(check_indexes) \
     X(require_host_memory) X(retain) X(empty_states) X(empty_members) \
     X(reduce_lazily) X(reduce_times) X(reduce_complex) X(reduce_traced) X(evaluate_traced) \
-    X(evaluate_lazily) X(reduce_annotated) X(number_bits) X(AxisError)
+    X(evaluate_lazily) X(reduce_annotated) X(number_bits) X(Call) X(AxisError)
 
 // These names are interned, so that looking one up costs no allocation.
 #define GR_KEYS(X) \
-    X(data) X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal) \
-    X(ddof) X(strategy) X(groups) X(part) X(weights) X(fill) X(initial) X(fractions) X(bases) \
-    X(checks) X(in_percent) X(as_plain)
+    X(data) X(shape) X(strides) X(typestr) X(mask) X(stream) X(ordinal) GR_OPTIONS(X)
+
+// The arguments of a reduction that may go by name, in the order of gpureduce._base.call.Call.
+#define GR_OPTIONS(X) \
+    X(weights) X(groups) X(ddof) X(fill) X(initial) X(fractions) X(in_percent) X(strategy) \
+    X(part) X(bases) X(checks) X(as_plain)
 // clang-format on
 
 #define GR_FIELD(name) PyObject *name; // NOLINT(bugprone-macro-parentheses)
@@ -44,9 +47,8 @@ typedef struct {
         GR_KEYS(GR_FIELD)
     } key;
     PyObject *cuda_error;
-    PyObject *libraries; // a dict from array type to its Library
+    PyObject *libraries; // a dict from array type to its Adapter
 } gr_binding;
-#undef GR_FIELD
 
 extern gr_binding gr_py;
 

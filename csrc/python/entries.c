@@ -1,5 +1,5 @@
 // These are the entries that take a reduction's arguments. `reduce` makes results of them,
-// `reduce_to_states` makes exact states, `sort_labels` makes offsets and indices, and `outline`
+// `reduce_to_states` makes exact states, `sort_labels` makes offsets and indices, and `check`
 // only checks them.
 #include "python/functions.h"
 
@@ -10,8 +10,6 @@
 #include "python/reduction.h"
 #include "python/results.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 static bool prepare(gr_reduction *self) {
     return gr_check(&self->call,
                     gr_prepare_request(&self->request, &self->call.execution, &self->call.error));
@@ -19,9 +17,8 @@ static bool prepare(gr_reduction *self) {
 
 static bool run(gr_reduction *self) {
     gr_call *call = &self->call;
-    gr_enter_engine(call);
-    return gr_leave_engine(call, gr_run(&self->request, &self->outline, &call->execution,
-                                        GR_RESULT_ARRAYS(call), &call->error));
+    return GR_IN_ENGINE(call, gr_run(&self->request, &self->outline, &call->execution,
+                                     GR_RESULT_ARRAYS(call), &call->error));
 }
 
 static PyObject *explain(gr_reduction *self) {
@@ -50,16 +47,19 @@ static PyObject *to_results(gr_reduction *self, PyObject *out) {
     return gr_announce_write(&call->view[GR_RESULT_VIEW]) && run(self) ? Py_NewRef(out) : NULL;
 }
 
-// Hands a call to Python, with its arguments as they came.
-static PyObject *hand_over(PyObject *taker, PyObject *const *args, PyObject *keywords) {
-    PyObject *positional = PyTuple_New(GR_ARGS);
+// Hands the arguments, as they came, to a route in Python as a gpureduce._base.call.Call.
+static PyObject *hand_over(PyObject *taker, PyObject *const *args, Py_ssize_t count,
+                           PyObject *keywords) {
+    PyObject *positional = PyTuple_New(count);
     PyObject *named = PyDict_New();
     bool ok = positional && named;
-    for (int i = 0; ok && i < GR_ARGS; i++)
+    for (Py_ssize_t i = 0; ok && i < count; i++)
         PyTuple_SetItem(positional, i, Py_NewRef(args[i]));
     for (Py_ssize_t i = 0; ok && keywords && i < PyTuple_Size(keywords); i++)
-        ok = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[GR_ARGS + i]) == 0;
-    PyObject *result = ok ? PyObject_Call(taker, positional, named) : NULL;
+        ok = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[count + i]) == 0;
+    PyObject *call = ok ? PyObject_Call(gr_py.hook.Call, positional, named) : NULL;
+    PyObject *result = call ? PyObject_CallFunctionObjArgs(taker, call, NULL) : NULL;
+    Py_XDECREF(call);
     Py_XDECREF(positional);
     Py_XDECREF(named);
     return result;
@@ -80,7 +80,7 @@ PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count
                        PyObject *keywords) {
     PyObject *taker = NULL;
     PyObject *result = reduce_now(args, count, keywords, &taker);
-    return taker ? hand_over(taker, args, keywords) : result;
+    return taker ? hand_over(taker, args, count, keywords) : result;
 }
 
 static gr_state_kind kind_of_states(const gr_reduction *self) {
@@ -90,25 +90,24 @@ static gr_state_kind kind_of_states(const gr_reduction *self) {
                            recipe->joins_y ? argument[1]->dtype : (gr_dtype)recipe->y_type};
 }
 
-// Returns a gpureduce._base.operations.Kind.
+// Returns a gpureduce._base.operations.StateKind.
 static PyObject *tuple_of_kind(gr_state_kind kind) {
     return Py_BuildValue("iii", (int)(kind.operation - gr_operations), kind.x_dtype, kind.y_dtype);
 }
 
-// Returns the fields of gpureduce._rewrites.outline.Outline.
-PyObject *gr_py_outline(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                        PyObject *keywords) {
-    gr_reduction self;
-    const gr_outline *outline = &self.outline;
-    PyObject *fields = NULL;
-    if (gr_read_reduction(&self, GR_FOR_OUTLINE, args, count, keywords))
-        fields = Py_BuildValue(
-            "NNKNNNiiN", tuple_of_kind(kind_of_states(&self)),
-            gr_tuple_of_shape(&outline->inputs.shape), (unsigned long long)outline->inputs.reduced,
-            gr_places_of(&self, 0), gr_places_of(&self, 1), gr_places_of(&self, 2), outline->dtype,
-            outline->results, PyBool_FromLong(gr_checks_results(&self.request, outline)));
-    gr_call_clear(&self.call);
-    return fields;
+// Returns the fields of gpureduce._rewrites.result_spec.ResultSpec.
+static PyObject *to_spec(gr_reduction *self) {
+    const gr_outline *outline = &self->outline;
+    int64_t reduced[GR_MAX_DIMS];
+    int count = 0;
+    for (int axis = 0; axis < outline->inputs.shape.ndim; axis++)
+        if (gr_is_reduced(&outline->inputs, axis))
+            reduced[count++] = axis;
+    return Py_BuildValue("NNN(NNNO)iiN", tuple_of_kind(kind_of_states(self)),
+                         gr_tuple_of_shape(&outline->inputs.shape), gr_tuple_of(reduced, count),
+                         gr_places_of(self, 0), gr_places_of(self, 1), gr_places_of(self, 2),
+                         Py_None, outline->dtype, outline->results,
+                         PyBool_FromLong(gr_checks_results(&self->request, outline)));
 }
 
 static PyObject *to_states(gr_reduction *self) {
@@ -132,15 +131,6 @@ static PyObject *to_states(gr_reduction *self) {
     return result;
 }
 
-PyObject *gr_py_reduce_to_states(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                                 PyObject *keywords) {
-    gr_reduction self;
-    PyObject *result =
-        gr_read_reduction(&self, GR_FOR_STATES, args, count, keywords) ? to_states(&self) : NULL;
-    gr_call_clear(&self.call);
-    return result;
-}
-
 static PyObject *to_members(gr_reduction *self) {
     gr_call *call = &self->call;
     gr_view *offsets = &call->view[GR_RESULT_VIEW];
@@ -158,62 +148,24 @@ static PyObject *to_members(gr_reduction *self) {
     if (ok) {
         if (!call->execution.stream)
             call->execution.stream = offsets->array.stream;
-        gr_enter_engine(call);
-        ok = gr_leave_engine(call, gr_sort_request(&self->request, &self->outline, &call->execution,
-                                                   &offsets->array, &indices->array, &call->error));
+        ok = GR_IN_ENGINE(call, gr_sort_request(&self->request, &self->outline, &call->execution,
+                                                &offsets->array, &indices->array, &call->error));
     }
     if (!ok)
         Py_CLEAR(both);
     return both;
 }
 
-PyObject *gr_py_sort_labels(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                            PyObject *keywords) {
-    gr_reduction self;
-    PyObject *result =
-        gr_read_reduction(&self, GR_FOR_SORTING, args, count, keywords) ? to_members(&self) : NULL;
-    gr_call_clear(&self.call);
-    return result;
-}
-
-static const char *const finish_names[] = {[GR_TOTAL] = "total",
-                                           [GR_MEAN] = "mean",
-                                           [GR_ANY] = "any",
-                                           [GR_NONE] = "none",
-                                           [GR_LEAST] = "least",
-                                           [GR_GREATEST] = "greatest",
-                                           [GR_DOT] = "dot",
-                                           [GR_WEIGHTED_MEAN] = "weighted mean",
-                                           [GR_NORM] = "norm",
-                                           [GR_VARIANCE] = "variance",
-                                           [GR_DEVIATION] = "deviation",
-                                           [GR_FIRST] = "first",
-                                           [GR_LAST] = "last",
-                                           [GR_LINEAR] = "linear",
-                                           [GR_MIDPOINT] = "midpoint",
-                                           [GR_LOWER] = "lower",
-                                           [GR_HIGHER] = "higher",
-                                           [GR_NEAREST] = "nearest"};
-
-// Returns the fields of gpureduce._base.operations.Traits.
-PyObject *gr_py_traits(PyObject *module, PyObject *args) {
-    long number = 0;
-    const gr_operation *operation =
-        PyArg_ParseTuple(args, "l", &number) ? gr_operation_numbered(number) : NULL;
-    if (!operation)
-        return NULL;
-    const gr_recipe recipe = gr_default_recipe(operation, GR_FLOAT64, GR_FLOAT64);
-    const gr_traits traits = recipe.traits;
-    const char *finishes[] = {finish_names[recipe.finish[0]], finish_names[recipe.finish[1]]};
-    const bool gives_positions = traits.finds_positions && !gr_takes_an_end(recipe.finish[0]);
-    return Py_BuildValue(
-        "sNNNNNNNNNs", operation->name, gr_tuple_of_names(finishes, gr_result_count(&recipe)),
-        PyBool_FromLong(operation->axes == GR_LABELLED_AXIS),
-        PyBool_FromLong(operation->axes == GR_WEIGHTED_AXES),
-        PyBool_FromLong(gr_argument_with(operation, GR_COMPARED) >= 0),
-        PyBool_FromLong(traits.compares), PyBool_FromLong(traits.finds_positions),
-        PyBool_FromLong(gives_positions), PyBool_FromLong(traits.selects && !gives_positions),
-        PyBool_FromLong(traits.selects && !gr_makes_groups(operation) &&
-                        operation->task == GR_REDUCE),
-        gr_cure_for_nothing(operation));
-}
+// No route in Python takes over a call to one of these entries.
+#define ENTRY(name, purpose, make)                                                                 \
+    PyObject *gr_py_##name(PyObject *module, PyObject *const *args, Py_ssize_t count,              \
+                           PyObject *keywords) {                                                   \
+        gr_reduction self;                                                                         \
+        PyObject *result =                                                                         \
+            gr_read_reduction(&self, purpose, args, count, keywords) ? make(&self) : NULL;         \
+        gr_call_clear(&self.call);                                                                 \
+        return result;                                                                             \
+    }
+ENTRY(check, GR_FOR_OUTLINE, to_spec)
+ENTRY(reduce_to_states, GR_FOR_STATES, to_states)
+ENTRY(sort_labels, GR_FOR_SORTING, to_members)

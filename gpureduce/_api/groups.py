@@ -12,9 +12,10 @@ from gpureduce._arrays.device_array import to_device
 from gpureduce._arrays.labels import check_indexes
 from gpureduce._arrays.masks import as_numpy, missing_in
 from gpureduce._base.arguments import as_size, twinned
-from gpureduce._base.operations import Grouping
+from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._map.expression import Expression
-from gpureduce._rewrites.range_pass import as_lazy, describe, label_range, on_host
+from gpureduce._rewrites.operands import needs_dask
+from gpureduce._rewrites.range_pass import label_range, on_host, shape_and_dtype
 
 Mode: TypeAlias = Literal["raise", "drop"]
 _Groups = TypeVar("_Groups", bound="Groups")
@@ -30,13 +31,13 @@ def raises_in(mode: Mode) -> bool:
 
 def _as_list(given: object, name: str) -> tuple[Any, int]:
     """Return a vector of integers that can be read again and again, and its length."""
-    if as_lazy(given) is not None:
+    if needs_dask(given):
         raise TypeError(f"{name} is a Dask array, and is needed whole; compute it first")
     array = given._magnitudes() if isinstance(given, Expression) else given
     if missing_in(array := as_numpy(array, name), name) is not None:
         raise ValueError(f"{name} has a masked or null element, and needs all of its values")
     array = array.data if isinstance(array, np.ma.MaskedArray) else array
-    shape, dtype = describe(array, name)
+    shape, dtype = shape_and_dtype(array, name)
     if len(shape) != 1:
         raise ValueError(f"{name} must be 1-D, and is {len(shape)}-D")
     if shape == (0,):
@@ -46,7 +47,7 @@ def _as_list(given: object, name: str) -> tuple[Any, int]:
     return array, shape[0]
 
 
-def _last_offset(offsets: Any) -> int:
+def _last_offset(offsets: object) -> int:
     """Check that the offsets never decrease, from zero or more."""
     held = to_device(offsets) if is_on_gpu(offsets) else on_host(offsets, "offsets")
     if count_gt(held[:-1], held[1:]):
@@ -96,15 +97,13 @@ class Groups:
         if size is None:
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
         self._grouping = grouping = Grouping(as_size(size, "size"), raises)
-        self._labels, self._shape, self._reach = labels, describe(labels, "labels")[0], 0
-        if as_lazy(labels) is not None or framework_of(labels):
+        self._labels, self._shape, self._reach = labels, shape_and_dtype(labels, "labels")[0], 0
+        if needs_dask(labels) or framework_of(labels):
             return
         if max(math.prod(self._shape), grouping.size) > _MOST_SORTED:
             return
         arguments = (labels, None, True, None, None, None, False, device, stream)
-        offsets, indices = _core.sort_labels(
-            _core.OPERATIONS["Groups"], *arguments, groups=grouping
-        )
+        offsets, indices = _core.sort_labels(OPERATIONS["Groups"], *arguments, groups=grouping)
         self._grouping = Grouping(grouping.size, False, offsets=offsets, indices=indices)
         if getattr(offsets, "is_cuda", False):
             from gpureduce._arrays.adapters.torch import current_stream
@@ -142,7 +141,7 @@ class Groups:
             grouping = members_from(self._stream, grouping, bool(framework_of(values)))
         if shape is None or self._labels is not None:
             holds_times = getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M")
-            whole = values.shape if holds_times else describe(values, "values")[0]
+            whole = values.shape if holds_times else shape_and_dtype(values, "values")[0]
             try:
                 first = range(len(whole))[axis]
             except (IndexError, TypeError):

@@ -17,17 +17,16 @@ from gpureduce._arrays.units import ask_library, quantity, require_same, units_o
 from gpureduce._base.arguments import as_size, reduction
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.memory import require_host_memory
-from gpureduce._base.operations import Grouping, Spacing
-from gpureduce._core import OPERATIONS, copy_beside, edges_beside, reduce
+from gpureduce._base.operations import OPERATIONS, Grouping, Spacing
+from gpureduce._core import copy_beside, edges_beside, reduce
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.call import detached, only_where
+from gpureduce._rewrites.operands import detached, needs_dask, only_where
 from gpureduce._rewrites.range_pass import (
-    as_lazy,
-    describe,
     ends,
     explanation_ends,
     label_range,
     on_host,
+    shape_and_dtype,
     unmasked_on_host,
     where_weighted,
 )
@@ -99,7 +98,7 @@ def _in_unit(unit: object, chunk: object) -> object:
     return chunk
 
 
-def _plain_end(end: Any) -> Any:
+def _plain_end(end: object) -> Any:
     if unit_of(end, "range") is None and mask_of(end) is None:
         return end  # as it is, since NumPy's edges depend on the type of the ends
     return unmasked_on_host(end, "range")[()]
@@ -143,12 +142,12 @@ def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> 
         raise ValueError(
             f"bins must be a number, the edges or one of {', '.join(RULES)}, not {rule!r}"
         )
-    if as_lazy(a) is not None or as_lazy(options["where"]) is not None:
+    if needs_dask(a) or needs_dask(options["where"]):
         raise ValueError(
             f"the rule {rule!r} needs the data now; give a Dask array a number of bins"
         )
     if is_explaining():
-        note(f"survey: the rule {rule!r} takes passes of its own; a single bin is described")
+        note(f"range pass: the rule {rule!r} takes passes of its own; a single bin is described")
         return 1
     counts, edges = (on_host(found, "a") for found in histogram(a, 1, range, **options))
     if counts[0] == 0:
@@ -190,20 +189,21 @@ def histogram(
     to float64. See `sum` for the other arguments.
     """
     a, weights = (
-        without_nan(rereadable(own, name), name) for own, name in [(a, "a"), (weights, "weights")]
+        without_nan(rereadable(array, name), name)
+        for array, name in [(a, "a"), (weights, "weights")]
     )
     bins, where = rereadable(bins, "bins"), rereadable(where, "where")
-    own = unit_of(a, "a")
+    of_data = unit_of(a, "a")
     name, given = (
         ("range", range)
-        if isinstance(bins, int | str) or not describe(bins, "bins")[0]
+        if isinstance(bins, int | str) or not shape_and_dtype(bins, "bins")[0]
         else ("bins", bins)
     )
     of_edges = unit_of(given, name)
-    require_same("a", own, name, of_edges)
-    if own is None and of_edges is not None and is_lazy(lazy := unwrapped(a)):
+    require_same("a", of_data, name, of_edges)
+    if of_data is None and of_edges is not None and is_lazy(lazy := unwrapped(a)):
         a = lazy.map_blocks(partial(_in_unit, of_edges), meta=lazy._meta)
-    unit = of_edges if own is None else own
+    unit = of_edges if of_data is None else of_data
     (of_counts,) = units_of_results(OPERATIONS["sum"], unit_of(weights, "weights"), None)
     if density:
         of_counts = None if unit is None else ask_library(np.reciprocal, [unit])[0]
@@ -214,7 +214,7 @@ def histogram(
 
 def _histogram(
     a: object,
-    bins: Any,
+    bins: object,
     range: Any,
     density: bool,
     weights: object,
@@ -222,8 +222,8 @@ def _histogram(
     device: str | None,
     stream: object,
 ) -> Any:
-    """The data and the weights have no units."""
-    dtype = describe(a, "a")[1]
+    """Make the histogram of data and weights that have no units."""
+    dtype = shape_and_dtype(a, "a")[1]
     if isinstance(bins, str):
         if weights is not None:
             raise TypeError(f"the rule {bins!r} for bins takes no weights; give a number of bins")
@@ -233,7 +233,7 @@ def _histogram(
         result_type = np.float64 if density else None
         return _reduce_bins("histogram", a, weights, result_type, grouping, where, device, stream)
 
-    if not isinstance(bins, int) and describe(bins, "bins")[0]:
+    if not isinstance(bins, int) and shape_and_dtype(bins, "bins")[0]:
         edges = _given_edges(bins)
     else:
         if isinstance(range, Sized) and len(range) != 2:
@@ -245,7 +245,7 @@ def _histogram(
             range = tuple(map(_plain_end, range))
         size = as_size(bins, "bins")
         is_listed = size <= _MOST_LISTED_BINS or any(
-            as_lazy(own) is not None or framework_of(own) for own in (a, weights, where)
+            needs_dask(array) or framework_of(array) for array in (a, weights, where)
         )
         if not is_listed and (rule := _spacing(outer, size, range)):
             grouping = Grouping(size, False, rule, bool(density))

@@ -11,7 +11,7 @@ from gpureduce._arrays.adapter import is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.units import quantity
 from gpureduce._base.arguments import Axis, reduction
-from gpureduce._base.dtypes import FLOAT16, FLOAT64, type_code
+from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
@@ -19,15 +19,15 @@ from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.call import detached, is_autocast
+from gpureduce._rewrites.operands import detached, is_autocast
 
 
-def _result_code(own: int, dtype: object, out: object) -> int:
-    natural = own if own >= FLOAT16 else FLOAT64
+def _result_code(of_input: int, dtype: object, out: object) -> int:
+    natural = of_input if of_input >= FLOAT16 else FLOAT64
     asked = natural if dtype is None else type_code(dtype, "dtype")
     code = asked if out is None else describe(out, "out")[1]
     for name, found in [("a", natural), ("dtype", asked), ("out", code)]:
-        if not FLOAT16 <= found <= FLOAT64:
+        if not is_float(found):
             raise TypeError(f"logsumexp needs real floats, and {name} is {TYPE_NAMES[found]}")
     return code
 
@@ -50,13 +50,13 @@ def logsumexp(
     larger of itself and the greatest element. See `sum` for the arguments.
     """
     a, where = without_nan(rereadable(a, "a"), "a"), rereadable(where, "where")
-    own, unit = describe(a, "a")[1], None
+    of_input, unit = describe(a, "a")[1], None
     if unit_of(a, "a") is not None:
         unit, a = map(lambda x: np.log(np.exp(x)), a)._unit, without_unit(a, "a")
-    dtype = np.float32 if dtype is None and is_autocast(a, own) else dtype
-    code = _result_code(own, dtype, out)
-    working = np.float32 if FLOAT16 <= own < FLOAT64 and code < FLOAT64 else np.float64
-    if own < FLOAT16:
+    dtype = np.float32 if dtype is None and is_autocast(a, of_input) else dtype
+    code = _result_code(of_input, dtype, out)
+    working = np.float32 if FLOAT16 <= of_input < FLOAT64 and code < FLOAT64 else np.float64
+    if of_input < FLOAT16:
         a = map(lambda x: x.astype(working), a)
     place: dict[str, Any] = {"device": device, "stream": stream}
     # Any shift gives the same result, so the gradient need not pass through this one.
@@ -65,15 +65,15 @@ def logsumexp(
         note("logsumexp: a second pass then sums the exponentials, as computed terms")
         return None
     if is_lazy(top):
-        from gpureduce._chunked.dask.passes import read_after
+        from gpureduce._chunked.dask.operands import read_after
 
         a = read_after(a, top)
 
-    def term(x: Any, greatest: Any) -> Placeholder:
+    def term(x: Placeholder, greatest: Placeholder) -> Placeholder:
         x, greatest = x.astype(working), greatest.astype(working)
         return Placeholder(x._trace, logsumexp_term(x._trace, x._term, greatest._term))
 
-    def result(greatest: Any, total: Any) -> Any:
+    def result(greatest: Placeholder, total: Placeholder) -> object:
         # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
         wide = greatest.astype(np.float64)
         scale: Any = np.where(np.isfinite(wide), 1 / GAP_SCALE, 0)

@@ -1,7 +1,7 @@
 """Short exact sums, for many outputs that take a few elements at a time, such as pixels.
 
 An output's sum is an expansion of a few doubles (csrc/cpu/expansions.h). Only an output that
-outgrows it also gets a state, and its sum is then that of the two.
+outgrows it also gets a state, and its sum is then the expansion plus the state.
 """
 
 import math
@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
+from gpureduce._base.call import Call, run_operation
 from gpureduce._base.dtypes import type_code
 from gpureduce._base.memory import require_host_memory
-from gpureduce._base.operations import Kind, traits_of
+from gpureduce._base.operations import BY_NUMBER, StateKind
 from gpureduce._chunked.states import ANY_COUNT, empty_states
 
 # With fewer outputs their states are small, and with more elements each the chunk is larger still.
@@ -38,11 +39,9 @@ class Rows(NamedTuple):
         return self.values.nbytes + self.counts.nbytes
 
 
-def _on_cpu(operation: int, array: Any, entry: Any = _core.reduce) -> Any:
-    return entry(operation, array, None, True, 0, None, None, False, "cpu", None)
-
-
-def as_rows(kind: Kind, chunk: Any, where: Any, axes: Sequence[int], device: Any) -> Rows | None:
+def as_rows(
+    kind: StateKind, chunk: Any, where: Any, axes: Sequence[int], device: str | None
+) -> Rows | None:
     """Return a chunk that has been checked as rows, or None if states suit it better."""
     plain = (np.ndarray, np.ma.MaskedArray)
     if type(chunk) not in plain or not (where is True or type(where) is np.ndarray):
@@ -62,7 +61,7 @@ def as_rows(kind: Kind, chunk: Any, where: Any, axes: Sequence[int], device: Any
     masks = [] if where is True else [where]
     if np.ma.getmask(chunk) is not np.ma.nomask:
         masks.append(~chunk.mask)
-    if traits_of(kind[0]).name.startswith("nan"):
+    if BY_NUMBER[kind[0]].skips_nan:
         masks.append(values == values)
     counts = np.array(elements, np.int64)
     if masks:
@@ -70,7 +69,7 @@ def as_rows(kind: Kind, chunk: Any, where: Any, axes: Sequence[int], device: Any
         for mask in masks:
             np.logical_and(keep, mask, out=keep)
         values = np.where(keep, values, np.zeros((), values.dtype))
-        counts = _on_cpu(_core.OPERATIONS["count_nonzero"], as_matrix(keep))
+        counts = run_operation("count_nonzero", as_matrix(keep), axis=0, device="cpu")
     return Rows(np.require(as_matrix(values), values.dtype.newbyteorder("="), ["C", "A"]), counts)
 
 
@@ -78,22 +77,22 @@ def as_rows(kind: Kind, chunk: Any, where: Any, axes: Sequence[int], device: Any
 class Expansions:
     """The sums of a block of outputs, in C order. No array of it is ever changed."""
 
-    kind: Kind
+    kind: StateKind
     shape: tuple[int, ...]
     levels: NDArray[np.float64]
     counts: NDArray[np.int64]  # of each output, or one for all
-    outgrown: _Indices  # in order
-    states: NDArray[np.int64]  # of those outputs; their counts mean nothing
+    outgrown: _Indices  # the outputs that also have a state, in order
+    states: NDArray[np.int64]  # of the outgrown outputs; their counts mean nothing
 
     @classmethod
-    def empty(cls, kind: Kind, shape: tuple[int, ...]) -> Self:
+    def empty(cls, kind: StateKind, shape: tuple[int, ...]) -> Self:
         size = (_core.expansion_levels(kind), math.prod(shape))
         require_host_memory(math.prod(size) * 8, "the exact sums")
         states = empty_states((0,), _core.state_words(kind))
         return cls(kind, shape, np.zeros(size), np.zeros((), np.int64), np.arange(0), states)
 
     @classmethod
-    def beside(cls, kind: Kind, states: NDArray[np.int64]) -> Self:
+    def beside(cls, kind: StateKind, states: NDArray[np.int64]) -> Self:
         """Start with a state for every output."""
         flat = states.reshape(-1, states.shape[-1])
         empty = cls.empty(kind, states.shape[:-1])
@@ -130,7 +129,8 @@ class Expansions:
             # All that these outputs had and were given goes to states, and their levels start anew.
             outputs = np.flatnonzero(marks)
             if isinstance(more, Rows):
-                states = _on_cpu(self.kind[0], more.values[:, outputs], _core.reduce_to_states)[1]
+                call = Call(BY_NUMBER[self.kind[0]], more.values[:, outputs], axis=0, device="cpu")
+                states = _core.reduce_to_states(*call)[1]
             else:
                 states = empty_states(outputs.shape, self.states.shape[-1])
                 more._add_levels(outputs, states)
@@ -162,14 +162,14 @@ class Expansions:
     ) -> NDArray[Any]:
         """Return result number ``which``. With ``checks``, an integer must not overflow."""
         kind = (operation, *self.kind[1:])
-        # This also checks the arguments, and finds the type of the result.
+        # Rounding the states also checks the arguments, and finds the type of the result.
         states, levels = self.states_of(self.outgrown), self.levels
         of_states = _core.round_states(kind, states, None, dtype, ddof, ANY_COUNT * checks)
         of_states = of_states[which] if isinstance(of_states, tuple) else of_states
         result = np.empty(self.levels.shape[1], of_states.real.dtype)
         code = type_code(result.dtype, "dtype")
         if checks and result.dtype.kind in "iu" and len(self.outgrown):
-            levels = levels.copy()  # which are only a part of those sums, and may not fit
+            levels = levels.copy()  # they hold only a part of an outgrown sum, and may not fit
             levels[:, self.outgrown] = 0
         _core.round_expansions(kind, levels, self.counts, which, float(ddof), code, checks, result)
         result = result.astype(of_states.dtype, copy=False)
@@ -177,7 +177,9 @@ class Expansions:
         return result.reshape(self.shape)
 
 
-def folded(kind: Kind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]) -> Expansions:
+def folded(
+    kind: StateKind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
+) -> Expansions:
     """Return the sums of all the parts."""
     first, *rest = sorted(parts, key=lambda part: isinstance(part, Rows))
     total = Expansions.empty(kind, shape).plus(first) if isinstance(first, Rows) else first
@@ -187,7 +189,7 @@ def folded(kind: Kind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions
 
 
 def smaller(
-    kind: Kind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
+    kind: StateKind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
 ) -> tuple[Rows | Expansions, ...]:
     """Return the parts themselves, or their sums if those take less memory."""
     level_bytes = _core.expansion_levels(kind) * math.prod(shape) * 8

@@ -5,18 +5,30 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from gpureduce._base.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
+from gpureduce._base.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT64,
+    RANGES,
+    SIGNED,
+    UINT64,
+)
 from gpureduce._core import OPERATORS, TYPE_NAMES
-from gpureduce._map.promotion import RANGES, SIGNED, Kind, common_type
+from gpureduce._map.promotion import OperandType, common_type
 from gpureduce._map.trace import Operand, Term, Trace
 
 Unary: TypeAlias = Callable[[Trace, Term], Term]
 Binary: TypeAlias = Callable[[Trace, Operand, Operand], Term]
 
 _BOOL_ADVICE = {"subtract": "^", "negative": "~"}
+_OF_INTEGERS = {"bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"}
 
 
-def _kind(operand: Operand) -> Kind:
+def _type_of(operand: Operand) -> OperandType:
     return operand[1] if isinstance(operand, tuple) else type(operand)
 
 
@@ -33,11 +45,11 @@ def _require_integers(name: str, code: int) -> None:
         )
 
 
-def _type_of_binary(name: str, least: int, a: Kind, b: Kind) -> int:
+def _type_of_binary(name: str, least: int, a: OperandType, b: OperandType) -> int:
     code = common_type(least, a, b)
     if name == "subtract" and code == BOOL:
         raise _refuse_bools(name)
-    if name.startswith("bitwise") or name.endswith("shift"):
+    if name in _OF_INTEGERS:
         _require_integers(name, code)
     return FLOAT64 if name == "divide" and code < FLOAT16 else code
 
@@ -45,7 +57,7 @@ def _type_of_binary(name: str, least: int, a: Kind, b: Kind) -> int:
 def _binary(name: str, least: int = BOOL) -> Binary:
     """``least`` is the first type for which NumPy has a loop."""
     number = OPERATORS[name]
-    codes: dict[tuple[Kind, Kind], int] = {}
+    codes: dict[tuple[OperandType, OperandType], int] = {}
 
     def lower(trace: Trace, a: Any, b: Any) -> Term:
         # Most formulas spend their time here, so this calls as little as it can.
@@ -85,7 +97,7 @@ def _comparison(name: str, holds: Callable[[Any, Any], bool]) -> Binary:
     number = OPERATORS[name]
 
     def lower(trace: Trace, a: Operand, b: Operand) -> Term:
-        of_a, of_b = _kind(a), _kind(b)
+        of_a, of_b = _type_of(a), _type_of(b)
         code = common_type(BOOL, of_a, of_b)
         if code < FLOAT16:
             # A number outside the type's range compares alike with every element.
@@ -111,7 +123,7 @@ def _logical(name: str) -> Binary:
 
 
 def _power(trace: Trace, base: Operand, exponent: Operand) -> Term:
-    code = common_type(INT8, _kind(base), _kind(exponent))
+    code = common_type(INT8, _type_of(base), _type_of(exponent))
     base = trace.as_type(base, code)
     known = trace.scalars.get(exponent) if isinstance(exponent, tuple) else exponent
     if known == 1:
@@ -143,13 +155,13 @@ _copysign_of_like_types = _binary("copysign", FLOAT16)
 
 def _copysign(trace: Trace, a: Operand, b: Operand) -> Term:
     """A NaN may lose its sign when it is widened, so the sign is first moved to a 1."""
-    if isinstance(b, tuple) and FLOAT16 <= b[1] != common_type(FLOAT16, _kind(a), b[1]):
+    if isinstance(b, tuple) and FLOAT16 <= b[1] != common_type(FLOAT16, _type_of(a), b[1]):
         b = _copysign_of_like_types(trace, 1, b)
     return _copysign_of_like_types(trace, a, b)
 
 
 def _reciprocal(trace: Trace, a: Term) -> Term:
-    """That of an integer is a float64 quotient, cast back."""
+    """The reciprocal of an integer is a float64 quotient, cast back."""
     return trace.as_type(BINARY["divide"](trace, 1, a), common_type(INT8, a[1]))
 
 
@@ -178,7 +190,7 @@ def _beside_infinity(comparison: str, of_integers: bool) -> Unary:
 
 
 def where(trace: Trace, condition: Operand, a: Operand, b: Operand) -> Term:
-    code = common_type(BOOL, _kind(a), _kind(b))
+    code = common_type(BOOL, _type_of(a), _type_of(b))
     terms = trace.truth(condition), trace.as_type(a, code), trace.as_type(b, code)
     return trace.node(OPERATORS["where"], code, *terms)
 
@@ -198,19 +210,19 @@ def clip(trace: Trace, a: Operand, low: Operand | None, high: Operand | None) ->
         low = None if isinstance(low, int) and low <= RANGES[a[1]][0] else low
         high = None if isinstance(high, int) and high >= RANGES[a[1]][-1] else high
     if low is not None and high is not None:
-        code = common_type(BOOL, a[1], _kind(low), _kind(high))
+        code = common_type(BOOL, a[1], _type_of(low), _type_of(high))
         a = trace.as_type(a, FLOAT32 if code == BFLOAT16 else code)  # ml_dtypes has no clip
     a = a if low is None else BINARY["maximum"](trace, a, low)
     return a if high is None else BINARY["minimum"](trace, a, high)
 
 
-# No formula of a user's can name the next five. The first is the exponential of a difference, times
-# GR_GAP_SCALE (csrc/expr/exponentials.h).
+# No formula of a user's can name the next five operators. exp_of_gap is the exponential of a
+# difference, times GR_GAP_SCALE (csrc/expr/exponentials.h).
 exp_of_gap, GAP_SCALE = _binary("exp_of_gap", FLOAT32), 2.0**40
-# These are a product and a quotient in which a zero wins, even against an infinity or a NaN.
+# In the chain rule's product and quotient a zero wins, even against an infinity or a NaN.
 chain_multiply, chain_divide = _binary("chain_multiply", FLOAT32), _binary("chain_divide", FLOAT32)
-# These are exp_of_gap, and the chain_multiply that takes its scale out of a sum again. The
-# derivatives of both leave that scale out, since a small gradient would underflow between them.
+# logsumexp_term is exp_of_gap, and logsumexp_rest is the chain_multiply that takes its scale out of
+# a sum. Both derivatives leave the scale out, since a small gradient would underflow between them.
 logsumexp_term = _binary("logsumexp_term", FLOAT32)
 logsumexp_rest = _binary("logsumexp_rest", FLOAT32)
 

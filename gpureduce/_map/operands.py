@@ -10,10 +10,10 @@ import numpy as np
 from gpureduce import _core
 from gpureduce._arrays.adapter import (
     AxisIndex,
+    adapter_for,
     as_frame,
     indexes_of,
     is_lazy,
-    library_for,
     unwrapped,
 )
 from gpureduce._arrays.labels import check_indexes, combined
@@ -34,18 +34,20 @@ def require_real(code: int, name: str) -> int:
 @lru_cache(256)
 def is_plain(kind: type) -> bool:
     """Whether arrays of this type are in memory, and have no indexes and no unit."""
-    library = library_for(kind)
-    is_bare = library.unit is None and library.indexes is None
+    adapter = adapter_for(kind)
+    is_bare = adapter.unit is None and adapter.indexes is None
     return kind is np.ndarray or (is_bare and not hasattr(kind, "columns"))
 
 
 def describe(array: Any, name: str) -> tuple[Shape, int]:
     """Return the shape and the type's code of any array, without joining a large frame."""
+    if type(array) is np.ndarray:
+        return _core.describe(array, name)
     if is_lazy(lazy := unwrapped(array)):
         return lazy.shape, type_code(lazy.dtype, name)
     if hasattr(type(array), "_is_lazy") and array._is_lazy():  # an Expression of Dask arrays
         return array.shape, array._code
-    if type(array) is not np.ndarray and (frame := as_frame(array, name)) is not None:
+    if (frame := as_frame(array, name)) is not None:
         return frame.shape, type_code(frame.dtype, name)
     return _core.describe(array, name)
 
@@ -76,6 +78,6 @@ def common_indexes(arrays: Sequence[object], ndim: int) -> list[AxisIndex]:
         check_indexes(ndim, *((f"array {n} of map", a, None) for n, a in enumerate(arrays, 1)))
     common = [AxisIndex(None, None)] * ndim if found else []
     for indexes in found:
-        for axis, own in enumerate(indexes, ndim - len(indexes)):
-            common[axis] = combined(common[axis], own)
+        for axis, index in enumerate(indexes, ndim - len(indexes)):
+            common[axis] = combined(common[axis], index)
     return common

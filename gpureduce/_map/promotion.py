@@ -17,20 +17,15 @@ from gpureduce._base.dtypes import (
     FLOAT16,
     FLOAT32,
     FLOAT64,
-    INT8,
     INT64,
     ITEM_SIZES,
+    RANGES,
+    SIGNED,
 )
 from gpureduce._core import TYPE_NAMES
 
 # A type's code, or the class of a Python number, which takes the type of the other operand.
-Kind: TypeAlias = int | type
-
-RANGES = {BOOL: range(2)} | {
-    code: range(np.iinfo(TYPE_NAMES[code]).min, np.iinfo(TYPE_NAMES[code]).max + 1)
-    for code in range(INT8, FLOAT16)
-}
-SIGNED = frozenset(code for code, values in RANGES.items() if values.start < 0)
+OperandType: TypeAlias = int | type
 
 _from_bytes = int.from_bytes
 _PACK = {
@@ -49,13 +44,13 @@ def _holds(target: int, source: int) -> bool:
 
 
 @cache
-def common_type(least: int, *kinds: Kind) -> int:
+def common_type(least: int, *types: OperandType) -> int:
     """Return the first type from ``least`` on that holds all the operands."""
-    codes = [kind for kind in kinds if isinstance(kind, int)]
+    codes = [kind for kind in types if isinstance(kind, int)]
     widest = max(codes, default=BOOL)
-    if float in kinds and widest < FLOAT16:
+    if float in types and widest < FLOAT16:
         return FLOAT64
-    if int in kinds and widest == BOOL:
+    if int in types and widest == BOOL:
         codes = [INT64]
     return next(
         target for target in range(least, FLOAT64 + 1) if all(_holds(target, c) for c in codes)
@@ -92,7 +87,7 @@ def value_of(bits: int, code: int) -> Any:
     return np.array(bits, f"u{ITEM_SIZES[code]}").view(TYPE_NAMES[code])[()]
 
 
-def number_bits(given: Any, name: str, code: int) -> int:
+def number_bits(given: object, name: str, code: int) -> int:
     """Return the bits of a number in a type. An integer type must hold it exactly."""
     number = (
         given.item() if isinstance(given, np.generic | np.ndarray) and given.ndim == 0 else given

@@ -16,7 +16,7 @@ _OF_LIKE_OPERANDS = {"add", "subtract", "minimum", "maximum", "remainder", "floo
 _PRODUCTS = {"multiply": operator.mul, "divide": operator.truediv}
 
 
-def _answer(name: str, given: list[Any], samples: Sequence[Any]) -> tuple[Any, bool]:
+def _answer(name: str, given: list[object], samples: Sequence[object]) -> tuple[Any, bool]:
     try:
         return ask_library(getattr(np, name), given, samples)
     except Exception as error:  # the libraries' errors have no other base in common
@@ -41,7 +41,7 @@ def _unit_of(node: Node, nodes: list[Node], given: list[Any]) -> object:
         is_plain = ask_library(np.multiply, [given[0], given[0] ** 0])[1]
     if is_plain:
         return unit
-    if name in _PRODUCTS and all(own is not None for own in given):
+    if name in _PRODUCTS and all(unit is not None for unit in given):
         return _PRODUCTS[name](*given)  # the library has cancelled a part of it
     require_same(f"one operand of {name}", given[0], "the other", given[-1])
     raise ValueError(

@@ -1,4 +1,4 @@
-"""Restates a call on arrays that mean more than their numbers, as a call on plain ones.
+"""Rewrites a call on arrays that mean more than their numbers, as a call on plain ones.
 
 A quantity has a unit, the NaNs of pandas and xarray are missing, and xarray's axes have names.
 """
@@ -10,31 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce import _core
 from gpureduce._arrays.adapter import (
     Annotated,
     AxisIndex,
+    adapter_for,
     as_frame,
     indexes_of,
     is_from,
     is_lazy,
     is_on_gpu,
-    library_for,
     unit_of,
     unwrapped,
 )
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
+from gpureduce._base.call import Call, run_operation
 from gpureduce._base.explaining import is_explaining, unexplained
-from gpureduce._base.operations import run_operation, traits_of
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.operands import describe
-from gpureduce._rewrites.call import Call
-
-_SUMS = ("sum", "mean", "sum_columns", "mean_vector")
 
 
-def _nan_masked(array: Any, name: str) -> Any:
+def _nan_masked(array: object, name: str) -> Any:
     """Return an array with a mask over its NaNs, or None if it has none."""
     array = as_numpy(array, name)
     values = array.data if isinstance(array, np.ma.MaskedArray) else array
@@ -49,17 +45,17 @@ def _nan_masked(array: Any, name: str) -> Any:
     return np.ma.MaskedArray(values, np.ma.getmask(array) | (values != values))
 
 
-def _nan_masked_chunk(name: str, chunk: Any) -> Any:
+def _nan_masked_chunk(name: str, chunk: object) -> Any:
     masked = _nan_masked(chunk, name)
     return chunk if masked is None else quantity(masked, unit_of(chunk, name))
 
 
 def _has_missing_nans(operand: object) -> bool:
-    library = library_for(type(operand))
-    return library.nan_is_missing and bool(library.is_annotated and library.is_annotated(operand))
+    adapter = adapter_for(type(operand))
+    return adapter.nan_is_missing and bool(adapter.is_annotated and adapter.is_annotated(operand))
 
 
-def without_nan(operand: Any, name: str) -> Any:
+def without_nan(operand: object, name: str) -> Any:
     """Return a pandas or xarray object with its NaNs masked, and any other operand as it is."""
     if not _has_missing_nans(operand):
         return operand
@@ -77,7 +73,7 @@ def without_nan(operand: Any, name: str) -> Any:
     return Annotated(array, indexes_of(operand), unit_of(operand, name), missing)
 
 
-def without_unit(operand: Any, name: str) -> Any:
+def without_unit(operand: object, name: str) -> Any:
     """Return the magnitudes of a quantity, with its labels and its mask."""
     if unit_of(operand, name) is None:
         return operand
@@ -98,16 +94,16 @@ def _names_of(operand: object) -> list[object] | None:
     return names if names and None not in names else None
 
 
-def _placed_by_name(weights: Any, own: list[object], names: list[object]) -> Any:
-    """Give the weights, whose last axes are called ``own``, the axes that are called ``names``."""
+def _placed_by_name(weights: Any, present: list[object], names: list[object]) -> Any:
+    """Give weights whose last axes have the ``present`` names the axes that have ``names``."""
     if isinstance(weights, Expression):
-        placed = weights._over(_placed_by_name(array, own, names) for array in weights._arrays)
-        known = dict(zip(own, weights._indexes, strict=True))
+        placed = weights._over(_placed_by_name(array, present, names) for array in weights._arrays)
+        known = dict(zip(present, weights._indexes, strict=True))
         placed._indexes = [known.get(name, AxisIndex(name, None)) for name in names]
         placed._unit = weights._unit
         return placed
     if not is_from(weights, "xarray"):
-        dims = own[len(own) - len(describe(weights, "weights")[0]) :]
+        dims = present[len(present) - len(describe(weights, "weights")[0]) :]
         weights = importlib.import_module("xarray").DataArray(weights, dims=dims)
     if not hasattr(weights, "expand_dims"):  # a Variable, which has no labels to keep
         return weights.set_dims(names)
@@ -117,76 +113,70 @@ def _placed_by_name(weights: Any, own: list[object], names: list[object]) -> Any
 
 
 def _matched(weights: object, names: list[object] | None, to: str) -> object:
-    own = _names_of(weights)
-    if names is None or own is None or own == names:
+    present = _names_of(weights)
+    if names is None or present is None or present == names:
         return weights
-    if not set(own) <= set(names):
-        raise ValueError(f"weights has the dimensions {tuple(own)}, and {to} only {tuple(names)}")
-    return _placed_by_name(weights, own, names)
+    if not set(present) <= set(names):
+        raise ValueError(
+            f"weights has the dimensions {tuple(present)}, and {to} only {tuple(names)}"
+        )
+    return _placed_by_name(weights, present, names)
 
 
 def _with_weights_by_name(call: Call) -> Call:
-    if traits_of(call.operation).is_weighted_by_y:
+    if call.operation.is_weighted_by_y:
         return call._replace(y=_matched(call.y, _names_of(call.x), "a"))
-    weights = call.options.get("weights")
-    if _names_of(weights) is None or call.options["groups"].weighs_entries:
+    if call.groups is None or call.groups.weighs_entries or _names_of(call.weights) is None:
         return call
     names = _names_of(call.y)
     if names is None and (whole := _names_of(call.x)) and type(call.axis) is int:
         names = whole[call.axis :][: len(describe(call.y, "labels")[0])]
-    return call._replace(options=call.options | {"weights": _matched(weights, names, "labels")})
+    return call._replace(weights=_matched(call.weights, names, "labels"))
 
 
 def _without_nans(call: Call) -> Call:
-    traits, options = traits_of(call.operation), dict(call.options)
-    if traits.compares_x_with_y and traits.name != "count_neq":  # which count no NaN anyway
+    operation, x = call.operation, call.x
+    if operation.compares_x_with_y and not operation.counts_nan:
         return call
-    if _has_missing_nans(call.x) and not call.skips_nan:
-        skipping = _core.OPERATIONS.get(f"nan{traits.name}")
-        call = (
-            call._replace(operation=skipping)
-            if skipping
-            else call._replace(x=without_nan(call.x, "x"))
-        )
-    if "weights" in options:
-        options["weights"] = without_nan(options["weights"], "weights")
+    if _has_missing_nans(x):
+        operation = operation.nan_form(True)
+        x = x if operation.skips_nan else without_nan(x, "x")
     # Labels are integers, and a histogram counts no NaN.
-    return call._replace(
-        y=call.y if "groups" in options else without_nan(call.y, "y"), options=options
-    )
+    y = call.y if operation.makes_groups else without_nan(call.y, "y")
+    weights = without_nan(call.weights, "weights")
+    return call._replace(operation=operation, x=x, y=y, weights=weights)
 
 
-def _result_if_no_nan(call: Call) -> Any:
+def _result_if_no_nan(call: Call) -> object:
     """Try a plain sum first, which on a CPU is three times as fast. Any NaN would show in it."""
-    traits, array = traits_of(call.operation), unwrapped(call.x)
+    operation, array = call.operation, unwrapped(call.x)
     is_alone = call.y is None and call.where is True and call.out is None
-    if not (is_alone and traits.name in _SUMS and _has_missing_nans(call.x)):
+    is_sum = operation.statistics in [("sum",), ("mean",)] and not operation.scans
+    if not (is_alone and is_sum and not operation.skips_nan and _has_missing_nans(call.x)):
         return None
     if is_lazy(array) or is_on_gpu(array) or is_explaining():
         return None
-    found = _core.reduce(*call[:-1], **call.options)
+    found = call.run()
     return None if np.isnan(found).any() else found
 
 
-def reduce_annotated(call: Call) -> Any:
-    options = call.options
-    second = options.get("weights") if "groups" in options else call.y
+def reduce_annotated(call: Call) -> object:
+    second = call.weights if call.operation.makes_groups else call.y
     units = units_of_results(call.operation, unit_of(call.x, "x"), unit_of(second, "y"))
     if (of_out := unit_of(call.out, "out")) is not None:
         is_count = units[0] is None and unit_of(call.x, "x") is not None
         require_same("the result", "dimensionless" if is_count else units[0], "out", of_out)
-    for name in ("initial", "fill"):
-        if (unit := unit_of(options.get(name), name)) is not None:
+    numbers = {"initial": call.initial, "fill": call.fill}
+    for name, number in numbers.items():
+        if (unit := unit_of(number, name)) is not None:
             require_same("the result", units[0], name, unit)
-            options = options | {name: as_numpy(options[name], name)}
-    call = _with_weights_by_name(call._replace(options=options | {"as_plain": True}))
+            numbers[name] = as_numpy(number, name)
+    call = call._replace(initial=numbers["initial"], fill=numbers["fill"], as_plain=True)
+    call = _with_weights_by_name(call)
     if (found := _result_if_no_nan(call)) is None:
-        call = _without_nans(call)
-        found = _core.reduce(*call[:-1], **call.options)
+        found = _without_nans(call).run()
     if call.out is not None:
         return found
-    return (
-        tuple(map(quantity, found, units))
-        if isinstance(found, tuple)
-        else quantity(found, units[0])
-    )
+    if isinstance(found, tuple):
+        return tuple(map(quantity, found, units))
+    return quantity(found, units[0])

@@ -1,4 +1,4 @@
-"""What the host must learn about an array before a grouped reduction can be sized."""
+"""The range pass, and all else that the host must learn of an array to size a grouped result."""
 
 import math
 from typing import Any
@@ -7,41 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._arrays.adapter import TRACED, as_frame, exported, framework_of, is_lazy, unwrapped
+from gpureduce._arrays.adapter import TRACED, exported, framework_of, unwrapped
 from gpureduce._arrays.masks import mask_of, missing_in
-from gpureduce._base.dtypes import BFLOAT16, numpy_dtype, type_code
+from gpureduce._base.call import run_operation
+from gpureduce._base.dtypes import BFLOAT16, numpy_dtype
 from gpureduce._base.explaining import is_explaining, note
-from gpureduce._base.operations import run_operation
+from gpureduce._base.operations import OPERATIONS
 from gpureduce._map.expression import Expression
-from gpureduce._rewrites.call import only_where
+from gpureduce._map.operands import describe
+from gpureduce._rewrites.operands import needs_dask, only_where
 
 
-def as_lazy(array: object) -> Any:
-    """Return the Dask array that this is or wraps, or None."""
-    if isinstance(array, Expression):
-        return array._magnitudes() if array._is_lazy() else None
-    inner = array if type(array) is np.ndarray else unwrapped(array)
-    return inner if is_lazy(inner) else None
-
-
-def describe(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def shape_and_dtype(array: object, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Return the shape of any array, and a type of NumPy's own that holds its elements."""
-    if (lazy := as_lazy(array)) is not None:
-        shape, code = lazy.shape, type_code(lazy.dtype, name)
-    elif type(array) is not np.ndarray and (frame := as_frame(array, name)) is not None:
-        shape, code = frame.shape, type_code(frame.dtype, name)
-    else:
-        shape, code = _core.describe(array, name)
+    shape, code = describe(array, name)
     return shape, np.dtype(np.float32) if code == BFLOAT16 else numpy_dtype(code)
 
 
 def on_host(array: object, name: str) -> NDArray[Any]:
     """Return a copy of a small array, wherever it lives, without its mask."""
-    if as_lazy(array) is not None:
+    if needs_dask(array):
         raise ValueError(f"{name} is a Dask array, and is needed now; compute it first")
     if framework_of(array) and (export := exported(array, name)[1])[0] == TRACED:
         raise TypeError(export[1])
-    copy = np.empty(*describe(array, name))
+    copy = np.empty(*shape_and_dtype(array, name))
     _core.copy_into(copy, array)
     return copy
 
@@ -60,13 +49,14 @@ def where_weighted(array: object, name: str, weights: object, where: object) -> 
     """Return ``where``, without the elements of ``array`` whose weight is masked."""
     if weights is None or is_explaining():
         return where
-    if (lazy := as_lazy(weights)) is not None:
+    if needs_dask(weights):
+        lazy = weights._magnitudes() if isinstance(weights, Expression) else unwrapped(weights)
         if mask_of(lazy._meta) is not None:
             raise _needs_size("the mask of weights")
         return where
     missing = missing_in(weights, "weights")
     # A lazy `where`, and shapes that differ, are refused by the calls that follow.
-    if missing is None or as_lazy(where) is not None or missing.shape != describe(array, name)[0]:
+    if missing is None or needs_dask(where) or missing.shape != shape_and_dtype(array, name)[0]:
         return where
     return only_where(where, np.logical_not, missing)
 
@@ -78,17 +68,19 @@ def _needs_size(name: str) -> ValueError:
     )
 
 
-def ends(array: object, name: str, where: object, device: Any, stream: object) -> NDArray[Any]:
+def ends(
+    array: object, name: str, where: object, device: str | None, stream: object
+) -> NDArray[Any]:
     """Return the least and the greatest element, or nothing if there is none or within explain."""
-    if as_lazy(array) is not None or as_lazy(where) is not None:
+    if needs_dask(array) or needs_dask(where):
         raise _needs_size(name)
-    shape, dtype = describe(array, name)
+    shape, dtype = shape_and_dtype(array, name)
     if math.prod(shape) == 0:
         return np.empty(0, dtype)
-    note(f"survey: a first pass, described next, finds the least and greatest of {name}")
+    note(f"range pass: a first pass, described next, finds the least and greatest of {name}")
     # Without the check, integers with no element give the greatest and then the least of all.
     arguments = (array, None, where, None, None, None, False, device, stream)
-    both = _core.reduce(_core.OPERATIONS["minmax"], *arguments, checks=False)
+    both = _core.reduce(OPERATIONS["minmax"], *arguments, checks=False)
     if both is None:
         return np.empty(0, dtype)
     found = np.array([on_host(end, name) for end in both])
@@ -107,10 +99,10 @@ def ends(array: object, name: str, where: object, device: Any, stream: object) -
 
 
 def label_range(
-    labels: object, name: str, where: object, device: Any, stream: object
+    labels: object, name: str, where: object, device: str | None, stream: object
 ) -> tuple[int, int]:
     """Return the least and the greatest label; 0 and -1 if there is none."""
-    shape, dtype = describe(labels, name)
+    shape, dtype = shape_and_dtype(labels, name)
     if dtype.kind not in "biu" and math.prod(shape) > 0:
         raise TypeError(f"{name} must be integers, not {dtype}")
     found = ends(labels, name, where, device, stream)
@@ -118,8 +110,6 @@ def label_range(
 
 
 def explanation_ends(option: str) -> bool:
-    """Whether `explain` must stop after a survey, as the rest depends on what that would find."""
-    note(
-        f"reduction: it depends on what the survey finds; give {option} to see it, and save a pass"
-    )
+    """Whether `explain` must stop after a range pass, as the rest depends on what that finds."""
+    note(f"reduction: it depends on that range; give {option} to see it, and save a pass")
     return is_explaining()

@@ -1,17 +1,15 @@
 """CuPy, through its attributes: both of its exchange protocols are slower."""
 
-from typing import Any
-
 import cupy
 from cupy.cuda import get_current_stream
 
-from gpureduce._arrays.adapter import STRIDED, Library, Made, Shape
+from gpureduce._arrays.adapter import STRIDED, Adapter, Made, Shape
 from gpureduce._base.dtypes import numpy_dtype, type_code
 
 _codes: dict[object, int] = {}
 
 
-def export(array: Any, name: str, _stream: int) -> object:
+def export(array: cupy.ndarray, name: str, _stream: int) -> object:
     dtype, memory = array.dtype, array.data
     code = _codes.get(dtype)
     if code is None:
@@ -23,7 +21,7 @@ def export(array: Any, name: str, _stream: int) -> object:
     return STRIDED, memory.ptr, array.shape, array.strides, code, ordinal, stream
 
 
-def empty(like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
+def empty(like: cupy.ndarray, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
     if _SEVERAL_GPUS:
         with like.device:
             result = cupy.ndarray(shape, numpy_dtype(code))
@@ -35,4 +33,4 @@ def empty(like: Any, shape: Shape, code: int, _ordinal: int, _stream: int) -> Ma
 _SEVERAL_GPUS = cupy.cuda.runtime.getDeviceCount() > 1
 
 ARRAY_TYPES = cupy.ndarray
-LIBRARY = Library(export, empty, stream_ordered=True)
+ADAPTER = Adapter(export, empty, stream_ordered=True)

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from gpureduce._arrays.adapter import Library, Made, Shape, library_for
+from gpureduce._arrays.adapter import Adapter, Made, Shape, adapter_for
 
 
 class Described(NamedTuple):
     """``array``, as if its CUDA Array Interface were ``interface``."""
 
     array: Any
-    interface: dict[str, Any]
+    interface: Any  # a dict, or for the host arrays of Numba's simulator a NumPy view
 
 
 def export(described: Described, _name: str, _stream: int) -> object:
@@ -17,9 +17,9 @@ def export(described: Described, _name: str, _stream: int) -> object:
 
 
 def empty(like: Described, shape: Shape, code: int, ordinal: int, stream: int) -> Made:
-    make = library_for(type(like.array)).empty
+    make = adapter_for(type(like.array)).empty
     return make(like.array, shape, code, ordinal, stream) if make else None
 
 
 ARRAY_TYPES = Described
-LIBRARY = Library(export, empty)
+ADAPTER = Adapter(export, empty)

@@ -9,8 +9,8 @@ from gpureduce._arrays.adapter import (
     CAPSULE,
     DLPACK_GPUS,
     WRAPPED,
+    Adapter,
     AxisIndex,
-    Library,
     is_from,
     is_lazy,
     is_on_gpu,
@@ -20,7 +20,7 @@ from gpureduce._arrays.adapter import (
 from gpureduce._arrays.arrow_streams import arrow_reader
 from gpureduce._arrays.lists import LISTS, arrays_in, as_array, export_list
 from gpureduce._arrays.masks import export_with_mask, mask_of
-from gpureduce._arrays.units import common_unit, own_unit
+from gpureduce._arrays.units import common_unit, declared_unit
 from gpureduce._base.streams import LEGACY_STREAM
 
 _INTERFACE_KEYS = ("shape", "strides", "typestr", "data", "mask", "stream")
@@ -82,7 +82,7 @@ def _regular(awkward: Any, name: str) -> Any:
         ) from error
 
 
-def export(given: Any, name: str, stream: int) -> object:
+def export(given: object, name: str, stream: int) -> object:
     """Choose the route of one object: the same type may hold host or GPU memory."""
     if type(given) is np.ndarray:
         return given
@@ -94,7 +94,7 @@ def export(given: Any, name: str, stream: int) -> object:
     if is_from(given, "awkward"):
         return export(_regular(given, name), name, stream)
     inner = None if isinstance(given, np.ndarray) else offered(given, "magnitude")
-    if inner is not None and own_unit(given) is not None:
+    if inner is not None and declared_unit(given) is not None:
         return (WRAPPED, inner) if is_lazy(inner) else export(inner, name, stream)
     if (mask := mask_of(given)) is not None:
         return export_with_mask(given, mask, name)
@@ -113,14 +113,14 @@ def export(given: Any, name: str, stream: int) -> object:
     return _export_host(given, name)
 
 
-def unit(given: Any, name: str) -> object:
+def unit(given: object, name: str) -> object:
     if type(given) is np.ndarray or type(given) in (int, float):
         return None
     if isinstance(given, LISTS):
         return common_unit((unit_of(item, name) for item in arrays_in(given)), name)
-    found = own_unit(given)
+    found = declared_unit(given)
     if found is None and mask_of(given) is not None:  # the mask may be laid over a quantity
-        return own_unit(offered(given, "data"))
+        return declared_unit(offered(given, "data"))
     return found
 
 
@@ -128,16 +128,16 @@ def _is_read_as_arrow(given: object) -> bool:
     return _is_arrow(given) and not is_on_gpu(given) and mask_of(given) is None
 
 
-def codes(labels: Any) -> tuple[object, int | None]:
+def codes(labels: object) -> tuple[object, int | None]:
     return arrow_reader("labels").codes(labels) if _is_read_as_arrow(labels) else (labels, None)
 
 
-def axis_indexes(given: Any) -> list[AxisIndex]:
+def axis_indexes(given: object) -> list[AxisIndex]:
     names = arrow_reader("a").column_names(given) if _is_read_as_arrow(given) else None
     return [] if names is None else [AxisIndex(None, None), AxisIndex(None, names)]
 
 
-LIBRARY = Library(
+ADAPTER = Adapter(
     export,
     indexes=axis_indexes,
     is_annotated=lambda given: unit(given, "a") is not None,

@@ -14,7 +14,7 @@ from gpureduce._arrays.adapter import (
     CAPSULE,
     TABLE,
     TRACED,
-    Library,
+    Adapter,
     Made,
     Shape,
     cannot_wait,
@@ -48,7 +48,7 @@ _thread = threading.local()
 
 
 @contextmanager
-def unwatched() -> Iterator[None]:
+def untraced() -> Iterator[None]:
     """Within our operator, tensors are read as they are, whatever modes are on around it."""
     before, _thread.is_in_operator = getattr(_thread, "is_in_operator", False), True
     try:
@@ -57,14 +57,14 @@ def unwatched() -> Iterator[None]:
         _thread.is_in_operator = before
 
 
-def length_of(length: Any) -> int:
+def length_of(length: int | torch.SymInt) -> int:
     """Return the length that a symbol stands for, without tying a compiled graph to it."""
     if not isinstance(length, torch.SymInt):
         return int(length)
     return 2 if length.node.hint is None else int(length.node.hint)
 
 
-def _refuse_special_subclass(tensor: Any, name: str) -> None:
+def _refuse_special_subclass(tensor: torch.Tensor, name: str) -> None:
     kind = type(tensor)
     if hasattr(kind, "get_mask") or mask_of(tensor) is not None:
         raise TypeError(
@@ -80,7 +80,7 @@ def _refuse_special_subclass(tensor: Any, name: str) -> None:
         )
 
 
-def is_traced(tensor: Any) -> bool:
+def is_transformed(tensor: torch.Tensor) -> bool:
     """Whether a transform or a trace must see the work, which it could not in a direct call."""
     if type(tensor) in _STAND_INS:
         return True
@@ -90,19 +90,19 @@ def is_traced(tensor: Any) -> bool:
     from torch._guards import active_fake_mode
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-    # Some transforms wrap even the result for a tensor that they do not watch.
+    # Some transforms wrap even the result for a tensor that they do not trace.
     if _is_in_transform() and any(map(is_functorch_wrapped_tensor, (tensor, tensor.new_empty(0)))):
         return True
     return bool(get_proxy_mode() or active_fake_mode())
 
 
-def _why_watched(tensor: Any, name: str) -> str | None:
+def _why_traced(tensor: torch.Tensor, name: str) -> str | None:
     """Return the message for a call that needs the tensor's data, or None if it can have it."""
     if getattr(_thread, "is_in_operator", False):
         return None
     if _is_jit_tracing():
         raise TypeError(f"{name} is being traced by torch.jit.trace; use torch.export instead")
-    if is_traced(tensor):
+    if is_transformed(tensor):
         return cannot_wait(name, "PyTorch")
     advice = "which this use of it would drop; detach() it first, which loses the gradient"
     if tensor.requires_grad and torch.is_grad_enabled():
@@ -112,7 +112,7 @@ def _why_watched(tensor: Any, name: str) -> str | None:
     return None
 
 
-def _refuse_unreadable(tensor: Any, name: str) -> None:
+def _refuse_unreadable(tensor: torch.Tensor, name: str) -> None:
     if tensor.is_nested:
         raise TypeError(f"{name} is a nested tensor, and ragged arrays cannot be reduced")
     if tensor.layout is not _STRIDED:
@@ -121,7 +121,7 @@ def _refuse_unreadable(tensor: Any, name: str) -> None:
         raise TypeError(f"{name} has type {tensor.dtype}, which cannot be reduced")
 
 
-def _resolved(tensor: Any, name: str) -> Any:
+def _resolved(tensor: torch.Tensor, name: str) -> torch.Tensor:
     """Return the values of a lazily negated or conjugated tensor, or of unstored zeros."""
     if name == "out":
         raise ValueError(
@@ -133,7 +133,7 @@ def _resolved(tensor: Any, name: str) -> Any:
     return tensor.resolve_neg().resolve_conj()
 
 
-def export(tensor: Any, name: str, _stream: int) -> object:
+def export(tensor: torch.Tensor, name: str, _stream: int) -> object:
     # The table checks none of this.
     is_subclass = type(tensor) is not _TENSOR
     if is_subclass:
@@ -150,7 +150,7 @@ def export(tensor: Any, name: str, _stream: int) -> object:
         or _function_modes()
         or _is_jit_tracing()
         or forward_ad._current_level >= 0
-    ) and (message := _why_watched(tensor, name)):
+    ) and (message := _why_traced(tensor, name)):
         _refuse_unreadable(tensor, name)
         return TRACED, message, tuple(map(length_of, tensor.shape)), DTYPES.index(dtype)
     if tensor.is_neg() or tensor._is_zerotensor() or (dtype.is_complex and tensor.is_conj()):
@@ -165,23 +165,23 @@ def export(tensor: Any, name: str, _stream: int) -> object:
     return CAPSULE, torch.utils.dlpack.to_dlpack(tensor.detach()), stream
 
 
-def current_stream(tensor: Any) -> int:
+def current_stream(tensor: torch.Tensor) -> int:
     return int(torch._C._cuda_getCurrentRawStream(tensor.get_device()))
 
 
-def members_from(stream: int, grouping: Grouping, is_watched: bool) -> Grouping:
+def members_from(stream: int, grouping: Grouping, is_traced: bool) -> Grouping:
     """Make a call wait for the stream that sorted some labels, whose tensors no user can reach."""
     if (current := current_stream(grouping.offsets)) == stream:
         return grouping
     tensors: list[Any] = [grouping.offsets, grouping.indices]
-    if is_watched:  # so the call needs tensors, and runs on the current stream
+    if is_traced:  # so the call needs tensors, and runs on the current stream
         order(tensors[0].get_device(), stream or LEGACY_STREAM, current or LEGACY_STREAM)
-        for own in tensors:
-            own.record_stream(torch.cuda.current_stream(own.device))
+        for tensor in tensors:
+            tensor.record_stream(torch.cuda.current_stream(tensor.device))
         return grouping
     offsets, indices = (
-        Described(own, own.__cuda_array_interface__ | {"stream": stream or LEGACY_STREAM})
-        for own in tensors
+        Described(tensor, tensor.__cuda_array_interface__ | {"stream": stream or LEGACY_STREAM})
+        for tensor in tensors
     )
     return grouping._replace(offsets=offsets, indices=indices)
 
@@ -191,7 +191,7 @@ def _dense_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape)))
 
 
-def empty(like: Any, shape: Shape, code: int, ordinal: int, _stream: int) -> Made:
+def empty(like: torch.Tensor, shape: Shape, code: int, ordinal: int, _stream: int) -> Made:
     try:
         is_plain = ordinal >= 0 and type(like) is _TENSOR
         if _empty_on_current_gpu and is_plain and ordinal == torch._C._cuda_getDevice():
@@ -208,11 +208,11 @@ def empty(like: Any, shape: Shape, code: int, ordinal: int, _stream: int) -> Mad
 
 ARRAY_TYPES = torch.Tensor
 # By the version counter, a backward pass finds out that a tensor which it saved has changed.
-LIBRARY = Library(
+ADAPTER = Adapter(
     export,
     empty,
     stream_ordered=True,
     will_write=torch.autograd.graph.increment_version,
     autocasts=lambda tensor: torch.is_autocast_enabled("cuda" if tensor.is_cuda else "cpu"),
-    watcher=lambda tensor: "torch" if _why_watched(tensor, "the tensor") else None,
+    traced_by=lambda tensor: "torch" if _why_traced(tensor, "the tensor") else None,
 )

@@ -27,20 +27,20 @@ _REDUCTIONS = tuple(name for name, f in _FUNCTIONS.items() if f in REDUCTIONS an
 _CONSTANTS = (bool, int, float, str, torch.dtype, type(None))
 _NUMBERS = (torch.SymInt, torch.SymFloat, int, float)
 
-# After a break, PyTorch would go on to compile each of our own frames.
+# After a break, PyTorch would go on to compile each Python function that ours call.
 for _function in TWINNED:
     _skip = types.FrameExecStrategy(types.FrameAction.SKIP, types.FrameAction.SKIP)
     eval_frame.set_code_exec_strategy(_function.__code__, _skip)
 
 
-def _settled(value: Any) -> Any:
+def _settled(value: object) -> Any:
     if isinstance(value, tuple | list):
         return (list if isinstance(value, list) else tuple)(map(_settled, value))
     kind = {torch.SymInt: int, torch.SymFloat: float}.get(type(value))
     return kind(value) if kind else value
 
 
-def _of_members(offsets: Any, indices: Any, are_given: bool, shape: Any, reach: int) -> Groups:
+def _of_members(offsets: Any, indices: object, are_given: bool, shape: Any, reach: int) -> Groups:
     groups = object.__new__(Groups)
     size = offsets.shape[0] - 1
     groups._grouping = Grouping(size, False, None, False, offsets, indices, are_given)
@@ -49,8 +49,8 @@ def _of_members(offsets: Any, indices: Any, are_given: bool, shape: Any, reach: 
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
-    given = {key: own if key == "size" else _settled(own) for key, own in given.items()}
+def _in_graph(name: str, members: tuple[object, ...] | None, **given: object) -> Any:
+    given = {key: value if key == "size" else _settled(value) for key, value in given.items()}
     if members is not None:
         offsets, indices, *rest = members
         given["labels"] = _of_members(offsets, indices, *_settled(rest))
@@ -58,7 +58,7 @@ def _in_graph(name: str, members: tuple[Any, ...] | None, **given: Any) -> Any:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _outside(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _outside(name: str, arguments: tuple[object, ...], options: dict[str, object]) -> Any:
     return _FUNCTIONS[name](*arguments, **options)
 
 
@@ -72,13 +72,13 @@ def _name_of(dtype: object) -> str:
     return TYPE_NAMES[type_code(dtype, "dtype")]
 
 
-def _fits_a_graph(value: Any) -> bool:
+def _fits_a_graph(value: object) -> bool:
     if isinstance(value, (tuple, list)):
         return all(isinstance(item, _NUMBERS) for item in value)
     return isinstance(value, (torch.Tensor, *_CONSTANTS, *_NUMBERS))
 
 
-def _needs_data(name: str, given: dict[str, Any], has_members: bool) -> bool:
+def _needs_data(name: str, given: dict[str, object], has_members: bool) -> bool:
     if any(given.get(key) is not None for key in ("out", "device", "stream")):
         return True
     if any(isinstance(given.get(key), torch.Tensor) for key in ("q", "bins", "size", "axis")):
@@ -86,26 +86,26 @@ def _needs_data(name: str, given: dict[str, Any], has_members: bool) -> bool:
     if name == "histogram":
         bins = given.get("bins", 10)
         return isinstance(bins, str) or (isinstance(bins, int) and given.get("range") is None)
-    if name.startswith("group_") and not has_members:
+    if "labels" in _POSITIONAL[name] and not has_members:
         return given.get("size") is None or given.get("mode") != "drop"
     return name == "bincount"  # a value beyond minlength makes its result longer
 
 
-def _members_of(labels: Any) -> tuple[Any, ...] | None:
+def _members_of(labels: object) -> tuple[Any, ...] | None:
     if not isinstance(labels, Groups) or not isinstance(labels._grouping.offsets, torch.Tensor):
         return None
-    own = labels._grouping
-    if own.indices is not None and not isinstance(own.indices, torch.Tensor):
+    grouping = labels._grouping
+    if grouping.indices is not None and not isinstance(grouping.indices, torch.Tensor):
         return None
-    return own.offsets, own.indices, own.weighs_entries, labels._shape, labels._reach
+    return grouping.offsets, grouping.indices, grouping.weighs_entries, labels._shape, labels._reach
 
 
-def _can_make_groups(given: dict[str, Any]) -> bool:
+def _can_make_groups(given: dict[str, object]) -> bool:
     """Groups that need no check are only written down, and a graph's calls sort the labels."""
     arrays = [given.get(key) for key in ("labels", "offsets", "indices")]
     return (
         given.get("mode") == "drop"
-        and all(own is None or isinstance(own, torch.Tensor) for own in arrays)
+        and all(array is None or isinstance(array, torch.Tensor) for array in arrays)
         and (given.get("size") is not None or "offsets" in given)
         and given.get("device") is None
         and given.get("stream") is None
@@ -121,7 +121,7 @@ def _make_groups(given: dict[str, Any]) -> Groups | None:
     return None
 
 
-def call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call(name: str, arguments: tuple[object, ...], options: dict[str, object]) -> Any:
     given = {key: arguments[at] for at, key in enumerate(_POSITIONAL[name][: len(arguments)])}
     given = {**given, **options}
     is_valid = len(given) == len(arguments) + len(options)
@@ -138,8 +138,8 @@ def call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         given = {**given, "labels": labels._labels, "size": labels._grouping.size, "mode": mode}
     if given.get("dtype") is not None:
         given["dtype"] = _name_of(given["dtype"])
-    fits = all(_fits_a_graph(own) for own in given.values())
-    has_tensor = any(isinstance(own, torch.Tensor) for own in given.values())
+    fits = all(_fits_a_graph(value) for value in given.values())
+    has_tensor = any(isinstance(value, torch.Tensor) for value in given.values())
     if not (fits and has_tensor):
         return _outside(name, arguments, options)
     if _needs_data(name, given, members is not None) and _may_break():

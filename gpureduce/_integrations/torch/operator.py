@@ -7,145 +7,176 @@ from typing import Any
 import torch
 
 from gpureduce import _core
-from gpureduce._arrays.adapters.torch import DTYPES, is_traced, length_of, unwatched
+from gpureduce._arrays.adapters.torch import DTYPES, is_transformed, length_of, untraced
 from gpureduce._autodiff.batches import run_batch
-from gpureduce._autodiff.derivatives import is_differentiable, pull_back, push_forward, reads_values
-from gpureduce._autodiff.slopes import WITHOUT_RESULT
-from gpureduce._autodiff.step import Step, from_text, shape_of_results, to_text
-from gpureduce._integrations.torch.execution import execute
+from gpureduce._autodiff.derivatives import (
+    Seeds,
+    is_differentiable,
+    pull_back,
+    push_forward,
+    reads_values,
+)
+from gpureduce._autodiff.primitive import (
+    Applied,
+    Body,
+    Primitive,
+    call_of,
+    from_text,
+    shape_of_results,
+    to_text,
+    unflatten,
+)
+from gpureduce._autodiff.rules import WITHOUT_RESULT
 from gpureduce._map.operands import Shape
 
-# A compiled program runs the second operator outside its CUDA graphs.
+# Saved programs hold these names. A compiled program runs the second outside its CUDA graphs.
 _OPERATORS = {"step": (), "waiting_step": getattr(torch.Tag, "cudagraph_unsafe", ())}
 
 
-def _take(array: Any, labels: Any, axis: int) -> Any:
-    """PyTorch's own gather knows no stray labels, and is slow on short rows."""
+def _take(array: torch.Tensor, labels: torch.Tensor, axis: int) -> torch.Tensor:
+    """PyTorch's own gather takes no label that is out of range, and is slow on short rows."""
     wide = labels if labels.dtype is torch.int32 else labels.long()
     return _core.take(array.contiguous(), wide, axis + array.ndim)
 
 
-def _execute(step: Step, arrays: Sequence[Any], size: int) -> tuple[Any, ...]:
-    if step.name == "broadcast":
-        return (arrays[0].new_empty(shape_of_results(step, arrays, size)).copy_(arrays[0]),)
-    with unwatched():
-        if step.name == "take":
-            return (_take(arrays[0], arrays[1], step.axes[0]),)
-        return execute(step, arrays, size)
+def _execute(
+    primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
+) -> tuple[torch.Tensor, ...]:
+    if primitive.name == "broadcast":
+        return (arrays[0].new_empty(shape_of_results(primitive, arrays, size)).copy_(arrays[0]),)
+    with untraced():
+        if primitive.name == "take":
+            return (_take(arrays[0], arrays[1], primitive.axes[0]),)
+        operands = unflatten(primitive, arrays)
+        if primitive.name == "evaluate":
+            return (_core.evaluate(operands["x"], None, None, None, False),)
+        found = call_of(primitive, operands, size).run()
+    return found if isinstance(found, tuple) else (found,)
 
 
 class _Torch:
-    """The `Framework` of gpureduce._autodiff.step."""
+    """The `Framework` of gpureduce._autodiff.primitive."""
 
     xp = torch
     length = staticmethod(length_of)
     detach = staticmethod(torch.Tensor.detach)
     complex = staticmethod(torch.complex)
 
-    def run(self, step: Step, arrays: Sequence[Any], size: Any) -> Sequence[Any]:
+    def run(
+        self, primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
+    ) -> Sequence[torch.Tensor]:
         results: Sequence[Any]
         if not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
-            results = _Transformed.apply(to_text(step), size, *arrays)
+            results = _Transformed.apply(to_text(primitive), size, *arrays)
         elif torch.is_grad_enabled() and any(array.requires_grad for array in arrays):
-            results = _Recorded.apply(step, size, *arrays)
-        elif step.name == "broadcast":
-            results = [arrays[0].expand(shape_of_results(step, arrays, size))]
+            results = _Recorded.apply(primitive, size, *arrays)
+        elif primitive.name == "broadcast":
+            results = [arrays[0].expand(shape_of_results(primitive, arrays, size))]
         else:
-            results = _execute(step, arrays, size)
+            results = _execute(primitive, arrays, size)
         return results
 
     def owns(self, given: object) -> bool:
         return isinstance(given, torch.Tensor)
 
-    def adopt(self, array: Any, like: Any) -> Any:
+    def adopt(self, array: Any, like: torch.Tensor) -> torch.Tensor:
         return (array if self.owns(array) else torch.from_numpy(array)).to(like.device)
 
     def held_code(self, code: int) -> int:
         return code
 
-    def filled(self, shape: Shape, value: Any, code: int, like: Any) -> Any:
+    def filled(self, shape: Shape, value: int, code: int, like: torch.Tensor) -> torch.Tensor:
         return torch.full((), value, dtype=DTYPES[code], device=like.device).expand(shape)
 
-    def arange(self, length: Any, like: Any) -> Any:
+    def arange(self, length: int, like: torch.Tensor) -> torch.Tensor:
         return torch.arange(length, device=like.device)
 
-    def can_wait(self, arrays: Sequence[Any]) -> bool:
-        return not any(map(is_traced, arrays))
+    def can_wait(self, arrays: Sequence[torch.Tensor]) -> bool:
+        return not any(map(is_transformed, arrays))
 
-    def loop(self, function: Callable[[Any], Any], arrays: Sequence[Any]) -> Sequence[Any]:
+    def loop(self, function: Body, arrays: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         members = zip(*(array.unbind() for array in arrays), strict=True)
-        return [torch.stack(own) for own in zip(*map(function, members), strict=True)]
+        return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
 
 
 FRAMEWORK = _Torch()
 
 
-def _save(ctx: Any, step: Step, size: Any, arrays: Sequence[Any], results: Sequence[Any]) -> None:
+def _save(
+    ctx: Any,
+    primitive: Primitive,
+    size: int,
+    arrays: Sequence[torch.Tensor],
+    results: Sequence[torch.Tensor],
+) -> None:
     """Keep only what the derivative reads, so that the rest may be freed or written to."""
-    ctx.step, ctx.size = step, size
+    ctx.primitive, ctx.size = primitive, size
     ctx.first = arrays[0].shape, arrays[0].dtype, arrays[0].device
     ctx.set_materialize_grads(False)
-    if not is_differentiable(step):
+    if not is_differentiable(primitive):
         ctx.mark_non_differentiable(*results)
         return
-    first = arrays[0] if reads_values(step, [array.requires_grad for array in arrays]) else None
-    kept = [None if step.action in WITHOUT_RESULT else result for result in results]
-    ctx.save_for_backward(first, *arrays[1:], *kept)
+    needs_first = reads_values(primitive, [array.requires_grad for array in arrays])
+    needs_results = not WITHOUT_RESULT.issuperset(primitive.operation.statistics)
+    kept = results if needs_results else [None] * len(results)
+    ctx.save_for_backward(arrays[0] if needs_first else None, *arrays[1:], *kept)
 
 
-def _saved(ctx: Any) -> tuple[_Torch, Step, list[Any], Any, list[Any]]:
+def _saved(ctx: Any) -> tuple[Applied, list[Any]]:
+    """Return the primitive on its arrays, and its results."""
     first, *rest = ctx.saved_tensors
     if first is None:
         shape, dtype, device = ctx.first
         first = torch.zeros((), dtype=dtype, device=device).expand(shape)
-    count = ctx.step.results
-    return FRAMEWORK, ctx.step, [first, *rest[:-count]], ctx.size, rest[-count:]
+    count = ctx.primitive.results
+    return Applied(FRAMEWORK, ctx.primitive, [first, *rest[:-count]], ctx.size), rest[-count:]
 
 
-def _batch(text: str, size: Any, arrays: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
-    return run_batch(FRAMEWORK, from_text(text), arrays, size, axes)
+def _batch(
+    text: str, size: int, arrays: Sequence[torch.Tensor], axes: Sequence[Any]
+) -> tuple[Any, int]:
+    return run_batch(Applied(FRAMEWORK, from_text(text), arrays, size), axes)
 
 
-def _is_sparse(given: Any) -> bool:
+def _is_sparse(given: torch.Tensor | None) -> bool:
     return given is not None and given.layout is not torch.strided
 
 
-def _derived(derive: Callable[[Any], list[Any]], given: Sequence[Any]) -> list[Any]:
+def _derived(derive: Callable[[object], Seeds], given: Sequence[Any]) -> Seeds:
     """Apply a derivative to the gradients or the tangents, in whichever form they arrive."""
     # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
-    batches = [
-        own for own in given if own is not None and torch._C._functorch.is_legacy_batchedtensor(own)
-    ]
+    is_batch = torch._C._functorch.is_legacy_batchedtensor
+    batches = [seed for seed in given if seed is not None and is_batch(seed)]
     if not batches:
-        return derive([own.to_dense() if _is_sparse(own) else own for own in given])
+        return derive([seed.to_dense() if _is_sparse(seed) else seed for seed in given])
     remove, add = torch._remove_batch_dim, torch._add_batch_dim
     level = max(n for n in range(1, 64) if n == 1 or len(remove(batches[0], n, 0, 0)))
     count = len(remove(batches[0], level, 0, 0))
-    plain = [None if own is None else remove(own, level, count, 0) for own in given]
-    each = [
-        _derived(derive, [None if own is None else own[i] for own in plain]) for i in range(count)
-    ]
-    found = zip(*each, strict=True)
-    return [None if own[0] is None else add(torch.stack(own), 0, level) for own in found]
+    plain = [None if seed is None else remove(seed, level, count, 0) for seed in given]
+    members = ([None if seed is None else seed[i] for seed in plain] for i in range(count))
+    found = zip(*(_derived(derive, member) for member in members), strict=True)
+    return [None if batch[0] is None else add(torch.stack(batch), 0, level) for batch in found]
 
 
-def _pull_back(ctx: Any, gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
-    if not is_differentiable(ctx.step):
+def _pull_back(ctx: Any, gradients: Sequence[torch.Tensor | None], wanted: Sequence[bool]) -> Seeds:
+    if not is_differentiable(ctx.primitive):
         return [None] * len(wanted)
     return _derived(partial(pull_back, *_saved(ctx), wanted=wanted), gradients)
 
 
 class _Recorded(torch.autograd.Function):  # type: ignore[misc]
-    """This serves plain autograd, and is far quicker to apply than the next."""
+    """Serves plain autograd, and is far quicker to apply than `_Transformed`."""
 
     @staticmethod
-    def forward(ctx: Any, step: Step, size: int, *arrays: Any) -> tuple[Any, ...]:
-        results = _execute(step, arrays, size)
-        _save(ctx, step, size, arrays, results)
+    def forward(
+        ctx: object, primitive: Primitive, size: int, *arrays: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        results = _execute(primitive, arrays, size)
+        _save(ctx, primitive, size, arrays, results)
         return results
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[Any, ...]:
         return None, None, *_pull_back(ctx, gradients, ctx.needs_input_grad[2:])
 
 
@@ -155,53 +186,60 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     backward = staticmethod(_Recorded.backward)
 
     @staticmethod
-    def forward(text: str, size: Any, *arrays: Any) -> tuple[Any, ...]:
-        step, ours = from_text(text), torch.ops.gpureduce
+    def forward(text: str, size: int, *arrays: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        primitive, ours = from_text(text), torch.ops.gpureduce
         if FRAMEWORK.can_wait(arrays):
-            return _execute(step, arrays, size)
-        return tuple((ours.waiting_step if step.waits else ours.step)(list(arrays), text, size))
+            return _execute(primitive, arrays, size)
+        operator = ours.waiting_step if primitive.waits else ours.step
+        return tuple(operator(list(arrays), text, size))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
         text, size, *arrays = inputs
         _save(ctx, from_text(text), size, arrays, output)
         ctx.save_for_forward(*arrays, *output)
 
     @staticmethod
-    def jvp(ctx: Any, _text: None, _size: None, *tangents: Any) -> tuple[Any, ...]:
-        if not is_differentiable(ctx.step):
-            return tuple(None for _ in range(ctx.step.results))
+    def jvp(
+        ctx: Any, _text: None, _size: None, *tangents: torch.Tensor | None
+    ) -> tuple[torch.Tensor, ...]:
+        if not is_differentiable(ctx.primitive):
+            return tuple(None for _ in range(ctx.primitive.results))
         saved = _saved(ctx)
         pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
-        return tuple(torch.zeros_like(result) if own is None else own for own, result in pairs)
+        return tuple(torch.zeros_like(result) if d is None else d for d, result in pairs)
 
     @staticmethod
-    def vmap(_info: Any, axes: Any, text: str, size: Any, *arrays: Any) -> tuple[Any, Any]:
+    def vmap(
+        _info: object, axes: Any, text: str, size: int, *arrays: torch.Tensor
+    ) -> tuple[Any, Any]:
         results, axis = _batch(text, size, arrays, axes[2:])
         return tuple(results), (axis,) * len(results)
 
 
-def _fake(arrays: list[Any], text: str, size: Any) -> list[Any]:
-    step = from_text(text)
-    shape = shape_of_results(step, arrays, size)
-    return [arrays[0].new_empty(shape, dtype=DTYPES[step.code]) for _ in range(step.results)]
+def _fake(arrays: list[torch.Tensor], text: str, size: int) -> list[torch.Tensor]:
+    primitive = from_text(text)
+    shape, dtype = shape_of_results(primitive, arrays, size), DTYPES[primitive.code]
+    return [arrays[0].new_empty(shape, dtype=dtype) for _ in range(primitive.results)]
 
 
-def _batch_operator(_info: Any, axes: Any, arrays: list[Any], text: str, size: Any) -> Any:
+def _batch_operator(
+    _info: object, axes: Any, arrays: list[torch.Tensor], text: str, size: int
+) -> Any:
     results, axis = _batch(text, size, arrays, axes[0])
     return list(results), [axis] * len(results)
 
 
-def _backward_of_operator(ctx: Any, gradients: list[Any]) -> tuple[Any, ...]:
+def _backward_of_operator(ctx: Any, gradients: list[torch.Tensor | None]) -> tuple[Any, ...]:
     return _pull_back(ctx, gradients, ctx.needs_input_grad[0]), None, None
 
 
-def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
+def _save_for_operator(ctx: object, inputs: tuple[Any, ...], output: list[torch.Tensor]) -> None:
     arrays, text, size = inputs
     _save(ctx, from_text(text), size, arrays, output)
 
 
-def _run_operator(arrays: list[Any], text: str, size: int) -> list[Any]:
+def _run_operator(arrays: list[torch.Tensor], text: str, size: int) -> list[torch.Tensor]:
     return list(_execute(from_text(text), arrays, size))
 
 
