@@ -116,9 +116,11 @@ bool gr_announce_write(const gr_view *out) {
 }
 
 // A library that recycles memory in the order of the call's stream cannot hand it out too early.
+// The mask of an Expression is computed from those of its arrays, and has no owner.
 static bool must_retain(const gr_view *view, void *stream) {
-    return gr_view_on_gpu(view) && (view->array.stream != stream ||
-                                    PyTuple_GetItem(view->library, GR_STREAM_ORDERED) != Py_True);
+    return gr_view_on_gpu(view) && view->owner &&
+           (view->array.stream != stream ||
+            PyTuple_GetItem(view->library, GR_STREAM_ORDERED) != Py_True);
 }
 
 // Makes the list at its first owner, so that most calls need none.

@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import gpureduce as gr
+from gpureduce._arrays.adapter import Annotated
 from oracle import assert_same_bits
 
 GAPPED = np.array([1, nan, 3])
@@ -40,6 +41,13 @@ def test_nan_is_a_missing_element(labelled):
     assert value(gr.average(np.array([4.0, 99, 8]), weights=given)) == 7
     assert value(gr.logsumexp(given)) == gr.logsumexp([1.0, 3])
     assert value(gr.count_nonzero(gr.map(np.isnan, given))) == 1
+
+
+@pytest.mark.gpu
+def test_a_map_of_masked_data_on_a_gpu_leaves_its_result_there():
+    values = np.array([GAPPED, GAPPED[::-1]])
+    masked = Annotated(gr.to_device(values), [], None, gr.to_device(np.isnan(values)))
+    assert gr.sum(gr.map(lambda x: x * 2, masked), 0).copy_to_host().tolist() == [8, 0, 8]
 
 
 def test_nan_is_missing_in_frames_and_accumulators():
