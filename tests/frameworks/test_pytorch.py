@@ -351,6 +351,7 @@ def test_reduce_overhead_leaves_a_call_that_waits_out_of_its_graphs(torch):
         return (
             gr.sum(x * 2)
             + gr.sum(n + 1)
+            + gr.mean_var(x + 3)[1]
             + gr.bincount(n, minlength=9)[1]
             + gr.argmax(x, where=x > 0)
         )

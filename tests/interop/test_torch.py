@@ -64,13 +64,13 @@ def test_torch_tensors_that_the_table_would_misread(torch):
         (TypeError, "nested", torch.nested.nested_tensor([[1.0, 2], [1.0, 2]])),
         (TypeError, "nested", torch.nested.nested_tensor([[1.0], [1.0, 2]], layout=torch.jagged)),
         ((TypeError, ValueError), "^a ", torch.ones(2, device="meta")),
-        (ValueError, "no memory", torch._efficientzerotensor(3, device="cuda")),
         (ValueError, "no memory|does not know", emptied),
     ]:
         with pytest.raises(error, match=message):
             gr.sum(tensor)
     with torch.no_grad():
         assert gr.sum(weights).item() == 3
+    assert gr.count_eq(torch._efficientzerotensor(3, device="cuda"), 0).item() == 3
 
 
 @pytest.mark.hardware

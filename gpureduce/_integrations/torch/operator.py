@@ -30,7 +30,9 @@ from gpureduce._autodiff.rules import WITHOUT_RESULT
 from gpureduce._map.operands import Shape
 
 # Saved programs hold these names. A compiled program runs the second outside its CUDA graphs.
-_OPERATORS = {"step": (), "waiting_step": getattr(torch.Tag, "cudagraph_unsafe", ())}
+# Each returns one tensor, as Inductor loses track of a list that passes from one graph to another.
+_OPERATORS = {"primitive": (), "waiting_primitive": getattr(torch.Tag, "cudagraph_unsafe", ())}
+_ARGUMENTS = "(Tensor[] arrays, str step, SymInt size)"
 
 
 def _take(array: torch.Tensor, labels: torch.Tensor, axis: int) -> torch.Tensor:
@@ -110,7 +112,7 @@ def _save(
     results: Sequence[torch.Tensor],
 ) -> None:
     """Keep only what the derivative reads, so that the rest may be freed or written to."""
-    ctx.primitive, ctx.size = primitive, size
+    ctx.primitive, ctx.size, ctx.outputs = primitive, size, len(results)
     ctx.first = arrays[0].shape, arrays[0].dtype, arrays[0].device
     ctx.set_materialize_grads(False)
     if not is_differentiable(primitive):
@@ -128,8 +130,10 @@ def _saved(ctx: Any) -> tuple[Applied, list[Any]]:
     if first is None:
         shape, dtype, device = ctx.first
         first = torch.zeros((), dtype=dtype, device=device).expand(shape)
-    count = ctx.primitive.results
-    return Applied(FRAMEWORK, ctx.primitive, [first, *rest[:-count]], ctx.size), rest[-count:]
+    others, results = rest[: -ctx.outputs], rest[-ctx.outputs :]
+    if ctx.outputs < ctx.primitive.results:  # the operator stacked them
+        results = [None, None] if results[0] is None else list(results[0].unbind())
+    return Applied(FRAMEWORK, ctx.primitive, [first, *others], ctx.size), results
 
 
 def _batch(
@@ -187,11 +191,9 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(text: str, size: int, *arrays: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        primitive, ours = from_text(text), torch.ops.gpureduce
         if FRAMEWORK.can_wait(arrays):
-            return _execute(primitive, arrays, size)
-        operator = ours.waiting_step if primitive.waits else ours.step
-        return tuple(operator(list(arrays), text, size))
+            return _execute(from_text(text), arrays, size)
+        return tuple(_call_operator(list(arrays), text, size))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
@@ -217,37 +219,57 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
         return tuple(results), (axis,) * len(results)
 
 
-def _fake(arrays: list[torch.Tensor], text: str, size: int) -> list[torch.Tensor]:
+def _stacked(results: Sequence[torch.Tensor], axis: int = 0) -> torch.Tensor:
+    return results[0] if len(results) == 1 else torch.stack(results, axis)
+
+
+def _unstacked(primitive: Primitive, results: torch.Tensor) -> list[torch.Tensor]:
+    """Copy, because autograd lets nobody write to a view that a Function returns."""
+    return [results] if primitive.results == 1 else [result.clone() for result in results.unbind()]
+
+
+def _call_operator(arrays: list[torch.Tensor], text: str, size: int) -> list[torch.Tensor]:
+    primitive, ours = from_text(text), torch.ops.gpureduce
+    operator = ours.waiting_primitive if primitive.waits else ours.primitive
+    return _unstacked(primitive, operator(arrays, text, size))
+
+
+def _run_operator(arrays: list[torch.Tensor], text: str, size: int) -> torch.Tensor:
+    return _stacked(_execute(from_text(text), arrays, size))
+
+
+def _fake(arrays: list[torch.Tensor], text: str, size: int) -> torch.Tensor:
     primitive = from_text(text)
     shape, dtype = shape_of_results(primitive, arrays, size), DTYPES[primitive.code]
-    return [arrays[0].new_empty(shape, dtype=dtype) for _ in range(primitive.results)]
+    return _stacked([arrays[0].new_empty(shape, dtype=dtype)] * primitive.results)
 
 
 def _batch_operator(
     _info: object, axes: Any, arrays: list[torch.Tensor], text: str, size: int
-) -> Any:
+) -> tuple[torch.Tensor, int]:
     results, axis = _batch(text, size, arrays, axes[0])
-    return list(results), [axis] * len(results)
+    return _stacked(results), axis % results[0].ndim + (len(results) > 1)
 
 
-def _backward_of_operator(ctx: Any, gradients: list[torch.Tensor | None]) -> tuple[Any, ...]:
+def _backward_of_operator(ctx: Any, gradient: torch.Tensor | None) -> tuple[Any, ...]:
+    gradients = [gradient] if gradient is None else _unstacked(ctx.primitive, gradient)
     return _pull_back(ctx, gradients, ctx.needs_input_grad[0]), None, None
 
 
-def _save_for_operator(ctx: object, inputs: tuple[Any, ...], output: list[torch.Tensor]) -> None:
+def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
     arrays, text, size = inputs
-    _save(ctx, from_text(text), size, arrays, output)
-
-
-def _run_operator(arrays: list[torch.Tensor], text: str, size: int) -> list[torch.Tensor]:
-    return list(_execute(from_text(text), arrays, size))
+    _save(ctx, from_text(text), size, arrays, [output])
 
 
 for _short, _tags in _OPERATORS.items():
     _name = f"gpureduce::{_short}"
-    torch.library.define(_name, "(Tensor[] arrays, str step, SymInt size) -> Tensor[]", tags=_tags)
+    torch.library.define(_name, f"{_ARGUMENTS} -> Tensor", tags=_tags)
     torch.library.impl(_name, "default", _run_operator)
     torch.library.register_fake(_name, _fake)
     torch.library.register_vmap(_name, _batch_operator)
     # An exported program holds the operator without its wrapper.
     torch.library.register_autograd(_name, _backward_of_operator, setup_context=_save_for_operator)
+
+# Programs that version 0.2 exported hold this operator.
+torch.library.define("gpureduce::step", f"{_ARGUMENTS} -> Tensor[]")
+torch.library.impl("gpureduce::step", "CompositeImplicitAutograd", _call_operator)
