@@ -43,18 +43,18 @@ GR_INLINE gr_term gr_term_of_element(const gr_recipe *recipe, uint64_t x, uint64
 
 #define GR_MERGE_STATE_CASE(NAME, name, ...)                                                       \
     case NAME: {                                                                                   \
-        gr_##name##_total own, more;                                                               \
-        memcpy(&own, state, sizeof own);                                                           \
+        gr_##name##_total total, more;                                                             \
+        memcpy(&total, state, sizeof total);                                                       \
         memcpy(&more, other, sizeof more);                                                         \
-        own = gr_##name##_merge(own, 0, more, 0);                                                  \
-        memcpy(state, &own, sizeof own);                                                           \
+        total = gr_##name##_merge(total, 0, more, 0);                                              \
+        memcpy(state, &total, sizeof total);                                                       \
         break;                                                                                     \
     }
 #define GR_ROUND_STATE_CASE(NAME, name, ...)                                                       \
     case NAME: {                                                                                   \
-        gr_##name##_total own;                                                                     \
-        memcpy(&own, state, sizeof own);                                                           \
-        return gr_##name##_round(recipe, finish, own, 0).bits;                                     \
+        gr_##name##_total total;                                                                   \
+        memcpy(&total, state, sizeof total);                                                       \
+        return gr_##name##_round(recipe, finish, total, 0).bits;                                   \
     }
 
 GR_INLINE void gr_merge_state(const gr_recipe *recipe, int64_t *state, const int64_t *other) {

@@ -60,12 +60,12 @@ static bool make_room(selection_task *self, int64_t words, gr_error *error) {
 
 // Writes the keys of those of `count` entries that are neither masked nor NaN, and returns how
 // many.
-static int load_keys(const selection_grid *grid, line *own, uint32_t first, int count,
+static int load_keys(const selection_grid *grid, line *current, uint32_t first, int count,
                      uint64_t *keys) {
     const gr_job *job = grid->job;
     const gr_segments *segments = job->segments;
     const gr_operand *values = &job->operand[GR_VALUES];
-    const char *from = values->data + own->at[GR_VALUES];
+    const char *from = values->data + current->at[GR_VALUES];
     int64_t stride = job->reduced.dim[0].stride[GR_VALUES];
     if (gr_has_masks(job) || (segments && segments->indices.data)) {
         int kept = 0;
@@ -74,7 +74,7 @@ static int load_keys(const selection_grid *grid, line *own, uint32_t first, int 
             if (segments && row >= segments->rows)
                 continue;
             keys[kept] = gr_load_bits(from + (int64_t)row * stride, values->size);
-            kept += gr_masks_keep(job, own->at, (int64_t)row);
+            kept += gr_masks_keep(job, current->at, (int64_t)row);
         }
         from = (const char *)keys;
         stride = sizeof *keys;
@@ -83,7 +83,7 @@ static int load_keys(const selection_grid *grid, line *own, uint32_t first, int 
     }
     const int made =
         grid->cpu->loops->make_keys(keys, from + first * stride, stride, job->recipe.x_type, count);
-    own->nans += count - made;
+    current->nans += count - made;
     return made;
 }
 
@@ -107,19 +107,20 @@ static bool select_from_lines(selection_task *self, gr_error *error) {
         return false;
     for (uint32_t first = self->entries.begin; first < self->entries.end;
          first += (uint32_t)block_at(self, first))
-        for (line *own = self->line; own < self->line + self->lanes; own++)
-            own->count += load_keys(self->grid, own, first, block_at(self, first),
-                                    self->memory + (own - self->line) * pitch + own->count);
-    for (const line *own = self->line; own < self->line + self->lanes; own++) {
+        for (line *current = self->line; current < self->line + self->lanes; current++)
+            current->count +=
+                load_keys(self->grid, current, first, block_at(self, first),
+                          self->memory + (current - self->line) * pitch + current->count);
+    for (const line *current = self->line; current < self->line + self->lanes; current++) {
         for (int64_t which = 0; which < job->result_axis.length; which++) {
             const gr_search search =
-                gr_begin_search(&job->recipe, own->count, job->quantiles.fraction[which]);
-            gr_neighbours found = {0, 0, search.weight, own->count == 0, own->nans > 0};
+                gr_begin_search(&job->recipe, current->count, job->quantiles.fraction[which]);
+            gr_neighbours found = {0, 0, search.weight, current->count == 0, current->nans > 0};
             if (!found.is_empty && (!found.has_nan || job->recipe.skips_nan))
-                self->grid->cpu->loops->select_keys(self->memory + (own - self->line) * pitch,
-                                                    own->count, (int64_t)search.rank,
+                self->grid->cpu->loops->select_keys(self->memory + (current - self->line) * pitch,
+                                                    current->count, (int64_t)search.rank,
                                                     self->memory + self->lanes * pitch, &found);
-            store_quantile(job, own->at[GR_OUT], which, found);
+            store_quantile(job, current->at[GR_OUT], which, found);
         }
     }
     return true;
@@ -140,13 +141,13 @@ static bool count_keys(selection_task *self, gr_error *error) {
     for (uint32_t first = self->entries.begin; first < self->entries.end;
          first += (uint32_t)block_at(self, first)) {
         for (int lane = 0; lane < self->lanes; lane++) {
-            line *own = &self->line[lane];
+            line *current = &self->line[lane];
             const int count =
-                load_keys(self->grid, own, first, block_at(self, first), self->memory);
+                load_keys(self->grid, current, first, block_at(self, first), self->memory);
             for (int s = 0; s < pass.searches; s++) {
                 const uint64_t found = ~self->grid->cpu->loops->count_digits(
                     self->memory, count, pass,
-                    searches_at(job, GR_OUT, own->at[GR_OUT])->search[s].prefix,
+                    searches_at(job, GR_OUT, current->at[GR_OUT])->search[s].prefix,
                     counts + lane * cells + (s << pass.bits));
                 not_gap[lane][s] = found > not_gap[lane][s] ? found : not_gap[lane][s];
             }
@@ -193,10 +194,10 @@ static void take_unit(selection_task *self, int64_t unit) {
         self->entries = (gr_range){all.begin + (uint32_t)(length * range / grid->ranges),
                                    all.begin + (uint32_t)(length * (range + 1) / grid->ranges)};
     }
-    for (line *own = first + 1; own < first + self->lanes; own++) {
-        *own = own[-1];
+    for (line *current = first + 1; current < first + self->lanes; current++) {
+        *current = current[-1];
         for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
-            own->at[operand] += across->stride[operand];
+            current->at[operand] += across->stride[operand];
     }
 }
 
@@ -256,12 +257,12 @@ static void narrow_line(const gr_job *job, gr_line_searches *all, int64_t out) {
         gr_search *search = &all->search[s];
         if (pass.known == 0)
             *search = gr_begin_search(&job->recipe, all->count, job->quantiles.fraction[s]);
-        const int64_t *own = cells + (pass.known == 0 ? 0 : s << pass.bits);
+        const int64_t *counts = cells + (pass.known == 0 ? 0 : s << pass.bits);
         uint64_t next_rank = search->rank + 1;
         const uint64_t lower =
-            search->prefix + (find_cell(own, width, &search->rank) << gr_digit_shift(pass));
+            search->prefix + (find_cell(counts, width, &search->rank) << gr_digit_shift(pass));
         if (pass.is_last) {
-            const uint64_t next = find_cell(own, width, &next_rank);
+            const uint64_t next = find_cell(counts, width, &next_rank);
             const uint64_t upper = next < width ? search->prefix + (next << gr_digit_shift(pass))
                                                 : gr_key_beyond(search, pass);
             store_quantile(

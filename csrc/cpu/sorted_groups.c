@@ -38,15 +38,15 @@ typedef struct {
 
 static bool place_window(void *context, int64_t index, int worker, GR_UNUSED gr_error *error) {
     const placing *self = context;
-    GR_COPY_JOB(own, self->job);
-    gr_table *table = &own.groups.table;
+    GR_COPY_JOB(narrowed, self->job);
+    gr_table *table = &narrowed.groups.table;
     const int64_t skipped = index * self->window;
     table->first += skipped;
     table->window = (uint32_t)gr_min(self->window, table->window - skipped);
-    own.operand[GR_OUT].data = (char *)(table->start += skipped);
+    narrowed.operand[GR_OUT].data = (char *)(table->start += skipped);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    gr_add_to_groups(&own,
+    gr_add_to_groups(&narrowed,
                      &(gr_reader){gr_load_array, self->cpu->loops, self->cpu->spaces[worker]});
     gr_restore_float_mode(&callers);
     return true;
@@ -117,10 +117,10 @@ static bool reduce_long_groups(const segment_grid *grid, gr_error *error) {
             gr_segment_task task = {.job = job, .columns = line, .first = group, .groups = 1};
             gr_space_locate(&job->kept, 0, column, task.origin);
             gr_gather gather;
-            GR_NEW_JOB(own, 0, 0);
-            gr_lay_out_segment(&task, &entries, &gather, &own);
-            if (!(job->keeps_states ? gr_run_slabs : gr_drive_reduction)(&grid->cpu->backend, &own,
-                                                                         error))
+            GR_NEW_JOB(gathered, 0, 0);
+            gr_lay_out_segment(&task, &entries, &gather, &gathered);
+            if (!(job->keeps_states ? gr_run_slabs : gr_drive_reduction)(&grid->cpu->backend,
+                                                                         &gathered, error))
                 return false;
         }
     }

@@ -47,19 +47,19 @@ void gr_take_on_cpu(const gr_job *job) {
     for (int64_t number = 0; number < gr_space_size(&job->kept) / row->extent; number++) {
         int64_t offset[GR_MOST_OPERANDS];
         gr_space_locate(&job->kept, has_rows, number, offset);
-        const line own = {.labels = operand[GR_LABELS].data,
-                          .count = labelled->extent,
-                          .label_stride = labelled->stride[GR_LABELS],
-                          .is_narrow = operand[GR_LABELS].size == 4,
-                          .table = {operand[GR_VALUES].data + offset[GR_VALUES], job->group_step,
-                                    row->stride[GR_VALUES]},
-                          .out = {operand[GR_OUT].data + offset[GR_OUT], labelled->stride[GR_OUT],
-                                  row->stride[GR_OUT]},
-                          .groups = job->groups.spec.size};
+        const line labels = {.labels = operand[GR_LABELS].data,
+                             .count = labelled->extent,
+                             .label_stride = labelled->stride[GR_LABELS],
+                             .is_narrow = operand[GR_LABELS].size == 4,
+                             .table = {operand[GR_VALUES].data + offset[GR_VALUES], job->group_step,
+                                       row->stride[GR_VALUES]},
+                             .out = {operand[GR_OUT].data + offset[GR_OUT],
+                                     labelled->stride[GR_OUT], row->stride[GR_OUT]},
+                             .groups = job->groups.spec.size};
         // The commonest case has a loop of its own.
         if (row->extent == 1 && operand[GR_OUT].size == 4)
-            take_rows(own, 1, 4);
+            take_rows(labels, 1, 4);
         else
-            take_rows(own, row->extent, operand[GR_OUT].size);
+            take_rows(labels, row->extent, operand[GR_OUT].size);
     }
 }

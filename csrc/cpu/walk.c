@@ -6,17 +6,17 @@
 #include "cpu/exact_pass.h"
 #include "cpu/lanes.h"
 
-static const gr_accumulator_loops *own_loops(const gr_output_block *self) {
+static const gr_accumulator_loops *reducer_loops(const gr_output_block *self) {
     return self->sweep.tiler.reader.loops->of[self->sweep.job->recipe.accumulator];
 }
 
 static bool sums_levels(const gr_output_block *self) {
-    return self->sweep.job->task == GR_ADD_TO_STATES && own_loops(self)->add_in_levels;
+    return self->sweep.job->task == GR_ADD_TO_STATES && reducer_loops(self)->add_in_levels;
 }
 
 // Once an `any` or an `all` is decided, the rest of its elements need not be read.
 static void stop_if_decided(gr_output_block *self) {
-    gr_are_decided *are_decided = own_loops(self)->are_decided;
+    gr_are_decided *are_decided = reducer_loops(self)->are_decided;
     if (!are_decided)
         return;
     self->sweep.stops = are_decided(&self->sweep.job->recipe, &gr_workspace_of(self)->lanes,
@@ -30,7 +30,8 @@ static void stop_if_decided(gr_output_block *self) {
 static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
     gr_output_block *self = context;
     gr_lanes *lanes = &gr_workspace_of(self)->lanes;
-    (sums_levels(self) ? own_loops(self)->add_in_levels : own_loops(self)->add)(lanes, tile);
+    (sums_levels(self) ? reducer_loops(self)->add_in_levels : reducer_loops(self)->add)(lanes,
+                                                                                        tile);
     stop_if_decided(self);
     if (kept) {
         self->sweep.tiler.reader.loops->count_kept(lanes, kept);
@@ -98,15 +99,15 @@ static int round_in_lanes(gr_output_block *self) {
     const gr_recipe *recipe = &self->sweep.job->recipe;
     gr_workspace *space = gr_workspace_of(self);
     const bool may_fill = recipe->fills && gr_is_masked(self->sweep.job);
-    if (!own_loops(self)->round_lanes || recipe->force_exact || may_fill || recipe->has_initial)
+    if (!reducer_loops(self)->round_lanes || recipe->force_exact || may_fill || recipe->has_initial)
         return 0;
     const gr_rounding first = rounding_of(self, 0, space->settled);
-    const int settled = own_loops(self)->round_lanes(&first, &space->lanes);
+    const int settled = reducer_loops(self)->round_lanes(&first, &space->lanes);
     if (gr_result_count(recipe) == 1)
         return settled;
     // The marks can tell of only one of the two results.
     const gr_rounding second = rounding_of(self, 1, space->settled);
-    return settled == self->outputs ? own_loops(self)->round_lanes(&second, &space->lanes) : 0;
+    return settled == self->outputs ? reducer_loops(self)->round_lanes(&second, &space->lanes) : 0;
 }
 
 // Rounds the lanes that are not settled yet, and returns how many of those it settles.
@@ -203,7 +204,7 @@ static void reduce_in_lanes(gr_output_block *self) {
     const int left = round_totals(self);
     if (left == 0)
         return;
-    if (!own_loops(self)->heeds_care || self->sweep.job->recipe.force_exact)
+    if (!reducer_loops(self)->heeds_care || self->sweep.job->recipe.force_exact)
         gr_exact_pass(self);
     else if (are_few(self, left))
         reduce_each_unsettled(self);
@@ -220,14 +221,14 @@ static void round_tile(void *context, const gr_tile *tile, const gr_tile *kept) 
     (void)kept;
     only_tile *self = context;
     const gr_rounding wanted = rounding_of(self->block, 0, gr_workspace_of(self->block)->settled);
-    self->settled = own_loops(self->block)->round_tile(&wanted, tile);
+    self->settled = reducer_loops(self->block)->round_tile(&wanted, tile);
 }
 
 // Short outputs come in one tile, and seldom need running totals. Returns false if they do.
 static bool round_at_once(gr_output_block *self) {
     const gr_job *job = self->sweep.job;
     const int64_t length = gr_space_size(&job->reduced);
-    if (!own_loops(self)->round_tile || job->recipe.force_exact || job->recipe.has_initial ||
+    if (!reducer_loops(self)->round_tile || job->recipe.force_exact || job->recipe.has_initial ||
         gr_is_masked(job) || gr_result_count(&job->recipe) > 1 || job->reduced.ndim > 1 ||
         self->sweep.fold > 1 || length == 0 || length > gr_most_steps(&self->sweep, self->outputs))
         return false;

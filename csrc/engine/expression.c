@@ -6,15 +6,17 @@
 
 static bool broadcast_into(gr_shape *shape, const gr_array *array, gr_error *error) {
     const int added = array->shape.ndim - shape->ndim;
-    for (int own = (int)gr_max(added, 0); own < array->shape.ndim; own++) {
-        const int64_t extent = array->shape.extent[own];
-        if (extent != 1 && shape->extent[own - added] != 1 && extent != shape->extent[own - added])
+    for (int array_axis = (int)gr_max(added, 0); array_axis < array->shape.ndim; array_axis++) {
+        const int64_t extent = array->shape.extent[array_axis];
+        if (extent != 1 && shape->extent[array_axis - added] != 1 &&
+            extent != shape->extent[array_axis - added])
             return gr_refuse_shape(error, GR_VALUE_ERROR, array, "which does not broadcast with",
                                    shape);
     }
-    for (int own = array->shape.ndim - 1; own >= 0; own--) {
-        const int64_t before = own >= added ? shape->extent[own - added] : 1;
-        shape->extent[own - gr_min(added, 0)] = before == 1 ? array->shape.extent[own] : before;
+    for (int array_axis = array->shape.ndim - 1; array_axis >= 0; array_axis--) {
+        const int64_t before = array_axis >= added ? shape->extent[array_axis - added] : 1;
+        shape->extent[array_axis - gr_min(added, 0)] =
+            before == 1 ? array->shape.extent[array_axis] : before;
     }
     shape->ndim = (int)gr_max(shape->ndim, array->shape.ndim);
     return true;
@@ -41,9 +43,9 @@ static bool lay_out(gr_expression *self, gr_array *result, gr_error *error) {
         terms->dim[axis] = (gr_term_dim){.extent = shape->extent[axis]};
         for (int s = 0; s < terms->sources; s++) {
             const gr_array *array = self->array[s];
-            const int own = axis - (shape->ndim - array->shape.ndim);
-            if (own >= 0 && array->shape.extent[own] != 1)
-                terms->dim[axis].stride[s] = array->stride[own];
+            const int array_axis = axis - (shape->ndim - array->shape.ndim);
+            if (array_axis >= 0 && array->shape.extent[array_axis] != 1)
+                terms->dim[axis].stride[s] = array->stride[array_axis];
         }
     }
     return (gr_can_be_counted(shape) && gr_lay_out_terms(terms, &result->data, result->stride)) ||

@@ -301,8 +301,8 @@ static bool try_short_states(gr_backend *backend, gr_job *job, gr_error *error) 
 }
 
 bool gr_drive_table(gr_backend *backend, const gr_job *job, gr_error *error) {
-    GR_COPY_JOB(own, job);
-    own.groups.slot = gr_slot_format_of(job);
-    return (own.groups.slot.first_exponent > 0 ? try_short_states : drive_passes)(backend, &own,
-                                                                                  error);
+    GR_COPY_JOB(working, job);
+    working.groups.slot = gr_slot_format_of(job);
+    return (working.groups.slot.first_exponent > 0 ? try_short_states
+                                                   : drive_passes)(backend, &working, error);
 }

@@ -55,10 +55,10 @@ bool gr_drive_groups(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_scratch_list scratch = {.backend = backend};
     gr_list copy = {gr_operand_at((void *)edges->bits, GR_ON_HOST, sizeof *edges->bits),
                     sizeof *edges->bits, GR_UINT64};
-    GR_COPY_JOB(own, job);
+    GR_COPY_JOB(working, job);
     bool ok = gr_pack_list(&scratch, job, &copy, job->groups.spec.size + 1, GR_UINT64, error);
-    own.groups.spec.edges.bits = (const uint64_t *)copy.operand.data;
-    ok = ok && drive_either_plan(backend, &own, error);
+    working.groups.spec.edges.bits = (const uint64_t *)copy.operand.data;
+    ok = ok && drive_either_plan(backend, &working, error);
     gr_release_all(&scratch);
     return ok;
 }

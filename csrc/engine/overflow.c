@@ -43,10 +43,10 @@ bool gr_may_overflow(const gr_recipe *recipe, int64_t elements) {
     return results.least < held.least || results.most > held.most;
 }
 
-bool gr_watch_for_overflow(const gr_execution *execution, gr_recipe *recipe, uint32_t *own,
+bool gr_watch_for_overflow(const gr_execution *execution, gr_recipe *recipe, uint32_t *flag,
                            gr_error *error) {
-    *own = 0;
-    recipe->overflow = own;
+    *flag = 0;
+    recipe->overflow = flag;
     if (execution->device == GR_CPU)
         return true;
     bool captured = false;

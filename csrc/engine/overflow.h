@@ -8,8 +8,8 @@
 // Whether some outputs of so many elements, each of the recipe's types, would not fit its result.
 bool gr_may_overflow(const gr_recipe *recipe, int64_t elements);
 
-// Gives the recipe its word, which on the CPU is `own`. A graph cannot wait, so it is refused.
-bool gr_watch_for_overflow(const gr_execution *execution, gr_recipe *recipe, uint32_t *own,
+// Gives the recipe its word, which on the CPU is `flag`. A graph cannot wait, so it is refused.
+bool gr_watch_for_overflow(const gr_execution *execution, gr_recipe *recipe, uint32_t *flag,
                            gr_error *error);
 
 // Ends the watch. `ok` says whether the work has succeeded so far, and the result whether it still

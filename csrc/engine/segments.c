@@ -102,22 +102,22 @@ static gr_integers integers_of(const gr_list *list) {
 }
 
 // Fills in `segments` for one pass over a part, and gives the part what lies along the entries.
-static bool find_segments(const passes *all, gr_scratch_list *scratch, gr_job *part, share own,
+static bool find_segments(const passes *all, gr_scratch_list *scratch, gr_job *part, share pass,
                           gr_segments *segments) {
     const gr_members *members = part->members;
     const bool has_indices = gr_has_list(members, GR_INDICES);
     const int64_t rows = gr_space_size(&part->reduced);
     const int64_t entries =
-        has_indices ? gr_min(all->entries, members->entries - own.first_entry) : rows;
+        has_indices ? gr_min(all->entries, members->entries - pass.first_entry) : rows;
     gr_list list;
-    if (!take_list(scratch, part, GR_OFFSETS, own.first_group, own.groups + 1, &list, all->error))
+    if (!take_list(scratch, part, GR_OFFSETS, pass.first_group, pass.groups + 1, &list, all->error))
         return false;
     *segments = (gr_segments){
         .offsets = integers_of(&list),
         .all_entries = members->entries,
-        .first_entry = has_indices ? own.first_entry : gr_first_position(part),
+        .first_entry = has_indices ? pass.first_entry : gr_first_position(part),
         .first_index = gr_first_position(part) - members->base,
-        .groups = (uint32_t)own.groups,
+        .groups = (uint32_t)pass.groups,
         .entries = rows > 0 ? (uint32_t)entries : 0,
         .rows = (uint32_t)rows,
         .mean_length = (uint32_t)gr_min(members->entries / part->groups.spec.size, entries),
@@ -125,7 +125,7 @@ static bool find_segments(const passes *all, gr_scratch_list *scratch, gr_job *p
     for (int which = GR_INDICES; which < GR_LISTS && segments->entries > 0; which++) {
         if (!gr_has_list(members, which))
             continue;
-        if (!take_list(scratch, part, which, own.first_entry, entries, &list, all->error))
+        if (!take_list(scratch, part, which, pass.first_entry, entries, &list, all->error))
             return false;
         if (which == GR_INDICES) {
             segments->indices = integers_of(&list);
@@ -139,7 +139,7 @@ static bool find_segments(const passes *all, gr_scratch_list *scratch, gr_job *p
     return true;
 }
 
-static bool run_pass(const passes *all, const gr_job *given, share own) {
+static bool run_pass(const passes *all, const gr_job *given, share pass) {
     gr_scratch_list scratch = {.backend = all->backend};
     gr_members sorted;
     gr_segments segments;
@@ -147,17 +147,17 @@ static bool run_pass(const passes *all, const gr_job *given, share own) {
     gr_order_by_position(&part);
     bool ok = true;
     if (!part.members) {
-        ok = gr_sort_labels(&scratch, &part, own.first_group, own.groups, &sorted, &(gr_operand){0},
-                            all->error);
+        ok = gr_sort_labels(&scratch, &part, pass.first_group, pass.groups, &sorted,
+                            &(gr_operand){0}, all->error);
         part.members = &sorted;
-        own.first_group = 0;
+        pass.first_group = 0;
     }
     for (int input = GR_FIRST_INPUT; ok && input < part.operands; input++)
         if (must_pack(all->backend, &part, input))
             ok = gr_pack_input(&scratch, &part, input, all->error);
     part.reduced.dim[0].extent = gr_space_size(&part.reduced);
     part.reduced.ndim = 1;
-    if (ok && find_segments(all, &scratch, &part, own, &segments)) {
+    if (ok && find_segments(all, &scratch, &part, pass, &segments)) {
         part.task = selects(&part) ? GR_SELECT : GR_REDUCE_SEGMENTS;
         part.segments = &segments;
         ok = selects(&part) ? gr_select_from_segments(all->backend, &part, all->error)
@@ -169,7 +169,7 @@ static bool run_pass(const passes *all, const gr_job *given, share own) {
     return ok;
 }
 
-static bool run_parts(const passes *all, gr_job *section, share own) {
+static bool run_parts(const passes *all, gr_job *section, share pass) {
     const int64_t entries =
         gr_has_list(section->members, GR_INDICES) ? section->members->entries : 0;
     gr_order_by_position(section);
@@ -177,9 +177,9 @@ static bool run_parts(const passes *all, gr_job *section, share own) {
     gr_cut_job(section, &(gr_limits){.length = all->rows}, &parts);
     for (int64_t index = 0; index < parts.slabs; index++) {
         GR_SLAB(part, section, &parts, index);
-        for (own.first_entry = 0; own.first_entry < gr_max(entries, 1);
-             own.first_entry += all->entries) {
-            if (!run_pass(all, &part, own))
+        for (pass.first_entry = 0; pass.first_entry < gr_max(entries, 1);
+             pass.first_entry += all->entries) {
+            if (!run_pass(all, &part, pass))
                 return false;
             if (section->report)
                 return true;
@@ -190,25 +190,25 @@ static bool run_parts(const passes *all, gr_job *section, share own) {
 
 // Runs the passes of some outputs. They go through scratch if they need states, or if the back end
 // cannot reach them.
-static bool run_section(const passes *all, gr_job *section, share own) {
+static bool run_section(const passes *all, gr_job *section, share pass) {
     gr_operand *out = &section->operand[GR_OUT];
-    out->data += own.first_group * section->group_step;
+    out->data += pass.first_group * section->group_step;
     const bool rounds = all->has_parts && !section->keeps_states;
     if (!rounds && out->place == all->backend->memory)
-        return run_parts(all, section, own);
+        return run_parts(all, section, pass);
 
     GR_COPY_JOB(delivery, section);
-    gr_add_dim(&delivery.kept, own.groups)->stride[GR_OUT] = section->group_step;
+    gr_add_dim(&delivery.kept, pass.groups)->stride[GR_OUT] = section->group_step;
     section->keeps_states |= rounds;
     section->group_step = gr_lay_out_per_output(
         section, GR_OUT, rounds ? gr_state_bytes(&section->recipe) : out->size);
     out->place = all->backend->memory;
     gr_scratch_list scratch = {.backend = all->backend};
     bool ok =
-        gr_take_piece(&scratch, section, section->group_step * own.groups, section->keeps_states,
+        gr_take_piece(&scratch, section, section->group_step * pass.groups, section->keeps_states,
                       rounds ? "exact states" : "results", &out->data, all->error);
     gr_turn_to_outputs(&delivery, rounds ? GR_ROUND_STATES : GR_COPY, *out);
-    ok = ok && run_parts(all, section, own) &&
+    ok = ok && run_parts(all, section, pass) &&
          (section->report || all->backend->run_step(all->backend, &delivery, all->error));
     gr_release_all(&scratch);
     return ok;

@@ -113,11 +113,11 @@ static bool search_long_groups(gr_backend *backend, const gr_job *job, gr_select
         only.offsets.data += group * (only.offsets.is_wide ? sizeof(int64_t) : sizeof(int32_t));
         only.groups = 1;
         only.mean_length = entries.end - entries.begin;
-        GR_COPY_JOB(own, job);
-        own.segments = &only;
-        own.operand[GR_OUT].data += group * job->group_step;
+        GR_COPY_JOB(working, job);
+        working.segments = &only;
+        working.operand[GR_OUT].data += group * job->group_step;
         gr_scratch_list scratch = {.backend = backend};
-        const bool ok = search(&scratch, &own, plan.cell_bits, error);
+        const bool ok = search(&scratch, &working, plan.cell_bits, error);
         gr_release_all(&scratch);
         if (!ok)
             return false;

@@ -59,13 +59,13 @@ static _Thread_local bool works_alone;
 
 bool gr_thread_count(int *threads, gr_error *error) {
     if (thread_count == 0) {
-        const char *own = variable("GPUREDUCE_NUM_THREADS");
+        const char *ours = variable("GPUREDUCE_NUM_THREADS");
         const char *openmp = variable("OMP_NUM_THREADS");
         // OpenMP's may be a list. It is not ours to refuse, so a bad one is ignored.
-        int cap = own ? leading_number(own, "") : openmp ? leading_number(openmp, ",") : -1;
-        if (own && cap < 1)
+        int cap = ours ? leading_number(ours, "") : openmp ? leading_number(openmp, ",") : -1;
+        if (ours && cap < 1)
             return GR_FAIL(error, GR_VALUE_ERROR,
-                           "GPUREDUCE_NUM_THREADS must be a positive integer, not '%s'", own);
+                           "GPUREDUCE_NUM_THREADS must be a positive integer, not '%s'", ours);
         int available = gr_available_processors();
         thread_count = cap >= 1 && cap < available ? cap : available;
     }

@@ -66,8 +66,8 @@ static void count_needs(compiler *self) {
         const gr_node *node = &self->formula.node[index];
         int need = !is_leaf(node);
         for (int i = 0, most = 0; i < gr_operand_count(node); i++) {
-            const int own = self->of[node->operand[i]].need;
-            most = own > most ? own : most + (own == most && own > 0);
+            const int wanted = self->of[node->operand[i]].need;
+            most = wanted > most ? wanted : most + (wanted == most && wanted > 0);
             need = most > need ? most : need;
         }
         self->of[index].need = (int16_t)need;

@@ -185,9 +185,9 @@ GR_INLINE void gr_big_take(gr_big *rest, const gr_big *divisor, uint64_t times, 
 GR_INLINE bool gr_big_fits(const gr_big *rest, const gr_big *divisor, int bit) {
     GR_NO_UNROLL
     for (int i = divisor->length; i >= 0; i--) {
-        const uint64_t own = gr_big_field(rest, bit + 32 * i, 32);
-        if (own != gr_big_digit(divisor, i))
-            return own > gr_big_digit(divisor, i);
+        const uint64_t field = gr_big_field(rest, bit + 32 * i, 32);
+        if (field != gr_big_digit(divisor, i))
+            return field > gr_big_digit(divisor, i);
     }
     return true;
 }

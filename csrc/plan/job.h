@@ -164,9 +164,9 @@ static inline bool gr_masks_keep(const gr_job *job, const int64_t offset[GR_MOST
                                  int64_t step) {
     bool keeps = true;
     for (int mask = GR_FIRST_LISTED; mask < job->operands; mask++) {
-        const gr_operand *own = &job->operand[mask];
-        keeps &= (own->data[offset[mask] + step * job->reduced.dim[0].stride[mask]] != 0) !=
-                 own->is_missing;
+        const gr_operand *operand = &job->operand[mask];
+        keeps &= (operand->data[offset[mask] + step * job->reduced.dim[0].stride[mask]] != 0) !=
+                 operand->is_missing;
     }
     return keeps;
 }

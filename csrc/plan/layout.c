@@ -33,10 +33,11 @@ gr_operand gr_operand_of(const gr_array *array) {
 void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
                       const int8_t *axis_of) {
     const int operand = gr_add_operand(job, role, gr_operand_of(array));
-    for (int own = 0; own < array->shape.ndim; own++) {
-        const int axis = axis_of ? axis_of[own] : lineup->shape.ndim - array->shape.ndim + own;
-        if (array->shape.extent[own] != 1)
-            dim_of_axis(job, lineup, axis)->stride[operand] = array->stride[own];
+    for (int array_axis = 0; array_axis < array->shape.ndim; array_axis++) {
+        const int axis =
+            axis_of ? axis_of[array_axis] : lineup->shape.ndim - array->shape.ndim + array_axis;
+        if (array->shape.extent[array_axis] != 1)
+            dim_of_axis(job, lineup, axis)->stride[operand] = array->stride[array_axis];
     }
 }
 

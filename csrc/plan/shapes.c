@@ -98,7 +98,7 @@ static bool line_up_two_vectors(const call *self) {
 // Several axes, or all, are counted in the shape to which the two broadcast.
 static bool line_up_vectors(const call *self) {
     const gr_shape *shape[] = {&self->first->shape, &self->second->shape};
-    int own[2];
+    int along[2];
     if (!self->axes.given || self->axes.is_list) {
         int8_t order[GR_MAX_DIMS];
         return reduce_given_axes(self, self->lineup->shape.ndim, order);
@@ -106,21 +106,21 @@ static bool line_up_vectors(const call *self) {
     if (shape[0]->ndim == 0 || shape[1]->ndim == 0)
         return GR_FAIL(self->error, GR_VALUE_ERROR,
                        "x and y must have at least one dimension each");
-    if (!find_only_axis(self, shape[0]->ndim, &own[0]) ||
-        !find_only_axis(self, shape[1]->ndim, &own[1]))
+    if (!find_only_axis(self, shape[0]->ndim, &along[0]) ||
+        !find_only_axis(self, shape[1]->ndim, &along[1]))
         return false;
-    if (shape[0]->extent[own[0]] != shape[1]->extent[own[1]])
+    if (shape[0]->extent[along[0]] != shape[1]->extent[along[1]])
         return gr_refuse_shape(self->error, GR_VALUE_ERROR, self->second,
                                "whose length along the axis differs from that of", shape[0]);
 
     const int lesser = shape[0]->ndim < shape[1]->ndim ? 0 : 1;
-    const int common = own[1 - lesser];
+    const int common = along[1 - lesser];
     self->lineup->reduced = (uint64_t)1 << common;
     self->lineup->is_moved[lesser] = true;
     for (int axis = shape[lesser]->ndim - 1, next = shape[1 - lesser]->ndim - 1; axis >= 0;
          axis--) {
         next -= next == common;
-        self->lineup->axis_of[lesser][axis] = (int8_t)(axis == own[lesser] ? common : next--);
+        self->lineup->axis_of[lesser][axis] = (int8_t)(axis == along[lesser] ? common : next--);
     }
     return true;
 }
@@ -132,11 +132,11 @@ static bool check_one_way_to_broadcast(const gr_array *weights, const gr_shape *
     if (!gr_check_broadcasts_to(weights, shape, kind, error))
         return false;
     // Each axis of the weights takes the first one left that it fits.
-    for (int own = 0, axis = 0; own < weights->shape.ndim; own++, axis++) {
-        const int64_t extent = weights->shape.extent[own];
+    for (int inner = 0, axis = 0; inner < weights->shape.ndim; inner++, axis++) {
+        const int64_t extent = weights->shape.extent[inner];
         while (extent > 1 && shape->extent[axis] != extent)
             axis++;
-        if (extent > 1 && axis != shape->ndim - weights->shape.ndim + own)
+        if (extent > 1 && axis != shape->ndim - weights->shape.ndim + inner)
             return gr_refuse_shape(error, kind, weights,
                                    "and could lie along more than one axis; name it by axis=, or "
                                    "give the weights an axis, of length 1 if need be, for each of",
@@ -181,8 +181,8 @@ static bool check_labels(const gr_array *labels, gr_error *error) {
 // Puts the axes of an argument side by side, so that its last comes just before `end`.
 static void move_axes(gr_lineup *lineup, int argument, int ndim, int end) {
     lineup->is_moved[argument] = true;
-    for (int own = 0; own < ndim; own++)
-        lineup->axis_of[argument][own] = (int8_t)(end - ndim + own);
+    for (int inner = 0; inner < ndim; inner++)
+        lineup->axis_of[argument][inner] = (int8_t)(end - ndim + inner);
 }
 
 static bool line_up_labels(const call *self) {
@@ -192,8 +192,8 @@ static bool line_up_labels(const call *self) {
     if (!find_only_axis(self, values->ndim, &axis) || !check_labels(self->second, self->error))
         return false;
     gr_shape along = {.ndim = (int)gr_min(labels->ndim, values->ndim - axis)};
-    for (int own = 0; own < along.ndim; own++)
-        along.extent[own] = values->extent[axis + own];
+    for (int inner = 0; inner < along.ndim; inner++)
+        along.extent[inner] = values->extent[axis + inner];
     if (!gr_same_shape(labels, &along))
         return gr_refuse_shape(self->error, GR_VALUE_ERROR, self->second,
                                labels->ndim > 1 ? "and from the axis on values has"
@@ -248,15 +248,15 @@ static bool apply_rule(const call *self, gr_axis_rule rule, int ndim) {
 }
 
 // Widens the common shape to take one argument. Returns false if it cannot.
-static bool broadcast(gr_lineup *lineup, int argument, const gr_shape *own) {
-    for (int axis = 0; axis < own->ndim; axis++) {
+static bool broadcast(gr_lineup *lineup, int argument, const gr_shape *given) {
+    for (int axis = 0; axis < given->ndim; axis++) {
         int64_t *common =
             &lineup->shape
                  .extent[lineup->is_moved[argument] ? lineup->axis_of[argument][axis]
-                                                    : lineup->shape.ndim - own->ndim + axis];
-        if (*common != 1 && own->extent[axis] != 1 && *common != own->extent[axis])
+                                                    : lineup->shape.ndim - given->ndim + axis];
+        if (*common != 1 && given->extent[axis] != 1 && *common != given->extent[axis])
             return false;
-        *common = *common == 1 ? own->extent[axis] : *common;
+        *common = *common == 1 ? given->extent[axis] : *common;
     }
     return true;
 }

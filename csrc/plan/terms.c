@@ -30,7 +30,8 @@ static void flip(gr_terms *terms, gr_term_dim *dim) {
 }
 
 // Keeps the dimensions along which some source moves, from the innermost out. Where no source can
-// tell, the later axis is the inner one. Each gets its axis in `own`, negated if it was flipped.
+// tell, the later axis is the inner one. Each gets its axis in `made_up`, negated if it was
+// flipped.
 static void sort_dims(gr_terms *terms) {
     double bytes[GR_MOST_SOURCES];
     count_bytes(terms, bytes);
@@ -40,8 +41,8 @@ static void sort_dims(gr_terms *terms) {
         int lead = leader(terms, bytes, &dim, &dim);
         if (lead < 0 || dim.extent <= 1)
             continue;
-        dim.own = dim.stride[lead] < 0 ? ~axis : axis;
-        if (dim.own < 0)
+        dim.made_up = dim.stride[lead] < 0 ? ~axis : axis;
+        if (dim.made_up < 0)
             flip(terms, &dim);
         int at = 0;
         for (int d = 0; d < sorted; d++) {
@@ -79,15 +80,15 @@ bool gr_lay_out_terms(gr_terms *terms, char **data, int64_t *stride) {
         if (merged > 0 && continues(terms, &terms->dim[merged - 1], &dim)) {
             terms->dim[merged - 1].extent *= dim.extent;
         } else {
-            next += merged > 0 ? terms->dim[merged - 1].own : 0;
+            next += merged > 0 ? terms->dim[merged - 1].made_up : 0;
             terms->dim[merged] = dim;
-            terms->dim[merged++].own = next;
+            terms->dim[merged++].made_up = next;
         }
-        const int64_t own = next;
-        if (__builtin_mul_overflow(own, dim.extent, &next) || next > INT64_MAX / 4)
+        const int64_t made_up = next;
+        if (__builtin_mul_overflow(made_up, dim.extent, &next) || next > INT64_MAX / 4)
             return false;
-        stride[dim.own < 0 ? ~dim.own : dim.own] = dim.own < 0 ? -own : own;
-        *data += dim.own < 0 ? (dim.extent - 1) * own : 0;
+        stride[dim.made_up < 0 ? ~dim.made_up : dim.made_up] = dim.made_up < 0 ? -made_up : made_up;
+        *data += dim.made_up < 0 ? (dim.extent - 1) * made_up : 0;
     }
     terms->ndim = merged;
     return true;
@@ -96,8 +97,8 @@ bool gr_lay_out_terms(gr_terms *terms, char **data, int64_t *stride) {
 void gr_source_offsets(const gr_terms *terms, int64_t offset, int64_t of_source[GR_MOST_SOURCES]) {
     memset(of_source, 0, GR_MOST_SOURCES * sizeof *of_source);
     for (int d = terms->ndim - 1; d >= 0 && offset != 0; d--) {
-        const int64_t index = offset / terms->dim[d].own;
-        offset %= terms->dim[d].own;
+        const int64_t index = offset / terms->dim[d].made_up;
+        offset %= terms->dim[d].made_up;
         for (int s = 0; s < terms->sources; s++)
             of_source[s] += index * terms->dim[d].stride[s];
     }

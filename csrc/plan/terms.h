@@ -16,7 +16,7 @@
 
 typedef struct {
     int64_t extent;
-    int64_t own;                     // the stride of the made-up array
+    int64_t made_up;                 // the stride of the made-up array
     int64_t stride[GR_MOST_SOURCES]; // of each source
 } gr_term_dim;
 

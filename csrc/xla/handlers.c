@@ -82,7 +82,7 @@ static bool read_next_buffer(call *self, const char *name, gr_array *array) {
                : refuse(self);
 }
 
-static bool read_terms(call *self, const char *name, operand *own) {
+static bool read_terms(call *self, const char *name, operand *input) {
     const int64_t count = next_word(self);
     int64_t words = 0;
     const gr_node *nodes = next_list(self, &words);
@@ -91,12 +91,12 @@ static bool read_terms(call *self, const char *name, operand *own) {
         return refuse(self);
     const gr_array *sources[GR_MOST_SOURCES];
     for (int s = 0; s < count; s++) {
-        sources[s] = &own->source[s];
-        if (!read_next_buffer(self, name, &own->source[s]))
+        sources[s] = &input->source[s];
+        if (!read_next_buffer(self, name, &input->source[s]))
             return false;
     }
-    own->array = (gr_array){.name = name};
-    return gr_make_expression(&own->expression, formula, sources, (int)count, &own->array,
+    input->array = (gr_array){.name = name};
+    return gr_make_expression(&input->expression, formula, sources, (int)count, &input->array,
                               &self->error);
 }
 
@@ -111,14 +111,14 @@ static bool read_number(call *self, const char *name, gr_array *array) {
 // Sets `*found` to NULL for a role that the call lacks.
 static bool read_operand(call *self, int role, const gr_array **found) {
     static const char *const names[ROLES] = {"x", "y", "weights", "where", "offsets", "indices"};
-    operand *own = &self->operand[role];
+    operand *input = &self->operand[role];
     const int64_t form = next_word(self);
-    *found = form == ABSENT ? NULL : &own->array;
+    *found = form == ABSENT ? NULL : &input->array;
     switch (form) {
     case ABSENT: return true;
-    case ARRAY: return read_next_buffer(self, names[role], &own->array);
-    case NUMBER: return read_number(self, names[role], &own->array);
-    case TERMS: return read_terms(self, names[role], own);
+    case ARRAY: return read_next_buffer(self, names[role], &input->array);
+    case NUMBER: return read_number(self, names[role], &input->array);
+    case TERMS: return read_terms(self, names[role], input);
     default: return refuse(self);
     }
 }

@@ -38,13 +38,13 @@ GR_KERNEL(gr_strategy_atomic, 2) {
 
 // "thread": each thread sums many elements on its own, and joins the queue once.
 GR_KERNEL(gr_strategy_thread, 2) {
-    int64_t own[GR_MOST_SUM_WORDS] = {};
+    int64_t thread_sum[GR_MOST_SUM_WORDS] = {};
     FOR_EACH_POSITION ()
-        gr_add_term(own, term_at(args, position));
+        gr_add_term(thread_sum, term_at(args, position));
 
     for (int word = 0; word < args.recipe.state_words; word++)
-        if (own[word] != 0)
-            atomic_add(&state_of(args, 0)[word], own[word]);
+        if (thread_sum[word] != 0)
+            atomic_add(&state_of(args, 0)[word], thread_sum[word]);
 }
 
 // "shared": each block has a queue of its own, in shared memory, and joins the global one once.
@@ -84,12 +84,12 @@ GR_INLINE int64_t sum_over_block(int64_t value) {
 // "tree": no atomics and no queue. Threads pair up within warps, warps within the block, and each
 // block writes a state of its own...
 GR_KERNEL(gr_strategy_tree, 2) {
-    int64_t own[GR_MOST_SUM_WORDS] = {};
+    int64_t thread_sum[GR_MOST_SUM_WORDS] = {};
     FOR_EACH_POSITION ()
-        gr_add_term(own, term_at(args, position));
+        gr_add_term(thread_sum, term_at(args, position));
 
     for (int word = 0; word < args.recipe.state_words; word++) {
-        int64_t sum = sum_over_block(own[word]);
+        int64_t sum = sum_over_block(thread_sum[word]);
         if (thread_index() == 0)
             state_of(args, split_index())[word] = sum;
     }
@@ -99,10 +99,10 @@ GR_KERNEL(gr_strategy_tree, 2) {
 // so the end of the first launch is the barrier.
 GR_KERNEL(gr_strategy_tree_of_blocks, 2) {
     for (int word = 0; word < args.recipe.state_words; word++) {
-        int64_t own = 0;
+        int64_t thread_sum = 0;
         for (uint32_t split = thread_index(); split < args.grid.splits; split += GR_BLOCK)
-            own += state_of(args, split)[word];
-        int64_t sum = sum_over_block(own);
+            thread_sum += state_of(args, split)[word];
+        int64_t sum = sum_over_block(thread_sum);
         if (thread_index() == 0)
             state_of(args, 0)[word] = sum;
     }

@@ -44,9 +44,9 @@ bool gr_gpu_take_flag(int ordinal, uint32_t **taken, gr_error *error) {
 }
 
 void gr_gpu_return_flag(uint32_t *taken) {
-    flag *own = (flag *)taken;
+    flag *returned = (flag *)taken;
     pthread_mutex_lock(&lock);
-    own->next = free_flags;
-    free_flags = own;
+    returned->next = free_flags;
+    free_flags = returned;
     pthread_mutex_unlock(&lock);
 }

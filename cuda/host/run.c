@@ -167,11 +167,11 @@ static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
 
 // Work that a graph captures runs when the graph does, so there is nothing to order it against on
 // a stream outside the capture.
-static bool keep_streams_to_order(const gr_streams *owners, CUstream own, bool captured,
+static bool keep_streams_to_order(const gr_streams *owners, CUstream of_call, bool captured,
                                   gr_streams *others, gr_error *error) {
     others->count = 0;
     for (int i = 0; i < owners->count; i++) {
-        bool wanted = owners->stream[i] != own;
+        bool wanted = owners->stream[i] != of_call;
         for (int earlier = 0; earlier < others->count; earlier++)
             wanted &= owners->stream[i] != others->stream[earlier];
         if (wanted && captured) {
@@ -186,9 +186,9 @@ static bool keep_streams_to_order(const gr_streams *owners, CUstream own, bool c
     return true;
 }
 
-static bool has_other_stream(const gr_streams *owners, CUstream own) {
+static bool has_other_stream(const gr_streams *owners, CUstream of_call) {
     for (int i = 0; i < owners->count; i++)
-        if (owners->stream[i] != own)
+        if (owners->stream[i] != of_call)
             return true;
     return false;
 }
@@ -233,9 +233,9 @@ bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_dri
     gr_context_guard guard;
     if (!gr_enter_device(ordinal, &guard, error))
         return false;
-    GR_COPY_JOB(own, job);
-    bool ok = job->report ? hand_to_driver(guard.device, &own, drive, error)
-                          : run_in_order(guard.device, &own, owners, drive, error);
+    GR_COPY_JOB(working, job);
+    bool ok = job->report ? hand_to_driver(guard.device, &working, drive, error)
+                          : run_in_order(guard.device, &working, owners, drive, error);
     gr_leave_device(&guard);
     return ok;
 }

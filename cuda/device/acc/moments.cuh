@@ -41,9 +41,9 @@ struct WideSquares {
     }
 
     GR_METHOD void note_grain(double value) {
-        const uint64_t own = gr_bits_of_double(value);
-        bits |= own;
-        smallest = greatest(smallest, 0 - (2 * (uint32_t)(own >> 32) + least((uint32_t)own, 1U)));
+        const uint64_t word = gr_bits_of_double(value);
+        bits |= word;
+        smallest = greatest(smallest, 0 - (2 * (uint32_t)(word >> 32) + least((uint32_t)word, 1U)));
     }
 
     GR_METHOD gr_enclosure enclosure(double count, double least_grain) const {

@@ -241,7 +241,7 @@ GR_INLINE void sum_and_end(const gr_args &args, Outputs which, uint32_t mask, Ra
     const int words = args.recipe.state_words;
     const int lanes = Total::SUMS == 2 ? gr_state_lanes(words) : GR_WARP;
     const uint32_t lane = thread_index() % lanes;
-    const int64_t *own = shared_array<int64_t>() + lane;
+    const int64_t *lane_state = shared_array<int64_t>() + lane;
     while (mask != 0) {
         uint32_t now = take_lowest(mask, least<int>(args.exact.together, lanes));
         sum_exactly<Total, Loader, TUNED>(args, which, now, range_of, words, lanes);
@@ -251,9 +251,9 @@ GR_INLINE void sum_and_end(const gr_args &args, Outputs which, uint32_t mask, Ra
         if (int64_t *state = state_of(output)) {
             GR_NO_UNROLL
             for (int word = thread_index() / lanes; word < words; word += GR_BLOCK / lanes)
-                add_word_atomically(args.recipe, state, word, own[word * lanes]);
+                add_word_atomically(args.recipe, state, word, lane_state[word * lanes]);
         } else if (thread_index() == lane) {
-            store_state<Total>(args, output, own, lanes);
+            store_state<Total>(args, output, lane_state, lanes);
         }
     }
 }

@@ -35,11 +35,11 @@ GR_KERNEL_OF(gr_scan_args, gr_sum_counts, 4) {
     let_next_kernel_start();
     wait_for_earlier_kernel();
     const Range range = range_of_counts(args);
-    uint32_t own = 0;
+    uint32_t thread_sum = 0;
     for (uint32_t i = range.begin + thread_index(); i < range.end; i += GR_BLOCK)
-        own += (uint32_t)args.counts[i];
+        thread_sum += (uint32_t)args.counts[i];
     uint32_t total = 0;
-    sum_of_earlier_threads(own, total);
+    sum_of_earlier_threads(thread_sum, total);
     if (thread_index() == 0)
         args.sums[tile_index()] = total;
 }
@@ -52,11 +52,11 @@ GR_KERNEL_OF(gr_scan_args, gr_scan_counts, 4) {
     const auto place = [](uint32_t i) { return i + i / GR_WARP; };
     let_next_kernel_start();
     wait_for_earlier_kernel();
-    uint32_t own = 0;
+    uint32_t thread_sum = 0;
     for (uint32_t block = thread_index(); block < tile_index(); block += GR_BLOCK)
-        own += args.sums[block];
+        thread_sum += args.sums[block];
     uint32_t total = 0;
-    sum_of_earlier_threads(own, total);
+    sum_of_earlier_threads(thread_sum, total);
 
     const Range range = range_of_counts(args);
     for (uint32_t start = range.begin; start < range.end; start += GR_SCANNED_COUNTS) {
@@ -65,11 +65,11 @@ GR_KERNEL_OF(gr_scan_args, gr_scan_counts, 4) {
             tile[place(i)] = start + i < range.end ? (uint32_t)args.counts[start + i] : 0;
         sync_block();
         uint32_t *run = tile + place(thread_index() * EACH);
-        own = 0;
+        thread_sum = 0;
         for (uint32_t i = 0; i < EACH; i++)
-            own += run[i];
+            thread_sum += run[i];
         uint32_t sum = total;
-        sum += sum_of_earlier_threads(own, total);
+        sum += sum_of_earlier_threads(thread_sum, total);
         for (uint32_t i = 0; i < EACH; i++) {
             const uint32_t count = run[i];
             run[i] = sum;
@@ -140,8 +140,8 @@ GR_KERNEL(gr_place_members, 4) {
             alone[i] = counts && !has_entry ? (uint32_t)group : NONE;
         });
         GR_UNROLL
-        for (uint32_t &own : alone)
-            own = own == NONE ? NONE : take_places(table, own, 1);
+        for (uint32_t &slot : alone)
+            slot = slot == NONE ? NONE : take_places(table, slot, 1);
         GR_UNROLL
         for (int i = 0; i < AT_ONCE; i++)
             put_member(args, alone[i], at + i * GR_BLOCK);

@@ -196,12 +196,12 @@ GR_INLINE void load_slots(const gr_args &args, const Part &part, Slots slots,
     with_word_of_size(size, load_all);
     if (args.recipe.skips_nan) {
         GR_UNROLL
-        for (Word &own : x) {
+        for (Word &element : x) {
             const double value = gr_real_value(Prefix::GENERIC     ? args.recipe.x_type
                                                : sizeof(Word) == 4 ? GR_FLOAT32
                                                                    : GR_FLOAT64,
-                                               own);
-            own = value == value ? own : 0;
+                                               element);
+            element = value == value ? element : 0;
         }
     }
 }
@@ -263,7 +263,7 @@ GR_INLINE bool first_pass(const gr_args &args) {
                      plan.ahead);
         if (trades)
             trade(x, items, as_loaded, plan.lanes, as_added, 1);
-        Prefix own = so_far;
+        Prefix running = so_far;
         if (plan.lanes > 1) {
             Prefix total = {};
             GR_UNROLL
@@ -271,19 +271,19 @@ GR_INLINE bool first_pass(const gr_args &args) {
                 if (i < items)
                     total.add(args, x[i]);
             const auto added = [](Prefix a, Prefix b) { return Prefix::added(a, b); };
-            so_far = added(so_far, team.scan(total, own, added));
+            so_far = added(so_far, team.scan(total, running, added));
         }
         GR_UNROLL
         for (uint32_t i = 0; i < GR_PREFIX_ITEMS; i++) {
             if (i < items) {
-                own.add(args, x[i]);
-                const gr_result result = own.round(args);
-                proved &= result.proved && !own.is_spoilt_by(args, x[i]);
+                running.add(args, x[i]);
+                const gr_result result = running.round(args);
+                proved &= result.proved && !running.is_spoilt_by(args, x[i]);
                 x[i] = (Word)result.bits;
             }
         }
         if (plan.lanes == 1)
-            so_far = own;
+            so_far = running;
         if (trades)
             trade(x, items, as_added, 1, as_loaded, plan.lanes);
         store_slots<Prefix>(args, part, slots, x);

@@ -22,8 +22,8 @@ template <class Word, int COUNT>
 GR_INLINE Word least_gap(const Word (&key)[COUNT], Word floor) {
     Word gap = ~(Word)0;
     GR_UNROLL
-    for (const Word own : key)
-        gap = least<Word>(gap, own - floor);
+    for (const Word held : key)
+        gap = least<Word>(gap, held - floor);
     return gap;
 }
 
@@ -85,11 +85,11 @@ GR_INLINE Found find_cell(const Cell *cells, uint32_t width, Rank rank_of) {
     GR_NO_UNROLL
     for (uint32_t left = width, each = 0; left > 1; left = each) {
         each = greatest<uint32_t>(left / GR_WARP, 1);
-        const Cell *own = cells + found.cell + warp.lane * each;
+        const Cell *lane_cells = cells + found.cell + warp.lane * each;
         uint64_t sum = 0;
         // Each lane starts at another bank.
         for (uint32_t i = 0; warp.lane < left && i < each; i++)
-            sum += (uint64_t)own[(i + warp.lane) & (each - 1)];
+            sum += (uint64_t)lane_cells[(i + warp.lane) & (each - 1)];
         uint64_t before = 0;
         const uint64_t total = warp.scan(sum, before, added);
         if (left == width)

@@ -26,12 +26,12 @@ GR_INLINE void bisect(const gr_args &args, const Team &team, const Word (&key)[G
                       uint32_t rank, gr_neighbours &found) {
     const auto count_below = [&](Word limit) {
         uint32_t count = 0;
-        for_each_key(args, key, [&](Word own) { count += own < limit; });
+        for_each_key(args, key, [&](Word held) { count += held < limit; });
         return team.combine(count, [](uint32_t a, uint32_t b) { return a + b; });
     };
     const auto least_from = [&](Word floor) {
         Word gap = ~(Word)0;
-        for_each_key(args, key, [&](Word own) { gap = least<Word>(gap, own - floor); });
+        for_each_key(args, key, [&](Word held) { gap = least<Word>(gap, held - floor); });
         return floor + team.combine(gap, [](Word a, Word b) { return least(a, b); });
     };
     Word floor = 0;
@@ -142,10 +142,10 @@ GR_INLINE void select_in_blocks(const gr_args &args) {
     const uint32_t step = tile_count() * plan.block_lines;
     for (uint32_t first = tile_index() * plan.block_lines; first < plan.outputs;
          first += GR_BLOCK * step) {
-        const uint64_t own = first + (uint64_t)thread_index() * step;
+        const uint64_t candidate = first + (uint64_t)thread_index() * step;
         is_long[thread_index()] =
-            own < plan.outputs &&
-            (!has_groups || line_of(args, (uint32_t)own).length() > plan.lanes * plan.items);
+            candidate < plan.outputs &&
+            (!has_groups || line_of(args, (uint32_t)candidate).length() > plan.lanes * plan.items);
         if (!any_in_block(is_long[thread_index()]))
             continue;
         GR_NO_UNROLL
@@ -174,9 +174,9 @@ GR_INLINE void count_keys(const gr_args &args) {
     const uint32_t width = (uint32_t)plan.pass.searches << plan.pass.bits;
     uint32_t *cells = shared_array<uint32_t>() + crew.line * width;
     const bool leads = all && crew.lane < (uint32_t)plan.pass.searches;
-    gr_search &own = searches[crew.line][crew.lane % GR_MOST_FRACTIONS];
+    gr_search &mine = searches[crew.line][crew.lane % GR_MOST_FRACTIONS];
     if (leads)
-        own = {all->search[crew.lane].prefix, 0, all->search[crew.lane].weight, 0};
+        mine = {all->search[crew.lane].prefix, 0, all->search[crew.lane].weight, 0};
     clear_cells(shared_array<uint32_t>(), plan.block_lines * width);
     sync_block();
     const bool has_nan = count_digits<Word>(args, line, crew, plan.pass, searches[crew.line], cells,
@@ -184,8 +184,8 @@ GR_INLINE void count_keys(const gr_args &args) {
     if (has_nan && load_fresh(&all->nans) == 0)
         atomic_add(&all->nans, 1);
     sync_block();
-    if (leads && own.not_gap != 0)
-        atomic_max(&all->search[crew.lane].not_gap, own.not_gap);
+    if (leads && mine.not_gap != 0)
+        atomic_max(&all->search[crew.lane].not_gap, mine.not_gap);
     for (uint32_t cell = crew.lane; all && cell < width; cell += crew.lanes)
         if (cells[cell] != 0)
             atomic_add(reinterpret_cast<int64_t *>(all + 1) + cell, (int64_t)cells[cell]);

@@ -39,8 +39,8 @@ GR_INLINE void add_term_atomically(int64_t *state, const gr_term &term) {
 
 template <gr_accumulator ACCUMULATOR>
 struct alignas(16) Total {
-    using Own = Arithmetic<ACCUMULATOR>;
-    using Value = typename Own::Value;
+    using Rules = Arithmetic<ACCUMULATOR>;
+    using Value = typename Rules::Value;
     static constexpr gr_traits TRAITS = gr_traits_of(ACCUMULATOR);
     static constexpr bool ENCLOSES = TRAITS.encloses, HAS_SHIFT = TRAITS.squares,
                           WEIGHS = TRAITS.weighs;
@@ -55,12 +55,12 @@ struct alignas(16) Total {
     uint32_t unused[(gr_total_bytes(TRAITS) - sizeof(Value)) / 4 - 1] = {};
 
     GR_METHOD void merge(const Total &other) {
-        value = Own::merge(value, (int32_t)count, other.value, (int32_t)other.count);
+        value = Rules::merge(value, (int32_t)count, other.value, (int32_t)other.count);
         count += SUMS > 0 ? other.count : 0;
     }
 
     GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
-        return Own::round(recipe, finish, value, (int32_t)count);
+        return Rules::round(recipe, finish, value, (int32_t)count);
     }
 
     // Returns false, and adds nothing, unless the total is exact.
@@ -68,11 +68,11 @@ struct alignas(16) Total {
         if constexpr (SUMS == 0) {
             // No atomic can merge a whole total, so the host gives each state to only one thread
             // of a launch.
-            Value *own = reinterpret_cast<Value *>(state);
-            *own = Own::merge(*own, 0, value, 0);
+            Value *stored = reinterpret_cast<Value *>(state);
+            *stored = Rules::merge(*stored, 0, value, 0);
             return true;
         } else {
-            const gr_deposit deposit = deposit_of(Own{}, recipe, value, (int32_t)count);
+            const gr_deposit deposit = deposit_of(Rules{}, recipe, value, (int32_t)count);
             if (!deposit.exact)
                 return false;
             atomic_add(&state[GR_COUNT_WORD], (int64_t)count);

@@ -38,9 +38,9 @@ GR_INLINE gr_pair pair_of(gr_type type, uint64_t bits) {
 }
 
 GR_INLINE uint64_t hit_of_pairs(gr_pair x, gr_pair y, int relations) {
-    const double own = x.high == y.high ? x.low : x.high;
+    const double left = x.high == y.high ? x.low : x.high;
     const double other = x.high == y.high ? y.low : y.high;
-    return HIT(uint64_t, own, other, relations);
+    return HIT(uint64_t, left, other, relations);
 }
 
 #define DEFINE_UNLIKE(name, x_type, y_type)                                                        \

@@ -2,9 +2,9 @@
 #include "cpu/vector/acc/keys.h"
 
 GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t greatest, uint64_t not_least) {
-    const gr_extremes_total own = {lanes->word[0][lane], lanes->word[1][lane]};
+    const gr_extremes_total before = {lanes->word[0][lane], lanes->word[1][lane]};
     const gr_extremes_total merged =
-        gr_extremes_merge(own, 0, (gr_extremes_total){greatest, not_least}, 0);
+        gr_extremes_merge(before, 0, (gr_extremes_total){greatest, not_least}, 0);
     lanes->word[0][lane] = merged.greatest;
     lanes->word[1][lane] = merged.not_least;
 }

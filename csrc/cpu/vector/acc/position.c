@@ -18,9 +18,9 @@ GR_INLINE uint64_t complement_of_position(const gr_tile *tile, int number) {
 }
 
 GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t key, uint64_t not_position) {
-    const gr_position_total own = {lanes->word[0][lane], lanes->word[1][lane]};
+    const gr_position_total before = {lanes->word[0][lane], lanes->word[1][lane]};
     const gr_position_total merged =
-        gr_position_merge(own, 0, (gr_position_total){key, not_position}, 0);
+        gr_position_merge(before, 0, (gr_position_total){key, not_position}, 0);
     lanes->word[0][lane] = merged.key;
     lanes->word[1][lane] = merged.not_position;
 }
