@@ -1,7 +1,6 @@
 // A kernel takes one argument, which the host fills in: a gr_args, or one of term_args.h. It
 // describes one slab, so positions in it are 32-bit.
-#ifndef GR_KERNEL_ARGS_H
-#define GR_KERNEL_ARGS_H
+#pragma once
 
 #include "acc/group_table.h"
 #include "acc/prefix.h"
@@ -263,5 +262,3 @@ typedef struct {
     uint32_t count;
     gr_chunk_place chunk[GR_MOST_CHUNKS];
 } gr_chunk_args;
-
-#endif

@@ -1,7 +1,6 @@
 // These are the arguments of the kernels that compute terms. The program travels in them, so a new
 // formula needs no upload, and a graph keeps its own copy.
-#ifndef GR_TERM_ARGS_H
-#define GR_TERM_ARGS_H
+#pragma once
 
 #include "expr/program.h"
 #include "expr/steps.h"
@@ -68,5 +67,3 @@ typedef struct {
     uint32_t temporaries_offset; // in shared memory
     uint32_t word[GR_FUSED_WORDS];
 } gr_fused_args;
-
-#endif

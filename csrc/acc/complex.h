@@ -1,7 +1,6 @@
 // A complex variance or dot product mixes the parts of its numbers. Each part, or each pair of
 // parts, is reduced to a state of its own, and this file joins and rounds those.
-#ifndef GR_ACC_COMPLEX_H
-#define GR_ACC_COMPLEX_H
+#pragma once
 
 #include "acc/exact_rounding.h"
 
@@ -76,5 +75,3 @@ GR_NOINLINE uint64_t gr_round_joined(const gr_recipe *recipe, const int64_t *sta
     return recipe->traits.weighs ? gr_round_complex_dot(recipe, states, &sum)
                                  : gr_round_complex_spread(recipe, states, &sum);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // This accumulator counts the pairs (x, y) that satisfy a comparison. Against a y of zero, it also
 // tells whether any or all elements are true.
-#ifndef GR_ACC_COUNT_H
-#define GR_ACC_COUNT_H
+#pragma once
 
 #include "acc/integer_sum.h"
 
@@ -25,5 +24,3 @@ GR_INLINE gr_result gr_count_round(const gr_recipe *recipe, gr_finish finish, gr
 GR_INLINE gr_deposit gr_count_deposit(const gr_recipe *recipe, gr_count_total hits, int32_t count) {
     return gr_integer_sum_deposit(recipe, gr_wide_of(hits, 0), count);
 }
-
-#endif

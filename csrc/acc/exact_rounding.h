@@ -1,7 +1,6 @@
 // Rounds the exact sums of a state to a result, in integer arithmetic that is the same on every
 // device. Word i of a state is state[i · stride].
-#ifndef GR_ACC_EXACT_ROUNDING_H
-#define GR_ACC_EXACT_ROUNDING_H
+#pragma once
 
 #include "acc/recipe.h"
 #include "numeric/big.h"
@@ -135,5 +134,3 @@ GR_INLINE uint64_t gr_round_sums(const gr_recipe *recipe, gr_finish finish, cons
     return recipe->traits.sums == 2 ? gr_round_two_sums(recipe, finish, state, stride)
                                     : gr_round_one_sum(recipe, finish, state, stride);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // This accumulator finds the least and the greatest element together, on
 // ordered keys (numeric/keys.h).
-#ifndef GR_ACC_EXTREMES_H
-#define GR_ACC_EXTREMES_H
+#pragma once
 
 #include "acc/recipe.h"
 
@@ -38,5 +37,3 @@ GR_INLINE gr_result gr_extremes_round(const gr_recipe *recipe, gr_finish finish,
                             : gr_convert_to_result(recipe, type, chosen),
                         true);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // Turns a slot of a table of groups into a result, or into a state. The words of a slot
 // lie `stride` apart.
-#ifndef GR_ACC_GROUP_ROUNDING_H
-#define GR_ACC_GROUP_ROUNDING_H
+#pragma once
 
 #include "acc/group_table.h"
 #include "acc/state.h"
@@ -153,5 +152,3 @@ GR_NOINLINE uint64_t gr_round_density(const gr_recipe *recipe, const gr_groups *
         return gr_round_double_to(recipe->result_type, rough + 0.0);
     return gr_round_to(recipe->result_type, gr_big_divide(&sum, &divisor, false));
 }
-
-#endif

@@ -1,7 +1,6 @@
 // Grouped reductions add each element into a table of integers, which has one slot of several words
 // for each group and output. Integer additions commute, so any order gives the same table.
-#ifndef GR_ACC_GROUP_TABLE_H
-#define GR_ACC_GROUP_TABLE_H
+#pragma once
 
 #include "acc/recipe.h"
 #include "numeric/edges.h"
@@ -136,5 +135,3 @@ GR_INLINE void gr_carry_slot(const gr_recipe *recipe, int64_t *slot, ptrdiff_t s
     for (int i = 0; i < recipe->traits.sums; i++)
         gr_carry_sum(slot, stride, recipe->sum[i]);
 }
-
-#endif

@@ -3,8 +3,7 @@
 //
 // It cannot see an overflow, but it knows when the factors are too small for one. Otherwise it
 // notes an overflow, and the engine asks `products` whether that is true.
-#ifndef GR_ACC_INTEGER_DOT_H
-#define GR_ACC_INTEGER_DOT_H
+#pragma once
 
 #include "acc/recipe.h"
 
@@ -34,5 +33,3 @@ GR_INLINE gr_result gr_integer_dot_round(const gr_recipe *recipe, GR_UNUSED gr_f
         gr_note_overflow(recipe);
     return gr_result_of(total.sum, true);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // This accumulator sums integers or bools. Its total has 128 bits, which no slab can overflow.
-#ifndef GR_ACC_INTEGER_SUM_H
-#define GR_ACC_INTEGER_SUM_H
+#pragma once
 
 #include "acc/real_sum.h"
 
@@ -36,5 +35,3 @@ GR_INLINE gr_deposit gr_integer_sum_deposit(const gr_recipe *recipe, gr_integer_
                                             GR_UNUSED int32_t count) {
     return gr_deposit_of_one(gr_terms_of_wide(sum, recipe->sum[0]), true);
 }
-
-#endif

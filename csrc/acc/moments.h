@@ -1,8 +1,7 @@
 // This accumulator sums x and (x - shift)², for variances and norms. For a variance the shift is
 // one of the elements, or the double nearest to one, so that an offset common to all of them does
 // not drown the result. For a norm it is zero.
-#ifndef GR_ACC_MOMENTS_H
-#define GR_ACC_MOMENTS_H
+#pragma once
 
 #include "acc/quick_moments.h"
 #include "acc/two_sums.h"
@@ -153,5 +152,3 @@ GR_INLINE gr_deposit gr_moments_deposit(const gr_recipe *recipe, gr_moments_tota
                          finite && gr_is_finite(squares.head) && a.sum.error_bound == 0 &&
                              squares.error_bound == 0);
 }
-
-#endif

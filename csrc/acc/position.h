@@ -3,8 +3,7 @@
 //
 // It also finds the first or the last element. The key is then made of the position, and the
 // second word carries the element.
-#ifndef GR_ACC_POSITION_H
-#define GR_ACC_POSITION_H
+#pragma once
 
 #include "acc/recipe.h"
 
@@ -45,5 +44,3 @@ GR_INLINE gr_result gr_position_round(const gr_recipe *recipe, gr_finish finish,
                             : gr_convert_to_result(recipe, GR_INT64, position),
                         true);
 }
-
-#endif

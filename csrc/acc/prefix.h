@@ -1,8 +1,7 @@
 // A prefix is the sum of a line's elements up to one of them. A long line is cut into parts, and
 // each part starts from its base: the exact state of all that comes before it. Within a part a back
 // end keeps an enclosure. If that leaves a prefix unproved, the part is done again as it is here.
-#ifndef GR_ACC_PREFIX_H
-#define GR_ACC_PREFIX_H
+#pragma once
 
 #include "acc/state.h"
 #include "acc/two_sums.h"
@@ -91,5 +90,3 @@ GR_NOINLINE uint64_t gr_extend_exactly(const gr_recipe *recipe, gr_exact_prefix 
     }
     return gr_round_one_sum(recipe, GR_TOTAL, prefix->state, 1);
 }
-
-#endif

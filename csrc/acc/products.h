@@ -1,6 +1,5 @@
 // This accumulator sums the weights y and the products xy, for dot products and weighted means.
-#ifndef GR_ACC_PRODUCTS_H
-#define GR_ACC_PRODUCTS_H
+#pragma once
 
 #include "acc/two_sums.h"
 
@@ -64,5 +63,3 @@ GR_INLINE gr_deposit gr_products_deposit(const gr_recipe *recipe, gr_products_to
                          (finite || truly_special) && gr_enclosure_is_exact(sums.weights) &&
                              gr_enclosure_is_exact(sums.products));
 }
-
-#endif

@@ -1,7 +1,6 @@
 // A quantile lies between two elements that would be neighbours if their line were sorted. The
 // back ends select those by their ordered keys (numeric/keys.h), and this file has the rest.
-#ifndef GR_ACC_QUANTILE_H
-#define GR_ACC_QUANTILE_H
+#pragma once
 
 #include "acc/two_sums.h"
 #include "numeric/big.h"
@@ -116,5 +115,3 @@ GR_NOINLINE uint64_t gr_round_quantile(const gr_recipe *recipe, gr_neighbours fo
     return found.weight == 0 || a == b ? gr_convert_to_result(recipe, recipe->x_type, a)
                                        : gr_interpolate(recipe, a, b, found.weight);
 }
-
-#endif

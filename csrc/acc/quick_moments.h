@@ -4,8 +4,7 @@
 //
 // With n elements, S = Σ(x - shift) and Q = Σ(x - shift)², the *spread* is nQ - S². The variance is
 // the spread over the *degrees*, n · (n - ddof).
-#ifndef GR_ACC_QUICK_MOMENTS_H
-#define GR_ACC_QUICK_MOMENTS_H
+#pragma once
 
 #include "acc/real_sum.h"
 
@@ -92,5 +91,3 @@ GR_INLINE gr_result gr_quick_moments(gr_type type, gr_finish finish, gr_moments_
     result.proved &= gr_is_finite(a.sum.head);
     return result;
 }
-
-#endif

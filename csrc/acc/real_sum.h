@@ -1,6 +1,5 @@
 // This accumulator sums floats. Its total is an enclosure, which nearly always proves the result.
-#ifndef GR_ACC_REAL_SUM_H
-#define GR_ACC_REAL_SUM_H
+#pragma once
 
 #include "acc/recipe.h"
 #include "numeric/near.h"
@@ -104,5 +103,3 @@ GR_INLINE gr_deposit gr_real_sum_deposit(const gr_recipe *recipe, gr_real_sum_to
     return gr_deposit_of_one(gr_terms_of_enclosure(sum, recipe->sum[0]),
                              gr_enclosure_is_exact(sum));
 }
-
-#endif

@@ -1,7 +1,6 @@
 // A recipe is the arithmetic of a job, apart from its shapes and memory: which accumulator runs, on
 // what types, and what is made of its total.
-#ifndef GR_ACC_RECIPE_H
-#define GR_ACC_RECIPE_H
+#pragma once
 
 #include "numeric/keys.h"
 #include "numeric/limbs.h"
@@ -122,5 +121,3 @@ GR_INLINE gr_deposit gr_deposit_of_one(gr_term_pair only, bool exact) {
     const gr_term_pair none = {{{0, {0, 0, 0}}, {0, {0, 0, 0}}}};
     return gr_deposit_of(only, none, exact);
 }
-
-#endif

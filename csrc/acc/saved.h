@@ -1,6 +1,5 @@
 // Writes and reads a state as bytes, in the format of docs/streaming.md.
-#ifndef GR_ACC_SAVED_H
-#define GR_ACC_SAVED_H
+#pragma once
 
 #include "acc/state.h"
 
@@ -13,5 +12,3 @@ uint8_t *gr_save_state(const gr_recipe *recipe, const int64_t *state, uint8_t *t
 // NULL, with `state` as it was, means that they are no state of at most `most_count` elements.
 const uint8_t *gr_merge_saved_state(const gr_recipe *recipe, int64_t *state, const uint8_t *from,
                                     const uint8_t *end, int64_t most_count);
-
-#endif

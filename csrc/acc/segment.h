@@ -1,8 +1,7 @@
 // Reads the segments of a GR_REDUCE_SEGMENTS job (plan/segments.h), on either device. Such a job
 // has one reduced dimension, of "rows", and its inputs are native and within the back end's reach.
 // It may see only some of the groups, of the entries and of the positions.
-#ifndef GR_ACC_SEGMENT_H
-#define GR_ACC_SEGMENT_H
+#pragma once
 
 #include "base/portable.h"
 
@@ -52,5 +51,3 @@ GR_INLINE uint64_t gr_row_of(const gr_segments *segments, uint32_t entry) {
                ? (uint64_t)gr_integer_at(segments->indices, entry) - (uint64_t)segments->first_index
                : entry;
 }
-
-#endif

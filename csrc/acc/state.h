@@ -2,8 +2,7 @@
 // all zeros is the empty one. States merge in any order, which is how slabs, chunks and workers
 // combine. For most accumulators a state is one or two exact sums (numeric/limbs.h), the first of
 // which holds the count. For the others it is their total.
-#ifndef GR_ACC_STATE_H
-#define GR_ACC_STATE_H
+#pragma once
 
 #include "acc/exact_rounding.h"
 #include "acc/table.h"
@@ -99,5 +98,3 @@ GR_INLINE uint64_t gr_round_nothing(const gr_recipe *recipe) {
         return gr_round_merged_state(recipe, finish, zeros);
     return finish == GR_TOTAL || finish == GR_DOT ? 0 : gr_nan_bits(recipe->result_type);
 }
-
-#endif

@@ -7,8 +7,7 @@
 //     gr_name_deposit    cuts a total into terms for an exact state, if it has sums
 //
 // Its loop for the CPU is csrc/cpu/vector/acc/name.c, and its kernels are cuda/device/acc/name.cu.
-#ifndef GR_ACC_TABLE_H
-#define GR_ACC_TABLE_H
+#pragma once
 
 #include "acc/count.h"
 #include "acc/extremes.h"
@@ -60,5 +59,3 @@ GR_CONSTANT gr_traits gr_traits_of(gr_accumulator accumulator) {
     }
     // NOLINTEND(bugprone-branch-clone)
 }
-
-#endif

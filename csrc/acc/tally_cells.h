@@ -1,7 +1,6 @@
 // Merges and rounds the cells of a tally, whose layout is in the header that users include. The
 // recipe is that of a sum of the tally's type.
-#ifndef GR_ACC_TALLY_CELLS_H
-#define GR_ACC_TALLY_CELLS_H
+#pragma once
 
 #include <gpureduce/tally.h>
 
@@ -93,5 +92,3 @@ GR_INLINE uint64_t gr_round_cell(const gr_recipe *recipe, const gr_tally_planes 
     return encloses && result.proved ? result.bits
                                      : gr_round_cell_exactly(recipe, cell, planes->stride);
 }
-
-#endif

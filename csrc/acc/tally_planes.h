@@ -1,6 +1,5 @@
 // A job on a tally has the first word of each cell as its element. This says where the rest lies.
-#ifndef GR_ACC_TALLY_PLANES_H
-#define GR_ACC_TALLY_PLANES_H
+#pragma once
 
 #include "base/portable.h"
 
@@ -9,5 +8,3 @@ typedef struct {
     int64_t *faults;            // where a merge records an overflow
     int64_t stride, out_stride; // from one word of a cell to the next, at GR_VALUES and at GR_OUT
 } gr_tally_planes;
-
-#endif

@@ -1,7 +1,6 @@
 // A gr_total holds the total of any accumulator, for code that learns which one at run time. Each
 // function here dispatches to that accumulator's own.
-#ifndef GR_ACC_TOTAL_H
-#define GR_ACC_TOTAL_H
+#pragma once
 
 #include <assert.h>
 
@@ -59,5 +58,3 @@ GR_INLINE gr_deposit gr_deposit_total(const gr_recipe *recipe, const gr_total *t
     default: __builtin_unreachable();
     }
 }
-
-#endif

@@ -1,7 +1,6 @@
 // The products and the moments share these functions. Both keep two enclosures, of elements that
 // are read as doubles, and both may divide one by the other.
-#ifndef GR_ACC_TWO_SUMS_H
-#define GR_ACC_TWO_SUMS_H
+#pragma once
 
 #include "acc/real_sum.h"
 #include "numeric/algebra.h"
@@ -32,5 +31,3 @@ GR_INLINE gr_enclosure gr_enclosure_of_special(double value) {
 GR_INLINE gr_enclosure gr_enclosure_of_finite(gr_enclosure a) {
     return gr_is_finite(a.head) ? a : gr_enclosure_of(0, 0, (double)INFINITY);
 }
-
-#endif

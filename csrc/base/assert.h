@@ -1,7 +1,6 @@
 // GR_ASSERT checks what the code takes for granted. It acts only in test builds, which define
 // GR_CHECKED, so a released library never aborts.
-#ifndef GR_BASE_ASSERT_H
-#define GR_BASE_ASSERT_H
+#pragma once
 
 #ifdef GR_CHECKED
 #undef NDEBUG
@@ -9,6 +8,4 @@
 #define GR_ASSERT(condition) assert(condition)
 #else
 #define GR_ASSERT(condition) ((void)0)
-#endif
-
 #endif

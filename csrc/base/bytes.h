@@ -1,6 +1,5 @@
 // Loads, stores and copies elements in host memory, at any alignment.
-#ifndef GR_BASE_BYTES_H
-#define GR_BASE_BYTES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -36,5 +35,3 @@ typedef struct {
 
 // With `swap`, the bytes of each element are reversed on the way.
 void gr_copy_block(gr_block to, gr_block from, int64_t rows, int64_t width, int size, bool swap);
-
-#endif

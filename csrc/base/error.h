@@ -1,7 +1,6 @@
 // Errors and reports are how the C code speaks to people. A function that can fail returns false,
 // and describes the failure in a gr_error.
-#ifndef GR_BASE_ERROR_H
-#define GR_BASE_ERROR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -36,5 +35,3 @@ typedef struct {
 
 __attribute__((format(printf, 2, 3))) void gr_report_line(gr_report *report, const char *format,
                                                           ...);
-
-#endif

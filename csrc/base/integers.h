@@ -1,6 +1,5 @@
 // The host code uses this integer arithmetic for sizes and counts.
-#ifndef GR_BASE_INTEGERS_H
-#define GR_BASE_INTEGERS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -19,5 +18,3 @@ static inline int64_t gr_power_of_two_at_least(int64_t value) {
 static inline int64_t gr_ceil_div(int64_t a, int64_t b) {
     return a / b + (a % b != 0);
 }
-
-#endif

@@ -1,8 +1,7 @@
 // These definitions let the arithmetic headers compile as C11 for the CPU and as device code for
 // the GPU. Those headers assume IEEE 754 doubles, rounding to nearest, no flush to zero, and no
 // contraction into fused multiply-adds.
-#ifndef GR_BASE_PORTABLE_H
-#define GR_BASE_PORTABLE_H
+#pragma once
 
 #include <math.h>
 #include <stdbool.h>
@@ -80,5 +79,3 @@ GR_INLINE uint64_t gr_swap_bytes(uint64_t bits, int size) {
     bits = (bits & 0x0000FFFF0000FFFFU) << 16 | (bits >> 16 & 0x0000FFFF0000FFFFU);
     return (bits << 32 | bits >> 32) >> (64 - 8 * size);
 }
-
-#endif

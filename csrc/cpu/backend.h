@@ -1,6 +1,5 @@
 // The files that share jobs among threads have this in common.
-#ifndef GR_CPU_BACKEND_H
-#define GR_CPU_BACKEND_H
+#pragma once
 
 #include "cpu/workspace.h"
 #include "plan/slabs.h"
@@ -21,5 +20,3 @@ typedef struct {
     const gr_loops *loops;
     gr_workspace **spaces; // one a thread
 } gr_cpu_backend;
-
-#endif

@@ -1,6 +1,5 @@
 // Computes terms on the CPU, a tile at a time.
-#ifndef GR_CPU_COMPUTED_H
-#define GR_CPU_COMPUTED_H
+#pragma once
 
 #include "cpu/workspace.h"
 #include "plan/job.h"
@@ -12,5 +11,3 @@ void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, i
 
 // Runs a copy or a cast whose values are computed.
 void gr_store_terms(const gr_job *job, const gr_loops *loops, gr_workspace *space);
-
-#endif

@@ -1,6 +1,5 @@
 // This is the CPU back end, as the engine sees it.
-#ifndef GR_CPU_CPU_H
-#define GR_CPU_CPU_H
+#pragma once
 
 #include "cpu/loops.h"
 #include "plan/slabs.h"
@@ -22,5 +21,3 @@ bool gr_cpu_reports_inexact(void);
 
 // The job must be planned, with all its memory on the host.
 bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // The exact pass sums the outputs that the first pass left unproved again, into exact states.
-#ifndef GR_CPU_EXACT_PASS_H
-#define GR_CPU_EXACT_PASS_H
+#pragma once
 
 #include "cpu/output_block.h"
 
@@ -10,5 +9,3 @@ void gr_exact_pass(gr_output_block *block);
 // How many outputs have taken it in this process.
 int64_t gr_cpu_exact_outputs(void);
 void gr_count_exact_outputs(int64_t count);
-
-#endif

@@ -1,8 +1,7 @@
 // A state has room for any sum, which is too much for each pixel of a frame. Most sums fit an
 // expansion instead: three doubles that add up to Σx exactly, and four more for Σx². An output that
 // outgrows its expansion is marked, for the caller to move to a state.
-#ifndef GR_CPU_EXPANSIONS_H
-#define GR_CPU_EXPANSIONS_H
+#pragma once
 
 #include "cpu/loops.h"
 
@@ -40,5 +39,3 @@ void gr_widen_expansions(const gr_recipe *recipe, gr_expansions all, gr_counts c
 // Writes each output's first result. Returns false if there is no memory for it.
 bool gr_round_expansions(const gr_loops *loops, const gr_recipe *recipe, gr_expansions all,
                          gr_counts counts, char *results);
-
-#endif

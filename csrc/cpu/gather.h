@@ -1,8 +1,7 @@
 // The members of some groups take part in an ordinary job as a matrix that has no memory. Its row i
 // has the i-th member of each group in turn, so the groups must be equally long. The job is planned
 // and cut as ever, and the loader turns its made-up addresses into true ones.
-#ifndef GR_CPU_GATHER_H
-#define GR_CPU_GATHER_H
+#pragma once
 
 #include "base/bytes.h"
 #include "plan/segments.h"
@@ -22,5 +21,3 @@ void gr_lay_out_gather(const gr_gather *gather, int64_t length, bool are_in_rang
 
 // Copies a block of one input, whose address and strides are made up, to dense rows.
 void gr_gather_tile(const gr_job *job, int input, gr_block place, int rows, int width, char *to);
-
-#endif

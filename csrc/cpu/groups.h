@@ -1,6 +1,5 @@
 // This is one thread's part in a grouped reduction.
-#ifndef GR_CPU_GROUPS_H
-#define GR_CPU_GROUPS_H
+#pragma once
 
 #include "cpu/tiles.h"
 
@@ -15,5 +14,3 @@ void gr_finalize_groups(const gr_job *job);
 void gr_write_spaced_edges(const gr_job *job);
 
 void gr_merge_tables(const gr_groups *groups, int64_t *table, const int64_t *other, int64_t words);
-
-#endif

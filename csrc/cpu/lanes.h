@@ -1,6 +1,5 @@
 // Moves one output's total in and out of the lanes, and from there into an exact state.
-#ifndef GR_CPU_LANES_H
-#define GR_CPU_LANES_H
+#pragma once
 
 #include "acc/state.h"
 #include "cpu/loops.h"
@@ -61,5 +60,3 @@ static inline bool gr_deposit_levels(const gr_recipe *recipe, const gr_lanes *la
                                                   recipe->sum[1]));
     return true;
 }
-
-#endif

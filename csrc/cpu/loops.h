@@ -1,8 +1,7 @@
 // This is the boundary between the CPU's walk and its vector loops, which are compiled once for
 // each instruction set. The walk hands over tiles: dense rows of aligned, native, unmasked
 // elements. A lane is one running total, and takes either one row or one column of a tile.
-#ifndef GR_CPU_LOOPS_H
-#define GR_CPU_LOOPS_H
+#pragma once
 
 #include "acc/group_table.h"
 #include "acc/quantile.h"
@@ -239,5 +238,3 @@ typedef struct {
     gr_key_selector *select_keys;
     gr_digit_counter *count_digits;
 } gr_loops;
-
-#endif

@@ -1,7 +1,6 @@
 // An output block is a set of neighbouring outputs that take the first pass together, and then
 // the exact pass.
-#ifndef GR_CPU_OUTPUT_BLOCK_H
-#define GR_CPU_OUTPUT_BLOCK_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -25,5 +24,3 @@ static inline char *gr_output_address(const gr_output_block *block, int operand,
     return job->operand[operand].data + block->origin[operand] +
            lane * job->kept.dim[0].stride[operand];
 }
-
-#endif

@@ -1,6 +1,5 @@
 // These are hints to the processor's caches. They may name any address.
-#ifndef GR_CPU_PREFETCH_H
-#define GR_CPU_PREFETCH_H
+#pragma once
 
 #include "base/portable.h"
 
@@ -22,5 +21,3 @@ GR_INLINE void gr_prefetch(const char *start, int64_t offset, int64_t bytes, boo
 GR_INLINE void gr_prefetch_after(const char *start, int64_t bytes) {
     gr_prefetch(start, bytes, bytes, true);
 }
-
-#endif

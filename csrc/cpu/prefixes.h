@@ -1,6 +1,5 @@
 // Running sums on the CPU (acc/prefix.h).
-#ifndef GR_CPU_PREFIXES_H
-#define GR_CPU_PREFIXES_H
+#pragma once
 
 #include "cpu/backend.h"
 
@@ -8,5 +7,3 @@ int64_t gr_cpu_prefix_part(const gr_backend *backend, const gr_job *job);
 
 // Runs a GR_SUM_PREFIXES job of lines.
 bool gr_share_prefixes(gr_cpu_backend *cpu, const gr_job *job, gr_error *error);
-
-#endif

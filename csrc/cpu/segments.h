@@ -1,6 +1,5 @@
 // This is one thread's part in a GR_REDUCE_SEGMENTS job.
-#ifndef GR_CPU_SEGMENTS_H
-#define GR_CPU_SEGMENTS_H
+#pragma once
 
 #include "cpu/gather.h"
 #include "cpu/walk.h"
@@ -26,5 +25,3 @@ bool gr_reduce_segments(const gr_segment_task *task, int64_t longest, const gr_r
 // and that to `entries`.
 void gr_lay_out_segment(const gr_segment_task *task, const gr_range *entries, gr_gather *gather,
                         gr_job *job);
-
-#endif

@@ -1,6 +1,5 @@
 // Quantiles on the CPU (acc/quantile.h).
-#ifndef GR_CPU_SELECTION_H
-#define GR_CPU_SELECTION_H
+#pragma once
 
 #include "cpu/backend.h"
 
@@ -11,5 +10,3 @@ bool gr_share_selection(gr_cpu_backend *cpu, const gr_job *job, gr_error *error)
 
 // Runs a GR_NARROW_SEARCHES job.
 void gr_narrow_searches(const gr_job *job);
-
-#endif

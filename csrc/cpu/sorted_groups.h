@@ -1,6 +1,5 @@
 // Shares the steps of the sorted plan among threads.
-#ifndef GR_CPU_SORTED_GROUPS_H
-#define GR_CPU_SORTED_GROUPS_H
+#pragma once
 
 #include "cpu/backend.h"
 
@@ -12,5 +11,3 @@ bool gr_place_members(gr_cpu_backend *cpu, const gr_job *job, gr_error *error);
 
 // Runs or describes a GR_REDUCE_SEGMENTS job.
 bool gr_share_segments(gr_cpu_backend *cpu, const gr_job *job, gr_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 // A sweep is the order in which one thread reads a slab. It takes a block of outputs at a time, and
 // reads that tile by tile.
-#ifndef GR_CPU_SWEEP_H
-#define GR_CPU_SWEEP_H
+#pragma once
 
 #include "cpu/tiles.h"
 
@@ -26,5 +25,3 @@ typedef void gr_tile_visitor(void *context, const gr_tile *tile, const gr_tile *
 // A folded sweep must take a whole block.
 void gr_sweep_outputs(gr_sweep *sweep, const int64_t origin[GR_MOST_OPERANDS], int outputs,
                       gr_tile_visitor *visit, void *context);
-
-#endif

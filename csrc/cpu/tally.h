@@ -1,9 +1,6 @@
 // Runs one task of a GR_ROUND_TALLY or a GR_MERGE_TALLY job.
-#ifndef GR_CPU_TALLY_H
-#define GR_CPU_TALLY_H
+#pragma once
 
 #include "plan/job.h"
 
 void gr_read_tally(const gr_job *job);
-
-#endif

@@ -1,7 +1,6 @@
 // A tiler makes the tiles that the vector loops take. Its loader supplies the rows of each input,
 // and the tiler applies the masks to them.
-#ifndef GR_CPU_TILES_H
-#define GR_CPU_TILES_H
+#pragma once
 
 #include "cpu/workspace.h"
 #include "plan/job.h"
@@ -65,5 +64,3 @@ void gr_tiler_choose_types(gr_tiler *tiler, bool exact);
 // becomes a tile of its bytes.
 void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_MOST_OPERANDS], int rows, int width,
                   gr_tile *tile, gr_tile *kept);
-
-#endif

@@ -1,7 +1,6 @@
 // This is one thread's reduction of a slab: the first pass, then the exact pass for the outputs
 // that it leaves unproved.
-#ifndef GR_CPU_WALK_H
-#define GR_CPU_WALK_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,5 +16,3 @@ typedef struct {
 
 // This reorders the job's dimensions.
 void gr_walk(gr_job *job, const gr_reader *reader, const gr_walk_options *options);
-
-#endif

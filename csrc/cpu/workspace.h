@@ -1,6 +1,5 @@
 // A workspace is the memory of one thread's walk. It is large, so it is kept for reuse.
-#ifndef GR_CPU_WORKSPACE_H
-#define GR_CPU_WORKSPACE_H
+#pragma once
 
 #include "acc/segment.h"
 #include "acc/state.h"
@@ -45,5 +44,3 @@ void gr_return_workspaces(gr_workspace **spaces, int count);
 
 // Returns memory that free() takes back, or NULL.
 void *gr_allocate_table(int64_t bytes, bool zeros);
-
-#endif

@@ -1,12 +1,9 @@
 // An integer result must fit its type, and must not be an extreme of nothing. gr_run checks both,
 // but only where the shapes and the types leave room for doubt, because the host must wait for
 // that.
-#ifndef GR_ENGINE_CHECKS_H
-#define GR_ENGINE_CHECKS_H
+#pragma once
 
 #include "engine/engine.h"
 
 // Whether gr_run would make one of those checks.
 bool gr_checks_results(const gr_request *request, const gr_outline *outline);
-
-#endif

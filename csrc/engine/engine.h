@@ -6,8 +6,7 @@
 //
 // Work on arrays that live on a GPU is only queued, and the caller keeps them alive until it ends.
 // All else is done on return, and a call that fails leaves no work behind.
-#ifndef GR_ENGINE_ENGINE_H
-#define GR_ENGINE_ENGINE_H
+#pragma once
 
 #include "engine/execution.h"
 #include "engine/operations.h"
@@ -138,5 +137,3 @@ bool gr_check_array(gr_array *array, bool trusted, gr_error *error);
 // Sets the type of the results to `dtype`, which `source` asks for, if it can hold them.
 bool gr_set_result_type(gr_outline *outline, gr_dtype natural, gr_dtype dtype, const char *source,
                         gr_error *error);
-
-#endif

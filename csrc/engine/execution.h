@@ -1,6 +1,5 @@
 // An execution says where and how work runs: the device, the stream and the threads.
-#ifndef GR_ENGINE_EXECUTION_H
-#define GR_ENGINE_EXECUTION_H
+#pragma once
 
 #include "cpu/loops.h"
 #include "plan/array.h"
@@ -29,5 +28,3 @@ typedef enum {
 // changing that.
 bool gr_prepare(gr_execution *execution, const gr_array *const *inputs, int count,
                 const gr_array *out, gr_host_data_rule rule, gr_error *error);
-
-#endif

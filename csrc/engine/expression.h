@@ -1,7 +1,6 @@
 // An expression is a formula over arrays. It stands in for an input array, whose elements are
 // computed as they are read.
-#ifndef GR_ENGINE_EXPRESSION_H
-#define GR_ENGINE_EXPRESSION_H
+#pragma once
 
 #include "expr/formula.h"
 #include "plan/array.h"
@@ -22,5 +21,3 @@ bool gr_make_expression(gr_expression *self, gr_formula formula, const gr_array 
 // The same for the bools that are true where any of the masks is. They broadcast to `shape`.
 bool gr_join_masks(gr_expression *self, const gr_array *const *masks, int count,
                    const gr_shape *shape, gr_array *result, gr_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 // This plan for a GR_GROUP job adds its elements to a table (acc/group_table.h), in as many passes
 // as keep that within a budget.
-#ifndef GR_ENGINE_GROUP_TABLE_H
-#define GR_ENGINE_GROUP_TABLE_H
+#pragma once
 
 #include "plan/slabs.h"
 
@@ -11,5 +10,3 @@ gr_slot_format gr_slot_format_of(const gr_job *job);
 
 // Fails at the first label that is out of range and has an element that counts. The host waits.
 gr_driver gr_check_all_labels;
-
-#endif

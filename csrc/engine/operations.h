@@ -1,7 +1,6 @@
 // An operation is a reduction as a user names it: an accumulator, what is made of its total, and
 // the roles of the arguments.
-#ifndef GR_ENGINE_OPERATIONS_H
-#define GR_ENGINE_OPERATIONS_H
+#pragma once
 
 #include "acc/table.h"
 #include "plan/shapes.h"
@@ -74,5 +73,3 @@ gr_dtype gr_natural_dtype(const gr_operation *operation, gr_dtype x_dtype, const
 static inline bool gr_keeps_parts_apart(const gr_operation *operation, gr_dtype x_dtype) {
     return operation->parts == GR_PARTS_APART && gr_is_complex(x_dtype);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // Finds the integer results that do not fit their type. Rounding sets a word in host memory
 // (gr_recipe), so the check costs no more than the wait for the results.
-#ifndef GR_ENGINE_OVERFLOW_H
-#define GR_ENGINE_OVERFLOW_H
+#pragma once
 
 #include "engine/engine.h"
 
@@ -17,5 +16,3 @@ bool gr_watch_for_overflow(const gr_execution *execution, gr_recipe *recipe, uin
 bool gr_end_watch(const gr_execution *execution, const gr_recipe *recipe, bool ok, gr_error *error);
 
 bool gr_refuse_overflow(const gr_recipe *recipe, gr_error *error);
-
-#endif

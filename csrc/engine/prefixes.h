@@ -1,9 +1,6 @@
 // This is the driver of running sums (acc/prefix.h).
-#ifndef GR_ENGINE_PREFIXES_H
-#define GR_ENGINE_PREFIXES_H
+#pragma once
 
 #include "plan/slabs.h"
 
 gr_driver gr_drive_prefixes;
-
-#endif

@@ -1,7 +1,6 @@
 // Gets a job's results to where the caller wants them. That may take further jobs: a copy from a
 // temporary, a check of positions, or a fill of imaginary parts.
-#ifndef GR_ENGINE_RESULTS_H
-#define GR_ENGINE_RESULTS_H
+#pragma once
 
 #include "engine/runner.h"
 
@@ -14,5 +13,3 @@ bool gr_compute_results(const gr_runner *runner, const gr_job *job, bool out_is_
 
 // Zeroes the imaginary parts of the complex results whose real parts the job has filled.
 bool gr_clear_imaginary_parts(const gr_runner *runner, const gr_job *job, gr_error *error);
-
-#endif

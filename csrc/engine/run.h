@@ -1,7 +1,6 @@
 // These are gr_run and gr_explain without the checks of integer results. The recipe is the
 // outline's, as engine/checks.c has completed it.
-#ifndef GR_ENGINE_RUN_H
-#define GR_ENGINE_RUN_H
+#pragma once
 
 #include "engine/engine.h"
 
@@ -12,5 +11,3 @@ bool gr_explain_recipe(const gr_request *request, const gr_outline *outline,
                        const gr_recipe *recipe, const gr_execution *execution,
                        const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
                        gr_error *error);
-
-#endif

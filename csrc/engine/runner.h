@@ -1,7 +1,6 @@
 // A runner sends the jobs of one call to their back ends. It keeps them in order with the streams
 // of the call's arrays.
-#ifndef GR_ENGINE_RUNNER_H
-#define GR_ENGINE_RUNNER_H
+#pragma once
 
 #include "engine/execution.h"
 #include "host/gpu.h"
@@ -31,5 +30,3 @@ static inline int gr_device_of(const gr_runner *runner, const gr_operand *operan
 // Waits for the GPU if the call must. `ok` says whether it has succeeded so far, and the result
 // whether it still has.
 bool gr_end_call(const gr_runner *runner, bool ok, gr_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // These find the quantiles of a job with at most GR_MOST_FRACTIONS fractions.
-#ifndef GR_ENGINE_SELECTION_H
-#define GR_ENGINE_SELECTION_H
+#pragma once
 
 #include "plan/slabs.h"
 
@@ -8,5 +7,3 @@ gr_driver gr_select_from_lines;
 
 // The job is one pass of the driver of segments.
 gr_driver gr_select_from_segments;
-
-#endif

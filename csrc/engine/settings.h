@@ -1,6 +1,5 @@
 // These are the settings of the whole process, most of which come from its environment variables.
-#ifndef GR_ENGINE_SETTINGS_H
-#define GR_ENGINE_SETTINGS_H
+#pragma once
 
 #include "cpu/loops.h"
 #include "plan/array.h"
@@ -27,5 +26,3 @@ typedef enum { GR_FASTER_PLAN, GR_TABLE_PLAN, GR_SORTED_PLAN } gr_group_plan;
 // For tests and benchmarks: grouped reductions take this plan wherever it can do the job.
 void gr_force_group_plan(gr_group_plan plan);
 gr_group_plan gr_forced_group_plan(void);
-
-#endif

@@ -1,7 +1,6 @@
 // Sorts labels into the members of their groups (plan/segments.h). Our results do not depend on
 // order, so an unstable counting sort is enough: count each group, sum the counts, and place.
-#ifndef GR_ENGINE_SORT_H
-#define GR_ENGINE_SORT_H
+#pragma once
 
 #include "engine/steps.h"
 
@@ -19,5 +18,3 @@ bool gr_check_strays(gr_backend *backend, const gr_job *job, gr_operand strays, 
 
 // Runs a GR_SORT_LABELS job.
 gr_driver gr_drive_sort;
-
-#endif

@@ -1,8 +1,7 @@
 // Works on arrays of exact states (acc/state.h). Such an array is dense and of int64, and its last
 // axis has the words of one output, with one state for each part of a complex number. A graph
 // cannot capture work on states, since their owner replaces them without its knowledge.
-#ifndef GR_ENGINE_STATES_H
-#define GR_ENGINE_STATES_H
+#pragma once
 
 #include "acc/complex.h"
 #include "engine/engine.h"
@@ -47,5 +46,3 @@ bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
 // Rounds the states of all bins of a histogram, on the host, to their densities.
 void gr_round_densities(const gr_state_kind *kind, const int64_t *states,
                         const gr_group_options *bins, double *densities);
-
-#endif

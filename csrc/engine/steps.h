@@ -1,8 +1,7 @@
 // These are the small steps that drivers have a back end take: scratch, and copies
 // into and out of it. Each takes its stream, threads and caller from a job. Within an explanation
 // nothing is allocated or copied.
-#ifndef GR_ENGINE_STEPS_H
-#define GR_ENGINE_STEPS_H
+#pragma once
 
 #include "plan/segments.h"
 #include "plan/slabs.h"
@@ -38,5 +37,3 @@ bool gr_must_pack(const gr_backend *backend, const gr_job *job, int input);
 bool gr_pack_input(gr_scratch_list *scratch, gr_job *job, int input, gr_error *error);
 bool gr_pack_list(gr_scratch_list *scratch, const gr_job *job, gr_list *list, int64_t length,
                   gr_type type, gr_error *error);
-
-#endif

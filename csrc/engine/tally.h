@@ -1,6 +1,5 @@
 // Works on a tally: the cells that users' own kernels add to, through <gpureduce/tally.h>.
-#ifndef GR_ENGINE_TALLY_H
-#define GR_ENGINE_TALLY_H
+#pragma once
 
 #include "engine/engine.h"
 
@@ -26,5 +25,3 @@ bool gr_sum_tally(const gr_execution *execution, const gr_tally *tally, const gr
 bool gr_merge_tally(const gr_execution *execution, const gr_tally *from, const gr_tally *into,
                     gr_error *error);
 bool gr_clear_tally(const gr_execution *execution, const gr_tally *tally, gr_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 // These are the operations on single numbers that C lacks, or defines otherwise than NumPy does.
 // Each has a result for all operands, and it is the same on every device.
-#ifndef GR_EXPR_ARITHMETIC_H
-#define GR_EXPR_ARITHMETIC_H
+#pragma once
 
 #include "expr/float_parts.h"
 #include "numeric/rounding.h"
@@ -91,5 +90,3 @@ GR_INLINE uint32_t gr_bfloat_of_float(float value) {
     const uint32_t bits = gr_bits_of_float(value);
     return value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
-
-#endif

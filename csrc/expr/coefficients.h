@@ -1,8 +1,7 @@
 // This file holds the constants and polynomials of the elementary functions.
 // tools/fit_elementary.py writes it, so change that script and run it again. The stated errors are
 // those of each formula in exact arithmetic, on the fit's grid.
-#ifndef GR_EXPR_COEFFICIENTS_H
-#define GR_EXPR_COEFFICIENTS_H
+#pragma once
 
 #include "base/portable.h"
 
@@ -216,5 +215,3 @@ GR_INLINE double gr_cos_polynomial64(double x) {
     p = fma(p, x, 0x1.5555555555549p-5);
     return p;
 }
-
-#endif

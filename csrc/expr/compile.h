@@ -1,6 +1,5 @@
 // Turns a formula into a program.
-#ifndef GR_EXPR_COMPILE_H
-#define GR_EXPR_COMPILE_H
+#pragma once
 
 #include "base/error.h"
 #include "expr/formula.h"
@@ -9,5 +8,3 @@
 // Refuses a formula that is malformed, that is too long, or that does not fit the sources' types.
 bool gr_compile(gr_formula formula, const gr_type *source_types, int sources, gr_program *program,
                 gr_error *error);
-
-#endif

@@ -1,7 +1,6 @@
 // This file holds double-word arithmetic, in which a number is the unevaluated sum of two floats.
 // The elementary functions use it where one rounding too many would cost them their last bit.
-#ifndef GR_EXPR_DOUBLE_WORD_H
-#define GR_EXPR_DOUBLE_WORD_H
+#pragma once
 
 #include "base/portable.h"
 
@@ -73,5 +72,3 @@ GR_INLINE gr_pair64 gr_multiply_pairs64(gr_pair64 a, gr_pair64 b) {
     product.low = fma(a.high, b.low, fma(a.low, b.high, product.low));
     return product;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // An emitter appends steps to a program. It knows which steps each operator takes for each type.
-#ifndef GR_EXPR_EMIT_H
-#define GR_EXPR_EMIT_H
+#pragma once
 
 #include "expr/formula.h"
 #include "expr/program.h"
@@ -36,5 +35,3 @@ void gr_emit_pack(gr_emitter *self, gr_type type);
 
 // Makes the last step keep its result.
 void gr_emit_keep(gr_emitter *self, int temporary);
-
-#endif

@@ -1,8 +1,7 @@
 // This file holds exp, expm1 and tanh, by the rules of docs/elementary.md. Each writes its argument
 // as k log 2 + r with |r| <= (log 2) / 2, so that the exponential is 2^k times a polynomial in r.
 // Arguments are first clamped to where the result has stopped changing, which keeps k small.
-#ifndef GR_EXPR_EXPONENTIALS_H
-#define GR_EXPR_EXPONENTIALS_H
+#pragma once
 
 #include "expr/coefficients.h"
 #include "expr/double_word.h"
@@ -138,5 +137,3 @@ GR_INLINE double gr_tanh64(double x) {
     const double result = copysign(fma(remainder, reciprocal, quotient), x);
     return x == x ? result : gr_nan64();
 }
-
-#endif

@@ -1,7 +1,6 @@
 // This file moves between floats, integers and exponents for the elementary functions. It uses
 // additions and shifts, because AVX2 cannot convert 64-bit integers and GPUs convert slowly.
-#ifndef GR_EXPR_FLOAT_PARTS_H
-#define GR_EXPR_FLOAT_PARTS_H
+#pragma once
 
 #include "base/portable.h"
 
@@ -79,5 +78,3 @@ GR_INLINE float gr_nan32(void) {
 GR_INLINE double gr_nan64(void) {
     return gr_double_of_bits(0x7FF8000000000000U);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // A formula is a list of nodes, each an operator on earlier ones. The last is the result. Its maker
 // has settled the types: apart from a cast, and the condition of `where`, a node's operands agree.
-#ifndef GR_EXPR_FORMULA_H
-#define GR_EXPR_FORMULA_H
+#pragma once
 
 #include "numeric/types.h"
 
@@ -50,5 +49,3 @@ static inline int gr_operand_count(const gr_node *node) {
 static inline bool gr_is_comparison(int op) {
     return op >= GR_OP_less && op <= GR_OP_not_equal;
 }
-
-#endif

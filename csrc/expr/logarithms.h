@@ -1,7 +1,6 @@
 // This file holds log and log1p, by the rules of docs/elementary.md. Each writes its argument as
 // 2^k (1 + f) with 1 + f between sqrt(1/2) and sqrt(2), and adds k log 2 to log(1 + f).
-#ifndef GR_EXPR_LOGARITHMS_H
-#define GR_EXPR_LOGARITHMS_H
+#pragma once
 
 #include "expr/coefficients.h"
 #include "expr/double_word.h"
@@ -112,5 +111,3 @@ GR_INLINE double gr_log1p64(double x) {
     const double correction = (split.k == 0 ? 0 : sum.low) / sum.high;
     return gr_with_log_limits64(sum.high, copysign(gr_log_of_parts64(split.k, f, correction), x));
 }
-
-#endif

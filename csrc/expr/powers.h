@@ -1,8 +1,7 @@
 // This file holds pow, by the rules of docs/elementary.md. It computes exp(y log |x|). The error of
 // that product becomes the relative error of the result, so the logarithm needs about 12 more bits
 // than the result has. For float32 they come from float64, and for float64 from pairs.
-#ifndef GR_EXPR_POWERS_H
-#define GR_EXPR_POWERS_H
+#pragma once
 
 #include "expr/exponentials.h"
 #include "expr/logarithms.h"
@@ -67,5 +66,3 @@ GR_INLINE float gr_pow32(float x, float y) {
     const float result = (float)gr_with_pow_cases64(x, y, gr_add_to_exponent64(reduced, k.bits));
     return result == result ? result : gr_nan32();
 }
-
-#endif

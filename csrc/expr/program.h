@@ -1,8 +1,7 @@
 // A program computes one term from the elements of some arrays, its sources. It is for a machine
 // with one running value: each step may fetch an operand, combines the two, and may keep a copy of
 // the result in a numbered temporary. Every device runs a step on many terms at once.
-#ifndef GR_EXPR_PROGRAM_H
-#define GR_EXPR_PROGRAM_H
+#pragma once
 
 #include "numeric/types.h"
 
@@ -50,5 +49,3 @@ typedef struct {
     int words, words_to_reduce;
     uint32_t word[GR_PROGRAM_WORDS];
 } gr_program;
-
-#endif

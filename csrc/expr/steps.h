@@ -4,8 +4,7 @@
 // A row has an operator, the type of the operands `a` and `b`, the type of the result, a weight,
 // and the formula. A GPU unrolls a LIGHT row, and loops over a HEAVY one. A signed type
 // that has no row for an operator takes that of the unsigned type.
-#ifndef GR_EXPR_STEPS_H
-#define GR_EXPR_STEPS_H
+#pragma once
 
 #include "expr/arithmetic.h"
 #include "expr/exponentials.h"
@@ -145,5 +144,3 @@ typedef enum {
         return (gr_##Out)(formula);                                                                \
     }
 GR_STEP_TABLE(GR_DEFINE_STEP)
-
-#endif

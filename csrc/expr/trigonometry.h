@@ -3,8 +3,7 @@
 //
 // gr_sin32 and its like take any argument, but they branch. A vector loop calls gr_usual_sin32 on
 // every element, and then gr_sin32 on the few for which gr_is_huge_angle32 holds.
-#ifndef GR_EXPR_TRIGONOMETRY_H
-#define GR_EXPR_TRIGONOMETRY_H
+#pragma once
 
 #include "expr/coefficients.h"
 #include "expr/double_word.h"
@@ -186,5 +185,3 @@ GR_INLINE float gr_cos32(float x) {
 GR_INLINE double gr_cos64(double x) {
     return gr_finish_cos64(x, gr_reduce_angle64(fabs(x)));
 }
-
-#endif

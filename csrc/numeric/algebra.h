@@ -1,8 +1,7 @@
 // These are the products, quotients and roots of enclosures. Each leaves no error bound where it
 // made no error, so that exact ties can be proved. An overflow leaves something that is not finite,
 // which proves nothing.
-#ifndef GR_NUMERIC_ALGEBRA_H
-#define GR_NUMERIC_ALGEBRA_H
+#pragma once
 
 #include "numeric/enclosure.h"
 
@@ -87,5 +86,3 @@ GR_INLINE gr_enclosure gr_enclosure_root(gr_enclosure a) {
     gr_enclosure rest = gr_enclosure_add_product(a, gr_enclosure_negate(guess), guess);
     return gr_enclosure_of(head, guess.tail, gr_bound_quotient(gr_enclosure_magnitude(rest), head));
 }
-
-#endif

@@ -1,7 +1,6 @@
 // Big numbers serve to round the exact pass's sums. Their code is small and plain rather than fast,
 // since nvcc compiles it again for every kernel.
-#ifndef GR_NUMERIC_BIG_H
-#define GR_NUMERIC_BIG_H
+#pragma once
 
 #include "numeric/rounding.h"
 
@@ -259,5 +258,3 @@ GR_INLINE gr_unrounded gr_big_divide(gr_big *dividend, const gr_big *divisor, bo
     value.inexact |= dividend->length != 0;
     return value;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Compares two elements exactly, whatever their types.
-#ifndef GR_NUMERIC_COMPARE_H
-#define GR_NUMERIC_COMPARE_H
+#pragma once
 
 #include "numeric/enclosure.h"
 
@@ -27,5 +26,3 @@ GR_INLINE int gr_relation(gr_type x_type, uint64_t x_bits, gr_type y_type, uint6
     gr_pair y = gr_pair_of_element(y_type, y_bits);
     return x.high == y.high ? GR_RELATION(x.low, y.low) : GR_RELATION(x.high, y.high);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // An array has one of the types of numeric/types.h, or one of two complex ones. Arithmetic
 // never sees a complex number, only its two parts.
-#ifndef GR_NUMERIC_DTYPE_H
-#define GR_NUMERIC_DTYPE_H
+#pragma once
 
 #include "numeric/types.h"
 
@@ -38,5 +37,3 @@ static inline bool gr_dtype_holds_kind(gr_dtype dtype, gr_dtype result) {
     return gr_is_complex(dtype) ||
            (!gr_is_complex(result) && (gr_is_real((gr_type)dtype) || !gr_is_real((gr_type)result)));
 }
-
-#endif

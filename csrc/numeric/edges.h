@@ -1,6 +1,5 @@
 // Finds the bin of a histogram that a value falls in: the last whose lower edge it reaches.
-#ifndef GR_NUMERIC_EDGES_H
-#define GR_NUMERIC_EDGES_H
+#pragma once
 
 #include "numeric/compare.h"
 
@@ -102,5 +101,3 @@ GR_INLINE int64_t gr_bin_of(const gr_edges *edges, int64_t bins, gr_type type, u
     return value >= edges->low && value <= edges->high ? gr_search_bin(edges, bins, type, bits)
                                                        : GR_NO_BIN;
 }
-
-#endif

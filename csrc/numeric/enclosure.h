@@ -1,7 +1,6 @@
 // An enclosure is what the first pass knows of a real number: two doubles whose sum is near it, and
 // a bound on the error. If all that it encloses rounds to the same bits, those bits are proved.
-#ifndef GR_NUMERIC_ENCLOSURE_H
-#define GR_NUMERIC_ENCLOSURE_H
+#pragma once
 
 #include "numeric/rounding.h"
 
@@ -127,5 +126,3 @@ GR_INLINE gr_result gr_enclosure_round(gr_enclosure a, gr_type type) {
     }
     return result;
 }
-
-#endif

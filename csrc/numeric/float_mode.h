@@ -1,7 +1,6 @@
 // Guards the CPU's floating-point mode. Other libraries leave flush-to-zero or another rounding
 // mode on, so each task sets the default one and restores the caller's, exception flags included.
-#ifndef GR_NUMERIC_FLOAT_MODE_H
-#define GR_NUMERIC_FLOAT_MODE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -67,6 +66,4 @@ static inline bool gr_underflow_raised(void) {
 static inline void gr_clear_inexact(void) {
     (void)feclearexcept(FE_INEXACT | FE_UNDERFLOW);
 }
-#endif
-
 #endif

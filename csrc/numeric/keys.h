@@ -1,7 +1,6 @@
 // Minima, maxima and their positions are found on keys: unsigned integers that are in the same
 // order as the elements. Types of one width then share their loops.
-#ifndef GR_NUMERIC_KEYS_H
-#define GR_NUMERIC_KEYS_H
+#pragma once
 
 #include "numeric/types.h"
 
@@ -64,5 +63,3 @@ GR_INLINE uint64_t gr_element_of_key(gr_type type, uint64_t key) {
         return bits ^ (sign | (sign - 1));
     return bits ^ gr_key_masks_of(type, false).bias;
 }
-
-#endif

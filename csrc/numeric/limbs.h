@@ -7,8 +7,7 @@
 // order: that is what makes results independent of threads, blocks and chunks.
 //
 // Every way to cut a number into limbs is in this file.
-#ifndef GR_NUMERIC_LIMBS_H
-#define GR_NUMERIC_LIMBS_H
+#pragma once
 
 #include "numeric/rounding.h"
 #include "numeric/wide.h"
@@ -225,5 +224,3 @@ GR_INLINE void gr_carry_sum(int64_t *words, ptrdiff_t stride, gr_sum_layout layo
         words[word * stride] = (uint32_t)words[word * stride];
     }
 }
-
-#endif

@@ -1,8 +1,7 @@
 // Most results are far from a tie, so a value that is only near the true one decides them. These
 // functions round such a value with no branch, which lets vector lanes finish many outputs at once.
 // What they leave unproved goes on to the full arithmetic of enclosures.
-#ifndef GR_NUMERIC_NEAR_H
-#define GR_NUMERIC_NEAR_H
+#pragma once
 
 #include "numeric/enclosure.h"
 
@@ -40,5 +39,3 @@ GR_INLINE gr_result gr_round_near_pair(double high, double low) {
     const double lower = high + (low - margin);
     return gr_result_of(gr_bits_of_double(lower), lower - (high + (low + margin)) == 0);
 }
-
-#endif

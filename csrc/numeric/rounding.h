@@ -1,6 +1,5 @@
 // Rounds to a float type, to nearest with ties to even, in integer arithmetic.
-#ifndef GR_NUMERIC_ROUNDING_H
-#define GR_NUMERIC_ROUNDING_H
+#pragma once
 
 #include "numeric/types.h"
 
@@ -72,5 +71,3 @@ GR_INLINE uint64_t gr_convert_element(gr_type to, gr_type from, uint64_t bits) {
         return gr_round_to(to, gr_unrounded_of_integer(from, bits));
     return to == GR_BOOL ? bits != 0 : (uint64_t)gr_integer_value(from, bits);
 }
-
-#endif

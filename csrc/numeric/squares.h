@@ -3,8 +3,7 @@
 // Such a bound alone could never prove a tie. But all the elements are multiples of some power of
 // two, their grain, so every value on the way is a multiple of its square. So is the error, and an
 // error smaller than that is none.
-#ifndef GR_NUMERIC_SQUARES_H
-#define GR_NUMERIC_SQUARES_H
+#pragma once
 
 #include "numeric/enclosure.h"
 
@@ -73,5 +72,3 @@ GR_INLINE gr_enclosure gr_squares_enclosure(gr_squares sum, double steps, double
     double error_bound = sum.head * ((steps + 2) * (steps + 2) * 0x1p-102) + 0x1p-1022;
     return gr_enclosure_of(sum.head, sum.tail, 2 * error_bound < grain_squared ? 0 : error_bound);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // This is the table of element types, with the ways to read their bits. An element travels as its
 // bits, zero-extended.
-#ifndef GR_NUMERIC_TYPES_H
-#define GR_NUMERIC_TYPES_H
+#pragma once
 
 #include "base/portable.h"
 
@@ -97,5 +96,3 @@ GR_INLINE int64_t gr_integer_value(gr_type type, uint64_t bits) {
     uint64_t sign = gr_is_signed_integer(type) ? gr_sign_bit(type) : 0;
     return (int64_t)((bits ^ sign) - sign);
 }
-
-#endif

@@ -1,6 +1,5 @@
 // These signed 128-bit integers are wide enough for any sum of 64-bit ones.
-#ifndef GR_NUMERIC_WIDE_H
-#define GR_NUMERIC_WIDE_H
+#pragma once
 
 #include "numeric/enclosure.h"
 
@@ -46,5 +45,3 @@ GR_INLINE gr_enclosure gr_enclosure_of_wide(gr_wide a) {
     int64_t lower = (int64_t)(a.low & (((uint64_t)1 << 53) - 1));
     return gr_enclosure_of((double)upper * 0x1p53, (double)lower, 0);
 }
-
-#endif

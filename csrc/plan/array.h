@@ -1,6 +1,5 @@
 // An array is strided memory on the host or on a GPU, as the engine's caller describes it.
-#ifndef GR_PLAN_ARRAY_H
-#define GR_PLAN_ARRAY_H
+#pragma once
 
 #include "numeric/dtype.h"
 #include "plan/job.h"
@@ -56,5 +55,3 @@ static inline void gr_set_dense_strides(gr_array *array) {
         stride *= (uint64_t)array->shape.extent[axis];
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 // These are the services that the engine's caller may offer while a job runs. Each may be NULL.
-#ifndef GR_PLAN_CALLER_H
-#define GR_PLAN_CALLER_H
+#pragma once
 
 #include "base/error.h"
 
@@ -17,5 +16,3 @@ struct gr_caller {
     char *(*allocate)(gr_caller *self, int ordinal, void *stream, int64_t bytes);
     bool (*release)(gr_caller *self, char *memory);
 };
-
-#endif

@@ -1,7 +1,6 @@
 // A GR_ADD_CHUNKS job adds all the elements of many small arrays to one state. The arrays are dense
 // and on one GPU, and are of one type of floats.
-#ifndef GR_PLAN_CHUNKS_H
-#define GR_PLAN_CHUNKS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -15,5 +14,3 @@ typedef struct {
     const char *data[GR_MOST_CHUNKS];
     int64_t length[GR_MOST_CHUNKS];
 } gr_chunks;
-
-#endif

@@ -1,7 +1,6 @@
 // Runs the tasks that only move elements, on the host. Both back ends need them: the GPU's packs
 // its staging buffers with them.
-#ifndef GR_PLAN_COPY_H
-#define GR_PLAN_COPY_H
+#pragma once
 
 #include "base/bytes.h"
 #include "plan/job.h"
@@ -11,5 +10,3 @@ void gr_move_on_host(const gr_job *job);
 
 // Does the same for one block, whose elements are as those of the job's operands.
 void gr_move_block(const gr_job *job, gr_block to, gr_block from, int64_t rows, int64_t width);
-
-#endif

@@ -1,6 +1,5 @@
 // Cuts a planned job into a grid of equal boxes, the slabs, each within given limits.
-#ifndef GR_PLAN_CUT_H
-#define GR_PLAN_CUT_H
+#pragma once
 
 #include "plan/job.h"
 
@@ -31,5 +30,3 @@ void gr_cut_between_outputs(const gr_job *job, int64_t outputs, int dims, gr_cut
     gr_narrow_to_slab(&(name), cut, index)
 
 void gr_narrow_to_slab(gr_job *slab, const gr_cut *cut, int64_t index);
-
-#endif

@@ -1,7 +1,6 @@
 // A job is work in the one form that planners, drivers and back ends understand: a task, a list of
 // strided operands, and the dimensions that it keeps and reduces. It knows no array library.
-#ifndef GR_PLAN_JOB_H
-#define GR_PLAN_JOB_H
+#pragma once
 
 #include <stdlib.h>
 
@@ -231,5 +230,3 @@ bool gr_is_aligned(const gr_job *job, int operand, int alignment);
 
 // Whether the elements can be read or written as a C type: aligned, in the machine's byte order.
 bool gr_is_native(const gr_job *job, int operand);
-
-#endif

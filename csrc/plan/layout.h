@@ -1,6 +1,5 @@
 // Builds a job's dimensions and operands from arrays that have been lined up.
-#ifndef GR_PLAN_LAYOUT_H
-#define GR_PLAN_LAYOUT_H
+#pragma once
 
 #include "plan/shapes.h"
 
@@ -43,5 +42,3 @@ void gr_lay_out_parts_as_elements(gr_job *job);
 // Gives each part that the recipe joins, or each pair of them, a state of its own (acc/complex.h).
 // Until then the job's inputs have the size of whole numbers, and GR_OUT that of all their states.
 void gr_lay_out_joined_parts(gr_job *job);
-
-#endif

@@ -1,7 +1,6 @@
 // A job has a list of operands, each with a role. The host and the kernels both
 // use these definitions.
-#ifndef GR_PLAN_OPERAND_H
-#define GR_PLAN_OPERAND_H
+#pragma once
 
 // A job has at most one operand of each of the first roles, at the index that is the role's number,
 // so that a kernel finds it at a constant place. Operands of the other roles follow in any number.
@@ -33,5 +32,3 @@ enum {
 // One slab has at most this many elements. Positions in it then fit 32 bits, and a limb cannot
 // overflow between carries. Byte offsets, and sizes outside a slab, are 64-bit.
 #define GR_SLAB_ELEMENTS 0x7FFF0000
-
-#endif

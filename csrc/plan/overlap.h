@@ -1,7 +1,6 @@
 // These tell whether strided arrays share bytes. Arrays that are woven into one another, such as
 // two columns of a matrix, share none, although their spans meet.
-#ifndef GR_PLAN_OVERLAP_H
-#define GR_PLAN_OVERLAP_H
+#pragma once
 
 #include "plan/job.h"
 
@@ -9,5 +8,3 @@
 bool gr_operands_may_overlap(const gr_job *first, int first_operand, const gr_job *second,
                              int second_operand);
 bool gr_may_overlap_itself(const int64_t *shape, const int64_t *strides, int ndim, int item_size);
-
-#endif

@@ -1,6 +1,5 @@
 // The planner puts a job into the one form that the back ends walk.
-#ifndef GR_PLAN_PLAN_H
-#define GR_PLAN_PLAN_H
+#pragma once
 
 #include "base/error.h"
 #include "plan/job.h"
@@ -26,5 +25,3 @@ int64_t gr_dim_distance(const gr_dim *dim);
 bool gr_walks_rows(const gr_job *job);
 
 void gr_report_plan(const gr_job *job, gr_report *report);
-
-#endif

@@ -4,8 +4,7 @@
 //
 // The lists may be the user's, so none is trusted. A segment whose offsets decrease or leave the
 // list is empty, and an index that is out of range is skipped.
-#ifndef GR_PLAN_SEGMENTS_H
-#define GR_PLAN_SEGMENTS_H
+#pragma once
 
 #include "acc/segment.h"
 #include "plan/job.h"
@@ -30,5 +29,3 @@ struct gr_members {
 static inline bool gr_has_list(const gr_members *members, int list) {
     return members && members->list[list].operand.place != GR_ABSENT;
 }
-
-#endif

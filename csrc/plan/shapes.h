@@ -1,7 +1,6 @@
 // Lines up the arguments of a reduction: where the axes of each one go, the shape that they
 // broadcast to, and which of its axes are reduced.
-#ifndef GR_PLAN_SHAPES_H
-#define GR_PLAN_SHAPES_H
+#pragma once
 
 #include "plan/array.h"
 
@@ -77,5 +76,3 @@ bool gr_refuse_shape(gr_error *error, gr_error_kind kind, const gr_array *array,
 
 // Whether the product of the nonzero extents fits 63 bits.
 bool gr_can_be_counted(const gr_shape *shape);
-
-#endif

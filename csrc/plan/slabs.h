@@ -1,7 +1,6 @@
 // A back end runs slabs of a limited size, and a driver turns a job of any size into those. This
 // header is the boundary between the two.
-#ifndef GR_PLAN_SLABS_H
-#define GR_PLAN_SLABS_H
+#pragma once
 
 #include "plan/cut.h"
 
@@ -58,5 +57,3 @@ gr_driver gr_drive_rounding;
 
 // Runs a GR_REDUCE job by adding its slabs to exact states, and rounding those.
 gr_driver gr_reduce_through_states;
-
-#endif

@@ -1,7 +1,6 @@
 // A task is what a job does. Each has a row of traits in plan/tasks.c, and a row in each back end's
 // table (cpu/cpu.c and cuda/host/launch.c), unless a driver turns it into others.
-#ifndef GR_PLAN_TASKS_H
-#define GR_PLAN_TASKS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -42,5 +41,3 @@ typedef struct {
 } gr_task_traits;
 
 extern const gr_task_traits gr_tasks[GR_TASKS];
-
-#endif

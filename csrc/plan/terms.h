@@ -5,8 +5,7 @@
 // The made-up array is laid out like its largest source. Where some source cannot step from one
 // dimension into the next, it has a gap. The planner then never merges those two, and so each
 // stride of a job stands for one stride of each source.
-#ifndef GR_PLAN_TERMS_H
-#define GR_PLAN_TERMS_H
+#pragma once
 
 #include "expr/program.h"
 #include "plan/job.h"
@@ -42,5 +41,3 @@ void gr_show_source(gr_job *job, int operand, int source);
 // Says how the terms of a job are computed, unless it has none. They are fused if there is no
 // reason.
 void gr_report_terms(const gr_job *job, const char *why_not_fused);
-
-#endif

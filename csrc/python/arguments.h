@@ -1,6 +1,5 @@
 // Makes the view of an argument, of whichever library.
-#ifndef GR_PYTHON_ARGUMENTS_H
-#define GR_PYTHON_ARGUMENTS_H
+#pragma once
 
 #include "python/view.h"
 
@@ -11,5 +10,3 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
 // Whether an array means more than its numbers: it has a unit, or its NaNs are missing elements.
 // Returns -1 with an exception set if its library fails to say.
 int gr_is_annotated(PyObject *object);
-
-#endif

@@ -1,8 +1,7 @@
 // The binding turns Python's arguments into the engine's arrays, makes the results, and raises the
 // exceptions. All of it shares this header. Its functions fail by returning false, or NULL, with a
 // Python exception set.
-#ifndef GR_PYTHON_BINDING_H
-#define GR_PYTHON_BINDING_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -83,5 +82,3 @@ bool gr_read_integers(PyObject *sequence, int64_t *values, int *count);
 static inline PyObject *gr_tuple_of_shape(const gr_shape *shape) {
     return gr_tuple_of(shape->extent, shape->ndim);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // A call is one visit to the engine: the views of its arrays, and what must be done around it
 // about the GIL, signals, and arrays that a GPU has yet to read.
-#ifndef GR_PYTHON_CALL_H
-#define GR_PYTHON_CALL_H
+#pragma once
 
 #include <pthread.h>
 
@@ -50,5 +49,3 @@ bool gr_announce_write(const gr_view *out);
 #define GR_IN_ENGINE(call, work) (gr_enter_engine(call), gr_leave_engine(call, work))
 void gr_enter_engine(gr_call *call);
 bool gr_leave_engine(gr_call *call, bool ok);
-
-#endif

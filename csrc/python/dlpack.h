@@ -1,6 +1,5 @@
 // The binary layout of DLPack 1.x and of its C exchange table, as far as we use them.
-#ifndef GR_PYTHON_DLPACK_H
-#define GR_PYTHON_DLPACK_H
+#pragma once
 
 #include "python/binding.h"
 
@@ -42,5 +41,3 @@ typedef struct {
     int (*describe)(void *object, gr_dl_tensor *tensor);
     int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
 } gr_dl_table;
-
-#endif

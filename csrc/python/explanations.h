@@ -1,7 +1,6 @@
 // While explain() runs, its thread has a list of explanations. A reduction that finds one adds its
 // description to it, and computes nothing.
-#ifndef GR_PYTHON_EXPLANATIONS_H
-#define GR_PYTHON_EXPLANATIONS_H
+#pragma once
 
 #include "python/binding.h"
 
@@ -10,5 +9,3 @@ PyObject *gr_explanations(void);
 
 // Sets the list, and returns the one before it. Both references change hands, and may be NULL.
 PyObject *gr_swap_explanations(PyObject *list);
-
-#endif

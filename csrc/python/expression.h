@@ -1,6 +1,5 @@
 // The view of an Expression holds views of the arrays that it is computed from.
-#ifndef GR_PYTHON_EXPRESSION_H
-#define GR_PYTHON_EXPRESSION_H
+#pragma once
 
 #include "engine/expression.h"
 #include "python/view.h"
@@ -11,5 +10,3 @@ typedef bool gr_viewer(PyObject *object, void *stream, gr_view *view, gr_view *m
 // the library of the array that results are to follow. The arrays' masks are joined in `missing`.
 bool gr_view_of_expression(PyObject *nodes, PyObject *arrays, gr_viewer *view_of, void *stream,
                            gr_view *view, gr_view *missing);
-
-#endif

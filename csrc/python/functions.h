@@ -1,6 +1,5 @@
 // These are the functions of gpureduce._core. gpureduce/_core.pyi has their signatures.
-#ifndef GR_PYTHON_FUNCTIONS_H
-#define GR_PYTHON_FUNCTIONS_H
+#pragma once
 
 #include "python/call.h"
 
@@ -41,5 +40,3 @@ GR_VISITING_FUNCTIONS(GR_DECLARE)
 #define GR_DECLARE(name) PyObject *gr_py_##name(PyObject *module, PyObject *args);
 GR_OTHER_FUNCTIONS(GR_DECLARE)
 #undef GR_DECLARE
-
-#endif

@@ -1,6 +1,5 @@
 // Reads the arguments that are not arrays.
-#ifndef GR_PYTHON_OPTIONS_H
-#define GR_PYTHON_OPTIONS_H
+#pragma once
 
 #include "engine/engine.h"
 #include "python/binding.h"
@@ -37,5 +36,3 @@ enum { GR_GROUPING_OFFSETS = 4, GR_GROUPING_INDICES };
 
 // Reads the other fields, and borrows the edges.
 bool gr_read_grouping(PyObject *grouping, gr_group_options *options);
-
-#endif

@@ -1,6 +1,5 @@
 // Each reader fills in a view from one way of describing an array.
-#ifndef GR_PYTHON_READERS_H
-#define GR_PYTHON_READERS_H
+#pragma once
 
 #include "python/view.h"
 
@@ -16,5 +15,3 @@ bool gr_view_of_table(PyObject *table, PyObject *tensor, PyObject *refuse, gr_vi
 
 // Reads a built-in int or float that is compared with `other`, as NumPy 2 reads a weak scalar.
 bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view);
-
-#endif

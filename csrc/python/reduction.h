@@ -1,6 +1,5 @@
 // Reads the arguments of a reduction into a request for the engine.
-#ifndef GR_PYTHON_REDUCTION_H
-#define GR_PYTHON_REDUCTION_H
+#pragma once
 
 #include "python/call.h"
 #include "python/options.h"
@@ -54,5 +53,3 @@ const gr_operation *gr_operation_numbered(long number);
 
 // Returns a tuple of where each axis of an argument goes, or None if it simply broadcasts.
 PyObject *gr_places_of(const gr_reduction *self, int argument);
-
-#endif

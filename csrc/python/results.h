@@ -1,6 +1,5 @@
 // Makes a call's results, as arrays of the library that its input came from.
-#ifndef GR_PYTHON_RESULTS_H
-#define GR_PYTHON_RESULTS_H
+#pragma once
 
 #include "python/call.h"
 
@@ -29,5 +28,3 @@ PyObject *gr_deliver_results(const gr_call *call, const gr_result_spec *spec);
 #define GR_RESULT_ARRAYS(call)                                                                     \
     ((const gr_array *const[]){&(call)->view[GR_RESULT_VIEW].array,                                \
                                &(call)->view[GR_RESULT_VIEW + 1].array})
-
-#endif

@@ -1,7 +1,6 @@
 // A view is an argument as the engine's strided array, whichever library it came from, with the
 // Python objects that keep its memory alive.
-#ifndef GR_PYTHON_VIEW_H
-#define GR_PYTHON_VIEW_H
+#pragma once
 
 #include "python/binding.h"
 
@@ -76,5 +75,3 @@ bool gr_refuse_type(const gr_view *view, PyObject *type);
 
 // Completes a view of memory that another library describes. See gr_check_array.
 bool gr_view_accept(gr_view *view, PyObject *owner, bool trusted);
-
-#endif

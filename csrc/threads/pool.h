@@ -1,6 +1,5 @@
 // This is a small thread pool for both back ends. It starts at first need, and afresh after a fork.
-#ifndef GR_THREADS_POOL_H
-#define GR_THREADS_POOL_H
+#pragma once
 
 #include <stdint.h>
 
@@ -21,5 +20,3 @@ int gr_available_processors(void);
 
 // The bytes of memory and swap that this process may fill: the host's, capped by its cgroups.
 int64_t gr_available_memory(void);
-
-#endif

@@ -1,7 +1,6 @@
 // This is the part of XLA's foreign function interface that the handlers need, so that the build
 // needs no JAX. tests/frameworks/test_xla.py compares it with JAX's own header.
-#ifndef GR_XLA_FFI_H
-#define GR_XLA_FFI_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -111,5 +110,3 @@ typedef struct {
     gr_ffi_buffers arguments, results;
     gr_ffi_attributes attributes;
 } gr_ffi_frame;
-
-#endif

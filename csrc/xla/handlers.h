@@ -1,6 +1,5 @@
 // XLA calls these from compiled code, with no Python in between. gpureduce.jax registers them.
-#ifndef GR_XLA_HANDLERS_H
-#define GR_XLA_HANDLERS_H
+#pragma once
 
 #include "base/error.h"
 #include "xla/ffi.h"
@@ -14,5 +13,3 @@ bool gr_ready_handlers(gr_error *error);
 
 gr_ffi_error *gr_handle_on_cpu(gr_ffi_frame *frame);
 gr_ffi_error *gr_handle_on_gpu(gr_ffi_frame *frame);
-
-#endif

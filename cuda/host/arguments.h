@@ -1,6 +1,5 @@
 // Describes a slab to a kernel.
-#ifndef GR_HOST_ARGUMENTS_H
-#define GR_HOST_ARGUMENTS_H
+#pragma once
 
 #include "host/device.h"
 #include "kernel_args.h"
@@ -22,5 +21,3 @@ void gr_raise_keys(gr_args *args);
 
 // Cuts each output's elements into at most `splits` ranges, each a multiple of `multiple`.
 void gr_split_outputs(gr_args *args, int64_t splits, int64_t multiple);
-
-#endif

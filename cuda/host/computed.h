@@ -1,7 +1,6 @@
 // Runs a job that has computed operands. Slab by slab, it brings host sources to the GPU, and
 // stores in scratch the terms that the job's own kernels cannot compute.
-#ifndef GR_HOST_COMPUTED_H
-#define GR_HOST_COMPUTED_H
+#pragma once
 
 #include "host/device.h"
 #include "plan/cut.h"
@@ -20,5 +19,3 @@ void gr_limit_computed(const gr_job *job, bool is_fused, gr_limits *limits);
 
 bool gr_run_computed(gr_device *device, const gr_job *job, const gr_cut *cut, bool is_fused,
                      gr_slab_runner *run, gr_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // A device is one GPU: its context, and the memory and streams that we keep on it.
-#ifndef GR_HOST_DEVICE_H
-#define GR_HOST_DEVICE_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -66,5 +65,3 @@ static inline CUdeviceptr gr_device_pointer(const void *memory) {
 static inline char *gr_pointer_of(CUdeviceptr memory) {
     return (char *)(uintptr_t)memory; // NOLINT(performance-no-int-to-ptr)
 }
-
-#endif

@@ -1,6 +1,5 @@
 // Every driver call goes through this table. libcuda is opened at first use, and never linked.
-#ifndef GR_HOST_DRIVER_H
-#define GR_HOST_DRIVER_H
+#pragma once
 
 #include <cuda.h>
 
@@ -73,5 +72,3 @@ static inline bool gr_driver_succeeded(CUresult result, const char *name, gr_err
 
 // Calls cu<name>; false, with `error` set, if that fails.
 #define GR_CU(error, name, ...) gr_driver_succeeded(gr_cu.name(__VA_ARGS__), "cu" #name, error)
-
-#endif

@@ -1,7 +1,6 @@
 // Folding takes several rows of a dense matrix as one, so that it can be read in packs although its
 // width is not a multiple of a pack. The copies of a column then merge as partials do.
-#ifndef GR_HOST_FOLD_H
-#define GR_HOST_FOLD_H
+#pragma once
 
 #include "kernel_args.h"
 #include "plan/job.h"
@@ -15,5 +14,3 @@ void gr_fold_slab(const gr_job *slab, int fold, gr_job *body, gr_job *rest);
 
 // Tells the body's kernel that each copy of a column lies one row further on than the last.
 void gr_describe_fold(const gr_job *slab, gr_args *body);
-
-#endif

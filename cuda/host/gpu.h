@@ -1,7 +1,6 @@
 // This is the CUDA back end, as the engine sees it. Streams are CUstream handles. Nothing here
 // touches the driver before its first call, and every call is thread-safe.
-#ifndef GR_HOST_GPU_H
-#define GR_HOST_GPU_H
+#pragma once
 
 #include "expr/program.h"
 #include "plan/slabs.h"
@@ -90,5 +89,3 @@ void gr_gpu_imitate_small(bool imitates);
 
 // Gives small jobs the launches of large ones, so that tests can reach those with little data.
 void gr_gpu_plan_as_large(bool as_large);
-
-#endif

@@ -1,7 +1,6 @@
 // This is the table of kernels. The row X(NAME, name, image, traits) is the kernel gr_name of the
 // file image.cu, which the host calls GR_NAME_KERNEL. host/kernels.c explains the traits.
-#ifndef GR_HOST_KERNEL_TABLE_H
-#define GR_HOST_KERNEL_TABLE_H
+#pragma once
 
 // clang-format off
 #define GR_TYPED .per_accumulator = true, .per_type = true
@@ -70,5 +69,3 @@
 
 #define GR_KERNEL_NUMBER(NAME, ...) GR_##NAME##_KERNEL,
 typedef enum { GR_NO_KERNEL, GR_KERNEL_TABLE(GR_KERNEL_NUMBER) GR_KERNEL_ROWS } gr_kernel_id;
-
-#endif

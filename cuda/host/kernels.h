@@ -1,6 +1,5 @@
 // Finds the kernels by number, loads each at its first use, and launches them.
-#ifndef GR_HOST_KERNELS_H
-#define GR_HOST_KERNELS_H
+#pragma once
 
 #include "acc/table.h"
 #include "host/device.h"
@@ -30,5 +29,3 @@ bool gr_load_kernel(gr_device *device, gr_kernel_id id, gr_type type, const gr_j
 
 bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CUstream stream,
                       const void *args, gr_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 // A launch configuration is the first stage of a slab: its walk, its kernel and its grid.
-#ifndef GR_HOST_LAUNCH_CONFIG_H
-#define GR_HOST_LAUNCH_CONFIG_H
+#pragma once
 
 #include "host/kernels.h"
 
@@ -29,5 +28,3 @@ bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config
 
 // Whether the slab is a small matrix of columns, which is neither folded nor split.
 bool gr_has_small_columns(const gr_job *slab);
-
-#endif

@@ -1,6 +1,5 @@
 // A launcher queues the kernels of one slab, and holds the scratch between them.
-#ifndef GR_HOST_LAUNCHER_H
-#define GR_HOST_LAUNCHER_H
+#pragma once
 
 #include "host/kernels.h"
 #include "host/scratch.h"
@@ -19,5 +18,3 @@ bool gr_take_launch_scratch(const gr_launcher *self, int64_t bytes, const char *
                             gr_scratch *scratch);
 bool gr_clear_launch_scratch(const gr_launcher *self, const gr_scratch *scratch, int64_t bytes);
 void gr_return_launch_scratch(const gr_launcher *self, const gr_scratch *scratch);
-
-#endif

@@ -1,6 +1,5 @@
 // Plans and queues the kernels of running sums and of quantiles (device/lines/).
-#ifndef GR_HOST_LINES_H
-#define GR_HOST_LINES_H
+#pragma once
 
 #include "host/launcher.h"
 #include "plan/slabs.h"
@@ -12,5 +11,3 @@ gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *j
 
 // Takes a GR_SELECT, GR_COUNT_KEYS or GR_NARROW_SEARCHES job.
 bool gr_launch_selection(const gr_launcher *self);
-
-#endif

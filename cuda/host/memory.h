@@ -1,7 +1,6 @@
 // This GPU memory is allocated and released in the order of a stream, which makes it safe across
 // streams and under graph capture.
-#ifndef GR_HOST_MEMORY_H
-#define GR_HOST_MEMORY_H
+#pragma once
 
 #include "host/device.h"
 
@@ -12,5 +11,3 @@ bool gr_allocate_zeros(const gr_device *device, CUstream stream, int64_t bytes, 
 
 // All that uses the memory must come before this point of the stream.
 void gr_release(const gr_device *device, CUstream stream, char *memory);
-
-#endif

@@ -1,6 +1,5 @@
 // These tell whether a slab can be read in packs, which are several elements in one aligned load.
-#ifndef GR_HOST_PACKS_H
-#define GR_HOST_PACKS_H
+#pragma once
 
 #include "plan/job.h"
 
@@ -19,5 +18,3 @@ bool gr_starts_at_packs(const gr_job *slab, const gr_dim *run, int pack);
 
 // Whether every input is dense along `run` and in step with the values, or else constant along it.
 bool gr_can_load_packs(const gr_job *slab, const gr_dim *run, int pack);
-
-#endif

@@ -1,6 +1,5 @@
 // Each GPU has a bounded ring of staging buffers, which grows on demand and is kept for reuse.
-#ifndef GR_HOST_RING_H
-#define GR_HOST_RING_H
+#pragma once
 
 #include "host/device.h"
 
@@ -22,5 +21,3 @@ bool gr_take_buffer(const gr_device *device, gr_ring_buffer **buffer, gr_error *
 
 // The GPU may still be using it, up to `last_use`.
 void gr_return_buffer(const gr_device *device, gr_ring_buffer *buffer);
-
-#endif

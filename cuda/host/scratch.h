@@ -1,6 +1,5 @@
 // Scratch is device memory through which the kernels of one call pass their results.
-#ifndef GR_HOST_SCRATCH_H
-#define GR_HOST_SCRATCH_H
+#pragma once
 
 #include "host/memory.h"
 
@@ -22,5 +21,3 @@ void gr_return_scratch(const gr_scratch *scratch);
 bool gr_allocate_scratch(gr_device *device, CUstream stream, gr_caller *caller, int64_t bytes,
                          char **memory, gr_error *error);
 void gr_release_scratch(const gr_device *device, CUstream stream, gr_caller *caller, char *memory);
-
-#endif

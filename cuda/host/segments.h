@@ -1,6 +1,5 @@
 // Queues the kernels of the sorted plan for groups.
-#ifndef GR_HOST_SEGMENTS_H
-#define GR_HOST_SEGMENTS_H
+#pragma once
 
 #include "host/launcher.h"
 
@@ -10,5 +9,3 @@ bool gr_launch_placing(const gr_launcher *self);
 
 // Runs a GR_REDUCE_SEGMENTS job.
 bool gr_launch_segments(const gr_launcher *self);
-
-#endif

@@ -1,7 +1,6 @@
 // Runs slabs that have operands on the host. Several threads pack them into the ring's pinned
 // buffers, while one stream uploads those and the job's stream reduces them.
-#ifndef GR_HOST_STAGING_H
-#define GR_HOST_STAGING_H
+#pragma once
 
 #include "host/ring.h"
 #include "plan/cut.h"
@@ -33,5 +32,3 @@ void gr_pack_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_job *pack
                   gr_packing *packing);
 
 bool gr_run_staged(const gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error);
-
-#endif

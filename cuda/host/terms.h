@@ -1,6 +1,5 @@
 // Decides which kernels can compute a job's terms, and describes the terms to them.
-#ifndef GR_HOST_TERMS_H
-#define GR_HOST_TERMS_H
+#pragma once
 
 #include "host/device.h"
 #include "plan/terms.h"
@@ -25,5 +24,3 @@ int gr_lane_bytes(const gr_job *slab);
 // These fill in what concerns the terms.
 void gr_describe_evaluation(const gr_job *slab, gr_evaluate_args *args);
 void gr_describe_fusion(const gr_job *slab, gr_fused_args *args);
-
-#endif

@@ -2,8 +2,7 @@
 //
 // Above each is what changing it does on an H100: the least and the greatest factor on the time of
 // any job of benchmarks/tuning.py. Factors from 0.94 to 1.05 are within the noise of that method.
-#ifndef GR_HOST_TUNING_H
-#define GR_HOST_TUNING_H
+#pragma once
 
 // In a build with -DGR_TUNABLE they are variables, which benchmarks/tuning.py sets.
 #ifdef GR_TUNABLE
@@ -190,5 +189,3 @@ enum {
     // Sources from the host that are no larger than this put no limit on a slab.
     GR_SMALL_UPLOAD_BYTES = 8 << 20,
 };
-
-#endif

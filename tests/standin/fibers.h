@@ -1,6 +1,5 @@
 // Runs a kernel's blocks on the CPU: one at a time in shuffled order, a fiber for each thread.
-#ifndef STANDIN_FIBERS_H
-#define STANDIN_FIBERS_H
+#pragma once
 
 #include "kernel_args.h"
 
@@ -31,6 +30,4 @@ bool standin_is_allocated(const void *address, size_t bytes);
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

@@ -1,7 +1,6 @@
 // These are the loops of the accumulators that add into enclosures, whose additions a compiler may
 // not reorder.
-#ifndef GR_CPU_VECTOR_ENCLOSURES_H
-#define GR_CPU_VECTOR_ENCLOSURES_H
+#pragma once
 
 #include "base/integers.h"
 #include "cpu/vector/vector.h"
@@ -99,5 +98,3 @@ enum { GR_WAYS = 8, GR_ROWS_OF_WAYS = GR_LANES / GR_WAYS };
                 gr_set_enclosure(sums, first + row, gr_get_enclosure(ways, row));                  \
         }                                                                                          \
     }
-
-#endif

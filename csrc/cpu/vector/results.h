@@ -1,7 +1,6 @@
 // These are the ends of the loops that round many lanes at once. Such a loop works on 64-bit words
 // throughout, since narrower ones would stretch its vectors, and its results are narrowed after it.
-#ifndef GR_CPU_VECTOR_RESULTS_H
-#define GR_CPU_VECTOR_RESULTS_H
+#pragma once
 
 #include "cpu/vector/vector.h"
 
@@ -46,5 +45,3 @@ GR_INLINE uint64_t gr_word_of_result(gr_result result) {
 // These store the words as results, and return as a gr_round_lanes does. All integers are proved.
 int GR_FOR_ISA(gr_store_integers)(const gr_rounding *wanted, const uint64_t *words);
 int GR_FOR_ISA(gr_store_reals)(const gr_rounding *wanted);
-
-#endif

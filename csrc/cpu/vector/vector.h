@@ -1,7 +1,6 @@
 // These are the building blocks of the vector loops. Every file of this folder is compiled once for
 // each instruction set, whose name GR_FOR_ISA appends to what the file exports.
-#ifndef GR_CPU_VECTOR_VECTOR_H
-#define GR_CPU_VECTOR_VECTOR_H
+#pragma once
 
 #include "cpu/loops.h"
 #include "cpu/prefetch.h"
@@ -202,5 +201,3 @@ GR_INLINE bool gr_takes_bands(const gr_tile *tile) {
                                : name##_uint64_t)
 
 #define GR_TRUTH(x, y, ...) (GR_ELEMENT(x, y, 0) != 0)
-
-#endif

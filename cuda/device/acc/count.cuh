@@ -1,6 +1,5 @@
 // These running values count the pairs of elements that satisfy a comparison.
-#ifndef GR_DEVICE_ACC_COUNT_CUH
-#define GR_DEVICE_ACC_COUNT_CUH
+#pragma once
 
 #include "device/load/values.cuh"
 #include "device/walk/kernels.cuh"
@@ -75,5 +74,3 @@ struct Members : Running<GR_COUNT, uint64_t, true> {
         return {count, count};
     }
 };
-
-#endif

@@ -1,7 +1,6 @@
 // These are the running sums from which a thread makes an enclosure. The GPU can round in either
 // direction, so it bounds an error by adding twice.
-#ifndef GR_DEVICE_ACC_ENCLOSURES_CUH
-#define GR_DEVICE_ACC_ENCLOSURES_CUH
+#pragma once
 
 #include "device/intrinsics.cuh"
 
@@ -68,5 +67,3 @@ struct SumOf : Bounds {};
 
 template <>
 struct SumOf<false> : WideSum {};
-
-#endif

@@ -1,6 +1,5 @@
 // These running values find the least and the greatest element.
-#ifndef GR_DEVICE_ACC_EXTREMES_CUH
-#define GR_DEVICE_ACC_EXTREMES_CUH
+#pragma once
 
 #include "device/acc/keys.cuh"
 #include "device/walk/kernels.cuh"
@@ -41,5 +40,3 @@ struct Extremes : Running<GR_EXTREMES, Word, GENERIC> {
 };
 
 using AnyExtremes = Extremes<uint64_t, true>;
-
-#endif

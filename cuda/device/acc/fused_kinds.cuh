@@ -1,6 +1,5 @@
 // These are the running values of the accumulators that have the trait `fuses`.
-#ifndef GR_DEVICE_ACC_FUSED_KINDS_CUH
-#define GR_DEVICE_ACC_FUSED_KINDS_CUH
+#pragma once
 
 #include "device/acc/count.cuh"
 #include "device/acc/extremes.cuh"
@@ -84,5 +83,3 @@ struct KindsInFloat32 {
             use(Largest{});
     }
 };
-
-#endif

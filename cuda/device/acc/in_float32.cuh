@@ -1,8 +1,7 @@
 // These running values are for GPUs that run few float64 instructions, as most do. They enclose
 // narrow floats in float32 arithmetic, and turn to float64 only once in many elements. Their totals
 // are the usual ones. A term that leaves the range of float32 makes its output unproved.
-#ifndef GR_DEVICE_ACC_IN_FLOAT32_CUH
-#define GR_DEVICE_ACC_IN_FLOAT32_CUH
+#pragma once
 
 #include "device/acc/enclosures.cuh"
 #include "device/load/values.cuh"
@@ -183,5 +182,3 @@ struct MomentsInFloat32 : InFloat32<GR_MOMENTS, Values> {
     GR_TYPE_IN_FLOAT32(in_float32_##name##_bfloat16, Kind<Reals<GR_BFLOAT16, uint16_t>>)           \
     GR_TYPE_IN_FLOAT32(in_float32_##name##_float32, Kind<Reals<GR_FLOAT32, uint32_t>>)
 // NOLINTEND(bugprone-macro-parentheses)
-
-#endif

@@ -1,7 +1,6 @@
 // These running values sum integers. Elements are biased to be unsigned, and the bias is taken off
 // the finished total.
-#ifndef GR_DEVICE_ACC_INTEGER_SUM_CUH
-#define GR_DEVICE_ACC_INTEGER_SUM_CUH
+#pragma once
 
 #include "device/walk/kernels.cuh"
 
@@ -36,5 +35,3 @@ struct AnyIntegerSum : Running<GR_INTEGER_SUM, uint64_t, true> {
         return {sum, count};
     }
 };
-
-#endif

@@ -1,7 +1,6 @@
 // The extremes and their positions make keys of their elements (numeric/keys.h), so that types of
 // one width can share kernels.
-#ifndef GR_DEVICE_ACC_KEYS_CUH
-#define GR_DEVICE_ACC_KEYS_CUH
+#pragma once
 
 #include "device/intrinsics.cuh"
 
@@ -31,5 +30,3 @@ GR_INLINE uint64_t at_the_top(const gr_args &args, Word key) {
     return (uint64_t)key << (64 - 8 * sizeof(Word)) & ~(uint64_t)0
                                                           << gr_key_shift(args.recipe.x_type);
 }
-
-#endif

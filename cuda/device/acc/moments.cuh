@@ -1,7 +1,6 @@
 // These running values sum elements and their squared distances from a shift. Each thread shifts by
 // the first element that it keeps, and merging brings the totals to one shift.
-#ifndef GR_DEVICE_ACC_MOMENTS_CUH
-#define GR_DEVICE_ACC_MOMENTS_CUH
+#pragma once
 
 #include "device/acc/enclosures.cuh"
 #include "device/load/values.cuh"
@@ -108,5 +107,3 @@ struct Moments : Running<GR_MOMENTS, typename Values::Word, Values::GENERIC> {
                 count};
     }
 };
-
-#endif

@@ -1,6 +1,5 @@
 // These running values find the first position of the least or of the greatest element.
-#ifndef GR_DEVICE_ACC_POSITION_CUH
-#define GR_DEVICE_ACC_POSITION_CUH
+#pragma once
 
 #include "device/acc/keys.cuh"
 #include "device/load/values.cuh"
@@ -69,5 +68,3 @@ struct Ends : Running<GR_POSITION, uint64_t, true> {
         return {end, 0};
     }
 };
-
-#endif

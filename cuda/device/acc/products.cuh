@@ -1,6 +1,5 @@
 // These running values sum weights and products, for dot products and weighted means.
-#ifndef GR_DEVICE_ACC_PRODUCTS_CUH
-#define GR_DEVICE_ACC_PRODUCTS_CUH
+#pragma once
 
 #include "device/acc/enclosures.cuh"
 #include "device/load/values.cuh"
@@ -51,5 +50,3 @@ struct Products : Running<GR_PRODUCTS, typename Values::Word, Values::GENERIC> {
                 count};
     }
 };
-
-#endif

@@ -1,6 +1,5 @@
 // These running values sum floats.
-#ifndef GR_DEVICE_ACC_REAL_SUM_CUH
-#define GR_DEVICE_ACC_REAL_SUM_CUH
+#pragma once
 
 #include "device/acc/enclosures.cuh"
 #include "device/load/values.cuh"
@@ -39,5 +38,3 @@ template <class Values>
 struct Careful<RealSum<Values, false>> {
     using Kind = RealSum<Values, true>;
 };
-
-#endif

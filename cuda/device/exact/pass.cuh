@@ -4,8 +4,7 @@
 // The states are interleaved word by word, one for each lane of a warp or for every other, and the
 // two halves of a word are two limbs. So a warp's atomics never meet. States serve different
 // outputs, or the same one and are added up at the end.
-#ifndef GR_DEVICE_EXACT_PASS_CUH
-#define GR_DEVICE_EXACT_PASS_CUH
+#pragma once
 
 #include "device/exact/shared_limbs.cuh"
 #include "device/load/loader.cuh"
@@ -348,5 +347,3 @@ GR_INLINE void resolve_unproved(const gr_args &args, uint32_t unproved, uint32_t
         }
     }
 }
-
-#endif

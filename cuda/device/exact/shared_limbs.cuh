@@ -2,8 +2,7 @@
 //
 // A limb is 32 bits that start at the middle of their range, and what overflows it either way is
 // carried to the next at once. So a sum of either sign touches only the limbs that it needs.
-#ifndef GR_DEVICE_EXACT_SHARED_LIMBS_CUH
-#define GR_DEVICE_EXACT_SHARED_LIMBS_CUH
+#pragma once
 
 #include "device/intrinsics.cuh"
 
@@ -51,5 +50,3 @@ struct SharedState {
             left = add_to_limb(limb, left);
     }
 };
-
-#endif

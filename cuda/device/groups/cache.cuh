@@ -4,8 +4,7 @@
 // larger table each cell has two possible entries, and keeps the first that is free. A cell that
 // finds neither goes straight to global memory. Popular groups get entries, and two threads seldom
 // meet at the others.
-#ifndef GR_DEVICE_GROUPS_CACHE_CUH
-#define GR_DEVICE_GROUPS_CACHE_CUH
+#pragma once
 
 #include "device/exact/shared_limbs.cuh"
 
@@ -155,5 +154,3 @@ class Cache {
         }
     }
 };
-
-#endif

@@ -1,6 +1,5 @@
 // Loads the ordered keys of a line, or of one column of a group. A key lies at the top of its word.
-#ifndef GR_DEVICE_LINES_KEYS_CUH
-#define GR_DEVICE_LINES_KEYS_CUH
+#pragma once
 
 #include "acc/quantile.h"
 #include "device/lines/team.cuh"
@@ -118,5 +117,3 @@ GR_INLINE void store_quantile(const gr_args &args, char *out, uint32_t which, gr
     store_element(out + which * args.selection.step, args.slab.operand[GR_OUT].size,
                   gr_round_quantile(&args.recipe, found));
 }
-
-#endif

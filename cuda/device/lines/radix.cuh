@@ -1,7 +1,6 @@
 // These are the two halves of a pass of radix selection (acc/quantile.h): a block counts digits
 // into shared memory, and a warp narrows a search to the cell that holds its rank.
-#ifndef GR_DEVICE_LINES_RADIX_CUH
-#define GR_DEVICE_LINES_RADIX_CUH
+#pragma once
 
 #include "device/lines/keys.cuh"
 
@@ -128,5 +127,3 @@ GR_INLINE gr_neighbours narrow(const gr_args &args, gr_radix_pass pass, Find fin
     search.rank = lower.rank;
     return found;
 }
-
-#endif

@@ -1,6 +1,5 @@
 // The kernels of running sums and of quantiles share this: who reads a line, and how.
-#ifndef GR_DEVICE_LINES_TEAM_CUH
-#define GR_DEVICE_LINES_TEAM_CUH
+#pragma once
 
 #include "device/walk/merge.cuh"
 
@@ -75,5 +74,3 @@ struct Team {
         return total;
     }
 };
-
-#endif

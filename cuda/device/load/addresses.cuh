@@ -1,6 +1,5 @@
 // Turns the number of an output, and the number of an element within it, into addresses.
-#ifndef GR_DEVICE_LOAD_ADDRESSES_CUH
-#define GR_DEVICE_LOAD_ADDRESSES_CUH
+#pragma once
 
 #include "device/intrinsics.cuh"
 
@@ -184,5 +183,3 @@ struct InRun {
                       i * step * (uint32_t)args.slab.reduced.step[0][GR_POSITIONS];
     }
 };
-
-#endif

@@ -1,7 +1,6 @@
 // A batch is what one thread loads before it adds anything. It puts enough bytes in flight to
 // keep memory busy.
-#ifndef GR_DEVICE_LOAD_BATCH_CUH
-#define GR_DEVICE_LOAD_BATCH_CUH
+#pragma once
 
 #include "device/load/addresses.cuh"
 #include "device/load/elements.cuh"
@@ -96,5 +95,3 @@ struct Batch {
         return count_ones(keep[0]) + (N * PACKS > 32 ? count_ones(keep[(N * PACKS - 1) / 32]) : 0);
     }
 };
-
-#endif

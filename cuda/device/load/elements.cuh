@@ -1,6 +1,5 @@
 // Loads and stores single elements and packs, as their bits.
-#ifndef GR_DEVICE_LOAD_ELEMENTS_CUH
-#define GR_DEVICE_LOAD_ELEMENTS_CUH
+#pragma once
 
 #include "device/intrinsics.cuh"
 
@@ -86,5 +85,3 @@ GR_INLINE void store_element(char *address, int size, uint64_t bits) {
     else
         *reinterpret_cast<uint8_t *>(address) = (uint8_t)bits;
 }
-
-#endif

@@ -8,8 +8,7 @@
 //     load_unmasked(...)             the same for a slab that leaves none out
 //     Generic                        the loader of the same elements for the exact pass
 //     Typed<Word>                    the same for plain floats, if it READS_ARRAYS
-#ifndef GR_DEVICE_LOAD_LOADER_CUH
-#define GR_DEVICE_LOAD_LOADER_CUH
+#pragma once
 
 #include "acc/table.h"
 #include "device/load/batch.cuh"
@@ -123,5 +122,3 @@ using ArraysFor = ArrayLoader<Word,
                               : gr_traits_of(ACCUMULATOR).weighs ? (int)GR_WEIGHTS
                                                                  : (int)GR_NO_OPERAND,
                               GENERIC>;
-
-#endif

@@ -1,8 +1,7 @@
 // These read an element's bits as a number, for each kind of element that has kernels. A NARROW one
 // is read as a float, so that its products are exact in a double, and nothing overflows there.
 // Zero bits are always the value zero.
-#ifndef GR_DEVICE_LOAD_VALUES_CUH
-#define GR_DEVICE_LOAD_VALUES_CUH
+#pragma once
 
 #include "acc/two_sums.h"
 #include "device/load/batch.cuh"
@@ -78,5 +77,3 @@ struct AnyValues {
         return gr_double_of_element(type, bits);
     }
 };
-
-#endif

@@ -1,7 +1,6 @@
 // The kernels of a job of segments leave work for one another in two lists: the groups that are too
 // long for one warp, and the outputs that are unproved. The host never learns what they hold.
-#ifndef GR_DEVICE_SEGMENTS_LISTS_CUH
-#define GR_DEVICE_SEGMENTS_LISTS_CUH
+#pragma once
 
 #include "device/walk/merge.cuh"
 
@@ -83,5 +82,3 @@ GR_NOINLINE bool end_output(const gr_args &args, uint32_t output, Total total) {
                   args.segments.nothing);
     return true;
 }
-
-#endif

@@ -1,7 +1,6 @@
 // Finds the members of a group for the ordinary loader, so that every accumulator, mask and type
 // works on gathered rows as it does on strided ones.
-#ifndef GR_DEVICE_SEGMENTS_MEMBERS_CUH
-#define GR_DEVICE_SEGMENTS_MEMBERS_CUH
+#pragma once
 
 #include "device/load/loader.cuh"
 
@@ -67,5 +66,3 @@ struct MemberLoader {
         Arrays::load(args, members, batch);
     }
 };
-
-#endif

@@ -3,8 +3,7 @@
 //
 // It is launched twice. The first launch ends the ordinary groups and lists the long ones. The
 // second reads their parts into partial totals, which a later kernel merges.
-#ifndef GR_DEVICE_SEGMENTS_WALK_CUH
-#define GR_DEVICE_SEGMENTS_WALK_CUH
+#pragma once
 
 #include "device/segments/lists.cuh"
 #include "device/segments/members.cuh"
@@ -192,5 +191,3 @@ GR_INLINE void walk_segments(const gr_args &args) {
     GR_SEGMENT_KERNELS(name##_float32, blocks, Kind<Reals<GR_FLOAT32, uint32_t>>)                  \
     GR_SEGMENT_KERNELS(name##_float64, blocks, Kind<Reals<GR_FLOAT64, uint64_t>>)
 // NOLINTEND(bugprone-macro-parentheses)
-
-#endif

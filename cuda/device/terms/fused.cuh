@@ -1,8 +1,7 @@
 // This is the walk that reduces terms as it computes them. The interpreter is far too long to be
 // compiled into a kernel for each accumulator, type and direction, so one kernel chooses among
 // those as it runs. Each choice is made once for a whole batch.
-#ifndef GR_DEVICE_TERMS_FUSED_CUH
-#define GR_DEVICE_TERMS_FUSED_CUH
+#pragma once
 
 #include "device/acc/fused_kinds.cuh"
 #include "device/terms/loader.cuh"
@@ -125,5 +124,3 @@ GR_INLINE void walk_terms(const gr_fused_args &fused) {
         end_fused_walk(fused, share, running.total(args, output, count));
     });
 }
-
-#endif

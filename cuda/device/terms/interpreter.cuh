@@ -1,8 +1,7 @@
 // Runs a program (expr/program.h) on N terms a thread, so that finding each step costs little
 // beside doing it. The running values stay in registers. A Lane holds the bits of one,
 // zero-extended: it is uint32_t for a program with no wider value, and otherwise uint64_t.
-#ifndef GR_DEVICE_TERMS_INTERPRETER_CUH
-#define GR_DEVICE_TERMS_INTERPRETER_CUH
+#pragma once
 
 #include "device/terms/places.cuh"
 #include "expr/steps.h"
@@ -171,5 +170,3 @@ GR_INLINE void interpret(const uint32_t *word, const Places<N, DIMS> &places, ch
             temporaries.keep(step.keep - 1, running);
     } while (at < places.terms.words);
 }
-
-#endif

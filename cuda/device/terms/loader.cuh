@@ -1,7 +1,6 @@
 // This is the loader (load/loader.cuh) through which the exact pass computes its terms again. It
 // has a small machine of its own, which runs any program.
-#ifndef GR_DEVICE_TERMS_LOADER_CUH
-#define GR_DEVICE_TERMS_LOADER_CUH
+#pragma once
 
 #include "device/load/batch.cuh"
 #include "device/terms/interpreter.cuh"
@@ -46,5 +45,3 @@ struct TermLoader {
             batch.template skip_nan<GENERIC>(args);
     }
 };
-
-#endif

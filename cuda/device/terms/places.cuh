@@ -1,6 +1,5 @@
 // Finds the elements that one thread's terms are computed from, and loads them.
-#ifndef GR_DEVICE_TERMS_PLACES_CUH
-#define GR_DEVICE_TERMS_PLACES_CUH
+#pragma once
 
 #include "device/load/addresses.cuh"
 #include "device/load/elements.cuh"
@@ -175,5 +174,3 @@ GR_INLINE void load_source(const Places<N, DIMS> &places, const gr_term_array &s
         copy_lanes<N>(lanes, loaded);
     }
 }
-
-#endif

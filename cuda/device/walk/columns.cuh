@@ -1,8 +1,7 @@
 // This is the walk for a kept innermost dimension. Neighbouring threads (lanes) take neighbouring
 // outputs, and the block's layers of lanes take turns down the rows. A narrow matrix has as many
 // lanes as it is wide, so the block reads it as one flat stream.
-#ifndef GR_DEVICE_WALK_COLUMNS_CUH
-#define GR_DEVICE_WALK_COLUMNS_CUH
+#pragma once
 
 #include "device/exact/pass.cuh"
 
@@ -133,5 +132,3 @@ GR_INLINE void walk_columns(const gr_args &args) {
     }
     resolve_unproved<Total, Loader>(args, unproved, place, 1);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // An accumulator's kernels are its running values crossed with the walks and the element types. The
 // macros here make them, under the names that the host looks for (host/kernels.c).
-#ifndef GR_DEVICE_WALK_KERNELS_CUH
-#define GR_DEVICE_WALK_KERNELS_CUH
+#pragma once
 
 #include "device/walk/columns.cuh"
 #include "device/walk/rows.cuh"
@@ -87,5 +86,3 @@ struct Tuning {
     GR_TYPED_KERNELS(name##_32bit, Kind<uint32_t>)                                                 \
     GR_TYPED_KERNELS(name##_64bit, Kind<uint64_t>)
 // NOLINTEND(bugprone-macro-parentheses)
-
-#endif

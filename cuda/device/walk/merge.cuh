@@ -1,7 +1,6 @@
 // Merges the totals of the threads that share an output, and stores each total as a result, in a
 // state or as a partial.
-#ifndef GR_DEVICE_WALK_MERGE_CUH
-#define GR_DEVICE_WALK_MERGE_CUH
+#pragma once
 
 #include "device/load/addresses.cuh"
 #include "device/load/elements.cuh"
@@ -110,5 +109,3 @@ GR_INLINE bool finalize(const gr_args &args, uint32_t output, const Total &total
                          split_index() * partials.fold + copy) = total;
     return true;
 }
-
-#endif

@@ -1,7 +1,6 @@
 // This is the walk for a reduced innermost dimension. Neighbouring threads, from one to a whole
 // block, read each output's elements side by side.
-#ifndef GR_DEVICE_WALK_ROWS_CUH
-#define GR_DEVICE_WALK_ROWS_CUH
+#pragma once
 
 #include "device/exact/pass.cuh"
 
@@ -122,5 +121,3 @@ GR_INLINE void walk_rows(const gr_args &args) {
     bool is_unproved = exists && member == 0 && !finalize(args, output, total);
     resolve_unproved<typename Accumulator::Total, Loader>(args, is_unproved, place, 0);
 }
-
-#endif

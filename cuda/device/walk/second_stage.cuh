@@ -1,8 +1,7 @@
 // The second stage merges the partial totals of outputs that several blocks share, and gives those
 // that are unproved the exact pass. No block waits for another, and the host never learns what is
 // unproved: the exact pass is always queued, and ends at once when it has no work.
-#ifndef GR_DEVICE_WALK_SECOND_STAGE_CUH
-#define GR_DEVICE_WALK_SECOND_STAGE_CUH
+#pragma once
 
 #include "device/exact/pass.cuh"
 
@@ -106,5 +105,3 @@ GR_INLINE void add_all_exactly(const gr_args &args) {
     const uint32_t outputs = least(args.grid.tile_outputs, args.slab.kept.size - first);
     exact_pass<Total, Loader>(args, {first}, ~0U >> (GR_BUNCH - outputs), range_of_block(args));
 }
-
-#endif

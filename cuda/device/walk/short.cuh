@@ -1,8 +1,7 @@
 // This is the walk for many outputs of a few elements each, where rounding and storing are most of
 // the work. A thread takes whole outputs, one after another, from memory that its block has
 // prefetched at the start.
-#ifndef GR_DEVICE_WALK_SHORT_CUH
-#define GR_DEVICE_WALK_SHORT_CUH
+#pragma once
 
 #include "device/walk/rows.cuh"
 
@@ -127,5 +126,3 @@ GR_INLINE void walk_short(const gr_args &args) {
     }
     resolve_unproved<typename Accumulator::Total, Loader>(args, unproved, thread_index(), GR_BLOCK);
 }
-
-#endif

@@ -1,7 +1,6 @@
 // A Total is an accumulator's total and its count, as kernels merge and store it. All its
 // arithmetic is that of the accumulator's header in csrc/acc/.
-#ifndef GR_DEVICE_WALK_TOTAL_CUH
-#define GR_DEVICE_WALK_TOTAL_CUH
+#pragma once
 
 #include "acc/state.h"
 #include "device/intrinsics.cuh"
@@ -94,5 +93,3 @@ struct alignas(16) Total {
         value = gr_follow_shift(value, (int32_t)count, proposed);
     }
 };
-
-#endif

@@ -1,8 +1,7 @@
 // The extremes and their positions share these parts of their loops. All types of one width share a
 // loop, by way of their keys. A masked tile's y is all ones where an element is left out, which
 // makes its key the lowest.
-#ifndef GR_CPU_VECTOR_ACC_KEYS_H
-#define GR_CPU_VECTOR_ACC_KEYS_H
+#pragma once
 
 #include "cpu/vector/vector.h"
 
@@ -59,5 +58,3 @@ DEFINE_SHORTLIST(uint8_t, int8_t)
 DEFINE_SHORTLIST(uint16_t, int16_t)
 DEFINE_SHORTLIST(uint32_t, int32_t)
 DEFINE_SHORTLIST(uint64_t, int64_t)
-
-#endif
