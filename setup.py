@@ -121,7 +121,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         folders = [*INCLUDES, *(flag for flag in flags if flag.startswith("-I"))]
         others = [flag for flag in flags if flag not in folders]
         # Only loops over elements gain from -O3. The rest is smaller, and compiles sooner, at -O2.
-        level = "-O3" if source.parts[1] in ("base", "acc", "cpu") else "-O2"
+        level = "-O3" if source.parts[1] in ("base", "reducers", "cpu") else "-O2"
         return Step([*compiler, "-c", level, *folders, *given, *C_FLAGS, *others], source, target)
 
     def cuda_steps(self) -> tuple[list[Step], list[Step]]:
@@ -164,11 +164,11 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         python = ["-isystem", sysconfig.get_path("include"), "-isystem", np.get_include()]
         python += ["-DPy_LIMITED_API=0x030B0000"] if ABI3 else []
         images, cuda_host = self.cuda_steps()
-        steps = []
+        steps, vector = [], sources("csrc/cpu/vector/**/*.c")
         for name, flags in INSTRUCTION_SETS.items():
-            for source in sources("csrc/cpu/vector/**/*.c"):
+            for source in vector:
                 steps.append(self.c_step(source, [f"-DGR_ISA={name}", *flags], f"_{name}"))
-        for source in sources("csrc/*/*.c"):
+        for source in sorted({*sources("csrc/**/*.c")} - {*vector}):
             steps.append(self.c_step(source, python if source.parent.name == "python" else []))
         self.compiler.force = True
         self.compiler.link_shared_object(

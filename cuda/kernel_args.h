@@ -2,13 +2,13 @@
 // describes one slab, so positions in it are 32-bit.
 #pragma once
 
-#include "acc/group_table.h"
-#include "acc/prefix.h"
-#include "acc/quantile.h"
-#include "acc/segment.h"
-#include "acc/tally_planes.h"
 #include "plan/chunks.h"
 #include "plan/operand.h"
+#include "reducers/group_table.h"
+#include "reducers/quantile.h"
+#include "reducers/scan.h"
+#include "reducers/segment.h"
+#include "reducers/tally_planes.h"
 
 enum {
     GR_BLOCK = 256, // threads

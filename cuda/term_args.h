@@ -2,8 +2,8 @@
 // formula needs no upload, and a graph keeps its own copy.
 #pragma once
 
+#include "expr/instructions.h"
 #include "expr/program.h"
-#include "expr/steps.h"
 #include "kernel_args.h"
 
 enum {

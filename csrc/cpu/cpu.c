@@ -3,23 +3,23 @@
 
 #include <stdlib.h>
 
-#include "acc/complex.h"
 #include "base/bytes.h"
-#include "cpu/computed.h"
-#include "cpu/groups.h"
-#include "cpu/lanes.h"
-#include "cpu/loader.h"
-#include "cpu/prefixes.h"
-#include "cpu/selection.h"
-#include "cpu/sorted_groups.h"
-#include "cpu/take.h"
+#include "cpu/groups/groups.h"
+#include "cpu/groups/take.h"
+#include "cpu/lines/scan.h"
+#include "cpu/lines/selection.h"
+#include "cpu/load/loader.h"
+#include "cpu/segments/sorted_groups.h"
 #include "cpu/tally.h"
-#include "cpu/walk.h"
+#include "cpu/terms/computed.h"
+#include "cpu/walk/lanes.h"
+#include "cpu/walk/walk.h"
 #include "numeric/float_mode.h"
 #include "plan/copy.h"
 #include "plan/plan.h"
 #include "plan/slabs.h"
 #include "plan/terms.h"
+#include "reducers/complex.h"
 #include "threads/pool.h"
 
 enum {

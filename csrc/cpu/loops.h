@@ -3,11 +3,11 @@
 // elements. A lane is one running total, and takes either one row or one column of a tile.
 #pragma once
 
-#include "acc/group_table.h"
-#include "acc/quantile.h"
-#include "acc/total.h"
 #include "base/bytes.h"
 #include "expr/program.h"
+#include "reducers/group_table.h"
+#include "reducers/quantile.h"
+#include "reducers/total.h"
 
 enum {
     GR_LANES = 1024,
@@ -182,7 +182,8 @@ typedef struct {
 // Writes the terms densely to `to`, and may fill up their last block.
 typedef void gr_compute_chunk(const gr_chunk *chunk, char *to);
 
-// An expansion is a few doubles, its levels, whose sum is an exact Σx or Σx² (cpu/expansions.h).
+// An expansion is a few doubles, its levels, whose sum is an exact Σx or Σx²
+// (cpu/exact/expansions.h).
 enum { GR_SUM_LEVELS = 3, GR_SQUARE_LEVELS = 4 };
 
 // These are the expansions of some neighbouring outputs, before and after they take a value each.

@@ -1,8 +1,8 @@
 // Takes the cells one at a time, along each line of the kept space.
 #include "cpu/tally.h"
 
-#include "acc/tally_cells.h"
 #include "base/bytes.h"
+#include "reducers/tally_cells.h"
 
 void gr_read_tally(const gr_job *job) {
     const gr_dim *line = &job->kept.dim[0];

@@ -1,10 +1,10 @@
 // A workspace is the memory of one thread's walk. It is large, so it is kept for reuse.
 #pragma once
 
-#include "acc/segment.h"
-#include "acc/state.h"
 #include "cpu/loops.h"
 #include "plan/operand.h"
+#include "reducers/segment.h"
+#include "reducers/state.h"
 
 enum {
     GR_EXACT_LANES = 128,
@@ -16,7 +16,7 @@ enum {
     GR_TASK_GROUPS = 8192,
 };
 
-// This is for a task of segments (cpu/segments.h).
+// This is for a task of segments (cpu/segments/segments.h).
 typedef struct {
     gr_range entries[GR_TASK_GROUPS];
     uint16_t by_length[GR_TASK_GROUPS];

@@ -1,10 +1,10 @@
 // An empty output is found by further requests, which count each output's elements.
 #include "engine/checks.h"
 
-#include "acc/state.h"
 #include "engine/overflow.h"
 #include "engine/run.h"
 #include "host/gpu.h"
+#include "reducers/state.h"
 
 static int64_t size_of(const gr_shape *shape) {
     int64_t size = 1;

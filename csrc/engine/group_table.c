@@ -1,7 +1,7 @@
 // Each pass clears a table, adds the elements to it, checks the labels and rounds the slots.
 #include "engine/group_table.h"
 
-#include "engine/steps.h"
+#include "engine/subjobs.h"
 #include "plan/plan.h"
 
 enum {

@@ -2,7 +2,7 @@
 // elements of one output, one stride apart and at hand. This brings a job into that form.
 #pragma once
 
-#include "engine/steps.h"
+#include "engine/subjobs.h"
 
 // The most elements of a section, whose packed inputs and results must fit the scratch for them.
 int64_t gr_most_line_elements(const gr_backend *backend, const gr_job *job);

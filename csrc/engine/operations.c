@@ -1,8 +1,8 @@
 // This is the table of operations, with NumPy's rules for the type of each one's result.
 #include "engine/operations.h"
 
-#include "acc/complex.h"
-#include "acc/state.h"
+#include "reducers/complex.h"
+#include "reducers/state.h"
 
 enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
 

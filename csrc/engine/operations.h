@@ -2,8 +2,8 @@
 // the roles of the arguments.
 #pragma once
 
-#include "acc/table.h"
 #include "plan/shapes.h"
+#include "reducers/table.h"
 
 typedef struct {
     const char *name; // as messages give it; NULL if there is no such argument
@@ -15,7 +15,7 @@ typedef enum {
     GR_NO_PARTS,
     GR_PARTS_APART,    // each has its own output
     GR_PARTS_TOGETHER, // they are two elements of one output
-    GR_PARTS_JOINED,   // each has its own state, and the rounding joins those (acc/complex.h)
+    GR_PARTS_JOINED,   // each has its own state, and the rounding joins those (reducers/complex.h)
     GR_PARTS_COMPUTED, // the caller turns each number into one term or mask; the engine refuses it
 } gr_parts_rule;
 

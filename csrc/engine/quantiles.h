@@ -1,4 +1,4 @@
-// This is the driver of quantiles (acc/quantile.h), of lines and of groups.
+// This is the driver of quantiles (reducers/quantile.h), of lines and of groups.
 #pragma once
 
 #include "plan/slabs.h"

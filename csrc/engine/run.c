@@ -1,13 +1,13 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
 #include "engine/run.h"
 
-#include "acc/complex.h"
-#include "acc/state.h"
 #include "engine/edges.h"
 #include "engine/results.h"
 #include "plan/comparison.h"
 #include "plan/plan.h"
 #include "plan/segments.h"
+#include "reducers/complex.h"
+#include "reducers/state.h"
 
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error) {
     const gr_array *inputs[] = {

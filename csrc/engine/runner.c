@@ -4,8 +4,8 @@
 #include "cpu/cpu.h"
 #include "engine/expression.h"
 #include "engine/groups.h"
-#include "engine/prefixes.h"
 #include "engine/quantiles.h"
+#include "engine/scan.h"
 #include "engine/sort.h"
 #include "plan/plan.h"
 

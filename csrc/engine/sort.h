@@ -2,7 +2,7 @@
 // order, so an unstable counting sort is enough: count each group, sum the counts, and place.
 #pragma once
 
-#include "engine/steps.h"
+#include "engine/subjobs.h"
 
 // Sorts the job's labels that name one of `groups` groups, from `first` on, into scratch. Its
 // reduced dimensions are in the order of its positions, of which it has at most GR_SLAB_ELEMENTS.

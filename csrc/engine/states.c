@@ -1,11 +1,11 @@
 // Merges and rounds states, each as a job with one output for each state and nothing to reduce.
 #include "engine/states.h"
 
-#include "acc/group_rounding.h"
 #include "engine/edges.h"
 #include "engine/overflow.h"
 #include "engine/results.h"
 #include "numeric/float_mode.h"
+#include "reducers/group_rounding.h"
 
 static void line_up_states(const gr_array *states, gr_lineup *lineup) {
     gr_line_up_elements(&states->shape, lineup);

@@ -1,10 +1,10 @@
-// Works on arrays of exact states (acc/state.h). Such an array is dense and of int64, and its last
-// axis has the words of one output, with one state for each part of a complex number. A graph
+// Works on arrays of exact states (reducers/state.h). Such an array is dense and of int64, and its
+// last axis has the words of one output, with one state for each part of a complex number. A graph
 // cannot capture work on states, since their owner replaces them without its knowledge.
 #pragma once
 
-#include "acc/complex.h"
 #include "engine/engine.h"
+#include "reducers/complex.h"
 
 // A kind names the operation and the input types that some states were made from.
 typedef struct {

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "acc/tally_cells.h"
 #include "engine/results.h"
+#include "reducers/tally_cells.h"
 
 enum { WORD = sizeof(int64_t) };
 

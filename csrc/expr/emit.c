@@ -2,9 +2,9 @@
 // or rounds the result, which gives what the narrow type's own arithmetic would.
 #include "expr/emit.h"
 
-#include "expr/steps.h"
+#include "expr/instructions.h"
 
-// The types that steps work on, as expr/steps.h names them.
+// The types that steps work on, as expr/instructions.h names them.
 typedef enum { IN_u32, IN_i32, IN_f32, IN_u64, IN_i64, IN_f64, MACHINE_TYPES } machine_type;
 
 // These operators have steps, but are in no formula.

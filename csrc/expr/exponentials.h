@@ -4,8 +4,8 @@
 #pragma once
 
 #include "expr/coefficients.h"
-#include "expr/double_word.h"
 #include "expr/float_parts.h"
+#include "numeric/double_word.h"
 
 // Returns exp(x - k log 2) - 1, with a few more bits than one float holds.
 GR_INLINE gr_pair32 gr_reduced_expm1_32(float x, float k) {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "expr/coefficients.h"
-#include "expr/double_word.h"
 #include "expr/float_parts.h"
+#include "numeric/double_word.h"
 
 typedef struct {
     float k, f;

@@ -23,7 +23,7 @@ typedef enum {
 
 // A step is one word of a program.
 typedef struct {
-    uint32_t code;  // a gr_step_code, which expr/steps.h defines
+    uint32_t code;  // a gr_step_code, which expr/instructions.h defines
     uint32_t fetch; // a gr_fetch
     uint32_t swaps; // the operand comes first, and the running value second
     uint32_t index; // of the source or the temporary

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "expr/coefficients.h"
-#include "expr/double_word.h"
 #include "expr/float_parts.h"
+#include "numeric/double_word.h"
 
 // This is the angle quadrant pi/2 + r. Only the two lowest bits of the quadrant count.
 typedef struct {

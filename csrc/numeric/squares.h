@@ -67,7 +67,7 @@ GR_INLINE gr_squares gr_squares_add(gr_squares sum, gr_pair distance) {
 }
 
 // A step adds under 2^-50 of the final head to the tail, and rounds there four times.
-// A head that overflowed is left infinite; acc/moments.h tells that from a true infinity.
+// A head that overflowed is left infinite; reducers/moments.h tells that from a true infinity.
 GR_INLINE gr_enclosure gr_squares_enclosure(gr_squares sum, double steps, double grain_squared) {
     double error_bound = sum.head * ((steps + 2) * (steps + 2) * 0x1p-102) + 0x1p-1022;
     return gr_enclosure_of(sum.head, sum.tail, 2 * error_bound < grain_squared ? 0 : error_bound);

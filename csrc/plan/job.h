@@ -4,16 +4,16 @@
 
 #include <stdlib.h>
 
-#include "acc/group_table.h"
-#include "acc/prefix.h"
-#include "acc/quantile.h"
-#include "acc/tally_planes.h"
 #include "base/assert.h"
 #include "base/integers.h"
 #include "plan/caller.h"
 #include "plan/chunks.h"
 #include "plan/operand.h"
 #include "plan/tasks.h"
+#include "reducers/group_table.h"
+#include "reducers/quantile.h"
+#include "reducers/scan.h"
+#include "reducers/tally_planes.h"
 
 enum {
     GR_MAX_DIMS = 64,
@@ -29,7 +29,7 @@ typedef enum {
     GR_IMMEDIATE, // the operand is the one value in the job's `immediate`
     GR_NOWHERE,   // the operand is GR_POSITIONS
     GR_COMPUTED,  // the operand's addresses are made up (plan/terms.h)
-    GR_GATHERED,  // likewise (cpu/gather.h)
+    GR_GATHERED,  // likewise (cpu/load/gather.h)
 } gr_place;
 
 typedef struct gr_terms gr_terms;

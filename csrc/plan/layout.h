@@ -39,6 +39,7 @@ void gr_lay_out_complex_parts(gr_job *job);
 // Takes them as two elements instead.
 void gr_lay_out_parts_as_elements(gr_job *job);
 
-// Gives each part that the recipe joins, or each pair of them, a state of its own (acc/complex.h).
-// Until then the job's inputs have the size of whole numbers, and GR_OUT that of all their states.
+// Gives each part that the recipe joins, or each pair of them, a state of its own
+// (reducers/complex.h). Until then the job's inputs have the size of whole numbers, and GR_OUT that
+// of all their states.
 void gr_lay_out_joined_parts(gr_job *job);

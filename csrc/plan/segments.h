@@ -6,8 +6,8 @@
 // list is empty, and an index that is out of range is skipped.
 #pragma once
 
-#include "acc/segment.h"
 #include "plan/job.h"
+#include "reducers/segment.h"
 
 // A vector that lies along no dimension of its job.
 typedef struct {

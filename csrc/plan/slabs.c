@@ -1,9 +1,9 @@
 // Runs a job's slabs on a back end, directly or by way of exact states.
 #include "plan/slabs.h"
 
-#include "acc/complex.h"
 #include "plan/layout.h"
 #include "plan/plan.h"
+#include "reducers/complex.h"
 
 bool gr_run_slabs(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_cut cut;

@@ -2,7 +2,7 @@
 // dense float64 matrix, and makes every array that is written here.
 #include "python/functions.h"
 
-#include "cpu/expansions.h"
+#include "cpu/exact/expansions.h"
 #include "engine/overflow.h"
 #include "engine/settings.h"
 #include "engine/states.h"

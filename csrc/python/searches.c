@@ -1,12 +1,12 @@
-// These lend the engine's keys, ranks and rounding of quantiles (acc/quantile.h) to Dask, whose
-// graph makes the passes over the chunks (gpureduce/_chunked/dask/quantiles.py).
+// These lend the engine's keys, ranks and rounding of quantiles (reducers/quantile.h) to Dask,
+// whose graph makes the passes over the chunks (gpureduce/_chunked/dask/quantiles.py).
 #include "python/functions.h"
 
-#include "acc/quantile.h"
 #include "cpu/cpu.h"
 #include "engine/states.h"
 #include "numeric/float_mode.h"
 #include "python/states.h"
+#include "reducers/quantile.h"
 
 enum { BLOCK = 1024 }; // keys that are made at a time
 

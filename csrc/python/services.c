@@ -2,7 +2,7 @@
 #include "python/functions.h"
 
 #include "cpu/cpu.h"
-#include "cpu/exact_pass.h"
+#include "cpu/exact/pass.h"
 #include "engine/settings.h"
 #include "host/gpu.h"
 #include "python/arguments.h"

@@ -2,12 +2,12 @@
 // in a DeviceArray, whose last axis has the words of one output.
 #include "python/functions.h"
 
-#include "acc/saved.h"
 #include "engine/states.h"
 #include "python/arguments.h"
 #include "python/reduction.h"
 #include "python/results.h"
 #include "python/states.h"
+#include "reducers/saved.h"
 
 int gr_as_kind(PyObject *tuple, void *target) {
     long number = 0;

@@ -1,6 +1,6 @@
 // These kernels have one thread for each output, and nothing to reduce.
-#include "acc/complex.h"
 #include "device/walk/merge.cuh"
+#include "reducers/complex.h"
 
 // Rounds the exact states at GR_VALUES, or adds them to those at GR_OUT.
 GR_KERNEL(gr_finalize_states, 2) {

@@ -1,6 +1,6 @@
 // These kernels have one thread for each cell of a tally. The adds are in the user's own kernel.
-#include "acc/tally_cells.h"
 #include "device/walk/merge.cuh"
+#include "reducers/tally_cells.h"
 
 GR_KERNEL(gr_round_tally, 4) {
     const uint32_t output = output_of_thread();

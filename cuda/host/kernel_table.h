@@ -48,8 +48,8 @@
     X(COMBINE_PARTS, combine_parts, segment_stages, GR_LATER_STAGE)                                \
     X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, .shared = TOTALS)            \
                                                                                                    \
-    X(REAL_PREFIXES, prefixes, prefixes, .per_type = true, .shared = ROUND_OF_PREFIXES)            \
-    X(INTEGER_PREFIXES, prefixes_integers, prefixes, .shared = ROUND_OF_PREFIXES)                  \
+    X(REAL_PREFIXES, prefixes, scan, .per_type = true, .shared = ROUND_OF_PREFIXES)            \
+    X(INTEGER_PREFIXES, prefixes_integers, scan, .shared = ROUND_OF_PREFIXES)                  \
     X(SELECT_IN_REGISTERS, select_in_registers, selection, .per_type = true)                       \
     X(SELECT_IN_BLOCKS, select_in_blocks, selection, .per_type = true, .shared = CELLS_OF_BLOCK)   \
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \

@@ -1,10 +1,10 @@
 // Finds the kernels by number, loads each at its first use, and launches them.
 #pragma once
 
-#include "acc/table.h"
 #include "host/device.h"
 #include "host/kernel_table.h"
 #include "kernel_args.h"
+#include "reducers/table.h"
 
 typedef struct {
     CUfunction function;

@@ -2,11 +2,11 @@
 // scratch for the worst case, and queues every kernel that may be needed.
 #include "host/segments.h"
 
-#include "acc/state.h"
 #include "host/arguments.h"
 #include "host/packs.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
+#include "reducers/state.h"
 
 enum {
     // The parts of long groups have this much for their totals, the groups as much again for the

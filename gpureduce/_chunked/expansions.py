@@ -1,6 +1,6 @@
 """Short exact sums, for many outputs that take a few elements at a time, such as pixels.
 
-An output's sum is an expansion of a few doubles (csrc/cpu/expansions.h). Only an output that
+An output's sum is an expansion of a few doubles (csrc/cpu/exact/expansions.h). Only an output that
 outgrows it also gets a state, and its sum is then the expansion plus the state.
 """
 

@@ -1,10 +1,10 @@
 // A libFuzzer target for the exact states: their rounding, and the reader of saved ones.
 #include <stdlib.h>
 
-#include "acc/exact_rounding.h"
-#include "acc/saved.h"
 #include "base/bytes.h"
 #include "numeric/limbs.h"
+#include "reducers/exact_rounding.h"
+#include "reducers/saved.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 

@@ -13,7 +13,7 @@ LAYERS = [
     "numeric",
     "expr",
     "threads",
-    "acc",
+    "reducers",
     "plan",
     "cpu",
     "device",
@@ -59,9 +59,9 @@ def test_no_circle_between_files():
 
 
 def test_few_files_name_an_accumulator():
-    names = re.findall(r"^ +X\((GR_\w+),", SOURCES[Path("acc/table.h")], re.MULTILINE)
+    names = re.findall(r"^ +X\((GR_\w+),", SOURCES[Path("reducers/table.h")], re.MULTILINE)
     naming = re.compile(rf"\b({'|'.join(names)})\b")
-    outside = [path for path in SOURCES if "acc" not in path.parts and naming.search(SOURCES[path])]
+    outside = [path for path in SOURCES if "reducers" not in path.parts and naming.search(SOURCES[path])]
     assert 0 < len(outside) <= 5, outside
 
 

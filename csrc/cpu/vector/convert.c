@@ -1,7 +1,7 @@
 // Turns a row of any type, with or without a mask, into one that the tile loops take.
-#include "acc/two_sums.h"
 #include "base/bytes.h"
 #include "cpu/vector/vector.h"
+#include "reducers/two_sums.h"
 
 #ifdef __F16C__
 #include <immintrin.h>

@@ -1,7 +1,7 @@
 // These loops do the usual work of a grouped reduction. Where each addition goes is found first,
 // for many at once, so that no load waits for the address of an earlier store.
-#include "acc/group_table.h"
 #include "cpu/vector/vector.h"
+#include "reducers/group_table.h"
 
 enum { AT_ONCE = 8 };
 

@@ -2,7 +2,7 @@
 // one vector loop over the chunk, in whole blocks, so that no loop has a remainder.
 #include "base/bytes.h"
 #include "cpu/vector/vector.h"
-#include "expr/steps.h"
+#include "expr/instructions.h"
 
 enum {
     BLOCK = GR_TERM_BLOCK,

@@ -2,8 +2,8 @@
 // each instruction set, whose name GR_FOR_ISA appends to what the file exports.
 #pragma once
 
+#include "cpu/load/prefetch.h"
 #include "cpu/loops.h"
-#include "cpu/prefetch.h"
 
 #define GR_PASTE_EXPANDED(a, b) a##_##b
 #define GR_PASTE(a, b) GR_PASTE_EXPANDED(a, b)

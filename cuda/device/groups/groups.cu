@@ -1,9 +1,9 @@
 // This is the walk for grouped reductions. A block takes a tile of neighbouring outputs (lanes),
 // and its layers of lanes take turns down one stretch of the labelled axis.
-#include "acc/group_rounding.h"
 #include "device/groups/cache.cuh"
 #include "device/load/loader.cuh"
 #include "device/load/values.cuh"
+#include "reducers/group_rounding.h"
 
 GR_INLINE int64_t plus(int64_t a, int64_t b) {
     return a + b;

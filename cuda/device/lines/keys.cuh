@@ -1,8 +1,8 @@
 // Loads the ordered keys of a line, or of one column of a group. A key lies at the top of its word.
 #pragma once
 
-#include "acc/quantile.h"
 #include "device/lines/team.cuh"
+#include "reducers/quantile.h"
 
 struct Line {
     uint32_t number; // in the kept space

@@ -1,5 +1,5 @@
-// These are the two halves of a pass of radix selection (acc/quantile.h): a block counts digits
-// into shared memory, and a warp narrows a search to the cell that holds its rank.
+// These are the two halves of a pass of radix selection (reducers/quantile.h): a block counts
+// digits into shared memory, and a warp narrows a search to the cell that holds its rank.
 #pragma once
 
 #include "device/lines/keys.cuh"

@@ -10,8 +10,8 @@
 //     Typed<Word>                    the same for plain floats, if it READS_ARRAYS
 #pragma once
 
-#include "acc/table.h"
 #include "device/load/batch.cuh"
+#include "reducers/table.h"
 
 // This one loads arrays in memory. SECOND is the role of the second input, or GR_NO_OPERAND.
 template <class Bits, int SECOND, bool ANY_TYPE = false>

@@ -3,8 +3,8 @@
 // Zero bits are always the value zero.
 #pragma once
 
-#include "acc/two_sums.h"
 #include "device/load/batch.cuh"
+#include "reducers/two_sums.h"
 
 template <gr_type TYPE, class Word>
 GR_INLINE auto real_of(Word bits) {

@@ -1,12 +1,12 @@
 // These are the walks over segments. Only the common types have kernels of their own, as
 // host/segments.c knows.
-#include "device/acc/count.cuh"
-#include "device/acc/extremes.cuh"
-#include "device/acc/integer_sum.cuh"
-#include "device/acc/moments.cuh"
-#include "device/acc/position.cuh"
-#include "device/acc/products.cuh"
-#include "device/acc/real_sum.cuh"
+#include "device/reducers/count.cuh"
+#include "device/reducers/extremes.cuh"
+#include "device/reducers/integer_sum.cuh"
+#include "device/reducers/moments.cuh"
+#include "device/reducers/position.cuh"
+#include "device/reducers/products.cuh"
+#include "device/reducers/real_sum.cuh"
 #include "device/segments/walk.cuh"
 
 GR_REAL_SEGMENT_KERNELS(real_sum, 3, RealSum)

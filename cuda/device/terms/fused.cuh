@@ -3,7 +3,7 @@
 // those as it runs. Each choice is made once for a whole batch.
 #pragma once
 
-#include "device/acc/fused_kinds.cuh"
+#include "device/reducers/fused_kinds.cuh"
 #include "device/terms/loader.cuh"
 
 // A thread's part in its block's tile, as in walk/rows.cuh or in walk/columns.cuh.

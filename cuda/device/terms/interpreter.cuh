@@ -4,7 +4,7 @@
 #pragma once
 
 #include "device/terms/places.cuh"
-#include "expr/steps.h"
+#include "expr/instructions.h"
 
 template <class Lane>
 constexpr int LANES = GR_BATCH_BYTES / sizeof(Lane);

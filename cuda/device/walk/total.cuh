@@ -1,9 +1,9 @@
 // A Total is an accumulator's total and its count, as kernels merge and store it. All its
-// arithmetic is that of the accumulator's header in csrc/acc/.
+// arithmetic is that of the accumulator's header in csrc/reducers/.
 #pragma once
 
-#include "acc/state.h"
 #include "device/intrinsics.cuh"
+#include "reducers/state.h"
 
 template <gr_accumulator>
 struct Arithmetic;

@@ -1,0 +1,27 @@
+// This is one thread's part in a GR_REDUCE_SEGMENTS job.
+#pragma once
+
+#include "cpu/load/gather.h"
+#include "cpu/walk/walk.h"
+
+// A task is some groups, and some columns that are neighbours along the first kept dimension.
+typedef struct {
+    const gr_job *job;
+    int64_t origin[GR_MOST_OPERANDS]; // of the first column
+    int64_t columns;                  // at most GR_LANES, for a thread of its own
+    uint32_t first, groups;           // likewise at most GR_TASK_GROUPS
+} gr_segment_task;
+
+// Whether groups are gathered into ordinary jobs. Otherwise their members are taken one by one.
+static inline bool gr_gathers_members(const gr_recipe *recipe) {
+    return !recipe->traits.finds_positions && !recipe->traits.compares;
+}
+
+// Returns whether it has left out a group of more than `longest` entries.
+bool gr_reduce_segments(const gr_segment_task *task, int64_t longest, const gr_reader *reader,
+                        const gr_walk_options *options);
+
+// Makes `job`, a new one, the ordinary reduction of the task's first group. It points to `gather`,
+// and that to `entries`.
+void gr_lay_out_segment(const gr_segment_task *task, const gr_range *entries, gr_gather *gather,
+                        gr_job *job);

@@ -1,0 +1,26 @@
+// An output block is a set of neighbouring outputs that take the first pass together, and then
+// the exact pass.
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "cpu/walk/sweep.h"
+
+typedef struct {
+    gr_sweep sweep;
+    pthread_mutex_t *state_lock; // of the states that threads add to
+    atomic_bool *is_decided;     // as in gr_walk_options
+    int64_t origin[GR_MOST_OPERANDS];
+    int outputs;
+} gr_output_block;
+
+static inline gr_workspace *gr_workspace_of(const gr_output_block *block) {
+    return block->sweep.tiler.reader.space;
+}
+
+static inline char *gr_output_address(const gr_output_block *block, int operand, int lane) {
+    const gr_job *job = block->sweep.job;
+    return job->operand[operand].data + block->origin[operand] +
+           lane * job->kept.dim[0].stride[operand];
+}

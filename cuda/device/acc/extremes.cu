@@ -1,5 +1,0 @@
-// These kernels find the least and the greatest element.
-#include "device/acc/extremes.cuh"
-
-GR_WIDTH_KERNELS(extremes, Extremes)
-GR_ELEMENT_KERNELS(extremes_any, AnyExtremes)

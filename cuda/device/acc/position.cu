@@ -1,6 +1,0 @@
-// These kernels find the first position of the least or of the greatest element.
-#include "device/acc/position.cuh"
-
-GR_REAL_KERNELS(position, RealPosition)
-GR_WIDTH_KERNELS(position, Position)
-GR_ELEMENT_KERNELS(position_any, AnyPosition)

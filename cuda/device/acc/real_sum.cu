@@ -1,7 +1,0 @@
-// These kernels sum floats.
-#include "device/acc/in_float32.cuh"
-#include "device/acc/real_sum.cuh"
-
-GR_REAL_KERNELS(real_sum, RealSum)
-GR_KERNELS_IN_FLOAT32(real_sum, SumInFloat32)
-GR_ELEMENT_KERNELS(real_sum_any, RealSum<AnyValues>)
