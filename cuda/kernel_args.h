@@ -26,7 +26,7 @@ enum {
     GR_TAKEN_AT_ONCE = 4,     // elements that a thread of the gather has under way
     GR_RUN_OF_PARTS = 128,    // of a long group, whose totals are merged first
     GR_SCANNED_COUNTS = 2048, // that a block of it scans together
-    GR_PREFIX_ITEMS = 17,     // the most running sums that a thread makes in a round; an odd number
+    GR_SCAN_ITEMS = 17,       // the most running sums that a thread makes in a round; an odd number
     GR_HELD_KEYS = 32,        // that a thread can select from in its registers
     GR_BLOCK_LINES = 8,       // the most that a block selects from together
     GR_CELL_BITS_OF_SPLIT = 13, // a block that shares its lines counts into 2^this cells
@@ -200,17 +200,17 @@ typedef struct {
     int64_t *counts;
     uint32_t *sums; // of each range
     uint32_t size, range;
-} gr_scan_args;
+} gr_count_scan_args;
 
 // These two are for the kernels of lines (device/lines/).
 typedef struct {
-    gr_prefix_parts parts;
+    gr_scan_parts parts;
     int64_t step;  // from one prefix to the next
     int64_t ahead; // from an element to one that will soon be needed, or 0
     gr_divisor lines;
     uint32_t lanes, items; // the threads of a team, and the elements of each in a round
     bool along_rows;
-} gr_prefix_args;
+} gr_scan_args;
 
 typedef struct {
     double fraction[GR_MOST_FRACTIONS];
@@ -243,7 +243,7 @@ typedef struct {
         gr_groups groups;
         gr_segment_args segments;
         gr_tally_planes tally;
-        gr_prefix_args prefixes;
+        gr_scan_args scan;
         gr_selection_args selection;
         gr_take_args take;
     };

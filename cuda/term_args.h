@@ -18,14 +18,14 @@ enum {
 };
 
 // Most constants are added to floats as wide as a lane, or multiply them. The interpreter knows
-// those two steps by their words, and does them at once, without touching its operand.
+// those two instructions by their words, and does them at once, without touching its operand.
 GR_INLINE uint32_t gr_shortcut(int lane_bytes, bool multiplies) {
     const bool is_wide = lane_bytes == 8;
-    const uint32_t add = is_wide ? GR_STEP_add_f64 : GR_STEP_add_f32;
-    const uint32_t multiply = is_wide ? GR_STEP_multiply_f64 : GR_STEP_multiply_f32;
+    const uint32_t add = is_wide ? GR_INSTRUCTION_add_f64 : GR_INSTRUCTION_add_f32;
+    const uint32_t multiply = is_wide ? GR_INSTRUCTION_multiply_f64 : GR_INSTRUCTION_multiply_f32;
     const uint32_t fetch = is_wide ? GR_FETCH_CONSTANT_64 : GR_FETCH_CONSTANT_32;
-    const gr_step step = {multiplies ? multiply : add, fetch, 0, 0, 0};
-    return gr_encode_step(step);
+    const gr_instruction instruction = {multiplies ? multiply : add, fetch, 0, 0, 0};
+    return gr_encode_instruction(instruction);
 }
 
 // The steps are as in a gr_kernel_space. A fused slab has those of its reduced dimensions first,

@@ -90,7 +90,7 @@ static void finalize_states(const gr_job *job) {
             store_result(job, offset, i,
                          job->task == GR_ROUND_JOINED
                              ? gr_round_joined(&job->recipe, state)
-                             : gr_round_state(&job->recipe, job->recipe.finish[i], state));
+                             : gr_round_state(&job->recipe, job->recipe.finalizer[i], state));
     }
 }
 
@@ -125,7 +125,7 @@ static const struct {
     [GR_TAKE] = {.run = gr_take_on_cpu},
     [GR_ROUND_TALLY] = {.run = gr_read_tally},
     [GR_MERGE_TALLY] = {.run = gr_read_tally},
-    [GR_SUM_PREFIXES] = {.share = gr_share_prefixes},
+    [GR_SCAN] = {.share = gr_share_scan},
     [GR_SELECT] = {.share = gr_share_selection},
     [GR_COUNT_KEYS] = {.share = gr_share_selection},
     [GR_NARROW_SEARCHES] = {.run = gr_narrow_searches},
@@ -163,7 +163,7 @@ static bool round_merged_totals(const gr_job *job, const gr_total *totals, int64
         int64_t offset[GR_MOST_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
         for (int i = 0; i < gr_result_count(&job->recipe); i++) {
-            gr_result result = gr_round_total(&job->recipe, job->recipe.finish[i], &total);
+            gr_result result = gr_round_total(&job->recipe, job->recipe.finalizer[i], &total);
             if (!result.proved)
                 return false;
             store_result(job, offset, i, result.bits);
@@ -249,7 +249,7 @@ static bool run_slabs(gr_backend *backend, const gr_job *job, const gr_cut *cut,
     return true;
 }
 
-static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
+static bool run_subjob(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_cpu_backend *cpu = (gr_cpu_backend *)backend;
     if (job->task == GR_ADD_TO_GROUPS && job->groups.table.members)
         return gr_place_members(cpu, job, error);
@@ -300,10 +300,10 @@ bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_e
                            .memory = GR_ON_HOST,
                            .run = run_slabs,
                            .describe = describe,
-                           .run_step = run_step,
+                           .run_subjob = run_subjob,
                            .allocate = allocate,
                            .release = release,
-                           .prefix_part = gr_cpu_prefix_part,
+                           .scan_part = gr_cpu_scan_part,
                            .selection_plan = gr_cpu_selection_plan},
                           loops,
                           spaces};

@@ -46,7 +46,7 @@ GR_INLINE void gr_clear_enclosures(gr_enclosures *all, int count) {
     memset(all->error_bound, 0, (size_t)count * sizeof *all->error_bound);
 }
 
-// The running totals of up to GR_LANES outputs. Each word of an accumulator's total has an array.
+// The running totals of up to GR_LANES outputs. Each word of a reducer's total has an array.
 typedef struct {
     union {
         uint64_t word[GR_MOST_TOTAL_WORDS][GR_LANE_ROOM];
@@ -98,7 +98,7 @@ typedef void gr_add_tile(gr_lanes *lanes, const gr_tile *tile);
 // This asks for the results of `count` lanes.
 typedef struct {
     const gr_recipe *recipe;
-    gr_finish finish;
+    gr_finalizer finalizer;
     int count;
     void *results;
     uint8_t *proved;
@@ -112,7 +112,7 @@ typedef int gr_round_tile(const gr_rounding *wanted, const gr_tile *tile);
 // Whether no further element can change the results of these lanes.
 typedef bool gr_are_decided(const gr_recipe *recipe, const gr_lanes *lanes, int count);
 
-// An accumulator's own loops. It needs only the first; the others are shortcuts, or NULL.
+// A reducer's own loops. It needs only the first; the others are shortcuts, or NULL.
 typedef struct {
     gr_add_tile *add;
     gr_add_tile *add_in_levels; // takes the place of `add` when the totals are bound for states
@@ -120,7 +120,7 @@ typedef struct {
     gr_round_tile *round_tile;
     gr_are_decided *are_decided;
     bool heeds_care; // `add` is faster for a tile that is not careful, and proves less
-} gr_accumulator_loops;
+} gr_reducer_loops;
 
 // Makes only exact conversions, and a bool becomes 0 or 1. A 64-bit integer that a double may not
 // hold becomes NaN (see gr_double_of_element).
@@ -222,7 +222,7 @@ typedef uint64_t gr_digit_counter(const uint64_t *keys, int count, gr_radix_pass
 
 typedef struct {
     const char *name;
-    const gr_accumulator_loops *of[GR_ACCUMULATORS];
+    const gr_reducer_loops *of[GR_REDUCERS];
     gr_add_tile *count_kept; // adds the nonzero bytes of a mask to the lanes' counts
     gr_convert *convert;
     gr_blank *blank;
@@ -234,7 +234,7 @@ typedef struct {
     gr_add_stretch *add_stretch;
     gr_compute_chunk *compute_chunk;
     gr_expand *expand;
-    gr_extend_sums *extend_prefixes;
+    gr_extend_sums *extend_scan;
     gr_key_maker *make_keys;
     gr_key_selector *select_keys;
     gr_digit_counter *count_digits;

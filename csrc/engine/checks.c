@@ -13,45 +13,44 @@ static int64_t size_of(const gr_shape *shape) {
     return size;
 }
 
-static int64_t most_elements(const gr_request *request, const gr_outline *outline) {
-    // What came before the bases of a running sum is not known.
-    return request->bases            ? INT64_MAX
+static int64_t most_elements(const gr_request *request, const gr_result_spec *spec) {
+    // What came before the carry-ins of a running sum is not known.
+    return request->carry_ins        ? INT64_MAX
            : request->groups.indices ? request->groups.indices->shape.extent[0]
-                                     : gr_elements_of_output(&outline->inputs);
+                                     : gr_elements_of_output(&spec->inputs);
 }
 
-static bool has_integer_results(const gr_request *request, const gr_outline *outline) {
-    return !gr_is_real(outline->recipe.result_type) && !request->makes_states &&
-           request->checks != GR_NO_CHECKS && size_of(&outline->shape) > 0;
+static bool has_integer_results(const gr_request *request, const gr_result_spec *spec) {
+    return !gr_is_real(spec->recipe.result_type) && !request->makes_states &&
+           request->checks != GR_NO_CHECKS && size_of(&spec->shape) > 0;
 }
 
-static gr_recipe recipe_of(const gr_request *request, const gr_outline *outline) {
-    gr_recipe recipe = outline->recipe;
+static gr_recipe recipe_of(const gr_request *request, const gr_result_spec *spec) {
+    gr_recipe recipe = spec->recipe;
     recipe.fills = request->fill != NULL;
     recipe.has_initial = request->initial != NULL;
     recipe.fill = request->fill ? *request->fill : request->initial ? *request->initial : 0;
     return recipe;
 }
 
-static bool may_overflow(const gr_request *request, const gr_outline *outline,
+static bool may_overflow(const gr_request *request, const gr_result_spec *spec,
                          const gr_recipe *recipe) {
     const bool is_named = request->dtype != GR_DEFAULT_DTYPE || request->out;
-    return has_integer_results(request, outline) &&
-           (!is_named || request->checks == GR_ALL_CHECKS) &&
-           gr_may_overflow(recipe, most_elements(request, outline));
+    return has_integer_results(request, spec) && (!is_named || request->checks == GR_ALL_CHECKS) &&
+           gr_may_overflow(recipe, most_elements(request, spec));
 }
 
-static bool may_choose_from_nothing(const gr_request *request, const gr_outline *outline) {
-    const gr_recipe *recipe = &outline->recipe;
+static bool may_choose_from_nothing(const gr_request *request, const gr_result_spec *spec) {
+    const gr_recipe *recipe = &spec->recipe;
     return recipe->traits.selects && !request->fill && !request->initial &&
-           (!recipe->traits.finds_positions || gr_takes_an_end(recipe->finish[0])) &&
+           (!recipe->traits.finds_positions || gr_takes_an_end(recipe->finalizer[0])) &&
            (gr_makes_groups(request->operation) || request->where || request->missing[0]) &&
-           has_integer_results(request, outline);
+           has_integer_results(request, spec);
 }
 
-bool gr_checks_results(const gr_request *request, const gr_outline *outline) {
-    const gr_recipe recipe = recipe_of(request, outline);
-    return may_overflow(request, outline, &recipe) || may_choose_from_nothing(request, outline);
+bool gr_checks_results(const gr_request *request, const gr_result_spec *spec) {
+    const gr_recipe recipe = recipe_of(request, spec);
+    return may_overflow(request, spec, &recipe) || may_choose_from_nothing(request, spec);
 }
 
 // Reduces a whole array, where it lies, to a word on the host.
@@ -60,12 +59,12 @@ static bool reduce_to_word(const char *name, const gr_array *array, const gr_exe
     const gr_request request = {gr_find_operation(name), {array}, .dtype = GR_DEFAULT_DTYPE};
     gr_execution execution = *outer;
     execution.device = array->device;
-    gr_outline outline;
-    if (!gr_infer(&request, &outline, error))
+    gr_result_spec spec;
+    if (!gr_infer(&request, &spec, error))
         return false;
     *word = 0;
-    const gr_array result = {"a word", (char *)word, outline.dtype, .device = GR_CPU};
-    return gr_run_recipe(&request, &outline, &outline.recipe, &execution,
+    const gr_array result = {"a word", (char *)word, spec.dtype, .device = GR_CPU};
+    return gr_run_recipe(&request, &spec, &spec.recipe, &execution,
                          (const gr_array *[]){&result, NULL}, error);
 }
 
@@ -99,13 +98,13 @@ static __attribute__((noinline)) bool require_elements(const gr_request *request
         counting.operation = gr_find_operation("count_eq");
         counting.argument[1] = counting.argument[0];
     }
-    gr_outline outline;
-    if (!gr_infer(&counting, &outline, error))
+    gr_result_spec spec;
+    if (!gr_infer(&counting, &spec, error))
         return false;
-    outline.dtype = outline.recipe.result_type = GR_BOOL;
+    spec.dtype = spec.recipe.result_type = GR_BOOL;
     const int device = execution->device == GR_CPU ? GR_CPU : result->device;
     gr_array counts = {"the counts", .dtype = GR_BOOL, .device = device,
-                       .stream = execution->stream, .shape = outline.shape};
+                       .stream = execution->stream, .shape = spec.shape};
     gr_set_dense_strides(&counts);
     const int64_t bytes = size_of(&counts.shape);
     if (device == GR_CPU && !(counts.data = malloc((size_t)bytes)))
@@ -114,7 +113,7 @@ static __attribute__((noinline)) bool require_elements(const gr_request *request
         !gr_gpu_allocate(device, counts.stream, execution->caller, bytes, &counts.data, error))
         return false;
     uint64_t all = 0;
-    const bool ok = gr_run_recipe(&counting, &outline, &outline.recipe, execution,
+    const bool ok = gr_run_recipe(&counting, &spec, &spec.recipe, execution,
                                   (const gr_array *[]){&counts, NULL}, error) &&
                     reduce_to_word("all", &counts, execution, &all, error) &&
                     (all || refuse_first_empty(request->operation, &counts, execution, error));
@@ -128,7 +127,7 @@ static __attribute__((noinline)) bool require_elements(const gr_request *request
 // An extreme of nothing is its type's identity. Few results are, so it pays to look at them first.
 static bool can_look_afterwards(const gr_request *request, const gr_recipe *recipe) {
     return !request->out && recipe->result_type == recipe->x_type &&
-           (recipe->finish[0] == GR_LEAST || recipe->finish[0] == GR_GREATEST);
+           (recipe->finalizer[0] == GR_LEAST || recipe->finalizer[0] == GR_GREATEST);
 }
 
 static __attribute__((noinline)) bool require_elements_afterwards(const gr_request *request,
@@ -137,7 +136,7 @@ static __attribute__((noinline)) bool require_elements_afterwards(const gr_reque
                                                                   const gr_array *result,
                                                                   gr_error *error) {
     uint64_t furthest = 0;
-    return reduce_to_word(recipe->finish[0] == GR_LEAST ? "max" : "min", result, execution,
+    return reduce_to_word(recipe->finalizer[0] == GR_LEAST ? "max" : "min", result, execution,
                           &furthest, error) &&
            (furthest != gr_round_nothing(recipe) ||
             require_elements(request, execution, result, error));
@@ -158,68 +157,68 @@ static bool check_not_captured(const gr_request *request, const gr_execution *ex
 // States may be rounded to any type later, and a bool tells whether the whole sum is zero. To rule
 // out an overflow the factors must be measured, which only the loops of like, wide types do.
 static bool can_sum_modulo(const gr_request *request, const gr_recipe *recipe, bool checks) {
-    return recipe->finish[0] == GR_DOT && !gr_makes_groups(request->operation) &&
+    return recipe->finalizer[0] == GR_DOT && !gr_makes_groups(request->operation) &&
            !request->makes_states && !gr_is_real(recipe->result_type) &&
            recipe->result_type != GR_BOOL &&
            (!checks || (recipe->x_type == recipe->y_type && gr_type_size(recipe->x_type) >= 4));
 }
 
-static gr_recipe quickest_recipe(const gr_request *request, const gr_outline *outline,
+static gr_recipe quickest_recipe(const gr_request *request, const gr_result_spec *spec,
                                  gr_recipe recipe, bool checks) {
     if (can_sum_modulo(request, &recipe, checks)) {
-        const uint64_t elements = (uint64_t)gr_elements_of_output(&outline->inputs);
-        gr_set_accumulator(&recipe, GR_INTEGER_DOT);
+        const uint64_t elements = (uint64_t)gr_elements_of_output(&spec->inputs);
+        gr_set_reducer(&recipe, GR_INTEGER_DOT);
         recipe.product_bits = (int8_t)(8 * gr_type_size(recipe.result_type) - 1 -
                                        (64 - gr_leading_zeros(elements | 1)));
     }
     return recipe;
 }
 
-static bool run_watched(const gr_request *request, const gr_outline *outline, gr_recipe recipe,
+static bool run_watched(const gr_request *request, const gr_result_spec *spec, gr_recipe recipe,
                         const gr_execution *execution, const gr_array *const *results,
                         gr_error *error) {
     uint32_t word = 0;
     return gr_watch_for_overflow(execution, &recipe, &word, error) &&
            gr_end_watch(execution, &recipe,
-                        gr_run_recipe(request, outline, &recipe, execution, results, error), error);
+                        gr_run_recipe(request, spec, &recipe, execution, results, error), error);
 }
 
-static bool run_within_range(const gr_request *request, const gr_outline *outline,
+static bool run_within_range(const gr_request *request, const gr_result_spec *spec,
                              const gr_recipe *recipe, const gr_execution *execution,
                              const gr_array *const *results, gr_error *error) {
-    const bool checks = may_overflow(request, outline, recipe);
-    const gr_recipe quickest = quickest_recipe(request, outline, *recipe, checks);
+    const bool checks = may_overflow(request, spec, recipe);
+    const gr_recipe quickest = quickest_recipe(request, spec, *recipe, checks);
     if (!checks)
-        return gr_run_recipe(request, outline, &quickest, execution, results, error);
+        return gr_run_recipe(request, spec, &quickest, execution, results, error);
     // A sum modulo 2^64 only suspects an overflow.
-    return run_watched(request, outline, quickest, execution, results, error) ||
-           (error->kind == GR_OVERFLOW_ERROR && quickest.accumulator != recipe->accumulator &&
-            run_watched(request, outline, *recipe, execution, results, error));
+    return run_watched(request, spec, quickest, execution, results, error) ||
+           (error->kind == GR_OVERFLOW_ERROR && quickest.reducer != recipe->reducer &&
+            run_watched(request, spec, *recipe, execution, results, error));
 }
 
-bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
+bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
-    const gr_recipe recipe = recipe_of(request, outline);
-    if (!may_choose_from_nothing(request, outline))
-        return run_within_range(request, outline, &recipe, execution, results, error);
+    const gr_recipe recipe = recipe_of(request, spec);
+    if (!may_choose_from_nothing(request, spec))
+        return run_within_range(request, spec, &recipe, execution, results, error);
     const bool afterwards = can_look_afterwards(request, &recipe);
     return check_not_captured(request, execution, error) &&
            (afterwards || require_elements(request, execution, results[0], error)) &&
-           run_within_range(request, outline, &recipe, execution, results, error) &&
+           run_within_range(request, spec, &recipe, execution, results, error) &&
            (!afterwards ||
             require_elements_afterwards(request, &recipe, execution, results[0], error));
 }
 
-bool gr_explain(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
-                const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
-                gr_error *error) {
-    const gr_recipe usual = recipe_of(request, outline);
-    const bool checks = may_overflow(request, outline, &usual);
-    const gr_recipe recipe = quickest_recipe(request, outline, usual, checks);
-    const bool ok = gr_explain_recipe(request, outline, &recipe, execution, results, report, error);
+bool gr_explain(const gr_request *request, const gr_result_spec *spec,
+                const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
+                gr_report *report, gr_error *error) {
+    const gr_recipe usual = recipe_of(request, spec);
+    const bool checks = may_overflow(request, spec, &usual);
+    const gr_recipe recipe = quickest_recipe(request, spec, usual, checks);
+    const bool ok = gr_explain_recipe(request, spec, &recipe, execution, results, report, error);
     if (checks)
         gr_report_line(report, "check: the host waits to hear whether a result overflows");
-    if (may_choose_from_nothing(request, outline))
+    if (may_choose_from_nothing(request, spec))
         gr_report_line(report, "check: the host waits to hear whether an output has no element");
     return ok;
 }

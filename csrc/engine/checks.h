@@ -6,4 +6,4 @@
 #include "engine/engine.h"
 
 // Whether gr_run would make one of those checks.
-bool gr_checks_results(const gr_request *request, const gr_outline *outline);
+bool gr_checks_results(const gr_request *request, const gr_result_spec *spec);

@@ -58,7 +58,8 @@ typedef struct {
         int64_t count;
         bool is_bare, in_percent;
     } quantiles;
-    const gr_array *bases; // NULL, or the states that running sums start from, with kept dimensions
+    const gr_array
+        *carry_ins; // NULL, or the states that running sums start from, with kept dimensions
     gr_strategy strategy;
     gr_group_options groups;
     // The inputs are one chunk of many, so they may be empty, and the results are exact states.
@@ -72,36 +73,37 @@ static inline bool gr_lies_along_entries(const gr_request *request, int argument
            request->operation->argument[argument].role == GR_WEIGHTS;
 }
 
-// An outline is what follows from a request before any element is read.
+// A result spec is what follows from a request before any element is read.
 typedef struct {
-    gr_lineup inputs;
+    gr_broadcast inputs;
     gr_recipe recipe;
     gr_shape shape; // of each result
     gr_dtype dtype;
     int results; // how many there are
-} gr_outline;
+} gr_result_spec;
 
 // Checks the request, and reads no element.
-bool gr_infer(const gr_request *request, gr_outline *outline, gr_error *error);
+bool gr_infer(const gr_request *request, gr_result_spec *spec, gr_error *error);
 
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error);
 
-// The results have the outline's shape and type. If the request makes states, there is one: an
+// The results have the result spec's shape and type. If the request makes states, there is one: an
 // array of states (engine/states.h) that are all empty. Where an integer result may need refusing,
 // this waits for the GPU (engine/checks.h).
-bool gr_run(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
+bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
 
 // Sorts the labels of a request for the operation "Groups" into offsets and indices, as
 // gr_group_options has them. The two are dense and where the work runs: size + 1 of int64, and an
 // int32 for each label. There are at most GR_SLAB_ELEMENTS labels, and as many groups.
-bool gr_sort_request(const gr_request *request, const gr_outline *outline,
+bool gr_sort_request(const gr_request *request, const gr_result_spec *spec,
                      const gr_execution *execution, const gr_array *offsets,
                      const gr_array *indices, gr_error *error);
 
 // Describes what gr_run would do, and does none of it.
-bool gr_explain(const gr_request *request, const gr_outline *outline, const gr_execution *execution,
-                const gr_array *const results[GR_MOST_RESULTS], gr_report *report, gr_error *error);
+bool gr_explain(const gr_request *request, const gr_result_spec *spec,
+                const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
+                gr_report *report, gr_error *error);
 
 // A copy keeps the shape. It may convert real elements to a type of their own kind or a higher one.
 static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
@@ -118,7 +120,7 @@ bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array
 bool gr_infer_take(const gr_array *table, const gr_array *labels, int axis, gr_shape *shape,
                    gr_error *error);
 
-// Copies the part of `table` that each label names along an axis. A stray label gets zeros.
+// Copies the part of `table` that each label names along an axis. A label out of range gets zeros.
 bool gr_take(const gr_execution *execution, const gr_array *table, const gr_array *labels, int axis,
              const gr_array *to, gr_error *error);
 
@@ -135,5 +137,5 @@ bool gr_check_writable(const gr_array *out, gr_error *error);
 bool gr_check_array(gr_array *array, bool trusted, gr_error *error);
 
 // Sets the type of the results to `dtype`, which `source` asks for, if it can hold them.
-bool gr_set_result_type(gr_outline *outline, gr_dtype natural, gr_dtype dtype, const char *source,
+bool gr_set_result_type(gr_result_spec *spec, gr_dtype natural, gr_dtype dtype, const char *source,
                         gr_error *error);

@@ -26,7 +26,7 @@ static gr_slot_format whole_format_of(const gr_job *job) {
     int spacing = gr_leading_zeros((uint64_t)gr_max(gr_space_size(&job->reduced) - 1, 1)) - 24;
     bool narrow =
         recipe->traits.sums == 1 && gr_is_real(recipe->x_type) && recipe->x_type != GR_FLOAT64;
-    slot.counts = recipe->finish[0] == GR_MEAN || recipe->traits.squares ||
+    slot.counts = recipe->finalizer[0] == GR_MEAN || recipe->traits.squares ||
                   (recipe->fills && !recipe->traits.selects && !recipe->traits.compares);
     if (recipe->traits.compares || recipe->traits.selects) {
         slot.kind = recipe->traits.selects ? GR_SLOT_EXTREME : GR_SLOT_COUNT;

@@ -27,44 +27,45 @@ static bool check_input_types(const gr_request *request, gr_error *error) {
                    gr_dtype_names[request->where->dtype]);
 }
 
-bool gr_set_result_type(gr_outline *outline, gr_dtype natural, gr_dtype dtype, const char *source,
+bool gr_set_result_type(gr_result_spec *spec, gr_dtype natural, gr_dtype dtype, const char *source,
                         gr_error *error) {
-    outline->dtype = dtype;
-    outline->recipe.result_type = gr_part_type(dtype);
+    spec->dtype = dtype;
+    spec->recipe.result_type = gr_part_type(dtype);
     return gr_dtype_holds_kind(dtype, natural) ||
            GR_FAIL(error, GR_TYPE_ERROR, "%s is %s, which cannot hold a %s result", source,
                    gr_dtype_names[dtype], gr_dtype_names[natural]);
 }
 
-static bool infer_types(const gr_request *request, gr_outline *outline, gr_error *error) {
+static bool infer_types(const gr_request *request, gr_result_spec *spec, gr_error *error) {
     const gr_array *x = request->argument[0];
     // Labels take no part in the arithmetic.
     const gr_array *other = request->argument[gr_makes_groups(request->operation) ? 2 : 1];
     const gr_array *y = other ? other : x;
-    outline->recipe = gr_default_recipe(request->operation, x->dtype, y->dtype);
-    outline->recipe.ddof = request->ddof;
-    outline->recipe.in_percent = request->quantiles.in_percent;
-    outline->results = gr_result_count(&outline->recipe);
-    const gr_dtype natural = gr_natural_dtype(request->operation, x->dtype, &outline->recipe);
+    spec->recipe = gr_default_recipe(request->operation, x->dtype, y->dtype);
+    spec->recipe.ddof = request->ddof;
+    spec->recipe.in_percent = request->quantiles.in_percent;
+    spec->results = gr_result_count(&spec->recipe);
+    const gr_dtype natural = gr_natural_dtype(request->operation, x->dtype, &spec->recipe);
     const gr_dtype usual =
         request->fill_is_nan && !gr_is_real(gr_part_type(natural)) ? GR_FLOAT64 : natural;
     const gr_dtype asked = request->dtype == GR_DEFAULT_DTYPE ? usual : request->dtype;
-    return gr_set_result_type(outline, natural, asked, "dtype", error) &&
+    return gr_set_result_type(spec, natural, asked, "dtype", error) &&
            (!request->out ||
-            gr_set_result_type(outline, natural, request->out->dtype, "the type of out", error));
+            gr_set_result_type(spec, natural, request->out->dtype, "the type of out", error));
 }
 
 // The groups take the place of the axes that are reduced.
-static bool infer_shape_of_groups(const gr_request *request, gr_outline *outline, gr_error *error) {
-    const gr_lineup *inputs = &outline->inputs;
-    gr_shape *shape = &outline->shape;
+static bool infer_shape_of_groups(const gr_request *request, gr_result_spec *spec,
+                                  gr_error *error) {
+    const gr_broadcast *inputs = &spec->inputs;
+    gr_shape *shape = &spec->shape;
     const int group_axis = gr_group_axis(inputs);
     shape->ndim = 0;
     for (int axis = 0; axis < gr_max(inputs->shape.ndim, 1); axis++)
         if (axis == group_axis || !gr_is_reduced(inputs, axis))
             shape->extent[shape->ndim++] =
                 axis == group_axis ? request->groups.size : inputs->shape.extent[axis];
-    int64_t bytes = gr_dtype_size(outline->dtype);
+    int64_t bytes = gr_dtype_size(spec->dtype);
     for (int axis = 0; axis < shape->ndim; axis++)
         if (__builtin_mul_overflow(bytes, gr_max(shape->extent[axis], 1), &bytes))
             return GR_FAIL(error, GR_MEMORY_ERROR, "the result would take 2**63 bytes or more");
@@ -87,7 +88,7 @@ static bool check_members(const gr_group_options *groups, gr_error *error) {
              check_list(indices, indices->shape.ndim > 0 ? indices->shape.extent[0] : 1, error)));
 }
 
-static bool line_up(const gr_request *request, gr_lineup *lineup, gr_error *error) {
+static bool line_up(const gr_request *request, gr_broadcast *broadcast, gr_error *error) {
     const gr_array *argument[GR_MOST_ARGUMENTS];
     for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
         const gr_array *given = request->argument[i];
@@ -97,27 +98,27 @@ static bool line_up(const gr_request *request, gr_lineup *lineup, gr_error *erro
             return false;
         argument[i] = is_apart ? NULL : given;
     }
-    return gr_line_up(request->operation->name, request->operation->axes, argument, request->where,
-                      request->axes, lineup, error);
+    return gr_broadcast_arguments(request->operation->name, request->operation->axes, argument,
+                                  request->where, request->axes, broadcast, error);
 }
 
 // A quantile of nothing is NaN, if its type has one.
-static bool needs_elements(const gr_request *request, const gr_outline *outline) {
-    const gr_recipe *recipe = &outline->recipe;
+static bool needs_elements(const gr_request *request, const gr_result_spec *spec) {
+    const gr_recipe *recipe = &spec->recipe;
     return recipe->traits.selects && !request->makes_states && !request->initial &&
-           !(gr_is_quantile(recipe->finish[0]) && gr_is_real(recipe->result_type));
+           !(gr_is_quantile(recipe->finalizer[0]) && gr_is_real(recipe->result_type));
 }
 
 // Running sums over all axes are those of the flattened array.
-static void infer_shape_of_prefixes(const gr_request *request, gr_outline *outline) {
-    const gr_shape *whole = &outline->inputs.shape;
-    gr_copy_shape(&outline->shape, whole);
+static void infer_shape_of_scan(const gr_request *request, gr_result_spec *spec) {
+    const gr_shape *whole = &spec->inputs.shape;
+    gr_copy_shape(&spec->shape, whole);
     if (request->axes.given && whole->ndim > 0)
         return;
-    outline->shape.ndim = 1;
-    outline->shape.extent[0] = 1;
+    spec->shape.ndim = 1;
+    spec->shape.extent[0] = 1;
     for (int axis = 0; axis < whole->ndim; axis++)
-        outline->shape.extent[0] *= whole->extent[axis];
+        spec->shape.extent[0] *= whole->extent[axis];
 }
 
 static bool add_axis_of_quantiles(const gr_request *request, gr_shape *shape, gr_error *error) {
@@ -135,17 +136,17 @@ static bool add_axis_of_quantiles(const gr_request *request, gr_shape *shape, gr
     return true;
 }
 
-static bool infer_shape(const gr_request *request, gr_outline *outline, gr_error *error) {
-    const gr_lineup *inputs = &outline->inputs;
-    gr_shape *shape = &outline->shape;
-    if (request->operation->task == GR_SUM_PREFIXES) {
-        infer_shape_of_prefixes(request, outline);
+static bool infer_shape(const gr_request *request, gr_result_spec *spec, gr_error *error) {
+    const gr_broadcast *inputs = &spec->inputs;
+    gr_shape *shape = &spec->shape;
+    if (request->operation->task == GR_SCAN) {
+        infer_shape_of_scan(request, spec);
         return true;
     }
     shape->ndim = 0;
     for (int axis = 0; axis < inputs->shape.ndim; axis++) {
         const bool is_reduced = gr_is_reduced(inputs, axis);
-        if (is_reduced && inputs->shape.extent[axis] == 0 && needs_elements(request, outline))
+        if (is_reduced && inputs->shape.extent[axis] == 0 && needs_elements(request, spec))
             return GR_FAIL(error, GR_VALUE_ERROR,
                            "%.*s has nothing to choose from: axis %d has length 0%s",
                            gr_name_length(request->operation), request->operation->name, axis,
@@ -164,27 +165,26 @@ bool gr_check_writable(const gr_array *out, gr_error *error) {
            GR_FAIL(error, GR_VALUE_ERROR, "out has a stride that makes its elements overlap");
 }
 
-static bool check_out(const gr_request *request, const gr_outline *outline, gr_error *error) {
+static bool check_out(const gr_request *request, const gr_result_spec *spec, gr_error *error) {
     const gr_array *out = request->out;
     // Kernels written by hand keep a single result in an array of shape (1,), so that fits too.
-    const bool is_single =
-        !gr_makes_groups(request->operation) && request->operation->task != GR_SUM_PREFIXES &&
-        (request->operation->task != GR_SELECT || request->quantiles.is_bare) &&
-        __builtin_popcountll(outline->inputs.reduced) == outline->inputs.shape.ndim;
-    if (!gr_same_shape(&out->shape, &outline->shape) &&
+    const bool is_single = !gr_makes_groups(request->operation) &&
+                           request->operation->task != GR_SCAN &&
+                           (request->operation->task != GR_SELECT || request->quantiles.is_bare) &&
+                           __builtin_popcountll(spec->inputs.reduced) == spec->inputs.shape.ndim;
+    if (!gr_same_shape(&out->shape, &spec->shape) &&
         !(is_single && out->shape.ndim == 1 && out->shape.extent[0] == 1))
         return gr_refuse_shape(error, GR_VALUE_ERROR, out, "but the result has shape",
-                               &outline->shape);
+                               &spec->shape);
     return gr_check_writable(out, error);
 }
 
-bool gr_infer(const gr_request *request, gr_outline *outline, gr_error *error) {
+bool gr_infer(const gr_request *request, gr_result_spec *spec, gr_error *error) {
     const gr_operation *operation = request->operation;
-    return check_input_types(request, error) && infer_types(request, outline, error) &&
-           check_members(&request->groups, error) && line_up(request, &outline->inputs, error) &&
-           (gr_makes_groups(operation) ? infer_shape_of_groups : infer_shape)(request, outline,
+    return check_input_types(request, error) && infer_types(request, spec, error) &&
+           check_members(&request->groups, error) && line_up(request, &spec->inputs, error) &&
+           (gr_makes_groups(operation) ? infer_shape_of_groups : infer_shape)(request, spec,
                                                                               error) &&
-           (operation->task != GR_SELECT ||
-            add_axis_of_quantiles(request, &outline->shape, error)) &&
-           (!request->out || check_out(request, outline, error));
+           (operation->task != GR_SELECT || add_axis_of_quantiles(request, &spec->shape, error)) &&
+           (!request->out || check_out(request, spec, error));
 }

@@ -18,7 +18,8 @@ int64_t gr_most_line_elements(const gr_backend *backend, const gr_job *job) {
     const gr_operand *out = &job->operand[GR_OUT];
     int64_t bytes = out->place != backend->memory ? out->size : 0;
     for (int input = GR_FIRST_INPUT; input < job->operands; input++)
-        bytes += input != GR_BASES && must_pack(backend, job, input) ? job->operand[input].size : 0;
+        bytes +=
+            input != GR_CARRY_INS && must_pack(backend, job, input) ? job->operand[input].size : 0;
     return bytes > 0 ? PACKED_BYTES / bytes : MOST_ELEMENTS;
 }
 
@@ -28,7 +29,7 @@ static bool run_to_scratch(gr_scratch_list *scratch, gr_job *job, gr_driver *run
     gr_result_axis *axis = &job->result_axis;
     const bool is_inner = gr_walks_rows(job);
     GR_NEW_JOB(delivery, job->kept.ndim, 0);
-    gr_begin_step(&delivery, job, GR_COPY);
+    gr_begin_subjob(&delivery, job, GR_COPY);
     delivery.operand[GR_OUT] = *out;
     gr_dim *along = gr_add_dim(&delivery.kept, axis->length);
     along->stride[GR_OUT] = axis->step;
@@ -47,7 +48,7 @@ static bool run_to_scratch(gr_scratch_list *scratch, gr_job *job, gr_driver *run
     delivery.operand[GR_VALUES] = *out;
     gr_plan(&delivery);
     return run(scratch->backend, job, error) &&
-           (job->report || scratch->backend->run_step(scratch->backend, &delivery, error));
+           (job->report || scratch->backend->run_subjob(scratch->backend, &delivery, error));
 }
 
 bool gr_run_as_lines(gr_backend *backend, gr_job *section, gr_driver *run, gr_error *error) {

@@ -17,11 +17,17 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are initialisers
 #define COUNT(name, wanted)                                                                        \
     {name, {"count"}, TWO("x", "y", GR_COMPARED), GR_COUNT, {GR_TOTAL}, .relations = wanted}
-#define AGAINST_ZERO(name, finish, wanted)                                                         \
-    {name, {"count"}, ONE("a"), GR_COUNT, {finish}, .relations = wanted, .parts = GR_PARTS_COMPUTED}
-#define SUM(name, statistic, argument, finish, rule)                                               \
-    COMPLEX_WITH_NAN_FORM(name, GR_PARTS_APART, {statistic}, ONE(argument), GR_REAL_SUM, {finish}, \
-                          rule)
+#define AGAINST_ZERO(name, finalizer, wanted)                                                      \
+    {name,                                                                                         \
+     {"count"},                                                                                    \
+     ONE("a"),                                                                                     \
+     GR_COUNT,                                                                                     \
+     {finalizer},                                                                                  \
+     .relations = wanted,                                                                          \
+     .parts = GR_PARTS_COMPUTED}
+#define SUM(name, statistic, argument, finalizer, rule)                                            \
+    COMPLEX_WITH_NAN_FORM(name, GR_PARTS_APART, {statistic}, ONE(argument), GR_REAL_SUM,           \
+                          {finalizer}, rule)
 // The form that skips NaNs is the next row, where gr_nan_form looks for it.
 #define WITH_NAN_FORM(name, ...)                                                                   \
     {name, __VA_ARGS__, .skips_nan = false}, {                                                     \
@@ -32,22 +38,22 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
     {name, __VA_ARGS__, .parts = rule}, {                                                          \
         "nan" name, __VA_ARGS__, .skips_nan = true, .parts = GR_PARTS_COMPUTED                     \
     }
-#define QUANTILES(method, finish)                                                                  \
-    WITH_NAN_FORM("quantile " method, {"quantile " method}, ONE("a"), GR_EXTREMES, {finish},       \
+#define QUANTILES(method, finalizer)                                                               \
+    WITH_NAN_FORM("quantile " method, {"quantile " method}, ONE("a"), GR_EXTREMES, {finalizer},    \
                   GR_GIVEN_AXES, .task = GR_SELECT),                                               \
         WITH_NAN_FORM("group_quantile " method, {"quantile " method},                              \
-                      TWO("values", "labels", GR_LABELS), GR_EXTREMES, {finish}, GR_LABELLED_AXIS, \
-                      .task = GR_SELECT)
-#define SUM_BY_LABEL(statistic, finish)                                                            \
+                      TWO("values", "labels", GR_LABELS), GR_EXTREMES, {finalizer},                \
+                      GR_LABELLED_AXIS, .task = GR_SELECT)
+#define SUM_BY_LABEL(statistic, finalizer)                                                         \
     COMPLEX_WITH_NAN_FORM("group_" statistic, GR_PARTS_APART, {statistic},                         \
-                          TWO("values", "labels", GR_LABELS), GR_REAL_SUM, {finish},               \
+                          TWO("values", "labels", GR_LABELS), GR_REAL_SUM, {finalizer},            \
                           GR_LABELLED_AXIS)
-#define BY_LABEL(statistic, accumulator, finish)                                                   \
-    WITH_NAN_FORM("group_" statistic, {statistic}, TWO("values", "labels", GR_LABELS),             \
-                  accumulator, {finish}, GR_LABELLED_AXIS)
-#define WEIGHTED_BY_LABEL(name, statistic, finish)                                                 \
+#define BY_LABEL(statistic, reducer, finalizer)                                                    \
+    WITH_NAN_FORM("group_" statistic, {statistic}, TWO("values", "labels", GR_LABELS), reducer,    \
+                  {finalizer}, GR_LABELLED_AXIS)
+#define WEIGHTED_BY_LABEL(name, statistic, finalizer)                                              \
     COMPLEX_WITH_NAN_FORM(name " with weights", GR_PARTS_APART, {statistic},                       \
-                          LABELLED_AND_WEIGHTED, GR_PRODUCTS, {finish}, GR_LABELLED_AXIS)
+                          LABELLED_AND_WEIGHTED, GR_PRODUCTS, {finalizer}, GR_LABELLED_AXIS)
 // The weights of a histogram are the values that it sums.
 #define BY_VALUE(name, binned, rule)                                                               \
     {name, {"count"}, ONLY_LABELS(binned), GR_COUNT, {GR_TOTAL}, .axes = rule}, {                  \
@@ -120,7 +126,7 @@ const gr_operation gr_operations[] = {
     WITH_NAN_FORM("sum with weights", {"dot"}, TWO("a", "weights", GR_WEIGHTS), GR_PRODUCTS,
                   {GR_DOT}, GR_WEIGHTED_AXES),
     COMPLEX_WITH_NAN_FORM("cumsum", GR_PARTS_APART, {"sum"}, ONE("a"), GR_REAL_SUM, {GR_TOTAL},
-                          GR_ONE_AXIS_OR_ALL, .task = GR_SUM_PREFIXES),
+                          GR_ONE_AXIS_OR_ALL, .task = GR_SCAN),
     QUANTILES("linear", GR_LINEAR),
     QUANTILES("midpoint", GR_MIDPOINT),
     QUANTILES("lower", GR_LOWER),
@@ -144,9 +150,9 @@ const gr_operation *gr_nan_form(const gr_operation *operation, bool skips_nan) {
 
 const char *gr_cure_for_nothing(const gr_operation *operation) {
     return gr_makes_groups(operation)              ? "; pass fill=, such as fill=nan"
-           : operation->accumulator == GR_POSITION ? ""
+           : operation->reducer == GR_POSITION     ? ""
            : operation->task == GR_SELECT          ? "; cast the input to a float, which gives NaN"
-           : operation->finish[1] != GR_NOTHING    ? "; call min and max, with initial="
+           : operation->finalizer[1] != GR_NOTHING ? "; call min and max, with initial="
                                                    : "; pass initial=";
 }
 
@@ -169,12 +175,12 @@ static gr_type sum_type(gr_type x, gr_type y) {
 }
 
 static gr_type result_type(const gr_recipe *recipe) {
-    const gr_finish finish = recipe->finish[0];
-    if (recipe->traits.compares || (recipe->traits.finds_positions && !gr_takes_an_end(finish)))
-        return finish == GR_ANY || finish == GR_NONE ? GR_BOOL : GR_INT64;
-    if (recipe->traits.sums == 0 && finish != GR_LINEAR && finish != GR_MIDPOINT)
+    const gr_finalizer finalizer = recipe->finalizer[0];
+    if (recipe->traits.compares || (recipe->traits.finds_positions && !gr_takes_an_end(finalizer)))
+        return finalizer == GR_ANY || finalizer == GR_NONE ? GR_BOOL : GR_INT64;
+    if (recipe->traits.sums == 0 && finalizer != GR_LINEAR && finalizer != GR_MIDPOINT)
         return recipe->x_type;
-    return finish == GR_TOTAL || finish == GR_DOT || gr_is_real(recipe->x_type)
+    return finalizer == GR_TOTAL || finalizer == GR_DOT || gr_is_real(recipe->x_type)
                ? sum_type(recipe->x_type, recipe->y_type)
                : GR_FLOAT64;
 }
@@ -182,7 +188,7 @@ static gr_type result_type(const gr_recipe *recipe) {
 gr_recipe gr_default_recipe(const gr_operation *operation, gr_dtype x_dtype, gr_dtype y_dtype) {
     const gr_type x_type = gr_part_type(x_dtype);
     const bool joins = operation->parts == GR_PARTS_JOINED;
-    gr_recipe recipe = {.finish = {operation->finish[0], operation->finish[1]},
+    gr_recipe recipe = {.finalizer = {operation->finalizer[0], operation->finalizer[1]},
                         .x_type = x_type,
                         .y_type = gr_part_type(y_dtype),
                         .joins_x = joins && gr_is_complex(x_dtype),
@@ -190,8 +196,8 @@ gr_recipe gr_default_recipe(const gr_operation *operation, gr_dtype x_dtype, gr_
                         .conjugates = operation->conjugates,
                         .relations = operation->relations,
                         .skips_nan = operation->skips_nan && gr_is_real(x_type)};
-    const bool sums_integers = operation->accumulator == GR_REAL_SUM && !gr_is_real(x_type);
-    gr_set_accumulator(&recipe, sums_integers ? GR_INTEGER_SUM : operation->accumulator);
+    const bool sums_integers = operation->reducer == GR_REAL_SUM && !gr_is_real(x_type);
+    gr_set_reducer(&recipe, sums_integers ? GR_INTEGER_SUM : operation->reducer);
     recipe.result_type = result_type(&recipe);
     return recipe;
 }

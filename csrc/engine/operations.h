@@ -1,4 +1,4 @@
-// An operation is a reduction as a user names it: an accumulator, what is made of its total, and
+// An operation is a reduction as a user names it: a reducer, what is made of its total, and
 // the roles of the arguments.
 #pragma once
 
@@ -25,12 +25,12 @@ typedef struct {
     // cumsum alike. Python finds the rules for derivatives and units under these names.
     const char *statistic[GR_MOST_RESULTS];
     gr_argument argument[GR_MOST_ARGUMENTS];
-    gr_accumulator accumulator; // for floats; integers may take another
-    gr_finish finish[GR_MOST_RESULTS];
+    gr_reducer reducer; // for floats; integers may take another
+    gr_finalizer finalizer[GR_MOST_RESULTS];
     gr_axis_rule axes;
     int relations; // that a count counts; without a second argument, the relations to zero
     gr_parts_rule parts;
-    gr_task task; // GR_REDUCE, GR_SUM_PREFIXES or GR_SELECT
+    gr_task task; // GR_REDUCE, GR_SCAN or GR_SELECT
     bool skips_nan;
     bool conjugates; // x
 } gr_operation;

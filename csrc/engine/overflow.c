@@ -22,7 +22,7 @@ static range product_of(range a, range b) {
 static range range_of_results(const gr_recipe *recipe, int64_t elements) {
     const range counts = {0, (long double)elements};
     if (recipe->traits.compares ||
-        (recipe->traits.finds_positions && !gr_takes_an_end(recipe->finish[0])))
+        (recipe->traits.finds_positions && !gr_takes_an_end(recipe->finalizer[0])))
         return counts;
     const range x = range_of(recipe->x_type);
     if (recipe->traits.selects)

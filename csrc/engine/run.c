@@ -22,22 +22,22 @@ bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_e
                       error);
 }
 
-static void lay_out_inputs(const gr_request *request, const gr_lineup *lineup, gr_runner *runner,
-                           gr_job *job) {
-    gr_lay_out_dims(job, lineup);
+static void lay_out_inputs(const gr_request *request, const gr_broadcast *broadcast,
+                           gr_runner *runner, gr_job *job) {
+    gr_lay_out_dims(job, broadcast);
     if (request->where)
-        gr_lay_out_input(job, lineup, GR_WHERE, request->where, NULL);
+        gr_lay_out_input(job, broadcast, GR_WHERE, request->where, NULL);
     gr_note_array(runner, request->where);
     for (int i = 0; i < GR_MOST_ARGUMENTS && request->argument[i]; i++) {
         const gr_role role = request->operation->argument[i].role;
-        const int8_t *axis_of = lineup->is_moved[i] ? lineup->axis_of[i] : NULL;
+        const int8_t *axis_of = broadcast->is_moved[i] ? broadcast->axis_of[i] : NULL;
         gr_note_array(runner, request->argument[i]);
         gr_note_array(runner, request->missing[i]);
         if (gr_lies_along_entries(request, i) || (role == GR_LABELS && request->groups.offsets))
             continue;
-        gr_lay_out_input(job, lineup, role, request->argument[i], axis_of);
+        gr_lay_out_input(job, broadcast, role, request->argument[i], axis_of);
         if (request->missing[i])
-            gr_lay_out_input(job, lineup, GR_MISSING, request->missing[i], axis_of);
+            gr_lay_out_input(job, broadcast, GR_MISSING, request->missing[i], axis_of);
     }
 }
 
@@ -94,35 +94,35 @@ static bool works_in_place(const gr_job *job) {
     return is_same;
 }
 
-static void lay_out_prefixes(const gr_request *request, const gr_lineup *lineup,
-                             const gr_array *result, gr_job *job) {
-    gr_lay_out_result(job, lineup, GR_OUT, result, true);
+static void lay_out_scan(const gr_request *request, const gr_broadcast *broadcast,
+                         const gr_array *result, gr_job *job) {
+    gr_lay_out_result(job, broadcast, GR_OUT, result, true);
     gr_lay_out_positions(job, NULL);
-    const int axis = gr_group_axis(lineup);
+    const int axis = gr_group_axis(broadcast);
     job->result_axis = (gr_result_axis){true, result->shape.extent[axis], result->stride[axis]};
     job->works_in_place = works_in_place(job);
-    if (request->bases) {
-        gr_lay_out_result(job, lineup, (gr_role)GR_BASES, request->bases, true);
-        job->operand[GR_BASES].size = gr_state_bytes(&job->recipe);
+    if (request->carry_ins) {
+        gr_lay_out_result(job, broadcast, (gr_role)GR_CARRY_INS, request->carry_ins, true);
+        job->operand[GR_CARRY_INS].size = gr_state_bytes(&job->recipe);
     }
 }
 
-static void lay_out_totals(const gr_request *request, const gr_lineup *lineup, gr_role role,
+static void lay_out_totals(const gr_request *request, const gr_broadcast *broadcast, gr_role role,
                            const gr_array *result, gr_job *job) {
     if (gr_makes_groups(request->operation))
-        gr_lay_out_grouped_result(job, lineup, result);
+        gr_lay_out_grouped_result(job, broadcast, result);
     else
-        gr_lay_out_result(job, lineup, role, result, request->keepdims);
+        gr_lay_out_result(job, broadcast, role, result, request->keepdims);
 }
 
 // This is not inlined, since its copy of the array would grow the stack of every call.
 static __attribute__((noinline)) void lay_out_quantiles(const gr_request *request,
-                                                        const gr_lineup *lineup,
+                                                        const gr_broadcast *broadcast,
                                                         const gr_array *result, gr_job *job) {
     const bool has_axis = !request->quantiles.is_bare;
     gr_array each = *result;
     memmove(each.stride, each.stride + has_axis, (GR_MAX_DIMS - 1) * sizeof *each.stride);
-    lay_out_totals(request, lineup, GR_OUT, &each, job);
+    lay_out_totals(request, broadcast, GR_OUT, &each, job);
     job->result_axis =
         (gr_result_axis){true, request->quantiles.count, has_axis ? result->stride[0] : 0};
     job->quantiles.fraction = request->quantiles.fraction;
@@ -149,21 +149,21 @@ static void lay_out_complex(const gr_request *request, gr_job *job) {
 }
 
 // The job has its recipe already. It may point to `members` afterwards.
-static void build_job(const gr_request *request, const gr_outline *outline,
+static void build_job(const gr_request *request, const gr_result_spec *spec,
                       const gr_array *const *results, gr_runner *runner, gr_job *job,
                       gr_members *members) {
-    const gr_lineup *lineup = &outline->inputs;
+    const gr_broadcast *broadcast = &spec->inputs;
     const bool makes_groups = gr_makes_groups(request->operation);
     job->task = request->makes_states ? GR_ADD_TO_STATES : request->operation->task;
     job->strategy = request->strategy;
-    lay_out_inputs(request, lineup, runner, job);
-    for (int i = 0; i < (request->makes_states ? 1 : outline->results); i++) {
-        if (job->task == GR_SUM_PREFIXES)
-            lay_out_prefixes(request, lineup, results[i], job);
+    lay_out_inputs(request, broadcast, runner, job);
+    for (int i = 0; i < (request->makes_states ? 1 : spec->results); i++) {
+        if (job->task == GR_SCAN)
+            lay_out_scan(request, broadcast, results[i], job);
         else if (job->task == GR_SELECT)
-            lay_out_quantiles(request, lineup, results[i], job);
+            lay_out_quantiles(request, broadcast, results[i], job);
         else
-            lay_out_totals(request, lineup, GR_OUT + i, results[i], job);
+            lay_out_totals(request, broadcast, GR_OUT + i, results[i], job);
         gr_note_array(runner, results[i]);
     }
     if (request->makes_states) {
@@ -189,33 +189,33 @@ static void build_job(const gr_request *request, const gr_outline *outline,
     gr_ready_job(runner, job);
 }
 
-#define NEW_JOB_FOR(name, lineup)                                                                  \
-    GR_NEW_JOB(name, (lineup)->shape.ndim - __builtin_popcountll((lineup)->reduced),               \
-               __builtin_popcountll((lineup)->reduced))
+#define NEW_JOB_FOR(name, broadcast)                                                               \
+    GR_NEW_JOB(name, (broadcast)->shape.ndim - __builtin_popcountll((broadcast)->reduced),         \
+               __builtin_popcountll((broadcast)->reduced))
 
-bool gr_run_recipe(const gr_request *request, const gr_outline *outline, const gr_recipe *recipe,
+bool gr_run_recipe(const gr_request *request, const gr_result_spec *spec, const gr_recipe *recipe,
                    const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
                    gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
-    NEW_JOB_FOR(job, &outline->inputs);
+    NEW_JOB_FOR(job, &spec->inputs);
     gr_members members;
     job.recipe = *recipe;
-    build_job(request, outline, results, &runner, &job, &members);
+    build_job(request, spec, results, &runner, &job, &members);
     const bool widens = gr_is_complex(results[0]->dtype) &&
                         !gr_is_complex(gr_natural_dtype(
-                            request->operation, request->argument[0]->dtype, &outline->recipe));
+                            request->operation, request->argument[0]->dtype, &spec->recipe));
     bool ok = gr_compute_results(&runner, &job, request->out != NULL, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     return gr_end_call(&runner, ok, error);
 }
 
-bool gr_sort_request(const gr_request *request, const gr_outline *outline,
+bool gr_sort_request(const gr_request *request, const gr_result_spec *spec,
                      const gr_execution *execution, const gr_array *offsets,
                      const gr_array *indices, gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
-    NEW_JOB_FOR(job, &outline->inputs);
-    job.recipe = outline->recipe;
-    lay_out_inputs(request, &outline->inputs, &runner, &job);
+    NEW_JOB_FOR(job, &spec->inputs);
+    job.recipe = spec->recipe;
+    lay_out_inputs(request, &spec->inputs, &runner, &job);
     lay_out_groups(request, &job);
     gr_lay_out_positions(&job, NULL);
     job.task = GR_SORT_LABELS;
@@ -227,21 +227,21 @@ bool gr_sort_request(const gr_request *request, const gr_outline *outline,
     return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
 }
 
-bool gr_explain_recipe(const gr_request *request, const gr_outline *outline,
+bool gr_explain_recipe(const gr_request *request, const gr_result_spec *spec,
                        const gr_recipe *recipe, const gr_execution *execution,
                        const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
                        gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
-    NEW_JOB_FOR(job, &outline->inputs);
+    NEW_JOB_FOR(job, &spec->inputs);
     gr_members members;
     job.recipe = *recipe;
-    build_job(request, outline, results, &runner, &job, &members);
+    build_job(request, spec, results, &runner, &job, &members);
     if (execution->device == GR_CPU)
         gr_report_line(report, "device: cpu, because %s", execution->reason);
     else
         gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
     gr_report_line(report, "types: %s to %s%s", gr_dtype_names[request->argument[0]->dtype],
-                   request->makes_states ? "exact states" : gr_dtype_names[outline->dtype],
+                   request->makes_states ? "exact states" : gr_dtype_names[spec->dtype],
                    execution->force_exact ? ", with the exact pass forced" : "");
     gr_report_plan(&job, report);
     const int64_t temporary = gr_temporary_bytes(&job, execution->device);
@@ -257,19 +257,19 @@ bool gr_explain_recipe(const gr_request *request, const gr_outline *outline,
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error) {
     GR_ASSERT(gr_can_copy(from, to));
-    gr_lineup lineup;
-    gr_line_up_elements(&from->shape, &lineup);
+    gr_broadcast broadcast;
+    gr_broadcast_arguments_elements(&from->shape, &broadcast);
     gr_runner runner = gr_runner_for(execution);
     runner.streams.holds_states = of_states;
     gr_note_array(&runner, from);
     gr_note_array(&runner, to);
-    NEW_JOB_FOR(job, &lineup);
+    NEW_JOB_FOR(job, &broadcast);
     job.task = from->dtype == to->dtype ? GR_COPY : GR_CAST;
     job.recipe.x_type = gr_type_of(from);
     job.recipe.result_type = gr_type_of(to);
-    gr_lay_out_dims(&job, &lineup);
-    gr_lay_out_input(&job, &lineup, GR_VALUES, from, NULL);
-    gr_lay_out_result(&job, &lineup, GR_OUT, to, false);
+    gr_lay_out_dims(&job, &broadcast);
+    gr_lay_out_input(&job, &broadcast, GR_VALUES, from, NULL);
+    gr_lay_out_result(&job, &broadcast, GR_OUT, to, false);
     if (gr_is_complex(from->dtype))
         gr_lay_out_complex_parts(&job);
     gr_ready_job(&runner, &job);

@@ -1,6 +1,6 @@
 // A long line takes three steps: the exact state of each part, the running sums of those states,
-// and then the parts again, each from its base. States add word by word, so the second step is this
-// same driver on a matrix of integers. No part waits for another.
+// and then the parts again, each from its carry-in. States add word by word, so the second step is
+// this same driver on a matrix of integers. No part waits for another.
 #include "engine/scan.h"
 
 #include "engine/lines.h"
@@ -15,7 +15,7 @@ static bool add_to_states(gr_backend *backend, const gr_job *lines, int64_t coun
     GR_COPY_JOB(adding, lines);
     adding.task = GR_ADD_TO_STATES;
     gr_drop_operand(&adding, GR_POSITIONS);
-    gr_drop_operand(&adding, GR_BASES);
+    gr_drop_operand(&adding, GR_CARRY_INS);
     adding.operand[GR_OUT].data = states;
     const int64_t row = gr_lay_out_per_output(&adding, GR_OUT, gr_state_bytes(&adding.recipe));
     gr_dim *parts = gr_add_dim(&adding.kept, count);
@@ -24,27 +24,27 @@ static bool add_to_states(gr_backend *backend, const gr_job *lines, int64_t coun
     parts->stride[GR_OUT] = row;
     adding.reduced.dim[0].extent = length;
     gr_plan(&adding);
-    return backend->run_step(backend, &adding, error);
+    return backend->run_subjob(backend, &adding, error);
 }
 
-// Adds the job's bases to dense states.
-static bool take_bases(gr_backend *backend, const gr_job *job, char *states, gr_error *error) {
+// Adds the job's carry-ins to dense states.
+static bool take_carry_ins(gr_backend *backend, const gr_job *job, char *states, gr_error *error) {
     GR_NEW_JOB(merging, job->kept.ndim, 0);
-    gr_begin_step(&merging, job, GR_MERGE_STATES);
+    gr_begin_subjob(&merging, job, GR_MERGE_STATES);
     merging.recipe = job->recipe;
-    merging.operand[GR_VALUES] = job->operand[GR_BASES];
+    merging.operand[GR_VALUES] = job->operand[GR_CARRY_INS];
     merging.operand[GR_OUT] = gr_operand_at(states, backend->memory, 0);
     for (const gr_dim *dim = job->kept.dim; dim < job->kept.dim + job->kept.ndim; dim++)
-        gr_add_dim(&merging.kept, dim->extent)->stride[GR_VALUES] = dim->stride[GR_BASES];
+        gr_add_dim(&merging.kept, dim->extent)->stride[GR_VALUES] = dim->stride[GR_CARRY_INS];
     gr_lay_out_per_output(&merging, GR_OUT, gr_state_bytes(&job->recipe));
     gr_plan(&merging);
-    return backend->run_step(backend, &merging, error);
+    return backend->run_subjob(backend, &merging, error);
 }
 
 static bool sum_rows(gr_backend *backend, const gr_job *job, char *from, char *to, int64_t rows,
                      int64_t row_bytes, gr_error *error) {
     GR_NEW_JOB(words, 1, 1);
-    gr_begin_step(&words, job, GR_SUM_PREFIXES);
+    gr_begin_subjob(&words, job, GR_SCAN);
     words.recipe = gr_default_recipe(gr_find_operation("cumsum"), GR_INT64, GR_INT64);
     words.operand[GR_VALUES] = gr_operand_at(from, backend->memory, WORD);
     words.operand[GR_OUT] = gr_operand_at(to, backend->memory, WORD);
@@ -55,51 +55,51 @@ static bool sum_rows(gr_backend *backend, const gr_job *job, char *from, char *t
     down->stride[GR_VALUES] = row_bytes;
     down->stride[GR_POSITIONS] = 1;
     words.result_axis = (gr_result_axis){true, rows, row_bytes};
-    return gr_drive_prefixes(backend, &words, error);
+    return gr_drive_scan(backend, &words, error);
 }
 
-static bool find_bases(gr_scratch_list *scratch, gr_job *job, gr_error *error) {
+static bool find_carry_ins(gr_scratch_list *scratch, gr_job *job, gr_error *error) {
     gr_backend *backend = scratch->backend;
-    const gr_prefix_parts parts = job->prefixes.parts;
+    const gr_scan_parts parts = job->scan.parts;
     const int64_t row = gr_space_size(&job->kept) * gr_state_bytes(&job->recipe);
     char *totals = NULL;
-    char *bases = NULL;
+    char *carry_ins = NULL;
     if (!gr_take_piece(scratch, job, row * parts.count, true, "the exact sum of each part", &totals,
                        error) ||
         !gr_take_piece(scratch, job, row * parts.count, false, "the exact sum before each part",
-                       &bases, error))
+                       &carry_ins, error))
         return false;
-    job->prefixes.parts.bases = (const int64_t *)bases;
+    job->scan.parts.carry_ins = (const int64_t *)carry_ins;
     if (job->report)
         return true;
     GR_NEW_JOB(copy, 0, 0);
-    gr_begin_step(&copy, job, GR_COPY);
-    copy.operand[GR_VALUES] = gr_operand_at(job->prefixes.carry, backend->memory, WORD);
+    gr_begin_subjob(&copy, job, GR_COPY);
+    copy.operand[GR_VALUES] = gr_operand_at(job->scan.carry, backend->memory, WORD);
     copy.operand[GR_OUT] = gr_operand_at(totals, backend->memory, WORD);
     gr_dim *dim = gr_add_dim(&copy.kept, row / WORD);
     dim->stride[GR_VALUES] = dim->stride[GR_OUT] = WORD;
     gr_plan(&copy);
-    return (!job->prefixes.carry || backend->run_step(backend, &copy, error)) &&
+    return (!job->scan.carry || backend->run_subjob(backend, &copy, error)) &&
            add_to_states(backend, job, parts.count - 1, parts.length, totals + row, error) &&
-           sum_rows(backend, job, totals, bases, parts.count, row, error);
+           sum_rows(backend, job, totals, carry_ins, parts.count, row, error);
 }
 
 static bool sum_lines(gr_backend *backend, const gr_job *lines, gr_error *error) {
     const int64_t length = lines->reduced.dim[0].extent;
     GR_COPY_JOB(job, lines);
-    gr_prefix_parts *parts = &job.prefixes.parts;
+    gr_scan_parts *parts = &job.scan.parts;
     parts->count = (uint32_t)gr_ceil_div(length, parts->length);
     parts->length = (uint32_t)gr_min(parts->length, length);
-    parts->bases = (const int64_t *)job.prefixes.carry;
+    parts->carry_ins = (const int64_t *)job.scan.carry;
     if (job.report)
         gr_report_line(job.report, "prefixes: in %u part(s) of %u elements for each line",
                        parts->count, parts->length);
     gr_scratch_list scratch = {.backend = backend};
-    const bool ok = (parts->count == 1 || find_bases(&scratch, &job, error)) &&
-                    backend->run_step(backend, &job, error);
+    const bool ok = (parts->count == 1 || find_carry_ins(&scratch, &job, error)) &&
+                    backend->run_subjob(backend, &job, error);
     gr_release_all(&scratch);
-    return ok && (!job.prefixes.goes_on || job.report ||
-                  add_to_states(backend, lines, 1, length, job.prefixes.carry, error));
+    return ok && (!job.scan.goes_on || job.report ||
+                  add_to_states(backend, lines, 1, length, job.scan.carry, error));
 }
 
 // Runs the sections that share some lines in order, and carries each line's state along.
@@ -109,16 +109,16 @@ static bool run_along(gr_scratch_list *scratch, const gr_job *job, const gr_cut 
     for (int64_t part = 0; part < (job->report ? 1 : cut->parts); part++) {
         GR_SLAB(section, job, cut, first + part);
         gr_order_by_position(&section);
-        const bool has_bases = gr_has(job, GR_BASES);
-        if (part == 0 && (cut->parts > 1 || has_bases) &&
+        const bool has_carry_ins = gr_has(job, GR_CARRY_INS);
+        if (part == 0 && (cut->parts > 1 || has_carry_ins) &&
             (!gr_take_piece(scratch, job,
                             gr_space_size(&section.kept) * gr_state_bytes(&job->recipe), true,
                             "the exact sum so far", &carry, error) ||
-             (has_bases && !take_bases(scratch->backend, &section, carry, error))))
+             (has_carry_ins && !take_carry_ins(scratch->backend, &section, carry, error))))
             return false;
-        gr_drop_operand(&section, GR_BASES);
-        section.prefixes.carry = carry;
-        section.prefixes.goes_on = part + 1 < cut->parts;
+        gr_drop_operand(&section, GR_CARRY_INS);
+        section.scan.carry = carry;
+        section.scan.goes_on = part + 1 < cut->parts;
         section.operand[GR_OUT].data += gr_first_position(&section) * job->result_axis.step;
         section.result_axis.length = gr_space_size(&section.reduced);
         if (!gr_run_as_lines(scratch->backend, &section, sum_lines, error))
@@ -127,15 +127,15 @@ static bool run_along(gr_scratch_list *scratch, const gr_job *job, const gr_cut 
     return true;
 }
 
-bool gr_drive_prefixes(gr_backend *backend, const gr_job *given, gr_error *error) {
+bool gr_drive_scan(gr_backend *backend, const gr_job *given, gr_error *error) {
     GR_COPY_JOB(job, given);
     gr_order_by_position(&job);
-    const int64_t length = backend->prefix_part(backend, &job);
+    const int64_t length = backend->scan_part(backend, &job);
     // Each part has two states, and the last of a line may be nearly empty.
     const int64_t states = GR_STATE_BUDGET / 2 / gr_state_bytes(&job.recipe);
-    const bool has_states = gr_space_size(&job.reduced) > length || gr_has(&job, GR_BASES) ||
+    const bool has_states = gr_space_size(&job.reduced) > length || gr_has(&job, GR_CARRY_INS) ||
                             (backend->limits.dims > 0 && job.reduced.ndim > backend->limits.dims);
-    job.prefixes.parts.length = (uint32_t)length;
+    job.scan.parts.length = (uint32_t)length;
     gr_cut cut;
     gr_cut_job(&job,
                &(gr_limits){.elements = gr_min(gr_most_line_elements(backend, &job),

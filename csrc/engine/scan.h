@@ -3,4 +3,4 @@
 
 #include "plan/slabs.h"
 
-gr_driver gr_drive_prefixes;
+gr_driver gr_drive_scan;

@@ -45,7 +45,7 @@ static bool list_is_at_hand(const gr_backend *backend, const gr_list *list) {
 }
 
 static bool selects(const gr_job *job) {
-    return gr_is_quantile(job->recipe.finish[0]);
+    return gr_is_quantile(job->recipe.finalizer[0]);
 }
 
 static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
@@ -161,7 +161,7 @@ static bool run_pass(const passes *all, const gr_job *given, share pass) {
         part.task = selects(&part) ? GR_SELECT : GR_REDUCE_SEGMENTS;
         part.segments = &segments;
         ok = selects(&part) ? gr_select_from_segments(all->backend, &part, all->error)
-                            : all->backend->run_step(all->backend, &part, all->error);
+                            : all->backend->run_subjob(all->backend, &part, all->error);
     } else {
         ok = false;
     }
@@ -209,7 +209,7 @@ static bool run_section(const passes *all, gr_job *section, share pass) {
                       rounds ? "exact states" : "results", &out->data, all->error);
     gr_turn_to_outputs(&delivery, rounds ? GR_ROUND_STATES : GR_COPY, *out);
     ok = ok && run_parts(all, section, pass) &&
-         (section->report || all->backend->run_step(all->backend, &delivery, all->error));
+         (section->report || all->backend->run_subjob(all->backend, &delivery, all->error));
     gr_release_all(&scratch);
     return ok;
 }
@@ -232,18 +232,19 @@ static bool run_passes(const passes *all, const gr_job *job) {
     return true;
 }
 
-// Sorts all labels at once. The host waits to hear of a stray one only when it must.
+// Sorts all labels at once. The host waits to hear of one out of range only when it must.
 static bool sort_and_run(const passes *all, gr_job *job, const gr_job *given) {
     gr_scratch_list scratch = {.backend = all->backend};
     gr_members members;
-    gr_operand strays;
+    gr_operand out_of_range;
     const bool checks_first = job->groups.spec.guards_out;
-    bool ok =
-        gr_sort_labels(&scratch, job, 0, job->groups.spec.size, &members, &strays, all->error);
+    bool ok = gr_sort_labels(&scratch, job, 0, job->groups.spec.size, &members, &out_of_range,
+                             all->error);
     job->members = &members;
-    ok = ok && (!checks_first || gr_check_strays(all->backend, given, strays, all->error)) &&
+    ok = ok &&
+         (!checks_first || gr_check_label_range(all->backend, given, out_of_range, all->error)) &&
          run_passes(all, job) &&
-         (checks_first || gr_check_strays(all->backend, given, strays, all->error));
+         (checks_first || gr_check_label_range(all->backend, given, out_of_range, all->error));
     job->members = NULL;
     gr_release_all(&scratch);
     return ok;

@@ -5,18 +5,18 @@
 #include "engine/lines.h"
 #include "plan/plan.h"
 
-static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
-    return backend->run_step(backend, job, error);
+static bool run_subjob(gr_backend *backend, const gr_job *job, gr_error *error) {
+    return backend->run_subjob(backend, job, error);
 }
 
 static bool run_sections(gr_backend *backend, const gr_job *job, const gr_cut *cut,
                          gr_error *error) {
     // The driver of segments has brought all of its inputs to hand.
     if (job->segments)
-        return run_step(backend, job, error);
+        return run_subjob(backend, job, error);
     for (int64_t index = 0; index < (job->report ? 1 : cut->slabs); index++) {
         GR_SLAB(section, job, cut, index);
-        if (!gr_run_as_lines(backend, &section, run_step, error))
+        if (!gr_run_as_lines(backend, &section, run_subjob, error))
             return false;
     }
     return true;
@@ -65,8 +65,8 @@ static bool search(gr_scratch_list *scratch, const gr_job *lines, int cell_bits,
         if (!run_sections(backend, &counting, &sections, error))
             return false;
         if (pass.is_last || lines->report)
-            return gr_run_as_lines(backend, &narrowing, run_step, error);
-        if (!backend->run_step(backend, &narrowing, error))
+            return gr_run_as_lines(backend, &narrowing, run_subjob, error);
+        if (!backend->run_subjob(backend, &narrowing, error))
             return false;
         pass.known += pass.bits;
         pass.bits = later_bits;
@@ -129,7 +129,7 @@ bool gr_select_from_segments(gr_backend *backend, const gr_job *job, gr_error *e
     const gr_selection_plan plan = backend->selection_plan(backend, job);
     const int64_t outputs = gr_space_size(&job->kept) * job->segments->groups;
     if (plan.takes_whole_lines || outputs > most_searched_lines(plan))
-        return run_step(backend, job, error) && search_long_groups(backend, job, plan, error);
+        return run_subjob(backend, job, error) && search_long_groups(backend, job, plan, error);
     gr_scratch_list scratch = {.backend = backend};
     const bool ok = search(&scratch, job, plan.cell_bits, error);
     gr_release_all(&scratch);

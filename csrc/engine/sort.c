@@ -26,11 +26,11 @@ static void take_labels(gr_job *job, gr_job *counting) {
 static bool scan(gr_backend *backend, const gr_job *job, gr_operand counts, int64_t groups,
                  gr_error *error) {
     GR_NEW_JOB(step, 0, 0);
-    gr_begin_step(&step, job, GR_SCAN_COUNTS);
+    gr_begin_subjob(&step, job, GR_SCAN_COUNTS);
     step.operand[GR_OUT] = counts;
     gr_add_dim(&step.kept, groups)->stride[GR_OUT] = WORD;
     gr_plan(&step);
-    return backend->run_step(backend, &step, error);
+    return backend->run_subjob(backend, &step, error);
 }
 
 // The job has only labels and masks, and its table says which groups to sort and where to.
@@ -46,17 +46,17 @@ static bool count_and_place(gr_backend *backend, gr_job *job, gr_error *error) {
     gr_plan(job);
     if (gr_space_size(&job->reduced) == 0)
         return true;
-    if (!backend->run_step(backend, job, error))
+    if (!backend->run_subjob(backend, job, error))
         return false;
     table->members = members;
     table->member_room = (uint32_t)gr_space_size(&job->reduced);
     job->groups.spec.raises = false;
     return table->window == 0 || (scan(backend, job, job->operand[GR_OUT], table->window, error) &&
-                                  backend->run_step(backend, job, error));
+                                  backend->run_subjob(backend, job, error));
 }
 
 bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_t groups,
-                    gr_members *members, gr_operand *strays, gr_error *error) {
+                    gr_members *members, gr_operand *out_of_range, gr_error *error) {
     const gr_place memory = scratch->backend->memory;
     const int64_t labels = gr_space_size(&job->reduced);
     char *words = NULL;
@@ -64,7 +64,7 @@ bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_
     if (!gr_take_piece(scratch, job, (2 + groups) * WORD, true, "offsets", &words, error) ||
         !gr_take_piece(scratch, job, labels * 4, false, "sorted positions", &indices, error))
         return false;
-    *strays = gr_operand_at(words, memory, WORD);
+    *out_of_range = gr_operand_at(words, memory, WORD);
     *members = (gr_members){
         .list = {[GR_OFFSETS] = {gr_operand_at(words + WORD, memory, WORD), WORD, GR_INT64},
                  [GR_INDICES] = {gr_operand_at(indices, memory, 4), 4, GR_INT32}},
@@ -81,29 +81,32 @@ bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_
     return count_and_place(scratch->backend, &counting, error);
 }
 
-// The sort cannot tell whether a stray label has an element that counts, so a pass finds that out.
-bool gr_check_strays(gr_backend *backend, const gr_job *job, gr_operand strays, gr_error *error) {
+// The sort cannot tell whether a label out of range has an element that counts, so a pass finds
+// that out.
+bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_operand out_of_range,
+                          gr_error *error) {
     uint64_t found = 0;
-    return !job->groups.spec.raises || (gr_read_element(backend, job, strays, &found, error) &&
-                                        (found == 0 || gr_check_all_labels(backend, job, error)));
+    return !job->groups.spec.raises ||
+           (gr_read_element(backend, job, out_of_range, &found, error) &&
+            (found == 0 || gr_check_all_labels(backend, job, error)));
 }
 
 bool gr_drive_sort(gr_backend *backend, const gr_job *job, gr_error *error) {
     const int64_t groups = job->groups.spec.size;
     GR_NEW_JOB(clear, 0, 0);
-    gr_begin_step(&clear, job, GR_FILL);
+    gr_begin_subjob(&clear, job, GR_FILL);
     clear.operand[GR_OUT] = job->operand[GR_OUT];
     gr_add_dim(&clear.kept, groups + 1)->stride[GR_OUT] = WORD;
     gr_plan(&clear);
     GR_COPY_JOB(counting, job);
     gr_order_by_position(&counting);
-    // The first offset notes a stray label, and otherwise stays zero.
+    // The first offset notes a label out of range, and otherwise stays zero.
     counting.groups.table.fault = (uint64_t *)job->operand[GR_OUT].data;
     counting.groups.table.start = (int64_t *)job->operand[GR_OUT].data + 1;
     counting.groups.table.window = (uint32_t)groups;
     GR_COPY_JOB(checked, job);
     checked.groups.table.members = NULL;
-    return backend->run_step(backend, &clear, error) &&
+    return backend->run_subjob(backend, &clear, error) &&
            count_and_place(backend, &counting, error) &&
-           gr_check_strays(backend, &checked, job->operand[GR_OUT], error);
+           gr_check_label_range(backend, &checked, job->operand[GR_OUT], error);
 }

@@ -8,13 +8,14 @@
 // reduced dimensions are in the order of its positions, of which it has at most GR_SLAB_ELEMENTS.
 // Masks that hold for all outputs alike are applied here, and removed from the job with the labels.
 //
-// If the job raises, `*strays` becomes a word in scratch that is nonzero after a label out of
+// If the job raises, `*out_of_range` becomes a word in scratch that is nonzero after a label out of
 // range.
 bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_t groups,
-                    gr_members *members, gr_operand *strays, gr_error *error);
+                    gr_members *members, gr_operand *out_of_range, gr_error *error);
 
 // Waits for that word, and raises the error of `job`, which is the job as it was before the sort.
-bool gr_check_strays(gr_backend *backend, const gr_job *job, gr_operand strays, gr_error *error);
+bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_operand out_of_range,
+                          gr_error *error);
 
 // Runs a GR_SORT_LABELS job.
 gr_driver gr_drive_sort;

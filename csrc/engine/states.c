@@ -7,23 +7,23 @@
 #include "numeric/float_mode.h"
 #include "reducers/group_rounding.h"
 
-static void line_up_states(const gr_array *states, gr_lineup *lineup) {
-    gr_line_up_elements(&states->shape, lineup);
-    lineup->shape.ndim--;
+static void line_up_states(const gr_array *states, gr_broadcast *broadcast) {
+    gr_broadcast_arguments_elements(&states->shape, broadcast);
+    broadcast->shape.ndim--;
 }
 
 // Lays out a job from `states` to the `targets`, which are states too if the task merges.
 static void lay_out(gr_job *job, gr_runner *runner, const gr_state_kind *kind,
-                    const gr_lineup *lineup, const gr_array *states, const gr_array *const *targets,
-                    int count) {
+                    const gr_broadcast *broadcast, const gr_array *states,
+                    const gr_array *const *targets, int count) {
     runner->streams.holds_states = true;
-    gr_lay_out_dims(job, lineup);
+    gr_lay_out_dims(job, broadcast);
     // The states have the job's axes and then one of words, so they are laid out as a result is.
-    gr_lay_out_result(job, lineup, GR_VALUES, states, false);
+    gr_lay_out_result(job, broadcast, GR_VALUES, states, false);
     job->operand[GR_VALUES].size = gr_state_bytes(&job->recipe);
     gr_note_array(runner, states);
     for (int i = 0; i < count; i++) {
-        gr_lay_out_result(job, lineup, GR_OUT + i, targets[i], false);
+        gr_lay_out_result(job, broadcast, GR_OUT + i, targets[i], false);
         gr_note_array(runner, targets[i]);
     }
     if (job->task == GR_MERGE_STATES)
@@ -41,13 +41,13 @@ static void lay_out(gr_job *job, gr_runner *runner, const gr_state_kind *kind,
 bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, const gr_array *from,
                      const gr_array *into, gr_error *error) {
     GR_ASSERT(gr_same_shape(&from->shape, &into->shape));
-    gr_lineup lineup;
-    line_up_states(from, &lineup);
+    gr_broadcast broadcast;
+    line_up_states(from, &broadcast);
     gr_runner runner = gr_runner_for(execution);
-    GR_NEW_JOB(job, lineup.shape.ndim, 0);
+    GR_NEW_JOB(job, broadcast.shape.ndim, 0);
     job.task = GR_MERGE_STATES;
     job.recipe = gr_recipe_of_kind(kind);
-    lay_out(&job, &runner, kind, &lineup, from, &into, 1);
+    lay_out(&job, &runner, kind, &broadcast, from, &into, 1);
     return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
 }
 
@@ -109,32 +109,32 @@ bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
 }
 
 bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,
-                       double ddof, gr_outline *outline, gr_error *error) {
-    line_up_states(states, &outline->inputs);
-    gr_copy_shape(&outline->shape, &outline->inputs.shape);
-    outline->recipe = gr_recipe_of_kind(kind);
-    outline->recipe.ddof = ddof;
-    outline->results = gr_result_count(&outline->recipe);
-    const gr_dtype natural = gr_natural_dtype(kind->operation, kind->x_dtype, &outline->recipe);
-    return gr_set_result_type(outline, natural, dtype == GR_DEFAULT_DTYPE ? natural : dtype,
-                              "dtype", error);
+                       double ddof, gr_result_spec *spec, gr_error *error) {
+    line_up_states(states, &spec->inputs);
+    gr_copy_shape(&spec->shape, &spec->inputs.shape);
+    spec->recipe = gr_recipe_of_kind(kind);
+    spec->recipe.ddof = ddof;
+    spec->results = gr_result_count(&spec->recipe);
+    const gr_dtype natural = gr_natural_dtype(kind->operation, kind->x_dtype, &spec->recipe);
+    return gr_set_result_type(spec, natural, dtype == GR_DEFAULT_DTYPE ? natural : dtype, "dtype",
+                              error);
 }
 
 bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
-                     const gr_array *states, const gr_outline *outline, int64_t elements,
+                     const gr_array *states, const gr_result_spec *spec, int64_t elements,
                      const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
-    GR_NEW_JOB(job, outline->shape.ndim, 0);
+    GR_NEW_JOB(job, spec->shape.ndim, 0);
     job.task = GR_ROUND_STATES;
-    job.recipe = outline->recipe;
+    job.recipe = spec->recipe;
     uint32_t word = 0;
     const bool checks = elements > 0 && gr_may_overflow(&job.recipe, elements);
     if (checks && !gr_watch_for_overflow(execution, &job.recipe, &word, error))
         return false;
-    lay_out(&job, &runner, kind, &outline->inputs, states, results, outline->results);
+    lay_out(&job, &runner, kind, &spec->inputs, states, results, spec->results);
     const bool widens =
-        gr_is_complex(outline->dtype) &&
-        !gr_is_complex(gr_natural_dtype(kind->operation, kind->x_dtype, &outline->recipe));
+        gr_is_complex(spec->dtype) &&
+        !gr_is_complex(gr_natural_dtype(kind->operation, kind->x_dtype, &spec->recipe));
     bool ok = gr_run_job(&runner, execution->device, &job, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     ok = gr_end_call(&runner, ok, error);

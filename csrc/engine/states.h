@@ -37,10 +37,10 @@ bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
 
 // These two are to states what gr_infer and gr_run are to inputs. `dtype` may be GR_DEFAULT_DTYPE.
 bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,
-                       double ddof, gr_outline *outline, gr_error *error);
+                       double ddof, gr_result_spec *spec, gr_error *error);
 // An integer result is checked for overflow if outputs of `elements` allow one. Zero lets it wrap.
 bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
-                     const gr_array *states, const gr_outline *outline, int64_t elements,
+                     const gr_array *states, const gr_result_spec *spec, int64_t elements,
                      const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
 
 // Rounds the states of all bins of a histogram, on the host, to their densities.

@@ -23,24 +23,24 @@ void gr_release_all(gr_scratch_list *scratch) {
         scratch->backend->release(scratch->backend, scratch->piece[--scratch->count]);
 }
 
-void gr_begin_step(gr_job *step, const gr_job *job, gr_task task) {
-    step->task = task;
-    step->stream = job->stream;
-    step->threads = job->threads;
-    step->caller = job->caller;
-    step->report = job->report;
+void gr_begin_subjob(gr_job *subjob, const gr_job *job, gr_task task) {
+    subjob->task = task;
+    subjob->stream = job->stream;
+    subjob->threads = job->threads;
+    subjob->caller = job->caller;
+    subjob->report = job->report;
 }
 
 static bool run_copy(gr_backend *backend, gr_job *copy, gr_error *error) {
     gr_plan(copy);
     return copy->report || gr_space_size(&copy->kept) == 0 ||
-           backend->run_step(backend, copy, error);
+           backend->run_subjob(backend, copy, error);
 }
 
 bool gr_read_element(gr_backend *backend, const gr_job *job, gr_operand element, uint64_t *bits,
                      gr_error *error) {
     GR_NEW_JOB(copy, 0, 0);
-    gr_begin_step(&copy, job, GR_COPY);
+    gr_begin_subjob(&copy, job, GR_COPY);
     copy.operand[GR_VALUES] = element;
     copy.operand[GR_OUT] = gr_operand_at(bits, GR_ON_HOST, element.size);
     return run_copy(backend, &copy, error);
@@ -54,7 +54,7 @@ bool gr_must_pack(const gr_backend *backend, const gr_job *job, int input) {
 bool gr_pack_input(gr_scratch_list *scratch, gr_job *job, int input, gr_error *error) {
     gr_operand *operand = &job->operand[input];
     GR_NEW_JOB(copy, gr_dim_count(job), 0);
-    gr_begin_step(&copy, job, GR_COPY);
+    gr_begin_subjob(&copy, job, GR_COPY);
     copy.operand[GR_VALUES] = *operand;
     // Whichever space is the inner one in memory stays so.
     const int first = gr_walks_rows(job) ? job->kept.ndim : 0;
@@ -83,7 +83,7 @@ bool gr_pack_list(gr_scratch_list *scratch, const gr_job *job, gr_list *list, in
                   gr_type type, gr_error *error) {
     const int size = gr_type_size(type);
     GR_NEW_JOB(copy, 0, 0);
-    gr_begin_step(&copy, job, list->type == type ? GR_COPY : GR_CAST);
+    gr_begin_subjob(&copy, job, list->type == type ? GR_COPY : GR_CAST);
     copy.recipe.x_type = list->type;
     copy.recipe.result_type = type;
     copy.operand[GR_VALUES] = list->operand;

@@ -1,4 +1,4 @@
-// These are the small steps that drivers have a back end take: scratch, and copies
+// These are the subjobs that drivers give a back end: scratch, and copies
 // into and out of it. Each takes its stream, threads and caller from a job. Within an explanation
 // nothing is allocated or copied.
 #pragma once
@@ -18,8 +18,8 @@ bool gr_take_piece(gr_scratch_list *scratch, const gr_job *job, int64_t bytes, b
                    const char *purpose, char **memory, gr_error *error);
 void gr_release_all(gr_scratch_list *scratch);
 
-// Makes `step`, a new job, run as `job` does.
-void gr_begin_step(gr_job *step, const gr_job *job, gr_task task);
+// Makes `subjob`, a new job, run as `job` does.
+void gr_begin_subjob(gr_job *subjob, const gr_job *job, gr_task task);
 
 // Waits for one element, and puts its bits into `bits`, which must be zero.
 bool gr_read_element(gr_backend *backend, const gr_job *job, gr_operand element, uint64_t *bits,

@@ -23,19 +23,19 @@ bool gr_take(const gr_execution *execution, const gr_array *table, const gr_arra
     gr_note_array(&runner, table);
     gr_note_array(&runner, labels);
     gr_note_array(&runner, to);
-    gr_lineup lineup;
-    gr_line_up_elements(&to->shape, &lineup);
-    lineup.reduced = (uint64_t)1 << axis;
+    gr_broadcast broadcast;
+    gr_broadcast_arguments_elements(&to->shape, &broadcast);
+    broadcast.reduced = (uint64_t)1 << axis;
     GR_NEW_JOB(job, to->shape.ndim - 1, 1);
     job.task = GR_TAKE;
     job.groups.spec.size = table->shape.extent[axis];
     job.group_step = table->stride[axis];
-    gr_lay_out_dims(&job, &lineup);
+    gr_lay_out_dims(&job, &broadcast);
     // This is a grouped reduction in reverse: the table has the kept axes, and the result has all.
     // A table with no groups may have no address. It is never read, so any array serves for it.
-    gr_lay_out_result(&job, &lineup, GR_VALUES, job.groups.spec.size > 0 ? table : to, true);
-    gr_lay_out_input(&job, &lineup, GR_OUT, to, NULL);
-    gr_lay_out_input(&job, &lineup, GR_LABELS, labels, (const int8_t[]){(int8_t)axis});
+    gr_lay_out_result(&job, &broadcast, GR_VALUES, job.groups.spec.size > 0 ? table : to, true);
+    gr_lay_out_input(&job, &broadcast, GR_OUT, to, NULL);
+    gr_lay_out_input(&job, &broadcast, GR_LABELS, labels, (const int8_t[]){(int8_t)axis});
     gr_ready_job(&runner, &job);
     if (!gr_is_native(&job, GR_VALUES) || !gr_is_native(&job, GR_LABELS) ||
         job.group_step % job.operand[GR_VALUES].size != 0)

@@ -97,11 +97,11 @@ static bool check_faults(const gr_runner *runner, const gr_tally *tally, gr_erro
 }
 
 static bool round_cells(const gr_runner *runner, const gr_tally *tally, planes cells,
-                        const gr_outline *outline, const gr_array *result, bool checks,
+                        const gr_result_spec *spec, const gr_array *result, bool checks,
                         gr_error *error) {
     GR_NEW_JOB(job, tally->shape.ndim, 0);
     job.task = GR_ROUND_TALLY;
-    job.recipe = outline->recipe;
+    job.recipe = spec->recipe;
     job.tally = (gr_tally_planes){.head = head_of(tally), .stride = cells.stride};
     job.operand[GR_VALUES] = words_at(runner, cells.start);
     job.operand[GR_OUT] = gr_operand_of(result);
@@ -118,7 +118,7 @@ static bool round_cells(const gr_runner *runner, const gr_tally *tally, planes c
            (!gr_is_complex(result->dtype) || gr_clear_imaginary_parts(runner, &job, error));
 }
 
-static bool round_copies(const gr_runner *runner, const gr_tally *tally, const gr_outline *outline,
+static bool round_copies(const gr_runner *runner, const gr_tally *tally, const gr_result_spec *spec,
                          const gr_array *result, bool checks, gr_error *error) {
     const gr_execution *on = runner->execution;
     const int64_t words = (1 + gr_bins_of_cell(tally->type)) * tally->copy_stride;
@@ -131,7 +131,7 @@ static bool round_copies(const gr_runner *runner, const gr_tally *tally, const g
     const planes merged = {(int64_t *)scratch, tally->copy_stride};
     const bool ok = clear_words(runner, merged.start, words, error) &&
                     merge(runner, tally, merged, head_of(tally) + GR_TALLY_FAULTS, error) &&
-                    round_cells(runner, tally, merged, outline, result, checks, error);
+                    round_cells(runner, tally, merged, spec, result, checks, error);
     if (on->device == GR_CPU)
         free(scratch);
     else
@@ -139,19 +139,19 @@ static bool round_copies(const gr_runner *runner, const gr_tally *tally, const g
     return ok;
 }
 
-bool gr_infer_tally(const gr_tally *tally, gr_dtype dtype, const gr_array *out, gr_outline *outline,
-                    gr_error *error) {
+bool gr_infer_tally(const gr_tally *tally, gr_dtype dtype, const gr_array *out,
+                    gr_result_spec *spec, gr_error *error) {
     const gr_dtype of_cells = (gr_dtype)tally->type;
-    outline->recipe = gr_default_recipe(gr_find_operation("sum"), tally->type, tally->type);
-    outline->results = 1;
-    gr_copy_shape(&outline->shape, &tally->shape);
-    if (!gr_set_result_type(outline, of_cells, dtype == GR_DEFAULT_DTYPE ? of_cells : dtype,
-                            "dtype", error))
+    spec->recipe = gr_default_recipe(gr_find_operation("sum"), tally->type, tally->type);
+    spec->results = 1;
+    gr_copy_shape(&spec->shape, &tally->shape);
+    if (!gr_set_result_type(spec, of_cells, dtype == GR_DEFAULT_DTYPE ? of_cells : dtype, "dtype",
+                            error))
         return false;
     if (out && !gr_same_shape(&out->shape, &tally->shape))
         return gr_refuse_shape(error, GR_VALUE_ERROR, out, "but the tally has shape",
                                &tally->shape);
-    return !out || (gr_set_result_type(outline, of_cells, out->dtype, "the type of out", error) &&
+    return !out || (gr_set_result_type(spec, of_cells, out->dtype, "the type of out", error) &&
                     gr_check_writable(out, error));
 }
 
@@ -170,18 +170,17 @@ static bool precede_all(const gr_execution *execution, bool waits, gr_error *err
     return gr_gpu_precede_all(execution->device, execution->stream, waits, error);
 }
 
-bool gr_sum_tally(const gr_execution *execution, const gr_tally *tally, const gr_outline *outline,
+bool gr_sum_tally(const gr_execution *execution, const gr_tally *tally, const gr_result_spec *spec,
                   const gr_array *result, bool checks, gr_error *error) {
     gr_runner runner = gr_runner_for(execution);
     gr_note_array(&runner, tally->cells);
     gr_note_array(&runner, result);
     bool follows = false;
-    const bool ok =
-        follow_all(execution, tally, checks, &follows, error) &&
-        (tally->copies > 1
-             ? round_copies(&runner, tally, outline, result, checks, error)
-             : round_cells(&runner, tally, planes_of(tally), outline, result, checks, error)) &&
-        (!follows || precede_all(execution, checks, error));
+    const bool ok = follow_all(execution, tally, checks, &follows, error) &&
+                    (tally->copies > 1 ? round_copies(&runner, tally, spec, result, checks, error)
+                                       : round_cells(&runner, tally, planes_of(tally), spec, result,
+                                                     checks, error)) &&
+                    (!follows || precede_all(execution, checks, error));
     return gr_end_call(&runner, ok, error);
 }
 

@@ -14,13 +14,13 @@ typedef struct {
 } gr_tally;
 
 // `dtype` may be GR_DEFAULT_DTYPE, and `out` may be NULL.
-bool gr_infer_tally(const gr_tally *tally, gr_dtype dtype, const gr_array *out, gr_outline *outline,
-                    gr_error *error);
+bool gr_infer_tally(const gr_tally *tally, gr_dtype dtype, const gr_array *out,
+                    gr_result_spec *spec, gr_error *error);
 
 // The execution's device must be that of the cells, and so must that of another tally. Unless a
 // graph captures it, a merge or a sum that `checks` waits to hear of faults, and fails before it
 // writes anything.
-bool gr_sum_tally(const gr_execution *execution, const gr_tally *tally, const gr_outline *outline,
+bool gr_sum_tally(const gr_execution *execution, const gr_tally *tally, const gr_result_spec *spec,
                   const gr_array *result, bool checks, gr_error *error);
 bool gr_merge_tally(const gr_execution *execution, const gr_tally *from, const gr_tally *into,
                     gr_error *error);

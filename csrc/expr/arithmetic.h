@@ -5,7 +5,8 @@
 #include "expr/float_parts.h"
 #include "numeric/rounding.h"
 
-// Terms are computed in these six types. Narrower ones are widened, and narrowed after each step.
+// Terms are computed in these six types. Narrower ones are widened, and narrowed after each
+// instruction.
 typedef uint32_t gr_u32;
 typedef int32_t gr_i32;
 typedef float gr_f32;

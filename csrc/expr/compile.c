@@ -1,5 +1,5 @@
-// Checks a formula, puts its nodes in an order that needs few temporaries, and emits their steps.
-// The order changes no result, since every node keeps its own operands.
+// Checks a formula, puts its nodes in an order that needs few temporaries, and emits their
+// instructions. The order changes no result, since every node keeps its own operands.
 #include "expr/compile.h"
 
 #include "expr/emit.h"
@@ -54,7 +54,8 @@ static bool check(gr_formula formula, const gr_type *types, int sources, gr_erro
     return true;
 }
 
-// A leaf is fetched by each step that reads it. A narrow source is none, as it must be unpacked.
+// A leaf is fetched by each instruction that reads it. A narrow source is none, as it must be
+// unpacked.
 static bool is_leaf(const gr_node *node) {
     return node->op == GR_OP_constant ||
            (node->op == GR_OP_source && gr_type_size((gr_type)node->type) >= 4);
@@ -106,17 +107,17 @@ static void order_nodes(compiler *self) {
     }
 }
 
-static gr_step_operand source_operand(const gr_node *node) {
-    return (gr_step_operand){.fetch = GR_FETCH_SOURCE, .index = node->operand[0]};
+static gr_instruction_operand source_operand(const gr_node *node) {
+    return (gr_instruction_operand){.fetch = GR_FETCH_SOURCE, .index = node->operand[0]};
 }
 
-static gr_step_operand operand_of(const compiler *self, int index) {
+static gr_instruction_operand operand_of(const compiler *self, int index) {
     const gr_node *node = &self->formula.node[index];
     if (node->op == GR_OP_constant)
         return gr_constant_operand((gr_type)node->type, node->bits);
     return is_leaf(node) ? source_operand(node)
-                         : (gr_step_operand){.fetch = GR_FETCH_TEMPORARY,
-                                             .index = self->of[index].temporary & UINT8_MAX};
+                         : (gr_instruction_operand){.fetch = GR_FETCH_TEMPORARY,
+                                                    .index = self->of[index].temporary & UINT8_MAX};
 }
 
 static bool is_square(const gr_node *node) {
@@ -133,7 +134,7 @@ static int reads_of_running(const gr_node *node, int running) {
 
 static void emit_binary(compiler *self, const gr_node *node, gr_type type) {
     const bool swaps = node->operand[0] != self->running;
-    gr_step_operand other = operand_of(self, node->operand[swaps ? 0 : 1]);
+    gr_instruction_operand other = operand_of(self, node->operand[swaps ? 0 : 1]);
     other.swaps = swaps;
     if (node->op == GR_OP_copysign)
         gr_emit_copysign(&self->emitter, type, other,
@@ -165,7 +166,7 @@ static void emit_node(compiler *self, int index) {
         emit_binary(self, node, type);
     else
         gr_emit_operator(emitter, is_square(node) ? GR_OP_square : node->op, type,
-                         (gr_step_operand){GR_FETCH_NOTHING});
+                         (gr_instruction_operand){GR_FETCH_NOTHING});
 }
 
 static void keep_node(compiler *self, int index) {
@@ -181,8 +182,8 @@ static void keep_node(compiler *self, int index) {
     gr_emit_keep(&self->emitter, temporary);
 }
 
-// A node's operands are released only after its own temporary is chosen, so that no step writes
-// where it reads.
+// A node's operands are released only after its own temporary is chosen, so that no instruction
+// writes where it reads.
 static void emit_nodes(compiler *self) {
     for (int turn = 0; turn < self->ordered; turn++) {
         const int index = self->order[turn];
@@ -216,7 +217,7 @@ bool gr_compile(gr_formula formula, const gr_type *source_types, int sources, gr
     order_nodes(&self);
     emit_nodes(&self);
     gr_emit_pack(&self.emitter, program->type);
-    if (self.emitter.lacks_step)
+    if (self.emitter.lacks_instruction)
         return GR_FAIL(error, GR_TYPE_ERROR, "the formula has an operator that its type lacks");
     return !self.emitter.overflowed ||
            GR_FAIL(

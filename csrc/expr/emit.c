@@ -1,13 +1,13 @@
-// A type of under 32 bits is computed in 32. Each of its operators is followed by a step that wraps
-// or rounds the result, which gives what the narrow type's own arithmetic would.
+// A type of under 32 bits is computed in 32. Each of its operators is followed by an instruction
+// that wraps or rounds the result, which gives what the narrow type's own arithmetic would.
 #include "expr/emit.h"
 
 #include "expr/instructions.h"
 
-// The types that steps work on, as expr/instructions.h names them.
+// The types that instructions work on, as expr/instructions.h names them.
 typedef enum { IN_u32, IN_i32, IN_f32, IN_u64, IN_i64, IN_f64, MACHINE_TYPES } machine_type;
 
-// These operators have steps, but are in no formula.
+// These operators have instructions, but are in no formula.
 // clang-format off
 enum {
     GR_OP_same = GR_OPERATORS, GR_OP_canonical, GR_OP_copysign_computed,
@@ -20,9 +20,10 @@ enum {
 };
 // clang-format on
 
-_Static_assert(GR_STEP_CODES <= UINT8_MAX && GR_STEP_LOAD == 0, "zero marks a gap in the table");
-#define CODE(name, In, ...) [GR_OP_##name][IN_##In] = GR_STEP_##name##_##In,
-static const uint8_t codes[ALL_OPERATORS][MACHINE_TYPES] = {GR_STEP_TABLE(CODE)};
+_Static_assert(GR_INSTRUCTION_CODES <= UINT8_MAX && GR_INSTRUCTION_LOAD == 0,
+               "zero marks a gap in the table");
+#define CODE(name, In, ...) [GR_OP_##name][IN_##In] = GR_INSTRUCTION_##name##_##In,
+static const uint8_t codes[ALL_OPERATORS][MACHINE_TYPES] = {GR_INSTRUCTION_TABLE(CODE)};
 
 static const uint8_t narrowing[GR_TYPES] = {
     [GR_BOOL] = GR_OP_to_bool,        [GR_INT8] = GR_OP_to_int8,
@@ -30,7 +31,7 @@ static const uint8_t narrowing[GR_TYPES] = {
     [GR_UINT16] = GR_OP_to_uint16,    [GR_FLOAT16] = GR_OP_to_float16,
     [GR_BFLOAT16] = GR_OP_to_bfloat16};
 
-static const gr_step_operand no_operand = {GR_FETCH_NOTHING};
+static const gr_instruction_operand no_operand = {GR_FETCH_NOTHING};
 
 static bool is_wide(gr_type type) {
     return gr_type_size(type) == 8;
@@ -49,21 +50,22 @@ static void append(gr_emitter *self, uint32_t word) {
         self->program->word[self->program->words++] = word;
 }
 
-static void emit_step(gr_emitter *self, gr_step_code code, gr_step_operand operand) {
-    self->last_step = self->program->words;
-    append(self, gr_encode_step(
-                     (gr_step){code, operand.fetch, operand.swaps, (uint32_t)operand.index, 0}));
+static void emit_instruction(gr_emitter *self, gr_instruction_code code,
+                             gr_instruction_operand operand) {
+    self->last_instruction = self->program->words;
+    append(self, gr_encode_instruction((gr_instruction){code, operand.fetch, operand.swaps,
+                                                        (uint32_t)operand.index, 0}));
     if (operand.fetch >= GR_FETCH_CONSTANT_32)
         append(self, (uint32_t)operand.bits);
     if (operand.fetch == GR_FETCH_CONSTANT_64)
         append(self, (uint32_t)(operand.bits >> 32));
 }
 
-static void emit(gr_emitter *self, int op, machine_type in, gr_step_operand other) {
+static void emit(gr_emitter *self, int op, machine_type in, gr_instruction_operand other) {
     const bool is_signed = in == IN_i32 || in == IN_i64;
     const int code = codes[op][in] == 0 && is_signed ? codes[op][in - 1] : codes[op][in];
-    self->lacks_step |= code == 0;
-    emit_step(self, (gr_step_code)code, other);
+    self->lacks_instruction |= code == 0;
+    emit_instruction(self, (gr_instruction_code)code, other);
 }
 
 static void emit_same(gr_emitter *self, gr_type type) {
@@ -75,7 +77,7 @@ static void emit_narrowing(gr_emitter *self, gr_type type) {
         emit(self, narrowing[type], machine_type_of(type), no_operand);
 }
 
-gr_step_operand gr_constant_operand(gr_type type, uint64_t bits) {
+gr_instruction_operand gr_constant_operand(gr_type type, uint64_t bits) {
     if (!gr_is_real(type))
         bits = (uint64_t)gr_integer_value(type, bits);
     else if (type == GR_BFLOAT16)
@@ -84,12 +86,12 @@ gr_step_operand gr_constant_operand(gr_type type, uint64_t bits) {
         bits = gr_bits_of_float(gr_float_of_half((uint32_t)bits));
     else if (type == GR_FLOAT16) // a subnormal float32 on the way would depend on the caller's mode
         bits = (bits & 0x8000) << 16 | gr_bits_of_float((float)(bits & 0x3FF) * 0x1p-24F);
-    return (gr_step_operand){.fetch = is_wide(type) ? GR_FETCH_CONSTANT_64 : GR_FETCH_CONSTANT_32,
-                             .bits = bits};
+    return (gr_instruction_operand){
+        .fetch = is_wide(type) ? GR_FETCH_CONSTANT_64 : GR_FETCH_CONSTANT_32, .bits = bits};
 }
 
-void gr_emit_load(gr_emitter *self, gr_step_operand operand) {
-    emit_step(self, GR_STEP_LOAD, operand);
+void gr_emit_load(gr_emitter *self, gr_instruction_operand operand) {
+    emit_instruction(self, GR_INSTRUCTION_LOAD, operand);
 }
 
 // Returns the operator that gives the same with its operands exchanged, or 0 if there is none.
@@ -124,7 +126,7 @@ static bool needs_no_narrowing(int op) {
 
 // Subtracting a float is adding its negative, and dividing by a power of two is multiplying by
 // another. The exact results are the same, and so are the rounded ones. Returns the operator.
-static int cheaper_with_constant(int op, gr_type type, gr_step_operand *other) {
+static int cheaper_with_constant(int op, gr_type type, gr_instruction_operand *other) {
     if (!gr_is_real(type) || other->swaps || other->fetch < GR_FETCH_CONSTANT_32)
         return op;
     const gr_type held = is_wide(type) ? GR_FLOAT64 : GR_FLOAT32;
@@ -143,7 +145,7 @@ static int cheaper_with_constant(int op, gr_type type, gr_step_operand *other) {
     return GR_OP_multiply;
 }
 
-void gr_emit_operator(gr_emitter *self, int op, gr_type type, gr_step_operand other) {
+void gr_emit_operator(gr_emitter *self, int op, gr_type type, gr_instruction_operand other) {
     if (op == GR_OP_absolute && !gr_is_real(type) && !gr_is_signed_integer(type)) {
         emit_same(self, type);
         return;
@@ -165,7 +167,7 @@ void gr_emit_operator(gr_emitter *self, int op, gr_type type, gr_step_operand ot
         emit_narrowing(self, type);
 }
 
-void gr_emit_copysign(gr_emitter *self, gr_type type, gr_step_operand other,
+void gr_emit_copysign(gr_emitter *self, gr_type type, gr_instruction_operand other,
                       bool sign_is_computed) {
     emit(self, sign_is_computed ? GR_OP_copysign_computed : GR_OP_copysign, machine_type_of(type),
          other);
@@ -202,9 +204,11 @@ void gr_emit_cast(gr_emitter *self, gr_type from, gr_type to) {
     }
 }
 
-void gr_emit_where(gr_emitter *self, gr_type type, gr_step_operand chosen, gr_step_operand other) {
-    emit_step(self, GR_STEP_TEST, chosen);
-    emit_step(self, is_wide(type) ? GR_STEP_CHOOSE_64 : GR_STEP_CHOOSE_32, other);
+void gr_emit_where(gr_emitter *self, gr_type type, gr_instruction_operand chosen,
+                   gr_instruction_operand other) {
+    emit_instruction(self, GR_INSTRUCTION_TEST, chosen);
+    emit_instruction(self, is_wide(type) ? GR_INSTRUCTION_CHOOSE_64 : GR_INSTRUCTION_CHOOSE_32,
+                     other);
 }
 
 void gr_emit_unpack(gr_emitter *self, gr_type type) {
@@ -228,6 +232,6 @@ void gr_emit_pack(gr_emitter *self, gr_type type) {
 
 void gr_emit_keep(gr_emitter *self, int temporary) {
     if (!self->overflowed)
-        self->program->word[self->last_step] |=
-            gr_encode_step((gr_step){.keep = (uint32_t)temporary + 1});
+        self->program->word[self->last_instruction] |=
+            gr_encode_instruction((gr_instruction){.keep = (uint32_t)temporary + 1});
 }

@@ -1,5 +1,5 @@
-// This is the table of all that one step of a program can compute. The CPU's vector loops and the
-// GPU's interpreter are both made from it, which is why their bits agree.
+// This is the table of all that one instruction of a program can compute. The CPU's vector loops
+// and the GPU's interpreter are both made from it, which is why their bits agree.
 //
 // A row has an operator, the type of the operands `a` and `b`, the type of the result, a weight,
 // and the formula. A GPU unrolls a LIGHT row, and loops over a HEAVY one. A signed type
@@ -13,13 +13,13 @@
 #include "expr/trigonometry.h"
 
 // clang-format off
-#define GR_STEPS_OF_ALL(X, T) \
+#define GR_INSTRUCTIONS_OF_ALL(X, T) \
     X(less, T, u32, LIGHT, a < b) \
     X(less_equal, T, u32, LIGHT, a <= b) \
     X(greater, T, u32, LIGHT, a > b) \
     X(greater_equal, T, u32, LIGHT, a >= b)
 
-#define GR_STEPS_OF_UNSIGNED_AND_FLOATS(X, T) \
+#define GR_INSTRUCTIONS_OF_UNSIGNED_AND_FLOATS(X, T) \
     X(add, T, T, LIGHT, a + b) \
     X(subtract, T, T, LIGHT, a - b) \
     X(subtract_from, T, T, LIGHT, b - a) \
@@ -30,17 +30,17 @@
     X(not_equal, T, u32, LIGHT, a != b) \
     X(to_bool, T, u32, LIGHT, a != 0)
 
-#define GR_STEPS_OF_INTEGERS(X, T) \
-    GR_STEPS_OF_ALL(X, T) \
+#define GR_INSTRUCTIONS_OF_INTEGERS(X, T) \
+    GR_INSTRUCTIONS_OF_ALL(X, T) \
     X(minimum, T, T, LIGHT, a < b ? a : b) \
     X(maximum, T, T, LIGHT, a > b ? a : b) \
     X(power, T, T, HEAVY, gr_power_##T(a, b)) \
     X(to_f32, T, f32, LIGHT, a) \
     X(to_f64, T, f64, LIGHT, a)
 
-#define GR_STEPS_OF_UNSIGNED(X, T, bits) \
-    GR_STEPS_OF_INTEGERS(X, T) \
-    GR_STEPS_OF_UNSIGNED_AND_FLOATS(X, T) \
+#define GR_INSTRUCTIONS_OF_UNSIGNED(X, T, bits) \
+    GR_INSTRUCTIONS_OF_INTEGERS(X, T) \
+    GR_INSTRUCTIONS_OF_UNSIGNED_AND_FLOATS(X, T) \
     X(same, T, T, LIGHT, a) \
     X(bitwise_and, T, T, LIGHT, a & b) \
     X(bitwise_or, T, T, LIGHT, a | b) \
@@ -52,8 +52,8 @@
     X(floor_divide, T, T, HEAVY, b == 0 ? 0 : a / b) \
     X(remainder, T, T, HEAVY, b == 0 ? 0 : a % b)
 
-#define GR_STEPS_OF_SIGNED(X, T, bits) \
-    GR_STEPS_OF_INTEGERS(X, T) \
+#define GR_INSTRUCTIONS_OF_SIGNED(X, T, bits) \
+    GR_INSTRUCTIONS_OF_INTEGERS(X, T) \
     X(absolute, T, T, LIGHT, a < 0 ? 0 - (gr_u##bits)a : (gr_u##bits)a) \
     X(right_shift, T, T, LIGHT, a >> ((gr_u##bits)b < (bits) ? b : (bits) - 1)) \
     X(sign, T, T, LIGHT, (a > 0) - (a < 0)) \
@@ -61,10 +61,10 @@
     X(remainder, T, T, HEAVY, gr_remainder_##T(a, b))
 
 // Devices differ in the sign of a NaN that they compute, so `copysign_computed` does not read it.
-// The `chain_` steps serve derivatives, in which a zero wins against an infinity or a NaN.
-#define GR_STEPS_OF_FLOATS(X, T, bits, f, WEIGHT) \
-    GR_STEPS_OF_ALL(X, T) \
-    GR_STEPS_OF_UNSIGNED_AND_FLOATS(X, T) \
+// The `chain_` instructions serve derivatives, in which a zero wins against an infinity or a NaN.
+#define GR_INSTRUCTIONS_OF_FLOATS(X, T, bits, f, WEIGHT) \
+    GR_INSTRUCTIONS_OF_ALL(X, T) \
+    GR_INSTRUCTIONS_OF_UNSIGNED_AND_FLOATS(X, T) \
     X(divide, T, T, LIGHT, a / b) \
     X(divide_into, T, T, LIGHT, b / a) \
     X(chain_multiply, T, T, LIGHT, ((a == 0) | (b == 0)) ? 0 : a * b) \
@@ -96,7 +96,7 @@
     X(to_u64, T, u64, HEAVY, GR_SATURATE(gr_u64, 0, UINT64_MAX, gr_##T, a))
 
 // These change the width of a number. `pack` gives the bits that an array would hold.
-#define GR_STEPS_BETWEEN_WIDTHS(X) \
+#define GR_INSTRUCTIONS_BETWEEN_WIDTHS(X) \
     X(to_u64, u32, u64, LIGHT, a) \
     X(to_u64, i32, u64, LIGHT, a) \
     X(to_u32, u64, u32, LIGHT, a) \
@@ -115,32 +115,32 @@
     X(unpack_bfloat16, u32, f32, LIGHT, gr_float_of_bits(a << 16))
 
 #define GR_PLAIN_STEPS(X) \
-    GR_STEPS_OF_UNSIGNED(X, u32, 32) GR_STEPS_OF_UNSIGNED(X, u64, 64) \
-    GR_STEPS_OF_SIGNED(X, i32, 32) GR_STEPS_OF_SIGNED(X, i64, 64) \
-    GR_STEPS_OF_FLOATS(X, f32, 32, f, LIGHT) GR_STEPS_OF_FLOATS(X, f64, 64, , HEAVY) \
-    GR_STEPS_BETWEEN_WIDTHS(X)
+    GR_INSTRUCTIONS_OF_UNSIGNED(X, u32, 32) GR_INSTRUCTIONS_OF_UNSIGNED(X, u64, 64) \
+    GR_INSTRUCTIONS_OF_SIGNED(X, i32, 32) GR_INSTRUCTIONS_OF_SIGNED(X, i64, 64) \
+    GR_INSTRUCTIONS_OF_FLOATS(X, f32, 32, f, LIGHT) GR_INSTRUCTIONS_OF_FLOATS(X, f64, 64, , HEAVY) \
+    GR_INSTRUCTIONS_BETWEEN_WIDTHS(X)
 
 // These branch for huge angles, so vector loops treat them apart.
-#define GR_TRIGONOMETRIC_STEPS(X) \
+#define GR_TRIGONOMETRIC_INSTRUCTIONS(X) \
     X(sin, f32, f32, HEAVY, gr_sin32(a)) X(sin, f64, f64, HEAVY, gr_sin64(a)) \
     X(cos, f32, f32, HEAVY, gr_cos32(a)) X(cos, f64, f64, HEAVY, gr_cos64(a))
 // clang-format on
 
-#define GR_STEP_TABLE(X) GR_PLAIN_STEPS(X) GR_TRIGONOMETRIC_STEPS(X)
+#define GR_INSTRUCTION_TABLE(X) GR_PLAIN_STEPS(X) GR_TRIGONOMETRIC_INSTRUCTIONS(X)
 
-#define GR_STEP_ENUMERATOR(name, In, ...) GR_STEP_##name##_##In,
+#define GR_INSTRUCTION_ENUMERATOR(name, In, ...) GR_INSTRUCTION_##name##_##In,
 typedef enum {
-    GR_STEP_LOAD, // the operand becomes the running value
-    // `where` takes two steps. The first sets the running value aside as the condition, and loads
-    // the operand. The second takes its own operand wherever that condition is false.
-    GR_STEP_TEST,
-    GR_STEP_CHOOSE_32,
-    GR_STEP_CHOOSE_64,
-    GR_STEP_TABLE(GR_STEP_ENUMERATOR) GR_STEP_CODES
-} gr_step_code;
+    GR_INSTRUCTION_LOAD, // the operand becomes the running value
+    // `where` takes two instructions. The first sets the running value aside as the condition, and
+    // loads the operand. The second takes its own operand wherever that condition is false.
+    GR_INSTRUCTION_TEST,
+    GR_INSTRUCTION_CHOOSE_32,
+    GR_INSTRUCTION_CHOOSE_64,
+    GR_INSTRUCTION_TABLE(GR_INSTRUCTION_ENUMERATOR) GR_INSTRUCTION_CODES
+} gr_instruction_code;
 
-#define GR_DEFINE_STEP(name, In, Out, weight, formula)                                             \
-    GR_INLINE gr_##Out gr_step_##name##_##In(gr_##In a, GR_UNUSED gr_##In b) {                     \
+#define GR_DEFINE_INSTRUCTION(name, In, Out, weight, formula)                                      \
+    GR_INLINE gr_##Out gr_instruction_##name##_##In(gr_##In a, GR_UNUSED gr_##In b) {              \
         return (gr_##Out)(formula);                                                                \
     }
-GR_STEP_TABLE(GR_DEFINE_STEP)
+GR_INSTRUCTION_TABLE(GR_DEFINE_INSTRUCTION)

@@ -1,6 +1,7 @@
 // A program computes one term from the elements of some arrays, its sources. It is for a machine
-// with one running value: each step may fetch an operand, combines the two, and may keep a copy of
-// the result in a numbered temporary. Every device runs a step on many terms at once.
+// with one running value: each instruction may fetch an operand, combines the two, and may keep a
+// copy of the result in a numbered temporary. Every device runs an instruction on many terms at
+// once.
 #pragma once
 
 #include "numeric/types.h"
@@ -12,7 +13,8 @@ enum {
     GR_PROGRAM_WORDS = 832,
 };
 
-// Where a step's operand comes from. The bits of a constant follow the step, in one word or two.
+// Where an instruction's operand comes from. The bits of a constant follow the instruction, in one
+// word or two.
 typedef enum {
     GR_FETCH_NOTHING,
     GR_FETCH_SOURCE, // its bits, zero-extended
@@ -21,23 +23,24 @@ typedef enum {
     GR_FETCH_CONSTANT_64,
 } gr_fetch;
 
-// A step is one word of a program.
+// An instruction is one word of a program.
 typedef struct {
-    uint32_t code;  // a gr_step_code, which expr/instructions.h defines
+    uint32_t code;  // a gr_instruction_code, which expr/instructions.h defines
     uint32_t fetch; // a gr_fetch
     uint32_t swaps; // the operand comes first, and the running value second
     uint32_t index; // of the source or the temporary
     uint32_t keep;  // one more than the temporary that takes the result, or 0
-} gr_step;
+} gr_instruction;
 
-GR_INLINE uint32_t gr_encode_step(gr_step step) {
-    return step.code | step.fetch << 8 | step.swaps << 15 | step.index << 16 | step.keep << 24;
+GR_INLINE uint32_t gr_encode_instruction(gr_instruction instruction) {
+    return instruction.code | instruction.fetch << 8 | instruction.swaps << 15 |
+           instruction.index << 16 | instruction.keep << 24;
 }
 
-GR_INLINE gr_step gr_decode_step(uint32_t word) {
-    const gr_step step = {word & 0xFF, word >> 8 & 7, word >> 15 & 1, word >> 16 & 0xFF,
-                          word >> 24};
-    return step;
+GR_INLINE gr_instruction gr_decode_instruction(uint32_t word) {
+    const gr_instruction instruction = {word & 0xFF, word >> 8 & 7, word >> 15 & 1,
+                                        word >> 16 & 0xFF, word >> 24};
+    return instruction;
 }
 
 typedef struct {

@@ -15,7 +15,7 @@ GR_INLINE gr_enclosure gr_enclosure_of_product(double a, double b) {
 }
 
 GR_INLINE gr_enclosure gr_enclosure_of_sum(double a, double b, double error_bound) {
-    gr_pair sum = gr_two_sum(a, b);
+    gr_pair64 sum = gr_two_sum64(a, b);
     return gr_enclosure_of(sum.high, sum.low, error_bound);
 }
 

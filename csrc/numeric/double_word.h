@@ -1,5 +1,6 @@
 // This file holds double-word arithmetic, in which a number is the unevaluated sum of two floats.
-// The elementary functions use it where one rounding too many would cost them their last bit.
+// Enclosures are built on it. The elementary functions use it where one rounding too many would
+// cost them their last bit.
 #pragma once
 
 #include "base/portable.h"
@@ -25,7 +26,7 @@ GR_INLINE gr_pair64 gr_fast_two_sum64(double a, double b) {
     return sum;
 }
 
-// The sum is exact whichever of the two is larger.
+// The sum is exact whichever of the two is larger (Knuth's TwoSum).
 GR_INLINE gr_pair32 gr_two_sum32(float a, float b) {
     const float high = a + b;
     const float from_b = high - a;

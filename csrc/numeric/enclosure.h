@@ -2,11 +2,8 @@
 // a bound on the error. If all that it encloses rounds to the same bits, those bits are proved.
 #pragma once
 
+#include "numeric/double_word.h"
 #include "numeric/rounding.h"
-
-typedef struct {
-    double high, low;
-} gr_pair;
 
 // The true value lies within `error_bound` of head + tail, so no error bound means that they are
 // exact. The error bound is itself computed with rounding; doubling it before use covers that many
@@ -31,14 +28,6 @@ GR_INLINE gr_result gr_result_of(uint64_t bits, bool proved) {
 
 #define GR_LARGEST_HEAD 0x1p960
 
-// high + low equals a + b exactly (Knuth's TwoSum).
-GR_INLINE gr_pair gr_two_sum(double a, double b) {
-    double sum = a + b;
-    double from_b = sum - a;
-    gr_pair pair = {sum, (a - (sum - from_b)) + (b - from_b)};
-    return pair;
-}
-
 GR_INLINE gr_enclosure gr_enclosure_of(double head, double tail, double error_bound) {
     gr_enclosure enclosure = {head, tail, error_bound};
     return enclosure;
@@ -56,23 +45,23 @@ GR_INLINE bool gr_enclosure_is_exact(gr_enclosure a) {
 }
 
 GR_INLINE gr_enclosure gr_enclosure_add(gr_enclosure a, double b) {
-    gr_pair heads = gr_two_sum(a.head, b);
-    gr_pair tails = gr_two_sum(a.tail, heads.low);
+    gr_pair64 heads = gr_two_sum64(a.head, b);
+    gr_pair64 tails = gr_two_sum64(a.tail, heads.low);
     return gr_enclosure_of(heads.high, tails.high, a.error_bound + fabs(tails.low));
 }
 
 GR_INLINE gr_enclosure gr_enclosure_merge(gr_enclosure a, gr_enclosure b) {
-    gr_pair tails = gr_two_sum(a.tail, b.tail);
+    gr_pair64 tails = gr_two_sum64(a.tail, b.tail);
     double error_bound = a.error_bound + b.error_bound + fabs(tails.low);
     return gr_enclosure_add(gr_enclosure_of(a.head, tails.high, error_bound), b.head);
 }
 
 // `count` is an integer from 1 to 2^31, which makes both remainders exact.
 GR_INLINE gr_enclosure gr_enclosure_divide(gr_enclosure a, double count) {
-    gr_pair sum = gr_two_sum(a.head, a.tail);
+    gr_pair64 sum = gr_two_sum64(a.head, a.tail);
     const double inverse = 1 / count;
     double head = sum.high * inverse; // what this misses goes into the tail
-    gr_pair rest = gr_two_sum(fma(-head, count, sum.high), sum.low);
+    gr_pair64 rest = gr_two_sum64(fma(-head, count, sum.high), sum.low);
     double tail = rest.high / count;
     double missed = fabs(fma(-tail, count, rest.high)) + fabs(rest.low) + a.error_bound;
     // The smallest normal number stands in for a quotient that underflows.
@@ -85,7 +74,7 @@ typedef struct {
 } gr_ends;
 
 GR_INLINE gr_ends gr_enclosure_ends(gr_enclosure a) {
-    gr_pair sum = gr_two_sum(a.head, a.tail);
+    gr_pair64 sum = gr_two_sum64(a.head, a.tail);
     double margin = a.error_bound == 0 ? 0 : 2 * a.error_bound + fabs(sum.low) * 0x1p-51;
     // Adding zero turns -0 into +0: an exactly zero result is positive.
     gr_ends ends = {sum.high + 0.0, sum.low - margin, sum.low + margin};
@@ -94,7 +83,7 @@ GR_INLINE gr_ends gr_enclosure_ends(gr_enclosure a) {
 
 // a + b, with its last bit set when inexact, so that rounding it again to fewer bits is safe.
 GR_INLINE double gr_sum_to_odd(double a, double b) {
-    gr_pair sum = gr_two_sum(a, b);
+    gr_pair64 sum = gr_two_sum64(a, b);
     uint64_t bits = gr_bits_of_double(sum.high);
     uint64_t toward_zero = bits - ((bits ^ gr_bits_of_double(sum.low)) >> 63);
     return sum.low == 0 ? sum.high : gr_double_of_bits(toward_zero | 1);

@@ -40,22 +40,23 @@ typedef struct {
 
 // A double may not hold a 64-bit integer, but two hold its halves. They are built from their bits,
 // since not all vector units convert such integers.
-GR_INLINE gr_pair gr_halves_of_integer(bool is_signed, uint64_t bits) {
+GR_INLINE gr_pair64 gr_halves_of_integer(bool is_signed, uint64_t bits) {
     const uint64_t upper = (bits >> 32) ^ (is_signed ? 0x80000000 : 0);
-    gr_pair halves = {gr_double_of_bits(gr_bits_of_double(0x1p84) | upper) -
-                          (is_signed ? 0x1p84 + 0x1p63 : 0x1p84),
-                      gr_double_of_bits(gr_bits_of_double(0x1p52) | (bits & 0xFFFFFFFF)) - 0x1p52};
+    gr_pair64 halves = {gr_double_of_bits(gr_bits_of_double(0x1p84) | upper) -
+                            (is_signed ? 0x1p84 + 0x1p63 : 0x1p84),
+                        gr_double_of_bits(gr_bits_of_double(0x1p52) | (bits & 0xFFFFFFFF)) -
+                            0x1p52};
     return halves;
 }
 
 // Returns the exact distance of such an integer from a shift, which is an integer too.
-GR_INLINE gr_pair gr_distance_of_halves(gr_pair halves, double shift) {
+GR_INLINE gr_pair64 gr_distance_of_halves(gr_pair64 halves, double shift) {
     const double upper = (shift + 0x1.8p84) - 0x1.8p84;
-    return gr_two_sum(halves.high - upper, halves.low - (shift - upper));
+    return gr_two_sum64(halves.high - upper, halves.low - (shift - upper));
 }
 
-// The distance comes from gr_two_sum.
-GR_INLINE gr_squares gr_squares_add(gr_squares sum, gr_pair distance) {
+// The distance comes from gr_two_sum64.
+GR_INLINE gr_squares gr_squares_add(gr_squares sum, gr_pair64 distance) {
     double head = fma(distance.high, distance.high, sum.head);
     // The head only grows, which makes `of_head` exact.
     double added = head - sum.head;

@@ -89,10 +89,10 @@ typedef struct {
     union {
         gr_tally_planes tally;
         struct {
-            gr_prefix_parts parts;
+            gr_scan_parts parts;
             char *carry;  // the state of each line so far, or NULL
             bool goes_on; // another section will need that
-        } prefixes;
+        } scan;
         struct {
             const double *fraction; // one for each place along the axis of the results
             gr_radix_pass pass;

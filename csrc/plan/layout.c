@@ -2,22 +2,23 @@
 // axis, in the arrays' order.
 #include "plan/layout.h"
 
-void gr_line_up_elements(const gr_shape *shape, gr_lineup *lineup) {
-    gr_copy_shape(&lineup->shape, shape);
-    lineup->reduced = 0;
-    memset(lineup->is_moved, 0, sizeof lineup->is_moved);
+void gr_broadcast_arguments_elements(const gr_shape *shape, gr_broadcast *broadcast) {
+    gr_copy_shape(&broadcast->shape, shape);
+    broadcast->reduced = 0;
+    memset(broadcast->is_moved, 0, sizeof broadcast->is_moved);
 }
 
-void gr_lay_out_dims(gr_job *job, const gr_lineup *lineup) {
-    for (int axis = 0; axis < lineup->shape.ndim; axis++)
-        gr_add_dim(gr_is_reduced(lineup, axis) ? &job->reduced : &job->kept,
-                   lineup->shape.extent[axis]);
+void gr_lay_out_dims(gr_job *job, const gr_broadcast *broadcast) {
+    for (int axis = 0; axis < broadcast->shape.ndim; axis++)
+        gr_add_dim(gr_is_reduced(broadcast, axis) ? &job->reduced : &job->kept,
+                   broadcast->shape.extent[axis]);
 }
 
-static gr_dim *dim_of_axis(gr_job *job, const gr_lineup *lineup, int axis) {
-    const int reduced_before = __builtin_popcountll(lineup->reduced & (((uint64_t)1 << axis) - 1));
-    return gr_is_reduced(lineup, axis) ? &job->reduced.dim[reduced_before]
-                                       : &job->kept.dim[axis - reduced_before];
+static gr_dim *dim_of_axis(gr_job *job, const gr_broadcast *broadcast, int axis) {
+    const int reduced_before =
+        __builtin_popcountll(broadcast->reduced & (((uint64_t)1 << axis) - 1));
+    return gr_is_reduced(broadcast, axis) ? &job->reduced.dim[reduced_before]
+                                          : &job->kept.dim[axis - reduced_before];
 }
 
 gr_operand gr_operand_of(const gr_array *array) {
@@ -30,30 +31,30 @@ gr_operand gr_operand_of(const gr_array *array) {
                         .swapped = array->swapped};
 }
 
-void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
-                      const int8_t *axis_of) {
+void gr_lay_out_input(gr_job *job, const gr_broadcast *broadcast, gr_role role,
+                      const gr_array *array, const int8_t *axis_of) {
     const int operand = gr_add_operand(job, role, gr_operand_of(array));
     for (int array_axis = 0; array_axis < array->shape.ndim; array_axis++) {
         const int axis =
-            axis_of ? axis_of[array_axis] : lineup->shape.ndim - array->shape.ndim + array_axis;
+            axis_of ? axis_of[array_axis] : broadcast->shape.ndim - array->shape.ndim + array_axis;
         if (array->shape.extent[array_axis] != 1)
-            dim_of_axis(job, lineup, axis)->stride[operand] = array->stride[array_axis];
+            dim_of_axis(job, broadcast, axis)->stride[operand] = array->stride[array_axis];
     }
 }
 
-void gr_lay_out_result(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
-                       bool keepdims) {
+void gr_lay_out_result(gr_job *job, const gr_broadcast *broadcast, gr_role role,
+                       const gr_array *array, bool keepdims) {
     gr_add_operand(job, role, gr_operand_of(array));
-    for (int axis = 0, kept = 0; axis < lineup->shape.ndim; axis++) {
-        if (!gr_is_reduced(lineup, axis)) {
+    for (int axis = 0, kept = 0; axis < broadcast->shape.ndim; axis++) {
+        if (!gr_is_reduced(broadcast, axis)) {
             job->kept.dim[kept].stride[role] = array->stride[keepdims ? axis : kept];
             kept++;
         }
     }
 }
 
-void gr_lay_out_grouped_result(gr_job *job, const gr_lineup *lineup, const gr_array *array) {
-    const int group_axis = gr_group_axis(lineup);
+void gr_lay_out_grouped_result(gr_job *job, const gr_broadcast *broadcast, const gr_array *array) {
+    const int group_axis = gr_group_axis(broadcast);
     gr_add_operand(job, GR_OUT, gr_operand_of(array));
     for (int d = 0; d < job->kept.ndim; d++)
         job->kept.dim[d].stride[GR_OUT] = array->stride[d + (d >= group_axis)];
@@ -75,7 +76,7 @@ void gr_lay_out_complex_parts(gr_job *job) {
     gr_dim *parts = gr_add_dim(&job->kept, 2);
     parts->stride[GR_VALUES] = job->operand[GR_VALUES].size;
     parts->stride[GR_OUT] = job->operand[GR_OUT].size;
-    parts->stride[GR_BASES] = job->operand[GR_BASES].size;
+    parts->stride[GR_CARRY_INS] = job->operand[GR_CARRY_INS].size;
 }
 
 void gr_lay_out_parts_as_elements(gr_job *job) {

@@ -4,23 +4,23 @@
 #include "plan/shapes.h"
 
 // Lines an array up with itself, for work that reduces nothing.
-void gr_line_up_elements(const gr_shape *shape, gr_lineup *lineup);
+void gr_broadcast_arguments_elements(const gr_shape *shape, gr_broadcast *broadcast);
 
 // This comes first, on a job that has no dimensions yet.
-void gr_lay_out_dims(gr_job *job, const gr_lineup *lineup);
+void gr_lay_out_dims(gr_job *job, const gr_broadcast *broadcast);
 
 gr_operand gr_operand_of(const gr_array *array);
 
 // `axis_of` says where the array's axes go. If it is NULL, they are the last ones.
-void gr_lay_out_input(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
-                      const int8_t *axis_of);
+void gr_lay_out_input(gr_job *job, const gr_broadcast *broadcast, gr_role role,
+                      const gr_array *array, const int8_t *axis_of);
 
 // The array has the axes that are kept, and with `keepdims` the others too.
-void gr_lay_out_result(gr_job *job, const gr_lineup *lineup, gr_role role, const gr_array *array,
-                       bool keepdims);
+void gr_lay_out_result(gr_job *job, const gr_broadcast *broadcast, gr_role role,
+                       const gr_array *array, bool keepdims);
 
 // The same for a result in which one axis of groups stands for all that are reduced.
-void gr_lay_out_grouped_result(gr_job *job, const gr_lineup *lineup, const gr_array *array);
+void gr_lay_out_grouped_result(gr_job *job, const gr_broadcast *broadcast, const gr_array *array);
 
 // A part says where a chunk lies within a larger array. Both lists have an entry for
 // each reduced axis.

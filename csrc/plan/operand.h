@@ -19,7 +19,7 @@ typedef enum {
 
 enum {
     GR_NO_OPERAND = -1,
-    GR_BASES = GR_COMPARED, // the states that running sums start from, which compare nothing
+    GR_CARRY_INS = GR_COMPARED, // the states that running sums start from, which compare nothing
     GR_FIRST_INPUT = GR_VALUES,
     GR_FIRST_LISTED = GR_WHERE,
     GR_MOST_LISTED = 4, // `where`, and the masks of three arguments

@@ -8,7 +8,7 @@ typedef struct {
     const gr_array *first, *second; // the same array, if there is only one
     const gr_array *third;          // or NULL
     gr_axes axes;
-    gr_lineup *lineup;
+    gr_broadcast *broadcast;
     gr_error *error;
 } call;
 
@@ -56,17 +56,17 @@ static bool find_only_axis(const call *self, int ndim, int *axis) {
 static bool reduce_given_axes(const call *self, int ndim, int8_t order[GR_MAX_DIMS]) {
     const gr_axes *axes = &self->axes;
     int axis = 0;
-    self->lineup->reduced = axes->given ? 0 : first_axes(ndim);
+    self->broadcast->reduced = axes->given ? 0 : first_axes(ndim);
     // NumPy lets a scalar be summed along axis 0 or -1.
     if (axes->given && ndim == 0 && !axes->is_list)
         return find_only_axis(self, 1, &axis);
     for (int i = 0; axes->given && i < axes->count; i++) {
         if (!find_axis(axes->number[i], ndim, &axis, self->error))
             return false;
-        if (gr_is_reduced(self->lineup, axis))
+        if (gr_is_reduced(self->broadcast, axis))
             return GR_FAIL(self->error, GR_VALUE_ERROR, "duplicate value in 'axis': %lld",
                            (long long)axes->number[i]);
-        self->lineup->reduced |= (uint64_t)1 << axis;
+        self->broadcast->reduced |= (uint64_t)1 << axis;
         order[i] = (int8_t)axis;
     }
     return true;
@@ -85,7 +85,7 @@ bool gr_check_broadcasts_to(const gr_array *array, const gr_shape *shape, gr_err
 static bool line_up_two_vectors(const call *self) {
     const gr_shape *x = &self->first->shape;
     const gr_shape *y = &self->second->shape;
-    self->lineup->reduced = 1;
+    self->broadcast->reduced = 1;
     if (x->ndim != 1 || y->ndim != 1)
         return GR_FAIL(self->error, GR_VALUE_ERROR,
                        "dot takes 1-D arrays, and these are %d-D and %d-D; use vecdot", x->ndim,
@@ -101,7 +101,7 @@ static bool line_up_vectors(const call *self) {
     int along[2];
     if (!self->axes.given || self->axes.is_list) {
         int8_t order[GR_MAX_DIMS];
-        return reduce_given_axes(self, self->lineup->shape.ndim, order);
+        return reduce_given_axes(self, self->broadcast->shape.ndim, order);
     }
     if (shape[0]->ndim == 0 || shape[1]->ndim == 0)
         return GR_FAIL(self->error, GR_VALUE_ERROR,
@@ -115,12 +115,12 @@ static bool line_up_vectors(const call *self) {
 
     const int lesser = shape[0]->ndim < shape[1]->ndim ? 0 : 1;
     const int common = along[1 - lesser];
-    self->lineup->reduced = (uint64_t)1 << common;
-    self->lineup->is_moved[lesser] = true;
+    self->broadcast->reduced = (uint64_t)1 << common;
+    self->broadcast->is_moved[lesser] = true;
     for (int axis = shape[lesser]->ndim - 1, next = shape[1 - lesser]->ndim - 1; axis >= 0;
          axis--) {
         next -= next == common;
-        self->lineup->axis_of[lesser][axis] = (int8_t)(axis == along[lesser] ? common : next--);
+        self->broadcast->axis_of[lesser][axis] = (int8_t)(axis == along[lesser] ? common : next--);
     }
     return true;
 }
@@ -150,14 +150,14 @@ static bool check_one_way_to_broadcast(const gr_array *weights, const gr_shape *
 static bool line_up_weights(const call *self) {
     const gr_shape *values = &self->first->shape;
     const gr_shape *weights = &self->second->shape;
-    int8_t *order = self->lineup->axis_of[1];
+    int8_t *order = self->broadcast->axis_of[1];
     if (!reduce_given_axes(self, values->ndim, order))
         return false;
-    const int named = __builtin_popcountll(self->lineup->reduced);
+    const int named = __builtin_popcountll(self->broadcast->reduced);
     bool along_axes = self->axes.given && weights->ndim == named && !gr_same_shape(weights, values);
     for (int i = 0; along_axes && i < named; i++)
         along_axes = weights->extent[i] == values->extent[order[i]];
-    self->lineup->is_moved[1] = along_axes;
+    self->broadcast->is_moved[1] = along_axes;
     return along_axes || check_one_way_to_broadcast(
                              self->second, values,
                              self->axes.given ? GR_VALUE_ERROR : GR_TYPE_ERROR, self->error);
@@ -179,10 +179,10 @@ static bool check_labels(const gr_array *labels, gr_error *error) {
 }
 
 // Puts the axes of an argument side by side, so that its last comes just before `end`.
-static void move_axes(gr_lineup *lineup, int argument, int ndim, int end) {
-    lineup->is_moved[argument] = true;
+static void move_axes(gr_broadcast *broadcast, int argument, int ndim, int end) {
+    broadcast->is_moved[argument] = true;
     for (int inner = 0; inner < ndim; inner++)
-        lineup->axis_of[argument][inner] = (int8_t)(end - ndim + inner);
+        broadcast->axis_of[argument][inner] = (int8_t)(end - ndim + inner);
 }
 
 static bool line_up_labels(const call *self) {
@@ -202,17 +202,17 @@ static bool line_up_labels(const call *self) {
     if (self->third &&
         !check_one_way_to_broadcast(self->third, labels, GR_VALUE_ERROR, self->error))
         return false;
-    self->lineup->reduced = first_axes(labels->ndim) << axis;
-    move_axes(self->lineup, 1, labels->ndim, axis + labels->ndim);
+    self->broadcast->reduced = first_axes(labels->ndim) << axis;
+    move_axes(self->broadcast, 1, labels->ndim, axis + labels->ndim);
     if (self->third)
-        move_axes(self->lineup, 2, self->third->shape.ndim, axis + labels->ndim);
+        move_axes(self->broadcast, 2, self->third->shape.ndim, axis + labels->ndim);
     return true;
 }
 
 // What is binned is the last argument, and any other is its weights.
 static bool line_up_binned(const call *self, bool is_counted) {
     const gr_array *binned = self->second;
-    self->lineup->reduced = first_axes(self->first->shape.ndim);
+    self->broadcast->reduced = first_axes(self->first->shape.ndim);
     if (is_counted && binned->shape.ndim != 1)
         return GR_FAIL(self->error, GR_VALUE_ERROR, "%s must be 1-D, and is %d-D", binned->name,
                        binned->shape.ndim);
@@ -226,12 +226,12 @@ static bool apply_rule(const call *self, gr_axis_rule rule, int ndim) {
     int8_t order[GR_MAX_DIMS];
     switch (rule) {
     case GR_FIRST_OF_TWO_AXES:
-        self->lineup->reduced = 1;
+        self->broadcast->reduced = 1;
         return ndim == 2 ||
                GR_FAIL(self->error, GR_VALUE_ERROR, "%s must be 2-D for %s, and is %d-D",
                        self->first->name, self->name, ndim);
     case GR_ALL_BUT_LAST_AXIS:
-        self->lineup->reduced = first_axes(ndim) >> 1;
+        self->broadcast->reduced = first_axes(ndim) >> 1;
         return ndim > 0 || GR_FAIL(self->error, GR_VALUE_ERROR,
                                    "%s must have a shape (..., k), and is 0-D", self->first->name);
     case GR_TWO_VECTORS: return line_up_two_vectors(self);
@@ -239,7 +239,7 @@ static bool apply_rule(const call *self, gr_axis_rule rule, int ndim) {
     case GR_WEIGHTED_AXES: return line_up_weights(self);
     case GR_LABELLED_AXIS: return line_up_labels(self);
     case GR_LABELS_ALONE:
-        self->lineup->reduced = first_axes(ndim);
+        self->broadcast->reduced = first_axes(ndim);
         return check_labels(self->first, self->error);
     case GR_COUNTED_VECTOR: return line_up_binned(self, true);
     case GR_BINNED_ARRAY: return line_up_binned(self, false);
@@ -248,12 +248,12 @@ static bool apply_rule(const call *self, gr_axis_rule rule, int ndim) {
 }
 
 // Widens the common shape to take one argument. Returns false if it cannot.
-static bool broadcast(gr_lineup *lineup, int argument, const gr_shape *given) {
+static bool widen(gr_broadcast *broadcast, int argument, const gr_shape *given) {
     for (int axis = 0; axis < given->ndim; axis++) {
         int64_t *common =
-            &lineup->shape
-                 .extent[lineup->is_moved[argument] ? lineup->axis_of[argument][axis]
-                                                    : lineup->shape.ndim - given->ndim + axis];
+            &broadcast->shape.extent[broadcast->is_moved[argument]
+                                         ? broadcast->axis_of[argument][axis]
+                                         : broadcast->shape.ndim - given->ndim + axis];
         if (*common != 1 && given->extent[axis] != 1 && *common != given->extent[axis])
             return false;
         *common = *common == 1 ? given->extent[axis] : *common;
@@ -269,21 +269,23 @@ bool gr_can_be_counted(const gr_shape *shape) {
     return true;
 }
 
-bool gr_line_up(const char *name, gr_axis_rule rule,
-                const gr_array *const argument[GR_MOST_ARGUMENTS], const gr_array *where,
-                gr_axes axes, gr_lineup *lineup, gr_error *error) {
+bool gr_broadcast_arguments(const char *name, gr_axis_rule rule,
+                            const gr_array *const argument[GR_MOST_ARGUMENTS],
+                            const gr_array *where, gr_axes axes, gr_broadcast *broadcast,
+                            gr_error *error) {
     const gr_array *first = argument[0];
     const gr_array *second = argument[1];
-    gr_shape *shape = &lineup->shape;
+    gr_shape *shape = &broadcast->shape;
     shape->ndim = (int)gr_max(first->shape.ndim, second ? second->shape.ndim : 0);
-    memset(lineup->is_moved, 0, sizeof lineup->is_moved);
-    if (!apply_rule(&(call){name, first, second ? second : first, argument[2], axes, lineup, error},
-                    rule, shape->ndim))
+    memset(broadcast->is_moved, 0, sizeof broadcast->is_moved);
+    if (!apply_rule(
+            &(call){name, first, second ? second : first, argument[2], axes, broadcast, error},
+            rule, shape->ndim))
         return false;
     for (int axis = 0; axis < shape->ndim; axis++)
         shape->extent[axis] = 1;
-    broadcast(lineup, 0, &first->shape);
-    if (second && !broadcast(lineup, 1, &second->shape))
+    widen(broadcast, 0, &first->shape);
+    if (second && !widen(broadcast, 1, &second->shape))
         return gr_refuse_shape(error, GR_VALUE_ERROR, second, "which does not broadcast with",
                                &first->shape);
     if (second && !gr_can_be_counted(shape))

@@ -36,27 +36,28 @@ typedef struct {
     // `axis_of` says where each of them goes instead.
     bool is_moved[GR_MOST_ARGUMENTS];
     int8_t axis_of[GR_MOST_ARGUMENTS][GR_MAX_DIMS];
-} gr_lineup;
+} gr_broadcast;
 
 // `name` is the operation's. Any argument but the first may be NULL, and so may `where`.
-bool gr_line_up(const char *name, gr_axis_rule rule,
-                const gr_array *const argument[GR_MOST_ARGUMENTS], const gr_array *where,
-                gr_axes axes, gr_lineup *lineup, gr_error *error);
+bool gr_broadcast_arguments(const char *name, gr_axis_rule rule,
+                            const gr_array *const argument[GR_MOST_ARGUMENTS],
+                            const gr_array *where, gr_axes axes, gr_broadcast *broadcast,
+                            gr_error *error);
 
-static inline bool gr_is_reduced(const gr_lineup *lineup, int axis) {
-    return lineup->reduced >> axis & 1;
+static inline bool gr_is_reduced(const gr_broadcast *broadcast, int axis) {
+    return broadcast->reduced >> axis & 1;
 }
 
-static inline int64_t gr_elements_of_output(const gr_lineup *lineup) {
+static inline int64_t gr_elements_of_output(const gr_broadcast *broadcast) {
     int64_t elements = 1;
-    for (int axis = 0; axis < lineup->shape.ndim; axis++)
-        elements *= gr_is_reduced(lineup, axis) ? lineup->shape.extent[axis] : 1;
+    for (int axis = 0; axis < broadcast->shape.ndim; axis++)
+        elements *= gr_is_reduced(broadcast, axis) ? broadcast->shape.extent[axis] : 1;
     return elements;
 }
 
 // In the result of a grouped reduction, this is the axis of the groups.
-static inline int gr_group_axis(const gr_lineup *lineup) {
-    return lineup->reduced ? __builtin_ctzll(lineup->reduced) : 0;
+static inline int gr_group_axis(const gr_broadcast *broadcast) {
+    return broadcast->reduced ? __builtin_ctzll(broadcast->reduced) : 0;
 }
 
 bool gr_check_broadcasts_to(const gr_array *array, const gr_shape *shape, gr_error_kind kind,

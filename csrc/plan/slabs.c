@@ -22,7 +22,7 @@ bool gr_drive_rounding(gr_backend *backend, const gr_job *job, gr_error *error) 
     part.task = GR_ROUND_JOINED;
     if (!gr_run_slabs(backend, &part, error))
         return false;
-    part.recipe.finish[0] = GR_IMAGINARY_DOT;
+    part.recipe.finalizer[0] = GR_IMAGINARY_DOT;
     part.operand[GR_OUT].data += job->result_axis.step;
     return !job->result_axis.exists || gr_run_slabs(backend, &part, error);
 }
@@ -71,10 +71,10 @@ bool gr_reduce_through_states(gr_backend *backend, const gr_job *job, gr_error *
 }
 
 static bool needs_states(const gr_recipe *recipe) {
-    // An accumulator that encloses nothing has no exact pass, so forcing that tests its states.
+    // A reducer that encloses nothing has no exact pass, so forcing that tests its states.
     // For the same reason it could not always round a total with an initial element.
     const bool rounds_initial =
-        recipe->has_initial && recipe->traits.sums > 0 && !gr_prefixes_wrap(recipe);
+        recipe->has_initial && recipe->traits.sums > 0 && !gr_scan_wraps(recipe);
     return gr_joins_parts(recipe) ||
            (!recipe->traits.encloses && (recipe->force_exact || rounds_initial));
 }

@@ -35,11 +35,11 @@ struct gr_backend {
     // Writes to the job's report how it would run the first of them.
     bool (*describe)(gr_backend *self, const gr_job *job, const gr_cut *cut, gr_error *error);
     // Runs or describes a job that a driver has made, within the limits that suit that job.
-    bool (*run_step)(gr_backend *self, const gr_job *job, gr_error *error);
+    bool (*run_subjob)(gr_backend *self, const gr_job *job, gr_error *error);
     bool (*allocate)(gr_backend *self, int64_t bytes, bool zeros, char **memory, gr_error *error);
     void (*release)(gr_backend *self, char *memory);
     // The length of the parts into which running sums are to cut the job's lines.
-    int64_t (*prefix_part)(const gr_backend *self, const gr_job *job);
+    int64_t (*scan_part)(const gr_backend *self, const gr_job *job);
     gr_selection_plan (*selection_plan)(const gr_backend *self, const gr_job *job);
 };
 

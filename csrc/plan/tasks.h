@@ -23,7 +23,7 @@ typedef enum {
     GR_ROUND_TALLY,     // rounds the cells of a tally at GR_VALUES to results
     GR_MERGE_TALLY,     // adds them to the cells at GR_OUT, atomically
     GR_ROUND_JOINED,    // rounds the states of complex numbers' parts, at GR_VALUES, to results
-    GR_SUM_PREFIXES,    // writes every running sum of each line (reducers/scan.h)
+    GR_SCAN,            // writes every running sum of each line (reducers/scan.h)
     GR_SELECT,          // finds quantiles (reducers/quantile.h). Long lines take the following.
     GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
     GR_NARROW_SEARCHES, // narrows those at GR_VALUES, and after the last pass writes results

@@ -23,30 +23,30 @@ enum {
 
 enum { MOST_WRAPPERS = 8, MOST_CACHED_TYPES = 256 };
 
-static PyObject *library_of(PyObject *object) {
+static PyObject *adapter_of(PyObject *object) {
     PyObject *type = (PyObject *)Py_TYPE(object);
-    PyObject *library = PyDict_GetItem(gr_py.libraries, type);
-    if (library)
-        return Py_NewRef(library);
-    library = PyObject_CallFunctionObjArgs(gr_py.hook.adapter_for, type, NULL);
-    if (PyDict_Size(gr_py.libraries) >= MOST_CACHED_TYPES)
-        PyDict_Clear(gr_py.libraries);
-    if (library && PyDict_SetItem(gr_py.libraries, type, library) < 0)
-        Py_CLEAR(library);
-    return library;
+    PyObject *adapter = PyDict_GetItem(gr_py.adapters, type);
+    if (adapter)
+        return Py_NewRef(adapter);
+    adapter = PyObject_CallFunctionObjArgs(gr_py.hook.adapter_for, type, NULL);
+    if (PyDict_Size(gr_py.adapters) >= MOST_CACHED_TYPES)
+        PyDict_Clear(gr_py.adapters);
+    if (adapter && PyDict_SetItem(gr_py.adapters, type, adapter) < 0)
+        Py_CLEAR(adapter);
+    return adapter;
 }
 
 int gr_is_annotated(PyObject *object) {
     if (PyArray_CheckExact(object) || object == Py_None)
         return false;
-    PyObject *library = library_of(object);
-    PyObject *asks = library ? PyTuple_GetItem(library, GR_IS_ANNOTATED) : NULL;
+    PyObject *adapter = adapter_of(object);
+    PyObject *asks = adapter ? PyTuple_GetItem(adapter, GR_IS_ANNOTATED) : NULL;
     PyObject *answer = !asks             ? NULL
                        : asks == Py_None ? Py_NewRef(Py_False)
                                          : PyObject_CallFunctionObjArgs(asks, object, NULL);
     const int is_annotated = answer ? PyObject_IsTrue(answer) : -1;
     Py_XDECREF(answer);
-    Py_XDECREF(library);
+    Py_XDECREF(adapter);
     return is_annotated;
 }
 
@@ -81,7 +81,7 @@ static bool view_of_traced(PyObject *export, gr_view *view) {
 // Makes the view that of an array inside its object, whose library the results then follow.
 static bool view_in_its_place(PyObject *array, void *stream, gr_view *view, gr_view *missing) {
     Py_CLEAR(view->object);
-    Py_CLEAR(view->library);
+    Py_CLEAR(view->adapter);
     return gr_view_of(array, stream, view, missing);
 }
 
@@ -135,7 +135,7 @@ static PyObject *export_of(const gr_view *view, void *stream) {
     PyObject *handle = name ? PyLong_FromVoidPtr(stream) : NULL;
     PyObject *explanations = gr_swap_explanations(NULL);
     PyObject *export = handle
-                           ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(view->library, GR_EXPORT),
+                           ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(view->adapter, GR_EXPORT),
                                                           view->object, name, handle, NULL)
                            : NULL;
     gr_swap_explanations(explanations);
@@ -149,12 +149,12 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
         return gr_view_of_numpy(object, view);
     view->object = Py_NewRef(object);
     for (int depth = 0; depth < MOST_WRAPPERS; depth++) {
-        Py_XDECREF(view->library);
-        view->library = library_of(view->object);
-        PyObject *export = view->library ? export_of(view, stream) : NULL;
+        Py_XDECREF(view->adapter);
+        view->adapter = adapter_of(view->object);
+        PyObject *export = view->adapter ? export_of(view, stream) : NULL;
         if (!export)
             return false;
-        view->has_indexes |= gr_library_function(view, GR_INDEXES) != NULL;
+        view->has_indexes |= gr_adapter_function(view, GR_INDEXES) != NULL;
         const long route =
             PyTuple_Check(export) ? PyLong_AsLong(PyTuple_GetItem(export, 0)) : NO_TUPLE;
         if (route != WRAPPED && (route != SCATTERED || view->takes_frames)) {

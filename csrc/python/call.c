@@ -51,9 +51,9 @@ static char *borrow_scratch(gr_caller *services, int ordinal, void *stream, int6
     const gr_view *lead = gr_leading_view(call->view, GR_MOST_ARGUMENTS);
     PyObject *made = NULL;
     if (lead && lead->array.device == ordinal && lead->array.stream == stream &&
-        PyTuple_GetItem(lead->library, GR_STREAM_ORDERED) == Py_True &&
+        PyTuple_GetItem(lead->adapter, GR_STREAM_ORDERED) == Py_True &&
         (call->borrowed || (call->borrowed = PyDict_New())))
-        made = PyObject_CallFunction(gr_library_function(lead, GR_EMPTY), "O(L)iiK", lead->object,
+        made = PyObject_CallFunction(gr_adapter_function(lead, GR_EMPTY), "O(L)iiK", lead->object,
                                      (long long)bytes, GR_UINT8, ordinal,
                                      (unsigned long long)(uintptr_t)stream);
     PyObject *address = made ? PyTuple_GetItem(made, 1) : NULL;
@@ -111,7 +111,7 @@ bool gr_prepare_unary(gr_call *call, gr_host_data_rule rule) {
 }
 
 bool gr_announce_write(const gr_view *out) {
-    PyObject *will_write = gr_library_function(out, GR_WILL_WRITE);
+    PyObject *will_write = gr_adapter_function(out, GR_WILL_WRITE);
     return !will_write || gr_succeeded(PyObject_CallFunctionObjArgs(will_write, out->object, NULL));
 }
 
@@ -120,7 +120,7 @@ bool gr_announce_write(const gr_view *out) {
 static bool must_retain(const gr_view *view, void *stream) {
     return gr_view_on_gpu(view) && view->owner &&
            (view->array.stream != stream ||
-            PyTuple_GetItem(view->library, GR_STREAM_ORDERED) != Py_True);
+            PyTuple_GetItem(view->adapter, GR_STREAM_ORDERED) != Py_True);
 }
 
 // Makes the list at its first owner, so that most calls need none.

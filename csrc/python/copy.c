@@ -47,11 +47,11 @@ PyObject *gr_py_copy_beside(gr_call *call, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OO", &like, &given) || !gr_view_of(given, NULL, source, NULL) ||
         !gr_follow(call, like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
-    const gr_result_spec spec = {lead, &source->array.shape, source->array.dtype, 1};
+    const gr_new_results wanted = {lead, &source->array.shape, source->array.dtype, 1};
     // The only GPU array that comes this way is an Accumulator's count, which is part
     // of its states.
-    return gr_make_results(call, &spec) && run_copy(call, gr_view_on_gpu(source))
-               ? gr_deliver_results(call, &spec)
+    return gr_make_results(call, &wanted) && run_copy(call, gr_view_on_gpu(source))
+               ? gr_deliver_results(call, &wanted)
                : NULL;
 }
 
@@ -66,13 +66,13 @@ PyObject *gr_py_edges_beside(gr_call *call, PyObject *args) {
         return NULL;
     const gr_shape shape = {.ndim = 1, .extent = {bins.size + 1}};
     const gr_type type = bins.spacing.ends_in_float32 ? GR_FLOAT32 : GR_FLOAT64;
-    const gr_result_spec spec = {lead, &shape, (gr_dtype)type, 1};
-    if (!gr_make_results(call, &spec))
+    const gr_new_results wanted = {lead, &shape, (gr_dtype)type, 1};
+    if (!gr_make_results(call, &wanted))
         return NULL;
     const bool ok =
         GR_IN_ENGINE(call, gr_write_edges(&call->execution, &bins,
                                           &call->view[GR_RESULT_VIEW].array, &call->error));
-    return ok ? gr_deliver_results(call, &spec) : NULL;
+    return ok ? gr_deliver_results(call, &wanted) : NULL;
 }
 
 // The source's mask, if it has one, is left behind.

@@ -17,14 +17,14 @@ static bool prepare(gr_reduction *self) {
 
 static bool run(gr_reduction *self) {
     gr_call *call = &self->call;
-    return GR_IN_ENGINE(call, gr_run(&self->request, &self->outline, &call->execution,
+    return GR_IN_ENGINE(call, gr_run(&self->request, &self->spec, &call->execution,
                                      GR_RESULT_ARRAYS(call), &call->error));
 }
 
 static PyObject *explain(gr_reduction *self) {
     gr_call *call = &self->call;
     gr_report report = {""};
-    if (!gr_check(call, gr_explain(&self->request, &self->outline, &call->execution,
+    if (!gr_check(call, gr_explain(&self->request, &self->spec, &call->execution,
                                    GR_RESULT_ARRAYS(call), &report, &call->error)))
         return NULL;
     PyObject *text = PyUnicode_FromString(report.text);
@@ -35,15 +35,15 @@ static PyObject *explain(gr_reduction *self) {
 
 static PyObject *to_results(gr_reduction *self, PyObject *out) {
     gr_call *call = &self->call;
-    const gr_outline *outline = &self->outline;
-    const gr_result_spec spec = {gr_leading_view(call->view, GR_MOST_ARGUMENTS), &outline->shape,
-                                 outline->dtype, outline->results};
-    if (!prepare(self) || (out == Py_None && !gr_make_results(call, &spec)))
+    const gr_result_spec *spec = &self->spec;
+    const gr_new_results wanted = {gr_leading_view(call->view, GR_MOST_ARGUMENTS), &spec->shape,
+                                   spec->dtype, spec->results};
+    if (!prepare(self) || (out == Py_None && !gr_make_results(call, &wanted)))
         return NULL;
     if (gr_explanations())
         return explain(self);
     if (out == Py_None)
-        return run(self) ? gr_deliver_results(call, &spec) : NULL;
+        return run(self) ? gr_deliver_results(call, &wanted) : NULL;
     return gr_announce_write(&call->view[GR_RESULT_VIEW]) && run(self) ? Py_NewRef(out) : NULL;
 }
 
@@ -84,7 +84,7 @@ PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count
 }
 
 static gr_state_kind kind_of_states(const gr_reduction *self) {
-    const gr_recipe *recipe = &self->outline.recipe;
+    const gr_recipe *recipe = &self->spec.recipe;
     const gr_array *const *argument = self->request.argument;
     return (gr_state_kind){self->request.operation, argument[0]->dtype,
                            recipe->joins_y ? argument[1]->dtype : (gr_dtype)recipe->y_type};
@@ -97,17 +97,17 @@ static PyObject *tuple_of_kind(gr_state_kind kind) {
 
 // Returns the fields of gpureduce._rewrites.result_spec.ResultSpec.
 static PyObject *to_spec(gr_reduction *self) {
-    const gr_outline *outline = &self->outline;
+    const gr_result_spec *spec = &self->spec;
     int64_t reduced[GR_MAX_DIMS];
     int count = 0;
-    for (int axis = 0; axis < outline->inputs.shape.ndim; axis++)
-        if (gr_is_reduced(&outline->inputs, axis))
+    for (int axis = 0; axis < spec->inputs.shape.ndim; axis++)
+        if (gr_is_reduced(&spec->inputs, axis))
             reduced[count++] = axis;
     return Py_BuildValue("NNN(NNNO)iiN", tuple_of_kind(kind_of_states(self)),
-                         gr_tuple_of_shape(&outline->inputs.shape), gr_tuple_of(reduced, count),
+                         gr_tuple_of_shape(&spec->inputs.shape), gr_tuple_of(reduced, count),
                          gr_places_of(self, 0), gr_places_of(self, 1), gr_places_of(self, 2),
-                         Py_None, outline->dtype, outline->results,
-                         PyBool_FromLong(gr_checks_results(&self->request, outline)));
+                         Py_None, spec->dtype, spec->results,
+                         PyBool_FromLong(gr_checks_results(&self->request, spec)));
 }
 
 static PyObject *to_states(gr_reduction *self) {
@@ -116,16 +116,16 @@ static PyObject *to_states(gr_reduction *self) {
     const gr_view *lead = gr_leading_view(call->view, GR_MOST_ARGUMENTS);
     if (!prepare(self))
         return NULL;
-    PyObject *states = PyObject_CallFunction(gr_py.hook.empty_states, "Nii",
-                                             gr_tuple_of_shape(&self->outline.shape),
-                                             gr_words_of_output(&kind), call->execution.device);
+    PyObject *states =
+        PyObject_CallFunction(gr_py.hook.empty_states, "Nii", gr_tuple_of_shape(&self->spec.shape),
+                              gr_words_of_output(&kind), call->execution.device);
     const bool ok = states && gr_view_of(states, NULL, &call->view[GR_RESULT_VIEW], NULL);
     PyObject *result = NULL;
     if (ok && gr_explanations())
         result = explain(self);
     else if (ok && run(self))
         result = Py_BuildValue("NOLOi", tuple_of_kind(kind), states,
-                               (long long)gr_elements_of_output(&self->outline.inputs),
+                               (long long)gr_elements_of_output(&self->spec.inputs),
                                lead ? lead->object : Py_None, lead ? lead->array.device : GR_CPU);
     Py_XDECREF(states);
     return result;
@@ -140,15 +140,14 @@ static PyObject *to_members(gr_reduction *self) {
         return NULL;
     PyObject *both = PyObject_CallFunction(
         gr_py.hook.empty_members, "OLLiK", labels->object ? labels->object : Py_None,
-        (long long)self->request.groups.size,
-        (long long)gr_elements_of_output(&self->outline.inputs), call->execution.device,
-        (unsigned long long)(uintptr_t)call->execution.stream);
+        (long long)self->request.groups.size, (long long)gr_elements_of_output(&self->spec.inputs),
+        call->execution.device, (unsigned long long)(uintptr_t)call->execution.stream);
     bool ok = both && gr_view_of(PyTuple_GetItem(both, 0), NULL, offsets, NULL) &&
               gr_view_of(PyTuple_GetItem(both, 1), NULL, indices, NULL);
     if (ok) {
         if (!call->execution.stream)
             call->execution.stream = offsets->array.stream;
-        ok = GR_IN_ENGINE(call, gr_sort_request(&self->request, &self->outline, &call->execution,
+        ok = GR_IN_ENGINE(call, gr_sort_request(&self->request, &self->spec, &call->execution,
                                                 &offsets->array, &indices->array, &call->error));
     }
     if (!ok)
@@ -166,6 +165,6 @@ static PyObject *to_members(gr_reduction *self) {
         gr_call_clear(&self.call);                                                                 \
         return result;                                                                             \
     }
-ENTRY(check, GR_FOR_OUTLINE, to_spec)
+ENTRY(check, GR_FOR_SPEC, to_spec)
 ENTRY(reduce_to_states, GR_FOR_STATES, to_states)
 ENTRY(sort_labels, GR_FOR_SORTING, to_members)

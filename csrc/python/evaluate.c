@@ -29,15 +29,15 @@ static PyObject *evaluate(gr_call *call, PyObject *expression, PyObject *out, bo
     if (of_mask && !mask->is_present)
         return gr_none_if(true);
     const gr_array *from = of_mask ? &mask->array : &terms->array;
-    const gr_result_spec spec = {gr_leading_view(terms, 1), &from->shape, from->dtype, 1};
+    const gr_new_results wanted = {gr_leading_view(terms, 1), &from->shape, from->dtype, 1};
     if ((out != Py_None && !(gr_view_of(out, call->execution.stream, result, NULL) &&
                              gr_check(call, check_out(from, &result->array, &call->error)))) ||
         !gr_prepare_unary(call, GR_FOLLOW_SETTING) ||
-        !(out == Py_None ? gr_make_results(call, &spec) : gr_announce_write(result)))
+        !(out == Py_None ? gr_make_results(call, &wanted) : gr_announce_write(result)))
         return NULL;
     if (!GR_IN_ENGINE(call, gr_copy(&call->execution, from, &result->array, false, &call->error)))
         return NULL;
-    return out == Py_None ? gr_deliver_results(call, &spec) : Py_NewRef(out);
+    return out == Py_None ? gr_deliver_results(call, &wanted) : Py_NewRef(out);
 }
 
 PyObject *gr_py_evaluate(PyObject *module, PyObject *args) {

@@ -145,7 +145,7 @@ PyObject *gr_py_round_expansions(PyObject *module, PyObject *args) {
         !choose_loops(&loops))
         return NULL;
     gr_recipe recipe = gr_recipe_of_kind(&kind);
-    recipe.finish[0] = recipe.finish[which];
+    recipe.finalizer[0] = recipe.finalizer[which];
     recipe.result_type = (gr_type)code;
     recipe.ddof = ddof;
     recipe.force_exact = gr_exact_pass_is_forced();

@@ -60,12 +60,12 @@ static bool describe_terms(storage *self, gr_formula formula, gr_view *view, gr_
 
 static void follow_lead(gr_view *view) {
     const gr_view *lead = gr_leading_view(view->inner, view->inner_views);
-    Py_CLEAR(view->library);
+    Py_CLEAR(view->adapter);
     if (!lead)
         return;
     Py_DECREF(view->object);
     view->object = Py_NewRef(lead->object);
-    view->library = Py_NewRef(lead->library);
+    view->adapter = Py_NewRef(lead->adapter);
     view->array.stream = lead->array.stream;
 }
 

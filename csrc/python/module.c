@@ -54,11 +54,11 @@ static PyObject *describe_operation(int number) {
     const gr_recipe recipe = gr_default_recipe(row, GR_FLOAT64, GR_FLOAT64);
     const gr_traits traits = recipe.traits;
     const gr_operation *other_form = gr_nan_form(row, !row->skips_nan);
-    const bool gives_positions = traits.finds_positions && !gr_takes_an_end(recipe.finish[0]);
+    const bool gives_positions = traits.finds_positions && !gr_takes_an_end(recipe.finalizer[0]);
     // clang-format off
 #define FLAGS(X) \
     X(skips_nan, row->skips_nan) \
-    X(scans, row->task == GR_SUM_PREFIXES) \
+    X(scans, row->task == GR_SCAN) \
     X(makes_groups, gr_makes_groups(row)) \
     X(has_labelled_axis, row->axes == GR_LABELLED_AXIS) \
     X(has_one_axis, row->axes == GR_ONE_AXIS_OR_ALL || gr_makes_groups(row)) \
@@ -115,12 +115,12 @@ static PyObject *operand_counts(void) {
 }
 
 static bool fill(PyObject *module) {
-    gr_py.libraries = PyDict_New();
+    gr_py.adapters = PyDict_New();
     gr_py.cuda_error = PyErr_NewExceptionWithDoc(
         "gpureduce.CudaError", "There is no usable GPU, or its driver reported a failure.",
         PyExc_RuntimeError, NULL);
 #define INTERN(name) (gr_py.key.name = PyUnicode_InternFromString(#name)) &&
-    return gr_py.libraries && gr_py.cuda_error &&
+    return gr_py.adapters && gr_py.cuda_error &&
            GR_KEYS(INTERN) add(module, "CudaError", Py_NewRef(gr_py.cuda_error)) &&
            add(module, "OPERATION_TABLE", operation_table()) &&
            add(module, "XLA_WORDS_TAG", PyLong_FromLong(GR_XLA_WORDS_TAG)) &&

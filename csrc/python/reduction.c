@@ -72,7 +72,7 @@ static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const 
     for (int i = 0; i < GR_VIEWS; i++) {
         view[i].takes_dask = purpose == GR_FOR_RESULTS;
         view[i].takes_traced =
-            purpose == GR_FOR_OUTLINE || (purpose == GR_FOR_RESULTS && i != GR_RESULT_VIEW);
+            purpose == GR_FOR_SPEC || (purpose == GR_FOR_RESULTS && i != GR_RESULT_VIEW);
         view[i].takes_expression = i <= GR_WHERE_VIEW;
     }
     view[GR_WHERE_VIEW].is_where = true;
@@ -173,7 +173,7 @@ static bool read_options(gr_reduction *self, PyObject *const *args) {
                                                   : GR_NO_CHECKS;
     request->quantiles.in_percent = option->in_percent == Py_True;
     request->initial = option->initial == Py_None ? NULL : &self->initial;
-    // Running sums have no groups, so their bases take the place of the offsets.
+    // Running sums have no groups, so their carry-ins take the place of the offsets.
     return gr_read_dtype(args[GR_ARG_DTYPE], &request->dtype) &&
            gr_read_axes(args[GR_ARG_AXIS], request->operation->axes, self->axes, &request->axes) &&
            (option->groups == Py_None || read_groups(self, option->groups)) &&
@@ -181,18 +181,18 @@ static bool read_options(gr_reduction *self, PyObject *const *args) {
            (!option->strategy || gr_read_strategy(option->strategy, &request->strategy)) &&
            (option->fractions == Py_None || gr_read_fractions(option->fractions, request)) &&
            (option->part == Py_None || read_part(self, option->part)) &&
-           (option->bases == Py_None ||
-            read_list(self, option->bases, GR_OFFSETS_VIEW, &request->bases));
+           (option->carry_ins == Py_None ||
+            read_list(self, option->carry_ins, GR_OFFSETS_VIEW, &request->carry_ins));
 }
 
 PyObject *gr_places_of(const gr_reduction *self, int argument) {
-    const gr_lineup *lineup = &self->outline.inputs;
-    if (!lineup->is_moved[argument])
+    const gr_broadcast *broadcast = &self->spec.inputs;
+    if (!broadcast->is_moved[argument])
         return Py_NewRef(Py_None);
     int64_t places[GR_MAX_DIMS];
     const int ndim = self->request.argument[argument]->shape.ndim;
     for (int axis = 0; axis < ndim; axis++)
-        places[axis] = (uint8_t)lineup->axis_of[argument][axis];
+        places[axis] = (uint8_t)broadcast->axis_of[argument][axis];
     return gr_tuple_of(places, ndim);
 }
 
@@ -204,7 +204,7 @@ static bool check_indexes(const gr_reduction *self, PyObject *const *args) {
     if (with_indexes < 2)
         return true;
     return gr_succeeded(PyObject_CallFunction(
-        gr_py.hook.check_indexes, "i(sON)(zON)(sON)(sOO)", self->outline.inputs.shape.ndim,
+        gr_py.hook.check_indexes, "i(sON)(zON)(sON)(sOO)", self->spec.inputs.shape.ndim,
         view[GR_X_VIEW].array.name, args[GR_ARG_X], gr_places_of(self, 0),
         view[GR_Y_VIEW].array.name, args[GR_ARG_Y], gr_places_of(self, 1), "weights",
         self->request.groups.weighs_entries ? Py_None : self->option.weights, gr_places_of(self, 2),
@@ -214,13 +214,13 @@ static bool check_indexes(const gr_reduction *self, PyObject *const *args) {
 // Both parts of a complex result take the fill.
 static bool check_fill(const gr_reduction *self) {
     return !gr_is_complex(self->request.argument[0]->dtype) || self->fill == 0 ||
-           gr_is_nan(self->outline.recipe.result_type, self->fill) ||
+           gr_is_nan(self->spec.recipe.result_type, self->fill) ||
            GR_RAISE(PyExc_ValueError, "fill must be 0 or NaN for complex numbers");
 }
 
 // These two take the type of the results, so they are read last.
 static bool read_numbers(gr_reduction *self) {
-    const gr_recipe *recipe = &self->outline.recipe;
+    const gr_recipe *recipe = &self->spec.recipe;
     PyObject *fill = self->option.fill;
     self->request.fill = fill == Py_None ? NULL : &self->fill;
     return (fill == Py_None ||
@@ -243,9 +243,9 @@ static bool look_for_annotations(gr_reduction *self, PyObject *const *args) {
 static bool infer(gr_reduction *self) {
     gr_call *call = &self->call;
     const gr_request *request = &self->request;
-    return gr_check(call, gr_infer(request, &self->outline, &call->error)) &&
+    return gr_check(call, gr_infer(request, &self->spec, &call->error)) &&
            (request->dtype != GR_DEFAULT_DTYPE || request->out ||
-            gr_follow_autocast(call->view, GR_MOST_ARGUMENTS, &self->outline));
+            gr_follow_autocast(call->view, GR_MOST_ARGUMENTS, &self->spec));
 }
 
 bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *args,

@@ -20,7 +20,7 @@ enum {
 };
 
 // What the reduction is for decides which arrays it takes.
-typedef enum { GR_FOR_RESULTS, GR_FOR_STATES, GR_FOR_SORTING, GR_FOR_OUTLINE } gr_purpose;
+typedef enum { GR_FOR_RESULTS, GR_FOR_STATES, GR_FOR_SORTING, GR_FOR_SPEC } gr_purpose;
 
 // An option that is not given is None. Since ddof and strategy refuse None, those are then NULL.
 typedef struct {
@@ -31,9 +31,9 @@ typedef struct {
     gr_call call;
     gr_options option;
     gr_request request;
-    gr_outline outline;
-    // NULL, or the hook that is to take the call over, in which case the request and the outline
-    // are incomplete. It reduces an array block by block, or rewrites a call on times, complex
+    gr_result_spec spec;
+    // NULL, or the hook that is to take the call over, in which case the request and the result
+    // spec are incomplete. It reduces an array block by block, or rewrites a call on times, complex
     // numbers or annotated arrays.
     PyObject *taker;
 

@@ -30,7 +30,7 @@ PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     gr_view *states = &call->view[GR_X_VIEW];
     gr_dtype dtype = GR_DEFAULT_DTYPE;
     double ddof = 0;
-    gr_outline outline;
+    gr_result_spec spec;
     const gr_view *lead = NULL;
     long long elements = 0;
     if (!PyArg_ParseTuple(args, "O&OOOOL|OO", gr_as_kind, &kind, &given.states, &given.like,
@@ -38,23 +38,23 @@ PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
         !gr_view_of(given.states, NULL, states, NULL) || !gr_read_dtype(given.dtype, &dtype) ||
         !gr_read_ddof(given.ddof, &ddof) ||
         !gr_check(call,
-                  gr_infer_rounding(&kind, &states->array, dtype, ddof, &outline, &call->error)) ||
+                  gr_infer_rounding(&kind, &states->array, dtype, ddof, &spec, &call->error)) ||
         !gr_follow(call, given.like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST) ||
-        (lead && dtype == GR_DEFAULT_DTYPE && !gr_follow_autocast(lead, 1, &outline)))
+        (lead && dtype == GR_DEFAULT_DTYPE && !gr_follow_autocast(lead, 1, &spec)))
         return NULL;
-    const gr_result_spec spec = {lead, &outline.shape, outline.dtype, outline.results};
-    outline.recipe.fills = given.fill != Py_None;
-    outline.recipe.has_initial = given.initial != Py_None;
-    if ((outline.recipe.fills &&
-         !gr_read_number(given.fill, "fill", outline.recipe.result_type, &outline.recipe.fill)) ||
-        (outline.recipe.has_initial &&
-         !gr_read_initial(given.initial, &outline.recipe, &outline.recipe.initial)) ||
-        !gr_make_results(call, &spec))
+    const gr_new_results wanted = {lead, &spec.shape, spec.dtype, spec.results};
+    spec.recipe.fills = given.fill != Py_None;
+    spec.recipe.has_initial = given.initial != Py_None;
+    if ((spec.recipe.fills &&
+         !gr_read_number(given.fill, "fill", spec.recipe.result_type, &spec.recipe.fill)) ||
+        (spec.recipe.has_initial &&
+         !gr_read_initial(given.initial, &spec.recipe, &spec.recipe.initial)) ||
+        !gr_make_results(call, &wanted))
         return NULL;
     const bool ok =
-        GR_IN_ENGINE(call, gr_round_states(&call->execution, &kind, &states->array, &outline,
-                                           elements, GR_RESULT_ARRAYS(call), &call->error));
-    return ok ? gr_deliver_results(call, &spec) : NULL;
+        GR_IN_ENGINE(call, gr_round_states(&call->execution, &kind, &states->array, &spec, elements,
+                                           GR_RESULT_ARRAYS(call), &call->error));
+    return ok ? gr_deliver_results(call, &wanted) : NULL;
 }
 
 PyObject *gr_py_merge_states(gr_call *call, PyObject *args) {

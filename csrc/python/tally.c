@@ -51,7 +51,7 @@ PyObject *gr_py_sum_tally(gr_call *call, PyObject *args) {
     gr_view *result = &call->view[GR_RESULT_VIEW];
     gr_tally tally;
     gr_dtype dtype = GR_DEFAULT_DTYPE;
-    gr_outline outline;
+    gr_result_spec spec;
     int checks = true;
     if (!PyArg_ParseTuple(args, "OOOOp", &given.tally, &given.dtype, &given.out, &given.stream,
                           &checks) ||
@@ -59,20 +59,20 @@ PyObject *gr_py_sum_tally(gr_call *call, PyObject *args) {
         !gr_read_stream(given.stream, &call->execution.stream) ||
         !read_tally(call, given.tally, GR_X_VIEW, &tally) ||
         (given.out != Py_None && !gr_view_of(given.out, call->execution.stream, result, NULL)) ||
-        !gr_check(call, gr_infer_tally(&tally, dtype, gr_array_in(result), &outline, &call->error)))
+        !gr_check(call, gr_infer_tally(&tally, dtype, gr_array_in(result), &spec, &call->error)))
         return NULL;
     // A tally belongs to no library, so the stream of one that `out` is from takes its place.
     if (!call->execution.stream && gr_view_on_gpu(result))
         call->execution.stream = result->array.stream;
-    const gr_result_spec spec = {gr_leading_view(&call->view[GR_X_VIEW], 1), &outline.shape,
-                                 outline.dtype, 1};
+    const gr_new_results wanted = {gr_leading_view(&call->view[GR_X_VIEW], 1), &spec.shape,
+                                   spec.dtype, 1};
     if (!gr_prepare_unary(call, GR_STAY_ON_HOST) ||
-        !(given.out == Py_None ? gr_make_results(call, &spec) : gr_announce_write(result)))
+        !(given.out == Py_None ? gr_make_results(call, &wanted) : gr_announce_write(result)))
         return NULL;
-    if (!GR_IN_ENGINE(call, gr_sum_tally(&call->execution, &tally, &outline, &result->array, checks,
+    if (!GR_IN_ENGINE(call, gr_sum_tally(&call->execution, &tally, &spec, &result->array, checks,
                                          &call->error)))
         return NULL;
-    return given.out == Py_None ? gr_deliver_results(call, &spec) : Py_NewRef(given.out);
+    return given.out == Py_None ? gr_deliver_results(call, &wanted) : Py_NewRef(given.out);
 }
 
 PyObject *gr_py_merge_tally(gr_call *call, PyObject *args) {

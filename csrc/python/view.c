@@ -12,7 +12,7 @@ void gr_view_init(gr_view *view, const char *name) {
 
 void gr_view_clear(gr_view *view) {
     Py_CLEAR(view->object);
-    Py_CLEAR(view->library);
+    Py_CLEAR(view->adapter);
     Py_CLEAR(view->owner);
     if (!view->inner)
         return;
@@ -25,7 +25,7 @@ void gr_view_clear(gr_view *view) {
 const gr_view *gr_leading_view(const gr_view *views, int count) {
     const gr_view *lead = NULL;
     for (const gr_view *view = views; view < views + count; view++)
-        if (gr_library_function(view, GR_EMPTY) &&
+        if (gr_adapter_function(view, GR_EMPTY) &&
             (!lead || (gr_view_on_gpu(view) && !gr_view_on_gpu(lead))))
             lead = view;
     return lead;

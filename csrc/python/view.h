@@ -17,8 +17,8 @@ enum {
 };
 
 typedef struct gr_view {
-    PyObject *object;  // what `library` knows, after any wrapper was taken off
-    PyObject *library; // NULL for NumPy
+    PyObject *object;  // what `adapter` knows, after any wrapper was taken off
+    PyObject *adapter; // NULL for NumPy
     PyObject *owner;   // keeps the memory alive
     bool has_indexes;  // along its axes, as in pandas and xarray
     // A caller that can work block by block sets these, for Dask arrays and for large frames. If
@@ -51,9 +51,9 @@ static inline bool gr_view_on_gpu(const gr_view *view) {
     return view->array.device != GR_CPU;
 }
 
-// Returns one of the optional functions of the view's library, or NULL.
-static inline PyObject *gr_library_function(const gr_view *view, int field) {
-    PyObject *function = view->library ? PyTuple_GetItem(view->library, field) : Py_None;
+// Returns one of the optional functions of the view's adapter, or NULL.
+static inline PyObject *gr_adapter_function(const gr_view *view, int field) {
+    PyObject *function = view->adapter ? PyTuple_GetItem(view->adapter, field) : Py_None;
     return function == Py_None ? NULL : function;
 }
 

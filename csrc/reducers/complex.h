@@ -34,7 +34,7 @@ GR_NOINLINE double gr_big_add_products(const gr_recipe *recipe, gr_big *sum, con
 
 GR_INLINE uint64_t gr_round_complex_dot(const gr_recipe *recipe, const int64_t *states,
                                         gr_big *sum) {
-    const int wanted = recipe->finish[0] == GR_IMAGINARY_DOT;
+    const int wanted = recipe->finalizer[0] == GR_IMAGINARY_DOT;
     double special = 0;
     GR_NO_UNROLL
     for (int x = 0; x <= recipe->joins_x; x++) {
@@ -66,7 +66,7 @@ GR_INLINE uint64_t gr_round_complex_spread(const gr_recipe *recipe, const int64_
     gr_big_subtract_square(squares, &other);
     gr_big_set_degrees(&other, count, recipe->ddof);
     return gr_round_to(recipe->result_type,
-                       gr_big_divide(squares, &other, recipe->finish[0] == GR_DEVIATION));
+                       gr_big_divide(squares, &other, recipe->finalizer[0] == GR_DEVIATION));
 }
 
 GR_NOINLINE uint64_t gr_round_joined(const gr_recipe *recipe, const int64_t *states) {

@@ -1,4 +1,4 @@
-// This accumulator counts the pairs (x, y) that satisfy a comparison. Against a y of zero, it also
+// This reducer counts the pairs (x, y) that satisfy a comparison. Against a y of zero, it also
 // tells whether any or all elements are true.
 #pragma once
 
@@ -11,9 +11,11 @@ GR_INLINE gr_count_total gr_count_merge(gr_count_total a, GR_UNUSED int32_t a_co
     return a + b;
 }
 
-GR_INLINE gr_result gr_count_round(const gr_recipe *recipe, gr_finish finish, gr_count_total hits,
-                                   GR_UNUSED int32_t count) {
-    const uint64_t answer = finish == GR_ANY ? hits != 0 : finish == GR_NONE ? hits == 0 : hits;
+GR_INLINE gr_result gr_count_round(const gr_recipe *recipe, gr_finalizer finalizer,
+                                   gr_count_total hits, GR_UNUSED int32_t count) {
+    const uint64_t answer = finalizer == GR_ANY    ? hits != 0
+                            : finalizer == GR_NONE ? hits == 0
+                                                   : hits;
     const gr_type type = recipe->result_type;
     return gr_result_of(gr_is_real(type)  ? gr_convert_to_result(recipe, GR_UINT64, answer)
                         : type == GR_BOOL ? answer != 0

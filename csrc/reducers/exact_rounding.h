@@ -40,16 +40,17 @@ GR_INLINE uint64_t gr_round_big(const gr_recipe *recipe, const gr_big *sum, uint
 }
 
 // `digits` has room for the sum's limbs.
-GR_INLINE uint64_t gr_round_sum(const gr_recipe *recipe, gr_finish finish, const int64_t *state,
-                                ptrdiff_t stride, gr_sum_layout layout, uint32_t *digits) {
+GR_INLINE uint64_t gr_round_sum(const gr_recipe *recipe, gr_finalizer finalizer,
+                                const int64_t *state, ptrdiff_t stride, gr_sum_layout layout,
+                                uint32_t *digits) {
     const gr_type type = recipe->result_type;
-    int64_t divisor = finish == GR_MEAN ? state[GR_COUNT_WORD * stride] : 1;
+    int64_t divisor = finalizer == GR_MEAN ? state[GR_COUNT_WORD * stride] : 1;
     double special = divisor == 0 ? (double)NAN : gr_special_of(state, stride, layout);
     if (special != 0)
         return gr_round_double_to(type, special);
     gr_big sum = gr_big_of_sum(digits, state, stride, layout, gr_is_real(type));
-    if (finish == GR_ANY || finish == GR_NONE)
-        return gr_convert_element(type, GR_BOOL, (sum.length != 0) == (finish == GR_ANY));
+    if (finalizer == GR_ANY || finalizer == GR_NONE)
+        return gr_convert_element(type, GR_BOOL, (sum.length != 0) == (finalizer == GR_ANY));
     return gr_round_big(recipe, &sum, (uint64_t)divisor);
 }
 
@@ -71,13 +72,13 @@ GR_NOINLINE uint64_t gr_round_with_initial(const gr_recipe *recipe, const int64_
     return gr_round_big(recipe, &sum, 1);
 }
 
-GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finish finish,
+GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finalizer finalizer,
                                       const int64_t *state, ptrdiff_t stride) {
     uint32_t digits[GR_MOST_LIMBS + GR_SIGNED_DIGITS];
     if (recipe->has_initial)
         return gr_round_with_initial(recipe, state, stride, digits);
     const gr_sum_layout only = {0, recipe->sum[0].words, recipe->sum[0].lowest};
-    return gr_round_sum(recipe, finish, state, stride, only, digits);
+    return gr_round_sum(recipe, finalizer, state, stride, only, digits);
 }
 
 GR_INLINE bool gr_has_degrees(const gr_recipe *recipe, uint64_t count) {
@@ -96,25 +97,25 @@ GR_INLINE void gr_big_set_degrees(gr_big *big, uint64_t count, double ddof) {
     gr_big_scale(big, count);
 }
 
-GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish,
+GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finalizer finalizer,
                                        const int64_t *state, ptrdiff_t stride) {
     const gr_type type = recipe->result_type;
     const gr_sum_layout layouts[] = {recipe->sum[0], recipe->sum[1]};
     uint32_t first_digits[GR_MOST_LIMBS];
     uint32_t second_digits[GR_MOST_PRODUCT_LIMBS + 2]; // and times a count
-    if (finish == GR_TOTAL || finish == GR_MEAN || finish == GR_DOT)
-        return gr_round_sum(recipe, finish, state, stride,
-                            finish == GR_DOT ? layouts[1] : layouts[0], second_digits);
+    if (finalizer == GR_TOTAL || finalizer == GR_MEAN || finalizer == GR_DOT)
+        return gr_round_sum(recipe, finalizer, state, stride,
+                            finalizer == GR_DOT ? layouts[1] : layouts[0], second_digits);
 
     gr_big first = gr_big_of_sum(first_digits, state, stride, layouts[0], false);
     gr_big second = gr_big_of_sum(second_digits, state, stride, layouts[1], false);
     double special = gr_special_of(state, stride, layouts[1]);
     uint64_t count = (uint64_t)state[GR_COUNT_WORD * stride];
-    if (finish == GR_WEIGHTED_MEAN) {
+    if (finalizer == GR_WEIGHTED_MEAN) {
         if (first.length == 0 || gr_special_of(state, stride, layouts[0]) != 0)
             return gr_nan_bits(type);
         special = first.negative ? -special : special;
-    } else if (finish == GR_NORM) {
+    } else if (finalizer == GR_NORM) {
         gr_big_set_degrees(&first, 1, 0);
     } else {
         if (special != 0 || !gr_has_degrees(recipe, count))
@@ -125,12 +126,12 @@ GR_NOINLINE uint64_t gr_round_two_sums(const gr_recipe *recipe, gr_finish finish
     }
     if (special != 0)
         return gr_round_double_to(type, special);
-    bool takes_root = finish == GR_NORM || finish == GR_DEVIATION;
+    bool takes_root = finalizer == GR_NORM || finalizer == GR_DEVIATION;
     return gr_round_to(type, gr_big_divide(&second, &first, takes_root));
 }
 
-GR_INLINE uint64_t gr_round_sums(const gr_recipe *recipe, gr_finish finish, const int64_t *state,
-                                 ptrdiff_t stride) {
-    return recipe->traits.sums == 2 ? gr_round_two_sums(recipe, finish, state, stride)
-                                    : gr_round_one_sum(recipe, finish, state, stride);
+GR_INLINE uint64_t gr_round_sums(const gr_recipe *recipe, gr_finalizer finalizer,
+                                 const int64_t *state, ptrdiff_t stride) {
+    return recipe->traits.sums == 2 ? gr_round_two_sums(recipe, finalizer, state, stride)
+                                    : gr_round_one_sum(recipe, finalizer, state, stride);
 }

@@ -1,4 +1,4 @@
-// This accumulator finds the least and the greatest element together, on
+// This reducer finds the least and the greatest element together, on
 // ordered keys (numeric/keys.h).
 #pragma once
 
@@ -17,7 +17,7 @@ GR_INLINE gr_extremes_total gr_extremes_merge(gr_extremes_total a, GR_UNUSED int
 }
 
 // With no element, the result is NaN. An integer is its type's identity, which the engine refuses.
-GR_INLINE gr_result gr_extremes_round(const gr_recipe *recipe, gr_finish finish,
+GR_INLINE gr_result gr_extremes_round(const gr_recipe *recipe, gr_finalizer finalizer,
                                       gr_extremes_total keys, GR_UNUSED int32_t count) {
     const gr_type type = recipe->x_type;
     if (recipe->has_initial) {
@@ -31,7 +31,7 @@ GR_INLINE gr_result gr_extremes_round(const gr_recipe *recipe, gr_finish finish,
     if (gr_is_nan(type, greatest) || gr_is_nan(type, least) ||
         (is_empty && gr_is_real(recipe->result_type)))
         return gr_result_of(gr_nan_bits(recipe->result_type), true);
-    const uint64_t chosen = finish == GR_LEAST ? least : greatest;
+    const uint64_t chosen = finalizer == GR_LEAST ? least : greatest;
     return gr_result_of(recipe->result_type == type && type != GR_BOOL
                             ? chosen
                             : gr_convert_to_result(recipe, type, chosen),

@@ -6,7 +6,7 @@
 #include "reducers/state.h"
 
 GR_INLINE gr_extremes_total gr_extremes_of_slot(const gr_recipe *recipe, uint64_t word) {
-    const uint64_t key = recipe->finish[0] == GR_LEAST ? ~word : word;
+    const uint64_t key = recipe->finalizer[0] == GR_LEAST ? ~word : word;
     gr_extremes_total extremes = {key, ~key};
     return extremes;
 }
@@ -39,7 +39,7 @@ GR_NOINLINE uint64_t gr_round_bins_exactly(const gr_recipe *recipe, const gr_gro
                                            const int64_t *slot) {
     int64_t state[GR_FIRST_LIMB + GR_LIMBS_FOR(-149, 128)] = {0};
     gr_state_of_slot(recipe, groups, slot, state);
-    return gr_round_one_sum(recipe, recipe->finish[0], state, 1);
+    return gr_round_one_sum(recipe, recipe->finalizer[0], state, 1);
 }
 
 // A few bins hold nearly every sum, and their enclosure nearly always proves it.
@@ -66,7 +66,7 @@ GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *group
         }
     }
     gr_result result =
-        gr_round_real_total(recipe->finish[0], recipe->result_type, sum, (int32_t)count);
+        gr_round_real_total(recipe->finalizer[0], recipe->result_type, sum, (int32_t)count);
     return result.proved && count <= INT32_MAX && !recipe->force_exact
                ? result.bits
                : gr_round_bins_exactly(recipe, groups, slot);
@@ -75,19 +75,19 @@ GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *group
 GR_INLINE uint64_t gr_round_slot(const gr_recipe *recipe, const gr_groups *groups,
                                  const int64_t *slot) {
     const ptrdiff_t stride = groups->table.word_stride;
-    const gr_finish finish = recipe->finish[0];
+    const gr_finalizer finalizer = recipe->finalizer[0];
     // The first word is a count, or the key of a float, which is never zero.
     if (recipe->fills && *slot == 0)
         return recipe->fill;
     if (groups->slot.kind == GR_SLOT_BINS)
         return gr_round_bins(recipe, groups, slot, stride);
     if (groups->slot.kind == GR_SLOT_STATE)
-        return gr_round_sums(recipe, finish, slot, stride);
+        return gr_round_sums(recipe, finalizer, slot, stride);
     const uint64_t word = (uint64_t)*slot;
     if (groups->slot.kind == GR_SLOT_COUNT)
         return recipe->result_type == GR_INT64 ? word
                                                : gr_convert_to_result(recipe, GR_INT64, word);
-    return gr_extremes_round(recipe, finish, gr_extremes_of_slot(recipe, word), 0).bits;
+    return gr_extremes_round(recipe, finalizer, gr_extremes_of_slot(recipe, word), 0).bits;
 }
 
 // The sum in a slot that is a count or a state. `rough` has its sign, or is its NaN or infinity.

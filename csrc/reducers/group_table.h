@@ -70,13 +70,13 @@ GR_INLINE uint32_t gr_bit_of_word(uint32_t word) {
 enum { GR_FLOAT32_POSITIONS = 254 }; // where a float32's lowest significand bit can lie
 
 // Returns a label's group, counted from the start of the window; at least the window's size if it
-// is outside. `stray` tells whether there is no such group at all.
+// is outside. `out_of_range` tells whether there is no such group at all.
 GR_INLINE uint64_t gr_group_of_label(const gr_groups *groups, bool binned, gr_type type,
-                                     uint64_t bits, bool *stray) {
+                                     uint64_t bits, bool *out_of_range) {
     int64_t group = binned ? gr_bin_of(&groups->spec.edges, groups->spec.size, type, bits)
                            : gr_integer_value(type, bits);
-    *stray = (uint64_t)group >= (uint64_t)groups->spec.size;
-    return binned && groups->table.all_in_one ? (uint64_t)*stray
+    *out_of_range = (uint64_t)group >= (uint64_t)groups->spec.size;
+    return binned && groups->table.all_in_one ? (uint64_t)*out_of_range
                                               : (uint64_t)group - (uint64_t)groups->table.first;
 }
 

@@ -1,4 +1,4 @@
-// This accumulator sums the products of integers modulo 2^64, which is all that an integer result
+// This reducer sums the products of integers modulo 2^64, which is all that an integer result
 // keeps of them. The engine puts it in the place of `products` where nothing more can be asked for.
 //
 // It cannot see an overflow, but it knows when the factors are too small for one. Otherwise it
@@ -27,7 +27,7 @@ GR_INLINE gr_integer_dot_total gr_integer_dot_merge(gr_integer_dot_total a,
     return merged;
 }
 
-GR_INLINE gr_result gr_integer_dot_round(const gr_recipe *recipe, GR_UNUSED gr_finish finish,
+GR_INLINE gr_result gr_integer_dot_round(const gr_recipe *recipe, GR_UNUSED gr_finalizer finalizer,
                                          gr_integer_dot_total total, GR_UNUSED int32_t count) {
     if (recipe->overflow && (int)total.product_bits > recipe->product_bits)
         gr_note_overflow(recipe);

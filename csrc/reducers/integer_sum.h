@@ -1,4 +1,4 @@
-// This accumulator sums integers or bools. Its total has 128 bits, which no slab can overflow.
+// This reducer sums integers or bools. Its total has 128 bits, which no slab can overflow.
 #pragma once
 
 #include "reducers/real_sum.h"
@@ -16,14 +16,14 @@ GR_INLINE gr_integer_sum_total gr_integer_sum_merge(gr_integer_sum_total a,
 // rounding boundary, which the enclosure then holds exactly, or 2^-95 of itself away from one,
 // far more than the enclosure's error bound. An integer result is the low bits, which the
 // store cuts to its width. Only such a result may have an initial element here.
-GR_INLINE gr_result gr_integer_sum_round(const gr_recipe *recipe, gr_finish finish,
+GR_INLINE gr_result gr_integer_sum_round(const gr_recipe *recipe, gr_finalizer finalizer,
                                          gr_integer_sum_total sum, int32_t count) {
     const gr_type type = recipe->result_type;
-    if (type == GR_FLOAT64 && finish == GR_MEAN && gr_fits_double(sum) && count > 0)
+    if (type == GR_FLOAT64 && finalizer == GR_MEAN && gr_fits_double(sum) && count > 0)
         return gr_result_of(gr_bits_of_double((double)(int64_t)sum.low / count), true);
     if (gr_is_real(type))
         return gr_result_of(
-            gr_round_real_total(finish, type, gr_enclosure_of_wide(sum), count).bits, true);
+            gr_round_real_total(finalizer, type, gr_enclosure_of_wide(sum), count).bits, true);
     if (recipe->has_initial)
         sum = gr_wide_add(sum, gr_wide_of_integer(type, recipe->initial));
     if (recipe->overflow && !gr_wide_fits(type, sum))

@@ -1,4 +1,4 @@
-// This accumulator sums x and (x - shift)², for variances and norms. For a variance the shift is
+// This reducer sums x and (x - shift)², for variances and norms. For a variance the shift is
 // one of the elements, or the double nearest to one, so that an offset common to all of them does
 // not drown the result. For a norm it is zero.
 #pragma once
@@ -7,7 +7,7 @@
 #include "reducers/two_sums.h"
 
 GR_INLINE bool gr_shifts(const gr_recipe *recipe) {
-    return recipe->finish[0] != GR_NORM;
+    return recipe->finalizer[0] != GR_NORM;
 }
 
 // Returns Σ(x - shift).
@@ -66,20 +66,21 @@ GR_INLINE gr_enclosure gr_enclose_variance(gr_moments_total a, double count, dou
                                  gr_enclosure_multiply(n, gr_enclosure_of_sum(count, -ddof, 0)));
 }
 
-GR_INLINE gr_enclosure gr_enclose_spread(gr_finish finish, gr_moments_total a, int32_t count,
+GR_INLINE gr_enclosure gr_enclose_spread(gr_finalizer finalizer, gr_moments_total a, int32_t count,
                                          double ddof) {
     // Only the first sum tells a true NaN or infinity from an overflow.
     if (!gr_is_finite(a.sum.head))
-        return gr_enclosure_of_special(finish == GR_NORM ? a.squares.head : (double)NAN);
-    if (finish != GR_NORM && (count == 0 || count <= ddof))
+        return gr_enclosure_of_special(finalizer == GR_NORM ? a.squares.head : (double)NAN);
+    if (finalizer != GR_NORM && (count == 0 || count <= ddof))
         return gr_enclosure_of_special((double)NAN);
-    gr_enclosure value = finish == GR_NORM ? a.squares : gr_enclose_variance(a, count, ddof);
-    return gr_enclosure_of_finite(finish == GR_VARIANCE ? value : gr_enclosure_root(value));
+    gr_enclosure value = finalizer == GR_NORM ? a.squares : gr_enclose_variance(a, count, ddof);
+    return gr_enclosure_of_finite(finalizer == GR_VARIANCE ? value : gr_enclosure_root(value));
 }
 
 // The deviation of two floats is half their distance. That is often a tie, which no root proves.
-GR_INLINE bool gr_is_half_distance(const gr_recipe *recipe, gr_finish finish, int32_t count) {
-    return count == 2 && finish == GR_DEVIATION && recipe->ddof == 0 && gr_is_real(recipe->x_type);
+GR_INLINE bool gr_is_half_distance(const gr_recipe *recipe, gr_finalizer finalizer, int32_t count) {
+    return count == 2 && finalizer == GR_DEVIATION && recipe->ddof == 0 &&
+           gr_is_real(recipe->x_type);
 }
 
 // The shift is one of the two, so their distance is what is left of their sum.
@@ -91,11 +92,11 @@ GR_INLINE gr_enclosure gr_enclose_distance(gr_moments_total a) {
 }
 
 // Ties are common among elements of few bits, and then no step of the plain formula rounds.
-GR_INLINE gr_result gr_round_exact_spread(gr_type type, gr_finish finish, gr_moments_total a,
+GR_INLINE gr_result gr_round_exact_spread(gr_type type, gr_finalizer finalizer, gr_moments_total a,
                                           double n, double ddof) {
-    const gr_pair s = gr_two_sum(a.sum.head, -n * a.shift);
+    const gr_pair64 s = gr_two_sum64(a.sum.head, -n * a.shift);
     const double q = a.squares.head;
-    const gr_pair spread = gr_two_sum(n * q, -s.high * s.high);
+    const gr_pair64 spread = gr_two_sum64(n * q, -s.high * s.high);
     const double degrees = n * n;
     const double variance = spread.high / degrees;
     const double root = sqrt(variance);
@@ -104,42 +105,43 @@ GR_INLINE gr_result gr_round_exact_spread(gr_type type, gr_finish finish, gr_mom
     const double rounded = fabs(fma(n, a.shift, -n * a.shift)) + fabs(s.low) +
                            fabs(fma(n, q, -n * q)) + fabs(fma(s.high, s.high, -s.high * s.high)) +
                            fabs(spread.low) + fabs(fma(variance, degrees, -spread.high)) +
-                           (finish == GR_VARIANCE ? 0 : fabs(fma(root, root, -variance)));
-    gr_result result = gr_round_near(type, finish == GR_VARIANCE ? variance : root, true);
+                           (finalizer == GR_VARIANCE ? 0 : fabs(fma(root, root, -variance)));
+    gr_result result = gr_round_near(type, finalizer == GR_VARIANCE ? variance : root, true);
     // The last test rules out an error that is too small to show.
     result.proved &= inherited + rounded == 0 && ddof == 0 && n < 0x1p26 &&
                      (s.high == 0 || fabs(s.high) > 0x1p-400);
     return result;
 }
 
-GR_NOINLINE gr_result gr_round_moments_in_full(const gr_recipe *recipe, gr_finish finish,
+GR_NOINLINE gr_result gr_round_moments_in_full(const gr_recipe *recipe, gr_finalizer finalizer,
                                                gr_moments_total a, int32_t count) {
     if (gr_has_false_nan(recipe, a.sum, a.squares))
         return gr_result_of(0, false);
-    if (recipe->result_type != GR_FLOAT64 && (finish == GR_VARIANCE || finish == GR_DEVIATION)) {
+    if (recipe->result_type != GR_FLOAT64 &&
+        (finalizer == GR_VARIANCE || finalizer == GR_DEVIATION)) {
         const gr_result tie =
-            gr_round_exact_spread(recipe->result_type, finish, a, count, recipe->ddof);
+            gr_round_exact_spread(recipe->result_type, finalizer, a, count, recipe->ddof);
         if (tie.proved)
             return tie;
     }
     const gr_enclosure value =
-        finish == GR_MEAN ? a.sum : gr_enclose_spread(finish, a, count, recipe->ddof);
-    return gr_round_real_total(finish == GR_MEAN ? GR_MEAN : GR_TOTAL, recipe->result_type, value,
-                               count);
+        finalizer == GR_MEAN ? a.sum : gr_enclose_spread(finalizer, a, count, recipe->ddof);
+    return gr_round_real_total(finalizer == GR_MEAN ? GR_MEAN : GR_TOTAL, recipe->result_type,
+                               value, count);
 }
 
-GR_NOINLINE gr_result gr_moments_round(const gr_recipe *recipe, gr_finish finish,
+GR_NOINLINE gr_result gr_moments_round(const gr_recipe *recipe, gr_finalizer finalizer,
                                        gr_moments_total a, int32_t count) {
-    if (gr_is_half_distance(recipe, finish, count) && gr_is_finite(a.sum.head))
+    if (gr_is_half_distance(recipe, finalizer, count) && gr_is_finite(a.sum.head))
         return gr_round_real_total(GR_MEAN, recipe->result_type,
                                    gr_enclosure_of_finite(gr_enclose_distance(a)), 2);
-    if (finish != GR_MEAN) {
+    if (finalizer != GR_MEAN) {
         const gr_result quick =
-            gr_quick_moments(recipe->result_type, finish, a, count, recipe->ddof);
+            gr_quick_moments(recipe->result_type, finalizer, a, count, recipe->ddof);
         if (quick.proved)
             return quick;
     }
-    return gr_round_moments_in_full(recipe, finish, a, count);
+    return gr_round_moments_in_full(recipe, finalizer, a, count);
 }
 
 // A state holds Σx², with no shift.

@@ -1,4 +1,4 @@
-// This accumulator finds the first position of the least or of the greatest element. Ranked keys
+// This reducer finds the first position of the least or of the greatest element. Ranked keys
 // (numeric/keys.h) make the winner the greatest in both cases.
 //
 // It also finds the first or the last element. The key is then made of the position, and the
@@ -20,8 +20,9 @@ GR_INLINE gr_position_total gr_position_merge(gr_position_total a, GR_UNUSED int
     return merged;
 }
 
-GR_INLINE gr_position_total gr_total_of_end(gr_finish finish, uint64_t position, uint64_t bits) {
-    gr_position_total total = {finish == GR_FIRST ? ~position : position + 1, bits};
+GR_INLINE gr_position_total gr_total_of_end(gr_finalizer finalizer, uint64_t position,
+                                            uint64_t bits) {
+    gr_position_total total = {finalizer == GR_FIRST ? ~position : position + 1, bits};
     return total;
 }
 
@@ -34,9 +35,9 @@ GR_NOINLINE uint64_t gr_round_end(const gr_recipe *recipe, gr_position_total end
 }
 
 // With no element, a position is -1.
-GR_INLINE gr_result gr_position_round(const gr_recipe *recipe, gr_finish finish,
+GR_INLINE gr_result gr_position_round(const gr_recipe *recipe, gr_finalizer finalizer,
                                       gr_position_total best, GR_UNUSED int32_t count) {
-    if (gr_takes_an_end(finish))
+    if (gr_takes_an_end(finalizer))
         return gr_result_of(gr_round_end(recipe, best), true);
     const uint64_t position = ~best.not_position;
     return gr_result_of(recipe->result_type == GR_INT64

@@ -1,4 +1,4 @@
-// This accumulator sums the weights y and the products xy, for dot products and weighted means.
+// This reducer sums the weights y and the products xy, for dot products and weighted means.
 #pragma once
 
 #include "reducers/two_sums.h"
@@ -43,14 +43,14 @@ GR_INLINE gr_enclosure gr_enclose_weighted_mean(gr_enclosure weights, gr_enclosu
     return gr_enclosure_of_finite(gr_enclosure_quotient(products, weights));
 }
 
-GR_NOINLINE gr_result gr_products_round(const gr_recipe *recipe, gr_finish finish,
+GR_NOINLINE gr_result gr_products_round(const gr_recipe *recipe, gr_finalizer finalizer,
                                         gr_products_total sums, int32_t count) {
     if (gr_has_false_nan(recipe, sums.weights, sums.products))
         return gr_result_of(0, false);
     if (!gr_is_real(recipe->result_type))
         return gr_round_integer_enclosure(recipe, sums.products);
     const gr_enclosure value =
-        finish == GR_DOT ? sums.products : gr_enclose_weighted_mean(sums.weights, sums.products);
+        finalizer == GR_DOT ? sums.products : gr_enclose_weighted_mean(sums.weights, sums.products);
     return gr_round_real_total(GR_TOTAL, recipe->result_type, value, count);
 }
 

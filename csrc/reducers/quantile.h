@@ -43,7 +43,7 @@ GR_INLINE uint64_t gr_key_beyond(const gr_search *search, gr_radix_pass pass) {
 
 // The position is computed in float64. A percentage is divided last, so that 29 of 100 is whole.
 GR_INLINE gr_search gr_begin_search(const gr_recipe *recipe, int64_t count, double fraction) {
-    const gr_finish method = recipe->finish[0];
+    const gr_finalizer method = recipe->finalizer[0];
     const double last = (double)(count > 0 ? count - 1 : 0);
     const double position =
         recipe->in_percent ? fmin(last * fraction / 100, last) : last * fraction;
@@ -87,7 +87,7 @@ GR_INLINE uint64_t gr_interpolate(const gr_recipe *recipe, uint64_t a_bits, uint
     const double b = gr_double_of_element(type, b_bits);
     if (gr_is_real(type) && !(gr_is_finite(a) && gr_is_finite(b)))
         return gr_round_double_to(recipe->result_type, a + b);
-    const gr_pair gap = gr_two_sum(b, -a);
+    const gr_pair64 gap = gr_two_sum64(b, -a);
     const gr_enclosure share = gr_enclosure_merge(gr_enclosure_of_product(weight, gap.high),
                                                   gr_enclosure_of_product(weight, gap.low));
     const gr_result result = gr_enclosure_round(gr_enclosure_add(share, a), recipe->result_type);

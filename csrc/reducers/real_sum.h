@@ -1,4 +1,4 @@
-// This accumulator sums floats. Its total is an enclosure, which nearly always proves the result.
+// This reducer sums floats. Its total is an enclosure, which nearly always proves the result.
 #pragma once
 
 #include "numeric/near.h"
@@ -20,19 +20,19 @@ GR_INLINE gr_enclosure gr_enclosure_add_bin(gr_enclosure sum, int64_t bin, doubl
 // The float32 result of a sum that fits one double, which is nearly every short one. Rounding a
 // mean twice is harmless here: below 2^28 elements, a float32 midpoint times the count is a double,
 // so a quotient that is not that midpoint is too far from it to be rounded onto it.
-GR_INLINE gr_result gr_quick_float32(gr_finish finish, gr_enclosure sum, int32_t count) {
+GR_INLINE gr_result gr_quick_float32(gr_finalizer finalizer, gr_enclosure sum, int32_t count) {
     double head = sum.head + 0.0;
-    float value = (float)(finish == GR_MEAN ? head / count : head);
+    float value = (float)(finalizer == GR_MEAN ? head / count : head);
     gr_result result = {gr_bits_of_float(value), false};
     result.proved = (fabs(sum.tail) + sum.error_bound == 0) & (value == value) & (count < 1 << 28);
     return result;
 }
 
 // The same for float16 and bfloat16, which proves zero and the normal numbers.
-GR_INLINE gr_result gr_quick_16bit(gr_type type, gr_finish finish, gr_enclosure sum,
+GR_INLINE gr_result gr_quick_16bit(gr_type type, gr_finalizer finalizer, gr_enclosure sum,
                                    int32_t count) {
     const double head = sum.head + 0.0;
-    const uint64_t bits = gr_bits_of_double(finish == GR_MEAN ? head / count : head);
+    const uint64_t bits = gr_bits_of_double(finalizer == GR_MEAN ? head / count : head);
     // The lower half matters only in whether it is zero.
     const uint32_t upper = (uint32_t)(bits >> 32) | ((uint32_t)bits != 0);
     const uint32_t magnitude = upper << 1 >> 1;
@@ -50,35 +50,36 @@ GR_INLINE gr_result gr_quick_16bit(gr_type type, gr_finish finish, gr_enclosure 
 }
 
 // This takes any enclosure, for any of those three types, at some more cost.
-GR_INLINE gr_result gr_quick_narrow(gr_type type, gr_finish finish, gr_enclosure sum,
+GR_INLINE gr_result gr_quick_narrow(gr_type type, gr_finalizer finalizer, gr_enclosure sum,
                                     int32_t count) {
     const double odd = gr_sum_to_odd(sum.head, sum.tail) + 0.0;
-    const bool divides_safely = (gr_two_sum(sum.head, sum.tail).low == 0) & (count < 1 << 28);
-    const bool is_exact = (sum.error_bound == 0) & ((finish != GR_MEAN) | divides_safely);
-    gr_result result = gr_round_near(type, finish == GR_MEAN ? odd / count : odd, is_exact);
+    const bool divides_safely = (gr_two_sum64(sum.head, sum.tail).low == 0) & (count < 1 << 28);
+    const bool is_exact = (sum.error_bound == 0) & ((finalizer != GR_MEAN) | divides_safely);
+    gr_result result = gr_round_near(type, finalizer == GR_MEAN ? odd / count : odd, is_exact);
     result.proved &= sum.error_bound <= fabs(odd) * GR_NEAR;
     return result;
 }
 
-GR_INLINE gr_result gr_quick_float64(gr_finish finish, gr_enclosure sum, int32_t count) {
-    return gr_enclosure_round_to_double(finish == GR_MEAN ? gr_enclosure_divide(sum, count) : sum);
+GR_INLINE gr_result gr_quick_float64(gr_finalizer finalizer, gr_enclosure sum, int32_t count) {
+    return gr_enclosure_round_to_double(finalizer == GR_MEAN ? gr_enclosure_divide(sum, count)
+                                                             : sum);
 }
 
 // Rounds a sum or its mean to any float type. The quick ways above prove only the usual cases.
-GR_NOINLINE gr_result gr_round_real_total(gr_finish finish, gr_type type, gr_enclosure sum,
+GR_NOINLINE gr_result gr_round_real_total(gr_finalizer finalizer, gr_type type, gr_enclosure sum,
                                           int32_t count) {
     if (type != GR_FLOAT64) {
-        const gr_result quick = gr_quick_narrow(type, finish, sum, count);
+        const gr_result quick = gr_quick_narrow(type, finalizer, sum, count);
         if (quick.proved)
             return quick;
     }
-    if (finish == GR_MEAN && count == 0)
+    if (finalizer == GR_MEAN && count == 0)
         sum.head = (double)NAN;
     if (!gr_is_finite(sum.head)) {
         gr_result special = {gr_round_double_to(type, sum.head), true};
         return special;
     }
-    return gr_enclosure_round(finish == GR_MEAN ? gr_enclosure_divide(sum, count) : sum, type);
+    return gr_enclosure_round(finalizer == GR_MEAN ? gr_enclosure_divide(sum, count) : sum, type);
 }
 
 GR_INLINE gr_enclosure gr_enclosure_with_initial(const gr_recipe *recipe, gr_enclosure sum) {
@@ -86,16 +87,16 @@ GR_INLINE gr_enclosure gr_enclosure_with_initial(const gr_recipe *recipe, gr_enc
     return gr_enclosure_merge(sum, gr_enclosure_of_double(initial));
 }
 
-GR_INLINE gr_result gr_real_sum_round(const gr_recipe *recipe, gr_finish finish,
+GR_INLINE gr_result gr_real_sum_round(const gr_recipe *recipe, gr_finalizer finalizer,
                                       gr_real_sum_total sum, int32_t count) {
     if (recipe->has_initial)
         sum = gr_enclosure_with_initial(recipe, sum);
     gr_result quick = {0, false};
     if (recipe->result_type == GR_FLOAT32)
-        quick = gr_quick_float32(finish, sum, count);
-    else if (recipe->result_type == GR_FLOAT64 && finish == GR_TOTAL)
+        quick = gr_quick_float32(finalizer, sum, count);
+    else if (recipe->result_type == GR_FLOAT64 && finalizer == GR_TOTAL)
         quick = gr_enclosure_round_to_double(sum);
-    return quick.proved ? quick : gr_round_real_total(finish, recipe->result_type, sum, count);
+    return quick.proved ? quick : gr_round_real_total(finalizer, recipe->result_type, sum, count);
 }
 
 GR_INLINE gr_deposit gr_real_sum_deposit(const gr_recipe *recipe, gr_real_sum_total sum,

@@ -1,4 +1,4 @@
-// A recipe is the arithmetic of a job, apart from its shapes and memory: which accumulator runs, on
+// A recipe is the arithmetic of a job, apart from its shapes and memory: which reducer runs, on
 // what types, and what is made of its total.
 #pragma once
 
@@ -6,7 +6,7 @@
 #include "numeric/limbs.h"
 #include "numeric/wide.h"
 
-// All that the walks and drivers know about an accumulator. reducers/table.h has the row of each.
+// All that the walks and drivers know about a reducer. reducers/table.h has the row of each.
 typedef struct {
     bool encloses;        // its total is an enclosure, so an output may need the exact pass
     uint8_t total_words;  // the size of its total, in 64-bit words
@@ -20,7 +20,7 @@ typedef struct {
     bool fuses; // on a GPU it takes terms as they are computed (device/reducers/fused_kinds.cuh)
 } gr_traits;
 
-// A finish says which result is made from an accumulator's total.
+// A finalizer says which result is made from a reducer's total.
 typedef enum {
     GR_NOTHING,
     GR_TOTAL,
@@ -43,15 +43,15 @@ typedef enum {
     GR_LOWER,
     GR_HIGHER,
     GR_NEAREST,
-} gr_finish;
+} gr_finalizer;
 
 enum { GR_MOST_RESULTS = 2, GR_MOST_SUMS = 2 };
 
 // In the arithmetic, x is an element of the values and y one of the second input.
 typedef struct {
-    int accumulator; // a gr_accumulator, which reducers/table.h defines
+    int reducer; // a gr_reducer, which reducers/table.h defines
     gr_traits traits;
-    gr_finish finish[GR_MOST_RESULTS];
+    gr_finalizer finalizer[GR_MOST_RESULTS];
     gr_type x_type, y_type, result_type; // without a second input, y_type is x_type
     int relations;                       // that satisfy a comparison
     bool skips_nan;                      // leaves out the elements whose x, a float, is NaN
@@ -75,15 +75,15 @@ typedef struct {
 } gr_recipe;
 
 GR_INLINE int gr_result_count(const gr_recipe *recipe) {
-    return recipe->finish[1] == GR_NOTHING ? 1 : 2;
+    return recipe->finalizer[1] == GR_NOTHING ? 1 : 2;
 }
 
-GR_INLINE bool gr_takes_an_end(gr_finish finish) {
-    return finish == GR_FIRST || finish == GR_LAST;
+GR_INLINE bool gr_takes_an_end(gr_finalizer finalizer) {
+    return finalizer == GR_FIRST || finalizer == GR_LAST;
 }
 
-GR_INLINE bool gr_is_quantile(gr_finish finish) {
-    return finish >= GR_LINEAR;
+GR_INLINE bool gr_is_quantile(gr_finalizer finalizer) {
+    return finalizer >= GR_LINEAR;
 }
 
 GR_INLINE void gr_note_overflow(const gr_recipe *recipe) {
@@ -102,7 +102,7 @@ GR_NOINLINE uint64_t gr_convert_to_result(const gr_recipe *recipe, gr_type from,
 }
 
 GR_INLINE gr_key_masks gr_key_masks_for(const gr_recipe *recipe) {
-    return gr_key_masks_of(recipe->x_type, recipe->finish[0] == GR_LEAST);
+    return gr_key_masks_of(recipe->x_type, recipe->finalizer[0] == GR_LEAST);
 }
 
 // What a total adds to the sums of a state. An enclosure cannot be refined once its chunk is gone,

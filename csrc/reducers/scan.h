@@ -1,23 +1,24 @@
 // A prefix is the sum of a line's elements up to one of them. A long line is cut into parts, and
-// each part starts from its base: the exact state of all that comes before it. Within a part a back
-// end keeps an enclosure. If that leaves a prefix unproved, the part is done again as it is here.
+// each part starts from its carry-in: the exact state of all that comes before it. Within a part a
+// back end keeps an enclosure. If that leaves a prefix unproved, the part is done again as it is
+// here.
 #pragma once
 
 #include "reducers/state.h"
 #include "reducers/two_sums.h"
 
 typedef struct {
-    const int64_t *bases; // [part][line][word], or NULL if all are zero
+    const int64_t *carry_ins; // [part][line][word], or NULL if all are zero
     uint32_t count, length;
-} gr_prefix_parts;
+} gr_scan_parts;
 
 // Integer results are summed modulo 2^64, so they need no enclosure. A bool tells whether the whole
 // sum is zero.
-GR_INLINE bool gr_prefixes_wrap(const gr_recipe *recipe) {
+GR_INLINE bool gr_scan_wraps(const gr_recipe *recipe) {
     return !gr_is_real(recipe->result_type) && recipe->result_type != GR_BOOL;
 }
 
-GR_INLINE bool gr_prefixes_need_states(const gr_recipe *recipe) {
+GR_INLINE bool gr_scan_needs_states(const gr_recipe *recipe) {
     return recipe->force_exact || recipe->result_type == GR_BOOL;
 }
 
@@ -31,10 +32,10 @@ GR_INLINE uint64_t gr_overflow_of_add(bool is_signed, uint64_t before, uint64_t 
     return is_signed ? (before ^ sum) & (x ^ sum) : (before & x) | ((before | x) & ~sum);
 }
 
-// Whether a wrapped sum can start from the base, and still tell of every overflow.
-GR_NOINLINE bool gr_base_fits(const gr_recipe *recipe, const int64_t *base) {
+// Whether a wrapped sum can start from the carry-in, and still tell of every overflow.
+GR_NOINLINE bool gr_carry_in_fits(const gr_recipe *recipe, const int64_t *carry_in) {
     uint32_t digits[GR_MOST_LIMBS];
-    const gr_big big = gr_big_of_sum(digits, base, 1, recipe->sum[0], false);
+    const gr_big big = gr_big_of_sum(digits, carry_in, 1, recipe->sum[0], false);
     return gr_big_fits_type(recipe->result_type, &big);
 }
 
@@ -61,13 +62,13 @@ typedef struct {
     int64_t state[GR_MOST_SUM_WORDS];
 } gr_exact_prefix;
 
-// `base` may be NULL. The enclosure starts as unknown, so the state may be added to at first.
+// `carry_in` may be NULL. The enclosure starts as unknown, so the state may be added to at first.
 GR_INLINE void gr_begin_exact_prefix(const gr_recipe *recipe, gr_exact_prefix *prefix,
-                                     const int64_t *base) {
+                                     const int64_t *carry_in) {
     prefix->near = gr_enclosure_of(0, 0, (double)INFINITY);
     GR_NO_UNROLL
     for (int word = 0; word < recipe->state_words; word++)
-        prefix->state[word] = base ? base[word] : 0;
+        prefix->state[word] = carry_in ? carry_in[word] : 0;
 }
 
 GR_INLINE void gr_add_to_prefix(const gr_recipe *recipe, gr_exact_prefix *prefix, uint64_t x) {

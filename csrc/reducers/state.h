@@ -1,6 +1,6 @@
 // A state is all that is known of one output, with nothing rounded: a row of 64-bit words, of which
 // all zeros is the empty one. States merge in any order, which is how slabs, chunks and workers
-// combine. For most accumulators a state is one or two exact sums (numeric/limbs.h), the first of
+// combine. For most reducers a state is one or two exact sums (numeric/limbs.h), the first of
 // which holds the count. For the others it is their total.
 #pragma once
 
@@ -14,13 +14,13 @@ GR_INLINE gr_sum_layout gr_lay_out_sum(int start, int lowest, int highest) {
     return layout;
 }
 
-// Sets the accumulator of a recipe whose types are set, and all that follows from it. The first sum
+// Sets the reducer of a recipe whose types are set, and all that follows from it. The first sum
 // is of y, or of a comparison's hits. The second is of the products xy.
-GR_INLINE void gr_set_accumulator(gr_recipe *recipe, gr_accumulator accumulator) {
-    const gr_traits traits = gr_traits_of(accumulator);
+GR_INLINE void gr_set_reducer(gr_recipe *recipe, gr_reducer reducer) {
+    const gr_traits traits = gr_traits_of(reducer);
     const gr_type x = recipe->x_type;
     const gr_type y = traits.compares ? GR_INT64 : recipe->y_type;
-    recipe->accumulator = accumulator;
+    recipe->reducer = reducer;
     recipe->traits = traits;
     recipe->state_words = traits.sums == 0 ? traits.total_words : 0;
     for (int i = 0; i < traits.sums; i++) {
@@ -31,7 +31,7 @@ GR_INLINE void gr_set_accumulator(gr_recipe *recipe, gr_accumulator accumulator)
     }
 }
 
-// What one element adds to the state of an accumulator with one sum.
+// What one element adds to the state of a reducer with one sum.
 GR_INLINE gr_term gr_term_of_element(const gr_recipe *recipe, uint64_t x, uint64_t y) {
     if (!recipe->traits.compares)
         return gr_term_of_factor(gr_factor_of(recipe->x_type, x), recipe->sum[0]);
@@ -53,12 +53,12 @@ GR_INLINE gr_term gr_term_of_element(const gr_recipe *recipe, uint64_t x, uint64
     case NAME: {                                                                                   \
         gr_##name##_total total;                                                                   \
         memcpy(&total, state, sizeof total);                                                       \
-        return gr_##name##_round(recipe, finish, total, 0).bits;                                   \
+        return gr_##name##_round(recipe, finalizer, total, 0).bits;                                \
     }
 
 GR_INLINE void gr_merge_state(const gr_recipe *recipe, int64_t *state, const int64_t *other) {
-    switch (recipe->accumulator) {
-        GR_MERGING_ACCUMULATORS(GR_MERGE_STATE_CASE)
+    switch (recipe->reducer) {
+        GR_MERGING_REDUCERS(GR_MERGE_STATE_CASE)
     default:
         for (int i = 0; i < recipe->traits.sums; i++)
             gr_merge_sums(state, other, recipe->sum[i]);
@@ -72,29 +72,30 @@ GR_INLINE bool gr_state_is_empty(const gr_recipe *recipe, const int64_t *state) 
     return any == 0;
 }
 
-// The accumulator must have no sums.
-GR_INLINE uint64_t gr_round_merged_state(const gr_recipe *recipe, gr_finish finish,
+// The reducer must have no sums.
+GR_INLINE uint64_t gr_round_merged_state(const gr_recipe *recipe, gr_finalizer finalizer,
                                          const int64_t *state) {
-    switch (recipe->accumulator) {
-        GR_MERGING_ACCUMULATORS(GR_ROUND_STATE_CASE)
+    switch (recipe->reducer) {
+        GR_MERGING_REDUCERS(GR_ROUND_STATE_CASE)
     default: __builtin_unreachable();
     }
 }
 
-GR_INLINE uint64_t gr_round_state(const gr_recipe *recipe, gr_finish finish, const int64_t *state) {
+GR_INLINE uint64_t gr_round_state(const gr_recipe *recipe, gr_finalizer finalizer,
+                                  const int64_t *state) {
     if (recipe->fills && gr_state_is_empty(recipe, state))
         return recipe->fill;
-    return recipe->traits.sums == 0 ? gr_round_merged_state(recipe, finish, state)
-                                    : gr_round_sums(recipe, finish, state, 1);
+    return recipe->traits.sums == 0 ? gr_round_merged_state(recipe, finalizer, state)
+                                    : gr_round_sums(recipe, finalizer, state, 1);
 }
 
 // Returns the result of a group that has no element.
 GR_INLINE uint64_t gr_round_nothing(const gr_recipe *recipe) {
-    const gr_finish finish = recipe->finish[0];
+    const gr_finalizer finalizer = recipe->finalizer[0];
     const int64_t zeros[GR_FIRST_LIMB] = {0};
     if (recipe->fills)
         return recipe->fill;
     if (recipe->traits.sums == 0)
-        return gr_round_merged_state(recipe, finish, zeros);
-    return finish == GR_TOTAL || finish == GR_DOT ? 0 : gr_nan_bits(recipe->result_type);
+        return gr_round_merged_state(recipe, finalizer, zeros);
+    return finalizer == GR_TOTAL || finalizer == GR_DOT ? 0 : gr_nan_bits(recipe->result_type);
 }

@@ -1,5 +1,5 @@
-// A gr_total holds the total of any accumulator, for code that learns which one at run time. Each
-// function here dispatches to that accumulator's own.
+// A gr_total holds the total of any reducer, for code that learns which one at run time. Each
+// function here dispatches to that reducer's own.
 #pragma once
 
 #include <assert.h>
@@ -13,7 +13,7 @@ enum { GR_MOST_TOTAL_WORDS = 7 };
 typedef struct {
     union {
         uint64_t word[GR_MOST_TOTAL_WORDS];
-        GR_ACCUMULATOR_TABLE(GR_TOTAL_MEMBER)
+        GR_REDUCER_TABLE(GR_TOTAL_MEMBER)
     };
     int32_t count; // of its elements
 } gr_total;
@@ -27,34 +27,34 @@ static_assert(offsetof(gr_total, count) == GR_MOST_TOTAL_WORDS * sizeof(uint64_t
             gr_##name##_merge(total->as_##name, total->count, other->as_##name, other->count);     \
         break;
 #define GR_ROUND_CASE(NAME, name, ...)                                                             \
-    case NAME: return gr_##name##_round(recipe, finish, total->as_##name, total->count);
+    case NAME: return gr_##name##_round(recipe, finalizer, total->as_##name, total->count);
 #define GR_DEPOSIT_CASE(NAME, name, ...)                                                           \
     case NAME: return gr_##name##_deposit(recipe, total->as_##name, total->count);
 
 GR_INLINE void gr_merge_total(const gr_recipe *recipe, gr_total *total, const gr_total *other) {
-    switch (recipe->accumulator) {
-        GR_ACCUMULATOR_TABLE(GR_MERGE_CASE)
+    switch (recipe->reducer) {
+        GR_REDUCER_TABLE(GR_MERGE_CASE)
     default: __builtin_unreachable();
     }
     total->count += other->count;
 }
 
-GR_INLINE gr_result gr_round_total(const gr_recipe *recipe, gr_finish finish,
+GR_INLINE gr_result gr_round_total(const gr_recipe *recipe, gr_finalizer finalizer,
                                    const gr_total *total) {
     if (recipe->fills && total->count == 0)
         return gr_result_of(recipe->fill, true);
     if (recipe->traits.encloses && recipe->force_exact)
         return gr_result_of(0, false);
-    switch (recipe->accumulator) {
-        GR_ACCUMULATOR_TABLE(GR_ROUND_CASE)
+    switch (recipe->reducer) {
+        GR_REDUCER_TABLE(GR_ROUND_CASE)
     default: __builtin_unreachable();
     }
 }
 
-// The accumulator must have sums.
+// The reducer must have sums.
 GR_INLINE gr_deposit gr_deposit_total(const gr_recipe *recipe, const gr_total *total) {
-    switch (recipe->accumulator) {
-        GR_SUMMING_ACCUMULATORS(GR_DEPOSIT_CASE)
+    switch (recipe->reducer) {
+        GR_SUMMING_REDUCERS(GR_DEPOSIT_CASE)
     default: __builtin_unreachable();
     }
 }

@@ -26,7 +26,7 @@ typedef struct {
     int buffers; // that have been read
     gr_execution execution;
     gr_request request;
-    gr_outline outline;
+    gr_result_spec spec;
     gr_error error;
     gr_array result[GR_MOST_RESULTS];
     operand operand[ROLES];
@@ -196,15 +196,15 @@ static bool reduce(call *self, const gr_operation *operation) {
         return refuse(self);
     request->operation = operation;
     request->dtype = self->result[0].dtype;
-    request->keepdims = !gr_makes_groups(operation) && operation->task != GR_SUM_PREFIXES;
-    if (!gr_infer(request, &self->outline, &self->error))
+    request->keepdims = !gr_makes_groups(operation) && operation->task != GR_SCAN;
+    if (!gr_infer(request, &self->spec, &self->error))
         return false;
-    for (int i = 0; i < self->outline.results; i++)
+    for (int i = 0; i < self->spec.results; i++)
         if (i >= self->frame->results.count || self->result[i].dtype != request->dtype ||
-            !gr_same_shape(&self->result[i].shape, &self->outline.shape))
+            !gr_same_shape(&self->result[i].shape, &self->spec.shape))
             return refuse(self);
     return gr_prepare_request(request, &self->execution, &self->error) &&
-           gr_run(request, &self->outline, &self->execution,
+           gr_run(request, &self->spec, &self->execution,
                   (const gr_array *[]){&self->result[0], &self->result[1]}, &self->error);
 }
 
@@ -257,7 +257,7 @@ static gr_ffi_error *handle(const gr_ffi_frame *frame, int device) {
     call *self = malloc(sizeof *self);
     if (!self)
         return fail(frame, GR_MEMORY_ERROR, "there is no memory to describe the call in");
-    memset(self, 0, offsetof(call, outline));
+    memset(self, 0, offsetof(call, spec));
     self->frame = frame;
     self->execution = settings;
     self->execution.device = device;

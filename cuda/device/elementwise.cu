@@ -9,8 +9,8 @@ GR_KERNEL(gr_finalize_states, 2) {
         return;
     const int64_t *state = (const int64_t *)origin_of(args, GR_VALUES, output);
     if (args.ending == GR_TO_RESULTS)
-        store_results<GR_MOST_RESULTS>(args, output, [&](gr_finish finish) {
-            return gr_result{gr_round_state(&args.recipe, finish, state), true};
+        store_results<GR_MOST_RESULTS>(args, output, [&](gr_finalizer finalizer) {
+            return gr_result{gr_round_state(&args.recipe, finalizer, state), true};
         });
     else
         gr_merge_state(&args.recipe, (int64_t *)origin_of(args, GR_OUT, output), state);

@@ -38,7 +38,7 @@ enum { GR_MOST_STREAMS = GR_MOST_OPERANDS + 4 * GR_MOST_SOURCES + 2 };
 typedef struct {
     int count;
     void *stream[GR_MOST_STREAMS];
-    bool holds_states; // an operand is an accumulator's, which a graph could outlive
+    bool holds_states; // an operand is a reducer's, which a graph could outlive
 } gr_streams;
 
 // The job must be planned. With no stream of its own (NULL) it runs on a private one.

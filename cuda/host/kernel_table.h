@@ -3,9 +3,9 @@
 #pragma once
 
 // clang-format off
-#define GR_TYPED .per_accumulator = true, .per_type = true
-#define GR_FIRST_PASS accumulator, GR_TYPED, .shared = TOTALS
-#define GR_LATER_STAGE .per_accumulator = true, .waits = true
+#define GR_TYPED .per_reducer = true, .per_type = true
+#define GR_FIRST_PASS reducer, GR_TYPED, .shared = TOTALS
+#define GR_LATER_STAGE .per_reducer = true, .waits = true
 #define GR_FUSED .is_fused = true, .interprets = true, .shared = TOTALS
 
 #define GR_KERNEL_TABLE(X)                                                                         \
@@ -20,8 +20,8 @@
     X(COMBINE, combine, second_stage, GR_LATER_STAGE, .shared = TOTALS)                            \
     X(EXACT_LISTED, exact_listed, second_stage, GR_LATER_STAGE, .shared = TOTALS)                  \
     X(COMBINE_AND_EXACT, combine_and_exact, second_stage, GR_LATER_STAGE, .shared = TOTALS)        \
-    X(ADD_EXACTLY, add_exactly, second_stage, .per_accumulator = true, .shared = TOTALS)           \
-    X(ADD_CHUNKS, add_chunks, chunks, .per_accumulator = true, .shared = TOTALS)                   \
+    X(ADD_EXACTLY, add_exactly, second_stage, .per_reducer = true, .shared = TOTALS)               \
+    X(ADD_CHUNKS, add_chunks, chunks, .per_reducer = true, .shared = TOTALS)                       \
                                                                                                    \
     X(EVALUATE, evaluate, evaluate, .per_type = true, .interprets = true)                          \
     X(FUSED_32BIT, fused_32bit, fused_32bit, GR_FUSED)                                             \
@@ -48,8 +48,8 @@
     X(COMBINE_PARTS, combine_parts, segment_stages, GR_LATER_STAGE)                                \
     X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, .shared = TOTALS)            \
                                                                                                    \
-    X(REAL_PREFIXES, prefixes, scan, .per_type = true, .shared = ROUND_OF_PREFIXES)            \
-    X(INTEGER_PREFIXES, prefixes_integers, scan, .shared = ROUND_OF_PREFIXES)                  \
+    X(REAL_SCAN, scan, scan, .per_type = true, .shared = ROUND_OF_SCAN)                            \
+    X(INTEGER_SCAN, scan_integers, scan, .shared = ROUND_OF_SCAN)                                  \
     X(SELECT_IN_REGISTERS, select_in_registers, selection, .per_type = true)                       \
     X(SELECT_IN_BLOCKS, select_in_blocks, selection, .per_type = true, .shared = CELLS_OF_BLOCK)   \
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \

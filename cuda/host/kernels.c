@@ -9,10 +9,10 @@
 #include "host/terms.h"
 #include "numeric/dtype.h"
 
-// Each accumulator has an image of its own name.
+// Each reducer has an image of its own name.
 // clang-format off
 #define IMAGES(X)                                                                                  \
-    GR_ACCUMULATOR_TABLE(X)                                                                        \
+    GR_REDUCER_TABLE(X)                                                                        \
     X(_, second_stage, _) X(_, chunks, _) X(_, evaluate, _) X(_, fused_32bit, _)                   \
     X(_, fused_64bit, _) X(_, fused_in_float32, _) X(_, exact_terms, _) X(_, groups, _)            \
     X(_, take, _) X(_, sort, _) X(_, segment_walks, _) X(_, segment_stages, _) X(_, scan, _)       \
@@ -27,15 +27,15 @@
 #define BYTES(_, name, ...) gr_image_##name,
 
 IMAGES(EMBED)
-// IMAGE_accumulator stands for the image of the slab's accumulator.
-typedef enum { IMAGES(NUMBER) IMAGE_COUNT, IMAGE_accumulator } image;
+// IMAGE_reducer stands for the image of the slab's reducer.
+typedef enum { IMAGES(NUMBER) IMAGE_COUNT, IMAGE_reducer } image;
 static const char *const images[IMAGE_COUNT] = {IMAGES(BYTES)};
 
-#define ACCUMULATOR_ROW(NAME, name, ...) [NAME] = {#name, IMAGE_##name},
+#define REDUCER_ROW(NAME, name, ...) [NAME] = {#name, IMAGE_##name},
 static const struct {
     const char *name;
     image home;
-} accumulators[GR_ACCUMULATORS] = {GR_ACCUMULATOR_TABLE(ACCUMULATOR_ROW)};
+} reducers[GR_REDUCERS] = {GR_REDUCER_TABLE(REDUCER_ROW)};
 
 // What a kernel keeps in dynamic shared memory, before any temporaries.
 typedef enum {
@@ -43,7 +43,7 @@ typedef enum {
     TOTALS, // and in their place the states of the exact pass
     CACHE_OF_GROUPS,
     PLACED_LABELS,
-    ROUND_OF_PREFIXES,
+    ROUND_OF_SCAN,
     CELLS_OF_BLOCK,
     CELLS_OF_SPLIT,
 } shared_use;
@@ -52,10 +52,10 @@ typedef struct {
     const char *name;
     image home;
     shared_use shared;
-    bool per_accumulator; // each accumulator has such a kernel, whose name ends with its own
-    bool per_type;        // the same for the types of elements
-    bool waits;           // for the kernel before it, so it may start before that ends
-    bool interprets;      // a program, whose temporaries need shared memory too
+    bool per_reducer; // each reducer has such a kernel, whose name ends with its own
+    bool per_type;    // the same for the types of elements
+    bool waits;       // for the kernel before it, so it may start before that ends
+    bool interprets;  // a program, whose temporaries need shared memory too
     bool is_fused;
 } kernel_row;
 
@@ -74,15 +74,15 @@ static const char *name_of_elements(gr_type type) {
 static void name_kernel(const kernel_row *row, const gr_recipe *recipe, gr_type type,
                         gr_kernel *kernel) {
     (void)snprintf(kernel->name, sizeof kernel->name, "gr_%s%s%s%s%s", row->name,
-                   row->per_accumulator ? "_" : "",
-                   row->per_accumulator ? accumulators[recipe->accumulator].name : "",
-                   row->per_type ? "_" : "", row->per_type ? name_of_elements(type) : "");
+                   row->per_reducer ? "_" : "",
+                   row->per_reducer ? reducers[recipe->reducer].name : "", row->per_type ? "_" : "",
+                   row->per_type ? name_of_elements(type) : "");
 }
 
 typedef struct {
     CUmodule modules[IMAGE_COUNT];
     bool in_use[IMAGE_COUNT]; // some kernel of the module is ready
-    _Atomic(const gr_kernel *) ready[GR_KERNEL_ROWS][GR_ACCUMULATORS][GR_TYPES + 1];
+    _Atomic(const gr_kernel *) ready[GR_KERNEL_ROWS][GR_REDUCERS][GR_TYPES + 1];
 } loaded_code;
 
 static loaded_code loaded[GR_MOST_DEVICES];
@@ -118,7 +118,7 @@ static int shared_bytes(const gr_device *device, shared_use use, gr_type type, c
     case TOTALS: return gr_reduction_shared_bytes(&slab->recipe);
     case CACHE_OF_GROUPS: return 4 * (int)gr_cache_room(slab->groups.slot.kind, halved);
     case PLACED_LABELS: return 4 * 3 * (GR_PLACED_LABELS >> halved);
-    case ROUND_OF_PREFIXES: return GR_BLOCK * GR_PREFIX_ITEMS * (type == GR_FLOAT32 ? 4 : 8);
+    case ROUND_OF_SCAN: return GR_BLOCK * GR_SCAN_ITEMS * (type == GR_FLOAT32 ? 4 : 8);
     case CELLS_OF_BLOCK: return 4 << GR_CELL_BITS_OF_BLOCK;
     case CELLS_OF_SPLIT: return 4 << GR_CELL_BITS_OF_SPLIT;
     default: return 0;
@@ -141,8 +141,7 @@ static bool count_resident_blocks(const gr_device *device, gr_kernel *kernel, gr
 static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_type type,
                              const gr_job *slab, gr_error *error) {
     loaded_code *code = &loaded[device->ordinal];
-    const image home =
-        row->home == IMAGE_accumulator ? accumulators[slab->recipe.accumulator].home : row->home;
+    const image home = row->home == IMAGE_reducer ? reducers[slab->recipe.reducer].home : row->home;
     gr_kernel kernel = {.shared_bytes = shared_bytes(device, row->shared, type, slab),
                         .is_fused = row->is_fused};
     name_kernel(row, &slab->recipe, type, &kernel);
@@ -172,8 +171,8 @@ static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_
 bool gr_load_kernel(gr_device *device, gr_kernel_id id, gr_type type, const gr_job *slab,
                     gr_kernel *kernel, gr_error *error) {
     const kernel_row *row = &rows[id];
-    const int accumulator = row->per_accumulator ? (int)slab->recipe.accumulator : 0;
-    _Atomic(const gr_kernel *) *entry = &loaded[device->ordinal].ready[id][accumulator][type];
+    const int reducer = row->per_reducer ? (int)slab->recipe.reducer : 0;
+    _Atomic(const gr_kernel *) *entry = &loaded[device->ordinal].ready[id][reducer][type];
     const gr_kernel *ready = atomic_load(entry);
     if (!ready) {
         pthread_mutex_lock(&device->lock);

@@ -22,7 +22,7 @@ bool gr_check_code(const gr_device *device, gr_error *error);
 // Whether the slab's program has too many temporaries for shared memory.
 bool gr_spills_temporaries(const gr_device *device, const gr_job *slab);
 
-// The slab gives the accumulator, and sizes the kernel's shared memory. GR_TYPES as the type
+// The slab gives the reducer, and sizes the kernel's shared memory. GR_TYPES as the type
 // selects the generic kernel, or the row's only one. The device's context must be current.
 bool gr_load_kernel(gr_device *device, gr_kernel_id id, gr_type type, const gr_job *slab,
                     gr_kernel *kernel, gr_error *error);

@@ -8,7 +8,7 @@
 
 enum {
     SECTOR_BYTES = 32,
-    WARP_ROUND = GR_WARP * GR_PREFIX_ITEMS,
+    WARP_ROUND = GR_WARP * GR_SCAN_ITEMS,
     LONGEST_UNSHARED_ROW = 8,
     GROUP_WAVES = 64, // of blocks that count keys, so that a long group among short ones has many
 };
@@ -29,36 +29,36 @@ static int64_t most_lanes(const gr_job *job) {
 }
 
 // A line is left whole if cutting it would cost more than the threads that it adds.
-int64_t gr_gpu_prefix_part(const gr_device *device, const gr_job *job) {
+int64_t gr_gpu_scan_part(const gr_device *device, const gr_job *job) {
     const int64_t length = gr_space_size(&job->reduced);
     const int64_t lanes = most_lanes(job);
-    const int64_t round = lanes * GR_PREFIX_ITEMS;
+    const int64_t round = lanes * GR_SCAN_ITEMS;
     const int64_t parts = gr_ceil_div(filling_threads(device), gr_space_size(&job->kept) * lanes);
     if (length <= round * GR_UNCUT_ROUNDS || (parts <= 2 && length <= round * GR_MOST_WHOLE_ROUNDS))
         return length;
-    const int64_t part = gr_min(length / (parts * GR_PREFIX_WAVES), GR_LONGEST_PREFIX_PART);
+    const int64_t part = gr_min(length / (parts * GR_SCAN_WAVES), GR_LONGEST_SCAN_PART);
     return gr_max(part / WARP_ROUND, 1) * WARP_ROUND;
 }
 
-static bool load_prefix_kernel(const gr_launcher *self, gr_kernel *kernel) {
+static bool load_scan_kernel(const gr_launcher *self, gr_kernel *kernel) {
     const gr_recipe *recipe = &self->slab->recipe;
     if (!gr_is_real(recipe->result_type))
-        return gr_load(self, GR_INTEGER_PREFIXES_KERNEL, GR_TYPES, kernel);
+        return gr_load(self, GR_INTEGER_SCAN_KERNEL, GR_TYPES, kernel);
     const bool is_plain = !gr_has_masks(self->slab) && recipe->x_type == recipe->result_type &&
                           gr_is_native_real(recipe->x_type);
-    return gr_load(self, GR_REAL_PREFIXES_KERNEL, is_plain ? recipe->x_type : GR_TYPES, kernel);
+    return gr_load(self, GR_REAL_SCAN_KERNEL, is_plain ? recipe->x_type : GR_TYPES, kernel);
 }
 
-static int64_t prefix_lanes(const gr_launcher *self, int64_t teams, int64_t length) {
+static int64_t scan_lanes(const gr_launcher *self, int64_t teams, int64_t length) {
     const gr_job *job = self->slab;
-    const int64_t useful = gr_power_of_two_at_least(gr_ceil_div(length, GR_PREFIX_ITEMS));
+    const int64_t useful = gr_power_of_two_at_least(gr_ceil_div(length, GR_SCAN_ITEMS));
     const int64_t wanted = gr_power_of_two_at_least(
-        gr_ceil_div(filling_threads(self->device) * GR_PREFIX_WAVES / 2, teams));
+        gr_ceil_div(filling_threads(self->device) * GR_SCAN_WAVES / 2, teams));
     if (gr_walks_rows(job))
         return length <= LONGEST_UNSHARED_ROW
                    ? 1
-                   : within(gr_max(useful / GR_PREFIX_ROUNDS, gr_min(wanted, useful)),
-                            length <= (int64_t)2 * GR_PREFIX_ITEMS ? 2 : GR_FEWEST_PREFIX_LANES,
+                   : within(gr_max(useful / GR_SCAN_ROUNDS, gr_min(wanted, useful)),
+                            length <= (int64_t)2 * GR_SCAN_ITEMS ? 2 : GR_FEWEST_SCAN_LANES,
                             GR_WARP);
     return gr_min(gr_min(wanted, most_lanes(job)), useful);
 }
@@ -72,28 +72,27 @@ static int64_t prefetch_distance(const gr_launcher *self, int64_t lanes, int64_t
     if (rounds <= 2)
         return filling_threads(self->device) / 2 / lanes * job->kept.dim[0].stride[GR_VALUES];
     const int64_t stride = job->reduced.dim[0].stride[GR_VALUES];
-    return stride >= -4 && stride <= 4 ? lanes * GR_PREFIX_ITEMS * stride : 0;
+    return stride >= -4 && stride <= 4 ? lanes * GR_SCAN_ITEMS * stride : 0;
 }
 
-bool gr_launch_prefixes(const gr_launcher *self) {
+bool gr_launch_scan(const gr_launcher *self) {
     const gr_job *job = self->slab;
-    const gr_prefix_parts parts = job->prefixes.parts;
+    const gr_scan_parts parts = job->scan.parts;
     const int64_t teams = gr_space_size(&job->kept) * parts.count;
-    const int64_t lanes = prefix_lanes(self, teams, parts.length);
-    const int64_t rounds = gr_max(gr_ceil_div(parts.length, lanes * GR_PREFIX_ITEMS), 1);
+    const int64_t lanes = scan_lanes(self, teams, parts.length);
+    const int64_t rounds = gr_max(gr_ceil_div(parts.length, lanes * GR_SCAN_ITEMS), 1);
     gr_kernel kernel;
-    if (!load_prefix_kernel(self, &kernel))
+    if (!load_scan_kernel(self, &kernel))
         return false;
     gr_args args;
     gr_describe_slab(self->device, job, &args);
-    args.prefixes =
-        (gr_prefix_args){.parts = parts,
-                         .step = job->result_axis.step,
-                         .ahead = prefetch_distance(self, lanes, rounds),
-                         .lines = gr_divisor_of(gr_space_size(&job->kept)),
-                         .lanes = (uint32_t)lanes,
-                         .items = (uint32_t)gr_ceil_div(parts.length, lanes * rounds) | 1,
-                         .along_rows = gr_walks_rows(job)};
+    args.scan = (gr_scan_args){.parts = parts,
+                               .step = job->result_axis.step,
+                               .ahead = prefetch_distance(self, lanes, rounds),
+                               .lines = gr_divisor_of(gr_space_size(&job->kept)),
+                               .lanes = (uint32_t)lanes,
+                               .items = (uint32_t)gr_ceil_div(parts.length, lanes * rounds) | 1,
+                               .along_rows = gr_walks_rows(job)};
     return gr_queue(self, &kernel, gr_ceil_div(teams * lanes, GR_BLOCK), 1, &args);
 }
 

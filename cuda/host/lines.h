@@ -4,8 +4,8 @@
 #include "host/launcher.h"
 #include "plan/slabs.h"
 
-int64_t gr_gpu_prefix_part(const gr_device *device, const gr_job *job);
-bool gr_launch_prefixes(const gr_launcher *self);
+int64_t gr_gpu_scan_part(const gr_device *device, const gr_job *job);
+bool gr_launch_scan(const gr_launcher *self);
 
 gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job);
 

@@ -15,7 +15,7 @@ static bool needs_long_squares(const gr_recipe *recipe) {
            gr_is_real(recipe->x_type) && recipe->x_type != GR_FLOAT64;
 }
 
-// Most products of integers are summed by the accumulator that wraps.
+// Most products of integers are summed by the reducer that wraps.
 static bool is_rare(const gr_recipe *recipe) {
     return recipe->traits.weighs && recipe->traits.encloses && !gr_is_real(recipe->x_type);
 }

@@ -112,15 +112,15 @@ static bool needs_host(const gr_job *job) {
            job->groups.spec.raises || job->groups.spec.edges.bits;
 }
 
-static int64_t prefix_part(const gr_backend *backend, const gr_job *job) {
-    return gr_gpu_prefix_part(((const gpu_backend *)backend)->device, job);
+static int64_t scan_part(const gr_backend *backend, const gr_job *job) {
+    return gr_gpu_scan_part(((const gpu_backend *)backend)->device, job);
 }
 
 static gr_selection_plan selection_plan(const gr_backend *backend, const gr_job *job) {
     return gr_gpu_selection_plan(((const gpu_backend *)backend)->device, job);
 }
 
-static gr_driver run_step;
+static gr_driver run_subjob;
 
 static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *drive,
                            gr_error *error) {
@@ -144,10 +144,10 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
                                    .memory = GR_ON_DEVICE,
                                    .run = run,
                                    .describe = describe,
-                                   .run_step = run_step,
+                                   .run_subjob = run_subjob,
                                    .allocate = allocate,
                                    .release = release,
-                                   .prefix_part = prefix_part,
+                                   .scan_part = scan_part,
                                    .selection_plan = selection_plan},
                        .device = device,
                        .stream = job->stream,
@@ -159,7 +159,7 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
     return drive(&gpu.backend, job, error);
 }
 
-static bool run_step(gr_backend *backend, const gr_job *job, gr_error *error) {
+static bool run_subjob(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_device *device = ((gpu_backend *)backend)->device;
     return gr_tasks[job->task].comes_cut ? gr_launch_slab(&(gr_launcher){device, job, error})
                                          : hand_to_driver(device, job, gr_run_slabs, error);

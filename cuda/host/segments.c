@@ -15,7 +15,7 @@ enum {
     WARPS = GR_BLOCK / GR_WARP,
 };
 
-bool gr_launch_scan(const gr_launcher *self) {
+bool gr_launch_count_scan(const gr_launcher *self) {
     const int64_t size = self->slab->kept.dim[0].extent;
     gr_kernel sum;
     gr_kernel scan;
@@ -25,8 +25,8 @@ bool gr_launch_scan(const gr_launcher *self) {
     const int64_t range =
         gr_ceil_div(gr_ceil_div(size, GR_SCANNED_COUNTS), scan.resident_blocks) * GR_SCANNED_COUNTS;
     const int64_t blocks = gr_ceil_div(size, range);
-    gr_scan_args args = {(int64_t *)self->slab->operand[GR_OUT].data, NULL, (uint32_t)size,
-                         (uint32_t)range};
+    gr_count_scan_args args = {(int64_t *)self->slab->operand[GR_OUT].data, NULL, (uint32_t)size,
+                               (uint32_t)range};
     if (blocks == 1)
         return gr_queue(self, &scan, 1, 1, &args);
     gr_scratch scratch;
@@ -63,7 +63,7 @@ static gr_type kernel_type(const gr_job *job) {
     const bool has_kernel = traits.reads_bits ? gr_type_size(recipe->x_type) > 1
                             : is_sum ? gr_is_real(recipe->x_type)
                                      : gr_is_native_real(recipe->x_type) && !traits.compares;
-    return has_kernel && !gr_takes_an_end(recipe->finish[0]) ? gr_kernel_type(job) : GR_TYPES;
+    return has_kernel && !gr_takes_an_end(recipe->finalizer[0]) ? gr_kernel_type(job) : GR_TYPES;
 }
 
 // Returns the outputs of one thread. `job` shows the groups as its last kept dimension.
@@ -200,9 +200,9 @@ bool gr_launch_segments(const gr_launcher *self) {
     const gr_type type = kernel_type(&job);
     const int pack = pack_of(&job);
     gr_kernel walk;
-    const gr_kernel_id id = gr_takes_an_end(job.recipe.finish[0]) ? GR_SEGMENT_ENDS_KERNEL
-                            : pack > 1                            ? GR_SEGMENT_PACKS_KERNEL
-                                                                  : GR_SEGMENT_ELEMENTS_KERNEL;
+    const gr_kernel_id id = gr_takes_an_end(job.recipe.finalizer[0]) ? GR_SEGMENT_ENDS_KERNEL
+                            : pack > 1                               ? GR_SEGMENT_PACKS_KERNEL
+                                                                     : GR_SEGMENT_ELEMENTS_KERNEL;
     if (!gr_load(self, id, type, &walk))
         return false;
 

@@ -107,21 +107,23 @@ static void describe_sources(const gr_job *slab, const term_dims *dims, gr_term_
 }
 
 // Copies a program, less each fetch of a source that the interpreter still has as its operand.
-static void copy_steps(const gr_job *slab, uint32_t words, uint32_t *to) {
+static void copy_instructions(const gr_job *slab, uint32_t words, uint32_t *to) {
     enum { NO_SOURCE = GR_MOST_SOURCES };
     const int lane_bytes = gr_lane_bytes(slab);
     uint32_t held = NO_SOURCE;
     memcpy(to, gr_program_of(slab)->word, words * sizeof *to);
     for (uint32_t at = 0; at < words;) {
-        gr_step step = gr_decode_step(to[at]);
+        gr_instruction instruction = gr_decode_instruction(to[at]);
         const bool is_shortcut =
             to[at] == gr_shortcut(lane_bytes, false) || to[at] == gr_shortcut(lane_bytes, true);
-        if (step.fetch == GR_FETCH_SOURCE && step.index == held)
-            step.fetch = GR_FETCH_NOTHING;
-        else if (step.fetch != GR_FETCH_NOTHING && !is_shortcut)
-            held = step.fetch == GR_FETCH_SOURCE ? step.index : NO_SOURCE;
-        to[at] = gr_encode_step(step);
-        at += step.fetch == GR_FETCH_CONSTANT_64 ? 3 : step.fetch == GR_FETCH_CONSTANT_32 ? 2 : 1;
+        if (instruction.fetch == GR_FETCH_SOURCE && instruction.index == held)
+            instruction.fetch = GR_FETCH_NOTHING;
+        else if (instruction.fetch != GR_FETCH_NOTHING && !is_shortcut)
+            held = instruction.fetch == GR_FETCH_SOURCE ? instruction.index : NO_SOURCE;
+        to[at] = gr_encode_instruction(instruction);
+        at += instruction.fetch == GR_FETCH_CONSTANT_64   ? 3
+              : instruction.fetch == GR_FETCH_CONSTANT_32 ? 2
+                                                          : 1;
     }
 }
 
@@ -136,7 +138,7 @@ void gr_describe_evaluation(const gr_job *slab, gr_evaluate_args *args) {
     args->out = describe_array(slab->operand[GR_OUT], &dims, stride);
     args->size = (uint32_t)gr_space_size(&slab->kept);
     args->terms.words = (uint32_t)program->words;
-    copy_steps(slab, args->terms.words, args->word);
+    copy_instructions(slab, args->terms.words, args->word);
 }
 
 // Counts the sources that move from term to term.
@@ -157,5 +159,5 @@ void gr_describe_fusion(const gr_job *slab, gr_fused_args *args) {
     args->prefetches = count_streams(&args->terms) <= GR_MOST_PREFETCHED_SOURCES;
     args->temporaries_offset = (uint32_t)gr_reduction_shared_bytes(&slab->recipe);
     args->terms.words = (uint32_t)program->words_to_reduce;
-    copy_steps(slab, args->terms.words, args->word);
+    copy_instructions(slab, args->terms.words, args->word);
 }

@@ -139,16 +139,16 @@ GR_TUNING(GR_MOST_WHOLE_ROUNDS, 512);
 
 // Parts are short enough to fill the GPU this many times. Halved: 0.91 to 1.16. Doubled: 0.94
 // to 1.3.
-GR_TUNING(GR_PREFIX_WAVES, 4);
+GR_TUNING(GR_SCAN_WAVES, 4);
 
 // An unproved prefix sends its whole part to the exact pass. Halved or doubled: 0.98 to 1.02.
-GR_TUNING(GR_LONGEST_PREFIX_PART, 8192);
+GR_TUNING(GR_LONGEST_SCAN_PART, 8192);
 
 // Fewer threads on a row would store too little of each sector at a time. Halved: up to 1.7.
-GR_TUNING(GR_FEWEST_PREFIX_LANES, 4);
+GR_TUNING(GR_FEWEST_SCAN_LANES, 4);
 
 // Where rows are many, a team takes about this many rounds over one. Halved: 0.99 to 1.14.
-GR_TUNING(GR_PREFIX_ROUNDS, 4);
+GR_TUNING(GR_SCAN_ROUNDS, 4);
 
 // One block selects from this many elements in the time of the launches that would share them.
 // Halved: 0.99 to 1.01. Doubled: 0.76 to 1.

@@ -45,7 +45,7 @@ class Call(NamedTuple):
     strategy: str = "auto"
     # A block's start along each reduced axis, and the lengths of the whole array along those axes.
     part: tuple[Sequence[int], Sequence[int]] | None = None
-    bases: object = None  # the carry-in of a scan: the states of all that lies before a block
+    carry_ins: object = None  # of a scan: the states of all that lies before a block
     # True checks for an overflow although dtype is given, and False checks no integer result.
     checks: bool | None = None
     as_plain: bool = False  # units, and NaNs that are missing elements, have been seen to

@@ -33,12 +33,12 @@ static void reduce_columns(const char *name, const gr_array *matrix, gr_executio
                                 {matrix},
                                 .axes = {.given = true, .count = 1, .number = &(int64_t){0}},
                                 .dtype = GR_DEFAULT_DTYPE};
-    gr_outline outline;
-    REQUIRE(gr_infer(&request, &outline, &error));
-    REQUIRE(outline.shape.ndim == 1 && outline.shape.extent[0] == COLUMNS && outline.results == 1);
+    gr_result_spec spec;
+    REQUIRE(gr_infer(&request, &spec, &error));
+    REQUIRE(spec.shape.ndim == 1 && spec.shape.extent[0] == COLUMNS && spec.results == 1);
     REQUIRE(gr_prepare_request(&request, &execution, &error));
-    const gr_array out = dense("out", result, outline.dtype, outline.shape, GR_CPU);
-    REQUIRE(gr_run(&request, &outline, &execution, (const gr_array *[]){&out, NULL}, &error));
+    const gr_array out = dense("out", result, spec.dtype, spec.shape, GR_CPU);
+    REQUIRE(gr_run(&request, &spec, &execution, (const gr_array *[]){&out, NULL}, &error));
 }
 
 // Column c holds ROWS - 2 times c + 1, between two large values that cancel.
@@ -56,9 +56,8 @@ static void check_a_refusal(const gr_array *matrix) {
                                 {matrix},
                                 .axes = {.given = true, .count = 1, .number = &(int64_t){2}},
                                 .dtype = GR_DEFAULT_DTYPE};
-    gr_outline outline;
-    REQUIRE(!gr_infer(&request, &outline, &error) && error.kind == GR_AXIS_ERROR &&
-            error.axis == 2);
+    gr_result_spec spec;
+    REQUIRE(!gr_infer(&request, &spec, &error) && error.kind == GR_AXIS_ERROR && error.axis == 2);
 }
 
 static void check_the_gpu(const gr_array *on_host) {

@@ -74,23 +74,23 @@ static void reduce(const gr_operation *operation, gr_type type, shape of, const 
         .dtype = GR_DEFAULT_DTYPE,
         .quantiles = {&(double){0.3}, 1, true},
         .groups = {.size = GROUPS}};
-    gr_outline outline;
+    gr_result_spec spec;
     gr_execution execution = {.device = GR_CPU};
     gr_error error;
-    if (!gr_infer(&request, &outline, &error) || !gr_prepare_request(&request, &execution, &error))
+    if (!gr_infer(&request, &spec, &error) || !gr_prepare_request(&request, &execution, &error))
         abort();
     gr_array results[GR_MOST_RESULTS];
     for (int i = 0; i < GR_MOST_RESULTS; i++) {
-        results[i] = (gr_array){"out", data->out + i * of.outputs * WORD, outline.dtype,
-                                .device = GR_CPU, .shape = outline.shape};
+        results[i] = (gr_array){"out", data->out + i * of.outputs * WORD, spec.dtype,
+                                .device = GR_CPU, .shape = spec.shape};
         gr_set_dense_strides(&results[i]);
     }
     const gr_array *const both[] = {&results[0], &results[1]};
-    if (gr_run(&request, &outline, &execution, both, &error))
+    if (gr_run(&request, &spec, &execution, both, &error))
         return;
     // Random integers may overflow or leave a group empty, and must still give their bits.
     request.checks = GR_NO_CHECKS;
-    if (gr_is_real(type) || !gr_run(&request, &outline, &execution, both, &error))
+    if (gr_is_real(type) || !gr_run(&request, &spec, &execution, both, &error))
         abort();
 }
 
@@ -103,7 +103,7 @@ static bool takes_an_axis(const gr_operation *operation) {
 static uint64_t digest_of(const gr_operation *operation, gr_type type, shape of, arrays *data) {
     fill(data->x, type, of.outputs * of.length, of.binades, &data->state);
     fill(data->y, type, of.outputs * of.length, of.binades, &data->state);
-    const int64_t each = operation->task == GR_SUM_PREFIXES ? of.length : GROUPS;
+    const int64_t each = operation->task == GR_SCAN ? of.length : GROUPS;
     const size_t bytes = (size_t)(of.outputs * each) * WORD;
     memset(data->out, 0, bytes);
     reduce(operation, type, of, data);

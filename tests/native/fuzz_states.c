@@ -8,10 +8,10 @@
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 
-static gr_recipe recipe_of(gr_accumulator accumulator, gr_type type, gr_type result_type) {
+static gr_recipe recipe_of(gr_reducer reducer, gr_type type, gr_type result_type) {
     gr_recipe recipe = {
-        .finish = {GR_TOTAL}, .x_type = type, .y_type = type, .result_type = result_type};
-    gr_set_accumulator(&recipe, accumulator);
+        .finalizer = {GR_TOTAL}, .x_type = type, .y_type = type, .result_type = result_type};
+    gr_set_reducer(&recipe, reducer);
     return recipe;
 }
 
@@ -25,9 +25,9 @@ static void add(const gr_recipe *recipe, int64_t *state, double x, double y) {
     gr_add_term(state, product.term[1]);
 }
 
-static void require_value(const gr_recipe *recipe, gr_finish finish, const int64_t *state,
+static void require_value(const gr_recipe *recipe, gr_finalizer finalizer, const int64_t *state,
                           double right) {
-    const double found = gr_double_of_bits(gr_round_state(recipe, finish, state));
+    const double found = gr_double_of_bits(gr_round_state(recipe, finalizer, state));
     REQUIRE(found == right || (isnan(found) && isnan(right)));
 }
 
@@ -64,10 +64,10 @@ static void check_a_sum(gr_type result_type, const uint8_t *data, size_t size) {
     REQUIRE(gr_merge_saved_state(&recipe, read, saved, end, INT64_MAX) == end);
     REQUIRE(gr_round_state(&recipe, GR_DEVIATION, read) ==
             gr_round_state(&recipe, GR_DEVIATION, state));
-    for (gr_finish finish = GR_TOTAL; finish <= GR_MEAN; finish++) {
+    for (gr_finalizer finalizer = GR_TOTAL; finalizer <= GR_MEAN; finalizer++) {
         gr_result first =
-            gr_round_real_total(finish, result_type, sum, (int32_t)state[GR_COUNT_WORD]);
-        REQUIRE(!first.proved || first.bits == gr_round_state(&recipe, finish, read));
+            gr_round_real_total(finalizer, result_type, sum, (int32_t)state[GR_COUNT_WORD]);
+        REQUIRE(!first.proved || first.bits == gr_round_state(&recipe, finalizer, read));
     }
 }
 
@@ -78,7 +78,7 @@ static void check_the_reader(gr_type type, gr_type result_type, const uint8_t *d
     const uint8_t *end =
         state ? gr_merge_saved_state(&recipe, state, data, data + size, INT64_MAX) : NULL;
     if (end) {
-        const gr_finish finishes[] = {GR_TOTAL, GR_MEAN, GR_NORM, GR_VARIANCE, GR_DEVIATION};
+        const gr_finalizer finishes[] = {GR_TOTAL, GR_MEAN, GR_NORM, GR_VARIANCE, GR_DEVIATION};
         for (size_t i = 0; i < sizeof finishes / sizeof *finishes; i++)
             gr_round_state(&recipe, finishes[i], state);
         uint8_t saved[GR_MOST_SAVED_BYTES];

@@ -97,7 +97,7 @@ inline uint32_t atomic_or(uint32_t *address, uint32_t value) {
 }
 
 inline double add_up(double a, double b) {
-    gr_pair sum = gr_two_sum(a, b);
+    gr_pair64 sum = gr_two_sum64(a, b);
     return sum.low > 0 ? nextafter(sum.high, INFINITY) : sum.high;
 }
 

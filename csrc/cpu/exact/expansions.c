@@ -112,14 +112,14 @@ static void enclose(gr_enclosures *sums, const double *level, int64_t pitch, int
 static void round_enclosures(const gr_loops *loops, const gr_recipe *recipe, gr_expansions all,
                              int64_t first, int count, gr_workspace *space) {
     gr_lanes *lanes = &space->lanes;
-    const bool is_spread = recipe->finish[0] != GR_TOTAL && recipe->finish[0] != GR_MEAN;
+    const bool is_spread = recipe->finalizer[0] != GR_TOTAL && recipe->finalizer[0] != GR_MEAN;
     enclose(&lanes->first, all.level + first, all.outputs, GR_SUM_LEVELS, count);
     if (is_spread) {
         enclose(&lanes->second, all.level + GR_SUM_LEVELS * all.outputs + first, all.outputs,
                 GR_SQUARE_LEVELS, count);
         memset(lanes->shift, 0, (size_t)count * sizeof *lanes->shift);
     }
-    const gr_rounding wanted = {recipe,         recipe->finish[0], count, space->results[0],
+    const gr_rounding wanted = {recipe,         recipe->finalizer[0], count, space->results[0],
                                 space->settled, &space->loops};
     // The loop of the moments rounds sums and means too.
     if (loops->of[GR_MOMENTS]->round_lanes(&wanted, lanes) == count) {
@@ -133,8 +133,8 @@ static void round_enclosures(const gr_loops *loops, const gr_recipe *recipe, gr_
         const gr_moments_total total = {gr_get_enclosure(&lanes->first, i),
                                         gr_get_enclosure(&lanes->second, i), 0};
         const gr_result result =
-            is_spread ? gr_round_moments_in_full(recipe, wanted.finish, total, lanes->count[i])
-                      : gr_real_sum_round(recipe, wanted.finish, total.sum, lanes->count[i]);
+            is_spread ? gr_round_moments_in_full(recipe, wanted.finalizer, total, lanes->count[i])
+                      : gr_real_sum_round(recipe, wanted.finalizer, total.sum, lanes->count[i]);
         gr_store_bits((char *)wanted.results + (ptrdiff_t)i * size, size, result.bits);
         space->settled[i] = result.proved;
     }
@@ -165,7 +165,7 @@ bool gr_round_expansions(const gr_loops *loops, const gr_recipe *recipe, gr_expa
             memset(space->states, 0, (size_t)recipe->state_words * sizeof *space->states);
             widen(recipe, all, output, counts.counts[output * counts.step], space->states);
             gr_store_bits(results + output * size, size,
-                          gr_round_state(recipe, recipe->finish[0], space->states));
+                          gr_round_state(recipe, recipe->finalizer[0], space->states));
         }
     }
     gr_restore_float_mode(&callers);

@@ -99,7 +99,7 @@ static void finalize(gr_output_block *block, int lane, int64_t *state) {
         for (int i = 0; i < gr_result_count(recipe); i++)
             gr_store_bits(gr_output_address(block, GR_OUT + i, lane),
                           gr_type_size(recipe->result_type),
-                          gr_round_state(recipe, recipe->finish[i], state));
+                          gr_round_state(recipe, recipe->finalizer[i], state));
     } else {
         pthread_mutex_lock(block->state_lock);
         gr_merge_state(recipe, (int64_t *)gr_output_address(block, GR_OUT, lane), state);

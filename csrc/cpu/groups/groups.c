@@ -15,7 +15,7 @@ typedef struct {
     int64_t position, position_step;
 } elements;
 
-static void report_stray(uint64_t *fault, int64_t position) {
+static void report_label(uint64_t *fault, int64_t position) {
     uint64_t seen = __atomic_load_n(fault, __ATOMIC_RELAXED);
     while (seen < ~(uint64_t)position &&
            !__atomic_compare_exchange_n(fault, &seen, ~(uint64_t)position, false, __ATOMIC_RELAXED,
@@ -52,13 +52,13 @@ static bool find_groups(const elements *from, gr_stretch *stretch) {
         if (from->keep && !from->keep[i]) {
             stretch->group_of[i] = GR_NO_GROUP;
         } else if (is_missed) {
-            bool stray = false;
+            bool out_of_range = false;
             uint64_t group = gr_group_of_label(
                 groups, gr_has_edges(&groups->spec.edges), groups->spec.label_type,
-                gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &stray);
+                gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &out_of_range);
             stretch->group_of[i] = group < groups->table.window ? (uint32_t)group : GR_NO_GROUP;
-            if (stray && groups->spec.raises)
-                report_stray(groups->table.fault, from->position + i * from->position_step);
+            if (out_of_range && groups->spec.raises)
+                report_label(groups->table.fault, from->position + i * from->position_step);
         }
     }
     return groups->table.window > 0;

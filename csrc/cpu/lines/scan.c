@@ -14,7 +14,7 @@ enum {
     SHORTEST_PART = 1 << 12,
 };
 
-int64_t gr_cpu_prefix_part(GR_UNUSED const gr_backend *backend, const gr_job *job) {
+int64_t gr_cpu_scan_part(GR_UNUSED const gr_backend *backend, const gr_job *job) {
     return gr_walks_rows(job) ? LONGEST_PART
                               : gr_max(LONGEST_PART / job->kept.dim[0].extent, SHORTEST_PART);
 }
@@ -23,22 +23,23 @@ typedef struct {
     const gr_cpu_backend *cpu;
     const gr_job *job;
     int64_t lanes, strips; // the lines of a task, and the tasks across the innermost kept dimension
-} prefix_grid;
+} scan_grid;
 
 typedef struct {
     const gr_job *job;
     gr_reader reader;
     int64_t origin[GR_MOST_OPERANDS];
-    const int64_t *bases; // or NULL
+    const int64_t *carry_ins; // or NULL
     int lanes, length;
     uint8_t is_unproved[GR_LANES];
-} prefix_task;
+} scan_task;
 
-static const int64_t *base_of(const prefix_task *self, int lane) {
-    return self->bases ? self->bases + (ptrdiff_t)lane * self->job->recipe.state_words : NULL;
+static const int64_t *carry_in_of(const scan_task *self, int lane) {
+    return self->carry_ins ? self->carry_ins + (ptrdiff_t)lane * self->job->recipe.state_words
+                           : NULL;
 }
 
-static void locate(const prefix_task *self, int lane, int step, int64_t at[GR_MOST_OPERANDS]) {
+static void locate(const scan_task *self, int lane, int step, int64_t at[GR_MOST_OPERANDS]) {
     const gr_job *job = self->job;
     for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         at[operand] = self->origin[operand] + lane * job->kept.dim[0].stride[operand] +
@@ -46,12 +47,12 @@ static void locate(const prefix_task *self, int lane, int step, int64_t at[GR_MO
     at[GR_OUT] += step * job->result_axis.step;
 }
 
-static void sum_exactly(const prefix_task *self, int lane) {
+static void sum_exactly(const scan_task *self, int lane) {
     const gr_job *job = self->job;
     const gr_operand *out = &job->operand[GR_OUT];
     const gr_operand *values = &job->operand[GR_VALUES];
     gr_exact_prefix prefix;
-    gr_begin_exact_prefix(&job->recipe, &prefix, base_of(self, lane));
+    gr_begin_exact_prefix(&job->recipe, &prefix, carry_in_of(self, lane));
     int64_t at[GR_MOST_OPERANDS];
     locate(self, lane, 0, at);
     for (int64_t step = 0; step < self->length; step++) {
@@ -67,7 +68,7 @@ static void sum_exactly(const prefix_task *self, int lane) {
 }
 
 // Rounds the prefixes that the vector loop left, and marks the lines of those that stay unproved.
-static void round_the_rest(prefix_task *self, const gr_tile *tile, const gr_rounding *wanted) {
+static void round_the_rest(scan_task *self, const gr_tile *tile, const gr_rounding *wanted) {
     const gr_recipe *recipe = wanted->recipe;
     const int size = gr_type_size(recipe->result_type);
     for (int i = 0; i < wanted->count; i++) {
@@ -84,7 +85,7 @@ static void round_the_rest(prefix_task *self, const gr_tile *tile, const gr_roun
     }
 }
 
-static void sum_tile(prefix_task *self, gr_tiler *tiler, int first, int steps) {
+static void sum_tile(scan_task *self, gr_tiler *tiler, int first, int steps) {
     const gr_job *job = self->job;
     gr_workspace *space = self->reader.space;
     const bool by_rows = tiler->by_rows;
@@ -104,7 +105,7 @@ static void sum_tile(prefix_task *self, gr_tiler *tiler, int first, int steps) {
     const gr_rounding wanted = {&job->recipe,        GR_TOTAL,
                                 self->lanes * steps, is_dense ? (void *)to.data : space->results[0],
                                 space->settled,      &space->loops};
-    const int proved = self->reader.loops->extend_prefixes(&space->lanes, &tile, &wanted);
+    const int proved = self->reader.loops->extend_scan(&space->lanes, &tile, &wanted);
     if (proved < wanted.count)
         round_the_rest(self, &tile, &wanted);
     if (!is_dense)
@@ -112,17 +113,17 @@ static void sum_tile(prefix_task *self, gr_tiler *tiler, int first, int steps) {
                       false);
 }
 
-static void first_pass(prefix_task *self) {
+static void first_pass(scan_task *self) {
     const gr_job *job = self->job;
-    const bool wraps = gr_prefixes_wrap(&job->recipe);
+    const bool wraps = gr_scan_wraps(&job->recipe);
     gr_lanes *lanes = &self->reader.space->lanes;
     gr_clear_enclosures(&lanes->first, self->lanes);
-    for (int lane = 0; self->bases && lane < self->lanes; lane++) {
+    for (int lane = 0; self->carry_ins && lane < self->lanes; lane++) {
         if (wraps)
-            lanes->word[0][lane] = gr_wrapped_sum(base_of(self, lane));
+            lanes->word[0][lane] = gr_wrapped_sum(carry_in_of(self, lane));
         else
             gr_set_enclosure(&lanes->first, lane,
-                             gr_enclose_state(&job->recipe, base_of(self, lane)));
+                             gr_enclose_state(&job->recipe, carry_in_of(self, lane)));
     }
     const bool by_rows = gr_walks_rows(job);
     gr_tiler tiler;
@@ -138,31 +139,31 @@ static void first_pass(prefix_task *self) {
 }
 
 static bool run_task(void *context, int64_t index, int worker, gr_error *error) {
-    const prefix_grid *grid = context;
+    const scan_grid *grid = context;
     const gr_job *job = grid->job;
     if (!gr_may_continue(job, worker, error))
         return false;
-    const gr_prefix_parts *parts = &job->prefixes.parts;
+    const gr_scan_parts *parts = &job->scan.parts;
     const int64_t width = job->kept.dim[0].extent;
     const int64_t part = index % parts->count;
     const int64_t strip = index / parts->count;
     const int64_t column = strip % grid->strips * grid->lanes;
     const int64_t line = strip / grid->strips * width + column;
     const int64_t first = part * parts->length;
-    prefix_task task = {job,
-                        {gr_load_array, grid->cpu->loops, grid->cpu->spaces[worker]},
-                        .lanes = (int)gr_min(grid->lanes, width - column),
-                        .length = (int)gr_min(parts->length, job->reduced.dim[0].extent - first)};
-    if (parts->bases)
-        task.bases =
-            parts->bases + (part * gr_space_size(&job->kept) + line) * job->recipe.state_words;
+    scan_task task = {job,
+                      {gr_load_array, grid->cpu->loops, grid->cpu->spaces[worker]},
+                      .lanes = (int)gr_min(grid->lanes, width - column),
+                      .length = (int)gr_min(parts->length, job->reduced.dim[0].extent - first)};
+    if (parts->carry_ins)
+        task.carry_ins =
+            parts->carry_ins + (part * gr_space_size(&job->kept) + line) * job->recipe.state_words;
     gr_space_locate(&job->kept, 0, line, task.origin);
     locate(&task, 0, (int)first, task.origin);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    bool needs_states = gr_prefixes_need_states(&job->recipe);
-    for (int lane = 0; job->recipe.overflow && task.bases && lane < task.lanes; lane++)
-        needs_states |= !gr_base_fits(&job->recipe, base_of(&task, lane));
+    bool needs_states = gr_scan_needs_states(&job->recipe);
+    for (int lane = 0; job->recipe.overflow && task.carry_ins && lane < task.lanes; lane++)
+        needs_states |= !gr_carry_in_fits(&job->recipe, carry_in_of(&task, lane));
     if (!needs_states)
         first_pass(&task);
     for (int lane = 0; lane < task.lanes; lane++)
@@ -172,16 +173,16 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     return true;
 }
 
-bool gr_share_prefixes(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
+bool gr_share_scan(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     if (job->report) {
         gr_report_line(job->report, "kernel: %s loops over %s", cpu->loops->name,
                        gr_walks_rows(job) ? "rows" : "columns");
         return true;
     }
-    const gr_prefix_parts *parts = &job->prefixes.parts;
+    const gr_scan_parts *parts = &job->scan.parts;
     const int64_t width = job->kept.dim[0].extent;
-    prefix_grid grid = {
-        cpu, job, .lanes = gr_walks_rows(job) ? gr_max(GR_LANES / parts->length, 1) : GR_LANES};
+    scan_grid grid = {cpu, job,
+                      .lanes = gr_walks_rows(job) ? gr_max(GR_LANES / parts->length, 1) : GR_LANES};
     grid.strips = gr_ceil_div(width, grid.lanes);
     const int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
     return gr_parallel_for(gr_space_size(&job->kept) / width * grid.strips * parts->count,

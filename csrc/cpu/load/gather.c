@@ -101,15 +101,15 @@ static void gather_members(const gr_gather *gather, int input, int64_t member, i
                            int64_t count, int64_t column, int64_t width, char *to) {
     const gr_job *source = gather->source;
     const gr_operand *operand = &source->operand[input];
-    const bool marks_strays = input == source->operands;
-    const int size = marks_strays ? 1 : operand->size;
+    const bool marks_out_of_range = input == source->operands;
+    const int size = marks_out_of_range ? 1 : operand->size;
     uint32_t places[AT_ONCE];
     for (int64_t done = 0; done < count; done += AT_ONCE, to += AT_ONCE * width * size) {
         const int now = (int)gr_min(AT_ONCE, count - done);
         list_entries(gather, member + done * step, step, now, places);
-        if (marks_strays || !operand->by_entry)
-            find_rows(source->segments, marks_strays ? UINT32_MAX : 0, now, places);
-        if (marks_strays) {
+        if (marks_out_of_range || !operand->by_entry)
+            find_rows(source->segments, marks_out_of_range ? UINT32_MAX : 0, now, places);
+        if (marks_out_of_range) {
             for (int i = 0; i < now; i++)
                 memset(to + i * width, places[i] == UINT32_MAX, (size_t)width);
             continue;

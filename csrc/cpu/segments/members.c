@@ -60,8 +60,8 @@ static void take_any_row(const member_walk *self, gr_key_masks masks, uint32_t e
             continue;
         if (!recipe->traits.finds_positions)
             self->first_word[lane]++;
-        else if (gr_takes_an_end(recipe->finish[0]))
-            merge_into_lane(self, lane, gr_total_of_end(recipe->finish[0], position, bits));
+        else if (gr_takes_an_end(recipe->finalizer[0]))
+            merge_into_lane(self, lane, gr_total_of_end(recipe->finalizer[0], position, bits));
         else
             merge_into_lane(self, lane,
                             (gr_position_total){ranked_key(masks, bits, size), ~position});
@@ -74,7 +74,7 @@ static void take_rows(const member_walk *self, gr_range entries) {
     const gr_key_masks masks = gr_key_masks_for(&job->recipe);
     const int64_t stride = job->kept.dim[0].stride[GR_VALUES];
     const int size = job->operand[GR_VALUES].size;
-    const bool is_plain = !gr_is_masked(job) && !gr_takes_an_end(job->recipe.finish[0]) &&
+    const bool is_plain = !gr_is_masked(job) && !gr_takes_an_end(job->recipe.finalizer[0]) &&
                           job->recipe.traits.finds_positions;
     for (uint32_t entry = entries.begin; entry < entries.end; entry++) {
         const uint64_t row = gr_row_of(&segments, entry);
@@ -99,18 +99,18 @@ static void take_rows(const member_walk *self, gr_range entries) {
 // Without masks, all columns have the same count, and the same first and last member.
 static void take_unmasked(const member_walk *self, gr_range entries) {
     const gr_segments segments = *self->job->segments;
-    const gr_finish finish = self->job->recipe.finish[0];
+    const gr_finalizer finalizer = self->job->recipe.finalizer[0];
     gr_position_total end = {0, 0};
     uint64_t count = 0;
     for (uint32_t entry = entries.begin; entry < entries.end; entry++) {
         const uint64_t row = gr_row_of(&segments, entry);
         if (row < segments.rows)
-            end = gr_position_merge(end, 0, gr_total_of_end(finish, row, entry), 0);
+            end = gr_position_merge(end, 0, gr_total_of_end(finalizer, row, entry), 0);
         count += row < segments.rows;
     }
-    if (gr_takes_an_end(finish) && count > 0)
+    if (gr_takes_an_end(finalizer) && count > 0)
         take_rows(self, (gr_range){(uint32_t)end.not_position, (uint32_t)end.not_position + 1});
-    for (int lane = 0; !gr_takes_an_end(finish) && lane < self->columns; lane++)
+    for (int lane = 0; !gr_takes_an_end(finalizer) && lane < self->columns; lane++)
         self->first_word[lane] = count;
 }
 
@@ -121,7 +121,7 @@ void gr_take_members(const gr_job *job, const int64_t origin[GR_MOST_OPERANDS], 
     for (int lane = 0; lane < columns; lane++)
         self.first_word[lane] = self.second_word[lane] = 0;
     const bool needs_values = gr_is_masked(job) || (recipe->traits.finds_positions &&
-                                                    !gr_takes_an_end(recipe->finish[0]));
+                                                    !gr_takes_an_end(recipe->finalizer[0]));
     (needs_values ? take_rows : take_unmasked)(&self, entries);
     for (int lane = 0; lane < columns; lane++, out += job->kept.dim[0].stride[GR_OUT]) {
         const gr_position_total best = {self.first_word[lane], self.second_word[lane]};
@@ -133,7 +133,7 @@ void gr_take_members(const gr_job *job, const int64_t origin[GR_MOST_OPERANDS], 
             gr_store_bits(out, job->operand[GR_OUT].size,
                           recipe->fills && !has_some ? recipe->fill
                           : recipe->traits.finds_positions
-                              ? gr_position_round(recipe, recipe->finish[0], best, 0).bits
+                              ? gr_position_round(recipe, recipe->finalizer[0], best, 0).bits
                               : gr_count_round(recipe, GR_TOTAL, best.key, 0).bits);
     }
 }

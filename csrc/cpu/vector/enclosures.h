@@ -1,4 +1,4 @@
-// These are the loops of the accumulators that add into enclosures, whose additions a compiler may
+// These are the loops of the reducers that add into enclosures, whose additions a compiler may
 // not reorder.
 #pragma once
 
@@ -24,7 +24,7 @@ void GR_FOR_ISA(gr_add_products)(gr_enclosures *sums, const gr_tile *tile, const
 // Rounds those of a float32 tile, or their root for a norm.
 gr_round_tile GR_FOR_ISA(gr_round_products);
 
-// Rounds enclosures, or their means for that finish, as a gr_round_lanes does.
+// Rounds enclosures, or their means for that finalizer, as a gr_round_lanes does.
 int GR_FOR_ISA(gr_round_sums)(const gr_rounding *wanted, const gr_enclosures *sums,
                               const int32_t *counts);
 

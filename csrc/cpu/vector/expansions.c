@@ -4,7 +4,7 @@
 
 // Returns what the level rounds off.
 GR_INLINE double add_to(double *level, double value) {
-    const gr_pair sum = gr_two_sum(*level, value);
+    const gr_pair64 sum = gr_two_sum64(*level, value);
     *level = sum.high;
     return sum.low;
 }

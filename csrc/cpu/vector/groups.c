@@ -199,8 +199,8 @@ GR_INLINE void add_integers(const gr_groups *groups, const gr_stretch *stretch, 
 
 // No key is below zero, so that is what an element with no group offers.
 GR_INLINE void keep_extremes(const gr_groups *groups, const gr_stretch *stretch, const char *values,
-                             gr_type type, gr_finish finish) {
-    const gr_recipe recipe = {.x_type = type, .finish = {finish}};
+                             gr_type type, gr_finalizer finalizer) {
+    const gr_recipe recipe = {.x_type = type, .finalizer = {finalizer}};
     const uint32_t group_stride = groups->table.group_stride;
     const int count = stretch->count;
     const int size = gr_type_size(type);
@@ -220,7 +220,7 @@ GR_INLINE void keep_extremes(const gr_groups *groups, const gr_stretch *stretch,
 GR_INLINE void add_of_type(const gr_groups *groups, const gr_recipe *recipe,
                            const gr_stretch *stretch, const char *values, gr_type type) {
     if (groups->slot.kind == GR_SLOT_EXTREME)
-        keep_extremes(groups, stretch, values, type, recipe->finish[0]);
+        keep_extremes(groups, stretch, values, type, recipe->finalizer[0]);
     else if (!gr_is_real(type))
         add_integers(groups, stretch, values, type);
     else if (stretch->has_gaps)
@@ -246,8 +246,12 @@ void GR_FOR_ISA(gr_add_to_slots)(const gr_groups *groups, const gr_recipe *recip
     case GR_INT64: add_of_type(groups, recipe, stretch, values, GR_INT64); break;
     case GR_UINT64: add_of_type(groups, recipe, stretch, values, GR_UINT64); break;
     case GR_FLOAT64: add_of_type(groups, recipe, stretch, values, GR_FLOAT64); break;
-    case GR_FLOAT32: keep_extremes(groups, stretch, values, GR_FLOAT32, recipe->finish[0]); break;
-    case GR_FLOAT16: keep_extremes(groups, stretch, values, GR_FLOAT16, recipe->finish[0]); break;
-    default: keep_extremes(groups, stretch, values, GR_BFLOAT16, recipe->finish[0]);
+    case GR_FLOAT32:
+        keep_extremes(groups, stretch, values, GR_FLOAT32, recipe->finalizer[0]);
+        break;
+    case GR_FLOAT16:
+        keep_extremes(groups, stretch, values, GR_FLOAT16, recipe->finalizer[0]);
+        break;
+    default: keep_extremes(groups, stretch, values, GR_BFLOAT16, recipe->finalizer[0]);
     }
 }

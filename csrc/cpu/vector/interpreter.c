@@ -1,5 +1,5 @@
-// Runs a program on a chunk of terms that is small enough to stay in the first cache. Each step is
-// one vector loop over the chunk, in whole blocks, so that no loop has a remainder.
+// Runs a program on a chunk of terms that is small enough to stay in the first cache. Each
+// instruction is one vector loop over the chunk, in whole blocks, so that no loop has a remainder.
 #include "base/bytes.h"
 #include "cpu/vector/vector.h"
 #include "expr/instructions.h"
@@ -34,7 +34,7 @@ typedef void loop(void *to, value a, value b, int blocks);
                             (const gr_##In *)b.data + i * b.step);                                 \
     }
 #define DEFINE_PLAIN_LOOP(name, In, Out, ...)                                                      \
-    DEFINE_BLOCK_LOOP(name##_##In, In, Out, gr_step_##name##_##In)                                 \
+    DEFINE_BLOCK_LOOP(name##_##In, In, Out, gr_instruction_##name##_##In)                          \
     DEFINE_LOOP(name##_##In, In, Out)
 GR_PLAIN_STEPS(DEFINE_PLAIN_LOOP)
 
@@ -57,8 +57,8 @@ DEFINE_TRIGONOMETRIC_LOOP(sin, 64)
 DEFINE_TRIGONOMETRIC_LOOP(cos, 32)
 DEFINE_TRIGONOMETRIC_LOOP(cos, 64)
 
-#define LOOP_OF(name, In, ...) [GR_STEP_##name##_##In] = loop_of_##name##_##In,
-static loop *const loops[GR_STEP_CODES] = {GR_STEP_TABLE(LOOP_OF)};
+#define LOOP_OF(name, In, ...) [GR_INSTRUCTION_##name##_##In] = loop_of_##name##_##In,
+static loop *const loops[GR_INSTRUCTION_CODES] = {GR_INSTRUCTION_TABLE(LOOP_OF)};
 
 #define CHOOSE(Word)                                                                               \
     GR_SIMD                                                                                        \
@@ -165,39 +165,41 @@ void GR_FOR_ISA(gr_interpret)(const gr_chunk *chunk, char *to) {
     value running = {chunk->spare, 0};
     value condition = running;
     for (const uint32_t *word = program->word, *end = word + chunk->words; word < end;) {
-        const gr_step step = gr_decode_step(*word++);
+        const gr_instruction instruction = gr_decode_instruction(*word++);
         value operand = running;
-        if (step.fetch == GR_FETCH_SOURCE) {
-            operand = fetch_source(&self, &chunk->source[step.index]);
-        } else if (step.fetch == GR_FETCH_TEMPORARY) {
-            operand = (value){buffer_of(&self, RING + step.index), // NOLINTNEXTLINE: it was kept
-                              is_uniform[step.index] ? 0 : BLOCK};
-        } else if (step.fetch != GR_FETCH_NOTHING) {
-            const bool is_wide = step.fetch == GR_FETCH_CONSTANT_64;
+        if (instruction.fetch == GR_FETCH_SOURCE) {
+            operand = fetch_source(&self, &chunk->source[instruction.index]);
+        } else if (instruction.fetch == GR_FETCH_TEMPORARY) {
+            operand =
+                (value){buffer_of(&self, RING + instruction.index), // NOLINTNEXTLINE: it was kept
+                        is_uniform[instruction.index] ? 0 : BLOCK};
+        } else if (instruction.fetch != GR_FETCH_NOTHING) {
+            const bool is_wide = instruction.fetch == GR_FETCH_CONSTANT_64;
             operand = uniform(&self, word[0] | (uint64_t)word[is_wide] << 32, is_wide);
             word += 1 + is_wide;
         }
-        if (step.code <= GR_STEP_TEST) {
+        if (instruction.code <= GR_INSTRUCTION_TEST) {
             condition = running;
             running = operand;
             continue;
         }
 
-        const bool chooses = step.code <= GR_STEP_CHOOSE_64;
+        const bool chooses = instruction.code <= GR_INSTRUCTION_CHOOSE_64;
         const bool varies =
             running.step != 0 || operand.step != 0 || (chooses && condition.step != 0);
-        char *result = step.keep                            ? buffer_of(&self, RING + step.keep - 1)
+        char *result = instruction.keep ? buffer_of(&self, RING + instruction.keep - 1)
                        : word == end && varies && size >= 4 ? to
                                                             : next_buffer(&self);
         const int blocks = varies ? self.blocks : 1;
         if (chooses)
-            choose(result, step.code == GR_STEP_CHOOSE_64, condition, running, operand, blocks);
+            choose(result, instruction.code == GR_INSTRUCTION_CHOOSE_64, condition, running,
+                   operand, blocks);
         else
-            loops[step.code](result, step.swaps ? operand : running, step.swaps ? running : operand,
-                             blocks);
+            loops[instruction.code](result, instruction.swaps ? operand : running,
+                                    instruction.swaps ? running : operand, blocks);
         running = (value){result, varies ? BLOCK : 0};
-        if (step.keep)
-            is_uniform[step.keep - 1] = !varies;
+        if (instruction.keep)
+            is_uniform[instruction.keep - 1] = !varies;
     }
     if (running.data != to)
         store(&self, to, size, running);

@@ -18,7 +18,7 @@ GR_INLINE gr_enclosure extended(gr_enclosure sum, gr_type type, double x) {
 
 // A small tail loses little. What is not finite stays in the head.
 GR_INLINE gr_enclosure tightened(gr_enclosure sum) {
-    const gr_pair pair = gr_two_sum(sum.head, gr_is_finite(sum.head) ? sum.tail : 0);
+    const gr_pair64 pair = gr_two_sum64(sum.head, gr_is_finite(sum.head) ? sum.tail : 0);
     return gr_enclosure_of(pair.high, pair.low, sum.error_bound);
 }
 
@@ -88,9 +88,8 @@ static int extend_wrapping(gr_lanes *lanes, const gr_tile *tile, const gr_roundi
     return GR_FOR_ISA(gr_store_integers)(wanted, prefixes);
 }
 
-int GR_FOR_ISA(gr_extend_prefixes)(gr_lanes *lanes, const gr_tile *tile,
-                                   const gr_rounding *wanted) {
-    if (gr_prefixes_wrap(wanted->recipe))
+int GR_FOR_ISA(gr_extend_scan)(gr_lanes *lanes, const gr_tile *tile, const gr_rounding *wanted) {
+    if (gr_scan_wraps(wanted->recipe))
         return extend_wrapping(lanes, tile, wanted);
     if (tile->x_type == GR_FLOAT32)
         extend_reals(&lanes->first, &lanes->second, tile, GR_FLOAT32);

@@ -8,7 +8,7 @@
 
 const gr_loops GR_FOR_ISA(gr_loops) = {
     .name = QUOTE(GR_ISA),
-    .of = {GR_ACCUMULATOR_TABLE(LOOPS_OF)},
+    .of = {GR_REDUCER_TABLE(LOOPS_OF)},
     .count_kept = GR_FOR_ISA(gr_count_kept),
     .convert = GR_FOR_ISA(gr_convert_elements),
     .blank = GR_FOR_ISA(gr_blank_elements),
@@ -20,7 +20,7 @@ const gr_loops GR_FOR_ISA(gr_loops) = {
     .add_stretch = GR_FOR_ISA(gr_add_to_slots),
     .compute_chunk = GR_FOR_ISA(gr_interpret),
     .expand = GR_FOR_ISA(gr_expand_outputs),
-    .extend_prefixes = GR_FOR_ISA(gr_extend_prefixes),
+    .extend_scan = GR_FOR_ISA(gr_extend_scan),
     .make_keys = GR_FOR_ISA(gr_make_keys),
     .select_keys = GR_FOR_ISA(gr_select_keys),
     .count_digits = GR_FOR_ISA(gr_count_digits),

@@ -14,8 +14,8 @@
 #define GR_SIMD_REDUCE(op, ...) GR_PRAGMA(omp simd reduction(op : __VA_ARGS__))
 
 #define GR_DECLARE_LOOPS(NAME, name, ...)                                                          \
-    extern const gr_accumulator_loops GR_FOR_ISA(gr_##name##_loops);
-GR_ACCUMULATOR_TABLE(GR_DECLARE_LOOPS)
+    extern const gr_reducer_loops GR_FOR_ISA(gr_##name##_loops);
+GR_REDUCER_TABLE(GR_DECLARE_LOOPS)
 
 gr_add_tile GR_FOR_ISA(gr_count_kept);
 gr_convert GR_FOR_ISA(gr_convert_elements);
@@ -28,7 +28,7 @@ gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
 gr_add_stretch GR_FOR_ISA(gr_add_to_slots);
 gr_compute_chunk GR_FOR_ISA(gr_interpret);
 gr_expand GR_FOR_ISA(gr_expand_outputs);
-gr_extend_sums GR_FOR_ISA(gr_extend_prefixes);
+gr_extend_sums GR_FOR_ISA(gr_extend_scan);
 gr_key_maker GR_FOR_ISA(gr_make_keys);
 gr_key_selector GR_FOR_ISA(gr_select_keys);
 gr_digit_counter GR_FOR_ISA(gr_count_digits);

@@ -6,8 +6,8 @@
 #include "cpu/exact/pass.h"
 #include "cpu/walk/lanes.h"
 
-static const gr_accumulator_loops *reducer_loops(const gr_output_block *self) {
-    return self->sweep.tiler.reader.loops->of[self->sweep.job->recipe.accumulator];
+static const gr_reducer_loops *reducer_loops(const gr_output_block *self) {
+    return self->sweep.tiler.reader.loops->of[self->sweep.job->recipe.reducer];
 }
 
 static bool sums_levels(const gr_output_block *self) {
@@ -90,8 +90,9 @@ static void store_results(const gr_output_block *self) {
 static gr_rounding rounding_of(const gr_output_block *self, int result, uint8_t *proved) {
     const gr_recipe *recipe = &self->sweep.job->recipe;
     gr_workspace *space = gr_workspace_of(self);
-    return (gr_rounding){recipe, recipe->finish[result], self->outputs, space->results[result],
-                         proved, &space->loops};
+    return (gr_rounding){recipe,        recipe->finalizer[result],
+                         self->outputs, space->results[result],
+                         proved,        &space->loops};
 }
 
 // Rounds in vector lanes, and returns how many outputs that settles.
@@ -111,11 +112,11 @@ static int round_in_lanes(gr_output_block *self) {
 }
 
 // Rounds the lanes that are not settled yet, and returns how many of those it settles.
-GR_INLINE int round_each_lane(gr_recipe recipe, gr_accumulator accumulator, gr_workspace *space,
+GR_INLINE int round_each_lane(gr_recipe recipe, gr_reducer reducer, gr_workspace *space,
                               int lanes) {
-    // With these two constant, the loop is compiled for one accumulator.
-    recipe.accumulator = accumulator;
-    recipe.traits = gr_traits_of(accumulator);
+    // With these two constant, the loop is compiled for one reducer.
+    recipe.reducer = reducer;
+    recipe.traits = gr_traits_of(reducer);
     const int size = gr_type_size(recipe.result_type);
     int settled = 0;
     for (int lane = 0; lane < lanes; lane++) {
@@ -124,7 +125,7 @@ GR_INLINE int round_each_lane(gr_recipe recipe, gr_accumulator accumulator, gr_w
         const gr_total total = gr_lane_total(&recipe, &space->lanes, lane);
         bool proved = true;
         for (int i = 0; i < gr_result_count(&recipe); i++) {
-            const gr_result result = gr_round_total(&recipe, recipe.finish[i], &total);
+            const gr_result result = gr_round_total(&recipe, recipe.finalizer[i], &total);
             gr_store_bits((char *)space->results[i] + (ptrdiff_t)lane * size, size, result.bits);
             proved &= result.proved;
         }
@@ -144,8 +145,8 @@ static int round_totals(gr_output_block *self) {
     int settled = round_in_lanes(self);
     if (settled == 0)
         memset(space->settled, 0, (size_t)self->outputs);
-    switch (settled < self->outputs ? recipe->accumulator : GR_ACCUMULATORS) {
-        GR_ACCUMULATOR_TABLE(ROUND_CASE)
+    switch (settled < self->outputs ? recipe->reducer : GR_REDUCERS) {
+        GR_REDUCER_TABLE(ROUND_CASE)
     default: break;
     }
     store_results(self);

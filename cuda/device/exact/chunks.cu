@@ -4,7 +4,7 @@
 
 namespace {
 
-template <gr_accumulator NAME>
+template <gr_reducer NAME>
 GR_INLINE void add_chunks(const gr_chunk_args &chunks) {
     const gr_args &args = chunks.reduction;
     const uint64_t begin = tile_index() * chunks.share;

@@ -97,7 +97,7 @@ GR_INLINE void add_element(const gr_recipe &recipe, const SharedState &state, ui
             gr_terms_of_product(gr_factor_of(recipe.x_type, x), factor, recipe.sum[1]);
         state.add(product.term[0]);
         state.add(product.term[1]);
-        if (recipe.finish[0] != GR_DOT)
+        if (recipe.finalizer[0] != GR_DOT)
             state.add(gr_term_of_factor(factor, recipe.sum[0]));
     }
 }
@@ -220,9 +220,10 @@ GR_INLINE void sum_exactly(const gr_args &args, Outputs which, uint32_t mask, Ra
 
 template <class Total>
 GR_INLINE void store_state(const gr_args &args, uint32_t output, const int64_t *state, int stride) {
-    store_results<Total::RESULTS>(args, output, [&](gr_finish finish) {
-        return gr_result{Total::SUMS == 2 ? gr_round_two_sums(&args.recipe, finish, state, stride)
-                                          : gr_round_one_sum(&args.recipe, finish, state, stride),
+    store_results<Total::RESULTS>(args, output, [&](gr_finalizer finalizer) {
+        return gr_result{Total::SUMS == 2
+                             ? gr_round_two_sums(&args.recipe, finalizer, state, stride)
+                             : gr_round_one_sum(&args.recipe, finalizer, state, stride),
                          true};
     });
 }

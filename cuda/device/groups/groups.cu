@@ -138,19 +138,19 @@ template <gr_type TYPE>
 using LoaderOf = ArrayLoader<typename BitsOf<TYPE>::Word, GR_NO_OPERAND, TYPE == GR_TYPES>;
 
 template <gr_type LABEL>
-GR_INLINE uint64_t group_of(const gr_groups &groups, uint64_t bits, bool *stray) {
+GR_INLINE uint64_t group_of(const gr_groups &groups, uint64_t bits, bool *out_of_range) {
     if constexpr (LABEL == GR_INT32) { // of fewer than 2^31 groups
-        *stray = (uint32_t)bits >= (uint32_t)groups.spec.size;
+        *out_of_range = (uint32_t)bits >= (uint32_t)groups.spec.size;
         return (uint32_t)bits - (uint32_t)groups.table.first;
     } else if constexpr (LABEL == GR_TYPES) {
         return gr_group_of_label(&groups, gr_has_edges(&groups.spec.edges), groups.spec.label_type,
-                                 bits, stray);
+                                 bits, out_of_range);
     } else {
-        return gr_group_of_label(&groups, gr_is_real(LABEL), LABEL, bits, stray);
+        return gr_group_of_label(&groups, gr_is_real(LABEL), LABEL, bits, out_of_range);
     }
 }
 
-GR_NOINLINE void report_stray(const gr_args &args, uint32_t position) {
+GR_NOINLINE void report_label(const gr_args &args, uint32_t position) {
     uint64_t complement =
         ~((uintptr_t)address_of(args, GR_POSITIONS, 0, position) + args.slab.first_rank);
     if (complement > (uint64_t)load_fresh(reinterpret_cast<int64_t *>(args.groups.table.fault)))
@@ -221,12 +221,12 @@ GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const 
         sync_warp();
         if (!element.keep)
             return;
-        bool stray = false;
-        const uint64_t group = group_of<LABEL>(args.groups, labels.x[i][0], &stray);
+        bool out_of_range = false;
+        const uint64_t group = group_of<LABEL>(args.groups, labels.x[i][0], &out_of_range);
         if (group < args.groups.table.window)
             adder.add(args, (uint32_t)group, element.x);
-        else if (!gr_is_real(LABEL) && stray && args.groups.spec.raises)
-            report_stray(args, position + i * args.grid.threads_per_output);
+        else if (!gr_is_real(LABEL) && out_of_range && args.groups.spec.raises)
+            report_label(args, position + i * args.grid.threads_per_output);
     });
 }
 

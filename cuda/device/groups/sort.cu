@@ -25,13 +25,13 @@ GR_INLINE uint32_t sum_of_earlier_threads(uint32_t value, uint32_t &total) {
     return earlier;
 }
 
-GR_INLINE Range range_of_counts(const gr_scan_args &args) {
+GR_INLINE Range range_of_counts(const gr_count_scan_args &args) {
     const uint32_t begin = tile_index() * args.range;
     return {begin, least(begin + args.range, args.size)};
 }
 
 // No block may wait for another, so the sum of each block's range is found by a kernel of its own.
-GR_KERNEL_OF(gr_scan_args, gr_sum_counts, 4) {
+GR_KERNEL_OF(gr_count_scan_args, gr_sum_counts, 4) {
     let_next_kernel_start();
     wait_for_earlier_kernel();
     const Range range = range_of_counts(args);
@@ -44,7 +44,7 @@ GR_KERNEL_OF(gr_scan_args, gr_sum_counts, 4) {
         args.sums[tile_index()] = total;
 }
 
-GR_KERNEL_OF(gr_scan_args, gr_scan_counts, 4) {
+GR_KERNEL_OF(gr_count_scan_args, gr_scan_counts, 4) {
     constexpr uint32_t EACH = GR_SCANNED_COUNTS / GR_BLOCK;
     // Memory is read and written by neighbours, but a thread sums a run. The padding spreads those
     // runs over the banks.
@@ -125,10 +125,10 @@ GR_KERNEL(gr_place_members, 4) {
         Loader::load(args, Scattered<AT_ONCE>(origin, at, GR_BLOCK, end), labels);
         uint32_t alone[AT_ONCE]; // the group of a label that has no entry, and then its place
         labels.template for_each<false>([&](int i, Element<uint64_t> label) {
-            bool stray = false;
+            bool out_of_range = false;
             const uint64_t group =
                 gr_group_of_label(&args.groups, gr_has_edges(&args.groups.spec.edges),
-                                  args.groups.spec.label_type, label.x, &stray);
+                                  args.groups.spec.label_type, label.x, &out_of_range);
             const bool counts = label.keep && group < table.window;
             const uint32_t entry = counts ? (uint32_t)group & (length - 1) : 0;
             uint32_t holder = load_shared(&owner[entry]);

@@ -14,8 +14,8 @@ struct RealPrefix {
     static constexpr bool GENERIC = TYPE == GR_TYPES;
     LongSum sum;
 
-    GR_INLINE RealPrefix of_base(const gr_args &args, const int64_t *base) {
-        const gr_enclosure near = gr_enclose_state(&args.recipe, base);
+    GR_INLINE RealPrefix of_carry_in(const gr_args &args, const int64_t *carry_in) {
+        const gr_enclosure near = gr_enclose_state(&args.recipe, carry_in);
         const double margin = 2 * near.error_bound;
         return {{near.head, {add_down(near.tail, -margin), add_up(near.tail, margin)}}};
     }
@@ -82,8 +82,8 @@ struct IntegerPrefix {
     static constexpr bool GENERIC = true;
     uint64_t sum = 0;
 
-    GR_INLINE IntegerPrefix of_base(const gr_args &, const int64_t *base) {
-        return {gr_wrapped_sum(base)};
+    GR_INLINE IntegerPrefix of_carry_in(const gr_args &, const int64_t *carry_in) {
+        return {gr_wrapped_sum(carry_in)};
     }
 
     GR_INLINE IntegerPrefix added(IntegerPrefix a, IntegerPrefix b) {
@@ -101,8 +101,8 @@ struct IntegerPrefix {
                 !gr_wide_fits(type, gr_wide_of_integer(GR_INT64, sum)));
     }
 
-    GR_INLINE bool can_start_from(const gr_args &args, const int64_t *base) {
-        return !args.recipe.overflow || gr_base_fits(&args.recipe, base);
+    GR_INLINE bool can_start_from(const gr_args &args, const int64_t *carry_in) {
+        return !args.recipe.overflow || gr_carry_in_fits(&args.recipe, carry_in);
     }
 
     GR_METHOD void add(const gr_args &args, Word x) {
@@ -116,13 +116,13 @@ struct IntegerPrefix {
 
 struct Part {
     uint32_t line, first, length;
-    const int64_t *base; // or NULL
+    const int64_t *carry_in; // or NULL
     const char *x;
     char *out;
 };
 
 GR_INLINE Part part_of(const gr_args &args, const Team &team) {
-    const gr_prefix_args &plan = args.prefixes;
+    const gr_scan_args &plan = args.scan;
     const uint32_t part = divide(team.number, plan.lines);
     if (part >= plan.parts.count)
         return {};
@@ -131,8 +131,9 @@ GR_INLINE Part part_of(const gr_args &args, const Team &team) {
     return {line,
             first,
             least(plan.parts.length, args.slab.reduced.size - first),
-            plan.parts.bases ? plan.parts.bases + (size_t)team.number * args.recipe.state_words
-                             : nullptr,
+            plan.parts.carry_ins
+                ? plan.parts.carry_ins + (size_t)team.number * args.recipe.state_words
+                : nullptr,
             origin_of(args, GR_VALUES, line) + first * args.slab.reduced.step[0][GR_VALUES],
             origin_of(args, GR_OUT, line) + first * plan.step};
 }
@@ -150,9 +151,9 @@ GR_NOINLINE uint64_t element_of(const gr_args &args, const Part &part, uint32_t 
 
 // Each thread takes a range of the part, and gets the exact sum before it from its team.
 GR_NOINLINE void sum_exactly(const gr_args &args) {
-    const Team team(args.prefixes.lanes, args.prefixes.along_rows);
+    const Team team(args.scan.lanes, args.scan.along_rows);
     const Part part = part_of(args, team);
-    const uint32_t each = (part.length + args.prefixes.lanes - 1) / args.prefixes.lanes;
+    const uint32_t each = (part.length + args.scan.lanes - 1) / args.scan.lanes;
     const uint32_t begin = least(team.lane * each, part.length);
     const uint32_t end = least(begin + each, part.length);
     gr_exact_prefix prefix;
@@ -160,13 +161,13 @@ GR_NOINLINE void sum_exactly(const gr_args &args) {
     for (uint32_t at = begin; at < end; at++)
         gr_add_to_prefix(&args.recipe, &prefix, element_of(args, part, at));
     for (int word = 0; word < args.recipe.state_words; word++) {
-        int64_t before = part.base ? part.base[word] : 0;
+        int64_t before = part.carry_in ? part.carry_in[word] : 0;
         team.scan(prefix.state[word], before, [](int64_t a, int64_t b) { return a + b; });
         prefix.state[word] = before;
     }
     sync_warp();
     for (uint32_t at = begin; at < end; at++)
-        store_element(part.out + at * args.prefixes.step, args.slab.operand[GR_OUT].size,
+        store_element(part.out + at * args.scan.step, args.slab.operand[GR_OUT].size,
                       gr_extend_exactly(&args.recipe, &prefix, element_of(args, part, at)));
     if (args.exact.counter && end > begin)
         atomic_add((int64_t *)args.exact.counter, end - begin);
@@ -179,10 +180,10 @@ struct Slots {
 
 template <class Prefix, class Word>
 GR_INLINE void load_slots(const gr_args &args, const Part &part, Slots slots,
-                          Word (&x)[GR_PREFIX_ITEMS]) {
+                          Word (&x)[GR_SCAN_ITEMS]) {
     uint32_t kept = (1U << slots.count) - 1;
     if constexpr (Prefix::GENERIC)
-        kept = apply_masks<GR_PREFIX_ITEMS>(args, part.line, kept, [&](int i) {
+        kept = apply_masks<GR_SCAN_ITEMS>(args, part.line, kept, [&](int i) {
             return part.first + slots.first + i * slots.step;
         });
     const int64_t stride = args.slab.reduced.step[0][GR_VALUES];
@@ -190,7 +191,7 @@ GR_INLINE void load_slots(const gr_args &args, const Part &part, Slots slots,
     const int size = Prefix::GENERIC ? args.slab.operand[GR_VALUES].size : sizeof(Word);
     const auto load_all = [&](auto stored) {
         GR_UNROLL
-        for (int i = 0; i < GR_PREFIX_ITEMS; i++, address += slots.step * stride)
+        for (int i = 0; i < GR_SCAN_ITEMS; i++, address += slots.step * stride)
             x[i] = kept >> i & 1 ? (Word)load_element<decltype(stored)>(address) : 0;
     };
     with_word_of_size(size, load_all);
@@ -208,13 +209,13 @@ GR_INLINE void load_slots(const gr_args &args, const Part &part, Slots slots,
 
 template <class Prefix, class Word>
 GR_INLINE void store_slots(const gr_args &args, const Part &part, Slots slots,
-                           const Word (&x)[GR_PREFIX_ITEMS]) {
-    char *address = part.out + slots.first * args.prefixes.step;
+                           const Word (&x)[GR_SCAN_ITEMS]) {
+    char *address = part.out + slots.first * args.scan.step;
     const int size = Prefix::GENERIC ? args.slab.operand[GR_OUT].size : sizeof(Word);
     with_word_of_size(size, [&](auto stored) {
         using Stored = decltype(stored);
         GR_UNROLL
-        for (uint32_t i = 0; i < GR_PREFIX_ITEMS; i++, address += slots.step * args.prefixes.step)
+        for (uint32_t i = 0; i < GR_SCAN_ITEMS; i++, address += slots.step * args.scan.step)
             if (i < slots.count)
                 *reinterpret_cast<Stored *>(address) = (Stored)x[i];
     });
@@ -223,16 +224,16 @@ GR_INLINE void store_slots(const gr_args &args, const Part &part, Slots slots,
 // Along rows, neighbouring threads load neighbouring elements, and so must trade them. An odd
 // number of items puts the threads on different banks.
 template <class Word>
-GR_INLINE void trade(Word (&x)[GR_PREFIX_ITEMS], uint32_t items, Word *to, uint32_t to_step,
+GR_INLINE void trade(Word (&x)[GR_SCAN_ITEMS], uint32_t items, Word *to, uint32_t to_step,
                      const Word *from, uint32_t from_step) {
     sync_warp();
     GR_UNROLL
-    for (uint32_t i = 0; i < GR_PREFIX_ITEMS; i++)
+    for (uint32_t i = 0; i < GR_SCAN_ITEMS; i++)
         if (i < items)
             to[i * to_step] = x[i];
     sync_warp();
     GR_UNROLL
-    for (uint32_t i = 0; i < GR_PREFIX_ITEMS; i++)
+    for (uint32_t i = 0; i < GR_SCAN_ITEMS; i++)
         if (i < items)
             x[i] = from[i * from_step];
 }
@@ -242,21 +243,21 @@ GR_INLINE void trade(Word (&x)[GR_PREFIX_ITEMS], uint32_t items, Word *to, uint3
 template <class Prefix, bool FULL>
 GR_INLINE bool first_pass(const gr_args &args) {
     using Word = typename Prefix::Word;
-    const gr_prefix_args &plan = args.prefixes;
+    const gr_scan_args &plan = args.scan;
     const Team team(plan.lanes, plan.along_rows);
     const Part part = part_of(args, team);
-    const uint32_t items = FULL ? (uint32_t)GR_PREFIX_ITEMS : plan.items;
+    const uint32_t items = FULL ? (uint32_t)GR_SCAN_ITEMS : plan.items;
     const bool trades = plan.along_rows && plan.lanes > 1;
     Word *of_team = shared_array<Word>() + (thread_index() - (trades ? team.lane : 0)) * items;
     Word *as_loaded = of_team + team.lane;
     Word *as_added = of_team + team.lane * items;
-    Prefix so_far = part.base ? Prefix::of_base(args, part.base) : Prefix{};
-    bool proved = !part.base || Prefix::can_start_from(args, part.base);
+    Prefix so_far = part.carry_in ? Prefix::of_carry_in(args, part.carry_in) : Prefix{};
+    bool proved = !part.carry_in || Prefix::can_start_from(args, part.carry_in);
     for (uint32_t done = 0; !all_in_warp(done >= part.length); done += plan.lanes * items) {
         Slots slots = {done + team.lane * (trades ? 1 : items), trades ? plan.lanes : 1, 0};
         if (slots.first < part.length)
             slots.count = least(items, (part.length - slots.first + slots.step - 1) / slots.step);
-        Word x[GR_PREFIX_ITEMS];
+        Word x[GR_SCAN_ITEMS];
         load_slots<Prefix>(args, part, slots, x);
         if (plan.ahead != 0 && done + team.lane * items < part.length)
             prefetch(part.x + (done + team.lane * items) * args.slab.reduced.step[0][GR_VALUES] +
@@ -267,14 +268,14 @@ GR_INLINE bool first_pass(const gr_args &args) {
         if (plan.lanes > 1) {
             Prefix total = {};
             GR_UNROLL
-            for (uint32_t i = 0; i < GR_PREFIX_ITEMS; i++)
+            for (uint32_t i = 0; i < GR_SCAN_ITEMS; i++)
                 if (i < items)
                     total.add(args, x[i]);
             const auto added = [](Prefix a, Prefix b) { return Prefix::added(a, b); };
             so_far = added(so_far, team.scan(total, running, added));
         }
         GR_UNROLL
-        for (uint32_t i = 0; i < GR_PREFIX_ITEMS; i++) {
+        for (uint32_t i = 0; i < GR_SCAN_ITEMS; i++) {
             if (i < items) {
                 running.add(args, x[i]);
                 const gr_result result = running.round(args);
@@ -292,10 +293,10 @@ GR_INLINE bool first_pass(const gr_args &args) {
 }
 
 template <class Prefix>
-GR_INLINE void sum_prefixes(const gr_args &args) {
-    bool proved = !gr_prefixes_need_states(&args.recipe);
+GR_INLINE void scan_part(const gr_args &args) {
+    bool proved = !gr_scan_needs_states(&args.recipe);
     if (proved)
-        proved = !Prefix::GENERIC && args.prefixes.items == GR_PREFIX_ITEMS
+        proved = !Prefix::GENERIC && args.scan.items == GR_SCAN_ITEMS
                      ? first_pass<Prefix, true>(args)
                      : first_pass<Prefix, false>(args);
     if (!all_in_warp(proved))
@@ -304,18 +305,18 @@ GR_INLINE void sum_prefixes(const gr_args &args) {
 
 } // namespace
 
-GR_KERNEL(gr_prefixes_float32, 3) {
-    sum_prefixes<RealPrefix<GR_FLOAT32, uint32_t>>(args);
+GR_KERNEL(gr_scan_float32, 3) {
+    scan_part<RealPrefix<GR_FLOAT32, uint32_t>>(args);
 }
 
-GR_KERNEL(gr_prefixes_float64, 3) {
-    sum_prefixes<RealPrefix<GR_FLOAT64, uint64_t>>(args);
+GR_KERNEL(gr_scan_float64, 3) {
+    scan_part<RealPrefix<GR_FLOAT64, uint64_t>>(args);
 }
 
-GR_KERNEL(gr_prefixes_any, 2) {
-    sum_prefixes<RealPrefix<GR_TYPES, uint64_t>>(args);
+GR_KERNEL(gr_scan_any, 2) {
+    scan_part<RealPrefix<GR_TYPES, uint64_t>>(args);
 }
 
-GR_KERNEL(gr_prefixes_integers, 3) {
-    sum_prefixes<IntegerPrefix>(args);
+GR_KERNEL(gr_scan_integers, 3) {
+    scan_part<IntegerPrefix>(args);
 }

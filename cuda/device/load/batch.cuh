@@ -5,7 +5,7 @@
 #include "device/load/addresses.cuh"
 #include "device/load/elements.cuh"
 
-// An accumulator is handed the bits of a value and of its second input, which count only if `keep`.
+// A reducer is handed the bits of a value and of its second input, which count only if `keep`.
 template <class Word>
 struct Element {
     Word x, y;

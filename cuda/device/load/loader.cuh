@@ -115,10 +115,10 @@ struct ArrayLoader {
     }
 };
 
-// The loader of an accumulator's elements, when they are arrays.
-template <gr_accumulator ACCUMULATOR, class Word, bool GENERIC>
+// The loader of a reducer's elements, when they are arrays.
+template <gr_reducer REDUCER, class Word, bool GENERIC>
 using ArraysFor = ArrayLoader<Word,
-                              gr_traits_of(ACCUMULATOR).compares ? (int)GR_COMPARED
-                              : gr_traits_of(ACCUMULATOR).weighs ? (int)GR_WEIGHTS
-                                                                 : (int)GR_NO_OPERAND,
+                              gr_traits_of(REDUCER).compares ? (int)GR_COMPARED
+                              : gr_traits_of(REDUCER).weighs ? (int)GR_WEIGHTS
+                                                             : (int)GR_NO_OPERAND,
                               GENERIC>;

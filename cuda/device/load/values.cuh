@@ -25,13 +25,13 @@ struct Reals {
     static constexpr bool GENERIC = false;
 
     // Rounds a sum or its mean to this type, in the usual cases.
-    GR_INLINE gr_result round_quickly(gr_finish finish, gr_enclosure sum, uint32_t count) {
+    GR_INLINE gr_result round_quickly(gr_finalizer finalizer, gr_enclosure sum, uint32_t count) {
         if constexpr (sizeof(Word) == 2)
-            return gr_quick_16bit(TYPE, finish, sum, (int32_t)count);
+            return gr_quick_16bit(TYPE, finalizer, sum, (int32_t)count);
         else if constexpr (sizeof(Word) == 4)
-            return gr_quick_float32(finish, sum, (int32_t)count);
+            return gr_quick_float32(finalizer, sum, (int32_t)count);
         else
-            return gr_quick_float64(finish, sum, (int32_t)count);
+            return gr_quick_float64(finalizer, sum, (int32_t)count);
     }
 
     GR_INLINE auto value(gr_type, Word bits) {

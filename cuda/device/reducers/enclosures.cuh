@@ -27,7 +27,7 @@ struct LongSum {
     Bounds errors;
 
     GR_METHOD void add(double value) {
-        gr_pair sum = gr_two_sum(head, value);
+        gr_pair64 sum = gr_two_sum64(head, value);
         head = sum.high;
         errors.add(sum.low);
     }
@@ -59,7 +59,7 @@ struct WideSum {
 
 // A dot product has no use for the sum of its weights.
 GR_INLINE bool sums_weights(const gr_args &args) {
-    return args.recipe.finish[0] != GR_DOT;
+    return args.recipe.finalizer[0] != GR_DOT;
 }
 
 template <bool NARROW>

@@ -1,4 +1,4 @@
-// These are the running values of the accumulators that have the trait `fuses`.
+// These are the running values of the reducers that have the trait `fuses`.
 #pragma once
 
 #include "device/reducers/count.cuh"
@@ -11,16 +11,16 @@
 #include "term_args.h"
 
 // A computed bool is 0 or 1, so a count or a sum of them follows from how many are true.
-template <gr_accumulator ACCUMULATOR>
-struct Truths : Running<ACCUMULATOR, uint32_t> {
+template <gr_reducer REDUCER>
+struct Truths : Running<REDUCER, uint32_t> {
     uint32_t trues = 0;
 
     GR_METHOD void add(const gr_args &, Element<uint32_t> element) {
         trues += element.kept_x();
     }
 
-    GR_METHOD Total<ACCUMULATOR> total(const gr_args &args, uint32_t, uint32_t count) const {
-        if constexpr (ACCUMULATOR == GR_INTEGER_SUM) {
+    GR_METHOD Total<REDUCER> total(const gr_args &args, uint32_t, uint32_t count) const {
+        if constexpr (REDUCER == GR_INTEGER_SUM) {
             return {{trues, 0}, count};
         } else {
             Count<Integers<uint8_t>> of_false;
@@ -44,14 +44,14 @@ struct UsualKinds {
 
     template <class Use>
     GR_INLINE void choose(const gr_fused_args &args, Use use) {
-        const int accumulator = args.reduction.recipe.accumulator;
+        const int reducer = args.reduction.recipe.reducer;
         if (args.kernel_type == GR_BOOL) {
-            if (accumulator == GR_COUNT)
+            if (reducer == GR_COUNT)
                 use(Truths<GR_COUNT>{});
             else
                 use(Truths<GR_INTEGER_SUM>{});
         } else if (args.kernel_type != GR_TYPES) {
-            switch (accumulator) {
+            switch (reducer) {
             case GR_REAL_SUM: use(RealSum<RealsOf<Lane>>{}); break;
             case GR_MOMENTS: use(Moments<RealsOf<Lane>>{}); break;
             case GR_EXTREMES: use(Extremes<Lane>{}); break;
@@ -59,7 +59,7 @@ struct UsualKinds {
             default: use(Count<RealsOf<Lane>>{}); break;
             }
         } else if constexpr (sizeof(Lane) == 8) {
-            switch (accumulator) {
+            switch (reducer) {
             case GR_REAL_SUM: use(RealSum<AnyValues>{}); break;
             case GR_MOMENTS: use(Moments<AnyValues>{}); break;
             case GR_EXTREMES: use(AnyExtremes{}); break;
@@ -77,7 +77,7 @@ struct KindsInFloat32 {
 
     template <class Use>
     GR_INLINE void choose(const gr_fused_args &args, Use use) {
-        if (args.reduction.recipe.accumulator == GR_REAL_SUM)
+        if (args.reduction.recipe.reducer == GR_REAL_SUM)
             use(SumInFloat32<RealsOf<uint32_t>>{});
         else
             use(Largest{});

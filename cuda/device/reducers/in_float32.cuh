@@ -7,17 +7,6 @@
 #include "device/reducers/enclosures.cuh"
 #include "device/walk/kernels.cuh"
 
-struct FloatPair {
-    float high, low;
-};
-
-// This is gr_two_sum in float32.
-GR_INLINE FloatPair two_sum(float a, float b) {
-    const float sum = a + b;
-    const float from_b = sum - a;
-    return {sum, (a - (sum - from_b)) + (b - from_b)};
-}
-
 // The true sum is `flushed` + `head` + `errors` + `product_errors`. The errors of additions are
 // multiples of the elements' last bits, so their own sum is nearly always exact. Those of products
 // never are, and would spoil that.
@@ -29,7 +18,7 @@ struct FloatSum {
     Bounds flushed;
 
     GR_METHOD void add_finite(float value) {
-        const FloatPair sum = two_sum(head, value);
+        const gr_pair32 sum = gr_two_sum32(head, value);
         head = sum.high;
         errors.add(sum.low);
     }
@@ -74,8 +63,8 @@ struct FloatSum {
     }
 };
 
-template <gr_accumulator ACCUMULATOR, class Values>
-struct InFloat32 : Running<ACCUMULATOR, typename Values::Word> {
+template <gr_reducer REDUCER, class Values>
+struct InFloat32 : Running<REDUCER, typename Values::Word> {
     // An enclosure's width grows with the heads, so they start again after this many elements.
     static constexpr uint32_t FLUSHED_ELEMENTS = 128;
     static constexpr bool HEAVY = sizeof(typename Values::Word) == 2;
@@ -151,7 +140,7 @@ struct MomentsInFloat32 : InFloat32<GR_MOMENTS, Values> {
         sum.add(value);
         squares.watch(fabsf(value));
         // The square of high + low has three parts, of which the lower bound can leave out low².
-        const auto [high, low] = two_sum(element.keep ? value : shift, -shift);
+        const auto [high, low] = gr_two_sum32(element.keep ? value : shift, -shift);
         squares.add_product(high, high);
         BoundsOf<float> &errors = squares.product_errors;
         errors.lower = fma_down(high, 2 * low, errors.lower);

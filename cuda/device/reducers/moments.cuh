@@ -35,7 +35,7 @@ struct WideSquares {
     uint32_t smallest = 0; // the upper half of a gr_grain's, which holds the exponent
 
     GR_METHOD void add(double value, double shift, bool keep) {
-        sum = gr_squares_add(sum, gr_two_sum(keep ? value : shift, -shift));
+        sum = gr_squares_add(sum, gr_two_sum64(keep ? value : shift, -shift));
         note_grain(value);
     }
 
@@ -68,7 +68,7 @@ struct Moments : Running<GR_MOMENTS, typename Values::Word, Values::GENERIC> {
     bool started = false;
 
     GR_METHOD void add_long_integer(const gr_args &args, Element<uint64_t> element) {
-        const gr_pair halves =
+        const gr_pair64 halves =
             gr_halves_of_integer(args.recipe.x_type == GR_INT64, element.kept_x());
         shift = (started | !gr_shifts(&args.recipe)) ? shift : halves.high + halves.low;
         started |= element.keep;
@@ -92,13 +92,13 @@ struct Moments : Running<GR_MOMENTS, typename Values::Word, Values::GENERIC> {
 
     GR_METHOD gr_result round_quickly(const gr_args &args) const {
         const uint32_t count = args.slab.reduced.size;
-        const gr_finish finish = args.recipe.finish[0];
+        const gr_finalizer finalizer = args.recipe.finalizer[0];
         const gr_moments_total sums = total(args, 0, count).value;
-        if (gr_is_half_distance(&args.recipe, finish, (int32_t)count))
+        if (gr_is_half_distance(&args.recipe, finalizer, (int32_t)count))
             return Values::NARROW
                        ? gr_quick_narrow(Values::TYPE, GR_MEAN, gr_enclose_distance(sums), 2)
                        : gr_quick_float64(GR_MEAN, gr_enclose_distance(sums), 2);
-        return gr_quick_moments(Values::TYPE, finish, sums, count, args.recipe.ddof);
+        return gr_quick_moments(Values::TYPE, finalizer, sums, count, args.recipe.ddof);
     }
 
     GR_METHOD Total<GR_MOMENTS> total(const gr_args &args, uint32_t, uint32_t count) const {

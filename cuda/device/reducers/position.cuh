@@ -60,8 +60,8 @@ struct Ends : Running<GR_POSITION, uint64_t, true> {
     GR_METHOD void add(const gr_args &args, Element<uint64_t> element) {
         const uint64_t position = (uintptr_t)args.slab.operand[GR_POSITIONS].data + element.rank;
         if (element.keep)
-            end = gr_position_merge(end, 0,
-                                    gr_total_of_end(args.recipe.finish[0], position, element.x), 0);
+            end = gr_position_merge(
+                end, 0, gr_total_of_end(args.recipe.finalizer[0], position, element.x), 0);
     }
 
     GR_METHOD ::Total<GR_POSITION> total(const gr_args &, uint32_t, uint32_t) const {

@@ -30,8 +30,8 @@ struct Products : Running<GR_PRODUCTS, typename Values::Word, Values::GENERIC> {
     }
 
     GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total<GR_PRODUCTS> &total) {
-        if (args.recipe.finish[0] != GR_DOT)
-            return total.round(args.recipe, args.recipe.finish[0]);
+        if (args.recipe.finalizer[0] != GR_DOT)
+            return total.round(args.recipe, args.recipe.finalizer[0]);
         gr_enclosure sum = total.value.products;
         if constexpr (Values::NARROW) {
             // An exact sum of two doubles rounds as one does, if that is rounded to odd.

@@ -12,12 +12,12 @@ struct RealSum : Running<GR_REAL_SUM, typename Values::Word, Values::GENERIC> {
     SumOf<!KEEPS_ERRORS> sum;
 
     GR_METHOD gr_result round_quickly(const gr_args &args) const {
-        return Values::round_quickly(args.recipe.finish[0], sum.enclosure(),
+        return Values::round_quickly(args.recipe.finalizer[0], sum.enclosure(),
                                      args.slab.reduced.size);
     }
 
     GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total<GR_REAL_SUM> &total) {
-        return Values::round_quickly(args.recipe.finish[0], total.value, total.count);
+        return Values::round_quickly(args.recipe.finalizer[0], total.value, total.count);
     }
 
     GR_METHOD void add(const gr_args &args, Element<Word> element) {

@@ -1,4 +1,4 @@
-// Finds the members of a group for the ordinary loader, so that every accumulator, mask and type
+// Finds the members of a group for the ordinary loader, so that every reducer, mask and type
 // works on gathered rows as it does on strided ones.
 #pragma once
 

@@ -156,5 +156,5 @@ GR_INLINE void exact_segments(const gr_args &args) {
         exact_segments<Total<NAME>, MemberLoader<ArraysFor<NAME, uint64_t, true>>>(args);          \
     }
 
-GR_ACCUMULATOR_TABLE(COMBINING_KERNEL)
-GR_ENCLOSING_ACCUMULATORS(EXACT_KERNEL)
+GR_REDUCER_TABLE(COMBINING_KERNEL)
+GR_ENCLOSING_REDUCERS(EXACT_KERNEL)

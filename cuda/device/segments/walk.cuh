@@ -10,12 +10,12 @@
 #include "device/walk/kernels.cuh"
 
 // One thread's running totals of N neighbouring columns of a group.
-template <class Accumulator, int N>
+template <class Reducer, int N>
 struct SegmentReader {
-    using Loader = typename Accumulator::Arrays;
+    using Loader = typename Reducer::Arrays;
     using Word = typename Loader::Word;
     static constexpr int ITEMS = N == 1 && !Loader::GENERIC ? 8 : 4;
-    Accumulator accumulator[N] = {};
+    Reducer reducer[N] = {};
     uint32_t count[N] = {};
 
     GR_METHOD void read(const gr_args &args, Origin origin, uint32_t at, uint32_t step,
@@ -45,7 +45,7 @@ struct SegmentReader {
                        uint32_t kept, uint32_t row) {
         GR_UNROLL
         for (int j = 0; j < N; j++) {
-            accumulator[j].add(args, {batch.x[p][j], batch.y[p][j], (kept >> j & 1) != 0, row});
+            reducer[j].add(args, {batch.x[p][j], batch.y[p][j], (kept >> j & 1) != 0, row});
             count[j] += kept >> j & 1;
         }
     }
@@ -100,17 +100,16 @@ GR_INLINE void store_nothing(const gr_args &args, uint32_t output) {
 }
 
 // Ends N outputs with one store, if that proves them all. Their results are of the elements' type.
-template <class Accumulator, int N>
+template <class Reducer, int N>
 GR_INLINE bool store_pack(const gr_args &args, uint32_t output,
-                          const typename Accumulator::Total (&total)[N]) {
-    using Word = typename Accumulator::Word;
+                          const typename Reducer::Total (&total)[N]) {
+    using Word = typename Reducer::Word;
     Results<Word, N> results;
     bool proved = true;
     GR_UNROLL
     for (int j = 0; j < N; j++) {
-        const gr_result result = is_empty(total[j])
-                                     ? gr_result{args.segments.nothing, true}
-                                     : Accumulator::round_to_own_type(args, total[j]);
+        const gr_result result = is_empty(total[j]) ? gr_result{args.segments.nothing, true}
+                                                    : Reducer::round_to_own_type(args, total[j]);
         results.bits[j] = (Word)result.bits;
         proved &= result.proved;
     }
@@ -118,9 +117,9 @@ GR_INLINE bool store_pack(const gr_args &args, uint32_t output,
     return proved;
 }
 
-template <class Accumulator, int N>
+template <class Reducer, int N>
 GR_INLINE void walk_segments(const gr_args &args) {
-    using Total = typename Accumulator::Total;
+    using Total = typename Reducer::Total;
     constexpr uint32_t WARPS = GR_BLOCK / GR_WARP;
     const gr_segment_args &segments = args.segments;
     let_next_kernel_start();
@@ -141,27 +140,26 @@ GR_INLINE void walk_segments(const gr_args &args) {
         const Turn turn = in_parts ? take_part<N>(args, warp, lane, tiles)
                                    : take_group<N>(args, warp * lanes + lane, layer == 0);
         // Most rows of an embedding table have no member, and need no totals.
-        if (!Accumulator::Arrays::GENERIC && !in_parts && segments.stores_packs &&
+        if (!Reducer::Arrays::GENERIC && !in_parts && segments.stores_packs &&
             all_in_warp(turn.entries.begin == turn.entries.end)) {
             if (turn.exists && layer == 0)
-                store_nothing<typename Accumulator::Word, N>(args, turn.output);
+                store_nothing<typename Reducer::Word, N>(args, turn.output);
             continue;
         }
-        SegmentReader<Accumulator, N> reader;
+        SegmentReader<Reducer, N> reader;
         if (turn.exists && turn.entries.begin + layer < turn.entries.end)
             reader.read(args, origin_for(args, turn.output), turn.entries.begin + layer, layers,
                         turn.entries.end);
         Total total[N];
         GR_UNROLL
         for (int j = 0; j < N; j++) {
-            total[j] = reader.accumulator[j].total(args, turn.output + j, reader.count[j]);
+            total[j] = reader.reducer[j].total(args, turn.output + j, reader.count[j]);
             merge_lanes(total[j], GR_WARP, lanes);
         }
         if (!turn.exists || layer != 0)
             continue;
-        if constexpr (!Accumulator::Arrays::GENERIC)
-            if (!in_parts && segments.stores_packs &&
-                store_pack<Accumulator>(args, turn.output, total))
+        if constexpr (!Reducer::Arrays::GENERIC)
+            if (!in_parts && segments.stores_packs && store_pack<Reducer>(args, turn.output, total))
                 continue;
         GR_UNROLL
         for (int j = 0; j < N; j++) {

@@ -12,4 +12,4 @@
             combine_and_exact<Total<NAME>, TermLoader>(args.reduction);                            \
     }
 
-GR_ENCLOSING_ACCUMULATORS(EXACT_KERNELS)
+GR_ENCLOSING_REDUCERS(EXACT_KERNELS)

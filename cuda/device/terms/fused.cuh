@@ -1,5 +1,5 @@
 // This is the walk that reduces terms as it computes them. The interpreter is far too long to be
-// compiled into a kernel for each accumulator, type and direction, so one kernel chooses among
+// compiled into a kernel for each reducer, type and direction, so one kernel chooses among
 // those as it runs. Each choice is made once for a whole batch.
 #pragma once
 

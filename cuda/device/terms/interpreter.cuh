@@ -1,5 +1,5 @@
-// Runs a program (expr/program.h) on N terms a thread, so that finding each step costs little
-// beside doing it. The running values stay in registers. A Lane holds the bits of one,
+// Runs a program (expr/program.h) on N terms a thread, so that finding each instruction costs
+// little beside doing it. The running values stay in registers. A Lane holds the bits of one,
 // zero-extended: it is uint32_t for a program with no wider value, and otherwise uint64_t.
 #pragma once
 
@@ -23,50 +23,51 @@ GR_INLINE Lane lane_of(Number number) {
     return lane;
 }
 
-// A row of the table of steps becomes a case. A narrow machine leaves out those that it cannot
-// hold.
-// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a pragma
-#define GR_STEP_CASE(UNROLLING, name, In, Out)                                                     \
-    case GR_STEP_##name##_##In:                                                                    \
+// A row of the table of instructions becomes a case. A narrow machine leaves out those that it
+// cannot hold. NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a pragma
+#define GR_INSTRUCTION_CASE(UNROLLING, name, In, Out)                                              \
+    case GR_INSTRUCTION_##name##_##In:                                                             \
         if constexpr (sizeof(gr_##In) <= sizeof(Lane) && sizeof(gr_##Out) <= sizeof(Lane)) {       \
             UNROLLING                                                                              \
             for (int i = 0; i < N; i++)                                                            \
-                to[i] = lane_of<Lane>(                                                             \
-                    gr_step_##name##_##In(number_of<gr_##In>(a[i]), number_of<gr_##In>(b[i])));    \
+                to[i] = lane_of<Lane>(gr_instruction_##name##_##In(number_of<gr_##In>(a[i]),       \
+                                                                   number_of<gr_##In>(b[i])));     \
         }                                                                                          \
         break;
 // NOLINTEND(bugprone-macro-parentheses)
-#define GR_CASE_IF_LIGHT(...) GR_STEP_CASE(GR_UNROLL, __VA_ARGS__)
+#define GR_CASE_IF_LIGHT(...) GR_INSTRUCTION_CASE(GR_UNROLL, __VA_ARGS__)
 #define GR_CASE_IF_HEAVY(...)
 #define GR_UNROLLED_CASE(name, In, Out, weight, ...) GR_CASE_IF_##weight(name, In, Out)
-#define GR_LOOPING_CASE(name, In, Out, ...) GR_STEP_CASE(GR_NO_UNROLL, name, In, Out)
+#define GR_LOOPING_CASE(name, In, Out, ...) GR_INSTRUCTION_CASE(GR_NO_UNROLL, name, In, Out)
 
 // NOLINTBEGIN(bugprone-branch-clone, readability-function-size): the cases are rows of a table
 
-// This is for HEAVY steps, whose long formulas need the registers, and for steps that swap.
+// This is for HEAVY instructions, whose long formulas need the registers, and for instructions that
+// swap.
 template <class Lane, int N>
-GR_NOINLINE void do_step_in_memory(uint32_t code, Lane *to, const Lane *a, const Lane *b) {
+GR_NOINLINE void do_instruction_in_memory(uint32_t code, Lane *to, const Lane *a, const Lane *b) {
     switch (code) {
-        GR_STEP_TABLE(GR_LOOPING_CASE)
+        GR_INSTRUCTION_TABLE(GR_LOOPING_CASE)
     default: break;
     }
 }
 
 // Combines the running values `a` with the operands `b`. Bit i of `holds` is lane i's condition.
 template <class Lane, int N>
-GR_INLINE void do_step(gr_step step, Lane (&a)[N], Lane (&b)[N], uint32_t &holds) {
+GR_INLINE void do_instruction(gr_instruction instruction, Lane (&a)[N], Lane (&b)[N],
+                              uint32_t &holds) {
     Lane *to = a;
-    switch (step.swaps ? (uint32_t)GR_STEP_CODES : step.code) {
-        GR_STEP_TABLE(GR_UNROLLED_CASE)
-    case GR_STEP_TEST:
+    switch (instruction.swaps ? (uint32_t)GR_INSTRUCTION_CODES : instruction.code) {
+        GR_INSTRUCTION_TABLE(GR_UNROLLED_CASE)
+    case GR_INSTRUCTION_TEST:
         holds = 0;
         GR_UNROLL
         for (int i = 0; i < N; i++)
             holds |= (uint32_t)(a[i] != 0) << i;
         [[fallthrough]];
-    case GR_STEP_LOAD: copy_lanes<N>(a, b); break;
-    case GR_STEP_CHOOSE_32:
-    case GR_STEP_CHOOSE_64:
+    case GR_INSTRUCTION_LOAD: copy_lanes<N>(a, b); break;
+    case GR_INSTRUCTION_CHOOSE_32:
+    case GR_INSTRUCTION_CHOOSE_64:
         GR_UNROLL
         for (int i = 0; i < N; i++)
             a[i] = holds >> i & 1 ? a[i] : b[i];
@@ -75,7 +76,8 @@ GR_INLINE void do_step(gr_step step, Lane (&a)[N], Lane (&b)[N], uint32_t &holds
         alignas(GR_PACK_BYTES) Lane stored[2][N];
         copy_lanes<N>(stored[0], a);
         copy_lanes<N>(stored[1], b);
-        do_step_in_memory<Lane, N>(step.code, stored[0], stored[step.swaps], stored[!step.swaps]);
+        do_instruction_in_memory<Lane, N>(instruction.code, stored[0], stored[instruction.swaps],
+                                          stored[!instruction.swaps]);
         copy_lanes<N>(a, stored[0]);
         copy_lanes<N>(b, stored[1]); // so that it needs no registers during the call
     }
@@ -116,7 +118,8 @@ struct Temporaries {
     }
 };
 
-// Does the step `encoded` if it is a shortcut (term_args.h), and moves `at` past its constant.
+// Does the instruction `encoded` if it is a shortcut (term_args.h), and moves `at` past its
+// constant.
 template <class Real, class Lane, int N>
 GR_INLINE bool take_shortcut(uint32_t encoded, const uint32_t *word, uint32_t &at, Lane (&a)[N]) {
     const auto with_constant = [&](auto combine) {
@@ -135,8 +138,8 @@ GR_INLINE bool take_shortcut(uint32_t encoded, const uint32_t *word, uint32_t &a
     return false;
 }
 
-// Leaves the terms of `places` in `running`. The lanes beyond those hold anything: no step can
-// trap. A step that fetches nothing has the operand of the step before.
+// Leaves the terms of `places` in `running`. The lanes beyond those hold anything: no instruction
+// can trap. An instruction that fetches nothing has the operand of the instruction before.
 template <class Lane, int N, int DIMS>
 GR_INLINE void interpret(const uint32_t *word, const Places<N, DIMS> &places, char *memory,
                          Lane (&running)[N]) {
@@ -154,19 +157,19 @@ GR_INLINE void interpret(const uint32_t *word, const Places<N, DIMS> &places, ch
         if constexpr (sizeof(Lane) == 4 || N < LANES<Lane>)
             if (take_shortcut<float>(encoded, word, at, running))
                 continue;
-        const gr_step step = gr_decode_step(encoded);
-        if (step.fetch == GR_FETCH_SOURCE) {
-            load_source(places, places.terms.source[step.index], operand);
-        } else if (step.fetch == GR_FETCH_TEMPORARY) {
-            temporaries.fetch(step.index, operand);
-        } else if (step.fetch != GR_FETCH_NOTHING) {
+        const gr_instruction instruction = gr_decode_instruction(encoded);
+        if (instruction.fetch == GR_FETCH_SOURCE) {
+            load_source(places, places.terms.source[instruction.index], operand);
+        } else if (instruction.fetch == GR_FETCH_TEMPORARY) {
+            temporaries.fetch(instruction.index, operand);
+        } else if (instruction.fetch != GR_FETCH_NOTHING) {
             uint64_t constant = word[at++];
-            if (sizeof(Lane) == 8 && step.fetch == GR_FETCH_CONSTANT_64)
+            if (sizeof(Lane) == 8 && instruction.fetch == GR_FETCH_CONSTANT_64)
                 constant |= (uint64_t)word[at++] << 32;
             fill_lanes(operand, (Lane)constant);
         }
-        do_step(step, running, operand, holds);
-        if (step.keep != 0)
-            temporaries.keep(step.keep - 1, running);
+        do_instruction(instruction, running, operand, holds);
+        if (instruction.keep != 0)
+            temporaries.keep(instruction.keep - 1, running);
     } while (at < places.terms.words);
 }

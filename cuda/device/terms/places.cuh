@@ -5,7 +5,8 @@
 #include "device/load/elements.cuh"
 #include "term_args.h"
 
-// With memcpy instead, the compiler joins lanes in pairs, and then moves them about in every step.
+// With memcpy instead, the compiler joins lanes in pairs, and then moves them about in every
+// instruction.
 template <int N, class Lane>
 GR_INLINE void copy_lanes(Lane *to, const Lane *from) {
     GR_UNROLL

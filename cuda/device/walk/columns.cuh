@@ -32,27 +32,27 @@ GR_NOINLINE Total merge_layers(Total total, uint32_t layer, uint32_t layers, uin
 }
 
 // One thread's running sums of N neighbouring columns, which one load reads.
-template <class Accumulator, class Loader, int N>
+template <class Reducer, class Loader, int N>
 struct ColumnReader {
     using Word = typename Loader::Word;
     Origin origin;
-    Accumulator accumulator[N] = {};
+    Reducer reducer[N] = {};
     uint32_t count[N] = {};
 
     template <int ITEMS, class Items>
     GR_METHOD auto adding(const gr_args &args, const Items &items, uint32_t (&rank)[ITEMS]) {
-        if constexpr (Accumulator::RANKED)
+        if constexpr (Reducer::RANKED)
             items.find_ranks(args, rank);
         return [&](int i, Element<Word> element) {
             element.rank = rank[i / N];
-            accumulator[i % N].add(args, element);
+            reducer[i % N].add(args, element);
         };
     }
 
     GR_METHOD void end_batch(const gr_args &args, uint32_t rows) {
         GR_UNROLL
         for (int j = 0; j < N; j++)
-            accumulator[j].end_batch(args, rows);
+            reducer[j].end_batch(args, rows);
     }
 
     // This loop runs at the speed of memory, with no masks, no ends and one dimension. It returns
@@ -70,7 +70,7 @@ struct ColumnReader {
             // Neighbouring threads ask for different rows, and each brings in a whole cache line.
             const uint32_t ahead =
                 items.position + (ITEMS + thread_index() % ITEMS) * args.grid.turns;
-            if (Accumulator::PREFETCHES && N > 1 && ahead < end)
+            if (Reducer::PREFETCHES && N > 1 && ahead < end)
                 prefetch(origin.x + ahead * args.slab.reduced.step[0][GR_VALUES]);
             uint32_t rank[ITEMS] = {};
             batch.for_all(adding(args, items, rank));
@@ -106,9 +106,9 @@ struct ColumnReader {
     }
 };
 
-template <class Accumulator, class Loader, int N>
+template <class Reducer, class Loader, int N>
 GR_INLINE void walk_columns(const gr_args &args) {
-    using Total = typename Accumulator::Total;
+    using Total = typename Reducer::Total;
     const uint32_t lanes = args.grid.lanes.value;
     const uint32_t layers = args.grid.threads_per_output;
     const uint32_t layer = divide(thread_index(), args.grid.lanes);
@@ -118,13 +118,13 @@ GR_INLINE void walk_columns(const gr_args &args) {
     const Range range = exists && layer < layers ? range_of_block(args) : Range{0, 0};
 
     let_next_kernel_start();
-    ColumnReader<Accumulator, Loader, N> reader = {origin_for(args, exists ? first : 0)};
+    ColumnReader<Reducer, Loader, N> reader = {origin_for(args, exists ? first : 0)};
     reader.read(args, range.begin + split_index() * args.grid.split_turns + layer, range.end);
 
     uint32_t unproved = 0;
     GR_UNROLL
     for (int j = 0; j < N; j++) {
-        Total total = reader.accumulator[j].total(args, first + j, reader.count[j]);
+        Total total = reader.reducer[j].total(args, first + j, reader.count[j]);
         if (layers > 1)
             total = merge_layers(total, layer, layers, lanes);
         if (layer == 0 && exists && !finalize(args, first + j, total))

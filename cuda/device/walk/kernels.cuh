@@ -1,4 +1,4 @@
-// An accumulator's kernels are its running values crossed with the walks and the element types. The
+// A reducer's kernels are its running values crossed with the walks and the element types. The
 // macros here make them, under the names that the host looks for (host/kernels.c).
 #pragma once
 
@@ -9,16 +9,16 @@
 // This is the base of the first pass's running values, one for each thread and output. Each adds
 //     void add(args, element)
 //     Total total(args, output, count of the elements kept)
-template <gr_accumulator ACCUMULATOR, class Bits, bool ANY_TYPE = false>
+template <gr_reducer REDUCER, class Bits, bool ANY_TYPE = false>
 struct Running {
     using Word = Bits;
-    using Total = ::Total<ACCUMULATOR>;
-    using Arrays = ArraysFor<ACCUMULATOR, Word, ANY_TYPE>;
+    using Total = ::Total<REDUCER>;
+    using Arrays = ArraysFor<REDUCER, Word, ANY_TYPE>;
     static constexpr bool RANKED = Total::TRAITS.finds_positions; // it reads an element's rank
     // This many blocks fit on a multiprocessor, which caps the registers. Two inputs need more of
     // those, and bring their own bytes in flight.
     static constexpr int ROW_BLOCKS = Total::TRAITS.compares || Total::WEIGHS ? 3 : 4;
-    // A HEAVY accumulator takes about as long to add as to load, so full batches of a row are worth
+    // A HEAVY reducer takes about as long to add as to load, so full batches of a row are worth
     // a loop of their own.
     static constexpr bool HEAVY = false;
     static constexpr bool PREFETCHES = false; // it asks ahead for the next batch, down columns
@@ -32,7 +32,7 @@ struct Running {
 
     // Rounds a total of some elements to their own type. It may leave rare cases unproved.
     GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total &total) {
-        return total.round(args.recipe, args.recipe.finish[0]);
+        return total.round(args.recipe, args.recipe.finalizer[0]);
     }
 };
 

@@ -59,7 +59,7 @@ GR_INLINE bool store_results(const gr_args &args, uint32_t output, Round round,
                              bool writes = true) {
     GR_NO_UNROLL
     for (int i = 0; i < (MOST_RESULTS > 1 ? gr_result_count(&args.recipe) : 1); i++) {
-        gr_result result = round(args.recipe.finish[i]);
+        gr_result result = round(args.recipe.finalizer[i]);
         if (!result.proved)
             return false;
         if (writes)
@@ -80,8 +80,8 @@ GR_INLINE bool store_total(const gr_args &args, uint32_t output, const Total &to
                            bool writes = true) {
     return !is_distrusted<Total>(args) &&
            store_results<Total::RESULTS>(
-               args, output, [&](gr_finish finish) { return total.round(args.recipe, finish); },
-               writes);
+               args, output,
+               [&](gr_finalizer finalizer) { return total.round(args.recipe, finalizer); }, writes);
 }
 
 template <class Total>

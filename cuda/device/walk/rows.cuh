@@ -5,36 +5,36 @@
 #include "device/exact/pass.cuh"
 
 // One thread's running sum of one output.
-template <class Accumulator, class Loader>
+template <class Reducer, class Loader>
 struct RowReader {
     using Word = typename Loader::Word;
     uint32_t output;
-    Accumulator accumulator;
+    Reducer reducer;
     uint32_t count = 0;
 
     template <int N, int ITEMS, class Items>
     GR_METHOD void add(const gr_args &args, Batch<Word, N, ITEMS> &batch, const Items &items) {
         Loader::load(args, items, batch);
         count += batch.kept_count();
-        if constexpr (Accumulator::ADDS_BYTES && N > 1) {
+        if constexpr (Reducer::ADDS_BYTES && N > 1) {
             GR_UNROLL
             for (int p = 0; p < ITEMS; p++) {
                 GR_UNROLL
                 for (int w = 0; w < N / 4; w++)
-                    accumulator.add_bytes(args, batch.x[p].word[w], batch.y[p].word[w],
-                                          batch.kept_elements(p) >> 4 * w & 15);
+                    reducer.add_bytes(args, batch.x[p].word[w], batch.y[p].word[w],
+                                      batch.kept_elements(p) >> 4 * w & 15);
             }
             return;
         }
         uint32_t rank[ITEMS] = {};
-        if constexpr (Accumulator::RANKED)
+        if constexpr (Reducer::RANKED)
             items.find_ranks(args, rank);
         const uint32_t rank_step = (uint32_t)args.slab.reduced.step[0][GR_POSITIONS];
-        batch.template for_each<Accumulator::HEAVY && (N > 1)>([&](int i, Element<Word> element) {
+        batch.template for_each<Reducer::HEAVY && (N > 1)>([&](int i, Element<Word> element) {
             element.rank = rank[i / N] + i % N * rank_step;
-            accumulator.add(args, element);
+            reducer.add(args, element);
         });
-        accumulator.end_batch(args, N * ITEMS);
+        reducer.end_batch(args, N * ITEMS);
     }
 
     GR_METHOD void read_elements(const gr_args &args, Range range, uint32_t member) {
@@ -100,7 +100,7 @@ struct RowReader {
 };
 
 // N is the number of elements in one load.
-template <class Accumulator, class Loader, int N>
+template <class Reducer, class Loader, int N>
 GR_INLINE void walk_rows(const gr_args &args) {
     const uint32_t member = thread_index() & (args.grid.threads_per_output - 1);
     const uint32_t place = thread_index() >> count_ones(args.grid.threads_per_output - 1);
@@ -109,15 +109,15 @@ GR_INLINE void walk_rows(const gr_args &args) {
     const Range range = exists ? range_of_block(args) : Range{0, 0};
 
     let_next_kernel_start();
-    RowReader<Accumulator, Loader> reader;
+    RowReader<Reducer, Loader> reader;
     reader.output = output;
     if constexpr (N > 1)
         reader.template read_packs<N>(args, range, member);
     else
         reader.read_elements(args, range, member);
 
-    typename Accumulator::Total total = reader.accumulator.total(args, output, reader.count);
+    typename Reducer::Total total = reader.reducer.total(args, output, reader.count);
     merge_threads_of_output(args, total);
     bool is_unproved = exists && member == 0 && !finalize(args, output, total);
-    resolve_unproved<typename Accumulator::Total, Loader>(args, is_unproved, place, 0);
+    resolve_unproved<typename Reducer::Total, Loader>(args, is_unproved, place, 0);
 }

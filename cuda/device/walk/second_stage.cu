@@ -19,5 +19,5 @@
             add_all_exactly<Total<NAME>, Loader_##name>(args);                                     \
     }
 
-GR_ACCUMULATOR_TABLE(COMBINING_KERNEL)
-GR_ENCLOSING_ACCUMULATORS(EXACT_KERNELS)
+GR_REDUCER_TABLE(COMBINING_KERNEL)
+GR_ENCLOSING_REDUCERS(EXACT_KERNELS)

@@ -5,24 +5,23 @@
 
 #include "device/walk/rows.cuh"
 
-template <int ITEMS, class Accumulator, class Loader>
-GR_INLINE void read_unmasked(const gr_args &args, RowReader<Accumulator, Loader> &reader,
+template <int ITEMS, class Reducer, class Loader>
+GR_INLINE void read_unmasked(const gr_args &args, RowReader<Reducer, Loader> &reader,
                              Strided<true> &items) {
     Batch<typename Loader::Word, 1, ITEMS> batch;
     Loader::load_unmasked(args, items, batch);
     uint32_t rank[ITEMS] = {};
-    if constexpr (Accumulator::RANKED)
+    if constexpr (Reducer::RANKED)
         items.find_ranks(args, rank);
     batch.for_all([&](int i, auto element) {
         element.rank = rank[i];
-        reader.accumulator.add(args, element);
+        reader.reducer.add(args, element);
     });
     items.position += ITEMS;
 }
 
-template <class Accumulator, class Loader>
-GR_INLINE void read_short(const gr_args &args, RowReader<Accumulator, Loader> &reader,
-                          Origin origin) {
+template <class Reducer, class Loader>
+GR_INLINE void read_short(const gr_args &args, RowReader<Reducer, Loader> &reader, Origin origin) {
     const uint32_t length = args.slab.reduced.size;
     if (Loader::GENERIC || args.slab.masked) {
         constexpr int ITEMS = 2;
@@ -59,14 +58,14 @@ GR_INLINE void prefetch_tile(const gr_args &args, uint32_t first, uint32_t end) 
 
 // Ends this thread's outputs several at a time, with every choice made beforehand, where rounding
 // is quick. Returns those that it leaves: bit j is the output `j` blocks' widths from its first.
-template <class Accumulator>
+template <class Reducer>
 GR_INLINE uint32_t end_quickly(const gr_args &args, uint32_t output) {
-    using Word = typename Accumulator::Word;
-    constexpr bool WEIGHS = Accumulator::Total::WEIGHS;
+    using Word = typename Reducer::Word;
+    constexpr bool WEIGHS = Reducer::Total::WEIGHS;
     uint32_t left = 0;
     GR_NO_UNROLL
     for (uint32_t j = 0; j * GR_BLOCK < args.grid.tile_outputs; j += GR_QUICK_OUTPUTS) {
-        Accumulator accumulator[GR_QUICK_OUTPUTS] = {};
+        Reducer reducer[GR_QUICK_OUTPUTS] = {};
         const char *x[GR_QUICK_OUTPUTS], *y[GR_QUICK_OUTPUTS] = {};
         GR_UNROLL
         for (int k = 0; k < GR_QUICK_OUTPUTS; k++) {
@@ -78,15 +77,15 @@ GR_INLINE uint32_t end_quickly(const gr_args &args, uint32_t output) {
         for (uint32_t i = 0; i < args.slab.reduced.size; i++) {
             GR_UNROLL
             for (int k = 0; k < GR_QUICK_OUTPUTS; k++) {
-                accumulator[k].add(args, {load_element<Word>(x[k]),
-                                          WEIGHS ? load_element<Word>(y[k]) : (Word)0, true, 0});
+                reducer[k].add(args, {load_element<Word>(x[k]),
+                                      WEIGHS ? load_element<Word>(y[k]) : (Word)0, true, 0});
                 x[k] += args.slab.reduced.step[0][GR_VALUES];
                 y[k] += WEIGHS ? args.slab.reduced.step[0][GR_WEIGHTS] : 0;
             }
         }
         GR_UNROLL
         for (int k = 0; k < GR_QUICK_OUTPUTS; k++) {
-            const gr_result result = accumulator[k].round_quickly(args);
+            const gr_result result = reducer[k].round_quickly(args);
             *reinterpret_cast<Word *>(origin_of(args, GR_OUT, output + (j + k) * GR_BLOCK)) =
                 (Word)result.bits;
             left |= (uint32_t)!result.proved << (j + k);
@@ -96,22 +95,22 @@ GR_INLINE uint32_t end_quickly(const gr_args &args, uint32_t output) {
 }
 
 // The outputs that are not ended quickly may take running values that prove more, at more cost.
-template <class Accumulator>
+template <class Reducer>
 struct Careful {
-    using Kind = Accumulator;
+    using Kind = Reducer;
 };
 
 // The slab has one reduced dimension.
-template <class Accumulator, class Loader>
+template <class Reducer, class Loader>
 GR_INLINE void walk_short(const gr_args &args) {
     const uint32_t first = tile_index() * args.grid.tile_outputs;
     const uint32_t end = least(first + args.grid.tile_outputs, args.slab.kept.size);
     prefetch_tile(args, first, end);
 
     uint32_t left = ~0U;
-    if constexpr (Accumulator::ROUNDS_QUICKLY && Loader::READS_ARRAYS)
+    if constexpr (Reducer::ROUNDS_QUICKLY && Loader::READS_ARRAYS)
         if (args.short_walk.ends_quickly && end - first == args.grid.tile_outputs)
-            left = end_quickly<Accumulator>(args, first + thread_index());
+            left = end_quickly<Reducer>(args, first + thread_index());
     uint32_t unproved = 0;
     uint32_t bit = 1;
     GR_NO_UNROLL
@@ -119,10 +118,10 @@ GR_INLINE void walk_short(const gr_args &args) {
          output += GR_BLOCK, bit *= 2) {
         if (!(left & bit))
             continue;
-        RowReader<typename Careful<Accumulator>::Kind, Loader> reader;
+        RowReader<typename Careful<Reducer>::Kind, Loader> reader;
         read_short(args, reader, origin_for(args, output));
-        if (!finalize(args, output, reader.accumulator.total(args, output, reader.count)))
+        if (!finalize(args, output, reader.reducer.total(args, output, reader.count)))
             unproved |= bit;
     }
-    resolve_unproved<typename Accumulator::Total, Loader>(args, unproved, thread_index(), GR_BLOCK);
+    resolve_unproved<typename Reducer::Total, Loader>(args, unproved, thread_index(), GR_BLOCK);
 }

@@ -1,11 +1,11 @@
-// A Total is an accumulator's total and its count, as kernels merge and store it. All its
-// arithmetic is that of the accumulator's header in csrc/reducers/.
+// A Total is a reducer's total and its count, as kernels merge and store it. All its
+// arithmetic is that of the reducer's header in csrc/reducers/.
 #pragma once
 
 #include "device/intrinsics.cuh"
 #include "reducers/state.h"
 
-template <gr_accumulator>
+template <gr_reducer>
 struct Arithmetic;
 
 #define GR_DEFINE_ARITHMETIC(NAME, name, ...)                                                      \
@@ -15,19 +15,19 @@ struct Arithmetic;
         GR_INLINE Value merge(Value a, int32_t a_count, Value b, int32_t b_count) {                \
             return gr_##name##_merge(a, a_count, b, b_count);                                      \
         }                                                                                          \
-        GR_INLINE gr_result round(const gr_recipe &recipe, gr_finish finish, Value value,          \
+        GR_INLINE gr_result round(const gr_recipe &recipe, gr_finalizer finalizer, Value value,    \
                                   int32_t count) {                                                 \
-            return gr_##name##_round(&recipe, finish, value, count);                               \
+            return gr_##name##_round(&recipe, finalizer, value, count);                            \
         }                                                                                          \
     };
-GR_ACCUMULATOR_TABLE(GR_DEFINE_ARITHMETIC)
+GR_REDUCER_TABLE(GR_DEFINE_ARITHMETIC)
 
 #define GR_DEFINE_DEPOSIT(NAME, name, ...)                                                         \
     GR_INLINE gr_deposit deposit_of(Arithmetic<NAME>, const gr_recipe &recipe,                     \
                                     gr_##name##_total value, int32_t count) {                      \
         return gr_##name##_deposit(&recipe, value, count);                                         \
     }
-GR_SUMMING_ACCUMULATORS(GR_DEFINE_DEPOSIT)
+GR_SUMMING_REDUCERS(GR_DEFINE_DEPOSIT)
 
 GR_INLINE void add_term_atomically(int64_t *state, const gr_term &term) {
     GR_UNROLL
@@ -36,11 +36,11 @@ GR_INLINE void add_term_atomically(int64_t *state, const gr_term &term) {
             atomic_add(&state[term.word + i], term.digit[i]);
 }
 
-template <gr_accumulator ACCUMULATOR>
+template <gr_reducer REDUCER>
 struct alignas(16) Total {
-    using Rules = Arithmetic<ACCUMULATOR>;
+    using Rules = Arithmetic<REDUCER>;
     using Value = typename Rules::Value;
-    static constexpr gr_traits TRAITS = gr_traits_of(ACCUMULATOR);
+    static constexpr gr_traits TRAITS = gr_traits_of(REDUCER);
     static constexpr bool ENCLOSES = TRAITS.encloses, HAS_SHIFT = TRAITS.squares,
                           WEIGHS = TRAITS.weighs;
     static constexpr int SUMS = TRAITS.sums;
@@ -58,8 +58,8 @@ struct alignas(16) Total {
         count += SUMS > 0 ? other.count : 0;
     }
 
-    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finish finish) const {
-        return Rules::round(recipe, finish, value, (int32_t)count);
+    GR_METHOD gr_result round(const gr_recipe &recipe, gr_finalizer finalizer) const {
+        return Rules::round(recipe, finalizer, value, (int32_t)count);
     }
 
     // Returns false, and adds nothing, unless the total is exact.

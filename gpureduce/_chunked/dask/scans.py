@@ -25,7 +25,7 @@ def raveled(operand: object, shape: tuple[float, ...]) -> Any:
 
 
 def _scan_block(plan: BlockPlan, blocks: list[object], carry_in: object) -> object:
-    return replace(plan, call=plan.call._replace(bases=carry_in)).reduce_whole(blocks)
+    return replace(plan, call=plan.call._replace(carry_ins=carry_in)).reduce_whole(blocks)
 
 
 def running_sums(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> da.Array:

@@ -30,14 +30,14 @@ GR_DEFINE_ADD_INTEGERS(count_float64, double, uint64_t, HIT64, add_hits)
 
 // This is for two 64-bit types, neither of which holds all values of the other. Each element is its
 // nearest double and a remainder, which decides where those are equal.
-GR_INLINE gr_pair pair_of(gr_type type, uint64_t bits) {
-    const gr_pair halves = gr_halves_of_integer(type == GR_INT64, bits);
-    const gr_pair integer = gr_two_sum(halves.high, halves.low);
-    return (gr_pair){type == GR_FLOAT64 ? gr_double_of_bits(bits) : integer.high,
-                     type == GR_FLOAT64 ? 0 : integer.low};
+GR_INLINE gr_pair64 pair_of(gr_type type, uint64_t bits) {
+    const gr_pair64 halves = gr_halves_of_integer(type == GR_INT64, bits);
+    const gr_pair64 integer = gr_two_sum64(halves.high, halves.low);
+    return (gr_pair64){type == GR_FLOAT64 ? gr_double_of_bits(bits) : integer.high,
+                       type == GR_FLOAT64 ? 0 : integer.low};
 }
 
-GR_INLINE uint64_t hit_of_pairs(gr_pair x, gr_pair y, int relations) {
+GR_INLINE uint64_t hit_of_pairs(gr_pair64 x, gr_pair64 y, int relations) {
     const double left = x.high == y.high ? x.low : x.high;
     const double other = x.high == y.high ? y.low : y.high;
     return HIT(uint64_t, left, other, relations);
@@ -70,7 +70,7 @@ static void count_unlike(gr_lanes *lanes, const gr_tile *given) {
 }
 
 static bool needs_one_hit(const gr_recipe *recipe) {
-    return recipe->finish[0] == GR_ANY || recipe->finish[0] == GR_NONE;
+    return recipe->finalizer[0] == GR_ANY || recipe->finalizer[0] == GR_NONE;
 }
 
 // An element is true if it has any bit but a float's sign. All types of one width share a loop.
@@ -127,13 +127,13 @@ static void add_truths(gr_lanes *lanes, const gr_tile *tile) {
 static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
     if (!tile->tests_truth || !needs_one_hit(tile->recipe) || tile->recipe->result_type != GR_BOOL)
         return 0;
-    find_hits(tile, wanted->finish == GR_ANY, wanted->results);
+    find_hits(tile, wanted->finalizer == GR_ANY, wanted->results);
     return wanted->count;
 }
 
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
     const gr_type type = wanted->recipe->result_type;
-    const bool is_none = wanted->finish == GR_NONE;
+    const bool is_none = wanted->finalizer == GR_NONE;
     if (gr_is_real(type))
         return 0;
     if (!needs_one_hit(wanted->recipe) && type != GR_BOOL)
@@ -161,5 +161,5 @@ static void add(gr_lanes *lanes, const gr_tile *tile) {
                                     : count_unlike)(lanes, tile);
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_count_loops) = {
+const gr_reducer_loops GR_FOR_ISA(gr_count_loops) = {
     .add = add, .round_lanes = round_lanes, .round_tile = round_tile, .are_decided = are_decided};

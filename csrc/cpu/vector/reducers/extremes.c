@@ -28,7 +28,7 @@ GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t greatest, uin
         const Word bias = (Word)masks.bias, of_real = (Word)masks.of_real;                         \
         const Word infinity = (Word)masks.infinity, largest = (Word)masks.largest;                 \
         const Word nan = of_real ? (Word)gr_nan_bits(wanted->recipe->x_type) : 0;                  \
-        const bool takes_least = wanted->finish == GR_LEAST;                                       \
+        const bool takes_least = wanted->finalizer == GR_LEAST;                                    \
         const int count = wanted->count;                                                           \
         Word *results = wanted->results;                                                           \
         GR_SIMD                                                                                    \
@@ -93,5 +93,5 @@ static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
     return wanted->count;
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_extremes_loops) = {
+const gr_reducer_loops GR_FOR_ISA(gr_extremes_loops) = {
     .add = add, .round_lanes = round_lanes, .round_tile = round_tile};

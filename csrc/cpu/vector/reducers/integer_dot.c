@@ -68,5 +68,4 @@ static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
     return GR_FOR_ISA(gr_store_integers)(wanted, lanes->word[0]);
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_integer_dot_loops) = {.add = add,
-                                                               .round_lanes = round_lanes};
+const gr_reducer_loops GR_FOR_ISA(gr_integer_dot_loops) = {.add = add, .round_lanes = round_lanes};

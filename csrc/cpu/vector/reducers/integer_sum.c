@@ -62,7 +62,7 @@ GR_INLINE gr_wide sum_of(const gr_lanes *lanes, int lane) {
 
 // A slab's sum is below 2^95, so its high word fits 32 bits.
 GR_INLINE gr_enclosure enclose(gr_wide sum) {
-    const gr_pair halves = gr_halves_of_integer(false, sum.low);
+    const gr_pair64 halves = gr_halves_of_integer(false, sum.low);
     const double high = gr_halves_of_integer(true, (uint64_t)sum.high << 32).high * 0x1p32;
     return gr_enclosure_add(gr_enclosure_of_sum(high, halves.high, 0), halves.low);
 }
@@ -80,7 +80,7 @@ static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
         return 0;
     if (!gr_is_real(type))
         return GR_FOR_ISA(gr_store_integers)(wanted, lanes->word[0]);
-    if (type == GR_FLOAT64 && wanted->finish == GR_MEAN && gr_fits_double(sum_of(lanes, 0))) {
+    if (type == GR_FLOAT64 && wanted->finalizer == GR_MEAN && gr_fits_double(sum_of(lanes, 0))) {
         GR_ROUND_EACH(wanted, i, round_quotient(sum_of(lanes, i), lanes->count[i]));
         if (GR_FOR_ISA(gr_store_reals)(wanted) == wanted->count)
             return wanted->count;
@@ -93,5 +93,4 @@ static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
     return GR_FOR_ISA(gr_round_sums)(wanted, sums, lanes->count);
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_integer_sum_loops) = {.add = add,
-                                                               .round_lanes = round_lanes};
+const gr_reducer_loops GR_FOR_ISA(gr_integer_sum_loops) = {.add = add, .round_lanes = round_lanes};

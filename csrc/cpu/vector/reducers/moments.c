@@ -13,7 +13,7 @@ typedef struct {
 
 GR_INLINE void add_square(running_squares *running, int i, double x, double y, double shift) {
     gr_squares sum = gr_squares_add((gr_squares){running->head[i], running->tail[i]},
-                                    gr_two_sum(y == 0 ? x : shift, -shift));
+                                    gr_two_sum64(y == 0 ? x : shift, -shift));
     gr_grain grain =
         gr_grain_merge((gr_grain){running->bits[i], running->smallest[i]}, gr_grain_of(x));
     running->head[i] = sum.head;
@@ -142,7 +142,7 @@ static bool add_narrow_squares(gr_lanes *lanes, const gr_tile *tile) {
 
 GR_INLINE double shift_of(gr_type type, const char *element) {
     const uint64_t bits = gr_load_bits(element, gr_type_size(type));
-    const gr_pair halves = gr_halves_of_integer(type == GR_INT64, bits);
+    const gr_pair64 halves = gr_halves_of_integer(type == GR_INT64, bits);
     return gr_is_real(type) ? gr_real_value(type, bits) : halves.high + halves.low;
 }
 
@@ -222,21 +222,22 @@ GR_INLINE gr_moments_total total_of(const gr_lanes *lanes, int i) {
                               gr_get_enclosure(&lanes->second, i), lanes->shift[i]};
 }
 
-GR_INLINE void round_spreads(const gr_rounding *wanted, gr_finish finish, const gr_lanes *lanes) {
+GR_INLINE void round_spreads(const gr_rounding *wanted, gr_finalizer finalizer,
+                             const gr_lanes *lanes) {
     const gr_type type = wanted->recipe->result_type;
     const double ddof = wanted->recipe->ddof;
     if (type == GR_FLOAT64)
         GR_ROUND_EACH(
             wanted, i,
-            gr_quick_moments(GR_FLOAT64, finish, total_of(lanes, i), lanes->count[i], ddof));
+            gr_quick_moments(GR_FLOAT64, finalizer, total_of(lanes, i), lanes->count[i], ddof));
     else
         GR_ROUND_EACH_NARROW(
             wanted, narrow, i,
-            gr_quick_moments(narrow, finish, total_of(lanes, i), lanes->count[i], ddof));
+            gr_quick_moments(narrow, finalizer, total_of(lanes, i), lanes->count[i], ddof));
 }
 
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
-    switch (wanted->finish) {
+    switch (wanted->finalizer) {
     case GR_NORM: round_spreads(wanted, GR_NORM, lanes); break;
     case GR_VARIANCE: round_spreads(wanted, GR_VARIANCE, lanes); break;
     case GR_DEVIATION: round_spreads(wanted, GR_DEVIATION, lanes); break;
@@ -284,7 +285,7 @@ static int round_narrow_spreads(const gr_rounding *wanted, const gr_tile *tile) 
     const double ddof = wanted->recipe->ddof;
     const double n = gr_tile_steps(tile);
     const double error = (3 * n + 8) * 0x1p-53;
-    if (wanted->finish == GR_VARIANCE)
+    if (wanted->finalizer == GR_VARIANCE)
         GR_ROUND_EACH_NARROW(
             wanted, narrow, i,
             gr_quick_narrow_spread(narrow, GR_VARIANCE, s[i], 0, q[i], q[i] * error, n, ddof));
@@ -297,11 +298,11 @@ static int round_narrow_spreads(const gr_rounding *wanted, const gr_tile *tile) 
 
 static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
     enum { MOST_PLAIN_STEPS = 1024 };
-    if (wanted->finish == GR_NORM) {
+    if (wanted->finalizer == GR_NORM) {
         const gr_tile squared = times_itself(tile);
         return GR_FOR_ISA(gr_round_products)(wanted, &squared);
     }
-    if (gr_is_half_distance(wanted->recipe, wanted->finish, gr_tile_steps(tile)))
+    if (gr_is_half_distance(wanted->recipe, wanted->finalizer, gr_tile_steps(tile)))
         return round_half_distances(wanted, tile);
     return tile->x_type == GR_FLOAT32 && wanted->recipe->result_type != GR_FLOAT64 &&
                    gr_tile_steps(tile) <= MOST_PLAIN_STEPS
@@ -309,7 +310,7 @@ static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
                : 0;
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_moments_loops) = {
+const gr_reducer_loops GR_FOR_ISA(gr_moments_loops) = {
     .add = add,
     .add_in_levels = GR_FOR_ISA(gr_add_exact_squares),
     .round_lanes = round_lanes,

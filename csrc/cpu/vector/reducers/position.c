@@ -115,7 +115,7 @@ static void add_rows_of_bools(gr_lanes *lanes, const gr_tile *tile) {
 }
 
 static bool seeks_true(const gr_recipe *recipe) {
-    return recipe->x_type == GR_BOOL && recipe->finish[0] == GR_GREATEST;
+    return recipe->x_type == GR_BOOL && recipe->finalizer[0] == GR_GREATEST;
 }
 
 static void add(gr_lanes *lanes, const gr_tile *tile) {
@@ -126,10 +126,10 @@ static void add(gr_lanes *lanes, const gr_tile *tile) {
 }
 
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
-    if (wanted->recipe->result_type != GR_INT64 || gr_takes_an_end(wanted->finish))
+    if (wanted->recipe->result_type != GR_INT64 || gr_takes_an_end(wanted->finalizer))
         return 0;
     GR_ROUND_EACH(wanted, i, gr_result_of(~lanes->word[1][i], true));
     return GR_FOR_ISA(gr_store_integers)(wanted, gr_result_words(wanted));
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_position_loops) = {.add = add, .round_lanes = round_lanes};
+const gr_reducer_loops GR_FOR_ISA(gr_position_loops) = {.add = add, .round_lanes = round_lanes};

@@ -120,7 +120,7 @@ static bool add_narrow_plainly(gr_enclosures *sums, const gr_tile *tile) {
 
 // The tail is the plain sum of the errors, and the third number that of their magnitudes.
 GR_INLINE gr_enclosure add_with_errors(gr_enclosure sum, double high, double low) {
-    const gr_pair heads = gr_two_sum(sum.head, high);
+    const gr_pair64 heads = gr_two_sum64(sum.head, high);
     const double error = heads.low + low;
     return gr_enclosure_of(heads.high, sum.tail + error, sum.error_bound + fabs(error));
 }
@@ -185,14 +185,14 @@ GR_INLINE gr_result round_plain_sum(gr_type type, double sum, double error_bound
 int GR_FOR_ISA(gr_round_products)(const gr_rounding *wanted, const gr_tile *tile) {
     const gr_type type = wanted->recipe->result_type;
     if (tile->x_type != GR_FLOAT32 || type == GR_FLOAT64 || !gr_is_real(type) ||
-        wanted->finish == GR_WEIGHTED_MEAN)
+        wanted->finalizer == GR_WEIGHTED_MEAN)
         return 0;
     GR_SCRATCH(double, sums, tile);
     double *magnitudes = sums + GR_LANE_ROOM;
     const double error = sum_narrow_products(tile, sums, magnitudes);
     // Squares do not cancel, and no tile has a chain so long that their sum is not near.
     _Static_assert(GR_TILE_ELEMENTS < 1 << 15, "a plain sum of squares may not be near");
-    if (wanted->finish == GR_NORM)
+    if (wanted->finalizer == GR_NORM)
         GR_ROUND_EACH_NARROW(wanted, narrow, i, gr_round_near(narrow, sqrt(sums[i]), false));
     else
         GR_ROUND_EACH_NARROW(wanted, narrow, i,
@@ -201,14 +201,14 @@ int GR_FOR_ISA(gr_round_products)(const gr_rounding *wanted, const gr_tile *tile
 }
 
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
-    return wanted->finish == GR_DOT && gr_is_real(wanted->recipe->result_type)
+    return wanted->finalizer == GR_DOT && gr_is_real(wanted->recipe->result_type)
                ? GR_FOR_ISA(gr_round_sums)(wanted, &lanes->second, lanes->count)
                : 0;
 }
 
 static void add(gr_lanes *lanes, const gr_tile *tile) {
     GR_FOR_ISA(gr_add_products)(&lanes->second, tile, lanes->shift);
-    if (tile->recipe->finish[0] != GR_DOT) {
+    if (tile->recipe->finalizer[0] != GR_DOT) {
         gr_tile weights = *tile;
         weights.x = tile->y;
         weights.x_pitch = tile->y_pitch;
@@ -216,8 +216,7 @@ static void add(gr_lanes *lanes, const gr_tile *tile) {
     }
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_products_loops) = {
-    .add = add,
-    .round_lanes = round_lanes,
-    .round_tile = GR_FOR_ISA(gr_round_products),
-    .heeds_care = true};
+const gr_reducer_loops GR_FOR_ISA(gr_products_loops) = {.add = add,
+                                                        .round_lanes = round_lanes,
+                                                        .round_tile = GR_FOR_ISA(gr_round_products),
+                                                        .heeds_care = true};

@@ -117,7 +117,7 @@ void GR_FOR_ISA(gr_add_reals)(gr_lanes *lanes, const gr_tile *tile) {
     } else if (split) {
         GR_SIMD
         for (int i = 0; i < count; i++) {
-            gr_pair sum = gr_two_sum(upper[i], lower[i]);
+            gr_pair64 sum = gr_two_sum64(upper[i], lower[i]);
             gr_merge_enclosure(sums, i, gr_enclosure_of(sum.high, sum.low, 0));
         }
     } else {
@@ -127,12 +127,12 @@ void GR_FOR_ISA(gr_add_reals)(gr_lanes *lanes, const gr_tile *tile) {
     }
 }
 
-GR_INLINE bool round_to_float32(gr_finish finish, const double *sums, int count, int steps,
+GR_INLINE bool round_to_float32(gr_finalizer finalizer, const double *sums, int count, int steps,
                                 float *results) {
     int64_t unproved = 0;
     GR_SIMD_REDUCE(+, unproved)
     for (int i = 0; i < count; i++) {
-        gr_result result = gr_quick_float32(finish, gr_enclosure_of(sums[i], 0, 0), steps);
+        gr_result result = gr_quick_float32(finalizer, gr_enclosure_of(sums[i], 0, 0), steps);
         results[i] = gr_float_of_bits((uint32_t)result.bits);
         unproved += !result.proved;
     }
@@ -158,13 +158,13 @@ GR_INLINE bool round_to_float32(gr_finish finish, const double *sums, int count,
 DEFINE_SUM_FEW(sum_few_float32, float)
 DEFINE_SUM_FEW(sum_few_float64, double)
 
-GR_INLINE int round_equal_sums(const gr_rounding *wanted, gr_finish finish,
+GR_INLINE int round_equal_sums(const gr_rounding *wanted, gr_finalizer finalizer,
                                const gr_enclosures *sums, int steps) {
     if (wanted->recipe->result_type == GR_FLOAT64)
-        GR_ROUND_EACH(wanted, i, gr_quick_float64(finish, gr_get_enclosure(sums, i), steps));
+        GR_ROUND_EACH(wanted, i, gr_quick_float64(finalizer, gr_get_enclosure(sums, i), steps));
     else
         GR_ROUND_EACH_NARROW(wanted, narrow, i,
-                             gr_quick_narrow(narrow, finish, gr_get_enclosure(sums, i), steps));
+                             gr_quick_narrow(narrow, finalizer, gr_get_enclosure(sums, i), steps));
     return GR_FOR_ISA(gr_store_reals)(wanted);
 }
 
@@ -175,8 +175,8 @@ static int round_few_rows(const gr_rounding *wanted, const gr_tile *tile) {
         return 0;
     GR_SCRATCH(gr_enclosures, sums, tile);
     (is_wide ? sum_few_float64 : sum_few_float32)(sums, tile);
-    return wanted->finish == GR_MEAN ? round_equal_sums(wanted, GR_MEAN, sums, tile->rows)
-                                     : round_equal_sums(wanted, GR_TOTAL, sums, tile->rows);
+    return wanted->finalizer == GR_MEAN ? round_equal_sums(wanted, GR_MEAN, sums, tile->rows)
+                                        : round_equal_sums(wanted, GR_TOTAL, sums, tile->rows);
 }
 
 static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
@@ -185,7 +185,7 @@ static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
         return round_few_rows(wanted, tile);
     const int count = wanted->count;
     const int steps = gr_tile_steps(tile);
-    const bool is_mean = wanted->finish == GR_MEAN;
+    const bool is_mean = wanted->finalizer == GR_MEAN;
     GR_SCRATCH(double, sums, tile);
     gr_clear_inexact();
     sum_float32(tile, sums, NULL);
@@ -202,26 +202,27 @@ static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
     return GR_FOR_ISA(gr_store_reals)(wanted);
 }
 
-GR_INLINE int round_sums(const gr_rounding *wanted, gr_finish finish, const gr_enclosures *sums,
-                         const int32_t *counts) {
+GR_INLINE int round_sums(const gr_rounding *wanted, gr_finalizer finalizer,
+                         const gr_enclosures *sums, const int32_t *counts) {
     const gr_type type = wanted->recipe->result_type;
     if (type == GR_FLOAT64)
-        GR_ROUND_EACH(wanted, i, gr_quick_float64(finish, gr_get_enclosure(sums, i), counts[i]));
+        GR_ROUND_EACH(wanted, i, gr_quick_float64(finalizer, gr_get_enclosure(sums, i), counts[i]));
     else
-        GR_ROUND_EACH_NARROW(wanted, narrow, i,
-                             gr_quick_narrow(narrow, finish, gr_get_enclosure(sums, i), counts[i]));
+        GR_ROUND_EACH_NARROW(
+            wanted, narrow, i,
+            gr_quick_narrow(narrow, finalizer, gr_get_enclosure(sums, i), counts[i]));
     return GR_FOR_ISA(gr_store_reals)(wanted);
 }
 
 int GR_FOR_ISA(gr_round_sums)(const gr_rounding *wanted, const gr_enclosures *sums,
                               const int32_t *counts) {
-    return wanted->finish == GR_MEAN ? round_sums(wanted, GR_MEAN, sums, counts)
-                                     : round_sums(wanted, GR_TOTAL, sums, counts);
+    return wanted->finalizer == GR_MEAN ? round_sums(wanted, GR_MEAN, sums, counts)
+                                        : round_sums(wanted, GR_TOTAL, sums, counts);
 }
 
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
     return GR_FOR_ISA(gr_round_sums)(wanted, &lanes->first, lanes->count);
 }
 
-const gr_accumulator_loops GR_FOR_ISA(gr_real_sum_loops) = {
+const gr_reducer_loops GR_FOR_ISA(gr_real_sum_loops) = {
     .add = GR_FOR_ISA(gr_add_reals), .round_lanes = round_lanes, .round_tile = round_tile};
