@@ -70,15 +70,18 @@ def on_gpu(name):
     return pytest.param(name, marks=pytest.mark.gpu)
 
 
-@pytest.fixture(params=["cpu", on_gpu("staged"), on_gpu("resident")])
+GPU_PLACES = [on_gpu("staged"), on_gpu("resident"), on_gpu("resident_as_large")]
+
+
+@pytest.fixture(params=["cpu", *GPU_PLACES])
 def place(request):
     """Each way to run a call: on the CPU, streamed through the GPU, and on data already there."""
-    return Place(request.param)
+    return Place(request.param.removesuffix("_as_large"))
 
 
-@pytest.fixture(params=[on_gpu("staged"), on_gpu("resident")])
+@pytest.fixture(params=GPU_PLACES)
 def gpu_place(request):
-    return Place(request.param)
+    return Place(request.param.removesuffix("_as_large"))
 
 
 @pytest.fixture(params=["cpu", on_gpu("cuda")])
@@ -122,9 +125,15 @@ def first_pass(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _launches(request):
-    """Test data is small, so it takes the launches of large data, except where it is staged."""
+    """Test data is small, so it also takes the launches of large data.
+
+    A test with a place takes each in turn. Without one, a test of the engine takes those of
+    large data, and a test with another library takes those that a user's small arrays get.
+    """
     given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
-    _core.plan_as_large("staged" not in (given.get("place"), given.get("gpu_place")))
+    where = given.get("place") or given.get("gpu_place")
+    is_about_kernels = request.path.parent.name in ("ops", "runtime")
+    _core.plan_as_large(where.endswith("_as_large") if where else is_about_kernels)
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ import standin
 # `-k` matches the names of markers too, such as `sweep` and `long_sweep`.
 LONG = "sweep or hard_values or enough_short or many_threads"
 SHORT = (
-    f"not ({LONG}) or reaches or (strategies and first-pass-resident)"
-    " or (resident and float32 and not long_sweep)"
-    " or (resident and float32 and 22001)"
+    f"not ({LONG}) or reaches or (strategies and first-pass-resident_as_large)"
+    " or (as_large and float32 and not long_sweep)"
+    " or (as_large and float32 and 22001)"
 )
 
 
