@@ -62,13 +62,14 @@
 
 // Devices differ in the sign of a NaN that they compute, so `copysign_computed` does not read it.
 // The `chain_` instructions serve derivatives, in which a zero wins against an infinity or a NaN.
+// A third unrolled division of float64 would make the GPU's interpreter spill its registers.
 #define GR_INSTRUCTIONS_OF_FLOATS(X, T, bits, f, WEIGHT) \
     GR_INSTRUCTIONS_OF_ALL(X, T) \
     GR_INSTRUCTIONS_OF_UNSIGNED_AND_FLOATS(X, T) \
     X(divide, T, T, LIGHT, a / b) \
     X(divide_into, T, T, LIGHT, b / a) \
     X(chain_multiply, T, T, LIGHT, ((a == 0) | (b == 0)) ? 0 : a * b) \
-    X(chain_divide, T, T, LIGHT, a == 0 ? 0 : a / b) \
+    X(chain_divide, T, T, WEIGHT, a == 0 ? 0 : a / b) \
     X(sqrt, T, T, LIGHT, sqrt##f(a)) \
     X(absolute, T, T, LIGHT, fabs##f(a)) \
     X(sign, T, T, LIGHT, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a) \

@@ -76,8 +76,7 @@ GR_INLINE void gr_add_to_prefix(const gr_recipe *recipe, gr_exact_prefix *prefix
 }
 
 // Adds an element, and returns the bits of the new prefix.
-GR_NOINLINE uint64_t gr_extend_exactly(const gr_recipe *recipe, gr_exact_prefix *prefix,
-                                       uint64_t x) {
+GR_INLINE uint64_t gr_extend_exactly(const gr_recipe *recipe, gr_exact_prefix *prefix, uint64_t x) {
     gr_add_to_prefix(recipe, prefix, x);
     if (gr_is_real(recipe->x_type)) {
         prefix->near = gr_enclosure_merge(prefix->near,

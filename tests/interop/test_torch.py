@@ -64,7 +64,7 @@ def test_torch_tensors_that_the_table_would_misread(torch):
         (TypeError, "nested", torch.nested.nested_tensor([[1.0, 2], [1.0, 2]])),
         (TypeError, "nested", torch.nested.nested_tensor([[1.0], [1.0, 2]], layout=torch.jagged)),
         ((TypeError, ValueError), "^a ", torch.ones(2, device="meta")),
-        (ValueError, "no memory|does not know", emptied),
+        (ValueError, "storage has been freed", emptied),
     ]:
         with pytest.raises(error, match=message):
             gr.sum(tensor)
