@@ -146,6 +146,8 @@ class BuildExtension(build_ext):  # type: ignore[misc]
                 "to build for fewer, set GPUREDUCE_CUDA_ARCH, as in GPUREDUCE_CUDA_ARCH=90",
                 flush=True,
             )
+            # This takes a quarter off a wheel. The oldest drivers of CUDA 12 could not unpack it.
+            command += ["--compress-mode=size"] if toolkit.version[0] >= 13 else []
         command += shlex.split(os.environ.get("NVCCFLAGS", ""))
         kernels = Path(self.build_temp).parent / "kernels"  # shared with the sanitizers' build
         images = [
