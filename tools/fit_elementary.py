@@ -295,17 +295,15 @@ def header() -> str:
             "tools/fit_elementary.py writes it, so change that script and run it again. "
             "The stated errors are those of each formula in exact arithmetic, on the fit's grid."
         ),
-        "#ifndef GR_EXPR_COEFFICIENTS_H",
-        "#define GR_EXPR_COEFFICIENTS_H",
+        "#pragma once",
         "",
         '#include "base/portable.h"',
         "",
         *constants(),
         *two_over_pi_lines(),
         *(line for polynomial in polynomials for line in polynomial_lines(polynomial)),
-        "#endif",
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

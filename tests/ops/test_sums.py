@@ -125,9 +125,7 @@ def test_the_bank_reaches_every_tuned_kernel():
     for shape, layout in itertools.product(bank.SPLIT_SHAPES, [bank.dense, bank.padded]):
         array = Place("resident").put(layout(np.zeros(shape, np.float32)))
         for axes in bank.reducing_axis_sets(shape):
-            used |= set(
-                re.findall(r"gr_(\w+)_real_sum", gr.explain(gr.sum, array, axes))
-            )
+            used |= set(re.findall(r"gr_(\w+)_real_sum", gr.explain(gr.sum, array, axes)))
     walks = {"row_packs", "column_packs", "column_elements"}
     assert used >= walks | {"combine", "exact_listed", "combine_and_exact"}
 
