@@ -16,11 +16,12 @@ from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._arrays.labels import combined, disagree
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
-from gpureduce._base.arguments import Axis, reduction
+from gpureduce._base.arguments import Axis
 from gpureduce._base.call import Call
 from gpureduce._base.dtypes import part_of, type_code
 from gpureduce._base.explaining import is_explaining
 from gpureduce._base.operations import OPERATIONS, StateKind
+from gpureduce._base.public import reduction
 from gpureduce._chunked.expansions import Expansions, Rows, as_rows, folded
 from gpureduce._chunked.saved import Saved, damaged, dump, load
 from gpureduce._chunked.states import CPU, States, empty_states, moved, ordinal_of

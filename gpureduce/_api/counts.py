@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from gpureduce._base.arguments import Axis, Strategy, reduction
+from gpureduce._base.arguments import Axis, Strategy
 from gpureduce._base.operations import OPERATIONS
+from gpureduce._base.public import NAME, from_template, reduction
 from gpureduce._core import reduce
 
 
@@ -42,8 +43,7 @@ def count_leq(
     )
 
 
-@reduction
-def count_lt(
+def _count(
     x: object,
     y: object,
     out: object = None,
@@ -54,72 +54,18 @@ def count_lt(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Count the elements with ``x < y``. See `count_leq`."""
-    return reduce(OPERATIONS["count_lt"], x, y, where, axis, None, out, keepdims, device, stream)
+    return reduce(OPERATIONS[NAME], x, y, where, axis, None, out, keepdims, device, stream)
 
 
-@reduction
-def count_geq(
-    x: object,
-    y: object,
-    out: object = None,
-    *,
-    axis: Axis = None,
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Count the elements with ``x >= y``. See `count_leq`."""
-    return reduce(OPERATIONS["count_geq"], x, y, where, axis, None, out, keepdims, device, stream)
-
-
-@reduction
-def count_gt(
-    x: object,
-    y: object,
-    out: object = None,
-    *,
-    axis: Axis = None,
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Count the elements with ``x > y``. See `count_leq`."""
-    return reduce(OPERATIONS["count_gt"], x, y, where, axis, None, out, keepdims, device, stream)
-
-
-@reduction
-def count_eq(
-    x: object,
-    y: object,
-    out: object = None,
-    *,
-    axis: Axis = None,
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Count the elements with ``x == y``. See `count_leq`."""
-    return reduce(OPERATIONS["count_eq"], x, y, where, axis, None, out, keepdims, device, stream)
-
-
-@reduction
-def count_neq(
-    x: object,
-    y: object,
-    out: object = None,
-    *,
-    axis: Axis = None,
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Count the elements with ``x != y``, NaNs included. See `count_leq`."""
-    return reduce(OPERATIONS["count_neq"], x, y, where, axis, None, out, keepdims, device, stream)
+count_lt = from_template(_count, "count_lt", "Count the elements with ``x < y``. See `count_leq`.")
+count_geq = from_template(
+    _count, "count_geq", "Count the elements with ``x >= y``. See `count_leq`."
+)
+count_gt = from_template(_count, "count_gt", "Count the elements with ``x > y``. See `count_leq`.")
+count_eq = from_template(_count, "count_eq", "Count the elements with ``x == y``. See `count_leq`.")
+count_neq = from_template(
+    _count, "count_neq", "Count the elements with ``x != y``, NaNs included. See `count_leq`."
+)
 
 
 @reduction
@@ -138,8 +84,7 @@ def count_nonzero(
     )
 
 
-@reduction
-def any(
+def _truth_test(
     a: object,
     axis: Axis = None,
     out: object = None,
@@ -149,20 +94,14 @@ def any(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return whether any element is nonzero. See `sum` for the arguments."""
-    return reduce(OPERATIONS["any"], a, None, where, axis, None, out, keepdims, device, stream)
+    return reduce(OPERATIONS[NAME], a, None, where, axis, None, out, keepdims, device, stream)
 
 
-@reduction
-def all(
-    a: object,
-    axis: Axis = None,
-    out: object = None,
-    keepdims: bool = False,
-    *,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return whether no element is zero; True if there is none. See `sum` for the arguments."""
-    return reduce(OPERATIONS["all"], a, None, where, axis, None, out, keepdims, device, stream)
+any = from_template(
+    _truth_test, "any", "Return whether any element is nonzero. See `sum` for the arguments."
+)
+all = from_template(
+    _truth_test,
+    "all",
+    "Return whether no element is zero; True if there is none. See `sum` for the arguments.",
+)

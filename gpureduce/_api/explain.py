@@ -8,7 +8,7 @@ from typing import Any
 
 from gpureduce import _core
 from gpureduce._arrays.adapter import is_lazy, unwrapped
-from gpureduce._base.arguments import REDUCTIONS
+from gpureduce._base.public import REDUCTIONS
 from gpureduce._chunked.states import CPU
 
 

@@ -2,13 +2,13 @@
 
 from typing import Any, SupportsIndex
 
-from gpureduce._base.arguments import Axis, reduce_from, reduction
+from gpureduce._base.arguments import Axis, reduce_from
 from gpureduce._base.operations import OPERATIONS
+from gpureduce._base.public import NAME, from_template, reduction
 from gpureduce._core import reduce
 
 
-@reduction
-def min(
+def _extreme(
     a: object,
     axis: Axis = None,
     out: object = None,
@@ -19,72 +19,29 @@ def min(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
+    if initial is None:
+        return reduce(OPERATIONS[NAME], a, None, where, axis, None, out, keepdims, device, stream)
+    return reduce_from(initial, NAME, a, where, axis, None, out, keepdims, device, stream)
+
+
+min = from_template(
+    _extreme,
+    "min",
     """Return the least element: NaN if there is one, and -0 before +0.
 
     Where ``where`` leaves nothing, a float is NaN. An integer is then a ValueError, and so is any
     reduced axis of length 0, unless there is an ``initial``. See `sum` for the arguments.
-    """
-    if initial is None:
-        return reduce(OPERATIONS["min"], a, None, where, axis, None, out, keepdims, device, stream)
-    return reduce_from(initial, "min", a, where, axis, None, out, keepdims, device, stream)
-
-
-@reduction
-def max(
-    a: object,
-    axis: Axis = None,
-    out: object = None,
-    keepdims: bool = False,
-    *,
-    initial: float | None = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the greatest element. See `min`."""
-    if initial is None:
-        return reduce(OPERATIONS["max"], a, None, where, axis, None, out, keepdims, device, stream)
-    return reduce_from(initial, "max", a, where, axis, None, out, keepdims, device, stream)
-
-
-@reduction
-def nanmin(
-    a: object,
-    axis: Axis = None,
-    out: object = None,
-    keepdims: bool = False,
-    *,
-    initial: float | None = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the least element that is not NaN; NaN if there is none. See `min`."""
-    if initial is None:
-        return reduce(
-            OPERATIONS["nanmin"], a, None, where, axis, None, out, keepdims, device, stream
-        )
-    return reduce_from(initial, "nanmin", a, where, axis, None, out, keepdims, device, stream)
-
-
-@reduction
-def nanmax(
-    a: object,
-    axis: Axis = None,
-    out: object = None,
-    keepdims: bool = False,
-    *,
-    initial: float | None = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the greatest element that is not NaN; NaN if there is none. See `min`."""
-    if initial is None:
-        return reduce(
-            OPERATIONS["nanmax"], a, None, where, axis, None, out, keepdims, device, stream
-        )
-    return reduce_from(initial, "nanmax", a, where, axis, None, out, keepdims, device, stream)
+    """,
+)
+max = from_template(_extreme, "max", "Return the greatest element. See `min`.")
+nanmin = from_template(
+    _extreme, "nanmin", "Return the least element that is not NaN; NaN if there is none. See `min`."
+)
+nanmax = from_template(
+    _extreme,
+    "nanmax",
+    "Return the greatest element that is not NaN; NaN if there is none. See `min`.",
+)
 
 
 @reduction
@@ -101,8 +58,7 @@ def minmax(
     return reduce(OPERATIONS["minmax"], a, None, where, axis, None, None, keepdims, device, stream)
 
 
-@reduction
-def argmin(
+def _position(
     a: object,
     axis: SupportsIndex | None = None,
     out: object = None,
@@ -112,58 +68,28 @@ def argmin(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
+    return reduce(OPERATIONS[NAME], a, None, where, axis, None, out, keepdims, device, stream)
+
+
+argmin = from_template(
+    _position,
+    "argmin",
     """Return the first position, in C order, of the least element, or of the first NaN.
 
     The two zeros are equal. A slice with no element is a ValueError, so with a mask the call waits
     for the GPU. See `sum` for the arguments.
-    """
-    return reduce(OPERATIONS["argmin"], a, None, where, axis, None, out, keepdims, device, stream)
-
-
-@reduction
-def argmax(
-    a: object,
-    axis: SupportsIndex | None = None,
-    out: object = None,
-    *,
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the first position of the greatest element. See `argmin`."""
-    return reduce(OPERATIONS["argmax"], a, None, where, axis, None, out, keepdims, device, stream)
-
-
-@reduction
-def nanargmin(
-    a: object,
-    axis: SupportsIndex | None = None,
-    out: object = None,
-    *,
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the first position of the least element that is not NaN. See `argmin`."""
-    return reduce(
-        OPERATIONS["nanargmin"], a, None, where, axis, None, out, keepdims, device, stream
-    )
-
-
-@reduction
-def nanargmax(
-    a: object,
-    axis: SupportsIndex | None = None,
-    out: object = None,
-    *,
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the first position of the greatest element that is not NaN. See `argmin`."""
-    return reduce(
-        OPERATIONS["nanargmax"], a, None, where, axis, None, out, keepdims, device, stream
-    )
+    """,
+)
+argmax = from_template(
+    _position, "argmax", "Return the first position of the greatest element. See `argmin`."
+)
+nanargmin = from_template(
+    _position,
+    "nanargmin",
+    "Return the first position of the least element that is not NaN. See `argmin`.",
+)
+nanargmax = from_template(
+    _position,
+    "nanargmax",
+    "Return the first position of the greatest element that is not NaN. See `argmin`.",
+)

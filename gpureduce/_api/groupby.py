@@ -6,8 +6,9 @@ from typing import Any, SupportsIndex
 from gpureduce._api.groups import Groups, Mode, raises_in
 from gpureduce._arrays.adapter import as_codes
 from gpureduce._arrays.arrow_streams import rereadable
-from gpureduce._base.arguments import as_size, reduction
+from gpureduce._base.arguments import as_size
 from gpureduce._base.operations import OPERATIONS, Grouping
+from gpureduce._base.public import NAME, from_template
 from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import explanation_ends, label_range
 
@@ -48,8 +49,7 @@ def reduce_groups(
     return reduce(operation, *arguments, groups=grouping, fill=fill, **options or {})
 
 
-@reduction
-def group_sum(
+def _group_with_weights(
     values: object,
     labels: object,
     size: SupportsIndex | None = None,
@@ -65,6 +65,15 @@ def group_sum(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    if weights is None:
+        return reduce_groups(NAME, values, labels, size, given)
+    return reduce_groups(f"{NAME} with weights", values, labels, size, given, {"weights": weights})
+
+
+group_sum = from_template(
+    _group_with_weights,
+    "group_sum",
     """Return the exact sum of each group, rounded once.
 
     Args:
@@ -82,41 +91,16 @@ def group_sum(
         mode: For a label outside [0, size): "raise" an IndexError, or "drop" its elements.
 
     See `sum` for the other arguments.
-    """
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    if weights is None:
-        return reduce_groups("group_sum", values, labels, size, given)
-    options = {"weights": weights}
-    return reduce_groups("group_sum with weights", values, labels, size, given, options)
+    """,
+)
+group_mean = from_template(
+    _group_with_weights,
+    "group_mean",
+    "Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`.",
+)
 
 
-@reduction
-def group_mean(
-    values: object,
-    labels: object,
-    size: SupportsIndex | None = None,
-    *,
-    axis: SupportsIndex = 0,
-    weights: object = None,
-    fill: float | None = None,
-    skipna: bool = False,
-    mode: Mode = "raise",
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`."""
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    if weights is None:
-        return reduce_groups("group_mean", values, labels, size, given)
-    options = {"weights": weights}
-    return reduce_groups("group_mean with weights", values, labels, size, given, options)
-
-
-@reduction
-def group_var(
+def _group_variance(
     values: object,
     labels: object,
     size: SupportsIndex | None = None,
@@ -132,35 +116,19 @@ def group_var(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the `var` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_var", values, labels, size, given, {"ddof": ddof})
+    return reduce_groups(NAME, values, labels, size, given, {"ddof": ddof})
 
 
-@reduction
-def group_std(
-    values: object,
-    labels: object,
-    size: SupportsIndex | None = None,
-    *,
-    axis: SupportsIndex = 0,
-    fill: float | None = None,
-    skipna: bool = False,
-    mode: Mode = "raise",
-    ddof: float = 0,
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the `std` of each group. See `group_sum`."""
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_std", values, labels, size, given, {"ddof": ddof})
+group_var = from_template(
+    _group_variance, "group_var", "Return the `var` of each group. See `group_sum`."
+)
+group_std = from_template(
+    _group_variance, "group_std", "Return the `std` of each group. See `group_sum`."
+)
 
 
-@reduction
-def group_min(
+def _group_reduction(
     values: object,
     labels: object,
     size: SupportsIndex | None = None,
@@ -175,141 +143,49 @@ def group_min(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    return reduce_groups(NAME, values, labels, size, given)
+
+
+group_min = from_template(
+    _group_reduction,
+    "group_min",
     """Return the `min` of each group. See `group_sum`.
 
     Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
-    """
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_min", values, labels, size, given)
-
-
-@reduction
-def group_max(
-    values: object,
-    labels: object,
-    size: SupportsIndex | None = None,
-    *,
-    axis: SupportsIndex = 0,
-    fill: float | None = None,
-    skipna: bool = False,
-    mode: Mode = "raise",
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the `max` of each group. See `group_min`."""
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_max", values, labels, size, given)
-
-
-@reduction
-def group_count(
-    values: object,
-    labels: object,
-    size: SupportsIndex | None = None,
-    *,
-    axis: SupportsIndex = 0,
-    fill: float | None = None,
-    skipna: bool = False,
-    mode: Mode = "raise",
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Count the elements of each group that are not left out. See `group_sum`."""
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_count", values, labels, size, given)
-
-
-@reduction
-def group_argmin(
-    values: object,
-    labels: object,
-    size: SupportsIndex | None = None,
-    *,
-    axis: SupportsIndex = 0,
-    fill: float | None = None,
-    skipna: bool = False,
-    mode: Mode = "raise",
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
+    """,
+)
+group_max = from_template(
+    _group_reduction, "group_max", "Return the `max` of each group. See `group_min`."
+)
+group_count = from_template(
+    _group_reduction,
+    "group_count",
+    "Count the elements of each group that are not left out. See `group_sum`.",
+)
+group_argmin = from_template(
+    _group_reduction,
+    "group_argmin",
     """Return the position of each group's least element, or -1 if it has none. See `group_sum`.
 
     Positions count along the labelled axes in C order. The lowest wins a tie, and a NaN wins.
-    """
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_argmin", values, labels, size, given)
-
-
-@reduction
-def group_argmax(
-    values: object,
-    labels: object,
-    size: SupportsIndex | None = None,
-    *,
-    axis: SupportsIndex = 0,
-    fill: float | None = None,
-    skipna: bool = False,
-    mode: Mode = "raise",
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the position of each group's greatest element. See `group_argmin`."""
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_argmax", values, labels, size, given)
-
-
-@reduction
-def group_first(
-    values: object,
-    labels: object,
-    size: SupportsIndex | None = None,
-    *,
-    axis: SupportsIndex = 0,
-    fill: float | None = None,
-    skipna: bool = False,
-    mode: Mode = "raise",
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
+    """,
+)
+group_argmax = from_template(
+    _group_reduction,
+    "group_argmax",
+    "Return the position of each group's greatest element. See `group_argmin`.",
+)
+group_first = from_template(
+    _group_reduction,
+    "group_first",
     """Return each group's element at the lowest position. See `group_sum`.
 
     Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
-    """
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_first", values, labels, size, given)
-
-
-@reduction
-def group_last(
-    values: object,
-    labels: object,
-    size: SupportsIndex | None = None,
-    *,
-    axis: SupportsIndex = 0,
-    fill: float | None = None,
-    skipna: bool = False,
-    mode: Mode = "raise",
-    dtype: object = None,
-    out: object = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return each group's element at the highest position. See `group_first`."""
-    given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    return reduce_groups("group_last", values, labels, size, given)
+    """,
+)
+group_last = from_template(
+    _group_reduction,
+    "group_last",
+    "Return each group's element at the highest position. See `group_first`.",
+)

@@ -11,8 +11,9 @@ from gpureduce._arrays.adapter import as_codes, framework_of, indexes_of, is_on_
 from gpureduce._arrays.device_array import to_device
 from gpureduce._arrays.labels import check_indexes
 from gpureduce._arrays.masks import as_numpy, missing_in
-from gpureduce._base.arguments import as_size, twinned
+from gpureduce._base.arguments import as_size
 from gpureduce._base.operations import OPERATIONS, Grouping
+from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map.expression import Expression
 from gpureduce._rewrites.operands import needs_dask
 from gpureduce._rewrites.range_pass import label_range, on_host, shape_and_dtype
@@ -81,7 +82,7 @@ class Groups:
     _reach: int  # the length that the axis needs, if that is to be checked
     _stream: int  # only if they were sorted into tensors on a GPU, which know of no stream
 
-    @twinned
+    @with_dynamo_stub
     def __init__(
         self,
         labels: object,
@@ -181,7 +182,7 @@ class Groups:
         raise TypeError("a Groups is not pickled; save its labels or its offsets instead")
 
 
-@twinned
+@with_dynamo_stub
 def _of_offsets(kind: type[_Groups], offsets: object, indices: object, mode: Mode) -> _Groups:
     raises, reach = raises_in(mode), 0
     offsets, length = _as_list(offsets, "offsets")

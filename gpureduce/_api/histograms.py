@@ -14,10 +14,11 @@ from gpureduce._arrays.adapter import framework_of, is_lazy, unit_of, unwrapped
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.masks import mask_of
 from gpureduce._arrays.units import ask_library, quantity, require_same, units_of_results
-from gpureduce._base.arguments import as_size, reduction
+from gpureduce._base.arguments import as_size
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.memory import require_host_memory
 from gpureduce._base.operations import OPERATIONS, Grouping, Spacing
+from gpureduce._base.public import reduction
 from gpureduce._core import copy_beside, edges_beside, reduce
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, needs_dask, only_where

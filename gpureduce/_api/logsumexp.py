@@ -10,9 +10,10 @@ from gpureduce._api.sums import sum
 from gpureduce._arrays.adapter import is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.units import quantity
-from gpureduce._base.arguments import Axis, reduction
+from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
+from gpureduce._base.public import reduction
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
 from gpureduce._map.mapping import map

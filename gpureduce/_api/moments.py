@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpureduce._arrays.arrow_streams import rereadable
-from gpureduce._base.arguments import Axis, reduction
+from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import FLOAT16, SIGNED, is_complex
 from gpureduce._base.operations import OPERATIONS
+from gpureduce._base.public import NAME, from_template, reduction
 from gpureduce._core import TYPE_NAMES, reduce
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
@@ -16,16 +17,7 @@ from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import is_autocast
 
 
-def _either(ddof: float, correction: float | None) -> float:
-    if correction is None:
-        return ddof
-    if ddof != 0:
-        raise ValueError("ddof and correction are two names for one argument; give only one")
-    return correction
-
-
-@reduction
-def var(
+def _variance(
     a: object,
     axis: Axis = None,
     dtype: object = None,
@@ -38,78 +30,27 @@ def var(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
+    if correction is not None:
+        if ddof != 0:
+            raise ValueError("ddof and correction are two names for one argument; give only one")
+        ddof = correction
+    return reduce(
+        OPERATIONS[NAME], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
+    )
+
+
+var = from_template(
+    _variance,
+    "var",
     """Return the sum of squared deviations from the mean, over the count less ``ddof``.
 
     It is NaN where the count is at most ``ddof``, and a float64 for integers. ``correction`` is
     another name for ``ddof``. See `sum` for the other arguments.
-    """
-    ddof = _either(ddof, correction)
-    return reduce(
-        OPERATIONS["var"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
-    )
-
-
-@reduction
-def std(
-    a: object,
-    axis: Axis = None,
-    dtype: object = None,
-    out: object = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    correction: float | None = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the square root of the exact `var`."""
-    ddof = _either(ddof, correction)
-    return reduce(
-        OPERATIONS["std"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
-    )
-
-
-@reduction
-def nanvar(
-    a: object,
-    axis: Axis = None,
-    dtype: object = None,
-    out: object = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    correction: float | None = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the `var` of the elements that are not NaN."""
-    ddof = _either(ddof, correction)
-    return reduce(
-        OPERATIONS["nanvar"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
-    )
-
-
-@reduction
-def nanstd(
-    a: object,
-    axis: Axis = None,
-    dtype: object = None,
-    out: object = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    correction: float | None = None,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the `std` of the elements that are not NaN."""
-    ddof = _either(ddof, correction)
-    return reduce(
-        OPERATIONS["nanstd"], a, None, where, axis, dtype, out, keepdims, device, stream, ddof=ddof
-    )
+    """,
+)
+std = from_template(_variance, "std", "Return the square root of the exact `var`.")
+nanvar = from_template(_variance, "nanvar", "Return the `var` of the elements that are not NaN.")
+nanstd = from_template(_variance, "nanstd", "Return the `std` of the elements that are not NaN.")
 
 
 @reduction

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from gpureduce._api.groupby import reduce_groups
 from gpureduce._api.groups import Mode
 from gpureduce._arrays.adapter import unit_of
-from gpureduce._base.arguments import Axis, reduction
+from gpureduce._base.arguments import Axis
 from gpureduce._base.operations import OPERATIONS
+from gpureduce._base.public import NAME, from_template, reduction
 from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import shape_and_dtype, unmasked_on_host
 
@@ -19,9 +20,10 @@ Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 _METHODS = get_args(Method)
 _HALF = np.array(0.5)
 _MOST_QUANTILES = 1 << 20
+_IN_PERCENT = ("percentile", "nanpercentile")
 
 
-def _named(function: str, method: object) -> str:
+def _with_method(function: str, method: object) -> str:
     if not isinstance(method, str) or method not in _METHODS:
         raise ValueError(
             f"method must be 'linear', 'lower', 'higher', 'nearest' or 'midpoint', not {method!r}"
@@ -45,16 +47,7 @@ def _fractions(q: object) -> NDArray[np.float64]:
     return given
 
 
-def _select(
-    name: str, a: object, fractions: object, given: tuple[object, ...], in_percent: bool = False
-) -> object:
-    axis, out, keepdims, where, device, stream = given
-    arguments = (a, None, where, axis, None, out, keepdims, device, stream)
-    return reduce(OPERATIONS[name], *arguments, fractions=fractions, in_percent=in_percent)
-
-
-@reduction
-def quantile(
+def _quantile(
     a: object,
     q: object,
     axis: Axis = None,
@@ -66,6 +59,15 @@ def quantile(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
+    name = "nanquantile" if NAME in ("nanquantile", "nanpercentile") else "quantile"
+    operation = OPERATIONS[_with_method(name, method)]
+    arguments = (a, None, where, axis, None, out, keepdims, device, stream)
+    return reduce(operation, *arguments, fractions=_fractions(q), in_percent=NAME in _IN_PERCENT)
+
+
+quantile = from_template(
+    _quantile,
+    "quantile",
     """Return the value at position ``(n - 1) * q`` of the sorted elements, or NaN if one is NaN.
 
     The input is neither sorted nor copied whole.
@@ -77,67 +79,22 @@ def quantile(
 
     A slice with no element gives NaN, or in an integer type a ValueError. See `sum` for the
     other arguments.
-    """
-    given = axis, out, keepdims, where, device, stream
-    return _select(_named("quantile", method), a, _fractions(q), given)
+    """,
+)
+nanquantile = from_template(
+    _quantile, "nanquantile", "Return the `quantile` of the elements that are not NaN."
+)
+percentile = from_template(
+    _quantile,
+    "percentile",
+    "Return the value at position ``(n - 1) * q / 100``, multiplied first. See `quantile`.",
+)
+nanpercentile = from_template(
+    _quantile, "nanpercentile", "Return the `percentile` of the elements that are not NaN."
+)
 
 
-@reduction
-def nanquantile(
-    a: object,
-    q: object,
-    axis: Axis = None,
-    out: object = None,
-    *,
-    method: Method = "linear",
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the `quantile` of the elements that are not NaN."""
-    given = axis, out, keepdims, where, device, stream
-    return _select(_named("nanquantile", method), a, _fractions(q), given)
-
-
-@reduction
-def percentile(
-    a: object,
-    q: object,
-    axis: Axis = None,
-    out: object = None,
-    *,
-    method: Method = "linear",
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the value at position ``(n - 1) * q / 100``, multiplied first. See `quantile`."""
-    given = axis, out, keepdims, where, device, stream
-    return _select(_named("quantile", method), a, _fractions(q), given, in_percent=True)
-
-
-@reduction
-def nanpercentile(
-    a: object,
-    q: object,
-    axis: Axis = None,
-    out: object = None,
-    *,
-    method: Method = "linear",
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the `percentile` of the elements that are not NaN."""
-    given = axis, out, keepdims, where, device, stream
-    return _select(_named("nanquantile", method), a, _fractions(q), given, in_percent=True)
-
-
-@reduction
-def median(
+def _median(
     a: object,
     axis: Axis = None,
     out: object = None,
@@ -147,25 +104,20 @@ def median(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the middle element, or the exact mean of the middle two. See `quantile`."""
-    given = axis, out, keepdims, where, device, stream
-    return _select("quantile linear", a, _HALF, given)
+    operation = OPERATIONS["nanquantile linear" if NAME == "nanmedian" else "quantile linear"]
+    return reduce(
+        operation, a, None, where, axis, None, out, keepdims, device, stream, fractions=_HALF
+    )
 
 
-@reduction
-def nanmedian(
-    a: object,
-    axis: Axis = None,
-    out: object = None,
-    *,
-    keepdims: bool = False,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the `median` of the elements that are not NaN."""
-    given = axis, out, keepdims, where, device, stream
-    return _select("nanquantile linear", a, _HALF, given)
+median = from_template(
+    _median,
+    "median",
+    "Return the middle element, or the exact mean of the middle two. See `quantile`.",
+)
+nanmedian = from_template(
+    _median, "nanmedian", "Return the `median` of the elements that are not NaN."
+)
 
 
 @reduction
@@ -188,7 +140,7 @@ def group_quantile(
 ) -> Any:
     """Return the `quantile` of each group. See `group_sum`."""
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
-    name = _named("group_quantile", method)
+    name = _with_method("group_quantile", method)
     return reduce_groups(name, values, labels, size, given, {"fractions": _fractions(q)})
 
 

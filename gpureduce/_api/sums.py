@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from gpureduce._base.arguments import Axis, Strategy, reduce_from, reduction
+from gpureduce._base.arguments import Axis, Strategy, reduce_from
 from gpureduce._base.operations import OPERATIONS
+from gpureduce._base.public import NAME, from_template, reduction
 from gpureduce._core import reduce
 from gpureduce._rewrites.records import as_vectors
 
@@ -40,8 +41,7 @@ def sum(
     return reduce_from(initial, "sum", a, where, axis, dtype, out, keepdims, device, stream)
 
 
-@reduction
-def mean(
+def _mean(
     a: object,
     axis: Axis = None,
     dtype: object = None,
@@ -52,11 +52,18 @@ def mean(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
+    return reduce(OPERATIONS[NAME], a, None, where, axis, dtype, out, keepdims, device, stream)
+
+
+mean = from_template(
+    _mean,
+    "mean",
     """Return the exact mean, rounded once; NaN where there is nothing to average.
 
     The mean of integers is a float64. See `sum` for the arguments.
-    """
-    return reduce(OPERATIONS["mean"], a, None, where, axis, dtype, out, keepdims, device, stream)
+    """,
+)
+nanmean = from_template(_mean, "nanmean", "Return the `mean` of the elements that are not NaN.")
 
 
 @reduction
@@ -129,19 +136,3 @@ def nansum(
             OPERATIONS["nansum"], a, None, where, axis, dtype, out, keepdims, device, stream
         )
     return reduce_from(initial, "nansum", a, where, axis, dtype, out, keepdims, device, stream)
-
-
-@reduction
-def nanmean(
-    a: object,
-    axis: Axis = None,
-    dtype: object = None,
-    out: object = None,
-    keepdims: bool = False,
-    *,
-    where: object = True,
-    device: str | None = None,
-    stream: object = None,
-) -> Any:
-    """Return the `mean` of the elements that are not NaN."""
-    return reduce(OPERATIONS["nanmean"], a, None, where, axis, dtype, out, keepdims, device, stream)

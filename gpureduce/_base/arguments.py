@@ -1,40 +1,15 @@
 """The types and checks of arguments that the public reductions share."""
 
 import operator
-from collections.abc import Callable
-from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, cast
+from typing import Any, Literal, SupportsIndex, TypeAlias, cast
 
 from gpureduce import _core
 from gpureduce._base.operations import OPERATIONS
 
 Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 Strategy: TypeAlias = Literal["auto", "atomic", "thread", "shared", "tree"]
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 _MOST_GROUPS = 2**40
-
-REDUCTIONS: set[object] = set()
-TWINNED: list[Any] = []
-
-
-def twinned(function: _Function) -> _Function:
-    """Give `torch.compile` a stub to read instead of the function, at no cost to a plain call."""
-    name = function.__qualname__
-
-    def twin(*arguments: object, **options: object) -> Any:
-        from gpureduce._integrations.torch.dynamo import call
-
-        return call(name, arguments, options)
-
-    vars(function)["_torchdynamo_inline"] = twin
-    TWINNED.append(function)
-    return function
-
-
-def reduction(function: _Function) -> _Function:
-    """Mark a function as one that `explain` can describe."""
-    REDUCTIONS.add(function)
-    return twinned(function)
 
 
 def reduce_from(initial: object, name: str, a: object, *rest: object) -> Any:

@@ -10,8 +10,8 @@ from gpureduce import _core
 from gpureduce._arrays.adapter import AxisIndex, is_lazy, unit_of, unwrapped
 from gpureduce._arrays.masks import missing_in
 from gpureduce._arrays.units import quantity, require_same
-from gpureduce._base.arguments import twinned
 from gpureduce._base.dtypes import numpy_dtype
+from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map.formula import formula_of
 from gpureduce._map.operands import Shape, broadcast
 from gpureduce._map.program import nodes_of
@@ -52,7 +52,7 @@ class Expression:
         """The type of the terms, as NumPy's."""
         return numpy_dtype(self._code)
 
-    @twinned
+    @with_dynamo_stub
     def evaluate(
         self, out: object = None, *, device: str | None = None, stream: object = None
     ) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpureduce._arrays.adapter import unit_of
-from gpureduce._base.arguments import twinned
+from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map import refusals
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.lowering import as_term
@@ -54,7 +54,7 @@ def _expression(trace: Trace, result: object) -> Expression:
     return made
 
 
-@twinned
+@with_dynamo_stub
 def map(function: Callable[..., Any], *arrays: object) -> Expression:
     """Return the terms ``function(*arrays)``, to be computed as they are reduced.
 

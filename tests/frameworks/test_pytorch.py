@@ -36,7 +36,7 @@ def plain(name, x=X, w=W):
 
 
 def test_the_calls_leave_out_no_function():
-    from gpureduce._base.arguments import REDUCTIONS
+    from gpureduce._base.public import REDUCTIONS
 
     named = {word for name in EVERY for word in name.split()}
     assert {function.__name__ for function in REDUCTIONS} - named == {"add"}

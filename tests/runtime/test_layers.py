@@ -61,7 +61,9 @@ def test_no_circle_between_files():
 def test_few_files_name_an_accumulator():
     names = re.findall(r"^ +X\((GR_\w+),", SOURCES[Path("reducers/table.h")], re.MULTILINE)
     naming = re.compile(rf"\b({'|'.join(names)})\b")
-    outside = [path for path in SOURCES if "reducers" not in path.parts and naming.search(SOURCES[path])]
+    outside = [
+        path for path in SOURCES if "reducers" not in path.parts and naming.search(SOURCES[path])
+    ]
     assert 0 < len(outside) <= 5, outside
 
 
@@ -82,7 +84,7 @@ MODULES = {
     for path in (ROOT / "gpureduce").rglob("*.py")
 }
 # Dynamo reads a stub in the place of each function, and only then may PyTorch be imported.
-DYNAMO_STUB = ("gpureduce._base.arguments", "gpureduce._integrations.torch.dynamo")
+DYNAMO_STUB = ("gpureduce._base.public", "gpureduce._integrations.torch.dynamo")
 
 
 def imports(module):

@@ -9,7 +9,7 @@ import pytest
 
 import bank
 import gpureduce as gr
-from gpureduce._base.arguments import REDUCTIONS
+from gpureduce._base.public import REDUCTIONS
 from oracle import assert_same_bits
 
 # AddressSanitizer makes every frame several times as large.

@@ -12,14 +12,14 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 
 from gpureduce._api.groups import Groups
 from gpureduce._arrays.adapter import require_version
-from gpureduce._base.arguments import REDUCTIONS, TWINNED
 from gpureduce._base.dtypes import type_code
 from gpureduce._base.operations import Grouping
+from gpureduce._base.public import REDUCTIONS, WITH_DYNAMO_STUB
 from gpureduce._core import TYPE_NAMES
 
 require_version("gpureduce under torch.compile", "PyTorch", torch.__version__, "2.7")
 
-_FUNCTIONS = {function.__qualname__: function for function in TWINNED}
+_FUNCTIONS = {function.__qualname__: function for function in WITH_DYNAMO_STUB}
 _POSITIONAL = {
     name: f.__code__.co_varnames[: f.__code__.co_argcount] for name, f in _FUNCTIONS.items()
 }
@@ -28,7 +28,7 @@ _CONSTANTS = (bool, int, float, str, torch.dtype, type(None))
 _NUMBERS = (torch.SymInt, torch.SymFloat, int, float)
 
 # After a break, PyTorch would go on to compile each Python function that ours call.
-for _function in TWINNED:
+for _function in WITH_DYNAMO_STUB:
     _skip = types.FrameExecStrategy(types.FrameAction.SKIP, types.FrameAction.SKIP)
     eval_frame.set_code_exec_strategy(_function.__code__, _skip)
 
