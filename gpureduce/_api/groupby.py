@@ -12,7 +12,8 @@ from gpureduce._base.public import NAME, from_template
 from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import explanation_ends, label_range
 
-_by_labels = lru_cache(Grouping)  # which is quicker than making one
+_cached_grouping = lru_cache(Grouping)  # A look-up is quicker than making a Grouping.
+_WITH_WEIGHTS = {name: f"{name} with weights" for name in ("group_sum", "group_mean")}
 
 
 def reduce_groups(
@@ -23,7 +24,7 @@ def reduce_groups(
     given: tuple[Any, ...],
     options: dict[str, object] | None = None,
 ) -> Any:
-    """Small calls pass through here, so the arguments come as one tuple, which is quick."""
+    """Run a group_ function. The shared arguments come as one tuple, to keep small calls quick."""
     axis, skipna, mode, fill, dtype, out, where, device, stream = given
     raises = raises_in(mode)
     if isinstance(labels, Groups):
@@ -38,7 +39,9 @@ def reduce_groups(
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
             if explanation_ends("size="):
                 return None
-        grouping = (_by_labels if type(size) is int else Grouping)(as_size(size, "size"), raises)
+        # A symbolic size of PyTorch's cannot be a key of the cache.
+        make = _cached_grouping if type(size) is int else Grouping
+        grouping = make(as_size(size, "size"), raises)
     operation = OPERATIONS[name].nan_form(True) if skipna else OPERATIONS[name]
     if options is None and fill is None:
         return reduce(
@@ -68,7 +71,7 @@ def _group_with_weights(
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     if weights is None:
         return reduce_groups(NAME, values, labels, size, given)
-    return reduce_groups(f"{NAME} with weights", values, labels, size, given, {"weights": weights})
+    return reduce_groups(_WITH_WEIGHTS[NAME], values, labels, size, given, {"weights": weights})
 
 
 group_sum = from_template(

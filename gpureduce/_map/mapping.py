@@ -6,6 +6,7 @@ from numbers import Number
 from typing import Any, cast
 
 import numpy as np
+from numpy import ndarray
 
 from gpureduce._arrays.adapter import unit_of
 from gpureduce._base.public import with_dynamo_stub
@@ -20,7 +21,7 @@ from gpureduce._map.units import unit_of_terms
 
 @lru_cache(256)
 def _is_array(kind: type) -> bool:
-    """Whether it is none of the kinds that `map` treats apart. Asking `Number` is slow."""
+    """Whether `map` takes a type as an array. This is cached, since `Number` is slow to ask."""
     return not issubclass(kind, Number | np.generic | Expression | Placeholder)
 
 
@@ -74,10 +75,10 @@ def map(function: Callable[..., Any], *arrays: object) -> Expression:
     arguments: list[object] = []
     for given in arrays:
         kind: type = type(given)
-        if _is_array(kind):
+        if kind is ndarray or _is_array(kind):
             arguments.append(Placeholder(trace, trace.source(given, OPERAND)))
         elif type(given) is Placeholder:
-            # In the function of another map, this is a part of that one.
+            # A map that is called inside another map's function joins the outer trace.
             trace = given._trace
             return cast(Expression, function(*[_argument(trace, array) for array in arrays]))
         else:

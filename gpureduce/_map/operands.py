@@ -33,10 +33,10 @@ def require_real(code: int, name: str) -> int:
 
 @lru_cache(256)
 def is_plain(kind: type) -> bool:
-    """Whether arrays of this type are in memory, and have no indexes and no unit."""
+    """Whether a type's adapter shows that its arrays are in memory, with no indexes and no unit."""
     adapter = adapter_for(kind)
     is_bare = adapter.unit is None and adapter.indexes is None
-    return kind is np.ndarray or (is_bare and not hasattr(kind, "columns"))
+    return is_bare and not hasattr(kind, "columns")
 
 
 def describe(array: Any, name: str) -> tuple[Shape, int]:

@@ -4,11 +4,12 @@ import weakref
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import NDArray
 
 from gpureduce import _core
 from gpureduce._arrays.arrow_streams import rereadable
-from gpureduce._base.dtypes import BOOL, ITEM_SIZES, type_code
+from gpureduce._base.dtypes import BOOL, FLOAT64, ITEM_SIZES, type_code
 from gpureduce._map.operands import Shape, describe, is_plain, require_real
 from gpureduce._map.program import (
     CAST,
@@ -56,11 +57,13 @@ class Trace:
     def __init__(self) -> None:
         self.nodes: dict[bytes, int] = {}  # with their indexes, and so in their order
         self.operations = 0  # a bit for each node that ends an operation as the user wrote it
-        self.sources: dict[int, tuple[Term, object]] = {}  # by id, which the object keeps taken
+        self.sources: dict[
+            int, tuple[Term, object]
+        ] = {}  # by id; holding the array reserves its id
         self.scalars: dict[Term, float] = {}
         self.arrays: list[Any] = []
         self.shapes: list[Shape] = []
-        self.undecided: list[tuple[Term, weakref.ref[Any], int]] = []  # and each one's bits
+        self.undecided: list[tuple[Term, weakref.ref[Any], int]] = []  # see scalar_or_source
         self.is_plain = True  # no array can have indexes or a unit
         self.was_refused = False  # something tried to make an array of a placeholder
 
@@ -101,12 +104,14 @@ class Trace:
                 "over and those of the maps in it; evaluate() a part first"
             )
         kind: type = type(given)
-        if is_plain(kind):
+        if kind is ndarray or is_plain(kind):
             array, (shape, code) = given, _core.describe(given, name)
         else:
             array, self.is_plain = rereadable(given, name), False
             shape, code = describe(array, name)
-        term = self._leaf(SOURCE, require_real(code, name), len(self.arrays), 0)
+        if code > FLOAT64:  # testing first saves a call for each real array
+            require_real(code, name)
+        term = self._leaf(SOURCE, code, len(self.arrays), 0)
         self.sources[id(given)] = term, given
         self.arrays.append(array)
         self.shapes.append(shape)
