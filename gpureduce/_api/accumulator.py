@@ -196,9 +196,7 @@ class Accumulator:
     def _sums_of(self, chunk: object, *options: Any) -> _Held | None:
         """Return a chunk's sums in the accumulator's type, or None within `explain`."""
         wide = self._code
-        if wide is None:
-            return self._reduced(chunk, *options)
-        if (code := describe(chunk, "the chunk")[1]) == wide:
+        if wide is None or (code := describe(chunk, "the chunk")[1]) == wide:
             return self._reduced(chunk, *options)
         chunk = without_unit(chunk, "the chunk")
         parts = [chunk] if code in with_like_states(wide) else widened(chunk, code, wide)

@@ -8,6 +8,7 @@ from typing import Any
 
 from gpureduce import _core
 from gpureduce._arrays.adapter import is_lazy, unwrapped
+from gpureduce._base.explaining import explaining_into
 from gpureduce._base.public import REDUCTIONS
 from gpureduce._chunked.states import CPU
 
@@ -48,11 +49,8 @@ def explain(
     if not any(plain is known for known in REDUCTIONS):
         raise TypeError(f"function must be one of gpureduce's reductions, not {function!r}")
     explanations = [plain.__qualname__]
-    outer = _core.swap_explanations(explanations)
-    try:
+    with explaining_into(explanations):
         function(*args, **kwargs)
-    finally:
-        _core.swap_explanations(outer)
     plan = "\n".join(text.rstrip("\n") for text in explanations) + "\n"
     account = _account_of_run(partial(function, *args, **kwargs), plan) if run else ""
     return Explanation(plan + account)

@@ -114,9 +114,10 @@ def _find_adapter(array_type: type) -> Adapter:
     if name == "numba" and importlib.import_module("numba").config.ENABLE_CUDASIM:
         name = "numba_simulator"
     module = importlib.import_module(name if "." in name else f"{_ADAPTERS}.{name}")
+    # A library's other classes, such as its scalars, are not for its adapter.
+    if not issubclass(array_type, getattr(module, "ARRAY_TYPES", object)):
+        module = importlib.import_module(f"{_ADAPTERS}.generic")
     adapter: Adapter = module.ADAPTER
-    if name != "generic" and not issubclass(array_type, module.ARRAY_TYPES):
-        adapter = importlib.import_module(f"{_ADAPTERS}.generic").ADAPTER
     return adapter
 
 
@@ -159,8 +160,7 @@ def exported(given: object, name: str) -> tuple[Any, Any]:
 
 def as_frame(given: object, name: str) -> Any:
     """Return the Frame of a frame that is too large to be joined, or else None."""
-    is_columnar = hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
-    is_frame = isinstance(given, Sized) and (is_columnar or is_from(given, "pandas"))
+    is_frame = isinstance(given, Sized) and (is_arrow(given) or is_from(given, "pandas"))
     if not (is_frame or isinstance(given, Annotated)):
         return None
     export = adapter_for(type(given)).export(given, name, 0)
@@ -217,6 +217,10 @@ def is_on_gpu(given: Any) -> bool:
         return given.__dlpack_device__()[0] in DLPACK_GPUS
     except (AttributeError, BufferError, TypeError, ValueError):
         return False  # what DLPack cannot describe is refused, if at all, by its own export
+
+
+def is_arrow(given: object) -> bool:
+    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
 
 
 def is_lazy(given: object) -> bool:

@@ -12,9 +12,9 @@ def is_explaining() -> bool:
 
 
 @contextmanager
-def unexplained() -> Iterator[None]:
-    """Within this, reductions run as usual, even inside `explain`."""
-    outer = _core.swap_explanations(None)
+def explaining_into(explanations: list[str] | None) -> Iterator[None]:
+    """Collect the descriptions of reductions in a list. With None, reductions run as usual."""
+    outer = _core.swap_explanations(explanations)
     try:
         yield
     finally:

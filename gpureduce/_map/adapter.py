@@ -23,7 +23,6 @@ def traced_by(expression: Expression) -> str | None:
     return None
 
 
-ARRAY_TYPES = Expression
 ADAPTER = Adapter(
     export,
     indexes=axis_indexes,

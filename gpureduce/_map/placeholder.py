@@ -124,7 +124,7 @@ class Placeholder:
         if name == "__getitem__":
             raise TypeError(refusals.INDEX)
         # A tensor on the left of an operator catches this, and leaves the operator to us.
-        raise refusals.of_another_library(name, "torch")
+        raise refusals.unknown_torch_function(name)
 
     def __jax_array__(self) -> NoReturn:
         raise TypeError(refusals.ARRAY)

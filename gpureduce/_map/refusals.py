@@ -91,8 +91,8 @@ def unknown_attribute(name: str) -> AttributeError:
     return _UnknownAttributeError(f"in a map, an element has no .{name}; {_advice_for(name)}")
 
 
-def of_another_library(name: str, library: str) -> TypeError:
-    return TypeError(f"map cannot follow {library}.{name}; {_advice_for(name)}")
+def unknown_torch_function(name: str) -> TypeError:
+    return TypeError(f"map cannot follow torch.{name}; {_advice_for(name)}")
 
 
 def refusing(message: str) -> Callable[..., NoReturn]:

@@ -25,7 +25,7 @@ from gpureduce._arrays.adapter import (
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
 from gpureduce._base.call import Call, run_operation
-from gpureduce._base.explaining import is_explaining, unexplained
+from gpureduce._base.explaining import explaining_into, is_explaining
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.operands import describe
 
@@ -37,7 +37,7 @@ def _nan_masked(array: object, name: str) -> Any:
     if values.dtype.kind in "biumM":
         return None
     parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
-    with unexplained():
+    with explaining_into(None):
         if not any(run_operation("count_neq", part, part) for part in parts):
             return None
     if is_on_gpu(values):

@@ -10,7 +10,6 @@ def export(given: Annotated, _name: str, _stream: int) -> object:
     return SCATTERED if isinstance(given.array, Frame) else WRAPPED, given.array
 
 
-ARRAY_TYPES = Annotated
 ADAPTER = Adapter(
     export,
     indexes=lambda given: given.indexes,

@@ -18,5 +18,4 @@ def unit(given: Any, name: str) -> object:
     return unit_of(given._meta, name) if found is None and is_lazy(given) else found
 
 
-ARRAY_TYPES = object
 ADAPTER = Adapter(export, is_annotated=lambda given: unit(given, "a") is not None, unit=unit)

@@ -21,5 +21,4 @@ def empty(like: Described, shape: Shape, code: int, ordinal: int, stream: int) -
     return make(like.array, shape, code, ordinal, stream) if make else None
 
 
-ARRAY_TYPES = Described
 ADAPTER = Adapter(export, empty)

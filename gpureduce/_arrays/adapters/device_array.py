@@ -18,5 +18,4 @@ def empty(_like: DeviceArray, shape: Shape, code: int, ordinal: int, stream: int
     return result, result._pointer
 
 
-ARRAY_TYPES = DeviceArray
 ADAPTER = Adapter(export, empty, stream_ordered=True)

@@ -11,6 +11,7 @@ from gpureduce._arrays.adapter import (
     WRAPPED,
     Adapter,
     AxisIndex,
+    is_arrow,
     is_from,
     is_lazy,
     is_on_gpu,
@@ -38,10 +39,6 @@ def export_dlpack(array: Any, name: str, stream: int) -> tuple[int, object, int]
             return CAPSULE, array.__dlpack__(**options), stream
     except (BufferError, AttributeError) as error:
         raise TypeError(f"{name} cannot be exported through DLPack: {error}") from error
-
-
-def _is_arrow(given: object) -> bool:
-    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
 
 
 def _export_host(given: Any, name: str) -> object:
@@ -106,7 +103,7 @@ def export(given: object, name: str, stream: int) -> object:
     if isinstance(given, np.ndarray):
         return given
     # Arrow comes first, since DLPack has no nulls.
-    if _is_arrow(given):
+    if is_arrow(given):
         return arrow_reader(name).export(given, name)
     if hasattr(given, "__dlpack__"):
         return export_dlpack(given, name, stream)
@@ -125,7 +122,7 @@ def unit(given: object, name: str) -> object:
 
 
 def _is_read_as_arrow(given: object) -> bool:
-    return _is_arrow(given) and not is_on_gpu(given) and mask_of(given) is None
+    return is_arrow(given) and not is_on_gpu(given) and mask_of(given) is None
 
 
 def codes(labels: object) -> tuple[object, int | None]:

@@ -16,5 +16,4 @@ def export(part: Part, _name: str, _stream: int) -> object:
     return PART, *part
 
 
-ARRAY_TYPES = Part
 ADAPTER = Adapter(export, indexes=lambda part: indexes_of(part.array))

@@ -21,6 +21,7 @@ _LONG_LINE = 1024
 
 
 def raveled(operand: object, shape: tuple[float, ...]) -> Any:
+    """Broadcast and flatten each Dask array of an operand, for a scan with no axis."""
     return viewed(operand, lambda a: planning.raveled(a, shape) if is_lazy(a) else a)
 
 
