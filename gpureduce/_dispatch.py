@@ -7,7 +7,7 @@ The routes through Dask and through a framework are imported only when they are 
 from numpy.exceptions import AxisError
 
 from gpureduce._arrays.adapter import adapter_for, is_lazy, unwrapped
-from gpureduce._arrays.labels import check_indexes
+from gpureduce._arrays.indexes import check_indexes
 from gpureduce._base.call import Call
 from gpureduce._base.dtypes import numpy_dtype, type_code
 from gpureduce._base.memory import require_host_memory

@@ -13,7 +13,7 @@ from gpureduce import _core
 from gpureduce._arrays.adapter import AxisIndex, indexes_of, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.device_array import DeviceArray
-from gpureduce._arrays.labels import combined, disagree
+from gpureduce._arrays.indexes import combined, disagree
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
 from gpureduce._base.arguments import Axis
@@ -25,7 +25,7 @@ from gpureduce._base.public import reduction
 from gpureduce._chunked.expansions import Expansions, Rows, as_rows, folded
 from gpureduce._chunked.saved import Saved, damaged, dump, load
 from gpureduce._chunked.states import CPU, States, empty_states, moved, ordinal_of
-from gpureduce._chunked.widening import widened, with_like_states
+from gpureduce._chunked.widening import types_sharing_states, widened
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.operands import describe
 from gpureduce._rewrites.annotated import without_nan, without_unit
@@ -39,11 +39,11 @@ class _Held(NamedTuple):
     kind: StateKind
     shape: tuple[int, ...]  # of the results
     sums: States | Expansions | Rows  # only what is being added can be rows
-    elements: int  # that each output has been offered
+    elements: int  # offered to each output, those left out included
     like: object = None  # a tiny array of the results' library, or None for NumPy
     like_ordinal: int = CPU
     unit: object = None  # of the chunks that were quantities
-    labels: tuple[AxisIndex, ...] = ()  # of the kept axes, if any chunk had them
+    indexes: tuple[AxisIndex, ...] = ()  # of the kept axes, if any chunk had them
 
     def describe(self) -> str:
         return f"{TYPE_NAMES[self.kind[1]]} with kept axes {self.shape}"
@@ -51,7 +51,7 @@ class _Held(NamedTuple):
     def states_on(self, ordinal: int) -> Any:
         sums = self.sums
         if isinstance(sums, Rows | Expansions):
-            sums = folded(self.kind, self.shape, [sums]).widened()
+            sums = folded(self.kind, self.shape, [sums]).as_states()
         return moved(sums, ordinal)
 
 
@@ -69,7 +69,7 @@ def _joined(held: _Held | None, added: _Held) -> States | Expansions:
     return Expansions.beside(kind, held.states_on(CPU)).plus(sums)
 
 
-def _common_labels(
+def _common_indexes(
     held: tuple[AxisIndex, ...], added: tuple[AxisIndex, ...], name: str
 ) -> tuple[AxisIndex, ...]:
     if not (held and added):
@@ -138,8 +138,8 @@ class Accumulator:
         chunk = without_nan(rereadable(chunk, "the chunk"), "the chunk")
         unit, indexes = unit_of(chunk, "the chunk"), indexes_of(chunk)
         if (added := self._sums_of(chunk, where, device, stream)) is not None:
-            labels = self._of_kept_axes(indexes, len(added.shape))
-            self._absorb(added._replace(unit=unit, labels=labels), "the chunk")
+            kept = self._of_kept_axes(indexes, len(added.shape))
+            self._absorb(added._replace(unit=unit, indexes=kept), "the chunk")
         return self
 
     def extend(
@@ -150,7 +150,7 @@ class Accumulator:
         With ``axis=None``, a list or a tuple of float arrays on a GPU takes only a few launches.
         """
         # An iterator may fill one buffer again and again, so each of its chunks is added at once.
-        part, is_listed = self._like_self(), isinstance(chunks, list | tuple)
+        part, is_listed = self._empty_copy(), isinstance(chunks, list | tuple)
         left = iter(chunks)
         for chunk in left:
             part.add(chunk, device=device, stream=stream)
@@ -169,7 +169,7 @@ class Accumulator:
         whole = [AxisIndex(None, None)] * (ndim - len(indexes)) + indexes
         return tuple(index for axis, index in enumerate(whole) if axis not in reduced)
 
-    def _like_self(self) -> "Accumulator":
+    def _empty_copy(self) -> "Accumulator":
         dtype = None if self._code is None else TYPE_NAMES[self._code]
         return Accumulator(self._axis, dtype=dtype, variance=self._variance, skipna=self._skipna)
 
@@ -178,9 +178,9 @@ class Accumulator:
         return self._axis is None and isinstance(sums, DeviceArray)
 
     def _add_many(self, chunks: list[object], stream: object) -> list[object]:
-        """Add to the states in place, which nobody else may have. Return the chunks left over."""
+        """Add in place, so the states must not be shared. Return the chunks that are left over."""
         held: Any = self._held
-        codes = held.kind[1:2] if self._code is None else with_like_states(self._code)
+        codes = held.kind[1:2] if self._code is None else types_sharing_states(self._code)
         types = sum(1 << code for code in codes)
         elements, rest = _core.add_chunks(held.kind, types, held.sums, chunks, stream)
         self._held = held._replace(elements=held.elements + elements)
@@ -199,7 +199,7 @@ class Accumulator:
         if wide is None or (code := describe(chunk, "the chunk")[1]) == wide:
             return self._reduced(chunk, *options)
         chunk = without_unit(chunk, "the chunk")
-        parts = [chunk] if code in with_like_states(wide) else widened(chunk, code, wide)
+        parts = [chunk] if code in types_sharing_states(wide) else widened(chunk, code, wide)
         first, *others = (self._states_of(part, *options) for part in parts)
         if first is None:
             return None
@@ -280,12 +280,12 @@ class Accumulator:
                     sums=added.sums,
                     elements=held.elements + added.elements,
                     unit=added.unit if held.unit is None else held.unit,
-                    labels=_common_labels(held.labels, added.labels, name),
+                    indexes=_common_indexes(held.indexes, added.indexes, name),
                 )
             self._held = added._replace(sums=_joined(held, added))
 
     def _readable(self) -> _Held:
-        """With no chunk yet, it reads as an empty array of its dtype, or of float64, would."""
+        """Return the sums where results go. Before any chunk, they are those of an empty array."""
         name = "float64" if self._code is None else TYPE_NAMES[self._code]
         held = self._held or self._restored(name, (), 0)
         on_gpu = held.like_ordinal != CPU
@@ -340,7 +340,7 @@ class Accumulator:
         return f"<Accumulator({options}){held}>"
 
     def __copy__(self) -> "Accumulator":
-        return self._like_self().merge(self)
+        return self._empty_copy().merge(self)
 
     def __deepcopy__(self, _memo: object) -> "Accumulator":
         return self.__copy__()
@@ -357,8 +357,8 @@ class Accumulator:
                 else _core.save_states(held.kind, held.states_on(CPU)),
             )
         data, dtype = dump(saved), None if self._code is None else TYPE_NAMES[self._code]
-        if held is not None and (held.labels or held.unit is not None):
-            return data, dtype, tuple(map(tuple, held.labels)), held.unit
+        if held is not None and (held.indexes or held.unit is not None):
+            return data, dtype, tuple(map(tuple, held.indexes)), held.unit
         return data if dtype is None else (data, dtype)
 
     def _restored(self, type_name: str, shape: tuple[int, ...], elements: int) -> _Held:
@@ -370,7 +370,7 @@ class Accumulator:
     def __setstate__(self, state: bytes | tuple[Any, ...]) -> None:
         given = state if isinstance(state, tuple) and len(state) in (2, 4) else (state,)
         fields: list[Any] = [*given, *(None, (), None)[len(given) - 1 :]]
-        data, dtype, labels, unit = fields
+        data, dtype, indexes, unit = fields
         saved = load(data)
         try:
             restored = Accumulator(
@@ -382,7 +382,7 @@ class Accumulator:
                 held = restored._restored(saved.type_name, saved.shape, saved.elements)
                 _core.merge_saved(held.kind, held.sums, saved.sums, saved.elements)
                 restored._held = held._replace(
-                    labels=tuple(map(AxisIndex._make, labels)), unit=unit
+                    indexes=tuple(map(AxisIndex._make, indexes)), unit=unit
                 )
         except (TypeError, ValueError) as error:
             raise damaged(error) from None

@@ -21,10 +21,10 @@ class Sample:
     array: object
     options: dict[str, Any]  # `where`, `device` and `stream`
     size: int
-    # From the least to the greatest. Its type and those that it is divided by are NumPy's, since
-    # the number of bins is rounded up from a quotient that is often whole.
+    # The greatest element less the least. The spread and its divisors have the types that NumPy
+    # gives them, since the number of bins is rounded up from a quotient that is often whole.
     spread: Any
-    counts_in: Callable[[int], Any]  # so many equal bins
+    counts_in: Callable[[int], Any]  # the histogram with that number of equal bins
 
     def statistic(self, function: Callable[..., object], array: object, *rest: object) -> Any:
         return on_host(function(array, *rest, **self.options), "a").astype(np.float64)[()]

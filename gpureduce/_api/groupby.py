@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any, SupportsIndex
 
 from gpureduce._api.groups import Groups, Mode, raises_in
-from gpureduce._arrays.adapter import as_codes
+from gpureduce._arrays.adapter import category_codes
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import as_size
 from gpureduce._base.operations import OPERATIONS, Grouping
@@ -33,7 +33,7 @@ def reduce_groups(
         values = rereadable(values, "values")
         labels, grouping = labels._for_call(values, axis, raises)
     else:
-        labels, categories = as_codes(labels)
+        labels, categories = category_codes(labels)
         size = categories if size is None else size
         if size is None:
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)

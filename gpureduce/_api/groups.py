@@ -7,9 +7,9 @@ import numpy as np
 
 from gpureduce import _core
 from gpureduce._api.counts import count_gt
-from gpureduce._arrays.adapter import as_codes, framework_of, indexes_of, is_on_gpu
+from gpureduce._arrays.adapter import category_codes, framework_of, indexes_of, is_on_gpu
 from gpureduce._arrays.device_array import to_device
-from gpureduce._arrays.labels import check_indexes
+from gpureduce._arrays.indexes import check_indexes
 from gpureduce._arrays.masks import as_numpy, missing_in
 from gpureduce._base.arguments import as_size
 from gpureduce._base.operations import OPERATIONS, Grouping
@@ -30,7 +30,7 @@ def raises_in(mode: Mode) -> bool:
     return mode == "raise"
 
 
-def _as_list(given: object, name: str) -> tuple[Any, int]:
+def _as_integer_vector(given: object, name: str) -> tuple[Any, int]:
     """Return a vector of integers that can be read again and again, and its length."""
     if needs_dask(given):
         raise TypeError(f"{name} is a Dask array, and is needed whole; compute it first")
@@ -77,10 +77,10 @@ class Groups:
 
     __slots__ = ("_grouping", "_labels", "_reach", "_shape", "_stream")
     _grouping: Grouping
-    _labels: object  # if they are not sorted, or have an index that values must agree with
+    _labels: object  # kept only if unsorted, or if values must agree with their index
     _shape: tuple[int, ...] | None  # of the labels; None for groups that came as offsets
     _reach: int  # the length that the axis needs, if that is to be checked
-    _stream: int  # only if they were sorted into tensors on a GPU, which know of no stream
+    _stream: int  # set only for labels sorted into GPU tensors, which record no stream
 
     @with_dynamo_stub
     def __init__(
@@ -93,7 +93,7 @@ class Groups:
         stream: object = None,
     ) -> None:
         raises = raises_in(mode)
-        labels, categories = as_codes(labels)
+        labels, categories = category_codes(labels)
         size = categories if size is None else size
         if size is None:
             size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
@@ -185,10 +185,10 @@ class Groups:
 @with_dynamo_stub
 def _of_offsets(kind: type[_Groups], offsets: object, indices: object, mode: Mode) -> _Groups:
     raises, reach = raises_in(mode), 0
-    offsets, length = _as_list(offsets, "offsets")
+    offsets, length = _as_integer_vector(offsets, "offsets")
     if length == 0:
         raise ValueError("offsets needs one element more than there are groups, and is empty")
-    indices, entries = (None, 0) if indices is None else _as_list(indices, "indices")
+    indices, entries = (None, 0) if indices is None else _as_integer_vector(indices, "indices")
     if raises:
         reach = _last_offset(offsets)
     if raises and indices is not None:

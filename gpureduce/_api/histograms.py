@@ -23,9 +23,9 @@ from gpureduce._core import copy_beside, edges_beside, reduce
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, needs_dask, only_where
 from gpureduce._rewrites.range_pass import (
-    ends,
     explanation_ends,
     label_range,
+    least_and_greatest,
     on_host,
     shape_and_dtype,
     unmasked_on_host,
@@ -94,7 +94,7 @@ def _given_edges(bins: object) -> NDArray[Any]:
 
 
 def _in_unit(unit: object, chunk: object) -> object:
-    """Pass a Dask chunk on if it suits the edges. Dask may not have known of its unit."""
+    """Pass a Dask chunk on if it suits the edges. Dask may not have known the chunk's unit."""
     require_same("a", unit_of(chunk, "a"), "each bin edge", unit)
     return chunk
 
@@ -106,7 +106,7 @@ def _plain_end(end: object) -> Any:
 
 
 def _spacing(outer: NDArray[Any], bins: int, range: Any) -> Spacing | None:
-    """Return the rule of NumPy's edges, if it is a plain one by which they surely increase."""
+    """Return a formula for NumPy's edges, or None if its edges might fail to increase."""
     ends = tuple(outer) if range is None else tuple(range)
     if len(ends) != 2 or not (range is None or set(map(type, ends)) <= {int, float}):
         return None
@@ -155,7 +155,7 @@ def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> 
         return 1
     first, last = edges
     where = only_where(options["where"], lambda x: (x >= first) & (x <= last), a)
-    least, greatest = ends(a, "a", where, options["device"], options["stream"])
+    least, greatest = least_and_greatest(a, "a", where, options["device"], options["stream"])
     is_whole = least.dtype.kind in "biu"
     sample = Sample(
         a,
@@ -241,15 +241,17 @@ def _histogram(
             raise ValueError(f"range must be the lower and the upper end, not {range!r}")
         outer = np.empty(0, dtype)
         if range is None:
-            outer = ends(a, "a", where_weighted(a, "a", weights, where), device, stream)
+            outer = least_and_greatest(
+                a, "a", where_weighted(a, "a", weights, where), device, stream
+            )
         elif type(range) is not tuple or not set(map(type, range)) <= {int, float}:
             range = tuple(map(_plain_end, range))
         size = as_size(bins, "bins")
         is_listed = size <= _MOST_LISTED_BINS or any(
             needs_dask(array) or framework_of(array) for array in (a, weights, where)
         )
-        if not is_listed and (rule := _spacing(outer, size, range)):
-            grouping = Grouping(size, False, rule, bool(density))
+        if not is_listed and (spacing := _spacing(outer, size, range)):
+            grouping = Grouping(size, False, spacing, bool(density))
             counts = count(grouping)
             return None if counts is None else (counts, edges_beside(counts, grouping))
         edges = _equal_edges(outer, size, range)

@@ -60,7 +60,7 @@ def logsumexp(
     if of_input < FLOAT16:
         a = map(lambda x: x.astype(working), a)
     place: dict[str, Any] = {"device": device, "stream": stream}
-    # Any shift gives the same result, so the gradient need not pass through this one.
+    # Any shift gives the same result, so the gradient need not pass through the maximum.
     top = max(detached(a), axis, keepdims=True, initial=-math.inf, where=where, **place)
     if top is None:
         note("logsumexp: a second pass then sums the exponentials, as computed terms")

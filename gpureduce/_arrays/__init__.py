@@ -1,1 +1,1 @@
-"""Reading arrays of any library, with their masks, labels and units, and making their results."""
+"""Reading arrays of any library, with their masks, indexes and units, and making their results."""

@@ -20,8 +20,8 @@ TABLE = 1  # DLPack's C exchange table, the tensor, and what raises the cause if
 MASKED = 2  # values, and a mask that is true where they are missing; on the host, both NumPy's
 WRAPPED = 3  # another object, to be exported in its turn
 STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
-SCATTERED = 5  # a large Frame: a reduction takes it in pieces, and to the rest it is WRAPPED
-LAZY = 6  # a Dask array, which only a reduction takes, and the message for all the rest
+SCATTERED = 5  # a large Frame: reductions take it in pieces, and other calls as WRAPPED
+LAZY = 6  # a Dask array, which only a reduction takes, and the message for other calls
 COMPUTED = 7  # the nodes of an Expression, and its arrays, each to be exported in its turn
 PART = 8  # a complex array, and whether its imaginary parts are meant
 TRACED = 9  # an array that PyTorch or JAX traces: a message for a refusal, its shape and type code
@@ -29,7 +29,7 @@ TRACED = 9  # an array that PyTorch or JAX traces: a message for a refusal, its 
 DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
 Shape: TypeAlias = tuple[int, ...]
-Made: TypeAlias = tuple[object, int] | None
+Made: TypeAlias = tuple[object, int] | None  # what `Adapter.empty` returns
 
 
 class AxisIndex(NamedTuple):
@@ -41,7 +41,7 @@ class AxisIndex(NamedTuple):
 
 @dataclass(frozen=True)
 class Annotated:
-    """An array under the labels and the unit that are given here, instead of any of its own."""
+    """An array under the indexes and the unit that are given here, instead of any of its own."""
 
     array: Any
     indexes: list[AxisIndex]
@@ -72,7 +72,7 @@ class Adapter(NamedTuple):
     unit: Callable[[Any, str], object] | None = None
     nan_is_missing: bool = False
     # (labels) -> the codes and the number of categories, or labels that can be read again and None
-    codes: Callable[[Any], tuple[object, int | None]] | None = None
+    category_codes: Callable[[Any], tuple[object, int | None]] | None = None
     # (array) -> the name of the framework that is tracing it or recording its gradient, or None
     traced_by: Callable[[Any], str | None] | None = None
 
@@ -140,7 +140,7 @@ def is_from(given: object, package: str) -> bool:
 
 
 def offered(given: object, attribute: str) -> Any:
-    """Return an attribute, or None if there is none, or it is a method or a field of records."""
+    """Return an attribute, or None if it is absent, a method or a field of records."""
     value = getattr(given, attribute, None)
     if value is None or isroutine(value):
         return None
@@ -168,7 +168,7 @@ def as_frame(given: object, name: str) -> Any:
 
 
 def indexes_of(given: object) -> list[AxisIndex]:
-    """Return the labels of each of an array's last axes; an empty list if it has none."""
+    """Return the index of each of an array's last axes; an empty list if it has none."""
     indexes = adapter_for(type(given)).indexes
     return indexes(given) if indexes else []
 
@@ -179,9 +179,9 @@ def unit_of(given: object, name: str) -> Any:
     return unit(given, name) if unit else None
 
 
-def as_codes(labels: object) -> tuple[object, int | None]:
+def category_codes(labels: object) -> tuple[object, int | None]:
     """Return labels as integers, and their number of categories if they are categorical."""
-    codes = None if type(labels) is np.ndarray else adapter_for(type(labels)).codes
+    codes = None if type(labels) is np.ndarray else adapter_for(type(labels)).category_codes
     return codes(labels) if codes else (labels, None)
 
 
@@ -201,7 +201,7 @@ def cannot_wait(name: str, tracer: str) -> str:
 
 
 def unwrapped(given: Any) -> Any:
-    """Return the array inside some labels, or the Dask array in a quantity; others as they are."""
+    """Return the array in an Annotated or an xarray object, or the Dask array in a quantity."""
     if isinstance(given, Annotated) and given.missing is None:
         given = given.array
     array = given.data if is_from(given, "xarray") and hasattr(given, "data") else given

@@ -7,21 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce._arrays.adapter import is_lazy, is_on_gpu, unit_of, unwrapped
-from gpureduce._arrays.masks import export_masked, split
+from gpureduce._arrays.masks import export_masked, values_and_mask
 from gpureduce._arrays.units import common_unit
 
 LISTS = (list, tuple, deque, UserList)
 _NUMBERS = {bool, int, float, complex}
 
 
-def arrays_in(sequence: Any, depth: int = 0) -> list[Any]:
+def arrays_in_list(sequence: Any, depth: int = 0) -> list[Any]:
     """Return the arrays in nested lists, and anything else that is not a plain number."""
     if depth > 64 or set(map(type, sequence)) <= _NUMBERS:
         return []
     found = []
     for item in sequence:
         if isinstance(item, LISTS):
-            found += arrays_in(item, depth + 1)
+            found += arrays_in_list(item, depth + 1)
         elif type(item) not in _NUMBERS and not isinstance(item, np.generic):
             found.append(item)
     return found
@@ -44,7 +44,7 @@ def _split_items(item: object, name: str) -> tuple[Any, Any]:
         return item, False
     if item is np.ma.masked:  # a float64, which would round the integers beside it
         return False, True
-    values, missing = split(item, name)
+    values, missing = values_and_mask(item, name)
     return values, np.broadcast_to(False, values.shape) if missing is None else missing
 
 
@@ -63,7 +63,7 @@ def _check_exact(values: object, array: NDArray[Any], name: str) -> None:
 
 
 def export_list(sequence: object, name: str) -> object:
-    arrays = [item for item in arrays_in(sequence) if type(item) is not np.ndarray]
+    arrays = [item for item in arrays_in_list(sequence) if type(item) is not np.ndarray]
     if any(is_lazy(unwrapped(item)) for item in arrays):
         raise TypeError(f"{name} is a list of Dask arrays; stack them into one")
     if any(map(is_on_gpu, arrays)):

@@ -77,7 +77,7 @@ def export_with_mask(given: object, mask: object, name: str) -> object:
         data = np.asanyarray(given)
         if isinstance(data, np.ma.MaskedArray):  # it has applied its mask itself
             return _export_numpy_masked(data, name)
-    values, inner = split(data, name)
+    values, inner = values_and_mask(data, name)
     missing = _as_flags(mask, values, name)
     if inner is not None:
         missing = inner if missing is None else missing | inner
@@ -86,7 +86,7 @@ def export_with_mask(given: object, mask: object, name: str) -> object:
     return export_masked(values, missing, name)
 
 
-def split(given: object, name: str) -> tuple[Any, Any]:
+def values_and_mask(given: object, name: str) -> tuple[Any, Any]:
     """Return any array in host memory as NumPy values, and their mask or None."""
     array, export = exported(given, name)
     if isinstance(export, tuple) and export[0] == TRACED:

@@ -1,7 +1,7 @@
 """Quantities. The engine reads their magnitudes, and their own library works out the units.
 
-It is shown a tiny quantity, and the unit of its answer is that of ours. Nothing is converted, so a
-call that needs a conversion is refused. A plain number or array stands for a magnitude.
+The library reduces a tiny sample, and our result gets the unit of that answer. Nothing is
+converted, so a call that needs a conversion is refused. A plain number or array is a magnitude.
 """
 
 import importlib
@@ -31,7 +31,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
 
 
 def _is_unit(found: object) -> bool:
-    """A string is only a label, and so is whatever else makes no quantity."""
+    """Whether a ``unit`` attribute can make a quantity. A string, for one, is only a note."""
     if found is None or isinstance(found, str) or type(found).__name__ == "UnrecognizedUnit":
         return False
     with suppress(TypeError, ValueError):
@@ -134,10 +134,10 @@ def units_of_results(operation: Operation, x: object, y: object) -> list[Any]:
             found.append(None)
             continue
         function = FUNCTIONS.get(statistic, np.max) if operation.chooses else FUNCTIONS[statistic]
-        unit, is_plain = ask_library(function, units)
-        if statistic == "dot" and not is_plain and x is not None and y is not None:
+        unit, is_unconverted = ask_library(function, units)
+        if statistic == "dot" and not is_unconverted and x is not None and y is not None:
             unit = x * y  # type: ignore[operator]  # the library has cancelled a part of it
-        elif not is_plain or (statistic in ("sum", "norm") and not _are_same(unit, x)):
+        elif not is_unconverted or (statistic in ("sum", "norm") and not _are_same(unit, x)):
             raise ValueError(
                 f"magnitudes in {named(x if x is not None else y)} do not add up; "
                 "convert them to a linear unit first"

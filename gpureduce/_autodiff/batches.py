@@ -20,7 +20,7 @@ def run_batch(applied: Applied, axes: Sequence[int | None]) -> tuple[Sequence[Ar
     def for_each(operand: Terms) -> Terms:
         return builder.spanning(operand, (length, *shape_of(operand)[1:]))
 
-    # Labels are the same for all kept axes, so those that differ take one call each.
+    # Labels are the same for all kept axes, so a batch of labels takes one call for each member.
     if primitive.operation.is_binned or any(map(primitive.is_vector, batched)):
         batches = [builder.stored(for_each(array)) for array in moved]
         return framework.loop(lambda member: framework.run(primitive, member, size), batches), 0

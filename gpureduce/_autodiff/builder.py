@@ -104,7 +104,7 @@ class Builder(NamedTuple):
             return map(function, *(self.stored(operand) for operand in operands))
 
     def spanning(self, operand: Terms, shape: Shape) -> Terms:
-        """Broadcast an operand, in such a way that the sum in its gradient is ours."""
+        """Broadcast an operand, so that gpureduce does the sum in its gradient, exactly."""
         if isinstance(operand, Expression) or shape_of(operand) == tuple(shape):
             return self.spanning_terms(operand, shape)
         if is_float(code := code_of(operand)):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._autodiff import members
+from gpureduce._autodiff import labelling
 from gpureduce._autodiff.builder import Builder, code_of
 from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
 from gpureduce._autodiff.primitive import (
@@ -65,15 +65,15 @@ class _Labelled:
                 first = builder.blank(shape, code_of(arrays[0]))
             operands = unflatten(primitive, [first, *gathered])
             positions = builder.stored(self.indices, code_of(framework.arange(0, builder.like)))
-            labels = members.labels_of_entries(builder, offsets, entries)
+            labels = labelling.labels_of_entries(builder, offsets, entries)
             is_inside = (positions >= 0) & (positions < self.length)
             operands["y"] = framework.xp.where(is_inside, labels, -1)
         elif indices is not None:
-            operands["y"] = members.labels_of_positions(builder, offsets, indices)
+            operands["y"] = labelling.labels_of_positions(builder, offsets, indices)
         elif offsets is not None:
-            operands["y"] = members.labels_of_entries(builder, offsets, self.length)
+            operands["y"] = labelling.labels_of_entries(builder, offsets, self.length)
         elif primitive.edges:
-            operands["y"] = members.labels_of_bins(builder, primitive, operands["y"])
+            operands["y"] = labelling.labels_of_bins(builder, primitive, operands["y"])
         self.operands = {k: v for k, v in operands.items() if k not in ("offsets", "indices")}
 
     def _is_gathered(self, number: int) -> bool:
@@ -103,7 +103,7 @@ class _Labelled:
     def checked(self, results: Array) -> Array:
         if self.offsets is None:
             return results
-        return members.unless_overlapping(self.builder, self.offsets, results)
+        return labelling.unless_overlapping(self.builder, self.offsets, results)
 
     def sites(self, results: Sequence[Array]) -> Iterator[Site]:
         primitive, operation = self.primitive, self.primitive.operation

@@ -104,7 +104,7 @@ def _placed(builder: Builder, places: tuple[int, ...], ndim: int, array: Array) 
 
 
 def _joined(builder: Builder, whole: Shape, axes: tuple[int, ...], array: Array) -> Array:
-    """Make one axis of some that are neighbours. An array that spans one must then span all."""
+    """Merge neighbouring axes. An array that spans one of them is first broadcast to all."""
     shape = tuple(with_ndim(array, len(whole)).shape)
     first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
     if not all(n == 1 for n in shape[first:end]):
@@ -128,8 +128,8 @@ def _along_one_axis(
             joined[role] = operand if len(axes) == 1 else viewed(operand, join)
             continue
         if role == "weights":
-            lists = operands.get("indices") if primitive.weighs_entries else None
-            shape = tuple(whole[axis] for axis in axes) if lists is None else shape_of(lists)
+            indices = operands.get("indices") if primitive.weighs_entries else None
+            shape = tuple(whole[axis] for axis in axes) if indices is None else shape_of(indices)
             operand = builder.spanning(operand, shape)
         elif not primitive.edges and not builder.can_hold(operand):
             operand = builder.map(_narrowed_label, operand)

@@ -1,7 +1,8 @@
 """A primitive is a checked `Call` without its arrays, in a form with few cases that can be saved.
 
 Its operands have the same number of axes, and axes are counted from the end, so that a batch can go
-in front. A reduced axis stays, with length 1. Labels, their weights and lists are vectors.
+in front. A reduced axis stays, with length 1. The labels, weights, offsets and indices of groups
+are vectors.
 
 Programs that `torch.export` saved hold primitives as text, so fields keep their names and meanings.
 """
@@ -105,7 +106,7 @@ Terms: TypeAlias = Array | Expression
 
 
 class Framework(Protocol):
-    """What `gpureduce.torch` and `gpureduce.jax` offer. ``like`` gives a new array its device."""
+    """What each of PyTorch and JAX must offer. ``like`` gives a new array its device."""
 
     xp: Any  # for moving elements about, and never for adding them
 

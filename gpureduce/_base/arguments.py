@@ -13,7 +13,7 @@ _MOST_GROUPS = 2**40
 
 
 def reduce_from(initial: object, name: str, a: object, *rest: object) -> Any:
-    """Calls with no initial element pass none, since an argument by name takes time."""
+    """Reduce with an ``initial`` element. Other calls skip this, as a keyword takes time."""
     return _core.reduce(OPERATIONS[name], a, None, *rest, initial=initial)
 
 

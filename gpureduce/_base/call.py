@@ -48,7 +48,7 @@ class Call(NamedTuple):
     carry_ins: object = None  # of a scan: the states of all that lies before a block
     # True checks for an overflow although dtype is given, and False checks no integer result.
     checks: bool | None = None
-    as_plain: bool = False  # units, and NaNs that are missing elements, have been seen to
+    as_plain: bool = False  # the rewrite for units and missing NaNs is already done
 
     def run(self) -> Any:
         return _core.reduce(*self)
@@ -71,7 +71,7 @@ class Call(NamedTuple):
 
     @property
     def checks_once_typed(self) -> bool | None:
-        """The ``checks`` of a call that names the result's type where the user may not have."""
+        """The ``checks`` to pass once we fill in ``dtype``, which would let an overflow wrap."""
         is_open = self.checks is None and self.dtype is None and self.out is None
         return True if is_open else self.checks
 

@@ -23,7 +23,7 @@ class Grouping(NamedTuple):
     """The ``groups=`` of a grouped reduction. C reads the fields by position."""
 
     size: int
-    raises: bool  # at a label that is out of range
+    raises: bool  # a label that is out of range is an error
     edges: NDArray[Any] | Spacing | None = None  # an array is of float64, int64 or uint64
     density: bool = False
     # With offsets, the labels give only their shape.
@@ -39,7 +39,7 @@ class Operation(NamedTuple):
     name: str
     statistics: tuple[str, ...]  # what each result is of its elements, such as "mean"
     function: str = ""  # the name that users know
-    other_nan_form: int = -1  # the number of its twin that treats NaNs the other way, or its own
+    other_nan_form: int = -1  # the number of the form that treats NaNs the other way, or its own
     cure_for_nothing: str = ""  # the end of a message about an output with no element
     skips_nan: bool = False
     scans: bool = False  # it has a result for each element: that of the elements up to there
@@ -57,7 +57,7 @@ class Operation(NamedTuple):
     needs_elements: bool = False  # there is no result at all if a reduced axis has length 0
     keeps_parts_apart: bool = False  # it reduces real and imaginary parts each on their own
     tests_both_parts: bool = False  # it asks whether a complex number as a whole is zero, or NaN
-    conjugates: bool = False  # x
+    conjugates: bool = False  # it conjugates a complex x
 
     @property
     def is_binned(self) -> bool:

@@ -15,7 +15,7 @@ LEGACY_STREAM = 1
 
 def stream_handle(stream: Any) -> int:
     """Return the nonzero driver handle of an integer, or of any library's stream object."""
-    # Numba's simulator has no GPU, so its streams are all the same to us.
+    # Numba's simulator has no GPU, so each of its streams stands for the default one.
     handle = 0 if type(stream).__module__ == "numba.cuda.simulator.api" else stream
     if hasattr(stream, "__cuda_stream__"):
         protocol = stream.__cuda_stream__

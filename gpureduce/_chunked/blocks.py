@@ -19,7 +19,7 @@ from gpureduce._arrays.units import common_unit, quantity, require_same, units_o
 from gpureduce._base.call import OPERAND_ROLES, Call, run_operation
 from gpureduce._base.dtypes import FLOAT16, numpy_dtype
 from gpureduce._base.operations import StateKind, operation_for
-from gpureduce._chunked.expansions import Expansions, Rows, as_rows, folded, smaller
+from gpureduce._chunked.expansions import Expansions, Rows, as_rows, compacted, folded
 from gpureduce._chunked.states import ANY_COUNT, CPU, empty_states, moved
 from gpureduce._map.expression import Expression
 from gpureduce._rewrites.result_spec import Places, ResultSpec
@@ -164,7 +164,7 @@ class BlockPlan:
         return spread, shape
 
     def _run(self, entry: Callable[..., object], call: Call, operands: Sequence[object]) -> Any:
-        # With enough blocks, Dask's threads keep the processors busy, and ours would be in the way.
+        # With enough blocks, Dask's threads keep the processors busy, and ours would only compete.
         _core.work_alone(self.blocks >= _core.get_num_threads())
         try:
             return entry(*call.with_operands(operands))
@@ -208,6 +208,7 @@ class BlockPlan:
         return () if self.call.fractions is None else self.call.fractions.shape
 
     def kept(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the shape with length 1 along the reduced axes."""
         return tuple(1 if axis in self.reduced else n for axis, n in enumerate(shape))
 
     @property
@@ -242,7 +243,7 @@ class BlockPlan:
         operands, shape = self.spread(blocks)
         # The initial element joins in the rounding.
         call, groups = self.call._replace(dtype=None, initial=None), self.call.groups
-        # A fill makes states show which groups are empty. Its value does not matter to them.
+        # A fill makes states show which groups are empty. The states ignore its value.
         has_no_nan = call.operation.chooses and self.kind[1] < FLOAT16
         if call.fill is not None or (groups and has_no_nan and call.checks is not False):
             call = call._replace(fill=0)
@@ -258,7 +259,7 @@ class BlockPlan:
         if not (groups or self.call.initial is not None) and (
             rows := as_rows(self.kind, x, where, self.reduced, call.device)
         ):
-            return Partial(kept, (), elements, units, smaller(self.kind, kept, [rows]))
+            return Partial(kept, (), elements, units, compacted(self.kind, kept, [rows]))
         pieces = []
         for index in self._pieces(kept):
             piece = [
@@ -291,7 +292,7 @@ class BlockPlan:
         shape = partials[0].shape
         if all(partial.short for partial in partials):
             short = [part for partial in partials for part in partial.short]
-            return Partial(shape, (), elements, units, smaller(self.kind, shape, short))
+            return Partial(shape, (), elements, units, compacted(self.kind, shape, short))
         pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
         return Partial(shape, tuple(pieces), elements, units)
 
@@ -336,7 +337,7 @@ class BlockPlan:
 
 
 def _viewed(view: Callable[[Any], Any], block: object) -> Any:
-    """Take a view of a block. That of an expression is the same view of each of its arrays."""
+    """Take a view of a block. For an expression, take that view of each of its arrays."""
     if isinstance(block, Expression):
         return block._over(view(broadcast_block(block.shape, array)) for array in block._arrays)
     return view(block)

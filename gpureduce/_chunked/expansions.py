@@ -149,7 +149,7 @@ class Expansions:
         self._add_levels(outputs, states)
         return states
 
-    def widened(self) -> NDArray[np.int64]:
+    def as_states(self) -> NDArray[np.int64]:
         return self.states_of(np.arange(self.levels.shape[1])).reshape(*self.shape, -1)
 
     def saved(self) -> bytes:
@@ -188,7 +188,7 @@ def folded(
     return total
 
 
-def smaller(
+def compacted(
     kind: StateKind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
 ) -> tuple[Rows | Expansions, ...]:
     """Return the parts themselves, or their sums if those take less memory."""

@@ -18,7 +18,7 @@ from gpureduce._chunked.blocks import BlockPlan, Partial, is_scalar_operand
 from gpureduce._rewrites.result_spec import check_on
 
 
-def _as_operand(given: object, name: str) -> Any:
+def _as_frame_or_numpy(given: object, name: str) -> Any:
     """Return a Frame or a NumPy array, unless results would then be of another library."""
     if is_scalar_operand(given) or adapter_for(type(given)).empty:
         return given
@@ -79,7 +79,7 @@ def _results(plan: BlockPlan, operands: list[object]) -> list[NDArray[Any]]:
 
 def reduce_in_pieces(call: Call) -> object:
     """Take a call of which x or y is a large frame."""
-    operands = list(map(_as_operand, call.operands, OPERAND_ROLES))
+    operands = list(map(_as_frame_or_numpy, call.operands, OPERAND_ROLES))
     spec = check_on(call, operands)
     if is_explaining():
         note(f"frame: its columns lie apart, and are read {MOST_JOINED_BYTES >> 20} MiB at a time")

@@ -29,7 +29,7 @@ def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
 def empty_members(
     like: Any, groups: int, labels: int, ordinal: int, stream: int
 ) -> tuple[Any, Any]:
-    """Return room for the offsets and the indices that sorting the labels ``like`` gives."""
+    """Return room for the offsets and the indices of sorted labels. ``like`` is the labels."""
     # PyTorch can put only its own tensors in a graph.
     if is_from(like, "torch") and ordinal == like.get_device():
         make: Any = adapter_for(type(like)).empty

@@ -26,7 +26,7 @@ def holds(wide: int, code: int) -> bool:
 
 
 @cache
-def with_like_states(wide: int) -> tuple[int, ...]:
+def types_sharing_states(wide: int) -> tuple[int, ...]:
     """Return the types whose states are already those of ``wide``."""
     return (FLOAT16, BFLOAT16, FLOAT32) if wide == FLOAT32 else (wide,)
 

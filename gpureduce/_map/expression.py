@@ -16,7 +16,7 @@ from gpureduce._map.formula import formula_of
 from gpureduce._map.operands import Shape, broadcast
 from gpureduce._map.program import nodes_of
 
-OPERAND = "an array of map"  # what messages call it
+OPERAND = "an array of map"  # what messages call each array of an Expression
 
 
 class Expression:
@@ -70,6 +70,7 @@ class Expression:
         return _core.evaluate(self, out, device, stream, False)
 
     def _magnitudes(self, device: str | None = None, stream: object = None) -> Any:
+        """Store the terms, without their unit."""
         terms = _core.evaluate(self, None, device, stream, False)
         if is_lazy(terms):
             return terms
@@ -92,7 +93,7 @@ class Expression:
     def _over(self, arrays: Iterable[object]) -> "Expression":
         """Return the same formula over other arrays of the same types, such as blocks of these.
 
-        It has no labels and no unit.
+        The result has no indexes and no unit.
         """
         return expression_of(self._program, self._operations, arrays, self._code)
 

@@ -216,7 +216,7 @@ def clip(trace: Trace, a: Operand, low: Operand | None, high: Operand | None) ->
     return a if high is None else BINARY["minimum"](trace, a, high)
 
 
-# No formula of a user's can name the next five operators. exp_of_gap is the exponential of a
+# A user's formula cannot name the next five operators. exp_of_gap is the exponential of a
 # difference, times GR_GAP_SCALE (csrc/expr/exponentials.h).
 exp_of_gap, GAP_SCALE = _binary("exp_of_gap", FLOAT32), 2.0**40
 # In the chain rule's product and quotient a zero wins, even against an infinity or a NaN.

@@ -16,7 +16,7 @@ from gpureduce._arrays.adapter import (
     is_lazy,
     unwrapped,
 )
-from gpureduce._arrays.labels import check_indexes, combined
+from gpureduce._arrays.indexes import check_indexes, combined
 from gpureduce._base.dtypes import FLOAT64, type_code
 
 Shape: TypeAlias = tuple[Any, ...]  # a length that Dask does not know is NaN

@@ -86,7 +86,7 @@ class Placeholder:
 
     __slots__ = ("_term", "_trace")
 
-    # With these, another library's array on the left of an operator leaves it to us.
+    # With these, another library's array on the left of an operator defers to our method.
     __array_priority__ = 1e6
     __pandas_priority__ = 1_000_000
 

@@ -11,7 +11,7 @@ from gpureduce._base.dtypes import BOOL
 from gpureduce._map.program import CONSTANT, SOURCE, Node, nodes_of
 from gpureduce._map.promotion import value_of
 
-# The operands of these are in one unit, so a plain one stands for a magnitude in the other's.
+# Both operands of these share a unit, so a plain operand is a magnitude in the other's unit.
 _OF_LIKE_OPERANDS = {"add", "subtract", "minimum", "maximum", "remainder", "floor_divide"}
 _PRODUCTS = {"multiply": operator.mul, "divide": operator.truediv}
 
@@ -35,11 +35,11 @@ def _unit_of(node: Node, nodes: list[Node], given: list[Any]) -> object:
         return None if node.code == BOOL else common_unit(given, name)
     if name == "power" and (exponent := nodes[node.b]).operator == CONSTANT:
         samples = (SAMPLES[0], value_of(exponent.bits, exponent.code).item())
-    unit, is_plain = _answer(name, given, samples)
-    if is_plain and unit is None and len(given) == 1:
+    unit, is_unconverted = _answer(name, given, samples)
+    if is_unconverted and unit is None and len(given) == 1:
         # unyt ignores the unit here, since its own quotient would have cancelled one like m/km.
-        is_plain = ask_library(np.multiply, [given[0], given[0] ** 0])[1]
-    if is_plain:
+        is_unconverted = ask_library(np.multiply, [given[0], given[0] ** 0])[1]
+    if is_unconverted:
         return unit
     if name in _PRODUCTS and all(unit is not None for unit in given):
         return _PRODUCTS[name](*given)  # the library has cancelled a part of it

@@ -74,7 +74,7 @@ def without_nan(operand: object, name: str) -> Any:
 
 
 def without_unit(operand: object, name: str) -> Any:
-    """Return the magnitudes of a quantity, with its labels and its mask."""
+    """Return the magnitudes of a quantity, with its indexes and its mask."""
     if unit_of(operand, name) is None:
         return operand
     if isinstance(operand, Expression):
@@ -105,7 +105,7 @@ def _placed_by_name(weights: Any, present: list[object], names: list[object]) ->
     if not is_from(weights, "xarray"):
         dims = present[len(present) - len(describe(weights, "weights")[0]) :]
         weights = importlib.import_module("xarray").DataArray(weights, dims=dims)
-    if not hasattr(weights, "expand_dims"):  # a Variable, which has no labels to keep
+    if not hasattr(weights, "expand_dims"):  # a Variable, which has no indexes to keep
         return weights.set_dims(names)
     return weights.expand_dims([name for name in names if name not in weights.dims]).transpose(
         *names

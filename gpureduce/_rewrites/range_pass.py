@@ -68,7 +68,7 @@ def _needs_size(name: str) -> ValueError:
     )
 
 
-def ends(
+def least_and_greatest(
     array: object, name: str, where: object, device: str | None, stream: object
 ) -> NDArray[Any]:
     """Return the least and the greatest element, or nothing if there is none or within explain."""
@@ -105,7 +105,7 @@ def label_range(
     shape, dtype = shape_and_dtype(labels, name)
     if dtype.kind not in "biu" and math.prod(shape) > 0:
         raise TypeError(f"{name} must be integers, not {dtype}")
-    found = ends(labels, name, where, device, stream)
+    found = least_and_greatest(labels, name, where, device, stream)
     return (int(found[0]), int(found[1])) if found.size else (0, -1)
 
 

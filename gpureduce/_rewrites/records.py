@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from gpureduce._arrays.adapter import Annotated, adapter_for, is_lazy, unit_of, unwrapped
 from gpureduce._arrays.adapters.described import Described
-from gpureduce._arrays.labels import check_indexes
-from gpureduce._arrays.masks import as_numpy, split
+from gpureduce._arrays.indexes import check_indexes
+from gpureduce._arrays.masks import as_numpy, values_and_mask
 from gpureduce._arrays.units import common_unit
 from gpureduce._map.expression import Expression
 
@@ -104,7 +104,7 @@ def as_vectors(field: object, where: object) -> tuple[object, object]:
         return np.stack([field[name] for name in field.dtype.names], axis=-1), where
     if hasattr(field, "__cuda_array_interface__"):
         return _device_vectors(field), where
-    records, missing = split(field, "field")
+    records, missing = values_and_mask(field, "field")
     vectors = _host_vectors(records)
     if adapter_for(type(field)).empty:
         return Described(field, vectors), where

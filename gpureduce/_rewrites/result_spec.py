@@ -10,12 +10,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpureduce import _core
 from gpureduce._arrays.frames import Frame
-from gpureduce._arrays.labels import check_indexes
+from gpureduce._arrays.indexes import check_indexes
 from gpureduce._base.call import OPERAND_ROLES, Call
 from gpureduce._base.operations import StateKind
 from gpureduce._rewrites.operands import needs_dask
 
-Places: TypeAlias = tuple[int, ...] | None  # the axis of the broadcast shape for each of an array's
+Places: TypeAlias = (
+    tuple[int, ...] | None
+)  # where each axis of an array lies in the broadcast shape
 
 
 class ResultSpec(NamedTuple):
@@ -28,7 +30,7 @@ class ResultSpec(NamedTuple):
     code: int  # of the results
     results: int
     is_checked: bool  # the host must wait to hear whether an integer result is sound
-    unknown: tuple[int, ...] = ()  # the axes whose length Dask does not know, and is made up
+    unknown: tuple[int, ...] = ()  # axes with a made-up length, since Dask does not know theirs
 
 
 def stand_in(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
@@ -44,7 +46,7 @@ def check(call: Call) -> ResultSpec:
 def check_on(call: Call, operands: Sequence[Any]) -> ResultSpec:
     """Check a call whose operands have been unwrapped, and may be Frames or Dask arrays.
 
-    No chunk is touched. The labels of the axes are still those of the call's own operands.
+    No chunk is touched. The indexes are checked on the call's own operands.
     """
     unread = {role: a for role, a in enumerate(operands) if isinstance(a, Frame) or needs_dask(a)}
     lengths = [n for operand in unread.values() for n in operand.shape]

@@ -1,4 +1,4 @@
-"""Dates and time spans are reduced as their ticks, which are int64. NaT is the least of those."""
+"""Dates and time spans are reduced as their ticks, which are int64. NaT is the least int64."""
 
 from functools import partial
 from typing import Any
@@ -39,7 +39,7 @@ def _check(call: Call, dtype: np.dtype[Any]) -> None:
 
 
 def _nearest_mean(rough: Placeholder, wrapped_sum: Placeholder, count: Placeholder) -> object:
-    """The float mean is so near that what it leaves of the sum fits 64 bits."""
+    """The float mean is so near that the sum less ``guess * count`` fits 64 bits."""
     guess = rough.astype(np.int64)
     rest = wrapped_sum - guess * count
     floor, twice = guess + rest // count, rest % count * 2
@@ -52,7 +52,7 @@ def _nearest_middle(lower: Placeholder, upper: Placeholder) -> object:
 
 
 def _overflows(rough: Placeholder, wrapped_sum: Placeholder) -> Any:
-    """The float sum settles it, unless it was rounded to an end of the range. NaT is no span."""
+    """The float sum shows an overflow, unless it rounds to an end of int64. NaT counts as one."""
     turned = (wrapped_sum < 0) != (rough < 0)
     return (abs(rough) > 2.0**63) | turned | (wrapped_sum == _NAT)
 
@@ -64,7 +64,7 @@ def _unless_overflowed(dtype: np.dtype[Any], ticks: object, overflows: object) -
 
 
 def _ticks_of_result(call: Call, skips_nat: bool, dtype: np.dtype[Any]) -> Any:
-    """Ties go to the even tick."""
+    """Return the result as int64 ticks. A mean or a median that is a tie goes to the even one."""
     (statistic,), by_label = call.operation.statistics, call.operation.makes_groups
     call = call._replace(checks=False)  # an output with no element becomes NaT below
 
@@ -94,7 +94,7 @@ def _ticks_of_result(call: Call, skips_nat: bool, dtype: np.dtype[Any]) -> Any:
         if is_lazy_call(call):
             return ticks.map_blocks(partial(_unless_overflowed, dtype), wrong, meta=ticks._meta)
         _unless_overflowed(dtype, ticks, wrong)
-    # Labels of another library have made the ticks its own, and only NumPy holds times.
+    # The ticks follow the library of the labels, but only NumPy can hold times.
     return ticks if is_lazy_call(call) else on_host(ticks, "the result")[()]
 
 

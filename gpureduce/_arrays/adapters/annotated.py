@@ -1,4 +1,4 @@
-"""An array whose labels, unit or mask a call has replaced."""
+"""An array whose indexes, unit or mask a call has replaced."""
 
 from gpureduce._arrays.adapter import MASKED, SCATTERED, WRAPPED, Adapter, Annotated
 from gpureduce._arrays.frames import Frame

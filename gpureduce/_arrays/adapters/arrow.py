@@ -48,7 +48,7 @@ def column_names(given: object) -> tuple[str, ...] | None:
     return tuple(field.name for field in kind) if kind and pa.types.is_struct(kind) else None
 
 
-def codes(labels: object) -> tuple[object, int | None]:
+def category_codes(labels: object) -> tuple[object, int | None]:
     data = read(labels)
     if not pa.types.is_dictionary(data.type):
         return data, None

@@ -13,7 +13,7 @@ def export(given: object, name: str, _stream: int) -> object:
 
 
 def unit(given: Any, name: str) -> object:
-    """A subclass may have a unit of its own. Otherwise it is that of the chunks."""
+    """Return the unit that a subclass declares, or else the unit of the chunks."""
     found = declared_unit(given)
     return unit_of(given._meta, name) if found is None and is_lazy(given) else found
 

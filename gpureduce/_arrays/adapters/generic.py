@@ -19,7 +19,7 @@ from gpureduce._arrays.adapter import (
     unit_of,
 )
 from gpureduce._arrays.arrow_streams import arrow_reader
-from gpureduce._arrays.lists import LISTS, arrays_in, as_array, export_list
+from gpureduce._arrays.lists import LISTS, arrays_in_list, as_array, export_list
 from gpureduce._arrays.masks import export_with_mask, mask_of
 from gpureduce._arrays.units import common_unit, declared_unit
 from gpureduce._base.streams import LEGACY_STREAM
@@ -114,7 +114,7 @@ def unit(given: object, name: str) -> object:
     if type(given) is np.ndarray or type(given) in (int, float):
         return None
     if isinstance(given, LISTS):
-        return common_unit((unit_of(item, name) for item in arrays_in(given)), name)
+        return common_unit((unit_of(item, name) for item in arrays_in_list(given)), name)
     found = declared_unit(given)
     if found is None and mask_of(given) is not None:  # the mask may be laid over a quantity
         return declared_unit(offered(given, "data"))
@@ -125,8 +125,12 @@ def _is_read_as_arrow(given: object) -> bool:
     return is_arrow(given) and not is_on_gpu(given) and mask_of(given) is None
 
 
-def codes(labels: object) -> tuple[object, int | None]:
-    return arrow_reader("labels").codes(labels) if _is_read_as_arrow(labels) else (labels, None)
+def category_codes(labels: object) -> tuple[object, int | None]:
+    return (
+        arrow_reader("labels").category_codes(labels)
+        if _is_read_as_arrow(labels)
+        else (labels, None)
+    )
 
 
 def axis_indexes(given: object) -> list[AxisIndex]:
@@ -139,5 +143,5 @@ ADAPTER = Adapter(
     indexes=axis_indexes,
     is_annotated=lambda given: unit(given, "a") is not None,
     unit=unit,
-    codes=codes,
+    category_codes=category_codes,
 )

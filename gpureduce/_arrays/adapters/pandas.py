@@ -62,7 +62,7 @@ def _may_hold_nan(given: Any) -> bool:
     return isinstance(given, pd.DataFrame) or getattr(given.dtype, "kind", "O") in "fcmM"
 
 
-def codes(labels: Any) -> tuple[object, int | None]:
+def category_codes(labels: Any) -> tuple[object, int | None]:
     if not isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype):
         return labels, None
     categorical = getattr(labels, "array", labels)
@@ -73,5 +73,9 @@ def codes(labels: Any) -> tuple[object, int | None]:
 
 ARRAY_TYPES = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 ADAPTER = Adapter(
-    export, indexes=axis_indexes, is_annotated=_may_hold_nan, nan_is_missing=True, codes=codes
+    export,
+    indexes=axis_indexes,
+    is_annotated=_may_hold_nan,
+    nan_is_missing=True,
+    category_codes=category_codes,
 )

@@ -58,7 +58,7 @@ def axis_indexes(given: Any) -> list[AxisIndex]:
     return [AxisIndex(None, None), AxisIndex(None, tuple(names))]
 
 
-def codes(labels: object) -> tuple[object, int | None]:
+def category_codes(labels: object) -> tuple[object, int | None]:
     """The codes of a Categorical are shared with other columns, so only an Enum's are taken."""
     if isinstance(labels, pl.Series) and labels.dtype == pl.Enum:
         return labels.to_physical(), len(labels.dtype.categories)
@@ -71,4 +71,4 @@ def codes(labels: object) -> tuple[object, int | None]:
 
 
 ARRAY_TYPES = (pl.Series, pl.DataFrame, pl.LazyFrame)
-ADAPTER = Adapter(export, indexes=axis_indexes, codes=codes)
+ADAPTER = Adapter(export, indexes=axis_indexes, category_codes=category_codes)

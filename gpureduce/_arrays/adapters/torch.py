@@ -43,7 +43,7 @@ _is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its 
 # Compiled graphs allocate with this, which skips the dispatcher and so saves a microsecond.
 _empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
-_STAND_INS = (torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor)
+_DATALESS = (torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor)
 _thread = threading.local()
 
 
@@ -73,7 +73,7 @@ def _refuse_special_subclass(tensor: torch.Tensor, name: str) -> None:
         )
     # Such a subclass gives operations a meaning of its own, and may have no memory at all.
     has_own_meaning = kind.__torch_dispatch__ is not _TENSOR.__torch_dispatch__
-    if has_own_meaning and not tensor.is_nested and kind not in _STAND_INS:
+    if has_own_meaning and not tensor.is_nested and kind not in _DATALESS:
         raise TypeError(
             f"{name} is a {kind.__name__}, a tensor subclass that is not supported; "
             "pass a plain tensor of its values"
@@ -82,7 +82,7 @@ def _refuse_special_subclass(tensor: torch.Tensor, name: str) -> None:
 
 def is_transformed(tensor: torch.Tensor) -> bool:
     """Whether a transform or a trace must see the work, which it could not in a direct call."""
-    if type(tensor) in _STAND_INS:
+    if type(tensor) in _DATALESS:
         return True
     if not (_is_in_transform() or _dispatch_modes() or _function_modes()):
         return False
@@ -134,7 +134,7 @@ def _resolved(tensor: torch.Tensor, name: str) -> torch.Tensor:
 
 
 def export(tensor: torch.Tensor, name: str, _stream: int) -> object:
-    # The table checks none of this.
+    # DLPack's exchange table makes none of these checks.
     is_subclass = type(tensor) is not _TENSOR
     if is_subclass:
         _refuse_special_subclass(tensor, name)

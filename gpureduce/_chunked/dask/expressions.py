@@ -12,7 +12,7 @@ import numpy as np
 from gpureduce._arrays.adapter import unit_of
 from gpureduce._arrays.masks import as_numpy, mask_of
 from gpureduce._arrays.units import require_same
-from gpureduce._chunked.dask.operands import as_operand, empty_like_chunks
+from gpureduce._chunked.dask.operands import as_dask_operand, empty_like_chunks
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._rewrites.result_spec import Places
 
@@ -71,7 +71,7 @@ def _evaluate_block(formula: Formula, device: str | None, *blocks: object) -> An
 def evaluate_lazily(expression: Expression, device: str | None, stream: object) -> da.Array:
     if stream is not None:
         raise TypeError("stream= cannot be used with a Dask array, whose result is lazy")
-    lazy, axes = as_operand(expression, OPERAND), tuple(range(expression.ndim))
+    lazy, axes = as_dask_operand(expression, OPERAND), tuple(range(expression.ndim))
     meta = empty_like_chunks(lazy._arrays, lazy.dtype, lazy.ndim)
     if isinstance(meta, np.ndarray) and any(mask_of(a._meta) is not None for a in lazy._arrays):
         meta = np.ma.MaskedArray(meta)

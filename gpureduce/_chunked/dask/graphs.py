@@ -15,7 +15,7 @@ from gpureduce._base.dtypes import numpy_dtype
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._chunked.blocks import BlockPlan, Origin, units_of_operands
 from gpureduce._chunked.dask.blockwise import Blocks, flattened, origins
-from gpureduce._chunked.dask.operands import as_operand, empty_like_chunks
+from gpureduce._chunked.dask.operands import as_dask_operand, empty_like_chunks
 from gpureduce._chunked.dask.quantiles import quantiles
 from gpureduce._chunked.dask.scans import raveled, running_sums
 from gpureduce._map.expression import Expression, arrays_of
@@ -72,7 +72,7 @@ def reduce_lazily(call: Call) -> object:
     if call.weighs_indices and needs_dask(call.weights):
         raise TypeError("the weights of indices are needed whole; compute them first")
     operation, units = call.operation, units_of_operands(call.operands)
-    operands = list(map(as_operand, call.operands, OPERAND_ROLES))
+    operands = list(map(as_dask_operand, call.operands, OPERAND_ROLES))
     spec = check_on(call, operands)
     if operation.scans and len(spec.reduced) != 1:
         shape = tuple(math.nan if a in spec.unknown else n for a, n in enumerate(spec.shape))

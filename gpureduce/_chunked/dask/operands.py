@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from gpureduce._arrays.adapter import is_from, is_lazy, unwrapped
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._chunked.blocks import is_scalar_operand
-from gpureduce._chunked.dask import planning
+from gpureduce._chunked.dask import query_planning
 from gpureduce._map.expression import OPERAND, Expression, viewed
 from gpureduce._rewrites.operands import needs_dask
 
@@ -20,14 +20,14 @@ def _without_empty_chunks(array: da.Array) -> da.Array:
     for axis, lengths in enumerate(array.chunks):
         kept = [number for number, length in enumerate(lengths) if length != 0] or [0]
         if len(kept) < len(lengths):
-            array = planning.blocks_along(array, axis, kept)
+            array = query_planning.blocks_along(array, axis, kept)
     return array
 
 
-def as_operand(given: object, name: str) -> Any:
+def as_dask_operand(given: object, name: str) -> Any:
     """Return a Dask array or a map of them, or else a built-in number or None, as it is."""
     if isinstance(given, Expression):
-        return given._over(as_operand(array, OPERAND) for array in given._arrays)
+        return given._over(as_dask_operand(array, OPERAND) for array in given._arrays)
     array = unwrapped(given)
     if is_scalar_operand(array):
         return array
@@ -46,11 +46,12 @@ def read_after(operand: object, earlier: da.Array) -> Any:
     """
     if not needs_dask(operand):
         return operand
-    return viewed(as_operand(operand, OPERAND), lambda array: planning.bind(array, earlier))
+    lazy = as_dask_operand(operand, OPERAND)
+    return viewed(lazy, lambda array: query_planning.bind(array, earlier))
 
 
 def empty_like_chunks(arrays: Iterable[object], dtype: DTypeLike, ndim: int) -> Any:
-    """Return Dask's ``meta`` for a result of these arrays: it is on a GPU if any of theirs is."""
+    """Return Dask's ``meta`` for a result of these arrays: on a GPU if any array's chunks are."""
     metas = (getattr(array, "_meta", None) for array in arrays)
     on_gpu = [meta for meta in metas if hasattr(meta, "__cuda_array_interface__")]
     return np.empty_like(on_gpu[0] if on_gpu else np.empty(0), dtype, shape=(0,) * ndim)

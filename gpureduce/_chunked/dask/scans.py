@@ -11,7 +11,7 @@ import numpy as np
 from gpureduce import _core
 from gpureduce._arrays.adapter import is_lazy
 from gpureduce._chunked.blocks import BlockPlan
-from gpureduce._chunked.dask import planning
+from gpureduce._chunked.dask import query_planning
 from gpureduce._chunked.dask.blockwise import Blocks
 from gpureduce._map.expression import viewed
 
@@ -22,7 +22,7 @@ _LONG_LINE = 1024
 
 def raveled(operand: object, shape: tuple[float, ...]) -> Any:
     """Broadcast and flatten each Dask array of an operand, for a scan with no axis."""
-    return viewed(operand, lambda a: planning.raveled(a, shape) if is_lazy(a) else a)
+    return viewed(operand, lambda a: query_planning.raveled(a, shape) if is_lazy(a) else a)
 
 
 def _scan_block(plan: BlockPlan, blocks: list[object], carry_in: object) -> object:
@@ -43,7 +43,7 @@ def running_sums(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> da
         token=f"{name}-total",
     )
     # States add word by word, and each chunk of the totals has just one along the axis.
-    carry_in = planning.running_totals(totals, axis) - totals
+    carry_in = query_planning.running_totals(totals, axis) - totals
     return blocks.beside(carry_in, tuple(range(word_axis + 1))).map(
         partial(_scan_block, plan), {}, concatenate=True, meta=like, token=name
     )

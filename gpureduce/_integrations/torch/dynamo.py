@@ -27,20 +27,20 @@ _REDUCTIONS = tuple(name for name, f in _FUNCTIONS.items() if f in REDUCTIONS an
 _CONSTANTS = (bool, int, float, str, torch.dtype, type(None))
 _NUMBERS = (torch.SymInt, torch.SymFloat, int, float)
 
-# After a break, PyTorch would go on to compile each Python function that ours call.
+# After a break, PyTorch would go on to compile each function that a public one calls.
 for _function in WITH_DYNAMO_STUB:
     _skip = types.FrameExecStrategy(types.FrameAction.SKIP, types.FrameAction.SKIP)
     eval_frame.set_code_exec_strategy(_function.__code__, _skip)
 
 
-def _settled(value: object) -> Any:
+def _without_symbols(value: object) -> Any:
     if isinstance(value, tuple | list):
-        return (list if isinstance(value, list) else tuple)(map(_settled, value))
+        return (list if isinstance(value, list) else tuple)(map(_without_symbols, value))
     kind = {torch.SymInt: int, torch.SymFloat: float}.get(type(value))
     return kind(value) if kind else value
 
 
-def _of_members(offsets: Any, indices: object, are_given: bool, shape: Any, reach: int) -> Groups:
+def _groups_of(offsets: Any, indices: object, are_given: bool, shape: Any, reach: int) -> Groups:
     groups = object.__new__(Groups)
     size = offsets.shape[0] - 1
     groups._grouping = Grouping(size, False, None, False, offsets, indices, are_given)
@@ -50,10 +50,12 @@ def _of_members(offsets: Any, indices: object, are_given: bool, shape: Any, reac
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_graph(name: str, members: tuple[object, ...] | None, **given: object) -> Any:
-    given = {key: value if key == "size" else _settled(value) for key, value in given.items()}
+    given = {
+        key: value if key == "size" else _without_symbols(value) for key, value in given.items()
+    }
     if members is not None:
         offsets, indices, *rest = members
-        given["labels"] = _of_members(offsets, indices, *_settled(rest))
+        given["labels"] = _groups_of(offsets, indices, *_without_symbols(rest))
     return _FUNCTIONS[name](**given)
 
 
@@ -114,7 +116,7 @@ def _can_make_groups(given: dict[str, object]) -> bool:
 
 def _make_groups(given: dict[str, Any]) -> Groups | None:
     if "offsets" in given:
-        return _of_members(given["offsets"], given.get("indices"), True, None, 0)
+        return _groups_of(given["offsets"], given.get("indices"), True, None, 0)
     groups, labels = given["self"], given["labels"]
     groups._grouping, groups._reach = Grouping(given["size"], False), 0
     groups._labels, groups._shape = labels.clone(), tuple(labels.shape)

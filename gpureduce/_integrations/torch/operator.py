@@ -29,7 +29,7 @@ from gpureduce._autodiff.primitive import (
 from gpureduce._autodiff.rules import WITHOUT_RESULT
 from gpureduce._map.operands import Shape
 
-# Saved programs hold these names. A compiled program runs the second outside its CUDA graphs.
+# Saved programs hold these names. A compiled program keeps the waiting one out of CUDA graphs.
 # Each returns one tensor, as Inductor loses track of a list that passes from one graph to another.
 _OPERATORS = {"primitive": (), "waiting_primitive": getattr(torch.Tag, "cudagraph_unsafe", ())}
 _ARGUMENTS = "(Tensor[] arrays, str step, SymInt size)"

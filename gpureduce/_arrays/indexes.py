@@ -1,4 +1,7 @@
-"""Refuses operands whose labels disagree, as their elements pair up by position."""
+"""Refuses operands whose pandas or xarray indexes disagree, as elements pair up by position.
+
+Messages call an index "labels", as pandas does. In the code, labels are the numbers of groups.
+"""
 
 from itertools import combinations
 from typing import Any
@@ -45,7 +48,8 @@ def _by_axis(
 def check_indexes(ndim: int, *operands: tuple[str, object, tuple[int, ...] | None]) -> None:
     """Raise ValueError unless the operands agree on the axes that they share.
 
-    Each is its name, itself, and which of the ``ndim`` axes its own are, if not the last ones.
+    Each operand is a name, an array, and the places of the array's axes among the ``ndim``. None
+    stands for the last places.
     """
     indexed = [
         (name, _by_axis(indexes_of(operand), ndim, places)) for name, operand, places in operands
