@@ -10,9 +10,10 @@ from gpureduce._api.sums import sum
 from gpureduce._arrays.adapter import is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.units import quantity
-from gpureduce._base.arguments import Axis, reduction
+from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
+from gpureduce._base.public import reduction
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
 from gpureduce._map.mapping import map
@@ -59,7 +60,7 @@ def logsumexp(
     if of_input < FLOAT16:
         a = map(lambda x: x.astype(working), a)
     place: dict[str, Any] = {"device": device, "stream": stream}
-    # Any shift gives the same result, so the gradient need not pass through this one.
+    # Any shift gives the same result, so the gradient need not pass through the maximum.
     top = max(detached(a), axis, keepdims=True, initial=-math.inf, where=where, **place)
     if top is None:
         note("logsumexp: a second pass then sums the exponentials, as computed terms")

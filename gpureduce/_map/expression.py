@@ -10,13 +10,13 @@ from gpureduce import _core
 from gpureduce._arrays.adapter import AxisIndex, is_lazy, unit_of, unwrapped
 from gpureduce._arrays.masks import missing_in
 from gpureduce._arrays.units import quantity, require_same
-from gpureduce._base.arguments import twinned
 from gpureduce._base.dtypes import numpy_dtype
+from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map.formula import formula_of
 from gpureduce._map.operands import Shape, broadcast
 from gpureduce._map.program import nodes_of
 
-OPERAND = "an array of map"  # what messages call it
+OPERAND = "an array of map"  # what messages call each array of an Expression
 
 
 class Expression:
@@ -52,7 +52,7 @@ class Expression:
         """The type of the terms, as NumPy's."""
         return numpy_dtype(self._code)
 
-    @twinned
+    @with_dynamo_stub
     def evaluate(
         self, out: object = None, *, device: str | None = None, stream: object = None
     ) -> Any:
@@ -70,6 +70,7 @@ class Expression:
         return _core.evaluate(self, out, device, stream, False)
 
     def _magnitudes(self, device: str | None = None, stream: object = None) -> Any:
+        """Store the terms, without their unit."""
         terms = _core.evaluate(self, None, device, stream, False)
         if is_lazy(terms):
             return terms
@@ -92,7 +93,7 @@ class Expression:
     def _over(self, arrays: Iterable[object]) -> "Expression":
         """Return the same formula over other arrays of the same types, such as blocks of these.
 
-        It has no labels and no unit.
+        The result has no indexes and no unit.
         """
         return expression_of(self._program, self._operations, arrays, self._code)
 

@@ -1,4 +1,4 @@
-"""An array whose labels, unit or mask a call has replaced."""
+"""An array whose indexes, unit or mask a call has replaced."""
 
 from gpureduce._arrays.adapter import MASKED, SCATTERED, WRAPPED, Adapter, Annotated
 from gpureduce._arrays.frames import Frame
@@ -10,7 +10,6 @@ def export(given: Annotated, _name: str, _stream: int) -> object:
     return SCATTERED if isinstance(given.array, Frame) else WRAPPED, given.array
 
 
-ARRAY_TYPES = Annotated
 ADAPTER = Adapter(
     export,
     indexes=lambda given: given.indexes,

@@ -11,6 +11,7 @@ from gpureduce._arrays.adapter import (
     WRAPPED,
     Adapter,
     AxisIndex,
+    is_arrow,
     is_from,
     is_lazy,
     is_on_gpu,
@@ -18,7 +19,7 @@ from gpureduce._arrays.adapter import (
     unit_of,
 )
 from gpureduce._arrays.arrow_streams import arrow_reader
-from gpureduce._arrays.lists import LISTS, arrays_in, as_array, export_list
+from gpureduce._arrays.lists import LISTS, arrays_in_list, as_array, export_list
 from gpureduce._arrays.masks import export_with_mask, mask_of
 from gpureduce._arrays.units import common_unit, declared_unit
 from gpureduce._base.streams import LEGACY_STREAM
@@ -38,10 +39,6 @@ def export_dlpack(array: Any, name: str, stream: int) -> tuple[int, object, int]
             return CAPSULE, array.__dlpack__(**options), stream
     except (BufferError, AttributeError) as error:
         raise TypeError(f"{name} cannot be exported through DLPack: {error}") from error
-
-
-def _is_arrow(given: object) -> bool:
-    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
 
 
 def _export_host(given: Any, name: str) -> object:
@@ -106,7 +103,7 @@ def export(given: object, name: str, stream: int) -> object:
     if isinstance(given, np.ndarray):
         return given
     # Arrow comes first, since DLPack has no nulls.
-    if _is_arrow(given):
+    if is_arrow(given):
         return arrow_reader(name).export(given, name)
     if hasattr(given, "__dlpack__"):
         return export_dlpack(given, name, stream)
@@ -117,7 +114,7 @@ def unit(given: object, name: str) -> object:
     if type(given) is np.ndarray or type(given) in (int, float):
         return None
     if isinstance(given, LISTS):
-        return common_unit((unit_of(item, name) for item in arrays_in(given)), name)
+        return common_unit((unit_of(item, name) for item in arrays_in_list(given)), name)
     found = declared_unit(given)
     if found is None and mask_of(given) is not None:  # the mask may be laid over a quantity
         return declared_unit(offered(given, "data"))
@@ -125,11 +122,15 @@ def unit(given: object, name: str) -> object:
 
 
 def _is_read_as_arrow(given: object) -> bool:
-    return _is_arrow(given) and not is_on_gpu(given) and mask_of(given) is None
+    return is_arrow(given) and not is_on_gpu(given) and mask_of(given) is None
 
 
-def codes(labels: object) -> tuple[object, int | None]:
-    return arrow_reader("labels").codes(labels) if _is_read_as_arrow(labels) else (labels, None)
+def category_codes(labels: object) -> tuple[object, int | None]:
+    return (
+        arrow_reader("labels").category_codes(labels)
+        if _is_read_as_arrow(labels)
+        else (labels, None)
+    )
 
 
 def axis_indexes(given: object) -> list[AxisIndex]:
@@ -142,5 +143,5 @@ ADAPTER = Adapter(
     indexes=axis_indexes,
     is_annotated=lambda given: unit(given, "a") is not None,
     unit=unit,
-    codes=codes,
+    category_codes=category_codes,
 )
