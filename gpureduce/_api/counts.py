@@ -4,7 +4,7 @@ from typing import Any
 
 from gpureduce._base.arguments import Axis, Strategy
 from gpureduce._base.operations import OPERATIONS
-from gpureduce._base.public import NAME, from_template, reduction
+from gpureduce._base.public import NAME, copy_of, reduction
 from gpureduce._core import reduce
 
 
@@ -57,15 +57,29 @@ def _count(
     return reduce(OPERATIONS[NAME], x, y, where, axis, None, out, keepdims, device, stream)
 
 
-count_lt = from_template(_count, "count_lt", "Count the elements with ``x < y``. See `count_leq`.")
-count_geq = from_template(
-    _count, "count_geq", "Count the elements with ``x >= y``. See `count_leq`."
-)
-count_gt = from_template(_count, "count_gt", "Count the elements with ``x > y``. See `count_leq`.")
-count_eq = from_template(_count, "count_eq", "Count the elements with ``x == y``. See `count_leq`.")
-count_neq = from_template(
-    _count, "count_neq", "Count the elements with ``x != y``, NaNs included. See `count_leq`."
-)
+@copy_of(_count)
+def count_lt() -> None:
+    """Count the elements with ``x < y``. See `count_leq`."""
+
+
+@copy_of(_count)
+def count_geq() -> None:
+    """Count the elements with ``x >= y``. See `count_leq`."""
+
+
+@copy_of(_count)
+def count_gt() -> None:
+    """Count the elements with ``x > y``. See `count_leq`."""
+
+
+@copy_of(_count)
+def count_eq() -> None:
+    """Count the elements with ``x == y``. See `count_leq`."""
+
+
+@copy_of(_count)
+def count_neq() -> None:
+    """Count the elements with ``x != y``, NaNs included. See `count_leq`."""
 
 
 @reduction
@@ -97,11 +111,11 @@ def _truth_test(
     return reduce(OPERATIONS[NAME], a, None, where, axis, None, out, keepdims, device, stream)
 
 
-any = from_template(
-    _truth_test, "any", "Return whether any element is nonzero. See `sum` for the arguments."
-)
-all = from_template(
-    _truth_test,
-    "all",
-    "Return whether no element is zero; True if there is none. See `sum` for the arguments.",
-)
+@copy_of(_truth_test)
+def any() -> None:
+    """Return whether any element is nonzero. See `sum` for the arguments."""
+
+
+@copy_of(_truth_test)
+def all() -> None:
+    """Return whether no element is zero; True if there is none. See `sum` for the arguments."""

@@ -4,7 +4,7 @@ from typing import Any, SupportsIndex
 
 from gpureduce._base.arguments import Axis, reduce_from
 from gpureduce._base.operations import OPERATIONS
-from gpureduce._base.public import NAME, from_template, reduction
+from gpureduce._base.public import NAME, copy_of, reduction
 from gpureduce._core import reduce
 
 
@@ -24,24 +24,28 @@ def _extreme(
     return reduce_from(initial, NAME, a, where, axis, None, out, keepdims, device, stream)
 
 
-min = from_template(
-    _extreme,
-    "min",
+@copy_of(_extreme)
+def min() -> None:
     """Return the least element: NaN if there is one, and -0 before +0.
 
     Where ``where`` leaves nothing, a float is NaN. An integer is then a ValueError, and so is any
     reduced axis of length 0, unless there is an ``initial``. See `sum` for the arguments.
-    """,
-)
-max = from_template(_extreme, "max", "Return the greatest element. See `min`.")
-nanmin = from_template(
-    _extreme, "nanmin", "Return the least element that is not NaN; NaN if there is none. See `min`."
-)
-nanmax = from_template(
-    _extreme,
-    "nanmax",
-    "Return the greatest element that is not NaN; NaN if there is none. See `min`.",
-)
+    """
+
+
+@copy_of(_extreme)
+def max() -> None:
+    """Return the greatest element. See `min`."""
+
+
+@copy_of(_extreme)
+def nanmin() -> None:
+    """Return the least element that is not NaN; NaN if there is none. See `min`."""
+
+
+@copy_of(_extreme)
+def nanmax() -> None:
+    """Return the greatest element that is not NaN; NaN if there is none. See `min`."""
 
 
 @reduction
@@ -71,25 +75,25 @@ def _position(
     return reduce(OPERATIONS[NAME], a, None, where, axis, None, out, keepdims, device, stream)
 
 
-argmin = from_template(
-    _position,
-    "argmin",
+@copy_of(_position)
+def argmin() -> None:
     """Return the first position, in C order, of the least element, or of the first NaN.
 
     The two zeros are equal. A slice with no element is a ValueError, so with a mask the call waits
     for the GPU. See `sum` for the arguments.
-    """,
-)
-argmax = from_template(
-    _position, "argmax", "Return the first position of the greatest element. See `argmin`."
-)
-nanargmin = from_template(
-    _position,
-    "nanargmin",
-    "Return the first position of the least element that is not NaN. See `argmin`.",
-)
-nanargmax = from_template(
-    _position,
-    "nanargmax",
-    "Return the first position of the greatest element that is not NaN. See `argmin`.",
-)
+    """
+
+
+@copy_of(_position)
+def argmax() -> None:
+    """Return the first position of the greatest element. See `argmin`."""
+
+
+@copy_of(_position)
+def nanargmin() -> None:
+    """Return the first position of the least element that is not NaN. See `argmin`."""
+
+
+@copy_of(_position)
+def nanargmax() -> None:
+    """Return the first position of the greatest element that is not NaN. See `argmin`."""

@@ -8,7 +8,7 @@ from gpureduce._arrays.adapter import category_codes
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import as_size
 from gpureduce._base.operations import OPERATIONS, Grouping
-from gpureduce._base.public import NAME, from_template
+from gpureduce._base.public import NAME, copy_of
 from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import explanation_ends, label_range
 
@@ -74,9 +74,8 @@ def _group_with_weights(
     return reduce_groups(_WITH_WEIGHTS[NAME], values, labels, size, given, {"weights": weights})
 
 
-group_sum = from_template(
-    _group_with_weights,
-    "group_sum",
+@copy_of(_group_with_weights)
+def group_sum() -> None:
     """Return the exact sum of each group, rounded once.
 
     Args:
@@ -94,13 +93,12 @@ group_sum = from_template(
         mode: For a label outside [0, size): "raise" an IndexError, or "drop" its elements.
 
     See `sum` for the other arguments.
-    """,
-)
-group_mean = from_template(
-    _group_with_weights,
-    "group_mean",
-    "Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`.",
-)
+    """
+
+
+@copy_of(_group_with_weights)
+def group_mean() -> None:
+    """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`."""
 
 
 def _group_variance(
@@ -123,12 +121,14 @@ def _group_variance(
     return reduce_groups(NAME, values, labels, size, given, {"ddof": ddof})
 
 
-group_var = from_template(
-    _group_variance, "group_var", "Return the `var` of each group. See `group_sum`."
-)
-group_std = from_template(
-    _group_variance, "group_std", "Return the `std` of each group. See `group_sum`."
-)
+@copy_of(_group_variance)
+def group_var() -> None:
+    """Return the `var` of each group. See `group_sum`."""
+
+
+@copy_of(_group_variance)
+def group_std() -> None:
+    """Return the `std` of each group. See `group_sum`."""
 
 
 def _group_reduction(
@@ -150,45 +150,45 @@ def _group_reduction(
     return reduce_groups(NAME, values, labels, size, given)
 
 
-group_min = from_template(
-    _group_reduction,
-    "group_min",
+@copy_of(_group_reduction)
+def group_min() -> None:
     """Return the `min` of each group. See `group_sum`.
 
     Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
-    """,
-)
-group_max = from_template(
-    _group_reduction, "group_max", "Return the `max` of each group. See `group_min`."
-)
-group_count = from_template(
-    _group_reduction,
-    "group_count",
-    "Count the elements of each group that are not left out. See `group_sum`.",
-)
-group_argmin = from_template(
-    _group_reduction,
-    "group_argmin",
+    """
+
+
+@copy_of(_group_reduction)
+def group_max() -> None:
+    """Return the `max` of each group. See `group_min`."""
+
+
+@copy_of(_group_reduction)
+def group_count() -> None:
+    """Count the elements of each group that are not left out. See `group_sum`."""
+
+
+@copy_of(_group_reduction)
+def group_argmin() -> None:
     """Return the position of each group's least element, or -1 if it has none. See `group_sum`.
 
     Positions count along the labelled axes in C order. The lowest wins a tie, and a NaN wins.
-    """,
-)
-group_argmax = from_template(
-    _group_reduction,
-    "group_argmax",
-    "Return the position of each group's greatest element. See `group_argmin`.",
-)
-group_first = from_template(
-    _group_reduction,
-    "group_first",
+    """
+
+
+@copy_of(_group_reduction)
+def group_argmax() -> None:
+    """Return the position of each group's greatest element. See `group_argmin`."""
+
+
+@copy_of(_group_reduction)
+def group_first() -> None:
     """Return each group's element at the lowest position. See `group_sum`.
 
     Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
-    """,
-)
-group_last = from_template(
-    _group_reduction,
-    "group_last",
-    "Return each group's element at the highest position. See `group_first`.",
-)
+    """
+
+
+@copy_of(_group_reduction)
+def group_last() -> None:
+    """Return each group's element at the highest position. See `group_first`."""

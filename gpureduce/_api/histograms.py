@@ -1,9 +1,9 @@
 """Counts and sums by value: `bincount` and `histogram`."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -138,6 +138,14 @@ def _equal_edges(outer: NDArray[Any], bins: int, range: Any) -> NDArray[Any]:
     return edges
 
 
+@lru_cache(32)
+def _remembered(
+    find: Callable[..., Any], dtype: np.dtype[Any], bins: int, range: Any, _: str
+) -> Any:
+    """Spare repeated calls NumPy's time. The text of the range tells 1 from 1.0, and 0 from -0."""
+    return find(np.empty(0, dtype), bins, range)
+
+
 def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> int:
     if rule not in RULES:
         raise ValueError(
@@ -240,21 +248,28 @@ def _histogram(
         if isinstance(range, Sized) and len(range) != 2:
             raise ValueError(f"range must be the lower and the upper end, not {range!r}")
         outer = np.empty(0, dtype)
+        is_plain = type(range) is tuple and set(map(type, range)) <= {int, float}
         if range is None:
             outer = least_and_greatest(
                 a, "a", where_weighted(a, "a", weights, where), device, stream
             )
-        elif type(range) is not tuple or not set(map(type, range)) <= {int, float}:
+        elif not is_plain:
             range = tuple(map(_plain_end, range))
         size = as_size(bins, "bins")
         is_listed = size <= _MOST_LISTED_BINS or any(
             needs_dask(array) or framework_of(array) for array in (a, weights, where)
         )
-        if not is_listed and (spacing := _spacing(outer, size, range)):
+        key = dtype, size, range, repr(range)
+        if not is_listed and (
+            spacing := _remembered(_spacing, *key) if is_plain else _spacing(outer, size, range)
+        ):
             grouping = Grouping(size, False, spacing, bool(density))
             counts = count(grouping)
             return None if counts is None else (counts, edges_beside(counts, grouping))
-        edges = _equal_edges(outer, size, range)
+        if is_plain and size <= _MOST_LISTED_BINS:
+            edges = _remembered(_equal_edges, *key).copy()
+        else:
+            edges = _equal_edges(outer, size, range)
     integral = np.result_type(dtype, edges.dtype).kind in "biu"
     compared = edges.astype(
         (np.uint64 if edges.dtype == np.uint64 else np.int64) if integral else np.float64

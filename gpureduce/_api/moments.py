@@ -9,7 +9,7 @@ from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import FLOAT16, SIGNED, is_complex
 from gpureduce._base.operations import OPERATIONS
-from gpureduce._base.public import NAME, from_template, reduction
+from gpureduce._base.public import NAME, copy_of, reduction
 from gpureduce._core import TYPE_NAMES, reduce
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
@@ -39,18 +39,28 @@ def _variance(
     )
 
 
-var = from_template(
-    _variance,
-    "var",
+@copy_of(_variance)
+def var() -> None:
     """Return the sum of squared deviations from the mean, over the count less ``ddof``.
 
     It is NaN where the count is at most ``ddof``, and a float64 for integers. ``correction`` is
     another name for ``ddof``. See `sum` for the other arguments.
-    """,
-)
-std = from_template(_variance, "std", "Return the square root of the exact `var`.")
-nanvar = from_template(_variance, "nanvar", "Return the `var` of the elements that are not NaN.")
-nanstd = from_template(_variance, "nanstd", "Return the `std` of the elements that are not NaN.")
+    """
+
+
+@copy_of(_variance)
+def std() -> None:
+    """Return the square root of the exact `var`."""
+
+
+@copy_of(_variance)
+def nanvar() -> None:
+    """Return the `var` of the elements that are not NaN."""
+
+
+@copy_of(_variance)
+def nanstd() -> None:
+    """Return the `std` of the elements that are not NaN."""
 
 
 @reduction

@@ -11,7 +11,7 @@ from gpureduce._api.groups import Mode
 from gpureduce._arrays.adapter import unit_of
 from gpureduce._base.arguments import Axis
 from gpureduce._base.operations import OPERATIONS
-from gpureduce._base.public import NAME, from_template, reduction
+from gpureduce._base.public import NAME, copy_of, reduction
 from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import shape_and_dtype, unmasked_on_host
 
@@ -65,9 +65,8 @@ def _quantile(
     return reduce(operation, *arguments, fractions=_fractions(q), in_percent=NAME in _IN_PERCENT)
 
 
-quantile = from_template(
-    _quantile,
-    "quantile",
+@copy_of(_quantile)
+def quantile() -> None:
     """Return the value at position ``(n - 1) * q`` of the sorted elements, or NaN if one is NaN.
 
     The input is neither sorted nor copied whole.
@@ -79,19 +78,22 @@ quantile = from_template(
 
     A slice with no element gives NaN, or in an integer type a ValueError. See `sum` for the
     other arguments.
-    """,
-)
-nanquantile = from_template(
-    _quantile, "nanquantile", "Return the `quantile` of the elements that are not NaN."
-)
-percentile = from_template(
-    _quantile,
-    "percentile",
-    "Return the value at position ``(n - 1) * q / 100``, multiplied first. See `quantile`.",
-)
-nanpercentile = from_template(
-    _quantile, "nanpercentile", "Return the `percentile` of the elements that are not NaN."
-)
+    """
+
+
+@copy_of(_quantile)
+def nanquantile() -> None:
+    """Return the `quantile` of the elements that are not NaN."""
+
+
+@copy_of(_quantile)
+def percentile() -> None:
+    """Return the value at position ``(n - 1) * q / 100``, multiplied first. See `quantile`."""
+
+
+@copy_of(_quantile)
+def nanpercentile() -> None:
+    """Return the `percentile` of the elements that are not NaN."""
 
 
 def _median(
@@ -110,14 +112,14 @@ def _median(
     )
 
 
-median = from_template(
-    _median,
-    "median",
-    "Return the middle element, or the exact mean of the middle two. See `quantile`.",
-)
-nanmedian = from_template(
-    _median, "nanmedian", "Return the `median` of the elements that are not NaN."
-)
+@copy_of(_median)
+def median() -> None:
+    """Return the middle element, or the exact mean of the middle two. See `quantile`."""
+
+
+@copy_of(_median)
+def nanmedian() -> None:
+    """Return the `median` of the elements that are not NaN."""
 
 
 @reduction

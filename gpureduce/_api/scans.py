@@ -3,7 +3,7 @@
 from typing import Any, SupportsIndex
 
 from gpureduce._base.operations import OPERATIONS
-from gpureduce._base.public import NAME, from_template
+from gpureduce._base.public import NAME, copy_of
 from gpureduce._core import reduce
 
 
@@ -20,15 +20,15 @@ def _running_sum(
     return reduce(OPERATIONS[NAME], a, None, where, axis, dtype, out, False, device, stream)
 
 
-cumsum = from_template(
-    _running_sum,
-    "cumsum",
+@copy_of(_running_sum)
+def cumsum() -> None:
     """Return the running sums along ``axis``, each of them exact and rounded once.
 
     Without an axis they run through the flattened array. An element that is left out adds nothing,
     but keeps its place. See `sum` for the other arguments.
-    """,
-)
-nancumsum = from_template(
-    _running_sum, "nancumsum", "Return the `cumsum`, with each NaN taken as zero."
-)
+    """
+
+
+@copy_of(_running_sum)
+def nancumsum() -> None:
+    """Return the `cumsum`, with each NaN taken as zero."""

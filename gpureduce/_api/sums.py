@@ -4,7 +4,7 @@ from typing import Any
 
 from gpureduce._base.arguments import Axis, Strategy, reduce_from
 from gpureduce._base.operations import OPERATIONS
-from gpureduce._base.public import NAME, from_template, reduction
+from gpureduce._base.public import NAME, copy_of, reduction
 from gpureduce._core import reduce
 from gpureduce._rewrites.records import as_vectors
 
@@ -55,15 +55,17 @@ def _mean(
     return reduce(OPERATIONS[NAME], a, None, where, axis, dtype, out, keepdims, device, stream)
 
 
-mean = from_template(
-    _mean,
-    "mean",
+@copy_of(_mean)
+def mean() -> None:
     """Return the exact mean, rounded once; NaN where there is nothing to average.
 
     The mean of integers is a float64. See `sum` for the arguments.
-    """,
-)
-nanmean = from_template(_mean, "nanmean", "Return the `mean` of the elements that are not NaN.")
+    """
+
+
+@copy_of(_mean)
+def nanmean() -> None:
+    """Return the `mean` of the elements that are not NaN."""
 
 
 @reduction

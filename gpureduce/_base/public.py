@@ -12,7 +12,7 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 REDUCTIONS: set[object] = set()
 WITH_DYNAMO_STUB: list[Any] = []
 
-# In a template, this is the name of the public function that was called. See `from_template`.
+# In a template, this is the name of the public function that was called. See `copy_of`.
 NAME = ""
 
 
@@ -36,16 +36,22 @@ def reduction(function: _Function) -> _Function:
     return with_dynamo_stub(function)
 
 
-def from_template(template: _Function, name: str, doc: str) -> _Function:
-    """Return a public reduction: a copy of ``template`` in which the global `NAME` is ``name``.
+def copy_of(template: _Function) -> Callable[[Callable[[], None]], _Function]:
+    """Make a public reduction of ``template``, under the name and docstring of an empty function.
 
-    A wrapper would slow each call, and a closure would hide its signature from type checkers. The
-    copy sees its module's other globals as they are now, so a template's helpers must come first.
+    In the copy, the global `NAME` is that name. A wrapper would slow each call, and a closure would
+    hide its signature from editors. The copy sees its module's other globals as they are now, so a
+    template's helpers must come first.
     """
-    code = template.__code__.replace(co_name=name, co_qualname=name)
-    function = FunctionType(code, template.__globals__ | {"NAME": name})
-    function.__defaults__ = template.__defaults__
-    function.__kwdefaults__ = template.__kwdefaults__
-    function.__annotations__ = template.__annotations__
-    function.__doc__ = doc
-    return reduction(cast(_Function, function))
+
+    def decorate(empty: Callable[[], None]) -> _Function:
+        name = empty.__name__
+        code = template.__code__.replace(co_name=name, co_qualname=name)
+        function = FunctionType(code, template.__globals__ | {"NAME": name})
+        function.__defaults__ = template.__defaults__
+        function.__kwdefaults__ = template.__kwdefaults__
+        function.__annotations__ = template.__annotations__
+        function.__doc__ = empty.__doc__
+        return reduction(cast(_Function, function))
+
+    return decorate

@@ -249,3 +249,11 @@ def test_bad_arguments(error, message, function, arguments):
 def test_explain(place):
     assert "groups: 10," in place.explain(gr.histogram, np.arange(5.0))
     assert "groups: 5," in place.explain(gr.bincount, np.arange(5), minlength=5)
+
+
+def test_ranges_that_are_equal_but_not_alike_have_edges_of_their_own():
+    values = np.float32([0.25, 0.5])
+    for ends in [(0, 1), (0.0, 1.0), (-1.0, 0.0), (-1.0, -0.0), (0, 1)]:
+        edges = gr.histogram(values, 3, ends)[1]
+        assert_same_bits(edges, np.histogram_bin_edges(values, 3, ends))
+        edges[:] = 7
