@@ -1,8 +1,6 @@
 // Asks an argument's adapter, in gpureduce/_arrays/, for an export, and hands that to its reader.
 #include "python/arguments.h"
 
-#include "python/explanations.h"
-#include "python/expression.h"
 #include "python/readers.h"
 
 // An export that is a tuple starts with one of these. gpureduce._arrays.adapter has the same
@@ -133,12 +131,13 @@ static bool view_of_export(PyObject *export, long route, void *stream, gr_view *
 static PyObject *export_of(const gr_view *view, void *stream) {
     PyObject *name = PyUnicode_FromString(view->array.name);
     PyObject *handle = name ? PyLong_FromVoidPtr(stream) : NULL;
-    PyObject *explanations = gr_swap_explanations(NULL);
+    PyObject *explanations = gr_explanations;
+    gr_explanations = NULL;
     PyObject *export = handle
                            ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(view->adapter, GR_EXPORT),
                                                           view->object, name, handle, NULL)
                            : NULL;
-    gr_swap_explanations(explanations);
+    gr_explanations = explanations;
     Py_XDECREF(handle);
     Py_XDECREF(name);
     return export;

@@ -2,6 +2,7 @@
 #include "python/binding.h"
 
 gr_binding gr_py;
+_Thread_local PyObject *gr_explanations;
 
 static PyObject *exception_for(gr_error_kind kind) {
     switch (kind) {

@@ -51,6 +51,10 @@ typedef struct {
 
 extern gr_binding gr_py;
 
+// This is NULL, or the thread's list of explanations while explain() runs. A reduction that finds
+// a list adds its description to it, and computes nothing.
+extern _Thread_local PyObject *gr_explanations;
+
 #define GR_RAISE(...) (PyErr_Format(__VA_ARGS__), false)
 
 // Raises the exception for one of the engine's errors, and returns false.

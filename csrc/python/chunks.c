@@ -3,9 +3,7 @@
 
 #include "engine/states.h"
 #include "python/arguments.h"
-#include "python/call.h"
 #include "python/options.h"
-#include "python/states.h"
 
 // The first launch comes soon, so that the GPU works while the other chunks are read.
 enum { FIRST_BATCH = 16 };

@@ -6,7 +6,6 @@
 #include "engine/checks.h"
 #include "engine/states.h"
 #include "python/arguments.h"
-#include "python/explanations.h"
 #include "python/reduction.h"
 #include "python/results.h"
 
@@ -28,7 +27,7 @@ static PyObject *explain(gr_reduction *self) {
                                    GR_RESULT_ARRAYS(call), &report, &call->error)))
         return NULL;
     PyObject *text = PyUnicode_FromString(report.text);
-    bool ok = text && PyList_Append(gr_explanations(), text) == 0;
+    bool ok = text && PyList_Append(gr_explanations, text) == 0;
     Py_XDECREF(text);
     return gr_none_if(ok);
 }
@@ -40,7 +39,7 @@ static PyObject *to_results(gr_reduction *self, PyObject *out) {
                                    spec->dtype, spec->results};
     if (!prepare(self) || (out == Py_None && !gr_make_results(call, &wanted)))
         return NULL;
-    if (gr_explanations())
+    if (gr_explanations)
         return explain(self);
     if (out == Py_None)
         return run(self) ? gr_deliver_results(call, &wanted) : NULL;
@@ -121,7 +120,7 @@ static PyObject *to_states(gr_reduction *self) {
                               gr_words_of_output(&kind), call->execution.device);
     const bool ok = states && gr_view_of(states, NULL, &call->view[GR_RESULT_VIEW], NULL);
     PyObject *result = NULL;
-    if (ok && gr_explanations())
+    if (ok && gr_explanations)
         result = explain(self);
     else if (ok && run(self))
         result = Py_BuildValue("NOLOi", tuple_of_kind(kind), states,

@@ -6,7 +6,7 @@
 #include "engine/overflow.h"
 #include "engine/settings.h"
 #include "engine/states.h"
-#include "python/states.h"
+#include "python/options.h"
 
 enum { ALL_LEVELS = GR_SUM_LEVELS + GR_SQUARE_LEVELS };
 

@@ -1,5 +1,7 @@
 // Reads the arrays of an Expression, and has the engine describe its terms and their mask.
-#include "python/expression.h"
+#include "python/readers.h"
+
+#include "engine/expression.h"
 
 // This lives on the heap, as it is too large for a small stack. The views come first, so that
 // clearing the expression's view frees it all.

@@ -2,6 +2,7 @@
 #include "python/options.h"
 
 #include "engine/settings.h"
+#include "engine/states.h"
 
 static const char *text_of(PyObject *value, const char *name) {
     if (!PyUnicode_Check(value)) {
@@ -162,4 +163,24 @@ bool gr_read_grouping(PyObject *grouping, gr_group_options *options) {
         spacing->ends_in_float32 = narrow[1];
     }
     return true;
+}
+
+const gr_operation *gr_operation_numbered(long number) {
+    if (number >= 0 && number < gr_operation_count)
+        return &gr_operations[number];
+    PyErr_Format(PyExc_ValueError, "there is no operation %ld", number);
+    return NULL;
+}
+
+int gr_as_kind(PyObject *tuple, void *target) {
+    long number = 0;
+    int x_dtype = 0;
+    int y_dtype = 0;
+    if (!PyArg_ParseTuple(tuple, "lii", &number, &x_dtype, &y_dtype))
+        return false;
+    if ((unsigned)x_dtype >= GR_DTYPES || (unsigned)y_dtype >= GR_DTYPES)
+        return GR_RAISE(PyExc_ValueError, "%R is no kind of state", tuple);
+    gr_state_kind *kind = target;
+    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype};
+    return kind->operation != NULL;
 }

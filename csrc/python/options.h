@@ -36,3 +36,10 @@ enum { GR_GROUPING_OFFSETS = 4, GR_GROUPING_INDICES };
 
 // Reads the other fields, and borrows the edges.
 bool gr_read_grouping(PyObject *grouping, gr_group_options *options);
+
+// Returns NULL, with an exception set, for a number that is not in the table of operations.
+const gr_operation *gr_operation_numbered(long number);
+
+// Reads a gpureduce._base.operations.StateKind into a gr_state_kind, as a converter of
+// PyArg_ParseTuple.
+int gr_as_kind(PyObject *tuple, void *target);

@@ -15,3 +15,11 @@ bool gr_view_of_table(PyObject *table, PyObject *tensor, PyObject *refuse, gr_vi
 
 // Reads a built-in int or float that is compared with `other`, as NumPy 2 reads a weak scalar.
 bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view);
+
+typedef bool gr_viewer(PyObject *object, void *stream, gr_view *view, gr_view *missing);
+
+// `nodes` are the bytes of a formula, and `arrays` a tuple, which `view_of` reads. The view holds
+// the views of those arrays, and takes the library of the one that results are to follow. The
+// arrays' masks are joined in `missing`.
+bool gr_view_of_expression(PyObject *nodes, PyObject *arrays, gr_viewer *view_of, void *stream,
+                           gr_view *view, gr_view *missing);

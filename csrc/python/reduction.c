@@ -5,13 +5,6 @@
 #include "python/readers.h"
 #include "python/results.h"
 
-const gr_operation *gr_operation_numbered(long number) {
-    if (number >= 0 && number < gr_operation_count)
-        return &gr_operations[number];
-    PyErr_Format(PyExc_ValueError, "there is no operation %ld", number);
-    return NULL;
-}
-
 static bool is_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
 }

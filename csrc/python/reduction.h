@@ -48,8 +48,5 @@ typedef struct {
 bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *args,
                        Py_ssize_t count, PyObject *keywords);
 
-// Returns NULL, with an exception set, for a number that is not in the table of operations.
-const gr_operation *gr_operation_numbered(long number);
-
 // Returns a tuple of where each axis of an argument goes, or None if it simply broadcasts.
 PyObject *gr_places_of(const gr_reduction *self, int argument);

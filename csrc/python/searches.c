@@ -5,7 +5,7 @@
 #include "cpu/cpu.h"
 #include "engine/states.h"
 #include "numeric/float_mode.h"
-#include "python/states.h"
+#include "python/options.h"
 #include "reducers/quantile.h"
 
 enum { BLOCK = 1024 }; // keys that are made at a time

@@ -6,7 +6,6 @@
 #include "engine/settings.h"
 #include "host/gpu.h"
 #include "python/arguments.h"
-#include "python/explanations.h"
 #include "threads/pool.h"
 
 // Runs a back-end call without the GIL; `error` must be in scope.
@@ -60,14 +59,15 @@ PyObject *gr_py_describe(PyObject *module, PyObject *args) {
 }
 
 PyObject *gr_py_explanations(PyObject *module, PyObject *args) {
-    return Py_NewRef(gr_explanations() ? gr_explanations() : Py_None);
+    return Py_NewRef(gr_explanations ? gr_explanations : Py_None);
 }
 
 PyObject *gr_py_swap_explanations(PyObject *module, PyObject *args) {
     PyObject *list = NULL;
     if (!PyArg_ParseTuple(args, "O", &list))
         return NULL;
-    PyObject *earlier = gr_swap_explanations(list == Py_None ? NULL : Py_NewRef(list));
+    PyObject *earlier = gr_explanations;
+    gr_explanations = list == Py_None ? NULL : Py_NewRef(list);
     return earlier ? earlier : Py_NewRef(Py_None);
 }
 

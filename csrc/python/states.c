@@ -4,23 +4,9 @@
 
 #include "engine/states.h"
 #include "python/arguments.h"
-#include "python/reduction.h"
+#include "python/options.h"
 #include "python/results.h"
-#include "python/states.h"
 #include "reducers/saved.h"
-
-int gr_as_kind(PyObject *tuple, void *target) {
-    long number = 0;
-    int x_dtype = 0;
-    int y_dtype = 0;
-    if (!PyArg_ParseTuple(tuple, "lii", &number, &x_dtype, &y_dtype))
-        return false;
-    if ((unsigned)x_dtype >= GR_DTYPES || (unsigned)y_dtype >= GR_DTYPES)
-        return GR_RAISE(PyExc_ValueError, "%R is no kind of state", tuple);
-    gr_state_kind *kind = target;
-    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype};
-    return kind->operation != NULL;
-}
 
 PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
