@@ -65,7 +65,6 @@ bool gr_view_of_capsule(PyObject *capsule, void *stream, gr_view *view) {
 }
 
 PyObject *gr_py_table_is_usable(PyObject *module, PyObject *args) {
-    (void)module;
     PyObject *capsule = NULL;
     if (!PyArg_ParseTuple(args, "O", &capsule))
         return NULL;

@@ -73,17 +73,13 @@ static PyObject *capsule_of(const gr_view *view, bool versioned, bool is_copy) {
     return capsule;
 }
 
-PyObject *gr_py_export_dlpack(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *gr_py_export_dlpack(gr_call *call, PyObject *args) {
     PyObject *array = NULL;
     int versioned = 0;
     int is_copy = 0;
     if (!PyArg_ParseTuple(args, "Opp", &array, &versioned, &is_copy))
         return NULL;
-    gr_view view;
-    gr_view_init(&view, "the array");
-    PyObject *capsule =
-        gr_view_of(array, NULL, &view, NULL) ? capsule_of(&view, versioned, is_copy) : NULL;
-    gr_view_clear(&view);
-    return capsule;
+    gr_view *view = &call->view[GR_X_VIEW];
+    view->array.name = "the array";
+    return gr_view_of(array, NULL, view, NULL) ? capsule_of(view, versioned, is_copy) : NULL;
 }

@@ -8,35 +8,20 @@
 #include "python/arguments.h"
 #include "threads/pool.h"
 
-// Runs a back-end call without the GIL; `error` must be in scope.
-#define WITHOUT_GIL(ok, call)                                                                      \
-    do {                                                                                           \
-        PyThreadState *state = PyEval_SaveThread();                                                \
-        (ok) = (call);                                                                             \
-        PyEval_RestoreThread(state);                                                               \
-        (ok) = (ok) || gr_raise(&error);                                                           \
-    } while (0)
-
 static int as_pointer(PyObject *number, void *pointer) {
     *(void **)pointer = PyLong_AsVoidPtr(number);
     return !PyErr_Occurred();
 }
 
-PyObject *gr_py_gpu_count(PyObject *module, PyObject *args) {
+PyObject *gr_py_gpu_count(gr_call *call, PyObject *args) {
     int count = 0;
-    gr_error error;
-    bool ok = false;
-    WITHOUT_GIL(ok, gr_gpu_count(&count, &error));
-    return ok ? PyLong_FromLong(count) : NULL;
+    return GR_IN_ENGINE(call, gr_gpu_count(&count, &call->error)) ? PyLong_FromLong(count) : NULL;
 }
 
-PyObject *gr_py_check_gpu(PyObject *module, PyObject *args) {
+PyObject *gr_py_check_gpu(gr_call *call, PyObject *args) {
     int ordinal = 0;
-    gr_error error;
-    bool ok = PyArg_ParseTuple(args, "i", &ordinal);
-    if (ok)
-        WITHOUT_GIL(ok, gr_gpu_probe(ordinal, &error));
-    return gr_none_if(ok);
+    return gr_none_if(PyArg_ParseTuple(args, "i", &ordinal) &&
+                      GR_IN_ENGINE(call, gr_gpu_probe(ordinal, &call->error)));
 }
 
 PyObject *gr_py_describe(PyObject *module, PyObject *args) {
@@ -71,16 +56,15 @@ PyObject *gr_py_swap_explanations(PyObject *module, PyObject *args) {
     return earlier ? earlier : Py_NewRef(Py_None);
 }
 
-PyObject *gr_py_new_array(PyObject *module, PyObject *args) {
+PyObject *gr_py_new_array(gr_call *call, PyObject *args) {
     int ordinal = 0;
     void *stream = NULL;
     long long bytes = 0;
     char *memory = NULL;
-    gr_error error;
     int zeros = 0;
-    bool ok = PyArg_ParseTuple(args, "iO&Lp", &ordinal, as_pointer, &stream, &bytes, &zeros);
-    if (ok)
-        WITHOUT_GIL(ok, gr_gpu_new_array(ordinal, stream, bytes, zeros, &memory, &error));
+    const bool ok =
+        PyArg_ParseTuple(args, "iO&Lp", &ordinal, as_pointer, &stream, &bytes, &zeros) &&
+        GR_IN_ENGINE(call, gr_gpu_new_array(ordinal, stream, bytes, zeros, &memory, &call->error));
     return ok ? PyLong_FromVoidPtr(memory) : NULL;
 }
 
@@ -97,44 +81,34 @@ PyObject *gr_py_drop_array(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
-PyObject *gr_py_order(PyObject *module, PyObject *args) {
+PyObject *gr_py_order(gr_call *call, PyObject *args) {
     int ordinal = 0;
     void *earlier = NULL;
     void *later = NULL;
-    gr_error error;
-    bool ok = PyArg_ParseTuple(args, "iO&O&", &ordinal, as_pointer, &earlier, as_pointer, &later);
-    if (ok)
-        WITHOUT_GIL(ok, gr_gpu_order(ordinal, earlier, later, &error));
-    return gr_none_if(ok);
+    return gr_none_if(
+        PyArg_ParseTuple(args, "iO&O&", &ordinal, as_pointer, &earlier, as_pointer, &later) &&
+        GR_IN_ENGINE(call, gr_gpu_order(ordinal, earlier, later, &call->error)));
 }
 
-PyObject *gr_py_synchronize(PyObject *module, PyObject *args) {
+PyObject *gr_py_synchronize(gr_call *call, PyObject *args) {
     int ordinal = 0;
     void *stream = NULL;
-    gr_error error;
-    bool ok = PyArg_ParseTuple(args, "iO&", &ordinal, as_pointer, &stream);
-    if (ok)
-        WITHOUT_GIL(ok, gr_gpu_synchronize(ordinal, stream, &error));
-    return gr_none_if(ok);
+    return gr_none_if(PyArg_ParseTuple(args, "iO&", &ordinal, as_pointer, &stream) &&
+                      GR_IN_ENGINE(call, gr_gpu_synchronize(ordinal, stream, &call->error)));
 }
 
-PyObject *gr_py_wait_for_gpu(PyObject *module, PyObject *args) {
+PyObject *gr_py_wait_for_gpu(gr_call *call, PyObject *args) {
     int ordinal = 0;
-    gr_error error;
-    bool ok = PyArg_ParseTuple(args, "i", &ordinal);
-    if (ok)
-        WITHOUT_GIL(ok, gr_gpu_follow_all(ordinal, NULL, true, &error));
-    return gr_none_if(ok);
+    return gr_none_if(PyArg_ParseTuple(args, "i", &ordinal) &&
+                      GR_IN_ENGINE(call, gr_gpu_follow_all(ordinal, NULL, true, &call->error)));
 }
 
-PyObject *gr_py_mark(PyObject *module, PyObject *args) {
+PyObject *gr_py_mark(gr_call *call, PyObject *args) {
     int ordinal = 0;
     void *stream = NULL;
     void *mark = NULL;
-    gr_error error;
-    bool ok = PyArg_ParseTuple(args, "iO&", &ordinal, as_pointer, &stream);
-    if (ok)
-        WITHOUT_GIL(ok, gr_gpu_mark(ordinal, stream, &mark, &error));
+    const bool ok = PyArg_ParseTuple(args, "iO&", &ordinal, as_pointer, &stream) &&
+                    GR_IN_ENGINE(call, gr_gpu_mark(ordinal, stream, &mark, &call->error));
     return ok ? PyLong_FromVoidPtr(mark) : NULL;
 }
 
@@ -198,12 +172,11 @@ PyObject *gr_py_instruction_sets(PyObject *module, PyObject *args) {
     return gr_tuple_of_names(names, count);
 }
 
-PyObject *gr_py_exact_outputs(PyObject *module, PyObject *args) {
+PyObject *gr_py_exact_outputs(gr_call *call, PyObject *args) {
     int ordinal = 0;
     int64_t count = gr_cpu_exact_outputs();
-    gr_error error;
-    bool ok = PyArg_ParseTuple(args, "i", &ordinal);
-    if (ok && ordinal != GR_CPU)
-        WITHOUT_GIL(ok, gr_gpu_exact_outputs(ordinal, &count, &error));
+    const bool ok = PyArg_ParseTuple(args, "i", &ordinal) &&
+                    (ordinal == GR_CPU ||
+                     GR_IN_ENGINE(call, gr_gpu_exact_outputs(ordinal, &count, &call->error)));
     return ok ? PyLong_FromLongLong(count) : NULL;
 }
