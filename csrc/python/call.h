@@ -39,7 +39,7 @@ static inline bool gr_check(const gr_call *call, bool ok) {
     return ok || gr_raise(&call->error);
 }
 
-// Chooses the device for work from the view of x to that of the result, which may be absent.
+// Chooses the device for work from the view of x to that of the result. Either may be absent.
 bool gr_prepare_unary(gr_call *call, gr_host_data_rule rule);
 
 // Tells the library of a given `out` that it is about to be overwritten.

@@ -61,8 +61,7 @@ PyObject *gr_py_edges_beside(gr_call *call, PyObject *args) {
     const gr_view *lead = NULL;
     gr_group_options bins;
     if (!PyArg_ParseTuple(args, "OO", &like, &grouping) || !gr_read_grouping(grouping, &bins) ||
-        !gr_follow(call, like, &lead) ||
-        !gr_check(call, gr_prepare(&call->execution, NULL, 0, NULL, GR_STAY_ON_HOST, &call->error)))
+        !gr_follow(call, like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
     const gr_shape shape = {.ndim = 1, .extent = {bins.size + 1}};
     const gr_type type = bins.spacing.ends_in_float32 ? GR_FLOAT32 : GR_FLOAT64;

@@ -31,11 +31,11 @@ static bool read_integer(PyObject *number, gr_unrounded *value) {
     return differs >= 0;
 }
 
-static void hold_integer(gr_view *view, gr_unrounded value, const gr_view *other) {
+static void hold_integer(gr_view *view, gr_unrounded value, gr_type other) {
     const uint64_t sign = (uint64_t)1 << 63;
-    if (other && gr_is_real(gr_type_of(&other->array))) {
-        view->array.dtype = gr_type_of(&other->array);
-        view->scalar = gr_round_to(gr_type_of(&view->array), value);
+    if (gr_is_real(other)) {
+        view->array.dtype = other;
+        view->scalar = gr_round_to(other, value);
     } else if (value.exponent == 0 && (!value.negative || value.significand <= sign)) {
         view->array.dtype = value.negative ? GR_INT64 : GR_UINT64;
         view->scalar = value.negative ? 0 - value.significand : value.significand;
@@ -47,11 +47,10 @@ static void hold_integer(gr_view *view, gr_unrounded value, const gr_view *other
     }
 }
 
-bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view) {
+bool gr_view_of_number(PyObject *number, gr_type other, gr_view *view) {
     if (PyFloat_CheckExact(number)) {
         double value = PyFloat_AsDouble(number);
-        view->array.dtype =
-            other && gr_is_real(gr_type_of(&other->array)) ? gr_type_of(&other->array) : GR_FLOAT64;
+        view->array.dtype = gr_is_real(other) ? other : GR_FLOAT64;
         view->scalar = gr_round_double_to(gr_type_of(&view->array), value);
     } else {
         gr_unrounded value;

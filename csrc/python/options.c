@@ -27,11 +27,11 @@ bool gr_read_device(PyObject *given, int *device) {
     return text && (gr_parse_device(text, "device", device, &error) || gr_raise(&error));
 }
 
-bool gr_read_dtype(PyObject *given, gr_dtype *dtype) {
+bool gr_read_dtype(PyObject *given, const char *name, gr_dtype *dtype) {
     *dtype = GR_DEFAULT_DTYPE;
     if (given == Py_None)
         return true;
-    PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", given, "dtype");
+    PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", given, name);
     if (code)
         *dtype = (gr_dtype)PyLong_AsLong(code);
     return gr_succeeded(code);

@@ -10,8 +10,8 @@ bool gr_read_device(PyObject *given, int *device);
 // None gives NULL.
 bool gr_read_stream(PyObject *stream, void **handle);
 
-// None gives GR_DEFAULT_DTYPE.
-bool gr_read_dtype(PyObject *given, gr_dtype *dtype);
+// None gives GR_DEFAULT_DTYPE. `name` is for messages.
+bool gr_read_dtype(PyObject *given, const char *name, gr_dtype *dtype);
 
 bool gr_read_strategy(PyObject *strategy, gr_strategy *chosen);
 bool gr_read_ddof(PyObject *ddof, double *value);

@@ -13,8 +13,8 @@ bool gr_view_of_capsule(PyObject *capsule, void *stream, gr_view *view);
 // refuse(tensor, name) may raise an exception that names the cause.
 bool gr_view_of_table(PyObject *table, PyObject *tensor, PyObject *refuse, gr_view *view);
 
-// Reads a built-in int or float that is compared with `other`, as NumPy 2 reads a weak scalar.
-bool gr_view_of_number(PyObject *number, const gr_view *other, gr_view *view);
+// Reads a built-in int or float as NumPy 2 reads a weak scalar beside an array of type `other`.
+bool gr_view_of_number(PyObject *number, gr_type other, gr_view *view);
 
 typedef bool gr_viewer(PyObject *object, void *stream, gr_view *view, gr_view *missing);
 

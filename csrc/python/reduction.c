@@ -35,8 +35,8 @@ static bool read_two_numbers(PyObject *given_x, PyObject *given_y, gr_view *x, g
                            : PyObject_RichCompareBool(given_x, given_y, Py_GT) == 1 ? -1
                            : PyObject_RichCompareBool(given_x, given_y, Py_LE) == 1 ? 0
                                                                                     : (double)NAN);
-    bool ok =
-        !PyErr_Occurred() && gr_view_of_number(zero, NULL, x) && gr_view_of_number(other, NULL, y);
+    bool ok = !PyErr_Occurred() && gr_view_of_number(zero, GR_FLOAT64, x) &&
+              gr_view_of_number(other, GR_FLOAT64, y);
     Py_XDECREF(zero);
     Py_XDECREF(other);
     return ok;
@@ -54,9 +54,11 @@ static bool read_arguments(gr_reduction *self, PyObject *given_x, PyObject *give
     if (x_is_weak && y_is_weak)
         return read_two_numbers(given_x, given_y, x, y);
     if (x_is_weak)
-        return read_array(self, given_y, GR_Y_VIEW) && gr_view_of_number(given_x, y, x);
+        return read_array(self, given_y, GR_Y_VIEW) &&
+               gr_view_of_number(given_x, gr_type_of(&y->array), x);
     return read_array(self, given_x, GR_X_VIEW) &&
-           (y_is_weak ? gr_view_of_number(given_y, x, y) : read_array(self, given_y, GR_Y_VIEW));
+           (y_is_weak ? gr_view_of_number(given_y, gr_type_of(&x->array), y)
+                      : read_array(self, given_y, GR_Y_VIEW));
 }
 
 static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const *args) {
@@ -167,7 +169,7 @@ static bool read_options(gr_reduction *self, PyObject *const *args) {
     request->quantiles.in_percent = option->in_percent == Py_True;
     request->initial = option->initial == Py_None ? NULL : &self->initial;
     // Running sums have no groups, so their carry-ins take the place of the offsets.
-    return gr_read_dtype(args[GR_ARG_DTYPE], &request->dtype) &&
+    return gr_read_dtype(args[GR_ARG_DTYPE], "dtype", &request->dtype) &&
            gr_read_axes(args[GR_ARG_AXIS], request->operation->axes, self->axes, &request->axes) &&
            (option->groups == Py_None || read_groups(self, option->groups)) &&
            (!option->ddof || gr_read_ddof(option->ddof, &request->ddof)) &&

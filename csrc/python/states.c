@@ -21,8 +21,8 @@ PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     long long elements = 0;
     if (!PyArg_ParseTuple(args, "O&OOOOL|OO", gr_as_kind, &kind, &given.states, &given.like,
                           &given.dtype, &given.ddof, &elements, &given.fill, &given.initial) ||
-        !gr_view_of(given.states, NULL, states, NULL) || !gr_read_dtype(given.dtype, &dtype) ||
-        !gr_read_ddof(given.ddof, &ddof) ||
+        !gr_view_of(given.states, NULL, states, NULL) ||
+        !gr_read_dtype(given.dtype, "dtype", &dtype) || !gr_read_ddof(given.ddof, &ddof) ||
         !gr_check(call,
                   gr_infer_rounding(&kind, &states->array, dtype, ddof, &spec, &call->error)) ||
         !gr_follow(call, given.like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST) ||

@@ -55,7 +55,7 @@ PyObject *gr_py_sum_tally(gr_call *call, PyObject *args) {
     int checks = true;
     if (!PyArg_ParseTuple(args, "OOOOp", &given.tally, &given.dtype, &given.out, &given.stream,
                           &checks) ||
-        !gr_read_dtype(given.dtype, &dtype) ||
+        !gr_read_dtype(given.dtype, "dtype", &dtype) ||
         !gr_read_stream(given.stream, &call->execution.stream) ||
         !read_tally(call, given.tally, GR_X_VIEW, &tally) ||
         (given.out != Py_None && !gr_view_of(given.out, call->execution.stream, result, NULL)) ||
@@ -98,8 +98,7 @@ PyObject *gr_py_clear_tally(gr_call *call, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OO", &given, &stream) ||
         !gr_read_stream(stream, &call->execution.stream) ||
         !read_tally(call, given, GR_RESULT_VIEW, &tally) ||
-        !gr_check(call, gr_prepare(&call->execution, NULL, 0, tally.cells, GR_STAY_ON_HOST,
-                                   &call->error)))
+        !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
     call->services.may_continue = NULL;
     return gr_none_if(GR_IN_ENGINE(call, gr_clear_tally(&call->execution, &tally, &call->error)));

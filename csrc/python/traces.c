@@ -13,10 +13,8 @@ PyObject *gr_py_number_beside(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "Oi", &number, &dtype))
         return NULL;
     gr_view view;
-    gr_view other;
     gr_view_init(&view, "the number");
-    other.array.dtype = dtype;
-    return gr_view_of_number(number, &other, &view)
+    return gr_view_of_number(number, gr_part_type(dtype), &view)
                ? Py_BuildValue("iK", view.array.dtype, (unsigned long long)view.scalar)
                : NULL;
 }

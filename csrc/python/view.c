@@ -3,6 +3,7 @@
 
 #include "engine/engine.h"
 #include "host/gpu.h"
+#include "python/options.h"
 
 void gr_view_init(gr_view *view, const char *name) {
     memset(view, 0, offsetof(gr_view, array.shape.extent));
@@ -54,13 +55,9 @@ bool gr_refuse_type(const gr_view *view, PyObject *type) {
 
 static bool set_numpy_type(gr_view *view, PyArrayObject *array) {
     PyArray_Descr *dtype = PyArray_DESCR(array);
-    if (PyArray_TYPE(array) < NPY_USERDEF &&
-        gr_view_set_type(view, dtype->kind, (int)PyArray_ITEMSIZE(array)))
-        return true;
-    PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", dtype, view->array.name);
-    if (code)
-        view->array.dtype = (gr_dtype)PyLong_AsLong(code);
-    return gr_succeeded(code);
+    return (PyArray_TYPE(array) < NPY_USERDEF &&
+            gr_view_set_type(view, dtype->kind, (int)PyArray_ITEMSIZE(array))) ||
+           gr_read_dtype((PyObject *)dtype, view->array.name, &view->array.dtype);
 }
 
 bool gr_view_of_numpy(PyObject *object, gr_view *view) {
