@@ -5,12 +5,8 @@
 
 #include "base/bytes.h"
 #include "cpu/groups/groups.h"
-#include "cpu/groups/take.h"
-#include "cpu/lines/scan.h"
-#include "cpu/lines/selection.h"
 #include "cpu/load/loader.h"
-#include "cpu/segments/sorted_groups.h"
-#include "cpu/tally.h"
+#include "cpu/tasks.h"
 #include "cpu/terms/computed.h"
 #include "cpu/walk/lanes.h"
 #include "cpu/walk/walk.h"
@@ -106,7 +102,7 @@ static const struct {
     void (*walk)(gr_job *piece, const gr_reader *reader, const gr_walk_options *options);
     void (*read)(gr_job *piece, const gr_reader *reader);
     void (*run)(const gr_job *piece); // a task that comes cut is one piece
-    bool (*share)(gr_cpu_backend *cpu, const gr_job *job, gr_error *error);
+    gr_job_sharer *share;
 } tasks[GR_TASKS] = {
     [GR_REDUCE] = {.walk = gr_walk},
     [GR_ADD_TO_STATES] = {.walk = gr_walk},

@@ -1,5 +1,5 @@
-// Takes the cells one at a time, along each line of the kept space.
-#include "cpu/tally.h"
+// Rounds or merges the cells of a tally one at a time, along each line of the kept space.
+#include "cpu/tasks.h"
 
 #include "base/bytes.h"
 #include "reducers/tally_cells.h"

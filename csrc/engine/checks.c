@@ -1,5 +1,6 @@
-// An empty output is found by further requests, which count each output's elements.
-#include "engine/checks.h"
+// Runs a request, and checks that each integer result fits its type and is not an extreme of
+// nothing. An empty output is found by further requests, which count each output's elements.
+#include "engine/engine.h"
 
 #include "engine/overflow.h"
 #include "engine/run.h"

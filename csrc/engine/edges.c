@@ -1,5 +1,5 @@
 // Finds how far the guess for an edge can be from its number, and writes out equal edges.
-#include "engine/edges.h"
+#include "engine/engine.h"
 
 #include <stdlib.h>
 

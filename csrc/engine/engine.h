@@ -89,9 +89,13 @@ bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_e
 
 // The results have the result spec's shape and type. If the request makes states, there is one: an
 // array of states (engine/states.h) that are all empty. Where an integer result may need refusing,
-// this waits for the GPU (engine/checks.h).
+// this waits for the GPU (see gr_checks_results).
 bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
+
+// Whether gr_run would make one of the checks of gr_checks. It does so only where the shapes and
+// the types leave room for doubt, because the host must wait for the answer.
+bool gr_checks_results(const gr_request *request, const gr_result_spec *spec);
 
 // Sorts the labels of a request for the operation "Groups" into offsets and indices, as
 // gr_group_options has them. The two are dense and where the work runs: size + 1 of int64, and an
@@ -123,6 +127,10 @@ bool gr_infer_take(const gr_array *table, const gr_array *labels, int axis, gr_s
 // Copies the part of `table` that each label names along an axis. A label out of range gets zeros.
 bool gr_take(const gr_execution *execution, const gr_array *table, const gr_array *labels, int axis,
              const gr_array *to, gr_error *error);
+
+// Readies the edges of a histogram for the search in numeric/edges.h. Listed edges stay the
+// caller's. Options with neither a list nor a spacing give no edges.
+gr_edges gr_edges_of(const gr_group_options *bins);
 
 // Writes the edges of equal bins to a vector of the type that their spacing ends in.
 bool gr_write_edges(const gr_execution *execution, const gr_group_options *bins, const gr_array *to,

@@ -1,5 +1,5 @@
 // Chooses between the two plans of a grouped reduction, and readies what both need.
-#include "engine/groups.h"
+#include "engine/drivers.h"
 
 #include "engine/group_table.h"
 #include "engine/segments.h"

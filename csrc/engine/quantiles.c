@@ -1,4 +1,5 @@
-#include "engine/quantiles.h"
+// Splits a job of quantiles into batches of as many fractions as one selection takes.
+#include "engine/drivers.h"
 
 #include "engine/segments.h"
 #include "engine/selection.h"

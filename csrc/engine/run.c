@@ -1,9 +1,7 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
 #include "engine/run.h"
 
-#include "engine/edges.h"
 #include "engine/results.h"
-#include "plan/comparison.h"
 #include "plan/plan.h"
 #include "plan/segments.h"
 #include "reducers/complex.h"

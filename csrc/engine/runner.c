@@ -2,10 +2,8 @@
 #include "engine/runner.h"
 
 #include "cpu/cpu.h"
+#include "engine/drivers.h"
 #include "engine/expression.h"
-#include "engine/groups.h"
-#include "engine/quantiles.h"
-#include "engine/scan.h"
 #include "engine/sort.h"
 #include "plan/plan.h"
 

@@ -1,7 +1,7 @@
 // A long line takes three steps: the exact state of each part, the running sums of those states,
 // and then the parts again, each from its carry-in. States add word by word, so the second step is
 // this same driver on a matrix of integers. No part waits for another.
-#include "engine/scan.h"
+#include "engine/drivers.h"
 
 #include "engine/lines.h"
 #include "engine/operations.h"

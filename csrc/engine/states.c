@@ -1,7 +1,6 @@
 // Merges and rounds states, each as a job with one output for each state and nothing to reduce.
 #include "engine/states.h"
 
-#include "engine/edges.h"
 #include "engine/overflow.h"
 #include "engine/results.h"
 #include "numeric/float_mode.h"

@@ -1,6 +1,6 @@
 // Comparing two types exactly is slow, so a comparison with one value is rewritten into one with
 // the nearest value of the array's own type.
-#include "plan/comparison.h"
+#include "plan/plan.h"
 
 #include "base/bytes.h"
 #include "numeric/compare.h"

@@ -8,6 +8,11 @@
 // operands together. Results do not depend on order, so all of that is legal.
 void gr_plan(gr_job *job);
 
+// Rewrites a comparison before gr_plan, with the same answer, for the loops of a single type. The
+// larger operand goes first, and a single host value becomes an immediate of that operand's type:
+// "int32 <= 2.5" turns into "int32 <= 2".
+void gr_simplify_comparison(gr_job *job);
+
 // Puts the reduced dimensions of a planned job in the order of its positions, and makes those rise.
 void gr_order_by_position(gr_job *job);
 

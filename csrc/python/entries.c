@@ -3,7 +3,6 @@
 // only checks them.
 #include "python/functions.h"
 
-#include "engine/checks.h"
 #include "engine/states.h"
 #include "python/arguments.h"
 #include "python/reduction.h"

@@ -1,5 +1,5 @@
 // Gives each label the elements of its group, a row at a time.
-#include "cpu/groups/take.h"
+#include "cpu/tasks.h"
 
 #include "base/bytes.h"
 

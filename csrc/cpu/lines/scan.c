@@ -1,6 +1,6 @@
 // A task is one part of some neighbouring lines. It goes tile by tile: a loop extends each line's
 // enclosure over the tile, and another rounds all the enclosures that this leaves.
-#include "cpu/lines/scan.h"
+#include "cpu/tasks.h"
 
 #include "cpu/exact/pass.h"
 #include "cpu/load/loader.h"

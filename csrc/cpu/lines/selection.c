@@ -1,6 +1,6 @@
 // A task turns the elements of a few neighbouring lines into keys. It either holds all their keys
 // and selects among them, or counts their digits as it goes.
-#include "cpu/lines/selection.h"
+#include "cpu/tasks.h"
 
 #include <pthread.h>
 #include <stdlib.h>

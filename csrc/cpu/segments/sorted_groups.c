@@ -1,6 +1,7 @@
-// No two threads write to one group here, so nothing is atomic and nothing is merged. The exception
-// is a very long group, which becomes an ordinary job for all the threads.
-#include "cpu/segments/sorted_groups.h"
+// Shares the subjobs of the sorted plan among threads. No two threads write to one group, so
+// nothing is atomic and nothing is merged. The exception is a very long group, which becomes an
+// ordinary job for all the threads.
+#include "cpu/tasks.h"
 
 #include <stdatomic.h>
 
