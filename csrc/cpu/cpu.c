@@ -5,7 +5,6 @@
 
 #include "base/bytes.h"
 #include "cpu/groups/groups.h"
-#include "cpu/load/loader.h"
 #include "cpu/tasks.h"
 #include "cpu/terms/computed.h"
 #include "cpu/walk/lanes.h"
@@ -92,7 +91,7 @@ static void finalize_states(const gr_job *job) {
 
 static void move_elements(gr_job *job, const gr_reader *reader) {
     if (job->operand[GR_VALUES].terms)
-        gr_store_terms(job, reader->loops, reader->space);
+        gr_store_terms(job, reader);
     else
         gr_move_on_host(job);
 }
@@ -138,7 +137,7 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
             (char *)slab->tables[worker] + (piece.operand[GR_OUT].data - (char *)slab->tables[0]);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    const gr_reader reader = {gr_load_array, slab->cpu->loops, slab->cpu->spaces[worker]};
+    const gr_reader reader = {slab->cpu->loops, slab->cpu->spaces[worker]};
     if (tasks[piece.task].walk)
         tasks[piece.task].walk(&piece, &reader, &slab->options);
     else if (tasks[piece.task].read)

@@ -38,6 +38,12 @@ typedef struct {
     int64_t states[GR_EXACT_LANES * (GR_MOST_WORDS + GR_STATE_PADDING)];
 } gr_workspace;
 
+// One thread reads a job with these.
+typedef struct {
+    const gr_loops *loops;
+    gr_workspace *space;
+} gr_reader;
+
 // Takes all that are asked for, or none.
 bool gr_take_workspaces(gr_workspace **spaces, int count);
 void gr_return_workspaces(gr_workspace **spaces, int count);

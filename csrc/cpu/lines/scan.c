@@ -3,7 +3,6 @@
 #include "cpu/tasks.h"
 
 #include "cpu/exact/pass.h"
-#include "cpu/load/loader.h"
 #include "numeric/float_mode.h"
 #include "plan/plan.h"
 #include "threads/pool.h"
@@ -151,7 +150,7 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     const int64_t line = strip / grid->strips * width + column;
     const int64_t first = part * parts->length;
     scan_task task = {job,
-                      {gr_load_array, grid->cpu->loops, grid->cpu->spaces[worker]},
+                      {grid->cpu->loops, grid->cpu->spaces[worker]},
                       .lanes = (int)gr_min(grid->lanes, width - column),
                       .length = (int)gr_min(parts->length, job->reduced.dim[0].extent - first)};
     if (parts->carry_ins)

@@ -1,15 +1,15 @@
 // Loads the rows of a tile. They are read straight from the caller's memory where it is dense,
 // native and of the right type. Otherwise they are gathered or computed, and converted, in the
 // workspace.
-#include "cpu/load/loader.h"
+#include "cpu/load/tiles.h"
 
 #include "base/bytes.h"
 #include "cpu/load/gather.h"
 #include "cpu/load/prefetch.h"
 #include "cpu/terms/computed.h"
 
-gr_rows gr_load_array(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OPERANDS], int rows,
-                      int width) {
+gr_rows gr_load_rows(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OPERANDS], int rows,
+                     int width) {
     const gr_job *job = tiler->job;
     const gr_operand *operand = &job->operand[input];
     char *source =
@@ -32,22 +32,19 @@ gr_rows gr_load_array(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_O
 
     int64_t row_bytes = (int64_t)width * operand->size;
     char *gathered = type == from_type ? packed : tiler->reader.space->gathered;
+    const gr_block place = {source, from.pitch, tiler->along.stride[input]};
     if (operand->terms) {
-        gr_compute_tile(job, input, (gr_block){source, from.pitch, tiler->along.stride[input]},
-                        rows, width, tiler->reader.loops, tiler->reader.space, gathered);
+        gr_compute_tile(job, input, place, rows, width, &tiler->reader, gathered);
         from = (gr_rows){gathered, row_bytes};
     } else if (operand->place == GR_GATHERED) {
-        gr_gather_tile(job, input, (gr_block){source, from.pitch, tiler->along.stride[input]}, rows,
-                       width, gathered);
+        gr_gather_tile(job, input, place, rows, width, gathered);
         from = (gr_rows){gathered, row_bytes};
     } else if (!tiler->dense[input]) {
-        bool crosswise = from.pitch == operand->size &&
-                         tiler->along.stride[input] == rows * from.pitch &&
+        bool crosswise = from.pitch == operand->size && place.stride == rows * from.pitch &&
                          gr_is_native(job, input);
         if (!crosswise ||
             !tiler->reader.loops->transpose(gathered, source, operand->size, rows, width))
-            gr_copy_block((gr_block){gathered, row_bytes, operand->size},
-                          (gr_block){source, from.pitch, tiler->along.stride[input]}, rows, width,
+            gr_copy_block((gr_block){gathered, row_bytes, operand->size}, place, rows, width,
                           operand->size, operand->swapped);
         if (crosswise)
             gr_prefetch_after(source, rows * row_bytes);

@@ -168,7 +168,7 @@ static gr_rows merge_masks(gr_tiler *tiler, const int64_t offset[GR_MOST_OPERAND
     const gr_job *job = tiler->job;
     gr_rows keep = {NULL, 0};
     for (int mask = GR_FIRST_LISTED; mask < job->operands; mask++) {
-        const gr_rows bytes = tiler->reader.load(tiler, mask, offset, rows, width);
+        const gr_rows bytes = gr_load_rows(tiler, mask, offset, rows, width);
         GR_ASSERT(job->operand[mask].is_missing || mask == GR_FIRST_LISTED);
         keep = job->operand[mask].is_missing ? exclude(tiler, keep, bytes, rows, width) : bytes;
     }
@@ -226,9 +226,8 @@ void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_MOST_OPERANDS], int r
                   gr_tile *tile, gr_tile *kept) {
     const gr_job *job = tiler->job;
     const bool has_second = tiler->second != GR_NO_OPERAND;
-    const gr_rows x = tiler->reader.load(tiler, tiler->first, offset, rows, width);
-    const gr_rows y =
-        has_second ? tiler->reader.load(tiler, tiler->second, offset, rows, width) : x;
+    const gr_rows x = gr_load_rows(tiler, tiler->first, offset, rows, width);
+    const gr_rows y = has_second ? gr_load_rows(tiler, tiler->second, offset, rows, width) : x;
     *tile = tile_of(tiler, x, y, rows, width);
     if (gr_is_masked(job)) {
         const gr_rows keep = merge_masks(tiler, offset, x, rows, width);

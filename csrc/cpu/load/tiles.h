@@ -1,5 +1,5 @@
-// A tiler makes the tiles that the vector loops take. Its loader supplies the rows of each input,
-// and the tiler applies the masks to them.
+// A tiler makes the tiles that the vector loops take. It loads the rows of each input
+// (cpu/load/loader.c), and applies the masks to them.
 #pragma once
 
 #include "cpu/workspace.h"
@@ -10,22 +10,7 @@ typedef struct {
     int64_t pitch; // bytes from one row to the next
 } gr_rows;
 
-typedef struct gr_tiler gr_tiler;
-
-// Returns dense rows of one input, of the type `tiler->type[input]`, for the tile whose first
-// element is `offset` bytes into each operand. Rows that must be gathered or converted go into the
-// input's packed buffer.
-typedef gr_rows gr_loader(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OPERANDS],
-                          int rows, int width);
-
-// What one thread reads a job with.
 typedef struct {
-    gr_loader *load;
-    const gr_loops *loops;
-    gr_workspace *space;
-} gr_reader;
-
-struct gr_tiler {
     const gr_job *job;
     gr_reader reader;
     int first, second;  // the inputs that are a tile's x and y; the second may be GR_NO_OPERAND
@@ -42,7 +27,7 @@ struct gr_tiler {
         const char *source;
         int rows, width;
     } held[GR_MOST_OPERANDS];
-};
+} gr_tiler;
 
 static inline gr_type gr_stored_type(const gr_job *job, int input) {
     switch (input) {
@@ -59,6 +44,12 @@ void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_reader *reader, 
 
 // The exact pass takes 64-bit integers as they are, where the first may take doubles.
 void gr_tiler_choose_types(gr_tiler *tiler, bool exact);
+
+// Returns dense rows of one input, of the type `tiler->type[input]`, for the tile whose first
+// element is `offset` bytes into each operand. Rows that must be gathered or converted go into the
+// input's packed buffer.
+gr_rows gr_load_rows(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OPERANDS], int rows,
+                     int width);
 
 // Makes the tile whose first element is `offset` bytes into each operand. With a mask, `kept`
 // becomes a tile of its bytes.

@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 
 #include "cpu/groups/groups.h"
-#include "cpu/load/loader.h"
 #include "cpu/segments/segments.h"
 #include "numeric/float_mode.h"
 #include "plan/plan.h"
@@ -47,8 +46,7 @@ static bool place_window(void *context, int64_t index, int worker, GR_UNUSED gr_
     narrowed.operand[GR_OUT].data = (char *)(table->start += skipped);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    gr_add_to_groups(&narrowed,
-                     &(gr_reader){gr_load_array, self->cpu->loops, self->cpu->spaces[worker]});
+    gr_add_to_groups(&narrowed, &(gr_reader){self->cpu->loops, self->cpu->spaces[worker]});
     gr_restore_float_mode(&callers);
     return true;
 }
@@ -100,7 +98,7 @@ static bool run_segment_task(void *context, int64_t index, int worker, gr_error 
     gr_space_locate(&job->kept, 0, block / grid->blocks * line + column, task.origin);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    const gr_reader reader = {gr_load_array, grid->cpu->loops, grid->cpu->spaces[worker]};
+    const gr_reader reader = {grid->cpu->loops, grid->cpu->spaces[worker]};
     if (gr_reduce_segments(&task, grid->longest, &reader, &grid->options))
         atomic_store(&grid->has_longer, true);
     gr_restore_float_mode(&callers);

@@ -49,14 +49,15 @@ static bool find_sources(tile *self, const gr_terms *terms, gr_block place, int 
 }
 
 void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, int width,
-                     const gr_loops *loops, gr_workspace *space, char *to) {
+                     const gr_reader *reader, char *to) {
     const gr_terms *terms = job->operand[operand].terms;
     const gr_program *program = terms->program;
     const int64_t size = gr_type_size(program->type);
     const int64_t block_bytes = (int64_t)GR_TERM_BLOCK * 8;
     const int64_t buffers = GR_TERM_BUFFERS - GR_MOST_TEMPORARIES + program->temporaries;
+    gr_workspace *space = reader->space;
     tile self;
-    self.loops = loops;
+    self.loops = reader->loops;
     self.sources = terms->sources;
     self.chunk.program = program;
     self.chunk.words =
@@ -84,7 +85,7 @@ void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, i
                           to + (row * width + column) * size);
 }
 
-void gr_store_terms(const gr_job *job, const gr_loops *loops, gr_workspace *space) {
+void gr_store_terms(const gr_job *job, const gr_reader *reader) {
     const gr_space *kept = &job->kept;
     const gr_dim *along = &kept->dim[0];
     const gr_dim down = kept->ndim > 1 ? kept->dim[1] : (gr_dim){.extent = 1};
@@ -100,11 +101,12 @@ void gr_store_terms(const gr_job *job, const gr_loops *loops, gr_workspace *spac
         gr_compute_tile(job, GR_VALUES,
                         (gr_block){job->operand[GR_VALUES].data + offset[GR_VALUES],
                                    down.stride[GR_VALUES], along->stride[GR_VALUES]},
-                        rows, width, loops, space, space->gathered);
+                        rows, width, reader, reader->space->gathered);
         gr_move_block(job,
                       (gr_block){job->operand[GR_OUT].data + offset[GR_OUT], down.stride[GR_OUT],
                                  along->stride[GR_OUT]},
-                      (gr_block){space->gathered, (int64_t)width * size, size}, rows, width);
+                      (gr_block){reader->space->gathered, (int64_t)width * size, size}, rows,
+                      width);
         first += (int64_t)rows * width;
     }
 }

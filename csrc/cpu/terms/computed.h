@@ -7,7 +7,7 @@
 // Writes the terms of a computed operand densely to `to`, which has room for a block more.
 // `place` has their made-up address and strides.
 void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, int width,
-                     const gr_loops *loops, gr_workspace *space, char *to);
+                     const gr_reader *reader, char *to);
 
 // Runs a copy or a cast whose values are computed.
-void gr_store_terms(const gr_job *job, const gr_loops *loops, gr_workspace *space);
+void gr_store_terms(const gr_job *job, const gr_reader *reader);
