@@ -101,9 +101,9 @@ static void finalize(gr_output_block *block, int lane, int64_t *state) {
                           gr_type_size(recipe->result_type),
                           gr_round_state(recipe, recipe->finalizer[i], state));
     } else {
-        pthread_mutex_lock(block->state_lock);
+        pthread_mutex_lock(block->options.state_lock);
         gr_merge_state(recipe, (int64_t *)gr_output_address(block, GR_OUT, lane), state);
-        pthread_mutex_unlock(block->state_lock);
+        pthread_mutex_unlock(block->options.state_lock);
     }
 }
 

@@ -80,9 +80,8 @@ static void add_one_by_one(const elements *from, const gr_stretch *stretch, bool
         const gr_factor factor = gr_factor_of(recipe.x_type, bits);
         if (!sums_are_done)
             gr_add_term(slot, gr_term_of_factor(factor, first));
-        if (recipe.traits.sums == 2) {
+        if (recipe.traits.sums == 2)
             gr_add_terms(slot, gr_terms_of_product(factor, factor, second));
-        }
     }
 }
 
@@ -192,8 +191,7 @@ void gr_finalize_groups(const gr_job *job) {
         int64_t offset[GR_MOST_OPERANDS];
         gr_space_locate(&job->kept, 0, output, offset);
         int64_t *slot = (int64_t *)(job->operand[GR_VALUES].data + offset[GR_VALUES]);
-        int64_t bin =
-            (intptr_t)job->operand[GR_POSITIONS].data - GR_POSITION_ORIGIN + offset[GR_POSITIONS];
+        int64_t bin = gr_first_position(job) + offset[GR_POSITIONS];
         if (job->task == GR_CARRY_GROUPS)
             gr_carry_slot(&job->recipe, slot, 1);
         else if (job->keeps_states)

@@ -238,7 +238,6 @@ void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_MOST_OPERANDS], int r
     }
     tile->x_ahead = tiler->ahead[tiler->first];
     tile->y_ahead = has_second ? tiler->ahead[tiler->second] : 0;
-    tile->position =
-        (intptr_t)job->operand[GR_POSITIONS].data - GR_POSITION_ORIGIN + offset[GR_POSITIONS];
+    tile->position = gr_first_position(job) + offset[GR_POSITIONS];
     tile->position_step = (tiler->by_rows ? &tiler->along : &tiler->down)->stride[GR_POSITIONS];
 }

@@ -8,9 +8,15 @@
 #include "cpu/walk/sweep.h"
 
 typedef struct {
+    bool keeps_totals;           // GR_OUT takes each output's gr_total, unrounded
+    pthread_mutex_t *state_lock; // of the states that threads add to, in GR_ADD_TO_STATES
+    // Tasks that share a single output tell one another here when it is decided. It may be NULL.
+    atomic_bool *is_decided;
+} gr_walk_options;
+
+typedef struct {
     gr_sweep sweep;
-    pthread_mutex_t *state_lock; // of the states that threads add to
-    atomic_bool *is_decided;     // as in gr_walk_options
+    gr_walk_options options;
     int64_t origin[GR_MOST_OPERANDS];
     int outputs;
 } gr_output_block;

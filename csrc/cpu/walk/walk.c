@@ -21,10 +21,10 @@ static void stop_if_decided(gr_output_block *self) {
         return;
     self->sweep.stops = are_decided(&self->sweep.job->recipe, &gr_workspace_of(self)->lanes,
                                     self->outputs * self->sweep.fold);
-    if (self->is_decided && self->sweep.stops)
-        atomic_store_explicit(self->is_decided, true, memory_order_relaxed);
-    else if (self->is_decided)
-        self->sweep.stops = atomic_load_explicit(self->is_decided, memory_order_relaxed);
+    if (self->options.is_decided && self->sweep.stops)
+        atomic_store_explicit(self->options.is_decided, true, memory_order_relaxed);
+    else if (self->options.is_decided)
+        self->sweep.stops = atomic_load_explicit(self->options.is_decided, memory_order_relaxed);
 }
 
 static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
@@ -159,7 +159,7 @@ static bool deposit_totals(gr_output_block *self) {
     gr_workspace *space = gr_workspace_of(self);
     const bool is_trusted = !(recipe->traits.encloses && recipe->force_exact);
     bool all = true;
-    pthread_mutex_lock(self->state_lock);
+    pthread_mutex_lock(self->options.state_lock);
     for (int lane = 0; lane < self->outputs; lane++) {
         int64_t *state = (int64_t *)gr_output_address(self, GR_OUT, lane);
         space->settled[lane] =
@@ -167,7 +167,7 @@ static bool deposit_totals(gr_output_block *self) {
                                              : gr_deposit_lane)(recipe, &space->lanes, lane, state);
         all &= space->settled[lane];
     }
-    pthread_mutex_unlock(self->state_lock);
+    pthread_mutex_unlock(self->options.state_lock);
     return all;
 }
 
@@ -243,15 +243,15 @@ static bool round_at_once(gr_output_block *self) {
     return true;
 }
 
-static void reduce_block(gr_output_block *self, bool keeps_totals) {
+static void reduce_block(gr_output_block *self) {
     const gr_job *job = self->sweep.job;
-    if (job->task == GR_REDUCE && !keeps_totals) {
+    if (job->task == GR_REDUCE && !self->options.keeps_totals) {
         if (!round_at_once(self))
             reduce_in_lanes(self);
         return;
     }
     first_pass(self);
-    if (keeps_totals) {
+    if (self->options.keeps_totals) {
         for (int lane = 0; lane < self->outputs; lane++)
             *(gr_total *)gr_output_address(self, GR_OUT, lane) =
                 gr_lane_total(&job->recipe, &gr_workspace_of(self)->lanes, lane);
@@ -262,8 +262,7 @@ static void reduce_block(gr_output_block *self, bool keeps_totals) {
 
 void gr_walk(gr_job *job, const gr_reader *reader, const gr_walk_options *options) {
     gr_output_block self;
-    self.state_lock = options->state_lock;
-    self.is_decided = options->is_decided;
+    self.options = *options;
     gr_sweep_init(&self.sweep, job, reader);
 
     const int64_t line = job->kept.dim[0].extent;
@@ -271,6 +270,6 @@ void gr_walk(gr_job *job, const gr_reader *reader, const gr_walk_options *option
     for (int64_t first = 0; first < outputs; first += self.outputs) {
         self.outputs = (int)gr_min(self.sweep.block, line - first % line);
         gr_space_locate(&job->kept, 0, first, self.origin);
-        reduce_block(&self, options->keeps_totals);
+        reduce_block(&self);
     }
 }
