@@ -4,31 +4,26 @@
 #include "host/gpu.h"
 
 // Returns false if the elements, or the bytes that they span, are too many to count.
-static bool measure(const gr_array *array, int64_t *elements, gr_span *span) {
+static bool measure(const gr_array *array, gr_span *span) {
     span->first = (uintptr_t)array->data;
     bool overflows = __builtin_add_overflow(span->first, gr_dtype_size(array->dtype), &span->end);
-    int64_t nonzero = 1;
-    bool empty = false;
     for (int d = 0; d < array->shape.ndim; d++) {
         int64_t reach = 0;
-        empty |= array->shape.extent[d] == 0;
         overflows |=
             array->shape.extent[d] < 0 ||
-            __builtin_mul_overflow(nonzero, gr_max(array->shape.extent[d], 1), &nonzero) ||
             __builtin_mul_overflow(gr_max(array->shape.extent[d] - 1, 0), array->stride[d], &reach);
         uintptr_t *end = reach < 0 ? &span->first : &span->end;
         overflows |= __builtin_add_overflow(*end, reach, end) && array->data;
     }
-    *elements = empty ? 0 : nonzero;
-    return !overflows;
+    return !overflows && gr_can_be_counted(&array->shape);
 }
 
 bool gr_check_array(gr_array *array, bool trusted, gr_error *error) {
-    int64_t elements = 0;
     gr_span span;
-    if (!measure(array, &elements, &span))
+    if (!measure(array, &span))
         return GR_FAIL(error, GR_VALUE_ERROR,
                        "%s is malformed: its shape or strides are impossible", array->name);
+    const int64_t elements = gr_shape_size(&array->shape);
     if (elements > 0 && !array->data)
         return GR_FAIL(error, GR_VALUE_ERROR, "%s has no memory: its data pointer is null",
                        array->name);

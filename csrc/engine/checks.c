@@ -7,13 +7,6 @@
 #include "host/gpu.h"
 #include "reducers/state.h"
 
-static int64_t size_of(const gr_shape *shape) {
-    int64_t size = 1;
-    for (int axis = 0; axis < shape->ndim; axis++)
-        size *= shape->extent[axis];
-    return size;
-}
-
 static int64_t most_elements(const gr_request *request, const gr_result_spec *spec) {
     // What came before the carry-ins of a running sum is not known.
     return request->carry_ins        ? INT64_MAX
@@ -23,7 +16,7 @@ static int64_t most_elements(const gr_request *request, const gr_result_spec *sp
 
 static bool has_integer_results(const gr_request *request, const gr_result_spec *spec) {
     return !gr_is_real(spec->recipe.result_type) && !request->makes_states &&
-           request->checks != GR_NO_CHECKS && size_of(&spec->shape) > 0;
+           request->checks != GR_NO_CHECKS && gr_shape_size(&spec->shape) > 0;
 }
 
 static gr_recipe recipe_of(const gr_request *request, const gr_result_spec *spec) {
@@ -107,7 +100,7 @@ static __attribute__((noinline)) bool require_elements(const gr_request *request
     gr_array counts = {"the counts", .dtype = GR_BOOL, .device = device,
                        .stream = execution->stream, .shape = spec.shape};
     gr_set_dense_strides(&counts);
-    const int64_t bytes = size_of(&counts.shape);
+    const int64_t bytes = gr_shape_size(&counts.shape);
     if (device == GR_CPU && !(counts.data = malloc((size_t)bytes)))
         return GR_FAIL(error, GR_MEMORY_ERROR, "no memory to count each output's elements");
     if (device != GR_CPU &&

@@ -116,9 +116,7 @@ static void infer_shape_of_scan(const gr_request *request, gr_result_spec *spec)
     if (request->axes.given && whole->ndim > 0)
         return;
     spec->shape.ndim = 1;
-    spec->shape.extent[0] = 1;
-    for (int axis = 0; axis < whole->ndim; axis++)
-        spec->shape.extent[0] *= whole->extent[axis];
+    spec->shape.extent[0] = gr_shape_size(whole);
 }
 
 static bool add_axis_of_quantiles(const gr_request *request, gr_shape *shape, gr_error *error) {

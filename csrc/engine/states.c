@@ -63,10 +63,7 @@ static int64_t dense_length(const gr_array *array) {
             }
         }
     }
-    int64_t elements = 1;
-    for (int axis = 0; axis < array->shape.ndim; axis++)
-        elements *= array->shape.extent[axis];
-    return length == elements ? length : -1;
+    return length == gr_shape_size(&array->shape) ? length : -1;
 }
 
 bool gr_is_plain_chunk(const gr_array *array, const gr_array *state) {

@@ -22,13 +22,6 @@ static planes planes_of(const gr_tally *tally) {
     return (planes){head_of(tally) + GR_TALLY_HEAD, tally->plane_stride};
 }
 
-static int64_t size_of(const gr_tally *tally) {
-    int64_t size = 1;
-    for (int axis = 0; axis < tally->shape.ndim; axis++)
-        size *= tally->shape.extent[axis];
-    return size;
-}
-
 static gr_operand words_at(const gr_runner *runner, int64_t *first) {
     return gr_operand_at(first, runner->execution->device == GR_CPU ? GR_ON_HOST : GR_ON_DEVICE,
                          WORD);
@@ -58,7 +51,7 @@ static bool merge(const gr_runner *runner, const gr_tally *from, planes into, in
     job.tally.out_stride = into.stride;
     job.operand[GR_VALUES] = words_at(runner, planes_of(from).start);
     job.operand[GR_OUT] = words_at(runner, into.start);
-    gr_dim *cells = gr_add_dim(&job.kept, size_of(from));
+    gr_dim *cells = gr_add_dim(&job.kept, gr_shape_size(&from->shape));
     cells->stride[GR_VALUES] = cells->stride[GR_OUT] = WORD;
     gr_add_dim(&job.kept, from->copies)->stride[GR_VALUES] = from->copy_stride * WORD;
     return run(runner, &job, error);

@@ -42,6 +42,13 @@ static inline void gr_copy_shape(gr_shape *copy, const gr_shape *shape) {
     memcpy(copy->extent, shape->extent, (size_t)shape->ndim * sizeof *shape->extent);
 }
 
+static inline int64_t gr_shape_size(const gr_shape *shape) {
+    int64_t size = 1;
+    for (int axis = 0; axis < shape->ndim; axis++)
+        size *= shape->extent[axis];
+    return size;
+}
+
 static inline bool gr_same_shape(const gr_shape *a, const gr_shape *b) {
     return a->ndim == b->ndim &&
            memcmp(a->extent, b->extent, (size_t)a->ndim * sizeof *a->extent) == 0;

@@ -6,32 +6,23 @@
 #include "numeric/compare.h"
 #include "numeric/float_mode.h"
 
-static int64_t distinct_elements(const gr_space *space, int operand) {
-    int64_t size = 1;
-    for (int d = 0; d < space->ndim; d++)
-        size *= space->dim[d].stride[operand] != 0 ? space->dim[d].extent : 1;
-    return size;
-}
-
 static int64_t operand_elements(const gr_job *job, int operand) {
-    return distinct_elements(&job->kept, operand) * distinct_elements(&job->reduced, operand);
-}
-
-static void swap_strides(gr_space *space) {
-    for (int d = 0; d < space->ndim; d++) {
-        int64_t *stride = space->dim[d].stride;
-        int64_t x_stride = stride[GR_VALUES];
-        stride[GR_VALUES] = stride[GR_COMPARED];
-        stride[GR_COMPARED] = x_stride;
-    }
+    int64_t size = 1;
+    for (int d = 0; d < gr_dim_count(job); d++)
+        size *= gr_dim_at(job, d)->stride[operand] != 0 ? gr_dim_at(job, d)->extent : 1;
+    return size;
 }
 
 static void swap_operands(gr_job *job) {
     gr_operand x = job->operand[GR_VALUES];
     job->operand[GR_VALUES] = job->operand[GR_COMPARED];
     job->operand[GR_COMPARED] = x;
-    swap_strides(&job->kept);
-    swap_strides(&job->reduced);
+    for (int d = 0; d < gr_dim_count(job); d++) {
+        int64_t *stride = gr_dim_at(job, d)->stride;
+        int64_t x_stride = stride[GR_VALUES];
+        stride[GR_VALUES] = stride[GR_COMPARED];
+        stride[GR_COMPARED] = x_stride;
+    }
 
     gr_recipe before = job->recipe;
     job->recipe.x_type = before.y_type;

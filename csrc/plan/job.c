@@ -59,10 +59,8 @@ int64_t gr_lay_out_per_output(gr_job *job, int operand, int size) {
 
 void gr_drop_operand(gr_job *job, int operand) {
     job->operand[operand] = (gr_operand){0};
-    for (int d = 0; d < job->kept.ndim; d++)
-        job->kept.dim[d].stride[operand] = 0;
-    for (int d = 0; d < job->reduced.ndim; d++)
-        job->reduced.dim[d].stride[operand] = 0;
+    for (int d = 0; d < gr_dim_count(job); d++)
+        gr_dim_at(job, d)->stride[operand] = 0;
 }
 
 void gr_remove_mask(gr_job *job, int mask) {

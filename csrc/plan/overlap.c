@@ -66,10 +66,8 @@ static bool can_reach(search *self, int count, int64_t low, int64_t high) {
 }
 
 static void add_operand(search *self, const gr_job *job, int operand) {
-    const gr_space *spaces[] = {&job->kept, &job->reduced};
-    for (int s = 0; s < 2; s++)
-        for (int d = 0; d < spaces[s]->ndim; d++)
-            add_stride(self, spaces[s]->dim[d].stride[operand], spaces[s]->dim[d].extent - 1);
+    for (int d = 0; d < gr_dim_count(job); d++)
+        add_stride(self, gr_dim_at(job, d)->stride[operand], gr_dim_at(job, d)->extent - 1);
 }
 
 bool gr_operands_may_overlap(const gr_job *first, int first_operand, const gr_job *second,

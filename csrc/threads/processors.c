@@ -10,11 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { PATH_BYTES = 4096 };
+#include "base/integers.h"
 
-static long least(long a, long b) {
-    return a < b ? a : b;
-}
+enum { PATH_BYTES = 4096 };
 
 // Reads up to two numbers from the start of a file. What is missing, or a word, reads as -1.
 static void read_numbers(const char *folder, const char *name, long numbers[2]) {
@@ -76,7 +74,7 @@ static long inherited_limit(limit wanted, const char *cgroup, const char *root,
     long found = wanted.read(folder, wanted.file);
     for (char *slash = NULL; (slash = strrchr(below_mount, '/'));) {
         *slash = '\0';
-        found = least(found, wanted.read(folder, wanted.file));
+        found = gr_min(found, wanted.read(folder, wanted.file));
     }
     return found;
 }
@@ -99,7 +97,7 @@ static long mounted_limit(limit wanted, const char *cgroup, const char *type) {
             fields[i] = strsep(&rest, " ");
         if (fields[ROOT] && fields[MOUNT_POINT])
             found =
-                least(found, inherited_limit(wanted, cgroup, fields[ROOT], fields[MOUNT_POINT]));
+                gr_min(found, inherited_limit(wanted, cgroup, fields[ROOT], fields[MOUNT_POINT]));
     }
     free(line);
     (void)fclose(mounts);
@@ -127,9 +125,9 @@ static long cgroup_limit(limit wanted) {
         char *controllers = strsep(&rest, ":");
         const char *cgroup = strsep(&rest, "\n");
         if (cgroup && controllers[0] == '\0')
-            found = least(found, mounted_limit(wanted, cgroup, " - cgroup2 "));
+            found = gr_min(found, mounted_limit(wanted, cgroup, " - cgroup2 "));
         else if (cgroup && lists(controllers, wanted.controller))
-            found = least(found, mounted_limit(wanted, cgroup, " - cgroup "));
+            found = gr_min(found, mounted_limit(wanted, cgroup, " - cgroup "));
     }
     free(line);
     (void)fclose(memberships);
@@ -143,8 +141,8 @@ int gr_available_processors(void) {
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         processors = CPU_COUNT(&allowed);
 #endif
-    processors = least(processors, cgroup_limit((limit){"cpu", "cpu.max", read_quota}));
-    return processors < 1 ? 1 : (int)least(processors, GR_MOST_THREADS);
+    processors = gr_min(processors, cgroup_limit((limit){"cpu", "cpu.max", read_quota}));
+    return processors < 1 ? 1 : (int)gr_min(processors, GR_MOST_THREADS);
 }
 
 static long host_swap(void) {
@@ -161,7 +159,7 @@ static long host_swap(void) {
 }
 
 static long capped(long bytes, const char *file) {
-    return least(bytes, cgroup_limit((limit){"memory", file, read_bytes}));
+    return gr_min(bytes, cgroup_limit((limit){"memory", file, read_bytes}));
 }
 
 int64_t gr_available_memory(void) {
