@@ -79,7 +79,8 @@ typedef struct {
     gr_recipe recipe;
     gr_shape shape; // of each result
     gr_dtype dtype;
-    int results; // how many there are
+    gr_dtype natural; // the type that the results have unless another is asked for
+    int results;      // how many there are
 } gr_result_spec;
 
 // Checks the request, and reads no element.
@@ -144,6 +145,6 @@ bool gr_check_writable(const gr_array *out, gr_error *error);
 // unless the description is `trusted`.
 bool gr_check_array(gr_array *array, bool trusted, gr_error *error);
 
-// Sets the type of the results to `dtype`, which `source` asks for, if it can hold them.
-bool gr_set_result_type(gr_result_spec *spec, gr_dtype natural, gr_dtype dtype, const char *source,
-                        gr_error *error);
+// Sets the type of the results to `dtype`, which `source` asks for, if it can hold them. For
+// GR_DEFAULT_DTYPE that is their natural type.
+bool gr_set_result_type(gr_result_spec *spec, gr_dtype dtype, const char *source, gr_error *error);

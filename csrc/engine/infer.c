@@ -27,13 +27,12 @@ static bool check_input_types(const gr_request *request, gr_error *error) {
                    gr_dtype_names[request->where->dtype]);
 }
 
-bool gr_set_result_type(gr_result_spec *spec, gr_dtype natural, gr_dtype dtype, const char *source,
-                        gr_error *error) {
-    spec->dtype = dtype;
-    spec->recipe.result_type = gr_part_type(dtype);
-    return gr_dtype_holds_kind(dtype, natural) ||
+bool gr_set_result_type(gr_result_spec *spec, gr_dtype dtype, const char *source, gr_error *error) {
+    spec->dtype = dtype == GR_DEFAULT_DTYPE ? spec->natural : dtype;
+    spec->recipe.result_type = gr_part_type(spec->dtype);
+    return gr_dtype_holds_kind(spec->dtype, spec->natural) ||
            GR_FAIL(error, GR_TYPE_ERROR, "%s is %s, which cannot hold a %s result", source,
-                   gr_dtype_names[dtype], gr_dtype_names[natural]);
+                   gr_dtype_names[spec->dtype], gr_dtype_names[spec->natural]);
 }
 
 static bool infer_types(const gr_request *request, gr_result_spec *spec, gr_error *error) {
@@ -45,13 +44,14 @@ static bool infer_types(const gr_request *request, gr_result_spec *spec, gr_erro
     spec->recipe.ddof = request->ddof;
     spec->recipe.in_percent = request->quantiles.in_percent;
     spec->results = gr_result_count(&spec->recipe);
-    const gr_dtype natural = gr_natural_dtype(request->operation, x->dtype, &spec->recipe);
-    const gr_dtype usual =
-        request->fill_is_nan && !gr_is_real(gr_part_type(natural)) ? GR_FLOAT64 : natural;
+    spec->natural = gr_natural_dtype(request->operation, x->dtype, &spec->recipe);
+    const gr_dtype usual = request->fill_is_nan && !gr_is_real(gr_part_type(spec->natural))
+                               ? GR_FLOAT64
+                               : spec->natural;
     const gr_dtype asked = request->dtype == GR_DEFAULT_DTYPE ? usual : request->dtype;
-    return gr_set_result_type(spec, natural, asked, "dtype", error) &&
+    return gr_set_result_type(spec, asked, "dtype", error) &&
            (!request->out ||
-            gr_set_result_type(spec, natural, request->out->dtype, "the type of out", error));
+            gr_set_result_type(spec, request->out->dtype, "the type of out", error));
 }
 
 // The groups take the place of the axes that are reduced.

@@ -199,9 +199,7 @@ bool gr_run_recipe(const gr_request *request, const gr_result_spec *spec, const 
     gr_members members;
     job.recipe = *recipe;
     build_job(request, spec, results, &runner, &job, &members);
-    const bool widens = gr_is_complex(results[0]->dtype) &&
-                        !gr_is_complex(gr_natural_dtype(
-                            request->operation, request->argument[0]->dtype, &spec->recipe));
+    const bool widens = gr_is_complex(results[0]->dtype) && !gr_is_complex(spec->natural);
     bool ok = gr_compute_results(&runner, &job, request->out != NULL, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     return gr_end_call(&runner, ok, error);

@@ -111,9 +111,8 @@ bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dty
     spec->recipe = gr_recipe_of_kind(kind);
     spec->recipe.ddof = ddof;
     spec->results = gr_result_count(&spec->recipe);
-    const gr_dtype natural = gr_natural_dtype(kind->operation, kind->x_dtype, &spec->recipe);
-    return gr_set_result_type(spec, natural, dtype == GR_DEFAULT_DTYPE ? natural : dtype, "dtype",
-                              error);
+    spec->natural = gr_natural_dtype(kind->operation, kind->x_dtype, &spec->recipe);
+    return gr_set_result_type(spec, dtype, "dtype", error);
 }
 
 bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
@@ -128,9 +127,7 @@ bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
     if (checks && !gr_watch_for_overflow(execution, &job.recipe, &word, error))
         return false;
     lay_out(&job, &runner, kind, &spec->inputs, states, results, spec->results);
-    const bool widens =
-        gr_is_complex(spec->dtype) &&
-        !gr_is_complex(gr_natural_dtype(kind->operation, kind->x_dtype, &spec->recipe));
+    const bool widens = gr_is_complex(spec->dtype) && !gr_is_complex(spec->natural);
     bool ok = gr_run_job(&runner, execution->device, &job, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     ok = gr_end_call(&runner, ok, error);

@@ -134,17 +134,16 @@ static bool round_copies(const gr_runner *runner, const gr_tally *tally, const g
 
 bool gr_infer_tally(const gr_tally *tally, gr_dtype dtype, const gr_array *out,
                     gr_result_spec *spec, gr_error *error) {
-    const gr_dtype of_cells = (gr_dtype)tally->type;
+    spec->natural = (gr_dtype)tally->type;
     spec->recipe = gr_default_recipe(gr_find_operation("sum"), tally->type, tally->type);
     spec->results = 1;
     gr_copy_shape(&spec->shape, &tally->shape);
-    if (!gr_set_result_type(spec, of_cells, dtype == GR_DEFAULT_DTYPE ? of_cells : dtype, "dtype",
-                            error))
+    if (!gr_set_result_type(spec, dtype, "dtype", error))
         return false;
     if (out && !gr_same_shape(&out->shape, &tally->shape))
         return gr_refuse_shape(error, GR_VALUE_ERROR, out, "but the tally has shape",
                                &tally->shape);
-    return !out || (gr_set_result_type(spec, of_cells, out->dtype, "the type of out", error) &&
+    return !out || (gr_set_result_type(spec, out->dtype, "the type of out", error) &&
                     gr_check_writable(out, error));
 }
 
