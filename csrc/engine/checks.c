@@ -190,9 +190,25 @@ static bool run_within_range(const gr_request *request, const gr_result_spec *sp
             run_watched(request, spec, *recipe, execution, results, error));
 }
 
+static bool explain(const gr_request *request, const gr_result_spec *spec, const gr_recipe *recipe,
+                    const gr_execution *execution, const gr_array *const *results,
+                    gr_error *error) {
+    const bool checks = may_overflow(request, spec, recipe);
+    const gr_recipe quickest = quickest_recipe(request, spec, *recipe, checks);
+    const bool ok = gr_run_recipe(request, spec, &quickest, execution, results, error);
+    gr_report *report = execution->report;
+    if (checks)
+        gr_report_line(report, "check: the host waits to hear whether a result overflows");
+    if (may_choose_from_nothing(request, spec))
+        gr_report_line(report, "check: the host waits to hear whether an output has no element");
+    return ok;
+}
+
 bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
     const gr_recipe recipe = recipe_of(request, spec);
+    if (execution->report)
+        return explain(request, spec, &recipe, execution, results, error);
     if (!may_choose_from_nothing(request, spec))
         return run_within_range(request, spec, &recipe, execution, results, error);
     const bool afterwards = can_look_afterwards(request, &recipe);
@@ -201,18 +217,4 @@ bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_exec
            run_within_range(request, spec, &recipe, execution, results, error) &&
            (!afterwards ||
             require_elements_afterwards(request, &recipe, execution, results[0], error));
-}
-
-bool gr_explain(const gr_request *request, const gr_result_spec *spec,
-                const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
-                gr_report *report, gr_error *error) {
-    const gr_recipe usual = recipe_of(request, spec);
-    const bool checks = may_overflow(request, spec, &usual);
-    const gr_recipe recipe = quickest_recipe(request, spec, usual, checks);
-    const bool ok = gr_explain_recipe(request, spec, &recipe, execution, results, report, error);
-    if (checks)
-        gr_report_line(report, "check: the host waits to hear whether a result overflows");
-    if (may_choose_from_nothing(request, spec))
-        gr_report_line(report, "check: the host waits to hear whether an output has no element");
-    return ok;
 }

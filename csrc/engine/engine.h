@@ -105,11 +105,6 @@ bool gr_sort_request(const gr_request *request, const gr_result_spec *spec,
                      const gr_execution *execution, const gr_array *offsets,
                      const gr_array *indices, gr_error *error);
 
-// Describes what gr_run would do, and does none of it.
-bool gr_explain(const gr_request *request, const gr_result_spec *spec,
-                const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
-                gr_report *report, gr_error *error);
-
 // A copy keeps the shape. It may convert real elements to a type of their own kind or a higher one.
 static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
     return gr_same_shape(&from->shape, &to->shape) && gr_dtype_holds_kind(to->dtype, from->dtype) &&

@@ -9,6 +9,7 @@ typedef struct {
     int device;        // may be GR_ANY_DEVICE or GR_ANY_GPU
     void *stream;      // NULL stands for that of the first array on a GPU
     gr_caller *caller; // or NULL
+    gr_report *report; // if set, gr_run describes its work there and does none of it
 
     const char *reason; // why that device, for people
     bool has_settings;  // the last two are set already, so the environment is not read

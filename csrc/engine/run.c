@@ -187,6 +187,31 @@ static void build_job(const gr_request *request, const gr_result_spec *spec,
     gr_ready_job(runner, job);
 }
 
+static bool explain_job(const gr_request *request, const gr_result_spec *spec,
+                        const gr_runner *runner, gr_job *job, gr_error *error) {
+    const gr_execution *execution = runner->execution;
+    gr_report *report = job->report = execution->report;
+    if (execution->device == GR_CPU)
+        gr_report_line(report, "device: cpu, because %s", execution->reason);
+    else
+        gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
+    gr_report_line(report, "types: %s to %s%s", gr_dtype_names[request->argument[0]->dtype],
+                   request->makes_states ? "exact states" : gr_dtype_names[spec->dtype],
+                   execution->force_exact ? ", with the exact pass forced" : "");
+    gr_report_line(report,
+                   "plan: %lld outputs of %lld elements, in %d kept and %d reduced dimensions; "
+                   "the innermost is %s",
+                   (long long)gr_space_size(&job->kept), (long long)gr_space_size(&job->reduced),
+                   job->kept.ndim, job->reduced.ndim, gr_walks_rows(job) ? "reduced" : "kept");
+    const int64_t temporary = gr_temporary_bytes(job, execution->device);
+    if (temporary > 0)
+        gr_report_line(report, "temporary: %lld bytes, as out cannot be written directly",
+                       (long long)temporary);
+    if (gr_space_size(&job->kept) == 0)
+        gr_report_line(report, "kernel: none, as there are no outputs");
+    return gr_run_job(runner, execution->device, job, error);
+}
+
 #define NEW_JOB_FOR(name, broadcast)                                                               \
     GR_NEW_JOB(name, (broadcast)->shape.ndim - __builtin_popcountll((broadcast)->reduced),         \
                __builtin_popcountll((broadcast)->reduced))
@@ -199,6 +224,8 @@ bool gr_run_recipe(const gr_request *request, const gr_result_spec *spec, const 
     gr_members members;
     job.recipe = *recipe;
     build_job(request, spec, results, &runner, &job, &members);
+    if (execution->report)
+        return explain_job(request, spec, &runner, &job, error);
     const bool widens = gr_is_complex(results[0]->dtype) && !gr_is_complex(spec->natural);
     bool ok = gr_compute_results(&runner, &job, request->out != NULL, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
@@ -221,33 +248,6 @@ bool gr_sort_request(const gr_request *request, const gr_result_spec *spec,
     gr_note_array(&runner, indices);
     gr_ready_job(&runner, &job);
     return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
-}
-
-bool gr_explain_recipe(const gr_request *request, const gr_result_spec *spec,
-                       const gr_recipe *recipe, const gr_execution *execution,
-                       const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
-                       gr_error *error) {
-    gr_runner runner = gr_runner_for(execution);
-    NEW_JOB_FOR(job, &spec->inputs);
-    gr_members members;
-    job.recipe = *recipe;
-    build_job(request, spec, results, &runner, &job, &members);
-    if (execution->device == GR_CPU)
-        gr_report_line(report, "device: cpu, because %s", execution->reason);
-    else
-        gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
-    gr_report_line(report, "types: %s to %s%s", gr_dtype_names[request->argument[0]->dtype],
-                   request->makes_states ? "exact states" : gr_dtype_names[spec->dtype],
-                   execution->force_exact ? ", with the exact pass forced" : "");
-    gr_report_plan(&job, report);
-    const int64_t temporary = gr_temporary_bytes(&job, execution->device);
-    if (temporary > 0)
-        gr_report_line(report, "temporary: %lld bytes, as out cannot be written directly",
-                       (long long)temporary);
-    if (gr_space_size(&job.kept) == 0)
-        gr_report_line(report, "kernel: none, as there are no outputs");
-    job.report = report;
-    return gr_run_job(&runner, execution->device, &job, error);
 }
 
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,

@@ -1,5 +1,5 @@
-// These are gr_run and gr_explain without the checks of integer results. The recipe is the
-// result spec's, as engine/checks.c has completed it.
+// This is gr_run without the checks of integer results. The recipe is the result spec's, as
+// engine/checks.c has completed it.
 #pragma once
 
 #include "engine/engine.h"
@@ -7,7 +7,3 @@
 bool gr_run_recipe(const gr_request *request, const gr_result_spec *spec, const gr_recipe *recipe,
                    const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
                    gr_error *error);
-bool gr_explain_recipe(const gr_request *request, const gr_result_spec *spec,
-                       const gr_recipe *recipe, const gr_execution *execution,
-                       const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
-                       gr_error *error);

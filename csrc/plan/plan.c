@@ -109,11 +109,3 @@ bool gr_walks_rows(const gr_job *job) {
     return job->kept.dim[0].extent == 1 ||
            gr_dim_distance(&job->reduced.dim[0]) < gr_dim_distance(&job->kept.dim[0]);
 }
-
-void gr_report_plan(const gr_job *job, gr_report *report) {
-    gr_report_line(report,
-                   "plan: %lld outputs of %lld elements, in %d kept and %d reduced dimensions; "
-                   "the innermost is %s",
-                   (long long)gr_space_size(&job->kept), (long long)gr_space_size(&job->reduced),
-                   job->kept.ndim, job->reduced.ndim, gr_walks_rows(job) ? "reduced" : "kept");
-}

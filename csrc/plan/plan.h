@@ -1,7 +1,6 @@
 // The planner puts a job into the one form that the back ends walk.
 #pragma once
 
-#include "base/error.h"
 #include "plan/job.h"
 
 // Drops unit dimensions, flips negative strides, sorts by stride and merges neighbours, for all
@@ -28,5 +27,3 @@ int64_t gr_dim_distance(const gr_dim *dim);
 
 // Whether the innermost dimension of a planned job is reduced (rows) or kept (columns).
 bool gr_walks_rows(const gr_job *job);
-
-void gr_report_plan(const gr_job *job, gr_report *report);

@@ -22,8 +22,10 @@ static bool run(gr_reduction *self) {
 static PyObject *explain(gr_reduction *self) {
     gr_call *call = &self->call;
     gr_report report = {""};
-    if (!gr_check(call, gr_explain(&self->request, &self->spec, &call->execution,
-                                   GR_RESULT_ARRAYS(call), &report, &call->error)))
+    gr_execution execution = call->execution;
+    execution.report = &report;
+    if (!gr_check(call, gr_run(&self->request, &self->spec, &execution, GR_RESULT_ARRAYS(call),
+                               &call->error)))
         return NULL;
     PyObject *text = PyUnicode_FromString(report.text);
     bool ok = text && PyList_Append(gr_explanations, text) == 0;
