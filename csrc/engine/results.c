@@ -34,17 +34,14 @@ static bool has_own_axes(const gr_job *job) {
     return job->task == GR_GROUP || job->result_axis.exists;
 }
 
-static bool overwrites_source(const gr_job *writer, const gr_job *reader, int input, int source) {
-    GR_COPY_JOB(shown, reader);
-    gr_show_source(&shown, input, source);
-    return gr_operands_may_overlap(writer, GR_OUT, &shown, input);
-}
-
 static bool overwrites_input(const gr_job *writer, const gr_job *reader, int input) {
     const gr_terms *terms = reader->operand[input].terms;
-    for (int source = 0; terms && source < terms->sources; source++)
-        if (overwrites_source(writer, reader, input, source))
+    for (int source = 0; terms && source < terms->sources; source++) {
+        GR_COPY_JOB(shown, reader);
+        gr_show_source(&shown, input, source);
+        if (gr_operands_may_overlap(writer, GR_OUT, &shown, input))
             return true;
+    }
     return !terms && gr_operands_may_overlap(writer, GR_OUT, reader, input);
 }
 
@@ -138,8 +135,10 @@ static void free_temporary(const gr_runner *runner, const gr_job *job) {
         free(out->data);
 }
 
-static bool move_to_out(const gr_runner *runner, const gr_job *job, gr_error *error) {
-    return gr_run_job(runner, gr_device_of(runner, &job->operand[GR_OUT]), job, error);
+// Runs a job on the device that holds one of its operands.
+static bool run_beside(const gr_runner *runner, const gr_job *job, int operand, gr_error *error) {
+    const int device = job->operand[operand].place == GR_ON_DEVICE ? runner->gpu : GR_CPU;
+    return gr_run_job(runner, device, job, error);
 }
 
 // Reduces a slab into a temporary. `slab` is then turned into the job that copies that to `out`.
@@ -152,7 +151,7 @@ static bool run_through_temporary(const gr_runner *runner, gr_job *slab, gr_erro
     hide_own_axes(&first);
     show_all_results(slab);
     gr_turn_to_outputs(slab, GR_COPY, first.operand[GR_OUT]);
-    bool ok = gr_run_job(runner, device, &first, error) && move_to_out(runner, slab, error);
+    bool ok = gr_run_job(runner, device, &first, error) && run_beside(runner, slab, GR_OUT, error);
     free_temporary(runner, &first);
     return ok;
 }
@@ -172,16 +171,15 @@ static bool run(const gr_runner *runner, const gr_job *job, gr_error *error) {
 
 // An output with no element to point at has the position -1, which is then the least of them all.
 static bool check_positions(const gr_runner *runner, const gr_job *found, gr_error *error) {
-    const gr_operand *positions = &found->operand[GR_OUT];
     int64_t least = 0;
     GR_NEW_JOB(check, found->kept.ndim, found->kept.ndim);
     check.recipe = gr_default_recipe(gr_find_operation("min"), GR_INT64, GR_INT64);
-    check.operand[GR_VALUES] = *positions;
+    check.operand[GR_VALUES] = found->operand[GR_OUT];
     check.operand[GR_OUT] = gr_operand_at(&least, GR_ON_HOST, sizeof least);
     for (const gr_dim *dim = found->kept.dim; dim < found->kept.dim + found->kept.ndim; dim++)
         gr_add_dim(&check.reduced, dim->extent)->stride[GR_VALUES] = dim->stride[GR_OUT];
     gr_ready_job(runner, &check);
-    return gr_run_job(runner, gr_device_of(runner, positions), &check, error) &&
+    return run_beside(runner, &check, GR_VALUES, error) &&
            (least >= 0 ||
             GR_FAIL(error, GR_VALUE_ERROR,
                     "a slice has no position to give: all its elements are NaN or masked"));
@@ -199,7 +197,7 @@ static bool try_positions(const gr_runner *runner, gr_job *slab, bool delivers, 
     gr_turn_to_outputs(slab, slab->recipe.result_type == GR_INT64 ? GR_COPY : GR_CAST,
                        found.operand[GR_OUT]);
     bool ok = gr_run_job(runner, device, &found, error) && check_positions(runner, &found, error) &&
-              (!delivers || move_to_out(runner, slab, error));
+              (!delivers || run_beside(runner, slab, GR_OUT, error));
     free_temporary(runner, &found);
     return ok;
 }
@@ -234,7 +232,7 @@ bool gr_clear_imaginary_parts(const gr_runner *runner, const gr_job *job, gr_err
         fill.immediate = 0;
         gr_drop_operand(&fill, GR_SECOND_OUT);
         gr_turn_to_outputs(&fill, GR_FILL, (gr_operand){0});
-        if (!move_to_out(runner, &fill, error))
+        if (!run_beside(runner, &fill, GR_OUT, error))
             return false;
     }
     return true;

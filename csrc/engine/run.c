@@ -141,8 +141,8 @@ static void lay_out_complex(const gr_request *request, gr_job *job) {
             job->result_axis =
                 (gr_result_axis){gr_is_complex_dot(recipe), 2, job->operand[GR_OUT].size};
         }
-    } else if (gr_is_complex(x_dtype)) {
-        gr_lay_out_parts_as_elements(job);
+    } else if (gr_is_complex(x_dtype)) { // the parts are two elements of one output
+        gr_add_dim(&job->reduced, 2)->stride[GR_VALUES] = job->operand[GR_VALUES].size;
     }
 }
 

@@ -22,11 +22,6 @@ void gr_ready_job(const gr_runner *runner, gr_job *job);
 
 bool gr_run_job(const gr_runner *runner, int device, const gr_job *job, gr_error *error);
 
-// The device that holds an operand.
-static inline int gr_device_of(const gr_runner *runner, const gr_operand *operand) {
-    return operand->place == GR_ON_DEVICE ? runner->gpu : GR_CPU;
-}
-
 // Waits for the GPU if the call must. `ok` says whether it has succeeded so far, and the result
 // whether it still has.
 bool gr_end_call(const gr_runner *runner, bool ok, gr_error *error);

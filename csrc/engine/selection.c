@@ -5,18 +5,14 @@
 #include "engine/lines.h"
 #include "plan/plan.h"
 
-static bool run_subjob(gr_backend *backend, const gr_job *job, gr_error *error) {
-    return backend->run_subjob(backend, job, error);
-}
-
 static bool run_sections(gr_backend *backend, const gr_job *job, const gr_cut *cut,
                          gr_error *error) {
     // The driver of segments has brought all of its inputs to hand.
     if (job->segments)
-        return run_subjob(backend, job, error);
+        return backend->run_subjob(backend, job, error);
     for (int64_t index = 0; index < (job->report ? 1 : cut->slabs); index++) {
         GR_SLAB(section, job, cut, index);
-        if (!gr_run_as_lines(backend, &section, run_subjob, error))
+        if (!gr_run_as_lines(backend, &section, backend->run_subjob, error))
             return false;
     }
     return true;
@@ -31,7 +27,8 @@ static gr_radix_pass first_pass(const gr_job *job, int cell_bits, int *later_bit
     return (gr_radix_pass){0, width - later * *later_bits, 1, later == 0};
 }
 
-static bool search(gr_scratch_list *scratch, const gr_job *lines, int cell_bits, gr_error *error) {
+static bool run_passes(gr_scratch_list *scratch, const gr_job *lines, int cell_bits,
+                       gr_error *error) {
     gr_backend *backend = scratch->backend;
     int later_bits = 0;
     gr_radix_pass pass = first_pass(lines, cell_bits, &later_bits);
@@ -65,7 +62,7 @@ static bool search(gr_scratch_list *scratch, const gr_job *lines, int cell_bits,
         if (!run_sections(backend, &counting, &sections, error))
             return false;
         if (pass.is_last || lines->report)
-            return gr_run_as_lines(backend, &narrowing, run_subjob, error);
+            return gr_run_as_lines(backend, &narrowing, backend->run_subjob, error);
         if (!backend->run_subjob(backend, &narrowing, error))
             return false;
         pass.known += pass.bits;
@@ -73,6 +70,13 @@ static bool search(gr_scratch_list *scratch, const gr_job *lines, int cell_bits,
         pass.searches = (int)lines->result_axis.length;
         pass.is_last = pass.known + pass.bits == 8 * gr_type_size(lines->recipe.x_type);
     }
+}
+
+static bool search(gr_backend *backend, const gr_job *lines, int cell_bits, gr_error *error) {
+    gr_scratch_list scratch = {.backend = backend};
+    const bool ok = run_passes(&scratch, lines, cell_bits, error);
+    gr_release_all(&scratch);
+    return ok;
 }
 
 static int64_t most_searched_lines(gr_selection_plan plan) {
@@ -91,10 +95,7 @@ bool gr_select_from_lines(gr_backend *backend, const gr_job *job, gr_error *erro
     gr_cut_between_outputs(job, most_searched_lines(plan), backend->limits.dims, &cut);
     for (int64_t index = 0; index < (job->report ? 1 : cut.slabs); index++) {
         GR_SLAB(section, job, &cut, index);
-        gr_scratch_list scratch = {.backend = backend};
-        const bool ok = search(&scratch, &section, plan.cell_bits, error);
-        gr_release_all(&scratch);
-        if (!ok)
+        if (!search(backend, &section, plan.cell_bits, error))
             return false;
     }
     return true;
@@ -116,10 +117,7 @@ static bool search_long_groups(gr_backend *backend, const gr_job *job, gr_select
         GR_COPY_JOB(working, job);
         working.segments = &only;
         working.operand[GR_OUT].data += group * job->group_step;
-        gr_scratch_list scratch = {.backend = backend};
-        const bool ok = search(&scratch, &working, plan.cell_bits, error);
-        gr_release_all(&scratch);
-        if (!ok)
+        if (!search(backend, &working, plan.cell_bits, error))
             return false;
     }
     return true;
@@ -129,9 +127,7 @@ bool gr_select_from_segments(gr_backend *backend, const gr_job *job, gr_error *e
     const gr_selection_plan plan = backend->selection_plan(backend, job);
     const int64_t outputs = gr_space_size(&job->kept) * job->segments->groups;
     if (plan.takes_whole_lines || outputs > most_searched_lines(plan))
-        return run_subjob(backend, job, error) && search_long_groups(backend, job, plan, error);
-    gr_scratch_list scratch = {.backend = backend};
-    const bool ok = search(&scratch, job, plan.cell_bits, error);
-    gr_release_all(&scratch);
-    return ok;
+        return backend->run_subjob(backend, job, error) &&
+               search_long_groups(backend, job, plan, error);
+    return search(backend, job, plan.cell_bits, error);
 }

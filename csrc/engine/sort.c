@@ -23,14 +23,15 @@ static void take_labels(gr_job *job, gr_job *counting) {
     counting->recipe = gr_default_recipe(gr_find_operation("Groups"), type, type);
 }
 
-static bool scan(gr_backend *backend, const gr_job *job, gr_operand counts, int64_t groups,
-                 gr_error *error) {
-    GR_NEW_JOB(step, 0, 0);
-    gr_begin_subjob(&step, job, GR_SCAN_COUNTS);
-    step.operand[GR_OUT] = counts;
-    gr_add_dim(&step.kept, groups)->stride[GR_OUT] = WORD;
-    gr_plan(&step);
-    return backend->run_subjob(backend, &step, error);
+// Runs a task on `count` dense words at the job's GR_OUT.
+static bool run_on_words(gr_backend *backend, const gr_job *job, gr_task task, int64_t count,
+                         gr_error *error) {
+    GR_NEW_JOB(subjob, 0, 0);
+    gr_begin_subjob(&subjob, job, task);
+    subjob.operand[GR_OUT] = job->operand[GR_OUT];
+    gr_add_dim(&subjob.kept, count)->stride[GR_OUT] = WORD;
+    gr_plan(&subjob);
+    return backend->run_subjob(backend, &subjob, error);
 }
 
 // The job has only labels and masks, and its table says which groups to sort and where to.
@@ -51,8 +52,9 @@ static bool count_and_place(gr_backend *backend, gr_job *job, gr_error *error) {
     table->members = members;
     table->member_room = (uint32_t)gr_space_size(&job->reduced);
     job->groups.spec.raises = false;
-    return table->window == 0 || (scan(backend, job, job->operand[GR_OUT], table->window, error) &&
-                                  backend->run_subjob(backend, job, error));
+    return table->window == 0 ||
+           (run_on_words(backend, job, GR_SCAN_COUNTS, table->window, error) &&
+            backend->run_subjob(backend, job, error));
 }
 
 bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_t groups,
@@ -93,11 +95,6 @@ bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_operand out
 
 bool gr_drive_sort(gr_backend *backend, const gr_job *job, gr_error *error) {
     const int64_t groups = job->groups.spec.size;
-    GR_NEW_JOB(clear, 0, 0);
-    gr_begin_subjob(&clear, job, GR_FILL);
-    clear.operand[GR_OUT] = job->operand[GR_OUT];
-    gr_add_dim(&clear.kept, groups + 1)->stride[GR_OUT] = WORD;
-    gr_plan(&clear);
     GR_COPY_JOB(counting, job);
     gr_order_by_position(&counting);
     // The first offset notes a label out of range, and otherwise stays zero.
@@ -106,7 +103,7 @@ bool gr_drive_sort(gr_backend *backend, const gr_job *job, gr_error *error) {
     counting.groups.table.window = (uint32_t)groups;
     GR_COPY_JOB(checked, job);
     checked.groups.table.members = NULL;
-    return backend->run_subjob(backend, &clear, error) &&
+    return run_on_words(backend, job, GR_FILL, groups + 1, error) &&
            count_and_place(backend, &counting, error) &&
            gr_check_label_range(backend, &checked, job->operand[GR_OUT], error);
 }

@@ -79,10 +79,6 @@ void gr_lay_out_complex_parts(gr_job *job) {
     parts->stride[GR_CARRY_INS] = job->operand[GR_CARRY_INS].size;
 }
 
-void gr_lay_out_parts_as_elements(gr_job *job) {
-    gr_add_dim(&job->reduced, 2)->stride[GR_VALUES] = job->operand[GR_VALUES].size;
-}
-
 static void split_parts(gr_job *job, int input) {
     gr_dim *parts = gr_add_dim(&job->kept, 2);
     parts->stride[input] = job->operand[input].size /= 2;

@@ -36,9 +36,6 @@ void gr_lay_out_positions(gr_job *job, const gr_part *part);
 // Takes the two parts of each complex number as two outputs. This comes last.
 void gr_lay_out_complex_parts(gr_job *job);
 
-// Takes them as two elements instead.
-void gr_lay_out_parts_as_elements(gr_job *job);
-
 // Gives each part that the recipe joins, or each pair of them, a state of its own
 // (reducers/complex.h). Until then the job's inputs have the size of whole numbers, and GR_OUT that
 // of all their states.

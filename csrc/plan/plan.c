@@ -66,18 +66,14 @@ void gr_plan(gr_job *job) {
     plan_space(job, &job->reduced);
 }
 
-static int64_t position_step(const gr_dim *dim) {
-    return dim->stride[GR_POSITIONS];
-}
-
 void gr_order_by_position(gr_job *job) {
     gr_space *space = &job->reduced;
     for (int d = 0; d < space->ndim; d++) {
         gr_dim dim = space->dim[d];
-        if (position_step(&dim) < 0)
+        if (dim.stride[GR_POSITIONS] < 0)
             flip(job, &dim);
         int at = d;
-        for (; at > 0 && position_step(&space->dim[at - 1]) > position_step(&dim); at--)
+        for (; at > 0 && space->dim[at - 1].stride[GR_POSITIONS] > dim.stride[GR_POSITIONS]; at--)
             space->dim[at] = space->dim[at - 1];
         space->dim[at] = dim;
     }
