@@ -27,13 +27,6 @@ int gr_add_operand(gr_job *job, gr_role role, gr_operand operand) {
     return index;
 }
 
-int64_t gr_space_size(const gr_space *space) {
-    int64_t size = 1;
-    for (int d = 0; d < space->ndim; d++)
-        size *= space->dim[d].extent;
-    return size;
-}
-
 void gr_space_locate(const gr_space *space, int first, int64_t position,
                      int64_t offset[GR_MOST_OPERANDS]) {
     memset(offset, 0, GR_MOST_OPERANDS * sizeof *offset);

@@ -207,7 +207,12 @@ static inline bool gr_may_continue(const gr_job *job, int worker, gr_error *erro
     return worker != 0 || !caller || !caller->may_continue || caller->may_continue(caller, error);
 }
 
-int64_t gr_space_size(const gr_space *space);
+static inline int64_t gr_space_size(const gr_space *space) {
+    int64_t size = 1;
+    for (int d = 0; d < space->ndim; d++)
+        size *= space->dim[d].extent;
+    return size;
+}
 
 // Finds the byte offset of every operand at a flat position. The count starts at dimension `first`.
 void gr_space_locate(const gr_space *space, int first, int64_t position,

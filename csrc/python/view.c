@@ -1,15 +1,9 @@
-// Makes and clears views, and fills one in from a NumPy array.
+// Clears views, and fills one in from a NumPy array.
 #include "python/view.h"
 
 #include "engine/engine.h"
 #include "host/gpu.h"
 #include "python/options.h"
-
-void gr_view_init(gr_view *view, const char *name) {
-    memset(view, 0, offsetof(gr_view, array.shape.extent));
-    view->array.name = name;
-    view->array.device = GR_CPU;
-}
 
 void gr_view_clear(gr_view *view) {
     Py_CLEAR(view->object);
