@@ -7,12 +7,10 @@
 #include "cpu/groups/groups.h"
 #include "cpu/tasks.h"
 #include "cpu/terms/computed.h"
-#include "cpu/walk/lanes.h"
 #include "cpu/walk/walk.h"
 #include "numeric/float_mode.h"
 #include "plan/copy.h"
 #include "plan/plan.h"
-#include "plan/slabs.h"
 #include "plan/terms.h"
 #include "reducers/complex.h"
 #include "threads/pool.h"
@@ -256,21 +254,19 @@ static bool run_subjob(gr_backend *backend, const gr_job *job, gr_error *error) 
     return true;
 }
 
-static bool allocate(gr_backend *backend, int64_t bytes, bool zeros, char **memory,
+static bool allocate(GR_UNUSED gr_backend *backend, int64_t bytes, bool zeros, char **memory,
                      gr_error *error) {
-    (void)backend;
     *memory = gr_allocate_table(bytes, zeros);
     return *memory ||
            GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %lld bytes of scratch", (long long)bytes);
 }
 
-static void release(gr_backend *backend, char *memory) {
-    (void)backend;
+static void release(GR_UNUSED gr_backend *backend, char *memory) {
     free(memory);
 }
 
-static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs, gr_error *error) {
-    (void)error;
+static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs,
+                     GR_UNUSED gr_error *error) {
     const gr_cpu_backend *cpu = (gr_cpu_backend *)backend;
     GR_SLAB(slab, job, slabs, 0);
     const int threads = threads_for(&slab);

@@ -3,7 +3,6 @@
 
 #include <stdatomic.h>
 
-#include "cpu/loops.h"
 #include "numeric/float_mode.h"
 
 extern const gr_loops gr_loops_baseline;

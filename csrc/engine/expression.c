@@ -52,9 +52,8 @@ static bool lay_out(gr_expression *self, gr_array *result, gr_error *error) {
            GR_FAIL(error, GR_VALUE_ERROR, "%s has too many terms to be counted", result->name);
 }
 
-// `result` has the shape to start from.
-static bool make(gr_expression *self, gr_formula formula, const gr_array *const *arrays, int count,
-                 gr_array *result, gr_error *error) {
+bool gr_make_expression(gr_expression *self, gr_formula formula, const gr_array *const *arrays,
+                        int count, gr_array *result, gr_error *error) {
     GR_ASSERT(count >= 1 && count <= GR_MOST_SOURCES);
     gr_type types[GR_MOST_SOURCES];
     self->terms = (gr_terms){.program = &self->program, .sources = count, .dim = self->dim};
@@ -76,12 +75,6 @@ static bool make(gr_expression *self, gr_formula formula, const gr_array *const 
     return lay_out(self, result, error);
 }
 
-bool gr_make_expression(gr_expression *self, gr_formula formula, const gr_array *const *arrays,
-                        int count, gr_array *result, gr_error *error) {
-    result->shape.ndim = 0;
-    return make(self, formula, arrays, count, result, error);
-}
-
 bool gr_join_masks(gr_expression *self, const gr_array *const *masks, int count,
                    const gr_shape *shape, gr_array *result, gr_error *error) {
     gr_node node[2 * GR_MOST_SOURCES];
@@ -95,5 +88,5 @@ bool gr_join_masks(gr_expression *self, const gr_array *const *masks, int count,
         }
     }
     gr_copy_shape(&result->shape, shape);
-    return make(self, (gr_formula){node, nodes}, masks, count, result, error);
+    return gr_make_expression(self, (gr_formula){node, nodes}, masks, count, result, error);
 }

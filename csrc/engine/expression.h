@@ -13,8 +13,8 @@ struct gr_expression {
     gr_term_dim dim[GR_MAX_DIMS];
 };
 
-// Describes the terms in `result`, which has its name already. The arrays broadcast to one shape.
-// They and the expression must outlive the result.
+// Describes the terms in `result`, which has its name already, and a shape (as a rule 0-D) that is
+// widened until the arrays broadcast to it. The arrays and the expression must outlive the result.
 bool gr_make_expression(gr_expression *self, gr_formula formula, const gr_array *const *arrays,
                         int count, gr_array *result, gr_error *error);
 

@@ -5,7 +5,6 @@
 #include "engine/segments.h"
 #include "engine/settings.h"
 #include "engine/subjobs.h"
-#include "plan/plan.h"
 
 // A slot has no room for a weight or a position, and the key of an integer cannot show that its
 // group is empty.

@@ -5,7 +5,6 @@
 #include "plan/plan.h"
 #include "plan/segments.h"
 #include "reducers/complex.h"
-#include "reducers/state.h"
 
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error) {
     const gr_array *inputs[] = {

@@ -29,8 +29,8 @@ bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, c
 // Whether gr_add_chunks can add the array to the state.
 bool gr_is_plain_chunk(const gr_array *array, const gr_array *state);
 
-// Adds all elements of at most GR_MOST_CHUNKS plain chunks to one state on a GPU, and counts them.
-// The chunks are ready on one stream. Their types may differ, if their states are alike.
+// Adds all elements of at most GR_MOST_CHUNKS plain chunks to one state on a GPU, and their number
+// to `elements`. The chunks are ready on one stream. Their types may differ if their states do not.
 bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
                    const gr_array *const *arrays, int count, const gr_array *state,
                    int64_t *elements, gr_error *error);

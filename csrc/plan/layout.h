@@ -25,8 +25,8 @@ void gr_lay_out_grouped_result(gr_job *job, const gr_broadcast *broadcast, const
 // A part says where a chunk lies within a larger array. Both lists have an entry for
 // each reduced axis.
 typedef struct {
-    const int64_t *start;
-    const int64_t *whole; // the lengths of the larger array
+    int64_t start[GR_MAX_DIMS];
+    int64_t whole[GR_MAX_DIMS]; // the lengths of the larger array
 } gr_part;
 
 // Numbers the reduced elements in C order. With a `part`, the numbers are those of

@@ -13,7 +13,7 @@ typedef struct {
     unsigned types; // a bit for each type of chunk whose states are of that kind
     PyObject *states, *chunks, *stream;
     PyObject *rest; // the chunks that need a call of their own
-    long long elements;
+    int64_t elements;
 } request;
 
 // The views of a batch belong to the call's first one, which keeps them alive as long as need be.
@@ -60,12 +60,9 @@ static bool add_batch(request *self, gr_call *call, Py_ssize_t first, int count)
     if (!gr_check(call, gr_prepare(&call->execution, arrays, 1, &state->array, GR_STAY_ON_HOST,
                                    &call->error)))
         return false;
-    int64_t elements = 0;
-    gr_enter_engine(call);
-    const bool ok = gr_add_chunks(&call->execution, &self->kind, arrays, batch->inner_views,
-                                  &state->array, &elements, &call->error);
-    self->elements += elements;
-    return gr_leave_engine(call, ok);
+    return GR_IN_ENGINE(call,
+                        gr_add_chunks(&call->execution, &self->kind, arrays, batch->inner_views,
+                                      &state->array, &self->elements, &call->error));
 }
 
 // Returns the number of elements that it added, and the chunks that it did not.
@@ -85,7 +82,7 @@ PyObject *gr_py_add_chunks(PyObject *module, PyObject *args) {
         gr_call_clear(&call);
         first += count;
     }
-    PyObject *found = ok ? Py_BuildValue("LO", self.elements, self.rest) : NULL;
+    PyObject *found = ok ? Py_BuildValue("LO", (long long)self.elements, self.rest) : NULL;
     Py_XDECREF(self.rest);
     return found;
 }

@@ -97,11 +97,10 @@ static bool read_part(gr_reduction *self, PyObject *part) {
     PyObject *start = NULL;
     PyObject *whole = NULL;
     int count = 0;
-    self->part = (gr_part){self->part_start, self->part_whole};
     self->request.part = &self->part;
     return PyArg_ParseTuple(part, "OO", &start, &whole) &&
-           ((gr_read_integers(start, self->part_start, &count) &&
-             gr_read_integers(whole, self->part_whole, &count)) ||
+           ((gr_read_integers(start, self->part.start, &count) &&
+             gr_read_integers(whole, self->part.whole, &count)) ||
             GR_RAISE(PyExc_TypeError, "part must be two tuples of integers, not %R", part));
 }
 

@@ -39,7 +39,6 @@ typedef struct {
 
     // The request points to these.
     int64_t axes[GR_MOST_NAMED_AXES];
-    int64_t part_start[GR_MAX_DIMS], part_whole[GR_MAX_DIMS];
     gr_part part;
     uint64_t fill, initial;
 } gr_reduction;

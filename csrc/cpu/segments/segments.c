@@ -142,7 +142,8 @@ bool gr_reduce_segments(const gr_segment_task *task, int64_t longest, const gr_r
                         const gr_walk_options *options) {
     const gr_job *job = task->job;
     const worker self = {task, reader, options, &reader->space->segments};
-    if (!gr_gathers_members(&job->recipe)) {
+    // Positions and counts take the members one by one, instead of gathering them into jobs.
+    if (job->recipe.traits.finds_positions || job->recipe.traits.compares) {
         for (uint32_t group = 0; group < task->groups; group++)
             gr_take_members(job, task->origin, (int)task->columns,
                             gr_segment_of(job->segments, task->first + group),

@@ -12,11 +12,6 @@ typedef struct {
     uint32_t first, groups;           // likewise at most GR_TASK_GROUPS
 } gr_segment_task;
 
-// Whether groups are gathered into ordinary jobs. Otherwise their members are taken one by one.
-static inline bool gr_gathers_members(const gr_recipe *recipe) {
-    return !recipe->traits.finds_positions && !recipe->traits.compares;
-}
-
 // Returns whether it has left out a group of more than `longest` entries.
 bool gr_reduce_segments(const gr_segment_task *task, int64_t longest, const gr_reader *reader,
                         const gr_walk_options *options);

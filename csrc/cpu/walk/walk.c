@@ -218,8 +218,7 @@ typedef struct {
     int settled;
 } only_tile;
 
-static void round_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
-    (void)kept;
+static void round_tile(void *context, const gr_tile *tile, GR_UNUSED const gr_tile *kept) {
     only_tile *self = context;
     const gr_rounding wanted = rounding_of(self->block, 0, gr_workspace_of(self->block)->settled);
     self->settled = reducer_loops(self->block)->round_tile(&wanted, tile);
