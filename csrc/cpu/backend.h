@@ -9,10 +9,10 @@ enum {
     GR_BYTES_PER_THREAD = 1 << 20,
     // A plain reduction needs nothing of a thread that comes late, so it offers work to more.
     GR_BYTES_PER_REDUCING_THREAD = 1 << 18,
-    // There are more tasks than threads, so that a slow thread holds up little.
-    GR_TASKS_PER_THREAD = 4,
-    // A job can be stopped only between tasks, so even a slow one takes well under a second.
-    GR_MOST_TASK_ELEMENTS = 1 << 23,
+    // There are more pieces than threads, so that a slow thread holds up little.
+    GR_PIECES_PER_THREAD = 4,
+    // A job can be stopped only between pieces, so even a slow one takes well under a second.
+    GR_MOST_PIECE_ELEMENTS = 1 << 23,
 };
 
 typedef struct {

@@ -58,8 +58,8 @@ static int threads_for(const gr_job *job) {
 static void cut_into_pieces(const gr_job *job, int threads, gr_cut *cut) {
     int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
     int64_t share =
-        threads > 1 ? gr_ceil_div(elements, (int64_t)threads * GR_TASKS_PER_THREAD) : elements;
-    gr_limits limits = {.elements = gr_min(share, GR_MOST_TASK_ELEMENTS),
+        threads > 1 ? gr_ceil_div(elements, (int64_t)threads * GR_PIECES_PER_THREAD) : elements;
+    gr_limits limits = {.elements = gr_min(share, GR_MOST_PIECE_ELEMENTS),
                         .outputs = MOST_PIECE_OUTPUTS};
     gr_cut_job(job, &limits, cut);
 }

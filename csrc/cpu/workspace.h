@@ -13,13 +13,13 @@ enum {
     GR_TILE_BYTES = GR_TILE_ELEMENTS * 8 + 256,
     // A few buffers of terms fit the first cache, and a step's overhead is small beside its loop.
     GR_CHUNK_BYTES = 2048,
-    GR_TASK_GROUPS = 8192,
+    GR_PIECE_GROUPS = 8192,
 };
 
-// This is for a task of segments (cpu/segments/segments.h).
+// This is for a piece of segments (cpu/segments/segments.h).
 typedef struct {
-    gr_range entries[GR_TASK_GROUPS];
-    uint16_t by_length[GR_TASK_GROUPS];
+    gr_range entries[GR_PIECE_GROUPS];
+    uint16_t by_length[GR_PIECE_GROUPS];
     uint32_t begin[GR_LANES]; // these two are of a batch
     uint64_t results[GR_LANES];
 } gr_segment_scratch;

@@ -280,7 +280,7 @@ static bool try_short_states(gr_backend *backend, gr_job *job, gr_error *error) 
     const bool host_waits = backend->memory == GR_ON_HOST || backend->limits.host_bytes > 0;
     gr_scratch_list scratch = {.backend = backend};
     char *flag = NULL;
-    if (!gr_take_piece(&scratch, job, WORD, true, "a flag", &flag, error))
+    if (!gr_add_scratch(&scratch, job, WORD, true, "a flag", &flag, error))
         return false;
     job->groups.table.has_misfit = (uint32_t *)flag;
     job->recipe.sum[0] = (gr_sum_layout){0, job->groups.slot.words,

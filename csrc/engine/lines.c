@@ -42,8 +42,8 @@ static bool run_to_scratch(gr_scratch_list *scratch, gr_job *job, gr_driver *run
         stride *= dim->extent;
     }
     out->place = scratch->backend->memory;
-    if (!gr_take_piece(scratch, job, gr_space_size(&delivery.kept) * out->size, false, "results",
-                       &out->data, error))
+    if (!gr_add_scratch(scratch, job, gr_space_size(&delivery.kept) * out->size, false, "results",
+                        &out->data, error))
         return false;
     delivery.operand[GR_VALUES] = *out;
     gr_plan(&delivery);

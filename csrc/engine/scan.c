@@ -64,10 +64,10 @@ static bool find_carry_ins(gr_scratch_list *scratch, gr_job *job, gr_error *erro
     const int64_t row = gr_space_size(&job->kept) * gr_state_bytes(&job->recipe);
     char *totals = NULL;
     char *carry_ins = NULL;
-    if (!gr_take_piece(scratch, job, row * parts.count, true, "the exact sum of each part", &totals,
-                       error) ||
-        !gr_take_piece(scratch, job, row * parts.count, false, "the exact sum before each part",
-                       &carry_ins, error))
+    if (!gr_add_scratch(scratch, job, row * parts.count, true, "the exact sum of each part",
+                        &totals, error) ||
+        !gr_add_scratch(scratch, job, row * parts.count, false, "the exact sum before each part",
+                        &carry_ins, error))
         return false;
     job->scan.parts.carry_ins = (const int64_t *)carry_ins;
     if (job->report)
@@ -111,9 +111,9 @@ static bool run_along(gr_scratch_list *scratch, const gr_job *job, const gr_cut 
         gr_order_by_position(&section);
         const bool has_carry_ins = gr_has(job, GR_CARRY_INS);
         if (part == 0 && (cut->parts > 1 || has_carry_ins) &&
-            (!gr_take_piece(scratch, job,
-                            gr_space_size(&section.kept) * gr_state_bytes(&job->recipe), true,
-                            "the exact sum so far", &carry, error) ||
+            (!gr_add_scratch(scratch, job,
+                             gr_space_size(&section.kept) * gr_state_bytes(&job->recipe), true,
+                             "the exact sum so far", &carry, error) ||
              (has_carry_ins && !take_carry_ins(scratch->backend, &section, carry, error))))
             return false;
         gr_drop_operand(&section, GR_CARRY_INS);

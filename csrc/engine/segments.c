@@ -205,8 +205,8 @@ static bool run_section(const passes *all, gr_job *section, share pass) {
     out->place = all->backend->memory;
     gr_scratch_list scratch = {.backend = all->backend};
     bool ok =
-        gr_take_piece(&scratch, section, section->group_step * pass.groups, section->keeps_states,
-                      rounds ? "exact states" : "results", &out->data, all->error);
+        gr_add_scratch(&scratch, section, section->group_step * pass.groups, section->keeps_states,
+                       rounds ? "exact states" : "results", &out->data, all->error);
     gr_turn_to_outputs(&delivery, rounds ? GR_ROUND_STATES : GR_COPY, *out);
     ok = ok && run_parts(all, section, pass) &&
          (section->report || all->backend->run_subjob(all->backend, &delivery, all->error));

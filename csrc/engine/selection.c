@@ -40,8 +40,8 @@ static bool run_passes(gr_scratch_list *scratch, const gr_job *lines, int cell_b
     const int64_t groups = lines->segments ? lines->segments->groups : 1;
     counting.group_step = gr_lay_out_per_output(
         &counting, GR_OUT, (int)(sizeof(gr_line_searches) + (size_t)cells * sizeof(int64_t)));
-    if (!gr_take_piece(scratch, lines, groups * counting.group_step, true, "counts of digits",
-                       &searches->data, error))
+    if (!gr_add_scratch(scratch, lines, groups * counting.group_step, true, "counts of digits",
+                        &searches->data, error))
         return false;
     GR_COPY_JOB(narrowing, lines);
     if (lines->segments)
@@ -101,7 +101,7 @@ bool gr_select_from_lines(gr_backend *backend, const gr_job *job, gr_error *erro
     return true;
 }
 
-// All threads share a long group, which also lets Ctrl-C in between their tasks.
+// All threads share a long group, which also lets Ctrl-C in between their pieces.
 static bool search_long_groups(gr_backend *backend, const gr_job *job, gr_selection_plan plan,
                                gr_error *error) {
     if (job->report || plan.longest_group == 0 || job->segments->entries <= plan.longest_group)

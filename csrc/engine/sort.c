@@ -63,8 +63,8 @@ bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_
     const int64_t labels = gr_space_size(&job->reduced);
     char *words = NULL;
     char *indices = NULL;
-    if (!gr_take_piece(scratch, job, (2 + groups) * WORD, true, "offsets", &words, error) ||
-        !gr_take_piece(scratch, job, labels * 4, false, "sorted positions", &indices, error))
+    if (!gr_add_scratch(scratch, job, (2 + groups) * WORD, true, "offsets", &words, error) ||
+        !gr_add_scratch(scratch, job, labels * 4, false, "sorted positions", &indices, error))
         return false;
     *out_of_range = gr_operand_at(words, memory, WORD);
     *members = (gr_members){

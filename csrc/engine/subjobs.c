@@ -3,24 +3,24 @@
 
 #include "plan/plan.h"
 
-bool gr_take_piece(gr_scratch_list *scratch, const gr_job *job, int64_t bytes, bool zeros,
-                   const char *purpose, char **memory, gr_error *error) {
+bool gr_add_scratch(gr_scratch_list *scratch, const gr_job *job, int64_t bytes, bool zeros,
+                    const char *purpose, char **memory, gr_error *error) {
     if (job->report) {
         _Alignas(64) static char nowhere;
         *memory = &nowhere;
         gr_report_line(job->report, "scratch: %lld bytes, for %s", (long long)bytes, purpose);
         return true;
     }
-    GR_ASSERT(scratch->count < (int)(sizeof scratch->piece / sizeof *scratch->piece));
+    GR_ASSERT(scratch->count < (int)(sizeof scratch->memory / sizeof *scratch->memory));
     if (!scratch->backend->allocate(scratch->backend, gr_max(bytes, 1), zeros, memory, error))
         return false;
-    scratch->piece[scratch->count++] = *memory;
+    scratch->memory[scratch->count++] = *memory;
     return true;
 }
 
 void gr_release_all(gr_scratch_list *scratch) {
     while (scratch->count > 0)
-        scratch->backend->release(scratch->backend, scratch->piece[--scratch->count]);
+        scratch->backend->release(scratch->backend, scratch->memory[--scratch->count]);
 }
 
 void gr_begin_subjob(gr_job *subjob, const gr_job *job, gr_task task) {
@@ -73,7 +73,7 @@ bool gr_pack_input(gr_scratch_list *scratch, gr_job *job, int input, gr_error *e
     *operand = (gr_operand){.size = operand->size,
                             .place = scratch->backend->memory,
                             .is_missing = operand->is_missing};
-    if (!gr_take_piece(scratch, job, bytes, false, "a packed input", &operand->data, error))
+    if (!gr_add_scratch(scratch, job, bytes, false, "a packed input", &operand->data, error))
         return false;
     copy.operand[GR_OUT] = *operand;
     return run_copy(scratch->backend, &copy, error);
@@ -91,8 +91,8 @@ bool gr_pack_list(gr_scratch_list *scratch, const gr_job *job, gr_list *list, in
     dim->stride[GR_VALUES] = list->stride;
     dim->stride[GR_OUT] = size;
     *list = (gr_list){gr_operand_at(NULL, scratch->backend->memory, size), size, type};
-    if (!gr_take_piece(scratch, job, length * size, false, "a packed list", &list->operand.data,
-                       error))
+    if (!gr_add_scratch(scratch, job, length * size, false, "a packed list", &list->operand.data,
+                        error))
         return false;
     copy.operand[GR_OUT] = list->operand;
     return run_copy(scratch->backend, &copy, error);

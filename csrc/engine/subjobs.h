@@ -6,16 +6,16 @@
 #include "plan/segments.h"
 #include "plan/slabs.h"
 
-// Pieces of scratch that are released together.
+// A list holds allocations of scratch that are released together.
 typedef struct {
     gr_backend *backend;
     int count;
-    char *piece[GR_MOST_OPERANDS + GR_LISTS];
+    char *memory[GR_MOST_OPERANDS + GR_LISTS];
 } gr_scratch_list;
 
 // `purpose` is for explanations.
-bool gr_take_piece(gr_scratch_list *scratch, const gr_job *job, int64_t bytes, bool zeros,
-                   const char *purpose, char **memory, gr_error *error);
+bool gr_add_scratch(gr_scratch_list *scratch, const gr_job *job, int64_t bytes, bool zeros,
+                    const char *purpose, char **memory, gr_error *error);
 void gr_release_all(gr_scratch_list *scratch);
 
 // Makes `subjob`, a new job, run as `job` does.

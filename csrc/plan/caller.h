@@ -6,7 +6,7 @@
 typedef struct gr_caller gr_caller;
 
 struct gr_caller {
-    // Is asked between the tasks of a long job, on the caller's thread. Failing stops the job.
+    // Is asked between the pieces of a long job, on the caller's thread. Failing stops the job.
     bool (*may_continue)(gr_caller *self, gr_error *error);
     // Is asked, on the caller's thread, before a temporary of any size is made on the host.
     bool (*has_room)(gr_caller *self, int64_t bytes, gr_error *error);

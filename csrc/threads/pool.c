@@ -1,4 +1,4 @@
-// Callers post batches of tasks, and work on them beside the workers that join in. Waking a
+// Callers post batches of pieces, and work on them beside the workers that join in. Waking a
 // thread takes longer than a small batch, so one that waits stays awake for a moment first.
 #define _POSIX_C_SOURCE 200809L
 #include "threads/pool.h"
@@ -17,7 +17,7 @@ enum { STACK_BYTES = 2 << 20 };
 enum { LINGERING_NS = 100000 };
 
 typedef struct batch {
-    gr_parallel_task *task;
+    gr_piece_runner *run;
     void *context;
     gr_error *error;
     int64_t count;
@@ -63,7 +63,7 @@ static void lock_pool(void) {
 static void work_on(batch *work, int worker) {
     for (int64_t index = work->next++; index < work->count && !work->failed; index = work->next++) {
         gr_error error;
-        if (!work->task(work->context, index, worker, &error) &&
+        if (!work->run(work->context, index, worker, &error) &&
             !atomic_exchange(&work->failed, true))
             *work->error = error;
     }
@@ -153,18 +153,18 @@ static void start_workers(int wanted) {
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
-bool gr_parallel_for(int64_t count, int threads, gr_parallel_task *task, void *context,
+bool gr_parallel_for(int64_t count, int threads, gr_piece_runner *run, void *context,
                      gr_error *error) {
     if (count <= 1 || threads <= 1) {
         for (int64_t index = 0; index < count; index++)
-            if (!task(context, index, 0, error))
+            if (!run(context, index, 0, error))
                 return false;
         return true;
     }
 
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_fork);
-    batch work = {.task = task, .context = context, .error = error, .count = count};
+    batch work = {.run = run, .context = context, .error = error, .count = count};
     work.most_helpers = (count < threads ? (int)count : threads) - 1;
 
     lock_pool();

@@ -1,4 +1,4 @@
-// A task is one part of some neighbouring lines. It goes tile by tile: a loop extends each line's
+// A piece is one part of some neighbouring lines. It goes tile by tile: a loop extends each line's
 // enclosure over the tile, and another rounds all the enclosures that this leaves.
 #include "cpu/tasks.h"
 
@@ -21,7 +21,8 @@ int64_t gr_cpu_scan_part(GR_UNUSED const gr_backend *backend, const gr_job *job)
 typedef struct {
     const gr_cpu_backend *cpu;
     const gr_job *job;
-    int64_t lanes, strips; // the lines of a task, and the tasks across the innermost kept dimension
+    int64_t lanes,
+        strips; // the lines of a piece, and the pieces across the innermost kept dimension
 } scan_grid;
 
 typedef struct {
@@ -31,14 +32,14 @@ typedef struct {
     const int64_t *carry_ins; // or NULL
     int lanes, length;
     uint8_t is_unproved[GR_LANES];
-} scan_task;
+} scan_piece;
 
-static const int64_t *carry_in_of(const scan_task *self, int lane) {
+static const int64_t *carry_in_of(const scan_piece *self, int lane) {
     return self->carry_ins ? self->carry_ins + (ptrdiff_t)lane * self->job->recipe.state_words
                            : NULL;
 }
 
-static void locate(const scan_task *self, int lane, int step, int64_t at[GR_MOST_OPERANDS]) {
+static void locate(const scan_piece *self, int lane, int step, int64_t at[GR_MOST_OPERANDS]) {
     const gr_job *job = self->job;
     for (int operand = 0; operand < GR_MOST_OPERANDS; operand++)
         at[operand] = self->origin[operand] + lane * job->kept.dim[0].stride[operand] +
@@ -46,7 +47,7 @@ static void locate(const scan_task *self, int lane, int step, int64_t at[GR_MOST
     at[GR_OUT] += step * job->result_axis.step;
 }
 
-static void sum_exactly(const scan_task *self, int lane) {
+static void sum_exactly(const scan_piece *self, int lane) {
     const gr_job *job = self->job;
     const gr_operand *out = &job->operand[GR_OUT];
     const gr_operand *values = &job->operand[GR_VALUES];
@@ -67,7 +68,7 @@ static void sum_exactly(const scan_task *self, int lane) {
 }
 
 // Rounds the prefixes that the vector loop left, and marks the lines of those that stay unproved.
-static void round_the_rest(scan_task *self, const gr_tile *tile, const gr_rounding *wanted) {
+static void round_the_rest(scan_piece *self, const gr_tile *tile, const gr_rounding *wanted) {
     const gr_recipe *recipe = wanted->recipe;
     const int size = gr_type_size(recipe->result_type);
     for (int i = 0; i < wanted->count; i++) {
@@ -84,7 +85,7 @@ static void round_the_rest(scan_task *self, const gr_tile *tile, const gr_roundi
     }
 }
 
-static void sum_tile(scan_task *self, gr_tiler *tiler, int first, int steps) {
+static void sum_tile(scan_piece *self, gr_tiler *tiler, int first, int steps) {
     const gr_job *job = self->job;
     gr_workspace *space = self->reader.space;
     const bool by_rows = tiler->by_rows;
@@ -112,7 +113,7 @@ static void sum_tile(scan_task *self, gr_tiler *tiler, int first, int steps) {
                       false);
 }
 
-static void first_pass(scan_task *self) {
+static void first_pass(scan_piece *self) {
     const gr_job *job = self->job;
     const bool wraps = gr_scan_wraps(&job->recipe);
     gr_lanes *lanes = &self->reader.space->lanes;
@@ -137,7 +138,7 @@ static void first_pass(scan_task *self) {
         sum_tile(self, &tiler, first, (int)gr_min(steps, self->length - first));
 }
 
-static bool run_task(void *context, int64_t index, int worker, gr_error *error) {
+static bool run_piece(void *context, int64_t index, int worker, gr_error *error) {
     const scan_grid *grid = context;
     const gr_job *job = grid->job;
     if (!gr_may_continue(job, worker, error))
@@ -149,25 +150,25 @@ static bool run_task(void *context, int64_t index, int worker, gr_error *error) 
     const int64_t column = strip % grid->strips * grid->lanes;
     const int64_t line = strip / grid->strips * width + column;
     const int64_t first = part * parts->length;
-    scan_task task = {job,
-                      {grid->cpu->loops, grid->cpu->spaces[worker]},
-                      .lanes = (int)gr_min(grid->lanes, width - column),
-                      .length = (int)gr_min(parts->length, job->reduced.dim[0].extent - first)};
+    scan_piece piece = {job,
+                        {grid->cpu->loops, grid->cpu->spaces[worker]},
+                        .lanes = (int)gr_min(grid->lanes, width - column),
+                        .length = (int)gr_min(parts->length, job->reduced.dim[0].extent - first)};
     if (parts->carry_ins)
-        task.carry_ins =
+        piece.carry_ins =
             parts->carry_ins + (part * gr_space_size(&job->kept) + line) * job->recipe.state_words;
-    gr_space_locate(&job->kept, 0, line, task.origin);
-    locate(&task, 0, (int)first, task.origin);
+    gr_space_locate(&job->kept, 0, line, piece.origin);
+    locate(&piece, 0, (int)first, piece.origin);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
     bool needs_states = gr_scan_needs_states(&job->recipe);
-    for (int lane = 0; job->recipe.overflow && task.carry_ins && lane < task.lanes; lane++)
-        needs_states |= !gr_carry_in_fits(&job->recipe, carry_in_of(&task, lane));
+    for (int lane = 0; job->recipe.overflow && piece.carry_ins && lane < piece.lanes; lane++)
+        needs_states |= !gr_carry_in_fits(&job->recipe, carry_in_of(&piece, lane));
     if (!needs_states)
-        first_pass(&task);
-    for (int lane = 0; lane < task.lanes; lane++)
-        if (needs_states || task.is_unproved[lane])
-            sum_exactly(&task, lane);
+        first_pass(&piece);
+    for (int lane = 0; lane < piece.lanes; lane++)
+        if (needs_states || piece.is_unproved[lane])
+            sum_exactly(&piece, lane);
     gr_restore_float_mode(&callers);
     return true;
 }
@@ -185,6 +186,6 @@ bool gr_share_scan(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     grid.strips = gr_ceil_div(width, grid.lanes);
     const int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
     return gr_parallel_for(gr_space_size(&job->kept) / width * grid.strips * parts->count,
-                           (int)gr_min(job->threads, gr_ceil_div(elements, LONGEST_PART)), run_task,
-                           &grid, error);
+                           (int)gr_min(job->threads, gr_ceil_div(elements, LONGEST_PART)),
+                           run_piece, &grid, error);
 }

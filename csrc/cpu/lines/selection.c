@@ -1,4 +1,4 @@
-// A task turns the elements of a few neighbouring lines into keys. It either holds all their keys
+// A piece turns the elements of a few neighbouring lines into keys. It either holds all their keys
 // and selects among them, or counts their digits as it goes.
 #include "cpu/tasks.h"
 
@@ -16,7 +16,7 @@ enum {
     STRIP = 16,       // columns, which share their cache lines
     STRIP_ROWS = 128, // of which the first cache holds so many
     BLOCK = 1024,     // keys of a row
-    TASK_ELEMENTS = 1 << 17,
+    PIECE_ELEMENTS = 1 << 17,
 };
 
 gr_selection_plan gr_cpu_selection_plan(GR_UNUSED const gr_backend *backend, const gr_job *job) {
@@ -29,7 +29,7 @@ typedef struct {
     const gr_cpu_backend *cpu;
     const gr_job *job;
     int64_t lanes, strips; // the lines of a strip, and the strips across the innermost dimension
-    int64_t ranges, units, task_units;
+    int64_t ranges, units, piece_units;
     pthread_mutex_t lock; // of the searches
 } selection_grid;
 
@@ -46,9 +46,9 @@ typedef struct {
     gr_range entries;
     uint64_t *memory;
     int64_t room;
-} selection_task;
+} selection_piece;
 
-static bool make_room(selection_task *self, int64_t words, gr_error *error) {
+static bool make_room(selection_piece *self, int64_t words, gr_error *error) {
     if (self->memory && words <= self->room)
         return true;
     free(self->memory);
@@ -87,7 +87,7 @@ static int load_keys(const selection_grid *grid, line *current, uint32_t first, 
     return made;
 }
 
-static int block_at(const selection_task *self, uint32_t first) {
+static int block_at(const selection_piece *self, uint32_t first) {
     return (int)gr_min(self->lanes > 1 ? STRIP_ROWS : BLOCK, self->entries.end - first);
 }
 
@@ -97,7 +97,7 @@ static void store_quantile(const gr_job *job, int64_t offset, int64_t which, gr_
                   gr_round_quantile(&job->recipe, found));
 }
 
-static bool select_from_lines(selection_task *self, gr_error *error) {
+static bool select_from_lines(selection_piece *self, gr_error *error) {
     const gr_job *job = self->grid->job;
     if (job->segments && self->entries.end - self->entries.begin > LONGEST_WHOLE_GROUP)
         return true;
@@ -130,7 +130,7 @@ static gr_line_searches *searches_at(const gr_job *job, int operand, int64_t off
     return (gr_line_searches *)(job->operand[operand].data + offset);
 }
 
-static bool count_keys(selection_task *self, gr_error *error) {
+static bool count_keys(selection_piece *self, gr_error *error) {
     const gr_job *job = self->grid->job;
     const gr_radix_pass pass = job->quantiles.pass;
     const int64_t cells = (int64_t)pass.searches << pass.bits;
@@ -173,7 +173,7 @@ static gr_range entries_of_line(const gr_job *job) {
                          : (gr_range){0, (uint32_t)job->reduced.dim[0].extent};
 }
 
-static void take_unit(selection_task *self, int64_t unit) {
+static void take_unit(selection_piece *self, int64_t unit) {
     const selection_grid *grid = self->grid;
     const gr_job *job = grid->job;
     const gr_dim *across = job->kept.dim;
@@ -201,21 +201,22 @@ static void take_unit(selection_task *self, int64_t unit) {
     }
 }
 
-static bool run_task(void *context, int64_t index, int worker, gr_error *error) {
-    selection_task task = {.grid = context};
-    const selection_grid *grid = task.grid;
+static bool run_piece(void *context, int64_t index, int worker, gr_error *error) {
+    selection_piece piece = {.grid = context};
+    const selection_grid *grid = piece.grid;
     if (!gr_may_continue(grid->job, worker, error))
         return false;
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
     bool ok = true;
-    const int64_t first = index * grid->task_units;
-    for (int64_t unit = first; ok && unit < gr_min(first + grid->task_units, grid->units); unit++) {
-        take_unit(&task, unit);
-        ok = (grid->job->task == GR_COUNT_KEYS ? count_keys : select_from_lines)(&task, error);
+    const int64_t first = index * grid->piece_units;
+    for (int64_t unit = first; ok && unit < gr_min(first + grid->piece_units, grid->units);
+         unit++) {
+        take_unit(&piece, unit);
+        ok = (grid->job->task == GR_COUNT_KEYS ? count_keys : select_from_lines)(&piece, error);
     }
     gr_restore_float_mode(&callers);
-    free(task.memory);
+    free(piece.memory);
     return ok;
 }
 
@@ -231,12 +232,12 @@ bool gr_share_selection(gr_cpu_backend *cpu, const gr_job *job, gr_error *error)
     // One group may hold nearly all rows, so its columns are taken one by one.
     grid.lanes = segments || gr_walks_rows(job) ? 1 : gr_min(width, STRIP);
     grid.strips = gr_ceil_div(width, grid.lanes);
-    const int64_t pieces = job->task == GR_COUNT_KEYS ? gr_ceil_div(length, TASK_ELEMENTS) : 1;
-    grid.ranges = pieces * (segments ? segments->groups : 1);
+    const int64_t parts = job->task == GR_COUNT_KEYS ? gr_ceil_div(length, PIECE_ELEMENTS) : 1;
+    grid.ranges = parts * (segments ? segments->groups : 1);
     grid.units = gr_space_size(&job->kept) / width * grid.strips * grid.ranges;
-    grid.task_units = gr_ceil_div(TASK_ELEMENTS, (length / gr_max(pieces, 1) + 1) * grid.lanes);
-    return gr_parallel_for(gr_ceil_div(grid.units, grid.task_units), job->threads, run_task, &grid,
-                           error);
+    grid.piece_units = gr_ceil_div(PIECE_ELEMENTS, (length / gr_max(parts, 1) + 1) * grid.lanes);
+    return gr_parallel_for(gr_ceil_div(grid.units, grid.piece_units), job->threads, run_piece,
+                           &grid, error);
 }
 
 // Returns the cell that holds the key of that rank, and makes the rank count from there.

@@ -16,8 +16,9 @@ enum {
     FEWEST_PLACED_GROUPS = 1 << 14,
     FEWEST_PLACED_LABELS = 1 << 17,
     MOST_PLACING_THREADS = 8,
-    TASK_ELEMENTS = 1 << 17,
-    // Where the labelled axis is the inner one, a task's columns stay in the second cache together.
+    PIECE_ELEMENTS = 1 << 17,
+    // Where the labelled axis is the inner one, a piece's columns stay in the second cache
+    // together.
     CACHED_BYTES = 256 << 10,
 };
 
@@ -58,7 +59,7 @@ bool gr_place_members(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     const int threads = (int)gr_max(gr_min(gr_min(job->threads, MOST_PLACING_THREADS), useful), 1);
     const int64_t window = gr_ceil_div(groups, threads);
     gr_cut cut;
-    gr_cut_job(job, &(gr_limits){.elements = GR_MOST_TASK_ELEMENTS}, &cut);
+    gr_cut_job(job, &(gr_limits){.elements = GR_MOST_PIECE_ELEMENTS}, &cut);
     for (int64_t index = 0; !job->report && index < cut.slabs; index++) {
         GR_SLAB(slab, job, &cut, index);
         if (!gr_may_continue(job, 0, error) ||
@@ -69,19 +70,19 @@ bool gr_place_members(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     return true;
 }
 
-// The tasks are a grid: each line of the kept space is cut into blocks of columns, and the groups
+// The pieces are a grid: each line of the kept space is cut into blocks of columns, and the groups
 // into ranges.
 typedef struct {
     gr_cpu_backend *cpu;
     const gr_job *job;
-    int64_t columns, blocks; // of a task, and of a line
+    int64_t columns, blocks; // of a piece, and of a line
     int64_t groups, ranges;
-    int64_t longest; // the entries of a group that a task takes
+    int64_t longest; // the entries of a group that a piece takes
     atomic_bool has_longer;
     gr_walk_options options;
 } segment_grid;
 
-static bool run_segment_task(void *context, int64_t index, int worker, gr_error *error) {
+static bool run_segment_piece(void *context, int64_t index, int worker, gr_error *error) {
     segment_grid *grid = context;
     const gr_job *job = grid->job;
     if (!gr_may_continue(job, worker, error))
@@ -90,16 +91,16 @@ static bool run_segment_task(void *context, int64_t index, int worker, gr_error 
     const int64_t block = index / grid->ranges;
     const int64_t column = block % grid->blocks * grid->columns;
     const int64_t first = index % grid->ranges * grid->groups;
-    gr_segment_task task = {.job = job,
-                            .columns = gr_min(grid->columns, line - column),
-                            .first = (uint32_t)first,
-                            .groups =
-                                (uint32_t)gr_min(grid->groups, job->segments->groups - first)};
-    gr_space_locate(&job->kept, 0, block / grid->blocks * line + column, task.origin);
+    gr_segment_piece piece = {.job = job,
+                              .columns = gr_min(grid->columns, line - column),
+                              .first = (uint32_t)first,
+                              .groups =
+                                  (uint32_t)gr_min(grid->groups, job->segments->groups - first)};
+    gr_space_locate(&job->kept, 0, block / grid->blocks * line + column, piece.origin);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
     const gr_reader reader = {grid->cpu->loops, grid->cpu->spaces[worker]};
-    if (gr_reduce_segments(&task, grid->longest, &reader, &grid->options))
+    if (gr_reduce_segments(&piece, grid->longest, &reader, &grid->options))
         atomic_store(&grid->has_longer, true);
     gr_restore_float_mode(&callers);
     return true;
@@ -113,11 +114,11 @@ static bool reduce_long_groups(const segment_grid *grid, gr_error *error) {
         for (int64_t column = 0;
              entries.end - entries.begin > grid->longest && column < gr_space_size(&job->kept);
              column += line) {
-            gr_segment_task task = {.job = job, .columns = line, .first = group, .groups = 1};
-            gr_space_locate(&job->kept, 0, column, task.origin);
+            gr_segment_piece piece = {.job = job, .columns = line, .first = group, .groups = 1};
+            gr_space_locate(&job->kept, 0, column, piece.origin);
             gr_gather gather;
             GR_NEW_JOB(gathered, 0, 0);
-            gr_lay_out_segment(&task, &entries, &gather, &gathered);
+            gr_lay_out_segment(&piece, &entries, &gather, &gathered);
             if (!(job->keeps_states ? gr_run_slabs : gr_drive_reduction)(&grid->cpu->backend,
                                                                          &gathered, error))
                 return false;
@@ -133,24 +134,25 @@ bool gr_share_segments(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) 
     // An output is about as much work as a few elements.
     const int64_t length = segments->mean_length + 2;
     const int64_t elements = length * segments->groups * gr_space_size(&job->kept);
-    const int threads = (int)gr_max(gr_min(job->threads, elements / TASK_ELEMENTS), 1);
+    const int threads = (int)gr_max(gr_min(job->threads, elements / PIECE_ELEMENTS), 1);
     const int64_t widest =
         gr_walks_rows(job) ? CACHED_BYTES / size / (segments->rows + 1) : GR_LANES;
     pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
     segment_grid grid = {cpu, job, .options = {.state_lock = &state_lock}};
     grid.columns = gr_max(gr_min(gr_min(line, widest), GR_LANES), 1);
     grid.blocks = gr_ceil_div(line, grid.columns);
-    grid.groups = gr_max(gr_min(TASK_ELEMENTS / (length * grid.columns), GR_TASK_GROUPS), 1);
+    grid.groups = gr_max(gr_min(PIECE_ELEMENTS / (length * grid.columns), GR_PIECE_GROUPS), 1);
     grid.ranges = gr_ceil_div(segments->groups, grid.groups);
-    const int64_t share = threads > 1 ? elements / threads / GR_TASKS_PER_THREAD : elements;
+    const int64_t share = threads > 1 ? elements / threads / GR_PIECES_PER_THREAD : elements;
     // The longest is over a thousand, so such a group is in no batch.
-    grid.longest = gr_min(gr_max(share, GR_BYTES_PER_THREAD), GR_MOST_TASK_ELEMENTS) / grid.columns;
+    grid.longest =
+        gr_min(gr_max(share, GR_BYTES_PER_THREAD), GR_MOST_PIECE_ELEMENTS) / grid.columns;
     if (job->report) {
         gr_report_line(job->report, "kernel: %s loops over gathered rows", cpu->loops->name);
         gr_report_line(job->report, "threads: %d", threads);
         return true;
     }
-    const int64_t tasks = gr_space_size(&job->kept) / line * grid.blocks * grid.ranges;
-    return gr_parallel_for(tasks, threads, run_segment_task, &grid, error) &&
+    const int64_t pieces = gr_space_size(&job->kept) / line * grid.blocks * grid.ranges;
+    return gr_parallel_for(pieces, threads, run_segment_piece, &grid, error) &&
            (!atomic_load(&grid.has_longer) || reduce_long_groups(&grid, error));
 }

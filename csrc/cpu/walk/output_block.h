@@ -10,7 +10,7 @@
 typedef struct {
     bool keeps_totals;           // GR_OUT takes each output's gr_total, unrounded
     pthread_mutex_t *state_lock; // of the states that threads add to, in GR_ADD_TO_STATES
-    // Tasks that share a single output tell one another here when it is decided. It may be NULL.
+    // Pieces that share a single output tell one another here when it is decided. It may be NULL.
     atomic_bool *is_decided;
 } gr_walk_options;
 
