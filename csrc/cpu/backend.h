@@ -7,7 +7,7 @@
 enum {
     // Waking a thread takes about as long as reading this much.
     GR_BYTES_PER_THREAD = 1 << 20,
-    // A plain reduction needs nothing of a thread that comes late, so it offers work to more.
+    // A plain reduction needs nothing of a thread that comes late, so it can invite more threads.
     GR_BYTES_PER_REDUCING_THREAD = 1 << 18,
     // There are more pieces than threads, so that a slow thread holds up little.
     GR_PIECES_PER_THREAD = 4,

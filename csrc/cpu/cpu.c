@@ -94,7 +94,7 @@ static void move_elements(gr_job *job, const gr_reader *reader) {
         gr_move_on_host(job);
 }
 
-// Each task has one of these. All but `share` run one thread's piece of a slab.
+// Each task sets one of these four functions. All but `share` run one thread's piece of a slab.
 static const struct {
     void (*walk)(gr_job *piece, const gr_reader *reader, const gr_walk_options *options);
     void (*read)(gr_job *piece, const gr_reader *reader);

@@ -11,7 +11,7 @@ enum {
     // The room past a state's end lets the exact pass add zero digits without testing them.
     GR_STATE_PADDING = 2 * GR_TERM_DIGITS,
     GR_TILE_BYTES = GR_TILE_ELEMENTS * 8 + 256,
-    // A few buffers of terms fit the first cache, and a step's overhead is small beside its loop.
+    // A few buffers of terms fit the first cache, and an instruction costs little beside its loop.
     GR_CHUNK_BYTES = 2048,
     GR_PIECE_GROUPS = 8192,
 };
@@ -20,7 +20,7 @@ enum {
 typedef struct {
     gr_range entries[GR_PIECE_GROUPS];
     uint16_t by_length[GR_PIECE_GROUPS];
-    uint32_t begin[GR_LANES]; // these two are of a batch
+    uint32_t begin[GR_LANES]; // this and `results` belong to one batch of groups
     uint64_t results[GR_LANES];
 } gr_segment_scratch;
 

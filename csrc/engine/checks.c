@@ -118,7 +118,8 @@ static __attribute__((noinline)) bool require_elements(const gr_request *request
     return ok;
 }
 
-// An extreme of nothing is its type's identity. Few results are, so it pays to look at them first.
+// An extreme of nothing is its type's identity. Few results equal that, so it pays to compute them
+// first, and to count the elements only if one does.
 static bool can_look_afterwards(const gr_request *request, const gr_recipe *recipe) {
     return !request->out && recipe->result_type == recipe->x_type &&
            (recipe->finalizer[0] == GR_LEAST || recipe->finalizer[0] == GR_GREATEST);

@@ -21,7 +21,7 @@ typedef struct {
     // A histogram's size + 1 edges: dense, on the host, and of float64, int64 or uint64.
     const void *edges;
     gr_type edge_type;
-    gr_spacing spacing; // or else the rule that makes them
+    gr_spacing spacing; // the rule that makes the edges, if they are not listed
     // With `offsets`, the labels give only their shape. Group g is then the positions
     // indices[offsets[g]:offsets[g + 1]], or that range itself if there are no `indices`.
     const gr_array *offsets, *indices;
@@ -32,8 +32,8 @@ typedef struct {
 // So a call checks for those two, unless it is told otherwise.
 typedef enum {
     GR_USUAL_CHECKS, // a result wraps around if `dtype` or `out` names its type
-    GR_ALL_CHECKS,   // it does not even then, since that type was not the user's choice
-    GR_NO_CHECKS,    // it always does, and an extreme of nothing is the identity of its type
+    GR_ALL_CHECKS,   // a result never wraps, since its named type was not the user's choice
+    GR_NO_CHECKS,    // a result always wraps, and an extreme of nothing is its type's identity
 } gr_checks;
 
 // A request is one call of an operation. Zero is the default of every option except `dtype`.
@@ -58,8 +58,8 @@ typedef struct {
         int64_t count;
         bool is_bare, in_percent;
     } quantiles;
-    const gr_array
-        *carry_ins; // NULL, or the states that running sums start from, with kept dimensions
+    // This is NULL, or the states that running sums start from, with kept dimensions.
+    const gr_array *carry_ins;
     gr_strategy strategy;
     gr_group_options groups;
     // The inputs are one chunk of many, so they may be empty, and the results are exact states.
@@ -88,7 +88,7 @@ bool gr_infer(const gr_request *request, gr_result_spec *spec, gr_error *error);
 
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error);
 
-// The results have the result spec's shape and type. If the request makes states, there is one: an
+// The results have the shape and type in `spec`. If the request makes states, there is one: an
 // array of states (engine/states.h) that are all empty. Where an integer result may need refusing,
 // this waits for the GPU (see gr_checks_results).
 bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_execution *execution,
@@ -116,7 +116,7 @@ static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error);
 
-// Finds the shape of the result of gr_take, and refuses what that cannot do.
+// Finds the shape of the result of gr_take, and refuses arguments that gr_take cannot serve.
 bool gr_infer_take(const gr_array *table, const gr_array *labels, int axis, gr_shape *shape,
                    gr_error *error);
 

@@ -12,7 +12,7 @@ typedef struct {
     gr_report *report; // if set, gr_run describes its work there and does none of it
 
     const char *reason; // why that device, for people
-    bool has_settings;  // the last two are set already, so the environment is not read
+    bool has_settings;  // `loops` and `force_exact` are set, so the environment is not read
     int threads;
     const gr_loops *loops;
     bool force_exact;
@@ -21,12 +21,12 @@ typedef struct {
 // What gr_prepare does with host data when no device is asked for.
 typedef enum {
     GR_FOLLOW_SETTING, // GPUREDUCE_DEVICE decides, and without it the CPU is used
-    GR_PREFER_GPU,     // the same, but without it a GPU is used, if there is one
+    GR_PREFER_GPU,     // GPUREDUCE_DEVICE decides, and without it any usable GPU is used
     GR_STAY_ON_HOST,   // the work is not worth moving
 } gr_host_data_rule;
 
-// Any of the `inputs`, and `out`, may be NULL. This reads the environment, so nothing else may be
-// changing that.
+// Any of the `inputs`, and `out`, may be NULL. This reads the environment, so no other thread may
+// be changing it.
 bool gr_prepare(gr_execution *execution, const gr_array *const *inputs, int count,
                 const gr_array *out, gr_host_data_rule rule, gr_error *error);
 

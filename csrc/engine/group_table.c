@@ -273,8 +273,8 @@ static bool drive_passes(gr_backend *backend, gr_job *job, gr_error *error) {
                                     : run_passes(backend, job, &all, error);
 }
 
-// Runs the job with short states, and again with whole ones after a misfit. A host that must not
-// wait to hear of one queues those passes anyway.
+// Runs the job with short states, and again with whole ones after a misfit: a value that a short
+// state cannot hold. A host that must not wait to hear of a misfit queues the second run anyway.
 static bool try_short_states(gr_backend *backend, gr_job *job, gr_error *error) {
     const gr_sum_layout whole = job->recipe.sum[0];
     const bool host_waits = backend->memory == GR_ON_HOST || backend->limits.host_bytes > 0;

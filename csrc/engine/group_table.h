@@ -1,5 +1,5 @@
 // This plan for a GR_GROUP job adds its elements to a table (reducers/group_table.h), in as many
-// passes as keep that within a budget.
+// passes as keep the table within its budget.
 #pragma once
 
 #include "plan/slabs.h"

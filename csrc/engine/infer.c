@@ -88,7 +88,7 @@ static bool check_members(const gr_group_options *groups, gr_error *error) {
              check_list(indices, indices->shape.ndim > 0 ? indices->shape.extent[0] : 1, error)));
 }
 
-static bool line_up(const gr_request *request, gr_broadcast *broadcast, gr_error *error) {
+static bool broadcast_inputs(const gr_request *request, gr_broadcast *broadcast, gr_error *error) {
     const gr_array *argument[GR_MOST_ARGUMENTS];
     for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
         const gr_array *given = request->argument[i];
@@ -180,7 +180,8 @@ static bool check_out(const gr_request *request, const gr_result_spec *spec, gr_
 bool gr_infer(const gr_request *request, gr_result_spec *spec, gr_error *error) {
     const gr_operation *operation = request->operation;
     return check_input_types(request, error) && infer_types(request, spec, error) &&
-           check_members(&request->groups, error) && line_up(request, &spec->inputs, error) &&
+           check_members(&request->groups, error) &&
+           broadcast_inputs(request, &spec->inputs, error) &&
            (gr_makes_groups(operation) ? infer_shape_of_groups : infer_shape)(request, spec,
                                                                               error) &&
            (operation->task != GR_SELECT || add_axis_of_quantiles(request, &spec->shape, error)) &&

@@ -1,5 +1,5 @@
 // Running sums and quantiles are not made from totals, so their kernels take whole lines: the
-// elements of one output, one stride apart and at hand. This brings a job into that form.
+// elements of one output, one stride apart and at hand. These functions give a job that form.
 #pragma once
 
 #include "engine/subjobs.h"

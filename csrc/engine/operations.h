@@ -1,5 +1,5 @@
-// An operation is a reduction as a user names it: a reducer, what is made of its total, and
-// the roles of the arguments.
+// An operation is a reduction as a user names it: a reducer, the finalizers that make results of
+// its total, and the roles of the arguments.
 #pragma once
 
 #include "plan/shapes.h"
@@ -28,11 +28,11 @@ typedef struct {
     gr_reducer reducer; // for floats; integers may take another
     gr_finalizer finalizer[GR_MOST_RESULTS];
     gr_axis_rule axes;
-    int relations; // that a count counts; without a second argument, the relations to zero
+    int relations; // those of x to y that are counted, or of x to zero if there is no y
     gr_parts_rule parts;
     gr_task task; // GR_REDUCE, GR_SCAN or GR_SELECT
     bool skips_nan;
-    bool conjugates; // x
+    bool conjugates; // the first argument is conjugated
 } gr_operation;
 
 extern const gr_operation gr_operations[];

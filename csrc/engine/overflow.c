@@ -2,7 +2,7 @@
 
 #include "host/gpu.h"
 
-// A long double holds every integer of 64 bits, and rounds larger ones without turning them over.
+// A long double holds every integer of 64 bits, and rounds larger ones instead of wrapping them.
 typedef struct {
     long double least, most;
 } range;

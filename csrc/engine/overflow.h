@@ -7,7 +7,7 @@
 // Whether some outputs of so many elements, each of the recipe's types, would not fit its result.
 bool gr_may_overflow(const gr_recipe *recipe, int64_t elements);
 
-// Gives the recipe its word, which on the CPU is `flag`. A graph cannot wait, so it is refused.
+// Gives the recipe its word (`flag`, on the CPU). A graph cannot wait, so capture is refused.
 bool gr_watch_for_overflow(const gr_execution *execution, gr_recipe *recipe, uint32_t *flag,
                            gr_error *error);
 

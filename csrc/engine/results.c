@@ -1,6 +1,6 @@
-// Sends results through a temporary when a back end cannot write them to `out`. It makes plain
-// aligned stores while it still reads, so `out` must be aligned, in native byte order, within its
-// reach and apart from the inputs.
+// Sends results through a temporary when a back end cannot write them to `out`. A back end makes
+// plain aligned stores while it still reads, so `out` must be aligned, in native byte order, within
+// the back end's reach and apart from the inputs.
 #include "engine/results.h"
 
 #include <stdlib.h>
@@ -14,23 +14,23 @@
 // Results that cannot be written directly pass through a temporary, this much at a time.
 enum { TEMPORARY_BYTES = 32 << 20 };
 
-// Results may have axes that the inputs lack. The first adds those as the last kept dimensions, so
-// that the kept space covers every result. The second undoes that.
-static void show_all_results(gr_job *job) {
+// Results may have axes that the inputs lack. This adds them as the last kept dimensions, so that
+// the kept space covers every result. hide_result_axes undoes it.
+static void show_result_axes(gr_job *job) {
     if (job->result_axis.exists)
         gr_add_dim(&job->kept, job->result_axis.length)->stride[GR_OUT] = job->result_axis.step;
     if (job->task == GR_GROUP)
         gr_add_dim(&job->kept, job->groups.spec.size)->stride[GR_OUT] = job->group_step;
 }
 
-static void hide_own_axes(gr_job *job) {
+static void hide_result_axes(gr_job *job) {
     if (job->task == GR_GROUP)
         job->group_step = job->kept.dim[--job->kept.ndim].stride[GR_OUT];
     if (job->result_axis.exists)
         job->result_axis.step = job->kept.dim[--job->kept.ndim].stride[GR_OUT];
 }
 
-static bool has_own_axes(const gr_job *job) {
+static bool has_result_axes(const gr_job *job) {
     return job->task == GR_GROUP || job->result_axis.exists;
 }
 
@@ -75,10 +75,10 @@ static bool cannot_write_directly(const gr_job *job, int device) {
 }
 
 static bool needs_temporary(const gr_job *job, int device) {
-    if (!has_own_axes(job))
+    if (!has_result_axes(job))
         return cannot_write_directly(job, device);
     GR_COPY_JOB(shown, job);
-    show_all_results(&shown);
+    show_result_axes(&shown);
     return cannot_write_directly(&shown, device);
 }
 
@@ -98,7 +98,7 @@ static bool overwrites_later_slabs(const gr_job *job, const gr_cut *cut) {
 // axes of their own stay whole. A label in a later slab could be refused with `out` half written.
 static void cut_for_temporary(const gr_job *job, gr_cut *cut) {
     gr_cut_job(job, &(gr_limits){.outputs = TEMPORARY_BYTES / job->operand[GR_OUT].size}, cut);
-    if (has_own_axes(job) || (overwrites_inputs(job, job) && overwrites_later_slabs(job, cut)))
+    if (has_result_axes(job) || (overwrites_inputs(job, job) && overwrites_later_slabs(job, cut)))
         gr_cut_job(job, &(gr_limits){0}, cut);
 }
 
@@ -108,7 +108,7 @@ int64_t gr_temporary_bytes(const gr_job *job, int device) {
     gr_cut cut;
     cut_for_temporary(job, &cut);
     GR_SLAB(slab, job, &cut, 0);
-    show_all_results(&slab);
+    show_result_axes(&slab);
     return gr_space_size(&slab.kept) * slab.operand[GR_OUT].size;
 }
 
@@ -145,11 +145,11 @@ static bool run_beside(const gr_runner *runner, const gr_job *job, int operand, 
 static bool run_through_temporary(const gr_runner *runner, gr_job *slab, gr_error *error) {
     const int device = runner->execution->device;
     GR_COPY_JOB(first, slab);
-    show_all_results(&first);
+    show_result_axes(&first);
     if (!aim_at_temporary(runner, device, &first, slab->operand[GR_OUT].size, error))
         return false;
-    hide_own_axes(&first);
-    show_all_results(slab);
+    hide_result_axes(&first);
+    show_result_axes(slab);
     gr_turn_to_outputs(slab, GR_COPY, first.operand[GR_OUT]);
     bool ok = gr_run_job(runner, device, &first, error) && run_beside(runner, slab, GR_OUT, error);
     free_temporary(runner, &first);
@@ -226,7 +226,7 @@ bool gr_compute_results(const gr_runner *runner, const gr_job *job, bool out_is_
 bool gr_clear_imaginary_parts(const gr_runner *runner, const gr_job *job, gr_error *error) {
     for (int i = 0; i < gr_result_count(&job->recipe); i++) {
         GR_COPY_JOB(fill, job);
-        show_all_results(&fill);
+        show_result_axes(&fill);
         // Both results have the same strides, as only one can be the caller's own.
         fill.operand[GR_OUT].data = job->operand[GR_OUT + i].data + job->operand[GR_OUT].size;
         fill.immediate = 0;

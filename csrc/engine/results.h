@@ -7,7 +7,7 @@
 // Returns the size of the temporary that the results pass through, or 0 if there is none.
 int64_t gr_temporary_bytes(const gr_job *job, int device);
 
-// Runs a planned job. If `out_is_given`, a call that is refused leaves it as it was.
+// Runs a planned job. If `out_is_given`, a call that is refused leaves `out` as it was.
 bool gr_compute_results(const gr_runner *runner, const gr_job *job, bool out_is_given,
                         gr_error *error);
 

@@ -176,7 +176,7 @@ static void build_job(const gr_request *request, const gr_result_spec *spec,
     if (job->recipe.traits.finds_positions || job->groups.spec.raises || job->members)
         gr_lay_out_positions(job, request->part);
     if (job->recipe.traits.compares && !makes_groups) {
-        // With one argument, it is compared with zero, which the job's immediate is.
+        // A single argument is compared with the job's immediate, which is zero.
         if (!gr_has(job, GR_COMPARED))
             gr_add_operand(job, GR_COMPARED,
                            gr_operand_at(NULL, GR_IMMEDIATE, job->operand[GR_VALUES].size));
@@ -253,7 +253,7 @@ bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array
              bool of_states, gr_error *error) {
     GR_ASSERT(gr_can_copy(from, to));
     gr_broadcast broadcast;
-    gr_broadcast_arguments_elements(&from->shape, &broadcast);
+    gr_broadcast_elementwise(&from->shape, &broadcast);
     gr_runner runner = gr_runner_for(execution);
     runner.streams.holds_states = of_states;
     gr_note_array(&runner, from);

@@ -14,7 +14,7 @@ typedef struct {
 
 gr_runner gr_runner_for(const gr_execution *execution);
 
-// Every array of the call is noted before the first job runs. It may be NULL.
+// Every array of the call is noted before the first job runs. `array` may be NULL.
 void gr_note_array(gr_runner *runner, const gr_array *array);
 
 // Gives a job the execution's stream, threads and caller, and plans it.

@@ -1,5 +1,5 @@
-// A long line takes three steps: the exact state of each part, the running sums of those states,
-// and then the parts again, each from its carry-in. States add word by word, so the second step is
+// A long line takes three stages: the exact state of each part, the running sums of those states,
+// and then the parts again, each from its carry-in. States add word by word, so the second stage is
 // this same driver on a matrix of integers. No part waits for another.
 #include "engine/drivers.h"
 

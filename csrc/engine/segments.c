@@ -22,8 +22,8 @@ enum {
 typedef struct {
     gr_backend *backend;
     gr_error *error;
-    int64_t columns, window; // the most of a pass
-    int64_t rows, entries;   // likewise
+    int64_t columns, window; // the most columns and groups of a pass
+    int64_t rows, entries;   // the most rows and entries of a pass
     bool has_parts;
 } passes;
 

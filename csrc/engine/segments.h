@@ -1,5 +1,5 @@
 // This plan for a GR_GROUP job reduces the members of each group (plan/segments.h), after sorting
-// the labels if it has those.
+// the labels if the job has labels.
 #pragma once
 
 #include "plan/slabs.h"

@@ -101,7 +101,7 @@ bool gr_select_from_lines(gr_backend *backend, const gr_job *job, gr_error *erro
     return true;
 }
 
-// All threads share a long group, which also lets Ctrl-C in between their pieces.
+// All threads share a long group, so Ctrl-C can also stop the work between their pieces.
 static bool search_long_groups(gr_backend *backend, const gr_job *job, gr_selection_plan plan,
                                gr_error *error) {
     if (job->report || plan.longest_group == 0 || job->segments->entries <= plan.longest_group)

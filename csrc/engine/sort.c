@@ -83,8 +83,8 @@ bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_
     return count_and_place(scratch->backend, &counting, error);
 }
 
-// The sort cannot tell whether a label out of range has an element that counts, so a pass finds
-// that out.
+// The sort cannot tell whether a label out of range has an element that counts, so a pass over
+// the labels finds out.
 bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_operand out_of_range,
                           gr_error *error) {
     uint64_t found = 0;

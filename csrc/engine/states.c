@@ -6,8 +6,8 @@
 #include "numeric/float_mode.h"
 #include "reducers/group_rounding.h"
 
-static void line_up_states(const gr_array *states, gr_broadcast *broadcast) {
-    gr_broadcast_arguments_elements(&states->shape, broadcast);
+static void broadcast_states(const gr_array *states, gr_broadcast *broadcast) {
+    gr_broadcast_elementwise(&states->shape, broadcast);
     broadcast->shape.ndim--;
 }
 
@@ -41,7 +41,7 @@ bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, c
                      const gr_array *into, gr_error *error) {
     GR_ASSERT(gr_same_shape(&from->shape, &into->shape));
     gr_broadcast broadcast;
-    line_up_states(from, &broadcast);
+    broadcast_states(from, &broadcast);
     gr_runner runner = gr_runner_for(execution);
     GR_NEW_JOB(job, broadcast.shape.ndim, 0);
     job.task = GR_MERGE_STATES;
@@ -106,7 +106,7 @@ bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
 
 bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,
                        double ddof, gr_result_spec *spec, gr_error *error) {
-    line_up_states(states, &spec->inputs);
+    broadcast_states(states, &spec->inputs);
     gr_copy_shape(&spec->shape, &spec->inputs.shape);
     spec->recipe = gr_recipe_of_kind(kind);
     spec->recipe.ddof = ddof;

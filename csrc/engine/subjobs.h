@@ -1,6 +1,6 @@
-// These are the subjobs that drivers give a back end: scratch, and copies
-// into and out of it. Each takes its stream, threads and caller from a job. Within an explanation
-// nothing is allocated or copied.
+// Drivers use these to get scratch from a back end, and to copy into and out of it. Each copy is a
+// subjob, which takes its stream, threads and caller from a job. Within an explanation nothing is
+// allocated or copied.
 #pragma once
 
 #include "plan/segments.h"

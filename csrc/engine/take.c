@@ -24,7 +24,7 @@ bool gr_take(const gr_execution *execution, const gr_array *table, const gr_arra
     gr_note_array(&runner, labels);
     gr_note_array(&runner, to);
     gr_broadcast broadcast;
-    gr_broadcast_arguments_elements(&to->shape, &broadcast);
+    gr_broadcast_elementwise(&to->shape, &broadcast);
     broadcast.reduced = (uint64_t)1 << axis;
     GR_NEW_JOB(job, to->shape.ndim - 1, 1);
     job.task = GR_TAKE;

@@ -1,5 +1,5 @@
-// Runs the tasks that only move elements, on the host. Both back ends need them: the GPU's packs
-// its staging buffers with them.
+// Runs the tasks that only move elements, on the host. The GPU's back end needs them too, to fill
+// its staging buffers.
 #pragma once
 
 #include "base/bytes.h"

@@ -29,7 +29,7 @@ typedef enum {
     GR_IMMEDIATE, // the operand is the one value in the job's `immediate`
     GR_NOWHERE,   // the operand is GR_POSITIONS
     GR_COMPUTED,  // the operand's addresses are made up (plan/terms.h)
-    GR_GATHERED,  // likewise (cpu/load/gather.h)
+    GR_GATHERED,  // so are those of a group's members (cpu/load/gather.h)
 } gr_place;
 
 typedef struct gr_terms gr_terms;
@@ -91,7 +91,7 @@ typedef struct {
         struct {
             gr_scan_parts parts;
             char *carry;  // the state of each line so far, or NULL
-            bool goes_on; // another section will need that
+            bool goes_on; // a later section will need the carry
         } scan;
         struct {
             const double *fraction; // one for each place along the axis of the results
@@ -201,7 +201,7 @@ static inline int gr_state_bytes(const gr_recipe *recipe) {
     return recipe->state_words * (int)sizeof(int64_t);
 }
 
-// `worker` is as gr_parallel_for gives it. Only the caller's own thread asks the caller.
+// `worker` is as gr_parallel_for gives it. The caller is asked only on its own thread.
 static inline bool gr_may_continue(const gr_job *job, int worker, gr_error *error) {
     gr_caller *caller = job->caller;
     return worker != 0 || !caller || !caller->may_continue || caller->may_continue(caller, error);

@@ -2,7 +2,7 @@
 // axis, in the arrays' order.
 #include "plan/layout.h"
 
-void gr_broadcast_arguments_elements(const gr_shape *shape, gr_broadcast *broadcast) {
+void gr_broadcast_elementwise(const gr_shape *shape, gr_broadcast *broadcast) {
     gr_copy_shape(&broadcast->shape, shape);
     broadcast->reduced = 0;
     memset(broadcast->is_moved, 0, sizeof broadcast->is_moved);

@@ -1,10 +1,10 @@
-// Builds a job's dimensions and operands from arrays that have been lined up.
+// Builds a job's dimensions and operands from arrays and their gr_broadcast.
 #pragma once
 
 #include "plan/shapes.h"
 
-// Lines an array up with itself, for work that reduces nothing.
-void gr_broadcast_arguments_elements(const gr_shape *shape, gr_broadcast *broadcast);
+// Gives the broadcast of work that has one output for each element, and so reduces nothing.
+void gr_broadcast_elementwise(const gr_shape *shape, gr_broadcast *broadcast);
 
 // This comes first, on a job that has no dimensions yet.
 void gr_lay_out_dims(gr_job *job, const gr_broadcast *broadcast);
@@ -22,15 +22,13 @@ void gr_lay_out_result(gr_job *job, const gr_broadcast *broadcast, gr_role role,
 // The same for a result in which one axis of groups stands for all that are reduced.
 void gr_lay_out_grouped_result(gr_job *job, const gr_broadcast *broadcast, const gr_array *array);
 
-// A part says where a chunk lies within a larger array. Both lists have an entry for
-// each reduced axis.
+// A part says where a chunk lies within a larger array, along each reduced axis.
 typedef struct {
     int64_t start[GR_MAX_DIMS];
     int64_t whole[GR_MAX_DIMS]; // the lengths of the larger array
 } gr_part;
 
-// Numbers the reduced elements in C order. With a `part`, the numbers are those of
-// the larger array.
+// Numbers the reduced elements in C order. With a `part`, they are numbered as in the larger array.
 void gr_lay_out_positions(gr_job *job, const gr_part *part);
 
 // Takes the two parts of each complex number as two outputs. This comes last.

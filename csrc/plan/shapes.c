@@ -209,7 +209,7 @@ static bool line_up_labels(const call *self) {
     return true;
 }
 
-// What is binned is the last argument, and any other is its weights.
+// The last argument is the one that is binned. If there are two, the first has the weights.
 static bool line_up_binned(const call *self, bool is_counted) {
     const gr_array *binned = self->second;
     self->broadcast->reduced = first_axes(self->first->shape.ndim);

@@ -1,5 +1,5 @@
-// Lines up the arguments of a reduction: where the axes of each one go, the shape that they
-// broadcast to, and which of its axes are reduced.
+// Finds the broadcast of a reduction's arguments: where the axes of each one go, their common
+// shape, and which axes of that shape are reduced.
 #pragma once
 
 #include "plan/array.h"
@@ -12,11 +12,11 @@ typedef enum {
     GR_ALL_BUT_LAST_AXIS,
     GR_TWO_VECTORS,
     GR_VECTORS_ALONG_AXIS, // the axis is counted in each argument on its own
-    GR_WEIGHTED_AXES,      // the second may have the given axes alone
-    GR_LABELLED_AXIS,      // the second lies along the axis and those after it, and the third too
+    GR_WEIGHTED_AXES,      // the second argument may have the given axes alone
+    GR_LABELLED_AXIS,      // the labels and any weights lie along the axis and those after it
     GR_LABELS_ALONE,
-    GR_COUNTED_VECTOR, // both are 1-D and alike
-    GR_BINNED_ARRAY,   // both are alike
+    GR_COUNTED_VECTOR, // both arguments are 1-D, and of one length
+    GR_BINNED_ARRAY,   // both arguments have one shape
 } gr_axis_rule;
 
 enum { GR_MOST_ARGUMENTS = 3 };
@@ -24,7 +24,7 @@ enum { GR_MOST_ARGUMENTS = 3 };
 // The axes as the caller names them. Unless they are `given`, all are reduced.
 typedef struct {
     bool given;
-    bool is_list; // they are not a single number, which a 0-D array would take too
+    bool is_list; // and not a single number, which even a 0-D array would accept
     int count;
     const int64_t *number; // a negative one counts from the end
 } gr_axes;

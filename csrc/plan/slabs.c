@@ -71,8 +71,8 @@ bool gr_reduce_through_states(gr_backend *backend, const gr_job *job, gr_error *
 }
 
 static bool needs_states(const gr_recipe *recipe) {
-    // A reducer that encloses nothing has no exact pass, so forcing that tests its states.
-    // For the same reason it could not always round a total with an initial element.
+    // A reducer that encloses nothing has no exact pass, so force_exact tests its states instead.
+    // With no exact pass, it also could not always round a total with an initial element.
     const bool rounds_initial =
         recipe->has_initial && recipe->traits.sums > 0 && !gr_scan_wraps(recipe);
     return gr_joins_parts(recipe) ||

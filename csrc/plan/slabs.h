@@ -10,7 +10,7 @@
 
 // These measured times, in picoseconds, choose the plan of a grouped reduction.
 typedef struct {
-    double element[GR_SLOT_KINDS]; // that the table takes more, to add an element
+    double element[GR_SLOT_KINDS]; // to add an element, beyond what the sorted plan takes
     double word;                   // to clear and round a word of the table
     double label, start;           // to sort a label, and to start the sorted plan at all
     double growth; // the share that each group adds to a label's cost, as they outgrow the cache
@@ -19,8 +19,8 @@ typedef struct {
 typedef struct {
     bool takes_whole_lines; // in one GR_SELECT job, if they can be brought to hand
     int cell_bits;          // otherwise, the searches of a line share 2^cell_bits cells
-    uint32_t
-        longest_group; // if not zero, that job leaves out any longer group; offsets are on the host
+    // If this is not zero, GR_SELECT leaves out any longer group, and the offsets are on the host.
+    uint32_t longest_group;
 } gr_selection_plan;
 
 typedef struct gr_backend gr_backend;
@@ -32,7 +32,7 @@ struct gr_backend {
     gr_place memory; // where its states and tables live
     // Runs every slab of the cut. Slabs share outputs only in a job that adds to states or groups.
     bool (*run)(gr_backend *self, const gr_job *job, const gr_cut *cut, gr_error *error);
-    // Writes to the job's report how it would run the first of them.
+    // Writes to the job's report how it would run the first slab.
     bool (*describe)(gr_backend *self, const gr_job *job, const gr_cut *cut, gr_error *error);
     // Runs or describes a job that a driver has made, within the limits that suit that job.
     bool (*run_subjob)(gr_backend *self, const gr_job *job, gr_error *error);

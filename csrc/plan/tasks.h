@@ -12,7 +12,7 @@ typedef enum {
     GR_COPY,          // copies the elements of GR_VALUES to GR_OUT
     GR_CAST,          // the same, converting them to the recipe's result type
     GR_FILL,          // sets every element of GR_OUT to the job's immediate
-    GR_WRITE_EDGES,   // sets each to the edge of a histogram that GR_POSITIONS numbers
+    GR_WRITE_EDGES,   // writes to GR_OUT the edges of a histogram that GR_POSITIONS numbers
     GR_SORT_LABELS,   // sorts labels into offsets at GR_OUT, and into the table's `members`
     GR_GROUP,         // reduces the inputs by group. A driver turns it into the following.
     GR_ADD_TO_GROUPS, // adds the inputs to the table at GR_OUT
@@ -21,12 +21,12 @@ typedef enum {
     GR_SCAN_COUNTS, // replaces each count at GR_OUT, a dense vector, by the sum of those before it
     GR_REDUCE_SEGMENTS, // reduces the members of each group (plan/segments.h)
     GR_ROUND_TALLY,     // rounds the cells of a tally at GR_VALUES to results
-    GR_MERGE_TALLY,     // adds them to the cells at GR_OUT, atomically
+    GR_MERGE_TALLY,     // adds the cells at GR_VALUES to those at GR_OUT, atomically
     GR_ROUND_JOINED,    // rounds the states of complex numbers' parts, at GR_VALUES, to results
     GR_SCAN,            // writes every running sum of each line (reducers/scan.h)
     GR_SELECT,          // finds quantiles (reducers/quantile.h). Long lines take the following.
     GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
-    GR_NARROW_SEARCHES, // narrows those at GR_VALUES, and after the last pass writes results
+    GR_NARROW_SEARCHES, // narrows the searches at GR_VALUES; the last pass writes results
     GR_ADD_CHUNKS,      // adds many arrays to the state at GR_OUT (plan/chunks.h)
     GR_TAKE,            // copies the group of GR_VALUES that each label names to GR_OUT, or zeros
     GR_TASKS
@@ -37,7 +37,7 @@ typedef struct {
     bool moves_elements; // and does no more, so it takes any alignment and byte order
     bool only_writes;
     bool comes_cut;                 // its driver has cut it, and brought its inputs to the back end
-    bool reads_groups, reads_tally; // those fields of the job
+    bool reads_groups, reads_tally; // the job's `groups`, and its `tally`
 } gr_task_traits;
 
 extern const gr_task_traits gr_tasks[GR_TASKS];

@@ -3,8 +3,8 @@
 // strides, into those of the sources.
 //
 // The made-up array is laid out like its largest source. Where some source cannot step from one
-// dimension into the next, it has a gap. The planner then never merges those two, and so each
-// stride of a job stands for one stride of each source.
+// dimension into the next, the made-up array has a gap. The planner then never merges those two
+// dimensions, and so each stride of a job stands for one stride of each source.
 #pragma once
 
 #include "expr/program.h"
@@ -38,6 +38,6 @@ void gr_source_offsets(const gr_terms *terms, int64_t offset, int64_t of_source[
 // Replaces a computed operand by one of its sources.
 void gr_show_source(gr_job *job, int operand, int source);
 
-// Says how the terms of a job are computed, unless it has none. They are fused if there is no
-// reason.
+// Says how the terms of a job are computed, unless it has none. They are fused if
+// `why_not_fused` is NULL.
 void gr_report_terms(const gr_job *job, const char *why_not_fused);

@@ -36,8 +36,8 @@ static bool has_room_for_temporary(gr_caller *services, int64_t bytes, gr_error 
     return ok || GR_FAIL(error, GR_CALLER_ERROR, "no room");
 }
 
-// A library's current stream belongs to a thread, so only the caller's own borrows from it, and
-// only while the engine runs.
+// A library's current stream belongs to a thread, so only the caller's own thread borrows from the
+// library, and only while the engine runs.
 static bool can_borrow(const gr_call *call) {
     return pthread_equal(call->own_thread, pthread_self()) && call->thread;
 }

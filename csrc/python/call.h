@@ -21,7 +21,7 @@ enum {
 };
 
 typedef struct {
-    gr_caller services; // first, so that the engine's pointer to them is one to the call
+    gr_caller services; // first, so that the engine's pointer to this also points to the call
     gr_execution execution;
     PyThreadState *thread; // while the engine runs without the GIL, and otherwise NULL
     double next_seconds;   // when signals are next looked at

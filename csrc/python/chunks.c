@@ -16,7 +16,7 @@ typedef struct {
     int64_t elements;
 } request;
 
-// The views of a batch belong to the call's first one, which keeps them alive as long as need be.
+// The views of a batch are inner views of the call's x, which keeps them alive as long as need be.
 static bool read_batch(request *self, gr_call *call, Py_ssize_t first, int count) {
     gr_view *batch = &call->view[GR_X_VIEW];
     const gr_array *state = &call->view[GR_RESULT_VIEW].array;

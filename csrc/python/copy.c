@@ -48,8 +48,7 @@ PyObject *gr_py_copy_beside(gr_call *call, PyObject *args) {
         !gr_follow(call, like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
     const gr_new_results wanted = {lead, &source->array.shape, source->array.dtype, 1};
-    // The only GPU array that comes this way is an Accumulator's count, which is part
-    // of its states.
+    // The only GPU array that comes this way is the count among an Accumulator's states.
     return gr_make_results(call, &wanted) && run_copy(call, gr_view_on_gpu(source))
                ? gr_deliver_results(call, &wanted)
                : NULL;

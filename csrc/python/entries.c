@@ -65,7 +65,7 @@ static PyObject *hand_over(PyObject *taker, PyObject *const *args, Py_ssize_t co
     return result;
 }
 
-// This is not inlined, so that its large frame is gone before a lazy call comes back for a block.
+// This is not inlined, so its large stack frame is gone before a lazy call returns for a block.
 static __attribute__((noinline)) PyObject *reduce_now(PyObject *const *args, Py_ssize_t count,
                                                       PyObject *keywords, PyObject **taker) {
     gr_reduction self;

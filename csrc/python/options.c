@@ -74,7 +74,7 @@ bool gr_read_ddof(PyObject *ddof, double *value) {
         PyErr_Clear();
         return GR_RAISE(PyExc_TypeError, "ddof must be a real number, not %R", ddof);
     }
-    // Beyond every count, its exact value does not matter.
+    // The exact value of a ddof beyond every count does not matter.
     return same >= 0 &&
            ((same && gr_is_finite(*value)) || *value > 0x1p63 ||
             GR_RAISE(PyExc_ValueError,

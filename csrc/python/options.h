@@ -20,7 +20,7 @@ bool gr_read_ddof(PyObject *ddof, double *value);
 // tuple can be cut to this length, and the engine still refuses it.
 enum { GR_MOST_NAMED_AXES = GR_MAX_DIMS + 1 };
 
-// `axes` then points to `numbers`.
+// Afterwards `axes` points to `numbers`.
 bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAMED_AXES],
                   gr_axes *axes);
 
@@ -34,7 +34,7 @@ bool gr_read_fractions(PyObject *given, gr_request *request);
 // These fields of a gpureduce._base.operations.Grouping are arrays, or None.
 enum { GR_GROUPING_OFFSETS = 4, GR_GROUPING_INDICES };
 
-// Reads the other fields, and borrows the edges.
+// Reads the fields of a Grouping other than those two, and borrows the edges.
 bool gr_read_grouping(PyObject *grouping, gr_group_options *options);
 
 // Returns NULL, with an exception set, for a number that is not in the table of operations.

@@ -9,8 +9,8 @@ static bool is_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
 }
 
-// Once a hook is to take the call, no other is read, because reading may use a stream of records
-// up.
+// Once a hook is to take the call over, no further array is read, because reading may exhaust a
+// stream of records.
 static bool read_array(gr_reduction *self, PyObject *given, int place) {
     gr_view *view = self->call.view;
     gr_view *mask = place < GR_MOST_ARGUMENTS ? &view[GR_MASK_VIEW + place] : NULL;
@@ -122,7 +122,7 @@ static bool read_groups(gr_reduction *self, PyObject *grouping) {
                      &options->indices);
 }
 
-// What is no number is refused later.
+// A fill that is no number is refused later.
 static bool is_nan(PyObject *number) {
     const double value = PyFloat_AsDouble(number);
     PyErr_Clear();
@@ -212,7 +212,7 @@ static bool check_fill(const gr_reduction *self) {
            GR_RAISE(PyExc_ValueError, "fill must be 0 or NaN for complex numbers");
 }
 
-// These two take the type of the results, so they are read last.
+// `fill` and `initial` take the type of the results, so they are read last.
 static bool read_numbers(gr_reduction *self) {
     const gr_recipe *recipe = &self->spec.recipe;
     PyObject *fill = self->option.fill;

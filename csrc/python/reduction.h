@@ -33,8 +33,8 @@ typedef struct {
     gr_request request;
     gr_result_spec spec;
     // NULL, or the hook that is to take the call over, in which case the request and the result
-    // spec are incomplete. It reduces an array block by block, or rewrites a call on times, complex
-    // numbers or annotated arrays.
+    // spec are incomplete. The hook reduces an array block by block, or rewrites a call on times,
+    // complex numbers or annotated arrays.
     PyObject *taker;
 
     // The request points to these.

@@ -23,7 +23,7 @@ PyObject *gr_py_tally_layout(PyObject *module, PyObject *args) {
 #undef FORMAT
 }
 
-// The call then runs where the cells are.
+// This also makes the call run where the cells are.
 static bool read_tally(gr_call *call, PyObject *given, int place, gr_tally *tally) {
     gr_view *view = &call->view[place];
     PyObject *cells = NULL;
@@ -61,7 +61,7 @@ PyObject *gr_py_sum_tally(gr_call *call, PyObject *args) {
         (given.out != Py_None && !gr_view_of(given.out, call->execution.stream, result, NULL)) ||
         !gr_check(call, gr_infer_tally(&tally, dtype, gr_array_in(result), &spec, &call->error)))
         return NULL;
-    // A tally belongs to no library, so the stream of one that `out` is from takes its place.
+    // A tally belongs to no library, so the call takes the stream of the library of `out`.
     if (!call->execution.stream && gr_view_on_gpu(result))
         call->execution.stream = result->array.stream;
     const gr_new_results wanted = {gr_leading_view(&call->view[GR_X_VIEW], 1), &spec.shape,

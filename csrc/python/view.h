@@ -21,17 +21,17 @@ typedef struct gr_view {
     PyObject *adapter; // NULL for NumPy
     PyObject *owner;   // keeps the memory alive
     bool has_indexes;  // along its axes, as in pandas and xarray
-    // A caller that can work block by block sets these, for Dask arrays and for large frames. If
-    // it gets such an array, the view `is_lazy`, and describes nothing.
+    // A caller that can work block by block sets these, for Dask arrays and for large DataFrames.
+    // The view of such an array `is_lazy`, and describes nothing.
     bool takes_dask, takes_frames, is_lazy;
     // Likewise for dates and time spans, which only Python can reduce.
     bool takes_times, holds_times;
     // Likewise for an array that PyTorch or JAX is tracing. Its view has only a shape and a type.
     bool takes_traced, is_traced;
-    // An Expression is refused without the first. Its view owns those of its arrays and their
-    // masks.
+    // An Expression is refused unless this is set. Its view owns the `inner` views of its arrays
+    // and their masks.
     bool takes_expression;
-    bool is_where; // a masked term is then false
+    bool is_where; // the Expression is a `where`, so a masked term of it is false
     int inner_views;
     struct gr_view *inner;
     bool is_present; // `array` has been filled in

@@ -1,5 +1,5 @@
 // Callers post batches of pieces, and work on them beside the workers that join in. Waking a
-// thread takes longer than a small batch, so one that waits stays awake for a moment first.
+// thread takes longer than a small batch, so a thread that waits stays awake for a moment first.
 #define _POSIX_C_SOURCE 200809L
 #include "threads/pool.h"
 

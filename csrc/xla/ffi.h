@@ -93,7 +93,7 @@ typedef struct {
     const void *data;
 } gr_ffi_array;
 
-// They are sorted by name.
+// The attributes are sorted by name.
 typedef struct {
     gr_ffi_head head;
     int64_t count;
@@ -102,6 +102,7 @@ typedef struct {
     void *const *value;
 } gr_ffi_attributes;
 
+// This is XLA's call frame: all that a handler is given.
 typedef struct {
     gr_ffi_head head;
     const gr_ffi_api *api;

@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "xla/ffi.h"
 
-// This is the first word of a call. Its lowest byte changes whenever the others' meaning does,
-// since XLA may keep a compiled program across releases.
+// This is the first word of a call. Its lowest byte changes whenever the meaning of the other words
+// does, since XLA may keep a compiled program across releases.
 enum { GR_XLA_WORDS_TAG = 0x786C6101 };
 
 // Reads the environment. It must be called once, before any handler.

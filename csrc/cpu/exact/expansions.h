@@ -1,4 +1,4 @@
-// A state has room for any sum, which is too much for each pixel of a frame. Most sums fit an
+// A state has room for any sum, which is too much for each pixel of an image. Most sums fit an
 // expansion instead: three doubles that add up to Σx exactly, and four more for Σx². An output that
 // outgrows its expansion is marked, for the caller to move to a state.
 #pragma once
@@ -25,8 +25,8 @@ typedef struct {
     int64_t step;
 } gr_counts;
 
-// These two set `after` to `before` and more. They mark the outputs for which that failed, and
-// return how many. There must be a row.
+// These two set `after` to `before` plus `more`. They mark the outputs for which that failed, and
+// return how many. There must be at least one row.
 int64_t gr_add_to_expansions(const gr_loops *loops, gr_expansions before, gr_element_rows more,
                              gr_expansions after, bool *outgrown);
 int64_t gr_merge_expansions(const gr_loops *loops, gr_expansions before, gr_expansions more,

@@ -6,6 +6,6 @@
 // Takes the outputs of the block that its workspace does not mark as settled.
 void gr_exact_pass(gr_output_block *block);
 
-// How many outputs have taken it in this process.
+// These two count the outputs that have taken the exact pass in this process.
 int64_t gr_cpu_exact_outputs(void);
 void gr_count_exact_outputs(int64_t count);

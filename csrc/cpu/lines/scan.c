@@ -1,5 +1,5 @@
 // A piece is one part of some neighbouring lines. It goes tile by tile: a loop extends each line's
-// enclosure over the tile, and another rounds all the enclosures that this leaves.
+// enclosure over the tile, and another loop rounds the enclosure of every prefix.
 #include "cpu/tasks.h"
 
 #include "cpu/exact/pass.h"
@@ -21,8 +21,8 @@ int64_t gr_cpu_scan_part(GR_UNUSED const gr_backend *backend, const gr_job *job)
 typedef struct {
     const gr_cpu_backend *cpu;
     const gr_job *job;
-    int64_t lanes,
-        strips; // the lines of a piece, and the pieces across the innermost kept dimension
+    int64_t lanes;  // the lines of a piece
+    int64_t strips; // the pieces across the innermost kept dimension
 } scan_grid;
 
 typedef struct {

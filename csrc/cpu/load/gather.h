@@ -11,7 +11,7 @@ struct gr_gather {
     const int64_t *origin; // the offset of the first column in each of its operands
     int64_t columns;       // neighbours along its first kept dimension
     int groups;
-    const uint32_t *begin; // the first entry of each
+    const uint32_t *begin; // the first entry of each group
 };
 
 // Makes `job`, a new one, reduce the first `length` members of each group to an output for each

@@ -29,7 +29,7 @@ static uint64_t bits_of_one(gr_type type) {
     return gr_is_real(type) ? gr_round_double_to(type, 1) : 1;
 }
 
-// No x is neutral for these, so their y marks the elements that are left out.
+// No x is neutral for an extreme or for squares, so the tile's y marks what is left out.
 static bool marks_exclusions(const gr_recipe *recipe) {
     return recipe->traits.selects || recipe->traits.squares;
 }
@@ -197,8 +197,7 @@ static gr_tile tile_of(const gr_tiler *tiler, gr_rows x, gr_rows y, int rows, in
                      .keys = tiler->keys};
 }
 
-// These zeros are never written. They are not const, because they would then take room
-// in the binary.
+// These zeros are never written. If they were const, they would take room in the binary.
 static uint64_t zeros[GR_TILE_ELEMENTS];
 
 static void apply_mask(gr_tiler *tiler, gr_rows keep, gr_tile *tile) {

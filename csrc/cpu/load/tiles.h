@@ -42,7 +42,7 @@ static inline gr_type gr_stored_type(const gr_job *job, int input) {
 void gr_tiler_init(gr_tiler *tiler, const gr_job *job, const gr_reader *reader, const gr_dim *along,
                    const gr_dim *down, bool by_rows);
 
-// The exact pass takes 64-bit integers as they are, where the first may take doubles.
+// The exact pass takes 64-bit integers as they are, where the first pass may take doubles.
 void gr_tiler_choose_types(gr_tiler *tiler, bool exact);
 
 // Returns dense rows of one input, of the type `tiler->type[input]`, for the tile whose first

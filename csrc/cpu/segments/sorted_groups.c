@@ -17,8 +17,7 @@ enum {
     FEWEST_PLACED_LABELS = 1 << 17,
     MOST_PLACING_THREADS = 8,
     PIECE_ELEMENTS = 1 << 17,
-    // Where the labelled axis is the inner one, a piece's columns stay in the second cache
-    // together.
+    // Where the labelled axis is the inner one, a piece's columns all fit the second cache.
     CACHED_BYTES = 256 << 10,
 };
 
@@ -144,7 +143,7 @@ bool gr_share_segments(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) 
     grid.groups = gr_max(gr_min(PIECE_ELEMENTS / (length * grid.columns), GR_PIECE_GROUPS), 1);
     grid.ranges = gr_ceil_div(segments->groups, grid.groups);
     const int64_t share = threads > 1 ? elements / threads / GR_PIECES_PER_THREAD : elements;
-    // The longest is over a thousand, so such a group is in no batch.
+    // This limit is over a thousand entries, so a longer group is in no batch.
     grid.longest =
         gr_min(gr_max(share, GR_BYTES_PER_THREAD), GR_MOST_PIECE_ELEMENTS) / grid.columns;
     if (job->report) {
