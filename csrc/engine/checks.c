@@ -3,7 +3,6 @@
 #include "engine/engine.h"
 
 #include "engine/overflow.h"
-#include "engine/run.h"
 #include "host/gpu.h"
 #include "reducers/state.h"
 

@@ -1,12 +1,16 @@
-// The runner hands a job to the driver of its task. These are the drivers that nothing else calls.
+// These drivers turn the jobs that no back end runs whole into subjobs. The runner chooses one.
 #pragma once
 
 #include "plan/slabs.h"
 
 // Runs a GR_GROUP job by one of two plans. With few groups it adds the elements to a table
 // (engine/group_table.h). With many, or with wide rows, it sorts the labels and reduces each
-// group's members (engine/segments.h).
+// group's members.
 gr_driver gr_drive_groups;
+
+// This is the sorted plan. It reduces the members of each group (plan/segments.h), after sorting
+// the labels if the job has labels.
+gr_driver gr_drive_segments;
 
 // Finds the quantiles (reducers/quantile.h) of lines or of groups.
 gr_driver gr_drive_quantiles;

@@ -94,6 +94,12 @@ bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_e
 bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
 
+// This is gr_run without the checks of integer results, for a recipe that gr_run has completed from
+// the spec's.
+bool gr_run_recipe(const gr_request *request, const gr_result_spec *spec, const gr_recipe *recipe,
+                   const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
+                   gr_error *error);
+
 // Whether gr_run would make one of the checks of gr_checks. It does so only where the shapes and
 // the types leave room for doubt, because the host must wait for the answer.
 bool gr_checks_results(const gr_request *request, const gr_result_spec *spec);

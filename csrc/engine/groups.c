@@ -2,7 +2,6 @@
 #include "engine/drivers.h"
 
 #include "engine/group_table.h"
-#include "engine/segments.h"
 #include "engine/settings.h"
 #include "engine/subjobs.h"
 

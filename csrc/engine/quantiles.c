@@ -1,7 +1,6 @@
 // Splits a job of quantiles into batches of as many fractions as one selection takes.
 #include "engine/drivers.h"
 
-#include "engine/segments.h"
 #include "engine/selection.h"
 
 // The driver of segments gives each group one result, so it takes the fractions one by one.

@@ -1,5 +1,5 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
-#include "engine/run.h"
+#include "engine/engine.h"
 
 #include "engine/results.h"
 #include "plan/plan.h"

@@ -1,7 +1,7 @@
 // Nearly every job is one pass. Others are cut three ways: into sections of their columns, which
 // are the outputs of one group; into windows of their groups; and into parts of their elements.
 // Only parts share outputs, and they meet in exact states.
-#include "engine/segments.h"
+#include "engine/drivers.h"
 
 #include "engine/group_table.h"
 #include "engine/selection.h"
