@@ -36,7 +36,7 @@ static bool may_overflow(const gr_request *request, const gr_result_spec *spec,
 static bool may_choose_from_nothing(const gr_request *request, const gr_result_spec *spec) {
     const gr_recipe *recipe = &spec->recipe;
     return recipe->traits.selects && !request->fill && !request->initial &&
-           (!recipe->traits.finds_positions || gr_takes_an_end(recipe->finalizer[0])) &&
+           !gr_gives_positions(recipe) &&
            (gr_makes_groups(request->operation) || request->where || request->missing[0]) &&
            has_integer_results(request, spec);
 }

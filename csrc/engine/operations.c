@@ -176,7 +176,7 @@ static gr_type sum_type(gr_type x, gr_type y) {
 
 static gr_type result_type(const gr_recipe *recipe) {
     const gr_finalizer finalizer = recipe->finalizer[0];
-    if (recipe->traits.compares || (recipe->traits.finds_positions && !gr_takes_an_end(finalizer)))
+    if (recipe->traits.compares || gr_gives_positions(recipe))
         return finalizer == GR_ANY || finalizer == GR_NONE ? GR_BOOL : GR_INT64;
     if (recipe->traits.sums == 0 && finalizer != GR_LINEAR && finalizer != GR_MIDPOINT)
         return recipe->x_type;

@@ -21,8 +21,7 @@ static range product_of(range a, range b) {
 
 static range range_of_results(const gr_recipe *recipe, int64_t elements) {
     const range counts = {0, (long double)elements};
-    if (recipe->traits.compares ||
-        (recipe->traits.finds_positions && !gr_takes_an_end(recipe->finalizer[0])))
+    if (recipe->traits.compares || gr_gives_positions(recipe))
         return counts;
     const range x = range_of(recipe->x_type);
     if (recipe->traits.selects)

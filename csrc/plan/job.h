@@ -197,6 +197,11 @@ static inline bool gr_takes_rows(const gr_job *job) {
     return llabs(job->kept.dim[0].stride[GR_OUT]) < llabs(job->reduced.dim[0].stride[GR_OUT]);
 }
 
+// `first` and `last` find a position too, but their result is the element there.
+static inline bool gr_gives_positions(const gr_recipe *recipe) {
+    return recipe->traits.finds_positions && !gr_takes_an_end(recipe->finalizer[0]);
+}
+
 static inline int gr_state_bytes(const gr_recipe *recipe) {
     return recipe->state_words * (int)sizeof(int64_t);
 }

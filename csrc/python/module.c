@@ -54,7 +54,6 @@ static PyObject *describe_operation(int number) {
     const gr_recipe recipe = gr_default_recipe(row, GR_FLOAT64, GR_FLOAT64);
     const gr_traits traits = recipe.traits;
     const gr_operation *other_form = gr_nan_form(row, !row->skips_nan);
-    const bool gives_positions = traits.finds_positions && !gr_takes_an_end(recipe.finalizer[0]);
     // clang-format off
 #define FLAGS(X) \
     X(skips_nan, row->skips_nan) \
@@ -69,8 +68,8 @@ static PyObject *describe_operation(int number) {
     X(counts, traits.compares) \
     X(counts_nan, row->relations & GR_UNORDERED) \
     X(finds_positions, traits.finds_positions) \
-    X(gives_positions, gives_positions) \
-    X(chooses, traits.selects && !gives_positions) \
+    X(gives_positions, gr_gives_positions(&recipe)) \
+    X(chooses, traits.selects && !gr_gives_positions(&recipe)) \
     X(needs_elements, traits.selects && !gr_makes_groups(row) && row->task == GR_REDUCE) \
     X(keeps_parts_apart, row->parts == GR_PARTS_APART) \
     X(tests_both_parts, row->parts == GR_PARTS_COMPUTED) \

@@ -74,8 +74,7 @@ static void take_rows(const member_walk *self, gr_range entries) {
     const gr_key_masks masks = gr_key_masks_for(&job->recipe);
     const int64_t stride = job->kept.dim[0].stride[GR_VALUES];
     const int size = job->operand[GR_VALUES].size;
-    const bool is_plain = !gr_is_masked(job) && !gr_takes_an_end(job->recipe.finalizer[0]) &&
-                          job->recipe.traits.finds_positions;
+    const bool is_plain = !gr_is_masked(job) && gr_gives_positions(&job->recipe);
     for (uint32_t entry = entries.begin; entry < entries.end; entry++) {
         const uint64_t row = gr_row_of(&segments, entry);
         if (row >= segments.rows)
@@ -120,8 +119,7 @@ void gr_take_members(const gr_job *job, const int64_t origin[GR_MOST_OPERANDS], 
     const member_walk self = {job, origin, columns, lanes->word[0], lanes->word[1]};
     for (int lane = 0; lane < columns; lane++)
         self.first_word[lane] = self.second_word[lane] = 0;
-    const bool needs_values = gr_is_masked(job) || (recipe->traits.finds_positions &&
-                                                    !gr_takes_an_end(recipe->finalizer[0]));
+    const bool needs_values = gr_is_masked(job) || gr_gives_positions(recipe);
     (needs_values ? take_rows : take_unmasked)(&self, entries);
     for (int lane = 0; lane < columns; lane++, out += job->kept.dim[0].stride[GR_OUT]) {
         const gr_position_total best = {self.first_word[lane], self.second_word[lane]};
