@@ -1,9 +1,16 @@
-// Clears views, and fills one in from a NumPy array.
+// Makes and clears views, and fills one in from a NumPy array.
 #include "python/view.h"
 
 #include "engine/engine.h"
 #include "host/gpu.h"
 #include "python/options.h"
+
+// A call makes eleven views. A copy is quicker than the string instruction that a memset becomes.
+void gr_view_init(gr_view *view, const char *name) {
+    static const gr_view blank = {.array.device = GR_CPU};
+    memcpy(view, &blank, offsetof(gr_view, array.shape.extent));
+    view->array.name = name;
+}
 
 void gr_view_clear(gr_view *view) {
     Py_CLEAR(view->object);

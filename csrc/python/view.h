@@ -39,12 +39,7 @@ typedef struct gr_view {
     gr_array array;
 } gr_view;
 
-static inline void gr_view_init(gr_view *view, const char *name) {
-    memset(view, 0, offsetof(gr_view, array.shape.extent));
-    view->array.name = name;
-    view->array.device = GR_CPU;
-}
-
+void gr_view_init(gr_view *view, const char *name);
 void gr_view_clear(gr_view *view);
 
 // Returns NULL for an argument that was not given.
