@@ -250,6 +250,7 @@ static bool run_subjob(gr_backend *backend, const gr_job *job, gr_error *error) 
         return job->report || gr_run_slabs(backend, job, error);
     if (tasks[job->task].share)
         return tasks[job->task].share(cpu, job, error);
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a task that comes cut has one of the two
     tasks[job->task].run(job);
     return true;
 }
