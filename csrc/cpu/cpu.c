@@ -5,19 +5,12 @@
 
 #include "base/bytes.h"
 #include "cpu/groups/groups.h"
-#include "cpu/groups/take.h"
-#include "cpu/lines/scan.h"
-#include "cpu/lines/selection.h"
-#include "cpu/load/loader.h"
-#include "cpu/segments/sorted_groups.h"
-#include "cpu/tally.h"
+#include "cpu/tasks.h"
 #include "cpu/terms/computed.h"
-#include "cpu/walk/lanes.h"
 #include "cpu/walk/walk.h"
 #include "numeric/float_mode.h"
 #include "plan/copy.h"
 #include "plan/plan.h"
-#include "plan/slabs.h"
 #include "plan/terms.h"
 #include "reducers/complex.h"
 #include "threads/pool.h"
@@ -65,8 +58,8 @@ static int threads_for(const gr_job *job) {
 static void cut_into_pieces(const gr_job *job, int threads, gr_cut *cut) {
     int64_t elements = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
     int64_t share =
-        threads > 1 ? gr_ceil_div(elements, (int64_t)threads * GR_TASKS_PER_THREAD) : elements;
-    gr_limits limits = {.elements = gr_min(share, GR_MOST_TASK_ELEMENTS),
+        threads > 1 ? gr_ceil_div(elements, (int64_t)threads * GR_PIECES_PER_THREAD) : elements;
+    gr_limits limits = {.elements = gr_min(share, GR_MOST_PIECE_ELEMENTS),
                         .outputs = MOST_PIECE_OUTPUTS};
     gr_cut_job(job, &limits, cut);
 }
@@ -96,17 +89,17 @@ static void finalize_states(const gr_job *job) {
 
 static void move_elements(gr_job *job, const gr_reader *reader) {
     if (job->operand[GR_VALUES].terms)
-        gr_store_terms(job, reader->loops, reader->space);
+        gr_store_terms(job, reader);
     else
         gr_move_on_host(job);
 }
 
-// Each task has one of these. All but `share` run one thread's piece of a slab.
+// Each task sets one of these four functions. All but `share` run one thread's piece of a slab.
 static const struct {
     void (*walk)(gr_job *piece, const gr_reader *reader, const gr_walk_options *options);
     void (*read)(gr_job *piece, const gr_reader *reader);
     void (*run)(const gr_job *piece); // a task that comes cut is one piece
-    bool (*share)(gr_cpu_backend *cpu, const gr_job *job, gr_error *error);
+    gr_job_sharer *share;
 } tasks[GR_TASKS] = {
     [GR_REDUCE] = {.walk = gr_walk},
     [GR_ADD_TO_STATES] = {.walk = gr_walk},
@@ -142,7 +135,7 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
             (char *)slab->tables[worker] + (piece.operand[GR_OUT].data - (char *)slab->tables[0]);
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    const gr_reader reader = {gr_load_array, slab->cpu->loops, slab->cpu->spaces[worker]};
+    const gr_reader reader = {slab->cpu->loops, slab->cpu->spaces[worker]};
     if (tasks[piece.task].walk)
         tasks[piece.task].walk(&piece, &reader, &slab->options);
     else if (tasks[piece.task].read)
@@ -257,25 +250,24 @@ static bool run_subjob(gr_backend *backend, const gr_job *job, gr_error *error) 
         return job->report || gr_run_slabs(backend, job, error);
     if (tasks[job->task].share)
         return tasks[job->task].share(cpu, job, error);
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a task that comes cut has one of the two
     tasks[job->task].run(job);
     return true;
 }
 
-static bool allocate(gr_backend *backend, int64_t bytes, bool zeros, char **memory,
+static bool allocate(GR_UNUSED gr_backend *backend, int64_t bytes, bool zeros, char **memory,
                      gr_error *error) {
-    (void)backend;
     *memory = gr_allocate_table(bytes, zeros);
     return *memory ||
            GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %lld bytes of scratch", (long long)bytes);
 }
 
-static void release(gr_backend *backend, char *memory) {
-    (void)backend;
+static void release(GR_UNUSED gr_backend *backend, char *memory) {
     free(memory);
 }
 
-static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs, gr_error *error) {
-    (void)error;
+static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs,
+                     GR_UNUSED gr_error *error) {
     const gr_cpu_backend *cpu = (gr_cpu_backend *)backend;
     GR_SLAB(slab, job, slabs, 0);
     const int threads = threads_for(&slab);

@@ -11,16 +11,16 @@ enum {
     // The room past a state's end lets the exact pass add zero digits without testing them.
     GR_STATE_PADDING = 2 * GR_TERM_DIGITS,
     GR_TILE_BYTES = GR_TILE_ELEMENTS * 8 + 256,
-    // A few buffers of terms fit the first cache, and a step's overhead is small beside its loop.
+    // A few buffers of terms fit the first cache, and an instruction costs little beside its loop.
     GR_CHUNK_BYTES = 2048,
-    GR_TASK_GROUPS = 8192,
+    GR_PIECE_GROUPS = 8192,
 };
 
-// This is for a task of segments (cpu/segments/segments.h).
+// This is for a piece of segments (cpu/segments/segments.h).
 typedef struct {
-    gr_range entries[GR_TASK_GROUPS];
-    uint16_t by_length[GR_TASK_GROUPS];
-    uint32_t begin[GR_LANES]; // these two are of a batch
+    gr_range entries[GR_PIECE_GROUPS];
+    uint16_t by_length[GR_PIECE_GROUPS];
+    uint32_t begin[GR_LANES]; // this and `results` belong to one batch of groups
     uint64_t results[GR_LANES];
 } gr_segment_scratch;
 
@@ -37,6 +37,12 @@ typedef struct {
     uint8_t settled[GR_LANES];
     int64_t states[GR_EXACT_LANES * (GR_MOST_WORDS + GR_STATE_PADDING)];
 } gr_workspace;
+
+// One thread reads a job with these.
+typedef struct {
+    const gr_loops *loops;
+    gr_workspace *space;
+} gr_reader;
 
 // Takes all that are asked for, or none.
 bool gr_take_workspaces(gr_workspace **spaces, int count);

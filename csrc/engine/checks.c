@@ -1,17 +1,10 @@
-// An empty output is found by further requests, which count each output's elements.
-#include "engine/checks.h"
+// Runs a request, and checks that each integer result fits its type and is not an extreme of
+// nothing. An empty output is found by further requests, which count each output's elements.
+#include "engine/engine.h"
 
 #include "engine/overflow.h"
-#include "engine/run.h"
 #include "host/gpu.h"
 #include "reducers/state.h"
-
-static int64_t size_of(const gr_shape *shape) {
-    int64_t size = 1;
-    for (int axis = 0; axis < shape->ndim; axis++)
-        size *= shape->extent[axis];
-    return size;
-}
 
 static int64_t most_elements(const gr_request *request, const gr_result_spec *spec) {
     // What came before the carry-ins of a running sum is not known.
@@ -22,7 +15,7 @@ static int64_t most_elements(const gr_request *request, const gr_result_spec *sp
 
 static bool has_integer_results(const gr_request *request, const gr_result_spec *spec) {
     return !gr_is_real(spec->recipe.result_type) && !request->makes_states &&
-           request->checks != GR_NO_CHECKS && size_of(&spec->shape) > 0;
+           request->checks != GR_NO_CHECKS && gr_shape_size(&spec->shape) > 0;
 }
 
 static gr_recipe recipe_of(const gr_request *request, const gr_result_spec *spec) {
@@ -43,7 +36,7 @@ static bool may_overflow(const gr_request *request, const gr_result_spec *spec,
 static bool may_choose_from_nothing(const gr_request *request, const gr_result_spec *spec) {
     const gr_recipe *recipe = &spec->recipe;
     return recipe->traits.selects && !request->fill && !request->initial &&
-           (!recipe->traits.finds_positions || gr_takes_an_end(recipe->finalizer[0])) &&
+           !gr_gives_positions(recipe) &&
            (gr_makes_groups(request->operation) || request->where || request->missing[0]) &&
            has_integer_results(request, spec);
 }
@@ -106,7 +99,7 @@ static __attribute__((noinline)) bool require_elements(const gr_request *request
     gr_array counts = {"the counts", .dtype = GR_BOOL, .device = device,
                        .stream = execution->stream, .shape = spec.shape};
     gr_set_dense_strides(&counts);
-    const int64_t bytes = size_of(&counts.shape);
+    const int64_t bytes = gr_shape_size(&counts.shape);
     if (device == GR_CPU && !(counts.data = malloc((size_t)bytes)))
         return GR_FAIL(error, GR_MEMORY_ERROR, "no memory to count each output's elements");
     if (device != GR_CPU &&
@@ -124,7 +117,8 @@ static __attribute__((noinline)) bool require_elements(const gr_request *request
     return ok;
 }
 
-// An extreme of nothing is its type's identity. Few results are, so it pays to look at them first.
+// An extreme of nothing is its type's identity. Few results equal that, so it pays to compute them
+// first, and to count the elements only if one does.
 static bool can_look_afterwards(const gr_request *request, const gr_recipe *recipe) {
     return !request->out && recipe->result_type == recipe->x_type &&
            (recipe->finalizer[0] == GR_LEAST || recipe->finalizer[0] == GR_GREATEST);
@@ -196,9 +190,25 @@ static bool run_within_range(const gr_request *request, const gr_result_spec *sp
             run_watched(request, spec, *recipe, execution, results, error));
 }
 
+static bool explain(const gr_request *request, const gr_result_spec *spec, const gr_recipe *recipe,
+                    const gr_execution *execution, const gr_array *const *results,
+                    gr_error *error) {
+    const bool checks = may_overflow(request, spec, recipe);
+    const gr_recipe quickest = quickest_recipe(request, spec, *recipe, checks);
+    const bool ok = gr_run_recipe(request, spec, &quickest, execution, results, error);
+    gr_report *report = execution->report;
+    if (checks)
+        gr_report_line(report, "check: the host waits to hear whether a result overflows");
+    if (may_choose_from_nothing(request, spec))
+        gr_report_line(report, "check: the host waits to hear whether an output has no element");
+    return ok;
+}
+
 bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error) {
     const gr_recipe recipe = recipe_of(request, spec);
+    if (execution->report)
+        return explain(request, spec, &recipe, execution, results, error);
     if (!may_choose_from_nothing(request, spec))
         return run_within_range(request, spec, &recipe, execution, results, error);
     const bool afterwards = can_look_afterwards(request, &recipe);
@@ -207,18 +217,4 @@ bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_exec
            run_within_range(request, spec, &recipe, execution, results, error) &&
            (!afterwards ||
             require_elements_afterwards(request, &recipe, execution, results[0], error));
-}
-
-bool gr_explain(const gr_request *request, const gr_result_spec *spec,
-                const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
-                gr_report *report, gr_error *error) {
-    const gr_recipe usual = recipe_of(request, spec);
-    const bool checks = may_overflow(request, spec, &usual);
-    const gr_recipe recipe = quickest_recipe(request, spec, usual, checks);
-    const bool ok = gr_explain_recipe(request, spec, &recipe, execution, results, report, error);
-    if (checks)
-        gr_report_line(report, "check: the host waits to hear whether a result overflows");
-    if (may_choose_from_nothing(request, spec))
-        gr_report_line(report, "check: the host waits to hear whether an output has no element");
-    return ok;
 }

@@ -21,7 +21,7 @@ typedef struct {
     // A histogram's size + 1 edges: dense, on the host, and of float64, int64 or uint64.
     const void *edges;
     gr_type edge_type;
-    gr_spacing spacing; // or else the rule that makes them
+    gr_spacing spacing; // the rule that makes the edges, if they are not listed
     // With `offsets`, the labels give only their shape. Group g is then the positions
     // indices[offsets[g]:offsets[g + 1]], or that range itself if there are no `indices`.
     const gr_array *offsets, *indices;
@@ -32,8 +32,8 @@ typedef struct {
 // So a call checks for those two, unless it is told otherwise.
 typedef enum {
     GR_USUAL_CHECKS, // a result wraps around if `dtype` or `out` names its type
-    GR_ALL_CHECKS,   // it does not even then, since that type was not the user's choice
-    GR_NO_CHECKS,    // it always does, and an extreme of nothing is the identity of its type
+    GR_ALL_CHECKS,   // a result never wraps, since its named type was not the user's choice
+    GR_NO_CHECKS,    // a result always wraps, and an extreme of nothing is its type's identity
 } gr_checks;
 
 // A request is one call of an operation. Zero is the default of every option except `dtype`.
@@ -58,8 +58,8 @@ typedef struct {
         int64_t count;
         bool is_bare, in_percent;
     } quantiles;
-    const gr_array
-        *carry_ins; // NULL, or the states that running sums start from, with kept dimensions
+    // This is NULL, or the states that running sums start from, with kept dimensions.
+    const gr_array *carry_ins;
     gr_strategy strategy;
     gr_group_options groups;
     // The inputs are one chunk of many, so they may be empty, and the results are exact states.
@@ -79,7 +79,8 @@ typedef struct {
     gr_recipe recipe;
     gr_shape shape; // of each result
     gr_dtype dtype;
-    int results; // how many there are
+    gr_dtype natural; // the type that the results have unless another is asked for
+    int results;      // how many there are
 } gr_result_spec;
 
 // Checks the request, and reads no element.
@@ -87,11 +88,21 @@ bool gr_infer(const gr_request *request, gr_result_spec *spec, gr_error *error);
 
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error);
 
-// The results have the result spec's shape and type. If the request makes states, there is one: an
+// The results have the shape and type in `spec`. If the request makes states, there is one: an
 // array of states (engine/states.h) that are all empty. Where an integer result may need refusing,
-// this waits for the GPU (engine/checks.h).
+// this waits for the GPU (see gr_checks_results).
 bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_execution *execution,
             const gr_array *const results[GR_MOST_RESULTS], gr_error *error);
+
+// This is gr_run without the checks of integer results, for a recipe that gr_run has completed from
+// the spec's.
+bool gr_run_recipe(const gr_request *request, const gr_result_spec *spec, const gr_recipe *recipe,
+                   const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
+                   gr_error *error);
+
+// Whether gr_run would make one of the checks of gr_checks. It does so only where the shapes and
+// the types leave room for doubt, because the host must wait for the answer.
+bool gr_checks_results(const gr_request *request, const gr_result_spec *spec);
 
 // Sorts the labels of a request for the operation "Groups" into offsets and indices, as
 // gr_group_options has them. The two are dense and where the work runs: size + 1 of int64, and an
@@ -99,11 +110,6 @@ bool gr_run(const gr_request *request, const gr_result_spec *spec, const gr_exec
 bool gr_sort_request(const gr_request *request, const gr_result_spec *spec,
                      const gr_execution *execution, const gr_array *offsets,
                      const gr_array *indices, gr_error *error);
-
-// Describes what gr_run would do, and does none of it.
-bool gr_explain(const gr_request *request, const gr_result_spec *spec,
-                const gr_execution *execution, const gr_array *const results[GR_MOST_RESULTS],
-                gr_report *report, gr_error *error);
 
 // A copy keeps the shape. It may convert real elements to a type of their own kind or a higher one.
 static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
@@ -116,13 +122,17 @@ static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error);
 
-// Finds the shape of the result of gr_take, and refuses what that cannot do.
+// Finds the shape of the result of gr_take, and refuses arguments that gr_take cannot serve.
 bool gr_infer_take(const gr_array *table, const gr_array *labels, int axis, gr_shape *shape,
                    gr_error *error);
 
 // Copies the part of `table` that each label names along an axis. A label out of range gets zeros.
 bool gr_take(const gr_execution *execution, const gr_array *table, const gr_array *labels, int axis,
              const gr_array *to, gr_error *error);
+
+// Readies the edges of a histogram for the search in numeric/edges.h. Listed edges stay the
+// caller's. Options with neither a list nor a spacing give no edges.
+gr_edges gr_edges_of(const gr_group_options *bins);
 
 // Writes the edges of equal bins to a vector of the type that their spacing ends in.
 bool gr_write_edges(const gr_execution *execution, const gr_group_options *bins, const gr_array *to,
@@ -136,6 +146,6 @@ bool gr_check_writable(const gr_array *out, gr_error *error);
 // unless the description is `trusted`.
 bool gr_check_array(gr_array *array, bool trusted, gr_error *error);
 
-// Sets the type of the results to `dtype`, which `source` asks for, if it can hold them.
-bool gr_set_result_type(gr_result_spec *spec, gr_dtype natural, gr_dtype dtype, const char *source,
-                        gr_error *error);
+// Sets the type of the results to `dtype`, which `source` asks for, if it can hold them. For
+// GR_DEFAULT_DTYPE that is their natural type.
+bool gr_set_result_type(gr_result_spec *spec, gr_dtype dtype, const char *source, gr_error *error);

@@ -1,11 +1,9 @@
 // Chooses between the two plans of a grouped reduction, and readies what both need.
-#include "engine/groups.h"
+#include "engine/drivers.h"
 
 #include "engine/group_table.h"
-#include "engine/segments.h"
 #include "engine/settings.h"
 #include "engine/subjobs.h"
-#include "plan/plan.h"
 
 // A slot has no room for a weight or a position, and the key of an integer cannot show that its
 // group is empty.

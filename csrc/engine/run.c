@@ -1,13 +1,10 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
-#include "engine/run.h"
+#include "engine/engine.h"
 
-#include "engine/edges.h"
 #include "engine/results.h"
-#include "plan/comparison.h"
 #include "plan/plan.h"
 #include "plan/segments.h"
 #include "reducers/complex.h"
-#include "reducers/state.h"
 
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error) {
     const gr_array *inputs[] = {
@@ -143,8 +140,8 @@ static void lay_out_complex(const gr_request *request, gr_job *job) {
             job->result_axis =
                 (gr_result_axis){gr_is_complex_dot(recipe), 2, job->operand[GR_OUT].size};
         }
-    } else if (gr_is_complex(x_dtype)) {
-        gr_lay_out_parts_as_elements(job);
+    } else if (gr_is_complex(x_dtype)) { // the parts are two elements of one output
+        gr_add_dim(&job->reduced, 2)->stride[GR_VALUES] = job->operand[GR_VALUES].size;
     }
 }
 
@@ -179,7 +176,7 @@ static void build_job(const gr_request *request, const gr_result_spec *spec,
     if (job->recipe.traits.finds_positions || job->groups.spec.raises || job->members)
         gr_lay_out_positions(job, request->part);
     if (job->recipe.traits.compares && !makes_groups) {
-        // With one argument, it is compared with zero, which the job's immediate is.
+        // A single argument is compared with the job's immediate, which is zero.
         if (!gr_has(job, GR_COMPARED))
             gr_add_operand(job, GR_COMPARED,
                            gr_operand_at(NULL, GR_IMMEDIATE, job->operand[GR_VALUES].size));
@@ -187,6 +184,31 @@ static void build_job(const gr_request *request, const gr_result_spec *spec,
     }
     lay_out_complex(request, job);
     gr_ready_job(runner, job);
+}
+
+static bool explain_job(const gr_request *request, const gr_result_spec *spec,
+                        const gr_runner *runner, gr_job *job, gr_error *error) {
+    const gr_execution *execution = runner->execution;
+    gr_report *report = job->report = execution->report;
+    if (execution->device == GR_CPU)
+        gr_report_line(report, "device: cpu, because %s", execution->reason);
+    else
+        gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
+    gr_report_line(report, "types: %s to %s%s", gr_dtype_names[request->argument[0]->dtype],
+                   request->makes_states ? "exact states" : gr_dtype_names[spec->dtype],
+                   execution->force_exact ? ", with the exact pass forced" : "");
+    gr_report_line(report,
+                   "plan: %lld outputs of %lld elements, in %d kept and %d reduced dimensions; "
+                   "the innermost is %s",
+                   (long long)gr_space_size(&job->kept), (long long)gr_space_size(&job->reduced),
+                   job->kept.ndim, job->reduced.ndim, gr_walks_rows(job) ? "reduced" : "kept");
+    const int64_t temporary = gr_temporary_bytes(job, execution->device);
+    if (temporary > 0)
+        gr_report_line(report, "temporary: %lld bytes, as out cannot be written directly",
+                       (long long)temporary);
+    if (gr_space_size(&job->kept) == 0)
+        gr_report_line(report, "kernel: none, as there are no outputs");
+    return gr_run_job(runner, execution->device, job, error);
 }
 
 #define NEW_JOB_FOR(name, broadcast)                                                               \
@@ -201,9 +223,9 @@ bool gr_run_recipe(const gr_request *request, const gr_result_spec *spec, const 
     gr_members members;
     job.recipe = *recipe;
     build_job(request, spec, results, &runner, &job, &members);
-    const bool widens = gr_is_complex(results[0]->dtype) &&
-                        !gr_is_complex(gr_natural_dtype(
-                            request->operation, request->argument[0]->dtype, &spec->recipe));
+    if (execution->report)
+        return explain_job(request, spec, &runner, &job, error);
+    const bool widens = gr_is_complex(results[0]->dtype) && !gr_is_complex(spec->natural);
     bool ok = gr_compute_results(&runner, &job, request->out != NULL, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     return gr_end_call(&runner, ok, error);
@@ -227,38 +249,11 @@ bool gr_sort_request(const gr_request *request, const gr_result_spec *spec,
     return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
 }
 
-bool gr_explain_recipe(const gr_request *request, const gr_result_spec *spec,
-                       const gr_recipe *recipe, const gr_execution *execution,
-                       const gr_array *const results[GR_MOST_RESULTS], gr_report *report,
-                       gr_error *error) {
-    gr_runner runner = gr_runner_for(execution);
-    NEW_JOB_FOR(job, &spec->inputs);
-    gr_members members;
-    job.recipe = *recipe;
-    build_job(request, spec, results, &runner, &job, &members);
-    if (execution->device == GR_CPU)
-        gr_report_line(report, "device: cpu, because %s", execution->reason);
-    else
-        gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
-    gr_report_line(report, "types: %s to %s%s", gr_dtype_names[request->argument[0]->dtype],
-                   request->makes_states ? "exact states" : gr_dtype_names[spec->dtype],
-                   execution->force_exact ? ", with the exact pass forced" : "");
-    gr_report_plan(&job, report);
-    const int64_t temporary = gr_temporary_bytes(&job, execution->device);
-    if (temporary > 0)
-        gr_report_line(report, "temporary: %lld bytes, as out cannot be written directly",
-                       (long long)temporary);
-    if (gr_space_size(&job.kept) == 0)
-        gr_report_line(report, "kernel: none, as there are no outputs");
-    job.report = report;
-    return gr_run_job(&runner, execution->device, &job, error);
-}
-
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error) {
     GR_ASSERT(gr_can_copy(from, to));
     gr_broadcast broadcast;
-    gr_broadcast_arguments_elements(&from->shape, &broadcast);
+    gr_broadcast_elementwise(&from->shape, &broadcast);
     gr_runner runner = gr_runner_for(execution);
     runner.streams.holds_states = of_states;
     gr_note_array(&runner, from);

@@ -14,18 +14,13 @@ typedef struct {
 
 gr_runner gr_runner_for(const gr_execution *execution);
 
-// Every array of the call is noted before the first job runs. It may be NULL.
+// Every array of the call is noted before the first job runs. `array` may be NULL.
 void gr_note_array(gr_runner *runner, const gr_array *array);
 
 // Gives a job the execution's stream, threads and caller, and plans it.
 void gr_ready_job(const gr_runner *runner, gr_job *job);
 
 bool gr_run_job(const gr_runner *runner, int device, const gr_job *job, gr_error *error);
-
-// The device that holds an operand.
-static inline int gr_device_of(const gr_runner *runner, const gr_operand *operand) {
-    return operand->place == GR_ON_DEVICE ? runner->gpu : GR_CPU;
-}
 
 // Waits for the GPU if the call must. `ok` says whether it has succeeded so far, and the result
 // whether it still has.

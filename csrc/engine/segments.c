@@ -1,7 +1,7 @@
 // Nearly every job is one pass. Others are cut three ways: into sections of their columns, which
 // are the outputs of one group; into windows of their groups; and into parts of their elements.
 // Only parts share outputs, and they meet in exact states.
-#include "engine/segments.h"
+#include "engine/drivers.h"
 
 #include "engine/group_table.h"
 #include "engine/selection.h"
@@ -22,8 +22,8 @@ enum {
 typedef struct {
     gr_backend *backend;
     gr_error *error;
-    int64_t columns, window; // the most of a pass
-    int64_t rows, entries;   // likewise
+    int64_t columns, window; // the most columns and groups of a pass
+    int64_t rows, entries;   // the most rows and entries of a pass
     bool has_parts;
 } passes;
 
@@ -205,8 +205,8 @@ static bool run_section(const passes *all, gr_job *section, share pass) {
     out->place = all->backend->memory;
     gr_scratch_list scratch = {.backend = all->backend};
     bool ok =
-        gr_take_piece(&scratch, section, section->group_step * pass.groups, section->keeps_states,
-                      rounds ? "exact states" : "results", &out->data, all->error);
+        gr_add_scratch(&scratch, section, section->group_step * pass.groups, section->keeps_states,
+                       rounds ? "exact states" : "results", &out->data, all->error);
     gr_turn_to_outputs(&delivery, rounds ? GR_ROUND_STATES : GR_COPY, *out);
     ok = ok && run_parts(all, section, pass) &&
          (section->report || all->backend->run_subjob(all->backend, &delivery, all->error));

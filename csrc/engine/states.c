@@ -1,14 +1,13 @@
 // Merges and rounds states, each as a job with one output for each state and nothing to reduce.
 #include "engine/states.h"
 
-#include "engine/edges.h"
 #include "engine/overflow.h"
 #include "engine/results.h"
 #include "numeric/float_mode.h"
 #include "reducers/group_rounding.h"
 
-static void line_up_states(const gr_array *states, gr_broadcast *broadcast) {
-    gr_broadcast_arguments_elements(&states->shape, broadcast);
+static void broadcast_states(const gr_array *states, gr_broadcast *broadcast) {
+    gr_broadcast_elementwise(&states->shape, broadcast);
     broadcast->shape.ndim--;
 }
 
@@ -42,7 +41,7 @@ bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, c
                      const gr_array *into, gr_error *error) {
     GR_ASSERT(gr_same_shape(&from->shape, &into->shape));
     gr_broadcast broadcast;
-    line_up_states(from, &broadcast);
+    broadcast_states(from, &broadcast);
     gr_runner runner = gr_runner_for(execution);
     GR_NEW_JOB(job, broadcast.shape.ndim, 0);
     job.task = GR_MERGE_STATES;
@@ -64,10 +63,7 @@ static int64_t dense_length(const gr_array *array) {
             }
         }
     }
-    int64_t elements = 1;
-    for (int axis = 0; axis < array->shape.ndim; axis++)
-        elements *= array->shape.extent[axis];
-    return length == elements ? length : -1;
+    return length == gr_shape_size(&array->shape) ? length : -1;
 }
 
 bool gr_is_plain_chunk(const gr_array *array, const gr_array *state) {
@@ -110,14 +106,13 @@ bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
 
 bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,
                        double ddof, gr_result_spec *spec, gr_error *error) {
-    line_up_states(states, &spec->inputs);
+    broadcast_states(states, &spec->inputs);
     gr_copy_shape(&spec->shape, &spec->inputs.shape);
     spec->recipe = gr_recipe_of_kind(kind);
     spec->recipe.ddof = ddof;
     spec->results = gr_result_count(&spec->recipe);
-    const gr_dtype natural = gr_natural_dtype(kind->operation, kind->x_dtype, &spec->recipe);
-    return gr_set_result_type(spec, natural, dtype == GR_DEFAULT_DTYPE ? natural : dtype, "dtype",
-                              error);
+    spec->natural = gr_natural_dtype(kind->operation, kind->x_dtype, &spec->recipe);
+    return gr_set_result_type(spec, dtype, "dtype", error);
 }
 
 bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
@@ -132,9 +127,7 @@ bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
     if (checks && !gr_watch_for_overflow(execution, &job.recipe, &word, error))
         return false;
     lay_out(&job, &runner, kind, &spec->inputs, states, results, spec->results);
-    const bool widens =
-        gr_is_complex(spec->dtype) &&
-        !gr_is_complex(gr_natural_dtype(kind->operation, kind->x_dtype, &spec->recipe));
+    const bool widens = gr_is_complex(spec->dtype) && !gr_is_complex(spec->natural);
     bool ok = gr_run_job(&runner, execution->device, &job, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     ok = gr_end_call(&runner, ok, error);

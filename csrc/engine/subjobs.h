@@ -1,21 +1,21 @@
-// These are the subjobs that drivers give a back end: scratch, and copies
-// into and out of it. Each takes its stream, threads and caller from a job. Within an explanation
-// nothing is allocated or copied.
+// Drivers use these to get scratch from a back end, and to copy into and out of it. Each copy is a
+// subjob, which takes its stream, threads and caller from a job. Within an explanation nothing is
+// allocated or copied.
 #pragma once
 
 #include "plan/segments.h"
 #include "plan/slabs.h"
 
-// Pieces of scratch that are released together.
+// A list holds allocations of scratch that are released together.
 typedef struct {
     gr_backend *backend;
     int count;
-    char *piece[GR_MOST_OPERANDS + GR_LISTS];
+    char *memory[GR_MOST_OPERANDS + GR_LISTS];
 } gr_scratch_list;
 
 // `purpose` is for explanations.
-bool gr_take_piece(gr_scratch_list *scratch, const gr_job *job, int64_t bytes, bool zeros,
-                   const char *purpose, char **memory, gr_error *error);
+bool gr_add_scratch(gr_scratch_list *scratch, const gr_job *job, int64_t bytes, bool zeros,
+                    const char *purpose, char **memory, gr_error *error);
 void gr_release_all(gr_scratch_list *scratch);
 
 // Makes `subjob`, a new job, run as `job` does.

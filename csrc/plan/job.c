@@ -27,13 +27,6 @@ int gr_add_operand(gr_job *job, gr_role role, gr_operand operand) {
     return index;
 }
 
-int64_t gr_space_size(const gr_space *space) {
-    int64_t size = 1;
-    for (int d = 0; d < space->ndim; d++)
-        size *= space->dim[d].extent;
-    return size;
-}
-
 void gr_space_locate(const gr_space *space, int first, int64_t position,
                      int64_t offset[GR_MOST_OPERANDS]) {
     memset(offset, 0, GR_MOST_OPERANDS * sizeof *offset);
@@ -59,10 +52,8 @@ int64_t gr_lay_out_per_output(gr_job *job, int operand, int size) {
 
 void gr_drop_operand(gr_job *job, int operand) {
     job->operand[operand] = (gr_operand){0};
-    for (int d = 0; d < job->kept.ndim; d++)
-        job->kept.dim[d].stride[operand] = 0;
-    for (int d = 0; d < job->reduced.ndim; d++)
-        job->reduced.dim[d].stride[operand] = 0;
+    for (int d = 0; d < gr_dim_count(job); d++)
+        gr_dim_at(job, d)->stride[operand] = 0;
 }
 
 void gr_remove_mask(gr_job *job, int mask) {

@@ -2,7 +2,7 @@
 // axis, in the arrays' order.
 #include "plan/layout.h"
 
-void gr_broadcast_arguments_elements(const gr_shape *shape, gr_broadcast *broadcast) {
+void gr_broadcast_elementwise(const gr_shape *shape, gr_broadcast *broadcast) {
     gr_copy_shape(&broadcast->shape, shape);
     broadcast->reduced = 0;
     memset(broadcast->is_moved, 0, sizeof broadcast->is_moved);
@@ -77,10 +77,6 @@ void gr_lay_out_complex_parts(gr_job *job) {
     parts->stride[GR_VALUES] = job->operand[GR_VALUES].size;
     parts->stride[GR_OUT] = job->operand[GR_OUT].size;
     parts->stride[GR_CARRY_INS] = job->operand[GR_CARRY_INS].size;
-}
-
-void gr_lay_out_parts_as_elements(gr_job *job) {
-    gr_add_dim(&job->reduced, 2)->stride[GR_VALUES] = job->operand[GR_VALUES].size;
 }
 
 static void split_parts(gr_job *job, int input) {

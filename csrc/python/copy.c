@@ -48,8 +48,7 @@ PyObject *gr_py_copy_beside(gr_call *call, PyObject *args) {
         !gr_follow(call, like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
     const gr_new_results wanted = {lead, &source->array.shape, source->array.dtype, 1};
-    // The only GPU array that comes this way is an Accumulator's count, which is part
-    // of its states.
+    // The only GPU array that comes this way is the count among an Accumulator's states.
     return gr_make_results(call, &wanted) && run_copy(call, gr_view_on_gpu(source))
                ? gr_deliver_results(call, &wanted)
                : NULL;
@@ -61,8 +60,7 @@ PyObject *gr_py_edges_beside(gr_call *call, PyObject *args) {
     const gr_view *lead = NULL;
     gr_group_options bins;
     if (!PyArg_ParseTuple(args, "OO", &like, &grouping) || !gr_read_grouping(grouping, &bins) ||
-        !gr_follow(call, like, &lead) ||
-        !gr_check(call, gr_prepare(&call->execution, NULL, 0, NULL, GR_STAY_ON_HOST, &call->error)))
+        !gr_follow(call, like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
     const gr_shape shape = {.ndim = 1, .extent = {bins.size + 1}};
     const gr_type type = bins.spacing.ends_in_float32 ? GR_FLOAT32 : GR_FLOAT64;

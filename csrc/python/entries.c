@@ -3,10 +3,8 @@
 // only checks them.
 #include "python/functions.h"
 
-#include "engine/checks.h"
 #include "engine/states.h"
 #include "python/arguments.h"
-#include "python/explanations.h"
 #include "python/reduction.h"
 #include "python/results.h"
 
@@ -24,11 +22,13 @@ static bool run(gr_reduction *self) {
 static PyObject *explain(gr_reduction *self) {
     gr_call *call = &self->call;
     gr_report report = {""};
-    if (!gr_check(call, gr_explain(&self->request, &self->spec, &call->execution,
-                                   GR_RESULT_ARRAYS(call), &report, &call->error)))
+    gr_execution execution = call->execution;
+    execution.report = &report;
+    if (!gr_check(call, gr_run(&self->request, &self->spec, &execution, GR_RESULT_ARRAYS(call),
+                               &call->error)))
         return NULL;
     PyObject *text = PyUnicode_FromString(report.text);
-    bool ok = text && PyList_Append(gr_explanations(), text) == 0;
+    bool ok = text && PyList_Append(gr_explanations, text) == 0;
     Py_XDECREF(text);
     return gr_none_if(ok);
 }
@@ -40,7 +40,7 @@ static PyObject *to_results(gr_reduction *self, PyObject *out) {
                                    spec->dtype, spec->results};
     if (!prepare(self) || (out == Py_None && !gr_make_results(call, &wanted)))
         return NULL;
-    if (gr_explanations())
+    if (gr_explanations)
         return explain(self);
     if (out == Py_None)
         return run(self) ? gr_deliver_results(call, &wanted) : NULL;
@@ -65,7 +65,7 @@ static PyObject *hand_over(PyObject *taker, PyObject *const *args, Py_ssize_t co
     return result;
 }
 
-// This is not inlined, so that its large frame is gone before a lazy call comes back for a block.
+// This is not inlined, so its large stack frame is gone before a lazy call returns for a block.
 static __attribute__((noinline)) PyObject *reduce_now(PyObject *const *args, Py_ssize_t count,
                                                       PyObject *keywords, PyObject **taker) {
     gr_reduction self;
@@ -121,7 +121,7 @@ static PyObject *to_states(gr_reduction *self) {
                               gr_words_of_output(&kind), call->execution.device);
     const bool ok = states && gr_view_of(states, NULL, &call->view[GR_RESULT_VIEW], NULL);
     PyObject *result = NULL;
-    if (ok && gr_explanations())
+    if (ok && gr_explanations)
         result = explain(self);
     else if (ok && run(self))
         result = Py_BuildValue("NOLOi", tuple_of_kind(kind), states,

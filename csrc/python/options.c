@@ -2,6 +2,7 @@
 #include "python/options.h"
 
 #include "engine/settings.h"
+#include "engine/states.h"
 
 static const char *text_of(PyObject *value, const char *name) {
     if (!PyUnicode_Check(value)) {
@@ -26,11 +27,11 @@ bool gr_read_device(PyObject *given, int *device) {
     return text && (gr_parse_device(text, "device", device, &error) || gr_raise(&error));
 }
 
-bool gr_read_dtype(PyObject *given, gr_dtype *dtype) {
+bool gr_read_dtype(PyObject *given, const char *name, gr_dtype *dtype) {
     *dtype = GR_DEFAULT_DTYPE;
     if (given == Py_None)
         return true;
-    PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", given, "dtype");
+    PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", given, name);
     if (code)
         *dtype = (gr_dtype)PyLong_AsLong(code);
     return gr_succeeded(code);
@@ -73,7 +74,7 @@ bool gr_read_ddof(PyObject *ddof, double *value) {
         PyErr_Clear();
         return GR_RAISE(PyExc_TypeError, "ddof must be a real number, not %R", ddof);
     }
-    // Beyond every count, its exact value does not matter.
+    // The exact value of a ddof beyond every count does not matter.
     return same >= 0 &&
            ((same && gr_is_finite(*value)) || *value > 0x1p63 ||
             GR_RAISE(PyExc_ValueError,
@@ -162,4 +163,24 @@ bool gr_read_grouping(PyObject *grouping, gr_group_options *options) {
         spacing->ends_in_float32 = narrow[1];
     }
     return true;
+}
+
+const gr_operation *gr_operation_numbered(long number) {
+    if (number >= 0 && number < gr_operation_count)
+        return &gr_operations[number];
+    PyErr_Format(PyExc_ValueError, "there is no operation %ld", number);
+    return NULL;
+}
+
+int gr_as_kind(PyObject *tuple, void *target) {
+    long number = 0;
+    int x_dtype = 0;
+    int y_dtype = 0;
+    if (!PyArg_ParseTuple(tuple, "lii", &number, &x_dtype, &y_dtype))
+        return false;
+    if ((unsigned)x_dtype >= GR_DTYPES || (unsigned)y_dtype >= GR_DTYPES)
+        return GR_RAISE(PyExc_ValueError, "%R is no kind of state", tuple);
+    gr_state_kind *kind = target;
+    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype};
+    return kind->operation != NULL;
 }

@@ -5,19 +5,12 @@
 #include "python/readers.h"
 #include "python/results.h"
 
-const gr_operation *gr_operation_numbered(long number) {
-    if (number >= 0 && number < gr_operation_count)
-        return &gr_operations[number];
-    PyErr_Format(PyExc_ValueError, "there is no operation %ld", number);
-    return NULL;
-}
-
 static bool is_number(PyObject *object) {
     return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
 }
 
-// Once a hook is to take the call, no other is read, because reading may use a stream of records
-// up.
+// Once a hook is to take the call over, no further array is read, because reading may exhaust a
+// stream of records.
 static bool read_array(gr_reduction *self, PyObject *given, int place) {
     gr_view *view = self->call.view;
     gr_view *mask = place < GR_MOST_ARGUMENTS ? &view[GR_MASK_VIEW + place] : NULL;
@@ -42,8 +35,8 @@ static bool read_two_numbers(PyObject *given_x, PyObject *given_y, gr_view *x, g
                            : PyObject_RichCompareBool(given_x, given_y, Py_GT) == 1 ? -1
                            : PyObject_RichCompareBool(given_x, given_y, Py_LE) == 1 ? 0
                                                                                     : (double)NAN);
-    bool ok =
-        !PyErr_Occurred() && gr_view_of_number(zero, NULL, x) && gr_view_of_number(other, NULL, y);
+    bool ok = !PyErr_Occurred() && gr_view_of_number(zero, GR_FLOAT64, x) &&
+              gr_view_of_number(other, GR_FLOAT64, y);
     Py_XDECREF(zero);
     Py_XDECREF(other);
     return ok;
@@ -61,9 +54,11 @@ static bool read_arguments(gr_reduction *self, PyObject *given_x, PyObject *give
     if (x_is_weak && y_is_weak)
         return read_two_numbers(given_x, given_y, x, y);
     if (x_is_weak)
-        return read_array(self, given_y, GR_Y_VIEW) && gr_view_of_number(given_x, y, x);
+        return read_array(self, given_y, GR_Y_VIEW) &&
+               gr_view_of_number(given_x, gr_type_of(&y->array), x);
     return read_array(self, given_x, GR_X_VIEW) &&
-           (y_is_weak ? gr_view_of_number(given_y, x, y) : read_array(self, given_y, GR_Y_VIEW));
+           (y_is_weak ? gr_view_of_number(given_y, gr_type_of(&x->array), y)
+                      : read_array(self, given_y, GR_Y_VIEW));
 }
 
 static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const *args) {
@@ -102,11 +97,10 @@ static bool read_part(gr_reduction *self, PyObject *part) {
     PyObject *start = NULL;
     PyObject *whole = NULL;
     int count = 0;
-    self->part = (gr_part){self->part_start, self->part_whole};
     self->request.part = &self->part;
     return PyArg_ParseTuple(part, "OO", &start, &whole) &&
-           ((gr_read_integers(start, self->part_start, &count) &&
-             gr_read_integers(whole, self->part_whole, &count)) ||
+           ((gr_read_integers(start, self->part.start, &count) &&
+             gr_read_integers(whole, self->part.whole, &count)) ||
             GR_RAISE(PyExc_TypeError, "part must be two tuples of integers, not %R", part));
 }
 
@@ -128,7 +122,7 @@ static bool read_groups(gr_reduction *self, PyObject *grouping) {
                      &options->indices);
 }
 
-// What is no number is refused later.
+// A fill that is no number is refused later.
 static bool is_nan(PyObject *number) {
     const double value = PyFloat_AsDouble(number);
     PyErr_Clear();
@@ -174,7 +168,7 @@ static bool read_options(gr_reduction *self, PyObject *const *args) {
     request->quantiles.in_percent = option->in_percent == Py_True;
     request->initial = option->initial == Py_None ? NULL : &self->initial;
     // Running sums have no groups, so their carry-ins take the place of the offsets.
-    return gr_read_dtype(args[GR_ARG_DTYPE], &request->dtype) &&
+    return gr_read_dtype(args[GR_ARG_DTYPE], "dtype", &request->dtype) &&
            gr_read_axes(args[GR_ARG_AXIS], request->operation->axes, self->axes, &request->axes) &&
            (option->groups == Py_None || read_groups(self, option->groups)) &&
            (!option->ddof || gr_read_ddof(option->ddof, &request->ddof)) &&
@@ -218,7 +212,7 @@ static bool check_fill(const gr_reduction *self) {
            GR_RAISE(PyExc_ValueError, "fill must be 0 or NaN for complex numbers");
 }
 
-// These two take the type of the results, so they are read last.
+// `fill` and `initial` take the type of the results, so they are read last.
 static bool read_numbers(gr_reduction *self) {
     const gr_recipe *recipe = &self->spec.recipe;
     PyObject *fill = self->option.fill;

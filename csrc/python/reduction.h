@@ -33,13 +33,12 @@ typedef struct {
     gr_request request;
     gr_result_spec spec;
     // NULL, or the hook that is to take the call over, in which case the request and the result
-    // spec are incomplete. It reduces an array block by block, or rewrites a call on times, complex
-    // numbers or annotated arrays.
+    // spec are incomplete. The hook reduces an array block by block, or rewrites a call on times,
+    // complex numbers or annotated arrays.
     PyObject *taker;
 
     // The request points to these.
     int64_t axes[GR_MOST_NAMED_AXES];
-    int64_t part_start[GR_MAX_DIMS], part_whole[GR_MAX_DIMS];
     gr_part part;
     uint64_t fill, initial;
 } gr_reduction;
@@ -47,9 +46,6 @@ typedef struct {
 // Takes the arguments as METH_FASTCALL gives them. Clear the call afterwards, even if this fails.
 bool gr_read_reduction(gr_reduction *self, gr_purpose purpose, PyObject *const *args,
                        Py_ssize_t count, PyObject *keywords);
-
-// Returns NULL, with an exception set, for a number that is not in the table of operations.
-const gr_operation *gr_operation_numbered(long number);
 
 // Returns a tuple of where each axis of an argument goes, or None if it simply broadcasts.
 PyObject *gr_places_of(const gr_reduction *self, int argument);

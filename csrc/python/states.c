@@ -4,23 +4,9 @@
 
 #include "engine/states.h"
 #include "python/arguments.h"
-#include "python/reduction.h"
+#include "python/options.h"
 #include "python/results.h"
-#include "python/states.h"
 #include "reducers/saved.h"
-
-int gr_as_kind(PyObject *tuple, void *target) {
-    long number = 0;
-    int x_dtype = 0;
-    int y_dtype = 0;
-    if (!PyArg_ParseTuple(tuple, "lii", &number, &x_dtype, &y_dtype))
-        return false;
-    if ((unsigned)x_dtype >= GR_DTYPES || (unsigned)y_dtype >= GR_DTYPES)
-        return GR_RAISE(PyExc_ValueError, "%R is no kind of state", tuple);
-    gr_state_kind *kind = target;
-    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype};
-    return kind->operation != NULL;
-}
 
 PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
@@ -35,8 +21,8 @@ PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     long long elements = 0;
     if (!PyArg_ParseTuple(args, "O&OOOOL|OO", gr_as_kind, &kind, &given.states, &given.like,
                           &given.dtype, &given.ddof, &elements, &given.fill, &given.initial) ||
-        !gr_view_of(given.states, NULL, states, NULL) || !gr_read_dtype(given.dtype, &dtype) ||
-        !gr_read_ddof(given.ddof, &ddof) ||
+        !gr_view_of(given.states, NULL, states, NULL) ||
+        !gr_read_dtype(given.dtype, "dtype", &dtype) || !gr_read_ddof(given.ddof, &ddof) ||
         !gr_check(call,
                   gr_infer_rounding(&kind, &states->array, dtype, ddof, &spec, &call->error)) ||
         !gr_follow(call, given.like, &lead) || !gr_prepare_unary(call, GR_STAY_ON_HOST) ||

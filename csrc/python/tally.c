@@ -23,7 +23,7 @@ PyObject *gr_py_tally_layout(PyObject *module, PyObject *args) {
 #undef FORMAT
 }
 
-// The call then runs where the cells are.
+// This also makes the call run where the cells are.
 static bool read_tally(gr_call *call, PyObject *given, int place, gr_tally *tally) {
     gr_view *view = &call->view[place];
     PyObject *cells = NULL;
@@ -55,13 +55,13 @@ PyObject *gr_py_sum_tally(gr_call *call, PyObject *args) {
     int checks = true;
     if (!PyArg_ParseTuple(args, "OOOOp", &given.tally, &given.dtype, &given.out, &given.stream,
                           &checks) ||
-        !gr_read_dtype(given.dtype, &dtype) ||
+        !gr_read_dtype(given.dtype, "dtype", &dtype) ||
         !gr_read_stream(given.stream, &call->execution.stream) ||
         !read_tally(call, given.tally, GR_X_VIEW, &tally) ||
         (given.out != Py_None && !gr_view_of(given.out, call->execution.stream, result, NULL)) ||
         !gr_check(call, gr_infer_tally(&tally, dtype, gr_array_in(result), &spec, &call->error)))
         return NULL;
-    // A tally belongs to no library, so the stream of one that `out` is from takes its place.
+    // A tally belongs to no library, so the call takes the stream of the library of `out`.
     if (!call->execution.stream && gr_view_on_gpu(result))
         call->execution.stream = result->array.stream;
     const gr_new_results wanted = {gr_leading_view(&call->view[GR_X_VIEW], 1), &spec.shape,
@@ -98,8 +98,7 @@ PyObject *gr_py_clear_tally(gr_call *call, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OO", &given, &stream) ||
         !gr_read_stream(stream, &call->execution.stream) ||
         !read_tally(call, given, GR_RESULT_VIEW, &tally) ||
-        !gr_check(call, gr_prepare(&call->execution, NULL, 0, tally.cells, GR_STAY_ON_HOST,
-                                   &call->error)))
+        !gr_prepare_unary(call, GR_STAY_ON_HOST))
         return NULL;
     call->services.may_continue = NULL;
     return gr_none_if(GR_IN_ENGINE(call, gr_clear_tally(&call->execution, &tally, &call->error)));

@@ -29,7 +29,7 @@ static uint64_t bits_of_one(gr_type type) {
     return gr_is_real(type) ? gr_round_double_to(type, 1) : 1;
 }
 
-// No x is neutral for these, so their y marks the elements that are left out.
+// No x is neutral for an extreme or for squares, so the tile's y marks what is left out.
 static bool marks_exclusions(const gr_recipe *recipe) {
     return recipe->traits.selects || recipe->traits.squares;
 }
@@ -168,7 +168,7 @@ static gr_rows merge_masks(gr_tiler *tiler, const int64_t offset[GR_MOST_OPERAND
     const gr_job *job = tiler->job;
     gr_rows keep = {NULL, 0};
     for (int mask = GR_FIRST_LISTED; mask < job->operands; mask++) {
-        const gr_rows bytes = tiler->reader.load(tiler, mask, offset, rows, width);
+        const gr_rows bytes = gr_load_rows(tiler, mask, offset, rows, width);
         GR_ASSERT(job->operand[mask].is_missing || mask == GR_FIRST_LISTED);
         keep = job->operand[mask].is_missing ? exclude(tiler, keep, bytes, rows, width) : bytes;
     }
@@ -197,8 +197,7 @@ static gr_tile tile_of(const gr_tiler *tiler, gr_rows x, gr_rows y, int rows, in
                      .keys = tiler->keys};
 }
 
-// These zeros are never written. They are not const, because they would then take room
-// in the binary.
+// These zeros are never written. If they were const, they would take room in the binary.
 static uint64_t zeros[GR_TILE_ELEMENTS];
 
 static void apply_mask(gr_tiler *tiler, gr_rows keep, gr_tile *tile) {
@@ -226,9 +225,8 @@ void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_MOST_OPERANDS], int r
                   gr_tile *tile, gr_tile *kept) {
     const gr_job *job = tiler->job;
     const bool has_second = tiler->second != GR_NO_OPERAND;
-    const gr_rows x = tiler->reader.load(tiler, tiler->first, offset, rows, width);
-    const gr_rows y =
-        has_second ? tiler->reader.load(tiler, tiler->second, offset, rows, width) : x;
+    const gr_rows x = gr_load_rows(tiler, tiler->first, offset, rows, width);
+    const gr_rows y = has_second ? gr_load_rows(tiler, tiler->second, offset, rows, width) : x;
     *tile = tile_of(tiler, x, y, rows, width);
     if (gr_is_masked(job)) {
         const gr_rows keep = merge_masks(tiler, offset, x, rows, width);
@@ -239,7 +237,6 @@ void gr_make_tile(gr_tiler *tiler, const int64_t offset[GR_MOST_OPERANDS], int r
     }
     tile->x_ahead = tiler->ahead[tiler->first];
     tile->y_ahead = has_second ? tiler->ahead[tiler->second] : 0;
-    tile->position =
-        (intptr_t)job->operand[GR_POSITIONS].data - GR_POSITION_ORIGIN + offset[GR_POSITIONS];
+    tile->position = gr_first_position(job) + offset[GR_POSITIONS];
     tile->position_step = (tiler->by_rows ? &tiler->along : &tiler->down)->stride[GR_POSITIONS];
 }

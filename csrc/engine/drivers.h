@@ -1,0 +1,19 @@
+// These drivers turn the jobs that no back end runs whole into subjobs. The runner chooses one.
+#pragma once
+
+#include "plan/slabs.h"
+
+// Runs a GR_GROUP job by one of two plans. With few groups it adds the elements to a table
+// (engine/group_table.h). With many, or with wide rows, it sorts the labels and reduces each
+// group's members.
+gr_driver gr_drive_groups;
+
+// This is the sorted plan. It reduces the members of each group (plan/segments.h), after sorting
+// the labels if the job has labels.
+gr_driver gr_drive_segments;
+
+// Finds the quantiles (reducers/quantile.h) of lines or of groups.
+gr_driver gr_drive_quantiles;
+
+// Writes running sums (reducers/scan.h).
+gr_driver gr_drive_scan;
