@@ -29,8 +29,3 @@ typedef enum {
 // be changing it.
 bool gr_prepare(gr_execution *execution, const gr_array *const *inputs, int count,
                 const gr_array *out, gr_host_data_rule rule, gr_error *error);
-
-// Memory on `device` for the length of a call. `purpose` ends the message if the host has none.
-bool gr_allocate_temporary(const gr_execution *execution, int device, int64_t bytes,
-                           const char *purpose, char **memory, gr_error *error);
-void gr_free_temporary(const gr_execution *execution, int device, char *memory);

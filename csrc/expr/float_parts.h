@@ -9,32 +9,27 @@
 #define GR_SHIFTER_F32 0x1.8p23F
 #define GR_SHIFTER_F64 0x1.8p52
 
-// An integer in both forms. `bits` is in two's complement, and unsigned so that it may be shifted.
-typedef struct {
-    float value;
-    uint32_t bits;
-} gr_integer32;
-
-typedef struct {
-    double value;
-    uint64_t bits;
-} gr_integer64;
-
-// Returns the integer nearest to a b, which must be under 2^22 in magnitude.
-GR_INLINE gr_integer32 gr_round_product32(float a, float b) {
-    const float shifted = fmaf(a, b, GR_SHIFTER_F32);
-    const gr_integer32 nearest = {shifted - GR_SHIFTER_F32,
-                                  gr_bits_of_float(shifted) - gr_bits_of_float(GR_SHIFTER_F32)};
-    return nearest;
-}
-
-// Here the product must be under 2^51.
-GR_INLINE gr_integer64 gr_round_product64(double a, double b) {
-    const double shifted = fma(a, b, GR_SHIFTER_F64);
-    const gr_integer64 nearest = {shifted - GR_SHIFTER_F64,
-                                  gr_bits_of_double(shifted) - gr_bits_of_double(GR_SHIFTER_F64)};
-    return nearest;
-}
+// A gr_integer is in both forms. Its `bits` are in two's complement, and unsigned so that they may
+// be shifted. gr_round_product returns the one nearest to a b, which must be under 2^22 or 2^51.
+// gr_clamp turns a NaN into `least`. In its form each bound is one instruction on every device.
+#define GR_DEFINE_FLOAT_PARTS(width, Real, f)                                                      \
+    typedef struct {                                                                               \
+        Real value;                                                                                \
+        uint##width##_t bits;                                                                      \
+    } gr_integer##width;                                                                           \
+    GR_INLINE gr_integer##width gr_round_product##width(Real a, Real b) {                          \
+        const Real shifter = GR_SHIFTER_F##width;                                                  \
+        const Real shifted = fma##f(a, b, shifter);                                                \
+        const gr_integer##width nearest = {shifted - shifter, gr_bits_of_##Real(shifted) -         \
+                                                                  gr_bits_of_##Real(shifter)};     \
+        return nearest;                                                                            \
+    }                                                                                              \
+    GR_INLINE Real gr_clamp##width(Real x, Real least, Real most) {                                \
+        x = x > least ? x : least;                                                                 \
+        return x < most ? x : most;                                                                \
+    }
+GR_DEFINE_FLOAT_PARTS(32, float, f)
+GR_DEFINE_FLOAT_PARTS(64, double, )
 
 // Returns x 2^k. Both x and the result must be normal numbers.
 GR_INLINE float gr_add_to_exponent32(float x, uint32_t k) {
@@ -57,17 +52,6 @@ GR_INLINE double gr_scale64(double x, uint64_t k) {
     const uint64_t exponents = k + 2 * UINT64_C(1023);
     const uint64_t first = exponents << 51 & 0x7FF0000000000000U;
     return x * gr_double_of_bits(first) * gr_double_of_bits((exponents << 52) - first);
-}
-
-// A NaN becomes `least`. In this form each bound is one instruction on every device.
-GR_INLINE float gr_clamp32(float x, float least, float most) {
-    x = x > least ? x : least;
-    return x < most ? x : most;
-}
-
-GR_INLINE double gr_clamp64(double x, double least, double most) {
-    x = x > least ? x : least;
-    return x < most ? x : most;
 }
 
 // Devices differ in the NaN that arithmetic gives, so every NaN result is selected from these.

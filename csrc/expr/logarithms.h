@@ -40,19 +40,6 @@ GR_INLINE gr_log_argument64 gr_split_for_log64(double x) {
     return split;
 }
 
-// Returns `usual` if x is positive and finite, and otherwise the logarithm of x.
-GR_INLINE float gr_with_log_limits32(float x, float usual) {
-    const float outside = x == 0 ? -INFINITY : gr_nan32();
-    const float inside = x < INFINITY ? usual : x;
-    return x > 0 ? inside : outside;
-}
-
-GR_INLINE double gr_with_log_limits64(double x, double usual) {
-    const double outside = x == 0 ? -(double)INFINITY : gr_nan64();
-    const double inside = x < (double)INFINITY ? usual : x;
-    return x > 0 ? inside : outside;
-}
-
 // Returns k log 2 + log(1 + f) + correction. The correction must be far below the result.
 GR_INLINE float gr_log_of_parts32(float k, float f, float correction) {
     const float high = fmaf(k, GR_LN2_HIGH_F32, f);
@@ -83,31 +70,26 @@ GR_INLINE double gr_log_of_parts64(double k, double f, double correction) {
     return sum.high + fma(t.high * square, gr_log_polynomial64(square), sum.low + correction);
 }
 
-GR_INLINE float gr_log32(float x) {
-    const gr_log_argument32 split = gr_split_for_log32(x);
-    // Adding -0 changes nothing, so the compiler drops that addition.
-    return gr_with_log_limits32(x, gr_log_of_parts32(split.k, split.f, -0.0F));
-}
-
-GR_INLINE double gr_log64(double x) {
-    const gr_log_argument64 split = gr_split_for_log64(x);
-    return gr_with_log_limits64(x, gr_log_of_parts64(split.k, split.f, -0.0));
-}
-
-// Where k is 0, x itself is f. Elsewhere 1 + x is rounded, and what that loses comes back through
-// the derivative of the logarithm.
-GR_INLINE float gr_log1p32(float x) {
-    const gr_pair32 sum = gr_fast_two_sum32(x > 1 ? x : 1, x > 1 ? 1 : x);
-    const gr_log_argument32 split = gr_split_for_log32(sum.high);
-    const float f = split.k == 0 ? x : split.f;
-    const float correction = (split.k == 0 ? 0 : sum.low) / sum.high;
-    return gr_with_log_limits32(sum.high, copysignf(gr_log_of_parts32(split.k, f, correction), x));
-}
-
-GR_INLINE double gr_log1p64(double x) {
-    const gr_pair64 sum = gr_fast_two_sum64(x > 1 ? x : 1, x > 1 ? 1 : x);
-    const gr_log_argument64 split = gr_split_for_log64(sum.high);
-    const double f = split.k == 0 ? x : split.f;
-    const double correction = (split.k == 0 ? 0 : sum.low) / sum.high;
-    return gr_with_log_limits64(sum.high, copysign(gr_log_of_parts64(split.k, f, correction), x));
-}
+// gr_with_log_limits returns `usual` if x is positive and finite, and otherwise the logarithm of x.
+// In log, adding -0 changes nothing, so the compiler drops that addition. In log1p, x itself is f
+// where k is 0. Elsewhere 1 + x is rounded, and what that loses comes back through the derivative.
+#define GR_DEFINE_LOGARITHMS(bits, Real, suffix)                                                   \
+    GR_INLINE Real gr_with_log_limits##bits(Real x, Real usual) {                                  \
+        const Real outside = x == 0 ? -(Real)INFINITY : gr_nan##bits();                            \
+        const Real inside = x < (Real)INFINITY ? usual : x;                                        \
+        return x > 0 ? inside : outside;                                                           \
+    }                                                                                              \
+    GR_INLINE Real gr_log##bits(Real x) {                                                          \
+        const gr_log_argument##bits split = gr_split_for_log##bits(x);                             \
+        return gr_with_log_limits##bits(x, gr_log_of_parts##bits(split.k, split.f, (Real) - 0.0)); \
+    }                                                                                              \
+    GR_INLINE Real gr_log1p##bits(Real x) {                                                        \
+        const gr_pair##bits sum = gr_fast_two_sum##bits(x > 1 ? x : 1, x > 1 ? 1 : x);             \
+        const gr_log_argument##bits split = gr_split_for_log##bits(sum.high);                      \
+        const Real f = split.k == 0 ? x : split.f;                                                 \
+        const Real correction = (split.k == 0 ? 0 : sum.low) / sum.high;                           \
+        const Real usual = copysign##suffix(gr_log_of_parts##bits(split.k, f, correction), x);     \
+        return gr_with_log_limits##bits(sum.high, usual);                                          \
+    }
+GR_DEFINE_LOGARITHMS(32, float, f)
+GR_DEFINE_LOGARITHMS(64, double, )

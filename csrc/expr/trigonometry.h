@@ -131,57 +131,21 @@ GR_INLINE double gr_sine_of_angle64(gr_angle64 angle, uint64_t ahead) {
                                                                                    << 62);
 }
 
-// These take x and the reduction of |x|. The sine of a negative x is two quadrants ahead of that of
-// |x|, and the cosine of any x is one ahead.
-GR_INLINE float gr_finish_sin32(float x, gr_angle32 angle) {
-    const float result = gr_sine_of_angle32(angle, gr_bits_of_float(x) >> 31 << 1);
-    return fabsf(x) < INFINITY ? result : gr_nan32();
-}
-
-GR_INLINE double gr_finish_sin64(double x, gr_angle64 angle) {
-    const double result = gr_sine_of_angle64(angle, gr_bits_of_double(x) >> 63 << 1);
-    return gr_is_finite(x) ? result : gr_nan64();
-}
-
-GR_INLINE float gr_finish_cos32(float x, gr_angle32 angle) {
-    const float result = gr_sine_of_angle32(angle, 1);
-    return fabsf(x) < INFINITY ? result : gr_nan32();
-}
-
-GR_INLINE double gr_finish_cos64(double x, gr_angle64 angle) {
-    const double result = gr_sine_of_angle64(angle, 1);
-    return gr_is_finite(x) ? result : gr_nan64();
-}
-
-// These four have no branch. Their result for a huge angle has no meaning.
-GR_INLINE float gr_usual_sin32(float x) {
-    return gr_finish_sin32(x, gr_reduce_usual_angle32(fabsf(x)));
-}
-
-GR_INLINE double gr_usual_sin64(double x) {
-    return gr_finish_sin64(x, gr_reduce_usual_angle64(fabs(x)));
-}
-
-GR_INLINE float gr_usual_cos32(float x) {
-    return gr_finish_cos32(x, gr_reduce_usual_angle32(fabsf(x)));
-}
-
-GR_INLINE double gr_usual_cos64(double x) {
-    return gr_finish_cos64(x, gr_reduce_usual_angle64(fabs(x)));
-}
-
-GR_INLINE float gr_sin32(float x) {
-    return gr_finish_sin32(x, gr_reduce_angle32(fabsf(x)));
-}
-
-GR_INLINE double gr_sin64(double x) {
-    return gr_finish_sin64(x, gr_reduce_angle64(fabs(x)));
-}
-
-GR_INLINE float gr_cos32(float x) {
-    return gr_finish_cos32(x, gr_reduce_angle32(fabsf(x)));
-}
-
-GR_INLINE double gr_cos64(double x) {
-    return gr_finish_cos64(x, gr_reduce_angle64(fabs(x)));
-}
+// Defines a function that is the sine of |x|, `ahead` quadrants further on. Its usual form has no
+// branch, and no meaning for a huge angle.
+#define GR_DEFINE_WAVE(name, bits, Real, f, ahead)                                                 \
+    GR_INLINE Real gr_##name##_of_reduced##bits(Real x, gr_angle##bits angle) {                    \
+        const Real result = gr_sine_of_angle##bits(angle, ahead);                                  \
+        return fabs##f(x) < (Real)INFINITY ? result : gr_nan##bits();                              \
+    }                                                                                              \
+    GR_INLINE Real gr_usual_##name##bits(Real x) {                                                 \
+        return gr_##name##_of_reduced##bits(x, gr_reduce_usual_angle##bits(fabs##f(x)));           \
+    }                                                                                              \
+    GR_INLINE Real gr_##name##bits(Real x) {                                                       \
+        return gr_##name##_of_reduced##bits(x, gr_reduce_angle##bits(fabs##f(x)));                 \
+    }
+// The sine of a negative x is two quadrants ahead of that of |x|, and any cosine is one ahead.
+GR_DEFINE_WAVE(sin, 32, float, f, gr_bits_of_float(x) >> 31 << 1)
+GR_DEFINE_WAVE(sin, 64, double, , gr_bits_of_double(x) >> 63 << 1)
+GR_DEFINE_WAVE(cos, 32, float, f, 1)
+GR_DEFINE_WAVE(cos, 64, double, , 1)

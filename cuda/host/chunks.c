@@ -1,8 +1,7 @@
 // The exact pass reads ranges of the rows of a matrix. So all memory is described to it as one
 // matrix, whose rows share one state, and a chunk is a range that starts in one of the rows.
-#include "host/chunks.h"
-
 #include "host/arguments.h"
+#include "host/tasks.h"
 
 enum {
     ROW_BYTES = 1 << 30,

@@ -4,7 +4,6 @@
 
 #include "host/scratch.h"
 #include "host/staging.h"
-#include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
 

@@ -3,15 +3,11 @@
 #include "host/launch.h"
 
 #include "host/arguments.h"
-#include "host/chunks.h"
 #include "host/fold.h"
 #include "host/launch_config.h"
-#include "host/lines.h"
-#include "host/segments.h"
-#include "host/take.h"
+#include "host/tasks.h"
 #include "host/terms.h"
 #include "host/tuning.h"
-#include "plan/slabs.h"
 
 enum {
     // The blocks on one multiprocessor merge this many partials in little more time than a

@@ -1,8 +1,7 @@
 // Both kinds of kernel give a line as few threads as will fill the GPU and read whole sectors,
 // since threads that share a line pay for every step that they take together.
-#include "host/lines.h"
-
 #include "host/arguments.h"
+#include "host/tasks.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
 

@@ -3,7 +3,6 @@
 #include "host/packs.h"
 
 #include "kernel_args.h"
-#include "plan/plan.h"
 
 bool gr_is_in_memory(const gr_job *slab, int input) {
     return gr_has(slab, input) && slab->operand[input].place != GR_IMMEDIATE;

@@ -3,9 +3,9 @@
 
 #include "host/computed.h"
 #include "host/launch.h"
-#include "host/lines.h"
 #include "host/scratch.h"
 #include "host/staging.h"
+#include "host/tasks.h"
 #include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/plan.h"

@@ -1,9 +1,8 @@
 // The host knows how many entries there are, but not how they fall into groups. So it sizes the
 // scratch for the worst case, and queues every kernel that may be needed.
-#include "host/segments.h"
-
 #include "host/arguments.h"
 #include "host/packs.h"
+#include "host/tasks.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
 #include "reducers/state.h"

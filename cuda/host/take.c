@@ -1,6 +1,6 @@
-#include "host/take.h"
-
+// Launches the gather of a GR_TAKE job, in elements as wide as its rows allow.
 #include "host/arguments.h"
+#include "host/tasks.h"
 
 // Makes one element of each two neighbours in a row, if their addresses allow it.
 static bool join_pairs(gr_job *job) {

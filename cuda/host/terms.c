@@ -4,7 +4,6 @@
 #include "host/arguments.h"
 #include "host/packs.h"
 #include "host/tuning.h"
-#include "plan/plan.h"
 
 enum { MOST_ARGUMENT_BYTES = 4096 };
 _Static_assert(sizeof(gr_evaluate_args) <= MOST_ARGUMENT_BYTES &&

@@ -1,0 +1,17 @@
+// These functions launch the tasks other than a plain reduction, for the table in host/launch.c.
+#pragma once
+
+#include "host/launcher.h"
+#include "plan/slabs.h"
+
+bool gr_launch_take(const gr_launcher *self);       // GR_TAKE
+bool gr_launch_chunks(const gr_launcher *self);     // GR_ADD_CHUNKS
+bool gr_launch_placing(const gr_launcher *self);    // GR_ADD_TO_GROUPS, if the table has `members`
+bool gr_launch_count_scan(const gr_launcher *self); // GR_SCAN_COUNTS
+bool gr_launch_segments(const gr_launcher *self);   // GR_REDUCE_SEGMENTS
+bool gr_launch_scan(const gr_launcher *self);       // GR_SCAN
+bool gr_launch_selection(const gr_launcher *self);  // GR_SELECT, GR_COUNT_KEYS, GR_NARROW_SEARCHES
+
+// These two plan the members of gr_backend that have their names.
+int64_t gr_gpu_scan_part(const gr_device *device, const gr_job *job);
+gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job);
