@@ -4,6 +4,7 @@
 
 #include "host/scratch.h"
 #include "host/staging.h"
+#include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
 
