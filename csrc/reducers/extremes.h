@@ -1,5 +1,4 @@
-// This reducer finds the least and the greatest element together, on
-// ordered keys (numeric/keys.h).
+// This reducer finds the least and the greatest element together, on ordered keys (numeric/keys.h).
 #pragma once
 
 #include "reducers/recipe.h"
