@@ -212,6 +212,28 @@ typedef struct {
     bool along_rows;
 } gr_scan_args;
 
+// The search of a line that is too long for one block (device/lines/long_lines.cuh).
+typedef struct {
+    gr_search search;
+    int64_t nans, count;
+    uint32_t output;
+    uint32_t steps; // that are done: in each pass, one for each part and then one to narrow
+    uint32_t cells[1 << GR_CELL_BITS_OF_BLOCK];
+} gr_long_line;
+
+// Long lines are cut into parts, which are numbered through all of them. The counts start at zero.
+typedef struct {
+    uint64_t asked;          // parts, with those of the lines that found no room
+    uint32_t parts, tickets; // that are listed, and that blocks have taken in all passes
+} gr_long_line_counts;
+
+typedef struct {
+    gr_long_line_counts *counts; // or NULL, if no line is to be shared
+    gr_long_line *lines;         // [first part / 2], since each has at least two
+    uint32_t *first_parts;       // [part]: the first part of its line
+    uint32_t part_length, most_parts;
+} gr_long_lines;
+
 typedef struct {
     double fraction[GR_MOST_FRACTIONS];
     int64_t step, group_step; // between results
@@ -223,6 +245,7 @@ typedef struct {
     gr_radix_pass pass;
     bool along_rows;
     bool is_plain; // the elements fill their words, and there are no masks and no indices
+    gr_long_lines shared;
 } gr_selection_args;
 
 typedef struct {

@@ -52,6 +52,8 @@
     X(INTEGER_SCAN, scan_integers, scan, .shared = ROUND_OF_SCAN)                                  \
     X(SELECT_IN_REGISTERS, select_in_registers, selection, .per_type = true)                       \
     X(SELECT_IN_BLOCKS, select_in_blocks, selection, .per_type = true, .shared = CELLS_OF_BLOCK)   \
+    X(SELECT_LONG_LINES, select_long_lines, selection, .per_type = true, .waits = true,            \
+      .shared = CELLS_OF_BLOCK)                                                                    \
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \
     X(NARROW_SEARCHES, narrow_searches, selection, )                                               \
                                                                                                    \

@@ -108,15 +108,17 @@ static int bits_for_each(int cell_bits, int64_t lines) {
 gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job) {
     const int64_t lines = block_lines(job);
     const int cell_bits = bits_for_each(GR_CELL_BITS_OF_SPLIT, lines);
-    // Every group gets cells, since the host cannot know which are long.
+    const int64_t outputs = gr_space_size(&job->kept) * (job->segments ? job->segments->groups : 1);
+    // A block reads its lines again for each fraction, which the passes of split lines do not.
+    const bool fills =
+        outputs / lines * GR_BLOCK >= filling_threads(device) && job->result_axis.length == 1;
+    // Where groups are few, each gets cells, since the host cannot know which are long.
     if (job->segments)
         return (gr_selection_plan){job->segments->entries * lines <= GR_LONGEST_UNSPLIT_SELECTION ||
-                                       job->segments->mean_length < 1 << GR_CELL_BITS_OF_BLOCK,
+                                       job->segments->mean_length < 1 << GR_CELL_BITS_OF_BLOCK ||
+                                       fills,
                                    (int)gr_min(cell_bits, GR_CELL_BITS_OF_BLOCK), 0};
     const bool is_short = gr_space_size(&job->reduced) * lines <= GR_LONGEST_UNSPLIT_SELECTION;
-    // A block reads its lines again for each fraction, which the passes of split lines do not.
-    const bool fills = gr_space_size(&job->kept) / lines * GR_BLOCK >= filling_threads(device) &&
-                       job->result_axis.length == 1;
     return (gr_selection_plan){is_short || fills, cell_bits, 0};
 }
 
@@ -164,6 +166,33 @@ static bool select_whole_lines(const gr_launcher *self, gr_args *args) {
            (longest <= held || select_in_blocks(self, args));
 }
 
+// A group is long if it is more than one block's share of all the work.
+static bool select_from_groups(const gr_launcher *self, gr_args *args) {
+    const int64_t entries = self->slab->segments->entries;
+    const int64_t keys = entries * gr_space_size(&self->slab->kept);
+    const int64_t blocks = filling_threads(self->device) / GR_BLOCK;
+    const int64_t part_length = gr_max(keys / blocks / 2, GR_LONGEST_UNSPLIT_SELECTION / 4);
+    if (entries <= 2 * gr_max(part_length, GR_LONGEST_UNSPLIT_SELECTION))
+        return select_whole_lines(self, args);
+    const int64_t parts = keys / part_length;
+    const int64_t line_bytes = parts / 2 * (int64_t)sizeof(gr_long_line);
+    const int64_t list_bytes = (int64_t)sizeof(gr_long_line_counts) + 4 * parts;
+    gr_kernel kernel;
+    gr_scratch scratch;
+    if (!load_by_width(self, GR_SELECT_LONG_LINES_KERNEL, &kernel) ||
+        !gr_take_launch_scratch(self, line_bytes + list_bytes, "the searches of long groups",
+                                &scratch))
+        return false;
+    gr_long_line_counts *counts = (gr_long_line_counts *)(scratch.memory + line_bytes);
+    args->selection.shared =
+        (gr_long_lines){counts, (gr_long_line *)scratch.memory, (uint32_t *)(counts + 1),
+                        (uint32_t)part_length, (uint32_t)parts};
+    const bool ok = select_whole_lines(self, args) &&
+                    gr_queue(self, &kernel, gr_min(parts, kernel.resident_blocks), 1, args);
+    gr_return_launch_scratch(self, &scratch);
+    return ok;
+}
+
 static bool count_keys(const gr_launcher *self, gr_args *args) {
     const gr_job *job = self->slab;
     gr_selection_args *plan = &args->selection;
@@ -203,8 +232,10 @@ bool gr_launch_selection(const gr_launcher *self) {
                     job->operand[GR_VALUES].size >= 4};
     memcpy(args.selection.fraction, job->quantiles.fraction,
            (size_t)job->result_axis.length * sizeof(double));
-    if (job->task != GR_NARROW_SEARCHES)
-        return (job->task == GR_COUNT_KEYS ? count_keys : select_whole_lines)(self, &args);
+    if (job->task == GR_COUNT_KEYS)
+        return count_keys(self, &args);
+    if (job->task == GR_SELECT)
+        return (segments ? select_from_groups : select_whole_lines)(self, &args);
     gr_kernel kernel;
     return gr_load(self, GR_NARROW_SEARCHES_KERNEL, GR_TYPES, &kernel) &&
            gr_queue(self, &kernel, lines, 1, &args);

@@ -1,5 +1,7 @@
 """Medians and quantiles, of lines and of groups."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -174,6 +176,42 @@ def test_a_few_long_groups_among_short_ones(place, dtype, columns):
     assert_same_bits(place(gr.group_median, values, ranges), expected)
     if place.name != "cpu":
         assert "passes over the digits" in place.explain(gr.group_median, values, ranges)
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "columns"),
+    [
+        (bank.ordinary, "float32", ()),
+        (bank.holed, "float64", (2,)),
+        (bank.few, "float16", ()),
+        (bank.ordinary, "int8", ()),
+    ],
+)
+def test_long_groups_among_thousands(place, values, dtype, columns):
+    lengths = np.r_[9, 40_000, 3000, 0, 17_002, [2] * 5000]
+    labels = bank.generator().permutation(np.repeat(np.arange(len(lengths)), lengths))
+    array = bank.make(values, (len(labels), *columns), np.dtype(dtype))
+    members = np.split(np.argsort(labels), np.cumsum(lengths))[:-1]
+    assert_same_bits(
+        place(gr.group_median, array, labels, len(lengths)),
+        oracle_lines.group_quantile(array, members, 0.5),
+    )
+    options = {"where": bank.masks(array.shape)[0], "skipna": True}
+    assert_same_bits(
+        place(gr.group_quantile, array, labels, 0.77, len(lengths), **options),
+        oracle_lines.group_quantile(array, members, 0.77, **options),
+    )
+    if place.name != "cpu":
+        assert "select_long_lines" in place.explain(gr.group_median, array, labels, len(lengths))
+
+
+def test_long_groups_that_overlap(place):
+    array = bank.make(bank.ordinary, (70_000,), np.dtype("float32"))
+    offsets = np.array([0, 70_000, 1, 69_999, 9000, 30_000, *[30_000] * 50])
+    ranges = gr.Groups.from_offsets(place.put(offsets), mode="drop")
+    members = [np.arange(*pair) for pair in itertools.pairwise(offsets)]
+    expected = oracle_lines.group_quantile(array, members, 0.5)
+    assert_same_bits(place(gr.group_median, array, ranges), expected)
 
 
 def test_groups_from_offsets_with_a_fill(place):

@@ -25,6 +25,7 @@ KINDS = [
     *("scan_float32", "scan_float64", "scan_any", "scan_integers"),
     *("in_registers_32bit", "in_registers_64bit", "in_blocks_32bit", "in_blocks_64bit"),
     *("count_keys_32bit", "count_keys_64bit", "narrow_searches"),
+    *("long_lines_32bit", "long_lines_64bit"),
 ]
 # (shape, axis, index): each walk, alone in a block and shared between blocks.
 WALKS = [
@@ -167,6 +168,9 @@ def check_lines():
     check(gr.cumsum, hard, where=bank.masks(hard.shape)[0])
     check(gr.group_median, hard, np.minimum(np.arange(4500) // 5, 90), size=100)
     check(gr.group_median, np.tile(hard, 8), np.arange(36_000) // 35_000, size=3)
+    for dtype in ("float32", "float64"):
+        labels = np.maximum(np.arange(72_000) // 20 - 2500, np.arange(72_000) % 2)
+        check(gr.group_median, np.tile(hard, 16).clip(-9, 9).astype(dtype), labels, size=1100)
     check(gr.var, hard.view(complex).reshape(-1, 9), axis=0)
     check(gr.logsumexp, hard.reshape(-1, 90), axis=1)
 

@@ -16,6 +16,11 @@ struct Crew {
     }
 };
 
+GR_INLINE void clear_cells(uint32_t *cells, uint32_t count) {
+    for (uint32_t cell = thread_index(); cell < count; cell += GR_BLOCK)
+        cells[cell] = 0;
+}
+
 // Returns how far the nearest key lies above `floor`. The distance of one below it wraps around.
 template <class Word, int COUNT>
 GR_INLINE Word least_gap(const Word (&key)[COUNT], Word floor) {

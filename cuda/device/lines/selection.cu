@@ -1,7 +1,7 @@
 // There are three ways to select, by the length of the lines. A team holds a short line in
 // registers. A block reads a longer one once for each digit of its keys. The longest are shared
-// among blocks, and take two launches for each digit.
-#include "device/lines/radix.cuh"
+// among blocks, and take two launches for each digit, or one in all if they are among many groups.
+#include "device/lines/long_lines.cuh"
 
 namespace {
 
@@ -57,6 +57,8 @@ template <class Word>
 GR_INLINE void select_in_registers(const gr_args &args) {
     const gr_selection_args &plan = args.selection;
     const Team team(plan.lanes, plan.along_rows);
+    if (plan.shared.counts && output_of_thread() == 0)
+        *plan.shared.counts = {};
     Line line = line_of(args, team.number);
     if (line.length() > plan.lanes * plan.items)
         line = {};
@@ -80,11 +82,6 @@ GR_INLINE void select_in_registers(const gr_args &args) {
         if (line.out && team.lane == 0)
             store_quantile(args, line.out, which, found);
     }
-}
-
-GR_INLINE void clear_cells(uint32_t *cells, uint32_t count) {
-    for (uint32_t cell = thread_index(); cell < count; cell += GR_BLOCK)
-        cells[cell] = 0;
 }
 
 // Selects from the lines that start at output `first`, for the fraction that the split names.
@@ -150,7 +147,7 @@ GR_INLINE void select_in_blocks(const gr_args &args) {
             continue;
         GR_NO_UNROLL
         for (uint32_t i = 0; i < GR_BLOCK && first + i * step < plan.outputs; i++)
-            if (is_long[i])
+            if (is_long[i] && !list_long_line(args, first + i * step))
                 select_by_digits<Word>(args, first + i * step);
         sync_block();
     }
@@ -199,6 +196,9 @@ GR_INLINE void count_keys(const gr_args &args) {
     }                                                                                              \
     GR_KERNEL(gr_select_in_blocks_##bits##bit, 4) {                                                \
         select_in_blocks<uint##bits##_t>(args);                                                    \
+    }                                                                                              \
+    GR_KERNEL(gr_select_long_lines_##bits##bit, 4) {                                               \
+        select_long_lines<uint##bits##_t>(args);                                                   \
     }                                                                                              \
     GR_KERNEL(gr_count_keys_##bits##bit, 4) {                                                      \
         count_keys<uint##bits##_t>(args);                                                          \
