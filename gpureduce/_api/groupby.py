@@ -9,6 +9,7 @@ from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import as_size
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._base.public import NAME, copy_of
+from gpureduce._base.result_types import gives_array
 from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import explanation_ends, label_range
 
@@ -52,6 +53,7 @@ def reduce_groups(
     return reduce(operation, *arguments, groups=grouping, fill=fill, **options or {})
 
 
+@gives_array
 def _group_with_weights(
     values: object,
     labels: object,
@@ -93,14 +95,22 @@ def group_sum() -> None:
         mode: For a label outside [0, size): "raise" an IndexError, or "drop" its elements.
 
     See `sum` for the other arguments.
+
+    >>> gr.group_sum([1e17, 5, 3, -1e17], [0, 1, 0, 0])
+    array([3., 5.])
     """
 
 
 @copy_of(_group_with_weights)
 def group_mean() -> None:
-    """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`."""
+    """Return the mean of each group, by its ``weights`` if given; NaN if empty. See `group_sum`.
+
+    >>> gr.group_mean([1, 3, 5], [0, 0, 1], weights=[3, 1, 1])
+    array([1.5, 5. ])
+    """
 
 
+@gives_array
 def _group_variance(
     values: object,
     labels: object,
@@ -123,14 +133,23 @@ def _group_variance(
 
 @copy_of(_group_variance)
 def group_var() -> None:
-    """Return the `var` of each group. See `group_sum`."""
+    """Return the `var` of each group. See `group_sum`.
+
+    >>> gr.group_var([1, 5, 7], [0, 0, 1])
+    array([4., 0.])
+    """
 
 
 @copy_of(_group_variance)
 def group_std() -> None:
-    """Return the `std` of each group. See `group_sum`."""
+    """Return the `std` of each group. See `group_sum`.
+
+    >>> gr.group_std([1, 5, 7], [0, 0, 1])
+    array([2., 0.])
+    """
 
 
+@gives_array
 def _group_reduction(
     values: object,
     labels: object,
@@ -155,17 +174,28 @@ def group_min() -> None:
     """Return the `min` of each group. See `group_sum`.
 
     Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
+
+    >>> gr.group_min([4.0, 2.0, 7.0], [0, 0, 2])
+    array([ 2., nan,  7.])
     """
 
 
 @copy_of(_group_reduction)
 def group_max() -> None:
-    """Return the `max` of each group. See `group_min`."""
+    """Return the `max` of each group. See `group_min`.
+
+    >>> gr.group_max([4, 2, 7], [0, 0, 2], fill=0)
+    array([4, 0, 7])
+    """
 
 
 @copy_of(_group_reduction)
 def group_count() -> None:
-    """Count the elements of each group that are not left out. See `group_sum`."""
+    """Count the elements of each group that are not left out. See `group_sum`.
+
+    >>> gr.group_count([4.0, np.nan, 7.0], [0, 0, 1], skipna=True)
+    array([1, 1])
+    """
 
 
 @copy_of(_group_reduction)
@@ -173,12 +203,19 @@ def group_argmin() -> None:
     """Return the position of each group's least element, or -1 if it has none. See `group_sum`.
 
     Positions count along the labelled axes in C order. The lowest wins a tie, and a NaN wins.
+
+    >>> gr.group_argmin([4, 2, 7], [0, 0, 2])
+    array([ 1, -1,  2])
     """
 
 
 @copy_of(_group_reduction)
 def group_argmax() -> None:
-    """Return the position of each group's greatest element. See `group_argmin`."""
+    """Return the position of each group's greatest element. See `group_argmin`.
+
+    >>> gr.group_argmax([4, 2, 7], [0, 0, 1])
+    array([0, 2])
+    """
 
 
 @copy_of(_group_reduction)
@@ -186,9 +223,16 @@ def group_first() -> None:
     """Return each group's element at the lowest position. See `group_sum`.
 
     Without ``fill``, an empty group gives NaN, or in an integer type a ValueError.
+
+    >>> gr.group_first([4, 2, 7], [0, 0, 1])
+    array([4, 7])
     """
 
 
 @copy_of(_group_reduction)
 def group_last() -> None:
-    """Return each group's element at the highest position. See `group_first`."""
+    """Return each group's element at the highest position. See `group_first`.
+
+    >>> gr.group_last([4, 2, 7], [0, 0, 1])
+    array([2, 7])
+    """

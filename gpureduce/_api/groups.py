@@ -67,12 +67,16 @@ class Groups:
     """Labels that are sorted once, to be used again. A `Groups` goes wherever labels go.
 
     It holds 4 bytes for each label and 8 for each group, and does not see later changes to the
-    labels. It pays for wide rows and for many groups.
+    labels. It saves time where there are many groups, or many values for each label.
 
     Args:
         labels, size, mode: As for `group_sum`.
         device: Where to sort and keep them. By default, where the labels are.
         stream: As for `sum`.
+
+    >>> groups = gr.Groups([0, 1, 0])
+    >>> gr.group_sum([1, 2, 3], groups), gr.group_max([1, 2, 3], groups)
+    (array([4, 2]), array([3, 2]))
     """
 
     __slots__ = ("_grouping", "_labels", "_reach", "_shape", "_stream")
@@ -123,6 +127,9 @@ class Groups:
             indices: Positions along the axis, in any order. One may occur any number of times.
             mode: "raise" checks the arrays now, and waits for that. With "drop", a group whose
                 offsets decrease or leave the range is empty, and a bad index is skipped.
+
+        >>> gr.group_sum([1, 2, 3, 4], gr.Groups.from_offsets([0, 1, 4]))
+        array([1, 9])
         """
         return _of_offsets(cls, offsets, indices, mode)
 
