@@ -276,10 +276,11 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs
     gr_report_terms(job, NULL);
     gr_report_line(job->report, "kernel: %s loops over %s", cpu->loops->name,
                    gr_walks_rows(&slab) ? "rows" : "columns");
-    gr_report_line(job->report, "threads: %d of %d, by the size of the input", threads,
-                   job->threads);
+    gr_report_line(job->report, "threads: %d of %d allowed, chosen by the size of the input",
+                   threads, job->threads);
     const int64_t totals = cut.parts > 1 ? cut.parts * gr_space_size(&slab.kept) : 0;
-    gr_report_line(job->report, "scratch: %lld bytes of tiles and %lld of partial sums",
+    gr_report_line(job->report,
+                   "scratch: %lld bytes for the threads' buffers, and %lld for partial sums",
                    (long long)threads * (long long)sizeof(gr_workspace),
                    (long long)totals * (long long)sizeof(gr_total));
     return true;

@@ -197,10 +197,11 @@ static bool explain(const gr_request *request, const gr_result_spec *spec, const
     const gr_recipe quickest = quickest_recipe(request, spec, *recipe, checks);
     const bool ok = gr_run_recipe(request, spec, &quickest, execution, results, error);
     gr_report *report = execution->report;
+    const char *wait = execution->device == GR_CPU ? "" : ", so the call waits for the GPU";
     if (checks)
-        gr_report_line(report, "check: the host waits to hear whether a result overflows");
+        gr_report_line(report, "check: an integer result could overflow%s", wait);
     if (may_choose_from_nothing(request, spec))
-        gr_report_line(report, "check: the host waits to hear whether an output has no element");
+        gr_report_line(report, "check: an output could have no element to choose from%s", wait);
     return ok;
 }
 

@@ -14,16 +14,16 @@ static bool settle(gr_execution *self, int device, const char *reason) {
 
 static bool choose_for_host_data(gr_execution *self, gr_host_data_rule rule, gr_error *error) {
     if (self->device != GR_ANY_DEVICE)
-        return settle(self, self->device, "device= says so");
+        return settle(self, self->device, "device= names it");
     int setting = GR_ANY_DEVICE;
     if (rule != GR_STAY_ON_HOST && !gr_default_device(&setting, error))
         return false;
     if (setting != GR_ANY_DEVICE)
-        settle(self, setting, "GPUREDUCE_DEVICE says so");
+        settle(self, setting, "GPUREDUCE_DEVICE names it");
     else if (rule == GR_PREFER_GPU)
         settle(self, GR_ANY_GPU, "strategy= names a CUDA kernel");
     else
-        settle(self, GR_CPU, "the data is on the host, and reading it beats uploading it");
+        settle(self, GR_CPU, "host data is quicker to reduce than to copy to a GPU");
     gr_error unusable;
     return self->device == GR_CPU || gr_gpu_open(self->device, &unusable) ||
            settle(self, GR_CPU, "the GPU that was preferred cannot be used");
@@ -35,7 +35,7 @@ static bool choose_for_gpu_data(gr_execution *self, const gr_array *resident, bo
     if (!self->stream)
         self->stream = resident->stream;
     if (self->device == GR_CPU)
-        return is_out ? settle(self, GR_CPU, "device= says so")
+        return is_out ? settle(self, GR_CPU, "device= names it")
                       : GR_FAIL(error, GR_VALUE_ERROR,
                                 "device='cpu' cannot read %s, which is on cuda:%d", resident->name,
                                 resident->device);
@@ -43,7 +43,7 @@ static bool choose_for_gpu_data(gr_execution *self, const gr_array *resident, bo
         return GR_FAIL(error, GR_VALUE_ERROR,
                        "device='cuda:%d' cannot reach %s, which is on cuda:%d", self->device,
                        resident->name, resident->device);
-    return settle(self, resident->device, "an array is there already");
+    return settle(self, resident->device, "one of the arrays is on it");
 }
 
 static bool read_settings(gr_execution *self, gr_error *error) {

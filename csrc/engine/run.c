@@ -195,19 +195,23 @@ static bool explain_job(const gr_request *request, const gr_result_spec *spec,
     else
         gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
     gr_report_line(report, "types: %s to %s%s", gr_dtype_names[request->argument[0]->dtype],
-                   request->makes_states ? "exact states" : gr_dtype_names[spec->dtype],
+                   request->makes_states ? "exact partial sums" : gr_dtype_names[spec->dtype],
                    execution->force_exact ? ", with the exact pass forced" : "");
+    const char *outputs = job->task == GR_SCAN                  ? "running sum(s) of"
+                          : gr_makes_groups(request->operation) ? "output(s) for each group, from"
+                                                                : "output(s) of";
+    gr_report_line(report, "plan: %lld %s %lld element(s)", (long long)gr_space_size(&job->kept),
+                   outputs, (long long)gr_space_size(&job->reduced));
     gr_report_line(report,
-                   "plan: %lld outputs of %lld elements, in %d kept and %d reduced dimensions; "
-                   "the innermost is %s",
-                   (long long)gr_space_size(&job->kept), (long long)gr_space_size(&job->reduced),
+                   "layout: the axes merge into %d kept and %d reduced; memory runs along a %s one",
                    job->kept.ndim, job->reduced.ndim, gr_walks_rows(job) ? "reduced" : "kept");
     const int64_t temporary = gr_temporary_bytes(job, execution->device);
     if (temporary > 0)
-        gr_report_line(report, "temporary: %lld bytes, as out cannot be written directly",
+        gr_report_line(report,
+                       "temporary: %lld bytes, because the result cannot go straight into out",
                        (long long)temporary);
     if (gr_space_size(&job->kept) == 0)
-        gr_report_line(report, "kernel: none, as there are no outputs");
+        gr_report_line(report, "kernel: none, because the result is empty");
     return gr_run_job(runner, execution->device, job, error);
 }
 

@@ -91,8 +91,8 @@ static bool sum_lines(gr_backend *backend, const gr_job *lines, gr_error *error)
     parts->count = (uint32_t)gr_ceil_div(length, parts->length);
     parts->length = (uint32_t)gr_min(parts->length, length);
     parts->carry_ins = (const int64_t *)job.scan.carry;
-    if (job.report)
-        gr_report_line(job.report, "prefixes: in %u part(s) of %u elements for each line",
+    if (job.report && parts->count > 1)
+        gr_report_line(job.report, "parts: each running sum is cut into %u, of %u elements each",
                        parts->count, parts->length);
     gr_scratch_list scratch = {.backend = backend};
     const bool ok = (parts->count == 1 || find_carry_ins(&scratch, &job, error)) &&

@@ -40,8 +40,8 @@ static bool run_passes(gr_scratch_list *scratch, const gr_job *lines, int cell_b
     const int64_t groups = lines->segments ? lines->segments->groups : 1;
     counting.group_step = gr_lay_out_per_output(
         &counting, GR_OUT, (int)(sizeof(gr_line_searches) + (size_t)cells * sizeof(int64_t)));
-    if (!gr_add_scratch(scratch, lines, groups * counting.group_step, true, "counts of digits",
-                        &searches->data, error))
+    if (!gr_add_scratch(scratch, lines, groups * counting.group_step, true,
+                        "the counts that guide the search", &searches->data, error))
         return false;
     GR_COPY_JOB(narrowing, lines);
     if (lines->segments)
@@ -55,7 +55,8 @@ static bool run_passes(gr_scratch_list *scratch, const gr_job *lines, int cell_b
                             .dims = backend->limits.dims},
                &sections);
     if (lines->report)
-        gr_report_line(lines->report, "selection: %d passes over the digits of the keys",
+        gr_report_line(lines->report,
+                       "search: %d passes over the data, each closing in on the quantile",
                        1 + (8 * gr_type_size(lines->recipe.x_type) - pass.bits) / later_bits);
     for (;;) {
         counting.quantiles.pass = narrowing.quantiles.pass = pass;

@@ -73,7 +73,8 @@ bool gr_pack_input(gr_scratch_list *scratch, gr_job *job, int input, gr_error *e
     *operand = (gr_operand){.size = operand->size,
                             .place = scratch->backend->memory,
                             .is_missing = operand->is_missing};
-    if (!gr_add_scratch(scratch, job, bytes, false, "a packed input", &operand->data, error))
+    if (!gr_add_scratch(scratch, job, bytes, false, "a dense copy of an input", &operand->data,
+                        error))
         return false;
     copy.operand[GR_OUT] = *operand;
     return run_copy(scratch->backend, &copy, error);
@@ -91,8 +92,8 @@ bool gr_pack_list(gr_scratch_list *scratch, const gr_job *job, gr_list *list, in
     dim->stride[GR_VALUES] = list->stride;
     dim->stride[GR_OUT] = size;
     *list = (gr_list){gr_operand_at(NULL, scratch->backend->memory, size), size, type};
-    if (!gr_add_scratch(scratch, job, length * size, false, "a packed list", &list->operand.data,
-                        error))
+    if (!gr_add_scratch(scratch, job, length * size, false, "a dense copy of offsets or indices",
+                        &list->operand.data, error))
         return false;
     copy.operand[GR_OUT] = list->operand;
     return run_copy(scratch->backend, &copy, error);

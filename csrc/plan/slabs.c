@@ -10,7 +10,8 @@ bool gr_run_slabs(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_cut_job(job, &backend->limits, &cut);
     if (job->report && cut.slabs > 1)
         gr_report_line(job->report,
-                       "slabs: %lld, because one holds too little; the first is described",
+                       "pieces: %lld, because the data is too large to take at once; "
+                       "the lines below describe the first",
                        (long long)cut.slabs);
     return (job->report ? backend->describe : backend->run)(backend, job, &cut, error);
 }
@@ -45,7 +46,8 @@ static bool reduce_section(gr_backend *backend, gr_job *section, gr_error *error
         gr_plan(&adding);
     }
     if (section->report) {
-        gr_report_line(section->report, "states: %lld bytes of exact sums, rounded at the end",
+        gr_report_line(section->report,
+                       "scratch: %lld bytes, for exact sums that are rounded at the end",
                        (long long)bytes);
         return gr_run_slabs(backend, &adding, error);
     }

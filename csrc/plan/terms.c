@@ -122,10 +122,10 @@ void gr_report_terms(const gr_job *job, const char *why_not_fused) {
     for (int input = GR_FIRST_INPUT; input < job->operands; input++) {
         const gr_terms *terms = job->operand[input].terms;
         if (terms)
-            gr_report_line(
-                job->report, "terms: computed from %d array(s) with %d temporaries; %s%s",
-                terms->sources, terms->program->temporaries,
-                why_not_fused ? "stored a slab at a time, because " : "fused into the reduction",
-                why_not_fused ? why_not_fused : "");
+            gr_report_line(job->report, "terms: computed from %d array(s), and %s%s",
+                           terms->sources,
+                           why_not_fused ? "stored a piece at a time, because "
+                                         : "fused into the reduction, so never stored",
+                           why_not_fused ? why_not_fused : "");
     }
 }

@@ -95,7 +95,8 @@ static bool move_to_scratch(computed_job *self, gr_job *slab, int input) {
     gr_operand *moved = &slab->operand[input];
     *moved =
         (gr_operand){.size = moved->size, .place = GR_ON_DEVICE, .is_missing = moved->is_missing};
-    if (!take_piece(self, slab, bytes, is_computed ? "a slab of terms" : "an array from the host",
+    if (!take_piece(self, slab, bytes,
+                    is_computed ? "one piece of the terms" : "an array from the host",
                     &moved->data))
         return false;
     if (bytes == 0 || (slab->report && !is_computed))

@@ -62,7 +62,8 @@ static bool launch_evaluation(const gr_launcher *self) {
     const int64_t block_bytes = (int64_t)args.spilled * GR_TEMPORARY_BYTES;
     tiles = gr_min(gr_min(tiles, kernel.resident_blocks), GR_TERM_SCRATCH_BYTES / block_bytes);
     gr_scratch scratch;
-    if (!gr_take_launch_scratch(self, tiles * block_bytes, "temporaries", &scratch))
+    if (!gr_take_launch_scratch(self, tiles * block_bytes, "the formula's intermediate values",
+                                &scratch))
         return false;
     args.scratch = scratch.memory;
     const bool ok = gr_queue(self, &kernel, tiles, 1, &args);
@@ -198,7 +199,7 @@ static bool launch_in_stages(const gr_launcher *self, gr_launch_config *body, in
     plan_second_stage(self, body_partials + (rest ? rest->args.grid.splits : 0), &stage);
     gr_scratch scratch;
     if (!gr_take_launch_scratch(self, stage.partial_bytes + stage.list_bytes + stage.state_bytes,
-                                "partial sums: the outputs are too few to fill the GPU", &scratch))
+                                "the partial results of blocks that share an output", &scratch))
         return false;
     gr_partials partials = stage.args.partials = lay_out_partials(&stage, scratch.memory);
     bool ok = launch_to_partials(self, body, &partials, fold);
@@ -237,7 +238,7 @@ static bool launch_tuned(const gr_launcher *self) {
         (config.args.ending == GR_TO_RESULTS || config.args.recipe.traits.sums == 0))
         return launch_in_stages(self, &config, 1, NULL);
     if (self->slab->report)
-        gr_report_line(self->slab->report, "scratch: none, as each block finishes its own outputs");
+        gr_report_line(self->slab->report, "scratch: none for this kernel");
     return launch(self, &config.kernel, config.tiles, config.args.grid.splits, &config.args);
 }
 

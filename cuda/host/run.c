@@ -38,7 +38,8 @@ static bool describe_slab(gr_device *device, const gr_job *job, const gr_cut *cu
     GR_COPY_JOB(packed, &slab);
     if (gr_needs_staging(&slab)) {
         gr_report_line(job->report,
-                       "staging: %d thread(s), through at most %d pinned buffers of %d MiB",
+                       "copies: between host and GPU, by %d thread(s), "
+                       "through at most %d pinned buffers of %d MiB",
                        gr_staging_threads(job, cut), GR_RING_BUFFERS, GR_BUFFER_BYTES >> 20);
         _Alignas(GR_STAGED_ALIGNMENT) static char nowhere;
         gr_pack_slab(&slab, &(gr_ring_buffer){.pinned = &nowhere, .device = &nowhere}, &packed,

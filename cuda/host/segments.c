@@ -29,7 +29,7 @@ bool gr_launch_count_scan(const gr_launcher *self) {
     if (blocks == 1)
         return gr_queue(self, &scan, 1, 1, &args);
     gr_scratch scratch;
-    if (!gr_take_launch_scratch(self, blocks * 4, "sums of counts", &scratch))
+    if (!gr_take_launch_scratch(self, blocks * 4, "adding up the groups' sizes", &scratch))
         return false;
     args.sums = (uint32_t *)scratch.memory;
     const bool ok =
@@ -223,7 +223,7 @@ bool gr_launch_segments(const gr_launcher *self) {
     int64_t cleared = 0;
     gr_scratch scratch;
     if (!gr_take_launch_scratch(self, lay_out_scratch(&args, NULL, &cleared),
-                                "long groups and unproved outputs", &scratch))
+                                "long groups and the exact pass", &scratch))
         return false;
     lay_out_scratch(&args, self->slab->report ? NULL : scratch.memory, &cleared);
     const bool ok =

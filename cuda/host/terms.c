@@ -28,9 +28,9 @@ const char *gr_why_not_fused(const gr_device *device, const gr_job *job) {
         (job->task == GR_ADD_TO_STATES && job->recipe.traits.squares) || job->strategy != GR_AUTO)
         return "this reduction has no fused kernel";
     if (job->kept.ndim > GR_FUSED_DIMS || job->reduced.ndim > GR_FUSED_DIMS)
-        return "they have many dimensions";
+        return "the arrays have too many axes that do not merge";
     if (gr_space_size(&job->reduced) < GR_FEWEST_FUSED_TERMS)
-        return "each output has few";
+        return "each output has few terms";
     const gr_program *program = gr_program_of(job);
     if (program->words_to_reduce > GR_FUSED_WORDS ||
         gr_reduction_shared_bytes(&job->recipe) + program->temporaries * GR_TEMPORARY_BYTES >

@@ -156,7 +156,7 @@ def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> 
             f"the rule {rule!r} needs the data now; give a Dask array a number of bins"
         )
     if is_explaining():
-        note(f"range pass: the rule {rule!r} takes passes of its own; a single bin is described")
+        note(f"bins: the rule {rule!r} must read the data first, so the lines below assume one bin")
         return 1
     counts, edges = (on_host(found, "a") for found in histogram(a, 1, range, **options))
     if counts[0] == 0:

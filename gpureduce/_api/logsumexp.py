@@ -63,7 +63,7 @@ def logsumexp(
     # Any shift gives the same result, so the gradient need not pass through the maximum.
     top = max(detached(a), axis, keepdims=True, initial=-math.inf, where=where, **place)
     if top is None:
-        note("logsumexp: a second pass then sums the exponentials, as computed terms")
+        note("next: the pass above finds the maximum, and a second pass sums the exponentials")
         return None
     if is_lazy(top):
         from gpureduce._chunked.dask.operands import read_after

@@ -82,7 +82,7 @@ def reduce_in_pieces(call: Call) -> object:
     operands = list(map(_as_frame_or_numpy, call.operands, OPERAND_ROLES))
     spec = check_on(call, operands)
     if is_explaining():
-        note(f"frame: its columns lie apart, and are read {MOST_JOINED_BYTES >> 20} MiB at a time")
+        note(f"DataFrame: its separate columns are joined {MOST_JOINED_BYTES >> 20} MiB at a time")
         return None
     if not all(map(_can_be_cut, operands)):
         return call.with_operands([a[:, :] if isinstance(a, Frame) else a for a in operands]).run()

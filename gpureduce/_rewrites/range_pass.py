@@ -77,7 +77,7 @@ def least_and_greatest(
     shape, dtype = shape_and_dtype(array, name)
     if math.prod(shape) == 0:
         return np.empty(0, dtype)
-    note(f"range pass: a first pass, described next, finds the least and greatest of {name}")
+    note(f"range pass: the lines below find the least and greatest value of `{name}`")
     # Without the check, integers with no element give the greatest and then the least of all.
     arguments = (array, None, where, None, None, None, False, device, stream)
     both = _core.reduce(OPERATIONS["minmax"], *arguments, checks=False)
@@ -111,5 +111,5 @@ def label_range(
 
 def explanation_ends(option: str) -> bool:
     """Whether `explain` must stop after a range pass, as the rest depends on what that finds."""
-    note(f"reduction: it depends on that range; give {option} to see it, and save a pass")
+    note(f"next: the reduction itself; give {option} to see it here, and to skip the range pass")
     return is_explaining()

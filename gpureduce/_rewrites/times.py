@@ -115,7 +115,7 @@ def reduce_times(given: Call) -> object:
         return call._replace(x=map(lambda t: t - greatest_wins, ticks)).run()
     call = call._replace(out=None)
     if is_explaining():
-        note("times: other passes count the elements and the NaTs, beside this one over the ticks")
+        note("times: they are reduced as integers, below; other passes count elements and NaTs")
         return call.run()
     found = _ticks_of_result(call, operation.skips_nan, dtype)
     if given.out is None:

@@ -232,7 +232,7 @@ def test_nothing_is_loaded_by_accident():
         with dask.config.set(scheduler=never), pytest.raises(error, match=message):
             call()
     with dask.config.set(scheduler=never):
-        assert "3 chunk(s)" in gr.explain(gr.sum, lazy)
+        assert "3 chunks" in gr.explain(gr.sum, lazy)
 
 
 def test_errors_in_the_data_come_when_it_is_computed():

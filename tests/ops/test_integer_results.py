@@ -108,7 +108,7 @@ def test_a_percentile_multiplies_first(place, method):
 @pytest.mark.gpu
 def test_only_a_call_that_could_go_wrong_waits():
     def waits(function, *arguments, **options):
-        return "check: the host waits" in gr.explain(function, *arguments, **options)
+        return "the call waits for the GPU" in gr.explain(function, *arguments, **options)
 
     wide, narrow, kept = map(gr.to_device, (np.ones(9, int), np.ones(9, "i4"), np.ones(9, bool)))
     assert all([waits(gr.sum, wide), waits(gr.max, wide, where=kept)])

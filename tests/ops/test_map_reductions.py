@@ -344,7 +344,7 @@ def test_explain_says_whether_terms_are_fused():
         "the formula is long": (gr.sum, long),
     }.items():
         text = gr.explain(*call)
-        assert "stored a slab at a time, because" in text
+        assert "stored a piece at a time, because" in text
         assert reason in text
         assert "gr_evaluate_32bit" in text
 

@@ -173,7 +173,7 @@ def test_a_few_long_groups_among_short_ones(place, dtype, columns):
     expected = oracle_lines.group_quantile(values, members, 0.5)
     assert_same_bits(place(gr.group_median, values, ranges), expected)
     if place.name != "cpu":
-        assert "passes over the digits" in place.explain(gr.group_median, values, ranges)
+        assert "passes over the data" in place.explain(gr.group_median, values, ranges)
 
 
 def test_groups_from_offsets_with_a_fill(place):

@@ -27,10 +27,10 @@ def test_a_run_tells_its_time_and_its_unproved_outputs(place):
     matrix, running = np.ones((5, 6)), gr.Accumulator()
     plain = place.explain(gr.sum, matrix, 1, run=True)
     assert plain.startswith(place.explain(gr.sum, matrix, 1))
-    assert re.search(r"time: [\d,]+ µs\npasses: only the first\nunproved outputs: 0\n$", plain)
+    assert re.search(r"time: [\d,]+ µs\nexact pass: not needed\n$", plain)
     matrix[:2] = 1e300, 1e150, 1, -1e300, -1e150, 1e-200
     hard = place.explain(gr.sum, matrix, 1, run=True)
-    assert hard.endswith("then the exact pass\nunproved outputs: 2\n")
+    assert hard.splitlines()[-1].startswith("exact pass: needed by 2 outputs,")
     place.explain(running.add, np.ones(3), run=True)
     assert running.sum() == 3
 
@@ -43,11 +43,11 @@ def test_a_run_of_a_dask_array_computes_nothing():
 @pytest.mark.parametrize(
     ("view", "axis", "plan"),
     [
-        (np.s_[...], None, "1 outputs of 120 elements, in 1 kept and 1 reduced"),
-        (np.s_[::-1, None, :, ::-1], (0, 2), "6 outputs of 20 .* 1 reduced .* is kept"),
-        (np.s_[:, 1:], None, "in 1 kept and 2 reduced"),
-        (np.s_[...], 1, "in 2 kept and 1 reduced .* is kept"),
-        (np.s_[...], (0, 2), "in 1 kept and 2 reduced .* is reduced"),
+        (np.s_[...], None, "1 output of 120 elements\n.* 1 kept and 1 reduced"),
+        (np.s_[::-1, None, :, ::-1], (0, 2), "6 outputs of 20 .*\n.* 1 reduced; .* a kept one"),
+        (np.s_[:, 1:], None, "into 1 kept and 2 reduced"),
+        (np.s_[...], 1, "into 2 kept and 1 reduced; .* a kept one"),
+        (np.s_[...], (0, 2), "into 1 kept and 2 reduced; .* a reduced one"),
     ],
 )
 def test_the_planner_merges_what_it_can(view, axis, plan):
@@ -70,7 +70,7 @@ def test_explain_an_accumulator(place):
     running, chunk = gr.Accumulator(0).add(np.ones((3, 2))), np.ones((100, 2))
     text = place.explain(running.add, chunk)
     assert "2 outputs of 100 elements" in text
-    assert "float64 to exact states" in text
+    assert "float64 to exact partial sums" in text
     assert text == place.explain(gr.Accumulator.add, running, chunk)
     assert_same_bits(running.sum(), [3.0, 3.0])
 
@@ -89,7 +89,7 @@ def test_only_the_explained_call_is_held_back():
                 assert pool.submit(gr.sum, [1, 2]).result() == 3
             return np.ones(int(gr.sum([3, 4])))
 
-    assert "1 outputs of 7 elements" in gr.explain(gr.sum, Computed(), device="cpu")
+    assert "1 output of 7 elements" in gr.explain(gr.sum, Computed(), device="cpu")
     with pytest.raises(np.exceptions.AxisError):
         gr.explain(gr.sum, [1.0], 3)
     assert gr.sum([1, 2]) == 3

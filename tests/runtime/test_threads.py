@@ -83,5 +83,5 @@ def test_calls_from_many_threads(place):
 def test_scratch_stays_bounded_on_many_threads(shape):
     gr.set_num_threads(1024)
     text = gr.explain(gr.sum, np.zeros(shape, np.uint8), axis=0, device="cpu")
-    found = re.search(r"scratch: (\d+) bytes of tiles and (\d+)", text)
+    found = re.search(r"scratch: (\d+) bytes for the threads' buffers, and (\d+)", text)
     assert 0 < sum(map(int, found.groups())) <= 256 << 20

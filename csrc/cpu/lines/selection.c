@@ -222,7 +222,8 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
 
 bool gr_share_selection(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     if (job->report) {
-        gr_report_line(job->report, "kernel: %s loops over keys", cpu->loops->name);
+        gr_report_line(job->report, "kernel: %s loops that select without sorting",
+                       cpu->loops->name);
         return true;
     }
     const gr_segments *segments = job->segments;

@@ -85,7 +85,7 @@ def reduce_lazily(call: Call) -> object:
         blocks = blocks.joined_along(plan.spare_axes)
     parts = math.prod(len(blocks.chunks[axis]) for axis in spec.reduced)
     if is_explaining():
-        note(f"Dask: each output is merged from {parts} chunk(s), each reduced where it lives")
+        note(f"Dask: each output comes from {parts} chunk(s), reduced by their own tasks")
         return None
 
     plan = replace(plan, blocks=math.prod(map(len, blocks.chunks.values())), units=units)
