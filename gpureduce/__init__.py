@@ -1,4 +1,7 @@
-"""Reductions with the exact answer, rounded once: the same bits on every device."""
+"""Reductions with the exact answer, rounded once: the same bits on every device.
+
+The examples in the docstrings assume ``import gpureduce as gr`` and ``import numpy as np``.
+"""
 
 from gpureduce import _core, _dispatch
 from gpureduce._api.accumulator import Accumulator

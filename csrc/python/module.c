@@ -116,7 +116,14 @@ static PyObject *operand_counts(void) {
 static bool fill(PyObject *module) {
     gr_py.adapters = PyDict_New();
     gr_py.cuda_error = PyErr_NewExceptionWithDoc(
-        "gpureduce.CudaError", "There is no usable GPU, or its driver reported a failure.",
+        "gpureduce.CudaError",
+        "There is no usable GPU, or its driver reported a failure. The message names the cause.\n\n"
+        ">>> try:\n"
+        "...     total = gr.sum([1, 2], device='cuda')\n"
+        "... except gr.CudaError:\n"
+        "...     total = gr.sum([1, 2], device='cpu')\n"
+        ">>> total\n"
+        "np.int64(3)",
         PyExc_RuntimeError, NULL);
 #define INTERN(name) (gr_py.key.name = PyUnicode_InternFromString(#name)) &&
     return gr_py.adapters && gr_py.cuda_error &&

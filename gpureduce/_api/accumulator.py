@@ -103,10 +103,16 @@ class Accumulator:
     Args:
         axis: The axes to reduce in each chunk; all by default. The others must have the same
             lengths and labels in every chunk.
-        dtype: Take chunks of any type whose values this holds, as if they were of this type.
-            Without it, all must be of one type.
+        dtype: Accept chunks of any type that converts to this one without loss, as if converted.
+            Without it, all chunks must have one type.
         variance: Also keep what `var`, `std` and `norm` need.
         skipna: Leave out NaNs.
+
+    >>> running = gr.Accumulator()
+    >>> for chunk in [[1e17, 3], [-1e17, 2]]:
+    ...     _ = running.add(chunk)
+    >>> running.sum(), running.count
+    (np.float64(5.0), np.int64(4))
     """
 
     def __init__(
@@ -134,7 +140,11 @@ class Accumulator:
         device: str | None = None,
         stream: object = None,
     ) -> Self:
-        """Add a chunk, and return the accumulator. See `gpureduce.sum` for the arguments."""
+        """Add a chunk, and return the accumulator. See `gpureduce.sum` for the arguments.
+
+        >>> gr.Accumulator(axis=0).add([[1, 2]]).add([[3, 4], [5, 6]]).sum()
+        array([ 9, 12])
+        """
         chunk = without_nan(rereadable(chunk, "the chunk"), "the chunk")
         unit, indexes = unit_of(chunk, "the chunk"), indexes_of(chunk)
         if (added := self._sums_of(chunk, where, device, stream)) is not None:
@@ -148,6 +158,9 @@ class Accumulator:
         """Add all the chunks, or none if one fails, and return the accumulator.
 
         With ``axis=None``, a list or a tuple of float arrays on a GPU takes only a few launches.
+
+        >>> gr.Accumulator().extend([[1, 2], [3]]).sum()
+        np.int64(6)
         """
         # An iterator may fill one buffer again and again, so each of its chunks is added at once.
         part, is_listed = self._empty_copy(), isinstance(chunks, list | tuple)
@@ -240,7 +253,11 @@ class Accumulator:
         return _Held(spec.kind, shape, rows, len(rows.values))
 
     def merge(self, other: "Accumulator") -> Self:
-        """Add all that ``other`` holds, which stays as it is, and return the accumulator."""
+        """Add all that ``other`` holds, which stays as it is, and return the accumulator.
+
+        >>> gr.Accumulator().add([1, 2]).merge(gr.Accumulator().add([3])).sum()
+        np.int64(6)
+        """
         if not isinstance(other, Accumulator):
             raise TypeError(f"other must be an Accumulator, not {type(other).__name__}")
         if other._operation != self._operation:
@@ -314,23 +331,43 @@ class Accumulator:
         return _core.copy_beside(held.like, held.sums[..., 0])
 
     def sum(self, dtype: object = None) -> Any:
-        """Return the exact sum so far, rounded once."""
+        """Return the exact sum so far, rounded once.
+
+        >>> gr.Accumulator().add([1, 5]).sum()
+        np.int64(6)
+        """
         return self._round("sum", dtype)
 
     def mean(self, dtype: object = None) -> Any:
-        """Return the exact mean so far, rounded once."""
+        """Return the exact mean so far, rounded once.
+
+        >>> gr.Accumulator().add([1, 5]).mean()
+        np.float64(3.0)
+        """
         return self._round("mean", dtype)
 
     def var(self, dtype: object = None, ddof: float = 0) -> Any:
-        """Return the exact variance so far, rounded once."""
+        """Return the exact variance so far, rounded once.
+
+        >>> gr.Accumulator(variance=True).add([1, 5]).var(ddof=1)
+        np.float64(8.0)
+        """
         return self._round("var", dtype, ddof)
 
     def std(self, dtype: object = None, ddof: float = 0) -> Any:
-        """Return the square root of the exact variance so far, rounded once."""
+        """Return the square root of the exact variance so far, rounded once.
+
+        >>> gr.Accumulator(variance=True).add([1, 5]).std()
+        np.float64(2.0)
+        """
         return self._round("std", dtype, ddof)
 
     def norm(self, dtype: object = None) -> Any:
-        """Return the exact Euclidean norm so far, rounded once."""
+        """Return the exact Euclidean norm so far, rounded once.
+
+        >>> gr.Accumulator(variance=True).add([3]).add([4]).norm()
+        np.float64(5.0)
+        """
         return self._round("norm", dtype)
 
     def __repr__(self) -> str:

@@ -19,6 +19,7 @@ from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.memory import require_host_memory
 from gpureduce._base.operations import OPERATIONS, Grouping, Spacing
 from gpureduce._base.public import reduction
+from gpureduce._base.result_types import gives_array, gives_histogram
 from gpureduce._core import copy_beside, edges_beside, reduce
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, needs_dask, only_where
@@ -52,6 +53,7 @@ def _reduce_bins(
 
 
 @reduction
+@gives_array
 def bincount(
     x: object,
     weights: object = None,
@@ -64,7 +66,11 @@ def bincount(
     """Count each value of the 1-D array ``x``, of integers from zero up.
 
     With ``weights``, sum those instead, to float64. The result is ``minlength`` long, or as long as
-    the largest value needs. Giving enough saves a pass. See `sum` for the other arguments.
+    the largest value needs. A ``minlength`` that is enough saves a pass over ``x``. See `sum` for
+    the other arguments.
+
+    >>> gr.bincount([0, 2, 2])
+    array([1, 0, 2])
     """
     size = as_size(minlength, "minlength")
     x, weights = rereadable(x, "x"), without_nan(rereadable(weights, "weights"), "weights")
@@ -179,9 +185,10 @@ def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> 
 
 
 @reduction
+@gives_histogram
 def histogram(
     a: object,
-    bins: Any = 10,
+    bins: object = 10,
     range: tuple[float, float] | None = None,
     density: bool = False,
     weights: object = None,
@@ -194,8 +201,11 @@ def histogram(
 
     ``bins`` is a number of equal bins over ``range`` or over the data, one of NumPy's rules for
     that number, such as "auto", or else the edges. With ``weights``, their exact sums replace the
-    counts. A ``density`` is each of those over their total and over the bin's width, rounded once
-    to float64. See `sum` for the other arguments.
+    counts. With ``density``, each is divided by their total and by the bin's width, and rounded
+    once to float64. See `sum` for the other arguments.
+
+    >>> gr.histogram([0.1, 0.2, 0.9], bins=2, range=(0, 1))
+    (array([2, 1]), array([0. , 0.5, 1. ]))
     """
     a, weights = (
         without_nan(rereadable(array, name), name)

@@ -14,6 +14,7 @@ from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
 from gpureduce._base.public import reduction
+from gpureduce._base.result_types import gives_float
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
 from gpureduce._map.mapping import map
@@ -34,6 +35,7 @@ def _result_code(of_input: int, dtype: object, out: object) -> int:
 
 
 @reduction
+@gives_float
 def logsumexp(
     a: object,
     axis: Axis = None,
@@ -47,8 +49,12 @@ def logsumexp(
 ) -> Any:
     """Return ``log(sum(exp(a)))`` with no overflow; -inf where there is no element.
 
-    It has the same bits on every device, but **is not rounded once**. It is within 4 ulp of the
-    larger of itself and the greatest element. See `sum` for the arguments.
+    It has the same bits on every device, but **is not rounded once**. Its error is at most 4 units
+    in the last place of the result, or of the greatest element if that is larger. See `sum` for
+    the arguments.
+
+    >>> gr.logsumexp([1000, 1000])
+    np.float64(1000.6931471805599)
     """
     a, where = without_nan(rereadable(a, "a"), "a"), rereadable(where, "where")
     of_input, unit = describe(a, "a")[1], None

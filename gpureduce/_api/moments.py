@@ -10,6 +10,14 @@ from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import FLOAT16, SIGNED, is_complex
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._base.public import NAME, copy_of, reduction
+from gpureduce._base.result_types import (
+    gives_array,
+    gives_dot,
+    gives_float,
+    gives_norm,
+    gives_pair,
+    gives_variance,
+)
 from gpureduce._core import TYPE_NAMES, reduce
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
@@ -17,6 +25,7 @@ from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import is_autocast
 
 
+@gives_variance
 def _variance(
     a: object,
     axis: Axis = None,
@@ -41,29 +50,45 @@ def _variance(
 
 @copy_of(_variance)
 def var() -> None:
-    """Return the sum of squared deviations from the mean, over the count less ``ddof``.
+    """Return the exact variance, rounded once: ``sum((a - mean) ** 2) / (count - ddof)``.
 
     It is NaN where the count is at most ``ddof``, and a float64 for integers. ``correction`` is
     another name for ``ddof``. See `sum` for the other arguments.
+
+    >>> gr.var([1, 3, 5], ddof=1)
+    np.float64(4.0)
     """
 
 
 @copy_of(_variance)
 def std() -> None:
-    """Return the square root of the exact `var`."""
+    """Return the standard deviation: the square root of the exact `var`, rounded once.
+
+    >>> gr.std([1, 5])
+    np.float64(2.0)
+    """
 
 
 @copy_of(_variance)
 def nanvar() -> None:
-    """Return the `var` of the elements that are not NaN."""
+    """Return the `var` of the elements that are not NaN.
+
+    >>> gr.nanvar([1, np.nan, 5])
+    np.float64(4.0)
+    """
 
 
 @copy_of(_variance)
 def nanstd() -> None:
-    """Return the `std` of the elements that are not NaN."""
+    """Return the `std` of the elements that are not NaN.
+
+    >>> gr.nanstd([1, np.nan, 5])
+    np.float64(2.0)
+    """
 
 
 @reduction
+@gives_pair
 def mean_var(
     a: object,
     axis: Axis = None,
@@ -75,7 +100,11 @@ def mean_var(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the pair of `mean` and `var`, from one pass."""
+    """Return the pair of `mean` and `var`, from one pass.
+
+    >>> gr.mean_var([1, 5])
+    (np.float64(3.0), np.float64(4.0))
+    """
     return reduce(
         OPERATIONS["mean_var"],
         a,
@@ -92,6 +121,7 @@ def mean_var(
 
 
 @reduction
+@gives_norm
 def norm(
     a: object,
     *,
@@ -108,6 +138,9 @@ def norm(
 
     ``ord`` is 2 for the Euclidean norm, 1 for the sum of the magnitudes, or inf for the greatest.
     See `sum` for the other arguments.
+
+    >>> gr.norm([3, 4])
+    np.float64(5.0)
     """
     if ord is None or ord == 2:
         return reduce(
@@ -132,6 +165,7 @@ def norm(
 
 
 @reduction
+@gives_dot
 def dot(
     x: object,
     y: object,
@@ -142,11 +176,16 @@ def dot(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the dot product of two 1-D arrays. Integers and bools widen as in `sum`."""
+    """Return the exact dot product of two 1-D arrays, rounded once. Integers widen as in `sum`.
+
+    >>> gr.dot([1e17, 3, -1e17], [2, 2, 2])
+    np.float64(6.0)
+    """
     return reduce(OPERATIONS["dot"], x, y, where, None, dtype, out, False, device, stream)
 
 
 @reduction
+@gives_array
 def vecdot(
     x: object,
     y: object,
@@ -159,15 +198,20 @@ def vecdot(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the dot products along ``axis``, which is counted in ``x`` and in ``y`` on their own.
+    """Return the exact dot products along ``axis``, each rounded once.
 
-    The other axes broadcast. Several axes, or None for all, are counted after broadcasting. A
-    complex ``x`` is conjugated. See `dot`, and `sum` for the other arguments.
+    One ``axis`` is looked up in ``x`` and in ``y`` separately, and their other axes broadcast. A
+    tuple of axes, or None for all, refers to the broadcast shape. A complex ``x`` is conjugated.
+    See `sum` for the other arguments.
+
+    >>> gr.vecdot([[1, 2], [3, 4]], [10, 1])
+    array([12, 34])
     """
     return reduce(OPERATIONS["vecdot"], x, y, where, axis, dtype, out, keepdims, device, stream)
 
 
 @reduction
+@gives_float
 def average(
     a: object,
     axis: Axis = None,
@@ -182,12 +226,18 @@ def average(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the weighted mean; NaN where the weights sum to zero.
+    """Return the exact weighted mean, rounded once; NaN where the weights sum to zero.
 
-    ``weights`` has the shape of ``a`` along ``axis``, or else broadcasts to ``a`` in just one
-    way. Those of xarray are matched by name. With ``skipna``, the NaNs of ``a`` are left out, and
-    so are their weights. With ``returned``, the result is a pair, whose second is the sum of the
-    weights. See `sum` for the other arguments.
+    Args:
+        weights: They have the shape of ``a`` along ``axis``, or else broadcast to ``a``. Weights
+            that could lie along several axes are refused. xarray's are matched by name.
+        returned: Return a pair: the mean, and the sum of the weights.
+        skipna: Leave out the NaNs of ``a``, and their weights.
+
+    See `sum` for the other arguments.
+
+    >>> gr.average([1, 3], weights=[3, 1])
+    np.float64(1.5)
     """
     if returned:
         a, weights, where = (

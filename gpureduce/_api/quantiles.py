@@ -1,7 +1,7 @@
 """Medians and other quantiles, of slices and of groups."""
 
 import math
-from typing import Any, Literal, SupportsIndex, TypeAlias, get_args
+from typing import Any, SupportsIndex, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from gpureduce._api.groupby import reduce_groups
 from gpureduce._api.groups import Mode
 from gpureduce._arrays.adapter import unit_of
-from gpureduce._base.arguments import Axis
+from gpureduce._base.arguments import Axis, Method
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._base.public import NAME, copy_of, reduction
+from gpureduce._base.result_types import gives_array, gives_float, gives_quantile
 from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import shape_and_dtype, unmasked_on_host
-
-Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
 _METHODS = get_args(Method)
 _HALF = np.array(0.5)
@@ -47,6 +46,7 @@ def _fractions(q: object) -> NDArray[np.float64]:
     return given
 
 
+@gives_quantile
 def _quantile(
     a: object,
     q: object,
@@ -78,24 +78,40 @@ def quantile() -> None:
 
     A slice with no element gives NaN, or in an integer type a ValueError. See `sum` for the
     other arguments.
+
+    >>> gr.quantile([4, 1, 3, 2], [0, 0.5])
+    array([1. , 2.5])
     """
 
 
 @copy_of(_quantile)
 def nanquantile() -> None:
-    """Return the `quantile` of the elements that are not NaN."""
+    """Return the `quantile` of the elements that are not NaN.
+
+    >>> gr.nanquantile([4, np.nan, 2], 0.25)
+    np.float64(2.5)
+    """
 
 
 @copy_of(_quantile)
 def percentile() -> None:
-    """Return the value at position ``(n - 1) * q / 100``, multiplied first. See `quantile`."""
+    """Return the `quantile` for a ``q`` from 0 to 100, at position ``(n - 1) * q / 100``.
+
+    >>> gr.percentile([4, 1, 3, 2], 50)
+    np.float64(2.5)
+    """
 
 
 @copy_of(_quantile)
 def nanpercentile() -> None:
-    """Return the `percentile` of the elements that are not NaN."""
+    """Return the `percentile` of the elements that are not NaN.
+
+    >>> gr.nanpercentile([4, np.nan, 2], 25)
+    np.float64(2.5)
+    """
 
 
+@gives_float
 def _median(
     a: object,
     axis: Axis = None,
@@ -114,15 +130,24 @@ def _median(
 
 @copy_of(_median)
 def median() -> None:
-    """Return the middle element, or the exact mean of the middle two. See `quantile`."""
+    """Return the middle element, or the exact mean of the middle two. See `quantile`.
+
+    >>> gr.median([4, 1, 3, 2])
+    np.float64(2.5)
+    """
 
 
 @copy_of(_median)
 def nanmedian() -> None:
-    """Return the `median` of the elements that are not NaN."""
+    """Return the `median` of the elements that are not NaN.
+
+    >>> gr.nanmedian([4, np.nan, 2])
+    np.float64(3.0)
+    """
 
 
 @reduction
+@gives_array
 def group_quantile(
     values: object,
     labels: object,
@@ -140,13 +165,18 @@ def group_quantile(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the `quantile` of each group. See `group_sum`."""
+    """Return the `quantile` of each group. See `group_sum`.
+
+    >>> gr.group_quantile([1, 5, 7], [0, 0, 1], 0.25)
+    array([2., 7.])
+    """
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     name = _with_method("group_quantile", method)
     return reduce_groups(name, values, labels, size, given, {"fractions": _fractions(q)})
 
 
 @reduction
+@gives_array
 def group_median(
     values: object,
     labels: object,
@@ -162,6 +192,10 @@ def group_median(
     device: str | None = None,
     stream: object = None,
 ) -> Any:
-    """Return the `median` of each group. See `group_sum`."""
+    """Return the `median` of each group. See `group_sum`.
+
+    >>> gr.group_median([1, 5, 7], [0, 0, 1])
+    array([3., 7.])
+    """
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     return reduce_groups("group_quantile linear", values, labels, size, given, {"fractions": _HALF})

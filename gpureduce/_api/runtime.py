@@ -12,7 +12,11 @@ def _is_usable(ordinal: int) -> bool:
 
 
 def devices() -> list[str]:
-    """Return the names that ``device=`` takes here: "cpu", then each usable GPU."""
+    """Return the names that ``device=`` takes here: "cpu", then each usable GPU.
+
+    >>> gr.devices()[0]
+    'cpu'
+    """
     try:
         count = _core.gpu_count()
     except _core.CudaError:
@@ -21,10 +25,19 @@ def devices() -> list[str]:
 
 
 def get_num_threads() -> int:
-    """Return the most threads that a call uses, on the CPU or to feed a GPU."""
+    """Return the most threads that a call uses, on the CPU or to feed a GPU.
+
+    >>> gr.get_num_threads() >= 1
+    True
+    """
     return _core.get_num_threads()
 
 
 def set_num_threads(n: int) -> None:
-    """Set the most threads that a call uses, for the whole process. Results do not change."""
+    """Set the most threads that a call uses, for the whole process. Results do not change.
+
+    >>> gr.set_num_threads(2)
+    >>> gr.get_num_threads()
+    2
+    """
     _core.set_num_threads(n)

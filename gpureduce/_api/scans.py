@@ -4,9 +4,11 @@ from typing import Any, SupportsIndex
 
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._base.public import NAME, copy_of
+from gpureduce._base.result_types import gives_array
 from gpureduce._core import reduce
 
 
+@gives_array
 def _running_sum(
     a: object,
     axis: SupportsIndex | None = None,
@@ -26,9 +28,16 @@ def cumsum() -> None:
 
     Without an axis they run through the flattened array. An element that is left out adds nothing,
     but keeps its place. See `sum` for the other arguments.
+
+    >>> gr.cumsum([1, 2, 3])
+    array([1, 3, 6])
     """
 
 
 @copy_of(_running_sum)
 def nancumsum() -> None:
-    """Return the `cumsum`, with each NaN taken as zero."""
+    """Return the `cumsum`, with each NaN taken as zero.
+
+    >>> gr.nancumsum([1, np.nan, 3])
+    array([1., 1., 4.])
+    """

@@ -26,7 +26,12 @@ _MOST_DIMENSIONS = 64
 
 
 def get_include() -> str:
-    """Return the folder that has ``gpureduce/tally.h``, for a compiler's ``-I``."""
+    """Return the folder that has ``gpureduce/tally.h``, for a compiler's ``-I``.
+
+    >>> from pathlib import Path
+    >>> Path(gr.get_include(), "gpureduce/tally.h").exists()
+    True
+    """
     return str(Path(__file__).parents[1] / "include")
 
 
@@ -99,6 +104,13 @@ class Tally:
         shape: An integer or a tuple.
         dtype: float64 or float32. Each value is converted to it, and then added exactly.
         device: "cpu", "cuda" or "cuda:N". By default the current GPU if one is usable.
+
+    >>> from gpureduce.numba import atomic_add
+    >>> tally = gr.Tally(2, device="cpu")
+    >>> for value in [1e17, 3, -1e17]:  # a kernel's threads would do this
+    ...     atomic_add(tally.cells, 0, value)
+    >>> tally.sum()
+    array([3., 0.])
     """
 
     __slots__ = ("__weakref__", "_cells")
@@ -140,18 +152,35 @@ class Tally:
         Args:
             dtype, out: As for `gpureduce.sum`.
             check: Wait for the GPU, and raise IndexError if an add's index was out of range since
-                the last `clear`. Without that, and in a CUDA graph, every result is then NaN.
-            stream: The one that the kernels run on. By default, the call is ordered with all.
+                the last `clear`. If false, and in a CUDA graph, such an add makes every sum NaN.
+            stream: The stream of your kernels. By default, the call waits for all work on the GPU.
+
+        >>> gr.Tally(2, device="cpu").sum(np.float32)
+        array([0., 0.], dtype=float32)
         """
         return _core.sum_tally(self._cells, dtype, out, stream, check)
 
     def clear(self, *, stream: object = None) -> Self:
-        """Set every sum to zero, and return the tally. See `sum` for ``stream``."""
+        """Set every sum to zero, and return the tally. See `sum` for ``stream``.
+
+        >>> from gpureduce.numba import atomic_add
+        >>> tally = gr.Tally(2, device="cpu")
+        >>> atomic_add(tally.cells, 0, 5)
+        >>> tally.clear().sum()
+        array([0., 0.])
+        """
         _core.clear_tally(self._cells, stream)
         return self
 
     def merge(self, other: "Tally", *, stream: object = None) -> Self:
-        """Add all that ``other`` holds, on any device, and return the tally. See `sum`."""
+        """Add all that ``other`` holds, on any device, and return the tally. See `sum`.
+
+        >>> from gpureduce.numba import atomic_add
+        >>> other = gr.Tally(2, device="cpu")
+        >>> atomic_add(other.cells, 0, 5)
+        >>> gr.Tally(2, device="cpu").merge(other).sum()
+        array([5., 0.])
+        """
         if not isinstance(other, Tally):
             raise TypeError(f"other must be a Tally, not {type(other).__name__}")
         if (other.shape, other.dtype) != (self.shape, self.dtype):

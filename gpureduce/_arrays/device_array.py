@@ -60,6 +60,9 @@ class DeviceArray:
 
     Numba, CuPy, PyTorch and JAX take it without a copy. Indexing gives a view, or a NumPy scalar
     for a single element. It has no arithmetic.
+
+    >>> gr.to_device([[1, 2], [3, 4]])[:, 0].shape
+    (2,)
     """
 
     __slots__ = ("__weakref__", "_code", "_memory", "_pointer", "_shape", "_strides")
@@ -115,7 +118,11 @@ class DeviceArray:
         return f"cuda:{self._memory.ordinal}"
 
     def copy_to_host(self) -> NDArray[Any]:
-        """Wait for the array to be ready, and return it as a new NumPy array."""
+        """Wait for the array to be ready, and return it as a new NumPy array.
+
+        >>> gr.to_device([1, 2]).copy_to_host()
+        array([1, 2])
+        """
         return _core.copy(self, lambda shape, _code, _gpu: np.empty(shape, self.dtype), self.device)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -188,7 +195,11 @@ class DeviceArray:
 
 
 def to_device(a: object, device: str = "cuda") -> DeviceArray:
-    """Copy any array that the reductions take to a GPU, densely and in C order."""
+    """Copy any array that the reductions take to a GPU, densely and in C order.
+
+    >>> gr.sum(gr.to_device([[1, 2], [3, 4]]), axis=0).copy_to_host()
+    array([4, 6])
+    """
     array = _core.copy(a, DeviceArray._empty, device)
     # Some consumers ignore the stream that an array names, so it is ready for all of them.
     _core.synchronize(array._memory.ordinal, LEGACY_STREAM)

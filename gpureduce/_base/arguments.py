@@ -7,6 +7,7 @@ from gpureduce import _core
 from gpureduce._base.operations import OPERATIONS
 
 Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 Strategy: TypeAlias = Literal["auto", "atomic", "thread", "shared", "tree"]
 
 _MOST_GROUPS = 2**40

@@ -23,6 +23,9 @@ class Expression:
     """Terms that are computed as they are reduced, and never stored. It is made by `map`.
 
     It goes wherever an input array goes, another `map` included. It has no arithmetic.
+
+    >>> gr.map(lambda x: x * x, [1.0, 2.0])
+    Expression(x0 * x0, shape=(2,), dtype=float64)
     """
 
     __slots__ = ("_arrays", "_code", "_indexes", "_operations", "_program", "_shape", "_unit")
@@ -60,6 +63,9 @@ class Expression:
 
         ``out`` has their shape, and they are cast to its type. If an array has a mask, the result
         is a NumPy masked array. See `gpureduce.sum` for ``device`` and ``stream``.
+
+        >>> gr.map(lambda x: x * x, [1.0, 2.0]).evaluate()
+        array([1., 4.])
         """
         if out is None:
             return quantity(self._magnitudes(device, stream), self._unit)

@@ -66,6 +66,9 @@ def map(function: Callable[..., Any], *arrays: object) -> Expression:
             ``.astype``, and NumPy's `where`, `clip`, `sqrt`, `exp` and the like, but not ``if``.
         arrays: Arrays of any library, or other expressions, which broadcast. Python numbers reach
             the function as they are.
+
+    >>> gr.sum(gr.map(lambda x, y: (x - y) ** 2, [1, 5], [2, 2]))
+    np.int64(10)
     """
     if not callable(function):
         raise TypeError(f"function must be callable, not {type(function).__name__}")

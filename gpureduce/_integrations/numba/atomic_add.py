@@ -45,6 +45,12 @@ def atomic_add(cells: Any, index: Any, value: Any) -> None:
         index: A tuple with an integer for each axis, or one integer that counts through all cells.
             A negative one counts from the end. If it is out of range, the tally's ``sum`` raises.
         value: A real number.
+
+    >>> from gpureduce.numba import atomic_add
+    >>> tally = gr.Tally(2, device="cpu")
+    >>> atomic_add(tally.cells, 1, 0.5)  # the same line works in @cuda.jit and in @njit
+    >>> tally.sum()
+    array([0. , 0.5])
     """
     if getattr(cells, "dtype", None) != np.int64 or len(cells.shape) != 1:
         raise TypeError(_CELLS.format(type(cells).__name__))
