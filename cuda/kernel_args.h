@@ -4,6 +4,7 @@
 
 #include "plan/chunks.h"
 #include "plan/operand.h"
+#include "reducers/expansions.h"
 #include "reducers/group_table.h"
 #include "reducers/quantile.h"
 #include "reducers/scan.h"
@@ -252,6 +253,11 @@ typedef struct {
     int64_t groups, group_step;
 } gr_take_args;
 
+typedef struct {
+    gr_expansion_job job;
+    int64_t *states; // [thread][word], for rounding
+} gr_expansion_args;
+
 // NOLINTNEXTLINE(bugprone-tagged-union-member-count): the kernel, not `ending`, chooses the member
 typedef struct {
     gr_recipe recipe;
@@ -269,6 +275,7 @@ typedef struct {
         gr_scan_args scan;
         gr_selection_args selection;
         gr_take_args take;
+        gr_expansion_args expansions;
     };
 } gr_args;
 

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "expr/program.h"
+#include "reducers/expansions.h"
 #include "reducers/group_table.h"
 #include "reducers/quantile.h"
 #include "reducers/total.h"
@@ -182,28 +183,10 @@ typedef struct {
 // Writes the terms densely to `to`, and may fill up their last block.
 typedef void gr_compute_chunk(const gr_chunk *chunk, char *to);
 
-// An expansion is a few doubles, its levels, whose sum is an exact Σx or Σx²
-// (cpu/exact/expansions.h).
-enum { GR_SUM_LEVELS = 3, GR_SQUARE_LEVELS = 4 };
-
-// These are the expansions of some neighbouring outputs, before and after they take a value each.
-typedef struct {
-    const double *before; // which may be `after`
-    double *after;
-    ptrdiff_t pitch; // from one level to the next
-    int count;
-    double *lost; // grows for an output whose levels cannot hold its sum
-} gr_expansion_step;
-
-typedef enum {
-    GR_EXPAND_ELEMENTS,
-    GR_EXPAND_SQUARES,
-    // These two add a level of another expansion.
-    GR_MERGE_SUM_LEVEL,
-    GR_MERGE_SQUARE_LEVEL,
-} gr_expansion_kind;
-
-typedef void gr_expand(const gr_expansion_step *step, gr_expansion_kind kind, const double *values);
+// Adds a value to each of `count` expansions, whose levels lie GR_LANE_ROOM apart, and what they
+// lose to `lost`.
+typedef void gr_expand(double *head, int levels, gr_expansion_kind kind, const double *values,
+                       double *lost, int count);
 
 // Extends the running sums in `first`, or for integers in word 0, over a tile of at most GR_LANES
 // elements. It rounds their prefixes in the tile's own order, whose enclosures it leaves in

@@ -8,6 +8,7 @@ void gr_take_on_cpu(const gr_job *job);     // GR_TAKE
 void gr_read_tally(const gr_job *job);      // GR_ROUND_TALLY or GR_MERGE_TALLY
 void gr_scan_counts(const gr_job *job);     // GR_SCAN_COUNTS
 void gr_narrow_searches(const gr_job *job); // GR_NARROW_SEARCHES
+void gr_work_on_expansions(gr_job *job, const gr_reader *reader); // any task of theirs
 
 // Each of these shares a whole job among threads, or describes it.
 typedef bool gr_job_sharer(gr_cpu_backend *cpu, const gr_job *job, gr_error *error);

@@ -64,7 +64,8 @@ typedef struct {
     gr_group_options groups;
     // The inputs are one chunk of many, so they may be empty, and the results are exact states.
     bool makes_states;
-    const gr_part *part; // NULL, or where that chunk lies, if its positions matter
+    const gr_expansion_job *expansions; // NULL, or what takes the place of those states
+    const gr_part *part;                // NULL, or where that chunk lies, if its positions matter
 } gr_request;
 
 // Whether an argument lies along the indices of the groups, and so along no axis of the others.

@@ -167,6 +167,11 @@ static void build_job(const gr_request *request, const gr_result_spec *spec,
         job->operand[GR_OUT].size = gr_state_bytes(&job->recipe);
         runner->streams.holds_states = true;
     }
+    if (request->expansions) {
+        job->task = GR_ADD_TO_EXPANSIONS;
+        job->expansions = request->expansions;
+        job->operand[GR_OUT].size = sizeof(double);
+    }
     if (makes_groups)
         lay_out_groups(request, job);
     if (request->groups.offsets) {

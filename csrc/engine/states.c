@@ -34,12 +34,19 @@ static void lay_out(gr_job *job, gr_runner *runner, const gr_state_kind *kind,
     job->operand[GR_VALUES].size *= gr_joined_states(&job->recipe);
     job->result_axis =
         (gr_result_axis){gr_is_complex_dot(&job->recipe), 2, job->operand[GR_OUT].size};
+    if (kind->expansions) {
+        job->task = job->task == GR_ROUND_STATES     ? GR_ROUND_EXPANSIONS
+                    : kind->expansions->after.levels ? GR_MERGE_EXPANSIONS
+                                                     : GR_WIDEN_EXPANSIONS;
+        job->expansions = kind->expansions;
+        job->operand[GR_VALUES].size = gr_level_count(kind->expansions) * (int)sizeof(double);
+    }
     gr_ready_job(runner, job);
 }
 
 bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, const gr_array *from,
                      const gr_array *into, gr_error *error) {
-    GR_ASSERT(gr_same_shape(&from->shape, &into->shape));
+    GR_ASSERT(kind->expansions || gr_same_shape(&from->shape, &into->shape));
     gr_broadcast broadcast;
     broadcast_states(from, &broadcast);
     gr_runner runner = gr_runner_for(execution);

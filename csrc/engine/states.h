@@ -5,11 +5,15 @@
 
 #include "engine/engine.h"
 #include "reducers/complex.h"
+#include "reducers/expansions.h"
 
 // A kind names the operation and the input types that some states were made from.
 typedef struct {
     const gr_operation *operation;
     gr_dtype x_dtype, y_dtype;
+    // If this is not NULL, the states that are read stand for these expansions: each is one word,
+    // their head. So do the states that are merged into, if the job has an `after`.
+    const gr_expansion_job *expansions;
 } gr_state_kind;
 
 static inline gr_recipe gr_recipe_of_kind(const gr_state_kind *kind) {

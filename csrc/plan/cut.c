@@ -67,7 +67,8 @@ static void shrink(const gr_job *job, gr_cut *cut, bool host_only) {
     if (kept >= 0 && reduced >= 0) {
         int64_t distance = gr_dim_distance(&job->kept.dim[kept]);
         cut_outputs = distance >= gr_ceil_div(SHORTEST_STRETCH, cut->kept[kept] / 2) ||
-                      box_size(&job->kept, cut->kept) > MOST_SHARED_OUTPUTS;
+                      box_size(&job->kept, cut->kept) > MOST_SHARED_OUTPUTS ||
+                      gr_tasks[job->task].needs_whole_outputs;
     }
     halve(cut_outputs ? &cut->kept[kept] : &cut->reduced[reduced]);
 }

@@ -36,6 +36,7 @@ typedef struct gr_terms gr_terms;
 typedef struct gr_members gr_members;
 typedef struct gr_segments gr_segments;
 typedef struct gr_gather gr_gather;
+typedef struct gr_expansion_job gr_expansion_job;
 
 typedef struct {
     char *data;
@@ -82,6 +83,8 @@ typedef struct {
         const gr_segments *segments; // of a GR_REDUCE_SEGMENTS job
         const gr_chunks *chunks;     // of a GR_ADD_CHUNKS job
         const gr_gather *gather;     // of a job whose inputs are GR_GATHERED
+        // of a job on expansions (reducers/expansions.h)
+        const gr_expansion_job *expansions;
     };
     gr_result_axis result_axis;
     bool works_in_place; // each prefix takes the place of its own element

@@ -19,16 +19,20 @@ typedef enum {
     GR_CARRY_GROUPS,  // readies the slots at GR_VALUES for more elements
     GR_ROUND_GROUPS,  // rounds the slots at GR_VALUES to results
     GR_SCAN_COUNTS, // replaces each count at GR_OUT, a dense vector, by the sum of those before it
-    GR_REDUCE_SEGMENTS, // reduces the members of each group (plan/segments.h)
-    GR_ROUND_TALLY,     // rounds the cells of a tally at GR_VALUES to results
-    GR_MERGE_TALLY,     // adds the cells at GR_VALUES to those at GR_OUT, atomically
-    GR_ROUND_JOINED,    // rounds the states of complex numbers' parts, at GR_VALUES, to results
-    GR_SCAN,            // writes every running sum of each line (reducers/scan.h)
-    GR_SELECT,          // finds quantiles (reducers/quantile.h). Long lines take the following.
-    GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
-    GR_NARROW_SEARCHES, // narrows the searches at GR_VALUES; the last pass writes results
-    GR_ADD_CHUNKS,      // adds many arrays to the state at GR_OUT (plan/chunks.h)
-    GR_TAKE,            // copies the group of GR_VALUES that each label names to GR_OUT, or zeros
+    GR_REDUCE_SEGMENTS,   // reduces the members of each group (plan/segments.h)
+    GR_ROUND_TALLY,       // rounds the cells of a tally at GR_VALUES to results
+    GR_MERGE_TALLY,       // adds the cells at GR_VALUES to those at GR_OUT, atomically
+    GR_ROUND_JOINED,      // rounds the states of complex numbers' parts, at GR_VALUES, to results
+    GR_SCAN,              // writes every running sum of each line (reducers/scan.h)
+    GR_SELECT,            // finds quantiles (reducers/quantile.h). Long lines take the following.
+    GR_COUNT_KEYS,        // adds the digits of keys to the searches at GR_OUT
+    GR_NARROW_SEARCHES,   // narrows the searches at GR_VALUES; the last pass writes results
+    GR_ADD_CHUNKS,        // adds many arrays to the state at GR_OUT (plan/chunks.h)
+    GR_TAKE,              // copies the group of GR_VALUES that each label names to GR_OUT, or zeros
+    GR_ADD_TO_EXPANSIONS, // adds the inputs to expansions, whose heads are at GR_OUT
+    GR_MERGE_EXPANSIONS,  // adds other expansions to them
+    GR_WIDEN_EXPANSIONS,  // adds the expansions whose heads are at GR_VALUES to states at GR_OUT
+    GR_ROUND_EXPANSIONS,  // rounds them to results
     GR_TASKS
 } gr_task;
 
@@ -36,6 +40,7 @@ typedef struct {
     bool ends_in_states;
     bool moves_elements; // and does no more, so it takes any alignment and byte order
     bool only_writes;
+    bool needs_whole_outputs;       // so its slabs and pieces are cut only between them
     bool comes_cut;                 // its driver has cut it, and brought its inputs to the back end
     bool reads_groups, reads_tally; // the job's `groups`, and its `tally`
 } gr_task_traits;

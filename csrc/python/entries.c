@@ -1,10 +1,12 @@
 // These are the entries that take a reduction's arguments. `reduce` makes results of them,
 // `reduce_to_states` makes exact states, `sort_labels` makes offsets and indices, and `check`
-// only checks them.
+// only checks them. The two for frames take one more argument, before those.
 #include "python/functions.h"
 
 #include "engine/states.h"
+#include "host/gpu.h"
 #include "python/arguments.h"
+#include "python/expansions.h"
 #include "python/reduction.h"
 #include "python/results.h"
 
@@ -87,7 +89,7 @@ static gr_state_kind kind_of_states(const gr_reduction *self) {
     const gr_recipe *recipe = &self->spec.recipe;
     const gr_array *const *argument = self->request.argument;
     return (gr_state_kind){self->request.operation, argument[0]->dtype,
-                           recipe->joins_y ? argument[1]->dtype : (gr_dtype)recipe->y_type};
+                           recipe->joins_y ? argument[1]->dtype : (gr_dtype)recipe->y_type, NULL};
 }
 
 // Returns a gpureduce._base.operations.StateKind.
@@ -110,12 +112,48 @@ static PyObject *to_spec(gr_reduction *self) {
                          PyBool_FromLong(gr_checks_results(&self->request, spec)));
 }
 
-static PyObject *to_states(gr_reduction *self) {
+static bool is_masked(const gr_reduction *self) {
+    return self->request.where || self->request.missing[0] || self->spec.recipe.skips_nan;
+}
+
+// Returns what `as_frames` makes of the call, which is None if it is to have states. Those also
+// serve an explanation, and refuse a capture before anything is queued.
+static PyObject *ask_for_frames(gr_reduction *self, PyObject *as_frames) {
+    gr_call *call = &self->call;
+    const gr_execution *execution = &call->execution;
+    bool captured = false;
+    if (!as_frames || gr_explanations)
+        return Py_NewRef(Py_None);
+    PyObject *frames = PyObject_CallFunction(
+        as_frames, "NNLiN", tuple_of_kind(kind_of_states(self)),
+        gr_tuple_of_shape(&self->spec.shape), (long long)gr_elements_of_output(&self->spec.inputs),
+        execution->device, PyBool_FromLong(is_masked(self)));
+    if (!frames || frames == Py_None || execution->device == GR_CPU)
+        return frames;
+    const bool ok = gr_check(
+        call, gr_gpu_is_capturing(execution->device, execution->stream, &captured, &call->error));
+    if (ok && !captured)
+        return frames;
+    Py_DECREF(frames);
+    return gr_none_if(ok);
+}
+
+// Takes over the reference to `sums`.
+static PyObject *describe_sums(const gr_reduction *self, PyObject *sums) {
+    const gr_view *lead = gr_leading_view(self->call.view, GR_MOST_ARGUMENTS);
+    return Py_BuildValue("NNLOi", tuple_of_kind(kind_of_states(self)), sums,
+                         (long long)gr_elements_of_output(&self->spec.inputs),
+                         lead ? lead->object : Py_None, lead ? lead->array.device : GR_CPU);
+}
+
+// `as_frames` may be NULL.
+static PyObject *to_states_or_frames(gr_reduction *self, PyObject *as_frames) {
     gr_call *call = &self->call;
     const gr_state_kind kind = kind_of_states(self);
-    const gr_view *lead = gr_leading_view(call->view, GR_MOST_ARGUMENTS);
-    if (!prepare(self))
-        return NULL;
+    PyObject *frames = prepare(self) ? ask_for_frames(self, as_frames) : NULL;
+    if (frames != Py_None)
+        return frames ? describe_sums(self, frames) : NULL;
+    Py_DECREF(frames);
     PyObject *states =
         PyObject_CallFunction(gr_py.hook.empty_states, "Nii", gr_tuple_of_shape(&self->spec.shape),
                               gr_words_of_output(&kind), call->execution.device);
@@ -124,11 +162,38 @@ static PyObject *to_states(gr_reduction *self) {
     if (ok && gr_explanations)
         result = explain(self);
     else if (ok && run(self))
-        result = Py_BuildValue("NOLOi", tuple_of_kind(kind), states,
-                               (long long)gr_elements_of_output(&self->spec.inputs),
-                               lead ? lead->object : Py_None, lead ? lead->array.device : GR_CPU);
+        result = describe_sums(self, Py_NewRef(states));
     Py_XDECREF(states);
     return result;
+}
+
+static PyObject *to_states(gr_reduction *self) {
+    return to_states_or_frames(self, NULL);
+}
+
+// The chunk is read anew here, so it may have changed since it was found to be frames.
+static PyObject *to_expansions(gr_reduction *self, PyObject *step) {
+    gr_call *call = &self->call;
+    gr_view *heads = &call->view[GR_RESULT_VIEW];
+    gr_state_kind kind;
+    gr_expansion_job job;
+    if (!gr_read_expansion_step(step, &kind, &job, heads))
+        return NULL;
+    const gr_type type = self->spec.recipe.x_type;
+    const gr_type held = gr_part_type(kind.x_dtype);
+    if (!gr_same_shape(&heads->array.shape, &self->spec.shape) ||
+        gr_is_complex(self->request.argument[0]->dtype) ||
+        !(type == held || (held == GR_FLOAT32 && gr_is_real(type) && type != GR_FLOAT64)) ||
+        gr_elements_of_output(&self->spec.inputs) != job.after.count - job.before.count ||
+        (is_masked(self) && !job.after.counts))
+        return PyErr_Format(PyExc_ValueError,
+                            "an array changed its shape or type while it was being read");
+    self->request.expansions = &job;
+    // The device was chosen when the chunk was first read.
+    call->execution.device = heads->array.device;
+    const bool ok = prepare(self) && run(self);
+    self->request.expansions = NULL;
+    return gr_none_if(ok);
 }
 
 static PyObject *to_members(gr_reduction *self) {
@@ -168,3 +233,16 @@ static PyObject *to_members(gr_reduction *self) {
 ENTRY(check, GR_FOR_SPEC, to_spec)
 ENTRY(reduce_to_states, GR_FOR_STATES, to_states)
 ENTRY(sort_labels, GR_FOR_SORTING, to_members)
+
+#define ENTRY_FOR_FRAMES(name, make)                                                               \
+    PyObject *gr_py_##name(PyObject *module, PyObject *const *args, Py_ssize_t count,              \
+                           PyObject *keywords) {                                                   \
+        gr_reduction self;                                                                         \
+        PyObject *result = gr_read_reduction(&self, GR_FOR_STATES, args + 1, count - 1, keywords)  \
+                               ? make(&self, args[0])                                              \
+                               : NULL;                                                             \
+        gr_call_clear(&self.call);                                                                 \
+        return result;                                                                             \
+    }
+ENTRY_FOR_FRAMES(reduce_unless_frames, to_states_or_frames)
+ENTRY_FOR_FRAMES(add_to_expansions, to_expansions)

@@ -1,160 +1,159 @@
-// Adds to, merges, widens and rounds expansions. gpureduce/_chunked/expansions.py holds them as a
-// dense float64 matrix, and makes every array that is written here.
-#include "python/functions.h"
+// Merges and widens expansions. The entries for reductions add to them, and round_states rounds
+// them.
+#include "python/expansions.h"
 
-#include "cpu/exact/expansions.h"
-#include "engine/overflow.h"
-#include "engine/settings.h"
-#include "engine/states.h"
+#include "python/arguments.h"
+#include "python/functions.h"
 #include "python/options.h"
 
-enum { ALL_LEVELS = GR_SUM_LEVELS + GR_SQUARE_LEVELS };
-
-static int as_expansions(PyObject *object, void *target) {
-    PyArrayObject *array = (PyArrayObject *)object;
-    if (!PyArray_Check(object) || PyArray_TYPE(array) != NPY_FLOAT64 ||
-        !PyArray_ISCARRAY_RO(array) || PyArray_NDIM(array) != 2 ||
-        (PyArray_DIM(array, 0) != GR_SUM_LEVELS && PyArray_DIM(array, 0) != ALL_LEVELS))
-        return GR_RAISE(PyExc_TypeError, "expansions must be a dense float64 matrix of levels");
-    *(gr_expansions *)target = (gr_expansions){PyArray_DATA(array), PyArray_DIM(array, 1),
-                                               PyArray_DIM(array, 0) == ALL_LEVELS};
-    return true;
-}
-
-static bool require(bool condition) {
+bool gr_require_fitting(bool condition) {
     return condition || GR_RAISE(PyExc_ValueError, "the arrays do not fit the expansions");
 }
 
-static bool are_alike(gr_expansions a, gr_expansions b) {
-    return a.outputs == b.outputs && a.has_squares == b.has_squares;
-}
-
-static bool has_room(PyArrayObject *array, int64_t bytes) {
-    return PyArray_ISCARRAY(array) && PyArray_NBYTES(array) == bytes;
-}
-
-static bool read_counts(PyArrayObject *array, gr_expansions all, gr_counts *counts) {
-    *counts = (gr_counts){PyArray_DATA(array), PyArray_NDIM(array) > 0};
-    return require(PyArray_TYPE(array) == NPY_INT64 && PyArray_ISCARRAY_RO(array) &&
-                   PyArray_SIZE(array) == (counts->step ? all.outputs : 1));
-}
-
-static bool choose_loops(const gr_loops **loops) {
-    gr_error error;
-    return gr_chosen_loops(loops, &error) || gr_raise(&error);
-}
-
-static int levels_of(const gr_state_kind *kind) {
+static bool has_expansions(const gr_state_kind *kind) {
     const gr_traits traits = gr_recipe_of_kind(kind).traits;
-    if (traits.sums == 0 || traits.compares || traits.weighs || gr_is_complex(kind->x_dtype))
-        return 0;
-    return traits.squares ? ALL_LEVELS : GR_SUM_LEVELS;
+    return traits.sums > 0 && !traits.compares && !traits.weighs && !gr_is_complex(kind->x_dtype);
 }
 
-static bool serves(gr_expansions all, const gr_state_kind *kind) {
-    return levels_of(kind) > 0 && (all.has_squares || levels_of(kind) == GR_SUM_LEVELS);
+static gr_levels levels_of(const gr_state_kind *kind) {
+    return gr_levels_for(gr_part_type(kind->x_dtype), gr_recipe_of_kind(kind).traits.squares);
 }
 
 PyObject *gr_py_expansion_levels(PyObject *module, PyObject *args) {
     gr_state_kind kind;
-    return PyArg_ParseTuple(args, "O&", gr_as_kind, &kind) ? PyLong_FromLong(levels_of(&kind))
-                                                           : NULL;
+    if (!PyArg_ParseTuple(args, "O&", gr_as_kind, &kind))
+        return NULL;
+    const gr_levels levels = levels_of(&kind);
+    return PyLong_FromLong(has_expansions(&kind) ? levels.sum + levels.squares : 0);
 }
 
-PyObject *gr_py_add_to_expansions(PyObject *module, PyObject *args) {
+// Finds the words of an array that is None, or else has `rows` rows of at least `least` in all. The
+// caller's argument keeps the array alive, and the legacy stream orders all work on it.
+static bool find_words(PyObject *given, int device, int64_t least, int64_t **words, int64_t *rows) {
+    *words = NULL;
+    if (given == Py_None)
+        return true;
+    gr_view view;
+    gr_view_init(&view, "the sums");
+    const gr_array *array = &view.array;
+    const bool ok =
+        gr_view_of(given, NULL, &view, NULL) &&
+        gr_require_fitting(array->dtype == GR_INT64 && array->device == device &&
+                           array->shape.ndim > 0 && gr_shape_size(&array->shape) >= least);
+    if (ok) {
+        *words = (int64_t *)array->data;
+        *rows = array->shape.extent[0];
+    }
+    gr_view_clear(&view);
+    return ok;
+}
+
+// The fields are those of gpureduce._chunked.expansions.Expansions.
+static bool read_sums(PyObject *given, const gr_expansion_job *job, int device,
+                      gr_expansions *sums) {
+    struct {
+        PyObject *kind, *planes, *states, *slots;
+    } field;
+    long long count = 0;
+    int64_t *planes = NULL;
+    int64_t rows = 0;
+    int64_t unused = 0;
+    const int levels = gr_level_count(job);
+    if (given == Py_None)
+        return true;
+    if (!PyArg_ParseTuple(given, "OOLOO", &field.kind, &field.planes, &count, &field.states,
+                          &field.slots) ||
+        !find_words(field.planes, device, levels * job->outputs, &planes, &rows) ||
+        !find_words(field.slots, device, job->outputs + 1, &sums->slots, &unused) ||
+        !find_words(field.states, device, sums->slots ? 0 : job->outputs * job->state_words,
+                    &sums->states, &unused))
+        return false;
+    sums->levels = (double *)planes;
+    sums->counts = rows > levels ? planes + levels * job->outputs : NULL;
+    sums->count = count;
+    return true;
+}
+
+// Begins a job with the kind and the shape of these expansions.
+static bool begin_job(PyObject *given, gr_state_kind *kind, gr_expansion_job *job, gr_view *heads) {
+    PyObject *planes = NULL;
+    PyObject *other = NULL;
+    gr_shape *shape = &heads->array.shape;
+    if (!PyArg_ParseTuple(given, "O&OOOO", gr_as_kind, kind, &planes, &other, &other, &other) ||
+        !gr_view_of(planes, NULL, heads, NULL) ||
+        !gr_require_fitting(has_expansions(kind) && shape->ndim > 0))
+        return false;
+    memmove(shape->extent, shape->extent + 1, (size_t)--shape->ndim * sizeof *shape->extent);
+    gr_set_dense_strides(&heads->array);
+    *job = (gr_expansion_job){.outputs = gr_shape_size(shape),
+                              .levels = levels_of(kind),
+                              .state_words = gr_words_of_output(kind)};
+    kind->expansions = job;
+    return true;
+}
+
+bool gr_read_expansions(PyObject *given, gr_state_kind *kind, gr_expansion_job *job,
+                        gr_view *heads) {
+    return begin_job(given, kind, job, heads) &&
+           read_sums(given, job, heads->array.device, &job->before);
+}
+
+bool gr_read_expansion_step(PyObject *step, gr_state_kind *kind, gr_expansion_job *job,
+                            gr_view *heads) {
+    struct {
+        PyObject *before, *more, *after, *marked;
+    } given;
+    int is_second_pass = false;
+    int64_t unused = 0;
+    if (!PyArg_ParseTuple(step, "OOO!Op", &given.before, &given.more, &PyTuple_Type, &given.after,
+                          &given.marked, &is_second_pass) ||
+        !begin_job(given.after, kind, job, heads))
+        return false;
+    const int device = heads->array.device;
+    job->is_second_pass = is_second_pass;
+    return read_sums(given.before, job, device, &job->before) &&
+           read_sums(given.more, job, device, &job->more) &&
+           read_sums(given.after, job, device, &job->after) &&
+           find_words(given.marked, device, 1, &job->marked, &unused);
+}
+
+static PyObject *merge(gr_call *call, const gr_state_kind *kind, const gr_array *from) {
+    return gr_none_if(
+        gr_prepare_unary(call, GR_STAY_ON_HOST) &&
+        GR_IN_ENGINE(call, gr_merge_states(&call->execution, kind, from,
+                                           &call->view[GR_RESULT_VIEW].array, &call->error)));
+}
+
+PyObject *gr_py_merge_expansions(gr_call *call, PyObject *args) {
     gr_state_kind kind;
-    gr_expansions before;
-    gr_expansions after;
-    PyArrayObject *rows = NULL;
-    PyArrayObject *outgrown = NULL;
-    const gr_loops *loops = NULL;
-    if (!PyArg_ParseTuple(args, "O&O&O!O&O!", gr_as_kind, &kind, as_expansions, &before,
-                          &PyArray_Type, &rows, as_expansions, &after, &PyArray_Type, &outgrown) ||
-        !require(serves(before, &kind) && are_alike(before, after) &&
-                 has_room(outgrown, before.outputs) && PyArray_NDIM(rows) == 2 &&
-                 PyArray_DIM(rows, 0) > 0 && PyArray_DIM(rows, 1) == before.outputs &&
-                 PyArray_ISBEHAVED_RO(rows) &&
-                 PyArray_STRIDE(rows, 1) == gr_dtype_size(kind.x_dtype)) ||
-        !choose_loops(&loops))
+    gr_expansion_job job;
+    gr_view *heads = &call->view[GR_RESULT_VIEW];
+    if (!gr_read_expansion_step(args, &kind, &job, heads) ||
+        !gr_require_fitting(job.more.levels != NULL))
         return NULL;
-    const gr_element_rows more = {PyArray_DATA(rows), PyArray_DIM(rows, 0), PyArray_STRIDE(rows, 0),
-                                  gr_part_type(kind.x_dtype)};
-    PyThreadState *thread = PyEval_SaveThread();
-    const int64_t marked = gr_add_to_expansions(loops, before, more, after, PyArray_DATA(outgrown));
-    PyEval_RestoreThread(thread);
-    return PyLong_FromLongLong(marked);
+    gr_show_as_states(&heads->array);
+    return merge(call, &kind, &heads->array);
 }
 
-PyObject *gr_py_merge_expansions(PyObject *module, PyObject *args) {
-    gr_expansions before;
-    gr_expansions more;
-    gr_expansions after;
-    PyArrayObject *outgrown = NULL;
-    const gr_loops *loops = NULL;
-    if (!PyArg_ParseTuple(args, "O&O&O&O!", as_expansions, &before, as_expansions, &more,
-                          as_expansions, &after, &PyArray_Type, &outgrown) ||
-        !require(are_alike(before, more) && are_alike(before, after) &&
-                 has_room(outgrown, before.outputs)) ||
-        !choose_loops(&loops))
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    const int64_t marked = gr_merge_expansions(loops, before, more, after, PyArray_DATA(outgrown));
-    PyEval_RestoreThread(thread);
-    return PyLong_FromLongLong(marked);
-}
-
-PyObject *gr_py_widen_expansions(PyObject *module, PyObject *args) {
+// Adds the sums of the outputs from `first` on to states, of as many outputs as those have.
+PyObject *gr_py_widen_expansions(gr_call *call, PyObject *args) {
     gr_state_kind kind;
-    gr_expansions all;
-    PyArrayObject *given_counts = NULL;
-    PyArrayObject *states = NULL;
-    gr_counts counts;
-    if (!PyArg_ParseTuple(args, "O&O&O!O!", gr_as_kind, &kind, as_expansions, &all, &PyArray_Type,
-                          &given_counts, &PyArray_Type, &states) ||
-        !read_counts(given_counts, all, &counts) ||
-        !require(serves(all, &kind) &&
-                 has_room(states, all.outputs * gr_words_of_output(&kind) * 8)))
+    gr_expansion_job job;
+    PyObject *given[2];
+    long long first = 0;
+    gr_view *heads = &call->view[GR_X_VIEW];
+    gr_view *states = &call->view[GR_RESULT_VIEW];
+    if (!PyArg_ParseTuple(args, "O!LO", &PyTuple_Type, &given[0], &first, &given[1]) ||
+        !gr_read_expansions(given[0], &kind, &job, heads) ||
+        !gr_view_of(given[1], NULL, states, NULL))
         return NULL;
-    const gr_recipe recipe = gr_recipe_of_kind(&kind);
-    PyThreadState *thread = PyEval_SaveThread();
-    gr_widen_expansions(&recipe, all, counts, PyArray_DATA(states));
-    PyEval_RestoreThread(thread);
-    return gr_none_if(true);
-}
-
-// `which` is the number of the operation's result. The array for it has the type `code`. An
-// integer result that does not fit is an error if the call `checks`.
-PyObject *gr_py_round_expansions(PyObject *module, PyObject *args) {
-    gr_state_kind kind;
-    gr_expansions all;
-    PyArrayObject *given_counts = NULL;
-    PyArrayObject *results = NULL;
-    int which = 0;
-    int code = 0;
-    int checks = false;
-    double ddof = 0;
-    gr_counts counts;
-    const gr_loops *loops = NULL;
-    if (!PyArg_ParseTuple(args, "O&O&O!idipO!", gr_as_kind, &kind, as_expansions, &all,
-                          &PyArray_Type, &given_counts, &which, &ddof, &code, &checks,
-                          &PyArray_Type, &results) ||
-        !read_counts(given_counts, all, &counts) ||
-        !require(serves(all, &kind) && (unsigned)which < GR_MOST_RESULTS &&
-                 (unsigned)code < GR_TYPES &&
-                 has_room(results, all.outputs * gr_type_size((gr_type)code))) ||
-        !choose_loops(&loops))
+    gr_shape *shape = &heads->array.shape;
+    gr_copy_shape(shape, &states->array.shape);
+    if (!gr_require_fitting(shape->ndim > 0 && shape->extent[--shape->ndim] == job.state_words &&
+                            first >= 0 && first + gr_shape_size(shape) <= job.outputs &&
+                            states->array.device == heads->array.device))
         return NULL;
-    gr_recipe recipe = gr_recipe_of_kind(&kind);
-    recipe.finalizer[0] = recipe.finalizer[which];
-    recipe.result_type = (gr_type)code;
-    recipe.ddof = ddof;
-    recipe.force_exact = gr_exact_pass_is_forced();
-    uint32_t overflows = 0;
-    recipe.overflow = checks && gr_may_overflow(&recipe, INT64_MAX) ? &overflows : NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    const bool ok = gr_round_expansions(loops, &recipe, all, counts, PyArray_DATA(results));
-    PyEval_RestoreThread(thread);
-    gr_error error;
-    return ok ? gr_none_if(!overflows || gr_refuse_overflow(&recipe, &error) || gr_raise(&error))
-              : PyErr_NoMemory();
+    heads->array.data += first * (int64_t)sizeof(double);
+    gr_show_as_states(&heads->array);
+    return merge(call, &kind, &heads->array);
 }

@@ -7,21 +7,22 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 // These take the arguments of a reduction.
-#define GR_REDUCING_FUNCTIONS(X) X(reduce) X(reduce_to_states) X(sort_labels) X(check)
-
 // clang-format off
+#define GR_REDUCING_FUNCTIONS(X) \
+    X(reduce) X(reduce_to_states) X(sort_labels) X(check) \
+    X(reduce_unless_frames) X(add_to_expansions)
+
 // These visit the engine or a GPU, and so are given a new call, which is cleared afterwards.
 #define GR_VISITING_FUNCTIONS(X) \
     X(copy) X(copy_beside) X(copy_into) X(edges_beside) X(take) X(round_states) X(merge_states) \
     X(sum_tally) X(merge_tally) X(clear_tally) X(export_dlpack) \
     X(gpu_count) X(check_gpu) X(new_array) X(order) X(synchronize) X(wait_for_gpu) X(mark) \
-    X(exact_outputs)
+    X(exact_outputs) X(merge_expansions) X(widen_expansions)
 
 #define GR_OTHER_FUNCTIONS(X) \
     X(describe) X(explanations) X(swap_explanations) X(evaluate) \
     X(table_is_usable) X(round_densities) X(save_states) X(merge_saved) X(state_words) \
-    X(expansion_levels) X(add_to_expansions) X(merge_expansions) X(widen_expansions) \
-    X(round_expansions) X(count_digits) X(begin_search) X(round_quantile) \
+    X(expansion_levels) X(count_digits) X(begin_search) X(round_quantile) \
     X(drop_array) X(wait_for_mark) \
     X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) \
     X(force_group_plan) X(imitate_small_gpu) X(plan_as_large) \

@@ -181,6 +181,6 @@ int gr_as_kind(PyObject *tuple, void *target) {
     if ((unsigned)x_dtype >= GR_DTYPES || (unsigned)y_dtype >= GR_DTYPES)
         return GR_RAISE(PyExc_ValueError, "%R is no kind of state", tuple);
     gr_state_kind *kind = target;
-    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype};
+    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype, NULL};
     return kind->operation != NULL;
 }

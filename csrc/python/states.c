@@ -4,12 +4,27 @@
 
 #include "engine/states.h"
 #include "python/arguments.h"
+#include "python/expansions.h"
 #include "python/options.h"
 #include "python/results.h"
 #include "reducers/saved.h"
 
+// Expansions come as a tuple. They may have squares that `kind` has no use for.
+static bool read_sums(PyObject *given, gr_state_kind *kind, gr_expansion_job *job, gr_view *view) {
+    gr_state_kind held;
+    if (!PyTuple_Check(given))
+        return gr_view_of(given, NULL, view, NULL);
+    if (!gr_read_expansions(given, &held, job, view))
+        return false;
+    gr_show_as_states(&view->array);
+    kind->expansions = job;
+    return gr_require_fitting(held.x_dtype == kind->x_dtype &&
+                              job->state_words >= gr_words_of_output(kind));
+}
+
 PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
+    gr_expansion_job expansions;
     struct {
         PyObject *states, *like, *dtype, *ddof, *fill, *initial;
     } given = {.fill = Py_None, .initial = Py_None};
@@ -21,7 +36,7 @@ PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     long long elements = 0;
     if (!PyArg_ParseTuple(args, "O&OOOOL|OO", gr_as_kind, &kind, &given.states, &given.like,
                           &given.dtype, &given.ddof, &elements, &given.fill, &given.initial) ||
-        !gr_view_of(given.states, NULL, states, NULL) ||
+        !read_sums(given.states, &kind, &expansions, states) ||
         !gr_read_dtype(given.dtype, "dtype", &dtype) || !gr_read_ddof(given.ddof, &ddof) ||
         !gr_check(call,
                   gr_infer_rounding(&kind, &states->array, dtype, ddof, &spec, &call->error)) ||

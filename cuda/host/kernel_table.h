@@ -57,6 +57,12 @@
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \
     X(NARROW_SEARCHES, narrow_searches, selection, )                                               \
                                                                                                    \
+    X(ADD_TO_EXPANSIONS, add_to_expansions, expansions, )                                          \
+    X(MERGE_EXPANSIONS, merge_expansions, expansions, )                                            \
+    X(OUTGROW_EXPANSIONS, outgrow_expansions, expansions, )                                        \
+    X(WIDEN_EXPANSIONS, widen_expansions, expansions, )                                            \
+    X(ROUND_EXPANSIONS, round_expansions, expansions, )                                            \
+                                                                                                   \
     X(FINALIZE_STATES, finalize_states, elementwise, )                                             \
     X(ROUND_JOINED, round_joined_states, elementwise, )                                            \
     X(MOVE, move, elementwise, )                                                                   \

@@ -11,6 +11,7 @@ bool gr_launch_count_scan(const gr_launcher *self); // GR_SCAN_COUNTS
 bool gr_launch_segments(const gr_launcher *self);   // GR_REDUCE_SEGMENTS
 bool gr_launch_scan(const gr_launcher *self);       // GR_SCAN
 bool gr_launch_selection(const gr_launcher *self);  // GR_SELECT, GR_COUNT_KEYS, GR_NARROW_SEARCHES
+bool gr_launch_expansions(const gr_launcher *self); // any task of theirs
 
 // These two plan the members of gr_backend that have their names.
 int64_t gr_gpu_scan_part(const gr_device *device, const gr_job *job);

@@ -1,6 +1,5 @@
 """Reductions of data that comes in chunks."""
 
-import math
 import operator
 import os
 import threading
@@ -14,23 +13,18 @@ from gpureduce._arrays.adapter import AxisIndex, indexes_of, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._arrays.indexes import combined, disagree
-from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
 from gpureduce._base.arguments import Axis
-from gpureduce._base.call import Call
 from gpureduce._base.dtypes import part_of, type_code
-from gpureduce._base.explaining import is_explaining
 from gpureduce._base.operations import OPERATIONS, StateKind
 from gpureduce._base.public import reduction
-from gpureduce._chunked.expansions import Expansions, Rows, as_rows, folded
+from gpureduce._chunked.expansions import Expansions, Frames, plus, states_or_frames
 from gpureduce._chunked.saved import Saved, damaged, dump, load
 from gpureduce._chunked.states import CPU, States, empty_states, moved, ordinal_of
 from gpureduce._chunked.widening import types_sharing_states, widened
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.operands import describe
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.operands import is_autocast
-from gpureduce._rewrites.result_spec import check
 
 
 class _Held(NamedTuple):
@@ -38,7 +32,7 @@ class _Held(NamedTuple):
 
     kind: StateKind
     shape: tuple[int, ...]  # of the results
-    sums: States | Expansions | Rows  # only what is being added can be rows
+    sums: States | Expansions | Frames  # only what is being added can be frames
     elements: int  # offered to each output, those left out included
     like: object = None  # a tiny array of the results' library, or None for NumPy
     like_ordinal: int = CPU
@@ -50,23 +44,25 @@ class _Held(NamedTuple):
 
     def states_on(self, ordinal: int) -> Any:
         sums = self.sums
-        if isinstance(sums, Rows | Expansions):
-            sums = folded(self.kind, self.shape, [sums]).as_states()
+        if isinstance(sums, Frames | Expansions):
+            return plus(self.kind, None, sums).on(ordinal).states_of(0, self.shape)
         return moved(sums, ordinal)
 
 
 def _joined(held: _Held | None, added: _Held) -> States | Expansions:
     """Return the sums of ``held`` and ``added``. Any states of ``added`` are taken over."""
     kind, sums = added.kind, added.sums
-    if not isinstance(sums, Rows | Expansions):
-        if held is not None:
+    if not isinstance(sums, Frames | Expansions):
+        if held is not None and isinstance(held.sums, Expansions):
+            _core.widen_expansions(held.sums.on(ordinal_of(sums)), 0, sums)
+        elif held is not None:
             _core.merge_states(kind, sums, held.states_on(ordinal_of(sums)))
         return sums
     if held is None:
-        return folded(kind, added.shape, [sums])
+        return plus(kind, None, sums)
     if isinstance(held.sums, Expansions):
-        return held.sums.plus(sums)
-    return Expansions.beside(kind, held.states_on(CPU)).plus(sums)
+        return plus(kind, held.sums, sums)
+    return plus(kind, Expansions.beside(kind, held.states_on(sums.ordinal), held.elements), sums)
 
 
 def _common_indexes(
@@ -213,7 +209,7 @@ class Accumulator:
             return self._reduced(chunk, *options)
         chunk = without_unit(chunk, "the chunk")
         parts = [chunk] if code in types_sharing_states(wide) else widened(chunk, code, wide)
-        first, *others = (self._states_of(part, *options) for part in parts)
+        first, *others = (self._reduced(part, *options) for part in parts)
         if first is None:
             return None
         added = first._replace(kind=(self._operation.number, wide, part_of(wide)))
@@ -223,34 +219,20 @@ class Accumulator:
     def _reduced(
         self, chunk: object, where: object, device: str | None, stream: object
     ) -> _Held | None:
-        short = self._as_rows(chunk, where, device) if stream is None else None
-        return short or self._states_of(chunk, where, device, stream)
-
-    def _states_of(
-        self, chunk: object, where: object, device: str | None, stream: object
-    ) -> _Held | None:
-        found = _core.reduce_to_states(
+        reduce = _core.reduce_to_states if self._axis is None else states_or_frames
+        where = rereadable(where, "where")
+        found = reduce(
             self._operation, chunk, None, where, self._axis, None, None, False, device, stream
         )
         if found is None:
             return None
-        kind, states, elements, like, ordinal = found
+        kind, sums, elements, like, ordinal = found
         self._check_complex(kind[1], "the chunk has type")
-        added = _Held(kind, states.shape[:-1], states, elements, like, ordinal)
+        shape = sums.shape if isinstance(sums, Frames) else sums.shape[:-1]
+        added = _Held(kind, shape, sums, elements, like, ordinal)
         if added.like is not None and self._leads(added):
             added = added._replace(like=_core.copy_beside(added.like, np.zeros(1, np.int8)))
         return added
-
-    def _as_rows(self, chunk: object, where: object, device: str | None) -> _Held | None:
-        """Take a few images in host memory as they are, since states would be many times larger."""
-        if self._axis is None or not isinstance(chunk, np.ndarray) or is_explaining():
-            return None
-        spec = check(Call(self._operation, chunk, None, where, self._axis, device=device))
-        rows = as_rows(spec.kind, as_numpy(chunk, "the chunk"), where, spec.reduced, device)
-        if rows is None:
-            return None
-        shape = tuple(n for axis, n in enumerate(spec.shape) if axis not in spec.reduced)
-        return _Held(spec.kind, shape, rows, len(rows.values))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add all that ``other`` holds, which stays as it is, and return the accumulator.
@@ -266,9 +248,9 @@ class Accumulator:
             return self
         if self._code not in (None, held.kind[1]):
             raise ValueError(f"other holds {held.describe()}, which is not the accumulator's dtype")
-        if not isinstance(held.sums, Rows | Expansions):
+        if not isinstance(held.sums, Frames | Expansions):
             sums = (self._held or held).sums
-            ordinal = CPU if isinstance(sums, Rows | Expansions) else ordinal_of(sums)
+            ordinal = sums.ordinal if isinstance(sums, Frames | Expansions) else ordinal_of(sums)
             copy = empty_states(held.shape, held.sums.shape[-1], ordinal)
             _core.merge_states(held.kind, copy, held.states_on(ordinal))
             held = held._replace(sums=copy)
@@ -305,30 +287,27 @@ class Accumulator:
         """Return the sums where results go. Before any chunk, they are those of an empty array."""
         name = "float64" if self._code is None else TYPE_NAMES[self._code]
         held = self._held or self._restored(name, (), 0)
-        on_gpu = held.like_ordinal != CPU
-        return held._replace(sums=held.states_on(held.like_ordinal)) if on_gpu else held
+        if (ordinal := held.like_ordinal) == CPU:
+            return held
+        if isinstance(held.sums, Expansions):
+            return held._replace(sums=held.sums.on(ordinal))
+        return held._replace(sums=held.states_on(ordinal))
 
     def _round(self, name: str, dtype: object, ddof: float = 0) -> Any:
         if name not in ("sum", "mean") and not self._variance:
             raise ValueError(f"{name} needs an Accumulator made with variance=True")
         held, operation = self._readable(), OPERATIONS[name]
         (unit,) = units_of_results(operation, held.unit, None)
-        if not isinstance(held.sums, Expansions):
-            kind, most = (operation.number, *held.kind[1:]), held.elements if dtype is None else 0
-            return quantity(_core.round_states(kind, held.sums, held.like, dtype, ddof, most), unit)
-        checks = dtype is None
-        dtype = np.float32 if checks and is_autocast(held.like, held.kind[1]) else dtype
-        result = held.sums.round(operation.number, dtype, ddof, checks)
-        return quantity(result if held.like is None else _core.copy_beside(held.like, result), unit)
+        kind, most = (operation.number, *held.kind[1:]), held.elements if dtype is None else 0
+        return quantity(_core.round_states(kind, held.sums, held.like, dtype, ddof, most), unit)
 
     @property
     def count(self) -> Any:
         """The number of elements in each output, as int64, without those left out."""
         held = self._readable()
-        if isinstance(held.sums, Rows | Expansions):
-            counts = np.broadcast_to(held.sums.counts, math.prod(held.shape))
-            return _core.copy_beside(held.like, counts.reshape(held.shape))
-        return _core.copy_beside(held.like, held.sums[..., 0])
+        sums: Any = held.sums
+        counts = sums.counts if isinstance(sums, Expansions) else sums[..., 0]
+        return _core.copy_beside(held.like, counts)
 
     def sum(self, dtype: object = None) -> Any:
         """Return the exact sum so far, rounded once.

@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Self, TypeAlias
@@ -19,7 +20,7 @@ from gpureduce._arrays.units import common_unit, quantity, require_same, units_o
 from gpureduce._base.call import OPERAND_ROLES, Call, run_operation
 from gpureduce._base.dtypes import FLOAT16, numpy_dtype
 from gpureduce._base.operations import StateKind, operation_for
-from gpureduce._chunked.expansions import Expansions, Rows, as_rows, compacted, folded
+from gpureduce._chunked.expansions import Expansions, Frames, as_frames, compacted, folded
 from gpureduce._chunked.states import ANY_COUNT, CPU, empty_states, moved
 from gpureduce._map.expression import Expression
 from gpureduce._rewrites.result_spec import Places, ResultSpec
@@ -38,10 +39,10 @@ class Partial:
     pieces: tuple[bytes, ...]  # saved states, piece by piece
     elements: int  # offered to each output
     units: tuple[object, ...]  # of the blocks of x and y
-    short: tuple[Rows | Expansions, ...] = ()  # for many outputs, instead of the pieces
+    short: tuple[Frames | Expansions, ...] = ()  # for many outputs, instead of the pieces
 
     def __sizeof__(self) -> int:
-        return sum(map(len, self.pieces)) + sum(part.nbytes for part in self.short)
+        return sum(map(len, self.pieces)) + int(sum(part.nbytes for part in self.short))
 
 
 def is_scalar_operand(given: object) -> bool:
@@ -163,13 +164,18 @@ class BlockPlan:
                 spread[role] = _viewed(functools.partial(broadcast_block, shape), spread[role])
         return spread, shape
 
-    def _run(self, entry: Callable[..., object], call: Call, operands: Sequence[object]) -> Any:
+    @contextmanager
+    def _sharing_processors(self) -> Iterator[None]:
         # With enough blocks, Dask's threads keep the processors busy, and ours would only compete.
         _core.work_alone(self.blocks >= _core.get_num_threads())
         try:
-            return entry(*call.with_operands(operands))
+            yield
         finally:
             _core.work_alone(False)
+
+    def _run(self, entry: Callable[..., object], call: Call, operands: Sequence[object]) -> Any:
+        with self._sharing_processors():
+            return entry(*call.with_operands(operands))
 
     def reduce_whole(self, blocks: Sequence[object], *origins: Origin) -> Any:
         """Reduce blocks that hold all of their outputs' elements, which needs no states.
@@ -255,11 +261,11 @@ class BlockPlan:
             call = call._replace(groups=groups._replace(density=False))
         kept = self.kept(shape)
         elements = math.prod(shape[axis] for axis in self.reduced)
-        x, _, _, where = operands
         if not (groups or self.call.initial is not None) and (
-            rows := as_rows(self.kind, x, where, self.reduced, call.device)
+            frames := self._run(as_frames, call, operands)
         ):
-            return Partial(kept, (), elements, units, compacted(self.kind, kept, [rows]))
+            with self._sharing_processors():
+                return Partial(kept, (), elements, units, compacted(self.kind, [frames]))
         pieces = []
         for index in self._pieces(kept):
             piece = [
@@ -273,12 +279,14 @@ class BlockPlan:
     def _merged(self, partials: list[Partial]) -> Iterator[tuple[tuple[slice, ...], Any]]:
         shape = partials[0].shape
         short = [part for partial in partials for part in partial.short]
-        sums = folded(self.kind, shape, short) if short else None
+        with self._sharing_processors():
+            sums = folded(self.kind, short) if short else None
         for number, index in enumerate(self._pieces(shape)):
             extents = tuple(len(range(n)[cut]) for n, cut in zip(shape, index, strict=True))
             if sums:
-                outputs = np.arange(math.prod(shape)).reshape(shape)[index]
-                states = sums.states_of(outputs.ravel()).reshape(*extents, -1)
+                # The outputs of a piece follow one another.
+                first = np.ravel_multi_index([cut.start or 0 for cut in index], shape)
+                states = sums.states_of(int(first), extents)
             else:
                 states = empty_states(self.result_shape(extents), _core.state_words(self.kind))
             for partial in partials:
@@ -292,7 +300,8 @@ class BlockPlan:
         shape = partials[0].shape
         if all(partial.short for partial in partials):
             short = [part for partial in partials for part in partial.short]
-            return Partial(shape, (), elements, units, compacted(self.kind, shape, short))
+            with self._sharing_processors():
+                return Partial(shape, (), elements, units, compacted(self.kind, short))
         pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
         return Partial(shape, tuple(pieces), elements, units)
 
@@ -305,9 +314,11 @@ class BlockPlan:
         ):
             raise ValueError("there is nothing to choose from: a reduced axis has length 0")
         if partial.short:
-            sums = folded(self.kind, partial.shape, partial.short)
-            dtype, checks = numpy_dtype(self.spec.code), self.call.checks is True
-            result = sums.round(self.kind[0], dtype, self.call.ddof, checks, which)
+            dtype, most = numpy_dtype(self.spec.code), ANY_COUNT if self.call.checks else 0
+            with self._sharing_processors():
+                sums = folded(self.kind, partial.short)
+                found = _core.round_states(self.kind, sums, None, dtype, self.call.ddof, most)
+            result = found[which] if isinstance(found, tuple) else found
         else:
             result = self._round_states(which, partial, origins)
         placed = result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)

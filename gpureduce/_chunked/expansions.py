@@ -1,197 +1,213 @@
 """Short exact sums, for many outputs that take a few elements at a time, such as pixels.
 
-An output's sum is an expansion of a few doubles (csrc/cpu/exact/expansions.h). Only an output that
+An output's sum is an expansion of a few doubles (csrc/reducers/expansions.h). Only an output that
 outgrows it also gets a state, and its sum is then the expansion plus the state.
 """
 
 import math
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._base.call import Call, run_operation
-from gpureduce._base.dtypes import type_code
-from gpureduce._base.memory import require_host_memory
+from gpureduce._base.call import Call
+from gpureduce._base.dtypes import RANGES
 from gpureduce._base.operations import BY_NUMBER, StateKind
-from gpureduce._chunked.states import ANY_COUNT, empty_states
+from gpureduce._chunked.states import CPU, States, empty_states, empty_words, moved, ordinal_of
 
 # With fewer outputs their states are small, and with more elements each the chunk is larger still.
-_FEWEST_OUTPUTS = 256
-_MOST_ELEMENTS = 256
+# A GPU gives an output one thread, so it needs more of them.
+FEWEST_OUTPUTS = {"cpu": 256, "cuda": 16384}
+_MOST_ELEMENTS = {"cpu": 256, "cuda": 64}
+_MOST_AXES = 6  # reduced ones, of a kernel
 _WIDENED_OUTPUTS = 8192  # at a time
 
-_Indices = NDArray[np.intp]
 
+class Frames(NamedTuple):
+    """A chunk that has been checked and not yet read, since states would be many times larger."""
 
-class Rows(NamedTuple):
-    """A chunk as a matrix with a column for each output. What is left out is zero."""
-
-    values: NDArray[Any]
-    counts: NDArray[np.int64]  # of each output, or one for all
+    call: Call
+    shape: tuple[int, ...]  # of the outputs
+    elements: int  # offered to each
+    ordinal: int  # of the device that is to read it
+    is_masked: bool
 
     @property
-    def nbytes(self) -> int:
-        return self.values.nbytes + self.counts.nbytes
+    def nbytes(self) -> float:
+        """What it takes to keep, which is infinite unless NumPy arrays hold it for the CPU."""
+        arrays = [array for array in (self.call.x, self.call.where) if array is not True]
+        if self.ordinal != CPU or not all(isinstance(array, np.ndarray) for array in arrays):
+            return math.inf
+        return float(sum(array.nbytes + np.ma.getmask(array).nbytes for array in arrays))
 
 
-def as_rows(
-    kind: StateKind, chunk: Any, where: Any, axes: Sequence[int], device: str | None
-) -> Rows | None:
-    """Return a chunk that has been checked as rows, or None if states suit it better."""
-    plain = (np.ndarray, np.ma.MaskedArray)
-    if type(chunk) not in plain or not (where is True or type(where) is np.ndarray):
-        return None
-    elements = math.prod(chunk.shape[axis] for axis in axes)
-    is_wide = 0 < elements <= _MOST_ELEMENTS and chunk.size >= elements * _FEWEST_OUTPUTS
-    on_cpu = (device or os.environ.get("GPUREDUCE_DEVICE") or "cpu") == "cpu"
-    if not (is_wide and on_cpu and _core.expansion_levels(kind)):
-        return None
-    require_host_memory(chunk.size // elements * _core.expansion_levels(kind) * 8, "the exact sums")
-    require_host_memory(chunk.nbytes, "a dense copy of the chunk")
-
-    def as_matrix(array: Any) -> Any:
-        return np.moveaxis(array, axes, range(len(axes))).reshape(elements, -1)
-
-    values = np.asarray(chunk)
-    masks = [] if where is True else [where]
-    if np.ma.getmask(chunk) is not np.ma.nomask:
-        masks.append(~chunk.mask)
-    if BY_NUMBER[kind[0]].skips_nan:
-        masks.append(values == values)
-    counts = np.array(elements, np.int64)
-    if masks:
-        keep = np.ones(values.shape, bool)
-        for mask in masks:
-            np.logical_and(keep, mask, out=keep)
-        values = np.where(keep, values, np.zeros((), values.dtype))
-        counts = run_operation("count_nonzero", as_matrix(keep), axis=0, device="cpu")
-    return Rows(np.require(as_matrix(values), values.dtype.newbyteorder("="), ["C", "A"]), counts)
+def _as_frames(
+    call: Call, kind: StateKind, shape: tuple[int, ...], elements: int, ordinal: int, masked: bool
+) -> Frames | None:
+    device = "cpu" if ordinal == CPU else "cuda"
+    suits = (
+        0 < elements <= _MOST_ELEMENTS[device]
+        and math.prod(shape) >= FEWEST_OUTPUTS[device]
+        and np.size(call.axis) <= _MOST_AXES
+        and _core.expansion_levels(kind)
+    )
+    return Frames(call, shape, elements, ordinal, masked) if suits else None
 
 
-@dataclass(frozen=True)
-class Expansions:
-    """The sums of a block of outputs, in C order. No array of it is ever changed."""
+def states_or_frames(*arguments: Any) -> Any:
+    """This is `_core.reduce_to_states`, but it gives `Frames` in place of states that are large."""
+    return _core.reduce_unless_frames(partial(_as_frames, Call(*arguments)), *arguments)
+
+
+def as_frames(*arguments: Any) -> Frames | None:
+    """The same, but it reads no element, and gives None in place of states."""
+    call = Call(*arguments)
+    sums = _core.reduce_unless_frames(lambda *found: _as_frames(call, *found) or (), *call)[1]
+    return sums if isinstance(sums, Frames) else None
+
+
+def _may_outgrow(kind: StateKind, elements: int) -> bool:
+    """A head holds every integer below 2^53."""
+    if kind[1] not in RANGES:
+        return True
+    power = 1 if {*BY_NUMBER[kind[0]].statistics} <= {"sum", "mean"} else 2
+    largest = RANGES[kind[1]][-1] + 1
+    return bool(elements * largest**power > 2**53)
+
+
+class Expansions(NamedTuple):
+    """The sums of a block of outputs, on one device. No array of it is ever changed.
+
+    C reads the fields by position, as those of a gr_expansions.
+    """
 
     kind: StateKind
-    shape: tuple[int, ...]
-    levels: NDArray[np.float64]
-    counts: NDArray[np.int64]  # of each output, or one for all
-    outgrown: _Indices  # the outputs that also have a state, in order
-    states: NDArray[np.int64]  # of the outgrown outputs; their counts mean nothing
+    planes: States  # one for each level, and then one of counts if any element was left out
+    elements: int  # offered to each output
+    states: States | None = None  # of the outputs that have outgrown their levels
+    slots: States | None = None
 
     @classmethod
-    def empty(cls, kind: StateKind, shape: tuple[int, ...]) -> Self:
-        size = (_core.expansion_levels(kind), math.prod(shape))
-        require_host_memory(math.prod(size) * 8, "the exact sums")
-        states = empty_states((0,), _core.state_words(kind))
-        return cls(kind, shape, np.zeros(size), np.zeros((), np.int64), np.arange(0), states)
-
-    @classmethod
-    def beside(cls, kind: StateKind, states: NDArray[np.int64]) -> Self:
+    def beside(cls, kind: StateKind, states: States, elements: int) -> Self:
         """Start with a state for every output."""
-        flat = states.reshape(-1, states.shape[-1])
-        empty = cls.empty(kind, states.shape[:-1])
-        return replace(empty, counts=flat[:, 0].copy(), outgrown=np.arange(len(flat)), states=flat)
+        *shape, _ = states.shape
+        rows = _core.expansion_levels(kind) + 1
+        planes = empty_words((rows, *shape), ordinal_of(states), zeros=True)
+        _core.copy_into(planes[-1], states[..., 0])
+        return cls(kind, planes, elements, states)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.planes.shape[1:]
+
+    @property
+    def ordinal(self) -> int:
+        return ordinal_of(self.planes)
+
+    @property
+    def is_masked(self) -> bool:
+        return self.planes.shape[0] > _core.expansion_levels(self.kind)
+
+    @property
+    def counts(self) -> Any:
+        if self.is_masked:
+            return self.planes[-1]
+        return np.broadcast_to(np.int64(self.elements), self.shape)
 
     @property
     def nbytes(self) -> int:
-        return self.levels.nbytes + self.counts.nbytes + self.outgrown.nbytes + self.states.nbytes
+        arrays = (self.planes, self.states, self.slots)
+        return sum(8 * math.prod(array.shape) for array in arrays if array is not None)
 
-    def _add_levels(self, outputs: _Indices, states: NDArray[np.int64]) -> None:
-        counts = self.counts[outputs] if self.counts.ndim else self.counts
-        _core.widen_expansions(self.kind, self.levels.take(outputs, 1), counts, states)
+    def on(self, ordinal: int) -> Self:
+        planes, states, slots = (
+            None if array is None else moved(array, ordinal)
+            for array in (self.planes, self.states, self.slots)
+        )
+        return self._replace(planes=planes, states=states, slots=slots)  # type: ignore[arg-type]
 
-    def _with_states(self, outputs: _Indices, states: NDArray[np.int64]) -> Self:
-        if len(outputs) == 0:
-            return self
-        outgrown = np.union1d(self.outgrown, outputs)
-        merged = empty_states(outgrown.shape, states.shape[-1])
-        merged[outgrown.searchsorted(self.outgrown)] = self.states
-        places = outgrown.searchsorted(outputs)
-        both = merged[places]
-        _core.merge_states(self.kind, both, states)
-        merged[places] = both
-        return replace(self, outgrown=outgrown, states=merged)
-
-    def plus(self, more: "Rows | Expansions") -> Self:
-        levels, marks = np.empty_like(self.levels), np.empty(self.levels.shape[1], bool)
-        if isinstance(more, Rows):
-            marked = _core.add_to_expansions(self.kind, self.levels, more.values, levels, marks)
+    def with_room(self, marked: int) -> Self:
+        """Return the same planes, with a copy of the states that has room for so many more."""
+        outputs, words = math.prod(self.shape), _core.state_words(self.kind)
+        if self.states is not None and self.slots is None:
+            return self._replace(states=_copied(self.states))
+        used = 0 if self.slots is None else int(self.slots[-1])
+        states = empty_states((min(used + marked, outputs),), words, self.ordinal)
+        if self.states is None or self.slots is None:
+            slots = empty_words((outputs + 1,), self.ordinal, zeros=True)
         else:
-            marked = _core.merge_expansions(self.levels, more.levels, levels, marks)
-        result = replace(self, levels=levels, counts=np.asarray(self.counts + more.counts))
-        if marked:
-            # All that these outputs had and were given goes to states, and their levels start anew.
-            outputs = np.flatnonzero(marks)
-            if isinstance(more, Rows):
-                call = Call(BY_NUMBER[self.kind[0]], more.values[:, outputs], axis=0, device="cpu")
-                states = _core.reduce_to_states(*call)[1]
-            else:
-                states = empty_states(outputs.shape, self.states.shape[-1])
-                more._add_levels(outputs, states)
-            self._add_levels(outputs, states)
-            levels[:, outputs] = 0
-            result = result._with_states(outputs, states)
-        return result if isinstance(more, Rows) else result._with_states(more.outgrown, more.states)
+            slots = _copied(self.slots)
+            _core.copy_into(states[:used], self.states[:used])
+        return self._replace(states=states, slots=slots)
 
-    def states_of(self, outputs: _Indices) -> NDArray[np.int64]:
-        """Return new states that hold all of these outputs' sums."""
-        states: NDArray[np.int64] = empty_states(outputs.shape, self.states.shape[-1])
-        if len(self.outgrown):
-            places = self.outgrown.searchsorted(outputs).clip(max=len(self.outgrown) - 1)
-            found = self.outgrown[places] == outputs
-            states[found] = self.states[places[found]]
-        self._add_levels(outputs, states)
+    def states_of(self, first: int, shape: tuple[int, ...]) -> Any:
+        """Return new states with all the sums of the outputs from ``first`` on, in C order."""
+        states = empty_states(shape, _core.state_words(self.kind), self.ordinal)
+        _core.widen_expansions(self, first, states)
         return states
 
-    def as_states(self) -> NDArray[np.int64]:
-        return self.states_of(np.arange(self.levels.shape[1])).reshape(*self.shape, -1)
-
     def saved(self) -> bytes:
-        outputs = np.arange(self.levels.shape[1])
-        pieces = np.split(outputs, outputs[::_WIDENED_OUTPUTS][1:])
-        return b"".join(_core.save_states(self.kind, self.states_of(piece)) for piece in pieces)
-
-    def round(
-        self, operation: int, dtype: object, ddof: Any, checks: bool, which: int = 0
-    ) -> NDArray[Any]:
-        """Return result number ``which``. With ``checks``, an integer must not overflow."""
-        kind = (operation, *self.kind[1:])
-        # Rounding the states also checks the arguments, and finds the type of the result.
-        states, levels = self.states_of(self.outgrown), self.levels
-        of_states = _core.round_states(kind, states, None, dtype, ddof, ANY_COUNT * checks)
-        of_states = of_states[which] if isinstance(of_states, tuple) else of_states
-        result = np.empty(self.levels.shape[1], of_states.real.dtype)
-        code = type_code(result.dtype, "dtype")
-        if checks and result.dtype.kind in "iu" and len(self.outgrown):
-            levels = levels.copy()  # they hold only a part of an outgrown sum, and may not fit
-            levels[:, self.outgrown] = 0
-        _core.round_expansions(kind, levels, self.counts, which, float(ddof), code, checks, result)
-        result = result.astype(of_states.dtype, copy=False)
-        result[self.outgrown] = of_states
-        return result.reshape(self.shape)
+        sums, outputs = self.on(CPU), math.prod(self.shape)
+        pieces = (
+            sums.states_of(first, (min(_WIDENED_OUTPUTS, outputs - first),))
+            for first in range(0, outputs, _WIDENED_OUTPUTS)
+        )
+        return b"".join(_core.save_states(self.kind, states) for states in pieces)
 
 
-def folded(
-    kind: StateKind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
-) -> Expansions:
-    """Return the sums of all the parts."""
-    first, *rest = sorted(parts, key=lambda part: isinstance(part, Rows))
-    total = Expansions.empty(kind, shape).plus(first) if isinstance(first, Rows) else first
+def _copied(words: States) -> Any:
+    copy = empty_words(words.shape, ordinal_of(words))
+    _core.copy_into(copy, words)
+    return copy
+
+
+def plus(kind: StateKind, before: Expansions | None, more: Frames | Expansions) -> Expansions:
+    """Return the sums of both, on the device of ``more``."""
+    if before is None and isinstance(more, Expansions):
+        return more
+    ordinal, elements = more.ordinal, more.elements
+    is_masked, states, slots = more.is_masked, None, None
+    if before is not None:
+        before = before.on(ordinal)
+        elements += before.elements
+        is_masked, states, slots = is_masked or before.is_masked, before.states, before.slots
+    planes = empty_words((_core.expansion_levels(kind) + is_masked, *more.shape), ordinal)
+    after = Expansions(kind, planes, elements, states, slots)
+
+    def run(after: Expansions, marked: States | None, is_second_pass: bool) -> None:
+        if isinstance(more, Frames):
+            _core.add_to_expansions((before, None, after, marked, is_second_pass), *more.call)
+        else:
+            _core.merge_expansions(before, more, after, marked, is_second_pass)
+
+    brings_states = isinstance(more, Expansions) and more.states is not None
+    if not (brings_states or _may_outgrow(kind, elements)):
+        run(after, None, False)
+        return after
+    marked = empty_words((1,), ordinal, zeros=True)
+    run(after, marked, False)
+    # On a GPU, reading this count makes the host wait.
+    if count := int(marked[0]):
+        after = after.with_room(count)
+        run(after, None, True)
+    return after
+
+
+def folded(kind: StateKind, parts: Sequence[Frames | Expansions]) -> Expansions:
+    """Return the sums of all the parts, on the host."""
+    first, *rest = sorted(parts, key=lambda part: isinstance(part, Frames))
+    total = plus(kind, None, first)
     for part in rest:
-        total = total.plus(part)
-    return total
+        total = plus(kind, total, part)
+    return total.on(CPU)
 
 
 def compacted(
-    kind: StateKind, shape: tuple[int, ...], parts: Sequence[Rows | Expansions]
-) -> tuple[Rows | Expansions, ...]:
+    kind: StateKind, parts: Sequence[Frames | Expansions]
+) -> tuple[Frames | Expansions, ...]:
     """Return the parts themselves, or their sums if those take less memory."""
-    level_bytes = _core.expansion_levels(kind) * math.prod(shape) * 8
+    level_bytes = _core.expansion_levels(kind) * math.prod(parts[0].shape) * 8
     are_small = sum(part.nbytes for part in parts) <= level_bytes
-    return tuple(parts) if are_small else (folded(kind, shape, parts),)
+    return tuple(parts) if are_small else (folded(kind, parts),)

@@ -19,11 +19,15 @@ ANY_COUNT = 2**63 - 1  # of the elements in a state
 States: TypeAlias = NDArray[np.int64] | DeviceArray
 
 
-def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
+def empty_words(shape: tuple[int, ...], ordinal: int, zeros: bool = False) -> Any:
     if ordinal == CPU:
-        require_host_memory(math.prod(shape) * words * 8, "the exact sums")
-        return np.zeros((*shape, words), np.int64)
-    return DeviceArray._empty((*shape, words), INT64, ordinal, zeros=True)
+        require_host_memory(math.prod(shape) * 8, "the exact sums")
+        return np.zeros(shape, np.int64) if zeros else np.empty(shape, np.int64)
+    return DeviceArray._empty(shape, INT64, ordinal, zeros=zeros)
+
+
+def empty_states(shape: tuple[int, ...], words: int, ordinal: int = CPU) -> Any:
+    return empty_words((*shape, words), ordinal, zeros=True)
 
 
 def empty_members(

@@ -184,6 +184,23 @@ def check_states():
         assert_same_bits(gr.Accumulator(variance=variance).extend(chunks).sum(), gr.sum(array))
 
 
+def check_frames():
+    """Some outputs outgrow their levels, both as frames are added and as sums are merged."""
+    for dtype in ("uint16", "float32", "float64"):
+        array = bank.make(bank.ordinary, (70, 16_400), np.dtype(dtype))
+        if dtype != "uint16":
+            array[:, ::50] = bank.make(bank.any_exponent, (70, 328), array.dtype)
+        kept = gr.to_device(array > 0)
+        first, second = (gr.Accumulator(0, variance=True) for _ in range(2))
+        first.add(gr.to_device(array[:1])).add(gr.to_device(array[1:6]), where=kept[1:6])
+        first.merge(second.add(array[6:9], device="cuda"))
+        taken = np.r_[np.ones((1, 16_400), bool), array[1:6] > 0, np.ones((73, 16_400), bool)]
+        assert_same_bits(first.std(), gr.std(array[:9], 0, where=taken[:9], device="cpu"))
+        first.add(gr.to_device(array))
+        whole = np.r_[array[:9], array]
+        assert_same_bits(first.mean(), gr.mean(whole, 0, where=taken, device="cpu"))
+
+
 def check_tallies():
     for size, dtype in itertools.product([3, 33_000], ["float32", "float64"]):
         values = bank.make(bank.any_exponent, (3000,), np.dtype(dtype))
@@ -233,6 +250,7 @@ if __name__ == "__main__":
         check_take,
         check_lines,
         check_states,
+        check_frames,
         check_tallies,
         check_maps,
         check_small_gpu,

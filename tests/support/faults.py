@@ -45,6 +45,13 @@ def accumulator():
     return pickle.loads(pickle.dumps(running)).sum().tolist() == [5, 5]
 
 
+def frames():
+    rows = np.ones((4, 16_384), np.float32)
+    rows[:, 7] = 2.0**120, 2.0**60, 1, -(2.0**120)
+    running = gr.Accumulator(0).add(gr.to_device(rows))
+    return running.add(-rows[1:2], device="cuda").sum().copy_to_host()[6:8].tolist() == [3, 1]
+
+
 def on_the_cpu():
     gr.set_num_threads(2)
     out = np.ones((), ">f8")

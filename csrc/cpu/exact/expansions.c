@@ -1,174 +1,272 @@
-// Takes expansions a block of outputs at a time, so that their levels stay in the first cache.
-#include "cpu/exact/expansions.h"
+// Takes expansions (reducers/expansions.h) a block of outputs at a time. Their levels are copied to
+// the words of the lanes, where they stay in the first cache.
+#include "cpu/tasks.h"
+#include "cpu/walk/sweep.h"
 
-#include "base/integers.h"
-#include "cpu/workspace.h"
-#include "numeric/float_mode.h"
+enum { BLOCK = 512, SHORTEST_BLOCK = 16 };
 
-enum { BLOCK = 256 };
+typedef struct {
+    const gr_job *job;
+    const gr_expansion_job *all;
+    const gr_reader *reader;
+    gr_sweep sweep; // if the job adds elements
+    int64_t origin[GR_MOST_OPERANDS];
+    int64_t first, step; // the number of the first output, and from one to the next
+    int outputs;
+} block;
 
-static gr_expansion_step step_of(gr_expansions before, gr_expansions after, int64_t first,
-                                 int level, double *lost) {
-    const int64_t start = level * before.outputs + first;
-    return (gr_expansion_step){before.level + start, after.level + start, before.outputs,
-                               (int)gr_min(BLOCK, before.outputs - first), lost};
+static int64_t output_at(const block *self, int lane) {
+    return self->first + lane * self->step;
 }
 
-static void take(const gr_loops *loops, gr_expansion_step *step, gr_expansion_kind kind,
-                 const double *values) {
-    loops->expand(step, kind, values);
-    step->before = step->after;
+static double *level_of(const block *self, int level) {
+    return (double *)self->reader->space->lanes.word[level];
 }
 
-static int64_t mark_outgrown(const double *lost, int count, bool *outgrown) {
+static double *losses_of(const block *self) {
+    return self->reader->space->lanes.levels[0].head;
+}
+
+static gr_block in_lanes(const block *self) {
+    return (gr_block){(char *)level_of(self, 0), GR_LANE_ROOM * sizeof(double), sizeof(double)};
+}
+
+static gr_block in_memory(const block *self, const gr_expansions *sums) {
+    const int64_t size = sizeof(double);
+    return (gr_block){(char *)(sums->levels + self->first), self->all->outputs * size,
+                      self->step * size};
+}
+
+static void expand(const block *self, bool to_squares, gr_expansion_kind kind,
+                   const double *values) {
+    const gr_levels levels = self->all->levels;
+    self->reader->loops->expand(level_of(self, to_squares ? levels.sum : 0),
+                                to_squares ? levels.squares : levels.sum, kind, values,
+                                losses_of(self), self->outputs);
+}
+
+// What a mask leaves out is zero by now.
+static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
+    const block *self = context;
+    gr_lanes *lanes = &self->reader->space->lanes;
+    for (int row = 0; row < tile->rows; row++) {
+        const char *elements = tile->x + row * tile->x_pitch;
+        const double *values = (const double *)elements;
+        if (tile->x_type != GR_FLOAT64) {
+            self->reader->loops->convert(lanes->levels[0].tail, GR_FLOAT64, elements, tile->x_type,
+                                         tile->width);
+            values = lanes->levels[0].tail;
+        }
+        expand(self, false, GR_EXPAND_VALUES, values);
+        if (self->all->levels.squares > 0)
+            expand(self, true, self->all->levels.squaring, values);
+    }
+    if (kept)
+        self->reader->loops->count_kept(lanes, kept);
+}
+
+static void add_elements(block *self) {
+    int32_t *kept = self->reader->space->lanes.count;
+    memset(kept, 0, (size_t)self->outputs * sizeof *kept);
+    gr_sweep_outputs(&self->sweep, self->origin, self->outputs, add_tile, self);
+    const int64_t unmasked = gr_is_masked(self->job) ? 0 : gr_space_size(&self->job->reduced);
+    const gr_expansions before = self->all->before;
+    int64_t *counts = self->all->after.counts;
+    for (int i = 0; counts && i < self->outputs; i++)
+        counts[output_at(self, i)] = gr_count_in(&before, output_at(self, i)) + unmasked + kept[i];
+    // An integer that no double holds was converted to NaN.
+    for (int i = 0; !gr_trusts_nan(&self->job->recipe) && i < self->outputs; i++)
+        losses_of(self)[i] += level_of(self, 0)[i] != level_of(self, 0)[i];
+}
+
+static void add_more(const block *self) {
+    const gr_expansion_job *all = self->all;
+    for (int k = 0; k < gr_level_count(all); k++)
+        expand(self, k >= all->levels.sum, GR_EXPAND_VALUES,
+               all->more.levels + k * all->outputs + self->first);
+    for (int64_t at = self->first; all->after.counts && at < self->first + self->outputs; at++)
+        all->after.counts[at] = gr_count_in(&all->before, at) + gr_count_in(&all->more, at);
+    for (int i = 0; all->more.states && i < self->outputs; i++)
+        losses_of(self)[i] += gr_state_in(all, &all->more, self->first + i) != NULL;
+}
+
+static void mark_outgrown(const block *self) {
     static const double nothing[BLOCK];
-    if (memcmp(lost, nothing, (size_t)count * sizeof *lost) == 0) {
-        memset(outgrown, false, (size_t)count);
-        return 0;
-    }
-    int64_t marked = 0;
-    for (int i = 0; i < count; i++)
-        marked += outgrown[i] = lost[i] != 0;
-    return marked;
-}
-
-int64_t gr_add_to_expansions(const gr_loops *loops, gr_expansions before, gr_element_rows more,
-                             gr_expansions after, bool *outgrown) {
-    gr_float_mode callers;
-    gr_enter_float_mode(&callers);
-    int64_t marked = 0;
-    for (int64_t first = 0; first < before.outputs; first += BLOCK) {
-        double lost[BLOCK] = {0};
-        double converted[BLOCK];
-        gr_expansion_step sums = step_of(before, after, first, 0, lost);
-        gr_expansion_step squares =
-            step_of(before, after, first, before.has_squares ? GR_SUM_LEVELS : 0, lost);
-        for (int64_t row = 0; row < more.count; row++) {
-            const char *elements = more.first + row * more.pitch + first * gr_type_size(more.type);
-            if (more.type != GR_FLOAT64)
-                loops->convert(converted, GR_FLOAT64, elements, more.type, sums.count);
-            const double *values = more.type == GR_FLOAT64 ? (const double *)elements : converted;
-            take(loops, &sums, GR_EXPAND_ELEMENTS, values);
-            if (before.has_squares)
-                take(loops, &squares, GR_EXPAND_SQUARES, values);
-        }
-        // An integer that no double holds was converted to NaN.
-        for (int i = 0; gr_is_long_integer(more.type) && i < sums.count; i++)
-            lost[i] += sums.after[i] != sums.after[i];
-        marked += mark_outgrown(lost, sums.count, outgrown + first);
-    }
-    gr_restore_float_mode(&callers);
-    return marked;
-}
-
-int64_t gr_merge_expansions(const gr_loops *loops, gr_expansions before, gr_expansions more,
-                            gr_expansions after, bool *outgrown) {
-    gr_float_mode callers;
-    gr_enter_float_mode(&callers);
-    int64_t marked = 0;
-    for (int64_t first = 0; first < before.outputs; first += BLOCK) {
-        double lost[BLOCK] = {0};
-        const double *values = more.level + first;
-        gr_expansion_step step = step_of(before, after, first, 0, lost);
-        for (int k = 0; k < GR_SUM_LEVELS; k++)
-            take(loops, &step, GR_MERGE_SUM_LEVEL, values + k * more.outputs);
-        if (before.has_squares) {
-            step = step_of(before, after, first, GR_SUM_LEVELS, lost);
-            for (int k = GR_SUM_LEVELS; k < GR_SUM_LEVELS + GR_SQUARE_LEVELS; k++)
-                take(loops, &step, GR_MERGE_SQUARE_LEVEL, values + k * more.outputs);
-        }
-        marked += mark_outgrown(lost, step.count, outgrown + first);
-    }
-    gr_restore_float_mode(&callers);
-    return marked;
-}
-
-static void widen(const gr_recipe *recipe, gr_expansions all, int64_t output, int64_t count,
-                  int64_t *state) {
-    const int levels = GR_SUM_LEVELS + (recipe->traits.squares ? GR_SQUARE_LEVELS : 0);
-    for (int k = 0; k < levels; k++)
-        gr_add_term(state, gr_term_of_double(all.level[k * all.outputs + output],
-                                             recipe->sum[k >= GR_SUM_LEVELS]));
-    state[GR_COUNT_WORD] = count;
-}
-
-void gr_widen_expansions(const gr_recipe *recipe, gr_expansions all, gr_counts counts,
-                         int64_t *states) {
-    for (int64_t output = 0; output < all.outputs; output++)
-        widen(recipe, all, output, counts.counts[output * counts.step],
-              states + output * recipe->state_words);
-}
-
-static void enclose(gr_enclosures *sums, const double *level, int64_t pitch, int levels,
-                    int count) {
-    gr_clear_enclosures(sums, count);
-    for (int k = 0; k < levels; k++)
-        for (int i = 0; i < count; i++)
-            gr_set_enclosure(sums, i,
-                             gr_enclosure_add(gr_get_enclosure(sums, i), level[k * pitch + i]));
-}
-
-// Rounds some outputs from their enclosures into the workspace, and marks those that it proves.
-static void round_enclosures(const gr_loops *loops, const gr_recipe *recipe, gr_expansions all,
-                             int64_t first, int count, gr_workspace *space) {
-    gr_lanes *lanes = &space->lanes;
-    const bool is_spread = recipe->finalizer[0] != GR_TOTAL && recipe->finalizer[0] != GR_MEAN;
-    enclose(&lanes->first, all.level + first, all.outputs, GR_SUM_LEVELS, count);
-    if (is_spread) {
-        enclose(&lanes->second, all.level + GR_SUM_LEVELS * all.outputs + first, all.outputs,
-                GR_SQUARE_LEVELS, count);
-        memset(lanes->shift, 0, (size_t)count * sizeof *lanes->shift);
-    }
-    const gr_rounding wanted = {recipe,         recipe->finalizer[0], count, space->results[0],
-                                space->settled, &space->loops};
-    // The loop of the moments rounds sums and means too.
-    if (loops->of[GR_MOMENTS]->round_lanes(&wanted, lanes) == count) {
-        memset(space->settled, true, (size_t)count);
+    if (memcmp(losses_of(self), nothing, (size_t)self->outputs * sizeof(double)) == 0)
         return;
+    int64_t marked = 0;
+    for (int i = 0; i < self->outputs; i++) {
+        if (losses_of(self)[i] != 0) {
+            gr_mark_outgrown(self->all, output_at(self, i));
+            marked++;
+        }
     }
-    const int size = gr_type_size(recipe->result_type);
-    for (int i = 0; i < count; i++) {
-        if (space->settled[i])
+    __atomic_fetch_add(self->all->marked, marked, __ATOMIC_RELAXED);
+}
+
+static void first_pass(block *self) {
+    const gr_expansion_job *all = self->all;
+    const int levels = gr_level_count(all);
+    const size_t bytes = (size_t)self->outputs * sizeof(double);
+    memset(losses_of(self), 0, bytes);
+    for (int k = 0; !all->before.levels && k < levels; k++)
+        memset(level_of(self, k), 0, bytes);
+    if (all->before.levels)
+        gr_copy_block(in_lanes(self), in_memory(self, &all->before), levels, self->outputs,
+                      sizeof(double), false);
+    if (all->more.levels)
+        add_more(self);
+    else
+        add_elements(self);
+    gr_copy_block(in_memory(self, &all->after), in_lanes(self), levels, self->outputs,
+                  sizeof(double), false);
+    mark_outgrown(self);
+}
+
+// The lanes that are not settled are the marked ones.
+static void add_tile_to_states(void *context, const gr_tile *tile, GR_UNUSED const gr_tile *kept) {
+    const block *self = context;
+    const int size = gr_type_size(tile->x_type);
+    for (int i = 0; i < tile->width; i++) {
+        if (self->reader->space->settled[i])
             continue;
-        const gr_moments_total total = {gr_get_enclosure(&lanes->first, i),
-                                        gr_get_enclosure(&lanes->second, i), 0};
-        const gr_result result =
-            is_spread ? gr_round_moments_in_full(recipe, wanted.finalizer, total, lanes->count[i])
-                      : gr_real_sum_round(recipe, wanted.finalizer, total.sum, lanes->count[i]);
-        gr_store_bits((char *)wanted.results + (ptrdiff_t)i * size, size, result.bits);
-        space->settled[i] = result.proved;
+        int64_t *state = gr_state_in(self->all, &self->all->after, output_at(self, i));
+        for (int row = 0; row < tile->rows; row++)
+            gr_add_element_to_state(
+                tile->recipe, tile->x_type,
+                gr_load_bits(tile->x + row * tile->x_pitch + (ptrdiff_t)i * size, size), state);
     }
 }
 
-bool gr_round_expansions(const gr_loops *loops, const gr_recipe *recipe, gr_expansions all,
-                         gr_counts counts, char *results) {
-    gr_workspace *space = NULL;
-    if (!gr_take_workspaces(&space, 1))
-        return false;
-    gr_float_mode callers;
-    gr_enter_float_mode(&callers);
+static void second_pass(block *self) {
+    const gr_expansion_job *all = self->all;
+    uint8_t *settled = self->reader->space->settled;
+    int64_t *slots = all->after.slots;
+    for (int i = 0; i < self->outputs; i++) {
+        const int64_t output = output_at(self, i);
+        settled[i] = !gr_is_outgrown(all, output);
+        if (settled[i])
+            continue;
+        if (slots && slots[output] == 0)
+            slots[output] = __atomic_add_fetch(&slots[all->outputs], 1, __ATOMIC_RELAXED);
+        gr_outgrow(&self->job->recipe, all, output, gr_state_in(all, &all->after, output));
+    }
+    if (!all->more.levels && memchr(settled, 0, (size_t)self->outputs))
+        gr_sweep_outputs(&self->sweep, self->origin, self->outputs, add_tile_to_states, self);
+}
+
+static void widen(block *self) {
+    const gr_job *job = self->job;
+    char *states = job->operand[GR_OUT].data + self->origin[GR_OUT];
+    for (int i = 0; i < self->outputs; i++)
+        gr_widen(&job->recipe, self->all, &self->all->before, self->first + i,
+                 (int64_t *)(states + i * job->kept.dim[0].stride[GR_OUT]));
+}
+
+static void enclose(const block *self, gr_enclosures *sums, int first_level, int levels) {
+    const int count = self->outputs;
+    gr_clear_enclosures(sums, count);
+    for (int k = first_level; k < first_level + levels; k++) {
+        const double *level = self->all->before.levels + k * self->all->outputs + self->first;
+        for (int i = 0; i < count; i++)
+            gr_set_enclosure(sums, i, gr_enclosure_add(gr_get_enclosure(sums, i), level[i]));
+    }
+}
+
+// Rounds in vector lanes, and marks the outputs that it proves. Returns how many those are.
+static int round_in_lanes(const block *self, gr_finalizer finalizer) {
+    const gr_levels levels = self->all->levels;
+    gr_workspace *space = self->reader->space;
+    gr_lanes *lanes = &space->lanes;
+    enclose(self, &lanes->first, 0, levels.sum);
+    if (gr_needs_squares(finalizer)) {
+        enclose(self, &lanes->second, levels.sum, levels.squares);
+        memset(lanes->shift, 0, (size_t)self->outputs * sizeof *lanes->shift);
+    }
+    const gr_expansions sums = self->all->before;
+    for (int i = 0, count = self->outputs; i < count; i++)
+        lanes->count[i] = (int32_t)gr_count_in(&sums, self->first + i);
+    const gr_rounding wanted = {&self->job->recipe, finalizer,      self->outputs,
+                                space->results[0],  space->settled, &space->loops};
+    // The loop of the moments rounds sums and means too.
+    return self->reader->loops->of[GR_MOMENTS]->round_lanes(&wanted, lanes);
+}
+
+static void round_result(const block *self, int result) {
+    const gr_job *job = self->job;
+    const gr_recipe *recipe = &job->recipe;
+    const gr_finalizer finalizer = recipe->finalizer[result];
+    const gr_expansions *sums = &self->all->before;
     const int size = gr_type_size(recipe->result_type);
-    for (int64_t first = 0; first < all.outputs; first += BLOCK) {
-        const int count = (int)gr_min(BLOCK, all.outputs - first);
-        bool encloses = gr_is_real(recipe->result_type) && !recipe->force_exact;
-        for (int i = 0; i < count; i++) {
-            space->lanes.count[i] = (int32_t)counts.counts[(first + i) * counts.step];
-            encloses &= counts.counts[(first + i) * counts.step] <= INT32_MAX;
-        }
-        if (encloses) {
-            round_enclosures(loops, recipe, all, first, count, space);
-            memcpy(results + first * size, space->results[0], (size_t)count * size);
-        }
-        for (int64_t output = first; output < first + count; output++) {
-            if (encloses && space->settled[output - first])
+    gr_workspace *space = self->reader->space;
+    char *results = (char *)space->results[0];
+    const bool encloses = gr_is_real(recipe->result_type) && !recipe->force_exact;
+    const int proved = encloses ? round_in_lanes(self, finalizer) : 0;
+    if (proved == 0 || proved == self->outputs)
+        memset(space->settled, proved > 0, (size_t)self->outputs);
+    const bool is_done = proved == self->outputs && !sums->states && sums->count <= INT32_MAX;
+    for (int i = 0; !is_done && i < self->outputs; i++) {
+        gr_result found = {0, false};
+        if (gr_can_enclose(recipe, self->all, self->first + i)) {
+            if (space->settled[i])
                 continue;
-            memset(space->states, 0, (size_t)recipe->state_words * sizeof *space->states);
-            widen(recipe, all, output, counts.counts[output * counts.step], space->states);
-            gr_store_bits(results + output * size, size,
-                          gr_round_state(recipe, recipe->finalizer[0], space->states));
+            const gr_moments_total total = {gr_get_enclosure(&space->lanes.first, i),
+                                            gr_get_enclosure(&space->lanes.second, i), 0};
+            found = gr_round_enclosed(recipe, finalizer, total, space->lanes.count[i]);
+        }
+        gr_store_bits(results + (ptrdiff_t)i * size, size,
+                      found.proved ? found.bits
+                                   : gr_round_widened(recipe, finalizer, self->all, self->first + i,
+                                                      space->states));
+    }
+    const gr_block out = {job->operand[GR_OUT + result].data + self->origin[GR_OUT + result], 0,
+                          job->kept.dim[0].stride[GR_OUT + result]};
+    gr_copy_block(out, (gr_block){results, 0, size}, 1, self->outputs, size, false);
+}
+
+static void round_results(block *self) {
+    for (int result = 0; result < gr_result_count(&self->job->recipe); result++)
+        round_result(self, result);
+}
+
+// Neighbouring lanes take neighbouring outputs where they can, whatever the order of the elements.
+static void begin_sweep(block *self, gr_job *job) {
+    gr_dim *lanes = &job->kept.dim[0];
+    for (gr_dim *dim = lanes + 1; dim < lanes + job->kept.ndim; dim++) {
+        if (lanes->extent < SHORTEST_BLOCK
+                ? dim->extent > lanes->extent
+                : dim->extent >= SHORTEST_BLOCK && dim->stride[GR_OUT] == sizeof(double)) {
+            const gr_dim better = *dim;
+            *dim = *lanes;
+            *lanes = better;
         }
     }
-    gr_restore_float_mode(&callers);
-    gr_return_workspaces(&space, 1);
-    return true;
+    self->sweep.job = job;
+    self->sweep.fold = 1;
+    gr_tiler_init(&self->sweep.tiler, job, self->reader, lanes, &job->reduced.dim[0], false);
+    // The second pass needs integers as they are.
+    if (!gr_is_real(job->recipe.x_type))
+        self->sweep.tiler.type[GR_VALUES] = job->recipe.x_type;
+}
+
+void gr_work_on_expansions(gr_job *job, const gr_reader *reader) {
+    const gr_expansion_job *all = job->expansions;
+    block self = {.job = job, .all = all, .reader = reader};
+    if (job->task == GR_ADD_TO_EXPANSIONS)
+        begin_sweep(&self, job);
+    void (*work)(block *) = job->task == GR_ROUND_EXPANSIONS   ? round_results
+                            : job->task == GR_WIDEN_EXPANSIONS ? widen
+                            : all->is_second_pass              ? second_pass
+                                                               : first_pass;
+    // One operand is a row of heads, and an address in it gives the number of an output.
+    const int heads = all->after.levels ? GR_OUT : GR_VALUES;
+    const double *start = all->after.levels ? all->after.levels : all->before.levels;
+    const int64_t line = job->kept.dim[0].extent;
+    self.step = job->kept.dim[0].stride[heads] / (int64_t)sizeof(double);
+    for (int64_t done = 0; done < gr_space_size(&job->kept); done += self.outputs) {
+        self.outputs = (int)gr_min(BLOCK, line - done % line);
+        gr_space_locate(&job->kept, 0, done, self.origin);
+        self.first = (const double *)(job->operand[heads].data + self.origin[heads]) - start;
+        work(&self);
+    }
 }
