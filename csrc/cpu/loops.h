@@ -183,10 +183,16 @@ typedef struct {
 // Writes the terms densely to `to`, and may fill up their last block.
 typedef void gr_compute_chunk(const gr_chunk *chunk, char *to);
 
-// Adds a value to each of `count` expansions, whose levels lie GR_LANE_ROOM apart, and what they
-// lose to `lost`.
-typedef void gr_expand(double *head, int levels, gr_expansion_kind kind, const double *values,
-                       double *lost, int count);
+// These are the expansions of some neighbouring outputs, before and after they take a value each.
+typedef struct {
+    const double *before; // which may be `after`
+    double *after;
+    ptrdiff_t pitch; // from one level to the next
+    int levels, count;
+    double *lost; // grows for an output whose levels cannot hold its sum
+} gr_expansion_step;
+
+typedef void gr_expand(const gr_expansion_step *step, gr_expansion_kind kind, const double *values);
 
 // Extends the running sums in `first`, or for integers in word 0, over a tile of at most GR_LANES
 // elements. It rounds their prefixes in the tile's own order, whose enclosures it leaves in

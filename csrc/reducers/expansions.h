@@ -209,16 +209,17 @@ GR_INLINE bool gr_needs_squares(gr_finalizer finalizer) {
 // The total's shift is zero, and no element, which gr_moments_round would need it to be.
 GR_INLINE gr_result gr_round_enclosed(const gr_recipe *recipe, gr_finalizer finalizer,
                                       gr_moments_total total, int32_t count) {
-    if (!gr_needs_squares(finalizer))
-        return gr_real_sum_round(recipe, finalizer, total.sum, count);
-    const gr_result quick =
-        gr_quick_moments(recipe->result_type, finalizer, total, count, recipe->ddof);
-    return quick.proved ? quick : gr_round_moments_in_full(recipe, finalizer, total, count);
+    return gr_needs_squares(finalizer) ? gr_round_moments_in_full(recipe, finalizer, total, count)
+                                       : gr_real_sum_round(recipe, finalizer, total.sum, count);
 }
 
-// `state` is scratch.
+// `state` is scratch, which an integer that is all in its head does not need.
 GR_INLINE uint64_t gr_round_widened(const gr_recipe *recipe, gr_finalizer finalizer,
                                     const gr_expansion_job *job, int64_t output, int64_t *state) {
+    const double head = job->before.levels[output];
+    if (!gr_is_real(recipe->result_type) && job->levels.sum == 1 && fabs(head) < 0x1p63 &&
+        !recipe->force_exact && !gr_state_in(job, &job->before, output))
+        return gr_convert_to_result(recipe, GR_INT64, (uint64_t)(int64_t)head);
     for (int word = 0; word < recipe->state_words; word++)
         state[word] = 0;
     gr_widen(recipe, job, &job->before, output, state);

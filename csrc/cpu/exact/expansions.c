@@ -1,9 +1,9 @@
-// Takes expansions (reducers/expansions.h) a block of outputs at a time. Their levels are copied to
-// the words of the lanes, where they stay in the first cache.
+// Takes expansions (reducers/expansions.h) a block of outputs at a time, so that their levels stay
+// in the cache while they take all their elements.
 #include "cpu/tasks.h"
 #include "cpu/walk/sweep.h"
 
-enum { BLOCK = 512, SHORTEST_BLOCK = 16 };
+enum { SHORTEST_BLOCK = 16 };
 
 typedef struct {
     const gr_job *job;
@@ -13,41 +13,27 @@ typedef struct {
     int64_t origin[GR_MOST_OPERANDS];
     int64_t first, step; // the number of the first output, and from one to the next
     int outputs;
+    gr_expansion_step sums, squares;
 } block;
 
 static int64_t output_at(const block *self, int lane) {
     return self->first + lane * self->step;
 }
 
-static double *level_of(const block *self, int level) {
-    return (double *)self->reader->space->lanes.word[level];
-}
-
-static double *losses_of(const block *self) {
-    return self->reader->space->lanes.levels[0].head;
-}
-
-static gr_block in_lanes(const block *self) {
-    return (gr_block){(char *)level_of(self, 0), GR_LANE_ROOM * sizeof(double), sizeof(double)};
-}
-
-static gr_block in_memory(const block *self, const gr_expansions *sums) {
+static gr_block rows_of(const double *levels, int64_t pitch, int64_t step) {
     const int64_t size = sizeof(double);
-    return (gr_block){(char *)(sums->levels + self->first), self->all->outputs * size,
-                      self->step * size};
+    return (gr_block){(char *)levels, pitch * size, step * size};
 }
 
-static void expand(const block *self, bool to_squares, gr_expansion_kind kind,
+static void expand(const block *self, gr_expansion_step *step, gr_expansion_kind kind,
                    const double *values) {
-    const gr_levels levels = self->all->levels;
-    self->reader->loops->expand(level_of(self, to_squares ? levels.sum : 0),
-                                to_squares ? levels.squares : levels.sum, kind, values,
-                                losses_of(self), self->outputs);
+    self->reader->loops->expand(step, kind, values);
+    step->before = step->after;
 }
 
 // What a mask leaves out is zero by now.
 static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
-    const block *self = context;
+    block *self = context;
     gr_lanes *lanes = &self->reader->space->lanes;
     for (int row = 0; row < tile->rows; row++) {
         const char *elements = tile->x + row * tile->x_pitch;
@@ -57,9 +43,9 @@ static void add_tile(void *context, const gr_tile *tile, const gr_tile *kept) {
                                          tile->width);
             values = lanes->levels[0].tail;
         }
-        expand(self, false, GR_EXPAND_VALUES, values);
+        expand(self, &self->sums, GR_EXPAND_VALUES, values);
         if (self->all->levels.squares > 0)
-            expand(self, true, self->all->levels.squaring, values);
+            expand(self, &self->squares, self->all->levels.squaring, values);
     }
     if (kept)
         self->reader->loops->count_kept(lanes, kept);
@@ -72,31 +58,31 @@ static void add_elements(block *self) {
     const int64_t unmasked = gr_is_masked(self->job) ? 0 : gr_space_size(&self->job->reduced);
     const gr_expansions before = self->all->before;
     int64_t *counts = self->all->after.counts;
-    for (int i = 0; counts && i < self->outputs; i++)
-        counts[output_at(self, i)] = gr_count_in(&before, output_at(self, i)) + unmasked + kept[i];
+    for (int64_t i = 0, at = self->first, step = self->step; counts && i < self->outputs; i++)
+        counts[at + i * step] = gr_count_in(&before, at + i * step) + unmasked + kept[i];
     // An integer that no double holds was converted to NaN.
     for (int i = 0; !gr_trusts_nan(&self->job->recipe) && i < self->outputs; i++)
-        losses_of(self)[i] += level_of(self, 0)[i] != level_of(self, 0)[i];
+        self->sums.lost[i] += self->sums.after[i] != self->sums.after[i];
 }
 
-static void add_more(const block *self) {
+static void add_more(block *self) {
     const gr_expansion_job *all = self->all;
     for (int k = 0; k < gr_level_count(all); k++)
-        expand(self, k >= all->levels.sum, GR_EXPAND_VALUES,
+        expand(self, k < all->levels.sum ? &self->sums : &self->squares, GR_EXPAND_VALUES,
                all->more.levels + k * all->outputs + self->first);
     for (int64_t at = self->first; all->after.counts && at < self->first + self->outputs; at++)
         all->after.counts[at] = gr_count_in(&all->before, at) + gr_count_in(&all->more, at);
     for (int i = 0; all->more.states && i < self->outputs; i++)
-        losses_of(self)[i] += gr_state_in(all, &all->more, self->first + i) != NULL;
+        self->sums.lost[i] += gr_state_in(all, &all->more, self->first + i) != NULL;
 }
 
 static void mark_outgrown(const block *self) {
-    static const double nothing[BLOCK];
-    if (memcmp(losses_of(self), nothing, (size_t)self->outputs * sizeof(double)) == 0)
+    static const double nothing[GR_LANES];
+    if (memcmp(self->sums.lost, nothing, (size_t)self->outputs * sizeof(double)) == 0)
         return;
     int64_t marked = 0;
     for (int i = 0; i < self->outputs; i++) {
-        if (losses_of(self)[i] != 0) {
+        if (self->sums.lost[i] != 0) {
             gr_mark_outgrown(self->all, output_at(self, i));
             marked++;
         }
@@ -104,22 +90,39 @@ static void mark_outgrown(const block *self) {
     __atomic_fetch_add(self->all->marked, marked, __ATOMIC_RELAXED);
 }
 
+// The loops need neighbouring outputs. Any others are copied to the words of the lanes, and back.
 static void first_pass(block *self) {
     const gr_expansion_job *all = self->all;
+    gr_lanes *lanes = &self->reader->space->lanes;
     const int levels = gr_level_count(all);
     const size_t bytes = (size_t)self->outputs * sizeof(double);
-    memset(losses_of(self), 0, bytes);
-    for (int k = 0; !all->before.levels && k < levels; k++)
-        memset(level_of(self, k), 0, bytes);
-    if (all->before.levels)
-        gr_copy_block(in_lanes(self), in_memory(self, &all->before), levels, self->outputs,
-                      sizeof(double), false);
+    const bool is_apart = self->step != 1;
+    double *after = is_apart ? (double *)lanes->word : all->after.levels + self->first;
+    const ptrdiff_t pitch = is_apart ? GR_LANE_ROOM : all->outputs;
+    const double *before = all->before.levels ? all->before.levels + self->first : NULL;
+    for (int k = 0; !before && k < levels; k++)
+        memset(after + k * pitch, 0, bytes);
+    if (before && is_apart)
+        gr_copy_block(rows_of(after, pitch, 1), rows_of(before, all->outputs, self->step), levels,
+                      self->outputs, sizeof(double), false);
+    self->sums = (gr_expansion_step){before && !is_apart ? before : after,
+                                     after,
+                                     pitch,
+                                     all->levels.sum,
+                                     self->outputs,
+                                     lanes->levels[0].head};
+    self->squares = self->sums;
+    self->squares.before += all->levels.squares > 0 ? all->levels.sum * pitch : 0;
+    self->squares.after += all->levels.squares > 0 ? all->levels.sum * pitch : 0;
+    self->squares.levels = all->levels.squares;
+    memset(self->sums.lost, 0, bytes);
     if (all->more.levels)
         add_more(self);
     else
         add_elements(self);
-    gr_copy_block(in_memory(self, &all->after), in_lanes(self), levels, self->outputs,
-                  sizeof(double), false);
+    if (is_apart)
+        gr_copy_block(rows_of(all->after.levels + self->first, all->outputs, self->step),
+                      rows_of(after, pitch, 1), levels, self->outputs, sizeof(double), false);
     mark_outgrown(self);
 }
 
@@ -264,7 +267,7 @@ void gr_work_on_expansions(gr_job *job, const gr_reader *reader) {
     const int64_t line = job->kept.dim[0].extent;
     self.step = job->kept.dim[0].stride[heads] / (int64_t)sizeof(double);
     for (int64_t done = 0; done < gr_space_size(&job->kept); done += self.outputs) {
-        self.outputs = (int)gr_min(BLOCK, line - done % line);
+        self.outputs = (int)gr_min(GR_LANES, line - done % line);
         gr_space_locate(&job->kept, 0, done, self.origin);
         self.first = (const double *)(job->operand[heads].data + self.origin[heads]) - start;
         work(&self);

@@ -168,9 +168,13 @@ GR_KERNEL(gr_round_expansions, 2) {
         const int64_t number = number_in(args, GR_VALUES, job.before, output);
         const Sums all(job, job.before, number);
         const gr_moments_total total = {enclosure_of(all.sum), enclosure_of(all.squares), 0};
+        const bool encloses = gr_can_enclose(&args.recipe, &job, number);
         store_results<GR_MOST_RESULTS>(args, output, [&](gr_finalizer finalizer) {
             gr_result found = {0, false};
-            if (gr_can_enclose(&args.recipe, &job, number))
+            if (encloses && gr_needs_squares(finalizer))
+                found = gr_quick_moments(args.recipe.result_type, finalizer, total,
+                                         (double)all.count, args.recipe.ddof);
+            if (encloses && !found.proved)
                 found = gr_round_enclosed(&args.recipe, finalizer, total, (int32_t)all.count);
             if (!found.proved)
                 found = {gr_round_widened(&args.recipe, finalizer, &job, number, state), true};
