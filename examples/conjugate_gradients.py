@@ -1,6 +1,6 @@
 """Conjugate gradients on a SciPy sparse matrix, with the same iterates on every device.
 
-Each row of A @ p and each dot product is rounded once, so no device can round them another way.
+Each row of A @ p and each dot product is rounded once, so every device gives the same bits.
 """
 
 from typing import Any

@@ -23,7 +23,7 @@ class Exact:
 
     @staticmethod
     def mean_of_neighbours(x: Any, sources: Any, targets: Any) -> Any:
-        # A gather is a group of one member for each edge, and its gradient is an exact scatter.
+        # This is x[sources], written as a group for each edge so that its gradient is an exact sum.
         edges = torch.arange(len(sources) + 1, device=x.device)
         messages = gr.group_sum(x, gr.Groups.from_offsets(edges, sources, mode="drop"))
         return gr.group_mean(messages, targets, len(x), mode="drop", fill=0)
