@@ -11,7 +11,8 @@
 #include "reducers/tally_planes.h"
 
 enum {
-    GR_BLOCK = 256, // threads
+    GR_BLOCK = 256,       // threads
+    GR_WIDE_BLOCK = 1024, // those of a block that has a multiprocessor to itself
     GR_WARP = 32,
     GR_KERNEL_DIMS = 6,
     GR_PACK_BYTES = 16,       // the widest load

@@ -95,12 +95,12 @@ def both_passes(request, monkeypatch):
 
 
 def _group_plan(name):
-    _core.force_group_plan({"table": 1, "sort": 2}[name])
+    _core.force_group_plan({"table": 1, "sort": 2, "scatter": 3}[name])
     yield name
     _core.force_group_plan(0)
 
 
-@pytest.fixture(params=["table", "sort"])
+@pytest.fixture(params=["table", "sort", "scatter"])
 def both_plans(request):
     """Groups take each plan in turn, wherever it can do the job."""
     yield from _group_plan(request.param)

@@ -5,6 +5,8 @@
 #include "plan/slabs.h"
 
 enum {
+    // With no more threads than this, their tiles and partials stay within 256 MiB of scratch.
+    GR_MOST_BUSY_THREADS = 64,
     // Waking a thread takes about as long as reading this much.
     GR_BYTES_PER_THREAD = 1 << 20,
     // A plain reduction needs nothing of a thread that comes late, so it can invite more threads.

@@ -13,13 +13,10 @@
 #include "plan/plan.h"
 #include "plan/terms.h"
 #include "reducers/complex.h"
+#include "reducers/in_place.h"
 #include "threads/pool.h"
 
-enum {
-    // With no more threads than this, their tiles and partials stay within 256 MiB of scratch.
-    MOST_BUSY_THREADS = 64,
-    MOST_PIECE_OUTPUTS = 1 << 18,
-};
+enum { MOST_PIECE_OUTPUTS = 1 << 18 };
 
 // These are fitted to `python -m benchmarks.plans cpu` on one thread of a 2 GHz Xeon.
 static const gr_group_costs group_costs = {.element = {[GR_SLOT_COUNT] = 6000,
@@ -28,7 +25,10 @@ static const gr_group_costs group_costs = {.element = {[GR_SLOT_COUNT] = 6000,
                                                        [GR_SLOT_STATE] = 8000},
                                            .word = 16000,
                                            .label = 30000,
-                                           .start = 5e7};
+                                           .start = 5e7,
+                                           .sorted_element = 1000,
+                                           .sorted_output = 10000,
+                                           .packed_byte = 300};
 
 typedef struct {
     const gr_cpu_backend *cpu;
@@ -52,7 +52,8 @@ static int threads_for(const gr_job *job) {
         GR_BYTES_PER_THREAD / (only_writes ? job->operand[GR_OUT].size : element_bytes);
     if (job->task == GR_REDUCE && elements >= per_thread)
         per_thread = GR_BYTES_PER_REDUCING_THREAD / element_bytes;
-    return (int)gr_max(1, gr_min(gr_min(job->threads, MOST_BUSY_THREADS), elements / per_thread));
+    return (int)gr_max(1,
+                       gr_min(gr_min(job->threads, GR_MOST_BUSY_THREADS), elements / per_thread));
 }
 
 static void cut_into_pieces(const gr_job *job, int threads, gr_cut *cut) {
@@ -79,9 +80,12 @@ static void finalize_states(const gr_job *job) {
                            state);
             continue;
         }
+        const uint64_t initial = gr_initial_at(job, job->operand[GR_OUT].data + offset[GR_OUT]);
         for (int i = 0; i < gr_result_count(&job->recipe); i++)
             store_result(job, offset, i,
-                         job->task == GR_ROUND_JOINED
+                         job->recipe.adds_to_out
+                             ? gr_round_state_onto(&job->recipe, state, 1, initial)
+                         : job->task == GR_ROUND_JOINED
                              ? gr_round_joined(&job->recipe, state)
                              : gr_round_state(&job->recipe, job->recipe.finalizer[i], state));
     }
@@ -115,6 +119,7 @@ static const struct {
     [GR_ROUND_GROUPS] = {.run = gr_finalize_groups},
     [GR_SCAN_COUNTS] = {.run = gr_scan_counts},
     [GR_REDUCE_SEGMENTS] = {.share = gr_share_segments},
+    [GR_SCATTER] = {.share = gr_share_scatter},
     [GR_TAKE] = {.run = gr_take_on_cpu},
     [GR_ROUND_TALLY] = {.run = gr_read_tally},
     [GR_MERGE_TALLY] = {.run = gr_read_tally},
@@ -197,7 +202,7 @@ static bool add_to_shared_groups(shared_slab *slab, int threads, gr_error *error
     int64_t elements = gr_space_size(&slab->job->kept) * gr_space_size(&slab->job->reduced);
     int64_t most =
         gr_min(GR_TABLE_BUDGET / (words * (int64_t)sizeof(int64_t)), 1 + elements / words);
-    int64_t *tables[MOST_BUSY_THREADS];
+    int64_t *tables[GR_MOST_BUSY_THREADS];
     tables[0] = groups->table.start;
     int copies = 1;
     while (copies < gr_min(threads, most) &&
@@ -287,7 +292,7 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs
 }
 
 bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_error *error) {
-    gr_workspace *spaces[MOST_BUSY_THREADS];
+    gr_workspace *spaces[GR_MOST_BUSY_THREADS];
     gr_cpu_backend cpu = {{.limits = {.elements = GR_SLAB_ELEMENTS},
                            .group_costs = group_costs,
                            .memory = GR_ON_HOST,
@@ -296,6 +301,7 @@ bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_e
                            .run_subjob = run_subjob,
                            .allocate = allocate,
                            .release = release,
+                           .scatter_cost = gr_cpu_scatter_cost,
                            .scan_part = gr_cpu_scan_part,
                            .selection_plan = gr_cpu_selection_plan},
                           loops,
@@ -307,7 +313,7 @@ bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_e
     bounded.threads =
         job->task == GR_GROUP &&
                 (job->members || job->groups.spec.size > GR_BYTES_PER_THREAD / GR_MOST_WORDS)
-            ? (int)gr_min(job->threads, MOST_BUSY_THREADS)
+            ? (int)gr_min(job->threads, GR_MOST_BUSY_THREADS)
             : threads_for(job);
     if (!gr_take_workspaces(spaces, bounded.threads))
         return GR_FAIL(error, GR_MEMORY_ERROR, "no memory for %d threads' tiles", bounded.threads);

@@ -7,6 +7,7 @@
 #include "expr/program.h"
 #include "reducers/group_table.h"
 #include "reducers/quantile.h"
+#include "reducers/scatter.h"
 #include "reducers/total.h"
 
 enum {
@@ -159,6 +160,39 @@ typedef void gr_count_stretch(const gr_groups *groups, const gr_stretch *stretch
 typedef void gr_add_stretch(const gr_groups *groups, const gr_recipe *recipe,
                             const gr_stretch *stretch, const void *values);
 
+// Element c of a listed row r is at data + row[r] · pitch + c · stride.
+typedef struct {
+    const char *data;
+    const uint32_t *row;
+    int64_t pitch, stride;
+} gr_factor_rows;
+
+// These rows are on their way into a scatter's slots. Together they have at most GR_STRETCH
+// elements, and word w of the slot of a row's column c is slots[r][w · columns + c].
+typedef struct {
+    const gr_recipe *recipe;
+    gr_scatter_format format;
+    gr_factor_rows x, y;
+    const uint8_t *keep; // NULL, or whether the masks keep each element
+    int count, columns;
+    double *slots[GR_STRETCH];
+} gr_scattered_rows;
+
+// Word w of slot i is first[i · step + w · pitch].
+typedef struct {
+    const gr_recipe *recipe;
+    gr_scatter_format format;
+    double *first;
+    ptrdiff_t step, pitch;
+    char *out;
+    int64_t out_step;
+    int count;
+} gr_scattered_slots;
+
+typedef void gr_add_scattered(const gr_scattered_rows *rows);
+// Numbers the slots that it cannot prove from `unproved` on, and returns the next number.
+typedef uint32_t gr_round_scattered(const gr_scattered_slots *slots, uint32_t unproved);
+
 // Terms are computed in whole blocks, in a buffer for each temporary and four more.
 enum { GR_TERM_BLOCK = 32, GR_TERM_BUFFERS = GR_MOST_TEMPORARIES + 4 };
 
@@ -232,6 +266,8 @@ typedef struct {
     gr_find_groups *find_groups;
     gr_count_stretch *count_stretch;
     gr_add_stretch *add_stretch;
+    gr_add_scattered *add_scattered;
+    gr_round_scattered *round_scattered;
     gr_compute_chunk *compute_chunk;
     gr_expand *expand;
     gr_extend_sums *extend_scan;

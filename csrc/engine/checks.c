@@ -2,6 +2,7 @@
 // nothing. An empty output is found by further requests, which count each output's elements.
 #include "engine/engine.h"
 
+#include "engine/initial.h"
 #include "engine/overflow.h"
 #include "host/gpu.h"
 #include "reducers/state.h"
@@ -22,6 +23,7 @@ static gr_recipe recipe_of(const gr_request *request, const gr_result_spec *spec
     gr_recipe recipe = spec->recipe;
     recipe.fills = request->fill != NULL;
     recipe.has_initial = request->initial != NULL;
+    recipe.adds_to_out = request->groups.initial != NULL;
     recipe.fill = request->fill ? *request->fill : request->initial ? *request->initial : 0;
     return recipe;
 }
@@ -168,13 +170,20 @@ static gr_recipe quickest_recipe(const gr_request *request, const gr_result_spec
     return recipe;
 }
 
+static bool run_unchecked(const gr_request *request, const gr_result_spec *spec,
+                          const gr_recipe *recipe, const gr_execution *execution,
+                          const gr_array *const *results, gr_error *error) {
+    return (recipe->adds_to_out ? gr_run_from_initial : gr_run_recipe)(request, spec, recipe,
+                                                                       execution, results, error);
+}
+
 static bool run_watched(const gr_request *request, const gr_result_spec *spec, gr_recipe recipe,
                         const gr_execution *execution, const gr_array *const *results,
                         gr_error *error) {
     uint32_t word = 0;
     return gr_watch_for_overflow(execution, &recipe, &word, error) &&
            gr_end_watch(execution, &recipe,
-                        gr_run_recipe(request, spec, &recipe, execution, results, error), error);
+                        run_unchecked(request, spec, &recipe, execution, results, error), error);
 }
 
 static bool run_within_range(const gr_request *request, const gr_result_spec *spec,
@@ -183,7 +192,7 @@ static bool run_within_range(const gr_request *request, const gr_result_spec *sp
     const bool checks = may_overflow(request, spec, recipe);
     const gr_recipe quickest = quickest_recipe(request, spec, *recipe, checks);
     if (!checks)
-        return gr_run_recipe(request, spec, &quickest, execution, results, error);
+        return run_unchecked(request, spec, &quickest, execution, results, error);
     // A sum modulo 2^64 only suspects an overflow.
     return run_watched(request, spec, quickest, execution, results, error) ||
            (error->kind == GR_OVERFLOW_ERROR && quickest.reducer != recipe->reducer &&

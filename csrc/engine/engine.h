@@ -26,6 +26,9 @@ typedef struct {
     // indices[offsets[g]:offsets[g + 1]], or that range itself if there are no `indices`.
     const gr_array *offsets, *indices;
     bool weighs_entries; // the weights lie along the indices, and not along the labels
+    // NULL, or one more element for each result of a sum. It broadcasts to the results, whose type
+    // must hold it exactly, and it may be `out`.
+    const gr_array *initial;
 } gr_group_options;
 
 // An integer has no infinity for a result that is too large, and no NaN for an extreme of nothing.
@@ -121,6 +124,9 @@ static inline bool gr_can_copy(const gr_array *from, const gr_array *to) {
 // states, which a graph cannot capture (see engine/states.h).
 bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array *to,
              bool of_states, gr_error *error);
+
+// Sets every element of a real array to the same bits.
+bool gr_fill(const gr_execution *execution, uint64_t bits, const gr_array *to, gr_error *error);
 
 // Finds the shape of the result of gr_take, and refuses arguments that gr_take cannot serve.
 bool gr_infer_take(const gr_array *table, const gr_array *labels, int axis, gr_shape *shape,

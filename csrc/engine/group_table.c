@@ -2,6 +2,7 @@
 #include "engine/group_table.h"
 
 #include "engine/subjobs.h"
+#include "plan/flag.h"
 #include "plan/plan.h"
 
 enum {
@@ -11,15 +12,9 @@ enum {
     FEWEST_OUTPUTS = 16,
     WIDEST_SPACING = 24,
     WORD = sizeof(int64_t),
-    // A short state takes the float64 from 2^-158 to 2^130, with three limbs above for their sum.
-    SHORT_FIRST_EXPONENT = 27 * 32 + 1,
-    SHORT_EXPONENTS = 9 * 32,
-    SHORT_WORDS = GR_FIRST_LIMB + SHORT_EXPONENTS / 32 + 3,
-    FEWEST_SHORT_SLOTS = 1 << 13, // fewer whole states cost little to clear and to round
-    FINITE_EXPONENTS = 2047,
 };
 
-static gr_slot_format whole_format_of(const gr_job *job) {
+gr_slot_format gr_slot_format_of(const gr_job *job) {
     const gr_recipe *recipe = &job->recipe;
     gr_slot_format slot = {0};
     // An element adds up to 23 + spacing bits to a bin, so more elements need a narrower spacing.
@@ -39,20 +34,6 @@ static gr_slot_format whole_format_of(const gr_job *job) {
     } else {
         slot.kind = GR_SLOT_STATE;
         slot.words = recipe->state_words;
-        slot.exponents = FINITE_EXPONENTS;
-    }
-    return slot;
-}
-
-gr_slot_format gr_slot_format_of(const gr_job *job) {
-    gr_slot_format slot = whole_format_of(job);
-    if (slot.kind == GR_SLOT_STATE && job->recipe.x_type == GR_FLOAT64 &&
-        job->recipe.traits.sums == 1 && !job->keeps_states && !job->groups.spec.density &&
-        gr_space_size(&job->reduced) <= GR_SLAB_ELEMENTS &&
-        (double)job->groups.spec.size * (double)gr_space_size(&job->kept) >= FEWEST_SHORT_SLOTS) {
-        slot.words = SHORT_WORDS;
-        slot.first_exponent = SHORT_FIRST_EXPONENT;
-        slot.exponents = SHORT_EXPONENTS;
     }
     return slot;
 }
@@ -152,8 +133,7 @@ static gr_operand label_at(const gr_job *job, int64_t position) {
 
 static bool check_labels(gr_backend *backend, const gr_job *job, gr_error *error) {
     uint64_t fault = 0;
-    if (job->groups.spec.raises &&
-        !gr_read_element(backend, job,
+    if (!gr_read_element(backend, job,
                          gr_operand_at(job->groups.table.fault, backend->memory, WORD), &fault,
                          error))
         return false;
@@ -188,12 +168,15 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
     list_slots(&slots, &pass, GR_ROUND_GROUPS);
     // Rounding on a GPU writes nothing after a bad label, so it can be queued before the host waits
     // to check the labels. Results on the host need the check first.
-    bool checks_first =
+    const bool checks_first =
         slots.operand[GR_OUT].place != backend->memory || backend->memory == GR_ON_HOST;
-    bool ok = add_to_table(backend, &pass, error) &&
-              (!checks_first || check_labels(backend, &pass, error)) &&
-              gr_run_slabs(backend, &slots, error) &&
-              (checks_first || check_labels(backend, &pass, error));
+    gr_flag bad_label;
+    bool ok = gr_open_flag(backend, &pass, &bad_label, error) &&
+              add_to_table(backend, &pass, error) && gr_mark_flag(backend, &bad_label, error) &&
+              (checks_first || gr_run_slabs(backend, &slots, error));
+    ok = gr_close_flag(backend, &bad_label, ok, error) &&
+         (!bad_label.is_set || check_labels(backend, &pass, error)) &&
+         (!checks_first || gr_run_slabs(backend, &slots, error));
     backend->release(backend, table);
     return ok;
 }
@@ -258,51 +241,19 @@ static bool find_densities(gr_backend *backend, gr_job *job, const passes *all, 
     return ok;
 }
 
-static bool drive_passes(gr_backend *backend, gr_job *job, gr_error *error) {
+bool gr_drive_table(gr_backend *backend, const gr_job *given, gr_error *error) {
+    GR_COPY_JOB(job, given);
+    job.groups.slot = gr_slot_format_of(given);
     passes all;
-    plan_passes(job, &all);
-    if (job->report)
-        return describe_passes(backend, job, &all, error);
+    plan_passes(&job, &all);
+    if (job.report)
+        return describe_passes(backend, &job, &all, error);
     // Every label is checked before any result is written.
-    if (job->groups.spec.raises && all.count != 1) {
-        if (!gr_check_all_labels(backend, job, error))
+    if (job.groups.spec.raises && all.count != 1) {
+        if (!gr_check_all_labels(backend, &job, error))
             return false;
-        job->groups.spec.raises = false;
+        job.groups.spec.raises = false;
     }
-    return job->groups.spec.density ? find_densities(backend, job, &all, error)
-                                    : run_passes(backend, job, &all, error);
-}
-
-// Runs the job with short states, and again with whole ones after a misfit: a value that a short
-// state cannot hold. A host that must not wait to hear of a misfit queues the second run anyway.
-static bool try_short_states(gr_backend *backend, gr_job *job, gr_error *error) {
-    const gr_sum_layout whole = job->recipe.sum[0];
-    const bool host_waits = backend->memory == GR_ON_HOST || backend->limits.host_bytes > 0;
-    gr_scratch_list scratch = {.backend = backend};
-    char *flag = NULL;
-    if (!gr_add_scratch(&scratch, job, WORD, true, "a flag", &flag, error))
-        return false;
-    job->groups.table.has_misfit = (uint32_t *)flag;
-    job->recipe.sum[0] = (gr_sum_layout){0, job->groups.slot.words,
-                                         whole.lowest + 32 * gr_skipped_limbs(&job->groups.slot)};
-    uint64_t has_misfit = 0;
-    bool ok = drive_passes(backend, job, error) &&
-              (!host_waits || gr_read_element(backend, job, gr_operand_at(flag, backend->memory, 4),
-                                              &has_misfit, error));
-    if (ok && !job->report && (has_misfit || !host_waits)) {
-        job->recipe.sum[0] = whole;
-        job->groups.slot = whole_format_of(job);
-        job->groups.spec.raises = false;
-        job->groups.table.needs_misfit = true;
-        ok = drive_passes(backend, job, error);
-    }
-    gr_release_all(&scratch);
-    return ok;
-}
-
-bool gr_drive_table(gr_backend *backend, const gr_job *job, gr_error *error) {
-    GR_COPY_JOB(working, job);
-    working.groups.slot = gr_slot_format_of(job);
-    return (working.groups.slot.first_exponent > 0 ? try_short_states
-                                                   : drive_passes)(backend, &working, error);
+    return job.groups.spec.density ? find_densities(backend, &job, &all, error)
+                                   : run_passes(backend, &job, &all, error);
 }

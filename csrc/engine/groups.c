@@ -1,7 +1,8 @@
-// Chooses between the two plans of a grouped reduction, and readies what both need.
+// Chooses among the plans of a grouped reduction, and readies what all need.
 #include "engine/drivers.h"
 
 #include "engine/group_table.h"
+#include "engine/scatter.h"
 #include "engine/settings.h"
 #include "engine/subjobs.h"
 
@@ -39,24 +40,29 @@ static bool sorts(const gr_backend *backend, const gr_job *job) {
     if (!gr_has(job, GR_VALUES) || job->groups.spec.density)
         return false;
     const gr_group_plan forced = gr_forced_group_plan();
-    return forced == GR_FASTER_PLAN ? sorting_is_faster(backend, job) : forced == GR_SORTED_PLAN;
+    return forced == GR_FASTER_PLAN || forced == GR_SCATTER_PLAN ? sorting_is_faster(backend, job)
+                                                                 : forced == GR_SORTED_PLAN;
 }
 
-static bool drive_either_plan(gr_backend *backend, const gr_job *job, gr_error *error) {
+static bool drive_best_plan(gr_backend *backend, const gr_job *job, gr_error *error) {
+    const gr_group_plan forced = gr_forced_group_plan();
+    const double cost = gr_scatter_cost(backend, job);
+    if (cost < INFINITY && forced != GR_TABLE_PLAN && forced != GR_SORTED_PLAN)
+        return gr_drive_scatter(backend, job, error);
     return (sorts(backend, job) ? gr_drive_segments : gr_drive_table)(backend, job, error);
 }
 
 bool gr_drive_groups(gr_backend *backend, const gr_job *job, gr_error *error) {
     const gr_edges *edges = &job->groups.spec.edges;
     if (!edges->bits || backend->memory == GR_ON_HOST || job->report)
-        return drive_either_plan(backend, job, error);
+        return drive_best_plan(backend, job, error);
     gr_scratch_list scratch = {.backend = backend};
     gr_list copy = {gr_operand_at((void *)edges->bits, GR_ON_HOST, sizeof *edges->bits),
                     sizeof *edges->bits, GR_UINT64};
     GR_COPY_JOB(working, job);
     bool ok = gr_pack_list(&scratch, job, &copy, job->groups.spec.size + 1, GR_UINT64, error);
     working.groups.spec.edges.bits = (const uint64_t *)copy.operand.data;
-    ok = ok && drive_either_plan(backend, &working, error);
+    ok = ok && drive_best_plan(backend, &working, error);
     gr_release_all(&scratch);
     return ok;
 }

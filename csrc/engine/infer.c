@@ -177,6 +177,26 @@ static bool check_out(const gr_request *request, const gr_result_spec *spec, gr_
     return gr_check_writable(out, error);
 }
 
+// A float holds the integers that are narrower than itself.
+static bool holds_exactly(gr_type type, gr_type other) {
+    const bool is_wider = gr_type_size(type) > gr_type_size(other);
+    const bool holds_integers = gr_is_signed_integer(type) || !gr_is_signed_integer(other);
+    return type == other || other == GR_BOOL ||
+           (is_wider && (gr_is_real(type) || (!gr_is_real(other) && holds_integers)));
+}
+
+static bool check_initial(const gr_request *request, const gr_result_spec *spec, gr_error *error) {
+    const gr_array *initial = request->groups.initial;
+    if (!initial)
+        return true;
+    if (gr_is_complex(initial->dtype) != gr_is_complex(spec->dtype) ||
+        !holds_exactly(spec->recipe.result_type, gr_type_of(initial)))
+        return GR_FAIL(error, GR_TYPE_ERROR,
+                       "initial has type %s, which the result's type %s does not hold exactly",
+                       gr_dtype_names[initial->dtype], gr_dtype_names[spec->dtype]);
+    return gr_check_broadcasts_to(initial, &spec->shape, GR_VALUE_ERROR, error);
+}
+
 bool gr_infer(const gr_request *request, gr_result_spec *spec, gr_error *error) {
     const gr_operation *operation = request->operation;
     return check_input_types(request, error) && infer_types(request, spec, error) &&
@@ -185,5 +205,6 @@ bool gr_infer(const gr_request *request, gr_result_spec *spec, gr_error *error) 
            (gr_makes_groups(operation) ? infer_shape_of_groups : infer_shape)(request, spec,
                                                                               error) &&
            (operation->task != GR_SELECT || add_axis_of_quantiles(request, &spec->shape, error)) &&
+           check_initial(request, spec, error) &&
            (!request->out || check_out(request, spec, error));
 }

@@ -37,6 +37,8 @@ static range range_of_results(const gr_recipe *recipe, int64_t elements) {
 bool gr_may_overflow(const gr_recipe *recipe, int64_t elements) {
     if (gr_is_real(recipe->result_type) || recipe->result_type == GR_BOOL)
         return false;
+    if (recipe->adds_to_out)
+        return true;
     const range results = range_of_results(recipe, elements);
     const range held = range_of(recipe->result_type);
     return results.least < held.least || results.most > held.most;

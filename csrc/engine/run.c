@@ -1,16 +1,18 @@
 // Turns a request into a job, and runs or explains it. A plain copy takes the same way.
 #include "engine/engine.h"
 
+#include "engine/initial.h"
 #include "engine/results.h"
 #include "plan/plan.h"
 #include "plan/segments.h"
 #include "reducers/complex.h"
 
 bool gr_prepare_request(const gr_request *request, gr_execution *execution, gr_error *error) {
-    const gr_array *inputs[] = {
-        request->argument[0], request->argument[1],    request->argument[2],
-        request->where,       request->missing[0],     request->missing[1],
-        request->missing[2],  request->groups.offsets, request->groups.indices};
+    const gr_array *inputs[] = {request->argument[0],    request->argument[1],
+                                request->argument[2],    request->where,
+                                request->missing[0],     request->missing[1],
+                                request->missing[2],     request->groups.offsets,
+                                request->groups.indices, request->groups.initial};
     // Sorted labels stay where they were sorted, so no setting should move them.
     const gr_host_data_rule rule = request->operation->axes == GR_LABELS_ALONE ? GR_STAY_ON_HOST
                                    : request->strategy == GR_AUTO              ? GR_FOLLOW_SETTING
@@ -229,10 +231,21 @@ bool gr_run_recipe(const gr_request *request, const gr_result_spec *spec, const 
     build_job(request, spec, results, &runner, &job, &members);
     if (execution->report)
         return explain_job(request, spec, &runner, &job, error);
-    const bool widens = gr_is_complex(results[0]->dtype) && !gr_is_complex(spec->natural);
+    const bool widens =
+        gr_is_complex(results[0]->dtype) && !gr_is_complex(spec->natural) && !recipe->adds_to_out;
     bool ok = gr_compute_results(&runner, &job, request->out != NULL, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     return gr_end_call(&runner, ok, error);
+}
+
+bool gr_writes_directly(const gr_request *request, const gr_result_spec *spec,
+                        const gr_execution *execution, const gr_array *result) {
+    gr_runner runner = gr_runner_for(execution);
+    NEW_JOB_FOR(job, &spec->inputs);
+    gr_members members;
+    job.recipe = spec->recipe;
+    build_job(request, spec, &result, &runner, &job, &members);
+    return gr_temporary_bytes(&job, execution->device) == 0;
 }
 
 bool gr_sort_request(const gr_request *request, const gr_result_spec *spec,
@@ -275,4 +288,18 @@ bool gr_copy(const gr_execution *execution, const gr_array *from, const gr_array
     const bool ok = from->expression ? gr_compute_results(&runner, &job, true, error)
                                      : gr_run_job(&runner, execution->device, &job, error);
     return gr_end_call(&runner, ok, error);
+}
+
+bool gr_fill(const gr_execution *execution, uint64_t bits, const gr_array *to, gr_error *error) {
+    gr_broadcast broadcast;
+    gr_broadcast_elementwise(&to->shape, &broadcast);
+    gr_runner runner = gr_runner_for(execution);
+    gr_note_array(&runner, to);
+    NEW_JOB_FOR(job, &broadcast);
+    job.task = GR_FILL;
+    job.immediate = bits;
+    gr_lay_out_dims(&job, &broadcast);
+    gr_lay_out_result(&job, &broadcast, GR_OUT, to, false);
+    gr_ready_job(&runner, &job);
+    return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
 }

@@ -9,9 +9,6 @@
 #include "plan/plan.h"
 
 enum {
-    // Packed inputs may take this much, and more for each label.
-    PACKED_BYTES = 96 << 20,
-    PACKED_BYTES_PER_LABEL = 20,
     // This is for the states of a pass, or for its results on their way to the host.
     RESULT_BYTES = 32 << 20,
     MOST_OUTPUTS = 1 << 27, // of a pass, each of which has a bit of scratch
@@ -25,6 +22,7 @@ typedef struct {
     int64_t columns, window; // the most columns and groups of a pass
     int64_t rows, entries;   // the most rows and entries of a pass
     bool has_parts;
+    bool needs_states; // each pass adds to states, which are rounded at the end
 } passes;
 
 // The groups and the entries that one pass takes.
@@ -60,9 +58,10 @@ static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
             *(gr_varies_in(&job->kept, input) ? &bytes_of_column : &bytes_of_row) +=
                 job->operand[input].size;
     // With indices, the allowance for each label goes to packing the lists.
-    int64_t budget = is_frugal     ? PACKED_BYTES / 4
-                     : has_indices ? PACKED_BYTES
-                                   : PACKED_BYTES + PACKED_BYTES_PER_LABEL * gr_min(rows, most);
+    int64_t budget = is_frugal ? GR_PACKED_BYTES / 4
+                     : has_indices
+                         ? GR_PACKED_BYTES
+                         : GR_PACKED_BYTES + GR_PACKED_BYTES_PER_LABEL * gr_min(rows, most);
     // A quantile has no state, so it needs at least one column whole.
     if (selects(job))
         budget = gr_max(budget, (bytes_of_column + bytes_of_row) * gr_min(rows, most));
@@ -71,7 +70,13 @@ static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
     all->entries = most;
     all->has_parts = all->rows < rows || all->entries < entries;
 
-    const int64_t result_bytes = all->has_parts && !job->keeps_states ? gr_state_bytes(&job->recipe)
+    // The walks add only enclosures to their results' cells.
+    const gr_recipe *recipe = &job->recipe;
+    const bool walk_rounds =
+        !recipe->adds_to_out || (recipe->traits.encloses && gr_is_real(recipe->result_type));
+    all->needs_states = (all->has_parts || !walk_rounds) && !job->keeps_states;
+
+    const int64_t result_bytes = all->needs_states ? gr_state_bytes(&job->recipe)
                                  : job->operand[GR_OUT].place != all->backend->memory
                                      ? job->operand[GR_OUT].size
                                      : 0;
@@ -147,8 +152,7 @@ static bool run_pass(const passes *all, const gr_job *given, share pass) {
     gr_order_by_position(&part);
     bool ok = true;
     if (!part.members) {
-        ok = gr_sort_labels(&scratch, &part, pass.first_group, pass.groups, &sorted,
-                            &(gr_operand){0}, all->error);
+        ok = gr_sort_labels(&scratch, &part, pass.first_group, pass.groups, &sorted, all->error);
         part.members = &sorted;
         pass.first_group = 0;
     }
@@ -193,7 +197,7 @@ static bool run_parts(const passes *all, gr_job *section, share pass) {
 static bool run_section(const passes *all, gr_job *section, share pass) {
     gr_operand *out = &section->operand[GR_OUT];
     out->data += pass.first_group * section->group_step;
-    const bool rounds = all->has_parts && !section->keeps_states;
+    const bool rounds = all->needs_states;
     if (!rounds && out->place == all->backend->memory)
         return run_parts(all, section, pass);
 
@@ -236,15 +240,15 @@ static bool run_passes(const passes *all, const gr_job *job) {
 static bool sort_and_run(const passes *all, gr_job *job, const gr_job *given) {
     gr_scratch_list scratch = {.backend = all->backend};
     gr_members members;
-    gr_operand out_of_range;
+    gr_flag flag;
     const bool checks_first = job->groups.spec.guards_out;
-    bool ok = gr_sort_labels(&scratch, job, 0, job->groups.spec.size, &members, &out_of_range,
-                             all->error);
+    bool ok = gr_open_flag(all->backend, job, &flag, all->error) &&
+              gr_sort_labels(&scratch, job, 0, job->groups.spec.size, &members, all->error) &&
+              gr_mark_flag(all->backend, &flag, all->error);
     job->members = &members;
-    ok = ok &&
-         (!checks_first || gr_check_label_range(all->backend, given, out_of_range, all->error)) &&
-         run_passes(all, job) &&
-         (checks_first || gr_check_label_range(all->backend, given, out_of_range, all->error));
+    ok = ok && (checks_first || run_passes(all, job));
+    ok = gr_check_label_range(all->backend, given, &flag, ok, all->error) &&
+         (!checks_first || run_passes(all, job));
     job->members = NULL;
     gr_release_all(&scratch);
     return ok;
@@ -294,8 +298,8 @@ static bool drive(gr_backend *backend, const gr_job *given, bool is_frugal, gr_e
 }
 
 bool gr_drive_segments(gr_backend *backend, const gr_job *job, gr_error *error) {
-    // Results can be written twice, but states cannot be added to twice.
+    // Results can be written twice, but nothing can be added to them or to states twice.
     return drive(backend, job, false, error) ||
-           (error->kind == GR_MEMORY_ERROR && !job->keeps_states && !selects(job) &&
-            drive(backend, job, true, error));
+           (error->kind == GR_MEMORY_ERROR && !job->keeps_states && !job->recipe.adds_to_out &&
+            !selects(job) && drive(backend, job, true, error));
 }

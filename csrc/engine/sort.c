@@ -58,7 +58,7 @@ static bool count_and_place(gr_backend *backend, gr_job *job, gr_error *error) {
 }
 
 bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_t groups,
-                    gr_members *members, gr_operand *out_of_range, gr_error *error) {
+                    gr_members *members, gr_error *error) {
     const gr_place memory = scratch->backend->memory;
     const int64_t labels = gr_space_size(&job->reduced);
     char *words = NULL;
@@ -66,7 +66,6 @@ bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_
     if (!gr_add_scratch(scratch, job, (2 + groups) * WORD, true, "offsets", &words, error) ||
         !gr_add_scratch(scratch, job, labels * 4, false, "sorted positions", &indices, error))
         return false;
-    *out_of_range = gr_operand_at(words, memory, WORD);
     *members = (gr_members){
         .list = {[GR_OFFSETS] = {gr_operand_at(words + WORD, memory, WORD), WORD, GR_INT64},
                  [GR_INDICES] = {gr_operand_at(indices, memory, 4), 4, GR_INT32}},
@@ -79,18 +78,17 @@ bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_
                                        .first = first,
                                        .window = (uint32_t)groups,
                                        .fault = (uint64_t *)words,
+                                       .flag = job->groups.table.flag,
                                        .members = (int32_t *)indices};
     return count_and_place(scratch->backend, &counting, error);
 }
 
 // The sort cannot tell whether a label out of range has an element that counts, so a pass over
 // the labels finds out.
-bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_operand out_of_range,
+bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_flag *flag, bool ok,
                           gr_error *error) {
-    uint64_t found = 0;
-    return !job->groups.spec.raises ||
-           (gr_read_element(backend, job, out_of_range, &found, error) &&
-            (found == 0 || gr_check_all_labels(backend, job, error)));
+    return gr_close_flag(backend, flag, ok, error) &&
+           (!flag->is_set || gr_check_all_labels(backend, job, error));
 }
 
 bool gr_drive_sort(gr_backend *backend, const gr_job *job, gr_error *error) {
@@ -103,7 +101,9 @@ bool gr_drive_sort(gr_backend *backend, const gr_job *job, gr_error *error) {
     counting.groups.table.window = (uint32_t)groups;
     GR_COPY_JOB(checked, job);
     checked.groups.table.members = NULL;
-    return run_on_words(backend, job, GR_FILL, groups + 1, error) &&
-           count_and_place(backend, &counting, error) &&
-           gr_check_label_range(backend, &checked, job->operand[GR_OUT], error);
+    gr_flag flag;
+    const bool ok = gr_open_flag(backend, &counting, &flag, error) &&
+                    run_on_words(backend, job, GR_FILL, groups + 1, error) &&
+                    count_and_place(backend, &counting, error);
+    return gr_check_label_range(backend, &checked, &flag, ok, error);
 }

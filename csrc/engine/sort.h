@@ -3,18 +3,16 @@
 #pragma once
 
 #include "engine/subjobs.h"
+#include "plan/flag.h"
 
 // Sorts the job's labels that name one of `groups` groups, from `first` on, into scratch. The
 // job has at most GR_SLAB_ELEMENTS positions, and its reduced dimensions are in their order.
 // Masks that hold for all outputs alike are applied here, and removed from the job with the labels.
-//
-// If the job raises, `*out_of_range` becomes a word in scratch that is nonzero after a label out of
-// range.
 bool gr_sort_labels(gr_scratch_list *scratch, gr_job *job, int64_t first, int64_t groups,
-                    gr_members *members, gr_operand *out_of_range, gr_error *error);
+                    gr_members *members, gr_error *error);
 
-// Waits for the word `out_of_range`, and fails at a bad label. `job` is as it was before the sort.
-bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_operand out_of_range,
+// Closes the flag of a sort, and fails at a bad label. `job` is as it was before the sort.
+bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_flag *flag, bool ok,
                           gr_error *error);
 
 // Runs a GR_SORT_LABELS job.

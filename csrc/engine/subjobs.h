@@ -6,6 +6,9 @@
 #include "plan/segments.h"
 #include "plan/slabs.h"
 
+// Packed inputs may take this much, and more for each label.
+enum { GR_PACKED_BYTES = 96 << 20, GR_PACKED_BYTES_PER_LABEL = 20 };
+
 // A list holds allocations of scratch that are released together.
 typedef struct {
     gr_backend *backend;

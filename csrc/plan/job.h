@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/assert.h"
+#include "base/bytes.h"
 #include "base/integers.h"
 #include "plan/caller.h"
 #include "plan/chunks.h"
@@ -36,6 +37,7 @@ typedef struct gr_terms gr_terms;
 typedef struct gr_members gr_members;
 typedef struct gr_segments gr_segments;
 typedef struct gr_gather gr_gather;
+typedef struct gr_flag gr_flag;
 
 typedef struct {
     char *data;
@@ -81,6 +83,7 @@ typedef struct {
         const gr_members *members;   // of a GR_GROUP job that has no labels
         const gr_segments *segments; // of a GR_REDUCE_SEGMENTS job
         const gr_chunks *chunks;     // of a GR_ADD_CHUNKS job
+        gr_flag *bad_label;          // of a GR_SCATTER job
         const gr_gather *gather;     // of a job whose inputs are GR_GATHERED
     };
     gr_result_axis result_axis;
@@ -200,6 +203,11 @@ static inline bool gr_takes_rows(const gr_job *job) {
 // `first` and `last` find a position too, but their result is the element there.
 static inline bool gr_gives_positions(const gr_recipe *recipe) {
     return recipe->traits.finds_positions && !gr_takes_an_end(recipe->finalizer[0]);
+}
+
+// Returns what a result's cell on the host holds, if the job adds to that.
+static inline uint64_t gr_initial_at(const gr_job *job, const char *cell) {
+    return job->recipe.adds_to_out ? gr_load_bits(cell, job->operand[GR_OUT].size) : 0;
 }
 
 static inline int gr_state_bytes(const gr_recipe *recipe) {

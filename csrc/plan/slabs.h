@@ -14,6 +14,7 @@ typedef struct {
     double word;                   // to clear and round a word of the table
     double label, start;           // to sort a label, and to start the sorted plan at all
     double growth; // the share that each group adds to a label's cost, as they outgrow the cache
+    double sorted_element, sorted_output, packed_byte;
 } gr_group_costs;
 
 typedef struct {
@@ -38,6 +39,12 @@ struct gr_backend {
     bool (*run_subjob)(gr_backend *self, const gr_job *job, gr_error *error);
     bool (*allocate)(gr_backend *self, int64_t bytes, bool zeros, char **memory, gr_error *error);
     void (*release)(gr_backend *self, char *memory);
+    // These three serve plan/flag.h, and are NULL on the host.
+    bool (*open_flag)(gr_backend *self, gr_flag *flag, gr_error *error);
+    bool (*mark_flag)(gr_flag *flag, gr_error *error);
+    bool (*close_flag)(gr_flag *flag, gr_error *error);
+    // The picoseconds that a GR_GROUP job would take as a GR_SCATTER, or infinity.
+    double (*scatter_cost)(const gr_backend *self, const gr_job *job);
     // The length of the parts into which running sums are to cut the job's lines.
     int64_t (*scan_part)(const gr_backend *self, const gr_job *job);
     gr_selection_plan (*selection_plan)(const gr_backend *self, const gr_job *job);

@@ -20,6 +20,7 @@ typedef enum {
     GR_ROUND_GROUPS,  // rounds the slots at GR_VALUES to results
     GR_SCAN_COUNTS, // replaces each count at GR_OUT, a dense vector, by the sum of those before it
     GR_REDUCE_SEGMENTS, // reduces the members of each group (plan/segments.h)
+    GR_SCATTER,         // reduces the inputs by label, in heads and tails (reducers/scatter.h)
     GR_ROUND_TALLY,     // rounds the cells of a tally at GR_VALUES to results
     GR_MERGE_TALLY,     // adds the cells at GR_VALUES to those at GR_OUT, atomically
     GR_ROUND_JOINED,    // rounds the states of complex numbers' parts, at GR_VALUES, to results

@@ -86,7 +86,7 @@ static bool return_scratch(gr_caller *services, char *memory) {
 void gr_call_init(gr_call *call) {
     static const char *const names[GR_VIEWS] = {"a",        "y",        "weights",  "where",
                                                 "the mask", "the mask", "the mask", "offsets",
-                                                "indices",  "out",      "out"};
+                                                "indices",  "initial",  "out",      "out"};
     for (int i = 0; i < GR_VIEWS; i++)
         gr_view_init(&call->view[i], names[i]);
     call->services =

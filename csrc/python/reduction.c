@@ -122,6 +122,13 @@ static bool read_groups(gr_reduction *self, PyObject *grouping) {
                      &options->indices);
 }
 
+// A built-in number is read later, as it takes the type of the results.
+static bool read_initial_array(gr_reduction *self) {
+    PyObject *given = self->option.initial;
+    return is_number(given) ||
+           read_list(self, given, GR_INITIAL_VIEW, &self->request.groups.initial);
+}
+
 // A fill that is no number is refused later.
 static bool is_nan(PyObject *number) {
     const double value = PyFloat_AsDouble(number);
@@ -166,11 +173,12 @@ static bool read_options(gr_reduction *self, PyObject *const *args) {
                       : option->checks == Py_True ? GR_ALL_CHECKS
                                                   : GR_NO_CHECKS;
     request->quantiles.in_percent = option->in_percent == Py_True;
-    request->initial = option->initial == Py_None ? NULL : &self->initial;
+    const bool has_groups = option->groups != Py_None;
+    request->initial = option->initial == Py_None || has_groups ? NULL : &self->initial;
     // Running sums have no groups, so their carry-ins take the place of the offsets.
     return gr_read_dtype(args[GR_ARG_DTYPE], "dtype", &request->dtype) &&
            gr_read_axes(args[GR_ARG_AXIS], request->operation->axes, self->axes, &request->axes) &&
-           (option->groups == Py_None || read_groups(self, option->groups)) &&
+           (!has_groups || (read_groups(self, option->groups) && read_initial_array(self))) &&
            (!option->ddof || gr_read_ddof(option->ddof, &request->ddof)) &&
            (!option->strategy || gr_read_strategy(option->strategy, &request->strategy)) &&
            (option->fractions == Py_None || gr_read_fractions(option->fractions, request)) &&
@@ -212,11 +220,27 @@ static bool check_fill(const gr_reduction *self) {
            GR_RAISE(PyExc_ValueError, "fill must be 0 or NaN for complex numbers");
 }
 
+static bool read_initial_number(gr_reduction *self) {
+    gr_array *array = &self->call.view[GR_INITIAL_VIEW].array;
+    if (gr_is_complex(self->spec.dtype))
+        return GR_RAISE(PyExc_TypeError, "initial must be a complex array for complex results");
+    *array = (gr_array){"initial", (char *)&self->initial, self->spec.dtype, .device = GR_CPU};
+    self->request.groups.initial = array;
+    return gr_read_initial(self->option.initial, &self->spec.recipe, &self->initial);
+}
+
 // `fill` and `initial` take the type of the results, so they are read last.
 static bool read_numbers(gr_reduction *self) {
     const gr_recipe *recipe = &self->spec.recipe;
     PyObject *fill = self->option.fill;
     self->request.fill = fill == Py_None ? NULL : &self->fill;
+    if (self->option.groups != Py_None && self->option.initial != Py_None) {
+        if (fill != Py_None)
+            return GR_RAISE(PyExc_ValueError,
+                            "fill cannot be given with initial, which leaves no group empty");
+        if (is_number(self->option.initial))
+            return read_initial_number(self);
+    }
     return (fill == Py_None ||
             (gr_read_number(fill, "fill", recipe->result_type, &self->fill) && check_fill(self))) &&
            (!self->request.initial ||

@@ -56,14 +56,18 @@ GR_INLINE uint64_t gr_round_sum(const gr_recipe *recipe, gr_finalizer finalizer,
 
 // The initial element may have lower bits than the state, so there is room for those of any double.
 GR_NOINLINE uint64_t gr_round_with_initial(const gr_recipe *recipe, const int64_t *state,
-                                           ptrdiff_t stride, uint32_t *digits) {
+                                           ptrdiff_t stride, gr_sum_layout layout, uint64_t bits,
+                                           uint32_t *digits) {
     const gr_type type = recipe->result_type;
-    const gr_factor initial = gr_factor_of(type, recipe->initial);
-    const double special = gr_special_of(state, stride, recipe->sum[0]) + initial.rough;
+    const gr_factor initial = gr_factor_of(type, bits);
+    const double special = gr_special_of(state, stride, layout) + initial.rough;
     if (!gr_is_finite(special))
         return gr_round_double_to(type, special);
-    const int room = gr_is_real(type) ? (recipe->sum[0].lowest + 1074 + 31) / 32 : 0;
-    gr_big sum = gr_big_of_sum(digits + room, state, stride, recipe->sum[0], false);
+    const int room =
+        gr_is_real(type) && layout.lowest > -1074 ? (layout.lowest + 1074 + 31) / 32 : 0;
+    gr_big sum = gr_big_of_sum(digits + room, state, stride, layout, false);
+    if (recipe->adds_to_out && sum.length == 0)
+        return bits;
     memset(digits, 0, (size_t)room * sizeof *digits);
     sum.digit = digits;
     sum.exponent -= 32 * room;
@@ -75,9 +79,9 @@ GR_NOINLINE uint64_t gr_round_with_initial(const gr_recipe *recipe, const int64_
 GR_NOINLINE uint64_t gr_round_one_sum(const gr_recipe *recipe, gr_finalizer finalizer,
                                       const int64_t *state, ptrdiff_t stride) {
     uint32_t digits[GR_MOST_LIMBS + GR_SIGNED_DIGITS];
-    if (recipe->has_initial)
-        return gr_round_with_initial(recipe, state, stride, digits);
     const gr_sum_layout only = {0, recipe->sum[0].words, recipe->sum[0].lowest};
+    if (recipe->has_initial)
+        return gr_round_with_initial(recipe, state, stride, only, recipe->initial, digits);
     return gr_round_sum(recipe, finalizer, state, stride, only, digits);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "reducers/group_table.h"
-#include "reducers/state.h"
+#include "reducers/in_place.h"
 
 GR_INLINE gr_extremes_total gr_extremes_of_slot(const gr_recipe *recipe, uint64_t word) {
     const uint64_t key = recipe->finalizer[0] == GR_LEAST ? ~word : word;
@@ -36,15 +36,16 @@ GR_NOINLINE void gr_state_of_slot(const gr_recipe *recipe, const gr_groups *grou
 }
 
 GR_NOINLINE uint64_t gr_round_bins_exactly(const gr_recipe *recipe, const gr_groups *groups,
-                                           const int64_t *slot) {
+                                           const int64_t *slot, uint64_t initial) {
     int64_t state[GR_FIRST_LIMB + GR_LIMBS_FOR(-149, 128)] = {0};
     gr_state_of_slot(recipe, groups, slot, state);
-    return gr_round_one_sum(recipe, recipe->finalizer[0], state, 1);
+    return recipe->adds_to_out ? gr_round_state_onto(recipe, state, 1, initial)
+                               : gr_round_one_sum(recipe, recipe->finalizer[0], state, 1);
 }
 
 // A few bins hold nearly every sum, and their enclosure nearly always proves it.
 GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *groups,
-                                 const int64_t *slot, ptrdiff_t stride) {
+                                 const int64_t *slot, ptrdiff_t stride, uint64_t initial) {
     enum { AT_ONCE = 6 }; // loads that are under way together
     const int64_t count = groups->slot.counts ? slot[GR_COUNT_WORD * stride] : 0;
     const gr_sum_layout header = {0, GR_FIRST_LIMB, 0};
@@ -65,24 +66,28 @@ GR_INLINE uint64_t gr_round_bins(const gr_recipe *recipe, const gr_groups *group
             unit *= step;
         }
     }
-    gr_result result =
-        gr_round_real_total(recipe->finalizer[0], recipe->result_type, sum, (int32_t)count);
+    const gr_result result =
+        recipe->adds_to_out
+            ? gr_round_sum_onto(recipe->result_type, sum, initial)
+            : gr_round_real_total(recipe->finalizer[0], recipe->result_type, sum, (int32_t)count);
     return result.proved && count <= INT32_MAX && !recipe->force_exact
                ? result.bits
-               : gr_round_bins_exactly(recipe, groups, slot);
+               : gr_round_bins_exactly(recipe, groups, slot, initial);
 }
 
+// `initial` is what the result's cell holds, if the recipe adds to that.
 GR_INLINE uint64_t gr_round_slot(const gr_recipe *recipe, const gr_groups *groups,
-                                 const int64_t *slot) {
+                                 const int64_t *slot, uint64_t initial) {
     const ptrdiff_t stride = groups->table.word_stride;
     const gr_finalizer finalizer = recipe->finalizer[0];
     // The first word is a count, or the key of a float, which is never zero.
     if (recipe->fills && *slot == 0)
         return recipe->fill;
     if (groups->slot.kind == GR_SLOT_BINS)
-        return gr_round_bins(recipe, groups, slot, stride);
+        return gr_round_bins(recipe, groups, slot, stride, initial);
     if (groups->slot.kind == GR_SLOT_STATE)
-        return gr_round_sums(recipe, finalizer, slot, stride);
+        return recipe->adds_to_out ? gr_round_state_onto(recipe, slot, stride, initial)
+                                   : gr_round_sums(recipe, finalizer, slot, stride);
     const uint64_t word = (uint64_t)*slot;
     if (groups->slot.kind == GR_SLOT_COUNT)
         return recipe->result_type == GR_INT64 ? word

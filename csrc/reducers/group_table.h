@@ -33,9 +33,6 @@ typedef struct {
     bool counts;           // the result needs the number of elements, in the first word
     uint32_t spacing;      // the binades that one bin takes
     uint32_t over_spacing; // 2^16 / spacing, rounded up
-    // A state of float64 takes the values with these biased exponents. A "short" one has limbs only
-    // for the usual ones, and any other value is a misfit, which calls for a table of whole states.
-    uint32_t first_exponent, exponents;
 } gr_slot_format;
 
 // The table of one pass. It holds a window of the groups.
@@ -48,8 +45,7 @@ typedef struct {
     bool shares_counts;     // all outputs have the same counts, so only the first keeps them
     uint32_t *words_in_use; // NULL, or the gr_bit_of_word of every bin that any slot uses
     uint64_t *fault;        // the complement of the first position whose label is out of range
-    uint32_t *has_misfit;   // is set by a value that a short state cannot take
-    bool needs_misfit;      // the pass does nothing unless it is set already
+    uint32_t *flag;         // NULL, or a word of the host's that such a label sets (plan/flag.h)
     const int64_t *total;   // for a density, the slot of all bins together
     // If this is set, the table sorts: each slot holds the next free place in this list, and an
     // element's position goes there.
@@ -108,26 +104,6 @@ GR_INLINE gr_digit gr_digit_of_float(const gr_groups *groups, float value) {
         return gr_digit_of_finite(groups, gr_bits_of_float(value));
     gr_digit digit = {(uint32_t)gr_word_of_special(value), 1};
     return digit;
-}
-
-// Whether a slot that is a state has limbs for this float64. None has for NaN or infinity.
-GR_INLINE bool gr_fits_slot(const gr_slot_format *slot, uint64_t bits) {
-    return ((uint32_t)(bits << 1 >> 53) - slot->first_exponent < slot->exponents) |
-           (bits << 1 == 0);
-}
-
-GR_INLINE int gr_skipped_limbs(const gr_slot_format *slot) {
-    return (int)(slot->first_exponent / 32);
-}
-
-// Turns a word of a whole state into one of the slot. Only a zero lies below the slot's limbs.
-GR_INLINE uint32_t gr_word_in_slot(const gr_slot_format *slot, int word) {
-    word -= gr_skipped_limbs(slot);
-    return (uint32_t)(word > GR_FIRST_LIMB ? word : GR_FIRST_LIMB);
-}
-
-GR_INLINE bool gr_pass_is_idle(const gr_table *table) {
-    return table->needs_misfit && *table->has_misfit == 0;
 }
 
 // Readies a slot that is a state for 2^31 more elements.

@@ -58,6 +58,7 @@ typedef struct {
     bool force_exact;                    // trusts no enclosure, for tests
     bool fills;                          // an output with no element takes `fill`
     bool has_initial;                    // each output has `initial` as one more element
+    bool adds_to_out;                    // that element is instead what its result's cell holds
     union {
         uint64_t fill;    // the bits of a result
         uint64_t initial; // the same for a sum, and for an extreme the bits of an element

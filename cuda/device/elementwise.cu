@@ -1,6 +1,7 @@
 // These kernels have one thread for each output, and nothing to reduce.
 #include "device/walk/merge.cuh"
 #include "reducers/complex.h"
+#include "reducers/in_place.h"
 
 // Rounds the exact states at GR_VALUES, or adds them to those at GR_OUT.
 GR_KERNEL(gr_finalize_states, 2) {
@@ -8,12 +9,17 @@ GR_KERNEL(gr_finalize_states, 2) {
     if (output >= args.slab.kept.size)
         return;
     const int64_t *state = (const int64_t *)origin_of(args, GR_VALUES, output);
+    char *out = origin_of(args, GR_OUT, output);
     if (args.ending == GR_TO_RESULTS)
         store_results<GR_MOST_RESULTS>(args, output, [&](gr_finalizer finalizer) {
-            return gr_result{gr_round_state(&args.recipe, finalizer, state), true};
+            return gr_result{
+                args.recipe.adds_to_out
+                    ? gr_round_state_onto(&args.recipe, state, 1, initial_at(args, out))
+                    : gr_round_state(&args.recipe, finalizer, state),
+                true};
         });
     else
-        gr_merge_state(&args.recipe, (int64_t *)origin_of(args, GR_OUT, output), state);
+        gr_merge_state(&args.recipe, (int64_t *)out, state);
 }
 
 GR_KERNEL(gr_round_joined_states, 2) {

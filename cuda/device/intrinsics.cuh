@@ -6,9 +6,10 @@
 #include "kernel_args.h"
 
 // `blocks` must fit on one multiprocessor, which caps the kernel's registers.
-#define GR_KERNEL_OF(Args, name, blocks)                                                           \
-    extern "C" __global__ void __launch_bounds__(GR_BLOCK, blocks)                                 \
+#define GR_KERNEL_WITH(threads, Args, name, blocks)                                                \
+    extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
         name(const __grid_constant__ Args args)
+#define GR_KERNEL_OF(Args, name, blocks) GR_KERNEL_WITH(GR_BLOCK, Args, name, blocks)
 #define GR_KERNEL(name, blocks) GR_KERNEL_OF(gr_args, name, blocks)
 #define GR_METHOD __device__ __forceinline__
 #define GR_SHARED __shared__
@@ -79,7 +80,7 @@ GR_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return __shfl_xor_sync(0xFFFFFFFF, value, (int)lane_mask);
 }
 
-// Reads shared memory that other threads change with atomics.
+// Reads a word that other threads change with atomics.
 template <class T>
 GR_INLINE T load_shared(const T *address) {
     return *const_cast<const volatile T *>(address);
@@ -99,6 +100,10 @@ GR_INLINE uint32_t atomic_add(uint32_t *address, uint32_t value) {
 
 GR_INLINE void atomic_add(int64_t *address, int64_t value) {
     atomicAdd(reinterpret_cast<unsigned long long *>(address), (unsigned long long)value);
+}
+
+GR_INLINE double atomic_add(double *address, double value) {
+    return atomicAdd(address, value);
 }
 
 GR_INLINE uint64_t atomic_fetch_add(uint64_t *address, uint64_t value) {
@@ -188,6 +193,15 @@ GR_INLINE void load_streamed(uint32_t *words, const char *address) {
     else
 #endif
         load_input<BYTES>(words, address);
+}
+
+// Loads an element that is not needed again, so that it pushes nothing else out of the cache.
+template <class Word>
+GR_INLINE Word load_once(const char *address) {
+    if constexpr (sizeof(Word) == 8)
+        return __ldcs(reinterpret_cast<const unsigned long long *>(address));
+    else
+        return __ldcs(reinterpret_cast<const Word *>(address));
 }
 
 // Returns its argument, but what is computed from that stays where it is written. Taken out of a

@@ -39,6 +39,8 @@ static bool read_properties(gr_device *device, CUdevice handle, gr_error *error)
                     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, handle) &&
               GR_CU(error, DeviceGetAttribute, &device->processor_shared_bytes,
                     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, handle) &&
+              GR_CU(error, DeviceGetAttribute, &device->cache_bytes,
+                    CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, handle) &&
               GR_CU(error, DeviceGetAttribute, &device->float64_ratio,
                     CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, handle) &&
               GR_CU(error, DeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,

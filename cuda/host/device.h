@@ -17,6 +17,7 @@ typedef struct {
     int most_shared_bytes;      // that a block's kernel can ask for, beside what it declares itself
     int architecture;           // 90 for compute capability 9.0
     int processor_shared_bytes; // that the blocks on one multiprocessor share
+    int cache_bytes;            // of the second level, which all multiprocessors share
     int float64_ratio; // the float32 instructions that it runs in the time of a float64 one
     CUcontext context;
     CUmemoryPool pool;      // NULL on a GPU that has none

@@ -1,7 +1,8 @@
 // Pinning memory takes long, so flags are made a page at a time, and kept when they are returned.
 #include "host/gpu.h"
 
-#include "host/device.h"
+#include "host/tasks.h"
+#include "plan/flag.h"
 
 enum { PAGE_BYTES = 4096 };
 
@@ -49,4 +50,27 @@ void gr_gpu_return_flag(uint32_t *taken) {
     returned->next = free_flags;
     free_flags = returned;
     pthread_mutex_unlock(&lock);
+}
+
+bool gr_gpu_mark_flag(gr_flag *watched, gr_error *error) {
+    CUevent event = NULL;
+    if (!GR_CU(error, EventCreate, &event, CU_EVENT_DISABLE_TIMING))
+        return false;
+    if (!GR_CU(error, EventRecord, event, watched->stream)) {
+        gr_cu.EventDestroy(event);
+        return false;
+    }
+    watched->mark = event;
+    return true;
+}
+
+// Without a mark, any of the stream's work may still write to the flag.
+bool gr_gpu_close_flag(gr_flag *watched, gr_error *error) {
+    const bool ok = watched->mark ? GR_CU(error, EventSynchronize, watched->mark)
+                                  : GR_CU(error, StreamSynchronize, watched->stream);
+    if (watched->mark)
+        gr_cu.EventDestroy(watched->mark);
+    watched->is_set = *watched->word;
+    gr_gpu_return_flag(watched->word);
+    return ok;
 }

@@ -48,6 +48,13 @@
     X(COMBINE_PARTS, combine_parts, segment_stages, GR_LATER_STAGE)                                \
     X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, .shared = TOTALS)            \
                                                                                                    \
+    X(CLEAR_SCATTER, clear_scatter, scatter, .waits = true)                                        \
+    X(SCATTER_VALUES, scatter_values, scatter, .waits = true, .is_wide = true)                     \
+    X(SCATTER_PRODUCTS, scatter_products, scatter, .waits = true, .is_wide = true)                 \
+    X(ROUND_SCATTERED_ONE, round_scattered_one, scatter, .waits = true)                            \
+    X(ROUND_SCATTERED_TWO, round_scattered_two, scatter, .waits = true)                            \
+    X(EXACT_SCATTER, exact_scatter, exact_scatter, .waits = true, .shared = CACHE_OF_GROUPS)       \
+                                                                                                   \
     X(REAL_SCAN, scan, scan, .per_type = true, .shared = ROUND_OF_SCAN)                            \
     X(INTEGER_SCAN, scan_integers, scan, .shared = ROUND_OF_SCAN)                                  \
     X(SELECT_IN_REGISTERS, select_in_registers, selection, .per_type = true)                       \

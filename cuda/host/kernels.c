@@ -16,7 +16,8 @@
     X(_, second_stage, _) X(_, chunks, _) X(_, evaluate, _) X(_, fused_32bit, _)                   \
     X(_, fused_64bit, _) X(_, fused_in_float32, _) X(_, exact_terms, _) X(_, groups, _)            \
     X(_, take, _) X(_, sort, _) X(_, segment_walks, _) X(_, segment_stages, _) X(_, scan, _)       \
-    X(_, selection, _) X(_, elementwise, _) X(_, tally, _) X(_, strategies, _)
+    X(_, selection, _) X(_, elementwise, _) X(_, tally, _) X(_, strategies, _)                   \
+    X(_, scatter, _) X(_, exact_scatter, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \
@@ -57,6 +58,8 @@ typedef struct {
     bool waits;       // for the kernel before it, so it may start before that ends
     bool interprets;  // a program, whose temporaries need shared memory too
     bool is_fused;
+    bool
+        is_wide; // a block has a multiprocessor to itself, and its launcher sizes its shared memory
 } kernel_row;
 
 #define ROW_OF(name, home, ...) {#name, IMAGE_##home, __VA_ARGS__},
@@ -132,7 +135,7 @@ bool gr_spills_temporaries(const gr_device *device, const gr_job *slab) {
 static bool count_resident_blocks(const gr_device *device, gr_kernel *kernel, gr_error *error) {
     int blocks = 0;
     const bool ok = GR_CU(error, OccupancyMaxActiveBlocksPerMultiprocessor, &blocks,
-                          kernel->function, GR_BLOCK, (size_t)kernel->shared_bytes);
+                          kernel->function, kernel->threads, (size_t)kernel->shared_bytes);
     kernel->resident_blocks = (int)gr_max(blocks, 1) * device->processors;
     return ok;
 }
@@ -143,6 +146,7 @@ static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_
     loaded_code *code = &loaded[device->ordinal];
     const image home = row->home == IMAGE_reducer ? reducers[slab->recipe.reducer].home : row->home;
     gr_kernel kernel = {.shared_bytes = shared_bytes(device, row->shared, type, slab),
+                        .threads = row->is_wide ? GR_WIDE_BLOCK : GR_BLOCK,
                         .is_fused = row->is_fused};
     name_kernel(row, &slab->recipe, type, &kernel);
     int compiled_for = 0;
@@ -150,7 +154,7 @@ static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_
         !GR_CU(error, ModuleGetFunction, &kernel.function, code->modules[home], kernel.name) ||
         !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
                kernel.function) ||
-        (row->interprets &&
+        ((row->interprets || row->is_wide) &&
          !GR_CU(error, FuncSetAttribute, kernel.function,
                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device->most_shared_bytes)) ||
         !count_resident_blocks(device, &kernel, error)) {
@@ -200,7 +204,7 @@ bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CU
     CUlaunchConfig config = {.gridDimX = (unsigned)tiles,
                              .gridDimY = (unsigned)splits,
                              .gridDimZ = 1,
-                             .blockDimX = GR_BLOCK,
+                             .blockDimX = (unsigned)kernel->threads,
                              .blockDimY = 1,
                              .blockDimZ = 1,
                              .sharedMemBytes = (unsigned)kernel->shared_bytes,

@@ -9,11 +9,11 @@
 typedef struct {
     CUfunction function;
     char name[56];
-    int shared_bytes;
-    int resident_blocks;  // on the whole GPU
-    bool can_start_early; // its code has the instruction that waits for the kernel before it
-    bool starts_early;    // it uses that before it reads anything
-    bool is_fused;        // its argument is a gr_fused_args
+    int threads, shared_bytes; // of a block
+    int resident_blocks;       // on the whole GPU
+    bool can_start_early;      // its code has the instruction that waits for the kernel before it
+    bool starts_early;         // it uses that before it reads anything
+    bool is_fused;             // its argument is a gr_fused_args
 } gr_kernel;
 
 // Fails unless this build has code for the device, whose context must be current.

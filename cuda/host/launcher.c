@@ -10,7 +10,7 @@ bool gr_queue(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, i
     if (!self->slab->report)
         return gr_launch_kernel(kernel, tiles, splits, self->slab->stream, args, self->error);
     gr_report_line(self->slab->report, "kernel: %s, on %lld x %lld blocks of %d threads",
-                   kernel->name, (long long)tiles, (long long)splits, GR_BLOCK);
+                   kernel->name, (long long)tiles, (long long)splits, kernel->threads);
     return true;
 }
 

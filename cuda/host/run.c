@@ -8,6 +8,7 @@
 #include "host/tasks.h"
 #include "host/terms.h"
 #include "host/tuning.h"
+#include "plan/flag.h"
 #include "plan/plan.h"
 #include "plan/segments.h"
 #include "plan/slabs.h"
@@ -113,6 +114,14 @@ static bool needs_host(const gr_job *job) {
            job->groups.spec.raises || job->groups.spec.edges.bits;
 }
 
+static bool open_flag(gr_backend *backend, gr_flag *flag, gr_error *error) {
+    return gr_gpu_take_flag(((gpu_backend *)backend)->device->ordinal, &flag->word, error);
+}
+
+static double scatter_cost(const gr_backend *backend, const gr_job *job) {
+    return gr_gpu_scatter_cost(((const gpu_backend *)backend)->device, job);
+}
+
 static int64_t scan_part(const gr_backend *backend, const gr_job *job) {
     return gr_gpu_scan_part(((const gpu_backend *)backend)->device, job);
 }
@@ -148,6 +157,10 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
                                    .run_subjob = run_subjob,
                                    .allocate = allocate,
                                    .release = release,
+                                   .open_flag = open_flag,
+                                   .mark_flag = gr_gpu_mark_flag,
+                                   .close_flag = gr_gpu_close_flag,
+                                   .scatter_cost = scatter_cost,
                                    .scan_part = scan_part,
                                    .selection_plan = selection_plan},
                        .device = device,

@@ -62,6 +62,10 @@ static gr_type kernel_type(const gr_job *job) {
     const bool has_kernel = traits.reads_bits ? gr_type_size(recipe->x_type) > 1
                             : is_sum ? gr_is_real(recipe->x_type)
                                      : gr_is_native_real(recipe->x_type) && !traits.compares;
+    // The kernels for narrow products prove no more bits than a narrow result needs.
+    if (traits.weighs && recipe->x_type != GR_FLOAT64 &&
+        (job->keeps_states || recipe->result_type == GR_FLOAT64))
+        return GR_TYPES;
     return has_kernel && !gr_takes_an_end(recipe->finalizer[0]) ? gr_kernel_type(job) : GR_TYPES;
 }
 

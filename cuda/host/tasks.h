@@ -9,9 +9,13 @@ bool gr_launch_chunks(const gr_launcher *self);     // GR_ADD_CHUNKS
 bool gr_launch_placing(const gr_launcher *self);    // GR_ADD_TO_GROUPS, if the table has `members`
 bool gr_launch_count_scan(const gr_launcher *self); // GR_SCAN_COUNTS
 bool gr_launch_segments(const gr_launcher *self);   // GR_REDUCE_SEGMENTS
+bool gr_launch_scatter(const gr_launcher *self);    // GR_SCATTER
 bool gr_launch_scan(const gr_launcher *self);       // GR_SCAN
 bool gr_launch_selection(const gr_launcher *self);  // GR_SELECT, GR_COUNT_KEYS, GR_NARROW_SEARCHES
 
-// These two plan the members of gr_backend that have their names.
+// These are for the members of gr_backend that have their names.
+bool gr_gpu_mark_flag(gr_flag *flag, gr_error *error);
+bool gr_gpu_close_flag(gr_flag *flag, gr_error *error);
+double gr_gpu_scatter_cost(const gr_device *device, const gr_job *job);
 int64_t gr_gpu_scan_part(const gr_device *device, const gr_job *job);
 gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job);

@@ -126,6 +126,18 @@ enum {
     GR_SORTED_DOUBLING_GROUPS = 4 << 20,
 };
 
+// These cut a scatter into passes, and are fitted in the same way.
+enum {
+    GR_SCATTER_PASS_NS = 10000,
+    GR_SCATTER_READ_PS = 5,
+    GR_SCATTER_WORD_PS = 4,
+    GR_FIXED_SUM_PS = 4,
+    GR_CACHED_ATOMIC_PS = 13,
+    GR_MISSED_ATOMIC_PS = 45,
+    GR_USEFUL_CACHE_PERCENT = 60,
+    GR_SLOW_FLOAT64_FACTOR = 8,
+};
+
 // These are for running sums and quantiles. Their factors are from the board's jobs of that kind.
 
 // A multiprocessor is full with this many threads on lines.

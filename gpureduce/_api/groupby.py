@@ -8,7 +8,7 @@ from gpureduce._arrays.adapter import category_codes
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import as_size
 from gpureduce._base.operations import OPERATIONS, Grouping
-from gpureduce._base.public import NAME, copy_of
+from gpureduce._base.public import NAME, copy_of, reduction
 from gpureduce._base.result_types import gives_array
 from gpureduce._core import reduce
 from gpureduce._rewrites.range_pass import explanation_ends, label_range
@@ -76,8 +76,25 @@ def _group_with_weights(
     return reduce_groups(_WITH_WEIGHTS[NAME], values, labels, size, given, {"weights": weights})
 
 
-@copy_of(_group_with_weights)
-def group_sum() -> None:
+@reduction
+@gives_array
+def group_sum(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    weights: object = None,
+    initial: object = None,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
     """Return the exact sum of each group, rounded once.
 
     Args:
@@ -99,6 +116,12 @@ def group_sum() -> None:
     >>> gr.group_sum([1e17, 5, 3, -1e17], [0, 1, 0, 0])
     array([3., 5.])
     """
+    given = axis, skipna, mode, fill, dtype, out, where, device, stream
+    options = None if initial is None else {"initial": initial}
+    if weights is None:
+        return reduce_groups("group_sum", values, labels, size, given, options)
+    options = {"weights": weights, "initial": initial}
+    return reduce_groups(_WITH_WEIGHTS["group_sum"], values, labels, size, given, options)
 
 
 @copy_of(_group_with_weights)

@@ -151,6 +151,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice devi
              : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR             ? 9
              : name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN    ? MOST_SHARED
              : name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR ? 228 << 10
+             : name == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE                        ? 1 << 20
              : name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED ? !standin_lacks_pools
                                                                   : 0;
     return CUDA_SUCCESS;
@@ -185,7 +186,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     enum { MOST_SPLITS = 65535 };
     unsigned tiles = config->gridDimX;
     unsigned splits = config->gridDimY;
-    if (tiles == 0 || splits == 0 || splits > MOST_SPLITS || config->blockDimX != GR_BLOCK ||
+    if (tiles == 0 || splits == 0 || splits > MOST_SPLITS ||
+        (config->blockDimX != GR_BLOCK && config->blockDimX != GR_WIDE_BLOCK) ||
         config->gridDimZ * config->blockDimY * config->blockDimZ != 1)
         return CUDA_ERROR_INVALID_VALUE;
     standin_queued++;
@@ -193,7 +195,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     const int entry = entry_of(function);
     bool ok =
         config->sharedMemBytes <= (asked[entry].function ? asked[entry].bytes : USUAL_SHARED) &&
-        standin_launch((standin_kernel *)function, parameters[0], tiles, splits,
+        standin_launch((standin_kernel *)function, parameters[0], tiles, splits, config->blockDimX,
                        config->sharedMemBytes);
     pthread_mutex_unlock(&lock);
     return ok ? in_context() : CUDA_ERROR_LAUNCH_FAILED;

@@ -28,7 +28,7 @@ typedef struct {
 
 standin_place standin_here;
 
-static fiber fibers[GR_BLOCK];
+static fiber fibers[GR_WIDE_BLOCK];
 static resume_point scheduler;
 static standin_kernel *running_kernel;
 static const void *running_args;
@@ -36,10 +36,10 @@ static bool faulted;
 
 static struct {
     uint32_t alive;
-    meeting barrier, warps[GR_BLOCK / GR_WARP];
+    meeting barrier, warps[GR_WIDE_BLOCK / GR_WARP];
     // Two of each: a fast thread may enter the next round before a slow one has read this one.
     bool votes[2];
-    uint32_t offered[2][GR_BLOCK];
+    uint32_t offered[2][GR_WIDE_BLOCK];
 } block;
 
 static uint32_t random_below(uint32_t limit) {
@@ -122,7 +122,7 @@ static void fiber_main(void) {
 }
 
 static void start_fiber(uint32_t thread) {
-    static char stacks[GR_BLOCK][STACK_BYTES];
+    static char stacks[GR_WIDE_BLOCK][STACK_BYTES];
     static ucontext_t context;
     getcontext(&context);
     context.uc_stack = (stack_t){.ss_sp = stacks[thread], .ss_size = STACK_BYTES};
@@ -163,19 +163,19 @@ static char *shared_memory(size_t bytes) {
     return memset(room + GUARD - bytes, POISON, bytes);
 }
 
-static void run_block(size_t shared_bytes) {
+static void run_block(uint32_t threads, size_t shared_bytes) {
     standin_here.shared = shared_memory(shared_bytes);
     memset(&block, 0, sizeof block);
-    block.alive = GR_BLOCK;
-    for (int thread = 0; thread < GR_BLOCK; thread++) {
+    block.alive = threads;
+    for (uint32_t thread = 0; thread < threads; thread++) {
         fibers[thread].finished = false;
         fibers[thread].awaited = NULL;
     }
     while (block.alive > 0 && !faulted) {
-        uint32_t warps[GR_BLOCK / GR_WARP];
-        shuffle(warps, GR_BLOCK / GR_WARP);
+        uint32_t warps[GR_WIDE_BLOCK / GR_WARP];
+        shuffle(warps, threads / GR_WARP);
         bool ran = false;
-        for (int i = 0; i < GR_BLOCK / GR_WARP; i++)
+        for (uint32_t i = 0; i < threads / GR_WARP; i++)
             ran |= run_warp(warps[i]);
         if (!ran)
             standin_fault("deadlock");
@@ -183,13 +183,12 @@ static void run_block(size_t shared_bytes) {
 }
 
 bool standin_launch(standin_kernel *kernel, const void *args, uint32_t tiles, uint32_t splits,
-                    size_t shared_bytes) {
-    static bool started;
+                    uint32_t threads, size_t shared_bytes) {
+    static uint32_t started;
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    for (uint32_t thread = 0; thread < GR_BLOCK && (!started || faulted); thread++)
-        start_fiber(thread);
-    started = true;
+    for (started = faulted ? 0 : started; started < threads; started++)
+        start_fiber(started);
     uint32_t *order = malloc((size_t)tiles * splits * sizeof *order);
     faulted = !order;
     if (order)
@@ -200,7 +199,7 @@ bool standin_launch(standin_kernel *kernel, const void *args, uint32_t tiles, ui
     for (uint32_t i = 0; i < tiles * splits && !faulted; i++) {
         standin_here.tile = order[i] % tiles;
         standin_here.split = order[i] / tiles;
-        run_block(shared_bytes);
+        run_block(threads, shared_bytes);
     }
     free(order);
     gr_restore_float_mode(&callers);

@@ -18,7 +18,7 @@ extern standin_place standin_here;
 
 // False if the kernel deadlocked or called standin_fault.
 bool standin_launch(standin_kernel *kernel, const void *args, uint32_t tiles, uint32_t splits,
-                    size_t shared_bytes);
+                    uint32_t threads, size_t shared_bytes);
 
 bool standin_barrier(bool condition);
 // The values of all lanes of this warp, valid until its next meeting but one.

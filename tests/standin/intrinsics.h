@@ -8,6 +8,7 @@
 #include "numeric/enclosure.h"
 
 #define GR_KERNEL_OF(Args, name, blocks) extern "C" void name(const Args &args)
+#define GR_KERNEL_WITH(threads, Args, name, blocks) GR_KERNEL_OF(Args, name, blocks)
 #define GR_KERNEL(name, blocks) GR_KERNEL_OF(gr_args, name, blocks)
 #define GR_METHOD inline
 #define GR_SHARED static
@@ -84,6 +85,12 @@ inline uint32_t atomic_add(uint32_t *address, uint32_t value) {
 
 inline void atomic_add(int64_t *address, int64_t value) {
     *address += value;
+}
+
+inline double atomic_add(double *address, double value) {
+    const double before = *address;
+    *address = before + value;
+    return before;
 }
 
 inline uint64_t atomic_fetch_add(uint64_t *address, uint64_t value) {
@@ -163,6 +170,13 @@ inline void load_input(uint32_t *words, const char *address) {
 template <int BYTES>
 inline void load_streamed(uint32_t *words, const char *address) {
     load_input<BYTES>(words, address);
+}
+
+template <class Word>
+inline Word load_once(const char *address) {
+    uint32_t words[2] = {};
+    load_input<sizeof(Word)>(words, address);
+    return (Word)((uint64_t)words[1] << 32 | words[0]);
 }
 
 inline uint32_t not_hoisted(uint32_t value) {

@@ -15,7 +15,10 @@ typedef struct {
     int64_t position, position_step;
 } elements;
 
-static void report_label(uint64_t *fault, int64_t position) {
+static void report_label(const gr_table *table, int64_t position) {
+    uint64_t *fault = table->fault;
+    if (table->flag)
+        __atomic_store_n(table->flag, 1, __ATOMIC_RELAXED);
     uint64_t seen = __atomic_load_n(fault, __ATOMIC_RELAXED);
     while (seen < ~(uint64_t)position &&
            !__atomic_compare_exchange_n(fault, &seen, ~(uint64_t)position, false, __ATOMIC_RELAXED,
@@ -58,7 +61,7 @@ static bool find_groups(const elements *from, gr_stretch *stretch) {
                 gr_load_bits(from->labels + (ptrdiff_t)i * size, size), &out_of_range);
             stretch->group_of[i] = group < groups->table.window ? (uint32_t)group : GR_NO_GROUP;
             if (out_of_range && groups->spec.raises)
-                report_label(groups->table.fault, from->position + i * from->position_step);
+                report_label(&groups->table, from->position + i * from->position_step);
         }
     }
     return groups->table.window > 0;
@@ -201,7 +204,8 @@ void gr_finalize_groups(const gr_job *job) {
             gr_store_bits(out->data + offset[GR_OUT], out->size,
                           job->groups.spec.density
                               ? gr_round_density(&job->recipe, &job->groups, slot, bin)
-                              : gr_round_slot(&job->recipe, &job->groups, slot));
+                              : gr_round_slot(&job->recipe, &job->groups, slot,
+                                              gr_initial_at(job, out->data + offset[GR_OUT])));
     }
 }
 

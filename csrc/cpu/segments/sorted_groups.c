@@ -127,6 +127,8 @@ static bool reduce_long_groups(const segment_grid *grid, gr_error *error) {
 }
 
 bool gr_share_segments(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
+    if (job->recipe.adds_to_out && !job->keeps_states)
+        return gr_share_scatter(cpu, job, error);
     const gr_segments *segments = job->segments;
     const int64_t line = job->kept.dim[0].extent;
     const int64_t size = job->operand[GR_VALUES].size;

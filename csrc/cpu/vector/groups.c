@@ -144,27 +144,21 @@ GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
     const uint32_t group_stride = groups->table.group_stride;
     const int count = stretch->count;
     additions all;
-    const gr_slot_format slot = groups->slot;
     uint64_t special = 0;
     GR_SIMD_REDUCE(|, special)
     for (int i = 0; i < count; i++) {
         const uint64_t bits =
             values[i] & (uint64_t)-(int64_t)(!has_gaps || stretch->group_of[i] != GR_NO_GROUP);
         const gr_term term = gr_term_in_vector_lanes(bits);
-        special |= !gr_fits_slot(&slot, bits);
-        all.word[i] =
-            slot_of(stretch, group_stride, i, has_gaps) + gr_word_in_slot(&slot, term.word) + 2;
+        special |= bits << 1 >= gr_infinity_bits(GR_FLOAT64) << 1;
+        all.word[i] = slot_of(stretch, group_stride, i, has_gaps) + (uint32_t)term.word + 2;
         all.pair[i][0] = term.digit[0];
         all.pair[i][1] = term.digit[1];
         all.last[i] = term.digit[2];
     }
     for (int i = 0; special != 0 && i < count; i++) {
         const double value = gr_double_of_bits(values[i]);
-        if (stretch->group_of[i] != GR_NO_GROUP && !gr_fits_slot(&slot, values[i])) {
-            if (gr_is_finite(value)) {
-                __atomic_store_n(groups->table.has_misfit, 1, __ATOMIC_RELAXED);
-                return;
-            }
+        if (stretch->group_of[i] != GR_NO_GROUP && !gr_is_finite(value)) {
             all.word[i] =
                 slot_of(stretch, group_stride, i, true) + (uint32_t)gr_word_of_special(value) + 2;
             all.pair[i][0] = 1;

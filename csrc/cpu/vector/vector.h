@@ -26,6 +26,8 @@ gr_transpose GR_FOR_ISA(gr_transpose_elements);
 gr_find_groups GR_FOR_ISA(gr_find_plain_groups);
 gr_count_stretch GR_FOR_ISA(gr_count_in_slots);
 gr_add_stretch GR_FOR_ISA(gr_add_to_slots);
+gr_add_scattered GR_FOR_ISA(gr_add_scattered_rows);
+gr_round_scattered GR_FOR_ISA(gr_round_scattered_slots);
 gr_compute_chunk GR_FOR_ISA(gr_interpret);
 gr_expand GR_FOR_ISA(gr_expand_outputs);
 gr_extend_sums GR_FOR_ISA(gr_extend_scan);

@@ -9,6 +9,7 @@
 #include "device/exact/shared_limbs.cuh"
 #include "device/load/loader.cuh"
 #include "device/walk/merge.cuh"
+#include "reducers/in_place.h"
 
 GR_INLINE gr_split32 split_float(uint32_t bits) {
     return gr_split_float32(bits);
@@ -218,9 +219,14 @@ GR_INLINE void sum_exactly(const gr_args &args, Outputs which, uint32_t mask, Ra
     sync_block();
 }
 
-template <class Total>
+// Only the results of groups can be added to their cells.
+template <class Total, bool OF_GROUPS>
 GR_INLINE void store_state(const gr_args &args, uint32_t output, const int64_t *state, int stride) {
     store_results<Total::RESULTS>(args, output, [&](gr_finalizer finalizer) {
+        if (OF_GROUPS && args.recipe.adds_to_out)
+            return gr_result{gr_round_state_onto(&args.recipe, state, stride,
+                                                 initial_at(args, origin_of(args, GR_OUT, output))),
+                             true};
         return gr_result{Total::SUMS == 2
                              ? gr_round_two_sums(&args.recipe, finalizer, state, stride)
                              : gr_round_one_sum(&args.recipe, finalizer, state, stride),
@@ -235,7 +241,8 @@ GR_INLINE void count_exact_outputs(const gr_args &args, uint32_t mask) {
 
 // Sums the outputs of `mask`, each over range_of(output). It adds each to
 // state_of(output), or rounds it if that is NULL. The whole block must call it.
-template <class Total, class Loader, bool TUNED, class RangeOf, class StateOf>
+template <class Total, class Loader, bool TUNED, bool OF_GROUPS = false, class RangeOf,
+          class StateOf>
 GR_INLINE void sum_and_end(const gr_args &args, Outputs which, uint32_t mask, RangeOf range_of,
                            StateOf state_of) {
     const int words = args.recipe.state_words;
@@ -253,7 +260,7 @@ GR_INLINE void sum_and_end(const gr_args &args, Outputs which, uint32_t mask, Ra
             for (int word = thread_index() / lanes; word < words; word += GR_BLOCK / lanes)
                 add_word_atomically(args.recipe, state, word, lane_state[word * lanes]);
         } else if (thread_index() == lane) {
-            store_state<Total>(args, output, lane_state, lanes);
+            store_state<Total, OF_GROUPS>(args, output, lane_state, lanes);
         }
     }
 }
@@ -288,7 +295,7 @@ GR_INLINE bool is_last_to_finish(uint32_t *ticket, uint32_t parts) {
 
 // Rounds the outputs `first` + (the bits of `mask`), whose states lie side by side from `states`
 // on.
-template <class Total>
+template <class Total, bool OF_GROUPS = false>
 GR_INLINE void store_states(const gr_args &args, uint32_t first, uint32_t mask,
                             const int64_t *states) {
     const uint32_t thread = thread_index();
@@ -304,7 +311,7 @@ GR_INLINE void store_states(const gr_args &args, uint32_t first, uint32_t mask,
             state[word * lanes] = load_fresh(&states[place * words + word]);
         sync_block();
         if (works && thread == lane)
-            store_state<Total>(args, first + place, state, lanes);
+            store_state<Total, OF_GROUPS>(args, first + place, state, lanes);
         sync_block();
     }
 }

@@ -8,6 +8,18 @@
 
 #include "device/exact/shared_limbs.cuh"
 
+// A term of zero may lie past its state's end, so it must be skipped.
+GR_INLINE bool is_zero(const gr_term &term) {
+    return (term.digit[0] | term.digit[1] | term.digit[2]) == 0;
+}
+
+// Returns what a term adds to the limb at its word.
+GR_INLINE gr_wide value_of(const gr_term &term) {
+    const gr_wide low =
+        gr_wide_add(gr_wide_shifted(term.digit[0], 0), gr_wide_shifted(term.digit[1], 32));
+    return {low.low, low.high + term.digit[2]};
+}
+
 template <gr_slot_kind SLOT_KIND, bool WHOLE>
 class Cache {
   public:

@@ -52,21 +52,13 @@ struct Adder {
         bin.add(args, cache, digit.word, group, digit.value);
     }
 
-    // A term of zero may lie past the state's end.
     GR_METHOD void add_term(const gr_args &args, int run, uint32_t group, const gr_term &term) {
-        const gr_wide value =
-            gr_wide_add(gr_wide_shifted(term.digit[0], 0), gr_wide_shifted(term.digit[1], 32));
-        if ((term.digit[0] | term.digit[1] | term.digit[2]) != 0)
-            limbs[run].add(args, cache, term.word, group, {value.low, value.high + term.digit[2]});
+        if (!is_zero(term))
+            limbs[run].add(args, cache, term.word, group, value_of(term));
     }
 
     GR_METHOD void add_to_state(const gr_args &args, uint32_t group, gr_type type, uint64_t bits) {
         const gr_factor factor = gr_factor_of(type, bits);
-        if (type == GR_FLOAT64 && gr_is_finite(factor.rough) &&
-            !gr_fits_slot(&args.groups.slot, bits)) {
-            atomic_or(args.groups.table.has_misfit, 1);
-            return;
-        }
         add_term(args, 0, group, gr_term_of_factor(factor, {0, 0, args.recipe.sum[0].lowest}));
         if constexpr (TYPE == GR_TYPES) {
             if (!args.recipe.traits.squares)
@@ -90,16 +82,13 @@ struct Adder {
             add_to_state(args, group, type, bits);
     }
 
-    // Adds a finite float of the kernel's own type that fits the slot, without counting it.
-    template <bool SHORT>
+    // Adds a finite float of the kernel's own type, without counting it.
     GR_METHOD void add_finite(const gr_args &args, uint32_t group, uint64_t bits) {
         if constexpr (KIND == GR_SLOT_BINS) {
             add_digit(args, group, gr_digit_of_finite(&args.groups, (uint32_t)bits));
         } else {
             const gr_long_digit digit = gr_long_digit_of_finite(bits);
-            const uint32_t word =
-                SHORT ? gr_word_in_slot(&args.groups.slot, (int)digit.word) : digit.word;
-            limbs[0].add(args, cache, word, group, digit.value);
+            limbs[0].add(args, cache, digit.word, group, digit.value);
         }
     }
 
@@ -153,8 +142,12 @@ GR_INLINE uint64_t group_of(const gr_groups &groups, uint64_t bits, bool *out_of
 GR_NOINLINE void report_label(const gr_args &args, uint32_t position) {
     uint64_t complement =
         ~((uintptr_t)address_of(args, GR_POSITIONS, 0, position) + args.slab.first_rank);
-    if (complement > (uint64_t)load_fresh(reinterpret_cast<int64_t *>(args.groups.table.fault)))
-        atomic_max(args.groups.table.fault, complement);
+    const gr_table &table = args.groups.table;
+    if (complement <= (uint64_t)load_fresh(reinterpret_cast<int64_t *>(table.fault)))
+        return;
+    atomic_max(table.fault, complement);
+    if (table.flag)
+        *table.flag = 1;
 }
 
 // Finds the group of a label, and returns whether that takes no closer look. What is in no bin goes
@@ -173,9 +166,8 @@ GR_INLINE bool find_plain_group(const gr_groups &groups, uint64_t bits, uint32_t
 }
 
 // Adds the usual batch: in the whole warp it is full and unmasked, its labels plain, its values
-// finite. Any other is left untouched, and false is returned. SHORT states have code of their own,
-// as their checks would slow whole ones by 7%.
-template <gr_type LABEL, int ITEMS, bool SHORT, class Cache, gr_type VALUE>
+// finite. Any other is left untouched, and false is returned.
+template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE>
 GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, Strided<true> items,
                                bool exists) {
     constexpr bool ONLY_LABELS = Cache::KIND == GR_SLOT_COUNT;
@@ -189,9 +181,7 @@ GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, 
     values.for_all([&](int i, auto element) {
         plain &= find_plain_group<LABEL>(args.groups, ONLY_LABELS ? element.x : labels.x[i][0],
                                          group[i]);
-        if constexpr (SHORT)
-            plain &= gr_fits_slot(&args.groups.slot, element.x);
-        else if constexpr (!ONLY_LABELS)
+        if constexpr (!ONLY_LABELS)
             plain &= fabs(real_of<VALUE>(element.x)) < INFINITY;
     });
     if (!all_in_warp(plain))
@@ -202,7 +192,7 @@ GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, 
         values.for_all([&](int i, auto element) {
             sync_warp();
             if (exists)
-                adder.template add_finite<SHORT>(args, group[i], element.x);
+                adder.add_finite(args, group[i], element.x);
         });
     return true;
 }
@@ -234,12 +224,10 @@ GR_INLINE void add_batch(const gr_args &args, Adder<Cache, VALUE> &adder, const 
 // element. So all of them take every turn of these loops.
 //
 // With types of its own, a kernel takes only slabs that have one reduced dimension.
-template <class Cache, bool SHORT, gr_type VALUE, gr_type LABEL, int ITEMS>
+template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>
 GR_INLINE void walk_groups(const gr_args &args) {
     let_next_kernel_start();
     const gr_groups &groups = args.groups;
-    if (Cache::KIND == GR_SLOT_STATE && gr_pass_is_idle(&groups.table))
-        return;
     const uint32_t output =
         tile_index() * args.grid.tile_outputs + (thread_index() & (args.grid.lanes.value - 1));
     const Origin origin = origin_for(args, least(output, args.slab.kept.size - 1));
@@ -258,7 +246,7 @@ GR_INLINE void walk_groups(const gr_args &args) {
         const uint32_t stop = start + ITEMS * args.grid.threads_per_output;
         if constexpr (LABEL != GR_TYPES)
             if (args.cache.has_plain_batches && stop <= range.end &&
-                add_plain_batch<LABEL, ITEMS, SHORT>(
+                add_plain_batch<LABEL, ITEMS>(
                     args, adder, {origin, start + layer, args.grid.threads_per_output}, exists))
                 continue;
         GR_NO_UNROLL
@@ -280,21 +268,12 @@ GR_INLINE void walk_groups(const gr_args &args) {
     adder.end(args);
 }
 
-template <class Cache, gr_type VALUE, gr_type LABEL, int ITEMS>
-GR_INLINE void walk_either_slot(const gr_args &args) {
-    constexpr bool MAY_BE_SHORT = VALUE == GR_FLOAT64 && Cache::KIND == GR_SLOT_STATE;
-    if (MAY_BE_SHORT && args.groups.slot.first_exponent > 0)
-        walk_groups<Cache, MAY_BE_SHORT, VALUE, LABEL, ITEMS>(args);
-    else
-        walk_groups<Cache, false, VALUE, LABEL, ITEMS>(args);
-}
-
 #define GROUP_KERNEL(name, blocks, KIND, ...)                                                      \
     GR_KERNEL(gr_group_##name, blocks) {                                                           \
         if (args.cache.holds_all)                                                                  \
-            walk_either_slot<Cache<KIND, true>, __VA_ARGS__>(args);                                \
+            walk_groups<Cache<KIND, true>, __VA_ARGS__>(args);                                     \
         else                                                                                       \
-            walk_either_slot<Cache<KIND, false>, __VA_ARGS__>(args);                               \
+            walk_groups<Cache<KIND, false>, __VA_ARGS__>(args);                                    \
     }
 
 GROUP_KERNEL(counts_any, 4, GR_SLOT_COUNT, GR_TYPES, GR_TYPES, 4)
@@ -320,8 +299,7 @@ GR_KERNEL(gr_round_groups, 4) {
     uint32_t output = 0;
     int64_t *slot = slot_of_thread(args, &output);
     wait_for_earlier_kernel();
-    if (!slot || gr_pass_is_idle(&args.groups.table) ||
-        (args.groups.spec.raises && *args.groups.table.fault != 0))
+    if (!slot || (args.groups.spec.raises && *args.groups.table.fault != 0))
         return;
     // Shared counts are in the first output's slot of the same group.
     const gr_table &table = args.groups.table;
@@ -334,7 +312,7 @@ GR_KERNEL(gr_round_groups, 4) {
         gr_state_of_slot(&args.recipe, &args.groups, slot, reinterpret_cast<int64_t *>(out));
     else
         store_element(out, args.slab.operand[GR_OUT].size,
-                      gr_round_slot(&args.recipe, &args.groups, slot));
+                      gr_round_slot(&args.recipe, &args.groups, slot, initial_at(args, out)));
 }
 
 GR_KERNEL(gr_round_densities, 2) {

@@ -85,3 +85,13 @@ GR_INLINE void store_element(char *address, int size, uint64_t bits) {
     else
         *reinterpret_cast<uint8_t *>(address) = (uint8_t)bits;
 }
+
+// Returns what a result's cell holds, if the job adds to that.
+GR_INLINE uint64_t initial_at(const gr_args &args, const char *cell) {
+    const int size = args.slab.operand[GR_OUT].size;
+    return !args.recipe.adds_to_out ? 0
+           : size == 4              ? *reinterpret_cast<const uint32_t *>(cell)
+           : size == 8              ? *reinterpret_cast<const uint64_t *>(cell)
+           : size == 2              ? *reinterpret_cast<const uint16_t *>(cell)
+                                    : *reinterpret_cast<const uint8_t *>(cell);
+}

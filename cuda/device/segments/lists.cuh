@@ -3,6 +3,7 @@
 #pragma once
 
 #include "device/walk/merge.cuh"
+#include "reducers/in_place.h"
 
 GR_INLINE uint32_t ceil_div(uint32_t a, uint32_t b) {
     return (a + b - 1) / b;
@@ -71,11 +72,37 @@ GR_INLINE bool is_empty(const Total &total) {
     }
 }
 
+// The totals that the walk can add to their results' cells are those of sums and of products.
+template <class Total>
+constexpr bool CAN_ADD_TO_OUT = Total::ENCLOSES && !Total::HAS_SHIFT;
+
+template <class Total>
+GR_INLINE gr_enclosure sum_of(const Total &total) {
+    if constexpr (Total::WEIGHS)
+        return total.value.products;
+    else
+        return total.value;
+}
+
+template <class Total>
+GR_INLINE bool add_to_cell(const gr_args &args, uint32_t output, const Total &total) {
+    // The NaN of a product may only stand for an integer that no double holds.
+    const gr_enclosure sum = sum_of(total);
+    return !gr_has_false_nan(&args.recipe, sum, sum) && !is_distrusted<Total>(args) &&
+           store_results<1>(args, output, [&](gr_finalizer) {
+               return gr_round_sum_onto(args.recipe.result_type, sum,
+                                        initial_at(args, origin_of(args, GR_OUT, output)));
+           });
+}
+
 // Stores an output's total, or adds it to its state. Returns false if it is unproved.
 template <class Total>
 GR_NOINLINE bool end_output(const gr_args &args, uint32_t output, Total total) {
     if (args.ending == GR_TO_STATES)
         return is_empty(total) || add_to_state(args, output, total);
+    if constexpr (CAN_ADD_TO_OUT<Total>)
+        if (args.recipe.adds_to_out)
+            return is_empty(total) || add_to_cell(args, output, total);
     if (!is_empty(total))
         return store_total(args, output, total);
     store_element(origin_of(args, GR_OUT, output), args.slab.operand[GR_OUT].size,

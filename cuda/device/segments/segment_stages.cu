@@ -101,7 +101,7 @@ template <class Total, class Loader>
 GR_NOINLINE void exact_pass_over_members(const gr_args &args, uint32_t first, uint32_t mask,
                                          const Part *part) {
     const gr_segment_args &segments = args.segments;
-    sum_and_end<Total, Loader, false>(
+    sum_and_end<Total, Loader, false, true>(
         args, {first}, mask,
         [&](uint32_t output) {
             return part ? part->entries
@@ -142,7 +142,7 @@ GR_INLINE void exact_segments(const gr_args &args) {
             continue;
         count_exact_outputs(args, mask);
         if (args.ending == GR_TO_RESULTS)
-            store_states<Total>(args, first, mask, state_of_column(args, part.of, column));
+            store_states<Total, true>(args, first, mask, state_of_column(args, part.of, column));
     }
 }
 

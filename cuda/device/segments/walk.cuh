@@ -117,6 +117,36 @@ GR_INLINE bool store_pack(const gr_args &args, uint32_t output,
     return proved;
 }
 
+// The same for results that are added to what their cells hold. The exact pass needs that too, so
+// nothing is stored unless all are proved.
+template <class Reducer, int N>
+GR_INLINE bool add_to_pack(const gr_args &args, uint32_t output,
+                           const typename Reducer::Total (&total)[N]) {
+    using Word = typename Reducer::Word;
+    auto *cells = reinterpret_cast<Results<Word, N> *>(origin_of(args, GR_OUT, output));
+    Results<Word, N> results = *cells;
+    bool proved = true;
+    GR_UNROLL
+    for (int j = 0; j < N; j++) {
+        const gr_result result =
+            gr_round_sum_onto(Reducer::TYPE, sum_of(total[j]), results.bits[j]);
+        results.bits[j] = (Word)result.bits;
+        proved &= result.proved;
+    }
+    if (proved)
+        *cells = results;
+    return proved;
+}
+
+template <class Reducer, int N>
+GR_INLINE bool end_pack(const gr_args &args, uint32_t output,
+                        const typename Reducer::Total (&total)[N]) {
+    if constexpr (CAN_ADD_TO_OUT<typename Reducer::Total>)
+        if (args.recipe.adds_to_out)
+            return add_to_pack<Reducer>(args, output, total);
+    return store_pack<Reducer>(args, output, total);
+}
+
 template <class Reducer, int N>
 GR_INLINE void walk_segments(const gr_args &args) {
     using Total = typename Reducer::Total;
@@ -142,10 +172,13 @@ GR_INLINE void walk_segments(const gr_args &args) {
         // Most rows of an embedding table have no member, and need no totals.
         if (!Reducer::Arrays::GENERIC && !in_parts && segments.stores_packs &&
             all_in_warp(turn.entries.begin == turn.entries.end)) {
-            if (turn.exists && layer == 0)
+            if (turn.exists && layer == 0 && !args.recipe.adds_to_out)
                 store_nothing<typename Reducer::Word, N>(args, turn.output);
             continue;
         }
+        if (CAN_ADD_TO_OUT<Total> && args.recipe.adds_to_out &&
+            turn.entries.begin < turn.entries.end)
+            prefetch(origin_of(args, GR_OUT, turn.output));
         SegmentReader<Reducer, N> reader;
         if (turn.exists && turn.entries.begin + layer < turn.entries.end)
             reader.read(args, origin_for(args, turn.output), turn.entries.begin + layer, layers,
@@ -159,7 +192,7 @@ GR_INLINE void walk_segments(const gr_args &args) {
         if (!turn.exists || layer != 0)
             continue;
         if constexpr (!Reducer::Arrays::GENERIC)
-            if (!in_parts && segments.stores_packs && store_pack<Reducer>(args, turn.output, total))
+            if (!in_parts && segments.stores_packs && end_pack<Reducer>(args, turn.output, total))
                 continue;
         GR_UNROLL
         for (int j = 0; j < N; j++) {

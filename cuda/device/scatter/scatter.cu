@@ -1,0 +1,259 @@
+// These kernels clear a table of slots (reducers/scatter.h), add the elements to it, and round it.
+#include "device/scatter/fixed_sums.cuh"
+
+constexpr int ITEMS = GR_SCATTER_ITEMS;
+
+GR_INLINE bool is_in_use(const gr_scatter_progress *progress, int level) {
+    return level == GR_HEAD || (progress->levels_in_use >> level & 1) != 0;
+}
+
+// A level that the pass before left untouched is still clear. The heads go last, to stay in the
+// cache.
+GR_KERNEL_OF(gr_scatter_args, gr_clear_scatter, 4) {
+    struct alignas(16) Pair {
+        double word[2];
+    };
+    wait_for_earlier_kernel();
+    let_next_kernel_start();
+    if (output_of_thread() == 0)
+        *args.progress = {0, args.earlier ? args.earlier->has_bad_label : 0, 0, 0, 0};
+    for (int word = args.format.words - 1; word >= 0; word--) {
+        const int level = word % GR_SLOT_LEVELS;
+        if (args.earlier && !is_in_use(args.earlier, level) && args.earlier->unproved == 0)
+            continue;
+        for (uint32_t i = output_of_thread(); i < args.plane / 2; i += tile_count() * GR_BLOCK)
+            reinterpret_cast<Pair *>(plane_of(args, word))[i] = {};
+    }
+}
+
+// Adds terms to one sum of their slots, and returns the levels that they reached. A level's atomics
+// are all under way together. Beside a NaN or an infinity every loss is NaN, and so goes nowhere.
+template <int COUNT>
+GR_INLINE uint32_t add_to_slots(const gr_scatter_args &args, int sum, const uint32_t (&slot)[COUNT],
+                                gr_enclosure (&term)[COUNT]) {
+    double *heads = plane_of(args, sum * GR_SLOT_LEVELS);
+    double before[COUNT];
+    uint32_t levels = 0;
+    GR_UNROLL
+    for (int i = 0; i < COUNT; i++)
+        before[i] = term[i].head != 0 ? atomic_add(heads + slot[i], term[i].head) : 0;
+    GR_UNROLL
+    for (int i = 0; i < COUNT; i++) {
+        const gr_pair64 rest =
+            gr_two_sum64(gr_two_sum64(before[i], term[i].head).low, term[i].tail);
+        const bool has_rest = fabs(rest.high) > 0;
+        term[i].tail = has_rest ? rest.high : 0;
+        term[i].error_bound += has_rest ? fabs(rest.low) : 0;
+        before[i] = has_rest ? atomic_add(heads + args.plane + slot[i], rest.high) : 0;
+        levels |= has_rest << GR_TAIL;
+    }
+    GR_UNROLL
+    for (int i = 0; i < COUNT; i++) {
+        const double lost = term[i].error_bound + fabs(gr_two_sum64(before[i], term[i].tail).low);
+        if (lost > 0)
+            atomic_add(heads + 2 * (size_t)args.plane + slot[i], lost);
+        levels |= (lost > 0) << GR_ERROR_BOUND;
+    }
+    return levels;
+}
+
+GR_INLINE void count_in_slot(const gr_scatter_args &args, uint32_t slot, int64_t count) {
+    atomic_add(reinterpret_cast<int64_t *>(plane_of(args, args.format.words - 1)) + slot, count);
+}
+
+GR_INLINE double value_of(gr_type type, uint64_t bits) {
+    return type == GR_FLOAT32   ? gr_float_of_bits((uint32_t)bits)
+           : type == GR_FLOAT64 ? gr_double_of_bits(bits)
+                                : gr_nearest_double(type, bits);
+}
+
+// An element that has no slot adds zero.
+template <bool IS_PRODUCT, int COUNT>
+GR_INLINE gr_enclosure term_of(const gr_scatter_args &args, const Elements<COUNT> &elements,
+                               int i) {
+    const gr_recipe &recipe = args.reduction.recipe;
+    const bool has_slot = elements.slot[i] != NO_SLOT;
+    const double y = value_of(recipe.y_type, has_slot ? elements.y[i] : 0);
+    if constexpr (IS_PRODUCT)
+        return gr_term_of_product(&args.format,
+                                  value_of(recipe.x_type, has_slot ? elements.x[i] : 0), y);
+    else
+        return gr_term_of_value(&args.format, y);
+}
+
+// Each thread offers one element, from its own share of the block's.
+template <bool HAS_PRODUCTS>
+GR_INLINE void take_sample(const gr_scatter_args &args, const FixedSums &sums, Range range) {
+    const uint32_t jitter = (thread_index() * 0x9E3779B1U) >> 10;
+    const uint32_t at = multiply_high(thread_index() << 22 | jitter, range.end - range.begin);
+    Elements<1> sample(args, range.begin + at, 0, range.end);
+    sample.load_factors<HAS_PRODUCTS>(args.reduction);
+    sample.apply_masks(args.reduction);
+    if (!HAS_PRODUCTS || args.format.has_factors)
+        sums.offer_sample(0, term_of<false>(args, sample, 0).head);
+    if (HAS_PRODUCTS)
+        sums.offer_sample(args.format.sums - 1, term_of<true>(args, sample, 0).head);
+    sync_block();
+}
+
+template <bool IS_PRODUCT>
+GR_INLINE uint32_t add_terms(const gr_scatter_args &args, const FixedSums &sums,
+                             const Elements<ITEMS> &elements, const uint32_t (&entry)[ITEMS]) {
+    const int sum = IS_PRODUCT ? args.format.sums - 1 : 0;
+    gr_enclosure term[ITEMS];
+    bool leaves_some = false;
+    GR_UNROLL
+    for (int i = 0; i < ITEMS; i++) {
+        term[i] = term_of<IS_PRODUCT>(args, elements, i);
+        if (entry[i] != FixedSums::NO_ENTRY)
+            term[i] = sums.add<IS_PRODUCT>(sum, entry[i], term[i]);
+        leaves_some |= term[i].head != 0 || term[i].error_bound != 0;
+        sync_warp();
+    }
+    return leaves_some ? add_to_slots(args, sum, elements.slot, term) : 0;
+}
+
+GR_INLINE uint32_t flush(const gr_scatter_args &args, const FixedSums &sums) {
+    uint32_t levels = 0;
+    for (uint32_t entry = thread_index(); entry < args.entries; entry += GR_WIDE_BLOCK) {
+        const uint32_t slot[1] = {sums.slot_of(entry)};
+        if (slot[0] == NO_SLOT)
+            continue;
+        if (const int64_t count = args.format.counts ? sums.count_of(entry) : 0)
+            count_in_slot(args, slot[0], count);
+        GR_NO_UNROLL
+        for (int sum = 0; sum < args.format.sums; sum++) {
+            gr_enclosure term[1] = {sums.sum_of(sum, entry)};
+            levels |= add_to_slots(args, sum, slot, term);
+        }
+    }
+    return levels;
+}
+
+// The whole block must call it.
+GR_INLINE void report(const gr_scatter_args &args, uint32_t levels, bool has_bad_label) {
+    const gr_groups &groups = args.reduction.groups;
+    const uint32_t tails = any_in_block(levels >> GR_TAIL & 1);
+    const uint32_t bounds = any_in_block(levels >> GR_ERROR_BOUND & 1);
+    const bool raises = any_in_block(has_bad_label && groups.spec.raises);
+    if (thread_index() != 0)
+        return;
+    atomic_or(&args.progress->levels_in_use, tails << GR_TAIL | bounds << GR_ERROR_BOUND);
+    if (raises && atomic_or(&args.progress->has_bad_label, 1) == 0)
+        *groups.table.flag = 1;
+}
+
+// A warp's lanes diverge at the fixed sums, so all of them take every turn of the loop.
+template <bool HAS_PRODUCTS>
+GR_INLINE void scatter(const gr_scatter_args &args) {
+    const uint32_t begin = tile_index() * args.block_elements;
+    const Range range = {begin, begin + least(args.block_elements, args.elements - begin)};
+    const FixedSums sums(args);
+    take_sample<HAS_PRODUCTS>(args, sums, range);
+    wait_for_earlier_kernel();
+    let_next_kernel_start();
+    uint32_t levels = 0;
+    uint32_t last_group = NO_SLOT;
+    bool has_bad_label = false;
+    GR_NO_UNROLL
+    for (uint32_t start = range.begin; start < range.end; start += ITEMS * GR_WIDE_BLOCK) {
+        Elements<ITEMS> elements(args, start + thread_index(), GR_WIDE_BLOCK, range.end);
+        elements.load_factors<HAS_PRODUCTS>(args.reduction);
+        has_bad_label |= elements.find_slots(args);
+        elements.apply_masks(args.reduction);
+        uint32_t entry[ITEMS];
+        GR_UNROLL
+        for (int i = 0; i < ITEMS; i++) {
+            const uint32_t slot = elements.slot[i];
+            entry[i] = slot == NO_SLOT ? FixedSums::NO_ENTRY
+                                       : sums.find(slot, elements.group[i] == last_group);
+            last_group = slot == NO_SLOT ? last_group : elements.group[i];
+            if (args.format.counts && entry[i] != FixedSums::NO_ENTRY)
+                sums.count(entry[i]);
+            else if (args.format.counts && slot != NO_SLOT)
+                count_in_slot(args, slot, 1);
+            sync_warp();
+        }
+        if (!HAS_PRODUCTS || args.format.has_factors)
+            levels |= add_terms<false>(args, sums, elements, entry);
+        if constexpr (HAS_PRODUCTS)
+            levels |= add_terms<true>(args, sums, elements, entry);
+    }
+    sync_block();
+    report(args, levels | flush(args, sums), has_bad_label);
+}
+
+GR_KERNEL_WITH(GR_WIDE_BLOCK, gr_scatter_args, gr_scatter_values, 1) {
+    scatter<false>(args);
+}
+
+GR_KERNEL_WITH(GR_WIDE_BLOCK, gr_scatter_args, gr_scatter_products, 1) {
+    scatter<true>(args);
+}
+
+GR_INLINE gr_enclosure sum_in_slot(const gr_scatter_args &args, const gr_scatter_progress &progress,
+                                   int sum, uint32_t slot) {
+    double level[GR_SLOT_LEVELS];
+    GR_UNROLL
+    for (int k = 0; k < GR_SLOT_LEVELS; k++)
+        level[k] = is_in_use(&progress, k) ? plane_of(args, sum * GR_SLOT_LEVELS + k)[slot] : 0;
+    return {level[GR_HEAD], level[GR_TAIL], level[GR_ERROR_BOUND]};
+}
+
+GR_INLINE int32_t count_of_slot(const gr_scatter_args &args, uint32_t slot) {
+    const int64_t *counts = reinterpret_cast<int64_t *>(plane_of(args, args.format.words - 1));
+    return args.format.counts ? (int32_t)counts[slot] : 1;
+}
+
+GR_INLINE void end_slot(const gr_scatter_args &args, uint32_t slot, char *cell, gr_result result) {
+    if (result.proved)
+        store_element(cell, args.reduction.slab.operand[GR_OUT].size, result.bits);
+    else
+        plane_of(args, GR_ERROR_BOUND)[slot] =
+            gr_mark_of_unproved(atomic_add(&args.progress->unproved, 1U));
+}
+
+// Nothing is written after a bad label.
+template <int COUNT, class Round>
+GR_INLINE void round_slots(const gr_scatter_args &args, Round round) {
+    wait_for_earlier_kernel();
+    let_next_kernel_start();
+    const gr_scatter_progress progress = {args.progress->levels_in_use,
+                                          args.progress->has_bad_label};
+    GR_NO_UNROLL
+    for (uint32_t first = tile_index() * COUNT * GR_BLOCK + thread_index();
+         first < args.slots && !progress.has_bad_label; first += tile_count() * COUNT * GR_BLOCK) {
+        gr_enclosure sum[COUNT];
+        int32_t count[COUNT];
+        char *cell[COUNT];
+        uint64_t initial[COUNT];
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            const uint32_t slot = first + i * GR_BLOCK < args.slots ? first + i * GR_BLOCK : first;
+            sum[i] = sum_in_slot(args, progress, 0, slot);
+            count[i] = count_of_slot(args, slot);
+            cell[i] = cell_of_slot(args, slot);
+            initial[i] = initial_at(args.reduction, cell[i]);
+        }
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            if (const uint32_t slot = first + i * GR_BLOCK; slot < args.slots)
+                end_slot(args, slot, cell[i], round(progress, slot, sum[i], count[i], initial[i]));
+    }
+}
+
+GR_KERNEL_OF(gr_scatter_args, gr_round_scattered_one, 3) {
+    const gr_recipe &recipe = args.reduction.recipe;
+    round_slots<ITEMS>(
+        args, [&](auto &, uint32_t, gr_enclosure sum, int32_t count, uint64_t initial) {
+            return gr_round_scattered_sum(&recipe, recipe.result_type, sum, count, initial);
+        });
+}
+
+GR_KERNEL_OF(gr_scatter_args, gr_round_scattered_two, 3) {
+    round_slots<1>(args, [&](const gr_scatter_progress &progress, uint32_t slot, gr_enclosure first,
+                             int32_t count, uint64_t) {
+        return gr_round_scattered_sums(&args.reduction.recipe, first,
+                                       sum_in_slot(args, progress, 1, slot), count);
+    });
+}
