@@ -93,6 +93,10 @@ static bool broadcast_inputs(const gr_request *request, gr_broadcast *broadcast,
     for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {
         const gr_array *given = request->argument[i];
         const bool is_apart = gr_lies_along_entries(request, i);
+        if (is_apart && given->shape.ndim > 1)
+            return gr_refuse_shape(error, GR_VALUE_ERROR, given,
+                                   "but the weights of indices must be 1-D, and broadcast to",
+                                   &request->groups.indices->shape);
         if (is_apart &&
             !gr_check_broadcasts_to(given, &request->groups.indices->shape, GR_VALUE_ERROR, error))
             return false;

@@ -185,6 +185,23 @@ static void move_axes(gr_broadcast *broadcast, int argument, int ndim, int end) 
         broadcast->axis_of[argument][inner] = (int8_t)(end - ndim + inner);
 }
 
+// Weights broadcast to the labels, whose axes come just before `end`. Those with more axes than the
+// labels must have all of the values', and broadcast to the values.
+static bool line_up_weights_of_groups(const call *self, int end) {
+    const gr_array *weights = self->third;
+    const gr_shape *values = &self->first->shape;
+    const gr_shape *labels = &self->second->shape;
+    if (weights->shape.ndim <= labels->ndim) {
+        move_axes(self->broadcast, 2, weights->shape.ndim, end);
+        return check_one_way_to_broadcast(weights, labels, GR_VALUE_ERROR, self->error);
+    }
+    return weights->shape.ndim == values->ndim
+               ? gr_check_broadcasts_to(weights, values, GR_VALUE_ERROR, self->error)
+               : gr_refuse_shape(self->error, GR_VALUE_ERROR, weights,
+                                 "and must broadcast to the labels, or have an axis for each of",
+                                 values);
+}
+
 static bool line_up_labels(const call *self) {
     const gr_shape *values = &self->first->shape;
     const gr_shape *labels = &self->second->shape;
@@ -199,14 +216,9 @@ static bool line_up_labels(const call *self) {
                                labels->ndim > 1 ? "and from the axis on values has"
                                                 : "and along the axis values has",
                                &along);
-    if (self->third &&
-        !check_one_way_to_broadcast(self->third, labels, GR_VALUE_ERROR, self->error))
-        return false;
     self->broadcast->reduced = first_axes(labels->ndim) << axis;
     move_axes(self->broadcast, 1, labels->ndim, axis + labels->ndim);
-    if (self->third)
-        move_axes(self->broadcast, 2, self->third->shape.ndim, axis + labels->ndim);
-    return true;
+    return !self->third || line_up_weights_of_groups(self, axis + labels->ndim);
 }
 
 // The last argument is the one that is binned. If there are two, the first has the weights.

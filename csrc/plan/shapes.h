@@ -13,7 +13,7 @@ typedef enum {
     GR_TWO_VECTORS,
     GR_VECTORS_ALONG_AXIS, // the axis is counted in each argument on its own
     GR_WEIGHTED_AXES,      // the second argument may have the given axes alone
-    GR_LABELLED_AXIS,      // the labels and any weights lie along the axis and those after it
+    GR_LABELLED_AXIS,      // the labels lie along the axis and those after it
     GR_LABELS_ALONE,
     GR_COUNTED_VECTOR, // both arguments are 1-D, and of one length
     GR_BINNED_ARRAY,   // both arguments have one shape

@@ -1,8 +1,8 @@
 """A primitive is a checked `Call` without its arrays, in a form with few cases that can be saved.
 
 Its operands have the same number of axes, and axes are counted from the end, so that a batch can go
-in front. A reduced axis stays, with length 1. The labels, weights, offsets and indices of groups
-are vectors.
+in front. A reduced axis stays, with length 1. The labels, offsets and indices of groups are
+vectors, and so are weights that are the same along all kept axes.
 
 Programs that `torch.export` saved hold primitives as text, so fields keep their names and meanings.
 """
@@ -53,6 +53,7 @@ class Primitive(NamedTuple):
     in_percent: bool = False  # the fractions are out of 100
     checks: bool = False  # an integer result must fit its type, and does not wrap around
     waits: bool = False  # the host waits for a GPU, so no graph can capture the primitive
+    weighs_elements: bool = False  # the weights of groups are no vector, and broadcast to x
     # Each operand has its role, its number of arrays, and then nothing for an array, the fields of
     # a Number, or an Expression's program in hex and its operations.
     layout: tuple[tuple[Any, ...], ...] = ()
@@ -79,7 +80,7 @@ class Primitive(NamedTuple):
     def is_vector(self, role: str) -> bool:
         if role == "y":
             return self.operation.makes_groups or self.name == "take"
-        return role not in ("x", "where")
+        return not self.weighs_elements if role == "weights" else role not in ("x", "where")
 
 
 class Array(Protocol):
@@ -202,6 +203,7 @@ def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
         operation = operation_for(operation.statistics[0]).nan_form(operation.skips_nan)
     edges = np.asarray(() if groups.edges is None else groups.edges)
     skips_positions = operation.gives_positions and (call.where is not True or operation.skips_nan)
+    is_weighted = call.weights is not None and not call.weighs_indices
     return Primitive(
         operation.name,
         spec.code,
@@ -219,6 +221,7 @@ def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
         call.in_percent,
         bool(call.checks_once_typed) and spec.code < FLOAT16,
         spec.is_checked or groups.raises or bool(edges.size) or skips_positions,
+        is_weighted and spec.moved[ROLES.index("weights")] is None,
     )
 
 

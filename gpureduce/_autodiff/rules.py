@@ -87,7 +87,8 @@ class Site:
         if not operation.makes_groups:
             return self.builder.run(primitive, x=x, y=weights, where=self.mask)
         # No element reads an empty group, whose NaN would stop a program under jax.debug_nans.
-        filled, labels = primitive._replace(fill=0), self.operands["y"]
+        filled = primitive._replace(fill=0, weighs_elements=self.primitive.weighs_elements)
+        labels = self.operands["y"]
         return self.builder.run(filled, self.size, x=x, y=labels, weights=weights, where=self.mask)
 
     def at(self, results: Array) -> Array:

@@ -156,7 +156,9 @@ class BlockPlan:
                 )
         shape = np.broadcast_shapes(*(spread[role].shape for role in roles))
         for role in roles:
-            if OPERAND_ROLES[role] in ("y", "weights") and self.call.operation.has_labelled_axis:
+            is_as_labels = OPERAND_ROLES[role] in ("y", "weights")
+            is_as_labels &= plain[role].ndim <= len(self.reduced)
+            if is_as_labels and self.call.operation.has_labelled_axis:
                 along = tuple(shape[axis] for axis in self.reduced)
                 spread[role] = _viewed(functools.partial(broadcast_block, along), plain[role])
             else:

@@ -126,11 +126,13 @@ def _matched(weights: object, names: list[object] | None, to: str) -> object:
 def _with_weights_by_name(call: Call) -> Call:
     if call.operation.is_weighted_by_y:
         return call._replace(y=_matched(call.y, _names_of(call.x), "a"))
-    if call.groups is None or call.groups.weighs_entries or _names_of(call.weights) is None:
+    if call.groups is None or call.weighs_indices or not (present := _names_of(call.weights)):
         return call
-    names = _names_of(call.y)
-    if names is None and (whole := _names_of(call.x)) and type(call.axis) is int:
+    names, whole = _names_of(call.y), _names_of(call.x)
+    if names is None and whole and type(call.axis) is int:
         names = whole[call.axis :][: len(describe(call.y, "labels")[0])]
+    if names and not set(present) <= set(names) and (whole or len(present) > len(names)):
+        return call._replace(weights=_matched(call.weights, whole, "values"))
     return call._replace(weights=_matched(call.weights, names, "labels"))
 
 

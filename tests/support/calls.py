@@ -98,6 +98,11 @@ DIFFERENTIABLE = {
     "weighted group_sum": lambda x, w, c: gr.group_sum(x, c.labels, weights=w, **DROP),
     "weighted group_mean": lambda x, w, c: gr.group_mean(x.T, c.sorted, axis=1, weights=w, fill=0),
     "weighted grid": lambda x, w, c: gr.group_sum(x, c.grid, weights=w[:, None], **DROP),
+    "heads": lambda x, w, c: gr.group_sum(
+        x[:, :, None] * x[:, None, :2], c.labels, weights=(x * w[:, None])[:, :, None], **DROP
+    ),
+    "weighted columns": lambda x, w, c: gr.group_mean(x, c.sorted, weights=w[None, :3], fill=0),
+    "weighted ranges": lambda x, w, c: gr.group_mean(x, c.ranges, weights=x * x, fill=0),
     "sparse product": lambda x, w, c: gr.group_sum(x, c.sparse, weights=w),
     "skipping group_mean": lambda x, w, c: gr.group_mean(
         x + c.holes, c.sorted, skipna=True, fill=0

@@ -49,7 +49,8 @@ def of_members(name, values, members, axis=0, weights=None, fill=None, **options
                 name, values[at], 0, kept[at], dtype, options.get("ddof", 0)
             )
         else:
-            own = np.pad(weights[group], (0, 1))[:, *[None] * (values.ndim - 1)]
+            own = np.pad(weights[group], padding[: weights[group].ndim])
+            own = own[..., *[None] * (values.ndim - own.ndim)]
             weigh = oracle.dot if name == "sum" else oracle.average
             result = weigh(values[at], np.broadcast_to(own, kept[at].shape), 0, kept[at], dtype)
         error = getattr(result, "error", None)
@@ -72,7 +73,10 @@ def grouped(name, values, labels, size, axis=0, weights=None, where=True, **opti
     for position, label in enumerate(oracle.python_values(labels).flat):
         members.get(label, []).append(position)
     if weights is not None:
-        weights = np.broadcast_to(weights, labels.shape).ravel()
+        if np.ndim(weights) > labels.ndim:
+            weights = np.moveaxis(np.broadcast_to(weights, values.shape).reshape(flat), axis, 0)
+        else:
+            weights = np.broadcast_to(weights, labels.shape).ravel()
         weights = [weights[rows] for rows in [*members.values(), []]]
     values = values.reshape(flat)
     return of_members(name, values, members.values(), axis, weights, where=where, **options)
