@@ -73,9 +73,11 @@ static gr_type kernel_type(const gr_job *job) {
 static int pack_of(const gr_job *job) {
     const gr_dim *run = &job->kept.dim[0];
     const int pack = gr_column_pack(job);
-    return kernel_type(job) != GR_TYPES && gr_can_load_packs(job, run, pack) &&
-                   gr_starts_at_packs(job, run, pack) && run->extent % pack == 0 &&
-                   job->kept.ndim > 1
+    const bool sums_narrow_weights =
+        job->recipe.finalizer[0] == GR_WEIGHTED_MEAN && job->recipe.x_type != GR_FLOAT64;
+    return kernel_type(job) != GR_TYPES && !sums_narrow_weights &&
+                   gr_can_load_packs(job, run, pack) && gr_starts_at_packs(job, run, pack) &&
+                   run->extent % pack == 0 && job->kept.ndim > 1
                ? pack
                : 1;
 }

@@ -9,29 +9,25 @@
 #include "device/reducers/real_sum.cuh"
 #include "device/segments/walk.cuh"
 
-template <class Values>
-struct MemberSum : RealSum<Values> {
-    static constexpr gr_type TYPE = Values::TYPE;
-};
-
 // Narrow products are exact in a double, so two bounds on their sum prove nearly every narrow
-// result. That takes two instructions for each, where a tighter enclosure takes nine.
-template <class Values, bool NARROW = Values::NARROW>
-struct MemberProducts : Running<GR_PRODUCTS, typename Values::Word, false> {
-    static constexpr gr_type TYPE = Values::TYPE;
+// result. That takes two instructions for each, where a tighter enclosure takes nine. A thread with
+// a pack of columns has no registers for the weights' sums too.
+template <class Values, bool SUMS_WEIGHTS>
+struct NarrowProducts : Running<GR_PRODUCTS, typename Values::Word, false> {
     Bounds weights, products;
 
     GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
-        const double x = real_of<TYPE>(element.kept_x());
-        const double y = real_of<TYPE>(element.keep ? element.y : 0);
-        if (sums_weights(args))
+        const double x = real_of<Values::TYPE>(element.kept_x());
+        const double y = real_of<Values::TYPE>(element.keep ? element.y : 0);
+        if (SUMS_WEIGHTS && sums_weights(args))
             weights.add(y);
         products = {fma_down(x, y, products.lower), fma_up(x, y, products.upper)};
     }
 
     GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total<GR_PRODUCTS> &total) {
-        return sums_weights(args) ? total.round(args.recipe, args.recipe.finalizer[0])
-                                  : gr_round_enclosed_sum(TYPE, GR_TOTAL, total.value.products, 1);
+        return SUMS_WEIGHTS && sums_weights(args)
+                   ? total.round(args.recipe, args.recipe.finalizer[0])
+                   : gr_round_enclosed_sum(Values::TYPE, GR_TOTAL, total.value.products, 1);
     }
 
     GR_METHOD Total<GR_PRODUCTS> total(const gr_args &, uint32_t, uint32_t count) const {
@@ -39,14 +35,17 @@ struct MemberProducts : Running<GR_PRODUCTS, typename Values::Word, false> {
     }
 };
 
-template <class Values>
-struct MemberProducts<Values, false> : Products<Values> {
-    static constexpr gr_type TYPE = Values::TYPE;
-};
+#define NARROW_KERNELS(name, ...)                                                                  \
+    GR_SEGMENT_KERNELS(real_sum_##name, 3, RealSum<Reals<__VA_ARGS__>>)                            \
+    GR_SEGMENT_KERNEL(products_##name, 3, NarrowProducts<Reals<__VA_ARGS__>, true>)                \
+    GR_SEGMENT_PACK_KERNEL(products_##name, 3, NarrowProducts<Reals<__VA_ARGS__>, false>)
 
-GR_REAL_SEGMENT_KERNELS(real_sum, 3, MemberSum)
+NARROW_KERNELS(float16, GR_FLOAT16, uint16_t)
+NARROW_KERNELS(bfloat16, GR_BFLOAT16, uint16_t)
+NARROW_KERNELS(float32, GR_FLOAT32, uint32_t)
+GR_SEGMENT_KERNELS(real_sum_float64, 3, RealSum<Reals<GR_FLOAT64, uint64_t>>)
+GR_SEGMENT_KERNELS(products_float64, 2, Products<Reals<GR_FLOAT64, uint64_t>>)
 GR_SEGMENT_KERNEL(real_sum_any, 3, RealSum<AnyValues>)
-GR_REAL_SEGMENT_KERNELS(products, 2, MemberProducts)
 GR_SEGMENT_KERNEL(products_any, 3, Products<AnyValues>)
 
 GR_SEGMENT_KERNELS(moments_float32, 2, Moments<Reals<GR_FLOAT32, uint32_t>>)

@@ -123,13 +123,15 @@ template <class Reducer, int N>
 GR_INLINE bool add_to_pack(const gr_args &args, uint32_t output,
                            const typename Reducer::Total (&total)[N]) {
     using Word = typename Reducer::Word;
+    const gr_type type = sizeof(Word) == 8   ? GR_FLOAT64
+                         : sizeof(Word) == 4 ? GR_FLOAT32
+                                             : args.recipe.result_type;
     auto *cells = reinterpret_cast<Results<Word, N> *>(origin_of(args, GR_OUT, output));
     Results<Word, N> results = *cells;
     bool proved = true;
     GR_UNROLL
     for (int j = 0; j < N; j++) {
-        const gr_result result =
-            gr_round_sum_onto(Reducer::TYPE, sum_of(total[j]), results.bits[j]);
+        const gr_result result = gr_round_sum_onto(type, sum_of(total[j]), results.bits[j]);
         results.bits[j] = (Word)result.bits;
         proved &= result.proved;
     }
@@ -210,15 +212,12 @@ GR_INLINE void walk_segments(const gr_args &args) {
         walk_segments<__VA_ARGS__, 1>(args);                                                       \
     }
 
-#define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
-    GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
+#define GR_SEGMENT_PACK_KERNEL(name, blocks, ...)                                                  \
     GR_KERNEL(gr_segment_packs_##name, blocks) {                                                   \
         walk_segments<__VA_ARGS__, Tuning<__VA_ARGS__>::COLUMN_PACK>(args);                        \
     }
 
-#define GR_REAL_SEGMENT_KERNELS(name, blocks, Kind)                                                \
-    GR_SEGMENT_KERNELS(name##_float16, blocks, Kind<Reals<GR_FLOAT16, uint16_t>>)                  \
-    GR_SEGMENT_KERNELS(name##_bfloat16, blocks, Kind<Reals<GR_BFLOAT16, uint16_t>>)                \
-    GR_SEGMENT_KERNELS(name##_float32, blocks, Kind<Reals<GR_FLOAT32, uint32_t>>)                  \
-    GR_SEGMENT_KERNELS(name##_float64, blocks, Kind<Reals<GR_FLOAT64, uint64_t>>)
+#define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
+    GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
+    GR_SEGMENT_PACK_KERNEL(name, blocks, __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
