@@ -1,6 +1,11 @@
-"""The speed board. Run it with `python -m benchmarks`."""
+"""Times gpureduce beside other libraries. Run it with `python -m benchmarks`."""
 
 import os
 
-# The rows where NumPy calls BLAS compare one thread with one. It reads this when it is imported.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# The libraries read these settings when they are imported.
+os.environ.setdefault(
+    "OPENBLAS_NUM_THREADS", "1"
+)  # jobs that call BLAS compare one thread with one
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_ENABLE_X64", "1")
+os.environ.setdefault("NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS", "0")

@@ -1,119 +1,75 @@
-"""Each job as people write it with the other libraries."""
+"""Runs a job the way each other library does, at each of its ordinary settings."""
 
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from benchmarks.contenders import Call, chunked, convert, then_synchronise
-from benchmarks.inputs import HISTOGRAM_RANGE, Inputs
-from benchmarks.libraries import installed
-from benchmarks.rows import Row
+from benchmarks.arrays import installed, namespace
+from benchmarks.timing import Call, Under
+
+# A way takes a library's namespace, and then the arrays.
+Way: TypeAlias = Callable[..., Any]
+# A key is a library, perhaps with a comma and a variant. Its value prepares the call.
+Peers: TypeAlias = dict[str, Callable[[], Call]]
+
+MODULES = {
+    "CuPy": "cupy",
+    "PyTorch": "torch",
+    "deterministic PyTorch": "torch",
+    "torch.compile": "torch",
+    "JAX": "jax",
+    "Numba": "numba",
+    "NumPy": "numpy",
+    "numexpr": "numexpr",
+    "Dask": "dask.array",
+    "float atomic": "cupy",
+}
 
 
-def _group_sum(xp: Any, size: int, values: Any, labels: Any) -> Any:
-    shape = (size, *values.shape[1:])
-    if xp.__name__ == "torch":
-        return values.new_zeros(shape).index_add_(0, labels, values)
-    if xp.__name__ == "jax.numpy":
-        return xp.zeros(shape, values.dtype).at[labels].add(values)
-    if values.ndim == 1:
-        return xp.bincount(labels, values, size)
-    sums = xp.zeros(shape, values.dtype)
-    xp.add.at(sums, labels, values)
-    return sums
+def library_of(peer: str) -> str:
+    return peer.partition(",")[0]
 
 
-def _usual_grouping(row: Row, xp: Any) -> Callable[..., Any]:
-    size = row.groups
-    if row.function == "histogram":
-        if xp.__name__ == "torch":
-            return lambda a: xp.histc(a, size, *HISTOGRAM_RANGE)
-        return lambda a: xp.histogram(a, size, HISTOGRAM_RANGE)[0]
-    length = {"length" if xp.__name__ == "jax.numpy" else "minlength": size}
-    count: Callable[..., Any] = partial(xp.bincount, **length)
-    if row.function == "bincount":
-        return count
-    total = partial(_group_sum, xp, size)
-    if row.function == "group_sum":
-        return total
-    return lambda values, labels: total(values, labels) / count(labels)[:, None]
+def held_by(library: str, array: Any) -> Any:
+    """Return the same memory as an array of another library."""
+    if library == "CuPy":
+        return installed("cupy").from_dlpack(array)
+    if library == "Numba":
+        return installed("numba.cuda").as_cuda_array(held_by("CuPy", array))
+    if library == "JAX":
+        return installed("jax").dlpack.from_dlpack(array.contiguous())
+    is_shared = library == "PyTorch" and namespace(array) is np
+    return installed("torch").from_numpy(array) if is_shared else array
 
 
-def _usual_way(row: Row, xp: Any) -> Callable[..., Any]:
-    if row.groups:
-        return _usual_grouping(row, xp)
-    if row.function == "count_leq":
-        return lambda x, y: xp.count_nonzero(x <= y)
-    name = {"mean_vector": "mean", "sum_columns": "sum"}.get(row.function, row.function)
-    function: Callable[..., Any] = getattr(xp.linalg if name == "norm" else xp, name)
-    if name == "var" and xp.__name__ == "torch":
-        function = partial(function, correction=0)
-    axis = row.axes if len(row.axes) > 1 else row.axes[0]
-    return function if len(row.axes) == len(row.shape) else partial(function, axis=axis)
+@contextmanager
+def deterministic() -> Iterator[None]:
+    """PyTorch's deterministic mode, without the filling of new memory that only slows it."""
+    torch = installed("torch")
+    installed("torch.utils.deterministic").fill_uninitialized_memory = False
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
-@cache
-def _numba_count_kernel() -> Any:
-    cuda = installed("numba.cuda")
-
-    def count(x: Any, y: Any, out: Any) -> None:
-        i = cuda.grid(1)
-        if i < x.size and x[i] <= y[i]:
-            cuda.atomic.add(out, 0, 1)
-
-    return cuda.jit(count)
-
-
-def _numba_count(inputs: Inputs) -> Call:
-    """A hand-written kernel, and the copy of its result. Clearing `out` is left out."""
-    x, y = (convert("numba", array) for array in inputs.arrays)
-    out = installed("numba.cuda").to_device(np.zeros(1))
-    launch = _numba_count_kernel()[-(-x.size // 256), 256]
-
-    def call() -> Any:
-        launch(x, y, out)
-        return out.copy_to_host()
-
-    return call
+def _prepare(peer: str, way: Way, arrays: tuple[Any, ...]) -> Call:
+    library = library_of(peer)
+    module = installed(MODULES[library])
+    held = [held_by("PyTorch" if MODULES[library] == "torch" else library, a) for a in arrays]
+    if library == "JAX":
+        return partial(module.jit(partial(way, module.numpy)), *held)
+    if library == "torch.compile":
+        # The jobs share their code, which PyTorch would stop compiling after a few of them.
+        module.compiler.reset()
+        return partial(module.compile(lambda *given: way(module, *given), dynamic=False), *held)
+    call = partial(way, module, *held)
+    return Under(deterministic, call) if library == "deterministic PyTorch" else call
 
 
-def _gpu_peers(row: Row, inputs: Inputs) -> dict[str, Call]:
-    calls = {"cupy": then_synchronise(partial(_usual_way(row, inputs.xp), *inputs.arrays))}
-    if torch := installed("torch"):
-        tensors = [convert("torch", array) for array in inputs.arrays]
-        calls["torch"] = then_synchronise(partial(_usual_way(row, torch), *tensors))
-    if jax := installed("jax"):
-        view = row.twist == "view"
-        whole = [inputs.xp.pad(a, [(0, 0), (1, 1)]) if view else a for a in inputs.arrays]
-        held = list(map(jax.dlpack.from_dlpack, whole))
-        usual = _usual_way(row, jax.numpy)
-        jitted = jax.jit((lambda a: usual(a[..., 1:-1])) if view else usual)
-        calls["jax"] = lambda: jitted(*held).block_until_ready()
-    return calls
-
-
-def _host_peers(row: Row, inputs: Inputs) -> dict[str, Call]:
-    if row.section == "staged":
-        cupy = installed("cupy")
-        return {"cupy": lambda: _usual_way(row, cupy)(*map(cupy.asarray, inputs.arrays)).get()}
-    calls: dict[str, Call] = {"numpy": partial(_usual_way(row, np), *inputs.arrays)}
-    if row.threads is None and (torch := installed("torch")):
-        calls["torch"] = partial(_usual_way(row, torch), *map(torch.from_numpy, inputs.arrays))
-    return calls
-
-
-def peer_calls(row: Row, inputs: Inputs) -> dict[str, Call]:
-    if row.twist == "frame":
-        frame = inputs.arrays[0][0]
-        return {"numpy": partial(frame.copy().__iadd__, frame)}
-    if row.twist in ("chunked", "steps"):
-        lazy = getattr(chunked(row, inputs.arrays[0]), row.function)(row.axis)
-        return {"dask": partial(lazy.compute, num_workers=row.threads)}
-    is_plotted = row.section != "width" or row.dtype == "float32"
-    if row.section == "twist" or row.twist not in ("", "view", "decided") or not is_plotted:
-        return {}
-    if row.section == "strategy" or row.library == "numba":
-        return {"numba": _numba_count(inputs)} if installed("numba.cuda") else {}
-    return (_host_peers if row.library == "numpy" else _gpu_peers)(row, inputs)
+def written_in(peers: list[str], way: Way, *arrays: Any) -> Peers:
+    return {peer: partial(_prepare, peer, way, arrays) for peer in peers}

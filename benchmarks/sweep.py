@@ -1,197 +1,103 @@
-"""Times a seeded sweep of ordinary jobs: against PyTorch on a GPU, and NumPy on one CPU thread."""
+"""Times seeded random jobs of a family: against PyTorch on a GPU, and NumPy on one CPU thread."""
 
 import argparse
-import json
-import math
 import random
 import statistics
-from collections.abc import Callable, Iterator
-from fractions import Fraction
-from functools import cache, partial
-from pathlib import Path
-from typing import Any, NamedTuple
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
 
-import numpy as np
+from benchmarks.arrays import numpy_type
+from benchmarks.job import Job, Method, Result
+from benchmarks.jobs.groups import ByLabels, Spread
+from benchmarks.run import Run, can_run
 
-import gpureduce
-from benchmarks.check import exact_dot, exact_sum, is_nearest
-from benchmarks.contenders import Call, then_synchronise
-from benchmarks.libraries import installed
-from benchmarks.measure import median_seconds
-
-_FUNCTIONS = ["sum", "mean", "var", "std", "norm", "max", "argmax", "any", "vecdot"]
-_FLOAT_DATA = ["normal", "softmax", "lognormal", "prices", "sine"]
-_DATA = {
-    "bool": ["flags"],
-    "int8": ["counts"],
-    "int32": ["counts"],
-    "int64": ["counts", "timestamps"],
-    "bfloat16": _FLOAT_DATA,
-    "float32": _FLOAT_DATA,
-    "float64": _FLOAT_DATA,
-}
-_LENGTHS = [2, 3, 8, 64, 1000, 8192]
-_MOST_BYTES = 64 << 20
+SLOW = 0.66  # of the peer's speed
+_FLOATS = ["float16", "bfloat16", "float32", "float32", "float64"]
 
 
-class Job(NamedTuple):
-    function: str
-    dtype: str
-    data: str
-    shape: tuple[int, ...]
-    axes: tuple[int, ...]
-
-    def __str__(self) -> str:
-        return f"{self.function} {self.dtype} {self.data} {self.shape} axis={self.axes}"
+def _log_uniform(rng: random.Random, low: float, high: float) -> int:
+    return int(low * (high / low) ** rng.random())
 
 
-def _numpy_type(dtype: str) -> np.dtype[Any]:
-    return np.dtype(installed("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype)
-
-
-def jobs(count: int, seed: int) -> Iterator[Job]:
-    rng = random.Random(seed)
-    for _ in range(count):
-        function, length = rng.choice(_FUNCTIONS), rng.choice(_LENGTHS)
-        dtype, data = rng.choice([(dtype, data) for dtype in _DATA for data in _DATA[dtype]])
-        size = int(_MOST_BYTES / 2 ** rng.uniform(0, 10)) // _numpy_type(dtype).itemsize
-        images, blocks = (max(size // 6272, 1), 32, 14, 14), (max(size // 2520, 1), 3, 4, 5, 6, 7)
-        layouts: list[tuple[tuple[int, ...], tuple[int, ...]]]
-        layouts = [((size // length, length), (1,)), ((length, size // length), (0,))]
-        layouts = [*layouts * 3, (images, (1,)), (blocks, (2,))]
-        if function not in ("argmax", "vecdot"):  # which take one axis
-            layouts += [(images, (0, 2, 3)), (images, (2, 3)), (blocks, (1, 3, 5))]
-        yield Job(function, dtype, data, *rng.choice(layouts))
-
-
-def _draw(data: str, count: int) -> Any:
-    rng = np.random.default_rng(0)
-    match data:
-        case "flags":
-            return rng.random(count, np.float32) < 0.1
-        case "counts":
-            return rng.integers(0, 100, count, np.int8)
-        case "timestamps":
-            return 1_700_000_000 * 10**9 + rng.integers(0, 10**6, count).cumsum()
-        case "prices":
-            return rng.integers(100, 50_000, count) / 100
-        case "sine":
-            return np.resize(np.sin(np.arange(64) * (np.pi / 32)), count)
-    normal = rng.standard_normal(count)
-    if data == "softmax":
-        powers = np.exp(5 * normal).reshape(-1, 64)
-        return (powers / powers.sum(1, keepdims=True)).ravel()
-    return np.exp(2 * normal) if data == "lognormal" else normal
-
-
-@cache
-def _pool(dtype: str, data: str, device: str) -> Any:
-    """Every job of one kind takes the start of this, on the host or as a tensor."""
-    if device == "cpu":
-        return _draw(data, _MOST_BYTES // _numpy_type(dtype).itemsize).astype(_numpy_type(dtype))
-    torch = installed("torch")
-    raw = torch.from_numpy(_pool(dtype, data, "cpu").view(np.uint8))
-    return raw.cuda().view(getattr(torch, dtype))
-
-
-def _peer(job: Job, array: Any, axis: int | tuple[int, ...]) -> Call:
-    """This is what people write, with the casts that the library asks for."""
-    xp = np if isinstance(array, np.ndarray) else installed("torch")
-    is_float = "float" in job.dtype
-    if job.function == "vecdot":
-        if is_float and (xp is not np or job.dtype != "bfloat16"):
-            return partial(xp.linalg.vecdot, array, array, **{"axis" if xp is np else "dim": axis})
-        return lambda: (array * array).sum(axis)
-    functions: dict[str, Callable[..., Any]] = {"norm": xp.linalg.vector_norm, "max": xp.amax}
-    function = functions.get(job.function) or getattr(xp, job.function)
-    if xp is not np and job.function in ("var", "std"):
-        function = partial(function, correction=0)
-    needs_float = job.function in ("mean", "var", "std", "norm") and not is_float
-    if xp is not np and (needs_float or (job.function, job.dtype) == ("argmax", "bool")):
-        return lambda: function(array.float(), axis=axis)
-    return partial(function, array, axis=axis)
-
-
-def _is_right(job: Job, values: Any, result: Any) -> bool:
-    if job.function in ("max", "argmax", "any"):
-        return bool(result == getattr(values, job.function)())
-    count, total = len(values), exact_sum(np, values)
-    if job.function in ("sum", "mean"):
-        exact = total / (count if job.function == "mean" else 1)
-    else:
-        exact = exact_dot(np, values, values)
-    if job.function in ("var", "std"):
-        exact = exact / count - (total / count) ** 2
-    if result.dtype.kind == "i":
-        exact = Fraction((exact + 2**63) % 2**64 - 2**63)
-    if exact == 0:
-        return bool(result == 0)
-    return is_nearest(result, exact, 2 if job.function in ("std", "norm") else 1)
-
-
-def _check(job: Job, results: Any) -> None:
-    """Raise unless the last output is the exact answer."""
-    last = results.reshape(-1)[-1:]
-    if not isinstance(last, np.ndarray):
-        name = str(last.dtype).removeprefix("torch.")
-        last = last.view(installed("torch").uint8).cpu().numpy().view(_numpy_type(name))
-    array = _pool(job.dtype, job.data, "cpu")[: math.prod(job.shape)].reshape(job.shape)
-    index = tuple(slice(None) if axis in job.axes else -1 for axis in range(array.ndim))
-    if not _is_right(job, array[index].ravel(), last[0]):
-        raise AssertionError(f"{job}: the result is wrong")
-
-
-def measure(job: Job, device: str) -> dict[str, Any]:
-    array = _pool(job.dtype, job.data, device)[: math.prod(job.shape)].reshape(job.shape)
-    axis = job.axes if len(job.axes) > 1 else job.axes[0]
-    arrays = [array] * (2 if job.function == "vecdot" else 1)
-    # Sums of timestamps overflow, so they are asked to wrap around, as the peer's do.
-    wraps = job.data == "timestamps" and job.function in ("sum", "vecdot")
-    options = {"dtype": "int64"} if wraps else {}
-    ours: Call = partial(getattr(gpureduce, job.function), *arrays, axis=axis, **options)
-    exact_outputs = partial(gpureduce._core.exact_outputs, -1 if device == "cpu" else 0)
-    before = exact_outputs()
-    _check(job, ours())
-    unproved = exact_outputs() - before
-    calls = {"gpureduce": ours, "peer": _peer(job, array, axis)}
-    if device != "cpu":
-        calls = {name: then_synchronise(call) for name, call in calls.items()}
-    seconds = median_seconds(calls, 0.002, 1 if device == "cpu" else 3)
-    ratio = seconds["peer"] / seconds["gpureduce"]
-    return {"name": str(job), **job._asdict(), **seconds, "ratio": ratio, "unproved": unproved}
-
-
-def _summary(rows: list[dict[str, Any]]) -> str:
-    ratios = [row["ratio"] for row in rows]
-    slow, slower = (sum(ratio < bar for ratio in ratios) for bar in (0.66, 0.33))
-    exact = sum(row["unproved"] > 0 for row in rows)
-    worst = min(rows, key=lambda row: row["ratio"])
-    return (
-        f"median {statistics.median(ratios):.2f}; of {len(rows)} rows, {slow} are below 0.66, "
-        f"{slower} are below 0.33, and {exact} take the exact pass\n"
-        f"    worst {worst['ratio']:.3f}: {worst['name']}; {worst['unproved']:,} unproved outputs"
+def _group_job(rng: random.Random, threads: int | None) -> Job:
+    statistic = rng.choice(["sum"] * 5 + ["mean"] * 3 + ["var", "std", "min", "max"])
+    dtype = rng.choice(_FLOATS if threads is None else ["float32", "float64"])
+    width = rng.choice([1] * 7 + [2, 3, 4, 7, 16, 33, 64, 100, 128, 257, 768, 4096])
+    nbytes = _log_uniform(rng, 1e6, 500e6 if threads is None else 32e6)
+    rows = nbytes // (width * numpy_type(dtype).itemsize + 8)
+    # The number is even, as PyTorch's 16-bit atomic add is very slow on an odd last element.
+    size = 2 * _log_uniform(rng, 2, min(rows, 8e6))
+    if rng.random() < 0.25:  # about as many groups as rows
+        size = 2 * _log_uniform(rng, min(rows / 32, 1e6), min(rows / 2, 8e6))
+    spreads: list[Spread] = ["uniform", "uniform", "skewed", "sorted"]
+    return ByLabels(
+        f"group_{statistic}",
+        dtype,
+        (rows,) if width == 1 else (rows, width),
+        size,
+        rng.choice(spreads),
+        weighted=rng.random() < 0.3 and statistic in ("sum", "mean"),
+        masked=rng.random() < 0.15 and threads is None,
+        label_type="int64",
+        threads=threads,
     )
 
 
-def main() -> None:
+class Family(NamedTuple):
+    draw: Callable[[random.Random, int | None], Job]  # takes the threads, as `Job` does
+    count: int
+
+
+FAMILIES = {"groups": Family(_group_job, 120)}
+
+
+def jobs(family: str, on_gpu: bool, count: int | None = None, seed: int = 0) -> list[Job]:
+    rng, (draw, usual) = random.Random(seed), FAMILIES[family]
+    return [draw(rng, None if on_gpu else 1) for _ in range(count or usual)]
+
+
+def method(on_gpu: bool) -> Method:
+    return Method(["PyTorch"], 0.004, 3) if on_gpu else Method(["NumPy"], 0.002, 1)
+
+
+def _summary(results: list[Result]) -> str:
+    ratios = [result.ratio for result in results if result.ratio]
+    slow = sum(ratio < SLOW for ratio in ratios) / len(ratios)
+    return (
+        f"median {statistics.median(ratios):.2f}, {slow:.0%} below {SLOW}, "
+        f"worst {min(ratios):.2f}, of {len(ratios)} jobs"
+    )
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("device", choices=["cpu", "cuda"])
-    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--family", choices=FAMILIES, default=next(iter(FAMILIES)))
+    parser.add_argument("--jobs", type=int, help="how many to draw")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--json", type=Path, help="also write every row to this file")
+    parser.add_argument("--worst", type=int, default=15, help="how many of the slowest to print")
+    Run.add_options(parser)
     options = parser.parse_args()
-    if options.rows < 1:
-        parser.error("--rows must be at least 1")
-    gpureduce.set_num_threads(1)
-    with np.errstate(all="ignore"):  # NumPy's own results may overflow
-        rows = [measure(job, options.device) for job in jobs(options.rows, options.seed)]
-    for function in _FUNCTIONS:
-        if family := [row for row in rows if row["function"] == function]:
-            print(f"{function}: {_summary(family)}")
-    print(f"all: {_summary(rows)}")
-    if options.json:
-        options.json.write_text(json.dumps(rows))
+    if options.jobs is not None and options.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    on_gpu = options.device == "cuda"
+    drawn = jobs(options.family, on_gpu, options.jobs, options.seed)
+    if not all(map(can_run, drawn)):
+        parser.error("the sweep on a GPU needs a GPU and PyTorch")
+
+    run, by_function = Run(options), defaultdict(list)
+    for job, result in zip(drawn, run.measure(drawn, method(on_gpu), quietly=True), strict=True):
+        if result.ratio:
+            by_function[job.function].append(result)
+    timed = [result for results in by_function.values() for result in results]
+    for result in sorted(timed, key=lambda result: result.ratio or 0)[: options.worst]:
+        print(f"{run.line(result)}\n{'':21}{result.plan}; {result.unproved:,} unproved outputs")
+    for function, results in [*sorted(by_function.items()), *[("all", timed)] * bool(timed)]:
+        print(f"{function}: {_summary(results)}")
+    return run.finish()
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

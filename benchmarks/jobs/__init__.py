@@ -1,0 +1,1 @@
+"""The jobs, with a module for each kind of call."""
