@@ -9,3 +9,4 @@ os.environ.setdefault(
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_ENABLE_X64", "1")
 os.environ.setdefault("NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS", "0")
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # or its workers start while we time

@@ -33,6 +33,10 @@ def numpy_type(dtype: str) -> np.dtype[Any]:
     return np.dtype(installed("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype)
 
 
+def item_size(dtype: str) -> int:
+    return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
+
+
 def type_name(array: Any) -> str:
     return str(array.dtype).removeprefix("torch.")
 

@@ -33,9 +33,9 @@ def _parts(values: Any) -> list[Any]:
 def _sum_of_chunk(rest: Any) -> Fraction:
     total = Fraction(0)
     while largest := float(abs(rest).max()):
-        unit = Fraction(2) ** (math.frexp(largest)[1] - _DIGIT_BITS)
         if not math.isfinite(largest):
             raise ValueError(f"there is no exact sum of {largest}")
+        unit = Fraction(2) ** (math.frexp(largest)[1] - _DIGIT_BITS)
         digits = namespace(rest).trunc(rest / float(unit))
         total += int(cast(digits, "int64").sum()) * unit
         rest = rest - digits * float(unit)
@@ -73,6 +73,7 @@ def is_quantile(result: Any, values: Any, q: float) -> bool:
 def is_statistic(result: Any, name: str, values: Any, weights: Any = None) -> bool:
     """Whether a NumPy scalar is the named statistic of a vector, such as its "sum" or "std"."""
     if name in ("min", "max", "argmax", "any"):
+        values = cast(values, "uint8") if type_name(values) == "bool" else values
         return bool(result.item() == getattr(values, name)().item())
     if name == "median":
         return is_quantile(result, values, 0.5)

@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 import gpureduce
-from benchmarks.libraries import installed
+from benchmarks.arrays import installed
 
 _ELEMENTS = 128 << 20
 _LAYOUTS = {"whole": (1, 1), "columns": (4096, 0), "rows of 1024": (1024, 1), "rows of 64": (64, 1)}

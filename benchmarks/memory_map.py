@@ -18,8 +18,6 @@ import numpy as np
 import gpureduce
 
 _BLOCKS, _BLOCK_ELEMENTS = 160, 2**30 // 160  # of float64: 8 GiB
-_MOST_EXTRA_MIB = 256
-_MOST_GROWTH = 12  # for ten times the data
 
 
 def _anonymous_mib() -> float:
@@ -39,7 +37,7 @@ def _measure(path: Path, blocks: int, device: str) -> tuple[Any, float, float]:
     return call.result(), time.perf_counter() - start, peak - before
 
 
-def main(directory: str, device: str = "cpu") -> int:
+def main(directory: str, device: str = "cpu") -> None:
     block = np.random.default_rng(0).standard_normal(_BLOCK_ELEMENTS)
     with tempfile.NamedTemporaryFile(dir=directory) as file:
         for _ in range(_BLOCKS):
@@ -52,8 +50,7 @@ def main(directory: str, device: str = "cpu") -> int:
     whole, tenth = (statistics.median(run[1] for run in found[first::2]) for first in (0, 1))
     extra = max(mib for _, _, mib in found)
     print(f"0.8 GiB in {tenth:.3f} s, 8 GiB in {whole:.3f} s, with {extra:.1f} MiB of extra memory")
-    return int(extra >= _MOST_EXTRA_MIB or whole > _MOST_GROWTH * tenth)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])

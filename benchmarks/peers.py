@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.arrays import installed, namespace
 from benchmarks.timing import Call, Under
 
-# A way takes a library's namespace, and then the arrays.
-Way: TypeAlias = Callable[..., Any]
+# A way takes a library's namespace, and returns the job as a function of that library's arrays.
+Way: TypeAlias = Callable[[Any], Callable[..., Any]]
 # A key is a library, perhaps with a comma and a variant. Its value prepares the call.
 Peers: TypeAlias = dict[str, Callable[[], Call]]
 
@@ -57,18 +57,33 @@ def deterministic() -> Iterator[None]:
         torch.use_deterministic_algorithms(False)
 
 
+@contextmanager
+def _without_cub() -> Iterator[None]:
+    """What an empty CUPY_ACCELERATORS does."""
+    switches = installed("cupy._core._accelerator")
+    usual = switches.get_routine_accelerators()
+    switches.set_routine_accelerators([])
+    switches.set_reduction_accelerators([])
+    try:
+        yield
+    finally:
+        switches.set_routine_accelerators(usual)
+        switches.set_reduction_accelerators(usual)
+
+
 def _prepare(peer: str, way: Way, arrays: tuple[Any, ...]) -> Call:
     library = library_of(peer)
     module = installed(MODULES[library])
     held = [held_by("PyTorch" if MODULES[library] == "torch" else library, a) for a in arrays]
     if library == "JAX":
-        return partial(module.jit(partial(way, module.numpy)), *held)
+        return partial(module.jit(way(module.numpy)), *held)
     if library == "torch.compile":
         # The jobs share their code, which PyTorch would stop compiling after a few of them.
         module.compiler.reset()
-        return partial(module.compile(lambda *given: way(module, *given), dynamic=False), *held)
-    call = partial(way, module, *held)
-    return Under(deterministic, call) if library == "deterministic PyTorch" else call
+        return partial(module.compile(way(module), dynamic=False), *held)
+    call = partial(way(module), *held)
+    setting = {"deterministic PyTorch": deterministic, "CuPy, without CUB": _without_cub}.get(peer)
+    return Under(setting, call) if setting else call
 
 
 def written_in(peers: list[str], way: Way, *arrays: Any) -> Peers:

@@ -1,120 +1,98 @@
-"""The plots of docs/performance/, from rows of the harness's JSON."""
+"""The plots of docs/performance/."""
 
-import json
-import sys
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-NAMES = {
-    "gpureduce": "gpureduce",
-    "cupy": "CuPy",
-    "torch": "PyTorch",
-    "deterministic": "PyTorch, deterministic",
-    "torch.compile": "torch.compile",
-    "jax": "JAX",
-    "numba": "Numba",
-    "numpy": "NumPy",
-    "numexpr": "numexpr",
-    "dask": "Dask",
-    "atomic": "Float atomic",
-    "sum()": "`sum()`",
-    "clear()": "`clear()`",
+from benchmarks.job import Job, Result, shape_text
+
+Measured: TypeAlias = Sequence[tuple[Job, Result]]
+
+# The colours can be told apart with any kind of colour vision.
+_STYLES = {
+    "gpureduce": {"color": "#0072B2", "marker": "o", "linewidth": 2.5, "zorder": 3},
+    "CuPy": {"color": "#009E73", "marker": "s", "linewidth": 1.2},
+    "PyTorch": {"color": "#D55E00", "marker": "^", "linewidth": 1.2},
+    "JAX": {"color": "#CC79A7", "marker": "D", "linewidth": 1.2},
 }
-_MARKERS = {"gpureduce": "o", "cupy": "s", "torch": "^", "jax": "x"}
+_REFERENCE = {"color": "grey", "linestyle": ":", "linewidth": 1.5}
 
 
-def _rate(row: dict[str, Any], name: str) -> float:
-    return float(row["bytes"] / row["seconds"][name] / 1e9)
+def _in_digits(axis: Any, base: int = 10) -> None:
+    axis.set_major_locator(LogLocator(base))
+    axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.0f}" if x >= 1 else f"{x:g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
-def draw_widths(rows: list[dict[str, Any]], path: Path) -> None:
-    figure = Figure((10, 4), layout="constrained")
-    for axis, panel in enumerate(figure.subplots(1, 2, sharey=True)):
-        own = [row for row in rows if f"axis={axis}" in row["name"]]
-        widths = [row["shape"][1] for row in own]
-        for name in filter(own[0]["seconds"].__contains__, _MARKERS):
-            rates = [_rate(row, name) for row in own]
-            panel.plot(
-                widths, rates, marker=_MARKERS[name], markersize=3, linewidth=1, label=NAMES[name]
-            )
-        panel.axhline(_rate(own[0], "ceiling"), color="grey", linestyle=":", label="read ceiling")
-        panel.set_xscale("log", base=2)
-        panel.set(title=f"sum of 1 GiB of float32, axis={axis}", xlabel="matrix width")
-    figure.axes[0].set(ylabel="GB/s", ylim=(0, None))
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
-    figure.savefig(path, dpi=90)
+def _two_panels(title: str) -> tuple[Any, Any]:
+    figure = Figure((10, 4.2), layout="constrained")
+    figure.suptitle(title)
+    panels = figure.subplots(1, 2, sharey=True)
+    for panel in panels:
+        panel.grid(alpha=0.25)
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, panels
 
 
-def draw_groups(rows: list[dict[str, Any]], path: Path) -> None:
-    figure = Figure((10, 4), layout="constrained")
-    titles = ["32M float32 values", "4M rows of 64 float32 values"]
-    for ndim, (panel, title) in enumerate(
-        zip(figure.subplots(1, 2, sharey=True), titles, strict=True), 1
-    ):
-        own = [row for row in rows if len(row["shape"]) == ndim]
-        for name, marker in [*_MARKERS.items(), ("ceiling", "")]:
-            times = [row["seconds"][name] * 1e6 for row in own]
-            style = {"marker": marker, "markersize": 3} if marker else {"color": "grey", "ls": ":"}
-            label = NAMES.get(name, "read ceiling")
-            panel.plot([row["groups"] for row in own], times, linewidth=1, label=label, **style)
-        panel.set_xscale("log", base=2)
-        panel.set(title=f"group_sum of {title}", xlabel="groups", yscale="log")
-    figure.axes[0].set(ylabel="µs")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
-    figure.savefig(path, dpi=90)
+def _draw_libraries(panel: Any, points: list[tuple[int, Result]], as_rate: bool) -> None:
+    for library, style in _STYLES.items():
+        timed = [(x, one.nbytes, t) for x, one in points if (t := one.seconds_of(library))]
+        heights = [nbytes / t / 1e9 if as_rate else t * 1e6 for _, nbytes, t in timed]
+        if timed:
+            panel.plot([x for x, _, _ in timed], heights, label=library, markersize=4, **style)
+    panel.set_xscale("log")
+    _in_digits(panel.xaxis, 100)
 
 
-def draw_times(table: list[dict[str, str]], path: Path) -> None:
-    """Draw each peer's time over ours, from the cells of a published table."""
-    figure = Figure((10, 1.2 + 0.28 * len(table)), layout="constrained")
-    panel = figure.subplots()
-    times = [{name: cell.replace(",", "") for name, cell in row.items()} for row in table]
-    for peer, marker in zip(list(table[0])[2:-1], "s^xDv*", strict=False):
-        places = [place for place, row in enumerate(times) if row[peer]]
-        ratios = [float(times[at][peer]) / float(times[at]["gpureduce"]) for at in places]
-        panel.scatter(ratios, places, marker=marker, label=peer)
-    panel.axvline(1, color="grey", linestyle=":")
-    panel.set_yticks(range(len(table)), [row["Job"] for row in table], fontsize=8)
-    panel.set(xscale="log", xlabel="time over gpureduce's", ylim=(len(table) - 0.5, -0.5))
-    figure.legend(loc="outside right center")
-    figure.savefig(path, dpi=90)
+def _add_legend(figure: Any) -> None:
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
 
 
-def draw_errors(rows: list[dict[str, Any]], path: Path) -> None:
-    figure = Figure((7, 4), layout="constrained")
-    panel = figure.subplots()
-    for name in filter(rows[0]["errors"].__contains__, _MARKERS):
-        rates, errors = [_rate(row, name) for row in rows], [row["errors"][name] for row in rows]
-        panel.scatter(
-            rates, errors, marker=_MARKERS[name], alpha=0.7, label=NAMES[name], clip_on=False
-        )
-    panel.axvline(_rate(rows[0], "ceiling"), color="grey", linestyle=":", label="read ceiling")
-    panel.set_yscale("symlog", linthresh=1)
-    panel.set(title="each large job with a rounded result", xlabel="GB/s", ylim=(0, None))
-    panel.set_ylabel("mean error, in units in the last place")
-    figure.legend(loc="outside right center")
-    figure.savefig(path, dpi=90)
+def draw_widths(measured: Measured, read_rate: float | None) -> Any:
+    figure, panels = _two_panels(f"Sums of a 1 GiB float32 matrix, on {measured[0][1].hardware}")
+    for axis, panel in enumerate(panels):
+        own = [(job.shape[1], one) for job, one in measured if vars(job)["axis"] == axis]
+        _draw_libraries(panel, own, as_rate=True)
+        if read_rate:
+            panel.axhline(read_rate / 1e9, label="a kernel that only reads", **_REFERENCE)
+        panel.set_title(f"Each {('column', 'row')[axis]}: sum(a, axis={axis})", fontsize=11)
+        panel.set_xlabel("Columns of the matrix")
+    panels[0].set(ylabel="GB/s read and written (higher is faster)", ylim=(0, None))
+    _add_legend(figure)
+    return figure
 
 
-def draw_sweep(on_gpu: list[dict[str, Any]], on_cpu: list[dict[str, Any]], path: Path) -> None:
-    figure = Figure((10, 4), layout="constrained")
-    runs = {"GPU, against PyTorch": on_gpu, "One CPU thread, against NumPy": on_cpu}
-    for panel, (title, rows) in zip(figure.subplots(1, 2, sharey=True), runs.items(), strict=True):
-        ranked = list(enumerate(sorted(rows, key=lambda row: row["ratio"])))
-        for label, is_exact in [("first pass only", False), ("with the exact pass", True)]:
-            own = [
-                (rank, row["ratio"]) for rank, row in ranked if bool(row["unproved"]) == is_exact
-            ]
-            panel.scatter([rank for rank, _ in own], [ratio for _, ratio in own], 6, label=label)
-        panel.axhline(1, color="gray", linestyle=":")
-        panel.set(title=title, yscale="log", xlabel="jobs, from the worst to the best")
-    figure.axes[0].set_ylabel("times as fast")
-    figure.axes[0].legend()
-    figure.savefig(path, dpi=90)
+def draw_groups(measured: Measured) -> Any:
+    title = f"A scatter-add of float32 by random labels, on {measured[0][1].hardware}"
+    figure, panels = _two_panels(title)
+    for shape, panel in zip(dict.fromkeys(job.shape for job, _ in measured), panels, strict=False):
+        own = [(vars(job)["size"], one) for job, one in measured if job.shape == shape]
+        _draw_libraries(panel, own, as_rate=False)
+        rows = "single values" if len(shape) == 1 else f"rows of {shape[1]} values"
+        panel.set_title(f"{shape_text(shape[:1])} {rows}", fontsize=11)
+        panel.set(xlabel="Number of groups", yscale="log")
+        _in_digits(panel.yaxis)
+    panels[0].set_ylabel("Time in µs (lower is faster)")
+    _add_legend(figure)
+    return figure
 
 
-if __name__ == "__main__":
-    gpu_rows, cpu_rows = (json.loads(Path(name).read_text()) for name in sys.argv[1:])
-    draw_sweep(gpu_rows, cpu_rows, Path(__file__).parents[1] / "docs/performance/sweep.png")
+def draw_sweeps(sweeps: dict[tuple[str, bool], list[Result]]) -> Any:
+    """The keys are a family, and whether it ran on the GPU."""
+    figure, panels = _two_panels("Random jobs, from gpureduce's worst to its best")
+    for on_gpu, panel in zip((True, False), panels, strict=True):
+        own = {family: found for (family, where), found in sweeps.items() if where == on_gpu}
+        for (family, results), dashes in zip(own.items(), ("-", "--", "-.", ":"), strict=False):
+            shares = [100 * (rank + 0.5) / len(results) for rank in range(len(results))]
+            ratios, colour = sorted(one.ratio for one in results), _STYLES["gpureduce"]["color"]
+            panel.plot(shares, ratios, dashes, color=colour, label=family)
+            peer = "Against PyTorch, on" if on_gpu else "Against NumPy, on one thread of"
+            panel.set_title(f"{peer}\n{results[0].hardware}", fontsize=11)
+        panel.axhline(1, label="the same speed", **_REFERENCE)
+        panel.set(xlabel="Percent of the jobs", xlim=(0, 100), yscale="log")
+        _in_digits(panel.yaxis)
+        panel.legend(loc="upper left")
+    panels[0].set_ylabel("The peer's time over ours (higher is faster)")
+    return figure

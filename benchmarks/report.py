@@ -1,108 +1,176 @@
-"""Writes a run's tables into docs/performance/, and draws the plots.
+"""Writes the tables and plots of the README and the performance pages, from saved runs.
 
-A table lies between `<!-- MACHINE: REGEX -->` and `<!-- end -->`, and has the rows that match.
+Each lies between `<!-- measured: NAME -->` and `<!-- end -->`. One with no results stays as it is.
 """
 
 import argparse
-import json
 import re
-import statistics
-from collections import defaultdict
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from benchmarks.plots import NAMES, draw_errors, draw_groups, draw_times, draw_widths
+from benchmarks import plots, sweep
+from benchmarks.catalog import COUNT, FAMILIES, SUM
+from benchmarks.job import Job, Result
+from benchmarks.peers import MODULES, library_of
+from benchmarks.run import microseconds, ratio_text, read
 
-_DOCS = Path(__file__).parent.parent / "docs" / "performance"
-_DRAWN_FROM_TABLES = ("terms", "lines", "frameworks", "cpu")
-# These sections share a table with another.
-_PREFIXES = {
-    "first": "first call of a process: ",
-    "map-first": "first call of a process: ",
-    "staged": "through the GPU: ",
-}
-
-
-def _markdown(lines: list[list[str]]) -> str:
-    rule = ["---", *["--:"] * (len(lines[0]) - 2), "---"]
-    return "".join(f"| {' | '.join(line)} |\n" for line in [lines[0], rule, *lines[1:]])
+ROOT = Path(__file__).parents[1]
+MARKED = re.compile(r"(<!-- measured: (.*?) -->\n).*?<!-- end -->", re.DOTALL)
+_PLOTTED = ("widths", "group-counts")
+_OTHER_COLUMNS = {"baseline": "Plain job"} | {n: n for n in ("`Tally.sum`", "`Tally.clear`")}
+_HEADLINES = 3  # of wins, and as many of losses
 
 
-def _microseconds(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds * 1e6:,.{int(seconds < 1e-4)}f}"
+def _markdown(lines: list[list[str]], caption: str) -> str:
+    rule = ["---", *["--:"] * (len(lines[0]) - 1)]
+    table = "".join(f"| {' | '.join(line)} |\n" for line in [lines[0], rule, *lines[1:]])
+    return f"{table}\n{caption}\n"
 
 
-def _verdict(bar: dict[str, Any]) -> str:
-    loss = f" (**loss**, bar {bar['ratio']:.3g})" if bar["loss"] else ""
-    return f"{bar['measured']:.2f} of {bar['against']}{loss}"
+def _setting(results: list[Result]) -> str:
+    hardware = " and ".join(dict.fromkeys(result.hardware for result in results))
+    versions = {name: number for result in results for name, number in result.versions.items()}
+    peers = ", ".join(f"{name} {versions[name]}" for name in MODULES if name in versions)
+    return f"{hardware}, with {peers}" if peers else hardware
 
 
-def _times(rows: list[dict[str, Any]]) -> str:
-    timed = [name for name in NAMES if any(name in row["seconds"] for row in rows)]
-    lines = [["Job", *(NAMES[name] for name in timed), "Speed"]]
-    for row in rows:
-        verdicts = "; ".join(_verdict(bar) for bar in row["bars"] if bar["measured"])
-        times = [_microseconds(row["seconds"].get(name)) for name in timed]
-        section, _, job = row["name"].partition(" ")
-        lines.append([_PREFIXES.get(section, "") + job, *times, verdicts])
-    return _markdown(lines)
+def _time(seconds: float | None) -> str:
+    return microseconds(seconds) if seconds else ""
 
 
-def _sweep(rows: list[dict[str, Any]]) -> str:
-    kinds = defaultdict(list)
-    for row in rows:
-        _, _, dtype, _, *rest = row["name"].split()
-        kinds[" ".join([dtype, *rest])].append((row["bars"][0], row["shape"][1]))
-    lines = [["Sum of", "Least", "Median", "Losses, by width"]]
-    for kind, found in kinds.items():
-        ratios = [bar["measured"] for bar, _ in found]
-        losses = [f"{width:,}: {bar['measured']:.2f}" for bar, width in found if bar["loss"]]
-        lines.append(
-            [
-                kind,
-                f"{min(ratios):.2f}",
-                f"{statistics.median(ratios):.2f}",
-                "; ".join(losses) or "none",
+class Report:
+    def __init__(self, results: dict[str, Result], root: Path) -> None:
+        self._results, self._root = results, root
+
+    def _measured(self, jobs: Iterable[Job]) -> list[tuple[Job, Result]]:
+        return [(job, self._results[job.name]) for job in jobs if job.name in self._results]
+
+    def _of(self, family: str) -> list[Result]:
+        return [result for _, result in self._measured(FAMILIES[family].published)]
+
+    def _times(self, family: str) -> str:
+        if not (results := self._of(family)):
+            return ""
+        timed = [n for n in (*MODULES, *_OTHER_COLUMNS) if any(r.seconds_of(n) for r in results)]
+        is_mixed = len({result.queued for result in results}) > 1
+        lines = [["Job", "gpureduce", *(_OTHER_COLUMNS.get(n, n) for n in timed), "Ratio"]]
+        for result in results:
+            ours = result.seconds["gpureduce"]
+            ratio = result.ratio or result.seconds.get("baseline", 0) / ours
+            times = [_time(result.seconds_of(name)) for name in ("gpureduce", *timed)]
+            name = result.name + " †" * (is_mixed and not result.queued)
+            lines.append([name, *times, f"**{ratio_text(ratio)}**" if ratio else ""])
+        note = " † A small job, with a wait after each call." * is_mixed
+        return _markdown(lines, f"Times in µs on {_setting(results)}.{note}")
+
+    def _errors(self) -> str:
+        results = [result for result in self._of("large") if any(result.errors.values())]
+        peers = [name for name in MODULES if any(name in result.errors for result in results)]
+        lines = [["Job", *peers]]
+        for result in results:
+            errors = (result.errors.get(name) for name in peers)
+            lines.append([result.name, *("" if e is None else f"{e:,.1f}" for e in errors)])
+        caption = "The mean distance from gpureduce's result, in units in the last place."
+        return _markdown(lines, caption) if results else ""
+
+    def _headlines(self) -> str:
+        """Two plain jobs, and the best wins and the worst losses, with one of each a family."""
+        families = [name for name in FAMILIES if name not in (*_PLOTTED, "strategies")]
+        ranked = [sorted((r for r in self._of(n) if r.ratio), key=_ratio) for n in families]
+        wins = sorted((found[-1] for found in ranked if found), key=_ratio)[-_HEADLINES:]
+        losses = sorted((found[0] for found in ranked if found), key=_ratio)[:_HEADLINES]
+        plain = [result for _, result in self._measured([COUNT, SUM]) if result.ratio]
+        if not plain:
+            return ""
+        results = list({result.name: result for result in wins + plain + losses}.values())
+        lines = [["Job", "gpureduce", "Fastest peer", "Ratio"]]
+        for result in sorted(results, key=_ratio, reverse=True):
+            peer = library_of(result.best_peer or "")
+            times = [
+                _time(result.seconds["gpureduce"]),
+                f"{peer}: {_time(result.seconds_of(peer))}",
             ]
-        )
-    return _markdown(lines)
+            lines.append([result.name, *times, f"**{ratio_text(result.ratio)}**"])
+        hardware = " and ".join(dict.fromkeys(result.hardware for result in plain + results))
+        return _markdown(lines, f"Times in µs on {hardware}. M is 2^20.")
+
+    def _sweeps(self) -> dict[tuple[str, bool], list[Result]]:
+        found = {
+            (family, on_gpu): [r for _, r in self._measured(sweep.jobs(family, on_gpu)) if r.ratio]
+            for on_gpu in (True, False)
+            for family in sweep.FAMILIES
+        }
+        return {key: results for key, results in found.items() if results}
+
+    def _sweep_table(self) -> str:
+        lines = [["Family", "Jobs", "Median", f"Below {sweep.SLOW}", "Worst", "The worst job"]]
+        for (family, on_gpu), results in (sweeps := self._sweeps()).items():
+            median, slow, worst = sweep.figures(results)
+            name = f"{family}, against {'PyTorch on the GPU' if on_gpu else 'NumPy'}"
+            figures = [str(len(results)), ratio_text(median), f"{slow:.0%}", ratio_text(worst)]
+            lines.append([name, *figures, min(results, key=_ratio).name])
+        everything = [result for results in sweeps.values() for result in results]
+        return _markdown(lines, f"Ratios on {_setting(everything)}.") if sweeps else ""
+
+    def _plot(self, name: str, page: Path) -> str:
+        if name == "sweeps":
+            figure = (sweeps := self._sweeps()) and plots.draw_sweeps(sweeps)
+        elif not (measured := self._measured(FAMILIES[name].published)):
+            return ""
+        elif name == "widths":
+            whole = self._results.get(SUM.name)
+            reading = whole and whole.seconds_of("only reading")
+            figure = plots.draw_widths(measured, whole and reading and whole.nbytes / reading)
+        else:
+            figure = plots.draw_groups(measured)
+        if not figure:
+            return ""
+        figure.savefig(path := self._root / "docs" / "performance" / f"{name}.png", dpi=100)
+        return f"![{figure.get_suptitle()}]({path.relative_to(page.parent)})\n"
+
+    def writers(self, page: Path) -> dict[str, Callable[[], str]]:
+        """Return what can stand between markers, by its name."""
+        return {
+            **{family: partial(self._times, family) for family in FAMILIES},
+            **{
+                f"plot of {name}": partial(self._plot, name, page) for name in (*_PLOTTED, "sweeps")
+            },
+            "errors": self._errors,
+            "headlines": self._headlines,
+            "sweeps": self._sweep_table,
+        }
+
+    def rewrite(self, page: Path) -> None:
+        def rewritten(found: re.Match[str]) -> str:
+            text = self.writers(page)[found[2]]()
+            return f"{found[1]}\n{text}\n<!-- end -->" if text else found[0]
+
+        page.write_text(MARKED.sub(rewritten, page.read_text("utf-8")), "utf-8")
 
 
-def _first_table(text: str) -> list[dict[str, str]]:
-    lines = text.partition("-->\n")[2].partition("<!-- end")[0].strip().splitlines()
-    names, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+def _ratio(result: Result) -> float:
+    return result.ratio
 
 
-def main() -> None:
+def pages(root: Path) -> list[Path]:
+    return [root / "README.md", *sorted(root.glob("docs/performance/*.md"))]
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
-    parser.add_argument("machine", help="whose tables to rewrite")
-    parser.add_argument("json", type=Path, help="from python -m benchmarks --json")
-    options = parser.parse_args()
-    rows = json.loads(options.json.read_text())["rows"]
-
-    def rewritten(found: re.Match[str]) -> str:
-        chosen = [row for row in rows if re.search(found[2], row["name"])]
-        table = _sweep if found[2] == "^width" else _times
-        return f"{found[1]}\n{table(chosen)}\n<!-- end -->" if chosen else found[0]
-
-    pattern = rf"(<!-- {options.machine}: (.*?) -->\n).*?<!-- end -->"
-    for page in _DOCS.glob("*.md"):
-        text = re.sub(pattern, rewritten, page.read_text("utf-8"), flags=re.DOTALL)
-        page.write_text(text, "utf-8")
-        if page.stem in _DRAWN_FROM_TABLES:
-            draw_times(_first_table(text), page.with_suffix(".png"))
-    if widths := [
-        row for row in rows if row["name"].startswith("width") and "cupy" in row["seconds"]
-    ]:
-        draw_widths(widths, _DOCS / "widths.png")
-    if sizes := [
-        row for row in rows if row["name"].startswith("sizes") and "jax" in row["seconds"]
-    ]:
-        draw_groups(sizes, _DOCS / "groups.png")
-    if inexact := [row for row in rows if row["errors"]]:
-        draw_errors(inexact, _DOCS / "errors.png")
+    parser.add_argument("files", nargs="+", type=Path, help="from --json; a later file wins")
+    files = parser.parse_args().files
+    results = {name: result for file in files for name, result in read(file).items()}
+    for page in pages(ROOT):
+        Report(results, ROOT).rewrite(page)
+    published = [job.name for family in FAMILIES.values() for job in family.published]
+    faults = [f"not measured: {name}" for name in published if name not in results]
+    faults += [f"{found.name}: {text}" for found in results.values() for text in found.failures]
+    print(*faults, sep="\n", file=sys.stderr, end="\n" * bool(faults))
+    return int(bool(faults))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -8,17 +8,40 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from benchmarks.arrays import numpy_type
+from benchmarks.arrays import Shape, item_size
 from benchmarks.job import Job, Method, Result
 from benchmarks.jobs.groups import ByLabels, Spread
-from benchmarks.run import Run, can_run
+from benchmarks.jobs.reductions import Reduce
+from benchmarks.run import LEGEND, Run, can_run
 
 SLOW = 0.66  # of the peer's speed
 _FLOATS = ["float16", "bfloat16", "float32", "float32", "float64"]
+_FUNCTIONS = ["sum", "mean", "var", "std", "norm", "max", "argmax", "any", "vecdot"]
+_FLOAT_DATA = ["", "softmax", "lognormal", "prices", "sine wave"]
+_DATA = {
+    "bool": ["flags"],
+    "int8": ["counts"],
+    "int32": ["counts"],
+    "int64": ["counts", "timestamps"],
+    **dict.fromkeys(["bfloat16", "float32", "float64"], _FLOAT_DATA),
+}
 
 
 def _log_uniform(rng: random.Random, low: float, high: float) -> int:
     return int(low * (high / low) ** rng.random())
+
+
+def _reduction_job(rng: random.Random, threads: int | None) -> Job:
+    function, length = rng.choice(_FUNCTIONS), rng.choice([2, 3, 8, 64, 1000, 8192])
+    dtype, data = rng.choice([(dtype, data) for dtype in _DATA for data in _DATA[dtype]])
+    size = _log_uniform(rng, 2**16, 2**26) // item_size(dtype)
+    images, blocks = (max(size // 6272, 1), 32, 14, 14), (max(size // 2520, 1), 3, 4, 5, 6, 7)
+    layouts: list[tuple[Shape, int | Shape]]
+    layouts = [((size // length, length), 1), ((length, size // length), 0)]
+    layouts = [*layouts * 3, (images, 1), (blocks, 2)]
+    if function not in ("argmax", "vecdot"):  # which take one axis
+        layouts += [(images, (0, 2, 3)), (images, (2, 3)), (blocks, (1, 3, 5))]
+    return Reduce(function, dtype, *rng.choice(layouts), data, threads=threads)
 
 
 def _group_job(rng: random.Random, threads: int | None) -> Job:
@@ -26,7 +49,7 @@ def _group_job(rng: random.Random, threads: int | None) -> Job:
     dtype = rng.choice(_FLOATS if threads is None else ["float32", "float64"])
     width = rng.choice([1] * 7 + [2, 3, 4, 7, 16, 33, 64, 100, 128, 257, 768, 4096])
     nbytes = _log_uniform(rng, 1e6, 500e6 if threads is None else 32e6)
-    rows = nbytes // (width * numpy_type(dtype).itemsize + 8)
+    rows = nbytes // (width * item_size(dtype) + 8)
     # The number is even, as PyTorch's 16-bit atomic add is very slow on an odd last element.
     size = 2 * _log_uniform(rng, 2, min(rows, 8e6))
     if rng.random() < 0.25:  # about as many groups as rows
@@ -50,7 +73,7 @@ class Family(NamedTuple):
     count: int
 
 
-FAMILIES = {"groups": Family(_group_job, 120)}
+FAMILIES = {"reductions": Family(_reduction_job, 300), "groups": Family(_group_job, 120)}
 
 
 def jobs(family: str, on_gpu: bool, count: int | None = None, seed: int = 0) -> list[Job]:
@@ -58,23 +81,26 @@ def jobs(family: str, on_gpu: bool, count: int | None = None, seed: int = 0) -> 
     return [draw(rng, None if on_gpu else 1) for _ in range(count or usual)]
 
 
+def all_jobs() -> list[Job]:
+    return [job for family in FAMILIES for on_gpu in (True, False) for job in jobs(family, on_gpu)]
+
+
 def method(on_gpu: bool) -> Method:
-    return Method(["PyTorch"], 0.004, 3) if on_gpu else Method(["NumPy"], 0.002, 1)
+    """The peer's results are not compared, as they may be far off on data that cancels."""
+    return Method(["PyTorch"], 0.004, 3, False) if on_gpu else Method(["NumPy"], 0.004, 1, False)
 
 
-def _summary(results: list[Result]) -> str:
-    ratios = [result.ratio for result in results if result.ratio]
-    slow = sum(ratio < SLOW for ratio in ratios) / len(ratios)
-    return (
-        f"median {statistics.median(ratios):.2f}, {slow:.0%} below {SLOW}, "
-        f"worst {min(ratios):.2f}, of {len(ratios)} jobs"
-    )
+def figures(results: list[Result]) -> tuple[float, float, float]:
+    """Return the median ratio, the share of jobs that are slow, and the worst ratio."""
+    ratios = [result.ratio for result in results]
+    slow = sum(ratio < SLOW for ratio in ratios)
+    return statistics.median(ratios), slow / len(ratios), min(ratios)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("device", choices=["cpu", "cuda"])
-    parser.add_argument("--family", choices=FAMILIES, default=next(iter(FAMILIES)))
+    parser.add_argument("--family", choices=FAMILIES, default="reductions")
     parser.add_argument("--jobs", type=int, help="how many to draw")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--worst", type=int, default=15, help="how many of the slowest to print")
@@ -85,17 +111,23 @@ def main() -> int:
     on_gpu = options.device == "cuda"
     drawn = jobs(options.family, on_gpu, options.jobs, options.seed)
     if not all(map(can_run, drawn)):
-        parser.error("the sweep on a GPU needs a GPU and PyTorch")
+        parser.error("the sweep needs ml_dtypes, and for cuda a GPU and PyTorch")
 
     run, by_function = Run(options), defaultdict(list)
-    for job, result in zip(drawn, run.measure(drawn, method(on_gpu), quietly=True), strict=True):
+    results = run.measure(((job, method(on_gpu)) for job in drawn), quietly=True)
+    for job, result in zip(drawn, results, strict=True):
         if result.ratio:
             by_function[job.function].append(result)
-    timed = [result for results in by_function.values() for result in results]
-    for result in sorted(timed, key=lambda result: result.ratio or 0)[: options.worst]:
-        print(f"{run.line(result)}\n{'':21}{result.plan}; {result.unproved:,} unproved outputs")
-    for function, results in [*sorted(by_function.items()), *[("all", timed)] * bool(timed)]:
-        print(f"{function}: {_summary(results)}")
+    timed = sorted((result for result in results if result.ratio), key=lambda result: result.ratio)
+    print(LEGEND)
+    for result in timed[: options.worst]:
+        print(f"{run.line(result)}\n{'':18}{result.plan}; {result.unproved:,} unproved outputs")
+    for function, own in [*sorted(by_function.items()), *[("all", timed)] * bool(timed)]:
+        median, slow, worst = figures(own)
+        print(
+            f"{function}: median {median:.2f}, {slow:.0%} below {SLOW}, worst {worst:.2f}", end=""
+        )
+        print(f", of {len(own)} jobs")
     return run.finish()
 
 

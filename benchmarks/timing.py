@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from benchmarks.arrays import installed
 
 Call: TypeAlias = Callable[[], Any]
-Setting: TypeAlias = Callable[[], AbstractContextManager[object]]
+Context: TypeAlias = AbstractContextManager[object]
 
 _MOST_QUEUED = 64
 _SLOW_TURNS = 5  # a call that takes longer than so many turns is timed once
@@ -19,7 +19,7 @@ _SLOW_TURNS = 5  # a call that takes longer than so many turns is timed once
 class Under(NamedTuple):
     """A call that needs a global setting. Changing the setting is not part of the time."""
 
-    setting: Setting
+    setting: Callable[[], Context]
     call: Call
 
     def __call__(self) -> Any:
@@ -53,18 +53,25 @@ class Timer(NamedTuple):
                 samples.append((time.perf_counter() - start) / queued)
         return samples
 
-    def median_seconds(self, calls: dict[str, Call]) -> dict[str, float]:
-        """Time calls that have been made once already. They take turns, so drift touches all."""
+    def median_seconds(
+        self, calls: dict[str, Call], guard: Callable[[str], Context] = nullcontext
+    ) -> dict[str, float]:
+        """Time calls that have been made once already. They take turns, so drift touches all.
+
+        `guard(name)` is entered around each turn, and may swallow its exception.
+        """
         _waiter(self.on_gpu)(None)
-        first = {name: self._turn(call, 1, 0)[0] for name, call in calls.items()}
-        samples: dict[str, list[float]] = {name: [] for name in calls}
-        for _ in range(self.rounds):
-            for name, call in calls.items():
-                if first[name] > _SLOW_TURNS * self.turn_seconds:
-                    samples[name] = [first[name]]
-                elif self.queues:
+        first: dict[str, float] = {}
+        for name, call in calls.items():
+            with guard(name):
+                first[name] = self._turn(call, 1, 0)[0]
+        quick = [name for name in first if first[name] <= _SLOW_TURNS * self.turn_seconds]
+        samples: dict[str, list[float]] = {name: [] for name in quick}
+        for name in quick * self.rounds:
+            with guard(name):
+                if self.queues:
                     queued = min(math.ceil(self.turn_seconds / first[name]), _MOST_QUEUED)
-                    samples[name] += self._turn(call, queued, 0)
+                    samples[name] += self._turn(calls[name], queued, 0)
                 else:
-                    samples[name] += self._turn(call, 1, self.turn_seconds)
-        return {name: statistics.median(times) for name, times in samples.items()}
+                    samples[name] += self._turn(calls[name], 1, self.turn_seconds)
+        return {name: statistics.median(samples.get(name) or [first[name]]) for name in first}

@@ -6,55 +6,59 @@ It needs a build with CFLAGS=-DGR_TUNABLE, in which those constants are variable
 import ctypes
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from benchmarks.contenders import Call, gpureduce_call
-from benchmarks.inputs import make_inputs
-from benchmarks.measure import median_seconds
-from benchmarks.rows import Row, board
+from benchmarks.arrays import Source
+from benchmarks.catalog import FAMILIES
+from benchmarks.job import Job
+from benchmarks.jobs.groups import ByMembers
+from benchmarks.timing import Call, Timer, Under
 from gpureduce import _core
 
 _HEADER = Path(__file__).parents[1] / "cuda/host/tuning.h"
-_SECONDS = 0.0005  # for each turn of each setting
+_TIMER = Timer(on_gpu=True, queues=False, turn_seconds=0.0005, rounds=3)
 
 
-def _rows() -> Iterator[Row]:
+def _jobs() -> Iterator[Job]:
     """Many constants matter only while a call is short, so each job is also made smaller."""
-    for row in board():
-        is_sample = row.section == "width" and row.dtype == "float32" and not row.twist
-        if is_sample or row.section in ("large", "groups") or row.twist == "cancelling":
-            longest = max(range(len(row.shape)), key=row.shape.__getitem__)
-            for share in (1, 64, 4096):
-                shape = tuple(n // share if at == longest else n for at, n in enumerate(row.shape))
-                if min(shape) > 0 and (share == 1 or not is_sample or row.shape[1] % 3 == 1):
-                    yield replace(row, shape=shape)
+    jobs = [job for name in ("large", "groups", "awkward") for job in FAMILIES[name].jobs]
+    for job in [*jobs, *FAMILIES["widths"].published]:
+        longest = max(range(len(job.shape)), key=job.shape.__getitem__)
+        for share in (1, 64, 4096):
+            shape = tuple(n // share if at == longest else n for at, n in enumerate(job.shape))
+            if min(shape) > 1 and not isinstance(job, ByMembers):
+                yield replace(job, shape=shape)
 
 
-def _with_value(constant: ctypes.c_int, value: int, call: Call) -> Call:
-    def changed() -> None:
-        usual, constant.value = constant.value, value
-        call()
-        constant.value = usual
-
-    return changed
+@contextmanager
+def _set_to(constant: ctypes.c_int, value: int) -> Iterator[None]:
+    usual, constant.value = constant.value, value
+    yield
+    constant.value = usual
 
 
 def main() -> None:
     library = ctypes.CDLL(_core.__file__)
     names = re.findall(r"^GR_TUNING\((\w+),", _HEADER.read_text("utf-8"), re.MULTILINE)
     ratios: dict[str, list[tuple[float, str]]] = {}
-    for row in _rows():
-        call = gpureduce_call(row, make_inputs(row))
+    for job in _jobs():
+        call = job.prepare(Source(on_gpu=True)).ours
         for name in names:
             constant = ctypes.c_int.in_dll(library, name)
             doubled = min(constant.value * 2, 100) if "PERCENT" in name else constant.value * 2
             values = {"halved": constant.value // 2, "as is": constant.value, "doubled": doubled}
-            calls = {how: _with_value(constant, value, call) for how, value in values.items()}
-            seconds = median_seconds(calls, _SECONDS)
+            calls: dict[str, Call] = {
+                how: Under(partial(_set_to, constant, value), call) for how, value in values.items()
+            }
+            for changed in calls.values():
+                changed()
+            seconds = _TIMER.median_seconds(calls)
             for how in ("halved", "doubled"):
                 ratio = seconds[how] / seconds["as is"]
-                ratios.setdefault(f"{name} {how}", []).append((ratio, row.name))
+                ratios.setdefault(f"{name} {how}", []).append((ratio, job.name))
     for change, found in ratios.items():
         ends = (f"{ratio:.2f} ({name})" for ratio, name in (min(found), max(found)))
         print(f"{change}: from {' to '.join(ends)} times the time")

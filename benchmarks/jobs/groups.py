@@ -1,17 +1,18 @@
 """Reductions into groups: by labels, by bins, and by lists of members."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 import gpureduce
-from benchmarks.arrays import M, Shape, Source, cast, in_order, installed
+from benchmarks.arrays import Shape, Source, cast, in_order, installed
 from benchmarks.exact import holds_for_sample, is_statistic
 from benchmarks.job import Job, Trial, count_text
+from benchmarks.jobs.frameworks import with_backward
 from benchmarks.peers import Peers, written_in
 from benchmarks.timing import Call
 
@@ -57,7 +58,7 @@ def _scatter(xp: Any, how: str, size: int, values: Any, labels: Any) -> Any:
     return table
 
 
-def _count(xp: Any, labels: Any, size: int, weights: Any = None) -> Any:
+def _count(xp: Any, size: int, labels: Any, weights: Any = None) -> Any:
     length = {"length" if xp.__name__ == "jax.numpy" else "minlength": size}
     return xp.bincount(labels, weights, **length)
 
@@ -102,7 +103,7 @@ class ByLabels(Job):
             return totals
         if weights is not None:
             return totals / total(weights, labels)
-        counts = _along_rows(_count(xp, labels, self.size), values)
+        counts = _along_rows(_count(xp, self.size, labels), values)
         if self.statistic == "mean":
             return totals / counts
         variances = total(xp.square(values - (totals / counts)[labels]), labels) / counts
@@ -116,7 +117,8 @@ class ByLabels(Job):
             return {"PyTorch": lambda: partial(table.index_add_, 0, labels, values)}
 
         def adding_by(add: str, *peers: str, labels: Any = labels) -> Peers:
-            return written_in(list(peers), partial(self._usual_way, add), values, labels, *rest)
+            arrays = (values, labels, *rest)
+            return written_in(list(peers), lambda xp: partial(self._usual_way, add, xp), *arrays)
 
         others = ["CuPy", "JAX"] if self.on_gpu else ["NumPy"]
         others = [] if self.dtype.endswith("float16") or self.masked else others
@@ -124,7 +126,7 @@ class ByLabels(Job):
         if self.statistic in _EMPTY:
             return adding_by("add", *others) | adding_by("add", "PyTorch", labels=wide)
         peers = adding_by("add", *others, "PyTorch")
-        if self.label_type == "int32":
+        if self.label_type == "int32":  # The sweep has int64 labels, and times only the usual way.
             peers |= adding_by("scatter_add_", "PyTorch, scatter_add_", labels=wide)
         if others and len(self.shape) == 1:
             peers |= adding_by("bincount", f"{others[0]}, bincount")
@@ -187,10 +189,10 @@ class Bins(Job):
             low, high = edges[index[0] : index[0] + 2].tolist()
             return bool(result == int(((values >= low) & (values < high)).sum()))
 
-        def usual_way(xp: Any, a: Any) -> Any:
+        def usual_way(xp: Any) -> Callable[..., Any]:
             if xp.__name__ == "torch":
-                return xp.histc(a, self.size, *_RANGE)
-            return xp.histogram(a, self.size, _RANGE)[0]
+                return lambda a: xp.histc(a, self.size, *_RANGE)
+            return lambda a: xp.histogram(a, self.size, _RANGE)[0]
 
         return Trial(
             partial(gpureduce.histogram, values, self.size, _RANGE),
@@ -214,7 +216,7 @@ class Bins(Job):
             partial(gpureduce.bincount, labels, *weights, minlength=self.size),
             partial(holds_for_sample, is_right),
             [labels, *weights],
-            written_in(peers, lambda xp, x, *w: _count(xp, x, self.size, *w), labels, *weights),
+            written_in(peers, lambda xp: partial(_count, xp, self.size), labels, *weights),
         )
 
 
@@ -268,7 +270,8 @@ class ByMembers(Job):
         if weights is None:
             bag = torch.nn.functional.embedding_bag
             return partial(bag, indices, values, offsets[:-1], mode="sum")
-        matrix = torch.sparse_csr_tensor(offsets, indices, weights, (self.size, len(values)))
+        shape = (self.size, len(values))
+        matrix = torch.sparse_csr_tensor(offsets, indices, weights, shape, check_invariants=False)
         return lambda: matrix @ values
 
     def prepare(self, source: Source) -> Trial:
@@ -292,65 +295,13 @@ class ByMembers(Job):
         upstream = source.normal((self.size, *self.shape[1:]), self.dtype)
         values.requires_grad_()
 
-        def with_backward(forward: Call) -> Call:
-            return lambda: torch.autograd.grad(forward(), values, upstream)[0]
-
         def is_right_gradient(index: Shape, result: Any) -> bool:
             chosen = indices == index[0]
             x, w = upstream[owners[chosen], index[1]], weights[chosen]
             # The sum of a gradient is exact, and its terms may be rounded.
             return is_statistic(result, "sum", x, w) or is_statistic(result, "sum", x * w)
 
-        peers: Peers = {"PyTorch": lambda: with_backward(theirs())}
+        peers: Peers = {"PyTorch": lambda: with_backward(theirs(), values, upstream)}
         return Trial(
             with_backward(ours), partial(holds_for_sample, is_right_gradient), inputs, peers
         )
-
-
-def scatters() -> list[Job]:
-    """Many groups, for which the other libraries use the float atomic."""
-    total = partial(ByLabels, "group_sum")
-    sizes = [(M, 262_144), (4 * M, 4 * M), *((32 * M, size * M) for size in (1, 4, 16))]
-    shapes = [((count,), size) for count, size in sizes]
-    shapes += [((4 * M, 3), 50_000), ((4 * M, 3), 700_000)]
-    table = total("float32", (16384, 768), 50_257)
-    sparse = ByMembers("group_sum", "float32", (170_000, 256), 170_000, "sparse matrix", 2_500_000)
-    sums = total("float64", (32 * M,), 1000)
-    median = ByLabels("group_median", "float32", (16 * M,), 4000, "half in one")
-    return [
-        *(total(dtype, *job) for job, dtype in product(shapes, ["float32", "float64"])),
-        total("float32", (M,), 262_144, drops=True),
-        table,
-        replace(table, in_place=True),
-        Bins("histogram", "float32", (4 * M,), 4 * M),
-        Bins("bincount", "float32", (4 * M,), 4 * M),
-        total("float32", (20 * M,), 10_000, weighted=True),
-        sparse,
-        replace(sparse, backward=True),
-        replace(sums, function="group_std", baseline=sums),
-        replace(median, size=5000, baseline=median),
-        *(total("float64", (M,), size, threads=1, without=("PyTorch",)) for size in (100_000, M)),
-    ]
-
-
-def groups() -> list[Job]:
-    """Few groups and wide rows, each also with labels that crowd together."""
-    total = partial(ByLabels, "group_sum")
-    graph = total("float32", (2 * M, 128), 170_000)
-    plain: list[ByLabels | Bins | ByMembers] = [
-        *(total("float32", (32 * M,), size) for size in (4, 1000, M)),
-        total("float64", (32 * M,), 1000),
-        Bins("bincount", "int32", (128 * M,), 256),
-        Bins("histogram", "float32", (256 * M,), 256),
-        ByLabels("group_mean", "float32", (4 * M, 64), 256),
-        *(ByLabels(name, "float32", (1460, 180, 360), 12) for name in ("group_mean", "group_std")),
-        graph,
-        replace(graph, presorted=True),
-        replace(graph, function="group_max"),
-        total("bfloat16", (32768, 4096), 16384),
-        ByMembers("group_sum", "float32", (2 * M, 128), 170_000, "segments", 2 * M),
-        ByMembers("group_sum", "float32", (200_000, 128), 32768, "bags", M),
-        ByMembers("group_sum", "float64", (2 * M,), 2 * M, "stencil", 14 * M),
-    ]
-    crowded = [(job, "90% in one") for job in plain] + [(job, "sorted") for job in plain[:5]]
-    return [*plain, *(job.against_itself(spread=spread) for job, spread in crowded)]

@@ -1,0 +1,155 @@
+"""Reductions of a formula of arrays. Making the map is part of gpureduce's time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gpureduce
+from benchmarks.arrays import Shape, Source, installed, namespace
+from benchmarks.exact import holds_for_sample, is_statistic
+from benchmarks.job import Trial
+from benchmarks.jobs.reductions import Reduce
+from benchmarks.peers import Peers, held_by, written_in
+from benchmarks.timing import Call
+
+_SOFTENING = 0.01
+
+
+class Formula(NamedTuple):
+    arrays: int
+    written_with: Callable[[Any], Callable[..., Any]]  # takes the library's namespace
+    is_positive: bool = False  # whether its arrays must be
+    is_elementary: bool = False
+
+
+def _potential(xp: Any) -> Callable[..., Any]:
+    def terms(xi: Any, yi: Any, zi: Any, xj: Any, yj: Any, zj: Any, mass: Any) -> Any:
+        squared = xp.square(xi - xj) + xp.square(yi - yj) + xp.square(zi - zj)
+        return mass / xp.sqrt(squared + _SOFTENING)
+
+    return terms
+
+
+WEIGHTED, CHI_SQUARE, DISTANCE = "(x - y)**2 * w", "(x - y)**2 / y", "abs(x - y)"
+CIRCLE, POTENTIAL = "x*x + y*y <= 1", "mass / distance"
+POLYNOMIAL, FIVE_STEPS = "(((x*0.1 + 0.2)*x + 0.3)*x + 0.4)*x + 0.5", "(x - y)**2 / (y + 1) * 0.5"
+FORMULAS = {
+    WEIGHTED: Formula(3, lambda xp: lambda x, y, w: xp.square(x - y) * w, True),
+    CHI_SQUARE: Formula(2, lambda xp: lambda x, y: xp.square(x - y) / y, True),
+    DISTANCE: Formula(2, lambda xp: lambda x, y: xp.abs(x - y)),
+    CIRCLE: Formula(2, lambda _: lambda x, y: x * x + y * y <= 1),
+    POLYNOMIAL: Formula(1, lambda _: lambda x: (((x * 0.1 + 0.2) * x + 0.3) * x + 0.4) * x + 0.5),
+    FIVE_STEPS: Formula(2, lambda xp: lambda x, y: xp.square(x - y) / (y + 1) * 0.5, True),
+    POTENTIAL: Formula(7, _potential),
+    "exp(-x**2 / 2)": Formula(1, lambda xp: lambda x: xp.exp(-xp.square(x) / 2), False, True),
+    "x * log(x)": Formula(1, lambda xp: lambda x: x * xp.log(x), True, True),
+    "x * tanh(x)": Formula(1, lambda xp: lambda x: x * xp.tanh(x), False, True),
+    "x * sin(x)": Formula(1, lambda xp: lambda x: x * xp.sin(x), False, True),
+}
+
+
+def _potential_in_numba(arrays: list[Any]) -> Call:
+    """The usual kernel: a thread for each body, which adds in float32 and in order."""
+    cuda, softening = installed("numba.cuda"), np.float32(_SOFTENING)
+
+    def potential(x: Any, y: Any, z: Any, mass: Any, out: Any) -> None:
+        i = cuda.grid(1)
+        if i < len(out):
+            xi, yi, zi, total = x[i], y[i], z[i], np.float32(0)
+            for j in range(len(mass)):
+                dx, dy, dz = xi - x[j], yi - y[j], zi - z[j]
+                total += mass[j] / math.sqrt(dx * dx + dy * dy + dz * dz + softening)
+            out[i] = total
+
+    out = arrays[-1].clone()
+    held = [held_by("Numba", array) for array in (*arrays[3:], out)]
+    launch = cuda.jit(potential)[-(-len(out) // 256), 256]
+
+    def call() -> Any:
+        launch(*held)
+        return out
+
+    return call
+
+
+@dataclass(frozen=True)
+class Map(Reduce):
+    formula: str = ""  # a key of FORMULAS
+
+    def describe(self) -> tuple[str, list[str]]:
+        arrays = {1: "x", 2: "x, y", 3: "x, y, w"}.get(FORMULAS[self.formula].arrays, "...")
+        axis = "" if self.axis is None else f", axis={self.axis}"
+        return f"{self.function}(map(f, {arrays}){axis})", [f"f = `{self.formula}`"]
+
+    def draw(self, source: Source) -> list[Any]:
+        if self.formula == POTENTIAL:
+            *places, mass = (abs(source.normal(self.shape[:1], self.dtype)) for _ in range(4))
+            return [*(place.reshape(-1, 1) for place in places), *places, mass]
+        formula = FORMULAS[self.formula]
+        arrays = (source.values(self.shape, self.dtype) for _ in range(formula.arrays))
+        return [abs(array) + 0.5 if formula.is_positive else array for array in arrays]
+
+    def is_right(self, arrays: list[Any], index: Shape, result: Any) -> bool:
+        xp, formula = namespace(arrays[0]), FORMULAS[self.formula]
+        operands = [self.elements_of(index, xp.broadcast_to(a, self.shape)) for a in arrays]
+        terms = formula.written_with(xp)(*operands)
+        if formula.is_elementary:
+            # The last bits of these functions are our own, so a library's can only be near them.
+            theirs, terms = terms, gpureduce.map(formula.written_with(np), *operands).evaluate()
+            if not float(abs(terms - theirs).max()) <= 1e-5:
+                return False
+        return is_statistic(result, self.function.replace("count_nonzero", "sum"), terms)
+
+    def usual_way(self, xp: Any) -> Callable[..., Any]:
+        terms, axis = FORMULAS[self.formula].written_with(xp), self.axis
+        reduce = getattr(xp, self.function.replace("max", "amax"))
+        if axis is None:
+            return lambda *arrays: reduce(terms(*arrays))
+        return lambda *arrays: reduce(terms(*arrays), axis)
+
+    def _numba_loop(self, x: Any, y: Any) -> Call:
+        """A plain loop, whose sum is in float64 and in order."""
+        njit = installed("numba").njit(error_model="numpy")
+        term = njit(FORMULAS[self.formula].written_with(np))
+        start = {"sum": 0.0, "max": x.dtype.type(-np.inf), "count_nonzero": 0}[self.function]
+        combine = njit((lambda a, b: max(a, b)) if self.function == "max" else (lambda a, b: a + b))
+
+        def loop(x: Any, y: Any) -> Any:
+            result = start
+            for i in range(len(x)):
+                result = combine(result, term(x[i], y[i]))
+            return result
+
+        return partial(njit(loop), x, y)
+
+    def _numexpr(self, x: Any, y: Any) -> Call:
+        """NumPy reduces the terms, since numexpr's own reductions are hardly faster, or slower."""
+        numexpr, reduce = installed("numexpr"), getattr(np, self.function)
+        numexpr.set_num_threads(gpureduce.get_num_threads())
+        return lambda: reduce(numexpr.evaluate(self.formula, {"x": x, "y": y}))
+
+    def peers(self, arrays: list[Any]) -> Peers:
+        if not self.on_gpu:
+            loops = {"Numba": self._numba_loop, "numexpr": self._numexpr}
+            peers: Peers = {name: partial(make, *arrays) for name, make in loops.items()}
+            return written_in(["NumPy"], self.usual_way, *arrays) | peers
+        peers = written_in(["PyTorch", "torch.compile", "JAX"], self.usual_way, *arrays)
+        if self.formula == POTENTIAL:
+            del peers["JAX"]  # XLA takes minutes to compile the sum over all pairs.
+            if installed("numba.cuda"):
+                peers["Numba"] = partial(_potential_in_numba, arrays)
+        return peers
+
+    def prepare(self, source: Source) -> Trial:
+        arrays, reduce = self.draw(source), getattr(gpureduce, self.function)
+        terms = FORMULAS[self.formula].written_with(np)
+        return Trial(
+            lambda: reduce(gpureduce.map(terms, *arrays), self.axis),
+            partial(holds_for_sample, partial(self.is_right, arrays)),
+            arrays,
+            self.peers(arrays),
+        )
