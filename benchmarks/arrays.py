@@ -61,7 +61,7 @@ def on_host(array: Any) -> Any:
 
 @lru_cache(maxsize=4)
 def _normal_on_host(count: int, dtype: str, seed: int) -> Any:
-    drawn = "float64" if dtype == "float64" else "float32"
+    drawn: Any = "float64" if dtype == "float64" else "float32"
     return cast(np.random.default_rng(seed).standard_normal(count, drawn), dtype)
 
 

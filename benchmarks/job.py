@@ -130,7 +130,7 @@ class Job:
         """Check gpureduce's result, and then time the job. What fails is listed in the result."""
         result = Result(self.name, self.on_gpu)
         with _noting_failure(result, "gpureduce"), _using_threads(self.threads):
-            result.hardware = _hardware(self.on_gpu)
+            result.hardware = " and ".join(map(_hardware, sorted({self.on_gpu, self.needs_gpu})))
             self.fill(result, method)
         return result
 

@@ -29,11 +29,16 @@ def _markdown(lines: list[list[str]], caption: str) -> str:
     return f"{table}\n{caption}\n"
 
 
+def _hardware(results: list[Result]) -> str:
+    return " and ".join(
+        dict.fromkeys(n for result in results for n in result.hardware.split(" and "))
+    )
+
+
 def _setting(results: list[Result]) -> str:
-    hardware = " and ".join(dict.fromkeys(result.hardware for result in results))
     versions = {name: number for result in results for name, number in result.versions.items()}
     peers = ", ".join(f"{name} {versions[name]}" for name in MODULES if name in versions)
-    return f"{hardware}, with {peers}" if peers else hardware
+    return _hardware(results) + f", with {peers}" * bool(peers)
 
 
 def _time(seconds: float | None) -> str:
@@ -93,8 +98,7 @@ class Report:
                 f"{peer}: {_time(result.seconds_of(peer))}",
             ]
             lines.append([result.name, *times, f"**{ratio_text(result.ratio)}**"])
-        hardware = " and ".join(dict.fromkeys(result.hardware for result in plain + results))
-        return _markdown(lines, f"Times in µs on {hardware}. M is 2^20.")
+        return _markdown(lines, f"Times in µs on {_hardware(plain + results)}. M is 2^20.")
 
     def _sweeps(self) -> dict[tuple[str, bool], list[Result]]:
         found = {
@@ -120,9 +124,9 @@ class Report:
         elif not (measured := self._measured(FAMILIES[name].published)):
             return ""
         elif name == "widths":
-            whole = self._results.get(SUM.name)
-            reading = whole and whole.seconds_of("only reading")
-            figure = plots.draw_widths(measured, whole and reading and whole.nbytes / reading)
+            whole = self._results.get(SUM.name, Result("", True))
+            reading = whole.seconds_of("only reading")
+            figure = plots.draw_widths(measured, whole.nbytes / reading if reading else None)
         else:
             figure = plots.draw_groups(measured)
         if not figure:

@@ -70,7 +70,7 @@ def _group_job(rng: random.Random, threads: int | None) -> Job:
 
 class Family(NamedTuple):
     draw: Callable[[random.Random, int | None], Job]  # takes the threads, as `Job` does
-    count: int
+    jobs: int
 
 
 FAMILIES = {"reductions": Family(_reduction_job, 300), "groups": Family(_group_job, 120)}

@@ -2,9 +2,10 @@
 
 import math
 import statistics
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
 from benchmarks.arrays import installed
@@ -16,7 +17,8 @@ _MOST_QUEUED = 64
 _SLOW_TURNS = 5  # a call that takes longer than so many turns is timed once
 
 
-class Under(NamedTuple):
+@dataclass
+class Under:
     """A call that needs a global setting. Changing the setting is not part of the time."""
 
     setting: Callable[[], Context]
@@ -41,16 +43,18 @@ class Timer(NamedTuple):
 
     def _turn(self, call: Call, queued: int, seconds: float) -> list[float]:
         """Return the seconds of one call, for each wait."""
-        setting, call = call if isinstance(call, Under) else (nullcontext, call)
+        setting, call = (
+            (call.setting, call.call) if isinstance(call, Under) else (nullcontext, call)
+        )
         wait, samples = _waiter(self.on_gpu), list[float]()
         with setting():
-            end = time.perf_counter() + seconds
-            while not samples or time.perf_counter() < end:
-                start = time.perf_counter()
+            end = perf_counter() + seconds
+            while not samples or perf_counter() < end:
+                start = perf_counter()
                 for _ in range(queued - 1):
                     call()
                 wait(call())
-                samples.append((time.perf_counter() - start) / queued)
+                samples.append((perf_counter() - start) / queued)
         return samples
 
     def median_seconds(

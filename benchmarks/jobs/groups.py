@@ -302,6 +302,5 @@ class ByMembers(Job):
             return is_statistic(result, "sum", x, w) or is_statistic(result, "sum", x * w)
 
         peers: Peers = {"PyTorch": lambda: with_backward(theirs(), values, upstream)}
-        return Trial(
-            with_backward(ours), partial(holds_for_sample, is_right_gradient), inputs, peers
-        )
+        ours = with_backward(ours, values, upstream)
+        return Trial(ours, partial(holds_for_sample, is_right_gradient), inputs, peers)
