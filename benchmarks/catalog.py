@@ -346,7 +346,7 @@ def _formulas_on_one_thread() -> Family:
     )
 
 
-_STRATEGIES = ("atomic", "thread", "shared", "tree", "auto")
+_STRATEGIES = ("atomic", "thread", "shared", "tree")
 # A run that is cut short has the first of these.
 FAMILIES = {
     "large": _large(),

@@ -131,7 +131,8 @@ class Job:
         result = Result(self.name, self.on_gpu)
         with _noting_failure(result, "gpureduce"), _using_threads(self.threads):
             result.hardware = " and ".join(map(_hardware, sorted({self.on_gpu, self.needs_gpu})))
-            self.fill(result, method)
+            with np.errstate(all="ignore"):  # NumPy's own results may overflow, or be 0 / 0.
+                self.fill(result, method)
         return result
 
     def fill(self, result: Result, method: Method) -> None:

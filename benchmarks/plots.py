@@ -1,16 +1,17 @@
 """The plots of docs/performance/."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from benchmarks.job import Job, Result, shape_text
 
 Measured: TypeAlias = Sequence[tuple[Job, Result]]
 
-# The colours can be told apart with any kind of colour vision.
+# These colours are from Okabe and Ito's palette for colour-blind readers.
 _STYLES = {
     "gpureduce": {"color": "#0072B2", "marker": "o", "linewidth": 2.5, "zorder": 3},
     "CuPy": {"color": "#009E73", "marker": "s", "linewidth": 1.2},
@@ -22,8 +23,10 @@ _REFERENCE = {"color": "grey", "linestyle": ":", "linewidth": 1.5}
 
 def _in_digits(axis: Any, base: int = 10) -> None:
     axis.set_major_locator(LogLocator(base))
-    axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.0f}" if x >= 1 else f"{x:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_major_formatter(
+        FuncFormatter(lambda x, _: f"{x / 1e6:g} million" if x >= 1e6 else f"{x:,g}")
+    )
+    axis.set_minor_locator(NullLocator())
 
 
 def _two_panels(title: str) -> tuple[Any, Any]:
@@ -57,7 +60,7 @@ def draw_widths(measured: Measured, read_rate: float | None) -> Any:
         _draw_libraries(panel, own, as_rate=True)
         if read_rate:
             panel.axhline(read_rate / 1e9, label="a kernel that only reads", **_REFERENCE)
-        panel.set_title(f"Each {('column', 'row')[axis]}: sum(a, axis={axis})", fontsize=11)
+        panel.set_title(f"{('Column', 'Row')[axis]} sums: sum(a, axis={axis})", fontsize=11)
         panel.set_xlabel("Columns of the matrix")
     panels[0].set(ylabel="GB/s read and written (higher is faster)", ylim=(0, None))
     _add_legend(figure)
@@ -72,9 +75,10 @@ def draw_groups(measured: Measured) -> Any:
         _draw_libraries(panel, own, as_rate=False)
         rows = "single values" if len(shape) == 1 else f"rows of {shape[1]} values"
         panel.set_title(f"{shape_text(shape[:1])} {rows}", fontsize=11)
-        panel.set(xlabel="Number of groups", yscale="log")
-        _in_digits(panel.yaxis)
-    panels[0].set_ylabel("Time in µs (lower is faster)")
+        panel.set_xlabel("Number of groups")
+    panels[0].set(ylabel="Time in µs (lower is faster)", yscale="log")
+    panels[0].set_ylim(bottom=10 ** math.floor(math.log10(panels[0].get_ylim()[0])))
+    _in_digits(panels[0].yaxis)
     _add_legend(figure)
     return figure
 
@@ -91,8 +95,8 @@ def draw_sweeps(sweeps: dict[tuple[str, bool], list[Result]]) -> Any:
             peer = "Against PyTorch, on" if on_gpu else "Against NumPy, on one thread of"
             panel.set_title(f"{peer}\n{results[0].hardware}", fontsize=11)
         panel.axhline(1, label="the same speed", **_REFERENCE)
-        panel.set(xlabel="Percent of the jobs", xlim=(0, 100), yscale="log")
-        _in_digits(panel.yaxis)
+        panel.set(xlabel="Percent of the jobs", xlim=(0, 100))
         panel.legend(loc="upper left")
-    panels[0].set_ylabel("The peer's time over ours (higher is faster)")
+    panels[0].set(ylabel="Times as fast as the peer", yscale="log")
+    _in_digits(panels[0].yaxis)
     return figure
