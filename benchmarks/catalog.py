@@ -162,7 +162,7 @@ def _formulas() -> Family:
 
 
 def _groups() -> Family:
-    """Few groups and wide rows, each also with labels that crowd together."""
+    """Few groups and wide rows, and labels that crowd together."""
     graph = _scatter(F32, (2 * M, 128), 170_000)
     published: list[Job] = [
         _scatter(F32, (32 * M,), 4),
@@ -184,7 +184,10 @@ def _groups() -> Family:
         ByMembers("group_sum", F32, (2 * M, 128), 170_000, "segments", 2 * M),
         ByMembers("group_sum", F64, (2 * M,), 2 * M, "stencil", 14 * M),
     ]
-    more += [job.against_itself(spread="90% in one") for job in published + more]
+    many = [_scatter(F32, (16384, 768), 50_257), Bins("histogram", F32, (4 * M,), 4 * M)]
+    many += [_scatter(F64, (4 * M,), 4 * M), _scatter(F64, (32 * M,), M)]
+    many += [ByLabels("group_std", F64, (32 * M,), 1000)]
+    more += [job.against_itself(spread="90% in one") for job in [*published, *more, *many]]
     more += [job.against_itself(spread="sorted") for job in [*published[:3], *single]]
     return Family(published, more)
 
@@ -218,13 +221,6 @@ def _scatters() -> Family:
         *(_scatter(F64, (M,), size, threads=1, without=("PyTorch",)) for size in (100_000, M)),
     ]
     return Family(published, more)
-
-
-def _crowded_scatters() -> list[Job]:
-    jobs = [_scatter(F32, (16384, 768), 50_257), Bins("histogram", F32, (4 * M,), 4 * M)]
-    jobs += [_scatter(F64, (4 * M,), 4 * M), _scatter(F64, (32 * M,), M)]
-    jobs += [ByLabels("group_std", F64, (32 * M,), 1000)]
-    return [job.against_itself(spread="90% in one") for job in jobs]
 
 
 def _group_counts() -> Family:
@@ -355,7 +351,6 @@ FAMILIES = {
     "widths": _widths(),
     "small": _small(),
     "awkward": _awkward(),
-    "crowded": Family([], _crowded_scatters()),
     "accumulator": Family(_accumulated(GIB)[:2], _accumulated(GIB)),
     "strategies": Family([replace(COUNT, strategy=strategy) for strategy in _STRATEGIES]),
     "tally": _tallies(),
