@@ -117,6 +117,38 @@ GR_INLINE bool store_pack(const gr_args &args, uint32_t output,
     return proved;
 }
 
+// The same for results that are added to what their cells hold. The exact pass needs that too, so
+// nothing is stored unless all are proved.
+template <class Reducer, int N>
+GR_INLINE bool add_to_pack(const gr_args &args, uint32_t output,
+                           const typename Reducer::Total (&total)[N]) {
+    using Word = typename Reducer::Word;
+    const gr_type type = sizeof(Word) == 8   ? GR_FLOAT64
+                         : sizeof(Word) == 4 ? GR_FLOAT32
+                                             : args.recipe.result_type;
+    auto *cells = reinterpret_cast<Results<Word, N> *>(origin_of(args, GR_OUT, output));
+    Results<Word, N> results = *cells;
+    bool proved = true;
+    GR_UNROLL
+    for (int j = 0; j < N; j++) {
+        const gr_result result = gr_round_sum_onto(type, sum_of(total[j]), results.bits[j]);
+        results.bits[j] = (Word)result.bits;
+        proved &= result.proved;
+    }
+    if (proved)
+        *cells = results;
+    return proved;
+}
+
+template <class Reducer, int N>
+GR_INLINE bool end_pack(const gr_args &args, uint32_t output,
+                        const typename Reducer::Total (&total)[N]) {
+    if constexpr (CAN_ADD_TO_OUT<typename Reducer::Total>)
+        if (args.recipe.adds_to_out)
+            return add_to_pack<Reducer>(args, output, total);
+    return store_pack<Reducer>(args, output, total);
+}
+
 template <class Reducer, int N>
 GR_INLINE void walk_segments(const gr_args &args) {
     using Total = typename Reducer::Total;
@@ -142,10 +174,13 @@ GR_INLINE void walk_segments(const gr_args &args) {
         // Most rows of an embedding table have no member, and need no totals.
         if (!Reducer::Arrays::GENERIC && !in_parts && segments.stores_packs &&
             all_in_warp(turn.entries.begin == turn.entries.end)) {
-            if (turn.exists && layer == 0)
+            if (turn.exists && layer == 0 && !args.recipe.adds_to_out)
                 store_nothing<typename Reducer::Word, N>(args, turn.output);
             continue;
         }
+        if (CAN_ADD_TO_OUT<Total> && args.recipe.adds_to_out &&
+            turn.entries.begin < turn.entries.end)
+            prefetch(origin_of(args, GR_OUT, turn.output));
         SegmentReader<Reducer, N> reader;
         if (turn.exists && turn.entries.begin + layer < turn.entries.end)
             reader.read(args, origin_for(args, turn.output), turn.entries.begin + layer, layers,
@@ -159,7 +194,7 @@ GR_INLINE void walk_segments(const gr_args &args) {
         if (!turn.exists || layer != 0)
             continue;
         if constexpr (!Reducer::Arrays::GENERIC)
-            if (!in_parts && segments.stores_packs && store_pack<Reducer>(args, turn.output, total))
+            if (!in_parts && segments.stores_packs && end_pack<Reducer>(args, turn.output, total))
                 continue;
         GR_UNROLL
         for (int j = 0; j < N; j++) {
@@ -177,15 +212,12 @@ GR_INLINE void walk_segments(const gr_args &args) {
         walk_segments<__VA_ARGS__, 1>(args);                                                       \
     }
 
-#define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
-    GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
+#define GR_SEGMENT_PACK_KERNEL(name, blocks, ...)                                                  \
     GR_KERNEL(gr_segment_packs_##name, blocks) {                                                   \
         walk_segments<__VA_ARGS__, Tuning<__VA_ARGS__>::COLUMN_PACK>(args);                        \
     }
 
-#define GR_REAL_SEGMENT_KERNELS(name, blocks, Kind)                                                \
-    GR_SEGMENT_KERNELS(name##_float16, blocks, Kind<Reals<GR_FLOAT16, uint16_t>>)                  \
-    GR_SEGMENT_KERNELS(name##_bfloat16, blocks, Kind<Reals<GR_BFLOAT16, uint16_t>>)                \
-    GR_SEGMENT_KERNELS(name##_float32, blocks, Kind<Reals<GR_FLOAT32, uint32_t>>)                  \
-    GR_SEGMENT_KERNELS(name##_float64, blocks, Kind<Reals<GR_FLOAT64, uint64_t>>)
+#define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
+    GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
+    GR_SEGMENT_PACK_KERNEL(name, blocks, __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
