@@ -116,13 +116,13 @@ static bool is_masked(const gr_reduction *self) {
     return self->request.where || self->request.missing[0] || self->spec.recipe.skips_nan;
 }
 
-// Returns what `as_frames` makes of the call, which is None if it is to have states. Those also
-// serve an explanation, and refuse a capture before anything is queued.
+// Returns what `as_frames` makes of the call, which is None if it is to have states. A call that is
+// being captured has those too, since they refuse it before anything is queued.
 static PyObject *ask_for_frames(gr_reduction *self, PyObject *as_frames) {
     gr_call *call = &self->call;
     const gr_execution *execution = &call->execution;
     bool captured = false;
-    if (!as_frames || gr_explanations)
+    if (!as_frames)
         return Py_NewRef(Py_None);
     PyObject *frames = PyObject_CallFunction(
         as_frames, "NNLiN", tuple_of_kind(kind_of_states(self)),
@@ -191,9 +191,11 @@ static PyObject *to_expansions(gr_reduction *self, PyObject *step) {
     self->request.expansions = &job;
     // The device was chosen when the chunk was first read.
     call->execution.device = heads->array.device;
-    const bool ok = prepare(self) && run(self);
+    PyObject *result = !prepare(self)    ? NULL
+                       : gr_explanations ? explain(self)
+                                         : gr_none_if(run(self));
     self->request.expansions = NULL;
-    return gr_none_if(ok);
+    return result;
 }
 
 static PyObject *to_members(gr_reduction *self) {

@@ -16,6 +16,7 @@ from gpureduce._arrays.indexes import combined, disagree
 from gpureduce._arrays.units import quantity, require_same, units_of_results
 from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import part_of, type_code
+from gpureduce._base.explaining import is_explaining
 from gpureduce._base.operations import OPERATIONS, StateKind
 from gpureduce._base.public import reduction
 from gpureduce._chunked.expansions import Expansions, Frames, plus, states_or_frames
@@ -227,6 +228,9 @@ class Accumulator:
         if found is None:
             return None
         kind, sums, elements, like, ordinal = found
+        if is_explaining():  # frames are described as they are added
+            plus(kind, None, sums)
+            return None
         self._check_complex(kind[1], "the chunk has type")
         shape = sums.shape if isinstance(sums, Frames) else sums.shape[:-1]
         added = _Held(kind, shape, sums, elements, like, ordinal)

@@ -14,6 +14,7 @@ import numpy as np
 from gpureduce import _core
 from gpureduce._base.call import Call
 from gpureduce._base.dtypes import RANGES
+from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.operations import BY_NUMBER, StateKind
 from gpureduce._chunked.states import CPU, States, empty_states, empty_words, moved, ordinal_of
 
@@ -188,6 +189,8 @@ def plus(kind: StateKind, before: Expansions | None, more: Frames | Expansions) 
         return after
     marked = empty_words((1,), ordinal, zeros=True)
     run(after, marked, False)
+    if ordinal != CPU and is_explaining():
+        note("check: the host waits to hear whether an output outgrows the short form")
     # On a GPU, reading this count makes the host wait.
     if count := int(marked[0]):
         after = after.with_room(count)

@@ -216,6 +216,15 @@ def test_a_refused_frame_changes_nothing(place, monkeypatch):
     check(running, array, ["sum"])
 
 
+def test_explain_describes_frames_and_adds_none(gpu_place):
+    running = gr.Accumulator(0)
+    text = gpu_place.explain(running.add, np.ones((2, 300)))
+    assert "add_to_expansions" in text
+    assert "the host waits" in text
+    assert "the host waits" not in gpu_place.explain(running.add, np.ones((2, 300), np.uint16))
+    assert running.count == 0
+
+
 @pytest.mark.hardware
 def test_frames_follow_their_stream_and_small_integers_need_no_wait(cupy, gate):
     frame = cupy.zeros((1, 300), np.uint16)

@@ -25,7 +25,7 @@ KINDS = [
     *("scan_float32", "scan_float64", "scan_any", "scan_integers"),
     *("in_registers_32bit", "in_registers_64bit", "in_blocks_32bit", "in_blocks_64bit"),
     *("count_keys_32bit", "count_keys_64bit", "narrow_searches"),
-    *("long_lines_32bit", "long_lines_64bit"),
+    *("long_lines_32bit", "long_lines_64bit", "add_to_expansions"),
 ]
 # (shape, axis, index): each walk, alone in a block and shared between blocks.
 WALKS = [
@@ -192,6 +192,7 @@ def check_frames():
             array[:, ::50] = bank.make(bank.any_exponent, (70, 328), array.dtype)
         kept = gr.to_device(array > 0)
         first, second = (gr.Accumulator(0, variance=True) for _ in range(2))
+        seen.update(re.findall(r"kernel: (\w+)", gr.explain(first.add, gr.to_device(array[:1]))))
         first.add(gr.to_device(array[:1])).add(gr.to_device(array[1:6]), where=kept[1:6])
         first.merge(second.add(array[6:9], device="cuda"))
         taken = np.r_[np.ones((1, 16_400), bool), array[1:6] > 0, np.ones((73, 16_400), bool)]
