@@ -190,7 +190,7 @@ def plus(kind: StateKind, before: Expansions | None, more: Frames | Expansions) 
     marked = empty_words((1,), ordinal, zeros=True)
     run(after, marked, False)
     if ordinal != CPU and is_explaining():
-        note("check: the host waits to hear whether an output outgrows the short form")
+        note("check: an output could outgrow the short form, so the call waits for the GPU")
     # On a GPU, reading this count makes the host wait.
     if count := int(marked[0]):
         after = after.with_room(count)

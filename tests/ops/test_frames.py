@@ -12,7 +12,7 @@ import bank
 import gpureduce as gr
 import oracle
 from gates import new_stream
-from gpureduce._chunked import expansions
+from gpureduce._chunked import blocks, expansions
 from oracle import assert_same_bits
 from places import on_host, outcome
 
@@ -220,8 +220,8 @@ def test_explain_describes_frames_and_adds_none(gpu_place):
     running = gr.Accumulator(0)
     text = gpu_place.explain(running.add, np.ones((2, 300)))
     assert "add_to_expansions" in text
-    assert "the host waits" in text
-    assert "the host waits" not in gpu_place.explain(running.add, np.ones((2, 300), np.uint16))
+    assert "the call waits" in text
+    assert "the call waits" not in gpu_place.explain(running.add, np.ones((2, 300), np.uint16))
     assert running.count == 0
 
 
@@ -293,6 +293,15 @@ def test_dask_over_time(values, lengths):
     where = bank.masks(array.shape)[1]
     found = da.compute(*gr.mean_var(lazy, 0, ddof=1, where=where))
     assert_same_bits(found, gr.mean_var(array, 0, ddof=1, where=where))
+
+
+def test_dask_merges_frames_with_pieces_of_states(device, monkeypatch):
+    da = pytest.importorskip("dask.array")
+    monkeypatch.setenv("GPUREDUCE_DEVICE", device)
+    monkeypatch.setattr(blocks, "_PIECE_BYTES", 200_000)
+    array = bank.make(rarely_hard, (264, 2, 150), np.dtype("float64"))
+    lazy = gr.std(da.from_array(array, ((3, 260, 1), -1, -1)), axis=0)
+    assert_same_bits(lazy.compute(), exact("std", array))
 
 
 @pytest.mark.parametrize("frames", [1, 5, 40])
