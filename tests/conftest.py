@@ -112,6 +112,11 @@ def table_plan():
 
 
 @pytest.fixture
+def scatter_plan():
+    yield from _group_plan("scatter")
+
+
+@pytest.fixture
 def small_gpu(pytestconfig):
     _core.imitate_small_gpu(True)
     yield

@@ -47,7 +47,11 @@ static bool sorts(const gr_backend *backend, const gr_job *job) {
 static bool drive_best_plan(gr_backend *backend, const gr_job *job, gr_error *error) {
     const gr_group_plan forced = gr_forced_group_plan();
     const double cost = gr_scatter_cost(backend, job);
-    if (cost < INFINITY && forced != GR_TABLE_PLAN && forced != GR_SORTED_PLAN)
+    const double labels = (double)gr_space_size(&job->reduced), columns = (double)gr_space_size(&job->kept);
+    const double size = (double)job->groups.spec.size;
+    const double rival = backend->memory == GR_ON_HOST ? (sorts(backend, job) ? 15000 * labels + 900 * labels * columns + 8000 * size * columns : 2000 * labels * columns + 4000 * size * columns * gr_slot_format_of(job).words)
+    : sorts(backend, job) ? 4e7 + 55 * labels + 2.5 * labels * columns + 4 * size * columns : 1e7 + (size * columns > 2048 ? job->recipe.x_type == GR_FLOAT64 ? 40 : 15 : 5) * labels * columns + 8 * size * columns * gr_slot_format_of(job).words;
+    if (forced == GR_SCATTER_PLAN ? cost < INFINITY : forced == GR_FASTER_PLAN && cost < rival)
         return gr_drive_scatter(backend, job, error);
     return (sorts(backend, job) ? gr_drive_segments : gr_drive_table)(backend, job, error);
 }

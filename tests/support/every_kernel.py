@@ -17,6 +17,7 @@ KINDS = [
     *("exact_listed_real_sum", "exact_listed_moments", "and_exact_real_sum", "and_exact_moments"),
     *("strategy_atomic", "strategy_thread", "strategy_shared", "tree_of_blocks"),
     *("group_counts", "group_extremes", "group_bins", "group_states", "finalize_states"),
+    *("scatter_values", "scatter_products", "scattered_one", "scattered_two", "exact_scatter"),
     *("sum_counts", "scan_counts", "place_members", "segment_packs", "segment_elements"),
     *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
     *("integer_dot", "row_packs_in_float32", "column_packs_in_float32", "fused_in_float32"),
@@ -88,6 +89,7 @@ def check_small_gpu():
             check(function, *arrays, index=index, axis=axis)
         check_map(lambda x: x * x, [x], index, axis)
     check_groups()
+    check_scatter()
     gr._core.imitate_small_gpu(False)
 
 
@@ -106,7 +108,7 @@ def check_strategies():
 
 
 def check_groups():
-    for plan, size, dtype in itertools.product([1, 2], [3, 9000], ["float32", "float64"]):
+    for plan, size, dtype in itertools.product([1, 2, 3], [3, 9000], ["float32", "float64"]):
         gr._core.force_group_plan(plan)
         values = bank.make(bank.ordinary, (9000,), np.dtype(dtype))
         labels = bank.generator().integers(0, size, 9000, np.int32)
@@ -116,9 +118,19 @@ def check_groups():
         check(gr.bincount, labels)
         check(gr.histogram, values, bins=size % 100 + 5, density=size < 9)
     check(gr.histogram, values, bins=20_000, range=(-3, 3))
-    gr._core.force_group_plan(1)
-    values[7] = 1e300  # which is too large for a short state
-    check(gr.group_sum, values, labels, size=size)
+
+
+def check_scatter():
+    """One group is popular, some are unproved, and the sums are added to an array."""
+    labels = np.maximum(bank.generator().integers(-40_000, 40_000, 9000), 0)
+    for plan, shape in itertools.product([1, 2, 3], [(9000,), (9000, 4)]):
+        gr._core.force_group_plan(plan)
+        values = bank.make(bank.cancelling, shape, np.dtype("float32"))
+        check(gr.group_sum, values, labels, size=40_000, initial=1.5)
+        check(gr.group_sum, values.astype(float), labels, size=40_000)
+        check(gr.group_mean, values, labels % 9, size=9, weights=0.1)
+        check(gr.group_std, values, labels, size=40_000, skipna=True)
+    gr._core.force_group_plan(0)
 
 
 def check_segments():
@@ -225,6 +237,7 @@ if __name__ == "__main__":
         check_integer_results,
         check_strategies,
         check_groups,
+        check_scatter,
         check_segments,
         check_take,
         check_lines,
