@@ -69,7 +69,7 @@ static bool read_sums(PyObject *given, const gr_expansion_job *job, int device,
                     &sums->states, &unused))
         return false;
     sums->levels = (double *)planes;
-    sums->counts = rows > levels ? planes + levels * job->outputs : NULL;
+    sums->counts = planes && rows > levels ? planes + levels * job->outputs : NULL;
     sums->count = count;
     return true;
 }
@@ -149,7 +149,8 @@ PyObject *gr_py_widen_expansions(gr_call *call, PyObject *args) {
         return NULL;
     gr_shape *shape = &heads->array.shape;
     gr_copy_shape(shape, &states->array.shape);
-    if (!gr_require_fitting(shape->ndim > 0 && shape->extent[--shape->ndim] == job.state_words &&
+    shape->ndim--;
+    if (!gr_require_fitting(shape->ndim >= 0 && shape->extent[shape->ndim] == job.state_words &&
                             first >= 0 && first + gr_shape_size(shape) <= job.outputs &&
                             states->array.device == heads->array.device))
         return NULL;

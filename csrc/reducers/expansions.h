@@ -139,8 +139,8 @@ GR_INLINE int64_t gr_count_in(const gr_expansions *sums, int64_t output) {
 // Returns NULL for an output that has no state.
 GR_INLINE int64_t *gr_state_in(const gr_expansion_job *job, const gr_expansions *sums,
                                int64_t output) {
-    const int64_t slot = sums->slots ? sums->slots[output] - 1 : sums->states ? output : -1;
-    return slot < 0 ? NULL : sums->states + slot * job->state_words;
+    const int64_t slot = sums->slots ? sums->slots[output] - 1 : output;
+    return slot < 0 || !sums->states ? NULL : sums->states + slot * job->state_words;
 }
 
 GR_INLINE void gr_mark_outgrown(const gr_expansion_job *job, int64_t output) {
