@@ -5,10 +5,11 @@ GR_INLINE void expand(gr_expansion_step step, int levels, gr_expansion_kind kind
                       const double *values) {
     GR_SIMD
     for (int i = 0; i < step.count; i++) {
-        const gr_expansion sum = gr_expansion_add(
-            gr_load_expansion(step.before + i, step.pitch, levels), levels, kind, values[i]);
+        gr_expansion sum = gr_load_expansion(step.before + i, step.pitch, levels);
+        sum.lost = step.lost[i];
+        sum = gr_expansion_add(sum, levels, kind, values[i]);
         gr_store_expansion(step.after + i, step.pitch, levels, sum);
-        step.lost[i] += sum.lost;
+        step.lost[i] = sum.lost;
     }
 }
 
