@@ -186,6 +186,7 @@ typedef struct {
     uint32_t lanes;   // threads of a warp that have different outputs; the rest share them
     uint32_t part_lanes;
 
+    uint32_t shortest;             // a group of fewer entries is tiny
     uint32_t longest, part_length; // the entries of a group that is not long, and of a part
     uint32_t longest_stateless;    // one block can give a group of this length the exact pass
     uint32_t most_long, most_parts, most_with_states;

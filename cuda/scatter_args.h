@@ -10,7 +10,7 @@ enum {
     // A block keeps a sum in this many limbs of 32 bits, and a word for what those cannot take.
     GR_FIXED_LIMBS = 4,
     GR_FIXED_WORDS = GR_FIXED_LIMBS + 1,
-    GR_POPULAR_BITS = 8, // a block that cannot hold all slots has 2^this entries
+    GR_POPULAR_BITS = 10, // a block that cannot hold all slots has 2^this entries
 };
 
 // The kernels of one pass tell one another these words, which start at zero.
@@ -31,6 +31,7 @@ typedef struct {
     gr_divisor inner_elements, inner_slots;
     uint32_t elements, slots, window;
     uint32_t block_elements;
+    bool checks_early;  // the labels are checked as the table is cleared, and not as they are used
     int64_t group_step; // between results
 
     // Word w of slot s is table[w · plane + s], so that the rare levels take no room in the cache.

@@ -12,6 +12,7 @@ enum {
     FEWEST_OUTPUTS = 16,
     WIDEST_SPACING = 24,
     WORD = sizeof(int64_t),
+    FEWEST_COUNTS_IN_RESULTS = 1 << 16, // a smaller table costs no more than a word for faults does
 };
 
 gr_slot_format gr_slot_format_of(const gr_job *job) {
@@ -150,18 +151,29 @@ static bool check_labels(gr_backend *backend, const gr_job *job, gr_error *error
                    (long long)position, (long long)job->groups.spec.size);
 }
 
+// A dense vector of int64 counts is its own table, unless a bad label must leave it as it was.
+static bool counts_in_results(const gr_backend *backend, const gr_job *job) {
+    const gr_grouping *spec = &job->groups.spec;
+    return job->groups.slot.kind == GR_SLOT_COUNT && job->recipe.result_type == GR_INT64 &&
+           !job->recipe.fills && !job->keeps_states && !spec->density &&
+           !(spec->raises && spec->guards_out) && spec->size >= FEWEST_COUNTS_IN_RESULTS &&
+           job->operand[GR_OUT].place == backend->memory && gr_space_size(&job->kept) == 1 &&
+           job->group_step == WORD;
+}
+
 static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, int64_t window,
                      gr_error *error) {
     GR_COPY_JOB(pass, section);
-    int64_t bytes = aim_at_table(backend, &pass, first, window);
-    char *table = NULL;
-    if (!backend->allocate(backend, bytes + WORD + WORD, true, &table, error))
+    const bool rounds = !counts_in_results(backend, section);
+    const int64_t bytes = aim_at_table(backend, &pass, first, window) * rounds;
+    char *scratch = NULL;
+    if (!backend->allocate(backend, bytes + WORD + WORD, true, &scratch, error))
         return false;
-    pass.groups.table.fault = (uint64_t *)(table + bytes + WORD);
-    pass.operand[GR_OUT].data = table;
-    pass.groups.table.start = (int64_t *)table;
+    pass.groups.table.fault = (uint64_t *)(scratch + bytes + WORD);
+    pass.operand[GR_OUT].data = rounds ? scratch : section->operand[GR_OUT].data + first * WORD;
+    pass.groups.table.start = (int64_t *)pass.operand[GR_OUT].data;
     if (backend->interleaves_slots)
-        pass.groups.table.words_in_use = (uint32_t *)(table + bytes);
+        pass.groups.table.words_in_use = (uint32_t *)(scratch + bytes);
     pass.groups.table.shares_counts =
         backend->interleaves_slots && pass.groups.slot.counts && !gr_is_masked(&pass);
     GR_COPY_JOB(slots, section);
@@ -172,12 +184,13 @@ static bool run_pass(gr_backend *backend, const gr_job *section, int64_t first, 
         slots.operand[GR_OUT].place != backend->memory || backend->memory == GR_ON_HOST;
     gr_flag bad_label;
     bool ok = gr_open_flag(backend, &pass, &bad_label, error) &&
+              (rounds || gr_run_on_words(backend, &pass, GR_FILL, window, error)) &&
               add_to_table(backend, &pass, error) && gr_mark_flag(backend, &bad_label, error) &&
-              (checks_first || gr_run_slabs(backend, &slots, error));
+              (!rounds || checks_first || gr_run_slabs(backend, &slots, error));
     ok = gr_close_flag(backend, &bad_label, ok, error) &&
          (!bad_label.is_set || check_labels(backend, &pass, error)) &&
-         (!checks_first || gr_run_slabs(backend, &slots, error));
-    backend->release(backend, table);
+         (!rounds || !checks_first || gr_run_slabs(backend, &slots, error));
+    backend->release(backend, scratch);
     return ok;
 }
 

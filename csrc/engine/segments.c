@@ -85,8 +85,6 @@ static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
     all->columns = gr_min(gr_space_size(&job->kept), outputs);
     if (bytes_of_column > 0)
         all->columns = gr_min(all->columns, (budget / all->rows - bytes_of_row) / bytes_of_column);
-    if (getenv("GR_COLS"))
-        all->columns = gr_min(all->columns, atol(getenv("GR_COLS")));
     all->window = gr_min(job->groups.spec.size, outputs / all->columns);
 }
 

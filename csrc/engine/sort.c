@@ -23,17 +23,6 @@ static void take_labels(gr_job *job, gr_job *counting) {
     counting->recipe = gr_default_recipe(gr_find_operation("Groups"), type, type);
 }
 
-// Runs a task on `count` dense words at the job's GR_OUT.
-static bool run_on_words(gr_backend *backend, const gr_job *job, gr_task task, int64_t count,
-                         gr_error *error) {
-    GR_NEW_JOB(subjob, 0, 0);
-    gr_begin_subjob(&subjob, job, task);
-    subjob.operand[GR_OUT] = job->operand[GR_OUT];
-    gr_add_dim(&subjob.kept, count)->stride[GR_OUT] = WORD;
-    gr_plan(&subjob);
-    return backend->run_subjob(backend, &subjob, error);
-}
-
 // The job has only labels and masks, and its table says which groups to sort and where to.
 static bool count_and_place(gr_backend *backend, gr_job *job, gr_error *error) {
     gr_table *table = &job->groups.table;
@@ -53,7 +42,7 @@ static bool count_and_place(gr_backend *backend, gr_job *job, gr_error *error) {
     table->member_room = (uint32_t)gr_space_size(&job->reduced);
     job->groups.spec.raises = false;
     return table->window == 0 ||
-           (run_on_words(backend, job, GR_SCAN_COUNTS, table->window, error) &&
+           (gr_run_on_words(backend, job, GR_SCAN_COUNTS, table->window, error) &&
             backend->run_subjob(backend, job, error));
 }
 
@@ -103,7 +92,7 @@ bool gr_drive_sort(gr_backend *backend, const gr_job *job, gr_error *error) {
     checked.groups.table.members = NULL;
     gr_flag flag;
     const bool ok = gr_open_flag(backend, &counting, &flag, error) &&
-                    run_on_words(backend, job, GR_FILL, groups + 1, error) &&
+                    gr_run_on_words(backend, job, GR_FILL, groups + 1, error) &&
                     count_and_place(backend, &counting, error);
     return gr_check_label_range(backend, &checked, &flag, ok, error);
 }

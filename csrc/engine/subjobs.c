@@ -37,6 +37,16 @@ static bool run_copy(gr_backend *backend, gr_job *copy, gr_error *error) {
            backend->run_subjob(backend, copy, error);
 }
 
+bool gr_run_on_words(gr_backend *backend, const gr_job *job, gr_task task, int64_t count,
+                     gr_error *error) {
+    GR_NEW_JOB(subjob, 0, 0);
+    gr_begin_subjob(&subjob, job, task);
+    subjob.operand[GR_OUT] = job->operand[GR_OUT];
+    gr_add_dim(&subjob.kept, count)->stride[GR_OUT] = sizeof(int64_t);
+    gr_plan(&subjob);
+    return backend->run_subjob(backend, &subjob, error);
+}
+
 bool gr_read_element(gr_backend *backend, const gr_job *job, gr_operand element, uint64_t *bits,
                      gr_error *error) {
     GR_NEW_JOB(copy, 0, 0);

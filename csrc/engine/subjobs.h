@@ -24,6 +24,10 @@ void gr_release_all(gr_scratch_list *scratch);
 // Makes `subjob`, a new job, run as `job` does.
 void gr_begin_subjob(gr_job *subjob, const gr_job *job, gr_task task);
 
+// Runs a task on `count` dense words at the job's GR_OUT.
+bool gr_run_on_words(gr_backend *backend, const gr_job *job, gr_task task, int64_t count,
+                     gr_error *error);
+
 // Waits for one element, and puts its bits into `bits`, which must be zero.
 bool gr_read_element(gr_backend *backend, const gr_job *job, gr_operand element, uint64_t *bits,
                      gr_error *error);

@@ -6,21 +6,6 @@
 
 #include "reducers/state.h"
 
-// Rounds a sum or its mean to a float type, by the quickest way that proves it.
-GR_INLINE gr_result gr_round_enclosed_sum(gr_type type, gr_finalizer finalizer, gr_enclosure sum,
-                                          int32_t count) {
-    gr_result quick;
-    if (type == GR_FLOAT64)
-        quick = gr_quick_float64(finalizer, sum, count);
-    else if (sum.tail != 0 || sum.error_bound != 0)
-        quick = gr_quick_narrow(type, finalizer, sum, count);
-    else if (type == GR_FLOAT32)
-        quick = gr_quick_float32(finalizer, sum, count);
-    else
-        quick = gr_quick_16bit(type, finalizer, sum, count);
-    return quick.proved ? quick : gr_round_real_total(finalizer, type, sum, count);
-}
-
 GR_INLINE gr_result gr_round_sum_onto(gr_type type, gr_enclosure sum, uint64_t initial) {
     if (gr_is_nan(type, initial) || (sum.head + sum.tail == 0 && sum.error_bound == 0))
         return gr_result_of(initial, true);

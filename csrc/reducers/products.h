@@ -43,6 +43,18 @@ GR_INLINE gr_enclosure gr_enclose_weighted_mean(gr_enclosure weights, gr_enclosu
     return gr_enclosure_of_finite(gr_enclosure_quotient(products, weights));
 }
 
+// Rounds to a type narrower than float64, if both sums are near their true values.
+GR_INLINE gr_result gr_quick_weighted_mean(gr_type type, gr_products_total sums) {
+    const double weight = sums.weights.head + sums.weights.tail;
+    const double product = sums.products.head + sums.products.tail;
+    const double mean = product / weight;
+    gr_result result = gr_round_near(type, mean + 0.0, false);
+    result.proved &= (sums.weights.error_bound <= fabs(weight) * (GR_NEAR / 4)) &
+                     (sums.products.error_bound <= fabs(product) * (GR_NEAR / 4)) &
+                     gr_is_finite(weight) & ((mean != 0) | (product == 0));
+    return result;
+}
+
 GR_NOINLINE gr_result gr_products_round(const gr_recipe *recipe, gr_finalizer finalizer,
                                         gr_products_total sums, int32_t count) {
     if (gr_has_false_nan(recipe, sums.weights, sums.products))

@@ -50,7 +50,7 @@ GR_INLINE gr_enclosure gr_term_of_product(const gr_scatter_format *format, doubl
                      (fabs(product.high) >= GR_LARGEST_HEAD));
     const bool is_tiny = (fabs(product.high) < GR_SMALLEST_PRODUCT) & (x != 0) & (y != 0);
     const bool is_kept = !(is_unknown | is_tiny);
-    return gr_enclosure_of(is_kept ? product.high : 0, is_kept & is_finite ? product.low : 0,
+    return gr_enclosure_of(is_kept ? product.high : 0, is_kept && is_finite ? product.low : 0,
                            is_unknown ? (double)INFINITY
                            : is_tiny  ? GR_SMALLEST_PRODUCT
                                       : 0);
@@ -80,7 +80,10 @@ GR_NOINLINE gr_result gr_round_scattered_sums(const gr_recipe *recipe, gr_enclos
         return gr_result_of(0, false);
     if (recipe->traits.weighs) {
         const gr_products_total sums = {factors, products};
-        return gr_products_round(recipe, finalizer, sums, count);
+        const gr_result quick = recipe->result_type == GR_FLOAT64
+                                    ? gr_result_of(0, false)
+                                    : gr_quick_weighted_mean(recipe->result_type, sums);
+        return quick.proved ? quick : gr_products_round(recipe, finalizer, sums, count);
     }
     // The squares have no shift, so only the count shows that one element has no spread.
     if (count == 1 && recipe->ddof < 1 && gr_is_finite(factors.head))

@@ -90,6 +90,10 @@ GR_INLINE uint32_t atomic_compare_exchange(uint32_t *address, uint32_t expected,
     return atomicCAS(address, expected, value);
 }
 
+GR_INLINE uint32_t atomic_exchange(uint32_t *address, uint32_t value) {
+    return atomicExch(address, value);
+}
+
 GR_INLINE void atomic_max(uint64_t *address, uint64_t value) {
     atomicMax(reinterpret_cast<unsigned long long *>(address), (unsigned long long)value);
 }

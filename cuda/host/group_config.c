@@ -81,9 +81,12 @@ bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config
     args->grid.tile_outputs = (uint32_t)lanes;
     args->grid.threads_per_output = (uint32_t)(GR_BLOCK / lanes);
     config->tiles = gr_ceil_div(args->slab.kept.size, lanes);
+    // In a far larger table than the cache, more elements do not make the flush any cheaper.
+    const bool is_sparse = slab->groups.table.window > 4 * args->cache.entries;
+    const int64_t block_elements = GR_GROUP_ELEMENTS_PER_BLOCK / (is_sparse ? 4 : 1);
     gr_split_outputs(args,
                      gr_min(config->kernel.resident_blocks / config->tiles,
-                            args->slab.reduced.size * lanes / GR_GROUP_ELEMENTS_PER_BLOCK),
+                            args->slab.reduced.size * lanes / block_elements),
                      args->grid.threads_per_output);
     return true;
 }

@@ -6,6 +6,7 @@
 #define GR_TYPED .per_reducer = true, .per_type = true
 #define GR_FIRST_PASS reducer, GR_TYPED, .shared = TOTALS
 #define GR_LATER_STAGE .per_reducer = true, .waits = true
+#define GR_SCATTERING .per_type = true, .waits = true, .is_wide = true
 #define GR_FUSED .is_fused = true, .interprets = true, .shared = TOTALS
 
 #define GR_KERNEL_TABLE(X)                                                                         \
@@ -49,8 +50,8 @@
     X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, .shared = TOTALS)            \
                                                                                                    \
     X(CLEAR_SCATTER, clear_scatter, scatter, .waits = true)                                        \
-    X(SCATTER_VALUES, scatter_values, scatter, .waits = true, .is_wide = true)                     \
-    X(SCATTER_PRODUCTS, scatter_products, scatter, .waits = true, .is_wide = true)                 \
+    X(SCATTER_VALUES, scatter_values, scatter, GR_SCATTERING)                                      \
+    X(SCATTER_PRODUCTS, scatter_products, scatter, GR_SCATTERING)                                  \
     X(ROUND_SCATTERED_ONE, round_scattered_one, scatter, .waits = true)                            \
     X(ROUND_SCATTERED_TWO, round_scattered_two, scatter, .waits = true)                            \
     X(EXACT_SCATTER, exact_scatter, exact_scatter, .waits = true, .shared = CACHE_OF_GROUPS)       \

@@ -12,7 +12,7 @@
 enum {
     MOST_COPY_BITS = 3,
     SECTOR_BYTES = 32,
-    LITTLE_SHARED_BYTES = 48 << 10,
+    LITTLE_SHARED_BYTES = 60 << 10,
     // A block counts the terms that it cuts in fewer bits than this.
     MOST_BLOCK_ELEMENTS = 1 << 27,
     WORD = sizeof(double),
@@ -28,6 +28,23 @@ static int64_t shared_bytes(const gr_scatter_format *format, int64_t keys, int64
 
 static int64_t slots_in_shared_memory(const gr_device *device, const gr_scatter_format *format) {
     return (shared_room(device) - shared_bytes(format, 0, 0)) / 4 / gr_words_of_entry(format);
+}
+
+static bool is_dense_vector(const gr_job *job, int input) {
+    return job->reduced.ndim == 1 && job->reduced.dim[0].stride[input] == job->operand[input].size;
+}
+
+// Returns the type that names the kernel (device/scatter/elements.cuh).
+static gr_type kernel_type(const gr_job *job) {
+    const gr_recipe *recipe = &job->recipe;
+    const gr_grouping *spec = &job->groups.spec;
+    const bool has_plain_labels = (spec->label_type == GR_INT32 || spec->label_type == GR_INT64) &&
+                                  !gr_has_edges(&spec->edges) && is_dense_vector(job, GR_LABELS);
+    const bool has_plain_factors =
+        gr_is_native_real(recipe->x_type) && recipe->y_type == recipe->x_type &&
+        is_dense_vector(job, GR_VALUES) && is_dense_vector(job, GR_WEIGHTS);
+    return gr_space_size(&job->kept) == 1 && has_plain_labels && has_plain_factors ? recipe->x_type
+                                                                                   : GR_TYPES;
 }
 
 typedef struct {
@@ -52,7 +69,7 @@ static passes cut_passes(const gr_device *device, const gr_job *job, int64_t slo
     const bool is_narrow = !format.has_products && job->recipe.x_type != GR_FLOAT64;
     const double busy_words = (is_narrow ? 1 : 2) * format.sums + format.counts;
     const double taken = (double)(columns * window);
-    const double missed = fmax(0, 1 - device->cache_bytes * GR_USEFUL_CACHE_PERCENT / 100.0 /
+    const double missed = fmax(0, 1 - device->cache_bytes / 100.0 * GR_USEFUL_CACHE_PERCENT /
                                           (taken * busy_words * WORD));
     const double elements = (double)rows * (double)all_columns;
     const double count = (double)(sections * windows);
@@ -108,7 +125,7 @@ static void lay_out_states(const gr_device *device, int64_t states, gr_args *arg
 static int64_t lay_out_entries(const gr_device *device, gr_scatter_args *args) {
     args->holds_all = args->slots <= slots_in_shared_memory(device, &args->format);
     args->entries = args->holds_all ? args->slots : 1 << GR_POPULAR_BITS;
-    const int64_t keys = args->holds_all ? 0 : args->entries;
+    const int64_t keys = args->holds_all ? 0 : 2 * args->entries; // and as many candidates
     // Copies keep a warp's atomics apart, but must leave the first cache room for the loads.
     args->copy_bits = MOST_COPY_BITS;
     while (args->copy_bits > 0 &&
@@ -147,7 +164,7 @@ static bool queue_pass(const gr_launcher *self, gr_scatter_args *args) {
     gr_kernel adding;
     if (!gr_load(self,
                  args->format.has_products ? GR_SCATTER_PRODUCTS_KERNEL : GR_SCATTER_VALUES_KERNEL,
-                 GR_TYPES, &adding))
+                 kernel_type(self->slab), &adding))
         return false;
     adding.shared_bytes = (int)lay_out_entries(self->device, args);
     const int64_t share = gr_max(gr_ceil_div(args->elements, self->device->processors),
@@ -156,9 +173,14 @@ static bool queue_pass(const gr_launcher *self, gr_scatter_args *args) {
         (uint32_t)gr_min(gr_ceil_div(share, GR_WARP) * GR_WARP, MOST_BLOCK_ELEMENTS);
     const bool has_two = args->format.sums == 2;
     const bool checks = args->reduction.groups.spec.raises && !self->slab->report;
-    return queue_per_slot(self, GR_CLEAR_SCATTER_KERNEL, args->plane, args) &&
+    const int64_t rows = args->reduction.slab.reduced.size;
+    args->checks_early = checks && rows <= GR_MOST_EARLY_LABELS;
+    return queue_per_slot(self, GR_CLEAR_SCATTER_KERNEL,
+                          gr_max(args->plane, args->checks_early * rows), args) &&
+           (!args->checks_early || gr_gpu_mark_flag(self->slab->bad_label, self->error)) &&
            gr_queue(self, &adding, gr_ceil_div(args->elements, args->block_elements), 1, args) &&
-           (!checks || gr_gpu_mark_flag(self->slab->bad_label, self->error)) &&
+           (!checks || args->checks_early ||
+            gr_gpu_mark_flag(self->slab->bad_label, self->error)) &&
            queue_per_slot(self,
                           has_two ? GR_ROUND_SCATTERED_TWO_KERNEL : GR_ROUND_SCATTERED_ONE_KERNEL,
                           (int64_t)args->slots * (has_two ? GR_SCATTER_ITEMS : 1), args) &&

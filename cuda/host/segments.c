@@ -69,15 +69,24 @@ static gr_type kernel_type(const gr_job *job) {
     return has_kernel && !gr_takes_an_end(recipe->finalizer[0]) ? gr_kernel_type(job) : GR_TYPES;
 }
 
+// A thread with a pack of narrow products has registers for only one weight and one sum of those.
+static bool suits_packs(const gr_job *job) {
+    const gr_recipe *recipe = &job->recipe;
+    const int64_t *stride = job->kept.dim[0].stride;
+    bool masks_columns = recipe->skips_nan;
+    for (int mask = GR_FIRST_LISTED; mask < job->operands; mask++)
+        masks_columns |= stride[mask] != 0;
+    return !recipe->traits.weighs || recipe->x_type == GR_FLOAT64 ||
+           (stride[GR_WEIGHTS] == 0 && (recipe->finalizer[0] == GR_DOT || !masks_columns));
+}
+
 // Returns the outputs of one thread. `job` shows the groups as its last kept dimension.
 static int pack_of(const gr_job *job) {
     const gr_dim *run = &job->kept.dim[0];
     const int pack = gr_column_pack(job);
-    const bool sums_narrow_weights =
-        job->recipe.finalizer[0] == GR_WEIGHTED_MEAN && job->recipe.x_type != GR_FLOAT64;
-    return kernel_type(job) != GR_TYPES && !sums_narrow_weights &&
-                   gr_can_load_packs(job, run, pack) && gr_starts_at_packs(job, run, pack) &&
-                   run->extent % pack == 0 && job->kept.ndim > 1
+    return kernel_type(job) != GR_TYPES && suits_packs(job) && gr_can_load_packs(job, run, pack) &&
+                   gr_starts_at_packs(job, run, pack) && run->extent % pack == 0 &&
+                   job->kept.ndim > 1
                ? pack
                : 1;
 }
@@ -130,6 +139,21 @@ static void share_work(const gr_job *job, int64_t resident_warps, gr_segment_arg
             : most;
     args->longest_stateless = (uint32_t)gr_min(gr_max(stateless, args->longest), most);
     args->most_with_states = lists->entries / (args->longest_stateless + 1);
+}
+
+// Returns the fewest entries of a group that is not tiny (device/segments/tiny_groups.cuh).
+static uint32_t shortest_walked(const gr_job *job, const gr_segment_args *args) {
+    const gr_recipe *recipe = &job->recipe;
+    if (!args->stores_packs || kernel_type(job) == GR_TYPES || job->kept.ndim != 2 ||
+        args->groups_lie_inside || args->lanes != GR_WARP || args->packs.value < GR_WARP ||
+        args->lists.mean_length > 1)
+        return 0;
+    if (recipe->reducer != GR_REAL_SUM || gr_is_masked(job))
+        return 1;
+    // An index that is out of range could leave a mean, or a fill, with no element.
+    if (recipe->finalizer[0] == GR_MEAN || recipe->fills)
+        return args->lists.are_sorted ? 2 : 1;
+    return recipe->adds_to_out ? 2 : 3;
 }
 
 // Takes `count` items of `size` bytes from the scratch, which may still be a null pointer.
@@ -226,6 +250,7 @@ bool gr_launch_segments(const gr_launcher *self) {
                                       .groups_lie_inside = gr_walks_rows(self->slab),
                                       .stores_packs = can_store_packs(&job, pack)};
     share_work(&job, (int64_t)walk.resident_blocks * WARPS, &args.segments);
+    args.segments.shortest = shortest_walked(&job, &args.segments);
     int64_t cleared = 0;
     gr_scratch scratch;
     if (!gr_take_launch_scratch(self, lay_out_scratch(&args, NULL, &cleared),

@@ -133,9 +133,12 @@ enum {
     GR_SCATTER_WORD_PS = 4,
     GR_FIXED_SUM_PS = 4,
     GR_CACHED_ATOMIC_PS = 13,
-    GR_MISSED_ATOMIC_PS = 45,
-    GR_USEFUL_CACHE_PERCENT = 60,
+    GR_MISSED_ATOMIC_PS = 30,
+    GR_USEFUL_CACHE_PERCENT = 58,
     GR_SLOW_FLOAT64_FACTOR = 8,
+    // Reading this many labels once more takes less time than the host needs to start its next
+    // call.
+    GR_MOST_EARLY_LABELS = 4 << 20,
 };
 
 // These are for running sums and quantiles. Their factors are from the board's jobs of that kind.

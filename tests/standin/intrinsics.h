@@ -75,6 +75,10 @@ inline uint32_t atomic_compare_exchange(uint32_t *address, uint32_t expected, ui
     return before;
 }
 
+inline uint32_t atomic_exchange(uint32_t *address, uint32_t value) {
+    return atomic_compare_exchange(address, *address, value);
+}
+
 inline void atomic_max(uint64_t *address, uint64_t value) {
     *address = value > *address ? value : *address;
 }

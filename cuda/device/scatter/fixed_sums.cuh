@@ -16,7 +16,7 @@ class FixedSums {
     // The largest term of the sample has this many bits in the top limb, so that seldom overflows.
     static constexpr int TOP_BITS = 20;
     static constexpr double LOWEST_UNIT = 0x1p-96; // in units of the top limb
-    static_assert(GR_FIXED_LIMBS == 4);
+    static_assert(GR_FIXED_LIMBS == 4 && 1 << GR_POPULAR_BITS <= GR_WIDE_BLOCK);
 
     const gr_scatter_args &args;
 
@@ -28,12 +28,17 @@ class FixedSums {
         return reinterpret_cast<uint32_t *>(largest_terms() + GR_MOST_SUMS);
     }
 
+    // These are the slots that last came by each key without finding an entry.
+    GR_METHOD uint32_t *candidates() const {
+        return keys() + args.entries;
+    }
+
     GR_METHOD uint32_t stride() const {
         return args.entries << args.copy_bits;
     }
 
     GR_METHOD uint32_t *word_at(uint32_t word, uint32_t copy) const {
-        return keys() + (args.holds_all ? 0 : args.entries) + word * stride() + copy;
+        return keys() + (args.holds_all ? 0 : 2 * args.entries) + word * stride() + copy;
     }
 
     // The lowest unit is at least GR_SMALLEST_PRODUCT, so a tiny product counts as a cut term.
@@ -62,7 +67,7 @@ class FixedSums {
         if (thread_index() < GR_MOST_SUMS)
             largest_terms()[thread_index()] = 0;
         if (!args.holds_all && thread_index() < args.entries)
-            keys()[thread_index()] = NO_SLOT;
+            keys()[thread_index()] = candidates()[thread_index()] = NO_SLOT;
         for (uint32_t word = 0; word < gr_words_of_entry(&args.format); word++)
             for (uint32_t copy = thread_index(); copy < stride(); copy += GR_WIDE_BLOCK)
                 *word_at(word, copy) = word % GR_FIXED_WORDS == 0 ? 0 : EMPTY_LIMB;
@@ -78,19 +83,20 @@ class FixedSums {
             atomic_max(largest_terms() + sum, (uint64_t)size << 32);
     }
 
-    // Returns this thread's copy of a slot's entry. A slot has two possible entries, and takes a
-    // free one once its group is seen to be popular.
-    GR_METHOD uint32_t find(uint32_t slot, bool is_popular) const {
+    // Returns this thread's copy of a slot's entry. A slot has a pair of possible entries, and
+    // takes a free one if it comes twice before any other slot of its hash.
+    GR_METHOD uint32_t find(uint32_t slot) const {
         uint32_t entry = slot;
         if (!args.holds_all) {
-            entry = slot * 0x9E3779B1U >> (32 - GR_POPULAR_BITS);
-            const uint32_t first = load_shared(keys() + entry);
-            const uint32_t second = load_shared(keys() + (entry ^ 1));
-            if (first != slot && !(is_popular && first == NO_SLOT && claims(entry, slot))) {
-                entry ^= 1;
-                if (second != slot && !(is_popular && second == NO_SLOT && claims(entry, slot)))
-                    return NO_ENTRY;
-            }
+            const uint32_t hash = slot * 0x9E3779B1U >> (32 - GR_POPULAR_BITS);
+            entry = hash & ~1U;
+            const uint64_t pair = load_shared(reinterpret_cast<const uint64_t *>(keys() + entry));
+            if (pair >> 32 == slot)
+                entry++;
+            else if ((uint32_t)pair != slot &&
+                     (pair >> 32 != NO_SLOT || atomic_exchange(candidates() + hash, slot) != slot ||
+                      !(claims(entry, slot) || claims(++entry, slot))))
+                return NO_ENTRY;
         }
         return entry << args.copy_bits | thread_index() % GR_WARP >> (5 - args.copy_bits);
     }

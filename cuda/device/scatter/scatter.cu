@@ -7,6 +7,28 @@ GR_INLINE bool is_in_use(const gr_scatter_progress *progress, int level) {
     return level == GR_HEAD || (progress->levels_in_use >> level & 1) != 0;
 }
 
+// The host can go on once this is done, and few labels then stay in the cache for their use.
+GR_INLINE void check_labels(const gr_args &args) {
+    const gr_grouping &spec = args.groups.spec;
+    const gr_kernel_operand &labels = args.slab.operand[GR_LABELS];
+    const uint32_t rows = args.slab.reduced.size;
+    bool has_bad_label = false;
+    for (uint32_t first = tile_index() * ITEMS * GR_BLOCK + thread_index(); first < rows;
+         first += tile_count() * ITEMS * GR_BLOCK) {
+        const char *address[ITEMS];
+        uint64_t bits[ITEMS];
+        for (int i = 0; i < ITEMS; i++)
+            address[i] = labels.data + least(first + i * GR_BLOCK, rows - 1) *
+                                           args.slab.reduced.step[0][GR_LABELS];
+        load_any(labels, address, bits);
+        for (const uint64_t label : bits)
+            has_bad_label |=
+                (uint64_t)gr_integer_value(spec.label_type, label) >= (uint64_t)spec.size;
+    }
+    if (any_in_block(has_bad_label) && thread_index() == 0)
+        *args.groups.table.flag = 1;
+}
+
 // A level that the pass before left untouched is still clear. The heads go last, to stay in the
 // cache.
 GR_KERNEL_OF(gr_scatter_args, gr_clear_scatter, 4) {
@@ -24,11 +46,13 @@ GR_KERNEL_OF(gr_scatter_args, gr_clear_scatter, 4) {
         for (uint32_t i = output_of_thread(); i < args.plane / 2; i += tile_count() * GR_BLOCK)
             reinterpret_cast<Pair *>(plane_of(args, word))[i] = {};
     }
+    if (args.checks_early && args.reduction.groups.spec.raises)
+        check_labels(args.reduction);
 }
 
 // Adds terms to one sum of their slots, and returns the levels that they reached. A level's atomics
 // are all under way together. Beside a NaN or an infinity every loss is NaN, and so goes nowhere.
-template <int COUNT>
+template <bool HAS_TAIL, int COUNT>
 GR_INLINE uint32_t add_to_slots(const gr_scatter_args &args, int sum, const uint32_t (&slot)[COUNT],
                                 gr_enclosure (&term)[COUNT]) {
     double *heads = plane_of(args, sum * GR_SLOT_LEVELS);
@@ -39,14 +63,17 @@ GR_INLINE uint32_t add_to_slots(const gr_scatter_args &args, int sum, const uint
         before[i] = term[i].head != 0 ? atomic_add(heads + slot[i], term[i].head) : 0;
     GR_UNROLL
     for (int i = 0; i < COUNT; i++) {
-        const gr_pair64 rest =
-            gr_two_sum64(gr_two_sum64(before[i], term[i].head).low, term[i].tail);
+        const double lost = gr_two_sum64(before[i], term[i].head).low;
+        const gr_pair64 rest = HAS_TAIL ? gr_two_sum64(lost, term[i].tail) : gr_pair64{lost, 0};
         const bool has_rest = fabs(rest.high) > 0;
         term[i].tail = has_rest ? rest.high : 0;
-        term[i].error_bound += has_rest ? fabs(rest.low) : 0;
+        if (HAS_TAIL && has_rest)
+            term[i].error_bound += fabs(rest.low);
         before[i] = has_rest ? atomic_add(heads + args.plane + slot[i], rest.high) : 0;
-        levels |= has_rest << GR_TAIL;
+        levels |= has_rest << GR_TAIL | (term[i].error_bound != 0) << GR_ERROR_BOUND;
     }
+    if (levels == 0)
+        return 0;
     GR_UNROLL
     for (int i = 0; i < COUNT; i++) {
         const double lost = term[i].error_bound + fabs(gr_two_sum64(before[i], term[i].tail).low);
@@ -61,56 +88,38 @@ GR_INLINE void count_in_slot(const gr_scatter_args &args, uint32_t slot, int64_t
     atomic_add(reinterpret_cast<int64_t *>(plane_of(args, args.format.words - 1)) + slot, count);
 }
 
-GR_INLINE double value_of(gr_type type, uint64_t bits) {
-    return type == GR_FLOAT32   ? gr_float_of_bits((uint32_t)bits)
-           : type == GR_FLOAT64 ? gr_double_of_bits(bits)
-                                : gr_nearest_double(type, bits);
-}
-
-// An element that has no slot adds zero.
-template <bool IS_PRODUCT, int COUNT>
-GR_INLINE gr_enclosure term_of(const gr_scatter_args &args, const Elements<COUNT> &elements,
-                               int i) {
-    const gr_recipe &recipe = args.reduction.recipe;
-    const bool has_slot = elements.slot[i] != NO_SLOT;
-    const double y = value_of(recipe.y_type, has_slot ? elements.y[i] : 0);
-    if constexpr (IS_PRODUCT)
-        return gr_term_of_product(&args.format,
-                                  value_of(recipe.x_type, has_slot ? elements.x[i] : 0), y);
-    else
-        return gr_term_of_value(&args.format, y);
-}
-
 // Each thread offers one element, from its own share of the block's.
-template <bool HAS_PRODUCTS>
+template <bool HAS_PRODUCTS, gr_type TYPE>
 GR_INLINE void take_sample(const gr_scatter_args &args, const FixedSums &sums, Range range) {
     const uint32_t jitter = (thread_index() * 0x9E3779B1U) >> 10;
     const uint32_t at = multiply_high(thread_index() << 22 | jitter, range.end - range.begin);
-    Elements<1> sample(args, range.begin + at, 0, range.end);
-    sample.load_factors<HAS_PRODUCTS>(args.reduction);
+    Elements<1, TYPE> sample(args, range.begin + at, 0, range.end);
+    sample.template load_factors<HAS_PRODUCTS>(args.reduction);
     sample.apply_masks(args.reduction);
     if (!HAS_PRODUCTS || args.format.has_factors)
-        sums.offer_sample(0, term_of<false>(args, sample, 0).head);
+        sums.offer_sample(0, sample.template term<false>(args, 0).head);
     if (HAS_PRODUCTS)
-        sums.offer_sample(args.format.sums - 1, term_of<true>(args, sample, 0).head);
+        sums.offer_sample(args.format.sums - 1, sample.template term<true>(args, 0).head);
     sync_block();
 }
 
-template <bool IS_PRODUCT>
+template <bool IS_PRODUCT, gr_type TYPE>
 GR_INLINE uint32_t add_terms(const gr_scatter_args &args, const FixedSums &sums,
-                             const Elements<ITEMS> &elements, const uint32_t (&entry)[ITEMS]) {
+                             const Elements<ITEMS, TYPE> &elements,
+                             const uint32_t (&entry)[ITEMS]) {
+    constexpr bool HAS_TAIL = IS_PRODUCT && TYPE != GR_FLOAT32;
     const int sum = IS_PRODUCT ? args.format.sums - 1 : 0;
     gr_enclosure term[ITEMS];
     bool leaves_some = false;
     GR_UNROLL
     for (int i = 0; i < ITEMS; i++) {
-        term[i] = term_of<IS_PRODUCT>(args, elements, i);
+        term[i] = elements.template term<IS_PRODUCT>(args, i);
         if (entry[i] != FixedSums::NO_ENTRY)
-            term[i] = sums.add<IS_PRODUCT>(sum, entry[i], term[i]);
+            term[i] = sums.add<HAS_TAIL>(sum, entry[i], term[i]);
         leaves_some |= term[i].head != 0 || term[i].error_bound != 0;
         sync_warp();
     }
-    return leaves_some ? add_to_slots(args, sum, elements.slot, term) : 0;
+    return leaves_some ? add_to_slots<HAS_TAIL>(args, sum, elements.slot, term) : 0;
 }
 
 GR_INLINE uint32_t flush(const gr_scatter_args &args, const FixedSums &sums) {
@@ -124,7 +133,7 @@ GR_INLINE uint32_t flush(const gr_scatter_args &args, const FixedSums &sums) {
         GR_NO_UNROLL
         for (int sum = 0; sum < args.format.sums; sum++) {
             gr_enclosure term[1] = {sums.sum_of(sum, entry)};
-            levels |= add_to_slots(args, sum, slot, term);
+            levels |= add_to_slots<true>(args, sum, slot, term);
         }
     }
     return levels;
@@ -139,35 +148,32 @@ GR_INLINE void report(const gr_scatter_args &args, uint32_t levels, bool has_bad
     if (thread_index() != 0)
         return;
     atomic_or(&args.progress->levels_in_use, tails << GR_TAIL | bounds << GR_ERROR_BOUND);
-    if (raises && atomic_or(&args.progress->has_bad_label, 1) == 0)
+    if (raises && atomic_or(&args.progress->has_bad_label, 1) == 0 && !args.checks_early)
         *groups.table.flag = 1;
 }
 
 // A warp's lanes diverge at the fixed sums, so all of them take every turn of the loop.
-template <bool HAS_PRODUCTS>
+template <bool HAS_PRODUCTS, gr_type TYPE>
 GR_INLINE void scatter(const gr_scatter_args &args) {
     const uint32_t begin = tile_index() * args.block_elements;
     const Range range = {begin, begin + least(args.block_elements, args.elements - begin)};
     const FixedSums sums(args);
-    take_sample<HAS_PRODUCTS>(args, sums, range);
+    take_sample<HAS_PRODUCTS, TYPE>(args, sums, range);
     wait_for_earlier_kernel();
     let_next_kernel_start();
     uint32_t levels = 0;
-    uint32_t last_group = NO_SLOT;
     bool has_bad_label = false;
     GR_NO_UNROLL
     for (uint32_t start = range.begin; start < range.end; start += ITEMS * GR_WIDE_BLOCK) {
-        Elements<ITEMS> elements(args, start + thread_index(), GR_WIDE_BLOCK, range.end);
-        elements.load_factors<HAS_PRODUCTS>(args.reduction);
+        Elements<ITEMS, TYPE> elements(args, start + thread_index(), GR_WIDE_BLOCK, range.end);
+        elements.template load_factors<HAS_PRODUCTS>(args.reduction);
         has_bad_label |= elements.find_slots(args);
         elements.apply_masks(args.reduction);
         uint32_t entry[ITEMS];
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
             const uint32_t slot = elements.slot[i];
-            entry[i] = slot == NO_SLOT ? FixedSums::NO_ENTRY
-                                       : sums.find(slot, elements.group[i] == last_group);
-            last_group = slot == NO_SLOT ? last_group : elements.group[i];
+            entry[i] = slot == NO_SLOT ? FixedSums::NO_ENTRY : sums.find(slot);
             if (args.format.counts && entry[i] != FixedSums::NO_ENTRY)
                 sums.count(entry[i]);
             else if (args.format.counts && slot != NO_SLOT)
@@ -183,13 +189,17 @@ GR_INLINE void scatter(const gr_scatter_args &args) {
     report(args, levels | flush(args, sums), has_bad_label);
 }
 
-GR_KERNEL_WITH(GR_WIDE_BLOCK, gr_scatter_args, gr_scatter_values, 1) {
-    scatter<false>(args);
-}
+#define SCATTER_KERNELS(name, TYPE)                                                                \
+    GR_KERNEL_WITH(GR_WIDE_BLOCK, gr_scatter_args, gr_scatter_values_##name, 1) {                  \
+        scatter<false, TYPE>(args);                                                                \
+    }                                                                                              \
+    GR_KERNEL_WITH(GR_WIDE_BLOCK, gr_scatter_args, gr_scatter_products_##name, 1) {                \
+        scatter<true, TYPE>(args);                                                                 \
+    }
 
-GR_KERNEL_WITH(GR_WIDE_BLOCK, gr_scatter_args, gr_scatter_products, 1) {
-    scatter<true>(args);
-}
+SCATTER_KERNELS(float32, GR_FLOAT32)
+SCATTER_KERNELS(float64, GR_FLOAT64)
+SCATTER_KERNELS(any, GR_TYPES)
 
 GR_INLINE gr_enclosure sum_in_slot(const gr_scatter_args &args, const gr_scatter_progress &progress,
                                    int sum, uint32_t slot) {

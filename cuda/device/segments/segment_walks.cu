@@ -10,24 +10,24 @@
 #include "device/segments/walk.cuh"
 
 // Narrow products are exact in a double, so two bounds on their sum prove nearly every narrow
-// result. That takes two instructions for each, where a tighter enclosure takes nine. A thread with
-// a pack of columns has no registers for the weights' sums too.
-template <class Values, bool SUMS_WEIGHTS>
+// result. That takes two instructions for each, where a tighter enclosure takes nine.
+template <class Values>
 struct NarrowProducts : Running<GR_PRODUCTS, typename Values::Word, false> {
     Bounds weights, products;
 
     GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
         const double x = real_of<Values::TYPE>(element.kept_x());
         const double y = real_of<Values::TYPE>(element.keep ? element.y : 0);
-        if (SUMS_WEIGHTS && sums_weights(args))
+        if (sums_weights(args))
             weights.add(y);
         products = {fma_down(x, y, products.lower), fma_up(x, y, products.upper)};
     }
 
     GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total<GR_PRODUCTS> &total) {
-        return SUMS_WEIGHTS && sums_weights(args)
-                   ? total.round(args.recipe, args.recipe.finalizer[0])
-                   : gr_round_enclosed_sum(Values::TYPE, GR_TOTAL, total.value.products, 1);
+        if (!sums_weights(args))
+            return gr_round_enclosed_sum(Values::TYPE, GR_TOTAL, total.value.products, 1);
+        const gr_result quick = gr_quick_weighted_mean(Values::TYPE, total.value);
+        return quick.proved ? quick : total.round(args.recipe, GR_WEIGHTED_MEAN);
     }
 
     GR_METHOD Total<GR_PRODUCTS> total(const gr_args &, uint32_t, uint32_t count) const {
@@ -35,10 +35,12 @@ struct NarrowProducts : Running<GR_PRODUCTS, typename Values::Word, false> {
     }
 };
 
+template <class Values>
+constexpr bool HAS_ROW_WEIGHTS<NarrowProducts<Values>> = true;
+
 #define NARROW_KERNELS(name, ...)                                                                  \
     GR_SEGMENT_KERNELS(real_sum_##name, 3, RealSum<Reals<__VA_ARGS__>>)                            \
-    GR_SEGMENT_KERNEL(products_##name, 3, NarrowProducts<Reals<__VA_ARGS__>, true>)                \
-    GR_SEGMENT_PACK_KERNEL(products_##name, 3, NarrowProducts<Reals<__VA_ARGS__>, false>)
+    GR_SEGMENT_KERNELS(products_##name, 3, NarrowProducts<Reals<__VA_ARGS__>>)
 
 NARROW_KERNELS(float16, GR_FLOAT16, uint16_t)
 NARROW_KERNELS(bfloat16, GR_BFLOAT16, uint16_t)

@@ -7,19 +7,34 @@
 
 #include "device/segments/lists.cuh"
 #include "device/segments/members.cuh"
+#include "device/segments/tiny_groups.cuh"
 #include "device/walk/kernels.cuh"
+
+// A reducer sets this if all the columns of a pack have the same weights.
+template <class Reducer>
+constexpr bool HAS_ROW_WEIGHTS = false;
 
 // One thread's running totals of N neighbouring columns of a group.
 template <class Reducer, int N>
 struct SegmentReader {
     using Loader = typename Reducer::Arrays;
     using Word = typename Loader::Word;
-    static constexpr int ITEMS = N == 1 && !Loader::GENERIC ? 8 : 4;
     Reducer reducer[N] = {};
     uint32_t count[N] = {};
 
     GR_METHOD void read(const gr_args &args, Origin origin, uint32_t at, uint32_t step,
                         uint32_t end) {
+        if constexpr (N > 1 || Loader::GENERIC)
+            read_batches<4>(args, origin, at, step, end);
+        else if (args.segments.lists.mean_length > 2 || args.segments.takes_parts)
+            read_batches<8>(args, origin, at, step, end);
+        else
+            read_batches<3>(args, origin, at, step, end);
+    }
+
+    template <int ITEMS>
+    GR_METHOD void read_batches(const gr_args &args, Origin origin, uint32_t at, uint32_t step,
+                                uint32_t end) {
         Gathered<ITEMS> members(args, origin, at, step, end);
         GR_NO_UNROLL
         do {
@@ -41,11 +56,13 @@ struct SegmentReader {
         } while (at < end);
     }
 
+    template <int ITEMS>
     GR_METHOD void add(const gr_args &args, const Batch<Word, N, ITEMS> &batch, int p,
                        uint32_t kept, uint32_t row) {
         GR_UNROLL
         for (int j = 0; j < N; j++) {
-            reducer[j].add(args, {batch.x[p][j], batch.y[p][j], (kept >> j & 1) != 0, row});
+            reducer[j].add(args, {batch.x[p][j], batch.y[p][HAS_ROW_WEIGHTS<Reducer> ? 0 : j],
+                                  (kept >> j & 1) != 0, row});
             count[j] += kept >> j & 1;
         }
     }
@@ -70,6 +87,8 @@ GR_INLINE Turn take_group(const gr_args &args, uint32_t index, bool leads) {
     const uint32_t group = segments.groups_lie_inside ? index - outer * inner.value : outer;
     const uint32_t pack = segments.groups_lie_inside ? outer : index - outer * inner.value;
     const Range entries = gr_segment_of(&segments.lists, group);
+    if (entries.end - entries.begin < segments.shortest)
+        return {};
     const bool is_long = entries.end - entries.begin > segments.longest;
     if (is_long && !segments.takes_parts && pack == 0 && leads)
         list_long_group(segments, group, entries);
@@ -85,11 +104,6 @@ GR_INLINE Turn take_part(const gr_args &args, uint32_t warp, uint32_t lane, uint
     return {column < segments.columns.value, part.of.group * segments.columns.value + column,
             part.entries, number * segments.columns.value + column};
 }
-
-template <class Word, int N>
-struct alignas(N * sizeof(Word)) Results {
-    Word bits[N];
-};
 
 template <class Word, int N>
 GR_INLINE void store_nothing(const gr_args &args, uint32_t output) {
@@ -167,11 +181,16 @@ GR_INLINE void walk_segments(const gr_args &args) {
     // A warp's turns are neighbours, so it mostly finds their offsets and indices in its cache.
     const uint32_t turns = ceil_div(warps, tile_count() * WARPS);
     const uint32_t first = (tile_index() * WARPS + thread_index() / GR_WARP) * turns;
+    if constexpr (!Reducer::Arrays::GENERIC)
+        if (segments.shortest > 0 && !segments.takes_parts && first < warps &&
+            end_tiny_groups<Reducer, N>(
+                args, {first * GR_WARP, least((first + turns) * GR_WARP, args.slab.kept.size / N)}))
+            return;
     GR_NO_UNROLL
     for (uint32_t warp = first; warp < least(first + turns, warps); warp++) {
         const Turn turn = in_parts ? take_part<N>(args, warp, lane, tiles)
                                    : take_group<N>(args, warp * lanes + lane, layer == 0);
-        // Most rows of an embedding table have no member, and need no totals.
+        // Empty groups need no totals, however narrow their rows are.
         if (!Reducer::Arrays::GENERIC && !in_parts && segments.stores_packs &&
             all_in_warp(turn.entries.begin == turn.entries.end)) {
             if (turn.exists && layer == 0 && !args.recipe.adds_to_out)
@@ -189,6 +208,8 @@ GR_INLINE void walk_segments(const gr_args &args) {
         GR_UNROLL
         for (int j = 0; j < N; j++) {
             total[j] = reader.reducer[j].total(args, turn.output + j, reader.count[j]);
+            if constexpr (HAS_ROW_WEIGHTS<Reducer>)
+                total[j].value.weights = reader.reducer[0].weights.enclosure();
             merge_lanes(total[j], GR_WARP, lanes);
         }
         if (!turn.exists || layer != 0)
@@ -212,12 +233,9 @@ GR_INLINE void walk_segments(const gr_args &args) {
         walk_segments<__VA_ARGS__, 1>(args);                                                       \
     }
 
-#define GR_SEGMENT_PACK_KERNEL(name, blocks, ...)                                                  \
+#define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
+    GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
     GR_KERNEL(gr_segment_packs_##name, blocks) {                                                   \
         walk_segments<__VA_ARGS__, Tuning<__VA_ARGS__>::COLUMN_PACK>(args);                        \
     }
-
-#define GR_SEGMENT_KERNELS(name, blocks, ...)                                                      \
-    GR_SEGMENT_KERNEL(name, 3, __VA_ARGS__)                                                        \
-    GR_SEGMENT_PACK_KERNEL(name, blocks, __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
