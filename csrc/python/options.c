@@ -140,8 +140,9 @@ bool gr_read_grouping(PyObject *grouping, gr_group_options *options) {
     PyObject *given = NULL;
     PyObject *offsets = NULL;
     PyObject *indices = NULL;
-    if (!PyArg_ParseTuple(grouping, "LpOpOOp", &size, &raises, &given, &density, &offsets, &indices,
-                          &weighs_entries))
+    PyObject *memo = NULL; // only Python reads it
+    if (!PyArg_ParseTuple(grouping, "LpOpOOpO", &size, &raises, &given, &density, &offsets,
+                          &indices, &weighs_entries, &memo))
         return false;
     *options = (gr_group_options){.size = size,
                                   .raises = raises,

@@ -2,6 +2,7 @@
 #include "python/functions.h"
 
 #include "python/arguments.h"
+#include "python/options.h"
 #include "python/readers.h"
 #include "python/results.h"
 #include "xla/handlers.h"
@@ -19,14 +20,17 @@ PyObject *gr_py_number_beside(PyObject *module, PyObject *args) {
                : NULL;
 }
 
-// Spreads the values of groups over their labels, for derivatives.
+// Spreads the values of groups over their labels, for derivatives and for group_logsumexp.
 PyObject *gr_py_take(gr_call *call, PyObject *args) {
     PyObject *given[2];
+    PyObject *stream = Py_None;
     int axis = 0;
     gr_view *table = &call->view[GR_X_VIEW];
     gr_view *labels = &call->view[GR_Y_VIEW];
-    if (!PyArg_ParseTuple(args, "OOi", &given[0], &given[1], &axis) ||
-        !gr_view_of(given[0], NULL, table, NULL) || !gr_view_of(given[1], NULL, labels, NULL))
+    if (!PyArg_ParseTuple(args, "OOi|O", &given[0], &given[1], &axis, &stream) ||
+        !gr_read_stream(stream, &call->execution.stream) ||
+        !gr_view_of(given[0], call->execution.stream, table, NULL) ||
+        !gr_view_of(given[1], call->execution.stream, labels, NULL))
         return NULL;
     gr_shape shape;
     const gr_new_results wanted = {gr_leading_view(table, 1), &shape, table->array.dtype, 1};

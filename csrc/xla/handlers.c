@@ -188,6 +188,29 @@ static bool evaluate(call *self) {
            gr_copy(&self->execution, terms, self->result, false, &self->error);
 }
 
+// The one result, of int32, has room for the offsets as int64, and then for the members.
+static bool sort(call *self) {
+    const gr_array *labels = self->request.argument[X];
+    const int64_t size = self->request.groups.size;
+    const int64_t count = gr_shape_size(&labels->shape);
+    gr_array *offsets = &self->result[0];
+    gr_array *members = &self->result[1];
+    if (gr_max(size, count) > GR_SLAB_ELEMENTS || offsets->dtype != GR_INT32 ||
+        !gr_same_shape(&offsets->shape, &(gr_shape){1, {2 * (size + 1) + count}}))
+        return refuse(self);
+    *members = *offsets;
+    members->data += (size + 1) * (int64_t)sizeof(int64_t);
+    members->shape.extent[0] = count;
+    offsets->dtype = GR_INT64;
+    offsets->shape.extent[0] = size + 1;
+    gr_set_dense_strides(offsets);
+    const gr_request request = {
+        gr_find_operation("Groups"), {labels}, .dtype = GR_DEFAULT_DTYPE, .groups.size = size};
+    return gr_infer(&request, &self->spec, &self->error) &&
+           gr_prepare_request(&request, &self->execution, &self->error) &&
+           gr_sort_request(&request, &self->spec, &self->execution, offsets, members, &self->error);
+}
+
 static bool reduce(call *self, const gr_operation *operation) {
     gr_request *request = &self->request;
     for (int i = 0; operation && i < GR_MOST_ARGUMENTS; i++)
@@ -223,6 +246,7 @@ static bool run(call *self) {
     (void)snprintf(operation, sizeof operation, "%.*s", (int)name->length, name->text);
     return read_call(self) &&
            (strcmp(operation, "evaluate") == 0 ? evaluate(self)
+            : strcmp(operation, "sort") == 0   ? sort(self)
                                                : reduce(self, gr_find_operation(operation)));
 }
 

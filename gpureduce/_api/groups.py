@@ -12,7 +12,7 @@ from gpureduce._arrays.device_array import to_device
 from gpureduce._arrays.indexes import check_indexes
 from gpureduce._arrays.masks import as_numpy, missing_in
 from gpureduce._base.arguments import as_size
-from gpureduce._base.operations import OPERATIONS, Grouping
+from gpureduce._base.operations import MOST_SORTED, OPERATIONS, Grouping, Memo
 from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map.expression import Expression
 from gpureduce._rewrites.operands import needs_dask
@@ -20,8 +20,6 @@ from gpureduce._rewrites.range_pass import label_range, on_host, shape_and_dtype
 
 Mode: TypeAlias = Literal["raise", "drop"]
 _Groups = TypeVar("_Groups", bound="Groups")
-
-_MOST_SORTED = 2**31 - 2**16  # labels or groups, so that a position fits an int32
 
 
 def raises_in(mode: Mode) -> bool:
@@ -105,7 +103,7 @@ class Groups:
         self._labels, self._shape, self._reach = labels, shape_and_dtype(labels, "labels")[0], 0
         if needs_dask(labels) or framework_of(labels):
             return
-        if max(math.prod(self._shape), grouping.size) > _MOST_SORTED:
+        if max(math.prod(self._shape), grouping.size) > MOST_SORTED:
             return
         arguments = (labels, None, True, None, None, None, False, device, stream)
         offsets, indices = _core.sort_labels(OPERATIONS["Groups"], *arguments, groups=grouping)
@@ -206,6 +204,6 @@ def _of_offsets(kind: type[_Groups], offsets: object, indices: object, mode: Mod
             raise IndexError(f"index {least} is out of range: indices must not be negative")
         reach = greatest + 1
     made = object.__new__(kind)
-    made._grouping = Grouping(length - 1, False, None, False, offsets, indices, True)
+    made._grouping = Grouping(length - 1, False, None, False, offsets, indices, True, Memo())
     made._labels, made._shape, made._reach = None, None, reach
     return made

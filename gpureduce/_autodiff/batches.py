@@ -31,4 +31,6 @@ def run_batch(applied: Applied, axes: Sequence[int | None]) -> tuple[Sequence[Ar
     first = roles[0]
     if primitive.name != "broadcast":
         operands[first] = for_each(operands[first])
+    if primitive.name == "sampled dot":
+        operands["y"] = for_each(operands["y"])
     return builder.run_all(primitive, operands, size), int(primitive.fractions is not None)

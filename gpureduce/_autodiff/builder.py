@@ -48,7 +48,7 @@ class Builder(NamedTuple):
 
     def run_all(self, primitive: Primitive, operands: Operands, size: int = 0) -> Sequence[Array]:
         spanning = [operand for role, operand in operands.items() if not primitive.is_vector(role)]
-        ndim = max(array.ndim for operand in spanning for array in arrays_of(operand))
+        ndim = max((a.ndim for operand in spanning for a in arrays_of(operand)), default=0)
         ready = {
             role: operand if primitive.is_vector(role) else self._pruned(with_ndim(operand, ndim))
             for role, operand in operands.items()

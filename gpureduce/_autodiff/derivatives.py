@@ -1,13 +1,13 @@
 """The forward and backward derivatives of a primitive, as more primitives. None stands for zero."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._autodiff import labelling
+from gpureduce._autodiff import labelling, sparse
 from gpureduce._autodiff.builder import Builder, code_of
 from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
 from gpureduce._autodiff.primitive import (
@@ -68,12 +68,8 @@ class _Labelled:
             labels = labelling.labels_of_entries(builder, offsets, entries)
             is_inside = (positions >= 0) & (positions < self.length)
             operands["y"] = framework.xp.where(is_inside, labels, -1)
-        elif indices is not None:
-            operands["y"] = labelling.labels_of_positions(builder, offsets, indices)
-        elif offsets is not None:
-            operands["y"] = labelling.labels_of_entries(builder, offsets, self.length)
-        elif primitive.edges:
-            operands["y"] = labelling.labels_of_bins(builder, primitive, operands["y"])
+        elif primitive.operation.makes_groups:
+            operands["y"] = labelling.labels_of(builder, primitive, operands, self.length)
         self.operands = {k: v for k, v in operands.items() if k not in ("offsets", "indices")}
 
     def _is_gathered(self, number: int) -> bool:
@@ -171,8 +167,7 @@ def _gradient_of(site: Site, array: Array, terms: Terms, code: int) -> Array:
     return builder.stored(builder.spanning(terms, whole), code)
 
 
-def push_forward(applied: Applied, results: Sequence[Any], tangents: Seeds) -> Seeds:
-    """Return the tangent of each result."""
+def _push_by_rules(applied: Applied, results: Sequence[Any], tangents: Seeds) -> Seeds:
     labelled = _Labelled(applied, [tangent is not None for tangent in tangents])
     builder, found = labelled.builder, []
     # JAX transposes these primitives, so their types are also those of the gradients.
@@ -191,10 +186,9 @@ def push_forward(applied: Applied, results: Sequence[Any], tangents: Seeds) -> S
     return found
 
 
-def pull_back(
+def _pull_by_rules(
     applied: Applied, results: Sequence[Any], gradients: Seeds, wanted: Sequence[bool]
 ) -> Seeds:
-    """Return the gradient of each array that is wanted."""
     labelled, arrays = _Labelled(applied, wanted), applied.arrays
     builder, parts = labelled.builder, [list[Any]() for _ in arrays]
     for site, gradient in zip(labelled.sites(results), gradients, strict=True):
@@ -216,3 +210,77 @@ def pull_back(
             total = labelled.scattered(number, _added(builder, parts[number]))
             found[number] = total if total.shape == array.shape else total.reshape(array.shape)
     return found
+
+
+def _site_of(applied: Applied, result: Array) -> Site:
+    """Return a primitive with its operands as they came."""
+    framework, primitive, arrays, size = applied
+    return Site(
+        Builder(framework, arrays[0]), primitive, unflatten(primitive, arrays), size, result
+    )
+
+
+def _push_through_product(product: sparse.Product, tangents: Seeds) -> list[Terms]:
+    site, changes = product.site, []
+    for role in filter(site.operands.__contains__, product.roles):
+        own = [d for d, held in zip(tangents, site.primitive.roles, strict=True) if held == role]
+        if (terms := tangent_of(site.builder, site.operands[role], own)) is not None:
+            changes.append(product.change(role, terms))
+    return changes
+
+
+def _pull_through_product(
+    product: sparse.Product, gradient: Array, wanted: Sequence[bool]
+) -> dict[int, Array]:
+    site, found = product.site, {}
+    roles, arrays, gradient = site.primitive.roles, arrays_of(site.x), product.checked(gradient)
+    if any(wanted[: len(arrays)]):
+        code = code_of(site.x) if site.primitive.x_is_stored else site.code
+        seed = product.gradient_of_terms(gradient, code)
+        for number, array in enumerate(arrays):
+            terms = adjoint_of(site.builder, site.x, seed, number) if wanted[number] else None
+            if terms is not None:
+                found[number] = _gradient_of(site, array, terms, code_of(array))
+    if "weights" in roles and wanted[number := roles.index("weights")]:
+        found[number] = product.gradient_of_weights(gradient)
+    return found
+
+
+def push_forward(applied: Applied, results: Sequence[Any], tangents: Seeds) -> Seeds:
+    """Return the tangent of each result."""
+    primitive = applied.primitive
+    if not (primitive.operation.has_labelled_axis or primitive.name == "sampled dot"):
+        return _push_by_rules(applied, results, tangents)
+    site = _site_of(applied, results[0])
+    if primitive.name == "sampled dot":
+        changes = sparse.change_of_sampled(site.builder, primitive, site.operands, tangents)
+    else:
+        product = sparse.Product(site)
+        changes = _push_through_product(product, tangents)
+        pairs = zip(tangents, primitive.roles, strict=True)
+        left = [None if role in product.roles else tangent for tangent, role in pairs]
+        if any(tangent is not None for tangent in left):
+            changes += _push_by_rules(applied, results, left)
+    total = _added(site.builder, changes)
+    return [None if total is None else site.builder.stored(total, primitive.code)]
+
+
+def pull_back(
+    applied: Applied, results: Sequence[Any], gradients: Seeds, wanted: Sequence[bool]
+) -> Seeds:
+    """Return the gradient of each array that is wanted."""
+    primitive, gradient = applied.primitive, gradients[0]
+    if not (primitive.operation.has_labelled_axis or primitive.name == "sampled dot"):
+        return _pull_by_rules(applied, results, gradients, wanted)
+    if gradient is None:
+        return [None] * len(wanted)
+    site, pairs = _site_of(applied, results[0]), list(zip(wanted, primitive.roles, strict=True))
+    if primitive.name == "sampled dot":
+        of_role = partial(sparse.gradient_of_sampled, site.builder, primitive, site.operands)
+        return [of_role(role, gradient) if is_wanted else None for is_wanted, role in pairs]
+    product = sparse.Product(site)
+    served = [is_wanted and role in product.roles for is_wanted, role in pairs]
+    left = [is_wanted and role not in product.roles for is_wanted, role in pairs]
+    found = _pull_through_product(product, gradient, served) if any(served) else {}
+    rest = _pull_by_rules(applied, results, gradients, left) if any(left) else [None] * len(left)
+    return [found.get(number, other) for number, other in enumerate(rest)]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpureduce._autodiff.builder import Builder, code_of
-from gpureduce._autodiff.primitive import Array, Primitive
+from gpureduce._autodiff.primitive import Array, Operands, Primitive
 from gpureduce._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, RANGES, is_float
 from gpureduce._core import TYPE_NAMES
 
@@ -52,6 +52,16 @@ def labels_of_positions(builder: Builder, offsets: Array, indices: Array) -> Arr
     labels = labels_of_entries(builder, offsets, indices.shape[0])
     placing = Primitive("group_max", code_of(labels), (-1,), fill=-1)
     return builder.run(placing, indices.shape[0], x=labels, y=indices, where=labels >= 0)
+
+
+def labels_of(builder: Builder, primitive: Primitive, operands: Operands, entries: int) -> Array:
+    """Return the label of each entry, in whichever form the groups came."""
+    if "offsets" not in operands:
+        y: Array = operands["y"]
+        return labels_of_bins(builder, primitive, y) if primitive.edges else y
+    if "indices" in operands and not primitive.weighs_entries:
+        return labels_of_positions(builder, operands["offsets"], operands["indices"])
+    return labels_of_entries(builder, operands["offsets"], entries)
 
 
 def unless_overlapping(builder: Builder, offsets: Array, terms: Array) -> Array:

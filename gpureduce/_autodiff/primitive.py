@@ -16,7 +16,7 @@ import numpy as np
 
 from gpureduce._base.call import ROLES, Call
 from gpureduce._base.dtypes import FLOAT16
-from gpureduce._base.operations import OPERATIONS, Grouping, Operation, operation_for
+from gpureduce._base.operations import OPERATIONS, Grouping, Memo, Operation, operation_for
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import Expression, Number, arrays_of, expression_of
 from gpureduce._map.operands import Shape, broadcast
@@ -25,16 +25,22 @@ from gpureduce._rewrites.result_spec import ResultSpec, stand_in
 
 # The primitives that only move or store elements have no rows in the extension's table.
 MOVES = {name: Operation(-1, name, (name,)) for name in ("evaluate", "take", "broadcast")}
-_OPERATIONS = OPERATIONS | MOVES
+# Neither have those that only the derivatives of sparse products make.
+_SPARSE = {name: Operation(-1, name, (name,)) for name in ("sort", "sampled dot")}
+_OPERATIONS = OPERATIONS | MOVES | _SPARSE
 
 Operands: TypeAlias = dict[str, Any]  # by role: an array, an Expression or a Number
 
 
 class Primitive(NamedTuple):
-    """``name`` is one of the extension's operations, or "evaluate", "take" or "broadcast".
+    """``name`` is one of the extension's operations, or one of the following.
 
+    "evaluate" stores the terms of x.
     "take" gives the elements of x at the labels y, and zero for a label that is out of range.
     "broadcast" gives x the shape of y. These two add nothing, but their gradients do.
+    "sort" gives the offsets of the groups of some labels, and then their members, in one vector.
+    "sampled dot" takes x at the indices, if any, and y at the labels, along the first of its axes,
+    and sums their products along the rest.
     """
 
     name: str
@@ -54,6 +60,8 @@ class Primitive(NamedTuple):
     checks: bool = False  # an integer result must fit its type, and does not wrap around
     waits: bool = False  # the host waits for a GPU, so no graph can capture the primitive
     weighs_elements: bool = False  # the weights of groups are no vector, and broadcast to x
+    zero_wins: bool = False  # it is part of a derivative, where zero times anything is zero
+    memo: Memo | None = None  # of its Groups; it is not saved, so only plain autograd has one
     # Each operand has its role, its number of arrays, and then nothing for an array, the fields of
     # a Number, or an Expression's program in hex and its operations.
     layout: tuple[tuple[Any, ...], ...] = ()
@@ -76,6 +84,11 @@ class Primitive(NamedTuple):
     def x_is_stored(self) -> bool:
         """Whether x is one array, and no formula."""
         return self.layout[0] == ("x", 1)
+
+    @property
+    def is_compound(self) -> bool:
+        """Whether it takes several calls of the engine."""
+        return self.name == "sampled dot" or (self.zero_wins and self.statistic == "dot")
 
     def is_vector(self, role: str) -> bool:
         if role == "y":
@@ -152,7 +165,7 @@ def with_length(shape: Shape, axes: Sequence[int], length: int) -> Shape:
 def flatten(primitive: Primitive, operands: Operands) -> tuple[Primitive, list[Array]]:
     """Return the primitive with the layout of these operands, and their arrays."""
     layout, arrays = [], list[Any]()
-    for role in filter(operands.__contains__, ROLES):
+    for role in filter(operands.__contains__, (*ROLES, "labels")):
         operand = operands[role]
         rest: tuple[Any, ...] = operand if isinstance(operand, Number) else ()
         if isinstance(operand, Expression):
@@ -184,6 +197,11 @@ def shape_of_elements(primitive: Primitive, operands: Operands) -> Shape:
 
 def shape_of_results(primitive: Primitive, arrays: Sequence[Array], size: int) -> Shape:
     operands = unflatten(primitive, arrays)
+    if primitive.name == "sort":
+        return (size + 1 + operands["labels"].shape[0],)
+    if primitive.name == "sampled dot":
+        summed = with_length(operands["x"].shape, primitive.axes[1:], 1)
+        return with_length(summed, primitive.axes[:1], operands["labels"].shape[0])
     shape = shape_of_elements(primitive, operands)
     if primitive.name == "take":
         return with_length(shape, primitive.axes, operands["y"].shape[0])
@@ -222,6 +240,7 @@ def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
         bool(call.checks_once_typed) and spec.code < FLOAT16,
         spec.is_checked or groups.raises or bool(edges.size) or skips_positions,
         is_weighted and spec.moved[ROLES.index("weights")] is None,
+        memo=groups.memo,
     )
 
 
@@ -258,8 +277,8 @@ def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
 
 def to_text(primitive: Primitive) -> str:
     """The frameworks hash and save a primitive, and both can do that with a string."""
-    defaults = Primitive._field_defaults
-    return json.dumps({k: v for k, v in primitive._asdict().items() if v != defaults.get(k, ...)})
+    defaults, fields = Primitive._field_defaults, primitive._replace(memo=None)._asdict()
+    return json.dumps({k: v for k, v in fields.items() if v != defaults.get(k, ...)})
 
 
 def _frozen(value: object) -> Any:

@@ -232,7 +232,7 @@ def _between(site: Site, _role: str) -> Derivative:
 # The rules of the LINEAR statistics never read the elements, and those WITHOUT_RESULT never read
 # the result. A framework need not keep what no rule reads.
 LINEAR = {*MOVES, "sum", "mean"}
-WITHOUT_RESULT = LINEAR | {"dot", "var", "first", "last"}
+WITHOUT_RESULT = LINEAR | {"dot", "sampled dot", "var", "first", "last"}
 
 # Each statistic of csrc/engine/operations.c that gives values has a row.
 RULES: dict[str, Callable[[Site, str], Derivative]] = {

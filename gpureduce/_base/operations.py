@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from gpureduce import _core
 
+MOST_SORTED = 2**31 - 2**16  # labels or groups, so that a position fits an int32
+
 
 class Spacing(NamedTuple):
     """The rule that makes the edges of equal bins: `gr_spacing`, in csrc/numeric/edges.h."""
@@ -17,6 +19,15 @@ class Spacing(NamedTuple):
     slack: float
     steps_in_float32: bool
     ends_in_float32: bool
+
+
+class Memo:
+    """A place for what a `Groups` has worked out from its arrays. A copy of it is empty."""
+
+    held: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()
 
 
 class Grouping(NamedTuple):
@@ -30,6 +41,7 @@ class Grouping(NamedTuple):
     offsets: object = None
     indices: object = None
     weighs_entries: bool = False  # weights lie along the indices, if there are any
+    memo: Memo | None = None  # for the transpose of the offsets and indices
 
 
 class Operation(NamedTuple):

@@ -103,6 +103,13 @@ DIFFERENTIABLE = {
     ),
     "weighted columns": lambda x, w, c: gr.group_mean(x, c.sorted, weights=w[None, :3], fill=0),
     "weighted ranges": lambda x, w, c: gr.group_mean(x, c.ranges, weights=x * x, fill=0),
+    "sparse bag": lambda x, w, c: gr.group_sum(x.T, c.sparse, axis=1),
+    "sparse vector": lambda x, w, c: gr.group_sum(x[:, 0], c.sparse, weights=w),
+    "sparse masked": lambda x, w, c: gr.group_sum(x.T, c.sparse, axis=1, weights=w, where=c.mask.T),
+    "sparse skipping": lambda x, w, c: gr.group_mean(x + c.holes, c.sparse, skipna=True, fill=0),
+    "sparse weighted": lambda x, w, c: gr.group_mean(x, c.sparse, weights=w, fill=0),
+    "weighted sorted": lambda x, w, c: gr.group_sum(x, c.sorted, weights=w),
+    "weighted rows of ranges": lambda x, w, c: gr.group_sum(x, c.ranges, weights=w),
     "sparse product": lambda x, w, c: gr.group_sum(x, c.sparse, weights=w),
     "skipping group_mean": lambda x, w, c: gr.group_mean(
         x + c.holes, c.sorted, skipna=True, fill=0
@@ -148,6 +155,9 @@ WITH_MAPS = {
     "cumsum of terms": _formula(np.divide, lambda terms, c: gr.cumsum(terms)),
     "median of terms": _formula(np.divide, lambda terms, c: gr.median(terms, 0, where=c.mask)),
     "groups of terms": _formula(np.divide, lambda terms, c: gr.group_max(terms, c.sparse, fill=0)),
+    "sparse terms": lambda x, w, c: gr.group_sum(
+        gr.map(np.multiply, x, x[:1]), c.sparse, weights=w
+    ),
     "grid of terms": _formula(np.divide, lambda terms, c: gr.group_sum(terms, c.grid, **DROP)),
     "a long formula": _formula(_long),
     "twelve arrays": _of_twelve,

@@ -1,6 +1,6 @@
 """Registers gpureduce's primitive with JAX, and its handlers with XLA."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from jax.interpreters import ad, batching, mlir
 from gpureduce import _core
 from gpureduce._arrays.adapter import require_version
 from gpureduce._autodiff.batches import run_batch
-from gpureduce._autodiff.builder import code_of
+from gpureduce._autodiff.builder import Builder, code_of
 from gpureduce._autodiff.derivatives import Seeds, is_differentiable, pull_back, push_forward
 from gpureduce._autodiff.primitive import (
     Applied,
@@ -23,7 +23,8 @@ from gpureduce._autodiff.primitive import (
     unflatten,
     with_length,
 )
-from gpureduce._base.dtypes import is_float, numpy_dtype, type_code
+from gpureduce._autodiff.sparse import Cut, run_in_parts
+from gpureduce._base.dtypes import INT32, is_float, numpy_dtype, type_code
 from gpureduce._integrations.jax.words import words_of
 from gpureduce._map.operands import Shape
 
@@ -99,12 +100,44 @@ def _take(array: jax.Array, labels: jax.Array, axis: int) -> jax.Array:
     return jnp.take(array, jnp.where(labels < 0, length, labels), axis, mode="fill", fill_value=0)
 
 
+def _sort(labels: jax.Array, size: int) -> jax.Array:
+    """The engine's offsets are int64, which JAX may not hold. So each comes as two halves."""
+    halves = 2 * (size + 1)
+    room = jax.typeof(labels).update(shape=(halves + len(labels),), dtype=jnp.dtype("int32"))
+    words = words_of(Primitive("Groups", INT32, layout=(("x", 1),)), size, INT32)
+    both = jax.ffi.ffi_call(_TARGET, room)(labels, operation="sort", words=words)
+    return jnp.concatenate([both[:halves:2], both[halves:]])
+
+
+def _in_slabs(function: Callable[[Cut], jax.Array], length: int, step: int, axis: int) -> jax.Array:
+    def of_slab(start: jax.Array) -> jax.Array:
+        found = function(lambda array, along: _take(array, start + jnp.arange(step), along))
+        return jnp.moveaxis(found, axis, 0)
+
+    slabs = jax.lax.map(of_slab, jnp.arange(0, length, step))
+    return jnp.moveaxis(jax.lax.collapse(slabs, 0, 2)[:length], 0, axis)
+
+
+class _Direct(_Jax):
+    """Lowers the parts of a primitive, which no transform is to see."""
+
+    def run(
+        self, primitive: Primitive, arrays: Sequence[jax.Array], size: int
+    ) -> Sequence[jax.Array]:
+        return _lowered(*arrays, text=to_text(primitive), size=size)
+
+
 def _lowered(*arrays: jax.Array, text: str, size: int) -> Sequence[jax.Array]:
     primitive = from_text(text)
     if primitive.name == "take":
         return [_take(arrays[0], arrays[1], primitive.axes[0])]
     if primitive.name == "broadcast":
         return [jnp.broadcast_to(arrays[0], shape_of_results(primitive, arrays, size))]
+    if primitive.name == "sort":
+        return [_sort(arrays[0], size)]
+    if primitive.is_compound:
+        builder, operands = Builder(_Direct(), arrays[0]), unflatten(primitive, arrays)
+        return [run_in_parts(builder, primitive, operands, size, _in_slabs)]
     x_code = primitive.code
     if primitive.initial is not None:
         x_code = code_of(unflatten(primitive, arrays)["x"])

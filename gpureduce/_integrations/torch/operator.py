@@ -9,6 +9,7 @@ import torch
 from gpureduce import _core
 from gpureduce._arrays.adapters.torch import DTYPES, is_transformed, length_of, untraced
 from gpureduce._autodiff.batches import run_batch
+from gpureduce._autodiff.builder import Builder
 from gpureduce._autodiff.derivatives import (
     Seeds,
     is_differentiable,
@@ -27,6 +28,9 @@ from gpureduce._autodiff.primitive import (
     unflatten,
 )
 from gpureduce._autodiff.rules import WITHOUT_RESULT
+from gpureduce._autodiff.sparse import Cut, run_in_parts
+from gpureduce._base.call import Call
+from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._map.operands import Shape
 
 # Saved programs hold these names. A compiled program keeps the waiting one out of CUDA graphs.
@@ -41,6 +45,21 @@ def _take(array: torch.Tensor, labels: torch.Tensor, axis: int) -> torch.Tensor:
     return _core.take(array.contiguous(), wide, axis + array.ndim)
 
 
+def _sort(labels: torch.Tensor, size: int) -> torch.Tensor:
+    call = Call(OPERATIONS["Groups"], labels, groups=Grouping(size, False))
+    offsets, members = _core.sort_labels(*call)
+    return torch.cat([offsets.int(), members])
+
+
+def _in_slabs(
+    function: Callable[[Cut], torch.Tensor], length: int, step: int, axis: int
+) -> torch.Tensor:
+    def cut(start: int, array: torch.Tensor, along: int) -> torch.Tensor:
+        return array.narrow(along, start, min(step, length - start))
+
+    return torch.cat([function(partial(cut, start)) for start in range(0, length, step)], axis)
+
+
 def _execute(
     primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
 ) -> tuple[torch.Tensor, ...]:
@@ -49,7 +68,14 @@ def _execute(
     with untraced():
         if primitive.name == "take":
             return (_take(arrays[0], arrays[1], primitive.axes[0]),)
+        if primitive.name == "sort":
+            return (_sort(arrays[0], size),)
+        if primitive.name == "sampled dot":  # each slab would make its own dense copies
+            arrays = [array.contiguous() for array in arrays]
         operands = unflatten(primitive, arrays)
+        if primitive.is_compound:
+            builder = Builder(_Direct(), arrays[0])
+            return (run_in_parts(builder, primitive, operands, size, _in_slabs),)
         if primitive.name == "evaluate":
             return (_core.evaluate(operands["x"], None, None, None, False),)
         found = call_of(primitive, operands, size).run()
@@ -99,6 +125,12 @@ class _Torch:
     def loop(self, function: Body, arrays: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         members = zip(*(array.unbind() for array in arrays), strict=True)
         return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
+
+
+class _Direct(_Torch):
+    """Runs the parts of a primitive, which no transform is to see."""
+
+    run = staticmethod(_execute)
 
 
 FRAMEWORK = _Torch()
