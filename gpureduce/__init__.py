@@ -43,7 +43,7 @@ from gpureduce._api.groupby import (
 )
 from gpureduce._api.groups import Groups
 from gpureduce._api.histograms import bincount, histogram
-from gpureduce._api.logsumexp import logsumexp
+from gpureduce._api.logsumexp import group_logsumexp, logsumexp
 from gpureduce._api.moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
 from gpureduce._api.quantiles import (
     group_median,
@@ -98,6 +98,7 @@ __all__ = [
     "group_count",
     "group_first",
     "group_last",
+    "group_logsumexp",
     "group_max",
     "group_mean",
     "group_median",

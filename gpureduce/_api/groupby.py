@@ -17,6 +17,17 @@ _cached_grouping = lru_cache(Grouping)  # A look-up is quicker than making a Gro
 _WITH_WEIGHTS = {name: f"{name} with weights" for name in ("group_sum", "group_mean")}
 
 
+def labels_and_size(
+    labels: object, size: SupportsIndex | None, device: str | None, stream: object
+) -> tuple[object, SupportsIndex | None]:
+    """Return the labels as integers, and the number of groups; None if `explain` ends here."""
+    labels, categories = category_codes(labels)
+    if size is not None or categories is not None:
+        return labels, categories if size is None else size
+    greatest = label_range(labels, "labels", True, device, stream)[1]
+    return labels, None if explanation_ends("size=") else max(greatest + 1, 0)
+
+
 def reduce_groups(
     name: str,
     values: object,
@@ -34,12 +45,9 @@ def reduce_groups(
         values = rereadable(values, "values")
         labels, grouping = labels._for_call(values, axis, raises)
     else:
-        labels, categories = category_codes(labels)
-        size = categories if size is None else size
+        labels, size = labels_and_size(labels, size, device, stream)
         if size is None:
-            size = max(label_range(labels, "labels", True, device, stream)[1] + 1, 0)
-            if explanation_ends("size="):
-                return None
+            return None
         # A symbolic size of PyTorch's cannot be a key of the cache.
         make = _cached_grouping if type(size) is int else Grouping
         grouping = make(as_size(size, "size"), raises)

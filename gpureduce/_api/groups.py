@@ -1,13 +1,17 @@
 """`Groups`: the members of each group, for a grouping that is known or is used again."""
 
 import math
+import sys
+import threading
 from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpureduce import _core
+from gpureduce._api import saved_groups
 from gpureduce._api.counts import count_gt
-from gpureduce._arrays.adapter import category_codes, framework_of, indexes_of, is_on_gpu
+from gpureduce._arrays.adapter import Annotated, category_codes, framework_of, indexes_of, is_on_gpu
 from gpureduce._arrays.device_array import to_device
 from gpureduce._arrays.indexes import check_indexes
 from gpureduce._arrays.masks import as_numpy, missing_in
@@ -20,6 +24,9 @@ from gpureduce._rewrites.range_pass import label_range, on_host, shape_and_dtype
 
 Mode: TypeAlias = Literal["raise", "drop"]
 _Groups = TypeVar("_Groups", bound="Groups")
+
+_pytrees: set[type] = set()  # the classes that JAX knows
+_registering = threading.Lock()
 
 
 def raises_in(mode: Mode) -> bool:
@@ -65,7 +72,8 @@ class Groups:
     """Labels that are sorted once, to be used again. A `Groups` goes wherever labels go.
 
     It holds 4 bytes for each label and 8 for each group, and does not see later changes to the
-    labels. It saves time where there are many groups, or many values for each label.
+    labels. It saves time where there are many groups, or many values for each label. It can be
+    pickled, and can be an argument of `jax.jit`.
 
     Args:
         labels, size, mode: As for `group_sum`.
@@ -77,9 +85,10 @@ class Groups:
     (array([4, 2]), array([3, 2]))
     """
 
-    __slots__ = ("_grouping", "_labels", "_reach", "_shape", "_stream")
+    __slots__ = ("_grouping", "_labels", "_leaves", "_reach", "_shape", "_stream")
     _grouping: Grouping
     _labels: object  # kept only if unsorted, or if values must agree with their index
+    _leaves: tuple[object, ...]  # set once JAX has its own arrays, or has made this Groups
     _shape: tuple[int, ...] | None  # of the labels; None for groups that came as offsets
     _reach: int  # the length that the axis needs, if that is to be checked
     _stream: int  # set only for labels sorted into GPU tensors, which record no stream
@@ -95,6 +104,7 @@ class Groups:
         stream: object = None,
     ) -> None:
         raises = raises_in(mode)
+        register_with_jax(type(self))
         labels, categories = category_codes(labels)
         size = categories if size is None else size
         if size is None:
@@ -135,6 +145,15 @@ class Groups:
     def size(self) -> int:
         """The number of groups."""
         return self._grouping.size
+
+    def _members(self) -> tuple[Any, Any]:
+        """Return the offsets and the indices, ready on their library's current stream."""
+        grouping = self._grouping
+        if hasattr(self, "_stream"):
+            from gpureduce._arrays.adapters.torch import members_from
+
+            grouping = members_from(self._stream, grouping, True)
+        return grouping.offsets, grouping.indices
 
     def _for_call(self, values: Any, axis: Any, raises: bool) -> tuple[object, Grouping]:
         """Return the labels and the ``groups=`` of a call. Sorted labels leave only their shape."""
@@ -183,8 +202,84 @@ class Groups:
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a Groups is not pickled; save its labels or its offsets instead")
+    def __getstate__(self) -> tuple[bytes, object]:
+        """Return the saved form, and what another library must pickle: indexes, or lazy labels."""
+        grouping, other = self._grouping, self._labels
+        offsets, indices = self._members()
+        arrays = [on_host(a, "an array of a Groups") for a in (offsets, indices) if a is not None]
+        if offsets is None:
+            form = saved_groups.UNSORTED_THAT_RAISE if grouping.raises else saved_groups.UNSORTED
+        elif self._shape is None:
+            form = saved_groups.OFFSETS if indices is None else saved_groups.OFFSETS_AND_INDICES
+        else:
+            form, arrays = saved_groups.LABELS, [_unsorted(*arrays).reshape(self._shape)]
+            other = [tuple(index) for index in indexes_of(other)]
+        home = saved_groups.home_of(offsets if indices is None else indices)
+        saved = saved_groups.Saved(form, self.size, self._reach, home, arrays)
+        return saved_groups.dump(saved), other
+
+    def __setstate__(self, state: object) -> None:
+        """Labels are sorted again, and offsets are never trusted, so no state can do harm."""
+        data, other = state if isinstance(state, tuple) and len(state) == 2 else (None, None)
+        form, size, reach, home, on_disk = saved_groups.load(data)
+        arrays = [saved_groups.brought_home(array, home) for array in on_disk]
+        if form in (saved_groups.OFFSETS, saved_groups.OFFSETS_AND_INDICES):
+            self._grouping = Groups.from_offsets(*arrays, mode="drop")._grouping
+            self._labels, self._shape, self._reach = None, None, reach
+        elif form == saved_groups.LABELS:
+            indexes = saved_groups.indexes_in(other, on_disk[0].ndim)
+            Groups.__init__(self, arrays[0], size, mode="drop")
+            self._labels = Annotated(arrays[0], indexes, None) if indexes else self._labels
+        else:
+            mode: Mode = "drop" if form == saved_groups.UNSORTED else "raise"
+            Groups.__init__(self, other, size, mode=mode)
+        register_with_jax(type(self))
+
+    def _flatten(self) -> tuple[tuple[object, ...], tuple[object, ...]]:
+        """Return the leaves of a JAX pytree, and the rest, which a compiled function is tied to."""
+        grouping = self._grouping
+        rest = self.size, grouping.raises, grouping.weighs_entries, self._shape, self._reach
+        if hasattr(self, "_leaves"):
+            return self._leaves, rest
+        arrays = *self._members(), self._labels if grouping.offsets is None else None
+        leaves = tuple(map(_as_leaf, arrays))
+        if grouping.offsets is not None and self._shape is not None:  # so nobody can change them
+            jax = sys.modules["jax"]
+            with jax.ensure_compile_time_eval():
+                self._leaves = leaves = jax.device_put(leaves)
+        return leaves, rest
+
+    @classmethod
+    def _unflatten(cls, rest: tuple[Any, ...], leaves: tuple[object, ...]) -> Self:
+        """JAX puts objects of any kind in the leaves, so none is looked at."""
+        made = object.__new__(cls)
+        size, raises, are_given, made._shape, made._reach = rest
+        offsets, indices, made._labels = made._leaves = tuple(leaves)
+        made._grouping = Grouping(size, raises, None, False, offsets, indices, are_given)
+        return made
+
+
+def _unsorted(offsets: NDArray[Any], indices: NDArray[Any]) -> NDArray[np.int32]:
+    """Return the labels that were sorted, with -1 for each that was dropped."""
+    labels, groups = np.full(len(indices), -1, np.int32), np.arange(len(offsets) - 1)
+    labels[indices[: offsets[-1]]] = np.repeat(groups, np.diff(offsets))
+    return labels
+
+
+def _as_leaf(array: object) -> object:
+    if array is None or isinstance(array, sys.modules["jax"].Array):
+        return array
+    return saved_groups.as_jax_holds(on_host(array, "an array of a Groups"))
+
+
+def register_with_jax(kind: type[Groups] = Groups) -> None:
+    """Make a class of groups a pytree, if the user has imported JAX."""
+    if kind in _pytrees or not hasattr(jax := sys.modules.get("jax"), "tree_util"):
+        return
+    with _registering:
+        if kind not in _pytrees:
+            jax.tree_util.register_pytree_node(kind, kind._flatten, kind._unflatten)
+            _pytrees.add(kind)
 
 
 @with_dynamo_stub
@@ -203,6 +298,7 @@ def _of_offsets(kind: type[_Groups], offsets: object, indices: object, mode: Mod
         if least < 0:
             raise IndexError(f"index {least} is out of range: indices must not be negative")
         reach = greatest + 1
+    register_with_jax(kind)
     made = object.__new__(kind)
     made._grouping = Grouping(length - 1, False, None, False, offsets, indices, True, Memo())
     made._labels, made._shape, made._reach = None, None, reach

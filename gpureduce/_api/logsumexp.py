@@ -1,37 +1,82 @@
-"""`logsumexp`, as a maximum, an exact sum of computed terms, and a formula of the two."""
+"""`logsumexp` and `group_logsumexp`: a maximum, an exact sum of terms, and a formula of the two."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
+from gpureduce._api import counts, gathers
 from gpureduce._api.extremes import max
+from gpureduce._api.groupby import group_count, group_max, group_sum, labels_and_size
+from gpureduce._api.groups import Groups, Mode
 from gpureduce._api.sums import sum
 from gpureduce._arrays.adapter import is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
-from gpureduce._arrays.units import quantity
+from gpureduce._arrays.masks import as_numpy
+from gpureduce._arrays.units import quantity, require_same
 from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
 from gpureduce._base.public import reduction
-from gpureduce._base.result_types import gives_float
+from gpureduce._base.result_types import gives_array, gives_float
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
 from gpureduce._map.mapping import map
 from gpureduce._map.operands import describe
 from gpureduce._map.placeholder import Placeholder
+from gpureduce._map.promotion import number_bits, value_of
 from gpureduce._rewrites.annotated import without_nan, without_unit
-from gpureduce._rewrites.operands import detached, is_autocast
+from gpureduce._rewrites.operands import detached, is_autocast, only_where
 
 
-def _result_code(of_input: int, dtype: object, out: object) -> int:
+class _Formulas(NamedTuple):
+    """The types of a call, and the formulas on either side of its sum."""
+
+    working: type[np.floating[Any]]  # of the terms
+    code: int  # of the results
+    unit: object
+
+    def term(self, x: Placeholder, greatest: Placeholder) -> Placeholder:
+        x, greatest = x.astype(self.working), greatest.astype(self.working)
+        return Placeholder(x._trace, logsumexp_term(x._trace, x._term, greatest._term))
+
+    def result(self, greatest: Placeholder, total: Placeholder) -> object:
+        # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
+        wide = greatest.astype(np.float64)
+        scale: Any = np.where(np.isfinite(wide), 1 / GAP_SCALE, 0)
+        rest = Placeholder(wide._trace, logsumexp_rest(wide._trace, total._term, scale._term))
+        return (wide + np.log1p(rest)).astype(TYPE_NAMES[self.code])
+
+
+def _prepared(a: object, name: str, dtype: object, out: object) -> tuple[Any, _Formulas]:
+    """Return the elements as floats with no unit, and the formulas for them."""
+    a = without_nan(rereadable(a, name), name)
+    of_input, unit = describe(a, name)[1], None
+    if unit_of(a, name) is not None:
+        unit, a = map(lambda x: np.log(np.exp(x)), a)._unit, without_unit(a, name)
     natural = of_input if of_input >= FLOAT16 else FLOAT64
+    dtype = np.float32 if dtype is None and is_autocast(a, of_input) else dtype
     asked = natural if dtype is None else type_code(dtype, "dtype")
     code = asked if out is None else describe(out, "out")[1]
-    for name, found in [("a", natural), ("dtype", asked), ("out", code)]:
+    for argument, found in [(name, natural), ("dtype", asked), ("out", code)]:
         if not is_float(found):
-            raise TypeError(f"logsumexp needs real floats, and {name} is {TYPE_NAMES[found]}")
-    return code
+            raise TypeError(f"logsumexp needs real floats, and {argument} is {TYPE_NAMES[found]}")
+    working = np.float32 if FLOAT16 <= of_input < FLOAT64 and code < FLOAT64 else np.float64
+    if of_input < FLOAT16:
+        a = map(lambda x: x.astype(working), a)
+    return a, _Formulas(working, code, unit if out is None else None)
+
+
+def _for_second_pass(a: object, top: object) -> Any:
+    """Return the elements, or None if `explain` has described the first pass."""
+    if top is None:
+        note("next: the pass above finds the maximum, and a second pass sums the exponentials")
+        return None
+    if not is_lazy(top):
+        return a
+    from gpureduce._chunked.dask.operands import read_after
+
+    return read_after(a, top)
 
 
 @reduction
@@ -56,39 +101,97 @@ def logsumexp(
     >>> gr.logsumexp([1000, 1000])
     np.float64(1000.6931471805599)
     """
-    a, where = without_nan(rereadable(a, "a"), "a"), rereadable(where, "where")
-    of_input, unit = describe(a, "a")[1], None
-    if unit_of(a, "a") is not None:
-        unit, a = map(lambda x: np.log(np.exp(x)), a)._unit, without_unit(a, "a")
-    dtype = np.float32 if dtype is None and is_autocast(a, of_input) else dtype
-    code = _result_code(of_input, dtype, out)
-    working = np.float32 if FLOAT16 <= of_input < FLOAT64 and code < FLOAT64 else np.float64
-    if of_input < FLOAT16:
-        a = map(lambda x: x.astype(working), a)
+    (a, formulas), where = _prepared(a, "a", dtype, out), rereadable(where, "where")
     place: dict[str, Any] = {"device": device, "stream": stream}
     # Any shift gives the same result, so the gradient need not pass through the maximum.
     top = max(detached(a), axis, keepdims=True, initial=-math.inf, where=where, **place)
-    if top is None:
-        note("next: the pass above finds the maximum, and a second pass sums the exponentials")
+    if (a := _for_second_pass(a, top)) is None:
         return None
-    if is_lazy(top):
-        from gpureduce._chunked.dask.operands import read_after
-
-        a = read_after(a, top)
-
-    def term(x: Placeholder, greatest: Placeholder) -> Placeholder:
-        x, greatest = x.astype(working), greatest.astype(working)
-        return Placeholder(x._trace, logsumexp_term(x._trace, x._term, greatest._term))
-
-    def result(greatest: Placeholder, total: Placeholder) -> object:
-        # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
-        wide = greatest.astype(np.float64)
-        scale: Any = np.where(np.isfinite(wide), 1 / GAP_SCALE, 0)
-        rest = Placeholder(wide._trace, logsumexp_rest(wide._trace, total._term, scale._term))
-        return (wide + np.log1p(rest)).astype(TYPE_NAMES[code])
-
-    rest = sum(map(term, a, top), axis, keepdims=keepdims, initial=-GAP_SCALE, where=where, **place)
+    terms = map(formulas.term, a, top)
+    rest = sum(terms, axis, keepdims=keepdims, initial=-GAP_SCALE, where=where, **place)
     if not keepdims:
         top = max(top, axis, stream=stream)
-    found = map(result, top, rest).evaluate(out, stream=stream)
-    return quantity(found, unit if out is None else None)
+    return quantity(map(formulas.result, top, rest).evaluate(out, stream=stream), formulas.unit)
+
+
+class _Members(NamedTuple):
+    """The elements of groups, in a form that gives each of them one label."""
+
+    values: object
+    where: object
+    labels: object
+    groups: object  # what is to sum them
+    overlaps: object = None  # whether offsets decrease, so that an element may be in two groups
+
+
+def _members(values: Any, groups: Any, axis: int, where: object, stream: object) -> _Members:
+    if not isinstance(groups, Groups):
+        return _Members(values, where, groups, groups)
+    if groups._grouping.offsets is None:
+        return _Members(values, where, groups._labels, groups)
+    offsets, indices = groups._members()
+    if groups._shape is not None:
+        flat = gathers.labels_of_positions(offsets, indices, stream)
+        return _Members(values, where, gathers.reshaped(flat, groups._shape), groups)
+    entries = gathers.lengths_of(values, "values")[axis]
+    if indices is not None:  # a position may be in several groups, each with its own maximum
+        both = map(lambda x: x, values), only_where(where, lambda x: True, detached(values))
+        values, where = (gathers.take_terms(terms, indices, axis, stream) for terms in both)
+        entries = gathers.lengths_of(indices, "indices")[0]
+        groups = Groups.from_offsets(offsets, mode="drop")
+    starts = gathers.starts_of(offsets, entries, stream)
+    labels = gathers.labels_of_entries(starts, entries, stream)
+    overlaps = counts.any(map(np.less, starts[1:], starts[:-1]), stream=stream)
+    return _Members(values, where, labels, groups, overlaps)
+
+
+@reduction
+@gives_array
+def group_logsumexp(
+    values: object,
+    labels: object,
+    size: SupportsIndex | None = None,
+    *,
+    axis: SupportsIndex = 0,
+    fill: float | None = None,
+    skipna: bool = False,
+    mode: Mode = "raise",
+    dtype: object = None,
+    out: object = None,
+    where: object = True,
+    device: str | None = None,
+    stream: object = None,
+) -> Any:
+    """Return the `logsumexp` of each group, with its bits; -inf if empty. See `group_sum`.
+
+    >>> gr.group_logsumexp([1000, 5, 1000], [0, 2, 0])
+    array([1000.69314718,          -inf,    5.        ])
+    """
+    (values, formulas), where = _prepared(values, "values", dtype, out), rereadable(where, "where")
+    if (unit := unit_of(fill, "fill")) is not None:
+        require_same("the result", formulas.unit, "fill", unit)
+        fill = as_numpy(fill, "fill")
+    filling = None if fill is None else number_bits(fill, "fill", formulas.code)
+    if not isinstance(labels, Groups):
+        labels, size = labels_and_size(labels, size, device, stream)
+        if size is None:
+            return None
+    if skipna:
+        where = only_where(where, lambda x: x == x, detached(values))
+    shared: dict[str, Any] = {"axis": axis, "where": where, "device": device, "stream": stream}
+    top = group_max(detached(values), labels, size, fill=-math.inf, mode=mode, **shared)
+    if (again := _for_second_pass(values, top)) is None:
+        return None
+    first = range(len(describe(values, "values")[0]))[axis]
+    members = _members(again, labels, first, where, stream)
+    tops = gathers.take(top, members.labels, first, stream, like=members.values)
+    terms, summing = map(formulas.term, members.values, tops), shared | {"where": members.where}
+    rest = group_sum(terms, members.groups, size, initial=-GAP_SCALE, mode="drop", **summing)
+    found = map(formulas.result, top, rest)
+    if filling is not None:
+        count = group_count(detached(values), labels, size, mode="drop", dtype=np.float32, **shared)
+        number = float(value_of(filling, formulas.code))
+        found = map(lambda own, n: np.where(n > 0, own, number), found, count)
+    if members.overlaps is not None:
+        found = map(lambda own, wrong: np.where(wrong, math.nan, own), found, members.overlaps)
+    return quantity(found.evaluate(out, stream=stream), formulas.unit)

@@ -55,6 +55,10 @@ def _position(part: Any, length: int) -> int:
     return operator.index(part) % length
 
 
+def _dense_strides(shape: tuple[int, ...], code: int) -> tuple[int, ...]:
+    return tuple(ITEM_SIZES[code] * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 class DeviceArray:
     """An array on a GPU, made by `to_device` or by a reduction of another.
 
@@ -87,10 +91,14 @@ class DeviceArray:
         self = object.__new__(cls)
         self._memory = Allocation(math.prod(shape) * ITEM_SIZES[code], ordinal, stream, zeros)
         self._pointer, self._shape, self._code = self._memory.pointer, shape, code
-        self._strides = tuple(
-            ITEM_SIZES[code] * math.prod(shape[axis + 1 :]) for axis in range(len(shape))
-        )
+        self._strides = _dense_strides(shape, code)
         return self
+
+    def _reshaped(self, shape: tuple[int, ...]) -> "DeviceArray":
+        """Return a view of an array that is dense."""
+        view: DeviceArray = self[...]
+        view._shape, view._strides = shape, _dense_strides(shape, self._code)
+        return view
 
     def _interface(self, typestr: str) -> dict[str, Any]:
         return {

@@ -229,3 +229,9 @@ def reduce_traced(call: Call) -> Any:
 def evaluate_traced(expression: Expression, out: object, device: object, stream: object) -> Array:
     builder = _builder_of([expression], out, device, stream)
     return builder.stored(_adopted(builder, expression, OPERAND))
+
+
+def take_traced(table: object, labels: object, axis: int) -> Array:
+    builder = _builder_of([table, labels], None, None, None)
+    held = builder.stored(_adopted(builder, table, "values"))
+    return builder.take(held, builder.stored(_adopted(builder, labels, "labels")), axis - held.ndim)

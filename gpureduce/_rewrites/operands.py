@@ -48,7 +48,7 @@ def is_autocast(operand: object, code: int) -> bool:
     )
 
 
-def only_where(where: object, condition: Callable[..., object], *arrays: object) -> object:
+def only_where(where: object, condition: Callable[..., object], *arrays: object) -> Expression:
     """Return the mask ``where``, without the elements that fail ``condition(*arrays)``."""
     if where is True:
         return map(condition, *arrays)

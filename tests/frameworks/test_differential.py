@@ -35,6 +35,7 @@ REDUCTIONS = {
     **{f"group_{name}": own for name, own in OF_BOTH.items()},
     "norm": ({}, lambda xp, x, w: (x * x).sum() ** 0.5),
     "logsumexp": ({}, lambda xp, x, w: xp.log(xp.exp(x).sum())),
+    "group_logsumexp": ({}, lambda xp, x, w: xp.log(xp.exp(x).sum())),
     "percentile": ({"q": 29}, lambda xp, x, w: xp.quantile(x, 0.29)),
     "average weighted": ({}, lambda xp, x, w: (x * w).sum() / w.sum()),
     "group_last": ({}, lambda xp, x, w: x[-1]),

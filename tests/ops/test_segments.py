@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import pickle
 
 import numpy as np
 import pytest
@@ -141,8 +140,6 @@ def test_bad_arguments():
         gr.Groups([0.5], 1)
     with pytest.raises(TypeError, match="labels of a group_ function"):
         gr.sum(groups)
-    with pytest.raises(TypeError, match="not pickled"):
-        pickle.dumps(groups)
     assert copy.deepcopy(groups) is copy.copy(groups) is groups
 
 

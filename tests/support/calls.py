@@ -66,7 +66,7 @@ def _complex(function):
 
 
 _PLAIN = ["sum", "mean", "var", "std", "min", "max", "median", "cumsum"]
-_BY_LABEL = ["sum", "mean", "var", "std", "min", "max", "first", "last", "median"]
+_BY_LABEL = ["sum", "mean", "var", "std", "min", "max", "first", "last", "median", "logsumexp"]
 _METHODS = ["linear", "lower", "higher", "nearest", "midpoint"]
 
 DIFFERENTIABLE = {
@@ -75,10 +75,18 @@ DIFFERENTIABLE = {
     **{f"nan{name}": _skipping(f"nan{name}") for name in _PLAIN},
     **{f"quantile {m}": _named("quantile", [0.3, 0.5, 0.85], 0, method=m) for m in _METHODS},
     **{f"group_{name}": _grouped(name) for name in _BY_LABEL},
-    **{f"sorted group_{name}": _grouped(name, "sorted") for name in ["sum", "std", "last"]},
-    **{f"sparse group_{name}": _grouped(name, "sparse") for name in ["mean", "max", "first"]},
+    **{
+        f"sorted group_{name}": _grouped(name, "sorted")
+        for name in ["sum", "std", "last", "logsumexp"]
+    },
+    **{
+        f"sparse group_{name}": _grouped(name, "sparse")
+        for name in ["mean", "max", "first", "logsumexp"]
+    },
     **{f"norm {order}": _named("norm", ord=order, axis=1) for order in (1, np.inf)},
     "ranges group_var": _grouped("var", "ranges", ddof=1),
+    "ranges group_logsumexp": _grouped("logsumexp", "ranges"),
+    "grid group_logsumexp": _grouped("logsumexp", "grid"),
     "grid group_mean": _grouped("mean", "grid"),
     "sum_columns": _named("sum_columns"),
     "sum of no axis": _named("sum", ()),

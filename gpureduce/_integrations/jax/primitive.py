@@ -9,6 +9,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from gpureduce import _core
+from gpureduce._api.groups import register_with_jax
 from gpureduce._arrays.adapter import require_version
 from gpureduce._autodiff.batches import run_batch
 from gpureduce._autodiff.builder import Builder, code_of
@@ -188,6 +189,7 @@ def _batch(arrays: Any, axes: Any, *, text: str, size: int) -> tuple[Any, Any]:
     return results, [axis] * len(results)
 
 
+register_with_jax()
 for _platform, _handler in _core.xla_handlers().items():
     jax.ffi.register_ffi_target(_TARGET, _handler, _platform)
 _registered.def_abstract_eval(_describe)
