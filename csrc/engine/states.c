@@ -127,7 +127,8 @@ bool gr_round_states(const gr_execution *execution, const gr_state_kind *kind,
     if (checks && !gr_watch_for_overflow(execution, &job.recipe, &word, error))
         return false;
     lay_out(&job, &runner, kind, &spec->inputs, states, results, spec->results);
-    const bool widens = gr_is_complex(spec->dtype) && !gr_is_complex(spec->natural);
+    const bool widens =
+        gr_is_complex(spec->dtype) && !gr_is_complex(spec->natural) && !job.recipe.adds_to_out;
     bool ok = gr_run_job(&runner, execution->device, &job, error) &&
               (!widens || gr_clear_imaginary_parts(&runner, &job, error));
     ok = gr_end_call(&runner, ok, error);

@@ -13,7 +13,7 @@
 // These visit the engine or a GPU, and so are given a new call, which is cleared afterwards.
 #define GR_VISITING_FUNCTIONS(X) \
     X(copy) X(copy_beside) X(copy_into) X(edges_beside) X(take) X(round_states) X(merge_states) \
-    X(sum_tally) X(merge_tally) X(clear_tally) X(export_dlpack) \
+    X(round_states_onto) X(sum_tally) X(merge_tally) X(clear_tally) X(export_dlpack) \
     X(gpu_count) X(check_gpu) X(new_array) X(order) X(synchronize) X(wait_for_gpu) X(mark) \
     X(exact_outputs)
 

@@ -108,6 +108,8 @@ static bool read_list(gr_reduction *self, PyObject *given, int place, const gr_a
     gr_view *view = &self->call.view[place];
     const bool ok = given == Py_None || gr_view_of(given, self->call.execution.stream, view, NULL);
     *list = gr_array_in(view);
+    if (view->is_lazy && place == GR_INITIAL_VIEW)
+        self->taker = gr_py.hook.reduce_lazily;
     if (view->is_traced && view->takes_dask)
         self->taker = gr_py.hook.reduce_traced;
     return ok;

@@ -43,6 +43,28 @@ PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     return ok ? gr_deliver_results(call, &wanted) : NULL;
 }
 
+// Adds each sum to its cell of an array on the host, which has the shape of the results.
+PyObject *gr_py_round_states_onto(gr_call *call, PyObject *args) {
+    gr_state_kind kind;
+    PyObject *given[2];
+    gr_view *states = &call->view[GR_X_VIEW];
+    gr_view *cells = &call->view[GR_RESULT_VIEW];
+    gr_result_spec spec;
+    long long elements = 0;
+    if (!PyArg_ParseTuple(args, "O&OOL", gr_as_kind, &kind, &given[0], &given[1], &elements) ||
+        !gr_view_of(given[0], NULL, states, NULL) || !gr_view_of(given[1], NULL, cells, NULL) ||
+        !gr_check(call, gr_infer_rounding(&kind, &states->array, cells->array.dtype, 0, &spec,
+                                          &call->error)) ||
+        !gr_prepare_unary(call, GR_STAY_ON_HOST))
+        return NULL;
+    spec.recipe.adds_to_out = true;
+    return gr_none_if(
+        (gr_same_shape(&cells->array.shape, &spec.shape) ||
+         GR_RAISE(PyExc_ValueError, "the cells must have the shape of the sums")) &&
+        GR_IN_ENGINE(call, gr_round_states(&call->execution, &kind, &states->array, &spec, elements,
+                                           GR_RESULT_ARRAYS(call), &call->error)));
+}
+
 PyObject *gr_py_merge_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
     PyObject *given[2];

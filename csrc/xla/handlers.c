@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "engine/expression.h"
 
-enum { X, Y, WEIGHTS, WHERE, OFFSETS, INDICES, ROLES };
+enum { X, Y, WEIGHTS, WHERE, OFFSETS, INDICES, INITIAL, ROLES };
 enum { ABSENT, ARRAY, NUMBER, TERMS };
 
 typedef struct {
@@ -110,7 +110,8 @@ static bool read_number(call *self, const char *name, gr_array *array) {
 
 // Sets `*found` to NULL for a role that the call lacks.
 static bool read_operand(call *self, int role, const gr_array **found) {
-    static const char *const names[ROLES] = {"x", "y", "weights", "where", "offsets", "indices"};
+    static const char *const names[ROLES] = {"x",       "y",       "weights", "where",
+                                             "offsets", "indices", "initial"};
     operand *input = &self->operand[role];
     const int64_t form = next_word(self);
     *found = form == ABSENT ? NULL : &input->array;
@@ -164,7 +165,8 @@ static bool read_call(call *self) {
         return refuse(self);
     const gr_array **found[ROLES] = {&request->argument[X],       &request->argument[Y],
                                      &request->argument[WEIGHTS], &request->where,
-                                     &request->groups.offsets,    &request->groups.indices};
+                                     &request->groups.offsets,    &request->groups.indices,
+                                     &request->groups.initial};
     for (int role = 0; role < ROLES; role++)
         if (!read_operand(self, role, found[role]))
             return false;
@@ -220,6 +222,12 @@ static bool reduce(call *self, const gr_operation *operation) {
     request->operation = operation;
     request->dtype = self->result[0].dtype;
     request->keepdims = !gr_makes_groups(operation) && operation->task != GR_SCAN;
+    if (request->initial && gr_makes_groups(operation)) {
+        gr_array *number = &self->operand[INITIAL].array;
+        *number = (gr_array){"initial", (char *)request->initial, request->dtype, .device = GR_CPU};
+        request->groups.initial = number;
+        request->initial = NULL;
+    }
     if (!gr_infer(request, &self->spec, &self->error))
         return false;
     for (int i = 0; i < self->spec.results; i++)

@@ -4,9 +4,11 @@ from functools import lru_cache
 from typing import Any, SupportsIndex
 
 from gpureduce._api.groups import Groups, Mode, raises_in
+from gpureduce._api.initial import is_ready, reduce_onto
 from gpureduce._arrays.adapter import category_codes
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._base.arguments import as_size
+from gpureduce._base.call import Call
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._base.public import NAME, copy_of, reduction
 from gpureduce._base.result_types import gives_array
@@ -34,11 +36,11 @@ def reduce_groups(
     labels: object,
     size: SupportsIndex | None,
     given: tuple[Any, ...],
-    options: dict[str, object] | None = None,
+    options: dict[str, Any] | None = None,
 ) -> Any:
     """Run a group_ function. The shared arguments come as one tuple, to keep small calls quick."""
     axis, skipna, mode, fill, dtype, out, where, device, stream = given
-    raises = raises_in(mode)
+    raises, as_given = raises_in(mode), labels
     if isinstance(labels, Groups):
         if size is not None and as_size(size, "size") != labels.size:
             raise ValueError(f"size is {size}, but labels is a Groups of {labels.size}")
@@ -58,7 +60,13 @@ def reduce_groups(
             groups=grouping,
         )  # fmt: skip
     arguments = (values, labels, where, axis, dtype, out, False, device, stream)
-    return reduce(operation, *arguments, groups=grouping, fill=fill, **options or {})
+    options = options or {}
+    initial = options.get("initial")
+    if initial is None or is_ready(initial, values, options.get("weights"), dtype, out):
+        return reduce(operation, *arguments, groups=grouping, fill=fill, **options)
+    categories = getattr(getattr(as_given, "dtype", None), "categories", None)
+    call = Call(operation, *arguments, groups=grouping, fill=fill, **options)
+    return reduce_onto(call, categories)
 
 
 @gives_array
@@ -113,8 +121,11 @@ def group_sum(
         size: The number of groups. By default that of the categories, or else the largest label
             plus one, which takes a pass.
         axis: The first axis that is labelled.
-        weights: They broadcast to the labels, or to the ``indices`` of `Groups.from_offsets`. Their
-            products with the values are exact.
+        weights: They broadcast to the labels, or to the values if they have as many dimensions.
+            With the ``indices`` of `Groups.from_offsets` they are 1-D, and broadcast to those.
+            Their products with the values are exact.
+        initial: A number, or an array that broadcasts to the result: one more element of each
+            sum. It may be ``out`` itself, which is then `np.add.at`, rounded once.
         fill: The result of a group that has no element. NaN makes an integer result float64.
         skipna: Leave out the NaNs of ``values``.
         mode: For a label outside [0, size): "raise" an IndexError, or "drop" its elements.
@@ -123,6 +134,10 @@ def group_sum(
 
     >>> gr.group_sum([1e17, 5, 3, -1e17], [0, 1, 0, 0])
     array([3., 5.])
+    >>> gr.group_sum([1, -1e17], [0, 0], initial=[1e17])
+    array([1.])
+    >>> gr.group_sum([[1, 2], [3, 4]], [0, 0], weights=[[1, 10], [0, 1]])
+    array([[ 1, 24]])
     """
     given = axis, skipna, mode, fill, dtype, out, where, device, stream
     options = None if initial is None else {"initial": initial}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpureduce._autodiff.builder import Builder, code_of
-from gpureduce._autodiff.primitive import Array, Operands, Primitive, Terms, arrays_in
+from gpureduce._autodiff.primitive import Array, Operands, Primitive, Terms, arrays_in, shape_of
 from gpureduce._base.dtypes import FLOAT32, is_complex, is_float, part_of
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import viewed
@@ -40,7 +40,11 @@ def _rough_parts(
         terms = [builder.map(product, *factors) for product in products]
         total = primitive._replace(name="sum")
         return [builder.run(total, x=term, where=operands.get("where")) for term in terms]
-    apart = [builder.run(primitive, size, **operands | {"x": part}) for part in parts]
+    each = [operands | {"x": builder.spanning_terms(x, shape_of(operands["x"]))} for x in parts]
+    if "initial" in operands:
+        for own, part in zip(each, _parts(builder, operands["initial"]), strict=True):
+            own["initial"] = part
+    apart = [builder.run(primitive, size, **own) for own in each]
     if primitive.operation.keeps_parts_apart:
         return apart
     both = builder.framework.xp.stack(apart)

@@ -17,6 +17,7 @@ from gpureduce._autodiff.primitive import (
     Primitive,
     Terms,
     shape_of,
+    shape_of_results,
     unflatten,
     with_length,
 )
@@ -38,7 +39,8 @@ def reads_values(primitive: Primitive, varying: Sequence[bool]) -> bool:
     if primitive.operation.skips_nan or not primitive.x_is_stored:
         return True
     if primitive.statistic == "dot":
-        return any(varying[1:])
+        pairs = zip(varying, primitive.roles, strict=True)
+        return any(varies and role in ("y", "weights") for varies, role in pairs)
     return not LINEAR.issuperset(primitive.operation.statistics)
 
 
@@ -246,9 +248,35 @@ def _pull_through_product(
     return found
 
 
+def _without_initial(applied: Applied) -> Applied:
+    """An array of initial elements is the last operand, and no other's derivative depends on it."""
+    primitive = applied.primitive._replace(layout=applied.primitive.layout[:-1])
+    return applied._replace(primitive=primitive, arrays=applied.arrays[:-1])
+
+
+def _push_with_initial(applied: Applied, results: Sequence[Any], tangents: Seeds) -> Seeds:
+    framework, primitive, arrays, size = applied
+    builder, (*others, first) = Builder(framework, arrays[0]), tangents
+    (change,) = push_forward(_without_initial(applied), results, others)
+    if first is None:
+        return [change]
+    spread = builder.spanning(first, shape_of_results(primitive, arrays, size))
+    return [builder.stored(_added(builder, [change, spread]), primitive.code)]
+
+
+def _gradient_of_initial(applied: Applied, gradient: Array) -> Array:
+    initial, builder = applied.arrays[-1], Builder(applied.framework, gradient)
+    axes = tuple(a for a in range(-gradient.ndim, 0) if initial.shape[a] != gradient.shape[a])
+    if not axes:
+        return builder.stored(gradient, code_of(initial))
+    return builder.run(Primitive("sum", code_of(initial), axes), x=gradient)
+
+
 def push_forward(applied: Applied, results: Sequence[Any], tangents: Seeds) -> Seeds:
     """Return the tangent of each result."""
     primitive = applied.primitive
+    if primitive.has_initial_array:
+        return _push_with_initial(applied, results, tangents)
     if not (primitive.operation.has_labelled_axis or primitive.name == "sampled dot"):
         return _push_by_rules(applied, results, tangents)
     site = _site_of(applied, results[0])
@@ -274,6 +302,9 @@ def pull_back(
         return _pull_by_rules(applied, results, gradients, wanted)
     if gradient is None:
         return [None] * len(wanted)
+    if primitive.has_initial_array:
+        others = pull_back(_without_initial(applied), results, gradients, wanted[:-1])
+        return [*others, _gradient_of_initial(applied, gradient) if wanted[-1] else None]
     site, pairs = _site_of(applied, results[0]), list(zip(wanted, primitive.roles, strict=True))
     if primitive.name == "sampled dot":
         of_role = partial(sparse.gradient_of_sampled, site.builder, primitive, site.operands)

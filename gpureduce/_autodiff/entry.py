@@ -25,6 +25,7 @@ from gpureduce._autodiff.primitive import (
 from gpureduce._base.call import OPERAND_ROLES, ROLES, Call
 from gpureduce._base.dtypes import FLOAT16, is_complex
 from gpureduce._base.explaining import is_explaining
+from gpureduce._chunked.widening import holds
 from gpureduce._map.expression import OPERAND, Expression, Number, arrays_of, expression_of, viewed
 from gpureduce._map.operands import Shape, describe
 from gpureduce._map.placeholder import Placeholder
@@ -125,7 +126,7 @@ def _along_one_axis(
     for role, operand in operands.items():
         if not primitive.is_vector(role):
             join = partial(_joined, builder, whole, axes)
-            joined[role] = operand if len(axes) == 1 else viewed(operand, join)
+            joined[role] = operand if len(axes) == 1 or role == "initial" else viewed(operand, join)
             continue
         if role == "weights":
             indices = operands.get("indices") if primitive.weighs_entries else None
@@ -154,7 +155,8 @@ def _shape_for_caller(call: Call, spec: ResultSpec, whole: Shape, size: int) -> 
 def _given_in(call: Call) -> Operands:
     offsets, indices = (call.groups.offsets, call.groups.indices) if call.groups else (None, None)
     y, where = call.y if offsets is None else None, None if call.where is True else call.where
-    given = zip(ROLES, (call.x, y, call.weights, where, offsets, indices), strict=True)
+    initial = call.initial if call.has_initial_array else None
+    given = zip(ROLES, (call.x, y, call.weights, where, offsets, indices, initial), strict=True)
     return {role: operand for role, operand in given if operand is not None}
 
 
@@ -172,6 +174,12 @@ def _rewritten(builder: Builder, call: Call, given: Operands) -> _Rewritten:
     checks_labels = primitive.raises and not operation.is_binned
     if checks_labels and not builder.framework.can_wait(arrays_in(operands)):
         raise TypeError('a trace cannot wait to check the labels; pass size= and mode="drop"')
+    held = builder.framework.held_code(primitive.code)
+    if "initial" in operands and not holds(held, own := code_of(operands["initial"])):
+        raise TypeError(
+            f"initial has type {_core.TYPE_NAMES[own]}, which JAX's {_core.TYPE_NAMES[held]} result "
+            "does not hold exactly; cast it first, or turn on jax_enable_x64"
+        )
     if "offsets" in operands:
         size = operands["offsets"].shape[0] - 1
     # dot runs as vecdot, whose conjugate of x must be undone.
@@ -191,7 +199,8 @@ def _key_of(builder: Builder, call: Call, given: Operands) -> object:
     is_plain = not call.groups or (call.groups.offsets is None and call.groups.edges is None)
     if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
         return None
-    plain = call.axis, call.keepdims, call.groups, call.ddof, call.fill, call.initial
+    initial = None if call.has_initial_array else call.initial
+    plain = call.axis, call.keepdims, call.groups, call.ddof, call.fill, initial
     if call.fractions is not None or not all(isinstance(value, _PLAIN) for value in plain):
         return None
     described = tuple((role, a.shape, a.dtype, a.device) for role, a in given.items())

@@ -2,7 +2,8 @@
 
 Its operands have the same number of axes, and axes are counted from the end, so that a batch can go
 in front. A reduced axis stays, with length 1. The labels, offsets and indices of groups are
-vectors, and so are weights that are the same along all kept axes.
+vectors, and so are weights that are the same along all kept axes. An array of initial elements
+broadcasts to the results.
 
 Programs that `torch.export` saved hold primitives as text, so fields keep their names and meanings.
 """
@@ -86,6 +87,10 @@ class Primitive(NamedTuple):
         return self.layout[0] == ("x", 1)
 
     @property
+    def has_initial_array(self) -> bool:
+        return self.layout[-1][0] == "initial"
+
+    @property
     def is_compound(self) -> bool:
         """Whether it takes several calls of the engine."""
         return self.name == "sampled dot" or (self.zero_wins and self.statistic == "dot")
@@ -93,7 +98,9 @@ class Primitive(NamedTuple):
     def is_vector(self, role: str) -> bool:
         if role == "y":
             return self.operation.makes_groups or self.name == "take"
-        return not self.weighs_elements if role == "weights" else role not in ("x", "where")
+        return (
+            not self.weighs_elements if role == "weights" else role not in ("x", "where", "initial")
+        )
 
 
 class Array(Protocol):
@@ -190,9 +197,8 @@ def unflatten(primitive: Primitive, arrays: Sequence[Array]) -> Operands:
 
 
 def shape_of_elements(primitive: Primitive, operands: Operands) -> Shape:
-    return shape_of(
-        *(operand for role, operand in operands.items() if not primitive.is_vector(role))
-    )
+    roles = (role for role in operands if role != "initial" and not primitive.is_vector(role))
+    return shape_of(*(operands[role] for role in roles))
 
 
 def shape_of_results(primitive: Primitive, arrays: Sequence[Array], size: int) -> Shape:
@@ -229,7 +235,7 @@ def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
         spec.results,
         float(call.ddof),
         _plain_number(call.fill),
-        _plain_number(call.initial),
+        None if call.has_initial_array else _plain_number(call.initial),
         None if call.fractions is None else tuple(call.fractions.ravel().tolist()),
         groups.raises,
         tuple(edges.tolist()),
@@ -268,7 +274,7 @@ def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
         groups=groups,
         ddof=primitive.ddof,
         fill=primitive.fill,
-        initial=primitive.initial,
+        initial=operands.get("initial", primitive.initial),
         fractions=None if primitive.fractions is None else np.array(primitive.fractions, float),
         in_percent=primitive.in_percent,
         checks=primitive.checks or None,

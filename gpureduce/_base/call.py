@@ -14,7 +14,7 @@ from gpureduce import _core
 from gpureduce._base.operations import OPERATIONS, Grouping, Operation
 
 # The arrays that a call reads. Saved programs list them in this order.
-ROLES = ("x", "y", "weights", "where", "offsets", "indices")
+ROLES = ("x", "y", "weights", "where", "offsets", "indices", "initial")
 OPERAND_ROLES = ROLES[:4]  # those that broadcast, and so can be cut into blocks together
 
 
@@ -39,7 +39,7 @@ class Call(NamedTuple):
     groups: Grouping | None = None
     ddof: float = 0
     fill: object = None
-    initial: object = None
+    initial: Any = None
     fractions: NDArray[np.float64] | None = None  # of quantiles
     in_percent: bool = False  # the fractions are out of 100
     strategy: str = "auto"
@@ -58,6 +58,11 @@ class Call(NamedTuple):
         """Whether the weights lie along the indices of the groups, and so are no operand."""
         groups = self.groups
         return groups is not None and groups.weighs_entries and groups.indices is not None
+
+    @property
+    def has_initial_array(self) -> bool:
+        """Whether each group's sum starts from an element of an array, and not from one number."""
+        return self.groups is not None and type(self.initial) not in (type(None), int, float)
 
     @property
     def operands(self) -> list[Any]:

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Self, TypeAlias
 
@@ -22,6 +22,8 @@ from gpureduce._base.operations import StateKind, operation_for
 from gpureduce._chunked.expansions import Expansions, Rows, as_rows, compacted, folded
 from gpureduce._chunked.states import ANY_COUNT, CPU, empty_states, moved
 from gpureduce._map.expression import Expression
+from gpureduce._map.promotion import number_bits, value_of
+from gpureduce._rewrites.range_pass import on_host
 from gpureduce._rewrites.result_spec import Places, ResultSpec
 
 _PIECE_BYTES = 32 << 20  # of states that are spread out at a time
@@ -83,6 +85,7 @@ class BlockPlan:
             axis=None if call.axis is None else reduced[0] if is_one_axis else reduced,
             dtype=_core.TYPE_NAMES[spec.code],
             out=None,
+            initial=None if call.has_initial_array else call.initial,
             keepdims=True,
             stream=None,
             checks=call.checks_once_typed,
@@ -192,6 +195,19 @@ class BlockPlan:
         if self.call.groups:
             found = found.reshape(self.quantile_axes + self.result_shape(self.kept(shape)))
         return self._in_unit(found, units)
+
+    def as_results(self, initial: Any) -> Any:
+        """Return a NumPy or Dask array of ``initial`` with all the axes of blocks of results."""
+        whole = initial[(None,) * (len(self.output_axes) - initial.ndim) + (...,)]
+        axes = range(len(self.spec.shape))
+        return whole[tuple(None if axis in self.spare_axes else slice(None) for axis in axes)]
+
+    def starting_from(self, initial: Any) -> Self:
+        """Return the plan for one block of groups, given that block of an array of ``initial``.
+
+        The block has the axes that blocks of results have, the `spare_axes` included.
+        """
+        return replace(self, call=self.call._replace(initial=initial.squeeze(self.spare_axes)))
 
     def carried_states(self, blocks: Sequence[object]) -> NDArray[np.int64]:
         """Reduce a scan's blocks to states on the host, whose words have room to be added up."""
@@ -315,9 +331,23 @@ class BlockPlan:
         placed = result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
         return self._in_unit(placed, partial.units, which)
 
+    def _start_from_initial(self, result: NDArray[Any]) -> None:
+        initial, code = self.call.initial, self.spec.code
+        if self.call.has_initial_array:
+            initial = on_host(initial, "initial")
+        else:
+            initial = value_of(number_bits(initial, "initial", code), code)
+        result.squeeze(self.spare_axes)[...] = initial
+
     def _round_states(self, which: int, partial: Partial, origins: Sequence[Origin]) -> Any:
         call, dtype = self.call, numpy_dtype(self.spec.code)
         result = np.empty(self.result_shape(partial.shape), dtype)
+        most = ANY_COUNT if call.checks else 0
+        if call.groups and call.initial is not None:
+            self._start_from_initial(result)
+            for index, states in self._merged([partial]):
+                _core.round_states_onto(self.kind, states, result[index], most)
+            return result
         for index, states in self._merged([partial]):
             if (
                 self.checks_elements
@@ -328,7 +358,6 @@ class BlockPlan:
             if call.groups and call.groups.density:
                 found = _core.round_densities(self.kind, states, call.groups)
             else:
-                most = ANY_COUNT if call.checks else 0
                 found = _core.round_states(
                     self.kind, states, None, dtype, call.ddof, most, call.fill, call.initial
                 )

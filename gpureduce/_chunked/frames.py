@@ -15,6 +15,7 @@ from gpureduce._base.dtypes import numpy_dtype
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.memory import require_host_memory
 from gpureduce._chunked.blocks import BlockPlan, Partial, is_scalar_operand
+from gpureduce._rewrites.range_pass import on_host
 from gpureduce._rewrites.result_spec import check_on
 
 
@@ -54,8 +55,8 @@ def _blocks(plan: BlockPlan, operands: list[Any], axis: int, cut: slice) -> list
     return blocks
 
 
-def _results(plan: BlockPlan, operands: list[object]) -> list[NDArray[Any]]:
-    """Return the results with the reduced axes kept."""
+def _results(plan: BlockPlan, operands: list[object], initial: Any) -> list[NDArray[Any]]:
+    """Return the results with the reduced axes kept. ``initial`` is None, or has their axes."""
     axis, cuts = _choose_cuts(plan, operands)
     count = plan.spec.results
     if axis in plan.reduced:
@@ -65,15 +66,20 @@ def _results(plan: BlockPlan, operands: list[object]) -> list[NDArray[Any]]:
             part = plan.reduce_part(_blocks(plan, operands, axis, cut), *origins)
             merged = [plan.merge([*merged, part])]
         origins = [[0]] * len(plan.output_axes)
+        plan = plan if initial is None else plan.starting_from(initial)
         return [plan.round(which, np.empty(0), merged[0], *origins) for which in range(count)]
     shape, dtype = plan.result_shape(plan.kept(plan.spec.shape)), numpy_dtype(plan.spec.code)
     require_host_memory(math.prod(shape) * dtype.itemsize * count, "the result")
     results = [np.empty(shape, dtype) for _ in range(count)]
     for cut in cuts:
         origins = [[cut.start or 0] if other == axis else [0] for other in plan.output_axes]
-        found = plan.reduce_whole(_blocks(plan, operands, axis, cut), *origins)
+        index = (slice(None),) * axis + (cut,)
+        own = (
+            plan if initial is None else plan.starting_from(np.broadcast_to(initial, shape)[index])
+        )
+        found = own.reduce_whole(_blocks(plan, operands, axis, cut), *origins)
         for result, piece in zip(results, found if count > 1 else [found], strict=True):
-            result[(slice(None),) * axis + (cut,)] = piece
+            result[index] = piece
     return results
 
 
@@ -88,7 +94,8 @@ def reduce_in_pieces(call: Call) -> object:
         return call.with_operands([a[:, :] if isinstance(a, Frame) else a for a in operands]).run()
 
     plan = BlockPlan.of(call, spec, operands)
-    results = _results(plan, operands)
+    initial = plan.as_results(on_host(call.initial, "initial")) if call.has_initial_array else None
+    results = _results(plan, operands, initial)
     if not call.keepdims:
         results = [result.squeeze(plan.spare_axes)[()] for result in results]
     if (out := call.out) is not None:

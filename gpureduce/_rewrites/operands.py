@@ -24,7 +24,8 @@ def needs_dask(operand: object) -> bool:
 
 
 def is_lazy_call(call: Call) -> bool:
-    return any(needs_dask(a) for a in (call.x, call.y, call.weights, call.where, call.out))
+    arrays = call.x, call.y, call.weights, call.where, call.out
+    return any(needs_dask(a) for a in arrays) or (call.has_initial_array and is_lazy(call.initial))
 
 
 def lazy_or_numpy(operand: object, name: str) -> Any:

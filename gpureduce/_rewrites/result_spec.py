@@ -56,6 +56,10 @@ def check_on(call: Call, operands: Sequence[Any]) -> ResultSpec:
     readable = list(operands)
     for role, a in unread.items():
         readable[role] = stand_in([made_up if math.isnan(n) else n for n in a.shape], a.dtype)
+    if call.has_initial_array and needs_dask(initial := call.initial):
+        if np.isnan(initial.shape).any():
+            raise ValueError("initial needs known chunk sizes; call compute_chunk_sizes() first")
+        call = call._replace(initial=stand_in(initial.shape, initial.dtype))
     try:
         spec = check(call.with_operands(readable))
     except ValueError as error:

@@ -1,11 +1,13 @@
 """Dates and time spans are reduced as their ticks, which are int64. NaT is the least int64."""
 
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpureduce._arrays.adapter import is_lazy
+from gpureduce._arrays.adapter import adapter_for, is_lazy, unwrapped
+from gpureduce._arrays.masks import as_numpy
 from gpureduce._base.call import Call, run_operation
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.operations import OPERATIONS, operation_for
@@ -32,7 +34,7 @@ def _check(call: Call, dtype: np.dtype[Any]) -> None:
     if operation.gives_positions:
         return
     for name in ("dtype", "fill", "initial"):
-        if getattr(call, name) is not None:
+        if getattr(call, name) is not None and not (name == "initial" and call.groups):
             raise TypeError(f"{name} cannot be given with the type {dtype}")
     if call.out is not None and (type(call.out) is not np.ndarray or call.out.dtype != dtype):
         raise TypeError(f"out must be a NumPy array of type {dtype}")
@@ -52,9 +54,27 @@ def _nearest_middle(lower: Placeholder, upper: Placeholder) -> object:
 
 
 def _overflows(rough: Placeholder, wrapped_sum: Placeholder) -> Any:
-    """The float sum shows an overflow, unless it rounds to an end of int64. NaT counts as one."""
-    turned = (wrapped_sum < 0) != (rough < 0)
-    return (abs(rough) > 2.0**63) | turned | (wrapped_sum == _NAT)
+    """A sum that wrapped around is 2^64 or more from the float sum. NaT counts as an overflow."""
+    return (abs(rough - wrapped_sum) > 2.0**63) | (wrapped_sum == _NAT)
+
+
+def _ticks_in(dtype: np.dtype[Any], nat_is_missing: bool, given: Any) -> Any:
+    """Return time spans as ticks of the type of the sums that they join."""
+    if is_lazy(given):
+        return given.map_blocks(partial(_ticks_in, dtype, nat_is_missing), dtype=np.int64)
+    if isinstance(given, timedelta):
+        given = (
+            given.to_timedelta64() if hasattr(given, "to_timedelta64") else np.timedelta64(given)
+        )
+    spans = np.ma.filled(as_numpy(given, "initial"), 0)
+    if not isinstance(spans, np.ndarray) or spans.dtype.kind != "m":
+        raise TypeError(f"initial must be time spans, as the values are {dtype}")
+    is_nat, held = np.isnat(spans), spans.astype(dtype)
+    if ((held.astype(spans.dtype) != spans) & ~is_nat).any():
+        raise ValueError(
+            f"initial has a span that {dtype} cannot hold; cast both to one unit first"
+        )
+    return np.where(is_nat & nat_is_missing, 0, held.view(np.int64))
 
 
 def _unless_overflowed(dtype: np.dtype[Any], ticks: object, overflows: object) -> Any:
@@ -72,13 +92,17 @@ def _ticks_of_result(call: Call, skips_nat: bool, dtype: np.dtype[Any]) -> Any:
         return call._replace(operation=operation_for(statistic, by_label)).run()
 
     def count(where: object) -> object:
-        counting = call._replace(where=where, fractions=None, in_percent=False, checks=None)
+        counting = call._replace(
+            where=where, fractions=None, in_percent=False, checks=None, initial=None
+        )
         if by_label:
             return counting._replace(operation=OPERATIONS["group_count"]).run()
         return counting._replace(operation=OPERATIONS["count_geq"], y=_NAT).run()
 
     elements = count(call.where)
     missing = 0 if skips_nat else count(only_where(call.where, lambda t: t == _NAT, call.x))
+    if call.initial is not None:
+        missing = map(lambda n, first: n + (first == _NAT), missing, call.initial)
     if statistic == "mean":
         found = map(_nearest_mean, call.run(), other("sum"), elements)
     elif statistic == "quantile linear":
@@ -89,7 +113,8 @@ def _ticks_of_result(call: Call, skips_nat: bool, dtype: np.dtype[Any]) -> Any:
         found = map(lambda ticks, n: np.where(n == 0, _NAT, ticks), found, elements)
     ticks = map(lambda ticks, n: np.where(n > 0, _NAT, ticks), found, missing).evaluate()
     if statistic == "sum":
-        rough = call._replace(dtype=np.float64).run()
+        first = None if call.initial is None else call.initial.astype(np.float64)
+        rough = call._replace(dtype=np.float64, initial=first).run()
         wrong = map(lambda r, w, n: _overflows(r, w) & (n == 0), rough, found, missing).evaluate()
         if is_lazy_call(call):
             return ticks.map_blocks(partial(_unless_overflowed, dtype), wrong, meta=ticks._meta)
@@ -105,8 +130,11 @@ def reduce_times(given: Call) -> object:
     stored = np.dtype(np.int64).newbyteorder(values.dtype.byteorder)
     ticks = values.astype(np.int64) if is_lazy(values) else values.view(stored)
     call = given._replace(operation=operation.nan_form(False), x=ticks)
+    if (initial := given.initial) is not None and given.groups:
+        nat_is_missing = adapter_for(type(initial)).nan_is_missing
+        call = call._replace(initial=_ticks_in(dtype, nat_is_missing, unwrapped(initial)))
     if not is_lazy_call(call):
-        check_on(given._replace(dtype=None, out=None), call.operands)
+        check_on(given._replace(dtype=None, out=None, initial=call.initial), call.operands)
     if operation.skips_nan:
         call = call._replace(where=only_where(call.where, lambda t: t != _NAT, ticks))
     if operation.gives_positions:

@@ -118,6 +118,14 @@ DIFFERENTIABLE = {
     "sparse weighted": lambda x, w, c: gr.group_mean(x, c.sparse, weights=w, fill=0),
     "weighted sorted": lambda x, w, c: gr.group_sum(x, c.sorted, weights=w),
     "weighted rows of ranges": lambda x, w, c: gr.group_sum(x, c.ranges, weights=w),
+    "from 2": lambda x, w, c: gr.group_sum(x, c.labels, weights=w, initial=2, **DROP),
+    "from an array": lambda x, w, c: gr.group_sum(x * x, c.sorted, initial=x[:4] * w[0]),
+    "from a row": lambda x, w, c: gr.group_sum(x, c.sparse, weights=w, initial=w[:3]),
+    "from a scalar": lambda x, w, c: gr.group_sum(x, c.grid, initial=w[1], **DROP),
+    "from alone": lambda x, w, c: gr.group_sum(c.grid, c.sorted, initial=w[:4, None]),
+    "complex from an array": _complex(lambda z, v, c: gr.group_sum(z, c.sorted, initial=v[:4])),
+    "complex from reals": _complex(lambda z, v, c: gr.group_sum(z, c.sorted, initial=z.real[0])),
+    "complex from alone": _complex(lambda z, v, c: gr.group_sum(z.imag, c.sorted, initial=v[:4])),
     "sparse product": lambda x, w, c: gr.group_sum(x, c.sparse, weights=w),
     "skipping group_mean": lambda x, w, c: gr.group_mean(
         x + c.holes, c.sorted, skipna=True, fill=0

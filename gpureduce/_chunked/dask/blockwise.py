@@ -139,10 +139,14 @@ class Blocks(NamedTuple):
         tree = {"keepdims": True, "dtype": object, "concatenate": False, "meta": meta}
         return da.reduction(parts, merging, merging, axes, name=name, **tree)
 
-    def reduce_whole(self, plan: BlockPlan, name: str, like: object) -> da.Array:
-        """Reduce blocks that hold all of their outputs' elements."""
+    def reduce_whole(
+        self, plan: BlockPlan, name: str, like: object, task: Callable[..., object] | None = None
+    ) -> da.Array:
+        """Reduce blocks that hold all of their outputs' elements, by default as the plan does."""
         size = plan.call.groups.size if plan.call.groups else 1
         lengths = dict.fromkeys(plan.reduced, 1) | dict.fromkeys(plan.reduced[:1], size)
         new_axes = dict(enumerate(plan.quantile_axes, -1))
         blocks = self.beside(*self.origins_of_outputs(plan))
-        return blocks.map(plan.reduce_whole, lengths, new_axes=new_axes, meta=like, token=name)
+        return blocks.map(
+            task or plan.reduce_whole, lengths, new_axes=new_axes, meta=like, token=name
+        )

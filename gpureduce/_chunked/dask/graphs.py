@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -33,7 +34,27 @@ def _round(plan: BlockPlan, which: int, like: object, nested: object, *origins: 
     return plan.round(which, like, merged, *origins)
 
 
-def _through_states(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> list[da.Array]:
+def _round_onto(
+    plan: BlockPlan, _which: int, like: object, nested: object, initial: object
+) -> object:
+    return _round(plan.starting_from(initial), 0, like, nested)
+
+
+def _reduce_onto(plan: BlockPlan, operands: Sequence[object], initial: object) -> object:
+    return plan.starting_from(initial).reduce_whole(operands)
+
+
+def _initial_in_blocks(plan: BlockPlan, blocks: Blocks, given: object) -> list[Any]:
+    """Return an array of initial elements that is cut as the results are, and its axes."""
+    whole = plan.as_results(as_dask_operand(given, "initial"))
+    is_cut = [n > 1 and axis not in plan.reduced for axis, n in enumerate(whole.shape)]
+    chunks = [blocks.chunks[axis] if own else -1 for axis, own in enumerate(is_cut)]
+    return [whole.rechunk(chunks), tuple(range(whole.ndim))]
+
+
+def _through_states(
+    plan: BlockPlan, name: str, blocks: Blocks, like: object, initial: list[Any]
+) -> list[da.Array]:
     call, reduced = plan.call, plan.reduced
     if _needs_positions(call) and any(np.isnan(blocks.chunks[a][:-1]).any() for a in reduced):
         raise ValueError("positions need known chunk sizes; call compute_chunk_sizes() first")
@@ -47,14 +68,19 @@ def _through_states(plan: BlockPlan, name: str, blocks: Blocks, like: object) ->
         options["adjust_chunks"] = {reduced[0]: call.groups.size}
     elif call.groups:
         result_axes, options["new_axes"] = (len(axes),), {len(axes): call.groups.size}
-    given = [merged, axes, *blocks.origins_of_outputs(plan)]
+    given = [merged, axes, *blocks.origins_of_outputs(plan), *initial]
+    rounding: Callable[..., object] = _round_onto if initial else _round
     return [
-        da.blockwise(partial(_round, plan, which, like), result_axes, *given, **options)
+        da.blockwise(partial(rounding, plan, which, like), result_axes, *given, **options)
         for which in range(plan.spec.results)
     ]
 
 
-def _directly(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> list[da.Array]:
+def _directly(
+    plan: BlockPlan, name: str, blocks: Blocks, like: object, initial: list[Any]
+) -> list[da.Array]:
+    if initial:
+        return [blocks.beside(*initial).reduce_whole(plan, name, like, partial(_reduce_onto, plan))]
     whole, count = blocks.reduce_whole(plan, name, like), plan.spec.results
     pair = (whole.map_blocks(operator.itemgetter(which), meta=like) for which in range(count))
     return [whole] if count == 1 else list(pair)
@@ -95,12 +121,13 @@ def reduce_lazily(call: Call) -> object:
     like = empty_like_chunks(arrays, numpy_dtype(spec.code), ndim)
     if operation.scans:
         return running_sums(plan, name, blocks, like)
+    initial = _initial_in_blocks(plan, blocks, call.initial) if call.has_initial_array else []
     if call.fractions is not None:
         results = [quantiles(plan, name, blocks, like)]
     elif parts == 1 and not operation.is_binned:
-        results = _directly(plan, name, blocks, like)
+        results = _directly(plan, name, blocks, like, initial)
     else:
-        results = _through_states(plan, name, blocks, like)
+        results = _through_states(plan, name, blocks, like, initial)
     if not call.keepdims:
         results = [_squeezed(result, [first + a for a in plan.spare_axes]) for result in results]
     return results[0] if len(results) == 1 else tuple(results)

@@ -39,7 +39,7 @@ def words_of(primitive: Primitive, size: int, x_code: int) -> NDArray[np.int64]:
         *_list(primitive.axes, "int64"),
         *_list([primitive.ddof], "float64"),
         *_number(primitive.fill, "fill", code),
-        *_number(primitive.initial, "initial", code if primitive.statistic == "sum" else x_code),
+        *_number(primitive.initial, "initial", x_code if primitive.operation.chooses else code),
         *_list(primitive.fractions or (), "float64"),
         size,
         primitive.raises,

@@ -153,7 +153,10 @@ def _save(
     needs_first = reads_values(primitive, [array.requires_grad for array in arrays])
     needs_results = not WITHOUT_RESULT.issuperset(primitive.operation.statistics)
     kept = results if needs_results else [None] * len(results)
-    ctx.save_for_backward(arrays[0] if needs_first else None, *arrays[1:], *kept)
+    others = list(arrays[1:])
+    if primitive.has_initial_array:
+        others[-1] = others[-1].new_zeros(()).expand(others[-1].shape)
+    ctx.save_for_backward(arrays[0] if needs_first else None, *others, *kept)
 
 
 def _saved(ctx: Any) -> tuple[Applied, list[Any]]:
