@@ -112,6 +112,13 @@ def table_plan():
 
 
 @pytest.fixture
+def large_frames(monkeypatch):
+    """A DataFrame of a few rows, whose columns lie apart, is read in pieces as a large one is."""
+    for module in ("_arrays.adapters.pandas", "_arrays.frames", "_chunked.frames"):
+        monkeypatch.setattr(f"gpureduce.{module}.MOST_JOINED_BYTES", 64)
+
+
+@pytest.fixture
 def small_gpu(pytestconfig):
     _core.imitate_small_gpu(True)
     yield

@@ -11,7 +11,7 @@ from ml_dtypes import bfloat16
 import bank
 import gpureduce as gr
 import oracle
-from gpureduce._arrays import frames
+from gpureduce._arrays.adapter import unit_of
 from oracle import assert_same_bits
 
 FLOAT64 = np.dtype("float64")
@@ -158,7 +158,7 @@ def test_units(library):
         ([1, -BIG], make([BIG], "m")),
     ]:
         found = gr.group_sum(values, LABELS, initial=initial)
-        assert type(found) is type(metres)
+        assert unit_of(found, "the result") == unit_of(metres, "values")
         assert found == metres[:1]
     out = make(np.array([BIG]), "m")
     assert gr.group_sum(metres, LABELS, initial=out, out=out) == metres[:1]
@@ -228,14 +228,13 @@ def test_dask(chunks):
     assert_same_bits(of_grid, onto(values, labels, initial))
 
 
-def test_large_frames(monkeypatch):
-    monkeypatch.setattr(frames, "MOST_JOINED_BYTES", 64)
-    monkeypatch.setattr("gpureduce._chunked.frames.MOST_JOINED_BYTES", 64)
+@pytest.mark.usefixtures("large_frames")
+def test_large_frames():
     values, labels, initial = cancelling()
     expected = onto(values, labels, initial)
     for columns, axis, turn in [(values.T, 0, np.array), (values, 1, np.transpose)]:
         frame, out = pd.concat(list(map(pd.Series, columns)), axis=1), turn(initial.copy())
-        assert "frame:" in gr.explain(gr.group_sum, frame, labels, 3, axis=axis, initial=out)
+        assert "DataFrame:" in gr.explain(gr.group_sum, frame, labels, 3, axis=axis, initial=out)
         gr.group_sum(frame, labels, axis=axis, initial=out, out=out)
         assert_same_bits(out, turn(expected))
     column = pd.concat([pd.Series(values[:, 0])] * 2, axis=1)

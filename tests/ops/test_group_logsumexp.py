@@ -133,7 +133,7 @@ def test_labelled_data_and_quantities():
     units = pytest.importorskip("astropy.units")
     found = gr.group_logsumexp([1, 2] * units.dimensionless_unscaled, [0, 0])
     assert (found.unit, found.value.tolist()) == (units.dimensionless_unscaled, expected)
-    with pytest.raises(TypeError, match="dimensionless"):
+    with pytest.raises(ValueError, match="dimensionless"):
         gr.group_logsumexp([1, 2] * units.m, [0, 0])
 
 

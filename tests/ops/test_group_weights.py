@@ -10,7 +10,6 @@ import xarray as xr
 import bank
 import gpureduce as gr
 from bank import over
-from gpureduce._arrays import frames
 from oracle import assert_same_bits
 from oracle_groups import grouped
 
@@ -86,13 +85,12 @@ def test_dask(chunks):
             assert_same_bits(found.compute(), expected)
 
 
-def test_large_frames(monkeypatch):
-    monkeypatch.setattr(frames, "MOST_JOINED_BYTES", 64)
-    monkeypatch.setattr("gpureduce._chunked.frames.MOST_JOINED_BYTES", 64)
+@pytest.mark.usefixtures("large_frames")
+def test_large_frames():
     values, weights = bank.make(bank.ordinary, (2, 20, 3), FLOAT64)
     apart = [pd.concat(list(map(pd.Series, own.T)), axis=1) for own in (values, weights)]
     labels = np.arange(20) % 3
-    assert "frame:" in gr.explain(gr.group_sum, apart[0], labels, 3, weights=apart[1])
+    assert "DataFrame:" in gr.explain(gr.group_sum, apart[0], labels, 3, weights=apart[1])
     expected = grouped("sum", values, labels, 3, weights=weights)
     assert_same_bits(gr.group_sum(apart[0], labels, weights=apart[1]), expected)
 
