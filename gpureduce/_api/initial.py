@@ -78,7 +78,7 @@ def _check_indexes(call: Call, categories: object) -> None:
     known = [range(len(found))] if categories is None else [range(len(found)), categories]
     if all(disagree(AxisIndex(None, found), AxisIndex(None, tuple(own))) for own in known):
         raise ValueError(
-            "the labels of initial are not the groups in their order; reindex it, or pass its values"
+            "the labels of initial are not the groups in their order; reindex, or pass its values"
         )
 
 

@@ -42,6 +42,11 @@ def with_ndim(operand: Terms, ndim: int) -> Any:
     return viewed(operand, padded)
 
 
+def along(vector: Array, axis: int) -> Array:
+    """Lay a vector along an axis, which is counted from the end."""
+    return vector.reshape((vector.shape[0],) + (1,) * (-1 - axis))
+
+
 class Builder(NamedTuple):
     framework: Framework
     like: Array  # an array on the device of the results

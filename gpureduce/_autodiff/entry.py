@@ -177,7 +177,7 @@ def _rewritten(builder: Builder, call: Call, given: Operands) -> _Rewritten:
     held = builder.framework.held_code(primitive.code)
     if "initial" in operands and not holds(held, own := code_of(operands["initial"])):
         raise TypeError(
-            f"initial has type {_core.TYPE_NAMES[own]}, which JAX's {_core.TYPE_NAMES[held]} result "
+            f"initial has type {_core.TYPE_NAMES[own]}, which JAX's {_core.TYPE_NAMES[held]} "
             "does not hold exactly; cast it first, or turn on jax_enable_x64"
         )
     if "offsets" in operands:

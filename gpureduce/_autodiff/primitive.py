@@ -62,6 +62,7 @@ class Primitive(NamedTuple):
     waits: bool = False  # the host waits for a GPU, so no graph can capture the primitive
     weighs_elements: bool = False  # the weights of groups are no vector, and broadcast to x
     zero_wins: bool = False  # it is part of a derivative, where zero times anything is zero
+    is_gather: bool = False  # its groups have one entry each, so nothing need be added
     memo: Memo | None = None  # of its Groups; it is not saved, so only plain autograd has one
     # Each operand has its role, its number of arrays, and then nothing for an array, the fields of
     # a Number, or an Expression's program in hex and its operations.

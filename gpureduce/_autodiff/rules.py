@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._autodiff.builder import Builder, code_of
+from gpureduce._autodiff.builder import Builder, along, code_of
 from gpureduce._autodiff.chain import over, times, widened
 from gpureduce._autodiff.primitive import (
     MOVES,
@@ -60,7 +60,7 @@ class Site:
 
     def along(self, vector: Array) -> Array:
         """Lay a vector along the labelled axis."""
-        return vector.reshape((vector.shape[0],) + (1,) * (-1 - self.primitive.axes[0]))
+        return along(vector, self.primitive.axes[0])
 
     def operand(self, role: str) -> Terms:
         operand = self.operands[role]

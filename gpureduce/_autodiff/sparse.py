@@ -9,25 +9,37 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 from operator import and_
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from gpureduce._autodiff import labelling
-from gpureduce._autodiff.builder import Builder, code_of
+from gpureduce._autodiff.builder import Builder, along, code_of
 from gpureduce._autodiff.chain import over, times, widened
-from gpureduce._autodiff.primitive import Array, Operands, Primitive, Terms, with_length
+from gpureduce._autodiff.primitive import Array, Framework, Operands, Primitive, Terms, with_length
 from gpureduce._autodiff.rules import Site
 from gpureduce._base.call import run_operation
 from gpureduce._base.dtypes import FLOAT32, INT32, INT64, is_float
 from gpureduce._base.operations import MOST_SORTED
 from gpureduce._core import TYPE_NAMES
+from gpureduce._map.expression import Expression, arrays_of
 
 Cut: TypeAlias = Callable[[Array, int], Array]  # takes one slab of an array, along an axis
-InSlabs: TypeAlias = Callable[[Callable[[Cut], Array], int, int, int], Array]
 
 # A sampled dot product takes this many slabs, as far as their elements stay within these bounds.
 _SLABS, _LEAST_SLAB, _GREATEST_SLAB = 16, 1 << 22, 1 << 25
+
+
+class Executor(Framework, Protocol):
+    """A framework as it runs the parts of one primitive, which no transform sees."""
+
+    def in_slabs(
+        self, function: Callable[[Cut], Array], length: int, step: int, axis: int
+    ) -> Array:
+        """Join the results of a function on slabs of ``step`` entries, along an axis."""
+
+    def overwrite(self, array: Array, terms: Expression) -> Array:
+        """Store terms of the array's own shape and type, in its memory if that can be done."""
 
 
 class Transpose(NamedTuple):
@@ -121,6 +133,7 @@ class Product:
             offsets, labels = builder.framework.arange(self.length + 1, builder.like), self.labels
         x = builder.stored(self._over_counts(gradient))
         primitive = _product(self.site.primitive.axes, code, weights, True)
+        primitive = primitive._replace(is_gather=not self.has_entries)
         return builder.run(
             primitive, self.length, x=x, weights=weights, offsets=offsets, indices=labels
         )
@@ -197,8 +210,7 @@ def _without_zeros(builder: Builder, primitive: Primitive, operands: Operands) -
         )
         changed["indices"] = builder.stored(indices)
     else:
-        along = weights.reshape((weights.shape[0],) + (1,) * (-1 - primitive.axes[0]))
-        masks.append(builder.map(lambda own: own != 0, along))
+        masks.append(builder.map(lambda own: own != 0, along(weights, primitive.axes[0])))
     if "where" in operands:
         masks.append(operands["where"])
     kept = builder.map(lambda *own: reduce(and_, own), *masks)
@@ -218,10 +230,15 @@ def _sampled(builder: Builder, primitive: Primitive, operands: Operands) -> Arra
     return builder.run(total, x=builder.map(widened(times), y, x))
 
 
-def run_in_parts(
-    builder: Builder, primitive: Primitive, operands: Operands, size: int, in_slabs: InSlabs
-) -> Array:
+def run_in_parts(executor: Executor, primitive: Primitive, operands: Operands, size: int) -> Array:
     """Run a primitive that `is_compound`, as those that the engine has."""
+    builder = Builder(executor, arrays_of(operands["x"])[0])
+    if primitive.is_gather:
+        rows = builder.take(operands["x"], operands["indices"], primitive.axes[0])
+        terms = builder.map(widened(times), rows, along(operands["weights"], primitive.axes[0]))
+        typed = builder.map(lambda own: own.astype(TYPE_NAMES[primitive.code]), terms)
+        is_alike = code_of(rows) == primitive.code
+        return executor.overwrite(rows, typed) if is_alike else builder.stored(typed)
     if primitive.zero_wins:
         plain = primitive._replace(zero_wins=False)
         return builder.run(plain, size, **_without_zeros(builder, primitive, operands))
@@ -232,11 +249,11 @@ def run_in_parts(
         return _sampled(builder, primitive, operands)
 
     def of_slab(cut: Cut) -> Array:
-        role, along = ("indices", -1) if "indices" in operands else ("x", axis)
-        own = {"labels": cut(operands["labels"], -1), role: cut(operands[role], along)}
+        role, own_axis = ("indices", -1) if "indices" in operands else ("x", axis)
+        own = {"labels": cut(operands["labels"], -1), role: cut(operands[role], own_axis)}
         return _sampled(builder, primitive, operands | own)
 
-    return in_slabs(of_slab, entries, step, axis)
+    return executor.in_slabs(of_slab, entries, step, axis)
 
 
 def change_of_sampled(

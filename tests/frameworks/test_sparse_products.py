@@ -1,4 +1,4 @@
-"""The backward pass of a sparse product is exact, stores no row for each entry, and is not stale."""
+"""Sparse products under PyTorch and JAX, and a `Groups` that is pickled or passed to `jax.jit`."""
 
 import math
 import pickle

@@ -196,7 +196,8 @@ def test_dask(chunks):
 
     def found(x, first, **options):
         result = gr.group_sum(x, labels, 3, initial=first, **options)
-        assert result.dtype == (computed := result.compute(scheduler="sync")).dtype
+        computed = result.compute(scheduler="sync")
+        assert (result.shape, result.dtype) == (computed.shape, computed.dtype)
         return computed
 
     for x, first in [

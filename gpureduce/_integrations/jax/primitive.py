@@ -27,6 +27,7 @@ from gpureduce._autodiff.primitive import (
 from gpureduce._autodiff.sparse import Cut, run_in_parts
 from gpureduce._base.dtypes import INT32, is_float, numpy_dtype, type_code
 from gpureduce._integrations.jax.words import words_of
+from gpureduce._map.expression import Expression
 from gpureduce._map.operands import Shape
 
 require_version("gpureduce under a JAX transform", "JAX", jax.__version__, "0.10.2")
@@ -110,22 +111,26 @@ def _sort(labels: jax.Array, size: int) -> jax.Array:
     return jnp.concatenate([both[:halves:2], both[halves:]])
 
 
-def _in_slabs(function: Callable[[Cut], jax.Array], length: int, step: int, axis: int) -> jax.Array:
-    def of_slab(start: jax.Array) -> jax.Array:
-        found = function(lambda array, along: _take(array, start + jnp.arange(step), along))
-        return jnp.moveaxis(found, axis, 0)
-
-    slabs = jax.lax.map(of_slab, jnp.arange(0, length, step))
-    return jnp.moveaxis(jax.lax.collapse(slabs, 0, 2)[:length], 0, axis)
-
-
-class _Direct(_Jax):
-    """Lowers the parts of a primitive, which no transform is to see."""
+class _Executor(_Jax):
+    """The `Executor` of gpureduce._autodiff.sparse."""
 
     def run(
         self, primitive: Primitive, arrays: Sequence[jax.Array], size: int
     ) -> Sequence[jax.Array]:
         return _lowered(*arrays, text=to_text(primitive), size=size)
+
+    def in_slabs(
+        self, function: Callable[[Cut], jax.Array], length: int, step: int, axis: int
+    ) -> jax.Array:
+        def of_slab(start: jax.Array) -> jax.Array:
+            found = function(lambda array, along: _take(array, start + jnp.arange(step), along))
+            return jnp.moveaxis(found, axis, 0)
+
+        slabs = jax.lax.map(of_slab, jnp.arange(0, length, step))
+        return jnp.moveaxis(jax.lax.collapse(slabs, 0, 2)[:length], 0, axis)
+
+    def overwrite(self, array: jax.Array, terms: Expression) -> jax.Array:
+        return Builder(self, array).stored(terms)
 
 
 def _lowered(*arrays: jax.Array, text: str, size: int) -> Sequence[jax.Array]:
@@ -137,8 +142,7 @@ def _lowered(*arrays: jax.Array, text: str, size: int) -> Sequence[jax.Array]:
     if primitive.name == "sort":
         return [_sort(arrays[0], size)]
     if primitive.is_compound:
-        builder, operands = Builder(_Direct(), arrays[0]), unflatten(primitive, arrays)
-        return [run_in_parts(builder, primitive, operands, size, _in_slabs)]
+        return [run_in_parts(_Executor(), primitive, unflatten(primitive, arrays), size)]
     x_code = primitive.code
     if primitive.initial is not None:
         x_code = code_of(unflatten(primitive, arrays)["x"])

@@ -9,7 +9,6 @@ import torch
 from gpureduce import _core
 from gpureduce._arrays.adapters.torch import DTYPES, is_transformed, length_of, untraced
 from gpureduce._autodiff.batches import run_batch
-from gpureduce._autodiff.builder import Builder
 from gpureduce._autodiff.derivatives import (
     Seeds,
     is_differentiable,
@@ -31,6 +30,7 @@ from gpureduce._autodiff.rules import WITHOUT_RESULT
 from gpureduce._autodiff.sparse import Cut, run_in_parts
 from gpureduce._base.call import Call
 from gpureduce._base.operations import OPERATIONS, Grouping
+from gpureduce._map.expression import Expression
 from gpureduce._map.operands import Shape
 
 # Saved programs hold these names. A compiled program keeps the waiting one out of CUDA graphs.
@@ -51,15 +51,6 @@ def _sort(labels: torch.Tensor, size: int) -> torch.Tensor:
     return torch.cat([offsets.int(), members])
 
 
-def _in_slabs(
-    function: Callable[[Cut], torch.Tensor], length: int, step: int, axis: int
-) -> torch.Tensor:
-    def cut(start: int, array: torch.Tensor, along: int) -> torch.Tensor:
-        return array.narrow(along, start, min(step, length - start))
-
-    return torch.cat([function(partial(cut, start)) for start in range(0, length, step)], axis)
-
-
 def _execute(
     primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
 ) -> tuple[torch.Tensor, ...]:
@@ -74,8 +65,7 @@ def _execute(
             arrays = [array.contiguous() for array in arrays]
         operands = unflatten(primitive, arrays)
         if primitive.is_compound:
-            builder = Builder(_Direct(), arrays[0])
-            return (run_in_parts(builder, primitive, operands, size, _in_slabs),)
+            return (run_in_parts(_Executor(), primitive, operands, size),)
         if primitive.name == "evaluate":
             return (_core.evaluate(operands["x"], None, None, None, False),)
         found = call_of(primitive, operands, size).run()
@@ -127,10 +117,21 @@ class _Torch:
         return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
 
 
-class _Direct(_Torch):
-    """Runs the parts of a primitive, which no transform is to see."""
+class _Executor(_Torch):
+    """The `Executor` of gpureduce._autodiff.sparse."""
 
     run = staticmethod(_execute)
+
+    def in_slabs(
+        self, function: Callable[[Cut], torch.Tensor], length: int, step: int, axis: int
+    ) -> torch.Tensor:
+        def cut(start: int, array: torch.Tensor, along: int) -> torch.Tensor:
+            return array.narrow(along, start, min(step, length - start))
+
+        return torch.cat([function(partial(cut, at)) for at in range(0, length, step)], axis)
+
+    def overwrite(self, array: torch.Tensor, terms: Expression) -> torch.Tensor:
+        return _core.evaluate(terms, array, None, None, False)
 
 
 FRAMEWORK = _Torch()
