@@ -20,7 +20,7 @@ from gpureduce._base.operations import MOST_SORTED, OPERATIONS, Grouping, Memo
 from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map.expression import Expression
 from gpureduce._rewrites.operands import needs_dask
-from gpureduce._rewrites.range_pass import label_range, on_host, shape_and_dtype
+from gpureduce._rewrites.range_pass import label_range, on_host, shape_and_dtype, unmasked_on_host
 
 Mode: TypeAlias = Literal["raise", "drop"]
 _Groups = TypeVar("_Groups", bound="Groups")
@@ -269,16 +269,17 @@ def _unsorted(offsets: NDArray[Any], indices: NDArray[Any]) -> NDArray[np.int32]
 def _as_leaf(array: object) -> object:
     if array is None or isinstance(array, sys.modules["jax"].Array):
         return array
-    return saved_groups.as_jax_holds(on_host(array, "an array of a Groups"))
+    return saved_groups.as_jax_holds(unmasked_on_host(array, "an array of a Groups"))
 
 
 def register_with_jax(kind: type[Groups] = Groups) -> None:
     """Make a class of groups a pytree, if the user has imported JAX."""
-    if kind in _pytrees or not hasattr(jax := sys.modules.get("jax"), "tree_util"):
+    trees = getattr(sys.modules.get("jax"), "tree_util", None)
+    if trees is None or kind in _pytrees:
         return
     with _registering:
         if kind not in _pytrees:
-            jax.tree_util.register_pytree_node(kind, kind._flatten, kind._unflatten)
+            trees.register_pytree_node(kind, kind._flatten, kind._unflatten)
             _pytrees.add(kind)
 
 

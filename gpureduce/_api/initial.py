@@ -51,7 +51,7 @@ _NUMBERS = (int, float, complex)
 
 def is_ready(initial: Any, values: Any, weights: Any, dtype: object, out: object) -> bool:
     """Whether the commonest calls can skip all that follows: those with arrays of one type."""
-    kind: type = type(initial)
+    kind: Any = type(initial)
     if not (kind is np.ndarray or (hasattr(kind, "dtype") and is_plain(kind))):
         return False
     if initial is out:
@@ -61,7 +61,7 @@ def is_ready(initial: Any, values: Any, weights: Any, dtype: object, out: object
     return is_alike and dtype is None and out is None
 
 
-def _check_indexes(call: Call, categories: object) -> None:
+def _check_indexes(call: Call, categories: Any) -> None:
     """Along the groups, an index must be their numbers or their categories."""
     indexes, ndim = indexes_of(call.initial), getattr(call.x, "ndim", None)
     ndim = len(describe(call.x, "values")[0]) if ndim is None else ndim

@@ -185,7 +185,8 @@ def group_logsumexp(
     first = range(len(describe(values, "values")[0]))[axis]
     members = _members(again, labels, first, where, stream)
     tops = gathers.take(top, members.labels, first, stream, like=members.values)
-    terms, summing = map(formulas.term, members.values, tops), shared | {"where": members.where}
+    terms = map(formulas.term, members.values, tops)
+    summing: dict[str, Any] = {**shared, "where": members.where}
     rest = group_sum(terms, members.groups, size, initial=-GAP_SCALE, mode="drop", **summing)
     found = map(formulas.result, top, rest)
     if filling is not None:

@@ -127,7 +127,7 @@ def _times_derivative(site: Site, role: str, terms: Terms) -> Terms:
     return site.builder.map(widened(derivative[0]), terms, *derivative[1:]) if derivative else terms
 
 
-def _added(builder: Builder, terms: list[Terms]) -> Any:
+def _added(builder: Builder, terms: Sequence[Terms | None]) -> Any:
     given = [term for term in terms if term is not None]
     return reduce(lambda a, b: builder.map(widened(add), a, b), given) if given else None
 
@@ -288,7 +288,7 @@ def push_forward(applied: Applied, results: Sequence[Any], tangents: Seeds) -> S
         pairs = zip(tangents, primitive.roles, strict=True)
         left = [None if role in product.roles else tangent for tangent, role in pairs]
         if any(tangent is not None for tangent in left):
-            changes += _push_by_rules(applied, results, left)
+            changes += [own for own in _push_by_rules(applied, results, left) if own is not None]
     total = _added(site.builder, changes)
     return [None if total is None else site.builder.stored(total, primitive.code)]
 

@@ -89,7 +89,7 @@ class Primitive(NamedTuple):
 
     @property
     def has_initial_array(self) -> bool:
-        return self.layout[-1][0] == "initial"
+        return self.layout[-1] == ("initial", 1)
 
     @property
     def is_compound(self) -> bool:

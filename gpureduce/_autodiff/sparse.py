@@ -50,6 +50,14 @@ class Transpose(NamedTuple):
     labels: Array  # the group of each
 
 
+class _Kept(NamedTuple):
+    """A transpose, and what it was made from."""
+
+    transpose: Transpose
+    length: int  # of the axis
+    copies: list[Array]  # of the offsets and the indices
+
+
 class Product:
     """A grouped sum or mean, as a sparse matrix times x. The site's operands are as they came."""
 
@@ -98,9 +106,9 @@ class Product:
 
     def _weights(self) -> Array | None:
         """Return the slope of a group's result by the row of each entry, before any count."""
-        weights, builder = self.operands.get("weights"), self.builder
         if self.site.primitive.statistic != "weighted mean":
-            return weights
+            return self.operands.get("weights")
+        weights, builder = self.operands["weights"], self.builder
         totals = builder.take(self._totals(weights).reshape((self.site.size,)), self.labels)
         return builder.stored(builder.map(widened(over), weights, totals), self.site.code)
 
@@ -175,12 +183,11 @@ class Product:
             return self._transpose()
         if not builder.framework.can_wait(arrays):
             return self._transpose()
-        length, copies, transpose = memo.held or (-1, (), None)
-        if length != self.length or not all(map(_are_equal, arrays, copies)):
+        kept: _Kept | None = memo.held
+        if not (kept and kept.length == self.length and all(map(_are_equal, arrays, kept.copies))):
             copies = [builder.stored(builder.map(lambda own: own, array)) for array in arrays]
-            transpose = self._transpose()
-            memo.held = self.length, copies, transpose
-        return transpose
+            kept = memo.held = _Kept(self._transpose(), self.length, copies)
+        return kept.transpose
 
 
 def _are_equal(first: Array, second: Array) -> bool:

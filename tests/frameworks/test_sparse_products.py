@@ -121,6 +121,24 @@ def test_a_zero_weight_and_a_zero_gradient_still_have_derivatives(torch):
     assert torch.autograd.grad(first.sum(), weights)[0].tolist() == [2, 2]
 
 
+def test_a_batch_of_gradients_with_indices_of_their_own(library):
+    is_torch = library.__name__ == "torch"
+    put, vjp = (library.tensor, library.func.vjp) if is_torch else (np.array, library.vjp)
+    xs, ws, seed = made((2, COLUMNS, WIDTH), (2, len(INDICES)), (ROWS, WIDTH))
+    each = np.stack([INDICES, INDICES[::-1]])
+
+    def gradients(x, weights, indices):
+        rows = gr.Groups.from_offsets(put(OFFSETS), indices, mode="drop")
+        return vjp(lambda x, w: gr.group_sum(x, rows, weights=w), x, weights)[1](put(seed))
+
+    for axis, indices in [(0, each), (None, INDICES)]:
+        found = library.vmap(gradients, (0, 0, axis))(put(xs), put(ws), put(indices))
+        for n, own in enumerate(np.broadcast_to(indices, each.shape)):
+            of_weights = oracle.total(rows_at(xs[n], own) * rows_at(seed, LABELS), 1)
+            expected = transposed_product(seed, own, ws[n]), of_weights
+            assert_same_bits(tuple(np.asarray(part[n]) for part in found), expected)
+
+
 def test_no_entries_and_no_columns(framework):
     for offsets, indices, length in [([0, 0], [], 3), ([0, 1], [0], 0)]:
         arrays = (framework.put(np.int32(own)) for own in (offsets, indices))
