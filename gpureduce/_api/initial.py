@@ -87,7 +87,8 @@ def _unmasked(array: Any) -> Any:
 
 
 def _plain_chunk(unit: object, chunk: object) -> Any:
-    require_same("a chunk", unit_of(chunk, "initial"), "initial", unit or "no unit")
+    known = "no unit" if unit is None else unit
+    require_same("a chunk", unit_of(chunk, "initial"), "initial", known)
     return _unmasked(as_numpy(chunk, "initial"))
 
 

@@ -168,6 +168,22 @@ def test_units(library):
         gr.group_sum(metres, LABELS, weights=metres, initial=out)
 
 
+def test_lazy_quantities():
+    da, pint = pytest.importorskip("dask.array"), pytest.importorskip("pint")
+    values, initial = (pint.Quantity(da.from_array(own, 1), "m") for own in ([1, -BIG], [BIG]))
+    assert gr.group_sum(values, LABELS, initial=initial).compute() == pint.Quantity([1], "m")
+    with pytest.raises(ValueError, match="initial has"):
+        gr.group_sum(values, LABELS, initial=initial.to("km"))
+
+
+@pytest.mark.gpu
+def test_arrays_that_stay_on_the_gpu():
+    values = gr.to_device(np.array([1, -BIG]))
+    for initial in (np.float32([BIG]), np.array([2**60]), np.complex64([BIG])):
+        for given in (initial, gr.to_device(initial)):
+            assert gr.group_sum(values, LABELS, initial=given).copy_to_host().tolist() == [1]
+
+
 def test_time_spans():
     spans, labels = np.array([1, 2, 4], "m8[s]"), [0, 0, 1]
     minute = np.timedelta64(1, "m")
