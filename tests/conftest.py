@@ -112,6 +112,11 @@ def table_plan():
 
 
 @pytest.fixture
+def scatter_plan():
+    yield from _group_plan("scatter")
+
+
+@pytest.fixture
 def large_frames(monkeypatch):
     """A DataFrame of a few rows, whose columns lie apart, is read in pieces as a large one is."""
     for module in ("_arrays.adapters.pandas", "_arrays.frames", "_chunked.frames"):
