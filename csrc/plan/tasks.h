@@ -30,6 +30,12 @@ typedef enum {
     GR_NARROW_SEARCHES, // narrows the searches at GR_VALUES; the last pass writes results
     GR_ADD_CHUNKS,      // adds many arrays to the state at GR_OUT (plan/chunks.h)
     GR_TAKE,            // copies the group of GR_VALUES that each label names to GR_OUT, or zeros
+
+    // These work on expansions (reducers/expansions.h).
+    GR_ADD_TO_EXPANSIONS, // adds the inputs to expansions, whose heads are at GR_OUT
+    GR_MERGE_EXPANSIONS,  // adds other expansions to them
+    GR_WIDEN_EXPANSIONS,  // adds the expansions whose heads are at GR_VALUES to states at GR_OUT
+    GR_ROUND_EXPANSIONS,  // rounds them to results
     GR_TASKS
 } gr_task;
 
@@ -37,6 +43,7 @@ typedef struct {
     bool ends_in_states;
     bool moves_elements; // and does no more, so it takes any alignment and byte order
     bool only_writes;
+    bool needs_whole_outputs;       // so its slabs and pieces are cut only between them
     bool comes_cut;                 // its driver has cut it, and brought its inputs to the back end
     bool reads_groups, reads_tally; // the job's `groups`, and its `tally`
 } gr_task_traits;

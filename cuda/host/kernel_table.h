@@ -59,8 +59,16 @@
     X(INTEGER_SCAN, scan_integers, scan, .shared = ROUND_OF_SCAN)                                  \
     X(SELECT_IN_REGISTERS, select_in_registers, selection, .per_type = true)                       \
     X(SELECT_IN_BLOCKS, select_in_blocks, selection, .per_type = true, .shared = CELLS_OF_BLOCK)   \
+    X(SELECT_LONG_LINES, select_long_lines, selection, .per_type = true, .waits = true,            \
+      .shared = CELLS_OF_BLOCK)                                                                    \
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \
     X(NARROW_SEARCHES, narrow_searches, selection, )                                               \
+                                                                                                   \
+    X(ADD_TO_EXPANSIONS, add_to_expansions, expansions, )                                          \
+    X(MERGE_EXPANSIONS, merge_expansions, expansions, )                                            \
+    X(OUTGROW_EXPANSIONS, outgrow_expansions, expansions, )                                        \
+    X(WIDEN_EXPANSIONS, widen_expansions, expansions, )                                            \
+    X(ROUND_EXPANSIONS, round_expansions, expansions, )                                            \
                                                                                                    \
     X(FINALIZE_STATES, finalize_states, elementwise, )                                             \
     X(ROUND_JOINED, round_joined_states, elementwise, )                                            \

@@ -48,7 +48,7 @@ def test_jax_without_64_bit_mode(jax, device):
     def sums(x, initial):
         return gr.group_sum(x, labels, initial=initial, **DROP)
 
-    with jax.default_device(jax.devices(device)[0]):
+    with jax.default_device(jax.devices(device)[0]), jax.enable_x64(False):
         held = jax.numpy.asarray(values)
         for initial in (2**30, 2.0**30, [2**30], np.float32([2**30]), jax.numpy.float32(2**30)):
             assert jax.jit(lambda x, own=initial: sums(x, own))(held)[0] == 1

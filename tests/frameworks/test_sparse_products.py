@@ -272,7 +272,7 @@ def test_groups_are_arguments_of_jit(jax, device):
         traces.append(groups.size)
         return gr.group_sum(x, groups), groups
 
-    with jax.default_device(jax.devices(device)[0]):
+    with jax.default_device(jax.devices(device)[0]), jax.enable_x64(False):
         for put in (np.array, np.int64, jax.numpy.asarray):
             for groups in _of_each_form(put):
                 found, returned = sums(x, groups)
