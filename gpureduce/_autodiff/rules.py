@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._autodiff.builder import Builder, code_of
+from gpureduce._autodiff.builder import Builder, along, code_of
 from gpureduce._autodiff.chain import over, times, widened
 from gpureduce._autodiff.primitive import (
     MOVES,
@@ -60,7 +60,7 @@ class Site:
 
     def along(self, vector: Array) -> Array:
         """Lay a vector along the labelled axis."""
-        return vector.reshape((vector.shape[0],) + (1,) * (-1 - self.primitive.axes[0]))
+        return along(vector, self.primitive.axes[0])
 
     def operand(self, role: str) -> Terms:
         operand = self.operands[role]
@@ -232,7 +232,7 @@ def _between(site: Site, _role: str) -> Derivative:
 # The rules of the LINEAR statistics never read the elements, and those WITHOUT_RESULT never read
 # the result. A framework need not keep what no rule reads.
 LINEAR = {*MOVES, "sum", "mean"}
-WITHOUT_RESULT = LINEAR | {"dot", "var", "first", "last"}
+WITHOUT_RESULT = LINEAR | {"dot", "sampled dot", "var", "first", "last"}
 
 # Each statistic of csrc/engine/operations.c that gives values has a row.
 RULES: dict[str, Callable[[Site, str], Derivative]] = {

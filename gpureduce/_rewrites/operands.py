@@ -24,7 +24,8 @@ def needs_dask(operand: object) -> bool:
 
 
 def is_lazy_call(call: Call) -> bool:
-    return any(needs_dask(a) for a in (call.x, call.y, call.weights, call.where, call.out))
+    arrays = call.x, call.y, call.weights, call.where, call.out
+    return any(needs_dask(a) for a in arrays) or (call.has_initial_array and is_lazy(call.initial))
 
 
 def lazy_or_numpy(operand: object, name: str) -> Any:
@@ -48,7 +49,7 @@ def is_autocast(operand: object, code: int) -> bool:
     )
 
 
-def only_where(where: object, condition: Callable[..., object], *arrays: object) -> object:
+def only_where(where: object, condition: Callable[..., object], *arrays: object) -> Expression:
     """Return the mask ``where``, without the elements that fail ``condition(*arrays)``."""
     if where is True:
         return map(condition, *arrays)

@@ -66,7 +66,7 @@ def _complex(function):
 
 
 _PLAIN = ["sum", "mean", "var", "std", "min", "max", "median", "cumsum"]
-_BY_LABEL = ["sum", "mean", "var", "std", "min", "max", "first", "last", "median"]
+_BY_LABEL = ["sum", "mean", "var", "std", "min", "max", "first", "last", "median", "logsumexp"]
 _METHODS = ["linear", "lower", "higher", "nearest", "midpoint"]
 
 DIFFERENTIABLE = {
@@ -75,10 +75,18 @@ DIFFERENTIABLE = {
     **{f"nan{name}": _skipping(f"nan{name}") for name in _PLAIN},
     **{f"quantile {m}": _named("quantile", [0.3, 0.5, 0.85], 0, method=m) for m in _METHODS},
     **{f"group_{name}": _grouped(name) for name in _BY_LABEL},
-    **{f"sorted group_{name}": _grouped(name, "sorted") for name in ["sum", "std", "last"]},
-    **{f"sparse group_{name}": _grouped(name, "sparse") for name in ["mean", "max", "first"]},
+    **{
+        f"sorted group_{name}": _grouped(name, "sorted")
+        for name in ["sum", "std", "last", "logsumexp"]
+    },
+    **{
+        f"sparse group_{name}": _grouped(name, "sparse")
+        for name in ["mean", "max", "first", "logsumexp"]
+    },
     **{f"norm {order}": _named("norm", ord=order, axis=1) for order in (1, np.inf)},
     "ranges group_var": _grouped("var", "ranges", ddof=1),
+    "ranges group_logsumexp": _grouped("logsumexp", "ranges"),
+    "grid group_logsumexp": _grouped("logsumexp", "grid"),
     "grid group_mean": _grouped("mean", "grid"),
     "sum_columns": _named("sum_columns"),
     "sum of no axis": _named("sum", ()),
@@ -103,6 +111,21 @@ DIFFERENTIABLE = {
     ),
     "weighted columns": lambda x, w, c: gr.group_mean(x, c.sorted, weights=w[None, :3], fill=0),
     "weighted ranges": lambda x, w, c: gr.group_mean(x, c.ranges, weights=x * x, fill=0),
+    "sparse bag": lambda x, w, c: gr.group_sum(x.T, c.sparse, axis=1),
+    "sparse vector": lambda x, w, c: gr.group_sum(x[:, 0], c.sparse, weights=w),
+    "sparse masked": lambda x, w, c: gr.group_sum(x.T, c.sparse, axis=1, weights=w, where=c.mask.T),
+    "sparse skipping": lambda x, w, c: gr.group_mean(x + c.holes, c.sparse, skipna=True, fill=0),
+    "sparse weighted": lambda x, w, c: gr.group_mean(x, c.sparse, weights=w, fill=0),
+    "weighted sorted": lambda x, w, c: gr.group_sum(x, c.sorted, weights=w),
+    "weighted rows of ranges": lambda x, w, c: gr.group_sum(x, c.ranges, weights=w),
+    "from 2": lambda x, w, c: gr.group_sum(x, c.labels, weights=w, initial=2, **DROP),
+    "from an array": lambda x, w, c: gr.group_sum(x * x, c.sorted, initial=x[:4] * w[0]),
+    "from a row": lambda x, w, c: gr.group_sum(x, c.sparse, weights=w, initial=w[:3]),
+    "from a scalar": lambda x, w, c: gr.group_sum(x, c.grid, initial=w[1], **DROP),
+    "from alone": lambda x, w, c: gr.group_sum(c.grid, c.sorted, initial=w[:4, None]),
+    "complex from an array": _complex(lambda z, v, c: gr.group_sum(z, c.sorted, initial=v[:4])),
+    "complex from reals": _complex(lambda z, v, c: gr.group_sum(z, c.sorted, initial=z.real[0])),
+    "complex from alone": _complex(lambda z, v, c: gr.group_sum(z.imag, c.sorted, initial=v[:4])),
     "sparse product": lambda x, w, c: gr.group_sum(x, c.sparse, weights=w),
     "skipping group_mean": lambda x, w, c: gr.group_mean(
         x + c.holes, c.sorted, skipna=True, fill=0
@@ -148,6 +171,9 @@ WITH_MAPS = {
     "cumsum of terms": _formula(np.divide, lambda terms, c: gr.cumsum(terms)),
     "median of terms": _formula(np.divide, lambda terms, c: gr.median(terms, 0, where=c.mask)),
     "groups of terms": _formula(np.divide, lambda terms, c: gr.group_max(terms, c.sparse, fill=0)),
+    "sparse terms": lambda x, w, c: gr.group_sum(
+        gr.map(np.multiply, x, x[:1]), c.sparse, weights=w
+    ),
     "grid of terms": _formula(np.divide, lambda terms, c: gr.group_sum(terms, c.grid, **DROP)),
     "a long formula": _formula(_long),
     "twelve arrays": _of_twelve,

@@ -27,6 +27,10 @@ from gpureduce._autodiff.primitive import (
     unflatten,
 )
 from gpureduce._autodiff.rules import WITHOUT_RESULT
+from gpureduce._autodiff.sparse import Cut, run_in_parts
+from gpureduce._base.call import Call
+from gpureduce._base.operations import OPERATIONS, Grouping
+from gpureduce._map.expression import Expression
 from gpureduce._map.operands import Shape
 
 # Saved programs hold these names. A compiled program keeps the waiting one out of CUDA graphs.
@@ -41,6 +45,12 @@ def _take(array: torch.Tensor, labels: torch.Tensor, axis: int) -> torch.Tensor:
     return _core.take(array.contiguous(), wide, axis + array.ndim)
 
 
+def _sort(labels: torch.Tensor, size: int) -> torch.Tensor:
+    call = Call(OPERATIONS["Groups"], labels, groups=Grouping(size, False))
+    offsets, members = _core.sort_labels(*call)
+    return torch.cat([offsets.int(), members])
+
+
 def _execute(
     primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
 ) -> tuple[torch.Tensor, ...]:
@@ -49,7 +59,13 @@ def _execute(
     with untraced():
         if primitive.name == "take":
             return (_take(arrays[0], arrays[1], primitive.axes[0]),)
+        if primitive.name == "sort":
+            return (_sort(arrays[0], size),)
+        if primitive.name == "sampled dot":  # each slab would make its own dense copies
+            arrays = [array.contiguous() for array in arrays]
         operands = unflatten(primitive, arrays)
+        if primitive.is_compound:
+            return (run_in_parts(_Executor(), primitive, operands, size),)
         if primitive.name == "evaluate":
             return (_core.evaluate(operands["x"], None, None, None, False),)
         found = call_of(primitive, operands, size).run()
@@ -101,6 +117,23 @@ class _Torch:
         return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
 
 
+class _Executor(_Torch):
+    """The `Executor` of gpureduce._autodiff.sparse."""
+
+    run = staticmethod(_execute)
+
+    def in_slabs(
+        self, function: Callable[[Cut], torch.Tensor], length: int, step: int, axis: int
+    ) -> torch.Tensor:
+        def cut(start: int, array: torch.Tensor, along: int) -> torch.Tensor:
+            return array.narrow(along, start, min(step, length - start))
+
+        return torch.cat([function(partial(cut, at)) for at in range(0, length, step)], axis)
+
+    def overwrite(self, array: torch.Tensor, terms: Expression) -> torch.Tensor:
+        return _core.evaluate(terms, array, None, None, False)
+
+
 FRAMEWORK = _Torch()
 
 
@@ -121,7 +154,10 @@ def _save(
     needs_first = reads_values(primitive, [array.requires_grad for array in arrays])
     needs_results = not WITHOUT_RESULT.issuperset(primitive.operation.statistics)
     kept = results if needs_results else [None] * len(results)
-    ctx.save_for_backward(arrays[0] if needs_first else None, *arrays[1:], *kept)
+    others = list(arrays[1:])
+    if primitive.has_initial_array:
+        others[-1] = others[-1].new_zeros(()).expand(others[-1].shape)
+    ctx.save_for_backward(arrays[0] if needs_first else None, *others, *kept)
 
 
 def _saved(ctx: Any) -> tuple[Applied, list[Any]]:
