@@ -3,6 +3,7 @@
 import argparse
 import json
 import multiprocessing
+import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,6 +20,14 @@ from benchmarks.job import Job, Method, Result
 
 LEGEND = "The best peer's time over ours, our time, the job | each other time (over ours), in µs"
 _MOST_SECONDS = 90  # for one job, with its peers' compilation
+# The workers' libraries read these settings when they are imported.
+_SETTINGS = {
+    "OPENBLAS_NUM_THREADS": "1",  # Jobs that call BLAS compare one thread with one.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_ENABLE_X64": "1",
+    "NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS": "0",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",  # Its own workers would start while we time.
+}
 
 
 @cache
@@ -97,6 +106,7 @@ class Worker:
 
 class Run:
     def __init__(self, options: argparse.Namespace) -> None:
+        os.environ.update(_SETTINGS | dict(os.environ))
         self._failures: list[str] = []
         self._is_interrupted = False
         self._earlier = read(options.against) if options.against else {}

@@ -112,6 +112,11 @@ def table_plan():
 
 
 @pytest.fixture
+def sorted_plan():
+    yield from _group_plan("sort")
+
+
+@pytest.fixture
 def scatter_plan():
     yield from _group_plan("scatter")
 

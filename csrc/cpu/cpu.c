@@ -18,17 +18,21 @@
 
 enum { MOST_PIECE_OUTPUTS = 1 << 18 };
 
-// These are fitted to `python -m benchmarks.plans cpu` on one thread of a 2 GHz Xeon.
-static const gr_group_costs group_costs = {.element = {[GR_SLOT_COUNT] = 6000,
-                                                       [GR_SLOT_EXTREME] = 20000,
-                                                       [GR_SLOT_BINS] = 6000,
-                                                       [GR_SLOT_STATE] = 8000},
-                                           .word = 16000,
-                                           .label = 30000,
-                                           .start = 5e7,
-                                           .sorted_element = 1000,
-                                           .sorted_output = 10000,
-                                           .packed_byte = 300};
+// These are fitted to `python -m benchmarks.plans cpu` on one thread of a 2.6 GHz EPYC.
+static const gr_group_costs group_costs = {
+    .packed_byte = 300,
+    .table = {.pass = {5e6, 5e6},
+              .word = 2000,
+              .near_slots = 8000,
+              .element = {1000, 1500, 1000, 1500, 12000},
+              .far_element = {2000, 2000, 3000, 5000, 10000}},
+    .sorted = {.start = 2e7,
+               .label = 6000,
+               .group = 10000,
+               .missed_row = 5000,
+               .byte = 100,
+               .element = {300, 1000},
+               .output = {2000, 10000}}};
 
 typedef struct {
     const gr_cpu_backend *cpu;
@@ -298,7 +302,8 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *slabs
 bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_error *error) {
     gr_workspace *spaces[GR_MOST_BUSY_THREADS];
     gr_cpu_backend cpu = {{.limits = {.elements = GR_SLAB_ELEMENTS},
-                           .group_costs = group_costs,
+                           .group_costs = &group_costs,
+                           .cache_bytes = 8 << 20,
                            .memory = GR_ON_HOST,
                            .run = run_slabs,
                            .describe = describe,

@@ -3,9 +3,9 @@
 
 #include "plan/slabs.h"
 
-// Runs a GR_GROUP job by one of two plans. With few groups it adds the elements to a table
-// (engine/group_table.h). With many, or with wide rows, it sorts the labels and reduces each
-// group's members.
+// Runs a GR_GROUP job by one of three plans. With few groups it adds the elements to a table
+// (engine/group_table.h), and with many it scatters them (engine/scatter.h). With wide rows it
+// sorts the labels and reduces each group's members.
 gr_driver gr_drive_groups;
 
 // This is the sorted plan. It reduces the members of each group (plan/segments.h), after sorting

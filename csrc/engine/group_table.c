@@ -15,7 +15,7 @@ enum {
     FEWEST_COUNTS_IN_RESULTS = 1 << 16, // a smaller table costs no more than a word for faults does
 };
 
-gr_slot_format gr_slot_format_of(const gr_job *job) {
+static gr_slot_format slot_format_of(const gr_job *job) {
     const gr_recipe *recipe = &job->recipe;
     gr_slot_format slot = {0};
     // An element adds up to 23 + spacing bits to a bin, so more elements need a narrower spacing.
@@ -254,9 +254,28 @@ static bool find_densities(gr_backend *backend, gr_job *job, const passes *all, 
     return ok;
 }
 
+double gr_table_cost(const gr_backend *backend, const gr_job *given) {
+    GR_COPY_JOB(job, given);
+    job.groups.slot = slot_format_of(given);
+    passes all;
+    plan_passes(&job, &all);
+    const gr_group_costs *costs = backend->group_costs;
+    const bool squares = job.recipe.traits.squares;
+    const int kind = squares ? GR_SLOT_KINDS : (int)job.groups.slot.kind;
+    const double size = (double)job.groups.spec.size;
+    const double columns = (double)gr_space_size(&job.kept);
+    // A thread or a block takes about eight columns at a time.
+    const double far = fmax(0, 1 - costs->table.near_slots / (size * fmin(columns, 8)));
+    return (double)all.count * costs->table.pass[squares] +
+           size * columns * job.groups.slot.words * costs->table.word +
+           (double)gr_space_size(&job.reduced) * columns *
+               (ceil(size / (double)all.window) * costs->table.element[kind] +
+                far * costs->table.far_element[kind]);
+}
+
 bool gr_drive_table(gr_backend *backend, const gr_job *given, gr_error *error) {
     GR_COPY_JOB(job, given);
-    job.groups.slot = gr_slot_format_of(given);
+    job.groups.slot = slot_format_of(given);
     passes all;
     plan_passes(&job, &all);
     if (job.report)

@@ -6,7 +6,8 @@
 
 gr_driver gr_drive_table;
 
-gr_slot_format gr_slot_format_of(const gr_job *job);
+// Returns the picoseconds that it would take.
+double gr_table_cost(const gr_backend *backend, const gr_job *job);
 
 // Fails at the first label that is out of range and has an element that counts. The host waits.
 gr_driver gr_check_all_labels;

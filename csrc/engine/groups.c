@@ -15,45 +15,43 @@ static bool fits_table(const gr_job *job) {
              (recipe->fills || gr_is_real(recipe->result_type)));
 }
 
-// The table costs time for each element and for each word, and sorting for each label. Exact
-// squares cost the table more than sorting does, at any size.
-static bool sorting_is_faster(const gr_backend *backend, const gr_job *job) {
-    enum { MOST_GROWTH = 5 }; // by then every access misses the cache
-    const gr_group_costs *costs = &backend->group_costs;
-    const gr_slot_format slot = gr_slot_format_of(job);
+static double sorting_cost(const gr_backend *backend, const gr_job *job) {
+    // A count of labels is the first step of sorting them, and a density needs all bins at once.
+    if (!job->members && (!gr_has(job, GR_VALUES) || job->groups.spec.density))
+        return INFINITY;
+    const gr_recipe *recipe = &job->recipe;
+    const gr_group_costs *costs = backend->group_costs;
     const double labels = (double)gr_space_size(&job->reduced);
     const double columns = (double)gr_space_size(&job->kept);
-    const double words = (double)job->groups.spec.size * columns * slot.words;
-    const double groups = fmin((double)job->groups.spec.size, labels);
-    const double label = costs->label * fmin(1 + costs->growth * groups, MOST_GROWTH);
-    // Values that the sorted plan would have to pack first gain nothing from it.
-    const bool is_at_hand = gr_is_at_hand(backend, job, GR_VALUES);
-    const double saved = is_at_hand ? costs->element[slot.kind] : 0;
-    return (is_at_hand && job->recipe.traits.squares) ||
-           saved * labels * columns + costs->word * words > label * labels + costs->start;
+    const double bytes = labels * columns * job->operand[GR_VALUES].size;
+    const double missed = fmax(0, 1 - backend->cache_bytes / bytes) * (1 + recipe->traits.weighs);
+    const bool has_two = recipe->traits.sums == 2;
+    return costs->sorted.start +
+           labels * (costs->sorted.label + missed * costs->sorted.missed_row +
+                     columns * costs->sorted.element[has_two]) +
+           bytes *
+               (costs->sorted.byte + gr_must_pack(backend, job, GR_VALUES) * costs->packed_byte) +
+           (double)job->groups.spec.size *
+               (costs->sorted.group +
+                columns * costs->sorted.output[has_two && recipe->finalizer[0] != GR_DOT]);
 }
 
-static bool sorts(const gr_backend *backend, const gr_job *job) {
-    if (!fits_table(job))
-        return true;
-    // A count of labels is the first step of sorting them, and a density needs all bins at once.
-    if (!gr_has(job, GR_VALUES) || job->groups.spec.density)
-        return false;
-    const gr_group_plan forced = gr_forced_group_plan();
-    return forced == GR_FASTER_PLAN || forced == GR_SCATTER_PLAN ? sorting_is_faster(backend, job)
-                                                                 : forced == GR_SORTED_PLAN;
-}
-
+// A test may force a plan, which is then taken wherever it can do the job.
 static bool drive_best_plan(gr_backend *backend, const gr_job *job, gr_error *error) {
-    const gr_group_plan forced = gr_forced_group_plan();
-    const double cost = gr_scatter_cost(backend, job);
-    const double labels = (double)gr_space_size(&job->reduced), columns = (double)gr_space_size(&job->kept);
-    const double size = (double)job->groups.spec.size;
-    const double rival = backend->memory == GR_ON_HOST ? (sorts(backend, job) ? 15000 * labels + 900 * labels * columns + 8000 * size * columns : 2000 * labels * columns + 4000 * size * columns * gr_slot_format_of(job).words)
-    : sorts(backend, job) ? 4e7 + 55 * labels + 2.5 * labels * columns + 4 * size * columns : 1e7 + (size * columns > 2048 ? job->recipe.x_type == GR_FLOAT64 ? 40 : 15 : 5) * labels * columns + 8 * size * columns * gr_slot_format_of(job).words;
-    if (forced == GR_SCATTER_PLAN ? cost < INFINITY : forced == GR_FASTER_PLAN && cost < rival)
-        return gr_drive_scatter(backend, job, error);
-    return (sorts(backend, job) ? gr_drive_segments : gr_drive_table)(backend, job, error);
+    static gr_driver *const drivers[GR_GROUP_PLANS] = {[GR_TABLE_PLAN] = gr_drive_table,
+                                                       [GR_SORTED_PLAN] = gr_drive_segments,
+                                                       [GR_SCATTER_PLAN] = gr_drive_scatter};
+    const double cost[GR_GROUP_PLANS] = {
+        [GR_FASTEST_PLAN] = INFINITY,
+        [GR_TABLE_PLAN] = fits_table(job) ? gr_table_cost(backend, job) : INFINITY,
+        [GR_SORTED_PLAN] = sorting_cost(backend, job),
+        [GR_SCATTER_PLAN] = gr_scatter_cost(backend, job)};
+    gr_group_plan best = gr_forced_group_plan();
+    if (cost[best] == INFINITY) {
+        best = cost[GR_TABLE_PLAN] < cost[GR_SORTED_PLAN] ? GR_TABLE_PLAN : GR_SORTED_PLAN;
+        best = cost[GR_SCATTER_PLAN] < cost[best] ? GR_SCATTER_PLAN : best;
+    }
+    return drivers[best](backend, job, error);
 }
 
 bool gr_drive_groups(gr_backend *backend, const gr_job *job, gr_error *error) {

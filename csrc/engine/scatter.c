@@ -25,10 +25,13 @@ double gr_scatter_cost(const gr_backend *backend, const gr_job *job) {
         size == 0 || size > GR_SLAB_ELEMENTS || gr_space_size(&job->kept) > GR_SLAB_ELEMENTS)
         return INFINITY;
     const int64_t packed = bytes_to_pack(backend, job);
-    return packed > GR_PACKED_BYTES + GR_PACKED_BYTES_PER_LABEL * rows
-               ? INFINITY
-               : backend->scatter_cost(backend, job) +
-                     (double)packed * backend->group_costs.packed_byte;
+    if (packed > GR_PACKED_BYTES + GR_PACKED_BYTES_PER_LABEL * rows)
+        return INFINITY;
+    // The spread of a few float64 is often a tie, which only the exact pass proves here.
+    const bool has_ties =
+        job->recipe.traits.squares && job->recipe.result_type == GR_FLOAT64 && rows / 32 < size;
+    return backend->scatter_cost(backend, job) * (has_ties ? 3 : 1) +
+           (double)packed * backend->group_costs->packed_byte;
 }
 
 // Nothing is written once a label is seen to be out of range.

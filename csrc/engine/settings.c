@@ -89,7 +89,7 @@ bool gr_exact_pass_is_forced(void) {
 static atomic_int forced_group_plan;
 
 void gr_force_group_plan(gr_group_plan plan) {
-    atomic_store(&forced_group_plan, (int)plan);
+    atomic_store(&forced_group_plan, (unsigned)plan < GR_GROUP_PLANS ? (int)plan : GR_FASTEST_PLAN);
 }
 
 gr_group_plan gr_forced_group_plan(void) {

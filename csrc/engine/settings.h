@@ -21,7 +21,13 @@ void gr_work_alone(bool alone);
 
 bool gr_exact_pass_is_forced(void);
 
-typedef enum { GR_FASTER_PLAN, GR_TABLE_PLAN, GR_SORTED_PLAN, GR_SCATTER_PLAN } gr_group_plan;
+typedef enum {
+    GR_FASTEST_PLAN,
+    GR_TABLE_PLAN,
+    GR_SORTED_PLAN,
+    GR_SCATTER_PLAN,
+    GR_GROUP_PLANS
+} gr_group_plan;
 
 // For tests and benchmarks: grouped reductions take this plan wherever it can do the job.
 void gr_force_group_plan(gr_group_plan plan);

@@ -8,13 +8,22 @@
 #define GR_STATE_BUDGET ((int64_t)64 << 20)
 #define GR_TABLE_BUDGET ((int64_t)176 << 20)
 
-// These measured times, in picoseconds, choose the plan of a grouped reduction.
+// These measured times, in picoseconds, choose the plan of a grouped reduction (engine/groups.c).
+// An array of two has one more time for the reducers that keep two sums.
 typedef struct {
-    double element[GR_SLOT_KINDS]; // to add an element, beyond what the sorted plan takes
-    double word;                   // to clear and round a word of the table
-    double label, start;           // to sort a label, and to start the sorted plan at all
-    double growth; // the share that each group adds to a label's cost, as they outgrow the cache
-    double sorted_element, sorted_output, packed_byte;
+    double packed_byte;
+    struct {
+        double pass[2], word;
+        double near_slots; // that the nearest cache holds
+        // An element takes the first time, and the second too if its slot is not near. The last
+        // kind of slot is a state with squares.
+        double element[GR_SLOT_KINDS + 1], far_element[GR_SLOT_KINDS + 1];
+    } table;
+    struct {
+        double start, label, group;
+        double missed_row; // to gather a row from beyond the cache
+        double byte, element[2], output[2];
+    } sorted;
 } gr_group_costs;
 
 typedef struct {
@@ -29,8 +38,9 @@ typedef struct gr_backend gr_backend;
 struct gr_backend {
     gr_limits limits;
     bool interleaves_slots; // a table of groups has word 0 of every slot, then word 1, and so on
-    gr_group_costs group_costs;
-    gr_place memory; // where its states and tables live
+    const gr_group_costs *group_costs;
+    double cache_bytes; // of the largest cache, as far as it is of use
+    gr_place memory;    // where its states and tables live
     // Runs every slab of the cut. Slabs share outputs only in a job that adds to states or groups.
     bool (*run)(gr_backend *self, const gr_job *job, const gr_cut *cut, gr_error *error);
     // Writes to the job's report how it would run the first slab.

@@ -65,6 +65,15 @@ GR_INLINE gr_result gr_quick_float64(gr_finalizer finalizer, gr_enclosure sum, i
                                                              : sum);
 }
 
+// Takes whichever of those ways suits the type and the enclosure.
+GR_INLINE gr_result gr_quick_sum(gr_type type, gr_finalizer finalizer, gr_enclosure sum,
+                                 int32_t count) {
+    return type == GR_FLOAT64                      ? gr_quick_float64(finalizer, sum, count)
+           : sum.tail != 0 || sum.error_bound != 0 ? gr_quick_narrow(type, finalizer, sum, count)
+           : type == GR_FLOAT32                    ? gr_quick_float32(finalizer, sum, count)
+                                                   : gr_quick_16bit(type, finalizer, sum, count);
+}
+
 // Rounds a sum or its mean to any float type. The quick ways above prove only the usual cases.
 GR_NOINLINE gr_result gr_round_real_total(gr_finalizer finalizer, gr_type type, gr_enclosure sum,
                                           int32_t count) {
@@ -80,21 +89,6 @@ GR_NOINLINE gr_result gr_round_real_total(gr_finalizer finalizer, gr_type type, 
         return special;
     }
     return gr_enclosure_round(finalizer == GR_MEAN ? gr_enclosure_divide(sum, count) : sum, type);
-}
-
-// Rounds a sum or its mean to a float type, by the quickest way that proves it.
-GR_INLINE gr_result gr_round_enclosed_sum(gr_type type, gr_finalizer finalizer, gr_enclosure sum,
-                                          int32_t count) {
-    gr_result quick;
-    if (type == GR_FLOAT64)
-        quick = gr_quick_float64(finalizer, sum, count);
-    else if (sum.tail != 0 || sum.error_bound != 0)
-        quick = gr_quick_narrow(type, finalizer, sum, count);
-    else if (type == GR_FLOAT32)
-        quick = gr_quick_float32(finalizer, sum, count);
-    else
-        quick = gr_quick_16bit(type, finalizer, sum, count);
-    return quick.proved ? quick : gr_round_real_total(finalizer, type, sum, count);
 }
 
 GR_INLINE gr_enclosure gr_enclosure_with_initial(const gr_recipe *recipe, gr_enclosure sum) {

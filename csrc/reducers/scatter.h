@@ -61,11 +61,11 @@ GR_INLINE gr_result gr_round_scattered_sum(const gr_recipe *recipe, gr_type type
                                            int32_t count, uint64_t initial) {
     if (recipe->fills && count == 0)
         return gr_result_of(recipe->fill, true);
-    gr_result result =
-        recipe->adds_to_out
-            ? gr_round_sum_onto(type, sum, initial)
-            : gr_round_enclosed_sum(type, recipe->finalizer[0] == GR_MEAN ? GR_MEAN : GR_TOTAL, sum,
-                                    count);
+    const gr_finalizer finalizer = recipe->finalizer[0] == GR_MEAN ? GR_MEAN : GR_TOTAL;
+    gr_result result = recipe->adds_to_out ? gr_round_sum_onto(type, sum, initial)
+                                           : gr_quick_sum(type, finalizer, sum, count);
+    if (!result.proved && !recipe->adds_to_out)
+        result = gr_round_real_total(finalizer, type, sum, count);
     result.proved &= !recipe->force_exact;
     return result;
 }

@@ -32,6 +32,11 @@ typedef struct {
 bool gr_has_slow_float64(const gr_device *device);
 bool gr_has_little_shared_memory(const gr_device *device);
 
+// The second cache keeps a copy in each of its halves of much that it holds.
+static inline double gr_useful_cache_bytes(const gr_device *device) {
+    return 0.58 * device->cache_bytes;
+}
+
 // Holds a thread in a device's primary context, and remembers what to restore on leaving.
 typedef struct {
     gr_device *device;

@@ -22,6 +22,21 @@ typedef struct {
     const char *why_not_fused; // if the job has terms; NULL when its kernels compute them
 } gpu_backend;
 
+// These are fitted to `python -m benchmarks.plans cuda` on an H100.
+static const gr_group_costs group_costs = {.packed_byte = 1,
+                                           .table = {.pass = {45e6, 190e6},
+                                                     .word = 6,
+                                                     .near_slots = 1500,
+                                                     .element = {4, 7, 4.2, 5.5, 35},
+                                                     .far_element = {8, 4.5, 7.5, 23, 28}},
+                                           .sorted = {.start = 55e6,
+                                                      .label = 24,
+                                                      .group = 80,
+                                                      .missed_row = 10,
+                                                      .byte = 0.38,
+                                                      .element = {0, 1.2},
+                                                      .output = {3, 20}}};
+
 static bool run_slabs(gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error) {
     if (gr_needs_staging(job))
         return gr_run_staged(device, job, cut, error);
@@ -143,14 +158,8 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
         limits.outputs = GR_STATE_BUDGET / GR_RING_BUFFERS / gr_state_bytes(&job->recipe);
     gpu_backend gpu = {.backend = {.limits = limits,
                                    .interleaves_slots = true,
-                                   .group_costs = {{[GR_SLOT_COUNT] = GR_TABLE_ELEMENT_PS,
-                                                    [GR_SLOT_EXTREME] = GR_TABLE_ELEMENT_PS,
-                                                    [GR_SLOT_BINS] = GR_TABLE_BIN_PS,
-                                                    [GR_SLOT_STATE] = GR_TABLE_ELEMENT_PS},
-                                                   GR_TABLE_WORD_PS,
-                                                   GR_SORTED_LABEL_PS,
-                                                   GR_SORTED_START_NS * 1e3,
-                                                   1.0 / GR_SORTED_DOUBLING_GROUPS},
+                                   .group_costs = &group_costs,
+                                   .cache_bytes = gr_useful_cache_bytes(device),
                                    .memory = GR_ON_DEVICE,
                                    .run = run,
                                    .describe = describe,

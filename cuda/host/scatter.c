@@ -69,20 +69,21 @@ static passes cut_passes(const gr_device *device, const gr_job *job, int64_t slo
     const bool is_narrow = !format.has_products && job->recipe.x_type != GR_FLOAT64;
     const double busy_words = (is_narrow ? 1 : 2) * format.sums + format.counts;
     const double taken = (double)(columns * window);
-    const double missed = fmax(0, 1 - device->cache_bytes / 100.0 * GR_USEFUL_CACHE_PERCENT /
-                                          (taken * busy_words * WORD));
+    const double missed = fmax(0, 1 - gr_useful_cache_bytes(device) / (taken * busy_words * WORD));
     const double elements = (double)rows * (double)all_columns;
     const double count = (double)(sections * windows);
     const bool holds_all = taken <= (double)slots_in_shared_memory(device, &format);
     const double atomics =
         busy_words * (holds_all ? fmin(elements, count * taken * device->processors) : elements);
+    // Neighbouring columns share a sector, and so a request.
+    const double together = gr_walks_rows(job) ? 1 : fmin((double)columns + 1, 6) / 2;
     const double work = (gr_has_slow_float64(device) ? GR_SLOW_FLOAT64_FACTOR : 1) * elements *
                         ((double)windows * GR_SCATTER_READ_PS +
                          (holds_all ? (double)windows * format.sums * GR_FIXED_SUM_PS : 0));
     return (passes){
         columns, window,
         count * (GR_SCATTER_PASS_NS * 1e3 + taken * (busy_words + 1) * GR_SCATTER_WORD_PS) + work +
-            atomics * (GR_CACHED_ATOMIC_PS + missed * GR_MISSED_ATOMIC_PS)};
+            atomics * (GR_CACHED_ATOMIC_PS + missed * GR_MISSED_ATOMIC_PS) / together};
 }
 
 #include <stdlib.h>
@@ -103,7 +104,9 @@ static passes plan_passes(const gr_device *device, const gr_job *job) {
 }
 
 double gr_gpu_scatter_cost(const gr_device *device, const gr_job *job) {
-    return job->kept.ndim <= GR_KERNEL_DIMS ? plan_passes(device, job).picoseconds : INFINITY;
+    return job->kept.ndim <= GR_KERNEL_DIMS
+               ? GR_SCATTER_START_NS * 1e3 + plan_passes(device, job).picoseconds
+               : INFINITY;
 }
 
 // The slots of the exact pass are whole states, behind the cache that tables of groups have.

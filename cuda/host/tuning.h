@@ -115,26 +115,16 @@ GR_TUNING(GR_FEW_OUTPUTS_OF_RUNS, 32768);
 // under half a float64 instruction for each. `python -m benchmarks.float64` counts them.
 enum { GR_TERMS_PER_SLOW_MERGE = 512, GR_SQUARES_PER_SLOW_MERGE = 2048 };
 
-// These choose the plan of a grouped reduction (gr_group_costs), and are fitted to the times that
+// These cut a scatter into passes and tell its cost. They are fitted to the times that
 // `python -m benchmarks.plans` prints.
 enum {
-    GR_TABLE_ELEMENT_PS = 4,
-    GR_TABLE_BIN_PS = 2,
-    GR_TABLE_WORD_PS = 12,
-    GR_SORTED_LABEL_PS = 50,
-    GR_SORTED_START_NS = 20000,
-    GR_SORTED_DOUBLING_GROUPS = 4 << 20,
-};
-
-// These cut a scatter into passes, and are fitted in the same way.
-enum {
-    GR_SCATTER_PASS_NS = 10000,
-    GR_SCATTER_READ_PS = 5,
+    GR_SCATTER_START_NS = 22000,
+    GR_SCATTER_PASS_NS = 15000,
+    GR_SCATTER_READ_PS = 4,
     GR_SCATTER_WORD_PS = 4,
     GR_FIXED_SUM_PS = 4,
     GR_CACHED_ATOMIC_PS = 13,
     GR_MISSED_ATOMIC_PS = 30,
-    GR_USEFUL_CACHE_PERCENT = 58,
     GR_SLOW_FLOAT64_FACTOR = 8,
     // Reading this many labels once more takes less time than the host needs to start its next
     // call.

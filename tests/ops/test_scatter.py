@@ -100,8 +100,9 @@ def test_windows_of_groups_and_sections_of_columns(place):
     values[1, :100] = bank.make(bank.any_exponent, (100, 7), values.dtype)
     labels = labels_for(500, 20)
     expected = grouped("mean", values, labels, 21, axis=1)
-    for layout in (np.asarray, bank.fortran, lambda a: np.moveaxis(np.moveaxis(a, 1, 2).copy(), 2, 1)):
-        actual = place(gr.group_mean, layout(values), labels * 1000, 20_001, axis=1)
+    rows_inside = np.moveaxis(np.moveaxis(values, 1, 2).copy(), 2, 1)
+    for array in (values, bank.fortran(values), rows_inside):
+        actual = place(gr.group_mean, array, labels * 1000, 20_001, axis=1)
         assert_same_bits(actual[:, ::1000], expected)
 
 
@@ -143,6 +144,42 @@ def test_initial_is_one_more_element(place, values, dtype):
             added_in_place(place, array, labels, initial, weights=weights),
             with_initial(array, labels, initial, weights),
         )
+
+
+@pytest.mark.usefixtures("sorted_plan")
+@over("dtype", bank.FLOATS)
+@over("values", [bank.ordinary, bank.few, bank.extreme, bank.ties])
+@pytest.mark.parametrize("width", [33, 132])
+def test_wide_rows_into_tiny_groups(place, width, values, dtype):
+    both, labels = bank.make(values, (29, width), dtype), np.array([0, 2, 2, 5, 5, 5, 6, 9, 9])
+    array, initial = both[:9], both[9:]
+    for name, options in [("sum", {}), ("mean", {}), ("max", {}), ("sum", {"fill": 7})]:
+        check(place, name, array, labels, 20, **options)
+    expected = with_initial(array, labels, initial)
+    assert_same_bits(added_in_place(place, array, labels, initial), expected)
+    offsets, indices = np.array([0, 0, 1, 2, 4, 6, 6, 6]), np.array([3, 9, 9, 1, 4, 4])
+    groups = gr.Groups.from_offsets(place.put(offsets), place.put(indices), mode="drop")
+    for name in ("sum", "mean"):
+        actual = place(getattr(gr, f"group_{name}"), array, groups)
+        assert_same_bits(actual, segmented(name, array, offsets, indices), name)
+
+
+@pytest.mark.usefixtures("scatter_plan")
+def test_sorted_labels_in_more_groups_than_a_block_has_entries(place):
+    labels = np.arange(200_000) // 8
+    actual = place(gr.group_mean, labels + np.tile([0.25, 2.0**40, -(2.0**40), 0], 50_000), labels)
+    assert_same_bits(actual, np.arange(25_000) + 1 / 16)
+
+
+def test_many_counts_are_made_in_their_results(place):
+    labels = labels_for(3000, 70_000, hot=0.5)
+    expected = np.bincount(labels, minlength=70_000)
+    assert_same_bits(place(gr.bincount, labels, minlength=70_000), expected)
+    assert_same_bits(place(gr.group_count, labels, labels, 69_000, mode="drop"), expected[:69_000])
+    cells = place.put(np.full(69_000, 7))
+    with pytest.raises(IndexError):
+        place(gr.group_count, labels, labels, 69_000, out=cells)
+    assert set(cells.read() if isinstance(cells, Mirror) else cells) == {7}
 
 
 @pytest.mark.usefixtures("both_plans")

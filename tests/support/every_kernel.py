@@ -131,6 +131,10 @@ def check_scatter():
         check(gr.group_sum, values.astype(float), labels, size=40_000)
         check(gr.group_mean, values, labels % 9, size=9, weights=0.1)
         check(gr.group_std, values, labels, size=40_000, skipna=True)
+    gr._core.force_group_plan(2)
+    for dtype, options in itertools.product(["float16", "float32"], [{}, {"initial": 1.5}]):
+        rows = bank.make(bank.ordinary, (40, 132), np.dtype(dtype))
+        check(gr.group_sum, rows, labels[labels > 0][:40] % 90, size=90, **options)
     gr._core.force_group_plan(0)
 
 

@@ -379,8 +379,7 @@ double gr_cpu_scatter_cost(GR_UNUSED const gr_backend *backend, const gr_job *jo
                            (bytes > CACHED_BYTES ? 300 * all.format.words : 0);
     const double slot = all.format.sums == 2 ? 30000 : 6000;
     return (rows * columns * element + (double)job->groups.spec.size * columns * slot +
-            (double)all.pieces * rows * 1000) /
-           all.threads * gr_min(job->threads, all.threads);
+            (double)all.pieces * rows * 1000);
 }
 
 bool gr_share_scatter(gr_cpu_backend *cpu, const gr_job *given, gr_error *error) {

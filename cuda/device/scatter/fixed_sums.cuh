@@ -52,10 +52,14 @@ class FixedSums {
         return owner == NO_SLOT || owner == slot;
     }
 
-    GR_METHOD int64_t merged(uint32_t word, uint32_t entry, int64_t empty) const {
+    GR_INLINE uint32_t empty(uint32_t word) {
+        return word % GR_FIXED_WORDS == 0 ? 0 : EMPTY_LIMB;
+    }
+
+    GR_METHOD int64_t merged(uint32_t word, uint32_t entry) const {
         int64_t total = 0;
         for (uint32_t copy = 0; copy < 1U << args.copy_bits; copy++)
-            total += *word_at(word, entry << args.copy_bits | copy) - empty;
+            total += *word_at(word, entry << args.copy_bits | copy) - (int64_t)empty(word);
         return total;
     }
 
@@ -70,7 +74,7 @@ class FixedSums {
             keys()[thread_index()] = candidates()[thread_index()] = NO_SLOT;
         for (uint32_t word = 0; word < gr_words_of_entry(&args.format); word++)
             for (uint32_t copy = thread_index(); copy < stride(); copy += GR_WIDE_BLOCK)
-                *word_at(word, copy) = word % GR_FIXED_WORDS == 0 ? 0 : EMPTY_LIMB;
+                *word_at(word, copy) = empty(word);
         sync_block();
     }
 
@@ -137,13 +141,20 @@ class FixedSums {
         return {(double)(int32_t)left * 0x1p32 * top, 0, 0};
     }
 
-    // These three read an entry, after a barrier.
+    // These four come between two barriers.
+    GR_METHOD void free_entry(uint32_t entry) const {
+        keys()[entry] = NO_SLOT;
+        for (uint32_t word = 0; word < gr_words_of_entry(&args.format); word++)
+            for (uint32_t copy = 0; copy < 1U << args.copy_bits; copy++)
+                *word_at(word, entry << args.copy_bits | copy) = empty(word);
+    }
+
     GR_METHOD uint32_t slot_of(uint32_t entry) const {
         return args.holds_all ? entry : keys()[entry];
     }
 
     GR_METHOD int64_t count_of(uint32_t entry) const {
-        return merged(args.format.sums * GR_FIXED_WORDS, entry, 0);
+        return merged(args.format.sums * GR_FIXED_WORDS, entry);
     }
 
     GR_METHOD gr_enclosure sum_of(int sum, uint32_t entry) const {
@@ -162,8 +173,8 @@ class FixedSums {
                               flags & HAS_UNKNOWN ? (double)INFINITY : cut * LOWEST_UNIT * unit};
         GR_NO_UNROLL
         for (int limb = GR_FIXED_LIMBS; limb > 0; limb--, unit *= 0x1p-32)
-            total = gr_enclosure_add(
-                total, (double)merged(sum * GR_FIXED_WORDS + limb, entry, EMPTY_LIMB) * unit);
+            total =
+                gr_enclosure_add(total, (double)merged(sum * GR_FIXED_WORDS + limb, entry) * unit);
         return special != 0 ? gr_enclosure{special, 0, 0} : gr_enclosure_normalise(total);
     }
 };

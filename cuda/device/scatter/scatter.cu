@@ -135,6 +135,8 @@ GR_INLINE uint32_t flush(const gr_scatter_args &args, const FixedSums &sums) {
             gr_enclosure term[1] = {sums.sum_of(sum, entry)};
             levels |= add_to_slots<true>(args, sum, slot, term);
         }
+        if (!args.holds_all)
+            sums.free_entry(entry);
     }
     return levels;
 }
@@ -154,18 +156,12 @@ GR_INLINE void report(const gr_scatter_args &args, uint32_t levels, bool has_bad
 
 // A warp's lanes diverge at the fixed sums, so all of them take every turn of the loop.
 template <bool HAS_PRODUCTS, gr_type TYPE>
-GR_INLINE void scatter(const gr_scatter_args &args) {
-    const uint32_t begin = tile_index() * args.block_elements;
-    const Range range = {begin, begin + least(args.block_elements, args.elements - begin)};
-    const FixedSums sums(args);
-    take_sample<HAS_PRODUCTS, TYPE>(args, sums, range);
-    wait_for_earlier_kernel();
-    let_next_kernel_start();
+GR_INLINE uint32_t add_stretch(const gr_scatter_args &args, const FixedSums &sums, Range stretch,
+                               bool &has_bad_label) {
     uint32_t levels = 0;
-    bool has_bad_label = false;
     GR_NO_UNROLL
-    for (uint32_t start = range.begin; start < range.end; start += ITEMS * GR_WIDE_BLOCK) {
-        Elements<ITEMS, TYPE> elements(args, start + thread_index(), GR_WIDE_BLOCK, range.end);
+    for (uint32_t start = stretch.begin; start < stretch.end; start += ITEMS * GR_WIDE_BLOCK) {
+        Elements<ITEMS, TYPE> elements(args, start + thread_index(), GR_WIDE_BLOCK, stretch.end);
         elements.template load_factors<HAS_PRODUCTS>(args.reduction);
         has_bad_label |= elements.find_slots(args);
         elements.apply_masks(args.reduction);
@@ -185,8 +181,31 @@ GR_INLINE void scatter(const gr_scatter_args &args) {
         if constexpr (HAS_PRODUCTS)
             levels |= add_terms<true>(args, sums, elements, entry);
     }
-    sync_block();
-    report(args, levels | flush(args, sums), has_bad_label);
+    return levels;
+}
+
+// Which groups are popular may change along the labels, as it does if they are sorted. So a block
+// that cannot hold all slots frees its entries after each stretch.
+template <bool HAS_PRODUCTS, gr_type TYPE>
+GR_INLINE void scatter(const gr_scatter_args &args) {
+    const uint32_t begin = tile_index() * args.block_elements;
+    const uint32_t end = begin + least(args.block_elements, args.elements - begin);
+    const uint32_t length = args.holds_all ? args.block_elements : 12 * ITEMS * GR_WIDE_BLOCK;
+    const FixedSums sums(args);
+    take_sample<HAS_PRODUCTS, TYPE>(args, sums, {begin, end});
+    wait_for_earlier_kernel();
+    let_next_kernel_start();
+    uint32_t levels = 0;
+    bool has_bad_label = false;
+    GR_NO_UNROLL
+    for (uint32_t start = begin; start < end; start += length) {
+        levels |= add_stretch<HAS_PRODUCTS, TYPE>(args, sums, {start, least(start + length, end)},
+                                                  has_bad_label);
+        sync_block();
+        levels |= flush(args, sums);
+        sync_block();
+    }
+    report(args, levels, has_bad_label);
 }
 
 #define SCATTER_KERNELS(name, TYPE)                                                                \

@@ -24,10 +24,8 @@ struct NarrowProducts : Running<GR_PRODUCTS, typename Values::Word, false> {
     }
 
     GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total<GR_PRODUCTS> &total) {
-        if (!sums_weights(args))
-            return gr_round_enclosed_sum(Values::TYPE, GR_TOTAL, total.value.products, 1);
-        const gr_result quick = gr_quick_weighted_mean(Values::TYPE, total.value);
-        return quick.proved ? quick : total.round(args.recipe, GR_WEIGHTED_MEAN);
+        return sums_weights(args) ? gr_quick_weighted_mean(Values::TYPE, total.value)
+                                  : gr_quick_sum(Values::TYPE, GR_TOTAL, total.value.products, 1);
     }
 
     GR_METHOD Total<GR_PRODUCTS> total(const gr_args &, uint32_t, uint32_t count) const {

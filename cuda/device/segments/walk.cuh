@@ -145,7 +145,7 @@ GR_INLINE bool add_to_pack(const gr_args &args, uint32_t output,
     bool proved = true;
     GR_UNROLL
     for (int j = 0; j < N; j++) {
-        const gr_result result = gr_round_sum_onto(type, sum_of(total[j]), results.bits[j]);
+        const gr_result result = gr_quick_sum_onto(type, sum_of(total[j]), results.bits[j]);
         results.bits[j] = (Word)result.bits;
         proved &= result.proved;
     }
