@@ -22,17 +22,17 @@ enum { MOST_PIECE_OUTPUTS = 1 << 18 };
 static const gr_group_costs group_costs = {
     .packed_byte = 300,
     .table = {.pass = {5e6, 5e6},
-              .word = 2000,
+              .word = 2700,
               .near_slots = 8000,
-              .element = {1000, 1500, 1000, 1500, 12000},
-              .far_element = {2000, 2000, 3000, 5000, 10000}},
+              .element = {1500, 2700, 2400, 3500, 18000},
+              .far_element = {2000, 2100, 7000, 4000, 50000}},
     .sorted = {.start = 2e7,
-               .label = 6000,
-               .group = 10000,
-               .missed_row = 5000,
-               .byte = 100,
-               .element = {300, 1000},
-               .output = {2000, 10000}}};
+               .label = 8000,
+               .group = 18000,
+               .missed_row = 16000,
+               .byte = 125,
+               .element = {300, 3000},
+               .output = {800, 15000}}};
 
 typedef struct {
     const gr_cpu_backend *cpu;

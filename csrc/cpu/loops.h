@@ -169,22 +169,25 @@ typedef struct {
 } gr_factor_rows;
 
 // These rows are on their way into a scatter's slots. Together they have at most GR_STRETCH
-// elements, and word w of the slot of a row's column c is slots[r][w · columns + c].
+// elements, and word w of the slot of a row's column c is table[w · plane + slot[r] + c].
 typedef struct {
     const gr_recipe *recipe;
     gr_scatter_format format;
     gr_factor_rows x, y;
     const uint8_t *keep; // NULL, or whether the masks keep each element
     int count, columns;
-    double *slots[GR_STRETCH];
+    bool are_neighbours; // the rows, and the entries, follow one another
+    double *table;
+    ptrdiff_t plane;
+    uint32_t slot[GR_STRETCH];
 } gr_scattered_rows;
 
-// Word w of slot i is first[i · step + w · pitch].
+// These are at most GR_STRETCH slots. Word w of slot i is first[w · plane + i].
 typedef struct {
     const gr_recipe *recipe;
     gr_scatter_format format;
     double *first;
-    ptrdiff_t step, pitch;
+    ptrdiff_t plane;
     char *out;
     int64_t out_step;
     int count;

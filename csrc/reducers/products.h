@@ -61,6 +61,11 @@ GR_NOINLINE gr_result gr_products_round(const gr_recipe *recipe, gr_finalizer fi
         return gr_result_of(0, false);
     if (!gr_is_real(recipe->result_type))
         return gr_round_integer_enclosure(recipe, sums.products);
+    if (finalizer != GR_DOT && recipe->result_type != GR_FLOAT64) {
+        const gr_result quick = gr_quick_weighted_mean(recipe->result_type, sums);
+        if (quick.proved)
+            return quick;
+    }
     const gr_enclosure value =
         finalizer == GR_DOT ? sums.products : gr_enclose_weighted_mean(sums.weights, sums.products);
     return gr_round_real_total(GR_TOTAL, recipe->result_type, value, count);

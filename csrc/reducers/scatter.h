@@ -78,12 +78,11 @@ GR_NOINLINE gr_result gr_round_scattered_sums(const gr_recipe *recipe, gr_enclos
         return gr_result_of(recipe->fill, true);
     if (recipe->force_exact)
         return gr_result_of(0, false);
+    if (recipe->traits.weighs ? gr_enclosure_magnitude(factors) == 0 : count == 0)
+        return gr_result_of(gr_nan_bits(recipe->result_type), true);
     if (recipe->traits.weighs) {
         const gr_products_total sums = {factors, products};
-        const gr_result quick = recipe->result_type == GR_FLOAT64
-                                    ? gr_result_of(0, false)
-                                    : gr_quick_weighted_mean(recipe->result_type, sums);
-        return quick.proved ? quick : gr_products_round(recipe, finalizer, sums, count);
+        return gr_products_round(recipe, finalizer, sums, count);
     }
     // The squares have no shift, so only the count shows that one element has no spread.
     if (count == 1 && recipe->ddof < 1 && gr_is_finite(factors.head))

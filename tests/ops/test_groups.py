@@ -172,21 +172,26 @@ def test_positions_and_ends(place):
     assert_same_bits(place(gr.group_last, values, labels, 3, skipna=True, fill=4), [0.0, 1, 4])
 
 
+def plan_in(text):
+    words = {"table": "a table of", "sort": "sorted by label", "scatter": "scattered into"}
+    (plan,) = (plan for plan in words if words[plan] in text)
+    return plan
+
+
 def test_explain_names_the_plan(place, both_plans):
     text = place.explain(gr.group_sum, np.ones((50, 4)), np.arange(50) % 7, 7)
-    assert ("sorted by label" in text, "a table of" in text) == (
-        both_plans == "sort",
-        both_plans == "table",
-    )
+    # A scatter needs its results where it runs.
+    assert plan_in(text) == both_plans or (place.name, both_plans) == ("staged", "scatter")
 
 
 def test_the_plan_follows_the_work(place):
-    def sorts(shape, size):
-        values, labels = np.broadcast_to(1.0, shape), np.broadcast_to(0, shape[0])
-        return "sorted by label" in place.explain(gr.group_sum, values, labels, size)
+    def plan_for(shape, size):
+        values, labels = np.broadcast_to(np.float32(1), shape), np.broadcast_to(0, shape[0])
+        return plan_in(place.explain(gr.group_sum, values, labels, size))
 
-    assert not sorts((2**24,), 4)
-    assert sorts((2**20,), 2**20)
+    assert plan_for((2**24,), 4) == "table"
+    assert plan_for((2**14, 1024), 2**14) == "sort"
+    assert plan_for((2**20,), 2**20) == "scatter" or place.name == "staged"
 
 
 @pytest.mark.parametrize("size", [2**39, 2**62, 10**30])

@@ -6,6 +6,7 @@
 #include "cpu/tasks.h"
 
 #include "cpu/exact/pass.h"
+#include "cpu/load/prefetch.h"
 #include "numeric/float_mode.h"
 #include "plan/flag.h"
 #include "plan/plan.h"
@@ -19,9 +20,8 @@ enum {
     // Another thread costs another reading of the labels, which a small table does not repay.
     FEWEST_THREAD_SLOTS = 1 << 14,
     THREAD_ELEMENTS = 1 << 17,
+    HUGE_PAGE_BYTES = 2 << 20,
     CACHED_BYTES = 1 << 20,
-    // With this many columns, the results of a group are rounded together.
-    LONG_ROW = 8,
 };
 
 // The pieces are a grid: each line of the kept space is cut into blocks of columns, and the groups
@@ -33,6 +33,7 @@ typedef struct {
     int64_t columns, blocks; // of a piece, and of a line
     int64_t window, windows;
     int64_t pieces;
+    int64_t plane; // the words from one level of a slot to the next
     int threads;
 } grid;
 
@@ -43,7 +44,6 @@ typedef struct {
     int64_t origin[GR_MOST_OPERANDS];
     int columns;
     int64_t first_group, groups;
-    double *table; // [group][word][column]
     bool has_bad_label;
 
     // The rows that have been found and not yet visited.
@@ -62,8 +62,9 @@ static bool has_segments(const gr_job *job) {
     return job->task == GR_REDUCE_SEGMENTS;
 }
 
-static double *slots_of(const piece *self, int64_t group) {
-    return self->table + group * self->all->format.words * self->columns;
+// The table is [word][group][column].
+static double *word_of(const piece *self, int word, int64_t slot) {
+    return self->rows.table + word * self->rows.plane + slot;
 }
 
 static char *cell_of(const piece *self, int64_t group, int column) {
@@ -118,8 +119,9 @@ static void find_labelled_rows(piece *self, int64_t first, int count) {
         labels = (char *)packed;
     }
     uint32_t group_of[GR_STRETCH];
-    for (int i = 0, missed = self->all->loops->find_groups(groups, labels, count, group_of);
-         missed > 0 && i < count; i++) {
+    int missed = self->all->loops->find_groups(groups, labels, count, group_of);
+    const bool has_gaps = missed > 0;
+    for (int i = 0; missed > 0 && i < count; i++) {
         if (group_of[i] != GR_NO_GROUP)
             continue;
         bool is_bad = false;
@@ -132,22 +134,24 @@ static void find_labelled_rows(piece *self, int64_t first, int count) {
     }
     const uint32_t first_group = (uint32_t)self->first_group;
     const uint32_t window = (uint32_t)self->groups;
-    const int64_t group_words = slots_of(self, 1) - slots_of(self, 0);
-    double *table = self->table;
+    const uint32_t columns = (uint32_t)self->columns;
     int found = self->rows.count;
-    for (int i = 0; i < count; i++) {
+    self->rows.are_neighbours = found == 0 && !has_gaps && window == groups->table.window;
+    if (self->rows.are_neighbours) {
+        for (int i = 0; i < count; i++) {
+            self->row[i] = (uint32_t)first + i;
+            self->rows.slot[i] = group_of[i] * columns;
+        }
+        found = count;
+    }
+    for (int i = 0; !self->rows.are_neighbours && i < count; i++) {
         const uint32_t group = group_of[i] - first_group;
         self->row[found] = (uint32_t)(first + i);
-        self->rows.slots[found] = table + (group < window ? group : 0) * group_words;
+        self->rows.slot[found] = group * columns;
         found += group < window;
     }
-    // The misses of a large table overlap far better if they are all asked for first.
-    const int most = window * group_words * WORD > CACHED_BYTES ? found : 0;
-    for (int i = self->rows.count; i < most; i++) {
-        __builtin_prefetch(self->rows.slots[i], 1);
-        __builtin_prefetch(self->rows.slots[i] + group_words - 1, 1);
-    }
     self->rows.count = found;
+    gr_prefetch_after(labels, (int64_t)count * size);
 }
 
 static bool visit_labelled_rows(piece *self, row_visitor *visit, gr_error *error) {
@@ -182,7 +186,7 @@ static void visit_members(piece *self, row_visitor *visit) {
             const int at = self->rows.count;
             self->row[at] = (uint32_t)row;
             self->entry[at] = entry;
-            self->rows.slots[at] = slots_of(self, group);
+            self->rows.slot[at] = (uint32_t)(group * self->columns);
             if (row < segments.rows && ++self->rows.count == room)
                 visit_rows(self, visit);
         }
@@ -203,26 +207,29 @@ static void add_to_slots(piece *self) {
 
 // The cells of a group with no member need not be touched, and nor need its slots.
 static bool is_skipped(const piece *self, int64_t group) {
-    return has_segments(self->job) && self->columns >= LONG_ROW &&
+    return has_segments(self->job) && self->columns > 1 &&
            entries_of(self, group).begin == entries_of(self, group).end;
 }
 
 // Returns how many slots are unproved.
 static uint32_t round_slots(const piece *self) {
     const gr_job *job = self->job;
-    const bool by_group = self->columns >= LONG_ROW;
+    // The slots of a row, or of the groups of one column, have results that are evenly spaced.
+    const bool is_one_run =
+        self->columns == 1 ||
+        (!has_segments(job) && job->group_step == self->columns * job->kept.dim[0].stride[GR_OUT]);
+    const int64_t length = is_one_run ? self->groups * self->columns : self->columns;
     gr_scattered_slots slots = {.recipe = &job->recipe,
                                 .format = self->all->format,
-                                .step = by_group ? 1 : slots_of(self, 1) - slots_of(self, 0),
-                                .pitch = self->columns,
-                                .out_step =
-                                    by_group ? job->kept.dim[0].stride[GR_OUT] : job->group_step};
+                                .plane = self->rows.plane,
+                                .out_step = self->columns == 1 ? job->group_step
+                                                               : job->kept.dim[0].stride[GR_OUT]};
     uint32_t unproved = 0;
-    for (int64_t group = 0; group < self->groups; group += by_group ? 1 : GR_STRETCH) {
-        slots.count = by_group ? self->columns : (int)gr_min(GR_STRETCH, self->groups - group);
-        for (int c = 0; c < (by_group ? !is_skipped(self, group) : self->columns); c++) {
-            slots.first = slots_of(self, group) + c;
-            slots.out = cell_of(self, group, c);
+    for (int64_t group = 0; group < (is_one_run ? 1 : self->groups); group++) {
+        for (int64_t at = 0; at < length && !is_skipped(self, group); at += GR_STRETCH) {
+            slots.count = (int)gr_min(GR_STRETCH, length - at);
+            slots.first = word_of(self, 0, group * self->columns + at);
+            slots.out = cell_of(self, group, 0) + at * slots.out_step;
             unproved = self->all->loops->round_scattered(&slots, unproved);
         }
     }
@@ -230,8 +237,8 @@ static uint32_t round_slots(const piece *self) {
 }
 
 // Returns NULL unless the slot is among those that the exact pass is taking.
-static int64_t *state_of(const piece *self, const double *slots, int column) {
-    const uint32_t place = gr_place_of_unproved(slots[GR_ERROR_BOUND * self->columns + column],
+static int64_t *state_of(const piece *self, int64_t slot) {
+    const uint32_t place = gr_place_of_unproved(*word_of(self, GR_ERROR_BOUND, slot),
                                                 self->first_number, self->numbered);
     return place < self->numbered ? self->states + (size_t)place * self->job->recipe.state_words
                                   : NULL;
@@ -242,7 +249,7 @@ static void add_to_states(piece *self) {
     const gr_recipe *recipe = rows->recipe;
     for (int r = 0; r < rows->count; r++) {
         for (int c = 0; c < self->columns; c++) {
-            int64_t *state = state_of(self, rows->slots[r], c);
+            int64_t *state = state_of(self, (int64_t)rows->slot[r] + c);
             if (!state || (rows->keep && !rows->keep[r * self->columns + c]))
                 continue;
             const uint64_t x =
@@ -262,7 +269,7 @@ static void round_states(const piece *self) {
     const gr_job *job = self->job;
     for (int64_t group = 0; group < self->groups; group++) {
         for (int c = 0; c < self->columns && !is_skipped(self, group); c++) {
-            const int64_t *state = state_of(self, slots_of(self, group), c);
+            const int64_t *state = state_of(self, group * self->columns + c);
             char *cell = cell_of(self, group, c);
             if (state)
                 gr_store_bits(cell, job->operand[GR_OUT].size,
@@ -292,10 +299,9 @@ static bool reduce_piece(piece *self, int64_t states, gr_error *error) {
     self->rows.y = rows_of(self, second);
     self->rows.keep = gr_has_masks(job) ? self->keep : NULL;
     self->rows.columns = self->columns;
-    for (int64_t group = 0; has_segments(job) && group < self->groups; group++)
-        if (!is_skipped(self, group))
-            memset(slots_of(self, group), 0,
-                   (size_t)self->all->format.words * self->columns * WORD);
+    for (int64_t group = 0; has_segments(job) && self->columns > 1 && group < self->groups; group++)
+        for (int word = 0; word < self->all->format.words && !is_skipped(self, group); word++)
+            memset(word_of(self, word, group * self->columns), 0, (size_t)self->columns * WORD);
     if (!visit_all_rows(self, add_to_slots, error))
         return false;
     // Every piece reads every label, so none writes anything after a bad one.
@@ -310,7 +316,7 @@ static bool reduce_piece(piece *self, int64_t states, gr_error *error) {
 // at its end are seldom touched, and so seldom take any memory.
 typedef struct {
     grid all;
-    int64_t table_bytes, states;
+    int64_t table_bytes, states, alignment;
     char **memory;
     bool *is_used;
 } shared_grid;
@@ -323,17 +329,19 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
     const int64_t block = index / all->windows;
     const int64_t column = block % all->blocks * all->columns;
     const int64_t size = has_segments(job) ? job->segments->groups : job->groups.spec.size;
+    char *memory = shared->memory[worker];
+    memory += -(uintptr_t)memory % (uintptr_t)shared->alignment;
     piece self = {all,
                   job,
                   worker,
                   .columns = (int)gr_min(all->columns, line - column),
                   .first_group = index % all->windows * all->window,
-                  .table = (double *)shared->memory[worker],
-                  .states = (int64_t *)(shared->memory[worker] + shared->table_bytes)};
+                  .rows = {.table = (double *)memory, .plane = all->plane},
+                  .states = (int64_t *)(memory + shared->table_bytes)};
     self.groups = gr_min(all->window, size - self.first_group);
     gr_space_locate(&job->kept, 0, block / all->blocks * line + column, self.origin);
-    if (shared->is_used[worker] && !has_segments(job))
-        memset(self.table, 0, (size_t)shared->table_bytes);
+    if (shared->is_used[worker] && !(has_segments(job) && self.columns > 1))
+        memset(self.rows.table, 0, (size_t)shared->table_bytes);
     shared->is_used[worker] = true;
     if (!gr_may_continue(job, worker, error))
         return false;
@@ -364,6 +372,8 @@ static grid cut_into_pieces(const gr_job *job) {
     all.window = gr_min(gr_ceil_div(size, gr_max(sharing, 1)), gr_max(most / all.columns, 1));
     all.windows = gr_ceil_div(size, all.window);
     all.window = gr_ceil_div(size, all.windows);
+    // Levels that are a multiple of a page apart would stall on each other's stores.
+    all.plane = all.window * all.columns / 64 * 64 + 72;
     all.pieces = lines * all.blocks * all.windows;
     all.threads = (int)gr_min(threads, all.pieces);
     return all;
@@ -375,11 +385,12 @@ double gr_cpu_scatter_cost(GR_UNUSED const gr_backend *backend, const gr_job *jo
     const double rows = (double)gr_space_size(&job->reduced);
     const double columns = (double)gr_space_size(&job->kept);
     const double bytes = (double)(all.window * all.columns * all.format.words * WORD);
-    const double element = all.format.sums * (1200 + 1500.0 / (double)all.columns) +
-                           (bytes > CACHED_BYTES ? 300 * all.format.words : 0);
-    const double slot = all.format.sums == 2 ? 30000 : 6000;
-    return (rows * columns * element + (double)job->groups.spec.size * columns * slot +
-            (double)all.pieces * rows * 1000);
+    const double missed = fmax(0, 1 - CACHED_BYTES / bytes);
+    const double element = all.format.sums * 1300 + all.format.has_products * 2000 +
+                           all.format.counts * 1300 + missed * all.format.words * 300;
+    const double slot = all.format.words * 1500 + (all.format.sums == 2) * 15000;
+    return 1e7 + rows * columns * element + (double)job->groups.spec.size * columns * slot +
+           (double)all.pieces / all.threads * rows * (2000 + missed * 2700);
 }
 
 bool gr_share_scatter(gr_cpu_backend *cpu, const gr_job *given, gr_error *error) {
@@ -391,10 +402,12 @@ bool gr_share_scatter(gr_cpu_backend *cpu, const gr_job *given, gr_error *error)
     grid *all = &shared.all;
     all->loops = cpu->loops;
     const int64_t state_bytes = gr_state_bytes(&job.recipe);
-    shared.table_bytes = all->window * all->columns * all->format.words * WORD;
+    shared.table_bytes = all->plane * all->format.words * WORD;
     shared.states =
         gr_min(all->window * all->columns, GR_STATE_BUDGET / all->threads / state_bytes);
-    const int64_t bytes = shared.table_bytes + shared.states * state_bytes;
+    // Clearing a huge page takes less time than the faults of an eighth as many small ones.
+    shared.alignment = shared.table_bytes > HUGE_PAGE_BYTES / 8 ? HUGE_PAGE_BYTES : WORD;
+    const int64_t bytes = shared.alignment + shared.table_bytes + shared.states * state_bytes;
     if (job.report) {
         gr_report_line(job.report, "kernel: %s loops over scattered rows", cpu->loops->name);
         gr_report_line(job.report, "threads: %d", all->threads);
