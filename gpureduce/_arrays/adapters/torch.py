@@ -44,17 +44,25 @@ _is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its 
 _empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
 _DATALESS = (torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor)
-_thread = threading.local()
+
+
+class _Thread(threading.local):
+    # Our operator and the switch's kernels run below autograd, autocast and every mode. There a
+    # tensor is only its memory, whatever it says of itself.
+    is_in_kernel = False
+
+
+this_thread = _Thread()
 
 
 @contextmanager
 def untraced() -> Iterator[None]:
     """Within our operator, tensors are read as they are, whatever modes are on around it."""
-    before, _thread.is_in_operator = getattr(_thread, "is_in_operator", False), True
+    before, this_thread.is_in_kernel = this_thread.is_in_kernel, True
     try:
         yield
     finally:
-        _thread.is_in_operator = before
+        this_thread.is_in_kernel = before
 
 
 def length_of(length: int | torch.SymInt) -> int:
@@ -98,7 +106,7 @@ def is_transformed(tensor: torch.Tensor) -> bool:
 
 def _why_traced(tensor: torch.Tensor, name: str) -> str | None:
     """Return the message for a call that needs the tensor's data, or None if it can have it."""
-    if getattr(_thread, "is_in_operator", False):
+    if this_thread.is_in_kernel:
         return None
     if _is_jit_tracing():
         raise TypeError(f"{name} is being traced by torch.jit.trace; use torch.export instead")
@@ -135,14 +143,15 @@ def _resolved(tensor: torch.Tensor, name: str) -> torch.Tensor:
 
 def export(tensor: torch.Tensor, name: str, _stream: int) -> object:
     # DLPack's exchange table makes none of these checks.
-    is_subclass = type(tensor) is not _TENSOR
+    is_in_kernel = this_thread.is_in_kernel
+    is_subclass = type(tensor) is not _TENSOR and not is_in_kernel
     if is_subclass:
         _refuse_special_subclass(tensor, name)
         _refuse_unreadable(tensor, name)
     dtype = tensor.dtype
     if dtype not in _READABLE:
         _refuse_unreadable(tensor, name)
-    if (
+    may_be_traced = not is_in_kernel and (
         is_subclass
         or tensor.requires_grad
         or _is_in_transform()
@@ -150,7 +159,8 @@ def export(tensor: torch.Tensor, name: str, _stream: int) -> object:
         or _function_modes()
         or _is_jit_tracing()
         or forward_ad._current_level >= 0
-    ) and (message := _why_traced(tensor, name)):
+    )
+    if may_be_traced and (message := _why_traced(tensor, name)):
         _refuse_unreadable(tensor, name)
         return TRACED, message, tuple(map(length_of, tensor.shape)), DTYPES.index(dtype)
     if tensor.is_neg() or tensor._is_zerotensor() or (dtype.is_complex and tensor.is_conj()):
@@ -206,13 +216,23 @@ def empty(like: torch.Tensor, shape: Shape, code: int, ordinal: int, _stream: in
     return result, result.data_ptr()
 
 
+def will_write(tensor: torch.Tensor) -> None:
+    """By the version counter, a backward pass finds out that a tensor it saved has changed."""
+    if not this_thread.is_in_kernel:
+        torch.autograd.graph.increment_version(tensor)
+
+
+def autocasts(tensor: torch.Tensor) -> bool:
+    device = "cuda" if tensor.is_cuda else "cpu"
+    return not this_thread.is_in_kernel and bool(torch.is_autocast_enabled(device))
+
+
 ARRAY_TYPES = torch.Tensor
-# By the version counter, a backward pass finds out that a tensor which it saved has changed.
 ADAPTER = Adapter(
     export,
     empty,
     stream_ordered=True,
-    will_write=torch.autograd.graph.increment_version,
-    autocasts=lambda tensor: torch.is_autocast_enabled("cuda" if tensor.is_cuda else "cpu"),
+    will_write=will_write,
+    autocasts=autocasts,
     traced_by=lambda tensor: "torch" if _why_traced(tensor, "the tensor") else None,
 )

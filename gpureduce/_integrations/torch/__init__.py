@@ -1,1 +1,1 @@
-"""gpureduce as an operator of PyTorch."""
+"""gpureduce as an operator of PyTorch, and in the place of its kernels."""

@@ -1,0 +1,106 @@
+"""What all scatters share: checking an index, making labels of it, and adding into the cells.
+
+A scatter's target is seen as cells along its first axes, each of which holds a row. The terms have
+one row for each label, along their first axes.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from gpureduce._api.groupby import group_count, group_mean, group_sum
+from gpureduce._integrations.torch.switch.table import checked, overlap, require
+
+# The engine visits every cell. That is too slow for a target of this many elements, if it has this
+# many cells for each label.
+_LARGE_TARGET = 2**24
+_CELLS_PER_LABEL = 16
+
+
+class Update(Protocol):
+    """A way to change a vector of cells by the terms of their labels."""
+
+    def __call__(self, cells: Tensor, labels: Tensor, terms: Tensor, /) -> None: ...
+
+
+def target_of(x: Tensor, in_place: bool, *inputs: Tensor) -> Tensor:
+    """Return the tensor that a scatter is to write to."""
+    if not in_place:
+        return x.clone(memory_format=torch.contiguous_format)
+    require(x.is_contiguous() or torch._debug_has_internal_overlap(x) != 1)
+    require(not any(overlap(x, given) for given in inputs))
+    return x
+
+
+def one_byte_as(shape: Sequence[int], beside: Tensor) -> Tensor:
+    """Return a tensor that is there only to be indexed, so that PyTorch checks the index.
+
+    On a GPU a bad index then fails PyTorch's usual assertion, and the host does not wait.
+    """
+    return beside.new_empty_strided(shape, (0,) * len(shape), dtype=torch.uint8)
+
+
+def check_range(index: Tensor, length: int) -> None:
+    checked(one_byte_as((length, *index.shape[1:]), index).gather, 0, index)
+
+
+def flat_labels(coordinates: Sequence[Tensor], lengths: Sequence[int]) -> Tensor:
+    """Number the cells at some coordinates, which broadcast, in C order."""
+    labels = coordinates[0]
+    for coordinate, length in zip(coordinates[1:], lengths[1:], strict=False):
+        labels = torch.add(coordinate, labels.long(), alpha=length)
+    return labels
+
+
+def positions_along(axis: int, like: Tensor) -> Tensor:
+    """Return each element's coordinate along one axis, in a shape that broadcasts to ``like``."""
+    positions = torch.arange(like.shape[axis], device=like.device)
+    return positions.view(-1, *[1] * (like.ndim - 1 - axis))
+
+
+def add(cells: Tensor, labels: Tensor, terms: Tensor, weights: Tensor | None = None) -> None:
+    group_sum(terms, labels, len(cells), weights=weights, initial=cells, out=cells, mode="drop")
+
+
+def average(cells: Tensor, labels: Tensor, terms: Tensor) -> None:
+    """Give each cell the mean of its terms and of what it held."""
+    labels = torch.cat([positions_along(0, cells).view(-1), labels.flatten()])
+    terms = torch.cat([cells, terms.reshape(-1, *cells.shape[1:])])
+    group_mean(terms, labels, len(cells), out=cells, mode="drop")
+
+
+def overwrite(takes_mean: bool, cells: Tensor, labels: Tensor, terms: Tensor) -> None:
+    """Give each cell that has terms their sum or their mean, whatever it held."""
+    found = (group_mean if takes_mean else group_sum)(terms, labels, len(cells), mode="drop")
+    has_terms = group_count(labels, labels, len(cells), mode="drop") > 0
+    torch.where(has_terms.view(-1, *[1] * (cells.ndim - 1)), found, cells, out=cells)
+
+
+def _update_few(update: Update, cells: Tensor, labels: Tensor, terms: Tensor) -> None:
+    """Update only the cells that have terms, in a copy that has a slot for each label.
+
+    Equal labels share the last of their slots. Both scatters here take a maximum, since PyTorch's
+    deterministic mode would sort for a plain write.
+    """
+    flat = labels.flatten().long()
+    last = flat.new_empty(len(cells))
+    last.scatter_reduce_(0, flat, positions_along(0, flat), "amax", include_self=False)
+    slots, rows = last.index_select(0, flat), cells.index_select(0, flat)
+    update(rows, slots.view(labels.shape), terms)
+    places = flat.view(-1, *[1] * (cells.ndim - 1)).expand_as(rows)
+    cells.scatter_reduce_(0, places, rows.index_select(0, slots), "amax", include_self=False)
+
+
+def scatter(update: Update, target: Tensor, axes: int, labels: Tensor, terms: Tensor) -> None:
+    """Update the cells along the first ``axes`` of ``target``. All labels must be in range."""
+    size = math.prod(target.shape[:axes])
+    cells = target if axes == 1 else target.reshape(size, *target.shape[axes:])
+    if size > _CELLS_PER_LABEL * labels.numel() and cells.numel() > _LARGE_TARGET:
+        _update_few(update, cells, labels, terms)
+    else:
+        update(cells, labels, terms)
+    if axes != 1 and cells.data_ptr() != target.data_ptr():  # the axes did not merge in place
+        target.copy_(cells.view(target.shape))

@@ -1,0 +1,298 @@
+"""Rows for the backward passes of interpolation, padding and pooling.
+
+All but max pooling are linear, and treat each axis on its own. Along an axis, each output is a
+weighted sum of a few inputs, its *taps*, which depend on the shapes alone. So the backward pass is
+a product with one sparse matrix for each axis, and rounds once for each.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+from torch._prims_common import suggest_memory_format
+
+from gpureduce._api.groupby import group_sum
+from gpureduce._arrays.adapters.torch import current_stream
+from gpureduce._integrations.torch.switch.cells import flat_labels, positions_along
+from gpureduce._integrations.torch.switch.sparse import Matrix
+from gpureduce._integrations.torch.switch.table import (
+    DENSE,
+    add_row,
+    checked,
+    overload_of,
+    replaces,
+    require,
+    require_floats,
+)
+
+# For each output, the positions of its taps, and their weights unless those are all 1. A position
+# that is out of range is no tap.
+Taps: TypeAlias = tuple[Tensor, Tensor | None]
+_LONGEST_AXIS = 2**23  # whose positions a float32 tells apart with room to spare
+
+
+class Axis(NamedTuple):
+    """What an operator does along one axis. It is also the key of the cached matrix."""
+
+    inputs: int
+    outputs: int
+    find_taps: Callable[..., Taps]  # of the inputs' positions, the outputs and the options
+    options: tuple[object, ...] = ()
+
+
+def _transposed_matrix(axis: Axis, dtype: torch.dtype, device: torch.device) -> Matrix:
+    require(axis.inputs <= _LONGEST_AXIS or dtype is torch.float64, "too long an axis")
+    positions = torch.arange(axis.inputs, dtype=dtype, device=device)
+    places, weights = axis.find_taps(positions, axis.outputs, *axis.options)
+    return Matrix.from_entries(axis.inputs, places, places.shape[1], weights)
+
+
+_cached_matrix = lru_cache(256)(_transposed_matrix)
+
+
+def _empty(shape: Sequence[int], dtype: torch.dtype, like: Tensor, in_its_layout: bool) -> Tensor:
+    """Return a dense tensor, with its channels last if ``like`` has that layout and may lend it."""
+    may_be_last = in_its_layout and like.ndim > 3 and like.stride(1) <= like.stride(-1)
+    layout = suggest_memory_format(like) if may_be_last else torch.contiguous_format
+    return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
+
+
+def _pull_back(grad: Tensor, axes: Sequence[Axis | None], result: Tensor) -> Tensor:
+    """Take the gradient back along its last axes, into ``result``. None leaves an axis as it is."""
+    first = grad.ndim - len(axes)
+    require(first > 0 and result.numel() and grad.shape[:first] == result.shape[:first])
+    passes = [(first + at, axis) for at, axis in enumerate(axes) if axis]
+    if not passes:
+        return result.copy_(grad)
+    # The last axis is the slowest to gather along, so its turn comes when the data is smallest.
+    shrinking = [one for one in passes if one[1].inputs <= one[1].outputs]
+    passes = shrinking + [one for one in reversed(passes) if one not in shrinking]
+    # Any other stream may be captured, and memory that a graph owns or reads cannot be cached.
+    matrix_of = _transposed_matrix if grad.is_cuda and current_stream(grad) else _cached_matrix
+    wide = torch.promote_types(grad.dtype, torch.float32)
+    values = grad
+    for dim, axis in passes:
+        matrix = matrix_of(axis, wide, grad.device)
+        values = values if matrix.weights is None else values.to(wide)
+        shape = (*values.shape[:dim], axis.inputs, *values.shape[dim + 1 :])
+        out = result if dim == passes[-1][0] else _empty(shape, values.dtype, grad, True)
+        values = matrix.times(values, axis=dim, out=out)
+    return result
+
+
+class Interpolation(NamedTuple):
+    name: str  # of the forward operator
+    axes: int
+    taps: int  # of an output. Antialiasing widens that by the factor of shrinking.
+    keeps_layout: bool = False  # a gradient with its channels last gives a result with them last
+
+
+def _probed_taps(
+    positions: Tensor,
+    outputs: int,
+    mode: Interpolation,
+    at: int,
+    scale: float | None,
+    others: int,
+    *align_corners: bool,
+) -> Taps:
+    """Read the taps off PyTorch's own forward kernel, so that no formula is written twice.
+
+    Interpolating the positions tells about where each output's taps lie. Then come combs of ones,
+    whose teeth are so far apart that an output meets at most one: it returns that tooth's weight.
+    The other axes have one input and ``others`` outputs.
+    """
+
+    def forward(lines: Tensor) -> Tensor:
+        def along(here: object, elsewhere: object) -> list[object]:
+            return [here if axis == at else elsewhere for axis in range(mode.axes)]
+
+        images = lines.view(len(lines), 1, *along(-1, 1))
+        options = along(outputs, others), *align_corners, *along(scale, 1.0)
+        found = checked(overload_of(mode.name), images, *options)
+        return found[:, 0, *along(slice(None), 0)]
+
+    inputs = len(positions)
+    centres = forward(positions[None])[0].round().long()
+    if mode.taps == 1:
+        return centres[:, None], None
+    shrinks = max(inputs / outputs, 1 / (scale or math.inf)) if mode.name.endswith("_aa") else 1
+    taps = math.ceil(mode.taps * max(shrinks, 1)) + (shrinks > 1)
+    period = 2 * taps + 3
+    phases = torch.arange(period, device=positions.device)
+    weights = forward((positions % period == phases[:, None]).to(positions.dtype)).t()
+    lowest = centres[:, None] - period // 2
+    places = (lowest + (phases - lowest) % period).masked_fill(weights == 0, -1)
+    largest = weights.abs().topk(taps).indices
+    return places.gather(1, largest), weights.gather(1, largest)
+
+
+def _interpolate_backward(
+    mode: Interpolation,
+    grad: Tensor,
+    output_size: Sequence[int],
+    input_size: Sequence[int],
+    *options: Any,
+) -> Tensor:
+    require_floats(grad)
+    require(len(input_size) == mode.axes + 2 and list(grad.shape[2:]) == output_size)
+    require(min(input_size) > 0)
+    align_corners, scales = (options[:1], options[1:]) if mode.taps > 1 else ((), options)
+    scales += (None,) * (mode.axes - len(scales))
+    # A kernel only copies an image that keeps its size, so a probe must grow if the image changes.
+    others = 1 if input_size[2:] == output_size else 2
+    axes = [
+        None
+        if inputs == outputs and scale in (None, 1)
+        else Axis(inputs, outputs, _probed_taps, (mode, at, scale, others, *align_corners))
+        for at, (inputs, outputs, scale) in enumerate(
+            zip(input_size[2:], output_size, scales, strict=True)
+        )
+    ]
+    return _pull_back(grad, axes, _empty(input_size, grad.dtype, grad, mode.keeps_layout))
+
+
+for _mode in (
+    Interpolation("upsample_nearest1d", 1, taps=1),
+    Interpolation("upsample_nearest2d", 2, taps=1, keeps_layout=True),
+    Interpolation("upsample_nearest3d", 3, taps=1),
+    Interpolation("_upsample_nearest_exact1d", 1, taps=1),
+    Interpolation("_upsample_nearest_exact2d", 2, taps=1, keeps_layout=True),
+    Interpolation("_upsample_nearest_exact3d", 3, taps=1),
+    Interpolation("upsample_linear1d", 1, taps=2),
+    Interpolation("upsample_bilinear2d", 2, taps=2, keeps_layout=True),
+    Interpolation("upsample_trilinear3d", 3, taps=2, keeps_layout=True),
+    Interpolation("upsample_bicubic2d", 2, taps=4),
+    Interpolation("_upsample_bilinear2d_aa", 2, taps=2, keeps_layout=True),
+    Interpolation("_upsample_bicubic2d_aa", 2, taps=4),
+    Interpolation("_upsample_lanczos2d_aa", 2, taps=6),
+):
+    _keys = ["CPU"] if "lanczos" in _mode.name else DENSE
+    add_row(f"{_mode.name}_backward", partial(_interpolate_backward, _mode), "grad_input", _keys)
+
+
+def _padded_taps(positions: Tensor, _outputs: int, kind: str, before: int, after: int) -> Taps:
+    padded = checked(overload_of(f"{kind}_pad1d"), positions[None], [before, after])
+    return padded.long().view(-1, 1), None
+
+
+def _pad_backward(kind: str, count: int, grad: Tensor, x: Tensor, padding: Sequence[int]) -> Tensor:
+    require_floats(grad, x)
+    require(len(padding) == 2 * count and grad.ndim == x.ndim and x.ndim - count in (1, 2))
+    axes = []
+    for dim in range(-count, 0):
+        before, after = padding[-2 * dim - 2 : -2 * dim]  # the last axis comes first
+        require(grad.shape[dim] == before + x.shape[dim] + after)
+        axis = Axis(x.shape[dim], grad.shape[dim], _padded_taps, (kind, before, after))
+        axes.append(axis if before or after else None)
+    keeps_layout = x.is_cpu and x.ndim == count + 2
+    return _pull_back(grad, axes, _empty(x.shape, x.dtype, x, keeps_layout))
+
+
+for _kind in ("reflection", "replication"):
+    for _count in (1, 2, 3):
+        _row = partial(_pad_backward, _kind, _count)
+        add_row(f"{_kind}_pad{_count}d_backward", _row, out="grad_input")
+
+
+def _window_taps(starts: Tensor, stops: Tensor, widest: int, divisors: Tensor) -> Taps:
+    places = starts[:, None] + torch.arange(widest, device=starts.device)
+    weights = divisors.reciprocal()[:, None].expand_as(places)
+    return places.masked_fill(places >= stops[:, None], -1), weights
+
+
+def _adaptive_taps(positions: Tensor, outputs: int) -> Taps:
+    inputs = len(positions)
+    edges = torch.arange(outputs + 1, device=positions.device) * inputs
+    starts, stops = edges[:-1] // outputs, (edges[1:] + outputs - 1) // outputs
+    widest = inputs // outputs + (2 if inputs % outputs else 0)
+    return _window_taps(starts, stops, widest, (stops - starts).to(positions.dtype))
+
+
+def _adaptive_avg_pool_backward(count: int, grad: Tensor, x: Tensor) -> Tensor:
+    require_floats(grad, x)
+    require(grad.ndim == x.ndim and x.ndim - count in (1, 2))
+    lengths = zip(x.shape[-count:], grad.shape[-count:], strict=True)
+    axes = [None if n == m else Axis(n, m, _adaptive_taps) for n, m in lengths]
+    return _pull_back(grad, axes, _empty(x.shape, x.dtype, x, count == 2 and x.ndim == 4))
+
+
+add_row("_adaptive_avg_pool2d_backward", partial(_adaptive_avg_pool_backward, 2))
+add_row("_adaptive_avg_pool3d_backward", partial(_adaptive_avg_pool_backward, 3))
+
+
+def _pooled_taps(
+    positions: Tensor,
+    outputs: int,
+    width: int,
+    stride: int,
+    padding: int,
+    counts_padding: bool,
+    divisor: int | None,
+) -> Taps:
+    inputs = len(positions)
+    starts = torch.arange(outputs, device=positions.device) * stride - padding
+    stops = (starts + width).clamp(max=inputs + padding)
+    counts = stops - starts if counts_padding else stops.clamp(max=inputs) - starts.clamp(min=0)
+    divisors = counts if divisor is None else torch.full_like(counts, divisor)
+    return _window_taps(starts, stops, width, divisors.to(positions.dtype))
+
+
+@replaces("avg_pool3d_backward", out="grad_input")
+def avg_pool3d_backward(
+    grad: Tensor,
+    x: Tensor,
+    widths: list[int],
+    strides: list[int],
+    padding: list[int],
+    ceil_mode: bool,
+    counts_padding: bool,
+    divisor: int | None,
+) -> Tensor:
+    require_floats(grad, x)
+    require(grad.ndim == x.ndim and x.ndim in (4, 5) and divisor != 0)
+    require(x.is_cuda or x.element_size() > 2, "16-bit floats")
+    windows = [
+        given * 3 if len(given) == 1 else given for given in (widths, strides or widths, padding)
+    ]
+    divisors = [None] * 3 if divisor is None else [divisor, 1, 1]
+    axes = []
+    for n, m, width, stride, pad, share in zip(
+        x.shape[-3:], grad.shape[-3:], *windows, divisors, strict=True
+    ):
+        require(stride > 0 and 0 <= 2 * pad <= width and width > 0)
+        last = (n + 2 * pad - width + (stride - 1) * ceil_mode) // stride
+        require(m == last + (last * stride < n + pad))
+        axes.append(Axis(n, m, _pooled_taps, (width, stride, pad, counts_padding, share)))
+    return _pull_back(grad, axes, x.new_empty(x.shape))
+
+
+def _max_pool_backward(
+    count: int, keeps_layout: bool, grad: Tensor, x: Tensor, *options: Any
+) -> Tensor:
+    """Each output sends its gradient to the input that the forward pass chose in its plane."""
+    indices = options[-1]
+    require_floats(grad, x)
+    require(x.ndim - count in (1, 2) and grad.shape[:-count] == x.shape[:-count])
+    require(indices.shape == grad.shape and indices.dtype is torch.int64)
+    require(indices.device == grad.device)
+    plane = math.prod(x.shape[-count:])
+    chosen = indices.reshape(x.numel() // plane, -1)
+    labels = flat_labels([positions_along(0, chosen), chosen], [len(chosen), plane])
+    sums = group_sum(grad.reshape(labels.shape), labels, x.numel(), mode="drop").view(x.shape)
+    if keeps_layout and x.ndim == count + 2:
+        return sums.contiguous(memory_format=suggest_memory_format(x))
+    return sums
+
+
+for _name, _count, _keeps_layout in (
+    ("adaptive_max_pool2d", 2, True),
+    ("adaptive_max_pool3d", 3, False),
+    ("fractional_max_pool2d", 2, False),
+    ("fractional_max_pool3d", 3, False),
+    ("max_pool3d_with_indices", 3, True),
+):
+    add_row(f"{_name}_backward", partial(_max_pool_backward, _count, _keeps_layout), "grad_input")
