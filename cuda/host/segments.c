@@ -29,7 +29,7 @@ bool gr_launch_count_scan(const gr_launcher *self) {
     if (blocks == 1)
         return gr_queue(self, &scan, 1, 1, &args);
     gr_scratch scratch;
-    if (!gr_take_launch_scratch(self, blocks * 4, "sums of counts", &scratch))
+    if (!gr_take_launch_scratch(self, blocks * 4, "adding up the groups' sizes", &scratch))
         return false;
     args.sums = (uint32_t *)scratch.memory;
     const bool ok =
@@ -62,6 +62,10 @@ static gr_type kernel_type(const gr_job *job) {
     const bool has_kernel = traits.reads_bits ? gr_type_size(recipe->x_type) > 1
                             : is_sum ? gr_is_real(recipe->x_type)
                                      : gr_is_native_real(recipe->x_type) && !traits.compares;
+    // The kernels for narrow products prove no more bits than a narrow result needs.
+    if (traits.weighs && recipe->x_type != GR_FLOAT64 &&
+        (job->keeps_states || recipe->result_type == GR_FLOAT64))
+        return GR_TYPES;
     return has_kernel && !gr_takes_an_end(recipe->finalizer[0]) ? gr_kernel_type(job) : GR_TYPES;
 }
 
@@ -69,9 +73,11 @@ static gr_type kernel_type(const gr_job *job) {
 static int pack_of(const gr_job *job) {
     const gr_dim *run = &job->kept.dim[0];
     const int pack = gr_column_pack(job);
-    return kernel_type(job) != GR_TYPES && gr_can_load_packs(job, run, pack) &&
-                   gr_starts_at_packs(job, run, pack) && run->extent % pack == 0 &&
-                   job->kept.ndim > 1
+    const bool sums_narrow_weights =
+        job->recipe.finalizer[0] == GR_WEIGHTED_MEAN && job->recipe.x_type != GR_FLOAT64;
+    return kernel_type(job) != GR_TYPES && !sums_narrow_weights &&
+                   gr_can_load_packs(job, run, pack) && gr_starts_at_packs(job, run, pack) &&
+                   run->extent % pack == 0 && job->kept.ndim > 1
                ? pack
                : 1;
 }
@@ -223,7 +229,7 @@ bool gr_launch_segments(const gr_launcher *self) {
     int64_t cleared = 0;
     gr_scratch scratch;
     if (!gr_take_launch_scratch(self, lay_out_scratch(&args, NULL, &cleared),
-                                "long groups and unproved outputs", &scratch))
+                                "long groups and the exact pass", &scratch))
         return false;
     lay_out_scratch(&args, self->slab->report ? NULL : scratch.memory, &cleared);
     const bool ok =
