@@ -1,5 +1,6 @@
 """`use_exact_sums` gives the oracle's bits, comes and goes cleanly, and suits all of PyTorch."""
 
+import doctest
 import itertools
 import threading
 
@@ -182,9 +183,12 @@ def test_resampling_along_one_axis_is_exact(torch, on, put, values, dtype):
     grid = put(np.stack([np.arange(-10, 10) / 8, np.zeros(20)], -1).astype(dtype))[None, None]
     forwards = [
         lambda x: functional.interpolate(x, (1, 29), mode="nearest"),
+        lambda x: functional.interpolate(x, (1, 64), mode="nearest-exact"),
         lambda x: functional.interpolate(x, (1, 32), mode="bilinear"),
         lambda x: functional.interpolate(x, (1, 16), mode="bicubic"),
+        lambda x: functional.pad(x, (2, 3, 0, 0), "reflect"),
         lambda x: functional.pad(x, (7, 5, 0, 0), "reflect"),
+        lambda x: functional.pad(x, (9, 4, 0, 0), "replicate"),
         lambda x: functional.pad(x, (9, -2, 0, 0), "replicate"),
         lambda x: functional.adaptive_avg_pool2d(x, (1, 29)),
     ]
@@ -385,6 +389,14 @@ def test_its_repr_says_what_ran_where(torch):
         "linalg_vector_norm          1  PyTorch: an order other than 1 or 2",
         "sum                         1  PyTorch: not real floats",
     ]
+
+
+def test_the_example_of_its_docstring(torch):
+    import gpureduce.torch
+
+    names = {"torch": torch, "gpureduce": gpureduce}
+    (example,) = doctest.DocTestFinder().find(gpureduce.torch.use_exact_sums, globs=names)
+    assert doctest.DocTestRunner().run(example) == (0, 1)
 
 
 def test_refusals_change_nothing(torch, monkeypatch):

@@ -66,8 +66,8 @@ def _spread(
     require_floats(x)
     ddof = 1 if correction is None else correction
     require(isinstance(ddof, int | float))
-    found = function(x, _axes(x, dim), ddof=ddof, keepdims=keepdim)
-    outputs = (found[0] if isinstance(found, tuple) else found).numel()  # type: ignore[attr-defined]
+    found: Tensor = function(x, _axes(x, dim), ddof=ddof, keepdims=keepdim)
+    outputs = (found[0] if isinstance(found, tuple) else found).numel()
     require(x.numel() > ddof * outputs, "no degrees of freedom")  # of which PyTorch warns
     return found
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
 from gpureduce._api.groupby import group_sum
+from gpureduce._api.sums import sum
 from gpureduce._arrays.adapters.torch import current_stream
 from gpureduce._integrations.torch.switch.cells import flat_labels, positions_along
 from gpureduce._integrations.torch.switch.sparse import Matrix
@@ -32,22 +33,25 @@ from gpureduce._integrations.torch.switch.table import (
 # that is out of range is no tap.
 Taps: TypeAlias = tuple[Tensor, Tensor | None]
 _LONGEST_AXIS = 2**23  # whose positions a float32 tells apart with room to spare
+_EXACT_FACTORS = (1, 2, 4, 8, 16, 32)  # by which the nearest input just repeats, with no rounding
 
 
-class Axis(NamedTuple):
-    """What an operator does along one axis. It is also the key of the cached matrix."""
+class Span(NamedTuple):
+    """What an operator does along an axis, or a part of one. It is the key of a cached matrix."""
 
     inputs: int
     outputs: int
-    find_taps: Callable[..., Taps]  # of the inputs' positions, the outputs and the options
+    # This takes the inputs' positions, the number of outputs and the options. None means a copy.
+    find_taps: Callable[..., Taps] | None = None
     options: tuple[object, ...] = ()
 
 
-def _transposed_matrix(axis: Axis, dtype: torch.dtype, device: torch.device) -> Matrix:
-    require(axis.inputs <= _LONGEST_AXIS or dtype is torch.float64, "too long an axis")
-    positions = torch.arange(axis.inputs, dtype=dtype, device=device)
-    places, weights = axis.find_taps(positions, axis.outputs, *axis.options)
-    return Matrix.from_entries(axis.inputs, places, places.shape[1], weights)
+def _transposed_matrix(span: Span, dtype: torch.dtype, device: torch.device) -> Matrix:
+    assert span.find_taps
+    require(span.inputs <= _LONGEST_AXIS or dtype is torch.float64, "too long an axis")
+    positions = torch.arange(span.inputs, dtype=dtype, device=device)
+    places, weights = span.find_taps(positions, span.outputs, *span.options)
+    return Matrix.from_entries(span.inputs, places, places.shape[1], weights)
 
 
 _cached_matrix = lru_cache(256)(_transposed_matrix)
@@ -60,26 +64,35 @@ def _empty(shape: Sequence[int], dtype: torch.dtype, like: Tensor, in_its_layout
     return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
 
 
-def _pull_back(grad: Tensor, axes: Sequence[Axis | None], result: Tensor) -> Tensor:
-    """Take the gradient back along its last axes, into ``result``. None leaves an axis as it is."""
-    first = grad.ndim - len(axes)
-    require(first > 0 and result.numel() and grad.shape[:first] == result.shape[:first])
-    passes = [(first + at, axis) for at, axis in enumerate(axes) if axis]
-    if not passes:
-        return result.copy_(grad)
-    # The last axis is the slowest to gather along, so its turn comes when the data is smallest.
-    shrinking = [one for one in passes if one[1].inputs <= one[1].outputs]
-    passes = shrinking + [one for one in reversed(passes) if one not in shrinking]
+def _pull_back_along(dim: int, spans: Sequence[Span], grad: Tensor, out: Tensor) -> None:
     # Any other stream may be captured, and memory that a graph owns or reads cannot be cached.
     matrix_of = _transposed_matrix if grad.is_cuda and current_stream(grad) else _cached_matrix
     wide = torch.promote_types(grad.dtype, torch.float32)
+    sources = grad.split_with_sizes([span.outputs for span in spans], dim)
+    targets = out.split_with_sizes([span.inputs for span in spans], dim)
+    for span, source, target in zip(spans, sources, targets, strict=True):
+        if span.find_taps is None:
+            target.copy_(source)
+            continue
+        matrix = matrix_of(span, wide, grad.device)
+        matrix.times(source if matrix.weights is None else source.to(wide), axis=dim, out=target)
+
+
+def _pull_back(grad: Tensor, axes: Sequence[Sequence[Span]], result: Tensor) -> Tensor:
+    """Take the gradient back along its last axes, whose spans lie end to end, into ``result``."""
+    first = grad.ndim - len(axes)
+    require(first > 0 and result.numel() and grad.shape[:first] == result.shape[:first])
+    dims = [dim for dim, spans in enumerate(axes, first) if any(s.find_taps for s in spans)]
+    if not dims:
+        return result.copy_(grad)
+    # The last axis is the slowest to gather along, so its turn comes when the data is smallest.
+    dims.sort(key=lambda dim: (0, dim) if result.shape[dim] <= grad.shape[dim] else (1, -dim))
     values = grad
-    for dim, axis in passes:
-        matrix = matrix_of(axis, wide, grad.device)
-        values = values if matrix.weights is None else values.to(wide)
-        shape = (*values.shape[:dim], axis.inputs, *values.shape[dim + 1 :])
-        out = result if dim == passes[-1][0] else _empty(shape, values.dtype, grad, True)
-        values = matrix.times(values, axis=dim, out=out)
+    for dim in dims:
+        shape = (*values.shape[:dim], result.shape[dim], *values.shape[dim + 1 :])
+        out = result if dim == dims[-1] else _empty(shape, grad.dtype, grad, True)
+        _pull_back_along(dim, axes[dim - first], values, out)
+        values = out
     return result
 
 
@@ -142,17 +155,20 @@ def _interpolate_backward(
     require(min(input_size) > 0)
     align_corners, scales = (options[:1], options[1:]) if mode.taps > 1 else ((), options)
     scales += (None,) * (mode.axes - len(scales))
+    result = _empty(input_size, grad.dtype, grad, mode.keeps_layout)
+    lengths = list(zip(input_size[2:], output_size, scales, strict=True))
+    if mode.taps == 1 and all(
+        m / n in _EXACT_FACTORS and s in (None, m / n) for n, m, s in lengths
+    ):
+        blocks = [length for n, m, _ in lengths for length in (n, m // n)]
+        return sum(grad.view(*grad.shape[:2], *blocks), (3, 5, 7)[: mode.axes], out=result)
     # A kernel only copies an image that keeps its size, so a probe must grow if the image changes.
     others = 1 if input_size[2:] == output_size else 2
-    axes = [
-        None
-        if inputs == outputs and scale in (None, 1)
-        else Axis(inputs, outputs, _probed_taps, (mode, at, scale, others, *align_corners))
-        for at, (inputs, outputs, scale) in enumerate(
-            zip(input_size[2:], output_size, scales, strict=True)
-        )
-    ]
-    return _pull_back(grad, axes, _empty(input_size, grad.dtype, grad, mode.keeps_layout))
+    axes = []
+    for at, (n, m, scale) in enumerate(lengths):
+        find_taps = None if n == m and scale in (None, 1) else _probed_taps
+        axes.append([Span(n, m, find_taps, (mode, at, scale, others, *align_corners))])
+    return _pull_back(grad, axes, result)
 
 
 for _mode in (
@@ -179,6 +195,19 @@ def _padded_taps(positions: Tensor, _outputs: int, kind: str, before: int, after
     return padded.long().view(-1, 1), None
 
 
+def _padded_spans(kind: str, length: int, before: int, after: int) -> list[Span]:
+    """Padding repeats only the inputs near the ends, so the gradient of the rest is a copy."""
+
+    def span(inputs: int, before: int, after: int) -> Span:
+        find_taps = _padded_taps if before or after else None
+        return Span(inputs, before + inputs + after, find_taps, (kind, before, after))
+
+    low, high = (before + 1, after + 1) if kind == "reflection" else (1, 1)
+    if min(before, after) < 0 or low + high >= length:
+        return [span(length, before, after)]
+    return [span(low, before, 0), span(length - low - high, 0, 0), span(high, 0, after)]
+
+
 def _pad_backward(kind: str, count: int, grad: Tensor, x: Tensor, padding: Sequence[int]) -> Tensor:
     require_floats(grad, x)
     require(len(padding) == 2 * count and grad.ndim == x.ndim and x.ndim - count in (1, 2))
@@ -186,8 +215,7 @@ def _pad_backward(kind: str, count: int, grad: Tensor, x: Tensor, padding: Seque
     for dim in range(-count, 0):
         before, after = padding[-2 * dim - 2 : -2 * dim]  # the last axis comes first
         require(grad.shape[dim] == before + x.shape[dim] + after)
-        axis = Axis(x.shape[dim], grad.shape[dim], _padded_taps, (kind, before, after))
-        axes.append(axis if before or after else None)
+        axes.append(_padded_spans(kind, x.shape[dim], before, after))
     keeps_layout = x.is_cpu and x.ndim == count + 2
     return _pull_back(grad, axes, _empty(x.shape, x.dtype, x, keeps_layout))
 
@@ -216,7 +244,7 @@ def _adaptive_avg_pool_backward(count: int, grad: Tensor, x: Tensor) -> Tensor:
     require_floats(grad, x)
     require(grad.ndim == x.ndim and x.ndim - count in (1, 2))
     lengths = zip(x.shape[-count:], grad.shape[-count:], strict=True)
-    axes = [None if n == m else Axis(n, m, _adaptive_taps) for n, m in lengths]
+    axes = [[Span(n, m, None if n == m else _adaptive_taps)] for n, m in lengths]
     return _pull_back(grad, axes, _empty(x.shape, x.dtype, x, count == 2 and x.ndim == 4))
 
 
@@ -266,7 +294,7 @@ def avg_pool3d_backward(
         require(stride > 0 and 0 <= 2 * pad <= width and width > 0)
         last = (n + 2 * pad - width + (stride - 1) * ceil_mode) // stride
         require(m == last + (last * stride < n + pad))
-        axes.append(Axis(n, m, _pooled_taps, (width, stride, pad, counts_padding, share)))
+        axes.append([Span(n, m, _pooled_taps, (width, stride, pad, counts_padding, share))])
     return _pull_back(grad, axes, x.new_empty(x.shape))
 
 

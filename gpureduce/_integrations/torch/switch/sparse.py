@@ -1,6 +1,6 @@
 """Rows for a sparse matrix times a dense one, and for the backward passes of embeddings."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -43,7 +43,7 @@ class Matrix(NamedTuple):
         weights = None if weights is None else take(weights.flatten(), order, 0)
         return cls(Groups.from_offsets(by_row.offsets, columns, mode="drop"), weights)
 
-    def times(self, dense: Tensor, **options: object) -> Tensor:
+    def times(self, dense: Tensor, **options: Any) -> Tensor:
         return group_sum(dense, self.rows, weights=self.weights, mode="drop", **options)
 
 

@@ -108,6 +108,10 @@ def use_exact_sums(mode: bool = True, *, deterministic: bool = True) -> Switch:
     Returns:
         A context manager that puts back the state before. Its ``repr`` is a table of the operators
         that have run since, on gpureduce or on PyTorch.
+
+    >>> with gpureduce.torch.use_exact_sums():
+    ...     torch.tensor([1e8, 1, -1e8]).sum()
+    tensor(1.)
     """
     global _users_settings
     if not isinstance(mode, bool) or not isinstance(deterministic, bool):
