@@ -126,8 +126,7 @@ def _grid_sample_backward(
     lengths = x.shape[2:]
     require(len(lengths) in (2, 3) and grad.shape[:2] == x.shape[:2])
     require(grid.shape == (len(x), *grad.shape[2:], len(lengths)) and grid.ndim == x.ndim)
-    require(mode in (_LINEAR, _NEAREST) or (mode == _CUBIC and len(lengths) == 2))
-    require(padding in (_ZEROS, _BORDER, _REFLECTION))
+    require(mode in (_LINEAR, _NEAREST, _CUBIC) and padding in (_ZEROS, _BORDER, _REFLECTION))
     wide = torch.promote_types(x.dtype, torch.float32)
     rows, points = _as_rows(grad, wide), grid.to(wide)
     taps: list[_Taps] = []

@@ -72,7 +72,7 @@ def _pull_back_along(dim: int, spans: Sequence[Span], grad: Tensor, out: Tensor)
     targets = out.split_with_sizes([span.inputs for span in spans], dim)
     for span, source, target in zip(spans, sources, targets, strict=True):
         if span.find_taps is None:
-            target.copy_(source)
+            torch.add(source, 0.0, out=target)  # like any sum, this makes +0 of -0
             continue
         matrix = matrix_of(span, wide, grad.device)
         matrix.times(source if matrix.weights is None else source.to(wide), axis=dim, out=target)
