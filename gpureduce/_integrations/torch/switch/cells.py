@@ -31,7 +31,8 @@ def target_of(x: Tensor, in_place: bool, *inputs: Tensor) -> Tensor:
     if not in_place:
         return x.clone(memory_format=torch.contiguous_format)
     require(x.is_contiguous() or torch._debug_has_internal_overlap(x) != 1)
-    require(not any(overlap(x, given) for given in inputs))
+    for given in inputs:
+        require(not overlap(x, given))
     return x
 
 
@@ -62,7 +63,8 @@ def positions_along(axis: int, like: Tensor) -> Tensor:
 
 
 def add(cells: Tensor, labels: Tensor, terms: Tensor, weights: Tensor | None = None) -> None:
-    group_sum(terms, labels, len(cells), weights=weights, initial=cells, out=cells, mode="drop")
+    size = cells.shape[0]
+    group_sum(terms, labels, size, weights=weights, initial=cells, out=cells, mode="drop")
 
 
 def average(cells: Tensor, labels: Tensor, terms: Tensor) -> None:

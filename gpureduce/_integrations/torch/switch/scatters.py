@@ -5,7 +5,7 @@ The backward passes of ``x[i]``, `gather` and `index_select` are among them.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 from gpureduce._api.extremes import minmax
 from gpureduce._api.groupby import group_count, group_mean, group_sum
 from gpureduce._api.groups import Groups
+from gpureduce._arrays.adapter import Shape
 from gpureduce._integrations.torch.switch.cells import (
     Update,
     add,
@@ -73,7 +74,7 @@ def _by_rows(
     require(index.ndim <= 1 and source.ndim == x.ndim)
     labels, terms = _with_an_axis(index), _with_an_axis(source)
     shape = list(x.shape or [1])
-    length, shape[dim] = shape[dim], len(labels)
+    length, shape[dim] = shape[dim], labels.numel()
     require(list(terms.shape) == shape)
     check_range(labels, length)
     target = target_of(x, in_place, index, source)
@@ -88,8 +89,7 @@ def _by_rows(
 def index_add(
     in_place: bool, x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
-    require_floats(x)
-    require(isinstance(alpha, int | float))
+    require(not isinstance(alpha, complex))
     update = add if alpha == 1 else partial(add, weights=checked(x.new_full, (), alpha))
     return _by_rows(update, in_place, x, dim, index, source)
 
@@ -109,6 +109,31 @@ def index_reduce(
     return _by_rows(_UPDATES[reduce, include_self], in_place, x, dim, index, source)
 
 
+@lru_cache(256)
+def _axes_of_scatter(
+    dim: int, target: Shape, index: Shape, index_strides: Shape, source: Shape
+) -> tuple[Shape, Shape, Shape]:
+    """Return the part of the target that is reached, the labelled axes, and all with those first.
+
+    Along an axis where the index only repeats itself, a whole row shares one label.
+    """
+    require(len(target) == len(index) == len(source))
+    axes = range(len(index))
+    dim = axes[dim]
+    require(all(index[a] <= source[a] and (a == dim or index[a] <= target[a]) for a in axes))
+    labelled = tuple(a for a in axes if a == dim or (index[a] > 1 and index_strides[a]))
+    order = labelled + tuple(a for a in axes if a not in labelled)
+    return (*index[:dim], target[dim], *index[dim + 1 :]), labelled, order
+
+
+def _arranged(x: Tensor, shape: Shape, axes: Shape) -> Tensor:
+    """View the first ``shape`` of a tensor along some of its axes, in their order."""
+    if x.shape == shape and axes == tuple(range(len(shape))):
+        return x
+    strides = x.stride()
+    return x.as_strided([shape[axis] for axis in axes], [strides[axis] for axis in axes])
+
+
 @updates("scatter_add", out="out")
 @updates("scatter_reduce.two", out="two_out")
 def scatter_reduce(
@@ -125,30 +150,20 @@ def scatter_reduce(
     require_floats(x, source)
     require_index(index, x)
     require(index.numel(), "no elements")
-    shape, lengths = index.shape or (1,), list(x.shape or [1])
-    require(len(shape) == len(lengths) == (source.ndim or 1))
-    dim = range(len(shape))[dim]
-    require(all(a <= b for a, b in zip(shape, source.shape or (1,), strict=True)))
-    require(all(shape[axis] <= lengths[axis] for axis in range(len(shape)) if axis != dim))
-    lengths = [*shape[:dim], lengths[dim], *shape[dim + 1 :]]
-
-    # Along an axis where the index only repeats itself, a whole row shares one label.
-    steps = index.stride() or (0,)
-    labelled = [dim] + [a for a, n in enumerate(shape) if a != dim and n > 1 and steps[a]]
-    labelled.sort()
-    order = labelled + [axis for axis in range(len(shape)) if axis not in labelled]
-
-    def arranged(tensor: Tensor, extents: Sequence[int], axes: Sequence[int]) -> Tensor:
-        strides = tensor.stride() or (0,)
-        return tensor.as_strided([extents[a] for a in axes], [strides[a] for a in axes])
-
-    labels, place = arranged(index, shape, labelled), labelled.index(dim)
-    counts = [lengths[axis] for axis in labelled]
-    checked(one_byte_as(counts, x).gather, place, labels)
-    coordinates = [labels if a == place else positions_along(a, labels) for a in range(len(counts))]
-    labels = flat_labels(coordinates, counts)
+    index, source = _with_an_axis(index), _with_an_axis(source)
+    shape = index.shape
+    reached, labelled, order = _axes_of_scatter(
+        dim, x.shape or (1,), shape, index.stride(), source.shape
+    )
+    labels, place = _arranged(index, shape, labelled), labelled.index(dim % len(shape))
+    lengths = [reached[axis] for axis in labelled]
+    checked(one_byte_as(lengths, x).gather, place, labels)
+    if len(labelled) > 1:
+        axes = range(len(labelled))
+        coordinates = [labels if axis == place else positions_along(axis, labels) for axis in axes]
+        labels = flat_labels(coordinates, lengths)
     target = target_of(x, in_place, index, source)
-    cells, terms = arranged(target, lengths, order), arranged(source, shape, order)
+    cells, terms = _arranged(_with_an_axis(target), reached, order), _arranged(source, shape, order)
     scatter(_UPDATES[reduce, include_self], cells, len(labelled), labels, terms)
     return target
 
@@ -202,9 +217,10 @@ def index_put_(
     labels = checked(flat_labels, wrapped, lengths)
     require(labels.numel(), "no elements")
 
+    others = [axis for axis in range(x.ndim) if axis not in by_axis]
     # Indices that stand side by side put their shape in their own place, and others put it first.
     first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
-    cells = target_of(x, True, values, *given).movedim(axes, tuple(range(len(axes))))
+    cells = _arranged(target_of(x, True, values, *given), x.shape, (*axes, *others))
     row = cells.shape[len(axes) :]
     terms = checked(values.expand, (*row[:first], *labels.shape, *row[first:]))
     if first:
