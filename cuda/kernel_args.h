@@ -4,6 +4,7 @@
 
 #include "plan/chunks.h"
 #include "plan/operand.h"
+#include "reducers/expansions.h"
 #include "reducers/group_table.h"
 #include "reducers/quantile.h"
 #include "reducers/scan.h"
@@ -185,6 +186,7 @@ typedef struct {
     uint32_t lanes;   // threads of a warp that have different outputs; the rest share them
     uint32_t part_lanes;
 
+    uint32_t shortest;             // a group of fewer entries is tiny
     uint32_t longest, part_length; // the entries of a group that is not long, and of a part
     uint32_t longest_stateless;    // one block can give a group of this length the exact pass
     uint32_t most_long, most_parts, most_with_states;
@@ -213,6 +215,28 @@ typedef struct {
     bool along_rows;
 } gr_scan_args;
 
+// The search of a line that is too long for one block (device/lines/long_lines.cuh).
+typedef struct {
+    gr_search search;
+    int64_t nans, count;
+    uint32_t output;
+    uint32_t steps; // that are done: in each pass, one for each part and then one to narrow
+    uint32_t cells[1 << GR_CELL_BITS_OF_BLOCK];
+} gr_long_line;
+
+// Long lines are cut into parts, which are numbered through all of them. The counts start at zero.
+typedef struct {
+    uint64_t asked;          // parts, with those of the lines that found no room
+    uint32_t parts, tickets; // that are listed, and that blocks have taken in all passes
+} gr_long_line_counts;
+
+typedef struct {
+    gr_long_line_counts *counts; // or NULL, if no line is to be shared
+    gr_long_line *lines;         // [first part / 2], since each has at least two
+    uint32_t *first_parts;       // [part]: the first part of its line
+    uint32_t part_length, most_parts;
+} gr_long_lines;
+
 typedef struct {
     double fraction[GR_MOST_FRACTIONS];
     int64_t step, group_step; // between results
@@ -224,11 +248,17 @@ typedef struct {
     gr_radix_pass pass;
     bool along_rows;
     bool is_plain; // the elements fill their words, and there are no masks and no indices
+    gr_long_lines shared;
 } gr_selection_args;
 
 typedef struct {
     int64_t groups, group_step;
 } gr_take_args;
+
+typedef struct {
+    gr_expansion_job job;
+    int64_t *states; // [thread][word], for rounding
+} gr_expansion_args;
 
 // NOLINTNEXTLINE(bugprone-tagged-union-member-count): the kernel, not `ending`, chooses the member
 typedef struct {
@@ -247,6 +277,7 @@ typedef struct {
         gr_scan_args scan;
         gr_selection_args selection;
         gr_take_args take;
+        gr_expansion_args expansions;
     };
 } gr_args;
 

@@ -140,8 +140,9 @@ bool gr_read_grouping(PyObject *grouping, gr_group_options *options) {
     PyObject *given = NULL;
     PyObject *offsets = NULL;
     PyObject *indices = NULL;
-    if (!PyArg_ParseTuple(grouping, "LpOpOOp", &size, &raises, &given, &density, &offsets, &indices,
-                          &weighs_entries))
+    PyObject *memo = NULL; // only Python reads it
+    if (!PyArg_ParseTuple(grouping, "LpOpOOpO", &size, &raises, &given, &density, &offsets,
+                          &indices, &weighs_entries, &memo))
         return false;
     *options = (gr_group_options){.size = size,
                                   .raises = raises,
@@ -181,6 +182,6 @@ int gr_as_kind(PyObject *tuple, void *target) {
     if ((unsigned)x_dtype >= GR_DTYPES || (unsigned)y_dtype >= GR_DTYPES)
         return GR_RAISE(PyExc_ValueError, "%R is no kind of state", tuple);
     gr_state_kind *kind = target;
-    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype};
+    *kind = (gr_state_kind){gr_operation_numbered(number), x_dtype, y_dtype, NULL};
     return kind->operation != NULL;
 }

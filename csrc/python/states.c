@@ -4,12 +4,27 @@
 
 #include "engine/states.h"
 #include "python/arguments.h"
+#include "python/expansions.h"
 #include "python/options.h"
 #include "python/results.h"
 #include "reducers/saved.h"
 
+// Expansions come as a tuple. They may have squares that `kind` has no use for.
+static bool read_sums(PyObject *given, gr_state_kind *kind, gr_expansion_job *job, gr_view *view) {
+    gr_state_kind held;
+    if (!PyTuple_Check(given))
+        return gr_view_of(given, NULL, view, NULL);
+    if (!gr_read_expansions(given, &held, job, view))
+        return false;
+    gr_show_as_states(&view->array);
+    kind->expansions = job;
+    return gr_require_fitting(held.x_dtype == kind->x_dtype &&
+                              job->state_words >= gr_words_of_output(kind));
+}
+
 PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     gr_state_kind kind;
+    gr_expansion_job expansions;
     struct {
         PyObject *states, *like, *dtype, *ddof, *fill, *initial;
     } given = {.fill = Py_None, .initial = Py_None};
@@ -21,7 +36,7 @@ PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
     long long elements = 0;
     if (!PyArg_ParseTuple(args, "O&OOOOL|OO", gr_as_kind, &kind, &given.states, &given.like,
                           &given.dtype, &given.ddof, &elements, &given.fill, &given.initial) ||
-        !gr_view_of(given.states, NULL, states, NULL) ||
+        !read_sums(given.states, &kind, &expansions, states) ||
         !gr_read_dtype(given.dtype, "dtype", &dtype) || !gr_read_ddof(given.ddof, &ddof) ||
         !gr_check(call,
                   gr_infer_rounding(&kind, &states->array, dtype, ddof, &spec, &call->error)) ||
@@ -41,6 +56,28 @@ PyObject *gr_py_round_states(gr_call *call, PyObject *args) {
         GR_IN_ENGINE(call, gr_round_states(&call->execution, &kind, &states->array, &spec, elements,
                                            GR_RESULT_ARRAYS(call), &call->error));
     return ok ? gr_deliver_results(call, &wanted) : NULL;
+}
+
+// Adds each sum to its cell of an array on the host, which has the shape of the results.
+PyObject *gr_py_round_states_onto(gr_call *call, PyObject *args) {
+    gr_state_kind kind;
+    PyObject *given[2];
+    gr_view *states = &call->view[GR_X_VIEW];
+    gr_view *cells = &call->view[GR_RESULT_VIEW];
+    gr_result_spec spec;
+    long long elements = 0;
+    if (!PyArg_ParseTuple(args, "O&OOL", gr_as_kind, &kind, &given[0], &given[1], &elements) ||
+        !gr_view_of(given[0], NULL, states, NULL) || !gr_view_of(given[1], NULL, cells, NULL) ||
+        !gr_check(call, gr_infer_rounding(&kind, &states->array, cells->array.dtype, 0, &spec,
+                                          &call->error)) ||
+        !gr_prepare_unary(call, GR_STAY_ON_HOST))
+        return NULL;
+    spec.recipe.adds_to_out = true;
+    return gr_none_if(
+        (gr_same_shape(&cells->array.shape, &spec.shape) ||
+         GR_RAISE(PyExc_ValueError, "the cells must have the shape of the sums")) &&
+        GR_IN_ENGINE(call, gr_round_states(&call->execution, &kind, &states->array, &spec, elements,
+                                           GR_RESULT_ARRAYS(call), &call->error)));
 }
 
 PyObject *gr_py_merge_states(gr_call *call, PyObject *args) {

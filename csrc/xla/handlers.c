@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "engine/expression.h"
 
-enum { X, Y, WEIGHTS, WHERE, OFFSETS, INDICES, ROLES };
+enum { X, Y, WEIGHTS, WHERE, OFFSETS, INDICES, INITIAL, ROLES };
 enum { ABSENT, ARRAY, NUMBER, TERMS };
 
 typedef struct {
@@ -110,7 +110,8 @@ static bool read_number(call *self, const char *name, gr_array *array) {
 
 // Sets `*found` to NULL for a role that the call lacks.
 static bool read_operand(call *self, int role, const gr_array **found) {
-    static const char *const names[ROLES] = {"x", "y", "weights", "where", "offsets", "indices"};
+    static const char *const names[ROLES] = {"x",       "y",       "weights", "where",
+                                             "offsets", "indices", "initial"};
     operand *input = &self->operand[role];
     const int64_t form = next_word(self);
     *found = form == ABSENT ? NULL : &input->array;
@@ -164,7 +165,8 @@ static bool read_call(call *self) {
         return refuse(self);
     const gr_array **found[ROLES] = {&request->argument[X],       &request->argument[Y],
                                      &request->argument[WEIGHTS], &request->where,
-                                     &request->groups.offsets,    &request->groups.indices};
+                                     &request->groups.offsets,    &request->groups.indices,
+                                     &request->groups.initial};
     for (int role = 0; role < ROLES; role++)
         if (!read_operand(self, role, found[role]))
             return false;
@@ -188,6 +190,29 @@ static bool evaluate(call *self) {
            gr_copy(&self->execution, terms, self->result, false, &self->error);
 }
 
+// The one result, of int32, has room for the offsets as int64, and then for the members.
+static bool sort(call *self) {
+    const gr_array *labels = self->request.argument[X];
+    const int64_t size = self->request.groups.size;
+    const int64_t count = gr_shape_size(&labels->shape);
+    gr_array *offsets = &self->result[0];
+    gr_array *members = &self->result[1];
+    if (gr_max(size, count) > GR_SLAB_ELEMENTS || offsets->dtype != GR_INT32 ||
+        !gr_same_shape(&offsets->shape, &(gr_shape){1, {2 * (size + 1) + count}}))
+        return refuse(self);
+    *members = *offsets;
+    members->data += (size + 1) * (int64_t)sizeof(int64_t);
+    members->shape.extent[0] = count;
+    offsets->dtype = GR_INT64;
+    offsets->shape.extent[0] = size + 1;
+    gr_set_dense_strides(offsets);
+    const gr_request request = {
+        gr_find_operation("Groups"), {labels}, .dtype = GR_DEFAULT_DTYPE, .groups.size = size};
+    return gr_infer(&request, &self->spec, &self->error) &&
+           gr_prepare_request(&request, &self->execution, &self->error) &&
+           gr_sort_request(&request, &self->spec, &self->execution, offsets, members, &self->error);
+}
+
 static bool reduce(call *self, const gr_operation *operation) {
     gr_request *request = &self->request;
     for (int i = 0; operation && i < GR_MOST_ARGUMENTS; i++)
@@ -197,6 +222,12 @@ static bool reduce(call *self, const gr_operation *operation) {
     request->operation = operation;
     request->dtype = self->result[0].dtype;
     request->keepdims = !gr_makes_groups(operation) && operation->task != GR_SCAN;
+    if (request->initial && gr_makes_groups(operation)) {
+        gr_array *number = &self->operand[INITIAL].array;
+        *number = (gr_array){"initial", (char *)request->initial, request->dtype, .device = GR_CPU};
+        request->groups.initial = number;
+        request->initial = NULL;
+    }
     if (!gr_infer(request, &self->spec, &self->error))
         return false;
     for (int i = 0; i < self->spec.results; i++)
@@ -223,6 +254,7 @@ static bool run(call *self) {
     (void)snprintf(operation, sizeof operation, "%.*s", (int)name->length, name->text);
     return read_call(self) &&
            (strcmp(operation, "evaluate") == 0 ? evaluate(self)
+            : strcmp(operation, "sort") == 0   ? sort(self)
                                                : reduce(self, gr_find_operation(operation)));
 }
 

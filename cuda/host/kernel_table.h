@@ -6,6 +6,7 @@
 #define GR_TYPED .per_reducer = true, .per_type = true
 #define GR_FIRST_PASS reducer, GR_TYPED, .shared = TOTALS
 #define GR_LATER_STAGE .per_reducer = true, .waits = true
+#define GR_SCATTERING .per_type = true, .waits = true, .is_wide = true
 #define GR_FUSED .is_fused = true, .interprets = true, .shared = TOTALS
 
 #define GR_KERNEL_TABLE(X)                                                                         \
@@ -49,8 +50,8 @@
     X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, .shared = TOTALS)            \
                                                                                                    \
     X(CLEAR_SCATTER, clear_scatter, scatter, .waits = true)                                        \
-    X(SCATTER_VALUES, scatter_values, scatter, .waits = true, .is_wide = true)                     \
-    X(SCATTER_PRODUCTS, scatter_products, scatter, .waits = true, .is_wide = true)                 \
+    X(SCATTER_VALUES, scatter_values, scatter, GR_SCATTERING)                                      \
+    X(SCATTER_PRODUCTS, scatter_products, scatter, GR_SCATTERING)                                  \
     X(ROUND_SCATTERED_ONE, round_scattered_one, scatter, .waits = true)                            \
     X(ROUND_SCATTERED_TWO, round_scattered_two, scatter, .waits = true)                            \
     X(EXACT_SCATTER, exact_scatter, exact_scatter, .waits = true, .shared = CACHE_OF_GROUPS)       \
@@ -59,8 +60,16 @@
     X(INTEGER_SCAN, scan_integers, scan, .shared = ROUND_OF_SCAN)                                  \
     X(SELECT_IN_REGISTERS, select_in_registers, selection, .per_type = true)                       \
     X(SELECT_IN_BLOCKS, select_in_blocks, selection, .per_type = true, .shared = CELLS_OF_BLOCK)   \
+    X(SELECT_LONG_LINES, select_long_lines, selection, .per_type = true, .waits = true,            \
+      .shared = CELLS_OF_BLOCK)                                                                    \
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \
     X(NARROW_SEARCHES, narrow_searches, selection, )                                               \
+                                                                                                   \
+    X(ADD_TO_EXPANSIONS, add_to_expansions, expansions, )                                          \
+    X(MERGE_EXPANSIONS, merge_expansions, expansions, )                                            \
+    X(OUTGROW_EXPANSIONS, outgrow_expansions, expansions, )                                        \
+    X(WIDEN_EXPANSIONS, widen_expansions, expansions, )                                            \
+    X(ROUND_EXPANSIONS, round_expansions, expansions, )                                            \
                                                                                                    \
     X(FINALIZE_STATES, finalize_states, elementwise, )                                             \
     X(ROUND_JOINED, round_joined_states, elementwise, )                                            \

@@ -42,13 +42,18 @@ def with_ndim(operand: Terms, ndim: int) -> Any:
     return viewed(operand, padded)
 
 
+def along(vector: Array, axis: int) -> Array:
+    """Lay a vector along an axis, which is counted from the end."""
+    return vector.reshape((vector.shape[0],) + (1,) * (-1 - axis))
+
+
 class Builder(NamedTuple):
     framework: Framework
     like: Array  # an array on the device of the results
 
     def run_all(self, primitive: Primitive, operands: Operands, size: int = 0) -> Sequence[Array]:
         spanning = [operand for role, operand in operands.items() if not primitive.is_vector(role)]
-        ndim = max(array.ndim for operand in spanning for array in arrays_of(operand))
+        ndim = max((a.ndim for operand in spanning for a in arrays_of(operand)), default=0)
         ready = {
             role: operand if primitive.is_vector(role) else self._pruned(with_ndim(operand, ndim))
             for role, operand in operands.items()

@@ -2,7 +2,8 @@
 
 Its operands have the same number of axes, and axes are counted from the end, so that a batch can go
 in front. A reduced axis stays, with length 1. The labels, offsets and indices of groups are
-vectors, and so are weights that are the same along all kept axes.
+vectors, and so are weights that are the same along all kept axes. An array of initial elements
+broadcasts to the results.
 
 Programs that `torch.export` saved hold primitives as text, so fields keep their names and meanings.
 """
@@ -16,7 +17,7 @@ import numpy as np
 
 from gpureduce._base.call import ROLES, Call
 from gpureduce._base.dtypes import FLOAT16
-from gpureduce._base.operations import OPERATIONS, Grouping, Operation, operation_for
+from gpureduce._base.operations import OPERATIONS, Grouping, Memo, Operation, operation_for
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import Expression, Number, arrays_of, expression_of
 from gpureduce._map.operands import Shape, broadcast
@@ -25,16 +26,22 @@ from gpureduce._rewrites.result_spec import ResultSpec, stand_in
 
 # The primitives that only move or store elements have no rows in the extension's table.
 MOVES = {name: Operation(-1, name, (name,)) for name in ("evaluate", "take", "broadcast")}
-_OPERATIONS = OPERATIONS | MOVES
+# Neither have those that only the derivatives of sparse products make.
+_SPARSE = {name: Operation(-1, name, (name,)) for name in ("sort", "sampled dot")}
+_OPERATIONS = OPERATIONS | MOVES | _SPARSE
 
 Operands: TypeAlias = dict[str, Any]  # by role: an array, an Expression or a Number
 
 
 class Primitive(NamedTuple):
-    """``name`` is one of the extension's operations, or "evaluate", "take" or "broadcast".
+    """``name`` is one of the extension's operations, or one of the following.
 
+    "evaluate" stores the terms of x.
     "take" gives the elements of x at the labels y, and zero for a label that is out of range.
     "broadcast" gives x the shape of y. These two add nothing, but their gradients do.
+    "sort" gives the offsets of the groups of some labels, and then their members, in one vector.
+    "sampled dot" takes x at the indices, if any, and y at the labels, along the first of its axes,
+    and sums their products along the rest.
     """
 
     name: str
@@ -54,6 +61,9 @@ class Primitive(NamedTuple):
     checks: bool = False  # an integer result must fit its type, and does not wrap around
     waits: bool = False  # the host waits for a GPU, so no graph can capture the primitive
     weighs_elements: bool = False  # the weights of groups are no vector, and broadcast to x
+    zero_wins: bool = False  # it is part of a derivative, where zero times anything is zero
+    is_gather: bool = False  # its groups have one entry each, so nothing need be added
+    memo: Memo | None = None  # of its Groups; it is not saved, so only plain autograd has one
     # Each operand has its role, its number of arrays, and then nothing for an array, the fields of
     # a Number, or an Expression's program in hex and its operations.
     layout: tuple[tuple[Any, ...], ...] = ()
@@ -77,10 +87,21 @@ class Primitive(NamedTuple):
         """Whether x is one array, and no formula."""
         return self.layout[0] == ("x", 1)
 
+    @property
+    def has_initial_array(self) -> bool:
+        return self.layout[-1] == ("initial", 1)
+
+    @property
+    def is_compound(self) -> bool:
+        """Whether it takes several calls of the engine."""
+        return self.name == "sampled dot" or (self.zero_wins and self.statistic == "dot")
+
     def is_vector(self, role: str) -> bool:
         if role == "y":
             return self.operation.makes_groups or self.name == "take"
-        return not self.weighs_elements if role == "weights" else role not in ("x", "where")
+        return (
+            not self.weighs_elements if role == "weights" else role not in ("x", "where", "initial")
+        )
 
 
 class Array(Protocol):
@@ -152,7 +173,7 @@ def with_length(shape: Shape, axes: Sequence[int], length: int) -> Shape:
 def flatten(primitive: Primitive, operands: Operands) -> tuple[Primitive, list[Array]]:
     """Return the primitive with the layout of these operands, and their arrays."""
     layout, arrays = [], list[Any]()
-    for role in filter(operands.__contains__, ROLES):
+    for role in filter(operands.__contains__, (*ROLES, "labels")):
         operand = operands[role]
         rest: tuple[Any, ...] = operand if isinstance(operand, Number) else ()
         if isinstance(operand, Expression):
@@ -177,13 +198,17 @@ def unflatten(primitive: Primitive, arrays: Sequence[Array]) -> Operands:
 
 
 def shape_of_elements(primitive: Primitive, operands: Operands) -> Shape:
-    return shape_of(
-        *(operand for role, operand in operands.items() if not primitive.is_vector(role))
-    )
+    roles = (role for role in operands if role != "initial" and not primitive.is_vector(role))
+    return shape_of(*(operands[role] for role in roles))
 
 
 def shape_of_results(primitive: Primitive, arrays: Sequence[Array], size: int) -> Shape:
     operands = unflatten(primitive, arrays)
+    if primitive.name == "sort":
+        return (size + 1 + operands["labels"].shape[0],)
+    if primitive.name == "sampled dot":
+        summed = with_length(operands["x"].shape, primitive.axes[1:], 1)
+        return with_length(summed, primitive.axes[:1], operands["labels"].shape[0])
     shape = shape_of_elements(primitive, operands)
     if primitive.name == "take":
         return with_length(shape, primitive.axes, operands["y"].shape[0])
@@ -211,7 +236,7 @@ def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
         spec.results,
         float(call.ddof),
         _plain_number(call.fill),
-        _plain_number(call.initial),
+        None if call.has_initial_array else _plain_number(call.initial),
         None if call.fractions is None else tuple(call.fractions.ravel().tolist()),
         groups.raises,
         tuple(edges.tolist()),
@@ -222,6 +247,7 @@ def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
         bool(call.checks_once_typed) and spec.code < FLOAT16,
         spec.is_checked or groups.raises or bool(edges.size) or skips_positions,
         is_weighted and spec.moved[ROLES.index("weights")] is None,
+        memo=groups.memo,
     )
 
 
@@ -249,7 +275,7 @@ def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
         groups=groups,
         ddof=primitive.ddof,
         fill=primitive.fill,
-        initial=primitive.initial,
+        initial=operands.get("initial", primitive.initial),
         fractions=None if primitive.fractions is None else np.array(primitive.fractions, float),
         in_percent=primitive.in_percent,
         checks=primitive.checks or None,
@@ -258,8 +284,8 @@ def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
 
 def to_text(primitive: Primitive) -> str:
     """The frameworks hash and save a primitive, and both can do that with a string."""
-    defaults = Primitive._field_defaults
-    return json.dumps({k: v for k, v in primitive._asdict().items() if v != defaults.get(k, ...)})
+    defaults, fields = Primitive._field_defaults, primitive._replace(memo=None)._asdict()
+    return json.dumps({k: v for k, v in fields.items() if v != defaults.get(k, ...)})
 
 
 def _frozen(value: object) -> Any:

@@ -5,7 +5,8 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Self, TypeAlias
 
@@ -19,9 +20,11 @@ from gpureduce._arrays.units import common_unit, quantity, require_same, units_o
 from gpureduce._base.call import OPERAND_ROLES, Call, run_operation
 from gpureduce._base.dtypes import FLOAT16, numpy_dtype
 from gpureduce._base.operations import StateKind, operation_for
-from gpureduce._chunked.expansions import Expansions, Rows, as_rows, compacted, folded
+from gpureduce._chunked.expansions import Expansions, Frames, as_frames, compacted, folded
 from gpureduce._chunked.states import ANY_COUNT, CPU, empty_states, moved
 from gpureduce._map.expression import Expression
+from gpureduce._map.promotion import number_bits, value_of
+from gpureduce._rewrites.range_pass import on_host
 from gpureduce._rewrites.result_spec import Places, ResultSpec
 
 _PIECE_BYTES = 32 << 20  # of states that are spread out at a time
@@ -38,10 +41,10 @@ class Partial:
     pieces: tuple[bytes, ...]  # saved states, piece by piece
     elements: int  # offered to each output
     units: tuple[object, ...]  # of the blocks of x and y
-    short: tuple[Rows | Expansions, ...] = ()  # for many outputs, instead of the pieces
+    short: tuple[Frames | Expansions, ...] = ()  # for many outputs, instead of the pieces
 
     def __sizeof__(self) -> int:
-        return sum(map(len, self.pieces)) + sum(part.nbytes for part in self.short)
+        return sum(map(len, self.pieces)) + int(sum(part.nbytes for part in self.short))
 
 
 def is_scalar_operand(given: object) -> bool:
@@ -83,6 +86,7 @@ class BlockPlan:
             axis=None if call.axis is None else reduced[0] if is_one_axis else reduced,
             dtype=_core.TYPE_NAMES[spec.code],
             out=None,
+            initial=None if call.has_initial_array else call.initial,
             keepdims=True,
             stream=None,
             checks=call.checks_once_typed,
@@ -165,13 +169,18 @@ class BlockPlan:
                 spread[role] = _viewed(functools.partial(broadcast_block, shape), spread[role])
         return spread, shape
 
-    def _run(self, entry: Callable[..., object], call: Call, operands: Sequence[object]) -> Any:
+    @contextmanager
+    def _sharing_processors(self) -> Iterator[None]:
         # With enough blocks, Dask's threads keep the processors busy, and ours would only compete.
         _core.work_alone(self.blocks >= _core.get_num_threads())
         try:
-            return entry(*call.with_operands(operands))
+            yield
         finally:
             _core.work_alone(False)
+
+    def _run(self, entry: Callable[..., object], call: Call, operands: Sequence[object]) -> Any:
+        with self._sharing_processors():
+            return entry(*call.with_operands(operands))
 
     def reduce_whole(self, blocks: Sequence[object], *origins: Origin) -> Any:
         """Reduce blocks that hold all of their outputs' elements, which needs no states.
@@ -192,6 +201,19 @@ class BlockPlan:
         if self.call.groups:
             found = found.reshape(self.quantile_axes + self.result_shape(self.kept(shape)))
         return self._in_unit(found, units)
+
+    def as_results(self, initial: Any) -> Any:
+        """Return a NumPy or Dask array of ``initial`` with all the axes of blocks of results."""
+        whole = initial[(None,) * (len(self.output_axes) - initial.ndim) + (...,)]
+        axes = range(len(self.spec.shape))
+        return whole[tuple(None if axis in self.spare_axes else slice(None) for axis in axes)]
+
+    def starting_from(self, initial: Any) -> Self:
+        """Return the plan for one block of groups, given that block of an array of ``initial``.
+
+        The block has the axes that blocks of results have, the `spare_axes` included.
+        """
+        return replace(self, call=self.call._replace(initial=initial.squeeze(self.spare_axes)))
 
     def carried_states(self, blocks: Sequence[object]) -> NDArray[np.int64]:
         """Reduce a scan's blocks to states on the host, whose words have room to be added up."""
@@ -257,11 +279,11 @@ class BlockPlan:
             call = call._replace(groups=groups._replace(density=False))
         kept = self.kept(shape)
         elements = math.prod(shape[axis] for axis in self.reduced)
-        x, _, _, where = operands
         if not (groups or self.call.initial is not None) and (
-            rows := as_rows(self.kind, x, where, self.reduced, call.device)
+            frames := self._run(as_frames, call, operands)
         ):
-            return Partial(kept, (), elements, units, compacted(self.kind, kept, [rows]))
+            with self._sharing_processors():
+                return Partial(kept, (), elements, units, compacted(self.kind, [frames]))
         pieces = []
         for index in self._pieces(kept):
             piece = [
@@ -275,12 +297,14 @@ class BlockPlan:
     def _merged(self, partials: list[Partial]) -> Iterator[tuple[tuple[slice, ...], Any]]:
         shape = partials[0].shape
         short = [part for partial in partials for part in partial.short]
-        sums = folded(self.kind, shape, short) if short else None
+        with self._sharing_processors():
+            sums = folded(self.kind, short) if short else None
         for number, index in enumerate(self._pieces(shape)):
             extents = tuple(len(range(n)[cut]) for n, cut in zip(shape, index, strict=True))
             if sums:
-                outputs = np.arange(math.prod(shape)).reshape(shape)[index]
-                states = sums.states_of(outputs.ravel()).reshape(*extents, -1)
+                # The outputs of a piece follow one another.
+                first = np.ravel_multi_index([cut.start or 0 for cut in index], shape)
+                states = sums.states_of(int(first), extents)
             else:
                 states = empty_states(self.result_shape(extents), _core.state_words(self.kind))
             for partial in partials:
@@ -294,7 +318,8 @@ class BlockPlan:
         shape = partials[0].shape
         if all(partial.short for partial in partials):
             short = [part for partial in partials for part in partial.short]
-            return Partial(shape, (), elements, units, compacted(self.kind, shape, short))
+            with self._sharing_processors():
+                return Partial(shape, (), elements, units, compacted(self.kind, short))
         pieces = (_core.save_states(self.kind, states) for _, states in self._merged(partials))
         return Partial(shape, tuple(pieces), elements, units)
 
@@ -307,17 +332,33 @@ class BlockPlan:
         ):
             raise ValueError("there is nothing to choose from: a reduced axis has length 0")
         if partial.short:
-            sums = folded(self.kind, partial.shape, partial.short)
-            dtype, checks = numpy_dtype(self.spec.code), self.call.checks is True
-            result = sums.round(self.kind[0], dtype, self.call.ddof, checks, which)
+            dtype, most = numpy_dtype(self.spec.code), ANY_COUNT if self.call.checks else 0
+            with self._sharing_processors():
+                sums = folded(self.kind, partial.short)
+                found = _core.round_states(self.kind, sums, None, dtype, self.call.ddof, most)
+            result = found[which] if isinstance(found, tuple) else found
         else:
             result = self._round_states(which, partial, origins)
         placed = result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
         return self._in_unit(placed, partial.units, which)
 
+    def _start_from_initial(self, result: NDArray[Any]) -> None:
+        initial, code = self.call.initial, self.spec.code
+        if self.call.has_initial_array:
+            initial = on_host(initial, "initial")
+        else:
+            initial = value_of(number_bits(initial, "initial", code), code)
+        result.squeeze(self.spare_axes)[...] = initial
+
     def _round_states(self, which: int, partial: Partial, origins: Sequence[Origin]) -> Any:
         call, dtype = self.call, numpy_dtype(self.spec.code)
         result = np.empty(self.result_shape(partial.shape), dtype)
+        most = ANY_COUNT if call.checks else 0
+        if call.groups and call.initial is not None:
+            self._start_from_initial(result)
+            for index, states in self._merged([partial]):
+                _core.round_states_onto(self.kind, states, result[index], most)
+            return result
         for index, states in self._merged([partial]):
             if (
                 self.checks_elements
@@ -328,7 +369,6 @@ class BlockPlan:
             if call.groups and call.groups.density:
                 found = _core.round_densities(self.kind, states, call.groups)
             else:
-                most = ANY_COUNT if call.checks else 0
                 found = _core.round_states(
                     self.kind, states, None, dtype, call.ddof, most, call.fill, call.initial
                 )

@@ -26,6 +26,7 @@ KINDS = [
     *("scan_float32", "scan_float64", "scan_any", "scan_integers"),
     *("in_registers_32bit", "in_registers_64bit", "in_blocks_32bit", "in_blocks_64bit"),
     *("count_keys_32bit", "count_keys_64bit", "narrow_searches"),
+    *("long_lines_32bit", "long_lines_64bit", "add_to_expansions"),
 ]
 # (shape, axis, index): each walk, alone in a block and shared between blocks.
 WALKS = [
@@ -130,6 +131,10 @@ def check_scatter():
         check(gr.group_sum, values.astype(float), labels, size=40_000)
         check(gr.group_mean, values, labels % 9, size=9, weights=0.1)
         check(gr.group_std, values, labels, size=40_000, skipna=True)
+    gr._core.force_group_plan(2)
+    for dtype, options in itertools.product(["float16", "float32"], [{}, {"initial": 1.5}]):
+        rows = bank.make(bank.ordinary, (40, 132), np.dtype(dtype))
+        check(gr.group_sum, rows, labels[labels > 0][:40] % 90, size=90, **options)
     gr._core.force_group_plan(0)
 
 
@@ -179,6 +184,9 @@ def check_lines():
     check(gr.cumsum, hard, where=bank.masks(hard.shape)[0])
     check(gr.group_median, hard, np.minimum(np.arange(4500) // 5, 90), size=100)
     check(gr.group_median, np.tile(hard, 8), np.arange(36_000) // 35_000, size=3)
+    for dtype in ("float32", "float64"):
+        labels = np.maximum(np.arange(72_000) // 20 - 2500, np.arange(72_000) % 2)
+        check(gr.group_median, np.tile(hard, 16).clip(-9, 9).astype(dtype), labels, size=1100)
     check(gr.var, hard.view(complex).reshape(-1, 9), axis=0)
     check(gr.logsumexp, hard.reshape(-1, 90), axis=1)
 
@@ -190,6 +198,24 @@ def check_states():
         assert_same_bits(running.add(array[1000:], device="cuda").mean(), gr.mean(array, 0))
         chunks = [gr.to_device(part) for part in np.array_split(array, [1, 3, 2900])]
         assert_same_bits(gr.Accumulator(variance=variance).extend(chunks).sum(), gr.sum(array))
+
+
+def check_frames():
+    """Some outputs outgrow their levels, both as frames are added and as sums are merged."""
+    for dtype in ("uint16", "float32", "float64"):
+        array = bank.make(bank.ordinary, (70, 16_400), np.dtype(dtype))
+        if dtype != "uint16":
+            array[:, ::50] = bank.make(bank.any_exponent, (70, 328), array.dtype)
+        kept = gr.to_device(array > 0)
+        first, second = (gr.Accumulator(0, variance=True) for _ in range(2))
+        seen.update(re.findall(r"kernel: (\w+)", gr.explain(first.add, gr.to_device(array[:1]))))
+        first.add(gr.to_device(array[:1])).add(gr.to_device(array[1:6]), where=kept[1:6])
+        first.merge(second.add(array[6:9], device="cuda"))
+        taken = np.r_[np.ones((1, 16_400), bool), array[1:6] > 0, np.ones((73, 16_400), bool)]
+        assert_same_bits(first.std(), gr.std(array[:9], 0, where=taken[:9], device="cpu"))
+        first.add(gr.to_device(array))
+        whole = np.r_[array[:9], array]
+        assert_same_bits(first.mean(), gr.mean(whole, 0, where=taken, device="cpu"))
 
 
 def check_tallies():
@@ -242,6 +268,7 @@ if __name__ == "__main__":
         check_take,
         check_lines,
         check_states,
+        check_frames,
         check_tallies,
         check_maps,
         check_small_gpu,
