@@ -296,6 +296,7 @@ def test_every_form_of_every_row(torch, op_db, device):
             options[name] = torch.empty(shape, dtype=options.get("dtype"), device=device)
         return operator(*arguments, **options)
 
+    faults = {}
     for row in rows:
         name = row.operator.partition(".")[0]
         calls = recorded[name.removesuffix("_")]
@@ -303,5 +304,9 @@ def test_every_form_of_every_row(torch, op_db, device):
         expected = [outcome(run, row, call) for call in calls]
         with switch(deterministic=False) as on:
             found = [outcome(run, row, call) for call in calls]
-        assert_alike(torch, found, expected, "float32", row.operator)
-        assert name in calls_of(on)[0], (row.operator, on)
+        try:
+            assert_alike(torch, found, expected, "float32", row.operator)
+            assert name in calls_of(on)[0], on
+        except AssertionError as error:
+            faults[row.operator] = " ".join(str(error).split())[:400]
+    assert not faults, "\n".join(f"{name}: {fault}" for name, fault in faults.items())
