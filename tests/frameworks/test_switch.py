@@ -239,6 +239,8 @@ def test_the_other_sums_are_exact(torch, on, put, dtype):
     for layout in (torch.sparse_csr, torch.sparse_csc, torch.sparse_coo):
         sparse = put(matrix).to_sparse(layout=layout)
         assert_same_bits(host(sparse @ put(dense)), oracle.dot(matrix[:, None], dense.T))
+        assert_same_bits(host(sparse @ x), oracle.dot(matrix, a))
+        assert_same_bits(host(put(dense.T) @ sparse.t()), oracle.dot(dense.T[:, None], matrix))
         found = gradient(lambda y, sparse=sparse: torch.sparse.mm(sparse, y), put(dense), put(seed))
         assert_same_bits(found, oracle.dot(matrix.T[:, None], seed.T))
 

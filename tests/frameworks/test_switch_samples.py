@@ -235,9 +235,9 @@ def other_calls(torch, device):
     aten.norm.ScalarOpt_dim_dtype(x, 2, [1, 2], False, dtype=torch.float64)
     torch._foreach_norm([x, volume, x[:0]], 2)
     for sparse in (matrix.to_sparse_csr(), matrix.to_sparse_csc(), matrix.to_sparse()):
-        torch.mm(sparse, dense)
+        torch.addmm(x[1, 1, :, :7], sparse, dense)
         torch.addmm(x[0, 1, 0, :7], sparse, dense, beta=0.5, alpha=3)
-    torch.mm(dense, matrix.to_sparse_csr())
+    torch.addmm(x[0, 1, 0], dense, matrix.to_sparse_csr())
     torch.addmv(x[0, 1, :, 0], matrix.to_sparse_csr(), dense[:, 0])
     x.requires_grad_(), volume.requires_grad_()
     results = [

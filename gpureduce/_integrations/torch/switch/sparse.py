@@ -68,32 +68,23 @@ def _matrix_of(sparse: Tensor, alpha: float) -> Matrix:
 
 
 @replaces("addmm", out="out", keys=_SPARSE)
-def addmm(x: Tensor | None, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`mm`, `mv` and `torch.sparse.mm` end here too."""
     is_left = b.layout is torch.strided
     require(is_left != (a.layout is torch.strided), "not one sparse and one dense matrix")
-    require_floats(a, b)
-    require(a.dtype in (torch.float32, torch.float64) or a.is_cuda, "16-bit floats")
-    require(a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0])
+    require(x.layout is torch.strided, "a sparse result")
+    require_floats(x, a, b)
+    require(x.is_cuda or x.element_size() > 2, "16-bit floats")
+    require(a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0] and not b.is_sparse)
     require(isinstance(alpha, int | float) and isinstance(beta, int | float) and alpha)
-    result = torch.empty(a.shape[0], b.shape[1], dtype=a.dtype, device=a.device)
-    initial = None
-    if x is not None:
-        require(x.layout is torch.strided, "a sparse result")
-        require_floats(result, x)
-        x = checked(x.expand, result.shape)
-        initial = None if beta == 0 else x if beta == 1 else x * beta
-    matrix = _matrix_of(a if is_left else b.t(), alpha)
+    result = x.new_empty(a.shape[0], b.shape[1])
+    x, out = checked(x.expand, result.shape), result
+    if not is_left:
+        x, a, b, out = x.t(), b.t(), a.t(), out.t()
+    initial = None if beta == 0 else x if beta == 1 else x * beta
     # Whole rows are gathered far faster than strided ones.
-    dense = (b if is_left else a.t()).contiguous()
-    if is_left:
-        return matrix.times(dense, initial=initial, out=result)
-    matrix.times(dense, initial=None if initial is None else initial.t(), out=result.t())
+    _matrix_of(a, alpha).times(b.contiguous(), initial=initial, out=out)
     return result
-
-
-@replaces("mm", out="out", keys=_SPARSE)
-def mm(a: Tensor, b: Tensor) -> Tensor:
-    return addmm(None, a, b)
 
 
 @replaces("addmv", out="out", keys=_COMPRESSED)
