@@ -177,6 +177,7 @@ typedef struct {
     const uint8_t *keep; // NULL, or whether the masks keep each element
     int count, columns;
     bool are_neighbours; // the rows, and the entries, follow one another
+    gr_loop_scratch *scratch;
     double *table;
     ptrdiff_t plane;
     uint32_t slot[GR_STRETCH];
@@ -186,6 +187,7 @@ typedef struct {
 typedef struct {
     const gr_recipe *recipe;
     gr_scatter_format format;
+    gr_loop_scratch *scratch;
     double *first;
     ptrdiff_t plane;
     char *out;

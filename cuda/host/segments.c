@@ -148,7 +148,7 @@ static uint32_t shortest_walked(const gr_job *job, const gr_segment_args *args) 
         args->groups_lie_inside || args->lanes != GR_WARP || args->packs.value < GR_WARP ||
         args->lists.mean_length > 1)
         return 0;
-    if (recipe->reducer != GR_REAL_SUM || gr_is_masked(job))
+    if (!recipe->traits.encloses || recipe->traits.sums != 1 || gr_is_masked(job))
         return 1;
     // An index that is out of range could leave a mean, or a fill, with no element.
     if (recipe->finalizer[0] == GR_MEAN || recipe->fills)

@@ -112,13 +112,13 @@ static void find_labelled_rows(piece *self, int64_t first, int count) {
     const int size = job->operand[GR_LABELS].size;
     const int64_t pitch = job->reduced.dim[0].stride[GR_LABELS];
     char *labels = job->operand[GR_LABELS].data + first * pitch;
-    uint64_t packed[GR_STRETCH];
+    uint64_t *packed = self->rows.scratch->any;
     if (pitch != size) {
         gr_copy_block((gr_block){(char *)packed, 0, size}, (gr_block){labels, 0, pitch}, 1, count,
                       size, false);
         labels = (char *)packed;
     }
-    uint32_t group_of[GR_STRETCH];
+    uint32_t *group_of = (uint32_t *)(packed + GR_STRETCH);
     int missed = self->all->loops->find_groups(groups, labels, count, group_of);
     const bool has_gaps = missed > 0;
     for (int i = 0; missed > 0 && i < count; i++) {
@@ -221,6 +221,7 @@ static uint32_t round_slots(const piece *self) {
     const int64_t length = is_one_run ? self->groups * self->columns : self->columns;
     gr_scattered_slots slots = {.recipe = &job->recipe,
                                 .format = self->all->format,
+                                .scratch = self->rows.scratch,
                                 .plane = self->rows.plane,
                                 .out_step = self->columns == 1 ? job->group_step
                                                                : job->kept.dim[0].stride[GR_OUT]};
@@ -319,6 +320,7 @@ typedef struct {
     int64_t table_bytes, states, alignment;
     char **memory;
     bool *is_used;
+    gr_workspace **spaces;
 } shared_grid;
 
 static bool run_piece(void *context, int64_t index, int worker, gr_error *error) {
@@ -336,7 +338,9 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
                   worker,
                   .columns = (int)gr_min(all->columns, line - column),
                   .first_group = index % all->windows * all->window,
-                  .rows = {.table = (double *)memory, .plane = all->plane},
+                  .rows = {.scratch = &shared->spaces[worker]->loops,
+                           .table = (double *)memory,
+                           .plane = all->plane},
                   .states = (int64_t *)(memory + shared->table_bytes)};
     self.groups = gr_min(all->window, size - self.first_group);
     gr_space_locate(&job->kept, 0, block / all->blocks * line + column, self.origin);
@@ -398,7 +402,8 @@ bool gr_share_scatter(gr_cpu_backend *cpu, const gr_job *given, gr_error *error)
     job.groups.table.window = (uint32_t)job.groups.spec.size;
     char *memory[GR_MOST_BUSY_THREADS];
     bool is_used[GR_MOST_BUSY_THREADS] = {false};
-    shared_grid shared = {cut_into_pieces(&job), .memory = memory, .is_used = is_used};
+    shared_grid shared = {cut_into_pieces(&job), .memory = memory, .is_used = is_used,
+                          .spaces = cpu->spaces};
     grid *all = &shared.all;
     all->loops = cpu->loops;
     const int64_t state_bytes = gr_state_bytes(&job.recipe);

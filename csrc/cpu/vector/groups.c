@@ -71,7 +71,7 @@ typedef int64_t word_pair __attribute__((vector_size(16), aligned(8)));
 typedef struct {
     uint32_t word[GR_STRETCH];
     int64_t last[GR_STRETCH];
-    int64_t pair[GR_STRETCH][2];
+    int64_t (*pair)[2]; // only the loops that need them have them on their stack
 } additions;
 
 GR_INLINE void scatter_some(int64_t *slots, const additions *all, bool has_pair, int first,
@@ -143,7 +143,9 @@ GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
                             const uint64_t *values, bool has_gaps) {
     const uint32_t group_stride = groups->table.group_stride;
     const int count = stretch->count;
+    int64_t pairs[GR_STRETCH][2];
     additions all;
+    all.pair = pairs;
     uint64_t special = 0;
     GR_SIMD_REDUCE(|, special)
     for (int i = 0; i < count; i++) {
@@ -152,8 +154,8 @@ GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
         const gr_term term = gr_term_in_vector_lanes(bits);
         special |= bits << 1 >= gr_infinity_bits(GR_FLOAT64) << 1;
         all.word[i] = slot_of(stretch, group_stride, i, has_gaps) + (uint32_t)term.word + 2;
-        all.pair[i][0] = term.digit[0];
-        all.pair[i][1] = term.digit[1];
+        pairs[i][0] = term.digit[0];
+        pairs[i][1] = term.digit[1];
         all.last[i] = term.digit[2];
     }
     for (int i = 0; special != 0 && i < count; i++) {
@@ -161,8 +163,8 @@ GR_INLINE void add_to_limbs(const gr_groups *groups, const gr_stretch *stretch,
         if (stretch->group_of[i] != GR_NO_GROUP && !gr_is_finite(value)) {
             all.word[i] =
                 slot_of(stretch, group_stride, i, true) + (uint32_t)gr_word_of_special(value) + 2;
-            all.pair[i][0] = 1;
-            all.pair[i][1] = all.last[i] = 0;
+            pairs[i][0] = 1;
+            pairs[i][1] = all.last[i] = 0;
         }
     }
     scatter(&groups->table, stretch->slots, &all, true, count);
@@ -174,7 +176,9 @@ GR_INLINE void add_integers(const gr_groups *groups, const gr_stretch *stretch, 
     const uint32_t group_stride = groups->table.group_stride;
     const int count = stretch->count;
     const int size = gr_type_size(type);
+    int64_t pairs[GR_STRETCH][2];
     additions all;
+    all.pair = pairs;
     GR_SIMD
     for (int i = 0; i < count; i++) {
         const int64_t value = gr_integer_value(type, bits_at(values, size, i)) &
@@ -184,8 +188,8 @@ GR_INLINE void add_integers(const gr_groups *groups, const gr_stretch *stretch, 
                       : type == GR_INT64 ? value >> 32
                                          : (int64_t)((uint64_t)value >> 32);
         if (size == 8) {
-            all.pair[i][0] = 0;
-            all.pair[i][1] = (uint32_t)value;
+            pairs[i][0] = 0;
+            pairs[i][1] = (uint32_t)value;
         }
     }
     scatter(&groups->table, stretch->slots, &all, size == 8, count);

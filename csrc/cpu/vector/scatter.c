@@ -4,6 +4,14 @@
 
 enum { CACHED_SLOTS = 1 << 18, LONG_ROW = 8 };
 
+// The arrays are a little longer than a stretch, so that they lie at different places in a page.
+typedef double stretch_array[GR_STRETCH + 8];
+
+typedef struct {
+    stretch_array x, weights, counted, terms, tails, bounds, before;
+    uint32_t slot[GR_STRETCH];
+} working_arrays;
+
 GR_INLINE void load_rows(double *restrict to, const gr_scattered_rows *rows, gr_factor_rows from,
                          gr_type type) {
     const int size = gr_type_size(type);
@@ -47,7 +55,7 @@ static bool add_to_level(const gr_scattered_rows *rows, const uint32_t *slot, in
     double *level = rows->table + word * rows->plane;
     const int columns = rows->columns < LONG_ROW ? 1 : rows->columns;
     const int count = rows->count * rows->columns / columns;
-    double before[GR_STRETCH];
+    double *restrict before = ((working_arrays *)rows->scratch->any)->before;
     // The misses of a large table overlap far better if they are all asked for first.
     for (int r = 0; rows->plane > CACHED_SLOTS && r < count; r++)
         __builtin_prefetch(level + slot[r], 1);
@@ -78,9 +86,10 @@ GR_INLINE void add_to_sum(const gr_scattered_rows *rows, const uint32_t *slot, c
     const gr_scatter_format format = rows->format;
     const int elements = rows->count * rows->columns;
     const int first = is_product ? (format.sums - 1) * GR_SLOT_LEVELS : 0;
-    double terms[GR_STRETCH];
-    double tails[GR_STRETCH];
-    double bounds[GR_STRETCH];
+    working_arrays *arrays = (working_arrays *)rows->scratch->any;
+    double *terms = arrays->terms;
+    double *tails = arrays->tails;
+    double *bounds = arrays->bounds;
     uint64_t has_tails = 0;
     uint64_t has_bounds = 0;
     GR_SIMD_REDUCE(|, has_tails, has_bounds)
@@ -113,16 +122,16 @@ void GR_FOR_ISA(gr_add_scattered_rows)(const gr_scattered_rows *rows) {
     const gr_recipe *recipe = rows->recipe;
     const int columns = rows->columns;
     const int elements = rows->count * columns;
-    double x[GR_STRETCH];
-    double weights[GR_STRETCH];
-    double *y = recipe->traits.weighs ? weights : x;
+    working_arrays *arrays = (working_arrays *)rows->scratch->any;
+    double *x = arrays->x;
+    double *y = recipe->traits.weighs ? arrays->weights : x;
     load_factors(x, rows, rows->x, recipe->x_type);
     if (recipe->traits.weighs)
         load_factors(y, rows, rows->y, recipe->y_type);
 
     // An element that is left out becomes zero.
     const bool is_masked = rows->keep || recipe->skips_nan;
-    double counted[GR_STRETCH];
+    double *counted = arrays->counted;
     for (int i = 0; is_masked && i < elements; i++)
         counted[i] = !recipe->skips_nan | (x[i] == x[i]);
     for (int i = 0; rows->keep && i < elements; i++)
@@ -132,7 +141,7 @@ void GR_FOR_ISA(gr_add_scattered_rows)(const gr_scattered_rows *rows) {
         y[i] = counted[i] != 0 ? y[i] : 0;
     }
     // Short rows are added as single elements.
-    uint32_t each[GR_STRETCH];
+    uint32_t *each = arrays->slot;
     const uint32_t *slot = columns > 1 && columns < LONG_ROW ? each : rows->slot;
     for (int c = 0; slot == each && c < columns; c++)
         for (int r = 0; r < rows->count; r++)
@@ -174,7 +183,7 @@ GR_INLINE uint32_t round_slots(const gr_scattered_slots *slots, uint32_t unprove
     const gr_scattered_slots all = *slots;
     const gr_recipe recipe = *all.recipe;
     const int size = gr_type_size(type);
-    uint64_t quick[GR_STRETCH];
+    uint64_t *quick = all.scratch->any;
     if (!gr_is_native_real(type) || all.format.sums == 2 || recipe.fills || recipe.adds_to_out ||
         recipe.force_exact)
         memset(quick, 0xFF, (size_t)all.count * sizeof *quick);
