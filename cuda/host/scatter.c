@@ -86,12 +86,8 @@ static passes cut_passes(const gr_device *device, const gr_job *job, int64_t slo
             atomics * (GR_CACHED_ATOMIC_PS + missed * GR_MISSED_ATOMIC_PS) / together};
 }
 
-#include <stdlib.h>
 static passes plan_passes(const gr_device *device, const gr_job *job) {
     const gr_scatter_format format = gr_scatter_format_of(&job->recipe);
-    if (getenv("GR_SLOTS"))
-        return cut_passes(device, job,
-                          gr_min(atol(getenv("GR_SLOTS")), GR_TABLE_BUDGET / WORD / format.words));
     const int64_t fewest = slots_in_shared_memory(device, &format);
     passes best = cut_passes(device, job, fewest);
     const int64_t all = gr_min(job->groups.spec.size * gr_space_size(&job->kept),
