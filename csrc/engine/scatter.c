@@ -25,7 +25,8 @@ double gr_scatter_cost(const gr_backend *backend, const gr_job *job) {
         size == 0 || size > GR_SLAB_ELEMENTS || gr_space_size(&job->kept) > GR_SLAB_ELEMENTS)
         return INFINITY;
     const int64_t packed = bytes_to_pack(backend, job);
-    if (packed > GR_PACKED_BYTES + GR_PACKED_BYTES_PER_LABEL * rows)
+    // The slots and the states leave little of a call's scratch for packing.
+    if (packed > GR_PACKED_BYTES / 6 + GR_PACKED_BYTES_PER_LABEL * rows)
         return INFINITY;
     // The spread of a few float64 is often a tie, which only the exact pass proves here.
     const bool has_ties =

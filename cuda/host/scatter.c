@@ -23,7 +23,7 @@ static int shared_room(const gr_device *device) {
 }
 
 static int64_t shared_bytes(const gr_scatter_format *format, int64_t keys, int64_t copies) {
-    return GR_MOST_SUMS * WORD + 4 * (keys + copies * gr_words_of_entry(format));
+    return (int64_t)GR_MOST_SUMS * WORD + 4 * (keys + copies * gr_words_of_entry(format));
 }
 
 static int64_t slots_in_shared_memory(const gr_device *device, const gr_scatter_format *format) {

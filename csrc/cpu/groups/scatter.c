@@ -52,7 +52,7 @@ typedef struct {
     uint8_t keep[GR_STRETCH];
 
     // The exact pass has states for `numbered` of the unproved slots, from `first_number` on.
-    int64_t *states;
+    // Those follow the table.
     uint32_t first_number, numbered;
 } piece;
 
@@ -241,8 +241,8 @@ static uint32_t round_slots(const piece *self) {
 static int64_t *state_of(const piece *self, int64_t slot) {
     const uint32_t place = gr_place_of_unproved(*word_of(self, GR_ERROR_BOUND, slot),
                                                 self->first_number, self->numbered);
-    return place < self->numbered ? self->states + (size_t)place * self->job->recipe.state_words
-                                  : NULL;
+    int64_t *states = (int64_t *)word_of(self, self->all->format.words, 0);
+    return place < self->numbered ? states + (size_t)place * self->job->recipe.state_words : NULL;
 }
 
 static void add_to_states(piece *self) {
@@ -283,7 +283,8 @@ static bool run_exact_pass(piece *self, uint32_t unproved, int64_t room, gr_erro
     gr_count_exact_outputs(unproved);
     for (self->first_number = 0; self->first_number < unproved; self->first_number += room) {
         self->numbered = (uint32_t)gr_min(room, unproved - self->first_number);
-        memset(self->states, 0, (size_t)self->numbered * gr_state_bytes(&self->job->recipe));
+        memset(word_of(self, self->all->format.words, 0), 0,
+               (size_t)self->numbered * gr_state_bytes(&self->job->recipe));
         if (!visit_all_rows(self, add_to_states, error))
             return false;
         round_states(self);
@@ -340,8 +341,7 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
                   .first_group = index % all->windows * all->window,
                   .rows = {.scratch = &shared->spaces[worker]->loops,
                            .table = (double *)memory,
-                           .plane = all->plane},
-                  .states = (int64_t *)(memory + shared->table_bytes)};
+                           .plane = all->plane}};
     self.groups = gr_min(all->window, size - self.first_group);
     gr_space_locate(&job->kept, 0, block / all->blocks * line + column, self.origin);
     if (shared->is_used[worker] && !(has_segments(job) && self.columns > 1))

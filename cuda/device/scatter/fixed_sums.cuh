@@ -95,11 +95,13 @@ class FixedSums {
             const uint32_t hash = slot * 0x9E3779B1U >> (32 - GR_POPULAR_BITS);
             entry = hash & ~1U;
             const uint64_t pair = load_shared(reinterpret_cast<const uint64_t *>(keys() + entry));
-            if (pair >> 32 == slot)
-                entry++;
-            else if ((uint32_t)pair != slot &&
-                     (pair >> 32 != NO_SLOT || atomic_exchange(candidates() + hash, slot) != slot ||
-                      !(claims(entry, slot) || claims(++entry, slot))))
+            const bool is_second = pair >> 32 == slot;
+            const bool is_found = is_second || (uint32_t)pair == slot;
+            if (!is_found &&
+                (pair >> 32 != NO_SLOT || atomic_exchange(candidates() + hash, slot) != slot))
+                return NO_ENTRY;
+            entry += is_found ? is_second : !claims(entry, slot);
+            if (!is_found && entry % 2 == 1 && !claims(entry, slot))
                 return NO_ENTRY;
         }
         return entry << args.copy_bits | thread_index() % GR_WARP >> (5 - args.copy_bits);
