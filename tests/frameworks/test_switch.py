@@ -285,6 +285,23 @@ def test_a_one_is_not_lost(torch, on, device):
         assert gradient(sample, pixel, terms.view(1, 1, 1, 3)) == 1
 
 
+@DEVICES
+def test_an_empty_batch_is_not_refused(torch, on, device):
+    functional, x = torch.nn.functional, torch.zeros(0, 2, 4, 4, device=device)
+    for forward in (
+        lambda y: functional.interpolate(y, 7, mode="bilinear"),
+        lambda y: functional.interpolate(y, 8),
+        lambda y: functional.pad(y, (1, 1, 1, 1), "reflect"),
+        lambda y: functional.adaptive_avg_pool2d(y, 3),
+        lambda y: functional.adaptive_max_pool2d(y, 3),
+        lambda y: functional.grid_sample(y, x.movedim(1, -1)),
+    ):
+        assert gradient(forward, x, forward(x)).shape == x.shape
+    ones, nothing = torch.ones(3, device=device), x.flatten()
+    assert torch.equal(ones.index_reduce(0, nothing.long(), nothing, "mean"), ones)
+    assert torch.equal(ones.put(nothing.long(), nothing, True), ones)
+
+
 BAD_INDICES = [
     "x.index_add_(0, index, terms)",
     "x.index_add_(0, index * 0 - 1, terms)",

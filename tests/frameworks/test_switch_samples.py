@@ -185,6 +185,14 @@ def run_sample(torch, entry, sample):
     return [None if result is None else result.detach() for result in results]
 
 
+def is_left_to_pytorch(name, sample):
+    """Deterministic mode may refuse these calls, which gpureduce does not take."""
+    if name == "scatter":
+        return not (sample.kwargs.get("reduce") == "add" and hasattr(sample.args[2], "shape"))
+    is_empty = not sample.input.numel() and name in ("put", "histc", "index_reduce.mean")
+    return is_empty or (name == "put" and sample.args[-1] is False)
+
+
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize("name", REACHED)
 @DEVICES
@@ -202,7 +210,7 @@ def test_samples(torch, op_db, device, name, dtype):
         found = [outcome(run_sample, torch, entry, sample) for sample in samples]
     for sample, ours, theirs in zip(samples, found, expected, strict=True):
         is_refused = isinstance(ours[0], str) and "deterministic implementation" in ours[0]
-        if not (is_refused and (name, sample.args[-1:]) == ("put", (False,))):  # which is no sum
+        if not (is_refused and is_left_to_pytorch(name, sample)):
             assert_alike(torch, ours, theirs, dtype, sample.summary())
     ours, reasons = calls_of(on)
     assert reasons <= REASONS, on
@@ -238,6 +246,7 @@ def other_calls(torch, device):
         torch.addmm(x[1, 1, :, :7], sparse, dense)
         torch.addmm(x[0, 1, 0, :7], sparse, dense, beta=0.5, alpha=3)
     torch.addmm(x[0, 1, 0], dense, matrix.to_sparse_csr())
+    torch.mm(matrix.to_sparse_csr(), dense), torch.mm(matrix.to_sparse_csc(), dense)
     torch.addmv(x[0, 1, :, 0], matrix.to_sparse_csr(), dense[:, 0])
     x.requires_grad_(), volume.requires_grad_()
     results = [

@@ -98,6 +98,8 @@ def _update_few(update: Update, cells: Tensor, labels: Tensor, terms: Tensor) ->
 
 def scatter(update: Update, target: Tensor, axes: int, labels: Tensor, terms: Tensor) -> None:
     """Update the cells along the first ``axes`` of ``target``. All labels must be in range."""
+    if not labels.numel():
+        return
     size = math.prod(target.shape[:axes])
     cells = target if axes == 1 else target.reshape(size, *target.shape[axes:])
     if size > _CELLS_PER_LABEL * labels.numel() and cells.numel() > _LARGE_TARGET:

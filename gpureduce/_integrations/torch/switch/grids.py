@@ -56,19 +56,16 @@ def _taps(grid: Tensor, length: int, mode: int, padding: int, align_corners: boo
         steps = torch.arange(2, dtype=x.dtype, device=x.device)
         places = x.floor() + steps
         signs = 2 * steps - 1
-        return _Taps(
-            places, (x - places.flip(-1)) * signs, (signs * scale * slope).expand_as(places)
-        )
+        slopes = (signs * scale * slope).expand_as(places)
+        return _Taps(places, (x - places.flip(-1)) * signs, slopes)
     below = x.floor()
     steps = torch.arange(-1, 3, dtype=x.dtype, device=x.device)
     offsets = x - below - steps
     d, a = offsets.abs(), _CUBIC_SHAPE
-    weights = torch.where(
-        d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a
-    )
+    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a
     slopes = torch.where(d <= 1, (3 * (a + 2) * d - 2 * (a + 3)) * d, ((3 * d - 10) * d + 8) * a)
     places = _padded(below + steps, length, padding, align_corners)[0]
-    return _Taps(places, weights, slopes * offsets.sign() * scale)
+    return _Taps(places, torch.where(d <= 1, near, far), slopes * offsets.sign() * scale)
 
 
 def _crossed(factors: Sequence[Tensor]) -> list[Tensor]:
@@ -120,13 +117,15 @@ def _grid_sample_backward(
     wanted: Sequence[bool],
 ) -> tuple[Tensor | None, Tensor]:
     """Return the gradients of the image and of the grid. One that is not wanted is None or zero."""
-    require_floats(grad, x, grid)
+    require_floats(grad, x, grid, takes_empty=True)
     # On the CPU the forward pass finds its pixels in 16 bits, and so not those that are found here.
     require(x.is_cuda or x.element_size() > 2, "16-bit floats")
     lengths = x.shape[2:]
     require(len(lengths) in (2, 3) and grad.shape[:2] == x.shape[:2])
     require(grid.shape == (len(x), *grad.shape[2:], len(lengths)) and grid.ndim == x.ndim)
     require(mode in (_LINEAR, _NEAREST, _CUBIC) and padding in (_ZEROS, _BORDER, _REFLECTION))
+    if not grad.numel() or not x.numel():
+        return x.new_zeros(x.shape), grid.new_zeros(grid.shape)
     wide = torch.promote_types(x.dtype, torch.float32)
     rows, points = _as_rows(grad, wide), grid.to(wide)
     taps: list[_Taps] = []

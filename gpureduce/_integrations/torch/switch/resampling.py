@@ -81,7 +81,9 @@ def _pull_back_along(dim: int, spans: Sequence[Span], grad: Tensor, out: Tensor)
 def _pull_back(grad: Tensor, axes: Sequence[Sequence[Span]], result: Tensor) -> Tensor:
     """Take the gradient back along its last axes, whose spans lie end to end, into ``result``."""
     first = grad.ndim - len(axes)
-    require(first > 0 and result.numel() and grad.shape[:first] == result.shape[:first])
+    require(first > 0 and grad.shape[:first] == result.shape[:first])
+    if not grad.numel() or not result.numel():
+        return result.zero_()
     dims = [dim for dim, spans in enumerate(axes, first) if any(s.find_taps for s in spans)]
     if not dims:
         return result.copy_(grad)
@@ -150,9 +152,9 @@ def _interpolate_backward(
     input_size: Sequence[int],
     *options: Any,
 ) -> Tensor:
-    require_floats(grad)
+    require_floats(grad, takes_empty=True)
     require(len(input_size) == mode.axes + 2 and list(grad.shape[2:]) == output_size)
-    require(min(input_size) > 0)
+    require(min(input_size[1:]) > 0)
     align_corners, scales = (options[:1], options[1:]) if mode.taps > 1 else ((), options)
     scales += (None,) * (mode.axes - len(scales))
     result = _empty(input_size, grad.dtype, grad, mode.keeps_layout)
@@ -209,7 +211,7 @@ def _padded_spans(kind: str, length: int, before: int, after: int) -> list[Span]
 
 
 def _pad_backward(kind: str, count: int, grad: Tensor, x: Tensor, padding: Sequence[int]) -> Tensor:
-    require_floats(grad, x)
+    require_floats(grad, x, takes_empty=True)
     require(len(padding) == 2 * count and grad.ndim == x.ndim and x.ndim - count in (1, 2))
     axes = []
     for dim in range(-count, 0):
@@ -241,7 +243,7 @@ def _adaptive_taps(positions: Tensor, outputs: int) -> Taps:
 
 
 def _adaptive_avg_pool_backward(count: int, grad: Tensor, x: Tensor) -> Tensor:
-    require_floats(grad, x)
+    require_floats(grad, x, takes_empty=True)
     require(grad.ndim == x.ndim and x.ndim - count in (1, 2))
     lengths = zip(x.shape[-count:], grad.shape[-count:], strict=True)
     axes = [[Span(n, m, None if n == m else _adaptive_taps)] for n, m in lengths]
@@ -280,7 +282,7 @@ def avg_pool3d_backward(
     counts_padding: bool,
     divisor: int | None,
 ) -> Tensor:
-    require_floats(grad, x)
+    require_floats(grad, x, takes_empty=True)
     require(grad.ndim == x.ndim and x.ndim in (4, 5) and divisor != 0)
     require(x.is_cuda or x.element_size() > 2, "16-bit floats")
     windows = [
@@ -303,10 +305,12 @@ def _max_pool_backward(
 ) -> Tensor:
     """Each output sends its gradient to the input that the forward pass chose in its plane."""
     indices = options[-1]
-    require_floats(grad, x)
+    require_floats(grad, x, takes_empty=True)
     require(x.ndim - count in (1, 2) and grad.shape[:-count] == x.shape[:-count])
     require(indices.shape == grad.shape and indices.dtype is torch.int64)
     require(indices.device == grad.device)
+    if not grad.numel() or not x.numel():
+        return x.new_zeros(x.shape)
     plane = math.prod(x.shape[-count:])
     chosen = indices.reshape(x.numel() // plane, -1)
     labels = flat_labels([positions_along(0, chosen), chosen], [len(chosen), plane])

@@ -148,8 +148,8 @@ def scatter_reduce(
 ) -> Tensor:
     require(reduce in ("sum", "mean"), _NOT_A_SUM)
     require_floats(x, source)
-    require_index(index, x)
     require(index.numel(), "no elements")
+    require_index(index, x)
     index, source = _with_an_axis(index), _with_an_axis(source)
     shape = index.shape
     reached, labelled, order = _axes_of_scatter(

@@ -69,7 +69,7 @@ def _matrix_of(sparse: Tensor, alpha: float) -> Matrix:
 
 @replaces("addmm", out="out", keys=_SPARSE)
 def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    """`mm`, `mv` and `torch.sparse.mm` end here too."""
+    """`torch.sparse.mm` ends here too, and so does every product with a COO matrix."""
     is_left = b.layout is torch.strided
     require(is_left != (a.layout is torch.strided), "not one sparse and one dense matrix")
     require(x.layout is torch.strided, "a sparse result")
@@ -77,6 +77,7 @@ def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1)
     require(x.is_cuda or x.element_size() > 2, "16-bit floats")
     require(a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0] and not b.is_sparse)
     require(isinstance(alpha, int | float) and isinstance(beta, int | float) and alpha)
+    require(a.numel() and b.numel(), "no elements")
     result = x.new_empty(a.shape[0], b.shape[1])
     x, out = checked(x.expand, result.shape), result
     if not is_left:
@@ -85,6 +86,12 @@ def addmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1)
     # Whole rows are gathered far faster than strided ones.
     _matrix_of(a, alpha).times(b.contiguous(), initial=initial, out=out)
     return result
+
+
+@replaces("mm", keys=_COMPRESSED)
+def mm(a: Tensor, b: Tensor) -> Tensor:
+    """PyTorch's own way to `addmm` would convert a CSC matrix, as each backward pass has one."""
+    return addmm(torch.empty((), dtype=a.dtype, device=a.device), a, b, beta=0)
 
 
 @replaces("addmv", out="out", keys=_COMPRESSED)

@@ -45,15 +45,17 @@ def require(condition: object, reason: str = UNUSUAL) -> None:
         raise Declined(reason)
 
 
-def require_floats(first: Tensor, *others: Tensor) -> None:
-    """Take only real floats of one type on one device, and leave empty calls to PyTorch."""
+def require_floats(first: Tensor, *others: Tensor, takes_empty: bool = False) -> None:
+    """Take only real floats of one type on one device.
+
+    An empty first tensor is left to PyTorch, unless deterministic mode would refuse even that.
+    """
     if first.dtype not in FLOATS:
         raise Declined("not real floats")
-    if not first.numel():
+    if not (takes_empty or first.numel()):
         raise Declined("no elements")
     for other in others:
         require(other.dtype is first.dtype and other.device == first.device)
-        require(other.numel(), "no elements")
 
 
 def require_index(index: Tensor, beside: Tensor) -> None:
