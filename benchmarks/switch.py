@@ -273,6 +273,12 @@ def small_calls() -> Iterator[tuple[str, Job]]:
     )
 
 
+TABLES = {
+    "operators": ("Forward and backward, µs", operators),
+    "calls": ("Call on 1,000 elements, µs", small_calls),
+}
+
+
 def seconds_of(job: Job, calls: int) -> float:
     torch.accelerator.synchronize()
     start = time.perf_counter()
@@ -353,30 +359,44 @@ def compare_model(name: str, device: torch.device) -> None:
     print_row(name, *cells_of(times, 1e-3), counts, " ".join(hashes[-1]))
 
 
-def main() -> None:
+def compare_job(name: str, job: Job) -> None:
+    print_row(name, *cells_of(times_in_each_mode(job), 1e-6))
+
+
+def comparisons(part: str, device: torch.device) -> list[tuple[str, Job]]:
+    """Print the header of one table, and return what prints each of its rows."""
+    if part == "models":
+        print_header("Training step, ms", f"Results in {RUNS} runs", "Hash")
+        return [(name, partial(compare_model, name, device)) for name in MODELS]
+    title, make_jobs = TABLES[part]
+    print_header(title)
+    torch.manual_seed(0)
+    with device:
+        return [(name, partial(compare_job, name, job)) for name, job in make_jobs()]
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["models", "operators", "calls"])
+    parser.add_argument("parts", nargs="*", default=["models", *TABLES])
     parser.add_argument("--only", default="", help="a pattern for the names of the rows")
     arguments = parser.parse_args()
-    device, is_wanted = torch.device("cuda"), re.compile(arguments.only).search
+    if not {*arguments.parts} <= {"models", *TABLES}:
+        parser.error("the parts are models, operators and calls")
+    if not torch.cuda.is_available():
+        parser.error("PyTorch finds no GPU")
     warnings.simplefilter("ignore")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    if "models" in arguments.parts:
-        print_header("Training step, ms", f"Results in {RUNS} runs", "Hash")
-        for name in filter(is_wanted, MODELS):
-            compare_model(name, device)
-    for part, title, make_jobs in [
-        ("operators", "Forward and backward, µs", operators),
-        ("calls", "Call on 1,000 elements, µs", small_calls),
-    ]:
-        if part in arguments.parts:
-            print_header(title)
-            torch.manual_seed(0)
-            with device:
-                jobs = [(name, job) for name, job in make_jobs() if is_wanted(name)]
-            for name, job in jobs:
-                print_row(name, *cells_of(times_in_each_mode(job), 1e-6))
+    status = 0
+    for part in arguments.parts:
+        for name, compare in comparisons(part, torch.device("cuda")):
+            try:
+                if re.search(arguments.only, name):
+                    compare()
+            except Exception as error:  # the other rows are still worth having
+                print_row(name, f"FAILED: {error!r}")
+                status = 1
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -114,7 +114,7 @@ def both_ways(request, monkeypatch, torch):
     from gpureduce._integrations.torch.switch import cells
 
     if request.param != "all cells":
-        monkeypatch.setattr(cells, "_LARGE_TARGET", 0)
+        monkeypatch.setattr(cells, "_LARGE_TARGET", {"cpu": 0, "cuda": 0})
         monkeypatch.setattr(cells, "_CELLS_PER_LABEL", 0)
 
 
@@ -144,6 +144,16 @@ def test_scatters_are_exact(torch, on, put, both_ways, values, dtype):
     assert_same_bits(host(x.index_add(1, put(index).int(), -source, alpha=-1)), sums)
     found = x.index_reduce(1, put(index), source, "mean")
     assert_same_bits(host(found), scattered("mean", start, cells, terms))
+
+
+@DEVICES
+def test_a_few_terms_leave_a_large_target_as_it_was(torch, on, device):
+    """The cells with terms are written back by a maximum, which must keep NaN and -inf."""
+    x = torch.full((2**23 + 1,), -3.0, device=device)
+    terms = torch.tensor([*LOST_ONE, torch.nan, 1, -torch.inf], device=device)
+    x.index_add_(0, torch.tensor([7, 7, 7, 8, 8, 9], device=device), terms)
+    assert_same_bits(host(x[6:11].nan_to_num(5)), np.float32([-3, -2, 5, np.finfo("f").min, -3]))
+    assert torch.count_nonzero(x != -3) == 3
 
 
 @DEVICES

@@ -14,10 +14,10 @@ from torch import Tensor
 from gpureduce._api.groupby import group_count, group_mean, group_sum
 from gpureduce._integrations.torch.switch.table import checked, overlap, require
 
-# The engine visits every cell. That is too slow for a target of this many elements, if it has this
-# many cells for each label.
-_LARGE_TARGET = 2**24
+# The engine visits every cell. Where a target has this many cells for each label, and this many
+# elements, it is quicker to pick out the cells that have terms.
 _CELLS_PER_LABEL = 16
+_LARGE_TARGET = {"cpu": 2**16, "cuda": 2**23}
 
 
 class Update(Protocol):
@@ -102,7 +102,10 @@ def scatter(update: Update, target: Tensor, axes: int, labels: Tensor, terms: Te
         return
     size = math.prod(target.shape[:axes])
     cells = target if axes == 1 else target.reshape(size, *target.shape[axes:])
-    if size > _CELLS_PER_LABEL * labels.numel() and cells.numel() > _LARGE_TARGET:
+    if (
+        size > _CELLS_PER_LABEL * labels.numel()
+        and cells.numel() > _LARGE_TARGET[cells.device.type]
+    ):
         _update_few(update, cells, labels, terms)
     else:
         update(cells, labels, terms)
