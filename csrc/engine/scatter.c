@@ -7,8 +7,12 @@
 #include "plan/flag.h"
 #include "plan/plan.h"
 
+// Results that the back end cannot reach go through scratch too.
 static int64_t bytes_to_pack(const gr_backend *backend, const gr_job *job) {
-    int64_t bytes = 0;
+    const gr_operand *out = &job->operand[GR_OUT];
+    int64_t bytes = out->place == backend->memory
+                        ? 0
+                        : job->groups.spec.size * gr_space_size(&job->kept) * out->size;
     for (int input = GR_FIRST_INPUT; input < job->operands; input++)
         if (gr_must_pack(backend, job, input))
             bytes += job->operand[input].size * gr_space_size(&job->reduced) *
@@ -20,8 +24,7 @@ double gr_scatter_cost(const gr_backend *backend, const gr_job *job) {
     const int64_t rows = gr_space_size(&job->reduced);
     const int64_t size = job->groups.spec.size;
     if (!job->recipe.traits.encloses || !gr_is_real(job->recipe.result_type) || job->members ||
-        job->keeps_states || job->groups.spec.density ||
-        job->operand[GR_OUT].place != backend->memory || rows == 0 || rows > GR_SLAB_ELEMENTS ||
+        job->keeps_states || job->groups.spec.density || rows == 0 || rows > GR_SLAB_ELEMENTS ||
         size == 0 || size > GR_SLAB_ELEMENTS || gr_space_size(&job->kept) > GR_SLAB_ELEMENTS)
         return INFINITY;
     const int64_t packed = bytes_to_pack(backend, job);
@@ -61,6 +64,17 @@ bool gr_drive_scatter(gr_backend *backend, const gr_job *given, gr_error *error)
     job.reduced.dim[0].extent = gr_space_size(&job.reduced);
     job.reduced.ndim = 1;
     job.task = GR_SCATTER;
+    GR_COPY_JOB(delivery, &job);
+    gr_operand *out = &job.operand[GR_OUT];
+    const bool delivers = out->place != backend->memory;
+    if (ok && delivers) {
+        gr_add_dim(&delivery.kept, job.groups.spec.size)->stride[GR_OUT] = job.group_step;
+        job.group_step = gr_lay_out_per_output(&job, GR_OUT, out->size);
+        out->place = backend->memory;
+        ok = gr_add_scratch(&scratch, &job, job.group_step * job.groups.spec.size, false, "results",
+                            &out->data, error);
+        gr_turn_to_outputs(&delivery, GR_COPY, *out);
+    }
     bool has_bad_label = false;
     ok = ok && scatter(backend, &job, &has_bad_label, error);
     // The label is no error if all of its elements are left out.
@@ -69,6 +83,7 @@ bool gr_drive_scatter(gr_backend *backend, const gr_job *given, gr_error *error)
         ok = gr_check_all_labels(backend, given, error) &&
              scatter(backend, &job, &has_bad_label, error);
     }
+    ok = ok && (!delivers || job.report || backend->run_subjob(backend, &delivery, error));
     gr_release_all(&scratch);
     return ok;
 }

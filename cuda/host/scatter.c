@@ -152,11 +152,14 @@ static void aim_at_window(const gr_job *section, int64_t first, int64_t window,
 static bool queue_per_slot(const gr_launcher *self, gr_kernel_id id, int64_t work,
                            const gr_scatter_args *args) {
     gr_kernel kernel;
-    return gr_load(self, id, GR_TYPES, &kernel) &&
-           gr_queue(self, &kernel,
-                    gr_min(gr_ceil_div(work, (int64_t)GR_SCATTER_ITEMS * GR_BLOCK),
-                           kernel.resident_blocks),
-                    1, args);
+    if (!gr_load(self, id, GR_TYPES, &kernel))
+        return false;
+    // What comes before the first pass is not ours, and need not be a kernel.
+    kernel.starts_early &= id != GR_CLEAR_SCATTER_KERNEL || args->earlier;
+    return gr_queue(
+        self, &kernel,
+        gr_min(gr_ceil_div(work, (int64_t)GR_SCATTER_ITEMS * GR_BLOCK), kernel.resident_blocks), 1,
+        args);
 }
 
 static bool queue_pass(const gr_launcher *self, gr_scatter_args *args) {

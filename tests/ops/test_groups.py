@@ -180,8 +180,7 @@ def plan_in(text):
 
 def test_explain_names_the_plan(place, both_plans):
     text = place.explain(gr.group_sum, np.ones((50, 4)), np.arange(50) % 7, 7)
-    # A scatter needs its results where it runs.
-    assert plan_in(text) == both_plans or (place.name, both_plans) == ("staged", "scatter")
+    assert plan_in(text) == both_plans
 
 
 def test_the_plan_follows_the_work(place):
@@ -191,7 +190,7 @@ def test_the_plan_follows_the_work(place):
 
     assert plan_for((2**24,), 4) == "table"
     assert plan_for((2**14, 1024), 2**14) == "sort"
-    assert plan_for((2**20,), 2**20) == "scatter" or place.name == "staged"
+    assert plan_for((2**20,), 2**20) == "scatter"
 
 
 @pytest.mark.parametrize("size", [2**39, 2**62, 10**30])

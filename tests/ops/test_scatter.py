@@ -33,7 +33,8 @@ def check(place, name, values, labels, size, **options):
     places = np.full(size, len(used))
     places[used] = range(len(used))
     expected = grouped(name, values, packed, len(used) + 1, **options)[places]
-    actual = place(getattr(gr, f"group_{name}"), values, labels, size, **options)
+    function = getattr(gr, f"group_{name}")
+    actual = place(function, values, labels, size, **options)
     assert_same_bits(actual, expected, name)
 
 
@@ -82,15 +83,19 @@ def test_terms_beyond_the_sampled_scale(place):
 
 
 @pytest.mark.large
-@pytest.mark.usefixtures("scatter_plan", "both_passes")
-@pytest.mark.parametrize(("size", "columns"), [(9_000_001, 1), (700_001, 11)])
-def test_many_passes_and_rounds(place, size, columns):
-    """Each group has a small number between two that cancel, and the table is beyond its budget."""
+@pytest.mark.usefixtures("scatter_plan", "first_pass")
+@pytest.mark.parametrize(("size", "columns"), [(8_000_001, 1), (70_001, 11)])
+def test_many_passes_and_rounds(device, size, columns):
+    """Each group has a small number between two that cancel, and the exact pass needs rounds."""
     small = np.add.outer(np.arange(size), np.arange(columns)).astype(float)
-    values = np.concatenate([np.full_like(small, 2.0**90), small, np.full_like(small, -(2.0**90))])
+    large = np.where(small % 16 < 3, 1e300, 2.0**90)
+    values = np.concatenate([large, small, -large])
     labels = np.tile(np.arange(size), 3)
-    assert_same_bits(place(gr.group_sum, values, labels, size), small)
-    assert_same_bits(place(gr.group_sum, values.T.copy(), labels, size, axis=1), small.T)
+    put = gr.to_device if device == "cuda" else np.asarray
+    for array, axis in [(values, 0), (values.T.copy(), 1)][: 1 + (columns > 1)]:
+        given = put(array), put(labels), size
+        assert "scattered" in gr.explain(gr.group_sum, *given, axis=axis)
+        assert_same_bits(np.moveaxis(np.asarray(gr.group_sum(*given, axis=axis)), axis, 0), small)
 
 
 @pytest.mark.usefixtures("scatter_plan")

@@ -22,7 +22,16 @@ def faults_of(kind, scenario, **environment):
 
 
 @pytest.mark.parametrize(
-    "scenario", ["resident_sums", "staged_sum", "groups", "sorted_groups", "accumulator", "frames"]
+    "scenario",
+    [
+        "resident_sums",
+        "staged_sum",
+        "groups",
+        "sorted_groups",
+        "scattered_groups",
+        "accumulator",
+        "frames",
+    ],
 )
 def test_each_driver_call_may_fail(scenario):
     tried, raised = faults_of("driver", scenario)

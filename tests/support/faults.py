@@ -40,6 +40,13 @@ def sorted_groups():
     return [*by_label, *weighted[:, 0]] == [2, 1, 4, 3]
 
 
+def scattered_groups():
+    gr._core.force_group_plan(3)
+    cells = gr.to_device(np.ones(2))
+    sums = gr.group_sum([1e300, 2, -1e300], [1, 1, 1], 2, initial=cells, device="cuda")
+    return [*np.asarray(sums), *gr.group_mean([1.0, 2], [0, 0], device="cuda")] == [1, 3, 1.5]
+
+
 def accumulator():
     running = gr.Accumulator(0).add(gr.to_device(ONES[:3])).add(ONES[:2])
     return pickle.loads(pickle.dumps(running)).sum().tolist() == [5, 5]
