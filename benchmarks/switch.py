@@ -29,7 +29,7 @@ Job: TypeAlias = Callable[[], object]
 Training: TypeAlias = tuple[nn.Module, Callable[[Any], Tensor]]  # a model, and its loss
 
 RUNS, STEPS = 5, 2
-ROUNDS, SECONDS_A_ROUND = 5, 0.03
+ROUNDS, SECONDS_A_ROUND = 3, 0.03
 NODES, EDGES = 170_000, 2_400_000
 
 

@@ -309,6 +309,7 @@ def test_an_empty_batch_is_not_refused(torch, on, device):
         assert gradient(forward, x, forward(x)).shape == x.shape
     ones, nothing = torch.ones(3, device=device), x.flatten()
     assert torch.equal(ones.index_reduce(0, nothing.long(), nothing, "mean"), ones)
+    assert gradient(lambda y: y.take(nothing.long()), nothing, nothing).size == 0
     assert torch.equal(ones.put(nothing.long(), nothing, True), ones)
 
 

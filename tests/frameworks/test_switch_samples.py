@@ -185,11 +185,16 @@ def run_sample(torch, entry, sample):
     return [None if result is None else result.detach() for result in results]
 
 
+def in_deterministic_mode(torch, *call):
+    with switch(False):
+        torch.use_deterministic_algorithms(True)
+        return outcome(*call)
+
+
 def is_left_to_pytorch(name, sample):
-    """Deterministic mode may refuse these calls, which gpureduce does not take."""
     if name == "scatter":
         return not (sample.kwargs.get("reduce") == "add" and hasattr(sample.args[2], "shape"))
-    is_empty = not sample.input.numel() and name in ("put", "histc", "index_reduce.mean")
+    is_empty = not sample.input.numel() and name in ("histc", "index_reduce.mean")
     return is_empty or (name == "put" and sample.args[-1] is False)
 
 
@@ -198,7 +203,9 @@ def is_left_to_pytorch(name, sample):
 @DEVICES
 def test_samples(torch, op_db, device, name, dtype):
     entry, real = op_db[name], getattr(torch, dtype)
-    if name != "bincount" and real not in entry.supported_dtypes(device):
+    is_backward = "backward" in REACHED[name]
+    types = entry.supported_backward_dtypes if is_backward else entry.supported_dtypes
+    if name != "bincount" and real not in types(device):
         pytest.skip("PyTorch has no such kernel")
     samples = list(samples_of(torch, entry, device, real))
     expected = [outcome(run_sample, torch, entry, sample) for sample in samples]
@@ -209,9 +216,9 @@ def test_samples(torch, op_db, device, name, dtype):
     with switch() as on:
         found = [outcome(run_sample, torch, entry, sample) for sample in samples]
     for sample, ours, theirs in zip(samples, found, expected, strict=True):
-        is_refused = isinstance(ours[0], str) and "deterministic implementation" in ours[0]
-        if not (is_refused and is_left_to_pytorch(name, sample)):
-            assert_alike(torch, ours, theirs, dtype, sample.summary())
+        if is_left_to_pytorch(name, sample):  # whose deterministic mode may refuse it
+            theirs = in_deterministic_mode(torch, run_sample, torch, entry, sample)
+        assert_alike(torch, ours, theirs, dtype, sample.summary())
     ours, reasons = calls_of(on)
     assert reasons <= REASONS, on
     assert ours >= set(REACHED[name].split()) or "16-bit floats" in reasons, on
@@ -281,7 +288,10 @@ def test_every_form_of_every_row(torch, op_db, device):
             name = operator.overloadpacket.__name__.removesuffix("_")
             name = {"index_put": "_index_put_impl"}.get(name, name)
             name = {"_embedding_bag_backward": "_embedding_bag_dense_backward"}.get(name, name)
-            if name in recorded and (name != "scatter" or options):  # a plain one is no sum
+            is_loss = name == "nll_loss2d_forward"
+            # A plain scatter is no sum. Nor is an unreduced loss, whose total weight is left unset.
+            is_no_sum = (name == "scatter" and not options) or (is_loss and not arguments[3])
+            if name in recorded and not is_no_sum:
                 recorded[name].append(copied((arguments, options or {})))
             return operator(*arguments, **options or {})
 

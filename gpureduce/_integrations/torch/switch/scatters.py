@@ -234,7 +234,7 @@ def index_put_(
 @replaces("put_")
 def put_(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     require(accumulate, _NOT_A_SUM)
-    require_floats(x, source)
+    require_floats(x, source, takes_empty=True)
     require(index.dtype is torch.int64 and index.device == x.device)
     require(index.numel() == source.numel())
     checked(torch.ops.aten.index.Tensor, one_byte_as([x.numel()], x), [index])
