@@ -14,7 +14,7 @@ from gpureduce._base.dtypes import not_numbers
 _WRAPS_NUMPY = type(pd.Series([0]).array)  # its name depends on the release
 
 
-def _column(column: Any, name: str) -> Column:
+def as_column(column: Any, name: str) -> Column:
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
         return Column(column.to_numpy(), None, name)
@@ -46,11 +46,11 @@ def export(given: object, name: str, _stream: int) -> object:
     if name == "out":
         raise TypeError(f"out must be an array to write to, not a pandas {type(given).__name__}")
     if not isinstance(given, pd.DataFrame):
-        values, missing, _ = _column(given, name)
+        values, missing, _ = as_column(given, name)
         return export_masked(values, missing, name)
     if _is_cheap_as_matrix(given):
         return given.to_numpy()
-    columns = [_column(column, column_name(label, name)) for label, column in given.items()]
+    columns = [as_column(column, column_name(label, name)) for label, column in given.items()]
     return export_frame(Frame(columns, len(given)), name)
 
 
