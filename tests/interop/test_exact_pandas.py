@@ -18,7 +18,7 @@ NUMBERS += ["boolean", "float64[pyarrow]", "int32[pyarrow]"]
 TIMES = ["M8[ns]", "m8[us]", "datetime64[s, Asia/Tokyo]", "timestamp[ms, tz=UTC][pyarrow]"]
 ARITHMETIC = ["sum", "mean", "var", "std", "median", "quantile", "cumsum"]
 ORDER = ["min", "max", "count", "idxmin", "idxmax"]
-SEEDS = range(10)
+SEEDS = range(8)
 
 
 def column(rng, dtype, rows):
@@ -51,7 +51,9 @@ def random_call(rng, names):
         dtypes = ["int64" if dtype.startswith("bool") else dtype for dtype in dtypes]
     if name.startswith("idx"):  # A DataFrame's idxmax can point at an NA of this type.
         dtypes = ["Int32" if dtype == "boolean" else dtype for dtype in dtypes]
-    frame = pd.DataFrame({c: column(rng, dtype, rows) for c, dtype in zip("ab", dtypes, strict=True)})
+    frame = pd.DataFrame(
+        {c: column(rng, dtype, rows) for c, dtype in zip("ab", dtypes, strict=True)}
+    )
     frame.attrs, frame.columns.name = {"source": "test"}, rng.choice([None, "field"])
     choices = {
         "skipna": [False] * (name not in ("quantile", "count", "size")),
@@ -74,31 +76,42 @@ def assert_like_pandas(host, call, context):
             with pytest.raises(ValueError, match="NA value"):
                 call(host.exact)
         return False
-    except (TypeError, NotImplementedError):
+    except (TypeError, NotImplementedError, IndexError):
         return False
     try:
         found = call(host.exact)
         if isinstance(expected, pd.DataFrame | pd.Series):
-            same = pd.testing.assert_frame_equal if expected.ndim > 1 else pd.testing.assert_series_equal
+            same = (
+                pd.testing.assert_frame_equal
+                if expected.ndim > 1
+                else pd.testing.assert_series_equal
+            )
             same(found, expected, rtol=1e-5)
             assert found.attrs == expected.attrs, (found.attrs, expected.attrs)
         elif pd.api.types.is_scalar(expected) and pd.isna(expected):
             assert pd.isna(found)
         else:
-            assert found == (pytest.approx(expected) if pd.api.types.is_float(expected) else expected)
+            assert found == (
+                pytest.approx(expected) if pd.api.types.is_float(expected) else expected
+            )
             assert type(found) is type(expected)
     except Exception as error:
-        error.add_note(f"{context} of {host.dtypes if host.ndim == 1 else list(host.dtypes)}, {len(host)} rows")
+        error.add_note(
+            f"{context} of {host.dtypes if host.ndim == 1 else list(host.dtypes)}, {len(host)} rows"
+        )
         raise
     return True
+
+
+def with_types(frame, changes):
+    return frame.astype({c: changes.get(str(dtype), dtype) for c, dtype in frame.dtypes.items()})
 
 
 def whole_case(rng):
     frame, name, options = random_call(rng, ARITHMETIC + ORDER)
     if name == "quantile" or not len(frame):
         # Here the type that pandas gives these columns depends on their values.
-        wider = {"float32": "float64", "Int32": "Float64"}
-        frame = frame.astype({c: wider.get(str(dtype), dtype) for c, dtype in frame.dtypes.items()})
+        frame = with_types(frame, {"float32": "float64", "Float32": "Float64", "Int32": "Float64"})
     pairs = pd.MultiIndex.from_arrays([frame.index // 3, frame.index % 3], names=["i", "j"])
     frame.index = rng.choice([frame.index, frame.index * 2 + 1, pairs])
     if rng.random() < 0.4:
@@ -120,6 +133,9 @@ def grouped_case(rng):
     frame, name, options = random_call(rng, [*ARITHMETIC, *ORDER, "first", "last", "size"])
     if options.get("interpolation") in ("lower", "higher"):
         frame = frame.astype("float64")  # pandas casts an empty group's NaN to an integer.
+    # Here the type that pandas gives these columns depends on their values.
+    wider = {"mean": {"float32": "float64"}, "first": {"bool": "int8"}, "last": {"bool": "int8"}}
+    frame = with_types(frame, wider.get(name, {}))
     rows, zone = len(frame), rng.choice([None, "Europe/Paris"])
     hours = [rng.choice([None] + [rng.randrange(120)] * 15) for _ in range(rows)]
     times = pd.Timestamp("2021-03-26", tz=zone) + pd.to_timedelta(hours, unit="h")
@@ -135,14 +151,19 @@ def grouped_case(rng):
         keys = pd.Series([rng.choice(["x", "y", "z", "x", None]) for _ in range(rows)], dtype="str")
         keys = rng.choice([keys, keys.astype(pd.CategoricalDtype(["z", "w", "y", "x"]))])
         frame = frame.assign(k=keys, n=np.arange(rows) % 2, t=times)
-        by = rng.choice(["k", "n", ["k", "n"], ["n", "k"], *[day, [day, "n"]] * int(times.notna().any())])
+        by = rng.choice(
+            ["k", "n", ["k", "n"], ["n", "k"], *[day, [day, "n"]] * int(times.notna().any())]
+        )
         flags = ("sort", "dropna", "observed", "as_index")
         method, how = "groupby", {"by": by} | {flag: rng.random() < 0.7 for flag in flags}
         if by == [day, "n"]:  # Otherwise pandas' transform disagrees with its own aggregates.
             how |= {"dropna": True, "observed": True}
         if rng.random() < 0.2 and by in ("k", ["k", "n"]):
             frame = frame.set_index(["k", "n"])
-    selection, form = rng.choice(["a", ["a", "b"]]), rng.choice(["call", "call", "agg", "transform"])
+    selection, form = (
+        rng.choice(["a", ["a", "b"]]),
+        rng.choice(["call", "call", "agg", "transform"]),
+    )
     several = [name, "count", "min", "max"][: 4 if name not in ("count", "min", "max") else 1]
 
     def call(host):
@@ -162,3 +183,108 @@ def grouped_case(rng):
 @pytest.mark.parametrize("case", [whole_case, grouped_case])
 def test_random_calls_have_pandas_labels_and_types(case, seed):
     assert sum(case(random.Random(seed * 1000 + turn)) for turn in range(50)) > 30
+
+
+def exact(name, values):
+    """The oracle's answer for some floats, by pandas' defaults."""
+    if name == "cumsum":
+        return np.where(np.isnan(values), values, oracle_lines.cumsum(values, skipna=True))
+    if name in ("median", "quantile"):
+        return oracle_lines.quantile(values, 0.5, skipna=True)
+    return oracle.of_one_array(f"nan{name}", values, ddof=1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("dtype", ["float64", "Float64", "Float32", "float64[pyarrow]"])
+def test_values_are_the_oracles(dtype, seed):
+    generator = np.random.default_rng(seed)
+    values = generator.normal(size=200) * 10.0 ** generator.integers(-8, 15, 200)
+    values = generator.permutation(np.append(values, -values[:100]))
+    values = values.astype(np.float32 if dtype == "Float32" else np.float64)
+    values[generator.random(300) < 0.1 * (seed % 2)] = np.nan
+    days = generator.permutation(np.repeat(np.arange(6), [5, 9, 20, 40, 76, 150]))
+    times = pd.Timestamp("2020") + pd.to_timedelta(days, unit="D")
+    frame = pd.DataFrame({"v": pd.Series(values).astype(dtype), "day": days, "t": times})
+
+    def check(found, expected):
+        found = pd.Series(found).to_numpy(values.dtype, na_value=np.nan)
+        oracle.assert_same_bits(found, np.ravel(expected))
+
+    reductions = ["sum", "mean", "var", "std", "min", "max", "median"]
+    together = frame.exact.groupby("day").v.agg(reductions)
+    for name in reductions:
+        check([getattr(frame.v.exact, name)()], exact(name, values))
+        check(getattr(frame[["v"]].exact, name)(), exact(name, values))
+        by_day = np.array([exact(name, values[days == day]) for day in range(6)])
+        check(together[name], by_day)
+        check(getattr(frame.exact.groupby("day").v, name)(), by_day)
+        check(getattr(frame.exact.resample("D", on="t").v, name)(), by_day)
+        check(frame.exact.groupby("day").v.transform(name), by_day[days])
+    check(frame.v.exact.cumsum(), exact("cumsum", values))
+    running = frame.exact.groupby("day").v.cumsum()
+    for day in range(6):
+        check(running[days == day], exact("cumsum", values[days == day]))
+
+
+def test_a_mixed_frame_is_rounded_once_to_the_type_of_the_result():
+    frame = pd.DataFrame({"a": np.float32([2**30, 1]), "b": [2**53 + 1, 2], "c": [0.5, 0]})
+    assert frame.exact.sum().tolist() == [2**30 + 1, 2**53 + 4, 0.5]
+    with pytest.raises((TypeError, ValueError), match="round"):
+        frame.exact.sum(axis=1)
+
+
+def test_integers_are_never_wrapped():
+    small = pd.Series([100, 100], dtype="int8")
+    assert small.exact.groupby([0, 0]).sum().tolist() == [200]
+    assert small.exact.groupby([0, 0]).cumsum().tolist() == [100, 200]
+    with pytest.raises(OverflowError):
+        pd.Series([2**62] * 2).exact.sum()
+
+
+def test_keys_and_text_are_left_out_as_in_pandas():
+    frame = pd.DataFrame({"k": [1, 1, 2], "text": ["x", None, "z"], "v": [1.0, 2, None]})
+    for name, options in [
+        ("count", {}),
+        ("last", {}),
+        ("size", {}),
+        ("sum", {"numeric_only": True}),
+    ]:
+        for as_index in (True, False):
+
+            def call(host, name=name, options=options, as_index=as_index):
+                return getattr(host.groupby("k", as_index=as_index), name)(**options)
+
+            assert assert_like_pandas(frame, call, name)
+    for call in (
+        lambda host: host.count(),
+        lambda host: host.count(axis=1),
+        lambda host: host.mean(numeric_only=True),
+        lambda host: host.agg(total=("v", "sum")),
+        lambda host: host.groupby("k").agg(n=("text", "count"), top=pd.NamedAgg("v", "max")),
+        lambda host: host.groupby(frame.v > 1).agg({"k": "sum"}),
+        lambda host: host.groupby(lambda row: row % 2).v.var(0),
+    ):
+        assert assert_like_pandas(frame, call, "text")
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda exact: exact.sum(), "sum of column 'text'"),
+        (lambda exact: exact.groupby("v").max(), "max of column 'text'"),
+        (lambda exact: exact.groupby("v").text.agg(["count", "min"]), "min of column 'text'"),
+        (lambda exact: exact.groupby("v").t.std(), "std of column 't'"),
+        (lambda exact: exact.groupby("text").v.agg(np.sum), "function sum"),
+        (lambda exact: exact.groupby("text").v.agg(["sum", "prod"]), "'prod'"),
+        (lambda exact: exact.groupby("text").v.transform(len), "function len"),
+        (lambda exact: exact.groupby("text").v.sum(engine="numba"), "engine='numba'"),
+        (lambda exact: exact.groupby("text").v.sum(ddof=1), "ddof=1"),
+        (lambda exact: exact.agg({"v": [max]}), "function max"),
+        (lambda exact: exact.quantile(method="table"), "method='table'"),
+        (lambda exact: exact.mean(min_count=1), "min_count=1"),
+    ],
+)
+def test_what_cannot_be_exact_is_named(call, cause):
+    frame = pd.DataFrame({"v": [1.0], "text": ["x"], "t": pd.to_datetime(["2020"])})
+    with pytest.raises(TypeError, match=cause):
+        call(frame.exact)

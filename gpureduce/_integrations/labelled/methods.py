@@ -1,7 +1,7 @@
 """The table from the host libraries' methods to our functions, and the hosts' own arguments."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -63,11 +63,17 @@ def _parameters(method: Function) -> tuple[list[str], Options]:
 
 
 def bind(
-    host: object, name: str, args: tuple[object, ...], kwargs: Options, known: Iterable[str]
+    host: object,
+    name: str,
+    args: tuple[object, ...],
+    kwargs: Options,
+    known: Container[str],
+    extra: Container[str] = (),
 ) -> Options:
     """Name a call's arguments as the host's method does, and add that method's defaults.
 
-    An argument that is not ``known`` is refused, unless it has its default.
+    A parameter that is not ``known`` must keep its default. ``extra`` has the names that the host
+    takes through ``**kwargs``.
     """
     positional, defaults = _parameters(getattr(type(host), name))
     given = dict(zip(positional, args, strict=False))
@@ -75,6 +81,6 @@ def bind(
         raise TypeError(f"{name}() got too many positional arguments; it takes {positional}")
     given |= kwargs
     for key, value in given.items():
-        if key not in known and (key not in defaults or value != defaults[key]):
+        if not (key in known or value == defaults[key] if key in defaults else key in extra):
             raise TypeError(f"exact.{name}() does not take {key}={value!r}")
     return defaults | given

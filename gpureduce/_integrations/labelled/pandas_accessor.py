@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_numeric_dtype
 
+from gpureduce._api import counts
 from gpureduce._integrations.labelled.methods import REDUCTIONS, Options, bind, with_methods
 from gpureduce._integrations.labelled.pandas_columns import (
     Dtype,
     Values,
     box,
     check_type,
+    is_matrix,
     read,
     read_matrix,
     result_type,
@@ -27,6 +29,7 @@ from gpureduce._integrations.labelled.pandas_statistics import (
 )
 
 _METHODS = (*REDUCTIONS, "quantile", "idxmin", "idxmax", "cumsum")
+_GROUPBY_ARGUMENTS = ("by", "level", "as_index", "sort", "group_keys", "observed", "dropna")
 _AXES = {0: 0, "index": 0, "rows": 0, 1: 1, "columns": 1, None: None}
 
 
@@ -39,7 +42,7 @@ class Exact:
 
     def groupby(self, *args: Any, **kwargs: Any) -> GroupBy:
         """Group as pandas' ``groupby`` does."""
-        options = bind(self._host, "groupby", args, kwargs, {*kwargs, "by", "level", "as_index"})
+        options = bind(self._host, "groupby", args, kwargs, _GROUPBY_ARGUMENTS)
         as_index = options.pop("as_index")
         if not as_index and self._host.ndim == 1:
             raise TypeError("as_index=False is only valid with a DataFrame")
@@ -138,10 +141,13 @@ def _reduce_column(column: pd.Series, name: str, options: Options, dtype: Dtype 
 
 
 def _of_series(series: pd.Series, name: str, options: Options) -> Any:
+    if name == "count":
+        data, where = read(series, name)
+        return counts.count_eq(data, data, where=where)
     check_type(series, name, options)
     found = _reduce_column(series, name, options)
     if name == "cumsum":
-        return pd.Series(found, series.index, name=series.name).__finalize__(series)
+        return pd.Series(found, series.index, name=series.name, copy=False).__finalize__(series)
     if name == "quantile" and is_list_like(options["q"]):
         parts = [pd.Series(array) for array in found] or [series.iloc[:0]]
         index = pd.Index(options["q"], float)
@@ -150,14 +156,13 @@ def _of_series(series: pd.Series, name: str, options: Options) -> Any:
 
 
 def _of_frame(frame: pd.DataFrame, name: str, options: Options, axis: int | None) -> Any:
-    dtypes = tuple(dict.fromkeys(frame.dtypes))
+    dtypes = tuple(dict.fromkeys(frame.dtypes.values))
     if any(dtype.kind not in "biufc" for dtype in dtypes):
         for _, column in frame.items():
             check_type(column, name, options)
-    is_matrix = len(dtypes) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biufc"
-    if axis == 0 and (name == "cumsum" or not is_matrix):
+    if axis == 0 and (name == "cumsum" or not is_matrix(dtypes)):
         return _by_columns(frame, name, options, dtypes)
-    values = read_matrix(frame, name)
+    values = read_matrix(frame, name, dtypes)
     dtype = _type_of(name, dtypes, 1 if axis is None else axis, options)
     if axis is None:
         flat = Values(values.data.ravel(), values.where is True or values.where.ravel())
@@ -179,7 +184,9 @@ def _by_columns(frame: pd.DataFrame, name: str, options: Options, dtypes: tuple[
     dtype = _type_of(name, dtypes, 0, options)
     # Each result is rounded once, so straight to the type that the columns have in common.
     common = dtype if dtype.kind == "f" else None
-    found = [_reduce_column(c, name, options, common if is_numeric_dtype(c) else None) for c in columns]
+    found = [
+        _reduce_column(c, name, options, common if is_numeric_dtype(c) else None) for c in columns
+    ]
     arrays = [own[0] for own in found]
     if all(isinstance(array, np.ndarray) for array in arrays) and dtype.kind != "O":
         return _labelled(frame, [np.concatenate(arrays)], name, options, 0)

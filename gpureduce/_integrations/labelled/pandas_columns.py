@@ -59,16 +59,22 @@ def read(column: pd.Series, name: str) -> Values:
         return Values(column.array.codes, column.array.codes >= 0)
     if dtype.kind in "mM":
         is_arrow = isinstance(dtype, pd.ArrowDtype)
-        times = np.asarray(column.array.__arrow_array__() if is_arrow else column.values)
+        times = np.asarray(
+            column.array.__arrow_array__() if is_arrow else column, stored_type(dtype)
+        )
         return Values(times, ~np.isnat(times))
     data, missing, _ = as_column(column, f"column {column.name!r}")
     return Values(data, True if missing is None else ~missing)
 
 
-def read_matrix(frame: pd.DataFrame, name: str) -> Values:
+def is_matrix(dtypes: tuple[Dtype, ...]) -> bool:
+    """Whether a DataFrame with these distinct types is one NumPy array of numbers."""
+    return len(dtypes) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biufc"
+
+
+def read_matrix(frame: pd.DataFrame, name: str, dtypes: tuple[Dtype, ...]) -> Values:
     """Join the columns in their common type, unless that would round an integer."""
-    dtypes = set(frame.dtypes)
-    if all(isinstance(d, np.dtype) and d.kind in "biufc" for d in dtypes) and len(dtypes) < 2:
+    if is_matrix(dtypes):
         return Values(frame.to_numpy())
     if name == "count":
         return Values(present := frame.notna().to_numpy(), present)

@@ -30,6 +30,7 @@ from gpureduce._integrations.labelled.pandas_statistics import (
 _AGGREGATES = (*REDUCTIONS, "quantile", "first", "last", "size", "idxmin", "idxmax")
 _BY_POSITION = ("first", "last", "idxmin", "idxmax")
 _WITHOUT_ATTRS = ("count", "size", "quantile")
+_BINS = type(pd.Grouper(freq="D"))
 _LEAST_TO_GATHER = 3  # aggregates of one column that repay copying its groups together
 
 
@@ -60,19 +61,18 @@ class Grouping:
     @cached_property
     def rows(self) -> Rows:
         sizes = self.sizes.to_numpy(np.int64)
-        if isinstance(self.host, pd.api.typing.Resampler) or isinstance(self.host.keys, Bins):
+        if isinstance(self.host, pd.api.typing.Resampler) or isinstance(self.host.keys, _BINS):
             # pandas has sorted the rows by time, with NaT first.
             return Rows(sizes, skipped=len(self.host.obj) - int(sizes.sum()))
-        labels = self.host.ngroup().to_numpy()
+        # The groups of one column are the same, and spare pandas a copy of the frame.
+        first = next(iter(getattr(self.host.obj, "columns", ())), None)
+        labels = (self.host[first] if isinstance(first, str) else self.host).ngroup().to_numpy()
         if labels.dtype.kind == "f":
             labels = np.fmax(labels, -1).astype(np.int64)
         if not sizes.all() and labels.max(initial=-1) < np.count_nonzero(sizes):
             # ngroup() does not count the categories that have no row.
             labels = np.append(np.flatnonzero(sizes), -1)[labels]
         return Rows(sizes, labels)
-
-
-Bins = type(pd.Grouper(freq="D"))
 
 
 @with_methods(*_AGGREGATES, "cumsum")
@@ -84,8 +84,9 @@ class GroupBy:
         self._whole = grouping.host.obj
 
     def __getitem__(self, key: Any) -> Self:
-        self._grouping.host[key]  # pandas checks the key.
-        return type(self)(self._grouping, self._as_index, key)
+        if self._whole.ndim == 1:
+            raise KeyError(f"a Series has no column {key!r}")
+        return type(self)(self._grouping, self._as_index, self._whole[key])
 
     def __getattr__(self, name: str) -> Self:
         if name.startswith("_") or name not in getattr(self._whole, "columns", ()):
@@ -95,13 +96,15 @@ class GroupBy:
     @cached_property
     def _selected(self) -> Any:
         if self._selection is not None:
-            return self._whole[self._selection]
+            return self._selection
         keys = self._grouping.host.exclusions
         return self._whole.drop(columns=list(keys)) if self._whole.ndim > 1 else self._whole
 
     def _aggregate(self, column: pd.Series, name: object, *args: Any, **kwargs: Any) -> Aggregate:
         name, host = method_name(name, _AGGREGATES), self._grouping.host
-        options = bind(host, name, args, kwargs, ARGUMENTS - {"axis"})
+        options = bind(
+            host, name, args, kwargs, ARGUMENTS, ["interpolation"] * (name == "quantile")
+        )
         return Aggregate(column, name, {"interpolation": "linear"} | options)
 
     def _compute(self, aggregates: list[Aggregate]) -> list[Any]:
@@ -150,7 +153,9 @@ class GroupBy:
             selected = selected.loc[:, [is_numeric_dtype(dtype) for dtype in selected.dtypes]]
         return [column for _, column in selected.items()], selected.columns
 
-    def _each(self, name: str, args: tuple[Any, ...], kwargs: Options, **more: bool) -> tuple[list[Any], Any]:
+    def _each(
+        self, name: str, args: tuple[Any, ...], kwargs: Options, **more: bool
+    ) -> tuple[list[Any], Any]:
         """Apply one method to each column. Return the arrays and their labels."""
         options = self._aggregate(self._whole, name, *args, **kwargs).options | more
         columns, labels = self._columns(options.get("numeric_only", False))
@@ -160,7 +165,7 @@ class GroupBy:
 
     def _apply(self, name: str, args: tuple[Any, ...], kwargs: Options) -> Any:
         if name == "cumsum":
-            return self._cumsum(bind(self._grouping.host, name, args, kwargs, ARGUMENTS - {"axis"}))
+            return self._cumsum(bind(self._grouping.host, name, args, kwargs, ARGUMENTS))
         index = self._grouping.sizes.index
         if name == "size":
             sizes = pd.Series(self._each(name, args, kwargs)[0][0], index)
@@ -198,7 +203,9 @@ class GroupBy:
         if func is None:
             if not kwargs or not all(selected.ndim == 1 or _is_pair(v) for v in kwargs.values()):
                 raise TypeError("agg() needs func, or aggregates such as total=(column, 'sum')")
-            wanted = [(k, *(_pair(v) if selected.ndim > 1 else (None, v))) for k, v in kwargs.items()]
+            wanted = [
+                (k, *(_pair(v) if selected.ndim > 1 else (None, v))) for k, v in kwargs.items()
+            ]
             kwargs = {}
         elif isinstance(func, dict):
             if selected.ndim == 1:
@@ -222,7 +229,7 @@ class GroupBy:
         if selected.ndim > 1 and func is not None:
             labels = _with_column_names(labels, selected.columns)
         result = self._labelled(self._compute(aggregates), labels, self._grouping.sizes.index)
-        kept = func is None if selected.ndim == 1 else isinstance(func, dict) and not nested
+        kept = isinstance(func, dict) and not nested
         kept = kept and all(name not in _WITHOUT_ATTRS for _, _, name in wanted)
         return self._with_keys(self._with_attrs(result, kept))
 

@@ -27,8 +27,8 @@ class Axis:
     @cached_property
     def count(self) -> Array:
         data, where = self.values
-        data = data.view(np.int64) if data.dtype.kind in "mM" else data
-        return np.atleast_1d(counts.count_eq(data, data, axis=self.axis, where=where))
+        found = counts.count_nonzero(where & (data == data), self.axis)
+        return np.asarray(found).reshape(-1)
 
     def run(self, name: str, data: Array, **options: Any) -> Array:
         where = self.values.where
@@ -72,6 +72,10 @@ class Grouped:
         """``gather`` copies each group together, which makes every later pass quick."""
         self.values, self.sizes = values, rows.sizes
         self._groups: Groups | Array
+        # One quick pass that finds no NaN spares every later pass the test.
+        data = values.data
+        self._has_nan = data.dtype.kind == "f" and bool(counts.count_neq(data, data))
+        self._has_nan |= data.dtype.kind == "c"
         if rows.in_order:
             self._groups = Groups.from_offsets(rows.offsets, mode="drop")
         elif gather:
@@ -84,13 +88,16 @@ class Grouped:
     @cached_property
     def count(self) -> Array:
         data, where = self.values
-        if where is True and data.dtype.kind in "biu":
-            return self.sizes
-        data = data.real if data.dtype.kind in "fc" else np.broadcast_to(True, data.shape)
-        return self._call(groupby.group_count, data, where)
+        present = where & (data == data) if self._has_nan else where
+        return self.sizes if present is True else self._call(groupby.group_sum, present, True)
 
     def _call(self, function: Any, data: Array, where: object, **options: Any) -> Array:
-        options |= {"size": len(self.sizes), "skipna": True, "mode": "drop", "where": where}
+        options |= {
+            "size": len(self.sizes),
+            "skipna": self._has_nan,
+            "mode": "drop",
+            "where": where,
+        }
         found: Array = function(data, self._groups, **options)
         return found
 
@@ -125,7 +132,7 @@ def statistic(
         # These take no dtype, and widening a float rounds nothing.
         if rounds_to and data.dtype.kind == "f" and rounds_to.itemsize > data.itemsize:
             data = data.astype(rounds_to)
-    elif rounds_to and name in ("sum", "mean", "var", "std"):
+    elif rounds_to and rounds_to != data.dtype and name in ("sum", "mean", "var", "std"):
         given["dtype"] = rounds_to
     picks = name in ("min", "max") or given.get("method") in ("lower", "higher", "nearest")
     if picks and data.dtype.kind in "mM":
@@ -145,7 +152,8 @@ def running_sum(
     data, where = values
     missing = ~(where & (data == data))
     data = data.view(np.int64) if data.dtype.kind == "m" else data
-    found = scans.cumsum(data, axis, dtype if dtype.kind == "f" else None, where=~missing)
+    wider = dtype if dtype.kind == "f" and dtype != data.dtype else None
+    found = scans.cumsum(data, axis, wider, where=~missing)
     return found, missing if skipna else np.logical_or.accumulate(missing, axis)
 
 
@@ -172,7 +180,7 @@ def running_sum_in_groups(
 
 def check_positions(over: Axis | Grouped, name: str, options: Options) -> None:
     """Raise where pandas has no label to give."""
-    if not (over.count[over.sizes > 0] if options.get("transforms") else over.count).all():
+    if 0 in (over.count[over.sizes > 0] if options.get("transforms") else over.count):
         raise ValueError(f"{name} met no value, or only NA values")
     if not options["skipna"] and (over.count < over.sizes).any():
         raise ValueError(f"{name} met an NA value with skipna=False")

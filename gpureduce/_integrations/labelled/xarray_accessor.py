@@ -37,7 +37,7 @@ _OF_ANY_TYPE = ("min", "max", "count")  # A Dataset's other methods drop what is
 def _bind(host: object, name: str, args: tuple[Any, ...], kwargs: Options, *more: str) -> Options:
     """Return the arguments that are not None."""
     known = {*_ARGUMENTS, *_MORE_ARGUMENTS.get(name, ()), *more}
-    options = bind(host, name, args, kwargs, known)
+    options = bind(host, name, args, kwargs, known, known)
     return {key: value for key, value in options.items() if value is not None}
 
 
@@ -208,23 +208,33 @@ class Weighted:
     def _apply(self, name: str, args: tuple[Any, ...], kwargs: Options) -> Labelled:
         options = bind(self._host, name, args, kwargs, _ARGUMENTS)
         host, weights, dim = self._host.obj, self._host.weights, options["dim"]
-        reduced = _dimensions(dim, {*host.dims, *weights.dims})
 
         def of_variable(array: xr.DataArray) -> xr.DataArray:
             array, factors = xr.align(array, weights, join="inner", copy=False)
             sizes = dict(array.sizes) | dict(factors.sizes)
-            dims = [d for d in sizes if d in reduced]
-            data, w = (a.variable.set_dims(sizes).data for a in (array, factors))
+            dims = _dimensions(dim, sizes)
+            data, w = (
+                array.variable.set_dims(sizes).data,
+                factors.variable.set_dims(list(sizes)).data,
+            )
             axis = tuple(at for at, d in enumerate(sizes) if d in dims)
-            skips, common = _skips(data, name, options["skipna"]), np.result_type(data.dtype, w.dtype)
+            skips, common = (
+                _skips(data, name, options["skipna"]),
+                np.result_type(data.dtype, w.dtype),
+            )
             if skips and data.dtype.kind in "biu":
                 common = np.dtype(np.float64)  # as in xarray
             dtype = common if common.kind == "f" else None
+            if skips and isinstance(data, np.ndarray) and data.dtype.kind == "f":
+                skips = bool(counts.count_neq(data, data))  # That pass costs less than skipping.
             if name == "mean":
                 found = moments.average(data, axis, w, skipna=skips, dtype=dtype)
             else:
                 where = data == data if skips else True
-                found = moments.vecdot(w, data, axis=axis, dtype=dtype, where=where)
+                pair = (
+                    (w, data) if data.dtype.kind == "c" else (data, w)
+                )  # The first is conjugated.
+                found = moments.vecdot(*pair, axis=axis, dtype=dtype, where=where)
             coords = array.coords.merge(factors.coords).drop_dims(dims, errors="ignore").coords
             keeps = options["keep_attrs"]
             keeps = xr.get_options()["keep_attrs"] is not False if keeps is None else keeps
@@ -250,7 +260,9 @@ class GroupBy:
         options = _bind(host, name, args, kwargs)
         codes = host.encoded.codes.variable
         dims = _dimensions(options.get("dim", codes.dims), whole.dims)
-        if name in REDUCTIONS and set(codes.dims) <= set(dims):
+        # At once, each chunk of a Dask array would hold exact sums for all groups and outputs.
+        is_wide = codes.ndim == 1 and not codes.chunks and _has_lazy_outputs(whole, dims)
+        if name in REDUCTIONS and set(codes.dims) <= set(dims) and not is_wide:
             return self._all_at_once(name, options, codes, dims)
         # xarray takes the groups one by one, and puts the results together.
         if name == "quantile":
@@ -268,7 +280,7 @@ class GroupBy:
         size, keep_attrs = math.prod(shape), options.pop("keep_attrs", None)
         options.pop("dim", None)
         members = groupby.group_count(codes.data, codes.data, size, mode="drop")
-        occupied = xr.Variable(names, members.reshape(shape) > 0)
+        occupied = members.reshape(shape) > 0
         is_full = not is_lazy(members) and bool(occupied.all())
 
         def compute(variable: xr.Variable) -> xr.Variable:
@@ -283,16 +295,14 @@ class GroupBy:
                 labels = codes.set_dims(along).data
                 data = _reduce_groups(name, data, labels, size, **options)
                 found = xr.Variable(list(sizes), data.reshape(tuple(sizes.values())))
-            found = found if is_full else found.where(occupied)
+            if not is_full:
+                beside = occupied if is_lazy(occupied) else np.asarray(occupied, like=found.data)
+                found = found.where(xr.Variable(names, beside))
             return found.transpose(..., *names) if len(names) > 1 else found
 
         result = _rebuilt(whole, dims, compute, keep_attrs, name not in _OF_ANY_TYPE)
         for grouper, dim in zip(groupers, names, strict=True):
             result = result.assign_coords(_coordinates(whole, grouper, dim))
-        if names == list(codes.dims) and shape == codes.shape and is_full and codes.ndim == 1:
-            # Each element is a group, so xarray keeps the other coordinates along the dimension.
-            found = self._host.encoded.coords
-            result = result.assign_coords({k: found[k].variable for k in found if k not in result.coords})
         if isinstance(whole, xr.Dataset):
             return result
         # A DataArray has the groups where the dimension was that they came from.
@@ -303,6 +313,11 @@ class GroupBy:
             places |= dict.fromkeys(names, whole.ndim)
         order = sorted(result.dims, key=places.__getitem__)
         return result.transpose(*order, transpose_coords=False)
+
+
+def _has_lazy_outputs(whole: Labelled, dims: list[Hashable]) -> bool:
+    arrays = whole.data_vars.values() if isinstance(whole, xr.Dataset) else [whole]
+    return any(array.chunks and not set(array.dims) <= set(dims) for array in arrays)
 
 
 def _name_of(grouper: Any, codes: xr.Variable) -> Hashable:
