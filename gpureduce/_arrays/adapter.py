@@ -20,7 +20,7 @@ TABLE = 1  # DLPack's C exchange table, the tensor, and what raises the cause if
 MASKED = 2  # values, and a mask that is true where they are missing; on the host, both NumPy's
 WRAPPED = 3  # another object, to be exported in its turn
 STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
-SCATTERED = 5  # a large Frame: reductions take it in pieces, and other calls as WRAPPED
+SCATTERED = 5  # a large Frame or Stored: reductions take it in pieces, others as WRAPPED
 LAZY = 6  # a Dask array, which only a reduction takes, and the message for other calls
 COMPUTED = 7  # the nodes of an Expression, and its arrays, each to be exported in its turn
 PART = 8  # a complex array, and whether its imaginary parts are meant
@@ -159,9 +159,9 @@ def exported(given: object, name: str) -> tuple[Any, Any]:
 
 
 def as_frame(given: object, name: str) -> Any:
-    """Return the Frame of a frame that is too large to be joined, or else None."""
+    """Return the Frame or the Stored of what is too large to be read whole, or else None."""
     is_frame = isinstance(given, Sized) and (is_arrow(given) or is_from(given, "pandas"))
-    if not (is_frame or isinstance(given, Annotated)):
+    if not (is_frame or is_stored(given) or isinstance(given, Annotated)):
         return None
     export = adapter_for(type(given)).export(given, name, 0)
     return export[1] if isinstance(export, tuple) and export[0] == SCATTERED else None
@@ -221,6 +221,12 @@ def is_on_gpu(given: Any) -> bool:
 
 def is_arrow(given: object) -> bool:
     return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+
+
+def is_stored(given: object) -> bool:
+    """Whether it is an array on disk."""
+    array_type = type(given)
+    return package_of(array_type) in ("h5py", "netCDF4", "zarr") and hasattr(array_type, "shape")
 
 
 def is_lazy(given: object) -> bool:

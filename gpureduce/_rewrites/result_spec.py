@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from gpureduce import _core
 from gpureduce._arrays.frames import Frame
 from gpureduce._arrays.indexes import check_indexes
+from gpureduce._arrays.stored import Stored
 from gpureduce._base.call import OPERAND_ROLES, Call
 from gpureduce._base.operations import StateKind
 from gpureduce._rewrites.operands import needs_dask
@@ -44,11 +45,13 @@ def check(call: Call) -> ResultSpec:
 
 
 def check_on(call: Call, operands: Sequence[Any]) -> ResultSpec:
-    """Check a call whose operands have been unwrapped, and may be Frames or Dask arrays.
+    """Check a call whose operands have been unwrapped, and may be Frames, on disk, or Dask arrays.
 
     No chunk is touched. The indexes are checked on the call's own operands.
     """
-    unread = {role: a for role, a in enumerate(operands) if isinstance(a, Frame) or needs_dask(a)}
+    unread = {
+        role: a for role, a in enumerate(operands) if isinstance(a, Frame | Stored) or needs_dask(a)
+    }
     lengths = [n for operand in unread.values() for n in operand.shape]
     has_unknown = any(map(math.isnan, lengths))
     # An unknown length is replaced by one that does not broadcast, and equals no known length.

@@ -16,6 +16,7 @@ pytest.importorskip("gpureduce.xarray")
 
 REDUCTIONS = ["sum", "mean", "var", "std", "min", "max", "median", "count"]
 FIRST = {"coord_func": {"kind": lambda labels, axis, **_: labels.take(0, axis[0])}}
+KEYS = ["region", "level", "lat", "lon", ["kind", "level"], ["kind", "lat"]]
 SIZES = {"time": 12, "lat": 4, "lon": 3}
 
 
@@ -47,16 +48,17 @@ def random_call(rng):
     """Return a function of an object or of its accessor, and what it does."""
     weights = xr.DataArray([1, 2, 0, 4], {"lat": [-30.0, 0, 30, 60]}, "lat")
     weights = weights.astype(rng.choice(["float64", "float32", "int64"]))
+    blocks = {"time": 5, "lat": 2, "boundary": rng.choice(["trim", "pad"]), **FIRST}
     step, args, kwargs, dims = rng.choice([
         (None, (), {}, [None, "time", ["lon", "time"], ...]),
         (None, (), {}, ["lat"]),
         ("weighted", (weights,), {}, [None, "lat", ("lat", "lon"), "time"]),
         ("weighted", (weights[1:],), {}, ["lat", "time"]),
         ("groupby", (rng.choice(["time.month", "kind"]),), {}, [None, ..., ["time", "lon"], "lat"]),
-        ("groupby", (rng.choice(["region", "level", "lat", "lon", ["kind", "level"], ["kind", "lat"]]),), {}, [None]),
+        ("groupby", (rng.choice(KEYS),), {}, [None]),
         ("groupby_bins", ("lat", [-40, -35, 10, 40]), {}, [None]),
         ("resample", (), {"time": rng.choice(["MS", "20D"])}, [None]),
-        ("coarsen", (), {"time": 5, "lat": 2, "boundary": rng.choice(["trim", "pad"]), **FIRST}, [None]),
+        ("coarsen", (), blocks, [None]),
     ])  # fmt: skip
     names = REDUCTIONS + ["quantile", "cumsum"] * (step != "coarsen")
     name, dim = rng.choice(names[:2] if step == "weighted" else names), rng.choice(dims)

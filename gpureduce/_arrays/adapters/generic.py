@@ -8,6 +8,7 @@ import numpy as np
 from gpureduce._arrays.adapter import (
     CAPSULE,
     DLPACK_GPUS,
+    SCATTERED,
     WRAPPED,
     Adapter,
     AxisIndex,
@@ -21,6 +22,7 @@ from gpureduce._arrays.adapter import (
 from gpureduce._arrays.arrow_streams import arrow_reader
 from gpureduce._arrays.lists import LISTS, arrays_in_list, as_array, export_list
 from gpureduce._arrays.masks import export_with_mask, mask_of
+from gpureduce._arrays.stored import as_stored
 from gpureduce._arrays.units import common_unit, declared_unit
 from gpureduce._base.streams import LEGACY_STREAM
 
@@ -55,6 +57,8 @@ def _export_host(given: Any, name: str) -> object:
             raise TypeError(f"out must be an array to write to, not {kind.__name__}") from None
     if isinstance(given, LISTS):
         return export_list(given, name)
+    if (stored := as_stored(given)) is not None:
+        return SCATTERED, stored
     if isinstance(given, Iterator | Set | MappingView):
         raise TypeError(
             f"{name} is a {kind.__name__}, and no array; pass list({name}), "

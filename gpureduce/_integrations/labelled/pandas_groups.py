@@ -172,7 +172,8 @@ class GroupBy:
             sizes.name = self._selected.name if self._selected.ndim == 1 else None
             return self._with_keys(sizes if self._as_index else sizes.rename("size"))
         arrays, labels = self._each(name, args, kwargs)
-        if name == "quantile" and is_list_like(q := args[0] if args else kwargs.get("q")):
+        q: Any = args[0] if args else kwargs.get("q")
+        if name == "quantile" and is_list_like(q):
             repeated = index.repeat(len(q))
             levels = [repeated.get_level_values(at) for at in range(index.nlevels)]
             index = pd.MultiIndex.from_arrays([*levels, np.tile(np.array(q, float), len(index))])
@@ -203,9 +204,8 @@ class GroupBy:
         if func is None:
             if not kwargs or not all(selected.ndim == 1 or _is_pair(v) for v in kwargs.values()):
                 raise TypeError("agg() needs func, or aggregates such as total=(column, 'sum')")
-            wanted = [
-                (k, *(_pair(v) if selected.ndim > 1 else (None, v))) for k, v in kwargs.items()
-            ]
+            pairs = {k: _pair(v) if selected.ndim > 1 else (None, v) for k, v in kwargs.items()}
+            wanted = [(label, column, name) for label, (column, name) in pairs.items()]
             kwargs = {}
         elif isinstance(func, dict):
             if selected.ndim == 1:

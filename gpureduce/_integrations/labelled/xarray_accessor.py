@@ -31,6 +31,7 @@ _MORE_ARGUMENTS = {
     "cumsum": {"dtype"},
     "quantile": {"q", "method", "numeric_only"},
 }
+_RESAMPLED = "__resample_dim__"  # what xarray calls a dimension while it is resampled
 _OF_ANY_TYPE = ("min", "max", "count")  # A Dataset's other methods drop what is not numeric.
 
 
@@ -87,7 +88,7 @@ def _where(data: Array, condition: Array) -> Array:
 
 def _through_reduce(host: Any, is_dataset: bool, name: str, options: Options) -> Labelled:
     """Have the host's ``reduce`` call us, and label the results."""
-    own = {key: options.pop(key) for key in ("dim", "keep_attrs", "keepdims") if key in options}
+    own: Options = {k: options.pop(k) for k in ("dim", "keep_attrs", "keepdims") if k in options}
     if is_dataset:
         own["numeric_only"] = name not in _OF_ANY_TYPE
     return host.reduce(partial(_reduce, name, **options), **own)
@@ -275,7 +276,7 @@ class GroupBy:
         self, name: str, options: Options, codes: xr.Variable, dims: list[Hashable]
     ) -> Labelled:
         whole, groupers = self._whole, self._host.groupers
-        names = [_name_of(grouper, codes) for grouper in groupers]
+        names = [codes.dims[0] if g.name == _RESAMPLED else g.name for g in groupers]
         shape = tuple(len(grouper.full_index) for grouper in groupers)
         size, keep_attrs = math.prod(shape), options.pop("keep_attrs", None)
         options.pop("dim", None)
@@ -318,12 +319,6 @@ class GroupBy:
 def _has_lazy_outputs(whole: Labelled, dims: list[Hashable]) -> bool:
     arrays = whole.data_vars.values() if isinstance(whole, xr.Dataset) else [whole]
     return any(array.chunks and not set(array.dims) <= set(dims) for array in arrays)
-
-
-def _name_of(grouper: Any, codes: xr.Variable) -> Hashable:
-    """Return the dimension of a grouper's results. A resampled one keeps its name."""
-    is_resampled = isinstance(grouper.grouper, xr.groupers.Resampler)
-    return codes.dims[0] if is_resampled and grouper.name == "__resample_dim__" else grouper.name
 
 
 def _coordinates(whole: Labelled, grouper: Any, dim: Hashable) -> xr.Coordinates:

@@ -1,0 +1,50 @@
+"""Arrays on disk, of h5py, zarr and netCDF4, of which only a slice is ever in memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpureduce._arrays.adapter import is_stored
+
+MOST_READ_BYTES = 32 << 20  # a larger array is reduced in pieces of this size, or of one chunk
+
+
+class Stored:
+    """A large array on disk. Indexing with a slice for each axis reads that piece."""
+
+    def __init__(self, source: Any) -> None:
+        self._source, self.shape, self.ndim = source, tuple(source.shape), len(source.shape)
+        # netCDF4 scales what it reads, so the values need not have the type that is stored.
+        self.dtype = self[(slice(1),) * self.ndim].dtype
+        chunks = source.chunking() if hasattr(source, "chunking") else source.chunks
+        self._chunks = chunks if isinstance(chunks, list | tuple) else (1,) * self.ndim
+
+    def __getitem__(self, index: tuple[slice, ...]) -> Any:
+        return self._source[index]
+
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> Any:
+        return self._source[...]
+
+    def piece_shape(self, reduced: list[bool], uncut: list[bool]) -> list[int]:
+        """Return the shape of a piece of whole chunks. It is long along the ``reduced`` axes.
+
+        A piece then has few outputs, whose exact sums take more memory than their elements.
+        """
+        lengths = zip(self.shape, self._chunks, uncut, strict=True)
+        shape = [length if is_uncut else min(length, chunk) for length, chunk, is_uncut in lengths]
+        order = sorted(range(self.ndim), key=lambda axis: (not reduced[axis], -axis))
+        # The last axis comes first all the same, since short runs are slow to read.
+        for axis, most in [(self.ndim - 1, 1024), *((axis, math.inf) for axis in order)]:
+            room = MOST_READ_BYTES // (math.prod(shape) * self.dtype.itemsize)
+            times = int(max(min(room, most / shape[axis]), 1))
+            shape[axis] = min(shape[axis] * times, self.shape[axis])
+        return shape
+
+
+def as_stored(given: Any) -> Stored | None:
+    """Return an array of numbers on disk as a `Stored`, if it is too large to be read whole."""
+    if not is_stored(given) or not isinstance(given.dtype, np.dtype) or not given.shape:
+        return None
+    is_large = math.prod(given.shape) * given.dtype.itemsize > MOST_READ_BYTES
+    return Stored(given) if is_large and given.dtype.kind in "biufc" else None
