@@ -23,7 +23,7 @@ static int shared_room(const gr_device *device) {
 }
 
 static int64_t shared_bytes(const gr_scatter_format *format, int64_t keys, int64_t copies) {
-    return GR_MOST_SUMS * WORD + 4 * (keys + copies * gr_words_of_entry(format));
+    return (int64_t)GR_MOST_SUMS * WORD + 4 * (keys + copies * gr_words_of_entry(format));
 }
 
 static int64_t slots_in_shared_memory(const gr_device *device, const gr_scatter_format *format) {
@@ -86,12 +86,8 @@ static passes cut_passes(const gr_device *device, const gr_job *job, int64_t slo
             atomics * (GR_CACHED_ATOMIC_PS + missed * GR_MISSED_ATOMIC_PS) / together};
 }
 
-#include <stdlib.h>
 static passes plan_passes(const gr_device *device, const gr_job *job) {
     const gr_scatter_format format = gr_scatter_format_of(&job->recipe);
-    if (getenv("GR_SLOTS"))
-        return cut_passes(device, job,
-                          gr_min(atol(getenv("GR_SLOTS")), GR_TABLE_BUDGET / WORD / format.words));
     const int64_t fewest = slots_in_shared_memory(device, &format);
     passes best = cut_passes(device, job, fewest);
     const int64_t all = gr_min(job->groups.spec.size * gr_space_size(&job->kept),
@@ -156,11 +152,14 @@ static void aim_at_window(const gr_job *section, int64_t first, int64_t window,
 static bool queue_per_slot(const gr_launcher *self, gr_kernel_id id, int64_t work,
                            const gr_scatter_args *args) {
     gr_kernel kernel;
-    return gr_load(self, id, GR_TYPES, &kernel) &&
-           gr_queue(self, &kernel,
-                    gr_min(gr_ceil_div(work, (int64_t)GR_SCATTER_ITEMS * GR_BLOCK),
-                           kernel.resident_blocks),
-                    1, args);
+    if (!gr_load(self, id, GR_TYPES, &kernel))
+        return false;
+    // What comes before the first pass is not ours, and need not be a kernel.
+    kernel.starts_early &= id != GR_CLEAR_SCATTER_KERNEL || args->earlier;
+    return gr_queue(
+        self, &kernel,
+        gr_min(gr_ceil_div(work, (int64_t)GR_SCATTER_ITEMS * GR_BLOCK), kernel.resident_blocks), 1,
+        args);
 }
 
 static bool queue_pass(const gr_launcher *self, gr_scatter_args *args) {
