@@ -198,6 +198,17 @@ def test_text_and_times_are_treated_as_xarray_treats_them():
             xr.testing.assert_identical(getattr(found, name)(), getattr(expected, name)())
 
 
+@pytest.mark.parametrize("by", ["key", "x", "time.season", "seasons that overlap"])
+def test_other_kinds_of_key(by):
+    pytest.importorskip("cftime")
+    times = xr.date_range("2000", periods=24, freq="MS", calendar="noleap")
+    variables = {"a": (("time", "x"), np.arange(48.0).reshape(24, 2)), "key": ("time", [3, 1] * 12)}
+    dataset = xr.Dataset(variables, {"time": times, "x": [5, 1]})
+    by = {"time": xr.groupers.SeasonGrouper(["DJFM", "MAMJ"])} if "overlap" in by else by
+    with xr.set_options(use_flox=False):
+        xr.testing.assert_identical(dataset.exact.groupby(by).sum(), dataset.groupby(by).sum())
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_numeric_dtype
 
-from gpureduce._api import counts
 from gpureduce._integrations.labelled.methods import REDUCTIONS, Options, bind, with_methods
 from gpureduce._integrations.labelled.pandas_columns import (
     Dtype,
@@ -59,7 +58,7 @@ class Exact:
         """Aggregate by a method's name, a list or a dict of names, or named aggregates."""
         host = self._host
         if func is not None and not is_list_like(func):
-            along = {"axis": axis} if host.ndim > 1 else {}
+            along = {"axis": axis} if _axis_of(host, axis) != 0 else {}
             return self._apply(method_name(func, _METHODS), args, kwargs | along)
         if _axis_of(host, axis) == 1:
             return Exact(host.T).agg(func, 0, *args, **kwargs).T
@@ -142,8 +141,7 @@ def _reduce_column(column: pd.Series, name: str, options: Options, dtype: Dtype 
 
 def _of_series(series: pd.Series, name: str, options: Options) -> Any:
     if name == "count":
-        data, where = read(series, name)
-        return counts.count_eq(data, data, where=where)
+        return Axis(read(series, name)).count[0]
     check_type(series, name, options)
     found = _reduce_column(series, name, options)
     if name == "cumsum":

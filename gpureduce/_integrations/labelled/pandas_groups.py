@@ -220,6 +220,8 @@ class GroupBy:
             wanted = [(label, None, name) for label, name in _named(func)]
         else:
             wanted = [((c, label), c, name) for c in selected for label, name in _named(func)]
+        if not wanted:
+            raise ValueError("agg() needs a column and a method")
         source = self._whole if self._selection is None else selected
         columns = {c: selected if selected.ndim == 1 else source[c] for _, c, _ in wanted}
         if any(column.ndim > 1 for column in columns.values()):
@@ -274,8 +276,10 @@ def _with_column_names(labels: pd.Index, columns: pd.Index) -> pd.Index:
 
 
 def _type_of(column: pd.Series, name: str, options: Options) -> Any:
-    if column.ndim > 1 or (name in ("count", "size") and stored_type(column.dtype).kind == "O"):
-        return np.dtype(np.int64)
+    if column.ndim > 1:
+        return np.dtype(np.int64)  # the size of a DataFrame's groups
+    if stored_type(column.dtype).kind == "O":
+        return getattr(column.iloc[:0].groupby(level=0), name)().dtype  # its size or its count
     interpolation = options["interpolation"] if name == "quantile" else None
     return result_type(name, (column.dtype,), "groupby", interpolation)
 

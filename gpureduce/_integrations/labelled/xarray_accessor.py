@@ -260,10 +260,11 @@ class GroupBy:
         whole, host = self._whole, self._host
         options = _bind(host, name, args, kwargs)
         codes = host.encoded.codes.variable
-        dims = _dimensions(options.get("dim", codes.dims), whole.dims)
+        dims = _dimensions(options["dim"], whole.dims) if "dim" in options else list(codes.dims)
         # At once, each chunk of a Dask array would hold exact sums for all groups and outputs.
         is_wide = codes.ndim == 1 and not codes.chunks and _has_lazy_outputs(whole, dims)
-        if name in REDUCTIONS and set(codes.dims) <= set(dims) and not is_wide:
+        # Groups that overlap, as seasons may, have labels along a dimension of their own.
+        if name in REDUCTIONS and set(codes.dims) <= set(dims) & set(whole.dims) and not is_wide:
             return self._all_at_once(name, options, codes, dims)
         # xarray takes the groups one by one, and puts the results together.
         if name == "quantile":
@@ -301,6 +302,8 @@ class GroupBy:
                 found = found.where(xr.Variable(names, beside))
             return found.transpose(..., *names) if len(names) > 1 else found
 
+        if isinstance(whole, xr.Dataset):
+            whole = whole.drop_vars([key for key in names if key in whole.data_vars])
         result = _rebuilt(whole, dims, compute, keep_attrs, name not in _OF_ANY_TYPE)
         for grouper, dim in zip(groupers, names, strict=True):
             result = result.assign_coords(_coordinates(whole, grouper, dim))
