@@ -17,6 +17,7 @@ pytest.importorskip("gpureduce.xarray")
 REDUCTIONS = ["sum", "mean", "var", "std", "min", "max", "median", "count"]
 FIRST = {"coord_func": {"kind": lambda labels, axis, **_: labels.take(0, axis[0])}}
 KEYS = ["region", "level", "lat", "lon", ["kind", "level"], ["kind", "lat"]]
+PLAIN = {"use_flox": False, "use_numbagg": False, "use_bottleneck": False}
 SIZES = {"time": 12, "lat": 4, "lon": 3}
 
 
@@ -62,8 +63,8 @@ def random_call(rng):
     ])  # fmt: skip
     names = REDUCTIONS + ["quantile", "cumsum"] * (step != "coarsen")
     name, dim = rng.choice(names[:2] if step == "weighted" else names), rng.choice(dims)
-    if name == "cumsum" and step and (step == "groupby_bins" or "level" in str(args)):
-        name = "sum"  # xarray cannot label running sums that lack the elements of no group.
+    if name == "cumsum" and (step == "groupby_bins" or (step == "groupby" and args[0] in KEYS)):
+        name = "sum"  # xarray itself cannot label the running sums of most of these groups.
     if name == "cumsum":
         dim = None if step else "time"
     choices = {
@@ -100,7 +101,7 @@ def assert_like_xarray(rng):
     if context[0] == "groupby" and context[1] in (["lat"], ["lon"]):
         host = host.drop_vars("region")  # xarray keeps it only because the shape is unchanged.
     try:
-        with warnings.catch_warnings(action="ignore"), xr.set_options(use_flox=False):
+        with warnings.catch_warnings(action="ignore"), xr.set_options(**PLAIN):
             expected = call(host)
         found = call(host.exact)
         xr.testing.assert_allclose(found, expected, atol=1e-6)
@@ -191,7 +192,7 @@ def test_text_and_times_are_treated_as_xarray_treats_them():
     times = pd.to_datetime(["2020-01-01", None, "2020-01-03", "2020-01-09"])
     variables = {"text": ("x", list("abcd")), "t": ("x", times), "v": ("x", [1.0, 2, 3, 4])}
     dataset = xr.Dataset(variables, {"k": ("x", [0, 0, 0, 1])})
-    with xr.set_options(use_flox=False):
+    with xr.set_options(**PLAIN):
         for name in ("mean", "count"):
             xr.testing.assert_identical(getattr(dataset.exact, name)(), getattr(dataset, name)())
             found, expected = dataset.exact.groupby("k"), dataset.groupby("k")
@@ -205,7 +206,7 @@ def test_other_kinds_of_key(by):
     variables = {"a": (("time", "x"), np.arange(48.0).reshape(24, 2)), "key": ("time", [3, 1] * 12)}
     dataset = xr.Dataset(variables, {"time": times, "x": [5, 1]})
     by = {"time": xr.groupers.SeasonGrouper(["DJFM", "MAMJ"])} if "overlap" in by else by
-    with xr.set_options(use_flox=False):
+    with xr.set_options(**PLAIN):
         xr.testing.assert_identical(dataset.exact.groupby(by).sum(), dataset.groupby(by).sum())
 
 
