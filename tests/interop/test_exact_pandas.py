@@ -241,6 +241,13 @@ def test_integers_are_never_wrapped():
         pd.Series([2**62] * 2).exact.sum()
 
 
+@pytest.mark.parametrize("name", ["min", "first"])
+def test_an_empty_group_does_not_round_a_transform(name):
+    keys = pd.Categorical(["a", "a"], ["a", "unused"])
+    groups = pd.Series([2**60 + 1, 2**60 + 3]).exact.groupby(keys, observed=False)
+    assert groups.transform(name).tolist() == [2**60 + 1] * 2
+
+
 def test_keys_and_text_are_left_out_as_in_pandas():
     frame = pd.DataFrame({"k": [1, 1, 2], "text": ["x", None, "z"], "v": [1.0, 2, None]})
     for name, options in [

@@ -98,8 +98,6 @@ def assert_like_xarray(rng):
         host = host[
             ["a"] if context[-1]["dim"] != "lat" else list(host)
         ]  # Each needs the dimensions.
-    if context[0] == "groupby" and context[1] in (["lat"], ["lon"]):
-        host = host.drop_vars("region")  # xarray keeps it only because the shape is unchanged.
     try:
         with warnings.catch_warnings(action="ignore"), xr.set_options(**PLAIN):
             expected = call(host)

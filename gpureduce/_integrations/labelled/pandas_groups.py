@@ -242,7 +242,8 @@ class GroupBy:
         name = method_name(func, (*_AGGREGATES, "cumsum"))
         if name == "cumsum":
             return self._apply(name, args, kwargs)
-        arrays, labels = self._each(name, args, kwargs, transforms=True)
+        # pandas leaves out the categories that have no row, but not the empty bins of time.
+        arrays, labels = self._each(name, args, kwargs, observed=not self._grouping.rows.in_order)
         if any(len(array) != len(self._grouping.sizes) for array in arrays):
             raise TypeError("transform() takes one quantile, and not a list")
         arrays = [take(array, self._grouping.rows.labels, allow_fill=True) for array in arrays]
@@ -293,6 +294,8 @@ def _finish(over: Grouped, column: pd.Series, name: str, options: Options) -> An
             return column.index.to_flat_index().take(positions).array
         array = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
         positions = np.where(missing, -1, positions)
+        if options.get("observed") and len(column):
+            positions[over.sizes == 0] = 0
         if column.dtype == bool and (positions < 0).any():
             array = array.astype(np.float64)
         return take(array, positions, allow_fill=True)

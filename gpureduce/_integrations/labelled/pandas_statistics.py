@@ -142,7 +142,10 @@ def statistic(
     needs_element = name != "sum" and data.dtype.kind not in "fc"
     least = max(options.get("min_count", 0), needs_element)
     missing = over.count < least if least else False
-    return found, missing if skipna else missing | (over.count < over.sizes)
+    missing = missing if skipna else missing | (over.count < over.sizes)
+    if options.get("observed") and missing is not False:
+        missing &= over.sizes > 0  # No row takes an empty group's NaN, so integers stay integers.
+    return found, missing
 
 
 def running_sum(
@@ -180,7 +183,7 @@ def running_sum_in_groups(
 
 def check_positions(over: Axis | Grouped, name: str, options: Options) -> None:
     """Raise where pandas has no label to give."""
-    if 0 in (over.count[over.sizes > 0] if options.get("transforms") else over.count):
+    if 0 in (over.count[over.sizes > 0] if options.get("observed") else over.count):
         raise ValueError(f"{name} met no value, or only NA values")
     if not options["skipna"] and (over.count < over.sizes).any():
         raise ValueError(f"{name} met an NA value with skipna=False")

@@ -199,6 +199,22 @@ class Coarsen:
         return _through_reduce(self._host, False, name, options)
 
 
+def _reduce_weighted(
+    name: str, data: Array, weights: Array, axis: tuple[int, ...], skipna: bool | None
+) -> Array:
+    skips = _skips(data, name, skipna)
+    is_filled = skips and data.dtype.kind in "biu"  # xarray then makes floats of integers.
+    common = np.dtype(np.float64) if is_filled else np.result_type(data.dtype, weights.dtype)
+    dtype = common if common.kind == "f" else None
+    if skips and isinstance(data, np.ndarray) and data.dtype.kind == "f":
+        skips = bool(counts.count_neq(data, data))  # That pass costs less than skipping.
+    if name == "mean":
+        return moments.average(data, axis, weights, skipna=skips, dtype=dtype)
+    # The first factor is conjugated.
+    pair = (weights, data) if data.dtype.kind == "c" else (data, weights)
+    return moments.vecdot(*pair, axis=axis, dtype=dtype, where=data == data if skips else True)
+
+
 @with_methods("sum", "mean")
 class Weighted:
     """xarray's weights, with exact products."""
@@ -214,28 +230,10 @@ class Weighted:
             array, factors = xr.align(array, weights, join="inner", copy=False)
             sizes = dict(array.sizes) | dict(factors.sizes)
             dims = _dimensions(dim, sizes)
-            data, w = (
-                array.variable.set_dims(sizes).data,
-                factors.variable.set_dims(list(sizes)).data,
-            )
             axis = tuple(at for at, d in enumerate(sizes) if d in dims)
-            skips, common = (
-                _skips(data, name, options["skipna"]),
-                np.result_type(data.dtype, w.dtype),
-            )
-            if skips and data.dtype.kind in "biu":
-                common = np.dtype(np.float64)  # as in xarray
-            dtype = common if common.kind == "f" else None
-            if skips and isinstance(data, np.ndarray) and data.dtype.kind == "f":
-                skips = bool(counts.count_neq(data, data))  # That pass costs less than skipping.
-            if name == "mean":
-                found = moments.average(data, axis, w, skipna=skips, dtype=dtype)
-            else:
-                where = data == data if skips else True
-                pair = (
-                    (w, data) if data.dtype.kind == "c" else (data, w)
-                )  # The first is conjugated.
-                found = moments.vecdot(*pair, axis=axis, dtype=dtype, where=where)
+            data = array.variable.set_dims(sizes).data
+            spread = factors.variable.set_dims(list(sizes)).data
+            found = _reduce_weighted(name, data, spread, axis, options["skipna"])
             coords = array.coords.merge(factors.coords).drop_dims(dims, errors="ignore").coords
             keeps = options["keep_attrs"]
             keeps = xr.get_options()["keep_attrs"] is not False if keeps is None else keeps
@@ -263,8 +261,11 @@ class GroupBy:
         dims = _dimensions(options["dim"], whole.dims) if "dim" in options else list(codes.dims)
         # At once, each chunk of a Dask array would hold exact sums for all groups and outputs.
         is_wide = codes.ndim == 1 and not codes.chunks and _has_lazy_outputs(whole, dims)
+        # If each element of a dimension is a group, xarray keeps more of the coordinates.
+        is_identity = [(g.name, len(g.full_index)) for g in host.groupers] == [*codes.sizes.items()]
         # Groups that overlap, as seasons may, have labels along a dimension of their own.
-        if name in REDUCTIONS and set(codes.dims) <= set(dims) & set(whole.dims) and not is_wide:
+        reduces_labels = set(codes.dims) <= set(dims) & set(whole.dims)
+        if name in REDUCTIONS and reduces_labels and not (is_wide or is_identity):
             return self._all_at_once(name, options, codes, dims)
         # xarray takes the groups one by one, and puts the results together.
         if name == "quantile":
