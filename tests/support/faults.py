@@ -13,6 +13,7 @@ import numpy as np
 
 import gpureduce as gr
 import standin
+from gpureduce._base.streams import _keeper
 
 ONES = np.ones((9000, 2))
 LARGE = np.ones(2**19)
@@ -87,7 +88,14 @@ def in_child(work):
 
 def try_every_fault(scenario, countdown, live):
     """Return how many faults there were to try, and how many of them raised."""
-    usual = in_child(lambda: scenario() and live())
+
+    def settled():
+        """A thread lets go of a call's arrays, and may be late."""
+        _keeper.stop()
+        _keeper.reset()
+        return live()
+
+    usual = in_child(lambda: scenario() and settled())
     not_reached, raised, ignored = range(3)
 
     def trial(number):
@@ -98,7 +106,7 @@ def try_every_fault(scenario, countdown, live):
             outcome = raised
         outcome, countdown.value = not_reached if countdown.value > 0 else outcome, 0
         assert scenario(), f"the call after fault {number} is wrong"
-        assert live() <= usual, f"fault {number} leaked"
+        assert settled() <= usual, f"fault {number} leaked"
         return outcome
 
     outcomes = []

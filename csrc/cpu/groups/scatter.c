@@ -20,7 +20,6 @@ enum {
     // Another thread costs another reading of the labels, which a small table does not repay.
     FEWEST_THREAD_SLOTS = 1 << 14,
     THREAD_ELEMENTS = 1 << 17,
-    HUGE_PAGE_BYTES = 2 << 20,
     CACHED_BYTES = 1 << 20,
 };
 
@@ -52,7 +51,7 @@ typedef struct {
     uint8_t keep[GR_STRETCH];
 
     // The exact pass has states for `numbered` of the unproved slots, from `first_number` on.
-    // Those follow the table.
+    int64_t *states;
     uint32_t first_number, numbered;
 } piece;
 
@@ -237,12 +236,14 @@ static uint32_t round_slots(const piece *self) {
     return unproved;
 }
 
-// Returns NULL unless the slot is among those that the exact pass is taking.
-static int64_t *state_of(const piece *self, int64_t slot) {
-    const uint32_t place = gr_place_of_unproved(*word_of(self, GR_ERROR_BOUND, slot),
-                                                self->first_number, self->numbered);
-    int64_t *states = (int64_t *)word_of(self, self->all->format.words, 0);
-    return place < self->numbered ? states + (size_t)place * self->job->recipe.state_words : NULL;
+// Returns the place of a slot's state, or `numbered` if the exact pass is not taking that slot.
+static uint32_t place_of(const piece *self, int64_t slot) {
+    return gr_place_of_unproved(*word_of(self, GR_ERROR_BOUND, slot), self->first_number,
+                                self->numbered);
+}
+
+static int64_t *state_at(const piece *self, uint32_t place) {
+    return self->states + (size_t)place * self->job->recipe.state_words;
 }
 
 static void add_to_states(piece *self) {
@@ -250,8 +251,8 @@ static void add_to_states(piece *self) {
     const gr_recipe *recipe = rows->recipe;
     for (int r = 0; r < rows->count; r++) {
         for (int c = 0; c < self->columns; c++) {
-            int64_t *state = state_of(self, (int64_t)rows->slot[r] + c);
-            if (!state || (rows->keep && !rows->keep[r * self->columns + c]))
+            const uint32_t place = place_of(self, (int64_t)rows->slot[r] + c);
+            if (place == self->numbered || (rows->keep && !rows->keep[r * self->columns + c]))
                 continue;
             const uint64_t x =
                 gr_load_bits(element_of(rows->x, r, c), gr_type_size(recipe->x_type));
@@ -259,6 +260,7 @@ static void add_to_states(piece *self) {
                 continue;
             const gr_exact_terms terms = gr_exact_terms_of(
                 recipe, x, gr_load_bits(element_of(rows->y, r, c), gr_type_size(recipe->y_type)));
+            int64_t *state = state_at(self, place);
             state[GR_COUNT_WORD]++;
             for (int i = 0; i < 3; i++)
                 gr_add_term(state, terms.term[i]);
@@ -270,11 +272,12 @@ static void round_states(const piece *self) {
     const gr_job *job = self->job;
     for (int64_t group = 0; group < self->groups; group++) {
         for (int c = 0; c < self->columns && !is_skipped(self, group); c++) {
-            const int64_t *state = state_of(self, group * self->columns + c);
+            const uint32_t place = place_of(self, group * self->columns + c);
             char *cell = cell_of(self, group, c);
-            if (state)
+            if (place < self->numbered)
                 gr_store_bits(cell, job->operand[GR_OUT].size,
-                              gr_round_unproved(&job->recipe, state, 1, gr_initial_at(job, cell)));
+                              gr_round_unproved(&job->recipe, state_at(self, place), 1,
+                                                gr_initial_at(job, cell)));
         }
     }
 }
@@ -283,8 +286,7 @@ static bool run_exact_pass(piece *self, uint32_t unproved, int64_t room, gr_erro
     gr_count_exact_outputs(unproved);
     for (self->first_number = 0; self->first_number < unproved; self->first_number += room) {
         self->numbered = (uint32_t)gr_min(room, unproved - self->first_number);
-        memset(word_of(self, self->all->format.words, 0), 0,
-               (size_t)self->numbered * gr_state_bytes(&self->job->recipe));
+        memset(self->states, 0, (size_t)self->numbered * gr_state_bytes(&self->job->recipe));
         if (!visit_all_rows(self, add_to_states, error))
             return false;
         round_states(self);
@@ -314,12 +316,14 @@ static bool reduce_piece(piece *self, int64_t states, gr_error *error) {
     return run_exact_pass(self, round_slots(self), states, error);
 }
 
-// A thread keeps one allocation for all its pieces, made before any result is written. The states
-// at its end are seldom touched, and so seldom take any memory.
+// A thread keeps one table for all its pieces. All memory is allocated before any result is
+// written, but the states are seldom touched, and so seldom take any.
 typedef struct {
     grid all;
-    int64_t table_bytes, states, alignment;
-    char **memory;
+    int64_t table_bytes;
+    int64_t room; // for states, of each thread
+    double **tables;
+    int64_t *states;
     bool *is_used;
     gr_workspace **spaces;
 } shared_grid;
@@ -332,16 +336,15 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
     const int64_t block = index / all->windows;
     const int64_t column = block % all->blocks * all->columns;
     const int64_t size = has_segments(job) ? job->segments->groups : job->groups.spec.size;
-    char *memory = shared->memory[worker];
-    memory += -(uintptr_t)memory % (uintptr_t)shared->alignment;
     piece self = {all,
                   job,
                   worker,
                   .columns = (int)gr_min(all->columns, line - column),
                   .first_group = index % all->windows * all->window,
                   .rows = {.scratch = &shared->spaces[worker]->loops,
-                           .table = (double *)memory,
-                           .plane = all->plane}};
+                           .table = shared->tables[worker],
+                           .plane = all->plane},
+                  .states = shared->states + worker * shared->room * job->recipe.state_words};
     self.groups = gr_min(all->window, size - self.first_group);
     gr_space_locate(&job->kept, 0, block / all->blocks * line + column, self.origin);
     if (shared->is_used[worker] && !(has_segments(job) && self.columns > 1))
@@ -351,7 +354,7 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
         return false;
     gr_float_mode callers;
     gr_enter_float_mode(&callers);
-    const bool ok = reduce_piece(&self, shared->states, error);
+    const bool ok = reduce_piece(&self, shared->room, error);
     gr_restore_float_mode(&callers);
     return ok;
 }
@@ -400,19 +403,16 @@ double gr_cpu_scatter_cost(GR_UNUSED const gr_backend *backend, const gr_job *jo
 bool gr_share_scatter(gr_cpu_backend *cpu, const gr_job *given, gr_error *error) {
     GR_COPY_JOB(job, given);
     job.groups.table.window = (uint32_t)job.groups.spec.size;
-    char *memory[GR_MOST_BUSY_THREADS];
+    double *tables[GR_MOST_BUSY_THREADS];
     bool is_used[GR_MOST_BUSY_THREADS] = {false};
-    shared_grid shared = {cut_into_pieces(&job), .memory = memory, .is_used = is_used,
+    shared_grid shared = {cut_into_pieces(&job), .tables = tables, .is_used = is_used,
                           .spaces = cpu->spaces};
     grid *all = &shared.all;
     all->loops = cpu->loops;
     const int64_t state_bytes = gr_state_bytes(&job.recipe);
     shared.table_bytes = all->plane * all->format.words * WORD;
-    shared.states =
-        gr_min(all->window * all->columns, GR_STATE_BUDGET / all->threads / state_bytes);
-    // Clearing a huge page takes less time than the faults of an eighth as many small ones.
-    shared.alignment = shared.table_bytes > HUGE_PAGE_BYTES / 8 ? HUGE_PAGE_BYTES : WORD;
-    const int64_t bytes = shared.alignment + shared.table_bytes + shared.states * state_bytes;
+    shared.room = gr_min(all->window * all->columns, GR_STATE_BUDGET / all->threads / state_bytes);
+    const int64_t bytes = shared.table_bytes + shared.room * state_bytes;
     if (job.report) {
         gr_report_line(job.report, "kernel: %s loops over scattered rows", cpu->loops->name);
         gr_report_line(job.report, "threads: %d", all->threads);
@@ -421,12 +421,15 @@ bool gr_share_scatter(gr_cpu_backend *cpu, const gr_job *given, gr_error *error)
         return true;
     }
     int threads = 0;
-    while (threads < all->threads && (memory[threads] = gr_allocate_table(bytes, true)))
+    shared.states = malloc((size_t)(all->threads * shared.room * state_bytes));
+    while (shared.states && threads < all->threads &&
+           (tables[threads] = gr_allocate_table(shared.table_bytes, true)))
         threads++;
     const bool ok = threads > 0 ? gr_parallel_for(all->pieces, threads, run_piece, &shared, error)
                                 : GR_FAIL(error, GR_MEMORY_ERROR,
                                           "no memory for %lld bytes of scratch", (long long)bytes);
     while (threads > 0)
-        free(memory[--threads]);
+        free(tables[--threads]);
+    free(shared.states);
     return ok;
 }
