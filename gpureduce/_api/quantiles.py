@@ -69,7 +69,7 @@ def _quantile(
 def quantile() -> None:
     """Return the value at position ``(n - 1) * q`` of the sorted elements, or NaN if one is NaN.
 
-    The input is neither sorted nor copied whole.
+    The input is never changed.
 
     Args:
         q: A number from 0 to 1, or a 1-D array of them, which gives the result a first axis.

@@ -252,3 +252,79 @@ def test_a_long_group_is_shared_between_threads():
     ordered = [np.sort(values[labels == group]) for group in (0, 1)]
     found = gr.group_quantile(values, labels, [0.25, 1], method="lower", device="cpu")
     assert found.T.tolist() == [[own[(len(own) - 1) // 4], own[-1]] for own in ordered]
+
+
+MANY = [0, 1, 0.5, 0.5, *bank.generator().random(37).tolist()]
+
+
+@pytest.mark.sweep
+@over("dtype", bank.TYPES)
+def test_many_quantiles_of_every_type(place, dtype):
+    for shape, axis in SHAPES[:7]:
+        check(place, bank.make(bank.ordinary, shape, dtype), MANY, axis)
+        check(place, bank.make(bank.few, shape, dtype), MANY, axis, skipna=True, method="nearest")
+
+
+@pytest.mark.sweep
+@over("dtype", bank.FLOATS)
+@over("values", bank.FLOAT_VALUES)
+def test_many_quantiles_of_values_that_are_hard(place, values, dtype):
+    array = bank.make(values, (2, 1500), dtype)
+    check(place, array, MANY, 1)
+    check(place, array, MANY, 1, skipna=True, where=bank.masks(array.shape)[0])
+
+
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_many_quantiles_of_groups(place, columns):
+    rng = bank.generator()
+    labels = rng.permutation(np.r_[rng.integers(0, 20, 200), [21] * 1500, [22] * 70])
+    values = bank.make(bank.holed, (len(labels), *columns), np.dtype("float32"))
+    members = [np.flatnonzero(labels == group) for group in range(24)]
+    for options in ({}, {"skipna": True, "where": bank.masks(values.shape)[0]}):
+        expected = oracle_lines.group_quantile(values, members, MANY, **options)
+        assert_same_bits(place(gr.group_quantile, values, labels, MANY, 24, **options), expected)
+    out = bank.big_endian(np.ones_like(expected))
+    gr.group_quantile(values, labels, MANY, 24, out=out, device=place.device, **options)
+    assert_same_bits(out.astype(np.float32), expected)
+
+
+def of_sorted(line, q):
+    """The oracle's midpoints, from the two neighbours of each quantile."""
+    ordered, places = np.sort(line[line == line]), np.multiply(q, (line == line).sum() - 1)
+    pairs = ordered[np.stack([np.floor(places), np.ceil(places)], 1).astype(int)]
+    return oracle_lines.quantile(pairs, 0.5, 1)
+
+
+LONG_LINES = {
+    "normal": lambda rng, n: rng.standard_normal(n, np.float32),
+    "with NaN": lambda rng, n: np.where(rng.random(n) < 0.01, np.nan, rng.standard_normal(n)),
+    "close": lambda rng, n: np.r_[-(2**63), 2**63 - 1, rng.integers(0, 60_000, n)],
+    "ties": lambda rng, n: np.where(rng.random(n) < 0.9, -2.5, rng.standard_normal(n)),
+    "narrow ties": lambda rng, n: np.where(rng.random(n) < 0.9, -3, 7).astype(np.float16),
+    "bools": lambda rng, n: rng.random(n) < 0.9,
+}
+
+
+@pytest.mark.parametrize("kind", LONG_LINES)
+@pytest.mark.parametrize("length", [300_000, 2_700_000])
+def test_many_quantiles_of_a_long_line(kind, length):
+    """The CPU holds the shorter line whole, and the longer one a range of keys at a time."""
+    gr.set_num_threads(2)
+    line = LONG_LINES[kind](bank.generator(kind), length)
+    found = gr.nanquantile(line, MANY, method="midpoint", device="cpu")
+    assert_same_bits(found, of_sorted(line, MANY))
+    if kind == "with NaN":
+        assert np.isnan(gr.quantile(line, MANY, device="cpu")).all()
+
+
+@pytest.mark.parametrize("count", [11, len(MANY)])
+def test_many_quantiles_of_long_groups_and_columns(count):
+    """Up to some number, the quantiles of a long line are searched for, a few at a time."""
+    gr.set_num_threads(2)
+    values, q = bank.generator().standard_normal((2_400_000, 2), np.float32), MANY[:count]
+    options = {"method": "midpoint", "device": "cpu"}
+    labels = (np.arange(len(values)) % 10 == 0).astype(np.int8)
+    expected = [[of_sorted(line[labels == group], q) for group in (0, 1)] for line in values.T]
+    assert_same_bits(gr.group_quantile(values, labels, q, **options), np.transpose(expected))
+    expected = [of_sorted(line, q) for line in values.T]
+    assert_same_bits(gr.quantile(values, q, 0, **options), np.transpose(expected))

@@ -1,27 +1,39 @@
 // A piece turns the elements of a few neighbouring lines into keys. It either holds all their keys
-// and selects among them, or counts their digits as it goes.
+// and selects among them, or counts their digits as it goes. Many quantiles are found by a sort.
 #include "cpu/tasks.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "cpu/lines/order.h"
 #include "numeric/float_mode.h"
 #include "plan/plan.h"
 #include "threads/pool.h"
 
 enum {
-    LONGEST_WHOLE_LINE = 1 << 15,  // whose keys stay in the second cache
-    LONGEST_WHOLE_GROUP = 1 << 21, // which takes some tens of milliseconds
+    LONGEST_WHOLE_LINE = 1 << 15, // whose keys stay in the second cache
+    // A sort costs as much as so many selections, of keys that are held and of a longer line.
+    SORT_OF_HELD = 4,
+    SORT_OF_LONG = 16,
     CELL_BITS = 13,
-    STRIP = 16,       // columns, which share their cache lines
-    STRIP_ROWS = 128, // of which the first cache holds so many
-    BLOCK = 1024,     // keys of a row
+    STRIP = 16,           // columns, which share their cache lines
+    STRIP_ROWS = 128,     // of which the first cache holds so many
+    BLOCK = GR_KEY_BLOCK, // keys of a row
     PIECE_ELEMENTS = 1 << 17,
 };
 
+// One thread sorts a line, where all threads would share the passes of a selection.
+static bool sorts_long_lines(const gr_job *job) {
+    const bool is_held = !job->segments && gr_space_size(&job->reduced) <= GR_MOST_HELD_KEYS;
+    return job->result_axis.length * gr_min(gr_space_size(&job->kept), job->threads) >=
+           (int64_t)(is_held ? SORT_OF_HELD : SORT_OF_LONG) * job->threads;
+}
+
 gr_selection_plan gr_cpu_selection_plan(GR_UNUSED const gr_backend *backend, const gr_job *job) {
-    return (gr_selection_plan){job->segments || gr_space_size(&job->reduced) <= LONGEST_WHOLE_LINE,
-                               CELL_BITS, LONGEST_WHOLE_GROUP};
+    const bool sorts = sorts_long_lines(job);
+    const bool is_short = gr_space_size(&job->reduced) <= LONGEST_WHOLE_LINE;
+    return (gr_selection_plan){job->segments || is_short || sorts, CELL_BITS,
+                               sorts ? 0 : GR_MOST_HELD_KEYS};
 }
 
 // A unit is a strip of lines, or one column of a group, or a range of either that is counted.
@@ -46,6 +58,7 @@ typedef struct {
     gr_range entries;
     uint64_t *memory;
     int64_t room;
+    gr_ordering ordering;
 } selection_piece;
 
 static bool make_room(selection_piece *self, int64_t words, gr_error *error) {
@@ -97,10 +110,34 @@ static void store_quantile(const gr_job *job, int64_t offset, int64_t which, gr_
                   gr_round_quantile(&job->recipe, found));
 }
 
+static void store_ordered(const selection_piece *self, const line *current) {
+    const gr_job *job = self->grid->job;
+    for (int64_t which = 0; which < job->result_axis.length; which++) {
+        gr_neighbours found = self->ordering.wanted[which].found;
+        found.has_nan = current->nans > 0;
+        store_quantile(job, current->at[GR_OUT], which, found);
+    }
+}
+
+static int read_keys(void *context, int64_t first, uint64_t *keys) {
+    selection_piece *self = context;
+    const uint32_t entry = self->entries.begin + (uint32_t)first;
+    return load_keys(self->grid, self->line, entry, block_at(self, entry), keys);
+}
+
+static bool sort_long_line(selection_piece *self, gr_error *error) {
+    if (!gr_order_long_line(&self->ordering, read_keys, self,
+                            self->entries.end - self->entries.begin, error))
+        return false;
+    store_ordered(self, self->line);
+    return true;
+}
+
 static bool select_from_lines(selection_piece *self, gr_error *error) {
     const gr_job *job = self->grid->job;
-    if (job->segments && self->entries.end - self->entries.begin > LONGEST_WHOLE_GROUP)
-        return true;
+    // The engine searches the long groups that are not sorted here.
+    if (self->entries.end - self->entries.begin > GR_MOST_HELD_KEYS)
+        return (job->segments && !sorts_long_lines(job)) || sort_long_line(self, error);
     // Lines that lie a power of two apart would evict each other.
     const int64_t pitch = self->entries.end - self->entries.begin + 8;
     if (!make_room(self, pitch * (self->lanes + 1), error))
@@ -112,6 +149,13 @@ static bool select_from_lines(selection_piece *self, gr_error *error) {
                 load_keys(self->grid, current, first, block_at(self, first),
                           self->memory + (current - self->line) * pitch + current->count);
     for (const line *current = self->line; current < self->line + self->lanes; current++) {
+        if (job->result_axis.length >= SORT_OF_HELD) {
+            if (!gr_order_keys(&self->ordering, self->memory + (current - self->line) * pitch,
+                               current->count, error))
+                return false;
+            store_ordered(self, current);
+            continue;
+        }
         for (int64_t which = 0; which < job->result_axis.length; which++) {
             const gr_search search =
                 gr_begin_search(&job->recipe, current->count, job->quantiles.fraction[which]);
@@ -202,8 +246,8 @@ static void take_unit(selection_piece *self, int64_t unit) {
 }
 
 static bool run_piece(void *context, int64_t index, int worker, gr_error *error) {
-    selection_piece piece = {.grid = context};
-    const selection_grid *grid = piece.grid;
+    const selection_grid *grid = context;
+    selection_piece piece = {.grid = context, .ordering = {.job = grid->job, .worker = worker}};
     if (!gr_may_continue(grid->job, worker, error))
         return false;
     gr_float_mode callers;
@@ -217,13 +261,16 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
     }
     gr_restore_float_mode(&callers);
     free(piece.memory);
+    free(piece.ordering.memory);
     return ok;
 }
 
 bool gr_share_selection(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     if (job->report) {
-        gr_report_line(job->report, "kernel: %s loops that select without sorting",
-                       cpu->loops->name);
+        gr_report_line(job->report, "kernel: %s loops that %s", cpu->loops->name,
+                       job->task != GR_COUNT_KEYS && job->result_axis.length >= SORT_OF_HELD
+                           ? "sort as far as the quantiles need"
+                           : "select without sorting");
         return true;
     }
     const gr_segments *segments = job->segments;
@@ -232,11 +279,15 @@ bool gr_share_selection(gr_cpu_backend *cpu, const gr_job *job, gr_error *error)
     selection_grid grid = {cpu, job, .lock = PTHREAD_MUTEX_INITIALIZER};
     // One group may hold nearly all rows, so its columns are taken one by one.
     grid.lanes = segments || gr_walks_rows(job) ? 1 : gr_min(width, STRIP);
+    if (job->task != GR_COUNT_KEYS)
+        grid.lanes = gr_max(gr_min(grid.lanes, GR_MOST_HELD_KEYS / (length + 1)), 1);
     grid.strips = gr_ceil_div(width, grid.lanes);
     const int64_t parts = job->task == GR_COUNT_KEYS ? gr_ceil_div(length, PIECE_ELEMENTS) : 1;
     grid.ranges = parts * (segments ? segments->groups : 1);
     grid.units = gr_space_size(&job->kept) / width * grid.strips * grid.ranges;
-    grid.piece_units = gr_ceil_div(PIECE_ELEMENTS, (length / gr_max(parts, 1) + 1) * grid.lanes);
+    grid.piece_units =
+        gr_ceil_div(PIECE_ELEMENTS,
+                    (length / gr_max(parts, 1) + gr_max(job->result_axis.length, 1)) * grid.lanes);
     return gr_parallel_for(gr_ceil_div(grid.units, grid.piece_units), job->threads, run_piece,
                            &grid, error);
 }
