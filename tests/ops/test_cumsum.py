@@ -167,3 +167,15 @@ def test_a_nan_outlasts_later_infinities(place, dtype):
     with np.errstate(over="ignore"):
         values = np.array([np.nan, 1e300, *[np.inf] * 30]).astype(dtype)
     assert_same_bits(place(gr.cumsum, values), np.full(32, np.nan).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_stretches_that_add_exactly_among_those_that_do_not(place, dtype):
+    """A CPU tries each stretch of a row with plain additions, and then adds the sum before it."""
+    rng, limits = bank.generator(), np.finfo(dtype)
+    for odd in (limits.smallest_subnormal, 2.0**-70, 2.0**70, limits.max, np.inf, np.nan):
+        line = rng.standard_normal(5003).astype(dtype)
+        line[[1500, 3500]] = odd, -odd
+        check(place, line, 0)
+        check(place, line[:4998].reshape(-1, 7), 1)
+    check(place, np.full(3000, limits.max / 2048, dtype), 0)
