@@ -120,6 +120,7 @@ typedef struct {
     gr_add_tile *add_in_levels; // takes the place of `add` when the totals are bound for states
     gr_round_lanes *round_lanes;
     gr_round_tile *round_tile;
+    gr_round_tile *round_cancelled; // tries again when many lanes were left unproved
     gr_are_decided *are_decided;
     bool heeds_care; // `add` is faster for a tile that is not careful, and proves less
 } gr_reducer_loops;

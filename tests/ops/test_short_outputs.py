@@ -1,5 +1,7 @@
 """Many outputs of a few elements each, which are rounded by shortcuts, and everyday hard data."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -205,3 +207,38 @@ def test_the_last_element_can_decide(threads):
     for array, axis in [(flags, 1), (flags.T.copy(), 0)]:
         assert gr.any(array, axis, device="cpu").tolist() == [True, True, False]
         assert gr.argmax(array, axis, device="cpu").tolist() == [0, 2_999_999, 0]
+
+
+@bank.over("dtype", bank.FLOATS)
+@pytest.mark.parametrize("length", [7, 20, 64, 65])
+def test_short_sums_that_cancel(place, dtype, length):
+    """Each line has pairs x and -x over all the type's range, and a few numbers that remain."""
+    rng, limits, pairs = bank.generator(), bank.finfo(dtype), length // 2 - 1
+    x = bank.make(few_bits, (length, 150), dtype).copy()
+    powers = rng.integers(limits.minexp, limits.maxexp, (pairs, 150))
+    x[:pairs] = np.ldexp(rng.uniform(0.5, 0.99, powers.shape), powers).astype(dtype)
+    x[pairs : 2 * pairs] = -x[:pairs]
+    x[2 * pairs :, ::7], x[:2, 3], x[1, 5], x[1, 6] = 0, limits.max, np.inf, np.nan
+    x = rng.permuted(x, axis=0)
+    for name in ("sum", "mean"):
+        check(place, name, x, axis=0)
+        check(place, name, x.T.copy(), axis=1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sums_that_cancel_are_followed_by_any_others(dtype):
+    """After a block of outputs that cancel, a CPU takes the next blocks as if they did too."""
+    rng = bank.generator()
+    large = np.ldexp(rng.standard_normal((5, 2100)), rng.integers(-90, 90, (5, 2100)))
+    first = np.concatenate([large, rng.standard_normal((2, 2100)), -large[::-1]]).astype(dtype)
+    for values, function in itertools.product([few_bits, *bank.FLOAT_VALUES], [gr.sum, gr.mean]):
+        x = np.concatenate([first, bank.make(values, (12, 1100), np.dtype(dtype))], 1)
+        for array, axis in [(x, 0), (x.T.copy(), 1)]:
+            assert_same_bits(function(array, axis, device="cpu"), one_by_one(function, array, axis))
+
+
+def test_on_the_cpu_short_sums_that_cancel_need_no_exact_pass():
+    rng = bank.generator()
+    large = np.ldexp(rng.standard_normal((7, 256)), rng.integers(-90, 90, (7, 256)))
+    x = np.concatenate([large, rng.standard_normal((2, 256)), -large[::-1]])
+    assert exact_outputs_of(Place("cpu"), gr.sum, x, 0) == 0

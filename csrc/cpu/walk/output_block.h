@@ -19,6 +19,7 @@ typedef struct {
     gr_walk_options options;
     int64_t origin[GR_MOST_OPERANDS];
     int outputs;
+    int cancelling_blocks; // so many more are expected to cancel, as an earlier one did
 } gr_output_block;
 
 static inline gr_workspace *gr_workspace_of(const gr_output_block *block) {

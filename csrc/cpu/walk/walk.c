@@ -200,10 +200,52 @@ static void reduce_each_unsettled(gr_output_block *self) {
     self->outputs = outputs;
 }
 
+typedef struct {
+    const gr_output_block *block;
+    gr_round_tile *round;
+    int settled;
+} only_tile;
+
+static void round_tile(void *context, const gr_tile *tile, GR_UNUSED const gr_tile *kept) {
+    only_tile *self = context;
+    const gr_rounding wanted = rounding_of(self->block, 0, gr_workspace_of(self->block)->settled);
+    self->settled = self->round(&wanted, tile);
+}
+
+// Rounds outputs whose elements all come in one tile, and returns how many it settles. For any
+// others, or with no such loop, it returns 0.
+static int round_only_tile(gr_output_block *self, gr_round_tile *round) {
+    const gr_job *job = self->sweep.job;
+    const int64_t length = gr_space_size(&job->reduced);
+    if (!round || job->recipe.force_exact || job->recipe.has_initial || gr_is_masked(job) ||
+        gr_result_count(&job->recipe) > 1 || job->reduced.ndim > 1 || self->sweep.fold > 1 ||
+        length == 0 || length > gr_most_steps(&self->sweep, self->outputs))
+        return 0;
+    only_tile tile = {self, round, 0};
+    gr_sweep_outputs(&self->sweep, self->origin, self->outputs, round_tile, &tile);
+    return tile.settled;
+}
+
+// Tries the outputs again, if many are left. Returns whether all are then settled, and otherwise
+// marks those that are.
+static bool round_cancelled(gr_output_block *self, int left) {
+    enum { FEWEST_LEFT = 8, BLOCKS_ALIKE = 15 };
+    // The exact pass costs twice as much for an element, and as much as 64 more for each output.
+    const int64_t length = gr_min(gr_space_size(&self->sweep.job->reduced), GR_TILE_ELEMENTS);
+    if (left < FEWEST_LEFT || 2 * (length + 64) * left < length * self->outputs)
+        return false;
+    const int settled = round_only_tile(self, reducer_loops(self)->round_cancelled);
+    if (settled > 0)
+        store_results(self);
+    if (settled > 0 && are_few(self, self->outputs - settled))
+        self->cancelling_blocks = BLOCKS_ALIKE;
+    return settled == self->outputs;
+}
+
 static void reduce_in_lanes(gr_output_block *self) {
     first_pass(self);
     const int left = round_totals(self);
-    if (left == 0)
+    if (left == 0 || round_cancelled(self, left))
         return;
     if (!reducer_loops(self)->heeds_care || self->sweep.job->recipe.force_exact)
         gr_exact_pass(self);
@@ -213,31 +255,16 @@ static void reduce_in_lanes(gr_output_block *self) {
         reduce_carefully(self);
 }
 
-typedef struct {
-    const gr_output_block *block;
-    int settled;
-} only_tile;
-
-static void round_tile(void *context, const gr_tile *tile, GR_UNUSED const gr_tile *kept) {
-    only_tile *self = context;
-    const gr_rounding wanted = rounding_of(self->block, 0, gr_workspace_of(self->block)->settled);
-    self->settled = reducer_loops(self->block)->round_tile(&wanted, tile);
-}
-
 // Short outputs come in one tile, and seldom need running totals. Returns false if they do.
 static bool round_at_once(gr_output_block *self) {
-    const gr_job *job = self->sweep.job;
-    const int64_t length = gr_space_size(&job->reduced);
-    if (!reducer_loops(self)->round_tile || job->recipe.force_exact || job->recipe.has_initial ||
-        gr_is_masked(job) || gr_result_count(&job->recipe) > 1 || job->reduced.ndim > 1 ||
-        self->sweep.fold > 1 || length == 0 || length > gr_most_steps(&self->sweep, self->outputs))
-        return false;
-    only_tile tile = {self, 0};
-    gr_sweep_outputs(&self->sweep, self->origin, self->outputs, round_tile, &tile);
-    if (!are_few(self, self->outputs - tile.settled))
+    const gr_reducer_loops *loops = reducer_loops(self);
+    const bool cancels = self->cancelling_blocks > 0;
+    self->cancelling_blocks -= cancels;
+    const int settled = round_only_tile(self, cancels ? loops->round_cancelled : loops->round_tile);
+    if (!are_few(self, self->outputs - settled))
         return false;
     store_results(self);
-    if (tile.settled < self->outputs)
+    if (settled < self->outputs)
         reduce_each_unsettled(self);
     return true;
 }
@@ -262,6 +289,7 @@ static void reduce_block(gr_output_block *self) {
 void gr_walk(gr_job *job, const gr_reader *reader, const gr_walk_options *options) {
     gr_output_block self;
     self.options = *options;
+    self.cancelling_blocks = 0;
     gr_sweep_init(&self.sweep, job, reader);
 
     const int64_t line = job->kept.dim[0].extent;

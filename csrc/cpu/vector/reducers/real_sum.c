@@ -202,6 +202,78 @@ static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
     return GR_FOR_ISA(gr_store_reals)(wanted);
 }
 
+enum { MOST_DISTILLED_STEPS = 64, DISTILLED_LANES = 64, MOST_DISTILLATIONS = 8 };
+
+typedef struct {
+    gr_enclosures sums;
+    double parts[MOST_DISTILLED_STEPS][DISTILLED_LANES];
+} distillation;
+
+// Moves the sum of each lane into its last part, and leaves the rounding errors in the others. So
+// the exact sum stays the same, and the parts that cancel shrink by some 50 bits.
+static void distil(distillation *self, int steps) {
+    for (int step = 1; step < steps; step++) {
+        GR_SIMD
+        for (int i = 0; i < DISTILLED_LANES; i++) {
+            const gr_pair64 pair = gr_two_sum64(self->parts[step - 1][i], self->parts[step][i]);
+            self->parts[step - 1][i] = pair.low;
+            self->parts[step][i] = pair.high;
+        }
+    }
+}
+
+// Encloses the parts as the sums from `first` on. Returns whether all of those are tight enough
+// for a float64, or else for a float32.
+static bool enclose_parts(distillation *self, int steps, int first, bool is_wide) {
+    gr_enclosures *sums = &self->sums;
+    for (int i = 0; i < DISTILLED_LANES; i++)
+        gr_set_enclosure(sums, first + i, gr_enclosure_of(self->parts[0][i], 0, 0));
+    for (int step = 1; step < steps; step++) {
+        GR_SIMD
+        for (int i = 0; i < DISTILLED_LANES; i++)
+            ADD_TO_COLUMN(with_float32, sums, first + i, self->parts[step][i], 0);
+    }
+    int64_t loose = 0;
+    GR_SIMD_REDUCE(+, loose)
+    for (int i = first; i < first + DISTILLED_LANES; i++) {
+        const gr_enclosure sum = gr_get_enclosure(sums, i);
+        const gr_result result = is_wide ? gr_quick_float64(GR_TOTAL, sum, steps)
+                                         : gr_quick_narrow(GR_FLOAT32, GR_TOTAL, sum, steps);
+        loose += (sum.error_bound > 0) & !result.proved;
+    }
+    return loose == 0;
+}
+
+// Short sums that cancel are distilled side by side, at far less cost than the exact pass. An
+// overflow leaves something that is not finite, which proves nothing.
+static int round_cancelled(const gr_rounding *wanted, const gr_tile *tile) {
+    const int steps = gr_tile_steps(tile);
+    if (steps > MOST_DISTILLED_STEPS)
+        return 0;
+    GR_SCRATCH(distillation, self, tile);
+    const int size = gr_type_size(tile->x_type);
+    const int64_t across = tile->by_rows ? tile->x_pitch : size;
+    const int64_t along = tile->by_rows ? size : tile->x_pitch;
+    for (int first = 0; first < wanted->count; first += DISTILLED_LANES) {
+        const int lanes = (int)gr_min(DISTILLED_LANES, wanted->count - first);
+        if (lanes < DISTILLED_LANES)
+            memset(self->parts, 0, (size_t)steps * sizeof *self->parts);
+        for (int step = 0; step < steps; step++) {
+            const char *x = tile->x + first * across + step * along;
+            for (int i = 0; i < lanes; i++, x += across)
+                self->parts[step][i] = size == 4 ? *(const float *)x : *(const double *)x;
+        }
+        for (int done = 0; done < MOST_DISTILLATIONS; done += 2) {
+            distil(self, steps);
+            distil(self, steps);
+            if (enclose_parts(self, steps, first, wanted->recipe->result_type == GR_FLOAT64))
+                break;
+        }
+    }
+    return wanted->finalizer == GR_MEAN ? round_equal_sums(wanted, GR_MEAN, &self->sums, steps)
+                                        : round_equal_sums(wanted, GR_TOTAL, &self->sums, steps);
+}
+
 GR_INLINE int round_sums(const gr_rounding *wanted, gr_finalizer finalizer,
                          const gr_enclosures *sums, const int32_t *counts) {
     const gr_type type = wanted->recipe->result_type;
@@ -224,5 +296,7 @@ static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
     return GR_FOR_ISA(gr_round_sums)(wanted, &lanes->first, lanes->count);
 }
 
-const gr_reducer_loops GR_FOR_ISA(gr_real_sum_loops) = {
-    .add = GR_FOR_ISA(gr_add_reals), .round_lanes = round_lanes, .round_tile = round_tile};
+const gr_reducer_loops GR_FOR_ISA(gr_real_sum_loops) = {.add = GR_FOR_ISA(gr_add_reals),
+                                                        .round_lanes = round_lanes,
+                                                        .round_tile = round_tile,
+                                                        .round_cancelled = round_cancelled};
