@@ -20,8 +20,9 @@ from gpureduce._base.explaining import note
 from gpureduce._base.public import reduction
 from gpureduce._base.result_types import gives_array, gives_float
 from gpureduce._core import TYPE_NAMES
+from gpureduce._map.expression import Expression
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
-from gpureduce._map.mapping import map
+from gpureduce._map.mapping import map, map_fixed
 from gpureduce._map.operands import describe
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.promotion import number_bits, value_of
@@ -36,11 +37,17 @@ class _Formulas(NamedTuple):
     code: int  # of the results
     unit: object
 
-    def term(self, x: Placeholder, greatest: Placeholder) -> Placeholder:
+    def terms(self, x: object, greatest: object) -> Expression:
+        return map_fixed(("logsumexp term", self.working is np.float32), self._term, x, greatest)
+
+    def results(self, greatest: object, total: object) -> Expression:
+        return map_fixed(("logsumexp result", self.code), self._result, greatest, total)
+
+    def _term(self, x: Placeholder, greatest: Placeholder) -> Placeholder:
         x, greatest = x.astype(self.working), greatest.astype(self.working)
         return Placeholder(x._trace, logsumexp_term(x._trace, x._term, greatest._term))
 
-    def result(self, greatest: Placeholder, total: Placeholder) -> object:
+    def _result(self, greatest: Placeholder, total: Placeholder) -> object:
         # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
         wide = greatest.astype(np.float64)
         scale: Any = np.where(np.isfinite(wide), 1 / GAP_SCALE, 0)
@@ -107,11 +114,11 @@ def logsumexp(
     top = max(detached(a), axis, keepdims=True, initial=-math.inf, where=where, **place)
     if (a := _for_second_pass(a, top)) is None:
         return None
-    terms = map(formulas.term, a, top)
+    terms = formulas.terms(a, top)
     rest = sum(terms, axis, keepdims=keepdims, initial=-GAP_SCALE, where=where, **place)
     if not keepdims:
         top = max(top, axis, stream=stream)
-    return quantity(map(formulas.result, top, rest).evaluate(out, stream=stream), formulas.unit)
+    return quantity(formulas.results(top, rest).evaluate(out, stream=stream), formulas.unit)
 
 
 class _Members(NamedTuple):
@@ -185,10 +192,10 @@ def group_logsumexp(
     first = range(len(describe(values, "values")[0]))[axis]
     members = _members(again, labels, first, where, stream)
     tops = gathers.take(top, members.labels, first, stream, like=members.values)
-    terms = map(formulas.term, members.values, tops)
+    terms = formulas.terms(members.values, tops)
     summing: dict[str, Any] = {**shared, "where": members.where}
     rest = group_sum(terms, members.groups, size, initial=-GAP_SCALE, mode="drop", **summing)
-    found = map(formulas.result, top, rest)
+    found = formulas.results(top, rest)
     if filling is not None:
         count = group_count(detached(values), labels, size, mode="drop", dtype=np.float32, **shared)
         number = float(value_of(filling, formulas.code))

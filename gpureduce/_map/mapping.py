@@ -1,6 +1,6 @@
 """`map`, which calls a function on placeholders and keeps what it did."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from numbers import Number
 from typing import Any, cast
@@ -8,12 +8,13 @@ from typing import Any, cast
 import numpy as np
 from numpy import ndarray
 
+from gpureduce import _core
 from gpureduce._arrays.adapter import unit_of
 from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map import refusals
 from gpureduce._map.expression import OPERAND, Expression
 from gpureduce._map.lowering import as_term
-from gpureduce._map.operands import broadcast, common_indexes
+from gpureduce._map.operands import broadcast, common_indexes, is_plain
 from gpureduce._map.placeholder import Placeholder, as_operand
 from gpureduce._map.trace import Trace
 from gpureduce._map.units import unit_of_terms
@@ -87,3 +88,28 @@ def map(function: Callable[..., Any], *arrays: object) -> Expression:
         else:
             arguments.append(_argument(trace, given))
     return _expression(trace, function(*arguments))
+
+
+# The keys are names of our own functions, and types, so there are only so many.
+_programs: dict[Hashable, tuple[bytes, int, int]] = {}
+
+
+def map_fixed(key: Hashable, function: Callable[..., Any], *given: object) -> Expression:
+    """As `map`, for one of our own functions, which is traced once for each key and set of types.
+
+    The function closes over no array, and the key tells all else on which its formula depends.
+    """
+    arrays = tuple([np.asarray(a) if isinstance(a, np.generic) else a for a in given])
+    kinds: list[type] = [type(a) for a in arrays]
+    are_plain = all(kind is ndarray or (_is_array(kind) and is_plain(kind)) for kind in kinds)
+    if not are_plain or len({id(a) for a in arrays}) < len(arrays):
+        return map(function, *given)
+    shapes, codes = zip(*[_core.describe(a, OPERAND) for a in arrays], strict=True)
+    if (known := _programs.get((key, codes))) is None:
+        made = map(function, *arrays)
+        _programs[key, codes] = made._program, made._operations, made._code
+        return made
+    made = object.__new__(Expression)
+    made._program, made._operations, made._code = known
+    made._arrays, made._shape, made._indexes, made._unit = arrays, broadcast(shapes), (), None
+    return made

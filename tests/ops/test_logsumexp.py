@@ -1,6 +1,7 @@
 """`logsumexp` keeps to its error bound, and has the CPU's bits everywhere."""
 
 import decimal
+import itertools
 import math
 
 import numpy as np
@@ -72,3 +73,12 @@ def test_refusals():
         gr.logsumexp([1j])
     with pytest.raises(TypeError, match="dtype is int64"):
         gr.logsumexp([1.0], dtype=int)
+
+
+def test_the_kept_formulas_follow_the_types_and_shapes(place):
+    """A map of the elements is traced with the formula each time, and plain arrays only once."""
+    rng = bank.generator()
+    for dtype, asked, axis in itertools.product(bank.FLOATS * 2, [None, "float64"], [None, 1]):
+        x = place.put(rng.standard_normal(rng.integers(1, 6, 2)).astype(dtype))
+        expected = place(gr.logsumexp, gr.map(lambda own: own, x), axis, dtype=asked)
+        assert_same_bits(place(gr.logsumexp, x, axis, dtype=asked), expected)
