@@ -31,7 +31,7 @@ def _tasks(options: argparse.Namespace) -> list[tuple[Job, Method]]:
     method, tasks = Method(options.peers, rounds=options.rounds), list[tuple[Job, Method]]()
     for name in families:
         if name == "sweeps":
-            tasks += [(job, sweep.method(job.on_gpu)) for job in sweep.all_jobs()]
+            tasks += [(job, sweep.method(job.on_gpu)) for job in sweep.published_jobs()]
         else:
             jobs = FAMILIES[name].published if options.published else FAMILIES[name].jobs
             tasks += [(job, method) for job in jobs]

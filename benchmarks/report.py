@@ -104,7 +104,7 @@ class Report:
         found = {
             (family, on_gpu): [r for _, r in self._measured(sweep.jobs(family, on_gpu)) if r.ratio]
             for on_gpu in (True, False)
-            for family in sweep.FAMILIES
+            for family in sweep.PUBLISHED
         }
         return {key: results for key, results in found.items() if results}
 

@@ -1,4 +1,7 @@
-"""Times seeded random jobs of a family: against PyTorch on a GPU, and NumPy on one CPU thread."""
+"""Times seeded random jobs of a family: against PyTorch on a GPU, and NumPy on one CPU thread.
+
+Gradients are against PyTorch on both.
+"""
 
 import argparse
 import random
@@ -6,12 +9,14 @@ import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.arrays import Shape, item_size
 from benchmarks.job import Job, Method, Result
+from benchmarks.jobs.frameworks import Gradient
 from benchmarks.jobs.groups import ByLabels, Spread
-from benchmarks.jobs.reductions import Reduce
+from benchmarks.jobs.reductions import Lines, Quantiles, Reduce
 from benchmarks.run import LEGEND, Run, can_run
 
 SLOW = 0.66  # of the peer's speed
@@ -68,26 +73,71 @@ def _group_job(rng: random.Random, threads: int | None) -> Job:
     )
 
 
+def _matrix(rng: random.Random, threads: int | None) -> tuple[str, Shape, int]:
+    """Return a float type, a shape and an axis, which may be short, odd or the whole array."""
+    dtype = rng.choice(_FLOATS if threads is None else ["float32", "float64"])
+    size = _log_uniform(rng, 1e6, 500e6 if threads is None else 32e6) // item_size(dtype)
+    length = min(rng.choice([3, 8, 33, 128, 1000, 4096, 50_257, size]), size)
+    if rng.random() < 0.6:
+        return dtype, (size // length, length), 1
+    return dtype, (length, size // length), 0
+
+
+def _line_job(function: str, rng: random.Random, threads: int | None) -> Job:
+    return Lines(function, *_matrix(rng, threads), threads=threads)
+
+
+def _quantile_job(rng: random.Random, threads: int | None) -> Job:
+    dtype, shape, axis = _matrix(rng, threads)
+    count = min(rng.choice([1, 1, 3, 5, 9, 19, 99]), shape[axis])
+    return Quantiles("quantile", dtype, shape, axis, count=count, threads=threads)
+
+
+def _gradient_job(rng: random.Random, threads: int | None) -> Job:
+    function = rng.choice(["sum", "mean", "var", "norm", "vecdot", "logsumexp"])
+    return Gradient(function, *_matrix(rng, threads), threads=threads)
+
+
+def _group_gradient_job(rng: random.Random, threads: int | None) -> Job:
+    dtype, (first, second), _ = _matrix(rng, threads)
+    width = rng.choice([1, 3, 16, 33, 128, 768])
+    rows = first * second // width
+    size = 2 * _log_uniform(rng, 2, min(rows, 8e6) / 2)  # even, as for the groups above
+    function = rng.choice(["group_sum", "group_mean"])
+    return Gradient(function, dtype, (rows, width), size=size, threads=threads)
+
+
 class Family(NamedTuple):
     draw: Callable[[random.Random, int | None], Job]  # takes the threads, as `Job` does
     jobs: int
+    is_published: bool = False
+    cpu_peer: str = "NumPy"
 
 
-FAMILIES = {"reductions": Family(_reduction_job, 300), "groups": Family(_group_job, 120)}
+FAMILIES = {
+    "reductions": Family(_reduction_job, 300, is_published=True),
+    "groups": Family(_group_job, 120, is_published=True),
+    "logsumexp": Family(partial(_line_job, "logsumexp"), 60),
+    "cumsum": Family(partial(_line_job, "cumsum"), 60),
+    "quantiles": Family(_quantile_job, 60),
+    "gradients": Family(_gradient_job, 60, cpu_peer="PyTorch"),
+    "group-gradients": Family(_group_gradient_job, 60, cpu_peer="PyTorch"),
+}
+PUBLISHED = [name for name, family in FAMILIES.items() if family.is_published]
 
 
 def jobs(family: str, on_gpu: bool, count: int | None = None, seed: int = 0) -> list[Job]:
-    rng, (draw, usual) = random.Random(seed), FAMILIES[family]
+    rng, (draw, usual, *_) = random.Random(seed), FAMILIES[family]
     return [draw(rng, None if on_gpu else 1) for _ in range(count or usual)]
 
 
-def all_jobs() -> list[Job]:
-    return [job for family in FAMILIES for on_gpu in (True, False) for job in jobs(family, on_gpu)]
+def published_jobs() -> list[Job]:
+    return [job for family in PUBLISHED for on_gpu in (True, False) for job in jobs(family, on_gpu)]
 
 
-def method(on_gpu: bool) -> Method:
+def method(on_gpu: bool, cpu_peer: str = "NumPy") -> Method:
     """The peer's results are not compared, as they may be far off on data that cancels."""
-    return Method(["PyTorch"], 0.004, 3, False) if on_gpu else Method(["NumPy"], 0.004, 1, False)
+    return Method(["PyTorch"], 0.004, 3, False) if on_gpu else Method([cpu_peer], 0.004, 1, False)
 
 
 def figures(results: list[Result]) -> tuple[float, float, float]:
@@ -111,10 +161,13 @@ def main() -> int:
     on_gpu = options.device == "cuda"
     drawn = jobs(options.family, on_gpu, options.jobs, options.seed)
     if not all(map(can_run, drawn)):
-        parser.error("the sweep needs ml_dtypes, and for cuda a GPU and PyTorch")
+        parser.error(
+            "the sweep needs ml_dtypes, for gradients PyTorch, and for cuda a GPU and PyTorch"
+        )
 
     run, by_function = Run(options), defaultdict(list)
-    results = run.measure(((job, method(on_gpu)) for job in drawn), quietly=True)
+    how = method(on_gpu, FAMILIES[options.family].cpu_peer)
+    results = run.measure(((job, how) for job in drawn), quietly=True)
     for job, result in zip(drawn, results, strict=True):
         if result.ratio:
             by_function[job.function].append(result)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import gpureduce
-from benchmarks.arrays import Source, installed, on_host
+from benchmarks.arrays import Shape, Source, cast, installed, on_host
 from benchmarks.exact import is_statistic
 from benchmarks.job import Job, Trial, count_text
 from benchmarks.peers import Peers, deterministic, held_by, written_in
@@ -66,6 +66,66 @@ class Backward(Job):
             peers["deterministic PyTorch"] = lambda: Under(deterministic, theirs)
         ours = with_backward(ours, values, upstream)
         return Trial(ours, partial(torch.equal, gradient), [values], peers)
+
+
+@dataclass(frozen=True)
+class Gradient(Job):
+    """Both passes of a reduction along an axis, or of one into `size` groups, on either device."""
+
+    axis: int = 0
+    size: int = 0
+
+    @property
+    def needs(self) -> list[str]:
+        return ["torch"]
+
+    def describe(self) -> tuple[str, list[str]]:
+        rest = f'labels, {self.size}, mode="drop"' if self.size else f"axis={self.axis}"
+        operands = "a, b" if self.function == "vecdot" else "a"
+        return f"{self.function}({operands}, {rest})", ["with its backward pass"]
+
+    def usual_way(self, values: Any, other: Any) -> Any:
+        """`other` is the second operand, or the labels."""
+        torch, name = installed("torch"), self.function
+        if self.size:
+            sums = values.new_zeros((self.size, *self.shape[1:])).index_add(0, other, values)
+            if name == "group_sum":
+                return sums
+            counts = other.new_zeros(self.size).index_add(0, other, torch.ones_like(other))
+            return sums / counts.clamp(min=1)[:, None]
+        if name == "vecdot":
+            return torch.linalg.vecdot(values, other, dim=self.axis)
+        function = torch.linalg.vector_norm if name == "norm" else getattr(torch, name)
+        return function(values, dim=self.axis, **({"correction": 0} if name == "var" else {}))
+
+    def prepare(self, source: Source) -> Trial:
+        torch, function = installed("torch"), getattr(gpureduce, self.function)
+
+        def draw(shape: Shape) -> Any:
+            return cast(torch.asarray(source.normal(shape, "float32"), copy=True), self.dtype)
+
+        values = draw(self.shape).requires_grad_()
+        if self.size:
+            other = torch.asarray(source.integers(0, self.size, self.shape[:1], "int64"))
+            ours: Call = partial(function, values, other, self.size, mode="drop")
+        else:
+            others = [draw(self.shape)] if self.function == "vecdot" else []
+            ours = partial(function, values, *others, axis=self.axis)
+            other = others[0] if others else None
+        upstream = draw(tuple(ours().shape))
+
+        def is_right(gradient: Any) -> bool:
+            """A gradient is not rounded once, so it is held to PyTorch's in float64."""
+            wide = values.detach().double().requires_grad_()
+            second = other.double() if self.function == "vecdot" else other
+            true = with_backward(partial(self.usual_way, wide, second), wide, upstream.double())()
+            limits = torch.finfo(values.dtype)
+            unit = max(limits.eps, 2**-40) * (true.abs().max() + limits.smallest_normal)
+            return bool((gradient - true).abs().max() <= 32 * unit)
+
+        theirs = with_backward(partial(self.usual_way, values, other), values, upstream)
+        ours = with_backward(ours, values, upstream)
+        return Trial(ours, is_right, [values], {"PyTorch": lambda: theirs})
 
 
 @dataclass(frozen=True)

@@ -194,6 +194,11 @@ class Reduce(Job):
         )
 
 
+def _logsumexp_in_numpy(array: Any, axis: int | Shape | None) -> Any:
+    top = array.max(axis, keepdims=True)
+    return np.log(np.exp(array - top).sum(axis)) + top.squeeze(axis)
+
+
 @dataclass(frozen=True)
 class Lines(Reduce):
     """`cumsum`, the quantiles and `logsumexp`."""
@@ -207,7 +212,8 @@ class Lines(Reduce):
             return is_quantile(result, self.elements_of(index[1:], array), _FRACTIONS[index[0]])
         if self.function == "logsumexp":  # which is not rounded once
             line = on_host(self.elements_of(index, array)).astype(float)
-            return bool(abs(result - math.log(math.fsum(np.exp(line)))) <= 4 * np.spacing(result))
+            unit = float(np.spacing(result.dtype.type(max(abs(float(result)), abs(line.max())))))
+            return abs(float(result) - math.log(math.fsum(np.exp(line)))) <= 4 * unit
         return super().is_right(arrays, index, result)
 
     def usual_way(self, xp: Any) -> Callable[..., Any]:
@@ -221,6 +227,8 @@ class Lines(Reduce):
             return function if self.axis is None else lambda a: function(a, self.axis).values
         if self.function == "quantile":
             return partial(xp.quantile, q=xp.array(_FRACTIONS, self.dtype))
+        if self.function == "logsumexp" and xp is np:
+            return partial(_logsumexp_in_numpy, axis=self.axis)
         if self.function == "logsumexp":
             xp = installed("cupyx.scipy.special" if xp.__name__ == "cupy" else "jax.scipy.special")
         return partial(getattr(xp, self.function), axis=self.axis)
@@ -230,6 +238,35 @@ class Lines(Reduce):
         # CuPy selects from one line at a time, which takes minutes for many.
         names += ["CuPy"] * (self.on_gpu and (self.function != "median" or self.axis is None))
         return written_in(names, self.usual_way, *arrays)
+
+
+@dataclass(frozen=True)
+class Quantiles(Lines):
+    """So many evenly spaced quantiles, along one axis."""
+
+    count: int = 1
+
+    @property
+    def fractions(self) -> list[float]:
+        return [(n + 1) / (self.count + 1) for n in range(self.count)]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"q": self.fractions, "axis": self.axis}
+
+    def describe(self) -> tuple[str, list[str]]:
+        return f"quantile(a, q, axis={self.axis})", [f"{self.count} in q"]
+
+    def is_right(self, arrays: list[Any], index: Shape, result: Any) -> bool:
+        return is_quantile(result, self.elements_of(index[1:], arrays[0]), self.fractions[index[0]])
+
+    def usual_way(self, xp: Any) -> Callable[..., Any]:
+        (axis,) = self.axes
+        if xp.__name__ != "torch":
+            return partial(xp.quantile, q=xp.array(self.fractions), axis=axis)
+        # PyTorch's own refuses large arrays and 16-bit floats.
+        places = [int(q * (self.shape[axis] - 1)) for q in self.fractions]
+        return lambda a: a.sort(axis).values.movedim(axis, 0)[places]
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks import arrays
 from benchmarks.jobs import maps
-from benchmarks.jobs.frameworks import Backward
+from benchmarks.jobs.frameworks import Backward, Gradient
 from benchmarks.jobs.groups import ByLabels, ByMembers
-from benchmarks.jobs.reductions import Lines, Reduce
+from benchmarks.jobs.reductions import Lines, Quantiles, Reduce
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,11 @@ from benchmarks.jobs.reductions import Lines, Reduce
         ByMembers("group_sum", "float64", (50, 4), 10, "bags", 70),
         ByMembers("group_sum", "float64", (50, 4), 10, "sparse matrix", 70, backward=True),
         Backward("group_sum", "float64", (50, 4), 10),
+        Lines("logsumexp", "float64", (41, 3), 1),
+        Lines("cumsum", "float64", (41, 3), 0),
+        Quantiles("quantile", "float64", (5, 41), 1, count=3),
+        *(Gradient(name, "float64", (9, 4), 1) for name in ["var", "norm", "vecdot", "logsumexp"]),
+        Gradient("group_mean", "float64", (50, 4), size=30),
     ],
     ids=lambda job: job.name,
 )

@@ -116,7 +116,7 @@ def test_a_name_stands_for_one_published_job():
     for job in jobs:
         plain = replace(job, without=())
         assert first.setdefault(job.name, plain) == plain
-    assert not first.keys() & {job.name for job in sweep.all_jobs()}
+    assert not first.keys() & {job.name for job in sweep.published_jobs()}
 
 
 @pytest.mark.uninstrumented
