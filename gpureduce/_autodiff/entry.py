@@ -1,6 +1,7 @@
 """Checks a call that the extension has handed back, and rewrites it as a primitive."""
 
 import math
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._autodiff.builder import Builder, code_of, with_ndim
 from gpureduce._autodiff.composites import run_composite
 from gpureduce._autodiff.primitive import (
+    MOST_KEYED_FRACTIONS,
     Array,
+    Framework,
     Operands,
     Primitive,
     Terms,
@@ -47,7 +50,7 @@ class _Rewritten(NamedTuple):
 
 
 # A training loop repeats its calls. A rewrite is kept if it changed none of the operands.
-_known: dict[object, _Rewritten] = {}
+_known: dict[Hashable, _Rewritten] = {}
 
 
 def _builder_of(operands: list[object], out: object, device: object, stream: object) -> Builder:
@@ -193,18 +196,31 @@ def _rewritten(builder: Builder, call: Call, given: Operands) -> _Rewritten:
     return _Rewritten(primitive, operands, size, _shape_for_caller(call, spec, whole, size))
 
 
-def _key_of(builder: Builder, call: Call, given: Operands) -> object:
+def _is_plain(framework: Framework, arrays: Sequence[Array]) -> bool:
+    return all(map(framework.owns, arrays)) and framework.can_wait(arrays)
+
+
+def _formula_of(operand: object) -> Hashable:
+    return (operand._program, operand._operations) if isinstance(operand, Expression) else None
+
+
+def _key_of(builder: Builder, call: Call, given: Operands, arrays: Sequence[Array]) -> Hashable:
     """Return all that rewriting a plain call of autograd depends on, or None for any other."""
-    arrays, framework = list(given.values()), builder.framework
     is_plain = not call.groups or (call.groups.offsets is None and call.groups.edges is None)
-    if not (is_plain and all(map(framework.owns, arrays)) and framework.can_wait(arrays)):
+    if not (is_plain and _is_plain(builder.framework, arrays)):
         return None
     initial = None if call.has_initial_array else call.initial
     plain = call.axis, call.keepdims, call.groups, call.ddof, call.fill, initial
-    if call.fractions is not None or not all(isinstance(value, _PLAIN) for value in plain):
+    fractions = call.fractions
+    if fractions is not None and fractions.size > MOST_KEYED_FRACTIONS:
         return None
-    described = tuple((role, a.shape, a.dtype, a.device) for role, a in given.items())
-    settings = *plain, call.dtype, call.strategy, call.checks
+    if not all(isinstance(value, _PLAIN) for value in plain):
+        return None
+    formulas = tuple([(role, _formula_of(a), len(arrays_of(a))) for role, a in given.items()])
+    described = formulas, tuple([(a.shape, a.dtype, a.device) for a in arrays])
+    settings: tuple[object, ...] = *plain, call.dtype, call.strategy, call.checks
+    if fractions is not None:
+        settings += fractions.tolist(), call.in_percent
     return call.operation.number, described, repr(settings), is_autocast(builder.like, FLOAT16)
 
 
@@ -217,12 +233,10 @@ def _shaped(result: Array, shape: Shape) -> Array:
     return result.squeeze(tuple(dropped)) if dropped else result
 
 
-def reduce_traced(call: Call) -> Any:
-    given = _given_in(call)
-    builder = _builder_of(list(given.values()), call.out, call.device, call.stream)
-    if call.operation.tests_both_parts and is_complex(describe(call.x, "a")[1]):
-        return complex_numbers.reduce_complex(call)
-    key = _key_of(builder, call, given)
+def _reduce(
+    call: Call, given: Operands, key: Hashable, like: Array, framework: Framework
+) -> Sequence[Array]:
+    builder = Builder(framework, like)
     if (rewritten := _known.get(key)) is None:
         rewritten = _rewritten(builder, call, given)
         if key and all(rewritten.operands[role] is operand for role, operand in given.items()):
@@ -231,13 +245,33 @@ def reduce_traced(call: Call) -> Any:
             _known[key] = rewritten._replace(operands={})
     primitive, operands, size, shape = rewritten
     found = run_composite(builder, primitive, operands or given, size)
-    results = [_shaped(result, shape) for result in found]
+    return [_shaped(result, shape) for result in found]
+
+
+def reduce_traced(call: Call) -> Any:
+    given = _given_in(call)
+    framework, like = builder = _builder_of(
+        list(given.values()), call.out, call.device, call.stream
+    )
+    if call.operation.tests_both_parts and is_complex(describe(call.x, "a")[1]):
+        return complex_numbers.reduce_complex(call)
+    arrays = arrays_in(given)
+    key = _key_of(builder, call, given, arrays)
+    work = partial(_reduce, call, given, key, like)
+    results = work(framework) if key is None else framework.repeat(key, arrays, work)
     return results[0] if len(results) == 1 else tuple(results)
 
 
 def evaluate_traced(expression: Expression, out: object, device: object, stream: object) -> Array:
-    builder = _builder_of([expression], out, device, stream)
-    return builder.stored(_adopted(builder, expression, OPERAND))
+    framework, like = _builder_of([expression], out, device, stream)
+
+    def work(own: Framework) -> list[Array]:
+        builder = Builder(own, like)
+        return [builder.stored(_adopted(builder, expression, OPERAND))]
+
+    if not _is_plain(framework, expression._arrays):
+        return work(framework)[0]
+    return framework.repeat(_formula_of(expression), expression._arrays, work)[0]
 
 
 def take_traced(table: object, labels: object, axis: int) -> Array:

@@ -9,7 +9,7 @@ Programs that `torch.export` saved hold primitives as text, so fields keep their
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
@@ -29,6 +29,9 @@ MOVES = {name: Operation(-1, name, (name,)) for name in ("evaluate", "take", "br
 # Neither have those that only the derivatives of sparse products make.
 _SPARSE = {name: Operation(-1, name, (name,)) for name in ("sort", "sampled dot")}
 _OPERATIONS = OPERATIONS | MOVES | _SPARSE
+
+# A call with more fractions is not remembered, since its key would be large.
+MOST_KEYED_FRACTIONS = 128
 
 Operands: TypeAlias = dict[str, Any]  # by role: an array, an Expression or a Number
 
@@ -143,8 +146,11 @@ class Framework(Protocol):
     def complex(self, real: Array, imaginary: Array) -> Array: ...
     def can_wait(self, arrays: Sequence[Array]) -> bool: ...
     def loop(self, function: "Body", arrays: Sequence[Array]) -> Sequence[Array]: ...
+    def repeat(self, key: Hashable, arrays: Sequence[Array], work: "Work") -> Sequence[Array]:
+        """Do some work on the arrays, or replay the steps that it took before under that key."""
 
 
+Work: TypeAlias = Callable[[Framework], Sequence[Array]]
 Body: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]  # of a loop over a batch
 
 

@@ -179,7 +179,7 @@ class Product:
         """
         builder, memo = self.builder, self.site.primitive.memo
         arrays = self.operands["offsets"], self.operands["indices"]
-        if memo is None or str(builder.like.device) != "cpu":
+        if memo is None or not keeps_transpose(self.site.primitive, builder.like):
             return self._transpose()
         if not builder.framework.can_wait(arrays):
             return self._transpose()
@@ -188,6 +188,12 @@ class Product:
             copies = [builder.stored(builder.map(lambda own: own, array)) for array in arrays]
             kept = memo.held = _Kept(self._transpose(), self.length, copies)
         return kept.transpose
+
+
+def keeps_transpose(primitive: Primitive, like: Array) -> bool:
+    """Whether the derivative of a primitive on that array's device may use its memo."""
+    has_entries = primitive.weighs_entries and "indices" in primitive.roles
+    return primitive.memo is not None and has_entries and str(like.device) == "cpu"
 
 
 def _are_equal(first: Array, second: Array) -> bool:

@@ -18,6 +18,7 @@ from gpureduce._autodiff.primitive import (
     Applied,
     Body,
     Primitive,
+    Work,
     from_text,
     shape_of_results,
     to_text,
@@ -75,6 +76,9 @@ class _Jax:
 
     def arange(self, length: int, like: object) -> jax.Array:
         return jnp.arange(length)
+
+    def repeat(self, _key: object, _arrays: object, work: Work) -> Sequence[jax.Array]:
+        return work(self)
 
     def can_wait(self, arrays: Sequence[object]) -> bool:
         return False

@@ -1,13 +1,20 @@
 """Registers gpureduce's operator with PyTorch, with its derivatives and its rule for batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import torch
 
 from gpureduce import _core
-from gpureduce._arrays.adapters.torch import DTYPES, is_transformed, length_of, untraced
+from gpureduce._arrays.adapters.torch import (
+    DTYPES,
+    is_transformed,
+    length_of,
+    this_thread,
+    untraced,
+)
 from gpureduce._autodiff.batches import run_batch
 from gpureduce._autodiff.derivatives import (
     Seeds,
@@ -17,8 +24,10 @@ from gpureduce._autodiff.derivatives import (
     reads_values,
 )
 from gpureduce._autodiff.primitive import (
+    MOST_KEYED_FRACTIONS,
     Applied,
     Body,
+    Framework,
     Primitive,
     call_of,
     from_text,
@@ -27,10 +36,11 @@ from gpureduce._autodiff.primitive import (
     unflatten,
 )
 from gpureduce._autodiff.rules import WITHOUT_RESULT
-from gpureduce._autodiff.sparse import Cut, run_in_parts
+from gpureduce._autodiff.sparse import Cut, keeps_transpose, run_in_parts
 from gpureduce._base.call import Call
 from gpureduce._base.operations import OPERATIONS, Grouping
-from gpureduce._map.expression import Expression
+from gpureduce._integrations.torch.replay import Recorder, Runner, Tensors, replayed
+from gpureduce._map.expression import Expression, expression_of
 from gpureduce._map.operands import Shape
 
 # Saved programs hold these names. A compiled program keeps the waiting one out of CUDA graphs.
@@ -72,6 +82,83 @@ def _execute(
     return found if isinstance(found, tuple) else (found,)
 
 
+def _maker_of(operand: object, first: int) -> Callable[[Tensors], object]:
+    """Return what makes the like of an operand from other arrays, of which its own is `first`."""
+    if not isinstance(operand, Expression):
+        return itemgetter(first)
+    program, operations, code = operand._program, operand._operations, operand._code
+    own = slice(first, first + len(operand._arrays))
+    return lambda arrays: expression_of(program, operations, arrays[own], code)
+
+
+def _planned(primitive: Primitive, arrays: Sequence[torch.Tensor], size: int) -> Runner:
+    """Return `_execute` for arrays like these, with the arguments of a plain call made once."""
+    operands, roles = unflatten(primitive, arrays), primitive.roles
+    is_call = primitive.operation.number >= 0 and not primitive.is_compound
+    run: Callable[..., Any]
+    fields: list[object]
+    if primitive.name == "evaluate":
+        run, fields, places = _core.evaluate, [None, None, None, None, False], {"x": 0}
+    elif is_call and "offsets" not in operands:
+        run, fields = _core.reduce, list(call_of(primitive, operands, size))
+        places = {role: Call._fields.index(role) for role in roles}
+    else:
+        return lambda *given: _execute(primitive, given, size)
+    makers = [(at, _maker_of(operands[role], roles.index(role))) for role, at in places.items()]
+    for at in places.values():
+        fields[at] = None
+
+    def execute(*given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        arguments = fields.copy()
+        for at, make in makers:
+            arguments[at] = make(given)
+        # This is `untraced`, which costs as much as a small call.
+        before, this_thread.is_in_kernel = this_thread.is_in_kernel, True
+        try:
+            found = run(*arguments)
+        finally:
+            this_thread.is_in_kernel = before
+        return found if isinstance(found, tuple) else (found,)
+
+    return execute
+
+
+class _Saving(NamedTuple):
+    """A primitive, and what its derivative will read."""
+
+    primitive: Primitive
+    size: int
+    first: tuple[Shape, torch.dtype, torch.device]  # describes the first array
+    is_differentiable: bool
+    needs_first: bool
+    needs_results: bool
+    key: Hashable  # of the derivative, or None if it must be derived each time
+
+
+def _saving_of(primitive: Primitive, size: int, arrays: Sequence[torch.Tensor]) -> _Saving:
+    first = arrays[0].shape, arrays[0].dtype, arrays[0].device
+    if not keeps_transpose(primitive, arrays[0]):
+        primitive = primitive._replace(memo=None)
+    # A memo holds arrays, and there can be millions of edges or fractions.
+    has_many = len(primitive.fractions or ()) > MOST_KEYED_FRACTIONS
+    is_small = not (primitive.memo or primitive.edges or has_many)
+    is_concrete = all(type(length) is int for length in (size, *first[0]))
+    differentiable = is_differentiable(primitive)
+    return _Saving(
+        primitive,
+        size,
+        first,
+        differentiable,
+        differentiable and reads_values(primitive, [array.requires_grad for array in arrays]),
+        not WITHOUT_RESULT.issuperset(primitive.operation.statistics),
+        (primitive, size, first) if is_small and is_concrete else None,
+    )
+
+
+def _records(arrays: Sequence[torch.Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(array.requires_grad for array in arrays)
+
+
 class _Torch:
     """The `Framework` of gpureduce._autodiff.primitive."""
 
@@ -86,13 +173,24 @@ class _Torch:
         results: Sequence[Any]
         if not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
             results = _Transformed.apply(to_text(primitive), size, *arrays)
-        elif torch.is_grad_enabled() and any(array.requires_grad for array in arrays):
-            results = _Recorded.apply(primitive, size, *arrays)
+        elif _records(arrays):
+            saving = _saving_of(primitive, size, arrays)
+            results = _Recorded.apply(
+                saving, lambda *given: _execute(primitive, given, size), *arrays
+            )
         elif primitive.name == "broadcast":
             results = [arrays[0].expand(shape_of_results(primitive, arrays, size))]
         else:
             results = _execute(primitive, arrays, size)
         return results
+
+    def repeat(
+        self, key: Hashable, arrays: Tensors, work: Callable[[Framework], Tensors]
+    ) -> Tensors:
+        def run(recorder: Recorder | None) -> Tensors:
+            return work(self if recorder is None else _Recording(recorder))
+
+        return replayed(key, arrays, run)
 
     def owns(self, given: object) -> bool:
         return isinstance(given, torch.Tensor)
@@ -117,6 +215,23 @@ class _Torch:
         return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
 
 
+class _Recording(_Torch):
+    """Plans each primitive, and tells a recorder of it. Nothing transforms its arrays."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+
+    def run(
+        self, primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
+    ) -> Sequence[torch.Tensor]:
+        if primitive.name == "broadcast" and not _records(arrays):
+            return super().run(primitive, arrays, size)
+        runner = _planned(primitive, arrays, size)
+        if _records(arrays):
+            runner = partial(_Recorded.apply, _saving_of(primitive, size, arrays), runner)
+        return self.recorder.run(runner, arrays)
+
+
 class _Executor(_Torch):
     """The `Executor` of gpureduce._autodiff.sparse."""
 
@@ -138,38 +253,31 @@ FRAMEWORK = _Torch()
 
 
 def _save(
-    ctx: Any,
-    primitive: Primitive,
-    size: int,
-    arrays: Sequence[torch.Tensor],
-    results: Sequence[torch.Tensor],
+    ctx: Any, saving: _Saving, arrays: Sequence[torch.Tensor], results: Sequence[torch.Tensor]
 ) -> None:
     """Keep only what the derivative reads, so that the rest may be freed or written to."""
-    ctx.primitive, ctx.size, ctx.outputs = primitive, size, len(results)
-    ctx.first = arrays[0].shape, arrays[0].dtype, arrays[0].device
+    ctx.saving, ctx.outputs = saving, len(results)
     ctx.set_materialize_grads(False)
-    if not is_differentiable(primitive):
+    if not saving.is_differentiable:
         ctx.mark_non_differentiable(*results)
         return
-    needs_first = reads_values(primitive, [array.requires_grad for array in arrays])
-    needs_results = not WITHOUT_RESULT.issuperset(primitive.operation.statistics)
-    kept = results if needs_results else [None] * len(results)
+    kept = results if saving.needs_results else [None] * len(results)
     others = list(arrays[1:])
-    if primitive.has_initial_array:
+    if saving.primitive.has_initial_array:
         others[-1] = others[-1].new_zeros(()).expand(others[-1].shape)
-    ctx.save_for_backward(arrays[0] if needs_first else None, *others, *kept)
+    ctx.save_for_backward(arrays[0] if saving.needs_first else None, *others, *kept)
 
 
-def _saved(ctx: Any) -> tuple[Applied, list[Any]]:
+def _restored(framework: Framework, ctx: Any, saved: Tensors) -> tuple[Applied, list[Any]]:
     """Return the primitive on its arrays, and its results."""
-    first, *rest = ctx.saved_tensors
+    (first, *rest), primitive = saved, ctx.saving.primitive
     if first is None:
-        shape, dtype, device = ctx.first
+        shape, dtype, device = ctx.saving.first
         first = torch.zeros((), dtype=dtype, device=device).expand(shape)
     others, results = rest[: -ctx.outputs], rest[-ctx.outputs :]
-    if ctx.outputs < ctx.primitive.results:  # the operator stacked them
+    if ctx.outputs < primitive.results:  # the operator stacked them
         results = [None, None] if results[0] is None else list(results[0].unbind())
-    return Applied(FRAMEWORK, ctx.primitive, [first, *others], ctx.size), results
+    return Applied(framework, primitive, [first, *others], ctx.saving.size), results
 
 
 def _batch(
@@ -178,15 +286,17 @@ def _batch(
     return run_batch(Applied(FRAMEWORK, from_text(text), arrays, size), axes)
 
 
+# The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
+_is_batch = torch._C._functorch.is_legacy_batchedtensor
+
+
 def _is_sparse(given: torch.Tensor | None) -> bool:
     return given is not None and given.layout is not torch.strided
 
 
 def _derived(derive: Callable[[object], Seeds], given: Sequence[Any]) -> Seeds:
     """Apply a derivative to the gradients or the tangents, in whichever form they arrive."""
-    # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
-    is_batch = torch._C._functorch.is_legacy_batchedtensor
-    batches = [seed for seed in given if seed is not None and is_batch(seed)]
+    batches = [seed for seed in given if seed is not None and _is_batch(seed)]
     if not batches:
         return derive([seed.to_dense() if _is_sparse(seed) else seed for seed in given])
     remove, add = torch._remove_batch_dim, torch._add_batch_dim
@@ -199,9 +309,20 @@ def _derived(derive: Callable[[object], Seeds], given: Sequence[Any]) -> Seeds:
 
 
 def _pull_back(ctx: Any, gradients: Sequence[torch.Tensor | None], wanted: Sequence[bool]) -> Seeds:
-    if not is_differentiable(ctx.primitive):
+    if not ctx.saving.is_differentiable:
         return [None] * len(wanted)
-    return _derived(partial(pull_back, *_saved(ctx), wanted=wanted), gradients)
+    saved, key = ctx.saved_tensors, ctx.saving.key
+
+    def derive(framework: Framework) -> Seeds:
+        restored = _restored(framework, ctx, saved)
+        return _derived(partial(pull_back, *restored, wanted=wanted), gradients)
+
+    for gradient in gradients:
+        if gradient is not None and (_is_batch(gradient) or _is_sparse(gradient)):
+            return derive(FRAMEWORK)
+    if key is None:
+        return derive(FRAMEWORK)
+    return FRAMEWORK.repeat((key, tuple(wanted)), (*saved, *gradients), derive)
 
 
 class _Recorded(torch.autograd.Function):  # type: ignore[misc]
@@ -209,10 +330,10 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(
-        ctx: object, primitive: Primitive, size: int, *arrays: torch.Tensor
-    ) -> tuple[torch.Tensor, ...]:
-        results = _execute(primitive, arrays, size)
-        _save(ctx, primitive, size, arrays, results)
+        ctx: object, saving: _Saving, execute: Runner, *arrays: torch.Tensor
+    ) -> Sequence[torch.Tensor]:
+        results = execute(*arrays)
+        _save(ctx, saving, arrays, results)
         return results
 
     @staticmethod
@@ -234,16 +355,16 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
         text, size, *arrays = inputs
-        _save(ctx, from_text(text), size, arrays, output)
+        _save(ctx, _saving_of(from_text(text), size, arrays), arrays, output)
         ctx.save_for_forward(*arrays, *output)
 
     @staticmethod
     def jvp(
         ctx: Any, _text: None, _size: None, *tangents: torch.Tensor | None
     ) -> tuple[torch.Tensor, ...]:
-        if not is_differentiable(ctx.primitive):
-            return tuple(None for _ in range(ctx.primitive.results))
-        saved = _saved(ctx)
+        if not ctx.saving.is_differentiable:
+            return tuple(None for _ in range(ctx.saving.primitive.results))
+        saved = _restored(FRAMEWORK, ctx, ctx.saved_tensors)
         pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
         return tuple(torch.zeros_like(result) if d is None else d for d, result in pairs)
 
@@ -288,13 +409,13 @@ def _batch_operator(
 
 
 def _backward_of_operator(ctx: Any, gradient: torch.Tensor | None) -> tuple[Any, ...]:
-    gradients = [gradient] if gradient is None else _unstacked(ctx.primitive, gradient)
+    gradients = [gradient] if gradient is None else _unstacked(ctx.saving.primitive, gradient)
     return _pull_back(ctx, gradients, ctx.needs_input_grad[0]), None, None
 
 
 def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
     arrays, text, size = inputs
-    _save(ctx, from_text(text), size, arrays, [output])
+    _save(ctx, _saving_of(from_text(text), size, arrays), arrays, [output])
 
 
 for _short, _tags in _OPERATORS.items():

@@ -1,0 +1,209 @@
+"""A call and its derivative that are replayed have the bits of those that are derived."""
+
+import gc
+import itertools
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import calls
+import gpureduce as gr
+from calls import DIFFERENTIABLE, WITH_MAPS, parts
+from oracle import assert_same_bits
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+CALLS = DIFFERENTIABLE | WITH_MAPS
+ROUNDS = 4  # one derives, one records, and two replay
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.hardware)])
+def put(request, torch):
+    return lambda array: torch.from_numpy(np.array(array)).to(request.param)
+
+
+@pytest.fixture
+def replay(torch, monkeypatch):
+    from gpureduce._integrations.torch import replay
+
+    monkeypatch.setattr(replay, "_tapes", {})
+    return replay
+
+
+@pytest.fixture
+def compare(replay, monkeypatch):
+    """Run a function that returns tensors, with tapes and without."""
+
+    def check(function, *arguments):
+        found = function(*arguments)
+        with monkeypatch.context() as patch:
+            patch.setattr(replay, "_situation_of", lambda _: None)
+            expected = function(*arguments)
+        for ours, derived in zip(found, expected, strict=True):
+            assert (ours is None) == (derived is None)
+            if ours is not None:
+                assert (ours.dtype, ours.device) == (derived.dtype, derived.device)
+                assert ours.requires_grad == derived.requires_grad
+                assert_same_bits(*(t.detach().cpu().double().numpy() for t in (ours, derived)))
+
+    return check
+
+
+@pytest.fixture
+def passes(torch):
+    """Return the results of a call, and its derivatives up to some order."""
+
+    def run(function, tensors, order=1):
+        found = level = list(parts(function(*tensors)))
+        varying = [tensor for tensor in tensors if tensor.requires_grad]
+        for left in reversed(range(order)):
+            level = [own for own in level if own is not None and own.requires_grad]
+            seeds = [torch.cos(own.detach() + 1) for own in level]
+            options = {"create_graph": left > 0, "allow_unused": True}
+            level = list(torch.autograd.grad(level, varying, seeds, **options)) if level else []
+            found = found + level
+        return found
+
+    return run
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_function_with_other_values_strides_and_groups(put, compare, passes, name):
+    rng = np.random.default_rng(3)
+    for order, turn in itertools.product((1, 2), range(ROUNDS)):
+        held = calls.constants(put)
+        held.labels.copy_(held.labels.roll(turn))
+        held.mask.copy_(held.mask.roll(turn, 0))
+        x = put(rng.normal(size=(3, 7))).T if turn % 2 else put(rng.normal(size=(7, 3)))
+        w = put(rng.uniform(0.5, 2, 14))[:: 1 + turn % 2][:7]
+        tensors = [x.requires_grad_(), w.requires_grad_()]
+        if order == 1 or name != "a long formula":
+            compare(passes, lambda x, w, held=held: CALLS[name](x, w, held), tensors, order)
+
+
+def test_shapes_types_options_and_wanted_gradients_in_turn(torch, put, compare, passes):
+    rng = np.random.default_rng(4)
+    functions = [
+        *(lambda x, y, axis=axis: gr.mean(x, axis) * gr.sum(y) for axis in (0, 1, None)),
+        *(lambda x, y, ddof=ddof: gr.var(x, 1, ddof=ddof) * gr.sum(y) for ddof in (0, 1)),
+        *(lambda x, y, top=top: gr.max(x, 0, initial=top) * gr.sum(y) for top in (0.0, -0.0, 1)),
+        lambda x, y: gr.vecdot(x, y, dtype="float64"),
+        lambda x, y: gr.vecdot(x, y),
+        lambda x, y: gr.vecdot(x, x) * gr.sum(y),
+        lambda x, y: gr.logsumexp(gr.map(np.multiply, x, y), 1),
+    ]
+    types = (torch.float32, torch.bfloat16)
+    wanted = [(True, True), (True, False), (False, True)]
+    for _, shape, dtype, varies in itertools.product(range(3), [(3, 3), (1, 3)], types, wanted):
+        tensors = [put(rng.normal(size=shape)).to(dtype).requires_grad_(own) for own in varies]
+        for function in functions:
+            compare(passes, function, tensors)
+
+
+def test_autocast_is_heeded_each_time(torch, put, replay):
+    x = put(np.ones(5, np.float32)).bfloat16().requires_grad_()
+    for is_on in [False] * ROUNDS + [True] * ROUNDS + [False]:
+        with torch.autocast(x.device.type, torch.bfloat16, is_on):
+            assert gr.sum(x).dtype == (torch.float32 if is_on else torch.bfloat16)
+
+
+def test_a_mapped_function_is_called_each_time(torch, put, replay):
+    x, closure, seen = put([1.0, 2.0]).requires_grad_(), {}, []
+
+    def function(own):
+        seen.append(1)
+        return own * own * closure["factor"]
+
+    factors = [2.0] * ROUNDS + [3.0, 0.0, -0.0] + [put([n, n + 1.0]) for n in range(ROUNDS)] + [x]
+    for closure["factor"] in factors:
+        (gradient,) = torch.autograd.grad(gr.sum(gr.map(function, x)), x)
+        (expected,) = torch.autograd.grad((x * x * closure["factor"]).sum(), x)
+        assert gradient.tolist() == expected.tolist()
+    assert len(seen) == len(factors)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["sum", "std", "vecdot", "median", "cumsum", "logsumexp", "group_mean", "waves", "evaluate"],
+)
+def test_a_repeated_call_is_not_derived_again(put, replay, passes, monkeypatch, name):
+    from gpureduce._autodiff.builder import Builder
+
+    held, tensors = calls.constants(put), [put(a).requires_grad_() for a in (calls.X, calls.W)]
+    for _ in range(2):
+        passes(lambda x, w: CALLS[name](x, w, held), tensors)
+    monkeypatch.delattr(Builder, "run_all")
+    assert passes(lambda x, w: CALLS[name](x, w, held), tensors)[1].shape == calls.X.shape
+
+
+def test_the_derivative_of_a_sparse_product_follows_its_indices(put, replay, compare, passes):
+    """With no memo, a CPU takes the steps that a GPU always takes."""
+    rng = np.random.default_rng(5)
+    for _ in range(ROUNDS):
+        offsets = np.r_[0, np.sort(rng.integers(0, 9, 3)), 9]
+        groups = gr.Groups.from_offsets(put(offsets), put(rng.integers(0, 7, 9)), mode="drop")
+        groups._grouping = groups._grouping._replace(memo=None)
+        tensors = [put(rng.normal(size=shape)).requires_grad_() for shape in [(7, 3), 9]]
+        compare(passes, lambda x, w, groups=groups: gr.group_sum(x, groups, weights=w), tensors)
+    assert [type(tape) for tape in replay._tapes.values()] == [replay._Tape]
+
+
+def test_a_replay_still_checks_the_labels_and_the_saved_tensors(torch, put, replay):
+    x, labels = put([1.0, 2.0]).requires_grad_(), put([0, 1])
+    for _ in range(ROUNDS):
+        gr.group_sum(x, labels, 2)
+        gr.norm(x * 1).backward()
+    with pytest.raises(IndexError):
+        gr.group_sum(x, labels + 1, 2)
+    norm = gr.norm(changed := x * 1)
+    changed += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        norm.backward()
+
+
+def test_a_checkpoint_may_derive_a_call_and_replay_its_recomputation(torch, put, replay):
+    from torch.utils.checkpoint import checkpoint
+
+    def loss(x):
+        return gr.logsumexp(gr.map(np.multiply, x, gr.std(x * x, 0)))
+
+    x = put(calls.X).requires_grad_()
+    found = [torch.autograd.grad(checkpoint(loss, x, use_reentrant=False), x) for _ in range(3)]
+    assert all(torch.equal(own, *torch.autograd.grad(loss(x), x)) for (own,) in found)
+
+
+def test_no_tape_holds_a_tensor(torch, put, replay, passes):
+    def count_tensors():
+        gc.collect()
+        return sum(issubclass(type(held), torch.Tensor) for held in gc.get_objects())
+
+    before = count_tensors()
+    for name, _ in itertools.product(CALLS, range(2)):
+        held, tensors = calls.constants(put), [put(a).requires_grad_() for a in (calls.X, calls.W)]
+        passes(lambda x, w, name=name, held=held: CALLS[name](x, w, held), tensors)
+    last = weakref.ref(tensors[0])
+    del held, tensors
+    assert count_tensors() <= before
+    assert last() is None
+
+
+def test_work_that_reads_data_or_another_tensor_is_never_replayed(torch, replay):
+    outside = torch.zeros(())
+    works = [lambda x: x + x.item(), lambda x: x + outside, lambda x: torch.stack([x, x]).sum()]
+    for (key, work), turn in itertools.product(enumerate(works), range(ROUNDS)):
+        x, outside = torch.tensor(float(turn)), torch.tensor(float(turn))
+        assert replay.replayed(key, [x], lambda _, work=work, x=x: [work(x)])[0] == 2 * turn
+
+
+def test_threads_share_a_bounded_number_of_tapes(torch, put, replay, monkeypatch):
+    monkeypatch.setattr(replay, "_MOST_TAPES", 12)
+
+    def train(seed):
+        for step in range(150):
+            x = put(np.arange(2.0 + step // 10) + seed).requires_grad_()
+            assert torch.equal(torch.autograd.grad(gr.vecdot(x, x), x)[0], 2 * x)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(train, range(4)))
+    assert len(replay._tapes) < 12 + 4
