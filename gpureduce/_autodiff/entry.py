@@ -25,6 +25,7 @@ from gpureduce._autodiff.primitive import (
     shape_of_elements,
     with_length,
 )
+from gpureduce._autodiff.sparse import keeps_transpose
 from gpureduce._base.call import OPERAND_ROLES, ROLES, Call
 from gpureduce._base.dtypes import FLOAT16, is_complex
 from gpureduce._base.explaining import is_explaining
@@ -206,11 +207,17 @@ def _formula_of(operand: object) -> Hashable:
 
 def _key_of(builder: Builder, call: Call, given: Operands, arrays: Sequence[Array]) -> Hashable:
     """Return all that rewriting a plain call of autograd depends on, or None for any other."""
-    is_plain = not call.groups or (call.groups.offsets is None and call.groups.edges is None)
-    if not (is_plain and _is_plain(builder.framework, arrays)):
+    groups: tuple[object, ...] | None = call.groups
+    if call.groups and (call.groups.edges is not None or call.groups.memo):
+        return None
+    if call.groups and call.groups.offsets is not None:
+        if type(call.y) is not np.ndarray:  # which gives only the shape of the labels
+            return None
+        groups = call.groups._replace(offsets=None, indices=None), call.y.shape, call.y.dtype.str
+    if not _is_plain(builder.framework, arrays):
         return None
     initial = None if call.has_initial_array else call.initial
-    plain = call.axis, call.keepdims, call.groups, call.ddof, call.fill, initial
+    plain = call.axis, call.keepdims, groups, call.ddof, call.fill, initial
     fractions = call.fractions
     if fractions is not None and fractions.size > MOST_KEYED_FRACTIONS:
         return None
@@ -255,6 +262,8 @@ def reduce_traced(call: Call) -> Any:
     )
     if call.operation.tests_both_parts and is_complex(describe(call.x, "a")[1]):
         return complex_numbers.reduce_complex(call)
+    if call.groups and call.groups.memo and not keeps_transpose(call.groups, like):
+        call = call._replace(groups=call.groups._replace(memo=None))
     arrays = arrays_in(given)
     key = _key_of(builder, call, given, arrays)
     work = partial(_reduce, call, given, key, like)

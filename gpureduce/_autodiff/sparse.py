@@ -20,7 +20,7 @@ from gpureduce._autodiff.primitive import Array, Framework, Operands, Primitive,
 from gpureduce._autodiff.rules import Site
 from gpureduce._base.call import run_operation
 from gpureduce._base.dtypes import FLOAT32, INT32, INT64, is_float
-from gpureduce._base.operations import MOST_SORTED
+from gpureduce._base.operations import MOST_SORTED, Grouping
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import Expression, arrays_of
 
@@ -179,7 +179,7 @@ class Product:
         """
         builder, memo = self.builder, self.site.primitive.memo
         arrays = self.operands["offsets"], self.operands["indices"]
-        if memo is None or not keeps_transpose(self.site.primitive, builder.like):
+        if memo is None:
             return self._transpose()
         if not builder.framework.can_wait(arrays):
             return self._transpose()
@@ -190,10 +190,9 @@ class Product:
         return kept.transpose
 
 
-def keeps_transpose(primitive: Primitive, like: Array) -> bool:
-    """Whether the derivative of a primitive on that array's device may use its memo."""
-    has_entries = primitive.weighs_entries and "indices" in primitive.roles
-    return primitive.memo is not None and has_entries and str(like.device) == "cpu"
+def keeps_transpose(groups: Grouping, like: Array) -> bool:
+    """Whether the memo of some groups serves a product on that array's device."""
+    return groups.indices is not None and str(getattr(like, "device", None)) == "cpu"
 
 
 def _are_equal(first: Array, second: Array) -> bool:

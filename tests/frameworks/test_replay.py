@@ -125,7 +125,19 @@ def test_a_mapped_function_is_called_each_time(torch, put, replay):
 
 @pytest.mark.parametrize(
     "name",
-    ["sum", "std", "vecdot", "median", "cumsum", "logsumexp", "group_mean", "waves", "evaluate"],
+    [
+        "sum",
+        "std",
+        "vecdot",
+        "median",
+        "cumsum",
+        "logsumexp",
+        "group_mean",
+        "waves",
+        "evaluate",
+        "sorted group_sum",
+        "ranges group_var",
+    ],
 )
 def test_a_repeated_call_is_not_derived_again(put, replay, passes, monkeypatch, name):
     from gpureduce._autodiff.builder import Builder
@@ -146,7 +158,18 @@ def test_the_derivative_of_a_sparse_product_follows_its_indices(put, replay, com
         groups._grouping = groups._grouping._replace(memo=None)
         tensors = [put(rng.normal(size=shape)).requires_grad_() for shape in [(7, 3), 9]]
         compare(passes, lambda x, w, groups=groups: gr.group_sum(x, groups, weights=w), tensors)
-    assert [type(tape) for tape in replay._tapes.values()] == [replay._Tape]
+    assert [type(tape) for tape in replay._tapes.values()] == [replay._Tape] * 2
+
+
+def test_sorted_labels_of_another_shape_are_another_call(put, compare, passes):
+    tensors = [put(np.arange(72.0).reshape(6, 6, 2)).requires_grad_()]
+    for shape in [(6,), (6, 6)] * ROUNDS:
+        groups = gr.Groups(put(np.arange(np.prod(shape)).reshape(shape) % 3))
+        compare(passes, lambda x, groups=groups: gr.group_mean(x, groups), tensors)
+    for _ in range(ROUNDS):
+        gr.group_sum(tensors[0], gr.Groups.from_offsets(put([0, 2, 6])))
+    with pytest.raises((IndexError, ValueError)):
+        gr.group_sum(tensors[0], gr.Groups.from_offsets(put([0, 2, 7])))
 
 
 def test_a_replay_still_checks_the_labels_and_the_saved_tensors(torch, put, replay):

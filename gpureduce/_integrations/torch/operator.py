@@ -36,7 +36,7 @@ from gpureduce._autodiff.primitive import (
     unflatten,
 )
 from gpureduce._autodiff.rules import WITHOUT_RESULT
-from gpureduce._autodiff.sparse import Cut, keeps_transpose, run_in_parts
+from gpureduce._autodiff.sparse import Cut, run_in_parts
 from gpureduce._base.call import Call
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._integrations.torch.replay import Recorder, Runner, Tensors, replayed
@@ -96,7 +96,7 @@ def _planned(primitive: Primitive, arrays: Sequence[torch.Tensor], size: int) ->
     operands, roles = unflatten(primitive, arrays), primitive.roles
     is_call = primitive.operation.number >= 0 and not primitive.is_compound
     run: Callable[..., Any]
-    fields: list[object]
+    fields: list[Any]
     if primitive.name == "evaluate":
         run, fields, places = _core.evaluate, [None, None, None, None, False], {"x": 0}
     elif is_call and "offsets" not in operands:
@@ -137,8 +137,6 @@ class _Saving(NamedTuple):
 
 def _saving_of(primitive: Primitive, size: int, arrays: Sequence[torch.Tensor]) -> _Saving:
     first = arrays[0].shape, arrays[0].dtype, arrays[0].device
-    if not keeps_transpose(primitive, arrays[0]):
-        primitive = primitive._replace(memo=None)
     # A memo holds arrays, and there can be millions of edges or fractions.
     has_many = len(primitive.fractions or ()) > MOST_KEYED_FRACTIONS
     is_small = not (primitive.memo or primitive.edges or has_many)
