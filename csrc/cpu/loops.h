@@ -239,6 +239,20 @@ typedef void gr_expand(const gr_expansion_step *step, gr_expansion_kind kind, co
 // `second`.
 typedef int gr_extend_sums(gr_lanes *lanes, const gr_tile *tile, const gr_rounding *wanted);
 
+// Each key sinks through all before it, with no test of where it could stop. `sorted` may be
+// `keys`.
+GR_INLINE void gr_sort_few(const uint64_t *keys, int64_t count, uint64_t *sorted) {
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t key = keys[i];
+        for (int64_t j = 0; j < i; j++) {
+            const uint64_t other = sorted[j];
+            sorted[j] = other < key ? other : key;
+            key = other < key ? key : other;
+        }
+        sorted[i] = key;
+    }
+}
+
 // Writes the ordered keys of the elements that are not NaN, at the top of their words, and returns
 // how many. `keys` may be `from`.
 typedef int gr_key_maker(uint64_t *keys, const char *from, int64_t stride, gr_type type, int count);

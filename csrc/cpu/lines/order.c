@@ -40,19 +40,6 @@ static bool make_room(gr_ordering *self, int64_t keys, gr_error *error) {
     return true;
 }
 
-// Each key sinks through all before it, with no test of where it could stop.
-static void sort_few(uint64_t *keys, int64_t count) {
-    for (int64_t i = 1; i < count; i++) {
-        uint64_t key = keys[i];
-        for (int64_t j = 0; j < i; j++) {
-            const uint64_t other = keys[j];
-            keys[j] = other < key ? other : key;
-            key = other < key ? key : other;
-        }
-        keys[i] = key;
-    }
-}
-
 static int bits_of(uint64_t number) {
     return 64 - __builtin_clzll(number);
 }
@@ -62,7 +49,7 @@ static int bits_of(uint64_t number) {
 static bool place_keys(const gr_ordering *self, uint64_t *keys, const uint8_t *is_wanted,
                        int64_t count, uint32_t *cells, gr_error *error) {
     if (count <= FEW_KEYS) {
-        sort_few(keys, count);
+        gr_sort_few(keys, count, keys);
         return true;
     }
     if (count >= KEYS_BETWEEN_CHECKS && !gr_may_continue(self->job, self->worker, error))

@@ -72,19 +72,6 @@ GR_INLINE int64_t count_up_to(const uint64_t *keys, int64_t count, uint64_t limi
     return found;
 }
 
-// Each key sinks through all before it, with no test of where it could stop.
-static void sort_few(const uint64_t *keys, int64_t count, uint64_t *sorted) {
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t key = keys[i];
-        for (int64_t j = 0; j < i; j++) {
-            const uint64_t other = sorted[j];
-            sorted[j] = other < key ? other : key;
-            key = other < key ? key : other;
-        }
-        sorted[i] = key;
-    }
-}
-
 // Halves the range of the keys until just `rank` of them lie below it. Once the range has few of
 // the keys, those move to `spare`.
 static uint64_t key_of_rank(const uint64_t *keys, int64_t count, int64_t rank, uint64_t *spare) {
@@ -120,7 +107,7 @@ static uint64_t key_of_rank(const uint64_t *keys, int64_t count, int64_t rank, u
 void GR_FOR_ISA(gr_select_keys)(const uint64_t *keys, int64_t count, int64_t rank, uint64_t *spare,
                                 gr_neighbours *found) {
     if (count <= FEW_KEYS) {
-        sort_few(keys, count, spare);
+        gr_sort_few(keys, count, spare);
         found->lower = spare[rank];
         found->upper = spare[rank + (rank + 1 < count)];
         return;
