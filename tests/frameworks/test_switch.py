@@ -114,7 +114,7 @@ def both_ways(request, monkeypatch, torch):
     from gpureduce._integrations.torch.switch import cells
 
     if request.param != "all cells":
-        monkeypatch.setattr(cells, "_LARGE_TARGET", 0)
+        monkeypatch.setattr(cells, "_LARGE_TARGET", {"cpu": 0, "cuda": 0})
         monkeypatch.setattr(cells, "_CELLS_PER_LABEL", 0)
 
 
@@ -144,6 +144,16 @@ def test_scatters_are_exact(torch, on, put, both_ways, values, dtype):
     assert_same_bits(host(x.index_add(1, put(index).int(), -source, alpha=-1)), sums)
     found = x.index_reduce(1, put(index), source, "mean")
     assert_same_bits(host(found), scattered("mean", start, cells, terms))
+
+
+@DEVICES
+def test_a_few_terms_leave_a_large_target_as_it_was(torch, on, device):
+    """The cells with terms are written back by a maximum, which must keep NaN and -inf."""
+    x = torch.full((2**23 + 1,), -3.0, device=device)
+    terms = torch.tensor([*LOST_ONE, torch.nan, 1, -torch.inf], device=device)
+    x.index_add_(0, torch.tensor([7, 7, 7, 8, 8, 9], device=device), terms)
+    assert_same_bits(host(x[6:11].nan_to_num(5)), np.float32([-3, -2, 5, np.finfo("f").min, -3]))
+    assert torch.count_nonzero(x != -3) == 3
 
 
 @DEVICES
@@ -283,6 +293,24 @@ def test_a_one_is_not_lost(torch, on, device):
             return torch.nn.functional.grid_sample(x, grid, mode, align_corners=corners)
 
         assert gradient(sample, pixel, terms.view(1, 1, 1, 3)) == 1
+
+
+@DEVICES
+def test_an_empty_batch_is_not_refused(torch, on, device):
+    functional, x = torch.nn.functional, torch.zeros(0, 2, 4, 4, device=device)
+    for forward in (
+        lambda y: functional.interpolate(y, 7, mode="bilinear"),
+        lambda y: functional.interpolate(y, 8),
+        lambda y: functional.pad(y, (1, 1, 1, 1), "reflect"),
+        lambda y: functional.adaptive_avg_pool2d(y, 3),
+        lambda y: functional.adaptive_max_pool2d(y, 3),
+        lambda y: functional.grid_sample(y, x.movedim(1, -1)),
+    ):
+        assert gradient(forward, x, forward(x)).shape == x.shape
+    ones, nothing = torch.ones(3, device=device), x.flatten()
+    assert torch.equal(ones.index_reduce(0, nothing.long(), nothing, "mean"), ones)
+    assert gradient(lambda y: y.take(nothing.long()), nothing, nothing).size == 0
+    assert torch.equal(ones.put(nothing.long(), nothing, True), ones)
 
 
 BAD_INDICES = [
