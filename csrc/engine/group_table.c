@@ -265,7 +265,7 @@ double gr_table_cost(const gr_backend *backend, const gr_job *given) {
     const double size = (double)job.groups.spec.size;
     const double columns = (double)gr_space_size(&job.kept);
     // A thread or a block takes about eight columns at a time.
-    const double far = fmax(0, 1 - costs->table.near_slots / (size * fmin(columns, 8)));
+    const double far = fmax(0, 1 - costs->table.near_slots[kind] / (size * fmin(columns, 8)));
     return (double)all.count * costs->table.pass[squares] +
            size * columns * job.groups.slot.words * costs->table.word +
            (double)gr_space_size(&job.reduced) * columns *

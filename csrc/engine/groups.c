@@ -25,15 +25,16 @@ static double sorting_cost(const gr_backend *backend, const gr_job *job) {
     const double columns = (double)gr_space_size(&job->kept);
     const double bytes = labels * columns * job->operand[GR_VALUES].size;
     const double missed = fmax(0, 1 - backend->cache_bytes / bytes) * (1 + recipe->traits.weighs);
+    const double size = (double)job->groups.spec.size;
+    const double far = fmax(0, 1 - costs->table.near_slots[GR_SLOT_COUNT] / size);
     const bool has_two = recipe->traits.sums == 2;
     return costs->sorted.start +
-           labels * (costs->sorted.label + missed * costs->sorted.missed_row +
-                     columns * costs->sorted.element[has_two]) +
+           labels * (costs->sorted.label + far * costs->sorted.far_label +
+                     missed * costs->sorted.missed_row + columns * costs->sorted.element[has_two]) +
            bytes *
                (costs->sorted.byte + gr_must_pack(backend, job, GR_VALUES) * costs->packed_byte) +
-           (double)job->groups.spec.size *
-               (costs->sorted.group +
-                columns * costs->sorted.output[has_two && recipe->finalizer[0] != GR_DOT]);
+           size * (costs->sorted.group +
+                   columns * costs->sorted.output[has_two && recipe->finalizer[0] != GR_DOT]);
 }
 
 // A test may force a plan, which is then taken wherever it can do the job.

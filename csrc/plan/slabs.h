@@ -14,13 +14,14 @@ typedef struct {
     double packed_byte;
     struct {
         double pass[2], word;
-        double near_slots; // that the nearest cache holds
+        double near_slots[GR_SLOT_KINDS + 1]; // that the nearest cache holds
         // An element takes the first time, and the second too if its slot is not near. The last
         // kind of slot is a state with squares.
         double element[GR_SLOT_KINDS + 1], far_element[GR_SLOT_KINDS + 1];
     } table;
     struct {
         double start, label, group;
+        double far_label;  // more, if its count is not near
         double missed_row; // to gather a row from beyond the cache
         double byte, element[2], output[2];
     } sorted;

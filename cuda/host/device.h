@@ -34,7 +34,7 @@ bool gr_has_little_shared_memory(const gr_device *device);
 
 // The second cache keeps a copy in each of its halves of much that it holds.
 static inline double gr_useful_cache_bytes(const gr_device *device) {
-    return 0.58 * device->cache_bytes;
+    return 0.52 * device->cache_bytes;
 }
 
 // Holds a thread in a device's primary context, and remembers what to restore on leaving.

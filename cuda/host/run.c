@@ -22,20 +22,21 @@ typedef struct {
     const char *why_not_fused; // if the job has terms; NULL when its kernels compute them
 } gpu_backend;
 
-// These are fitted to `python -m benchmarks.plans cuda` on an H100.
+// These are fitted to `python -m benchmarks.plans cuda` on an H200.
 static const gr_group_costs group_costs = {.packed_byte = 1,
-                                           .table = {.pass = {45e6, 190e6},
-                                                     .word = 6,
-                                                     .near_slots = 1500,
-                                                     .element = {4, 7, 4.2, 5.5, 35},
-                                                     .far_element = {8, 4.5, 7.5, 23, 28}},
-                                           .sorted = {.start = 55e6,
-                                                      .label = 24,
-                                                      .group = 80,
-                                                      .missed_row = 10,
-                                                      .byte = 0.38,
-                                                      .element = {0, 1.2},
-                                                      .output = {3, 20}}};
+                                           .table = {.pass = {50e6, 190e6},
+                                                     .word = 5.8,
+                                                     .near_slots = {4096, 4096, 4096, 1200, 1200},
+                                                     .element = {4, 8, 4.3, 5.7, 39},
+                                                     .far_element = {8, 4.2, 7.5, 24, 24}},
+                                           .sorted = {.start = 65e6,
+                                                      .label = 14,
+                                                      .far_label = 38,
+                                                      .group = 38,
+                                                      .missed_row = 12,
+                                                      .byte = 0.25,
+                                                      .element = {0.3, 1.7},
+                                                      .output = {3, 17}}};
 
 static bool run_slabs(gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error) {
     if (gr_needs_staging(job))

@@ -78,12 +78,14 @@ static passes cut_passes(const gr_device *device, const gr_job *job, int64_t slo
     // Neighbouring columns share a sector, and so a request.
     const double together = gr_walks_rows(job) ? 1 : fmin((double)columns + 1, 6) / 2;
     const double work = (gr_has_slow_float64(device) ? GR_SLOW_FLOAT64_FACTOR : 1) * elements *
-                        ((double)windows * GR_SCATTER_READ_PS +
+                        ((double)windows * (kernel_type(job) == GR_TYPES ? GR_GENERIC_READ_PS
+                                                                         : GR_SCATTER_READ_PS) +
                          (holds_all ? (double)windows * format.sums * GR_FIXED_SUM_PS : 0));
-    return (passes){
-        columns, window,
-        count * (GR_SCATTER_PASS_NS * 1e3 + taken * (busy_words + 1) * GR_SCATTER_WORD_PS) + work +
-            atomics * (GR_CACHED_ATOMIC_PS + missed * GR_MISSED_ATOMIC_PS) / together};
+    // Only the first pass clears the levels that are not busy.
+    const double words = taken * (count * (busy_words + 1) + format.words - busy_words);
+    return (passes){columns, window,
+                    count * GR_SCATTER_PASS_NS * 1e3 + words * GR_SCATTER_WORD_PS + work +
+                        atomics * (GR_CACHED_ATOMIC_PS + missed * GR_MISSED_ATOMIC_PS) / together};
 }
 
 static passes plan_passes(const gr_device *device, const gr_job *job) {

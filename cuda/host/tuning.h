@@ -118,12 +118,13 @@ enum { GR_TERMS_PER_SLOW_MERGE = 512, GR_SQUARES_PER_SLOW_MERGE = 2048 };
 // These cut a scatter into passes and tell its cost. They are fitted to the times that
 // `python -m benchmarks.plans` prints.
 enum {
-    GR_SCATTER_START_NS = 22000,
-    GR_SCATTER_PASS_NS = 15000,
-    GR_SCATTER_READ_PS = 4,
-    GR_SCATTER_WORD_PS = 4,
+    GR_SCATTER_START_NS = 25000,
+    GR_SCATTER_PASS_NS = 11000,
+    GR_SCATTER_READ_PS = 3,
+    GR_GENERIC_READ_PS = 6,
+    GR_SCATTER_WORD_PS = 3,
     GR_FIXED_SUM_PS = 4,
-    GR_CACHED_ATOMIC_PS = 13,
+    GR_CACHED_ATOMIC_PS = 12,
     GR_MISSED_ATOMIC_PS = 30,
     GR_SLOW_FLOAT64_FACTOR = 8,
     // Reading this many labels once more takes less time than the host needs to start its next
