@@ -148,6 +148,9 @@ static uint32_t shortest_walked(const gr_job *job, const gr_segment_args *args) 
         args->groups_lie_inside || args->lanes != GR_WARP || args->packs.value < GR_WARP ||
         args->lists.mean_length > 1)
         return 0;
+    const bool finds_extremes = recipe->traits.selects && !recipe->traits.finds_positions;
+    if (finds_extremes && !gr_is_masked(job) && args->lists.are_sorted)
+        return 3;
     if (!recipe->traits.encloses || recipe->traits.sums != 1 || gr_is_masked(job))
         return 1;
     // An index that is out of range could leave a mean, or a fill, with no element.

@@ -77,7 +77,7 @@ def test_only_the_unproved_groups_take_the_exact_pass(place):
 def test_terms_beyond_the_sampled_scale(place):
     """A few large values among many small ones overflow the top limb, or miss it altogether."""
     array = np.full(300_000, 3.0)
-    array[[5, 77_777, 123_456]] = [2.0**25, -(2.0**45), 2.0**70]
+    array[[5, 37, 77_777, 77_809, 123_456]] = [2.0**25, 2.0**40, -(2.0**45), 2.0**29, 2.0**50]
     actual = place(gr.group_sum, array, np.ones(len(array), np.int8), 2)
     assert actual.tolist() == [0, float(sum(map(int, array)))]
 
@@ -158,8 +158,16 @@ def test_initial_is_one_more_element(place, values, dtype):
 def test_wide_rows_into_tiny_groups(place, width, values, dtype):
     both, labels = bank.make(values, (29, width), dtype), np.array([0, 2, 2, 5, 5, 5, 6, 9, 9])
     array, initial = both[:9], both[9:]
-    for name, options in [("sum", {}), ("mean", {}), ("max", {}), ("sum", {"fill": 7})]:
+    for name, options in [
+        ("sum", {}),
+        ("mean", {}),
+        ("max", {}),
+        ("min", {"fill": 7}),
+        ("sum", {"fill": 7}),
+    ]:
         check(place, name, array, labels, 20, **options)
+    check(place, "min", array.view(f"i{dtype.itemsize}"), labels, 20, fill=7)
+    check(place, "max", array.view(f"u{dtype.itemsize}"), labels, 20, fill=7)
     expected = with_initial(array, labels, initial)
     assert_same_bits(added_in_place(place, array, labels, initial), expected)
     offsets, indices = np.array([0, 0, 1, 2, 4, 6, 6, 6]), np.array([3, 9, 9, 1, 4, 4])

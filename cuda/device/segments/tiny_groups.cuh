@@ -3,6 +3,7 @@
 // its outputs, a whole row at a time.
 #pragma once
 
+#include "device/reducers/extremes.cuh"
 #include "device/reducers/real_sum.cuh"
 #include "device/segments/lists.cuh"
 
@@ -11,7 +12,13 @@ struct alignas(N * sizeof(Word)) Results {
     Word bits[N];
 };
 
-// This is GR_TYPES for any other reducer, whose tiny groups are only the empty ones.
+// The tiny groups of any reducer but these two are only the empty ones.
+template <class Reducer>
+constexpr bool SELECTS = false;
+
+template <class Word>
+constexpr bool SELECTS<Extremes<Word>> = true;
+
 template <class Reducer>
 constexpr gr_type SUMMED_TYPE = GR_TYPES;
 
@@ -36,6 +43,15 @@ GR_INLINE Word sum_of_two(Word a, Word b, bool is_cell) {
     }
 }
 
+template <class Word>
+GR_INLINE Word extreme_of_two(const gr_args &args, Word a, Word b) {
+    Extremes<Word> both;
+    both.add(args, {a, 0, true, 0});
+    both.add(args, {b, 0, true, 0});
+    const gr_result result = both.round_to_own_type(args, both.total(args, 0, 2));
+    return (Word)(result.proved ? result.bits : gr_nan_bits(args.recipe.result_type));
+}
+
 // Returns the start of an entry's row, or NULL if there is none.
 GR_INLINE const char *row_of_entry(const gr_args &args, uint32_t entry, uint32_t end) {
     const gr_segments &lists = args.segments.lists;
@@ -45,15 +61,17 @@ GR_INLINE const char *row_of_entry(const gr_args &args, uint32_t entry, uint32_t
                             : nullptr;
 }
 
-template <gr_type TYPE, class Word, int N>
-GR_INLINE void add_two_rows(const gr_args &args, Range entries, char *out, Range packs) {
-    using Row = Results<Word, N>;
+template <class Reducer, int N>
+GR_INLINE void join_two_rows(const gr_args &args, Range entries, char *out, Range packs) {
+    using Row = Results<typename Reducer::Word, N>;
     constexpr int AT_ONCE = 3;
     const bool in_place = args.recipe.adds_to_out;
     const int64_t step = N * args.slab.kept.step[0][GR_VALUES];
     const int64_t out_step = N * args.slab.kept.step[0][GR_OUT];
     const char *second = row_of_entry(args, entries.begin, entries.end);
     const char *first = in_place ? out : row_of_entry(args, entries.begin + 1, entries.end);
+    if (SELECTS<Reducer> && !first)
+        first = second;
     GR_NO_UNROLL
     for (uint32_t start = packs.begin; start < packs.end; start += AT_ONCE * GR_WARP) {
         Row a[AT_ONCE] = {};
@@ -68,8 +86,13 @@ GR_INLINE void add_two_rows(const gr_args &args, Range entries, char *out, Range
         GR_UNROLL
         for (uint32_t i = 0, pack = start; i < AT_ONCE; i++, pack += GR_WARP) {
             GR_UNROLL
-            for (int j = 0; j < N; j++)
-                a[i].bits[j] = sum_of_two<TYPE>(a[i].bits[j], b[i].bits[j], in_place);
+            for (int j = 0; j < N; j++) {
+                if constexpr (SELECTS<Reducer>)
+                    a[i].bits[j] = extreme_of_two(args, a[i].bits[j], b[i].bits[j]);
+                else
+                    a[i].bits[j] =
+                        sum_of_two<SUMMED_TYPE<Reducer>>(a[i].bits[j], b[i].bits[j], in_place);
+            }
             if (pack < packs.end)
                 *reinterpret_cast<Row *>(out + pack * out_step) = a[i];
         }
@@ -95,8 +118,8 @@ GR_INLINE bool end_tiny_groups(const gr_args &args, Range own) {
         if (entries.end - entries.begin >= segments.shortest) {
             are_all_tiny = false;
         } else if (entries.begin < entries.end) {
-            if constexpr (SUMMED_TYPE<Reducer> != GR_TYPES)
-                add_two_rows<SUMMED_TYPE<Reducer>, Word, N>(args, entries, out, packs);
+            if constexpr (SELECTS<Reducer> || SUMMED_TYPE<Reducer> != GR_TYPES)
+                join_two_rows<Reducer, N>(args, entries, out, packs);
         } else if (!args.recipe.adds_to_out) {
             for (uint32_t pack = packs.begin; pack < packs.end; pack += GR_WARP)
                 *reinterpret_cast<Results<Word, N> *>(
