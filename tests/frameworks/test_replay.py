@@ -230,3 +230,26 @@ def test_threads_share_a_bounded_number_of_tapes(torch, put, replay, monkeypatch
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(train, range(4)))
     assert len(replay._tapes) < 12 + 4
+
+
+@pytest.mark.hardware
+@pytest.mark.parametrize("earlier_calls", range(ROUNDS))
+@pytest.mark.parametrize("function", [gr.sum, gr.std, gr.max, gr.logsumexp])
+def test_a_capture_may_derive_record_or_replay(torch, replay, function, earlier_calls):
+    def gradient_of(x):
+        return torch.autograd.grad(gr.sum(function(x, 1)), x)[0]
+
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    first, second = torch.from_numpy(np.random.default_rng(5).normal(size=(2, 9, 40))).cuda()
+    expected = gradient_of(second.clone().requires_grad_()).cpu().numpy()
+    replay._tapes.clear()
+    for _ in range(earlier_calls):
+        gradient_of(first.clone().requires_grad_())
+    x = first.clone().requires_grad_()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph, stream=stream):
+        gradient = gradient_of(x)
+    x.detach().copy_(second)
+    graph.replay()
+    assert_same_bits(gradient.cpu().numpy(), expected)
+    assert_same_bits(gradient_of(second.clone().requires_grad_()).cpu().numpy(), expected)
