@@ -396,8 +396,10 @@ double gr_cpu_scatter_cost(GR_UNUSED const gr_backend *backend, const gr_job *jo
     const double element = all.format.sums * 1300 + all.format.has_products * 2000 +
                            all.format.counts * 1300 + missed * all.format.words * 300;
     const double slot = all.format.words * 1500 + (all.format.sums == 2) * 15000;
+    // A float64 nearly always leaves something for the tail, and so finds its slot twice.
+    const double row = 2000 + (job->recipe.x_type == GR_FLOAT64) * 1000 + missed * 2700;
     return 1e7 + rows * columns * element + (double)job->groups.spec.size * columns * slot +
-           (double)all.pieces / all.threads * rows * (2000 + missed * 2700);
+           (double)all.pieces / all.threads * rows * row;
 }
 
 bool gr_share_scatter(gr_cpu_backend *cpu, const gr_job *given, gr_error *error) {
