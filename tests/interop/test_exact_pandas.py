@@ -118,6 +118,8 @@ def whole_case(rng):
         return assert_like_pandas(frame.a, lambda h: getattr(h, name)(**options), (name, options))
     if rng.random() < 0.2 and name not in ("cumsum", "quantile", "count"):
         names = rng.choice([[name, "count"], {"a": name, "b": ["max"]}, {"a": name}])
+        if name in ("var", "std") and len(frame) < 3:  # pandas 3.0 holds this NA as an object.
+            frame = frame.astype("float64")
         return assert_like_pandas(frame, lambda h: h.agg(names), names)
     # Across columns of several extension types, pandas may fall back to Python objects.
     is_mixed = len({dtype if not isinstance(dtype, np.dtype) else 0 for dtype in frame.dtypes}) > 1
@@ -131,6 +133,8 @@ def whole_case(rng):
 
 def grouped_case(rng):
     frame, name, options = random_call(rng, [*ARITHMETIC, *ORDER, "first", "last", "size"])
+    if name.startswith("idx") and pd.__version__.startswith("3.0."):
+        options.pop("skipna", None)  # With this, that version gives NaN for any group.
     if options.get("interpolation") in ("lower", "higher"):
         frame = frame.astype("float64")  # pandas casts an empty group's NaN to an integer.
     # Here the type that pandas gives these columns depends on their values.

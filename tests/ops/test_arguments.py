@@ -31,11 +31,8 @@ def test_the_public_names_and_signatures():
         parameters = inspect.signature(getattr(gr, name)).parameters.values()
         bare = [parameter.replace(annotation=inspect.Parameter.empty) for parameter in parameters]
         assert str(inspect.Signature(bare)) == expected
-    public = {name for name in dir(gr) if name[0] != "_"} - {
-        "numba",
-        "torch",
-        "jax",
-    }  # once imported
+    once_imported = {"jax", "numba", "pandas", "torch", "xarray"}
+    public = {name for name in dir(gr) if name[0] != "_"} - once_imported
     assert public == set(gr.__all__) - {"__version__"}
 
 

@@ -13,6 +13,7 @@ from gpureduce._integrations.labelled.pandas_columns import (
     box,
     check_type,
     is_matrix,
+    keeps_attrs,
     read,
     read_matrix,
     result_type,
@@ -87,7 +88,7 @@ class Exact:
                     types = [_type_of(name, (dtype,), 0, kwargs) for name in func]
                     common = pd.concat([pd.Series(dtype=own) for own in types]).dtype
                     result.isetitem(at, result.iloc[:, at].astype(common))
-            return result.__finalize__(host)
+            return result.__finalize__(host) if keeps_attrs("count", in_groups=False) else result
         if host.ndim == 1:
             return host.agg(**exactly(kwargs))
         return host.agg(**{label: (pair[0], exactly(pair[1])) for label, pair in kwargs.items()})

@@ -133,3 +133,14 @@ def result_type(name: str, dtypes: tuple[Dtype, ...], how: object, interpolation
         return getattr(frame[0].groupby([0, 0]), name)(**options).dtype
     found = getattr(frame, name)(axis=how, **options)
     return found.iloc[:, 0].dtype if name == "cumsum" else found.dtype
+
+
+@lru_cache
+def keeps_attrs(name: str, in_groups: bool = True) -> bool:
+    """Return whether pandas passes ``attrs`` on, which depends on the method and on its version.
+
+    Without groups, the question is about a list in ``agg``.
+    """
+    frame = pd.DataFrame([0.0, 1.0])
+    frame.attrs = {"kept": True}
+    return bool((frame.groupby([0, 0]).agg(name) if in_groups else frame.agg([name])).attrs)

@@ -14,6 +14,7 @@ from gpureduce._integrations.labelled.methods import REDUCTIONS, Options, bind, 
 from gpureduce._integrations.labelled.pandas_columns import (
     box,
     check_type,
+    keeps_attrs,
     read,
     result_type,
     stored_type,
@@ -29,7 +30,6 @@ from gpureduce._integrations.labelled.pandas_statistics import (
 
 _AGGREGATES = (*REDUCTIONS, "quantile", "first", "last", "size", "idxmin", "idxmax")
 _BY_POSITION = ("first", "last", "idxmin", "idxmax")
-_WITHOUT_ATTRS = ("count", "size", "quantile")
 _BINS = type(pd.Grouper(freq="D"))
 _LEAST_TO_GATHER = 3  # aggregates of one column that repay copying its groups together
 
@@ -165,7 +165,9 @@ class GroupBy:
 
     def _apply(self, name: str, args: tuple[Any, ...], kwargs: Options) -> Any:
         if name == "cumsum":
-            return self._cumsum(bind(self._grouping.host, name, args, kwargs, ARGUMENTS))
+            return self._cumsum(
+                bind(self._grouping.host, name, args, kwargs, ARGUMENTS, ["skipna"])
+            )
         index = self._grouping.sizes.index
         if name == "size":
             sizes = pd.Series(self._each(name, args, kwargs)[0][0], index)
@@ -179,10 +181,9 @@ class GroupBy:
             index = pd.MultiIndex.from_arrays([*levels, np.tile(np.array(q, float), len(index))])
             return self._with_keys(self._labelled(arrays, labels, index))
         result = self._labelled(arrays, labels, index)
-        return self._with_keys(self._with_attrs(result, name not in _WITHOUT_ATTRS))
+        return self._with_keys(self._with_attrs(result, keeps_attrs(name)))
 
     def _with_attrs(self, result: Any, kept: bool) -> Any:
-        """pandas passes ``attrs`` on through some methods only."""
         return result.__finalize__(self._whole) if kept else result
 
     def _cumsum(self, options: Options) -> Any:
@@ -232,7 +233,7 @@ class GroupBy:
             labels = _with_column_names(labels, selected.columns)
         result = self._labelled(self._compute(aggregates), labels, self._grouping.sizes.index)
         kept = isinstance(func, dict) and not nested
-        kept = kept and all(name not in _WITHOUT_ATTRS for _, _, name in wanted)
+        kept = kept and all(keeps_attrs(own.name) for own in aggregates)
         return self._with_keys(self._with_attrs(result, kept))
 
     aggregate = agg
@@ -250,7 +251,7 @@ class GroupBy:
         if name == "size" and self._selected.ndim > 1:
             return pd.Series(arrays[0], self._whole.index)
         result = self._labelled(arrays, labels, self._whole.index)
-        return self._with_attrs(result, result.ndim > 1 and name not in _WITHOUT_ATTRS)
+        return self._with_attrs(result, result.ndim > 1 and keeps_attrs(name))
 
 
 def _is_pair(given: object) -> bool:
