@@ -188,24 +188,37 @@ void gr_add_to_groups(gr_job *job, const gr_reader *reader) {
     }
 }
 
-void gr_finalize_groups(const gr_job *job) {
-    const gr_operand *out = &job->operand[GR_OUT];
-    for (int64_t output = 0, outputs = gr_space_size(&job->kept); output < outputs; output++) {
-        int64_t offset[GR_MOST_OPERANDS];
-        gr_space_locate(&job->kept, 0, output, offset);
-        int64_t *slot = (int64_t *)(job->operand[GR_VALUES].data + offset[GR_VALUES]);
-        int64_t bin = gr_first_position(job) + offset[GR_POSITIONS];
+// Ends the slots of one line of the kept space, which starts at `offset`.
+static void finalize_line(const gr_job *job, const int64_t *offset) {
+    // These copies cannot alias the results, so the loop need not read them again.
+    const gr_recipe recipe = job->recipe;
+    const gr_groups groups = job->groups;
+    const gr_operand out = job->operand[GR_OUT];
+    const gr_dim line = job->kept.dim[0];
+    char *slots = job->operand[GR_VALUES].data + offset[GR_VALUES];
+    const int64_t first_bin = gr_first_position(job) + offset[GR_POSITIONS];
+    for (int64_t i = 0; i < line.extent; i++) {
+        int64_t *slot = (int64_t *)(slots + i * line.stride[GR_VALUES]);
+        char *cell = out.data + offset[GR_OUT] + i * line.stride[GR_OUT];
+        const int64_t bin = first_bin + i * line.stride[GR_POSITIONS];
         if (job->task == GR_CARRY_GROUPS)
-            gr_carry_slot(&job->recipe, slot, 1);
+            gr_carry_slot(&recipe, slot, 1);
         else if (job->keeps_states)
-            gr_state_of_slot(&job->recipe, &job->groups, slot,
-                             (int64_t *)(out->data + offset[GR_OUT]));
+            gr_state_of_slot(&recipe, &groups, slot, (int64_t *)cell);
         else
-            gr_store_bits(out->data + offset[GR_OUT], out->size,
-                          job->groups.spec.density
-                              ? gr_round_density(&job->recipe, &job->groups, slot, bin)
-                              : gr_round_slot(&job->recipe, &job->groups, slot,
-                                              gr_initial_at(job, out->data + offset[GR_OUT])));
+            gr_store_bits(cell, out.size,
+                          groups.spec.density
+                              ? gr_round_density(&recipe, &groups, slot, bin)
+                              : gr_round_slot(&recipe, &groups, slot, gr_initial_at(job, cell)));
+    }
+}
+
+void gr_finalize_groups(const gr_job *job) {
+    const int64_t outputs = gr_space_size(&job->kept);
+    for (int64_t first = 0; first < outputs; first += job->kept.dim[0].extent) {
+        int64_t offset[GR_MOST_OPERANDS];
+        gr_space_locate(&job->kept, 0, first, offset);
+        finalize_line(job, offset);
     }
 }
 
