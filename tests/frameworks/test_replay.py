@@ -230,3 +230,29 @@ def test_threads_share_a_bounded_number_of_tapes(torch, put, replay, monkeypatch
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(train, range(4)))
     assert len(replay._tapes) < 12 + 4
+
+
+def test_vjp_of_constants_does_not_cost_a_later_call_its_second_derivative(torch, put, replay):
+    def function(x):
+        return sum(gr.mean_var(x))
+
+    for _ in range(ROUNDS):
+        torch.func.vjp(function, put([1.0, 3.0]))[1](put(1.0))
+    x = put([1.0, 3.0]).requires_grad_()
+    (plain,) = torch.autograd.grad(function(x), x, create_graph=True)
+    (wrapped,) = torch.func.vjp(function, x)[1](put(1.0))
+    for gradient in (plain, wrapped):
+        assert torch.autograd.grad(gradient[0] + x[0], x)[0].tolist() == [1.5, -0.5]
+
+
+@pytest.mark.parametrize("is_in_mode", [False, True])
+def test_inference_does_not_cost_a_later_call_its_gradient(torch, put, replay, is_in_mode):
+    """There a reshaped tensor records no gradients, although the tensor itself does."""
+    x = put(np.ones((2, 2))).requires_grad_()
+    with torch.inference_mode():
+        frozen = x.clone().requires_grad_()
+    for _ in range(ROUNDS):
+        with torch.inference_mode(is_in_mode), torch.enable_grad():
+            gr.cumsum(x.T if is_in_mode else frozen)
+    (gradient,) = torch.autograd.grad(gr.cumsum(x).sum() + x.sum(), x)
+    assert gradient.tolist() == [[5, 4], [3, 2]]

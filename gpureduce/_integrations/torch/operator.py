@@ -222,12 +222,24 @@ class _Recording(_Torch):
     def run(
         self, primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
     ) -> Sequence[torch.Tensor]:
-        if primitive.name == "broadcast" and not _records(arrays):
-            return super().run(primitive, arrays, size)
-        runner = _planned(primitive, arrays, size)
         if _records(arrays):
-            runner = partial(_Recorded.apply, _saving_of(primitive, size, arrays), runner)
-        return self.recorder.run(runner, arrays)
+            saving = _saving_of(primitive, size, arrays)
+            runner: Runner = partial(_Recorded.apply, saving, _planned(primitive, arrays, size))
+        elif primitive.name == "broadcast":
+            return self.recorder.run(lambda *given: FRAMEWORK.run(primitive, given, size), arrays)
+        else:
+            runner = _planned(primitive, arrays, size)
+        if not torch.is_grad_enabled():
+            return self.recorder.run(runner, arrays)
+        varying = [array.requires_grad for array in arrays]
+
+        # The inputs do not tell this: what is made of an inference tensor records no gradients.
+        def checked(*given: torch.Tensor) -> Sequence[torch.Tensor]:
+            if [array.requires_grad for array in given] == varying:
+                return runner(*given)
+            return FRAMEWORK.run(primitive, given, size)
+
+        return self.recorder.run(checked, arrays)
 
 
 class _Executor(_Torch):
