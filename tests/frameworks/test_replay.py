@@ -256,3 +256,29 @@ def test_inference_does_not_cost_a_later_call_its_gradient(torch, put, replay, i
             gr.cumsum(x.T if is_in_mode else frozen)
     (gradient,) = torch.autograd.grad(gr.cumsum(x).sum() + x.sum(), x)
     assert gradient.tolist() == [[5, 4], [3, 2]]
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if name != "a long formula"])
+def test_the_function_of_vjp_serves_after_its_transform_has_ended(torch, put, replay, passes, name):
+    def function(x, w):
+        return tuple(parts(CALLS[name](x, w, held)))
+
+    held, tensors = calls.constants(put), [put(a).requires_grad_() for a in (calls.X, calls.W)]
+    expected = passes(function, tensors)[-2:]
+    for _ in range(ROUNDS):
+        results, pull_back = torch.func.vjp(function, put(calls.X), put(calls.W))
+        found = pull_back(tuple(torch.cos(own + 1) for own in results))
+        for ours, derived in zip(found, expected, strict=True):
+            derived = torch.zeros_like(ours) if derived is None else derived
+            assert_same_bits(ours.cpu().numpy(), derived.cpu().numpy())
+
+
+def test_the_function_of_vjp_serves_after_two_transforms_have_ended(torch, put, replay):
+    def outer(x):
+        result, pull_back = torch.func.vjp(lambda own: gr.vecdot(own, own), x)
+        kept.append(pull_back)
+        return result
+
+    kept = []
+    torch.func.grad(outer)(put([1.0, 3.0]))
+    assert kept[0](put(1.0))[0].tolist() == [2, 6]

@@ -298,6 +298,7 @@ def _batch(
 
 # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
 _is_batch = torch._C._functorch.is_legacy_batchedtensor
+_unwrap_if_dead = torch._C._functorch.unwrap_if_dead
 
 
 def _is_sparse(given: torch.Tensor | None) -> bool:
@@ -318,10 +319,17 @@ def _derived(derive: Callable[[object], Seeds], given: Sequence[Any]) -> Seeds:
     return [None if batch[0] is None else add(torch.stack(batch), 0, level) for batch in found]
 
 
+def _unwrapped(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    """`torch.func.vjp` pulls back after its transform has ended, whose wrappers have no memory."""
+    while tensor is not None and (inner := _unwrap_if_dead(tensor)) is not tensor:
+        tensor = inner
+    return tensor
+
+
 def _pull_back(ctx: Any, gradients: Sequence[torch.Tensor | None], wanted: Sequence[bool]) -> Seeds:
     if not ctx.saving.is_differentiable:
         return [None] * len(wanted)
-    saved, key = ctx.saved_tensors, ctx.saving.key
+    saved, key = [_unwrapped(tensor) for tensor in ctx.saved_tensors], ctx.saving.key
 
     def derive(framework: Framework) -> Seeds:
         restored = _restored(framework, ctx, saved)
