@@ -282,3 +282,16 @@ def test_the_function_of_vjp_serves_after_two_transforms_have_ended(torch, put, 
     kept = []
     torch.func.grad(outer)(put([1.0, 3.0]))
     assert kept[0](put(1.0))[0].tolist() == [2, 6]
+
+
+@pytest.mark.parametrize("compiles_autograd", [False, True])
+def test_a_compiled_step_may_call_backward(torch, put, replay, compiles_autograd):
+    def step(x):
+        gr.sum(gr.map(np.square, x)).backward()
+
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(compiled_autograd=compiles_autograd):
+        compiled = torch.compile(step, backend="eager")
+        for turn in range(ROUNDS):
+            compiled(x := put([turn, 4.0]).requires_grad_())
+            assert x.grad.tolist() == [2 * turn, 8]

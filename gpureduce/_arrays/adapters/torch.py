@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -63,6 +63,14 @@ def untraced() -> Iterator[None]:
         yield
     finally:
         this_thread.is_in_kernel = before
+
+
+def hide_from_dynamo(function: Callable[..., object]) -> None:
+    """Between two graphs of torch.compile, Dynamo would compile any Python that it sees running."""
+    frames = torch._C._dynamo.eval_frame
+    if hasattr(frames, "_FrameExecStrategy"):  # from PyTorch 2.7, which we need for torch.compile
+        skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+        frames.set_code_exec_strategy(function.__code__, skip)
 
 
 def length_of(length: int | torch.SymInt) -> int:

@@ -10,6 +10,7 @@ import torch
 from gpureduce import _core
 from gpureduce._arrays.adapters.torch import (
     DTYPES,
+    hide_from_dynamo,
     is_transformed,
     length_of,
     this_thread,
@@ -435,6 +436,10 @@ def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) 
     arrays, text, size = inputs
     _save(ctx, _saving_of(from_text(text), size, arrays), arrays, [output])
 
+
+# A compiled function may call `backward()`, which on the CPU runs these in its own thread.
+for _function in (_Recorded.backward, _backward_of_operator, _pull_back):
+    hide_from_dynamo(_function)
 
 for _short, _tags in _OPERATORS.items():
     _name = f"gpureduce::{_short}"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import torch
 from torch import Tensor
 
-from gpureduce._arrays.adapters.torch import this_thread
+from gpureduce._arrays.adapters.torch import hide_from_dynamo, this_thread
 
 Kernel: TypeAlias = Callable[..., object]
 _Row = TypeVar("_Row", bound=Kernel)
@@ -148,8 +148,5 @@ def kernel_of(row: Row, dispatch_key: str) -> Kernel:
         CALLS[outcome] += 1
         return result
 
-    # Between two graphs of torch.compile, Dynamo would compile any Python that it sees running.
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-    frames.set_code_exec_strategy(kernel.__code__, skip)
+    hide_from_dynamo(kernel)
     return kernel
