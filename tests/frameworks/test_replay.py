@@ -253,3 +253,68 @@ def test_a_capture_may_derive_record_or_replay(torch, replay, function, earlier_
     graph.replay()
     assert_same_bits(gradient.cpu().numpy(), expected)
     assert_same_bits(gradient_of(second.clone().requires_grad_()).cpu().numpy(), expected)
+
+
+def test_vjp_of_constants_does_not_cost_a_later_call_its_second_derivative(torch, put, replay):
+    def function(x):
+        return sum(gr.mean_var(x))
+
+    for _ in range(ROUNDS):
+        torch.func.vjp(function, put([1.0, 3.0]))[1](put(1.0))
+    x = put([1.0, 3.0]).requires_grad_()
+    (plain,) = torch.autograd.grad(function(x), x, create_graph=True)
+    (wrapped,) = torch.func.vjp(function, x)[1](put(1.0))
+    for gradient in (plain, wrapped):
+        assert torch.autograd.grad(gradient[0] + x[0], x)[0].tolist() == [1.5, -0.5]
+
+
+@pytest.mark.parametrize("is_in_mode", [False, True])
+def test_inference_does_not_cost_a_later_call_its_gradient(torch, put, replay, is_in_mode):
+    """There a reshaped tensor records no gradients, although the tensor itself does."""
+    x = put(np.ones((2, 2))).requires_grad_()
+    with torch.inference_mode():
+        frozen = x.clone().requires_grad_()
+    for _ in range(ROUNDS):
+        with torch.inference_mode(is_in_mode), torch.enable_grad():
+            gr.cumsum(x.T if is_in_mode else frozen)
+    (gradient,) = torch.autograd.grad(gr.cumsum(x).sum() + x.sum(), x)
+    assert gradient.tolist() == [[5, 4], [3, 2]]
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if name != "a long formula"])
+def test_the_function_of_vjp_serves_after_its_transform_has_ended(torch, put, replay, passes, name):
+    def function(x, w):
+        return tuple(parts(CALLS[name](x, w, held)))
+
+    held, tensors = calls.constants(put), [put(a).requires_grad_() for a in (calls.X, calls.W)]
+    expected = passes(function, tensors)[-2:]
+    for _ in range(ROUNDS):
+        results, pull_back = torch.func.vjp(function, put(calls.X), put(calls.W))
+        found = pull_back(tuple(torch.cos(own + 1) for own in results))
+        for ours, derived in zip(found, expected, strict=True):
+            derived = torch.zeros_like(ours) if derived is None else derived
+            assert_same_bits(ours.cpu().numpy(), derived.cpu().numpy())
+
+
+def test_the_function_of_vjp_serves_after_two_transforms_have_ended(torch, put, replay):
+    def outer(x):
+        result, pull_back = torch.func.vjp(lambda own: gr.vecdot(own, own), x)
+        kept.append(pull_back)
+        return result
+
+    kept = []
+    torch.func.grad(outer)(put([1.0, 3.0]))
+    assert kept[0](put(1.0))[0].tolist() == [2, 6]
+
+
+@pytest.mark.parametrize("compiles_autograd", [False, True])
+def test_a_compiled_step_may_call_backward(torch, put, replay, compiles_autograd):
+    def step(x):
+        gr.sum(gr.map(np.square, x)).backward()
+
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(compiled_autograd=compiles_autograd):
+        compiled = torch.compile(step, backend="eager")
+        for turn in range(ROUNDS):
+            compiled(x := put([turn, 4.0]).requires_grad_())
+            assert x.grad.tolist() == [2 * turn, 8]

@@ -10,6 +10,7 @@ import torch
 from gpureduce import _core
 from gpureduce._arrays.adapters.torch import (
     DTYPES,
+    hide_from_dynamo,
     is_transformed,
     length_of,
     this_thread,
@@ -222,12 +223,24 @@ class _Recording(_Torch):
     def run(
         self, primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
     ) -> Sequence[torch.Tensor]:
-        if primitive.name == "broadcast" and not _records(arrays):
-            return super().run(primitive, arrays, size)
-        runner = _planned(primitive, arrays, size)
         if _records(arrays):
-            runner = partial(_Recorded.apply, _saving_of(primitive, size, arrays), runner)
-        return self.recorder.run(runner, arrays)
+            saving = _saving_of(primitive, size, arrays)
+            runner: Runner = partial(_Recorded.apply, saving, _planned(primitive, arrays, size))
+        elif primitive.name == "broadcast":
+            return self.recorder.run(lambda *given: FRAMEWORK.run(primitive, given, size), arrays)
+        else:
+            runner = _planned(primitive, arrays, size)
+        if not torch.is_grad_enabled():
+            return self.recorder.run(runner, arrays)
+        varying = [array.requires_grad for array in arrays]
+
+        # The inputs do not tell this: what is made of an inference tensor records no gradients.
+        def checked(*given: torch.Tensor) -> Sequence[torch.Tensor]:
+            if [array.requires_grad for array in given] == varying:
+                return runner(*given)
+            return FRAMEWORK.run(primitive, given, size)
+
+        return self.recorder.run(checked, arrays)
 
 
 class _Executor(_Torch):
@@ -286,6 +299,7 @@ def _batch(
 
 # The batches of `jacobian(vectorize=True)` are older than torch.vmap, and take no rule of ours.
 _is_batch = torch._C._functorch.is_legacy_batchedtensor
+_unwrap_if_dead = torch._C._functorch.unwrap_if_dead
 
 
 def _is_sparse(given: torch.Tensor | None) -> bool:
@@ -306,10 +320,17 @@ def _derived(derive: Callable[[object], Seeds], given: Sequence[Any]) -> Seeds:
     return [None if batch[0] is None else add(torch.stack(batch), 0, level) for batch in found]
 
 
+def _unwrapped(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    """`torch.func.vjp` pulls back after its transform has ended, whose wrappers have no memory."""
+    while tensor is not None and (inner := _unwrap_if_dead(tensor)) is not tensor:
+        tensor = inner
+    return tensor
+
+
 def _pull_back(ctx: Any, gradients: Sequence[torch.Tensor | None], wanted: Sequence[bool]) -> Seeds:
     if not ctx.saving.is_differentiable:
         return [None] * len(wanted)
-    saved, key = ctx.saved_tensors, ctx.saving.key
+    saved, key = [_unwrapped(tensor) for tensor in ctx.saved_tensors], ctx.saving.key
 
     def derive(framework: Framework) -> Seeds:
         restored = _restored(framework, ctx, saved)
@@ -415,6 +436,10 @@ def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) 
     arrays, text, size = inputs
     _save(ctx, _saving_of(from_text(text), size, arrays), arrays, [output])
 
+
+# A compiled function may call `backward()`, which on the CPU runs these in its own thread.
+for _function in (_Recorded.backward, _backward_of_operator, _pull_back):
+    hide_from_dynamo(_function)
 
 for _short, _tags in _OPERATORS.items():
     _name = f"gpureduce::{_short}"
