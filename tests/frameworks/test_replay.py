@@ -318,3 +318,16 @@ def test_a_compiled_step_may_call_backward(torch, put, replay, compiles_autograd
         for turn in range(ROUNDS):
             compiled(x := put([turn, 4.0]).requires_grad_())
             assert x.grad.tolist() == [2 * turn, 8]
+
+
+@pytest.mark.parametrize("function", [gr.sum, gr.var, gr.logsumexp])
+def test_a_trace_before_dispatch_sees_the_backward_pass(torch, replay, function):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def gradient_of(x):
+        return torch.autograd.grad(function(x), x)[0]
+
+    first, second = (torch.tensor(own, requires_grad=True) for own in ([1.0, 4, 2], [7.0, 3, 9]))
+    for _ in range(ROUNDS):
+        graph = make_fx(gradient_of, pre_dispatch=True)(first)
+        assert_same_bits(graph(second).detach().numpy(), gradient_of(second).numpy())

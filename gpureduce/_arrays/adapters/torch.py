@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -40,6 +40,10 @@ _is_in_transform = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _function_modes = torch._C._len_torch_function_stack
 _is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its way out
+# In a backward pass, only this shows a trace that has `pre_dispatch=True`.
+is_before_dispatch = partial(
+    torch._C._dispatch_tls_is_dispatch_key_included, torch._C.DispatchKey.PreDispatch
+)
 # Compiled graphs allocate with this, which skips the dispatcher and so saves a microsecond.
 _empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
@@ -100,7 +104,7 @@ def is_transformed(tensor: torch.Tensor) -> bool:
     """Whether a transform or a trace must see the work, which it could not in a direct call."""
     if type(tensor) in _DATALESS:
         return True
-    if not (_is_in_transform() or _dispatch_modes() or _function_modes()):
+    if not (_is_in_transform() or _dispatch_modes() or _function_modes() or is_before_dispatch()):
         return False
     from torch._C._functorch import is_functorch_wrapped_tensor
     from torch._guards import active_fake_mode

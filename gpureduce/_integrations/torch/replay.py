@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch.overrides import TorchFunctionMode
 
+from gpureduce._arrays.adapters.torch import is_before_dispatch
+
 Tensors: TypeAlias = Sequence[Any]  # each is a tensor or None
 Runner: TypeAlias = Callable[..., Sequence[torch.Tensor]]  # takes the tensors of a primitive
 
@@ -162,6 +164,7 @@ def _situation_of(inputs: Tensors) -> tuple[object, ...] | None:
     if (
         torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack()
+        or is_before_dispatch()
         or torch.autograd.forward_ad._current_level >= 0
     ):
         return None
