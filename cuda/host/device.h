@@ -13,17 +13,17 @@ typedef struct {
     int ordinal;
     char name[128];
     int processors;
-    size_t memory_bytes;
     int most_shared_bytes;      // that a block's kernel can ask for, beside what it declares itself
     int architecture;           // 90 for compute capability 9.0
     int processor_shared_bytes; // that the blocks on one multiprocessor share
     int cache_bytes;            // of the second level, which all multiprocessors share
-    int float64_ratio; // the float32 instructions that it runs in the time of a float64 one
+    int float64_ratio;   // the float32 instructions that it runs in the time of a float64 one
+    atomic_bool is_full; // the pool has failed where a caller's allocator did not
+    size_t memory_bytes;
     CUcontext context;
     CUmemoryPool pool;      // NULL on a GPU that has none
     CUstream own_stream;    // for jobs with no array on the GPU
     CUstream upload_stream; // so that staged copies overlap kernels
-    atomic_bool is_full;    // the pool has failed where a caller's allocator did not
     _Atomic(CUdeviceptr) exact_outputs;
     pthread_mutex_t lock; // for what is made on first use
 } gr_device;
