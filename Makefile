@@ -94,7 +94,10 @@ $(VENV)/.%: pyproject.toml
 CUDA_INCLUDE = $(shell GPUREDUCE_CUDA=1 $(PYTHON) tools/toolkit.py)
 PYTHON_INCLUDES = $(shell $(BIN)/python -c \
 	'import numpy, sysconfig; print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
-TIDY = xargs -P 4 -I FILE $(BIN)/clang-tidy --quiet FILE -- -Icsrc -Icuda -Igpureduce/include
+# The static analyzer visits at most this many states of each function. This is its default.
+ANALYZER_NODES = 225000
+TIDY = xargs -P 4 -I FILE $(BIN)/clang-tidy --quiet FILE -- -Icsrc -Icuda -Igpureduce/include \
+	-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 lint: $(VENV)/.lint build
 	$(BIN)/ruff check
