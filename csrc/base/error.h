@@ -13,7 +13,8 @@ typedef enum {
     GR_OVERFLOW_ERROR,
     GR_MEMORY_ERROR,
     GR_CUDA_ERROR,
-    GR_CALLER_ERROR // one of the caller's own functions failed, and the caller knows why
+    GR_NEEDS_TEMPORARY, // for engine/initial.c alone, and nothing has been written yet
+    GR_CALLER_ERROR     // one of the caller's own functions failed, and the caller knows why
 } gr_error_kind;
 
 typedef struct {

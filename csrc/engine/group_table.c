@@ -1,6 +1,7 @@
 // Each pass clears a table, adds the elements to it, checks the labels and rounds the slots.
 #include "engine/group_table.h"
 
+#include "engine/initial.h"
 #include "engine/subjobs.h"
 #include "plan/flag.h"
 #include "plan/plan.h"
@@ -278,6 +279,8 @@ bool gr_drive_table(gr_backend *backend, const gr_job *given, gr_error *error) {
     job.groups.slot = slot_format_of(given);
     passes all;
     plan_passes(&job, &all);
+    if (all.count > 1 && !gr_may_take_passes(&job, error))
+        return false;
     if (job.report)
         return describe_passes(backend, &job, &all, error);
     // Every label is checked before any result is written.

@@ -28,6 +28,13 @@ static bool copy(const gr_execution *outer, const gr_array *from, const gr_array
     return gr_copy(&execution, &spread, to, false, error);
 }
 
+// Stopping halfway would leave some cells with their sums added, and nobody could tell which.
+static gr_execution without_interruptions(gr_execution execution) {
+    if (execution.device == GR_CPU)
+        execution.caller = NULL;
+    return execution;
+}
+
 static bool run_through_temporary(const gr_request *request, const gr_result_spec *spec,
                                   const gr_recipe *recipe, const gr_execution *outer,
                                   const gr_array *result, gr_error *error) {
@@ -47,15 +54,26 @@ static bool run_through_temporary(const gr_request *request, const gr_result_spe
     if (device != GR_CPU &&
         !gr_gpu_allocate(device, temporary.stream, caller, bytes, &temporary.data, error))
         return false;
-    const bool ok = copy(&execution, request->groups.initial, &temporary, error) &&
-                    gr_run_recipe(request, spec, recipe, &execution,
-                                  (const gr_array *[]){&temporary, NULL}, error) &&
-                    copy(&execution, &temporary, result, error);
+    gr_request unguarded = *request;
+    unguarded.out = NULL;
+    bool ok = copy(&execution, request->groups.initial, &temporary, error) &&
+              gr_run_recipe(&unguarded, spec, recipe, &execution,
+                            (const gr_array *[]){&temporary, NULL}, error);
+    execution = without_interruptions(execution);
+    ok = ok && copy(&execution, &temporary, result, error);
     if (device == GR_CPU)
         free(temporary.data);
     else
         gr_gpu_release(device, temporary.stream, caller, temporary.data);
     return ok;
+}
+
+bool gr_may_take_passes(const gr_job *job, gr_error *error) {
+    if (!job->recipe.adds_to_out || !job->groups.spec.guards_out)
+        return true;
+    if (job->report)
+        gr_report_line(job->report, "temporary: a copy of out, since passes could fail halfway");
+    return job->report || GR_FAIL(error, GR_NEEDS_TEMPORARY, "the sums take several passes");
 }
 
 bool gr_run_from_initial(const gr_request *request, const gr_result_spec *spec,
@@ -69,10 +87,10 @@ bool gr_run_from_initial(const gr_request *request, const gr_result_spec *spec,
     if ((request->out && !is_in_place) || result->device != outer->device ||
         !gr_writes_directly(request, spec, outer, result))
         return run_through_temporary(request, spec, recipe, outer, result, error);
-    // Stopping halfway would leave some cells with their sums added, and nobody could tell which.
-    gr_execution execution = *outer;
-    if (is_in_place && execution.device == GR_CPU)
-        execution.caller = NULL;
-    return (is_in_place || copy(&execution, request->groups.initial, result, error)) &&
-           gr_run_recipe(request, spec, recipe, &execution, results, error);
+    const gr_execution execution = is_in_place ? without_interruptions(*outer) : *outer;
+    if ((is_in_place || copy(&execution, request->groups.initial, result, error)) &&
+        gr_run_recipe(request, spec, recipe, &execution, results, error))
+        return true;
+    return error->kind == GR_NEEDS_TEMPORARY &&
+           run_through_temporary(request, spec, recipe, outer, result, error);
 }

@@ -58,7 +58,8 @@ bool gr_run_job(const gr_runner *runner, int device, const gr_job *job, gr_error
 // Nothing keeps a failed call's arrays alive, and another context's later work cannot follow our
 // stream. In both cases the host waits for what was queued.
 bool gr_end_call(const gr_runner *runner, bool ok, gr_error *error) {
-    if (runner->gpu == GR_CPU || (ok && !runner->has_foreign))
+    const bool goes_on = ok || error->kind == GR_NEEDS_TEMPORARY;
+    if (runner->gpu == GR_CPU || (goes_on && !runner->has_foreign))
         return ok;
     gr_error later;
     return gr_gpu_synchronize(runner->gpu, runner->execution->stream, ok ? error : &later) && ok;

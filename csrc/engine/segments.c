@@ -4,6 +4,7 @@
 #include "engine/drivers.h"
 
 #include "engine/group_table.h"
+#include "engine/initial.h"
 #include "engine/selection.h"
 #include "engine/sort.h"
 #include "plan/plan.h"
@@ -80,8 +81,9 @@ static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
                                  : job->operand[GR_OUT].place != all->backend->memory
                                      ? job->operand[GR_OUT].size
                                      : 0;
-    const int64_t outputs =
-        gr_min(result_bytes > 0 ? RESULT_BYTES / result_bytes : MOST_OUTPUTS, most);
+    // A second pass into the caller's array would cost a copy of it, which is the larger.
+    const int64_t listed = recipe->adds_to_out && job->groups.spec.guards_out ? most : MOST_OUTPUTS;
+    const int64_t outputs = gr_min(result_bytes > 0 ? RESULT_BYTES / result_bytes : listed, most);
     all->columns = gr_min(gr_space_size(&job->kept), outputs);
     if (bytes_of_column > 0)
         all->columns = gr_min(all->columns, (budget / all->rows - bytes_of_row) / bytes_of_column);
@@ -224,6 +226,8 @@ static bool run_passes(const passes *all, const gr_job *job) {
     const int dims = (int)gr_max(all->backend->limits.dims - 1, 0);
     gr_cut sections;
     gr_cut_between_outputs(job, all->columns, dims, &sections);
+    if ((all->window < size || sections.slabs > 1) && !gr_may_take_passes(job, all->error))
+        return false;
     for (int64_t first = 0; first < size; first += all->window) {
         for (int64_t index = 0; index < sections.slabs; index++) {
             GR_SLAB(section, job, &sections, index);

@@ -201,6 +201,12 @@ static bool queue_kernels(const gr_launcher *self, gr_kernel *walk, int pack, gr
         gr_ceil_div(args->slab.kept.size / pack, (int64_t)segments->lanes * WARPS);
     const int64_t part_bunches =
         segments->most_parts * gr_ceil_div(segments->columns.value, GR_BUNCH);
+    // Loading a kernel takes memory, and running out of that must not leave a sum half added.
+    gr_kernel later;
+    if (args->recipe.adds_to_out && args->recipe.traits.encloses &&
+        !(gr_load(self, GR_COMBINE_PARTS_KERNEL, GR_TYPES, &later) &&
+          gr_load(self, GR_EXACT_SEGMENTS_KERNEL, GR_TYPES, &later)))
+        return false;
     if (!gr_queue(self, walk, gr_min(blocks, (int64_t)walk->resident_blocks * GR_SEGMENT_WAVES), 1,
                   args))
         return false;

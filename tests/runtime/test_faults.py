@@ -38,7 +38,9 @@ def test_each_driver_call_may_fail(scenario):
     assert tried > raised > 30
 
 
-@pytest.mark.parametrize(("scenario", "least"), [("on_the_cpu", 6), ("staged_sum", 1)])
+@pytest.mark.parametrize(
+    ("scenario", "least"), [("on_the_cpu", 6), ("staged_sum", 1), ("in_place", 6)]
+)
 def test_each_allocation_may_fail(tmp_path, scenario, least):
     shim, source = tmp_path / "shim.so", standin.ROOT / "tests/native/failing_malloc.c"
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", shim], check=True)

@@ -43,9 +43,27 @@ def sorted_groups():
 
 def scattered_groups():
     gr._core.force_group_plan(3)
+    gr._core.plan_as_large(True)
     cells = gr.to_device(np.ones(2))
     sums = gr.group_sum([1e300, 2, -1e300], [1, 1, 1], 2, initial=cells, device="cuda")
     return [*np.asarray(sums), *gr.group_mean([1.0, 2], [0, 0], device="cuda")] == [1, 3, 1.5]
+
+
+def in_place():
+    """The table and the sorted plan take two passes here. A failure must add nothing."""
+    values, labels = np.ones((2, 24), np.int64), np.array([0, 2**15 - 1])
+    for plan in (1, 2):
+        gr._core.force_group_plan(plan)
+        cells = np.zeros((2**15, 24), np.int64)
+        try:
+            gr.group_sum(values, labels, 2**15, initial=cells, out=cells)
+        except MemoryError:
+            assert not cells.any()
+            raise
+        finally:
+            gr._core.force_group_plan(0)
+        assert cells.sum() == 48
+    return True
 
 
 def accumulator():
