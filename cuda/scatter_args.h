@@ -48,3 +48,18 @@ typedef struct {
 GR_INLINE uint32_t gr_words_of_entry(const gr_scatter_format *format) {
     return (uint32_t)(format->sums * GR_FIXED_WORDS + format->counts);
 }
+
+// This is the argument of a scatter of few labels. A block has 2^lane_bits columns of `window`
+// groups, which lie `shares` apart.
+typedef struct {
+    gr_args reduction;
+    gr_scatter_format format;
+    uint64_t nothing; // the result of a group with no element
+    int64_t group_step;
+    gr_divisor shares;
+    uint32_t window, lane_bits;
+    uint32_t longest; // the members of a group that one thread sums
+    uint32_t states;  // that each warp has for the exact pass
+} gr_few_labels_args;
+
+enum { GR_PARTIAL_SUM_BYTES = 32 };

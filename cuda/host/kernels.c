@@ -17,7 +17,7 @@
     X(_, fused_64bit, _) X(_, fused_in_float32, _) X(_, exact_terms, _) X(_, groups, _)            \
     X(_, take, _) X(_, sort, _) X(_, segment_walks, _) X(_, segment_stages, _) X(_, scan, _)       \
     X(_, selection, _) X(_, elementwise, _) X(_, tally, _) X(_, strategies, _)                   \
-    X(_, scatter, _) X(_, exact_scatter, _) X(_, expansions, _)
+    X(_, scatter, _) X(_, exact_scatter, _) X(_, few_labels, _) X(_, expansions, _)
 // clang-format on
 
 #define EMBED(_, name, ...)                                                                        \

@@ -17,6 +17,10 @@ void gr_gpu_plan_as_large(bool as_large) {
     atomic_store(&plans_as_large, as_large);
 }
 
+bool gr_plans_as_large(void) {
+    return atomic_load(&plans_as_large);
+}
+
 // A computed term counts as one lane of its machine, whatever its own type.
 static int64_t element_bytes(const gr_job *slab) {
     return gr_program_of(slab) ? gr_lane_bytes(slab) : slab->operand[GR_VALUES].size;
@@ -42,7 +46,7 @@ static bool has_few_outputs_of_runs(const gr_job *slab) {
     return slab->reduced.ndim > 1 && !gr_program_of(slab) && gr_walks_rows(slab) &&
            slab->reduced.dim[0].extent * element_bytes(slab) < GR_SHORTEST_SHARED_ROW_BYTES &&
            gr_space_size(&slab->kept) <= GR_FEW_OUTPUTS_OF_RUNS &&
-           gr_space_size(&slab->reduced) <= GR_MOST_SMALL_ROWS && !atomic_load(&plans_as_large);
+           gr_space_size(&slab->reduced) <= GR_MOST_SMALL_ROWS && !gr_plans_as_large();
 }
 
 // Columns that the cache holds are all latency too. Tiles so narrow that they fill the GPU spare
@@ -51,7 +55,7 @@ bool gr_has_small_columns(const gr_job *slab) {
     const int64_t length = gr_space_size(&slab->reduced);
     return !gr_program_of(slab) && !gr_walks_rows(slab) && length <= GR_MOST_SMALL_ROWS &&
            length * gr_space_size(&slab->kept) * element_bytes(slab) <= GR_SMALL_COLUMN_BYTES &&
-           !atomic_load(&plans_as_large);
+           !gr_plans_as_large();
 }
 
 static bool shares_rows(const gr_job *slab) {

@@ -26,5 +26,8 @@ bool gr_configure_exact_pass(gr_device *device, const gr_job *slab, gr_launch_co
 bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config *config,
                          gr_error *error);
 
+// Tests have small arrays take the launches of large ones.
+bool gr_plans_as_large(void);
+
 // Whether the slab is a small matrix of columns, which is neither folded nor split.
 bool gr_has_small_columns(const gr_job *slab);

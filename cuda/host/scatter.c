@@ -101,9 +101,13 @@ static passes plan_passes(const gr_device *device, const gr_job *job) {
     return best;
 }
 
+static double cost_of(passes all) {
+    return GR_SCATTER_START_NS * 1e3 + all.picoseconds;
+}
+
 double gr_gpu_scatter_cost(const gr_device *device, const gr_job *job) {
     return job->kept.ndim <= GR_KERNEL_DIMS
-               ? GR_SCATTER_START_NS * 1e3 + plan_passes(device, job).picoseconds
+               ? fmin(cost_of(plan_passes(device, job)), gr_few_labels_cost(device, job))
                : INFINITY;
 }
 
@@ -165,8 +169,11 @@ static bool queue_per_slot(const gr_launcher *self, gr_kernel_id id, int64_t wor
 }
 
 static bool queue_pass(const gr_launcher *self, gr_scatter_args *args) {
+    // Loading a kernel takes memory, so the last one is loaded before any result is written.
+    gr_kernel exact;
     gr_kernel adding;
-    if (!gr_load(self,
+    if (!gr_load(self, GR_EXACT_SCATTER_KERNEL, GR_TYPES, &exact) ||
+        !gr_load(self,
                  args->format.has_products ? GR_SCATTER_PRODUCTS_KERNEL : GR_SCATTER_VALUES_KERNEL,
                  kernel_type(self->slab), &adding))
         return false;
@@ -196,6 +203,8 @@ bool gr_launch_scatter(const gr_launcher *launcher) {
     job.groups.slot.kind = GR_SLOT_STATE;
     const gr_launcher *self = &(gr_launcher){launcher->device, &job, launcher->error};
     const passes all = plan_passes(self->device, &job);
+    if (gr_few_labels_cost(self->device, &job) < cost_of(all))
+        return gr_launch_few_labels(launcher);
     const int64_t size = job.groups.spec.size;
     gr_cut sections;
     gr_cut_between_outputs(&job, all.columns, GR_KERNEL_DIMS, &sections);

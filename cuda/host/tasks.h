@@ -10,9 +10,12 @@ bool gr_launch_placing(const gr_launcher *self);    // GR_ADD_TO_GROUPS, if the 
 bool gr_launch_count_scan(const gr_launcher *self); // GR_SCAN_COUNTS
 bool gr_launch_segments(const gr_launcher *self);   // GR_REDUCE_SEGMENTS
 bool gr_launch_scatter(const gr_launcher *self);    // GR_SCATTER
+bool gr_launch_few_labels(const gr_launcher *self); // the same, if gr_few_labels_cost is the less
 bool gr_launch_scan(const gr_launcher *self);       // GR_SCAN
 bool gr_launch_selection(const gr_launcher *self);  // GR_SELECT, GR_COUNT_KEYS, GR_NARROW_SEARCHES
 bool gr_launch_expansions(const gr_launcher *self); // any task of theirs
+
+double gr_few_labels_cost(const gr_device *device, const gr_job *job);
 
 // These are for the members of gr_backend that have their names.
 bool gr_gpu_mark_flag(gr_flag *flag, gr_error *error);

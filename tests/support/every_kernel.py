@@ -18,6 +18,7 @@ KINDS = [
     *("strategy_atomic", "strategy_thread", "strategy_shared", "tree_of_blocks"),
     *("group_counts", "group_extremes", "group_bins", "group_states", "finalize_states"),
     *("scatter_values", "scatter_products", "scattered_one", "scattered_two", "exact_scatter"),
+    "scatter_few_labels",
     *("sum_counts", "scan_counts", "place_members", "segment_packs", "segment_elements"),
     *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
     *("integer_dot", "row_packs_in_float32", "column_packs_in_float32", "fused_in_float32"),
@@ -99,6 +100,10 @@ def check_small_jobs():
     for shape, axis in [((3001, 15), 0), ((70, 67), 0), ((5, 3, 4, 5, 6), (0, 2, 4))]:
         for function in (gr.sum, gr.var, gr.max):
             check(function, bank.make(bank.cancelling, shape, np.dtype("float32")), axis=axis)
+    labels = np.maximum(bank.generator().integers(-300, 300, 900), 0)
+    for shape, options in [((900,), {"weights": 0.1}), ((900, 35), {"initial": 1.5})]:
+        values = bank.make(bank.cancelling, shape, np.dtype("float64"))
+        check(gr.group_sum, values, labels, size=300, **options)
 
 
 def check_strategies():

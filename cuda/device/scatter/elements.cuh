@@ -95,6 +95,16 @@ class Elements {
             load_dense<uint64_t>(slab, GR_LABELS, label);
     }
 
+    // These are rows of one column whose group is known. A row of NO_SLOT is left out.
+    GR_METHOD Elements(const uint32_t (&rows)[COUNT], uint32_t of_column) {
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            row[i] = rows[i] == NO_SLOT ? rows[0] : rows[i];
+            column[i] = of_column;
+            slot[i] = rows[i];
+        }
+    }
+
     template <bool HAS_PRODUCTS>
     GR_METHOD void load_factors(const gr_args &args) {
         load_factor(args.slab, GR_VALUES, x);
@@ -145,8 +155,8 @@ class Elements {
     }
 
     // An element that has no slot adds zero.
-    template <bool IS_PRODUCT>
-    GR_METHOD gr_enclosure term(const gr_scatter_args &args, int i) const {
+    template <bool IS_PRODUCT, class Args>
+    GR_METHOD gr_enclosure term(const Args &args, int i) const {
         const gr_recipe &recipe = args.reduction.recipe;
         const double factor = value_of(recipe.y_type, slot[i] != NO_SLOT ? y[i] : 0);
         const double other = value_of(recipe.x_type, slot[i] != NO_SLOT ? x[i] : 0);
