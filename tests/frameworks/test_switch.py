@@ -109,18 +109,20 @@ def test_a_large_norm_of_order_1_is_exact(torch, on, device):
     assert x.norm(1) == np.float32(2**24 + 2 + 2**23 + 1)
 
 
-@pytest.fixture(params=["all cells", "only those with terms"])
-def both_ways(request, monkeypatch, torch):
+@pytest.fixture(params=["all cells", "in batches", "only those with terms"])
+def each_way(request, monkeypatch, torch):
     from gpureduce._integrations.torch.switch import cells
 
-    if request.param != "all cells":
-        monkeypatch.setattr(cells, "_LARGE_TARGET", {"cpu": 0, "cuda": 0})
-        monkeypatch.setattr(cells, "_CELLS_PER_LABEL", 0)
+    if request.param == "in batches":
+        monkeypatch.setattr(cells, "_CELLS_OF_BATCH", 25)
+    elif request.param != "all cells":
+        for name in ("_LARGE_TARGET_ON_CPU", "_LARGE_TARGET_ON_GPU", "_CELLS_PER_LABEL"):
+            monkeypatch.setattr(cells, name, 0)
 
 
 @DEVICES
 @HARD
-def test_scatters_are_exact(torch, on, put, both_ways, values, dtype):
+def test_scatters_are_exact(torch, on, put, each_way, values, dtype):
     start, terms = bank.make(values, (3, 6, 2), dtype), bank.make(values, (3, 20, 2), dtype)
     start[start == 0] = 1  # the sign of a zero that gets nothing is left open
     rng, x, source = np.random.default_rng(0), put(start), put(terms)
@@ -144,6 +146,25 @@ def test_scatters_are_exact(torch, on, put, both_ways, values, dtype):
     assert_same_bits(host(x.index_add(1, put(index).int(), -source, alpha=-1)), sums)
     found = x.index_reduce(1, put(index), source, "mean")
     assert_same_bits(host(found), scattered("mean", start, cells, terms))
+
+
+@DEVICES
+@pytest.mark.parametrize("each_way", ["in batches"], indirect=True)
+def test_max_pooling_and_padding_have_the_gradients_of_pytorch(torch, device, each_way):
+    """Small integers add up exactly in any order."""
+    from gpureduce.torch import use_exact_sums
+
+    pad = torch.nn.functional.pad
+    x = torch.rand(5, 1, 4, 9, 8, device=device, requires_grad=True)
+    for y in [
+        torch.nn.functional.adaptive_max_pool2d(x[:, :, 0, :3, :4], (2, 3)),
+        pad(x, (2, 1, 0, 3, 1, 0), "reflect"),
+        pad(x, (2, -1, 3, 3, 0, 2), "replicate"),
+    ]:
+        seed = torch.randint_like(y, 100)
+        (expected,) = torch.autograd.grad(y, x, seed, retain_graph=True)
+        with use_exact_sums():
+            assert torch.equal(torch.autograd.grad(y, x, seed)[0], expected)
 
 
 @DEVICES

@@ -5,19 +5,24 @@ one row for each label, along their first axes.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from gpureduce._api.groupby import group_count, group_mean, group_sum
-from gpureduce._integrations.torch.switch.table import checked, overlap, require
+from gpureduce._arrays.adapter import Shape
+from gpureduce._integrations.torch.switch.table import checked, may_cache, overlap, require
 
 # The engine visits every cell. Where a target has this many cells for each label, and this many
 # elements, it is quicker to pick out the cells that have terms.
 _CELLS_PER_LABEL = 16
-_LARGE_TARGET = {"cpu": 2**16, "cuda": 2**23}
+_LARGE_TARGET_ON_CPU, _LARGE_TARGET_ON_GPU = 2**16, 2**23
+# The engine reads all labels for each window of cells whose sums fit the cache. A batch of this many
+# cells is about one window, and has labels of its own.
+_CELLS_OF_BATCH = 3 * 2**20
 
 
 class Update(Protocol):
@@ -36,12 +41,19 @@ def target_of(x: Tensor, in_place: bool, *inputs: Tensor) -> Tensor:
     return x
 
 
-def one_byte_as(shape: Sequence[int], beside: Tensor) -> Tensor:
+def _repeated_byte(shape: Shape, device: torch.device) -> Tensor:
+    return torch.empty_strided(shape, (0,) * len(shape), dtype=torch.uint8, device=device)
+
+
+_cached_byte = lru_cache(256)(_repeated_byte)
+
+
+def one_byte_as(shape: Shape, beside: Tensor) -> Tensor:
     """Return a tensor that is there only to be indexed, so that PyTorch checks the index.
 
     On a GPU a bad index then fails PyTorch's usual assertion, and the host does not wait.
     """
-    return beside.new_empty_strided(shape, (0,) * len(shape), dtype=torch.uint8)
+    return (_cached_byte if may_cache(beside) else _repeated_byte)(shape, beside.device)
 
 
 def check_range(index: Tensor, length: int) -> None:
@@ -60,6 +72,14 @@ def positions_along(axis: int, like: Tensor) -> Tensor:
     """Return each element's coordinate along one axis, in a shape that broadcasts to ``like``."""
     positions = torch.arange(like.shape[axis], device=like.device)
     return positions.view(-1, *[1] * (like.ndim - 1 - axis))
+
+
+def in_batches(cells: Tensor, *others: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Cut tensors alike along their first axis, along which no term leaves its place."""
+    length = max(_CELLS_OF_BATCH * len(cells) // cells.numel(), 1)
+    if length >= len(cells):
+        return iter([(cells, *others)])
+    return zip(*(tensor.split(length) for tensor in (cells, *others)), strict=True)
 
 
 def add(cells: Tensor, labels: Tensor, terms: Tensor, weights: Tensor | None = None) -> None:
@@ -96,16 +116,19 @@ def _update_few(update: Update, cells: Tensor, labels: Tensor, terms: Tensor) ->
     cells.scatter_reduce_(0, places, rows.index_select(0, slots), "amax", include_self=False)
 
 
+def is_sparse(target: Tensor, axes: int, labels: Tensor) -> bool:
+    return (
+        target.numel() > (_LARGE_TARGET_ON_GPU if target.is_cuda else _LARGE_TARGET_ON_CPU)
+        and math.prod(target.shape[:axes]) > _CELLS_PER_LABEL * labels.numel()
+    )
+
+
 def scatter(update: Update, target: Tensor, axes: int, labels: Tensor, terms: Tensor) -> None:
     """Update the cells along the first ``axes`` of ``target``. All labels must be in range."""
     if not labels.numel():
         return
-    size = math.prod(target.shape[:axes])
-    cells = target if axes == 1 else target.reshape(size, *target.shape[axes:])
-    if (
-        size > _CELLS_PER_LABEL * labels.numel()
-        and cells.numel() > _LARGE_TARGET[cells.device.type]
-    ):
+    cells = target if axes == 1 else target.flatten(0, axes - 1)
+    if is_sparse(target, axes, labels):
         _update_few(update, cells, labels, terms)
     else:
         update(cells, labels, terms)

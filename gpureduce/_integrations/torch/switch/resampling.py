@@ -16,13 +16,13 @@ from torch._prims_common import suggest_memory_format
 
 from gpureduce._api.groupby import group_sum
 from gpureduce._api.sums import sum
-from gpureduce._arrays.adapters.torch import current_stream
-from gpureduce._integrations.torch.switch.cells import flat_labels, positions_along
+from gpureduce._integrations.torch.switch.cells import flat_labels, in_batches, positions_along
 from gpureduce._integrations.torch.switch.sparse import Matrix
 from gpureduce._integrations.torch.switch.table import (
     DENSE,
     add_row,
     checked,
+    may_cache,
     overload_of,
     replaces,
     require,
@@ -37,7 +37,7 @@ _EXACT_FACTORS = (1, 2, 4, 8, 16, 32)  # by which the nearest input just repeats
 
 
 class Span(NamedTuple):
-    """What an operator does along an axis, or a part of one. It is the key of a cached matrix."""
+    """What an operator does along an axis. It is the key of a cached matrix."""
 
     inputs: int
     outputs: int
@@ -64,27 +64,20 @@ def _empty(shape: Sequence[int], dtype: torch.dtype, like: Tensor, in_its_layout
     return torch.empty(shape, dtype=dtype, device=like.device, memory_format=layout)
 
 
-def _pull_back_along(dim: int, spans: Sequence[Span], grad: Tensor, out: Tensor) -> None:
-    # Any other stream may be captured, and memory that a graph owns or reads cannot be cached.
-    matrix_of = _transposed_matrix if grad.is_cuda and current_stream(grad) else _cached_matrix
+def _pull_back_along(dim: int, span: Span, grad: Tensor, out: Tensor) -> None:
+    matrix_of = _cached_matrix if may_cache(grad) else _transposed_matrix
     wide = torch.promote_types(grad.dtype, torch.float32)
-    sources = grad.split_with_sizes([span.outputs for span in spans], dim)
-    targets = out.split_with_sizes([span.inputs for span in spans], dim)
-    for span, source, target in zip(spans, sources, targets, strict=True):
-        if span.find_taps is None:
-            torch.add(source, 0.0, out=target)  # like any sum, this makes +0 of -0
-            continue
-        matrix = matrix_of(span, wide, grad.device)
-        matrix.times(source if matrix.weights is None else source.to(wide), axis=dim, out=target)
+    matrix = matrix_of(span, wide, grad.device)
+    matrix.times(grad if matrix.weights is None else grad.to(wide), axis=dim, out=out)
 
 
-def _pull_back(grad: Tensor, axes: Sequence[Sequence[Span]], result: Tensor) -> Tensor:
-    """Take the gradient back along its last axes, whose spans lie end to end, into ``result``."""
+def _pull_back(grad: Tensor, axes: Sequence[Span], result: Tensor) -> Tensor:
+    """Take the gradient back along its last axes, into ``result``."""
     first = grad.ndim - len(axes)
     require(first > 0 and grad.shape[:first] == result.shape[:first])
     if not grad.numel() or not result.numel():
         return result.zero_()
-    dims = [dim for dim, spans in enumerate(axes, first) if any(s.find_taps for s in spans)]
+    dims = [dim for dim, span in enumerate(axes, first) if span.find_taps]
     if not dims:
         return result.copy_(grad)
     # The last axis is the slowest to gather along, so its turn comes when the data is smallest.
@@ -169,7 +162,7 @@ def _interpolate_backward(
     axes = []
     for at, (n, m, scale) in enumerate(lengths):
         find_taps = None if n == m and scale in (None, 1) else _probed_taps
-        axes.append([Span(n, m, find_taps, (mode, at, scale, others, *align_corners))])
+        axes.append(Span(n, m, find_taps, (mode, at, scale, others, *align_corners)))
     return _pull_back(grad, axes, result)
 
 
@@ -197,29 +190,41 @@ def _padded_taps(positions: Tensor, _outputs: int, kind: str, before: int, after
     return padded.long().view(-1, 1), None
 
 
-def _padded_spans(kind: str, length: int, before: int, after: int) -> list[Span]:
-    """Padding repeats only the inputs near the ends, so the gradient of the rest is a copy."""
+def _padded_span(kind: str, inputs: int, before: int, after: int) -> Span:
+    find_taps = _padded_taps if before or after else None
+    return Span(inputs, before + inputs + after, find_taps, (kind, before, after))
 
-    def span(inputs: int, before: int, after: int) -> Span:
-        find_taps = _padded_taps if before or after else None
-        return Span(inputs, before + inputs + after, find_taps, (kind, before, after))
 
-    low, high = (before + 1, after + 1) if kind == "reflection" else (1, 1)
-    if min(before, after) < 0 or low + high >= length:
-        return [span(length, before, after)]
-    return [span(low, before, 0), span(length - low - high, 0, 0), span(high, 0, after)]
+def _unpad(kind: str, grad: Tensor, padding: Sequence[tuple[int, int]], result: Tensor) -> None:
+    """Padding repeats only the inputs near the ends, so the gradient of the middle is one copy."""
+    if not padding:
+        torch.add(grad, 0.0, out=result)  # like any sum, this makes +0 of -0
+        return
+    dim, (before, after) = -len(padding), padding[0]
+    whole = [_padded_span(kind, result.shape[at], *padding[at]) for at in range(dim, 0)]
+    low, high = (own + 1 if kind == "reflection" else 1 for own in padding[0])
+    low, high = low * (before > 0), high * (after > 0)
+    middle = result.shape[dim] - low - high
+    if min(before, after) < 0 or middle <= 0:
+        _pull_back(grad, whole, result)
+        return
+    sources = grad.split_with_sizes([before + low, middle, high + after], dim)
+    targets = result.split_with_sizes([low, middle, high], dim)
+    _unpad(kind, sources[1], padding[1:], targets[1])
+    _pull_back(sources[0], [_padded_span(kind, low, before, 0), *whole[1:]], targets[0])
+    _pull_back(sources[2], [_padded_span(kind, high, 0, after), *whole[1:]], targets[2])
 
 
 def _pad_backward(kind: str, count: int, grad: Tensor, x: Tensor, padding: Sequence[int]) -> Tensor:
     require_floats(grad, x, takes_empty=True)
     require(len(padding) == 2 * count and grad.ndim == x.ndim and x.ndim - count in (1, 2))
-    axes = []
-    for dim in range(-count, 0):
-        before, after = padding[-2 * dim - 2 : -2 * dim]  # the last axis comes first
+    by_axis = list(zip(padding[-2::-2], padding[::-2], strict=True))  # the last axis came first
+    for dim, (before, after) in enumerate(by_axis, -count):
         require(grad.shape[dim] == before + x.shape[dim] + after)
-        axes.append(_padded_spans(kind, x.shape[dim], before, after))
-    keeps_layout = x.is_cpu and x.ndim == count + 2
-    return _pull_back(grad, axes, _empty(x.shape, x.dtype, x, keeps_layout))
+    require(grad.shape[:-count] == x.shape[:-count])
+    result = _empty(x.shape, x.dtype, x, x.is_cpu and x.ndim == count + 2)
+    _unpad(kind, grad, by_axis, result)
+    return result
 
 
 for _kind in ("reflection", "replication"):
@@ -246,7 +251,7 @@ def _adaptive_avg_pool_backward(count: int, grad: Tensor, x: Tensor) -> Tensor:
     require_floats(grad, x, takes_empty=True)
     require(grad.ndim == x.ndim and x.ndim - count in (1, 2))
     lengths = zip(x.shape[-count:], grad.shape[-count:], strict=True)
-    axes = [[Span(n, m, None if n == m else _adaptive_taps)] for n, m in lengths]
+    axes = [Span(n, m, None if n == m else _adaptive_taps) for n, m in lengths]
     return _pull_back(grad, axes, _empty(x.shape, x.dtype, x, count == 2 and x.ndim == 4))
 
 
@@ -296,7 +301,7 @@ def avg_pool3d_backward(
         require(stride > 0 and 0 <= 2 * pad <= width and width > 0)
         last = (n + 2 * pad - width + (stride - 1) * ceil_mode) // stride
         require(m == last + (last * stride < n + pad))
-        axes.append([Span(n, m, _pooled_taps, (width, stride, pad, counts_padding, share))])
+        axes.append(Span(n, m, _pooled_taps, (width, stride, pad, counts_padding, share)))
     return _pull_back(grad, axes, x.new_empty(x.shape))
 
 
@@ -311,10 +316,12 @@ def _max_pool_backward(
     require(indices.device == grad.device)
     if not grad.numel() or not x.numel():
         return x.new_zeros(x.shape)
-    plane = math.prod(x.shape[-count:])
-    chosen = indices.reshape(x.numel() // plane, -1)
-    labels = flat_labels([positions_along(0, chosen), chosen], [len(chosen), plane])
-    sums = group_sum(grad.reshape(labels.shape), labels, x.numel(), mode="drop").view(x.shape)
+    sums = x.new_empty(x.shape)
+    planes = sums.view(-1, math.prod(x.shape[-count:]))
+    every = (own.reshape(len(planes), -1) for own in (indices, grad))
+    for cells, chosen, terms in in_batches(planes, *every):
+        labels = flat_labels([positions_along(0, chosen), chosen], cells.shape)
+        group_sum(terms, labels, cells.numel(), out=cells.view(-1), mode="drop")
     if keeps_layout and x.ndim == count + 2:
         return sums.contiguous(memory_format=suggest_memory_format(x))
     return sums

@@ -21,6 +21,8 @@ from gpureduce._integrations.torch.switch.cells import (
     average,
     check_range,
     flat_labels,
+    in_batches,
+    is_sparse,
     one_byte_as,
     overwrite,
     positions_along,
@@ -79,7 +81,7 @@ def _by_rows(
     check_range(labels, length)
     target = target_of(x, in_place, index, source)
     cells = _with_an_axis(target)
-    if dim:
+    if dim and dim != -x.ndim:
         cells, terms = cells.movedim(dim, 0), terms.movedim(dim, 0)
     scatter(update, cells, 1, labels, terms)
     return target
@@ -134,6 +136,13 @@ def _arranged(x: Tensor, shape: Shape, axes: Shape) -> Tensor:
     return x.as_strided([shape[axis] for axis in axes], [strides[axis] for axis in axes])
 
 
+def _by_elements(update: Update, place: int, cells: Tensor, index: Tensor, terms: Tensor) -> None:
+    """The index gives each term's coordinate along one axis, and the term keeps its others."""
+    axes = range(index.ndim)
+    coordinates = [index if axis == place else positions_along(axis, index) for axis in axes]
+    scatter(update, cells, index.ndim, flat_labels(coordinates, cells.shape), terms)
+
+
 @updates("scatter_add", out="out")
 @updates("scatter_reduce.two", out="two_out")
 def scatter_reduce(
@@ -156,15 +165,17 @@ def scatter_reduce(
         dim, x.shape or (1,), shape, index.stride(), source.shape
     )
     labels, place = _arranged(index, shape, labelled), labelled.index(dim % len(shape))
-    lengths = [reached[axis] for axis in labelled]
-    checked(one_byte_as(lengths, x).gather, place, labels)
-    if len(labelled) > 1:
-        axes = range(len(labelled))
-        coordinates = [labels if axis == place else positions_along(axis, labels) for axis in axes]
-        labels = flat_labels(coordinates, lengths)
+    checked(one_byte_as(tuple([reached[axis] for axis in labelled]), x).gather, place, labels)
     target = target_of(x, in_place, index, source)
     cells, terms = _arranged(_with_an_axis(target), reached, order), _arranged(source, shape, order)
-    scatter(_UPDATES[reduce, include_self], cells, len(labelled), labels, terms)
+    update = _UPDATES[reduce, include_self]
+    if len(labelled) == 1:
+        scatter(update, cells, 1, labels, terms)
+    elif place == 0 or is_sparse(cells, labels.ndim, labels):
+        _by_elements(update, place, cells, labels, terms)
+    else:
+        for batch in in_batches(cells, labels, terms):
+            _by_elements(update, place, *batch)
     return target
 
 
@@ -210,7 +221,7 @@ def index_put_(
     require_floats(x, values)
     by_axis = _integer_indices(x, indices)
     axes, given = list(by_axis), list(by_axis.values())
-    lengths = [x.shape[axis] for axis in axes]
+    lengths = tuple(x.shape[axis] for axis in axes)
     if not unsafe or x.is_cpu:
         checked(torch.ops.aten.index.Tensor, one_byte_as(lengths, x), given)
     wrapped = [index.remainder(length) for index, length in zip(given, lengths, strict=True)]
@@ -237,7 +248,7 @@ def put_(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> 
     require_floats(x, source, takes_empty=True)
     require(index.dtype is torch.int64 and index.device == x.device)
     require(index.numel() == source.numel())
-    checked(torch.ops.aten.index.Tensor, one_byte_as([x.numel()], x), [index])
+    checked(torch.ops.aten.index.Tensor, one_byte_as((x.numel(),), x), [index])
     cells = _with_an_axis(target_of(x, True, index, source))
     scatter(add, cells, cells.ndim, index.flatten().remainder(x.numel()), source.flatten())
     return x

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import torch
 from torch import Tensor
 
-from gpureduce._arrays.adapters.torch import hide_from_dynamo, this_thread
+from gpureduce._arrays.adapters.torch import current_stream, hide_from_dynamo, this_thread
 
 Kernel: TypeAlias = Callable[..., object]
 _Row = TypeVar("_Row", bound=Kernel)
@@ -77,6 +77,11 @@ def overlap(a: Tensor, b: Tensor) -> bool:
     if not torch._C._is_alias_of(a, b) or not (a.is_contiguous() and b.is_contiguous()):
         return False
     return bool(a.data_ptr() < b.data_ptr() + b.nbytes and b.data_ptr() < a.data_ptr() + a.nbytes)
+
+
+def may_cache(beside: Tensor) -> bool:
+    """A side stream may be captured, and no cache can hold what a graph owns or reads."""
+    return not (beside.is_cuda and current_stream(beside))
 
 
 def _fill_outs(function: Kernel, names: Sequence[str], *arguments: Any, **options: Any) -> object:
