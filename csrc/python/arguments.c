@@ -16,6 +16,7 @@ enum {
     COMPUTED,
     PART,
     TRACED,
+    ON_DISK,
     NO_TUPLE = -1
 };
 
@@ -123,7 +124,7 @@ static bool view_of_export(PyObject *export, long route, void *stream, gr_view *
                gr_view_of(PyTuple_GetItem(export, 2), stream, missing, NULL);
     default:
         view->is_lazy = true;
-        return route == SCATTERED || view->takes_dask || GR_RAISE(PyExc_TypeError, "%S", first);
+        return route != LAZY || view->takes_dask || GR_RAISE(PyExc_TypeError, "%S", first);
     }
 }
 
@@ -156,7 +157,9 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
         view->has_indexes |= gr_adapter_function(view, GR_INDEXES) != NULL;
         const long route =
             PyTuple_Check(export) ? PyLong_AsLong(PyTuple_GetItem(export, 0)) : NO_TUPLE;
-        if (route != WRAPPED && (route != SCATTERED || view->takes_frames)) {
+        if (route == SCATTERED ? view->takes_frames
+            : route == ON_DISK ? view->takes_stored
+                               : route != WRAPPED) {
             bool ok = view_of_export(export, route, stream, view, missing);
             Py_DECREF(export);
             return ok;

@@ -94,6 +94,7 @@ bool gr_view_of_expression(PyObject *nodes, PyObject *arrays, gr_viewer *view_of
         gr_view_init(source, "an array of map");
         gr_view_init(source + 1, "the mask");
         source->takes_dask = view->takes_dask;
+        source->takes_stored = view->takes_stored;
         source->takes_traced = view->takes_traced;
         if (!view_of(PyTuple_GetItem(arrays, s), stream, source, source + 1))
             return false;

@@ -69,6 +69,7 @@ static bool read_arrays(gr_reduction *self, gr_purpose purpose, PyObject *const 
         view[i].takes_traced =
             purpose == GR_FOR_SPEC || (purpose == GR_FOR_RESULTS && i != GR_RESULT_VIEW);
         view[i].takes_expression = i <= GR_WHERE_VIEW;
+        view[i].takes_stored = view[i].takes_dask && view[i].takes_expression;
     }
     view[GR_WHERE_VIEW].is_where = true;
     for (int i = 0; i < GR_MOST_ARGUMENTS; i++) {

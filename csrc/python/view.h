@@ -21,9 +21,9 @@ typedef struct gr_view {
     PyObject *adapter; // NULL for NumPy
     PyObject *owner;   // keeps the memory alive
     bool has_indexes;  // along its axes, as in pandas and xarray
-    // A caller that can work block by block sets these, for Dask arrays and for large DataFrames.
-    // The view of such an array `is_lazy`, and describes nothing.
-    bool takes_dask, takes_frames, is_lazy;
+    // A caller that can work block by block sets these, for Dask arrays, large DataFrames and large
+    // arrays on disk. The view of such an array `is_lazy`, and describes nothing.
+    bool takes_dask, takes_frames, takes_stored, is_lazy;
     // Likewise for dates and time spans, which only Python can reduce.
     bool takes_times, holds_times;
     // Likewise for an array that PyTorch or JAX is tracing. Its view has only a shape and a type.

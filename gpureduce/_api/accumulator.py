@@ -1,18 +1,21 @@
 """Reductions of data that comes in chunks."""
 
+import itertools
 import operator
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from gpureduce import _core
 from gpureduce._arrays.adapter import AxisIndex, indexes_of, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._arrays.indexes import combined, disagree
+from gpureduce._arrays.stored import Stored, as_stored, cuts_of
 from gpureduce._arrays.units import quantity, require_same, units_of_results
 from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import part_of, type_code
@@ -20,6 +23,7 @@ from gpureduce._base.explaining import is_explaining
 from gpureduce._base.operations import OPERATIONS, StateKind
 from gpureduce._base.public import reduction
 from gpureduce._chunked.expansions import Expansions, Frames, plus, states_or_frames
+from gpureduce._chunked.progress import run_steps
 from gpureduce._chunked.saved import Saved, damaged, dump, load
 from gpureduce._chunked.states import CPU, States, empty_states, moved, ordinal_of
 from gpureduce._chunked.widening import types_sharing_states, widened
@@ -142,6 +146,8 @@ class Accumulator:
         >>> gr.Accumulator(axis=0).add([[1, 2]]).add([[3, 4], [5, 6]]).sum()
         array([ 9, 12])
         """
+        if where is True and not is_explaining() and (stored := as_stored(chunk)) is not None:
+            return self._add_stored(stored, device, stream)
         chunk = without_nan(rereadable(chunk, "the chunk"), "the chunk")
         unit, indexes = unit_of(chunk, "the chunk"), indexes_of(chunk)
         if (added := self._sums_of(chunk, where, device, stream)) is not None:
@@ -169,6 +175,24 @@ class Accumulator:
                     part.add(leftover, stream=stream)
         if part._held is not None:
             self._absorb(part._held, "a chunk")
+        return self
+
+    def _add_stored(self, stored: Stored, device: str | None, stream: object) -> Self:
+        """Add an array on disk in pieces that have all of its outputs."""
+        every = range(stored.ndim)
+        axes = every if self._axis is None else normalize_axis_tuple(self._axis, stored.ndim)
+        sizes = stored.piece_shape([a in axes for a in every], [a not in axes for a in every])
+        pieces = list(itertools.product(*map(cuts_of, stored.shape, sizes)))
+        part = self._empty_copy()
+
+        def steps() -> Iterator[None]:
+            for piece in pieces:
+                part.add(stored[piece], device=device, stream=stream)
+                yield
+
+        run_steps(steps(), len(pieces))
+        assert part._held is not None
+        self._absorb(part._held, "the chunk")
         return self
 
     def _of_kept_axes(self, indexes: list[AxisIndex], kept: int) -> tuple[AxisIndex, ...]:

@@ -20,11 +20,12 @@ TABLE = 1  # DLPack's C exchange table, the tensor, and what raises the cause if
 MASKED = 2  # values, and a mask that is true where they are missing; on the host, both NumPy's
 WRAPPED = 3  # another object, to be exported in its turn
 STRIDED = 4  # GPU memory: its address, shape, strides, type code, ordinal and stream
-SCATTERED = 5  # a large Frame or Stored: reductions take it in pieces, others as WRAPPED
+SCATTERED = 5  # a large Frame: reductions take it in pieces, others as WRAPPED
 LAZY = 6  # a Dask array, which only a reduction takes, and the message for other calls
 COMPUTED = 7  # the nodes of an Expression, and its arrays, each to be exported in its turn
 PART = 8  # a complex array, and whether its imaginary parts are meant
 TRACED = 9  # an array that PyTorch or JAX traces: a message for a refusal, its shape and type code
+ON_DISK = 10  # a Stored: functions that take Dask arrays take it in pieces, others as WRAPPED
 
 DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
@@ -153,7 +154,7 @@ def exported(given: object, name: str) -> tuple[Any, Any]:
     export = adapter_for(type(given)).export(given, name, 0)
     if isinstance(export, tuple) and export[0] == LAZY:
         raise TypeError(export[1])
-    if isinstance(export, tuple) and export[0] in (WRAPPED, SCATTERED):
+    if isinstance(export, tuple) and export[0] in (WRAPPED, SCATTERED, ON_DISK):
         return exported(export[1], name)
     return given, export
 
@@ -164,7 +165,7 @@ def as_frame(given: object, name: str) -> Any:
     if not (is_frame or is_stored(given) or isinstance(given, Annotated)):
         return None
     export = adapter_for(type(given)).export(given, name, 0)
-    return export[1] if isinstance(export, tuple) and export[0] == SCATTERED else None
+    return export[1] if isinstance(export, tuple) and export[0] in (SCATTERED, ON_DISK) else None
 
 
 def indexes_of(given: object) -> list[AxisIndex]:

@@ -8,6 +8,7 @@ import numpy as np
 from gpureduce._arrays.adapter import is_stored
 
 MOST_READ_BYTES = 32 << 20  # a larger array is reduced in pieces of this size, or of one chunk
+_MOST_REREADS = 16  # of a chunk, where a piece must hold whole lines that cross many chunks
 
 
 class Stored:
@@ -17,6 +18,7 @@ class Stored:
         self._source, self.shape, self.ndim = source, tuple(source.shape), len(source.shape)
         # netCDF4 scales what it reads, so the values need not have the type that is stored.
         self.dtype = self[(slice(1),) * self.ndim].dtype
+        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         chunks = source.chunking() if hasattr(source, "chunking") else source.chunks
         self._chunks = chunks if isinstance(chunks, list | tuple) else (1,) * self.ndim
 
@@ -40,6 +42,21 @@ class Stored:
             times = int(max(min(room, most / shape[axis]), 1))
             shape[axis] = min(shape[axis] * times, self.shape[axis])
         return shape
+
+    def shape_of_whole_lines(self, reduced: list[bool]) -> list[int]:
+        """Return the shape of a piece that spans the ``reduced`` axes, even if that cuts chunks."""
+        shape = self.piece_shape(reduced, reduced)
+        room = max(MOST_READ_BYTES, self.nbytes // _MOST_REREADS) // self.dtype.itemsize
+        for axis in range(self.ndim):
+            if not reduced[axis]:
+                shape[axis] = min(max(shape[axis] * room // math.prod(shape), 1), shape[axis])
+        return shape
+
+
+def cuts_of(length: int, size: int) -> list[slice]:
+    """An axis that is not cut may have length 1, and broadcast, so its one piece has no bounds."""
+    starts = range(0, length, size) if length > size else ()
+    return [slice(at, at + size) for at in starts] or [slice(None)]
 
 
 def as_stored(given: Any) -> Stored | None:

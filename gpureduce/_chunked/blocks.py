@@ -226,6 +226,10 @@ class BlockPlan:
         _core.merge_states(kind, states, moved(found, CPU))
         return states
 
+    def scan_from(self, blocks: Sequence[object], carry_in: object) -> Any:
+        """Return the running sums of blocks, given the states of all that comes before them."""
+        return replace(self, call=self.call._replace(carry_ins=carry_in)).reduce_whole(blocks)
+
     @property
     def quantile_axes(self) -> tuple[int, ...]:
         """The lengths of the axes that the fractions of quantiles put before all others."""

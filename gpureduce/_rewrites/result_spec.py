@@ -14,6 +14,7 @@ from gpureduce._arrays.indexes import check_indexes
 from gpureduce._arrays.stored import Stored
 from gpureduce._base.call import OPERAND_ROLES, Call
 from gpureduce._base.operations import StateKind
+from gpureduce._map.expression import arrays_of
 from gpureduce._rewrites.operands import needs_dask
 
 Places: TypeAlias = (
@@ -50,7 +51,9 @@ def check_on(call: Call, operands: Sequence[Any]) -> ResultSpec:
     No chunk is touched. The indexes are checked on the call's own operands.
     """
     unread = {
-        role: a for role, a in enumerate(operands) if isinstance(a, Frame | Stored) or needs_dask(a)
+        role: operand
+        for role, operand in enumerate(operands)
+        if any(isinstance(a, Frame | Stored) for a in arrays_of(operand)) or needs_dask(operand)
     }
     lengths = [n for operand in unread.values() for n in operand.shape]
     has_unknown = any(map(math.isnan, lengths))

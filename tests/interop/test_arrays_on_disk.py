@@ -6,6 +6,7 @@ import pytest
 import gpureduce as gr
 import oracle
 from gpureduce._arrays import stored
+from gpureduce._chunked import radix
 
 SHAPE, MOST_BYTES = (13, 6, 10), 800
 DATA = np.random.default_rng(0).normal(size=SHAPE) * 10.0 ** np.arange(-5, 15, 2)
@@ -26,16 +27,22 @@ BY_PIECES = [
     lambda a: gr.group_last(a, LABELS[0], axis=1),
     lambda a: gr.group_sum(a, gr.Groups.from_offsets([0, 4, 13])),
     lambda a: gr.histogram(a, 4),
+    lambda a: gr.logsumexp(a, 2),
+    lambda a: gr.sum(gr.map(lambda x, y: x * y, a, DATA[0]), 0, where=gr.map(lambda x: x < 1, a)),
+    lambda a: gr.average(DATA, weights=a),
+    lambda a: gr.Accumulator().add(a).sum(),
+    lambda a: gr.cumsum(a, 0),
+    lambda a: gr.nancumsum(a, 2, where=DATA[0] > 0),
+    lambda a: gr.median(a, (0, 1)),
+    lambda a: gr.quantile(gr.map(abs, a), [0.1, 0.7], keepdims=True),
 ]
 IN_LARGER_PIECES = [
     lambda a: gr.group_sum(a, LABELS, initial=DATA[0, :3]),
     lambda a: gr.group_argmin(a, LABELS),
+    lambda a: gr.group_quantile(a, LABELS[0], [0.2, 0.5], axis=1),
     lambda a: gr.median(a, 1),
-    lambda a: gr.cumsum(a, 0),
-    lambda a: gr.logsumexp(a, 2),
-    lambda a: gr.sum(gr.map(lambda x: x * x, a)),
+    lambda a: gr.cumsum(a),
     lambda a: gr.Accumulator(0).add(a).sum(),
-    lambda a: gr.average(DATA, weights=a),
 ]
 
 
@@ -69,8 +76,6 @@ def netcdf_variable(file, data, dtype, scale=None, **options):
 @pytest.mark.parametrize("chunks", [None, (5, 4, 3), (13, 1, 10)])
 def test_reductions_read_bounded_pieces_of_whole_chunks(store, chunks, monkeypatch):
     array, pieces, read = store(DATA, chunks), [], stored.Stored.__getitem__
-    for call in IN_LARGER_PIECES:
-        oracle.assert_same_bits(call(array), call(DATA))
 
     def spy(self, index):
         pieces.append((index, (piece := read(self, index)).nbytes))
@@ -84,6 +89,34 @@ def test_reductions_read_bounded_pieces_of_whole_chunks(store, chunks, monkeypat
     assert 0 < max(size for _, size in pieces) <= max(MOST_BYTES, 8 * np.prod(chunks))
     starts = np.array([[cut.start or 0 for cut in index] for index, _ in pieces])
     assert not (starts % chunks).any()
+    monkeypatch.setattr(radix, "FEW_LINES", 1)
+    for call in IN_LARGER_PIECES:
+        oracle.assert_same_bits(call(array), call(DATA))
+
+
+@pytest.mark.parametrize("store", ["h5py"], indirect=True)
+def test_a_progress_bar_of_dask_follows_the_pieces(store):
+    callbacks = pytest.importorskip("dask.callbacks")
+    array = store(DATA, (1, 6, 10))
+    for call, passes in [(gr.sum, 1), (gr.median, 4), (lambda a: gr.Accumulator().add(a).sum(), 1)]:
+        left = []
+
+        def note(_key, _result, _graph, state, _worker, left=left):
+            left.append(len(state["ready"]) + len(state["waiting"]))
+
+        with callbacks.Callback(posttask=note):
+            oracle.assert_same_bits(call(array), call(DATA))
+        assert left == list(reversed(range(13 * passes)))
+
+
+@pytest.mark.parametrize("store", ["h5py"], indirect=True)
+def test_a_map_keeps_its_unit_and_a_mask_may_be_on_disk(store):
+    units = pytest.importorskip("astropy.units")
+    mask = store(np.tile(DATA > 0, 2), (5, 4, 3))
+    values = np.tile(DATA, 2)
+    oracle.assert_same_bits(gr.sum(values, 1, where=mask), gr.sum(values, 1, where=mask[...]))
+    lengths = gr.sum(gr.map(np.multiply, mask, values * units.m))
+    assert lengths == gr.sum(values, where=mask[...]) * units.m
 
 
 def test_netcdf_masks_and_scales_apply(tmp_path, monkeypatch):
@@ -93,5 +126,5 @@ def test_netcdf_masks_and_scales_apply(tmp_path, monkeypatch):
     data[0, 0, 0] = np.ma.masked
     with netcdf.Dataset(tmp_path / "a.nc", "w") as file:
         variable = netcdf_variable(file, data, "i2", 0.25, chunksizes=(5, 4, 3), fill_value=-1)
-        for call in BY_PIECES[:12] + IN_LARGER_PIECES[:5]:
+        for call in BY_PIECES[:12] + BY_PIECES[-8:] + IN_LARGER_PIECES:
             oracle.assert_same_bits(call(variable), call(data))

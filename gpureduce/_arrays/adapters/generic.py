@@ -8,7 +8,7 @@ import numpy as np
 from gpureduce._arrays.adapter import (
     CAPSULE,
     DLPACK_GPUS,
-    SCATTERED,
+    ON_DISK,
     WRAPPED,
     Adapter,
     AxisIndex,
@@ -58,7 +58,7 @@ def _export_host(given: Any, name: str) -> object:
     if isinstance(given, LISTS):
         return export_list(given, name)
     if (stored := as_stored(given)) is not None:
-        return SCATTERED, stored
+        return ON_DISK, stored
     if isinstance(given, Iterator | Set | MappingView):
         raise TypeError(
             f"{name} is a {kind.__name__}, and no array; pass list({name}), "

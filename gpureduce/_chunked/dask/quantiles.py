@@ -1,143 +1,32 @@
-"""Quantiles of a Dask array, by radix selection over its chunks.
-
-Each pass counts the next digit of the ordered keys (csrc/numeric/keys.h), among those that start
-as the keys of the wanted ranks are known to start. So memory does not grow with the array. The
-keys, the counts, the ranks and the rounding are the engine's; this module only orders the passes.
-"""
+"""Quantiles of a Dask array: of whole lines, or by passes of radix selection over its chunks."""
 
 import math
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any
 
 import dask.array as da
-import numpy as np
-from numpy.typing import NDArray
 
-from gpureduce import _core
-from gpureduce._base.call import run_operation
-from gpureduce._base.dtypes import ITEM_SIZES, numpy_dtype
-from gpureduce._chunked.blocks import BlockPlan, Origin
+from gpureduce._chunked.blocks import BlockPlan
 from gpureduce._chunked.dask.blockwise import Blocks, opaque
 from gpureduce._chunked.dask.operands import read_after
-from gpureduce._map.expression import Expression
-from gpureduce._rewrites.range_pass import on_host
-
-_FEW_LINES = 64  # in a block; more are joined along the reduced axes instead
-_MOST_CELLS = 1 << 20  # of a block, unless even digits of 8 bits need more
-
-_Item = TypeVar("_Item")
-_Counts = NDArray[np.int64]  # of the NaNs, and then a row of cells for each distinct prefix
+from gpureduce._chunked.radix import FEW_LINES, added, passes_for, results_of
 
 
-class _Searches(NamedTuple):
-    """One output's searches: for the lower neighbour of each quantile, and then for the upper."""
-
-    prefixes: NDArray[np.uint64]  # the known bits of the keys, at the top
-    ranks: NDArray[np.int64]  # among the keys that start with those bits
-    weights: list[float]  # of the upper neighbours
-    is_empty: bool
-    has_nan: bool
-
-
-@dataclass(frozen=True)
-class _OfLines(Generic[_Item]):
-    """A block of outputs, with an item for each of them. Reduced axes have length 1."""
-
-    shape: tuple[int, ...]
-    lines: list[_Item]
-
-
-def _added(parts: list[_OfLines[_Counts]]) -> _OfLines[_Counts]:
-    lines = zip(*(part.lines for part in parts), strict=True)
-    totals = [run_operation("sum", np.stack(line), axis=0, device="cpu") for line in lines]
-    return replace(parts[0], lines=totals)
-
-
-@dataclass(frozen=True)
-class _Pass:
-    plan: BlockPlan
-    known: int  # bits of the keys
-    bits: int
-
-    def count(self, blocks: list[object], *earlier: _OfLines[_Searches]) -> _OfLines[_Counts]:
-        plan = self.plan
-        plan.require_known_units(blocks)
-        (x, _, _, where), shape = plan.spread(blocks)
-        x, where = (a.evaluate() if isinstance(a, Expression) else a for a in (x, where))
-        where = np.ma.filled(where, False) if np.ma.isMA(where) else where
-        kept = np.broadcast_to(on_host(where, "where"), shape)
-        if np.ma.isMA(x):
-            x, kept = x.data, kept & ~np.ma.getmaskarray(x)
-        x = on_host(x, "a").astype(numpy_dtype(plan.kind[1]), copy=False)
-        outputs, counts = plan.kept(shape), []
-        for number, place in enumerate(np.ndindex(outputs)):
-            line = tuple(slice(None) if axis in plan.reduced else i for axis, i in enumerate(place))
-            prefixes = earlier[0].lines[number].prefixes if earlier else np.zeros(1, np.uint64)
-            values, rows = x[line][kept[line]], np.unique(prefixes)
-            counts.append(_core.count_digits(plan.kind, values, rows, self.known, self.bits))
-        return _OfLines(outputs, counts)
-
-    def _begin(self, nans: int, count: int) -> _Searches:
-        call, kind = self.plan.call, self.plan.kind
-        fractions = np.asarray(call.fractions).ravel().tolist()
-        begun = [_core.begin_search(kind, count, q, call.in_percent) for q in fractions]
-        ranks = [rank for rank, _ in begun] + [rank + (weight != 0) for rank, weight in begun]
-        prefixes, weights = np.zeros(len(ranks), np.uint64), [weight for _, weight in begun]
-        return _Searches(prefixes, np.array(ranks, np.int64), weights, count == 0, nans > 0)
-
-    def _narrow_line(self, counts: _Counts, before: _Searches | None) -> _Searches:
-        ends = run_operation("cumsum", counts[1:].reshape(-1, 1 << self.bits), axis=1, device="cpu")
-        line = before or self._begin(int(counts[0]), int(ends[0, -1]))
-        if line.is_empty:
-            return line
-        rows = np.unique(line.prefixes, return_inverse=True)[1]
-        pairs = zip(rows, line.ranks, strict=True)
-        digits = np.array([ends[row].searchsorted(rank, "right") for row, rank in pairs], int)
-        passed = np.where(digits > 0, ends[rows, digits - 1], 0)
-        prefixes = line.prefixes | digits.astype(np.uint64) << np.uint64(
-            64 - self.known - self.bits
-        )
-        return line._replace(prefixes=prefixes, ranks=line.ranks - passed)
-
-    def narrow(
-        self, counts: _OfLines[_Counts], *earlier: _OfLines[_Searches]
-    ) -> _OfLines[_Searches]:
-        before = earlier[0].lines if earlier else [None] * len(counts.lines)
-        return _OfLines(counts.shape, list(map(self._narrow_line, counts.lines, before)))
-
-
-def _results(plan: BlockPlan, like: object, found: _OfLines[_Searches], *origins: Origin) -> Any:
-    bits = []
-    for line, index in zip(found.lines, np.ndindex(found.shape), strict=True):
-        if line.is_empty and plan.checks_elements:
-            raise plan.nothing_to_choose(index, origins)
-        lowers, uppers = line.prefixes.reshape(2, -1).tolist()
-        neighbours, flags = (
-            zip(lowers, uppers, line.weights, strict=True),
-            (line.is_empty, line.has_nan),
-        )
-        bits.append([_core.round_quantile(plan.kind, *pair, *flags) for pair in neighbours])
-    words = np.array(bits, np.uint64).astype(f"u{ITEM_SIZES[plan.spec.code]}")
-    result = words.view(numpy_dtype(plan.spec.code)).T.reshape(plan.quantile_axes + found.shape)
-    return result if isinstance(like, np.ndarray) else _core.copy_beside(like, result)
-
-
-def _by_passes(plan: BlockPlan, name: str, blocks: Blocks, like: object, bits: int) -> da.Array:
+def _by_passes(plan: BlockPlan, name: str, blocks: Blocks, like: object, lines: int) -> da.Array:
     axes = tuple(range(len(plan.spec.shape)))
     earlier: list[Any] = []  # the searches so far, and their axes
-    for known in range(0, 8 * ITEM_SIZES[plan.kind[1]], bits):
-        one_pass, again = _Pass(plan, known, bits), list(blocks.indexed)
+    for one_pass in passes_for(plan, lines):
+        again = list(blocks.indexed)
         if earlier:
             again[::2] = [read_after(array, earlier[0]) for array in again[::2]]
         inputs = blocks._replace(indexed=again).beside(*earlier)
-        counts = inputs.map_and_merge(one_pass.count, _added, plan.reduced, name)
+        counts = inputs.map_and_merge(one_pass.count, added, plan.reduced, name)
         options = {"meta": opaque(len(axes)), "align_arrays": False, "token": f"{name}-narrow"}
         earlier = [da.blockwise(one_pass.narrow, axes, counts, axes, *earlier, **options), axes]
     new_axes = dict(enumerate(plan.quantile_axes, -1))
     given = [*earlier, *blocks.origins_of_outputs(plan)]
     options = {"meta": like, "align_arrays": False, "token": name, "new_axes": new_axes}
-    return da.blockwise(partial(_results, plan, like), (*new_axes, *axes), *given, **options)
+    return da.blockwise(partial(results_of, plan, like), (*new_axes, *axes), *given, **options)
 
 
 def quantiles(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> da.Array:
@@ -145,8 +34,6 @@ def quantiles(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> da.Ar
     chunks = blocks.chunks
     lines = math.prod(max(chunks[axis]) for axis in chunks if axis not in plan.reduced)
     is_cut = any(len(chunks[axis]) > 1 for axis in plan.reduced)
-    if not is_cut or lines > _FEW_LINES or plan.call.groups:
+    if not is_cut or lines > FEW_LINES or plan.call.groups:
         return blocks.in_whole_lines(plan.reduced).reduce_whole(plan, name, like)
-    searches = 2 * lines * math.prod(plan.quantile_axes)
-    is_narrow = ITEM_SIZES[plan.kind[1]] == 1 or searches << 16 > _MOST_CELLS
-    return _by_passes(plan, name, blocks, like, 8 if is_narrow else 16)
+    return _by_passes(plan, name, blocks, like, lines)

@@ -1,8 +1,6 @@
 """Running sums of a Dask array: each block starts from the exact states of those before it."""
 
 import math
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -25,10 +23,6 @@ def raveled(operand: object, shape: tuple[float, ...]) -> Any:
     return viewed(operand, lambda a: query_planning.raveled(a, shape) if is_lazy(a) else a)
 
 
-def _scan_block(plan: BlockPlan, blocks: list[object], carry_in: object) -> object:
-    return replace(plan, call=plan.call._replace(carry_ins=carry_in)).reduce_whole(blocks)
-
-
 def running_sums(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> da.Array:
     (axis,), chunks = plan.reduced, blocks.chunks
     lines = math.prod(max(chunks[other]) for other in chunks if other != axis)
@@ -45,5 +39,5 @@ def running_sums(plan: BlockPlan, name: str, blocks: Blocks, like: object) -> da
     # States add word by word, and each chunk of the totals has just one along the axis.
     carry_in = query_planning.running_totals(totals, axis) - totals
     return blocks.beside(carry_in, tuple(range(word_axis + 1))).map(
-        partial(_scan_block, plan), {}, concatenate=True, meta=like, token=name
+        plan.scan_from, {}, concatenate=True, meta=like, token=name
     )

@@ -20,8 +20,8 @@ from gpureduce._integrations.torch.switch.table import checked, may_cache, overl
 # elements, it is quicker to pick out the cells that have terms.
 _CELLS_PER_LABEL = 16
 _LARGE_TARGET_ON_CPU, _LARGE_TARGET_ON_GPU = 2**16, 2**23
-# The engine reads all labels for each window of cells whose sums fit the cache. A batch of this many
-# cells is about one window, and has labels of its own.
+# The engine reads all labels for each window of cells whose sums fit the cache. A batch of this
+# many cells is about one window, and has labels of its own.
 _CELLS_OF_BATCH = 3 * 2**20
 
 
@@ -117,7 +117,7 @@ def _update_few(update: Update, cells: Tensor, labels: Tensor, terms: Tensor) ->
 
 
 def is_sparse(target: Tensor, axes: int, labels: Tensor) -> bool:
-    return (
+    return bool(
         target.numel() > (_LARGE_TARGET_ON_GPU if target.is_cuda else _LARGE_TARGET_ON_CPU)
         and math.prod(target.shape[:axes]) > _CELLS_PER_LABEL * labels.numel()
     )
