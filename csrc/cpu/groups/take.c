@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 
-enum { LABELS_AHEAD = 16, SHORTEST_ROW = 8 };
+enum { LABELS_AHEAD = 32, SHORTEST_ROW = 8, CACHED_GROUPS = 1 << 16 };
 
 // Loops read this copy of a job's fields, which their stores cannot be taken to change.
 typedef struct {
@@ -24,8 +24,9 @@ GR_INLINE gr_block group_at(const line *self, int64_t position) {
 }
 
 GR_INLINE void take_rows(line self, int64_t width, int size) {
+    const int64_t prefetched = width > 1 || self.groups > CACHED_GROUPS ? self.count : 0;
     for (int64_t position = 0; position < self.count; position++) {
-        if (width > 1 && position + LABELS_AHEAD < self.count)
+        if (position + LABELS_AHEAD < prefetched)
             __builtin_prefetch(group_at(&self, position + LABELS_AHEAD).data);
         const gr_block from = group_at(&self, position);
         const gr_block to = {self.out.data + position * self.out.row_stride, 0, self.out.stride};
@@ -56,9 +57,11 @@ void gr_take_on_cpu(const gr_job *job) {
                              .out = {operand[GR_OUT].data + offset[GR_OUT],
                                      labelled->stride[GR_OUT], row->stride[GR_OUT]},
                              .groups = job->groups.spec.size};
-        // The commonest case has a loop of its own.
+        // The commonest cases have loops of their own.
         if (row->extent == 1 && operand[GR_OUT].size == 4)
             take_rows(labels, 1, 4);
+        else if (row->extent == 1 && operand[GR_OUT].size == 8)
+            take_rows(labels, 1, 8);
         else
             take_rows(labels, row->extent, operand[GR_OUT].size);
     }

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpureduce._api import counts, groupby, scans
 from gpureduce._api.groups import Groups
+from gpureduce._core import take
 from gpureduce._integrations.labelled.methods import METHODS, Options
 from gpureduce._integrations.labelled.pandas_columns import Array, Values
 
@@ -27,7 +28,10 @@ class Axis:
     @cached_property
     def count(self) -> Array:
         data, where = self.values
-        found = counts.count_nonzero(where & (data == data), self.axis)
+        if data.dtype.kind in "biuf":
+            found = counts.count_eq(data, data, axis=self.axis, where=where)
+        else:
+            found = counts.count_nonzero(where & (data == data), self.axis)
         return np.asarray(found).reshape(-1)
 
     def run(self, name: str, data: Array, **options: Any) -> Array:
@@ -78,9 +82,9 @@ class Grouped:
         self._has_nan |= data.dtype.kind == "c"
         if rows.in_order:
             self._groups = Groups.from_offsets(rows.offsets, mode="drop")
-        elif gather:
+        elif gather and data.dtype.kind in "biuf":
             (data, where), (offsets, members) = values, rows.members
-            self.values = Values(data.take(members), where is True or where.take(members))
+            self.values = Values(take(data, members, 0), where is True or take(where, members, 0))
             self._groups = Groups.from_offsets(offsets, mode="drop")
         else:
             self._groups = rows.labels
@@ -183,7 +187,9 @@ def running_sum_in_groups(
 
 def check_positions(over: Axis | Grouped, name: str, options: Options) -> None:
     """Raise where pandas has no label to give."""
-    if 0 in (over.count[over.sizes > 0] if options.get("observed") else over.count):
+    if 0 in (
+        over.count[over.sizes > 0] if options.get("observed") else over.count
+    ):
         raise ValueError(f"{name} met no value, or only NA values")
     if not options["skipna"] and (over.count < over.sizes).any():
         raise ValueError(f"{name} met an NA value with skipna=False")

@@ -32,6 +32,7 @@ _MORE_ARGUMENTS = {
     "quantile": {"q", "method", "numeric_only"},
 }
 _RESAMPLED = "__resample_dim__"  # what xarray calls a dimension while it is resampled
+_SAMPLE = 2**16
 _OF_ANY_TYPE = ("min", "max", "count")  # A Dataset's other methods drop what is not numeric.
 
 
@@ -206,13 +207,20 @@ def _reduce_weighted(
     is_filled = skips and data.dtype.kind in "biu"  # xarray then makes floats of integers.
     common = np.dtype(np.float64) if is_filled else np.result_type(data.dtype, weights.dtype)
     dtype = common if common.kind == "f" else None
+
+    def reduced(skips: bool) -> Array:
+        if name == "mean":
+            return moments.average(data, axis, weights, skipna=skips, dtype=dtype)
+        # The first factor is conjugated.
+        pair = (weights, data) if data.dtype.kind == "c" else (data, weights)
+        return moments.vecdot(*pair, axis=axis, dtype=dtype, where=data == data if skips else True)
+
+    # Skipping is slow, and data that has NaN mostly has some at its start.
     if skips and isinstance(data, np.ndarray) and data.dtype.kind == "f":
-        skips = bool(counts.count_neq(data, data))  # That pass costs less than skipping.
-    if name == "mean":
-        return moments.average(data, axis, weights, skipna=skips, dtype=dtype)
-    # The first factor is conjugated.
-    pair = (weights, data) if data.dtype.kind == "c" else (data, weights)
-    return moments.vecdot(*pair, axis=axis, dtype=dtype, where=data == data if skips else True)
+        start = data.flat[:_SAMPLE]
+        if not counts.count_neq(start, start) and not np.isnan(found := reduced(False)).any():
+            return found
+    return reduced(skips)
 
 
 @with_methods("sum", "mean")
