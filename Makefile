@@ -50,11 +50,13 @@ sanitize-gpu-%: $(EXTENSION)
 
 sanitize: sanitize-extension sanitize-native
 
-# Under AddressSanitizer and UBSan, on the CPU and on the stand-in.
+# Under AddressSanitizer and UBSan, on the CPU and on the stand-in. Each test runs its first case,
+# and this share of the others.
+ONE_IN = 1
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	setarch -R $(BIN)/pytest -q $(PARALLEL) -o pythonpath='build/asan tests tests/support'
+	setarch -R $(BIN)/pytest -q $(PARALLEL) --one-in $(ONE_IN) -o pythonpath='build/asan tests tests/support'
 sanitize-extension: build
 	CFLAGS='-g1 -O1 -DGR_CHECKED $(ASAN)' LDFLAGS='$(ASAN)' $(BIN)/python setup.py --quiet \
 		build --build-lib build/asan --build-temp build/asan-objects
@@ -67,7 +69,7 @@ sanitize-native:
 	tests/native/run fuzz
 
 notebook: $(VENV)/.notebook build
-	PATH="$(abspath $(BIN)):$$PATH" jupyter execute examples/from_races_to_one_call.ipynb
+	PATH="$(abspath $(BIN)):$$PATH" jupyter execute examples/*.ipynb
 
 dist: $(VENV)/.dist
 	$(BIN)/python tools/dist.py

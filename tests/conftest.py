@@ -2,6 +2,7 @@
 
 import gc
 import os
+import zlib
 
 import pytest
 from hypothesis import settings
@@ -24,6 +25,7 @@ def pytest_addoption(parser):
         "--standin", action="store_true", help="run the GPU tests on the driver's CPU stand-in"
     )
     parser.addoption("--small-gpu", action="store_true", help="imitate a GPU with slow float64")
+    parser.addoption("--one-in", type=int, default=1, help="thin out the cases of each test")
 
 
 def pytest_configure(config):
@@ -32,11 +34,17 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    first_cases = {}
+
     def applies(item):
         marks = {mark.name for mark in item.iter_markers()}
         if config.standin:
-            return marks & {"gpu", "standin_only"} and not marks & {"hardware", "large"}
-        return "standin_only" not in marks
+            suits = marks & {"gpu", "standin_only"} and not marks & {"hardware", "large"}
+        else:
+            suits = "standin_only" not in marks
+        test = item.path, item.originalname, "gpu" in marks
+        is_drawn = zlib.crc32(item.nodeid.encode()) % config.getoption("--one-in") == 0
+        return suits and (first_cases.setdefault(test, item) is item or is_drawn)
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
