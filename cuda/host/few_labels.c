@@ -42,6 +42,14 @@ static grid grid_for(const gr_device *device, const gr_job *job) {
     return all;
 }
 
+// Returns the type that names the kernel.
+static gr_type kernel_type(const gr_job *job) {
+    const gr_recipe *recipe = &job->recipe;
+    const bool is_plain = !recipe->traits.weighs && !gr_is_masked(job) &&
+                          recipe->result_type == recipe->x_type && recipe->x_type != GR_FLOAT64;
+    return is_plain ? recipe->x_type : GR_TYPES;
+}
+
 double gr_few_labels_cost(const gr_device *device, const gr_job *job) {
     const int64_t labels = gr_space_size(&job->reduced);
     if (labels > MOST_LABELS || gr_scatter_format_of(&job->recipe).sums > 1 ||
@@ -55,6 +63,7 @@ double gr_few_labels_cost(const gr_device *device, const gr_job *job) {
                         fmin(members, (double)all.window) * GR_FEW_SUM_PS +
                         (double)all.window * GR_FEW_OUTPUT_PS;
     const double slowness = (gr_has_slow_float64(device) ? GR_SLOW_FLOAT64_FACTOR : 1) *
+                            (kernel_type(job) == GR_TYPES ? 2 : 1) *
                             (gr_walks_rows(job) && all.tiles > 1 ? 2 : 1);
     return GR_FEW_START_NS * 1e3 + (double)gr_ceil_div(all.tiles * all.shares, device->processors) *
                                        (GR_FEW_BLOCK_NS * 1e3 + (double)labels * GR_FEW_LABEL_PS +
@@ -65,7 +74,7 @@ bool gr_launch_few_labels(const gr_launcher *self) {
     const gr_job *job = self->slab;
     const grid all = grid_for(self->device, job);
     gr_kernel kernel;
-    if (!gr_load(self, GR_SCATTER_FEW_LABELS_KERNEL, GR_TYPES, &kernel))
+    if (!gr_load(self, GR_SCATTER_FEW_LABELS_KERNEL, kernel_type(job), &kernel))
         return false;
     kernel.shared_bytes = (int)all.shared_bytes;
     gr_few_labels_args args = {.format = gr_scatter_format_of(&job->recipe),

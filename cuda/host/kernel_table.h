@@ -49,7 +49,7 @@
     X(COMBINE_PARTS, combine_parts, segment_stages, GR_LATER_STAGE)                                \
     X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, .shared = TOTALS)            \
                                                                                                    \
-    X(SCATTER_FEW_LABELS, scatter_few_labels, few_labels, .is_wide = true)                         \
+    X(SCATTER_FEW_LABELS, scatter_few_labels, few_labels, .per_type = true, .is_wide = true)       \
     X(CLEAR_SCATTER, clear_scatter, scatter, .waits = true)                                        \
     X(SCATTER_VALUES, scatter_values, scatter, GR_SCATTERING)                                      \
     X(SCATTER_PRODUCTS, scatter_products, scatter, GR_SCATTERING)                                  \

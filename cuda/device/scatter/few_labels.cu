@@ -1,6 +1,7 @@
 // This is a whole scatter in one launch, for jobs so small that launches take most of their time.
 // A block has some columns of every n-th group. It reads all the labels, lists the members of its
 // own groups in shared memory, and sums them. So blocks tell one another nothing.
+#include "device/load/values.cuh"
 #include "device/scatter/elements.cuh"
 #include "device/walk/merge.cuh"
 
@@ -43,6 +44,11 @@ struct Lists {
 
     GR_METHOD Range entries_of(uint32_t place) const {
         return {(words[place] >> 16) - (words[place] & 0xFFFF), words[place] >> 16};
+    }
+
+    GR_METHOD uint32_t row_at(const Args &args, uint32_t entry) const {
+        const uint32_t last = args.reduction.slab.reduced.size - 1;
+        return least<uint32_t>(members[least(entry, last)], last);
     }
 
     // The state's words lie a warp apart.
@@ -112,14 +118,12 @@ GR_INLINE bool list_members(const Args &args, const Lists &lists) {
 template <class Visit>
 GR_INLINE void visit_elements(const Args &args, const Lists &lists, uint32_t column, Range entries,
                               uint32_t step, Visit visit) {
-    const uint32_t last = args.reduction.slab.reduced.size - 1;
     GR_NO_UNROLL
     for (uint32_t first = entries.begin; first < entries.end; first += ITEMS * step) {
         uint32_t rows[ITEMS];
         GR_UNROLL
         for (uint32_t i = 0, entry = first; i < ITEMS; i++, entry += step)
-            rows[i] = entry < entries.end ? least<uint32_t>(lists.members[least(entry, last)], last)
-                                          : NO_SLOT;
+            rows[i] = entry < entries.end ? lists.row_at(args, entry) : NO_SLOT;
         Elements<ITEMS> elements(rows, column);
         elements.load_factors<true>(args.reduction);
         elements.apply_masks(args.reduction);
@@ -127,10 +131,32 @@ GR_INLINE void visit_elements(const Args &args, const Lists &lists, uint32_t col
     }
 }
 
-GR_INLINE Sum sum_of(const Args &args, const Lists &lists, uint32_t column, Range entries,
+// A kernel for one type of narrow floats has no weights and no masks, and results of that type.
+template <gr_type TYPE, class Word>
+GR_INLINE Sum sum_of(Reals<TYPE, Word>, const Args &args, const Lists &lists, Origin origin,
+                     Range entries, uint32_t step) {
+    Sum sum = {};
+    GR_NO_UNROLL
+    for (uint32_t first = entries.begin; first < entries.end; first += 2 * ITEMS * step) {
+        Word bits[2 * ITEMS];
+        uint32_t count = 0;
+        GR_UNROLL
+        for (; count < 2 * ITEMS && first + count * step < entries.end; count++)
+            bits[count] =
+                load_element<Word>(origin.x + lists.row_at(args, first + count * step) *
+                                                  args.reduction.slab.reduced.step[0][GR_VALUES]);
+        GR_UNROLL
+        for (uint32_t i = 0; i < 2 * ITEMS && i < count; i++)
+            sum.value = gr_enclosure_add(sum.value, real_of<TYPE>(bits[i]));
+        sum.count += (int32_t)count;
+    }
+    return sum;
+}
+
+GR_INLINE Sum sum_of(AnyValues, const Args &args, const Lists &lists, Origin origin, Range entries,
                      uint32_t step) {
     Sum sum = {};
-    visit_elements(args, lists, column, entries, step, [&](const Elements<ITEMS> &elements) {
+    visit_elements(args, lists, origin.output, entries, step, [&](const Elements<ITEMS> &elements) {
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
             if (elements.slot[i] == NO_SLOT)
@@ -149,11 +175,15 @@ GR_INLINE Sum sum_of(const Args &args, const Lists &lists, uint32_t column, Rang
 }
 
 // Returns whether the sum is proved.
+template <class Values>
 GR_INLINE bool store_sum(const gr_args &args, char *cell, const Sum &sum, uint64_t initial) {
-    const gr_result result = gr_round_scattered_sum(&args.recipe, args.recipe.result_type,
-                                                    sum.value, sum.count, initial);
+    gr_type type = args.recipe.result_type;
+    if constexpr (!Values::GENERIC)
+        type = Values::TYPE;
+    const gr_result result =
+        gr_round_scattered_sum(&args.recipe, type, sum.value, sum.count, initial);
     if (result.proved)
-        store_element(cell, args.slab.operand[GR_OUT].size, result.bits);
+        store_element(cell, gr_type_size(type), result.bits);
     return result.proved;
 }
 
@@ -192,8 +222,10 @@ GR_INLINE uint32_t group_at(const Args &args, uint32_t place) {
 }
 
 // A thread sums one column of a short group. Unproved threads take turns at their warp's states.
+template <class Values>
 GR_INLINE void sum_short_groups(const Args &args, const Lists &lists, uint32_t column) {
     const gr_args &reduction = args.reduction;
+    const Origin origin = origin_for(reduction, column);
     char *const first_cell = origin_of(reduction, GR_OUT, column);
     GR_NO_UNROLL
     for (uint32_t first = 0; first < args.window; first += GR_WIDE_BLOCK >> args.lane_bits) {
@@ -206,7 +238,8 @@ GR_INLINE void sum_short_groups(const Args &args, const Lists &lists, uint32_t c
         bool is_done = true;
         if (length > 0 && length <= args.longest) {
             const uint64_t initial = initial_at(reduction, cell);
-            is_done = store_sum(reduction, cell, sum_of(args, lists, column, entries, 1), initial);
+            is_done = store_sum<Values>(reduction, cell,
+                                        sum_of(Values{}, args, lists, origin, entries, 1), initial);
         } else if (length == 0 && exists && !reduction.recipe.adds_to_out) {
             store_element(cell, reduction.slab.operand[GR_OUT].size, args.nothing);
         }
@@ -226,6 +259,7 @@ GR_INLINE void sum_short_groups(const Args &args, const Lists &lists, uint32_t c
 }
 
 // The whole block sums a long group, and then each warp ends one of its columns.
+template <class Values>
 GR_INLINE void sum_long_group(const Args &args, const Lists &lists, uint32_t column,
                               uint32_t place) {
     const gr_args &reduction = args.reduction;
@@ -235,8 +269,8 @@ GR_INLINE void sum_long_group(const Args &args, const Lists &lists, uint32_t col
     const Range entries = lists.entries_of(place);
     Sum sum = {};
     if (column < reduction.slab.kept.size)
-        sum = sum_of(args, lists, column, {entries.begin + thread_index() / lanes, entries.end},
-                     GR_WIDE_BLOCK / lanes);
+        sum = sum_of(Values{}, args, lists, origin_for(reduction, column),
+                     {entries.begin + thread_index() / lanes, entries.end}, GR_WIDE_BLOCK / lanes);
     merge_lanes(sum, GR_WARP, lanes);
     sync_block();
     lists.partials[lane * GR_WARP + warp] = sum;
@@ -247,7 +281,8 @@ GR_INLINE void sum_long_group(const Args &args, const Lists &lists, uint32_t col
     sum = lists.partials[thread_index()];
     merge_lanes(sum, GR_WARP);
     char *cell = origin_of(reduction, GR_OUT, column) + group_at(args, place) * args.group_step;
-    if (all_in_warp(lane != 0 || store_sum(reduction, cell, sum, initial_at(reduction, cell))))
+    if (all_in_warp(lane != 0 ||
+                    store_sum<Values>(reduction, cell, sum, initial_at(reduction, cell))))
         return;
     int64_t *state = lists.state_of_warp(args, 0);
     if (lane == 0)
@@ -260,7 +295,8 @@ GR_INLINE void sum_long_group(const Args &args, const Lists &lists, uint32_t col
 }
 
 // Every block sees a label that raises, so nothing is written then.
-GR_KERNEL_WITH(GR_WIDE_BLOCK, Args, gr_scatter_few_labels, 1) {
+template <class Values>
+GR_INLINE void scatter_few_labels(const Args &args) {
     static_assert(GR_WIDE_BLOCK == GR_WARP * GR_WARP);
     const Lists lists(args);
     if (!list_members(args, lists)) {
@@ -270,8 +306,18 @@ GR_KERNEL_WITH(GR_WIDE_BLOCK, Args, gr_scatter_few_labels, 1) {
     }
     const uint32_t column =
         tile_index() << args.lane_bits | (thread_index() & ((1 << args.lane_bits) - 1));
-    sum_short_groups(args, lists, column);
+    sum_short_groups<Values>(args, lists, column);
     GR_NO_UNROLL
     for (uint32_t i = 0; i < *lists.long_count; i++)
-        sum_long_group(args, lists, column, lists.long_groups[i]);
+        sum_long_group<Values>(args, lists, column, lists.long_groups[i]);
 }
+
+#define FEW_LABELS_KERNEL(name, ...)                                                               \
+    GR_KERNEL_WITH(GR_WIDE_BLOCK, Args, gr_scatter_few_labels_##name, 1) {                         \
+        scatter_few_labels<__VA_ARGS__>(args);                                                     \
+    }
+
+FEW_LABELS_KERNEL(float16, Reals<GR_FLOAT16, uint16_t>)
+FEW_LABELS_KERNEL(bfloat16, Reals<GR_BFLOAT16, uint16_t>)
+FEW_LABELS_KERNEL(float32, Reals<GR_FLOAT32, uint32_t>)
+FEW_LABELS_KERNEL(any, AnyValues)

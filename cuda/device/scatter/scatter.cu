@@ -103,7 +103,8 @@ GR_INLINE void take_sample(const gr_scatter_args &args, const FixedSums &sums, R
     sync_block();
 }
 
-template <bool IS_PRODUCT, gr_type TYPE>
+// With SUMS_RUNS, a thread sums a run of one slot by itself. Products leave no registers for that.
+template <bool IS_PRODUCT, bool SUMS_RUNS, gr_type TYPE>
 GR_INLINE uint32_t add_terms(const gr_scatter_args &args, const FixedSums &sums,
                              const Elements<ITEMS, TYPE> &elements,
                              const uint32_t (&entry)[ITEMS]) {
@@ -124,8 +125,7 @@ GR_INLINE uint32_t add_terms(const gr_scatter_args &args, const FixedSums &sums,
             sums.cut<HAS_TAIL>(sum, entry[i], term[i], digits);
             term[i] = {0, 0, 0};
         }
-        // A thread sums a run of one slot by itself, if it has the registers.
-        const bool goes_on = !HAS_TAIL && is_taken[i + 1] && entry[(i + 1) % ITEMS] == entry[i];
+        const bool goes_on = SUMS_RUNS && is_taken[i + 1] && entry[(i + 1) % ITEMS] == entry[i];
         if (is_taken[i] && !goes_on) {
             term[i].head = sums.add(sum, entry[i], digits);
             digits = {};
@@ -187,8 +187,8 @@ GR_INLINE uint32_t add_stretch(const gr_scatter_args &args, const FixedSums &sum
         for (int i = 0; i < ITEMS; i++) {
             const uint32_t slot = elements.slot[i];
             const int before = i > 0 ? i - 1 : 0;
-            const bool is_known =
-                i > 0 && slot == elements.slot[before] && entry[before] != FixedSums::NO_ENTRY;
+            const bool is_known = !HAS_PRODUCTS && i > 0 && slot == elements.slot[before] &&
+                                  entry[before] != FixedSums::NO_ENTRY;
             entry[i] = is_known          ? entry[before]
                        : slot == NO_SLOT ? FixedSums::NO_ENTRY
                                          : sums.find(slot);
@@ -199,9 +199,9 @@ GR_INLINE uint32_t add_stretch(const gr_scatter_args &args, const FixedSums &sum
             sync_warp();
         }
         if (!HAS_PRODUCTS || args.format.has_factors)
-            levels |= add_terms<false>(args, sums, elements, entry);
+            levels |= add_terms<false, !HAS_PRODUCTS>(args, sums, elements, entry);
         if constexpr (HAS_PRODUCTS)
-            levels |= add_terms<true>(args, sums, elements, entry);
+            levels |= add_terms<true, false>(args, sums, elements, entry);
     }
     return levels;
 }

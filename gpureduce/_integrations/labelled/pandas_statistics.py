@@ -187,9 +187,7 @@ def running_sum_in_groups(
 
 def check_positions(over: Axis | Grouped, name: str, options: Options) -> None:
     """Raise where pandas has no label to give."""
-    if 0 in (
-        over.count[over.sizes > 0] if options.get("observed") else over.count
-    ):
+    if 0 in (over.count[over.sizes > 0] if options.get("observed") else over.count):
         raise ValueError(f"{name} met no value, or only NA values")
     if not options["skipna"] and (over.count < over.sizes).any():
         raise ValueError(f"{name} met an NA value with skipna=False")

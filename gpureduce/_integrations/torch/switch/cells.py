@@ -4,7 +4,6 @@ A scatter's target is seen as cells along its first axes, each of which holds a 
 one row for each label, along their first axes.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Protocol
@@ -21,8 +20,8 @@ from gpureduce._integrations.torch.switch.table import checked, may_cache, overl
 _CELLS_PER_LABEL = 16
 _LARGE_TARGET_ON_CPU, _LARGE_TARGET_ON_GPU = 2**16, 2**23
 # The engine reads all labels for each window of cells whose sums fit the cache. A batch of this
-# many cells is about one window, and has labels of its own.
-_CELLS_OF_BATCH = 3 * 2**20
+# many cells is a window or two, and repays a call of its own if it has many labels.
+_CELLS_OF_BATCH, _CELLS_PER_BATCHED_LABEL = 6 * 2**20, 4
 
 
 class Update(Protocol):
@@ -74,12 +73,12 @@ def positions_along(axis: int, like: Tensor) -> Tensor:
     return positions.view(-1, *[1] * (like.ndim - 1 - axis))
 
 
-def in_batches(cells: Tensor, *others: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Cut tensors alike along their first axis, along which no term leaves its place."""
+def in_batches(cells: Tensor, labels: Tensor, terms: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Cut the three alike along their first axis, along which no term leaves its place."""
     length = max(_CELLS_OF_BATCH * len(cells) // cells.numel(), 1)
-    if length >= len(cells):
-        return iter([(cells, *others)])
-    return zip(*(tensor.split(length) for tensor in (cells, *others)), strict=True)
+    if length >= len(cells) or cells.numel() > _CELLS_PER_BATCHED_LABEL * terms.numel():
+        return iter([(cells, labels, terms)])
+    return zip(cells.split(length), labels.split(length), terms.split(length), strict=True)
 
 
 def add(cells: Tensor, labels: Tensor, terms: Tensor, weights: Tensor | None = None) -> None:
@@ -116,19 +115,13 @@ def _update_few(update: Update, cells: Tensor, labels: Tensor, terms: Tensor) ->
     cells.scatter_reduce_(0, places, rows.index_select(0, slots), "amax", include_self=False)
 
 
-def is_sparse(target: Tensor, axes: int, labels: Tensor) -> bool:
-    return bool(
-        target.numel() > (_LARGE_TARGET_ON_GPU if target.is_cuda else _LARGE_TARGET_ON_CPU)
-        and math.prod(target.shape[:axes]) > _CELLS_PER_LABEL * labels.numel()
-    )
-
-
 def scatter(update: Update, target: Tensor, axes: int, labels: Tensor, terms: Tensor) -> None:
     """Update the cells along the first ``axes`` of ``target``. All labels must be in range."""
     if not labels.numel():
         return
     cells = target if axes == 1 else target.flatten(0, axes - 1)
-    if is_sparse(target, axes, labels):
+    is_large = cells.numel() > (_LARGE_TARGET_ON_GPU if cells.is_cuda else _LARGE_TARGET_ON_CPU)
+    if is_large and len(cells) > _CELLS_PER_LABEL * labels.numel():
         _update_few(update, cells, labels, terms)
     else:
         update(cells, labels, terms)

@@ -185,14 +185,12 @@ for _mode in (
     add_row(f"{_mode.name}_backward", partial(_interpolate_backward, _mode), "grad_input", _keys)
 
 
-def _padded_taps(positions: Tensor, _outputs: int, kind: str, before: int, after: int) -> Taps:
-    padded = checked(overload_of(f"{kind}_pad1d"), positions[None], [before, after])
-    return padded.long().view(-1, 1), None
-
-
-def _padded_span(kind: str, inputs: int, before: int, after: int) -> Span:
-    find_taps = _padded_taps if before or after else None
-    return Span(inputs, before + inputs + after, find_taps, (kind, before, after))
+def _padded_taps(
+    positions: Tensor, _outputs: int, kind: str, padding: tuple[int, int], low: int, middle: int
+) -> Taps:
+    """The inputs lack a ``middle`` of that length, which would start at ``low``."""
+    places = torch.cat([positions[:low], positions.new_full((middle,), -1), positions[low:]])
+    return checked(overload_of(f"{kind}_pad1d"), places[None], padding).long().view(-1, 1), None
 
 
 def _unpad(kind: str, grad: Tensor, padding: Sequence[tuple[int, int]], result: Tensor) -> None:
@@ -201,18 +199,22 @@ def _unpad(kind: str, grad: Tensor, padding: Sequence[tuple[int, int]], result: 
         torch.add(grad, 0.0, out=result)  # like any sum, this makes +0 of -0
         return
     dim, (before, after) = -len(padding), padding[0]
-    whole = [_padded_span(kind, result.shape[at], *padding[at]) for at in range(dim, 0)]
-    low, high = (own + 1 if kind == "reflection" else 1 for own in padding[0])
-    low, high = low * (before > 0), high * (after > 0)
+    spans = [
+        Span(n, m, _padded_taps if any(own) else None, (kind, own, 0, 0))
+        for n, m, own in zip(result.shape[dim:], grad.shape[dim:], padding, strict=True)
+    ]
+    low, high = (own + 1 if own and kind == "reflection" else min(own, 1) for own in padding[0])
     middle = result.shape[dim] - low - high
     if min(before, after) < 0 or middle <= 0:
-        _pull_back(grad, whole, result)
+        _pull_back(grad, spans, result)
         return
-    sources = grad.split_with_sizes([before + low, middle, high + after], dim)
-    targets = result.split_with_sizes([low, middle, high], dim)
-    _unpad(kind, sources[1], padding[1:], targets[1])
-    _pull_back(sources[0], [_padded_span(kind, low, before, 0), *whole[1:]], targets[0])
-    _pull_back(sources[2], [_padded_span(kind, high, 0, after), *whole[1:]], targets[2])
+    first, inner, last = result.split_with_sizes([low, middle, high], dim)
+    _unpad(kind, grad.narrow(dim, before + low, middle), padding[1:], inner)
+    spans[0] = spans[0]._replace(inputs=low + high, options=(kind, padding[0], low, middle))
+    ends = result.new_empty(*result.shape[:dim], *(span.inputs for span in spans))
+    starts, stops = _pull_back(grad, spans, ends).split_with_sizes([low, high], dim)
+    first.copy_(starts)
+    last.copy_(stops)
 
 
 def _pad_backward(kind: str, count: int, grad: Tensor, x: Tensor, padding: Sequence[int]) -> Tensor:

@@ -22,7 +22,6 @@ from gpureduce._integrations.torch.switch.cells import (
     check_range,
     flat_labels,
     in_batches,
-    is_sparse,
     one_byte_as,
     overwrite,
     positions_along,
@@ -171,7 +170,7 @@ def scatter_reduce(
     update = _UPDATES[reduce, include_self]
     if len(labelled) == 1:
         scatter(update, cells, 1, labels, terms)
-    elif place == 0 or is_sparse(cells, labels.ndim, labels):
+    elif place == 0:
         _by_elements(update, place, cells, labels, terms)
     else:
         for batch in in_batches(cells, labels, terms):
