@@ -64,7 +64,7 @@ from gpureduce._core import CudaError
 from gpureduce._map.expression import Expression
 from gpureduce._map.mapping import map
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Accumulator",
