@@ -63,7 +63,7 @@ double gr_few_labels_cost(const gr_device *device, const gr_job *job) {
                         fmin(members, (double)all.window) * GR_FEW_SUM_PS +
                         (double)all.window * GR_FEW_OUTPUT_PS;
     const double slowness = (gr_has_slow_float64(device) ? GR_SLOW_FLOAT64_FACTOR : 1) *
-                            (kernel_type(job) == GR_TYPES ? 2 : 1) *
+                            (kernel_type(job) == GR_TYPES ? 1.5 : 1) *
                             (gr_walks_rows(job) && all.tiles > 1 ? 2 : 1);
     return GR_FEW_START_NS * 1e3 + (double)gr_ceil_div(all.tiles * all.shares, device->processors) *
                                        (GR_FEW_BLOCK_NS * 1e3 + (double)labels * GR_FEW_LABEL_PS +

@@ -129,11 +129,11 @@ enum {
     GR_SLOW_FLOAT64_FACTOR = 8,
     // With few labels, all but the first of these are times of one block.
     GR_FEW_START_NS = 5000,
-    GR_FEW_BLOCK_NS = 3000,
-    GR_FEW_LABEL_PS = 350,
+    GR_FEW_BLOCK_NS = 4000,
+    GR_FEW_LABEL_PS = 450,
     GR_FEW_ELEMENT_PS = 400,
-    GR_FEW_SUM_PS = 1200,
-    GR_FEW_OUTPUT_PS = 120,
+    GR_FEW_SUM_PS = 400,
+    GR_FEW_OUTPUT_PS = 500,
     // Reading this many labels once more takes less time than the host needs to start its next
     // call.
     GR_MOST_EARLY_LABELS = 4 << 20,

@@ -116,8 +116,8 @@ def each_way(request, monkeypatch, torch):
     if request.param == "in batches":
         monkeypatch.setattr(cells, "_CELLS_OF_BATCH", 25)
     elif request.param != "all cells":
-        for name in ("_LARGE_TARGET_ON_CPU", "_LARGE_TARGET_ON_GPU", "_CELLS_PER_LABEL"):
-            monkeypatch.setattr(cells, name, 0)
+        monkeypatch.setattr(cells, "_LARGE_TARGET", {"cpu": 0, "cuda": 0})
+        monkeypatch.setattr(cells, "_CELLS_PER_LABEL", 0)
 
 
 @DEVICES

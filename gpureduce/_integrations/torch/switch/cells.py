@@ -13,15 +13,18 @@ from torch import Tensor
 
 from gpureduce._api.groupby import group_count, group_mean, group_sum
 from gpureduce._arrays.adapter import Shape
+from gpureduce._base.operations import OPERATIONS, Grouping
+from gpureduce._core import reduce
 from gpureduce._integrations.torch.switch.table import checked, may_cache, overlap, require
 
 # The engine visits every cell. Where a target has this many cells for each label, and this many
 # elements, it is quicker to pick out the cells that have terms.
 _CELLS_PER_LABEL = 16
-_LARGE_TARGET_ON_CPU, _LARGE_TARGET_ON_GPU = 2**16, 2**23
+_LARGE_TARGET = {"cpu": 2**16, "cuda": 2**23}
 # The engine reads all labels for each window of cells whose sums fit the cache. A batch of this
 # many cells is a window or two, and repays a call of its own if it has many labels.
 _CELLS_OF_BATCH, _CELLS_PER_BATCHED_LABEL = 6 * 2**20, 4
+_SUM, _dropping = OPERATIONS["group_sum"], lru_cache(Grouping)
 
 
 class Update(Protocol):
@@ -81,9 +84,16 @@ def in_batches(cells: Tensor, labels: Tensor, terms: Tensor) -> Iterator[tuple[T
     return zip(cells.split(length), labels.split(length), terms.split(length), strict=True)
 
 
-def add(cells: Tensor, labels: Tensor, terms: Tensor, weights: Tensor | None = None) -> None:
-    size = cells.shape[0]
-    group_sum(terms, labels, size, weights=weights, initial=cells, out=cells, mode="drop")
+def add(cells: Tensor, labels: Tensor, terms: Tensor) -> None:
+    """This is `group_sum` into the cells, without the Python that small scatters would feel."""
+    groups = _dropping(cells.shape[0], False)
+    reduce(
+        _SUM, terms, labels, True, 0, None, cells, False, None, None, groups=groups, initial=cells
+    )
+
+
+def add_scaled(weights: Tensor, cells: Tensor, labels: Tensor, terms: Tensor) -> None:
+    group_sum(terms, labels, len(cells), weights=weights, initial=cells, out=cells, mode="drop")
 
 
 def average(cells: Tensor, labels: Tensor, terms: Tensor) -> None:
@@ -117,11 +127,13 @@ def _update_few(update: Update, cells: Tensor, labels: Tensor, terms: Tensor) ->
 
 def scatter(update: Update, target: Tensor, axes: int, labels: Tensor, terms: Tensor) -> None:
     """Update the cells along the first ``axes`` of ``target``. All labels must be in range."""
-    if not labels.numel():
+    if not (count := labels.numel()):
         return
     cells = target if axes == 1 else target.flatten(0, axes - 1)
-    is_large = cells.numel() > (_LARGE_TARGET_ON_GPU if cells.is_cuda else _LARGE_TARGET_ON_CPU)
-    if is_large and len(cells) > _CELLS_PER_LABEL * labels.numel():
+    if (
+        cells.shape[0] > _CELLS_PER_LABEL * count
+        and cells.numel() > _LARGE_TARGET[cells.device.type]
+    ):
         _update_few(update, cells, labels, terms)
     else:
         update(cells, labels, terms)

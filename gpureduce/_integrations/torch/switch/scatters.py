@@ -18,8 +18,8 @@ from gpureduce._arrays.adapter import Shape
 from gpureduce._integrations.torch.switch.cells import (
     Update,
     add,
+    add_scaled,
     average,
-    check_range,
     flat_labels,
     in_batches,
     one_byte_as,
@@ -77,10 +77,10 @@ def _by_rows(
     shape = list(x.shape or [1])
     length, shape[dim] = shape[dim], labels.numel()
     require(list(terms.shape) == shape)
-    check_range(labels, length)
+    checked(one_byte_as((length,), labels).gather, 0, labels)
     target = target_of(x, in_place, index, source)
     cells = _with_an_axis(target)
-    if dim and dim != -x.ndim:
+    if dim % len(shape):
         cells, terms = cells.movedim(dim, 0), terms.movedim(dim, 0)
     scatter(update, cells, 1, labels, terms)
     return target
@@ -91,7 +91,7 @@ def index_add(
     in_place: bool, x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
     require(not isinstance(alpha, complex))
-    update = add if alpha == 1 else partial(add, weights=checked(x.new_full, (), alpha))
+    update = add if alpha == 1 else partial(add_scaled, checked(x.new_full, (), alpha))
     return _by_rows(update, in_place, x, dim, index, source)
 
 
@@ -199,7 +199,7 @@ def _integer_indices(x: Tensor, indices: Sequence[Tensor | None]) -> dict[int, T
             require(index.ndim and index.shape == x.shape[axis : axis + index.ndim])
             vectors = index.nonzero().unbind(1)
         for vector in vectors:
-            found[axis] = vector.to(x.device)
+            found[axis] = vector.to(x.device) if vector.is_cpu else vector
             require_index(found[axis], x)
             axis += 1
     require(found and axis <= x.ndim)
@@ -224,7 +224,7 @@ def index_put_(
     if not unsafe or x.is_cpu:
         checked(torch.ops.aten.index.Tensor, one_byte_as(lengths, x), given)
     wrapped = [index.remainder(length) for index, length in zip(given, lengths, strict=True)]
-    labels = checked(flat_labels, wrapped, lengths)
+    labels = checked(flat_labels, wrapped, lengths) if len(axes) > 1 else wrapped[0]
     require(labels.numel(), "no elements")
 
     others = [axis for axis in range(x.ndim) if axis not in by_axis]
@@ -232,7 +232,8 @@ def index_put_(
     first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
     cells = _arranged(target_of(x, True, values, *given), x.shape, (*axes, *others))
     row = cells.shape[len(axes) :]
-    terms = checked(values.expand, (*row[:first], *labels.shape, *row[first:]))
+    shape = (*row[:first], *labels.shape, *row[first:])
+    terms = values if values.shape == shape else checked(values.expand, shape)
     if first:
         terms = terms.movedim(tuple(range(first, first + labels.ndim)), tuple(range(labels.ndim)))
     if not labels.ndim:
