@@ -9,10 +9,6 @@
 #include "device/exact/shared_limbs.cuh"
 #include "device/scatter/elements.cuh"
 
-struct Digits {
-    int64_t of[GR_FIXED_LIMBS];
-};
-
 class FixedSums {
     // A sum's first word has these flags, above its count of the terms that were cut.
     static constexpr uint32_t HAS_NAN = 1U << 31, HAS_PLUS_INFINITY = 1U << 30,
@@ -115,41 +111,36 @@ class FixedSums {
         atomic_add(word_at(args.format.sums * GR_FIXED_WORDS, copy), 1U);
     }
 
-    // A term far above the sample goes straight to global memory.
-    GR_INLINE bool takes(int sum, double term) {
-        return fabs(term) < 0x1p50 * top_unit(sum) || !gr_is_finite(term);
-    }
-
-    // Adds a term to a thread's own digits, which are bound for the same entry.
+    // Returns what is left for global memory.
     template <bool HAS_TAIL>
-    GR_METHOD void cut(int sum, uint32_t copy, gr_enclosure term, Digits &digits) const {
+    GR_METHOD gr_enclosure add(int sum, uint32_t copy, gr_enclosure term) const {
         uint32_t *flags = word_at(sum * GR_FIXED_WORDS, copy);
+        const double top = top_unit(sum);
         if (!gr_is_finite(term.head + term.error_bound)) {
             atomic_or(flags, term.head == 0  ? HAS_UNKNOWN
                              : term.head > 0 ? HAS_PLUS_INFINITY
                              : term.head < 0 ? HAS_MINUS_INFINITY
                                              : HAS_NAN);
-            return;
+            return {0, 0, 0};
         }
-        double unit = top_unit(sum);
+        if (fabs(term.head) >= 0x1p50 * top)
+            return term;
+        int64_t digit[GR_FIXED_LIMBS];
+        double unit = top;
         GR_UNROLL
         for (int limb = GR_FIXED_LIMBS - 1; limb >= 0; limb--, unit *= 0x1p-32) {
-            digits.of[limb] += gr_take_digit(&term.head, unit);
+            digit[limb] = gr_take_digit(&term.head, unit);
             if (HAS_TAIL && limb < GR_FIXED_LIMBS - 1)
-                digits.of[limb] += gr_take_digit(&term.tail, unit);
+                digit[limb] += gr_take_digit(&term.tail, unit);
         }
         if (term.head != 0 || (HAS_TAIL && (term.tail != 0 || term.error_bound != 0)))
             atomic_add(flags, 1U);
-    }
-
-    // Returns what the top limb carries out, for global memory.
-    GR_METHOD double add(int sum, uint32_t copy, const Digits &digits) const {
         int64_t left = 0;
         GR_UNROLL
         for (int limb = 0; limb < GR_FIXED_LIMBS; limb++)
-            if ((left += digits.of[limb]) != 0)
-                left = add_to_limb(word_at(sum * GR_FIXED_WORDS + 1 + limb, copy), left);
-        return (double)(int32_t)left * 0x1p32 * top_unit(sum);
+            if ((left += digit[limb]) != 0)
+                left = add_to_limb(flags + (1 + limb) * stride(), left);
+        return {(double)(int32_t)left * 0x1p32 * top, 0, 0};
     }
 
     // These four come between two barriers.

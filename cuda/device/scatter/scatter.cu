@@ -103,33 +103,19 @@ GR_INLINE void take_sample(const gr_scatter_args &args, const FixedSums &sums, R
     sync_block();
 }
 
-// With SUMS_RUNS, a thread sums a run of one slot by itself. Products leave no registers for that.
-template <bool IS_PRODUCT, bool SUMS_RUNS, gr_type TYPE>
+template <bool IS_PRODUCT, gr_type TYPE>
 GR_INLINE uint32_t add_terms(const gr_scatter_args &args, const FixedSums &sums,
                              const Elements<ITEMS, TYPE> &elements,
                              const uint32_t (&entry)[ITEMS]) {
     constexpr bool HAS_TAIL = IS_PRODUCT && TYPE != GR_FLOAT32;
     const int sum = IS_PRODUCT ? args.format.sums - 1 : 0;
     gr_enclosure term[ITEMS];
-    bool is_taken[ITEMS + 1] = {};
+    bool leaves_some = false;
     GR_UNROLL
     for (int i = 0; i < ITEMS; i++) {
         term[i] = elements.template term<IS_PRODUCT>(args, i);
-        is_taken[i] = entry[i] != FixedSums::NO_ENTRY && FixedSums::takes(sum, term[i].head);
-    }
-    bool leaves_some = false;
-    Digits digits = {};
-    GR_UNROLL
-    for (int i = 0; i < ITEMS; i++) {
-        if (is_taken[i]) {
-            sums.cut<HAS_TAIL>(sum, entry[i], term[i], digits);
-            term[i] = {0, 0, 0};
-        }
-        const bool goes_on = SUMS_RUNS && is_taken[i + 1] && entry[(i + 1) % ITEMS] == entry[i];
-        if (is_taken[i] && !goes_on) {
-            term[i].head = sums.add(sum, entry[i], digits);
-            digits = {};
-        }
+        if (entry[i] != FixedSums::NO_ENTRY)
+            term[i] = sums.add<HAS_TAIL>(sum, entry[i], term[i]);
         leaves_some |= term[i].head != 0 || term[i].error_bound != 0;
         sync_warp();
     }
@@ -175,10 +161,7 @@ GR_INLINE uint32_t add_stretch(const gr_scatter_args &args, const FixedSums &sum
     uint32_t levels = 0;
     GR_NO_UNROLL
     for (uint32_t start = stretch.begin; start < stretch.end; start += ITEMS * GR_WIDE_BLOCK) {
-        // A thread's elements lie close together, so sorted labels mostly give them one slot.
-        const uint32_t lane = thread_index() % GR_WARP;
-        Elements<ITEMS, TYPE> elements(args, start + (thread_index() - lane) * ITEMS + lane,
-                                       GR_WARP, stretch.end);
+        Elements<ITEMS, TYPE> elements(args, start + thread_index(), GR_WIDE_BLOCK, stretch.end);
         elements.template load_factors<HAS_PRODUCTS>(args.reduction);
         has_bad_label |= elements.find_slots(args);
         elements.apply_masks(args.reduction);
@@ -186,12 +169,7 @@ GR_INLINE uint32_t add_stretch(const gr_scatter_args &args, const FixedSums &sum
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
             const uint32_t slot = elements.slot[i];
-            const int before = i > 0 ? i - 1 : 0;
-            const bool is_known = !HAS_PRODUCTS && i > 0 && slot == elements.slot[before] &&
-                                  entry[before] != FixedSums::NO_ENTRY;
-            entry[i] = is_known          ? entry[before]
-                       : slot == NO_SLOT ? FixedSums::NO_ENTRY
-                                         : sums.find(slot);
+            entry[i] = slot == NO_SLOT ? FixedSums::NO_ENTRY : sums.find(slot);
             if (args.format.counts && entry[i] != FixedSums::NO_ENTRY)
                 sums.count(entry[i]);
             else if (args.format.counts && slot != NO_SLOT)
@@ -199,9 +177,9 @@ GR_INLINE uint32_t add_stretch(const gr_scatter_args &args, const FixedSums &sum
             sync_warp();
         }
         if (!HAS_PRODUCTS || args.format.has_factors)
-            levels |= add_terms<false, !HAS_PRODUCTS>(args, sums, elements, entry);
+            levels |= add_terms<false>(args, sums, elements, entry);
         if constexpr (HAS_PRODUCTS)
-            levels |= add_terms<true, false>(args, sums, elements, entry);
+            levels |= add_terms<true>(args, sums, elements, entry);
     }
     return levels;
 }
