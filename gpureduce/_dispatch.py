@@ -4,6 +4,9 @@ The extension hands back each call that it cannot run as it is, to the route for
 The routes through Dask and through a framework are imported only when they are needed.
 """
 
+from functools import cache
+from types import ModuleType
+
 from numpy.exceptions import AxisError
 
 from gpureduce._arrays.adapter import adapter_for, is_lazy, unwrapped
@@ -44,16 +47,20 @@ __all__ = [
 ]
 
 
-def reduce_traced(call: Call) -> object:
+@cache
+def _traced() -> ModuleType:
+    """An import statement in each call would take as long as a small reduction."""
     from gpureduce._autodiff import entry
 
-    return entry.reduce_traced(call)
+    return entry
+
+
+def reduce_traced(call: Call) -> object:
+    return _traced().reduce_traced(call)
 
 
 def evaluate_traced(terms: Expression, out: object, device: str | None, stream: object) -> object:
-    from gpureduce._autodiff import entry
-
-    return entry.evaluate_traced(terms, out, device, stream)
+    return _traced().evaluate_traced(terms, out, device, stream)
 
 
 def evaluate_lazily(terms: Expression, _out: None, device: str | None, stream: object) -> object:

@@ -3,6 +3,7 @@
 
 #include "engine/settings.h"
 #include "engine/states.h"
+#include "numeric/rounding.h"
 
 static const char *text_of(PyObject *value, const char *name) {
     if (!PyUnicode_Check(value)) {
@@ -31,6 +32,11 @@ bool gr_read_dtype(PyObject *given, const char *name, gr_dtype *dtype) {
     *dtype = GR_DEFAULT_DTYPE;
     if (given == Py_None)
         return true;
+    for (int code = GR_DTYPES - 1; code >= 0 && PyUnicode_CheckExact(given); code--) {
+        *dtype = (gr_dtype)code;
+        if (PyUnicode_CompareWithASCIIString(given, gr_dtype_names[code]) == 0)
+            return true;
+    }
     PyObject *code = PyObject_CallFunction(gr_py.hook.type_code, "Os", given, name);
     if (code)
         *dtype = (gr_dtype)PyLong_AsLong(code);
@@ -110,6 +116,14 @@ bool gr_read_axes(PyObject *axis, gr_axis_rule rule, int64_t numbers[GR_MOST_NAM
 }
 
 bool gr_read_number(PyObject *given, const char *name, gr_type type, uint64_t *bits) {
+    // A float that the type holds needs no call into Python.
+    if (PyFloat_CheckExact(given) && gr_is_real(type)) {
+        const double value = PyFloat_AsDouble(given);
+        *bits = gr_round_double_to(type, value);
+        if (gr_bits_of_double(gr_real_value(type, *bits)) == gr_bits_of_double(value) &&
+            !gr_is_nan(type, *bits))
+            return true;
+    }
     PyObject *number = PyObject_CallFunction(gr_py.hook.number_bits, "Osi", given, name, (int)type);
     if (number)
         *bits = PyLong_AsUnsignedLongLong(number);

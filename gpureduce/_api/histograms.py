@@ -21,6 +21,7 @@ from gpureduce._base.operations import OPERATIONS, Grouping, Spacing
 from gpureduce._base.public import reduction
 from gpureduce._base.result_types import gives_array, gives_histogram
 from gpureduce._core import copy_beside, edges_beside, reduce
+from gpureduce._map.operands import is_plain
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, needs_dask, only_where
 from gpureduce._rewrites.range_pass import (
@@ -35,6 +36,7 @@ from gpureduce._rewrites.range_pass import (
 
 # A list of more edges than this would take longer to make than the histogram.
 _MOST_LISTED_BINS = 1 << 14
+_NUMBERS = frozenset({int, float})
 
 
 def _reduce_bins(
@@ -105,6 +107,10 @@ def _in_unit(unit: object, chunk: object) -> object:
     return chunk
 
 
+def _are_numbers(range: object) -> bool:
+    return type(range) is tuple and _NUMBERS.issuperset(map(type, range))
+
+
 def _plain_end(end: object) -> Any:
     if unit_of(end, "range") is None and mask_of(end) is None:
         return end  # as it is, since NumPy's edges depend on the type of the ends
@@ -114,7 +120,7 @@ def _plain_end(end: object) -> Any:
 def _spacing(outer: NDArray[Any], bins: int, range: Any) -> Spacing | None:
     """Return a formula for NumPy's edges, or None if its edges might fail to increase."""
     ends = tuple(outer) if range is None else tuple(range)
-    if len(ends) != 2 or not (range is None or set(map(type, ends)) <= {int, float}):
+    if bins < 1 or len(ends) != 2 or not (range is None or _are_numbers(ends)):
         return None
     final = _equal_edges(outer, 1, range).dtype
     with np.errstate(all="ignore"):
@@ -207,6 +213,9 @@ def histogram(
     >>> gr.histogram([0.1, 0.2, 0.9], bins=2, range=(0, 1))
     (array([2, 1]), array([0. , 0.5, 1. ]))
     """
+    is_bare = weights is None and where is True and is_plain(type(a))
+    if is_bare and type(bins) is int and _are_numbers(range):  # so nothing has a unit
+        return _histogram(detached(a), bins, range, density, None, True, device, stream)
     a, weights = (
         without_nan(rereadable(array, name), name)
         for array, name in [(a, "a"), (weights, "weights")]
@@ -229,6 +238,14 @@ def histogram(
     a, weights = detached(without_unit(a, "a")), without_unit(weights, "weights")
     found = _histogram(a, bins, range, density, weights, where, device, stream)
     return found and (quantity(found[0], of_counts), quantity(found[1], unit))
+
+
+def _are_at_hand(*arrays: object) -> bool:
+    """Whether none is lazy or traced."""
+    for array in arrays:
+        if array is not None and array is not True and (needs_dask(array) or framework_of(array)):
+            return False
+    return True
 
 
 def _histogram(
@@ -255,28 +272,25 @@ def _histogram(
     if not isinstance(bins, int) and shape_and_dtype(bins, "bins")[0]:
         edges = _given_edges(bins)
     else:
-        if isinstance(range, Sized) and len(range) != 2:
+        is_fixed, outer = _are_numbers(range), np.empty(0, dtype)
+        if (is_fixed or isinstance(range, Sized)) and len(range) != 2:
             raise ValueError(f"range must be the lower and the upper end, not {range!r}")
-        outer = np.empty(0, dtype)
-        is_plain = type(range) is tuple and set(map(type, range)) <= {int, float}
         if range is None:
             outer = least_and_greatest(
                 a, "a", where_weighted(a, "a", weights, where), device, stream
             )
-        elif not is_plain:
+        elif not is_fixed:
             range = tuple(map(_plain_end, range))
         size = as_size(bins, "bins")
-        is_listed = size <= _MOST_LISTED_BINS or any(
-            needs_dask(array) or framework_of(array) for array in (a, weights, where)
-        )
         key = dtype, size, range, repr(range)
-        if not is_listed and (
-            spacing := _remembered(_spacing, *key) if is_plain else _spacing(outer, size, range)
-        ):
-            grouping = Grouping(size, False, spacing, bool(density))
-            counts = count(grouping)
-            return None if counts is None else (counts, edges_beside(counts, grouping))
-        if is_plain and size <= _MOST_LISTED_BINS:
+        # A formula that is remembered costs nothing, and spares a GPU two copies from the host.
+        if (is_fixed or size > _MOST_LISTED_BINS) and _are_at_hand(a, weights, where):
+            spacing = _remembered(_spacing, *key) if is_fixed else _spacing(outer, size, range)
+            if spacing:
+                grouping = Grouping(size, False, spacing, bool(density))
+                counts = count(grouping)
+                return None if counts is None else (counts, edges_beside(counts, grouping))
+        if is_fixed and size <= _MOST_LISTED_BINS:
             edges = _remembered(_equal_edges, *key).copy()
         else:
             edges = _equal_edges(outer, size, range)

@@ -1,6 +1,7 @@
 """`logsumexp` and `group_logsumexp`: a maximum, an exact sum of terms, and a formula of the two."""
 
 import math
+from functools import cache
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -9,25 +10,27 @@ from gpureduce._api import counts, gathers
 from gpureduce._api.extremes import max
 from gpureduce._api.groupby import group_count, group_max, group_sum, labels_and_size
 from gpureduce._api.groups import Groups, Mode
-from gpureduce._api.sums import sum
-from gpureduce._arrays.adapter import is_lazy, unit_of
+from gpureduce._arrays.adapter import adapter_for, cached_by_type, is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same
 from gpureduce._base.arguments import Axis
 from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
+from gpureduce._base.operations import OPERATIONS
 from gpureduce._base.public import reduction
 from gpureduce._base.result_types import gives_array, gives_float
-from gpureduce._core import TYPE_NAMES
+from gpureduce._core import TYPE_NAMES, reduce
 from gpureduce._map.expression import Expression
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
 from gpureduce._map.mapping import map, map_fixed
-from gpureduce._map.operands import describe
+from gpureduce._map.operands import describe, is_plain
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.promotion import number_bits, value_of
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, is_autocast, only_where
+
+_MAX, _SUM = OPERATIONS["max"], OPERATIONS["sum"]
 
 
 class _Formulas(NamedTuple):
@@ -35,7 +38,7 @@ class _Formulas(NamedTuple):
 
     working: type[np.floating[Any]]  # of the terms
     code: int  # of the results
-    unit: object
+    unit: object = None
 
     def terms(self, x: object, greatest: object) -> Expression:
         return map_fixed(("logsumexp term", self.working is np.float32), self._term, x, greatest)
@@ -55,23 +58,41 @@ class _Formulas(NamedTuple):
         return (wide + np.log1p(rest)).astype(TYPE_NAMES[self.code])
 
 
-def _prepared(a: object, name: str, dtype: object, out: object) -> tuple[Any, _Formulas]:
-    """Return the elements as floats with no unit, and the formulas for them."""
-    a = without_nan(rereadable(a, name), name)
-    of_input, unit = describe(a, name)[1], None
-    if unit_of(a, name) is not None:
-        unit, a = map(lambda x: np.log(np.exp(x)), a)._unit, without_unit(a, name)
+@cache
+def _formulas_for(name: str, of_input: int, asked: int | None, of_out: int | None) -> _Formulas:
     natural = of_input if of_input >= FLOAT16 else FLOAT64
-    dtype = np.float32 if dtype is None and is_autocast(a, of_input) else dtype
-    asked = natural if dtype is None else type_code(dtype, "dtype")
-    code = asked if out is None else describe(out, "out")[1]
+    asked = natural if asked is None else asked
+    code = asked if of_out is None else of_out
     for argument, found in [(name, natural), ("dtype", asked), ("out", code)]:
         if not is_float(found):
             raise TypeError(f"logsumexp needs real floats, and {argument} is {TYPE_NAMES[found]}")
-    working = np.float32 if FLOAT16 <= of_input < FLOAT64 and code < FLOAT64 else np.float64
+    return _Formulas(
+        np.float32 if FLOAT16 <= of_input < FLOAT64 and code < FLOAT64 else np.float64, code
+    )
+
+
+def _prepared(a: object, name: str, dtype: object, out: object) -> tuple[Any, _Formulas]:
+    """Return the elements as floats with no unit, and the formulas for them."""
+    unit = None
+    if not is_plain(type(a)):
+        a = without_nan(rereadable(a, name), name)
+        if unit_of(a, name) is not None:
+            unit, a = map(lambda x: np.log(np.exp(x)), a)._unit, without_unit(a, name)
+    of_input = describe(a, name)[1]
+    dtype = "float32" if dtype is None and is_autocast(a, of_input) else dtype
+    asked = None if dtype is None else type_code(dtype, "dtype")
+    formulas = _formulas_for(
+        name, of_input, asked, None if out is None else describe(out, "out")[1]
+    )
     if of_input < FLOAT16:
-        a = map(lambda x: x.astype(working), a)
-    return a, _Formulas(working, code, unit if out is None else None)
+        a = map(lambda x: x.astype(formulas.working), a)
+    return a, formulas if unit is None or out is not None else formulas._replace(unit=unit)
+
+
+@cached_by_type
+def _has_views(kind: type) -> bool:
+    """Whether `reshape` is a quick way to drop axes. Numba's loses the array's stream."""
+    return kind is np.ndarray or (adapter_for(kind).stream_ordered and hasattr(kind, "reshape"))
 
 
 def _for_second_pass(a: object, top: object) -> Any:
@@ -109,15 +130,19 @@ def logsumexp(
     np.float64(1000.6931471805599)
     """
     (a, formulas), where = _prepared(a, "a", dtype, out), rereadable(where, "where")
-    place: dict[str, Any] = {"device": device, "stream": stream}
     # Any shift gives the same result, so the gradient need not pass through the maximum.
-    top = max(detached(a), axis, keepdims=True, initial=-math.inf, where=where, **place)
+    top = reduce(
+        _MAX, detached(a), None, where, axis, None, None, True, device, stream, initial=-math.inf
+    )
     if (a := _for_second_pass(a, top)) is None:
         return None
     terms = formulas.terms(a, top)
-    rest = sum(terms, axis, keepdims=keepdims, initial=-GAP_SCALE, where=where, **place)
+    rest = reduce(
+        _SUM, terms, None, where, axis, None, None, keepdims, device, stream, initial=-GAP_SCALE
+    )
     if not keepdims:
-        top = max(top, axis, stream=stream)
+        is_viewed = _has_views(type(top)) and type(top) is type(rest)
+        top = top.reshape(rest.shape) if is_viewed else max(top, axis, stream=stream)
     return quantity(formulas.results(top, rest).evaluate(out, stream=stream), formulas.unit)
 
 

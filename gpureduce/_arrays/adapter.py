@@ -8,9 +8,9 @@ import importlib
 import re
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from inspect import isroutine
-from typing import Any, NamedTuple, TypeAlias
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,7 @@ DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
 Shape: TypeAlias = tuple[int, ...]
 Made: TypeAlias = tuple[object, int] | None  # what `Adapter.empty` returns
+_Answer = TypeVar("_Answer")
 
 
 class AxisIndex(NamedTuple):
@@ -97,14 +98,20 @@ _BY_CLASS = {
     "Expression": "gpureduce._map.adapter",
     "Part": "part",
 }
-_found: WeakKeyDictionary[type, Adapter] = WeakKeyDictionary()
+
+
+def cached_by_type(function: Callable[[type], _Answer]) -> Callable[[type], _Answer]:
+    """Remember the answers for so many types, since a program may keep making classes."""
+    return lru_cache(256)(function)
 
 
 def package_of(array_type: type) -> str:
     return str(array_type.__module__).partition(".")[0]
 
 
-def _find_adapter(array_type: type) -> Adapter:
+@cached_by_type
+def adapter_for(array_type: type) -> Adapter:
+    """Return the adapter of an array type, or of the nearest base class that has one."""
     name = "generic"
     for base in reversed(array_type.__mro__):
         package = package_of(base)
@@ -118,14 +125,6 @@ def _find_adapter(array_type: type) -> Adapter:
     if not issubclass(array_type, getattr(module, "ARRAY_TYPES", object)):
         module = importlib.import_module(f"{_ADAPTERS}.generic")
     adapter: Adapter = module.ADAPTER
-    return adapter
-
-
-def adapter_for(array_type: type) -> Adapter:
-    """Return the adapter of an array type, or of the nearest base class that has one."""
-    adapter = _found.get(array_type)
-    if adapter is None:
-        adapter = _found[array_type] = _find_adapter(array_type)
     return adapter
 
 
@@ -185,11 +184,16 @@ def category_codes(labels: object) -> tuple[object, int | None]:
     return codes(labels) if codes else (labels, None)
 
 
+@cache
+def framework_named(name: str) -> Any:
+    return importlib.import_module(f"gpureduce.{name}").FRAMEWORK
+
+
 def framework_of(given: object) -> Any:
     """Return the `Framework` that records an array's gradient or is tracing it, or None."""
     traced_by = adapter_for(type(given)).traced_by
     name = traced_by(given) if traced_by else None
-    return importlib.import_module(f"gpureduce.{name}").FRAMEWORK if name else None
+    return framework_named(name) if name else None
 
 
 def cannot_wait(name: str, tracer: str) -> str:

@@ -51,7 +51,9 @@ class Builder(NamedTuple):
     framework: Framework
     like: Array  # an array on the device of the results
 
-    def run_all(self, primitive: Primitive, operands: Operands, size: int = 0) -> Sequence[Array]:
+    def run_all(
+        self, primitive: Primitive, operands: Operands, size: int = 0, drops_axes: bool = False
+    ) -> Sequence[Array]:
         spanning = [operand for role, operand in operands.items() if not primitive.is_vector(role)]
         ndim = max((a.ndim for operand in spanning for a in arrays_of(operand)), default=0)
         ready = {
@@ -62,7 +64,7 @@ class Builder(NamedTuple):
             # A sum of one element is a copy, and checks that the narrower integer holds it.
             name = "sum" if primitive.name == "evaluate" and held < FLOAT16 else primitive.name
             primitive = primitive._replace(name=name, code=held, checks=True)
-        return self.framework.run(*flatten(primitive, ready), size)
+        return self.framework.run(*flatten(primitive, ready), size, drops_axes)
 
     def run(self, primitive: Primitive, size: int = 0, **operands: Terms | None) -> Array:
         """An operand that is None is left out."""
@@ -89,7 +91,7 @@ class Builder(NamedTuple):
         covered = shape_of(*arrays) if arrays else (1,) * len(shape)
         if not arrays or covered != shape:
             lacking = (n if length == 1 else 1 for n, length in zip(shape, covered, strict=True))
-            arrays.append(self.blank(tuple(lacking)))
+            arrays.append(self.framework.unread(tuple(lacking), self.like))
         renumbered = (n._replace(a=read.index(n.a)) if n.operator == SOURCE else n for n in nodes)
         return expression_of(b"".join(pack(*n) for n in renumbered), operand._operations, arrays)
 
@@ -121,7 +123,7 @@ class Builder(NamedTuple):
         """Broadcast a reduction's input as a formula, which a compiler then need not store."""
         if shape_of(operand) == tuple(shape):
             return operand
-        return self.map(lambda x, _: x, operand, self.blank(shape))
+        return self.map(lambda x, _: x, operand, self.framework.unread(shape, self.like))
 
     def take(self, array: Terms, labels: Array, axis: int = -1) -> Array:
         return self.run(Primitive("take", code_of(array), (axis,)), x=array, y=labels)

@@ -62,13 +62,13 @@ def _rough_density(builder: Builder, primitive: Primitive, operands: Operands, s
 
 
 def run_composite(
-    builder: Builder, primitive: Primitive, operands: Operands, size: int
+    builder: Builder, primitive: Primitive, operands: Operands, size: int, drops_axes: bool
 ) -> Sequence[Array]:
     framework = builder.framework
     reads_complex = any(is_complex(code_of(a)) for a in arrays_in(operands))
     is_density = primitive.density and "y" in operands and is_float(code_of(operands["x"]))
     if not (reads_complex or is_density or is_complex(primitive.code)):
-        return builder.run_all(primitive, operands, size)
+        return builder.run_all(primitive, operands, size, drops_axes)
     constants = {role: viewed(operand, framework.detach) for role, operand in operands.items()}
     exact = builder.run(primitive, size, **constants)
     if is_density:

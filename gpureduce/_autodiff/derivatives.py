@@ -1,6 +1,7 @@
 """The forward and backward derivatives of a primitive, as more primitives. None stands for zero."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 from typing import Any, TypeAlias
@@ -9,7 +10,7 @@ import numpy as np
 
 from gpureduce._autodiff import labelling, sparse
 from gpureduce._autodiff.builder import Builder, code_of
-from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
+from gpureduce._autodiff.chain import adjoint_of, over, tangent_of, widened
 from gpureduce._autodiff.primitive import (
     MOVES,
     Applied,
@@ -154,6 +155,16 @@ def _spread(site: Site, gradient: Array) -> Any:
     return site.at(gradient)
 
 
+def _as_sum(mean: Site, gradient: Array, code: int) -> tuple[Site, Array]:
+    """Divide the gradient of each group's mean before it is spread, which saves a pass."""
+    builder, primitive = mean.builder, mean.primitive
+    is_last = primitive.x_is_stored and builder.framework.is_last_pass(gradient)
+    shares = builder.map(widened(over), gradient, mean.counts(mean.code))
+    name = operation_for("sum", True).nan_form(primitive.operation.skips_nan).name
+    total = replace(mean, primitive=primitive._replace(name=name))
+    return total, builder.stored(shares, code if is_last else mean.code)
+
+
 def _gradient_of(site: Site, array: Array, terms: Terms, code: int) -> Array:
     """Sum the terms over the axes along which an array was broadcast."""
     builder, mask = site.builder, site.mask
@@ -196,7 +207,10 @@ def _pull_by_rules(
     for site, gradient in zip(labelled.sites(results), gradients, strict=True):
         if gradient is None:
             continue
-        spread = _spread(site, labelled.checked(gradient))
+        gradient = labelled.checked(gradient)
+        if site.primitive.statistic == "mean" and site.primitive.operation.makes_groups:
+            site, gradient = _as_sum(site, gradient, labelled.code_of_parts(0))
+        spread = _spread(site, gradient)
         for role, numbers in labelled.varying_roles():
             if not any(wanted[number] for number in numbers):
                 continue

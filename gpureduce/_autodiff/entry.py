@@ -1,14 +1,14 @@
 """Checks a call that the extension has handed back, and rewrites it as a primitive."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arrays.adapter import framework_of
+from gpureduce._arrays.adapter import cached_by_type, framework_named, framework_of, package_of
 from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._autodiff.builder import Builder, code_of, with_ndim
 from gpureduce._autodiff.composites import run_composite
@@ -27,20 +27,20 @@ from gpureduce._autodiff.primitive import (
 )
 from gpureduce._autodiff.sparse import keeps_transpose
 from gpureduce._base.call import OPERAND_ROLES, ROLES, Call
-from gpureduce._base.dtypes import FLOAT16, is_complex
+from gpureduce._base.dtypes import is_complex
 from gpureduce._base.explaining import is_explaining
 from gpureduce._chunked.widening import holds
+from gpureduce._core import explanations
 from gpureduce._map.expression import OPERAND, Expression, Number, arrays_of, expression_of, viewed
 from gpureduce._map.operands import Shape, describe
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.trace import Trace
 from gpureduce._rewrites import complex_numbers
-from gpureduce._rewrites.operands import is_autocast
 from gpureduce._rewrites.range_pass import unmasked_on_host
 from gpureduce._rewrites.result_spec import ResultSpec, check
 
-_MOST_KNOWN = 1024
-_PLAIN = (int, float, tuple, type(None))  # the arguments whose repr says all about them
+# The repr of such an argument says all about it.
+_PLAIN = frozenset({type(None), bool, int, float, tuple, np.int64, np.float64})
 
 
 class _Rewritten(NamedTuple):
@@ -48,10 +48,6 @@ class _Rewritten(NamedTuple):
     operands: Operands
     size: int  # the number of groups
     shape: Shape  # of the results, as the caller gets them
-
-
-# A training loop repeats its calls. A rewrite is kept if it changed none of the operands.
-_known: dict[Hashable, _Rewritten] = {}
 
 
 def _builder_of(operands: list[object], out: object, device: object, stream: object) -> Builder:
@@ -197,38 +193,43 @@ def _rewritten(builder: Builder, call: Call, given: Operands) -> _Rewritten:
     return _Rewritten(primitive, operands, size, _shape_for_caller(call, spec, whole, size))
 
 
-def _is_plain(framework: Framework, arrays: Sequence[Array]) -> bool:
-    return all(map(framework.owns, arrays)) and framework.can_wait(arrays)
+@cached_by_type
+def _repeater_for(kind: type) -> Callable[..., Sequence[Array]] | None:
+    """PyTorch replays the work of a plain call, given a key and its tensors."""
+    return framework_named("torch").repeat if package_of(kind) == "torch" else None
 
 
-def _formula_of(operand: object) -> Hashable:
-    return (operand._program, operand._operations) if isinstance(operand, Expression) else None
-
-
-def _key_of(builder: Builder, call: Call, given: Operands, arrays: Sequence[Array]) -> Hashable:
-    """Return all that rewriting a plain call of autograd depends on, or None for any other."""
-    groups: tuple[object, ...] | None = call.groups
-    if call.groups and (call.groups.edges is not None or call.groups.memo):
-        return None
-    if call.groups and call.groups.offsets is not None:
-        if type(call.y) is not np.ndarray:  # which gives only the shape of the labels
-            return None
-        groups = call.groups._replace(offsets=None, indices=None), call.y.shape, call.y.dtype.str
-    if not _is_plain(builder.framework, arrays):
-        return None
-    initial = None if call.has_initial_array else call.initial
-    plain = call.axis, call.keepdims, groups, call.ddof, call.fill, initial
-    fractions = call.fractions
-    if fractions is not None and fractions.size > MOST_KEYED_FRACTIONS:
-        return None
-    if not all(isinstance(value, _PLAIN) for value in plain):
-        return None
-    formulas = tuple([(role, _formula_of(a), len(arrays_of(a))) for role, a in given.items()])
-    described = formulas, tuple([(a.shape, a.dtype, a.device) for a in arrays])
-    settings: tuple[object, ...] = *plain, call.dtype, call.strategy, call.checks
-    if fractions is not None:
-        settings += fractions.tolist(), call.in_percent
-    return call.operation.number, described, repr(settings), is_autocast(builder.like, FLOAT16)
+def _key_of(call: Call) -> tuple[Hashable, list[Any]]:
+    """Return all that a call's work depends on besides its arrays, or None; and those arrays."""
+    operands, groups = [call.x, call.y, call.weights, call.where], call.groups
+    plain = [call.axis, call.keepdims, call.ddof, call.fill, call.checks, call.initial]
+    key: list[object] = [call.operation.number, call.strategy]
+    is_keyed = call.out is call.device is call.stream is explanations() is None
+    if groups is not None:
+        is_keyed &= groups.edges is None and type(groups.size) is int
+        key += groups.size, groups.raises, groups.weighs_entries
+        if groups.offsets is not None:  # so y gives only the shape of the labels
+            is_keyed &= not (groups.memo and keeps_transpose(groups, groups.offsets))
+            key.append(np.shape(call.y))
+            operands[1:2] = None, groups.offsets, groups.indices
+        if call.initial is not None and call.has_initial_array:
+            operands.append(plain.pop())
+    if call.fractions is not None:
+        is_keyed &= call.fractions.size <= MOST_KEYED_FRACTIONS
+        key += is_keyed and repr(call.fractions.tolist()), call.in_percent
+    arrays: list[Any] = []
+    for operand in operands:
+        if operand is None or operand is True:
+            key.append(operand)
+        elif type(operand) is Expression:
+            key += operand._program, operand._operations, len(operand._arrays)
+            arrays += operand._arrays
+        else:
+            key.append("array")
+            arrays.append(operand)
+    if not (is_keyed and _PLAIN.issuperset(map(type, plain))):
+        return None, arrays
+    return (*key, repr((plain, call.dtype))), arrays
 
 
 def _shaped(result: Array, shape: Shape) -> Array:
@@ -240,47 +241,40 @@ def _shaped(result: Array, shape: Shape) -> Array:
     return result.squeeze(tuple(dropped)) if dropped else result
 
 
-def _reduce(
-    call: Call, given: Operands, key: Hashable, like: Array, framework: Framework
-) -> Sequence[Array]:
-    builder = Builder(framework, like)
-    if (rewritten := _known.get(key)) is None:
-        rewritten = _rewritten(builder, call, given)
-        if key and all(rewritten.operands[role] is operand for role, operand in given.items()):
-            if len(_known) >= _MOST_KNOWN:
-                _known.clear()
-            _known[key] = rewritten._replace(operands={})
-    primitive, operands, size, shape = rewritten
-    found = run_composite(builder, primitive, operands or given, size)
+def _reduce(recording: Framework | None, call: Call) -> Sequence[Array]:
+    given, operation = _given_in(call), call.operation
+    framework, like = _builder_of(list(given.values()), call.out, call.device, call.stream)
+    builder = Builder(recording or framework, like)
+    if call.groups and call.groups.memo and not keeps_transpose(call.groups, like):
+        call = call._replace(groups=call.groups._replace(memo=None))
+    primitive, operands, size, shape = _rewritten(builder, call, given)
+    drops_axes = not (call.keepdims or operation.makes_groups or operation.scans)
+    found = run_composite(builder, primitive, operands, size, drops_axes)
     return [_shaped(result, shape) for result in found]
 
 
 def reduce_traced(call: Call) -> Any:
-    given = _given_in(call)
-    framework, like = builder = _builder_of(
-        list(given.values()), call.out, call.device, call.stream
-    )
     if call.operation.tests_both_parts and is_complex(describe(call.x, "a")[1]):
+        _builder_of(list(_given_in(call).values()), call.out, call.device, call.stream)
         return complex_numbers.reduce_complex(call)
-    if call.groups and call.groups.memo and not keeps_transpose(call.groups, like):
-        call = call._replace(groups=call.groups._replace(memo=None))
-    arrays = arrays_in(given)
-    key = _key_of(builder, call, given, arrays)
-    work = partial(_reduce, call, given, key, like)
-    results = work(framework) if key is None else framework.repeat(key, arrays, work)
+    key, arrays = _key_of(call)
+    repeat = None if key is None else _repeater_for(type(arrays[0]))
+    results = repeat(key, arrays, _reduce, call) if repeat else _reduce(None, call)
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def evaluate_traced(expression: Expression, out: object, device: object, stream: object) -> Array:
-    framework, like = _builder_of([expression], out, device, stream)
+def _evaluate(recording: Framework | None, terms: Expression, *place: object) -> Sequence[Array]:
+    framework, like = _builder_of([terms], *place)
+    builder = Builder(recording or framework, like)
+    return [builder.stored(_adopted(builder, terms, OPERAND))]
 
-    def work(own: Framework) -> list[Array]:
-        builder = Builder(own, like)
-        return [builder.stored(_adopted(builder, expression, OPERAND))]
 
-    if not _is_plain(framework, expression._arrays):
-        return work(framework)[0]
-    return framework.repeat(_formula_of(expression), expression._arrays, work)[0]
+def evaluate_traced(terms: Expression, out: object, device: object, stream: object) -> Array:
+    repeat = _repeater_for(type(terms._arrays[0]))
+    if not (repeat and out is device is stream is explanations() is None):
+        return _evaluate(None, terms, out, device, stream)[0]
+    key = terms._program, terms._operations
+    return repeat(key, terms._arrays, _evaluate, terms, None, None, None)[0]
 
 
 def take_traced(table: object, labels: object, axis: int) -> Array:

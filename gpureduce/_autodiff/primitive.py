@@ -9,7 +9,7 @@ Programs that `torch.export` saved hold primitives as text, so fields keep their
 """
 
 import json
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
@@ -135,7 +135,17 @@ class Framework(Protocol):
 
     xp: Any  # for moving elements about, and never for adding them
 
-    def run(self, primitive: Primitive, arrays: Sequence[Array], size: int) -> Sequence[Array]: ...
+    def run(
+        self, primitive: Primitive, arrays: Sequence[Array], size: int, drops_axes: bool = False
+    ) -> Sequence[Array]:
+        """With ``drops_axes``, the framework may leave the reduced axes out of the results."""
+
+    def is_last_pass(self, like: Array) -> bool:
+        """Whether no derivative can be taken of what is being built."""
+
+    def unread(self, shape: Shape, like: Array) -> Array:
+        """Return bools that give a formula their shape, and need have no values."""
+
     def owns(self, given: object) -> bool: ...
     def adopt(self, array: object, like: Array) -> Array: ...
     def held_code(self, code: int) -> int: ...
@@ -146,11 +156,8 @@ class Framework(Protocol):
     def complex(self, real: Array, imaginary: Array) -> Array: ...
     def can_wait(self, arrays: Sequence[Array]) -> bool: ...
     def loop(self, function: "Body", arrays: Sequence[Array]) -> Sequence[Array]: ...
-    def repeat(self, key: Hashable, arrays: Sequence[Array], work: "Work") -> Sequence[Array]:
-        """Do some work on the arrays, or replay the steps that it took before under that key."""
 
 
-Work: TypeAlias = Callable[[Framework], Sequence[Array]]
 Body: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]  # of a loop over a batch
 
 
@@ -257,7 +264,7 @@ def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
     )
 
 
-def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
+def call_of(primitive: Primitive, operands: Operands, size: int, drops_axes: bool = False) -> Call:
     """Return the call that a primitive describes. ``size`` is the number of groups."""
     operation, axes, groups = primitive.operation, primitive.axes, None
     x, y = (
@@ -276,7 +283,7 @@ def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
         operands.get("where", True),
         axes[0] if operation.has_one_axis else axes,
         TYPE_NAMES[primitive.code],
-        keepdims=not (operation.makes_groups or operation.scans),
+        keepdims=not (drops_axes or operation.makes_groups or operation.scans),
         weights=operands.get("weights"),
         groups=groups,
         ddof=primitive.ddof,

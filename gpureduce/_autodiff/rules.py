@@ -25,7 +25,7 @@ from gpureduce._autodiff.primitive import (
     shape_of,
     shape_of_elements,
 )
-from gpureduce._base.dtypes import FLOAT32, FLOAT64, INT64
+from gpureduce._base.dtypes import FLOAT32, FLOAT64, INT64, numpy_dtype
 from gpureduce._base.operations import operation_for
 from gpureduce._map.expression import viewed
 from gpureduce._map.operands import Shape, broadcast
@@ -97,17 +97,22 @@ class Site:
             return results
         return self.builder.take(results, self.operands["y"], self.primitive.axes[0])
 
-    def count(self, code: int) -> Array:
-        """The number of elements of each element's output."""
+    def counts(self, code: int) -> Any:
+        """The number of elements of each output. A constant saves making an array."""
         builder, primitive = self.builder, self.primitive
         if self.mask is not None:
-            return self.at(self.reduce("sum", self.mask, code))
-        if not primitive.operation.makes_groups:
-            length = math.prod(self.shape[axis] for axis in primitive.axes)
-            return builder.framework.filled((), length, code, builder.like)
-        labels = self.operands["y"]
-        counts = builder.run(Primitive("group_count", code, (-1,)), self.size, x=labels, y=labels)
-        return self.along(builder.take(counts, labels))
+            return self.reduce("sum", self.mask, code)
+        if primitive.operation.makes_groups:
+            labels, counting = self.operands["y"], Primitive("group_count", code, (-1,))
+            return self.along(builder.run(counting, self.size, x=labels, y=labels))
+        length = math.prod(self.shape[axis] for axis in primitive.axes)
+        if type(length) is int:
+            return numpy_dtype(code).type(length)
+        return builder.framework.filled((), length, code, builder.like)
+
+    def count(self, code: int) -> Any:
+        """The number of elements of each element's output."""
+        return self.at(self.counts(code))
 
 
 def _mean(site: Site, _role: str) -> Derivative:

@@ -190,7 +190,7 @@ class Product:
         return kept.transpose
 
 
-def keeps_transpose(groups: Grouping, like: Array) -> bool:
+def keeps_transpose(groups: Grouping, like: object) -> bool:
     """Whether the memo of some groups serves a product on that array's device."""
     return groups.indices is not None and str(getattr(like, "device", None)) == "cpu"
 

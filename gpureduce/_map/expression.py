@@ -13,7 +13,7 @@ from gpureduce._arrays.units import quantity, require_same
 from gpureduce._base.dtypes import numpy_dtype
 from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map.formula import formula_of
-from gpureduce._map.operands import Shape, broadcast
+from gpureduce._map.operands import Shape, broadcast, is_plain
 from gpureduce._map.program import nodes_of
 
 OPERAND = "an array of map"  # what messages call each array of an Expression
@@ -78,7 +78,7 @@ class Expression:
     def _magnitudes(self, device: str | None = None, stream: object = None) -> Any:
         """Store the terms, without their unit."""
         terms = _core.evaluate(self, None, device, stream, False)
-        if is_lazy(terms):
+        if all(map(is_plain, map(type, self._arrays))) or is_lazy(terms):
             return terms
         if not isinstance(terms, np.ndarray | np.generic):
             self._require_no_mask(f"a {type(terms).__name__}")
@@ -140,6 +140,19 @@ def expression_of(
     made._code = list(nodes_of(program))[-1].code if code is None else code
     made._shape = broadcast([array.shape for array in made._arrays] or [()])
     made._indexes, made._unit = (), None
+    return made
+
+
+def emptied(terms: Expression) -> Expression:
+    """Return an expression without its arrays, for a cache to keep."""
+    return refilled(terms, slice(0), ())
+
+
+def refilled(model: Expression, places: slice, arrays: tuple[Any, ...]) -> Expression:
+    """Return a model's formula over some of the arrays, which have the shapes and types of its."""
+    made = object.__new__(Expression)
+    made._program, made._operations, made._code = model._program, model._operations, model._code
+    made._arrays, made._shape, made._indexes, made._unit = arrays[places], model._shape, (), None
     return made
 
 

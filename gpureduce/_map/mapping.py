@@ -1,18 +1,17 @@
 """`map`, which calls a function on placeholders and keeps what it did."""
 
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 from numbers import Number
 from typing import Any, cast
 
 import numpy as np
 from numpy import ndarray
 
-from gpureduce import _core
-from gpureduce._arrays.adapter import unit_of
+from gpureduce._arrays.adapter import cached_by_type, unit_of
+from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map import refusals
-from gpureduce._map.expression import OPERAND, Expression
+from gpureduce._map.expression import OPERAND, Expression, expression_of
 from gpureduce._map.lowering import as_term
 from gpureduce._map.operands import broadcast, common_indexes, is_plain
 from gpureduce._map.placeholder import Placeholder, as_operand
@@ -20,7 +19,7 @@ from gpureduce._map.trace import Trace
 from gpureduce._map.units import unit_of_terms
 
 
-@lru_cache(256)
+@cached_by_type
 def _is_array(kind: type) -> bool:
     """Whether `map` takes a type as an array. This is cached, since `Number` is slow to ask."""
     return not issubclass(kind, Number | np.generic | Expression | Placeholder)
@@ -94,22 +93,17 @@ def map(function: Callable[..., Any], *arrays: object) -> Expression:
 _programs: dict[Hashable, tuple[bytes, int, int]] = {}
 
 
-def map_fixed(key: Hashable, function: Callable[..., Any], *given: object) -> Expression:
-    """As `map`, for one of our own functions, which is traced once for each key and set of types.
+def map_fixed(key: Hashable, function: Callable[..., Any], x: Any, y: Any) -> Expression:
+    """As `map`, for one of our own functions, which is traced once for each key and pair of types.
 
     The function closes over no array, and the key tells all else on which its formula depends.
     """
-    arrays = tuple([np.asarray(a) if isinstance(a, np.generic) else a for a in given])
-    kinds: list[type] = [type(a) for a in arrays]
-    are_plain = all(kind is ndarray or (_is_array(kind) and is_plain(kind)) for kind in kinds)
-    if not are_plain or len({id(a) for a in arrays}) < len(arrays):
-        return map(function, *given)
-    shapes, codes = zip(*[_core.describe(a, OPERAND) for a in arrays], strict=True)
-    if (known := _programs.get((key, codes))) is None:
+    arrays = [np.asarray(a) if isinstance(a, np.generic) else a for a in (x, y)]
+    if x is y or not (is_plain(type(arrays[0])) and is_plain(type(arrays[1]))):
+        return map(function, x, y)
+    # Without ml_dtypes, a DeviceArray of bfloat16 has no `dtype`.
+    key = key, *[a._code if isinstance(a, DeviceArray) else a.dtype for a in arrays]
+    if (known := _programs.get(key)) is None:
         made = map(function, *arrays)
-        _programs[key, codes] = made._program, made._operations, made._code
-        return made
-    made = object.__new__(Expression)
-    made._program, made._operations, made._code = known
-    made._arrays, made._shape, made._indexes, made._unit = arrays, broadcast(shapes), (), None
-    return made
+        known = _programs[key] = made._program, made._operations, made._code
+    return expression_of(known[0], known[1], arrays, known[2])

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpureduce._arrays.adapter import (
     AxisIndex,
     adapter_for,
     as_frame,
+    cached_by_type,
     indexes_of,
     is_lazy,
     unwrapped,
@@ -31,17 +31,17 @@ def require_real(code: int, name: str) -> int:
     return code
 
 
-@lru_cache(256)
+@cached_by_type
 def is_plain(kind: type) -> bool:
-    """Whether a type's adapter shows that its arrays are in memory, with no indexes and no unit."""
+    """Whether a type shows that its arrays are in memory, with no indexes, unit or mask."""
     adapter = adapter_for(kind)
     is_bare = adapter.unit is None and adapter.indexes is None
-    return is_bare and not hasattr(kind, "columns")
+    return kind is np.ndarray or (is_bare and not hasattr(kind, "columns"))
 
 
 def describe(array: Any, name: str) -> tuple[Shape, int]:
     """Return the shape and the type's code of any array, without joining a large frame."""
-    if type(array) is np.ndarray:
+    if is_plain(type(array)):
         return _core.describe(array, name)
     if is_lazy(lazy := unwrapped(array)):
         return lazy.shape, type_code(lazy.dtype, name)

@@ -4,7 +4,6 @@ import weakref
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy import ndarray
 from numpy.typing import NDArray
 
 from gpureduce import _core
@@ -104,7 +103,7 @@ class Trace:
                 "over and those of the maps in it; evaluate() a part first"
             )
         kind: type = type(given)
-        if kind is ndarray or is_plain(kind):
+        if is_plain(kind):
             array, (shape, code) = given, _core.describe(given, name)
         else:
             array, self.is_plain = rereadable(given, name), False

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from gpureduce import _core
 from gpureduce._arrays.adapter import adapter_for, framework_of, is_lazy, unwrapped
 from gpureduce._arrays.lists import LISTS
@@ -13,12 +11,12 @@ from gpureduce._base.call import Call
 from gpureduce._base.dtypes import FLOAT16, FLOAT32
 from gpureduce._map.expression import Expression, arrays_of
 from gpureduce._map.mapping import map
-from gpureduce._map.operands import describe
+from gpureduce._map.operands import describe, is_plain
 
 
 def needs_dask(operand: object) -> bool:
     """Whether it is or wraps a Dask array, or is a map of one."""
-    if type(operand) is np.ndarray:
+    if is_plain(type(operand)):
         return False
     return operand._is_lazy() if isinstance(operand, Expression) else is_lazy(unwrapped(operand))
 

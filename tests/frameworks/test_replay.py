@@ -158,7 +158,7 @@ def test_the_derivative_of_a_sparse_product_follows_its_indices(put, replay, com
         groups._grouping = groups._grouping._replace(memo=None)
         tensors = [put(rng.normal(size=shape)).requires_grad_() for shape in [(7, 3), 9]]
         compare(passes, lambda x, w, groups=groups: gr.group_sum(x, groups, weights=w), tensors)
-    assert [type(tape) for tape in replay._tapes.values()] == [replay._Tape] * 2
+    assert [callable(tape) for tape in replay._tapes.values()] == [True] * 2
 
 
 def test_sorted_labels_of_another_shape_are_another_call(put, compare, passes):
@@ -216,7 +216,7 @@ def test_work_that_reads_data_or_another_tensor_is_never_replayed(torch, replay)
     works = [lambda x: x + x.item(), lambda x: x + outside, lambda x: torch.stack([x, x]).sum()]
     for (key, work), turn in itertools.product(enumerate(works), range(ROUNDS)):
         x, outside = torch.tensor(float(turn)), torch.tensor(float(turn))
-        assert replay.replayed(key, [x], lambda _, work=work, x=x: [work(x)])[0] == 2 * turn
+        assert replay.replayed(id, key, [x], lambda _, f, x: [f(x)], work, x)[0] == 2 * turn
 
 
 def test_threads_share_a_bounded_number_of_tapes(torch, put, replay, monkeypatch):

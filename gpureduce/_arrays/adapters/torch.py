@@ -29,15 +29,16 @@ from gpureduce._core import TYPE_NAMES, order, table_is_usable
 require_version("gpureduce", "PyTorch", torch.__version__, "2.6")
 
 DTYPES = [getattr(torch, name, None) for name in TYPE_NAMES]
-_READABLE = frozenset(DTYPES)
+_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 _table = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
 _TABLE = _table if table_is_usable(_table) else None
 _STRIDED = torch.strided
 _TENSOR = torch.Tensor
+PLAIN_TENSORS = frozenset({_TENSOR, torch.nn.Parameter})
 
 # Every call asks these, and the public ways to ask are far slower.
-_is_in_transform = torch._C._are_functorch_transforms_active
-_dispatch_modes = torch._C._len_torch_dispatch_stack
+is_in_transform = torch._C._are_functorch_transforms_active
+dispatch_modes = torch._C._len_torch_dispatch_stack
 _function_modes = torch._C._len_torch_function_stack
 _is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its way out
 # In a backward pass, only this shows a trace that has `pre_dispatch=True`.
@@ -46,6 +47,9 @@ is_before_dispatch = partial(
 )
 # Compiled graphs allocate with this, which skips the dispatcher and so saves a microsecond.
 _empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+
+_ADVICE = "which this use of it would drop; detach() it first, which loses the gradient"
+_RECORDING = f" is recording gradients, {_ADVICE}"
 
 _DATALESS = (torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor)
 
@@ -104,14 +108,14 @@ def is_transformed(tensor: torch.Tensor) -> bool:
     """Whether a transform or a trace must see the work, which it could not in a direct call."""
     if type(tensor) in _DATALESS:
         return True
-    if not (_is_in_transform() or _dispatch_modes() or _function_modes() or is_before_dispatch()):
+    if not (is_in_transform() or dispatch_modes() or _function_modes() or is_before_dispatch()):
         return False
     from torch._C._functorch import is_functorch_wrapped_tensor
     from torch._guards import active_fake_mode
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
     # Some transforms wrap even the result for a tensor that they do not trace.
-    if _is_in_transform() and any(map(is_functorch_wrapped_tensor, (tensor, tensor.new_empty(0)))):
+    if is_in_transform() and any(map(is_functorch_wrapped_tensor, (tensor, tensor.new_empty(0)))):
         return True
     return bool(get_proxy_mode() or active_fake_mode())
 
@@ -124,11 +128,10 @@ def _why_traced(tensor: torch.Tensor, name: str) -> str | None:
         raise TypeError(f"{name} is being traced by torch.jit.trace; use torch.export instead")
     if is_transformed(tensor):
         return cannot_wait(name, "PyTorch")
-    advice = "which this use of it would drop; detach() it first, which loses the gradient"
     if tensor.requires_grad and torch.is_grad_enabled():
-        return f"{name} is recording gradients, {advice}"
-    if forward_ad.unpack_dual(tensor).tangent is not None:
-        return f"{name} has a forward-mode tangent, {advice}"
+        return name + _RECORDING
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+        return f"{name} has a forward-mode tangent, {_ADVICE}"
     return None
 
 
@@ -137,7 +140,7 @@ def _refuse_unreadable(tensor: torch.Tensor, name: str) -> None:
         raise TypeError(f"{name} is a nested tensor, and ragged arrays cannot be reduced")
     if tensor.layout is not _STRIDED:
         raise TypeError(f"{name} is sparse ({tensor.layout}); pass its values, or a dense copy")
-    if tensor.dtype not in _READABLE:
+    if tensor.dtype not in _CODES:
         raise TypeError(f"{name} has type {tensor.dtype}, which cannot be reduced")
 
 
@@ -153,28 +156,34 @@ def _resolved(tensor: torch.Tensor, name: str) -> torch.Tensor:
     return tensor.resolve_neg().resolve_conj()
 
 
+def _export_if_traced(tensor: torch.Tensor, name: str) -> object:
+    if type(tensor) not in PLAIN_TENSORS:
+        _refuse_special_subclass(tensor, name)
+    _refuse_unreadable(tensor, name)
+    message = _why_traced(tensor, name)
+    return message and (TRACED, message, tuple(map(length_of, tensor.shape)), _CODES[tensor.dtype])
+
+
 def export(tensor: torch.Tensor, name: str, _stream: int) -> object:
     # DLPack's exchange table makes none of these checks.
-    is_in_kernel = this_thread.is_in_kernel
-    is_subclass = type(tensor) is not _TENSOR and not is_in_kernel
-    if is_subclass:
-        _refuse_special_subclass(tensor, name)
-        _refuse_unreadable(tensor, name)
     dtype = tensor.dtype
-    if dtype not in _READABLE:
-        _refuse_unreadable(tensor, name)
-    may_be_traced = not is_in_kernel and (
-        is_subclass
-        or tensor.requires_grad
-        or _is_in_transform()
-        or _dispatch_modes()
+    if this_thread.is_in_kernel:
+        pass
+    elif (
+        type(tensor) not in PLAIN_TENSORS
+        or is_in_transform()
+        or dispatch_modes()
         or _function_modes()
         or _is_jit_tracing()
         or forward_ad._current_level >= 0
-    )
-    if may_be_traced and (message := _why_traced(tensor, name)):
+    ):
+        if traced := _export_if_traced(tensor, name):
+            return traced
+    elif tensor.requires_grad and torch.is_grad_enabled():
         _refuse_unreadable(tensor, name)
-        return TRACED, message, tuple(map(length_of, tensor.shape)), DTYPES.index(dtype)
+        return TRACED, name + _RECORDING, tensor.shape, _CODES[dtype]
+    if dtype not in _CODES:
+        _refuse_unreadable(tensor, name)
     if tensor.is_neg() or tensor._is_zerotensor() or (dtype.is_complex and tensor.is_conj()):
         tensor = _resolved(tensor, name)
     # The address of such a view is its offset, which the check for a null pointer would miss.

@@ -18,7 +18,6 @@ from gpureduce._autodiff.primitive import (
     Applied,
     Body,
     Primitive,
-    Work,
     from_text,
     shape_of_results,
     to_text,
@@ -47,7 +46,7 @@ class _Jax:
     complex = staticmethod(jax.lax.complex)
 
     def run(
-        self, primitive: Primitive, arrays: Sequence[jax.Array], size: int
+        self, primitive: Primitive, arrays: Sequence[jax.Array], size: int, drops_axes: bool = False
     ) -> Sequence[jax.Array]:
         # Under shard_map, the results vary over each mesh axis that any operand varies over.
         each = [jax.typeof(array).manual_axis_type.varying for array in arrays]
@@ -77,8 +76,11 @@ class _Jax:
     def arange(self, length: int, like: object) -> jax.Array:
         return jnp.arange(length)
 
-    def repeat(self, _key: object, _arrays: object, work: Work) -> Sequence[jax.Array]:
-        return work(self)
+    def unread(self, shape: Shape, like: object) -> jax.Array:
+        return jnp.zeros(shape, bool)
+
+    def is_last_pass(self, like: object) -> bool:
+        return False
 
     def can_wait(self, arrays: Sequence[object]) -> bool:
         return False
@@ -119,7 +121,7 @@ class _Executor(_Jax):
     """The `Executor` of gpureduce._autodiff.sparse."""
 
     def run(
-        self, primitive: Primitive, arrays: Sequence[jax.Array], size: int
+        self, primitive: Primitive, arrays: Sequence[jax.Array], size: int, drops_axes: bool = False
     ) -> Sequence[jax.Array]:
         return _lowered(*arrays, text=to_text(primitive), size=size)
 

@@ -39,20 +39,22 @@ from gpureduce._autodiff.primitive import (
 from gpureduce._autodiff.rules import WITHOUT_RESULT
 from gpureduce._autodiff.sparse import Cut, run_in_parts
 from gpureduce._base.call import Call
+from gpureduce._base.dtypes import BOOL
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._integrations.torch.replay import Recorder, Runner, Tensors, replayed
-from gpureduce._map.expression import Expression, expression_of
+from gpureduce._map.expression import Expression, emptied, refilled
 from gpureduce._map.operands import Shape
 
 # Saved programs hold these names. A compiled program keeps the waiting one out of CUDA graphs.
 # Each returns one tensor, as Inductor loses track of a list that passes from one graph to another.
 _OPERATORS = {"primitive": (), "waiting_primitive": getattr(torch.Tag, "cudagraph_unsafe", ())}
 _ARGUMENTS = "(Tensor[] arrays, str step, SymInt size)"
+_LABEL_TYPES = (torch.int32, torch.int64)
 
 
 def _take(array: torch.Tensor, labels: torch.Tensor, axis: int) -> torch.Tensor:
     """PyTorch's own gather takes no label that is out of range, and is slow on short rows."""
-    wide = labels if labels.dtype is torch.int32 else labels.long()
+    wide = labels if labels.dtype in _LABEL_TYPES else labels.long()
     return _core.take(array.contiguous(), wide, axis + array.ndim)
 
 
@@ -63,7 +65,7 @@ def _sort(labels: torch.Tensor, size: int) -> torch.Tensor:
 
 
 def _execute(
-    primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
+    primitive: Primitive, arrays: Sequence[torch.Tensor], size: int, drops_axes: bool = False
 ) -> tuple[torch.Tensor, ...]:
     if primitive.name == "broadcast":
         return (arrays[0].new_empty(shape_of_results(primitive, arrays, size)).copy_(arrays[0]),)
@@ -79,7 +81,7 @@ def _execute(
             return (run_in_parts(_Executor(), primitive, operands, size),)
         if primitive.name == "evaluate":
             return (_core.evaluate(operands["x"], None, None, None, False),)
-        found = call_of(primitive, operands, size).run()
+        found = call_of(primitive, operands, size, drops_axes).run()
     return found if isinstance(found, tuple) else (found,)
 
 
@@ -87,12 +89,12 @@ def _maker_of(operand: object, first: int) -> Callable[[Tensors], object]:
     """Return what makes the like of an operand from other arrays, of which its own is `first`."""
     if not isinstance(operand, Expression):
         return itemgetter(first)
-    program, operations, code = operand._program, operand._operations, operand._code
-    own = slice(first, first + len(operand._arrays))
-    return lambda arrays: expression_of(program, operations, arrays[own], code)
+    return partial(refilled, emptied(operand), slice(first, first + len(operand._arrays)))
 
 
-def _planned(primitive: Primitive, arrays: Sequence[torch.Tensor], size: int) -> Runner:
+def _planned(
+    primitive: Primitive, arrays: Sequence[torch.Tensor], size: int, drops_axes: bool
+) -> Runner:
     """Return `_execute` for arrays like these, with the arguments of a plain call made once."""
     operands, roles = unflatten(primitive, arrays), primitive.roles
     is_call = primitive.operation.number >= 0 and not primitive.is_compound
@@ -100,8 +102,10 @@ def _planned(primitive: Primitive, arrays: Sequence[torch.Tensor], size: int) ->
     fields: list[Any]
     if primitive.name == "evaluate":
         run, fields, places = _core.evaluate, [None, None, None, None, False], {"x": 0}
+    elif primitive.name == "take":
+        run, fields, places = _take, [None, None, primitive.axes[0]], {"x": 0, "y": 1}
     elif is_call and "offsets" not in operands:
-        run, fields = _core.reduce, list(call_of(primitive, operands, size))
+        run, fields = _core.reduce, list(call_of(primitive, operands, size, drops_axes))
         places = {role: Call._fields.index(role) for role in roles}
     else:
         return lambda *given: _execute(primitive, given, size)
@@ -119,7 +123,7 @@ def _planned(primitive: Primitive, arrays: Sequence[torch.Tensor], size: int) ->
             found = run(*arguments)
         finally:
             this_thread.is_in_kernel = before
-        return found if isinstance(found, tuple) else (found,)
+        return found if type(found) is tuple else (found,)
 
     return execute
 
@@ -130,13 +134,17 @@ class _Saving(NamedTuple):
     primitive: Primitive
     size: int
     first: tuple[Shape, torch.dtype, torch.device]  # describes the first array
+    whole: Shape | None  # the shape of the results with the reduced axes, if they lack those
     is_differentiable: bool
     needs_first: bool
     needs_results: bool
     key: Hashable  # of the derivative, or None if it must be derived each time
 
 
-def _saving_of(primitive: Primitive, size: int, arrays: Sequence[torch.Tensor]) -> _Saving:
+def _saving_of(
+    primitive: Primitive, size: int, arrays: Sequence[torch.Tensor], drops_axes: bool = False
+) -> _Saving:
+    whole = shape_of_results(primitive, arrays, size) if drops_axes else None
     first = arrays[0].shape, arrays[0].dtype, arrays[0].device
     # A memo holds arrays, and there can be millions of edges or fractions.
     has_many = len(primitive.fractions or ()) > MOST_KEYED_FRACTIONS
@@ -147,10 +155,11 @@ def _saving_of(primitive: Primitive, size: int, arrays: Sequence[torch.Tensor]) 
         primitive,
         size,
         first,
+        whole,
         differentiable,
         differentiable and reads_values(primitive, [array.requires_grad for array in arrays]),
         not WITHOUT_RESULT.issuperset(primitive.operation.statistics),
-        (primitive, size, first) if is_small and is_concrete else None,
+        (primitive, size, first, whole) if is_small and is_concrete else None,
     )
 
 
@@ -165,43 +174,50 @@ class _Torch:
     length = staticmethod(length_of)
     detach = staticmethod(torch.Tensor.detach)
     complex = staticmethod(torch.complex)
+    repeat: Callable[..., Tensors]  # `replayed`, whose work gets a `_Recording` or None
 
     def run(
-        self, primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
+        self,
+        primitive: Primitive,
+        arrays: Sequence[torch.Tensor],
+        size: int,
+        drops_axes: bool = False,
     ) -> Sequence[torch.Tensor]:
         results: Sequence[Any]
         if not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
             results = _Transformed.apply(to_text(primitive), size, *arrays)
         elif _records(arrays):
-            saving = _saving_of(primitive, size, arrays)
+            saving = _saving_of(primitive, size, arrays, drops_axes)
             results = _Recorded.apply(
-                saving, lambda *given: _execute(primitive, given, size), *arrays
+                saving, lambda *given: _execute(primitive, given, size, drops_axes), *arrays
             )
         elif primitive.name == "broadcast":
             results = [arrays[0].expand(shape_of_results(primitive, arrays, size))]
         else:
-            results = _execute(primitive, arrays, size)
+            results = _execute(primitive, arrays, size, drops_axes)
         return results
 
-    def repeat(
-        self, key: Hashable, arrays: Tensors, work: Callable[[Framework], Tensors]
-    ) -> Tensors:
-        def run(recorder: Recorder | None) -> Tensors:
-            return work(self if recorder is None else _Recording(recorder))
-
-        return replayed(key, arrays, run)
+    def is_last_pass(self, like: torch.Tensor) -> bool:
+        is_watched = is_transformed(like) or torch.autograd.forward_ad._current_level >= 0
+        return not (is_watched or torch.is_grad_enabled())
 
     def owns(self, given: object) -> bool:
         return isinstance(given, torch.Tensor)
 
     def adopt(self, array: Any, like: torch.Tensor) -> torch.Tensor:
-        return (array if self.owns(array) else torch.from_numpy(array)).to(like.device)
+        tensor = array if self.owns(array) else torch.from_numpy(array)
+        return tensor if tensor.device == like.device else tensor.to(like.device)
 
     def held_code(self, code: int) -> int:
         return code
 
     def filled(self, shape: Shape, value: int, code: int, like: torch.Tensor) -> torch.Tensor:
         return torch.full((), value, dtype=DTYPES[code], device=like.device).expand(shape)
+
+    def unread(self, shape: Shape, like: torch.Tensor) -> torch.Tensor:
+        if is_transformed(like):
+            return self.filled(shape, 0, BOOL, like)
+        return torch.empty_strided(shape, (0,) * len(shape), dtype=torch.bool, device=like.device)
 
     def arange(self, length: int, like: torch.Tensor) -> torch.Tensor:
         return torch.arange(length, device=like.device)
@@ -221,16 +237,22 @@ class _Recording(_Torch):
         self.recorder = recorder
 
     def run(
-        self, primitive: Primitive, arrays: Sequence[torch.Tensor], size: int
+        self,
+        primitive: Primitive,
+        arrays: Sequence[torch.Tensor],
+        size: int,
+        drops_axes: bool = False,
     ) -> Sequence[torch.Tensor]:
+        runner = _planned(primitive, arrays, size, drops_axes)
         if _records(arrays):
-            saving = _saving_of(primitive, size, arrays)
-            runner: Runner = partial(_Recorded.apply, saving, _planned(primitive, arrays, size))
+            runner = partial(
+                _Recorded.apply, _saving_of(primitive, size, arrays, drops_axes), runner
+            )
         elif primitive.name == "broadcast":
+            if not torch.is_grad_enabled():
+                return super().run(primitive, arrays, size)  # The recorder sees a view.
             return self.recorder.run(lambda *given: FRAMEWORK.run(primitive, given, size), arrays)
-        else:
-            runner = _planned(primitive, arrays, size)
-        if not torch.is_grad_enabled():
+        if not torch.is_grad_enabled() or self.recorder.are_inputs(arrays):
             return self.recorder.run(runner, arrays)
         varying = [array.requires_grad for array in arrays]
 
@@ -238,7 +260,7 @@ class _Recording(_Torch):
         def checked(*given: torch.Tensor) -> Sequence[torch.Tensor]:
             if [array.requires_grad for array in given] == varying:
                 return runner(*given)
-            return FRAMEWORK.run(primitive, given, size)
+            return FRAMEWORK.run(primitive, given, size, drops_axes)
 
         return self.recorder.run(checked, arrays)
 
@@ -261,34 +283,44 @@ class _Executor(_Torch):
 
 
 FRAMEWORK = _Torch()
+FRAMEWORK.repeat = repeat = partial(replayed, _Recording)
 
 
 def _save(
     ctx: Any, saving: _Saving, arrays: Sequence[torch.Tensor], results: Sequence[torch.Tensor]
 ) -> None:
     """Keep only what the derivative reads, so that the rest may be freed or written to."""
-    ctx.saving, ctx.outputs = saving, len(results)
+    ctx.saving = saving
     ctx.set_materialize_grads(False)
     if not saving.is_differentiable:
         ctx.mark_non_differentiable(*results)
         return
-    kept = results if saving.needs_results else [None] * len(results)
-    others = list(arrays[1:])
-    if saving.primitive.has_initial_array:
-        others[-1] = others[-1].new_zeros(()).expand(others[-1].shape)
-    ctx.save_for_backward(arrays[0] if saving.needs_first else None, *others, *kept)
+    kept = list(arrays if saving.needs_first else arrays[1:])
+    if kept and saving.primitive.has_initial_array:
+        kept[-1] = kept[-1].new_zeros(()).expand(kept[-1].shape)
+    if saving.needs_results:
+        kept += results
+    if kept:
+        ctx.save_for_backward(*kept)
 
 
-def _restored(framework: Framework, ctx: Any, saved: Tensors) -> tuple[Applied, list[Any]]:
+def _with_axes(saving: _Saving, results: Tensors) -> Tensors:
+    """Give results or their gradients the reduced axes, which a primitive's have."""
+    if saving.whole is None:
+        return results
+    return [None if result is None else result.reshape(saving.whole) for result in results]
+
+
+def _restored(framework: Framework, saving: _Saving, saved: Tensors) -> tuple[Applied, Tensors]:
     """Return the primitive on its arrays, and its results."""
-    (first, *rest), primitive = saved, ctx.saving.primitive
-    if first is None:
-        shape, dtype, device = ctx.saving.first
-        first = torch.zeros((), dtype=dtype, device=device).expand(shape)
-    others, results = rest[: -ctx.outputs], rest[-ctx.outputs :]
-    if ctx.outputs < primitive.results:  # the operator stacked them
-        results = [None, None] if results[0] is None else list(results[0].unbind())
-    return Applied(framework, primitive, [first, *others], ctx.saving.size), results
+    primitive, count = saving.primitive, len(saving.primitive.roles)
+    if not saving.needs_first:
+        shape, dtype, device = saving.first
+        saved = [torch.zeros((), dtype=dtype, device=device).expand(shape), *saved]
+    results = saved[count:] or [None] * primitive.results
+    if len(results) < primitive.results:  # the operator stacked them
+        results = results[0].unbind()
+    return Applied(framework, primitive, saved[:count], saving.size), _with_axes(saving, results)
 
 
 def _batch(
@@ -306,7 +338,7 @@ def _is_sparse(given: torch.Tensor | None) -> bool:
     return given is not None and given.layout is not torch.strided
 
 
-def _derived(derive: Callable[[object], Seeds], given: Sequence[Any]) -> Seeds:
+def _derived(derive: Callable[[Tensors], Seeds], given: Sequence[Any]) -> Seeds:
     """Apply a derivative to the gradients or the tangents, in whichever form they arrive."""
     batches = [seed for seed in given if seed is not None and _is_batch(seed)]
     if not batches:
@@ -320,28 +352,38 @@ def _derived(derive: Callable[[object], Seeds], given: Sequence[Any]) -> Seeds:
     return [None if batch[0] is None else add(torch.stack(batch), 0, level) for batch in found]
 
 
-def _unwrapped(tensor: torch.Tensor | None) -> torch.Tensor | None:
+def _unwrapped(tensor: torch.Tensor) -> torch.Tensor:
     """`torch.func.vjp` pulls back after its transform has ended, whose wrappers have no memory."""
-    while tensor is not None and (inner := _unwrap_if_dead(tensor)) is not tensor:
+    while (inner := _unwrap_if_dead(tensor)) is not tensor:
         tensor = inner
     return tensor
 
 
-def _pull_back(ctx: Any, gradients: Sequence[torch.Tensor | None], wanted: Sequence[bool]) -> Seeds:
-    if not ctx.saving.is_differentiable:
+def _derive(
+    recording: Framework | None,
+    saving: _Saving,
+    saved: Tensors,
+    gradients: Tensors,
+    wanted: Sequence[bool],
+) -> Seeds:
+    if not saving.is_differentiable:
         return [None] * len(wanted)
-    saved, key = [_unwrapped(tensor) for tensor in ctx.saved_tensors], ctx.saving.key
+    restored = _restored(recording or FRAMEWORK, saving, saved)
+    return _derived(
+        lambda seeds: pull_back(*restored, _with_axes(saving, seeds), wanted), gradients
+    )
 
-    def derive(framework: Framework) -> Seeds:
-        restored = _restored(framework, ctx, saved)
-        return _derived(partial(pull_back, *restored, wanted=wanted), gradients)
 
+def _pull_back(
+    saving: _Saving, saved: Tensors, gradients: Tensors, wanted: tuple[bool, ...]
+) -> Seeds:
+    key = saving.key
     for gradient in gradients:
-        if gradient is not None and (_is_batch(gradient) or _is_sparse(gradient)):
-            return derive(FRAMEWORK)
+        if gradient is not None and (_is_batch(gradient) or gradient.layout is not torch.strided):
+            key = None
     if key is None:
-        return derive(FRAMEWORK)
-    return FRAMEWORK.repeat((key, tuple(wanted)), (*saved, *gradients), derive)
+        return _derive(None, saving, saved, gradients, wanted)
+    return repeat((key, wanted), (*saved, *gradients), _derive, saving, saved, gradients, wanted)
 
 
 class _Recorded(torch.autograd.Function):  # type: ignore[misc]
@@ -357,13 +399,17 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[Any, ...]:
-        return None, None, *_pull_back(ctx, gradients, ctx.needs_input_grad[2:])
+        wanted = ctx.needs_input_grad[2:]
+        return None, None, *_pull_back(ctx.saving, ctx.saved_tensors, gradients, wanted)
 
 
 class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     """Wraps the operator, whose own derivative serves neither forward mode nor `torch.func`."""
 
-    backward = staticmethod(_Recorded.backward)
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[Any, ...]:
+        saved = [*map(_unwrapped, ctx.saved_tensors)]
+        return None, None, *_pull_back(ctx.saving, saved, gradients, ctx.needs_input_grad[2:])
 
     @staticmethod
     def forward(text: str, size: int, *arrays: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -383,7 +429,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     ) -> tuple[torch.Tensor, ...]:
         if not ctx.saving.is_differentiable:
             return tuple(None for _ in range(ctx.saving.primitive.results))
-        saved = _restored(FRAMEWORK, ctx, ctx.saved_tensors)
+        saved = _restored(FRAMEWORK, ctx.saving._replace(needs_first=True), ctx.saved_tensors)
         pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
         return tuple(torch.zeros_like(result) if d is None else d for d, result in pairs)
 
@@ -429,7 +475,8 @@ def _batch_operator(
 
 def _backward_of_operator(ctx: Any, gradient: torch.Tensor | None) -> tuple[Any, ...]:
     gradients = [gradient] if gradient is None else _unstacked(ctx.saving.primitive, gradient)
-    return _pull_back(ctx, gradients, ctx.needs_input_grad[0]), None, None
+    saved, wanted = [*map(_unwrapped, ctx.saved_tensors)], tuple(ctx.needs_input_grad[0])
+    return list(_pull_back(ctx.saving, saved, gradients, wanted)), None, None
 
 
 def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
@@ -438,7 +485,7 @@ def _save_for_operator(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) 
 
 
 # A compiled function may call `backward()`, which on the CPU runs these in its own thread.
-for _function in (_Recorded.backward, _backward_of_operator, _pull_back):
+for _function in (_Recorded.backward, _Transformed.backward, _backward_of_operator, _pull_back):
     hide_from_dynamo(_function)
 
 for _short, _tags in _OPERATORS.items():

@@ -1,26 +1,33 @@
 """Records what a plain call or its derivative does to tensors, and then only repeats those steps.
 
-A tape holds functions and plain values, and never a tensor. Even constants are made again at each
-replay, on the stream and in the graph capture of that moment. A tape is never changed once it is
-kept, so threads share it with no lock.
+A tape is a Python function with a line for each step, since a loop over the steps would take as
+long as a small step does. It holds functions and plain values, and never a tensor. Even constants
+are made again at each replay, on the stream and in the graph capture of that moment. A tape is
+never changed once it is kept, so threads share it with no lock.
 """
 
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from gpureduce._arrays.adapters.torch import is_before_dispatch
+from gpureduce._arrays.adapters.torch import (
+    PLAIN_TENSORS,
+    dispatch_modes,
+    is_before_dispatch,
+    is_in_transform,
+)
 
 Tensors: TypeAlias = Sequence[Any]  # each is a tensor or None
 Runner: TypeAlias = Callable[..., Sequence[torch.Tensor]]  # takes the tensors of a primitive
+_Tape: TypeAlias = Callable[..., Tensors]
+
+_forward, _is_any_autocast = torch.autograd.forward_ad, torch._C._is_any_autocast_enabled
 
 _MOST_TAPES = 1024
-_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _PLAIN_VALUES = (bool, int, float, str, slice, type(None), torch.dtype, torch.device)
 # These tell nothing of a tensor's elements. Any other answer that is no tensor might.
 _DESCRIPTIONS = frozenset(
@@ -30,28 +37,14 @@ _DESCRIPTIONS = frozenset(
 
 
 class _Step(NamedTuple):
-    function: Callable[..., Any]
-    reads: tuple[int, ...]  # the slots of its tensors
-    is_primitive: bool  # so it returns a sequence, and may raise an error about the data
+    call: str  # as Python's source
+    reads: list[int]  # the slots of its tensors
     writes: range
-    frees: tuple[int, ...] = ()  # the slots that no later step reads
+    is_primitive: bool  # so it returns a sequence, and may raise an error about the data
 
 
-class _Tape(NamedTuple):
-    steps: tuple[_Step, ...]
-    room: tuple[None, ...]  # the slots after those of the inputs
-    outputs: tuple[int | None, ...]
-
-    def play(self, inputs: Tensors) -> Tensors:
-        slots: list[Any] = [*inputs, *self.room]
-        for function, reads, is_primitive, writes, frees in self.steps:
-            if is_primitive:
-                slots[writes.start : writes.stop] = function(*[slots[slot] for slot in reads])
-            else:
-                slots[writes.start] = function(*[slots[slot] for slot in reads])
-            for slot in frees:
-                slots[slot] = None
-        return [None if slot is None else slots[slot] for slot in self.outputs]
+def _listed(slots: Iterable[int | None]) -> str:
+    return "".join("None, " if slot is None else f"t{slot}, " for slot in slots)
 
 
 def _is_plain(value: object) -> bool:
@@ -60,34 +53,17 @@ def _is_plain(value: object) -> bool:
     return isinstance(value, _PLAIN_VALUES)
 
 
-def _with_values(
-    function: Callable[..., Any], arguments: Sequence[object], options: dict[str, object]
-) -> Callable[..., Any] | None:
-    """Return a call as a function of its tensors alone, or None if a tape cannot hold the rest."""
-    places = [at for at, value in enumerate(arguments) if isinstance(value, torch.Tensor)]
-    values = [None if at in places else value for at, value in enumerate(arguments)]
-    if not _is_plain((*values, *options.values())):
-        return None
-
-    def call(*tensors: torch.Tensor) -> Any:
-        filled = values.copy()
-        for at, tensor in zip(places, tensors, strict=True):
-            filled[at] = tensor
-        return function(*filled, **options)
-
-    return call
-
-
 class Recorder(TorchFunctionMode):  # type: ignore[misc]
     """Sees each of PyTorch's functions that this thread calls, and is told of each primitive."""
 
     def __init__(self, inputs: Tensors) -> None:
         super().__init__()
         self._steps: list[_Step] = []
+        self._values: dict[str, Any] = {}  # by the names that the steps use
         # A weak reference lets a tensor be freed, and shows when another has got its id.
         self._slots: dict[int, tuple[weakref.ref[torch.Tensor], int]] = {}
         self._count, self._is_paused, self._is_faithful = 0, False, True
-        self._inputs = len(self._add(inputs))
+        self._inputs = self._add(inputs)
 
     def _add(self, tensors: Tensors) -> range:
         slots = range(self._count, self._count + len(tensors))
@@ -103,6 +79,20 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
         self._is_faithful &= held is not None and held() is tensor
         return slot
 
+    def _name_of(self, value: object) -> str:
+        if isinstance(value, torch.Tensor):
+            return f"t{self._slot_of(value)}"
+        self._values[name := f"v{len(self._values)}"] = value
+        return name
+
+    def _call_of(
+        self, function: object, arguments: Sequence[object], options: dict[str, object]
+    ) -> tuple[str, list[int]]:
+        given = [*map(self._name_of, arguments)]
+        given += [f"{name}={self._name_of(value)}" for name, value in options.items()]
+        reads = [self._slot_of(a) for a in arguments if isinstance(a, torch.Tensor)]
+        return f"{self._name_of(function)}({', '.join(given)})", reads
+
     def __torch_function__(
         self,
         function: Callable[..., Any],
@@ -110,48 +100,52 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
         arguments: Sequence[object] = (),
         options: dict[str, object] | None = None,
     ) -> Any:
-        found = function(*arguments, **(options or {}))
+        options = options or {}
+        found = function(*arguments, **options)
         if self._is_paused:
             return found
+        values = (*(a for a in arguments if not isinstance(a, torch.Tensor)), *options.values())
         if not isinstance(found, torch.Tensor):
             self._is_faithful &= function.__name__ in _DESCRIPTIONS
-        elif (call := _with_values(function, arguments, dict(options or {}))) is None:
-            self._is_faithful = False
+        elif _is_plain(values):
+            call = self._call_of(function, arguments, options)
+            self._steps.append(_Step(*call, self._add([found]), False))
         else:
-            reads = tuple(self._slot_of(a) for a in arguments if isinstance(a, torch.Tensor))
-            self._steps.append(_Step(call, reads, False, self._add([found])))
+            self._is_faithful = False
         return found
 
-    @contextmanager
-    def _paused(self) -> Iterator[None]:
-        self._is_paused = True
-        try:
-            yield
-        finally:
-            self._is_paused = False
+    def are_inputs(self, tensors: Tensors) -> bool:
+        return all(self._slot_of(tensor) in self._inputs for tensor in tensors)
 
     def run(self, runner: Runner, tensors: Tensors) -> Tensors:
         """Run a primitive, as one step."""
-        reads = tuple(map(self._slot_of, tensors))
-        with self._paused():
+        call, self._is_paused = self._call_of(runner, tensors, {}), True
+        try:
             found = runner(*tensors)
-        self._steps.append(_Step(runner, reads, True, self._add(found)))
+        finally:
+            self._is_paused = False
+        self._steps.append(_Step(*call, self._add(found), True))
         return found
 
     def tape(self, found: Tensors) -> _Tape | None:
         """Return the steps that the results need, or None if a replay could differ."""
-        outputs = tuple(None if tensor is None else self._slot_of(tensor) for tensor in found)
-        needed, steps = set(outputs), []
-        for step in reversed(self._steps):
-            if step.is_primitive or step.writes.start in needed:
-                steps.append(step._replace(frees=tuple({*step.reads, *step.writes} - needed)))
-                needed.update(step.reads)
-        room = (None,) * (self._count - self._inputs)
-        return _Tape(tuple(reversed(steps)), room, outputs) if self._is_faithful else None
+        outputs = [None if tensor is None else self._slot_of(tensor) for tensor in found]
+        if not self._is_faithful:
+            return None
+        needed, lines = {*outputs, *self._inputs}, [f"return {_listed(outputs)}"]
+        for call, reads, writes, is_primitive in reversed(self._steps):
+            if is_primitive or writes.start in needed:
+                if spent := {*reads, *writes} - needed:
+                    lines.append(f"del {_listed(spent)}")
+                lines.append(f"{_listed(writes) if is_primitive else f't{writes.start}'} = {call}")
+                needed.update(reads)
+        source = "\n    ".join([f"def tape({_listed(self._inputs)}):", *reversed(lines)])
+        exec(compile(source, "<gpureduce tape>", "exec"), self._values)
+        tape: _Tape = self._values.pop("tape")
+        return tape
 
 
 class _NoTape(Enum):
-    UNSEEN = auto()
     SEEN_ONCE = auto()
     UNFAITHFUL = auto()
 
@@ -162,45 +156,51 @@ _tapes: dict[Hashable, _Tape | _NoTape] = {}
 def _situation_of(inputs: Tensors) -> tuple[object, ...] | None:
     """Return all that the steps may depend on besides their key, or None if something watches."""
     if (
-        torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
+        is_in_transform()
+        or dispatch_modes()
         or is_before_dispatch()
-        or torch.autograd.forward_ad._current_level >= 0
+        or _forward._current_level >= 0
     ):
         return None
-    situation: list[object] = [torch.is_grad_enabled()]
+    casts = _is_any_autocast() and tuple(map(torch.is_autocast_enabled, ("cpu", "cuda")))
+    situation: tuple[object, ...] = torch.is_grad_enabled(), casts
     firsts: dict[int, int] = {}  # A formula reads a tensor once, however often it is given.
-    for at, tensor in enumerate(inputs):
-        if tensor is None:
-            situation.append(None)
-        elif type(tensor) in _PLAIN_TENSORS:
-            first = firsts.setdefault(id(tensor), at)
-            situation.append(
-                (tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad, first)
-            )
+    for tensor in inputs:
+        if type(tensor) in PLAIN_TENSORS:
+            first = firsts.setdefault(id(tensor), len(firsts))
+            situation += tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad, first
+        elif tensor is None:
+            situation += (None,)
         else:
             return None
-    return tuple(situation)
+    return situation
 
 
-def replayed(key: Hashable, inputs: Tensors, work: Callable[[Recorder | None], Tensors]) -> Tensors:
-    """Return the results of some work on the inputs, of which ``key`` tells all else.
+def replayed(
+    watch: Callable[[Recorder], object],
+    key: Hashable,
+    inputs: Tensors,
+    work: Callable[..., Tensors],
+    *arguments: object,
+) -> Tensors:
+    """Return ``work(None, *arguments)``, which reads the inputs and what ``key`` tells.
 
     The work is recorded the second time, so that shapes that never return do not pay for a tape.
+    Its first argument is then what ``watch`` makes of the recorder.
     """
     if (situation := _situation_of(inputs)) is None:
-        return work(None)
+        return work(None, *arguments)
     key = key, situation
-    tape = _tapes.get(key, _NoTape.UNSEEN)
-    if isinstance(tape, _Tape):
-        return tape.play(inputs)
+    tape = _tapes.get(key)
+    if callable(tape):
+        return tape(*inputs)
     if tape is _NoTape.SEEN_ONCE:
         with Recorder(inputs) as recorder:
-            found = work(recorder)
+            found = work(watch(recorder), *arguments)
         _tapes[key] = recorder.tape(found) or _NoTape.UNFAITHFUL
         return found
-    if tape is _NoTape.UNSEEN:
+    if tape is None:
         if len(_tapes) >= _MOST_TAPES:
             _tapes.clear()
         _tapes[key] = _NoTape.SEEN_ONCE
-    return work(None)
+    return work(None, *arguments)
