@@ -237,6 +237,28 @@ def test_sums_that_cancel_are_followed_by_any_others(dtype):
             assert_same_bits(function(array, axis, device="cpu"), one_by_one(function, array, axis))
 
 
+@pytest.mark.parametrize("function", [gr.sum, gr.min, gr.max])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8, np.uint64])
+def test_many_outputs_with_an_initial_element(function, dtype):
+    rng = bank.generator()
+    is_float = np.dtype(dtype).kind == "f"
+    array = (few_bits(rng, 3 * 300, dtype) if is_float else rng.integers(0, 9, 900)).astype(dtype)
+    array = array.reshape(3, 300)
+    if is_float:
+        array[0, :4], array[:, 4] = [np.nan, np.inf, -np.inf, 0], -0.0
+    floats = [0.0, -0.0, -0.125, 2.0**15, np.inf, -np.inf, np.nan]
+    for initial, kept in itertools.product(floats if is_float else [0, 4], [True, array > 1]):
+        joined = np.vstack([array, np.full(300, initial, dtype)])
+        where = kept is True or np.vstack([kept, np.ones(300, bool)])
+        expected = one_by_one(function, joined, 0, where=where)
+        assert_same_bits(function(array, 0, initial=initial, where=kept), expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_long_sums_of_waves_that_cancel(place, axis):
+    check(place, "sum", sine(None, 128 * 136, np.float32).reshape(128, 136), axis=axis)
+
+
 def test_on_the_cpu_short_sums_that_cancel_need_no_exact_pass():
     rng = bank.generator()
     large = np.ldexp(rng.standard_normal((7, 256)), rng.integers(-90, 90, (7, 256)))

@@ -100,7 +100,7 @@ static int round_in_lanes(gr_output_block *self) {
     const gr_recipe *recipe = &self->sweep.job->recipe;
     gr_workspace *space = gr_workspace_of(self);
     const bool may_fill = recipe->fills && gr_is_masked(self->sweep.job);
-    if (!reducer_loops(self)->round_lanes || recipe->force_exact || may_fill || recipe->has_initial)
+    if (!reducer_loops(self)->round_lanes || recipe->force_exact || may_fill)
         return 0;
     const gr_rounding first = rounding_of(self, 0, space->settled);
     const int settled = reducer_loops(self)->round_lanes(&first, &space->lanes);
@@ -217,7 +217,7 @@ static void round_tile(void *context, const gr_tile *tile, GR_UNUSED const gr_ti
 static int round_only_tile(gr_output_block *self, gr_round_tile *round) {
     const gr_job *job = self->sweep.job;
     const int64_t length = gr_space_size(&job->reduced);
-    if (!round || job->recipe.force_exact || job->recipe.has_initial || gr_is_masked(job) ||
+    if (!round || job->recipe.force_exact || gr_is_masked(job) ||
         gr_result_count(&job->recipe) > 1 || job->reduced.ndim > 1 || self->sweep.fold > 1 ||
         length == 0 || length > gr_most_steps(&self->sweep, self->outputs))
         return 0;

@@ -22,8 +22,18 @@ GR_INLINE void merge_into_lane(gr_lanes *lanes, int lane, uint64_t greatest, uin
         const gr_tile list = shortlist_##Word(tile, candidates);                                   \
         keys_of_##Word(&list, highest, lowest);                                                    \
     }                                                                                              \
-    static void round_keys_##Word(const gr_rounding *wanted, const Word *highest,                  \
-                                  const Word *lowest) {                                            \
+    static void join_initial_##Word(const gr_rounding *wanted, Word *highest, Word *lowest) {      \
+        const gr_recipe *recipe = wanted->recipe;                                                  \
+        const Word key =                                                                           \
+            (Word)(gr_key_of_element(recipe->x_type, recipe->initial) >> (64 - 8 * sizeof(Word))); \
+        for (int i = 0, count = wanted->count; i < count; i++) {                                   \
+            GR_COMBINE_max(Word, highest[i], key);                                                 \
+            GR_COMBINE_max(Word, lowest[i], ~key);                                                 \
+        }                                                                                          \
+    }                                                                                              \
+    static void round_keys_##Word(const gr_rounding *wanted, Word *highest, Word *lowest) {        \
+        if (wanted->recipe->has_initial)                                                           \
+            join_initial_##Word(wanted, highest, lowest);                                          \
         const gr_key_masks masks = gr_key_masks_for(wanted->recipe);                               \
         const Word bias = (Word)masks.bias, of_real = (Word)masks.of_real;                         \
         const Word infinity = (Word)masks.infinity, largest = (Word)masks.largest;                 \

@@ -76,7 +76,8 @@ static bool all_fit(gr_type type, const gr_lanes *lanes, int count) {
 
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
     const gr_type type = wanted->recipe->result_type;
-    if (type == GR_BOOL || (wanted->recipe->overflow && !all_fit(type, lanes, wanted->count)))
+    if (type == GR_BOOL || wanted->recipe->has_initial ||
+        (wanted->recipe->overflow && !all_fit(type, lanes, wanted->count)))
         return 0;
     if (!gr_is_real(type))
         return GR_FOR_ISA(gr_store_integers)(wanted, lanes->word[0]);

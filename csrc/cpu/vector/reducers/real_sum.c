@@ -32,12 +32,20 @@ GR_INLINE float if_sized(float x, float limit, bool large) {
 GR_DEFINE_TILE_REDUCTION(sum_by_size, float, double, sum, 2, IF_LARGE, IF_SMALL)
 
 // Squares and other computed terms often span more binades than one exact sum can, but seldom more
-// than two can. `large` starts as the rounded sums, which say where to part them.
+// than two can. `large` starts as the rounded sums, which say where to part them. Two elements
+// stand in for a sum that has cancelled.
 static bool sum_in_two_parts(const gr_tile *tile, double *large, double *small, float *limits) {
     const int count = gr_tile_lanes(tile);
-    GR_SIMD
-    for (int i = 0; i < count; i++)
-        limits[i] = (float)(fabs(large[i]) * 0x1p-26);
+    const int64_t across = tile->by_rows ? tile->x_pitch / (int64_t)sizeof(float) : 1;
+    const float *first = GR_ROW(float, tile, x, 0);
+    const float *second = gr_tile_steps(tile) < 2 ? first
+                          : tile->by_rows         ? first + 1
+                                                  : GR_ROW(float, tile, x, 1);
+    for (int i = 0; i < count; i++) {
+        const float sum = (float)fabs(large[i]);
+        const float two = fabsf(first[i * across]) + fabsf(second[i * across]);
+        limits[i] = (sum > two ? sum : two) * 0x1p-26F;
+    }
     gr_tile parted = *tile;
     parted.of_lanes = limits;
     parted.x_ahead = 0;
@@ -181,6 +189,8 @@ static int round_few_rows(const gr_rounding *wanted, const gr_tile *tile) {
 
 static int round_tile(const gr_rounding *wanted, const gr_tile *tile) {
     const gr_type type = wanted->recipe->result_type;
+    if (wanted->recipe->has_initial)
+        return 0;
     if (tile->x_type != GR_FLOAT32 || type == GR_FLOAT64)
         return round_few_rows(wanted, tile);
     const int count = wanted->count;
@@ -248,7 +258,7 @@ static bool enclose_parts(distillation *self, int steps, int first, bool is_wide
 // overflow leaves something that is not finite, which proves nothing.
 static int round_cancelled(const gr_rounding *wanted, const gr_tile *tile) {
     const int steps = gr_tile_steps(tile);
-    if (steps > MOST_DISTILLED_STEPS)
+    if (steps > MOST_DISTILLED_STEPS || wanted->recipe->has_initial)
         return 0;
     GR_SCRATCH(distillation, self, tile);
     const int size = gr_type_size(tile->x_type);
@@ -293,7 +303,16 @@ int GR_FOR_ISA(gr_round_sums)(const gr_rounding *wanted, const gr_enclosures *su
 }
 
 static int round_lanes(const gr_rounding *wanted, const gr_lanes *lanes) {
-    return GR_FOR_ISA(gr_round_sums)(wanted, &lanes->first, lanes->count);
+    if (!wanted->recipe->has_initial)
+        return GR_FOR_ISA(gr_round_sums)(wanted, &lanes->first, lanes->count);
+    const gr_enclosure initial =
+        gr_enclosure_with_initial(wanted->recipe, gr_enclosure_of(0, 0, 0));
+    GR_SCRATCH(gr_enclosures, sums, wanted);
+    const int count = wanted->count;
+    GR_SIMD
+    for (int i = 0; i < count; i++)
+        gr_set_enclosure(sums, i, gr_enclosure_merge(gr_get_enclosure(&lanes->first, i), initial));
+    return GR_FOR_ISA(gr_round_sums)(wanted, sums, lanes->count);
 }
 
 const gr_reducer_loops GR_FOR_ISA(gr_real_sum_loops) = {.add = GR_FOR_ISA(gr_add_reals),
