@@ -10,7 +10,7 @@ from benchmarks.arrays import GIB, M, Shape, item_size
 from benchmarks.job import Job
 from benchmarks.jobs import maps
 from benchmarks.jobs.first_call import FirstCall
-from benchmarks.jobs.frameworks import Backward, GradientNorm, InJit
+from benchmarks.jobs.frameworks import Backward, Gradient, GradientNorm, InJit
 from benchmarks.jobs.groups import Bins, ByLabels, ByMembers
 from benchmarks.jobs.maps import FORMULAS, Map
 from benchmarks.jobs.reductions import Accumulate, Lines, OnDask, Reduce
@@ -136,7 +136,8 @@ def _small() -> Family:
     in_cupy = [replace(job, library="CuPy") for job in jobs]
     published = [*jobs[:4], in_cupy[2], replace(jobs[0], library="Numba")]
     formula = Map("sum", F32, (1000,), formula=maps.FIVE_STEPS)
-    return Family(published, [*jobs, *in_cupy, FirstCall.of(jobs[2]), FirstCall.of(formula)])
+    more = [Lines("logsumexp", F32, (8, 128), 1), Bins("histogram", F32, (1000,), 64)]
+    return Family(published, [*jobs, *in_cupy, *more, FirstCall.of(jobs[2]), FirstCall.of(formula)])
 
 
 def _formulas() -> Family:
@@ -269,7 +270,11 @@ def _frameworks() -> Family:
             Backward("group_sum", F32, (2 * M, 128), 170_000),
             Backward("sum", F32, (1000,)),
             GradientNorm("norm", F32, (211 * M,)),
-        ]
+        ],
+        [
+            Gradient("vecdot", F32, (8192, 512), 1),
+            ByMembers("group_sum", F32, (100_000, 64), 8192, "bags", 20 * 8192, backward=True),
+        ],
     )
 
 

@@ -297,7 +297,8 @@ class ByMembers(Job):
 
         def is_right_gradient(index: Shape, result: Any) -> bool:
             chosen = indices == index[0]
-            x, w = upstream[owners[chosen], index[1]], weights[chosen]
+            x = upstream[owners[chosen], index[1]]
+            w = torch.ones_like(x) if weights is None else weights[chosen]
             # The sum of a gradient is exact, and its terms may be rounded.
             return is_statistic(result, "sum", x, w) or is_statistic(result, "sum", x * w)
 

@@ -22,6 +22,7 @@ from benchmarks.jobs.reductions import Lines, Quantiles, Reduce
         ByLabels("group_min", "float64", (99, 2), 200),
         ByMembers("group_sum", "float64", (50, 4), 10, "bags", 70),
         ByMembers("group_sum", "float64", (50, 4), 10, "sparse matrix", 70, backward=True),
+        ByMembers("group_sum", "float64", (50, 4), 10, "bags", 70, backward=True),
         Backward("group_sum", "float64", (50, 4), 10),
         Lines("logsumexp", "float64", (41, 3), 1),
         Lines("cumsum", "float64", (41, 3), 0),

@@ -101,6 +101,46 @@ def test_shapes_types_options_and_wanted_gradients_in_turn(torch, put, compare, 
             compare(passes, function, tensors)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("skipna", [False, True])
+def test_the_share_of_a_groups_mean_is_rounded_once_from_float32(torch, put, replay, dtype, skipna):
+    rng = np.random.default_rng(6)
+    labels, upstream = rng.integers(0, 5, 60), rng.normal(size=(6, 3)).astype(np.float32)
+    x = put(rng.normal(size=(60, 3))).to(getattr(torch, dtype)).requires_grad_()
+    seed, counts = put(upstream).to(x.dtype), put(np.bincount(labels).astype(np.float32))
+    expected = (seed.float()[labels] / counts[labels, None]).to(x.dtype)
+    for _, is_last in itertools.product(range(ROUNDS), (True, False)):
+        means = gr.group_mean(x, put(labels), 6, skipna=skipna)
+        assert torch.equal(*torch.autograd.grad(means, x, seed, create_graph=not is_last), expected)
+
+
+def test_the_second_derivative_of_a_groups_mean_does_not_overflow(torch, put):
+    x, seed = (put(np.ones(n, np.float16)).requires_grad_() for n in (4, 1))
+    (first,) = torch.autograd.grad(gr.group_mean(x, put([0] * 4)), x, seed, create_graph=True)
+    assert torch.autograd.grad(first, seed, torch.full_like(x, 60_000))[0].item() == 60_000
+
+
+def test_a_reduction_is_one_node_whose_result_may_be_written_to(torch, put, replay):
+    x = put(np.ones((2, 3))).requires_grad_()
+    for _ in range(ROUNDS):
+        sums = gr.sum(x, 1)
+        assert [node.variable for node, _ in sums.grad_fn.next_functions if node] == [x]
+        sums *= put([2.0, 3])
+        assert torch.autograd.grad(sums.sum(), x)[0].tolist() == [[2] * 3, [3] * 3]
+
+
+def test_a_replay_still_refuses_a_place_and_explain(torch, put, replay):
+    x = put([1.0, 2.0]).requires_grad_()
+    terms = gr.map(np.square, x)
+    for _ in range(ROUNDS):
+        gr.sum(x), terms.evaluate()
+    for refused in (lambda: gr.sum(x, out=put(0.0)), lambda: terms.evaluate(device=x.device.type)):
+        with pytest.raises(TypeError, match="cannot be given"):
+            refused()
+    with pytest.raises(TypeError, match="explain takes no"):
+        gr.explain(gr.sum, x)
+
+
 def test_autocast_is_heeded_each_time(torch, put, replay):
     x = put(np.ones(5, np.float32)).bfloat16().requires_grad_()
     for is_on in [False] * ROUNDS + [True] * ROUNDS + [False]:

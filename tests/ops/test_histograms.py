@@ -33,9 +33,16 @@ def test_bin_edges(place):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
 @pytest.mark.parametrize(
     ("bins", "span"),
-    [(20_000, (0, 0.7)), (16_385, (-4, 4)), (33_333, (100, 100.7)), (50_000, (-1e3, 1e-3))],
+    [
+        (20_000, (0, 0.7)),
+        (16_385, (-4, 4)),
+        (33_333, (100, 100.7)),
+        (50_000, (-1e3, 1e-3)),
+        (1, (-0.0, 0.3)),
+        (300, (-0.1, 9)),
+    ],
 )
-def test_many_equal_bins_need_no_list(place, dtype, bins, span):
+def test_equal_bins_need_no_list(place, dtype, bins, span):
     line = np.linspace(*span, bins + 1)
     values = line.astype(dtype) if dtype == "int32" else around(line, dtype)
     for given_span in (span, None):
@@ -53,10 +60,10 @@ def test_many_equal_bins_need_no_list(place, dtype, bins, span):
     dtype=st.sampled_from(NUMPY_TYPES[-2:]),
     low=st.floats(-1000, 1000),
     ulps=st.floats(3, 3000),
-    bins=st.integers(16_385, 40_000),
+    bins=st.integers(1, 200) | st.integers(16_385, 40_000),
     has_range=st.booleans(),
 )
-def test_many_bins_that_are_a_few_ulps_wide(dtype, low, ulps, bins, has_range):
+def test_bins_that_are_a_few_ulps_wide(dtype, low, ulps, bins, has_range):
     span = (low, low + ulps * bins * float(np.spacing(dtype.type(abs(low) + 1))))
     edges = np.histogram_bin_edges(np.array(span, dtype), bins, span if has_range else None)
     values = np.clip(around(edges, dtype), edges[0], edges[-1])

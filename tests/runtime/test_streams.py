@@ -168,6 +168,7 @@ def test_a_torch_graph_replays_on_new_data(torch, shape):
     with torch.cuda.graph(graph):
         sums, means = gr.sum_columns(tensor, strategy="tree"), gr.mean(tensor, 0)
         count, spreads, best = gr.count_leq(tensor, 0.5), gr.std(tensor, 0), gr.argmax(tensor)
+        binned = gr.histogram(tensor, 7, (-1, 2))
     for values in (bank.ordinary, bank.cancelling, bank.ordinary):
         data = bank.make(values, shape, np.dtype("float64"))
         tensor.copy_(torch.from_numpy(data))
@@ -177,6 +178,7 @@ def test_a_torch_graph_replays_on_new_data(torch, shape):
         assert count.item() == oracle.count_leq(data, 0.5)
         assert_same_bits(spreads.cpu().numpy(), gr.std(data, 0, device="cpu"))
         assert best.item() == data.argmax()
+        assert_same_bits(tuple(own.cpu().numpy() for own in binned), np.histogram(data, 7, (-1, 2)))
 
 
 def test_a_cupy_graph_replays_and_refuses_the_host(cupy):

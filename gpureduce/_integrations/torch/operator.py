@@ -49,6 +49,7 @@ from gpureduce._map.operands import Shape
 # Each returns one tensor, as Inductor loses track of a list that passes from one graph to another.
 _OPERATORS = {"primitive": (), "waiting_primitive": getattr(torch.Tag, "cudagraph_unsafe", ())}
 _ARGUMENTS = "(Tensor[] arrays, str step, SymInt size)"
+_GROUPS = Call._fields.index("groups")
 _LABEL_TYPES = (torch.int32, torch.int64)
 
 
@@ -92,30 +93,37 @@ def _maker_of(operand: object, first: int) -> Callable[[Tensors], object]:
     return partial(refilled, emptied(operand), slice(first, first + len(operand._arrays)))
 
 
+def _maker_of_groups(groups: Grouping, roles: list[str]) -> Callable[[Tensors], object]:
+    bare = groups._replace(offsets=None, indices=None)
+    places = [(role, roles.index(role)) for role in ("offsets", "indices") if role in roles]
+    return lambda arrays: bare._replace(**{role: arrays[at] for role, at in places})
+
+
 def _planned(
     primitive: Primitive, arrays: Sequence[torch.Tensor], size: int, drops_axes: bool
 ) -> Runner:
     """Return `_execute` for arrays like these, with the arguments of a plain call made once."""
     operands, roles = unflatten(primitive, arrays), primitive.roles
-    is_call = primitive.operation.number >= 0 and not primitive.is_compound
     run: Callable[..., Any]
     fields: list[Any]
     if primitive.name == "evaluate":
         run, fields, places = _core.evaluate, [None, None, None, None, False], {"x": 0}
     elif primitive.name == "take":
         run, fields, places = _take, [None, None, primitive.axes[0]], {"x": 0, "y": 1}
-    elif is_call and "offsets" not in operands:
+    elif primitive.operation.number >= 0 and not primitive.is_compound:
         run, fields = _core.reduce, list(call_of(primitive, operands, size, drops_axes))
-        places = {role: Call._fields.index(role) for role in roles}
+        places = {role: Call._fields.index(role) for role in roles if role in Call._fields}
     else:
         return lambda *given: _execute(primitive, given, size)
-    makers = [(at, _maker_of(operands[role], roles.index(role))) for role, at in places.items()]
-    for at in places.values():
+    makers = {at: _maker_of(operands[role], roles.index(role)) for role, at in places.items()}
+    if "offsets" in roles:
+        makers[_GROUPS] = _maker_of_groups(fields[_GROUPS], roles)
+    for at in makers:
         fields[at] = None
 
     def execute(*given: torch.Tensor) -> tuple[torch.Tensor, ...]:
         arguments = fields.copy()
-        for at, make in makers:
+        for at, make in makers.items():
             arguments[at] = make(given)
         # This is `untraced`, which costs as much as a small call.
         before, this_thread.is_in_kernel = this_thread.is_in_kernel, True
