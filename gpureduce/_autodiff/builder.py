@@ -114,7 +114,7 @@ class Builder(NamedTuple):
         """Broadcast an operand, so that gpureduce does the sum in its gradient, exactly."""
         if isinstance(operand, Expression) or shape_of(operand) == tuple(shape):
             return self.spanning_terms(operand, shape)
-        if is_float(code := code_of(operand)):
+        if is_float(code := code_of(operand)) and not self.framework.is_last_pass(self.like):
             return self.run(Primitive("broadcast", code), x=operand, y=self.blank(shape))
         view: Array = self.framework.xp.broadcast_to(operand, shape)
         return view

@@ -39,8 +39,9 @@ from gpureduce._rewrites import complex_numbers
 from gpureduce._rewrites.range_pass import unmasked_on_host
 from gpureduce._rewrites.result_spec import ResultSpec, check
 
-# The repr of such an argument says all about it.
-_PLAIN = frozenset({type(None), bool, int, float, tuple, np.int64, np.float64})
+# The value and the type of the first of these say all about them, and the repr of the others.
+_WHOLE = frozenset({type(None), bool, int})
+_PLAIN = _WHOLE | {float, tuple, np.int64, np.float64}
 
 
 class _Rewritten(NamedTuple):
@@ -227,9 +228,11 @@ def _key_of(call: Call) -> tuple[Hashable, list[Any]]:
         else:
             key.append("array")
             arrays.append(operand)
-    if not (is_keyed and _PLAIN.issuperset(map(type, plain))):
+    kinds = tuple(map(type, plain))
+    if not (is_keyed and _PLAIN.issuperset(kinds)):
         return None, arrays
-    return (*key, repr((plain, call.dtype))), arrays
+    key += plain if _WHOLE.issuperset(kinds) else [repr(plain)]
+    return (*key, kinds, call.dtype is None or repr(call.dtype)), arrays
 
 
 def _shaped(result: Array, shape: Shape) -> Array:

@@ -1,7 +1,7 @@
 """Registers gpureduce's operator with PyTorch, with its derivatives and its rule for batches."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -142,17 +142,23 @@ class _Saving(NamedTuple):
     primitive: Primitive
     size: int
     first: tuple[Shape, torch.dtype, torch.device]  # describes the first array
-    whole: Shape | None  # the shape of the results with the reduced axes, if they lack those
+    dropped: tuple[int, ...]  # the reduced axes that the results lack, from the last
     is_differentiable: bool
     needs_first: bool
     needs_results: bool
     key: Hashable  # of the derivative, or None if it must be derived each time
 
 
+@lru_cache(1024)
+def _token_of(*_description: Hashable) -> Hashable:
+    """Return a key that is quick to hash, and that only equal descriptions share."""
+    return object()
+
+
 def _saving_of(
     primitive: Primitive, size: int, arrays: Sequence[torch.Tensor], drops_axes: bool = False
 ) -> _Saving:
-    whole = shape_of_results(primitive, arrays, size) if drops_axes else None
+    dropped = tuple(sorted(primitive.axes, reverse=True)) if drops_axes else ()
     first = arrays[0].shape, arrays[0].dtype, arrays[0].device
     # A memo holds arrays, and there can be millions of edges or fractions.
     has_many = len(primitive.fractions or ()) > MOST_KEYED_FRACTIONS
@@ -163,11 +169,11 @@ def _saving_of(
         primitive,
         size,
         first,
-        whole,
+        dropped,
         differentiable,
         differentiable and reads_values(primitive, [array.requires_grad for array in arrays]),
         not WITHOUT_RESULT.issuperset(primitive.operation.statistics),
-        (primitive, size, first, whole) if is_small and is_concrete else None,
+        _token_of(primitive, size, first, dropped) if is_small and is_concrete else None,
     )
 
 
@@ -257,8 +263,6 @@ class _Recording(_Torch):
                 _Recorded.apply, _saving_of(primitive, size, arrays, drops_axes), runner
             )
         elif primitive.name == "broadcast":
-            if not torch.is_grad_enabled():
-                return super().run(primitive, arrays, size)  # The recorder sees a view.
             return self.recorder.run(lambda *given: FRAMEWORK.run(primitive, given, size), arrays)
         if not torch.is_grad_enabled() or self.recorder.are_inputs(arrays):
             return self.recorder.run(runner, arrays)
@@ -313,10 +317,10 @@ def _save(
 
 
 def _with_axes(saving: _Saving, results: Tensors) -> Tensors:
-    """Give results or their gradients the reduced axes, which a primitive's have."""
-    if saving.whole is None:
-        return results
-    return [None if result is None else result.reshape(saving.whole) for result in results]
+    """Give results or their gradients the axes that they lack. Broadcasting gives leading ones."""
+    for axis in saving.dropped:
+        results = [r if r is None or r.ndim < -axis else r.unsqueeze(axis) for r in results]
+    return results
 
 
 def _restored(framework: Framework, saving: _Saving, saved: Tensors) -> tuple[Applied, Tensors]:
