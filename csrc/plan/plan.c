@@ -30,6 +30,21 @@ static bool continues(const gr_dim *inner, const gr_dim *outer) {
     return true;
 }
 
+// Terms that repeat along some dimension are fewer than the elements that they are stored in, so
+// the order of those counts for more.
+static bool follows_out(const gr_job *job, const gr_space *space) {
+    bool repeats = false;
+    for (int d = 0; d < space->ndim; d++)
+        repeats |= space->dim[d].extent > 1 && leading_stride(&space->dim[d]) == 0;
+    return repeats && (job->task == GR_COPY || job->task == GR_CAST) &&
+           job->operand[GR_VALUES].terms;
+}
+
+static bool lies_outside(const gr_dim *dim, const gr_dim *other, bool in_out) {
+    return in_out ? llabs(dim->stride[GR_OUT]) > llabs(other->stride[GR_OUT])
+                  : gr_dim_distance(dim) > gr_dim_distance(other);
+}
+
 static void plan_space(gr_job *job, gr_space *space) {
     int64_t size = gr_space_size(space);
     if (size <= 1) {
@@ -38,6 +53,7 @@ static void plan_space(gr_job *job, gr_space *space) {
         return;
     }
 
+    const bool in_out = follows_out(job, space);
     int sorted = 0;
     for (int d = 0; d < space->ndim; d++) {
         gr_dim dim = space->dim[d];
@@ -46,7 +62,7 @@ static void plan_space(gr_job *job, gr_space *space) {
         if (leading_stride(&dim) < 0)
             flip(job, &dim);
         int at = sorted++;
-        for (; at > 0 && gr_dim_distance(&space->dim[at - 1]) > gr_dim_distance(&dim); at--)
+        for (; at > 0 && lies_outside(&space->dim[at - 1], &dim, in_out); at--)
             space->dim[at] = space->dim[at - 1];
         space->dim[at] = dim;
     }

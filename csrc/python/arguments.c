@@ -2,6 +2,7 @@
 #include "python/arguments.h"
 
 #include "python/readers.h"
+#include "python/shortcut.h"
 
 // An export that is a tuple starts with one of these. gpureduce._arrays.adapter has the same
 // numbers.
@@ -150,7 +151,9 @@ bool gr_view_of(PyObject *object, void *stream, gr_view *view, gr_view *missing)
     for (int depth = 0; depth < MOST_WRAPPERS; depth++) {
         Py_XDECREF(view->adapter);
         view->adapter = adapter_of(view->object);
-        PyObject *export = view->adapter ? export_of(view, stream) : NULL;
+        if (gr_view_by_shortcut(view))
+            return true;
+        PyObject *export = PyErr_Occurred() ? NULL : export_of(view, stream);
         if (!export)
             return false;
         view->has_indexes |= gr_adapter_function(view, GR_INDEXES) != NULL;

@@ -2,6 +2,7 @@
 #include "python/results.h"
 
 #include "python/arguments.h"
+#include "python/shortcut.h"
 
 bool gr_follow(gr_call *call, PyObject *like, const gr_view **lead) {
     gr_view *view = &call->view[GR_Y_VIEW];
@@ -77,10 +78,12 @@ static bool make_result(const gr_new_results *wanted, gr_view *view) {
         return make_numpy_result(wanted, view);
     if (!gr_view_on_gpu(lead) && !fits_on_host(wanted))
         return false;
-    PyObject *made =
-        PyObject_CallFunction(gr_adapter_function(lead, GR_EMPTY), "ONiiK", lead->object,
-                              gr_tuple_of_shape(wanted->shape), wanted->dtype, lead->array.device,
-                              (unsigned long long)(uintptr_t)lead->array.stream);
+    PyObject *made = gr_empty_by_shortcut(lead, wanted->shape, wanted->dtype);
+    if (!made && !PyErr_Occurred())
+        made = PyObject_CallFunction(gr_adapter_function(lead, GR_EMPTY), "ONiiK", lead->object,
+                                     gr_tuple_of_shape(wanted->shape), wanted->dtype,
+                                     lead->array.device,
+                                     (unsigned long long)(uintptr_t)lead->array.stream);
     bool ok = made && (made == Py_None ? make_numpy_result(wanted, view)
                                        : adopt_result(wanted, made, view));
     Py_XDECREF(made);

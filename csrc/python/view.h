@@ -13,7 +13,8 @@ enum {
     GR_INDEXES,
     GR_IS_ANNOTATED,
     GR_WILL_WRITE,
-    GR_AUTOCASTS
+    GR_AUTOCASTS,
+    GR_SHORTCUT
 };
 
 typedef struct gr_view {

@@ -15,12 +15,13 @@ from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.masks import mask_of
 from gpureduce._arrays.units import ask_library, quantity, require_same, units_of_results
 from gpureduce._base.arguments import as_size
+from gpureduce._base.dtypes import BFLOAT16, FLOAT32, numpy_dtype
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.memory import require_host_memory
 from gpureduce._base.operations import OPERATIONS, Grouping, Spacing
 from gpureduce._base.public import reduction
 from gpureduce._base.result_types import gives_array, gives_histogram
-from gpureduce._core import copy_beside, edges_beside, reduce
+from gpureduce._core import copy_beside, describe, edges_beside, reduce
 from gpureduce._map.operands import is_plain
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, needs_dask, only_where
@@ -158,6 +159,14 @@ def _remembered(
     return find(np.empty(0, dtype), bins, range)
 
 
+@lru_cache(32)
+def _usual_bins(code: int, bins: int, range: tuple[float, ...], _: str) -> Grouping | None:
+    """Return equal bins that need no list, for data of a type. See `_remembered`."""
+    dtype = numpy_dtype(FLOAT32 if code == BFLOAT16 else code)
+    spacing = _spacing(np.empty(0, dtype), as_size(bins, "bins"), range)
+    return spacing and Grouping(bins, False, spacing)
+
+
 def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> int:
     if rule not in RULES:
         raise ValueError(
@@ -213,9 +222,13 @@ def histogram(
     >>> gr.histogram([0.1, 0.2, 0.9], bins=2, range=(0, 1))
     (array([2, 1]), array([0. , 0.5, 1. ]))
     """
-    is_bare = weights is None and where is True and is_plain(type(a))
-    if is_bare and type(bins) is int and _are_numbers(range):  # so nothing has a unit
-        return _histogram(detached(a), bins, range, density, None, True, device, stream)
+    # A small call has no time for the questions below, so the usual one is answered first.
+    is_usual = weights is None and where is True and not density and is_plain(type(a))
+    if is_usual and type(bins) is int and _are_numbers(range) and not framework_of(a):
+        grouping = _usual_bins(describe(a, "a")[1], bins, range, repr(range))
+        if grouping is not None:
+            counts = _reduce_bins("histogram", a, None, None, grouping, True, device, stream)
+            return None if counts is None else (counts, edges_beside(counts, grouping))
     a, weights = (
         without_nan(rereadable(array, name), name)
         for array, name in [(a, "a"), (weights, "weights")]
@@ -238,14 +251,6 @@ def histogram(
     a, weights = detached(without_unit(a, "a")), without_unit(weights, "weights")
     found = _histogram(a, bins, range, density, weights, where, device, stream)
     return found and (quantity(found[0], of_counts), quantity(found[1], unit))
-
-
-def _are_at_hand(*arrays: object) -> bool:
-    """Whether none is lazy or traced."""
-    for array in arrays:
-        if array is not None and array is not True and (needs_dask(array) or framework_of(array)):
-            return False
-    return True
 
 
 def _histogram(
@@ -273,7 +278,7 @@ def _histogram(
         edges = _given_edges(bins)
     else:
         is_fixed, outer = _are_numbers(range), np.empty(0, dtype)
-        if (is_fixed or isinstance(range, Sized)) and len(range) != 2:
+        if isinstance(range, Sized) and len(range) != 2:
             raise ValueError(f"range must be the lower and the upper end, not {range!r}")
         if range is None:
             outer = least_and_greatest(
@@ -284,7 +289,9 @@ def _histogram(
         size = as_size(bins, "bins")
         key = dtype, size, range, repr(range)
         # A formula that is remembered costs nothing, and spares a GPU two copies from the host.
-        if (is_fixed or size > _MOST_LISTED_BINS) and _are_at_hand(a, weights, where):
+        if (is_fixed or size > _MOST_LISTED_BINS) and not any(
+            needs_dask(array) or framework_of(array) for array in (a, weights, where)
+        ):
             spacing = _remembered(_spacing, *key) if is_fixed else _spacing(outer, size, range)
             if spacing:
                 grouping = Grouping(size, False, spacing, bool(density))

@@ -50,6 +50,27 @@ class Annotated:
     missing: Any = None  # a mask, for an array on a GPU
 
 
+# A function, and the singleton that it returns for a usual array or in a usual situation.
+Question: TypeAlias = tuple[Callable[..., object], object]
+
+
+class Shortcut(NamedTuple):
+    """Compiled functions that do the usual work of `export` and `empty`. C reads by position."""
+
+    types: frozenset[type]  # the arrays that it serves, with no subclass
+    dtypes: tuple[object, ...]  # by code
+    table: object  # DLPack's C exchange table, or None
+    dtype_of: Callable[[Any], object]
+    of_array: tuple[Question, ...]
+    is_trusted: Callable[[], bool]  # whether the next two sets of questions may be left out
+    of_user: tuple[Question, ...]  # these too take the array
+    of_thread: tuple[Question, ...]
+    # For the CPU and for a GPU: what takes a shape, strides and a type, or None; and what gives the
+    # ordinal on which that allocates, or None.
+    makers: tuple[tuple[Any, Any], tuple[Any, Any]]
+    address_of: Callable[[Any], int]
+
+
 class Adapter(NamedTuple):
     """How to read a library's arrays and make its results. C reads the fields by position."""
 
@@ -69,6 +90,7 @@ class Adapter(NamedTuple):
     will_write: Callable[[Any], None] | None = None
     # (array) -> whether its sums are now to be float32, instead of 16-bit floats
     autocasts: Callable[[Any], bool] | None = None
+    shortcut: Shortcut | None = None
     # (array, the argument's name) -> its unit, or None
     unit: Callable[[Any, str], object] | None = None
     nan_is_missing: bool = False

@@ -15,7 +15,7 @@ from gpureduce._autodiff.primitive import (
     flatten,
     shape_of,
 )
-from gpureduce._base.dtypes import BOOL, FLOAT16, is_float, type_code
+from gpureduce._base.dtypes import BOOL, FLOAT16, is_float, numpy_dtype, type_code
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import Expression, arrays_of, expression_of, viewed
 from gpureduce._map.mapping import map
@@ -78,6 +78,12 @@ class Builder(NamedTuple):
     def blank(self, shape: Shape, code: int = BOOL) -> Array:
         """Return an array that is needed only for its shape."""
         return self.framework.filled(shape, 0, code, self.like)
+
+    def number(self, value: int, code: int) -> Any:
+        """Return a length as an operand of a map. Only a symbol needs an array."""
+        if type(value) is int:
+            return numpy_dtype(self.framework.held_code(code)).type(value)
+        return self.framework.filled((), value, code, self.like)
 
     def _pruned(self, operand: Terms) -> Terms:
         """Drop the arrays that a formula does not read, which a compiler would have to make."""

@@ -25,7 +25,7 @@ from gpureduce._autodiff.primitive import (
     shape_of,
     shape_of_elements,
 )
-from gpureduce._base.dtypes import FLOAT32, FLOAT64, INT64, numpy_dtype
+from gpureduce._base.dtypes import FLOAT32, FLOAT64, INT64
 from gpureduce._base.operations import operation_for
 from gpureduce._map.expression import viewed
 from gpureduce._map.operands import Shape, broadcast
@@ -105,10 +105,7 @@ class Site:
         if primitive.operation.makes_groups:
             labels, counting = self.operands["y"], Primitive("group_count", code, (-1,))
             return self.along(builder.run(counting, self.size, x=labels, y=labels))
-        length = math.prod(self.shape[axis] for axis in primitive.axes)
-        if type(length) is int:
-            return numpy_dtype(code).type(length)
-        return builder.framework.filled((), length, code, builder.like)
+        return builder.number(math.prod(self.shape[axis] for axis in primitive.axes), code)
 
     def count(self, code: int) -> Any:
         """The number of elements of each element's output."""

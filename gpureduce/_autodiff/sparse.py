@@ -163,10 +163,16 @@ class Product:
 
     def _transpose(self) -> Transpose:
         builder, length = self.builder, self.length
-        positions = builder.stored(self.operands["indices"], builder.framework.held_code(INT64))
-        is_inside = (positions >= 0) & (positions < length) & (self.labels >= 0)
+        wide = TYPE_NAMES[builder.framework.held_code(INT64)]
+
         # The entries that are skipped go to one more group, so that each has a place.
-        keys = builder.framework.xp.where(is_inside, positions, length)
+        def key(index: Any, label: Any, length: Any) -> Any:
+            position = index.astype(wide)
+            return np.where((position >= 0) & (position < length) & (label >= 0), position, length)
+
+        keys = builder.stored(
+            builder.map(key, self.operands["indices"], self.labels, builder.number(length, INT64))
+        )
         both = builder.run(Primitive("sort", INT32), length + 1, labels=keys)
         order = both[length + 2 :]
         return Transpose(both[: length + 1], order, builder.take(self.labels, order))

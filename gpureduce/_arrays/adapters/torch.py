@@ -1,10 +1,10 @@
 """PyTorch, through DLPack's C exchange table where it has one."""
 
-import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from gpureduce._arrays.adapter import (
     Adapter,
     Made,
     Shape,
+    Shortcut,
     cannot_wait,
     require_version,
 )
@@ -45,8 +46,6 @@ _is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # torch.jit is on its 
 is_before_dispatch = partial(
     torch._C._dispatch_tls_is_dispatch_key_included, torch._C.DispatchKey.PreDispatch
 )
-# Compiled graphs allocate with this, which skips the dispatcher and so saves a microsecond.
-_empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
 _ADVICE = "which this use of it would drop; detach() it first, which loses the gradient"
 _RECORDING = f" is recording gradients, {_ADVICE}"
@@ -217,19 +216,9 @@ def members_from(stream: int, grouping: Grouping, is_traced: bool) -> Grouping:
     return grouping._replace(offsets=offsets, indices=indices)
 
 
-@lru_cache(256)
-def _dense_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape)))
-
-
-def empty(like: torch.Tensor, shape: Shape, code: int, ordinal: int, _stream: int) -> Made:
+def empty(like: torch.Tensor, shape: Shape, code: int, _ordinal: int, _stream: int) -> Made:
     try:
-        is_plain = ordinal >= 0 and type(like) is _TENSOR
-        if _empty_on_current_gpu and is_plain and ordinal == torch._C._cuda_getDevice():
-            result = _empty_on_current_gpu(shape, _dense_strides(shape), DTYPES[code])
-        else:
-            # By keyword, the shape is parsed much sooner.
-            result = like.new_empty(size=shape, dtype=DTYPES[code])
+        result = like.new_empty(size=shape, dtype=DTYPES[code])  # a keyword is parsed much sooner
     except RuntimeError as error:
         if "memory" not in str(error) and "overflow" not in str(error):
             raise
@@ -248,6 +237,35 @@ def autocasts(tensor: torch.Tensor) -> bool:
     return not this_thread.is_in_kernel and bool(torch.is_autocast_enabled(device))
 
 
+# Compiled graphs allocate with these functions, which skip the dispatcher.
+_guards = torch._C._dynamo.guards
+# The questions are those of `export`. It alone reads complex tensors, and views with an offset.
+_SHORTCUT = Shortcut(
+    PLAIN_TENSORS,
+    tuple(DTYPES),
+    _TABLE,
+    attrgetter("dtype"),
+    of_array=(
+        (_TENSOR.is_neg, False),
+        (_TENSOR._is_zerotensor, False),
+        (_TENSOR.storage_offset, 0),
+    ),
+    is_trusted=partial(getattr, this_thread, "is_in_kernel"),
+    of_user=((attrgetter("requires_grad"), False),),
+    of_thread=(
+        (is_in_transform, False),
+        (dispatch_modes, 0),
+        (_function_modes, 0),
+        (_is_jit_tracing, False),
+        (partial(getattr, forward_ad, "_current_level"), -1),
+    ),
+    makers=(
+        (getattr(_guards, "_empty_strided_cpu", None), None),
+        (getattr(_guards, "_empty_strided_cuda", None), getattr(torch._C, "_cuda_getDevice", None)),
+    ),
+    address_of=_TENSOR.data_ptr,
+)
+
 ARRAY_TYPES = torch.Tensor
 ADAPTER = Adapter(
     export,
@@ -255,5 +273,6 @@ ADAPTER = Adapter(
     stream_ordered=True,
     will_write=will_write,
     autocasts=autocasts,
-    traced_by=lambda tensor: "torch" if _why_traced(tensor, "the tensor") else None,
+    shortcut=_SHORTCUT,
+    traced_by=lambda tensor: _why_traced(tensor, "the tensor") and "torch",
 )
