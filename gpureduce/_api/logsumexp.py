@@ -1,7 +1,8 @@
 """`logsumexp` and `group_logsumexp`: a maximum, an exact sum of terms, and a formula of the two."""
 
 import math
-from functools import cache
+from collections.abc import Callable, Hashable
+from functools import cache, partial
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -9,15 +10,16 @@ import numpy as np
 from gpureduce._api import counts, gathers
 from gpureduce._api.extremes import max
 from gpureduce._api.groupby import group_count, group_max, group_sum, labels_and_size
-from gpureduce._api.groups import Groups, Mode
-from gpureduce._arrays.adapter import adapter_for, cached_by_type, is_lazy, unit_of
+from gpureduce._api.groups import Groups, Mode, raises_in
+from gpureduce._arrays.adapter import adapter_for, cached_by_type, framework_of, is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same
 from gpureduce._base.arguments import Axis
+from gpureduce._base.call import Call
 from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
-from gpureduce._base.operations import OPERATIONS
+from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._base.public import reduction
 from gpureduce._base.result_types import gives_array, gives_float
 from gpureduce._core import TYPE_NAMES, reduce
@@ -95,6 +97,13 @@ def _has_views(kind: type) -> bool:
     return kind is np.ndarray or (adapter_for(kind).stream_ordered and hasattr(kind, "reshape"))
 
 
+def _composed(name: Hashable, call: Call, work: Callable[[], Any]) -> Any:
+    """Let a framework replay all the steps at once."""
+    from gpureduce._autodiff import entry
+
+    return entry.compose_traced(name, call, work)
+
+
 def _for_second_pass(a: object, top: object) -> Any:
     """Return the elements, or None if `explain` has described the first pass."""
     if top is None:
@@ -129,10 +138,20 @@ def logsumexp(
     >>> gr.logsumexp([1000, 1000])
     np.float64(1000.6931471805599)
     """
+    arguments = where, axis, dtype, out, keepdims, device, stream
+    if not framework_of(a):
+        return _logsumexp(a, False, *arguments)
+    call = Call(_SUM, a, None, *arguments)
+    return _composed("logsumexp", call, lambda: _logsumexp(a, True, *arguments))
+
+
+def _logsumexp(a: object, is_traced: bool, *arguments: Any) -> Any:
+    where, axis, dtype, out, keepdims, device, stream = arguments
     (a, formulas), where = _prepared(a, "a", dtype, out), rereadable(where, "where")
     # Any shift gives the same result, so the gradient need not pass through the maximum.
+    fixed = detached(a) if is_traced else a
     top = reduce(
-        _MAX, detached(a), None, where, axis, None, None, True, device, stream, initial=-math.inf
+        _MAX, fixed, None, where, axis, None, None, True, device, stream, initial=-math.inf
     )
     if (a := _for_second_pass(a, top)) is None:
         return None
@@ -208,6 +227,17 @@ def group_logsumexp(
         labels, size = labels_and_size(labels, size, device, stream)
         if size is None:
             return None
+    arguments = values, labels, size, axis, skipna, mode, where, out, device, stream
+    work = partial(_group_logsumexp, formulas, filling, *arguments)
+    if isinstance(labels, Groups) or type(size) is not int or not framework_of(values):
+        return work()
+    groups = Grouping(size, raises_in(mode))
+    call = Call(_SUM, values, labels, where, axis, None, out, False, device, stream, groups=groups)
+    return _composed(("group_logsumexp", formulas, filling, bool(skipna)), call, work)
+
+
+def _group_logsumexp(formulas: _Formulas, filling: int | None, *arguments: Any) -> Any:
+    values, labels, size, axis, skipna, mode, where, out, device, stream = arguments
     if skipna:
         where = only_where(where, lambda x: x == x, detached(values))
     shared: dict[str, Any] = {"axis": axis, "where": where, "device": device, "stream": stream}

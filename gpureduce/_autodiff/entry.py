@@ -15,7 +15,6 @@ from gpureduce._autodiff.composites import run_composite
 from gpureduce._autodiff.primitive import (
     MOST_KEYED_FRACTIONS,
     Array,
-    Framework,
     Operands,
     Primitive,
     Terms,
@@ -244,11 +243,10 @@ def _shaped(result: Array, shape: Shape) -> Array:
     return result.squeeze(tuple(dropped)) if dropped else result
 
 
-def _reduce(recording: Framework | None, call: Call) -> Sequence[Array]:
+def _reduce(call: Call) -> Sequence[Array]:
     given, operation = _given_in(call), call.operation
-    framework, like = _builder_of(list(given.values()), call.out, call.device, call.stream)
-    builder = Builder(recording or framework, like)
-    if call.groups and call.groups.memo and not keeps_transpose(call.groups, like):
+    builder = _builder_of(list(given.values()), call.out, call.device, call.stream)
+    if call.groups and call.groups.memo and not keeps_transpose(call.groups, builder.like):
         call = call._replace(groups=call.groups._replace(memo=None))
     primitive, operands, size, shape = _rewritten(builder, call, given)
     drops_axes = not (call.keepdims or operation.makes_groups or operation.scans)
@@ -262,20 +260,26 @@ def reduce_traced(call: Call) -> Any:
         return complex_numbers.reduce_complex(call)
     key, arrays = _key_of(call)
     repeat = None if key is None else _repeater_for(type(arrays[0]))
-    results = repeat(key, arrays, _reduce, call) if repeat else _reduce(None, call)
+    results = repeat(key, arrays, _reduce, call) if repeat else _reduce(call)
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _evaluate(recording: Framework | None, terms: Expression, *place: object) -> Sequence[Array]:
-    framework, like = _builder_of([terms], *place)
-    builder = Builder(recording or framework, like)
+def compose_traced(name: Hashable, call: Call, work: Callable[[], Array]) -> Array:
+    """Run a function that is made of several calls, and that ``name`` and ``call`` describe."""
+    key, arrays = _key_of(call)
+    repeat = None if key is None else _repeater_for(type(arrays[0]))
+    return repeat((name, key), arrays, lambda: [work()])[0] if repeat else work()
+
+
+def _evaluate(terms: Expression, *place: object) -> Sequence[Array]:
+    builder = _builder_of([terms], *place)
     return [builder.stored(_adopted(builder, terms, OPERAND))]
 
 
 def evaluate_traced(terms: Expression, out: object, device: object, stream: object) -> Array:
     repeat = _repeater_for(type(terms._arrays[0]))
     if not (repeat and out is device is stream is explanations() is None):
-        return _evaluate(None, terms, out, device, stream)[0]
+        return _evaluate(terms, out, device, stream)[0]
     key = terms._program, terms._operations
     return repeat(key, terms._arrays, _evaluate, terms, None, None, None)[0]
 

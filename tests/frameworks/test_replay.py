@@ -4,6 +4,7 @@ import gc
 import itertools
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -92,6 +93,8 @@ def test_shapes_types_options_and_wanted_gradients_in_turn(torch, put, compare, 
         lambda x, y: gr.vecdot(x, y),
         lambda x, y: gr.vecdot(x, x) * gr.sum(y),
         lambda x, y: gr.logsumexp(gr.map(np.multiply, x, y), 1),
+        lambda x, y: gr.logsumexp(gr.map(np.add, x, y), 1),
+        lambda x, y: gr.logsumexp(x, 1, keepdims=True, dtype="float64") * gr.sum(y),
     ]
     types = (torch.float32, torch.bfloat16)
     wanted = [(True, True), (True, False), (False, True)]
@@ -141,6 +144,16 @@ def test_a_replay_still_refuses_a_place_and_explain(torch, put, replay):
         gr.explain(gr.sum, x)
 
 
+def test_the_options_of_group_logsumexp_in_turn(put, compare, passes):
+    tensors, labels = [put([1.0, np.nan, 3, 4]).requires_grad_()], put([0, 0, 2, 7])
+    options = [{}, {"skipna": True}, {"fill": 0.0}, {"fill": -0.0}, {"dtype": "float32"}]
+    for _, size, own in itertools.product(range(ROUNDS), (3, 4), options):
+        function = partial(gr.group_logsumexp, labels=labels, size=size, mode="drop", **own)
+        compare(passes, function, tensors)
+    with pytest.raises(IndexError):
+        gr.group_logsumexp(*tensors, labels, 3)
+
+
 def test_autocast_is_heeded_each_time(torch, put, replay):
     x = put(np.ones(5, np.float32)).bfloat16().requires_grad_()
     for is_on in [False] * ROUNDS + [True] * ROUNDS + [False]:
@@ -172,6 +185,7 @@ def test_a_mapped_function_is_called_each_time(torch, put, replay):
         "median",
         "cumsum",
         "logsumexp",
+        "group_logsumexp",
         "group_mean",
         "waves",
         "evaluate",
@@ -256,7 +270,7 @@ def test_work_that_reads_data_or_another_tensor_is_never_replayed(torch, replay)
     works = [lambda x: x + x.item(), lambda x: x + outside, lambda x: torch.stack([x, x]).sum()]
     for (key, work), turn in itertools.product(enumerate(works), range(ROUNDS)):
         x, outside = torch.tensor(float(turn)), torch.tensor(float(turn))
-        assert replay.replayed(id, key, [x], lambda _, f, x: [f(x)], work, x)[0] == 2 * turn
+        assert replay.replayed(key, [x], lambda f, x: [f(x)], work, x)[0] == 2 * turn
 
 
 def test_threads_share_a_bounded_number_of_tapes(torch, put, replay, monkeypatch):

@@ -1,5 +1,8 @@
 """PyTorch's tensors, autograd, transforms and subclasses: right, or refused by name."""
 
+import sys
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -20,6 +23,9 @@ def torch_route(request, monkeypatch, torch):
     assert adapter._TABLE is not None
     if request.param == "capsule":
         monkeypatch.setattr(adapter, "_TABLE", None)
+    # Under any mode, the extension leaves a tensor to the adapter.
+    with torch.overrides.BaseTorchFunctionMode() if request.param == "capsule" else nullcontext():
+        yield
 
 
 @pytest.mark.hardware
@@ -90,6 +96,24 @@ def test_labels_that_were_sorted_on_another_stream(torch, gate, watched):
 
 
 @ignores_warnings
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.hardware)])
+def test_a_plain_tensor_is_reduced_without_python_into_an_ordinary_one(torch, where):
+    tensor, frames = torch.ones(2, 0, 3, 4, device=where), []
+    gr.sum(tensor)
+    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name))
+    try:
+        sums = gr.sum(tensor, 1)
+    finally:
+        sys.setprofile(None)
+    assert frames == ["sum"]
+    for found, axis in [(sums, 1), (gr.sum(tensor, 2), 2)]:
+        own = tensor.sum(axis)
+        assert (type(found), found.stride(), found.device) == (type(own), own.stride(), own.device)
+    assert sums.resize_(100).fill_(1).sum().item() == 100
+    with torch.inference_mode():
+        assert gr.sum(tensor).is_inference()
+
+
 def test_autograd_is_told_of_a_write(torch):
     weights, saved = torch.ones(2, requires_grad=True), torch.ones(2)
     loss = (weights * saved).sum()

@@ -153,6 +153,18 @@ def test_an_unused_operand_still_gives_its_shape(place):
     check_terms_and_sums(place, lambda y, x: x, y, x)
 
 
+@pytest.mark.parametrize("shape", [(5, 1, 1), (1, 7, 1), (5, 1, 3), (1, 1, 3)], ids=str)
+def test_terms_that_repeat_are_stored_in_any_order_of_out(place, shape):
+    def stored(x, order, **where):
+        terms = gr.map(lambda own: own / 3, np.broadcast_to(x[::-1], (5, 7, 3)))
+        return terms.evaluate(np.empty((5, 7, 3), np.float32, order)[:, ::-1], **where)
+
+    x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    for order in "CF":
+        found = stored(x, order, device=place.device)
+        assert_same_bits(found, np.broadcast_to(x[::-1] / np.float32(3), (5, 7, 3)))
+
+
 def test_many_dimensions(place):
     x = bank.make(bank.ordinary, (2, 1) * 5 + (1,) * 20 + (2, 1), f32)
     y = bank.make(bank.ordinary, (1, 2) * 4 + (1,) * 23 + (3,), f64)

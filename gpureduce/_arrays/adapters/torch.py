@@ -57,6 +57,8 @@ class _Thread(threading.local):
     # Our operator and the switch's kernels run below autograd, autocast and every mode. There a
     # tensor is only its memory, whatever it says of itself.
     is_in_kernel = False
+    # While a tape is being recorded, every call must become primitives, which it can hold.
+    recorder: Any = None
 
 
 this_thread = _Thread()
@@ -125,7 +127,7 @@ def _why_traced(tensor: torch.Tensor, name: str) -> str | None:
         return None
     if _is_jit_tracing():
         raise TypeError(f"{name} is being traced by torch.jit.trace; use torch.export instead")
-    if is_transformed(tensor):
+    if is_transformed(tensor) or this_thread.recorder is not None:
         return cannot_wait(name, "PyTorch")
     if tensor.requires_grad and torch.is_grad_enabled():
         return name + _RECORDING

@@ -28,7 +28,6 @@ from gpureduce._autodiff.primitive import (
     MOST_KEYED_FRACTIONS,
     Applied,
     Body,
-    Framework,
     Primitive,
     call_of,
     from_text,
@@ -188,7 +187,7 @@ class _Torch:
     length = staticmethod(length_of)
     detach = staticmethod(torch.Tensor.detach)
     complex = staticmethod(torch.complex)
-    repeat: Callable[..., Tensors]  # `replayed`, whose work gets a `_Recording` or None
+    repeat = staticmethod(replayed)
 
     def run(
         self,
@@ -198,7 +197,9 @@ class _Torch:
         drops_axes: bool = False,
     ) -> Sequence[torch.Tensor]:
         results: Sequence[Any]
-        if not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
+        if (recorder := this_thread.recorder) is not None:
+            results = _run_on_tape(recorder, primitive, arrays, size, drops_axes)
+        elif not self.can_wait(arrays) or torch.autograd.forward_ad._current_level >= 0:
             results = _Transformed.apply(to_text(primitive), size, *arrays)
         elif _records(arrays):
             saving = _saving_of(primitive, size, arrays, drops_axes)
@@ -244,37 +245,29 @@ class _Torch:
         return [torch.stack(results) for results in zip(*map(function, members), strict=True)]
 
 
-class _Recording(_Torch):
-    """Plans each primitive, and tells a recorder of it. Nothing transforms its arrays."""
+def _run_on_tape(
+    recorder: Recorder, primitive: Primitive, arrays: Tensors, size: int, drops_axes: bool
+) -> Sequence[torch.Tensor]:
+    """Plan a primitive, and tell the recorder of it. Nothing transforms its arrays."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def unplanned(*given: torch.Tensor) -> Sequence[torch.Tensor]:
+        return FRAMEWORK.run(primitive, given, size, drops_axes)
 
-    def run(
-        self,
-        primitive: Primitive,
-        arrays: Sequence[torch.Tensor],
-        size: int,
-        drops_axes: bool = False,
-    ) -> Sequence[torch.Tensor]:
-        runner = _planned(primitive, arrays, size, drops_axes)
-        if _records(arrays):
-            runner = partial(
-                _Recorded.apply, _saving_of(primitive, size, arrays, drops_axes), runner
-            )
-        elif primitive.name == "broadcast":
-            return self.recorder.run(lambda *given: FRAMEWORK.run(primitive, given, size), arrays)
-        if not torch.is_grad_enabled() or self.recorder.are_inputs(arrays):
-            return self.recorder.run(runner, arrays)
-        varying = [array.requires_grad for array in arrays]
+    runner = _planned(primitive, arrays, size, drops_axes)
+    if _records(arrays):
+        runner = partial(_Recorded.apply, _saving_of(primitive, size, arrays, drops_axes), runner)
+    elif primitive.name == "broadcast":
+        runner = unplanned
+    if not torch.is_grad_enabled() or recorder.are_inputs(arrays):
+        return recorder.run(runner, arrays)
+    varying = [array.requires_grad for array in arrays]
 
-        # The inputs do not tell this: what is made of an inference tensor records no gradients.
-        def checked(*given: torch.Tensor) -> Sequence[torch.Tensor]:
-            if [array.requires_grad for array in given] == varying:
-                return runner(*given)
-            return FRAMEWORK.run(primitive, given, size, drops_axes)
+    # The inputs do not tell this: what is made of an inference tensor records no gradients.
+    def checked(*given: torch.Tensor) -> Sequence[torch.Tensor]:
+        is_alike = [array.requires_grad for array in given] == varying
+        return (runner if is_alike else unplanned)(*given)
 
-        return self.recorder.run(checked, arrays)
+    return recorder.run(checked, arrays)
 
 
 class _Executor(_Torch):
@@ -295,7 +288,6 @@ class _Executor(_Torch):
 
 
 FRAMEWORK = _Torch()
-FRAMEWORK.repeat = repeat = partial(replayed, _Recording)
 
 
 def _save(
@@ -323,7 +315,7 @@ def _with_axes(saving: _Saving, results: Tensors) -> Tensors:
     return results
 
 
-def _restored(framework: Framework, saving: _Saving, saved: Tensors) -> tuple[Applied, Tensors]:
+def _restored(saving: _Saving, saved: Tensors) -> tuple[Applied, Tensors]:
     """Return the primitive on its arrays, and its results."""
     primitive, count = saving.primitive, len(saving.primitive.roles)
     if not saving.needs_first:
@@ -332,7 +324,7 @@ def _restored(framework: Framework, saving: _Saving, saved: Tensors) -> tuple[Ap
     results = saved[count:] or [None] * primitive.results
     if len(results) < primitive.results:  # the operator stacked them
         results = results[0].unbind()
-    return Applied(framework, primitive, saved[:count], saving.size), _with_axes(saving, results)
+    return Applied(FRAMEWORK, primitive, saved[:count], saving.size), _with_axes(saving, results)
 
 
 def _batch(
@@ -371,16 +363,10 @@ def _unwrapped(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-def _derive(
-    recording: Framework | None,
-    saving: _Saving,
-    saved: Tensors,
-    gradients: Tensors,
-    wanted: Sequence[bool],
-) -> Seeds:
+def _derive(saving: _Saving, saved: Tensors, gradients: Tensors, wanted: Sequence[bool]) -> Seeds:
     if not saving.is_differentiable:
         return [None] * len(wanted)
-    restored = _restored(recording or FRAMEWORK, saving, saved)
+    restored = _restored(saving, saved)
     return _derived(
         lambda seeds: pull_back(*restored, _with_axes(saving, seeds), wanted), gradients
     )
@@ -394,8 +380,8 @@ def _pull_back(
         if gradient is not None and (_is_batch(gradient) or gradient.layout is not torch.strided):
             key = None
     if key is None:
-        return _derive(None, saving, saved, gradients, wanted)
-    return repeat((key, wanted), (*saved, *gradients), _derive, saving, saved, gradients, wanted)
+        return _derive(saving, saved, gradients, wanted)
+    return replayed((key, wanted), (*saved, *gradients), _derive, saving, saved, gradients, wanted)
 
 
 class _Recorded(torch.autograd.Function):  # type: ignore[misc]
@@ -441,7 +427,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     ) -> tuple[torch.Tensor, ...]:
         if not ctx.saving.is_differentiable:
             return tuple(None for _ in range(ctx.saving.primitive.results))
-        saved = _restored(FRAMEWORK, ctx.saving._replace(needs_first=True), ctx.saved_tensors)
+        saved = _restored(ctx.saving._replace(needs_first=True), ctx.saved_tensors)
         pairs = zip(_derived(partial(push_forward, *saved), tangents), saved[-1], strict=True)
         return tuple(torch.zeros_like(result) if d is None else d for d, result in pairs)
 

@@ -19,6 +19,7 @@ from gpureduce._arrays.adapters.torch import (
     dispatch_modes,
     is_before_dispatch,
     is_in_transform,
+    this_thread,
 )
 
 Tensors: TypeAlias = Sequence[Any]  # each is a tensor or None
@@ -62,7 +63,7 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
         self._values: dict[str, Any] = {}  # by the names that the steps use
         # A weak reference lets a tensor be freed, and shows when another has got its id.
         self._slots: dict[int, tuple[weakref.ref[torch.Tensor], int]] = {}
-        self._count, self._is_paused, self._is_faithful = 0, False, True
+        self._count, self._is_faithful = 0, True
         self._inputs = self._add(inputs)
 
     def _add(self, tensors: Tensors) -> range:
@@ -102,14 +103,14 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         options = options or {}
         found = function(*arguments, **options)
-        if self._is_paused:
+        if this_thread.recorder is not self:  # a primitive is running
             return found
         values = (*(a for a in arguments if not isinstance(a, torch.Tensor)), *options.values())
         if not isinstance(found, torch.Tensor):
             self._is_faithful &= function.__name__ in _DESCRIPTIONS
         elif _is_plain(values):
-            call = self._call_of(function, arguments, options)
-            self._steps.append(_Step(*call, self._add([found]), False))
+            call, reads = self._call_of(function, arguments, options)
+            self._steps.append(_Step(call, reads, self._add([found]), False))
         else:
             self._is_faithful = False
         return found
@@ -119,12 +120,13 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
 
     def run(self, runner: Runner, tensors: Tensors) -> Tensors:
         """Run a primitive, as one step."""
-        call, self._is_paused = self._call_of(runner, tensors, {}), True
+        call, reads = self._call_of(runner, tensors, {})
+        this_thread.recorder = None
         try:
             found = runner(*tensors)
         finally:
-            self._is_paused = False
-        self._steps.append(_Step(*call, self._add(found), True))
+            this_thread.recorder = self
+        self._steps.append(_Step(call, reads, self._add(found), True))
         return found
 
     def tape(self, found: Tensors) -> _Tape | None:
@@ -177,30 +179,31 @@ def _situation_of(inputs: Tensors) -> tuple[object, ...] | None:
 
 
 def replayed(
-    watch: Callable[[Recorder], object],
-    key: Hashable,
-    inputs: Tensors,
-    work: Callable[..., Tensors],
-    *arguments: object,
+    key: Hashable, inputs: Tensors, work: Callable[..., Tensors], *arguments: object
 ) -> Tensors:
-    """Return ``work(None, *arguments)``, which reads the inputs and what ``key`` tells.
+    """Return ``work(*arguments)``, which depends only on the inputs and on what ``key`` tells.
 
     The work is recorded the second time, so that shapes that never return do not pay for a tape.
-    Its first argument is then what ``watch`` makes of the recorder.
+    Work within other work becomes a part of that one's tape.
     """
-    if (situation := _situation_of(inputs)) is None:
-        return work(None, *arguments)
+    if this_thread.recorder is not None or (situation := _situation_of(inputs)) is None:
+        return work(*arguments)
     key = key, situation
     tape = _tapes.get(key)
     if callable(tape):
         return tape(*inputs)
     if tape is _NoTape.SEEN_ONCE:
-        with Recorder(inputs) as recorder:
-            found = work(watch(recorder), *arguments)
+        recorder = Recorder(inputs)
+        try:
+            with recorder:
+                this_thread.recorder = recorder
+                found = work(*arguments)
+        finally:
+            this_thread.recorder = None
         _tapes[key] = recorder.tape(found) or _NoTape.UNFAITHFUL
         return found
     if tape is None:
         if len(_tapes) >= _MOST_TAPES:
             _tapes.clear()
         _tapes[key] = _NoTape.SEEN_ONCE
-    return work(None, *arguments)
+    return work(*arguments)
