@@ -232,7 +232,7 @@ class _Torch:
     def unread(self, shape: Shape, like: torch.Tensor) -> torch.Tensor:
         if is_transformed(like):
             return self.filled(shape, 0, BOOL, like)
-        return torch.empty_strided(shape, (0,) * len(shape), dtype=torch.bool, device=like.device)
+        return torch.empty((), dtype=torch.bool, device=like.device).expand(shape)
 
     def arange(self, length: int, like: torch.Tensor) -> torch.Tensor:
         return torch.arange(length, device=like.device)
