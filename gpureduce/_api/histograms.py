@@ -37,6 +37,7 @@ from gpureduce._rewrites.range_pass import (
 
 # A list of more edges than this would take longer to make than the histogram.
 _MOST_LISTED_BINS = 1 << 14
+_HISTOGRAM = OPERATIONS["histogram"]
 _NUMBERS = frozenset({int, float})
 
 
@@ -227,7 +228,9 @@ def histogram(
     if is_usual and type(bins) is int and _are_numbers(range) and not framework_of(a):
         grouping = _usual_bins(describe(a, "a")[1], bins, range, repr(range))
         if grouping is not None:
-            counts = _reduce_bins("histogram", a, None, None, grouping, True, device, stream)
+            counts = reduce(
+                _HISTOGRAM, a, None, True, None, None, None, False, device, stream, groups=grouping
+            )
             return None if counts is None else (counts, edges_beside(counts, grouping))
     a, weights = (
         without_nan(rereadable(array, name), name)

@@ -95,7 +95,9 @@ class Builder(NamedTuple):
             return operand
         arrays, shape = [operand._arrays[number] for number in read], shape_of(operand)
         covered = shape_of(*arrays) if arrays else (1,) * len(shape)
-        if not arrays or covered != shape:
+        if arrays and covered != shape and self.framework.is_last_pass(self.like):
+            arrays[0] = self.framework.xp.broadcast_to(arrays[0], shape)
+        elif not arrays or covered != shape:
             lacking = (n if length == 1 else 1 for n, length in zip(shape, covered, strict=True))
             arrays.append(self.framework.unread(tuple(lacking), self.like))
         renumbered = (n._replace(a=read.index(n.a)) if n.operator == SOURCE else n for n in nodes)

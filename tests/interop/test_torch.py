@@ -112,6 +112,7 @@ def test_a_plain_tensor_is_reduced_without_python_into_an_ordinary_one(torch, wh
     assert sums.resize_(100).fill_(1).sum().item() == 100
     with torch.inference_mode():
         assert gr.sum(tensor).is_inference()
+    assert gr.count_eq(torch._efficientzerotensor(3, device=where), 0).item() == 3
 
 
 def test_autograd_is_told_of_a_write(torch):

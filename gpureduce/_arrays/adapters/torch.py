@@ -241,7 +241,8 @@ def autocasts(tensor: torch.Tensor) -> bool:
 
 # Compiled graphs allocate with these functions, which skip the dispatcher.
 _guards = torch._C._dynamo.guards
-# The questions are those of `export`. It alone reads complex tensors, and views with an offset.
+# The questions are those of `export`. It alone reads complex tensors, views with an offset, and
+# unstored zeros, whose null pointer the extension sees.
 _SHORTCUT = Shortcut(
     PLAIN_TENSORS,
     tuple(DTYPES),
@@ -249,7 +250,6 @@ _SHORTCUT = Shortcut(
     attrgetter("dtype"),
     of_array=(
         (_TENSOR.is_neg, False),
-        (_TENSOR._is_zerotensor, False),
         (_TENSOR.storage_offset, 0),
     ),
     is_trusted=partial(getattr, this_thread, "is_in_kernel"),
