@@ -8,9 +8,9 @@ import importlib
 import re
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from inspect import isroutine
-from typing import Any, NamedTuple, TypeAlias
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ DLPACK_GPUS = (2, 13)  # plain and managed CUDA memory
 
 Shape: TypeAlias = tuple[int, ...]
 Made: TypeAlias = tuple[object, int] | None  # what `Adapter.empty` returns
+_Answer = TypeVar("_Answer")
 
 
 class AxisIndex(NamedTuple):
@@ -48,6 +49,27 @@ class Annotated:
     indexes: list[AxisIndex]
     unit: object
     missing: Any = None  # a mask, for an array on a GPU
+
+
+# A function, and the singleton that it returns for a usual array or in a usual situation.
+Question: TypeAlias = tuple[Callable[..., object], object]
+
+
+class Shortcut(NamedTuple):
+    """Compiled functions that do the usual work of `export` and `empty`. C reads by position."""
+
+    types: frozenset[type]  # the arrays that it serves, with no subclass
+    dtypes: tuple[object, ...]  # by code
+    table: object  # DLPack's C exchange table, or None
+    dtype_of: Callable[[Any], object]
+    of_array: tuple[Question, ...]
+    is_trusted: Callable[[], bool]  # whether the next two sets of questions may be left out
+    of_user: tuple[Question, ...]  # these too take the array
+    of_thread: tuple[Question, ...]
+    # For the CPU and for a GPU: what takes a shape, strides and a type, or None; and what gives the
+    # ordinal on which that allocates, or None.
+    makers: tuple[tuple[Any, Any], tuple[Any, Any]]
+    address_of: Callable[[Any], int]
 
 
 class Adapter(NamedTuple):
@@ -69,6 +91,7 @@ class Adapter(NamedTuple):
     will_write: Callable[[Any], None] | None = None
     # (array) -> whether its sums are now to be float32, instead of 16-bit floats
     autocasts: Callable[[Any], bool] | None = None
+    shortcut: Shortcut | None = None
     # (array, the argument's name) -> its unit, or None
     unit: Callable[[Any, str], object] | None = None
     nan_is_missing: bool = False
@@ -98,14 +121,20 @@ _BY_CLASS = {
     "Expression": "gpureduce._map.adapter",
     "Part": "part",
 }
-_found: WeakKeyDictionary[type, Adapter] = WeakKeyDictionary()
+
+
+def cached_by_type(function: Callable[[type], _Answer]) -> Callable[[type], _Answer]:
+    """Remember the answers for so many types, since a program may keep making classes."""
+    return lru_cache(256)(function)
 
 
 def package_of(array_type: type) -> str:
     return str(array_type.__module__).partition(".")[0]
 
 
-def _find_adapter(array_type: type) -> Adapter:
+@cached_by_type
+def adapter_for(array_type: type) -> Adapter:
+    """Return the adapter of an array type, or of the nearest base class that has one."""
     name = "generic"
     for base in reversed(array_type.__mro__):
         package = package_of(base)
@@ -119,14 +148,6 @@ def _find_adapter(array_type: type) -> Adapter:
     if not issubclass(array_type, getattr(module, "ARRAY_TYPES", object)):
         module = importlib.import_module(f"{_ADAPTERS}.generic")
     adapter: Adapter = module.ADAPTER
-    return adapter
-
-
-def adapter_for(array_type: type) -> Adapter:
-    """Return the adapter of an array type, or of the nearest base class that has one."""
-    adapter = _found.get(array_type)
-    if adapter is None:
-        adapter = _found[array_type] = _find_adapter(array_type)
     return adapter
 
 
@@ -186,11 +207,16 @@ def category_codes(labels: object) -> tuple[object, int | None]:
     return codes(labels) if codes else (labels, None)
 
 
+@cache
+def framework_named(name: str) -> Any:
+    return importlib.import_module(f"gpureduce.{name}").FRAMEWORK
+
+
 def framework_of(given: object) -> Any:
     """Return the `Framework` that records an array's gradient or is tracing it, or None."""
     traced_by = adapter_for(type(given)).traced_by
     name = traced_by(given) if traced_by else None
-    return importlib.import_module(f"gpureduce.{name}").FRAMEWORK if name else None
+    return framework_named(name) if name else None
 
 
 def cannot_wait(name: str, tracer: str) -> str:

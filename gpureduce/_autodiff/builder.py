@@ -15,7 +15,7 @@ from gpureduce._autodiff.primitive import (
     flatten,
     shape_of,
 )
-from gpureduce._base.dtypes import BOOL, FLOAT16, is_float, type_code
+from gpureduce._base.dtypes import BOOL, FLOAT16, is_float, numpy_dtype, type_code
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import Expression, arrays_of, expression_of, viewed
 from gpureduce._map.mapping import map
@@ -51,7 +51,9 @@ class Builder(NamedTuple):
     framework: Framework
     like: Array  # an array on the device of the results
 
-    def run_all(self, primitive: Primitive, operands: Operands, size: int = 0) -> Sequence[Array]:
+    def run_all(
+        self, primitive: Primitive, operands: Operands, size: int = 0, drops_axes: bool = False
+    ) -> Sequence[Array]:
         spanning = [operand for role, operand in operands.items() if not primitive.is_vector(role)]
         ndim = max((a.ndim for operand in spanning for a in arrays_of(operand)), default=0)
         ready = {
@@ -62,7 +64,7 @@ class Builder(NamedTuple):
             # A sum of one element is a copy, and checks that the narrower integer holds it.
             name = "sum" if primitive.name == "evaluate" and held < FLOAT16 else primitive.name
             primitive = primitive._replace(name=name, code=held, checks=True)
-        return self.framework.run(*flatten(primitive, ready), size)
+        return self.framework.run(*flatten(primitive, ready), size, drops_axes)
 
     def run(self, primitive: Primitive, size: int = 0, **operands: Terms | None) -> Array:
         """An operand that is None is left out."""
@@ -77,6 +79,12 @@ class Builder(NamedTuple):
         """Return an array that is needed only for its shape."""
         return self.framework.filled(shape, 0, code, self.like)
 
+    def number(self, value: int, code: int) -> Any:
+        """Return a length as an operand of a map. Only a symbol needs an array."""
+        if type(value) is int:
+            return numpy_dtype(self.framework.held_code(code)).type(value)
+        return self.framework.filled((), value, code, self.like)
+
     def _pruned(self, operand: Terms) -> Terms:
         """Drop the arrays that a formula does not read, which a compiler would have to make."""
         if not isinstance(operand, Expression):
@@ -87,9 +95,11 @@ class Builder(NamedTuple):
             return operand
         arrays, shape = [operand._arrays[number] for number in read], shape_of(operand)
         covered = shape_of(*arrays) if arrays else (1,) * len(shape)
-        if not arrays or covered != shape:
+        if arrays and covered != shape and self.framework.is_last_pass(self.like):
+            arrays[0] = self.framework.xp.broadcast_to(arrays[0], shape)
+        elif not arrays or covered != shape:
             lacking = (n if length == 1 else 1 for n, length in zip(shape, covered, strict=True))
-            arrays.append(self.blank(tuple(lacking)))
+            arrays.append(self.framework.unread(tuple(lacking), self.like))
         renumbered = (n._replace(a=read.index(n.a)) if n.operator == SOURCE else n for n in nodes)
         return expression_of(b"".join(pack(*n) for n in renumbered), operand._operations, arrays)
 
@@ -112,7 +122,7 @@ class Builder(NamedTuple):
         """Broadcast an operand, so that gpureduce does the sum in its gradient, exactly."""
         if isinstance(operand, Expression) or shape_of(operand) == tuple(shape):
             return self.spanning_terms(operand, shape)
-        if is_float(code := code_of(operand)):
+        if is_float(code := code_of(operand)) and not self.framework.is_last_pass(self.like):
             return self.run(Primitive("broadcast", code), x=operand, y=self.blank(shape))
         view: Array = self.framework.xp.broadcast_to(operand, shape)
         return view
@@ -121,7 +131,7 @@ class Builder(NamedTuple):
         """Broadcast a reduction's input as a formula, which a compiler then need not store."""
         if shape_of(operand) == tuple(shape):
             return operand
-        return self.map(lambda x, _: x, operand, self.blank(shape))
+        return self.map(lambda x, _: x, operand, self.framework.unread(shape, self.like))
 
     def take(self, array: Terms, labels: Array, axis: int = -1) -> Array:
         return self.run(Primitive("take", code_of(array), (axis,)), x=array, y=labels)

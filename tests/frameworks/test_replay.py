@@ -4,6 +4,7 @@ import gc
 import itertools
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -92,6 +93,8 @@ def test_shapes_types_options_and_wanted_gradients_in_turn(torch, put, compare, 
         lambda x, y: gr.vecdot(x, y),
         lambda x, y: gr.vecdot(x, x) * gr.sum(y),
         lambda x, y: gr.logsumexp(gr.map(np.multiply, x, y), 1),
+        lambda x, y: gr.logsumexp(gr.map(np.add, x, y), 1),
+        lambda x, y: gr.logsumexp(x, 1, keepdims=True, dtype="float64") * gr.sum(y),
     ]
     types = (torch.float32, torch.bfloat16)
     wanted = [(True, True), (True, False), (False, True)]
@@ -99,6 +102,56 @@ def test_shapes_types_options_and_wanted_gradients_in_turn(torch, put, compare, 
         tensors = [put(rng.normal(size=shape)).to(dtype).requires_grad_(own) for own in varies]
         for function in functions:
             compare(passes, function, tensors)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("skipna", [False, True])
+def test_the_share_of_a_groups_mean_is_rounded_once_from_float32(torch, put, replay, dtype, skipna):
+    rng = np.random.default_rng(6)
+    labels, upstream = rng.integers(0, 5, 60), rng.normal(size=(6, 3)).astype(np.float32)
+    x = put(rng.normal(size=(60, 3))).to(getattr(torch, dtype)).requires_grad_()
+    seed, counts = put(upstream).to(x.dtype), put(np.bincount(labels).astype(np.float32))
+    expected = (seed.float()[labels] / counts[labels, None]).to(x.dtype)
+    for _, is_last in itertools.product(range(ROUNDS), (True, False)):
+        means = gr.group_mean(x, put(labels), 6, skipna=skipna)
+        assert torch.equal(*torch.autograd.grad(means, x, seed, create_graph=not is_last), expected)
+
+
+def test_the_second_derivative_of_a_groups_mean_does_not_overflow(torch, put):
+    x, seed = (put(np.ones(n, np.float16)).requires_grad_() for n in (4, 1))
+    (first,) = torch.autograd.grad(gr.group_mean(x, put([0] * 4)), x, seed, create_graph=True)
+    assert torch.autograd.grad(first, seed, torch.full_like(x, 60_000))[0].item() == 60_000
+
+
+def test_a_reduction_is_one_node_whose_result_may_be_written_to(torch, put, replay):
+    x = put(np.ones((2, 3))).requires_grad_()
+    for _ in range(ROUNDS):
+        sums = gr.sum(x, 1)
+        assert [node.variable for node, _ in sums.grad_fn.next_functions if node] == [x]
+        sums *= put([2.0, 3])
+        assert torch.autograd.grad(sums.sum(), x)[0].tolist() == [[2] * 3, [3] * 3]
+
+
+def test_a_replay_still_refuses_a_place_and_explain(torch, put, replay):
+    x = put([1.0, 2.0]).requires_grad_()
+    terms = gr.map(np.square, x)
+    for _ in range(ROUNDS):
+        gr.sum(x), terms.evaluate()
+    for refused in (lambda: gr.sum(x, out=put(0.0)), lambda: terms.evaluate(device=x.device.type)):
+        with pytest.raises(TypeError, match="cannot be given"):
+            refused()
+    with pytest.raises(TypeError, match="explain takes no"):
+        gr.explain(gr.sum, x)
+
+
+def test_the_options_of_group_logsumexp_in_turn(put, compare, passes):
+    tensors, labels = [put([1.0, np.nan, 3, 4]).requires_grad_()], put([0, 0, 2, 7])
+    options = [{}, {"skipna": True}, {"fill": 0.0}, {"fill": -0.0}, {"dtype": "float32"}]
+    for _, size, own in itertools.product(range(ROUNDS), (3, 4), options):
+        function = partial(gr.group_logsumexp, labels=labels, size=size, mode="drop", **own)
+        compare(passes, function, tensors)
+    with pytest.raises(IndexError):
+        gr.group_logsumexp(*tensors, labels, 3)
 
 
 def test_autocast_is_heeded_each_time(torch, put, replay):
@@ -132,6 +185,7 @@ def test_a_mapped_function_is_called_each_time(torch, put, replay):
         "median",
         "cumsum",
         "logsumexp",
+        "group_logsumexp",
         "group_mean",
         "waves",
         "evaluate",
@@ -158,7 +212,7 @@ def test_the_derivative_of_a_sparse_product_follows_its_indices(put, replay, com
         groups._grouping = groups._grouping._replace(memo=None)
         tensors = [put(rng.normal(size=shape)).requires_grad_() for shape in [(7, 3), 9]]
         compare(passes, lambda x, w, groups=groups: gr.group_sum(x, groups, weights=w), tensors)
-    assert [type(tape) for tape in replay._tapes.values()] == [replay._Tape] * 2
+    assert [callable(tape) for tape in replay._tapes.values()] == [True] * 2
 
 
 def test_sorted_labels_of_another_shape_are_another_call(put, compare, passes):
@@ -216,7 +270,7 @@ def test_work_that_reads_data_or_another_tensor_is_never_replayed(torch, replay)
     works = [lambda x: x + x.item(), lambda x: x + outside, lambda x: torch.stack([x, x]).sum()]
     for (key, work), turn in itertools.product(enumerate(works), range(ROUNDS)):
         x, outside = torch.tensor(float(turn)), torch.tensor(float(turn))
-        assert replay.replayed(key, [x], lambda _, work=work, x=x: [work(x)])[0] == 2 * turn
+        assert replay.replayed(key, [x], lambda f, x: [f(x)], work, x)[0] == 2 * turn
 
 
 def test_threads_share_a_bounded_number_of_tapes(torch, put, replay, monkeypatch):
