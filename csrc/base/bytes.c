@@ -37,6 +37,11 @@ void gr_copy_block(gr_block to, gr_block from, int64_t rows, int64_t width, int 
         for (int64_t row = 0; row < rows; row++)
             memcpy(to.data + row * to.row_stride, from.data + row * from.row_stride,
                    (size_t)(width * size));
+    } else if (size > (int)sizeof(uint64_t)) { // the items are states
+        for (int64_t row = 0; row < rows; row++)
+            for (int64_t i = 0; i < width; i++)
+                memcpy(to.data + row * to.row_stride + i * to.stride,
+                       from.data + row * from.row_stride + i * from.stride, (size_t)size);
     } else {
         copy_by_size(to, from, rows, width, size, false);
     }
