@@ -13,7 +13,7 @@ from benchmarks.jobs.first_call import FirstCall
 from benchmarks.jobs.frameworks import Backward, GradientNorm, InJit
 from benchmarks.jobs.groups import Bins, ByLabels, ByMembers
 from benchmarks.jobs.maps import FORMULAS, Map
-from benchmarks.jobs.reductions import Accumulate, Lines, OnDask, Reduce
+from benchmarks.jobs.reductions import Accumulate, Lines, OnDask, Quantiles, Reduce
 from benchmarks.jobs.tally import AtomicAdd
 from benchmarks.peers import MODULES
 
@@ -73,6 +73,7 @@ def _large() -> Family:
         Reduce("sum_columns", F64, (M, 100)),
         *(Reduce("sum", F32, shape, 1) for shape in rows),
         Reduce("sum", F32, (16384, 16384), sliced=True),
+        Reduce("norm", "bfloat16", (16384, 4096), 1),
         *(Reduce("sum", t, (M, _length(t, 1024)), a) for t in ("int8", "int16") for a in (0, 1)),
         *(Reduce("sum", "float16", (M, 512), axis) for axis in (0, 1)),
         Reduce("count_leq", "int8", (512 * M,)),
@@ -244,9 +245,11 @@ def _lines() -> Family:
     medians = [Lines("median", F32, (128 * M,)), *(Lines("median", F32, *one) for one in layouts)]
     published = [
         Lines("cumsum", F32, (128 * M,)),
+        Lines("cumsum", "bfloat16", (128 * M,)),
         Lines("cumsum", F32, (131072, 1024), 0),
         medians[0],
         medians[3],
+        Quantiles("quantile", F32, (128 * M,), 0, count=99),
         Lines("logsumexp", F32, (2048, 131072), 1),
         Lines("logsumexp", F32, (4 * M, 64), 1),
     ]
@@ -255,7 +258,11 @@ def _lines() -> Family:
     more = [
         *(Lines(name, F64, (64 * M,)) for name in ("cumsum", "median")),
         *(Lines("cumsum", F32, *one) for one in layouts),
+        Lines("cumsum", F32, (4 * M,)),
+        Lines("cumsum", "float16", (3, 32 * M), 0),
         Lines("quantile", F32, (128 * M,)),
+        Quantiles("quantile", F32, (M,), 0, count=1000),
+        Quantiles("quantile", F32, (32768, 1000), 1, count=99),
         *medians,
         *(job.against_itself(data=data) for job, data in product(medians, kinds)),
     ]

@@ -2,7 +2,6 @@
 // describes one slab, so positions in it are 32-bit.
 #pragma once
 
-#include "plan/chunks.h"
 #include "plan/operand.h"
 #include "reducers/expansions.h"
 #include "reducers/group_table.h"
@@ -16,21 +15,20 @@ enum {
     GR_WIDE_BLOCK = 1024, // those of a block that has a multiprocessor to itself
     GR_WARP = 32,
     GR_KERNEL_DIMS = 6,
-    GR_PACK_BYTES = 16,       // the widest load
-    GR_BYTES_IN_FLIGHT = 64,  // that a thread asks for before it uses any
-    GR_THREAD_COLUMNS = 4,    // the most columns that one thread sums
-    GR_THREAD_OUTPUTS = 16,   // the most short outputs that it takes one after another
-    GR_QUICK_OUTPUTS = 4,     // of those, the ones that it ends together
-    GR_TOTAL_BYTES = 32,      // a total and its count take a multiple of this
-    GR_CACHE_ENTRIES = 4096,  // words of a table of groups that a block keeps in shared memory
-    GR_PLACED_LABELS = 4096,  // the most that a block of the sort places together
-    GR_LABELS_AT_ONCE = 4,    // that one of its threads has under way
-    GR_TAKEN_AT_ONCE = 4,     // elements that a thread of the gather has under way
-    GR_RUN_OF_PARTS = 128,    // of a long group, whose totals are merged first
-    GR_SCANNED_COUNTS = 2048, // that a block of it scans together
-    GR_SCAN_ITEMS = 17,       // the most running sums that a thread makes in a round; an odd number
-    GR_HELD_KEYS = 32,        // that a thread can select from in its registers
-    GR_BLOCK_LINES = 8,       // the most that a block selects from together
+    GR_PACK_BYTES = 16,         // the widest load
+    GR_BYTES_IN_FLIGHT = 64,    // that a thread asks for before it uses any
+    GR_THREAD_COLUMNS = 4,      // the most columns that one thread sums
+    GR_THREAD_OUTPUTS = 16,     // the most short outputs that it takes one after another
+    GR_QUICK_OUTPUTS = 4,       // of those, the ones that it ends together
+    GR_TOTAL_BYTES = 32,        // a total and its count take a multiple of this
+    GR_CACHE_ENTRIES = 4096,    // words of a table of groups that a block keeps in shared memory
+    GR_PLACED_LABELS = 4096,    // the most that a block of the sort places together
+    GR_LABELS_AT_ONCE = 4,      // that one of its threads has under way
+    GR_TAKEN_AT_ONCE = 4,       // elements that a thread of the gather has under way
+    GR_RUN_OF_PARTS = 128,      // of a long group, whose totals are merged first
+    GR_SCANNED_COUNTS = 2048,   // that a block of it scans together
+    GR_HELD_KEYS = 32,          // that a thread can select from in its registers
+    GR_BLOCK_LINES = 8,         // the most that a block selects from together
     GR_CELL_BITS_OF_SPLIT = 13, // a block that shares its lines counts into 2^this cells
     GR_CELL_BITS_OF_BLOCK = 11, // one that must narrow them by itself takes fewer
     GR_BUNCH = 32, // outputs that share one mask of the unproved, and take the exact pass together
@@ -205,16 +203,6 @@ typedef struct {
     uint32_t size, range;
 } gr_count_scan_args;
 
-// These two are for the kernels of lines (device/lines/).
-typedef struct {
-    gr_scan_parts parts;
-    int64_t step;  // from one prefix to the next
-    int64_t ahead; // from an element to one that will soon be needed, or 0
-    gr_divisor lines;
-    uint32_t lanes, items; // the threads of a team, and the elements of each in a round
-    bool along_rows;
-} gr_scan_args;
-
 // The search of a line that is too long for one block (device/lines/long_lines.cuh).
 typedef struct {
     gr_search search;
@@ -274,23 +262,8 @@ typedef struct {
         gr_groups groups;
         gr_segment_args segments;
         gr_tally_planes tally;
-        gr_scan_args scan;
         gr_selection_args selection;
         gr_take_args take;
         gr_expansion_args expansions;
     };
 } gr_args;
-
-// Starting on a chunk takes a block as long as adding this many elements.
-enum { GR_CHUNK_COST = 4096 };
-
-typedef struct {
-    uint32_t row, first, length; // in the matrix of host/chunks.c
-} gr_chunk_place;
-
-typedef struct {
-    gr_args reduction;
-    uint64_t share; // of each block, in elements
-    uint32_t count;
-    gr_chunk_place chunk[GR_MOST_CHUNKS];
-} gr_chunk_args;

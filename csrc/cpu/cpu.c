@@ -313,8 +313,7 @@ bool gr_cpu_run(const gr_job *job, const gr_loops *loops, gr_driver *drive, gr_e
                            .release = release,
                            .scatter_cost = gr_cpu_scatter_cost,
                            .scan_part = gr_cpu_scan_part,
-                           .selection_plan = gr_cpu_selection_plan,
-                           .takes_all_fractions = true},
+                           .selection_plan = gr_cpu_selection_plan},
                           loops,
                           spaces};
     if (job->report)

@@ -12,8 +12,5 @@ gr_driver gr_drive_groups;
 // the labels if the job has labels.
 gr_driver gr_drive_segments;
 
-// Finds the quantiles (reducers/quantile.h) of lines or of groups.
-gr_driver gr_drive_quantiles;
-
 // Writes running sums (reducers/scan.h).
 gr_driver gr_drive_scan;

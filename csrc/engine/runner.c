@@ -4,6 +4,7 @@
 #include "cpu/cpu.h"
 #include "engine/drivers.h"
 #include "engine/expression.h"
+#include "engine/selection.h"
 #include "engine/sort.h"
 #include "plan/plan.h"
 
@@ -41,11 +42,10 @@ static bool drive(gr_backend *backend, const gr_job *job, gr_error *error) {
     case GR_REDUCE: return gr_drive_reduction(backend, job, error);
     case GR_SORT_LABELS: return gr_drive_sort(backend, job, error);
     case GR_GROUP:
-        return (job->result_axis.exists ? gr_drive_quantiles : gr_drive_groups)(backend, job,
-                                                                                error);
+        return (job->result_axis.exists ? gr_drive_segments : gr_drive_groups)(backend, job, error);
     case GR_ROUND_STATES: return gr_drive_rounding(backend, job, error);
     case GR_SCAN: return gr_drive_scan(backend, job, error);
-    case GR_SELECT: return gr_drive_quantiles(backend, job, error);
+    case GR_SELECT: return gr_select_from_lines(backend, job, error);
     default: return gr_run_slabs(backend, job, error);
     }
 }

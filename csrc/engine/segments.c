@@ -46,6 +46,10 @@ static bool selects(const gr_job *job) {
     return gr_is_quantile(job->recipe.finalizer[0]);
 }
 
+static int64_t results_of_output(const gr_job *job) {
+    return selects(job) ? job->result_axis.length : 1;
+}
+
 static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
     const int64_t rows = gr_max(gr_space_size(&job->reduced), 1);
     const int64_t most = is_frugal ? FRUGAL_COUNT : GR_SLAB_ELEMENTS;
@@ -78,7 +82,7 @@ static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
 
     const int64_t result_bytes = all->needs_states ? gr_state_bytes(&job->recipe)
                                  : job->operand[GR_OUT].place != all->backend->memory
-                                     ? job->operand[GR_OUT].size
+                                     ? job->operand[GR_OUT].size * results_of_output(job)
                                      : 0;
     const int64_t outputs =
         gr_min(result_bytes > 0 ? RESULT_BYTES / result_bytes : MOST_OUTPUTS, most);
@@ -206,10 +210,16 @@ static bool run_section(const passes *all, gr_job *section, share pass) {
     section->keeps_states |= rounds;
     section->group_step = gr_lay_out_per_output(
         section, GR_OUT, rounds ? gr_state_bytes(&section->recipe) : out->size);
+    const int64_t bytes = section->group_step * pass.groups;
+    if (selects(section)) {
+        gr_add_dim(&delivery.kept, section->result_axis.length)->stride[GR_OUT] =
+            section->result_axis.step;
+        section->result_axis.step = bytes;
+    }
     out->place = all->backend->memory;
     gr_scratch_list scratch = {.backend = all->backend};
     bool ok =
-        gr_add_scratch(&scratch, section, section->group_step * pass.groups, section->keeps_states,
+        gr_add_scratch(&scratch, section, bytes * results_of_output(section), section->keeps_states,
                        rounds ? "exact states" : "results", &out->data, all->error);
     gr_turn_to_outputs(&delivery, rounds ? GR_ROUND_STATES : GR_COPY, *out);
     ok = ok && run_parts(all, section, pass) &&

@@ -5,12 +5,6 @@
 #include "engine/lines.h"
 #include "plan/plan.h"
 
-void gr_take_fractions(gr_job *job, int64_t first, int64_t most) {
-    job->quantiles.fraction += first;
-    job->operand[GR_OUT].data += first * job->result_axis.step;
-    job->result_axis.length = gr_min(most, job->result_axis.length - first);
-}
-
 static bool run_sections(gr_backend *backend, const gr_job *job, const gr_cut *cut,
                          gr_error *error) {
     // The driver of segments has brought all of its inputs to hand.
@@ -84,7 +78,9 @@ static bool search(gr_backend *backend, const gr_job *lines, int cell_bits, gr_e
     for (int64_t first = 0; ok && first < (lines->report ? 1 : lines->result_axis.length);
          first += GR_MOST_FRACTIONS) {
         GR_COPY_JOB(batch, lines);
-        gr_take_fractions(&batch, first, GR_MOST_FRACTIONS);
+        batch.quantiles.fraction += first;
+        batch.operand[GR_OUT].data += first * batch.result_axis.step;
+        batch.result_axis.length = gr_min(GR_MOST_FRACTIONS, batch.result_axis.length - first);
         gr_scratch_list scratch = {.backend = backend};
         ok = run_passes(&scratch, &batch, cell_bits, error);
         gr_release_all(&scratch);

@@ -73,12 +73,13 @@ static int64_t dense_length(const gr_array *array) {
     return length == gr_shape_size(&array->shape) ? length : -1;
 }
 
-bool gr_is_plain_chunk(const gr_array *array, const gr_array *state) {
-    return gr_is_on_gpu(state) && array->device == state->device && !array->expression &&
-           !array->swapped && !array->is_foreign && !gr_is_complex(array->dtype) &&
-           gr_is_real(gr_type_of(array)) &&
-           (uintptr_t)array->data % (uintptr_t)gr_dtype_size(array->dtype) == 0 &&
-           (uint64_t)dense_length(array) <= GR_LONGEST_CHUNK;
+int64_t gr_length_as_chunk(const gr_array *array, const gr_array *target) {
+    const bool is_plain = gr_is_on_gpu(target) && array->device == target->device &&
+                          !array->expression && !array->swapped && !array->is_foreign &&
+                          !gr_is_complex(array->dtype) && gr_is_real(gr_type_of(array)) &&
+                          (uintptr_t)array->data % (uintptr_t)gr_dtype_size(array->dtype) == 0;
+    const int64_t length = is_plain ? dense_length(array) : -1;
+    return length <= GR_LONGEST_CHUNK ? length : -1;
 }
 
 bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
@@ -109,6 +110,23 @@ bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
         ok = gr_run_job(&runner, execution->device, &job, error);
     }
     return gr_end_call(&runner, ok, error);
+}
+
+bool gr_reduce_chunks(const gr_execution *execution, const gr_state_kind *kind,
+                      const gr_chunks *chunks, const gr_array *results, int64_t first,
+                      gr_error *error) {
+    gr_runner runner = gr_runner_for(execution);
+    gr_note_array(&runner, results);
+    GR_NEW_JOB(job, 0, 0);
+    job.task = GR_REDUCE_CHUNKS;
+    job.recipe = gr_recipe_of_kind(kind);
+    job.recipe.result_type = gr_type_of(results);
+    job.operand[GR_OUT] = gr_operand_of(results);
+    job.operand[GR_OUT].data += first * job.operand[GR_OUT].size;
+    job.operand[GR_VALUES] = job.operand[GR_OUT];
+    job.chunks = chunks;
+    gr_ready_job(&runner, &job);
+    return gr_end_call(&runner, gr_run_job(&runner, execution->device, &job, error), error);
 }
 
 bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,

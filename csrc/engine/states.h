@@ -30,14 +30,20 @@ static inline int gr_words_of_output(const gr_state_kind *kind) {
 bool gr_merge_states(const gr_execution *execution, const gr_state_kind *kind, const gr_array *from,
                      const gr_array *into, gr_error *error);
 
-// Whether gr_add_chunks can add the array to the state.
-bool gr_is_plain_chunk(const gr_array *array, const gr_array *state);
+// Returns the array's number of elements, or -1 unless it is a plain chunk on the target's GPU.
+int64_t gr_length_as_chunk(const gr_array *array, const gr_array *target);
 
 // Adds all elements of at most GR_MOST_CHUNKS plain chunks to one state on a GPU, and their number
 // to `elements`. The chunks are ready on one stream. Their types may differ if their states do not.
 bool gr_add_chunks(const gr_execution *execution, const gr_state_kind *kind,
                    const gr_array *const *arrays, int count, const gr_array *state,
                    int64_t *elements, gr_error *error);
+
+// Reduces each chunk to one of the `results`, from the `first` on. They are a dense vector of
+// floats, and the chunks are ready on their stream.
+bool gr_reduce_chunks(const gr_execution *execution, const gr_state_kind *kind,
+                      const gr_chunks *chunks, const gr_array *results, int64_t first,
+                      gr_error *error);
 
 // These two are to states what gr_infer and gr_run are to inputs. `dtype` may be GR_DEFAULT_DTYPE.
 bool gr_infer_rounding(const gr_state_kind *kind, const gr_array *states, gr_dtype dtype,

@@ -1,5 +1,6 @@
-// A GR_ADD_CHUNKS job adds all the elements of many small arrays to one state. The arrays are dense
-// and on one GPU, and are of one type of floats.
+// A GR_ADD_CHUNKS job adds all the elements of many small arrays to one state, and a
+// GR_REDUCE_CHUNKS job reduces each to a result. The arrays are dense and on one GPU, and are of
+// one type of floats.
 #pragma once
 
 #include <stdint.h>

@@ -83,7 +83,7 @@ typedef struct {
     union {
         const gr_members *members;   // of a GR_GROUP job that has no labels
         const gr_segments *segments; // of a GR_REDUCE_SEGMENTS job
-        const gr_chunks *chunks;     // of a GR_ADD_CHUNKS job
+        const gr_chunks *chunks;     // of a job on chunks
         gr_flag *bad_label;          // of a GR_SCATTER job
         const gr_gather *gather;     // of a job whose inputs are GR_GATHERED
         // of a job on expansions (reducers/expansions.h)

@@ -59,7 +59,6 @@ struct gr_backend {
     // The length of the parts into which running sums are to cut the job's lines.
     int64_t (*scan_part)(const gr_backend *self, const gr_job *job);
     gr_selection_plan (*selection_plan)(const gr_backend *self, const gr_job *job);
-    bool takes_all_fractions; // of whole lines at once, and not only GR_MOST_FRACTIONS
 };
 
 // A back end readies itself for a planned job, and then hands itself to a driver.

@@ -1,9 +1,10 @@
-// Adds a list of chunks on a GPU to one exact state, in a few launches.
+// Adds a list of chunks on a GPU to one exact state, or reduces each of them, in a few launches.
 #include "python/functions.h"
 
 #include "engine/states.h"
 #include "python/arguments.h"
 #include "python/options.h"
+#include "python/readers.h"
 
 // The first launch comes soon, so that the GPU works while the other chunks are read.
 enum { FIRST_BATCH = 16 };
@@ -36,7 +37,7 @@ static bool read_batch(request *self, gr_call *call, Py_ssize_t first, int count
         if (is_annotated < 0)
             return false;
         if (!is_annotated && self->types >> view->array.dtype & 1 &&
-            gr_is_plain_chunk(&view->array, state) &&
+            gr_length_as_chunk(&view->array, state) >= 0 &&
             view->array.stream == batch->inner->array.stream)
             continue;
         gr_view_clear(&batch->inner[--batch->inner_views]);
@@ -85,4 +86,61 @@ PyObject *gr_py_add_chunks(PyObject *module, PyObject *args) {
     PyObject *found = ok ? Py_BuildValue("LO", (long long)self.elements, self.rest) : NULL;
     Py_XDECREF(self.rest);
     return found;
+}
+
+// An array that is no plain chunk of the kind's type counts as empty.
+static bool list_chunk(gr_call *call, const gr_state_kind *kind, PyObject *array, PyObject *table,
+                       gr_chunks *chunks, bool *is_plain) {
+    const gr_array *results = &call->view[GR_RESULT_VIEW].array;
+    gr_view view;
+    gr_view_init(&view, "the chunk");
+    const bool ok = table == Py_None ? gr_view_of(array, results->stream, &view, NULL)
+                                     : gr_view_of_table(table, array, NULL, &view);
+    const int64_t length =
+        ok && view.array.dtype == kind->x_dtype && view.array.stream == results->stream
+            ? gr_length_as_chunk(&view.array, results)
+            : -1;
+    *is_plain = length >= 0;
+    chunks->data[chunks->count] = view.array.data;
+    chunks->length[chunks->count++] = gr_max(length, 0);
+    gr_view_clear(&view);
+    return ok;
+}
+
+// Reduces each of some arrays to its element of `results`, a new vector of floats. All must be of a
+// library that reuses memory in the order of their stream. `table` is its DLPack exchange table,
+// which spares each array a call of its adapter, or None. Returns the places that it left.
+PyObject *gr_py_reduce_chunks(gr_call *call, PyObject *args) {
+    gr_state_kind kind;
+    PyObject *arrays = NULL;
+    PyObject *table = NULL;
+    PyObject *vector = NULL;
+    gr_view *results = &call->view[GR_RESULT_VIEW];
+    if (!PyArg_ParseTuple(args, "O&O!OO", gr_as_kind, &kind, &PyTuple_Type, &arrays, &table,
+                          &vector) ||
+        !gr_view_of(vector, NULL, results, NULL))
+        return NULL;
+    const gr_array *target = &results->array;
+    const Py_ssize_t total = PyTuple_Size(arrays);
+    if (gr_length_as_chunk(target, target) != total)
+        return PyErr_Format(PyExc_ValueError, "the results must be %zd dense floats on a GPU",
+                            total);
+    PyObject *rest = PyList_New(0);
+    bool ok = rest && gr_check(call, gr_prepare(&call->execution, &target, 1, target,
+                                                GR_STAY_ON_HOST, &call->error));
+    for (Py_ssize_t first = 0; ok && first < total; first += GR_MOST_CHUNKS) {
+        gr_chunks chunks = {.count = 0};
+        for (Py_ssize_t at = first; ok && at < gr_min(first + GR_MOST_CHUNKS, total); at++) {
+            bool is_plain = false;
+            ok = list_chunk(call, &kind, PyTuple_GetItem(arrays, at), table, &chunks, &is_plain);
+            PyObject *place = ok && !is_plain ? PyLong_FromSsize_t(at) : NULL;
+            ok = ok && (is_plain || (place && PyList_Append(rest, place) == 0));
+            Py_XDECREF(place);
+        }
+        ok = ok && GR_IN_ENGINE(call, gr_reduce_chunks(&call->execution, &kind, &chunks, target,
+                                                       first, &call->error));
+    }
+    if (!ok)
+        Py_CLEAR(rest);
+    return rest;
 }

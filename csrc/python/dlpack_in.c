@@ -80,7 +80,8 @@ bool gr_view_of_table(PyObject *capsule, PyObject *object, PyObject *refuse, gr_
         return false;
     if (table->describe(object, &tensor) != 0) {
         PyErr_Clear();
-        return gr_succeeded(PyObject_CallFunction(refuse, "Os", object, view->array.name)) &&
+        return (!refuse ||
+                gr_succeeded(PyObject_CallFunction(refuse, "Os", object, view->array.name))) &&
                GR_RAISE(PyExc_TypeError,
                         "%s is not plain strided memory of a type and device that DLPack describes",
                         view->array.name);

@@ -10,7 +10,7 @@ bool gr_view_of_interface(PyObject *interface, gr_view *view);
 bool gr_view_of_capsule(PyObject *capsule, void *stream, gr_view *view);
 
 // `table` is the capsule of DLPack's C exchange table. If that cannot describe the tensor,
-// refuse(tensor, name) may raise an exception that names the cause.
+// refuse(tensor, name) may raise an exception that names the cause. `refuse` may be NULL.
 bool gr_view_of_table(PyObject *table, PyObject *tensor, PyObject *refuse, gr_view *view);
 
 // Reads a built-in int or float as NumPy 2 reads a weak scalar beside an array of type `other`.

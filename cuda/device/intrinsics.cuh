@@ -67,7 +67,7 @@ GR_INLINE void wait_for_earlier_kernel() {
 #endif
 }
 
-// Every lane of the warp must call these three.
+// Every lane of the warp must call these four.
 GR_INLINE void sync_warp() {
     __syncwarp();
 }
@@ -78,6 +78,11 @@ GR_INLINE bool all_in_warp(bool condition) {
 
 GR_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return __shfl_xor_sync(0xFFFFFFFF, value, (int)lane_mask);
+}
+
+// Returns the value of the lane `lane` modulo the warp's size.
+GR_INLINE uint32_t shuffle(uint32_t value, uint32_t lane) {
+    return __shfl_sync(0xFFFFFFFF, value, (int)lane);
 }
 
 // Reads a word that other threads change with atomics.
@@ -154,6 +159,26 @@ GR_INLINE float float_of_half(uint16_t bits) {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
+}
+
+// These two round to nearest, once.
+GR_INLINE uint16_t half_of_double(double value) {
+    uint16_t bits;
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+    return bits;
+}
+
+GR_INLINE uint16_t bfloat_of_double(double value) {
+#if __CUDA_ARCH__ >= 900
+    uint16_t bits;
+    asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+    return bits;
+#else
+    // A float that is rounded to odd can safely be rounded again.
+    const float cut = __double2float_rz(value);
+    const uint32_t odd = __float_as_uint(cut) | (uint32_t)(cut != value);
+    return value != value ? 0x7FFF : (uint16_t)((odd + 0x7FFF + (odd >> 16 & 1)) >> 16);
+#endif
 }
 
 GR_INLINE uint32_t multiply_high(uint32_t a, uint32_t b) {

@@ -15,6 +15,7 @@
     X(COLUMN_PACKS, column_packs, GR_FIRST_PASS)                                                   \
     X(COLUMN_ELEMENTS, column_elements, GR_FIRST_PASS)                                             \
     X(SHORT, short, GR_FIRST_PASS)                                                                 \
+    X(ROW_PACKS_OF_NORM, row_packs_norm, norms, .per_type = true, .shared = TOTALS)                \
     X(ROW_PACKS_IN_FLOAT32, row_packs_in_float32, GR_FIRST_PASS)                                   \
     X(COLUMN_PACKS_IN_FLOAT32, column_packs_in_float32, GR_FIRST_PASS)                             \
     X(COLUMN_ELEMENTS_IN_FLOAT32, column_elements_in_float32, GR_FIRST_PASS)                       \
@@ -56,14 +57,20 @@
     X(ROUND_SCATTERED_TWO, round_scattered_two, scatter, .waits = true)                            \
     X(EXACT_SCATTER, exact_scatter, exact_scatter, .waits = true, .shared = CACHE_OF_GROUPS)       \
                                                                                                    \
-    X(REAL_SCAN, scan, scan, .per_type = true, .shared = ROUND_OF_SCAN)                            \
-    X(INTEGER_SCAN, scan_integers, scan, .shared = ROUND_OF_SCAN)                                  \
+    X(REAL_SCAN, scan, scan, .per_type = true)                                                     \
+    X(INTEGER_SCAN, scan_integers, scan, )                                                         \
+    X(EXACT_SCAN, scan_exactly, scan, .waits = true)                                               \
     X(SELECT_IN_REGISTERS, select_in_registers, selection, .per_type = true)                       \
     X(SELECT_IN_BLOCKS, select_in_blocks, selection, .per_type = true, .shared = CELLS_OF_BLOCK)   \
     X(SELECT_LONG_LINES, select_long_lines, selection, .per_type = true, .waits = true,            \
       .shared = CELLS_OF_BLOCK)                                                                    \
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \
     X(NARROW_SEARCHES, narrow_searches, selection, )                                               \
+    X(UPLOAD_FRACTIONS, upload_fractions, many, )                                                  \
+    X(SORT_LINES, sort_lines, many, .per_type = true, .shared = SKEWED_CELLS)                      \
+    X(SEARCH_LINES, search_lines, many, .per_type = true, .shared = SKEWED_CELLS)                  \
+    X(SEARCH_SHARED_LINES, search_shared_lines, many, .per_type = true, .waits = true,             \
+      .shared = SKEWED_CELLS)                                                                      \
                                                                                                    \
     X(ADD_TO_EXPANSIONS, add_to_expansions, expansions, )                                          \
     X(MERGE_EXPANSIONS, merge_expansions, expansions, )                                            \

@@ -8,11 +8,13 @@
 #include "host/arguments.h"
 #include "host/terms.h"
 #include "numeric/dtype.h"
+#include "quantile_args.h"
 
 // Each reducer has an image of its own name.
 // clang-format off
 #define IMAGES(X)                                                                                  \
     GR_REDUCER_TABLE(X)                                                                        \
+    X(_, norms, _) X(_, many, _)                                                                   \
     X(_, second_stage, _) X(_, chunks, _) X(_, evaluate, _) X(_, fused_32bit, _)                   \
     X(_, fused_64bit, _) X(_, fused_in_float32, _) X(_, exact_terms, _) X(_, groups, _)            \
     X(_, take, _) X(_, sort, _) X(_, segment_walks, _) X(_, segment_stages, _) X(_, scan, _)       \
@@ -44,9 +46,9 @@ typedef enum {
     TOTALS, // and in their place the states of the exact pass
     CACHE_OF_GROUPS,
     PLACED_LABELS,
-    ROUND_OF_SCAN,
     CELLS_OF_BLOCK,
     CELLS_OF_SPLIT,
+    SKEWED_CELLS,
 } shared_use;
 
 typedef struct {
@@ -115,15 +117,15 @@ static void abandon_module(loaded_code *code, image which) {
     code->in_use[which] = false;
 }
 
-static int shared_bytes(const gr_device *device, shared_use use, gr_type type, const gr_job *slab) {
+static int shared_bytes(const gr_device *device, shared_use use, const gr_job *slab) {
     const bool halved = gr_has_little_shared_memory(device);
     switch (use) {
     case TOTALS: return gr_reduction_shared_bytes(&slab->recipe);
     case CACHE_OF_GROUPS: return 4 * (int)gr_cache_room(slab->groups.slot.kind, halved);
     case PLACED_LABELS: return 4 * 3 * (GR_PLACED_LABELS >> halved);
-    case ROUND_OF_SCAN: return GR_BLOCK * GR_SCAN_ITEMS * (type == GR_FLOAT32 ? 4 : 8);
     case CELLS_OF_BLOCK: return 4 << GR_CELL_BITS_OF_BLOCK;
     case CELLS_OF_SPLIT: return 4 << GR_CELL_BITS_OF_SPLIT;
+    case SKEWED_CELLS: return GR_SKEWED_BYTES;
     default: return 0;
     }
 }
@@ -145,7 +147,7 @@ static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_
                              const gr_job *slab, gr_error *error) {
     loaded_code *code = &loaded[device->ordinal];
     const image home = row->home == IMAGE_reducer ? reducers[slab->recipe.reducer].home : row->home;
-    gr_kernel kernel = {.shared_bytes = shared_bytes(device, row->shared, type, slab),
+    gr_kernel kernel = {.shared_bytes = shared_bytes(device, row->shared, slab),
                         .threads = row->is_wide ? GR_WIDE_BLOCK : GR_BLOCK,
                         .is_fused = row->is_fused};
     name_kernel(row, &slab->recipe, type, &kernel);
@@ -188,7 +190,7 @@ bool gr_load_kernel(gr_device *device, gr_kernel_id id, gr_type type, const gr_j
             return false;
     }
     *kernel = *ready;
-    kernel->shared_bytes = shared_bytes(device, row->shared, type, slab);
+    kernel->shared_bytes = shared_bytes(device, row->shared, slab);
     if (!row->interprets || gr_program_of(slab)->temporaries == 0 ||
         gr_spills_temporaries(device, slab))
         return true;

@@ -272,6 +272,7 @@ static const struct {
     [GR_REDUCE] = {.launch = launch_reduction},
     [GR_ADD_TO_STATES] = {.launch = launch_reduction},
     [GR_ADD_CHUNKS] = {.launch = gr_launch_chunks},
+    [GR_REDUCE_CHUNKS] = {.launch = gr_launch_chunks},
     [GR_ROUND_STATES] = {.per_output = GR_FINALIZE_STATES_KERNEL},
     [GR_MERGE_STATES] = {.per_output = GR_FINALIZE_STATES_KERNEL},
     [GR_ROUND_JOINED] = {.per_output = GR_ROUND_JOINED_KERNEL},

@@ -109,6 +109,10 @@ static gr_kernel_id choose_kernel(const gr_device *device, const gr_job *slab, g
         return in_float32                 ? GR_FUSED_IN_FLOAT32_KERNEL
                : gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL
                                           : GR_FUSED_64BIT_KERNEL;
+    if (!in_float32 && walk == GR_ROW_PACKS_KERNEL && slab->task == GR_REDUCE &&
+        slab->recipe.finalizer[0] == GR_NORM && gr_is_real(type) && gr_type_size(type) == 2 &&
+        slab->recipe.result_type != GR_FLOAT64)
+        return GR_ROW_PACKS_OF_NORM_KERNEL;
     return !in_float32                      ? walk
            : walk == GR_ROW_PACKS_KERNEL    ? GR_ROW_PACKS_IN_FLOAT32_KERNEL
            : walk == GR_COLUMN_PACKS_KERNEL ? GR_COLUMN_PACKS_IN_FLOAT32_KERNEL

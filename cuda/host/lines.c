@@ -1,14 +1,12 @@
-// Both kinds of kernel give a line as few threads as will fill the GPU and read whole sectors,
-// since threads that share a line pay for every step that they take together.
+// A selection gives a line as few threads as will fill the GPU, since threads that share a line pay
+// for every step that they take together.
 #include "host/arguments.h"
 #include "host/tasks.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
+#include "quantile_args.h"
 
 enum {
-    SECTOR_BYTES = 32,
-    WARP_ROUND = GR_WARP * GR_SCAN_ITEMS,
-    LONGEST_UNSHARED_ROW = 8,
     GROUP_WAVES = 64, // of blocks that count keys, so that a long group among short ones has many
 };
 
@@ -18,81 +16,6 @@ static int64_t within(int64_t value, int64_t least, int64_t most) {
 
 static int64_t filling_threads(const gr_device *device) {
     return (int64_t)device->processors * GR_LINE_THREADS_PER_PROCESSOR;
-}
-
-// Down columns, a warp must still read a sector of each row.
-static int64_t most_lanes(const gr_job *job) {
-    const int64_t columns =
-        gr_min(SECTOR_BYTES / job->operand[GR_VALUES].size, job->kept.dim[0].extent);
-    return gr_walks_rows(job) ? GR_WARP : GR_WARP / gr_power_of_two_at_least(columns);
-}
-
-// A line is left whole if cutting it would cost more than the threads that it adds.
-int64_t gr_gpu_scan_part(const gr_device *device, const gr_job *job) {
-    const int64_t length = gr_space_size(&job->reduced);
-    const int64_t lanes = most_lanes(job);
-    const int64_t round = lanes * GR_SCAN_ITEMS;
-    const int64_t parts = gr_ceil_div(filling_threads(device), gr_space_size(&job->kept) * lanes);
-    if (length <= round * GR_UNCUT_ROUNDS || (parts <= 2 && length <= round * GR_MOST_WHOLE_ROUNDS))
-        return length;
-    const int64_t part = gr_min(length / (parts * GR_SCAN_WAVES), GR_LONGEST_SCAN_PART);
-    return gr_max(part / WARP_ROUND, 1) * WARP_ROUND;
-}
-
-static bool load_scan_kernel(const gr_launcher *self, gr_kernel *kernel) {
-    const gr_recipe *recipe = &self->slab->recipe;
-    if (!gr_is_real(recipe->result_type))
-        return gr_load(self, GR_INTEGER_SCAN_KERNEL, GR_TYPES, kernel);
-    const bool is_plain = !gr_has_masks(self->slab) && recipe->x_type == recipe->result_type &&
-                          gr_is_native_real(recipe->x_type);
-    return gr_load(self, GR_REAL_SCAN_KERNEL, is_plain ? recipe->x_type : GR_TYPES, kernel);
-}
-
-static int64_t scan_lanes(const gr_launcher *self, int64_t teams, int64_t length) {
-    const gr_job *job = self->slab;
-    const int64_t useful = gr_power_of_two_at_least(gr_ceil_div(length, GR_SCAN_ITEMS));
-    const int64_t wanted = gr_power_of_two_at_least(
-        gr_ceil_div(filling_threads(self->device) * GR_SCAN_WAVES / 2, teams));
-    if (gr_walks_rows(job))
-        return length <= LONGEST_UNSHARED_ROW
-                   ? 1
-                   : within(gr_max(useful / GR_SCAN_ROUNDS, gr_min(wanted, useful)),
-                            length <= (int64_t)2 * GR_SCAN_ITEMS ? 2 : GR_FEWEST_SCAN_LANES,
-                            GR_WARP);
-    return gr_min(gr_min(wanted, most_lanes(job)), useful);
-}
-
-// A short row is fetched by a team that runs before its own. A long one is fetched a round ahead,
-// unless the rounds of all warps would then push one another out of the cache.
-static int64_t prefetch_distance(const gr_launcher *self, int64_t lanes, int64_t rounds) {
-    const gr_job *job = self->slab;
-    if (!gr_walks_rows(job))
-        return 0;
-    if (rounds <= 2)
-        return filling_threads(self->device) / 2 / lanes * job->kept.dim[0].stride[GR_VALUES];
-    const int64_t stride = job->reduced.dim[0].stride[GR_VALUES];
-    return stride >= -4 && stride <= 4 ? lanes * GR_SCAN_ITEMS * stride : 0;
-}
-
-bool gr_launch_scan(const gr_launcher *self) {
-    const gr_job *job = self->slab;
-    const gr_scan_parts parts = job->scan.parts;
-    const int64_t teams = gr_space_size(&job->kept) * parts.count;
-    const int64_t lanes = scan_lanes(self, teams, parts.length);
-    const int64_t rounds = gr_max(gr_ceil_div(parts.length, lanes * GR_SCAN_ITEMS), 1);
-    gr_kernel kernel;
-    if (!load_scan_kernel(self, &kernel))
-        return false;
-    gr_args args;
-    gr_describe_slab(self->device, job, &args);
-    args.scan = (gr_scan_args){.parts = parts,
-                               .step = job->result_axis.step,
-                               .ahead = prefetch_distance(self, lanes, rounds),
-                               .lines = gr_divisor_of(gr_space_size(&job->kept)),
-                               .lanes = (uint32_t)lanes,
-                               .items = (uint32_t)gr_ceil_div(parts.length, lanes * rounds) | 1,
-                               .along_rows = gr_walks_rows(job)};
-    return gr_queue(self, &kernel, gr_ceil_div(teams * lanes, GR_BLOCK), 1, &args);
 }
 
 static int64_t block_lines(const gr_job *job) {
@@ -105,6 +28,18 @@ static int bits_for_each(int cell_bits, int64_t lines) {
     return cell_bits - __builtin_ctzll((uint64_t)lines);
 }
 
+// Whether the fractions are better found all together (device/lines/many.cu).
+static bool has_many_fractions(const gr_job *job) {
+    const int64_t fractions = job->result_axis.length;
+    const int64_t length = gr_space_size(&job->reduced);
+    if (job->segments)
+        return fractions > 1;
+    if (length <= GR_LONGEST_LINE_SORTED_FOR_ONE * fractions * fractions)
+        return true;
+    const bool is_shared = length > GR_LONGEST_UNSPLIT_SELECTION * gr_space_size(&job->kept);
+    return fractions > (is_shared ? GR_MOST_FRACTIONS : GR_MOST_UNSORTED_FRACTIONS);
+}
+
 gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job) {
     const int64_t lines = block_lines(job);
     const int cell_bits = bits_for_each(GR_CELL_BITS_OF_SPLIT, lines);
@@ -114,12 +49,13 @@ gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *j
         outputs / lines * GR_BLOCK >= filling_threads(device) && job->result_axis.length == 1;
     // Where groups are few, each gets cells, since the host cannot know which are long.
     if (job->segments)
-        return (gr_selection_plan){job->segments->entries * lines <= GR_LONGEST_UNSPLIT_SELECTION ||
-                                       job->segments->mean_length < 1 << GR_CELL_BITS_OF_BLOCK ||
-                                       fills,
-                                   (int)gr_min(cell_bits, GR_CELL_BITS_OF_BLOCK), 0};
+        return (gr_selection_plan){
+            has_many_fractions(job) ||
+                job->segments->entries * lines <= GR_LONGEST_UNSPLIT_SELECTION ||
+                job->segments->mean_length < 1 << GR_CELL_BITS_OF_BLOCK || fills,
+            (int)gr_min(cell_bits, GR_CELL_BITS_OF_BLOCK), 0};
     const bool is_short = gr_space_size(&job->reduced) * lines <= GR_LONGEST_UNSPLIT_SELECTION;
-    return (gr_selection_plan){is_short || fills, cell_bits, 0};
+    return (gr_selection_plan){is_short || fills || has_many_fractions(job), cell_bits, 0};
 }
 
 static bool load_by_width(const gr_launcher *self, gr_kernel_id id, gr_kernel *kernel) {
@@ -193,6 +129,82 @@ static bool select_from_groups(const gr_launcher *self, gr_args *args) {
     return ok;
 }
 
+static bool upload_fractions(const gr_launcher *self, double *to) {
+    const gr_job *job = self->slab;
+    gr_kernel kernel;
+    bool ok = gr_load(self, GR_UPLOAD_FRACTIONS_KERNEL, GR_TYPES, &kernel);
+    for (int64_t first = 0; ok && first < (job->report ? 1 : job->result_axis.length);
+         first += GR_UPLOADED_FRACTIONS) {
+        gr_upload_args args = {
+            .to = to + first,
+            .count = (uint32_t)gr_min(job->result_axis.length - first, GR_UPLOADED_FRACTIONS)};
+        memcpy(args.fraction, job->quantiles.fraction + first, args.count * sizeof(double));
+        ok = gr_queue(self, &kernel, 1, 1, &args);
+    }
+    return ok;
+}
+
+static bool queue_by_width(const gr_launcher *self, gr_kernel_id id, int64_t tiles, int64_t splits,
+                           bool stays_resident, const gr_quantile_args *args) {
+    gr_kernel kernel;
+    return load_by_width(self, id, &kernel) &&
+           gr_queue(self, &kernel, stays_resident ? gr_min(tiles, kernel.resident_blocks) : tiles,
+                    splits, args);
+}
+
+static bool select_many(const gr_launcher *self, const gr_args *described) {
+    const gr_job *job = self->slab;
+    const gr_segments *segments = job->segments;
+    const int64_t fractions = job->result_axis.length;
+    const int64_t outputs = described->selection.outputs;
+    const int64_t longest = segments ? segments->entries : described->slab.reduced.size;
+    const int64_t room = GR_SORTED_BYTES / gr_max(job->operand[GR_VALUES].size, 4);
+    // The lengths of groups are not known here, so there is room for twice the mean.
+    const int64_t usual =
+        segments ? gr_min(gr_min(2 * (int64_t)segments->mean_length, longest), room) : longest;
+    const int64_t sorted =
+        usual > room ? 0 : gr_power_of_two_at_least(gr_max(usual, GR_FEWEST_SORTED_KEYS));
+    const int64_t batches = gr_ceil_div(fractions, GR_BATCH_FRACTIONS);
+    const int64_t keys = longest * gr_space_size(&job->kept) * batches;
+    const int64_t part_length = gr_max(keys / (filling_threads(self->device) / GR_BLOCK * 4 / 3),
+                                       GR_LONGEST_UNSPLIT_SELECTION / 2);
+    const int64_t parts = longest >= 2 * part_length ? keys / part_length : 0;
+
+    const int64_t count_bytes = parts > 0 ? 2 * (int64_t)sizeof(gr_long_line_counts) : 0;
+    const int64_t fraction_bytes = fractions > GR_MOST_FRACTIONS ? fractions * 8 : 0;
+    const int64_t line_bytes = parts / 2 * (int64_t)sizeof(gr_shared_line);
+    const int64_t bytes = count_bytes + fraction_bytes + line_bytes + 4 * parts;
+    gr_quantile_args args = {.job = *described, .sorted_length = (uint32_t)sorted};
+    gr_scratch scratch;
+    if (bytes > 0 &&
+        !gr_take_launch_scratch(self, bytes, "the fractions, and their searches", &scratch))
+        return false;
+    bool ok = true;
+    if (fraction_bytes > 0) {
+        double *uploaded = (double *)(scratch.memory + count_bytes);
+        args.fractions = uploaded;
+        ok = upload_fractions(self, uploaded);
+    }
+    if (parts > 0) {
+        gr_long_line_counts *counts = (gr_long_line_counts *)scratch.memory;
+        args.finished_parts = (uint32_t *)(counts + 1);
+        args.shared = (gr_shared_line *)(scratch.memory + count_bytes + fraction_bytes);
+        args.job.selection.shared =
+            (gr_long_lines){counts, NULL, (uint32_t *)(args.shared + parts / 2),
+                            (uint32_t)part_length, (uint32_t)parts};
+        ok = ok && gr_clear_launch_scratch(self, &scratch, count_bytes);
+    }
+    ok = ok &&
+         (sorted == 0 || queue_by_width(self, GR_SORT_LINES_KERNEL,
+                                        gr_ceil_div(outputs, room / sorted), 1, false, &args)) &&
+         (longest <= sorted ||
+          queue_by_width(self, GR_SEARCH_LINES_KERNEL, outputs, batches, segments, &args)) &&
+         (parts == 0 || queue_by_width(self, GR_SEARCH_SHARED_LINES_KERNEL, parts, 1, true, &args));
+    if (bytes > 0)
+        gr_return_launch_scratch(self, &scratch);
+    return ok;
+}
+
 static bool count_keys(const gr_launcher *self, gr_args *args) {
     const gr_job *job = self->slab;
     gr_selection_args *plan = &args->selection;
@@ -231,9 +243,11 @@ bool gr_launch_selection(const gr_launcher *self) {
         .is_plain = !gr_has_masks(job) && !(segments && segments->indices.data) &&
                     job->operand[GR_VALUES].size >= 4};
     memcpy(args.selection.fraction, job->quantiles.fraction,
-           (size_t)job->result_axis.length * sizeof(double));
+           (size_t)gr_min(job->result_axis.length, GR_MOST_FRACTIONS) * sizeof(double));
     if (job->task == GR_COUNT_KEYS)
         return count_keys(self, &args);
+    if (job->task == GR_SELECT && has_many_fractions(job))
+        return select_many(self, &args);
     if (job->task == GR_SELECT)
         return (segments ? select_from_groups : select_whole_lines)(self, &args);
     gr_kernel kernel;

@@ -138,8 +138,9 @@ static double scatter_cost(const gr_backend *backend, const gr_job *job) {
     return gr_gpu_scatter_cost(((const gpu_backend *)backend)->device, job);
 }
 
-static int64_t scan_part(const gr_backend *backend, const gr_job *job) {
-    return gr_gpu_scan_part(((const gpu_backend *)backend)->device, job);
+// The kernels cut a line by themselves.
+static int64_t scan_part(GR_UNUSED const gr_backend *backend, const gr_job *job) {
+    return gr_min(gr_space_size(&job->reduced), GR_SLAB_ELEMENTS);
 }
 
 static gr_selection_plan selection_plan(const gr_backend *backend, const gr_job *job) {

@@ -5,7 +5,7 @@
 #include "plan/slabs.h"
 
 bool gr_launch_take(const gr_launcher *self);       // GR_TAKE
-bool gr_launch_chunks(const gr_launcher *self);     // GR_ADD_CHUNKS
+bool gr_launch_chunks(const gr_launcher *self);     // GR_ADD_CHUNKS, GR_REDUCE_CHUNKS
 bool gr_launch_placing(const gr_launcher *self);    // GR_ADD_TO_GROUPS, if the table has `members`
 bool gr_launch_count_scan(const gr_launcher *self); // GR_SCAN_COUNTS
 bool gr_launch_segments(const gr_launcher *self);   // GR_REDUCE_SEGMENTS
@@ -18,5 +18,4 @@ bool gr_launch_expansions(const gr_launcher *self); // any task of theirs
 bool gr_gpu_mark_flag(gr_flag *flag, gr_error *error);
 bool gr_gpu_close_flag(gr_flag *flag, gr_error *error);
 double gr_gpu_scatter_cost(const gr_device *device, const gr_job *job);
-int64_t gr_gpu_scan_part(const gr_device *device, const gr_job *job);
 gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job);

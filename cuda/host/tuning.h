@@ -138,23 +138,15 @@ enum {
 // Halved: 0.91 to 1.24. Doubled: 0.95 to 1.67.
 GR_TUNING(GR_LINE_THREADS_PER_PROCESSOR, 768);
 
-// A line of so few rounds is never cut into parts, which would cost a second reading. One of up to
-// the second number is not cut just to double the threads. Halved or doubled: 0.96 to 1.03.
-GR_TUNING(GR_UNCUT_ROUNDS, 8);
-GR_TUNING(GR_MOST_WHOLE_ROUNDS, 512);
+// One thread makes all the running sums of a column of up to this length. Its bounds widen with
+// each element that does not add exactly, so this must stay small.
+GR_TUNING(GR_LONGEST_SHORT_SCAN, 64);
 
-// Parts are short enough to fill the GPU this many times. Halved: 0.91 to 1.16. Doubled: 0.94
-// to 1.3.
-GR_TUNING(GR_SCAN_WAVES, 4);
-
-// An unproved prefix sends its whole part to the exact pass. Halved or doubled: 0.98 to 1.02.
-GR_TUNING(GR_LONGEST_SCAN_PART, 8192);
-
-// Fewer threads on a row would store too little of each sector at a time. Halved: up to 1.7.
-GR_TUNING(GR_FEWEST_SCAN_LANES, 4);
-
-// Where rows are many, a team takes about this many rounds over one. Halved: 0.99 to 1.14.
-GR_TUNING(GR_SCAN_ROUNDS, 4);
+// Sorting a line costs less than selecting from it if it has at most this length, times the square
+// of the number of quantiles. So it does for more quantiles than the second number, unless the
+// lines are few and long. Where either rule changes the way, the two differ by up to a fifth.
+GR_TUNING(GR_LONGEST_LINE_SORTED_FOR_ONE, 8);
+GR_TUNING(GR_MOST_UNSORTED_FRACTIONS, 4);
 
 // One block selects from this many elements in the time of the launches that would share them.
 // Halved: 0.99 to 1.01. Doubled: 0.76 to 1.

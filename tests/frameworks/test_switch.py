@@ -103,6 +103,25 @@ def test_reductions_are_exact(torch, on, put, values, dtype):
 
 
 @DEVICES
+@HARD
+def test_the_norms_of_many_tensors(torch, on, put, values, dtype):
+    """They take two launches on a GPU, and those that are not dense or of the first's type more."""
+    arrays = [bank.make(values, (n,), dtype) for n in (70_001, 0, 1, 4096, *range(2, 140))]
+    tensors = [put(array) for array in arrays]
+    arrays += [arrays[0][1:], arrays[0][::2], arrays[3], arrays[3].astype(float), arrays[3][:1]]
+    tensors += [tensors[0][1:], tensors[0][::2], tensors[3].view(64, 64).T, tensors[3].double()]
+    tensors.append(tensors[3][0])
+    for found, array in zip(torch._foreach_norm(tensors), arrays, strict=True):
+        assert_same_bits(host(found), oracle.of_one_array("norm", array, None))
+    wide = torch._foreach_norm(tensors[2:9], 2, torch.float64)
+    for found, array in zip(wide, arrays[2:9], strict=True):
+        assert_same_bits(host(found), oracle.of_one_array("norm", array.astype(float), None))
+    special = [put(np.array([1, x, 2], dtype)) for x in (-np.inf, np.nan, 2)]
+    found = host(torch.stack(torch._foreach_norm(special)))
+    assert_same_bits(found, np.array([np.inf, np.nan, 3], dtype))
+
+
+@DEVICES
 def test_a_large_norm_of_order_1_is_exact(torch, on, device):
     x = torch.full((2**23 + 2,), -1.0, device=device)
     x[0] = 2.0**24 + 2

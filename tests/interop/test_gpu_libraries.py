@@ -76,10 +76,15 @@ def test_running_sums_quantiles_and_logsumexp(upload):
         assert_same_bits(on_host(actual), expected)
 
 
-@pytest.mark.parametrize("name", ["cumsum", "median", "logsumexp"])
+@pytest.mark.parametrize("name", ["cumsum", "median", "quantile", "logsumexp"])
 @pytest.mark.parametrize("shape", [(300, 70), (2, 200_000)])
 def test_a_graph_of_lines_reads_its_input_afresh(torch, name, shape):
-    function, tensor = getattr(gr, name), torch.zeros(shape, device="cuda")
+    tensor = torch.zeros(shape, device="cuda")
+
+    def function(array, axis):
+        fractions = [np.linspace(0, 1, 20)] * (name == "quantile")
+        return getattr(gr, name)(array, *fractions, axis)
+
     function(tensor, 1)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

@@ -83,6 +83,18 @@ def test_many_chunks(place, dtype, variance, skipna):
     assert running.count == np.count_nonzero(np.broadcast_to(kept, whole.shape))
 
 
+@pytest.mark.sweep
+@bank.over("dtype", bank.FLOATS)
+@bank.over("values", [bank.ordinary, bank.ties, bank.tiny, bank.extreme, bank.special])
+def test_chunks_whose_batches_add_exactly_in_doubles_or_not(gpu_place, values, dtype):
+    whole = bank.make(values, (40_000,), dtype)
+    chunks = [gpu_place.put(chunk) for chunk in np.split(whole, [5, 4000, 4001])]
+    running = gr.Accumulator(variance=True).extend(chunks)
+    for name in ("sum", "norm", "var"):
+        expected = getattr(gr, name)(whole, device="cpu")
+        assert_same_bits(on_host(getattr(running, name)()), expected)
+
+
 def test_chunks_of_every_layout_type_and_place(place):
     types = itertools.cycle(["float16", "float32", "int16", "float32", "float32"])
     chunks = [

@@ -328,3 +328,44 @@ def test_many_quantiles_of_long_groups_and_columns(count):
     assert_same_bits(gr.group_quantile(values, labels, q, **options), np.transpose(expected))
     expected = [of_sorted(line, q) for line in values.T]
     assert_same_bits(gr.quantile(values, q, 0, **options), np.transpose(expected))
+
+
+def check_against_cpu(place, function, *arguments, **options):
+    expected = function(*arguments, device="cpu", **options)
+    assert_same_bits(place(function, *arguments, **options), expected)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64"])
+@over("values", [bank.ordinary, bank.few])
+def test_more_quantiles_than_share_a_gpus_passes(gpu_place, values, dtype):
+    """Lines are sorted together, narrowed by a block, or shared between blocks."""
+    q = [0, 1, *bank.generator().random(600).tolist()]
+    for shape, axis in [((130, 3), 0), ((2, 9000), 1), ((50_001,), 0), ((33_000, 2), 0)]:
+        check_against_cpu(
+            gpu_place, gr.nanquantile, bank.make(values, shape, np.dtype(dtype)), q, axis
+        )
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_many_quantiles_of_long_groups_on_a_gpu(gpu_place, dtype):
+    """One long group has a NaN, one is all masked, and at last they overlap."""
+    lengths = np.r_[9, 40_000, 3000, 0, 33_002, 9000, 33_000, [2] * 300]
+    labels = bank.generator().permutation(np.repeat(np.arange(len(lengths)), lengths))
+    array = bank.make(bank.ordinary, labels.shape, np.dtype(dtype)).copy()
+    array[np.argmax(labels == 4)] = np.nan
+    for options in ({}, {"skipna": True, "where": labels != 6}):
+        check_against_cpu(
+            gpu_place, gr.group_quantile, array, labels, MANY, len(lengths), **options
+        )
+    offsets = np.array([0, 100_000, 1, 99_999, 9000, 50_000, *[50_000] * 50])
+    ranges = gr.Groups.from_offsets(offsets, mode="drop")
+    check_against_cpu(gpu_place, gr.group_quantile, array, ranges, MANY, skipna=True)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("kind", LONG_LINES)
+def test_many_quantiles_of_a_long_line_on_a_gpu(gpu_place, kind):
+    line = LONG_LINES[kind](bank.generator(kind), 2_700_000)
+    check_against_cpu(gpu_place, gr.nanquantile, line, np.linspace(0, 1, 1001))

@@ -64,6 +64,10 @@ inline uint32_t shuffle_xor(uint32_t value, uint32_t lane_mask) {
     return standin_share(value)[thread_index() % GR_WARP ^ lane_mask];
 }
 
+inline uint32_t shuffle(uint32_t value, uint32_t lane) {
+    return standin_share(value)[lane % GR_WARP];
+}
+
 template <class T>
 inline T load_shared(const T *address) {
     return *address;
@@ -150,6 +154,14 @@ inline float add_down(float a, float b) {
 
 inline float float_of_half(uint16_t bits) {
     return gr_float_of_half(bits);
+}
+
+inline uint16_t half_of_double(double value) {
+    return (uint16_t)gr_round_double_to(GR_FLOAT16, value);
+}
+
+inline uint16_t bfloat_of_double(double value) {
+    return (uint16_t)gr_round_double_to(GR_BFLOAT16, value);
 }
 
 inline uint32_t multiply_high(uint32_t a, uint32_t b) {

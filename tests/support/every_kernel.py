@@ -23,7 +23,9 @@ KINDS = [
     *("integer_dot", "row_packs_in_float32", "column_packs_in_float32", "fused_in_float32"),
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
     *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
-    *("scan_float32", "scan_float64", "scan_any", "scan_integers"),
+    *("scan_float16", "scan_float32", "scan_float64", "scan_any", "scan_integers", "scan_exactly"),
+    *("sort_lines_32bit", "sort_lines_64bit", "search_lines_32bit", "search_lines_64bit"),
+    *("shared_lines_32bit", "shared_lines_64bit", "upload_fractions", "row_packs_norm"),
     *("in_registers_32bit", "in_registers_64bit", "in_blocks_32bit", "in_blocks_64bit"),
     *("count_keys_32bit", "count_keys_64bit", "narrow_searches"),
     *("long_lines_32bit", "long_lines_64bit", "add_to_expansions"),
@@ -179,10 +181,18 @@ def check_lines():
     ):
         array = bank.make(bank.ordinary, shape, np.dtype(dtype))
         check(gr.cumsum, array, axis=axis)
+        check(gr.quantile, array, q=0.2, axis=axis)
         check(gr.quantile, array, q=[0.2, 0.5], axis=axis)
+        check(gr.quantile, array, q=np.linspace(0, 1, 11), axis=axis)
+    for shape, axis in [((3, 9001), 1), ((3000, 20), 0), ((300, 70), 1), ((20, 300), 0)]:
+        hard = bank.make(bank.cancelling, shape, np.dtype("float32"))
+        check(gr.nancumsum, hard, axis=axis)
+        check(gr.cumsum, hard, index=np.s_[:, 1:], axis=axis, dtype="float64")
+    check(gr.norm, bank.make(bank.ordinary, (9, 300), np.dtype("float16")), axis=1)
     hard = bank.make(bank.cancelling, (4500,), np.dtype("float64"))
     check(gr.cumsum, hard, where=bank.masks(hard.shape)[0])
     check(gr.group_median, hard, np.minimum(np.arange(4500) // 5, 90), size=100)
+    check(gr.group_quantile, hard, np.minimum(np.arange(4500) // 5, 90), q=[0.1, 0.7], size=100)
     check(gr.group_median, np.tile(hard, 8), np.arange(36_000) // 35_000, size=3)
     for dtype in ("float32", "float64"):
         labels = np.maximum(np.arange(72_000) // 20 - 2500, np.arange(72_000) % 2)
@@ -196,8 +206,9 @@ def check_states():
     for variance in (False, True):
         running = gr.Accumulator(0, variance=variance).add(gr.to_device(array[:1000]))
         assert_same_bits(running.add(array[1000:], device="cuda").mean(), gr.mean(array, 0))
-        chunks = [gr.to_device(part) for part in np.array_split(array, [1, 3, 2900])]
-        assert_same_bits(gr.Accumulator(variance=variance).extend(chunks).sum(), gr.sum(array))
+        for whole in (array, bank.make(bank.cancelling, (3000, 5), np.dtype("float32"))):
+            chunks = [gr.to_device(part) for part in np.array_split(whole, [1, 3, 2900])]
+            assert_same_bits(gr.Accumulator(variance=variance).extend(chunks).sum(), gr.sum(whole))
 
 
 def check_frames():

@@ -183,33 +183,27 @@ GR_INLINE void add_word_atomically(const gr_recipe &recipe, int64_t *state, int 
                         {word, {splits ? (uint32_t)value : value, splits ? value >> 32 : 0}});
 }
 
-// Sums the outputs of `mask` at once, each over range_of(output). Afterwards
-// state i holds the sum of the i-th of them, for a block to round or to add to a global state.
-template <class Total, class Loader, bool TUNED, class RangeOf>
-GR_INLINE void sum_exactly(const gr_args &args, Outputs which, uint32_t mask, RangeOf range_of,
-                           int words, int lanes) {
-    int64_t *states = shared_array<int64_t>();
-    const uint32_t thread = thread_index();
-    const uint32_t outputs = count_ones(mask);
-    // The shuffles below need whole warps.
-    const uint32_t padded = (words * lanes + GR_WARP - 1) / GR_WARP * GR_WARP;
-    uint32_t width = 1;
-    while (width < outputs)
-        width *= 2;
+// The states take whole warps, for the shuffles that add them up.
+GR_INLINE uint32_t padded_words(int words, int lanes) {
+    return (words * lanes + GR_WARP - 1) / GR_WARP * GR_WARP;
+}
 
+// The whole block calls these two. The first empties the states, and returns this thread's.
+GR_INLINE SharedState begin_states(int words, int lanes) {
+    const uint32_t thread = thread_index();
     sync_block();
-    for (uint32_t i = thread; i < padded; i += GR_BLOCK)
-        states[i] = (int64_t)((uint64_t)EMPTY_LIMB << 32 | EMPTY_LIMB);
+    for (uint32_t i = thread; i < padded_words(words, lanes); i += GR_BLOCK)
+        shared_array<int64_t>()[i] = (int64_t)((uint64_t)EMPTY_LIMB << 32 | EMPTY_LIMB);
     sync_block();
-    uint32_t *limbs = shared_array<uint32_t>() + 2 * (thread % lanes) + thread / (GR_WARP / 2) % 2;
-    if (thread % width < outputs) {
-        const uint32_t output = which.nth(mask, thread % width);
-        const Range range = range_of(output);
-        add_exactly<Total, Loader, TUNED>(args, output, range.begin + thread / width,
-                                          GR_BLOCK / width, range.end, {limbs, 2U * lanes});
-    }
+    return {shared_array<uint32_t>() + 2 * (thread % lanes) + thread / (GR_WARP / 2) % 2,
+            2U * lanes};
+}
+
+// The second adds up the states that lie `width` apart.
+GR_INLINE void end_states(int words, int lanes, uint32_t width) {
+    int64_t *states = shared_array<int64_t>();
     sync_block();
-    for (uint32_t i = thread; i < padded; i += GR_BLOCK) {
+    for (uint32_t i = thread_index(); i < padded_words(words, lanes); i += GR_BLOCK) {
         int64_t word =
             value_of_limb((uint32_t)states[i]) + value_of_limb((uint32_t)(states[i] >> 32));
         for (uint32_t distance = width; distance < (uint32_t)lanes; distance *= 2)
@@ -217,6 +211,26 @@ GR_INLINE void sum_exactly(const gr_args &args, Outputs which, uint32_t mask, Ra
         states[i] = word;
     }
     sync_block();
+}
+
+// Sums the outputs of `mask` at once, each over range_of(output). Afterwards
+// state i holds the sum of the i-th of them, for a block to round or to add to a global state.
+template <class Total, class Loader, bool TUNED, class RangeOf>
+GR_INLINE void sum_exactly(const gr_args &args, Outputs which, uint32_t mask, RangeOf range_of,
+                           int words, int lanes) {
+    const uint32_t thread = thread_index();
+    const uint32_t outputs = count_ones(mask);
+    uint32_t width = 1;
+    while (width < outputs)
+        width *= 2;
+    const SharedState state = begin_states(words, lanes);
+    if (thread % width < outputs) {
+        const uint32_t output = which.nth(mask, thread % width);
+        const Range range = range_of(output);
+        add_exactly<Total, Loader, TUNED>(args, output, range.begin + thread / width,
+                                          GR_BLOCK / width, range.end, state);
+    }
+    end_states(words, lanes, width);
 }
 
 // Only the results of groups can be added to their cells.

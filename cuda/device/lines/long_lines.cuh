@@ -5,33 +5,76 @@
 
 #include "device/lines/radix.cuh"
 
-// The whole block calls this. Returns false if the line is short, or if groups overlap and have
-// filled the list.
-GR_INLINE bool list_long_line(const gr_args &args, uint32_t output) {
+constexpr uint32_t NOT_LISTED = UINT32_MAX;
+
+// Calls visit(output) for the first of each `lines` outputs. Of groups, it takes only those longer
+// than `held`. They may be few or all, so the blocks take turns along them, and each thread looks
+// at one. The whole block calls this, and the next two.
+template <class Visit>
+GR_INLINE void for_each_long_line(const gr_args &args, uint32_t lines, uint32_t held, Visit visit) {
+    GR_SHARED bool is_long[GR_BLOCK];
+    const gr_selection_args &plan = args.selection;
+    const bool has_groups = plan.lists.groups > 0;
+    const uint32_t step = tile_count() * lines;
+    for (uint32_t first = tile_index() * lines; first < plan.outputs; first += GR_BLOCK * step) {
+        const uint64_t candidate = first + (uint64_t)thread_index() * step;
+        is_long[thread_index()] =
+            candidate < plan.outputs &&
+            (!has_groups || line_of(args, (uint32_t)candidate).length() > held);
+        if (!any_in_block(is_long[thread_index()]))
+            continue;
+        GR_NO_UNROLL
+        for (uint32_t i = 0; i < GR_BLOCK && first + i * step < plan.outputs; i++)
+            if (is_long[i])
+                visit(first + i * step);
+        sync_block();
+    }
+}
+
+// Returns the line's first part, or NOT_LISTED if it is short, or if groups overlap and have filled
+// the list.
+GR_INLINE uint32_t list_parts(const gr_long_lines &list, const Line &line) {
     GR_SHARED uint64_t asked;
-    const gr_long_lines &list = args.selection.shared;
-    const uint32_t parts = list.counts ? line_of(args, output).length() / list.part_length : 0;
+    const uint32_t parts = list.counts ? line.length() / list.part_length : 0;
     if (parts < 2)
-        return false;
+        return NOT_LISTED;
     if (thread_index() == 0)
         asked = atomic_fetch_add(&list.counts->asked, parts);
     sync_block();
     const uint64_t first = asked;
     sync_block();
     if (first + parts > list.most_parts)
+        return NOT_LISTED;
+    for (uint32_t part = thread_index(); part < parts; part += GR_BLOCK)
+        list.first_parts[first + part] = (uint32_t)first;
+    if (thread_index() == 0)
+        atomic_add(&list.counts->parts, parts);
+    return (uint32_t)first;
+}
+
+GR_INLINE bool list_long_line(const gr_args &args, uint32_t output) {
+    const gr_long_lines &list = args.selection.shared;
+    const uint32_t first = list.counts ? list_parts(list, line_of(args, output)) : NOT_LISTED;
+    if (first == NOT_LISTED)
         return false;
     gr_long_line &line = list.lines[first / 2];
     clear_cells(line.cells, 1 << GR_CELL_BITS_OF_BLOCK);
-    for (uint32_t part = thread_index(); part < parts; part += GR_BLOCK)
-        list.first_parts[first + part] = (uint32_t)first;
     if (thread_index() == 0) {
         line.search = {};
         line.nans = line.count = 0;
         line.output = output;
         line.steps = 0;
-        atomic_add(&list.counts->parts, parts);
     }
     return true;
+}
+
+// Only one thread calls this. Returns the steps that are done.
+GR_INLINE uint32_t wait_for_steps(uint32_t *steps, uint32_t awaited) {
+    uint32_t done = 0;
+    while ((done = atomic_add(steps, 0)) < awaited) {
+    }
+    fence_device();
+    return done;
 }
 
 GR_INLINE gr_search load_search(const gr_search &search) {
@@ -46,10 +89,10 @@ GR_INLINE gr_search load_search(const gr_search &search) {
 
 // Shows the block's writes to other blocks, and then counts a step. Returns whether that was step
 // number `awaited`.
-GR_INLINE bool end_step(gr_long_line &line, uint32_t awaited) {
+GR_INLINE bool end_step(uint32_t *steps, uint32_t awaited) {
     fence_device();
     sync_block();
-    return any_in_block(thread_index() == 0 && atomic_add(&line.steps, 1) == awaited);
+    return any_in_block(thread_index() == 0 && atomic_add(steps, 1) == awaited);
 }
 
 // The block that counts the last part of a pass takes over all the counts, and clears them.
@@ -107,9 +150,7 @@ GR_INLINE void select_long_lines(const gr_args &args) {
         const uint32_t earlier_steps = passes * (parts + 1);
         clear_cells(cells, 1U << pass.bits);
         if (thread_index() == 0) {
-            while (atomic_add(&shared.steps, 0) < earlier_steps) {
-            }
-            fence_device();
+            wait_for_steps(&shared.steps, earlier_steps);
             search = load_search(shared.search);
         }
         sync_block();
@@ -122,9 +163,9 @@ GR_INLINE void select_long_lines(const gr_args &args) {
         for (uint32_t cell = thread_index(); cell < 1U << pass.bits; cell += GR_BLOCK)
             if (cells[cell] != 0)
                 atomic_add(&shared.cells[cell], cells[cell]);
-        if (end_step(shared, earlier_steps + parts - 1)) {
+        if (end_step(&shared.steps, earlier_steps + parts - 1)) {
             narrow_long_line(args, shared, line.out, pass, cells);
-            end_step(shared, 0);
+            end_step(&shared.steps, 0);
         }
     }
 }

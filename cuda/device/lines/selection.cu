@@ -129,28 +129,14 @@ GR_INLINE void select_by_digits(const gr_args &args, uint32_t first) {
     }
 }
 
-// Of groups, it takes those that were too long for registers. They may be few or all, so the blocks
-// take turns along them, and each thread looks at one.
+// Of groups, it takes those that were too long for registers.
 template <class Word>
 GR_INLINE void select_in_blocks(const gr_args &args) {
-    GR_SHARED bool is_long[GR_BLOCK];
     const gr_selection_args &plan = args.selection;
-    const bool has_groups = plan.lists.groups > 0;
-    const uint32_t step = tile_count() * plan.block_lines;
-    for (uint32_t first = tile_index() * plan.block_lines; first < plan.outputs;
-         first += GR_BLOCK * step) {
-        const uint64_t candidate = first + (uint64_t)thread_index() * step;
-        is_long[thread_index()] =
-            candidate < plan.outputs &&
-            (!has_groups || line_of(args, (uint32_t)candidate).length() > plan.lanes * plan.items);
-        if (!any_in_block(is_long[thread_index()]))
-            continue;
-        GR_NO_UNROLL
-        for (uint32_t i = 0; i < GR_BLOCK && first + i * step < plan.outputs; i++)
-            if (is_long[i] && !list_long_line(args, first + i * step))
-                select_by_digits<Word>(args, first + i * step);
-        sync_block();
-    }
+    for_each_long_line(args, plan.block_lines, plan.lanes * plan.items, [&](uint32_t first) {
+        if (!list_long_line(args, first))
+            select_by_digits<Word>(args, first);
+    });
 }
 
 GR_INLINE gr_line_searches *searches_of(const gr_args &args, int operand, uint32_t line) {

@@ -10,6 +10,9 @@ from torch import Tensor
 from gpureduce._api.moments import average, dot, mean_var, norm, std, var, vecdot
 from gpureduce._api.scans import cumsum
 from gpureduce._api.sums import mean, nansum, sum
+from gpureduce._arrays.adapters.torch import _TABLE, DTYPES
+from gpureduce._base.operations import OPERATIONS
+from gpureduce._core import reduce_chunks
 from gpureduce._integrations.torch.switch.table import (
     FLOATS,
     Kernel,
@@ -115,9 +118,23 @@ def vector_norm(
 def foreach_norm(
     tensors: Sequence[Tensor], order: float = 2, dtype: torch.dtype | None = None
 ) -> list[Tensor]:
+    def alone(x: Tensor) -> Tensor:
+        # An empty tensor must not cost the others their exact norms.
+        return vector_norm(x if x.numel() else x.new_zeros(()), order, dtype=dtype)
+
     require(tensors and all(x.layout is torch.strided for x in tensors))
-    # An empty tensor must not cost the others their exact norms.
-    return [vector_norm(x if x.numel() else x.new_zeros(()), order, dtype=dtype) for x in tensors]
+    first, own = tensors[0], tensors[0].dtype
+    if order != 2 or isinstance(order, complex) or len(tensors) == 1 or not first.is_cuda:
+        return [alone(x) for x in tensors]
+    require(all(x.dtype in FLOATS for x in tensors), "not real floats")
+    require(dtype is None or _cast(first, dtype) is first)
+    together = first.new_empty(len(tensors), dtype=dtype)
+    kind = OPERATIONS["norm"].number, DTYPES.index(own), DTYPES.index(own)
+    left = reduce_chunks(kind, tuple(tensors), _TABLE, together)
+    norms = list(together.unbind())
+    for place in left:
+        norms[place] = alone(tensors[place])
+    return norms
 
 
 @replaces("dot")
