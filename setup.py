@@ -108,6 +108,25 @@ def jump_tables(toolkit: Toolkit, source: Path) -> list[str]:
     return ["--jump-table-density=10"] if interprets and toolkit.version >= (12, 4) else []
 
 
+def bundle_headers(target: Path) -> Path:
+    """Put in one file the headers that a compiled formula includes, as cuda/host/nvrtc.c reads it."""
+    folder = Path("cuda/device/compiled")
+    texts = {str(path.relative_to("cuda")): path.read_text() for path in sorted(folder.iterdir())}
+    unread = list(texts)
+    while unread:
+        for bracket, name in re.findall(r'^#include (["<])(.*).$', texts[unread.pop()], re.M):
+            if name not in texts:
+                homes = (Path(home, name) for home in ("csrc", "cuda"))
+                path = folder / "c_library.cuh" if bracket == "<" else next(filter(Path.exists, homes))
+                texts[name] = path.read_text()
+                unread.append(name)
+    bundle = "".join(f"{name}\0{text}\0" for name, text in texts.items()).encode()
+    if not target.exists() or target.read_bytes() != bundle:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(bundle)
+    return target
+
+
 def sources(*patterns: str) -> list[Path]:
     return sorted(path for pattern in patterns for path in Path().glob(pattern))
 
@@ -156,8 +175,9 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         ]
         flags = [f"-I{toolkit.headers}", f"-Wa,-I{kernels}"]
         embedded = tuple(image.target for image in images)
+        needs = {"kernels": embedded, "nvrtc": (bundle_headers(kernels / "headers.bin"),)}
         return images, [
-            self.c_step(source, flags)._replace(also_needs=embedded)
+            self.c_step(source, flags)._replace(also_needs=needs.get(source.stem, ()))
             for source in sources("cuda/host/*.c")
             if source != absent
         ]

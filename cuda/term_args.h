@@ -15,6 +15,9 @@ enum {
     // This many blocks fit on a multiprocessor. With more the registers spill, which costs more.
     GR_TERM_BLOCKS = 2,
     GR_TEMPORARY_BYTES = GR_BLOCK * GR_BATCH_BYTES, // for a whole block
+    GR_FEW_TERMS = 4, // that a thread of the exact pass computes at once, in 64 bits each
+    GR_FEW_TEMPORARY_BYTES = GR_BLOCK * GR_FEW_TERMS * 8,
+    GR_MOST_INPUTS = GR_MOST_OPERANDS - GR_FIRST_INPUT,
 };
 
 // Most constants are added to floats as wide as a lane, or multiply them. The interpreter knows
@@ -44,7 +47,10 @@ typedef struct {
 typedef struct {
     gr_term_array source[GR_MOST_SOURCES];
     gr_divisor extent[GR_TERM_DIMS - 1];
-    uint32_t words; // of the program
+    // Each input of the slab has a program, from its start to the next one's. That of an array only
+    // loads it, and that of an absent or immediate input is empty.
+    uint16_t start[GR_MOST_INPUTS + 1];
+    uint16_t missing; // a bit for each input that marks the elements that do not count
 } gr_term_sources;
 
 // For storing terms.
@@ -65,5 +71,6 @@ typedef struct {
     gr_type kernel_type; // whose running values take the terms, or GR_TYPES for the generic ones
     bool prefetches;
     uint32_t temporaries_offset; // in shared memory
+    gr_divisor spread;           // the packs from one output of a compiled kernel's thread to the next
     uint32_t word[GR_FUSED_WORDS];
 } gr_fused_args;

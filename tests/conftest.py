@@ -13,6 +13,8 @@ from gpureduce import _core
 from places import Described, Place
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Only the tests of compiled formulas compile any, so that the rest take the same kernels each time.
+os.environ.setdefault("GPUREDUCE_COMPILE", "never")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -175,6 +177,14 @@ def built_standin():
     if not standin.cuda_headers():
         pytest.skip("the stand-in needs the CUDA toolkit")
     standin.build()
+
+
+@pytest.fixture
+def compiler(pytestconfig, monkeypatch):
+    """Each formula is compiled before its first call. For the stand-in, the host's compiler does it."""
+    monkeypatch.setenv("GPUREDUCE_COMPILE", "wait")
+    if pytestconfig.standin:
+        standin.use_compiler(pytestconfig.standin)
 
 
 def require(name):

@@ -26,8 +26,12 @@ static PyObject *explain(gr_reduction *self) {
     gr_report report = {""};
     gr_execution execution = call->execution;
     execution.report = &report;
-    if (!gr_check(call, gr_run(&self->request, &self->spec, &execution, GR_RESULT_ARRAYS(call),
-                               &call->error)))
+    gr_enter_engine(call); // it may wait for a formula to compile
+    const bool described =
+        gr_run(&self->request, &self->spec, &execution, GR_RESULT_ARRAYS(call), &call->error);
+    PyEval_RestoreThread(call->thread);
+    call->thread = NULL;
+    if (!gr_check(call, described))
         return NULL;
     PyObject *text = PyUnicode_FromString(report.text);
     bool ok = text && PyList_Append(gr_explanations, text) == 0;

@@ -23,7 +23,7 @@
     X(describe) X(explanations) X(swap_explanations) X(evaluate) \
     X(table_is_usable) X(round_densities) X(save_states) X(merge_saved) X(state_words) \
     X(expansion_levels) X(count_digits) X(begin_search) X(round_quantile) \
-    X(drop_array) X(wait_for_mark) \
+    X(drop_array) X(wait_for_mark) X(find_compiler_in) X(compiled_kernels) \
     X(get_num_threads) X(set_num_threads) X(work_alone) X(instruction_sets) \
     X(force_group_plan) X(imitate_small_gpu) X(plan_as_large) \
     X(add_chunks) X(number_beside) X(xla_handlers) X(tally_layout) X(available_memory)

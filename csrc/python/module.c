@@ -4,6 +4,7 @@
 
 #include "engine/operations.h"
 #include "expr/formula.h"
+#include "host/gpu.h"
 #include "python/functions.h"
 #include "xla/handlers.h"
 
@@ -138,6 +139,7 @@ static bool fill(PyObject *module) {
 
 PyMODINIT_FUNC PyInit__core(void) {
     import_array();
+    Py_AtExit(gr_gpu_stop_compiling); // which runs before the destructors of any library
     PyObject *module = PyModule_Create(&definition);
     if (module && !fill(module))
         Py_CLEAR(module);

@@ -123,6 +123,18 @@ PyObject *gr_py_wait_for_mark(PyObject *module, PyObject *args) {
     return gr_none_if(true);
 }
 
+PyObject *gr_py_find_compiler_in(PyObject *module, PyObject *args) {
+    const char *lines = NULL;
+    if (!PyArg_ParseTuple(args, "y", &lines))
+        return NULL;
+    gr_gpu_find_compiler_in(lines);
+    return gr_none_if(true);
+}
+
+PyObject *gr_py_compiled_kernels(PyObject *module, PyObject *args) {
+    return PyLong_FromLong(gr_gpu_compiled_kernels());
+}
+
 PyObject *gr_py_available_memory(PyObject *module, PyObject *args) {
     return PyLong_FromLongLong(gr_available_memory());
 }

@@ -84,6 +84,14 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error) {
     return absent(error);
 }
 
+void gr_gpu_find_compiler_in(const char *lines) {}
+
+void gr_gpu_stop_compiling(void) {}
+
+int gr_gpu_compiled_kernels(void) {
+    return 0;
+}
+
 void gr_gpu_imitate_small(bool imitates) {}
 
 void gr_gpu_plan_as_large(bool as_large) {}

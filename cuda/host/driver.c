@@ -30,9 +30,9 @@ bool gr_driver_failed(CUresult result, const char *name, gr_error *error) {
 static bool check_version(void *library, gr_error *error) {
     CUresult (*get_version)(int *) = NULL;
     *(void **)&get_version = dlsym(library, "cuDriverGetVersion");
-    int version = 0;
-    if (get_version && get_version(&version) == CUDA_SUCCESS &&
-        version / 1000 >= CUDA_VERSION / 1000)
+    const int version =
+        get_version && get_version(&gr_cu.version) == CUDA_SUCCESS ? gr_cu.version : 0;
+    if (version / 1000 >= CUDA_VERSION / 1000)
         return true;
     return GR_FAIL(error, GR_CUDA_ERROR,
                    "the NVIDIA driver is too old: it supports CUDA %d.%d, and this build of "

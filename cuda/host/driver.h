@@ -58,6 +58,7 @@ typedef struct {
     // These came with CUDA 12.5, and are NULL under an older driver.
     CUresult (*CtxRecordEvent)(CUcontext, CUevent);
     CUresult (*CtxWaitEvent)(CUcontext, CUevent);
+    int version; // of CUDA, times 1000
 } gr_driver_table;
 
 // Valid once gr_start_driver has succeeded.

@@ -84,6 +84,15 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error);
 // Waits for the GPU, and counts the outputs that have taken the exact pass since the first call.
 bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error);
 
+// Names the libraries that may be NVRTC, a line each, in the order in which they are tried.
+void gr_gpu_find_compiler_in(const char *lines);
+
+// Waits for the formula that is being compiled, if any. Call it before the process exits.
+void gr_gpu_stop_compiling(void);
+
+// Counts the kernels that have been handed to the compiler.
+int gr_gpu_compiled_kernels(void);
+
 // Makes every GPU run as one with slow float64 and little shared memory would.
 void gr_gpu_imitate_small(bool imitates);
 

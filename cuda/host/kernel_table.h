@@ -7,7 +7,8 @@
 #define GR_FIRST_PASS reducer, GR_TYPED, .shared = TOTALS
 #define GR_LATER_STAGE .per_reducer = true, .waits = true
 #define GR_SCATTERING .per_type = true, .waits = true, .is_wide = true
-#define GR_FUSED .is_fused = true, .interprets = true, .shared = TOTALS
+#define GR_INTERPRETS .temporary_bytes = GR_TEMPORARY_BYTES
+#define GR_FUSED .is_fused = true, .shared = TOTALS
 
 #define GR_KERNEL_TABLE(X)                                                                         \
     X(ROW_PACKS, row_packs, GR_FIRST_PASS)                                                         \
@@ -24,12 +25,12 @@
     X(ADD_EXACTLY, add_exactly, second_stage, .per_reducer = true, .shared = TOTALS)               \
     X(ADD_CHUNKS, add_chunks, chunks, .per_reducer = true, .shared = TOTALS)                       \
                                                                                                    \
-    X(EVALUATE, evaluate, evaluate, .per_type = true, .interprets = true)                          \
-    X(FUSED_32BIT, fused_32bit, fused_32bit, GR_FUSED)                                             \
-    X(FUSED_64BIT, fused_64bit, fused_64bit, GR_FUSED)                                             \
-    X(FUSED_IN_FLOAT32, fused_in_float32, fused_in_float32, GR_FUSED)                              \
-    X(EXACT_LISTED_TERMS, exact_listed_terms, exact_terms, GR_LATER_STAGE, GR_FUSED)               \
-    X(COMBINE_AND_EXACT_TERMS, combine_and_exact_terms, exact_terms, GR_LATER_STAGE, GR_FUSED)     \
+    X(EVALUATE, evaluate, evaluate, .per_type = true, GR_INTERPRETS)                               \
+    X(FUSED_32BIT, fused_32bit, fused_32bit, GR_FUSED, GR_INTERPRETS)                              \
+    X(FUSED_64BIT, fused_64bit, fused_64bit, GR_FUSED, GR_INTERPRETS)                              \
+    X(FUSED_IN_FLOAT32, fused_in_float32, fused_in_float32, GR_FUSED, GR_INTERPRETS)               \
+    X(EXACT_TERMS, exact_terms, exact_terms, GR_LATER_STAGE, GR_FUSED,                             \
+      .temporary_bytes = GR_FEW_TEMPORARY_BYTES)                                                   \
                                                                                                    \
     X(GROUP_COUNTS, group_counts, groups, .per_type = true, .shared = CACHE_OF_GROUPS)             \
     X(GROUP_EXTREMES, group_extremes, groups, .per_type = true, .shared = CACHE_OF_GROUPS)         \

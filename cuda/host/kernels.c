@@ -53,10 +53,10 @@ typedef struct {
     const char *name;
     image home;
     shared_use shared;
+    int temporary_bytes; // of shared memory for each temporary, if it interprets programs
     bool per_reducer; // each reducer has such a kernel, whose name ends with its own
     bool per_type;    // the same for the types of elements
     bool waits;       // for the kernel before it, so it may start before that ends
-    bool interprets;  // a program, whose temporaries need shared memory too
     bool is_fused;
     bool
         is_wide; // a block has a multiprocessor to itself, and its launcher sizes its shared memory
@@ -154,7 +154,7 @@ static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_
         !GR_CU(error, ModuleGetFunction, &kernel.function, code->modules[home], kernel.name) ||
         !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
                kernel.function) ||
-        ((row->interprets || row->is_wide) &&
+        ((row->temporary_bytes > 0 || row->is_wide) &&
          !GR_CU(error, FuncSetAttribute, kernel.function,
                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device->most_shared_bytes)) ||
         !count_resident_blocks(device, &kernel, error)) {
@@ -189,11 +189,23 @@ bool gr_load_kernel(gr_device *device, gr_kernel_id id, gr_type type, const gr_j
     }
     *kernel = *ready;
     kernel->shared_bytes = shared_bytes(device, row->shared, type, slab);
-    if (!row->interprets || gr_program_of(slab)->temporaries == 0 ||
-        gr_spills_temporaries(device, slab))
+    const int more = row->temporary_bytes > 0 ? row->temporary_bytes * gr_temporaries_of(slab) : 0;
+    if (more == 0 || more > device->most_shared_bytes)
         return true;
-    kernel->shared_bytes += gr_program_of(slab)->temporaries * GR_TEMPORARY_BYTES;
+    kernel->shared_bytes += more;
     return count_resident_blocks(device, kernel, error);
+}
+
+bool gr_load_compiled(const gr_device *device, const void *image, gr_kernel *kernel,
+                      gr_error *error) {
+    CUmodule module = NULL;
+    if (!GR_CU(error, ModuleLoadData, &module, image))
+        return false;
+    if (GR_CU(error, ModuleGetFunction, &kernel->function, module, kernel->name) &&
+        count_resident_blocks(device, kernel, error))
+        return true;
+    gr_cu.ModuleUnload(module);
+    return false;
 }
 
 bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CUstream stream,

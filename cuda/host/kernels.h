@@ -27,5 +27,9 @@ bool gr_spills_temporaries(const gr_device *device, const gr_job *slab);
 bool gr_load_kernel(gr_device *device, gr_kernel_id id, gr_type type, const gr_job *slab,
                     gr_kernel *kernel, gr_error *error);
 
+// Loads an image that was compiled as the program ran. The kernel has its name and its sizes.
+bool gr_load_compiled(const gr_device *device, const void *image, gr_kernel *kernel,
+                      gr_error *error);
+
 bool gr_launch_kernel(const gr_kernel *kernel, int64_t tiles, int64_t splits, CUstream stream,
                       const void *args, gr_error *error);

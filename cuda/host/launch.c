@@ -3,6 +3,7 @@
 #include "host/launch.h"
 
 #include "host/arguments.h"
+#include "host/computed.h"
 #include "host/fold.h"
 #include "host/launch_config.h"
 #include "host/tasks.h"
@@ -16,13 +17,23 @@ enum {
     STRATEGY_ELEMENTS_PER_THREAD = 16,
 };
 
-static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
-                   const gr_args *args) {
+static bool launch_spread(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles,
+                          int64_t splits, const gr_args *args, const gr_divisor *spread) {
     if (!kernel->is_fused)
         return gr_queue(self, kernel, tiles, splits, args);
-    gr_fused_args fused = {.reduction = *args};
+    gr_fused_args fused = {.reduction = *args, .spread = *spread};
     gr_describe_fusion(self->slab, &fused);
     return gr_queue(self, kernel, tiles, splits, &fused);
+}
+
+static bool launch(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
+                   const gr_args *args) {
+    return launch_spread(self, kernel, tiles, splits, args, &(gr_divisor){0});
+}
+
+static bool launch_first_stage(const gr_launcher *self, const gr_launch_config *config) {
+    return launch_spread(self, &config->kernel, config->tiles, config->args.grid.splits,
+                         &config->args, &config->spread);
 }
 
 static bool load_and_launch(const gr_launcher *self, gr_kernel_id id, int64_t tiles,
@@ -153,7 +164,7 @@ static gr_partials lay_out_partials(const second_stage *stage, char *scratch) {
                          .listed_count = list,
                          .masks = list + 1,
                          .tickets = list + 1 + bunches,
-                         .listed = list + 1 + 2 * bunches,
+                         .listed = stage->in_one_launch ? NULL : list + 1 + 2 * bunches,
                          .states = (int64_t *)((char *)list + stage->list_bytes),
                          .words_to_clear = (uint32_t)(clear / 4)};
 }
@@ -166,9 +177,8 @@ static bool launch_second_stage(const gr_launcher *self, const second_stage *sta
     if (!stage->encloses)
         return true;
     gr_kernel_id id = stage->in_one_launch ? GR_COMBINE_AND_EXACT_KERNEL : GR_EXACT_LISTED_KERNEL;
-    if (gr_program_of(self->slab))
-        id =
-            stage->in_one_launch ? GR_COMBINE_AND_EXACT_TERMS_KERNEL : GR_EXACT_LISTED_TERMS_KERNEL;
+    if (gr_has_terms(self->slab))
+        id = GR_EXACT_TERMS_KERNEL;
     gr_kernel exact;
     if (!gr_load(self, id, GR_TYPES, &exact))
         return false;
@@ -188,7 +198,7 @@ static bool launch_to_partials(const gr_launcher *self, gr_launch_config *config
     config->args.ending = GR_TO_PARTIALS;
     config->args.partials = *partials;
     config->args.partials.fold = (uint32_t)fold;
-    return launch(self, &config->kernel, config->tiles, config->args.grid.splits, &config->args);
+    return launch_first_stage(self, config);
 }
 
 // `rest`, if not NULL, reads the rows that a fold left over.
@@ -233,13 +243,44 @@ static bool launch_tuned(const gr_launcher *self) {
     if (!(gr_skips_first_pass(self->slab) ? gr_configure_exact_pass : gr_configure_walk)(
             self->device, self->slab, &config, self->error))
         return false;
-    // Sums can be added to a state by any number of blocks at once.
-    if (config.args.grid.splits > 1 &&
-        (config.args.ending == GR_TO_RESULTS || config.args.recipe.traits.sums == 0))
+    if (gr_needs_second_stage(&config))
         return launch_in_stages(self, &config, 1, NULL);
     if (self->slab->report)
         gr_report_line(self->slab->report, "scratch: none for this kernel");
-    return launch(self, &config.kernel, config.tiles, config.args.grid.splits, &config.args);
+    return launch_first_stage(self, &config);
+}
+
+// A compiled kernel lists its unproved outputs, and the next gives them the exact pass.
+static bool launch_listing(const gr_launcher *self, gr_launch_config *config) {
+    gr_args *args = &config->args;
+    const int64_t bunches = gr_ceil_div(args->slab.kept.size, GR_BUNCH) * args->grid.splits;
+    gr_kernel exact;
+    gr_scratch scratch;
+    if (!gr_load(self, GR_EXACT_TERMS_KERNEL, GR_TYPES, &exact) ||
+        !gr_take_launch_scratch(self, 4 * (1 + 2 * bunches), "a list of unproved outputs", &scratch))
+        return false;
+    uint32_t *list = (uint32_t *)scratch.memory;
+    args->partials =
+        (gr_partials){.listed_count = list, .masks = list + 1, .listed = list + 1 + bunches};
+    const bool ok = gr_clear_launch_scratch(self, &scratch, 4 * (1 + bunches)) &&
+                    launch_first_stage(self, config) &&
+                    launch(self, &exact, gr_min(exact.resident_blocks, bunches), 1, args);
+    gr_return_launch_scratch(self, &scratch);
+    return ok;
+}
+
+bool gr_launch_compiled(const gr_launcher *self, gr_compiled_plan *plan) {
+    gr_launch_config *config = &plan->config;
+    const gr_form *form = &plan->key.form;
+    if (form->walk == GR_EVALUATION) {
+        gr_evaluate_args args = {0};
+        gr_describe_evaluation(self->slab, &args);
+        return gr_queue(self, &config->kernel, config->tiles, 1, &args);
+    }
+    if (form->ending == GR_TO_PARTIALS)
+        return launch_in_stages(self, config, 1, NULL);
+    const bool lists = form->walk == GR_REDUCTION && self->slab->recipe.traits.encloses;
+    return lists ? launch_listing(self, config) : launch_first_stage(self, config);
 }
 
 static bool launch_reduction(const gr_launcher *self) {

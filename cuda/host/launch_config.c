@@ -2,6 +2,7 @@
 #include "host/launch_config.h"
 
 #include "host/arguments.h"
+#include "host/computed.h"
 #include "host/gpu.h"
 #include "host/packs.h"
 #include "host/terms.h"
@@ -49,12 +50,12 @@ static bool has_few_outputs_of_runs(const gr_job *slab) {
 // them the launches of a second stage.
 bool gr_has_small_columns(const gr_job *slab) {
     const int64_t length = gr_space_size(&slab->reduced);
-    return !gr_program_of(slab) && !gr_walks_rows(slab) && length <= GR_MOST_SMALL_ROWS &&
+    return !gr_has_terms(slab) && !gr_walks_rows(slab) && length <= GR_MOST_SMALL_ROWS &&
            length * gr_space_size(&slab->kept) * element_bytes(slab) <= GR_SMALL_COLUMN_BYTES &&
            !atomic_load(&plans_as_large);
 }
 
-static bool shares_rows(const gr_job *slab) {
+bool gr_shares_rows(const gr_job *slab) {
     const gr_space *reduced = &slab->reduced;
     const gr_dim *outputs = &slab->kept.dim[0];
     if (!gr_walks_rows(slab))
@@ -66,10 +67,10 @@ static bool shares_rows(const gr_job *slab) {
 
 static gr_kernel_id choose_walk(const gr_job *slab) {
     if (gr_program_of(slab))
-        return shares_rows(slab) ? GR_ROW_ELEMENTS_KERNEL : GR_COLUMN_ELEMENTS_KERNEL;
+        return gr_shares_rows(slab) ? GR_ROW_ELEMENTS_KERNEL : GR_COLUMN_ELEMENTS_KERNEL;
     if (has_few_outputs_of_runs(slab))
         return GR_ROW_ELEMENTS_KERNEL;
-    if (shares_rows(slab))
+    if (gr_shares_rows(slab))
         return gr_can_load_packs(slab, &slab->reduced.dim[0], gr_row_pack(slab))
                    ? GR_ROW_PACKS_KERNEL
                    : GR_ROW_ELEMENTS_KERNEL;
@@ -92,19 +93,17 @@ static bool is_row_walk(const gr_launch_config *config) {
 }
 
 // Enclosures from float32 arithmetic are too wide for a float64 result, and for a state.
-static bool encloses_in_float32(const gr_device *device, const gr_job *slab, gr_type type,
-                                gr_kernel_id walk) {
+bool gr_may_enclose_in_float32(const gr_device *device, const gr_job *slab, gr_type type) {
     const gr_recipe *recipe = &slab->recipe;
-    const bool has_kernel =
-        gr_program_of(slab) || (walk != GR_SHORT_KERNEL && walk != GR_ROW_ELEMENTS_KERNEL);
-    return recipe->traits.encloses && gr_has_slow_float64(device) && has_kernel &&
-           slab->task == GR_REDUCE && gr_is_real(type) && type != GR_FLOAT64 &&
-           recipe->result_type != GR_FLOAT64;
+    return recipe->traits.encloses && gr_has_slow_float64(device) && slab->task == GR_REDUCE &&
+           gr_is_real(type) && type != GR_FLOAT64 && recipe->result_type != GR_FLOAT64;
 }
 
 static gr_kernel_id choose_kernel(const gr_device *device, const gr_job *slab, gr_type type,
                                   gr_kernel_id walk) {
-    const bool in_float32 = encloses_in_float32(device, slab, type, walk);
+    const bool has_kernel =
+        gr_program_of(slab) || (walk != GR_SHORT_KERNEL && walk != GR_ROW_ELEMENTS_KERNEL);
+    const bool in_float32 = has_kernel && gr_may_enclose_in_float32(device, slab, type);
     if (gr_program_of(slab))
         return in_float32                 ? GR_FUSED_IN_FLOAT32_KERNEL
                : gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL
@@ -117,7 +116,7 @@ static gr_kernel_id choose_kernel(const gr_device *device, const gr_job *slab, g
 
 // Totals merge in float64. Where that is slow, no more threads than this are worth sharing an
 // output, unless the GPU would be idle.
-static int64_t most_thrifty_threads(const gr_launch_config *config) {
+int64_t gr_most_thrifty_threads(const gr_launch_config *config) {
     const gr_args *args = &config->args;
     const int64_t each =
         args->recipe.traits.squares ? GR_SQUARES_PER_SLOW_MERGE : GR_TERMS_PER_SLOW_MERGE;
@@ -129,7 +128,7 @@ static int64_t threads_for(const gr_launch_config *config, int64_t loads) {
     int64_t at_once = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
     int64_t thrifty = gr_max(gr_ceil_div(loads, GR_ROW_LOADS_PER_THREAD),
                              gr_min(GR_ROW_LANES, loads / GR_LEAST_ROW_LOADS));
-    thrifty = gr_min(thrifty, most_thrifty_threads(config));
+    thrifty = gr_min(thrifty, gr_most_thrifty_threads(config));
     int64_t filling =
         (int64_t)config->kernel.resident_blocks * GR_BLOCK / config->args.slab.kept.size;
     int64_t threads = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, at_once)));
@@ -142,7 +141,7 @@ static int64_t threads_for_terms(const gr_launch_config *config, int64_t bytes) 
     const int64_t filling =
         (int64_t)config->kernel.resident_blocks * GR_BLOCK / config->args.slab.kept.size;
     const int64_t threads =
-        gr_max(gr_min(gr_ceil_div(bytes, GR_FUSED_ROW_BYTES), most_thrifty_threads(config)),
+        gr_max(gr_min(gr_ceil_div(bytes, GR_FUSED_ROW_BYTES), gr_most_thrifty_threads(config)),
                gr_min(batches, gr_max(filling, GR_FUSED_ROW_LANES >> config->merges_slowly)));
     return gr_power_of_two_at_least(gr_min(threads, GR_BLOCK));
 }
@@ -186,19 +185,17 @@ static int64_t lanes_of_small_tile(const gr_job *slab, const gr_launch_config *c
     return gr_power_of_two_at_least(gr_min(gr_max(gr_max(filling, sector), thrifty), GR_BLOCK));
 }
 
-// Returns the rows that a block reads side by side.
-static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
+void gr_share_columns(const gr_job *slab, gr_launch_config *config, int columns, int64_t size) {
     gr_args *args = &config->args;
-    int columns = config->walk == GR_COLUMN_PACKS_KERNEL ? gr_column_pack(slab) : 1;
     int64_t across = gr_ceil_div(args->slab.kept.size, columns);
     int64_t fewest_lanes =
-        gr_min(GR_COLUMN_TILE_BYTES / (columns * element_bytes(slab)), GR_BLOCK / 2);
+        gr_min(GR_COLUMN_TILE_BYTES / (columns * size), GR_BLOCK / 2);
     int64_t lanes = across;
     if (gr_has_small_columns(slab)) {
         lanes = lanes_of_small_tile(slab, config);
     } else if (across > gr_min(2 * fewest_lanes, GR_BLOCK / 2)) {
         int64_t layers = gr_power_of_two_at_least(gr_min(
-            args->slab.reduced.size / GR_COLUMN_LOADS_PER_THREAD, most_thrifty_threads(config)));
+            args->slab.reduced.size / GR_COLUMN_LOADS_PER_THREAD, gr_most_thrifty_threads(config)));
         int64_t tiles = gr_ceil_div(across, GR_BLOCK / gr_min(layers, GR_BLOCK / fewest_lanes));
         lanes = lanes_of_tile(across, tiles);
         // One lane too many can cost a layer, and a third of the threads.
@@ -210,7 +207,13 @@ static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
         (uint32_t)gr_max(1, gr_min(GR_BLOCK / lanes, args->slab.reduced.size));
     args->grid.turns = args->grid.threads_per_output;
     args->grid.tile_outputs = (uint32_t)(lanes * columns);
-    return args->grid.threads_per_output;
+}
+
+// Returns the rows that a block reads side by side.
+static int64_t configure_columns(const gr_job *slab, gr_launch_config *config) {
+    const int columns = config->walk == GR_COLUMN_PACKS_KERNEL ? gr_column_pack(slab) : 1;
+    gr_share_columns(slab, config, columns, element_bytes(slab));
+    return config->args.grid.threads_per_output;
 }
 
 // A block takes as many outputs as fill its threads' bytes in flight, if there are enough.
@@ -257,10 +260,9 @@ static int64_t fewest_waves(const gr_job *slab, const gr_launch_config *config,
                : 1;
 }
 
-// Returns the fewest splits that fill whole waves of blocks.
-static int64_t choose_splits(const gr_job *slab, const gr_launch_config *config) {
+int64_t gr_choose_splits(const gr_job *slab, const gr_launch_config *config, int64_t size) {
     const gr_args *args = &config->args;
-    int64_t output_bytes = (int64_t)args->slab.reduced.size * element_bytes(slab);
+    int64_t output_bytes = (int64_t)args->slab.reduced.size * size;
     int64_t tile_bytes = output_bytes * gr_min(args->grid.tile_outputs, args->slab.kept.size);
     int64_t total_bytes = gr_total_bytes(slab->recipe.traits);
     int64_t wave = config->kernel.resident_blocks;
@@ -305,8 +307,15 @@ bool gr_configure_walk(gr_device *device, const gr_job *slab, gr_launch_config *
     if (config->kernel.is_fused)
         sweep *= GR_BATCH_BYTES / element_bytes(slab);
     config->tiles = gr_ceil_div(args->slab.kept.size, args->grid.tile_outputs);
-    gr_split_outputs(args, choose_splits(slab, config), sweep);
+    gr_split_outputs(args, gr_choose_splits(slab, config, element_bytes(slab)), sweep);
     return true;
+}
+
+// Sums can be added to a state by any number of blocks at once.
+bool gr_needs_second_stage(const gr_launch_config *config) {
+    const gr_args *args = &config->args;
+    return args->grid.splits > 1 &&
+           (args->ending == GR_TO_RESULTS || args->recipe.traits.sums == 0);
 }
 
 void gr_interleave_splits(gr_launch_config *config) {
@@ -337,6 +346,6 @@ bool gr_configure_exact_pass(gr_device *device, const gr_job *slab, gr_launch_co
     gr_describe_slab(device, slab, args);
     args->grid.tile_outputs = args->exact.together;
     config->tiles = gr_ceil_div(args->slab.kept.size, args->grid.tile_outputs);
-    gr_split_outputs(args, choose_splits(slab, config), GR_BLOCK);
+    gr_split_outputs(args, gr_choose_splits(slab, config, element_bytes(slab)), GR_BLOCK);
     return true;
 }

@@ -10,6 +10,8 @@ typedef struct {
     gr_error *error;
 } gr_launcher;
 
+typedef bool gr_slab_launcher(const gr_launcher *self);
+
 bool gr_load(const gr_launcher *self, gr_kernel_id id, gr_type type, gr_kernel *kernel);
 bool gr_queue(const gr_launcher *self, const gr_kernel *kernel, int64_t tiles, int64_t splits,
               const void *args);

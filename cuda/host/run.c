@@ -2,7 +2,9 @@
 #include "host/gpu.h"
 
 #include "host/computed.h"
+#include "host/kernel_cache.h"
 #include "host/launch.h"
+#include "host/nvrtc.h"
 #include "host/scratch.h"
 #include "host/staging.h"
 #include "host/tasks.h"
@@ -20,7 +22,12 @@ typedef struct {
     gr_caller *caller;
     gr_scratch scratch;        // one allocation at a time may be the stream's kept buffer
     const char *why_not_fused; // if the job has terms; NULL when its kernels compute them
+    // NULL if the job has terms, and compiled kernels are to take the slabs that have one.
+    const char *why_interpreted;
 } gpu_backend;
+
+static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *drive,
+                           const char *why_interpreted, gr_error *error);
 
 // These are fitted to `python -m benchmarks.plans cuda` on an H200.
 static const gr_group_costs group_costs = {.packed_byte = 1,
@@ -38,19 +45,20 @@ static const gr_group_costs group_costs = {.packed_byte = 1,
                                                       .element = {0.3, 1.7},
                                                       .output = {3, 17}}};
 
-static bool run_slabs(gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error) {
+static bool run_slabs(gr_device *device, const gr_job *job, const gr_cut *cut,
+                      gr_slab_launcher *launch, gr_error *error) {
     if (gr_needs_staging(job))
-        return gr_run_staged(device, job, cut, error);
+        return gr_run_staged(device, job, cut, launch, error);
     for (int64_t index = 0; index < cut->slabs; index++) {
         GR_SLAB(slab, job, cut, index);
-        if (!gr_launch_slab(&(gr_launcher){device, &slab, error}))
+        if (!launch(&(gr_launcher){device, &slab, error}))
             return false;
     }
     return true;
 }
 
 static bool describe_slab(gr_device *device, const gr_job *job, const gr_cut *cut,
-                          gr_error *error) {
+                          gr_slab_launcher *launch, gr_error *error) {
     GR_SLAB(slab, job, cut, 0);
     GR_COPY_JOB(packed, &slab);
     if (gr_needs_staging(&slab)) {
@@ -63,22 +71,85 @@ static bool describe_slab(gr_device *device, const gr_job *job, const gr_cut *cu
                      &(gr_packing){0});
         gr_plan(&packed);
     }
-    return gr_launch_slab(&(gr_launcher){device, &packed, error});
+    return launch(&(gr_launcher){device, &packed, error});
+}
+
+static bool run_usual_slabs(gr_device *device, const gr_job *job, const gr_cut *cut,
+                            gr_error *error) {
+    return (job->report ? describe_slab : run_slabs)(device, job, cut, gr_launch_slab, error);
+}
+
+// Leaves the lookup without a kernel if the slab has none that is ready.
+static bool find_compiled(gr_device *device, const gr_job *slab, gr_compiled_plan *plan,
+                          gr_lookup *found, gr_error *error) {
+    const char *why_not = gr_plan_compiled(device, slab, plan);
+    gr_compile_mode mode = GR_NEVER;
+    if (!why_not)
+        return gr_read_compile_mode(&mode, error) &&
+               gr_look_up_kernel(device, slab, &plan->key, mode, found, error);
+    found->kernel = NULL;
+    gr_describe_error(&found->why_not, GR_VALUE_ERROR, "%s", why_not);
+    return true;
+}
+
+// The interpreter may have to cut the slab further, and so to go through states.
+static bool interpret(gr_device *device, const gr_job *slab, const char *why, gr_error *error) {
+    return hand_to_driver(device, slab, slab->task == GR_REDUCE ? gr_drive_reduction : gr_run_slabs,
+                          why, error);
+}
+
+static bool launch_if_compiled(const gr_launcher *self) {
+    const gr_job *slab = self->slab;
+    gr_compiled_plan plan;
+    gr_lookup found;
+    if (!find_compiled(self->device, slab, &plan, &found, self->error))
+        return false;
+    if (slab->report)
+        gr_report_line(slab->report, "formula: %s%s",
+                       found.kernel ? "compiled" : "interpreted, because ",
+                       found.kernel ? "" : found.why_not.message);
+    if (!found.kernel)
+        return gr_why_not_fused(self->device, slab)
+                   ? interpret(self->device, slab, found.why_not.message, self->error)
+                   : gr_launch_slab(self);
+    gr_fit_compiled(slab, found.kernel, &plan);
+    return gr_launch_compiled(self, &plan);
+}
+
+static bool run_hot_slabs(gr_device *device, const gr_job *job, const gr_cut *cut,
+                          gr_error *error) {
+    if (!gr_has_terms(job))
+        return run_usual_slabs(device, job, cut, error);
+    GR_COPY_JOB(alone, job);
+    alone.threads = 1; // only the caller's thread may wait for a kernel
+    return (job->report ? describe_slab : run_slabs)(device, &alone, cut, launch_if_compiled, error);
 }
 
 static bool run(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
     const gpu_backend *self = (gpu_backend *)backend;
-    gr_slab_runner *runner = job->report ? describe_slab : run_slabs;
-    return gr_has_terms(job)
-               ? gr_run_computed(self->device, job, cut, !self->why_not_fused, runner, error)
-               : runner(self->device, job, cut, error);
+    if (!gr_has_terms(job))
+        return run_usual_slabs(self->device, job, cut, error);
+    return gr_run_computed(self->device, job, cut, !self->why_not_fused,
+                           self->why_interpreted ? run_usual_slabs : run_hot_slabs, error);
 }
 
 static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
     const gpu_backend *self = (gpu_backend *)backend;
+    // Whether the terms are fused depends on whether their kernel is ready.
+    if (gr_has_terms(job) && !self->why_interpreted && !self->why_not_fused) {
+        GR_SLAB(slab, job, cut, 0);
+        gr_compiled_plan plan;
+        gr_lookup found;
+        if (!find_compiled(self->device, &slab, &plan, &found, error))
+            return false;
+        if (!found.kernel)
+            return interpret(self->device, &slab, found.why_not.message, error);
+    }
     gr_report_line(job->report, "GPU: %s, sm_%d, %d multiprocessors", self->device->name,
                    self->device->architecture, self->device->processors);
     gr_report_terms(job, self->why_not_fused);
+    if (gr_has_terms(job) && self->why_interpreted)
+        gr_report_line(job->report, "formula: interpreted, because %s", self->why_interpreted);
     return run(backend, job, cut, error);
 }
 
@@ -148,8 +219,35 @@ static gr_selection_plan selection_plan(const gr_backend *backend, const gr_job 
 
 static gr_driver run_subjob;
 
+static bool is_bound_by_copies(const gr_job *job) {
+    for (int input = GR_FIRST_INPUT; input < job->operands; input++)
+        if (job->operand[input].place == GR_ON_HOST)
+            return true;
+    const gr_operand *out = &job->operand[GR_OUT];
+    return gr_has_host_sources(job) ||
+           (out->place == GR_ON_HOST && gr_space_size(&job->kept) * out->size > GR_STAGED_BYTES);
+}
+
+// Gives NULL if compiled kernels are worth looking for. The reason may be kept in `failure`.
+static bool ask_why_interpreted(const gr_job *job, const char **why, gr_error *failure,
+                                gr_error *error) {
+    gr_compile_mode mode = GR_NEVER;
+    if (!gr_read_compile_mode(&mode, error))
+        return false;
+    const int64_t terms = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
+    if (mode == GR_NEVER)
+        *why = "GPUREDUCE_COMPILE is 'never'";
+    else if (is_bound_by_copies(job))
+        *why = "an array is on the host";
+    else if ((job->report || gr_lacks_nvrtc()) && !gr_open_nvrtc(failure))
+        *why = failure->message;
+    else if (mode == GR_IN_BACKGROUND && terms < GR_FEWEST_COMPILED_TERMS)
+        *why = "the call is small";
+    return true;
+}
+
 static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *drive,
-                           gr_error *error) {
+                           const char *why_interpreted, gr_error *error) {
     gr_limits limits = {
         .elements = GR_SLAB_ELEMENTS, .dims = GR_KERNEL_DIMS, .positions = UINT32_MAX};
     if (needs_host(job))
@@ -175,9 +273,15 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
                                    .selection_plan = selection_plan},
                        .device = device,
                        .stream = job->stream,
-                       .caller = job->caller};
+                       .caller = job->caller,
+                       .why_interpreted = why_interpreted};
+    gr_error failure;
     if (gr_has_terms(job)) {
+        if (!why_interpreted && !ask_why_interpreted(job, &gpu.why_interpreted, &failure, error))
+            return false;
         gpu.why_not_fused = gr_why_not_fused(device, job);
+        if (gpu.why_not_fused && !gpu.why_interpreted)
+            gpu.why_not_fused = gr_why_not_compiled(device, job);
         gr_limit_computed(job, !gpu.why_not_fused, &gpu.backend.limits);
     }
     return drive(&gpu.backend, job, error);
@@ -186,7 +290,7 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
 static bool run_subjob(gr_backend *backend, const gr_job *job, gr_error *error) {
     gr_device *device = ((gpu_backend *)backend)->device;
     return gr_tasks[job->task].comes_cut ? gr_launch_slab(&(gr_launcher){device, job, error})
-                                         : hand_to_driver(device, job, gr_run_slabs, error);
+                                         : hand_to_driver(device, job, gr_run_slabs, NULL, error);
 }
 
 // Work that a graph captures runs when the graph does, so there is nothing to order it against on
@@ -244,7 +348,7 @@ static bool run_in_order(gr_device *device, gr_job *job, const gr_streams *owner
     for (int i = 0; i < others.count; i++)
         if (!gr_order_streams(others.stream[i], job->stream, error))
             return false;
-    bool ok = hand_to_driver(device, job, drive, error);
+    bool ok = hand_to_driver(device, job, drive, NULL, error);
     // This is done after a failure too, as some kernels may have been queued.
     gr_error later;
     for (int i = 0; i < others.count; i++)
@@ -258,7 +362,7 @@ bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_dri
     if (!gr_enter_device(ordinal, &guard, error))
         return false;
     GR_COPY_JOB(working, job);
-    bool ok = job->report ? hand_to_driver(guard.device, &working, drive, error)
+    bool ok = job->report ? hand_to_driver(guard.device, &working, drive, NULL, error)
                           : run_in_order(guard.device, &working, owners, drive, error);
     gr_leave_device(&guard);
     return ok;

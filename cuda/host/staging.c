@@ -2,7 +2,6 @@
 // and the kernels, and moves on.
 #include "host/staging.h"
 
-#include "host/launch.h"
 #include "plan/copy.h"
 #include "plan/plan.h"
 #include "threads/pool.h"
@@ -137,7 +136,7 @@ static bool download(const gr_ring_buffer *buffer, const gr_packing *packing, CU
 }
 
 static bool run_in_buffer(gr_device *device, const gr_job *slab, const gr_ring_buffer *buffer,
-                          gr_error *error) {
+                          gr_slab_launcher *launch, gr_error *error) {
     GR_COPY_JOB(packed, slab);
     gr_packing packing;
     gr_pack_slab(slab, buffer, &packed, &packing);
@@ -149,7 +148,7 @@ static bool run_in_buffer(gr_device *device, const gr_job *slab, const gr_ring_b
     gr_plan(&planned);
     bool returns = is_staged(slab, GR_OUT);
     bool ok = upload(device, buffer, packing.input_bytes, slab->stream, error) &&
-              gr_launch_slab(&(gr_launcher){device, &planned, error}) &&
+              launch(&(gr_launcher){device, &planned, error}) &&
               (!returns || download(buffer, &packing, slab->stream, error)) &&
               GR_CU(error, EventRecord, buffer->last_use, slab->stream) &&
               (!returns || GR_CU(error, EventSynchronize, buffer->last_use));
@@ -168,6 +167,7 @@ typedef struct {
     int ordinal;
     const gr_job *job;
     const gr_cut *cut;
+    gr_slab_launcher *launch;
 } staged_job;
 
 static bool stage_slab(void *context, int64_t index, int worker, gr_error *error) {
@@ -181,14 +181,15 @@ static bool stage_slab(void *context, int64_t index, int worker, gr_error *error
     gr_ring_buffer *buffer = NULL;
     bool ok = gr_take_buffer(guard.device, &buffer, error);
     if (ok) {
-        ok = run_in_buffer(guard.device, &slab, buffer, error);
+        ok = run_in_buffer(guard.device, &slab, buffer, self->launch, error);
         gr_return_buffer(guard.device, buffer);
     }
     gr_leave_device(&guard);
     return ok;
 }
 
-bool gr_run_staged(const gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error) {
-    staged_job self = {device->ordinal, job, cut};
+bool gr_run_staged(const gr_device *device, const gr_job *job, const gr_cut *cut,
+                   gr_slab_launcher *launch, gr_error *error) {
+    staged_job self = {device->ordinal, job, cut, launch};
     return gr_parallel_for(cut->slabs, gr_staging_threads(job, cut), stage_slab, &self, error);
 }

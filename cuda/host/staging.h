@@ -2,6 +2,7 @@
 // buffers, while one stream uploads those and the job's stream reduces them.
 #pragma once
 
+#include "host/launcher.h"
 #include "host/ring.h"
 #include "plan/cut.h"
 
@@ -31,4 +32,5 @@ void gr_lay_out_transfer(const gr_job *slab, const gr_job *packed, int operand, 
 void gr_pack_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_job *packed,
                   gr_packing *packing);
 
-bool gr_run_staged(const gr_device *device, const gr_job *job, const gr_cut *cut, gr_error *error);
+bool gr_run_staged(const gr_device *device, const gr_job *job, const gr_cut *cut,
+                   gr_slab_launcher *launch, gr_error *error);

@@ -39,6 +39,14 @@ const char *gr_why_not_fused(const gr_device *device, const gr_job *job) {
     return NULL;
 }
 
+int gr_temporaries_of(const gr_job *slab) {
+    int64_t most = 0;
+    for (int input = GR_FIRST_INPUT; input < slab->operands; input++)
+        if (slab->operand[input].terms)
+            most = gr_max(most, slab->operand[input].terms->program->temporaries);
+    return (int)most;
+}
+
 gr_type gr_fused_kernel_type(const gr_job *slab) {
     const gr_recipe *recipe = &slab->recipe;
     const bool adds_integers = recipe->traits.sums > 0 && !recipe->traits.encloses;
@@ -84,60 +92,137 @@ static gr_term_array describe_array(gr_operand operand, const term_dims *dims,
     return array;
 }
 
-static void describe_sources(const gr_job *slab, const term_dims *dims, gr_term_sources *sources) {
-    const gr_terms *terms = slab->operand[GR_VALUES].terms;
+// The sources and the programs of a slab's inputs, as they are joined.
+typedef struct {
+    term_dims dims;
+    gr_term_sources *terms;
+    int sources;
+    uint32_t *word;
+    int words, room;
+} joined_inputs;
+
+static bool is_same_array(const gr_term_array *a, const gr_term_array *b) {
+    return a->data == b->data && a->size == b->size && a->swapped == b->swapped &&
+           memcmp(a->step, b->step, sizeof a->step) == 0;
+}
+
+// Returns the array's number among the sources, or GR_MOST_SOURCES if they are full.
+static uint32_t add_source(joined_inputs *self, gr_operand operand,
+                           const int64_t stride[GR_TERM_DIMS]) {
+    const gr_term_array array = describe_array(operand, &self->dims, stride);
+    int number = 0;
+    while (number < self->sources && !is_same_array(&self->terms->source[number], &array))
+        number++;
+    if (number == self->sources && number < GR_MOST_SOURCES)
+        self->terms->source[self->sources++] = array;
+    return (uint32_t)number;
+}
+
+static bool add_array(joined_inputs *self, const gr_job *slab, int input) {
+    int64_t stride[GR_TERM_DIMS];
+    for (int d = 0; d < GR_TERM_DIMS; d++)
+        stride[d] = self->dims.dim[d] ? self->dims.dim[d]->stride[input] : 0;
+    const gr_instruction load = {.code = GR_INSTRUCTION_LOAD,
+                                 .fetch = GR_FETCH_SOURCE,
+                                 .index = add_source(self, slab->operand[input], stride)};
+    if (load.index == GR_MOST_SOURCES || self->words == self->room)
+        return false;
+    self->word[self->words++] = gr_encode_instruction(load);
+    return true;
+}
+
+static bool add_terms(joined_inputs *self, const gr_job *slab, int input) {
+    const gr_terms *terms = slab->operand[input].terms;
+    const gr_program *program = terms->program;
+    const int words = slab->task == GR_COPY ? program->words : program->words_to_reduce;
+    if (self->words + words > self->room)
+        return false;
     int64_t start[GR_MOST_SOURCES];
     int64_t along[GR_TERM_DIMS][GR_MOST_SOURCES];
-    *sources = (gr_term_sources){0};
-    gr_source_offsets(terms, (intptr_t)slab->operand[GR_VALUES].data - GR_TERMS_ORIGIN, start);
-    for (int d = 0; d < GR_TERM_DIMS; d++) {
-        gr_source_offsets(terms, dims->dim[d] ? dims->dim[d]->stride[GR_VALUES] : 0, along[d]);
-        if (d > 0)
-            sources->extent[d - 1] = gr_divisor_of(dims->dim[d - 1] ? dims->dim[d - 1]->extent : 1);
-    }
+    gr_source_offsets(terms, (intptr_t)slab->operand[input].data - GR_TERMS_ORIGIN, start);
+    for (int d = 0; d < GR_TERM_DIMS; d++)
+        gr_source_offsets(terms, self->dims.dim[d] ? self->dims.dim[d]->stride[input] : 0,
+                          along[d]);
+    uint32_t number[GR_MOST_SOURCES];
     for (int s = 0; s < terms->sources; s++) {
         gr_operand source = terms->source[s];
         int64_t stride[GR_TERM_DIMS];
         for (int d = 0; d < GR_TERM_DIMS; d++)
             stride[d] = along[d][s];
         source.data += start[s];
-        sources->source[s] = describe_array(source, dims, stride);
+        if ((number[s] = add_source(self, source, stride)) == GR_MOST_SOURCES)
+            return false;
     }
+    uint32_t *word = memcpy(self->word + self->words, program->word, (size_t)words * sizeof *word);
+    for (int at = 0; at < words; at += gr_words_of_instruction(word[at])) {
+        gr_instruction instruction = gr_decode_instruction(word[at]);
+        if (instruction.fetch == GR_FETCH_SOURCE)
+            instruction.index = number[instruction.index];
+        word[at] = gr_encode_instruction(instruction);
+    }
+    self->words += words;
+    return true;
 }
 
-// Copies a program, less each fetch of a source that the interpreter still has as its operand.
-static void copy_instructions(const gr_job *slab, uint32_t words, uint32_t *to) {
+static term_dims dims_of(const gr_job *slab) {
+    const bool stores = slab->task == GR_COPY;
+    term_dims dims = {.position_dims = stores ? GR_TERM_DIMS : GR_FUSED_DIMS};
+    place_dims(&dims, 0, stores ? &slab->kept : &slab->reduced);
+    if (!stores)
+        place_dims(&dims, GR_FUSED_DIMS, &slab->kept);
+    return dims;
+}
+
+int gr_join_inputs(const gr_job *slab, gr_term_sources *terms, uint32_t *word) {
+    joined_inputs self = {.dims = dims_of(slab),
+                          .terms = terms,
+                          .word = word,
+                          .room = slab->task == GR_COPY ? GR_PROGRAM_WORDS : GR_FUSED_WORDS};
+    *terms = (gr_term_sources){0};
+    for (int d = 0; d < GR_TERM_DIMS - 1; d++)
+        terms->extent[d] = gr_divisor_of(self.dims.dim[d] ? self.dims.dim[d]->extent : 1);
+    for (int i = 0; i < GR_MOST_INPUTS; i++) {
+        const int input = GR_FIRST_INPUT + i;
+        if (input < slab->operands && gr_is_in_memory(slab, input)) {
+            if (!(slab->operand[input].terms ? add_terms : add_array)(&self, slab, input))
+                return 0;
+            terms->missing |= (uint16_t)(slab->operand[input].is_missing << i);
+        }
+        terms->start[i + 1] = (uint16_t)self.words;
+    }
+    return self.sources;
+}
+
+// Drops each fetch of a source that the interpreter still has as its operand.
+static void drop_repeated_fetches(const gr_job *slab, int words, uint32_t *word) {
     enum { NO_SOURCE = GR_MOST_SOURCES };
     const int lane_bytes = gr_lane_bytes(slab);
     uint32_t held = NO_SOURCE;
-    memcpy(to, gr_program_of(slab)->word, words * sizeof *to);
-    for (uint32_t at = 0; at < words;) {
-        gr_instruction instruction = gr_decode_instruction(to[at]);
+    for (int at = 0; at < words; at += gr_words_of_instruction(word[at])) {
+        gr_instruction instruction = gr_decode_instruction(word[at]);
         const bool is_shortcut =
-            to[at] == gr_shortcut(lane_bytes, false) || to[at] == gr_shortcut(lane_bytes, true);
+            word[at] == gr_shortcut(lane_bytes, false) || word[at] == gr_shortcut(lane_bytes, true);
         if (instruction.fetch == GR_FETCH_SOURCE && instruction.index == held)
             instruction.fetch = GR_FETCH_NOTHING;
         else if (instruction.fetch != GR_FETCH_NOTHING && !is_shortcut)
             held = instruction.fetch == GR_FETCH_SOURCE ? instruction.index : NO_SOURCE;
-        to[at] = gr_encode_instruction(instruction);
-        at += instruction.fetch == GR_FETCH_CONSTANT_64   ? 3
-              : instruction.fetch == GR_FETCH_CONSTANT_32 ? 2
-                                                          : 1;
+        word[at] = gr_encode_instruction(instruction);
     }
 }
 
-void gr_describe_evaluation(const gr_job *slab, gr_evaluate_args *args) {
-    const gr_program *program = gr_program_of(slab);
-    term_dims dims = {.position_dims = GR_TERM_DIMS};
-    place_dims(&dims, 0, &slab->kept);
-    describe_sources(slab, &dims, &args->terms);
+gr_term_array gr_describe_out(const gr_job *slab) {
+    const term_dims dims = dims_of(slab);
     int64_t stride[GR_TERM_DIMS] = {0};
     for (int d = 0; d < slab->kept.ndim; d++)
         stride[d] = slab->kept.dim[d].stride[GR_OUT];
-    args->out = describe_array(slab->operand[GR_OUT], &dims, stride);
+    return describe_array(slab->operand[GR_OUT], &dims, stride);
+}
+
+void gr_describe_evaluation(const gr_job *slab, gr_evaluate_args *args) {
+    gr_join_inputs(slab, &args->terms, args->word);
+    drop_repeated_fetches(slab, args->terms.start[1], args->word);
+    args->out = gr_describe_out(slab);
     args->size = (uint32_t)gr_space_size(&slab->kept);
-    args->terms.words = (uint32_t)program->words;
-    copy_instructions(slab, args->terms.words, args->word);
 }
 
 // Counts the sources that move from term to term.
@@ -149,14 +234,11 @@ static int count_streams(const gr_term_sources *terms) {
 }
 
 void gr_describe_fusion(const gr_job *slab, gr_fused_args *args) {
-    const gr_program *program = gr_program_of(slab);
-    term_dims dims = {.position_dims = GR_FUSED_DIMS};
-    place_dims(&dims, 0, &slab->reduced);
-    place_dims(&dims, GR_FUSED_DIMS, &slab->kept);
-    describe_sources(slab, &dims, &args->terms);
+    gr_join_inputs(slab, &args->terms, args->word);
+    args->temporaries_offset = (uint32_t)gr_reduction_shared_bytes(&slab->recipe);
+    if (!gr_program_of(slab))
+        return;
+    drop_repeated_fetches(slab, args->terms.start[1], args->word);
     args->kernel_type = gr_fused_kernel_type(slab);
     args->prefetches = count_streams(&args->terms) <= GR_MOST_PREFETCHED_SOURCES;
-    args->temporaries_offset = (uint32_t)gr_reduction_shared_bytes(&slab->recipe);
-    args->terms.words = (uint32_t)program->words_to_reduce;
-    copy_instructions(slab, args->terms.words, args->word);
 }

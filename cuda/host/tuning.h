@@ -195,3 +195,25 @@ enum {
     // Sources from the host that are no larger than this put no limit on a slab.
     GR_SMALL_UPLOAD_BYTES = 8 << 20,
 };
+
+// These are for compiled formulas.
+enum {
+    // The host takes longer over a smaller call than the interpreter does.
+    GR_FEWEST_COMPILED_TERMS = 1 << 19,
+    // A kernel is compiled once it would have computed this many terms. A call counts as some more.
+    GR_HOT_TERMS = 1 << 26,
+    GR_HEAT_OF_CALL = 1 << 22,
+    // A batch has at most these instructions and terms, so that it compiles quickly.
+    GR_MOST_UNROLLED_COST = 640,
+    GR_MOST_UNROLLED_TERMS = 32,
+    GR_COST_OF_ADDING = 4,
+    // Its loads fill at most this many registers.
+    GR_MOST_HELD_WORDS = 32,
+    // A thread with this many batches does not check each item against the end.
+    GR_BATCHES_OF_LONG_WALK = 8,
+    GR_COMPILED_ROW_LOADS = 16,
+    GR_USUAL_COMPILED_BLOCKS = 4, // on a multiprocessor
+    GR_LONGEST_SHORT_OUTPUT = 32,
+    GR_SHORTEST_RUN_WITH_EDGES = 256,
+    GR_TILED_OUTPUTS = 4, // that share a thread's loads of broadcast sources
+};

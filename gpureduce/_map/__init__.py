@@ -1,1 +1,5 @@
-"""Computed terms: `map` traces a function into a program, which the extension interprets."""
+"""Computed terms: `map` traces a function into a formula, which the extension runs."""
+
+from gpureduce._map.compiler import offer_nvrtc
+
+offer_nvrtc()

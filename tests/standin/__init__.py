@@ -2,6 +2,8 @@
 
 import ctypes
 import fcntl
+import hashlib
+import os
 import shlex
 import subprocess
 import sys
@@ -14,6 +16,7 @@ ROOT = HERE.parent.parent
 BUILD = ROOT / "build" / "standin"
 LIBRARY = BUILD / "libcuda.so.1"
 FLAGS = ["-O1", "-g1", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-Wall", "-Werror"]
+_CALLBACKS = []
 
 
 @cache
@@ -29,7 +32,7 @@ def is_current(target, inputs):
     )
 
 
-def compile_one(source):
+def compile_one(source, more_flags=()):
     target = BUILD / f"{source.stem}.o"
     rule = target.with_suffix(".d")
     inputs = (
@@ -42,8 +45,42 @@ def compile_one(source):
         language = ["c++", "-std=c++17", "-include", HERE / "intrinsics.h", "-x", "c++"]
     includes = [f"-I{ROOT / folder}" for folder in ("csrc", "cuda", "gpureduce/include")]
     includes += ["-isystem", cuda_headers()]
-    subprocess.run([*language, *FLAGS, *includes, "-MMD", "-c", source, "-o", target], check=True)
+    command = [*language, *FLAGS, *includes, *more_flags]
+    subprocess.run([*command, "-MMD", "-c", source, "-o", target], check=True)
     return target
+
+
+def compile_formula(source):
+    """Build a generated kernel, and return the path of its library."""
+    path = BUILD / f"formula_{hashlib.sha1(source).hexdigest()}.cu"
+    library = path.with_suffix(".so")
+    with open(path.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            path.write_bytes(source)
+        built = compile_one(path, ["-O0", "-g0", "-Wno-unused"])
+        if not is_current(library, [built]):
+            subprocess.run(["c++", "-shared", built, LIBRARY, "-o", library], check=True)
+    return library
+
+
+def use_compiler(driver, compile_source=compile_formula):
+    """From now on, that function takes the place of NVRTC."""
+    from gpureduce import _core
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
+    def callback(source, result):
+        try:
+            text, status = os.fsencode(compile_source(source)), 0
+        except Exception as error:
+            text, status = str(error).encode()[:1000], 1
+        ctypes.memmove(result, text, len(text))
+        return status
+
+    _CALLBACKS.append(callback)  # one may still be running when the next is set
+    pointer = ctypes.c_void_p.in_dll(driver, "standin_compile")
+    pointer.value = ctypes.cast(callback, ctypes.c_void_p).value
+    _core.find_compiler_in(bytes(LIBRARY))
 
 
 def build():

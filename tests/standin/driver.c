@@ -14,7 +14,8 @@
 // NOLINTBEGIN(misc-unused-parameters, performance-no-int-to-ptr, readability-non-const-parameter)
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
-// Few multiprocessors make small inputs split; two GPUs let tests mix them up.
+// Few multiprocessors make small inputs split; two GPUs let tests mix them up. The first is
+// an sm_90, and the second an sm_75.
 enum { GPUS = 2, PROCESSORS = 3, BLOCKS_PER_PROCESSOR = 2, POISON = 0xCD, GUARD = 256 };
 // A kernel gets more shared memory than the usual only if it asks.
 enum { USUAL_SHARED = 48 << 10, MOST_SHARED = 99 << 10, MOST_ASKING = 64 };
@@ -148,7 +149,8 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice device) {
     *value = name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT                   ? PROCESSORS
-             : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR             ? 9
+             : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR             ? 9 - 2 * device
+             : name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR             ? 5 * device
              : name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN    ? MOST_SHARED
              : name == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR ? 228 << 10
              : name == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE                        ? 1 << 20
@@ -157,8 +159,22 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice devi
     return CUDA_SUCCESS;
 }
 
+// An image from nvrtc.c is the path of a library. One from the real NVRTC loads, but cannot run.
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    if (standin_lacks_code)
+        return CUDA_ERROR_NO_BINARY_FOR_GPU;
+    *module = memcmp(image, "\177ELF", 4) == 0 ? NULL
+              : *(const char *)image == '/'    ? dlopen(image, RTLD_NOW)
+                                               : dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    return CUDA_SUCCESS;
+}
+
+static void refuse(const void *args) {
+    standin_fault("a kernel for a real GPU");
+}
+
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
-    *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+    *function = module ? dlsym(module, name) : (void *)refuse;
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
@@ -270,6 +286,7 @@ CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuu
 
 // clang-format off
 CUresult cuInit(unsigned flags) RETURNS(CUDA_SUCCESS)
+CUresult cuGetExportTable(const void **table, const CUuuid *id) RETURNS(CUDA_ERROR_NOT_SUPPORTED) // for NVRTC
 CUresult cuDriverGetVersion(int *version) GIVES(version, standin_version)
 CUresult cuGetErrorString(CUresult error, const char **text) GIVES(text, "the stand-in refused")
 CUresult cuDeviceGetCount(int *count) GIVES(count, GPUS)
@@ -280,7 +297,6 @@ CUresult cuCtxGetCurrent(CUcontext *context) GIVES(context, context_depth > 0 ? 
 CUresult cuCtxPushCurrent(CUcontext context) GIVES(&context_stack[context_depth++], context)
 CUresult cuCtxPopCurrent(CUcontext *context) GIVES(context, context_stack[--context_depth])
 CUresult cuCtxSynchronize(void) RETURNS(in_context())
-CUresult cuModuleLoadData(CUmodule *module, const void *image) RETURNS(standin_lacks_code ? CUDA_ERROR_NO_BINARY_FOR_GPU : (*module = (CUmodule)image, CUDA_SUCCESS))
 CUresult cuModuleUnload(CUmodule module) RETURNS(CUDA_SUCCESS)
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads, size_t shared) GIVES(blocks, BLOCKS_PER_PROCESSOR)
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute name, CUfunction function) GIVES(value, 90)

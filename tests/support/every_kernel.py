@@ -22,7 +22,7 @@ KINDS = [
     *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
     *("integer_dot", "row_packs_in_float32", "column_packs_in_float32", "fused_in_float32"),
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
-    *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
+    *("exact_terms_real_sum", "exact_terms_moments"),
     *("scan_float32", "scan_float64", "scan_any", "scan_integers"),
     *("in_registers_32bit", "in_registers_64bit", "in_blocks_32bit", "in_blocks_64bit"),
     *("count_keys_32bit", "count_keys_64bit", "narrow_searches"),

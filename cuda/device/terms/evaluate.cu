@@ -43,7 +43,7 @@ GR_INLINE void evaluate(const gr_evaluate_args &args) {
         const uint32_t count = least<uint32_t>((args.size - first - 1) / GR_BLOCK + 1, N);
         const Places<N, GR_TERM_DIMS> places = {args.terms, 0, first, GR_BLOCK, count, 0};
         Lane terms[N] = {};
-        interpret(args.word, places, temporaries, terms);
+        interpret(args.word, args.terms.start[1], places, temporaries, terms);
         store_terms(places, args.out, terms);
     }
 }

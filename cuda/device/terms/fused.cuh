@@ -112,7 +112,7 @@ GR_INLINE void walk_terms(const gr_fused_args &fused) {
             fused.terms, works ? output : 0, works ? first : 0,
             step,        works ? items : 1,  first + ahead * step < range.end ? ahead : 0};
         Lane terms[N] = {};
-        interpret(fused.word, places, temporaries_of(fused), terms);
+        interpret(fused.word, fused.terms.start[1], places, temporaries_of(fused), terms);
         Kinds::choose(fused, [&](auto running) {
             waiting.get(running);
             count += add_terms(args, places, items, terms, running);

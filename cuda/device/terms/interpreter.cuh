@@ -141,8 +141,8 @@ GR_INLINE bool take_shortcut(uint32_t encoded, const uint32_t *word, uint32_t &a
 // Leaves the terms of `places` in `running`. The lanes beyond those hold anything: no instruction
 // can trap. An instruction that fetches nothing has the operand of the instruction before.
 template <class Lane, int N, int DIMS>
-GR_INLINE void interpret(const uint32_t *word, const Places<N, DIMS> &places, char *memory,
-                         Lane (&running)[N]) {
+GR_INLINE void interpret(const uint32_t *word, uint32_t words, const Places<N, DIMS> &places,
+                         char *memory, Lane (&running)[N]) {
     const Temporaries<Lane, N> temporaries = {memory};
     Lane operand[N] = {};
     uint32_t holds = 0;
@@ -171,5 +171,5 @@ GR_INLINE void interpret(const uint32_t *word, const Places<N, DIMS> &places, ch
         do_instruction(instruction, running, operand, holds);
         if (instruction.keep != 0)
             temporaries.keep(instruction.keep - 1, running);
-    } while (at < places.terms.words);
+    } while (at < words);
 }

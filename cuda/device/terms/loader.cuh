@@ -6,7 +6,7 @@
 #include "device/terms/interpreter.cuh"
 
 struct FewTerms {
-    static constexpr int N = 4;
+    static constexpr int N = GR_FEW_TERMS;
     uint64_t bits[N];
 };
 
@@ -14,11 +14,13 @@ GR_INLINE char *temporaries_of(const gr_fused_args &args) {
     return shared_array<char>() + args.temporaries_offset;
 }
 
-GR_NOINLINE FewTerms compute_few_terms(const gr_fused_args &args, uint32_t output, uint32_t first,
-                                       uint32_t step, uint32_t count) {
+GR_NOINLINE FewTerms compute_few_terms(const gr_fused_args &args, int input, uint32_t output,
+                                       uint32_t first, uint32_t step, uint32_t count) {
     FewTerms terms = {};
     const Places<FewTerms::N, GR_FUSED_DIMS> places = {args.terms, output, first, step, count, 0};
-    interpret(args.word, places, temporaries_of(args), terms.bits);
+    const uint32_t start = args.terms.start[input];
+    interpret(args.word + start, args.terms.start[input + 1] - start, places, temporaries_of(args),
+              terms.bits);
     return terms;
 }
 
@@ -33,13 +35,29 @@ struct TermLoader {
     GR_INLINE void load(const gr_args &args, const Scattered<ITEMS> &items,
                         Batch<Word, 1, ITEMS> &batch) {
         static_assert(ITEMS > 1 && ITEMS <= FewTerms::N);
-        const FewTerms terms = compute_few_terms(
-            reinterpret_cast<const gr_fused_args &>(args), items.origin.output, items.position[0],
-            items.position[1] - items.position[0], batch.kept_count());
+        const gr_fused_args &fused = reinterpret_cast<const gr_fused_args &>(args);
+        const uint32_t count = batch.kept_count();
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
-            batch.x[i].fill(terms.bits[i]);
+            batch.x[i].fill(0);
             batch.y[i].fill(0);
+        }
+        GR_NO_UNROLL
+        for (int input = 0; input < args.slab.operands - GR_FIRST_INPUT; input++) {
+            if (fused.terms.start[input] == fused.terms.start[input + 1])
+                continue;
+            const FewTerms terms =
+                compute_few_terms(fused, input, items.origin.output, items.position[0],
+                                  items.position[1] - items.position[0], count);
+            GR_UNROLL
+            for (int i = 0; i < ITEMS; i++) {
+                if (input == 0)
+                    batch.x[i].fill(terms.bits[i]);
+                else if (GR_FIRST_INPUT + input < GR_FIRST_LISTED)
+                    batch.y[i].fill(terms.bits[i]);
+                else if ((terms.bits[i] != 0) == (fused.terms.missing >> input & 1))
+                    batch.keep[0] &= ~(1U << i);
+            }
         }
         if (args.recipe.skips_nan)
             batch.template skip_nan<GENERIC>(args);

@@ -1,0 +1,234 @@
+// This compiled walk reduces terms, along rows or down columns, with the running values and the
+// merges of the other walks. It has no exact pass, which would take seconds to compile: it lists
+// its unproved outputs for terms/exact_terms.cu.
+#pragma once
+
+#include "device/compiled/sweep.cuh"
+#include "device/reducers/fused_kinds.cuh"
+#include "device/reducers/products.cuh"
+
+template <class Formula>
+GR_INLINE auto values_of() {
+    constexpr gr_type TYPE = (gr_type)Formula::FORM.x_type;
+    using Word = WordOf<gr_type_size(TYPE)>;
+    if constexpr (!Formula::FORM.is_typed)
+        return AnyValues{};
+    else if constexpr (gr_is_real(TYPE))
+        return Reals<TYPE, Word>{};
+    else
+        return Integers<Word>{};
+}
+
+template <class Formula>
+GR_INLINE auto running_values_of() {
+    using Values = decltype(values_of<Formula>());
+    using Word = typename Values::Word;
+    constexpr gr_form FORM = Formula::FORM;
+    if constexpr (FORM.reducer == GR_REAL_SUM && FORM.in_float32)
+        return SumInFloat32<Values>{};
+    else if constexpr (FORM.reducer == GR_REAL_SUM) // only an exact total can enter a state
+        return RealSum<Values, !Values::NARROW || FORM.ending == GR_TO_STATES>{};
+    else if constexpr (FORM.reducer == GR_MOMENTS && FORM.in_float32)
+        return MomentsInFloat32<Values>{};
+    else if constexpr (FORM.reducer == GR_MOMENTS)
+        return Moments<Values>{};
+    else if constexpr (FORM.reducer == GR_PRODUCTS && FORM.in_float32)
+        return ProductsInFloat32<Values>{};
+    else if constexpr (FORM.reducer == GR_PRODUCTS)
+        return Products<Values>{};
+    else if constexpr (FORM.reducer == GR_EXTREMES)
+        return Extremes<Word>{};
+    else if constexpr (FORM.reducer == GR_POSITION && Values::REAL)
+        return RealPosition<Values>{};
+    else if constexpr (FORM.reducer == GR_POSITION)
+        return Position<Word>{};
+    else if constexpr (FORM.reducer == GR_INTEGER_SUM)
+        return IntegerSum<Word>{};
+    else
+        return Count<Values>{};
+}
+
+template <class Formula>
+using KindOf = decltype(running_values_of<Formula>());
+
+template <class Formula>
+GR_INLINE void assume_form(const gr_args &args) {
+    constexpr gr_form FORM = Formula::FORM;
+    GR_ASSUME(args.recipe.finalizer[0] == (gr_finalizer)FORM.finalizer[0]);
+    GR_ASSUME(args.recipe.finalizer[1] == (gr_finalizer)FORM.finalizer[1]);
+    GR_ASSUME(args.recipe.x_type == (gr_type)FORM.x_type);
+    GR_ASSUME(args.recipe.y_type == (gr_type)FORM.y_type);
+    GR_ASSUME(args.recipe.result_type == (gr_type)FORM.result_type);
+    GR_ASSUME(args.recipe.relations == FORM.relations);
+    GR_ASSUME(args.ending == (gr_ending)FORM.ending);
+    GR_ASSUME(args.slab.kept.ndim == FORM.kept_dims);
+}
+
+// One thread's running values of one output.
+template <class Formula, class Kind>
+struct Reader {
+    using Word = typename Kind::Word;
+    Kind running = {};
+    uint32_t count = 0;
+
+    // The terms are those of the pack that starts at `position`, or the `n`-th of it.
+    GR_METHOD void add(const gr_fused_args &fused, uint32_t position, int n, const Inputs &inputs) {
+        constexpr gr_form FORM = Formula::FORM;
+        const gr_args &args = fused.reduction;
+        const gr_kernel_space &reduced = args.slab.reduced;
+        const bool keep =
+            inputs.keep && !(FORM.skips_nan && gr_is_nan((gr_type)FORM.x_type, inputs.x));
+        uint32_t rank = args.slab.first_rank + (position + n) * reduced.step[0][GR_POSITIONS];
+        if constexpr (FORM.reduced_dims > 1)
+            rank += divide(position, reduced.extent[0]) * reduced.step[1][GR_POSITIONS];
+        const Word y = (Word)(Formula::HAS_SECOND ? inputs.y : args.slab.immediate);
+        running.add(args, {(Word)inputs.x, y, keep, rank});
+        count += keep;
+    }
+};
+
+// These round the usual totals with no call. They may leave any unproved.
+template <class Formula, class Kind>
+GR_INLINE gr_result round_quickly(const gr_args &args, const typename Kind::Total &total) {
+    constexpr gr_form FORM = Formula::FORM;
+    constexpr gr_type TYPE = (gr_type)FORM.result_type;
+    constexpr gr_finalizer FINALIZER = (gr_finalizer)FORM.finalizer[0];
+    const int32_t count = (int32_t)total.count;
+    if constexpr (FORM.reducer == GR_REAL_SUM)
+        return gr_quick_sum(TYPE, FINALIZER, total.value, count);
+    else if constexpr (FORM.reducer == GR_MOMENTS)
+        return gr_quick_moments(TYPE, FINALIZER, total.value, count, args.recipe.ddof);
+    else
+        return Kind::round_to_own_type(args, total);
+}
+
+GR_INLINE void list_for_exact_pass(const gr_args &args, uint32_t output) {
+    const gr_partials &partials = args.partials;
+    const uint32_t bunch =
+        split_index() * ((args.slab.kept.size + GR_BUNCH - 1) / GR_BUNCH) + output / GR_BUNCH;
+    if (atomic_or(&partials.masks[bunch], 1U << output % GR_BUNCH) == 0)
+        partials.listed[atomic_add(partials.listed_count, 1U)] = bunch;
+}
+
+// Reads a short output again, with running values that prove more.
+template <class Formula, class Kind>
+GR_INLINE typename Kind::Total read_carefully(const gr_fused_args &fused, uint32_t output) {
+    const Sources<Formula, 1> sources(fused.terms, fused.word, {output}, Constant<1>{});
+    Reader<Formula, Kind> reader;
+    GR_NO_UNROLL
+    for (uint32_t at = 0; at < Formula::FORM.length; at++)
+        sources.template compute<1, 1, true>(at, 0, 0, [&](int, uint32_t, const auto &inputs) {
+            reader.add(fused, at, 0, inputs[0]);
+        });
+    return reader.running.total(fused.reduction, output, reader.count);
+}
+
+template <class Formula, class Total>
+GR_NOINLINE void end_in_full(const gr_fused_args &fused, uint32_t output, Total total) {
+    const gr_args &args = fused.reduction;
+    assume_form<Formula>(args);
+    if (finalize(args, output, total))
+        return;
+    constexpr gr_form FORM = Formula::FORM;
+    if constexpr (FORM.length > 0 && FORM.reducer == GR_REAL_SUM && FORM.x_type != GR_FLOAT64) {
+        using Kind = typename Careful<KindOf<Formula>>::Kind;
+        if (finalize(args, output, read_carefully<Formula, Kind>(fused, output)))
+            return;
+    }
+    list_for_exact_pass(args, output);
+}
+
+template <class Formula, class Total>
+GR_INLINE void end_output(const gr_fused_args &fused, uint32_t output, const Total &total,
+                          bool is_empty) {
+    constexpr gr_form FORM = Formula::FORM;
+    const gr_args &args = fused.reduction;
+    if constexpr (FORM.rounds_quickly) {
+        const gr_result result = round_quickly<Formula, KindOf<Formula>>(args, total);
+        if (result.proved && !is_empty && !is_distrusted<Total>(args))
+            store_element(origin_of(args, GR_OUT, output), gr_type_size((gr_type)FORM.result_type),
+                          result.bits);
+        else
+            end_in_full<Formula>(fused, output, total);
+    } else if constexpr (Total::ENCLOSES && FORM.ending != GR_TO_PARTIALS) {
+        end_in_full<Formula>(fused, output, total);
+    } else {
+        finalize(args, output, total);
+    }
+}
+
+// A thread's slot says which outputs are its own: K packs of them, `spread` packs apart.
+template <class Formula>
+GR_INLINE void walk(const gr_fused_args &fused) {
+    constexpr gr_form FORM = Formula::FORM;
+    constexpr int K = FORM.outputs, COLUMNS = FORM.along_rows ? 1 : FORM.pack;
+    constexpr int LANES = FORM.lanes, LENGTH = FORM.length;
+    constexpr bool ALONG_ROWS = FORM.along_rows, ALONE = LENGTH > 0;
+    using Kind = KindOf<Formula>;
+    using Total = typename Kind::Total;
+    const gr_args &args = fused.reduction;
+    const gr_grid &grid = args.grid;
+    assume_form<Formula>(args);
+
+    const uint32_t members = ALONE ? 1 : ALONG_ROWS ? LANES : grid.threads_per_output;
+    const uint32_t slots = ALONE ? GR_BLOCK : ALONG_ROWS ? GR_BLOCK / LANES : grid.lanes.value;
+    const uint32_t member = ALONE        ? 0
+                            : ALONG_ROWS ? thread_index() % LANES
+                                         : divide(thread_index(), grid.lanes);
+    const uint32_t slot =
+        tile_index() * slots + (ALONG_ROWS ? thread_index() / LANES : thread_index() - member * slots);
+    const uint32_t spread = fused.spread.value * COLUMNS;
+    const uint32_t first = slot * COLUMNS + divide(slot, fused.spread) * (K - 1) * spread;
+    const bool works = first < args.slab.kept.size && member < members;
+    // In the place of an output that does not exist, the thread computes its first again.
+    uint32_t output[K];
+    GR_UNROLL
+    for (int k = 0; k < K; k++)
+        output[k] = first + k * spread < args.slab.kept.size ? first + k * spread : first;
+
+    let_next_kernel_start();
+    Reader<Formula, Kind> reader[K * COLUMNS];
+    if (works) {
+        const Sources<Formula, K> sources(fused.terms, fused.word, output, Constant<FORM.pack>{});
+        sweep(
+            sources, ALONE ? Range{0, LENGTH} : range_of_block(args),
+            ALONE ? Turn{0, 1, 0, 1}
+                  : Turn{member, members, split_index() * grid.split_turns, grid.turns},
+            [&](int k, uint32_t position, const auto &inputs) {
+                GR_UNROLL
+                for (int n = 0; n < (int)(sizeof inputs / sizeof *inputs); n++)
+                    reader[ALONG_ROWS ? k : k * COLUMNS + n].add(fused, position,
+                                                                 ALONG_ROWS ? n : 0, inputs[n]);
+            },
+            [&] {
+                GR_UNROLL
+                for (int j = 0; j < K * COLUMNS; j++)
+                    reader[j].running.end_batch(args, Formula::FORM.items * Formula::FORM.pack);
+            });
+    } else if (ALONE) {
+        return;
+    }
+
+    GR_UNROLL
+    for (int j = 0; j < K * COLUMNS; j++) {
+        const uint32_t own = first + j / COLUMNS * spread + j % COLUMNS;
+        Total total = reader[j].running.total(args, own, reader[j].count);
+        if constexpr (ALONG_ROWS && LANES > GR_WARP) {
+            if (j > 0)
+                sync_block(); // the last merge has been read
+            merge_threads_of_output(args, total);
+        } else if constexpr (ALONG_ROWS) {
+            merge_lanes(total, LANES);
+        } else if constexpr (!ALONE) {
+            total = merge_layers(total, member, members, slots);
+        }
+        // An extreme has no count, but one with an element in its first thread is not empty.
+        if (works && member == 0 && own < args.slab.kept.size)
+            end_output<Formula>(fused, own, total,
+                                (Total::SUMS > 0 ? total.count : reader[j].count) == 0);
+    }
+    if (Total::ENCLOSES && FORM.ending == GR_TO_PARTIALS && split_index() == 0)
+        for (uint32_t i = output_of_thread(); i < args.partials.words_to_clear;
+             i += tile_count() * GR_BLOCK)
+            args.partials.listed_count[i] = 0;
+}

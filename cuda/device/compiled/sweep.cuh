@@ -1,0 +1,202 @@
+// One thread's way through its terms, for every compiled walk. It loads a batch of each source, and
+// then computes the terms pack by pack. An element that several terms of the batch share is loaded
+// once, and one that does not change along the way stays in a register.
+#pragma once
+
+#include "device/compiled/machine.cuh"
+
+template <int NUMBER>
+struct Constant {
+    static constexpr int VALUE = NUMBER;
+};
+
+// Calls `visit` with a Constant for each number below COUNT.
+template <int COUNT, class Visit>
+GR_INLINE void for_each_constant(Visit visit) {
+    if constexpr (COUNT > 0) {
+        for_each_constant<COUNT - 1>(visit);
+        visit(Constant<COUNT - 1>{});
+    }
+}
+
+// Returns what the dimensions FROM + 1 to TO - 1 add to the offset of a flat index.
+template <int STEPS, int FROM, int TO>
+GR_INLINE int64_t outer_offset(const gr_term_sources &terms, const gr_term_array &array,
+                               uint32_t index) {
+    int64_t offset = 0;
+    GR_UNROLL
+    for (int d = FROM + 1; d < TO; d++) {
+        index = divide(index, terms.extent[d - 1]);
+        offset += STEPS >> d & 1 ? index * array.step[d] : 0;
+    }
+    return offset;
+}
+
+// A thread's sources, for OUTPUTS outputs or packs of outputs.
+template <class Formula, int OUTPUTS>
+class Sources {
+    static constexpr int COUNT = Formula::FORM.sources;
+    // Positions run over this many dimensions, and outputs over the rest.
+    static constexpr int DIMS = Formula::FORM.walk == GR_EVALUATION ? GR_TERM_DIMS : GR_FUSED_DIMS;
+    static constexpr int PACK_DIM = Formula::FORM.along_rows ? 0 : GR_FUSED_DIMS;
+
+    template <int S>
+    struct Source {
+        static constexpr gr_array_form FORM = Formula::FORM.source[S];
+        static constexpr int STEPS = FORM.steps, SIZE = FORM.size, ACCESS = FORM.access;
+        static constexpr bool MOVES = (STEPS & ((1 << DIMS) - 1)) != 0, SHARED = FORM.is_shared;
+        using Word = WordOf<SIZE>;
+    };
+
+    // One pack of each source, as it was loaded. The compiler drops the words that are not used.
+    struct Packs {
+        uint32_t word[COUNT][2 * Formula::FORM.pack];
+    };
+
+    const gr_term_sources &terms;
+    const uint32_t *program;
+    const char *origin[OUTPUTS][COUNT];
+    Packs fixed[OUTPUTS]; // of the sources that do not move
+
+    template <int S, int N>
+    GR_METHOD void load(Packs &packs, const char *address) const {
+        constexpr int SIZE = Source<S>::SIZE, ACCESS = Source<S>::ACCESS;
+        if constexpr (ACCESS == GR_SPACED) {
+            GR_UNROLL
+            for (int n = 0; n < N; n++, address += terms.source[S].step[PACK_DIM])
+                load_input<SIZE>(&packs.word[S][2 * n], address);
+        } else if constexpr (ACCESS == GR_PACKED && !Formula::FORM.along_rows) {
+            load_streamed<N * SIZE>(packs.word[S], address);
+        } else {
+            load_input<(ACCESS == GR_PACKED ? N : 1) * SIZE>(packs.word[S], address);
+        }
+    }
+
+    template <int S>
+    GR_INLINE uint64_t element_of(const Packs &packs, int n) {
+        constexpr int SIZE = Source<S>::SIZE, ACCESS = Source<S>::ACCESS;
+        const int byte = n * (ACCESS == GR_PACKED ? SIZE : ACCESS == GR_SPACED ? 8 : 0);
+        const uint32_t *word = &packs.word[S][byte / 4];
+        if constexpr (SIZE == 8)
+            return (uint64_t)word[1] << 32 | word[0];
+        else
+            return (typename Source<S>::Word)(word[0] >> byte % 4 * 8);
+    }
+
+  public:
+    // N is the form's pack, or 1 for a thread that takes only single terms.
+    template <int N>
+    GR_METHOD Sources(const gr_term_sources &terms, const uint32_t *program,
+                      const uint32_t (&output)[OUTPUTS], Constant<N>)
+        : terms(terms), program(program) {
+        for_each_constant<COUNT>([&](auto number) {
+            constexpr int S = decltype(number)::VALUE, STEPS = Source<S>::STEPS;
+            const gr_term_array &array = terms.source[S];
+            GR_UNROLL
+            for (int k = 0; k < (Source<S>::SHARED ? 1 : OUTPUTS); k++) {
+                origin[k][S] = array.data;
+                if constexpr (DIMS < GR_TERM_DIMS)
+                    origin[k][S] += (STEPS >> DIMS & 1 ? output[k] * array.step[DIMS] : 0) +
+                                    outer_offset<STEPS, DIMS, GR_TERM_DIMS>(terms, array, output[k]);
+                if constexpr (!Source<S>::MOVES)
+                    load<S, N>(fixed[k], origin[k][S]);
+            }
+        });
+    }
+
+    // Returns how many positions from `first` on lie before the start of a pack.
+    GR_METHOD uint32_t head_at(uint32_t first) const {
+        constexpr int LEADER = Formula::FORM.leader;
+        const uint32_t element = (uint32_t)(uintptr_t)origin[0][LEADER] / Source<LEADER>::SIZE;
+        return (0 - element - first) % Formula::FORM.pack;
+    }
+
+    // Computes ITEMS packs of N terms for each output, `step` positions apart from `first` on. It
+    // calls take(k, position, inputs[N]) for each that lies less than `room` further.
+    template <int ITEMS, int N, bool FULL, class Take>
+    GR_METHOD void compute(uint32_t first, uint32_t step, uint32_t room, Take take) const {
+        Packs loaded[ITEMS][OUTPUTS];
+        GR_UNROLL
+        for (int i = 0; i < ITEMS; i++) {
+            if (!FULL && i > 0 && i * step >= room)
+                continue;
+            for_each_constant<COUNT>([&](auto number) {
+                constexpr int S = decltype(number)::VALUE, STEPS = Source<S>::STEPS;
+                constexpr bool IS_DENSE = Source<S>::FORM.is_dense;
+                const gr_term_array &array = terms.source[S];
+                const int64_t stride = IS_DENSE ? Source<S>::SIZE : STEPS & 1 ? array.step[0] : 0;
+                const int64_t rest = i * (step * stride) +
+                                     outer_offset<STEPS, 0, DIMS>(terms, array, first + i * step);
+                GR_UNROLL
+                for (int k = 0; k < (!Source<S>::MOVES ? 0 : Source<S>::SHARED ? 1 : OUTPUTS); k++)
+                    load<S, N>(loaded[i][k], origin[k][S] + first * stride + rest);
+            });
+        }
+        GR_UNROLL
+        for (int i = 0; i < ITEMS; i++) {
+            if (!FULL && i > 0 && i * step >= room)
+                continue;
+            GR_UNROLL
+            for (int k = 0; k < OUTPUTS; k++) {
+                Inputs inputs[N];
+                GR_UNROLL
+                for (int n = 0; n < N; n++) {
+                    uint64_t element[COUNT];
+                    for_each_constant<COUNT>([&](auto number) {
+                        constexpr int S = decltype(number)::VALUE;
+                        const int own = Source<S>::SHARED ? 0 : k;
+                        element[S] =
+                            element_of<S>(Source<S>::MOVES ? loaded[i][own] : fixed[own], n);
+                    });
+                    inputs[n] = Formula::compute(program, element);
+                }
+                take(k, first + i * step, inputs);
+            }
+        }
+    }
+};
+
+// Which of a range's terms are a thread's. A team of `members` threads takes a batch side by side.
+// `turns` threads take turns in all, and `before` of those are in earlier teams.
+struct Turn {
+    uint32_t member, members, before, turns;
+};
+
+// Hands `take` all of a thread's terms in the range, and calls `end_batch` after each batch.
+template <class Formula, int OUTPUTS, class Take, class EndBatch>
+GR_INLINE void sweep(const Sources<Formula, OUTPUTS> &sources, Range range, Turn turn, Take take,
+                     EndBatch end_batch) {
+    constexpr int ITEMS = Formula::FORM.items, N = Formula::FORM.pack;
+    constexpr int WIDTH = Formula::FORM.along_rows ? N : 1; // the positions of a pack
+    constexpr bool HAS_EDGES = Formula::FORM.leader >= 0;
+    Range packs = range;
+    if constexpr (HAS_EDGES) {
+        packs.begin = least(range.begin + sources.head_at(range.begin), range.end);
+        packs.end -= (range.end - packs.begin) % N;
+    }
+    const uint32_t step = turn.members * WIDTH, round = turn.turns * ITEMS * WIDTH;
+    uint32_t at = packs.begin + (turn.before * ITEMS + turn.member) * WIDTH;
+    if constexpr (Formula::FORM.is_long) {
+        GR_NO_UNROLL
+        for (; at + (ITEMS - 1) * step < packs.end; at += round) {
+            sources.template compute<ITEMS, N, true>(at, step, 0, take);
+            end_batch();
+        }
+        GR_NO_UNROLL
+        for (; ITEMS > 1 && at < packs.end; at += step)
+            sources.template compute<1, N, true>(at, step, 0, take);
+    } else {
+        GR_NO_UNROLL
+        for (; at < packs.end; at += round) {
+            sources.template compute<ITEMS, N, false>(at, step, packs.end - at, take);
+            end_batch();
+        }
+    }
+    if constexpr (HAS_EDGES) {
+        const uint32_t head = packs.begin - range.begin, edges = head + range.end - packs.end;
+        GR_NO_UNROLL
+        for (uint32_t i = turn.before + turn.member; i < edges; i += turn.turns)
+            sources.template compute<1, 1, true>(i < head ? range.begin + i : packs.end + i - head,
+                                                 0, 0, take);
+    }
+}

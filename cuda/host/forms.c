@@ -1,0 +1,386 @@
+// A form has few values for each field, so that calls on similar arrays share a kernel.
+#define GR_TRIAL
+#include "host/forms.h"
+
+#include "host/arguments.h"
+#include "host/packs.h"
+#include "host/terms.h"
+#include "host/tuning.h"
+#include "plan/plan.h"
+
+enum { KEPT = GR_FUSED_DIMS, NO_SOURCE = -1, WIDEST_PACK = 8 };
+#ifdef GR_TRIAL
+#include <stdlib.h>
+static int64_t T(const char *name, int64_t usual) { const char *text = getenv(name); return text && *text ? atoi(text) : usual; }
+#else
+#define T(name, usual) (usual)
+#endif
+
+typedef struct {
+    const gr_job *slab;
+    const gr_device *device;
+    gr_term_sources terms;
+    int64_t extent[GR_TERM_DIMS];
+    int64_t outputs, length; // an evaluation has one output
+    int position_dims;
+    int cost; // of a term, in instructions
+    gr_compiled_plan *plan;
+    gr_form *form;
+} planner;
+
+const char *gr_why_not_compiled(const gr_device *device, const gr_job *job) {
+    const gr_recipe *recipe = &job->recipe;
+    if (job->task == GR_COPY)
+        return gr_why_not_fused(device, job);
+    if ((job->task != GR_REDUCE && job->task != GR_ADD_TO_STATES) || job->strategy != GR_AUTO ||
+        recipe->reducer == GR_INTEGER_DOT || recipe->joins_x || recipe->joins_y ||
+        (job->task == GR_ADD_TO_STATES && recipe->traits.squares))
+        return "this reduction has no fused kernel";
+    if (job->kept.ndim > GR_FUSED_DIMS || job->reduced.ndim > GR_FUSED_DIMS)
+        return "the arrays have too many axes that do not merge";
+    return gr_reduction_shared_bytes(recipe) + gr_temporaries_of(job) * GR_FEW_TEMPORARY_BYTES >
+                   device->most_shared_bytes
+               ? "the formula is long"
+               : NULL;
+}
+
+static int64_t stride_of(const planner *self, const gr_term_array *array, int d) {
+    int64_t stride = 0;
+    for (int inner = d - d % self->position_dims; inner <= d; inner++)
+        stride = array->step[inner] + (stride != 0 ? self->extent[inner - 1] * stride : 0);
+    return self->extent[d] > 1 ? stride : 0;
+}
+
+static int64_t elements_of(const planner *self, const gr_term_array *array) {
+    int64_t elements = 1;
+    for (int d = 0; d < GR_TERM_DIMS; d++)
+        elements *= stride_of(self, array, d) != 0 ? self->extent[d] : 1;
+    return elements;
+}
+
+static bool moves_along_positions(const planner *self, const gr_array_form *array) {
+    return (array->steps & ((1 << self->position_dims) - 1)) != 0;
+}
+
+static int pack_dim(const planner *self) {
+    return self->form->along_rows ? 0 : KEPT;
+}
+
+// Returns the largest source that is dense along the packs.
+static int find_leader(const planner *self) {
+    int leader = NO_SOURCE;
+    int64_t most = 0;
+    for (int s = 0; s < self->form->sources; s++) {
+        const gr_term_array *source = &self->terms.source[s];
+        const int64_t bytes = elements_of(self, source) * source->size;
+        if (source->step[pack_dim(self)] == source->size && bytes > most) {
+            leader = s;
+            most = bytes;
+        }
+    }
+    return leader;
+}
+
+// Whether all the array's runs start at packs, or else as far from them as those of `leader` do.
+static bool is_in_phase(const planner *self, const gr_term_array *array,
+                        const gr_term_array *leader, int pack) {
+    uint64_t bits = (uintptr_t)array->data / array->size -
+                    (leader ? (uintptr_t)leader->data / leader->size : 0);
+    for (int d = 0; d < GR_TERM_DIMS; d++)
+        if (d != pack_dim(self))
+            bits |= (uint64_t)(stride_of(self, array, d) / array->size -
+                               (leader ? stride_of(self, leader, d) / leader->size : 0));
+    return bits % (uint64_t)pack == 0;
+}
+
+// A long run that does not start and end at packs has its edges taken singly.
+static void choose_pack(const planner *self, bool may_have_edges) {
+    gr_form *form = self->form;
+    const int leader = find_leader(self);
+    form->pack = 1;
+    form->leader = NO_SOURCE;
+    if (leader == NO_SOURCE)
+        return;
+    const gr_term_array *source = &self->terms.source[leader];
+    const int64_t run = self->extent[pack_dim(self)];
+    int64_t pack = gr_min(GR_PACK_BYTES / source->size,
+                          form->along_rows ? WIDEST_PACK : GR_THREAD_COLUMNS);
+    for (int s = 0; s < form->sources; s++)
+        if (self->terms.source[s].step[pack_dim(self)] != 0)
+            pack = gr_min(pack, GR_PACK_BYTES / self->terms.source[s].size);
+    while (pack > 1 && pack * self->cost > GR_MOST_UNROLLED_COST)
+        pack /= 2;
+    pack = gr_min(pack, T("T_PACK", pack));
+    const bool is_whole = run % pack == 0 && is_in_phase(self, source, NULL, (int)pack);
+    if (!is_whole && may_have_edges && form->along_rows && run == self->length &&
+        run >= T("T_EDGES", GR_SHORTEST_RUN_WITH_EDGES)) {
+        form->leader = leader;
+    } else {
+        while (run % pack != 0 || !is_in_phase(self, source, NULL, (int)pack))
+            pack /= 2;
+    }
+    form->pack = (int32_t)pack;
+}
+
+static gr_array_form form_of_array(const planner *self, const gr_term_array *array) {
+    const gr_form *form = self->form;
+    gr_array_form own = {.size = array->size, .is_dense = array->step[0] == array->size};
+    for (int d = 0; d < GR_TERM_DIMS; d++)
+        own.steps |= (array->step[d] != 0) << d;
+    const int64_t step = array->step[pack_dim(self)];
+    const gr_term_array *leader = form->leader < 0 ? NULL : &self->terms.source[form->leader];
+    const bool is_packed = step == array->size && form->pack * array->size <= GR_PACK_BYTES &&
+                           is_in_phase(self, array, leader, form->pack);
+    own.access = step == 0 ? GR_REPEATED : is_packed ? GR_PACKED : GR_SPACED;
+    return own;
+}
+
+// Counts what one item of a batch loads: its bytes, or the registers that hold them.
+static int64_t size_of_item(const planner *self, bool in_registers) {
+    const gr_form *form = self->form;
+    int64_t size = 0;
+    for (const gr_array_form *source = form->source; source < form->source + form->sources;
+         source++) {
+        const int64_t loads = (source->access == GR_SPACED ? form->pack : 1) *
+                              (int64_t)(source->is_shared ? 1 : form->outputs);
+        const int64_t bytes = source->size * (int64_t)(source->access == GR_PACKED ? form->pack : 1);
+        if (moves_along_positions(self, source))
+            size += loads * (in_registers ? gr_ceil_div(bytes, 4) : bytes);
+    }
+    return gr_max(size, 1);
+}
+
+// A batch puts enough bytes in flight, if the registers hold them and the code stays short.
+static int64_t most_items(const planner *self) {
+    const gr_form *form = self->form;
+    const int64_t terms = (int64_t)form->pack * form->outputs;
+    const int64_t wanted = gr_ceil_div(T("T_FLIGHT", GR_BYTES_IN_FLIGHT), size_of_item(self, false));
+    const int64_t held = T("T_HELD", GR_MOST_HELD_WORDS) / size_of_item(self, true);
+    const int64_t unrolled = gr_min(GR_MOST_UNROLLED_COST / self->cost, GR_MOST_UNROLLED_TERMS);
+    return gr_max(gr_min(gr_min(gr_max(wanted, 2), held), unrolled / terms), 1);
+}
+
+// `loads` is the packs that a thread takes of each output.
+static void choose_items(const planner *self, int64_t loads) {
+    gr_form *form = self->form;
+    const int64_t most = most_items(self);
+    form->is_long = form->length == 0 && loads >= T("T_LONG", GR_BATCHES_OF_LONG_WALK) * most;
+    form->items = (int32_t)(form->length > 0 ? gr_ceil_div(loads, gr_ceil_div(loads, 2 * most))
+                                             : gr_min(most, gr_power_of_two_at_least(loads)));
+}
+
+static void choose_blocks(const planner *self) {
+    gr_form *form = self->form;
+    const gr_traits traits = self->slab->recipe.traits;
+    const int64_t outputs = (int64_t)form->outputs * (form->along_rows ? 1 : form->pack);
+    const bool is_wide = gr_type_size((gr_type)form->x_type) == 8 || !form->is_typed;
+    const int64_t running = form->walk == GR_EVALUATION ? 0
+                            : traits.sums == 2          ? 12 + 6 * is_wide
+                                                        : 4 + 4 * is_wide;
+    const int64_t registers = 24 + form->items * size_of_item(self, true) + outputs * running +
+                              2 * (int64_t)form->sources * form->outputs +
+                              gr_min(self->cost / 4, 16);
+    form->blocks = (int32_t)T("T_BLOCKS", registers <= 64 ? 4 : registers <= 84 ? 3 : 2);
+}
+
+static void describe_sources(const planner *self) {
+    for (int s = 0; s < self->form->sources; s++)
+        self->form->source[s] = form_of_array(self, &self->terms.source[s]);
+}
+
+static void plan_evaluation(planner *self) {
+    gr_form *form = self->form;
+    const gr_term_array out = gr_describe_out(self->slab);
+    form->along_rows = form->outputs = 1;
+    choose_pack(self, true);
+    while (form->pack * out.size > GR_PACK_BYTES)
+        form->pack /= 2;
+    describe_sources(self);
+    form->out = form_of_array(self, &out);
+    form->items = (int32_t)most_items(self);
+    choose_blocks(self);
+    self->plan->config.tiles =
+        gr_ceil_div(self->length, (int64_t)GR_BLOCK * form->items * form->pack);
+}
+
+// Terms that far outnumber the elements of every source are bound by instructions. A thread then
+// takes several outputs, which share its loads.
+static bool reuses_sources(const planner *self) {
+    bool is_shared = false;
+    for (int s = 0; s < self->form->sources; s++) {
+        const gr_term_array *source = &self->terms.source[s];
+        if (elements_of(self, source) * GR_TILED_OUTPUTS > self->outputs * self->length)
+            return false;
+        is_shared |= source->step[0] != 0 &&
+                     stride_of(self, source, KEPT + self->form->kept_dims - 1) == 0;
+    }
+    return is_shared && self->extent[KEPT + self->form->kept_dims - 1] >= GR_TILED_OUTPUTS;
+}
+
+static void share_sources(const planner *self, bool along_outer_dim) {
+    for (int s = 0; s < self->form->sources; s++) {
+        const gr_term_array *source = &self->terms.source[s];
+        self->form->source[s].is_shared = stride_of(self, source, KEPT + 1) == 0 &&
+                                          (along_outer_dim || source->step[KEPT] == 0);
+    }
+}
+
+static int64_t resident_threads(const planner *self) {
+    return (int64_t)self->device->processors * GR_USUAL_COMPILED_BLOCKS * GR_BLOCK;
+}
+
+// A thread has a short output to itself, and as many of those as fill its bytes in flight.
+static void share_short_outputs(const planner *self, int64_t loads) {
+    gr_form *form = self->form;
+    const int64_t columns = form->along_rows ? 1 : form->pack;
+    form->lanes = 1;
+    form->length = (int32_t)self->length;
+    while (form->outputs * columns < GR_QUICK_OUTPUTS &&
+           form->outputs * columns * 2 * resident_threads(self) <= self->outputs &&
+           most_items(self) >= 2 * loads)
+        form->outputs *= 2;
+    self->plan->config.args.grid.threads_per_output = 1;
+}
+
+static void share_rows(const planner *self, int64_t loads) {
+    const gr_launch_config *config = &self->plan->config;
+    const int64_t filling = resident_threads(self) * self->form->outputs / self->outputs;
+    const int64_t fewest = self->form->pack > 1 ? GR_ROW_LANES : 2 * GR_ROW_LANES;
+    const int64_t thrifty =
+        gr_min(gr_max(gr_ceil_div(loads, T("T_LOADS", GR_COMPILED_ROW_LOADS) * (self->form->pack > 1 ? 1 : 2)),
+                      gr_min(T("T_FEWEST", fewest), loads / 4)),
+               gr_most_thrifty_threads(config));
+    const int64_t lanes = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, most_items(self))));
+    gr_grid *grid = &self->plan->config.args.grid;
+    grid->threads_per_output = (uint32_t)gr_power_of_two_at_least(gr_min(lanes, GR_BLOCK));
+    self->form->lanes = (int32_t)grid->threads_per_output;
+}
+
+static void describe_recipe(const planner *self) {
+    const gr_job *slab = self->slab;
+    const gr_recipe *recipe = &slab->recipe;
+    gr_form *form = self->form;
+    form->reducer = recipe->reducer;
+    form->finalizer[0] = (int32_t)recipe->finalizer[0];
+    form->finalizer[1] = (int32_t)recipe->finalizer[1];
+    form->x_type = (int32_t)recipe->x_type;
+    form->y_type = (int32_t)recipe->y_type;
+    form->result_type = (int32_t)recipe->result_type;
+    form->relations = recipe->relations;
+    form->skips_nan = recipe->skips_nan;
+    form->is_typed = gr_has_typed_kernels(slab);
+    form->in_float32 = form->length == 0 &&
+                       gr_may_enclose_in_float32(self->device, slab, gr_kernel_type(slab));
+    const bool has_quick_way =
+        recipe->reducer == GR_REAL_SUM ||
+        (recipe->reducer == GR_MOMENTS && recipe->finalizer[0] != GR_MEAN) ||
+        ((recipe->reducer == GR_EXTREMES || recipe->reducer == GR_PRODUCTS) && form->is_typed &&
+         recipe->result_type == recipe->x_type);
+    form->rounds_quickly = has_quick_way && form->ending == GR_TO_RESULTS &&
+                           gr_result_count(recipe) == 1 && gr_is_real(recipe->result_type) &&
+                           !recipe->has_initial;
+}
+
+static void split_outputs(const gr_job *slab, gr_compiled_plan *plan) {
+    gr_launch_config *config = &plan->config;
+    if (plan->key.form.length == 0)
+        gr_split_outputs(&config->args, gr_choose_splits(slab, config, plan->term_bytes),
+                         plan->sweep);
+}
+
+static void plan_reduction(planner *self) {
+    const gr_job *slab = self->slab;
+    gr_form *form = self->form;
+    gr_launch_config *config = &self->plan->config;
+    gr_grid *grid = &config->args.grid;
+    gr_describe_slab(self->device, slab, &config->args);
+    config->merges_slowly = slab->recipe.traits.encloses && gr_has_slow_float64(self->device);
+    form->kept_dims = slab->kept.ndim;
+    form->reduced_dims = slab->reduced.ndim;
+    form->along_rows = grid->along_rows = gr_shares_rows(slab) || (gr_walks_rows(slab) && form->reduced_dims == 1);
+    config->walk = form->along_rows ? GR_ROW_PACKS_KERNEL : GR_COLUMN_PACKS_KERNEL;
+
+    const bool tiles = reuses_sources(self) && (form->along_rows || form->kept_dims > 1);
+    form->outputs = tiles ? (int32_t)T("T_TILE", GR_TILED_OUTPUTS) : 1;
+    const int leader = find_leader(self);
+    choose_pack(self, !tiles || (leader != NO_SOURCE && self->terms.source[leader].step[KEPT] == 0 &&
+                                 self->terms.source[leader].step[KEPT + 1] == 0));
+    const int64_t columns = form->along_rows ? 1 : form->pack;
+    while (form->outputs > 1 && (form->outputs * columns > 2 * GR_TILED_OUTPUTS ||
+                                 form->outputs * form->pack * self->cost > GR_MOST_UNROLLED_COST))
+        form->outputs /= 2;
+    const bool tiles_outer_dim = tiles && form->kept_dims > 1;
+    describe_sources(self);
+    share_sources(self, tiles_outer_dim);
+    self->plan->term_bytes =
+        gr_max(size_of_item(self, false) / ((int64_t)form->pack * form->outputs), tiles ? 4 : 1);
+
+    const int64_t loads = self->length / (form->along_rows ? form->pack : 1);
+    if (self->length <= T("T_SHORT", GR_LONGEST_SHORT_OUTPUT) && form->leader == NO_SOURCE)
+        share_short_outputs(self, loads);
+    else if (form->along_rows)
+        share_rows(self, loads);
+    else
+        gr_share_columns(slab, config, (int)columns, gr_max(self->plan->term_bytes / form->sources, 1));
+    const int64_t members = grid->turns = grid->threads_per_output;
+    const int64_t slots = form->length > 0 || form->along_rows ? GR_BLOCK / members
+                                                               : grid->lanes.value;
+    const int64_t spread = tiles_outer_dim ? self->extent[KEPT] / columns : slots;
+    config->spread = gr_divisor_of(spread);
+    config->tiles =
+        gr_ceil_div(gr_ceil_div(self->outputs / columns, spread * form->outputs) * spread, slots);
+    grid->tile_outputs = (uint32_t)(slots * columns * form->outputs);
+    choose_items(self, gr_ceil_div(loads, members));
+    self->plan->sweep = members * form->items * (form->along_rows ? form->pack : 1);
+
+    // The splits are chosen again once the kernel is loaded. Here they only decide its ending.
+    config->kernel = (gr_kernel){.is_fused = true,
+                                 .resident_blocks = (int)(resident_threads(self) / GR_BLOCK)};
+    split_outputs(slab, self->plan);
+    form->ending = (int32_t)(gr_needs_second_stage(config) ? GR_TO_PARTIALS : config->args.ending);
+    describe_recipe(self);
+    choose_blocks(self);
+}
+
+const char *gr_plan_compiled(const gr_device *device, const gr_job *slab, gr_compiled_plan *plan) {
+    const char *why_not = gr_why_not_compiled(device, slab);
+    if (why_not)
+        return why_not;
+    const bool stores = slab->task == GR_COPY;
+    gr_kernel_key *key = &plan->key;
+    memset(key, 0, offsetof(gr_kernel_key, word));
+    key->ordinal = device->ordinal;
+    key->architecture = device->architecture;
+    planner self = {.slab = slab,
+                    .device = device,
+                    .outputs = stores ? 1 : gr_space_size(&slab->kept),
+                    .length = gr_space_size(stores ? &slab->kept : &slab->reduced),
+                    .position_dims = stores ? GR_TERM_DIMS : GR_FUSED_DIMS,
+                    .plan = plan,
+                    .form = &key->form};
+    if (self.outputs == 0 || self.length == 0)
+        return "there are no terms";
+    uint32_t word[GR_PROGRAM_WORDS];
+    if ((key->form.sources = gr_join_inputs(slab, &self.terms, word)) == 0)
+        return "the formula is long";
+    for (int s = 0; s < key->form.sources; s++)
+        if (self.terms.source[s].swapped || self.terms.source[s].unaligned)
+            return "an array is unaligned or byte-swapped";
+    self.cost = gr_copy_programs(&self.terms, word, key) + GR_COST_OF_ADDING;
+    for (int d = 0; d < GR_TERM_DIMS; d++) {
+        const gr_space *space = stores || d >= KEPT ? &slab->kept : &slab->reduced;
+        const int own = d % self.position_dims;
+        self.extent[d] = own < space->ndim ? space->dim[own].extent : 1;
+    }
+    key->form.walk = stores ? GR_EVALUATION : GR_REDUCTION;
+    (stores ? plan_evaluation : plan_reduction)(&self);
+    return NULL;
+}
+
+void gr_fit_compiled(const gr_job *slab, const gr_kernel *kernel, gr_compiled_plan *plan) {
+    gr_launch_config *config = &plan->config;
+    config->kernel = *kernel;
+    // More splits than one, if it has those already, leave the ending as it is.
+    if (plan->key.form.walk == GR_REDUCTION && config->args.grid.splits > 1)
+        split_outputs(slab, plan);
+}

@@ -1,0 +1,225 @@
+// A kernel is never unloaded, since a graph may hold it and CUDA cannot say whether one does. So the
+// cache takes keys until it is full, and later ones are interpreted.
+//
+// The background thread runs only NVRTC, and ends when it has no work. A calling thread loads what
+// it has compiled.
+#define _POSIX_C_SOURCE 200809L
+#include "host/kernel_cache.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "host/arguments.h"
+#include "host/gpu.h"
+#include "host/nvrtc.h"
+#include "host/tuning.h"
+
+enum { MOST_KERNELS = 1024, COUNTERS = 1024 };
+enum { STACK_BYTES = 32 << 20, POLL_NS = 20000000, SECOND_NS = 1000000000 };
+
+typedef enum { QUEUED, COMPILED, LOADING, READY, FAILED } stage;
+
+typedef struct {
+    stage stage;
+    void *image; // once it is compiled, until it is loaded
+    gr_kernel kernel;
+    gr_error failure;
+    gr_kernel_key key;
+} entry;
+
+// The lock guards all of this, except that an entry belongs to the thread that compiles or loads it.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
+static uint64_t hashes[MOST_KERNELS];
+static entry *entries[MOST_KERNELS];
+static int entry_count, compiled_count; // the entries between the two are the queue
+static bool has_thread;
+// A key that is not yet hot has only a counter, which another may take over.
+static struct {
+    uint64_t hash;
+    int64_t heat;
+} counters[COUNTERS];
+
+bool gr_read_compile_mode(gr_compile_mode *mode, gr_error *error) {
+    static const char *const names[] = {"background", "wait", "never"};
+    const char *text = getenv("GPUREDUCE_COMPILE"); // NOLINT(concurrency-mt-unsafe)
+    for (*mode = GR_IN_BACKGROUND; *mode <= GR_NEVER; ++*mode)
+        if (!text || !*text || strcmp(text, names[*mode]) == 0)
+            return true;
+    return GR_FAIL(error, GR_VALUE_ERROR,
+                   "GPUREDUCE_COMPILE must be 'background', 'wait' or 'never', not '%s'", text);
+}
+
+int gr_gpu_compiled_kernels(void) {
+    pthread_mutex_lock(&lock);
+    const int count = entry_count;
+    pthread_mutex_unlock(&lock);
+    return count;
+}
+
+void gr_gpu_find_compiler_in(const char *lines) {
+    gr_set_nvrtc_candidates(lines);
+}
+
+void gr_gpu_stop_compiling(void) {
+    gr_close_nvrtc();
+}
+
+static bool compile(entry *self) {
+    char *source = gr_generate_source(&self->key);
+    const bool ok =
+        source ? gr_compile_source(source, self->key.architecture, &self->image, &self->failure)
+               : GR_FAIL(&self->failure, GR_MEMORY_ERROR, "there was no memory to compile it");
+    free(source);
+    return ok;
+}
+
+// The lock must be held. An image is not needed once it is loaded.
+static void advance(entry *self, stage reached) {
+    if (reached != COMPILED) {
+        free(self->image);
+        self->image = NULL;
+    }
+    self->stage = reached;
+    pthread_cond_broadcast(&progress);
+}
+
+static void *compile_queue(GR_UNUSED void *nothing) {
+    pthread_mutex_lock(&lock);
+    for (; compiled_count < entry_count; compiled_count++) {
+        entry *next = entries[compiled_count];
+        pthread_mutex_unlock(&lock);
+        const bool ok = compile(next);
+        pthread_mutex_lock(&lock);
+        advance(next, ok ? COMPILED : FAILED);
+    }
+    has_thread = false;
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+// Signals are left to the program's own threads.
+static bool start_thread(void) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return false;
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    has_thread = pthread_create(&thread, &attributes, compile_queue, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return has_thread;
+}
+
+// This is FNV-1a, on words.
+static uint64_t hash_of(const gr_kernel_key *key) {
+    uint64_t hash = 0xCBF29CE484222325U;
+    for (size_t at = 0; at < gr_key_bytes(key); at += sizeof(uint32_t)) {
+        uint32_t word = 0;
+        memcpy(&word, (const char *)key + at, sizeof word);
+        hash = (hash ^ word) * 0x100000001B3U;
+    }
+    return hash ^ hash >> 32;
+}
+
+static entry *find(const gr_kernel_key *key, uint64_t hash) {
+    for (int i = 0; i < entry_count; i++)
+        if (hashes[i] == hash && memcmp(&entries[i]->key, key, gr_key_bytes(key)) == 0)
+            return entries[i];
+    return NULL;
+}
+
+static bool heats_up(const gr_job *slab, uint64_t hash) {
+    if (slab->report)
+        return false;
+    const int at = (int)(hash % COUNTERS);
+    const int64_t terms = gr_space_size(&slab->kept) * gr_space_size(&slab->reduced);
+    counters[at].heat =
+        (counters[at].hash == hash ? counters[at].heat : 0) + terms + GR_HEAT_OF_CALL;
+    counters[at].hash = hash;
+    return counters[at].heat >= GR_HOT_TERMS;
+}
+
+static entry *add(const gr_kernel_key *key, uint64_t hash, gr_error *why_not) {
+    if (entry_count == MOST_KERNELS) {
+        gr_describe_error(why_not, GR_MEMORY_ERROR, "%d others are compiled already", MOST_KERNELS);
+        return NULL;
+    }
+    entry *added = calloc(1, sizeof *added);
+    if (!added || !(has_thread || start_thread())) {
+        free(added);
+        gr_describe_error(why_not, GR_MEMORY_ERROR, "there was no memory or thread to compile it");
+        return NULL;
+    }
+    memcpy(&added->key, key, gr_key_bytes(key));
+    hashes[entry_count] = hash;
+    return entries[entry_count++] = added;
+}
+
+// The lock must be held, and is held again on return.
+static bool wait_for(const entry *self, const gr_job *slab, gr_error *error) {
+    bool ok = true;
+    while (ok && (self->stage == QUEUED || self->stage == LOADING)) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += (until.tv_nsec + POLL_NS) / SECOND_NS;
+        until.tv_nsec = (until.tv_nsec + POLL_NS) % SECOND_NS;
+        pthread_cond_timedwait(&progress, &lock, &until);
+        pthread_mutex_unlock(&lock);
+        ok = gr_may_continue(slab, 0, error);
+        pthread_mutex_lock(&lock);
+    }
+    return ok;
+}
+
+// The same. Loading may wait for the GPU, so other threads go on meanwhile.
+static void load(const gr_device *device, const gr_job *slab, entry *self) {
+    self->stage = LOADING;
+    pthread_mutex_unlock(&lock);
+    const int walk = self->key.form.walk;
+    self->kernel = (gr_kernel){
+        .name = GR_COMPILED_NAME,
+        .threads = GR_BLOCK,
+        .shared_bytes = walk == GR_REDUCTION ? GR_BLOCK * gr_total_bytes(slab->recipe.traits) : 0,
+        .is_fused = walk != GR_EVALUATION};
+    const bool ok = gr_load_compiled(device, self->image, &self->kernel, &self->failure);
+    pthread_mutex_lock(&lock);
+    advance(self, ok ? READY : FAILED);
+}
+
+static bool may_load(const gr_job *slab) {
+    bool is_captured = false;
+    gr_error ignored;
+    return slab->report || (gr_is_capturing(slab->stream, &is_captured, &ignored) && !is_captured);
+}
+
+bool gr_look_up_kernel(gr_device *device, const gr_job *slab, const gr_kernel_key *key,
+                       gr_compile_mode mode, gr_lookup *found, gr_error *error) {
+    const uint64_t hash = hash_of(key);
+    const bool waits = mode == GR_BEFORE_CALL;
+    const char *why_not = "it has not been used enough yet";
+    found->kernel = NULL;
+    pthread_mutex_lock(&lock);
+    entry *self = find(key, hash);
+    if (!self && (waits || heats_up(slab, hash))) {
+        self = add(key, hash, &found->why_not);
+        why_not = NULL;
+    }
+    const bool ok = !self || !waits || wait_for(self, slab, error);
+    if (ok && self && self->stage == COMPILED && may_load(slab))
+        load(device, slab, self);
+    if (self && self->stage == READY)
+        found->kernel = &self->kernel;
+    else if (self)
+        why_not = self->stage == FAILED ? self->failure.message : "it is being compiled";
+    if (!found->kernel && why_not)
+        gr_describe_error(&found->why_not, GR_CUDA_ERROR, "%s", why_not);
+    pthread_mutex_unlock(&lock);
+    return ok;
+}
