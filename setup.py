@@ -114,7 +114,7 @@ def bundle_headers(target: Path) -> Path:
     texts = {str(path.relative_to("cuda")): path.read_text() for path in sorted(folder.iterdir())}
     unread = list(texts)
     while unread:
-        for bracket, name in re.findall(r'^#include (["<])(.*).$', texts[unread.pop()], re.M):
+        for bracket, name in re.findall(r'^#include (["<])([^">]+)', texts[unread.pop()], re.M):
             if name not in texts:
                 homes = (Path(home, name) for home in ("csrc", "cuda"))
                 path = folder / "c_library.cuh" if bracket == "<" else next(filter(Path.exists, homes))

@@ -43,9 +43,12 @@ typedef struct {
 
     // These repeat parts of the kernel's argument.
     int32_t reducer, finalizer[GR_MOST_RESULTS], x_type, y_type, result_type, relations, skips_nan;
-    int32_t ending;
+    int32_t ending; // in a table of groups, `y_type` is that of the labels
 
     int32_t is_typed;       // its running values are those of `x_type`, and not the generic ones
     int32_t in_float32;     // they are those for a GPU with slow float64
-    int32_t rounds_quickly; // each output has one result, of a float type, and nothing is added
+    int32_t rounds_quickly; // each output has one result, which needs no call as a rule
+
+    int32_t shared_bytes;
+    int32_t slot_kind, caches_all, has_bins, has_values; // of a table of groups
 } gr_form;

@@ -139,7 +139,9 @@ static int cheaper_with_constant(int op, gr_type type, gr_instruction_operand *o
         other->bits ^= sign;
         return GR_OP_add;
     }
-    if (op != GR_OP_divide || size % least_normal != 0 || size == 0 || size >= twice_one)
+    // The reciprocal must be a value of the type too.
+    const uint64_t least = type == GR_FLOAT16 ? gr_bits_of_float(0x1p-15F) : 1;
+    if (op != GR_OP_divide || size % least_normal != 0 || size < least || size >= twice_one)
         return op;
     other->bits = (other->bits & sign) | (twice_one - size);
     return GR_OP_multiply;

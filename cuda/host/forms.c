@@ -18,7 +18,7 @@ static int64_t T(const char *name, int64_t usual) { const char *text = getenv(na
 
 typedef struct {
     const gr_job *slab;
-    const gr_device *device;
+    gr_device *device;
     gr_term_sources terms;
     int64_t extent[GR_TERM_DIMS];
     int64_t outputs, length; // an evaluation has one output
@@ -32,7 +32,10 @@ const char *gr_why_not_compiled(const gr_device *device, const gr_job *job) {
     const gr_recipe *recipe = &job->recipe;
     if (job->task == GR_COPY)
         return gr_why_not_fused(device, job);
-    if ((job->task != GR_REDUCE && job->task != GR_ADD_TO_STATES) || job->strategy != GR_AUTO ||
+    const bool reduces = job->task == GR_REDUCE || job->task == GR_ADD_TO_STATES;
+    const bool fills_table = (job->task == GR_GROUP && !job->members) ||
+                             (job->task == GR_ADD_TO_GROUPS && !job->groups.table.members);
+    if ((!reduces && !fills_table) || job->strategy != GR_AUTO ||
         recipe->reducer == GR_INTEGER_DOT || recipe->joins_x || recipe->joins_y ||
         (job->task == GR_ADD_TO_STATES && recipe->traits.squares))
         return "this reduction has no fused kernel";
@@ -268,17 +271,20 @@ static void describe_recipe(const planner *self) {
     form->result_type = (int32_t)recipe->result_type;
     form->relations = recipe->relations;
     form->skips_nan = recipe->skips_nan;
-    form->is_typed = gr_has_typed_kernels(slab);
-    form->in_float32 = form->length == 0 &&
-                       gr_may_enclose_in_float32(self->device, slab, gr_kernel_type(slab));
-    const bool has_quick_way =
-        recipe->reducer == GR_REAL_SUM ||
-        (recipe->reducer == GR_MOMENTS && recipe->finalizer[0] != GR_MEAN) ||
-        ((recipe->reducer == GR_EXTREMES || recipe->reducer == GR_PRODUCTS) && form->is_typed &&
-         recipe->result_type == recipe->x_type);
-    form->rounds_quickly = has_quick_way && form->ending == GR_TO_RESULTS &&
-                           gr_result_count(recipe) == 1 && gr_is_real(recipe->result_type) &&
-                           !recipe->has_initial;
+}
+
+static bool rounds_quickly(const gr_recipe *recipe, const gr_form *form) {
+    const bool keeps_type =
+        form->is_typed && recipe->result_type == recipe->x_type && gr_is_real(recipe->x_type);
+    if (form->ending != GR_TO_RESULTS || gr_result_count(recipe) > 1 || recipe->has_initial)
+        return false;
+    switch (recipe->reducer) {
+    case GR_REAL_SUM: return gr_is_real(recipe->result_type);
+    case GR_MOMENTS: return gr_is_real(recipe->result_type) && recipe->finalizer[0] != GR_MEAN;
+    case GR_PRODUCTS: return keeps_type && recipe->finalizer[0] == GR_DOT;
+    case GR_EXTREMES: return keeps_type;
+    default: return true;
+    }
 }
 
 static void split_outputs(const gr_job *slab, gr_compiled_plan *plan) {
@@ -339,10 +345,43 @@ static void plan_reduction(planner *self) {
     split_outputs(slab, self->plan);
     form->ending = (int32_t)(gr_needs_second_stage(config) ? GR_TO_PARTIALS : config->args.ending);
     describe_recipe(self);
+    form->is_typed = gr_has_typed_kernels(slab);
+    form->in_float32 =
+        form->length == 0 && gr_may_enclose_in_float32(self->device, slab, gr_kernel_type(slab));
+    form->rounds_quickly = rounds_quickly(&slab->recipe, form);
+    const bool shares_totals = form->along_rows ? members > GR_WARP : form->length == 0;
+    form->shared_bytes = shares_totals ? GR_BLOCK * gr_total_bytes(slab->recipe.traits) : 0;
     choose_blocks(self);
 }
 
-const char *gr_plan_compiled(const gr_device *device, const gr_job *slab, gr_compiled_plan *plan) {
+// The grid and the cache are those that stored terms would have.
+static bool plan_grouping(planner *self, gr_error *error) {
+    const gr_job *slab = self->slab;
+    gr_form *form = self->form;
+    gr_launch_config *config = &self->plan->config;
+    if (!gr_configure_groups(self->device, slab, config, error))
+        return false;
+    describe_recipe(self);
+    form->y_type = (int32_t)slab->groups.spec.label_type;
+    form->slot_kind = (int32_t)slab->groups.slot.kind;
+    form->caches_all = config->args.cache.holds_all;
+    form->has_bins = gr_has_edges(&slab->groups.spec.edges);
+    form->has_values = gr_has(slab, GR_VALUES);
+    form->shared_bytes = config->kernel.shared_bytes;
+    form->blocks = (int32_t)gr_min(config->kernel.resident_blocks / self->device->processors,
+                                   GR_USUAL_COMPILED_BLOCKS);
+    form->along_rows = config->args.grid.lanes.value == 1;
+    form->outputs = form->pack = form->is_long = 1;
+    form->leader = NO_SOURCE;
+    self->cost += form->slot_kind == GR_SLOT_COUNT ? GR_COST_OF_COUNTING : GR_COST_OF_GROUPING;
+    if (form->along_rows)
+        choose_pack(self, true);
+    describe_sources(self);
+    form->items = (int32_t)most_items(self);
+    return true;
+}
+
+const char *gr_plan_compiled(gr_device *device, const gr_job *slab, gr_compiled_plan *plan) {
     const char *why_not = gr_why_not_compiled(device, slab);
     if (why_not)
         return why_not;
@@ -372,7 +411,12 @@ const char *gr_plan_compiled(const gr_device *device, const gr_job *slab, gr_com
         const int own = d % self.position_dims;
         self.extent[d] = own < space->ndim ? space->dim[own].extent : 1;
     }
-    key->form.walk = stores ? GR_EVALUATION : GR_REDUCTION;
+    key->form.walk = stores                           ? GR_EVALUATION
+                     : slab->task == GR_ADD_TO_GROUPS ? GR_GROUPING
+                                                      : GR_REDUCTION;
+    gr_error ignored; // the interpreter meets the same failure, and reports it
+    if (key->form.walk == GR_GROUPING)
+        return plan_grouping(&self, &ignored) ? NULL : "its kernels did not load";
     (stores ? plan_evaluation : plan_reduction)(&self);
     return NULL;
 }

@@ -15,7 +15,7 @@ typedef struct {
 const char *gr_why_not_compiled(const gr_device *device, const gr_job *job);
 
 // The same for one slab, which it plans.
-const char *gr_plan_compiled(const gr_device *device, const gr_job *slab, gr_compiled_plan *plan);
+const char *gr_plan_compiled(gr_device *device, const gr_job *slab, gr_compiled_plan *plan);
 
 // Gives the plan its kernel, and the splits that fill the GPU with that.
 void gr_fit_compiled(const gr_job *slab, const gr_kernel *kernel, gr_compiled_plan *plan);

@@ -55,6 +55,8 @@ typedef struct {
     char *text;
     size_t length, room;
     bool reads_signs; // of NaNs, which only our own conversions keep
+    // Whether each value holds the bits of a 16-bit float too (device/compiled/machine.cuh).
+    bool a_is_narrow, b_is_narrow, is_narrow[GR_MOST_TEMPORARIES];
 } writer;
 
 __attribute__((format(printf, 2, 3))) static void put(writer *self, const char *format, ...) {
@@ -66,25 +68,8 @@ __attribute__((format(printf, 2, 3))) static void put(writer *self, const char *
     GR_ASSERT(self->length < self->room);
 }
 
-// Stored terms must have our NaN, and those that are reduced may have any.
-static bool has_native_twin(const writer *self, uint32_t code) {
-    const bool packs =
-        code == GR_INSTRUCTION_pack_float16_f32 || code == GR_INSTRUCTION_pack_bfloat16_f32;
-    const bool converts = code == GR_INSTRUCTION_to_float16_f32 ||
-                          code == GR_INSTRUCTION_to_bfloat16_f32 ||
-                          code == GR_INSTRUCTION_unpack_float16_u32;
-    return packs ? self->key->form.walk != GR_EVALUATION : converts && !self->reads_signs;
-}
-
-// Packing a float rounds it, so it need not be rounded just before.
-static bool is_needless(gr_instruction instruction, uint32_t next_code) {
-    return instruction.keep == 0 && ((instruction.code == GR_INSTRUCTION_to_float16_f32 &&
-                                      next_code == GR_INSTRUCTION_pack_float16_f32) ||
-                                     (instruction.code == GR_INSTRUCTION_to_bfloat16_f32 &&
-                                      next_code == GR_INSTRUCTION_pack_bfloat16_f32));
-}
-
 static void put_fetch(writer *self, gr_instruction instruction, int at) {
+    self->b_is_narrow = instruction.fetch == GR_FETCH_TEMPORARY && self->is_narrow[instruction.index];
     switch (instruction.fetch) {
     case GR_FETCH_SOURCE: put(self, "b = source[%u]; ", instruction.index); break;
     case GR_FETCH_TEMPORARY: put(self, "b = temporary[%u]; ", instruction.index); break;
@@ -97,35 +82,86 @@ static void put_fetch(writer *self, gr_instruction instruction, int at) {
 }
 
 static void put_operation(writer *self, gr_instruction instruction) {
-    const char *name = rows[instruction.code].name;
-    const char *type = rows[instruction.code].type;
-    switch (instruction.code) {
-    case GR_INSTRUCTION_LOAD: put(self, "a = b;"); return;
-    case GR_INSTRUCTION_TEST: put(self, "holds = (uint32_t)a != 0; a = b;"); return;
-    case GR_INSTRUCTION_CHOOSE_32: put(self, "a = holds ? (uint32_t)a : (uint32_t)b;"); return;
-    case GR_INSTRUCTION_CHOOSE_64: put(self, "a = holds ? a : b;"); return;
-    default: break;
+    const uint32_t code = instruction.code;
+    const char *type = rows[code].type;
+    self->a_is_narrow = code == GR_INSTRUCTION_LOAD && self->b_is_narrow;
+    switch (code) {
+    case GR_INSTRUCTION_LOAD: put(self, "a = b;"); break;
+    case GR_INSTRUCTION_TEST: put(self, "holds = (uint32_t)a != 0; a = b;"); break;
+    case GR_INSTRUCTION_CHOOSE_32: put(self, "a = holds ? (uint32_t)a : (uint32_t)b;"); break;
+    case GR_INSTRUCTION_CHOOSE_64: put(self, "a = holds ? a : b;"); break;
+    default:
+        put(self, "a = bits_of(gr_instruction_%s_%s(as<gr_%s>(%c), as<gr_%s>(%c)));",
+            rows[code].name, type, type, instruction.swaps ? 'b' : 'a', type,
+            instruction.swaps ? 'a' : 'b');
     }
-    if (has_native_twin(self, instruction.code))
-        put(self, "a = bits_of(native_%s", name);
-    else
-        put(self, "a = bits_of(gr_instruction_%s_%s", name, type);
-    put(self, "(as<gr_%s>(%c), as<gr_%s>(%c)));", type, instruction.swaps ? 'b' : 'a', type,
-        instruction.swaps ? 'a' : 'b');
+}
+
+// The name of the 16-bit float that an instruction rounds to, packs or unpacks; or NULL.
+static const char *narrow_type_of(uint32_t code) {
+    switch (code) {
+    case GR_INSTRUCTION_to_float16_f32:
+    case GR_INSTRUCTION_pack_float16_f32:
+    case GR_INSTRUCTION_unpack_float16_u32: return "GR_FLOAT16";
+    case GR_INSTRUCTION_to_bfloat16_f32:
+    case GR_INSTRUCTION_pack_bfloat16_f32:
+    case GR_INSTRUCTION_unpack_bfloat16_u32: return "GR_BFLOAT16";
+    default: return NULL;
+    }
+}
+
+static bool rounds_to_16_bits(uint32_t code) {
+    return code == GR_INSTRUCTION_to_float16_f32 || code == GR_INSTRUCTION_to_bfloat16_f32;
+}
+
+static void put_conversion(writer *self, uint32_t code) {
+    const char *type = narrow_type_of(code);
+    const bool unpacks =
+        code == GR_INSTRUCTION_unpack_float16_u32 || code == GR_INSTRUCTION_unpack_bfloat16_u32;
+    const bool packs = !unpacks && !rounds_to_16_bits(code);
+    if (!packs || !self->a_is_narrow)
+        put(self, "a = %s<%s>(a);", unpacks ? "unpack" : "narrow", type);
+    if (packs)
+        put(self, " a = pack<%s, %d>(a);", type, self->key->form.walk == GR_EVALUATION);
+    self->a_is_narrow = !packs;
+}
+
+// An operator on 16-bit floats is an instruction on float32, and then one that rounds. The GPU has
+// one for both, if the operands are known to be of that type.
+static bool has_narrow_twin(const writer *self, gr_instruction instruction, uint32_t next_code) {
+    const uint32_t code = instruction.code;
+    const bool has_operand = self->b_is_narrow || instruction.fetch == GR_FETCH_CONSTANT_32;
+    const bool is_binary =
+        code == GR_INSTRUCTION_add_f32 || code == GR_INSTRUCTION_multiply_f32 ||
+        code == GR_INSTRUCTION_subtract_f32 || code == GR_INSTRUCTION_subtract_from_f32;
+    return self->a_is_narrow && rounds_to_16_bits(next_code) && instruction.keep == 0 &&
+           !instruction.swaps && (is_binary ? has_operand : code == GR_INSTRUCTION_square_f32);
 }
 
 static void put_program(writer *self, int input) {
     const gr_kernel_key *key = self->key;
     const int end = key->start[input + 1];
-    for (int at = key->start[input], next = at; at < end; at = next) {
-        const gr_instruction instruction = gr_decode_instruction(key->word[at]);
-        next += gr_words_of_instruction(key->word[at]);
-        if (next < end && is_needless(instruction, gr_decode_instruction(key->word[next]).code))
-            continue;
+    for (int at = key->start[input]; at < end;) {
+        gr_instruction instruction = gr_decode_instruction(key->word[at]);
         put_fetch(self, instruction, at);
-        put_operation(self, instruction);
-        if (instruction.keep != 0)
+        at += gr_words_of_instruction(key->word[at]);
+        const gr_instruction next = gr_decode_instruction(at < end ? key->word[at] : 0);
+        if (has_narrow_twin(self, instruction, next.code)) {
+            const char *type = narrow_type_of(next.code);
+            if (instruction.fetch == GR_FETCH_CONSTANT_32)
+                put(self, "b = narrow<%s>(b); ", type);
+            put(self, "a = narrow_%s<%s>(a, b);", rows[instruction.code].name, type);
+            instruction = next;
+            at++;
+        } else if (narrow_type_of(instruction.code) && !self->reads_signs) {
+            put_conversion(self, instruction.code);
+        } else {
+            put_operation(self, instruction);
+        }
+        if (instruction.keep != 0) {
             put(self, " temporary[%u] = a;", instruction.keep - 1);
+            self->is_narrow[instruction.keep - 1] = self->a_is_narrow;
+        }
         put(self, "\n");
     }
     if (GR_FIRST_INPUT + input >= GR_FIRST_LISTED)

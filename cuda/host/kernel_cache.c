@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "host/arguments.h"
 #include "host/gpu.h"
 #include "host/nvrtc.h"
 #include "host/tuning.h"
@@ -179,15 +178,15 @@ static bool wait_for(const entry *self, const gr_job *slab, gr_error *error) {
 }
 
 // The same. Loading may wait for the GPU, so other threads go on meanwhile.
-static void load(const gr_device *device, const gr_job *slab, entry *self) {
+static void load(const gr_device *device, entry *self) {
     self->stage = LOADING;
     pthread_mutex_unlock(&lock);
-    const int walk = self->key.form.walk;
+    const gr_form *form = &self->key.form;
     self->kernel = (gr_kernel){
         .name = GR_COMPILED_NAME,
         .threads = GR_BLOCK,
-        .shared_bytes = walk == GR_REDUCTION ? GR_BLOCK * gr_total_bytes(slab->recipe.traits) : 0,
-        .is_fused = walk != GR_EVALUATION};
+        .shared_bytes = form->shared_bytes,
+        .is_fused = form->walk != GR_EVALUATION};
     const bool ok = gr_load_compiled(device, self->image, &self->kernel, &self->failure);
     pthread_mutex_lock(&lock);
     advance(self, ok ? READY : FAILED);
@@ -213,7 +212,7 @@ bool gr_look_up_kernel(gr_device *device, const gr_job *slab, const gr_kernel_ke
     }
     const bool ok = !self || !waits || wait_for(self, slab, error);
     if (ok && self && self->stage == COMPILED && may_load(slab))
-        load(device, slab, self);
+        load(device, self);
     if (self && self->stage == READY)
         found->kernel = &self->kernel;
     else if (self)

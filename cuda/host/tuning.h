@@ -207,6 +207,8 @@ enum {
     GR_MOST_UNROLLED_COST = 640,
     GR_MOST_UNROLLED_TERMS = 32,
     GR_COST_OF_ADDING = 4,
+    GR_COST_OF_COUNTING = 20,
+    GR_COST_OF_GROUPING = 60,
     // Its loads fill at most this many registers.
     GR_MOST_HELD_WORDS = 32,
     // A thread with this many batches does not check each item against the end.

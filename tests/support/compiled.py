@@ -86,6 +86,52 @@ def random_case(seed):
     )
 
 
+class GroupCase(NamedTuple):
+    function: object
+    formula: formulas.Formula
+    shape: tuple
+    size: int
+    values: object = formulas.tame
+    strides: object = bank.dense
+    label_type: str = "int64"
+    computes_labels: bool = False
+    where: bool = False
+
+    def __call__(self, place, run=None):
+        arrays = self.formula.operands([self.shape], self.values)
+        arrays = [place.put(self.strides(array)) for array in arrays]
+        terms = gr.map(self.formula.function, *arrays)
+        labels = bank.generator("labels").integers(0, self.size, self.shape[0])
+        labels = place.put(labels.astype(self.label_type))
+        if self.computes_labels:
+            labels = gr.map(lambda label: self.size - 1 - label, labels)
+        options = {"where": gr.map(lambda x: x != 1, arrays[0])} if self.where else {}
+        if self.function is gr.histogram:
+            weights = gr.map(lambda x: x * np.float32(0.3), arrays[0])
+            options |= {"weights": weights} if self.computes_labels else {}
+            return (run or place)(gr.histogram, terms, self.size, (-3, 4), **options)
+        return (run or place)(self.function, terms, labels, self.size, **options)
+
+
+def random_group_case(seed):
+    rng = bank.generator("compiled groups", seed)
+
+    def one_of(choices):
+        return choices[rng.integers(len(choices))]
+
+    return GroupCase(
+        [gr.histogram, gr.group_sum, gr.histogram, gr.group_mean, gr.group_var][seed % 5],
+        formulas.random_formula(seed, one_of(TYPES[:-2]), 2, one_of([2, 5])),
+        one_of([(30_001,), (30_000,), (3001, 3), (301, 40)]),
+        one_of([5, 100, 9000]),
+        one_of([formulas.tame, formulas.tame, formulas.wild]),
+        one_of(STRIDES),
+        one_of(["int64", "int32", "uint16"]),
+        one_of([False, True]),
+        one_of([False, True]),
+    )
+
+
 def explained(function, *args, **options):
     return gr.explain(function, *args, device="cuda", **options)
 

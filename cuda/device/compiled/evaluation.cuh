@@ -29,7 +29,7 @@ GR_INLINE void walk(const gr_evaluate_args &args) {
     sweep(
         sources, {0, args.size},
         {thread_index(), GR_BLOCK, tile_index() * GR_BLOCK, tile_count() * GR_BLOCK},
-        [&](int, uint32_t position, const auto &inputs) {
+        [&](int, uint32_t position, const auto &inputs, bool) {
             store_terms<Formula>(args, position, inputs);
         },
         [] {});

@@ -29,45 +29,81 @@ GR_INLINE uint64_t bits_of(Number number) {
     return bits;
 }
 
-// Tells the compiler a fact about the kernel's argument, so that it drops the other cases. The
-// tests' stand-in checks the fact instead.
-#ifdef __CUDACC__
-#define GR_ASSUME(fact) __builtin_assume(fact)
-#else
-#define GR_ASSUME(fact) ((fact) ? (void)0 : standin_fault("a false assumption: " #fact))
-#endif
-
-// These instructions have a twin in hardware, which differs only in the NaN that it gives.
-GR_INLINE uint32_t native_pack_float16(float a, float) {
-#ifdef __CUDACC__
-    uint16_t bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(a));
-    return bits;
-#else
-    return gr_half_of_float(a);
-#endif
+// These do what the instructions on 16-bit floats do, in hardware, and differ only in the NaN that
+// they give. Their values have the float32 in the lower half as ever, and the 16 bits above it.
+template <gr_type TYPE>
+GR_INLINE uint64_t unpack(uint64_t bits) {
+    const uint16_t own = (uint16_t)bits;
+    const float value = TYPE == GR_FLOAT16 ? float_of_half(own) : gr_narrow_value(TYPE, own);
+    return bits_of(value) | (uint64_t)own << 32;
 }
 
-GR_INLINE float native_unpack_float16(uint32_t a, uint32_t) {
-    return float_of_half((uint16_t)a);
-}
-
-GR_INLINE float native_to_float16(float a, float) {
-    return native_unpack_float16(native_pack_float16(a, 0), 0);
-}
-
-GR_INLINE float native_to_bfloat16(float a, float) {
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow(uint64_t a) {
+    const float value = as<float>(a);
+    uint16_t bits = 0;
 #if __CUDA_ARCH__ >= 800
-    uint32_t bits;
-    asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(bits) : "f"(a));
-    return gr_float_of_bits(bits);
+    if constexpr (TYPE == GR_BFLOAT16)
+        asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
-    return gr_instruction_to_bfloat16_f32(a, 0);
+    if constexpr (TYPE == GR_BFLOAT16)
+        bits = (uint16_t)gr_bfloat_of_float(value);
+#endif
+#ifdef __CUDACC__
+    if constexpr (TYPE == GR_FLOAT16)
+        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+    if constexpr (TYPE == GR_FLOAT16)
+        bits = (uint16_t)gr_half_of_float(value);
+#endif
+    return unpack<TYPE>(bits);
+}
+
+// Stored terms must have our NaN, and those that are reduced may have any.
+template <gr_type TYPE, bool IS_STORED>
+GR_INLINE uint64_t pack(uint64_t a) {
+    return IS_STORED && gr_is_nan(TYPE, a >> 32) ? gr_nan_bits(TYPE) : a >> 32;
+}
+
+// A float32 has over twice the digits, so rounding a sum or a product to it first changes nothing.
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_fma(uint64_t a, uint64_t b, uint64_t c) {
+#if __CUDA_ARCH__ >= 800
+    const uint16_t x = a >> 32, y = b >> 32, z = c >> 32;
+    uint16_t bits;
+    if constexpr (TYPE == GR_FLOAT16)
+        asm("fma.rn.f16 %0, %1, %2, %3;" : "=h"(bits) : "h"(x), "h"(y), "h"(z));
+    else
+        asm("fma.rn.bf16 %0, %1, %2, %3;" : "=h"(bits) : "h"(x), "h"(y), "h"(z));
+    return unpack<TYPE>(bits);
+#else
+    return narrow<TYPE>(bits_of(fmaf(as<float>(a), as<float>(b), as<float>(c))));
 #endif
 }
 
-GR_INLINE uint32_t native_pack_bfloat16(float a, float) {
-    return gr_bits_of_float(native_to_bfloat16(a, 0)) >> 16;
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_add(uint64_t a, uint64_t b) {
+    return narrow_fma<TYPE>(a, unpack<TYPE>(TYPE == GR_FLOAT16 ? 0x3C00 : 0x3F80), b); // 1
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_subtract_from(uint64_t a, uint64_t b) {
+    return narrow_fma<TYPE>(a, unpack<TYPE>(TYPE == GR_FLOAT16 ? 0xBC00 : 0xBF80), b); // -1
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_subtract(uint64_t a, uint64_t b) {
+    return narrow_subtract_from<TYPE>(b, a);
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_multiply(uint64_t a, uint64_t b) {
+    return narrow_fma<TYPE>(a, b, unpack<TYPE>(0x8000)); // adding -0 changes nothing
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_square(uint64_t a, uint64_t) {
+    return narrow_multiply<TYPE>(a, a);
 }
 
 // The unsigned integer of some bytes.

@@ -52,17 +52,26 @@ template <class Formula>
 using KindOf = decltype(running_values_of<Formula>());
 
 template <class Formula>
-GR_INLINE void assume_form(const gr_args &args) {
+GR_INLINE gr_recipe known_recipe(gr_recipe recipe) {
     constexpr gr_form FORM = Formula::FORM;
-    GR_ASSUME(args.recipe.finalizer[0] == (gr_finalizer)FORM.finalizer[0]);
-    GR_ASSUME(args.recipe.finalizer[1] == (gr_finalizer)FORM.finalizer[1]);
-    GR_ASSUME(args.recipe.x_type == (gr_type)FORM.x_type);
-    GR_ASSUME(args.recipe.y_type == (gr_type)FORM.y_type);
-    GR_ASSUME(args.recipe.result_type == (gr_type)FORM.result_type);
-    GR_ASSUME(args.recipe.relations == FORM.relations);
-    GR_ASSUME(args.ending == (gr_ending)FORM.ending);
-    GR_ASSUME(args.slab.kept.ndim == FORM.kept_dims);
+    recipe.finalizer[0] = (gr_finalizer)FORM.finalizer[0];
+    recipe.finalizer[1] = (gr_finalizer)FORM.finalizer[1];
+    recipe.x_type = (gr_type)FORM.x_type;
+    recipe.y_type = (gr_type)FORM.y_type;
+    recipe.result_type = (gr_type)FORM.result_type;
+    recipe.relations = FORM.relations;
+    return recipe;
 }
+
+// Running values read only these parts of the argument as they add. In this copy the compiler knows
+// them, so it drops the other cases, and then the copy itself.
+template <class Formula>
+struct Known : gr_args {
+    GR_METHOD explicit Known(const gr_args &args) {
+        recipe = known_recipe<Formula>(args.recipe);
+        slab.keys = gr_key_masks_for(&recipe);
+    }
+};
 
 // One thread's running values of one output.
 template <class Formula, class Kind>
@@ -82,8 +91,15 @@ struct Reader {
         if constexpr (FORM.reduced_dims > 1)
             rank += divide(position, reduced.extent[0]) * reduced.step[1][GR_POSITIONS];
         const Word y = (Word)(Formula::HAS_SECOND ? inputs.y : args.slab.immediate);
-        running.add(args, {(Word)inputs.x, y, keep, rank});
+        running.add(Known<Formula>(args), {(Word)inputs.x, y, keep, rank});
         count += keep;
+    }
+
+    GR_METHOD typename Kind::Total total(const gr_args &args, uint32_t output) const {
+        if constexpr (Kind::RANKED)
+            return running.total(args, output, count);
+        else
+            return running.total(Known<Formula>(args), output, count);
     }
 };
 
@@ -98,8 +114,10 @@ GR_INLINE gr_result round_quickly(const gr_args &args, const typename Kind::Tota
         return gr_quick_sum(TYPE, FINALIZER, total.value, count);
     else if constexpr (FORM.reducer == GR_MOMENTS)
         return gr_quick_moments(TYPE, FINALIZER, total.value, count, args.recipe.ddof);
+    else if constexpr (FORM.reducer == GR_EXTREMES || FORM.reducer == GR_PRODUCTS)
+        return Kind::round_to_own_type(Known<Formula>(args), total);
     else
-        return Kind::round_to_own_type(args, total);
+        return total.round(known_recipe<Formula>(args.recipe), FINALIZER);
 }
 
 GR_INLINE void list_for_exact_pass(const gr_args &args, uint32_t output) {
@@ -117,22 +135,30 @@ GR_INLINE typename Kind::Total read_carefully(const gr_fused_args &fused, uint32
     Reader<Formula, Kind> reader;
     GR_NO_UNROLL
     for (uint32_t at = 0; at < Formula::FORM.length; at++)
-        sources.template compute<1, 1, true>(at, 0, 0, [&](int, uint32_t, const auto &inputs) {
+        sources.template compute<1, 1, false>(at, 0, 0, [&](int, uint32_t, const auto &inputs, bool) {
             reader.add(fused, at, 0, inputs[0]);
         });
-    return reader.running.total(fused.reduction, output, reader.count);
+    return reader.total(fused.reduction, output);
+}
+
+// This is `finalize`, with only the ending that the kernel has.
+template <class Formula, class Total>
+GR_INLINE bool end_total(const gr_args &args, uint32_t output, const Total &total) {
+    if constexpr (Formula::FORM.ending == GR_TO_RESULTS)
+        return store_total(args, output, total);
+    else
+        return add_to_state(args, output, total);
 }
 
 template <class Formula, class Total>
 GR_NOINLINE void end_in_full(const gr_fused_args &fused, uint32_t output, Total total) {
-    const gr_args &args = fused.reduction;
-    assume_form<Formula>(args);
-    if (finalize(args, output, total))
-        return;
     constexpr gr_form FORM = Formula::FORM;
+    const gr_args &args = fused.reduction;
+    if (end_total<Formula>(args, output, total))
+        return;
     if constexpr (FORM.length > 0 && FORM.reducer == GR_REAL_SUM && FORM.x_type != GR_FLOAT64) {
         using Kind = typename Careful<KindOf<Formula>>::Kind;
-        if (finalize(args, output, read_carefully<Formula, Kind>(fused, output)))
+        if (end_total<Formula>(args, output, read_carefully<Formula, Kind>(fused, output)))
             return;
     }
     list_for_exact_pass(args, output);
@@ -143,17 +169,20 @@ GR_INLINE void end_output(const gr_fused_args &fused, uint32_t output, const Tot
                           bool is_empty) {
     constexpr gr_form FORM = Formula::FORM;
     const gr_args &args = fused.reduction;
-    if constexpr (FORM.rounds_quickly) {
+    if constexpr (FORM.ending == GR_TO_PARTIALS) {
+        partial_total<Total>(args.partials, output, split_index()) = total;
+    } else if constexpr (FORM.rounds_quickly) {
         const gr_result result = round_quickly<Formula, KindOf<Formula>>(args, total);
+        const gr_kernel_space &kept = args.slab.kept;
+        char *address = args.slab.operand[GR_OUT].data + output * kept.step[0][GR_OUT];
+        if constexpr (FORM.kept_dims > 1)
+            address += divide(output, kept.extent[0]) * kept.step[1][GR_OUT];
         if (result.proved && !is_empty && !is_distrusted<Total>(args))
-            store_element(origin_of(args, GR_OUT, output), gr_type_size((gr_type)FORM.result_type),
-                          result.bits);
+            store_element(address, gr_type_size((gr_type)FORM.result_type), result.bits);
         else
             end_in_full<Formula>(fused, output, total);
-    } else if constexpr (Total::ENCLOSES && FORM.ending != GR_TO_PARTIALS) {
-        end_in_full<Formula>(fused, output, total);
     } else {
-        finalize(args, output, total);
+        end_in_full<Formula>(fused, output, total);
     }
 }
 
@@ -168,7 +197,6 @@ GR_INLINE void walk(const gr_fused_args &fused) {
     using Total = typename Kind::Total;
     const gr_args &args = fused.reduction;
     const gr_grid &grid = args.grid;
-    assume_form<Formula>(args);
 
     const uint32_t members = ALONE ? 1 : ALONG_ROWS ? LANES : grid.threads_per_output;
     const uint32_t slots = ALONE ? GR_BLOCK : ALONG_ROWS ? GR_BLOCK / LANES : grid.lanes.value;
@@ -194,7 +222,7 @@ GR_INLINE void walk(const gr_fused_args &fused) {
             sources, ALONE ? Range{0, LENGTH} : range_of_block(args),
             ALONE ? Turn{0, 1, 0, 1}
                   : Turn{member, members, split_index() * grid.split_turns, grid.turns},
-            [&](int k, uint32_t position, const auto &inputs) {
+            [&](int k, uint32_t position, const auto &inputs, bool) {
                 GR_UNROLL
                 for (int n = 0; n < (int)(sizeof inputs / sizeof *inputs); n++)
                     reader[ALONG_ROWS ? k : k * COLUMNS + n].add(fused, position,
@@ -212,7 +240,7 @@ GR_INLINE void walk(const gr_fused_args &fused) {
     GR_UNROLL
     for (int j = 0; j < K * COLUMNS; j++) {
         const uint32_t own = first + j / COLUMNS * spread + j % COLUMNS;
-        Total total = reader[j].running.total(args, own, reader[j].count);
+        Total total = reader[j].total(args, own);
         if constexpr (ALONG_ROWS && LANES > GR_WARP) {
             if (j > 0)
                 sync_block(); // the last merge has been read

@@ -112,7 +112,8 @@ class Sources {
     }
 
     // Computes ITEMS packs of N terms for each output, `step` positions apart from `first` on. It
-    // calls take(k, position, inputs[N]) for each that lies less than `room` further.
+    // calls take(k, position, inputs[N], FULL) for each that lies less than `room` further, or for all
+    // if the batch is FULL for the thread's whole team.
     template <int ITEMS, int N, bool FULL, class Take>
     GR_METHOD void compute(uint32_t first, uint32_t step, uint32_t room, Take take) const {
         Packs loaded[ITEMS][OUTPUTS];
@@ -150,7 +151,7 @@ class Sources {
                     });
                     inputs[n] = Formula::compute(program, element);
                 }
-                take(k, first + i * step, inputs);
+                take(k, first + i * step, inputs, FULL);
             }
         }
     }
@@ -178,13 +179,13 @@ GR_INLINE void sweep(const Sources<Formula, OUTPUTS> &sources, Range range, Turn
     uint32_t at = packs.begin + (turn.before * ITEMS + turn.member) * WIDTH;
     if constexpr (Formula::FORM.is_long) {
         GR_NO_UNROLL
-        for (; at + (ITEMS - 1) * step < packs.end; at += round) {
+        for (; at - turn.member * WIDTH + ITEMS * step <= packs.end; at += round) {
             sources.template compute<ITEMS, N, true>(at, step, 0, take);
             end_batch();
         }
         GR_NO_UNROLL
-        for (; ITEMS > 1 && at < packs.end; at += step)
-            sources.template compute<1, N, true>(at, step, 0, take);
+        for (; at < packs.end; at += step)
+            sources.template compute<1, N, false>(at, step, 0, take);
     } else {
         GR_NO_UNROLL
         for (; at < packs.end; at += round) {
@@ -196,7 +197,7 @@ GR_INLINE void sweep(const Sources<Formula, OUTPUTS> &sources, Range range, Turn
         const uint32_t head = packs.begin - range.begin, edges = head + range.end - packs.end;
         GR_NO_UNROLL
         for (uint32_t i = turn.before + turn.member; i < edges; i += turn.turns)
-            sources.template compute<1, 1, true>(i < head ? range.begin + i : packs.end + i - head,
+            sources.template compute<1, 1, false>(i < head ? range.begin + i : packs.end + i - head,
                                                  0, 0, take);
     }
 }
