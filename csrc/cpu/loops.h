@@ -214,6 +214,8 @@ typedef struct {
 typedef struct {
     const gr_program *program;
     int words; // how many of them to run
+    int loops; // about how many of those compute something
+    int sources;
     int rows, width;
     char *buffers, *spare; // the spare one is as large as the others
     int64_t buffer_bytes;

@@ -27,6 +27,12 @@ struct gr_terms {
     gr_term_dim *dim; // once laid out, the innermost is first
 };
 
+// Counts an instruction's own word, and those of its constant.
+static inline int gr_words_of_instruction(uint32_t word) {
+    const uint32_t fetch = gr_decode_instruction(word).fetch;
+    return fetch == GR_FETCH_CONSTANT_64 ? 3 : fetch == GR_FETCH_CONSTANT_32 ? 2 : 1;
+}
+
 // Sorts and merges the dimensions, whose extents and source strides are set. Gives the made-up
 // array's address, and its stride along each of the dimensions as they were. Returns false if the
 // terms are too many to have addresses.

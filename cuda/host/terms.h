@@ -24,11 +24,6 @@ int gr_lane_bytes(const gr_job *slab);
 // The most temporaries that any input's program has.
 int gr_temporaries_of(const gr_job *slab);
 
-static inline int gr_words_of_instruction(uint32_t word) {
-    const uint32_t fetch = gr_decode_instruction(word).fetch;
-    return fetch == GR_FETCH_CONSTANT_64 ? 3 : fetch == GR_FETCH_CONSTANT_32 ? 2 : 1;
-}
-
 // Lists the arrays that all the slab's inputs are made of, each once, and puts the inputs' programs
 // end to end. Returns the number of those sources, or 0 if a kernel's argument cannot hold them.
 int gr_join_inputs(const gr_job *slab, gr_term_sources *terms, uint32_t *word);

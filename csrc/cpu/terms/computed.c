@@ -1,6 +1,7 @@
 // Cuts a tile of terms into the chunks that the interpreter takes.
 #include "cpu/terms/computed.h"
 
+#include "expr/instructions.h"
 #include "plan/copy.h"
 #include "plan/terms.h"
 
@@ -13,13 +14,12 @@ enum {
 
 typedef struct {
     gr_chunk chunk;
-    int sources;
     char *origin[GR_MOST_SOURCES];
     const gr_loops *loops;
 } tile;
 
 static void compute_chunk(tile *self, int64_t row, int64_t column, int rows, int width, char *to) {
-    for (int s = 0; s < self->sources; s++) {
+    for (int s = 0; s < self->chunk.sources; s++) {
         gr_block *block = &self->chunk.source[s].block;
         block->data = self->origin[s] + row * block->row_stride + column * block->stride;
     }
@@ -48,7 +48,24 @@ static bool find_sources(tile *self, const gr_terms *terms, gr_block place, int 
     return is_one_row;
 }
 
-void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, int width,
+static int count_loops(const gr_program *program, int words) {
+    int loops = 0;
+    for (int at = 0; at < words; at += gr_words_of_instruction(program->word[at]))
+        loops += gr_decode_instruction(program->word[at]).code > GR_INSTRUCTION_CHOOSE_64;
+    return (int)gr_max(loops, 1);
+}
+
+// Returns where the next tile starts in a source that is laid out as the terms are, or NULL.
+static const char *next_tile(const tile *self, int64_t size, int rows, int width) {
+    for (int s = 0; rows == 1 && s < self->chunk.sources; s++) {
+        const gr_chunk_source *source = &self->chunk.source[s];
+        if (source->is_long && source->size == size && source->block.stride == size)
+            return self->origin[s] + width * size;
+    }
+    return NULL;
+}
+
+const char *gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, int width,
                      const gr_reader *reader, char *to) {
     const gr_terms *terms = job->operand[operand].terms;
     const gr_program *program = terms->program;
@@ -58,10 +75,11 @@ void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, i
     gr_workspace *space = reader->space;
     tile self;
     self.loops = reader->loops;
-    self.sources = terms->sources;
+    self.chunk.sources = terms->sources;
     self.chunk.program = program;
     self.chunk.words =
         gr_tasks[job->task].moves_elements ? program->words : program->words_to_reduce;
+    self.chunk.loops = count_loops(program, self.chunk.words);
     self.chunk.spare = space->spare_terms;
     self.chunk.buffers = space->terms;
     self.chunk.buffer_bytes =
@@ -77,12 +95,13 @@ void gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, i
         for (int64_t row = 0; row < rows; row += most / width)
             compute_chunk(&self, row, 0, (int)gr_min(most / width, rows - row), width,
                           to + row * width * size);
-        return;
+        return next_tile(&self, size, rows, width);
     }
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = 0; column < width; column += most)
             compute_chunk(&self, row, column, 1, (int)gr_min(most, width - column),
                           to + (row * width + column) * size);
+    return next_tile(&self, size, rows, width);
 }
 
 void gr_store_terms(const gr_job *job, const gr_reader *reader) {

@@ -2,6 +2,7 @@
 // instruction is one vector loop over the chunk, in whole blocks, so that no loop has a remainder.
 #include "base/bytes.h"
 #include "cpu/vector/vector.h"
+#include "cpu/workspace.h"
 #include "expr/instructions.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
     // and a result are alive at once.
     RING = GR_TERM_BUFFERS - GR_MOST_TEMPORARIES,
     PREFETCH_DISTANCE = GR_PAGE_BYTES,
+    LINE = 64,
 };
 
 // A value has an element for each term. One that is the same for all of them has a single block.
@@ -18,7 +20,14 @@ typedef struct {
     int step; // the elements from one block to the next: BLOCK, or 0
 } value;
 
-typedef void loop(void *to, value a, value b, int blocks);
+// A processor holds few misses at once, so a burst of prefetches would stall it, and then leave
+// memory idle. Each loop therefore asks for a few of the lines that lie ahead, with every block.
+typedef struct {
+    const char *const *line;
+    int per_block;
+} lookahead;
+
+typedef void loop(void *to, value a, value b, int blocks, lookahead ahead);
 
 #define DEFINE_BLOCK_LOOP(name, In, Out, function)                                                 \
     GR_INLINE void block_of_##name(gr_##Out *restrict to, const gr_##In *restrict a,               \
@@ -28,10 +37,13 @@ typedef void loop(void *to, value a, value b, int blocks);
             to[i] = function(a[i], b[i]);                                                          \
     }
 #define DEFINE_LOOP(name, In, Out)                                                                 \
-    static void loop_of_##name(void *to, value a, value b, int blocks) {                           \
-        for (ptrdiff_t i = 0; i < blocks; i++)                                                     \
+    static void loop_of_##name(void *to, value a, value b, int blocks, lookahead ahead) {          \
+        for (ptrdiff_t i = 0; i < blocks; i++) {                                                   \
+            for (int asked = 0; asked < ahead.per_block; asked++)                                  \
+                gr_prefetch(*ahead.line++, 0, 1, false);                                           \
             block_of_##name((gr_##Out *)to + i * BLOCK, (const gr_##In *)a.data + i * a.step,      \
                             (const gr_##In *)b.data + i * b.step);                                 \
+        }                                                                                          \
     }
 #define DEFINE_PLAIN_LOOP(name, In, Out, ...)                                                      \
     DEFINE_BLOCK_LOOP(name##_##In, In, Out, gr_instruction_##name##_##In)                          \
@@ -83,7 +95,33 @@ typedef struct {
     const gr_chunk *chunk;
     int count, blocks;
     unsigned turn;
+    int lines, asked, per_block;
+    const char *line[GR_MOST_SOURCES * GR_CHUNK_BYTES / LINE];
 } machine;
+
+static void list_lines_ahead(machine *self) {
+    const gr_chunk *chunk = self->chunk;
+    int lines = 0;
+    for (int s = 0; s < chunk->sources; s++) {
+        const gr_block from = chunk->source[s].block;
+        const int size = chunk->source[s].size;
+        if (chunk->source[s].is_long && from.stride == size &&
+            (chunk->rows == 1 || from.row_stride == from.stride * chunk->width))
+            for (int at = 0, bytes = self->count * size; at < bytes; at += LINE)
+                // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the array
+                self->line[lines++] = (const char *)((uintptr_t)from.data + PREFETCH_DISTANCE + at);
+    }
+    self->lines = lines;
+    self->asked = 0;
+    self->per_block = lines == 0 ? 0 : (lines - 1) / (self->blocks * chunk->loops) + 1;
+}
+
+static lookahead take_lines(machine *self, int blocks) {
+    const bool has_enough = self->asked + blocks * self->per_block <= self->lines;
+    const lookahead ahead = {self->line + self->asked, has_enough ? self->per_block : 0};
+    self->asked += blocks * ahead.per_block;
+    return ahead;
+}
 
 static char *buffer_of(const machine *self, unsigned number) {
     return self->chunk->buffers + number * self->chunk->buffer_bytes;
@@ -129,11 +167,8 @@ static value fetch_source(machine *self, const gr_chunk_source *source) {
         return uniform(self, source->swapped ? gr_swap_bytes(bits, size) : bits, size == 8);
     }
     const char *dense = from.data;
-    if (is_one_row && from.stride == size && !source->swapped &&
-        (uintptr_t)dense % (unsigned)size == 0 && (size < 4 || self->count % BLOCK == 0)) {
-        if (source->is_long)
-            gr_prefetch(dense, PREFETCH_DISTANCE, (int64_t)self->count * size, false);
-    } else {
+    if (!is_one_row || from.stride != size || source->swapped ||
+        (uintptr_t)dense % (unsigned)size != 0 || (size >= 4 && self->count % BLOCK != 0)) {
         char *gathered = size < 4 ? chunk->spare : next_buffer(self);
         gr_copy_block((gr_block){gathered, (int64_t)chunk->width * size, size}, from, chunk->rows,
                       chunk->width, size, source->swapped);
@@ -159,8 +194,12 @@ static void store(const machine *self, char *to, int size, value result) {
 void GR_FOR_ISA(gr_interpret)(const gr_chunk *chunk, char *to) {
     const gr_program *program = chunk->program;
     const int size = gr_type_size(program->type);
-    machine self = {chunk, chunk->rows * chunk->width, 0, 0};
+    machine self;
+    self.chunk = chunk;
+    self.count = chunk->rows * chunk->width;
+    self.turn = 0;
     self.blocks = (self.count + BLOCK - 1) / BLOCK;
+    list_lines_ahead(&self);
     bool is_uniform[GR_MOST_TEMPORARIES];
     value running = {chunk->spare, 0};
     value condition = running;
@@ -196,11 +235,13 @@ void GR_FOR_ISA(gr_interpret)(const gr_chunk *chunk, char *to) {
                    operand, blocks);
         else
             loops[instruction.code](result, instruction.swaps ? operand : running,
-                                    instruction.swaps ? running : operand, blocks);
+                                    instruction.swaps ? running : operand, blocks, take_lines(&self, blocks));
         running = (value){result, varies ? BLOCK : 0};
         if (instruction.keep)
             is_uniform[instruction.keep - 1] = !varies;
     }
+    while (self.asked < self.lines)
+        gr_prefetch(self.line[self.asked++], 0, 1, false);
     if (running.data != to)
         store(&self, to, size, running);
 }
