@@ -117,7 +117,9 @@ def bundle_headers(target: Path) -> Path:
         for bracket, name in re.findall(r'^#include (["<])([^">]+)', texts[unread.pop()], re.M):
             if name not in texts:
                 homes = (Path(home, name) for home in ("csrc", "cuda"))
-                path = folder / "c_library.cuh" if bracket == "<" else next(filter(Path.exists, homes))
+                path = (
+                    folder / "c_library.cuh" if bracket == "<" else next(filter(Path.exists, homes))
+                )
                 texts[name] = path.read_text()
                 unread.append(name)
     bundle = "".join(f"{name}\0{text}\0" for name, text in texts.items()).encode()

@@ -151,6 +151,7 @@ def _formulas() -> Family:
         job("sum", "x * tanh(x)"),
         job("sum", "x * sin(x)"),
         Map("sum", F32, (32768, 32768), 1, formula=maps.POTENTIAL),
+        Map("sum", F32, (M, 64, 32), 2, formula=maps.CENTRES),
         Map("sum", F32, (1000,), formula=maps.FIVE_STEPS, without=("torch.compile", "JAX")),
     ]
     pairs = [("sum", maps.WEIGHTED), ("mean", maps.CHI_SQUARE), ("max", maps.DISTANCE)]
@@ -158,7 +159,17 @@ def _formulas() -> Family:
     more = [job(*pair, *rest) for pair in pairs for rest in product([F32, F64], [None, 0, 1])]
     more += [job("sum", f, t) for f in (maps.POLYNOMIAL, "exp(-x**2 / 2)") for t in (F32, F64)]
     more += [job("sum", "x * log(x)"), job("sum", maps.DISTANCE, "int32")]
-    return Family(published, [*more, Map("sum", F32, (40 * M, 3), 1, formula=maps.CHI_SQUARE)])
+    more += [job("sum", maps.SOFTPLUS), job("mean", maps.POLYNOMIAL, "float16")]
+    more += [replace(job("sum", maps.WEIGHTED, F32, axis), masked=True) for axis in (0, 1)]
+    more += [
+        Map("sum", F32, (120 * M // width, width), axis, formula=maps.CHI_SQUARE)
+        for width, axis in product([3, 31, 1001], [0, 1])
+    ]
+    more += [
+        maps.MapInGroups(function, F32, (128 * M,), formula=maps.DISTANCE, size=size)
+        for function, size in [("histogram", 100), ("group_sum", 100), ("group_sum", 100_000)]
+    ]
+    return Family(published, more)
 
 
 def _groups() -> Family:

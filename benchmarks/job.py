@@ -140,7 +140,8 @@ class Job:
             _empty_pools()
         trial = self.prepare(Source(self.on_gpu))
         exact_outputs = partial(gpureduce._core.exact_outputs, 0 if self.needs_gpu else -1)
-        before, found = exact_outputs(), trial.ours()
+        with _compiling_first():
+            before, found = exact_outputs(), trial.ours()
         result.unproved = exact_outputs() - before
         if not trial.is_right(found):
             raise AssertionError("the result is wrong")
@@ -164,7 +165,8 @@ class Job:
         baseline: Peers = {"baseline": self.baseline._call} if self.baseline else {}
         for name, prepare in (trial.others | baseline).items():
             with _noting_failure(result, name):
-                (call := prepare())()
+                with _compiling_first():
+                    (call := prepare())()
                 calls[name] = call
         if self.records_memory:
             result.peak_bytes = {name: _peak_bytes(call) for name, call in calls.items()}
@@ -216,6 +218,17 @@ def _using_threads(threads: int | None) -> Iterator[None]:
         yield
     finally:
         gpureduce.set_num_threads(usual)
+
+
+@contextmanager
+def _compiling_first() -> Iterator[None]:
+    """Have a call wait for its formula's kernel, which later calls then find ready."""
+    usual = os.environ.get("GPUREDUCE_COMPILE", "")
+    os.environ["GPUREDUCE_COMPILE"] = usual or "wait"
+    try:
+        yield
+    finally:
+        os.environ["GPUREDUCE_COMPILE"] = usual
 
 
 def _plan_of(call: Call) -> str:

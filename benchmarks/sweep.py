@@ -4,6 +4,7 @@ Gradients are against PyTorch on both.
 """
 
 import argparse
+import math
 import random
 import statistics
 import sys
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from benchmarks.arrays import Shape, item_size
 from benchmarks.job import Job, Method, Result
+from benchmarks.jobs import maps
 from benchmarks.jobs.frameworks import Gradient
 from benchmarks.jobs.groups import ByLabels, Spread
 from benchmarks.jobs.reductions import Lines, Quantiles, Reduce
@@ -93,6 +95,42 @@ def _quantile_job(rng: random.Random, threads: int | None) -> Job:
     return Quantiles("quantile", dtype, shape, axis, count=count, threads=threads)
 
 
+def _formula(rng: random.Random) -> str:
+    return rng.choice(
+        [f for f in maps.FORMULAS if f not in (maps.POTENTIAL, maps.CIRCLE, maps.CENTRES)]
+    )
+
+
+def _map_in_groups_job(function: str, rng: random.Random, threads: int | None) -> Job:
+    dtype, shape, _ = _matrix(rng, threads)
+    formula, count = _formula(rng), math.prod(shape)
+    count //= maps.FORMULAS[formula].arrays
+    # With more terms in a group, its sum would overflow float16.
+    fewest = count // 4096 + 2 if (function, dtype) == ("group_sum", "float16") else 2
+    size = 2 * _log_uniform(
+        rng, fewest, max(fewest, 5000 if function == "histogram" else count / 8)
+    )
+    return maps.MapInGroups(function, dtype, (count,), formula=formula, size=size, threads=threads)
+
+
+def _map_job(rng: random.Random, threads: int | None) -> Job:
+    if rng.random() < 0.15:
+        return _map_in_groups_job("group_sum", rng, threads)
+    dtype, shape, axis = _matrix(rng, threads)
+    formula, function = _formula(rng), rng.choice(["sum", "sum", "mean", "max"])
+    function = "mean" if (function, dtype) == ("sum", "float16") else function
+    return maps.Map(
+        function,
+        dtype,
+        shape,
+        axis,
+        masked=rng.random() < 0.25 and function != "max",
+        formula=formula,
+        broadcasts=rng.random() < 0.35 and maps.FORMULAS[formula].arrays > 1,
+        threads=threads,
+    )
+
+
 def _gradient_job(rng: random.Random, threads: int | None) -> Job:
     function = rng.choice(["sum", "mean", "var", "norm", "vecdot", "logsumexp"])
     return Gradient(function, *_matrix(rng, threads), threads=threads)
@@ -117,6 +155,8 @@ class Family(NamedTuple):
 FAMILIES = {
     "reductions": Family(_reduction_job, 300, is_published=True),
     "groups": Family(_group_job, 120, is_published=True),
+    "maps": Family(_map_job, 120),
+    "map-histograms": Family(partial(_map_in_groups_job, "histogram"), 60),
     "logsumexp": Family(partial(_line_job, "logsumexp"), 60),
     "cumsum": Family(partial(_line_job, "cumsum"), 60),
     "quantiles": Family(_quantile_job, 60),

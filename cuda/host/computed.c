@@ -158,8 +158,6 @@ static bool run_slab(computed_job *self, gr_job *slab) {
 
 bool gr_run_computed(gr_device *device, const gr_job *job, const gr_cut *cut, bool is_fused,
                      gr_slab_runner *run, gr_error *error) {
-    if (is_fused && !gr_has_host_sources(job))
-        return run(device, job, cut, error);
     computed_job self = {.device = device, .run = run, .is_fused = is_fused, .error = error};
     bool ok = true;
     for (int64_t index = 0; ok && index < (job->report ? 1 : cut->slabs); index++) {

@@ -269,14 +269,17 @@ static bool launch_listing(const gr_launcher *self, gr_launch_config *config) {
     return ok;
 }
 
+GR_NOINLINE bool launch_compiled_evaluation(const gr_launcher *self, const gr_launch_config *config) {
+    gr_evaluate_args args = {0};
+    gr_describe_evaluation(self->slab, &args);
+    return gr_queue(self, &config->kernel, config->tiles, 1, &args);
+}
+
 bool gr_launch_compiled(const gr_launcher *self, gr_compiled_plan *plan) {
     gr_launch_config *config = &plan->config;
     const gr_form *form = &plan->key.form;
-    if (form->walk == GR_EVALUATION) {
-        gr_evaluate_args args = {0};
-        gr_describe_evaluation(self->slab, &args);
-        return gr_queue(self, &config->kernel, config->tiles, 1, &args);
-    }
+    if (form->walk == GR_EVALUATION)
+        return launch_compiled_evaluation(self, config);
     if (form->ending == GR_TO_PARTIALS)
         return launch_in_stages(self, config, 1, NULL);
     const bool lists = form->walk == GR_REDUCTION && self->slab->recipe.traits.encloses;

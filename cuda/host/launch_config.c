@@ -18,6 +18,10 @@ void gr_gpu_plan_as_large(bool as_large) {
     atomic_store(&plans_as_large, as_large);
 }
 
+bool gr_plans_as_large(void) {
+    return atomic_load(&plans_as_large);
+}
+
 // A computed term counts as one lane of its machine, whatever its own type.
 static int64_t element_bytes(const gr_job *slab) {
     return gr_program_of(slab) ? gr_lane_bytes(slab) : slab->operand[GR_VALUES].size;

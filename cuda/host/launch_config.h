@@ -37,5 +37,8 @@ bool gr_configure_exact_pass(gr_device *device, const gr_job *slab, gr_launch_co
 bool gr_configure_groups(gr_device *device, const gr_job *slab, gr_launch_config *config,
                          gr_error *error);
 
+// Whether tests have asked for the launches of large jobs, whatever the size.
+bool gr_plans_as_large(void);
+
 // Whether the slab is a small matrix of columns, which is neither folded nor split.
 bool gr_has_small_columns(const gr_job *slab);

@@ -79,17 +79,24 @@ static bool run_usual_slabs(gr_device *device, const gr_job *job, const gr_cut *
     return (job->report ? describe_slab : run_slabs)(device, job, cut, gr_launch_slab, error);
 }
 
-// Leaves the lookup without a kernel if the slab has none that is ready.
-static bool find_compiled(gr_device *device, const gr_job *slab, gr_compiled_plan *plan,
-                          gr_lookup *found, gr_error *error) {
-    const char *why_not = gr_plan_compiled(device, slab, plan);
+// Launches the slab's compiled kernel if `launches`, unless none is ready. A plan takes much of a
+// thread's stack, so it is gone before the interpreter starts.
+GR_NOINLINE bool try_compiled(const gr_launcher *self, bool launches, gr_lookup *found) {
+    gr_compiled_plan plan;
     gr_compile_mode mode = GR_NEVER;
-    if (!why_not)
-        return gr_read_compile_mode(&mode, error) &&
-               gr_look_up_kernel(device, slab, &plan->key, mode, found, error);
+    const char *why_not = gr_plan_compiled(self->device, self->slab, &plan);
     found->kernel = NULL;
-    gr_describe_error(&found->why_not, GR_VALUE_ERROR, "%s", why_not);
-    return true;
+    if (why_not)
+        gr_describe_error(&found->why_not, GR_VALUE_ERROR, "%s", why_not);
+    else if (!gr_read_compile_mode(&mode, self->error) ||
+             !gr_look_up_kernel(self->device, self->slab, &plan.key, mode, found, self->error))
+        return false;
+    if (!found->kernel || !launches)
+        return true;
+    if (self->slab->report)
+        gr_report_line(self->slab->report, "formula: compiled");
+    gr_fit_compiled(self->slab, found->kernel, &plan);
+    return gr_launch_compiled(self, &plan);
 }
 
 // The interpreter may have to cut the slab further, and so to go through states.
@@ -100,20 +107,16 @@ static bool interpret(gr_device *device, const gr_job *slab, const char *why, gr
 
 static bool launch_if_compiled(const gr_launcher *self) {
     const gr_job *slab = self->slab;
-    gr_compiled_plan plan;
     gr_lookup found;
-    if (!find_compiled(self->device, slab, &plan, &found, self->error))
+    if (!try_compiled(self, true, &found))
         return false;
+    if (found.kernel)
+        return true;
+    if (gr_why_not_fused(self->device, slab))
+        return interpret(self->device, slab, found.why_not.message, self->error);
     if (slab->report)
-        gr_report_line(slab->report, "formula: %s%s",
-                       found.kernel ? "compiled" : "interpreted, because ",
-                       found.kernel ? "" : found.why_not.message);
-    if (!found.kernel)
-        return gr_why_not_fused(self->device, slab)
-                   ? interpret(self->device, slab, found.why_not.message, self->error)
-                   : gr_launch_slab(self);
-    gr_fit_compiled(slab, found.kernel, &plan);
-    return gr_launch_compiled(self, &plan);
+        gr_report_line(slab->report, "formula: interpreted, because %s", found.why_not.message);
+    return gr_launch_slab(self);
 }
 
 static bool run_hot_slabs(gr_device *device, const gr_job *job, const gr_cut *cut,
@@ -127,10 +130,11 @@ static bool run_hot_slabs(gr_device *device, const gr_job *job, const gr_cut *cu
 
 static bool run(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
     const gpu_backend *self = (gpu_backend *)backend;
-    if (!gr_has_terms(job))
-        return run_usual_slabs(self->device, job, cut, error);
-    return gr_run_computed(self->device, job, cut, !self->why_not_fused,
-                           self->why_interpreted ? run_usual_slabs : run_hot_slabs, error);
+    gr_slab_runner *runner = self->why_interpreted ? run_usual_slabs : run_hot_slabs;
+    const bool is_fused = !self->why_not_fused;
+    return gr_has_terms(job) && (!is_fused || gr_has_host_sources(job))
+               ? gr_run_computed(self->device, job, cut, is_fused, runner, error)
+               : runner(self->device, job, cut, error);
 }
 
 static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {
@@ -138,9 +142,8 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *cut, 
     // Whether the terms are fused depends on whether their kernel is ready.
     if (gr_has_terms(job) && !self->why_interpreted && !self->why_not_fused) {
         GR_SLAB(slab, job, cut, 0);
-        gr_compiled_plan plan;
         gr_lookup found;
-        if (!find_compiled(self->device, &slab, &plan, &found, error))
+        if (!try_compiled(&(gr_launcher){self->device, &slab, error}, false, &found))
             return false;
         if (!found.kernel)
             return interpret(self->device, &slab, found.why_not.message, error);
@@ -241,7 +244,7 @@ static bool ask_why_interpreted(const gr_job *job, const char **why, gr_error *f
         *why = "an array is on the host";
     else if ((job->report || gr_lacks_nvrtc()) && !gr_open_nvrtc(failure))
         *why = failure->message;
-    else if (mode == GR_IN_BACKGROUND && terms < GR_FEWEST_COMPILED_TERMS)
+    else if (mode == GR_IN_BACKGROUND && terms < GR_FEWEST_COMPILED_TERMS && !gr_plans_as_large())
         *why = "the call is small";
     return true;
 }

@@ -45,6 +45,11 @@ def test_the_exact_arithmetic_agrees_with_fractions():
         Lines("cumsum", "float32", (40, 50), 0),
         Lines("quantile", "float64", (999,)),
         maps.Map("mean", "float32", (999,), formula=maps.CHI_SQUARE),
+        maps.Map(
+            "sum", "float64", (40, 50), 1, masked=True, formula=maps.WEIGHTED, broadcasts=True
+        ),
+        maps.MapInGroups("histogram", "float32", (999,), formula=maps.SOFTPLUS, size=7),
+        maps.MapInGroups("group_sum", "float32", (999,), formula=maps.DISTANCE, size=7),
         ByLabels("group_mean", "float64", (999, 3), 7, "skewed", weighted=True),
         ByLabels("group_max", "float32", (999,), 7),
         Bins("bincount", "float32", (999,), 7),

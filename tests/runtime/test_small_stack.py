@@ -66,3 +66,15 @@ def test_every_call(place, dtype, exact, monkeypatch):
     found = in_small_thread(lambda: results_of(place, matrix))
     for one, other in zip(found, expected, strict=True):
         assert_same_bits(one, other)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="Python itself needs a larger stack")
+@pytest.mark.parametrize("mode", ["background", pytest.param("wait", marks=pytest.mark.hardware)])
+def test_a_formula_before_and_after_it_is_compiled(mode, monkeypatch):
+    """The deepest call looks for a compiled kernel, and then stores the terms instead."""
+    monkeypatch.setenv("GPUREDUCE_COMPILE", mode)
+    x = gr.to_device(np.ones((50, 6)))
+    terms = gr.map(lambda x: x + 1, x)
+    assert in_small_thread(lambda: gr.var(terms, where=gr.map(lambda x: x > 0, x))) == 0
+    assert in_small_thread(lambda: gr.histogram(terms, 1, (0, 9), weights=terms))[0].shape == (1,)

@@ -1,12 +1,14 @@
 """Runs every walk and strategy once, on little data, for `make sanitize-gpu` to watch."""
 
 import itertools
+import os
 import re
 
 import numpy as np
 
 import adders
 import bank
+import compiled
 import gpureduce as gr
 from oracle import assert_same_bits
 from places import outcome
@@ -256,7 +258,17 @@ def check_maps():
         check_map(lambda x, y: np.sqrt((x - y) ** 2 + 0.01), [line[:, None], line], ..., axis)
 
 
+def check_compiled():
+    for seed in range(len(compiled.LAYOUTS)):
+        compiled.check(compiled.random_case(seed))
+    gr._core.force_group_plan(1)
+    for seed in range(4):
+        compiled.check(compiled.random_group_case(seed), passes=["0"])
+    gr._core.force_group_plan(0)
+
+
 if __name__ == "__main__":
+    os.environ["GPUREDUCE_COMPILE"] = "never"
     gr._core.plan_as_large(True)
     for run in (
         check_walks,
@@ -271,6 +283,7 @@ if __name__ == "__main__":
         check_frames,
         check_tallies,
         check_maps,
+        check_compiled,
         check_small_gpu,
         check_small_jobs,
     ):
