@@ -109,7 +109,7 @@ def jump_tables(toolkit: Toolkit, source: Path) -> list[str]:
 
 
 def bundle_headers(target: Path) -> Path:
-    """Put in one file the headers that a compiled formula includes, as cuda/host/nvrtc.c reads it."""
+    """Put the headers that a compiled formula includes in one file, for cuda/host/nvrtc.c."""
     folder = Path("cuda/device/compiled")
     texts = {str(path.relative_to("cuda")): path.read_text() for path in sorted(folder.iterdir())}
     unread = list(texts)

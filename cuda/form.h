@@ -38,17 +38,18 @@ typedef struct {
     int32_t lanes;      // the threads of an output, along rows
     int32_t length;     // of an output, if it is short and belongs to one thread; otherwise 0
     int32_t is_long;    // nearly all batches are full
+    int32_t is_tiled;   // the sources are small beside the terms, so arithmetic takes the time
     int32_t leader;     // the source whose address says where packs start, or -1 if all are whole
     int32_t kept_dims, reduced_dims;
 
     // These repeat parts of the kernel's argument.
     int32_t reducer, finalizer[GR_MOST_RESULTS], x_type, y_type, result_type, relations, skips_nan;
-    int32_t ending; // in a table of groups, `y_type` is that of the labels
+    int32_t has_initial, ending; // in a table of groups, `y_type` is that of the labels
 
     int32_t is_typed;       // its running values are those of `x_type`, and not the generic ones
     int32_t in_float32;     // they are those for a GPU with slow float64
     int32_t rounds_quickly; // each output has one result, which needs no call as a rule
 
     int32_t shared_bytes;
-    int32_t slot_kind, caches_all, has_bins, has_values; // of a table of groups
+    int32_t slot_kind, caches_all, has_bins, has_rough_edges, has_values; // of a table of groups
 } gr_form;

@@ -71,6 +71,6 @@ typedef struct {
     gr_type kernel_type; // whose running values take the terms, or GR_TYPES for the generic ones
     bool prefetches;
     uint32_t temporaries_offset; // in shared memory
-    gr_divisor spread;           // the packs from one output of a compiled kernel's thread to the next
+    gr_divisor spread; // the packs from one output of a compiled kernel's thread to the next
     uint32_t word[GR_FUSED_WORDS];
 } gr_fused_args;

@@ -181,7 +181,7 @@ def built_standin():
 
 @pytest.fixture
 def compiler(pytestconfig, monkeypatch):
-    """Each formula is compiled before its first call. For the stand-in, the host's compiler does it."""
+    """Each formula is compiled before its first call; for the stand-in, by the host's compiler."""
     monkeypatch.setenv("GPUREDUCE_COMPILE", "wait")
     if pytestconfig.standin:
         standin.use_compiler(pytestconfig.standin)

@@ -73,6 +73,7 @@ GR_INLINE double gr_log_of_parts64(double k, double f, double correction) {
 // gr_with_log_limits returns `usual` if x is positive and finite, and otherwise the logarithm of x.
 // In log, adding -0 changes nothing, so the compiler drops that addition. In log1p, x itself is f
 // where k is 0. Elsewhere 1 + x is rounded, and what that loses comes back through the derivative.
+// A GPU is slow to divide zero, so that is spared.
 #define GR_DEFINE_LOGARITHMS(bits, Real, suffix)                                                   \
     GR_INLINE Real gr_with_log_limits##bits(Real x, Real usual) {                                  \
         const Real outside = x == 0 ? -(Real)INFINITY : gr_nan##bits();                            \
@@ -87,7 +88,9 @@ GR_INLINE double gr_log_of_parts64(double k, double f, double correction) {
         const gr_pair##bits sum = gr_fast_two_sum##bits(x > 1 ? x : 1, x > 1 ? 1 : x);             \
         const gr_log_argument##bits split = gr_split_for_log##bits(sum.high);                      \
         const Real f = split.k == 0 ? x : split.f;                                                 \
-        const Real correction = (split.k == 0 ? 0 : sum.low) / sum.high;                           \
+        const Real lost = split.k == 0 ? 0 : sum.low;                                              \
+        const Real share = (lost == 0 ? 1 : lost) / sum.high;                                      \
+        const Real correction = share * (lost == 0 ? 0 : (Real)1);                                 \
         const Real usual = copysign##suffix(gr_log_of_parts##bits(split.k, f, correction), x);     \
         return gr_with_log_limits##bits(sum.high, usual);                                          \
     }

@@ -11,7 +11,10 @@
 enum { KEPT = GR_FUSED_DIMS, NO_SOURCE = -1, WIDEST_PACK = 8 };
 #ifdef GR_TRIAL
 #include <stdlib.h>
-static int64_t T(const char *name, int64_t usual) { const char *text = getenv(name); return text && *text ? atoi(text) : usual; }
+static int64_t T(const char *name, int64_t usual) {
+    const char *text = getenv(name);
+    return text && *text ? atoi(text) : usual;
+}
 #else
 #define T(name, usual) (usual)
 #endif
@@ -106,8 +109,8 @@ static void choose_pack(const planner *self, bool may_have_edges) {
         return;
     const gr_term_array *source = &self->terms.source[leader];
     const int64_t run = self->extent[pack_dim(self)];
-    int64_t pack = gr_min(GR_PACK_BYTES / source->size,
-                          form->along_rows ? WIDEST_PACK : GR_THREAD_COLUMNS);
+    int64_t pack =
+        gr_min(GR_PACK_BYTES / source->size, form->along_rows ? WIDEST_PACK : GR_THREAD_COLUMNS);
     for (int s = 0; s < form->sources; s++)
         if (self->terms.source[s].step[pack_dim(self)] != 0)
             pack = gr_min(pack, GR_PACK_BYTES / self->terms.source[s].size);
@@ -146,7 +149,8 @@ static int64_t size_of_item(const planner *self, bool in_registers) {
          source++) {
         const int64_t loads = (source->access == GR_SPACED ? form->pack : 1) *
                               (int64_t)(source->is_shared ? 1 : form->outputs);
-        const int64_t bytes = source->size * (int64_t)(source->access == GR_PACKED ? form->pack : 1);
+        const int64_t bytes =
+            source->size * (int64_t)(source->access == GR_PACKED ? form->pack : 1);
         if (moves_along_positions(self, source))
             size += loads * (in_registers ? gr_ceil_div(bytes, 4) : bytes);
     }
@@ -157,7 +161,8 @@ static int64_t size_of_item(const planner *self, bool in_registers) {
 static int64_t most_items(const planner *self) {
     const gr_form *form = self->form;
     const int64_t terms = (int64_t)form->pack * form->outputs;
-    const int64_t wanted = gr_ceil_div(T("T_FLIGHT", GR_BYTES_IN_FLIGHT), size_of_item(self, false));
+    const int64_t wanted =
+        gr_ceil_div(T("T_FLIGHT", GR_BYTES_IN_FLIGHT), size_of_item(self, false));
     const int64_t held = T("T_HELD", GR_MOST_HELD_WORDS) / size_of_item(self, true);
     const int64_t unrolled = gr_min(GR_MOST_UNROLLED_COST / self->cost, GR_MOST_UNROLLED_TERMS);
     return gr_max(gr_min(gr_min(gr_max(wanted, 2), held), unrolled / terms), 1);
@@ -168,8 +173,9 @@ static void choose_items(const planner *self, int64_t loads) {
     gr_form *form = self->form;
     const int64_t most = most_items(self);
     form->is_long = form->length == 0 && loads >= T("T_LONG", GR_BATCHES_OF_LONG_WALK) * most;
-    form->items = (int32_t)(form->length > 0 ? gr_ceil_div(loads, gr_ceil_div(loads, 2 * most))
-                                             : gr_min(most, gr_power_of_two_at_least(loads)));
+    // The batches of a shorter walk are made equal.
+    const int64_t batches = gr_ceil_div(loads, form->length > 0 ? 2 * most : most + most / 2);
+    form->items = (int32_t)(form->is_long ? most : gr_ceil_div(loads, batches));
 }
 
 static void choose_blocks(const planner *self) {
@@ -181,7 +187,7 @@ static void choose_blocks(const planner *self) {
                             : traits.sums == 2          ? 12 + 6 * is_wide
                                                         : 4 + 4 * is_wide;
     const int64_t registers = 24 + form->items * size_of_item(self, true) + outputs * running +
-                              2 * (int64_t)form->sources * form->outputs +
+                              2 * (int64_t)form->sources * (form->is_tiled ? 1 : form->outputs) +
                               gr_min(self->cost / 4, 16);
     form->blocks = (int32_t)T("T_BLOCKS", registers <= 64 ? 4 : registers <= 84 ? 3 : 2);
 }
@@ -206,25 +212,31 @@ static void plan_evaluation(planner *self) {
         gr_ceil_div(self->length, (int64_t)GR_BLOCK * form->items * form->pack);
 }
 
-// Terms that far outnumber the elements of every source are bound by instructions. A thread then
-// takes several outputs, which share its loads.
-static bool reuses_sources(const planner *self) {
+// Terms that far outnumber the elements of every source are bound by instructions.
+static bool has_small_sources(const planner *self) {
+    for (int s = 0; s < self->form->sources; s++)
+        if (elements_of(self, &self->terms.source[s]) * GR_TILED_OUTPUTS >
+            self->outputs * self->length)
+            return false;
+    return true;
+}
+
+// Whether outputs along the outermost kept dimension read the same elements of some source.
+static bool can_share_loads(const planner *self) {
+    const int outermost = KEPT + self->form->kept_dims - 1;
     bool is_shared = false;
     for (int s = 0; s < self->form->sources; s++) {
         const gr_term_array *source = &self->terms.source[s];
-        if (elements_of(self, source) * GR_TILED_OUTPUTS > self->outputs * self->length)
-            return false;
-        is_shared |= source->step[0] != 0 &&
-                     stride_of(self, source, KEPT + self->form->kept_dims - 1) == 0;
+        is_shared |= source->step[0] != 0 && stride_of(self, source, outermost) == 0;
     }
-    return is_shared && self->extent[KEPT + self->form->kept_dims - 1] >= GR_TILED_OUTPUTS;
+    return is_shared && self->extent[outermost] >= GR_TILED_OUTPUTS;
 }
 
 static void share_sources(const planner *self, bool along_outer_dim) {
     for (int s = 0; s < self->form->sources; s++) {
         const gr_term_array *source = &self->terms.source[s];
-        self->form->source[s].is_shared = stride_of(self, source, KEPT + 1) == 0 &&
-                                          (along_outer_dim || source->step[KEPT] == 0);
+        self->form->source[s].is_shared =
+            stride_of(self, source, KEPT + 1) == 0 && (along_outer_dim || source->step[KEPT] == 0);
     }
 }
 
@@ -232,31 +244,31 @@ static int64_t resident_threads(const planner *self) {
     return (int64_t)self->device->processors * GR_USUAL_COMPILED_BLOCKS * GR_BLOCK;
 }
 
-// A thread has a short output to itself, and as many of those as fill its bytes in flight.
-static void share_short_outputs(const planner *self, int64_t loads) {
+// A thread that has few loads of each output takes several outputs, to fill its bytes in flight.
+static void add_outputs(const planner *self, int64_t loads, int64_t members) {
     gr_form *form = self->form;
     const int64_t columns = form->along_rows ? 1 : form->pack;
-    form->lanes = 1;
-    form->length = (int32_t)self->length;
-    while (form->outputs * columns < GR_QUICK_OUTPUTS &&
-           form->outputs * columns * 2 * resident_threads(self) <= self->outputs &&
-           most_items(self) >= 2 * loads)
+    while (form->leader == NO_SOURCE &&
+           form->outputs * columns < T("T_OUTPUTS", GR_QUICK_OUTPUTS) &&
+           form->outputs * columns * 2 * resident_threads(self) <= self->outputs * members &&
+           T("T_FILL", 3) * most_items(self) >= 4 * loads)
         form->outputs *= 2;
-    self->plan->config.args.grid.threads_per_output = 1;
 }
 
-static void share_rows(const planner *self, int64_t loads) {
-    const gr_launch_config *config = &self->plan->config;
-    const int64_t filling = resident_threads(self) * self->form->outputs / self->outputs;
-    const int64_t fewest = self->form->pack > 1 ? GR_ROW_LANES : 2 * GR_ROW_LANES;
+// Returns how many threads share a row. Merging two sums costs enough to make that fewer.
+static int64_t lanes_of_row(const planner *self, int64_t loads) {
+    const int64_t bytes = self->length * self->plan->term_bytes;
+    const int64_t lane_bytes =
+        T("T_LANE", GR_LEAST_LANE_BYTES) * (self->slab->recipe.traits.sums == 2 ? 4 : 1);
+    const int64_t fewest =
+        gr_power_of_two_at_least(gr_min(bytes / lane_bytes, T("T_FEWEST", GR_ROW_LANES)) + 1) / 2;
+    const int64_t each = T("T_LOADS", GR_COMPILED_ROW_LOADS) * (self->form->pack > 1 ? 1 : 2);
     const int64_t thrifty =
-        gr_min(gr_max(gr_ceil_div(loads, T("T_LOADS", GR_COMPILED_ROW_LOADS) * (self->form->pack > 1 ? 1 : 2)),
-                      gr_min(T("T_FEWEST", fewest), loads / 4)),
-               gr_most_thrifty_threads(config));
+        gr_min(gr_max(gr_ceil_div(loads, each), self->form->is_tiled ? 1 : fewest),
+               gr_most_thrifty_threads(&self->plan->config));
+    const int64_t filling = resident_threads(self) * self->form->outputs / self->outputs;
     const int64_t lanes = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, most_items(self))));
-    gr_grid *grid = &self->plan->config.args.grid;
-    grid->threads_per_output = (uint32_t)gr_power_of_two_at_least(gr_min(lanes, GR_BLOCK));
-    self->form->lanes = (int32_t)grid->threads_per_output;
+    return gr_power_of_two_at_least(gr_min(lanes, GR_BLOCK));
 }
 
 static void describe_recipe(const planner *self) {
@@ -270,13 +282,15 @@ static void describe_recipe(const planner *self) {
     form->y_type = (int32_t)recipe->y_type;
     form->result_type = (int32_t)recipe->result_type;
     form->relations = recipe->relations;
+    form->has_initial = recipe->has_initial;
     form->skips_nan = recipe->skips_nan;
 }
 
 static bool rounds_quickly(const gr_recipe *recipe, const gr_form *form) {
     const bool keeps_type =
         form->is_typed && recipe->result_type == recipe->x_type && gr_is_real(recipe->x_type);
-    if (form->ending != GR_TO_RESULTS || gr_result_count(recipe) > 1 || recipe->has_initial)
+    if (form->ending != GR_TO_RESULTS || gr_result_count(recipe) > 1 ||
+        (recipe->has_initial && recipe->reducer != GR_REAL_SUM))
         return false;
     switch (recipe->reducer) {
     case GR_REAL_SUM: return gr_is_real(recipe->result_type);
@@ -303,14 +317,19 @@ static void plan_reduction(planner *self) {
     config->merges_slowly = slab->recipe.traits.encloses && gr_has_slow_float64(self->device);
     form->kept_dims = slab->kept.ndim;
     form->reduced_dims = slab->reduced.ndim;
-    form->along_rows = grid->along_rows = gr_shares_rows(slab) || (gr_walks_rows(slab) && form->reduced_dims == 1);
+    form->along_rows = grid->along_rows =
+        gr_shares_rows(slab) || (gr_walks_rows(slab) && form->reduced_dims == 1);
     config->walk = form->along_rows ? GR_ROW_PACKS_KERNEL : GR_COLUMN_PACKS_KERNEL;
 
-    const bool tiles = reuses_sources(self) && (form->along_rows || form->kept_dims > 1);
-    form->outputs = tiles ? (int32_t)T("T_TILE", GR_TILED_OUTPUTS) : 1;
+    const bool tiles = has_small_sources(self) && can_share_loads(self);
+    form->is_tiled = T("T_QUICK", has_small_sources(self));
+    form->outputs = tiles && (form->along_rows || form->kept_dims > 1)
+                        ? (int32_t)T("T_TILE", GR_TILED_OUTPUTS)
+                        : 1;
     const int leader = find_leader(self);
-    choose_pack(self, !tiles || (leader != NO_SOURCE && self->terms.source[leader].step[KEPT] == 0 &&
-                                 self->terms.source[leader].step[KEPT + 1] == 0));
+    choose_pack(self,
+                !tiles || (leader != NO_SOURCE && self->terms.source[leader].step[KEPT] == 0 &&
+                           self->terms.source[leader].step[KEPT + 1] == 0));
     const int64_t columns = form->along_rows ? 1 : form->pack;
     while (form->outputs > 1 && (form->outputs * columns > 2 * GR_TILED_OUTPUTS ||
                                  form->outputs * form->pack * self->cost > GR_MOST_UNROLLED_COST))
@@ -322,15 +341,20 @@ static void plan_reduction(planner *self) {
         gr_max(size_of_item(self, false) / ((int64_t)form->pack * form->outputs), tiles ? 4 : 1);
 
     const int64_t loads = self->length / (form->along_rows ? form->pack : 1);
-    if (self->length <= T("T_SHORT", GR_LONGEST_SHORT_OUTPUT) && form->leader == NO_SOURCE)
-        share_short_outputs(self, loads);
-    else if (form->along_rows)
-        share_rows(self, loads);
+    const bool is_short =
+        self->length <= T("T_SHORT", GR_LONGEST_SHORT_OUTPUT) && form->leader == NO_SOURCE;
+    if (form->along_rows || is_short)
+        grid->threads_per_output = form->along_rows ? (uint32_t)lanes_of_row(self, loads) : 1;
     else
-        gr_share_columns(slab, config, (int)columns, gr_max(self->plan->term_bytes / form->sources, 1));
+        gr_share_columns(slab, config, (int)columns,
+                         gr_max(self->plan->term_bytes / form->sources, 1));
     const int64_t members = grid->turns = grid->threads_per_output;
-    const int64_t slots = form->length > 0 || form->along_rows ? GR_BLOCK / members
-                                                               : grid->lanes.value;
+    form->lanes = form->along_rows ? (int32_t)members : 0;
+    form->length = is_short && members == 1 ? (int32_t)self->length : 0;
+    if (!tiles)
+        add_outputs(self, gr_ceil_div(loads, members), members);
+    const int64_t slots =
+        form->length > 0 || form->along_rows ? GR_BLOCK / members : grid->lanes.value;
     const int64_t spread = tiles_outer_dim ? self->extent[KEPT] / columns : slots;
     config->spread = gr_divisor_of(spread);
     config->tiles =
@@ -340,8 +364,8 @@ static void plan_reduction(planner *self) {
     self->plan->sweep = members * form->items * (form->along_rows ? form->pack : 1);
 
     // The splits are chosen again once the kernel is loaded. Here they only decide its ending.
-    config->kernel = (gr_kernel){.is_fused = true,
-                                 .resident_blocks = (int)(resident_threads(self) / GR_BLOCK)};
+    config->kernel =
+        (gr_kernel){.is_fused = true, .resident_blocks = (int)(resident_threads(self) / GR_BLOCK)};
     split_outputs(slab, self->plan);
     form->ending = (int32_t)(gr_needs_second_stage(config) ? GR_TO_PARTIALS : config->args.ending);
     describe_recipe(self);
@@ -365,7 +389,11 @@ static bool plan_grouping(planner *self, gr_error *error) {
     form->y_type = (int32_t)slab->groups.spec.label_type;
     form->slot_kind = (int32_t)slab->groups.slot.kind;
     form->caches_all = config->args.cache.holds_all;
-    form->has_bins = gr_has_edges(&slab->groups.spec.edges);
+    const gr_edges *edges = &slab->groups.spec.edges;
+    form->has_bins = gr_has_edges(edges);
+    form->has_rough_edges = edges->bits && edges->type == GR_FLOAT64 &&
+                            !slab->groups.table.all_in_one && edges->margin < GR_GUESS_UNIT / 2 &&
+                            edges->margin > GR_GUESS_UNIT / GR_ROUGH_EDGE_PARTS;
     form->has_values = gr_has(slab, GR_VALUES);
     form->shared_bytes = config->kernel.shared_bytes;
     form->blocks = (int32_t)gr_min(config->kernel.resident_blocks / self->device->processors,

@@ -69,7 +69,8 @@ __attribute__((format(printf, 2, 3))) static void put(writer *self, const char *
 }
 
 static void put_fetch(writer *self, gr_instruction instruction, int at) {
-    self->b_is_narrow = instruction.fetch == GR_FETCH_TEMPORARY && self->is_narrow[instruction.index];
+    self->b_is_narrow =
+        instruction.fetch == GR_FETCH_TEMPORARY && self->is_narrow[instruction.index];
     switch (instruction.fetch) {
     case GR_FETCH_SOURCE: put(self, "b = source[%u]; ", instruction.index); break;
     case GR_FETCH_TEMPORARY: put(self, "b = temporary[%u]; ", instruction.index); break;
@@ -84,12 +85,21 @@ static void put_fetch(writer *self, gr_instruction instruction, int at) {
 static void put_operation(writer *self, gr_instruction instruction) {
     const uint32_t code = instruction.code;
     const char *type = rows[code].type;
+    const bool is_mirrored = instruction.swaps != (code == GR_INSTRUCTION_divide_into_f32);
     self->a_is_narrow = code == GR_INSTRUCTION_LOAD && self->b_is_narrow;
     switch (code) {
     case GR_INSTRUCTION_LOAD: put(self, "a = b;"); break;
     case GR_INSTRUCTION_TEST: put(self, "holds = (uint32_t)a != 0; a = b;"); break;
     case GR_INSTRUCTION_CHOOSE_32: put(self, "a = holds ? (uint32_t)a : (uint32_t)b;"); break;
     case GR_INSTRUCTION_CHOOSE_64: put(self, "a = holds ? a : b;"); break;
+    case GR_INSTRUCTION_sqrt_f32:
+        put(self, "a = bits_of(root<QUICK>(as<float>(a), inputs.is_sure));");
+        break;
+    case GR_INSTRUCTION_divide_f32:
+    case GR_INSTRUCTION_divide_into_f32:
+        put(self, "a = bits_of(quotient<QUICK>(as<float>(%c), as<float>(%c), inputs.is_sure));",
+            is_mirrored ? 'b' : 'a', is_mirrored ? 'a' : 'b');
+        break;
     default:
         put(self, "a = bits_of(gr_instruction_%s_%s(as<gr_%s>(%c), as<gr_%s>(%c)));",
             rows[code].name, type, type, instruction.swaps ? 'b' : 'a', type,
@@ -131,9 +141,9 @@ static void put_conversion(writer *self, uint32_t code) {
 static bool has_narrow_twin(const writer *self, gr_instruction instruction, uint32_t next_code) {
     const uint32_t code = instruction.code;
     const bool has_operand = self->b_is_narrow || instruction.fetch == GR_FETCH_CONSTANT_32;
-    const bool is_binary =
-        code == GR_INSTRUCTION_add_f32 || code == GR_INSTRUCTION_multiply_f32 ||
-        code == GR_INSTRUCTION_subtract_f32 || code == GR_INSTRUCTION_subtract_from_f32;
+    const bool is_binary = code == GR_INSTRUCTION_add_f32 || code == GR_INSTRUCTION_multiply_f32 ||
+                           code == GR_INSTRUCTION_subtract_f32 ||
+                           code == GR_INSTRUCTION_subtract_from_f32;
     return self->a_is_narrow && rounds_to_16_bits(next_code) && instruction.keep == 0 &&
            !instruction.swaps && (is_binary ? has_operand : code == GR_INSTRUCTION_square_f32);
 }
@@ -194,8 +204,9 @@ char *gr_generate_source(const gr_kernel_key *key) {
     put_form(&self);
     put(&self,
         "static constexpr bool HAS_SECOND = %d;\n"
+        "template <bool QUICK>\n"
         "GR_INLINE Inputs compute(const uint32_t *word, const uint64_t *source) {\n"
-        "Inputs inputs = {0, 0, true, 0};\n"
+        "Inputs inputs;\n"
         "uint64_t a = 0, b = 0, temporary[GR_MOST_TEMPORARIES];\n"
         "bool holds = false;\n",
         key->start[1] < key->start[GR_FIRST_LISTED - GR_FIRST_INPUT]);

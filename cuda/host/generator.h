@@ -5,7 +5,8 @@
 
 #define GR_COMPILED_NAME "gr_compiled"
 
-// A key is all that a compiled kernel depends on. Keys are compared as bytes, up to their last word.
+// A key is all that a compiled kernel depends on. Keys are compared as bytes, up to their last
+// word.
 typedef struct {
     int32_t ordinal, architecture;
     gr_form form;

@@ -1,5 +1,5 @@
-// A kernel is never unloaded, since a graph may hold it and CUDA cannot say whether one does. So the
-// cache takes keys until it is full, and later ones are interpreted.
+// A kernel is never unloaded, since a graph may hold it and CUDA cannot say whether one does. So
+// the cache takes keys until it is full, and later ones are interpreted.
 //
 // The background thread runs only NVRTC, and ends when it has no work. A calling thread loads what
 // it has compiled.
@@ -27,7 +27,8 @@ typedef struct {
     gr_kernel_key key;
 } entry;
 
-// The lock guards all of this, except that an entry belongs to the thread that compiles or loads it.
+// The lock guards all of this, except that an entry belongs to the thread that compiles or loads
+// it.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static uint64_t hashes[MOST_KERNELS];
@@ -182,11 +183,10 @@ static void load(const gr_device *device, entry *self) {
     self->stage = LOADING;
     pthread_mutex_unlock(&lock);
     const gr_form *form = &self->key.form;
-    self->kernel = (gr_kernel){
-        .name = GR_COMPILED_NAME,
-        .threads = GR_BLOCK,
-        .shared_bytes = form->shared_bytes,
-        .is_fused = form->walk != GR_EVALUATION};
+    self->kernel = (gr_kernel){.name = GR_COMPILED_NAME,
+                               .threads = GR_BLOCK,
+                               .shared_bytes = form->shared_bytes,
+                               .is_fused = form->walk != GR_EVALUATION};
     const bool ok = gr_load_compiled(device, self->image, &self->kernel, &self->failure);
     pthread_mutex_lock(&lock);
     advance(self, ok ? READY : FAILED);

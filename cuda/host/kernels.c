@@ -54,9 +54,9 @@ typedef struct {
     image home;
     shared_use shared;
     int temporary_bytes; // of shared memory for each temporary, if it interprets programs
-    bool per_reducer; // each reducer has such a kernel, whose name ends with its own
-    bool per_type;    // the same for the types of elements
-    bool waits;       // for the kernel before it, so it may start before that ends
+    bool per_reducer;    // each reducer has such a kernel, whose name ends with its own
+    bool per_type;       // the same for the types of elements
+    bool waits;          // for the kernel before it, so it may start before that ends
     bool is_fused;
     bool
         is_wide; // a block has a multiprocessor to itself, and its launcher sizes its shared memory

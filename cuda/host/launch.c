@@ -257,7 +257,8 @@ static bool launch_listing(const gr_launcher *self, gr_launch_config *config) {
     gr_kernel exact;
     gr_scratch scratch;
     if (!gr_load(self, GR_EXACT_TERMS_KERNEL, GR_TYPES, &exact) ||
-        !gr_take_launch_scratch(self, 4 * (1 + 2 * bunches), "a list of unproved outputs", &scratch))
+        !gr_take_launch_scratch(self, 4 * (1 + 2 * bunches), "a list of unproved outputs",
+                                &scratch))
         return false;
     uint32_t *list = (uint32_t *)scratch.memory;
     args->partials =
@@ -269,7 +270,8 @@ static bool launch_listing(const gr_launcher *self, gr_launch_config *config) {
     return ok;
 }
 
-GR_NOINLINE bool launch_compiled_evaluation(const gr_launcher *self, const gr_launch_config *config) {
+GR_NOINLINE bool launch_compiled_evaluation(const gr_launcher *self,
+                                            const gr_launch_config *config) {
     gr_evaluate_args args = {0};
     gr_describe_evaluation(self->slab, &args);
     return gr_queue(self, &config->kernel, config->tiles, 1, &args);

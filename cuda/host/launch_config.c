@@ -192,8 +192,7 @@ static int64_t lanes_of_small_tile(const gr_job *slab, const gr_launch_config *c
 void gr_share_columns(const gr_job *slab, gr_launch_config *config, int columns, int64_t size) {
     gr_args *args = &config->args;
     int64_t across = gr_ceil_div(args->slab.kept.size, columns);
-    int64_t fewest_lanes =
-        gr_min(GR_COLUMN_TILE_BYTES / (columns * size), GR_BLOCK / 2);
+    int64_t fewest_lanes = gr_min(GR_COLUMN_TILE_BYTES / (columns * size), GR_BLOCK / 2);
     int64_t lanes = across;
     if (gr_has_small_columns(slab)) {
         lanes = lanes_of_small_tile(slab, config);

@@ -145,10 +145,11 @@ static bool compile(const char *source, int architecture, void **image, gr_error
     // Every operation must be rounded on its own, as in the kernels that nvcc builds.
     const char *const options[] = {target, "-std=c++20", "--fmad=false", "-default-device", "-w"};
     size_t size = 0;
-    const bool ok = (nvrtc.CompileProgram(program, sizeof options / sizeof *options, options) == 0 &&
-                     nvrtc.GetCUBINSize(program, &size) == 0 && (*image = malloc(size)) &&
-                     nvrtc.GetCUBIN(program, *image) == 0) ||
-                    fail_with_log(program, error);
+    const bool ok =
+        (nvrtc.CompileProgram(program, sizeof options / sizeof *options, options) == 0 &&
+         nvrtc.GetCUBINSize(program, &size) == 0 && (*image = malloc(size)) &&
+         nvrtc.GetCUBIN(program, *image) == 0) ||
+        fail_with_log(program, error);
     nvrtc.DestroyProgram(&program);
     return ok;
 }

@@ -125,7 +125,8 @@ static bool run_hot_slabs(gr_device *device, const gr_job *job, const gr_cut *cu
         return run_usual_slabs(device, job, cut, error);
     GR_COPY_JOB(alone, job);
     alone.threads = 1; // only the caller's thread may wait for a kernel
-    return (job->report ? describe_slab : run_slabs)(device, &alone, cut, launch_if_compiled, error);
+    return (job->report ? describe_slab : run_slabs)(device, &alone, cut, launch_if_compiled,
+                                                     error);
 }
 
 static bool run(gr_backend *backend, const gr_job *job, const gr_cut *cut, gr_error *error) {

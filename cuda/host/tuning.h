@@ -215,7 +215,10 @@ enum {
     GR_BATCHES_OF_LONG_WALK = 8,
     GR_COMPILED_ROW_LOADS = 16,
     GR_USUAL_COMPILED_BLOCKS = 4, // on a multiprocessor
-    GR_LONGEST_SHORT_OUTPUT = 32,
-    GR_SHORTEST_RUN_WITH_EDGES = 256,
+    GR_LEAST_LANE_BYTES = 32,
+    GR_LONGEST_SHORT_OUTPUT = 40,
+    GR_SHORTEST_RUN_WITH_EDGES = 64,
+    // Edges are rough if they may be further than this part of a bin from even spacing.
+    GR_ROUGH_EDGE_PARTS = 512,
     GR_TILED_OUTPUTS = 4, // that share a thread's loads of broadcast sources
 };

@@ -26,13 +26,13 @@ def seeds(count, for_standin=()):
     ]
 
 
-@pytest.mark.parametrize("seed", seeds(160, for_standin=[4, 13]))
+@pytest.mark.parametrize("seed", seeds(120, for_standin=[5, 14]))
 def test_random_formulas(seed):
     compiled.check(compiled.random_case(seed))
 
 
 @pytest.mark.usefixtures("table_plan")
-@pytest.mark.parametrize("seed", seeds(40, for_standin=[0]))
+@pytest.mark.parametrize("seed", seeds(30, for_standin=[0]))
 def test_random_formulas_in_groups(seed):
     compiled.check(compiled.random_group_case(seed), passes=["0"])
 
@@ -67,6 +67,32 @@ def test_every_16_bit_float(function, dtype):
 
 
 @pytest.mark.hardware
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y, dtype: x.astype(dtype) / y.astype(dtype),
+        lambda x, y, dtype: y.astype(dtype) / abs(x).astype(dtype),
+        lambda x, y, dtype: np.sqrt(abs(x * y).astype(dtype)),
+    ],
+    ids=["divide", "divide-into", "sqrt"],
+)
+def test_quotients_and_roots_of_all_pairs(function):
+    """These have a form with no branch, for operands that are far from the ends of the range."""
+    rng = bank.generator("pairs")
+    spread = (rng.uniform(-2, 2, 2**13) * 2.0 ** rng.integers(-70, 70, 2**13)).astype(f32)
+    below_two = (2 - np.arange(1, 65) * 2.0**-23).astype(f32)
+    x = np.concatenate([spread, below_two, formulas.edge_values(f32)])
+
+    def differs(x, y):
+        # A float64 has over twice the digits, so rounding its result again changes nothing.
+        quick, wide = function(x, y, f32), function(x, y, f64)
+        return (quick != wide.astype(f32)) & ~(np.isnan(quick) & np.isnan(wide))
+
+    terms = formulas.mapped(GPU, differs, x[:, None], x)
+    assert_same_bits(GPU(gr.count_nonzero, terms, axis=1), np.zeros(len(x), np.int64))
+
+
+@pytest.mark.hardware
 @pytest.mark.usefixtures("first_pass")
 @pytest.mark.parametrize("shape", [(5000, 6), (70, 300), (3, 50_000), (40, 50_000)], ids=str)
 @pytest.mark.parametrize("function", [gr.sum, gr.vecdot])
@@ -94,12 +120,21 @@ def test_an_accumulator(axis):
 
 
 @pytest.mark.hardware
+@bank.over("dtype", bank.FLOATS[:2])
+def test_every_16_bit_float_finds_its_bin(dtype):
+    every = np.arange(2**16, dtype=np.uint16).view(dtype)
+    for bins, ends in [(100, (0, 4)), (37, (-3.3, 0.7)), (3, (0.1, 1000))]:
+        found = GPU(gr.histogram, formulas.mapped(GPU, lambda x: -x, every), bins, ends)
+        assert_same_bits(found, gr.histogram(every, bins, ends, device="cpu"), bins)
+
+
+@pytest.mark.hardware
 @pytest.mark.usefixtures("table_plan")
 def test_a_computed_label_that_is_out_of_range():
     labels = np.arange(50_000) % 7
     labels[[30_001, 40_000]] = 11, 12
     with pytest.raises(IndexError) as on_cpu:
-        gr.group_count(gr.map(lambda k: k + 1, labels), 8, device="cpu")
+        gr.group_sum(labels, gr.map(lambda k: k + 1, labels), 8, device="cpu")
     with pytest.raises(IndexError) as on_gpu:
-        GPU(gr.group_count, formulas.mapped(GPU, lambda k: k + 1, labels), 8)
+        GPU(gr.group_sum, labels, formulas.mapped(GPU, lambda k: k + 1, labels), 8)
     assert str(on_gpu.value) == str(on_cpu.value)

@@ -17,6 +17,7 @@ LAYOUTS = {
     "whole": ([(70_001,)], None),
     "short rows": ([(9001, 3)], 1),
     "short packs": ([(1001, 24), (24,)], 1),
+    "shared short rows": ([(3001, 33)], 1),
     "rows": ([(131, 72), (131, 1)], 1),
     "odd rows": ([(37, 301), (37, 301), (301,)], 1),
     "split rows": ([(3, 40_003)], 1),
@@ -33,7 +34,7 @@ LAYOUTS = {
 }
 FUNCTIONS = [
     *(gr.sum, gr.sum, gr.mean, gr.nansum, gr.var, gr.std, gr.norm, gr.max, gr.minmax),
-    *(gr.argmax, gr.nanargmin, gr.count_nonzero, gr.count_gt, gr.vecdot, gr.Expression.evaluate),
+    *(gr.argmax, gr.argmin, gr.count_nonzero, gr.count_gt, gr.vecdot, gr.Expression.evaluate),
 ]
 TYPES = [(dtype,) for dtype in (*bank.FLOATS, *bank.FLOATS[2:])] + [tuple(bank.TYPES)] * 2
 STRIDES = [bank.dense] * 5 + [bank.shifted, bank.backwards, bank.padded, bank.spaced]
@@ -54,18 +55,22 @@ class Case(NamedTuple):
         terms = gr.map(self.formula.function, *arrays)
         if self.function is gr.Expression.evaluate:
             return place(terms.evaluate)
-        takes_one = self.function in (gr.argmax, gr.nanargmin, gr.vecdot)
+        takes_one = self.function in (gr.argmax, gr.argmin, gr.vecdot)
         if takes_one and isinstance(axis, tuple):
             axis = None
         if self.function is gr.vecdot and axis is None:
             axis = -1
         options = {"axis": axis}
-        if self.where == "formula":
+        # A mask could leave a short output with no position to give.
+        where = self.where if "arg" not in self.function.__name__ or axis is None else ""
+        if where == "formula":
             options["where"] = gr.map(lambda x: x != 1, arrays[0])
-        elif self.where:
+        elif where:
             mask = bank.generator("mask").random(math.prod(terms.shape)) < 0.8
             options["where"] = place.put(mask.reshape(terms.shape))
-        second = [gr.map(lambda x: x * np.float32(0.3), arrays[0])]
+        if self.function is gr.nansum and terms.dtype.kind == "f":
+            options["initial"] = 0.3
+        second = [gr.map(lambda x, *_: x * np.float32(0.3), *arrays)]
         more = second if self.function in (gr.count_gt, gr.vecdot) else []
         return (run or place)(self.function, terms, *more, **options)
 

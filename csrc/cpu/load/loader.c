@@ -35,7 +35,8 @@ gr_rows gr_load_rows(gr_tiler *tiler, int input, const int64_t offset[GR_MOST_OP
     const gr_block place = {source, from.pitch, tiler->along.stride[input]};
     if (operand->terms) {
         // The reducer's loop reads ahead in a source, so that memory is not idle meanwhile.
-        const char *next = gr_compute_tile(job, input, place, rows, width, &tiler->reader, gathered);
+        const char *next =
+            gr_compute_tile(job, input, place, rows, width, &tiler->reader, gathered);
         tiler->ahead[input] = next && gathered == packed ? (intptr_t)next - (intptr_t)packed : 0;
         from = (gr_rows){gathered, row_bytes};
     } else if (operand->place == GR_GATHERED) {

@@ -66,7 +66,7 @@ static const char *next_tile(const tile *self, int64_t size, int rows, int width
 }
 
 const char *gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, int width,
-                     const gr_reader *reader, char *to) {
+                            const gr_reader *reader, char *to) {
     const gr_terms *terms = job->operand[operand].terms;
     const gr_program *program = terms->program;
     const int64_t size = gr_type_size(program->type);

@@ -8,7 +8,7 @@
 // `place` has their made-up address and strides.
 // Returns memory of the same size that the next tile is likely to read, or NULL.
 const char *gr_compute_tile(const gr_job *job, int operand, gr_block place, int rows, int width,
-                     const gr_reader *reader, char *to);
+                            const gr_reader *reader, char *to);
 
 // Runs a copy or a cast whose values are computed.
 void gr_store_terms(const gr_job *job, const gr_reader *reader);

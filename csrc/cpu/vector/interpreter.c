@@ -235,7 +235,8 @@ void GR_FOR_ISA(gr_interpret)(const gr_chunk *chunk, char *to) {
                    operand, blocks);
         else
             loops[instruction.code](result, instruction.swaps ? operand : running,
-                                    instruction.swaps ? running : operand, blocks, take_lines(&self, blocks));
+                                    instruction.swaps ? running : operand, blocks,
+                                    take_lines(&self, blocks));
         running = (value){result, varies ? BLOCK : 0};
         if (instruction.keep)
             is_uniform[instruction.keep - 1] = !varies;

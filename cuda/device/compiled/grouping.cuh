@@ -11,6 +11,26 @@
     GR_INLINE void name(const gr_args &args)
 #include "device/groups/groups.cu" // NOLINT(bugprone-suspicious-include)
 
+// Edges that are rounded to 16 bits leave many guesses unclear. Each value is then compared with
+// its nearest edge, which is what gr_search_bin comes to, without the call.
+GR_INLINE int64_t bin_by_nearest_edge(const gr_grouping &bins, double value) {
+    if (!(value >= bins.edges.low && value <= bins.edges.high))
+        return GR_NO_BIN;
+    const uint64_t guess = gr_guess_bin(&bins.edges, value) + GR_GUESS_UNIT / 2;
+    const uint32_t nearest = least((uint32_t)(guess >> GR_GUESS_BITS), (uint32_t)bins.size - 1);
+    const uint64_t edge = load_element<uint64_t>((const char *)(bins.edges.bits + nearest));
+    return nearest - (value < gr_double_of_bits(edge));
+}
+
+template <class Formula>
+GR_INLINE uint64_t group_of_term(const gr_groups &groups, uint64_t label, bool &out_of_range) {
+    constexpr gr_type TYPE = (gr_type)Formula::FORM.y_type;
+    if constexpr (Formula::FORM.has_rough_edges)
+        return bin_by_nearest_edge(groups.spec, gr_nearest_double(TYPE, label)) - groups.table.first;
+    else
+        return gr_group_of_label(&groups, Formula::FORM.has_bins, TYPE, label, &out_of_range);
+}
+
 template <class Formula>
 GR_INLINE void walk(const gr_fused_args &fused) {
     constexpr gr_form FORM = Formula::FORM;
@@ -37,8 +57,7 @@ GR_INLINE void walk(const gr_fused_args &fused) {
         if (!exists || !inputs.keep || (FORM.skips_nan && gr_is_nan((gr_type)FORM.x_type, value)))
             return;
         bool out_of_range = false;
-        const uint64_t group = gr_group_of_label(&groups, FORM.has_bins, (gr_type)FORM.y_type,
-                                                 inputs.y, &out_of_range);
+        const uint64_t group = group_of_term<Formula>(groups, inputs.y, out_of_range);
         if (group >= groups.table.window) {
             if (!FORM.has_bins && out_of_range && groups.spec.raises)
                 report_label(args, position);

@@ -51,6 +51,12 @@ GR_INLINE auto running_values_of() {
 template <class Formula>
 using KindOf = decltype(running_values_of<Formula>());
 
+template <class Kind>
+constexpr bool KEEPS_BOUNDS = false;
+
+template <class Values>
+constexpr bool KEEPS_BOUNDS<RealSum<Values, false>> = true;
+
 template <class Formula>
 GR_INLINE gr_recipe known_recipe(gr_recipe recipe) {
     constexpr gr_form FORM = Formula::FORM;
@@ -95,6 +101,19 @@ struct Reader {
         count += keep;
     }
 
+    // Two bounds merge in far fewer instructions than two enclosures do.
+    template <int LANES>
+    GR_METHOD void merge_bounds() {
+        GR_UNROLL
+        for (uint32_t distance = 1; distance < LANES; distance *= 2) {
+            running.sum.lower =
+                add_down(running.sum.lower, shuffle_words<2>(running.sum.lower, distance));
+            running.sum.upper =
+                add_up(running.sum.upper, shuffle_words<2>(running.sum.upper, distance));
+            count += shuffle_xor(count, distance);
+        }
+    }
+
     GR_METHOD typename Kind::Total total(const gr_args &args, uint32_t output) const {
         if constexpr (Kind::RANKED)
             return running.total(args, output, count);
@@ -110,12 +129,16 @@ GR_INLINE gr_result round_quickly(const gr_args &args, const typename Kind::Tota
     constexpr gr_type TYPE = (gr_type)FORM.result_type;
     constexpr gr_finalizer FINALIZER = (gr_finalizer)FORM.finalizer[0];
     const int32_t count = (int32_t)total.count;
+    const Known<Formula> known(args);
     if constexpr (FORM.reducer == GR_REAL_SUM)
-        return gr_quick_sum(TYPE, FINALIZER, total.value, count);
+        return gr_quick_sum(TYPE, FINALIZER,
+                            FORM.has_initial ? gr_enclosure_with_initial(&known.recipe, total.value)
+                                             : total.value,
+                            count);
     else if constexpr (FORM.reducer == GR_MOMENTS)
         return gr_quick_moments(TYPE, FINALIZER, total.value, count, args.recipe.ddof);
     else if constexpr (FORM.reducer == GR_EXTREMES || FORM.reducer == GR_PRODUCTS)
-        return Kind::round_to_own_type(Known<Formula>(args), total);
+        return Kind::round_to_own_type(known, total);
     else
         return total.round(known_recipe<Formula>(args.recipe), FINALIZER);
 }
@@ -135,9 +158,9 @@ GR_INLINE typename Kind::Total read_carefully(const gr_fused_args &fused, uint32
     Reader<Formula, Kind> reader;
     GR_NO_UNROLL
     for (uint32_t at = 0; at < Formula::FORM.length; at++)
-        sources.template compute<1, 1, false>(at, 0, 0, [&](int, uint32_t, const auto &inputs, bool) {
-            reader.add(fused, at, 0, inputs[0]);
-        });
+        sources.template compute<1, 1, false>(
+            at, 0, 0,
+            [&](int, uint32_t, const auto &inputs, bool) { reader.add(fused, at, 0, inputs[0]); });
     return reader.total(fused.reduction, output);
 }
 
@@ -195,6 +218,7 @@ GR_INLINE void walk(const gr_fused_args &fused) {
     constexpr bool ALONG_ROWS = FORM.along_rows, ALONE = LENGTH > 0;
     using Kind = KindOf<Formula>;
     using Total = typename Kind::Total;
+    constexpr bool MERGES_BOUNDS = KEEPS_BOUNDS<Kind> && ALONG_ROWS && LANES <= GR_WARP;
     const gr_args &args = fused.reduction;
     const gr_grid &grid = args.grid;
 
@@ -203,8 +227,8 @@ GR_INLINE void walk(const gr_fused_args &fused) {
     const uint32_t member = ALONE        ? 0
                             : ALONG_ROWS ? thread_index() % LANES
                                          : divide(thread_index(), grid.lanes);
-    const uint32_t slot =
-        tile_index() * slots + (ALONG_ROWS ? thread_index() / LANES : thread_index() - member * slots);
+    const uint32_t slot = tile_index() * slots +
+                          (ALONG_ROWS ? thread_index() / LANES : thread_index() - member * slots);
     const uint32_t spread = fused.spread.value * COLUMNS;
     const uint32_t first = slot * COLUMNS + divide(slot, fused.spread) * (K - 1) * spread;
     const bool works = first < args.slab.kept.size && member < members;
@@ -240,14 +264,17 @@ GR_INLINE void walk(const gr_fused_args &fused) {
     GR_UNROLL
     for (int j = 0; j < K * COLUMNS; j++) {
         const uint32_t own = first + j / COLUMNS * spread + j % COLUMNS;
+        if constexpr (MERGES_BOUNDS)
+            reader[j].template merge_bounds<LANES>();
         Total total = reader[j].total(args, own);
         if constexpr (ALONG_ROWS && LANES > GR_WARP) {
             if (j > 0)
                 sync_block(); // the last merge has been read
             merge_threads_of_output(args, total);
         } else if constexpr (ALONG_ROWS) {
-            merge_lanes(total, LANES);
-        } else if constexpr (!ALONE) {
+            if constexpr (!MERGES_BOUNDS && LANES > 1)
+                merge_lanes(total, LANES);
+        } else if (members > 1) {
             total = merge_layers(total, member, members, slots);
         }
         // An extreme has no count, but one with an element in its first thread is not empty.

@@ -83,6 +83,24 @@ class Sources {
             return (typename Source<S>::Word)(word[0] >> byte % 4 * 8);
     }
 
+    // Returns whether the terms are sure.
+    template <bool QUICK, int N>
+    GR_METHOD bool compute_pack(const Packs (&loaded)[OUTPUTS], int k, Inputs (&inputs)[N]) const {
+        bool is_sure = true;
+        GR_UNROLL
+        for (int n = 0; n < N; n++) {
+            uint64_t element[COUNT];
+            for_each_constant<COUNT>([&](auto number) {
+                constexpr int S = decltype(number)::VALUE;
+                const int own = Source<S>::SHARED ? 0 : k;
+                element[S] = element_of<S>(Source<S>::MOVES ? loaded[own] : fixed[own], n);
+            });
+            inputs[n] = Formula::template compute<QUICK>(program, element);
+            is_sure &= inputs[n].is_sure;
+        }
+        return !QUICK || is_sure;
+    }
+
   public:
     // N is the form's pack, or 1 for a thread that takes only single terms.
     template <int N>
@@ -96,8 +114,9 @@ class Sources {
             for (int k = 0; k < (Source<S>::SHARED ? 1 : OUTPUTS); k++) {
                 origin[k][S] = array.data;
                 if constexpr (DIMS < GR_TERM_DIMS)
-                    origin[k][S] += (STEPS >> DIMS & 1 ? output[k] * array.step[DIMS] : 0) +
-                                    outer_offset<STEPS, DIMS, GR_TERM_DIMS>(terms, array, output[k]);
+                    origin[k][S] +=
+                        (STEPS >> DIMS & 1 ? output[k] * array.step[DIMS] : 0) +
+                        outer_offset<STEPS, DIMS, GR_TERM_DIMS>(terms, array, output[k]);
                 if constexpr (!Source<S>::MOVES)
                     load<S, N>(fixed[k], origin[k][S]);
             }
@@ -112,8 +131,8 @@ class Sources {
     }
 
     // Computes ITEMS packs of N terms for each output, `step` positions apart from `first` on. It
-    // calls take(k, position, inputs[N], FULL) for each that lies less than `room` further, or for all
-    // if the batch is FULL for the thread's whole team.
+    // calls take(k, position, inputs[N], FULL) for each that lies less than `room` further, or for
+    // all if the batch is FULL for the thread's whole team.
     template <int ITEMS, int N, bool FULL, class Take>
     GR_METHOD void compute(uint32_t first, uint32_t step, uint32_t room, Take take) const {
         Packs loaded[ITEMS][OUTPUTS];
@@ -140,17 +159,8 @@ class Sources {
             GR_UNROLL
             for (int k = 0; k < OUTPUTS; k++) {
                 Inputs inputs[N];
-                GR_UNROLL
-                for (int n = 0; n < N; n++) {
-                    uint64_t element[COUNT];
-                    for_each_constant<COUNT>([&](auto number) {
-                        constexpr int S = decltype(number)::VALUE;
-                        const int own = Source<S>::SHARED ? 0 : k;
-                        element[S] =
-                            element_of<S>(Source<S>::MOVES ? loaded[i][own] : fixed[own], n);
-                    });
-                    inputs[n] = Formula::compute(program, element);
-                }
+                if (!compute_pack<Formula::FORM.is_tiled != 0>(loaded[i], k, inputs))
+                    compute_pack<false>(loaded[i], k, inputs);
                 take(k, first + i * step, inputs, FULL);
             }
         }
@@ -198,6 +208,6 @@ GR_INLINE void sweep(const Sources<Formula, OUTPUTS> &sources, Range range, Turn
         GR_NO_UNROLL
         for (uint32_t i = turn.before + turn.member; i < edges; i += turn.turns)
             sources.template compute<1, 1, false>(i < head ? range.begin + i : packs.end + i - head,
-                                                 0, 0, take);
+                                                  0, 0, take);
     }
 }
