@@ -4,6 +4,7 @@ Any GPU can imitate one. This needs CuPy, PyTorch and Nsight Compute's `ncu`.
 """
 
 import csv
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -37,6 +38,7 @@ def _jobs() -> Iterator[Job]:
 def _run_jobs() -> None:
     torch = installed("torch")
     gpureduce._core.imitate_small_gpu(True)
+    os.environ["GPUREDUCE_COMPILE"] = "wait"
     drawn = torch.randn(2, _ELEMENTS, device="cuda", dtype=torch.float64)
     for job in _jobs():
         width, axis = _LAYOUTS[job.layout]

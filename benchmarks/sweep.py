@@ -108,7 +108,9 @@ def _map_in_groups_job(function: str, rng: random.Random, threads: int | None) -
     # With more terms in a group, its sum would overflow float16.
     fewest = count // 4096 + 2 if (function, dtype) == ("group_sum", "float16") else 2
     # The edges of a histogram have the terms' type, which limits their number.
-    most = {"float16": 500, "bfloat16": 50}.get(dtype, 5000) if function == "histogram" else count / 8
+    most = (
+        {"float16": 500, "bfloat16": 50}.get(dtype, 5000) if function == "histogram" else count / 8
+    )
     size = 2 * _log_uniform(rng, fewest, max(fewest, most))
     return maps.MapInGroups(function, dtype, (count,), formula=formula, size=size, threads=threads)
 

@@ -212,7 +212,7 @@ class MapInGroups(Map):
         def reduce(terms: Any) -> Any:
             if is_histogram:
                 return gpureduce.histogram(terms, size, (0, 4))[0]
-            return gpureduce.group_sum(terms, *labels, size)
+            return gpureduce.group_sum(terms, labels[0], size)
 
         def is_right(index: Shape, result: Any) -> bool:
             if not is_histogram:

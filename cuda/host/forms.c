@@ -35,12 +35,14 @@ const char *gr_why_not_compiled(const gr_device *device, const gr_job *job) {
     const gr_recipe *recipe = &job->recipe;
     if (job->task == GR_COPY)
         return gr_why_not_fused(device, job);
+    // These have running values in device/reducers/compiled_kinds.cuh.
+    const bool has_kind =
+        recipe->traits.fuses || (recipe->traits.weighs && recipe->traits.encloses);
     const bool reduces = job->task == GR_REDUCE || job->task == GR_ADD_TO_STATES;
     const bool fills_table = (job->task == GR_GROUP && !job->members) ||
                              (job->task == GR_ADD_TO_GROUPS && !job->groups.table.members);
-    if ((!reduces && !fills_table) || job->strategy != GR_AUTO ||
-        recipe->reducer == GR_INTEGER_DOT || recipe->joins_x || recipe->joins_y ||
-        (job->task == GR_ADD_TO_STATES && recipe->traits.squares))
+    if ((!reduces && !fills_table) || job->strategy != GR_AUTO || !has_kind || recipe->joins_x ||
+        recipe->joins_y || (job->task == GR_ADD_TO_STATES && recipe->traits.squares))
         return "this reduction has no fused kernel";
     if (job->kept.ndim > GR_FUSED_DIMS || job->reduced.ndim > GR_FUSED_DIMS)
         return "the arrays have too many axes that do not merge";
@@ -289,16 +291,16 @@ static void describe_recipe(const planner *self) {
 static bool rounds_quickly(const gr_recipe *recipe, const gr_form *form) {
     const bool keeps_type =
         form->is_typed && recipe->result_type == recipe->x_type && gr_is_real(recipe->x_type);
+    const gr_traits traits = recipe->traits;
+    const bool is_plain_sum = traits.encloses && traits.sums == 1;
     if (form->ending != GR_TO_RESULTS || gr_result_count(recipe) > 1 ||
-        (recipe->has_initial && recipe->reducer != GR_REAL_SUM))
+        (recipe->has_initial && !is_plain_sum))
         return false;
-    switch (recipe->reducer) {
-    case GR_REAL_SUM: return gr_is_real(recipe->result_type);
-    case GR_MOMENTS: return gr_is_real(recipe->result_type) && recipe->finalizer[0] != GR_MEAN;
-    case GR_PRODUCTS: return keeps_type && recipe->finalizer[0] == GR_DOT;
-    case GR_EXTREMES: return keeps_type;
-    default: return true;
-    }
+    if (traits.weighs)
+        return keeps_type && recipe->finalizer[0] == GR_DOT;
+    if (traits.encloses)
+        return gr_is_real(recipe->result_type) && (is_plain_sum || recipe->finalizer[0] != GR_MEAN);
+    return keeps_type || !traits.selects || traits.finds_positions;
 }
 
 static void split_outputs(const gr_job *slab, gr_compiled_plan *plan) {

@@ -28,7 +28,6 @@
     X(EVALUATE, evaluate, evaluate, .per_type = true, GR_INTERPRETS)                               \
     X(FUSED_32BIT, fused_32bit, fused_32bit, GR_FUSED, GR_INTERPRETS)                              \
     X(FUSED_64BIT, fused_64bit, fused_64bit, GR_FUSED, GR_INTERPRETS)                              \
-    X(FUSED_IN_FLOAT32, fused_in_float32, fused_in_float32, GR_FUSED, GR_INTERPRETS)               \
     X(EXACT_TERMS, exact_terms, exact_terms, GR_LATER_STAGE, GR_FUSED,                             \
       .temporary_bytes = GR_FEW_TEMPORARY_BYTES)                                                   \
                                                                                                    \

@@ -105,13 +105,10 @@ bool gr_may_enclose_in_float32(const gr_device *device, const gr_job *slab, gr_t
 
 static gr_kernel_id choose_kernel(const gr_device *device, const gr_job *slab, gr_type type,
                                   gr_kernel_id walk) {
-    const bool has_kernel =
-        gr_program_of(slab) || (walk != GR_SHORT_KERNEL && walk != GR_ROW_ELEMENTS_KERNEL);
-    const bool in_float32 = has_kernel && gr_may_enclose_in_float32(device, slab, type);
     if (gr_program_of(slab))
-        return in_float32                 ? GR_FUSED_IN_FLOAT32_KERNEL
-               : gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL
-                                          : GR_FUSED_64BIT_KERNEL;
+        return gr_lane_bytes(slab) == 4 ? GR_FUSED_32BIT_KERNEL : GR_FUSED_64BIT_KERNEL;
+    const bool in_float32 = walk != GR_SHORT_KERNEL && walk != GR_ROW_ELEMENTS_KERNEL &&
+                            gr_may_enclose_in_float32(device, slab, type);
     return !in_float32                      ? walk
            : walk == GR_ROW_PACKS_KERNEL    ? GR_ROW_PACKS_IN_FLOAT32_KERNEL
            : walk == GR_COLUMN_PACKS_KERNEL ? GR_COLUMN_PACKS_IN_FLOAT32_KERNEL

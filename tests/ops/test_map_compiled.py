@@ -42,7 +42,9 @@ def test_random_formulas_in_groups(seed):
 @pytest.mark.parametrize("layout", ["whole", "odd rows", "columns", "pairs by rows"])
 @pytest.mark.parametrize("function", [gr.sum, gr.var, gr.vecdot])
 def test_a_gpu_with_slow_float64(layout, function):
-    compiled.check(compiled.Case(layout, function, formulas.random_formula(0, (f32,), 2, 2)))
+    formula = formulas.Formula("def formula(x, y): return x * 0.75 + y", (f32, f32))
+    for values in (bank.ordinary, bank.cancelling, bank.special, bank.thick, bank.offset):
+        compiled.check(compiled.Case(layout, function, formula, values), passes=["0"])
 
 
 @pytest.mark.hardware

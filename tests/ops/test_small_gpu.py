@@ -57,10 +57,9 @@ def test_ordinary_data_stays_on_the_first_pass(values, dtype):
 
 
 @bank.over("values", [bank.ordinary, bank.cancelling, bank.special, bank.thick, bank.offset])
-def test_computed_terms_are_enclosed_in_float32(values):
+def test_interpreted_terms(values):
     x = bank.make(values, (40, 700), np.dtype("float32"))
     on_cpu, on_gpu = (gr.map(lambda a: a * 0.75 + a, array) for array in (x, gr.to_device(x)))
-    assert "fused_in_float32" in gr.explain(gr.sum, on_gpu)
     for function in (gr.sum, gr.nanmean, gr.var):
         for axis in (None, 0, 1):
             assert_same_bits(function(on_gpu, axis), function(on_cpu, axis, device="cpu"))

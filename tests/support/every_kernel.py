@@ -22,7 +22,7 @@ KINDS = [
     *("scatter_values", "scatter_products", "scattered_one", "scattered_two", "exact_scatter"),
     *("sum_counts", "scan_counts", "place_members", "segment_packs", "segment_elements"),
     *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
-    *("integer_dot", "row_packs_in_float32", "column_packs_in_float32", "fused_in_float32"),
+    *("integer_dot", "row_packs_in_float32", "column_packs_in_float32"),
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
     *("exact_terms_real_sum", "exact_terms_moments"),
     *("scan_float32", "scan_float64", "scan_any", "scan_integers"),

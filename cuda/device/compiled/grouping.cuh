@@ -26,7 +26,8 @@ template <class Formula>
 GR_INLINE uint64_t group_of_term(const gr_groups &groups, uint64_t label, bool &out_of_range) {
     constexpr gr_type TYPE = (gr_type)Formula::FORM.y_type;
     if constexpr (Formula::FORM.has_rough_edges)
-        return bin_by_nearest_edge(groups.spec, gr_nearest_double(TYPE, label)) - groups.table.first;
+        return bin_by_nearest_edge(groups.spec, gr_nearest_double(TYPE, label)) -
+               groups.table.first;
     else
         return gr_group_of_label(&groups, Formula::FORM.has_bins, TYPE, label, &out_of_range);
 }
@@ -35,6 +36,7 @@ template <class Formula>
 GR_INLINE void walk(const gr_fused_args &fused) {
     constexpr gr_form FORM = Formula::FORM;
     constexpr bool ALONG_ROWS = FORM.along_rows;
+    constexpr bool SQUARES = gr_traits_of((gr_reducer)FORM.reducer).squares;
     const gr_args &args = fused.reduction;
     const gr_groups &groups = args.groups;
     const uint32_t members = ALONG_ROWS ? (uint32_t)GR_BLOCK : args.grid.threads_per_output;
@@ -47,7 +49,7 @@ GR_INLINE void walk(const gr_fused_args &fused) {
     let_next_kernel_start();
     int64_t *slots = reinterpret_cast<int64_t *>(origin_of(args, GR_OUT, output));
     using Table = Cache<(gr_slot_kind)FORM.slot_kind, (bool)FORM.caches_all>;
-    Adder<Table, FORM.reducer == GR_MOMENTS ? GR_TYPES : (gr_type)FORM.x_type> adder = {
+    Adder<Table, SQUARES ? GR_TYPES : (gr_type)FORM.x_type> adder = {
         {args, slots},
         groups.slot.counts && (!groups.table.shares_counts || slots == groups.table.start)};
 
@@ -61,8 +63,8 @@ GR_INLINE void walk(const gr_fused_args &fused) {
         if (group >= groups.table.window) {
             if (!FORM.has_bins && out_of_range && groups.spec.raises)
                 report_label(args, position);
-        } else if (FORM.slot_kind == GR_SLOT_STATE && FORM.reducer == GR_REAL_SUM &&
-                   FORM.x_type == GR_FLOAT64 && gr_is_finite(gr_double_of_bits(value))) {
+        } else if (FORM.slot_kind == GR_SLOT_STATE && !SQUARES && FORM.x_type == GR_FLOAT64 &&
+                   gr_is_finite(gr_double_of_bits(value))) {
             if (adder.counts)
                 adder.cache.count((uint32_t)group);
             adder.add_finite(args, (uint32_t)group, value);

@@ -4,58 +4,7 @@
 #pragma once
 
 #include "device/compiled/sweep.cuh"
-#include "device/reducers/fused_kinds.cuh"
-#include "device/reducers/products.cuh"
-
-template <class Formula>
-GR_INLINE auto values_of() {
-    constexpr gr_type TYPE = (gr_type)Formula::FORM.x_type;
-    using Word = WordOf<gr_type_size(TYPE)>;
-    if constexpr (!Formula::FORM.is_typed)
-        return AnyValues{};
-    else if constexpr (gr_is_real(TYPE))
-        return Reals<TYPE, Word>{};
-    else
-        return Integers<Word>{};
-}
-
-template <class Formula>
-GR_INLINE auto running_values_of() {
-    using Values = decltype(values_of<Formula>());
-    using Word = typename Values::Word;
-    constexpr gr_form FORM = Formula::FORM;
-    if constexpr (FORM.reducer == GR_REAL_SUM && FORM.in_float32)
-        return SumInFloat32<Values>{};
-    else if constexpr (FORM.reducer == GR_REAL_SUM) // only an exact total can enter a state
-        return RealSum<Values, !Values::NARROW || FORM.ending == GR_TO_STATES>{};
-    else if constexpr (FORM.reducer == GR_MOMENTS && FORM.in_float32)
-        return MomentsInFloat32<Values>{};
-    else if constexpr (FORM.reducer == GR_MOMENTS)
-        return Moments<Values>{};
-    else if constexpr (FORM.reducer == GR_PRODUCTS && FORM.in_float32)
-        return ProductsInFloat32<Values>{};
-    else if constexpr (FORM.reducer == GR_PRODUCTS)
-        return Products<Values>{};
-    else if constexpr (FORM.reducer == GR_EXTREMES)
-        return Extremes<Word>{};
-    else if constexpr (FORM.reducer == GR_POSITION && Values::REAL)
-        return RealPosition<Values>{};
-    else if constexpr (FORM.reducer == GR_POSITION)
-        return Position<Word>{};
-    else if constexpr (FORM.reducer == GR_INTEGER_SUM)
-        return IntegerSum<Word>{};
-    else
-        return Count<Values>{};
-}
-
-template <class Formula>
-using KindOf = decltype(running_values_of<Formula>());
-
-template <class Kind>
-constexpr bool KEEPS_BOUNDS = false;
-
-template <class Values>
-constexpr bool KEEPS_BOUNDS<RealSum<Values, false>> = true;
+#include "device/reducers/compiled_kinds.cuh"
 
 template <class Formula>
 GR_INLINE gr_recipe known_recipe(gr_recipe recipe) {
@@ -126,18 +75,19 @@ struct Reader {
 template <class Formula, class Kind>
 GR_INLINE gr_result round_quickly(const gr_args &args, const typename Kind::Total &total) {
     constexpr gr_form FORM = Formula::FORM;
+    constexpr gr_traits TRAITS = Kind::Total::TRAITS;
     constexpr gr_type TYPE = (gr_type)FORM.result_type;
     constexpr gr_finalizer FINALIZER = (gr_finalizer)FORM.finalizer[0];
     const int32_t count = (int32_t)total.count;
     const Known<Formula> known(args);
-    if constexpr (FORM.reducer == GR_REAL_SUM)
+    if constexpr (TRAITS.encloses && TRAITS.sums == 1)
         return gr_quick_sum(TYPE, FINALIZER,
                             FORM.has_initial ? gr_enclosure_with_initial(&known.recipe, total.value)
                                              : total.value,
                             count);
-    else if constexpr (FORM.reducer == GR_MOMENTS)
+    else if constexpr (TRAITS.squares)
         return gr_quick_moments(TYPE, FINALIZER, total.value, count, args.recipe.ddof);
-    else if constexpr (FORM.reducer == GR_EXTREMES || FORM.reducer == GR_PRODUCTS)
+    else if constexpr (TRAITS.weighs || (TRAITS.selects && !TRAITS.finds_positions))
         return Kind::round_to_own_type(known, total);
     else
         return total.round(known_recipe<Formula>(args.recipe), FINALIZER);
@@ -179,7 +129,7 @@ GR_NOINLINE void end_in_full(const gr_fused_args &fused, uint32_t output, Total 
     const gr_args &args = fused.reduction;
     if (end_total<Formula>(args, output, total))
         return;
-    if constexpr (FORM.length > 0 && FORM.reducer == GR_REAL_SUM && FORM.x_type != GR_FLOAT64) {
+    if constexpr (FORM.length > 0 && KEEPS_BOUNDS<KindOf<Formula>>) {
         using Kind = typename Careful<KindOf<Formula>>::Kind;
         if (end_total<Formula>(args, output, read_carefully<Formula, Kind>(fused, output)))
             return;

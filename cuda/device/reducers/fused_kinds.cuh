@@ -3,7 +3,6 @@
 
 #include "device/reducers/count.cuh"
 #include "device/reducers/extremes.cuh"
-#include "device/reducers/in_float32.cuh"
 #include "device/reducers/integer_sum.cuh"
 #include "device/reducers/moments.cuh"
 #include "device/reducers/position.cuh"
@@ -39,7 +38,7 @@ using RealsOf = Reals<sizeof(Lane) == 4 ? GR_FLOAT32 : GR_FLOAT64, Lane>;
 // slab. These have the floats of the lanes' own width, and count bools. Only wide lanes have the
 // generic kinds.
 template <class Lane>
-struct UsualKinds {
+struct FusedKinds {
     using Largest = Moments<RealsOf<Lane>>;
 
     template <class Use>
@@ -68,18 +67,5 @@ struct UsualKinds {
             default: use(Count<AnyValues>{}); break;
             }
         }
-    }
-};
-
-// These are for float32 terms on a GPU with slow float64.
-struct KindsInFloat32 {
-    using Largest = MomentsInFloat32<RealsOf<uint32_t>>;
-
-    template <class Use>
-    GR_INLINE void choose(const gr_fused_args &args, Use use) {
-        if (args.reduction.recipe.reducer == GR_REAL_SUM)
-            use(SumInFloat32<RealsOf<uint32_t>>{});
-        else
-            use(Largest{});
     }
 };

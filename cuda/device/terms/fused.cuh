@@ -80,8 +80,9 @@ GR_NOINLINE void end_fused_walk(const gr_fused_args &fused, Share share, Total t
     resolve_unproved<Total, TermLoader>(args, is_unproved, share.place, 0);
 }
 
-template <class Lane, class Kinds = UsualKinds<Lane>>
+template <class Lane>
 GR_INLINE void walk_terms(const gr_fused_args &fused) {
+    using Kinds = FusedKinds<Lane>;
     constexpr int N = LANES<Lane>;
     const gr_args &args = fused.reduction;
     const Share share = share_of_thread(args);
