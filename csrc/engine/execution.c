@@ -54,7 +54,8 @@ static bool read_settings(gr_execution *self, gr_error *error) {
     // Beside a GPU the CPU has only small chores, which are not worth a look at the environment.
     self->loops = gr_cpu_best_loops();
     return gr_thread_count(&self->threads, error) &&
-           (self->device != GR_CPU || gr_chosen_loops(&self->loops, error));
+           (self->device == GR_CPU ? gr_chosen_loops(&self->loops, error)
+                                   : gr_read_compile_mode(error));
 }
 
 bool gr_prepare(gr_execution *execution, const gr_array *const *inputs, int count,

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "cpu/cpu.h"
+#include "host/gpu.h"
 #include "threads/pool.h"
 
 // Returns NULL if it is unset or empty.
@@ -84,6 +85,20 @@ void gr_work_alone(bool alone) {
 bool gr_exact_pass_is_forced(void) {
     const char *value = variable("GPUREDUCE_FORCE_EXACT");
     return value && strcmp(value, "0") != 0;
+}
+
+bool gr_read_compile_mode(gr_error *error) {
+    static const char *const names[] = {
+        [GR_IN_BACKGROUND] = "background", [GR_BEFORE_CALL] = "wait", [GR_NEVER] = "never"};
+    const char *text = variable("GPUREDUCE_COMPILE");
+    for (int mode = GR_IN_BACKGROUND; mode <= GR_NEVER; mode++) {
+        if (!text || strcmp(text, names[mode]) == 0) {
+            gr_gpu_set_compile_mode((gr_compile_mode)mode);
+            return true;
+        }
+    }
+    return GR_FAIL(error, GR_VALUE_ERROR,
+                   "GPUREDUCE_COMPILE must be 'background', 'wait' or 'never', not '%s'", text);
 }
 
 static atomic_int forced_group_plan;

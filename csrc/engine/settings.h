@@ -21,6 +21,9 @@ void gr_work_alone(bool alone);
 
 bool gr_exact_pass_is_forced(void);
 
+// Hands GPUREDUCE_COMPILE on to the GPU back end.
+bool gr_read_compile_mode(gr_error *error);
+
 typedef enum {
     GR_FASTEST_PLAN,
     GR_TABLE_PLAN,

@@ -7,6 +7,7 @@
 
 #include "engine/engine.h"
 #include "engine/expression.h"
+#include "engine/settings.h"
 
 enum { X, Y, WEIGHTS, WHERE, OFFSETS, INDICES, INITIAL, ROLES };
 enum { ABSENT, ARRAY, NUMBER, TERMS };
@@ -264,7 +265,7 @@ static gr_execution settings;
 bool gr_ready_handlers(gr_error *error) {
     settings = (gr_execution){.device = GR_CPU};
     settings.has_settings = gr_prepare(&settings, NULL, 0, NULL, GR_STAY_ON_HOST, error);
-    return settings.has_settings;
+    return settings.has_settings && gr_read_compile_mode(error);
 }
 
 static gr_ffi_error *fail(const gr_ffi_frame *frame, gr_error_kind kind, const char *message) {

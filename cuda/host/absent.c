@@ -84,6 +84,8 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error) {
     return absent(error);
 }
 
+void gr_gpu_set_compile_mode(gr_compile_mode mode) {}
+
 void gr_gpu_find_compiler_in(const char *lines) {}
 
 void gr_gpu_stop_compiling(void) {}

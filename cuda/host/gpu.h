@@ -84,6 +84,10 @@ bool gr_gpu_synchronize(int ordinal, void *stream, gr_error *error);
 // Waits for the GPU, and counts the outputs that have taken the exact pass since the first call.
 bool gr_gpu_exact_outputs(int ordinal, int64_t *count, gr_error *error);
 
+// When formulas are compiled. It holds for the whole process.
+typedef enum { GR_IN_BACKGROUND, GR_BEFORE_CALL, GR_NEVER } gr_compile_mode;
+void gr_gpu_set_compile_mode(gr_compile_mode mode);
+
 // Names the libraries that may be NVRTC, a line each, in the order in which they are tried.
 void gr_gpu_find_compiler_in(const char *lines);
 

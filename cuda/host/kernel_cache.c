@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "host/gpu.h"
 #include "host/nvrtc.h"
 #include "host/tuning.h"
 
@@ -41,14 +40,14 @@ static struct {
     int64_t heat;
 } counters[COUNTERS];
 
-bool gr_read_compile_mode(gr_compile_mode *mode, gr_error *error) {
-    static const char *const names[] = {"background", "wait", "never"};
-    const char *text = getenv("GPUREDUCE_COMPILE"); // NOLINT(concurrency-mt-unsafe)
-    for (*mode = GR_IN_BACKGROUND; *mode <= GR_NEVER; ++*mode)
-        if (!text || !*text || strcmp(text, names[*mode]) == 0)
-            return true;
-    return GR_FAIL(error, GR_VALUE_ERROR,
-                   "GPUREDUCE_COMPILE must be 'background', 'wait' or 'never', not '%s'", text);
+static atomic_int compile_mode;
+
+void gr_gpu_set_compile_mode(gr_compile_mode mode) {
+    atomic_store_explicit(&compile_mode, (int)mode, memory_order_relaxed);
+}
+
+gr_compile_mode gr_current_compile_mode(void) {
+    return (gr_compile_mode)atomic_load(&compile_mode);
 }
 
 int gr_gpu_compiled_kernels(void) {
@@ -199,9 +198,9 @@ static bool may_load(const gr_job *slab) {
 }
 
 bool gr_look_up_kernel(gr_device *device, const gr_job *slab, const gr_kernel_key *key,
-                       gr_compile_mode mode, gr_lookup *found, gr_error *error) {
+                       gr_lookup *found, gr_error *error) {
     const uint64_t hash = hash_of(key);
-    const bool waits = mode == GR_BEFORE_CALL;
+    const bool waits = gr_current_compile_mode() == GR_BEFORE_CALL;
     const char *why_not = "it has not been used enough yet";
     found->kernel = NULL;
     pthread_mutex_lock(&lock);

@@ -3,12 +3,10 @@
 #pragma once
 
 #include "host/generator.h"
+#include "host/gpu.h"
 #include "host/kernels.h"
 
-// These are the values of GPUREDUCE_COMPILE.
-typedef enum { GR_IN_BACKGROUND, GR_BEFORE_CALL, GR_NEVER } gr_compile_mode;
-
-bool gr_read_compile_mode(gr_compile_mode *mode, gr_error *error);
+gr_compile_mode gr_current_compile_mode(void);
 
 typedef struct {
     const gr_kernel *kernel; // or NULL
@@ -17,4 +15,4 @@ typedef struct {
 
 // Counts the slab as a use of the key. It fails only if the caller interrupts a wait.
 bool gr_look_up_kernel(gr_device *device, const gr_job *slab, const gr_kernel_key *key,
-                       gr_compile_mode mode, gr_lookup *found, gr_error *error);
+                       gr_lookup *found, gr_error *error);

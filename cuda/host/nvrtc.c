@@ -32,8 +32,7 @@ static struct {
 // This is held while NVRTC runs, and guards all that follows.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char *candidates;
-static bool is_closed;
-static atomic_bool is_open, has_failed;
+static atomic_bool is_closed, is_open, has_failed;
 static gr_error failure;
 
 static void hold(void) {
@@ -59,8 +58,8 @@ bool gr_lacks_nvrtc(void) {
 }
 
 void gr_close_nvrtc(void) {
-    hold();
     is_closed = true;
+    hold();
     let_go();
 }
 

@@ -83,13 +83,11 @@ static bool run_usual_slabs(gr_device *device, const gr_job *job, const gr_cut *
 // thread's stack, so it is gone before the interpreter starts.
 GR_NOINLINE bool try_compiled(const gr_launcher *self, bool launches, gr_lookup *found) {
     gr_compiled_plan plan;
-    gr_compile_mode mode = GR_NEVER;
     const char *why_not = gr_plan_compiled(self->device, self->slab, &plan);
     found->kernel = NULL;
     if (why_not)
         gr_describe_error(&found->why_not, GR_VALUE_ERROR, "%s", why_not);
-    else if (!gr_read_compile_mode(&mode, self->error) ||
-             !gr_look_up_kernel(self->device, self->slab, &plan.key, mode, found, self->error))
+    else if (!gr_look_up_kernel(self->device, self->slab, &plan.key, found, self->error))
         return false;
     if (!found->kernel || !launches)
         return true;
@@ -232,22 +230,19 @@ static bool is_bound_by_copies(const gr_job *job) {
            (out->place == GR_ON_HOST && gr_space_size(&job->kept) * out->size > GR_STAGED_BYTES);
 }
 
-// Gives NULL if compiled kernels are worth looking for. The reason may be kept in `failure`.
-static bool ask_why_interpreted(const gr_job *job, const char **why, gr_error *failure,
-                                gr_error *error) {
-    gr_compile_mode mode = GR_NEVER;
-    if (!gr_read_compile_mode(&mode, error))
-        return false;
-    const int64_t terms = gr_space_size(&job->kept) * gr_space_size(&job->reduced);
+// Returns NULL if compiled kernels are worth looking for. The reason may be kept in `failure`.
+static const char *reason_to_interpret(const gr_job *job, gr_error *failure) {
+    const gr_compile_mode mode = gr_current_compile_mode();
     if (mode == GR_NEVER)
-        *why = "GPUREDUCE_COMPILE is 'never'";
-    else if (is_bound_by_copies(job))
-        *why = "an array is on the host";
-    else if ((job->report || gr_lacks_nvrtc()) && !gr_open_nvrtc(failure))
-        *why = failure->message;
-    else if (mode == GR_IN_BACKGROUND && terms < GR_FEWEST_COMPILED_TERMS && !gr_plans_as_large())
-        *why = "the call is small";
-    return true;
+        return "GPUREDUCE_COMPILE is 'never'";
+    if (is_bound_by_copies(job))
+        return "an array is on the host";
+    if ((job->report || gr_lacks_nvrtc()) && !gr_open_nvrtc(failure))
+        return failure->message;
+    const bool is_small =
+        gr_space_size(&job->kept) * gr_space_size(&job->reduced) < GR_FEWEST_COMPILED_TERMS;
+    return mode == GR_IN_BACKGROUND && is_small && !gr_plans_as_large() ? "the call is small"
+                                                                        : NULL;
 }
 
 static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *drive,
@@ -277,12 +272,11 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
                                    .selection_plan = selection_plan},
                        .device = device,
                        .stream = job->stream,
-                       .caller = job->caller,
-                       .why_interpreted = why_interpreted};
+                       .caller = job->caller};
     gr_error failure;
     if (gr_has_terms(job)) {
-        if (!why_interpreted && !ask_why_interpreted(job, &gpu.why_interpreted, &failure, error))
-            return false;
+        gpu.why_interpreted =
+            why_interpreted ? why_interpreted : reason_to_interpret(job, &failure);
         gpu.why_not_fused = gr_why_not_fused(device, job);
         if (gpu.why_not_fused && !gpu.why_interpreted)
             gpu.why_not_fused = gr_why_not_compiled(device, job);

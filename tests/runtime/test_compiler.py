@@ -150,6 +150,22 @@ def test_a_graph_captures_whichever_kernel_is_loaded(cupy, is_warm):
             assert (out == 15).all()
 
 
+@pytest.mark.hardware
+@pytest.mark.usefixtures("background")
+def test_a_formula_gets_hot_in_the_middle_of_a_capture(cupy):
+    x, out = cupy.ones(300, np.float32), cupy.zeros(40, np.float32)
+    terms, before = gr.map(np.trunc, x), _core.compiled_kernels()
+    cupy.cuda.Device().synchronize()
+    with new_stream(cupy) as stream:
+        stream.begin_capture()
+        for number in range(len(out)):
+            gr.sum(terms, out=out[number])
+            time.sleep(0.02)
+        stream.end_capture().launch()
+        assert (out == 300).all()
+    assert _core.compiled_kernels() == before + 1
+
+
 def run_with_nvrtc(code, gpu, **environment):
     """The stand-in loads what the real NVRTC compiles, but cannot launch it."""
     leave = 'if "not found" in gr.explain(gr.sum, terms): sys.exit(print("no NVRTC"))\n'
