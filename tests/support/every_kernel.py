@@ -1,12 +1,14 @@
 """Runs every walk and strategy once, on little data, for `make sanitize-gpu` to watch."""
 
 import itertools
+import os
 import re
 
 import numpy as np
 
 import adders
 import bank
+import compiled
 import gpureduce as gr
 from oracle import assert_same_bits
 from places import outcome
@@ -21,9 +23,9 @@ KINDS = [
     "scatter_few_labels",
     *("sum_counts", "scan_counts", "place_members", "segment_packs", "segment_elements"),
     *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
-    *("integer_dot", "row_packs_in_float32", "column_packs_in_float32", "fused_in_float32"),
+    *("integer_dot", "row_packs_in_float32", "column_packs_in_float32"),
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
-    *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
+    *("exact_terms_real_sum", "exact_terms_moments"),
     *("scan_float16", "scan_float32", "scan_float64", "scan_any", "scan_integers", "scan_exactly"),
     *("sort_lines_32bit", "sort_lines_64bit", "search_lines_32bit", "search_lines_64bit"),
     *("shared_lines_32bit", "shared_lines_64bit", "upload_fractions", "row_packs_norm"),
@@ -272,7 +274,17 @@ def check_maps():
         check_map(lambda x, y: np.sqrt((x - y) ** 2 + 0.01), [line[:, None], line], ..., axis)
 
 
+def check_compiled():
+    for seed in range(len(compiled.LAYOUTS)):
+        compiled.check(compiled.random_case(seed))
+    gr._core.force_group_plan(1)
+    for seed in range(4):
+        compiled.check(compiled.random_group_case(seed), passes=["0"])
+    gr._core.force_group_plan(0)
+
+
 if __name__ == "__main__":
+    os.environ["GPUREDUCE_COMPILE"] = "never"
     gr._core.plan_as_large(True)
     for run in (
         check_walks,
@@ -287,6 +299,7 @@ if __name__ == "__main__":
         check_frames,
         check_tallies,
         check_maps,
+        check_compiled,
         check_small_gpu,
         check_small_jobs,
     ):

@@ -80,8 +80,9 @@ GR_NOINLINE void end_fused_walk(const gr_fused_args &fused, Share share, Total t
     resolve_unproved<Total, TermLoader>(args, is_unproved, share.place, 0);
 }
 
-template <class Lane, class Kinds = UsualKinds<Lane>>
+template <class Lane>
 GR_INLINE void walk_terms(const gr_fused_args &fused) {
+    using Kinds = FusedKinds<Lane>;
     constexpr int N = LANES<Lane>;
     const gr_args &args = fused.reduction;
     const Share share = share_of_thread(args);
@@ -112,7 +113,7 @@ GR_INLINE void walk_terms(const gr_fused_args &fused) {
             fused.terms, works ? output : 0, works ? first : 0,
             step,        works ? items : 1,  first + ahead * step < range.end ? ahead : 0};
         Lane terms[N] = {};
-        interpret(fused.word, places, temporaries_of(fused), terms);
+        interpret(fused.word, fused.terms.start[1], places, temporaries_of(fused), terms);
         Kinds::choose(fused, [&](auto running) {
             waiting.get(running);
             count += add_terms(args, places, items, terms, running);

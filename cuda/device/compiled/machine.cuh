@@ -1,0 +1,160 @@
+// This is what a generated formula (host/generator.c) is written in. The generator makes a struct,
+// which the walks of this folder take as `Formula`. It has
+//
+//     FORM                        a gr_form
+//     HAS_SECOND                  whether it gives a second input
+//     compute<QUICK>(word, source)   the inputs at one position, from each source's element there
+//
+// Each line of `compute` calls an instruction of expr/instructions.h, as the interpreter does.
+#pragma once
+
+#include "device/load/batch.cuh"
+#include "expr/instructions.h"
+#include "form.h"
+
+struct Inputs {
+    uint64_t x = 0, y = 0; // the value, and the second input
+    bool keep = true;      // no mask leaves them out
+    bool is_sure = true;   // if not, they must be computed again without QUICK
+};
+
+// All values are held as their bits, zero-extended. The compiler drops what is unused of those.
+template <class Number>
+GR_INLINE Number as(uint64_t bits) {
+    Number number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+template <class Number>
+GR_INLINE uint64_t bits_of(Number number) {
+    uint64_t bits = 0;
+    memcpy(&bits, &number, sizeof number);
+    return bits;
+}
+
+// These do what the instructions on 16-bit floats do, in hardware, and differ only in the NaN that
+// they give. Their values have the float32 in the lower half as ever, and the 16 bits above it.
+template <gr_type TYPE>
+GR_INLINE uint64_t unpack(uint64_t bits) {
+    const uint16_t own = (uint16_t)bits;
+    const float value = TYPE == GR_FLOAT16 ? float_of_half(own) : gr_narrow_value(TYPE, own);
+    return bits_of(value) | (uint64_t)own << 32;
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow(uint64_t a) {
+    const float value = as<float>(a);
+    uint16_t bits = 0;
+#if __CUDA_ARCH__ >= 800
+    if constexpr (TYPE == GR_BFLOAT16)
+        asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+    if constexpr (TYPE == GR_BFLOAT16)
+        bits = (uint16_t)gr_bfloat_of_float(value);
+#endif
+#ifdef __CUDACC__
+    if constexpr (TYPE == GR_FLOAT16)
+        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+    if constexpr (TYPE == GR_FLOAT16)
+        bits = (uint16_t)gr_half_of_float(value);
+#endif
+    return unpack<TYPE>(bits);
+}
+
+// Stored terms must have our NaN, and those that are reduced may have any.
+template <gr_type TYPE, bool IS_STORED>
+GR_INLINE uint64_t pack(uint64_t a) {
+    return IS_STORED && gr_is_nan(TYPE, a >> 32) ? gr_nan_bits(TYPE) : a >> 32;
+}
+
+// A float32 has over twice the digits, so rounding a sum or a product to it first changes nothing.
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_fma(uint64_t a, uint64_t b, uint64_t c) {
+#if __CUDA_ARCH__ >= 800
+    const uint16_t x = a >> 32, y = b >> 32, z = c >> 32;
+    uint16_t bits;
+    if constexpr (TYPE == GR_FLOAT16)
+        asm("fma.rn.f16 %0, %1, %2, %3;" : "=h"(bits) : "h"(x), "h"(y), "h"(z));
+    else
+        asm("fma.rn.bf16 %0, %1, %2, %3;" : "=h"(bits) : "h"(x), "h"(y), "h"(z));
+    return unpack<TYPE>(bits);
+#else
+    return narrow<TYPE>(bits_of(fmaf(as<float>(a), as<float>(b), as<float>(c))));
+#endif
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_add(uint64_t a, uint64_t b) {
+    return narrow_fma<TYPE>(a, unpack<TYPE>(TYPE == GR_FLOAT16 ? 0x3C00 : 0x3F80), b); // 1
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_subtract_from(uint64_t a, uint64_t b) {
+    return narrow_fma<TYPE>(a, unpack<TYPE>(TYPE == GR_FLOAT16 ? 0xBC00 : 0xBF80), b); // -1
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_subtract(uint64_t a, uint64_t b) {
+    return narrow_subtract_from<TYPE>(b, a);
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_multiply(uint64_t a, uint64_t b) {
+    return narrow_fma<TYPE>(a, b, unpack<TYPE>(0x8000)); // adding -0 changes nothing
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_square(uint64_t a, uint64_t) {
+    return narrow_multiply<TYPE>(a, a);
+}
+
+// A GPU divides, and takes a root, by refining an estimate, and branches off for operands near the
+// ends of the range. These QUICK forms take the same steps without the branch, which lets the terms
+// of a pack overlap. They give the correctly rounded result, or else clear `is_sure`.
+template <bool QUICK>
+GR_INLINE float quotient(float a, float b, [[maybe_unused]] bool &is_sure) {
+#ifdef __CUDACC__
+    if constexpr (QUICK) {
+        is_sure &= (fabsf(a) > 0x1p-60F) & (fabsf(a) < 0x1p60F);
+        is_sure &= (fabsf(b) > 0x1p-60F) & (fabsf(b) < 0x1p60F);
+        float inverse;
+        asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+        inverse = fmaf(inverse, fmaf(inverse, -b, 1), inverse);
+        const float near = a * inverse;
+        return fmaf(inverse, fmaf(near, -b, a), near);
+    }
+#endif
+    return gr_instruction_divide_f32(a, b);
+}
+
+template <bool QUICK>
+GR_INLINE float root(float a, [[maybe_unused]] bool &is_sure) {
+#ifdef __CUDACC__
+    if constexpr (QUICK) {
+        is_sure &= (a > 0x1p-100F) & (a < INFINITY);
+        float inverse;
+        asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(a));
+        const float near = a * inverse;
+        return fmaf(fmaf(-near, near, a), 0.5F * inverse, near);
+    }
+#endif
+    return gr_instruction_sqrt_f32(a, 0);
+}
+
+// The unsigned integer of some bytes.
+template <int BYTES>
+GR_INLINE auto word_of_size() {
+    if constexpr (BYTES == 1)
+        return uint8_t{};
+    else if constexpr (BYTES == 2)
+        return uint16_t{};
+    else if constexpr (BYTES == 4)
+        return uint32_t{};
+    else
+        return uint64_t{};
+}
+
+template <int BYTES>
+using WordOf = decltype(word_of_size<BYTES>());

@@ -1,0 +1,18 @@
+// Counts how much each key is used, has the hot ones compiled in the background, and keeps their
+// kernels.
+#pragma once
+
+#include "host/generator.h"
+#include "host/gpu.h"
+#include "host/kernels.h"
+
+gr_compile_mode gr_current_compile_mode(void);
+
+typedef struct {
+    const gr_kernel *kernel; // or NULL
+    gr_error why_not;
+} gr_lookup;
+
+// Counts the slab as a use of the key. It fails only if the caller interrupts a wait.
+bool gr_look_up_kernel(gr_device *device, const gr_job *slab, const gr_kernel_key *key,
+                       gr_lookup *found, gr_error *error);
