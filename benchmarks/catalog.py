@@ -15,6 +15,7 @@ from benchmarks.jobs.groups import Bins, ByLabels, ByMembers
 from benchmarks.jobs.maps import FORMULAS, Map
 from benchmarks.jobs.reductions import Accumulate, Lines, OnDask, Reduce
 from benchmarks.jobs.tally import AtomicAdd
+from benchmarks.jobs.windows import Windows
 from benchmarks.peers import MODULES
 
 F32, F64 = "float32", "float64"
@@ -297,6 +298,34 @@ def _two_threads() -> list[Job]:
     ]
 
 
+def _windows() -> Family:
+    long, tall = (64 * M,), (65536, 1024)
+    published = [
+        *(Windows("mean", F32, long, window) for window in (5, 1000, 100_000)),
+        *(Windows(name, F32, long, 1000) for name in ("max", "std")),
+        Windows("mean", F32, tall, 100),
+        *(Windows(name, F64, long, 1000) for name in ("mean", "std")),
+    ]
+    shapes = [(long, 5), (long, 1000), (long, 100_000), (tall, 5), ((M, 64), 100_000)]
+    plain = [
+        Windows(name, dtype, *shape)
+        for name, dtype, shape in product(["sum", "mean", "max", "var"], [F32, F64], shapes)
+    ]
+    kinds = ["constant stretches", "decaying", "spikes"]
+    awkward = [job.against_itself(data=data) for job in plain if job.shape == long for data in kinds]
+    tenth = Windows("std", F32, (6 * M,), 100_000)
+    return Family(published, [*plain, *awkward, tenth.against_itself(shape=(60 * M,))])
+
+
+def _windows_on_one_thread() -> Family:
+    job = partial(Windows, dtype=F64, shape=(4 * M,), threads=1)
+    names = ["mean", "std", "max"]
+    published = [job(name, window=window) for name in names for window in (20, 100_000)]
+    more = [job(name, window=window) for name in names for window in (5, 1000)]
+    more += [job(name, shape=(16384, 256), window=100) for name in names]
+    return Family(published, [*more, published[3].against_itself(shape=(40 * M,))])
+
+
 def _one_thread() -> Family:
     published: list[Job] = [
         Reduce("count_leq", F32, (32 * M,)),
@@ -356,6 +385,8 @@ FAMILIES = {
     "tally": _tallies(),
     "frameworks": _frameworks(),
     "lines": _lines(),
+    "windows": _windows(),
+    "one-thread-windows": _windows_on_one_thread(),
     "group-counts": _group_counts(),
     "formulas": _formulas(),
     "one-thread": _one_thread(),

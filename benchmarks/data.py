@@ -48,6 +48,26 @@ def _sine(source: Source, shape: Shape, *_: object) -> Any:
     return source.xp.sin(steps * (math.pi / 32)).reshape(shape)
 
 
+def _positions(source: Source, shape: Shape, axis: int) -> Any:
+    return source.arange(shape[axis], "int64").reshape((-1,) + (1,) * (len(shape) - 1 - axis))
+
+
+def _stretches(source: Source, shape: Shape, dtype: str, axis: int) -> Any:
+    """Each value stays for 200,000 elements of a line."""
+    firsts = source.arange(shape[axis], "int64") // 200_000
+    return source.values(shape, dtype)[(slice(None),) * axis + (firsts,)]
+
+
+def _decaying(source: Source, shape: Shape, dtype: str, axis: int) -> Any:
+    """Each line falls by a factor of 2^120, and starts again after a million elements."""
+    exponents = cast(_positions(source, shape, axis) % 10**6, "float64") * -120e-6
+    return source.values(shape, dtype) * 2**exponents
+
+
+def _spikes(source: Source, shape: Shape, dtype: str, axis: int) -> Any:
+    return source.values(shape, dtype) + (_positions(source, shape, axis) % 9973 == 0) * 1e15
+
+
 def _timestamps(source: Source, shape: Shape, *_: object) -> Any:
     gaps = source.integers(0, 10**6, (math.prod(shape),), "int64")
     return (1_700_000_000 * 10**9 + gaps.cumsum(0)).reshape(shape)
@@ -75,5 +95,8 @@ DATA: dict[str, Callable[[Source, Shape, str, int], Any]] = {
     "lognormal": lambda source, shape, *_: source.xp.exp(2 * source.normal(shape, "float64")),
     "softmax": _softmax,
     "sine wave": _sine,
+    "constant stretches": _stretches,
+    "decaying": _decaying,
+    "spikes": _spikes,
     "timestamps": _timestamps,
 }

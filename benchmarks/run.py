@@ -23,6 +23,7 @@ _MOST_SECONDS = 90  # for one job, with its peers' compilation
 # The workers' libraries read these settings when they are imported.
 _SETTINGS = {
     "OPENBLAS_NUM_THREADS": "1",  # Jobs that call BLAS compare one thread with one.
+    "POLARS_MAX_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "JAX_ENABLE_X64": "1",
     "NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS": "0",

@@ -1,6 +1,6 @@
 """Times seeded random jobs of a family: against PyTorch on a GPU, and NumPy on one CPU thread.
 
-Gradients are against PyTorch on both.
+Gradients are against PyTorch on both, and windows on the CPU against pandas.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from benchmarks.job import Job, Method, Result
 from benchmarks.jobs.frameworks import Gradient
 from benchmarks.jobs.groups import ByLabels, Spread
 from benchmarks.jobs.reductions import Lines, Quantiles, Reduce
+from benchmarks.jobs.windows import Windows
 from benchmarks.run import LEGEND, Run, can_run
 
 SLOW = 0.66  # of the peer's speed
@@ -93,6 +94,13 @@ def _quantile_job(rng: random.Random, threads: int | None) -> Job:
     return Quantiles("quantile", dtype, shape, axis, count=count, threads=threads)
 
 
+def _window_job(rng: random.Random, threads: int | None) -> Job:
+    dtype, shape, axis = _matrix(rng, threads)
+    statistic = rng.choice(["sum", "mean", "mean", "min", "max", "var", "std"])
+    window = _log_uniform(rng, 2, min(shape[axis], 100_000))
+    return Windows(statistic, dtype, shape, window, axis, threads=threads)
+
+
 def _gradient_job(rng: random.Random, threads: int | None) -> Job:
     function = rng.choice(["sum", "mean", "var", "norm", "vecdot", "logsumexp"])
     return Gradient(function, *_matrix(rng, threads), threads=threads)
@@ -120,6 +128,7 @@ FAMILIES = {
     "logsumexp": Family(partial(_line_job, "logsumexp"), 60),
     "cumsum": Family(partial(_line_job, "cumsum"), 60),
     "quantiles": Family(_quantile_job, 60),
+    "windows": Family(_window_job, 60, cpu_peer="pandas"),
     "gradients": Family(_gradient_job, 60, cpu_peer="PyTorch"),
     "group-gradients": Family(_group_gradient_job, 60, cpu_peer="PyTorch"),
 }

@@ -59,6 +59,14 @@ from gpureduce._api.runtime import devices, get_num_threads, set_num_threads
 from gpureduce._api.scans import cumsum, nancumsum
 from gpureduce._api.sums import mean, mean_vector, nanmean, nansum, sum, sum_columns
 from gpureduce._api.tally import Tally, get_include
+from gpureduce._api.windows import (
+    rolling_max,
+    rolling_mean,
+    rolling_min,
+    rolling_std,
+    rolling_sum,
+    rolling_var,
+)
 from gpureduce._arrays.device_array import DeviceArray, to_device
 from gpureduce._core import CudaError
 from gpureduce._map.expression import Expression
@@ -132,6 +140,12 @@ __all__ = [
     "norm",
     "percentile",
     "quantile",
+    "rolling_max",
+    "rolling_mean",
+    "rolling_min",
+    "rolling_std",
+    "rolling_sum",
+    "rolling_var",
     "set_num_threads",
     "std",
     "sum",

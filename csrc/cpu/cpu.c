@@ -133,6 +133,7 @@ static const struct {
     [GR_ROUND_TALLY] = {.run = gr_read_tally},
     [GR_MERGE_TALLY] = {.run = gr_read_tally},
     [GR_SCAN] = {.share = gr_share_scan},
+    [GR_ROLL] = {.share = gr_share_windows},
     [GR_SELECT] = {.share = gr_share_selection},
     [GR_COUNT_KEYS] = {.share = gr_share_selection},
     [GR_NARROW_SEARCHES] = {.run = gr_narrow_searches},

@@ -239,6 +239,10 @@ typedef void gr_expand(const gr_expansion_step *step, gr_expansion_kind kind, co
 // `second`.
 typedef int gr_extend_sums(gr_lanes *lanes, const gr_tile *tile, const gr_rounding *wanted);
 
+// Works on a batch of the tiles of rolling windows (cpu/lines/windows.h).
+typedef struct gr_window_batch gr_window_batch;
+typedef void gr_window_loop(gr_window_batch *batch);
+
 // Each key sinks through all before it, with no test of where it could stop. `sorted` may be
 // `keys`.
 GR_INLINE void gr_sort_few(const uint64_t *keys, int64_t count, uint64_t *sorted) {
@@ -280,6 +284,7 @@ typedef struct {
     gr_compute_chunk *compute_chunk;
     gr_expand *expand;
     gr_extend_sums *extend_scan;
+    gr_window_loop *total_tiles, *roll_tiles;
     gr_key_maker *make_keys;
     gr_key_selector *select_keys;
     gr_digit_counter *count_digits;

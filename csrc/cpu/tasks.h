@@ -16,6 +16,7 @@ gr_job_sharer gr_place_members;   // GR_ADD_TO_GROUPS, with a table that has `me
 gr_job_sharer gr_share_segments;  // GR_REDUCE_SEGMENTS
 gr_job_sharer gr_share_scatter;   // GR_SCATTER, or GR_REDUCE_SEGMENTS that adds to its results
 gr_job_sharer gr_share_scan;      // GR_SCAN, of lines
+gr_job_sharer gr_share_windows;   // GR_ROLL
 gr_job_sharer gr_share_selection; // GR_SELECT, of lines or of segments, or GR_COUNT_KEYS
 
 // These are the members of gr_backend that have their names.

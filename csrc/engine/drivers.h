@@ -17,3 +17,6 @@ gr_driver gr_drive_quantiles;
 
 // Writes running sums (reducers/scan.h).
 gr_driver gr_drive_scan;
+
+// Reduces rolling windows (reducers/window.h).
+gr_driver gr_drive_windows;

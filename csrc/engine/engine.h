@@ -63,6 +63,7 @@ typedef struct {
     } quantiles;
     // This is NULL, or the states that running sums start from, with kept dimensions.
     const gr_array *carry_ins;
+    gr_window window; // of a rolling operation
     gr_strategy strategy;
     gr_group_options groups;
     // The inputs are one chunk of many, so they may be empty, and the results are exact states.

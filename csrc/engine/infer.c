@@ -123,6 +123,24 @@ static void infer_shape_of_scan(const gr_request *request, gr_result_spec *spec)
     spec->shape.extent[0] = gr_shape_size(whole);
 }
 
+static bool check_window(const gr_request *request, const gr_result_spec *spec, gr_error *error) {
+    const gr_window window = request->window;
+    if (!request->axes.given || spec->inputs.shape.ndim == 0)
+        return GR_FAIL(error, GR_VALUE_ERROR, "a window needs an axis to lie along");
+    if (window.length < 1)
+        return GR_FAIL(error, GR_VALUE_ERROR, "window must be at least 1, and is %lld",
+                       (long long)window.length);
+    if (window.min_count < 0 || window.min_count > window.length)
+        return GR_FAIL(error, GR_VALUE_ERROR,
+                       "min_count must be from 0 to the window of %lld, and is %lld",
+                       (long long)window.length, (long long)window.min_count);
+    if (window.lead < 0 || window.lead >= window.length)
+        return GR_FAIL(error, GR_VALUE_ERROR, "a window must hold its own position");
+    const int64_t line = gr_elements_of_output(&spec->inputs);
+    return gr_window_within(window, line).length <= GR_LONGEST_WINDOW ||
+           GR_FAIL(error, GR_VALUE_ERROR, "a window may span at most 2**29 elements");
+}
+
 static bool add_axis_of_quantiles(const gr_request *request, gr_shape *shape, gr_error *error) {
     const int whole = request->quantiles.in_percent ? 100 : 1;
     for (int64_t i = 0; i < request->quantiles.count; i++)
@@ -141,9 +159,9 @@ static bool add_axis_of_quantiles(const gr_request *request, gr_shape *shape, gr
 static bool infer_shape(const gr_request *request, gr_result_spec *spec, gr_error *error) {
     const gr_broadcast *inputs = &spec->inputs;
     gr_shape *shape = &spec->shape;
-    if (request->operation->task == GR_SCAN) {
+    if (gr_has_result_per_element(request->operation->task)) {
         infer_shape_of_scan(request, spec);
-        return true;
+        return request->operation->task != GR_ROLL || check_window(request, spec, error);
     }
     shape->ndim = 0;
     for (int axis = 0; axis < inputs->shape.ndim; axis++) {
@@ -171,7 +189,7 @@ static bool check_out(const gr_request *request, const gr_result_spec *spec, gr_
     const gr_array *out = request->out;
     // Kernels written by hand keep a single result in an array of shape (1,), so that fits too.
     const bool is_single = !gr_makes_groups(request->operation) &&
-                           request->operation->task != GR_SCAN &&
+                           !gr_has_result_per_element(request->operation->task) &&
                            (request->operation->task != GR_SELECT || request->quantiles.is_bare) &&
                            __builtin_popcountll(spec->inputs.reduced) == spec->inputs.shape.ndim;
     if (!gr_same_shape(&out->shape, &spec->shape) &&

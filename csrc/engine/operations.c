@@ -44,6 +44,9 @@ enum { UNEQUAL = GR_LESS | GR_GREATER | GR_UNORDERED };
         WITH_NAN_FORM("group_quantile " method, {"quantile " method},                              \
                       TWO("values", "labels", GR_LABELS), GR_EXTREMES, {finalizer},                \
                       GR_LABELLED_AXIS, .task = GR_SELECT)
+#define ROLLING(statistic, reducer, finalizer)                                                     \
+    WITH_NAN_FORM("rolling_" statistic, {statistic}, ONE("a"), reducer, {finalizer},               \
+                  GR_ONE_AXIS_OR_ALL, .task = GR_ROLL)
 #define SUM_BY_LABEL(statistic, finalizer)                                                         \
     COMPLEX_WITH_NAN_FORM("group_" statistic, GR_PARTS_APART, {statistic},                         \
                           TWO("values", "labels", GR_LABELS), GR_REAL_SUM, {finalizer},            \
@@ -132,6 +135,12 @@ const gr_operation gr_operations[] = {
     QUANTILES("lower", GR_LOWER),
     QUANTILES("higher", GR_HIGHER),
     QUANTILES("nearest", GR_NEAREST),
+    ROLLING("sum", GR_REAL_SUM, GR_TOTAL),
+    ROLLING("mean", GR_REAL_SUM, GR_MEAN),
+    ROLLING("min", GR_EXTREMES, GR_LEAST),
+    ROLLING("max", GR_EXTREMES, GR_GREATEST),
+    ROLLING("var", GR_MOMENTS, GR_VARIANCE),
+    ROLLING("std", GR_MOMENTS, GR_DEVIATION),
 };
 
 const int gr_operation_count = sizeof gr_operations / sizeof *gr_operations;
@@ -196,9 +205,12 @@ gr_recipe gr_default_recipe(const gr_operation *operation, gr_dtype x_dtype, gr_
                         .conjugates = operation->conjugates,
                         .relations = operation->relations,
                         .skips_nan = operation->skips_nan && gr_is_real(x_type)};
-    const bool sums_integers = operation->reducer == GR_REAL_SUM && !gr_is_real(x_type);
+    // A window may have too few elements, and an integer has no NaN.
+    const bool needs_nan = operation->task == GR_ROLL && !gr_is_real(x_type);
+    const bool sums_integers =
+        operation->reducer == GR_REAL_SUM && !gr_is_real(x_type) && !needs_nan;
     gr_set_reducer(&recipe, sums_integers ? GR_INTEGER_SUM : operation->reducer);
-    recipe.result_type = result_type(&recipe);
+    recipe.result_type = needs_nan ? GR_FLOAT64 : result_type(&recipe);
     return recipe;
 }
 

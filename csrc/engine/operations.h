@@ -30,7 +30,7 @@ typedef struct {
     gr_axis_rule axes;
     int relations; // those of x to y that are counted, or of x to zero if there is no y
     gr_parts_rule parts;
-    gr_task task; // GR_REDUCE, GR_SCAN or GR_SELECT
+    gr_task task; // GR_REDUCE, GR_SCAN, GR_ROLL or GR_SELECT
     bool skips_nan;
     bool conjugates; // the first argument is conjugated
 } gr_operation;

@@ -106,6 +106,14 @@ static void lay_out_scan(const gr_request *request, const gr_broadcast *broadcas
     }
 }
 
+// A window's elements are read again after earlier results are written, so it never works in place.
+static void lay_out_windows(const gr_request *request, const gr_broadcast *broadcast,
+                            const gr_array *result, gr_job *job) {
+    lay_out_scan(request, broadcast, result, job);
+    job->works_in_place = false;
+    job->window = request->window;
+}
+
 static void lay_out_totals(const gr_request *request, const gr_broadcast *broadcast, gr_role role,
                            const gr_array *result, gr_job *job) {
     if (gr_makes_groups(request->operation))
@@ -159,6 +167,8 @@ static void build_job(const gr_request *request, const gr_result_spec *spec,
     for (int i = 0; i < (request->makes_states ? 1 : spec->results); i++) {
         if (job->task == GR_SCAN)
             lay_out_scan(request, broadcast, results[i], job);
+        else if (job->task == GR_ROLL)
+            lay_out_windows(request, broadcast, results[i], job);
         else if (job->task == GR_SELECT)
             lay_out_quantiles(request, broadcast, results[i], job);
         else
@@ -205,6 +215,7 @@ static bool explain_job(const gr_request *request, const gr_result_spec *spec,
                    request->makes_states ? "exact partial sums" : gr_dtype_names[spec->dtype],
                    execution->force_exact ? ", with the exact pass forced" : "");
     const char *outputs = job->task == GR_SCAN                  ? "running sum(s) of"
+                          : job->task == GR_ROLL                ? "line(s) of windows over"
                           : gr_makes_groups(request->operation) ? "output(s) for each group, from"
                                                                 : "output(s) of";
     gr_report_line(report, "plan: %lld %s %lld element(s)", (long long)gr_space_size(&job->kept),

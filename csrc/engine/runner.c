@@ -45,6 +45,7 @@ static bool drive(gr_backend *backend, const gr_job *job, gr_error *error) {
                                                                                 error);
     case GR_ROUND_STATES: return gr_drive_rounding(backend, job, error);
     case GR_SCAN: return gr_drive_scan(backend, job, error);
+    case GR_ROLL: return gr_drive_windows(backend, job, error);
     case GR_SELECT: return gr_drive_quantiles(backend, job, error);
     default: return gr_run_slabs(backend, job, error);
     }

@@ -11,6 +11,7 @@
 #include "plan/chunks.h"
 #include "plan/operand.h"
 #include "plan/tasks.h"
+#include "plan/window.h"
 #include "reducers/group_table.h"
 #include "reducers/quantile.h"
 #include "reducers/scan.h"
@@ -94,6 +95,7 @@ typedef struct {
     // NOLINTNEXTLINE(bugprone-tagged-union-member-count)
     union {
         gr_tally_planes tally;
+        gr_window window;
         struct {
             gr_scan_parts parts;
             char *carry;  // the state of each line so far, or NULL

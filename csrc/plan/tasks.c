@@ -21,6 +21,7 @@ const gr_task_traits gr_tasks[GR_TASKS] = {
     [GR_SCATTER] = {.comes_cut = true, .reads_groups = true},
     [GR_SCAN] = {.comes_cut = true},
     [GR_SELECT] = {.comes_cut = true},
+    [GR_ROLL] = {.comes_cut = true},
     [GR_COUNT_KEYS] = {.comes_cut = true},
     [GR_NARROW_SEARCHES] = {.comes_cut = true},
 };

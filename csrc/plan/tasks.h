@@ -25,6 +25,7 @@ typedef enum {
     GR_MERGE_TALLY,     // adds the cells at GR_VALUES to those at GR_OUT, atomically
     GR_ROUND_JOINED,    // rounds the states of complex numbers' parts, at GR_VALUES, to results
     GR_SCAN,            // writes every running sum of each line (reducers/scan.h)
+    GR_ROLL,            // reduces every rolling window of each line (reducers/window.h)
     GR_SELECT,          // finds quantiles (reducers/quantile.h). Long lines take the following.
     GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
     GR_NARROW_SEARCHES, // narrows the searches at GR_VALUES; the last pass writes results
@@ -49,3 +50,7 @@ typedef struct {
 } gr_task_traits;
 
 extern const gr_task_traits gr_tasks[GR_TASKS];
+
+static inline bool gr_has_result_per_element(gr_task task) {
+    return task == GR_SCAN || task == GR_ROLL;
+}

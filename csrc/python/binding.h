@@ -34,7 +34,7 @@
 // The arguments of a reduction that may go by name, in the order of gpureduce._base.call.Call.
 #define GR_OPTIONS(X) \
     X(weights) X(groups) X(ddof) X(fill) X(initial) X(fractions) X(in_percent) X(strategy) \
-    X(part) X(carry_ins) X(checks) X(as_plain)
+    X(part) X(carry_ins) X(window) X(checks) X(as_plain)
 // clang-format on
 
 #define GR_FIELD(name) PyObject *name; // NOLINT(bugprone-macro-parentheses)

@@ -58,6 +58,7 @@ static PyObject *describe_operation(int number) {
 #define FLAGS(X) \
     X(skips_nan, row->skips_nan) \
     X(scans, row->task == GR_SCAN) \
+    X(rolls, row->task == GR_ROLL) \
     X(makes_groups, gr_makes_groups(row)) \
     X(has_labelled_axis, row->axes == GR_LABELLED_AXIS) \
     X(has_one_axis, row->axes == GR_ONE_AXIS_OR_ALL || gr_makes_groups(row)) \

@@ -104,6 +104,16 @@ static bool read_part(gr_reduction *self, PyObject *part) {
             GR_RAISE(PyExc_TypeError, "part must be two tuples of integers, not %R", part));
 }
 
+// Reads a gpureduce._base.operations.Window.
+static bool read_window(PyObject *given, gr_window *window) {
+    int64_t field[GR_MAX_DIMS];
+    int count = 0;
+    if (!gr_read_integers(given, field, &count) || count != 3)
+        return GR_RAISE(PyExc_TypeError, "window must be three integers, not %R", given);
+    *window = (gr_window){field[0], field[1], field[2]};
+    return true;
+}
+
 static bool read_list(gr_reduction *self, PyObject *given, int place, const gr_array **list) {
     gr_view *view = &self->call.view[place];
     const bool ok = given == Py_None || gr_view_of(given, self->call.execution.stream, view, NULL);
@@ -185,6 +195,7 @@ static bool read_options(gr_reduction *self, PyObject *const *args) {
            (!option->strategy || gr_read_strategy(option->strategy, &request->strategy)) &&
            (option->fractions == Py_None || gr_read_fractions(option->fractions, request)) &&
            (option->part == Py_None || read_part(self, option->part)) &&
+           (option->window == Py_None || read_window(option->window, &request->window)) &&
            (option->carry_ins == Py_None ||
             read_list(self, option->carry_ins, GR_OFFSETS_VIEW, &request->carry_ins));
 }

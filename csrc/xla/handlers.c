@@ -130,6 +130,9 @@ static void read_options(call *self) {
     self->is_malformed |= next_word(self) != GR_XLA_WORDS_TAG;
     request->checks = next_word(self) ? GR_ALL_CHECKS : GR_USUAL_CHECKS;
     request->quantiles.in_percent = next_word(self) != 0;
+    request->window.length = next_word(self);
+    request->window.lead = next_word(self);
+    request->window.min_count = next_word(self);
     request->axes.number = next_list(self, &length);
     request->axes.count = (int)gr_min(length, GR_MAX_DIMS);
     const double *ddof = next_list(self, &length);
@@ -221,7 +224,7 @@ static bool reduce(call *self, const gr_operation *operation) {
         return refuse(self);
     request->operation = operation;
     request->dtype = self->result[0].dtype;
-    request->keepdims = !gr_makes_groups(operation) && operation->task != GR_SCAN;
+    request->keepdims = !gr_makes_groups(operation) && !gr_has_result_per_element(operation->task);
     if (request->initial && gr_makes_groups(operation)) {
         gr_array *number = &self->operand[INITIAL].array;
         *number = (gr_array){"initial", (char *)request->initial, request->dtype, .device = GR_CPU};

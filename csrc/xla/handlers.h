@@ -6,7 +6,7 @@
 
 // This is the first word of a call. Its lowest byte changes whenever the meaning of the other words
 // does, since XLA may keep a compiled program across releases.
-enum { GR_XLA_WORDS_TAG = 0x786C6102 };
+enum { GR_XLA_WORDS_TAG = 0x786C6103 };
 
 // Reads the environment. It must be called once, before any handler.
 bool gr_ready_handlers(gr_error *error);

@@ -16,6 +16,7 @@
     X(_, second_stage, _) X(_, chunks, _) X(_, evaluate, _) X(_, fused_32bit, _)                   \
     X(_, fused_64bit, _) X(_, fused_in_float32, _) X(_, exact_terms, _) X(_, groups, _)            \
     X(_, take, _) X(_, sort, _) X(_, segment_walks, _) X(_, segment_stages, _) X(_, scan, _)       \
+    X(_, windows, _) X(_, window_totals, _) X(_, exact_windows, _)                                 \
     X(_, selection, _) X(_, elementwise, _) X(_, tally, _) X(_, strategies, _)                   \
     X(_, scatter, _) X(_, exact_scatter, _) X(_, expansions, _)
 // clang-format on

@@ -293,6 +293,7 @@ static const struct {
     [GR_ROUND_TALLY] = {.per_output = GR_ROUND_TALLY_KERNEL},
     [GR_MERGE_TALLY] = {.per_output = GR_MERGE_TALLY_KERNEL},
     [GR_SCAN] = {.launch = gr_launch_scan},
+    [GR_ROLL] = {.launch = gr_launch_windows},
     [GR_SELECT] = {.launch = gr_launch_selection},
     [GR_COUNT_KEYS] = {.launch = gr_launch_selection},
     [GR_NARROW_SEARCHES] = {.launch = gr_launch_selection},

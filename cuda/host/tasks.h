@@ -12,6 +12,7 @@ bool gr_launch_segments(const gr_launcher *self);   // GR_REDUCE_SEGMENTS
 bool gr_launch_scatter(const gr_launcher *self);    // GR_SCATTER
 bool gr_launch_scan(const gr_launcher *self);       // GR_SCAN
 bool gr_launch_selection(const gr_launcher *self);  // GR_SELECT, GR_COUNT_KEYS, GR_NARROW_SEARCHES
+bool gr_launch_windows(const gr_launcher *self);    // GR_ROLL
 bool gr_launch_expansions(const gr_launcher *self); // any task of theirs
 
 // These are for the members of gr_backend that have their names.

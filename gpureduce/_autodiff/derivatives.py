@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpureduce._autodiff import labelling, sparse
+from gpureduce._autodiff import labelling, sparse, windows
 from gpureduce._autodiff.builder import Builder, code_of
 from gpureduce._autodiff.chain import adjoint_of, tangent_of, widened
 from gpureduce._autodiff.primitive import (
@@ -49,6 +49,7 @@ class _Labelled:
 
     def __init__(self, applied: Applied, varying: Sequence[bool]) -> None:
         framework, primitive, arrays, self.size = applied
+        windows.require_derivative(primitive)
         self.builder = builder = Builder(framework, arrays[0])
         self.primitive, self.roles, self.given = primitive, primitive.roles, arrays
         operands = unflatten(primitive, arrays)
@@ -123,6 +124,8 @@ class _Labelled:
 def _times_derivative(site: Site, role: str, terms: Terms) -> Terms:
     if site.primitive.statistic not in RULES:
         raise NotImplementedError(f"{site.primitive.name} has no row in gpureduce._autodiff.rules")
+    if site.primitive.operation.rolls:
+        return terms  # the derivative differs from window to window, so it goes with the results
     derivative = RULES[site.primitive.statistic](site, role)
     return site.builder.map(widened(derivative[0]), terms, *derivative[1:]) if derivative else terms
 
@@ -139,6 +142,8 @@ def _total(site: Site, terms: Terms) -> Array:
         return builder.take(terms, site.operands["y"], primitive.axes[0])
     if primitive.name in MOVES:
         return builder.stored(builder.spanning(terms, site.shape), primitive.code)
+    if primitive.operation.rolls:
+        return windows.total(site, terms)
     return site.reduce("sum", terms, primitive.code)
 
 
@@ -151,6 +156,8 @@ def _spread(site: Site, gradient: Array) -> Any:
     if primitive.operation.scans:
         scan = Primitive("cumsum", site.code, primitive.axes)
         return flip(builder.run(scan, x=flip(gradient, primitive.axes)), primitive.axes)
+    if primitive.operation.rolls:
+        return windows.spread(site, gradient)
     return site.at(gradient)
 
 

@@ -145,7 +145,7 @@ def _along_one_axis(
 
 def _shape_for_caller(call: Call, spec: ResultSpec, whole: Shape, size: int) -> Shape:
     reduced = spec.reduced
-    if call.operation.scans:
+    if call.operation.keeps_shape:
         return whole if whole and call.axis is not None else (math.prod(whole),)
     if call.operation.makes_groups:
         shape = (*whole[: reduced[0]], size, *whole[reduced[-1] + 1 :]) if reduced else (size,)
@@ -217,7 +217,7 @@ def _key_of(builder: Builder, call: Call, given: Operands, arrays: Sequence[Arra
     if not _is_plain(builder.framework, arrays):
         return None
     initial = None if call.has_initial_array else call.initial
-    plain = call.axis, call.keepdims, groups, call.ddof, call.fill, initial
+    plain = call.axis, call.keepdims, groups, call.ddof, call.fill, initial, call.window
     fractions = call.fractions
     if fractions is not None and fractions.size > MOST_KEYED_FRACTIONS:
         return None

@@ -17,7 +17,7 @@ import numpy as np
 
 from gpureduce._base.call import ROLES, Call
 from gpureduce._base.dtypes import FLOAT16
-from gpureduce._base.operations import OPERATIONS, Grouping, Memo, Operation, operation_for
+from gpureduce._base.operations import OPERATIONS, Grouping, Memo, Operation, Window, operation_for
 from gpureduce._core import TYPE_NAMES
 from gpureduce._map.expression import Expression, Number, arrays_of, expression_of
 from gpureduce._map.operands import Shape, broadcast
@@ -66,6 +66,7 @@ class Primitive(NamedTuple):
     weighs_elements: bool = False  # the weights of groups are no vector, and broadcast to x
     zero_wins: bool = False  # it is part of a derivative, where zero times anything is zero
     is_gather: bool = False  # its groups have one entry each, so nothing need be added
+    window: tuple[int, ...] = ()  # the fields of a Window
     memo: Memo | None = None  # of its Groups; it is not saved, so only plain autograd has one
     # Each operand has its role, its number of arrays, and then nothing for an array, the fields of
     # a Number, or an Expression's program in hex and its operations.
@@ -218,7 +219,7 @@ def shape_of_results(primitive: Primitive, arrays: Sequence[Array], size: int) -
     shape = shape_of_elements(primitive, operands)
     if primitive.name == "take":
         return with_length(shape, primitive.axes, operands["y"].shape[0])
-    if not primitive.operation.scans:
+    if not primitive.operation.keeps_shape:
         shape = with_length(shape, primitive.axes, size if primitive.operation.makes_groups else 1)
     return shape if primitive.fractions is None else (len(primitive.fractions), *shape)
 
@@ -253,6 +254,7 @@ def primitive_of(call: Call, spec: ResultSpec) -> Primitive:
         bool(call.checks_once_typed) and spec.code < FLOAT16,
         spec.is_checked or groups.raises or bool(edges.size) or skips_positions,
         is_weighted and spec.moved[ROLES.index("weights")] is None,
+        window=tuple(call.window or ()),
         memo=groups.memo,
     )
 
@@ -276,7 +278,7 @@ def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
         operands.get("where", True),
         axes[0] if operation.has_one_axis else axes,
         TYPE_NAMES[primitive.code],
-        keepdims=not (operation.makes_groups or operation.scans),
+        keepdims=not (operation.makes_groups or operation.keeps_shape),
         weights=operands.get("weights"),
         groups=groups,
         ddof=primitive.ddof,
@@ -284,6 +286,7 @@ def call_of(primitive: Primitive, operands: Operands, size: int) -> Call:
         initial=operands.get("initial", primitive.initial),
         fractions=None if primitive.fractions is None else np.array(primitive.fractions, float),
         in_percent=primitive.in_percent,
+        window=Window(*primitive.window) if primitive.window else None,
         checks=primitive.checks or None,
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
-from gpureduce._base.operations import OPERATIONS, Grouping, Operation
+from gpureduce._base.operations import OPERATIONS, Grouping, Operation, Window
 
 # The arrays that a call reads. Saved programs list them in this order.
 ROLES = ("x", "y", "weights", "where", "offsets", "indices", "initial")
@@ -46,6 +46,7 @@ class Call(NamedTuple):
     # A block's start along each reduced axis, and the lengths of the whole array along those axes.
     part: tuple[Sequence[int], Sequence[int]] | None = None
     carry_ins: object = None  # of a scan: the states of all that lies before a block
+    window: Window | None = None
     # True checks for an overflow although dtype is given, and False checks no integer result.
     checks: bool | None = None
     as_plain: bool = False  # the rewrite for units and missing NaNs is already done

@@ -44,6 +44,14 @@ class Grouping(NamedTuple):
     memo: Memo | None = None  # for the transpose of the offsets and indices
 
 
+class Window(NamedTuple):
+    """The ``window=`` of a rolling reduction: `gr_window`, in csrc/plan/window.h."""
+
+    length: int
+    lead: int  # how far past its own position it ends
+    min_count: int
+
+
 class Operation(NamedTuple):
     """A row of the table in csrc/engine/operations.c. Only its fields say what it does."""
 
@@ -55,6 +63,7 @@ class Operation(NamedTuple):
     cure_for_nothing: str = ""  # the end of a message about an output with no element
     skips_nan: bool = False
     scans: bool = False  # it has a result for each element: that of the elements up to there
+    rolls: bool = False  # it has a result for each element: that of the window there
     makes_groups: bool = False  # by labels, or by the bins of values
     has_labelled_axis: bool = False  # y is labels, which lie along the reduced axes
     has_one_axis: bool = False  # it takes no tuple of axes
@@ -77,6 +86,11 @@ class Operation(NamedTuple):
         return self.makes_groups and not self.has_labelled_axis
 
     @property
+    def keeps_shape(self) -> bool:
+        """Whether it has a result for each element."""
+        return self.scans or self.rolls
+
+    @property
     def gives_values(self) -> bool:
         """Counts and positions have no unit and no derivative, even as floats."""
         return not (self.counts or self.gives_positions)
@@ -96,7 +110,7 @@ StateKind: TypeAlias = tuple[int, int, int]  # an operation's number, and the ty
 def operation_for(statistic: str, by_label: bool = False, scans: bool = False) -> Operation:
     """Return the general operation that gives one statistic, and skips nothing."""
     for row in BY_NUMBER:
-        is_special = row.skips_nan or row.has_fixed_axes or row.is_binned
+        is_special = row.skips_nan or row.has_fixed_axes or row.is_binned or row.rolls
         form = row.statistics, row.makes_groups, row.scans
         if not is_special and form == ((statistic,), by_label, scans):
             return row

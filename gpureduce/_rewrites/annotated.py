@@ -153,7 +153,7 @@ def _result_if_no_nan(call: Call) -> object:
     """Try a plain sum first, which on a CPU is three times as fast. Any NaN would show in it."""
     operation, array = call.operation, unwrapped(call.x)
     is_alone = call.y is None and call.where is True and call.out is None
-    is_sum = operation.statistics in [("sum",), ("mean",)] and not operation.scans
+    is_sum = operation.statistics in [("sum",), ("mean",)] and not operation.keeps_shape
     if not (is_alone and is_sum and not operation.skips_nan and _has_missing_nans(call.x)):
         return None
     if is_lazy(array) or is_on_gpu(array) or is_explaining():

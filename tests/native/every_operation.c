@@ -72,6 +72,7 @@ static void reduce(const gr_operation *operation, gr_type type, shape of, const 
         {&x, operation->argument[1].name ? &y : NULL, operation->argument[2].name ? &y : NULL},
         .axes = {.given = true, .count = 1, .number = &(int64_t){1}},
         .dtype = GR_DEFAULT_DTYPE,
+        .window = {of.length / 7 + 2, 1, 2},
         .quantiles = {&(double){0.3}, 1, true},
         .groups = {.size = GROUPS}};
     gr_result_spec spec;
@@ -103,7 +104,7 @@ static bool takes_an_axis(const gr_operation *operation) {
 static uint64_t digest_of(const gr_operation *operation, gr_type type, shape of, arrays *data) {
     fill(data->x, type, of.outputs * of.length, of.binades, &data->state);
     fill(data->y, type, of.outputs * of.length, of.binades, &data->state);
-    const int64_t each = operation->task == GR_SCAN ? of.length : GROUPS;
+    const int64_t each = gr_has_result_per_element(operation->task) ? of.length : GROUPS;
     const size_t bytes = (size_t)(of.outputs * each) * WORD;
     memset(data->out, 0, bytes);
     reduce(operation, type, of, data);

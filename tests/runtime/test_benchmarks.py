@@ -20,6 +20,7 @@ from benchmarks.job import Method, Result
 from benchmarks.jobs import maps
 from benchmarks.jobs.groups import Bins, ByLabels
 from benchmarks.jobs.reductions import Lines, Reduce
+from benchmarks.jobs.windows import Windows
 from benchmarks.run import Worker
 
 ROOT = Path(__file__).parents[2]
@@ -44,6 +45,7 @@ def test_the_exact_arithmetic_agrees_with_fractions():
         Reduce("std", "float64", (40, 50), 1, masked=True),
         Lines("cumsum", "float32", (40, 50), 0),
         Lines("quantile", "float64", (999,)),
+        Windows("std", "float32", (40, 50), 7, 1, "spikes"),
         maps.Map("mean", "float32", (999,), formula=maps.CHI_SQUARE),
         ByLabels("group_mean", "float64", (999, 3), 7, "skewed", weighted=True),
         ByLabels("group_max", "float32", (999,), 7),

@@ -8,7 +8,7 @@ from gpureduce import _core
 from gpureduce._arrays import units
 from gpureduce._autodiff import chain, rules
 from gpureduce._base.call import Call
-from gpureduce._base.operations import OPERATIONS, Grouping, operation_for
+from gpureduce._base.operations import OPERATIONS, Grouping, Window, operation_for
 from oracle import assert_same_bits
 
 NEVER_FLOAT = """less less_equal greater greater_equal equal not_equal
@@ -68,6 +68,8 @@ def call_on_vectors(operation, x, other, labels):
     elif operation.has_fixed_axes:
         is_dot = operation.statistics == ("dot",)
         call = Call(operation, x, other) if is_dot else Call(operation, x[:, None])
+    elif operation.rolls:
+        call = call._replace(window=Window(5, 1, 2))
     return call._replace(fractions=np.array(0.3)) if "quantile" in operation.name else call
 
 

@@ -97,6 +97,11 @@ DIFFERENTIABLE = {
     "nanpercentile": _skipping("nanpercentile", [20, 90]),
     "masked var": lambda x, w, c: gr.var(x, 0, ddof=1, where=c.mask),
     "masked cumsum": lambda x, w, c: gr.cumsum(x, 1, where=c.mask),
+    "rolling_sum": _named("rolling_sum", 4, 0, center=True, min_count=0),
+    "rolling_mean": lambda x, w, c: gr.rolling_mean(x, 3, 0, min_count=1)[1:],
+    "rolling_sum of NaNs": lambda x, w, c: gr.rolling_sum(
+        x + c.holes, 2, min_count=0, skipna=True, where=c.mask
+    ),
     "masked logsumexp": lambda x, w, c: gr.logsumexp(x, 1, where=c.mask),
     "dot": lambda x, w, c: gr.dot(x[:, 1], w),
     "vecdot": lambda x, w, c: gr.vecdot(w, x, axis=0),

@@ -24,6 +24,13 @@ KINDS = [
     *("evaluate_32bit", "evaluate_64bit", "fused_32bit", "fused_64bit"),
     *("exact_listed_terms_real_sum", "and_exact_terms_real_sum", "and_exact_terms_moments"),
     *("scan_float32", "scan_float64", "scan_any", "scan_integers"),
+    *(
+        f"{stage}_{reducer}_float{bits}"
+        for stage in ("windows", "tile_totals")
+        for reducer in ("real_sum", "moments", "extremes")
+        for bits in (32, 64)
+    ),
+    *("gr_middles", "exact_windows"),
     *("in_registers_32bit", "in_registers_64bit", "in_blocks_32bit", "in_blocks_64bit"),
     *("count_keys_32bit", "count_keys_64bit", "narrow_searches"),
     *("long_lines_32bit", "long_lines_64bit", "add_to_expansions"),
@@ -191,6 +198,17 @@ def check_lines():
     check(gr.logsumexp, hard.reshape(-1, 90), axis=1)
 
 
+def check_windows():
+    cases = [((300, 3), 1, 2), ((2000,), 0, 700), ((1300, 9), 0, 1100)]
+    for (shape, axis, window), dtype in itertools.product(cases, ["float32", "float64"]):
+        array = bank.make(bank.ordinary, shape, np.dtype(dtype))
+        for function in (gr.rolling_mean, gr.rolling_std, gr.rolling_max):
+            check(function, array, window=window, axis=axis, min_count=1)
+    hard = np.tile(bank.make(bank.cancelling, (50,), np.dtype("float32")), 14)
+    check(gr.rolling_sum, hard, window=600, center=True, min_count=1)
+    check(gr.rolling_var, hard.clip(-9, 9).astype("float16"), window=9, where=hard > 0, min_count=1)
+
+
 def check_states():
     array = bank.make(bank.cancelling, (3000, 5), np.dtype("float64"))
     for variance in (False, True):
@@ -267,6 +285,7 @@ if __name__ == "__main__":
         check_segments,
         check_take,
         check_lines,
+        check_windows,
         check_states,
         check_frames,
         check_tallies,

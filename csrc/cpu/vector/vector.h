@@ -31,6 +31,7 @@ gr_round_scattered GR_FOR_ISA(gr_round_scattered_slots);
 gr_compute_chunk GR_FOR_ISA(gr_interpret);
 gr_expand GR_FOR_ISA(gr_expand_outputs);
 gr_extend_sums GR_FOR_ISA(gr_extend_scan);
+gr_window_loop GR_FOR_ISA(gr_total_tiles), GR_FOR_ISA(gr_roll_tiles);
 gr_key_maker GR_FOR_ISA(gr_make_keys);
 gr_key_selector GR_FOR_ISA(gr_select_keys);
 gr_digit_counter GR_FOR_ISA(gr_count_digits);

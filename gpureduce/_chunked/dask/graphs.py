@@ -19,6 +19,7 @@ from gpureduce._chunked.dask.blockwise import Blocks, flattened, origins
 from gpureduce._chunked.dask.operands import as_dask_operand, empty_like_chunks
 from gpureduce._chunked.dask.quantiles import quantiles
 from gpureduce._chunked.dask.scans import raveled, running_sums
+from gpureduce._chunked.dask.windows import rolling_windows
 from gpureduce._map.expression import Expression, arrays_of
 from gpureduce._rewrites.operands import needs_dask
 from gpureduce._rewrites.result_spec import check_on
@@ -121,6 +122,8 @@ def reduce_lazily(call: Call) -> object:
     like = empty_like_chunks(arrays, numpy_dtype(spec.code), ndim)
     if operation.scans:
         return running_sums(plan, name, blocks, like)
+    if operation.rolls:
+        return rolling_windows(plan, name, blocks, like)
     initial = _initial_in_blocks(plan, blocks, call.initial) if call.has_initial_array else []
     if call.fractions is not None:
         results = [quantiles(plan, name, blocks, like)]

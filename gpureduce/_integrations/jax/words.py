@@ -36,6 +36,7 @@ def words_of(primitive: Primitive, size: int, x_code: int) -> NDArray[np.int64]:
         XLA_WORDS_TAG,
         primitive.checks,
         primitive.in_percent,
+        *(primitive.window or (0, 0, 0)),
         *_list(primitive.axes, "int64"),
         *_list([primitive.ddof], "float64"),
         *_number(primitive.fill, "fill", code),

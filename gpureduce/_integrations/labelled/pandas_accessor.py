@@ -27,6 +27,7 @@ from gpureduce._integrations.labelled.pandas_statistics import (
     running_sum,
     statistic,
 )
+from gpureduce._integrations.labelled.pandas_windows import Rolling
 
 _METHODS = (*REDUCTIONS, "quantile", "idxmin", "idxmax", "cumsum")
 _GROUPBY_ARGUMENTS = ("by", "level", "as_index", "sort", "group_keys", "observed", "dropna")
@@ -54,6 +55,10 @@ class Exact:
         if isinstance(host.ax, pd.PeriodIndex):
             raise TypeError("exact.resample() does not take a PeriodIndex; use to_timestamp()")
         return GroupBy(Grouping(host))
+
+    def rolling(self, *args: Any, **kwargs: Any) -> Rolling:
+        """Make windows as pandas' ``rolling`` does."""
+        return Rolling(self._host.rolling(*args, **kwargs))
 
     def agg(self, func: Any = None, axis: Any = 0, *args: Any, **kwargs: Any) -> Any:
         """Aggregate by a method's name, a list or a dict of names, or named aggregates."""

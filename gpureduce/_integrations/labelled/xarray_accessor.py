@@ -18,6 +18,7 @@ from gpureduce._integrations.labelled.methods import (
     bind,
     with_methods,
 )
+from gpureduce._integrations.labelled.xarray_windows import Rolling
 
 Labelled: TypeAlias = Any  # a DataArray or a Dataset
 Array: TypeAlias = Any  # of NumPy, Dask or CuPy
@@ -181,6 +182,10 @@ class Exact:
     def resample(self, *args: Any, **kwargs: Any) -> "GroupBy":
         """Group by time as xarray's ``resample`` does."""
         return GroupBy(self._host, self._host.resample(*args, **kwargs))
+
+    def rolling(self, *args: Any, **kwargs: Any) -> Rolling:
+        """Make windows as xarray's ``rolling`` does."""
+        return Rolling(self._host.rolling(*args, **kwargs))
 
     def coarsen(self, *args: Any, **kwargs: Any) -> "Coarsen":
         """Make blocks as xarray's ``coarsen`` does."""

@@ -37,6 +37,7 @@ from gpureduce._autodiff.primitive import (
     unflatten,
 )
 from gpureduce._autodiff.rules import WITHOUT_RESULT
+from gpureduce._autodiff.windows import require_derivative
 from gpureduce._autodiff.sparse import Cut, run_in_parts
 from gpureduce._base.call import Call
 from gpureduce._base.operations import OPERATIONS, Grouping
@@ -137,6 +138,8 @@ class _Saving(NamedTuple):
 
 
 def _saving_of(primitive: Primitive, size: int, arrays: Sequence[torch.Tensor]) -> _Saving:
+    if any(array.requires_grad for array in arrays):
+        require_derivative(primitive)
     first = arrays[0].shape, arrays[0].dtype, arrays[0].device
     # A memo holds arrays, and there can be millions of edges or fractions.
     has_many = len(primitive.fractions or ()) > MOST_KEYED_FRACTIONS

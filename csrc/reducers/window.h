@@ -1,0 +1,237 @@
+// This is the arithmetic of rolling windows, which both devices share.
+//
+// The results of a line are cut into *tiles*, none longer than a window. From one result of a tile
+// to the next, one element enters the window and one leaves it. So each window is a suffix of the
+// tile's leaving elements, a *middle* that all its windows share, and a prefix of the entering ones:
+//
+//     leaving   middle      entering
+//     a b c d | . . . . . | e f g h         the tile's second window is b c d . . . . . e f
+//
+// One pass backwards and one forwards give every window's total. Nothing is subtracted, so an
+// element outside a window cannot cost it any precision. A short window has no middle. That of a long
+// one is made in the same way, from the totals of whole tiles.
+//
+// A window that its total does not prove is marked. The exact pass then slides a state over the line,
+// which can subtract, because it loses nothing.
+#pragma once
+
+#include "plan/window.h"
+#include "reducers/state.h"
+#include "reducers/window_moments.h"
+
+// All ones is a NaN that is neither a staged element nor a result, in a float of any width.
+#define GR_NO_ELEMENT (~(uint64_t)0)
+#define GR_UNPROVED (~(uint64_t)0)
+
+// All that is kept of a tile's elements, or of a middle's. All zeros is the total of none.
+typedef struct {
+    gr_enclosure sum, squares; // for a variance, S and Q in the frame of the survey
+    gr_survey survey;
+    uint64_t key; // of an extreme: the greatest ordered key, at the top of the word
+    int32_t count;
+    int32_t is_spoilt; // by an element that the first pass cannot take
+} gr_window_total;
+
+typedef struct {
+    int32_t window, lead, min_count; // as in gr_window
+    int32_t elements, results;       // of a line
+    int32_t length, count;           // of its tiles
+    // A middle is the last `rest` elements of one tile, and the `between` whole tiles after it.
+    int32_t rest, between;
+    // Each line has count + between of both, or they are NULL if no window has a middle. Total i is
+    // of what enters in tile i - between - 1. Middle i starts as the rest of that, and ends as the
+    // middle of tile i.
+    gr_window_total *totals, *middles;
+    double huge; // a sum of elements below this cannot overflow
+} gr_window_tiles;
+
+#ifndef __CUDACC__
+// `length` is that of a tile.
+static inline gr_window_tiles gr_tiles_of(gr_window window, int64_t elements, int64_t results,
+                                          int64_t length) {
+    const int64_t middle = window.length > length ? window.length - 1 - length : 0;
+    const gr_window_tiles tiles = {(int32_t)window.length,
+                                   (int32_t)window.lead,
+                                   (int32_t)window.min_count,
+                                   (int32_t)elements,
+                                   (int32_t)results,
+                                   (int32_t)length,
+                                   (int32_t)((results + length - 1) / length),
+                                   (int32_t)(middle % length),
+                                   (int32_t)(middle / length),
+                                   NULL,
+                                   NULL,
+                                   0x1p1020 / (double)window.length};
+    return tiles;
+}
+
+static inline int64_t gr_totals_of_line(const gr_window_tiles *tiles) {
+    return tiles->rest + tiles->between > 0 ? tiles->count + tiles->between : 0;
+}
+#endif
+
+GR_INLINE ptrdiff_t gr_first_total(const gr_window_tiles *tiles, int64_t line) {
+    return (ptrdiff_t)line * (tiles->count + tiles->between);
+}
+
+// The first pass reads elements as floats, which are *staged*: a NaN is the positive one, unless it
+// is skipped, and those of a minimum are negated, so that the greatest ordered key always wins.
+GR_INLINE uint64_t gr_staged_nan(const gr_recipe *recipe, gr_type type) {
+    return recipe->skips_nan ? GR_NO_ELEMENT : gr_nan_bits(type);
+}
+
+GR_INLINE uint64_t gr_staged_sign(const gr_recipe *recipe, gr_type type) {
+    return recipe->finalizer[0] == GR_LEAST ? gr_sign_bit(type) : 0;
+}
+
+// An integer that no double holds becomes huge, which spoils its windows. An extreme can take it
+// rounded as its result will be, since rounding is monotone.
+GR_INLINE double gr_window_value(const gr_recipe *recipe, gr_type type, uint64_t bits) {
+    const double value = gr_double_of_element(type, bits);
+    if (!gr_is_long_integer(type) || value == value)
+        return value;
+    const gr_type result = recipe->result_type;
+    return recipe->traits.selects ? gr_real_value(result, gr_convert_element(result, type, bits))
+                                  : 0x1p1023;
+}
+
+GR_INLINE bool gr_is_huge(double limit, double value) {
+    return (fabs(value) > limit) & gr_is_finite(value);
+}
+
+// Whether a rounded result lies on a tie of a narrower type, so that it cannot be rounded again.
+// Below that type's normal numbers this errs towards yes.
+GR_INLINE bool gr_may_be_tie(gr_type narrower, double value) {
+    const uint64_t half = (uint64_t)1 << (51 - gr_fraction_bits(narrower));
+    const uint64_t bits = gr_bits_of_double(value);
+    const bool is_small = fabs(value) < (narrower == GR_FLOAT16 ? 0x1p-14 : 0x1p-126);
+    return ((bits & (half - 1)) == 0) & (((bits & half) != 0) | (is_small & (value != 0)));
+}
+
+// Rounds what the quick ways left of a sum or a mean. A tiny sum is scaled, so that it can be divided.
+GR_NOINLINE gr_result gr_round_window_sum(const gr_recipe *recipe, gr_enclosure sum, int32_t count) {
+    if (recipe->finalizer[0] != GR_MEAN || !(gr_enclosure_magnitude(sum) < 0x1p-800))
+        return gr_round_real_total(recipe->finalizer[0], recipe->result_type, sum, count);
+    sum = gr_enclosure_of(sum.head * 0x1p600, sum.tail * 0x1p600, sum.error_bound * 0x1p600);
+    return gr_round_scaled(recipe->result_type, gr_enclosure_divide(sum, count), -600);
+}
+
+GR_INLINE gr_enclosure gr_enclosure_scaled(gr_enclosure a, double power) {
+    return gr_enclosure_of(a.head * power, a.tail * power, a.error_bound * power);
+}
+
+// The shift is that of `first`.
+GR_INLINE gr_survey gr_survey_merge(gr_survey first, gr_survey second) {
+    const gr_survey merged = {first.shift, fmin(first.grain, second.grain),
+                              fmax(first.largest, second.largest)};
+    return merged;
+}
+
+// Moves a total's sums to a unit that is no smaller. The frames allow for what underflows here.
+GR_INLINE void gr_rescale_total(const gr_recipe *recipe, gr_window_total *total, double unit) {
+    const double power = gr_unit_for(recipe->x_type == GR_FLOAT64, total->survey.largest) *
+                         gr_inverse_of_power(unit);
+    total->sum = gr_enclosure_scaled(total->sum, power);
+    total->squares = gr_enclosure_scaled(gr_enclosure_scaled(total->squares, power), power);
+}
+
+// Returns the frame of a tile, whose own elements have the survey, and the sums of its middle there.
+// A middle that has any element gives the shift, since it is in every window.
+GR_INLINE gr_window_frame gr_frame_of_middle(const gr_recipe *recipe, gr_window_total middle,
+                                             gr_survey survey, gr_deviations *sums) {
+    gr_window_frame frame =
+        gr_window_frame_of(recipe->x_type == GR_FLOAT64, gr_survey_merge(middle.survey, survey));
+    gr_rescale_total(recipe, &middle, frame.unit);
+    frame.sum_error += middle.sum.error_bound;
+    frame.squares_error += middle.squares.error_bound;
+    const gr_pair64 squares = gr_two_sum64(middle.squares.head, middle.squares.tail);
+    const gr_pair64 sum = gr_two_sum64(middle.sum.head, middle.sum.tail);
+    const gr_deviations found = {sum, {squares.high, squares.low}};
+    *sums = found;
+    return frame;
+}
+
+GR_NOINLINE void gr_share_frame(const gr_recipe *recipe, gr_window_total *a, gr_window_total *b) {
+    const gr_survey survey = gr_survey_merge(a->survey, b->survey);
+    const double unit = gr_unit_for(recipe->x_type == GR_FLOAT64, survey.largest);
+    gr_rescale_total(recipe, a, unit);
+    gr_rescale_total(recipe, b, unit);
+    a->survey = survey;
+    if (b->survey.shift == survey.shift)
+        return;
+    // With the step between the shifts, S grows by n · step, and Q by step times both values of S.
+    const double scale = gr_inverse_of_power(unit);
+    const gr_enclosure step = gr_enclosure_of_sum(b->survey.shift * scale, -survey.shift * scale, 0);
+    const gr_enclosure before = b->sum;
+    b->sum = gr_enclosure_add_product(before, gr_enclosure_of(b->count, 0, 0), step);
+    b->squares = gr_enclosure_add_product(b->squares, step, gr_enclosure_merge(before, b->sum));
+}
+
+GR_INLINE gr_window_total gr_window_merge(const gr_recipe *recipe, gr_window_total a,
+                                          gr_window_total b) {
+    if (a.count == 0 || b.count == 0)
+        return a.count == 0 ? b : a;
+    if (recipe->traits.squares) {
+        gr_share_frame(recipe, &a, &b);
+        a.squares = gr_enclosure_merge(a.squares, b.squares);
+    }
+    a.sum = gr_enclosure_merge(a.sum, b.sum);
+    a.key = b.key > a.key ? b.key : a.key;
+    a.count += b.count;
+    a.is_spoilt |= b.is_spoilt;
+    return a;
+}
+
+// Middles are rolling windows over totals, `between` long, so they are cut into stretches of that
+// length. This completes those from `begin` to `end` of one stretch. They all have `later`, which is
+// the total of the tiles from `end` to before begin + between.
+GR_INLINE void gr_complete_middles(const gr_recipe *recipe, const gr_window_tiles *tiles,
+                                   ptrdiff_t first_total, int32_t begin, int32_t end,
+                                   gr_window_total later) {
+    const gr_window_total *totals = tiles->totals + first_total;
+    gr_window_total *middles = tiles->middles + first_total;
+    for (int32_t i = end - 1; i >= begin; i--) {
+        if (i < tiles->count)
+            middles[i] = gr_window_merge(recipe, middles[i], later);
+        if (i > begin)
+            later = gr_window_merge(recipe, totals[i], later);
+    }
+    gr_window_total earlier;
+    memset(&earlier, 0, sizeof earlier);
+    for (int32_t i = begin; i < end && i < tiles->count; i++) {
+        earlier = gr_window_merge(recipe, earlier, totals[i + tiles->between]);
+        middles[i] = gr_window_merge(recipe, middles[i], earlier);
+    }
+}
+
+GR_INLINE void gr_slide_term(int64_t *state, ptrdiff_t stride, gr_term term, int64_t sign) {
+    for (int i = 0; i < GR_TERM_DIGITS; i++)
+        if (term.digit[i] != 0)
+            state[(term.word + i) * stride] += sign * term.digit[i];
+}
+
+// Adds an element to a state, or with a sign of -1 takes it out. Word i is state[i · stride].
+GR_NOINLINE void gr_slide_element(const gr_recipe *recipe, int64_t *state, ptrdiff_t stride,
+                                  uint64_t bits, int64_t sign) {
+    if (recipe->skips_nan && gr_is_nan(recipe->x_type, bits))
+        return;
+    const gr_factor x = gr_factor_of(recipe->x_type, bits);
+    state[GR_COUNT_WORD * stride] += sign;
+    gr_slide_term(state, stride, gr_term_of_factor(x, recipe->sum[0]), sign);
+    if (recipe->traits.squares) {
+        const gr_term_pair square = gr_terms_of_product(x, x, recipe->sum[1]);
+        gr_slide_term(state, stride, square.term[0], sign);
+        gr_slide_term(state, stride, square.term[1], sign);
+    }
+}
+
+GR_INLINE uint64_t gr_round_window_state(const gr_recipe *recipe, const gr_window_tiles *tiles,
+                                         const int64_t *state, ptrdiff_t stride) {
+    return state[GR_COUNT_WORD * stride] < tiles->min_count
+               ? gr_nan_bits(recipe->result_type)
+               : gr_round_sums(recipe, recipe->finalizer[0], state, stride);
+}
+
+GR_INLINE bool gr_is_unproved(uint64_t bits, int size) {
+    return bits == GR_UNPROVED >> (64 - 8 * size);
+}

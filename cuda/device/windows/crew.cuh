@@ -1,0 +1,40 @@
+// A crew is 2^bits neighbouring threads of a block, which share a tile of rolling windows.
+#pragma once
+
+#include "device/walk/merge.cuh"
+
+struct Crew {
+    uint32_t size, lane;
+
+    GR_METHOD explicit Crew(uint32_t bits) : size(1U << bits), lane(thread_index() & (size - 1)) {}
+
+    // Merges what leaves in the lanes after this one and what enters in those before it. That is
+    // all that this lane's windows have of other lanes. The whole block must call this.
+    template <class T, class Merge>
+    GR_METHOD T others(T leaving, T entering, Merge merged) const {
+        T found = {};
+        GR_NO_UNROLL
+        for (uint32_t distance = 1; distance < size && distance < GR_WARP; distance *= 2) {
+            const T leaves = shuffle_words<T::WORDS>(leaving, distance);
+            const T enters = shuffle_words<T::WORDS>(entering, distance);
+            found = merged(found, lane & distance ? enters : leaves);
+            leaving = merged(leaving, leaves);
+            entering = merged(entering, enters);
+        }
+        if (size <= GR_WARP)
+            return found;
+        GR_SHARED uint64_t words[2 * GR_BLOCK / GR_WARP * ((sizeof(T) + 7) / 8)];
+        auto *of_warp = reinterpret_cast<T(*)[2]>(words);
+        const uint32_t own = thread_index() / GR_WARP;
+        sync_block();
+        if (lane % GR_WARP == 0) {
+            of_warp[own][0] = leaving;
+            of_warp[own][1] = entering;
+        }
+        sync_block();
+        GR_NO_UNROLL
+        for (uint32_t distance = 1; distance < size / GR_WARP; distance++)
+            found = merged(found, of_warp[own ^ distance][(own ^ distance) < own]);
+        return found;
+    }
+};
