@@ -312,7 +312,9 @@ def _windows() -> Family:
         for name, dtype, shape in product(["sum", "mean", "max", "var"], [F32, F64], shapes)
     ]
     kinds = ["constant stretches", "decaying", "spikes"]
-    awkward = [job.against_itself(data=data) for job in plain if job.shape == long for data in kinds]
+    awkward = [
+        job.against_itself(data=data) for job in plain if job.shape == long for data in kinds
+    ]
     tenth = Windows("std", F32, (6 * M,), 100_000)
     return Family(published, [*plain, *awkward, tenth.against_itself(shape=(60 * M,))])
 

@@ -15,13 +15,19 @@ typedef struct {
     bool along_rows;
     gr_divisor lines;
 
+    gr_window_divisor full; // of a window that lacks no element
+    double quick_ddof;
+    gr_precision of_doubles, of_pairs; // of the variances in the kernel that is launched
+
     // A block takes `span` results of some lines, with 2^line_bits threads for each line. A crew of
     // 2^crew_bits threads takes a tile in each round, `items` results for each thread.
     uint32_t line_bits, crew_bits;
     int32_t items, rounds, span;
     // Shared memory has `pitch` cells for each line. Those that enter come after `halo` others.
     int32_t halo, pitch;
-    // Blocks go across the strips of lines in a band, then along the spans, and then to the next band.
+    int64_t ahead; // the bytes to the elements of a block that runs a little later, or zero
+    // Blocks go across the strips of lines in a band, then along the spans, and then to the next
+    // band.
     gr_divisor band_strips, spans;
 
     uint32_t total_bits;  // 2^this threads make the total of a tile

@@ -64,7 +64,9 @@ class Windows(Job):
         windows = xp.nn.functional.pad(a, padding).unfold(self.axis, self.window, 1)
         if self.function in ("var", "std"):
             return getattr(windows, self.function)(-1, correction=0)
-        return getattr(windows, {"min": "amin", "max": "amax"}.get(self.function, self.function))(-1)
+        return getattr(windows, {"min": "amin", "max": "amax"}.get(self.function, self.function))(
+            -1
+        )
 
     def _on_host(self, library: str, a: Any) -> Call:
         ddof = {"ddof": 0} if self.function in ("var", "std") else {}
@@ -72,7 +74,9 @@ class Windows(Job):
         if library == "bottleneck":
             return partial(getattr(module, f"move_{self.function}"), a, self.window, axis=self.axis)
         if library == "polars":
-            return partial(getattr(module.Series(a), f"rolling_{self.function}"), self.window, **ddof)
+            return partial(
+                getattr(module.Series(a), f"rolling_{self.function}"), self.window, **ddof
+            )
         table = module.Series(a) if a.ndim == 1 else module.DataFrame(a.T if self.axis else a)
         method = getattr(table.rolling(self.window), self.function)
         return lambda: method(**ddof).to_numpy().T if self.axis else method(**ddof).to_numpy()
@@ -93,7 +97,9 @@ class Windows(Job):
 
     def prepare(self, source: Source) -> Trial:
         array = cast(DATA[self.data](source, self.shape, self.dtype, self.axis), self.dtype)
-        ours = partial(getattr(gpureduce, f"rolling_{self.function}"), array, self.window, self.axis)
+        ours = partial(
+            getattr(gpureduce, f"rolling_{self.function}"), array, self.window, self.axis
+        )
         is_right = partial(holds_for_sample, partial(self.is_right, array))
         copying: Peers = {"only copying": lambda: array.clone} if self.on_gpu else {}
         return Trial(ours, is_right, [array], self.peers(array), copying)

@@ -242,6 +242,14 @@ typedef int gr_extend_sums(gr_lanes *lanes, const gr_tile *tile, const gr_roundi
 // Works on a batch of the tiles of rolling windows (cpu/lines/windows.h).
 typedef struct gr_window_batch gr_window_batch;
 typedef void gr_window_loop(gr_window_batch *batch);
+// These move some steps of some of its lanes. A row of the block is a step.
+typedef struct {
+    double *first;
+    int lanes, steps;
+} gr_cells;
+typedef void gr_cell_mover(gr_window_batch *batch, gr_cells cells, gr_block block);
+typedef void gr_cell_masker(const gr_window_batch *batch, gr_cells cells, gr_block marks,
+                            bool is_missing);
 
 // Each key sinks through all before it, with no test of where it could stop. `sorted` may be
 // `keys`.
@@ -285,6 +293,8 @@ typedef struct {
     gr_expand *expand;
     gr_extend_sums *extend_scan;
     gr_window_loop *total_tiles, *roll_tiles;
+    gr_cell_mover *load_tiles, *store_tiles;
+    gr_cell_masker *mask_tiles;
     gr_key_maker *make_keys;
     gr_key_selector *select_keys;
     gr_digit_counter *count_digits;

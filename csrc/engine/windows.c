@@ -42,8 +42,9 @@ bool gr_drive_windows(gr_backend *backend, const gr_job *given, gr_error *error)
     job.window = gr_window_within(job.window, length);
     job.window.min_count = fewest_elements(&job.recipe, job.window);
     const int64_t most = gr_min(gr_most_line_elements(backend, &job), SECTION_ELEMENTS);
-    const int64_t wanted =
-        gr_walks_rows(&job) ? length : gr_max(SECTION_WINDOWS * job.window.length, SHORTEST_SECTION);
+    const int64_t wanted = gr_walks_rows(&job)
+                               ? length
+                               : gr_max(SECTION_WINDOWS * job.window.length, SHORTEST_SECTION);
     const int64_t lines =
         gr_min(gr_max(most / gr_min(wanted, length), 1), gr_space_size(&job.kept));
     const int64_t results = gr_max(most / lines, job.window.length);

@@ -2,17 +2,18 @@
 //
 // The results of a line are cut into *tiles*, none longer than a window. From one result of a tile
 // to the next, one element enters the window and one leaves it. So each window is a suffix of the
-// tile's leaving elements, a *middle* that all its windows share, and a prefix of the entering ones:
+// tile's leaving elements, a *middle* that all its windows share, and a prefix of the entering
+// ones:
 //
 //     leaving   middle      entering
 //     a b c d | . . . . . | e f g h         the tile's second window is b c d . . . . . e f
 //
 // One pass backwards and one forwards give every window's total. Nothing is subtracted, so an
-// element outside a window cannot cost it any precision. A short window has no middle. That of a long
-// one is made in the same way, from the totals of whole tiles.
+// element outside a window cannot cost it any precision. A short window has no middle. That of a
+// long one is made in the same way, from the totals of whole tiles.
 //
-// A window that its total does not prove is marked. The exact pass then slides a state over the line,
-// which can subtract, because it loses nothing.
+// A window that its total does not prove is marked. The exact pass then slides a state over the
+// line, which can subtract, because it loses nothing.
 #pragma once
 
 #include "plan/window.h"
@@ -99,17 +100,30 @@ GR_INLINE bool gr_is_huge(double limit, double value) {
     return (fabs(value) > limit) & gr_is_finite(value);
 }
 
-// Whether a rounded result lies on a tie of a narrower type, so that it cannot be rounded again.
-// Below that type's normal numbers this errs towards yes.
-GR_INLINE bool gr_may_be_tie(gr_type narrower, double value) {
-    const uint64_t half = (uint64_t)1 << (51 - gr_fraction_bits(narrower));
-    const uint64_t bits = gr_bits_of_double(value);
-    const bool is_small = fabs(value) < (narrower == GR_FLOAT16 ? 0x1p-14 : 0x1p-126);
-    return ((bits & (half - 1)) == 0) & (((bits & half) != 0) | (is_small & (value != 0)));
+// The ties of a type narrower than float64.
+typedef struct {
+    uint64_t half; // of its last place, in the bits of a double
+    double least_normal;
+} gr_ties;
+
+GR_INLINE gr_ties gr_ties_of(gr_type type) {
+    const gr_ties ties = {(uint64_t)1 << (51 - gr_fraction_bits(type)),
+                          type == GR_FLOAT16 ? 0x1p-14 : 0x1p-126};
+    return ties;
 }
 
-// Rounds what the quick ways left of a sum or a mean. A tiny sum is scaled, so that it can be divided.
-GR_NOINLINE gr_result gr_round_window_sum(const gr_recipe *recipe, gr_enclosure sum, int32_t count) {
+// Whether a rounded result cannot be rounded again. Below the normal numbers this errs towards yes.
+GR_INLINE bool gr_may_be_tie(gr_ties ties, double value) {
+    const uint64_t bits = gr_bits_of_double(value);
+    const uint64_t tested = (ties.half - 1) | (fabs(value) < ties.least_normal ? 0 : ties.half);
+    const uint64_t of_zero = ((bits << 1 >> 1) - 1) >> 63;
+    return (((bits ^ ties.half) & tested) | of_zero) == 0;
+}
+
+// Rounds what the quick ways left of a sum or a mean. A tiny sum is scaled, so that it can be
+// divided.
+GR_NOINLINE gr_result gr_round_window_sum(const gr_recipe *recipe, gr_enclosure sum,
+                                          int32_t count) {
     if (recipe->finalizer[0] != GR_MEAN || !(gr_enclosure_magnitude(sum) < 0x1p-800))
         return gr_round_real_total(recipe->finalizer[0], recipe->result_type, sum, count);
     sum = gr_enclosure_of(sum.head * 0x1p600, sum.tail * 0x1p600, sum.error_bound * 0x1p600);
@@ -135,8 +149,8 @@ GR_INLINE void gr_rescale_total(const gr_recipe *recipe, gr_window_total *total,
     total->squares = gr_enclosure_scaled(gr_enclosure_scaled(total->squares, power), power);
 }
 
-// Returns the frame of a tile, whose own elements have the survey, and the sums of its middle there.
-// A middle that has any element gives the shift, since it is in every window.
+// Returns the frame of a tile, whose own elements have the survey, and the sums of its middle
+// there. A middle that has any element gives the shift, since it is in every window.
 GR_INLINE gr_window_frame gr_frame_of_middle(const gr_recipe *recipe, gr_window_total middle,
                                              gr_survey survey, gr_deviations *sums) {
     gr_window_frame frame =
@@ -161,7 +175,8 @@ GR_NOINLINE void gr_share_frame(const gr_recipe *recipe, gr_window_total *a, gr_
         return;
     // With the step between the shifts, S grows by n · step, and Q by step times both values of S.
     const double scale = gr_inverse_of_power(unit);
-    const gr_enclosure step = gr_enclosure_of_sum(b->survey.shift * scale, -survey.shift * scale, 0);
+    const gr_enclosure step =
+        gr_enclosure_of_sum(b->survey.shift * scale, -survey.shift * scale, 0);
     const gr_enclosure before = b->sum;
     b->sum = gr_enclosure_add_product(before, gr_enclosure_of(b->count, 0, 0), step);
     b->squares = gr_enclosure_add_product(b->squares, step, gr_enclosure_merge(before, b->sum));
@@ -183,8 +198,8 @@ GR_INLINE gr_window_total gr_window_merge(const gr_recipe *recipe, gr_window_tot
 }
 
 // Middles are rolling windows over totals, `between` long, so they are cut into stretches of that
-// length. This completes those from `begin` to `end` of one stretch. They all have `later`, which is
-// the total of the tiles from `end` to before begin + between.
+// length. This completes those from `begin` to `end` of one stretch. They all have `later`, which
+// is the total of the tiles from `end` to before begin + between.
 GR_INLINE void gr_complete_middles(const gr_recipe *recipe, const gr_window_tiles *tiles,
                                    ptrdiff_t first_total, int32_t begin, int32_t end,
                                    gr_window_total later) {

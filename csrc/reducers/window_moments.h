@@ -39,17 +39,19 @@ GR_INLINE double gr_inverse_of_power(double power) {
 // The most that S and Q can be off, as shares of √(nQ) and of Q.
 typedef struct {
     double sum, squares;
+    double inverse; // of `squares`
 } gr_precision;
 
 // `steps` is the most additions on the way from any element to a total.
 GR_INLINE gr_precision gr_precision_of_pairs(double steps) {
-    const gr_precision precision = {(steps + 2) * (steps + 2) * 0x1p-104,
-                                    (steps + 2) * (steps + 2) * 0x1p-102};
+    const double share = (steps + 2) * (steps + 2) * 0x1p-102;
+    const gr_precision precision = {share / 4, share, 1 / share};
     return precision;
 }
 
 GR_INLINE gr_precision gr_precision_of_doubles(double steps) {
-    const gr_precision precision = {(steps + 4) * 0x1p-53, (steps + 4) * 0x1p-53};
+    const double share = (steps + 4) * 0x1p-53;
+    const gr_precision precision = {share, share, 1 / share};
     return precision;
 }
 
@@ -92,16 +94,16 @@ GR_INLINE gr_deviations gr_deviations_merge(gr_deviations a, gr_deviations b) {
     return merged;
 }
 
-// Every error is a multiple of the grain or of its square, so one that is smaller than that is none.
+// Every error is a multiple of the grain or of its square, so one that is smaller than that is
+// none.
 GR_INLINE gr_moments_total gr_enclose_deviations(const gr_window_frame *frame, gr_deviations a,
                                                  double count, gr_precision precision) {
     const double of_sum = fma(sqrt(count * a.squares.head), precision.sum, frame->sum_error);
     const double of_squares = fma(a.squares.head, precision.squares, frame->squares_error);
-    const gr_moments_total total = {
-        {a.sum.high, a.sum.low, 2 * of_sum < frame->grain ? 0 : of_sum},
-        {a.squares.head, a.squares.tail,
-         2 * of_squares < frame->grain * frame->grain ? 0 : of_squares},
-        0};
+    const gr_moments_total total = {{a.sum.high, a.sum.low, 2 * of_sum < frame->grain ? 0 : of_sum},
+                                    {a.squares.head, a.squares.tail,
+                                     2 * of_squares < frame->grain * frame->grain ? 0 : of_squares},
+                                    0};
     return total;
 }
 
@@ -113,7 +115,7 @@ typedef struct {
 // An error e of S adds 2e|S| + e² to that of S², which is at most pS² + 2e² / p for any p < 1.
 GR_INLINE gr_spread_error gr_spread_error_of(const gr_window_frame *frame, double count,
                                              gr_precision precision) {
-    const double of_sum = frame->sum_error * frame->sum_error * (8 / precision.squares);
+    const double of_sum = frame->sum_error * frame->sum_error * (8 * precision.inverse);
     const gr_spread_error error = {4 * precision.squares,
                                    fma(2 * count, frame->squares_error, of_sum)};
     return error;
@@ -122,6 +124,17 @@ GR_INLINE gr_spread_error gr_spread_error_of(const gr_window_frame *frame, doubl
 // Returns ddof if the degrees of every window are exact in a double, and otherwise NaN.
 GR_INLINE double gr_ddof_for_exact_degrees(double ddof, int64_t length) {
     return ddof == floor(ddof) && fabs(ddof) < 0x1p20 && length <= 1 << 26 ? ddof : (double)NAN;
+}
+
+typedef struct {
+    double count;
+    double value, inverse; // the count for a mean, and the degrees for a variance
+} gr_window_divisor;
+
+GR_INLINE gr_window_divisor gr_window_divisor_of(bool squares, double count, double ddof) {
+    const double value = squares ? count * (count - ddof) : count;
+    const gr_window_divisor divisor = {count, value, 1 / value};
+    return divisor;
 }
 
 // It need only be within a few last places.
@@ -134,16 +147,18 @@ GR_INLINE double gr_inverse_root(double value) {
 }
 
 // Rounds to float64 with no branch but on `takes_root`, and leaves ties and subnormal results
-// unproved. `inverse` is that of the degrees.
-GR_INLINE gr_result gr_quick_deviations(bool takes_root, gr_deviations a, double n, double degrees,
-                                        double inverse, gr_spread_error error, double unit) {
+// unproved.
+GR_INLINE gr_result gr_quick_deviations(bool takes_root, gr_deviations a, gr_window_divisor degrees,
+                                        gr_spread_error error, double unit) {
+    const double n = degrees.count;
+    const double inverse = degrees.inverse;
     const gr_pair64 scaled = gr_two_product64(n, a.squares.head);
     const gr_pair64 square = gr_two_product64(a.sum.high, a.sum.high);
     const gr_pair64 spread = gr_fast_two_sum64(scaled.high, -square.high);
     const double tails = fma(n, a.squares.tail, -a.sum.low * fma(2.0, a.sum.high, a.sum.low));
     const double doubt = fma(error.share, scaled.high, error.rest);
     double head = spread.high * inverse;
-    double tail = (fma(-head, degrees, spread.high) +
+    double tail = (fma(-head, degrees.value, spread.high) +
                    (spread.low + ((scaled.low - square.low) + tails))) *
                   inverse;
     double margin = doubt * inverse;
@@ -186,7 +201,8 @@ GR_NOINLINE gr_result gr_round_scaled(gr_type type, gr_enclosure a, int exponent
     if (!gr_is_finite(ends.head + ends.lower) || !gr_is_finite(ends.head + ends.upper))
         return gr_result_of(0, false);
     const uint64_t lower = gr_round_scaled_pair(type, ends.head, ends.lower, exponent);
-    return gr_result_of(lower, lower == gr_round_scaled_pair(type, ends.head, ends.upper, exponent));
+    return gr_result_of(lower,
+                        lower == gr_round_scaled_pair(type, ends.head, ends.upper, exponent));
 }
 
 // Rounds what the quick ways left. With `holds_shift`, the shift is one of the window's elements.

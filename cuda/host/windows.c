@@ -1,5 +1,5 @@
-// Launches the kernels of rolling windows (device/windows/): those of the middles if the windows are
-// long, the first pass, and the exact pass, which mostly finds nothing to do.
+// Launches the kernels of rolling windows (device/windows/): those of the middles if the windows
+// are long, the first pass, and the exact pass, which mostly finds nothing to do.
 #include "host/arguments.h"
 #include "host/tasks.h"
 #include "plan/plan.h"
@@ -38,10 +38,11 @@ static void plan_spans(const gr_launcher *self, int64_t most_items, gr_window_ar
     const int64_t results = job->result_axis.length;
     const int64_t lines = gr_space_size(&job->kept);
     const int64_t most_threads = GR_BLOCK / fewest_lines(job);
-    const int64_t tile = gr_min((job->window.length - 1) | 1, most_threads * most_items);
+    const int64_t odd = job->window.length == 2 ? 2 : (job->window.length - 1) | 1;
+    const int64_t tile = gr_min(odd, most_threads * most_items);
     args->tiles = gr_tiles_of(job->window, job->reduced.dim[0].extent, results, tile);
     args->crew_bits = bits_for(gr_ceil_div(tile, most_items), GR_BLOCK);
-    args->items = (int32_t)gr_ceil_div(tile, 1 << args->crew_bits) | 1;
+    args->items = (int32_t)gr_ceil_div(tile, 1 << args->crew_bits) | (args->crew_bits > 0);
     const int64_t rounds = most_items / args->items;
     const int64_t useful = gr_ceil_div(args->tiles.count, rounds) << args->crew_bits;
     const int64_t widest = gr_min(gr_power_of_two_at_least(job->kept.dim[0].extent), GR_WARP);
@@ -64,6 +65,16 @@ static void plan_spans(const gr_launcher *self, int64_t most_items, gr_window_ar
     args->band_strips = gr_divisor_of(gr_ceil_div(strips, bands));
 }
 
+// Blocks run in order, so the one that will take a block's place is a whole wave later.
+static int64_t distance_ahead(const gr_job *job, const gr_window_args *args, int64_t wave) {
+    const char *setting = getenv("AHEAD");
+    wave = wave * (setting ? atoi(setting) : 2) / 2;
+    if (args->spans.value == 1)
+        return wave * (GR_BLOCK >> args->line_bits) * job->kept.dim[0].stride[GR_VALUES];
+    return gr_ceil_div(wave, args->band_strips.value) * args->span *
+           job->reduced.dim[0].stride[GR_VALUES];
+}
+
 static int64_t blocks_of(const gr_window_args *args) {
     const int64_t band_lines = (int64_t)args->band_strips.value * (GR_BLOCK >> args->line_bits);
     return gr_ceil_div(args->lines.value, band_lines) * args->band_strips.value * args->spans.value;
@@ -83,15 +94,18 @@ static int64_t plan_exact_pass(const gr_job *job, const gr_kernel *kernel, gr_wi
                                   gr_min(args->tiles.window, elements / blocks));
     args->exact.length = (uint32_t)(gr_ceil_div(gr_min(wanted, results), crew) * crew);
     args->exact.cuts = (uint32_t)gr_ceil_div(results, args->exact.length);
-    args->exact.units = (uint32_t)gr_ceil_div(args->lines.value, GR_BLOCK / crew) * args->exact.cuts;
+    args->exact.units =
+        (uint32_t)gr_ceil_div(args->lines.value, GR_BLOCK / crew) * args->exact.cuts;
     return gr_min(blocks, args->exact.units);
 }
 
-static bool make_middles(const gr_launcher *self, gr_window_args *args) {
+static bool make_middles(const gr_launcher *self, gr_window_args own) {
+    gr_window_args *args = &own;
     const gr_window_tiles *tiles = &args->tiles;
     const int64_t lines = args->lines.value;
     args->total_bits = bits_for(GR_WARP / fewest_lines(self->slab), GR_WARP);
     args->middle_bits = bits_for(gr_ceil_div(tiles->between, 4), GR_BLOCK);
+    args->of_pairs = gr_precision_of_pairs((tiles->length >> args->total_bits) + 7);
     const int64_t threads = lines * gr_totals_of_line(tiles) << args->total_bits;
     gr_kernel kernel;
     if (!gr_load(self, GR_TILE_TOTALS_KERNEL, staged_type(self->slab), &kernel) ||
@@ -118,6 +132,13 @@ bool gr_launch_windows(const gr_launcher *self) {
                            .lines = gr_divisor_of(gr_space_size(&job->kept))};
     gr_describe_slab(self->device, job, &args.reduction);
     plan_spans(self, type == GR_FLOAT32 ? GR_NARROW_WINDOW_ITEMS : GR_WIDE_WINDOW_ITEMS, &args);
+    args.ahead = distance_ahead(job, &args, first_pass.resident_blocks);
+    args.quick_ddof = gr_ddof_for_exact_degrees(job->recipe.ddof, job->window.length);
+    args.full =
+        gr_window_divisor_of(job->recipe.traits.squares, args.tiles.window, args.quick_ddof);
+    const int steps = 2 * (args.items + (int)args.crew_bits) + 3;
+    args.of_doubles = gr_precision_of_doubles(steps);
+    args.of_pairs = gr_precision_of_pairs(steps);
     const int64_t exact_blocks = sums ? plan_exact_pass(job, &exact_pass, &args) : 0;
 
     const int64_t totals = args.lines.value * gr_totals_of_line(&args.tiles);
@@ -138,7 +159,7 @@ bool gr_launch_windows(const gr_launcher *self) {
         args.tiles.middles = args.tiles.totals + totals;
     }
     const bool ok = (!sums || gr_clear_launch_scratch(self, &scratch, flag_bytes)) &&
-                    (totals == 0 || make_middles(self, &args)) &&
+                    (totals == 0 || make_middles(self, args)) &&
                     gr_queue(self, &first_pass, blocks_of(&args), 1, &args) &&
                     (!sums || gr_queue(self, &exact_pass, exact_blocks, 1, &args));
     gr_return_launch_scratch(self, &scratch);

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from oracle_windows import rolling
 
 import gpureduce as gr
 from oracle import assert_same_bits
-from oracle_windows import rolling
 
 CANCELLING = np.float32([5, 7, 2**30, 3, -(2**30), 1])
 # Element i is in the windows of results i to i + 2. The first two are NaN, and have no derivative.

@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 import pytest
+from oracle_windows import rolling
 
 import bank
 from oracle import assert_same_bits
-from oracle_windows import rolling
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("gpureduce.pandas")
@@ -47,13 +47,16 @@ def pandas_case(rng):
         "ddof": [0, 2] * (name in ("var", "std")),
         "interpolation": ["lower", "higher", "midpoint"] * (name == "quantile"),
     })  # fmt: skip
-    form = rng.choice(["series", "frame", "on", "column", "numeric", "list", "dict"])
+    form = rng.choice(["series", "frame", "frame", "column", "numeric", "list", "dict"])
     host = frame.a if form == "series" or (form == "list" and rng.random() < 0.5) else frame
-    if form == "on":
+    if form in ("frame", "column") and rng.random() < 0.3:
         host, windowing["on"] = frame.reset_index()[["a", "t", "b"]], "t"
     if form == "numeric":
         host, options["numeric_only"] = frame.assign(c="text"), True
-    wanted = {"list": ["max", "count"], "dict": rng.choice([{"b": "sum"}, {"a": ["min"], "b": "sum"}])}
+    wanted = {
+        "list": ["max", "count"],
+        "dict": rng.choice([{"b": "sum"}, {"a": ["min"], "b": "sum"}]),
+    }
 
     def call(data):
         windows = data.rolling(window, **windowing)
@@ -61,7 +64,7 @@ def pandas_case(rng):
             return windows.agg(wanted[form])
         return getattr(windows.b if form == "column" else windows, name)(**options)
 
-    return host, call, (form, window, windowing, name, options, frame.index, frame.values.tolist())
+    return host, call, (form, window, windowing, name, options, times.freqstr, rows)
 
 
 @pytest.mark.parametrize("seed", range(4))

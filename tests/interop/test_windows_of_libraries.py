@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from oracle_windows import STATISTICS
 
 import bank
 import gpureduce as gr
 from oracle import assert_same_bits
-from oracle_windows import STATISTICS
 
 ARRAY = bank.make(bank.holed, (9, 20), np.dtype("float64"))
 

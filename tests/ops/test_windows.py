@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from oracle_windows import STATISTICS, rolling
 
 import bank
 import gpureduce as gr
 import oracle
 from bank import over
 from oracle import assert_same_bits
-from oracle_windows import STATISTICS, rolling
 
 FLOAT32, FLOAT64 = bank.FLOATS[2:]
 NAN = np.nan
@@ -32,7 +32,9 @@ def check(place, statistic, array, window, axis=-1, layouts=(bank.dense,), **opt
 
 
 def steps(rng, count, dtype):
-    return np.repeat(rng.standard_normal(count) * (rng.random(count) < 0.6), 150)[:count].astype(dtype)
+    return np.repeat(rng.standard_normal(count) * (rng.random(count) < 0.6), 150)[:count].astype(
+        dtype
+    )
 
 
 def decaying(rng, count, dtype):

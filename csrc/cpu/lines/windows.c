@@ -1,8 +1,10 @@
 // Shares rolling windows among threads. A piece is a range of tiles of one line, whose batches have
-// consecutive tiles in their lanes, or of some neighbouring lines, whose batches have a tile of each.
+// consecutive tiles in their lanes, or of some neighbouring lines, whose batches have a tile of
+// each.
 #include "cpu/lines/windows.h"
 
 #include "cpu/exact/pass.h"
+#include "cpu/lines/window_extremes.h"
 #include "cpu/tasks.h"
 #include "numeric/float_mode.h"
 #include "plan/plan.h"
@@ -10,7 +12,8 @@
 
 enum {
     PIECE_ELEMENTS = 1 << 16,
-    // Neighbouring lines lie in one row of memory, of which a batch should take several cache lines.
+    // Neighbouring lines lie in one row of memory, of which a batch should take several cache
+    // lines.
     LONGEST_TILE_ACROSS_LINES = 128,
     FEWEST_LANES = 8,
 };
@@ -36,9 +39,8 @@ typedef struct {
 
 // Some steps of some lanes, all of which lie within their lines. The first is at `position`.
 typedef struct {
-    double *cells;
-    int64_t line, position; // the line counts from the piece's first
-    int lanes, steps;
+    gr_cells cells;
+    int64_t position;
 } box;
 
 static int64_t stride_along(const gr_job *job, int operand) {
@@ -54,81 +56,22 @@ static char *address_of(const window_piece *self, int operand, int64_t line, int
 // Its rows are the steps.
 static gr_block block_of(const window_piece *self, int operand, box part) {
     const int64_t along = stride_along(self->job, operand);
-    return (gr_block){address_of(self, operand, part.line, part.position), along,
+    return (gr_block){address_of(self, operand, 0, part.position), along,
                       self->grid->across_lines ? self->job->kept.dim[0].stride[operand]
                                                : along * self->grid->tiles.length};
 }
 
-// Runs a statement for each `cell` of a box and its `address` in a block, in the order of memory.
-#define FOR_EACH_CELL(part, pitch, block, statement)                                               \
-    do {                                                                                           \
-        const bool by_steps = llabs((block).stride) <= gr_max(llabs((block).row_stride), 64);      \
-        const int outer = by_steps ? (part).steps : (part).lanes;                                  \
-        const int inner = by_steps ? (part).lanes : (part).steps;                                  \
-        const ptrdiff_t cell_step = by_steps ? 1 : (pitch);                                        \
-        const int64_t step = by_steps ? (block).stride : (block).row_stride;                       \
-        for (ptrdiff_t i = 0; i < outer; i++) {                                                    \
-            double *cell = (part).cells + i * (by_steps ? (pitch) : 1);                            \
-            char *address = (block).data + i * (by_steps ? (block).row_stride : (block).stride);   \
-            GR_UNROLL_FOUR for (int j = 0; j < inner; j++, cell += cell_step, address += step) {   \
-                statement;                                                                         \
-            }                                                                                      \
-        }                                                                                          \
-    } while (0)
-#define GR_UNROLL_FOUR _Pragma("GCC unroll 4")
-
-// Returns whether any element is huge.
-GR_INLINE bool load_as(const window_piece *self, box part, gr_type type) {
-    const gr_recipe *recipe = &self->job->recipe;
-    const gr_block from = block_of(self, GR_VALUES, part);
-    const uint64_t sign = gr_staged_sign(recipe, GR_FLOAT64);
-    const double nan = gr_double_of_bits(gr_staged_nan(recipe, GR_FLOAT64));
-    const double huge = self->grid->tiles.huge;
-    const int pitch = self->batch->pitch;
-    bool has_huge = false;
-    FOR_EACH_CELL(part, pitch, from, {
-        const double x = gr_window_value(recipe, type, gr_load_bits(address, gr_type_size(type)));
-        *cell = gr_double_of_bits(gr_bits_of_double(x) ^ sign);
-        if (__builtin_expect(!(fabs(x) <= huge), 0)) {
-            has_huge |= gr_is_finite(x);
-            *cell = x == x ? *cell : nan;
-        }
-    });
-    return has_huge;
-}
-
 static void load_box(const window_piece *self, box part) {
     const gr_job *job = self->job;
-    const gr_type type = job->recipe.x_type;
-    const int pitch = self->batch->pitch;
-    self->batch->is_spoilt |= type == GR_FLOAT64   ? load_as(self, part, GR_FLOAT64)
-                              : type == GR_FLOAT32 ? load_as(self, part, GR_FLOAT32)
-                              : type == GR_INT64   ? load_as(self, part, GR_INT64)
-                              : type == GR_INT32   ? load_as(self, part, GR_INT32)
-                                                   : load_as(self, part, type);
-    for (int mask = GR_FIRST_LISTED; mask < job->operands; mask++) {
-        const gr_block marks = block_of(self, mask, part);
-        const bool is_missing = job->operand[mask].is_missing;
-        FOR_EACH_CELL(part, pitch, marks,
-                      *cell = gr_double_of_bits(gr_bits_of_double(*cell) |
-                                                -(uint64_t)((*address != 0) == is_missing)));
-    }
+    const gr_loops *loops = self->grid->cpu->loops;
+    loops->load_tiles(self->batch, part.cells, block_of(self, GR_VALUES, part));
+    for (int mask = GR_FIRST_LISTED; mask < job->operands; mask++)
+        loops->mask_tiles(self->batch, part.cells, block_of(self, mask, part),
+                          job->operand[mask].is_missing);
 }
 
 static void store_box(const window_piece *self, box part) {
-    const gr_type type = self->job->recipe.result_type;
-    const gr_block to = block_of(self, GR_OUT, part);
-    const int pitch = self->batch->pitch;
-    if (type == GR_FLOAT64)
-        FOR_EACH_CELL(part, pitch, to, *(double *)address = *cell);
-    else if (type == GR_FLOAT32 && !self->batch->has_unproved)
-        FOR_EACH_CELL(part, pitch, to, *(float *)address = (float)*cell);
-    else
-        FOR_EACH_CELL(part, pitch, to,
-                      gr_store_bits(address, gr_type_size(type),
-                                    gr_bits_of_double(*cell) == GR_UNPROVED
-                                        ? GR_UNPROVED
-                                        : gr_round_double_to(type, *cell)));
+    self->grid->cpu->loops->store_tiles(self->batch, part.cells, block_of(self, GR_OUT, part));
 }
 
 // Visits the parts of some tiles that lie from 0 to `end`. The first tile starts at `position`.
@@ -142,8 +85,8 @@ static void for_each_box(const window_piece *self, double *cells, int lanes, int
                 : steps < length         ? 1
                                          : (int)gr_min(lanes - lane, (end - position) / length);
         if (steps > 0)
-            visit(self, (box){cells + first * self->batch->pitch + lane, 0, position + first, alike,
-                              (int)steps});
+            visit(self, (box){{cells + first * self->batch->pitch + lane, alike, (int)steps},
+                              position + first});
     }
 }
 
@@ -187,7 +130,8 @@ static int64_t begin_batch(const window_piece *self, int64_t tile) {
     const window_grid *grid = self->grid;
     gr_window_batch *batch = self->batch;
     const ptrdiff_t total = gr_first_total(&grid->tiles, self->line) + tile;
-    batch->lanes = grid->across_lines ? self->lines : (int)gr_min(grid->lanes, self->end_tile - tile);
+    batch->lanes =
+        grid->across_lines ? self->lines : (int)gr_min(grid->lanes, self->end_tile - tile);
     batch->totals = grid->tiles.totals ? grid->tiles.totals + total : NULL;
     batch->middles = grid->tiles.totals ? grid->tiles.middles + total : NULL;
     batch->has_unproved = false;
@@ -328,10 +272,13 @@ static window_grid grid_of(const gr_cpu_backend *cpu, const gr_job *job) {
     const int64_t tiles = gr_ceil_div(results, gr_min(reach, GR_LONGEST_TILE));
     const bool across_lines = gr_walks_rows(job) ? tiles < 2 * FEWEST_LANES && width > tiles
                                                  : width >= FEWEST_LANES || width > tiles;
-    const int64_t length = gr_min(reach, across_lines ? LONGEST_TILE_ACROSS_LINES : GR_LONGEST_TILE);
+    const int64_t length =
+        gr_min(reach, across_lines ? LONGEST_TILE_ACROSS_LINES : GR_LONGEST_TILE);
     window_grid grid = {
-        cpu, job, gr_tiles_of(job->window, job->reduced.dim[0].extent, results, length), across_lines,
-        .lanes = (int)gr_min(GR_BATCH_ELEMENTS / length / FEWEST_LANES * FEWEST_LANES, GR_BATCH_LANES)};
+        cpu, job, gr_tiles_of(job->window, job->reduced.dim[0].extent, results, length),
+        across_lines,
+        .lanes =
+            (int)gr_min(GR_BATCH_ELEMENTS / length / FEWEST_LANES * FEWEST_LANES, GR_BATCH_LANES)};
     const int64_t lines = across_lines ? gr_min(grid.lanes, width) : 1;
     const int64_t batch_tiles = across_lines ? 1 : grid.lanes;
     // The exact pass reads a whole window to begin a piece, so a piece is at least that long.
@@ -351,9 +298,13 @@ bool gr_share_windows(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     if (job->report) {
         gr_report_line(job->report, "kernel: %s loops over tiles of %d windows", cpu->loops->name,
                        tiles->length);
-        gr_report_line(job->report, "scratch: %lld bytes, for the totals of tiles", (long long)bytes);
+        gr_report_line(job->report, "scratch: %lld bytes, for the totals of tiles",
+                       (long long)bytes);
         return true;
     }
+    bool is_done = false;
+    if (!gr_try_plain_extremes(job, &is_done, error) || is_done)
+        return is_done;
     if (totals == 0)
         return run_stage((window_stage){&grid, roll_tiles}, error);
     char *memory = NULL;

@@ -5,7 +5,7 @@
 #include "reducers/window.h"
 
 enum {
-    GR_LONGEST_TILE = 256,
+    GR_LONGEST_TILE = 248, // not a power of two, or the lanes would read one set of the cache
     GR_BATCH_LANES = 128,
     GR_BATCH_ELEMENTS = 4096,
     // A row has a few more places than lanes, so that rows do not share a set of the cache.

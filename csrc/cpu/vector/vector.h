@@ -32,6 +32,8 @@ gr_compute_chunk GR_FOR_ISA(gr_interpret);
 gr_expand GR_FOR_ISA(gr_expand_outputs);
 gr_extend_sums GR_FOR_ISA(gr_extend_scan);
 gr_window_loop GR_FOR_ISA(gr_total_tiles), GR_FOR_ISA(gr_roll_tiles);
+gr_cell_mover GR_FOR_ISA(gr_load_tiles), GR_FOR_ISA(gr_store_tiles);
+gr_cell_masker GR_FOR_ISA(gr_mask_tiles);
 gr_key_maker GR_FOR_ISA(gr_make_keys);
 gr_key_selector GR_FOR_ISA(gr_select_keys);
 gr_digit_counter GR_FOR_ISA(gr_count_digits);

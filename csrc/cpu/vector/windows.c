@@ -57,8 +57,8 @@ GR_INLINE total nothing(gr_finalizer kind) {
 
 GR_INLINE total merged(gr_finalizer kind, total s, total t) {
     if (kind == GR_GREATEST)
-        return (total){(int64_t)gr_bits_of_double(s.a) > (int64_t)gr_bits_of_double(t.a) ? s.a : t.a,
-                       0, 0, 0};
+        return (total){
+            (int64_t)gr_bits_of_double(s.a) > (int64_t)gr_bits_of_double(t.a) ? s.a : t.a, 0, 0, 0};
     return squares(kind) ? of_deviations(gr_deviations_merge(deviations_of(s), deviations_of(t)))
                          : of_enclosure(gr_enclosure_merge(enclosure_of(s), enclosure_of(t)));
 }
@@ -147,7 +147,8 @@ GR_INLINE void set_frame(batch *self, int lane, gr_window_frame frame, double mo
 static void keep_totals(const batch *self, gr_finalizer kind, gr_window_total *kept) {
     for (int lane = 0; lane < self->lanes; lane++, kept += self->total_step) {
         const total t = LOAD(kind, self->running, lane);
-        *kept = (gr_window_total){.count = (int32_t)self->count[lane], .is_spoilt = self->is_spoilt};
+        *kept =
+            (gr_window_total){.count = (int32_t)self->count[lane], .is_spoilt = self->is_spoilt};
         if (kind == GR_GREATEST) {
             kept->key = gr_bits_of_double(t.a) ^ gr_sign_bit(GR_FLOAT64);
         } else if (squares(kind)) {
@@ -269,7 +270,7 @@ static void round_the_rest(batch *self, ptrdiff_t row) {
 GR_INLINE void roll_forwards(batch *self, gr_finalizer kind, bool narrows) {
     const gr_window_tiles tiles = *self->tiles;
     const int lanes = self->lanes;
-    const gr_type type = self->recipe->result_type;
+    const gr_ties ties = gr_ties_of(self->recipe->result_type);
     const uint64_t sign = gr_staged_sign(self->recipe, GR_FLOAT64);
     const double ddof = gr_ddof_for_exact_degrees(self->recipe->ddof, tiles.window);
     const double share = gr_spread_error_of(&(gr_window_frame){0}, 0, precision_of(self)).share;
@@ -289,20 +290,19 @@ GR_INLINE void roll_forwards(batch *self, gr_finalizer kind, bool narrows) {
             gr_result result;
             if (kind == GR_GREATEST) {
                 const double x = signed_key(t.a);
-                result = gr_result_of(x == x ? gr_bits_of_double(x) ^ sign : gr_nan_bits(GR_FLOAT64),
-                                      true);
+                result = gr_result_of(
+                    x == x ? gr_bits_of_double(x) ^ sign : gr_nan_bits(GR_FLOAT64), true);
             } else if (squares(kind)) {
-                const double degrees = n * (n - ddof);
-                result = gr_quick_deviations(kind == GR_DEVIATION, deviations_of(t), n, degrees,
-                                             1 / degrees,
-                                             (gr_spread_error){share, self->spread_error[lane]},
-                                             self->unit[lane]);
+                result = gr_quick_deviations(
+                    kind == GR_DEVIATION, deviations_of(t), gr_window_divisor_of(true, n, ddof),
+                    (gr_spread_error){share, self->spread_error[lane]}, self->unit[lane]);
             } else {
                 result = round_sum(kind, enclosure_of(t), n, &is_exact);
             }
-            if (narrows)
-                result.proved &= is_exact | !gr_may_be_tie(type, gr_double_of_bits(result.bits));
-            const uint64_t doubt = (n < min_count) | result.proved ? 0 : GR_UNPROVED;
+            const uint64_t of_tie =
+                narrows && gr_may_be_tie(ties, gr_double_of_bits(result.bits)) ? GR_UNPROVED : 0;
+            const uint64_t doubt = ((result.proved ? 0 : GR_UNPROVED) | (is_exact ? 0 : of_tie)) &
+                                   (n < min_count ? 0 : GR_UNPROVED);
             self->results[row + lane] =
                 gr_double_of_bits((n < min_count ? gr_nan_bits(GR_FLOAT64) : result.bits) | doubt);
             doubts |= doubt;

@@ -8,11 +8,10 @@ struct Crew {
 
     GR_METHOD explicit Crew(uint32_t bits) : size(1U << bits), lane(thread_index() & (size - 1)) {}
 
-    // Merges what leaves in the lanes after this one and what enters in those before it. That is
-    // all that this lane's windows have of other lanes. The whole block must call this.
+    // Adds to `found` what leaves in the lanes after this one, and what enters in those before it.
+    // That is all that this lane's windows have of other lanes. The whole block must call this.
     template <class T, class Merge>
-    GR_METHOD T others(T leaving, T entering, Merge merged) const {
-        T found = {};
+    GR_METHOD T with_others(T found, T leaving, T entering, Merge merged) const {
         GR_NO_UNROLL
         for (uint32_t distance = 1; distance < size && distance < GR_WARP; distance *= 2) {
             const T leaves = shuffle_words<T::WORDS>(leaving, distance);
@@ -21,12 +20,23 @@ struct Crew {
             leaving = merged(leaving, leaves);
             entering = merged(entering, enters);
         }
-        if (size <= GR_WARP)
-            return found;
+        return size <= GR_WARP ? found : with_other_warps(found, leaving, entering, merged);
+    }
+
+    template <class T, class Merge>
+    GR_METHOD T all(T own, Merge merged) const {
+        GR_NO_UNROLL
+        for (uint32_t distance = 1; distance < size && distance < GR_WARP; distance *= 2)
+            own = merged(own, shuffle_words<T::WORDS>(own, distance));
+        return size <= GR_WARP ? own : with_other_warps(own, own, own, merged);
+    }
+
+    // A barrier must come between two calls for one type.
+    template <class T, class Merge>
+    GR_METHOD T with_other_warps(T found, T leaving, T entering, Merge merged) const {
         GR_SHARED uint64_t words[2 * GR_BLOCK / GR_WARP * ((sizeof(T) + 7) / 8)];
         auto *of_warp = reinterpret_cast<T(*)[2]>(words);
         const uint32_t own = thread_index() / GR_WARP;
-        sync_block();
         if (lane % GR_WARP == 0) {
             of_warp[own][0] = leaving;
             of_warp[own][1] = entering;

@@ -31,6 +31,20 @@ GR_INLINE bool is_there(Word x) {
         return (uint32_t)(x >> 32) != (uint32_t)GR_NO_ELEMENT;
 }
 
+// These round a result, which is the positive quiet NaN if it is any.
+GR_INLINE uint16_t bfloat16_of(uint32_t bits) {
+    return (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+GR_INLINE uint16_t float16_of(uint32_t bits) {
+    const float size = fabsf(gr_float_of_bits(bits));
+    const uint32_t rebiased = gr_bits_of_float(size) - (112U << 23);
+    const uint32_t normal = least((rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13, 0x7C00U);
+    // Beside 0.5, the last place of a float is that of a subnormal float16.
+    const uint32_t rounded = size < 0x1p-14F ? gr_bits_of_float(size + 0.5F) & 0x7FF : normal;
+    return (uint16_t)(size == size ? rounded | bits >> 31 << 15 : gr_nan_bits(GR_FLOAT16));
+}
+
 // The positions of one line that a thread loads: `count` of them, 2^step_bits apart.
 struct Places {
     uint32_t line;
@@ -93,13 +107,13 @@ struct Run {
         if (args.recipe.x_type == STAGED_TYPE<Word>) {
             GR_UNROLL
             for (int i = 0; i < COUNT; i++, address += step)
-                x[i] = kept >> i & 1 ? load_element<Word>(address) : 0;
+                x[i] = kept >> i & 1 ? load_element<Word>(address) : (Word)GR_NO_ELEMENT;
         } else {
             Word converted[COUNT];
             load_converted<Word, COUNT>(args, address, step, kept, converted);
             GR_UNROLL
             for (int i = 0; i < COUNT; i++)
-                x[i] = converted[i];
+                x[i] = kept >> i & 1 ? converted[i] : (Word)GR_NO_ELEMENT;
         }
     }
 
@@ -110,9 +124,10 @@ struct Run {
         const auto value = real_in(x[i]);
         if constexpr (SUMS && sizeof(Word) == 8)
             is_spoilt |= gr_is_huge(plan.tiles.huge, value);
-        const Word sign = SUMS ? 0 : (Word)gr_staged_sign(recipe, STAGED_TYPE<Word>);
-        const Word present =
-            value == value ? x[i] ^ sign : (Word)gr_staged_nan(recipe, STAGED_TYPE<Word>);
-        return kept >> i & 1 ? present : (Word)GR_NO_ELEMENT;
+        const Word sign = (Word)gr_staged_sign(recipe, STAGED_TYPE<Word>);
+        const Word nan = (Word)gr_staged_nan(recipe, STAGED_TYPE<Word>);
+        if constexpr (SUMS)
+            return (value != value) & (kept >> i & 1) ? nan : x[i];
+        return value == value ? x[i] ^ sign : kept >> i & 1 ? nan : x[i];
     }
 };

@@ -1,6 +1,6 @@
-// The exact pass of rolling windows. A crew takes a range of one line, and each of its threads slides
-// a state over a run of that. It starts from the window before the range, which the crew sums
-// together, and from what the runs before its own have changed.
+// The exact pass of rolling windows. A crew takes a range of one line, and each of its threads
+// slides a state over a run of that. It starts from the window before the range, which the crew
+// sums together, and from what the runs before its own have changed.
 #include "device/lines/team.cuh"
 #include "device/windows/crew.cuh"
 #include "window_args.h"
@@ -45,8 +45,9 @@ struct Slider {
             const int64_t own = state[word * stride];
             if (!any_in_block(own != 0))
                 continue;
-            const Limb others = crew.others(Limb{gathers ? own : 0}, Limb{gathers ? 0 : own}, added);
-            state[word * stride] = gathers && crew.lane > 0 ? 0 : own + others.value;
+            const Limb sum =
+                crew.with_others(Limb{own}, {gathers ? own : 0}, {gathers ? 0 : own}, added);
+            state[word * stride] = gathers && crew.lane > 0 ? 0 : sum.value;
         }
     }
 };
@@ -82,9 +83,8 @@ GR_INLINE void round_unit(const gr_window_args &plan, uint32_t unit) {
     for (int32_t at = begin; at < end; at++, result += plan.step) {
         slider.move_to(at);
         uint64_t bits = 0;
-        with_word_of_size(size, [&](auto stored) {
-            bits = *reinterpret_cast<const decltype(stored) *>(result);
-        });
+        with_word_of_size(
+            size, [&](auto stored) { bits = *reinterpret_cast<const decltype(stored) *>(result); });
         if (!gr_is_unproved(bits, size))
             continue;
         store_element(result, size,

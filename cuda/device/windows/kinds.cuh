@@ -1,19 +1,22 @@
 // These are the ways in which a thread keeps the totals of rolling windows. Each kind has
 //
 //     Total                              of which all zeros is that of no elements
-//     Total begin(plan, survey, middle)  readies it for a tile, and returns the middle's total
+//     Total begin(plan, outset, middle)  readies it for a tile, and returns the middle's total
 //     Total add(total, staged element)
 //     Total merge(total, total)
-//     Word round(plan, total, count)     rounds to the results' type as the window does, or is
-//                                        GR_UNPROVED
+//     Word quickly<...>(plan, total, divisor, ...)   rounds with no branch, in the usual cases
+//     gr_result slowly(plan, total, count, framed)   rounds all that the total proves
 //
-// Those that are precise enough for the total of a tile have keep(total, gr_window_total) too.
+// `quickly` gives a Word that rounds to the results' type as the window does, or GR_UNPROVED. It is
+// told whether the finalizer is the kind's SECOND one, and whether that type is narrower than a
+// Word. A kind that is precise enough for the total of a tile has keep(total, gr_window_total) too.
 #pragma once
 
 #include "device/reducers/enclosures.cuh"
 #include "device/windows/elements.cuh"
 
-// This is a gr_survey in the making. In each word the greatest wins, and the shift goes by its rank.
+// This is a gr_survey in the making. In each word the greatest wins, and the shift goes by its
+// rank.
 template <class Word>
 struct Survey {
     static constexpr int WORDS = 3 * sizeof(Word) / 4 + 1;
@@ -26,14 +29,14 @@ struct Survey {
     }
 
     GR_METHOD void add(Word x, uint32_t its_rank) {
-        const Word size = x << 1 >> 1;
+        const bool is_finite = x << 1 < (Word)gr_infinity_bits(STAGED_TYPE<Word>) << 1;
+        const Word size = is_finite ? x << 1 >> 1 : 0;
         Word lowest = 0;
         if constexpr (sizeof(Word) == 4)
             lowest = word_of<Word>(gr_lowest_bit32(real_in(size)));
         else
             lowest = word_of<Word>(gr_lowest_bit64(real_in(size)));
-        if (size < gr_infinity_bits(STAGED_TYPE<Word>))
-            *this = merge(*this, {x, ~lowest, size, its_rank});
+        *this = merge(*this, {x, (Word)~lowest, size, is_finite ? its_rank : 0});
     }
 
     GR_METHOD gr_survey found() const {
@@ -45,27 +48,43 @@ struct Survey {
 struct Outset {
     gr_survey survey;
     double first; // of the elements that enter
-    int32_t steps;
 };
 
-template <class Word>
-GR_INLINE Word word_of_result(const gr_recipe &recipe, gr_result result) {
-    return result.proved ? word_of<Word>(gr_real_value(recipe.result_type, result.bits))
-                         : (Word)GR_UNPROVED;
-}
+// What a variance needs of its tile. It lies in memory, since only the rare paths read all of it.
+struct Framed {
+    gr_window_frame frame;
+    gr_precision precision;
+    gr_spread_error error;
+    bool holds_shift;
 
-template <class Word>
-GR_NOINLINE Word round_sum_slowly(const gr_recipe &recipe, gr_enclosure sum, int32_t count) {
-    if (sum.head != sum.head)
-        return (Word)gr_nan_bits(STAGED_TYPE<Word>);
-    return word_of_result<Word>(recipe, gr_round_window_sum(&recipe, sum, count));
-}
+    GR_METHOD gr_deviations begin(const gr_window_args &plan, Outset outset,
+                                  const gr_window_total *middle, gr_precision of_kind) {
+        const gr_recipe *recipe = &plan.reduction.recipe;
+        const int32_t in_middle = middle ? middle->count : 0;
+        gr_deviations sums = {};
+        frame = in_middle > 0 ? gr_frame_of_middle(recipe, *middle, outset.survey, &sums)
+                              : gr_window_frame_of(recipe->x_type == GR_FLOAT64, outset.survey);
+        precision = of_kind;
+        error = gr_spread_error_of(&frame, in_middle + 2 * plan.tiles.length, precision);
+        holds_shift = outset.first == frame.shift;
+        return sums;
+    }
 
-// Whether a result that was rounded to float64 can stand for the window in a Word.
-template <class Word>
-GR_INLINE bool can_round_again(gr_type type, double value) {
-    return sizeof(Word) == 8 ? type == GR_FLOAT64 || !gr_may_be_tie(type, value)
-                             : type == GR_FLOAT32 && !gr_may_be_tie(GR_FLOAT32, value);
+    GR_METHOD gr_result round(const gr_recipe &recipe, gr_deviations sums, int32_t count) const {
+        return gr_round_deviations(&recipe, &frame, sums, count, precision, holds_shift);
+    }
+};
+
+// What the rounding needs of a tile, which is nothing for most kinds.
+struct Scaling {
+    gr_spread_error error;
+    double unit;
+};
+
+// The quotient is exact if a double holds it, and is otherwise on its own side of every tie.
+GR_INLINE double quotient_of(double dividend, gr_window_divisor divisor) {
+    const double near = dividend * divisor.inverse;
+    return fma(fma(-near, divisor.value, dividend), divisor.inverse, near);
 }
 
 // A float whose low bits are not all zero is no tie of a 16-bit type.
@@ -73,42 +92,25 @@ GR_INLINE bool is_clear_of_ties(float value) {
     return (gr_bits_of_float(value) & 0xFFF) != 0;
 }
 
-GR_NOINLINE double inverse_of(double value) {
-    return 1 / value;
+// Takes a result that was rounded to float64.
+template <class Word, bool NARROWS>
+GR_INLINE Word word_if(const gr_window_args &plan, bool proved, double value) {
+    if constexpr (sizeof(Word) == 4)
+        proved &= !NARROWS && value == value && !gr_may_be_tie(gr_ties_of(GR_FLOAT32), value);
+    else if constexpr (NARROWS)
+        proved &= !gr_may_be_tie(gr_ties_of(plan.reduction.recipe.result_type), value);
+    return proved ? word_of<Word>(value) : (Word)GR_UNPROVED;
 }
-
-// Most windows have as many elements as the one before, so their divisor is kept.
-struct Divisor {
-    int32_t count = -1;
-    double n = 0, value = 0, inverse = 0;
-
-    GR_METHOD void set_for_mean(int32_t elements) {
-        if (elements != count)
-            *this = {elements, (double)elements, (double)elements, inverse_of(elements)};
-    }
-
-    GR_METHOD void set_for_variance(int32_t elements, double ddof) {
-        if (elements == count)
-            return;
-        const double degrees = elements * (elements - ddof);
-        *this = {elements, (double)elements, degrees, inverse_of(degrees)};
-    }
-
-    // The quotient is exact if a double holds it, and is otherwise on its own side of every tie.
-    GR_METHOD double of(double dividend) const {
-        const double near = dividend * inverse;
-        return fma(fma(-near, value, dividend), inverse, near);
-    }
-};
 
 // A sum of narrow floats lies between two doubles, which are mostly equal.
 struct NarrowSums {
     using Word = uint32_t;
     using Total = Bounds;
     static constexpr bool SUMS = true, SURVEYS = false;
-    Divisor divisor;
+    static constexpr gr_finalizer SECOND = GR_MEAN;
 
-    GR_METHOD Total begin(const gr_window_args &, Outset, const gr_window_total *middle) const {
+    GR_METHOD Total begin(const gr_window_args &, Outset, const gr_window_total *middle,
+                          Framed &) const {
         if (!middle)
             return {};
         const gr_enclosure sum = middle->sum;
@@ -127,22 +129,30 @@ struct NarrowSums {
         return {add_down(a.lower, b.lower), add_up(a.upper, b.upper)};
     }
 
-    GR_METHOD Word round(const gr_window_args &plan, Total total, int32_t count) {
-        const gr_recipe &recipe = plan.reduction.recipe;
-        Total value = total;
-        if (recipe.finalizer[0] == GR_MEAN) {
-            divisor.set_for_mean(count);
-            value = {divisor.of(total.lower), divisor.of(total.upper)};
-        }
-        // Rounding down makes a zero negative, so the upper end has the sign. Zeros that differ
-        // otherwise come from means that underflow.
-        const float lower = (float)value.lower;
-        const float upper = (float)value.upper;
-        bool proved = lower == upper && (upper != 0 || value.lower == value.upper);
-        if (recipe.result_type != GR_FLOAT32)
-            proved &= is_clear_of_ties(upper) || (upper == value.upper && upper == value.lower);
-        return proved ? word_of<Word>(upper)
-                      : round_sum_slowly<Word>(recipe, total.enclosure(), count);
+    // Rounding down makes a sum of zero negative, so its sign is that of the upper end. Dividing
+    // makes it positive again, and zeros that differ then are those of a mean that underflows.
+    template <bool IS_MEAN, bool NARROWS>
+    GR_INLINE Word quickly(const gr_window_args &, Total total, gr_window_divisor divisor,
+                           Scaling) {
+        if constexpr (IS_MEAN)
+            total = {quotient_of(total.lower, divisor), quotient_of(total.upper, divisor)};
+        const float lower = (float)total.lower;
+        const float upper = (float)total.upper;
+        bool proved = lower == upper;
+        if constexpr (IS_MEAN)
+            proved &= gr_bits_of_float(lower) == gr_bits_of_float(upper);
+        if constexpr (NARROWS)
+            proved &= is_clear_of_ties(upper) | ((upper == total.upper) & (upper == total.lower));
+        return proved ? word_of<Word>(upper) : (Word)GR_UNPROVED;
+    }
+
+    GR_INLINE gr_result slowly(const gr_recipe &recipe, Total total, int32_t count,
+                               const Framed *) {
+        return gr_round_window_sum(&recipe, total.enclosure(), count);
+    }
+
+    GR_INLINE bool is_nan(Total total) {
+        return total.upper != total.upper;
     }
 };
 
@@ -152,9 +162,10 @@ struct WideSums {
     using Word = Bits;
     using Total = LongSum;
     static constexpr bool SUMS = true, SURVEYS = false;
-    Divisor divisor;
+    static constexpr gr_finalizer SECOND = GR_MEAN;
 
-    GR_METHOD Total begin(const gr_window_args &, Outset, const gr_window_total *middle) const {
+    GR_METHOD Total begin(const gr_window_args &, Outset, const gr_window_total *middle,
+                          Framed &) const {
         if (!middle)
             return {};
         const gr_enclosure sum = middle->sum;
@@ -177,59 +188,37 @@ struct WideSums {
         return {total.head, total.errors.upper, total.errors.upper - total.errors.lower};
     }
 
-    GR_METHOD void keep(Total total, gr_window_total &kept) const {
+    GR_INLINE void keep(Total total, const Framed &, gr_window_total &kept) {
         kept.sum = enclosure_of(total);
     }
 
-    GR_METHOD Word round(const gr_window_args &plan, Total total, int32_t count) {
-        const gr_recipe &recipe = plan.reduction.recipe;
+    template <bool IS_MEAN, bool NARROWS>
+    GR_INLINE Word quickly(const gr_window_args &plan, Total total, gr_window_divisor divisor,
+                           Scaling) {
         double head = total.head;
         Bounds rest = total.errors;
         bool proved = true;
-        if (recipe.finalizer[0] == GR_MEAN) {
-            divisor.set_for_mean(count);
+        if constexpr (IS_MEAN) {
             head = (total.head + rest.upper) * divisor.inverse;
-            rest = {add_down(fma_down(-head, divisor.n, total.head), rest.lower),
-                    add_up(fma_up(-head, divisor.n, total.head), rest.upper)};
-            // A rest that is small enough to underflow could still matter to a small mean.
-            proved = fabs(head) > 0x1p-900 || (rest.lower == 0 && rest.upper == 0);
-            rest = {divisor.of(rest.lower), divisor.of(rest.upper)};
+            rest = {add_down(fma_down(-head, divisor.value, total.head), rest.lower),
+                    add_up(fma_up(-head, divisor.value, total.head), rest.upper)};
+            // A rest that underflows could still matter to a small mean.
+            proved = (fabs(head) > 0x1p-900) | ((rest.lower == 0) & (rest.upper == 0));
+            rest = {quotient_of(rest.lower, divisor), quotient_of(rest.upper, divisor)};
         }
         const double upper = head + rest.upper;
-        proved &= head + rest.lower == upper && can_round_again<Word>(recipe.result_type, upper);
-        return proved ? word_of<Word>(upper)
-                      : round_sum_slowly<Word>(recipe, enclosure_of(total), count);
+        return word_if<Word, NARROWS>(plan, proved & (head + rest.lower == upper), upper);
+    }
+
+    GR_INLINE gr_result slowly(const gr_recipe &recipe, Total total, int32_t count,
+                               const Framed *) {
+        return gr_round_window_sum(&recipe, enclosure_of(total), count);
+    }
+
+    GR_INLINE bool is_nan(Total total) {
+        return total.head != total.head;
     }
 };
-
-// Both kinds of variance start from this. The slow rounding reads the frame from memory.
-struct Framed {
-    gr_window_frame frame;
-    gr_precision precision;
-    bool holds_shift;
-
-    GR_METHOD gr_deviations begin(const gr_window_args &plan, Outset outset,
-                                  const gr_window_total *middle, gr_spread_error &error) {
-        const gr_recipe *recipe = &plan.reduction.recipe;
-        const int32_t in_middle = middle ? middle->count : 0;
-        gr_deviations sums = {};
-        frame = in_middle > 0 ? gr_frame_of_middle(recipe, *middle, outset.survey, &sums)
-                              : gr_window_frame_of(recipe->x_type == GR_FLOAT64, outset.survey);
-        holds_shift = outset.first == frame.shift;
-        error = gr_spread_error_of(&frame, in_middle + 2 * plan.tiles.length, precision);
-        return sums;
-    }
-};
-
-template <class Word>
-GR_NOINLINE Word round_spread_slowly(const gr_recipe &recipe, const Framed *framed,
-                                     gr_deviations sums, int32_t count) {
-    if (!gr_is_finite(sums.sum.high))
-        return (Word)gr_nan_bits(STAGED_TYPE<Word>);
-    return word_of_result<Word>(recipe,
-                                gr_round_deviations(&recipe, &framed->frame, sums, count,
-                                                    framed->precision, framed->holds_shift));
-}
 
 // For narrow floats, S and Q are one double each.
 struct NarrowSpreads {
@@ -238,17 +227,14 @@ struct NarrowSpreads {
         double sum, squares;
     };
     static constexpr bool SUMS = true, SURVEYS = true;
-    Framed *framed;
+    static constexpr gr_finalizer SECOND = GR_DEVIATION;
     Word shift_bits;
     double shift;
-    gr_spread_error error;
-    Divisor divisor;
 
-    GR_METHOD Total begin(const gr_window_args &plan, Outset outset,
-                          const gr_window_total *middle) {
-        framed->precision = gr_precision_of_doubles(outset.steps);
-        const gr_deviations sums = framed->begin(plan, outset, middle, error);
-        shift = framed->frame.shift;
+    GR_METHOD Total begin(const gr_window_args &plan, Outset outset, const gr_window_total *middle,
+                          Framed &framed) {
+        const gr_deviations sums = framed.begin(plan, outset, middle, plan.of_doubles);
+        shift = framed.frame.shift;
         shift_bits = word_of<Word>(shift);
         return {sums.sum.high, sums.squares.head};
     }
@@ -262,26 +248,31 @@ struct NarrowSpreads {
         return {a.sum + b.sum, a.squares + b.squares};
     }
 
-    GR_METHOD Word round(const gr_window_args &plan, Total total, int32_t count) {
-        const gr_recipe &recipe = plan.reduction.recipe;
-        divisor.set_for_variance(count, recipe.ddof);
-        const double scaled = divisor.n * total.squares;
-        const double doubt = fma(error.share, scaled, error.rest);
-        if (doubt == 0)
-            return 0;
+    template <bool TAKES_ROOT, bool NARROWS>
+    GR_INLINE Word quickly(const gr_window_args &, Total total, gr_window_divisor divisor,
+                           Scaling scaling) {
+        const double scaled = divisor.count * total.squares;
+        const double doubt = fma(scaling.error.share, scaled, scaling.error.rest);
         double value = fma(-total.sum, total.sum, scaled) * divisor.inverse;
         double margin = doubt * divisor.inverse;
-        if (recipe.finalizer[0] == GR_DEVIATION) {
+        if constexpr (TAKES_ROOT) {
             const double over_root = gr_inverse_root(value);
             value *= over_root;
             margin *= over_root;
         }
         const float upper = (float)(value + margin);
-        const bool proved = (float)(value - margin) == upper &&
-                            (recipe.result_type == GR_FLOAT32 || is_clear_of_ties(upper));
-        return proved ? word_of<Word>(upper)
-                      : round_spread_slowly<Word>(recipe, framed,
-                                                  {{total.sum, 0}, {total.squares, 0}}, count);
+        const bool proved =
+            ((float)(value - margin) == upper) & (!NARROWS || is_clear_of_ties(upper));
+        return doubt == 0 ? 0 : proved ? word_of<Word>(upper) : (Word)GR_UNPROVED;
+    }
+
+    GR_INLINE gr_result slowly(const gr_recipe &recipe, Total total, int32_t count,
+                               const Framed *framed) {
+        return framed->round(recipe, {{total.sum, 0}, {total.squares, 0}}, count);
+    }
+
+    GR_INLINE bool is_nan(Total total) {
+        return !gr_is_finite(total.sum);
     }
 };
 
@@ -290,25 +281,20 @@ struct WideSpreads {
     using Word = Bits;
     using Total = gr_deviations;
     static constexpr bool SUMS = true, SURVEYS = true;
-    Framed *framed;
+    static constexpr gr_finalizer SECOND = GR_DEVIATION;
     Word shift_bits;
-    double shift, unit, ddof;
-    gr_spread_error error;
-    Divisor divisor;
+    double shift, scale;
 
-    GR_METHOD Total begin(const gr_window_args &plan, Outset outset,
-                          const gr_window_total *middle) {
-        framed->precision = gr_precision_of_pairs(outset.steps);
-        const gr_deviations sums = framed->begin(plan, outset, middle, error);
-        unit = sizeof(Word) == 8 ? framed->frame.unit : 1;
-        shift = framed->frame.shift * gr_inverse_of_power(unit);
-        shift_bits = word_of<Word>(framed->frame.shift);
-        ddof = gr_ddof_for_exact_degrees(plan.reduction.recipe.ddof, plan.tiles.window);
+    GR_METHOD Total begin(const gr_window_args &plan, Outset outset, const gr_window_total *middle,
+                          Framed &framed) {
+        const gr_deviations sums = framed.begin(plan, outset, middle, plan.of_pairs);
+        scale = sizeof(Word) == 8 ? gr_inverse_of_power(framed.frame.unit) : 1;
+        shift = framed.frame.shift * scale;
+        shift_bits = word_of<Word>(framed.frame.shift);
         return sums;
     }
 
     GR_METHOD Total add(Total total, Word x) const {
-        const double scale = sizeof(Word) == 8 ? gr_inverse_of_power(unit) : 1;
         return gr_deviations_add(total, real_in(is_there(x) ? x : shift_bits), scale, shift);
     }
 
@@ -316,24 +302,28 @@ struct WideSpreads {
         return gr_deviations_merge(a, b);
     }
 
-    GR_METHOD void keep(Total total, gr_window_total &kept) const {
+    GR_INLINE void keep(Total total, const Framed &framed, gr_window_total &kept) {
         const gr_moments_total sums =
-            gr_enclose_deviations(&framed->frame, total, kept.count, framed->precision);
+            gr_enclose_deviations(&framed.frame, total, kept.count, framed.precision);
         kept.sum = sums.sum;
         kept.squares = sums.squares;
     }
 
-    GR_METHOD Word round(const gr_window_args &plan, Total total, int32_t count) {
-        const gr_recipe &recipe = plan.reduction.recipe;
-        divisor.set_for_variance(count, ddof);
+    template <bool TAKES_ROOT, bool NARROWS>
+    GR_INLINE Word quickly(const gr_window_args &plan, Total total, gr_window_divisor divisor,
+                           Scaling scaling) {
         const gr_result quick =
-            gr_quick_deviations(recipe.finalizer[0] == GR_DEVIATION, total, divisor.n,
-                                divisor.value, divisor.inverse, error, unit);
-        const double value = gr_double_of_bits(quick.bits);
-        return quick.proved && (sizeof(Word) == 8 || value == value) &&
-                       can_round_again<Word>(recipe.result_type, value)
-                   ? word_of<Word>(value)
-                   : round_spread_slowly<Word>(recipe, framed, total, count);
+            gr_quick_deviations(TAKES_ROOT, total, divisor, scaling.error, scaling.unit);
+        return word_if<Word, NARROWS>(plan, quick.proved, gr_double_of_bits(quick.bits));
+    }
+
+    GR_INLINE gr_result slowly(const gr_recipe &recipe, Total total, int32_t count,
+                               const Framed *framed) {
+        return framed->round(recipe, total, count);
+    }
+
+    GR_INLINE bool is_nan(Total total) {
+        return !gr_is_finite(total.sum.high);
     }
 };
 
@@ -346,7 +336,8 @@ struct Extremes {
     static constexpr int KEY_SHIFT = 64 - 8 * sizeof(Word);
     static constexpr Word SIGN = (Word)1 << (8 * sizeof(Word) - 1);
 
-    GR_METHOD Total begin(const gr_window_args &, Outset, const gr_window_total *middle) const {
+    GR_METHOD Total begin(const gr_window_args &, Outset, const gr_window_total *middle,
+                          Framed &) const {
         return middle ? (Word)(middle->key >> KEY_SHIFT) : 0;
     }
 
@@ -358,11 +349,12 @@ struct Extremes {
         return greatest(a, b);
     }
 
-    GR_METHOD void keep(Total total, gr_window_total &kept) const {
+    GR_INLINE void keep(Total total, const Framed &, gr_window_total &kept) {
         kept.key = (uint64_t)total << KEY_SHIFT;
     }
 
-    GR_METHOD Word round(const gr_window_args &plan, Total key, int32_t) const {
+    // This is all its rounding.
+    GR_INLINE Word element_of(const gr_window_args &plan, Total key) {
         const Word x = key & SIGN ? key ^ SIGN : ~key;
         const Word sign = (Word)gr_staged_sign(&plan.reduction.recipe, STAGED_TYPE<Word>);
         return x == (Word)gr_nan_bits(STAGED_TYPE<Word>) ? x : x ^ sign;
@@ -385,12 +377,3 @@ struct Counted {
         count += is_there(x);
     }
 };
-
-// The frame lies outside its kind, whose other members can then stay in registers.
-template <class Kind>
-GR_INLINE Kind kind_with(Framed &framed) {
-    Kind kind = {};
-    if constexpr (Kind::SURVEYS)
-        kind.framed = &framed;
-    return kind;
-}

@@ -44,17 +44,19 @@ GR_INLINE void total_tile(const gr_window_args &plan) {
     bool is_spoilt = false;
 
     // The shift is the last finite element, so that it lies in the rest if any does.
-    Outset outset = {{}, 0, (length >> plan.total_bits) + (int)plan.total_bits + 2};
+    Outset outset = {};
     if constexpr (Kind::SURVEYS) {
         Survey<Word> own = {};
         for_elements<Kind>(plan, team, tile, 0, length, is_spoilt,
                            [&](Word x, int32_t at) { own.add(x, at + 1); });
-        const auto merged = [](Survey<Word> a, Survey<Word> b) { return Survey<Word>::merge(a, b); };
+        const auto merged = [](Survey<Word> a, Survey<Word> b) {
+            return Survey<Word>::merge(a, b);
+        };
         outset.survey = team.combine(own, merged).found();
     }
     Framed framed;
-    Kind kind = kind_with<Kind>(framed);
-    Part own = {kind.begin(plan, outset, nullptr), 0};
+    Kind kind = {};
+    Part own = {kind.begin(plan, outset, nullptr, framed), 0};
     const int32_t split = greatest(length - tiles.rest, 0);
     GR_NO_UNROLL
     for (int whole = 0; whole < 2; whole++) {
@@ -64,8 +66,9 @@ GR_INLINE void total_tile(const gr_window_args &plan) {
         gr_window_total kept = {};
         kept.survey = outset.survey;
         kept.count = all.count;
-        kept.is_spoilt = team.combine((int32_t)is_spoilt, [](int32_t a, int32_t b) { return a | b; });
-        kind.keep(all.total, kept);
+        kept.is_spoilt =
+            team.combine((int32_t)is_spoilt, [](int32_t a, int32_t b) { return a | b; });
+        Kind::keep(all.total, framed, kept);
         if (exists && team.lane == 0)
             (whole ? tiles.totals : tiles.middles)[gr_first_total(&tiles, line) + number] = kept;
     }
@@ -113,5 +116,5 @@ GR_KERNEL_OF(gr_window_args, gr_middles, 1) {
             entering = merged(entering, {tiles.totals[first_total + i + tiles.between]});
     }
     gr_complete_middles(recipe, &tiles, first_total, begin, end,
-                        crew.others(leaving, entering, merged).total);
+                        crew.with_others(Stretch{}, leaving, entering, merged).total);
 }

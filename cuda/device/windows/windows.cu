@@ -1,9 +1,10 @@
 // A block stages a span of some lines in shared memory, and its crews roll the windows of one tile
-// after another (reducers/window.h). A thread has a run of its crew's tile. It goes backwards through
-// what leaves there, keeping each total, learns from its crew what lies between the two ends of its
-// windows, and goes forwards through what enters. Each result takes the cell of what entered last.
+// after another (reducers/window.h). A thread has a run of its crew's tile. It goes backwards
+// through what leaves there, keeping each total, learns from its crew what lies between the two
+// ends of its windows, and goes forwards through what enters. Each result takes the cell of what
+// entered last.
 #include "device/windows/crew.cuh"
-#include "device/windows/kinds.cuh"
+#include "device/windows/rounding.cuh"
 
 namespace {
 
@@ -43,25 +44,44 @@ struct Mover {
     }
 };
 
+// Asks the cache for what a later block will load. A thread names a few of the span's positions.
+template <class Word>
+GR_INLINE void fetch_ahead(const gr_window_args &plan, const Mover &mover, const char *first) {
+    const int64_t stride = plan.reduction.slab.reduced.step[0][GR_VALUES];
+    const int32_t step = plan.along_rows ? plan.span : GR_BLOCK;
+    const int32_t own = plan.along_rows ? mover.first * ITEMS<Word> : (int32_t)thread_index();
+    GR_NO_UNROLL
+    for (int32_t at = own; plan.ahead != 0 && at < plan.span; at += step)
+        prefetch(first + plan.ahead + at * stride);
+}
+
 // Returns whether any of the block's elements is huge.
 template <class Kind, int HALO_ITEMS, class Word>
 GR_INLINE bool stage(const gr_window_args &plan, Span span, Word *cells) {
     const Mover mover(plan, span);
     const char *origin = origin_of(plan.reduction, GR_VALUES, mover.line);
-    const int32_t position = plan.tiles.lead + (int32_t)span.number * plan.span + mover.first;
+    const int32_t first = plan.tiles.lead + (int32_t)span.number * plan.span;
+    const int32_t position = first + mover.first;
     const Run<Word, ITEMS<Word>> entering(
         plan, origin, {mover.line, position, plan.line_bits, mover.count_below(plan, plan.span)});
     const Run<Word, HALO_ITEMS> halo(plan, origin,
                                      {mover.line, position - (plan.tiles.window - 1),
                                       plan.line_bits, mover.count_below(plan, plan.halo)});
+    fetch_ahead<Word>(plan, mover, origin + first * plan.reduction.slab.reduced.step[0][GR_VALUES]);
     bool is_spoilt = false;
-    Word *cell = cells + mover.cell;
+    const uint32_t step = sizeof(Word) << plan.line_bits;
+    char *cell = reinterpret_cast<char *>(cells + mover.cell + plan.halo);
+    GR_UNROLL
+    for (int i = 0; i < ITEMS<Word>; i++)
+        *reinterpret_cast<Word *>(cell + i * step) =
+            entering.template staged<Kind::SUMS>(plan, i, is_spoilt);
+    cell = reinterpret_cast<char *>(cells + mover.cell);
     const int32_t in_halo = steps_before(plan.halo, mover.first, plan.line_bits);
     GR_UNROLL
-    for (int i = 0; i < ITEMS<Word>; i++, cell += 1 << plan.line_bits) {
-        cell[plan.halo] = entering.template staged<Kind::SUMS>(plan, i, is_spoilt);
-        if (i < HALO_ITEMS && i < in_halo)
-            *cell = halo.template staged<Kind::SUMS>(plan, i, is_spoilt);
+    for (int i = 0; i < HALO_ITEMS; i++) {
+        const Word x = halo.template staged<Kind::SUMS>(plan, i, is_spoilt);
+        if (i < in_halo)
+            *reinterpret_cast<Word *>(cell + i * step) = x;
     }
     return any_in_block(is_spoilt);
 }
@@ -77,87 +97,114 @@ struct Items {
     GR_METHOD Word leaving_at(int i) const {
         return i < leaves ? leaving[i] : (Word)GR_NO_ELEMENT;
     }
+
+    GR_METHOD Word entering_at(int i) const {
+        return i < count ? entering[i] : (Word)GR_NO_ELEMENT;
+    }
 };
 
-// The shift is the first element that enters, which is in every window, or else the nearest to it.
-template <class Word>
-GR_INLINE Outset outset_of(const gr_window_args &plan, const Crew &crew, Items<Word> items) {
-    Survey<Word> own = {};
-    for (int i = 0; i < items.count; i++) {
-        own.add(items.leaving_at(i), items.offset + i + 1);
-        own.add(items.entering[i], ~(items.offset + i));
-    }
-    const auto merged = [](Survey<Word> a, Survey<Word> b) { return Survey<Word>::merge(a, b); };
-    return {merged(own, crew.others(own, own, merged)).found(),
-            real_in(items.entering[-items.offset]), 2 * (plan.items + (int)plan.crew_bits) + 3};
-}
-
-// The first try is unrolled, so that the totals are in registers. A second one is rare and small.
-template <int COUNT, bool UNROLLED, bool BACKWARDS, class Body>
-GR_INLINE void for_items(int count, Body body) {
-    if constexpr (UNROLLED) {
+// Calls body(first item) for each GROUP items that any thread has. Groups of several are unrolled,
+// so that their totals are in registers. Single items are for the second try, which is rare.
+template <class Word, int GROUP, bool BACKWARDS, class Body>
+GR_INLINE void for_groups(int items, Body body) {
+    if constexpr (GROUP > 1) {
+        static_assert(ITEMS<Word> % GROUP == 0);
         GR_UNROLL
-        for (int i = 0; i < COUNT; i++)
-            if ((BACKWARDS ? COUNT - 1 - i : i) < count)
-                body(BACKWARDS ? COUNT - 1 - i : i);
+        for (int i = 0; i < ITEMS<Word>; i += GROUP) {
+            const int first = BACKWARDS ? ITEMS<Word> - GROUP - i : i;
+            if (first == 0 || first < items)
+                body(first);
+            else if (!BACKWARDS)
+                break;
+        }
     } else {
         GR_NO_UNROLL
-        for (int i = 0; i < count; i++)
-            body(BACKWARDS ? count - 1 - i : i);
+        for (int i = 0; i < items; i++)
+            body(BACKWARDS ? items - 1 - i : i);
     }
+}
+
+template <class Word, int GROUP, bool BACKWARDS, class Body>
+GR_INLINE void for_items(int items, Body body) {
+    for_groups<Word, GROUP, BACKWARDS>(items, [&](int first) {
+        GR_UNROLL
+        for (int i = 0; i < GROUP; i++)
+            body(first + (BACKWARDS ? GROUP - 1 - i : i));
+    });
+}
+
+// The shift is the first element that enters, which is in every window, or else the nearest to it.
+template <int GROUP, class Word>
+GR_INLINE Outset outset_of(const gr_window_args &plan, const Crew &crew, Items<Word> items) {
+    Survey<Word> own = {};
+    for_items<Word, GROUP, false>(plan.items, [&](int i) {
+        own.add(items.leaving_at(i), items.offset + i + 1);
+        own.add(items.entering_at(i), ~(items.offset + i));
+    });
+    const auto merged = [](Survey<Word> a, Survey<Word> b) { return Survey<Word>::merge(a, b); };
+    return {crew.all(own, merged).found(), real_in(items.entering[-items.offset])};
 }
 
 // Returns whether any of the thread's results is unproved.
-template <class Kind, bool UNROLLED, class Word>
+template <class Kind, int GROUP, class Word>
 GR_INLINE bool roll(const gr_window_args &plan, const Crew &crew, Items<Word> items,
                     const gr_window_total *middle) {
     using Part = Counted<Kind>;
     Framed framed;
-    Kind kind = kind_with<Kind>(framed);
+    Kind kind = {};
     Outset outset = {};
     if constexpr (Kind::SURVEYS)
-        outset = outset_of(plan, crew, items);
-    Part running = {kind.begin(plan, outset, middle), middle ? middle->count : 0};
+        outset = outset_of<GROUP>(plan, crew, items);
+    Part running = {kind.begin(plan, outset, middle, framed), middle ? middle->count : 0};
+    const Scaling scaling = scaling_of<Kind>(framed);
+    Part entering = {};
+    if (crew.size > 1)
+        for_items<Word, GROUP, false>(plan.items,
+                                      [&](int i) { entering.add(kind, items.entering_at(i)); });
 
     typename Kind::Total suffix[ITEMS<Word>];
     Part leaving = {};
     uint32_t are_there = 0;
-    for_items<ITEMS<Word>, UNROLLED, true>(items.count, [&](int i) {
+    for_items<Word, GROUP, true>(plan.items, [&](int i) {
         const Word x = items.leaving_at(i);
         suffix[i] = leaving.total = kind.add(leaving.total, x);
         are_there |= is_there(x) ? 1U << i : 0;
     });
     leaving.count = (int32_t)count_ones(are_there);
-    if (crew.size > 1) {
-        Part entering = {};
-        for_items<ITEMS<Word>, UNROLLED, false>(
-            items.count, [&](int i) { entering.add(kind, items.entering[i]); });
-        const auto merged = [](Part a, Part b) { return Part::merge(a, b); };
-        running = merged(running, crew.others(leaving, entering, merged));
-    }
+    const auto merged = [](Part a, Part b) { return Part::merge(a, b); };
+    running = crew.with_others(running, leaving, entering, merged);
     running.count += leaving.count;
+    if (crew.size <= GR_WARP) // a larger crew has met since it read what leaves
+        sync_block();
 
-    sync_block(); // what enters one tile is what leaves the next
     bool is_unproved = false;
-    for_items<ITEMS<Word>, UNROLLED, false>(items.count, [&](int i) {
-        running.add(kind, items.entering[i]);
-        Word result = (Word)gr_nan_bits(STAGED_TYPE<Word>);
-        if (running.count >= plan.tiles.min_count)
-            result = kind.round(plan, Kind::merge(suffix[i], running.total), running.count);
-        running.count -= (int32_t)(are_there >> i & 1);
-        items.entering[i] = result;
-        is_unproved |= Kind::SUMS && !is_there(result);
+    for_groups<Word, GROUP, false>(plan.items, [&](int first) {
+        Part windows[GROUP];
+        GR_UNROLL
+        for (int i = 0; i < GROUP; i++) {
+            running.add(kind, items.entering_at(first + i));
+            windows[i] = {Kind::merge(suffix[first + i], running.total), running.count};
+            running.count -= (int32_t)(are_there >> (first + i) & 1);
+        }
+        Word results[GROUP];
+        is_unproved |= round_together(plan, windows, items.count - first, scaling, framed, results);
+        GR_UNROLL
+        for (int i = 0; i < GROUP; i++)
+            if (first + i < items.count)
+                items.entering[first + i] = results[i];
     });
     return is_unproved;
 }
 
 // Returns whether any of the block's results is unproved.
-template <class Kind, bool UNROLLED, class Word>
+template <class Kind, int GROUP, class Word>
 GR_INLINE bool roll_span(const gr_window_args &plan, Span span, Word *cells) {
     const gr_window_tiles &tiles = plan.tiles;
-    bool is_spoilt = UNROLLED && plan.halo <= 1 << plan.line_bits
-                         ? stage<Kind, 1>(plan, span, cells)
-                         : stage<Kind, ITEMS<Word>>(plan, span, cells);
+    constexpr int FEW = ITEMS<Word> / 3;
+    const int32_t halo_items = GROUP > 1 ? steps_before(plan.halo, 0, plan.line_bits) : ITEMS<Word>;
+    bool is_spoilt = halo_items <= 1     ? stage<Kind, 1>(plan, span, cells)
+                     : halo_items <= FEW ? stage<Kind, FEW>(plan, span, cells)
+                                         : stage<Kind, ITEMS<Word>>(plan, span, cells);
     const Crew crew(plan.crew_bits);
     const uint32_t own_line = thread_index() >> plan.line_bits;
     const uint32_t line = least(span.first_line + own_line, plan.lines.value - 1);
@@ -177,7 +224,7 @@ GR_INLINE bool roll_span(const gr_window_args &plan, Span span, Word *cells) {
                     (round * crews + own_crew) * tiles.length + offset;
         const Items<Word> items = {run, run + plan.halo, offset, count,
                                    least(count, tiles.window - 1 - offset)};
-        is_unproved |= roll<Kind, UNROLLED>(plan, crew, items, middle);
+        is_unproved |= roll<Kind, GROUP>(plan, crew, items, middle);
         GR_NO_UNROLL
         for (int i = 0; is_spoilt && i < count; i++)
             items.entering[i] = (Word)GR_UNPROVED;
@@ -187,7 +234,7 @@ GR_INLINE bool roll_span(const gr_window_args &plan, Span span, Word *cells) {
 
 template <class Kind, class Word>
 GR_NOINLINE bool roll_span_again(const gr_window_args &plan, Span span, Word *cells) {
-    return roll_span<Kind, false>(plan, span, cells);
+    return roll_span<Kind, 1>(plan, span, cells);
 }
 
 // Rounds each result to its type, and marks the units of the exact pass that have unproved ones.
@@ -214,17 +261,29 @@ GR_INLINE void store(const gr_window_args &plan, Span span, const Word *cells, b
     const int32_t first = (int32_t)span.number * plan.span;
     const int32_t count = mover.count_below(plan, least(plan.span, plan.tiles.results - first));
     const Word *cell = cells + mover.cell + plan.halo;
-    char *address = origin_of(plan.reduction, GR_OUT, mover.line) + (first + mover.first) * plan.step;
-    if (has_unproved || plan.reduction.recipe.result_type != STAGED_TYPE<Word>) {
+    char *address =
+        origin_of(plan.reduction, GR_OUT, mover.line) + (first + mover.first) * plan.step;
+    const gr_type type = plan.reduction.recipe.result_type;
+    const int64_t step = plan.step * (1 << plan.line_bits);
+    const auto store_all = [&](auto stored_of) {
+        const char *from = reinterpret_cast<const char *>(cell);
+        GR_UNROLL
+        for (int i = 0; i < ITEMS<Word>; i++, address += step) {
+            const auto stored = stored_of(*reinterpret_cast<const Word *>(
+                from + i * (uint32_t)(sizeof(Word) << plan.line_bits)));
+            if (i < count)
+                *reinterpret_cast<decltype(stored_of(0)) *>(address) = stored;
+        }
+    };
+    if (has_unproved || (sizeof(Word) == 8 && type != GR_FLOAT64))
         store_with_care(plan, {mover.line, first + mover.first, plan.line_bits, count}, cell,
                         address);
-        return;
-    }
-    const int64_t step = plan.step * (1 << plan.line_bits);
-    GR_UNROLL
-    for (int i = 0; i < ITEMS<Word>; i++, cell += 1 << plan.line_bits, address += step)
-        if (i < count)
-            *reinterpret_cast<Word *>(address) = *cell;
+    else if (sizeof(Word) == 8 || type == GR_FLOAT32)
+        store_all([](Word x) { return x; });
+    else if (type == GR_BFLOAT16)
+        store_all([](Word x) { return bfloat16_of((uint32_t)x); });
+    else
+        store_all([](Word x) { return float16_of((uint32_t)x); });
 }
 
 // A narrow kind leaves about one block in a hundred to the wide one, which can use its middles. The
@@ -235,7 +294,7 @@ GR_INLINE void roll_windows(const gr_window_args &plan) {
     GR_SHARED Word cells[GR_BLOCK * (2 * ITEMS<Word> + 1)];
     const Span span = span_of_block(plan);
     wait_for_earlier_kernel();
-    bool has_unproved = roll_span<Kind, true>(plan, span, cells);
+    bool has_unproved = roll_span<Kind, 3>(plan, span, cells);
     if constexpr (sizeof(typename Wider::Total) > sizeof(typename Kind::Total))
         if (has_unproved)
             has_unproved = roll_span_again<Wider>(plan, span, cells);

@@ -1,5 +1,6 @@
 """``Series.exact.rolling`` and ``DataFrame.exact.rolling``."""
 
+import copy
 import math
 from fractions import Fraction
 from typing import Any, NamedTuple, get_args
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from pandas.api.indexers import BaseIndexer
-from pandas.api.types import is_integer, is_list_like
+from pandas.api.types import is_integer, is_list_like, is_number
 from pandas.tseries.frequencies import to_offset
 
 from gpureduce._api import counts
@@ -21,7 +22,7 @@ from gpureduce._integrations.labelled.pandas_groups import method_name
 from gpureduce._map.mapping import map
 
 _METHODS = (*REDUCTIONS, "quantile")
-_ARGUMENTS = ("numeric_only", "ddof", "q", "interpolation")
+_ARGUMENTS = ("numeric_only", "ddof", "interpolation")
 _NOT_EXACT = ("apply", "corr", "cov", "first", "kurt", "last", "nunique", "rank", "sem", "skew")
 
 
@@ -83,9 +84,11 @@ def _rolled(values: Values, name: str, options: Options, window: Window) -> Arra
     data, where = values
     if name == "count":
         present = np.broadcast_to(where, data.shape) & (data == data)
-        return run_operation("rolling_sum", present, axis=0, window=window)  # type: ignore[no-any-return]
+        return np.asarray(run_operation("rolling_sum", present, axis=0, window=window))
     if name in ("median", "quantile"):
-        return _quantiles(values, window, options.get("q", 0.5), options.get("interpolation", "linear"))
+        return _quantiles(
+            values, window, options.get("q", 0.5), options.get("interpolation", "linear")
+        )
     # pandas takes an infinity in a window as missing.
     if data.dtype.kind == "f" and counts.any(map(np.isinf, data)):
         where = ~np.isinf(data) & where
@@ -113,16 +116,22 @@ def _of_column(column: pd.Series, name: str, options: Options, reach: Reach) -> 
 class Rolling:
     """pandas' windows, with exact reductions."""
 
-    def __init__(self, host: Any, reach: Reach | None = None) -> None:
-        self._host, self._reach = host, reach or _reach_of(host)
+    def __init__(self, host: Any) -> None:
+        self._host, self._reach = host, _reach_of(host)
+        self._data: Any = host.obj
+        self._on = None if isinstance(host.on, pd.Index) else host.on  # a column that is passed on
 
     def __getitem__(self, key: object) -> "Rolling":
-        return Rolling(self._host[key], self._reach)
+        chosen = copy.copy(self)
+        if isinstance(key, list) and self._on not in (None, *key):
+            key = [*key, self._on]
+        chosen._data = self._data[key] if self._data.ndim > 1 else self._host[key].obj
+        return chosen
 
     def __getattr__(self, name: str) -> "Rolling":
         if name in _NOT_EXACT:
             raise TypeError(f"there is no exact rolling {name}")
-        if name.startswith("_") or name not in getattr(self._host.obj, "columns", ()):
+        if name.startswith("_") or name not in getattr(self._data, "columns", ()):
             raise AttributeError(f"exact.rolling() has no method or column {name!r}")
         return self[name]
 
@@ -130,31 +139,37 @@ class Rolling:
         """Aggregate by a method's name, or by a list or a dict of names."""
         if not is_list_like(func):
             return self._apply(method_name(func, _METHODS), args, kwargs)
-        data = self._host.obj
+        data = self._data
         if data.ndim == 1:
             named = func if isinstance(func, dict) else {name: name for name in func}
             return pd.concat({k: self.agg(v, *args, **kwargs) for k, v in named.items()}, axis=1)
-        wanted = func if isinstance(func, dict) else dict.fromkeys(data.columns, func)
+        wanted = func if isinstance(func, dict) else {c: func for c in data if c != self._on}
         if any(is_list_like(names) for names in wanted.values()):
             wanted = {k: names if is_list_like(names) else [names] for k, names in wanted.items()}
-        return pd.concat({k: self[k].agg(v, *args, **kwargs) for k, v in wanted.items()}, axis=1)
+        found = {label: self[label].agg(names, *args, **kwargs) for label, names in wanted.items()}
+        return pd.concat(found, axis=1, names=data.columns.names)
 
     aggregate = agg
 
     def _apply(self, name: str, args: tuple[Any, ...], kwargs: Options) -> Any:
         host = self._host
-        options = bind(host, name, args, kwargs, _ARGUMENTS)
+        options = bind(host, name, args, kwargs, _ARGUMENTS, ["q"] * (name == "quantile"))
+        if name == "quantile" and not (is_number(q := options.get("q")) and 0 <= q <= 1):
+            raise ValueError(f"quantile value {q!r} not in [0, 1]")
         if options.get("interpolation", "linear") not in get_args(Method):
             raise ValueError(f"Interpolation {options['interpolation']!r} is not supported")
-        data, rows = host.obj, slice(None, None, host.step)
+        data = self._data
+        rows = slice(None, None, host.step if len(data) > 1 else None)
         if data.ndim == 1:
             found = _of_column(data, name, options, self._reach)[rows]
             return pd.Series(found, data.index[rows], name=data.name, copy=False)
-        is_on = [not isinstance(host.on, pd.Index | None) and c == host.on for c in data.columns]
+        is_on = [self._on is not None and label == self._on for label in data.columns]
         numbers = data.iloc[:0].set_axis(range(data.shape[1]), axis=1)
         if options["numeric_only"]:
             numbers = numbers.select_dtypes("number", "timedelta")
         taken = [at for at in range(data.shape[1]) if is_on[at] or at in numbers.columns]
+        if not taken:
+            return data.iloc[:, :0]
         columns = {
             at: data.iloc[rows, at].array
             if is_on[at]

@@ -40,27 +40,28 @@ def _counts(host: Any) -> xr.DataArray:
     return counts
 
 
-def _of_whole_windows(host: Any, name: str, options: Options) -> Any:
+def _of_whole_windows(host: Any, name: str, dtype: np.dtype[Any], options: Options) -> Any:
     """Reduce a view of every window, which costs its size."""
     array, dims = host.obj, {dim: f"__window_of_{dim}" for dim in host.dim}
     lengths, centers = (dict(zip(dims, own, strict=True)) for own in (host.window, host.center))
     present = array.notnull().rolling(lengths, center=centers).construct(dims, fill_value=False)
-    values = host.construct(dims, fill_value=array.dtype.type(0))
+    if name in ("min", "max"):  # Rounding keeps the order, and a float has a NaN for no element.
+        array = array.astype(dtype)
+    elif name != "median":
+        options = options | {"dtype": dtype}
+    values = array.rolling(lengths, center=centers).construct(dims, fill_value=array.dtype.type(0))
     axes = tuple(range(-len(dims), 0))
     found = METHODS[name].plain(values.data, axis=axes, where=present.data, **options)
-    return array.copy(data=found).where(_counts(host) >= host.min_periods).data
+    return array.copy(data=found).where(_counts(host) >= host.min_periods).data.astype(dtype)
 
 
 def _numbers(host: Any, name: str, options: Options) -> Any:
     array = host.obj
     if name == "count":
-        counts = _counts(host)
-        return counts.where(counts >= host.min_periods).data
+        return _counts(host).data
     dtype = _result_type(name, array.dtype)
-    if name == "median":
-        return _of_whole_windows(host, name, options).astype(dtype)
-    if len(host.dim) > 1 or array.dtype.kind == "c":
-        return _of_whole_windows(host, name, options | {"dtype": dtype})
+    if name == "median" or len(host.dim) > 1 or array.dtype.kind == "c":
+        return _of_whole_windows(host, name, dtype, options)
     if host.min_periods > host.window[0]:
         return xr.full_like(array, np.nan, dtype).data
     return getattr(windows, f"rolling_{name}")(
@@ -94,7 +95,14 @@ class Rolling:
             data = array.data.copy() if own is None else _numbers(own, name, options)
             return xr.Variable(array.dims, data, array.attrs if keeps else None)
 
+        result: Any
         if isinstance(whole, xr.DataArray):
-            return xr.DataArray(variable(None, host), whole.coords, name=whole.name)
-        variables = {key: variable(key, host.rollings.get(key)) for key in whole.data_vars}
-        return xr.Dataset(variables, whole.coords, whole.attrs if keeps else None)
+            result = xr.DataArray(variable(None, host), whole.coords, name=whole.name)
+        else:
+            variables = {key: variable(key, host.rollings.get(key)) for key in whole.data_vars}
+            result = xr.Dataset(variables, whole.coords, whole.attrs if keeps else None)
+        if name != "count":
+            return result
+        # xarray's count masks even the variables that have no window.
+        counts = result.drop_attrs() if isinstance(whole, xr.DataArray) and not keeps else result
+        return counts.where(counts >= host.min_periods)

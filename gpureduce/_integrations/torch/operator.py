@@ -37,8 +37,8 @@ from gpureduce._autodiff.primitive import (
     unflatten,
 )
 from gpureduce._autodiff.rules import WITHOUT_RESULT
-from gpureduce._autodiff.windows import require_derivative
 from gpureduce._autodiff.sparse import Cut, run_in_parts
+from gpureduce._autodiff.windows import require_derivative
 from gpureduce._base.call import Call
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._integrations.torch.replay import Recorder, Runner, Tensors, replayed

@@ -1,0 +1,100 @@
+// Rounds the totals of a few windows together. The usual ones, which are full and far from a tie,
+// take straight code whose steps can overlap. One branch leads to all else.
+#pragma once
+
+#include "device/windows/kinds.cuh"
+
+template <bool VALUE>
+struct Truth {
+    static constexpr bool IS = VALUE;
+};
+
+// Calls function(is_second, narrows), with the two choices of a kind's `quickly` as Truths.
+template <class Kind, class Function>
+GR_INLINE void with_choices(const gr_recipe &recipe, bool narrows, Function function) {
+    const auto with_finalizer = [&](auto of_type) {
+        if (recipe.finalizer[0] == Kind::SECOND)
+            function(Truth<true>{}, of_type);
+        else
+            function(Truth<false>{}, of_type);
+    };
+    if (narrows)
+        with_finalizer(Truth<true>{});
+    else
+        with_finalizer(Truth<false>{});
+}
+
+template <class Kind>
+GR_INLINE Scaling scaling_of(const Framed &framed) {
+    if constexpr (Kind::SURVEYS)
+        return {framed.error, framed.frame.unit};
+    return {};
+}
+
+template <class Kind, class Word = typename Kind::Word>
+GR_NOINLINE Word round_alone(const gr_window_args &plan, typename Kind::Total total, int32_t count,
+                             const Framed *framed) {
+    const gr_recipe &recipe = plan.reduction.recipe;
+    if (Kind::is_nan(total))
+        return (Word)gr_nan_bits(STAGED_TYPE<Word>);
+    const gr_window_divisor divisor = gr_window_divisor_of(Kind::SURVEYS, count, plan.quick_ddof);
+    Word word = 0;
+    with_choices<Kind>(
+        recipe, recipe.result_type != STAGED_TYPE<Word>, [&](auto second, auto narrows) {
+            word = Kind::template quickly<decltype(second)::IS, decltype(narrows)::IS>(
+                plan, total, divisor, scaling_of<Kind>(*framed));
+        });
+    if (is_there(word))
+        return word;
+    const gr_result result = Kind::slowly(recipe, total, count, framed);
+    return result.proved ? word_of<Word>(gr_real_value(recipe.result_type, result.bits)) : word;
+}
+
+// Only the first `wanted` windows are real. Returns whether any of those stays unproved.
+template <class Kind, int COUNT, class Word>
+GR_INLINE bool round_together(const gr_window_args &plan, const Counted<Kind> (&windows)[COUNT],
+                              int wanted, Scaling scaling, const Framed &framed,
+                              Word (&results)[COUNT]) {
+    constexpr Word NOT_ENOUGH = sizeof(Word) == 4 ? 0x7FC00000 : (Word)0x7FF8000000000000;
+    const gr_recipe &recipe = plan.reduction.recipe;
+    if constexpr (!Kind::SUMS) {
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            results[i] = windows[i].count < plan.tiles.min_count
+                             ? NOT_ENOUGH
+                             : Kind::element_of(plan, windows[i].total);
+        return false;
+    } else {
+        // Doubles are seldom rounded to another type, so that is left to `round_alone`.
+        const bool narrows = recipe.result_type != STAGED_TYPE<Word>;
+        with_choices<Kind>(recipe, sizeof(Word) == 4 && narrows, [&](auto second, auto of_type) {
+            constexpr bool DIVIDES = Kind::SURVEYS || decltype(second)::IS;
+            GR_UNROLL
+            for (int i = 0; i < COUNT; i++) {
+                const Word word =
+                    Kind::template quickly<decltype(second)::IS, decltype(of_type)::IS>(
+                        plan, windows[i].total, plan.full, scaling);
+                const bool is_usual = (!DIVIDES || windows[i].count == plan.tiles.window) &
+                                      (sizeof(Word) == 4 || !narrows);
+                results[i] = is_usual ? word : (Word)GR_UNPROVED;
+            }
+        });
+        bool is_done = true;
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            results[i] =
+                (windows[i].count < plan.tiles.min_count) | (i >= wanted) ? NOT_ENOUGH : results[i];
+            is_done &= is_there(results[i]);
+        }
+        if (is_done)
+            return false;
+        bool is_unproved = false;
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            if (!is_there(results[i]))
+                results[i] = round_alone<Kind>(plan, windows[i].total, windows[i].count, &framed);
+            is_unproved |= !is_there(results[i]);
+        }
+        return is_unproved;
+    }
+}
