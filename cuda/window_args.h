@@ -4,15 +4,28 @@
 #include "kernel_args.h"
 #include "reducers/window.h"
 
-// The most windows that a thread takes at a time, as it holds a total for each in its registers.
-// Both are odd, which puts the threads' runs on different banks of shared memory.
-enum { GR_NARROW_WINDOW_ITEMS = 15, GR_WIDE_WINDOW_ITEMS = 9 };
+// A thread takes one window at a time, a few, or as many as it can hold totals for in its
+// registers. All are odd, which puts the threads' runs on different banks of shared memory. There
+// it has so many cells, which with those of the whole block just fit in 48 KiB.
+enum {
+    GR_FEW_WINDOW_ITEMS = 5,
+    GR_NARROW_WINDOW_ITEMS = 13,
+    GR_WIDE_WINDOW_ITEMS = 9,
+    GR_NARROW_WINDOW_CELLS = 45,
+    GR_WIDE_WINDOW_CELLS = 22,
+};
+
+// The positions of some unproved results. All zeros is none, and both words only grow.
+typedef struct {
+    uint64_t not_begin, end; // the first is the 32-bit complement of the lowest position
+} gr_marked_range;
 
 typedef struct {
     gr_args reduction;
     gr_window_tiles tiles;
     int64_t step; // between the results of a line
     bool along_rows;
+    bool needs_all; // of a window's elements, or it is NaN
     gr_divisor lines;
 
     gr_window_divisor full; // of a window that lacks no element
@@ -22,10 +35,10 @@ typedef struct {
     // A block takes `span` results of some lines, with 2^line_bits threads for each line. A crew of
     // 2^crew_bits threads takes a tile in each round, `items` results for each thread.
     uint32_t line_bits, crew_bits;
-    int32_t items, rounds, span;
+    int32_t items, span;
     // Shared memory has `pitch` cells for each line. Those that enter come after `halo` others.
     int32_t halo, pitch;
-    int64_t ahead; // the bytes to the elements of a block that runs a little later, or zero
+    int32_t loads; // of each thread
     // Blocks go across the strips of lines in a band, then along the spans, and then to the next
     // band.
     gr_divisor band_strips, spans;
@@ -36,7 +49,7 @@ typedef struct {
     // A unit of the exact pass is `length` results of as many lines as a block has crews.
     struct {
         uint32_t crew_bits, length, cuts, units;
-        uint8_t *is_needed; // for each unit
-        int64_t *states;    // word by word, of each thread
+        gr_marked_range *marked; // for each unit
+        int64_t *states;         // word by word, of each thread
     } exact;
 } gr_window_args;

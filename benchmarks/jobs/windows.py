@@ -17,6 +17,16 @@ from benchmarks.timing import Call
 _LONGEST_UNFOLDED = 100  # Reducing a view of the windows costs their length.
 
 
+@dataclass
+class _Unconverted:
+    """A result of polars. Its nulls become NaN when it is compared, and not while it is timed."""
+
+    series: Any
+
+    def __array__(self, *_: object, **__: object) -> Any:
+        return self.series.to_numpy()
+
+
 @dataclass(frozen=True)
 class Windows(Job):
     """``function`` is a statistic, such as "mean"."""
@@ -74,9 +84,8 @@ class Windows(Job):
         if library == "bottleneck":
             return partial(getattr(module, f"move_{self.function}"), a, self.window, axis=self.axis)
         if library == "polars":
-            return partial(
-                getattr(module.Series(a), f"rolling_{self.function}"), self.window, **ddof
-            )
+            rolling = getattr(module.Series(a), f"rolling_{self.function}")
+            return lambda: _Unconverted(rolling(self.window, **ddof))
         table = module.Series(a) if a.ndim == 1 else module.DataFrame(a.T if self.axis else a)
         method = getattr(table.rolling(self.window), self.function)
         return lambda: method(**ddof).to_numpy().T if self.axis else method(**ddof).to_numpy()

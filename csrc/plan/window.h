@@ -1,5 +1,4 @@
-// This says which elements each rolling window has, and how the windows of a line are cut into
-// tiles. reducers/window.h explains the tiles. The host and the kernels both use these definitions.
+// This says which elements each rolling window has.
 #pragma once
 
 #include <stdint.h>

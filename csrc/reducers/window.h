@@ -16,7 +16,6 @@
 // line, which can subtract, because it loses nothing.
 #pragma once
 
-#include "plan/window.h"
 #include "reducers/state.h"
 #include "reducers/window_moments.h"
 
@@ -27,11 +26,13 @@
 // All that is kept of a tile's elements, or of a middle's. All zeros is the total of none.
 typedef struct {
     gr_enclosure sum, squares; // for a variance, S and Q in the frame of the survey
-    gr_survey survey;
-    uint64_t key; // of an extreme: the greatest ordered key, at the top of the word
+    union {
+        gr_survey survey;
+        uint64_t key; // of an extreme: the greatest ordered key, at the top of the word
+    };
     int32_t count;
     int32_t is_spoilt; // by an element that the first pass cannot take
-} gr_window_total;
+} __attribute__((aligned(16))) gr_window_total;
 
 typedef struct {
     int32_t window, lead, min_count; // as in gr_window
@@ -43,36 +44,12 @@ typedef struct {
     // of what enters in tile i - between - 1. Middle i starts as the rest of that, and ends as the
     // middle of tile i.
     gr_window_total *totals, *middles;
-    double huge; // a sum of elements below this cannot overflow
+    ptrdiff_t line_step, tile_step; // in both
+    double huge;                    // a sum of elements below this cannot overflow
 } gr_window_tiles;
 
-#ifndef __CUDACC__
-// `length` is that of a tile.
-static inline gr_window_tiles gr_tiles_of(gr_window window, int64_t elements, int64_t results,
-                                          int64_t length) {
-    const int64_t middle = window.length > length ? window.length - 1 - length : 0;
-    const gr_window_tiles tiles = {(int32_t)window.length,
-                                   (int32_t)window.lead,
-                                   (int32_t)window.min_count,
-                                   (int32_t)elements,
-                                   (int32_t)results,
-                                   (int32_t)length,
-                                   (int32_t)((results + length - 1) / length),
-                                   (int32_t)(middle % length),
-                                   (int32_t)(middle / length),
-                                   NULL,
-                                   NULL,
-                                   0x1p1020 / (double)window.length};
-    return tiles;
-}
-
-static inline int64_t gr_totals_of_line(const gr_window_tiles *tiles) {
-    return tiles->rest + tiles->between > 0 ? tiles->count + tiles->between : 0;
-}
-#endif
-
-GR_INLINE ptrdiff_t gr_first_total(const gr_window_tiles *tiles, int64_t line) {
-    return (ptrdiff_t)line * (tiles->count + tiles->between);
+GR_INLINE ptrdiff_t gr_total_at(const gr_window_tiles *tiles, int64_t line, int64_t number) {
+    return line * tiles->line_step + number * tiles->tile_step;
 }
 
 // The first pass reads elements as floats, which are *staged*: a NaN is the positive one, unless it
@@ -107,7 +84,7 @@ typedef struct {
 } gr_ties;
 
 GR_INLINE gr_ties gr_ties_of(gr_type type) {
-    const gr_ties ties = {(uint64_t)1 << (51 - gr_fraction_bits(type)),
+    const gr_ties ties = {(uint64_t)1 << 51 >> gr_fraction_bits(type),
                           type == GR_FLOAT16 ? 0x1p-14 : 0x1p-126};
     return ties;
 }
@@ -191,7 +168,8 @@ GR_INLINE gr_window_total gr_window_merge(const gr_recipe *recipe, gr_window_tot
         a.squares = gr_enclosure_merge(a.squares, b.squares);
     }
     a.sum = gr_enclosure_merge(a.sum, b.sum);
-    a.key = b.key > a.key ? b.key : a.key;
+    if (recipe->traits.selects)
+        a.key = b.key > a.key ? b.key : a.key;
     a.count += b.count;
     a.is_spoilt |= b.is_spoilt;
     return a;
@@ -201,42 +179,67 @@ GR_INLINE gr_window_total gr_window_merge(const gr_recipe *recipe, gr_window_tot
 // length. This completes those from `begin` to `end` of one stretch. They all have `later`, which
 // is the total of the tiles from `end` to before begin + between.
 GR_INLINE void gr_complete_middles(const gr_recipe *recipe, const gr_window_tiles *tiles,
-                                   ptrdiff_t first_total, int32_t begin, int32_t end,
+                                   int64_t line, int32_t begin, int32_t end,
                                    gr_window_total later) {
-    const gr_window_total *totals = tiles->totals + first_total;
-    gr_window_total *middles = tiles->middles + first_total;
     for (int32_t i = end - 1; i >= begin; i--) {
-        if (i < tiles->count)
-            middles[i] = gr_window_merge(recipe, middles[i], later);
+        const ptrdiff_t at = gr_total_at(tiles, line, i);
+        if (i < tiles->count && later.count > 0)
+            tiles->middles[at] = gr_window_merge(recipe, tiles->middles[at], later);
         if (i > begin)
-            later = gr_window_merge(recipe, totals[i], later);
+            later = gr_window_merge(recipe, tiles->totals[at], later);
     }
     gr_window_total earlier;
     memset(&earlier, 0, sizeof earlier);
     for (int32_t i = begin; i < end && i < tiles->count; i++) {
-        earlier = gr_window_merge(recipe, earlier, totals[i + tiles->between]);
-        middles[i] = gr_window_merge(recipe, middles[i], earlier);
+        const ptrdiff_t at = gr_total_at(tiles, line, i);
+        earlier =
+            gr_window_merge(recipe, earlier, tiles->totals[at + tiles->between * tiles->tile_step]);
+        tiles->middles[at] = gr_window_merge(recipe, tiles->middles[at], earlier);
     }
 }
 
-GR_INLINE void gr_slide_term(int64_t *state, ptrdiff_t stride, gr_term term, int64_t sign) {
+// Neighbouring elements mostly reach the same limbs, so their terms are added up outside the state.
+// All zeros is none. Word i of the state is state[i · stride].
+typedef struct {
+    gr_term sum, low, high; // the last two are of the squares
+    int64_t count;
+} gr_pending_terms;
+
+GR_INLINE void gr_settle_term(gr_term term, int64_t *state, ptrdiff_t stride) {
     for (int i = 0; i < GR_TERM_DIGITS; i++)
         if (term.digit[i] != 0)
-            state[(term.word + i) * stride] += sign * term.digit[i];
+            state[(term.word + i) * stride] += term.digit[i];
 }
 
-// Adds an element to a state, or with a sign of -1 takes it out. Word i is state[i · stride].
-GR_NOINLINE void gr_slide_element(const gr_recipe *recipe, int64_t *state, ptrdiff_t stride,
-                                  uint64_t bits, int64_t sign) {
+GR_INLINE void gr_settle_terms(const gr_pending_terms *pending, int64_t *state, ptrdiff_t stride) {
+    state[GR_COUNT_WORD * stride] += pending->count;
+    gr_settle_term(pending->sum, state, stride);
+    gr_settle_term(pending->low, state, stride);
+    gr_settle_term(pending->high, state, stride);
+}
+
+GR_INLINE void gr_hold_term(gr_term *held, int64_t *state, ptrdiff_t stride, gr_term term,
+                            int64_t sign) {
+    const bool moves = term.word != held->word;
+    if (moves)
+        gr_settle_term(*held, state, stride);
+    held->word = term.word;
+    for (int i = 0; i < GR_TERM_DIGITS; i++)
+        held->digit[i] = (moves ? 0 : held->digit[i]) + (sign < 0 ? -term.digit[i] : term.digit[i]);
+}
+
+// Adds an element to a state and its pending terms, or with a sign of -1 takes it out.
+GR_INLINE void gr_hold_element(const gr_recipe *recipe, gr_pending_terms *pending, int64_t *state,
+                               ptrdiff_t stride, uint64_t bits, int64_t sign) {
     if (recipe->skips_nan && gr_is_nan(recipe->x_type, bits))
         return;
     const gr_factor x = gr_factor_of(recipe->x_type, bits);
-    state[GR_COUNT_WORD * stride] += sign;
-    gr_slide_term(state, stride, gr_term_of_factor(x, recipe->sum[0]), sign);
+    pending->count += sign;
+    gr_hold_term(&pending->sum, state, stride, gr_term_of_factor(x, recipe->sum[0]), sign);
     if (recipe->traits.squares) {
         const gr_term_pair square = gr_terms_of_product(x, x, recipe->sum[1]);
-        gr_slide_term(state, stride, square.term[0], sign);
-        gr_slide_term(state, stride, square.term[1], sign);
+        gr_hold_term(&pending->low, state, stride, square.term[0], sign);
+        gr_hold_term(&pending->high, state, stride, square.term[1], sign);
     }
 }
 

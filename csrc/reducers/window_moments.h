@@ -213,7 +213,13 @@ GR_NOINLINE gr_result gr_round_deviations(const gr_recipe *recipe, const gr_wind
     const gr_type type = recipe->result_type;
     if (!gr_is_finite(a.sum.high))
         return gr_result_of(gr_nan_bits(type), true);
-    const gr_moments_total total = gr_enclose_deviations(frame, a, count, precision);
+    // Elements that lie near the shift have no bit far below its last one.
+    gr_window_frame own = *frame;
+    const double shift = fabs(frame->shift) * gr_inverse_of_power(frame->unit);
+    const int bits = gr_is_real(recipe->x_type) ? gr_fraction_bits(recipe->x_type) : 52;
+    if (8 * (a.squares.head + frame->squares_error) < shift * shift)
+        own.grain = fmax(own.grain, shift * gr_double_of_bits((uint64_t)(1023 - 2 - bits) << 52));
+    const gr_moments_total total = gr_enclose_deviations(&own, a, count, precision);
     const int exponent = (int)(gr_bits_of_double(frame->unit) >> 52) - 1023;
     if (holds_shift && gr_is_half_distance(recipe, finalizer, count))
         return gr_round_scaled(type, a.sum.high < 0 ? gr_enclosure_negate(total.sum) : total.sum,

@@ -3,6 +3,7 @@
 #include "host/arguments.h"
 #include "host/tasks.h"
 #include "plan/plan.h"
+#include "plan/window_tiles.h"
 #include "window_args.h"
 
 enum {
@@ -32,27 +33,41 @@ static int64_t fewest_lines(const gr_job *job) {
                               : gr_power_of_two_at_least(gr_min(columns, job->kept.dim[0].extent));
 }
 
-// A tile is as long as the window, or one less. It has an odd length, as a thread's run has.
-static void plan_spans(const gr_launcher *self, int64_t most_items, gr_window_args *args) {
+// A tile has a whole run for each thread of a crew. Its middle is staged too, if there is room.
+static void plan_spans(const gr_launcher *self, gr_type type, gr_window_args *args) {
     const gr_job *job = self->slab;
+    const int64_t window = job->window.length;
     const int64_t results = job->result_axis.length;
     const int64_t lines = gr_space_size(&job->kept);
+    const int64_t cells = type == GR_FLOAT32 ? GR_NARROW_WINDOW_CELLS : GR_WIDE_WINDOW_CELLS;
+    const int64_t most = type == GR_FLOAT32 ? GR_NARROW_WINDOW_ITEMS : GR_WIDE_WINDOW_ITEMS;
+    const int64_t items = window >= most                  ? most
+                          : window >= GR_FEW_WINDOW_ITEMS ? GR_FEW_WINDOW_ITEMS
+                                                          : 1;
     const int64_t most_threads = GR_BLOCK / fewest_lines(job);
-    const int64_t odd = job->window.length == 2 ? 2 : (job->window.length - 1) | 1;
-    const int64_t tile = gr_min(odd, most_threads * most_items);
-    args->tiles = gr_tiles_of(job->window, job->reduced.dim[0].extent, results, tile);
-    args->crew_bits = bits_for(gr_ceil_div(tile, most_items), GR_BLOCK);
-    args->items = (int32_t)gr_ceil_div(tile, 1 << args->crew_bits) | (args->crew_bits > 0);
-    const int64_t rounds = most_items / args->items;
-    const int64_t useful = gr_ceil_div(args->tiles.count, rounds) << args->crew_bits;
+    args->items = (int32_t)items;
+    args->crew_bits = items == most ? bits_for(window / items / 2 + 1, most_threads) : 0;
+    const int64_t tile = items << args->crew_bits;
+    const int64_t halo = window <= (cells - items) * most_threads ? window : tile;
+    args->halo = (int32_t)halo;
+    args->tiles = gr_tiles_of(job->window, job->reduced.dim[0].extent, results, tile, window - halo,
+                              args->along_rows ? 0 : lines);
+
+    // More threads for each line read less twice, and fewer read wider rows down columns.
     const int64_t widest = gr_min(gr_power_of_two_at_least(job->kept.dim[0].extent), GR_WARP);
-    const int64_t threads = args->along_rows ? GR_BLOCK : GR_BLOCK / widest;
-    args->line_bits = (uint32_t)gr_max(bits_for(useful, threads), args->crew_bits);
-    const int64_t crews = 1 << (args->line_bits - args->crew_bits);
-    args->rounds = (int32_t)gr_min(rounds, gr_ceil_div(args->tiles.count, crews));
-    args->span = (int32_t)(crews * args->rounds * tile);
-    args->halo = (int32_t)gr_min(job->window.length - 1, args->span);
-    args->pitch = (int32_t)(args->halo + (most_items << args->line_bits)) | 1;
+    const int64_t wanted =
+        args->along_rows ? GR_BLOCK : gr_max(GR_BLOCK / widest, 4 * window / cells);
+    const int64_t useful = gr_max(gr_ceil_div(halo + results, cells - items),
+                                  args->along_rows ? gr_min(results / 4, 4) : 1);
+    const int64_t needed = gr_max(gr_ceil_div(halo, cells - items), 1 << args->crew_bits);
+    args->line_bits = bits_for(gr_max(gr_min(wanted, useful), needed), most_threads);
+    const int64_t threads = 1 << args->line_bits;
+    const int64_t round = items * threads;
+    const int64_t rounds =
+        halo < window ? 1 : gr_min((cells * threads - halo) / round, gr_ceil_div(results, round));
+    args->span = (int32_t)(rounds * round);
+    args->loads = (int32_t)gr_ceil_div(halo + args->span, threads);
+    args->pitch = (int32_t)(cells * threads) | 1;
     args->spans = gr_divisor_of(gr_ceil_div(results, args->span));
 
     // A band is so narrow that what leaves a window is still in the cache from when it entered.
@@ -63,16 +78,6 @@ static void plan_spans(const gr_launcher *self, int64_t most_items, gr_window_ar
     const int64_t most_strips = (int64_t)gr_useful_cache_bytes(self->device) / 2 / strip_bytes;
     const int64_t bands = gr_ceil_div(strips, args->along_rows ? 1 : gr_max(most_strips, 1));
     args->band_strips = gr_divisor_of(gr_ceil_div(strips, bands));
-}
-
-// Blocks run in order, so the one that will take a block's place is a whole wave later.
-static int64_t distance_ahead(const gr_job *job, const gr_window_args *args, int64_t wave) {
-    const char *setting = getenv("AHEAD");
-    wave = wave * (setting ? atoi(setting) : 2) / 2;
-    if (args->spans.value == 1)
-        return wave * (GR_BLOCK >> args->line_bits) * job->kept.dim[0].stride[GR_VALUES];
-    return gr_ceil_div(wave, args->band_strips.value) * args->span *
-           job->reduced.dim[0].stride[GR_VALUES];
 }
 
 static int64_t blocks_of(const gr_window_args *args) {
@@ -104,7 +109,11 @@ static bool make_middles(const gr_launcher *self, gr_window_args own) {
     const gr_window_tiles *tiles = &args->tiles;
     const int64_t lines = args->lines.value;
     args->total_bits = bits_for(GR_WARP / fewest_lines(self->slab), GR_WARP);
-    args->middle_bits = bits_for(gr_ceil_div(tiles->between, 4), GR_BLOCK);
+    // A crew's threads do more merges than one would alone, so there are only enough to fill the
+    // GPU.
+    const int64_t each =
+        gr_ceil_div(lines * tiles->count, (int64_t)self->device->processors * GR_BLOCK);
+    args->middle_bits = bits_for(gr_ceil_div(tiles->between, each), GR_BLOCK);
     args->of_pairs = gr_precision_of_pairs((tiles->length >> args->total_bits) + 7);
     const int64_t threads = lines * gr_totals_of_line(tiles) << args->total_bits;
     gr_kernel kernel;
@@ -131,18 +140,18 @@ bool gr_launch_windows(const gr_launcher *self) {
                            .along_rows = gr_walks_rows(job),
                            .lines = gr_divisor_of(gr_space_size(&job->kept))};
     gr_describe_slab(self->device, job, &args.reduction);
-    plan_spans(self, type == GR_FLOAT32 ? GR_NARROW_WINDOW_ITEMS : GR_WIDE_WINDOW_ITEMS, &args);
-    args.ahead = distance_ahead(job, &args, first_pass.resident_blocks);
+    plan_spans(self, type, &args);
+    args.needs_all = job->window.min_count == job->window.length;
     args.quick_ddof = gr_ddof_for_exact_degrees(job->recipe.ddof, job->window.length);
     args.full =
         gr_window_divisor_of(job->recipe.traits.squares, args.tiles.window, args.quick_ddof);
-    const int steps = 2 * (args.items + (int)args.crew_bits) + 3;
+    const int steps = (args.halo >> args.crew_bits) + args.items + 2 * (int)args.crew_bits + 4;
     args.of_doubles = gr_precision_of_doubles(steps);
     args.of_pairs = gr_precision_of_pairs(steps);
     const int64_t exact_blocks = sums ? plan_exact_pass(job, &exact_pass, &args) : 0;
 
     const int64_t totals = args.lines.value * gr_totals_of_line(&args.tiles);
-    const int64_t flag_bytes = gr_ceil_div(args.exact.units, 256) * 256;
+    const int64_t flag_bytes = args.exact.units * (int64_t)sizeof(gr_marked_range);
     const int64_t state_bytes = exact_blocks * GR_BLOCK * gr_state_bytes(&job->recipe);
     const int64_t bytes = flag_bytes + state_bytes + 2 * totals * (int64_t)sizeof(gr_window_total);
     if (bytes == 0)
@@ -151,7 +160,7 @@ bool gr_launch_windows(const gr_launcher *self) {
     if (!gr_take_launch_scratch(self, bytes, "the totals of tiles and the exact pass", &scratch))
         return false;
     if (!job->report) {
-        args.exact.is_needed = (uint8_t *)scratch.memory;
+        args.exact.marked = (gr_marked_range *)scratch.memory;
         args.exact.states = (int64_t *)(scratch.memory + flag_bytes);
     }
     if (!job->report && totals > 0) {

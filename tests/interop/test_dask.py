@@ -373,6 +373,7 @@ for call in [
     lambda x: gr.minmax(x, 1)[1],
     lambda x: gr.count_lt(x, plain[::-1]),
     lambda x: gr.group_var(x, labels),
+    lambda x: gr.rolling_var(x, 4, 0, center=True),
     lambda x: gr.histogram(x, 3, (0, 9))[0],
     lambda x: gr.map(np.exp, x).evaluate(),
 ]:
@@ -381,4 +382,4 @@ for call in [
 
 
 def test_query_planning():
-    assert run_python(PLANNED).split() == ["True"] * 10
+    assert run_python(PLANNED).split() == ["True"] * 11

@@ -12,11 +12,11 @@ from oracle import assert_same_bits
 
 FLOAT32, FLOAT64 = bank.FLOATS[2:]
 NAN = np.nan
-# On a GPU a tile belongs to a thread, to part of a warp or to several warps, and has no middle, one
-# of part of a tile, or one of several tiles.
-ROWS = [((3, 90), 1, 2), ((70, 11), 1, 5), ((700,), 0, 40), ((1300,), 0, 601)]
-COLUMNS = [((50, 37), 0, 4), ((130, 3), 0, 33), ((700, 9), 0, 500)]
-LONG = [((8300,), 0, 8000), ((2300, 5), 0, 1700)]
+# On a GPU a tile belongs to a thread, to part of a warp or to several warps. Its middle is staged,
+# or in the last two cases made from the totals of tiles.
+ROWS = [((3, 90), 1, 2), ((70, 11), 1, 7), ((700,), 0, 60), ((1300,), 0, 901)]
+COLUMNS = [((30, 37), 0, 4), ((130, 3), 0, 33)]
+LONG = [((8400,), 0, 8300), ((1400, 5), 0, 1300)]
 
 
 def function(statistic):
@@ -106,7 +106,7 @@ def test_tiles_of_every_size(place, shape, axis, window, dtype):
 @pytest.mark.sanitized
 @over("dtype", [FLOAT32, FLOAT64])
 def test_long_windows_that_cancel(place, dtype):
-    """Each holds x and -x, so nearly all take the exact pass, from states that many threads make."""
+    """Each holds x and -x, so nearly all take the exact pass, which many threads begin."""
     period = bank.make(bank.cancelling, (1000,), dtype)
     array = np.stack([np.tile(period, 6)[:5200]] * 2, 1)
     before = place.exact_outputs()

@@ -8,6 +8,7 @@
 #include "cpu/tasks.h"
 #include "numeric/float_mode.h"
 #include "plan/plan.h"
+#include "plan/window_tiles.h"
 #include "threads/pool.h"
 
 enum {
@@ -121,7 +122,7 @@ static window_piece piece_of(const window_grid *grid, int64_t index, int worker,
     piece.batch->recipe = &job->recipe;
     piece.batch->tiles = &grid->tiles;
     piece.batch->pitch = grid->lanes + GR_ROW_PADDING;
-    piece.batch->total_step = grid->across_lines ? gr_totals_of_line(&grid->tiles) : 1;
+
     return piece;
 }
 
@@ -129,7 +130,7 @@ static window_piece piece_of(const window_grid *grid, int64_t index, int worker,
 static int64_t begin_batch(const window_piece *self, int64_t tile) {
     const window_grid *grid = self->grid;
     gr_window_batch *batch = self->batch;
-    const ptrdiff_t total = gr_first_total(&grid->tiles, self->line) + tile;
+    const ptrdiff_t total = gr_total_at(&grid->tiles, self->line, tile);
     batch->lanes =
         grid->across_lines ? self->lines : (int)gr_min(grid->lanes, self->end_tile - tile);
     batch->totals = grid->tiles.totals ? grid->tiles.totals + total : NULL;
@@ -159,21 +160,24 @@ static void complete_middles(const window_grid *grid, int64_t index, int worker)
     const gr_window_total none = {0};
     for (int line = 0; line < self.lines; line++)
         for (int32_t begin = first; begin < self.end_tile; begin += tiles->between)
-            gr_complete_middles(&self.job->recipe, tiles, gr_first_total(tiles, self.line + line),
-                                begin, begin + tiles->between, none);
+            gr_complete_middles(&self.job->recipe, tiles, self.line + line, begin,
+                                begin + tiles->between, none);
 }
 
 static void slide(const window_piece *self, const int64_t *origin, int64_t *state, int64_t begin,
                   int64_t end, int64_t sign) {
     const gr_job *job = self->job;
     const gr_operand *values = &job->operand[GR_VALUES];
+
+    gr_pending_terms pending = {0};
     for (int64_t at = gr_max(begin, 0); at < gr_min(end, self->grid->tiles.elements); at++)
         if (gr_masks_keep(job, origin, at))
-            gr_slide_element(
-                &job->recipe, state, 1,
+            gr_hold_element(
+                &job->recipe, &pending, state, 1,
                 gr_load_bits(values->data + origin[GR_VALUES] + at * stride_along(job, GR_VALUES),
                              values->size),
                 sign);
+    gr_settle_terms(&pending, state, 1);
 }
 
 // The state slides from one unproved window to the next, or starts afresh where that is less work.
@@ -270,16 +274,18 @@ static window_grid grid_of(const gr_cpu_backend *cpu, const gr_job *job) {
     const int64_t results = job->result_axis.length;
     const int64_t reach = gr_max(job->window.length - 1, 1);
     const int64_t tiles = gr_ceil_div(results, gr_min(reach, GR_LONGEST_TILE));
-    const bool across_lines = gr_walks_rows(job) ? tiles < 2 * FEWEST_LANES && width > tiles
+    const bool across_lines = gr_walks_rows(job) ? tiles / 2 < FEWEST_LANES && width > tiles
                                                  : width >= FEWEST_LANES || width > tiles;
     const int64_t length =
         gr_min(reach, across_lines ? LONGEST_TILE_ACROSS_LINES : GR_LONGEST_TILE);
     window_grid grid = {
-        cpu, job, gr_tiles_of(job->window, job->reduced.dim[0].extent, results, length),
+        cpu, job,
+        gr_tiles_of(job->window, job->reduced.dim[0].extent, results, length, reach - length,
+                    across_lines ? gr_space_size(&job->kept) : 0),
         across_lines,
         .lanes =
             (int)gr_min(GR_BATCH_ELEMENTS / length / FEWEST_LANES * FEWEST_LANES, GR_BATCH_LANES)};
-    const int64_t lines = across_lines ? gr_min(grid.lanes, width) : 1;
+    const int64_t lines = across_lines ? gr_max(gr_min(grid.lanes, width), 1) : 1;
     const int64_t batch_tiles = across_lines ? 1 : grid.lanes;
     // The exact pass reads a whole window to begin a piece, so a piece is at least that long.
     const int64_t piece = gr_min(gr_max(PIECE_ELEMENTS / lines, 4 * reach),

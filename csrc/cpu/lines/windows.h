@@ -20,9 +20,9 @@ struct gr_window_batch {
     int lanes, pitch;
     // Step i of a lane is at [i · pitch + lane]. The elements are staged.
     const double *leaving, *entering;
-    // Each tile's total and middle are `total_step` after those of the lane before, or NULL.
+    // The total and the middle of each lane's tile, or NULL.
     gr_window_total *totals, *middles;
-    ptrdiff_t total_step;
+
     bool is_spoilt, has_unproved;
 
     // These round to the results' type as the exact values would, unless they are GR_UNPROVED.

@@ -145,7 +145,7 @@ GR_INLINE void set_frame(batch *self, int lane, gr_window_frame frame, double mo
 }
 
 static void keep_totals(const batch *self, gr_finalizer kind, gr_window_total *kept) {
-    for (int lane = 0; lane < self->lanes; lane++, kept += self->total_step) {
+    for (int lane = 0; lane < self->lanes; lane++, kept++) {
         const total t = LOAD(kind, self->running, lane);
         *kept =
             (gr_window_total){.count = (int32_t)self->count[lane], .is_spoilt = self->is_spoilt};
@@ -205,7 +205,7 @@ GR_INLINE void begin_with_middles(batch *self, gr_finalizer kind) {
     if (squares(kind))
         survey(self, self->leaving, self->entering);
     for (int lane = 0; self->middles && lane < lanes; lane++) {
-        const gr_window_total *middle = self->middles + lane * self->total_step;
+        const gr_window_total *middle = self->middles + lane;
         self->count[lane] = middle->count;
         self->is_spoilt |= middle->is_spoilt != 0;
         total t = of_enclosure(middle->sum);

@@ -34,7 +34,7 @@ struct Crew {
     // A barrier must come between two calls for one type.
     template <class T, class Merge>
     GR_METHOD T with_other_warps(T found, T leaving, T entering, Merge merged) const {
-        GR_SHARED uint64_t words[2 * GR_BLOCK / GR_WARP * ((sizeof(T) + 7) / 8)];
+        alignas(T) GR_SHARED char words[2 * GR_BLOCK / GR_WARP * sizeof(T)];
         auto *of_warp = reinterpret_cast<T(*)[2]>(words);
         const uint32_t own = thread_index() / GR_WARP;
         if (lane % GR_WARP == 0) {

@@ -1,5 +1,5 @@
-// Loads the elements of rolling windows, and stages them (reducers/window.h). A Word holds a float
-// if the elements and the results are all floats of up to 32 bits, and otherwise a double.
+// Reads and writes the elements of rolling windows. A Word holds a float if the elements and the
+// results are all floats of up to 32 bits, and otherwise a double.
 #pragma once
 
 #include "device/lines/team.cuh"
@@ -8,6 +8,9 @@
 
 template <class Word>
 constexpr gr_type STAGED_TYPE = sizeof(Word) == 4 ? GR_FLOAT32 : GR_FLOAT64;
+
+template <class Word>
+constexpr Word NAN_WORD = sizeof(Word) == 4 ? 0x7FC00000 : (Word)0x7FF8000000000000;
 
 template <class Word>
 GR_INLINE auto real_in(Word x) {
@@ -23,12 +26,32 @@ GR_INLINE Word word_of(Real value) {
         return gr_bits_of_double(value);
 }
 
+// Whether it is a staged element or a result, and not GR_NO_ELEMENT or GR_UNPROVED.
 template <class Word>
 GR_INLINE bool is_there(Word x) {
+    return (uint32_t)(x >> (8 * sizeof(Word) - 32)) != (uint32_t)GR_NO_ELEMENT;
+}
+
+template <class Word>
+GR_INLINE Word converted(const gr_recipe &recipe, Word bits) {
     if constexpr (sizeof(Word) == 4)
-        return x != (Word)GR_NO_ELEMENT;
+        return recipe.x_type == GR_FLOAT16 ? word_of<Word>(float_of_half((uint16_t)bits))
+                                           : bits << 16;
     else
-        return (uint32_t)(x >> 32) != (uint32_t)GR_NO_ELEMENT;
+        return word_of<Word>(gr_window_value(&recipe, recipe.x_type, bits));
+}
+
+// Stages an element that is `kept`. Where a window must be full, one that is not might as well be
+// a NaN, and then nothing need be counted.
+template <class Word>
+GR_INLINE Word staged(const gr_window_args &plan, Word x, bool kept) {
+    const gr_recipe &recipe = plan.reduction.recipe;
+    const Word missing = plan.needs_all ? NAN_WORD<Word> : (Word)GR_NO_ELEMENT;
+    const auto value = real_in(x);
+    return !kept              ? missing
+           : value == value   ? x ^ (Word)gr_staged_sign(&recipe, STAGED_TYPE<Word>)
+           : recipe.skips_nan ? missing
+                              : NAN_WORD<Word>;
 }
 
 // These round a result, which is the positive quiet NaN if it is any.
@@ -45,89 +68,16 @@ GR_INLINE uint16_t float16_of(uint32_t bits) {
     return (uint16_t)(size == size ? rounded | bits >> 31 << 15 : gr_nan_bits(GR_FLOAT16));
 }
 
-// The positions of one line that a thread loads: `count` of them, 2^step_bits apart.
-struct Places {
-    uint32_t line;
-    int32_t first;
-    uint32_t step_bits;
-    int32_t count;
-};
-
 // How many of the positions from `first` on, 2^step_bits apart, lie before `end`.
 GR_INLINE int32_t steps_before(int32_t end, int32_t first, uint32_t step_bits) {
     return greatest(end - first + (1 << step_bits) - 1, 0) >> step_bits;
 }
 
-template <int COUNT>
-GR_NOINLINE uint32_t without_masked(const gr_args &args, Places places, uint32_t kept) {
-    return apply_masks<COUNT>(args, places.line, kept,
-                              [&](int i) { return places.first + (i << places.step_bits); });
+// Returns a bit for each of the first `count` such positions, which is set if it is in the line.
+// The count is below 64.
+GR_INLINE uint64_t steps_inside(const gr_window_args &plan, int32_t first, uint32_t step_bits,
+                                int32_t count) {
+    const int32_t begin = least(steps_before(0, first, step_bits), count);
+    const int32_t end = least(steps_before(plan.tiles.elements, first, step_bits), count);
+    return (((uint64_t)1 << end) - 1) >> begin << begin;
 }
-
-template <class Word, int COUNT>
-GR_NOINLINE void load_converted(const gr_args &args, const char *address, int64_t step,
-                                uint32_t kept, Word *x) {
-    const gr_type type = args.recipe.x_type;
-    with_word_of_size(args.slab.operand[GR_VALUES].size, [&](auto stored) {
-        using Stored = decltype(stored);
-        if constexpr (sizeof(Word) == 8 || sizeof(Stored) == 2) {
-            GR_UNROLL
-            for (int i = 0; i < COUNT; i++, address += step)
-                x[i] = kept >> i & 1 ? load_element<Stored>(address) : 0;
-        }
-    });
-    if constexpr (sizeof(Word) == 4) {
-        GR_UNROLL
-        for (int i = 0; i < COUNT; i++)
-            x[i] = type == GR_FLOAT16 ? word_of<Word>(float_of_half((uint16_t)x[i])) : x[i] << 16;
-    } else {
-        GR_NO_UNROLL
-        for (int i = 0; i < COUNT; i++)
-            x[i] = word_of<Word>(gr_window_value(&args.recipe, type, x[i]));
-    }
-}
-
-// Loading and staging are apart, so that a thread can have the loads of two runs under way.
-template <class Word, int COUNT>
-struct Run {
-    Word x[COUNT];
-    uint32_t kept;
-
-    GR_METHOD Run(const gr_window_args &plan, const char *origin, Places places) {
-        const gr_args &args = plan.reduction;
-        const int32_t begin = least(steps_before(0, places.first, places.step_bits), COUNT);
-        const int32_t end = least(steps_before(plan.tiles.elements, places.first, places.step_bits),
-                                  least(places.count, COUNT));
-        kept = ((1U << end) - 1) >> begin << begin;
-        if (args.slab.operands > GR_FIRST_LISTED)
-            kept = without_masked<COUNT>(args, places, kept);
-        const int64_t stride = args.slab.reduced.step[0][GR_VALUES];
-        const int64_t step = stride * (1 << places.step_bits);
-        const char *address = origin + places.first * stride;
-        if (args.recipe.x_type == STAGED_TYPE<Word>) {
-            GR_UNROLL
-            for (int i = 0; i < COUNT; i++, address += step)
-                x[i] = kept >> i & 1 ? load_element<Word>(address) : (Word)GR_NO_ELEMENT;
-        } else {
-            Word converted[COUNT];
-            load_converted<Word, COUNT>(args, address, step, kept, converted);
-            GR_UNROLL
-            for (int i = 0; i < COUNT; i++)
-                x[i] = kept >> i & 1 ? converted[i] : (Word)GR_NO_ELEMENT;
-        }
-    }
-
-    // With SUMS, this notes in `is_spoilt` whether the element is huge.
-    template <bool SUMS>
-    GR_METHOD Word staged(const gr_window_args &plan, int i, bool &is_spoilt) const {
-        const gr_recipe *recipe = &plan.reduction.recipe;
-        const auto value = real_in(x[i]);
-        if constexpr (SUMS && sizeof(Word) == 8)
-            is_spoilt |= gr_is_huge(plan.tiles.huge, value);
-        const Word sign = (Word)gr_staged_sign(recipe, STAGED_TYPE<Word>);
-        const Word nan = (Word)gr_staged_nan(recipe, STAGED_TYPE<Word>);
-        if constexpr (SUMS)
-            return (value != value) & (kept >> i & 1) ? nan : x[i];
-        return value == value ? x[i] ^ sign : kept >> i & 1 ? nan : x[i];
-    }
-};

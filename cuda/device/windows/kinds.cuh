@@ -2,7 +2,7 @@
 //
 //     Total                              of which all zeros is that of no elements
 //     Total begin(plan, outset, middle)  readies it for a tile, and returns the middle's total
-//     Total add(total, staged element)
+//     Total add(total, cell)             see RealCells
 //     Total merge(total, total)
 //     Word quickly<...>(plan, total, divisor, ...)   rounds with no branch, in the usual cases
 //     gr_result slowly(plan, total, count, framed)   rounds all that the total proves
@@ -47,7 +47,7 @@ struct Survey {
 // What a tile's windows start from, besides their middle.
 struct Outset {
     gr_survey survey;
-    double first; // of the elements that enter
+    bool is_in_all; // the shift is in every window
 };
 
 // What a variance needs of its tile. It lies in memory, since only the rare paths read all of it.
@@ -65,8 +65,8 @@ struct Framed {
         frame = in_middle > 0 ? gr_frame_of_middle(recipe, *middle, outset.survey, &sums)
                               : gr_window_frame_of(recipe->x_type == GR_FLOAT64, outset.survey);
         precision = of_kind;
-        error = gr_spread_error_of(&frame, in_middle + 2 * plan.tiles.length, precision);
-        holds_shift = outset.first == frame.shift;
+        error = gr_spread_error_of(&frame, in_middle + plan.halo + plan.tiles.length, precision);
+        holds_shift = outset.is_in_all || in_middle > 0;
         return sums;
     }
 
@@ -102,12 +102,30 @@ GR_INLINE Word word_if(const gr_window_args &plan, bool proved, double value) {
     return proved ? word_of<Word>(value) : (Word)GR_UNPROVED;
 }
 
+// The kinds that add share this. Their cells hold the staged elements themselves.
+template <class Word, bool SQUARES>
+struct RealCells {
+    static constexpr bool SUMS = true, SURVEYS = SQUARES;
+    static constexpr gr_finalizer SECOND = SQUARES ? GR_DEVIATION : GR_MEAN;
+    Word neutral = 0; // the cell that adds nothing
+
+    GR_INLINE Word cell_of(Word x) {
+        return x;
+    }
+
+    GR_INLINE Word element_in(Word cell) {
+        return cell;
+    }
+
+    GR_INLINE bool has_element(Word cell) {
+        return is_there(cell);
+    }
+};
+
 // A sum of narrow floats lies between two doubles, which are mostly equal.
-struct NarrowSums {
+struct NarrowSums : RealCells<uint32_t, false> {
     using Word = uint32_t;
     using Total = Bounds;
-    static constexpr bool SUMS = true, SURVEYS = false;
-    static constexpr gr_finalizer SECOND = GR_MEAN;
 
     GR_METHOD Total begin(const gr_window_args &, Outset, const gr_window_total *middle,
                           Framed &) const {
@@ -121,7 +139,7 @@ struct NarrowSums {
     }
 
     GR_METHOD Total add(Total total, Word x) const {
-        total.add(real_in(is_there(x) ? x : 0));
+        total.add(real_in(x));
         return total;
     }
 
@@ -158,11 +176,9 @@ struct NarrowSums {
 
 // A sum of doubles is a head, and bounds on what that lacks.
 template <class Bits>
-struct WideSums {
+struct WideSums : RealCells<Bits, false> {
     using Word = Bits;
     using Total = LongSum;
-    static constexpr bool SUMS = true, SURVEYS = false;
-    static constexpr gr_finalizer SECOND = GR_MEAN;
 
     GR_METHOD Total begin(const gr_window_args &, Outset, const gr_window_total *middle,
                           Framed &) const {
@@ -174,7 +190,7 @@ struct WideSums {
     }
 
     GR_METHOD Total add(Total total, Word x) const {
-        total.add(real_in(is_there(x) ? x : 0));
+        total.add(real_in(x));
         return total;
     }
 
@@ -221,26 +237,24 @@ struct WideSums {
 };
 
 // For narrow floats, S and Q are one double each.
-struct NarrowSpreads {
+struct NarrowSpreads : RealCells<uint32_t, true> {
     using Word = uint32_t;
     struct Total {
         double sum, squares;
     };
-    static constexpr bool SUMS = true, SURVEYS = true;
-    static constexpr gr_finalizer SECOND = GR_DEVIATION;
-    Word shift_bits;
+
     double shift;
 
     GR_METHOD Total begin(const gr_window_args &plan, Outset outset, const gr_window_total *middle,
                           Framed &framed) {
         const gr_deviations sums = framed.begin(plan, outset, middle, plan.of_doubles);
         shift = framed.frame.shift;
-        shift_bits = word_of<Word>(shift);
+        neutral = word_of<Word>(shift);
         return {sums.sum.high, sums.squares.head};
     }
 
     GR_METHOD Total add(Total total, Word x) const {
-        const double distance = real_in(is_there(x) ? x : shift_bits) - shift;
+        const double distance = real_in(x) - shift;
         return {total.sum + distance, fma(distance, distance, total.squares)};
     }
 
@@ -277,12 +291,10 @@ struct NarrowSpreads {
 };
 
 template <class Bits>
-struct WideSpreads {
+struct WideSpreads : RealCells<Bits, true> {
     using Word = Bits;
     using Total = gr_deviations;
-    static constexpr bool SUMS = true, SURVEYS = true;
-    static constexpr gr_finalizer SECOND = GR_DEVIATION;
-    Word shift_bits;
+
     double shift, scale;
 
     GR_METHOD Total begin(const gr_window_args &plan, Outset outset, const gr_window_total *middle,
@@ -290,12 +302,12 @@ struct WideSpreads {
         const gr_deviations sums = framed.begin(plan, outset, middle, plan.of_pairs);
         scale = sizeof(Word) == 8 ? gr_inverse_of_power(framed.frame.unit) : 1;
         shift = framed.frame.shift * scale;
-        shift_bits = word_of<Word>(framed.frame.shift);
+        this->neutral = word_of<Word>(framed.frame.shift);
         return sums;
     }
 
     GR_METHOD Total add(Total total, Word x) const {
-        return gr_deviations_add(total, real_in(is_there(x) ? x : shift_bits), scale, shift);
+        return gr_deviations_add(total, real_in(x), scale, shift);
     }
 
     GR_INLINE Total merge(Total a, Total b) {
@@ -327,12 +339,13 @@ struct WideSpreads {
     }
 };
 
-// The key of no element is zero, and that of the staged NaN beats every number's.
+// A cell is an ordered key. That of no element is zero, and that of a NaN beats every number's.
 template <class Bits>
 struct Extremes {
     using Word = Bits;
     using Total = Word;
     static constexpr bool SUMS = false, SURVEYS = false;
+    static constexpr Word neutral = 0;
     static constexpr int KEY_SHIFT = 64 - 8 * sizeof(Word);
     static constexpr Word SIGN = (Word)1 << (8 * sizeof(Word) - 1);
 
@@ -341,8 +354,20 @@ struct Extremes {
         return middle ? (Word)(middle->key >> KEY_SHIFT) : 0;
     }
 
-    GR_METHOD Total add(Total total, Word x) const {
-        return greatest(total, (Word)(x & SIGN ? ~x : x | SIGN));
+    GR_INLINE Word cell_of(Word x) {
+        return x ^ (Word)((0 - (x >> (8 * sizeof(Word) - 1))) | SIGN);
+    }
+
+    GR_INLINE Word element_in(Word key) {
+        return key ^ (Word)(((key >> (8 * sizeof(Word) - 1)) - 1) | SIGN);
+    }
+
+    GR_INLINE bool has_element(Word key) {
+        return key != 0;
+    }
+
+    GR_METHOD Total add(Total total, Word key) const {
+        return greatest(total, key);
     }
 
     GR_INLINE Total merge(Total a, Total b) {
@@ -355,25 +380,26 @@ struct Extremes {
 
     // This is all its rounding.
     GR_INLINE Word element_of(const gr_window_args &plan, Total key) {
-        const Word x = key & SIGN ? key ^ SIGN : ~key;
+        const Word x = element_in(key);
         const Word sign = (Word)gr_staged_sign(&plan.reduction.recipe, STAGED_TYPE<Word>);
         return x == (Word)gr_nan_bits(STAGED_TYPE<Word>) ? x : x ^ sign;
     }
 };
 
-// A total, and how many elements it has.
-template <class Kind>
+// A total, and with COUNTS how many elements it has. Without, every cell must have an element.
+template <class Kind, bool COUNTS>
 struct Counted {
-    static constexpr int WORDS = sizeof(typename Kind::Total) / 4 + 1;
+    static constexpr int WORDS = sizeof(typename Kind::Total) / 4 + COUNTS;
     typename Kind::Total total;
     int32_t count;
 
     GR_INLINE Counted merge(Counted a, Counted b) {
-        return {Kind::merge(a.total, b.total), a.count + b.count};
+        return {Kind::merge(a.total, b.total), COUNTS ? a.count + b.count : 0};
     }
 
-    GR_METHOD void add(const Kind &kind, typename Kind::Word x) {
-        total = kind.add(total, x);
-        count += is_there(x);
+    GR_METHOD void add(const Kind &kind, typename Kind::Word cell) {
+        const bool counts = !COUNTS || Kind::has_element(cell);
+        total = kind.add(total, counts ? cell : +kind.neutral);
+        count += COUNTS && counts;
     }
 };

@@ -35,8 +35,7 @@ template <class Kind, class Word = typename Kind::Word>
 GR_NOINLINE Word round_alone(const gr_window_args &plan, typename Kind::Total total, int32_t count,
                              const Framed *framed) {
     const gr_recipe &recipe = plan.reduction.recipe;
-    if (Kind::is_nan(total))
-        return (Word)gr_nan_bits(STAGED_TYPE<Word>);
+
     const gr_window_divisor divisor = gr_window_divisor_of(Kind::SURVEYS, count, plan.quick_ddof);
     Word word = 0;
     with_choices<Kind>(
@@ -50,49 +49,47 @@ GR_NOINLINE Word round_alone(const gr_window_args &plan, typename Kind::Total to
     return result.proved ? word_of<Word>(gr_real_value(recipe.result_type, result.bits)) : word;
 }
 
-// Only the first `wanted` windows are real. Returns whether any of those stays unproved.
-template <class Kind, int COUNT, class Word>
-GR_INLINE bool round_together(const gr_window_args &plan, const Counted<Kind> (&windows)[COUNT],
-                              int wanted, Scaling scaling, const Framed &framed,
-                              Word (&results)[COUNT]) {
-    constexpr Word NOT_ENOUGH = sizeof(Word) == 4 ? 0x7FC00000 : (Word)0x7FF8000000000000;
+// Returns whether any of the windows stays unproved.
+template <class Kind, bool COUNTS, int SIZE, class Word>
+GR_INLINE bool round_together(const gr_window_args &plan,
+                              const Counted<Kind, COUNTS> (&windows)[SIZE], Scaling scaling,
+                              const Framed &framed, Word (&results)[SIZE]) {
     const gr_recipe &recipe = plan.reduction.recipe;
+    const auto if_enough = [&](int i, Word word) {
+        return COUNTS && windows[i].count < plan.tiles.min_count ? NAN_WORD<Word> : word;
+    };
     if constexpr (!Kind::SUMS) {
         GR_UNROLL
-        for (int i = 0; i < COUNT; i++)
-            results[i] = windows[i].count < plan.tiles.min_count
-                             ? NOT_ENOUGH
-                             : Kind::element_of(plan, windows[i].total);
+        for (int i = 0; i < SIZE; i++)
+            results[i] = if_enough(i, Kind::element_of(plan, windows[i].total));
         return false;
     } else {
         // Doubles are seldom rounded to another type, so that is left to `round_alone`.
         const bool narrows = recipe.result_type != STAGED_TYPE<Word>;
+        bool is_done = true;
         with_choices<Kind>(recipe, sizeof(Word) == 4 && narrows, [&](auto second, auto of_type) {
             constexpr bool DIVIDES = Kind::SURVEYS || decltype(second)::IS;
             GR_UNROLL
-            for (int i = 0; i < COUNT; i++) {
+            for (int i = 0; i < SIZE; i++) {
                 const Word word =
                     Kind::template quickly<decltype(second)::IS, decltype(of_type)::IS>(
                         plan, windows[i].total, plan.full, scaling);
                 const bool is_usual = (!DIVIDES || windows[i].count == plan.tiles.window) &
                                       (sizeof(Word) == 4 || !narrows);
-                results[i] = is_usual ? word : (Word)GR_UNPROVED;
+                results[i] = if_enough(i, is_usual ? word : (Word)GR_UNPROVED);
+                is_done &= is_there(results[i]);
             }
         });
-        bool is_done = true;
-        GR_UNROLL
-        for (int i = 0; i < COUNT; i++) {
-            results[i] =
-                (windows[i].count < plan.tiles.min_count) | (i >= wanted) ? NOT_ENOUGH : results[i];
-            is_done &= is_there(results[i]);
-        }
         if (is_done)
             return false;
         bool is_unproved = false;
         GR_UNROLL
-        for (int i = 0; i < COUNT; i++) {
+        for (int i = 0; i < SIZE; i++) {
             if (!is_there(results[i]))
-                results[i] = round_alone<Kind>(plan, windows[i].total, windows[i].count, &framed);
+                results[i] =
+                    Kind::is_nan(windows[i].total)
+                        ? NAN_WORD<Word>
+                        : round_alone<Kind>(plan, windows[i].total, windows[i].count, &framed);
             is_unproved |= !is_there(results[i]);
         }
         return is_unproved;

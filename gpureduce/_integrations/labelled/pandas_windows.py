@@ -154,7 +154,7 @@ class Rolling:
     def _apply(self, name: str, args: tuple[Any, ...], kwargs: Options) -> Any:
         host = self._host
         options = bind(host, name, args, kwargs, _ARGUMENTS, ["q"] * (name == "quantile"))
-        if name == "quantile" and not (is_number(q := options.get("q")) and 0 <= q <= 1):
+        if name == "quantile" and not (is_number(q := options.get("q", np.nan)) and 0 <= q <= 1):
             raise ValueError(f"quantile value {q!r} not in [0, 1]")
         if options.get("interpolation", "linear") not in get_args(Method):
             raise ValueError(f"Interpolation {options['interpolation']!r} is not supported")
