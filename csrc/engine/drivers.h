@@ -14,3 +14,6 @@ gr_driver gr_drive_segments;
 
 // Writes running sums (reducers/scan.h).
 gr_driver gr_drive_scan;
+
+// Reduces rolling windows (reducers/window.h).
+gr_driver gr_drive_windows;

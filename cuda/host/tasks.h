@@ -13,6 +13,7 @@ bool gr_launch_scatter(const gr_launcher *self);    // GR_SCATTER
 bool gr_launch_few_labels(const gr_launcher *self); // the same, if gr_few_labels_cost is the less
 bool gr_launch_scan(const gr_launcher *self);       // GR_SCAN
 bool gr_launch_selection(const gr_launcher *self);  // GR_SELECT, GR_COUNT_KEYS, GR_NARROW_SEARCHES
+bool gr_launch_windows(const gr_launcher *self);    // GR_ROLL
 bool gr_launch_expansions(const gr_launcher *self); // any task of theirs
 
 double gr_few_labels_cost(const gr_device *device, const gr_job *job);

@@ -141,7 +141,7 @@ def _along_one_axis(
 
 def _shape_for_caller(call: Call, spec: ResultSpec, whole: Shape, size: int) -> Shape:
     reduced = spec.reduced
-    if call.operation.scans:
+    if call.operation.keeps_shape:
         return whole if whole and call.axis is not None else (math.prod(whole),)
     if call.operation.makes_groups:
         shape = (*whole[: reduced[0]], size, *whole[reduced[-1] + 1 :]) if reduced else (size,)
@@ -202,7 +202,7 @@ def _repeater_for(kind: type) -> Callable[..., Sequence[Array]] | None:
 def _key_of(call: Call) -> tuple[Hashable, list[Any]]:
     """Return all that a call's work depends on besides its arrays, or None; and those arrays."""
     operands, groups = [call.x, call.y, call.weights, call.where], call.groups
-    plain = [call.axis, call.keepdims, call.ddof, call.fill, call.checks, call.initial]
+    plain = [call.axis, call.keepdims, call.ddof, call.fill, call.checks, call.window, call.initial]
     key: list[object] = [call.operation.number, call.strategy]
     is_keyed = call.out is call.device is call.stream is explanations() is None
     if groups is not None:

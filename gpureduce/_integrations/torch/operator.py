@@ -37,6 +37,7 @@ from gpureduce._autodiff.primitive import (
 )
 from gpureduce._autodiff.rules import WITHOUT_RESULT
 from gpureduce._autodiff.sparse import Cut, run_in_parts
+from gpureduce._autodiff.windows import require_derivative
 from gpureduce._base.call import Call
 from gpureduce._base.dtypes import BOOL
 from gpureduce._base.operations import OPERATIONS, Grouping
@@ -157,6 +158,8 @@ def _token_of(*_description: Hashable) -> Hashable:
 def _saving_of(
     primitive: Primitive, size: int, arrays: Sequence[torch.Tensor], drops_axes: bool = False
 ) -> _Saving:
+    if any(array.requires_grad for array in arrays):
+        require_derivative(primitive)
     dropped = tuple(sorted(primitive.axes, reverse=True)) if drops_axes else ()
     first = arrays[0].shape, arrays[0].dtype, arrays[0].device
     # A memo holds arrays, and there can be millions of edges or fractions.
