@@ -16,6 +16,7 @@ from gpureduce._api.counts import (
     count_neq,
     count_nonzero,
 )
+from gpureduce._api.covariance import corrcoef, cov
 from gpureduce._api.explain import explain
 from gpureduce._api.extremes import (
     argmax,
@@ -80,6 +81,7 @@ __all__ = [
     "argmin",
     "average",
     "bincount",
+    "corrcoef",
     "count_eq",
     "count_geq",
     "count_gt",
@@ -87,6 +89,7 @@ __all__ = [
     "count_lt",
     "count_neq",
     "count_nonzero",
+    "cov",
     "cumsum",
     "devices",
     "dot",

@@ -200,6 +200,10 @@ typedef void gr_add_scattered(const gr_scattered_rows *rows);
 // Numbers the slots that it cannot prove from `unproved` on, and returns the next number.
 typedef uint32_t gr_round_scattered(const gr_scattered_slots *slots, uint32_t unproved);
 
+// Each of these takes one step of a covariance, for a piece of a tile (cpu/covariance/panel.h).
+typedef struct gr_panel gr_panel;
+typedef void gr_panel_loop(gr_panel *panel);
+
 // Terms are computed in whole blocks, in a buffer for each temporary and four more.
 enum { GR_TERM_BLOCK = 32, GR_TERM_BUFFERS = GR_MOST_TEMPORARIES + 4 };
 
@@ -277,6 +281,7 @@ typedef struct {
     gr_add_stretch *add_stretch;
     gr_add_scattered *add_scattered;
     gr_round_scattered *round_scattered;
+    gr_panel_loop *survey_panel, *multiply_panel, *round_panel;
     gr_compute_chunk *compute_chunk;
     gr_expand *expand;
     gr_extend_sums *extend_scan;

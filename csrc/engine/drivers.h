@@ -12,6 +12,9 @@ gr_driver gr_drive_groups;
 // the labels if the job has labels.
 gr_driver gr_drive_segments;
 
+// Finds covariances or correlations (engine/covariance.h).
+gr_driver gr_drive_covariance;
+
 // Finds the quantiles (reducers/quantile.h) of lines or of groups.
 gr_driver gr_drive_quantiles;
 

@@ -73,3 +73,11 @@ bool gr_prepare(gr_execution *execution, const gr_array *const *inputs, int coun
                      : choose_for_host_data(execution, rule, error)) &&
            read_settings(execution, error);
 }
+
+void gr_report_device(const gr_execution *execution) {
+    gr_report *report = execution->report;
+    if (execution->device == GR_CPU)
+        gr_report_line(report, "device: cpu, because %s", execution->reason);
+    else
+        gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
+}

@@ -29,3 +29,6 @@ typedef enum {
 // be changing it.
 bool gr_prepare(gr_execution *execution, const gr_array *const *inputs, int count,
                 const gr_array *out, gr_host_data_rule rule, gr_error *error);
+
+// Says in the execution's report which device was chosen, and why.
+void gr_report_device(const gr_execution *execution);

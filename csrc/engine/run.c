@@ -197,10 +197,7 @@ static bool explain_job(const gr_request *request, const gr_result_spec *spec,
                         const gr_runner *runner, gr_job *job, gr_error *error) {
     const gr_execution *execution = runner->execution;
     gr_report *report = job->report = execution->report;
-    if (execution->device == GR_CPU)
-        gr_report_line(report, "device: cpu, because %s", execution->reason);
-    else
-        gr_report_line(report, "device: cuda:%d, because %s", execution->device, execution->reason);
+    gr_report_device(execution);
     gr_report_line(report, "types: %s to %s%s", gr_dtype_names[request->argument[0]->dtype],
                    request->makes_states ? "exact partial sums" : gr_dtype_names[spec->dtype],
                    execution->force_exact ? ", with the exact pass forced" : "");

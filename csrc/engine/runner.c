@@ -43,6 +43,7 @@ static bool drive(gr_backend *backend, const gr_job *job, gr_error *error) {
     case GR_GROUP:
         return (job->result_axis.exists ? gr_drive_quantiles : gr_drive_groups)(backend, job,
                                                                                 error);
+    case GR_COVARY: return gr_drive_covariance(backend, job, error);
     case GR_ROUND_STATES: return gr_drive_rounding(backend, job, error);
     case GR_SCAN: return gr_drive_scan(backend, job, error);
     case GR_SELECT: return gr_drive_quantiles(backend, job, error);

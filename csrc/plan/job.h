@@ -37,6 +37,7 @@ typedef struct gr_terms gr_terms;
 typedef struct gr_members gr_members;
 typedef struct gr_segments gr_segments;
 typedef struct gr_gather gr_gather;
+typedef struct gr_covariance_job gr_covariance_job;
 typedef struct gr_expansion_job gr_expansion_job;
 typedef struct gr_flag gr_flag;
 
@@ -86,6 +87,8 @@ typedef struct {
         const gr_chunks *chunks;     // of a GR_ADD_CHUNKS job
         gr_flag *bad_label;          // of a GR_SCATTER job
         const gr_gather *gather;     // of a job whose inputs are GR_GATHERED
+        // of a GR_COVARY job
+        const gr_covariance_job *covariance;
         // of a job on expansions (reducers/expansions.h)
         const gr_expansion_job *expansions;
     };

@@ -18,6 +18,7 @@ const gr_task_traits gr_tasks[GR_TASKS] = {
     [GR_MERGE_TALLY] = {.reads_tally = true},
     [GR_SCAN_COUNTS] = {.comes_cut = true},
     [GR_REDUCE_SEGMENTS] = {.comes_cut = true},
+    [GR_COVARY] = {.comes_cut = true},
     [GR_SCATTER] = {.comes_cut = true, .reads_groups = true},
     [GR_SCAN] = {.comes_cut = true},
     [GR_SELECT] = {.comes_cut = true},

@@ -17,7 +17,8 @@
     X(copy) X(copy_beside) X(copy_into) X(edges_beside) X(take) X(round_states) X(merge_states) \
     X(round_states_onto) X(sum_tally) X(merge_tally) X(clear_tally) X(export_dlpack) \
     X(gpu_count) X(check_gpu) X(new_array) X(order) X(synchronize) X(wait_for_gpu) X(mark) \
-    X(exact_outputs) X(merge_expansions) X(widen_expansions)
+    X(exact_outputs) X(merge_expansions) X(widen_expansions) \
+    X(covariance) X(round_covariances)
 
 #define GR_OTHER_FUNCTIONS(X) \
     X(describe) X(explanations) X(swap_explanations) X(evaluate) \

@@ -65,6 +65,11 @@
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \
     X(NARROW_SEARCHES, narrow_searches, selection, )                                               \
                                                                                                    \
+    X(SURVEY_VARIABLES, survey_variables, covariance_products, )                                   \
+    X(MULTIPLY_TILES, multiply_tiles, covariance_products, .waits = true)                          \
+    X(CARRY_TILES, carry_tiles, covariance_results, .waits = true)                                 \
+    X(ROUND_TILES, round_tiles, covariance_results, .waits = true)                                 \
+                                                                                                   \
     X(ADD_TO_EXPANSIONS, add_to_expansions, expansions, )                                          \
     X(MERGE_EXPANSIONS, merge_expansions, expansions, )                                            \
     X(OUTGROW_EXPANSIONS, outgrow_expansions, expansions, )                                        \

@@ -15,6 +15,7 @@
     GR_REDUCER_TABLE(X)                                                                        \
     X(_, second_stage, _) X(_, chunks, _) X(_, evaluate, _) X(_, fused_32bit, _)                   \
     X(_, fused_64bit, _) X(_, fused_in_float32, _) X(_, exact_terms, _) X(_, groups, _)            \
+    X(_, covariance_products, _) X(_, covariance_results, _)                                       \
     X(_, take, _) X(_, sort, _) X(_, segment_walks, _) X(_, segment_stages, _) X(_, scan, _)       \
     X(_, selection, _) X(_, elementwise, _) X(_, tally, _) X(_, strategies, _)                   \
     X(_, scatter, _) X(_, exact_scatter, _) X(_, expansions, _)

@@ -289,6 +289,7 @@ static const struct {
     [GR_SCAN_COUNTS] = {.launch = gr_launch_count_scan},
     [GR_REDUCE_SEGMENTS] = {.launch = gr_launch_segments},
     [GR_SCATTER] = {.launch = gr_launch_scatter},
+    [GR_COVARY] = {.launch = gr_launch_covariance},
     [GR_TAKE] = {.launch = gr_launch_take},
     [GR_ROUND_TALLY] = {.per_output = GR_ROUND_TALLY_KERNEL},
     [GR_MERGE_TALLY] = {.per_output = GR_MERGE_TALLY_KERNEL},

@@ -5,6 +5,7 @@
 #include "plan/slabs.h"
 
 bool gr_launch_take(const gr_launcher *self);       // GR_TAKE
+bool gr_launch_covariance(const gr_launcher *self); // GR_COVARY
 bool gr_launch_chunks(const gr_launcher *self);     // GR_ADD_CHUNKS
 bool gr_launch_placing(const gr_launcher *self);    // GR_ADD_TO_GROUPS, if the table has `members`
 bool gr_launch_count_scan(const gr_launcher *self); // GR_SCAN_COUNTS

@@ -18,7 +18,7 @@ class Stored:
         # netCDF4 scales what it reads, so the values need not have the type that is stored.
         self.dtype = self[(slice(1),) * self.ndim].dtype
         chunks = source.chunking() if hasattr(source, "chunking") else source.chunks
-        self._chunks = chunks if isinstance(chunks, list | tuple) else (1,) * self.ndim
+        self.chunks = chunks if isinstance(chunks, list | tuple) else (1,) * self.ndim
 
     def __getitem__(self, index: tuple[slice, ...]) -> Any:
         return self._source[index]
@@ -31,7 +31,7 @@ class Stored:
 
         A piece then has few outputs, whose exact sums take more memory than their elements.
         """
-        lengths = zip(self.shape, self._chunks, uncut, strict=True)
+        lengths = zip(self.shape, self.chunks, uncut, strict=True)
         shape = [length if is_uncut else min(length, chunk) for length, chunk, is_uncut in lengths]
         order = sorted(range(self.ndim), key=lambda axis: (not reduced[axis], -axis))
         # The last axis comes first all the same, since short runs are slow to read.
