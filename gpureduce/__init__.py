@@ -43,6 +43,7 @@ from gpureduce._api.groupby import (
     group_var,
 )
 from gpureduce._api.groups import Groups
+from gpureduce._api.histogramdd import histogram2d, histogramdd
 from gpureduce._api.histograms import bincount, histogram
 from gpureduce._api.logsumexp import group_logsumexp, logsumexp
 from gpureduce._api.moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
@@ -111,6 +112,8 @@ __all__ = [
     "group_sum",
     "group_var",
     "histogram",
+    "histogram2d",
+    "histogramdd",
     "logsumexp",
     "map",
     "max",

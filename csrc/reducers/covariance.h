@@ -323,6 +323,11 @@ GR_INLINE double gr_scaled(double value, double shift, double factor) {
     return gr_is_finite(value) ? scaled : 0;
 }
 
+GR_INLINE double gr_part_of_square(double scaled, int digit) {
+    const gr_pair64 square = gr_two_product64(scaled, scaled);
+    return digit == 0 ? square.high : square.low;
+}
+
 // Returns the lowest digit of bits · 2^up.
 GR_INLINE uint64_t gr_shift_to_digit(uint64_t bits, int64_t up) {
     const uint64_t raised = (uint64_t)up < 64 ? bits << (up & 63) : 0;
@@ -355,9 +360,7 @@ GR_INLINE double gr_feature_of(const gr_covariance_job *job, gr_feature feature,
         return feature.kind == GR_OF_GAP ? value != value : fabs(value) == (double)INFINITY;
     if (!job->is_exact) {
         const double scaled = gr_scaled(value, scale->shift, gr_power_of_two(-scale->top));
-        return feature.kind == GR_OF_VALUE ? scaled
-               : feature.digit == 0        ? scaled * scaled
-                                           : fma(scaled, scaled, -(scaled * scaled));
+        return feature.kind == GR_OF_VALUE ? scaled : gr_part_of_square(scaled, feature.digit);
     }
     if (!gr_is_finite(value))
         return 0;

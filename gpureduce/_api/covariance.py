@@ -20,6 +20,12 @@ from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import needs_dask
 
 
+def whole_ddof(ddof: float) -> int:
+    if isinstance(ddof, str) or not abs(ddof) < 2**52 or ddof != int(ddof):
+        raise ValueError(f"ddof must be an integer below 2**52, not {ddof!r}")
+    return int(ddof)
+
+
 def _result_code(function: str, dtype: object, out: object) -> int:
     codes = {"dtype": None if dtype is None else type_code(dtype, "dtype")}
     codes["out"] = None if out is None else describe(out, "out")[1]
@@ -137,11 +143,7 @@ def cov(
     array([[1., 1.],
            [1., 4.]])
     """
-    if ddof is None:
-        ddof = 0 if bias else 1
-    elif isinstance(ddof, str) or not abs(ddof) < 2**52 or ddof != int(ddof):
-        raise ValueError(f"ddof must be an integer below 2**52, not {ddof!r}")
-    options = Options(False, rowvar, skipna, int(ddof))
+    options = Options(False, rowvar, skipna, int(not bias) if ddof is None else whole_ddof(ddof))
     return matrix_of_pairs(m, y, options, dtype, out, device, stream)
 
 

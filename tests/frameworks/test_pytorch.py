@@ -39,6 +39,7 @@ def test_the_calls_leave_out_no_function():
     from gpureduce._base.public import REDUCTIONS
 
     named = {word for name in EVERY for word in name.split()}
+    named |= {"cov", "corrcoef", "histogram2d", "histogramdd"}  # test_pairs_and_grids_traced.py
     assert {function.__name__ for function in REDUCTIONS} - named == {"add"}
 
 

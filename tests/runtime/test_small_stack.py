@@ -37,6 +37,10 @@ def arguments_of(function, matrix):
         return matrix, labels, *fractions
     if name in ("bincount", "dot"):
         return labels, matrix[:, 0]
+    if name in ("cov", "corrcoef"):
+        return (matrix.T,)
+    if name in ("histogram2d", "histogramdd"):
+        return (matrix[:, 0], matrix[:, 1]) if name == "histogram2d" else (matrix[:, :1],)
     if name == "average":
         return matrix, 0, matrix[::-1]
     takes_two = name == "vecdot" or (name.startswith("count_") and "zero" not in name)

@@ -121,12 +121,16 @@ void GR_FOR_ISA(gr_survey_panel)(gr_panel *panel) {
 // Turns a row of values into features. The rare kinds are made from the elements themselves.
 static void make_features(const gr_covariance_job *job, gr_feature feature, const gr_scale *scale,
                           int32_t number, int32_t start, int rows, double *restrict row) {
-    if (feature.kind == GR_OF_VALUE && !job->is_exact) {
+    if (feature.kind <= GR_OF_SQUARE && !job->is_exact) {
         const double shift = scale->shift;
         const double factor = gr_power_of_two(-scale->top);
         GR_SIMD
         for (int i = 0; i < rows; i++)
             row[i] = gr_scaled(row[i], shift, factor);
+        const int squared = feature.kind == GR_OF_SQUARE ? rows : 0;
+        GR_SIMD
+        for (int i = 0; i < squared; i++)
+            row[i] = gr_part_of_square(row[i], feature.digit);
     } else if (feature.kind == GR_OF_VALUE && !scale->is_rounded) {
         const int exponent = gr_feature_exponent(job, feature, scale->top);
         GR_SIMD
@@ -159,48 +163,51 @@ static void fill_side(gr_panel *panel, int side, int32_t start, int rows) {
         memset(panel->feature[side][count], 0, (size_t)whole_vectors(rows) * sizeof(double));
 }
 
-// Four running sums for each lane are enough to hide the latency of their heads.
+// These are four running sums for each lane, which are enough to hide the latency of their heads.
 typedef struct {
     double high[4][LANES], low[4][LANES];
 } runs;
 
-#define FOR_EACH_RUN(k) GR_PRAGMA(GCC unroll 4) for (int k = 0; (k) < 4; (k)++)
+#define FOR_EACH_RUN(DO) DO(0) DO(1) DO(2) DO(3)
+#define LOAD_RUN(k) gr_pair64 run##k = {all->high[k][lane], all->low[k][lane]};
+#define ADD_TO_RUN(k)                                                                              \
+    run##k = gr_add_to_run(run##k, x[(k) / 2 * GR_PANEL_PITCH + at],                               \
+                           y[(k) % 2 * GR_PANEL_PITCH + at], needs_tails);
+#define STORE_RUN(k)                                                                               \
+    run##k = gr_carry_run(run##k);                                                                 \
+    all->high[k][lane] = run##k.high;                                                              \
+    all->low[k][lane] = run##k.low;
 
-// Run k multiplies x[k / 2] by y[k % 2].
+// Multiplies two rows of x by two of y. Compilers vectorise the outer loop only if each run is a
+// variable of its own.
+GR_INLINE void extend_runs(runs *restrict all, const double *x, const double *y, int64_t steps,
+                           bool needs_tails) {
+    GR_SIMD
+    for (int64_t lane = 0; lane < LANES; lane++) {
+        FOR_EACH_RUN(LOAD_RUN)
+        int64_t step = 0;
+        do {
+            const int64_t at = step * LANES + lane;
+            FOR_EACH_RUN(ADD_TO_RUN)
+        } while (++step < steps);
+        FOR_EACH_RUN(STORE_RUN)
+    }
+}
+
 GR_INLINE void multiply_twos(const panel_row *x, const panel_row *y, int rows, bool needs_tails,
                              gr_fixed_sum *const sums[4]) {
     runs all;
-    FOR_EACH_RUN(k) {
+    for (int k = 0; k < 4; k++) {
+        GR_SIMD
         for (int lane = 0; lane < LANES; lane++) {
             all.high[k][lane] = GR_BIAS;
             all.low[k][lane] = 0;
         }
     }
-    for (int start = 0; start < rows; start += TAIL_ROWS) {
-        const int end = (int)gr_min(start + TAIL_ROWS, rows);
-        for (int row = start; row < end; row += LANES) {
-            GR_SIMD
-            for (int lane = 0; lane < LANES; lane++) {
-                FOR_EACH_RUN(k) {
-                    const gr_pair64 run = gr_add_to_run(
-                        (gr_pair64){all.high[k][lane], all.low[k][lane]}, x[k / 2][row + lane],
-                        y[k % 2][row + lane], needs_tails);
-                    all.high[k][lane] = run.high;
-                    all.low[k][lane] = run.low;
-                }
-            }
-        }
-        GR_SIMD
-        for (int lane = 0; lane < LANES; lane++) {
-            FOR_EACH_RUN(k) {
-                const gr_pair64 run =
-                    gr_carry_run((gr_pair64){all.high[k][lane], all.low[k][lane]});
-                all.high[k][lane] = run.high;
-                all.low[k][lane] = run.low;
-            }
-        }
-    }
-    FOR_EACH_RUN(k) {
+    for (int start = 0; start < rows; start += TAIL_ROWS)
+        extend_runs(&all, *x + start, *y + start, gr_min(TAIL_ROWS, rows - start) / LANES,
+                    needs_tails);
+    for (int k = 0; k < 4; k++) {
         int64_t head = 0;
         int64_t tail = 0;
         GR_SIMD_REDUCE(+, head, tail)

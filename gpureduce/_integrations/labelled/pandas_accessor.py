@@ -20,6 +20,7 @@ from gpureduce._integrations.labelled.pandas_columns import (
     stored_type,
 )
 from gpureduce._integrations.labelled.pandas_groups import GroupBy, Grouping, method_name
+from gpureduce._integrations.labelled.pandas_pairs import PAIR_METHODS, of_pairs
 from gpureduce._integrations.labelled.pandas_statistics import (
     ARGUMENTS,
     Axis,
@@ -33,6 +34,7 @@ _GROUPBY_ARGUMENTS = ("by", "level", "as_index", "sort", "group_keys", "observed
 _AXES = {0: 0, "index": 0, "rows": 0, 1: 1, "columns": 1, None: None}
 
 
+@with_methods(*PAIR_METHODS)
 @with_methods(*_METHODS)
 class Exact:
     """pandas' reductions, with the exact answer rounded once. Only the numbers differ."""
@@ -97,6 +99,8 @@ class Exact:
 
     def _apply(self, name: str, args: tuple[Any, ...], kwargs: Options) -> Any:
         host = self._host
+        if name in PAIR_METHODS:
+            return of_pairs(host, name, args, kwargs)
         options = bind(host, name, args, kwargs, ARGUMENTS)
         axis = _axis_of(host, options.get("axis", 0))
         if host.ndim == 1:

@@ -19,6 +19,7 @@ from gpureduce._integrations.labelled.pandas_columns import (
     result_type,
     stored_type,
 )
+from gpureduce._integrations.labelled.pandas_pairs import PAIR_METHODS, of_pairs_in_groups
 from gpureduce._integrations.labelled.pandas_statistics import (
     ARGUMENTS,
     Grouped,
@@ -75,7 +76,7 @@ class Grouping:
         return Rows(sizes, labels)
 
 
-@with_methods(*_AGGREGATES, "cumsum")
+@with_methods(*_AGGREGATES, "cumsum", *PAIR_METHODS)
 class GroupBy:
     """pandas' groups, with exact aggregates."""
 
@@ -168,6 +169,9 @@ class GroupBy:
             return self._cumsum(
                 bind(self._grouping.host, name, args, kwargs, ARGUMENTS, ["skipna"])
             )
+        if name in PAIR_METHODS:
+            host, selected = self._grouping.host, self._selected
+            return of_pairs_in_groups(host, selected, self._as_index, name, args, kwargs)
         index = self._grouping.sizes.index
         if name == "size":
             sizes = pd.Series(self._each(name, args, kwargs)[0][0], index)

@@ -85,6 +85,8 @@ def _needs_data(name: str, given: dict[str, object], has_members: bool) -> bool:
         return True
     if any(isinstance(given.get(key), torch.Tensor) for key in ("q", "bins", "size", "axis")):
         return True
+    if name in ("cov", "corrcoef", "histogram2d", "histogramdd"):
+        return True
     if name == "histogram":
         bins = given.get("bins", 10)
         return isinstance(bins, str) or (isinstance(bins, int) and given.get("range") is None)

@@ -1,0 +1,120 @@
+"""Labels each point with the cell of a grid that it falls in, as a formula of its coordinates."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpureduce import _core
+from gpureduce._api.gathers import take
+from gpureduce._arrays.adapter import is_lazy, is_on_gpu
+from gpureduce._map.expression import Expression
+from gpureduce._map.mapping import map
+from gpureduce._rewrites.operands import needs_dask
+
+_MOST_COMPARED = 16  # edges that a formula compares with one by one
+
+
+class _EqualBins(NamedTuple):
+    """Edges that are a start and multiples of a step, rounded as `np.linspace` rounds them."""
+
+    start: np.floating[Any]
+    step: np.floating[Any]
+    bins: int
+
+    def edge(self, number: Any) -> Any:
+        return number.astype(self.step.dtype) * self.step + self.start
+
+    def nearest_edge(self, x: Any) -> Any:
+        return np.minimum(np.rint((x - float(self.start)) * (1 / float(self.step))), self.bins - 1)
+
+    def bin_of(self, x: Any) -> Any:
+        """The guess never falls as x rises, and is right at each edge, so it is one too many at most."""
+        guess = self.nearest_edge(x)
+        return guess - (x < self.edge(guess))
+
+
+def _as_equal_bins(edges: NDArray[Any]) -> _EqualBins | None:
+    """Return a formula that gives every edge but the last, if there is one."""
+    lower, bins = edges[:-1], len(edges) - 1
+    numbers = np.arange(bins, dtype=np.float64)
+    for kind in (np.float64, np.float32):
+        with np.errstate(all="ignore"):
+            start = kind(edges[0])
+            equal = _EqualBins(start, (kind(edges[-1]) - start) / kind(bins), bins)
+            if not 1e-300 < float(equal.step) < np.inf:
+                continue
+            if (equal.edge(numbers) == lower).all() and (equal.nearest_edge(lower) == numbers).all():
+                return equal
+    return None
+
+
+def _edges_reached(edges: NDArray[Any], x: Any) -> Any:
+    return sum(((x >= edge).astype(np.int32) for edge in edges), np.int32(0))
+
+
+def _searched(edges: NDArray[Any], device: str | None, stream: object, column: object) -> Any:
+    """Store the bin of each element. A formula narrows it to a few, and each pass halves those."""
+    inner, step = edges[1:-1], 1
+    while len(inner) // step > _MOST_COMPARED:
+        step *= 2
+    coarse = partial(_edges_reached, inner[step - 1 :: step])
+    found = map(lambda x: coarse(x.astype(edges.dtype)) * step, column)._magnitudes(device, stream)
+    table = _core.copy_beside(found, edges) if is_on_gpu(found) else edges
+
+    def advance(half: int, own: Any, x: Any, edge: Any) -> Any:
+        return np.where((own + half <= len(inner)) & (x.astype(edges.dtype) >= edge), own + half, own)
+
+    while step := step // 2:
+        next_edges = take(table, map(np.add, found, step), 0, stream)
+        found = map(partial(advance, step), found, column, next_edges)._magnitudes(device, stream)
+    return found
+
+
+class Axis(NamedTuple):
+    """One coordinate's edges, in the type in which it is compared with them."""
+
+    edges: NDArray[Any]
+    bin_of: Callable[[Any], Any] | None  # for an element between the ends; None if it takes passes
+
+    @classmethod
+    def of(cls, edges: NDArray[Any], dtype: np.dtype[Any]) -> "Axis":
+        common = np.result_type(edges.dtype, dtype)
+        if common.kind == "f":
+            edges = edges.astype(np.float64)
+        else:
+            edges = edges.astype(np.uint64 if common == np.uint64 else np.int64)
+        # Integers are compared as they are, and doubles hold them all up to 2^53.
+        fits = len(edges) > 2 and (common.kind == "f" or abs(edges.astype(float)).max() < 2**53)
+        if fits and (equal := _as_equal_bins(edges.astype(np.float64))):
+            return cls(edges.astype(np.float64), equal.bin_of)
+        return cls(edges, partial(_edges_reached, edges[1:-1]) if len(edges) <= _MOST_COMPARED + 2 else None)
+
+    def search(self, column: Any, device: str | None, stream: object) -> Any:
+        search = partial(_searched, self.edges, device, stream)
+        if not needs_dask(column):
+            return search(column)
+        lazy = column if is_lazy(column) else map(lambda x: x, column)._magnitudes()
+        return lazy.map_blocks(search, meta=lazy._meta.astype(np.int32))
+
+
+def cell_labels(
+    columns: Sequence[object], axes: Sequence[Axis], cells: int, device: str | None, stream: object
+) -> Expression:
+    """Return the number of each point's cell in C order, or -1 for a point outside the grid."""
+
+    def label(*given: Any) -> Any:
+        searched, cell, is_inside = iter(given[len(axes) :]), None, None
+        for x, (edges, bin_of) in zip(given, axes, strict=False):
+            x = x.astype(edges.dtype)
+            own = bin_of(x) if bin_of else next(searched)
+            between = (x >= edges[0]) & (x <= edges[-1])
+            cell = own if cell is None else cell * np.float64(len(edges) - 1) + own
+            is_inside = between if is_inside is None else is_inside & between
+        return np.where(is_inside, cell, -1).astype(np.int32 if cells < 2**31 else np.int64)
+
+    pairs = zip(columns, axes, strict=True)
+    searched = [axis.search(column, device, stream) for column, axis in pairs if not axis.bin_of]
+    return map(label, *columns, *searched)
