@@ -13,6 +13,7 @@ from benchmarks.jobs.first_call import FirstCall
 from benchmarks.jobs.frameworks import Backward, GradientNorm, InJit
 from benchmarks.jobs.groups import Bins, ByLabels, ByMembers
 from benchmarks.jobs.maps import FORMULAS, Map
+from benchmarks.jobs.pairs import Grid, Pairs
 from benchmarks.jobs.reductions import Accumulate, Lines, OnDask, Reduce
 from benchmarks.jobs.tally import AtomicAdd
 from benchmarks.peers import MODULES
@@ -262,6 +263,41 @@ def _lines() -> Family:
     return Family(published, more)
 
 
+def _pairs() -> Family:
+    layouts = [(F32, 8), (F32, 32), (F64, 32), (F32, 64), (F32, 256)]
+    tall, wide = Pairs("cov", F64, (M, 32)), Pairs("cov", F64, (2520, 1000))
+    published: list[Job] = [
+        *(Pairs("cov", dtype, (32 * M // width, width)) for dtype, width in layouts),
+        wide,
+        replace(tall, function="corrcoef"),
+        Grid("histogram2d", F32, (16 * M,), 100),
+    ]
+    kinds = ["constant", "two values", "prices", "lognormal", "0.1% NaN", "principal components"]
+    more: list[Job] = [
+        *(Pairs("cov", dtype, (32 * M // width, width), True) for dtype, width in layouts),
+        *(job.against_itself(data=data) for job, data in product([tall, wide], kinds)),
+        *(Grid("histogram2d", F32, (16 * M,), 100, uneven=True), Grid("histogram2d", F32, (160 * M,), 100)),
+        *(replace(job, shape=(10 * job.shape[0], job.shape[1])) for job in (tall, wide)),
+    ]
+    return Family(published, more)
+
+
+def _pairs_on_one_thread() -> Family:
+    published: list[Job] = [
+        Pairs("cov", F64, (400_000, 10)),
+        Pairs("cov", F64, (20_000, 200)),
+        Pairs("corrcoef", F64, (100_000, 20), data="0.1% NaN"),
+        Grid("histogram2d", F64, (M,), 100),
+    ]
+    more: list[Job] = [
+        Pairs("cov", F64, (400_000, 10), True),
+        Pairs("cov", F64, (4_000_000, 10)),
+        Pairs("cov", F64, (100, 1000)),
+        Grid("histogram2d", F64, (M,), 100, uneven=True),
+    ]
+    return Family(*([replace(job, threads=1) for job in jobs] for jobs in (published, more)))
+
+
 def _frameworks() -> Family:
     return Family(
         [
@@ -356,6 +392,8 @@ FAMILIES = {
     "tally": _tallies(),
     "frameworks": _frameworks(),
     "lines": _lines(),
+    "pairs": _pairs(),
+    "one-thread-pairs": _pairs_on_one_thread(),
     "group-counts": _group_counts(),
     "formulas": _formulas(),
     "one-thread": _one_thread(),

@@ -23,6 +23,7 @@ MODULES = {
     "JAX": "jax",
     "Numba": "numba",
     "NumPy": "numpy",
+    "pandas": "pandas",
     "numexpr": "numexpr",
     "Dask": "dask.array",
     "float atomic": "cupy",

@@ -16,6 +16,7 @@ from benchmarks.arrays import Shape, item_size
 from benchmarks.job import Job, Method, Result
 from benchmarks.jobs.frameworks import Gradient
 from benchmarks.jobs.groups import ByLabels, Spread
+from benchmarks.jobs.pairs import Pairs
 from benchmarks.jobs.reductions import Lines, Quantiles, Reduce
 from benchmarks.run import LEGEND, Run, can_run
 
@@ -93,6 +94,15 @@ def _quantile_job(rng: random.Random, threads: int | None) -> Job:
     return Quantiles("quantile", dtype, shape, axis, count=count, threads=threads)
 
 
+def _covariance_job(rng: random.Random, threads: int | None) -> Job:
+    dtype = rng.choice(_FLOATS if threads is None else ["float32", "float64"])
+    size = _log_uniform(rng, 1e6, 500e6 if threads is None else 32e6) // item_size(dtype)
+    width = rng.choice([2, 3, 8, 13, 32, 50, 100, 257, 1000])
+    data = rng.choice(["", "", "prices", "lognormal", "two values"])
+    function, shape = rng.choice(["cov", "corrcoef"]), (size // width, width)
+    return Pairs(function, dtype, shape, rng.random() < 0.3, data, threads=threads)
+
+
 def _gradient_job(rng: random.Random, threads: int | None) -> Job:
     function = rng.choice(["sum", "mean", "var", "norm", "vecdot", "logsumexp"])
     return Gradient(function, *_matrix(rng, threads), threads=threads)
@@ -120,6 +130,7 @@ FAMILIES = {
     "logsumexp": Family(partial(_line_job, "logsumexp"), 60),
     "cumsum": Family(partial(_line_job, "cumsum"), 60),
     "quantiles": Family(_quantile_job, 60),
+    "covariances": Family(_covariance_job, 60),
     "gradients": Family(_gradient_job, 60, cpu_peer="PyTorch"),
     "group-gradients": Family(_group_gradient_job, 60, cpu_peer="PyTorch"),
 }

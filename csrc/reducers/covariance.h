@@ -376,6 +376,14 @@ GR_INLINE double gr_feature_of(const gr_covariance_job *job, gr_feature feature,
         0);
 }
 
+// Adding one product to limbs (covariance_terms.h) takes about as long as this many pairs of digits.
+enum { GR_MOST_DIGIT_PAIRS = 36 };
+
+GR_INLINE bool gr_adds_terms(const gr_covariance_job *job, gr_side x, gr_side y) {
+    return gr_feature_digits(job, GR_OF_VALUE, x) * gr_feature_digits(job, GR_OF_VALUE, y) >
+           GR_MOST_DIGIT_PAIRS;
+}
+
 // A product is one reading of a tile's rows: it multiplies a feature of each x by one of each y.
 typedef struct {
     gr_pair_sum sum;
@@ -401,7 +409,7 @@ GR_NOINLINE bool gr_find_product(const gr_covariance_job *job, bool on_diagonal,
                              GR_KINDS(GR_SUM_BAD, GR_OF_BAD, GR_OF_BAD)};
 #undef GR_KINDS
     GR_NO_UNROLL
-    for (int row = 0; row < (int)(sizeof rows / sizeof *rows) - !on_diagonal; row++) {
+    for (int row = gr_adds_terms(job, x, y); row < (int)(sizeof rows / sizeof *rows) - !on_diagonal; row++) {
         const gr_feature_kind x_kind = (gr_feature_kind)(rows[row] >> 3 & 7);
         const gr_feature_kind y_kind = (gr_feature_kind)(rows[row] & 7);
         const int y_digits = gr_feature_digits(job, y_kind, y);

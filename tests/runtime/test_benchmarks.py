@@ -19,6 +19,7 @@ from benchmarks.exact import exact_dot, exact_sum
 from benchmarks.job import Method, Result
 from benchmarks.jobs import maps
 from benchmarks.jobs.groups import Bins, ByLabels
+from benchmarks.jobs.pairs import Pairs
 from benchmarks.jobs.reductions import Lines, Reduce
 from benchmarks.run import Worker
 
@@ -46,6 +47,8 @@ def test_the_exact_arithmetic_agrees_with_fractions():
         Lines("quantile", "float64", (999,)),
         maps.Map("mean", "float32", (999,), formula=maps.CHI_SQUARE),
         ByLabels("group_mean", "float64", (999, 3), 7, "skewed", weighted=True),
+        Pairs("cov", "float32", (99, 5)),
+        Pairs("corrcoef", "float64", (999, 5), data="0.1% NaN"),
         ByLabels("group_max", "float32", (999,), 7),
         Bins("bincount", "float32", (999,), 7),
     ],

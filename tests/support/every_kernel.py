@@ -8,6 +8,8 @@ import numpy as np
 import adders
 import bank
 import gpureduce as gr
+from gpureduce._base.dtypes import FLOAT64
+from gpureduce._chunked.covariances import NATURAL, Options, covariances
 from oracle import assert_same_bits
 from places import outcome
 
@@ -18,6 +20,7 @@ KINDS = [
     *("strategy_atomic", "strategy_thread", "strategy_shared", "tree_of_blocks"),
     *("group_counts", "group_extremes", "group_bins", "group_states", "finalize_states"),
     *("scatter_values", "scatter_products", "scattered_one", "scattered_two", "exact_scatter"),
+    *("survey_variables", "multiply_tiles", "round_tiles"),
     *("sum_counts", "scan_counts", "place_members", "segment_packs", "segment_elements"),
     *("combine_parts_real_sum", "combine_parts_position", "exact_segments_moments"),
     *("integer_dot", "row_packs_in_float32", "column_packs_in_float32", "fused_in_float32"),
@@ -157,6 +160,19 @@ def check_segments():
             assert_same_bits(function(*arguments, **options), expected, (function, shape))
 
 
+def check_covariances():
+    for shape in [(2, 3000), (35, 90)]:
+        for values in (bank.ordinary, bank.holed, bank.cancelling):
+            matrix = bank.make(values, shape, np.dtype("float64"))
+            check(gr.corrcoef, matrix, skipna=True)
+            # Whole periods of the two make a covariance of zero, which takes the exact pass.
+            matrix[0], matrix[1] = np.resize(matrix[0, :2], shape[1]), np.resize(matrix[1, :5], shape[1])
+            check(gr.cov, np.ascontiguousarray(matrix.T), rowvar=False)
+    states = Options(False, True, False, state_types=(FLOAT64, FLOAT64))
+    found = (covariances([matrix], states, NATURAL, device) for device in ("cuda", "cpu"))
+    assert_same_bits(*found)
+
+
 def check_take():
     labels = bank.generator().integers(-2, 12, 300)
     for shape, axis in [((10,), 0), ((10, 3), 0), ((3, 10, 8), 1), ((7, 10), 1)]:
@@ -265,6 +281,7 @@ if __name__ == "__main__":
         check_groups,
         check_scatter,
         check_segments,
+        check_covariances,
         check_take,
         check_lines,
         check_states,

@@ -3,6 +3,7 @@
 #include "cpu/exact/pass.h"
 #include "cpu/tasks.h"
 #include "numeric/float_mode.h"
+#include "reducers/covariance_terms.h"
 #include "threads/pool.h"
 
 // Waking a thread takes about as long as this many products, and rounding an entry as this many.
@@ -31,17 +32,28 @@ static void survey(const gr_loops *loops, gr_panel *panel) {
     }
 }
 
+static inline void add_to_word(const shared_step *step, gr_entry entry, int word, int64_t amount) {
+    if (amount != 0 && step->shares_entries)
+        __atomic_fetch_add(&entry.words[word * entry.stride], amount, __ATOMIC_RELAXED);
+    else if (amount != 0)
+        entry.words[word * entry.stride] += amount;
+}
+
 static void deposit(const shared_step *step, gr_entry entry, gr_term_pair terms) {
-    for (const gr_term *term = terms.term; term < terms.term + 2; term++) {
-        for (int i = 0; i < GR_TERM_DIGITS; i++) {
-            if (term->digit[i] == 0)
-                continue;
-            int64_t *word = entry.words + (term->word + i) * entry.stride;
-            if (step->shares_entries)
-                __atomic_fetch_add(word, term->digit[i], __ATOMIC_RELAXED);
-            else
-                *word += term->digit[i];
-        }
+    for (const gr_term *term = terms.term; term < terms.term + 2; term++)
+        for (int i = 0; i < GR_TERM_DIGITS; i++)
+            add_to_word(step, entry, term->word + i, term->digit[i]);
+}
+
+static void add_terms(const shared_step *step, const gr_panel *panel, int i, int j) {
+    const gr_covariance_job *job = panel->job;
+    const gr_pair_tile *tile = &panel->tile;
+    gr_own_limbs limbs;
+    for (int sum = GR_SUM_XY; sum <= gr_last_sum_of_terms(tile, i, j); sum++) {
+        gr_sum_terms(job, sum, tile->x + i, tile->y + j, panel->first_row, 1, panel->end_row, &limbs);
+        for (int limb = 0; limb < job->sum[sum].limbs; limb++)
+            add_to_word(step, gr_entry_at(job, tile, i, j), job->sum[sum].start + limb,
+                        limbs.word[GR_FIRST_LIMB + limb]);
     }
 }
 
@@ -51,6 +63,10 @@ static bool multiply(const shared_step *step, gr_panel *panel, int worker, gr_er
     const gr_product *product = &panel->product;
     const gr_side x = gr_side_of(panel->scale[0], tile->x_count);
     const gr_side y = gr_side_of(panel->scale[1], tile->y_count);
+    const bool adds_terms = gr_adds_terms(job, x, y);
+    for (int i = 0; adds_terms && i < tile->x_count; i++)
+        for (int j = 0; gr_tile_has(tile, i, j); j++)
+            add_terms(step, panel, i, j);
     for (int n = 0; gr_find_product(job, tile->x == tile->y, x, y, n, &panel->product); n++) {
         if (n > 0 && !gr_may_continue(step->job, worker, error))
             return false;

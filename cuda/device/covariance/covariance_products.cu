@@ -3,6 +3,7 @@
 // A block stages the features of some rows in shared memory. Each thread multiplies a patch of 4 by
 // 4 entries in registers, and the threads that have the same patch take turns along the rows.
 #include "device/covariance/columns.cuh"
+#include "reducers/covariance_terms.h"
 
 GR_KERNEL_OF(gr_covariance_args, gr_survey_variables, 3) {
     constexpr int COUNT = GR_SURVEY_ITEMS;
@@ -297,6 +298,29 @@ GR_INLINE void run_product(const gr_covariance_args &args, Shared &shared) {
     }
 }
 
+// Threads that outnumber the entries take turns along the rows.
+GR_NOINLINE void add_terms(const gr_covariance_args &args, const gr_pair_tile &tile) {
+    const gr_covariance_job &job = args.job;
+    const int entries = tile.x_count * tile.y_count;
+    const int teams = entries < GR_BLOCK ? GR_BLOCK / entries : 1;
+    gr_own_limbs limbs;
+    for (int task = (int)thread_index(); task < entries * teams; task += GR_BLOCK) {
+        const int i = task % entries / tile.y_count;
+        const int j = task % tile.y_count;
+        const int last = gr_tile_has(&tile, i, j) ? gr_last_sum_of_terms(&tile, i, j) : -1;
+        const gr_entry entry = gr_entry_at(&job, &tile, i, j);
+        GR_NO_UNROLL
+        for (int sum = GR_SUM_XY; sum <= last; sum++) {
+            gr_sum_terms(&job, (gr_pair_sum)sum, tile.x + i, tile.y + j,
+                         first_row_of_block(args) + task / entries, teams, end_row_of_block(args),
+                         &limbs);
+            for (int limb = 0; limb < job.sum[sum].limbs; limb++)
+                if (const int64_t amount = limbs.word[GR_FIRST_LIMB + limb]; amount != 0)
+                    atomic_add(entry.words + (job.sum[sum].start + limb) * entry.stride, amount);
+        }
+    }
+}
+
 } // namespace
 
 GR_KERNEL_OF(gr_covariance_args, gr_multiply_tiles, 2) {
@@ -319,6 +343,9 @@ GR_KERNEL_OF(gr_covariance_args, gr_multiply_tiles, 2) {
         shared.tile = tile;
     if (side < 2 && thread % GR_TILE_SIDE == 0)
         shared.side[side] = gr_side_of(shared.scale[side], count);
+    sync_block();
+    if (gr_adds_terms(&job, shared.side[0], shared.side[1]))
+        add_terms(args, shared.tile);
     for (int number = 0;; number++) {
         sync_block();
         if (thread == 0)
