@@ -276,7 +276,10 @@ def _pairs() -> Family:
     more: list[Job] = [
         *(Pairs("cov", dtype, (32 * M // width, width), True) for dtype, width in layouts),
         *(job.against_itself(data=data) for job, data in product([tall, wide], kinds)),
-        *(Grid("histogram2d", F32, (16 * M,), 100, uneven=True), Grid("histogram2d", F32, (160 * M,), 100)),
+        *(
+            Grid("histogram2d", F32, (16 * M,), 100, uneven=True),
+            Grid("histogram2d", F32, (160 * M,), 100),
+        ),
         *(replace(job, shape=(10 * job.shape[0], job.shape[1])) for job in (tall, wide)),
     ]
     return Family(published, more)

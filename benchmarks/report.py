@@ -159,7 +159,11 @@ def _ratio(result: Result) -> float:
 
 
 def pages(root: Path) -> list[Path]:
-    return [root / "README.md", *sorted(root.glob("docs/performance/*.md"))]
+    return [
+        root / "README.md",
+        root / "docs/covariance.md",
+        *sorted(root.glob("docs/performance/*.md")),
+    ]
 
 
 def main() -> int:

@@ -129,7 +129,7 @@ static const struct {
     [GR_SCAN_COUNTS] = {.run = gr_scan_counts},
     [GR_REDUCE_SEGMENTS] = {.share = gr_share_segments},
     [GR_SCATTER] = {.share = gr_share_scatter},
-    [GR_COVARY] = {.share = gr_share_covariance},
+    [GR_COVARY] = {.share = gr_share_tiles},
     [GR_TAKE] = {.run = gr_take_on_cpu},
     [GR_ROUND_TALLY] = {.run = gr_read_tally},
     [GR_MERGE_TALLY] = {.run = gr_read_tally},

@@ -13,7 +13,7 @@ void gr_work_on_expansions(gr_job *job, const gr_reader *reader); // any task of
 // Each of these shares a whole job among threads, or describes it.
 typedef bool gr_job_sharer(gr_cpu_backend *cpu, const gr_job *job, gr_error *error);
 gr_job_sharer gr_place_members;   // GR_ADD_TO_GROUPS, with a table that has `members`
-gr_job_sharer gr_share_covariance; // GR_COVARY
+gr_job_sharer gr_share_tiles;     // GR_COVARY
 gr_job_sharer gr_share_segments;  // GR_REDUCE_SEGMENTS
 gr_job_sharer gr_share_scatter;   // GR_SCATTER, or GR_REDUCE_SEGMENTS that adds to its results
 gr_job_sharer gr_share_scan;      // GR_SCAN, of lines

@@ -1,4 +1,4 @@
-// Drives the steps of a covariance (reducers/covariance.h): a survey, the first pass, and the exact
+// Drives the steps of a covariance (reducers/covariance/): a survey, the first pass, and the exact
 // pass of the tiles that it leaves unproved. The host never learns which those are on a GPU.
 #include "engine/covariance.h"
 
@@ -6,13 +6,14 @@
 #include "engine/runner.h"
 #include "engine/subjobs.h"
 #include "plan/plan.h"
-#include "reducers/covariance_rounding.h"
+#include "reducers/covariance/rounding.h"
 
 enum {
     WORD = sizeof(int64_t),
     MOST_VARIABLES = 1 << 20,
-    // Inputs that need more scratch than the first are taken in slabs of the second.
-    MOST_PACKED_BYTES = 192 << 20,
+    // Packed inputs and the sums of two passes may take the first. Larger inputs are taken in
+    // slabs.
+    MOST_SCRATCH_BYTES = 220 << 20,
     SLAB_BYTES = 32 << 20,
 };
 
@@ -267,8 +268,9 @@ static bool run(driver *self, gr_scratch_list *scratch) {
     }
     // Whichever is smaller is kept whole: the packed inputs, or the exact sums.
     const int64_t row_bytes = packed_bytes_of_row(self);
+    const int64_t room = MOST_SCRATCH_BYTES - 2 * gr_min(state_words * WORD, GR_STATE_BUDGET);
     const int64_t most_rows =
-        row_bytes > 0 ? gr_max(MOST_PACKED_BYTES, state_words * WORD) / row_bytes : INT64_MAX;
+        row_bytes > 0 ? gr_max(room, state_words * WORD) / row_bytes : INT64_MAX;
     if (!given->states && work->all_rows <= gr_min(most_rows, GR_MOST_SLAB_ROWS))
         return run_in_two_passes(self, scratch);
     int64_t *sums = NULL;
@@ -329,7 +331,7 @@ static gr_type natural_type(gr_type x, gr_type y) {
     const gr_type integer = gr_is_real(x) ? y : x;
     const int size = gr_type_size(integer);
     return gr_is_real(x) == gr_is_real(y) || size > 2 ? GR_FLOAT64
-           : size == 2 ? natural_type(GR_FLOAT32, gr_is_real(x) ? x : y)
+           : size == 2     ? natural_type(GR_FLOAT32, gr_is_real(x) ? x : y)
            : gr_is_real(x) ? x
                            : y;
 }
@@ -380,7 +382,10 @@ static bool run_call(gr_runner *runner, const call *self, const gr_array *result
     job.operand[GR_OUT] = gr_operand_of(result);
     for (int i = 0; i < 4; i++)
         if (is_present(&self->input[i / 2], i % 2))
-            gr_add_operand(&job, i % 2 ? GR_MISSING : i ? GR_WEIGHTS : GR_VALUES,
+            gr_add_operand(&job,
+                           i % 2 ? GR_MISSING
+                           : i   ? GR_WEIGHTS
+                                 : GR_VALUES,
                            self->input[i / 2].operand[i % 2]);
     if (!gr_has(&job, GR_VALUES))
         job.operand[GR_VALUES] = gr_operand_at(NULL, GR_NOWHERE, 1);
@@ -414,9 +419,8 @@ bool gr_run_covariance(const gr_covariance_request *request, const gr_execution 
     return run_call(&runner, &self, result, error);
 }
 
-bool gr_round_covariance_states(const gr_covariance_request *request,
-                                const gr_execution *execution, const gr_array *states,
-                                const gr_array *result, gr_error *error) {
+bool gr_round_covariance_states(const gr_covariance_request *request, const gr_execution *execution,
+                                const gr_array *states, const gr_array *result, gr_error *error) {
     call self = {.states = (int64_t *)states->data, .result = gr_operand_of(result)};
     read_options(request, &self);
     gr_covariance_job *work = &self.work;

@@ -27,6 +27,5 @@ bool gr_run_covariance(const gr_covariance_request *request, const gr_execution 
                        const gr_array *result, gr_error *error);
 
 // Rounds states on the host. The request has no inputs, and the result is a square matrix.
-bool gr_round_covariance_states(const gr_covariance_request *request,
-                                const gr_execution *execution, const gr_array *states,
-                                const gr_array *result, gr_error *error);
+bool gr_round_covariance_states(const gr_covariance_request *request, const gr_execution *execution,
+                                const gr_array *states, const gr_array *result, gr_error *error);

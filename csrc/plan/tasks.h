@@ -29,7 +29,7 @@ typedef enum {
     GR_COUNT_KEYS,      // adds the digits of keys to the searches at GR_OUT
     GR_NARROW_SEARCHES, // narrows the searches at GR_VALUES; the last pass writes results
     GR_ADD_CHUNKS,      // adds many arrays to the state at GR_OUT (plan/chunks.h)
-    GR_COVARY,          // takes a step towards covariances (reducers/covariance.h)
+    GR_COVARY,          // takes a step towards covariances (reducers/covariance/)
     GR_TAKE,            // copies the group of GR_VALUES that each label names to GR_OUT, or zeros
 
     // These work on expansions (reducers/expansions.h).

@@ -71,7 +71,8 @@ PyObject *gr_py_covariance(gr_call *call, PyObject *args) {
         return NULL;
     if (!gr_explanations)
         return gr_deliver_results(call, &wanted);
-    return gr_none_if(gr_succeeded(PyObject_CallMethod(gr_explanations, "append", "s", report.text)));
+    return gr_none_if(
+        gr_succeeded(PyObject_CallMethod(gr_explanations, "append", "s", report.text)));
 }
 
 // The states and the results are dense NumPy arrays.

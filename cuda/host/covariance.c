@@ -15,7 +15,10 @@ static int64_t split_rows(const gr_kernel *kernel, int64_t tiles, int64_t stage_
     const int64_t waves = tiles == 1 ? 1 : MOST_WAVES;
     const int64_t wanted = gr_max(1, waves * kernel->resident_blocks / tiles);
     const int64_t stages = gr_ceil_div(job->rows, stage_rows);
-    const int64_t each = gr_max(gr_ceil_div(stages, wanted), tiles * stages > kernel->resident_blocks * LEAST_STAGES ? LEAST_STAGES : gr_max(1, tiles * stages / kernel->resident_blocks));
+    const int64_t each = gr_max(gr_ceil_div(stages, wanted),
+                                tiles * stages > kernel->resident_blocks * LEAST_STAGES
+                                    ? LEAST_STAGES
+                                    : gr_max(1, tiles * stages / kernel->resident_blocks));
     args->split_rows = (int32_t)(each * stage_rows);
     return gr_ceil_div(stages, each);
 }
@@ -26,11 +29,12 @@ bool gr_launch_covariance(const gr_launcher *self) {
                                        [GR_CARRY_TILES] = GR_CARRY_TILES_KERNEL,
                                        [GR_ROUND_TILES] = GR_ROUND_TILES_KERNEL};
     const gr_covariance_job *job = self->slab->covariance;
-    const gr_strided_matrix *larger = &job->source[2 * job->first_variables < job->variables].values;
+    const gr_strided_matrix *larger =
+        &job->source[2 * job->first_variables < job->variables].values;
     gr_covariance_args args = {
         .job = *job,
-        .rows_lie_inside = llabs(larger->row_step) < llabs(larger->variable_step) ||
-                           larger->variable_step == 0,
+        .rows_lie_inside =
+            llabs(larger->row_step) < llabs(larger->variable_step) || larger->variable_step == 0,
         .exact_outputs = (int64_t *)gr_pointer_of(atomic_load(&self->device->exact_outputs))};
     gr_kernel kernel;
     if (!gr_load(self, ids[job->step], GR_TYPES, &kernel))

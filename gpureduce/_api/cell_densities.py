@@ -78,7 +78,7 @@ def _rounded(edges: Sequence[NDArray[Any]], like: object, sums: NDArray[Any]) ->
 
 
 def densities(call: Call, edges: Sequence[NDArray[Any]], sums: Any) -> Any:
-    """Take the call of `bincount` that gave the rounded ``sums``, and return a vector like those."""
+    """Take the call of `bincount` that gave the rounded ``sums``, and return a like vector."""
     is_weighted = call.y is not None
     if not is_lazy(sums):
         return _rounded(edges, sums, _exact_sums(call) if is_weighted else on_host(sums, "counts"))

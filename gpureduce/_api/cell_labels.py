@@ -1,8 +1,9 @@
 """Labels each point with the cell of a grid that it falls in, as a formula of its coordinates."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,12 @@ from numpy.typing import NDArray
 from gpureduce import _core
 from gpureduce._api.gathers import take
 from gpureduce._arrays.adapter import is_lazy, is_on_gpu
-from gpureduce._map.expression import Expression
+from gpureduce._map.expression import Expression, arrays_of
 from gpureduce._map.mapping import map
 from gpureduce._rewrites.operands import needs_dask
 
 _MOST_COMPARED = 16  # edges that a formula compares with one by one
+_MOST_ARRAYS = 12  # of a formula
 
 
 class _EqualBins(NamedTuple):
@@ -31,7 +33,7 @@ class _EqualBins(NamedTuple):
         return np.minimum(np.rint((x - float(self.start)) * (1 / float(self.step))), self.bins - 1)
 
     def bin_of(self, x: Any) -> Any:
-        """The guess never falls as x rises, and is right at each edge, so it is one too many at most."""
+        """The guess rises with x and is right at each edge, so it is at most one too many."""
         guess = self.nearest_edge(x)
         return guess - (x < self.edge(guess))
 
@@ -46,7 +48,9 @@ def _as_equal_bins(edges: NDArray[Any]) -> _EqualBins | None:
             equal = _EqualBins(start, (kind(edges[-1]) - start) / kind(bins), bins)
             if not 1e-300 < float(equal.step) < np.inf:
                 continue
-            if (equal.edge(numbers) == lower).all() and (equal.nearest_edge(lower) == numbers).all():
+            if (equal.edge(numbers) == lower).all() and (
+                equal.nearest_edge(lower) == numbers
+            ).all():
                 return equal
     return None
 
@@ -65,7 +69,9 @@ def _searched(edges: NDArray[Any], device: str | None, stream: object, column: o
     table = _core.copy_beside(found, edges) if is_on_gpu(found) else edges
 
     def advance(half: int, own: Any, x: Any, edge: Any) -> Any:
-        return np.where((own + half <= len(inner)) & (x.astype(edges.dtype) >= edge), own + half, own)
+        return np.where(
+            (own + half <= len(inner)) & (x.astype(edges.dtype) >= edge), own + half, own
+        )
 
     while step := step // 2:
         next_edges = take(table, map(np.add, found, step), 0, stream)
@@ -90,7 +96,10 @@ class Axis(NamedTuple):
         fits = len(edges) > 2 and (common.kind == "f" or abs(edges.astype(float)).max() < 2**53)
         if fits and (equal := _as_equal_bins(edges.astype(np.float64))):
             return cls(edges.astype(np.float64), equal.bin_of)
-        return cls(edges, partial(_edges_reached, edges[1:-1]) if len(edges) <= _MOST_COMPARED + 2 else None)
+        return cls(
+            edges,
+            partial(_edges_reached, edges[1:-1]) if len(edges) <= _MOST_COMPARED + 2 else None,
+        )
 
     def search(self, column: Any, device: str | None, stream: object) -> Any:
         search = partial(_searched, self.edges, device, stream)
@@ -100,21 +109,32 @@ class Axis(NamedTuple):
         return lazy.map_blocks(search, meta=lazy._meta.astype(np.int32))
 
 
+def _label(axes: Sequence[Axis], kind: type, *given: Any) -> Any:
+    """Take a coordinate for each axis, the bins that were searched, and then any earlier label."""
+    others = iter(given[len(axes) :])
+    bins, betweens = [], []
+    for x, (edges, bin_of) in zip(given, axes, strict=False):
+        compared = x.astype(edges.dtype)
+        bins.append(bin_of(compared) if bin_of else next(others))
+        betweens.append((compared >= edges[0]) & (compared <= edges[-1]))
+    if (cell := next(others, None)) is not None:
+        betweens.append(cell >= 0)
+    for own, axis in zip(bins, axes, strict=True):
+        cell = own if cell is None else cell * np.float64(len(axis.edges) - 1) + own
+    return np.where(reduce(np.logical_and, betweens), cast(Any, cell), -1).astype(kind)
+
+
 def cell_labels(
     columns: Sequence[object], axes: Sequence[Axis], cells: int, device: str | None, stream: object
 ) -> Expression:
     """Return the number of each point's cell in C order, or -1 for a point outside the grid."""
-
-    def label(*given: Any) -> Any:
-        searched, cell, is_inside = iter(given[len(axes) :]), None, None
-        for x, (edges, bin_of) in zip(given, axes, strict=False):
-            x = x.astype(edges.dtype)
-            own = bin_of(x) if bin_of else next(searched)
-            between = (x >= edges[0]) & (x <= edges[-1])
-            cell = own if cell is None else cell * np.float64(len(edges) - 1) + own
-            is_inside = between if is_inside is None else is_inside & between
-        return np.where(is_inside, cell, -1).astype(np.int32 if cells < 2**31 else np.int64)
-
-    pairs = zip(columns, axes, strict=True)
-    searched = [axis.search(column, device, stream) for column, axis in pairs if not axis.bin_of]
-    return map(label, *columns, *searched)
+    # A formula takes only so many arrays, so the labels of the first axes may have to be stored.
+    taken = accumulate(len(arrays_of(own)) + 1 for own in reversed(columns))
+    first = len(axes) - max(sum(count < _MOST_ARRAYS for count in taken), 1)
+    pairs = zip(columns[first:], axes[first:], strict=True)
+    stored = [axis.search(column, device, stream) for column, axis in pairs if not axis.bin_of]
+    if first > 0:
+        earlier = cell_labels(columns[:first], axes[:first], cells, device, stream)
+        stored.append(earlier._magnitudes(device, stream))
+    label = partial(_label, axes[first:], np.int32 if cells < 2**31 else np.int64)
+    return map(label, *columns[first:], *stored)

@@ -66,8 +66,12 @@ def _by_route(
         return covariances_lazily(inputs, names, options, code, device)
     frames = list(map(as_frame, inputs, names))
     if any(frame is not None for frame in frames):
-        sliced = [frame or as_numpy(*own) for frame, *own in zip(frames, inputs, names, strict=True)]
-        if all(frame or isinstance(own, np.ndarray) for frame, own in zip(frames, sliced, strict=True)):
+        sliced = [
+            frame or as_numpy(*own) for frame, *own in zip(frames, inputs, names, strict=True)
+        ]
+        if all(
+            frame or isinstance(own, np.ndarray) for frame, own in zip(frames, sliced, strict=True)
+        ):
             return in_pieces(sliced, options, code, device)
     return covariances(inputs, options, code, device, stream)
 
@@ -91,7 +95,8 @@ def matrix_of_pairs(
             )
     code = NATURAL if dtype is None and out is None else _result_code(function, dtype, out)
     unit = None
-    if not all(type(given) is np.ndarray or is_plain(type(given)) for given in inputs):
+    kinds: list[type] = [type(given) for given in inputs]
+    if not all(kind is np.ndarray or is_plain(kind) for kind in kinds):
         inputs = list(map(rereadable, inputs, names))
         units = list(map(unit_of, inputs, names))
         if not options.correlates:

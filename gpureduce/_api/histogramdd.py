@@ -96,7 +96,9 @@ def _equal_edges(outer: NDArray[Any], bins: int, range: Any) -> NDArray[Any]:
     with np.errstate(all="ignore"):
         (edges,) = np.histogramdd(outer[:, None], [bins], [range])[1]
     if not np.isfinite(edges).all():
-        raise ValueError(f"the range of the histogram overflows {edges.dtype}; give the edges as bins=")
+        raise ValueError(
+            f"the range of the histogram overflows {edges.dtype}; give the edges as bins="
+        )
     return edges
 
 
@@ -126,7 +128,10 @@ def _axis(
             edges, axis = _remembered(dtype, size, tuple(range), repr(range))
             return edges.copy(), axis
     else:
-        range = [end if type(end) in (int, float) else unmasked_on_host(end, "range")[()] for end in range]
+        range = [
+            end if type(end) in (int, float) else unmasked_on_host(end, "range")[()]
+            for end in range
+        ]
     edges = _equal_edges(outer, size, range)
     return edges, Axis.of(edges, dtype)
 
@@ -181,14 +186,19 @@ def histogramdd(
     array([1., 1.])
     """
     columns, units = _coordinates(sample, stream)
-    weights, where = without_nan(rereadable(weights, "weights"), "weights"), rereadable(where, "where")
+    weights, where = (
+        without_nan(rereadable(weights, "weights"), "weights"),
+        rereadable(where, "where"),
+    )
     (of_counts,) = units_of_results(OPERATIONS["sum"], unit_of(weights, "weights"), None)
     weights = without_unit(weights, "weights")
     shapes, dtypes = zip(*[shape_and_dtype(own, "sample") for own in columns], strict=True)
     if len(shapes[0]) != 1 or len({repr(shape) for shape in shapes}) > 1:
         raise ValueError(f"the coordinates must be vectors of one length, and have shapes {shapes}")
     dtype = np.result_type(*dtypes)
-    each = list(zip(_each(bins, "bins", len(columns)), _each(range, "range", len(columns)), strict=True))
+    each = list(
+        zip(_each(bins, "bins", len(columns)), _each(range, "range", len(columns)), strict=True)
+    )
     kept = where
     if any(_length(own) is None and ends is None for own, ends in each):
         # A point that lacks a coordinate or its weight has no say in any range.
@@ -207,13 +217,18 @@ def histogramdd(
         note("bins: uneven edges are searched in passes first, which the lines below leave out")
         axes = tuple(axis if axis.bin_of else Axis.of(axis.edges[[0, -1]], dtype) for axis in axes)
     labels = cell_labels(columns, axes, cells, device, stream)
-    name, x, y = ("bincount", labels, None) if weights is None else ("weighted bincount", weights, labels)
+    name, x, y = (
+        ("bincount", labels, None) if weights is None else ("weighted bincount", weights, labels)
+    )
     call = Call(OPERATIONS[name], x, y, where, None, np.float64, None, False, device, stream)
     call = call._replace(groups=Grouping(cells, False))
     if (found := call.run()) is None:
         return None  # type: ignore[return-value]  # within explain
     if density:
-        found, given_units = _density(call, axes, found), [unit for unit in units if unit is not None]
+        found, given_units = (
+            _density(call, axes, found),
+            [unit for unit in units if unit is not None],
+        )
         volume = reduce(lambda a, b: a * b, given_units) if given_units else None  # type: ignore[operator]
         of_counts = None if volume is None else ask_library(np.reciprocal, [volume])[0]
     listed = [quantity(_beside(found, own), unit) for own, unit in zip(edges, units, strict=True)]
@@ -244,5 +259,7 @@ def histogram2d(
     bins = bins if _length(bins) in (None, 1, 2) else [bins, bins]
     if isinstance(x, int | float | np.generic):
         raise ValueError("x and y must be vectors of one length")
-    found = histogramdd([x, y], bins, range, density, weights, where=where, device=device, stream=stream)
-    return found and (found[0], *found[1])  # type: ignore[return-value]
+    found = histogramdd(
+        [x, y], bins, range, density, weights, where=where, device=device, stream=stream
+    )
+    return found and (found[0], *found[1])

@@ -87,7 +87,9 @@ def rounded(states: NDArray[np.int64], options: Options, variables: int, code: i
 
 def in_pieces(inputs: Sequence[Any], options: Options, code: int, device: str | None) -> Any:
     """Read large frames and arrays on disk some rows at a time. Other inputs are NumPy's."""
-    found = Matrices.of([np.broadcast_to(np.zeros((), a.dtype), a.shape) for a in inputs], options, code)
+    found = Matrices.of(
+        [np.broadcast_to(np.zeros((), a.dtype), a.shape) for a in inputs], options, code
+    )
     variables = sum(found.variables)
     step = max(MOST_JOINED_BYTES // (8 * variables), ROWS_OF_STATES * variables)
     for given, axis in zip(inputs, found.row_axes, strict=True):

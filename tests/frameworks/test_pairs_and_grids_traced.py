@@ -24,7 +24,9 @@ def test_covariances_refuse_a_gradient_and_a_trace(torch, jax, function):
 
 @pytest.mark.parametrize("density", [False, True])
 def test_the_gradient_of_weights(torch, density):
-    sample, weights = (torch.from_numpy(own).requires_grad_() for own in (POINTS[:, :2], POINTS[:, 2] + 3))
+    sample, weights = (
+        torch.from_numpy(own).requires_grad_() for own in (POINTS[:, :2], POINTS[:, 2] + 3)
+    )
 
     def cells(weights):
         return gr.histogramdd(sample, density=density, weights=weights, **GRID)[0]

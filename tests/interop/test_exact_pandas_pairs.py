@@ -4,16 +4,18 @@ import random
 
 import numpy as np
 import pytest
+from oracle_covariance import matrix
 from test_exact_pandas import NUMBERS, assert_like_pandas, column, pd
 
 from oracle import assert_same_bits
-from oracle_covariance import matrix
 
 
 def random_case(rng):
     name, rows = rng.choice(["cov", "corr"]), rng.choice([0, 1, 12, 12, 12, 12])
     dtypes = rng.choice([[rng.choice(NUMBERS)] * 3, rng.choices(NUMBERS, k=3)])
-    frame = pd.DataFrame({c: column(rng, dtype, rows) for c, dtype in zip("abc", dtypes, strict=True)})
+    frame = pd.DataFrame(
+        {c: column(rng, dtype, rows) for c, dtype in zip("abc", dtypes, strict=True)}
+    )
     if dtypes[0] == "float64" and rows and rng.random() < 0.5:
         frame.iloc[0, 0] = np.inf
     frame.attrs, frame.columns.name = {"source": "test"}, rng.choice([None, "field"])

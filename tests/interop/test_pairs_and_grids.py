@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from oracle_covariance import matrix
 
 import bank
 import gpureduce as gr
 from oracle import assert_same_bits
-from oracle_covariance import matrix
 from places import on_host
 
 F64 = np.dtype("float64")
@@ -55,7 +55,10 @@ def test_many_lazy_variables_are_taken_in_groups(da, monkeypatch):
 
 def test_lazy_refusals(da):
     lazy = da.ones((2, 6), chunks=2)
-    for second, options, message in [(None, {"out": np.ones((2, 2))}, "out="), (np.ones(5), {}, "6 and 5 obs")]:
+    for second, options, message in [
+        (None, {"out": np.ones((2, 2))}, "out="),
+        (np.ones(5), {}, "6 and 5 obs"),
+    ]:
         with pytest.raises((TypeError, ValueError), match=message):
             gr.cov(lazy, second, **options)
     with pytest.raises(ValueError, match="range="):
@@ -80,7 +83,9 @@ def test_frames_have_missing_nans_and_labels(large_frames, monkeypatch):
     for given in (frame, frame.astype({1: "Float64"})):
         assert_same_bits(gr.cov(given, rowvar=False), expected)
         assert_same_bits(gr.cov(given[[0, 1]], given[2], rowvar=False), expected)
-    assert_same_bits(gr.cov(frame[0], HOLED[:, 1]), np.array([[expected[0, 0], np.nan], [np.nan] * 2]))
+    assert_same_bits(
+        gr.cov(frame[0], HOLED[:, 1]), np.array([[expected[0, 0], np.nan], [np.nan] * 2])
+    )
     with pytest.raises(ValueError, match="do not line up"):
         gr.cov(frame[0], frame[1][::-1])
     assert_same_bits(gr.histogramdd(frame, 2)[0], np.histogramdd(frame.dropna().values, 2)[0])
@@ -106,11 +111,17 @@ def test_quantities():
     with pytest.raises(ValueError, match="unit"):
         gr.cov(x, y)
     density, along_x, along_y = gr.histogram2d(x, y, density=True)
-    assert (density.units, along_x.units, along_y.units) == ((units.m * units.s) ** -1, units.m, units.s)
+    assert (density.units, along_x.units, along_y.units) == (
+        (units.m * units.s) ** -1,
+        units.m,
+        units.s,
+    )
     assert_same_bits(density.magnitude, gr.histogram2d(*POINTS.T[:2], density=True)[0])
 
 
-@pytest.mark.parametrize("library", ["torch", "jax", pytest.param("cupy", marks=pytest.mark.hardware)])
+@pytest.mark.parametrize(
+    "library", ["torch", "jax", pytest.param("cupy", marks=pytest.mark.hardware)]
+)
 def test_results_are_of_the_inputs_library(request, library):
     module = request.getfixturevalue(library)
     plain = POINTS.astype("f4")

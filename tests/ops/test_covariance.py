@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from oracle_covariance import matrix
 
 import bank
 import gpureduce as gr
 from bank import over
 from oracle import assert_same_bits
-from oracle_covariance import matrix
 from places import on_host
 
 F32, F64 = np.dtype("float32"), np.dtype("float64")
@@ -19,7 +19,9 @@ def check(place, columns, layout=np.asarray, dtype=None, **options):
     natural = columns.dtype if columns.dtype in bank.FLOATS else F64
     plain, given = np.ma.getdata(columns), {"rowvar": False, "dtype": dtype, **options}
     for function in (gr.cov, gr.corrcoef):
-        expected = matrix(plain, dtype or natural, function is gr.corrcoef, missing=missing, **options)
+        expected = matrix(
+            plain, dtype or natural, function is gr.corrcoef, missing=missing, **options
+        )
         found = place(function, columns if missing is not None else layout(columns), **given)
         assert_same_bits(found, expected.squeeze(), (function.__name__, columns.shape, layout))
 
@@ -56,7 +58,12 @@ def test_shapes_of_tiles(place, first_pass, shape):
 
 def test_several_tiles_with_gaps(place, both_passes):
     columns = ordinary(12, 35, F32).copy()
-    columns[::3, 1], columns[::4, 33], columns[0, 34], columns[5, 7] = np.nan, np.nan, np.inf, np.inf
+    columns[::3, 1], columns[::4, 33], columns[0, 34], columns[5, 7] = (
+        np.nan,
+        np.nan,
+        np.inf,
+        np.inf,
+    )
     check(place, columns, skipna=True)
 
 
@@ -115,7 +122,10 @@ def test_only_the_tiles_that_are_unproved_take_the_exact_pass(place, first_pass)
 
 def test_two_inputs_keep_their_own_types(place, both_passes):
     large = 2**62 + np.arange(40).reshape(20, 2) ** 2
-    for first, second in [(large, ordinary(20, 1, F32)), (ordinary(20, 33, "f2"), ordinary(20, 2, "i1"))]:
+    for first, second in [
+        (large, ordinary(20, 1, F32)),
+        (ordinary(20, 33, "f2"), ordinary(20, 2, "i1")),
+    ]:
         expected = matrix(first, np.result_type(first, second), more=second)
         assert_same_bits(place(gr.cov, first.T, second.T), expected)
 
@@ -142,6 +152,12 @@ def test_expressions(place, both_passes):
     x, scale = ordinary(3, 200), np.array([[1.0], [1e-3], [7]])
     found = place(gr.corrcoef, gr.map(np.multiply, place.put(x), scale), gr.map(np.square, x[0]))
     assert_same_bits(found, matrix(np.vstack([x * scale, x[0] ** 2]).T, F64, True))
+
+
+def test_an_expression_has_the_masks_of_its_arrays(place):
+    x, absent = ordinary(20, 2), np.arange(20) % 3 == 0
+    terms = gr.map(np.multiply, x, np.ma.MaskedArray(np.ones(20), absent)[:, None])
+    assert_same_bits(place(gr.cov, terms, rowvar=False), matrix(x[~absent], F64))
 
 
 def test_out_may_be_the_input(place, both_passes):
@@ -202,7 +218,7 @@ def test_many_sections_of_tiles(device, both_passes):
 
 @pytest.mark.large
 def test_terms_too_many_to_store_are_taken_in_slabs(device):
-    row = np.resize(ordinary(1001, 1)[:, 0].round(3), 13 << 20)
+    row = np.resize(ordinary(1001, 1)[:, 0].round(3), 14 << 20)
     terms = gr.map(np.multiply, row, np.array([[1.0], [-2.0]]))
     assert "rounded at the end" in gr.explain(gr.cov, terms, device=device)
     expected = gr.var(row, ddof=1) * np.array([[1, -2], [-2, 4]])

@@ -42,7 +42,9 @@ def assert_like_numpy(found, expected):
 def test_edges_and_counts_are_numpys(place, dtype):
     for bins, range in GRIDS:
         sample = points(dtype, bins, range)
-        assert_like_numpy(place(gr.histogramdd, sample, bins, range), np.histogramdd(sample, bins, range))
+        assert_like_numpy(
+            place(gr.histogramdd, sample, bins, range), np.histogramdd(sample, bins, range)
+        )
 
 
 def test_a_point_just_beyond_the_last_edge_is_not_counted(place):
@@ -54,12 +56,17 @@ def test_a_point_just_beyond_the_last_edge_is_not_counted(place):
 def test_the_forms_of_the_arguments():
     x, y, z = bank.make(bank.ordinary, (3, 50), np.dtype("float64"))
     for bins in (3, [2, 3], [-1, 0, 2], np.array([4, 2]), [[-1, 0, 1], 2]):
-        assert_same_bits(gr.histogram2d(x.astype("f4"), y, bins), np.histogram2d(x.astype("f4"), y, bins))
+        assert_same_bits(
+            gr.histogram2d(x.astype("f4"), y, bins), np.histogram2d(x.astype("f4"), y, bins)
+        )
     for sample in (x, list(x), (x, y, z), [list(x), list(y)], np.empty((0, 2)), x[:, None] > 0):
         expected = np.histogramdd(sample * 1 if isinstance(sample, np.ndarray) else sample, 2)
         assert_like_numpy(gr.histogramdd(sample, 2), expected)
     terms = gr.map(np.multiply, x[:, None], np.array([1.0, 3]))
     assert_like_numpy(gr.histogramdd(terms, 4), np.histogramdd((x, x * 3), 4))
+    many = bank.make(bank.ordinary, (99, 13), x.dtype)
+    grid = [2, *[1] * 10, 3, 2], [(-2, 2)] * 13
+    assert_like_numpy(gr.histogramdd(many, *grid), np.histogramdd(many, *grid))
     large = 2**62 + np.arange(40)
     assert_like_numpy(gr.histogramdd(large, [large[::3]]), np.histogramdd(large, [large[::3]]))
 
@@ -95,10 +102,17 @@ def test_weights_and_densities_are_rounded_once(place, density):
 
 def test_densities_that_are_not_finite():
     x, y = [0.5, 1, 3], [0.5] * 3
-    for bins, weights in [([[0, 1, 1], 1], None), ([[0, 2, math.inf], 1], None), (2, [1, -1, 0]), (2, [1, math.inf, 0])]:
+    for bins, weights in [
+        ([[0, 1, 1], 1], None),
+        ([[0, 2, math.inf], 1], None),
+        (2, [1, -1, 0]),
+        (2, [1, math.inf, 0]),
+    ]:
         with np.errstate(all="ignore"):
             expected = np.histogram2d(x, y, bins, density=True, weights=weights)[0]
-        np.testing.assert_allclose(gr.histogram2d(x, y, bins, density=True, weights=weights)[0], expected)
+        np.testing.assert_allclose(
+            gr.histogram2d(x, y, bins, density=True, weights=weights)[0], expected
+        )
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,10 @@ def check_covariances():
             matrix = bank.make(values, shape, np.dtype("float64"))
             check(gr.corrcoef, matrix, skipna=True)
             # Whole periods of the two make a covariance of zero, which takes the exact pass.
-            matrix[0], matrix[1] = np.resize(matrix[0, :2], shape[1]), np.resize(matrix[1, :5], shape[1])
+            matrix[0], matrix[1] = (
+                np.resize(matrix[0, :2], shape[1]),
+                np.resize(matrix[1, :5], shape[1]),
+            )
             check(gr.cov, np.ascontiguousarray(matrix.T), rowvar=False)
     states = Options(False, True, False, state_types=(FLOAT64, FLOAT64))
     found = (covariances([matrix], states, NATURAL, device) for device in ("cuda", "cpu"))

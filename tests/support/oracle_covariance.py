@@ -39,7 +39,10 @@ def matrix(columns, dtype, correlates=False, ddof=1, skipna=False, missing=None,
         for j, (y, y_scale) in enumerate(integers[: i + 1]):
             both = kept[i] & kept[j]
             count = int(both.sum())
-            if count <= (0 if correlates else max(ddof, 0)) or not (finite[i] & finite[j])[both].all():
+            if (
+                count <= (0 if correlates else max(ddof, 0))
+                or not (finite[i] & finite[j])[both].all()
+            ):
                 continue
             if correlates:
                 exact = _correlation(x[both], y[both])

@@ -3,7 +3,7 @@
 
 #include "base/integers.h"
 #include "cpu/loops.h"
-#include "reducers/covariance.h"
+#include "reducers/covariance/products.h"
 
 // A thread takes some rows of a tile through a panel, which holds the features of a few hundred.
 enum {

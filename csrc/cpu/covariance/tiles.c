@@ -3,7 +3,7 @@
 #include "cpu/exact/pass.h"
 #include "cpu/tasks.h"
 #include "numeric/float_mode.h"
-#include "reducers/covariance_terms.h"
+#include "reducers/covariance/terms.h"
 #include "threads/pool.h"
 
 // Waking a thread takes about as long as this many products, and rounding an entry as this many.
@@ -50,7 +50,8 @@ static void add_terms(const shared_step *step, const gr_panel *panel, int i, int
     const gr_pair_tile *tile = &panel->tile;
     gr_own_limbs limbs;
     for (int sum = GR_SUM_XY; sum <= gr_last_sum_of_terms(tile, i, j); sum++) {
-        gr_sum_terms(job, sum, tile->x + i, tile->y + j, panel->first_row, 1, panel->end_row, &limbs);
+        gr_sum_terms(job, sum, tile->x + i, tile->y + j, panel->first_row, 1, panel->end_row,
+                     &limbs);
         for (int limb = 0; limb < job->sum[sum].limbs; limb++)
             add_to_word(step, gr_entry_at(job, tile, i, j), job->sum[sum].start + limb,
                         limbs.word[GR_FIRST_LIMB + limb]);
@@ -138,15 +139,17 @@ static bool run_piece(void *context, int64_t index, int worker, gr_error *error)
     return ok;
 }
 
-bool gr_share_covariance(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
+bool gr_share_tiles(gr_cpu_backend *cpu, const gr_job *job, gr_error *error) {
     const gr_covariance_job *work = job->covariance;
     const bool surveys = work->step == GR_SURVEY_VARIABLES;
     const bool reads_rows = surveys || work->step == GR_MULTIPLY_TILES;
-    shared_step step = {cpu, job, surveys ? gr_ceil_div(work->variables, GR_TILE_SIDE) : work->tiles,
+    shared_step step = {cpu, job,
+                        surveys ? gr_ceil_div(work->variables, GR_TILE_SIDE) : work->tiles,
                         GR_MOST_PIECE_ROWS, false};
     const int64_t of_row =
         PRODUCTS_PER_ELEMENT * gr_tile_side(work, 0) + (surveys ? 0 : gr_tile_entries(work) / 2);
-    const int64_t products = step.tiles * of_row * (reads_rows ? work->rows : PRODUCTS_PER_ROUNDING);
+    const int64_t products =
+        step.tiles * of_row * (reads_rows ? work->rows : PRODUCTS_PER_ROUNDING);
     const int threads = (int)gr_max(1, gr_min(job->threads, products / PRODUCTS_PER_THREAD));
     if (threads > 1) {
         const int64_t splits = gr_ceil_div((int64_t)threads * GR_PIECES_PER_THREAD, step.tiles);

@@ -4,7 +4,7 @@
 
 #include "cpu/covariance/panel.h"
 #include "cpu/vector/vector.h"
-#include "reducers/covariance_rounding.h"
+#include "reducers/covariance/rounding.h"
 
 #ifdef __AVX512F__
 enum { LANES = 8 };
@@ -48,18 +48,24 @@ GR_INLINE void gather_as(gr_type type, panel_row *restrict to, const gr_strided_
 #define GATHER_CASE(type, ...)                                                                     \
     case type: gather_as(type, to, &from, count, rows); break;
 
-static void gather_of_source(const gr_covariance_job *job, panel_row *to, int32_t first, int count,
-                             int32_t start, int rows) {
+static void gather_of_source(const gr_covariance_job *job, panel_row *to, const double **values,
+                             int32_t first, int count, int32_t start, int rows) {
     const gr_variable head = gr_variable_at(job, first);
     const gr_variables *source = &job->source[first >= job->first_variables];
     const gr_strided_matrix from = {head.values + start * head.step, source->values.variable_step,
                                     head.step};
+    const bool skips_nan = job->skips_nan;
+    const bool marks_gaps = head.missing || (job->is_pairwise && !skips_nan);
+    const bool is_ready = head.type == GR_FLOAT64 && head.step == sizeof(double) && !marks_gaps;
+    for (int v = 0; v < count; v++)
+        values[v] = is_ready ? (const double *)(from.data + v * from.variable_step) : to[v];
+    if (is_ready)
+        return;
     switch (head.type) {
         GR_TYPE_TABLE(GATHER_CASE)
     default: __builtin_unreachable();
     }
-    const bool skips_nan = job->skips_nan;
-    for (int v = 0; v < count && (head.missing || (job->is_pairwise && !skips_nan)); v++) {
+    for (int v = 0; marks_gaps && v < count; v++) {
         const char *missing = gr_variable_at(job, first + v).missing;
         for (int row = 0; row < rows; row++)
             to[v][row] = gr_with_gap(skips_nan, to[v][row],
@@ -67,14 +73,16 @@ static void gather_of_source(const gr_covariance_job *job, panel_row *to, int32_
     }
 }
 
-// Copies some rows of `count` variables as doubles, with gaps as NaNs.
-static void gather(const gr_covariance_job *job, panel_row *to, int32_t first, int count,
-                   int32_t start, int rows) {
+// Points `values` to some rows of `count` variables as doubles, with gaps as NaNs. They are copied
+// to the panel, unless they lie so already.
+static void gather(const gr_covariance_job *job, panel_row *to, const double **values,
+                   int32_t first, int count, int32_t start, int rows) {
     const int of_first = (int)gr_max(0, gr_min(count, job->first_variables - first));
     if (of_first > 0)
-        gather_of_source(job, to, first, of_first, start, rows);
+        gather_of_source(job, to, values, first, of_first, start, rows);
     if (of_first < count)
-        gather_of_source(job, to + of_first, first + of_first, count - of_first, start, rows);
+        gather_of_source(job, to + of_first, values + of_first, first + of_first, count - of_first,
+                         start, rows);
 }
 
 static int rows_from(const gr_panel *panel, int32_t start) {
@@ -85,17 +93,14 @@ static int whole_vectors(int rows) {
     return (rows + LANES - 1) / LANES * LANES;
 }
 
-static void survey_row(gr_running_survey *survey, double *values, int rows) {
-    const int end = whole_vectors(rows);
-    for (int row = rows; row < end; row++)
-        values[row] = values[0];
+static void survey_row(gr_running_survey *survey, const double *values, int rows) {
     double greatest = survey->greatest;
     double least = survey->least;
     double finest = survey->finest;
     uint64_t has_nan = survey->has_nan;
     uint64_t has_infinity = survey->has_infinity;
     GR_PRAGMA(omp simd reduction(max : greatest) reduction(min : least, finest) reduction(| : has_nan, has_infinity))
-    for (int row = 0; row < end; row++) {
+    for (int row = 0; row < rows; row++) {
         const gr_running_survey one = gr_survey_element(gr_begin_survey(), values[row]);
         greatest = one.greatest > greatest ? one.greatest : greatest;
         least = one.least < least ? one.least : least;
@@ -111,22 +116,24 @@ void GR_FOR_ISA(gr_survey_panel)(gr_panel *panel) {
     for (int v = 0; v < tile->x_count; v++)
         panel->survey[v] = gr_begin_survey();
     for (int32_t start = panel->first_row; start < panel->end_row; start += GR_PANEL_ROWS) {
-        gather(panel->job, panel->feature[0], tile->x, tile->x_count, start,
+        const double *values[GR_TILE_SIDE] = {0};
+        gather(panel->job, panel->feature[0], values, tile->x, tile->x_count, start,
                rows_from(panel, start));
         for (int v = 0; v < tile->x_count; v++)
-            survey_row(&panel->survey[v], panel->feature[0][v], rows_from(panel, start));
+            survey_row(&panel->survey[v], values[v], rows_from(panel, start));
     }
 }
 
 // Turns a row of values into features. The rare kinds are made from the elements themselves.
 static void make_features(const gr_covariance_job *job, gr_feature feature, const gr_scale *scale,
-                          int32_t number, int32_t start, int rows, double *restrict row) {
+                          int32_t number, int32_t start, int rows, const double *values,
+                          double *row) {
     if (feature.kind <= GR_OF_SQUARE && !job->is_exact) {
         const double shift = scale->shift;
         const double factor = gr_power_of_two(-scale->top);
         GR_SIMD
         for (int i = 0; i < rows; i++)
-            row[i] = gr_scaled(row[i], shift, factor);
+            row[i] = gr_scaled(values[i], shift, factor);
         const int squared = feature.kind == GR_OF_SQUARE ? rows : 0;
         GR_SIMD
         for (int i = 0; i < squared; i++)
@@ -135,18 +142,18 @@ static void make_features(const gr_covariance_job *job, gr_feature feature, cons
         const int exponent = gr_feature_exponent(job, feature, scale->top);
         GR_SIMD
         for (int i = 0; i < rows; i++)
-            row[i] = gr_digit_of_double(row[i], exponent);
+            row[i] = gr_digit_of_double(values[i], exponent);
     } else if (feature.kind == GR_OF_GAP) {
         GR_SIMD
         for (int i = 0; i < rows; i++)
-            row[i] = row[i] != row[i] ? 1 : 0;
+            row[i] = values[i] != values[i] ? 1 : 0;
     } else {
         const gr_variable x = gr_variable_at(job, number);
         for (int i = 0; i < rows; i++)
-            row[i] = gr_feature_of(
-                job, feature, scale, x.type,
-                gr_load_bits(x.values + (start + i) * x.step, gr_type_size(x.type)),
-                x.missing && x.missing[(start + i) * x.missing_step]);
+            row[i] =
+                gr_feature_of(job, feature, scale, x.type,
+                              gr_load_bits(x.values + (start + i) * x.step, gr_type_size(x.type)),
+                              x.missing && x.missing[(start + i) * x.missing_step]);
     }
     for (int i = rows; i < whole_vectors(rows); i++)
         row[i] = 0;
@@ -155,10 +162,12 @@ static void make_features(const gr_covariance_job *job, gr_feature feature, cons
 static void fill_side(gr_panel *panel, int side, int32_t start, int rows) {
     const int32_t first = side ? panel->tile.y : panel->tile.x;
     const int count = side ? panel->tile.y_count : panel->tile.x_count;
-    gather(panel->job, panel->feature[side], first, count, start, rows);
+    const double *values[GR_TILE_SIDE] = {0};
+    gather(panel->job, panel->feature[side], values, first, count, start, rows);
     for (int v = 0; v < count; v++)
         make_features(panel->job, side ? panel->product.y : panel->product.x,
-                      &panel->scale[side][v], first + v, start, rows, panel->feature[side][v]);
+                      &panel->scale[side][v], first + v, start, rows, values[v],
+                      panel->feature[side][v]);
     if (count % 2 != 0) // variables are taken in twos
         memset(panel->feature[side][count], 0, (size_t)whole_vectors(rows) * sizeof(double));
 }

@@ -3,7 +3,7 @@
 // A block stages the features of some rows in shared memory. Each thread multiplies a patch of 4 by
 // 4 entries in registers, and the threads that have the same patch take turns along the rows.
 #include "device/covariance/columns.cuh"
-#include "reducers/covariance_terms.h"
+#include "reducers/covariance/terms.h"
 
 GR_KERNEL_OF(gr_covariance_args, gr_survey_variables, 3) {
     constexpr int COUNT = GR_SURVEY_ITEMS;
@@ -193,7 +193,8 @@ struct Feeder {
             elements.to_doubles(x.type, values);
             GR_UNROLL
             for (int i = 0; i < GR_STAGE_ITEMS; i++)
-                slot[i * slot_step] = i * seat.lanes < rows ? gr_scaled(values[i], shift, factor) : 0;
+                slot[i * slot_step] =
+                    i * seat.lanes < rows ? gr_scaled(values[i], shift, factor) : 0;
         } else {
             GR_UNROLL
             for (int i = 0; i < GR_STAGE_ITEMS; i++)
@@ -274,7 +275,8 @@ GR_INLINE void run_product(const gr_covariance_args &args, Shared &shared) {
             if (stage < RUN_STAGES)
                 feeder.load(first + stage_rows);
             sync_block();
-            const Two *last = shared.stage + (end - first < stage_rows ? end - first : stage_rows) * pitch;
+            const Two *last =
+                shared.stage + (end - first < stage_rows ? end - first : stage_rows) * pitch;
             if (shared.product.needs_tails) {
                 patch.multiply<true>(own, last, to_y, layout.columns / SIDE, layout.teams * pitch);
                 if (stage % TAIL_STAGES == 0)
@@ -349,9 +351,9 @@ GR_KERNEL_OF(gr_covariance_args, gr_multiply_tiles, 2) {
     for (int number = 0;; number++) {
         sync_block();
         if (thread == 0)
-            shared.has_product = gr_find_product(&job, shared.tile.x == shared.tile.y,
-                                                 shared.side[0], shared.side[1], number,
-                                                 &shared.product);
+            shared.has_product =
+                gr_find_product(&job, shared.tile.x == shared.tile.y, shared.side[0],
+                                shared.side[1], number, &shared.product);
         sync_block();
         if (!shared.has_product)
             return;

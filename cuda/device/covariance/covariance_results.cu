@@ -1,7 +1,7 @@
 // These kernels have a thread for each entry of a covariance matrix.
 #include "covariance_args.h"
 #include "device/load/elements.cuh"
-#include "reducers/covariance_rounding.h"
+#include "reducers/covariance/rounding.h"
 
 // Calls visit(tile, i, j) for this thread's entries of the section.
 template <class Visit>
@@ -11,7 +11,8 @@ GR_INLINE void for_each_entry(const gr_covariance_job &job, Visit visit) {
     const int blocks_of_tile = (entries + GR_BLOCK - 1) / GR_BLOCK;
     let_next_kernel_start();
     wait_for_earlier_kernel();
-    for (int block = (int)tile_index(); block < job.tiles * blocks_of_tile; block += (int)tile_count()) {
+    for (int block = (int)tile_index(); block < job.tiles * blocks_of_tile;
+         block += (int)tile_count()) {
         if (gr_skips_tile(&job, block / blocks_of_tile))
             continue;
         const gr_pair_tile tile = gr_pair_tile_at(&job, block / blocks_of_tile);
@@ -41,7 +42,7 @@ GR_KERNEL_OF(gr_covariance_args, gr_round_tiles, 3) {
         gr_scale y = {};
         if (job.is_exact) {
             work = job.rounding_space + (int64_t)(tile_index() * GR_BLOCK + thread_index()) *
-                                   GR_ROUNDING_WORDS(job.sum[GR_SUM_XY].limbs);
+                                            GR_ROUNDING_WORDS(job.sum[GR_SUM_XY].limbs);
             if (args.exact_outputs && i + j == 0)
                 atomic_add(args.exact_outputs, gr_outputs_of_tile(&tile));
         } else {

@@ -31,10 +31,10 @@ def _masked(values: Any) -> Any:
     return values.data if values.where is True else np.ma.MaskedArray(values.data, ~values.where)
 
 
-def _matrix(name: str, options: Options, ddof: Any, *columns: object) -> Any:
+def _matrix(name: str, options: Options, ddof: Any, first: object, second: object = None) -> Any:
     ddof = whole_ddof(1 if ddof is None else ddof)
     wanted = Wanted(name == "corr", False, True, ddof, int(np.ceil(options["min_periods"] or 0)))
-    return np.atleast_2d(matrix_of_pairs(*(*columns, None)[:2], wanted, np.float64))
+    return np.atleast_2d(matrix_of_pairs(first, second, wanted, np.float64))
 
 
 def _of_series(series: pd.Series, name: str, options: Options) -> Any:
@@ -43,7 +43,9 @@ def _of_series(series: pd.Series, name: str, options: Options) -> Any:
     pair = series.align(other, join="inner")
     for own in pair:
         _require_real(name, own.name, own.dtype)
-    return _matrix(name, options, options.get("ddof"), *(_masked(read(own, name)) for own in pair))[0, 1]
+    return _matrix(name, options, options.get("ddof"), *(_masked(read(own, name)) for own in pair))[
+        0, 1
+    ]
 
 
 def _of_frame(frame: pd.DataFrame, name: str, options: Options) -> pd.DataFrame:
@@ -70,7 +72,9 @@ def _of_frame(frame: pd.DataFrame, name: str, options: Options) -> pd.DataFrame:
 
 
 def of_pairs(host: Any, name: str, args: tuple[Any, ...], kwargs: Options) -> Any:
-    return (_of_series if host.ndim == 1 else _of_frame)(host, name, _options(host, name, args, kwargs))
+    return (_of_series if host.ndim == 1 else _of_frame)(
+        host, name, _options(host, name, args, kwargs)
+    )
 
 
 def of_pairs_in_groups(

@@ -1,9 +1,9 @@
-// Rounds the sums of reducers/covariance.h. All rests on the comoment Σxy - Σx · Σy / n. Pairs of
+// Rounds the sums of reducers/covariance/. All rests on the comoment Σxy - Σx · Σy / n. Pairs of
 // doubles prove most entries of the first pass, and sums that are exact are rounded as big numbers.
 #pragma once
 
 #include "numeric/big.h"
-#include "reducers/covariance.h"
+#include "reducers/covariance/products.h"
 
 // This is one entry, and the totals of its two variables.
 typedef struct {
@@ -35,9 +35,10 @@ GR_INLINE int64_t gr_read_count(gr_entry entry, gr_limb_range range) {
 GR_INLINE int64_t gr_count_of(const gr_covariance *self, gr_pair_sum sum) {
     const gr_limb_range range = self->job->sum[sum];
     const int64_t of_x = gr_read_count(self->x, range);
-    return self->x.words == self->y.words ? of_x
-                                          : of_x + gr_read_count(self->y, range) -
-                                                (self->has_gap_sums ? gr_read_count(self->entry, range) : 0);
+    return self->x.words == self->y.words
+               ? of_x
+               : of_x + gr_read_count(self->y, range) -
+                     (self->has_gap_sums ? gr_read_count(self->entry, range) : 0);
 }
 
 // This is only for the first pass.
@@ -60,8 +61,8 @@ GR_INLINE gr_pair64 gr_divide_pairs(gr_pair64 a, gr_pair64 b) {
     return quotient;
 }
 
-// No sum is larger than the count of all rows, so the error of the pairs' arithmetic is small beside
-// `sum_error`, the most by which a sum may be off.
+// No sum is larger than the count of all rows, so the error of the pairs' arithmetic is small
+// beside `sum_error`, the most by which a sum may be off.
 GR_INLINE gr_enclosure gr_enclose_comoment(gr_pair64 xy, gr_pair64 x, gr_pair64 y, double rows,
                                            double sum_error) {
     const gr_pair64 count = {rows, 0};

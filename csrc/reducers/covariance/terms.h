@@ -1,8 +1,9 @@
-// Variables that span hundreds of bits have so many pairs of digits that the exact pass is better off
-// adding each product of elements to limbs. It does that for Σxy and the totals Σx, and only those.
+// Variables that span hundreds of bits have so many pairs of digits that the exact pass is better
+// off adding each product of elements to limbs. It does that for Σxy and the totals Σx, and only
+// those.
 #pragma once
 
-#include "reducers/covariance.h"
+#include "reducers/covariance/products.h"
 
 // A gap, or a bad element, is zero.
 GR_INLINE gr_factor gr_factor_at(const gr_variable *x, int64_t row) {
@@ -35,11 +36,10 @@ GR_INLINE void gr_sum_terms(const gr_covariance_job *job, gr_pair_sum sum, int32
     for (int i = 0; i < job->sum[sum].limbs; i++)
         limbs->word[GR_FIRST_LIMB + i] = 0;
     for (int64_t row = first; row < end; row += step)
-        gr_add_terms(limbs->word,
-                     gr_terms_of_product(gr_factor_at(&x, row),
-                                         sum == GR_SUM_XY ? gr_factor_at(&y, row)
-                                                          : gr_factor_of(GR_INT8, 1),
-                                         layout));
+        gr_add_terms(limbs->word, gr_terms_of_product(gr_factor_at(&x, row),
+                                                      sum == GR_SUM_XY ? gr_factor_at(&y, row)
+                                                                       : gr_factor_of(GR_INT8, 1),
+                                                      layout));
 }
 
 // An entry takes the sums up to this one in that way.
