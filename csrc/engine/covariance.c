@@ -6,7 +6,7 @@
 #include "engine/runner.h"
 #include "engine/subjobs.h"
 #include "plan/plan.h"
-#include "reducers/covariance/rounding.h"
+#include "reducers/covariance/products.h"
 
 enum {
     WORD = sizeof(int64_t),
@@ -165,15 +165,6 @@ static bool bring_rows(driver *self, gr_scratch_list *scratch, int64_t first, in
     return true;
 }
 
-static bool take_rounding_space(driver *self, gr_scratch_list *scratch) {
-    gr_covariance_job *work = &self->work;
-    const int64_t threads =
-        gr_min((int64_t)work->tiles * gr_tile_entries(work), GR_MOST_ROUNDING_THREADS);
-    return self->backend->memory == GR_ON_HOST || !work->is_exact ||
-           take_words(self, scratch, threads * GR_ROUNDING_WORDS(work->sum[GR_SUM_XY].limbs), false,
-                      "the rounding of exact sums", &work->rounding_space);
-}
-
 static int64_t tiles_of_section(const gr_covariance_job *work) {
     const int64_t most = GR_STATE_BUDGET / WORD / gr_tile_entries(work) / work->entry_words;
     return gr_ceil_div(all_tiles(work), gr_ceil_div(all_tiles(work), most));
@@ -184,8 +175,7 @@ static bool run_pass(driver *self, int64_t *sums) {
     gr_covariance_job *work = &self->work;
     const int64_t section = tiles_of_section(work);
     place_sums(work, sums, section);
-    gr_scratch_list scratch = {.backend = self->backend};
-    bool ok = take_rounding_space(self, &scratch);
+    bool ok = true;
     for (int64_t first = 0; ok && first < (self->job->report ? 1 : all_tiles(work));
          first += section) {
         work->first_tile = (int32_t)first;
@@ -193,7 +183,6 @@ static bool run_pass(driver *self, int64_t *sums) {
         work->clears = first + section < all_tiles(work);
         ok = run_step(self, GR_MULTIPLY_TILES) && run_step(self, GR_ROUND_TILES);
     }
-    gr_release_all(&scratch);
     return ok;
 }
 
@@ -281,7 +270,7 @@ static bool run(driver *self, gr_scratch_list *scratch) {
     if (!add_slabs(self, row_bytes > 0 ? gr_ceil_div(SLAB_BYTES, row_bytes) : GR_MOST_SLAB_ROWS))
         return false;
     if (!given->states)
-        return take_rounding_space(self, scratch) && run_step(self, GR_ROUND_TILES);
+        return run_step(self, GR_ROUND_TILES);
     given->states[0] = work->all_rows;
     return deliver(self, sums, gr_operand_at(given->states + 1, GR_ON_HOST, WORD), state_words);
 }

@@ -11,14 +11,11 @@ enum {
 static int64_t split_rows(const gr_kernel *kernel, int64_t tiles, int64_t stage_rows,
                           gr_covariance_args *args) {
     const gr_covariance_job *job = &args->job;
-    // Most tiles skip the exact pass, so each of the others must be able to fill much of the GPU.
-    const int64_t waves = tiles == 1 ? 1 : MOST_WAVES;
-    const int64_t wanted = gr_max(1, waves * kernel->resident_blocks / tiles);
+    const int64_t blocks = (int64_t)(tiles == 1 ? 1 : MOST_WAVES) * kernel->resident_blocks;
     const int64_t stages = gr_ceil_div(job->rows, stage_rows);
-    const int64_t each = gr_max(gr_ceil_div(stages, wanted),
-                                tiles * stages > kernel->resident_blocks * LEAST_STAGES
-                                    ? LEAST_STAGES
-                                    : gr_max(1, tiles * stages / kernel->resident_blocks));
+    const int64_t least =
+        gr_min(LEAST_STAGES, gr_ceil_div(tiles * stages, kernel->resident_blocks));
+    const int64_t each = gr_max(gr_ceil_div(stages, gr_max(1, blocks / tiles)), least);
     args->split_rows = (int32_t)(each * stage_rows);
     return gr_ceil_div(stages, each);
 }
@@ -49,9 +46,7 @@ bool gr_launch_covariance(const gr_launcher *self) {
         const int64_t columns = GR_PATCH_SIDE * gr_ceil_div(side, GR_PATCH_SIDE);
         splits = split_rows(&kernel, tiles, GR_STAGE_ITEMS * (GR_BLOCK / columns), &args);
     } else {
-        tiles *= gr_ceil_div(gr_tile_entries(job), GR_BLOCK);
-        if (job->is_exact && job->step == GR_ROUND_TILES)
-            tiles = gr_min(tiles, GR_MOST_ROUNDING_THREADS / GR_BLOCK);
+        splits = gr_ceil_div(gr_tile_entries(job), GR_BLOCK);
     }
     return gr_queue(self, &kernel, tiles, splits, &args);
 }

@@ -1,7 +1,8 @@
 """Labels each point with the cell of a grid that it falls in, as a formula of its coordinates."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from dataclasses import dataclass
+from functools import lru_cache, partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple, cast
 
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 from gpureduce import _core
 from gpureduce._api.gathers import take
 from gpureduce._arrays.adapter import is_lazy, is_on_gpu
+from gpureduce._base.dtypes import BFLOAT16, numpy_dtype
 from gpureduce._map.expression import Expression, arrays_of
 from gpureduce._map.mapping import map
+from gpureduce._map.operands import describe, is_plain
 from gpureduce._rewrites.operands import needs_dask
 
 _MOST_COMPARED = 16  # edges that a formula compares with one by one
@@ -79,11 +82,13 @@ def _searched(edges: NDArray[Any], device: str | None, stream: object, column: o
     return found
 
 
-class Axis(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Axis:
     """One coordinate's edges, in the type in which it is compared with them."""
 
     edges: NDArray[Any]
     bin_of: Callable[[Any], Any] | None  # for an element between the ends; None if it takes passes
+    is_remembered: bool = False  # so later calls may bring it again
 
     @classmethod
     def of(cls, edges: NDArray[Any], dtype: np.dtype[Any]) -> "Axis":
@@ -113,15 +118,22 @@ def _label(axes: Sequence[Axis], kind: type, *given: Any) -> Any:
     """Take a coordinate for each axis, the bins that were searched, and then any earlier label."""
     others = iter(given[len(axes) :])
     bins, betweens = [], []
-    for x, (edges, bin_of) in zip(given, axes, strict=False):
-        compared = x.astype(edges.dtype)
-        bins.append(bin_of(compared) if bin_of else next(others))
-        betweens.append((compared >= edges[0]) & (compared <= edges[-1]))
+    for x, axis in zip(given, axes, strict=False):
+        compared = x.astype(axis.edges.dtype)
+        bins.append(axis.bin_of(compared) if axis.bin_of else next(others))
+        betweens.append((compared >= axis.edges[0]) & (compared <= axis.edges[-1]))
     if (cell := next(others, None)) is not None:
         betweens.append(cell >= 0)
     for own, axis in zip(bins, axes, strict=True):
         cell = own if cell is None else cell * np.float64(len(axis.edges) - 1) + own
     return np.where(reduce(np.logical_and, betweens), cast(Any, cell), -1).astype(kind)
+
+
+@lru_cache(32)
+def _formula(axes: tuple[Axis, ...], kind: type, codes: tuple[int, ...]) -> Expression:
+    """Tracing takes longer than a small histogram. A repeated call has the very same axes."""
+    samples = [np.empty(0, numpy_dtype(code)) for code in codes]
+    return map(partial(_label, axes, kind), *samples)
 
 
 def cell_labels(
@@ -136,5 +148,12 @@ def cell_labels(
     if first > 0:
         earlier = cell_labels(columns[:first], axes[:first], cells, device, stream)
         stored.append(earlier._magnitudes(device, stream))
-    label = partial(_label, axes[first:], np.int32 if cells < 2**31 else np.int64)
-    return map(label, *columns[first:], *stored)
+    kind, arrays = np.int32 if cells < 2**31 else np.int64, [*columns[first:], *stored]
+    kinds: list[type] = [type(own) for own in arrays]
+    if all(axis.is_remembered for axis in axes) and all(
+        k is np.ndarray or is_plain(k) for k in kinds
+    ):
+        codes = tuple(describe(own, "sample")[1] for own in arrays)
+        if BFLOAT16 not in codes:  # which NumPy may lack
+            return _formula(tuple(axes[first:]), kind, codes)._over(arrays)
+    return map(partial(_label, axes[first:], kind), *arrays)

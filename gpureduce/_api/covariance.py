@@ -14,7 +14,7 @@ from gpureduce._base.dtypes import is_float, type_code
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._base.public import reduction
 from gpureduce._chunked.covariances import NATURAL, Options, covariances, in_pieces
-from gpureduce._map.mapping import map_fixed
+from gpureduce._map import mapping
 from gpureduce._map.operands import describe, is_plain
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import needs_dask
@@ -113,7 +113,7 @@ def matrix_of_pairs(
         return quantity(found, unit)
     # The exact pass reads the inputs after some results are written, so those go elsewhere first.
     require_same("the result", unit, "out", unit_of(out, "out"))
-    return map_fixed("itself", lambda own: own, found).evaluate(out, stream=stream)
+    return mapping.map(lambda own: own, found).evaluate(out, stream=stream)
 
 
 @reduction

@@ -3,6 +3,7 @@
 import builtins
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -106,7 +107,7 @@ def _equal_edges(outer: NDArray[Any], bins: int, range: Any) -> NDArray[Any]:
 def _remembered(dtype: np.dtype[Any], bins: int, range: Any, _: str) -> tuple[NDArray[Any], Axis]:
     """Spare repeated calls NumPy's time. The text of the range tells 1 from 1.0, and 0 from -0."""
     edges = _equal_edges(np.empty(0, dtype), bins, range)
-    return edges, Axis.of(edges, dtype)
+    return edges, replace(Axis.of(edges, dtype), is_remembered=True)
 
 
 def _axis(

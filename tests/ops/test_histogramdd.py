@@ -53,6 +53,13 @@ def test_a_point_just_beyond_the_last_edge_is_not_counted(place):
     assert_same_bits(counts, np.array([[0.0, 0], [0, 1]]))
 
 
+def test_a_repeated_grid_serves_other_arrays_and_types():
+    x, y = bank.make(bank.ordinary, (2, 50), np.dtype("float64"))
+    for pair in [(x, y), (y, x), (x, x), (x.astype("f4"), y), (x, y.astype("i1"))]:
+        grid = 5, [(-1, 1), (-1, 1)]
+        assert_same_bits(gr.histogram2d(*pair, *grid), np.histogram2d(*pair, *grid))
+
+
 def test_the_forms_of_the_arguments():
     x, y, z = bank.make(bank.ordinary, (3, 50), np.dtype("float64"))
     for bins in (3, [2, 3], [-1, 0, 2], np.array([4, 2]), [[-1, 0, 1], 2]):

@@ -133,7 +133,7 @@ static void make_features(const gr_covariance_job *job, gr_feature feature, cons
         const double factor = gr_power_of_two(-scale->top);
         GR_SIMD
         for (int i = 0; i < rows; i++)
-            row[i] = gr_scaled(values[i], shift, factor);
+            row[i] = gr_finite_or_zero(gr_scaled(values[i], shift, factor));
         const int squared = feature.kind == GR_OF_SQUARE ? rows : 0;
         GR_SIMD
         for (int i = 0; i < squared; i++)
@@ -281,12 +281,13 @@ void GR_FOR_ISA(gr_round_panel)(gr_panel *panel) {
     const gr_covariance_job *job = panel->job;
     const gr_pair_tile *tile = &panel->tile;
     const int size = gr_type_size(job->result_type);
-    _Static_assert(GR_ROUNDING_WORDS(GR_MOST_PRODUCT_LIMBS) * sizeof(int64_t) <= sizeof panel->work,
+    _Static_assert(GR_ROUNDING_WORDS(GR_MOST_ROOM) * sizeof(int64_t) <= sizeof panel->work,
                    "rounding needs more room");
     for (int i = 0; i < tile->x_count; i++) {
         for (int j = 0; gr_tile_has(tile, i, j); j++) {
-            const gr_result result = gr_round_covariance(job, tile, i, j, &panel->scale[0][i],
-                                                         &panel->scale[1][j], panel->work);
+            const gr_result result =
+                gr_round_covariance(job, tile, i, j, &panel->scale[0][i], &panel->scale[1][j],
+                                    (gr_rounding_space){panel->work, GR_MOST_ROOM, false});
             const int64_t x = tile->x + i;
             const int64_t y = tile->y + j;
             gr_store_bits(job->results + (x * job->variables + y) * size, size, result.bits);

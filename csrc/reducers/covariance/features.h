@@ -39,10 +39,14 @@ GR_INLINE double gr_power_of_two(int exponent) {
                                               : (uint64_t)1 << (exponent + 1074));
 }
 
-// Returns the first pass's feature of a value. `factor` is 2^-top.
+GR_INLINE double gr_finite_or_zero(double value) {
+    return gr_is_finite(value) ? value : 0;
+}
+
+// Returns the first pass's feature of a finite value, exactly unless it underflows. `factor` is
+// 2^-top. What is not finite stays so.
 GR_INLINE double gr_scaled(double value, double shift, double factor) {
-    const double scaled = (value - shift) * factor;
-    return gr_is_finite(value) ? scaled : 0;
+    return fma(value, factor, -shift * factor);
 }
 
 GR_INLINE double gr_part_of_square(double scaled, int digit) {
@@ -65,7 +69,7 @@ GR_INLINE double gr_feature_of_digit(uint64_t digit, uint64_t sign) {
 
 // Returns the exact pass's feature of a value. This has no branch, so that loops over it vectorise.
 GR_INLINE double gr_digit_of_double(double value, int exponent) {
-    const uint64_t bits = gr_bits_of_double(gr_is_finite(value) ? value : 0);
+    const uint64_t bits = gr_bits_of_double(gr_finite_or_zero(value));
     const int64_t biased = (int64_t)(bits << 1 >> 53);
     const int64_t position = biased > 0 ? biased - 1 : 0;
     const uint64_t significand = (bits << 1 >> 1) - ((uint64_t)position << 52);
@@ -81,7 +85,8 @@ GR_INLINE double gr_feature_of(const gr_covariance_job *job, gr_feature feature,
     if (feature.kind > GR_OF_SQUARE)
         return feature.kind == GR_OF_GAP ? value != value : fabs(value) == (double)INFINITY;
     if (!job->is_exact) {
-        const double scaled = gr_scaled(value, scale->shift, gr_power_of_two(-scale->top));
+        const double scaled =
+            gr_finite_or_zero(gr_scaled(value, scale->shift, gr_power_of_two(-scale->top)));
         return feature.kind == GR_OF_VALUE ? scaled : gr_part_of_square(scaled, feature.digit);
     }
     if (!gr_is_finite(value))

@@ -13,17 +13,26 @@ typedef struct {
     int64_t rows;      // in which neither has a gap
 } gr_covariance;
 
-// Returns a limb of a sum over the rows with no gap: a variable's total, less the entry's own sum.
-GR_INLINE int64_t gr_limb_of(const gr_covariance *self, gr_pair_sum sum, int limb) {
+// A sum over the rows with no gap is the limbs of `whole`, less any of `gaps`.
+typedef struct {
+    gr_entry whole, gaps;
+} gr_difference;
+
+GR_INLINE gr_difference gr_limbs_of(const gr_covariance *self, gr_pair_sum sum) {
     const gr_limb_range *range = self->job->sum;
-    const int64_t own = sum == GR_SUM_XY || self->has_gap_sums
-                            ? self->entry.words[(range[sum].start + limb) * self->entry.stride]
-                            : 0;
+    gr_difference limbs = {self->entry, {NULL, self->entry.stride}};
     if (sum == GR_SUM_XY)
-        return own;
-    const gr_entry totals = sum == GR_SUM_X || sum == GR_SUM_XX ? self->x : self->y;
-    const int start = range[sum >= GR_SUM_XX ? GR_SUM_XY : GR_SUM_X].start;
-    return totals.words[(start + limb) * totals.stride] - own;
+        return limbs;
+    limbs.whole = sum == GR_SUM_X || sum == GR_SUM_XX ? self->x : self->y;
+    limbs.whole.words += range[sum >= GR_SUM_XX ? GR_SUM_XY : GR_SUM_X].start * limbs.whole.stride;
+    if (self->has_gap_sums)
+        limbs.gaps.words = self->entry.words + range[sum].start * self->entry.stride;
+    return limbs;
+}
+
+GR_INLINE int64_t gr_limb_at(gr_difference limbs, int i) {
+    return limbs.whole.words[i * limbs.whole.stride] -
+           (limbs.gaps.words ? limbs.gaps.words[i * limbs.gaps.stride] : 0);
 }
 
 GR_INLINE int64_t gr_read_count(gr_entry entry, gr_limb_range range) {
@@ -43,10 +52,11 @@ GR_INLINE int64_t gr_count_of(const gr_covariance *self, gr_pair_sum sum) {
 
 // This is only for the first pass.
 GR_INLINE gr_pair64 gr_pair_of_sum(const gr_covariance *self, gr_pair_sum sum) {
-    const int64_t lowest = gr_limb_of(self, sum, 0);
-    const int64_t low = gr_limb_of(self, sum, 1) + (lowest >> 32);
-    const int64_t high = gr_limb_of(self, sum, 2) + (low >> 32);
-    const int64_t whole = gr_limb_of(self, sum, 3) + (high >> 32);
+    const gr_difference limbs = gr_limbs_of(self, sum);
+    const int64_t lowest = gr_limb_at(limbs, 0);
+    const int64_t low = gr_limb_at(limbs, 1) + (lowest >> 32);
+    const int64_t high = gr_limb_at(limbs, 2) + (low >> 32);
+    const int64_t whole = gr_limb_at(limbs, 3) + (high >> 32);
     const gr_pair64 upper = gr_two_sum64((double)whole, (uint32_t)high * 0x1p-32);
     const gr_pair64 lower = gr_two_sum64((uint32_t)low * 0x1p-64, (uint32_t)lowest * 0x1p-96);
     const gr_pair64 both = gr_two_sum64(upper.high, lower.high);
@@ -112,12 +122,30 @@ GR_INLINE gr_result gr_round_first_pass(const gr_covariance *self, int exponent)
                               job->result_type);
 }
 
-// A comoment has at most this many more digits than Σxy has limbs.
-enum { GR_COMOMENT_DIGITS = 12 };
+// Exact rounding has room for numbers of so many digits. The first serves all but variables of a
+// very wide range, and the second serves all.
+enum { GR_USUAL_ROOM = 20, GR_MOST_ROOM = GR_MOST_PRODUCT_LIMBS + 12 };
 
-// The 64-bit words of work space that rounding needs: limbs for a product of two comoments, and the
-// digits of three sums, three comoments and two such products.
-#define GR_ROUNDING_WORDS(limbs) (7 * ((limbs) + GR_COMOMENT_DIGITS))
+// Its work space holds limbs for a product of two comoments, and the digits of three sums, three
+// comoments and two such products.
+#define GR_ROUNDING_WORDS(room) (7 * (room))
+
+typedef struct {
+    int64_t *limbs;
+    ptrdiff_t room;
+    bool is_short; // some number did not fit
+} gr_rounding_space;
+
+// Returns where number i keeps its digits.
+GR_INLINE uint32_t *gr_digits_in(const gr_rounding_space *space, int i) {
+    return (uint32_t *)(space->limbs + 2 * space->room) + i * space->room;
+}
+
+// A sum or a comoment leaves a few digits spare, which dividing their products needs.
+GR_INLINE bool gr_has_room_for(gr_rounding_space *space, int digits) {
+    space->is_short |= digits > space->room - 3;
+    return !space->is_short;
+}
 
 // Adds a · b to limbs that start at 2^lowest, or takes it away.
 GR_INLINE void gr_add_big_product(int64_t *limbs, int lowest, const gr_big *a, const gr_big *b,
@@ -137,8 +165,8 @@ GR_INLINE void gr_add_big_product(int64_t *limbs, int lowest, const gr_big *a, c
 
 // Returns the product of the first two factors, less that of the next two if there are `count` = 4.
 // The exponents of the products must differ by a multiple of 32.
-GR_NOINLINE gr_big gr_big_of_products(uint32_t *digits, int64_t *limbs, const gr_big *factor,
-                                      int count) {
+GR_NOINLINE gr_big gr_big_of_products(uint32_t *digits, gr_rounding_space *space,
+                                      const gr_big *factor, int count) {
     int lowest = INT32_MAX;
     int highest = INT32_MIN;
     for (const gr_big *a = factor; a < factor + count; a += 2) {
@@ -148,8 +176,9 @@ GR_NOINLINE gr_big gr_big_of_products(uint32_t *digits, int64_t *limbs, const gr
         highest = a[0].length > 0 && a[1].length > 0 && high > highest ? high : highest;
     }
     const gr_big zero = {digits, 0, 0, false};
-    if (lowest > highest)
+    if (lowest > highest || (count == 4 && !gr_has_room_for(space, (highest - lowest) / 32)))
         return zero;
+    int64_t *limbs = space->limbs;
     GR_NO_UNROLL
     for (int i = 0; i < (highest - lowest) / 32; i++)
         limbs[i] = 0;
@@ -159,40 +188,53 @@ GR_NOINLINE gr_big gr_big_of_products(uint32_t *digits, int64_t *limbs, const gr
     return gr_big_of_limbs(digits, limbs, (highest - lowest) / 32, 1, lowest, true);
 }
 
-GR_NOINLINE gr_big gr_big_of_pair_sum(const gr_covariance *self, gr_pair_sum sum, uint32_t *digits,
-                                      int64_t *limbs) {
-    const gr_limb_range range = self->job->sum[sum];
-    for (int i = 0; i < range.limbs; i++)
-        limbs[i] = gr_limb_of(self, sum, i);
-    return gr_big_of_limbs(digits, limbs, range.limbs, 1, range.lowest, true);
+GR_NOINLINE gr_big gr_big_of_pair_sum(const gr_covariance *given, gr_pair_sum sum, uint32_t *digits,
+                                      gr_rounding_space *space) {
+    const gr_covariance self = *given;
+    const gr_limb_range range = self.job->sum[sum];
+    const gr_difference limbs = gr_limbs_of(&self, sum);
+    int lowest = range.limbs;
+    int end = 0;
+    for (int i = 0; i < range.limbs; i++) {
+        const bool is_used = gr_limb_at(limbs, i) != 0;
+        lowest = is_used && i < lowest ? i : lowest;
+        end = is_used ? i + 3 : end; // with room for its carry, and a sign
+    }
+    const int count = (end < range.limbs ? end : range.limbs) - lowest;
+    const gr_big zero = {digits, 0, 0, false};
+    if (count <= 0 || !gr_has_room_for(space, count))
+        return zero;
+    for (int i = 0; i < count; i++)
+        space->limbs[i] = gr_limb_at(limbs, lowest + i);
+    return gr_big_of_limbs(digits, space->limbs, count, 1, range.lowest + 32 * lowest, true);
 }
 
-// The sums must be exact. Each comoment here is n times the true one.
-GR_NOINLINE uint64_t gr_round_exact_covariance(const gr_covariance *self, int exponent,
-                                               int64_t *work) {
+// The sums must be exact, and this fails only if the space is short. Each comoment here is n times
+// the true one.
+GR_NOINLINE gr_result gr_round_exact_covariance(const gr_covariance *self, int exponent,
+                                                gr_rounding_space space) {
     const gr_covariance_job *job = self->job;
-    const ptrdiff_t room = job->sum[GR_SUM_XY].limbs + GR_COMOMENT_DIGITS;
-    uint32_t *digits = (uint32_t *)(work + 2 * room);
     uint32_t count[] = {(uint32_t)self->rows, (uint32_t)(self->rows >> 32)};
     const gr_big rows = {count, 2, 0, false};
-    const gr_big x = gr_big_of_pair_sum(self, GR_SUM_X, digits, work);
-    const gr_big y = gr_big_of_pair_sum(self, GR_SUM_Y, digits + room, work);
+    const gr_big x = gr_big_of_pair_sum(self, GR_SUM_X, gr_digits_in(&space, 0), &space);
+    const gr_big y = gr_big_of_pair_sum(self, GR_SUM_Y, gr_digits_in(&space, 1), &space);
     gr_big comoment[3];
     GR_NO_UNROLL
     for (int i = 0; i < (job->correlates ? 3 : 1); i++) {
         const gr_pair_sum sum = i == 0 ? GR_SUM_XY : i == 1 ? GR_SUM_XX : GR_SUM_YY;
-        const gr_big factors[] = {rows, gr_big_of_pair_sum(self, sum, digits + 2 * room, work),
+        const gr_big factors[] = {rows,
+                                  gr_big_of_pair_sum(self, sum, gr_digits_in(&space, 2), &space),
                                   i == 2 ? y : x, i == 1 ? x : y};
-        comoment[i] = gr_big_of_products(digits + (3 + i) * room, work, factors, 4);
-        if (i > 0 && comoment[i].length == 0)
-            return gr_nan_bits(job->result_type);
+        comoment[i] = gr_big_of_products(gr_digits_in(&space, 3 + i), &space, factors, 4);
+        if (space.is_short || (i > 0 && comoment[i].length == 0))
+            return gr_result_of(gr_nan_bits(job->result_type), !space.is_short);
     }
     gr_big dividend = comoment[0];
-    gr_big divisor = {digits + 6 * room, 0, 0, false};
+    gr_big divisor = {gr_digits_in(&space, 6), 0, 0, false};
     if (job->correlates) {
         const gr_big twice[] = {comoment[0], comoment[0]};
-        divisor = gr_big_of_products(digits + 6 * room, work, comoment + 1, 2);
-        dividend = gr_big_of_products(digits + 8 * room, work, twice, 2);
+        divisor = gr_big_of_products(gr_digits_in(&space, 6), &space, comoment + 1, 2);
+        dividend = gr_big_of_products(gr_digits_in(&space, 8), &space, twice, 2);
     } else {
         gr_big_add(&divisor, (uint64_t)(self->rows - job->ddof), 0, false);
         gr_big_scale(&divisor, (uint64_t)self->rows);
@@ -200,14 +242,14 @@ GR_NOINLINE uint64_t gr_round_exact_covariance(const gr_covariance *self, int ex
     }
     gr_unrounded value = gr_big_divide(&dividend, &divisor, job->correlates);
     value.negative = comoment[0].negative;
-    return gr_round_to(job->result_type, value);
+    return gr_result_of(gr_round_to(job->result_type, value), true);
 }
 
-// Rounds the entry at a place in a tile. `work` has GR_ROUNDING_WORDS words. Only the first pass
-// reads the scales of the two variables, and only it can fail to prove a result.
+// Rounds the entry at a place in a tile. Only the first pass reads the scales of the two variables.
+// The exact pass proves every result that it has the space for.
 GR_INLINE gr_result gr_round_covariance(const gr_covariance_job *job, const gr_pair_tile *tile,
                                         int i, int j, const gr_scale *x, const gr_scale *y,
-                                        int64_t *work) {
+                                        gr_rounding_space space) {
     gr_covariance self = {job,
                           gr_entry_at(job, tile, i, j),
                           gr_totals_of(job, tile->x + i),
@@ -218,7 +260,7 @@ GR_INLINE gr_result gr_round_covariance(const gr_covariance_job *job, const gr_p
     if (gr_count_of(&self, GR_SUM_BAD) > 0 || self.rows < job->least_rows)
         return gr_result_of(gr_nan_bits(job->result_type), true);
     if (job->is_exact)
-        return gr_result_of(gr_round_exact_covariance(&self, 0, work), true);
+        return gr_round_exact_covariance(&self, 0, space);
     if (x->is_rounded || y->is_rounded)
         return gr_result_of(0, false);
     if (x->width == 0 || y->width == 0)
@@ -229,7 +271,7 @@ GR_INLINE gr_result gr_round_covariance(const gr_covariance_job *job, const gr_p
     const int width = job->correlates ? 2 * wider : x->width + y->width;
     if (result.proved || width > (job->is_rough ? GR_HEAD_BITS : 2 * GR_DIGIT_BITS))
         return result;
-    return gr_result_of(gr_round_exact_covariance(&self, x->top + y->top, work), true);
+    return gr_round_exact_covariance(&self, x->top + y->top, space);
 }
 
 // The exact pass of a tile needs the totals of its variables, which the diagonal's tiles make.

@@ -19,7 +19,6 @@ enum {
     GR_TAIL_PRODUCTS = 31,   // that it takes between carries
     GR_FIRST_PASS_LIMBS = 4, // of which the last holds the whole part
     GR_MOST_SLAB_ROWS = 1 << 30,
-    GR_MOST_ROUNDING_THREADS = 4096, // of a GPU, since each needs space for big numbers
 };
 
 // Each product adds at most this error to a sum. A rough sum is one that keeps no tail.
@@ -96,8 +95,7 @@ struct gr_covariance_job {
     int entry_words;
     int64_t *diagonal, *entries;
     int64_t pitch;
-    int64_t *rounding_space; // on a GPU, for the exact pass
-    char *results;           // dense
+    char *results; // dense
 };
 typedef struct gr_covariance_job gr_covariance_job;
 

@@ -18,29 +18,36 @@ struct Seat {
     }
 };
 
-// These are the elements at `row`, `row + lanes` and so on, as far as they come before `end`.
+// These are the elements at `row`, `row + lanes` and so on.
 template <int COUNT>
 struct Elements {
     uint64_t bits[COUNT];
 
+    // Only the first `count` are there. The others repeat the first.
     template <class Word>
-    GR_METHOD void load_words(const char *at, int64_t step, int row, int lanes, int end) {
+    GR_METHOD void load_words(const char *first, int64_t step, int count) {
+        const char *at = first;
         GR_UNROLL
         for (int i = 0; i < COUNT; i++, at += step)
-            bits[i] = row + i * lanes < end ? load_element<Word>(at) : 0;
+            bits[i] = load_element<Word>(i < count ? at : first);
     }
 
-    GR_METHOD void load(const gr_variable &x, int row, int lanes, int end) {
+    GR_METHOD void load(const gr_variable &x, int row, int lanes, int count = COUNT) {
         const char *at = x.values + row * x.step;
         const int size = gr_type_size(x.type);
         if (size == 8)
-            load_words<uint64_t>(at, lanes * x.step, row, lanes, end);
+            load_words<uint64_t>(at, lanes * x.step, count);
         else if (size == 4)
-            load_words<uint32_t>(at, lanes * x.step, row, lanes, end);
+            load_words<uint32_t>(at, lanes * x.step, count);
         else if (size == 2)
-            load_words<uint16_t>(at, lanes * x.step, row, lanes, end);
+            load_words<uint16_t>(at, lanes * x.step, count);
         else
-            load_words<uint8_t>(at, lanes * x.step, row, lanes, end);
+            load_words<uint8_t>(at, lanes * x.step, count);
+    }
+
+    GR_METHOD void load_some(const gr_variable &x, int row, int lanes, int end) {
+        if (row < end)
+            load(x, row, lanes, (end - row + lanes - 1) / lanes);
     }
 
     template <gr_type TYPE>

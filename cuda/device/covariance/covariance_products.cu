@@ -22,7 +22,7 @@ GR_KERNEL_OF(gr_covariance_args, gr_survey_variables, 3) {
         for (; !has_gaps && row + (COUNT - 1) * seat.lanes < end; row += COUNT * seat.lanes) {
             Elements<COUNT> elements;
             double values[COUNT];
-            elements.load(x, row, seat.lanes, INT32_MAX);
+            elements.load(x, row, seat.lanes);
             elements.to_doubles(x.type, values);
             GR_UNROLL
             for (int i = 0; i < COUNT; i++)
@@ -31,7 +31,7 @@ GR_KERNEL_OF(gr_covariance_args, gr_survey_variables, 3) {
         for (; row < end; row += 4 * seat.lanes) {
             Elements<4> elements;
             double values[4];
-            elements.load(x, row, seat.lanes, end);
+            elements.load_some(x, row, seat.lanes, end);
             elements.to_doubles(x.type, values);
             GR_UNROLL
             for (int i = 0; i < 4; i++)
@@ -58,50 +58,100 @@ GR_KERNEL_OF(gr_covariance_args, gr_survey_variables, 3) {
 namespace {
 
 constexpr int SIDE = GR_PATCH_SIDE;
-// A thread takes at most 10 rows of a stage, since the patches of a tile never leave it fewer than
-// 7 turns in 64 rows.
-constexpr int MOST_TURNS = 10;
-constexpr int TAIL_STAGES = GR_TAIL_PRODUCTS / MOST_TURNS;
-constexpr int RUN_STAGES = GR_RUN_PRODUCTS / MOST_TURNS;
-// A row has two spare doubles, so that threads which read different rows use different banks.
-constexpr int STAGE_DOUBLES = GR_STAGE_ITEMS * GR_BLOCK / SIDE * (SIDE + 2);
+constexpr int COUNT = GR_STAGE_ITEMS;
+// A thread takes at most so many rows of a stage. The most is for 7 teams, which share 64 rows.
+constexpr int MOST_ROWS = 10;
+constexpr int TAIL_STAGES = GR_TAIL_PRODUCTS / MOST_ROWS;
+constexpr int RUN_STAGES = GR_RUN_PRODUCTS / MOST_ROWS;
+// A stage has a line for each column, in twos of rows. The first columns of all patches come first,
+// and so on. Spare places after each line and each such quarter put neighbours in other banks.
+constexpr int STAGE_TWOS = COUNT * GR_BLOCK / 2 + 2 * GR_TILE_SIDE + 2 * SIDE;
 
 struct alignas(16) Two {
     double of[2];
-};
-
-struct Shared {
-    union {
-        Two stage[STAGE_DOUBLES / 2];
-        gr_fixed_sum sums[SIDE + 1][GR_BLOCK];
-    };
-    gr_scale scale[2][GR_TILE_SIDE];
-    gr_pair_tile tile;
-    gr_side side[2];
-    gr_product product;
-    bool has_product;
 };
 
 // This is how the threads share one product.
 struct Layout {
     int x_quads, y_quads;
     int columns; // that are staged: those of x, and then those of y unless they are the same
+    int lanes;   // the threads that stage one column
     int patches, teams;
+    int quarter; // the twos from one line of a patch to its next
+    int end;     // of the block's rows
+    bool is_triangle;
 
-    GR_METHOD explicit Layout(const Shared &shared)
-        : x_quads((shared.tile.x_count + SIDE - 1) / SIDE),
-          y_quads((shared.tile.y_count + SIDE - 1) / SIDE),
-          columns(SIDE * (shared.product.is_symmetric ? x_quads : x_quads + y_quads)),
-          patches(shared.tile.x == shared.tile.y ? x_quads * (x_quads + 1) / 2 : x_quads * y_quads),
-          teams(GR_BLOCK / patches) {}
-
-    // Gives the place of a patch in the tile. On the diagonal, only the lower triangle has any.
-    GR_METHOD void locate(const Shared &shared, int patch, int &x_quad, int &y_quad) const {
-        const bool is_triangle = shared.tile.x == shared.tile.y;
+    // Gives the place of a patch in the tile.
+    GR_METHOD void locate(int patch, int &x_quad, int &y_quad) const {
         x_quad = is_triangle ? ((int)sqrtf(8.0F * (float)patch + 1.5F) - 1) / 2 : patch / y_quads;
         y_quad = patch - (is_triangle ? x_quad * (x_quad + 1) / 2 : x_quad * y_quads);
     }
 };
+
+GR_INLINE Layout layout_of(const gr_pair_tile &tile, const gr_product &product, int end) {
+    const int x_quads = (tile.x_count + SIDE - 1) / SIDE;
+    const int y_quads = (tile.y_count + SIDE - 1) / SIDE;
+    const int quads = product.is_symmetric ? x_quads : x_quads + y_quads;
+    const int lanes = GR_BLOCK / (SIDE * quads);
+    const int patches = tile.x == tile.y ? x_quads * (x_quads + 1) / 2 : x_quads * y_quads;
+    return {x_quads,
+            y_quads,
+            SIDE * quads,
+            lanes,
+            patches,
+            GR_BLOCK / patches,
+            quads * (COUNT / 2 * lanes + 1) + 2,
+            end,
+            tile.x == tile.y};
+}
+
+// A thread stages some rows of one variable, and multiplies one patch.
+struct alignas(4) Role {
+    uint8_t lane, side, place;
+    bool has_variable; // columns that only fill up a patch are not staged, and their sums not used
+    uint16_t slot;     // of its first feature in a stage
+    uint16_t of_x, of_y; // the first twos that it multiplies
+    uint16_t turns;
+};
+
+// The patches fill the registers, so all else that a thread needs for each stage is kept here.
+struct Shared {
+    union {
+        Two stage[2][STAGE_TWOS];
+        gr_fixed_sum sums[SIDE + 1][GR_BLOCK];
+    };
+    gr_pair64 sum_of_x[GR_BLOCK];
+    Role role[GR_BLOCK];
+    gr_variable variable[2][GR_TILE_SIDE];
+    gr_scale scale[2][GR_TILE_SIDE];
+    gr_pair_tile tile;
+    gr_side side[2];
+    gr_product product;
+    Layout layout;
+    bool has_product;
+};
+
+GR_NOINLINE void take_role(const gr_covariance_args &args, Shared &shared) {
+    const Layout &layout = shared.layout;
+    const Seat seat(args, layout.columns);
+    const int side = seat.column >= SIDE * layout.x_quads;
+    const int place = seat.column - side * SIDE * layout.x_quads;
+    const int pitch = COUNT / 2 * layout.lanes + 1;
+    const int team = (int)thread_index() / layout.patches;
+    int x_quad = 0;
+    int y_quad = 0;
+    layout.locate((int)thread_index() % layout.patches, x_quad, y_quad);
+    const int line = seat.column / SIDE * pitch + seat.column % SIDE * layout.quarter;
+    shared.role[thread_index()] = {
+        (uint8_t)seat.lane,
+        (uint8_t)side,
+        (uint8_t)place,
+        place >= 0 && place < (side ? shared.tile.y_count : shared.tile.x_count),
+        (uint16_t)(2 * line + seat.lane),
+        (uint16_t)(x_quad * pitch + team),
+        (uint16_t)((y_quad + (shared.product.is_symmetric ? 0 : layout.x_quads)) * pitch + team),
+        (uint16_t)(team < layout.teams ? (pitch - 2 - team + layout.teams) / layout.teams : 0)};
+}
 
 GR_NOINLINE void deposit(gr_entry entry, gr_fixed_sum sum, int exponent, gr_limb_range limbs) {
     const gr_term_pair terms = gr_terms_of_run(sum, exponent, limbs);
@@ -125,11 +175,11 @@ GR_INLINE gr_fixed_sum add_up(const gr_fixed_sum *first, int count, int step) {
 GR_NOINLINE void deposit_row(const gr_covariance_args &args, const Shared &shared, int row) {
     const gr_covariance_job &job = args.job;
     const gr_product &product = shared.product;
-    const Layout layout(shared);
+    const Layout &layout = shared.layout;
     const int thread = (int)thread_index();
     int x_quad = 0;
     int y_quad = 0;
-    layout.locate(shared, thread / SIDE, x_quad, y_quad);
+    layout.locate(thread / SIDE, x_quad, y_quad);
     const int i = SIDE * x_quad + row;
     const int j = SIDE * y_quad + thread % SIDE;
     if (thread / SIDE < layout.patches && gr_adds_to(&product, &shared.tile, i, j))
@@ -139,7 +189,7 @@ GR_NOINLINE void deposit_row(const gr_covariance_args &args, const Shared &share
                     gr_feature_exponent(&job, product.y, shared.scale[1][j].top),
                 job.sum[product.sum]);
     const int column = GR_BLOCK - 1 - thread;
-    const int lanes = GR_BLOCK / layout.columns;
+    const int lanes = layout.lanes;
     if (row == 0 && product.sums_x && column < shared.tile.x_count)
         deposit(gr_totals_of(&job, shared.tile.x + column),
                 args.rows_lie_inside ? add_up(&shared.sums[SIDE][column * lanes], lanes, 1)
@@ -148,75 +198,81 @@ GR_NOINLINE void deposit_row(const gr_covariance_args &args, const Shared &share
                 job.sum[GR_SUM_X]);
 }
 
-// A feeder brings one column of each stage from memory. It loads a stage ahead of the products.
-struct Feeder {
-    Seat seat;
-    int side, place; // in the tile
-    int end;         // of the rows, or zero for a column that only fills up a patch
-    bool is_plain;   // its features are scaled values
-    gr_variable x;
-    double *slot;
-    int slot_step;
-    Elements<GR_STAGE_ITEMS> elements;
-    gr_pair64 sum;
+// Loads a thread's elements of the stage that starts at the row `first`.
+GR_INLINE Elements<COUNT> load_stage(const Shared &shared, int first) {
+    const Role &role = shared.role[thread_index()];
+    const Layout &layout = shared.layout;
+    Elements<COUNT> elements = {};
+    if (role.has_variable && first + COUNT * layout.lanes <= layout.end)
+        elements.load(shared.variable[role.side][role.place], first + role.lane, layout.lanes);
+    else if (role.has_variable)
+        elements.load_some(shared.variable[role.side][role.place], first + role.lane, layout.lanes,
+                           layout.end);
+    return elements;
+}
 
-    GR_METHOD Feeder(const gr_covariance_args &args, Shared &shared, const Layout &layout)
-        : seat(args, layout.columns), side(seat.column >= SIDE * layout.x_quads),
-          place(seat.column - side * SIDE * layout.x_quads), sum(gr_begin_run()) {
-        const gr_pair_tile &tile = shared.tile;
-        const bool is_real = place >= 0 && place < (side ? tile.y_count : tile.x_count);
-        place = is_real ? place : 0;
-        end = is_real ? end_row_of_block(args) : 0;
-        x = gr_variable_at(&args.job, (side ? tile.y : tile.x) + place);
-        is_plain = !args.job.is_exact && !x.missing &&
-                   (side ? shared.product.y : shared.product.x).kind == GR_OF_VALUE;
-        // The halves of a quad lie apart, so that neighbouring patches read neighbouring words.
-        const int column = seat.column < 0 ? 0 : seat.column;
-        slot = shared.stage[0].of + seat.lane * (layout.columns + 2) + column / SIDE * 2 +
-               column % 2 + column / 2 % 2 * layout.columns / 2;
-        slot_step = seat.lanes * (layout.columns + 2);
+#define FOR_EACH_ITEM(i)                                                                           \
+    GR_UNROLL                                                                                      \
+    for (int i = 0; (i) < COUNT; (i)++)
+
+// Turns values into features, as gr_feature_of does. Returns false for the rare kinds.
+GR_INLINE bool make_features(const gr_covariance_job &job, gr_feature feature,
+                             const gr_scale &scale, double (&values)[COUNT]) {
+    if (feature.kind <= GR_OF_SQUARE && !job.is_exact) {
+        const double factor = gr_power_of_two(-scale.top);
+        FOR_EACH_ITEM(i) values[i] = gr_scaled(values[i], scale.shift, factor);
+        if (scale.holds != 0)
+            FOR_EACH_ITEM(i) values[i] = gr_finite_or_zero(values[i]);
+        if (feature.kind == GR_OF_SQUARE)
+            FOR_EACH_ITEM(i) values[i] = gr_part_of_square(values[i], feature.digit);
+    } else if (feature.kind == GR_OF_VALUE && !scale.is_rounded) {
+        const int exponent = gr_feature_exponent(&job, feature, scale.top);
+        FOR_EACH_ITEM(i) values[i] = gr_digit_of_double(values[i], exponent);
+    } else if (feature.kind == GR_OF_GAP) {
+        FOR_EACH_ITEM(i) values[i] = values[i] != values[i];
+    } else {
+        return false;
     }
+    return true;
+}
 
-    GR_METHOD void load(int first) {
-        elements.load(x, first + seat.lane, seat.lanes, end);
-    }
-
-    GR_METHOD void stage(const gr_covariance_job &job, const Shared &shared, int first) {
-        if (seat.column < 0)
-            return;
-        const gr_scale &scale = shared.scale[side][place];
-        const int rows = end - first - seat.lane;
-        if (is_plain) {
-            const double shift = scale.shift;
-            const double factor = gr_power_of_two(-scale.top);
-            double values[GR_STAGE_ITEMS];
-            elements.to_doubles(x.type, values);
-            GR_UNROLL
-            for (int i = 0; i < GR_STAGE_ITEMS; i++)
-                slot[i * slot_step] =
-                    i * seat.lanes < rows ? gr_scaled(values[i], shift, factor) : 0;
-        } else {
-            GR_UNROLL
-            for (int i = 0; i < GR_STAGE_ITEMS; i++)
-                slot[i * slot_step] = gr_double_of_bits(elements.bits[i]);
-            const gr_feature feature = side ? shared.product.y : shared.product.x;
-            GR_NO_UNROLL
-            for (int i = 0; i < GR_STAGE_ITEMS; i++) {
-                double &cell = slot[i * slot_step];
-                cell = i * seat.lanes < rows
-                           ? gr_feature_of(&job, feature, &scale, x.type, gr_bits_of_double(cell),
-                                           is_missing(x, first + seat.lane + i * seat.lanes))
-                           : 0;
-            }
+GR_INLINE void store_stage(const gr_covariance_job &job, Shared &shared,
+                           const Elements<COUNT> &elements, int first, Two *lines) {
+    const Role &role = shared.role[thread_index()];
+    if (!role.has_variable)
+        return;
+    const int lanes = shared.layout.lanes;
+    const int row = first + role.lane;
+    const int rows = shared.layout.end - row; // that are left
+    const gr_variable &x = shared.variable[role.side][role.place];
+    const gr_scale &scale = shared.scale[role.side][role.place];
+    const gr_feature feature = role.side ? shared.product.y : shared.product.x;
+    double *slot = lines->of + role.slot;
+    double values[COUNT];
+    elements.to_doubles(x.type, values);
+    if (scale.holds != 0 && (x.missing || !job.skips_nan))
+        FOR_EACH_ITEM(i)
+        values[i] = gr_with_gap(job.skips_nan, values[i],
+                                i * lanes < rows && is_missing(x, row + i * lanes));
+    if (!make_features(job, feature, scale, values)) {
+        GR_NO_UNROLL
+        for (int at = 0; at < COUNT * lanes && at < rows; at += lanes) {
+            Elements<1> again;
+            again.load(x, row + at, 0);
+            slot[at] = gr_feature_of(&job, feature, &scale, x.type, again.bits[0],
+                                     is_missing(x, row + at));
         }
-        if (shared.product.sums_x) {
-            GR_UNROLL
-            for (int i = 0; i < GR_STAGE_ITEMS; i++)
-                sum = gr_add_to_run(sum, slot[i * slot_step], 1, true);
-            sum = gr_carry_run(sum);
-        }
+        FOR_EACH_ITEM(i) values[i] = slot[i * lanes];
     }
-};
+    if (rows < COUNT * lanes)
+        FOR_EACH_ITEM(i) values[i] = i * lanes < rows ? values[i] : 0;
+    FOR_EACH_ITEM(i) slot[i * lanes] = values[i];
+    if (shared.product.sums_x) {
+        gr_pair64 sum = shared.sum_of_x[thread_index()];
+        FOR_EACH_ITEM(i) sum = gr_add_to_run(sum, values[i], 1, true);
+        shared.sum_of_x[thread_index()] = gr_carry_run(sum);
+    }
+}
 
 struct Patch {
     gr_pair64 run[SIDE][SIDE];
@@ -227,19 +283,26 @@ struct Patch {
             run[k / SIDE][k % SIDE] = gr_begin_run();
     }
 
-    // `half` is how far the second half of a quad lies from its first.
+    // Taking two rows at a time lets each head return to its register without a move.
     template <bool NEEDS_TAILS>
-    GR_METHOD void multiply(const Two *x_at, const Two *end, int to_y, int half, int step) {
+    GR_METHOD void multiply(const Shared &shared, const Two *lines) {
+        const Role &role = shared.role[thread_index()];
+        const Layout &layout = shared.layout;
+        const Two *x = lines + role.of_x;
+        const Two *y = lines + role.of_y;
         GR_NO_UNROLL
-        for (; x_at < end; x_at += step) {
-            const Two x[] = {x_at[0], x_at[half]};
-            const Two y[] = {x_at[to_y], x_at[to_y + half]};
+        for (int turns = role.turns; turns > 0; turns--, x += layout.teams, y += layout.teams) {
+            Two ys[SIDE];
             GR_UNROLL
-            for (int k = 0; k < SIDE * SIDE; k++) {
-                const int i = k / SIDE;
-                const int j = k % SIDE;
-                run[i][j] =
-                    gr_add_to_run(run[i][j], x[i / 2].of[i % 2], y[j / 2].of[j % 2], NEEDS_TAILS);
+            for (int j = 0; j < SIDE; j++)
+                ys[j] = y[j * layout.quarter];
+            GR_UNROLL
+            for (int i = 0; i < SIDE; i++) {
+                const Two xs = x[i * layout.quarter];
+                GR_UNROLL
+                for (int k = 0; k < 2 * SIDE; k++)
+                    run[i][k % SIDE] = gr_add_to_run(run[i][k % SIDE], xs.of[k / SIDE],
+                                                     ys[k % SIDE].of[k / SIDE], NEEDS_TAILS);
             }
         }
     }
@@ -251,53 +314,39 @@ struct Patch {
     }
 };
 
-GR_INLINE void run_product(const gr_covariance_args &args, Shared &shared) {
-    const Layout layout(shared);
-    Feeder feeder(args, shared, layout);
-    const int thread = (int)thread_index();
-    const int team = thread / layout.patches;
-    int x_quad = 0;
-    int y_quad = 0;
-    layout.locate(shared, thread % layout.patches, x_quad, y_quad);
-    const int to_y = y_quad - x_quad + (shared.product.is_symmetric ? 0 : layout.x_quads);
-    const int pitch = layout.columns / 2 + 1;
-    const int stage_rows = GR_STAGE_ITEMS * feeder.seat.lanes;
-    const Two *own = shared.stage + (team < layout.teams ? team : stage_rows) * pitch + x_quad;
-
-    const int end = end_row_of_block(args);
-    int first = first_row_of_block(args);
-    while (first < end) {
-        Patch patch;
-        patch.begin();
-        feeder.load(first);
-        for (int stage = 1; stage <= RUN_STAGES && first < end; stage++, first += stage_rows) {
-            feeder.stage(args.job, shared, first);
-            if (stage < RUN_STAGES)
-                feeder.load(first + stage_rows);
-            sync_block();
-            const Two *last =
-                shared.stage + (end - first < stage_rows ? end - first : stage_rows) * pitch;
-            if (shared.product.needs_tails) {
-                patch.multiply<true>(own, last, to_y, layout.columns / SIDE, layout.teams * pitch);
-                if (stage % TAIL_STAGES == 0)
-                    patch.carry();
-            } else {
-                patch.multiply<false>(own, last, to_y, layout.columns / SIDE, layout.teams * pitch);
-            }
-            sync_block();
+// Takes one run of stages from the row `first` on, and returns the row after it. Each stage is
+// loaded while the one before it is multiplied.
+GR_INLINE int run_stages(const gr_covariance_args &args, Shared &shared, int first) {
+    Patch patch;
+    patch.begin();
+    shared.sum_of_x[thread_index()] = gr_begin_run();
+    Elements<COUNT> elements = load_stage(shared, first);
+    for (int stage = 1; stage <= RUN_STAGES && first < shared.layout.end; stage++) {
+        Two *lines = shared.stage[stage % 2];
+        store_stage(args.job, shared, elements, first, lines);
+        elements = load_stage(shared, first + COUNT * shared.layout.lanes);
+        sync_block();
+        if (shared.product.needs_tails) {
+            patch.multiply<true>(shared, lines);
+            if (stage % TAIL_STAGES == 0)
+                patch.carry();
+        } else {
+            patch.multiply<false>(shared, lines);
         }
-        shared.sums[SIDE][thread] = gr_end_run(feeder.sum);
-        feeder.sum = gr_begin_run();
-        GR_UNROLL
-        for (int i = 0; i < SIDE; i++) {
-            GR_UNROLL
-            for (int j = 0; j < SIDE; j++)
-                shared.sums[j][thread] = gr_end_run(patch.run[i][j]);
-            sync_block();
-            deposit_row(args, shared, i);
-            sync_block();
-        }
+        first += COUNT * shared.layout.lanes;
     }
+    sync_block();
+    shared.sums[SIDE][thread_index()] = gr_end_run(shared.sum_of_x[thread_index()]);
+    GR_UNROLL
+    for (int i = 0; i < SIDE; i++) {
+        GR_UNROLL
+        for (int j = 0; j < SIDE; j++)
+            shared.sums[j][thread_index()] = gr_end_run(patch.run[i][j]);
+        sync_block();
+        deposit_row(args, shared, i);
+        sync_block();
+    }
+    return first;
 }
 
 // Threads that outnumber the entries take turns along the rows.
@@ -337,9 +386,10 @@ GR_KERNEL_OF(gr_covariance_args, gr_multiply_tiles, 2) {
     // A warp finds the scales of each side.
     const int side = thread / GR_TILE_SIDE;
     const int count = side ? tile.y_count : tile.x_count;
-    if (side < 2 && thread % GR_TILE_SIDE < count)
-        shared.scale[side][thread % GR_TILE_SIDE] =
-            gr_scale_of(&job, (side ? tile.y : tile.x) + thread % GR_TILE_SIDE);
+    if (const int place = thread % GR_TILE_SIDE; side < 2 && place < count) {
+        shared.scale[side][place] = gr_scale_of(&job, (side ? tile.y : tile.x) + place);
+        shared.variable[side][place] = gr_variable_at(&job, (side ? tile.y : tile.x) + place);
+    }
     sync_block();
     if (thread == 0)
         shared.tile = tile;
@@ -350,13 +400,18 @@ GR_KERNEL_OF(gr_covariance_args, gr_multiply_tiles, 2) {
         add_terms(args, shared.tile);
     for (int number = 0;; number++) {
         sync_block();
-        if (thread == 0)
+        if (thread_index() == 0) {
             shared.has_product =
                 gr_find_product(&job, shared.tile.x == shared.tile.y, shared.side[0],
                                 shared.side[1], number, &shared.product);
+            if (shared.has_product)
+                shared.layout = layout_of(shared.tile, shared.product, end_row_of_block(args));
+        }
         sync_block();
         if (!shared.has_product)
             return;
-        run_product(args, shared);
+        take_role(args, shared);
+        for (int first = first_row_of_block(args); first < shared.layout.end;)
+            first = run_stages(args, shared, first);
     }
 }
