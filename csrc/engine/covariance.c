@@ -327,13 +327,18 @@ static gr_type natural_type(gr_type x, gr_type y) {
 
 bool gr_infer_covariance(const gr_covariance_request *request, gr_result_spec *spec,
                          gr_error *error) {
-    for (int i = 0; i < 2 && request->input[i]; i++) {
+    for (int i = 0; i < (request->input[1] ? 2 : 1); i++) {
         const gr_array *input = request->input[i];
         if (gr_is_complex(input->dtype))
             return GR_FAIL(error, GR_TYPE_ERROR,
                            "%s has type %s, and must be real; pass its real and imaginary parts as "
                            "variables of their own",
                            input->name, gr_dtype_names[input->dtype]);
+        if (request->makes_states && gr_type_of(input) != request->state_types[0] &&
+            gr_type_of(input) != request->state_types[1])
+            return GR_FAIL(error, GR_TYPE_ERROR,
+                           "a chunk has type %s, but its array declares another",
+                           gr_dtype_names[input->dtype]);
         if (input->shape.ndim > 2)
             return GR_FAIL(error, GR_VALUE_ERROR, "%s has more than 2 dimensions", input->name);
     }

@@ -37,12 +37,17 @@ def _result_code(function: str, dtype: object, out: object) -> int:
 
 def _check_labels(inputs: list[Any], names: list[str], rowvar: bool) -> None:
     """The observations pair up by position, so their labels must agree."""
+    counts = [len(indexes_of(given)) for given in inputs]
+    if len(inputs) < 2 or not all(counts):
+        return
     labelled = []
-    for axis, (given, name) in enumerate(zip(inputs, names, strict=True), 1):
-        places = (0,) if len(indexes_of(given)) < 2 else (axis, 0) if rowvar else (0, axis)
-        labelled.append((name, given, places))
-    if all(len(indexes_of(given)) <= 2 for given in inputs):
-        check_indexes(3, *labelled)
+    for own, (given, name, count) in enumerate(zip(inputs, names, counts, strict=True), 1):
+        ndim = len(describe(given, name)[0])
+        if ndim > 2:  # which the engine refuses
+            return
+        places = (0,) if ndim < 2 else (own, 0) if rowvar else (0, own)
+        labelled.append((name, given, places[-count:]))
+    check_indexes(3, *labelled)
 
 
 def _as_plain(inputs: list[Any], names: list[str], options: Options) -> tuple[list[Any], Options]:

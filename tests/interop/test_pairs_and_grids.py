@@ -61,6 +61,9 @@ def test_lazy_refusals(da):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             gr.cov(lazy, second, **options)
+    wider = da.ones((2, 600), "f4", chunks=200).map_blocks(np.float64, dtype="f4")
+    with pytest.raises(TypeError, match="a chunk has type float64"):
+        gr.cov(wider).compute()
     with pytest.raises(ValueError, match="range="):
         gr.histogramdd(lazy.T)
 
@@ -89,6 +92,36 @@ def test_frames_have_missing_nans_and_labels(large_frames, monkeypatch):
     with pytest.raises(ValueError, match="do not line up"):
         gr.cov(frame[0], frame[1][::-1])
     assert_same_bits(gr.histogramdd(frame, 2)[0], np.histogramdd(frame.dropna().values, 2)[0])
+
+
+def test_polars_frames_with_columns_of_their_own():
+    frame = pytest.importorskip("polars").DataFrame(HOLED).fill_nan(None)
+    found = gr.cov(frame[:, :2], frame[:, 2:], rowvar=False)
+    assert_same_bits(found, matrix(HOLED, F64, skipna=True))
+
+
+def test_xarray_in_memory_and_lazy(da):
+    array = pytest.importorskip("xarray").DataArray(HOLED, dims=["time", "place"])
+    for given in (array, array.chunk(time=300)):
+        found = gr.cov(given[:, :2], given[:, 2], rowvar=False)
+        assert_same_bits(np.asarray(found), matrix(HOLED, F64, skipna=True))
+        counts, _ = gr.histogramdd(given, 2, [(0, 1e9)] * 3)
+        assert np.asarray(counts).sum() == np.isfinite(HOLED).all(axis=1).sum()
+
+
+@pytest.mark.hardware
+def test_a_graph_can_capture_both_passes(cupy):
+    held, stream = cupy.zeros((40, 700)), cupy.cuda.Stream(non_blocking=True)
+    cupy.cuda.Device().synchronize()
+    with stream:
+        gr.cov(held)
+        stream.begin_capture()
+        found = gr.cov(held)
+        graph = stream.end_capture()
+        for values in (bank.ordinary, bank.cancelling):
+            held.set(plain := bank.make(values, held.shape, F64))
+            graph.launch()
+            assert_same_bits(found.get(), gr.cov(plain))
 
 
 def test_an_array_on_disk(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 
 #include "base/integers.h"
 #include "cpu/loops.h"
-#include "reducers/covariance/products.h"
+#include "reducers/covariance/rounding.h"
 
 // A thread takes some rows of a tile through a panel, which holds the features of a few hundred.
 enum {
@@ -17,7 +17,7 @@ struct gr_panel {
     gr_fixed_sum products[GR_TILE_SIDE][GR_TILE_SIDE], of_x[GR_TILE_SIDE];
     gr_scale scale[2][GR_TILE_SIDE];
     gr_running_survey survey[GR_TILE_SIDE];
-    int64_t work[1024]; // for rounding
+    int64_t work[GR_ROUNDING_WORDS(GR_MOST_ROOM)]; // for rounding
     const gr_covariance_job *job;
     gr_pair_tile tile;
     gr_product product;

@@ -4,7 +4,6 @@
 
 #include "cpu/covariance/panel.h"
 #include "cpu/vector/vector.h"
-#include "reducers/covariance/rounding.h"
 
 #ifdef __AVX512F__
 enum { LANES = 8 };
@@ -180,8 +179,8 @@ typedef struct {
 #define FOR_EACH_RUN(DO) DO(0) DO(1) DO(2) DO(3)
 #define LOAD_RUN(k) gr_pair64 run##k = {all->high[k][lane], all->low[k][lane]};
 #define ADD_TO_RUN(k)                                                                              \
-    run##k = gr_add_to_run(run##k, x[(k) / 2 * GR_PANEL_PITCH + at],                               \
-                           y[(k) % 2 * GR_PANEL_PITCH + at], needs_tails);
+    run##k = gr_add_to_run(run##k, x[(int64_t)(k) / 2 * GR_PANEL_PITCH + at],                      \
+                           y[(int64_t)(k) % 2 * GR_PANEL_PITCH + at], needs_tails);
 #define STORE_RUN(k)                                                                               \
     run##k = gr_carry_run(run##k);                                                                 \
     all->high[k][lane] = run##k.high;                                                              \
@@ -281,8 +280,6 @@ void GR_FOR_ISA(gr_round_panel)(gr_panel *panel) {
     const gr_covariance_job *job = panel->job;
     const gr_pair_tile *tile = &panel->tile;
     const int size = gr_type_size(job->result_type);
-    _Static_assert(GR_ROUNDING_WORDS(GR_MOST_ROOM) * sizeof(int64_t) <= sizeof panel->work,
-                   "rounding needs more room");
     for (int i = 0; i < tile->x_count; i++) {
         for (int j = 0; gr_tile_has(tile, i, j); j++) {
             const gr_result result =

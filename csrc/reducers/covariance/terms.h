@@ -33,8 +33,7 @@ GR_INLINE void gr_sum_terms(const gr_covariance_job *job, gr_pair_sum sum, int32
     const gr_variable x = gr_variable_at(job, of_x);
     const gr_variable y = gr_variable_at(job, of_y);
     const gr_sum_layout layout = {0, 0, job->sum[sum].lowest};
-    for (int i = 0; i < job->sum[sum].limbs; i++)
-        limbs->word[GR_FIRST_LIMB + i] = 0;
+    memset(limbs, 0, sizeof *limbs);
     for (int64_t row = first; row < end; row += step)
         gr_add_terms(limbs->word, gr_terms_of_product(gr_factor_at(&x, row),
                                                       sum == GR_SUM_XY ? gr_factor_at(&y, row)
