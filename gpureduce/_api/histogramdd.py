@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, reduce
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -146,6 +147,16 @@ def _beside(counts: Any, edges: NDArray[Any]) -> Any:
     return framework.adopt(edges, counts) if framework else _core.copy_beside(counts, edges)
 
 
+def _as_grid(cells: Any, shape: tuple[int, ...]) -> Any:
+    if not is_lazy(cells):
+        return gathers.reshaped(cells, shape)
+    from dask.array import blockwise  # With query planning, a Dask array has no reshape.
+
+    axes, meta = dict(enumerate(shape, 1)), cells._meta.reshape((0,) * len(shape))
+    reshape = methodcaller("reshape", shape)
+    return blockwise(reshape, tuple(axes), cells, (0,), new_axes=axes, concatenate=True, meta=meta)
+
+
 def _density(call: Call, axes: Sequence[Axis], found: Any) -> Any:
     """The derivative is that of the plain formula, and the value is the exact one."""
     edges = [axis.edges for axis in axes]
@@ -233,7 +244,7 @@ def histogramdd(
         volume = reduce(lambda a, b: a * b, given_units) if given_units else None  # type: ignore[operator]
         of_counts = None if volume is None else ask_library(np.reciprocal, [volume])[0]
     listed = [quantity(_beside(found, own), unit) for own, unit in zip(edges, units, strict=True)]
-    return quantity(gathers.reshaped(found, shape), of_counts), listed
+    return quantity(_as_grid(found, shape), of_counts), listed
 
 
 @reduction

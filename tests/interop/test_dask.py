@@ -374,6 +374,8 @@ for call in [
     lambda x: gr.count_lt(x, plain[::-1]),
     lambda x: gr.group_var(x, labels),
     lambda x: gr.histogram(x, 3, (0, 9))[0],
+    lambda x: gr.histogramdd(x, 2, [(0, 23)] * 4)[0],
+    gr.cov,
     lambda x: gr.map(np.exp, x).evaluate(),
 ]:
     print(call(da.from_array(plain, 2)).compute().tobytes() == call(plain).tobytes())
@@ -381,4 +383,4 @@ for call in [
 
 
 def test_query_planning():
-    assert run_python(PLANNED).split() == ["True"] * 10
+    assert run_python(PLANNED).split() == ["True"] * 12

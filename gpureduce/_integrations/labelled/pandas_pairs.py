@@ -10,7 +10,7 @@ from gpureduce._api import counts
 from gpureduce._api.covariance import matrix_of_pairs, whole_ddof
 from gpureduce._chunked.covariances import Options as Wanted
 from gpureduce._integrations.labelled.methods import Options, bind
-from gpureduce._integrations.labelled.pandas_columns import read, read_matrix
+from gpureduce._integrations.labelled.pandas_columns import Values, read, read_matrix
 from gpureduce._map.mapping import map
 
 PAIR_METHODS = ("cov", "corr")
@@ -22,13 +22,16 @@ def _options(host: object, name: str, args: tuple[Any, ...], kwargs: Options) ->
     return bind(host, name, args, kwargs, _ARGUMENTS, ["other"] * isinstance(host, pd.Series))
 
 
-def _require_real(name: str, label: object, dtype: Any) -> None:
-    if dtype.kind not in "biuf":
-        raise TypeError(f"there is no exact {name} of column {label!r}, whose type is {dtype}")
+def _require_real(column: pd.Series, name: str) -> None:
+    if (dtype := column.dtype).kind not in "biuf":
+        raise TypeError(
+            f"there is no exact {name} of column {column.name!r}, whose type is {dtype}"
+        )
 
 
-def _masked(values: Any) -> Any:
-    return values.data if values.where is True else np.ma.MaskedArray(values.data, ~values.where)
+def _masked(values: Values) -> Any:
+    is_whole = values.where is True or counts.all(values.where)
+    return values.data if is_whole else np.ma.MaskedArray(values.data, ~values.where)
 
 
 def _matrix(name: str, options: Options, ddof: Any, first: object, second: object = None) -> Any:
@@ -42,33 +45,42 @@ def _of_series(series: pd.Series, name: str, options: Options) -> Any:
         raise TypeError(f"exact.{name}() of a Series needs another, not {type(other).__name__}")
     pair = series.align(other, join="inner")
     for own in pair:
-        _require_real(name, own.name, own.dtype)
+        _require_real(own, name)
     return _matrix(name, options, options.get("ddof"), *(_masked(read(own, name)) for own in pair))[
         0, 1
     ]
+
+
+def _of_matrix(values: Values, name: str, options: Options) -> Any:
+    """pandas has another routine for corr, and for cov with a missing value.
+
+    That one leaves out infinities too, and takes no ddof. Both cases are rare, and cost a pass.
+    """
+    data, where = values
+
+    def takes_other_routine() -> bool:
+        return name == "corr" or not counts.all(where) or counts.count_neq(data, data) > 0
+
+    ddof = options.get("ddof")
+    ddof = 1 if ddof in (None, 1) or takes_other_routine() else ddof
+    found = _matrix(name, options, ddof, _masked(values))
+    is_spoilt = np.isnan(found.diagonal()).any() and counts.any(map(np.isinf, data))
+    if is_spoilt and takes_other_routine():
+        return _matrix(name, options, 1, _masked(Values(data, np.isfinite(data) & where)))
+    return found
 
 
 def _of_frame(frame: pd.DataFrame, name: str, options: Options) -> pd.DataFrame:
     data = frame
     if options["numeric_only"]:
         data = frame.loc[:, [is_numeric_dtype(dtype) for dtype in frame.dtypes]]
-    for label, dtype in data.dtypes.items():
-        _require_real(name, label, dtype)
-    found = np.empty((0, 0))
-    if len(data.columns):
-        values, where = read_matrix(data, name, tuple(dict.fromkeys(data.dtypes.values)))
-        is_real, ddof = values.dtype.kind == "f", options.get("ddof")
-        is_whole = where is True or counts.all(where)
-        matrix = values if is_whole else np.ma.MaskedArray(values, ~where)
-        has_odd = is_real and not counts.all(map(np.isfinite, values))
-        # pandas has another routine for corr, and for cov with a missing value. It leaves out
-        # infinities too, and takes no ddof.
-        if name == "corr" or not is_whole or (has_odd and counts.count_neq(values, values)):
-            ddof = 1
-            if has_odd and counts.any(map(np.isinf, values)):
-                matrix = np.ma.MaskedArray(values, ~(np.isfinite(values) & where))
-        found = _matrix(name, options, ddof, matrix)
-    return pd.DataFrame(found, data.columns.copy(), data.columns, copy=False).__finalize__(frame)
+    dtypes = tuple(dict.fromkeys(data.dtypes.values))
+    if any(dtype.kind not in "biuf" for dtype in dtypes):
+        for _, column in data.items():
+            _require_real(column, name)
+    found = _of_matrix(read_matrix(data, name, dtypes), name, options) if dtypes else None
+    result = pd.DataFrame(found, data.columns.copy(), data.columns, np.float64, copy=False)
+    return result.__finalize__(frame)
 
 
 def of_pairs(host: Any, name: str, args: tuple[Any, ...], kwargs: Options) -> Any:
