@@ -162,6 +162,7 @@ def pages(root: Path) -> list[Path]:
     return [
         root / "README.md",
         root / "docs" / "windows.md",
+        root / "docs/covariance.md",
         *sorted(root.glob("docs/performance/*.md")),
     ]
 

@@ -16,6 +16,7 @@ from gpureduce._api.counts import (
     count_neq,
     count_nonzero,
 )
+from gpureduce._api.covariance import corrcoef, cov
 from gpureduce._api.explain import explain
 from gpureduce._api.extremes import (
     argmax,
@@ -42,6 +43,7 @@ from gpureduce._api.groupby import (
     group_var,
 )
 from gpureduce._api.groups import Groups
+from gpureduce._api.histogramdd import histogram2d, histogramdd
 from gpureduce._api.histograms import bincount, histogram
 from gpureduce._api.logsumexp import group_logsumexp, logsumexp
 from gpureduce._api.moments import average, dot, mean_var, nanstd, nanvar, norm, std, var, vecdot
@@ -88,6 +90,7 @@ __all__ = [
     "argmin",
     "average",
     "bincount",
+    "corrcoef",
     "count_eq",
     "count_geq",
     "count_gt",
@@ -95,6 +98,7 @@ __all__ = [
     "count_lt",
     "count_neq",
     "count_nonzero",
+    "cov",
     "cumsum",
     "devices",
     "dot",
@@ -116,6 +120,8 @@ __all__ = [
     "group_sum",
     "group_var",
     "histogram",
+    "histogram2d",
+    "histogramdd",
     "logsumexp",
     "map",
     "max",

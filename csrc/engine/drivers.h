@@ -12,6 +12,9 @@ gr_driver gr_drive_groups;
 // the labels if the job has labels.
 gr_driver gr_drive_segments;
 
+// Finds covariances or correlations (engine/covariance.h).
+gr_driver gr_drive_covariance;
+
 // Writes running sums (reducers/scan.h).
 gr_driver gr_drive_scan;
 

@@ -78,6 +78,11 @@
     X(WINDOWS, windows, windows, .per_reducer = true, .per_type = true, .waits = true)             \
     X(EXACT_WINDOWS, exact_windows, exact_windows, .waits = true)                                  \
                                                                                                    \
+    X(SURVEY_VARIABLES, survey_variables, covariance_products, )                                   \
+    X(MULTIPLY_TILES, multiply_tiles, covariance_products, .waits = true)                          \
+    X(CARRY_TILES, carry_tiles, covariance_results, .waits = true)                                 \
+    X(ROUND_TILES, round_tiles, covariance_results, .waits = true)                                 \
+                                                                                                   \
     X(ADD_TO_EXPANSIONS, add_to_expansions, expansions, )                                          \
     X(MERGE_EXPANSIONS, merge_expansions, expansions, )                                            \
     X(OUTGROW_EXPANSIONS, outgrow_expansions, expansions, )                                        \

@@ -17,6 +17,7 @@
     X(_, norms, _) X(_, many, _)                                                                   \
     X(_, second_stage, _) X(_, chunks, _) X(_, evaluate, _) X(_, fused_32bit, _)                   \
     X(_, fused_64bit, _) X(_, exact_terms, _) X(_, groups, _)                                      \
+    X(_, covariance_products, _) X(_, covariance_results, _)                                       \
     X(_, take, _) X(_, sort, _) X(_, segment_walks, _) X(_, segment_stages, _) X(_, scan, _)       \
     X(_, windows, _) X(_, window_totals, _) X(_, exact_windows, _)                                 \
     X(_, selection, _) X(_, elementwise, _) X(_, tally, _) X(_, strategies, _)                   \

@@ -28,6 +28,7 @@ from gpureduce._autodiff.sparse import keeps_transpose
 from gpureduce._base.call import OPERAND_ROLES, ROLES, Call
 from gpureduce._base.dtypes import is_complex
 from gpureduce._base.explaining import is_explaining
+from gpureduce._base.operations import Window
 from gpureduce._chunked.widening import holds
 from gpureduce._core import explanations
 from gpureduce._map.expression import OPERAND, Expression, Number, arrays_of, expression_of, viewed
@@ -40,7 +41,7 @@ from gpureduce._rewrites.result_spec import ResultSpec, check
 
 # The value and the type of the first of these say all about them, and the repr of the others.
 _WHOLE = frozenset({type(None), bool, int})
-_PLAIN = _WHOLE | {float, tuple, np.int64, np.float64}
+_PLAIN = _WHOLE | {float, tuple, Window, np.int64, np.float64}
 
 
 class _Rewritten(NamedTuple):
@@ -249,7 +250,7 @@ def _reduce(call: Call) -> Sequence[Array]:
     if call.groups and call.groups.memo and not keeps_transpose(call.groups, builder.like):
         call = call._replace(groups=call.groups._replace(memo=None))
     primitive, operands, size, shape = _rewritten(builder, call, given)
-    drops_axes = not (call.keepdims or operation.makes_groups or operation.scans)
+    drops_axes = not (call.keepdims or operation.makes_groups or operation.keeps_shape)
     found = run_composite(builder, primitive, operands, size, drops_axes)
     return [_shaped(result, shape) for result in found]
 

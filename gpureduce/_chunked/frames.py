@@ -62,7 +62,8 @@ def _cuts_of_stored(plan: BlockPlan, stored: Stored, *places: int) -> dict[int, 
     sizes = stored.piece_shape(is_reduced, [place in uncut for place in places])
     lengths = dict(enumerate(plan.spec.shape)) | dict(zip(places, sizes, strict=True))
     lines = math.prod(n for axis, n in lengths.items() if axis not in plan.reduced)
-    if call.fractions is not None and (call.groups or lines > radix.FEW_LINES):
+    has_many_lines = call.groups or lines > radix.FEW_LINES
+    if call.operation.rolls or (call.fractions is not None and has_many_lines):
         sizes = stored.shape_of_whole_lines(is_reduced)
     cuts = zip(places, sizes, stored.shape, strict=True)
     return {place: size for place, size, length in cuts if length > size}
@@ -153,7 +154,7 @@ class _Reader:
         for outputs in itertools.product(*kept):
             origins = [[outputs[axis].start or 0] for axis in plan.output_axes]
             index: Any = (*(*first, *outputs)[: results[0].ndim], ...)
-            if plan.call.operation.scans:
+            if plan.call.operation.keeps_shape:
                 yield from self._scan(outputs, results[0])
             elif self.passes:
                 yield from self._select(outputs, origins, results[0][index])
@@ -184,7 +185,7 @@ def reduce_in_pieces(call: Call) -> object:
     ):
         return call.with_operands([viewed(operand, _whole) for operand in operands]).run()
 
-    plan, scans = BlockPlan.of(call, spec, operands), call.operation.scans
+    plan, scans = BlockPlan.of(call, spec, operands), call.operation.keeps_shape
     initial = plan.as_results(on_host(call.initial, "initial")) if call.has_initial_array else None
     shape = spec.shape if scans else plan.quantile_axes + plan.result_shape(plan.kept(spec.shape))
     dtype, reader = numpy_dtype(spec.code), _Reader(plan, operands)

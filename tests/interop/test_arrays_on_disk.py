@@ -42,6 +42,7 @@ IN_LARGER_PIECES = [
     lambda a: gr.group_quantile(a, LABELS[0], [0.2, 0.5], axis=1),
     lambda a: gr.median(a, 1),
     lambda a: gr.cumsum(a),
+    lambda a: gr.rolling_std(a, 3, 0, center=True),
     lambda a: gr.Accumulator(0).add(a).sum(),
 ]
 
