@@ -69,12 +69,13 @@ def test_links_resolve(page):
         assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
 
 
-def code_cells():
-    return [cell for cell in json.loads(NOTEBOOK.read_text())["cells"] if "outputs" in cell]
+def code_cells(notebook=NOTEBOOK):
+    return [cell for cell in json.loads(notebook.read_text())["cells"] if "outputs" in cell]
 
 
-def test_the_notebook_is_saved_with_the_outputs_of_one_clean_run():
-    cells = code_cells()
+@pytest.mark.parametrize("notebook", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda p: p.stem)
+def test_a_notebook_is_saved_with_the_outputs_of_one_clean_run(notebook):
+    cells = code_cells(notebook)
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
     outputs = [output for cell in cells for output in cell["outputs"]]
     assert any("image/png" in output.get("data", {}) for output in outputs)
