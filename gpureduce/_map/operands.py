@@ -14,6 +14,7 @@ from gpureduce._arrays.adapter import (
     cached_by_type,
     indexes_of,
     is_lazy,
+    is_stored,
     unwrapped,
 )
 from gpureduce._arrays.indexes import check_indexes, combined
@@ -45,8 +46,10 @@ def describe(array: Any, name: str) -> tuple[Shape, int]:
         return _core.describe(array, name)
     if is_lazy(lazy := unwrapped(array)):
         return lazy.shape, type_code(lazy.dtype, name)
-    if hasattr(type(array), "_is_lazy") and array._is_lazy():  # an Expression of Dask arrays
-        return array.shape, array._code
+    if hasattr(type(array), "_is_lazy") and (
+        array._is_lazy() or any(map(is_stored, array._arrays))
+    ):
+        return array.shape, array._code  # of an Expression whose arrays are not in memory
     if (frame := as_frame(array, name)) is not None:
         return frame.shape, type_code(frame.dtype, name)
     return _core.describe(array, name)
