@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from gpureduce import _core
-from gpureduce._arrays.adapter import adapter_for, as_frame, framework_of, indexes_of, unit_of
+from gpureduce._arrays.adapter import adapter_for, framework_of, indexes_of, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.indexes import check_indexes
-from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same, units_of_results
 from gpureduce._base.dtypes import is_float, type_code
 from gpureduce._base.operations import OPERATIONS
 from gpureduce._base.public import reduction
 from gpureduce._chunked.covariances import NATURAL, Options, covariances, in_pieces
+from gpureduce._chunked.frames import cuttable
 from gpureduce._map import mapping
 from gpureduce._map.operands import describe, is_plain
 from gpureduce._rewrites.annotated import without_nan, without_unit
@@ -69,15 +69,8 @@ def _by_route(
         if stream is not None:
             raise TypeError("stream= cannot be used with a Dask array, whose result is lazy")
         return covariances_lazily(inputs, names, options, code, device)
-    frames = list(map(as_frame, inputs, names))
-    if any(frame is not None for frame in frames):
-        sliced = [
-            frame or as_numpy(*own) for frame, *own in zip(frames, inputs, names, strict=True)
-        ]
-        if all(
-            frame or isinstance(own, np.ndarray) for frame, own in zip(frames, sliced, strict=True)
-        ):
-            return in_pieces(sliced, options, code, device)
+    if (large := cuttable(inputs, names)) and all(hasattr(own, "shape") for own in large):
+        return in_pieces(large, options, code, device)
     return covariances(inputs, options, code, device, stream)
 
 

@@ -11,6 +11,8 @@ from gpureduce._arrays.frames import MOST_JOINED_BYTES
 from gpureduce._arrays.stored import Stored
 from gpureduce._base.dtypes import numpy_dtype
 from gpureduce._base.explaining import explaining_into, is_explaining, note
+from gpureduce._chunked.frames import sliced
+from gpureduce._map.expression import arrays_of
 from gpureduce._map.operands import describe
 
 NATURAL = -1  # as the code of a result's type
@@ -86,20 +88,20 @@ def rounded(states: NDArray[np.int64], options: Options, variables: int, code: i
 
 
 def in_pieces(inputs: Sequence[Any], options: Options, code: int, device: str | None) -> Any:
-    """Read large frames and arrays on disk some rows at a time. Other inputs are NumPy's."""
+    """Read large frames and arrays on disk some rows at a time. Other arrays are NumPy's."""
     found = Matrices.of(
         [np.broadcast_to(np.zeros((), a.dtype), a.shape) for a in inputs], options, code
     )
     variables = sum(found.variables)
     step = max(MOST_JOINED_BYTES // (8 * variables), ROWS_OF_STATES * variables)
     for given, axis in zip(inputs, found.row_axes, strict=True):
-        if isinstance(given, Stored):
-            step = max(step // given.chunks[axis], 1) * given.chunks[axis]
+        for array in arrays_of(given):
+            if isinstance(array, Stored) and array.ndim == given.ndim:
+                step = max(step // array.chunks[axis], 1) * array.chunks[axis]
 
     def piece(start: int) -> list[Any]:
-        cuts = [slice(start, start + step), slice(None)]
         return [
-            given[tuple(cuts[::-1] if axis else cuts[: given.ndim])]
+            sliced(given, axis - given.ndim, slice(start, start + step))
             for given, axis in zip(inputs, found.row_axes, strict=True)
         ]
 

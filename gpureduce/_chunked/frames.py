@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -39,6 +39,31 @@ def _as_frame_or_numpy(name: str, given: object) -> Any:
 
 def _can_be_cut(array: object) -> bool:
     return is_scalar_operand(array) or type(array) in (Frame, Stored, np.ndarray, np.ma.MaskedArray)
+
+
+def cuttable(operands: list[Any], names: Sequence[str]) -> list[Any] | None:
+    """Return operands that `sliced` takes, if one is large and all are on the host or on disk."""
+    arrays = ((a, name) for own, name in zip(operands, names, strict=True) for a in arrays_of(own))
+    if all(as_frame(*array) is None for array in arrays):
+        return None
+    found = [
+        viewed(operand, partial(_as_frame_or_numpy, name))
+        for operand, name in zip(operands, names, strict=True)
+    ]
+    return found if all(_can_be_cut(a) for own in found for a in arrays_of(own)) else None
+
+
+def sliced(operand: object, axis: int, cut: slice) -> Any:
+    """Read a part of an operand along an ``axis`` that is counted from the end."""
+
+    def read(array: Any) -> object:
+        shape = np.shape(array)
+        index = [
+            cut if at == axis and n > 1 else slice(None) for at, n in enumerate(shape, -len(shape))
+        ]
+        return array[tuple(index)] if index else array
+
+    return viewed(operand, read)
 
 
 def _whole(array: object) -> object:

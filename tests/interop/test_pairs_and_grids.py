@@ -6,6 +6,7 @@ from oracle_covariance import matrix
 
 import bank
 import gpureduce as gr
+from gpureduce._arrays.stored import Stored
 from oracle import assert_same_bits
 from places import on_host
 
@@ -124,14 +125,24 @@ def test_a_graph_can_capture_both_passes(cupy):
             assert_same_bits(found.get(), gr.cov(plain))
 
 
-def test_an_array_on_disk(tmp_path, monkeypatch):
+@pytest.fixture
+def on_disk(tmp_path, monkeypatch):
+    """A function that writes an array in chunks. Reading it whole fails the test."""
     h5py = pytest.importorskip("h5py")
     monkeypatch.setattr("gpureduce._chunked.covariances.MOST_JOINED_BYTES", 64)
-    monkeypatch.setattr("gpureduce._arrays.stored.MOST_READ_BYTES", 64)
+    monkeypatch.setattr("gpureduce._arrays.stored.MOST_READ_BYTES", 800)
+    monkeypatch.setattr(Stored, "__array__", lambda *_, **__: pytest.fail("read whole"))
     with h5py.File(tmp_path / "data.h5", "w") as file:
-        stored = file.create_dataset("x", data=COLUMNS.T, chunks=(1, 50))
-        assert "pieces" in gr.explain(gr.cov, stored)
-        assert_same_bits(gr.cov(stored), matrix(COLUMNS, F64))
+        yield lambda data, *chunks: file.create_dataset(str(len(file)), data=data, chunks=chunks)
+
+
+def test_covariances_of_an_array_on_disk(on_disk):
+    stored = on_disk(COLUMNS.T, 1, 50)
+    assert "pieces" in gr.explain(gr.cov, stored)
+    assert_same_bits(gr.cov(stored), matrix(COLUMNS, F64))
+    for factors in (COLUMNS[:3, :1], COLUMNS[:, 0], np.array(3.0)):
+        found = gr.cov(gr.map(np.multiply, stored, factors), gr.map(np.negative, COLUMNS[:, 1]))
+        assert_same_bits(found, gr.cov(COLUMNS.T * factors, -COLUMNS[:, 1]))
 
 
 def test_quantities():
