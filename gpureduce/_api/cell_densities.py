@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureduce import _core
+from gpureduce._arrays import stored
 from gpureduce._arrays.adapter import is_lazy
 from gpureduce._base.call import Call
+from gpureduce._chunked.frames import cuttable, sliced
 from gpureduce._chunked.states import CPU, moved
 from gpureduce._map.mapping import map
 from gpureduce._rewrites.range_pass import on_host
@@ -30,6 +32,14 @@ def _exact_sums(call: Call) -> NDArray[Any]:
     for limb in np.flatnonzero(states[:, _FIRST_LIMB:].any(axis=0)).tolist():
         sums[3] += states[:, _FIRST_LIMB + limb].astype(object) << 32 * limb
     return sums
+
+
+def _exact_sums_in_pieces(call: Call) -> Any:
+    large = cuttable([call.x, call.y, call.where], ["weights", "sample", "where"])
+    if large is None:
+        return _exact_sums(call)
+    cuts = stored.cuts_of(call.y.shape[0], stored.MOST_READ_BYTES // 8)
+    return sum(_exact_sums_of_block(call, *(sliced(a, -1, cut) for a in large))[0] for cut in cuts)
 
 
 def _exact_sums_of_block(call: Call, weights: object, labels: object, where: object) -> Any:
@@ -81,7 +91,8 @@ def densities(call: Call, edges: Sequence[NDArray[Any]], sums: Any) -> Any:
     """Take the call of `bincount` that gave the rounded ``sums``, and return a like vector."""
     is_weighted = call.y is not None
     if not is_lazy(sums):
-        return _rounded(edges, sums, _exact_sums(call) if is_weighted else on_host(sums, "counts"))
+        exact = _exact_sums_in_pieces(call) if is_weighted else on_host(sums, "counts")
+        return _rounded(edges, sums, exact)
     if not is_weighted:
         return sums.rechunk(-1).map_blocks(partial(_rounded, edges, sums._meta), meta=sums._meta)
     import dask.array as da

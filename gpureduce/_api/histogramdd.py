@@ -17,6 +17,7 @@ from gpureduce._api.cell_densities import densities
 from gpureduce._api.cell_labels import Axis, cell_labels
 from gpureduce._arrays.adapter import Annotated, framework_of, is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
+from gpureduce._arrays.stored import Column, as_stored
 from gpureduce._arrays.units import ask_library, quantity, require_same, units_of_results
 from gpureduce._base.arguments import as_size
 from gpureduce._base.call import Call
@@ -44,6 +45,8 @@ def _column(array: Any, number: int, stream: object) -> Any:
     if isinstance(array, Annotated) and array.missing is not None:
         values, missing = (_column(own, number, stream) for own in (array.array, array.missing))
         return Annotated(values, [], None, missing)
+    if (stored := as_stored(array)) is not None and stored.ndim == 2:
+        return Column(stored, min(number, stored.shape[1] - 1))
     array = array if framework_of(array) else lazy_or_numpy(array, "sample")
     shape = gathers.lengths_of(array, "sample")
     if not shape:
@@ -69,7 +72,9 @@ def _coordinates(sample: object, stream: object) -> tuple[list[Any], list[object
         return [sample], [unit]
     if len(shape) != 2 or not shape[1] > 0:
         raise ValueError(f"sample must have a row for each point, and has shape {shape}")
-    if not isinstance(sample, Expression | Annotated) and not framework_of(sample):
+    if not (
+        isinstance(sample, Expression | Annotated) or framework_of(sample) or as_stored(sample)
+    ):
         sample = lazy_or_numpy(sample, "sample")  # once, since a frame's columns are joined
     return [_column(sample, at, stream) for at in builtins.range(shape[1])], [unit] * shape[1]
 

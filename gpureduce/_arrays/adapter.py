@@ -253,7 +253,9 @@ def is_arrow(given: object) -> bool:
 def is_stored(given: object) -> bool:
     """Whether it is an array on disk."""
     array_type = type(given)
-    return package_of(array_type) in ("h5py", "netCDF4", "zarr") and hasattr(array_type, "shape")
+    if package_of(array_type) in ("h5py", "netCDF4", "zarr"):
+        return hasattr(array_type, "shape")
+    return hasattr(array_type, "is_on_disk")
 
 
 def is_lazy(given: object) -> bool:

@@ -1,6 +1,7 @@
 """Arrays on disk, of h5py, zarr and netCDF4, of which only a slice is ever in memory."""
 
 import math
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ class Stored:
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         chunks = source.chunking() if hasattr(source, "chunking") else source.chunks
         self.chunks = chunks if isinstance(chunks, list | tuple) else (1,) * self.ndim
+        self.may_have_mask: bool = getattr(
+            source, "may_have_mask", hasattr(source, "set_auto_mask")
+        )
 
     def __getitem__(self, index: tuple[slice, ...]) -> Any:
         return self._source[index]
@@ -53,6 +57,20 @@ class Stored:
         return shape
 
 
+class Column:
+    """A column of a large matrix on disk, which is itself an array on disk."""
+
+    is_on_disk = True
+
+    def __init__(self, matrix: Stored, number: int) -> None:
+        self._matrix, self._number, self.may_have_mask = matrix, number, matrix.may_have_mask
+        self.shape, self.chunks = matrix.shape[:1], matrix.chunks[:1]
+
+    def __getitem__(self, index: tuple[slice] | EllipsisType) -> Any:
+        rows = slice(None) if index is ... else index[0]
+        return self._matrix[rows, slice(self._number, self._number + 1)][:, 0]
+
+
 def cuts_of(length: int, size: int) -> list[slice]:
     """An axis that is not cut may have length 1, and broadcast, so its one piece has no bounds."""
     starts = range(0, length, size) if length > size else ()
@@ -61,6 +79,8 @@ def cuts_of(length: int, size: int) -> list[slice]:
 
 def as_stored(given: Any) -> Stored | None:
     """Return an array of numbers on disk as a `Stored`, if it is too large to be read whole."""
+    if isinstance(given, Column):
+        return Stored(given)
     if not is_stored(given) or not isinstance(given.dtype, np.dtype) or not given.shape:
         return None
     is_large = math.prod(given.shape) * given.dtype.itemsize > MOST_READ_BYTES

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from gpureduce import _core
 from gpureduce._arrays.adapter import TRACED, exported, framework_of, unwrapped
 from gpureduce._arrays.masks import mask_of, missing_in
+from gpureduce._arrays.stored import as_stored
 from gpureduce._base.call import run_operation
 from gpureduce._base.dtypes import BFLOAT16, numpy_dtype
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.operations import OPERATIONS
-from gpureduce._map.expression import Expression
+from gpureduce._map import mapping
+from gpureduce._map.expression import Expression, arrays_of
 from gpureduce._map.operands import describe
 from gpureduce._rewrites.operands import needs_dask, only_where
 
@@ -45,6 +47,13 @@ def unmasked_on_host(array: object, name: str) -> NDArray[Any]:
     return copy
 
 
+def _missing(weights: object) -> object:
+    """An array on disk is not read yet. Its stand-in is false, or masked where the array is."""
+    if (stored := as_stored(weights)) is None:
+        return missing_in(weights, "weights")
+    return mapping.map(lambda own: own < own, weights) if stored.may_have_mask else None
+
+
 def where_weighted(array: object, name: str, weights: object, where: object) -> object:
     """Return ``where``, without the elements of ``array`` whose weight is masked."""
     if weights is None or is_explaining():
@@ -54,11 +63,14 @@ def where_weighted(array: object, name: str, weights: object, where: object) -> 
         if mask_of(lazy._meta) is not None:
             raise _needs_size("the mask of weights")
         return where
-    missing = missing_in(weights, "weights")
     # A lazy `where`, and shapes that differ, are refused by the calls that follow.
-    if missing is None or needs_dask(where) or missing.shape != shape_and_dtype(array, name)[0]:
+    if needs_dask(where):
         return where
-    return only_where(where, np.logical_not, missing)
+    for own in arrays_of(weights) if any(map(as_stored, arrays_of(weights))) else [weights]:
+        missing = _missing(own)
+        if missing is not None and describe(weights, "weights")[0] == describe(array, name)[0]:
+            where = only_where(where, np.logical_not, missing)
+    return where
 
 
 def _needs_size(name: str) -> ValueError:

@@ -145,6 +145,28 @@ def test_covariances_of_an_array_on_disk(on_disk):
         assert_same_bits(found, gr.cov(COLUMNS.T * factors, -COLUMNS[:, 1]))
 
 
+@pytest.mark.parametrize("density", [False, True])
+def test_histograms_of_arrays_on_disk(on_disk, density):
+    points, weights = on_disk(POINTS, 50, 2), on_disk(COLUMNS[:300, 0], 50)
+    options = {"bins": 3, "density": density, "where": POINTS[:, 0] < 1}
+    for view in (lambda a: a, lambda a: gr.map(np.multiply, a, POINTS[0])):
+        expected = gr.histogramdd(view(POINTS), weights=COLUMNS[:300, 0], **options)
+        found = gr.histogramdd(view(points), weights=weights, **options)
+        assert_same_bits((found[0], *found[1]), (expected[0], *expected[1]))
+
+
+def test_the_masks_of_netcdf_have_no_say_in_a_range(on_disk, tmp_path):
+    netcdf = pytest.importorskip("netCDF4")
+    points = np.ma.MaskedArray(POINTS, abs(POINTS) > np.median(abs(POINTS)))
+    with netcdf.Dataset(tmp_path / "a.nc", "w") as file:
+        names = [file.createDimension(name, n).name for name, n in [("point", 300), ("axis", 3)]]
+        variable = file.createVariable("a", "f8", names)
+        variable[:] = points
+        found, expected = gr.histogramdd(variable, 2), gr.histogramdd(points, 2)
+        assert_same_bits((found[0], *found[1]), (expected[0], *expected[1]))
+        assert_same_bits(*(gr.histogram(POINTS, 3, weights=own) for own in (variable, points)))
+
+
 def test_quantities():
     units = pytest.importorskip("pint").UnitRegistry()
     x, y = POINTS[:, 0] * units.m, POINTS[:, 1] * units.s
