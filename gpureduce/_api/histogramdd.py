@@ -15,8 +15,9 @@ from gpureduce import _core
 from gpureduce._api import gathers, sums
 from gpureduce._api.cell_densities import densities
 from gpureduce._api.cell_labels import Axis, cell_labels
-from gpureduce._arrays.adapter import Annotated, framework_of, is_lazy, unit_of
+from gpureduce._arrays.adapter import Annotated, framework_of, indexes_of, is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
+from gpureduce._arrays.indexes import check_indexes
 from gpureduce._arrays.stored import Column, as_stored
 from gpureduce._arrays.units import ask_library, quantity, require_same, units_of_results
 from gpureduce._base.arguments import as_size
@@ -58,7 +59,9 @@ def _column(array: Any, number: int, stream: object) -> Any:
     return gathers.take(dense, np.array(number), len(shape) - 1, stream)
 
 
-def _coordinates(sample: object, stream: object) -> tuple[list[Any], list[object]]:
+def _coordinates(
+    sample: object, stream: object, **others: object
+) -> tuple[list[Any], list[object]]:
     """Return a vector for each coordinate of the points, and its unit."""
     is_list = isinstance(sample, list | tuple)
     if is_list and sample and not isinstance(sample[0], int | float | np.generic):  # type: ignore[index]
@@ -72,6 +75,9 @@ def _coordinates(sample: object, stream: object) -> tuple[list[Any], list[object
         return [sample], [unit]
     if len(shape) != 2 or not shape[1] > 0:
         raise ValueError(f"sample must have a row for each point, and has shape {shape}")
+    for name, other in others.items():  # The columns will have no labels.
+        if len(indexes_of(other)) == 1:
+            check_indexes(2, (name, other, (0,)), ("sample", sample, None))
     if not (
         isinstance(sample, Expression | Annotated) or framework_of(sample) or as_stored(sample)
     ):
@@ -202,11 +208,11 @@ def histogramdd(
     >>> gr.histogramdd(np.array([[0, 0, 1], [1, 1, 1]]), bins=(2, 1, 1))[0].ravel()
     array([1., 1.])
     """
-    columns, units = _coordinates(sample, stream)
     weights, where = (
         without_nan(rereadable(weights, "weights"), "weights"),
         rereadable(where, "where"),
     )
+    columns, units = _coordinates(sample, stream, weights=weights, where=where)
     (of_counts,) = units_of_results(OPERATIONS["sum"], unit_of(weights, "weights"), None)
     weights = without_unit(weights, "weights")
     shapes, dtypes = zip(*[shape_and_dtype(own, "sample") for own in columns], strict=True)

@@ -95,6 +95,16 @@ def test_frames_have_missing_nans_and_labels(large_frames, monkeypatch):
     assert_same_bits(gr.histogramdd(frame, 2)[0], np.histogramdd(frame.dropna().values, 2)[0])
 
 
+@pytest.mark.parametrize("name", ["weights", "where"])
+def test_the_rows_of_a_sample_pair_with_labels_that_agree(name):
+    frame = pytest.importorskip("pandas").DataFrame(HOLED)
+    other = frame[0] > frame[0].median()
+    expected = gr.histogramdd(frame, 2, **{name: other.values})[0]
+    assert_same_bits(gr.histogramdd(frame, 2, **{name: other})[0], expected)
+    with pytest.raises(ValueError, match=f"{name} and sample do not line up"):
+        gr.histogramdd(frame, 2, **{name: other[::-1]})
+
+
 def test_polars_frames_with_columns_of_their_own():
     frame = pytest.importorskip("polars").DataFrame(HOLED).fill_nan(None)
     found = gr.cov(frame[:, :2], frame[:, 2:], rowvar=False)
