@@ -38,6 +38,8 @@ from gpureduce._rewrites.range_pass import (
     where_weighted,
 )
 
+_MOST_JOINED_MASKS = 5  # More are stored as one, since a formula takes only so many arrays.
+
 
 def _column(array: Any, number: int, stream: object) -> Any:
     """Return a column of a matrix, or of what broadcasts to one."""
@@ -226,6 +228,8 @@ def histogramdd(
     if any(_length(own) is None and ends is None for own, ends in each):
         # A point that lacks a coordinate or its weight has no say in any range.
         for other in [weights, *columns]:
+            if isinstance(kept, Expression) and len(kept._arrays) > _MOST_JOINED_MASKS:
+                kept = kept._magnitudes(device, stream)
             kept = where_weighted(columns[0], "sample", other, kept)
     pairs = []
     for at, (own, ends) in enumerate(each):

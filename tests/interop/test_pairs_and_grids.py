@@ -105,6 +105,12 @@ def test_the_rows_of_a_sample_pair_with_labels_that_agree(name):
         gr.histogramdd(frame, 2, **{name: other[::-1]})
 
 
+def test_each_of_many_coordinates_has_a_mask():
+    points = np.ma.MaskedArray(COLUMNS.reshape(-1, 14), np.eye(150, 14))
+    found, expected = gr.histogramdd(points, 2), np.histogramdd(points.data[14:], 2)
+    assert_same_bits((found[0], *found[1]), (expected[0], *expected[1]))
+
+
 def test_polars_frames_with_columns_of_their_own():
     frame = pytest.importorskip("polars").DataFrame(HOLED).fill_nan(None)
     found = gr.cov(frame[:, :2], frame[:, 2:], rowvar=False)
