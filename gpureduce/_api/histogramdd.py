@@ -15,7 +15,15 @@ from gpureduce import _core
 from gpureduce._api import gathers, sums
 from gpureduce._api.cell_densities import densities
 from gpureduce._api.cell_labels import Axis, cell_labels
-from gpureduce._arrays.adapter import Annotated, framework_of, indexes_of, is_lazy, unit_of
+from gpureduce._arrays.adapter import (
+    TRACED,
+    Annotated,
+    exported,
+    framework_of,
+    indexes_of,
+    is_lazy,
+    unit_of,
+)
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.indexes import check_indexes
 from gpureduce._arrays.stored import Column, as_stored
@@ -173,7 +181,13 @@ def _as_grid(cells: Any, shape: tuple[int, ...]) -> Any:
 def _density(call: Call, axes: Sequence[Axis], found: Any) -> Any:
     """The derivative is that of the plain formula, and the value is the exact one."""
     edges = [axis.edges for axis in axes]
-    exact = densities(call._replace(x=detached(call.x)), edges, detached(found))
+    counts = detached(found)
+    if framework_of(counts) and exported(counts, "counts")[1][0] == TRACED:
+        raise TypeError(
+            "density=True divides on the host, and a trace cannot wait for that; "
+            "divide the counts yourself, or make the call outside the trace"
+        )
+    exact = densities(call._replace(x=detached(call.x)), edges, counts)
     if not framework_of(found):
         return exact
     volumes = reduce(np.multiply.outer, [np.diff(own * 1.0) for own in edges]).ravel()

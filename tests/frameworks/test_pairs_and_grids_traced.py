@@ -47,6 +47,11 @@ def test_the_gradient_of_weights_in_jax(jax):
     assert_same_bits(jax.jit(jax.grad(total))(weights), inside.astype("f4"))
 
 
+def test_a_density_cannot_be_traced(jax):
+    with pytest.raises(TypeError, match="density=True divides on the host"):
+        jax.jit(lambda x: gr.histogramdd(x, 2, [(-1, 1)] * 3, density=True)[0])(POINTS)
+
+
 def test_torch_compile_runs_them_outside_its_graph(torch):
     def both(x):
         return gr.cov(x * 2) + 1, gr.histogram2d(x[0], x[1], 2)[0]
