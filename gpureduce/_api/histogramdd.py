@@ -15,8 +15,18 @@ from gpureduce import _core
 from gpureduce._api import gathers, sums
 from gpureduce._api.cell_densities import densities
 from gpureduce._api.cell_labels import Axis, cell_labels
-from gpureduce._arrays.adapter import Annotated, framework_of, is_lazy, unit_of
+from gpureduce._arrays.adapter import (
+    TRACED,
+    Annotated,
+    exported,
+    framework_of,
+    indexes_of,
+    is_lazy,
+    unit_of,
+)
 from gpureduce._arrays.arrow_streams import rereadable
+from gpureduce._arrays.indexes import check_indexes
+from gpureduce._arrays.stored import Column, as_stored
 from gpureduce._arrays.units import ask_library, quantity, require_same, units_of_results
 from gpureduce._base.arguments import as_size
 from gpureduce._base.call import Call
@@ -36,6 +46,8 @@ from gpureduce._rewrites.range_pass import (
     where_weighted,
 )
 
+_MOST_JOINED_MASKS = 5  # More are stored as one, since a formula takes only so many arrays.
+
 
 def _column(array: Any, number: int, stream: object) -> Any:
     """Return a column of a matrix, or of what broadcasts to one."""
@@ -44,6 +56,8 @@ def _column(array: Any, number: int, stream: object) -> Any:
     if isinstance(array, Annotated) and array.missing is not None:
         values, missing = (_column(own, number, stream) for own in (array.array, array.missing))
         return Annotated(values, [], None, missing)
+    if (stored := as_stored(array)) is not None and stored.ndim == 2:
+        return Column(stored, min(number, stored.shape[1] - 1))
     array = array if framework_of(array) else lazy_or_numpy(array, "sample")
     shape = gathers.lengths_of(array, "sample")
     if not shape:
@@ -55,7 +69,9 @@ def _column(array: Any, number: int, stream: object) -> Any:
     return gathers.take(dense, np.array(number), len(shape) - 1, stream)
 
 
-def _coordinates(sample: object, stream: object) -> tuple[list[Any], list[object]]:
+def _coordinates(
+    sample: object, stream: object, **others: object
+) -> tuple[list[Any], list[object]]:
     """Return a vector for each coordinate of the points, and its unit."""
     is_list = isinstance(sample, list | tuple)
     if is_list and sample and not isinstance(sample[0], int | float | np.generic):  # type: ignore[index]
@@ -69,7 +85,12 @@ def _coordinates(sample: object, stream: object) -> tuple[list[Any], list[object
         return [sample], [unit]
     if len(shape) != 2 or not shape[1] > 0:
         raise ValueError(f"sample must have a row for each point, and has shape {shape}")
-    if not isinstance(sample, Expression | Annotated) and not framework_of(sample):
+    for name, other in others.items():  # The columns will have no labels.
+        if len(indexes_of(other)) == 1:
+            check_indexes(2, (name, other, (0,)), ("sample", sample, None))
+    if not (
+        isinstance(sample, Expression | Annotated) or framework_of(sample) or as_stored(sample)
+    ):
         sample = lazy_or_numpy(sample, "sample")  # once, since a frame's columns are joined
     return [_column(sample, at, stream) for at in builtins.range(shape[1])], [unit] * shape[1]
 
@@ -160,7 +181,13 @@ def _as_grid(cells: Any, shape: tuple[int, ...]) -> Any:
 def _density(call: Call, axes: Sequence[Axis], found: Any) -> Any:
     """The derivative is that of the plain formula, and the value is the exact one."""
     edges = [axis.edges for axis in axes]
-    exact = densities(call._replace(x=detached(call.x)), edges, detached(found))
+    counts = detached(found)
+    if framework_of(counts) and exported(counts, "counts")[1][0] == TRACED:
+        raise TypeError(
+            "density=True divides on the host, and a trace cannot wait for that; "
+            "divide the counts yourself, or make the call outside the trace"
+        )
+    exact = densities(call._replace(x=detached(call.x)), edges, counts)
     if not framework_of(found):
         return exact
     volumes = reduce(np.multiply.outer, [np.diff(own * 1.0) for own in edges]).ravel()
@@ -197,11 +224,11 @@ def histogramdd(
     >>> gr.histogramdd(np.array([[0, 0, 1], [1, 1, 1]]), bins=(2, 1, 1))[0].ravel()
     array([1., 1.])
     """
-    columns, units = _coordinates(sample, stream)
     weights, where = (
         without_nan(rereadable(weights, "weights"), "weights"),
         rereadable(where, "where"),
     )
+    columns, units = _coordinates(sample, stream, weights=weights, where=where)
     (of_counts,) = units_of_results(OPERATIONS["sum"], unit_of(weights, "weights"), None)
     weights = without_unit(weights, "weights")
     shapes, dtypes = zip(*[shape_and_dtype(own, "sample") for own in columns], strict=True)
@@ -215,6 +242,8 @@ def histogramdd(
     if any(_length(own) is None and ends is None for own, ends in each):
         # A point that lacks a coordinate or its weight has no say in any range.
         for other in [weights, *columns]:
+            if isinstance(kept, Expression) and len(kept._arrays) > _MOST_JOINED_MASKS:
+                kept = kept._magnitudes(device, stream)
             kept = where_weighted(columns[0], "sample", other, kept)
     pairs = []
     for at, (own, ends) in enumerate(each):

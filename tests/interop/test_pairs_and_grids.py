@@ -6,6 +6,7 @@ from oracle_covariance import matrix
 
 import bank
 import gpureduce as gr
+from gpureduce._arrays.stored import Stored
 from oracle import assert_same_bits
 from places import on_host
 
@@ -94,6 +95,22 @@ def test_frames_have_missing_nans_and_labels(large_frames, monkeypatch):
     assert_same_bits(gr.histogramdd(frame, 2)[0], np.histogramdd(frame.dropna().values, 2)[0])
 
 
+@pytest.mark.parametrize("name", ["weights", "where"])
+def test_the_rows_of_a_sample_pair_with_labels_that_agree(name):
+    frame = pytest.importorskip("pandas").DataFrame(HOLED)
+    other = frame[0] > frame[0].median()
+    expected = gr.histogramdd(frame, 2, **{name: other.values})[0]
+    assert_same_bits(gr.histogramdd(frame, 2, **{name: other})[0], expected)
+    with pytest.raises(ValueError, match=f"{name} and sample do not line up"):
+        gr.histogramdd(frame, 2, **{name: other[::-1]})
+
+
+def test_each_of_many_coordinates_has_a_mask():
+    points = np.ma.MaskedArray(COLUMNS.reshape(-1, 14), np.eye(150, 14))
+    found, expected = gr.histogramdd(points, 2), np.histogramdd(points.data[14:], 2)
+    assert_same_bits((found[0], *found[1]), (expected[0], *expected[1]))
+
+
 def test_polars_frames_with_columns_of_their_own():
     frame = pytest.importorskip("polars").DataFrame(HOLED).fill_nan(None)
     found = gr.cov(frame[:, :2], frame[:, 2:], rowvar=False)
@@ -124,14 +141,46 @@ def test_a_graph_can_capture_both_passes(cupy):
             assert_same_bits(found.get(), gr.cov(plain))
 
 
-def test_an_array_on_disk(tmp_path, monkeypatch):
+@pytest.fixture
+def on_disk(tmp_path, monkeypatch):
+    """A function that writes an array in chunks. Reading it whole fails the test."""
     h5py = pytest.importorskip("h5py")
     monkeypatch.setattr("gpureduce._chunked.covariances.MOST_JOINED_BYTES", 64)
-    monkeypatch.setattr("gpureduce._arrays.stored.MOST_READ_BYTES", 64)
+    monkeypatch.setattr("gpureduce._arrays.stored.MOST_READ_BYTES", 800)
+    monkeypatch.setattr(Stored, "__array__", lambda *_, **__: pytest.fail("read whole"))
     with h5py.File(tmp_path / "data.h5", "w") as file:
-        stored = file.create_dataset("x", data=COLUMNS.T, chunks=(1, 50))
-        assert "pieces" in gr.explain(gr.cov, stored)
-        assert_same_bits(gr.cov(stored), matrix(COLUMNS, F64))
+        yield lambda data, *chunks: file.create_dataset(str(len(file)), data=data, chunks=chunks)
+
+
+def test_covariances_of_an_array_on_disk(on_disk):
+    stored = on_disk(COLUMNS.T, 1, 50)
+    assert "pieces" in gr.explain(gr.cov, stored)
+    assert_same_bits(gr.cov(stored), matrix(COLUMNS, F64))
+    for factors in (COLUMNS[:3, :1], COLUMNS[:, 0], np.array(3.0)):
+        found = gr.cov(gr.map(np.multiply, stored, factors), gr.map(np.negative, COLUMNS[:, 1]))
+        assert_same_bits(found, gr.cov(COLUMNS.T * factors, -COLUMNS[:, 1]))
+
+
+@pytest.mark.parametrize("density", [False, True])
+def test_histograms_of_arrays_on_disk(on_disk, density):
+    points, weights = on_disk(POINTS, 50, 2), on_disk(COLUMNS[:300, 0], 50)
+    options = {"bins": 3, "density": density, "where": POINTS[:, 0] < 1}
+    for view in (lambda a: a, lambda a: gr.map(np.multiply, a, POINTS[0])):
+        expected = gr.histogramdd(view(POINTS), weights=COLUMNS[:300, 0], **options)
+        found = gr.histogramdd(view(points), weights=weights, **options)
+        assert_same_bits((found[0], *found[1]), (expected[0], *expected[1]))
+
+
+def test_the_masks_of_netcdf_have_no_say_in_a_range(on_disk, tmp_path):
+    netcdf = pytest.importorskip("netCDF4")
+    points = np.ma.MaskedArray(POINTS, abs(POINTS) > np.median(abs(POINTS)))
+    with netcdf.Dataset(tmp_path / "a.nc", "w") as file:
+        names = [file.createDimension(name, n).name for name, n in [("point", 300), ("axis", 3)]]
+        variable = file.createVariable("a", "f8", names)
+        variable[:] = points
+        found, expected = gr.histogramdd(variable, 2), gr.histogramdd(points, 2)
+        assert_same_bits((found[0], *found[1]), (expected[0], *expected[1]))
+        assert_same_bits(*(gr.histogram(POINTS, 3, weights=own) for own in (variable, points)))
 
 
 def test_quantities():
