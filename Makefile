@@ -7,6 +7,8 @@ EXTENSION := gpureduce/_core.abi3.so
 C_FILES := $(shell find csrc cuda gpureduce tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 # A few tests are long, so an idle worker takes over the queue of a busy one.
 PARALLEL := -n auto --maxprocesses 8 --dist worksteal
+# With frameworks or sanitizers, each test runs its first case and one in this many of the others.
+ONE_IN = 1
 
 # A local build is for the GPUs in this machine, or for sm_90 where there are none.
 # With the variable empty, setup.py chooses among the GPUs, and checks that it can serve them.
@@ -33,7 +35,7 @@ FRAMEWORK_TESTS := tests/frameworks tests/interop/test_torch.py tests/interop/te
 test-frameworks: build
 	$(MAKE) VENV=$(FRAMEWORKS) $(FRAMEWORKS)/.frameworks
 	$(FRAMEWORKS)/bin/python -c 'import jax, torch'
-	$(FRAMEWORKS)/bin/python -m pytest -q $(PARALLEL) $(FRAMEWORK_TESTS)
+	$(FRAMEWORKS)/bin/python -m pytest -q $(PARALLEL) --one-in $(ONE_IN) $(FRAMEWORK_TESTS)
 
 # Uses the Python that is there, with its GPU libraries, and installs nothing.
 WORKERS = $(shell $(PYTHON) -c 'import xdist; print("$(PARALLEL)")' 2>/dev/null)
@@ -50,9 +52,7 @@ sanitize-gpu-%: $(EXTENSION)
 
 sanitize: sanitize-extension sanitize-native
 
-# Under AddressSanitizer and UBSan, on the CPU and on the stand-in. Each test runs its first case,
-# and this share of the others.
-ONE_IN = 1
+# Under AddressSanitizer and UBSan, on the CPU and on the stand-in.
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNDER_ASAN = LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \

@@ -45,7 +45,8 @@ def pytest_collection_modifyitems(config, items):
         else:
             suits = "standin_only" not in marks
         test = item.path, item.originalname, "gpu" in marks
-        is_drawn = zlib.crc32(item.nodeid.encode()) % config.getoption("--one-in") == 0
+        one_in = 1 if "every_case" in marks else config.getoption("--one-in")
+        is_drawn = zlib.crc32(item.nodeid.encode()) % one_in == 0
         return suits and (first_cases.setdefault(test, item) is item or is_drawn)
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])

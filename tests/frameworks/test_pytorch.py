@@ -40,6 +40,9 @@ def test_the_calls_leave_out_no_function():
 
     named = {word for name in EVERY for word in name.split()}
     named |= {"cov", "corrcoef", "histogram2d", "histogramdd"}  # test_pairs_and_grids_traced.py
+    named |= {
+        f"rolling_{name}" for name in ("min", "max", "var", "std")
+    }  # test_window_gradients.py
     assert {function.__name__ for function in REDUCTIONS} - named == {"add"}
 
 

@@ -198,6 +198,7 @@ def is_left_to_pytorch(name, sample):
     return is_empty or (name == "put" and sample.args[-1] is False)
 
 
+@pytest.mark.every_case
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize("name", REACHED)
 @DEVICES

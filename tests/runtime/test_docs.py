@@ -37,6 +37,7 @@ def snippets():
             yield pytest.param(code, fixtures, id=f"{page.name}:{line}", marks=marks)
 
 
+@pytest.mark.every_case
 @pytest.mark.parametrize(("code", "fixtures"), list(snippets()))
 def test_snippet(request, monkeypatch, tmp_path, code, fixtures):
     monkeypatch.chdir(tmp_path)

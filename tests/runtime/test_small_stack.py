@@ -37,6 +37,8 @@ def arguments_of(function, matrix):
         return matrix, labels, *fractions
     if name in ("bincount", "dot"):
         return labels, matrix[:, 0]
+    if name.startswith("rolling_"):
+        return matrix, 70, 0
     if name in ("cov", "corrcoef"):
         return (matrix.T,)
     if name in ("histogram2d", "histogramdd"):

@@ -7,7 +7,7 @@ import pytest
 
 import standin
 
-# Of the long tests, one type and place. `make test-standin` runs them all.
+# Half of the cases, and of the long tests one type and place. `make test-standin` runs them all.
 # `-k` matches the names of markers too, such as `sweep` and `long_sweep`.
 LONG = "sweep or hard_values or enough_short or many_threads"
 SHORT = (
@@ -20,7 +20,7 @@ SHORT = (
 @pytest.mark.starts_standin
 @pytest.mark.usefixtures("built_standin")
 def test_the_gpu_tests_pass_on_the_standin():
-    command = [sys.executable, "-m", "pytest", "--standin", "-q", "-x", "-k", SHORT]
+    command = [sys.executable, "-m", "pytest", "--standin", "-q", "-x", "-k", SHORT, "--one-in=2"]
     done = subprocess.run(command, cwd=standin.ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
     assert "skipped" not in done.stdout.splitlines()[-1]
