@@ -7,25 +7,27 @@ from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
+from gpureduce import _core
 from gpureduce._api import counts, gathers
 from gpureduce._api.extremes import max
 from gpureduce._api.groupby import group_count, group_max, group_sum, labels_and_size
 from gpureduce._api.groups import Groups, Mode, raises_in
+from gpureduce._api.sums import sum
 from gpureduce._arrays.adapter import adapter_for, cached_by_type, framework_of, is_lazy, unit_of
 from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.masks import as_numpy
 from gpureduce._arrays.units import quantity, require_same
 from gpureduce._base.arguments import Axis
 from gpureduce._base.call import Call
-from gpureduce._base.dtypes import FLOAT16, FLOAT64, is_float, type_code
+from gpureduce._base.dtypes import FLOAT16, FLOAT32, FLOAT64, is_float, type_code
 from gpureduce._base.explaining import note
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._base.public import reduction
 from gpureduce._base.result_types import gives_array, gives_float
 from gpureduce._core import TYPE_NAMES, reduce
-from gpureduce._map.expression import Expression
+from gpureduce._map.expression import Expression, expression_over
 from gpureduce._map.lowering import GAP_SCALE, logsumexp_rest, logsumexp_term
-from gpureduce._map.mapping import map, map_fixed
+from gpureduce._map.mapping import map, map_fixed, program_of
 from gpureduce._map.operands import describe, is_plain
 from gpureduce._map.placeholder import Placeholder
 from gpureduce._map.promotion import number_bits, value_of
@@ -35,29 +37,31 @@ from gpureduce._rewrites.operands import detached, is_autocast, only_where
 _MAX, _SUM = OPERATIONS["max"], OPERATIONS["sum"]
 
 
+def _term(working: int, x: Placeholder, greatest: Placeholder) -> Placeholder:
+    x, greatest = x.astype(TYPE_NAMES[working]), greatest.astype(TYPE_NAMES[working])
+    return Placeholder(x._trace, logsumexp_term(x._trace, x._term, greatest._term))
+
+
+def _result(code: int, greatest: Placeholder, total: Placeholder) -> object:
+    # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
+    wide = greatest.astype(np.float64)
+    scale: Any = np.where(np.isfinite(wide), 1 / GAP_SCALE, 0)
+    rest = Placeholder(wide._trace, logsumexp_rest(wide._trace, total._term, scale._term))
+    return (wide + np.log1p(rest)).astype(TYPE_NAMES[code])
+
+
 class _Formulas(NamedTuple):
     """The types of a call, and the formulas on either side of its sum."""
 
-    working: type[np.floating[Any]]  # of the terms
+    working: int  # of the terms
     code: int  # of the results
     unit: object = None
 
     def terms(self, x: object, greatest: object) -> Expression:
-        return map_fixed(("logsumexp term", self.working is np.float32), self._term, x, greatest)
+        return map_fixed(_term, self.working, x, greatest)
 
     def results(self, greatest: object, total: object) -> Expression:
-        return map_fixed(("logsumexp result", self.code), self._result, greatest, total)
-
-    def _term(self, x: Placeholder, greatest: Placeholder) -> Placeholder:
-        x, greatest = x.astype(self.working), greatest.astype(self.working)
-        return Placeholder(x._trace, logsumexp_term(x._trace, x._term, greatest._term))
-
-    def _result(self, greatest: Placeholder, total: Placeholder) -> object:
-        # The greatest term is left out of the sum, so that a tiny rest is not rounded away.
-        wide = greatest.astype(np.float64)
-        scale: Any = np.where(np.isfinite(wide), 1 / GAP_SCALE, 0)
-        rest = Placeholder(wide._trace, logsumexp_rest(wide._trace, total._term, scale._term))
-        return (wide + np.log1p(rest)).astype(TYPE_NAMES[self.code])
+        return map_fixed(_result, self.code, greatest, total)
 
 
 @cache
@@ -68,9 +72,8 @@ def _formulas_for(name: str, of_input: int, asked: int | None, of_out: int | Non
     for argument, found in [(name, natural), ("dtype", asked), ("out", code)]:
         if not is_float(found):
             raise TypeError(f"logsumexp needs real floats, and {argument} is {TYPE_NAMES[found]}")
-    return _Formulas(
-        np.float32 if FLOAT16 <= of_input < FLOAT64 and code < FLOAT64 else np.float64, code
-    )
+    is_narrow = FLOAT16 <= of_input < FLOAT64 and code < FLOAT64
+    return _Formulas(FLOAT32 if is_narrow else FLOAT64, code)
 
 
 def _prepared(a: object, name: str, dtype: object, out: object) -> tuple[Any, _Formulas]:
@@ -87,7 +90,7 @@ def _prepared(a: object, name: str, dtype: object, out: object) -> tuple[Any, _F
         name, of_input, asked, None if out is None else describe(out, "out")[1]
     )
     if of_input < FLOAT16:
-        a = map(lambda x: x.astype(formulas.working), a)
+        a = map(lambda x: x.astype(TYPE_NAMES[formulas.working]), a)
     return a, formulas if unit is None or out is not None else formulas._replace(unit=unit)
 
 
@@ -139,26 +142,39 @@ def logsumexp(
     np.float64(1000.6931471805599)
     """
     arguments = where, axis, dtype, out, keepdims, device, stream
-    if not framework_of(a):
-        return _logsumexp(a, False, *arguments)
-    call = Call(_SUM, a, None, *arguments)
-    return _composed("logsumexp", call, lambda: _logsumexp(a, True, *arguments))
+    if framework_of(a):
+        call = Call(_SUM, a, None, *arguments)
+        return _composed("logsumexp", call, lambda: _logsumexp(a, *arguments))
+    if where is True and dtype is out is None and _has_views(type(a)):
+        return _usual_logsumexp(a, axis, keepdims, device, stream)
+    return _logsumexp(a, *arguments)
 
 
-def _logsumexp(a: object, is_traced: bool, *arguments: Any) -> Any:
+def _usual_logsumexp(a: Any, axis: Axis, keepdims: bool, device: str | None, stream: object) -> Any:
+    """Take the steps of `_logsumexp` without its questions, for which a small call has no time."""
+    code = _core.describe(a, "a")[1]
+    if not is_float(code) or is_autocast(a, code) or _core.explanations() is not None:
+        return _logsumexp(a, True, axis, None, None, keepdims, device, stream)
+    working = _formulas_for("a", code, None, None).working
+    top = reduce(_MAX, a, None, True, axis, None, None, True, device, stream, initial=-math.inf)
+    terms = expression_over(program_of(_term, working, code, code), (a, top), a.shape)
+    rest = reduce(
+        _SUM, terms, None, True, axis, None, None, keepdims, device, stream, initial=-GAP_SCALE
+    )
+    arrays = top.reshape(rest.shape), np.asarray(rest) if isinstance(rest, np.generic) else rest
+    results = expression_over(program_of(_result, code, code, working), arrays, rest.shape)
+    return _core.evaluate(results, None, None, stream, False)
+
+
+def _logsumexp(a: object, *arguments: Any) -> Any:
     where, axis, dtype, out, keepdims, device, stream = arguments
     (a, formulas), where = _prepared(a, "a", dtype, out), rereadable(where, "where")
+    place: dict[str, Any] = {"where": where, "device": device, "stream": stream}
     # Any shift gives the same result, so the gradient need not pass through the maximum.
-    fixed = detached(a) if is_traced else a
-    top = reduce(
-        _MAX, fixed, None, where, axis, None, None, True, device, stream, initial=-math.inf
-    )
+    top = max(detached(a), axis, keepdims=True, initial=-math.inf, **place)
     if (a := _for_second_pass(a, top)) is None:
         return None
-    terms = formulas.terms(a, top)
-    rest = reduce(
-        _SUM, terms, None, where, axis, None, None, keepdims, device, stream, initial=-GAP_SCALE
-    )
+    rest = sum(formulas.terms(a, top), axis, keepdims=keepdims, initial=-GAP_SCALE, **place)
     if not keepdims:
         is_viewed = _has_views(type(top)) and type(top) is type(rest)
         top = top.reshape(rest.shape) if is_viewed else max(top, axis, stream=stream)

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from gpureduce._map.operands import Shape, broadcast, is_plain
 from gpureduce._map.program import nodes_of
 
 OPERAND = "an array of map"  # what messages call each array of an Expression
+
+Program: TypeAlias = tuple[bytes, int, int]  # an Expression's program, operations and code
 
 
 class Expression:
@@ -135,24 +137,17 @@ def expression_of(
     program: bytes, operations: int, arrays: Iterable[object], code: int | None = None
 ) -> Expression:
     """Return a program over plain arrays. Giving the ``code`` of its terms saves reading it."""
+    held: tuple[Any, ...] = tuple(arrays)
+    code = list(nodes_of(program))[-1].code if code is None else code
+    shape = broadcast([array.shape for array in held] or [()])
+    return expression_over((program, operations, code), held, shape)
+
+
+def expression_over(program: Program, arrays: tuple[Any, ...], shape: Shape) -> Expression:
+    """As `expression_of`, for a caller that knows the shape and has no time to spare."""
     made = object.__new__(Expression)
-    made._program, made._operations, made._arrays = program, operations, tuple(arrays)
-    made._code = list(nodes_of(program))[-1].code if code is None else code
-    made._shape = broadcast([array.shape for array in made._arrays] or [()])
-    made._indexes, made._unit = (), None
-    return made
-
-
-def emptied(terms: Expression) -> Expression:
-    """Return an expression without its arrays, for a cache to keep."""
-    return refilled(terms, slice(0), ())
-
-
-def refilled(model: Expression, places: slice, arrays: tuple[Any, ...]) -> Expression:
-    """Return a model's formula over some of the arrays, which have the shapes and types of its."""
-    made = object.__new__(Expression)
-    made._program, made._operations, made._code = model._program, model._operations, model._code
-    made._arrays, made._shape, made._indexes, made._unit = arrays[places], model._shape, (), None
+    made._program, made._operations, made._code = program
+    made._arrays, made._shape, made._indexes, made._unit = arrays, shape, (), None
     return made
 
 

@@ -1,6 +1,7 @@
 """`map`, which calls a function on placeholders and keeps what it did."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from functools import cache, partial
 from numbers import Number
 from typing import Any, cast
 
@@ -8,13 +9,13 @@ import numpy as np
 from numpy import ndarray
 
 from gpureduce._arrays.adapter import cached_by_type, unit_of
-from gpureduce._arrays.device_array import DeviceArray
 from gpureduce._base.public import with_dynamo_stub
 from gpureduce._map import refusals
-from gpureduce._map.expression import OPERAND, Expression, expression_of
+from gpureduce._map.expression import OPERAND, Expression, Program, expression_over
 from gpureduce._map.lowering import as_term
-from gpureduce._map.operands import broadcast, common_indexes, is_plain
+from gpureduce._map.operands import broadcast, common_indexes, describe, is_plain
 from gpureduce._map.placeholder import Placeholder, as_operand
+from gpureduce._map.program import SOURCE
 from gpureduce._map.trace import Trace
 from gpureduce._map.units import unit_of_terms
 
@@ -89,21 +90,21 @@ def map(function: Callable[..., Any], *arrays: object) -> Expression:
     return _expression(trace, function(*arguments))
 
 
-# The keys are names of our own functions, and types, so there are only so many.
-_programs: dict[Hashable, tuple[bytes, int, int]] = {}
+@cache
+def program_of(function: Callable[..., Any], code: int, *of_arrays: int) -> Program:
+    """Trace one of our own functions, which takes a type's code and then arrays of some types."""
+    trace = Trace()
+    sources = [
+        Placeholder(trace, trace.leaf(SOURCE, own, at, 0)) for at, own in enumerate(of_arrays)
+    ]
+    term = function(code, *sources)._term
+    return *trace.program_of(term), term[1]
 
 
-def map_fixed(key: Hashable, function: Callable[..., Any], x: Any, y: Any) -> Expression:
-    """As `map`, for one of our own functions, which is traced once for each key and pair of types.
-
-    The function closes over no array, and the key tells all else on which its formula depends.
-    """
-    arrays = [np.asarray(a) if isinstance(a, np.generic) else a for a in (x, y)]
-    if x is y or not (is_plain(type(arrays[0])) and is_plain(type(arrays[1]))):
-        return map(function, x, y)
-    # Without ml_dtypes, a DeviceArray of bfloat16 has no `dtype`.
-    key = key, *[a._code if isinstance(a, DeviceArray) else a.dtype for a in arrays]
-    if (known := _programs.get(key)) is None:
-        made = map(function, *arrays)
-        known = _programs[key] = made._program, made._operations, made._code
-    return expression_of(known[0], known[1], arrays, known[2])
+def map_fixed(function: Callable[..., Any], code: int, *given: object) -> Expression:
+    """As `map`, for a function that `program_of` takes."""
+    arrays = tuple([np.asarray(a) if isinstance(a, np.generic) else a for a in given])
+    if not all(is_plain(type(a)) for a in arrays):
+        return map(partial(function, code), *given)
+    shapes, codes = zip(*[describe(a, OPERAND) for a in arrays], strict=True)
+    return expression_over(program_of(function, code, *codes), arrays, broadcast(shapes))

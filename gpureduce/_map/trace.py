@@ -73,7 +73,7 @@ class Trace:
         index = nodes.setdefault(pack(operator, code, a[0], b[0], c[0], 0), len(nodes))
         return index, code, a[2] | b[2] | c[2] | 1 << index
 
-    def _leaf(self, operator: int, code: int, number: int, bits: int) -> Term:
+    def leaf(self, operator: int, code: int, number: int, bits: int) -> Term:
         nodes = self.nodes
         index = nodes.setdefault(pack(operator, code, number, 0, 0, bits), len(nodes))
         return index, code, 1 << index
@@ -82,7 +82,7 @@ class Trace:
         """Cast a term, or make a constant of a Python number."""
         if isinstance(operand, tuple):
             return operand if operand[1] == code else self.node(CAST, code, operand)
-        return self._leaf(CONSTANT, code, 0, bits_of(operand, code))
+        return self.leaf(CONSTANT, code, 0, bits_of(operand, code))
 
     def truth(self, operand: Operand) -> Term:
         return self.as_type(operand if isinstance(operand, tuple) else operand != 0, BOOL)
@@ -90,7 +90,7 @@ class Trace:
     def scalar(self, scalar: NDArray[Any] | np.generic, name: str) -> Term:
         """Make a constant of a NumPy scalar, which keeps its type."""
         code = require_real(type_code(scalar.dtype, name), name)
-        term = self._leaf(CONSTANT, code, 0, _bits_of_scalar(scalar, code))
+        term = self.leaf(CONSTANT, code, 0, _bits_of_scalar(scalar, code))
         self.scalars[term] = scalar.item()
         return term
 
@@ -110,7 +110,7 @@ class Trace:
             shape, code = describe(array, name)
         if code > FLOAT64:  # testing first saves a call for each real array
             require_real(code, name)
-        term = self._leaf(SOURCE, code, len(self.arrays), 0)
+        term = self.leaf(SOURCE, code, len(self.arrays), 0)
         self.sources[id(given)] = term, given
         self.arrays.append(array)
         self.shapes.append(shape)
@@ -122,7 +122,7 @@ class Trace:
         A wrapper is gone by the end of the trace, so it cannot change, and becomes a constant.
         """
         code = require_real(type_code(array.dtype, name), name)
-        term = self._leaf(SOURCE, code, MOST_ARRAYS + len(self.undecided), 0)
+        term = self.leaf(SOURCE, code, MOST_ARRAYS + len(self.undecided), 0)
         self.undecided.append((term, weakref.ref(array), _bits_of_scalar(array[()], code)))
         return term
 
@@ -146,7 +146,7 @@ class Trace:
             if node.operator == SOURCE:
                 term = self.as_type(sources[node.a], node.code)
             elif node.operator == CONSTANT:
-                term = self._leaf(CONSTANT, node.code, 0, node.bits)
+                term = self.leaf(CONSTANT, node.code, 0, node.bits)
             else:
                 term = self.node(node.operator, node.code, *(terms[at] for at in node.operands))
             terms.append(self.counted(term) if operations >> index & 1 else term)

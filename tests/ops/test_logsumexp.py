@@ -82,3 +82,15 @@ def test_the_kept_formulas_follow_the_types_and_shapes(place):
         x = place.put(rng.standard_normal(rng.integers(1, 6, 2)).astype(dtype))
         expected = place(gr.logsumexp, gr.map(lambda own: own, x), axis, dtype=asked)
         assert_same_bits(place(gr.logsumexp, x, axis, dtype=asked), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", ">f8"])
+@pytest.mark.parametrize("shape", [(), (0, 3), (5, 1, 3)], ids=str)
+def test_the_usual_call_agrees_with_the_general_one(dtype, shape):
+    array = np.asarray(bank.generator().normal(size=shape), dtype)
+    for axis in [None, (), *range(len(shape))]:
+        for keepdims in (False, True):
+            general = gr.logsumexp(array, axis, keepdims=keepdims, where=np.True_)
+            usual = gr.logsumexp(array, axis, keepdims=keepdims)
+            assert type(usual) is type(general)
+            assert_same_bits(usual, general)

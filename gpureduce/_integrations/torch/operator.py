@@ -41,7 +41,7 @@ from gpureduce._base.call import Call
 from gpureduce._base.dtypes import BOOL
 from gpureduce._base.operations import OPERATIONS, Grouping
 from gpureduce._integrations.torch.replay import Recorder, Runner, Tensors, replayed
-from gpureduce._map.expression import Expression, emptied, refilled
+from gpureduce._map.expression import Expression, expression_over
 from gpureduce._map.operands import Shape
 
 # Saved programs hold these names. A compiled program keeps the waiting one out of CUDA graphs.
@@ -85,14 +85,16 @@ def _execute(
     return found if isinstance(found, tuple) else (found,)
 
 
-def _maker_of(operand: object, first: int) -> Callable[[Tensors], object]:
+def _maker_of(operand: object, first: int) -> Callable[[tuple[Any, ...]], object]:
     """Return what makes the like of an operand from other arrays, of which its own is `first`."""
     if not isinstance(operand, Expression):
         return itemgetter(first)
-    return partial(refilled, emptied(operand), slice(first, first + len(operand._arrays)))
+    program = operand._program, operand._operations, operand._code
+    own, shape = slice(first, first + len(operand._arrays)), operand._shape
+    return lambda arrays: expression_over(program, arrays[own], shape)
 
 
-def _maker_of_groups(groups: Grouping, roles: list[str]) -> Callable[[Tensors], object]:
+def _maker_of_groups(groups: Grouping, roles: list[str]) -> Callable[[tuple[Any, ...]], object]:
     bare = groups._replace(offsets=None, indices=None)
     places = [(role, roles.index(role)) for role in ("offsets", "indices") if role in roles]
     return lambda arrays: bare._replace(**{role: arrays[at] for role, at in places})
