@@ -171,6 +171,7 @@ def check_covariances():
                 np.resize(matrix[1, :5], shape[1]),
             )
             check(gr.cov, np.ascontiguousarray(matrix.T), rowvar=False)
+    check(gr.cov, bank.make(bank.ordinary, (35, 300), np.dtype("float32")))
     states = Options(False, True, False, state_types=(FLOAT64, FLOAT64))
     found = (covariances([matrix], states, NATURAL, device) for device in ("cuda", "cpu"))
     assert_same_bits(*found)

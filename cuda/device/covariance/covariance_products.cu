@@ -135,28 +135,97 @@ struct Patch {
         for (int k = 0; k < SIDE * SIDE; k++)
             run[k / SIDE][k % SIDE] = gr_carry_run(run[k / SIDE][k % SIDE]);
     }
+
+    GR_METHOD void take_stage(const Shared &shared, int stage) {
+        if (!shared.product.needs_tails) {
+            multiply<false>(shared, shared.stage[stage % 2]);
+            return;
+        }
+        multiply<true>(shared, shared.stage[stage % 2]);
+        if (stage % TAIL_STAGES == 0)
+            carry();
+    }
 };
 
-// Takes one run of stages from the row `first` on, and returns the row after it. Each stage is
-// loaded while the one before it is multiplied.
-GR_INLINE int run_stages(const gr_covariance_args &args, Shared &shared, int first) {
+// Most products are the first pass of floats with no gaps. This takes their whole stages with few
+// instructions. Half of the warps stage the next rows before they
+// multiply and half after, so that the multipliers never run dry.
+template <gr_type TYPE, class Word>
+GR_INLINE void run_plain_stages(Shared &shared, Patch &patch) {
+    const int &stages = shared.plain_stages;
+    const Role &role = shared.role[thread_index()];
+    Word words[COUNT] = {};
+    // Stores the stage that was loaded, and loads the next.
+    const auto feed = [&](int stage) {
+        if (stage > 0 && stage <= stages && role.has_variable) {
+            const gr_scale &scale = shared.scale[role.side][role.place];
+            double *slot = shared.stage[stage % 2]->of + role.slot;
+            double values[COUNT];
+            for_each_item([&](int i) {
+                values[i] = gr_scaled(gr_real_value(TYPE, words[i]), scale.shift,
+                                      gr_power_of_two(-scale.top));
+            });
+            store_features(shared, values, slot);
+        }
+        for_each_item([&](int i) { words[i] = 0; });
+        if (stage < stages && role.has_variable) {
+            const gr_variable &x = shared.variable[role.side][role.place];
+            const char *at = x.values + (first_row_of(shared, stage + 1) + role.lane) * x.step;
+            const int64_t step = shared.layout.lanes * x.step;
+            for_each_item([&](int i) { words[i] = load_element<Word>(at + i * step); });
+        }
+    };
+    feed(0);
+    const bool feeds_first = thread_index() < GR_BLOCK / 2;
+    GR_NO_UNROLL
+    for (int stage = 0; stage <= stages; stage++) {
+        if (feeds_first)
+            feed(stage + 1);
+        if (stage > 0)
+            patch.take_stage(shared, stage);
+        if (!feeds_first)
+            feed(stage + 1);
+        sync_block();
+    }
+}
+
+// One thread moves the block on to the next run of its product, or to the next product.
+GR_NOINLINE void plan_run(const gr_covariance_args &args, Shared &shared) {
+    const gr_covariance_job &job = args.job;
+    if (shared.products > 0 && first_row_of(shared, RUN_STAGES + 1) < shared.layout.end) {
+        shared.first = first_row_of(shared, RUN_STAGES + 1);
+    } else {
+        shared.has_run = gr_find_product(&job, shared.tile.x == shared.tile.y, shared.side[0],
+                                         shared.side[1], shared.products++, &shared.product);
+        if (!shared.has_run)
+            return;
+        shared.layout = layout_of(shared.tile, shared.product, end_row_of_block(args));
+        shared.first = first_row_of_block(args);
+    }
+    const gr_type type = job.source[0].type;
+    const bool is_plain = !job.is_exact && (shared.side[0].holds | shared.side[1].holds) == 0 &&
+                          gr_is_native_real(type) && job.source[1].type == type;
+    const int whole = (shared.layout.end - shared.first) / (COUNT * shared.layout.lanes);
+    shared.plain_stages = !is_plain ? 0 : whole < RUN_STAGES ? whole : RUN_STAGES;
+}
+
+// Each stage is loaded while the one before it is multiplied.
+GR_INLINE void take_run(const gr_covariance_args &args, Shared &shared) {
     Patch patch;
     patch.begin();
     shared.sum_of_x[thread_index()] = gr_begin_run();
-    Elements<COUNT> elements = load_stage(shared, first);
-    for (int stage = 1; stage <= RUN_STAGES && first < shared.layout.end; stage++) {
-        Two *lines = shared.stage[stage % 2];
-        store_stage(args.job, shared, elements, first, lines);
-        elements = load_stage(shared, first + COUNT * shared.layout.lanes);
+    if (shared.plain_stages > 0 && args.job.source[0].type == GR_FLOAT32)
+        run_plain_stages<GR_FLOAT32, uint32_t>(shared, patch);
+    else if (shared.plain_stages > 0)
+        run_plain_stages<GR_FLOAT64, uint64_t>(shared, patch);
+    int stage = shared.plain_stages + 1;
+    Elements<COUNT> elements = load_stage(shared, first_row_of(shared, stage));
+    for (; stage <= RUN_STAGES && first_row_of(shared, stage) < shared.layout.end; stage++) {
+        store_stage(args.job, shared, elements, first_row_of(shared, stage),
+                    shared.stage[stage % 2]);
+        elements = load_stage(shared, first_row_of(shared, stage + 1));
         sync_block();
-        if (shared.product.needs_tails) {
-            patch.multiply<true>(shared, lines);
-            if (stage % TAIL_STAGES == 0)
-                patch.carry();
-        } else {
-            patch.multiply<false>(shared, lines);
-        }
-        first += COUNT * shared.layout.lanes;
+        patch.take_stage(shared, stage);
     }
     sync_block();
     shared.sums[SIDE][thread_index()] = gr_end_run(shared.sum_of_x[thread_index()]);
@@ -169,7 +238,6 @@ GR_INLINE int run_stages(const gr_covariance_args &args, Shared &shared, int fir
         deposit_row(args, shared, i);
         sync_block();
     }
-    return first;
 }
 
 // Threads that outnumber the entries take turns along the rows.
@@ -212,27 +280,23 @@ GR_KERNEL_OF(gr_covariance_args, gr_multiply_tiles, 2) {
         shared.variable[side][place] = gr_variable_at(&job, (side ? tile.y : tile.x) + place);
     }
     sync_block();
-    if (thread == 0)
+    if (thread == 0) {
         shared.tile = tile;
+        shared.products = 0;
+    }
     if (side < 2 && thread % GR_TILE_SIDE == 0)
         shared.side[side] = gr_side_of(shared.scale[side], count);
     sync_block();
     if (gr_adds_terms(&job, shared.side[0], shared.side[1]))
         add_terms(args, shared.tile);
-    for (int number = 0;; number++) {
+    for (;;) {
         sync_block();
-        if (thread_index() == 0) {
-            shared.has_product =
-                gr_find_product(&job, shared.tile.x == shared.tile.y, shared.side[0],
-                                shared.side[1], number, &shared.product);
-            if (shared.has_product)
-                shared.layout = layout_of(shared.tile, shared.product, end_row_of_block(args));
-        }
+        if (thread_index() == 0)
+            plan_run(args, shared);
         sync_block();
-        if (!shared.has_product)
+        if (!shared.has_run)
             return;
         take_role(args, shared);
-        for (int first = first_row_of_block(args); first < shared.layout.end;)
-            first = run_stages(args, shared, first);
+        take_run(args, shared);
     }
 }

@@ -75,8 +75,16 @@ struct Shared {
     gr_side side[2];
     gr_product product;
     Layout layout;
-    bool has_product;
+    int products;     // that have been begun
+    int first;        // row of the run
+    int plain_stages; // with which it starts
+    bool has_run;
 };
+
+// The stages of a run count from 1.
+GR_INLINE int first_row_of(const Shared &shared, int stage) {
+    return shared.first + (stage - 1) * COUNT * shared.layout.lanes;
+}
 
 GR_NOINLINE void take_role(const gr_covariance_args &args, Shared &shared) {
     const Layout &layout = shared.layout;
@@ -141,6 +149,16 @@ GR_INLINE bool make_features(const gr_covariance_job &job, gr_feature feature,
     return true;
 }
 
+GR_INLINE void store_features(Shared &shared, const double (&values)[COUNT], double *slot) {
+    const int lanes = shared.layout.lanes;
+    for_each_item([&](int i) { slot[i * lanes] = values[i]; });
+    if (shared.product.sums_x) {
+        gr_pair64 sum = shared.sum_of_x[thread_index()];
+        for_each_item([&](int i) { sum = gr_add_to_run(sum, values[i], 1, true); });
+        shared.sum_of_x[thread_index()] = gr_carry_run(sum);
+    }
+}
+
 GR_INLINE void store_stage(const gr_covariance_job &job, Shared &shared,
                            const Elements<COUNT> &elements, int first, Two *lines) {
     const Role &role = shared.role[thread_index()];
@@ -172,10 +190,5 @@ GR_INLINE void store_stage(const gr_covariance_job &job, Shared &shared,
     }
     if (rows < COUNT * lanes)
         for_each_item([&](int i) { values[i] = i * lanes < rows ? values[i] : 0; });
-    for_each_item([&](int i) { slot[i * lanes] = values[i]; });
-    if (shared.product.sums_x) {
-        gr_pair64 sum = shared.sum_of_x[thread_index()];
-        for_each_item([&](int i) { sum = gr_add_to_run(sum, values[i], 1, true); });
-        shared.sum_of_x[thread_index()] = gr_carry_run(sum);
-    }
+    store_features(shared, values, slot);
 }
