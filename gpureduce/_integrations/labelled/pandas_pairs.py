@@ -59,7 +59,7 @@ def _of_matrix(values: Values, name: str, options: Options) -> Any:
     data, where = values
 
     def takes_other_routine() -> bool:
-        return name == "corr" or not counts.all(where) or counts.count_neq(data, data) > 0
+        return name == "corr" or not counts.all(where) or bool(counts.count_neq(data, data))
 
     ddof = options.get("ddof")
     ddof = 1 if ddof in (None, 1) or takes_other_routine() else ddof
