@@ -145,6 +145,7 @@ class Job:
         result.unproved = exact_outputs() - before
         if not trial.is_right(found):
             raise AssertionError("the result is wrong")
+        trial.ours()  # a small job is interpreted from here on, which loads other kernels
         result.nbytes = sum(getattr(array, "nbytes", 0) for array in [*trial.inputs, found])
         result.queued = self.on_gpu and result.nbytes >= _LARGE_BYTES
         with _noting_failure(result, "explain"):

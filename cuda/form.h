@@ -40,6 +40,7 @@ typedef struct {
     int32_t is_long;    // nearly all batches are full
     int32_t is_tiled;   // the sources are small beside the terms, so arithmetic takes the time
     int32_t leader;     // the source whose address says where packs start, or -1 if all are whole
+    int32_t sure_items; // that every batch has, so that they need no test against the end
     int32_t kept_dims, reduced_dims;
 
     // These repeat parts of the kernel's argument.

@@ -174,10 +174,21 @@ static int64_t most_items(const planner *self) {
 static void choose_items(const planner *self, int64_t loads) {
     gr_form *form = self->form;
     const int64_t most = most_items(self);
-    form->is_long = form->length == 0 && loads >= T("T_LONG", GR_BATCHES_OF_LONG_WALK) * most;
+    form->is_long =
+        form->length == 0 && most > 1 && loads >= T("T_LONG", GR_BATCHES_OF_LONG_WALK) * most;
     // The batches of a shorter walk are made equal.
-    const int64_t batches = gr_ceil_div(loads, form->length > 0 ? 2 * most : most + most / 2);
+    const int64_t batches =
+        gr_ceil_div(loads, form->length > 0 ? T("T_TWICE", 2) * most : most + most / 2);
     form->items = (int32_t)(form->is_long ? most : gr_ceil_div(loads, batches));
+}
+
+// This holds if no output is split. `loads` is as above.
+static int64_t count_sure_items(const planner *self, int64_t loads, int64_t members) {
+    const gr_form *form = self->form;
+    const int64_t width = form->along_rows ? form->pack : 1;
+    const int64_t in_edges = form->leader == NO_SOURCE ? 0 : 2 * (width - 1);
+    const int64_t fewest = (self->length - in_edges) / width / members;
+    return form->is_long ? 0 : gr_max(fewest - (loads - 1) / form->items * form->items, 0);
 }
 
 static void choose_blocks(const planner *self) {
@@ -250,25 +261,28 @@ static int64_t resident_threads(const planner *self) {
 static void add_outputs(const planner *self, int64_t loads, int64_t members) {
     gr_form *form = self->form;
     const int64_t columns = form->along_rows ? 1 : form->pack;
-    while (form->leader == NO_SOURCE &&
-           form->outputs * columns < T("T_OUTPUTS", GR_QUICK_OUTPUTS) &&
+    while (form->leader == NO_SOURCE && form->outputs * columns < GR_QUICK_OUTPUTS &&
            form->outputs * columns * 2 * resident_threads(self) <= self->outputs * members &&
-           T("T_FILL", 3) * most_items(self) >= 4 * loads)
+           most_items(self) >= 2 * loads)
         form->outputs *= 2;
 }
 
-// Returns how many threads share a row. Merging two sums costs enough to make that fewer.
+// Returns how many threads share a row. Each takes enough of it to pay for merging its total.
 static int64_t lanes_of_row(const planner *self, int64_t loads) {
-    const int64_t bytes = self->length * self->plan->term_bytes;
-    const int64_t lane_bytes =
-        T("T_LANE", GR_LEAST_LANE_BYTES) * (self->slab->recipe.traits.sums == 2 ? 4 : 1);
-    const int64_t fewest =
-        gr_power_of_two_at_least(gr_min(bytes / lane_bytes, T("T_FEWEST", GR_ROW_LANES)) + 1) / 2;
-    const int64_t each = T("T_LOADS", GR_COMPILED_ROW_LOADS) * (self->form->pack > 1 ? 1 : 2);
-    const int64_t thrifty =
-        gr_min(gr_max(gr_ceil_div(loads, each), self->form->is_tiled ? 1 : fewest),
-               gr_most_thrifty_threads(&self->plan->config));
-    const int64_t filling = resident_threads(self) * self->form->outputs / self->outputs;
+    const gr_form *form = self->form;
+    const int64_t term_bytes = self->plan->term_bytes;
+    const bool has_two_sums = self->slab->recipe.traits.sums == 2;
+    const int64_t lane_terms = has_two_sums      ? T("T_TWO", 32)
+                               : term_bytes >= 4 ? gr_ceil_div(GR_LEAST_LANE_BYTES, term_bytes)
+                                                 : GR_LEAST_LANE_BYTES;
+    const int64_t coalescing =
+        form->is_tiled
+            ? 1
+            : gr_power_of_two_at_least(gr_min(self->length / lane_terms, GR_ROW_LANES) + 1) / 2;
+    const int64_t each = form->pack > 1 ? GR_ROW_LOADS_PER_THREAD : GR_LONGEST_SHORT_OUTPUT;
+    const int64_t thrifty = gr_min(gr_max(gr_ceil_div(loads, each), coalescing),
+                                   gr_most_thrifty_threads(&self->plan->config));
+    const int64_t filling = resident_threads(self) * form->outputs / self->outputs;
     const int64_t lanes = gr_max(thrifty, gr_min(filling, gr_ceil_div(loads, most_items(self))));
     return gr_power_of_two_at_least(gr_min(lanes, GR_BLOCK));
 }
@@ -369,6 +383,8 @@ static void plan_reduction(planner *self) {
     config->kernel =
         (gr_kernel){.is_fused = true, .resident_blocks = (int)(resident_threads(self) / GR_BLOCK)};
     split_outputs(slab, self->plan);
+    if (grid->splits == 1)
+        form->sure_items = (int32_t)count_sure_items(self, gr_ceil_div(loads, members), members);
     form->ending = (int32_t)(gr_needs_second_stage(config) ? GR_TO_PARTIALS : config->args.ending);
     describe_recipe(self);
     form->is_typed = gr_has_typed_kernels(slab);

@@ -54,6 +54,7 @@ typedef struct {
     const gr_kernel_key *key;
     char *text;
     size_t length, room;
+    uint32_t last_code;
     bool reads_signs; // of NaNs, which only our own conversions keep
     // Whether each value holds the bits of a 16-bit float too (device/compiled/machine.cuh).
     bool a_is_narrow, b_is_narrow, is_narrow[GR_MOST_TEMPORARIES];
@@ -97,8 +98,9 @@ static void put_operation(writer *self, gr_instruction instruction) {
         break;
     case GR_INSTRUCTION_divide_f32:
     case GR_INSTRUCTION_divide_into_f32:
-        put(self, "a = bits_of(quotient<QUICK>(as<float>(%c), as<float>(%c), inputs.is_sure));",
-            is_mirrored ? 'b' : 'a', is_mirrored ? 'a' : 'b');
+        put(self, "a = bits_of(quotient<QUICK, %d>(as<float>(%c), as<float>(%c), inputs.is_sure));",
+            is_mirrored && self->last_code == GR_INSTRUCTION_sqrt_f32, is_mirrored ? 'b' : 'a',
+            is_mirrored ? 'a' : 'b');
         break;
     default:
         put(self, "a = bits_of(gr_instruction_%s_%s(as<gr_%s>(%c), as<gr_%s>(%c)));",
@@ -168,6 +170,7 @@ static void put_program(writer *self, int input) {
         } else {
             put_operation(self, instruction);
         }
+        self->last_code = instruction.code;
         if (instruction.keep != 0) {
             put(self, " temporary[%u] = a;", instruction.keep - 1);
             self->is_narrow[instruction.keep - 1] = self->a_is_narrow;

@@ -213,7 +213,6 @@ enum {
     GR_MOST_HELD_WORDS = 32,
     // A thread with this many batches does not check each item against the end.
     GR_BATCHES_OF_LONG_WALK = 8,
-    GR_COMPILED_ROW_LOADS = 16,
     GR_USUAL_COMPILED_BLOCKS = 4, // on a multiprocessor
     GR_LEAST_LANE_BYTES = 32,
     GR_LONGEST_SHORT_OUTPUT = 40,

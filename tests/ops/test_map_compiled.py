@@ -75,8 +75,9 @@ def test_every_16_bit_float(function, dtype):
         lambda x, y, dtype: x.astype(dtype) / y.astype(dtype),
         lambda x, y, dtype: y.astype(dtype) / abs(x).astype(dtype),
         lambda x, y, dtype: np.sqrt(abs(x * y).astype(dtype)),
+        lambda x, y, dtype: y.astype(dtype) / np.sqrt(x * x).astype(dtype),
     ],
-    ids=["divide", "divide-into", "sqrt"],
+    ids=["divide", "divide-into", "sqrt", "by-a-root"],
 )
 def test_quotients_and_roots_of_all_pairs(function):
     """These have a form with no branch, for operands that are far from the ends of the range."""

@@ -112,13 +112,14 @@ GR_INLINE uint64_t narrow_square(uint64_t a, uint64_t) {
 
 // A GPU divides, and takes a root, by refining an estimate, and branches off for operands near the
 // ends of the range. These QUICK forms take the same steps without the branch, which lets the terms
-// of a pack overlap. They give the correctly rounded result, or else clear `is_sure`.
-template <bool QUICK>
+// of a pack overlap. They give the correctly rounded result, or else clear `is_sure`. A root
+// that is sure is always fit to divide by.
+template <bool QUICK, bool B_IS_ROOT>
 GR_INLINE float quotient(float a, float b, [[maybe_unused]] bool &is_sure) {
 #ifdef __CUDACC__
     if constexpr (QUICK) {
         is_sure &= (fabsf(a) > 0x1p-60F) & (fabsf(a) < 0x1p60F);
-        is_sure &= (fabsf(b) > 0x1p-60F) & (fabsf(b) < 0x1p60F);
+        is_sure &= B_IS_ROOT || ((fabsf(b) > 0x1p-60F) & (fabsf(b) < 0x1p60F));
         float inverse;
         asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
         inverse = fmaf(inverse, fmaf(inverse, -b, 1), inverse);
@@ -133,7 +134,7 @@ template <bool QUICK>
 GR_INLINE float root(float a, [[maybe_unused]] bool &is_sure) {
 #ifdef __CUDACC__
     if constexpr (QUICK) {
-        is_sure &= (a > 0x1p-100F) & (a < INFINITY);
+        is_sure &= (a > 0x1p-100F) & (a < 0x1p100F);
         float inverse;
         asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(a));
         const float near = a * inverse;

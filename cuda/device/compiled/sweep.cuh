@@ -136,25 +136,31 @@ class Sources {
     template <int ITEMS, int N, bool FULL, class Take>
     GR_METHOD void compute(uint32_t first, uint32_t step, uint32_t room, Take take) const {
         Packs loaded[ITEMS][OUTPUTS];
+        const auto has_item = [&](int i) {
+            return FULL || i == 0 || i < Formula::FORM.sure_items || i * step < room;
+        };
+        const char *address[OUTPUTS][COUNT];
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
-            if (!FULL && i > 0 && i * step >= room)
-                continue;
             for_each_constant<COUNT>([&](auto number) {
                 constexpr int S = decltype(number)::VALUE, STEPS = Source<S>::STEPS;
                 constexpr bool IS_DENSE = Source<S>::FORM.is_dense;
+                constexpr int OWN = !Source<S>::MOVES ? 0 : Source<S>::SHARED ? 1 : OUTPUTS;
                 const gr_term_array &array = terms.source[S];
                 const int64_t stride = IS_DENSE ? Source<S>::SIZE : STEPS & 1 ? array.step[0] : 0;
-                const int64_t rest = i * (step * stride) +
-                                     outer_offset<STEPS, 0, DIMS>(terms, array, first + i * step);
+                const int64_t outer = outer_offset<STEPS, 0, DIMS>(terms, array, first + i * step);
                 GR_UNROLL
-                for (int k = 0; k < (!Source<S>::MOVES ? 0 : Source<S>::SHARED ? 1 : OUTPUTS); k++)
-                    load<S, N>(loaded[i][k], origin[k][S] + first * stride + rest);
+                for (int k = 0; k < OWN; k++) {
+                    address[k][S] =
+                        i == 0 ? origin[k][S] + first * stride : address[k][S] + step * stride;
+                    if (has_item(i))
+                        load<S, N>(loaded[i][k], address[k][S] + outer);
+                }
             });
         }
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
-            if (!FULL && i > 0 && i * step >= room)
+            if (!has_item(i))
                 continue;
             GR_UNROLL
             for (int k = 0; k < OUTPUTS; k++) {
