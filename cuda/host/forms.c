@@ -74,6 +74,11 @@ static int pack_dim(const planner *self) {
     return self->form->along_rows ? 0 : KEPT;
 }
 
+// The outputs that one pack covers.
+static int64_t pack_outputs(const gr_form *form) {
+    return form->along_rows ? 1 : form->pack;
+}
+
 // Returns the largest source that is dense along the packs.
 static int find_leader(const planner *self) {
     int leader = NO_SOURCE;
@@ -191,10 +196,11 @@ static int64_t count_sure_items(const planner *self, int64_t loads, int64_t memb
     return form->is_long ? 0 : gr_max(fewest - (loads - 1) / form->items * form->items, 0);
 }
 
+// Guesses the registers that a thread needs, and so the blocks that fit without spilling them.
 static void choose_blocks(const planner *self) {
     gr_form *form = self->form;
     const gr_traits traits = self->slab->recipe.traits;
-    const int64_t outputs = (int64_t)form->outputs * (form->along_rows ? 1 : form->pack);
+    const int64_t outputs = form->outputs * pack_outputs(form);
     const bool is_wide = gr_type_size((gr_type)form->x_type) == 8 || !form->is_typed;
     const int64_t running = form->walk == GR_EVALUATION ? 0
                             : traits.sums == 2          ? 12 + 6 * is_wide
@@ -260,7 +266,7 @@ static int64_t resident_threads(const planner *self) {
 // A thread that has few loads of each output takes several outputs, to fill its bytes in flight.
 static void add_outputs(const planner *self, int64_t loads, int64_t members) {
     gr_form *form = self->form;
-    const int64_t columns = form->along_rows ? 1 : form->pack;
+    const int64_t columns = pack_outputs(form);
     while (form->leader == NO_SOURCE && form->outputs * columns < GR_QUICK_OUTPUTS &&
            form->outputs * columns * 2 * resident_threads(self) <= self->outputs * members &&
            most_items(self) >= 2 * loads)
@@ -324,74 +330,90 @@ static void split_outputs(const gr_job *slab, gr_compiled_plan *plan) {
                          plan->sweep);
 }
 
-static void plan_reduction(planner *self) {
-    const gr_job *slab = self->slab;
+// Chooses the pack, and the outputs that share a thread's loads. Returns whether there are such.
+static bool choose_tile(const planner *self) {
+    gr_form *form = self->form;
+    form->is_tiled = has_small_sources(self);
+    const bool shares_loads = form->is_tiled && can_share_loads(self);
+    // A pack of columns is already several outputs along the inner dimension.
+    form->outputs = shares_loads && (form->along_rows || form->kept_dims > 1)
+                        ? (int32_t)T("T_TILE", GR_TILED_OUTPUTS)
+                        : 1;
+    // The edges must be the same for all of a thread's outputs.
+    const int leader = find_leader(self);
+    const int64_t *step = self->terms.source[gr_max(leader, 0)].step;
+    choose_pack(self, form->outputs == 1 || (step[KEPT] == 0 && step[KEPT + 1] == 0));
+    while (form->outputs > 1 && (form->outputs * pack_outputs(form) > GR_MOST_TILED_OUTPUTS ||
+                                 form->outputs * form->pack * self->cost > GR_MOST_UNROLLED_COST))
+        form->outputs /= 2;
+    describe_sources(self);
+    share_sources(self, shares_loads && form->kept_dims > 1);
+    const int64_t bytes = size_of_item(self, false) / ((int64_t)form->pack * form->outputs);
+    self->plan->term_bytes = gr_max(bytes, shares_loads ? sizeof(float) : 1);
+    return shares_loads;
+}
+
+// Lays out the threads, as `walk` in device/compiled/reduction.cuh reads them.
+static void choose_grid(const planner *self, bool shares_loads) {
     gr_form *form = self->form;
     gr_launch_config *config = &self->plan->config;
     gr_grid *grid = &config->args.grid;
-    gr_describe_slab(self->device, slab, &config->args);
-    config->merges_slowly = slab->recipe.traits.encloses && gr_has_slow_float64(self->device);
-    form->kept_dims = slab->kept.ndim;
-    form->reduced_dims = slab->reduced.ndim;
-    form->along_rows = grid->along_rows =
-        gr_shares_rows(slab) || (gr_walks_rows(slab) && form->reduced_dims == 1);
-    config->walk = form->along_rows ? GR_ROW_PACKS_KERNEL : GR_COLUMN_PACKS_KERNEL;
-
-    const bool tiles = has_small_sources(self) && can_share_loads(self);
-    form->is_tiled = T("T_QUICK", has_small_sources(self));
-    form->outputs = tiles && (form->along_rows || form->kept_dims > 1)
-                        ? (int32_t)T("T_TILE", GR_TILED_OUTPUTS)
-                        : 1;
-    const int leader = find_leader(self);
-    choose_pack(self,
-                !tiles || (leader != NO_SOURCE && self->terms.source[leader].step[KEPT] == 0 &&
-                           self->terms.source[leader].step[KEPT + 1] == 0));
-    const int64_t columns = form->along_rows ? 1 : form->pack;
-    while (form->outputs > 1 && (form->outputs * columns > 2 * GR_TILED_OUTPUTS ||
-                                 form->outputs * form->pack * self->cost > GR_MOST_UNROLLED_COST))
-        form->outputs /= 2;
-    const bool tiles_outer_dim = tiles && form->kept_dims > 1;
-    describe_sources(self);
-    share_sources(self, tiles_outer_dim);
-    self->plan->term_bytes =
-        gr_max(size_of_item(self, false) / ((int64_t)form->pack * form->outputs), tiles ? 4 : 1);
-
-    const int64_t loads = self->length / (form->along_rows ? form->pack : 1);
+    const int64_t columns = pack_outputs(form);
+    const int64_t width = form->pack / columns;
     const bool is_short =
         self->length <= T("T_SHORT", GR_LONGEST_SHORT_OUTPUT) && form->leader == NO_SOURCE;
-    if (form->along_rows || is_short)
-        grid->threads_per_output = form->along_rows ? (uint32_t)lanes_of_row(self, loads) : 1;
+    if (form->along_rows)
+        grid->threads_per_output = (uint32_t)lanes_of_row(self, self->length / width);
+    else if (is_short)
+        grid->threads_per_output = 1;
     else
-        gr_share_columns(slab, config, (int)columns,
+        gr_share_columns(self->slab, config, (int)columns,
                          gr_max(self->plan->term_bytes / form->sources, 1));
     const int64_t members = grid->turns = grid->threads_per_output;
+    const int64_t loads = gr_ceil_div(self->length / width, members);
     form->lanes = form->along_rows ? (int32_t)members : 0;
     form->length = is_short && members == 1 ? (int32_t)self->length : 0;
-    if (!tiles)
-        add_outputs(self, gr_ceil_div(loads, members), members);
-    const int64_t slots =
-        form->length > 0 || form->along_rows ? GR_BLOCK / members : grid->lanes.value;
-    const int64_t spread = tiles_outer_dim ? self->extent[KEPT] / columns : slots;
+    if (!shares_loads)
+        add_outputs(self, loads, members);
+    choose_items(self, loads);
+
+    const int64_t slots = is_short || form->along_rows ? GR_BLOCK / members : grid->lanes.value;
+    const int64_t spread =
+        shares_loads && form->kept_dims > 1 ? self->extent[KEPT] / columns : slots;
     config->spread = gr_divisor_of(spread);
     config->tiles =
         gr_ceil_div(gr_ceil_div(self->outputs / columns, spread * form->outputs) * spread, slots);
     grid->tile_outputs = (uint32_t)(slots * columns * form->outputs);
-    choose_items(self, gr_ceil_div(loads, members));
-    self->plan->sweep = members * form->items * (form->along_rows ? form->pack : 1);
 
     // The splits are chosen again once the kernel is loaded. Here they only decide its ending.
+    self->plan->sweep = members * form->items * width;
     config->kernel =
         (gr_kernel){.is_fused = true, .resident_blocks = (int)(resident_threads(self) / GR_BLOCK)};
-    split_outputs(slab, self->plan);
+    split_outputs(self->slab, self->plan);
     if (grid->splits == 1)
-        form->sure_items = (int32_t)count_sure_items(self, gr_ceil_div(loads, members), members);
-    form->ending = (int32_t)(gr_needs_second_stage(config) ? GR_TO_PARTIALS : config->args.ending);
+        form->sure_items = (int32_t)count_sure_items(self, loads, members);
+}
+
+static void plan_reduction(planner *self) {
+    const gr_job *slab = self->slab;
+    gr_form *form = self->form;
+    gr_launch_config *config = &self->plan->config;
+    gr_describe_slab(self->device, slab, &config->args);
+    config->merges_slowly = slab->recipe.traits.encloses && gr_has_slow_float64(self->device);
+    form->kept_dims = slab->kept.ndim;
+    form->reduced_dims = slab->reduced.ndim;
+    form->along_rows = config->args.grid.along_rows =
+        gr_shares_rows(slab) || (gr_walks_rows(slab) && form->reduced_dims == 1);
+    config->walk = form->along_rows ? GR_ROW_PACKS_KERNEL : GR_COLUMN_PACKS_KERNEL;
+    choose_grid(self, choose_tile(self));
+
     describe_recipe(self);
+    form->ending = (int32_t)(gr_needs_second_stage(config) ? GR_TO_PARTIALS : config->args.ending);
     form->is_typed = gr_has_typed_kernels(slab);
     form->in_float32 =
         form->length == 0 && gr_may_enclose_in_float32(self->device, slab, gr_kernel_type(slab));
     form->rounds_quickly = rounds_quickly(&slab->recipe, form);
-    const bool shares_totals = form->along_rows ? members > GR_WARP : form->length == 0;
+    const bool shares_totals = form->along_rows ? form->lanes > GR_WARP : form->length == 0;
     form->shared_bytes = shares_totals ? GR_BLOCK * gr_total_bytes(slab->recipe.traits) : 0;
     choose_blocks(self);
 }

@@ -220,4 +220,5 @@ enum {
     // Edges are rough if they may be further than this part of a bin from even spacing.
     GR_ROUGH_EDGE_PARTS = 512,
     GR_TILED_OUTPUTS = 4, // that share a thread's loads of broadcast sources
+    GR_MOST_TILED_OUTPUTS = 8,
 };
