@@ -34,11 +34,11 @@ typedef struct {
 
     // A thread's batch is `outputs` by `items` packs of `pack` terms.
     int32_t outputs, items, pack;
-    int32_t along_rows; // packs lie along positions, and otherwise along outputs
-    int32_t lanes;      // the threads of an output, along rows
-    int32_t length;     // of an output, if it is short and belongs to one thread; otherwise 0
-    int32_t is_long;    // nearly all batches are full
-    int32_t is_tiled;   // the sources are small beside the terms, so arithmetic takes the time
+    int32_t along_rows;    // packs lie along positions, and otherwise along outputs
+    int32_t lanes;         // the threads of an output, along rows
+    int32_t length;        // of an output, if it is short and belongs to one thread; otherwise 0
+    int32_t is_long;       // nearly all batches are full
+    int32_t tries_quickly; // each pack is first computed as in device/compiled/quick.cuh
     int32_t leader;     // the source whose address says where packs start, or -1 if all are whole
     int32_t sure_items; // that every batch has, so that they need no test against the end
     int32_t kept_dims, reduced_dims;

@@ -1,5 +1,4 @@
 // A form has few values for each field, so that calls on similar arrays share a kernel.
-#define GR_TRIAL
 #include "host/forms.h"
 
 #include "host/arguments.h"
@@ -9,15 +8,6 @@
 #include "plan/plan.h"
 
 enum { KEPT = GR_FUSED_DIMS, NO_SOURCE = -1, WIDEST_PACK = 8 };
-#ifdef GR_TRIAL
-#include <stdlib.h>
-static int64_t T(const char *name, int64_t usual) {
-    const char *text = getenv(name);
-    return text && *text ? atoi(text) : usual;
-}
-#else
-#define T(name, usual) (usual)
-#endif
 
 typedef struct {
     const gr_job *slab;
@@ -26,7 +16,8 @@ typedef struct {
     int64_t extent[GR_TERM_DIMS];
     int64_t outputs, length; // an evaluation has one output
     int position_dims;
-    int cost; // of a term, in instructions
+    int cost;      // of a term, in instructions
+    bool is_tiled; // the sources are small beside the terms, so arithmetic takes the time
     gr_compiled_plan *plan;
     gr_form *form;
 } planner;
@@ -123,10 +114,9 @@ static void choose_pack(const planner *self, bool may_have_edges) {
             pack = gr_min(pack, GR_PACK_BYTES / self->terms.source[s].size);
     while (pack > 1 && pack * self->cost > GR_MOST_UNROLLED_COST)
         pack /= 2;
-    pack = gr_min(pack, T("T_PACK", pack));
     const bool is_whole = run % pack == 0 && is_in_phase(self, source, NULL, (int)pack);
     if (!is_whole && may_have_edges && form->along_rows && run == self->length &&
-        run >= T("T_EDGES", GR_SHORTEST_RUN_WITH_EDGES)) {
+        run >= GR_SHORTEST_RUN_WITH_EDGES) {
         form->leader = leader;
     } else {
         while (run % pack != 0 || !is_in_phase(self, source, NULL, (int)pack))
@@ -168,9 +158,8 @@ static int64_t size_of_item(const planner *self, bool in_registers) {
 static int64_t most_items(const planner *self) {
     const gr_form *form = self->form;
     const int64_t terms = (int64_t)form->pack * form->outputs;
-    const int64_t wanted =
-        gr_ceil_div(T("T_FLIGHT", GR_BYTES_IN_FLIGHT), size_of_item(self, false));
-    const int64_t held = T("T_HELD", GR_MOST_HELD_WORDS) / size_of_item(self, true);
+    const int64_t wanted = gr_ceil_div(GR_BYTES_IN_FLIGHT, size_of_item(self, false));
+    const int64_t held = GR_MOST_HELD_WORDS / size_of_item(self, true);
     const int64_t unrolled = gr_min(GR_MOST_UNROLLED_COST / self->cost, GR_MOST_UNROLLED_TERMS);
     return gr_max(gr_min(gr_min(gr_max(wanted, 2), held), unrolled / terms), 1);
 }
@@ -179,11 +168,9 @@ static int64_t most_items(const planner *self) {
 static void choose_items(const planner *self, int64_t loads) {
     gr_form *form = self->form;
     const int64_t most = most_items(self);
-    form->is_long =
-        form->length == 0 && most > 1 && loads >= T("T_LONG", GR_BATCHES_OF_LONG_WALK) * most;
+    form->is_long = form->length == 0 && most > 1 && loads >= GR_BATCHES_OF_LONG_WALK * most;
     // The batches of a shorter walk are made equal.
-    const int64_t batches =
-        gr_ceil_div(loads, form->length > 0 ? T("T_TWICE", 2) * most : most + most / 2);
+    const int64_t batches = gr_ceil_div(loads, form->length > 0 ? 2 * most : most + most / 2);
     form->items = (int32_t)(form->is_long ? most : gr_ceil_div(loads, batches));
 }
 
@@ -206,9 +193,12 @@ static void choose_blocks(const planner *self) {
                             : traits.sums == 2          ? 12 + 6 * is_wide
                                                         : 4 + 4 * is_wide;
     const int64_t registers = 24 + form->items * size_of_item(self, true) + outputs * running +
-                              2 * (int64_t)form->sources * (form->is_tiled ? 1 : form->outputs) +
+                              2 * (int64_t)form->sources * (self->is_tiled ? 1 : form->outputs) +
                               gr_min(self->cost / 4, 16);
-    form->blocks = (int32_t)T("T_BLOCKS", registers <= 64 ? 4 : registers <= 84 ? 3 : 2);
+    // Threads that share their loads wait for arithmetic, which more of them hide better.
+    form->blocks = registers <= (self->is_tiled ? 84 : 64)    ? 4
+                   : registers <= (self->is_tiled ? 104 : 84) ? 3
+                                                              : 2;
 }
 
 static void describe_sources(const planner *self) {
@@ -278,11 +268,11 @@ static int64_t lanes_of_row(const planner *self, int64_t loads) {
     const gr_form *form = self->form;
     const int64_t term_bytes = self->plan->term_bytes;
     const bool has_two_sums = self->slab->recipe.traits.sums == 2;
-    const int64_t lane_terms = has_two_sums      ? T("T_TWO", 32)
+    const int64_t lane_terms = has_two_sums      ? GR_LANE_TERMS_OF_TWO_SUMS
                                : term_bytes >= 4 ? gr_ceil_div(GR_LEAST_LANE_BYTES, term_bytes)
                                                  : GR_LEAST_LANE_BYTES;
     const int64_t coalescing =
-        form->is_tiled
+        self->is_tiled
             ? 1
             : gr_power_of_two_at_least(gr_min(self->length / lane_terms, GR_ROW_LANES) + 1) / 2;
     const int64_t each = form->pack > 1 ? GR_ROW_LOADS_PER_THREAD : GR_LONGEST_SHORT_OUTPUT;
@@ -331,14 +321,13 @@ static void split_outputs(const gr_job *slab, gr_compiled_plan *plan) {
 }
 
 // Chooses the pack, and the outputs that share a thread's loads. Returns whether there are such.
-static bool choose_tile(const planner *self) {
+static bool choose_tile(planner *self) {
     gr_form *form = self->form;
-    form->is_tiled = has_small_sources(self);
-    const bool shares_loads = form->is_tiled && can_share_loads(self);
+    self->is_tiled = has_small_sources(self);
+    const bool shares_loads = self->is_tiled && can_share_loads(self);
     // A pack of columns is already several outputs along the inner dimension.
-    form->outputs = shares_loads && (form->along_rows || form->kept_dims > 1)
-                        ? (int32_t)T("T_TILE", GR_TILED_OUTPUTS)
-                        : 1;
+    form->outputs =
+        shares_loads && (form->along_rows || form->kept_dims > 1) ? GR_TILED_OUTPUTS : 1;
     // The edges must be the same for all of a thread's outputs.
     const int leader = find_leader(self);
     const int64_t *step = self->terms.source[gr_max(leader, 0)].step;
@@ -360,8 +349,7 @@ static void choose_grid(const planner *self, bool shares_loads) {
     gr_grid *grid = &config->args.grid;
     const int64_t columns = pack_outputs(form);
     const int64_t width = form->pack / columns;
-    const bool is_short =
-        self->length <= T("T_SHORT", GR_LONGEST_SHORT_OUTPUT) && form->leader == NO_SOURCE;
+    const bool is_short = self->length <= GR_LONGEST_SHORT_OUTPUT && form->leader == NO_SOURCE;
     if (form->along_rows)
         grid->threads_per_output = (uint32_t)lanes_of_row(self, self->length / width);
     else if (is_short)
@@ -376,6 +364,10 @@ static void choose_grid(const planner *self, bool shares_loads) {
     if (!shares_loads)
         add_outputs(self, loads, members);
     choose_items(self, loads);
+    // The forms double the code, and a thread needs some packs to learn whether they serve.
+    form->tries_quickly =
+        (self->is_tiled || self->cost >= GR_LEAST_QUICK_COST) && self->cost <= GR_MOST_QUICK_COST &&
+        loads * form->outputs >= GR_FEWEST_QUICK_PACKS && gr_has_quick_forms(&self->plan->key);
 
     const int64_t slots = is_short || form->along_rows ? GR_BLOCK / members : grid->lanes.value;
     const int64_t spread =

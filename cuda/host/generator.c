@@ -9,7 +9,7 @@
 #include "host/terms.h"
 
 // These bound the text: that of one word of a program, and all the rest.
-enum { BYTES_PER_WORD = 256, OTHER_BYTES = 8192 };
+enum { BYTES_PER_WORD = 320, OTHER_BYTES = 8192 };
 
 #define ROW(name, In, Out, weight, ...)                                                            \
     [GR_INSTRUCTION_##name##_##In] = {#name, #In, weight##_COST},
@@ -34,6 +34,28 @@ static int cost_of(uint32_t code) {
     case GR_INSTRUCTION_sqrt_f32: return ELEMENTARY_COST / 2;
     default: return rows[code].cost;
     }
+}
+
+static bool has_quick_form(uint32_t code) {
+    switch (code) {
+    case GR_INSTRUCTION_divide_f32:
+    case GR_INSTRUCTION_divide_into_f32:
+    case GR_INSTRUCTION_sqrt_f32:
+    case GR_INSTRUCTION_exp_f32:
+    case GR_INSTRUCTION_exp_f64:
+    case GR_INSTRUCTION_log_f32:
+    case GR_INSTRUCTION_log1p_f32:
+    case GR_INSTRUCTION_sin_f32:
+    case GR_INSTRUCTION_cos_f32: return true;
+    default: return false;
+    }
+}
+
+bool gr_has_quick_forms(const gr_kernel_key *key) {
+    for (int at = 0; at < key->start[GR_MOST_INPUTS]; at++)
+        if (has_quick_form(gr_decode_instruction(key->word[at]).code))
+            return true;
+    return false;
 }
 
 int gr_copy_programs(const gr_term_sources *terms, const uint32_t *word, gr_kernel_key *key) {
@@ -85,27 +107,24 @@ static void put_fetch(writer *self, gr_instruction instruction, int at) {
 
 static void put_operation(writer *self, gr_instruction instruction) {
     const uint32_t code = instruction.code;
-    const char *type = rows[code].type;
-    const bool is_mirrored = instruction.swaps != (code == GR_INSTRUCTION_divide_into_f32);
+    const char *type = rows[code].type ? rows[code].type : "";
+    const bool divides_by_root = code == GR_INSTRUCTION_divide_into_f32 && !instruction.swaps &&
+                                 self->last_code == GR_INSTRUCTION_sqrt_f32;
+    char operands[64];
+    (void)snprintf(operands, sizeof operands, "as<gr_%s>(%c), as<gr_%s>(%c)", type,
+                   instruction.swaps ? 'b' : 'a', type, instruction.swaps ? 'a' : 'b');
     self->a_is_narrow = code == GR_INSTRUCTION_LOAD && self->b_is_narrow;
     switch (code) {
     case GR_INSTRUCTION_LOAD: put(self, "a = b;"); break;
     case GR_INSTRUCTION_TEST: put(self, "holds = (uint32_t)a != 0; a = b;"); break;
     case GR_INSTRUCTION_CHOOSE_32: put(self, "a = holds ? (uint32_t)a : (uint32_t)b;"); break;
     case GR_INSTRUCTION_CHOOSE_64: put(self, "a = holds ? a : b;"); break;
-    case GR_INSTRUCTION_sqrt_f32:
-        put(self, "a = bits_of(root<QUICK>(as<float>(a), inputs.is_sure));");
-        break;
-    case GR_INSTRUCTION_divide_f32:
-    case GR_INSTRUCTION_divide_into_f32:
-        put(self, "a = bits_of(quotient<QUICK, %d>(as<float>(%c), as<float>(%c), inputs.is_sure));",
-            is_mirrored && self->last_code == GR_INSTRUCTION_sqrt_f32, is_mirrored ? 'b' : 'a',
-            is_mirrored ? 'a' : 'b');
-        break;
     default:
-        put(self, "a = bits_of(gr_instruction_%s_%s(as<gr_%s>(%c), as<gr_%s>(%c)));",
-            rows[code].name, type, type, instruction.swaps ? 'b' : 'a', type,
-            instruction.swaps ? 'a' : 'b');
+        put(self, "a = bits_of(");
+        if (has_quick_form(code))
+            put(self, "QUICK ? quick_%s_%s(%s, inputs.is_sure) : ",
+                divides_by_root ? "root_into" : rows[code].name, type, operands);
+        put(self, "gr_instruction_%s_%s(%s));", rows[code].name, type, operands);
     }
 }
 

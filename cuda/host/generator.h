@@ -21,5 +21,8 @@ static inline size_t gr_key_bytes(const gr_kernel_key *key) {
 // Copies the programs to the key, and returns about how many machine instructions a term takes.
 int gr_copy_programs(const gr_term_sources *terms, const uint32_t *word, gr_kernel_key *key);
 
+// Whether some instruction has a form in device/compiled/quick.cuh.
+bool gr_has_quick_forms(const gr_kernel_key *key);
+
 // Returns text that the caller frees, or NULL if there is no memory for it.
 char *gr_generate_source(const gr_kernel_key *key);

@@ -214,9 +214,17 @@ enum {
     // A thread with this many batches does not check each item against the end.
     GR_BATCHES_OF_LONG_WALK = 8,
     GR_USUAL_COMPILED_BLOCKS = 4, // on a multiprocessor
+    // Threads share a row only while each has this much of it, or this many terms of two sums.
     GR_LEAST_LANE_BYTES = 32,
+    GR_LANE_TERMS_OF_TWO_SUMS = 32,
+    // An output of up to this length is unrolled, if it has one thread.
     GR_LONGEST_SHORT_OUTPUT = 40,
+    // A shorter run that is not made of whole packs is read element by element.
     GR_SHORTEST_RUN_WITH_EDGES = 64,
+    // The quick forms of instructions are for terms of such a cost, and threads with so many packs.
+    GR_LEAST_QUICK_COST = 24,
+    GR_MOST_QUICK_COST = 200,
+    GR_FEWEST_QUICK_PACKS = 16,
     // Edges are rough if they may be further than this part of a bin from even spacing.
     GR_ROUGH_EDGE_PARTS = 512,
     GR_TILED_OUTPUTS = 4, // that share a thread's loads of broadcast sources

@@ -96,6 +96,29 @@ def test_quotients_and_roots_of_all_pairs(function):
 
 
 @pytest.mark.hardware
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [*((ufunc, f32) for ufunc in (np.exp, np.log, np.log1p, np.sin, np.cos)), (np.exp, f64)],
+)
+def test_the_quick_form_of_a_function(cupy, function, dtype):
+    """This takes every float32. An evaluation has no quick forms, so it gives the usual bits."""
+    words, count = np.dtype(f"u{dtype.itemsize}"), 2**24
+    spacing = 2 ** (8 * dtype.itemsize - 32) | 1
+    start = cupy.arange(count, dtype=words) * words.type(spacing)
+
+    def differs(x, usual):
+        quick = function(x)
+        has_other_sign = np.copysign(1, quick) != np.copysign(1, usual)
+        return np.where(np.isnan(usual), ~np.isnan(quick), (quick != usual) | has_other_sign)
+
+    misses = []
+    for top in range(256):
+        x = (start + words.type(top << 8 * dtype.itemsize - 8)).view(dtype).reshape(-1, 4096)
+        misses.append(gr.count_nonzero(gr.map(differs, x, gr.map(function, x).evaluate()), axis=1))
+    assert not cupy.stack(misses).any()
+
+
+@pytest.mark.hardware
 @pytest.mark.usefixtures("first_pass")
 @pytest.mark.parametrize("shape", [(5000, 6), (70, 300), (3, 50_000), (40, 50_000)], ids=str)
 @pytest.mark.parametrize("function", [gr.sum, gr.vecdot])

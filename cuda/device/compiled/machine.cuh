@@ -8,8 +8,8 @@
 // Each line of `compute` calls an instruction of expr/instructions.h, as the interpreter does.
 #pragma once
 
+#include "device/compiled/quick.cuh"
 #include "device/load/batch.cuh"
-#include "expr/instructions.h"
 #include "form.h"
 
 struct Inputs {
@@ -108,40 +108,6 @@ GR_INLINE uint64_t narrow_multiply(uint64_t a, uint64_t b) {
 template <gr_type TYPE>
 GR_INLINE uint64_t narrow_square(uint64_t a, uint64_t) {
     return narrow_multiply<TYPE>(a, a);
-}
-
-// A GPU divides, and takes a root, by refining an estimate, and branches off for operands near the
-// ends of the range. These QUICK forms take the same steps without the branch, which lets the terms
-// of a pack overlap. They give the correctly rounded result, or else clear `is_sure`. A root
-// that is sure is always fit to divide by.
-template <bool QUICK, bool B_IS_ROOT>
-GR_INLINE float quotient(float a, float b, [[maybe_unused]] bool &is_sure) {
-#ifdef __CUDACC__
-    if constexpr (QUICK) {
-        is_sure &= (fabsf(a) > 0x1p-60F) & (fabsf(a) < 0x1p60F);
-        is_sure &= B_IS_ROOT || ((fabsf(b) > 0x1p-60F) & (fabsf(b) < 0x1p60F));
-        float inverse;
-        asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
-        inverse = fmaf(inverse, fmaf(inverse, -b, 1), inverse);
-        const float near = a * inverse;
-        return fmaf(inverse, fmaf(near, -b, a), near);
-    }
-#endif
-    return gr_instruction_divide_f32(a, b);
-}
-
-template <bool QUICK>
-GR_INLINE float root(float a, [[maybe_unused]] bool &is_sure) {
-#ifdef __CUDACC__
-    if constexpr (QUICK) {
-        is_sure &= (a > 0x1p-100F) & (a < 0x1p100F);
-        float inverse;
-        asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(a));
-        const float near = a * inverse;
-        return fmaf(fmaf(-near, near, a), 0.5F * inverse, near);
-    }
-#endif
-    return gr_instruction_sqrt_f32(a, 0);
 }
 
 // The unsigned integer of some bytes.

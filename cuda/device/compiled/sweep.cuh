@@ -57,6 +57,9 @@ class Sources {
     const uint32_t *program;
     const char *origin[OUTPUTS][COUNT];
     Packs fixed[OUTPUTS]; // of the sources that do not move
+    // A warp that keeps meeting rare operands gives up the QUICK forms.
+    static constexpr uint32_t MOST_MISSES = 4;
+    mutable uint32_t misses = 0;
 
     template <int S, int N>
     GR_METHOD void load(Packs &packs, const char *address) const {
@@ -98,7 +101,7 @@ class Sources {
             inputs[n] = Formula::template compute<QUICK>(program, element);
             is_sure &= inputs[n].is_sure;
         }
-        return !QUICK || is_sure;
+        return is_sure;
     }
 
   public:
@@ -165,8 +168,14 @@ class Sources {
             GR_UNROLL
             for (int k = 0; k < OUTPUTS; k++) {
                 Inputs inputs[N];
-                if (!compute_pack<Formula::FORM.is_tiled != 0>(loaded[i], k, inputs))
+                bool is_done = false;
+                if constexpr (Formula::FORM.tries_quickly)
+                    is_done = misses < MOST_MISSES &&
+                              !for_any_neighbour(!compute_pack<true>(loaded[i], k, inputs));
+                if (!is_done) {
                     compute_pack<false>(loaded[i], k, inputs);
+                    misses++;
+                }
                 take(k, first + i * step, inputs, FULL);
             }
         }
