@@ -111,7 +111,8 @@ def jump_tables(toolkit: Toolkit, source: Path) -> list[str]:
 def bundle_headers(target: Path) -> Path:
     """Put the headers that a compiled formula includes in one file, for cuda/host/nvrtc.c."""
     folder = Path("cuda/device/compiled")
-    texts = {str(path.relative_to("cuda")): path.read_text() for path in sorted(folder.iterdir())}
+    walks = sorted(folder.glob("*.cuh"))
+    texts = {str(path.relative_to("cuda")): path.read_text("utf-8") for path in walks}
     unread = list(texts)
     while unread:
         for bracket, name in re.findall(r'^#include (["<])([^">]+)', texts[unread.pop()], re.M):
@@ -120,7 +121,7 @@ def bundle_headers(target: Path) -> Path:
                 path = (
                     folder / "c_library.cuh" if bracket == "<" else next(filter(Path.exists, homes))
                 )
-                texts[name] = path.read_text()
+                texts[name] = path.read_text("utf-8")
                 unread.append(name)
     bundle = "".join(f"{name}\0{text}\0" for name, text in texts.items()).encode()
     if not target.exists() or target.read_bytes() != bundle:

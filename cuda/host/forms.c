@@ -119,7 +119,7 @@ static void choose_pack(const planner *self, bool may_have_edges) {
         run >= GR_SHORTEST_RUN_WITH_EDGES) {
         form->leader = leader;
     } else {
-        while (run % pack != 0 || !is_in_phase(self, source, NULL, (int)pack))
+        while (pack > 1 && (run % pack != 0 || !is_in_phase(self, source, NULL, (int)pack)))
             pack /= 2;
     }
     form->pack = (int32_t)pack;
