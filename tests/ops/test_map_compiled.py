@@ -75,8 +75,9 @@ def test_every_16_bit_float(function, dtype):
         lambda x, y, dtype: x.astype(dtype) / y.astype(dtype),
         lambda x, y, dtype: y.astype(dtype) / abs(x).astype(dtype),
         lambda x, y, dtype: np.sqrt(abs(x * y).astype(dtype)),
+        lambda x, y, dtype: y.astype(dtype) / np.sqrt(x * x).astype(dtype),
     ],
-    ids=["divide", "divide-into", "sqrt"],
+    ids=["divide", "divide-into", "sqrt", "by-a-root"],
 )
 def test_quotients_and_roots_of_all_pairs(function):
     """These have a form with no branch, for operands that are far from the ends of the range."""
@@ -92,6 +93,29 @@ def test_quotients_and_roots_of_all_pairs(function):
 
     terms = formulas.mapped(GPU, differs, x[:, None], x)
     assert_same_bits(GPU(gr.count_nonzero, terms, axis=1), np.zeros(len(x), np.int64))
+
+
+@pytest.mark.hardware
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [*((ufunc, f32) for ufunc in (np.exp, np.log, np.log1p, np.sin, np.cos)), (np.exp, f64)],
+)
+def test_the_quick_form_of_a_function(cupy, function, dtype):
+    """This takes every float32. An evaluation has no quick forms, so it gives the usual bits."""
+    words, count = np.dtype(f"u{dtype.itemsize}"), 2**24
+    spacing = 2 ** (8 * dtype.itemsize - 32) | 1
+    start = cupy.arange(count, dtype=words) * words.type(spacing)
+
+    def differs(x, usual):
+        quick = function(x)
+        has_other_sign = np.copysign(1, quick) != np.copysign(1, usual)
+        return np.where(np.isnan(usual), ~np.isnan(quick), (quick != usual) | has_other_sign)
+
+    misses = []
+    for top in range(256):
+        x = (start + words.type(top << 8 * dtype.itemsize - 8)).view(dtype).reshape(-1, 4096)
+        misses.append(gr.count_nonzero(gr.map(differs, x, gr.map(function, x).evaluate()), axis=1))
+    assert not cupy.stack(misses).any()
 
 
 @pytest.mark.hardware

@@ -57,6 +57,9 @@ class Sources {
     const uint32_t *program;
     const char *origin[OUTPUTS][COUNT];
     Packs fixed[OUTPUTS]; // of the sources that do not move
+    // A warp that keeps meeting rare operands gives up the QUICK forms.
+    static constexpr uint32_t MOST_MISSES = 4;
+    mutable uint32_t misses = 0;
 
     template <int S, int N>
     GR_METHOD void load(Packs &packs, const char *address) const {
@@ -98,7 +101,7 @@ class Sources {
             inputs[n] = Formula::template compute<QUICK>(program, element);
             is_sure &= inputs[n].is_sure;
         }
-        return !QUICK || is_sure;
+        return is_sure;
     }
 
   public:
@@ -136,31 +139,43 @@ class Sources {
     template <int ITEMS, int N, bool FULL, class Take>
     GR_METHOD void compute(uint32_t first, uint32_t step, uint32_t room, Take take) const {
         Packs loaded[ITEMS][OUTPUTS];
+        const auto has_item = [&](int i) {
+            return FULL || i == 0 || i < Formula::FORM.sure_items || i * step < room;
+        };
+        const char *address[OUTPUTS][COUNT];
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
-            if (!FULL && i > 0 && i * step >= room)
-                continue;
             for_each_constant<COUNT>([&](auto number) {
                 constexpr int S = decltype(number)::VALUE, STEPS = Source<S>::STEPS;
                 constexpr bool IS_DENSE = Source<S>::FORM.is_dense;
+                constexpr int OWN = !Source<S>::MOVES ? 0 : Source<S>::SHARED ? 1 : OUTPUTS;
                 const gr_term_array &array = terms.source[S];
                 const int64_t stride = IS_DENSE ? Source<S>::SIZE : STEPS & 1 ? array.step[0] : 0;
-                const int64_t rest = i * (step * stride) +
-                                     outer_offset<STEPS, 0, DIMS>(terms, array, first + i * step);
+                const int64_t outer = outer_offset<STEPS, 0, DIMS>(terms, array, first + i * step);
                 GR_UNROLL
-                for (int k = 0; k < (!Source<S>::MOVES ? 0 : Source<S>::SHARED ? 1 : OUTPUTS); k++)
-                    load<S, N>(loaded[i][k], origin[k][S] + first * stride + rest);
+                for (int k = 0; k < OWN; k++) {
+                    address[k][S] =
+                        i == 0 ? origin[k][S] + first * stride : address[k][S] + step * stride;
+                    if (has_item(i))
+                        load<S, N>(loaded[i][k], address[k][S] + outer);
+                }
             });
         }
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
-            if (!FULL && i > 0 && i * step >= room)
+            if (!has_item(i))
                 continue;
             GR_UNROLL
             for (int k = 0; k < OUTPUTS; k++) {
                 Inputs inputs[N];
-                if (!compute_pack<Formula::FORM.is_tiled != 0>(loaded[i], k, inputs))
+                bool is_done = false;
+                if constexpr (Formula::FORM.tries_quickly)
+                    is_done = misses < MOST_MISSES &&
+                              !for_any_neighbour(!compute_pack<true>(loaded[i], k, inputs));
+                if (!is_done) {
                     compute_pack<false>(loaded[i], k, inputs);
+                    misses++;
+                }
                 take(k, first + i * step, inputs, FULL);
             }
         }
