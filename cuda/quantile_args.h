@@ -10,6 +10,7 @@ enum {
     GR_FEWEST_SORTED_KEYS = 8,         // that a line is padded to
     GR_BATCH_FRACTIONS = 2 * GR_BLOCK, // that share the passes over a line too long to sort
     GR_RANKS = 2 * GR_BATCH_FRACTIONS, // of their neighbours
+    GR_MANY_BLOCKS = 4,                // that a multiprocessor holds
     GR_UPLOADED_FRACTIONS = 500,       // that fit a kernel's argument
 };
 

@@ -7,9 +7,13 @@ enum {
     GR_RUN_BYTES = 128, // of the neighbouring elements that one thread adds up
     GR_SCAN_TILE_BYTES = GR_BLOCK * GR_RUN_BYTES,
     GR_MOST_CARRIED_LINES = 32, // of a tile whose lines start from a carry-in
-    GR_THREAD_LINES = 4,        // that a thread sums side by side, if they are short
     GR_PUBLISHED_WORDS = 3,     // of the sum of some parts
 };
+
+// A thread sums so many lines side by side, if one alone would be too little to load at once.
+GR_CONSTANT int gr_lines_side_by_side(int word_bytes) {
+    return word_bytes == 8 ? 2 : 4;
+}
 
 typedef enum {
     GR_ALONG_ROWS,   // neighbouring threads load neighbouring elements of a tile
@@ -37,7 +41,9 @@ typedef struct {
     gr_divisor pitch;
     gr_divisor inner; // tickets count through the parts of a row, but through the tiles of columns
 
-    // The rest is for lines of several parts. All but the states start as zeros.
+    // The rest is for lines of several parts. All its memory but the states starts as zeros.
+    uint32_t late_nodes; // the latest above the parts, which no block waits for
+    uint32_t ahead;      // a block asks the cache for the tile that is so many tickets on, or 0
     gr_scan_counts *counts;
     uint64_t *published; // [node of the tree][line][word]
     // The exact pass cuts a line into stretches, each of some whole parts.

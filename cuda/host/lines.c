@@ -36,8 +36,9 @@ static bool has_many_fractions(const gr_job *job) {
         return fractions > 1;
     if (length <= GR_LONGEST_LINE_SORTED_FOR_ONE * fractions * fractions)
         return true;
-    const bool is_shared = length > GR_LONGEST_UNSPLIT_SELECTION * gr_space_size(&job->kept);
-    return fractions > (is_shared ? GR_MOST_FRACTIONS : GR_MOST_UNSORTED_FRACTIONS);
+    if (length > GR_LONGEST_UNSPLIT_SELECTION * gr_space_size(&job->kept))
+        return fractions > GR_MOST_FRACTIONS;
+    return fractions > GR_MOST_UNSORTED_FRACTIONS;
 }
 
 gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job) {
@@ -152,39 +153,61 @@ static bool queue_by_width(const gr_launcher *self, gr_kernel_id id, int64_t til
                     splits, args);
 }
 
+static int64_t most_sorted_keys(const gr_job *job) {
+    return GR_SORTED_BYTES / gr_max(job->operand[GR_VALUES].size, 4);
+}
+
+static int64_t longest_line(const gr_job *job) {
+    return job->segments ? job->segments->entries : gr_space_size(&job->reduced);
+}
+
+// The lengths of groups are not known here, so there is room for twice the mean.
+static int64_t sorted_length(const gr_job *job) {
+    int64_t length = longest_line(job);
+    if (job->segments)
+        length =
+            gr_min(gr_min(length, 2 * (int64_t)job->segments->mean_length), most_sorted_keys(job));
+    return length > most_sorted_keys(job)
+               ? 0
+               : gr_power_of_two_at_least(gr_max(length, GR_FEWEST_SORTED_KEYS));
+}
+
+static bool queue_many(const gr_launcher *self, int64_t batches, const gr_quantile_args *args) {
+    const gr_job *job = self->slab;
+    const int64_t outputs = args->job.selection.outputs;
+    const int64_t sorted = args->sorted_length;
+    const int64_t parts = args->job.selection.shared.most_parts;
+    return (sorted == 0 ||
+            queue_by_width(self, GR_SORT_LINES_KERNEL,
+                           gr_ceil_div(outputs * sorted, most_sorted_keys(job)), 1, false, args)) &&
+           (longest_line(job) <= sorted ||
+            queue_by_width(self, GR_SEARCH_LINES_KERNEL, outputs, batches, job->segments, args)) &&
+           (parts == 0 ||
+            queue_by_width(self, GR_SEARCH_SHARED_LINES_KERNEL, parts, 1, true, args));
+}
+
+// A part is about one block's share of all the work, unless merging its cells would cost more.
 static bool select_many(const gr_launcher *self, const gr_args *described) {
     const gr_job *job = self->slab;
-    const gr_segments *segments = job->segments;
     const int64_t fractions = job->result_axis.length;
-    const int64_t outputs = described->selection.outputs;
-    const int64_t longest = segments ? segments->entries : described->slab.reduced.size;
-    const int64_t room = GR_SORTED_BYTES / gr_max(job->operand[GR_VALUES].size, 4);
-    // The lengths of groups are not known here, so there is room for twice the mean.
-    const int64_t usual =
-        segments ? gr_min(gr_min(2 * (int64_t)segments->mean_length, longest), room) : longest;
-    const int64_t sorted =
-        usual > room ? 0 : gr_power_of_two_at_least(gr_max(usual, GR_FEWEST_SORTED_KEYS));
     const int64_t batches = gr_ceil_div(fractions, GR_BATCH_FRACTIONS);
-    const int64_t keys = longest * gr_space_size(&job->kept) * batches;
-    const int64_t part_length = gr_max(keys / (filling_threads(self->device) / GR_BLOCK * 4 / 3),
+    const int64_t keys = longest_line(job) * gr_space_size(&job->kept) * batches;
+    const int64_t part_length = gr_max(keys / ((int64_t)self->device->processors * GR_MANY_BLOCKS),
                                        GR_LONGEST_UNSPLIT_SELECTION / 2);
-    const int64_t parts = longest >= 2 * part_length ? keys / part_length : 0;
-
-    const int64_t count_bytes = parts > 0 ? 2 * (int64_t)sizeof(gr_long_line_counts) : 0;
+    const int64_t parts = longest_line(job) >= 2 * part_length ? keys / part_length : 0;
     const int64_t fraction_bytes = fractions > GR_MOST_FRACTIONS ? fractions * 8 : 0;
-    const int64_t line_bytes = parts / 2 * (int64_t)sizeof(gr_shared_line);
-    const int64_t bytes = count_bytes + fraction_bytes + line_bytes + 4 * parts;
-    gr_quantile_args args = {.job = *described, .sorted_length = (uint32_t)sorted};
+    gr_quantile_args args = {.job = *described, .sorted_length = (uint32_t)sorted_length(job)};
+    if (parts == 0 && fraction_bytes == 0)
+        return queue_many(self, batches, &args);
+
+    const int64_t count_bytes = 2 * (int64_t)sizeof(gr_long_line_counts);
+    const int64_t list_bytes = parts / 2 * (int64_t)sizeof(gr_shared_line) + 4 * parts;
     gr_scratch scratch;
-    if (bytes > 0 &&
-        !gr_take_launch_scratch(self, bytes, "the fractions, and their searches", &scratch))
+    if (!gr_take_launch_scratch(self, count_bytes + fraction_bytes + list_bytes,
+                                "the fractions, and their searches", &scratch))
         return false;
-    bool ok = true;
-    if (fraction_bytes > 0) {
-        double *uploaded = (double *)(scratch.memory + count_bytes);
-        args.fractions = uploaded;
-        ok = upload_fractions(self, uploaded);
-    }
+    double *uploaded = (double *)(scratch.memory + count_bytes);
+    args.fractions = fraction_bytes > 0 ? uploaded : NULL;
     if (parts > 0) {
         gr_long_line_counts *counts = (gr_long_line_counts *)scratch.memory;
         args.finished_parts = (uint32_t *)(counts + 1);
@@ -192,16 +215,11 @@ static bool select_many(const gr_launcher *self, const gr_args *described) {
         args.job.selection.shared =
             (gr_long_lines){counts, NULL, (uint32_t *)(args.shared + parts / 2),
                             (uint32_t)part_length, (uint32_t)parts};
-        ok = ok && gr_clear_launch_scratch(self, &scratch, count_bytes);
     }
-    ok = ok &&
-         (sorted == 0 || queue_by_width(self, GR_SORT_LINES_KERNEL,
-                                        gr_ceil_div(outputs, room / sorted), 1, false, &args)) &&
-         (longest <= sorted ||
-          queue_by_width(self, GR_SEARCH_LINES_KERNEL, outputs, batches, segments, &args)) &&
-         (parts == 0 || queue_by_width(self, GR_SEARCH_SHARED_LINES_KERNEL, parts, 1, true, &args));
-    if (bytes > 0)
-        gr_return_launch_scratch(self, &scratch);
+    const bool ok = (fraction_bytes == 0 || upload_fractions(self, uploaded)) &&
+                    (parts == 0 || gr_clear_launch_scratch(self, &scratch, count_bytes)) &&
+                    queue_many(self, batches, &args);
+    gr_return_launch_scratch(self, &scratch);
     return ok;
 }
 

@@ -75,7 +75,8 @@ static int64_t cut_into_tiles(const gr_job *job, int word, gr_scan_args *args) {
     if (length <= GR_LONGEST_SHORT_SCAN && (!along_rows || args->carry_ins)) {
         args->walk = GR_SHORT_LINES;
         args->part_length = (uint32_t)length;
-        args->tile_lines = GR_BLOCK * GR_THREAD_LINES / (word == 8 ? 2 : 1);
+        args->tile_lines =
+            GR_BLOCK * (length * word <= GR_PACK_BYTES ? gr_lines_side_by_side(word) : 1);
     } else if (along_rows) {
         args->walk = GR_ALONG_ROWS;
         cut_rows(job, word, args);
@@ -106,6 +107,9 @@ static bool scan_in_parts(const gr_launcher *self, const gr_kernel *kernel, int6
                             (tree_words + gr_ceil_div(stretches, 2)) * (int64_t)sizeof(uint64_t);
     const int64_t state_bytes =
         args->stretches > 1 ? stretches * gr_state_bytes(&self->slab->recipe) : 0;
+    if (args->walk == GR_ALONG_ROWS)
+        args->ahead = (uint32_t)self->device->processors / 2;
+    args->late_nodes = GR_LATE_SCAN_NODES / args->tile_lines;
     gr_kernel exact;
     gr_scratch scratch;
     if (!gr_load(self, GR_EXACT_SCAN_KERNEL, GR_TYPES, &exact) ||

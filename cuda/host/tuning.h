@@ -142,11 +142,15 @@ GR_TUNING(GR_LINE_THREADS_PER_PROCESSOR, 768);
 // each element that does not add exactly, so this must stay small.
 GR_TUNING(GR_LONGEST_SHORT_SCAN, 64);
 
+// A part of a long running sum reads the parts under this many of the latest nodes one by one, and
+// does not wait for their sums. None: up to 1.08. One more than doubled: 0.99 to 1.04.
+GR_TUNING(GR_LATE_SCAN_NODES, 3);
+
 // Sorting a line costs less than selecting from it if it has at most this length, times the square
 // of the number of quantiles. So it does for more quantiles than the second number, unless the
-// lines are few and long. Where either rule changes the way, the two differ by up to a fifth.
-GR_TUNING(GR_LONGEST_LINE_SORTED_FOR_ONE, 8);
-GR_TUNING(GR_MOST_UNSORTED_FRACTIONS, 4);
+// lines are few and long.
+GR_TUNING(GR_LONGEST_LINE_SORTED_FOR_ONE, 12);
+GR_TUNING(GR_MOST_UNSORTED_FRACTIONS, 3);
 
 // One block selects from this many elements in the time of the launches that would share them.
 // Halved: 0.99 to 1.01. Doubled: 0.76 to 1.

@@ -13,7 +13,7 @@ from places import outcome
 SHAPES = [
     *[((3000, 3), 1), ((70, 129), 1), ((3, 4096), 1), ((2, 17_001), 1), ((2, 8192), 1)],
     *[((3, 1100), 0), ((64, 70), 0), ((65, 130), 0), ((2400, 18), 0), ((9001, 2), 0)],
-    ((2, 300, 19), 1),
+    *[((2, 300, 19), 1), ((8500, 17), 0)],
 ]
 
 
@@ -55,9 +55,8 @@ def test_layouts_masks_and_outs(gpu_place, dtype):
 @pytest.mark.sweep
 @over("dtype", bank.FLOATS[2:])
 def test_what_one_part_holds_reaches_all_later_ones(gpu_place, dtype):
-    """The line has more parts than one node of the tree."""
     limits = np.finfo(dtype)
-    line = np.ones(35 * 32768 // dtype.itemsize, dtype)
+    line = np.ones(40_000, dtype)
     for early, late in [
         (limits.max, -limits.max),
         (np.inf, -np.inf),

@@ -49,3 +49,25 @@ def test_the_bits_of_the_statistics_module(place, values):
             (gr.std, statistics.pstdev),
         ]:
             assert_same_bits(place(ours, array), f64(theirs(array.tolist())), (ours, length))
+
+
+@pytest.mark.sweep
+@bank.over("dtype", bank.FLOATS[:2])
+@bank.over("values", [bank.ordinary, *bank.FLOAT_VALUES])
+def test_norms_of_rows_of_16_bit_floats(gpu_place, values, dtype):
+    """They have kernels of their own, for threads, warps and blocks that share a row."""
+    for shape in [(9, 40), (3, 1001), (70_001,)]:
+        array = bank.make(values, shape, dtype)
+        for options in ({}, {"dtype": "float32"}, {"where": bank.masks(shape)[0]}):
+            expected = gr.norm(array, axis=-1, device="cpu", **options)
+            assert_same_bits(gpu_place(gr.norm, array, axis=-1, **options), expected)
+
+
+@bank.over("dtype", bank.FLOATS[:2])
+def test_a_norm_of_16_bit_floats_that_is_a_tie(place, dtype):
+    """The squares add up to that of a midpoint, and then a tiny one decides."""
+    side, others = (2048, [1, 64, 0]) if dtype == np.float16 else (256, [1, 16, 16])
+    rows = np.zeros((2, 640), dtype)
+    rows[:, [0, 100, 200, 300]] = side, *others
+    rows[1, 639] = 2.0**-24
+    assert_same_bits(place(gr.norm, rows, axis=1), np.array([side, side + 2], dtype))

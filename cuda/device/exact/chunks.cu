@@ -14,6 +14,7 @@ struct Adder {
     static constexpr uint32_t PACKS = GR_BYTES_IN_FLIGHT / GR_PACK_BYTES;
     const gr_recipe &recipe;
     SharedState state;
+    bool is_for_norm;
     Bounds sum = {};
     LongSum squares = {};
     uint32_t skipped = 0;
@@ -22,10 +23,10 @@ struct Adder {
         if (recipe.skips_nan && gr_is_nan(TYPE, x))
             skipped++;
         else if constexpr (TYPE == GR_FLOAT64)
-            add_real<uint64_t, SQUARES>(state, recipe.sum[1].start, x);
+            add_real<uint64_t, SQUARES>(state, recipe.sum[1].start, x, is_for_norm);
         else
             add_real<uint32_t, SQUARES>(state, recipe.sum[1].start,
-                                        gr_bits_of_float(real_of<TYPE>(x)));
+                                        gr_bits_of_float(real_of<TYPE>(x)), is_for_norm);
     }
 
     GR_METHOD void empty_doubles() {
@@ -97,18 +98,23 @@ struct Adder {
 
 // The whole block calls this.
 template <bool SQUARES>
-GR_INLINE void add_range(const gr_recipe &recipe, const char *data, Range range, int64_t *state) {
+GR_INLINE void add_range(const gr_chunk_args &args, int chunk, Range range) {
+    const gr_recipe &recipe = args.recipe;
+    const char *data = args.chunks.data[chunk];
+    int64_t *state = args.states + (ptrdiff_t)chunk * args.state_step;
+    // A state that chunks share is an Accumulator's, which must keep both sums.
+    const bool is_for_norm = SQUARES && args.state_step != 0 && recipe.finalizer[0] == GR_NORM;
     const int words = recipe.state_words;
     const int lanes = gr_state_lanes(words);
     const SharedState own = begin_states(words, lanes);
     if (recipe.x_type == GR_FLOAT32)
-        Adder<GR_FLOAT32, uint32_t, SQUARES>{recipe, own}.add(data, range);
+        Adder<GR_FLOAT32, uint32_t, SQUARES>{recipe, own, is_for_norm}.add(data, range);
     else if (recipe.x_type == GR_FLOAT64)
-        Adder<GR_FLOAT64, uint64_t, SQUARES>{recipe, own}.add(data, range);
+        Adder<GR_FLOAT64, uint64_t, SQUARES>{recipe, own, is_for_norm}.add(data, range);
     else if (recipe.x_type == GR_FLOAT16)
-        Adder<GR_FLOAT16, uint16_t, SQUARES>{recipe, own}.add(data, range);
+        Adder<GR_FLOAT16, uint16_t, SQUARES>{recipe, own, is_for_norm}.add(data, range);
     else
-        Adder<GR_BFLOAT16, uint16_t, SQUARES>{recipe, own}.add(data, range);
+        Adder<GR_BFLOAT16, uint16_t, SQUARES>{recipe, own, is_for_norm}.add(data, range);
     end_states(words, lanes, 1);
     for (int word = (int)thread_index(); word < words; word += GR_BLOCK)
         add_word_atomically(recipe, state, word, shared_array<int64_t>()[word * lanes]);
@@ -124,9 +130,7 @@ GR_INLINE void add_chunks(const gr_chunk_args &args) {
         const uint64_t from = greatest(begin, start);
         const uint64_t to = least<uint64_t>(end, start + args.chunks.length[c]);
         if (from < to)
-            add_range<SQUARES>(args.recipe, args.chunks.data[c],
-                               {(uint32_t)(from - start), (uint32_t)(to - start)},
-                               args.states + c * args.state_step);
+            add_range<SQUARES>(args, c, {(uint32_t)(from - start), (uint32_t)(to - start)});
         start += args.chunks.length[c] + GR_CHUNK_COST;
     }
 }

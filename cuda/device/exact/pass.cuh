@@ -19,9 +19,11 @@ GR_INLINE gr_split64 split_float(uint64_t bits) {
     return gr_split_float64(bits);
 }
 
-// Adds a float32 or a float64, and perhaps its square, straight from its bits.
+// Adds a float32 or a float64, and perhaps its square, straight from its bits. A norm needs only
+// that.
 template <class Word, bool SQUARES>
-GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bits) {
+GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bits,
+                        bool only_square = false) {
     constexpr gr_type TYPE = sizeof(Word) == 4 ? GR_FLOAT32 : GR_FLOAT64;
     constexpr int FRACTION = sizeof(Word) == 4 ? 23 : 52;
     const Word magnitude = bits & (Word)(gr_sign_bit(TYPE) - 1);
@@ -35,8 +37,9 @@ GR_INLINE void add_real(const SharedState &state, uint32_t second_start, Word bi
     }
     const auto [significand, position, negative] = split_float(bits);
     const Word with_sign = negative ? 0 - significand : significand;
-    state.add<FRACTION + 1>(GR_FIRST_LIMB, position,
-                            sizeof(Word) == 4 ? (int32_t)with_sign : (int64_t)with_sign);
+    if (!only_square)
+        state.add<FRACTION + 1>(GR_FIRST_LIMB, position,
+                                sizeof(Word) == 4 ? (int32_t)with_sign : (int64_t)with_sign);
     if constexpr (SQUARES) {
         constexpr int PART = 53;
         const uint32_t word = second_start + GR_FIRST_LIMB;

@@ -164,16 +164,16 @@ GR_INLINE void search_shared_lines(const gr_quantile_args &args) {
 } // namespace
 
 #define GR_MANY_KERNELS(bits)                                                                      \
-    GR_KERNEL_OF(gr_quantile_args, gr_sort_lines_##bits##bit, 4) {                                 \
+    GR_KERNEL_OF(gr_quantile_args, gr_sort_lines_##bits##bit, GR_MANY_BLOCKS) {                    \
         sort_lines<uint##bits##_t>(args);                                                          \
     }                                                                                              \
-    GR_KERNEL_OF(gr_quantile_args, gr_search_lines_##bits##bit, 4) {                               \
+    GR_KERNEL_OF(gr_quantile_args, gr_search_lines_##bits##bit, GR_MANY_BLOCKS) {                  \
         GR_SHARED gr_many_searches searches;                                                       \
         for_each_long_line(args.job, 1, args.sorted_length, [&](uint32_t output) {                 \
             search_line<uint##bits##_t>(args, output, searches);                                   \
         });                                                                                        \
     }                                                                                              \
-    GR_KERNEL_OF(gr_quantile_args, gr_search_shared_lines_##bits##bit, 4) {                        \
+    GR_KERNEL_OF(gr_quantile_args, gr_search_shared_lines_##bits##bit, GR_MANY_BLOCKS) {           \
         search_shared_lines<uint##bits##_t>(args);                                                 \
     }
 

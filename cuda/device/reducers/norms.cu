@@ -4,8 +4,24 @@
 #include "device/reducers/enclosures.cuh"
 #include "device/walk/kernels.cuh"
 
+// These totals have no shift and no tails, so they merge in a few steps.
+struct NormTotal : Total<GR_MOMENTS> {
+    static constexpr bool HAS_SHIFT = false;
+
+    GR_METHOD void merge(const NormTotal &other) {
+        gr_enclosure &own = value.squares;
+        const gr_enclosure &more = other.value.squares;
+        const double upper = add_up(own.head, more.head);
+        own.error_bound += more.error_bound + (upper - add_down(own.head, more.head));
+        own.head = upper;
+        value.sum.head += other.value.sum.head;
+        count += other.count;
+    }
+};
+
 template <class Values>
 struct Squares : Running<GR_MOMENTS, typename Values::Word> {
+    using Total = NormTotal;
     Bounds squares;
 
     GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
@@ -14,9 +30,9 @@ struct Squares : Running<GR_MOMENTS, typename Values::Word> {
     }
 
     // A norm reads the plain sum only to learn whether an element is NaN or infinite.
-    GR_METHOD Total<GR_MOMENTS> total(const gr_args &, uint32_t, uint32_t count) const {
+    GR_METHOD Total total(const gr_args &, uint32_t, uint32_t count) const {
         const double witness = gr_is_finite(squares.upper) ? 0 : squares.upper;
-        return {{{witness, 0, 0}, squares.enclosure(), 0}, count};
+        return {{{{witness, 0, 0}, squares.enclosure(), 0}, count}};
     }
 };
 

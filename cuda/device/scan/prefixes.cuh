@@ -118,12 +118,12 @@ struct QuickPrefix {
         sum.add(real_of<TYPE>(x));
     }
 
-    // A sum that cancels is -0 when it is rounded down, and adding zero makes that +0.
+    // A sum that cancels is +0 only when it is rounded up. The bounds are NaN only together.
     GR_METHOD gr_result extend(const gr_args &args, Word x) {
         add(args, x);
         const uint32_t upper = bits_of(sum.upper);
         return {sum.upper == sum.upper ? upper : (uint32_t)gr_nan_bits(TYPE),
-                bits_of(sum.lower + 0.0) == upper};
+                !(sum.lower < sum.upper) || bits_of(sum.lower) == upper};
     }
 };
 

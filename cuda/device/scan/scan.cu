@@ -96,35 +96,48 @@ GR_INLINE Prefix sum_before_run(const gr_scan_args &scan, const Tile &tile, bool
     if (scan.parts == 1 && !scan.carry_ins)
         return before;
 
-    // Each line now has whole runs, and the threads of its last ones find its carry-in.
+    // Each line now has whole runs. Its threads form teams, which each find some of its carry-in.
     const uint32_t runs = scan.pitch.value / RUN<Word>;
-    const uint32_t later_runs = ~thread & (runs - 1);
+    const bool ends_line = (~thread & (runs - 1)) == 0;
+    const Tree<Prefix> tree = {scan, tile.line + nth, least<uint32_t>(runs, GR_WARP)};
     Prefix carry_in = {};
-    if (scan.parts > 1 && later_runs < GR_WARP)
-        carry_in = look_back(scan, tile.line + nth, tile.part, least<uint32_t>(runs, GR_WARP),
-                             Prefix::added(of_warps, total));
-    if (later_runs == 0) {
-        if (scan.carry_ins && nth < tile.lines)
-            carry_in =
-                Prefix::added(start_of_line<Prefix>(scan, tile.line + nth, proved), carry_in);
-        carried[nth] = carry_in.words();
+    if (scan.parts > 1) {
+        if (!all_in_warp(!ends_line))
+            tree.add_part(tile.part, Prefix::added(of_warps, total));
+        carry_in = tree.look_back(tile.part, runs);
     }
+    if (scan.carry_ins && ends_line && nth < tile.lines)
+        carry_in = Prefix::added(start_of_line<Prefix>(scan, tree.line, proved), carry_in);
+    const uint32_t team_bits = count_ones(tree.branches - 1);
+    if ((~thread & (tree.branches - 1)) == 0)
+        carried[thread >> team_bits] = carry_in.words();
     sync_block();
-    return Prefix::added(Prefix::of_words(carried[nth]), before);
+    GR_NO_UNROLL
+    for (uint32_t team = nth * runs >> team_bits; team < (nth + 1) * runs >> team_bits; team++)
+        if (const Words sum = carried[team]; (sum.word[0] | sum.word[1] | sum.word[2]) != 0)
+            before = Prefix::added(Prefix::of_words(sum), before);
+    return before;
+}
+
+// Returns how far into this thread's run the next line starts.
+template <class Word>
+GR_INLINE uint32_t distance_to_next_line(const gr_scan_args &scan, const Tile &tile) {
+    const uint32_t begin = thread_index() * RUN<Word>;
+    return tile.start_of(scan, tile.line_at(scan, begin) + 1) - begin;
 }
 
 // Replaces the elements of this thread's run by their prefixes. Returns whether all are proved.
-template <class Word, class Sum>
+template <class Word, bool MAY_RESTART = true, class Sum>
 GR_INLINE bool round_run(const gr_scan_args &scan, const Tile &tile, Sum sum) {
     const uint32_t begin = thread_index() * RUN<Word>;
-    uint32_t next_line = tile.start_of(scan, tile.line_at(scan, begin) + 1) - begin;
+    uint32_t next_line = distance_to_next_line<Word>(scan, tile);
     bool proved = true;
     for_each_pack<Word>(tile, begin, [&](uint32_t, TilePack<Word> &held) {
         const TilePack<Word> x = held;
         TilePack<Word> prefixes;
         GR_UNROLL
         for (uint32_t i = 0; i < PACK<Word>; i++) {
-            if (i == next_line) {
+            if (MAY_RESTART && i == next_line) {
                 sum = {};
                 next_line += scan.pitch.value;
             }
@@ -179,15 +192,23 @@ GR_INLINE void scan_tile(const gr_scan_args &scan) {
     GR_SHARED uint32_t ticket;
     if (scan.parts > 1) {
         let_next_kernel_start();
+        const uint32_t taken = thread_index() == 0 ? atomic_add(&scan.counts->tiles, 1) : 0;
+        if (scan.ahead != 0 && tile_index() + scan.ahead < tile_count())
+            prefetch_tile<Word>(scan, tile_index() + scan.ahead);
         if (thread_index() == 0)
-            ticket = atomic_add(&scan.counts->tiles, 1);
+            ticket = taken;
         sync_block();
     }
     const Tile tile = tile_of<Word>(scan, scan.parts > 1 ? ticket : tile_index());
     hold_tile<Prefix>(scan, tile);
     bool can_start = !gr_scan_needs_states(&scan.job.recipe);
     const Prefix before = sum_before_run<Prefix>(scan, tile, can_start);
-    bool proved = can_start && round_run<Word>(scan, tile, quick_form_of(before));
+    // Narrow elements come so fast that looking out for the next line counts.
+    const bool is_in_one_line =
+        Prefix::NARROW && all_in_warp(distance_to_next_line<Word>(scan, tile) >= RUN<Word>);
+    bool proved =
+        can_start && (is_in_one_line ? round_run<Word, false>(scan, tile, quick_form_of(before))
+                                     : round_run<Word>(scan, tile, quick_form_of(before)));
     bool is_unproved = any_in_block(!proved);
     if constexpr (Prefix::NARROW) {
         if (is_unproved) {
@@ -202,10 +223,9 @@ GR_INLINE void scan_tile(const gr_scan_args &scan) {
 }
 
 // A thread sums a few short lines from end to end. Down columns, nothing need be shared.
-template <class Prefix, class Word = typename Prefix::Word>
+template <class Prefix, int LINES, class Word = typename Prefix::Word>
 GR_INLINE void scan_short_lines(const gr_scan_args &scan) {
-    constexpr int LINES = GR_THREAD_LINES / (sizeof(Word) == 8 ? 2 : 1);
-    constexpr int BATCH = 4;
+    constexpr int BATCH = (sizeof(Word) == 8 ? 8 : 16) / LINES;
     const gr_args &args = scan.job;
     const uint32_t length = args.slab.reduced.size;
     uint32_t line[LINES];
@@ -250,15 +270,22 @@ GR_INLINE void scan_short_lines(const gr_scan_args &scan) {
             sum_line_exactly(scan, line[j], length, 1);
 }
 
+template <class Prefix>
+GR_INLINE void scan_lines(const gr_scan_args &scan) {
+    if (scan.walk != GR_SHORT_LINES)
+        scan_tile<Prefix>(scan);
+    else if (scan.tile_lines == GR_BLOCK)
+        scan_short_lines<Prefix, 1>(scan);
+    else
+        scan_short_lines<Prefix, gr_lines_side_by_side(sizeof(typename Prefix::Word))>(scan);
+}
+
 } // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type
 #define GR_SCAN_KERNEL(name, ...)                                                                  \
     GR_KERNEL_OF(gr_scan_args, gr_scan_##name, 4) {                                                \
-        if (args.walk == GR_SHORT_LINES)                                                           \
-            scan_short_lines<__VA_ARGS__>(args);                                                   \
-        else                                                                                       \
-            scan_tile<__VA_ARGS__>(args);                                                          \
+        scan_lines<__VA_ARGS__>(args);                                                             \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 

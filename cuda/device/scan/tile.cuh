@@ -74,6 +74,18 @@ GR_INLINE Tile tile_of(const gr_scan_args &scan, uint32_t ticket) {
     return tile;
 }
 
+// Asks the cache for one part of a row, by half cache lines. Its block then publishes sooner.
+template <class Word>
+GR_INLINE void prefetch_tile(const gr_scan_args &scan, uint32_t ticket) {
+    const Tile tile = tile_of<Word>(scan, ticket);
+    const int64_t stride = scan.job.slab.reduced.step[0][GR_VALUES];
+    const char *x = origin_of(scan.job, GR_VALUES, tile.line) + tile.first * stride;
+    GR_NO_UNROLL
+    for (uint32_t at = thread_index() * (RUN<Word> / 2); at < tile.length;
+         at += GR_BLOCK * (RUN<Word> / 2))
+        prefetch(x + at * stride);
+}
+
 // Calls `function` with an unsigned word as large as the operand's elements.
 template <class Prefix, class Function>
 GR_INLINE void with_stored_word(const gr_args &args, int operand, Function function) {
