@@ -28,17 +28,23 @@ static int bits_for_each(int cell_bits, int64_t lines) {
     return cell_bits - __builtin_ctzll((uint64_t)lines);
 }
 
+static int64_t most_sorted_keys(const gr_job *job) {
+    return GR_SORTED_BYTES / gr_max(job->operand[GR_VALUES].size, 4);
+}
+
 // Whether the fractions are better found all together (device/lines/many.cu).
 static bool has_many_fractions(const gr_job *job) {
     const int64_t fractions = job->result_axis.length;
     const int64_t length = gr_space_size(&job->reduced);
     if (job->segments)
         return fractions > 1;
-    if (length <= GR_LONGEST_LINE_SORTED_FOR_ONE * fractions * fractions)
-        return true;
-    if (length > GR_LONGEST_UNSPLIT_SELECTION * gr_space_size(&job->kept))
-        return fractions > GR_MOST_FRACTIONS;
-    return fractions > GR_MOST_UNSORTED_FRACTIONS;
+    if (length <= most_sorted_keys(job))
+        return length <= GR_LONGEST_LINE_SORTED_FOR_ONE * fractions * fractions ||
+               fractions > GR_MOST_UNSORTED_FRACTIONS;
+    // A few fractions are quicker in passes that all blocks share, or that read columns together.
+    const bool has_many_rows =
+        gr_walks_rows(job) && length <= GR_LONGEST_UNSPLIT_SELECTION * gr_space_size(&job->kept);
+    return fractions > (has_many_rows ? GR_MOST_UNSORTED_FRACTIONS - 1 : GR_MOST_FRACTIONS);
 }
 
 gr_selection_plan gr_gpu_selection_plan(const gr_device *device, const gr_job *job) {
@@ -151,10 +157,6 @@ static bool queue_by_width(const gr_launcher *self, gr_kernel_id id, int64_t til
     return load_by_width(self, id, &kernel) &&
            gr_queue(self, &kernel, stays_resident ? gr_min(tiles, kernel.resident_blocks) : tiles,
                     splits, args);
-}
-
-static int64_t most_sorted_keys(const gr_job *job) {
-    return GR_SORTED_BYTES / gr_max(job->operand[GR_VALUES].size, 4);
 }
 
 static int64_t longest_line(const gr_job *job) {

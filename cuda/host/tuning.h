@@ -147,8 +147,7 @@ GR_TUNING(GR_LONGEST_SHORT_SCAN, 64);
 GR_TUNING(GR_LATE_SCAN_NODES, 3);
 
 // Sorting a line costs less than selecting from it if it has at most this length, times the square
-// of the number of quantiles. So it does for more quantiles than the second number, unless the
-// lines are few and long.
+// of the number of quantiles. It also does for more quantiles than the second number.
 GR_TUNING(GR_LONGEST_LINE_SORTED_FOR_ONE, 12);
 GR_TUNING(GR_MOST_UNSORTED_FRACTIONS, 3);
 
