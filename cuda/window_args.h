@@ -5,14 +5,15 @@
 #include "reducers/window.h"
 
 // A thread takes one window at a time, a few, or as many as it can hold totals for in its
-// registers. All are odd, which puts the threads' runs on different banks of shared memory. There
-// it has so many cells, which with those of the whole block just fit in 48 KiB.
+// registers. All are odd, which puts the threads' runs on different banks of shared memory. It
+// stages up to so many cells there in one sweep.
 enum {
     GR_FEW_WINDOW_ITEMS = 5,
     GR_NARROW_WINDOW_ITEMS = 13,
     GR_WIDE_WINDOW_ITEMS = 9,
     GR_NARROW_WINDOW_CELLS = 45,
     GR_WIDE_WINDOW_CELLS = 22,
+    GR_WINDOW_CELLS_AT_ONCE = 4, // so a sweep may write a few more than it must
 };
 
 // The positions of some unproved results. All zeros is none, and both words only grow.
@@ -35,10 +36,11 @@ typedef struct {
     // A block takes `span` results of some lines, with 2^line_bits threads for each line. A crew of
     // 2^crew_bits threads takes a tile in each round, `items` results for each thread.
     uint32_t line_bits, crew_bits;
-    int32_t items, span;
-    // Shared memory has `pitch` cells for each line. Those that enter come after `halo` others.
-    int32_t halo, pitch;
-    int32_t loads; // of each thread
+    int32_t items, rounds, span;
+    // Shared memory has `pitch` cells for each line. What enters comes `halo` after what leaves,
+    // and from there a tile has `reach` cells that leave or are its middle.
+    int32_t pitch, halo, reach;
+    int32_t loads[2]; // of a thread, in each sweep
     // Blocks go across the strips of lines in a band, then along the spans, and then to the next
     // band.
     gr_divisor band_strips, spans;

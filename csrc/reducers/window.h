@@ -164,8 +164,12 @@ GR_INLINE gr_window_total gr_window_merge(const gr_recipe *recipe, gr_window_tot
     if (a.count == 0 || b.count == 0)
         return a.count == 0 ? b : a;
     if (recipe->traits.squares) {
-        gr_share_frame(recipe, &a, &b);
-        a.squares = gr_enclosure_merge(a.squares, b.squares);
+        // Only these copies need lie in memory.
+        gr_window_total both[] = {a, b};
+        gr_share_frame(recipe, &both[0], &both[1]);
+        a = both[0];
+        b.sum = both[1].sum;
+        a.squares = gr_enclosure_merge(a.squares, both[1].squares);
     }
     a.sum = gr_enclosure_merge(a.sum, b.sum);
     if (recipe->traits.selects)

@@ -65,9 +65,9 @@
     X(COUNT_KEYS, count_keys, selection, .per_type = true, .shared = CELLS_OF_SPLIT)               \
     X(NARROW_SEARCHES, narrow_searches, selection, )                                               \
                                                                                                    \
-    X(TILE_TOTALS, tile_totals, window_totals, .per_reducer = true, .per_type = true)              \
+    X(TILE_TOTALS, tile_totals, window_totals, GR_TYPED)                                           \
     X(MIDDLES, middles, window_totals, .waits = true)                                              \
-    X(WINDOWS, windows, windows, .per_reducer = true, .per_type = true, .waits = true)             \
+    X(WINDOWS, windows, windows, GR_TYPED, .waits = true, .asks_for_shared = true)                 \
     X(EXACT_WINDOWS, exact_windows, exact_windows, .waits = true)                                  \
                                                                                                    \
     X(ADD_TO_EXPANSIONS, add_to_expansions, expansions, )                                          \

@@ -59,6 +59,7 @@ typedef struct {
     bool waits;       // for the kernel before it, so it may start before that ends
     bool interprets;  // a program, whose temporaries need shared memory too
     bool is_fused;
+    bool asks_for_shared; // memory beyond the usual limit, which its launcher sizes
     bool
         is_wide; // a block has a multiprocessor to itself, and its launcher sizes its shared memory
 } kernel_row;
@@ -155,7 +156,7 @@ static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_
         !GR_CU(error, ModuleGetFunction, &kernel.function, code->modules[home], kernel.name) ||
         !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
                kernel.function) ||
-        ((row->interprets || row->is_wide) &&
+        ((row->interprets || row->is_wide || row->asks_for_shared) &&
          !GR_CU(error, FuncSetAttribute, kernel.function,
                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device->most_shared_bytes)) ||
         !count_resident_blocks(device, &kernel, error)) {

@@ -33,6 +33,33 @@ static int64_t fewest_lines(const gr_job *job) {
                               : gr_power_of_two_at_least(gr_min(columns, job->kept.dim[0].extent));
 }
 
+// A second sweep takes shared memory from other blocks, so it is only for spans of which one sweep
+// would stage more that leaves than enters.
+static void plan_sweeps(const gr_launcher *self, gr_type type, gr_window_args *args) {
+    const gr_device *device = self->device;
+    const int64_t cells = type == GR_FLOAT32 ? GR_NARROW_WINDOW_CELLS : GR_WIDE_WINDOW_CELLS;
+    const int64_t half =
+        gr_min(device->most_shared_bytes, device->processor_shared_bytes / 2 - 4096);
+    const int64_t room = gr_max(
+        gr_min(half / GR_BLOCK / gr_type_size(type) - GR_WINDOW_CELLS_AT_ONCE, 2 * cells), cells);
+    const int64_t threads = 1 << args->line_bits;
+    const int64_t items = args->items;
+    const int64_t behind = gr_ceil_div(args->reach, threads);
+    const bool has_gap = args->reach < args->tiles.window;
+    const int64_t fitting = has_gap              ? gr_min(room / 2, cells)
+                            : 2 * behind > cells ? room - behind
+                                                 : cells - behind;
+    args->rounds =
+        (int32_t)gr_min(fitting / items, gr_ceil_div(args->tiles.results, items * threads));
+    const int64_t entering = args->rounds * items;
+    const int64_t loads = entering + (has_gap ? entering : behind);
+    args->span = (int32_t)(entering * threads);
+    args->halo = has_gap ? args->span : args->reach;
+    args->loads[0] = (int32_t)(has_gap ? entering : gr_min(loads, cells));
+    args->loads[1] = (int32_t)(loads - args->loads[0]);
+    args->pitch = (int32_t)((loads + GR_WINDOW_CELLS_AT_ONCE - 1) * threads) | 1;
+}
+
 // A tile has a whole run for each thread of a crew. Its middle is staged too, if there is room.
 static void plan_spans(const gr_launcher *self, gr_type type, gr_window_args *args) {
     const gr_job *job = self->slab;
@@ -48,26 +75,20 @@ static void plan_spans(const gr_launcher *self, gr_type type, gr_window_args *ar
     args->items = (int32_t)items;
     args->crew_bits = items == most ? bits_for(window / items / 2 + 1, most_threads) : 0;
     const int64_t tile = items << args->crew_bits;
-    const int64_t halo = window <= (cells - items) * most_threads ? window : tile;
-    args->halo = (int32_t)halo;
-    args->tiles = gr_tiles_of(job->window, job->reduced.dim[0].extent, results, tile, window - halo,
-                              args->along_rows ? 0 : lines);
+    const int64_t reach = window <= (cells - items) * most_threads ? window : tile;
+    args->reach = (int32_t)reach;
+    args->tiles = gr_tiles_of(job->window, job->reduced.dim[0].extent, results, tile,
+                              window - reach, args->along_rows ? 0 : lines);
 
     // More threads for each line read less twice, and fewer read wider rows down columns.
     const int64_t widest = gr_min(gr_power_of_two_at_least(job->kept.dim[0].extent), GR_WARP);
     const int64_t wanted =
         args->along_rows ? GR_BLOCK : gr_max(GR_BLOCK / widest, 4 * window / cells);
-    const int64_t useful = gr_max(gr_ceil_div(halo + results, cells - items),
+    const int64_t useful = gr_max(gr_ceil_div(reach + results, cells - items),
                                   args->along_rows ? gr_min(results / 4, 4) : 1);
-    const int64_t needed = gr_max(gr_ceil_div(halo, cells - items), 1 << args->crew_bits);
+    const int64_t needed = gr_max(gr_ceil_div(reach, cells - items), 1 << args->crew_bits);
     args->line_bits = bits_for(gr_max(gr_min(wanted, useful), needed), most_threads);
-    const int64_t threads = 1 << args->line_bits;
-    const int64_t round = items * threads;
-    const int64_t rounds =
-        halo < window ? 1 : gr_min((cells * threads - halo) / round, gr_ceil_div(results, round));
-    args->span = (int32_t)(rounds * round);
-    args->loads = (int32_t)gr_ceil_div(halo + args->span, threads);
-    args->pitch = (int32_t)(cells * threads) | 1;
+    plan_sweeps(self, type, args);
     args->spans = gr_divisor_of(gr_ceil_div(results, args->span));
 
     // A band is so narrow that what leaves a window is still in the cache from when it entered.
@@ -141,11 +162,12 @@ bool gr_launch_windows(const gr_launcher *self) {
                            .lines = gr_divisor_of(gr_space_size(&job->kept))};
     gr_describe_slab(self->device, job, &args.reduction);
     plan_spans(self, type, &args);
+    first_pass.shared_bytes = (GR_BLOCK >> args.line_bits) * args.pitch * gr_type_size(type);
     args.needs_all = job->window.min_count == job->window.length;
     args.quick_ddof = gr_ddof_for_exact_degrees(job->recipe.ddof, job->window.length);
     args.full =
         gr_window_divisor_of(job->recipe.traits.squares, args.tiles.window, args.quick_ddof);
-    const int steps = (args.halo >> args.crew_bits) + args.items + 2 * (int)args.crew_bits + 4;
+    const int steps = (args.reach >> args.crew_bits) + args.items + 2 * (int)args.crew_bits + 4;
     args.of_doubles = gr_precision_of_doubles(steps);
     args.of_pairs = gr_precision_of_pairs(steps);
     const int64_t exact_blocks = sums ? plan_exact_pass(job, &exact_pass, &args) : 0;

@@ -285,13 +285,13 @@ static window_grid grid_of(const gr_cpu_backend *cpu, const gr_job *job) {
         across_lines,
         .lanes =
             (int)gr_min(GR_BATCH_ELEMENTS / length / FEWEST_LANES * FEWEST_LANES, GR_BATCH_LANES)};
-    const int64_t lines = across_lines ? gr_max(gr_min(grid.lanes, width), 1) : 1;
+    const int64_t lines = across_lines ? gr_min(grid.lanes, width) : 1;
     const int64_t batch_tiles = across_lines ? 1 : grid.lanes;
-    // The exact pass reads a whole window to begin a piece, so a piece is at least that long.
+    // The exact pass reads a whole window to begin a piece, so a piece should be several long.
     const int64_t piece = gr_min(gr_max(PIECE_ELEMENTS / lines, 4 * reach),
                                  gr_max(GR_MOST_PIECE_ELEMENTS / lines, reach / 16));
     grid.strips = gr_ceil_div(width, lines);
-    grid.piece_tiles = gr_ceil_div(piece, batch_tiles * length) * batch_tiles;
+    grid.piece_tiles = gr_max(piece / (batch_tiles * length), 1) * batch_tiles;
     grid.cuts = gr_ceil_div(grid.tiles.count + grid.tiles.between, grid.piece_tiles);
     return grid;
 }

@@ -3,10 +3,20 @@
 
 #include "device/walk/merge.cuh"
 
+// Merges the totals of each so many neighbouring lanes of a warp.
+template <class T, class Merge>
+GR_INLINE T merged_over(uint32_t lanes, T own, Merge merged) {
+    GR_NO_UNROLL
+    for (uint32_t distance = 1; distance < lanes; distance *= 2)
+        own = merged(own, shuffle_words<T::WORDS>(own, distance));
+    return own;
+}
+
 struct Crew {
     uint32_t size, lane;
 
-    GR_METHOD explicit Crew(uint32_t bits) : size(1U << bits), lane(thread_index() & (size - 1)) {}
+    GR_METHOD explicit Crew(uint32_t bits)
+        : size(1U << bits), lane(not_hoisted(thread_index()) & (size - 1)) {}
 
     // Adds to `found` what leaves in the lanes after this one, and what enters in those before it.
     // That is all that this lane's windows have of other lanes. The whole block must call this.
@@ -25,9 +35,7 @@ struct Crew {
 
     template <class T, class Merge>
     GR_METHOD T all(T own, Merge merged) const {
-        GR_NO_UNROLL
-        for (uint32_t distance = 1; distance < size && distance < GR_WARP; distance *= 2)
-            own = merged(own, shuffle_words<T::WORDS>(own, distance));
+        own = merged_over(least<uint32_t>(size, GR_WARP), own, merged);
         return size <= GR_WARP ? own : with_other_warps(own, own, own, merged);
     }
 
@@ -42,9 +50,10 @@ struct Crew {
             of_warp[own][1] = entering;
         }
         sync_block();
-        GR_NO_UNROLL
-        for (uint32_t distance = 1; distance < size / GR_WARP; distance++)
-            found = merged(found, of_warp[own ^ distance][(own ^ distance) < own]);
-        return found;
+        // Each lane takes one of the crew's warps.
+        const uint32_t warps = size / GR_WARP;
+        const uint32_t other = own ^ (lane & (warps - 1));
+        const T taken = other == own ? T{} : of_warp[other][other < own];
+        return merged(found, merged_over(warps, taken, merged));
     }
 };

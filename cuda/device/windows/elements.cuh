@@ -41,6 +41,18 @@ GR_INLINE Word converted(const gr_recipe &recipe, Word bits) {
         return word_of<Word>(gr_window_value(&recipe, recipe.x_type, bits));
 }
 
+// Elements above this have no bit that could underflow in a variance, and so need no scale.
+constexpr double TINY = 0x1p-396;
+
+GR_INLINE bool is_tiny(double value) {
+    return (fabs(value) < TINY) & (value != 0);
+}
+
+// This can stand for the survey of elements of which none is tiny.
+GR_INLINE gr_survey usual_survey(double shift) {
+    return {shift, TINY * 0x1p-53, 0x1p400};
+}
+
 // Stages an element that is `kept`. Where a window must be full, one that is not might as well be
 // a NaN, and then nothing need be counted.
 template <class Word>
@@ -52,6 +64,27 @@ GR_INLINE Word staged(const gr_window_args &plan, Word x, bool kept) {
            : value == value   ? x ^ (Word)gr_staged_sign(&recipe, STAGED_TYPE<Word>)
            : recipe.skips_nan ? missing
                               : NAN_WORD<Word>;
+}
+
+// What is unusual about some elements.
+enum : uint32_t { LACKS_ELEMENTS = 1, HAS_TINY = 2, HAS_HUGE = 4 };
+
+template <class Kind, class Word>
+GR_INLINE uint32_t oddities_of(const gr_window_args &plan, Word x) {
+    uint32_t found = is_there(x) ? 0 : LACKS_ELEMENTS;
+    if constexpr (Kind::SUMS && sizeof(Word) == 8) {
+        found |= gr_is_huge(plan.tiles.huge, real_in(x)) ? HAS_HUGE : 0;
+        found |= Kind::SURVEYS && is_tiny(real_in(x)) ? HAS_TINY : 0;
+    }
+    return found;
+}
+
+// This is true of all that are huge or tiny for the kind, and takes less time to ask.
+template <class Kind, class Word>
+GR_INLINE bool may_be_out_of_range(const gr_window_args &plan, Word x) {
+    if constexpr (Kind::SUMS && sizeof(Word) == 8)
+        return (fabs(real_in(x)) > plan.tiles.huge) | (Kind::SURVEYS && is_tiny(real_in(x)));
+    return false;
 }
 
 // These round a result, which is the positive quiet NaN if it is any.

@@ -63,7 +63,18 @@ GR_INLINE void slide_over(const gr_window_args &plan, Line line, int32_t begin, 
 GR_NOINLINE void share(const gr_window_args &plan, Line line, bool gathers) {
     const Crew crew(plan.exact.crew_bits);
     const auto added = [](Limb a, Limb b) { return Limb{a.value + b.value}; };
-    for (int word = 0; word < plan.reduction.recipe.state_words; word++) {
+    const int words = plan.reduction.recipe.state_words;
+    for (int word = 0; word < words; word++) {
+        // Most words are zeros, and several of them load in the time of one.
+        constexpr int AHEAD = 8;
+        int64_t ahead = 0;
+        GR_UNROLL
+        for (int i = 0; i < AHEAD; i++)
+            ahead |= line.state[least(word + i, words - 1) * line.stride];
+        if (!any_in_block(ahead != 0)) {
+            word += AHEAD - 1;
+            continue;
+        }
         const int64_t own = line.state[word * line.stride];
         if (!any_in_block(own != 0))
             continue;

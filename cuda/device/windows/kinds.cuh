@@ -65,7 +65,7 @@ struct Framed {
         frame = in_middle > 0 ? gr_frame_of_middle(recipe, *middle, outset.survey, &sums)
                               : gr_window_frame_of(recipe->x_type == GR_FLOAT64, outset.survey);
         precision = of_kind;
-        error = gr_spread_error_of(&frame, in_middle + plan.halo + plan.tiles.length, precision);
+        error = gr_spread_error_of(&frame, in_middle + plan.reach + plan.tiles.length, precision);
         holds_shift = outset.is_in_all || in_middle > 0;
         return sums;
     }
@@ -87,9 +87,18 @@ GR_INLINE double quotient_of(double dividend, gr_window_divisor divisor) {
     return fma(fma(-near, divisor.value, dividend), divisor.inverse, near);
 }
 
-// A float whose low bits are not all zero is no tie of a 16-bit type.
-GR_INLINE bool is_clear_of_ties(float value) {
-    return (gr_bits_of_float(value) & 0xFFF) != 0;
+// Takes the float to which both ends round. If its low bits are zeros, it may be a tie of a 16-bit
+// type, so it moves one place towards the ends, unless they are just that.
+GR_INLINE uint32_t off_the_tie(float near, Bounds ends) {
+    const uint32_t bits = gr_bits_of_float(near);
+    const double size = fabsf(near);
+    const bool is_beyond = (fabs(ends.lower) > size) & (fabs(ends.upper) > size);
+    const bool is_within = (fabs(ends.lower) < size) & (fabs(ends.upper) < size);
+    const bool is_exact = (fabs(ends.lower) == size) & (fabs(ends.upper) == size);
+    return (bits & 0xFFF) != 0 || is_exact ? bits
+           : is_beyond                     ? bits + 1
+           : is_within                     ? bits - 1
+                                           : (uint32_t)GR_UNPROVED;
 }
 
 // Takes a result that was rounded to float64.
@@ -159,9 +168,9 @@ struct NarrowSums : RealCells<uint32_t, false> {
         bool proved = lower == upper;
         if constexpr (IS_MEAN)
             proved &= gr_bits_of_float(lower) == gr_bits_of_float(upper);
-        if constexpr (NARROWS)
-            proved &= is_clear_of_ties(upper) | ((upper == total.upper) & (upper == total.lower));
-        return proved ? word_of<Word>(upper) : (Word)GR_UNPROVED;
+        return !proved   ? (Word)GR_UNPROVED
+               : NARROWS ? off_the_tie(upper, total)
+                         : word_of<Word>(upper);
     }
 
     GR_INLINE gr_result slowly(const gr_recipe &recipe, Total total, int32_t count,
@@ -274,10 +283,10 @@ struct NarrowSpreads : RealCells<uint32_t, true> {
             value *= over_root;
             margin *= over_root;
         }
-        const float upper = (float)(value + margin);
-        const bool proved =
-            ((float)(value - margin) == upper) & (!NARROWS || is_clear_of_ties(upper));
-        return doubt == 0 ? 0 : proved ? word_of<Word>(upper) : (Word)GR_UNPROVED;
+        const Bounds ends = {value - margin, value + margin};
+        const float upper = (float)ends.upper;
+        const Word word = NARROWS ? off_the_tie(upper, ends) : word_of<Word>(upper);
+        return doubt == 0 ? 0 : (float)ends.lower == upper ? word : (Word)GR_UNPROVED;
     }
 
     GR_INLINE gr_result slowly(const gr_recipe &recipe, Total total, int32_t count,

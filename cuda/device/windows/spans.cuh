@@ -10,7 +10,7 @@ constexpr int ITEMS = sizeof(Word) == 4 ? GR_NARROW_WINDOW_ITEMS : GR_WIDE_WINDO
 template <class Word>
 constexpr int CELLS = sizeof(Word) == 4 ? GR_NARROW_WINDOW_CELLS : GR_WIDE_WINDOW_CELLS;
 
-constexpr int MOVED_AT_ONCE = 4;
+constexpr int MOVED_AT_ONCE = GR_WINDOW_CELLS_AT_ONCE;
 
 struct Span {
     uint32_t first_line, number;
@@ -33,7 +33,7 @@ struct Mover {
     uint32_t cell_step;
 
     GR_METHOD Mover(const gr_window_args &plan, Span span, Word *all_cells) {
-        const uint32_t thread = thread_index();
+        const uint32_t thread = not_hoisted(thread_index());
         const uint32_t lines = GR_BLOCK >> plan.line_bits;
         const uint32_t own = plan.along_rows ? thread >> plan.line_bits : thread & (lines - 1);
         first = (int32_t)(plan.along_rows ? thread & ((1U << plan.line_bits) - 1)
@@ -41,7 +41,7 @@ struct Mover {
         has_line = span.first_line + own < plan.lines.value;
         line = has_line ? span.first_line + own : 0;
         cells = reinterpret_cast<char *>(all_cells + (int32_t)own * plan.pitch + first);
-        cell_step = sizeof(Word) << plan.line_bits;
+        cell_step = not_hoisted(sizeof(Word) << plan.line_bits);
     }
 
     GR_METHOD Word &cell(uint32_t i) const {
@@ -49,61 +49,44 @@ struct Mover {
     }
 };
 
-// The elements of a thread's cells. Those from cell ITEMS on lie past the middle, if there is one.
+// The elements of the cells that a thread stages in one sweep.
 struct Sources {
-    int32_t first, gap;
-    uint64_t inside; // a bit for each cell
+    int32_t first, count;
+    uint64_t inside; // a bit for each that lies in its line
 };
 
-// What is unusual about some elements.
-enum : uint32_t { LACKS_ELEMENTS = 1, HAS_TINY = 2, HAS_HUGE = 4 };
-
-// Elements above this have no bit that could underflow in a variance.
-constexpr double TINY = 0x1p-396;
-
-template <class Kind, class Word>
-GR_INLINE uint32_t oddities_of(const gr_window_args &plan, Word x) {
-    uint32_t found = is_there(x) ? 0 : LACKS_ELEMENTS;
-    if constexpr (Kind::SUMS && sizeof(Word) == 8) {
-        found |= gr_is_huge(plan.tiles.huge, real_in(x)) ? HAS_HUGE : 0;
-        found |= Kind::SURVEYS && fabs(real_in(x)) < TINY && real_in(x) != 0 ? HAS_TINY : 0;
-    }
-    return found;
-}
-
-// Copies the elements to their cells, with all the loads under way at once. Returns whether any of
-// the cells is not yet staged as it should be.
-template <class Kind, class Stored, class Word>
-GR_INLINE bool copy_in(const gr_window_args &plan, const Mover<Word> &mover, Sources sources) {
-    const gr_args &args = plan.reduction;
-    const int64_t stride = args.slab.reduced.step[0][GR_VALUES];
-    const int64_t step = stride * (1 << plan.line_bits);
-    const char *address = origin_of(args, GR_VALUES, mover.line) + sources.first * stride;
-    Word x[CELLS<Word>];
+// Copies the elements to their cells from FIRST on, and returns whether any of those is not yet
+// staged as it should be. It calls itself between its loads and its stores, so all loads are under
+// way at once.
+template <class Kind, class Stored, int FIRST, class Word>
+GR_INLINE bool copy_from(const gr_window_args &plan, const Mover<Word> &mover, Sources sources,
+                         const char *address, int64_t step) {
+    const gr_recipe &recipe = plan.reduction.recipe;
+    constexpr int COUNT = CELLS<Word> - FIRST < MOVED_AT_ONCE ? CELLS<Word> - FIRST : MOVED_AT_ONCE;
+    Word x[COUNT];
     GR_UNROLL
-    for (int i = 0; i < CELLS<Word>; i++, address += step) {
-        if (i % MOVED_AT_ONCE == 0 && i >= plan.loads)
-            break;
-        address += i == ITEMS<Word> ? sources.gap * stride : 0;
-        x[i] = sources.inside >> i & 1 ? load_element<Stored>(address) : 0;
-    }
-    const Word sign = Kind::SUMS ? 0 : (Word)gr_staged_sign(&args.recipe, STAGED_TYPE<Word>);
+    for (int i = 0; i < COUNT; i++, address += step)
+        x[i] = sources.inside >> (FIRST + i) & 1 ? load_element<Stored>(address) : 0;
     bool is_odd = false;
+    if constexpr (FIRST + COUNT < CELLS<Word>)
+        if (FIRST + COUNT < sources.count)
+            is_odd = copy_from<Kind, Stored, FIRST + COUNT>(plan, mover, sources, address, step);
+    const Word sign = Kind::SUMS ? 0 : (Word)gr_staged_sign(&recipe, STAGED_TYPE<Word>);
     GR_UNROLL
-    for (int i = 0; i < CELLS<Word>; i++) {
-        if (i % MOVED_AT_ONCE == 0 && i >= plan.loads)
-            break;
-        const Word word =
-            sizeof(Stored) == 2 && sizeof(Word) == 4 ? converted(args.recipe, x[i]) : x[i];
-        const auto value = real_in(word);
-        if constexpr (Kind::SUMS && sizeof(Word) == 8)
-            is_odd |= !(fabs(value) <= plan.tiles.huge) |
-                      (Kind::SURVEYS && (fabs(value) < TINY) & (value != 0));
-        else
-            is_odd |= value != value;
-        mover.cell(i) = Kind::cell_of(word ^ sign);
+    for (int i = 0; i < COUNT; i++) {
+        const Word word = sizeof(Stored) == 2 && sizeof(Word) == 4 ? converted(recipe, x[i]) : x[i];
+        is_odd |= (real_in(word) != real_in(word)) | may_be_out_of_range<Kind>(plan, word);
+        mover.cell(FIRST + i) = Kind::cell_of(word ^ sign);
     }
     return is_odd;
+}
+
+template <class Kind, class Stored, class Word>
+GR_INLINE bool copy_in(const gr_window_args &plan, const Mover<Word> &mover, Sources sources) {
+    const int64_t stride = plan.reduction.slab.reduced.step[0][GR_VALUES];
+    const char *first = origin_of(plan.reduction, GR_VALUES, mover.line) + sources.first * stride;
+    return copy_from<Kind, Stored, 0>(plan, mover, sources, first,
+                                      stride * (int32_t)(mover.cell_step / sizeof(Word)));
 }
 
 template <class Kind, class Word>
@@ -117,26 +100,22 @@ GR_NOINLINE bool copy_other_type_in(const gr_window_args &plan, Mover<Word> move
     return is_odd;
 }
 
-// Stages the `wanted` cells, and perhaps others, from what `copy_in` left. Returns their oddities.
+// Stages the cells from what `copy_in` left there, and returns their oddities.
 template <class Kind, class Word>
-GR_NOINLINE uint32_t restage(const gr_window_args &plan, Mover<Word> mover, Sources sources,
-                             uint64_t wanted) {
+GR_NOINLINE uint32_t restage(const gr_window_args &plan, Mover<Word> mover, Sources sources) {
     const gr_args &args = plan.reduction;
     const Word sign = (Word)gr_staged_sign(&args.recipe, STAGED_TYPE<Word>);
     const bool converts = sizeof(Word) == 8 && args.recipe.x_type != GR_FLOAT64;
     constexpr int BATCH = 2 * MOVED_AT_ONCE;
     uint32_t oddities = 0;
-    for (int first = 0; first < plan.loads; first += BATCH) {
-        if ((wanted >> first & ((1U << BATCH) - 1)) == 0)
-            continue;
+    for (int first = 0; first < sources.count; first += BATCH) {
         const uint32_t kept =
             apply_masks<BATCH>(args, mover.line, (uint32_t)(sources.inside >> first), [&](int i) {
-                const int32_t skipped = first + i < ITEMS<Word> ? 0 : sources.gap;
-                return sources.first + skipped + ((first + i) << plan.line_bits);
+                return sources.first + ((first + i) << plan.line_bits);
             });
         GR_UNROLL
         for (int i = 0; i < BATCH; i++) {
-            if (first + i >= plan.loads)
+            if (first + i >= sources.count)
                 break;
             Word &cell = mover.cell(first + i);
             const Word bits = Kind::element_in(cell) ^ sign;
@@ -149,26 +128,46 @@ GR_NOINLINE uint32_t restage(const gr_window_args &plan, Mover<Word> mover, Sour
     return oddities;
 }
 
-// Returns the oddities of the thread's elements.
+// Returns the oddities of the elements.
 template <class Kind, class Word>
-GR_INLINE uint32_t stage(const gr_window_args &plan, Span span, Word *cells) {
+GR_INLINE uint32_t sweep(const gr_window_args &plan, const Mover<Word> &mover, int32_t first,
+                         int32_t count) {
     const gr_args &args = plan.reduction;
-    const Mover<Word> mover(plan, span, cells);
-    const int32_t entering = plan.tiles.lead + (int32_t)span.number * plan.span + mover.first;
-    Sources sources = {entering - plan.tiles.window, plan.tiles.window - plan.halo, 0};
-    constexpr uint64_t BEFORE_GAP = (1U << ITEMS<Word>)-1;
-    if (mover.has_line)
-        sources.inside =
-            (steps_inside(plan, sources.first, plan.line_bits, plan.loads) & BEFORE_GAP) |
-            (steps_inside(plan, sources.first + sources.gap, plan.line_bits, plan.loads) &
-             ~BEFORE_GAP);
+    const Sources sources = {first, count,
+                             mover.has_line ? steps_inside(plan, first, plan.line_bits, count) : 0};
     bool is_odd = args.slab.operand[GR_VALUES].size == sizeof(Word)
                       ? copy_in<Kind, Word>(plan, mover, sources)
                       : copy_other_type_in<Kind>(plan, mover, sources);
     is_odd |= args.slab.operands > GR_FIRST_LISTED ||
               (sizeof(Word) == 8 && args.recipe.x_type != GR_FLOAT64);
-    const uint64_t wanted = (((uint64_t)1 << plan.loads) - 1) & (is_odd ? ~0ULL : ~sources.inside);
-    return wanted != 0 && mover.has_line ? restage<Kind>(plan, mover, sources, wanted) : 0;
+    if (!mover.has_line)
+        return 0;
+    if (is_odd)
+        return restage<Kind>(plan, mover, sources);
+    const Word missing = staged<Word>(plan, 0, false);
+    uint32_t oddities = 0;
+    for (uint64_t outside = (((uint64_t)1 << count) - 1) & ~sources.inside; outside != 0;) {
+        const int last = 63 - gr_leading_zeros(outside);
+        outside ^= (uint64_t)1 << last;
+        mover.cell(last) = Kind::cell_of(missing);
+        oddities = is_there(missing) ? 0 : LACKS_ELEMENTS;
+    }
+    return oddities;
+}
+
+// A second sweep, if there is one, starts past the part of the middle that is not staged.
+template <class Kind, class Word>
+GR_INLINE uint32_t stage(const gr_window_args &plan, Span span, Word *cells) {
+    uint32_t oddities = 0;
+    GR_NO_UNROLL
+    for (int i = 0; i < 2 && plan.loads[i] > 0; i++) {
+        const int32_t skipped = i == 0 ? 0 : plan.loads[0] << plan.line_bits;
+        const Mover<Word> mover(plan, span, cells + skipped);
+        const int32_t entering = plan.tiles.lead + (int32_t)span.number * plan.span + mover.first;
+        const int32_t first = entering + skipped - (i == 0 ? plan.tiles.window : plan.halo);
+        oddities |= sweep<Kind>(plan, mover, first, plan.loads[i]);
+    }
+    return oddities;
 }
 
 // Rounds each result to its type, and tells the exact pass of those that are unproved.

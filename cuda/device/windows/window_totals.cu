@@ -7,7 +7,7 @@ namespace {
 
 // A thread has so many loads under way.
 template <class Word>
-constexpr int BATCH = 64 / sizeof(Word);
+constexpr int BATCH = sizeof(Word) == 4 ? GR_NARROW_WINDOW_ITEMS : GR_WIDE_WINDOW_ITEMS;
 
 // A team's tile starts at `first`.
 struct Tile {
@@ -37,46 +37,103 @@ GR_NOINLINE void load_with_care(const gr_window_args &plan, uint32_t line, int32
     }
 }
 
-// Calls visit(staged element, offset) for the lane's share of a tile, from offset `begin` to `end`.
+// Calls visit(staged elements, offset of the first, whether all are there) for the batches of the
+// lane's share of a tile, from offset `begin` to `end`. Each batch is loaded while the last is
+// added.
 template <class Word, class Visit>
-GR_INLINE void for_elements(const gr_window_args &plan, const Team &team, Tile tile, int32_t begin,
-                            int32_t end, Visit visit) {
+GR_INLINE void for_batches(const gr_window_args &plan, const Team &team, Tile tile, int32_t begin,
+                           int32_t end, Visit visit) {
     const gr_args &args = plan.reduction;
     const uint32_t bits = plan.total_bits;
     const int64_t stride = args.slab.reduced.step[0][GR_VALUES];
     const int64_t step = stride * (1 << bits);
     const bool is_plain =
         args.recipe.x_type == STAGED_TYPE<Word> && args.slab.operands == GR_FIRST_LISTED;
-    begin = greatest(begin, -tile.first);
-    end = least(end, plan.tiles.elements - tile.first);
+    const Word sign = (Word)gr_staged_sign(&args.recipe, STAGED_TYPE<Word>);
+    int32_t at = greatest(begin, -tile.first) + (int32_t)team.lane;
+    int32_t left = steps_before(least(end, plan.tiles.elements - tile.first), at, bits);
+    const char *address = tile.origin + (tile.first + at) * stride;
+    Word next[BATCH<Word>];
+    const auto load = [&](const char *from, int32_t count) {
+        GR_UNROLL
+        for (int i = 0; i < BATCH<Word>; i++, from += step)
+            next[i] = is_plain && i < count ? load_element<Word>(from) : 0;
+    };
+    load(address, left);
     GR_NO_UNROLL
-    for (int32_t at = begin + (int32_t)team.lane; at < end; at += BATCH<Word> << bits) {
-        const int32_t count = least(steps_before(end, at, bits), BATCH<Word>);
-        const char *address = tile.origin + (tile.first + at) * stride;
+    for (; left > 0;
+         left -= BATCH<Word>, at += BATCH<Word> << bits, address += BATCH<Word> * step) {
         Word x[BATCH<Word>];
         bool is_odd = !is_plain;
-        if (is_plain) {
-            const Word sign = (Word)gr_staged_sign(&args.recipe, STAGED_TYPE<Word>);
-            GR_UNROLL
-            for (int i = 0; i < BATCH<Word>; i++)
-                x[i] =
-                    i < count ? load_element<Word>(address + i * step) ^ sign : (Word)GR_NO_ELEMENT;
-            GR_UNROLL
-            for (int i = 0; i < BATCH<Word>; i++)
-                is_odd |= (i < count) & (real_in(x[i]) != real_in(x[i]));
+        GR_UNROLL
+        for (int i = 0; i < BATCH<Word>; i++) {
+            x[i] = next[i] ^ sign;
+            is_odd |= real_in(x[i]) != real_in(x[i]);
         }
+        load(address + BATCH<Word> * step, left - BATCH<Word>);
         if (is_odd) {
             Word loaded[BATCH<Word>];
-            load_with_care(plan, tile.line, tile.first + at, address, step, (1U << count) - 1,
-                           loaded);
+            load_with_care(plan, tile.line, tile.first + at, address, step,
+                           (1U << least(left, BATCH<Word>)) - 1, loaded);
             GR_UNROLL
             for (int i = 0; i < BATCH<Word>; i++)
                 x[i] = loaded[i];
+        } else if (left < BATCH<Word>) {
+            GR_UNROLL
+            for (int i = 0; i < BATCH<Word>; i++)
+                x[i] = i < left ? x[i] : (Word)GR_NO_ELEMENT;
         }
-        GR_UNROLL
-        for (int i = 0; i < BATCH<Word>; i++)
-            visit(x[i], at + (i << bits));
+        visit(x, at, !is_odd && left >= BATCH<Word>);
     }
+}
+
+template <class Kind, class Word>
+GR_INLINE void add_batch(const Kind &kind, Counted<Kind, true> &own, const Word (&x)[BATCH<Word>],
+                         bool is_full) {
+    if (!is_full) {
+        GR_UNROLL
+        for (const Word element : x)
+            own.add(kind, Kind::cell_of(element));
+        return;
+    }
+    own.count += BATCH<Word>;
+    // A few floats mostly have a sum that one double holds.
+    if constexpr (Kind::SUMS && !Kind::SURVEYS && sizeof(Word) == 4) {
+        Bounds sum;
+        GR_UNROLL
+        for (const Word element : x)
+            sum.add(real_in(element));
+        if (sum.lower == sum.upper) {
+            own.total.add(sum.upper);
+            return;
+        }
+    }
+    GR_UNROLL
+    for (const Word element : x)
+        own.total = kind.add(own.total, Kind::cell_of(element));
+}
+
+// The shift is the last finite element, so that it lies in the rest if any does. As a rule that is
+// the very last, and no scale is needed. Only otherwise are all the elements surveyed.
+template <class Word>
+GR_INLINE gr_survey survey_of(const gr_window_args &plan, const Team &team, Tile tile,
+                              int32_t length) {
+    Survey<Word> own = {};
+    GR_NO_UNROLL
+    for (int whole = 0; whole < 2; whole++) {
+        for_batches<Word>(plan, team, tile, whole ? 0 : greatest(length - 1, 0), length,
+                          [&](const auto &x, int32_t at, bool) {
+                              GR_UNROLL
+                              for (int i = 0; i < BATCH<Word>; i++)
+                                  own.add(x[i], at + (i << plan.total_bits) + 1);
+                          });
+        own = team.combine(
+            own, [](Survey<Word> a, Survey<Word> b) { return Survey<Word>::merge(a, b); });
+        if (all_in_warp(!whole && own.rank != 0 &&
+                        (sizeof(Word) == 4 || fabs(real_in(own.shift)) >= TINY)))
+            return usual_survey(real_in(own.shift));
+    }
+    return own.found();
 }
 
 template <class Kind>
@@ -91,43 +148,38 @@ GR_INLINE void total_tile(const gr_window_args &plan) {
     const Tile tile = {line, tiles.lead + ((int32_t)number - tiles.between - 1) * tiles.length,
                        origin_of(plan.reduction, GR_VALUES, line)};
     const int32_t length = exists ? tiles.length : 0;
-
-    // The shift is the last finite element, so that it lies in the rest if any does. Floats need no
-    // scale, so they are surveyed only if they end in something else.
     Outset outset = {};
-    if constexpr (Kind::SURVEYS) {
-        Survey<Word> own = {};
-        const auto survey = [&](int32_t begin) {
-            for_elements<Word>(plan, team, tile, begin, length,
-                               [&](Word x, int32_t at) { own.add(x, at + 1); });
-            own = team.combine(
-                own, [](Survey<Word> a, Survey<Word> b) { return Survey<Word>::merge(a, b); });
-        };
-        GR_NO_UNROLL
-        for (int whole = sizeof(Word) == 8; whole < 2 && !all_in_warp(own.rank != 0); whole++)
-            survey(whole ? 0 : greatest(length - 1, 0));
-        outset.survey = own.found();
-        outset.survey.grain = sizeof(Word) == 8 ? outset.survey.grain : 0x1p-149;
-    }
+    if constexpr (Kind::SURVEYS)
+        outset.survey = survey_of<Word>(plan, team, tile, length);
     Framed framed;
     Kind kind = {};
     Part own = {kind.begin(plan, outset, nullptr, framed), 0};
     const int32_t split = greatest(length - tiles.rest, 0);
-    int32_t is_spoilt = false;
+    uint32_t oddities = 0;
     GR_NO_UNROLL
     for (int whole = 0; whole < 2; whole++) {
-        for_elements<Word>(plan, team, tile, whole ? 0 : split, whole ? split : length,
-                           [&](Word x, int32_t) {
-                               own.add(kind, Kind::cell_of(x));
-                               if constexpr (Kind::SUMS && sizeof(Word) == 8)
-                                   is_spoilt |= gr_is_huge(tiles.huge, real_in(x));
-                           });
+        for_batches<Word>(plan, team, tile, whole ? 0 : split, whole ? split : length,
+                          [&](const auto &x, int32_t, bool is_full) {
+                              add_batch(kind, own, x, is_full);
+                              bool is_odd = false;
+                              GR_UNROLL
+                              for (const Word element : x)
+                                  is_odd |= may_be_out_of_range<Kind>(plan, element);
+                              GR_UNROLL
+                              for (int i = 0; is_odd && i < BATCH<Word>; i++)
+                                  oddities |= oddities_of<Kind>(plan, x[i]);
+                          });
         const Part all = team.combine(own, [](Part a, Part b) { return Part::merge(a, b); });
+        if constexpr (Kind::SUMS && sizeof(Word) == 8)
+            oddities = team.combine(oddities, [](uint32_t a, uint32_t b) { return a | b; });
         gr_window_total kept = {};
         kept.survey = outset.survey;
+        if ((oddities & HAS_TINY) && outset.survey.largest == usual_survey(0).largest) {
+            kept.survey.grain = 0;
+            framed.frame = gr_window_frame_of(true, kept.survey);
+        }
         kept.count = all.count;
-        if constexpr (Kind::SUMS && sizeof(Word) == 8)
-            kept.is_spoilt = team.combine(is_spoilt, [](int32_t a, int32_t b) { return a | b; });
+        kept.is_spoilt = (oddities & HAS_HUGE) != 0;
         Kind::keep(all.total, framed, kept);
         if (exists && team.lane == 0)
             (whole ? tiles.totals : tiles.middles)[gr_total_at(&tiles, line, number)] = kept;
@@ -147,10 +199,10 @@ struct Stretch {
     }
 TILE_KERNEL(real_sum_float32, WideSums<uint32_t>, 3)
 TILE_KERNEL(real_sum_float64, WideSums<uint64_t>, 3)
-TILE_KERNEL(moments_float32, WideSpreads<uint32_t>, 3)
-TILE_KERNEL(moments_float64, WideSpreads<uint64_t>, 3)
+TILE_KERNEL(moments_float32, WideSpreads<uint32_t>, 2)
+TILE_KERNEL(moments_float64, WideSpreads<uint64_t>, 2)
 TILE_KERNEL(extremes_float32, Extremes<uint32_t>, 4)
-TILE_KERNEL(extremes_float64, Extremes<uint64_t>, 4)
+TILE_KERNEL(extremes_float64, Extremes<uint64_t>, 3)
 
 GR_KERNEL_OF(gr_window_args, gr_middles, 1) {
     const gr_window_tiles &tiles = args.tiles;

@@ -71,17 +71,17 @@ GR_INLINE void for_items(int items, Body body) {
 template <class Body>
 GR_INLINE void for_share_of_middle(const gr_window_args &plan, const Crew &crew, Body body) {
     const int32_t first = plan.tiles.length + (int32_t)crew.lane;
-    const int32_t count = steps_before(plan.halo, first, plan.crew_bits);
+    const int32_t count = steps_before(plan.reach, first, plan.crew_bits);
     for (int32_t i = 0; i < count; i++)
         body(first + (i << plan.crew_bits));
 }
 
-// `tile` has what leaves, then the staged middle, and then what enters. The shift is one that every
-// window has, or else the nearest to those.
+// `tile` has what leaves and then the staged middle, and what enters comes `halo` after it. The
+// shift is one that every window has, or else the nearest to those.
 template <class How, class Word>
 GR_INLINE Outset outset_of(const gr_window_args &plan, const Crew &crew, const Word *tile) {
     if constexpr (!How::COUNTS)
-        return {{real_in(tile[plan.halo]), TINY * 0x1p-53, 0x1p400}, true};
+        return {usual_survey(real_in(tile[plan.halo])), true};
     constexpr uint32_t IN_ALL = 1U << 30;
     const int32_t offset = (int32_t)crew.lane * plan.items;
     Survey<Word> own = {};
@@ -116,7 +116,7 @@ GR_INLINE bool roll(const gr_window_args &plan, const Crew &crew, Word *tile,
     Part entering = leaving;
     if (crew.size > 1)
         for_items<How, false>(ITEMS<Word>, [&](int i) { entering.add(kind, enters[i]); });
-    typename Kind::Total suffix[ITEMS<Word>];
+    typename Kind::Total suffix[ITEMS<Word>] = {};
     uint32_t are_there = 0;
     for_items<How, true>(plan.items, [&](int i) {
         suffix[i] = leaving.total;
@@ -148,11 +148,13 @@ GR_INLINE bool roll(const gr_window_args &plan, const Crew &crew, Word *tile,
     return is_unproved;
 }
 
-GR_INLINE const gr_window_total *middle_of(const gr_window_args &plan, Span span) {
-    const uint32_t line = span.first_line + (thread_index() >> plan.line_bits);
+// A span that has middles has one tile in each round.
+GR_INLINE const gr_window_total *middle_of(const gr_window_args &plan, Span span, int32_t round) {
+    const int32_t tile = least((int32_t)span.number * plan.rounds + round, plan.tiles.count - 1);
+    const uint32_t line = span.first_line + (not_hoisted(thread_index()) >> plan.line_bits);
     return plan.tiles.middles
                ? plan.tiles.middles +
-                     gr_total_at(&plan.tiles, least(line, plan.lines.value - 1), span.number)
+                     gr_total_at(&plan.tiles, least(line, plan.lines.value - 1), tile)
                : nullptr;
 }
 
@@ -160,65 +162,66 @@ GR_INLINE const gr_window_total *middle_of(const gr_window_args &plan, Span span
 template <class How, class Word>
 GR_INLINE bool roll_span(const gr_window_args &plan, Span span, Word *cells) {
     const Crew crew(plan.crew_bits);
-    const uint32_t own_crew = (thread_index() & ((1U << plan.line_bits) - 1)) >> plan.crew_bits;
-    Word *first =
-        cells + (thread_index() >> plan.line_bits) * plan.pitch + own_crew * plan.tiles.length;
-    const gr_window_total *middle = middle_of(plan, span);
-    const int32_t round = plan.items << plan.line_bits;
+    const uint32_t thread = not_hoisted(thread_index());
+    const uint32_t own_crew = (thread & ((1U << plan.line_bits) - 1)) >> plan.crew_bits;
+    Word *first = cells + (thread >> plan.line_bits) * plan.pitch + own_crew * plan.tiles.length;
+
     bool is_unproved = false;
     // The last tiles go first, since their results overwrite nothing that the others need.
     GR_NO_UNROLL
-    for (int32_t at = plan.span - round; at >= 0; at -= round)
-        is_unproved |= roll<How>(plan, crew, first + at, middle);
+    for (int32_t round = plan.rounds - 1; round >= 0; round--)
+        is_unproved |= roll<How>(plan, crew, first + (round * plan.items << plan.line_bits),
+                                 middle_of(plan, span, round));
     return any_in_block(is_unproved);
 }
 
-template <class How, class Word>
-GR_NOINLINE bool roll_span_with_care(const gr_window_args &plan, Span span, Word *cells,
-                                     bool restages) {
-    if (restages) {
-        stage<typename How::Kind>(plan, span, cells);
-        sync_block();
-    }
-    return roll_span<How>(plan, span, cells);
+GR_INLINE uint32_t oddities_of_middles(const gr_window_args &plan, Span span) {
+    const auto round = (int32_t)(thread_index() & ((1U << plan.line_bits) - 1));
+    const gr_window_total *middle = round < plan.rounds ? middle_of(plan, span, round) : nullptr;
+    if (!middle)
+        return 0;
+    return (middle->count < plan.tiles.window - plan.reach ? LACKS_ELEMENTS : 0) |
+           (middle->is_spoilt ? HAS_HUGE : 0);
 }
 
-// A narrow kind leaves a few blocks in a hundred to the wide one, which can use its middles. The
-// exact pass would have to read a whole window.
+// A survey finds the grain, which proves ties. A narrow kind leaves a few blocks in a hundred to
+// the wide one, which can use its middles, where the exact pass would have to read a whole window.
 template <class Kind, class Wider = Kind>
 GR_INLINE void roll_windows(const gr_window_args &plan) {
     using Word = typename Kind::Word;
-    GR_SHARED Word cells[GR_BLOCK * (CELLS<Word> + 1)];
+    enum { FULL, COUNTED, WIDER, EXACT };
+    constexpr bool HAS_WIDER = sizeof(typename Wider::Total) > sizeof(typename Kind::Total);
+    Word *cells = shared_array<Word>();
     const Span span = span_of_block(plan);
     wait_for_earlier_kernel();
-    uint32_t oddities = plan.tiles.min_count > plan.tiles.window ? LACKS_ELEMENTS : 0;
-    oddities |= Kind::SUMS && plan.reduction.recipe.force_exact ? HAS_HUGE : 0;
-    if (const gr_window_total *middle = middle_of(plan, span))
-        oddities |= (middle->count < plan.tiles.window - plan.halo ? LACKS_ELEMENTS : 0) |
-                    (middle->is_spoilt ? HAS_HUGE : 0);
-    oddities |= stage<Kind>(plan, span, cells);
-
-    const bool is_odd = any_in_block(oddities != 0);
-    if (is_odd && any_in_block(oddities & HAS_HUGE)) {
-        for (uint32_t at = thread_index(); at < sizeof cells / sizeof(Word); at += GR_BLOCK)
-            cells[at] = (Word)GR_UNPROVED;
-        sync_block();
-        store(plan, span, cells, true);
-        return;
+    bool is_unproved = true;
+    GR_NO_UNROLL
+    for (int way = FULL; is_unproved && way < (HAS_WIDER ? EXACT : WIDER); way++) {
+        uint32_t oddities = stage<Kind>(plan, span, cells) | oddities_of_middles(plan, span);
+        oddities |= plan.tiles.min_count > plan.tiles.window ? LACKS_ELEMENTS : 0;
+        oddities |= Kind::SUMS && plan.reduction.recipe.force_exact ? HAS_HUGE : 0;
+        if (any_in_block(oddities != 0))
+            way = any_in_block(oddities & HAS_HUGE) ? EXACT : greatest<int>(way, COUNTED);
+        if (way == FULL) {
+            is_unproved = roll_span<Way<Kind, false, true>>(plan, span, cells);
+            way += !Kind::SURVEYS;
+        } else if (way == COUNTED) {
+            is_unproved = roll_span<Way<Kind, true, true>>(plan, span, cells);
+        } else if (way == EXACT) {
+            for (int32_t at = (int32_t)thread_index();
+                 at < (GR_BLOCK >> plan.line_bits) * plan.pitch; at += GR_BLOCK)
+                cells[at] = (Word)GR_UNPROVED;
+            sync_block();
+        } else if constexpr (HAS_WIDER) {
+            is_unproved = roll_span<Way<Wider, true, false>>(plan, span, cells);
+        }
     }
-    bool is_unproved = is_odd || roll_span<Way<Kind, false, true>>(plan, span, cells);
-    // A survey finds the grain, which proves ties.
-    if (is_odd || (Kind::SURVEYS && is_unproved))
-        is_unproved = roll_span_with_care<Way<Kind, true, true>>(plan, span, cells, !is_odd);
-    if constexpr (sizeof(typename Wider::Total) > sizeof(typename Kind::Total))
-        if (is_unproved)
-            is_unproved = roll_span_with_care<Way<Wider, true, false>>(plan, span, cells, true);
     store(plan, span, cells, is_unproved);
 }
 
 } // namespace
 
-GR_KERNEL_OF(gr_window_args, gr_windows_real_sum_float32, 3) {
+GR_KERNEL_OF(gr_window_args, gr_windows_real_sum_float32, 2) {
     roll_windows<NarrowSums, WideSums<uint32_t>>(args);
 }
 
