@@ -96,6 +96,8 @@ def _quantile_job(rng: random.Random, threads: int | None) -> Job:
 
 def _window_job(rng: random.Random, threads: int | None) -> Job:
     dtype, shape, axis = _matrix(rng, threads)
+    while threads and shape[1 - axis] > 10_000:  # pandas takes minutes over a million columns
+        dtype, shape, axis = _matrix(rng, threads)
     statistic = rng.choice(["sum", "mean", "mean", "min", "max", "var", "std"])
     window = _log_uniform(rng, 2, min(shape[axis], 100_000))
     return Windows(statistic, dtype, shape, window, axis, threads=threads)
