@@ -85,14 +85,11 @@ GR_INLINE bool round_together(const gr_window_args &plan,
         bool is_unproved = false;
         GR_UNROLL
         for (int i = 0; i < SIZE; i++) {
-            if (!is_there(results[i]) && Kind::is_nan(windows[i].total))
-                results[i] = NAN_WORD<Word>;
-            // A variance's first way leaves the rest to its second. A call would cost it the
-            // registers of its totals, and a frame in memory.
-            if constexpr (COUNTS || !Kind::SURVEYS)
-                if (!is_there(results[i]))
-                    results[i] =
-                        round_alone<Kind>(plan, windows[i].total, windows[i].count, &framed);
+            if (!is_there(results[i]))
+                results[i] =
+                    Kind::is_nan(windows[i].total)
+                        ? NAN_WORD<Word>
+                        : round_alone<Kind>(plan, windows[i].total, windows[i].count, &framed);
             is_unproved |= !is_there(results[i]);
         }
         return is_unproved;
