@@ -73,9 +73,9 @@
     X(SEARCH_SHARED_LINES, search_shared_lines, many, .per_type = true, .waits = true,             \
       .shared = SKEWED_CELLS)                                                                      \
                                                                                                    \
-    X(TILE_TOTALS, tile_totals, window_totals, .per_reducer = true, .per_type = true)              \
+    X(TILE_TOTALS, tile_totals, window_totals, GR_TYPED)                                           \
     X(MIDDLES, middles, window_totals, .waits = true)                                              \
-    X(WINDOWS, windows, windows, .per_reducer = true, .per_type = true, .waits = true)             \
+    X(WINDOWS, windows, windows, GR_TYPED, .waits = true, .asks_for_shared = true)                 \
     X(EXACT_WINDOWS, exact_windows, exact_windows, .waits = true)                                  \
                                                                                                    \
     X(SURVEY_VARIABLES, survey_variables, covariance_products, )                                   \
