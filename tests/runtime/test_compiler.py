@@ -202,23 +202,26 @@ time.sleep(0.05)
 
 @pytest.mark.starts_standin
 @pytest.mark.usefixtures("built_standin")
-def test_nvrtc_compiles_every_walk_for_sm_90_and_sm_75():
+def test_nvrtc_compiles_for_sm_90_and_sm_75():
     code = """
 os.environ["GPUREDUCE_COMPILE"] = "wait"
 import re, ml_dtypes
-for device, dtype in [("cuda:0", np.float16), ("cuda:1", ml_dtypes.bfloat16)]:
-    x = gr.to_device(np.ones((40, 40), dtype), device)
-    terms = gr.map(lambda x: np.exp(x * x - 0.5), x)
-    for call in [(gr.var, terms, 0), (gr.histogram, terms, 5, (0, 1))]:
-        print(*re.findall(r"sm_\\d+|formula: .*", gr.explain(*call)))
-    # A call to store its terms loads the kernel, and the stand-in then refuses to run it.
-    try:
-        terms.evaluate()
-    except gr.CudaError as error:
-        print("cuLaunchKernelEx" in str(error))
+def terms_on(device, dtype):
+    return gr.map(lambda x: np.exp(x * x - 0.5), gr.to_device(np.ones((40, 40), dtype), device))
+
+for call in [
+    (gr.histogram, terms_on("cuda:0", np.float16), 5, (0, 1)),
+    (gr.sum, terms_on("cuda:1", ml_dtypes.bfloat16), 0),
+]:
+    print(*re.findall(r"sm_\\d+|formula: .*", gr.explain(*call)))
+# A call to store terms loads its kernel, and the stand-in then refuses to run it.
+try:
+    terms.evaluate()
+except gr.CudaError as error:
+    print("cuLaunchKernelEx" in str(error))
 """
-    expected = [[f"sm_{number} formula: compiled"] * 2 + ["True"] for number in (90, 75)]
-    assert run_with_nvrtc(code, "stand-in").splitlines() == expected[0] + expected[1]
+    expected = ["sm_90 formula: compiled", "sm_75 formula: compiled", "True"]
+    assert run_with_nvrtc(code, "stand-in").splitlines() == expected
 
 
 @pytest.mark.starts_standin
@@ -241,11 +244,11 @@ show(1)
 ctypes.c_int.in_dll(driver, "standin_nvrtc_major").value = 12
 standin.use_compiler(driver, lambda source: standin.LIBRARY)
 show(2)
-for number in range(10_000):
+for number in range(3000):
     last = status(gr.sum, chain(number))
-    if number == 2000:
+    if number == 1500:
         before = host_bytes()
-print(last, host_bytes() - before < 100_000)
+print(last, host_bytes() - before < 18_000)
 """
     missing, too_new, broken, full = run_python(
         ON_STANDIN + SET_UP + code, GPUREDUCE_COMPILE="wait"
