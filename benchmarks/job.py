@@ -145,7 +145,6 @@ class Job:
         result.unproved = exact_outputs() - before
         if not trial.is_right(found):
             raise AssertionError("the result is wrong")
-        trial.ours()  # a small job is interpreted from here on, which loads other kernels
         result.nbytes = sum(getattr(array, "nbytes", 0) for array in [*trial.inputs, found])
         result.queued = self.on_gpu and result.nbytes >= _LARGE_BYTES
         with _noting_failure(result, "explain"):
@@ -154,6 +153,7 @@ class Job:
         # Sums that a peer keeps in 16 bits can be wrong by any amount, so they are not compared.
         is_comparable = hasattr(found, "shape") and not self.dtype.endswith("float16")
         right = _head(found).copy() if is_comparable and method.compares else None
+        trial.ours()  # a small job is interpreted from here on, which loads other kernels
         calls = {"gpureduce": trial.ours}
         for peer in chosen_peers(self, trial, method):
             with _noting_failure(result, peer):

@@ -235,8 +235,9 @@ class Lines(Reduce):
 
     def peers(self, arrays: list[Any]) -> Peers:
         names = ["PyTorch", "JAX" if self.on_gpu else "NumPy"]
-        # CuPy selects from one line at a time, which takes minutes for many.
-        names += ["CuPy"] * (self.on_gpu and (self.function != "median" or self.axis is None))
+        # CuPy selects from one line at a time, which takes minutes for many. It scans no bfloat16.
+        is_quick = self.function != "median" or self.axis is None
+        names += ["CuPy"] * (self.on_gpu and is_quick and self.dtype != "bfloat16")
         return written_in(names, self.usual_way, *arrays)
 
 

@@ -104,6 +104,19 @@ void gr_call_clear(gr_call *call) {
     Py_CLEAR(call->borrowed);
 }
 
+gr_call *gr_new_call(void) {
+    gr_call *call = PyMem_Malloc(sizeof *call);
+    if (!call)
+        return (gr_call *)PyErr_NoMemory();
+    gr_call_init(call);
+    return call;
+}
+
+void gr_free_call(gr_call *call) {
+    gr_call_clear(call);
+    PyMem_Free(call);
+}
+
 bool gr_prepare_unary(gr_call *call, gr_host_data_rule rule) {
     const gr_array *input = &call->view[GR_X_VIEW].array;
     return gr_check(call, gr_prepare(&call->execution, &input, 1,

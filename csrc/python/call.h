@@ -35,6 +35,10 @@ typedef struct {
 void gr_call_init(gr_call *call);
 void gr_call_clear(gr_call *call);
 
+// These keep a call on the heap, since it would take a quarter of a small thread's stack.
+gr_call *gr_new_call(void);
+void gr_free_call(gr_call *call);
+
 // Passes on what a function of the engine returned, and raises the call's error if it failed.
 static inline bool gr_check(const gr_call *call, bool ok) {
     return ok || gr_raise(&call->error);

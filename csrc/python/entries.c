@@ -71,21 +71,31 @@ static PyObject *hand_over(PyObject *taker, PyObject *const *args, Py_ssize_t co
     return result;
 }
 
-// This is not inlined, so its large stack frame is gone before a lazy call returns for a block.
-static __attribute__((noinline)) PyObject *reduce_now(PyObject *const *args, Py_ssize_t count,
-                                                      PyObject *keywords, PyObject **taker) {
-    gr_reduction self;
-    const bool ok = gr_read_reduction(&self, GR_FOR_RESULTS, args, count, keywords);
-    *taker = ok ? self.taker : NULL;
-    PyObject *result = ok && !self.taker ? to_results(&self, args[GR_ARG_OUT]) : NULL;
-    gr_call_clear(&self.call);
-    return result;
+static void free_reduction(gr_reduction *self) {
+    gr_call_clear(&self->call);
+    PyMem_Free(self);
+}
+
+// A reduction is on the heap, since it would take a quarter of a small thread's stack.
+static gr_reduction *new_reduction(gr_purpose purpose, PyObject *const *args, Py_ssize_t count,
+                                   PyObject *keywords) {
+    gr_reduction *self = PyMem_Malloc(sizeof *self);
+    if (!self)
+        return (gr_reduction *)PyErr_NoMemory();
+    if (gr_read_reduction(self, purpose, args, count, keywords))
+        return self;
+    free_reduction(self);
+    return NULL;
 }
 
 PyObject *gr_py_reduce(PyObject *module, PyObject *const *args, Py_ssize_t count,
                        PyObject *keywords) {
-    PyObject *taker = NULL;
-    PyObject *result = reduce_now(args, count, keywords, &taker);
+    gr_reduction *self = new_reduction(GR_FOR_RESULTS, args, count, keywords);
+    if (!self)
+        return NULL;
+    PyObject *taker = self->taker;
+    PyObject *result = taker ? NULL : to_results(self, args[GR_ARG_OUT]);
+    free_reduction(self);
     return taker ? hand_over(taker, args, count, keywords) : result;
 }
 
@@ -226,29 +236,21 @@ static PyObject *to_members(gr_reduction *self) {
     return both;
 }
 
-// No route in Python takes over a call to one of these entries.
-#define ENTRY(name, purpose, make)                                                                 \
+// No route in Python takes over a call to one of these entries. `skipped` arguments come before
+// those of the reduction.
+#define ENTRY(name, purpose, skipped, made)                                                        \
     PyObject *gr_py_##name(PyObject *module, PyObject *const *args, Py_ssize_t count,              \
                            PyObject *keywords) {                                                   \
-        gr_reduction self;                                                                         \
-        PyObject *result =                                                                         \
-            gr_read_reduction(&self, purpose, args, count, keywords) ? make(&self) : NULL;         \
-        gr_call_clear(&self.call);                                                                 \
+        gr_reduction *self =                                                                       \
+            new_reduction(purpose, args + (skipped), count - (skipped), keywords);                 \
+        if (!self)                                                                                 \
+            return NULL;                                                                           \
+        PyObject *result = made;                                                                   \
+        free_reduction(self);                                                                      \
         return result;                                                                             \
     }
-ENTRY(check, GR_FOR_SPEC, to_spec)
-ENTRY(reduce_to_states, GR_FOR_STATES, to_states)
-ENTRY(sort_labels, GR_FOR_SORTING, to_members)
-
-#define ENTRY_FOR_FRAMES(name, make)                                                               \
-    PyObject *gr_py_##name(PyObject *module, PyObject *const *args, Py_ssize_t count,              \
-                           PyObject *keywords) {                                                   \
-        gr_reduction self;                                                                         \
-        PyObject *result = gr_read_reduction(&self, GR_FOR_STATES, args + 1, count - 1, keywords)  \
-                               ? make(&self, args[0])                                              \
-                               : NULL;                                                             \
-        gr_call_clear(&self.call);                                                                 \
-        return result;                                                                             \
-    }
-ENTRY_FOR_FRAMES(reduce_unless_frames, to_states_or_frames)
-ENTRY_FOR_FRAMES(add_to_expansions, to_expansions)
+ENTRY(check, GR_FOR_SPEC, 0, to_spec(self))
+ENTRY(reduce_to_states, GR_FOR_STATES, 0, to_states(self))
+ENTRY(sort_labels, GR_FOR_SORTING, 0, to_members(self))
+ENTRY(reduce_unless_frames, GR_FOR_STATES, 1, to_states_or_frames(self, args[0]))
+ENTRY(add_to_expansions, GR_FOR_STATES, 1, to_expansions(self, args[0]))

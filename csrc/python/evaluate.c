@@ -48,18 +48,19 @@ PyObject *gr_py_evaluate(PyObject *module, PyObject *args) {
     int of_mask = 0;
     if (!PyArg_ParseTuple(args, "OOOOp", &expression, &out, &device, &stream, &of_mask))
         return NULL;
-    gr_call call;
-    gr_call_init(&call);
-    PyObject *result = gr_read_device(device, &call.execution.device) &&
-                               gr_read_stream(stream, &call.execution.stream)
-                           ? evaluate(&call, expression, out, of_mask)
+    gr_call *call = gr_new_call();
+    if (!call)
+        return NULL;
+    PyObject *result = gr_read_device(device, &call->execution.device) &&
+                               gr_read_stream(stream, &call->execution.stream)
+                           ? evaluate(call, expression, out, of_mask)
                            : NULL;
-    const gr_view *terms = &call.view[GR_X_VIEW];
+    const gr_view *terms = &call->view[GR_X_VIEW];
     PyObject *hook = PyErr_Occurred()   ? NULL
                      : terms->is_lazy   ? gr_py.hook.evaluate_lazily
                      : terms->is_traced ? gr_py.hook.evaluate_traced
                                         : NULL;
-    gr_call_clear(&call);
+    gr_free_call(call);
     return hook ? PyObject_CallFunctionObjArgs(hook, expression, out, device, stream, NULL)
                 : result;
 }

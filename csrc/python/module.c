@@ -16,10 +16,11 @@ static PyObject *set_hooks(PyObject *module, PyObject *hooks) {
 
 #define IN_NEW_CALL(name)                                                                          \
     static PyObject *name##_in_new_call(PyObject *module, PyObject *args) {                        \
-        gr_call call;                                                                              \
-        gr_call_init(&call);                                                                       \
-        PyObject *result = gr_py_##name(&call, args);                                              \
-        gr_call_clear(&call);                                                                      \
+        gr_call *call = gr_new_call();                                                             \
+        if (!call)                                                                                 \
+            return NULL;                                                                           \
+        PyObject *result = gr_py_##name(call, args);                                               \
+        gr_free_call(call);                                                                        \
         return result;                                                                             \
     }
 GR_VISITING_FUNCTIONS(IN_NEW_CALL)
