@@ -149,6 +149,7 @@ def _covariance_job(rng: random.Random, threads: int | None) -> Job:
     size = _log_uniform(rng, 1e6, 500e6 if threads is None else 32e6) // item_size(dtype)
     width = rng.choice([2, 3, 8, 13, 32, 50, 100, 257, 1000])
     data = rng.choice(["", "", "prices", "lognormal", "two values"])
+    data = "" if (data, dtype) == ("lognormal", "float16") else data  # which would overflow
     function, shape = rng.choice(["cov", "corrcoef"]), (size // width, width)
     return Pairs(function, dtype, shape, rng.random() < 0.3, data, threads=threads)
 
