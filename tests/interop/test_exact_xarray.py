@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
+import gpureduce as gr
 import oracle
 import oracle_groups
 import oracle_lines
@@ -230,3 +231,16 @@ def test_cupy_stays_on_the_gpu(cupy):
         found = call(array.copy(data=cupy.asarray(array.values)).exact)
         assert isinstance(found.data, cupy.ndarray), context
         xr.testing.assert_identical(found.copy(data=found.data.get()), call(array.exact))
+
+
+@pytest.mark.parametrize("step", [None, 0, -1], ids=["no NaN", "an early NaN", "a late NaN"])
+def test_an_area_mean_of_many_maps(step):
+    values = np.random.default_rng(0).normal(280, 1, (200, 18, 36)).astype(np.float32)
+    if step is not None:
+        values[step, 3, 3] = np.nan
+    area = np.cos(np.linspace(-1.5, 1.5, 18))
+    air = xr.DataArray(values, dims=["time", "lat", "lon"])
+    found = air.exact.weighted(xr.DataArray(area, dims="lat")).mean(["lat", "lon"])
+    expected = gr.average(values, (1, 2), area[None, :, None], skipna=True)
+    assert found.dims == ("time",)
+    assert found.values.tobytes() == expected.tobytes()

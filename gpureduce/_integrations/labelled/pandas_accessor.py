@@ -32,6 +32,7 @@ from gpureduce._integrations.labelled.pandas_windows import Rolling
 
 _METHODS = (*REDUCTIONS, "quantile", "idxmin", "idxmax", "cumsum")
 _GROUPBY_ARGUMENTS = ("by", "level", "as_index", "sort", "group_keys", "observed", "dropna")
+_NULLABLE = pd.arrays.IntegerArray | pd.arrays.FloatingArray
 _AXES = {0: 0, "index": 0, "rows": 0, 1: 1, "columns": 1, None: None}
 
 
@@ -149,10 +150,20 @@ def _reduce_column(column: pd.Series, name: str, options: Options, dtype: Dtype 
     return _reduce(values, 0, name, options, dtype)
 
 
+def _nullable_scalar(series: pd.Series, name: str, options: Options) -> Any:
+    """An array of one nullable number would take longer to make than the reduction does."""
+    dtype = stored_type(_type_of(name, (series.dtype,), 0, options))
+    found, missing = statistic(Axis(read(series, name)), name, options, dtype)
+    value = box(found, False, dtype)[0]
+    return pd.NA if value != value or (missing is not False and missing[0]) else value
+
+
 def _of_series(series: pd.Series, name: str, options: Options) -> Any:
     if name == "count":
         return Axis(read(series, name)).count[0]
     check_type(series, name, options)
+    if name in REDUCTIONS and isinstance(series.array, _NULLABLE):
+        return _nullable_scalar(series, name, options)
     found = _reduce_column(series, name, options)
     if name == "cumsum":
         return pd.Series(found, series.index, name=series.name, copy=False).__finalize__(series)

@@ -157,10 +157,11 @@ def running_sum(
 ) -> tuple[Array, Array]:
     """Return pandas' cumsum, and where it is missing."""
     data, where = values
-    missing = ~(where & (data == data))
+    present = data == data if where is True else where & (data == data)
+    missing = ~present
     data = data.view(np.int64) if data.dtype.kind == "m" else data
     wider = dtype if dtype.kind == "f" and dtype != data.dtype else None
-    found = scans.cumsum(data, axis, wider, where=~missing)
+    found = scans.cumsum(data, axis, wider, where=present)
     return found, missing if skipna else np.logical_or.accumulate(missing, axis)
 
 

@@ -33,7 +33,8 @@ _MORE_ARGUMENTS = {
     "quantile": {"q", "method", "numeric_only"},
 }
 _RESAMPLED = "__resample_dim__"  # what xarray calls a dimension while it is resampled
-_SAMPLE = 2**16
+_SAMPLE = 2**16  # elements that are searched for NaN
+_MOST_SPREAD = 2**17  # weights, which must stay in the cache
 _OF_ANY_TYPE = ("min", "max", "count")  # A Dataset's other methods drop what is not numeric.
 
 
@@ -212,6 +213,10 @@ def _reduce_weighted(
     is_filled = skips and data.dtype.kind in "biu"  # xarray then makes floats of integers.
     common = np.dtype(np.float64) if is_filled else np.result_type(data.dtype, weights.dtype)
     dtype = common if common.kind == "f" else None
+    rows = (*weights.shape[:-1], *data.shape[-1:])
+    if isinstance(weights, np.ndarray) and math.prod(rows) <= min(_MOST_SPREAD, data.size // 8):
+        # The engine would repeat a weight along each row anew, as for the latitudes of a map.
+        weights = np.ascontiguousarray(np.broadcast_to(weights, rows))
 
     def reduced(skips: bool) -> Array:
         if name == "mean":
