@@ -230,7 +230,7 @@ def test_frames_follow_their_stream_and_small_integers_need_no_wait(cupy, gate):
     frame = cupy.zeros((1, 300), np.uint16)
     running = gr.Accumulator(0, variance=True).add(frame).add(frame)
     floats = gr.Accumulator(0).add(frame.astype(float))
-    frame.fill(0)
+    frame.fill(1)  # loads CuPy's kernel, which would otherwise wait at the gate
     cupy.cuda.Device().synchronize()
     with new_stream(cupy) as producer:
         gate.close(producer.ptr)
