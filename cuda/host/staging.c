@@ -12,6 +12,8 @@ enum {
     MOST_THREADS = GR_RING_BUFFERS * 3 / 8,
     // Kernels write results this small straight to pinned memory, which saves a copy's latency.
     DIRECT_RESULT_BYTES = 1024,
+    // A copy reads each byte once, so it reads this much straight from there.
+    DIRECT_COPY_BYTES = 16 << 10,
 };
 
 static bool is_staged(const gr_job *job, int operand) {
@@ -74,6 +76,11 @@ void gr_pack_slab(const gr_job *slab, const gr_ring_buffer *buffer, gr_job *pack
     for (int input = GR_FIRST_INPUT; input < slab->operands; input++)
         if (is_staged(slab, input))
             packing->input_bytes = place_operand(slab, buffer, input, packed, packing, &used);
+    if (slab->task == GR_COPY && is_staged(slab, GR_VALUES) && used <= DIRECT_COPY_BYTES) {
+        GR_ASSERT(gr_second_input(slab) == GR_NO_OPERAND && !gr_has_masks(slab));
+        packed->operand[GR_VALUES].data = buffer->pinned;
+        packing->input_bytes = 0;
+    }
     const int64_t outputs_start = used;
     for (int out = GR_OUT; out <= GR_SECOND_OUT; out++)
         if (is_staged(slab, out))

@@ -107,7 +107,7 @@ def _length(bins: Any) -> int | None:
 def _each(given: Any, name: str, count: int) -> list[Any]:
     if given is None or (name == "bins" and _length(given) is None):
         return [given] * count
-    if len(given) != count:
+    if not hasattr(given, "__len__") or len(given) != count:
         raise ValueError(f"{name} must have one entry for each of the {count} coordinates")
     return [given[at] for at in builtins.range(count)]
 
@@ -234,7 +234,8 @@ def histogramdd(
     shapes, dtypes = zip(*[shape_and_dtype(own, "sample") for own in columns], strict=True)
     if len(shapes[0]) != 1 or len({repr(shape) for shape in shapes}) > 1:
         raise ValueError(f"the coordinates must be vectors of one length, and have shapes {shapes}")
-    dtype = np.result_type(*dtypes)
+    if (dtype := np.result_type(*dtypes)).kind == "c":
+        raise TypeError(f"a coordinate has type {dtype}, and a histogram needs real numbers there")
     each = list(
         zip(_each(bins, "bins", len(columns)), _each(range, "range", len(columns)), strict=True)
     )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sized
 from contextlib import suppress
 from functools import lru_cache, partial
+from numbers import Number
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -15,14 +16,14 @@ from gpureduce._arrays.arrow_streams import rereadable
 from gpureduce._arrays.masks import mask_of
 from gpureduce._arrays.units import ask_library, quantity, require_same, units_of_results
 from gpureduce._base.arguments import as_size
-from gpureduce._base.dtypes import BFLOAT16, FLOAT32, numpy_dtype
+from gpureduce._base.dtypes import BFLOAT16, FLOAT16, FLOAT32, numpy_dtype
 from gpureduce._base.explaining import is_explaining, note
 from gpureduce._base.memory import require_host_memory
 from gpureduce._base.operations import OPERATIONS, Grouping, Spacing
 from gpureduce._base.public import reduction
 from gpureduce._base.result_types import gives_array, gives_histogram
-from gpureduce._core import copy_beside, describe, edges_beside, reduce
-from gpureduce._map.operands import is_plain
+from gpureduce._core import copy_beside, edges_beside, reduce
+from gpureduce._map.expression import plain_code
 from gpureduce._rewrites.annotated import without_nan, without_unit
 from gpureduce._rewrites.operands import detached, needs_dask, only_where
 from gpureduce._rewrites.range_pass import (
@@ -161,11 +162,17 @@ def _remembered(
 
 
 @lru_cache(32)
-def _usual_bins(code: int, bins: int, range: tuple[float, ...], _: str) -> Grouping | None:
-    """Return equal bins that need no list, for data of a type. See `_remembered`."""
-    dtype = numpy_dtype(FLOAT32 if code == BFLOAT16 else code)
-    spacing = _spacing(np.empty(0, dtype), as_size(bins, "bins"), range)
-    return spacing and Grouping(bins, False, spacing)
+def _usual_bins(
+    code: int, bins: int, range: tuple[float, ...], _: str
+) -> tuple[Grouping, NDArray[Any] | None] | None:
+    """Return equal bins for data of a type, and their edges if listed. See `_remembered`."""
+    outer = np.empty(0, numpy_dtype(FLOAT32 if code == BFLOAT16 else code))
+    if spacing := _spacing(outer, as_size(bins, "bins"), range):
+        return Grouping(bins, False, spacing), None
+    if code != FLOAT16 or bins > _MOST_LISTED_BINS or len(range) != 2:
+        return None
+    edges = _equal_edges(outer, bins, range)
+    return Grouping(bins, False, edges.astype(np.float64)), edges
 
 
 def _bins_by_rule(rule: str, a: object, range: Any, options: dict[str, Any]) -> int:
@@ -224,14 +231,18 @@ def histogram(
     (array([2, 1]), array([0. , 0.5, 1. ]))
     """
     # A small call has no time for the questions below, so the usual one is answered first.
-    is_usual = weights is None and where is True and not density and is_plain(type(a))
-    if is_usual and type(bins) is int and _are_numbers(range) and not framework_of(a):
-        grouping = _usual_bins(describe(a, "a")[1], bins, range, repr(range))
-        if grouping is not None:
-            counts = reduce(
-                _HISTOGRAM, a, None, True, None, None, None, False, device, stream, groups=grouping
-            )
-            return None if counts is None else (counts, edges_beside(counts, grouping))
+    is_usual = weights is None and where is True and not density and type(bins) is int
+    code = plain_code(a, "a") if is_usual and _are_numbers(range) and not framework_of(a) else None
+    if code is not None and (usual := _usual_bins(code, bins, range, repr(range))):
+        grouping, listed = usual
+        counts = reduce(
+            _HISTOGRAM, a, None, True, None, None, None, False, device, stream, groups=grouping
+        )
+        if counts is None:  # within explain
+            return None
+        if listed is None:
+            return counts, edges_beside(counts, grouping)
+        return counts, copy_beside(counts, listed)
     a, weights = (
         without_nan(rereadable(array, name), name)
         for array, name in [(a, "a"), (weights, "weights")]
@@ -268,6 +279,8 @@ def _histogram(
 ) -> Any:
     """Make the histogram of data and weights that have no units."""
     dtype = shape_and_dtype(a, "a")[1]
+    if dtype.kind == "c":
+        raise TypeError(f"a has type {dtype}, and histogram needs real numbers there")
     if isinstance(bins, str):
         if weights is not None:
             raise TypeError(f"the rule {bins!r} for bins takes no weights; give a number of bins")
@@ -281,7 +294,7 @@ def _histogram(
         edges = _given_edges(bins)
     else:
         is_fixed, outer = _are_numbers(range), np.empty(0, dtype)
-        if isinstance(range, Sized) and len(range) != 2:
+        if isinstance(range, Number) or (isinstance(range, Sized) and len(range) != 2):
             raise ValueError(f"range must be the lower and the upper end, not {range!r}")
         if range is None:
             outer = least_and_greatest(

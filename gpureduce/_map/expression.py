@@ -151,6 +151,14 @@ def expression_over(program: Program, arrays: tuple[Any, ...], shape: Shape) -> 
     return made
 
 
+def plain_code(operand: Any, name: str) -> int | None:
+    """Return the type's code of a plain array, or of terms of such, and otherwise None."""
+    if type(operand) is not Expression:
+        return _core.describe(operand, name)[1] if is_plain(type(operand)) else None
+    is_bare = operand._unit is None and not operand._indexes
+    return operand._code if is_bare and all(map(is_plain, map(type, operand._arrays))) else None
+
+
 def arrays_of(operand: object) -> tuple[Any, ...]:
     if isinstance(operand, Expression):
         return operand._arrays

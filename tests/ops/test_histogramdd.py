@@ -128,6 +128,8 @@ def test_densities_that_are_not_finite():
         ([[1, 2], [1]], {}, ValueError, "vectors of one length"),
         (np.ones((2, 2, 2)), {}, ValueError, "a row for each point"),
         (np.ones((4, 2)), {"bins": [1, 2, 3]}, ValueError, "one entry for each of the 2"),
+        (np.ones((4, 2)), {"range": 5}, ValueError, "one entry for each of the 2"),
+        (np.ones((4, 2), complex), {}, TypeError, "a coordinate has type complex128"),
         (np.ones((4, 2)), {"range": [(0, 1)]}, ValueError, "one entry for each of the 2"),
         (np.ones((4, 2)), {"range": (0, 1)}, ValueError, "the lower and the upper end"),
         (np.ones((4, 2)), {"bins": 0}, ValueError, "positive"),

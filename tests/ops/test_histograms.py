@@ -125,6 +125,15 @@ def test_data_with_no_extent(place):
     assert_same_bits(place(gr.histogram, truths, 2), np.histogram(1 * (truths.view("u1") > 0), 2))
 
 
+@over("dtype", [np.dtype(name) for name in ("int16", "float16", "float32", "float64")])
+def test_repeated_histograms_of_a_map_have_edges_of_their_own(place, dtype):
+    x = bank.generator("terms").uniform(-5, 5, 300).astype(dtype)
+    for _ in range(2):
+        found = place(gr.histogram, gr.map(abs, place.put(x)), 7, (0, 4.1))
+        assert_same_bits(found, np.histogram(abs(x), 7, (0, 4.1)))
+        found[1][:] = 0
+
+
 def test_bfloat16_is_binned_as_float32(place):
     values = bank.make(bank.ordinary, (500,), bank.FLOATS[1])
     assert_same_bits(place(gr.histogram, values), np.histogram(values.astype(np.float32)))
@@ -232,6 +241,8 @@ def test_bincount(place, dtype):
         (ValueError, "x must be 1-D", gr.bincount, ([[1]],)),
         (ValueError, "weights has shape", gr.bincount, ([1], [1, 2])),
         (ValueError, "minlength must not be negative", gr.bincount, ([1], None, -1)),
+        (TypeError, "histogram needs real numbers", gr.histogram, ([1j], 2, (0, 1))),
+        (ValueError, "the lower and the upper end", gr.histogram, ([1], 2, 5)),
         (ValueError, "not finite", gr.histogram, ([1, np.nan],)),
         (ValueError, "not finite", gr.histogram, ([1, np.inf],)),
         (ValueError, "max must be larger", gr.histogram, ([1], 3, (2, 1))),
