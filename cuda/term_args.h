@@ -4,7 +4,7 @@
 
 #include "expr/instructions.h"
 #include "expr/program.h"
-#include "kernel_args.h"
+#include "scatter_args.h"
 
 enum {
     GR_TERM_DIMS = 4,
@@ -50,7 +50,6 @@ typedef struct {
     // Each input of the slab has a program, from its start to the next one's. That of an array only
     // loads it, and that of an absent or immediate input is empty.
     uint16_t start[GR_MOST_INPUTS + 1];
-    uint16_t missing; // a bit for each input that marks the elements that do not count
 } gr_term_sources;
 
 // For storing terms.
@@ -64,13 +63,24 @@ typedef struct {
     uint32_t word[GR_PROGRAM_WORDS];
 } gr_evaluate_args;
 
-// For reducing them.
+// The formulas of a reduction's inputs.
+typedef struct {
+    gr_term_sources terms;
+    uint32_t temporaries_offset; // in shared memory
+    uint32_t word[GR_FUSED_WORDS];
+} gr_formula_args;
+
+// For reducing terms.
 typedef struct {
     gr_args reduction;
-    gr_term_sources terms;
+    gr_formula_args formula;
     gr_type kernel_type; // whose running values take the terms, or GR_TYPES for the generic ones
     bool prefetches;
-    uint32_t temporaries_offset; // in shared memory
     gr_divisor spread; // the packs from one output of a compiled kernel's thread to the next
-    uint32_t word[GR_FUSED_WORDS];
 } gr_fused_args;
+
+// For scattering them.
+typedef struct {
+    gr_scatter_args scatter;
+    gr_formula_args formula;
+} gr_fused_scatter_args;

@@ -11,6 +11,8 @@ gr_driver gr_drive_groups;
 // This is the sorted plan. It reduces the members of each group (plan/segments.h), after sorting
 // the labels if the job has labels.
 gr_driver gr_drive_segments;
+// Whether each of its passes would see the job's rows, columns and results as they are now.
+bool gr_can_fuse_segments(gr_backend *backend, const gr_job *job);
 
 // Finds covariances or correlations (engine/covariance.h).
 gr_driver gr_drive_covariance;

@@ -7,6 +7,10 @@
 #include "plan/flag.h"
 #include "plan/plan.h"
 
+static bool must_pack(const gr_backend *backend, const gr_job *job, int input) {
+    return !job->fuses && gr_must_pack(backend, job, input);
+}
+
 // Results that the back end cannot reach go through scratch too.
 static int64_t bytes_to_pack(const gr_backend *backend, const gr_job *job) {
     const gr_operand *out = &job->operand[GR_OUT];
@@ -14,7 +18,7 @@ static int64_t bytes_to_pack(const gr_backend *backend, const gr_job *job) {
                         ? 0
                         : job->groups.spec.size * gr_space_size(&job->kept) * out->size;
     for (int input = GR_FIRST_INPUT; input < job->operands; input++)
-        if (gr_must_pack(backend, job, input))
+        if (must_pack(backend, job, input))
             bytes += job->operand[input].size * gr_space_size(&job->reduced) *
                      (gr_varies_in(&job->kept, input) ? gr_space_size(&job->kept) : 1);
     return bytes;
@@ -59,7 +63,7 @@ bool gr_drive_scatter(gr_backend *backend, const gr_job *given, gr_error *error)
     gr_scratch_list scratch = {.backend = backend};
     bool ok = true;
     for (int input = GR_FIRST_INPUT; ok && input < job.operands; input++)
-        if (gr_must_pack(backend, &job, input))
+        if (must_pack(backend, &job, input))
             ok = gr_pack_input(&scratch, &job, input, error);
     job.reduced.dim[0].extent = gr_space_size(&job.reduced);
     job.reduced.ndim = 1;

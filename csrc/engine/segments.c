@@ -34,7 +34,8 @@ typedef struct {
 
 // The labels are left out, since the sort reads them in order, from wherever they are.
 static bool must_pack(const gr_backend *backend, const gr_job *job, int input) {
-    return input != GR_LABELS && gr_must_pack(backend, job, input);
+    return input != GR_LABELS && !(input == GR_VALUES && job->fuses) &&
+           gr_must_pack(backend, job, input);
 }
 
 static bool list_is_at_hand(const gr_backend *backend, const gr_list *list) {
@@ -92,6 +93,12 @@ static void plan_passes(const gr_job *job, bool is_frugal, passes *all) {
     if (bytes_of_column > 0)
         all->columns = gr_min(all->columns, (budget / all->rows - bytes_of_row) / bytes_of_column);
     all->window = gr_min(job->groups.spec.size, outputs / all->columns);
+}
+
+bool gr_can_fuse_segments(gr_backend *backend, const gr_job *job) {
+    passes all = {.backend = backend};
+    plan_passes(job, false, &all);
+    return !all.has_parts && !all.needs_states && all.columns == gr_space_size(&job->kept);
 }
 
 // Readies `length` items of one of the lists, from `first` on.
@@ -282,6 +289,7 @@ static void renumber_rows(gr_job *job) {
 
 static bool drive(gr_backend *backend, const gr_job *given, bool is_frugal, gr_error *error) {
     GR_COPY_JOB(job, given);
+    job.fuses &= !is_frugal;
     if (!job.members && !job.recipe.traits.finds_positions)
         renumber_rows(&job);
     gr_order_by_position(&job);

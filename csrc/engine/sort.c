@@ -9,12 +9,21 @@
 
 enum { WORD = sizeof(int64_t) };
 
-// Leaves `counting`, a copy of `job`, with the labels and the masks that hold for all outputs, and
-// `job` with the rest.
-static void take_labels(gr_job *job, gr_job *counting) {
+static void keep_masks(gr_job *job, bool of_outputs) {
     for (int mask = job->operands - 1; mask >= GR_FIRST_LISTED; mask--)
-        gr_remove_mask(gr_varies_in(&job->kept, mask) ? counting : job, mask);
+        if (gr_varies_in(&job->kept, mask) != of_outputs)
+            gr_remove_mask(job, mask);
+}
+
+void gr_drop_sorted_inputs(gr_job *job) {
+    keep_masks(job, true);
     gr_drop_operand(job, GR_LABELS);
+}
+
+// Leaves `counting`, a copy of `job`, with what the sort reads, and `job` with the rest.
+static void take_labels(gr_job *job, gr_job *counting) {
+    gr_drop_sorted_inputs(job);
+    keep_masks(counting, false);
     gr_drop_operand(counting, GR_VALUES);
     gr_drop_operand(counting, GR_WEIGHTS);
     counting->kept.ndim = 0;

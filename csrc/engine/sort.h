@@ -17,3 +17,6 @@ bool gr_check_label_range(gr_backend *backend, const gr_job *job, gr_flag *flag,
 
 // Runs a GR_SORT_LABELS job.
 gr_driver gr_drive_sort;
+
+// Drops the inputs that only the sort reads: the labels, and the masks that hold for all outputs.
+void gr_drop_sorted_inputs(gr_job *job);

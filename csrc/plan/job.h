@@ -82,6 +82,9 @@ typedef struct {
     gr_groups groups;
     int64_t group_step; // in a GR_GROUP or GR_TAKE job, the bytes from one group to the next
     bool keeps_states;  // the results of groups are states, which start empty
+    // A scatter or the walk over segments computes the terms, with this kernel of the back end's.
+    bool fuses;
+    const void *fused_kernel;
     union {
         const gr_members *members;   // of a GR_GROUP job that has no labels
         const gr_segments *segments; // of a GR_REDUCE_SEGMENTS job

@@ -107,7 +107,7 @@ void gr_turn_to_outputs(gr_job *job, gr_task task, gr_operand source) {
     gr_drop_inputs(job);
     job->task = task;
     job->groups = (gr_groups){0};
-    job->keeps_states = false;
+    job->keeps_states = job->fuses = false;
     job->members = NULL;
     job->works_in_place = false;
     job->strategy = GR_AUTO;

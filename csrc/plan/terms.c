@@ -118,14 +118,24 @@ void gr_show_source(gr_job *job, int operand, int source) {
     }
 }
 
+bool gr_has_terms(const gr_job *job) {
+    for (int input = GR_FIRST_INPUT; input < job->operands; input++)
+        if (job->operand[input].terms)
+            return true;
+    return false;
+}
+
 void gr_report_terms(const gr_job *job, const char *why_not_fused) {
     for (int input = GR_FIRST_INPUT; input < job->operands; input++) {
         const gr_terms *terms = job->operand[input].terms;
+        const char *why_not =
+            gr_fuses_input(job->task, input) ? why_not_fused : "this plan computes only its values";
         if (terms)
             gr_report_line(job->report, "terms: computed from %d array(s), and %s%s",
                            terms->sources,
-                           why_not_fused ? "stored a piece at a time, because "
-                                         : "fused into the reduction, so never stored",
-                           why_not_fused ? why_not_fused : "");
+                           !why_not ? "fused into the reduction, so never stored"
+                           : gr_tasks[job->task].comes_cut ? "stored first, because "
+                                                           : "stored a piece at a time, because ",
+                           why_not ? why_not : "");
     }
 }

@@ -44,6 +44,14 @@ void gr_source_offsets(const gr_terms *terms, int64_t offset, int64_t of_source[
 // Replaces a computed operand by one of its sources.
 void gr_show_source(gr_job *job, int operand, int source);
 
+bool gr_has_terms(const gr_job *job);
+
+// Whether a kernel that fuses terms computes this input. The walk over segments takes the others as
+// arrays, since they are small beside its values.
+static inline bool gr_fuses_input(gr_task task, int input) {
+    return task != GR_REDUCE_SEGMENTS || input == GR_VALUES;
+}
+
 // Says how the terms of a job are computed, unless it has none. They are fused if
 // `why_not_fused` is NULL.
 void gr_report_terms(const gr_job *job, const char *why_not_fused);

@@ -70,6 +70,7 @@ void gr_describe_slab(const gr_device *device, const gr_job *slab, gr_args *args
 
     for (int index = 0; index < slab->operands; index++) {
         const gr_operand *operand = &slab->operand[index];
+        args->slab.operand[index].is_missing = operand->is_missing;
         if (operand->place != GR_ON_DEVICE)
             continue;
         args->slab.operand[index] = (gr_kernel_operand){

@@ -21,13 +21,6 @@ typedef struct {
     int pieces, pieces_in_use;
 } computed_job;
 
-bool gr_has_terms(const gr_job *job) {
-    for (int input = GR_FIRST_INPUT; input < job->operands; input++)
-        if (job->operand[input].terms)
-            return true;
-    return false;
-}
-
 bool gr_has_host_source(const gr_terms *terms) {
     for (int s = 0; terms && s < terms->sources; s++)
         if (terms->source[s].place == GR_ON_HOST)

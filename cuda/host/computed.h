@@ -9,7 +9,6 @@
 typedef bool gr_slab_runner(gr_device *device, const gr_job *job, const gr_cut *cut,
                             gr_error *error);
 
-bool gr_has_terms(const gr_job *job);
 bool gr_has_host_source(const gr_terms *terms); // which may be NULL
 bool gr_has_host_sources(const gr_job *job);
 

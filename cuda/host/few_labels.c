@@ -52,7 +52,7 @@ static gr_type kernel_type(const gr_job *job) {
 
 double gr_few_labels_cost(const gr_device *device, const gr_job *job) {
     const int64_t labels = gr_space_size(&job->reduced);
-    if (labels > MOST_LABELS || gr_scatter_format_of(&job->recipe).sums > 1 ||
+    if (labels > MOST_LABELS || job->fuses || gr_scatter_format_of(&job->recipe).sums > 1 ||
         gr_has_edges(&job->groups.spec.edges) || gr_plans_as_large())
         return INFINITY;
     const grid all = grid_for(device, job);

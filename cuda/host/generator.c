@@ -51,17 +51,35 @@ static bool has_quick_form(uint32_t code) {
     }
 }
 
+static bool is_division(uint32_t code) {
+    return code == GR_INSTRUCTION_divide_f32 || code == GR_INSTRUCTION_divide_into_f32 ||
+           code == GR_INSTRUCTION_divide_f64 || code == GR_INSTRUCTION_divide_into_f64;
+}
+
+static bool rounds_to_16_bits(uint32_t code) {
+    return code == GR_INSTRUCTION_to_float16_f32 || code == GR_INSTRUCTION_to_bfloat16_f32;
+}
+
+// A quotient of 16-bit floats has a form of its own, which needs no checks.
 bool gr_has_quick_forms(const gr_kernel_key *key) {
-    for (int at = 0; at < key->start[GR_MOST_INPUTS]; at++)
-        if (has_quick_form(gr_decode_instruction(key->word[at]).code))
+    const int words = key->start[GR_MOST_INPUTS];
+    for (int at = 0; at < words;) {
+        const uint32_t code = gr_decode_instruction(key->word[at]).code;
+        at += gr_words_of_instruction(key->word[at]);
+        const bool is_narrow =
+            at < words && rounds_to_16_bits(gr_decode_instruction(key->word[at]).code);
+        if (has_quick_form(code) && !(is_division(code) && is_narrow))
             return true;
+    }
     return false;
 }
 
-int gr_copy_programs(const gr_term_sources *terms, const uint32_t *word, gr_kernel_key *key) {
+int gr_copy_programs(const gr_job *slab, const gr_term_sources *terms, const uint32_t *word,
+                     gr_kernel_key *key) {
     for (int i = 0; i <= GR_MOST_INPUTS; i++)
         key->start[i] = terms->start[i];
-    key->missing = terms->missing;
+    for (int mask = GR_FIRST_LISTED; mask < slab->operands; mask++)
+        key->missing |= slab->operand[mask].is_missing << mask;
     const int words = key->start[GR_MOST_INPUTS];
     memset(key->word, 0, (size_t)words * sizeof *word);
     int cost = 0;
@@ -122,9 +140,12 @@ static void put_operation(writer *self, gr_instruction instruction) {
     default:
         put(self, "a = bits_of(");
         if (has_quick_form(code))
-            put(self, "QUICK ? quick_%s_%s(%s, inputs.is_sure) : ",
+            put(self, "QUICK ? quick_%s_%s(%s, checks) : ",
                 divides_by_root ? "root_into" : rows[code].name, type, operands);
-        put(self, "gr_instruction_%s_%s(%s));", rows[code].name, type, operands);
+        if (is_division(code))
+            put(self, "%s_sparing_zero(%s));", rows[code].name, operands);
+        else
+            put(self, "gr_instruction_%s_%s(%s));", rows[code].name, type, operands);
     }
 }
 
@@ -139,10 +160,6 @@ static const char *narrow_type_of(uint32_t code) {
     case GR_INSTRUCTION_unpack_bfloat16_u32: return "GR_BFLOAT16";
     default: return NULL;
     }
-}
-
-static bool rounds_to_16_bits(uint32_t code) {
-    return code == GR_INSTRUCTION_to_float16_f32 || code == GR_INSTRUCTION_to_bfloat16_f32;
 }
 
 static void put_conversion(writer *self, uint32_t code) {
@@ -164,7 +181,7 @@ static bool has_narrow_twin(const writer *self, gr_instruction instruction, uint
     const bool has_operand = self->b_is_narrow || instruction.fetch == GR_FETCH_CONSTANT_32;
     const bool is_binary = code == GR_INSTRUCTION_add_f32 || code == GR_INSTRUCTION_multiply_f32 ||
                            code == GR_INSTRUCTION_subtract_f32 ||
-                           code == GR_INSTRUCTION_subtract_from_f32;
+                           code == GR_INSTRUCTION_subtract_from_f32 || is_division(code);
     return self->a_is_narrow && rounds_to_16_bits(next_code) && instruction.keep == 0 &&
            !instruction.swaps && (is_binary ? has_operand : code == GR_INSTRUCTION_square_f32);
 }
@@ -196,10 +213,14 @@ static void put_program(writer *self, int input) {
         }
         put(self, "\n");
     }
-    if (GR_FIRST_INPUT + input >= GR_FIRST_LISTED)
-        put(self, "inputs.keep &= (uint32_t)a %s 0;\n", key->missing >> input & 1 ? "==" : "!=");
+    const int operand = GR_FIRST_INPUT + input;
+    if (operand >= GR_FIRST_LISTED)
+        put(self, "inputs.keep &= (uint32_t)a %s 0;\n", key->missing >> operand & 1 ? "==" : "!=");
     else
-        put(self, "inputs.%c = a;\n", input == 0 ? 'x' : 'y');
+        put(self, "inputs.%s = a;\n",
+            operand == GR_VALUES   ? "x"
+            : operand == GR_LABELS ? "label"
+                                   : "y");
 }
 
 static void put_form(writer *self) {
@@ -212,8 +233,13 @@ static void put_form(writer *self) {
 }
 
 char *gr_generate_source(const gr_kernel_key *key) {
-    static const char *const walks[] = {
-        [GR_EVALUATION] = "evaluation", [GR_REDUCTION] = "reduction", [GR_GROUPING] = "grouping"};
+    static const struct {
+        const char *header, *args;
+    } walks[GR_WALKS] = {[GR_EVALUATION] = {"evaluation", "evaluate"},
+                         [GR_REDUCTION] = {"reduction", "fused"},
+                         [GR_GROUPING] = {"grouping", "fused"},
+                         [GR_SCATTERING] = {"scattering", "fused_scatter"},
+                         [GR_GATHERING] = {"gathering", "fused"}};
     const int words = key->start[GR_MOST_INPUTS];
     writer self = {.key = key, .room = OTHER_BYTES + (size_t)words * BYTES_PER_WORD};
     if (!(self.text = malloc(self.room)))
@@ -222,22 +248,23 @@ char *gr_generate_source(const gr_kernel_key *key) {
         self.reads_signs |=
             gr_decode_instruction(key->word[at]).code == GR_INSTRUCTION_copysign_f32;
 
-    put(&self, "#include \"device/compiled/%s.cuh\"\nstruct Formula {\n", walks[key->form.walk]);
+    put(&self, "#include \"device/compiled/%s.cuh\"\nstruct Formula {\n",
+        walks[key->form.walk].header);
     put_form(&self);
     put(&self,
         "static constexpr bool HAS_SECOND = %d;\n"
         "template <bool QUICK>\n"
-        "GR_INLINE Inputs compute(const uint32_t *word, const uint64_t *source) {\n"
+        "GR_INLINE Inputs compute(const uint32_t *word, const uint64_t *source, Checks &checks) {\n"
         "Inputs inputs;\n"
         "uint64_t a = 0, b = 0, temporary[GR_MOST_TEMPORARIES];\n"
         "bool holds = false;\n",
-        key->start[1] < key->start[GR_FIRST_LISTED - GR_FIRST_INPUT]);
+        key->start[1] < key->start[GR_LABELS - GR_FIRST_INPUT]);
     for (int input = 0; input < GR_MOST_INPUTS; input++)
         if (key->start[input] < key->start[input + 1])
             put_program(&self, input);
     put(&self,
         "return inputs;\n}\n};\n"
-        "GR_KERNEL_OF(gr_%s_args, " GR_COMPILED_NAME ", %d) { walk<Formula>(args); }\n",
-        key->form.walk == GR_EVALUATION ? "evaluate" : "fused", key->form.blocks);
+        "GR_KERNEL_WITH(%d, gr_%s_args, " GR_COMPILED_NAME ", %d) { walk<Formula>(args); }\n",
+        gr_threads_of(&key->form), walks[key->form.walk].args, key->form.blocks);
     return self.text;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "form.h"
+#include "plan/job.h"
 
 #define GR_COMPILED_NAME "gr_compiled"
 
@@ -10,8 +11,9 @@
 typedef struct {
     int32_t ordinal, architecture;
     gr_form form;
-    int32_t start[GR_MOST_INPUTS + 1], missing; // as in gr_term_sources
-    uint32_t word[GR_PROGRAM_WORDS];            // with zeros for the constants
+    int32_t start[GR_MOST_INPUTS + 1]; // as in gr_term_sources
+    int32_t missing; // a bit for each operand that marks the elements that do not count
+    uint32_t word[GR_PROGRAM_WORDS]; // with zeros for the constants
 } gr_kernel_key;
 
 static inline size_t gr_key_bytes(const gr_kernel_key *key) {
@@ -19,7 +21,8 @@ static inline size_t gr_key_bytes(const gr_kernel_key *key) {
 }
 
 // Copies the programs to the key, and returns about how many machine instructions a term takes.
-int gr_copy_programs(const gr_term_sources *terms, const uint32_t *word, gr_kernel_key *key);
+int gr_copy_programs(const gr_job *slab, const gr_term_sources *terms, const uint32_t *word,
+                     gr_kernel_key *key);
 
 // Whether some instruction has a form in device/compiled/quick.cuh.
 bool gr_has_quick_forms(const gr_kernel_key *key);

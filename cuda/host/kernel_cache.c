@@ -34,6 +34,7 @@ static uint64_t hashes[MOST_KERNELS];
 static entry *entries[MOST_KERNELS];
 static int entry_count, compiled_count; // the entries between the two are the queue
 static bool has_thread;
+static atomic_bool lacks_thread; // there is a queue and no thread; it is read without the lock
 // A key that is not yet hot has only a counter, which another may take over.
 static struct {
     uint64_t hash;
@@ -98,8 +99,10 @@ static void *compile_queue(GR_UNUSED void *nothing) {
     return NULL;
 }
 
-// Signals are left to the program's own threads.
+// The lock must be held. Signals are left to the program's own threads.
 static bool start_thread(void) {
+    if (!lacks_thread)
+        return true;
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0)
         return false;
@@ -113,7 +116,16 @@ static bool start_thread(void) {
     has_thread = pthread_create(&thread, &attributes, compile_queue, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    lacks_thread = !has_thread;
     return has_thread;
+}
+
+void gr_start_compiling(void) {
+    if (!atomic_load_explicit(&lacks_thread, memory_order_relaxed))
+        return;
+    pthread_mutex_lock(&lock);
+    start_thread(); // after a failure, the next call tries again
+    pthread_mutex_unlock(&lock);
 }
 
 // This is FNV-1a, on words.
@@ -151,13 +163,13 @@ static entry *add(const gr_kernel_key *key, uint64_t hash, gr_error *why_not) {
         return NULL;
     }
     entry *added = calloc(1, sizeof *added);
-    if (!added || !(has_thread || start_thread())) {
-        free(added);
-        gr_describe_error(why_not, GR_MEMORY_ERROR, "there was no memory or thread to compile it");
+    if (!added) {
+        gr_describe_error(why_not, GR_MEMORY_ERROR, "there was no memory to compile it");
         return NULL;
     }
     memcpy(&added->key, key, gr_key_bytes(key));
     hashes[entry_count] = hash;
+    lacks_thread = !has_thread;
     return entries[entry_count++] = added;
 }
 
@@ -181,11 +193,7 @@ static bool wait_for(const entry *self, const gr_job *slab, gr_error *error) {
 static void load(const gr_device *device, entry *self) {
     self->stage = LOADING;
     pthread_mutex_unlock(&lock);
-    const gr_form *form = &self->key.form;
-    self->kernel = (gr_kernel){.name = GR_COMPILED_NAME,
-                               .threads = GR_BLOCK,
-                               .shared_bytes = form->shared_bytes,
-                               .is_fused = form->walk != GR_EVALUATION};
+    self->kernel = (gr_kernel){.name = GR_COMPILED_NAME, .form = &self->key.form};
     const bool ok = gr_load_compiled(device, self->image, &self->kernel, &self->failure);
     pthread_mutex_lock(&lock);
     advance(self, ok ? READY : FAILED);
@@ -209,7 +217,7 @@ bool gr_look_up_kernel(gr_device *device, const gr_job *slab, const gr_kernel_ke
         self = add(key, hash, &found->why_not);
         why_not = NULL;
     }
-    const bool ok = !self || !waits || wait_for(self, slab, error);
+    const bool ok = !self || !waits || !start_thread() || wait_for(self, slab, error);
     if (ok && self && self->stage == COMPILED && may_load(slab))
         load(device, self);
     if (self && self->stage == READY)

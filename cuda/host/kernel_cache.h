@@ -13,6 +13,10 @@ typedef struct {
     gr_error why_not;
 } gr_lookup;
 
+// Starts on the keys that have got hot. Making a thread takes a while, so a call does this once its
+// kernels are queued.
+void gr_start_compiling(void);
+
 // Counts the slab as a use of the key. It fails only if the caller interrupts a wait.
 bool gr_look_up_kernel(gr_device *device, const gr_job *slab, const gr_kernel_key *key,
                        gr_lookup *found, gr_error *error);

@@ -6,8 +6,9 @@
 #define GR_TYPED .per_reducer = true, .per_type = true
 #define GR_FIRST_PASS reducer, GR_TYPED, .shared = TOTALS
 #define GR_LATER_STAGE .per_reducer = true, .waits = true
-#define GR_SCATTERING .per_type = true, .waits = true, .is_wide = true
+#define GR_ADDS_TO_SLOTS .per_type = true, .waits = true, .is_wide = true
 #define GR_INTERPRETS .temporary_bytes = GR_TEMPORARY_BYTES
+#define GR_INTERPRETS_FEW .temporary_bytes = GR_FEW_TEMPORARY_BYTES
 #define GR_FUSED .is_fused = true, .shared = TOTALS
 
 #define GR_KERNEL_TABLE(X)                                                                         \
@@ -29,8 +30,7 @@
     X(EVALUATE, evaluate, evaluate, .per_type = true, GR_INTERPRETS)                               \
     X(FUSED_32BIT, fused_32bit, fused_32bit, GR_FUSED, GR_INTERPRETS)                              \
     X(FUSED_64BIT, fused_64bit, fused_64bit, GR_FUSED, GR_INTERPRETS)                              \
-    X(EXACT_TERMS, exact_terms, exact_terms, GR_LATER_STAGE, GR_FUSED,                             \
-      .temporary_bytes = GR_FEW_TEMPORARY_BYTES)                                                   \
+    X(EXACT_TERMS, exact_terms, exact_terms, GR_LATER_STAGE, GR_FUSED, GR_INTERPRETS_FEW)          \
                                                                                                    \
     X(GROUP_COUNTS, group_counts, groups, .per_type = true, .shared = CACHE_OF_GROUPS)             \
     X(GROUP_EXTREMES, group_extremes, groups, .per_type = true, .shared = CACHE_OF_GROUPS)         \
@@ -48,15 +48,16 @@
     X(SEGMENT_ELEMENTS, segment_elements, segment_walks, GR_TYPED)                                 \
     X(SEGMENT_ENDS, segment_elements_ends, segment_walks, )                                        \
     X(COMBINE_PARTS, combine_parts, segment_stages, GR_LATER_STAGE)                                \
-    X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, .shared = TOTALS)            \
+    X(EXACT_SEGMENTS, exact_segments, segment_stages, GR_LATER_STAGE, GR_FUSED, GR_INTERPRETS_FEW) \
                                                                                                    \
     X(SCATTER_FEW_LABELS, scatter_few_labels, few_labels, .per_type = true, .is_wide = true)       \
     X(CLEAR_SCATTER, clear_scatter, scatter, .waits = true)                                        \
-    X(SCATTER_VALUES, scatter_values, scatter, GR_SCATTERING)                                      \
-    X(SCATTER_PRODUCTS, scatter_products, scatter, GR_SCATTERING)                                  \
+    X(SCATTER_VALUES, scatter_values, scatter, GR_ADDS_TO_SLOTS)                                   \
+    X(SCATTER_PRODUCTS, scatter_products, scatter, GR_ADDS_TO_SLOTS)                               \
     X(ROUND_SCATTERED_ONE, round_scattered_one, scatter, .waits = true)                            \
     X(ROUND_SCATTERED_TWO, round_scattered_two, scatter, .waits = true)                            \
-    X(EXACT_SCATTER, exact_scatter, exact_scatter, .waits = true, .shared = CACHE_OF_GROUPS)       \
+    X(EXACT_SCATTER, exact_scatter, exact_scatter, .waits = true, .shared = CACHE_OF_GROUPS,       \
+      GR_INTERPRETS_FEW)                                                                           \
                                                                                                    \
     X(REAL_SCAN, scan, scan, .per_type = true)                                                     \
     X(INTEGER_SCAN, scan_integers, scan, )                                                         \

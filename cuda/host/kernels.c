@@ -145,30 +145,37 @@ static bool count_resident_blocks(const gr_device *device, gr_kernel *kernel, gr
     return ok;
 }
 
+// The kernel has its name and its shared memory.
+static bool find_in_module(const gr_device *device, CUmodule module, const kernel_row *row,
+                           gr_kernel *kernel, gr_error *error) {
+    int compiled_for = 0;
+    kernel->threads = row->is_wide ? GR_WIDE_BLOCK : GR_BLOCK;
+    kernel->is_fused = row->is_fused;
+    if (!GR_CU(error, ModuleGetFunction, &kernel->function, module, kernel->name) ||
+        !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
+               kernel->function) ||
+        ((row->temporary_bytes > 0 || row->is_wide || row->asks_for_shared) &&
+         !GR_CU(error, FuncSetAttribute, kernel->function,
+                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device->most_shared_bytes)))
+        return false;
+    kernel->can_start_early = compiled_for >= 90;
+    kernel->starts_early = kernel->can_start_early && row->waits;
+    return count_resident_blocks(device, kernel, error);
+}
+
 // Returns NULL after a failure.
 static const gr_kernel *load(const gr_device *device, const kernel_row *row, gr_type type,
                              const gr_job *slab, gr_error *error) {
     loaded_code *code = &loaded[device->ordinal];
     const image home = row->home == IMAGE_reducer ? reducers[slab->recipe.reducer].home : row->home;
-    gr_kernel kernel = {.shared_bytes = shared_bytes(device, row->shared, slab),
-                        .threads = row->is_wide ? GR_WIDE_BLOCK : GR_BLOCK,
-                        .is_fused = row->is_fused};
+    gr_kernel kernel = {.shared_bytes = shared_bytes(device, row->shared, slab)};
     name_kernel(row, &slab->recipe, type, &kernel);
-    int compiled_for = 0;
     if (!(code->modules[home] || load_module(device, home, &code->modules[home], error)) ||
-        !GR_CU(error, ModuleGetFunction, &kernel.function, code->modules[home], kernel.name) ||
-        !GR_CU(error, FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
-               kernel.function) ||
-        ((row->temporary_bytes > 0 || row->is_wide || row->asks_for_shared) &&
-         !GR_CU(error, FuncSetAttribute, kernel.function,
-                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device->most_shared_bytes)) ||
-        !count_resident_blocks(device, &kernel, error)) {
+        !find_in_module(device, code->modules[home], row, &kernel, error)) {
         abandon_module(code, home);
         return NULL;
     }
     code->in_use[home] = true;
-    kernel.can_start_early = compiled_for >= 90;
-    kernel.starts_early = kernel.can_start_early && row->waits;
     gr_kernel *kept = malloc(sizeof kernel);
     if (kept)
         *kept = kernel;
@@ -206,8 +213,12 @@ bool gr_load_compiled(const gr_device *device, const void *image, gr_kernel *ker
     CUmodule module = NULL;
     if (!GR_CU(error, ModuleLoadData, &module, image))
         return false;
-    if (GR_CU(error, ModuleGetFunction, &kernel->function, module, kernel->name) &&
-        count_resident_blocks(device, kernel, error))
+    const int walk = kernel->form->walk;
+    const kernel_row row = {.waits = walk == GR_SCATTERING,
+                            .is_fused = walk != GR_EVALUATION,
+                            .is_wide = gr_threads_of(kernel->form) == GR_WIDE_BLOCK};
+    kernel->shared_bytes = kernel->form->shared_bytes;
+    if (find_in_module(device, module, &row, kernel, error))
         return true;
     gr_cu.ModuleUnload(module);
     return false;

@@ -1,9 +1,9 @@
 // Finds the kernels by number, loads each at its first use, and launches them.
 #pragma once
 
+#include "form.h"
 #include "host/device.h"
 #include "host/kernel_table.h"
-#include "kernel_args.h"
 #include "reducers/table.h"
 
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
     bool can_start_early;      // its code has the instruction that waits for the kernel before it
     bool starts_early;         // it uses that before it reads anything
     bool is_fused;             // its argument is a gr_fused_args
+    const gr_form *form;       // NULL unless it is compiled
 } gr_kernel;
 
 // Fails unless this build has code for the device, whose context must be current.
@@ -27,7 +28,7 @@ bool gr_spills_temporaries(const gr_device *device, const gr_job *slab);
 bool gr_load_kernel(gr_device *device, gr_kernel_id id, gr_type type, const gr_job *slab,
                     gr_kernel *kernel, gr_error *error);
 
-// Loads an image that was compiled as the program ran. The kernel has its name and its sizes.
+// Loads an image that was compiled as the program ran. The kernel has its name and its form.
 bool gr_load_compiled(const gr_device *device, const void *image, gr_kernel *kernel,
                       gr_error *error);
 

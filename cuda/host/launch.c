@@ -3,7 +3,6 @@
 #include "host/launch.h"
 
 #include "host/arguments.h"
-#include "host/computed.h"
 #include "host/fold.h"
 #include "host/launch_config.h"
 #include "host/tasks.h"
@@ -22,7 +21,7 @@ static bool launch_spread(const gr_launcher *self, const gr_kernel *kernel, int6
     if (!kernel->is_fused)
         return gr_queue(self, kernel, tiles, splits, args);
     gr_fused_args fused = {.reduction = *args, .spread = *spread};
-    gr_describe_fusion(self->slab, &fused);
+    gr_describe_fusion(self->device, self->slab, &fused);
     return gr_queue(self, kernel, tiles, splits, &fused);
 }
 

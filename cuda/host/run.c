@@ -97,6 +97,19 @@ GR_NOINLINE bool try_compiled(const gr_launcher *self, bool launches, gr_lookup 
     return gr_launch_compiled(self, &plan);
 }
 
+static bool find_fused_kernel(gr_backend *backend, const gr_job *job, const void **kernel,
+                              gr_error *why_not, gr_error *error) {
+    const gpu_backend *self = (gpu_backend *)backend;
+    gr_lookup found = {0};
+    if (self->why_interpreted)
+        gr_describe_error(&found.why_not, GR_VALUE_ERROR, "%s", self->why_interpreted);
+    else if (!try_compiled(&(gr_launcher){self->device, job, error}, false, &found))
+        return false;
+    *kernel = found.kernel;
+    *why_not = found.why_not;
+    return true;
+}
+
 // The interpreter may have to cut the slab further, and so to go through states.
 static bool interpret(gr_device *device, const gr_job *slab, const char *why, gr_error *error) {
     return hand_to_driver(device, slab, slab->task == GR_REDUCE ? gr_drive_reduction : gr_run_slabs,
@@ -269,6 +282,7 @@ static bool hand_to_driver(gr_device *device, const gr_job *job, gr_driver *driv
                                    .mark_flag = gr_gpu_mark_flag,
                                    .close_flag = gr_gpu_close_flag,
                                    .scatter_cost = scatter_cost,
+                                   .find_fused_kernel = find_fused_kernel,
                                    .scan_part = scan_part,
                                    .selection_plan = selection_plan},
                        .device = device,
@@ -364,5 +378,6 @@ bool gr_gpu_run(const gr_job *job, int ordinal, const gr_streams *owners, gr_dri
     bool ok = job->report ? hand_to_driver(guard.device, &working, drive, NULL, error)
                           : run_in_order(guard.device, &working, owners, drive, error);
     gr_leave_device(&guard);
+    gr_start_compiling();
     return ok;
 }

@@ -4,10 +4,10 @@
 #include "host/arguments.h"
 #include "host/gpu.h"
 #include "host/tasks.h"
+#include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/flag.h"
 #include "plan/plan.h"
-#include "scatter_args.h"
 
 enum {
     MOST_COPY_BITS = 3,
@@ -15,6 +15,7 @@ enum {
     LITTLE_SHARED_BYTES = 60 << 10,
     // A block counts the terms that it cuts in fewer bits than this.
     MOST_BLOCK_ELEMENTS = 1 << 27,
+    MOST_FUSED_COLUMNS = 1 << 16, // whose slots for one group are then a small table
     WORD = sizeof(double),
 };
 
@@ -52,13 +53,16 @@ typedef struct {
     double picoseconds;
 } passes;
 
-// A pass takes at most about `slots`. It is cut between columns if that wastes no sectors.
+// A pass takes at most about `slots`. It is cut between columns if that wastes no sectors, unless a
+// compiled kernel has been made for all of them.
 static passes cut_passes(const gr_device *device, const gr_job *job, int64_t slots) {
     const gr_scatter_format format = gr_scatter_format_of(&job->recipe);
     const int64_t size = job->groups.spec.size;
     const int64_t rows = gr_space_size(&job->reduced);
     const int64_t all_columns = gr_space_size(&job->kept);
-    const int64_t fewest = gr_walks_rows(job) ? 1 : SECTOR_BYTES / job->operand[GR_VALUES].size;
+    const int64_t fewest = job->fuses           ? all_columns
+                           : gr_walks_rows(job) ? 1
+                                                : SECTOR_BYTES / job->operand[GR_VALUES].size;
     const int64_t most = gr_min(gr_max(slots / size, fewest), GR_SLAB_ELEMENTS / rows);
     const int64_t sections = gr_ceil_div(all_columns, most);
     const int64_t columns = gr_ceil_div(all_columns, sections);
@@ -77,9 +81,9 @@ static passes cut_passes(const gr_device *device, const gr_job *job, int64_t slo
         busy_words * (holds_all ? fmin(elements, count * taken * device->processors) : elements);
     // Neighbouring columns share a sector, and so a request.
     const double together = gr_walks_rows(job) ? 1 : fmin((double)columns + 1, 6) / 2;
+    const bool is_typed = job->fuses ? all_columns == 1 : kernel_type(job) != GR_TYPES;
     const double work = (gr_has_slow_float64(device) ? GR_SLOW_FLOAT64_FACTOR : 1) * elements *
-                        ((double)windows * (kernel_type(job) == GR_TYPES ? GR_GENERIC_READ_PS
-                                                                         : GR_SCATTER_READ_PS) +
+                        ((double)windows * (is_typed ? GR_SCATTER_READ_PS : GR_GENERIC_READ_PS) +
                          (holds_all ? (double)windows * format.sums * GR_FIXED_SUM_PS : 0));
     // Only the first pass clears the levels that are not busy.
     const double words = taken * (count * (busy_words + 1) + format.words - busy_words);
@@ -106,9 +110,12 @@ static double cost_of(passes all) {
 }
 
 double gr_gpu_scatter_cost(const gr_device *device, const gr_job *job) {
-    return job->kept.ndim <= GR_KERNEL_DIMS
-               ? fmin(cost_of(plan_passes(device, job)), gr_few_labels_cost(device, job))
-               : INFINITY;
+    const int64_t columns = gr_space_size(&job->kept);
+    if (job->kept.ndim > GR_KERNEL_DIMS ||
+        (job->fuses && (columns > MOST_FUSED_COLUMNS ||
+                        columns * gr_space_size(&job->reduced) > GR_SLAB_ELEMENTS)))
+        return INFINITY;
+    return fmin(cost_of(plan_passes(device, job)), gr_few_labels_cost(device, job));
 }
 
 // The slots of the exact pass are whole states, behind the cache that tables of groups have.
@@ -168,14 +175,22 @@ static bool queue_per_slot(const gr_launcher *self, gr_kernel_id id, int64_t wor
         args);
 }
 
-static bool queue_pass(const gr_launcher *self, gr_scatter_args *args) {
+static bool load_adding(const gr_launcher *self, bool has_products, gr_kernel *kernel) {
+    if (!self->slab->fuses)
+        return gr_load(self, has_products ? GR_SCATTER_PRODUCTS_KERNEL : GR_SCATTER_VALUES_KERNEL,
+                       kernel_type(self->slab), kernel);
+    *kernel = *(const gr_kernel *)self->slab->fused_kernel;
+    return true;
+}
+
+// The kernels that need no formula take only the start of `fused`.
+static bool queue_pass(const gr_launcher *self, gr_fused_scatter_args *fused) {
+    gr_scatter_args *args = &fused->scatter;
     // Loading a kernel takes memory, so the last one is loaded before any result is written.
     gr_kernel exact;
     gr_kernel adding;
     if (!gr_load(self, GR_EXACT_SCATTER_KERNEL, GR_TYPES, &exact) ||
-        !gr_load(self,
-                 args->format.has_products ? GR_SCATTER_PRODUCTS_KERNEL : GR_SCATTER_VALUES_KERNEL,
-                 kernel_type(self->slab), &adding))
+        !load_adding(self, args->format.has_products, &adding))
         return false;
     adding.shared_bytes = (int)lay_out_entries(self->device, args);
     const int64_t share = gr_max(gr_ceil_div(args->elements, self->device->processors),
@@ -185,7 +200,8 @@ static bool queue_pass(const gr_launcher *self, gr_scatter_args *args) {
     const bool has_two = args->format.sums == 2;
     const bool checks = args->reduction.groups.spec.raises && !self->slab->report;
     const int64_t rows = args->reduction.slab.reduced.size;
-    args->checks_early = checks && rows <= GR_MOST_EARLY_LABELS;
+    args->checks_early =
+        checks && rows <= GR_MOST_EARLY_LABELS && !self->slab->operand[GR_LABELS].terms;
     return queue_per_slot(self, GR_CLEAR_SCATTER_KERNEL,
                           gr_max(args->plane, args->checks_early * rows), args) &&
            (!args->checks_early || gr_gpu_mark_flag(self->slab->bad_label, self->error)) &&
@@ -214,32 +230,36 @@ bool gr_launch_scatter(const gr_launcher *launcher) {
                        (long long)count);
 
     // Two records of progress take turns, since each pass reads that of the one before.
-    gr_scatter_args args = {.format = gr_scatter_format_of(&job.recipe)};
-    args.plane = (uint32_t)(gr_ceil_div(all.columns * all.window, GR_WARP) * GR_WARP);
-    const int64_t table_bytes = (int64_t)args.plane * args.format.words * WORD;
-    const int64_t states = gr_min(args.plane, GR_STATE_BUDGET / gr_state_bytes(&job.recipe));
+    gr_fused_scatter_args fused = {.scatter.format = gr_scatter_format_of(&job.recipe)};
+    gr_scatter_args *args = &fused.scatter;
+    if (job.fuses)
+        gr_describe_formula(self->device, &job, &fused.formula);
+    args->plane = (uint32_t)(gr_ceil_div(all.columns * all.window, GR_WARP) * GR_WARP);
+    const int64_t table_bytes = (int64_t)args->plane * args->format.words * WORD;
+    const int64_t states = gr_min(args->plane, GR_STATE_BUDGET / gr_state_bytes(&job.recipe));
     const int64_t state_bytes = states * gr_state_bytes(&job.recipe);
     gr_scratch scratch;
     if (!gr_take_launch_scratch(self,
-                                table_bytes + state_bytes + 2 * (int64_t)sizeof *args.progress,
+                                table_bytes + state_bytes + 2 * (int64_t)sizeof *args->progress,
                                 "the sums, and the exact pass", &scratch))
         return false;
     char *memory = job.report ? NULL : scratch.memory;
-    args.table = (double *)memory;
+    args->table = (double *)memory;
     bool ok = true;
     for (int64_t index = 0; ok && index < (job.report ? 1 : count); index++) {
         GR_SLAB(section, &job, &sections, index % sections.slabs);
         const int64_t first = index / sections.slabs * all.window;
-        gr_describe_slab(self->device, &section, &args.reduction);
-        aim_at_window(&section, first, gr_min(all.window, size - first), &args);
-        lay_out_states(self->device, states, &args.reduction);
-        args.reduction.groups.spec.raises &= index == 0; // which reads every label
-        args.earlier = args.progress;
+        gr_describe_slab(self->device, &section, &args->reduction);
+        aim_at_window(&section, first, gr_min(all.window, size - first), args);
+        lay_out_states(self->device, states, &args->reduction);
+        args->reduction.groups.spec.raises &= index == 0; // which reads every label
+        args->earlier = args->progress;
         if (memory) {
-            args.reduction.groups.table.start = (int64_t *)(memory + table_bytes);
-            args.progress = (gr_scatter_progress *)(memory + table_bytes + state_bytes) + index % 2;
+            args->reduction.groups.table.start = (int64_t *)(memory + table_bytes);
+            args->progress =
+                (gr_scatter_progress *)(memory + table_bytes + state_bytes) + index % 2;
         }
-        ok = queue_pass(self, &args);
+        ok = queue_pass(self, &fused);
     }
     gr_return_launch_scratch(self, &scratch);
     return ok;

@@ -3,6 +3,7 @@
 #include "host/arguments.h"
 #include "host/packs.h"
 #include "host/tasks.h"
+#include "host/terms.h"
 #include "host/tuning.h"
 #include "plan/plan.h"
 #include "reducers/state.h"
@@ -89,6 +90,20 @@ static int pack_of(const gr_job *job) {
                    job->kept.ndim > 1
                ? pack
                : 1;
+}
+
+// The masks and the weights may yet be replaced by dense copies, or dropped.
+int gr_widest_pack_of_members(const gr_job *job) {
+    const gr_dim *run = &job->kept.dim[0];
+    const int pack = gr_column_pack(job);
+    if (kernel_type(job) == GR_TYPES)
+        return 0;
+    bool can_load = suits_packs(job);
+    for (int input = GR_VALUES + 1; input < job->operands; input++)
+        can_load &= run->stride[input] == 0 ||
+                    (!job->operand[input].terms && run->stride[input] == job->operand[input].size &&
+                     gr_phase_differences(job, run, input, -1) % (uint64_t)pack == 0);
+    return can_load ? pack : 1;
 }
 
 static bool can_store_packs(const gr_job *job, int pack) {
@@ -195,7 +210,10 @@ static bool queue_stage(const gr_launcher *self, gr_kernel_id stage, int64_t blo
            gr_queue(self, &kernel, gr_min(blocks, kernel.resident_blocks), 1, args);
 }
 
-static bool queue_kernels(const gr_launcher *self, gr_kernel *walk, int pack, gr_args *args) {
+// The kernels that need no formula take only the start of `fused`.
+static bool queue_kernels(const gr_launcher *self, gr_kernel *walk, int pack,
+                          gr_fused_args *fused) {
+    gr_args *args = &fused->reduction;
     gr_segment_args *segments = &args->segments;
     const int64_t blocks =
         gr_ceil_div(args->slab.kept.size / pack, (int64_t)segments->lanes * WARPS);
@@ -235,39 +253,46 @@ bool gr_launch_segments(const gr_launcher *self) {
     GR_COPY_JOB(job, self->slab);
     job.kept.ndim -= columns == 1;
     gr_add_dim(&job.kept, lists->groups)->stride[GR_OUT] = job.group_step;
+    const gr_kernel *compiled = job.fused_kernel;
+    const gr_form *form = job.fuses ? compiled->form : NULL;
     const gr_type type = kernel_type(&job);
-    const int pack = pack_of(&job);
+    const int pack = form ? form->pack : pack_of(&job);
     gr_kernel walk;
     const gr_kernel_id id = gr_takes_an_end(job.recipe.finalizer[0]) ? GR_SEGMENT_ENDS_KERNEL
                             : pack > 1                               ? GR_SEGMENT_PACKS_KERNEL
                                                                      : GR_SEGMENT_ELEMENTS_KERNEL;
-    if (!gr_load(self, id, type, &walk))
+    if (form)
+        walk = *compiled;
+    else if (!gr_load(self, id, type, &walk))
         return false;
 
-    gr_args args;
-    gr_describe_slab(self->device, &job, &args);
-    if (type == GR_TYPES)
-        gr_raise_keys(&args);
+    gr_fused_args fused = {0};
+    gr_args *args = &fused.reduction;
+    if (form)
+        gr_describe_formula(self->device, self->slab, &fused.formula);
+    gr_describe_slab(self->device, &job, args);
+    if (form ? !form->is_typed : type == GR_TYPES)
+        gr_raise_keys(args);
     for (int input = GR_FIRST_INPUT; input < job.operands; input++)
-        args.slab.operand[input].repeats = job.kept.dim[0].stride[input] == 0;
-    args.exact.together = GR_BUNCH;
-    args.segments = (gr_segment_args){.lists = *lists,
-                                      .nothing = gr_round_nothing(&job.recipe),
-                                      .columns = gr_divisor_of(columns),
-                                      .packs = gr_divisor_of(columns / pack),
-                                      .groups = gr_divisor_of(lists->groups),
-                                      .groups_lie_inside = gr_walks_rows(self->slab),
-                                      .stores_packs = can_store_packs(&job, pack)};
-    share_work(&job, (int64_t)walk.resident_blocks * WARPS, &args.segments);
-    args.segments.shortest = shortest_walked(&job, &args.segments);
+        args->slab.operand[input].repeats = job.kept.dim[0].stride[input] == 0;
+    args->exact.together = GR_BUNCH;
+    args->segments = (gr_segment_args){.lists = *lists,
+                                       .nothing = gr_round_nothing(&job.recipe),
+                                       .columns = gr_divisor_of(columns),
+                                       .packs = gr_divisor_of(columns / pack),
+                                       .groups = gr_divisor_of(lists->groups),
+                                       .groups_lie_inside = gr_walks_rows(self->slab),
+                                       .stores_packs = can_store_packs(&job, pack)};
+    share_work(&job, (int64_t)walk.resident_blocks * WARPS, &args->segments);
+    args->segments.shortest = form ? 0 : shortest_walked(&job, &args->segments);
     int64_t cleared = 0;
     gr_scratch scratch;
-    if (!gr_take_launch_scratch(self, lay_out_scratch(&args, NULL, &cleared),
+    if (!gr_take_launch_scratch(self, lay_out_scratch(args, NULL, &cleared),
                                 "long groups and the exact pass", &scratch))
         return false;
-    lay_out_scratch(&args, self->slab->report ? NULL : scratch.memory, &cleared);
-    const bool ok =
-        gr_clear_launch_scratch(self, &scratch, cleared) && queue_kernels(self, &walk, pack, &args);
+    lay_out_scratch(args, self->slab->report ? NULL : scratch.memory, &cleared);
+    const bool ok = gr_clear_launch_scratch(self, &scratch, cleared) &&
+                    queue_kernels(self, &walk, pack, &fused);
     gr_return_launch_scratch(self, &scratch);
     return ok;
 }

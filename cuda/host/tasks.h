@@ -19,6 +19,10 @@ bool gr_launch_expansions(const gr_launcher *self); // any task of theirs
 
 double gr_few_labels_cost(const gr_device *device, const gr_job *job);
 
+// The most columns that a thread of the walk over segments can take, whatever the values' sources
+// are; or 0 if the walk is the generic one.
+int gr_widest_pack_of_members(const gr_job *job);
+
 // These are for the members of gr_backend that have their names.
 bool gr_gpu_mark_flag(gr_flag *flag, gr_error *error);
 bool gr_gpu_close_flag(gr_flag *flag, gr_error *error);

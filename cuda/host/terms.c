@@ -7,7 +7,8 @@
 
 enum { MOST_ARGUMENT_BYTES = 4096 };
 _Static_assert(sizeof(gr_evaluate_args) <= MOST_ARGUMENT_BYTES &&
-                   sizeof(gr_fused_args) <= MOST_ARGUMENT_BYTES,
+                   sizeof(gr_fused_args) <= MOST_ARGUMENT_BYTES &&
+                   sizeof(gr_fused_scatter_args) <= MOST_ARGUMENT_BYTES,
                "a kernel's argument is too large");
 
 static bool has_only_computed_values(const gr_job *job) {
@@ -183,11 +184,10 @@ int gr_join_inputs(const gr_job *slab, gr_term_sources *terms, uint32_t *word) {
         terms->extent[d] = gr_divisor_of(self.dims.dim[d] ? self.dims.dim[d]->extent : 1);
     for (int i = 0; i < GR_MOST_INPUTS; i++) {
         const int input = GR_FIRST_INPUT + i;
-        if (input < slab->operands && gr_is_in_memory(slab, input)) {
-            if (!(slab->operand[input].terms ? add_terms : add_array)(&self, slab, input))
-                return 0;
-            terms->missing |= (uint16_t)(slab->operand[input].is_missing << i);
-        }
+        if (input < slab->operands && gr_is_in_memory(slab, input) &&
+            gr_fuses_input(slab->task, input) &&
+            !(slab->operand[input].terms ? add_terms : add_array)(&self, slab, input))
+            return 0;
         terms->start[i + 1] = (uint16_t)self.words;
     }
     return self.sources;
@@ -233,12 +233,23 @@ static int count_streams(const gr_term_sources *terms) {
     return streams;
 }
 
-void gr_describe_fusion(const gr_job *slab, gr_fused_args *args) {
-    gr_join_inputs(slab, &args->terms, args->word);
-    args->temporaries_offset = (uint32_t)gr_reduction_shared_bytes(&slab->recipe);
+int gr_exact_pass_shared_bytes(const gr_device *device, const gr_job *slab) {
+    return slab->task == GR_SCATTER
+               ? 4 * (int)gr_cache_room(GR_SLOT_STATE, gr_has_little_shared_memory(device))
+               : gr_reduction_shared_bytes(&slab->recipe);
+}
+
+void gr_describe_formula(const gr_device *device, const gr_job *slab, gr_formula_args *formula) {
+    gr_join_inputs(slab, &formula->terms, formula->word);
+    formula->temporaries_offset = (uint32_t)gr_exact_pass_shared_bytes(device, slab);
+}
+
+void gr_describe_fusion(const gr_device *device, const gr_job *slab, gr_fused_args *args) {
+    gr_formula_args *formula = &args->formula;
+    gr_describe_formula(device, slab, formula);
     if (!gr_program_of(slab))
         return;
-    drop_repeated_fetches(slab, args->terms.start[1], args->word);
+    drop_repeated_fetches(slab, formula->terms.start[1], formula->word);
     args->kernel_type = gr_fused_kernel_type(slab);
-    args->prefetches = count_streams(&args->terms) <= GR_MOST_PREFETCHED_SOURCES;
+    args->prefetches = count_streams(&formula->terms) <= GR_MOST_PREFETCHED_SOURCES;
 }

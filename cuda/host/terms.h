@@ -31,6 +31,10 @@ int gr_join_inputs(const gr_job *slab, gr_term_sources *terms, uint32_t *word);
 // The array in which a GR_COPY slab stores its terms.
 gr_term_array gr_describe_out(const gr_job *slab);
 
+// The shared memory of the slab's exact pass, after which come the interpreter's temporaries.
+int gr_exact_pass_shared_bytes(const gr_device *device, const gr_job *slab);
+
 // These fill in what concerns the terms.
 void gr_describe_evaluation(const gr_job *slab, gr_evaluate_args *args);
-void gr_describe_fusion(const gr_job *slab, gr_fused_args *args);
+void gr_describe_formula(const gr_device *device, const gr_job *slab, gr_formula_args *formula);
+void gr_describe_fusion(const gr_device *device, const gr_job *slab, gr_fused_args *args);

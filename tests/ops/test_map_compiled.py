@@ -31,10 +31,9 @@ def test_random_formulas(seed):
     compiled.check(compiled.random_case(seed))
 
 
-@pytest.mark.usefixtures("table_plan")
-@pytest.mark.parametrize("seed", seeds(30, for_standin=[0]))
-def test_random_formulas_in_groups(seed):
-    compiled.check(compiled.random_group_case(seed), passes=["0"])
+@pytest.mark.parametrize("seed", seeds(60, for_standin=[0]))
+def test_random_formulas_in_groups(seed, both_plans):
+    compiled.check(compiled.random_group_case(seed, both_plans))
 
 
 @pytest.mark.hardware
@@ -79,10 +78,12 @@ def test_every_16_bit_float(function, dtype):
     ],
     ids=["divide", "divide-into", "sqrt", "by-a-root"],
 )
-def test_quotients_and_roots_of_all_pairs(function):
-    """These have a form with no branch, for operands that are far from the ends of the range."""
-    rng = bank.generator("pairs")
-    spread = (rng.uniform(-2, 2, 2**13) * 2.0 ** rng.integers(-70, 70, 2**13)).astype(f32)
+@pytest.mark.parametrize("limit", [1, 50, 57, 70])
+def test_quotients_and_roots_of_all_pairs(function, limit):
+    """These have a form with no branch. A warp keeps to it while its operands are within limits."""
+    rng, count = bank.generator("pairs"), 2**13
+    signs = rng.choice([-1, 1], count)
+    spread = (signs * 2.0 ** rng.uniform(-limit, limit, count)).astype(f32)
     below_two = (2 - np.arange(1, 65) * 2.0**-23).astype(f32)
     x = np.concatenate([spread, below_two, formulas.edge_values(f32)])
 
@@ -93,6 +94,55 @@ def test_quotients_and_roots_of_all_pairs(function):
 
     terms = formulas.mapped(GPU, differs, x[:, None], x)
     assert_same_bits(GPU(gr.count_nonzero, terms, axis=1), np.zeros(len(x), np.int64))
+
+
+@pytest.mark.hardware
+@bank.over("dtype", bank.FLOATS[:2])
+def test_every_quotient_of_16_bit_floats(dtype):
+    every = np.arange(2**16, dtype=np.uint16).view(dtype)
+
+    def differs(x, y):
+        narrow, wide = x / y, (x.astype(f64) / y.astype(f64)).astype(f32).astype(dtype)
+        # Inverting tells the zeros apart.
+        is_same = (narrow == wide) & (1 / narrow.astype(f64) == 1 / wide.astype(f64))
+        return np.where(np.isnan(wide), ~np.isnan(narrow), ~is_same)
+
+    assert GPU(gr.count_nonzero, formulas.mapped(GPU, differs, every[:, None], every)) == 0
+
+
+@pytest.mark.hardware
+@pytest.mark.parametrize("types", ["b b", "B B", "h h", "i i", "q q", "Q Q", "b i", "? h"])
+@pytest.mark.parametrize("shape", [(2, 70_001), (999, 5)], ids=str)
+def test_a_dot_of_integers(types, shape):
+    x, y = (bank.generator(code).integers(0, 10, shape).astype(code) for code in types.split())
+    terms = formulas.mapped(GPU, np.invert, x)
+    assert "formula: compiled" in compiled.explained(gr.vecdot, terms, GPU.put(y))
+    # Those of uint64 overflow.
+    assert_same_bits(GPU(gr.vecdot, terms, y), Place("cpu")(gr.vecdot, ~x, y))
+
+
+@pytest.mark.hardware
+@bank.over("dtype", [f32, f64])
+def test_quotients_of_zeros_keep_their_signs(dtype):
+    edges = formulas.edge_values(dtype)
+    for function in (lambda x, y: x / y, lambda x, y: x / (y * 1)):
+        formulas.check_terms(GPU, function, edges[:, None], edges)
+
+
+@pytest.mark.hardware
+@pytest.mark.usefixtures("both_passes")
+@pytest.mark.parametrize(
+    "function", [gr.sum, gr.nanmean, gr.var, gr.std, gr.norm, gr.vecdot, gr.max]
+)
+@bank.over("dtype", [np.dtype("float16"), f32, f64])
+def test_short_outputs_that_a_mask_leaves_empty(function, dtype):
+    x, mask = (
+        bank.make(bank.ordinary, (999, 3), dtype),
+        bank.generator("few").random((999, 3)) < 0.3,
+    )
+    second = [x] * (function is gr.vecdot)
+    found = GPU(function, formulas.mapped(GPU, np.negative, x), *second, axis=1, where=mask)
+    assert_same_bits(found, function(-x, *second, axis=1, where=mask, device="cpu"))
 
 
 @pytest.mark.hardware
@@ -155,12 +205,48 @@ def test_every_16_bit_float_finds_its_bin(dtype):
 
 
 @pytest.mark.hardware
-@pytest.mark.usefixtures("table_plan")
+@pytest.mark.usefixtures("both_plans")
 def test_a_computed_label_that_is_out_of_range():
     labels = np.arange(50_000) % 7
     labels[[30_001, 40_000]] = 11, 12
     with pytest.raises(IndexError) as on_cpu:
-        gr.group_sum(labels, gr.map(lambda k: k + 1, labels), 8, device="cpu")
+        gr.group_sum(labels / 3, gr.map(lambda k: k + 1, labels), 8, device="cpu")
     with pytest.raises(IndexError) as on_gpu:
-        GPU(gr.group_sum, labels, formulas.mapped(GPU, lambda k: k + 1, labels), 8)
+        GPU(gr.group_sum, labels / 3, formulas.mapped(GPU, lambda k: k + 1, labels), 8)
     assert str(on_gpu.value) == str(on_cpu.value)
+
+
+@pytest.mark.hardware
+@pytest.mark.parametrize("width", [1, 8])
+def test_unproved_groups_take_the_exact_pass(both_plans, width):
+    """Group 0 is long, so that the walk over segments cuts it into parts."""
+    x = bank.make(bank.ordinary, (90_000, width), f64)
+    labels = np.maximum(bank.generator("labels").integers(-3000, 3000, len(x)), 0)
+    for group in (0, 7, 2999):
+        rows = slice(4 * group, 4 * group + 4)
+        x[rows].T[:], labels[rows] = (2.0**300, 2.0**150, -(2.0**300), -(2.0**150)), group
+    x[20_000::2] *= 2.0**-200
+    terms, before = formulas.mapped(GPU, lambda x: x * 0.75, x), GPU.exact_outputs()
+    computed = formulas.mapped(GPU, lambda k: 2999 - k, 2999 - labels)
+    assert "formula: compiled" in compiled.explained(gr.group_sum, terms, computed, 3000)
+    expected = gr.group_sum(x * 0.75, labels, 3000, device="cpu")
+    assert_same_bits(GPU(gr.group_sum, terms, computed, 3000), expected)
+    assert both_plans == "table" or GPU.exact_outputs() > before
+
+
+@pytest.mark.hardware
+@pytest.mark.usefixtures("usual_launches")
+@pytest.mark.parametrize(
+    ("shape", "size", "plan"),
+    [((2**24,), 6_000_000, "scattered"), ((2**18, 256), 30_000, "walked")],
+    ids=["passes", "wide"],
+)
+def test_large_groups_are_fused_by_their_usual_plans(cupy, shape, size, plan):
+    rng = cupy.random.default_rng(0)
+    x, labels = rng.standard_normal(shape), rng.integers(0, size, shape[0])
+    terms = gr.map(lambda x: x * x - 0.5, x)
+    text = gr.explain(gr.group_sum, terms, labels, size)
+    assert plan in text
+    assert "never stored" in text
+    assert "dense copy" not in text
+    assert (gr.group_sum(terms, labels, size) == gr.group_sum(x * x - 0.5, labels, size)).all()

@@ -105,6 +105,28 @@ def test_calls_go_on_while_it_compiles_and_after_it_fails(held_compiler, monkeyp
 
 
 @pytest.mark.standin_only
+@pytest.mark.usefixtures("background")
+@pytest.mark.parametrize("both_plans", ["sort", "scatter"], indirect=True)
+def test_groups_store_their_terms_until_the_kernel_is_ready(both_plans, held_compiler, monkeypatch):
+    terms, labels = chain(4), np.arange(100) % 2
+
+    def reason(labels):
+        text = gr.explain(gr.group_sum, terms, labels, 2, device="cuda")
+        return text.partition("stored first, because ")[2].splitlines()[0]
+
+    assert reason(labels).startswith("an array is on the host")
+    labels = gr.to_device(labels)
+    assert reason(labels) == "it has not been used enough yet"
+    for _ in range(20):
+        assert gr.group_sum(terms, labels, 2).copy_to_host().tolist() == [2500, 2550]
+    assert reason(labels) == "it is being compiled"
+    held_compiler.set()
+    monkeypatch.setenv("GPUREDUCE_COMPILE", "wait")
+    # This key is the last in the queue, so the compiler is idle for the next test.
+    assert "NVRTC failed" in gr.explain(gr.group_mean, terms, labels, 2, device="cuda")
+
+
+@pytest.mark.standin_only
 def test_ctrl_c_ends_the_wait(held_compiler):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
@@ -244,9 +266,9 @@ show(1)
 ctypes.c_int.in_dll(driver, "standin_nvrtc_major").value = 12
 standin.use_compiler(driver, lambda source: standin.LIBRARY)
 show(2)
-for number in range(3000):
+for number in range(10_000):
     last = status(gr.sum, chain(number))
-    if number == 1500:
+    if number == 2000:
         before = host_bytes()
 print(last, host_bytes() - before < 18_000)
 """

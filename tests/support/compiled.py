@@ -91,48 +91,105 @@ def random_case(seed):
     )
 
 
+# Each has the shapes that the formula's arrays take in turn, and the axis of the labels.
+GROUP_LAYOUTS = {
+    "odd vector": ([(30_001,)], 0),
+    "vector": ([(30_000,)], 0),
+    "narrow rows": ([(3001, 3)], 0),
+    "rows": ([(301, 40)], 0),
+    "scaled rows": ([(701, 6), (701, 1), (6,)], 0),
+    "heads": ([(301, 3, 8), (301, 3, 1)], 0),
+    "columns": ([(5, 2001), (2001,)], 1),
+}
+
+
 class GroupCase(NamedTuple):
     function: object
     formula: formulas.Formula
-    shape: tuple
+    layout: str
     size: int
     values: object = formulas.tame
     strides: object = bank.dense
     label_type: str = "int64"
-    computes_labels: bool = False
-    where: bool = False
+    labels: str = "array"  # or "formula", "Groups", or "bags" for members that repeat
+    where: str = ""  # "formula", "rows", "array" or nothing
+    weights: str = ""  # "formula", "array" or nothing
+    in_place: bool = False
 
     def __call__(self, place, run=None):
-        arrays = self.formula.operands([self.shape], self.values)
-        arrays = [place.put(self.strides(array)) for array in arrays]
-        terms = gr.map(self.formula.function, *arrays)
-        labels = bank.generator("labels").integers(0, self.size, self.shape[0])
-        labels = place.put(labels.astype(self.label_type))
-        if self.computes_labels:
-            labels = gr.map(lambda label: self.size - 1 - label, labels)
+        shapes, axis = GROUP_LAYOUTS[self.layout]
+        arrays = [place.put(self.strides(a)) for a in self.formula.operands(shapes, self.values)]
+        terms, rng = gr.map(self.formula.function, *arrays), bank.generator("labels")
+        rows = shapes[0][axis]
         options = {"where": gr.map(lambda x: x != 1, arrays[0])} if self.where else {}
+        if self.where in ("rows", "array"):
+            shape = [
+                n if d == axis or self.where == "array" else 1 for d, n in enumerate(shapes[0])
+            ]
+            options["where"] = place.put(rng.random(shape) < 0.8)
         if self.function is gr.histogram:
             weights = gr.map(lambda x: x * np.float32(0.3), arrays[0])
-            options |= {"weights": weights} if self.computes_labels else {}
-            return (run or place)(gr.histogram, terms, self.size, (-3, 4), **options)
+            options |= {"weights": weights} if self.weights else {}
+            bins = min(self.size, 100) if terms.dtype == np.float16 else self.size
+            return (run or place)(gr.histogram, terms, bins, (-3, 4), **options)
+
+        # Squaring makes some groups long, and leaves others empty.
+        numbers = (rng.random(rows) ** 2 * self.size).astype(self.label_type)
+        labels = place.put(numbers)
+        if self.labels == "formula":
+            labels = gr.map(lambda label: self.size - 1 - label, labels)
+        elif self.labels == "Groups":
+            labels = gr.Groups(labels, self.size)
+        elif self.labels == "bags":
+            offsets = np.sort(rng.integers(0, rows + 1, self.size + 1))
+            indices = place.put(rng.integers(-1, rows + 1, rows))
+            labels = gr.Groups.from_offsets(place.put(offsets), indices, mode="drop")
+        if self.weights and self.function in (gr.group_sum, gr.group_mean):
+            weights = place.put(formulas.tame(rng, rows, terms.dtype))
+            options["weights"] = gr.map(np.abs, weights) if self.weights == "formula" else weights
+        if self.function is gr.group_sum and self.in_place and terms.dtype.kind not in "biu":
+            options["initial"] = 0.3
+        if self.function in (gr.group_min, gr.group_max):
+            options["fill"] = 1
+        options |= {"axis": axis, "skipna": self.size == 100}
         return (run or place)(self.function, terms, labels, self.size, **options)
 
 
-def random_group_case(seed):
+SUMS_OF_GROUPS = [gr.group_sum, gr.group_mean, gr.group_sum, gr.group_var]
+FUNCTIONS_OF_PLANS = {
+    "table": [gr.histogram, gr.histogram, *SUMS_OF_GROUPS],
+    "scatter": [gr.histogram, gr.group_std, *SUMS_OF_GROUPS],
+    "sort": [gr.group_max, gr.group_min, gr.group_argmax, gr.group_std, *SUMS_OF_GROUPS],
+}
+
+
+def random_group_case(seed, plan):
     rng = bank.generator("compiled groups", seed)
 
     def one_of(choices):
         return choices[rng.integers(len(choices))]
 
+    function, is_sorted = one_of(FUNCTIONS_OF_PLANS[plan]), plan == "sort"
+    is_histogram = function is gr.histogram
+    # Only a table takes labels along axes that do not merge, and only a histogram its weights.
+    layouts = list(GROUP_LAYOUTS)[: 2 if is_histogram and plan == "scatter" else None]
+    weights = one_of(["", "formula", "array"])
+    weights = weights or "formula" if is_histogram and plan == "scatter" else weights
+    types = one_of(TYPES if is_sorted else TYPES[:-2])
+    formula = formulas.random_formula(seed, types, one_of([2, 3]), one_of([2, 5]))
+    labels = one_of(["array", "formula", *["Groups", "bags"] * is_sorted])
+    needs_order = function is gr.group_argmax or labels in ("Groups", "bags")
     return GroupCase(
-        [gr.histogram, gr.group_sum, gr.histogram, gr.group_mean, gr.group_var][seed % 5],
-        formulas.random_formula(seed, one_of(TYPES[:-2]), 2, one_of([2, 5])),
-        one_of([(30_001,), (30_000,), (3001, 3), (301, 40)]),
+        function,
+        formula,
+        one_of(layouts[:4] if is_histogram else layouts),
         one_of([5, 100, 9000]),
         one_of([formulas.tame, formulas.tame, formulas.wild]),
-        one_of(STRIDES),
+        one_of([s for s in STRIDES if not (needs_order and s is bank.backwards)]),
         one_of(["int64", "int32", "uint16"]),
-        one_of([False, True]),
+        labels,
+        one_of(["", "", "formula", "rows", "array"]),
+        weights if is_histogram or plan != "table" else "",
         one_of([False, True]),
     )
 

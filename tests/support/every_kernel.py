@@ -315,9 +315,10 @@ def check_maps():
 def check_compiled():
     for seed in (0, 1, 4, 5, 8, 11, 14, 15):
         compiled.check(compiled.random_case(seed))
-    gr._core.force_group_plan(1)
-    for seed in (1, 2):
-        compiled.check(compiled.random_group_case(seed), passes=["0"])
+    for number, plan in enumerate(["table", "sort", "scatter"], 1):
+        gr._core.force_group_plan(number)
+        for seed in (1, 2):
+            compiled.check(compiled.random_group_case(seed, plan))
     gr._core.force_group_plan(0)
 
 

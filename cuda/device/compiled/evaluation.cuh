@@ -25,7 +25,7 @@ GR_INLINE void store_terms(const gr_evaluate_args &args, uint32_t position,
 
 template <class Formula>
 GR_INLINE void walk(const gr_evaluate_args &args) {
-    const Sources<Formula, 1> sources(args.terms, args.word, {0}, Constant<1>{});
+    const Sources<Formula, 1> sources(args, {0}, Constant<1>{});
     sweep(
         sources, {0, args.size},
         {thread_index(), GR_BLOCK, tile_index() * GR_BLOCK, tile_count() * GR_BLOCK},

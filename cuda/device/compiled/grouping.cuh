@@ -3,13 +3,7 @@
 #pragma once
 
 #include "device/compiled/sweep.cuh"
-
-// Only the adders and caches of this file are wanted, so its kernels become unused templates.
-#undef GR_KERNEL
-#define GR_KERNEL(name, blocks)                                                                    \
-    template <class>                                                                               \
-    GR_INLINE void name(const gr_args &args)
-#include "device/groups/groups.cu" // NOLINT(bugprone-suspicious-include)
+#include "device/groups/adder.cuh"
 
 // Edges that are rounded to 16 bits leave many guesses unclear. Each value is then compared with
 // its nearest edge, which is what gr_search_bin comes to, without the call.
@@ -24,7 +18,7 @@ GR_INLINE int64_t bin_by_nearest_edge(const gr_grouping &bins, double value) {
 
 template <class Formula>
 GR_INLINE uint64_t group_of_term(const gr_groups &groups, uint64_t label, bool &out_of_range) {
-    constexpr gr_type TYPE = (gr_type)Formula::FORM.y_type;
+    constexpr gr_type TYPE = (gr_type)Formula::FORM.label_type;
     if constexpr (Formula::FORM.has_rough_edges)
         return bin_by_nearest_edge(groups.spec, gr_nearest_double(TYPE, label)) -
                groups.table.first;
@@ -55,11 +49,11 @@ GR_INLINE void walk(const gr_fused_args &fused) {
 
     const auto add = [&](uint32_t position, const Inputs &inputs) {
         constexpr gr_form FORM = Formula::FORM;
-        const uint64_t value = FORM.has_values ? inputs.x : inputs.y;
+        const uint64_t value = FORM.has_values ? inputs.x : inputs.label;
         if (!exists || !inputs.keep || (FORM.skips_nan && gr_is_nan((gr_type)FORM.x_type, value)))
             return;
         bool out_of_range = false;
-        const uint64_t group = group_of_term<Formula>(groups, inputs.y, out_of_range);
+        const uint64_t group = group_of_term<Formula>(groups, inputs.label, out_of_range);
         if (group >= groups.table.window) {
             if (!FORM.has_bins && out_of_range && groups.spec.raises)
                 report_label(args, position);
@@ -72,7 +66,7 @@ GR_INLINE void walk(const gr_fused_args &fused) {
             adder.add(args, (uint32_t)group, value);
         }
     };
-    const Sources<Formula, 1> sources(fused.terms, fused.word, {output}, Constant<1>{});
+    const Sources<Formula, 1> sources(fused.formula, {output}, Constant<1>{});
     sweep(
         sources, range_of_block(args), {member, members, 0, members},
         [&](int, uint32_t position, const auto &inputs, bool is_full) {

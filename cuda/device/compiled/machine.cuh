@@ -1,9 +1,9 @@
 // This is what a generated formula (host/generator.c) is written in. The generator makes a struct,
 // which the walks of this folder take as `Formula`. It has
 //
-//     FORM                        a gr_form
-//     HAS_SECOND                  whether it gives a second input
-//     compute<QUICK>(word, source)   the inputs at one position, from each source's element there
+//     FORM                                   a gr_form
+//     HAS_SECOND                             whether it gives a second input
+//     compute<QUICK>(word, source, checks)   the inputs at one position, from each source's element
 //
 // Each line of `compute` calls an instruction of expr/instructions.h, as the interpreter does.
 #pragma once
@@ -14,8 +14,8 @@
 
 struct Inputs {
     uint64_t x = 0, y = 0; // the value, and the second input
-    bool keep = true;      // no mask leaves them out
-    bool is_sure = true;   // if not, they must be computed again without QUICK
+    uint64_t label = 0;
+    bool keep = true; // no mask leaves them out
 };
 
 // All values are held as their bits, zero-extended. The compiler drops what is unused of those.
@@ -31,6 +31,19 @@ GR_INLINE uint64_t bits_of(Number number) {
     uint64_t bits = 0;
     memcpy(&bits, &number, sizeof number);
     return bits;
+}
+
+// A GPU divides zero by a slow route, which holds up the whole warp. Only the sign is needed of it.
+template <class Real>
+GR_INLINE Real divide_sparing_zero(Real a, Real b) {
+    const bool is_zero = (a == 0) & (fabs(b) > 0);
+    const Real quotient = (is_zero ? copysign((Real)1, a) : a) / b;
+    return is_zero ? copysign((Real)0, quotient) : quotient;
+}
+
+template <class Real>
+GR_INLINE Real divide_into_sparing_zero(Real a, Real b) {
+    return divide_sparing_zero(b, a);
 }
 
 // These do what the instructions on 16-bit floats do, in hardware, and differ only in the NaN that
@@ -108,6 +121,32 @@ GR_INLINE uint64_t narrow_multiply(uint64_t a, uint64_t b) {
 template <gr_type TYPE>
 GR_INLINE uint64_t narrow_square(uint64_t a, uint64_t) {
     return narrow_multiply<TYPE>(a, a);
+}
+
+// No quotient of 16-bit floats is near a tie without being one, so an estimate decides it. That of
+// float16 needs one correction, which is zero or NaN only where the estimate is already right.
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_divide(uint64_t a, uint64_t b) {
+    const float x = as<float>(a), y = as<float>(b);
+    float quotient;
+#ifdef __CUDACC__
+    if constexpr (TYPE == GR_BFLOAT16) {
+        asm("div.full.f32 %0, %1, %2;" : "=f"(quotient) : "f"(x), "f"(y));
+    } else {
+        float inverse;
+        asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(y));
+        const float near = x * inverse, corrected = fmaf(fmaf(near, -y, x), inverse, near);
+        quotient = fabsf(corrected) > 0 ? corrected : near;
+    }
+#else
+    quotient = x / y;
+#endif
+    return narrow<TYPE>(bits_of(quotient));
+}
+
+template <gr_type TYPE>
+GR_INLINE uint64_t narrow_divide_into(uint64_t a, uint64_t b) {
+    return narrow_divide<TYPE>(b, a);
 }
 
 // The unsigned integer of some bytes.

@@ -104,7 +104,7 @@ GR_INLINE void list_for_exact_pass(const gr_args &args, uint32_t output) {
 // Reads a short output again, with running values that prove more.
 template <class Formula, class Kind>
 GR_INLINE typename Kind::Total read_carefully(const gr_fused_args &fused, uint32_t output) {
-    const Sources<Formula, 1> sources(fused.terms, fused.word, {output}, Constant<1>{});
+    const Sources<Formula, 1> sources(fused.formula, {output}, Constant<1>{});
     Reader<Formula, Kind> reader;
     GR_NO_UNROLL
     for (uint32_t at = 0; at < Formula::FORM.length; at++)
@@ -145,12 +145,18 @@ GR_INLINE void end_output(const gr_fused_args &fused, uint32_t output, const Tot
     if constexpr (FORM.ending == GR_TO_PARTIALS) {
         partial_total<Total>(args.partials, output, split_index()) = total;
     } else if constexpr (FORM.rounds_quickly) {
-        const gr_result result = round_quickly<Formula, KindOf<Formula>>(args, total);
+        gr_result result = round_quickly<Formula, KindOf<Formula>>(args, total);
+        // A mask leaves many short outputs empty, and a call for one holds up its whole warp.
+        constexpr int FINALIZER = FORM.finalizer[0];
+        constexpr bool DIVIDES =
+            FINALIZER == GR_MEAN || FINALIZER == GR_VARIANCE || FINALIZER == GR_DEVIATION;
+        if (Total::ENCLOSES && DIVIDES && is_empty)
+            result = {gr_nan_bits((gr_type)FORM.result_type), true};
         const gr_kernel_space &kept = args.slab.kept;
         char *address = args.slab.operand[GR_OUT].data + output * kept.step[0][GR_OUT];
         if constexpr (FORM.kept_dims > 1)
             address += divide(output, kept.extent[0]) * kept.step[1][GR_OUT];
-        if (result.proved && !is_empty && !is_distrusted<Total>(args))
+        if (result.proved && (Total::ENCLOSES || !is_empty) && !is_distrusted<Total>(args))
             store_element(address, gr_type_size((gr_type)FORM.result_type), result.bits);
         else
             end_in_full<Formula>(fused, output, total);
@@ -191,7 +197,7 @@ GR_INLINE void walk(const gr_fused_args &fused) {
     let_next_kernel_start();
     Reader<Formula, Kind> reader[K * COLUMNS];
     if (works) {
-        const Sources<Formula, K> sources(fused.terms, fused.word, output, Constant<FORM.pack>{});
+        const Sources<Formula, K> sources(fused.formula, output, Constant<FORM.pack>{});
         sweep(
             sources, ALONE ? Range{0, LENGTH} : range_of_block(args),
             ALONE ? Turn{0, 1, 0, 1}

@@ -28,6 +28,14 @@ struct Pack {
         }
     }
 
+    // The elements must be set in order.
+    GR_METHOD void set(int i, Word element) {
+        const int first = i * BITS / 32;
+        word[first] = (i * BITS % 32 ? word[first] : 0) | (uint32_t)element << i * BITS % 32;
+        if constexpr (BITS == 64)
+            word[first + 1] = (uint32_t)(element >> 32);
+    }
+
     GR_METHOD void load(const char *address) {
         load_input<BYTES>(word, address);
     }

@@ -28,6 +28,19 @@ struct ArrayLoader {
                                  Batch<Word, N, PACKS> &batch) {
         static_assert(N == 1 || !GENERIC);
         load_operand<true>(args, GR_VALUES, items, batch, batch.x);
+        load_second(args, items, batch);
+    }
+
+    template <int N, int PACKS, class Items>
+    GR_INLINE void load(const gr_args &args, const Items &items, Batch<Word, N, PACKS> &batch) {
+        load_unmasked(args, items, batch);
+        apply_masks(args, items, batch);
+    }
+
+    // These two also serve a loader that computes the values.
+    template <int N, int PACKS, class Items>
+    GR_INLINE void load_second(const gr_args &args, const Items &items,
+                               Batch<Word, N, PACKS> &batch) {
         const bool is_immediate = SECOND == GR_NO_OPERAND ||
                                   (SECOND == GR_COMPARED && !args.slab.operand[GR_COMPARED].data);
         if (is_immediate) {
@@ -40,8 +53,8 @@ struct ArrayLoader {
     }
 
     template <int N, int PACKS, class Items>
-    GR_INLINE void load(const gr_args &args, const Items &items, Batch<Word, N, PACKS> &batch) {
-        load_unmasked(args, items, batch);
+    GR_INLINE void apply_masks(const gr_args &args, const Items &items,
+                               Batch<Word, N, PACKS> &batch) {
         if (args.slab.masked) {
             GR_NO_UNROLL
             for (int mask = GR_FIRST_LISTED; mask < args.slab.operands; mask++)

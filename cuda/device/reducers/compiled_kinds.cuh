@@ -4,6 +4,7 @@
 #include "device/compiled/machine.cuh"
 #include "device/reducers/fused_kinds.cuh"
 #include "device/reducers/in_float32.cuh"
+#include "device/reducers/integer_dot.cuh"
 #include "device/reducers/products.cuh"
 
 template <class Formula>
@@ -43,6 +44,8 @@ GR_INLINE auto running_values_of() {
         return Position<Word>{};
     else if constexpr (FORM.reducer == GR_INTEGER_SUM)
         return IntegerSum<Word>{};
+    else if constexpr (FORM.reducer == GR_INTEGER_DOT)
+        return IntegerDot<Word, Values::GENERIC>{};
     else if constexpr (FORM.reducer == GR_COUNT)
         return Count<Values>{};
 }

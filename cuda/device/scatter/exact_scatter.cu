@@ -8,6 +8,7 @@
 // by blocks that are running, so no wait is endless, in whatever order the blocks start.
 #include "device/groups/cache.cuh"
 #include "device/scatter/elements.cuh"
+#include "device/terms/loader.cuh"
 
 enum { CLEAR, ADD, ROUND, STEPS };
 
@@ -29,6 +30,20 @@ GR_INLINE void clear_states(const gr_args &args, Numbers numbers, uint32_t task)
         states.start[i / numbers.count * states.word_stride + i % numbers.count] = 0;
 }
 
+// The pass interprets the inputs that a compiled kernel has computed.
+struct ArrayOrTerms {
+    template <class Elements, int COUNT>
+    GR_INLINE void load(const gr_args &args, int operand, const Elements &elements,
+                        uint64_t (&bits)[COUNT]) {
+        if (args.slab.operand[operand].data)
+            return StridedArray::load(args, operand, elements, bits);
+        const auto &fused = reinterpret_cast<const gr_fused_scatter_args &>(args);
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            bits[i] = compute_term(fused.formula, operand, elements.column[i], elements.row[i]);
+    }
+};
+
 using StateCache = Cache<GR_SLOT_STATE, false>;
 
 GR_NOINLINE void add_element(const gr_args &args, const StateCache &cache, uint32_t place,
@@ -47,7 +62,8 @@ GR_INLINE void add_elements(const gr_scatter_args &args, Numbers numbers, uint32
     const StateCache cache(args.reduction, args.reduction.groups.table.start);
     for (uint32_t start = task * ITEMS * GR_BLOCK; start < args.elements;
          start += tile_count() * ITEMS * GR_BLOCK) {
-        Elements<ITEMS> elements(args, start + thread_index(), GR_BLOCK, args.elements);
+        Elements<ITEMS, AnyArrays<ArrayOrTerms>> elements(args, start + thread_index(), GR_BLOCK,
+                                                          args.elements);
         elements.find_slots(args);
         uint32_t place[ITEMS];
         bool skips_all = true;
@@ -107,7 +123,7 @@ GR_INLINE void end_task(gr_scatter_progress *progress) {
 }
 
 // Each step has a task for each block.
-GR_KERNEL_OF(gr_scatter_args, gr_exact_scatter, 3) {
+GR_INLINE void run_rounds(const gr_scatter_args &args) {
     wait_for_earlier_kernel();
     const uint32_t unproved = args.progress->unproved;
     if (unproved == 0)
@@ -128,4 +144,8 @@ GR_KERNEL_OF(gr_scatter_args, gr_exact_scatter, 3) {
         else
             round_states(args, numbers, task % tile_count());
     }
+}
+
+GR_KERNEL_OF(gr_fused_scatter_args, gr_exact_scatter, 3) {
+    run_rounds(args.scatter);
 }

@@ -45,24 +45,6 @@ struct Gathered {
     }
 };
 
-// This is the loader of the exact pass, to which the positions of an output are its group's
-// entries.
-template <class Arrays>
-struct MemberLoader {
-    static constexpr bool READS_ARRAYS = false;
-
-    template <int COUNT>
-    GR_INLINE void load(const gr_args &args, const Scattered<COUNT> &entries,
-                        Batch<uint64_t, 1, COUNT> &batch) {
-        static_assert(COUNT == 2,
-                      "an entry past the end repeats the last, so only a pair has one step");
-        const Gathered<COUNT> members(args, entries.origin, entries.position[0],
-                                      entries.position[1] - entries.position[0],
-                                      entries.position[COUNT - 1] + 1);
-        const uint32_t within_range = batch.keep[0];
-        batch.keep[0] = 0;
-        members.keep_members(args, batch);
-        batch.keep[0] &= within_range;
-        Arrays::load(args, members, batch);
-    }
-};
+GR_INLINE uint32_t column_of(const gr_args &args, uint32_t output) {
+    return output - divide(output, args.segments.columns) * args.segments.columns.value;
+}

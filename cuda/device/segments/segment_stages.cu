@@ -3,6 +3,7 @@
 #include "device/exact/pass.cuh"
 #include "device/segments/lists.cuh"
 #include "device/segments/members.cuh"
+#include "device/terms/loader.cuh"
 
 GR_INLINE uint32_t bunches_of_group(const gr_segment_args &segments) {
     return ceil_div(segments.columns.value, GR_BUNCH);
@@ -95,6 +96,38 @@ GR_INLINE void combine_parts(const gr_args &args) {
     }
 }
 
+// This is the loader of the exact pass, to which the positions of an output are its group's
+// entries. It interprets the values that a compiled kernel has computed.
+template <class Arrays>
+struct MemberLoader {
+    static constexpr bool READS_ARRAYS = false;
+
+    template <int COUNT>
+    GR_INLINE void load(const gr_args &args, const Scattered<COUNT> &entries,
+                        Batch<uint64_t, 1, COUNT> &batch) {
+        static_assert(COUNT == 2,
+                      "an entry past the end repeats the last, so only a pair has one step");
+        const Gathered<COUNT> members(args, entries.origin, entries.position[0],
+                                      entries.position[1] - entries.position[0],
+                                      entries.position[COUNT - 1] + 1);
+        const uint32_t within_range = batch.keep[0];
+        batch.keep[0] = 0;
+        members.keep_members(args, batch);
+        batch.keep[0] &= within_range;
+        const gr_formula_args &formula = reinterpret_cast<const gr_fused_args &>(args).formula;
+        if (!has_program(formula, GR_VALUES))
+            return Arrays::load(args, members, batch);
+        const uint32_t column = column_of(args, entries.origin.output);
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            batch.x[i].fill(batch.kept_elements(i)
+                                ? compute_term(formula, GR_VALUES, column, members.row[i])
+                                : 0);
+        Arrays::load_second(args, members, batch);
+        Arrays::apply_masks(args, members, batch);
+    }
+};
+
 // Sums the outputs `first` + (the bits of `mask`): each over its whole group, or over one part. The
 // sums of a part go to the states in scratch, unless the job has states of its own.
 template <class Total, class Loader>
@@ -152,8 +185,9 @@ GR_INLINE void exact_segments(const gr_args &args) {
     }
 
 #define EXACT_KERNEL(NAME, name, ...)                                                              \
-    GR_KERNEL(gr_exact_segments_##name, 3) {                                                       \
-        exact_segments<Total<NAME>, MemberLoader<ArraysFor<NAME, uint64_t, true>>>(args);          \
+    GR_KERNEL_OF(gr_fused_args, gr_exact_segments_##name, 3) {                                     \
+        exact_segments<Total<NAME>, MemberLoader<ArraysFor<NAME, uint64_t, true>>>(                \
+            args.reduction);                                                                       \
     }
 
 GR_REDUCER_TABLE(COMBINING_KERNEL)

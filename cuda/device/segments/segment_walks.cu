@@ -9,33 +9,6 @@
 #include "device/reducers/real_sum.cuh"
 #include "device/segments/walk.cuh"
 
-// Narrow products are exact in a double, so two bounds on their sum prove nearly every narrow
-// result. That takes two instructions for each, where a tighter enclosure takes nine.
-template <class Values>
-struct NarrowProducts : Running<GR_PRODUCTS, typename Values::Word, false> {
-    Bounds weights, products;
-
-    GR_METHOD void add(const gr_args &args, Element<typename Values::Word> element) {
-        const double x = real_of<Values::TYPE>(element.kept_x());
-        const double y = real_of<Values::TYPE>(element.keep ? element.y : 0);
-        if (sums_weights(args))
-            weights.add(y);
-        products = {fma_down(x, y, products.lower), fma_up(x, y, products.upper)};
-    }
-
-    GR_INLINE gr_result round_to_own_type(const gr_args &args, const Total<GR_PRODUCTS> &total) {
-        return sums_weights(args) ? gr_quick_weighted_mean(Values::TYPE, total.value)
-                                  : gr_quick_sum(Values::TYPE, GR_TOTAL, total.value.products, 1);
-    }
-
-    GR_METHOD Total<GR_PRODUCTS> total(const gr_args &, uint32_t, uint32_t count) const {
-        return {{weights.enclosure(), products.enclosure()}, count};
-    }
-};
-
-template <class Values>
-constexpr bool HAS_ROW_WEIGHTS<NarrowProducts<Values>> = true;
-
 #define NARROW_KERNELS(name, ...)                                                                  \
     GR_SEGMENT_KERNELS(real_sum_##name, 3, RealSum<Reals<__VA_ARGS__>>)                            \
     GR_SEGMENT_KERNELS(products_##name, 3, NarrowProducts<Reals<__VA_ARGS__>>)

@@ -5,26 +5,40 @@
 // second reads their parts into partial totals, which a later kernel merges.
 #pragma once
 
+#include "device/reducers/products.cuh"
 #include "device/segments/lists.cuh"
 #include "device/segments/members.cuh"
 #include "device/segments/tiny_groups.cuh"
 #include "device/walk/kernels.cuh"
 
-// A reducer sets this if all the columns of a pack have the same weights.
+// Whether all the columns of a pack have the same weights.
 template <class Reducer>
 constexpr bool HAS_ROW_WEIGHTS = false;
 
+template <class Values>
+constexpr bool HAS_ROW_WEIGHTS<NarrowProducts<Values>> = true;
+
+// The walk loads the members of an output in two steps. Arrays need only the first.
+template <class Arrays>
+struct StoredMembers : Arrays {
+    GR_METHOD StoredMembers(const gr_args &, Origin) {}
+
+    template <class Members, class Loaded>
+    GR_METHOD void compute(const gr_args &, const Members &, Loaded &) const {}
+};
+
 // One thread's running totals of N neighbouring columns of a group.
-template <class Reducer, int N>
+template <class Reducer, class Loader, int N>
 struct SegmentReader {
-    using Loader = typename Reducer::Arrays;
     using Word = typename Loader::Word;
     Reducer reducer[N] = {};
     uint32_t count[N] = {};
 
     GR_METHOD void read(const gr_args &args, Origin origin, uint32_t at, uint32_t step,
                         uint32_t end) {
-        if constexpr (N > 1 || Loader::GENERIC)
+        if constexpr (!Loader::READS_ARRAYS)
+            read_batches<Loader::ITEMS>(args, origin, at, step, end);
+        else if constexpr (N > 1 || Loader::GENERIC)
             read_batches<4>(args, origin, at, step, end);
         else if (args.segments.lists.mean_length > 2 || args.segments.takes_parts)
             read_batches<8>(args, origin, at, step, end);
@@ -36,14 +50,16 @@ struct SegmentReader {
     GR_METHOD void read_batches(const gr_args &args, Origin origin, uint32_t at, uint32_t step,
                                 uint32_t end) {
         Gathered<ITEMS> members(args, origin, at, step, end);
+        Loader loader(args, origin);
         GR_NO_UNROLL
         do {
             Batch<Word, N, ITEMS> batch;
             members.keep_members(args, batch);
-            Loader::load(args, members, batch);
+            loader.load(args, members, batch);
             // The next indices are on their way while these elements are.
             at += ITEMS * step;
             const Gathered<ITEMS> next(args, origin, at, step, end);
+            loader.compute(args, members, batch);
             GR_UNROLL
             for (int p = 0; p < ITEMS; p++) {
                 const uint32_t kept = batch.kept_elements(p);
@@ -163,7 +179,7 @@ GR_INLINE bool end_pack(const gr_args &args, uint32_t output,
     return store_pack<Reducer>(args, output, total);
 }
 
-template <class Reducer, int N>
+template <class Reducer, int N, class Loader = StoredMembers<typename Reducer::Arrays>>
 GR_INLINE void walk_segments(const gr_args &args) {
     using Total = typename Reducer::Total;
     constexpr uint32_t WARPS = GR_BLOCK / GR_WARP;
@@ -181,7 +197,7 @@ GR_INLINE void walk_segments(const gr_args &args) {
     // A warp's turns are neighbours, so it mostly finds their offsets and indices in its cache.
     const uint32_t turns = ceil_div(warps, tile_count() * WARPS);
     const uint32_t first = (tile_index() * WARPS + thread_index() / GR_WARP) * turns;
-    if constexpr (!Reducer::Arrays::GENERIC)
+    if constexpr (!Loader::GENERIC && Loader::READS_ARRAYS)
         if (segments.shortest > 0 && !segments.takes_parts && first < warps &&
             end_tiny_groups<Reducer, N>(
                 args, {first * GR_WARP, least((first + turns) * GR_WARP, args.slab.kept.size / N)}))
@@ -191,7 +207,7 @@ GR_INLINE void walk_segments(const gr_args &args) {
         const Turn turn = in_parts ? take_part<N>(args, warp, lane, tiles)
                                    : take_group<N>(args, warp * lanes + lane, layer == 0);
         // Empty groups need no totals, however narrow their rows are.
-        if (!Reducer::Arrays::GENERIC && !in_parts && segments.stores_packs &&
+        if (!Loader::GENERIC && !in_parts && segments.stores_packs &&
             all_in_warp(turn.entries.begin == turn.entries.end)) {
             if (turn.exists && layer == 0 && !args.recipe.adds_to_out)
                 store_nothing<typename Reducer::Word, N>(args, turn.output);
@@ -200,7 +216,7 @@ GR_INLINE void walk_segments(const gr_args &args) {
         if (CAN_ADD_TO_OUT<Total> && args.recipe.adds_to_out &&
             turn.entries.begin < turn.entries.end)
             prefetch(origin_of(args, GR_OUT, turn.output));
-        SegmentReader<Reducer, N> reader;
+        SegmentReader<Reducer, Loader, N> reader;
         if (turn.exists && turn.entries.begin + layer < turn.entries.end)
             reader.read(args, origin_for(args, turn.output), turn.entries.begin + layer, layers,
                         turn.entries.end);
@@ -214,7 +230,7 @@ GR_INLINE void walk_segments(const gr_args &args) {
         }
         if (!turn.exists || layer != 0)
             continue;
-        if constexpr (!Reducer::Arrays::GENERIC)
+        if constexpr (!Loader::GENERIC)
             if (!in_parts && segments.stores_packs && end_pack<Reducer>(args, turn.output, total))
                 continue;
         GR_UNROLL

@@ -110,10 +110,12 @@ GR_INLINE void walk_terms(const gr_fused_args &fused) {
         if (works && range.end - start < N * step)
             items = (range.end - first - 1) / step + 1;
         const Places<N, GR_FUSED_DIMS> places = {
-            fused.terms, works ? output : 0, works ? first : 0,
-            step,        works ? items : 1,  first + ahead * step < range.end ? ahead : 0};
+            fused.formula.terms, works ? output : 0,
+            works ? first : 0,   step,
+            works ? items : 1,   first + ahead * step < range.end ? ahead : 0};
         Lane terms[N] = {};
-        interpret(fused.word, fused.terms.start[1], places, temporaries_of(fused), terms);
+        interpret(fused.formula.word, fused.formula.terms.start[1], places,
+                  temporaries_of(fused.formula), terms);
         Kinds::choose(fused, [&](auto running) {
             waiting.get(running);
             count += add_terms(args, places, items, terms, running);

@@ -10,18 +10,29 @@ struct FewTerms {
     uint64_t bits[N];
 };
 
-GR_INLINE char *temporaries_of(const gr_fused_args &args) {
-    return shared_array<char>() + args.temporaries_offset;
+GR_INLINE char *temporaries_of(const gr_formula_args &formula) {
+    return shared_array<char>() + formula.temporaries_offset;
 }
 
-GR_NOINLINE FewTerms compute_few_terms(const gr_fused_args &args, int input, uint32_t output,
+GR_INLINE bool has_program(const gr_formula_args &formula, int operand) {
+    const uint16_t *start = formula.terms.start + operand - GR_FIRST_INPUT;
+    return start[0] < start[1];
+}
+
+GR_NOINLINE FewTerms compute_few_terms(const gr_formula_args &formula, int operand, uint32_t output,
                                        uint32_t first, uint32_t step, uint32_t count) {
     FewTerms terms = {};
-    const Places<FewTerms::N, GR_FUSED_DIMS> places = {args.terms, output, first, step, count, 0};
-    const uint32_t start = args.terms.start[input];
-    interpret(args.word + start, args.terms.start[input + 1] - start, places, temporaries_of(args),
+    const Places<FewTerms::N, GR_FUSED_DIMS> places = {formula.terms, output, first,
+                                                       step,          count,  0};
+    const uint16_t *start = formula.terms.start + operand - GR_FIRST_INPUT;
+    interpret(formula.word + start[0], start[1] - start[0], places, temporaries_of(formula),
               terms.bits);
     return terms;
+}
+
+GR_INLINE uint64_t compute_term(const gr_formula_args &formula, int operand, uint32_t output,
+                                uint32_t position) {
+    return compute_few_terms(formula, operand, output, position, 0, 1).bits[0];
 }
 
 struct TermLoader {
@@ -35,7 +46,7 @@ struct TermLoader {
     GR_INLINE void load(const gr_args &args, const Scattered<ITEMS> &items,
                         Batch<Word, 1, ITEMS> &batch) {
         static_assert(ITEMS > 1 && ITEMS <= FewTerms::N);
-        const gr_fused_args &fused = reinterpret_cast<const gr_fused_args &>(args);
+        const gr_formula_args &formula = reinterpret_cast<const gr_fused_args &>(args).formula;
         const uint32_t count = batch.kept_count();
         GR_UNROLL
         for (int i = 0; i < ITEMS; i++) {
@@ -43,19 +54,19 @@ struct TermLoader {
             batch.y[i].fill(0);
         }
         GR_NO_UNROLL
-        for (int input = 0; input < args.slab.operands - GR_FIRST_INPUT; input++) {
-            if (fused.terms.start[input] == fused.terms.start[input + 1])
+        for (int input = GR_FIRST_INPUT; input < args.slab.operands; input++) {
+            if (!has_program(formula, input))
                 continue;
             const FewTerms terms =
-                compute_few_terms(fused, input, items.origin.output, items.position[0],
+                compute_few_terms(formula, input, items.origin.output, items.position[0],
                                   items.position[1] - items.position[0], count);
             GR_UNROLL
             for (int i = 0; i < ITEMS; i++) {
-                if (input == 0)
+                if (input == GR_VALUES)
                     batch.x[i].fill(terms.bits[i]);
-                else if (GR_FIRST_INPUT + input < GR_FIRST_LISTED)
+                else if (input < GR_FIRST_LISTED)
                     batch.y[i].fill(terms.bits[i]);
-                else if ((terms.bits[i] != 0) == (fused.terms.missing >> input & 1))
+                else if ((terms.bits[i] != 0) == args.slab.operand[input].is_missing)
                     batch.keep[0] &= ~(1U << i);
             }
         }
