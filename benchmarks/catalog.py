@@ -156,6 +156,7 @@ def _formulas() -> Family:
         job("sum", "x * sin(x)"),
         Map("sum", F32, (32768, 32768), 1, formula=maps.POTENTIAL),
         Map("sum", F32, (M, 64, 32), 2, formula=maps.CENTRES),
+        maps.MapInGroups("group_sum", F32, (M, 128), formula=maps.DISTANCE, size=100_000),
         Map("sum", F32, (1000,), formula=maps.FIVE_STEPS, without=("torch.compile", "JAX")),
     ]
     pairs = [("sum", maps.WEIGHTED), ("mean", maps.CHI_SQUARE), ("max", maps.DISTANCE)]

@@ -106,7 +106,8 @@ def _formula(rng: random.Random) -> str:
 def _map_in_groups_job(function: str, rng: random.Random, threads: int | None) -> Job:
     dtype, shape, _ = _matrix(rng, threads)
     formula, count = _formula(rng), math.prod(shape)
-    count //= maps.FORMULAS[formula].arrays
+    width = 1 if function == "histogram" else rng.choice([1, 1, 1, 3, 33, 128])
+    count //= maps.FORMULAS[formula].arrays * width
     # With more terms in a group, its sum would overflow float16.
     fewest = count // 4096 + 2 if (function, dtype) == ("group_sum", "float16") else 2
     # The edges of a histogram have the terms' type, which limits their number.
@@ -114,7 +115,8 @@ def _map_in_groups_job(function: str, rng: random.Random, threads: int | None) -
         {"float16": 500, "bfloat16": 50}.get(dtype, 5000) if function == "histogram" else count / 8
     )
     size = 2 * _log_uniform(rng, fewest, max(fewest, most))
-    return maps.MapInGroups(function, dtype, (count,), formula=formula, size=size, threads=threads)
+    shape = (count,) if width == 1 else (count, width)
+    return maps.MapInGroups(function, dtype, shape, formula=formula, size=size, threads=threads)
 
 
 def _map_job(rng: random.Random, threads: int | None) -> Job:

@@ -38,7 +38,7 @@ def _along_rows(vector: Any, values: Any) -> Any:
     return vector.reshape(-1, *[1] * (values.ndim - 1))
 
 
-def _scatter(xp: Any, how: str, size: int, values: Any, labels: Any) -> Any:
+def scatter(xp: Any, how: str, size: int, values: Any, labels: Any) -> Any:
     """Scatter rows with "min", "max", "add", or one of the library's other ways to add."""
     shape, empty = (size, *values.shape[1:]), _EMPTY.get(how, 0)
     if xp.__name__ == "torch":
@@ -95,9 +95,7 @@ class ByLabels(Job):
         elif self.masked:
             values, labels = values[rest[-1]], labels[rest[-1]]
             weights = None if weights is None else weights[rest[-1]]
-        total = partial(
-            _scatter, xp, self.statistic if self.statistic in _EMPTY else add, self.size
-        )
+        total = partial(scatter, xp, self.statistic if self.statistic in _EMPTY else add, self.size)
         totals = total(values if weights is None else values * weights, labels)
         if self.statistic in ("sum", "min", "max"):
             return totals

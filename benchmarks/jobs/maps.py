@@ -12,7 +12,7 @@ import gpureduce
 from benchmarks.arrays import Shape, Source, cast, installed, namespace
 from benchmarks.exact import holds_for_sample, is_statistic
 from benchmarks.job import Trial
-from benchmarks.jobs.groups import draw_labels
+from benchmarks.jobs.groups import draw_labels, scatter
 from benchmarks.jobs.reductions import Reduce
 from benchmarks.peers import Peers, held_by, written_in
 from benchmarks.timing import Call
@@ -175,10 +175,10 @@ class Map(Reduce):
             peers: Peers = {name: partial(make, *arrays) for name, make in loops.items()}
             return written_in(["NumPy"], self.usual_way, *arrays) | peers
         peers = written_in(["PyTorch", "torch.compile", "JAX"], self.usual_way, *arrays)
-        if self.formula == POTENTIAL:
-            del peers["JAX"]  # XLA takes minutes to compile the sum over all pairs.
-            if installed("numba.cuda"):
-                peers["Numba"] = partial(_potential_in_numba, arrays)
+        if self.formula in (POTENTIAL, CENTRES):
+            del peers["JAX"]  # XLA takes very long to compile a sum over all pairs.
+        if self.formula == POTENTIAL and installed("numba.cuda"):
+            peers["Numba"] = partial(_potential_in_numba, arrays)
         return peers
 
     def prepare(self, source: Source) -> Trial:
@@ -196,7 +196,7 @@ class Map(Reduce):
 
 @dataclass(frozen=True)
 class MapInGroups(Map):
-    """`group_sum` and `histogram` of a formula of vectors. Its stored terms are timed too."""
+    """`group_sum` and `histogram` of a formula. Its stored terms are timed too."""
 
     size: int = 0
 
@@ -216,7 +216,7 @@ class MapInGroups(Map):
 
         def is_right(index: Shape, result: Any) -> bool:
             if not is_histogram:
-                return is_statistic(result, "sum", stored[labels[0] == index[0]])
+                return is_statistic(result, "sum", stored[:, *index[1:]][labels[0] == index[0]])
             edges = np.array(gpureduce.histogram(stored[:1], size, (0, 4))[1].tolist())
             edges[-1] = np.nextafter(edges[-1], np.inf)
             wide, (low, high) = cast(stored, "float64"), edges[index[0] :][:2].tolist()
@@ -226,12 +226,11 @@ class MapInGroups(Map):
             terms = formula.written_with(xp)
             if xp is np and is_histogram:
                 return lambda *a: np.histogram(terms(*a), size, (0, 4))[0]
-            if xp is np:
-                return lambda *a: np.bincount(a[-1], terms(*a[:-1]), size)
             if is_histogram:  # which takes no 16-bit floats
                 wide = xp.float64 if self.dtype == "float64" else xp.float32
                 return lambda *a: xp.histc(terms(*a).to(wide), size, 0, 4)
-            return lambda *a: a[0].new_zeros(size).index_add_(0, a[-1], terms(*a[:-1]))
+            how = "bincount" if xp is np and len(self.shape) == 1 else "add"
+            return lambda *a: scatter(xp, how, size, terms(*a[:-1]), a[-1])
 
         return Trial(
             lambda: reduce(gpureduce.map(formula.written_with(np), *arrays)),
