@@ -45,7 +45,7 @@ typedef struct {
 
     // These repeat parts of the kernel's argument.
     int32_t reducer, finalizer[GR_MOST_RESULTS], x_type, y_type, result_type, relations, skips_nan;
-    int32_t has_initial, ending, label_type;
+    int32_t has_initial, adds_to_out, ending, label_type;
 
     int32_t is_typed;       // its running values are those of `x_type`, and not the generic ones
     int32_t in_float32;     // they are those for a GPU with slow float64
@@ -53,7 +53,8 @@ typedef struct {
 
     int32_t shared_bytes;
     int32_t has_bins;
-    int32_t masks_members;                                      // of segments, or may do so
+    int32_t masks_members; // of segments, or may do so
+    int32_t row_packs;     // that a thread takes at once from a tiny group, or 0 if it walks those
     int32_t slot_kind, caches_all, has_rough_edges, has_values; // of a table of groups
 } gr_form;
 

@@ -103,6 +103,7 @@ static void plan_gathering(const gr_form_planner *self) {
     const int widest = gr_widest_pack_of_members(slab);
     gr_describe_recipe(self);
     form->is_typed = widest > 0;
+    form->adds_to_out = slab->recipe.adds_to_out;
     form->masks_members = gr_is_masked(slab) || gr_has_list(slab->members, GR_ENTRY_MASK);
     form->outputs = 1;
     gr_choose_pack(self, false);
@@ -110,15 +111,16 @@ static void plan_gathering(const gr_form_planner *self) {
     gr_describe_sources(self);
     // These are the batches and the blocks of the kernels for arrays, as far as the sources allow.
     const int64_t members = slab->members ? slab->members->entries : self->length;
-    const int64_t useful = members <= 2 * slab->groups.spec.size ? 2
-                           : form->pack > 1 || widest == 0       ? 4
-                                                                 : 8;
+    const bool are_tiny = members <= 2 * slab->groups.spec.size;
+    const int64_t useful = are_tiny ? 2 : form->pack > 1 || widest == 0 ? 4 : 8;
     form->items = (int32_t)gr_min(gr_most_items(self), useful);
+    if (are_tiny && form->is_typed && self->outputs / form->pack >= GR_WARP)
+        form->row_packs = (int32_t)gr_min(gr_most_items(self), 3);
     const gr_traits traits = slab->recipe.traits;
     const bool is_wide = widest == 0 || form->x_type == GR_FLOAT64;
     const bool has_large_totals =
         traits.squares ? is_wide || form->pack > 1 : traits.weighs && is_wide;
-    const int64_t held = form->items * gr_size_of_item(self, true);
+    const int64_t held = gr_max(form->items, form->row_packs) * gr_size_of_item(self, true);
     form->blocks = has_large_totals || held > GR_MOST_HELD_WORDS / 2 ? 2 : 3;
 }
 

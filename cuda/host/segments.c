@@ -284,7 +284,7 @@ bool gr_launch_segments(const gr_launcher *self) {
                                        .groups_lie_inside = gr_walks_rows(self->slab),
                                        .stores_packs = can_store_packs(&job, pack)};
     share_work(&job, (int64_t)walk.resident_blocks * WARPS, &args->segments);
-    args->segments.shortest = form ? 0 : shortest_walked(&job, &args->segments);
+    args->segments.shortest = form && !form->row_packs ? 0 : shortest_walked(&job, &args->segments);
     int64_t cleared = 0;
     gr_scratch scratch;
     if (!gr_take_launch_scratch(self, lay_out_scratch(args, NULL, &cleared),

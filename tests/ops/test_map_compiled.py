@@ -15,8 +15,12 @@ from places import Place
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("compiler")]
 
-GPU = Place("resident")
+CPU, GPU = Place("cpu"), Place("resident")
 f32, f64 = np.dtype("float32"), np.dtype("float64")
+
+
+def on_hardware(*values):
+    return [pytest.param(value, marks=pytest.mark.hardware) for value in values]
 
 
 def seeds(count, for_standin=()):
@@ -232,6 +236,31 @@ def test_unproved_groups_take_the_exact_pass(both_plans, width):
     expected = gr.group_sum(x * 0.75, labels, 3000, device="cpu")
     assert_same_bits(GPU(gr.group_sum, terms, computed, 3000), expected)
     assert both_plans == "table" or GPU.exact_outputs() > before
+
+
+@pytest.mark.usefixtures("sorted_plan")
+@pytest.mark.parametrize("name", ["sum", *on_hardware("mean", "max", "var", "in place", "bags")])
+@pytest.mark.parametrize("dtype", [f32, *on_hardware(*bank.FLOATS[:2], f64)], ids=str)
+@pytest.mark.parametrize("width", [404, *on_hardware(33)])
+def test_wide_rows_into_tiny_groups(width, dtype, name):
+    """The groups have up to three members, and the rows end within a warp's second turn."""
+    x = bank.make(bank.ordinary, (29, width), dtype)
+    x[1:3, :3] = [[np.nan, np.inf, -0.0], [1, -np.inf, -0.0]]
+
+    def call(place, run):
+        terms = formulas.mapped(place, lambda x, a, b: x * a - b, x[:9], x[9:18, :1], x[28])
+        groups = place.put(np.array([0, 2, 2, 5, 5, 5, 6, 9, 9]))
+        if name == "in place":
+            cells = place.put(x[9:].copy())
+            return run(gr.group_sum, terms, groups, 20, initial=cells, out=cells)
+        if name == "bags":
+            lists = np.array([0, 0, 1, 2, 4, 6, 6, 6]), np.array([3, 9, 9, 1, 4, 4])
+            groups = gr.Groups.from_offsets(*map(place.put, lists), mode="drop")
+            return run(gr.group_sum, terms, groups)
+        return run(getattr(gr, f"group_{name}"), terms, groups, 20)
+
+    assert "formula: compiled" in call(GPU, compiled.explained)
+    assert_same_bits(call(GPU, GPU), call(CPU, CPU))
 
 
 @pytest.mark.hardware

@@ -153,7 +153,7 @@ def test_initial_is_one_more_element(place, values, dtype):
 
 @pytest.mark.usefixtures("sorted_plan")
 @over("dtype", bank.FLOATS)
-@over("values", [bank.ordinary, bank.few, bank.extreme, bank.ties])
+@over("values", [bank.ordinary, bank.few, bank.extreme, bank.ties, bank.special])
 @pytest.mark.parametrize("width", [33, 132])
 def test_wide_rows_into_tiny_groups(place, width, values, dtype):
     both, labels = bank.make(values, (29, width), dtype), np.array([0, 2, 2, 5, 5, 5, 6, 9, 9])

@@ -11,12 +11,22 @@ struct ComputedMembers {
     using Word = typename Arrays::Word;
     static constexpr bool GENERIC = Arrays::GENERIC, READS_ARRAYS = false;
     static constexpr int ITEMS = Formula::FORM.items, N = Formula::FORM.pack;
-    Sources<Formula, 1> sources;
-    typename Sources<Formula, 1>::Packs loaded[ITEMS];
+    static constexpr int ROW_PACKS = Formula::FORM.row_packs;
+    using Column = Sources<Formula, 1>;
+    Column sources;
+    typename Column::Packs loaded[ITEMS];
+
+    GR_INLINE Column sources_at(const gr_args &args, uint32_t column) {
+        return {reinterpret_cast<const gr_fused_args &>(args).formula, {column}, Constant<N>{}};
+    }
 
     GR_METHOD ComputedMembers(const gr_args &args, Origin origin)
-        : sources(reinterpret_cast<const gr_fused_args &>(args).formula,
-                  {column_of(args, origin.output)}, Constant<N>{}) {}
+        : sources(sources_at(args, column_of(args, origin.output))) {}
+
+    // Either way to end an output takes long to compile, so a kernel has only one.
+    GR_INLINE bool adds_to_out(const gr_args &) {
+        return Formula::FORM.adds_to_out;
+    }
 
     // The last row stands in for a member that is skipped, which spares a branch for each.
     GR_METHOD void load(const gr_args &args, const Gathered<ITEMS> &members,
@@ -39,6 +49,27 @@ struct ComputedMembers {
         }
         if constexpr (Formula::FORM.masks_members)
             Arrays::apply_masks(args, members, batch);
+    }
+
+    // The last pack stands in for those past the end.
+    template <int COUNT>
+    GR_INLINE void load_row(const gr_args &args, uint32_t row, Range packs,
+                            Results<Word, N> (&into)[COUNT]) {
+        const auto sources_of = [&](int i) {
+            return sources_at(args, least(packs.begin + i * GR_WARP, packs.end - 1) * N);
+        };
+        typename Column::Packs elements[COUNT];
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++)
+            elements[i] = sources_of(i).load_at(row);
+        GR_UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            Inputs inputs[N];
+            sources_of(i).compute(elements[i], inputs);
+            GR_UNROLL
+            for (int n = 0; n < N; n++)
+                into[i].bits[n] = (Word)inputs[n].x;
+        }
     }
 };
 

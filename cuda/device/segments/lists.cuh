@@ -97,11 +97,11 @@ GR_INLINE bool add_to_cell(const gr_args &args, uint32_t output, const Total &to
 
 // Stores an output's total, or adds it to its state. Returns false if it is unproved.
 template <class Total>
-GR_NOINLINE bool end_output(const gr_args &args, uint32_t output, Total total) {
+GR_NOINLINE bool end_output(const gr_args &args, uint32_t output, Total total, bool adds_to_out) {
     if (args.ending == GR_TO_STATES)
         return is_empty(total) || add_to_state(args, output, total);
     if constexpr (CAN_ADD_TO_OUT<Total>)
-        if (args.recipe.adds_to_out)
+        if (adds_to_out)
             return is_empty(total) || add_to_cell(args, output, total);
     if (!is_empty(total))
         return store_total(args, output, total);

@@ -91,7 +91,8 @@ GR_INLINE void combine_parts(const gr_args &args) {
             continue;
         if (!merger.ends_group)
             *totals = total;
-        else if (!end_output(args, part.of.group * columns + column, total))
+        else if (!end_output(args, part.of.group * columns + column, total,
+                             args.recipe.adds_to_out))
             list_unproved_column(args, part.of, column);
     }
 }

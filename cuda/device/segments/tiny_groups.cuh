@@ -6,6 +6,7 @@
 #include "device/reducers/extremes.cuh"
 #include "device/reducers/real_sum.cuh"
 #include "device/segments/lists.cuh"
+#include "expr/arithmetic.h"
 
 template <class Word, int N>
 struct alignas(N * sizeof(Word)) Results {
@@ -34,73 +35,74 @@ GR_INLINE Word sum_of_two(Word a, Word b, bool is_cell) {
     const auto sum = x + y + 0;
     if (is_cell && (x != x || y == 0))
         return a;
-    if constexpr (sizeof(Word) == 2) {
-        const gr_result quick = gr_quick_16bit(TYPE, GR_TOTAL, {sum, 0, 0}, 1);
-        return (Word)(quick.proved ? quick : gr_round_real_total(GR_TOTAL, TYPE, {sum, 0, 0}, 1))
-            .bits;
-    } else {
+    if constexpr (sizeof(Word) == 2)
+        return (Word)(TYPE == GR_FLOAT16 ? gr_half_of_float(sum) : gr_bfloat_of_float(sum));
+    else
         return sum != sum ? (Word)gr_nan_bits(TYPE) : Reals<TYPE, Word>::bits_of(sum);
-    }
 }
 
 template <class Word>
 GR_INLINE Word extreme_of_two(const gr_args &args, Word a, Word b) {
-    Extremes<Word> both;
-    both.add(args, {a, 0, true, 0});
-    both.add(args, {b, 0, true, 0});
-    const gr_result result = both.round_to_own_type(args, both.total(args, 0, 2));
-    return (Word)(result.proved ? result.bits : gr_nan_bits(args.recipe.result_type));
+    const gr_key_masks &masks = args.slab.keys;
+    const bool is_less = key_of<Word, false>(args, a, false) < key_of<Word, false>(args, b, false);
+    const bool has_nan = greatest<Word>(a & ~masks.bias, b & ~masks.bias) > (Word)masks.infinity;
+    return has_nan ? (Word)gr_nan_bits(args.recipe.result_type) : is_less == !masks.flip ? b : a;
 }
 
-// Returns the start of an entry's row, or NULL if there is none.
-GR_INLINE const char *row_of_entry(const gr_args &args, uint32_t entry, uint32_t end) {
-    const gr_segments &lists = args.segments.lists;
-    const uint64_t row = entry < end ? gr_row_of(&lists, entry) : ~0ULL;
-    return row < lists.rows ? args.slab.operand[GR_VALUES].data +
-                                  (uint32_t)row * args.slab.reduced.step[0][GR_VALUES]
-                            : nullptr;
+template <class Reducer, class Word, int N>
+GR_INLINE void join(const gr_args &args, Results<Word, N> &a, const Results<Word, N> &b,
+                    bool is_first, bool is_cell) {
+    GR_UNROLL
+    for (int j = 0; j < N; j++) {
+        if constexpr (SELECTS<Reducer>)
+            a.bits[j] = extreme_of_two(args, is_first ? b.bits[j] : a.bits[j], b.bits[j]);
+        else
+            a.bits[j] = sum_of_two<SUMMED_TYPE<Reducer>>(a.bits[j], b.bits[j], is_cell);
+    }
 }
 
-template <class Reducer, int N>
-GR_INLINE void join_two_rows(const gr_args &args, Range entries, char *out, Range packs) {
+// Loads every GR_WARP-th of the packs, which lie `step` bytes apart, as far as `into` has room.
+template <class Pack, int COUNT>
+GR_INLINE void load_packs(const char *row, int64_t step, Range packs, Pack (&into)[COUNT]) {
+    GR_UNROLL
+    for (uint32_t i = 0, pack = packs.begin; i < COUNT; i++, pack += GR_WARP)
+        if (pack < packs.end)
+            into[i] = *reinterpret_cast<const Pack *>(row + pack * step);
+}
+
+// A sum is rounded once if it has two rows, or one row and its cell. Extremes have no entry that is
+// skipped.
+template <class Reducer, int N, class Loader>
+GR_INLINE void join_rows(const gr_args &args, Range entries, char *out, Range packs) {
     using Row = Results<typename Reducer::Word, N>;
-    constexpr int AT_ONCE = 3;
-    const bool in_place = args.recipe.adds_to_out;
-    const int64_t step = N * args.slab.kept.step[0][GR_VALUES];
+    constexpr int AT_ONCE = Loader::ROW_PACKS;
+    const bool in_place = Loader::adds_to_out(args);
     const int64_t out_step = N * args.slab.kept.step[0][GR_OUT];
-    const char *second = row_of_entry(args, entries.begin, entries.end);
-    const char *first = in_place ? out : row_of_entry(args, entries.begin + 1, entries.end);
-    if (SELECTS<Reducer> && !first)
-        first = second;
     GR_NO_UNROLL
-    for (uint32_t start = packs.begin; start < packs.end; start += AT_ONCE * GR_WARP) {
-        Row a[AT_ONCE] = {};
-        Row b[AT_ONCE] = {};
-        GR_UNROLL
-        for (uint32_t i = 0, pack = start; i < AT_ONCE; i++, pack += GR_WARP) {
-            if (first && pack < packs.end)
-                a[i] = *reinterpret_cast<const Row *>(first + pack * (in_place ? out_step : step));
-            if (second && pack < packs.end)
-                b[i] = *reinterpret_cast<const Row *>(second + pack * step);
-        }
-        GR_UNROLL
-        for (uint32_t i = 0, pack = start; i < AT_ONCE; i++, pack += GR_WARP) {
+    for (; packs.begin < packs.end; packs.begin += AT_ONCE * GR_WARP) {
+        Row joined[AT_ONCE] = {};
+        if (in_place)
+            load_packs(out, out_step, packs, joined);
+        GR_NO_UNROLL
+        for (uint32_t entry = entries.begin; entry < entries.end; entry++) {
+            const uint64_t row = gr_row_of(&args.segments.lists, entry);
+            Row next[AT_ONCE] = {};
+            if (row < args.segments.lists.rows)
+                Loader::load_row(args, (uint32_t)row, packs, next);
             GR_UNROLL
-            for (int j = 0; j < N; j++) {
-                if constexpr (SELECTS<Reducer>)
-                    a[i].bits[j] = extreme_of_two(args, a[i].bits[j], b[i].bits[j]);
-                else
-                    a[i].bits[j] =
-                        sum_of_two<SUMMED_TYPE<Reducer>>(a[i].bits[j], b[i].bits[j], in_place);
-            }
-            if (pack < packs.end)
-                *reinterpret_cast<Row *>(out + pack * out_step) = a[i];
+            for (uint32_t i = 0; i < AT_ONCE; i++)
+                if (i == 0 || packs.begin + i * GR_WARP < packs.end)
+                    join<Reducer>(args, joined[i], next[i], entry == entries.begin, in_place);
         }
+        GR_UNROLL
+        for (uint32_t i = 0, pack = packs.begin; i < AT_ONCE; i++, pack += GR_WARP)
+            if (pack < packs.end)
+                *reinterpret_cast<Row *>(out + pack * out_step) = joined[i];
     }
 }
 
 // `own` counts the warp's packs through all groups. Returns whether they were all of tiny ones.
-template <class Reducer, int N>
+template <class Reducer, int N, class Loader>
 GR_INLINE bool end_tiny_groups(const gr_args &args, Range own) {
     using Word = typename Reducer::Word;
     const gr_segment_args &segments = args.segments;
@@ -119,8 +121,8 @@ GR_INLINE bool end_tiny_groups(const gr_args &args, Range own) {
             are_all_tiny = false;
         } else if (entries.begin < entries.end) {
             if constexpr (SELECTS<Reducer> || SUMMED_TYPE<Reducer> != GR_TYPES)
-                join_two_rows<Reducer, N>(args, entries, out, packs);
-        } else if (!args.recipe.adds_to_out) {
+                join_rows<Reducer, N, Loader>(args, entries, out, packs);
+        } else if (!Loader::adds_to_out(args)) {
             for (uint32_t pack = packs.begin; pack < packs.end; pack += GR_WARP)
                 *reinterpret_cast<Results<Word, N> *>(
                     out + pack * (N * args.slab.kept.step[0][GR_OUT])) = nothing;

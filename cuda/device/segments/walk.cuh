@@ -18,10 +18,24 @@ constexpr bool HAS_ROW_WEIGHTS = false;
 template <class Values>
 constexpr bool HAS_ROW_WEIGHTS<NarrowProducts<Values>> = true;
 
-// The walk loads the members of an output in two steps. Arrays need only the first.
+// The walk loads the members of an output in two steps. Arrays need only the first. A tiny group
+// takes ROW_PACKS packs of a row at once, and a loader with none has no path for those.
 template <class Arrays>
 struct StoredMembers : Arrays {
+    static constexpr int ROW_PACKS = Arrays::GENERIC ? 0 : 3;
+
     GR_METHOD StoredMembers(const gr_args &, Origin) {}
+
+    GR_INLINE bool adds_to_out(const gr_args &args) {
+        return args.recipe.adds_to_out;
+    }
+
+    template <class Word, int N, int COUNT>
+    GR_INLINE void load_row(const gr_args &args, uint32_t row, Range packs,
+                            Results<Word, N> (&into)[COUNT]) {
+        load_packs(args.slab.operand[GR_VALUES].data + row * args.slab.reduced.step[0][GR_VALUES],
+                   N * args.slab.kept.step[0][GR_VALUES], packs, into);
+    }
 
     template <class Members, class Loaded>
     GR_METHOD void compute(const gr_args &, const Members &, Loaded &) const {}
@@ -170,11 +184,11 @@ GR_INLINE bool add_to_pack(const gr_args &args, uint32_t output,
     return proved;
 }
 
-template <class Reducer, int N>
+template <class Reducer, class Loader, int N>
 GR_INLINE bool end_pack(const gr_args &args, uint32_t output,
                         const typename Reducer::Total (&total)[N]) {
     if constexpr (CAN_ADD_TO_OUT<typename Reducer::Total>)
-        if (args.recipe.adds_to_out)
+        if (Loader::adds_to_out(args))
             return add_to_pack<Reducer>(args, output, total);
     return store_pack<Reducer>(args, output, total);
 }
@@ -184,6 +198,7 @@ GR_INLINE void walk_segments(const gr_args &args) {
     using Total = typename Reducer::Total;
     constexpr uint32_t WARPS = GR_BLOCK / GR_WARP;
     const gr_segment_args &segments = args.segments;
+    const bool adds_to_out = Loader::adds_to_out(args);
     let_next_kernel_start();
     wait_for_earlier_kernel();
     const bool in_parts = segments.takes_parts && !segments.counts->overflowed;
@@ -197,9 +212,9 @@ GR_INLINE void walk_segments(const gr_args &args) {
     // A warp's turns are neighbours, so it mostly finds their offsets and indices in its cache.
     const uint32_t turns = ceil_div(warps, tile_count() * WARPS);
     const uint32_t first = (tile_index() * WARPS + thread_index() / GR_WARP) * turns;
-    if constexpr (!Loader::GENERIC && Loader::READS_ARRAYS)
+    if constexpr (Loader::ROW_PACKS > 0)
         if (segments.shortest > 0 && !segments.takes_parts && first < warps &&
-            end_tiny_groups<Reducer, N>(
+            end_tiny_groups<Reducer, N, Loader>(
                 args, {first * GR_WARP, least((first + turns) * GR_WARP, args.slab.kept.size / N)}))
             return;
     GR_NO_UNROLL
@@ -209,12 +224,11 @@ GR_INLINE void walk_segments(const gr_args &args) {
         // Empty groups need no totals, however narrow their rows are.
         if (!Loader::GENERIC && !in_parts && segments.stores_packs &&
             all_in_warp(turn.entries.begin == turn.entries.end)) {
-            if (turn.exists && layer == 0 && !args.recipe.adds_to_out)
+            if (turn.exists && layer == 0 && !adds_to_out)
                 store_nothing<typename Reducer::Word, N>(args, turn.output);
             continue;
         }
-        if (CAN_ADD_TO_OUT<Total> && args.recipe.adds_to_out &&
-            turn.entries.begin < turn.entries.end)
+        if (CAN_ADD_TO_OUT<Total> && adds_to_out && turn.entries.begin < turn.entries.end)
             prefetch(origin_of(args, GR_OUT, turn.output));
         SegmentReader<Reducer, Loader, N> reader;
         if (turn.exists && turn.entries.begin + layer < turn.entries.end)
@@ -231,13 +245,14 @@ GR_INLINE void walk_segments(const gr_args &args) {
         if (!turn.exists || layer != 0)
             continue;
         if constexpr (!Loader::GENERIC)
-            if (!in_parts && segments.stores_packs && end_pack<Reducer>(args, turn.output, total))
+            if (!in_parts && segments.stores_packs &&
+                end_pack<Reducer, Loader>(args, turn.output, total))
                 continue;
         GR_UNROLL
         for (int j = 0; j < N; j++) {
             if (in_parts)
                 reinterpret_cast<Total *>(segments.totals)[turn.partial + j] = total[j];
-            else if (!end_output(args, turn.output + j, total[j]))
+            else if (!end_output(args, turn.output + j, total[j], adds_to_out))
                 list_unproved_output(segments, turn.output + j);
         }
     }
