@@ -99,15 +99,14 @@ static bool fuse_if_ready(gr_backend *backend, gr_job *job, choice *best, gr_err
     const char *why_not = other.plan == GR_TABLE_PLAN || other.cost > best->cost
                               ? "that is the quicker way here"
                               : why_layout_changes(backend, &fused);
-    gr_error absence;
     if (!why_not &&
-        !backend->find_fused_kernel(backend, &fused, &job->fused_kernel, &absence, error))
+        !backend->find_fused_kernel(backend, &fused, &job->fused_kernel, &why_not, error))
         return false;
     job->fuses = job->fused_kernel != NULL;
     if (job->fuses)
         *best = other;
     if (job->report && best->plan != GR_TABLE_PLAN)
-        report_terms(job, best->plan, why_not || job->fuses ? why_not : absence.message);
+        report_terms(job, best->plan, why_not);
     return true;
 }
 

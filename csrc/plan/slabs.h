@@ -59,7 +59,7 @@ struct gr_backend {
     // Looks for a kernel that computes the terms of a GR_SCATTER or GR_REDUCE_SEGMENTS job. If none
     // is ready, `why_not` says so. This is NULL on the host.
     bool (*find_fused_kernel)(gr_backend *self, const gr_job *job, const void **kernel,
-                              gr_error *why_not, gr_error *error);
+                              const char **why_not, gr_error *error);
     // The length of the parts into which running sums are to cut the job's lines.
     int64_t (*scan_part)(const gr_backend *self, const gr_job *job);
     gr_selection_plan (*selection_plan)(const gr_backend *self, const gr_job *job);

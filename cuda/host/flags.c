@@ -1,6 +1,7 @@
 // Pinning memory takes long, so flags are made a page at a time, and kept when they are returned.
 #include "host/gpu.h"
 
+#include "host/kernel_cache.h"
 #include "host/tasks.h"
 #include "plan/flag.h"
 
@@ -66,6 +67,7 @@ bool gr_gpu_mark_flag(gr_flag *watched, gr_error *error) {
 
 // Without a mark, any of the stream's work may still write to the flag.
 bool gr_gpu_close_flag(gr_flag *watched, gr_error *error) {
+    gr_start_compiling();
     const bool ok = watched->mark ? GR_CU(error, EventSynchronize, watched->mark)
                                   : GR_CU(error, StreamSynchronize, watched->stream);
     if (watched->mark)

@@ -1,8 +1,8 @@
 // A kernel is never unloaded, since a graph may hold it and CUDA cannot say whether one does. So
 // the cache takes keys until it is full, and later ones are interpreted.
 //
-// The background thread runs only NVRTC, and ends when it has no work. A calling thread loads what
-// it has compiled.
+// The background thread runs only NVRTC, and sleeps when it has no work: waking it costs a call far
+// less than making it. A calling thread loads what it has compiled.
 #define _POSIX_C_SOURCE 200809L
 #include "host/kernel_cache.h"
 
@@ -14,6 +14,8 @@
 #include "host/tuning.h"
 
 enum { MOST_KERNELS = 1024, COUNTERS = 1024 };
+#define NO_ROOM "1024 others are compiled already"
+#define NO_MEMORY "there was no memory to compile it"
 enum { STACK_BYTES = 32 << 20, POLL_NS = 20000000, SECOND_NS = 1000000000 };
 
 typedef enum { QUEUED, COMPILED, LOADING, READY, FAILED } stage;
@@ -29,12 +31,12 @@ typedef struct {
 // The lock guards all of this, except that an entry belongs to the thread that compiles or loads
 // it.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER, news = PTHREAD_COND_INITIALIZER;
 static uint64_t hashes[MOST_KERNELS];
 static entry *entries[MOST_KERNELS];
 static int entry_count, compiled_count; // the entries between the two are the queue
 static bool has_thread;
-static atomic_bool lacks_thread; // there is a queue and no thread; it is read without the lock
+static atomic_bool has_news; // that the thread has not been told of; it is read without the lock
 // A key that is not yet hot has only a counter, which another may take over.
 static struct {
     uint64_t hash;
@@ -70,7 +72,7 @@ static bool compile(entry *self) {
     char *source = gr_generate_source(&self->key);
     const bool ok =
         source ? gr_compile_source(source, self->key.architecture, &self->image, &self->failure)
-               : GR_FAIL(&self->failure, GR_MEMORY_ERROR, "there was no memory to compile it");
+               : GR_FAIL(&self->failure, GR_MEMORY_ERROR, NO_MEMORY);
     free(source);
     return ok;
 }
@@ -87,22 +89,20 @@ static void advance(entry *self, stage reached) {
 
 static void *compile_queue(GR_UNUSED void *nothing) {
     pthread_mutex_lock(&lock);
-    for (; compiled_count < entry_count; compiled_count++) {
+    for (;; compiled_count++) {
+        while (compiled_count == entry_count)
+            pthread_cond_wait(&news, &lock);
         entry *next = entries[compiled_count];
         pthread_mutex_unlock(&lock);
         const bool ok = compile(next);
         pthread_mutex_lock(&lock);
         advance(next, ok ? COMPILED : FAILED);
     }
-    has_thread = false;
-    pthread_mutex_unlock(&lock);
     return NULL;
 }
 
-// The lock must be held. Signals are left to the program's own threads.
-static bool start_thread(void) {
-    if (!lacks_thread)
-        return true;
+// Signals are left to the program's own threads.
+static bool make_thread(void) {
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0)
         return false;
@@ -113,18 +113,25 @@ static bool start_thread(void) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    has_thread = pthread_create(&thread, &attributes, compile_queue, NULL) == 0;
+    const bool ok = pthread_create(&thread, &attributes, compile_queue, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
-    lacks_thread = !has_thread;
+    return ok;
+}
+
+// The lock must be held. After a failure, the next call tries again.
+static bool wake_thread(void) {
+    has_thread = has_thread || make_thread();
+    has_news = !has_thread;
+    pthread_cond_signal(&news);
     return has_thread;
 }
 
 void gr_start_compiling(void) {
-    if (!atomic_load_explicit(&lacks_thread, memory_order_relaxed))
+    if (!atomic_load_explicit(&has_news, memory_order_relaxed))
         return;
     pthread_mutex_lock(&lock);
-    start_thread(); // after a failure, the next call tries again
+    wake_thread();
     pthread_mutex_unlock(&lock);
 }
 
@@ -157,19 +164,16 @@ static bool heats_up(const gr_job *slab, uint64_t hash) {
     return counters[at].heat >= GR_HOT_TERMS;
 }
 
-static entry *add(const gr_kernel_key *key, uint64_t hash, gr_error *why_not) {
-    if (entry_count == MOST_KERNELS) {
-        gr_describe_error(why_not, GR_MEMORY_ERROR, "%d others are compiled already", MOST_KERNELS);
-        return NULL;
-    }
-    entry *added = calloc(1, sizeof *added);
+static entry *add(const gr_kernel_key *key, uint64_t hash, const char **why_not) {
+    const bool is_full = entry_count == MOST_KERNELS;
+    entry *added = is_full ? NULL : calloc(1, sizeof *added);
     if (!added) {
-        gr_describe_error(why_not, GR_MEMORY_ERROR, "there was no memory to compile it");
+        *why_not = is_full ? NO_ROOM : NO_MEMORY;
         return NULL;
     }
     memcpy(&added->key, key, gr_key_bytes(key));
     hashes[entry_count] = hash;
-    lacks_thread = !has_thread;
+    has_news = true;
     return entries[entry_count++] = added;
 }
 
@@ -209,23 +213,19 @@ bool gr_look_up_kernel(gr_device *device, const gr_job *slab, const gr_kernel_ke
                        gr_lookup *found, gr_error *error) {
     const uint64_t hash = hash_of(key);
     const bool waits = gr_current_compile_mode() == GR_BEFORE_CALL;
-    const char *why_not = "it has not been used enough yet";
-    found->kernel = NULL;
+    *found = (gr_lookup){.why_not = "it has not been used enough yet"};
     pthread_mutex_lock(&lock);
     entry *self = find(key, hash);
-    if (!self && (waits || heats_up(slab, hash))) {
+    if (!self && (waits || heats_up(slab, hash)))
         self = add(key, hash, &found->why_not);
-        why_not = NULL;
-    }
-    const bool ok = !self || !waits || !start_thread() || wait_for(self, slab, error);
+    const bool ok =
+        !self || !waits || self->stage > LOADING || !wake_thread() || wait_for(self, slab, error);
     if (ok && self && self->stage == COMPILED && may_load(slab))
         load(device, self);
     if (self && self->stage == READY)
-        found->kernel = &self->kernel;
+        *found = (gr_lookup){.kernel = &self->kernel};
     else if (self)
-        why_not = self->stage == FAILED ? self->failure.message : "it is being compiled";
-    if (!found->kernel && why_not)
-        gr_describe_error(&found->why_not, GR_CUDA_ERROR, "%s", why_not);
+        found->why_not = self->stage == FAILED ? self->failure.message : "it is being compiled";
     pthread_mutex_unlock(&lock);
     return ok;
 }

@@ -10,11 +10,11 @@ gr_compile_mode gr_current_compile_mode(void);
 
 typedef struct {
     const gr_kernel *kernel; // or NULL
-    gr_error why_not;
+    const char *why_not;     // NULL if there is a kernel
 } gr_lookup;
 
-// Starts on the keys that have got hot. Making a thread takes a while, so a call does this once its
-// kernels are queued.
+// Starts on the keys that have got hot. Waking a thread takes a while, so a call does this once its
+// kernels are queued, and before it waits for them.
 void gr_start_compiling(void);
 
 // Counts the slab as a use of the key. It fails only if the caller interrupts a wait.

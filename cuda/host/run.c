@@ -83,11 +83,9 @@ static bool run_usual_slabs(gr_device *device, const gr_job *job, const gr_cut *
 // thread's stack, so it is gone before the interpreter starts.
 GR_NOINLINE bool try_compiled(const gr_launcher *self, bool launches, gr_lookup *found) {
     gr_compiled_plan plan;
-    const char *why_not = gr_plan_compiled(self->device, self->slab, &plan);
-    found->kernel = NULL;
-    if (why_not)
-        gr_describe_error(&found->why_not, GR_VALUE_ERROR, "%s", why_not);
-    else if (!gr_look_up_kernel(self->device, self->slab, &plan.key, found, self->error))
+    *found = (gr_lookup){.why_not = gr_plan_compiled(self->device, self->slab, &plan)};
+    if (!found->why_not &&
+        !gr_look_up_kernel(self->device, self->slab, &plan.key, found, self->error))
         return false;
     if (!found->kernel || !launches)
         return true;
@@ -98,12 +96,10 @@ GR_NOINLINE bool try_compiled(const gr_launcher *self, bool launches, gr_lookup 
 }
 
 static bool find_fused_kernel(gr_backend *backend, const gr_job *job, const void **kernel,
-                              gr_error *why_not, gr_error *error) {
+                              const char **why_not, gr_error *error) {
     const gpu_backend *self = (gpu_backend *)backend;
-    gr_lookup found = {0};
-    if (self->why_interpreted)
-        gr_describe_error(&found.why_not, GR_VALUE_ERROR, "%s", self->why_interpreted);
-    else if (!try_compiled(&(gr_launcher){self->device, job, error}, false, &found))
+    gr_lookup found = {.why_not = self->why_interpreted};
+    if (!found.why_not && !try_compiled(&(gr_launcher){self->device, job, error}, false, &found))
         return false;
     *kernel = found.kernel;
     *why_not = found.why_not;
@@ -124,9 +120,9 @@ static bool launch_if_compiled(const gr_launcher *self) {
     if (found.kernel)
         return true;
     if (gr_why_not_fused(self->device, slab))
-        return interpret(self->device, slab, found.why_not.message, self->error);
+        return interpret(self->device, slab, found.why_not, self->error);
     if (slab->report)
-        gr_report_line(slab->report, "formula: interpreted, because %s", found.why_not.message);
+        gr_report_line(slab->report, "formula: interpreted, because %s", found.why_not);
     return gr_launch_slab(self);
 }
 
@@ -158,7 +154,7 @@ static bool describe(gr_backend *backend, const gr_job *job, const gr_cut *cut, 
         if (!try_compiled(&(gr_launcher){self->device, &slab, error}, false, &found))
             return false;
         if (!found.kernel)
-            return interpret(self->device, &slab, found.why_not.message, error);
+            return interpret(self->device, &slab, found.why_not, error);
     }
     gr_report_line(job->report, "GPU: %s, sm_%d, %d multiprocessors", self->device->name,
                    self->device->architecture, self->device->processors);
