@@ -193,6 +193,7 @@ def _groups() -> Family:
     single = [_scatter(F32, (32 * M,), size) for size in (1000, M)]
     more: list[Job] = [
         *single,
+        Bins("histogram", F32, (256 * M,), 256, on_edges=True),
         ByLabels("group_mean", F32, (4 * M, 64), 256),
         ByLabels("group_std", F32, (1460, 180, 360), 12),
         replace(graph, function="group_max"),

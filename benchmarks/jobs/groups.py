@@ -169,14 +169,18 @@ class Bins(Job):
 
     size: int
     spread: Spread = "uniform"
+    on_edges: bool = False  # as whole numbers often are
 
     def describe(self) -> tuple[str, list[str]]:
         size, weights = count_text(self.size), "w, " * ("float" in self.dtype)
         calls = {"histogram": f"a, {size}, (-4, 4)", "bincount": f"x, {weights}minlength={size}"}
-        return f"{self.function}({calls[self.function]})", _spread_notes(self.spread)
+        notes = _spread_notes(self.spread) + ["values on the edges"] * self.on_edges
+        return f"{self.function}({calls[self.function]})", notes
 
     def _histogram(self, source: Source, peers: list[str]) -> Trial:
         values = source.normal(self.shape, self.dtype)
+        if self.on_edges:
+            values -= values % ((_RANGE[1] - _RANGE[0]) / self.size)
         if self.spread != "uniform":
             is_hot = draw_labels(source, len(values), self.size, self.spread) == self.size // 2
             values = source.xp.where(is_hot, 0.5, values)

@@ -29,12 +29,16 @@ GR_INLINE bool gr_has_edges(const gr_edges *edges) {
     return edges->bits || edges->spacing.step > 0;
 }
 
-GR_INLINE double gr_spaced_edge(const gr_spacing *spacing, int64_t bins, int64_t i) {
-    const double edge = i == bins ? spacing->stop
-                        : spacing->steps_in_float32
-                            ? (float)i * (float)spacing->step + (float)spacing->start
-                            : (double)i * spacing->step + spacing->start;
+GR_INLINE double gr_lower_edge(const gr_spacing *spacing, double bin) {
+    if (spacing->steps_in_float32)
+        return (float)bin * (float)spacing->step + (float)spacing->start;
+    const double edge = bin * spacing->step + spacing->start;
     return spacing->ends_in_float32 ? (float)edge : edge;
+}
+
+GR_INLINE double gr_spaced_edge(const gr_spacing *spacing, int64_t bins, int64_t i) {
+    const double stop = spacing->ends_in_float32 ? (float)spacing->stop : spacing->stop;
+    return i == bins ? stop : gr_lower_edge(spacing, (double)i);
 }
 
 // The same as an element of the array that the caller gets.
@@ -62,9 +66,28 @@ GR_INLINE uint64_t gr_guess_bin(const gr_edges *edges, double value) {
            gr_bits_of_double(aligner);
 }
 
+// Whether the guess for a value is never wrong by more than its nearest edge can tell.
+GR_INLINE bool gr_guesses_are_near(const gr_edges *edges) {
+    return edges->type == GR_FLOAT64 && edges->margin < GR_GUESS_UNIT / 2;
+}
+
+// The guesses must be near. Whole numbers and the zeros of a rectifier often lie on edges, where no
+// guess is clear, so this has no loop and no call.
+GR_INLINE int32_t gr_bin_by_nearest_edge(const gr_edges *edges, int64_t bins, double value) {
+    const uint32_t rounded =
+        (uint32_t)((gr_guess_bin(edges, value) + GR_GUESS_UNIT / 2) >> GR_GUESS_BITS);
+    const int32_t nearest = (int32_t)(rounded < (uint32_t)bins ? rounded : (uint32_t)bins - 1);
+    const double edge = edges->bits ? gr_double_of_bits(edges->bits[nearest])
+                                    : gr_lower_edge(&edges->spacing, nearest);
+    const int32_t bin = nearest - (value < edge);
+    return (value >= edges->low) & (value <= edges->high) ? bin : GR_NO_BIN;
+}
+
 GR_NOINLINE int64_t gr_search_bin(const gr_edges *edges, int64_t bins, gr_type type,
                                   uint64_t bits) {
     const double value = gr_nearest_double(type, bits);
+    if (gr_guesses_are_near(edges))
+        return gr_bin_by_nearest_edge(edges, bins, value);
     const bool integral = edges->type != GR_FLOAT64;
     if (integral && (gr_relation(type, bits, edges->type, edges->bits[0]) == GR_LESS ||
                      gr_relation(type, bits, edges->type, edges->bits[bins]) == GR_GREATER))

@@ -69,8 +69,8 @@ static bool plan_grouping(gr_form_planner *self, gr_error *error) {
     form->slot_kind = (int32_t)slab->groups.slot.kind;
     form->caches_all = config->args.cache.holds_all;
     const gr_edges *edges = &slab->groups.spec.edges;
-    form->has_rough_edges = edges->bits && edges->type == GR_FLOAT64 &&
-                            !slab->groups.table.all_in_one && edges->margin < GR_GUESS_UNIT / 2 &&
+    form->has_rough_edges = edges->bits && gr_guesses_are_near(edges) &&
+                            !slab->groups.table.all_in_one &&
                             edges->margin > GR_GUESS_UNIT / GR_ROUGH_EDGE_PARTS;
     form->has_values = gr_has(slab, GR_VALUES);
     form->shared_bytes = config->kernel.shared_bytes;

@@ -317,7 +317,10 @@ def _histogram(
             edges = _remembered(_equal_edges, *key).copy()
         else:
             edges = _equal_edges(outer, size, range)
-    integral = np.result_type(dtype, edges.dtype).kind in "biu"
+    # Comparing as floats is quicker, and rounding carries no integer across an edge that is small.
+    integral = np.result_type(dtype, edges.dtype).kind in "biu" and (
+        max(-int(edges[0]), int(edges[-1])) >= 2**53
+    )
     compared = edges.astype(
         (np.uint64 if edges.dtype == np.uint64 else np.int64) if integral else np.float64
     )

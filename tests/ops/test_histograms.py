@@ -102,6 +102,34 @@ def test_values_at_the_edges(where, dtype, low, width, bins):
     )
 
 
+@over("dtype", NUMPY_TYPES[-2:])
+@pytest.mark.parametrize("span", [(0, 100), (-0.3, 0.7), (np.float64(0.1), np.float64(9))], ids=str)
+def test_whole_batches_on_the_edges(place, dtype, span):
+    """No guess is clear, so the loops over batches compare each value with its nearest edge."""
+    edges = np.histogram_bin_edges(np.zeros(0, dtype), 100, span)
+    outside = np.array([np.nan, np.inf, -np.inf, 1e30, -1e30, -5, 2**32 + 7], dtype)
+    values = np.tile(np.append(around(edges, dtype), outside), 70)
+    expected = np.histogram(values, edges)
+    assert_same_bits(place(gr.histogram, values, 100, span), expected)
+    assert_same_bits(place(gr.histogram, values, edges), expected)
+
+
+@pytest.mark.usefixtures("table_plan")
+def test_values_on_the_edges_in_several_passes():
+    """Stretches differ in how many of their values lie on edges, and so in the loop they take."""
+    rng, bins = bank.generator("passes"), 2**19
+    values = rng.integers(0, bins, 30_000) + (rng.random(30_000) < np.linspace(0.9, 1, 30_000)) / 2
+    arguments = {"bins": bins, "range": (0, bins), "weights": np.ones(len(values))}
+    assert " passes" in gr.explain(gr.histogram, values, **arguments)
+    assert_same_bits(gr.histogram(values, **arguments), np.histogram(values, **arguments))
+
+
+@pytest.mark.parametrize("last", [2**53 - 1, 2**53, -(2**53) + 9, -(2**53) + 8])
+def test_integer_edges_at_the_end_of_float64s_integers(place, last):
+    values, edges = np.tile(np.arange(last - 12, last + 4), 20), np.arange(last - 8, last + 1, 2)
+    assert_same_bits(place(gr.histogram, values, edges), np.histogram(values, edges))
+
+
 @over("dtype", NUMPY_TYPES[-3:])
 def test_given_edges(place, dtype):
     uneven = np.sort(bank.make(bank.ordinary, (40,), np.dtype("float64")))

@@ -13,28 +13,61 @@ GR_INLINE uint64_t bits_at(const void *elements, int size, int i) {
                        : ((const uint64_t *)elements)[i];
 }
 
-GR_INLINE int find_groups(const gr_groups *given, const char *labels, gr_type type, bool binned,
-                          int count, uint32_t *restrict group_of) {
-    const gr_groups groups = *given;
-    const int size = gr_type_size(type);
+GR_INLINE int find_groups(const gr_table *table, const char *labels, gr_type type, int count,
+                          uint32_t *restrict group_of) {
+    const uint64_t first = (uint64_t)table->first;
+    const uint32_t window = table->window;
     int missed = 0;
     GR_SIMD_REDUCE(+, missed)
     for (int i = 0; i < count; i++) {
-        const uint64_t bits = bits_at(labels, size, i);
-        const uint64_t guess =
-            binned ? gr_guess_bin(&groups.spec.edges, type == GR_FLOAT32
-                                                          ? ((const float *)labels)[i]
-                                                          : gr_nearest_double(type, bits))
-                   : 0;
-        const uint64_t group =
-            binned ? guess >> GR_GUESS_BITS : (uint64_t)gr_integer_value(type, bits);
-        const uint64_t in_window = group - (uint64_t)groups.table.first;
-        const bool plain = (in_window < groups.table.window) &
-                           (!binned | gr_guess_is_clear(&groups.spec.edges, guess));
-        group_of[i] = (uint32_t)in_window | ((uint32_t)plain - 1);
-        missed += !plain;
+        const uint64_t bits = bits_at(labels, gr_type_size(type), i);
+        const uint64_t in_window = (uint64_t)gr_integer_value(type, bits) - first;
+        group_of[i] = (uint32_t)in_window | ((uint32_t)(in_window < window) - 1);
+        missed += in_window >= window;
     }
     return missed;
+}
+
+GR_INLINE double value_at(const char *labels, gr_type type, int i) {
+    return type == GR_FLOAT32 ? ((const float *)labels)[i]
+                              : gr_nearest_double(type, bits_at(labels, gr_type_size(type), i));
+}
+
+GR_INLINE int find_bins_by_edges(const gr_groups *groups, const char *labels, gr_type type,
+                                 int count, uint32_t *restrict group_of) {
+    int missed = 0;
+    GR_SIMD_REDUCE(+, missed)
+    for (int i = 0; i < count; i++) {
+        const uint32_t in_window =
+            (uint32_t)gr_bin_by_nearest_edge(&groups->spec.edges, groups->spec.size,
+                                             value_at(labels, type, i)) -
+            (uint32_t)groups->table.first;
+        group_of[i] = in_window < groups->table.window ? in_window : GR_NO_GROUP;
+        missed += in_window >= groups->table.window;
+    }
+    return missed;
+}
+
+// Which labels need a closer look must not depend on the table's window (cpu/groups/groups.c).
+GR_INLINE int find_bins(const gr_groups *given, const char *labels, gr_type type, int count,
+                        uint32_t *restrict group_of) {
+    enum { MOST_UNCLEAR = 8 }; // that cost less one by one than a second pass does
+    const gr_groups groups = *given;
+    int missed = 0;
+    int unclear = 0;
+    GR_SIMD_REDUCE(+, missed, unclear)
+    for (int i = 0; i < count; i++) {
+        const uint64_t guess = gr_guess_bin(&groups.spec.edges, value_at(labels, type, i));
+        const uint64_t in_window = (guess >> GR_GUESS_BITS) - (uint64_t)groups.table.first;
+        const bool is_clear = gr_guess_is_clear(&groups.spec.edges, guess);
+        const bool plain = (in_window < groups.table.window) & is_clear;
+        group_of[i] = (uint32_t)in_window | ((uint32_t)plain - 1);
+        missed += !plain;
+        unclear += !is_clear;
+    }
+    return unclear > MOST_UNCLEAR && gr_guesses_are_near(&groups.spec.edges)
+               ? find_bins_by_edges(&groups, labels, type, count, group_of)
+               : missed;
 }
 
 // This works in 32 bits, which is right as long as the window ends by 2^31.
@@ -58,11 +91,11 @@ int GR_FOR_ISA(gr_find_plain_groups)(const gr_groups *groups, const char *labels
         return find_groups_of_int32((uint32_t)groups->table.first, groups->table.window,
                                     (const uint32_t *)labels, count, group_of);
     if (!gr_has_edges(&groups->spec.edges))
-        return type == GR_INT64 ? find_groups(groups, labels, GR_INT64, false, count, group_of)
-                                : find_groups(groups, labels, type, false, count, group_of);
-    return type == GR_FLOAT64   ? find_groups(groups, labels, GR_FLOAT64, true, count, group_of)
-           : type == GR_FLOAT32 ? find_groups(groups, labels, GR_FLOAT32, true, count, group_of)
-                                : find_groups(groups, labels, type, true, count, group_of);
+        return type == GR_INT64 ? find_groups(&groups->table, labels, GR_INT64, count, group_of)
+                                : find_groups(&groups->table, labels, type, count, group_of);
+    return type == GR_FLOAT64   ? find_bins(groups, labels, GR_FLOAT64, count, group_of)
+           : type == GR_FLOAT32 ? find_bins(groups, labels, GR_FLOAT32, count, group_of)
+                                : find_bins(groups, labels, type, count, group_of);
 }
 
 typedef int64_t word_pair __attribute__((vector_size(16), aligned(8)));

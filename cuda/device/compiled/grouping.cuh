@@ -5,22 +5,13 @@
 #include "device/compiled/sweep.cuh"
 #include "device/groups/adder.cuh"
 
-// Edges that are rounded to 16 bits leave many guesses unclear. Each value is then compared with
-// its nearest edge, which is what gr_search_bin comes to, without the call.
-GR_INLINE int64_t bin_by_nearest_edge(const gr_grouping &bins, double value) {
-    if (!(value >= bins.edges.low && value <= bins.edges.high))
-        return GR_NO_BIN;
-    const uint64_t guess = gr_guess_bin(&bins.edges, value) + GR_GUESS_UNIT / 2;
-    const uint32_t nearest = least((uint32_t)(guess >> GR_GUESS_BITS), (uint32_t)bins.size - 1);
-    const uint64_t edge = load_element<uint64_t>((const char *)(bins.edges.bits + nearest));
-    return nearest - (value < gr_double_of_bits(edge));
-}
-
+// Edges that are rounded to 16 bits leave so many guesses unclear that none is worth testing.
 template <class Formula>
 GR_INLINE uint64_t group_of_term(const gr_groups &groups, uint64_t label, bool &out_of_range) {
     constexpr gr_type TYPE = (gr_type)Formula::FORM.label_type;
     if constexpr (Formula::FORM.has_rough_edges)
-        return bin_by_nearest_edge(groups.spec, gr_nearest_double(TYPE, label)) -
+        return gr_bin_by_nearest_edge(&groups.spec.edges, groups.spec.size,
+                                      gr_nearest_double(TYPE, label)) -
                groups.table.first;
     else
         return gr_group_of_label(&groups, Formula::FORM.has_bins, TYPE, label, &out_of_range);

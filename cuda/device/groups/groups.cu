@@ -34,11 +34,16 @@ GR_INLINE uint64_t group_of(const gr_groups &groups, uint64_t bits, bool *out_of
 
 // Finds the group of a label, and returns whether that takes no closer look. What is in no bin goes
 // to the cache's spare cell.
-template <gr_type LABEL>
+template <gr_type LABEL, bool BY_EDGES>
 GR_INLINE bool find_plain_group(const gr_groups &groups, uint64_t bits, uint32_t &group) {
     if constexpr (!gr_is_real(LABEL)) {
         group = (uint32_t)bits;
         return bits < groups.table.window;
+    } else if constexpr (BY_EDGES) {
+        const int32_t bin = gr_bin_by_nearest_edge(&groups.spec.edges, groups.spec.size,
+                                                   gr_real_value(LABEL, bits));
+        group = least((uint32_t)bin, groups.table.window);
+        return true;
     } else {
         const uint64_t guess = gr_guess_bin(&groups.spec.edges, gr_real_value(LABEL, bits));
         group = guess >> 32 == 0 ? least((uint32_t)guess >> GR_GUESS_BITS, groups.table.window)
@@ -49,7 +54,7 @@ GR_INLINE bool find_plain_group(const gr_groups &groups, uint64_t bits, uint32_t
 
 // Adds the usual batch: in the whole warp it is full and unmasked, its labels plain, its values
 // finite. Any other is left untouched, and false is returned.
-template <gr_type LABEL, int ITEMS, class Cache, gr_type VALUE>
+template <gr_type LABEL, int ITEMS, bool BY_EDGES, class Cache, gr_type VALUE>
 GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, Strided<true> items,
                                bool exists) {
     constexpr bool ONLY_LABELS = Cache::KIND == GR_SLOT_COUNT;
@@ -61,8 +66,8 @@ GR_INLINE bool add_plain_batch(const gr_args &args, Adder<Cache, VALUE> &adder, 
     uint32_t group[ITEMS];
     bool plain = true;
     values.for_all([&](int i, auto element) {
-        plain &= find_plain_group<LABEL>(args.groups, ONLY_LABELS ? element.x : labels.x[i][0],
-                                         group[i]);
+        plain &= find_plain_group<LABEL, BY_EDGES>(
+            args.groups, ONLY_LABELS ? element.x : labels.x[i][0], group[i]);
         if constexpr (!ONLY_LABELS)
             plain &= fabs(real_of<VALUE>(element.x)) < INFINITY;
     });
@@ -127,10 +132,15 @@ GR_INLINE void walk_groups(const gr_args &args) {
          start += ITEMS * args.grid.threads_per_output) {
         const uint32_t stop = start + ITEMS * args.grid.threads_per_output;
         if constexpr (LABEL != GR_TYPES)
-            if (args.cache.has_plain_batches && stop <= range.end &&
-                add_plain_batch<LABEL, ITEMS>(
-                    args, adder, {origin, start + layer, args.grid.threads_per_output}, exists))
-                continue;
+            if (args.cache.has_plain_batches && stop <= range.end) {
+                const Strided<true> items = {origin, start + layer, args.grid.threads_per_output};
+                if (add_plain_batch<LABEL, ITEMS, false>(args, adder, items, exists))
+                    continue;
+                if constexpr (gr_is_real(LABEL) && Cache::HOLDS_ALL)
+                    if (gr_guesses_are_near(&groups.spec.edges) &&
+                        add_plain_batch<LABEL, ITEMS, true>(args, adder, items, exists))
+                        continue;
+            }
         GR_NO_UNROLL
         for (uint32_t part = start; part < least(stop, range.end);
              part += AT_ONCE * args.grid.threads_per_output) {
