@@ -12,6 +12,7 @@ import standin
 from gates import Gate
 from gpureduce import _core
 from places import Described, Place
+from switches import calls_of, switch
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Only the tests of compiled formulas compile any, so that the rest take the same kernels each time.
@@ -209,6 +210,14 @@ def cupy():
 @pytest.fixture
 def torch():
     return require("torch")
+
+
+@pytest.fixture
+def on(torch):
+    """`use_exact_sums` is on, and must take every call on floats."""
+    with switch() as state:
+        yield state
+    assert calls_of(state)[1] <= {"not real floats", "not a sum"}, state
 
 
 @pytest.fixture

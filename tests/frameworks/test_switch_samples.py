@@ -1,6 +1,6 @@
 """With the switch on, PyTorch's own samples give its shapes, types, strides, errors and gradients.
 
-PyTorch is inexact, so values are compared with a tolerance here. test_switch.py has the bits.
+PyTorch is inexact, so values are compared with a tolerance here. test_switch_sums.py has the bits.
 """
 
 import itertools

@@ -7,6 +7,7 @@ import pytest
 DEVICES = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.hardware)]
 )
+LOST_ONE = [1e8, 1, -1e8]  # float32 loses the 1 if it adds in this order
 
 
 def switch(*arguments, **options):
