@@ -55,7 +55,7 @@ typedef struct {
     int32_t has_bins;
     int32_t masks_members; // of segments, or may do so
     int32_t row_packs;     // that a thread takes at once from a tiny group, or 0 if it walks those
-    int32_t slot_kind, caches_all, has_rough_edges, has_values; // of a table of groups
+    int32_t slot_kind, caches_all, has_values; // of a table of groups
 } gr_form;
 
 GR_INLINE int gr_threads_of(const gr_form *form) {

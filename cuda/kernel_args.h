@@ -25,6 +25,7 @@ enum {
     GR_PLACED_LABELS = 4096,    // the most that a block of the sort places together
     GR_LABELS_AT_ONCE = 4,      // that one of its threads has under way
     GR_TAKEN_AT_ONCE = 4,       // elements that a thread of the gather has under way
+    GR_TINY_GROUP_PACKS = 3,    // of each row, that a thread has under way
     GR_RUN_OF_PARTS = 128,      // of a long group, whose totals are merged first
     GR_SCANNED_COUNTS = 2048,   // that a block of it scans together
     GR_HELD_KEYS = 32,          // that a thread can select from in its registers

@@ -80,26 +80,19 @@ GR_INLINE int32_t gr_bin_by_nearest_edge(const gr_edges *edges, int64_t bins, do
     const double edge = edges->bits ? gr_double_of_bits(edges->bits[nearest])
                                     : gr_lower_edge(&edges->spacing, nearest);
     const int32_t bin = nearest - (value < edge);
-    return (value >= edges->low) & (value <= edges->high) ? bin : GR_NO_BIN;
+    const bool is_inside = (value >= edges->low) & (value <= edges->high);
+    return is_inside ? bin : GR_NO_BIN;
 }
 
 GR_NOINLINE int64_t gr_search_bin(const gr_edges *edges, int64_t bins, gr_type type,
                                   uint64_t bits) {
     const double value = gr_nearest_double(type, bits);
-    if (gr_guesses_are_near(edges))
-        return gr_bin_by_nearest_edge(edges, bins, value);
     const bool integral = edges->type != GR_FLOAT64;
     if (integral && (gr_relation(type, bits, edges->type, edges->bits[0]) == GR_LESS ||
                      gr_relation(type, bits, edges->type, edges->bits[bins]) == GR_GREATER))
         return GR_NO_BIN;
     int64_t first = 0;
     int64_t last = bins - 1;
-    if (edges->margin < GR_GUESS_UNIT / 2) {
-        int64_t nearest =
-            (int64_t)(gr_guess_bin(edges, value) + GR_GUESS_UNIT / 2) >> GR_GUESS_BITS;
-        first = nearest > 0 ? nearest - 1 : 0;
-        last = nearest < last ? nearest : last;
-    }
     while (first < last) {
         int64_t middle = last - (last - first) / 2;
         uint64_t edge = gr_edge_at(edges, bins, middle);
@@ -121,6 +114,8 @@ GR_INLINE int64_t gr_bin_of(const gr_edges *edges, int64_t bins, gr_type type, u
     const uint64_t guess = gr_guess_bin(edges, value);
     if (gr_guess_is_clear(edges, guess) & (guess >> GR_GUESS_BITS < (uint64_t)bins))
         return (int64_t)(guess >> GR_GUESS_BITS);
+    if (gr_guesses_are_near(edges))
+        return gr_bin_by_nearest_edge(edges, bins, value);
     return value >= edges->low && value <= edges->high ? gr_search_bin(edges, bins, type, bits)
                                                        : GR_NO_BIN;
 }

@@ -68,10 +68,6 @@ static bool plan_grouping(gr_form_planner *self, gr_error *error) {
     describe_labels(self);
     form->slot_kind = (int32_t)slab->groups.slot.kind;
     form->caches_all = config->args.cache.holds_all;
-    const gr_edges *edges = &slab->groups.spec.edges;
-    form->has_rough_edges = edges->bits && gr_guesses_are_near(edges) &&
-                            !slab->groups.table.all_in_one &&
-                            edges->margin > GR_GUESS_UNIT / GR_ROUGH_EDGE_PARTS;
     form->has_values = gr_has(slab, GR_VALUES);
     form->shared_bytes = config->kernel.shared_bytes;
     form->blocks = (int32_t)gr_min(config->kernel.resident_blocks / self->device->processors,
@@ -114,8 +110,11 @@ static void plan_gathering(const gr_form_planner *self) {
     const bool are_tiny = members <= 2 * slab->groups.spec.size;
     const int64_t useful = are_tiny ? 2 : form->pack > 1 || widest == 0 ? 4 : 8;
     form->items = (int32_t)gr_min(gr_most_items(self), useful);
+    // Either row of a tiny group has a copy of the formula, which takes time to compile.
+    const int64_t affordable = gr_max(GR_MOST_UNROLLED_COST / (2 * self->cost * form->pack), 1);
     if (are_tiny && form->is_typed && self->outputs / form->pack >= GR_WARP)
-        form->row_packs = (int32_t)gr_min(gr_most_items(self), 3);
+        form->row_packs =
+            (int32_t)gr_min(gr_min(gr_most_items(self), affordable), GR_TINY_GROUP_PACKS);
     const gr_traits traits = slab->recipe.traits;
     const bool is_wide = widest == 0 || form->x_type == GR_FLOAT64;
     const bool has_large_totals =

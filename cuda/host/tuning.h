@@ -227,9 +227,7 @@ enum {
     GR_LEAST_QUICK_COST = 24,
     GR_MOST_QUICK_COST = 200,
     GR_FEWEST_QUICK_PACKS = 16,
-    GR_QUICK_TERMS = 8, // that a thread computes before it checks whether they served
-    // Edges are rough if they may be further than this part of a bin from even spacing.
-    GR_ROUGH_EDGE_PARTS = 512,
+    GR_QUICK_TERMS = 8,   // that a thread computes before it checks whether they served
     GR_TILED_OUTPUTS = 4, // that share a thread's loads of broadcast sources
     GR_MOST_TILED_OUTPUTS = 8,
 };

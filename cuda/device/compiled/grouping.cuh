@@ -5,18 +5,6 @@
 #include "device/compiled/sweep.cuh"
 #include "device/groups/adder.cuh"
 
-// Edges that are rounded to 16 bits leave so many guesses unclear that none is worth testing.
-template <class Formula>
-GR_INLINE uint64_t group_of_term(const gr_groups &groups, uint64_t label, bool &out_of_range) {
-    constexpr gr_type TYPE = (gr_type)Formula::FORM.label_type;
-    if constexpr (Formula::FORM.has_rough_edges)
-        return gr_bin_by_nearest_edge(&groups.spec.edges, groups.spec.size,
-                                      gr_nearest_double(TYPE, label)) -
-               groups.table.first;
-    else
-        return gr_group_of_label(&groups, Formula::FORM.has_bins, TYPE, label, &out_of_range);
-}
-
 template <class Formula>
 GR_INLINE void walk(const gr_fused_args &fused) {
     constexpr gr_form FORM = Formula::FORM;
@@ -44,7 +32,8 @@ GR_INLINE void walk(const gr_fused_args &fused) {
         if (!exists || !inputs.keep || (FORM.skips_nan && gr_is_nan((gr_type)FORM.x_type, value)))
             return;
         bool out_of_range = false;
-        const uint64_t group = group_of_term<Formula>(groups, inputs.label, out_of_range);
+        const uint64_t group = gr_group_of_label(&groups, FORM.has_bins, (gr_type)FORM.label_type,
+                                                 inputs.label, &out_of_range);
         if (group >= groups.table.window) {
             if (!FORM.has_bins && out_of_range && groups.spec.raises)
                 report_label(args, position);

@@ -131,20 +131,22 @@ GR_INLINE void walk_groups(const gr_args &args) {
     for (uint32_t start = range.begin; start < range.end;
          start += ITEMS * args.grid.threads_per_output) {
         const uint32_t stop = start + ITEMS * args.grid.threads_per_output;
+        const bool is_whole =
+            LABEL != GR_TYPES && args.cache.has_plain_batches && stop <= range.end;
         if constexpr (LABEL != GR_TYPES)
-            if (args.cache.has_plain_batches && stop <= range.end) {
-                const Strided<true> items = {origin, start + layer, args.grid.threads_per_output};
-                if (add_plain_batch<LABEL, ITEMS, false>(args, adder, items, exists))
-                    continue;
-                if constexpr (gr_is_real(LABEL) && Cache::HOLDS_ALL)
-                    if (gr_guesses_are_near(&groups.spec.edges) &&
-                        add_plain_batch<LABEL, ITEMS, true>(args, adder, items, exists))
-                        continue;
-            }
+            if (is_whole &&
+                add_plain_batch<LABEL, ITEMS, false>(
+                    args, adder, {origin, start + layer, args.grid.threads_per_output}, exists))
+                continue;
         GR_NO_UNROLL
         for (uint32_t part = start; part < least(stop, range.end);
              part += AT_ONCE * args.grid.threads_per_output) {
             const uint32_t at = part + layer;
+            if constexpr (gr_is_real(LABEL) && Cache::HOLDS_ALL)
+                if (is_whole && gr_guesses_are_near(&groups.spec.edges) &&
+                    add_plain_batch<LABEL, AT_ONCE, true>(
+                        args, adder, {origin, at, args.grid.threads_per_output}, exists))
+                    continue;
             const uint32_t room = exists && at < range.end ? range.end - at : 0;
             if constexpr (LABEL == GR_TYPES)
                 add_batch<LABEL, AT_ONCE>(

@@ -49,18 +49,6 @@ GR_INLINE Word extreme_of_two(const gr_args &args, Word a, Word b) {
     return has_nan ? (Word)gr_nan_bits(args.recipe.result_type) : is_less == !masks.flip ? b : a;
 }
 
-template <class Reducer, class Word, int N>
-GR_INLINE void join(const gr_args &args, Results<Word, N> &a, const Results<Word, N> &b,
-                    bool is_first, bool is_cell) {
-    GR_UNROLL
-    for (int j = 0; j < N; j++) {
-        if constexpr (SELECTS<Reducer>)
-            a.bits[j] = extreme_of_two(args, is_first ? b.bits[j] : a.bits[j], b.bits[j]);
-        else
-            a.bits[j] = sum_of_two<SUMMED_TYPE<Reducer>>(a.bits[j], b.bits[j], is_cell);
-    }
-}
-
 // Loads every GR_WARP-th of the packs, which lie `step` bytes apart, as far as `into` has room.
 template <class Pack, int COUNT>
 GR_INLINE void load_packs(const char *row, int64_t step, Range packs, Pack (&into)[COUNT]) {
@@ -70,34 +58,42 @@ GR_INLINE void load_packs(const char *row, int64_t step, Range packs, Pack (&int
             into[i] = *reinterpret_cast<const Pack *>(row + pack * step);
 }
 
-// A sum is rounded once if it has two rows, or one row and its cell. Extremes have no entry that is
+// Joins a row with another or with its cell, but never with both. Extremes have no entry that is
 // skipped.
 template <class Reducer, int N, class Loader>
-GR_INLINE void join_rows(const gr_args &args, Range entries, char *out, Range packs) {
+GR_INLINE void join_two_rows(const gr_args &args, Range entries, char *out, Range packs) {
     using Row = Results<typename Reducer::Word, N>;
     constexpr int AT_ONCE = Loader::ROW_PACKS;
-    const bool in_place = Loader::adds_to_out(args);
+    const bool in_place = Loader::adds_to_out(args), has_two = entries.end - entries.begin > 1;
     const int64_t out_step = N * args.slab.kept.step[0][GR_OUT];
     GR_NO_UNROLL
     for (; packs.begin < packs.end; packs.begin += AT_ONCE * GR_WARP) {
-        Row joined[AT_ONCE] = {};
-        if (in_place)
-            load_packs(out, out_step, packs, joined);
-        GR_NO_UNROLL
-        for (uint32_t entry = entries.begin; entry < entries.end; entry++) {
+        const auto load = [&](uint32_t entry, Row(&into)[AT_ONCE]) {
             const uint64_t row = gr_row_of(&args.segments.lists, entry);
-            Row next[AT_ONCE] = {};
             if (row < args.segments.lists.rows)
-                Loader::load_row(args, (uint32_t)row, packs, next);
-            GR_UNROLL
-            for (uint32_t i = 0; i < AT_ONCE; i++)
-                if (i == 0 || packs.begin + i * GR_WARP < packs.end)
-                    join<Reducer>(args, joined[i], next[i], entry == entries.begin, in_place);
-        }
+                Loader::load_row(args, (uint32_t)row, packs, into);
+        };
+        Row a[AT_ONCE] = {};
+        Row b[AT_ONCE] = {};
+        if (in_place)
+            load_packs(out, out_step, packs, a);
+        else if (has_two)
+            load(entries.end - 1, a);
+        load(entries.begin, b);
         GR_UNROLL
-        for (uint32_t i = 0, pack = packs.begin; i < AT_ONCE; i++, pack += GR_WARP)
-            if (pack < packs.end)
-                *reinterpret_cast<Row *>(out + pack * out_step) = joined[i];
+        for (uint32_t i = 0, pack = packs.begin; i < AT_ONCE; i++, pack += GR_WARP) {
+            if (pack >= packs.end)
+                break;
+            GR_UNROLL
+            for (int j = 0; j < N; j++) {
+                auto &x = a[i].bits[j];
+                if constexpr (SELECTS<Reducer>)
+                    x = extreme_of_two(args, has_two ? x : b[i].bits[j], b[i].bits[j]);
+                else
+                    x = sum_of_two<SUMMED_TYPE<Reducer>>(x, b[i].bits[j], in_place);
+            }
+            *reinterpret_cast<Row *>(out + pack * out_step) = a[i];
+        }
     }
 }
 
@@ -121,7 +117,7 @@ GR_INLINE bool end_tiny_groups(const gr_args &args, Range own) {
             are_all_tiny = false;
         } else if (entries.begin < entries.end) {
             if constexpr (SELECTS<Reducer> || SUMMED_TYPE<Reducer> != GR_TYPES)
-                join_rows<Reducer, N, Loader>(args, entries, out, packs);
+                join_two_rows<Reducer, N, Loader>(args, entries, out, packs);
         } else if (!Loader::adds_to_out(args)) {
             for (uint32_t pack = packs.begin; pack < packs.end; pack += GR_WARP)
                 *reinterpret_cast<Results<Word, N> *>(

@@ -22,7 +22,7 @@ constexpr bool HAS_ROW_WEIGHTS<NarrowProducts<Values>> = true;
 // takes ROW_PACKS packs of a row at once, and a loader with none has no path for those.
 template <class Arrays>
 struct StoredMembers : Arrays {
-    static constexpr int ROW_PACKS = Arrays::GENERIC ? 0 : 3;
+    static constexpr int ROW_PACKS = Arrays::GENERIC ? 0 : GR_TINY_GROUP_PACKS;
 
     GR_METHOD StoredMembers(const gr_args &, Origin) {}
 
