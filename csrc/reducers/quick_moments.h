@@ -23,7 +23,7 @@ GR_INLINE gr_result gr_quick_narrow_spread(gr_type type, gr_finalizer finalizer,
     const double error =
         is_norm ? q_error : fma(n, fma(q, 0x1p-50, q_error), s_error * fma(2.0, fabs(s), s_error));
     const double degrees = is_norm ? 1 : n * (n - ddof);
-    const double quotient = is_norm ? spread : spread / degrees;
+    const double quotient = is_norm ? spread : spread * (1 / degrees); // outputs share that
     gr_result result =
         gr_round_near(type, finalizer == GR_VARIANCE ? quotient : sqrt(quotient), false);
     result.proved &= (fma(spread, -GR_NEAR, error) <= 0) & (degrees > 0) & (degrees < 0x1p64);

@@ -150,10 +150,18 @@ void gr_choose_blocks(const gr_form_planner *self) {
     const gr_traits traits = self->slab->recipe.traits;
     const int64_t outputs = form->outputs * gr_pack_outputs(form);
     const bool is_wide = gr_type_size((gr_type)form->x_type) == 8 || !form->is_typed;
-    const int64_t running = form->walk == GR_EVALUATION ? 0
-                            : traits.sums == 2          ? 12 + 6 * is_wide
-                                                        : 4 + 4 * is_wide;
-    const int64_t registers = 24 + form->items * gr_size_of_item(self, true) + outputs * running +
+    // Short moments need few registers for the walk. Those that take one batch end one after
+    // another, in the registers of their loads.
+    const bool are_short = gr_has_short_moments(self);
+    const bool end_in_turn =
+        are_short && form->items * (form->along_rows ? form->pack : 1) >= form->length;
+    const int64_t running = form->walk == GR_EVALUATION || end_in_turn ? 0
+                            : traits.sums < 2                          ? 4 + 4 * is_wide
+                            : is_wide                                  ? 18
+                            : are_short                                ? 8
+                                                                       : 12;
+    const int64_t registers = (are_short ? 16 : 24) + form->items * gr_size_of_item(self, true) +
+                              outputs * running +
                               2 * (int64_t)form->sources * (self->is_tiled ? 1 : form->outputs) +
                               gr_min(self->cost / 4, 16);
     // Threads that share their loads wait for arithmetic, which more of them hide better.

@@ -28,6 +28,12 @@ typedef struct {
     gr_form *form;
 } gr_form_planner;
 
+// Whether the kernel keeps no total across a call (device/compiled/reduction.cuh).
+static inline bool gr_has_short_moments(const gr_form_planner *self) {
+    const gr_recipe *recipe = &self->slab->recipe;
+    return self->form->length > 0 && recipe->traits.squares && gr_result_count(recipe) == 1;
+}
+
 // The outputs that one pack covers.
 static inline int64_t gr_pack_outputs(const gr_form *form) {
     return form->along_rows ? 1 : form->pack;

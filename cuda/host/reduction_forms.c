@@ -63,7 +63,8 @@ static void add_outputs(const gr_form_planner *self, int64_t loads, int64_t memb
     gr_form *form = self->form;
     const int64_t columns = gr_pack_outputs(form);
     // The totals of two sums would take so many registers that too few threads fit.
-    const int most = GR_QUICK_OUTPUTS / (self->slab->recipe.traits.sums == 2 ? 2 : 1);
+    const bool keeps_two_sums = self->slab->recipe.traits.sums == 2 && !gr_has_short_moments(self);
+    const int most = GR_QUICK_OUTPUTS / (keeps_two_sums ? 2 : 1);
     while (form->leader == GR_NO_SOURCE && form->outputs * columns < most &&
            form->outputs * columns * 2 * resident_threads(self) <= self->outputs * members &&
            gr_most_items(self) >= 2 * loads)

@@ -238,12 +238,28 @@ def test_unproved_groups_take_the_exact_pass(both_plans, width):
     assert both_plans == "table" or GPU.exact_outputs() > before
 
 
+@pytest.mark.parametrize("function", [gr.var, *on_hardware(gr.std, gr.norm)])
+@pytest.mark.parametrize("dtype", [f32, *on_hardware(bank.FLOATS[0], f64)], ids=str)
+@pytest.mark.parametrize("length", [3, *on_hardware(2, 7)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_short_moments_that_are_read_again(pytestconfig, axis, length, dtype, function):
+    """A thread has several outputs, and any of them may be a tie or not finite."""
+    kinds = [bank.make(values, (997, length), dtype) for values in (bank.few, bank.thick)]
+    kinds += [bank.generator("ties").integers(0, 2**13, (998, length)).astype(dtype) / 64]
+    outputs = 30_004 if pytestconfig.getoption("standin") else 1_200_004
+    x = np.resize(bank.generator("order").permutation(np.concatenate(kinds)), (outputs, length))
+    x = x if axis == 1 else x.T.copy()
+    terms = formulas.mapped(GPU, np.negative, x)
+    assert "formula: compiled" in compiled.explained(function, terms, axis=axis)
+    assert_same_bits(GPU(function, terms, axis=axis), CPU(function, x, axis=axis))
+
+
 @pytest.mark.usefixtures("sorted_plan")
 @pytest.mark.parametrize("name", ["sum", *on_hardware("mean", "max", "var", "in place", "bags")])
 @pytest.mark.parametrize("dtype", [f32, *on_hardware(*bank.FLOATS[:2], f64)], ids=str)
 @pytest.mark.parametrize("width", [404, *on_hardware(33)])
 def test_wide_rows_into_tiny_groups(width, dtype, name):
-    """The groups have up to three members, and the rows end within a warp's second turn."""
+    """The groups have up to three members, and the rows end within a warp's turn."""
     x = bank.make(bank.ordinary, (29, width), dtype)
     x[1:3, :3] = [[np.nan, np.inf, -0.0], [1, -np.inf, -0.0]]
 

@@ -137,31 +137,49 @@ GR_NOINLINE void end_in_full(const gr_fused_args &fused, uint32_t output, Total 
     list_for_exact_pass(args, output);
 }
 
+// Returns false if that leaves the output unproved.
+template <class Formula, class Total>
+GR_INLINE bool end_quickly(const gr_args &args, uint32_t output, const Total &total,
+                           bool is_empty) {
+    constexpr gr_form FORM = Formula::FORM;
+    gr_result result = round_quickly<Formula, KindOf<Formula>>(args, total);
+    // A mask leaves many short outputs empty, and a call for one holds up its whole warp.
+    constexpr int FINALIZER = FORM.finalizer[0];
+    constexpr bool DIVIDES =
+        FINALIZER == GR_MEAN || FINALIZER == GR_VARIANCE || FINALIZER == GR_DEVIATION;
+    if (Total::ENCLOSES && DIVIDES && is_empty)
+        result = {gr_nan_bits((gr_type)FORM.result_type), true};
+    const gr_kernel_space &kept = args.slab.kept;
+    char *address = args.slab.operand[GR_OUT].data + output * kept.step[0][GR_OUT];
+    if constexpr (FORM.kept_dims > 1)
+        address += divide(output, kept.extent[0]) * kept.step[1][GR_OUT];
+    const bool ends =
+        result.proved && (Total::ENCLOSES || !is_empty) && !is_distrusted<Total>(args);
+    if (ends)
+        store_element(address, gr_type_size((gr_type)FORM.result_type), result.bits);
+    return ends;
+}
+
 template <class Formula, class Total>
 GR_INLINE void end_output(const gr_fused_args &fused, uint32_t output, const Total &total,
                           bool is_empty) {
-    constexpr gr_form FORM = Formula::FORM;
-    const gr_args &args = fused.reduction;
-    if constexpr (FORM.ending == GR_TO_PARTIALS) {
-        partial_total<Total>(args.partials, output, split_index()) = total;
-    } else if constexpr (FORM.rounds_quickly) {
-        gr_result result = round_quickly<Formula, KindOf<Formula>>(args, total);
-        // A mask leaves many short outputs empty, and a call for one holds up its whole warp.
-        constexpr int FINALIZER = FORM.finalizer[0];
-        constexpr bool DIVIDES =
-            FINALIZER == GR_MEAN || FINALIZER == GR_VARIANCE || FINALIZER == GR_DEVIATION;
-        if (Total::ENCLOSES && DIVIDES && is_empty)
-            result = {gr_nan_bits((gr_type)FORM.result_type), true};
-        const gr_kernel_space &kept = args.slab.kept;
-        char *address = args.slab.operand[GR_OUT].data + output * kept.step[0][GR_OUT];
-        if constexpr (FORM.kept_dims > 1)
-            address += divide(output, kept.extent[0]) * kept.step[1][GR_OUT];
-        if (result.proved && (Total::ENCLOSES || !is_empty) && !is_distrusted<Total>(args))
-            store_element(address, gr_type_size((gr_type)FORM.result_type), result.bits);
-        else
-            end_in_full<Formula>(fused, output, total);
-    } else {
+    if constexpr (Formula::FORM.ending == GR_TO_PARTIALS)
+        partial_total<Total>(fused.reduction.partials, output, split_index()) = total;
+    else if constexpr (!Formula::FORM.rounds_quickly)
         end_in_full<Formula>(fused, output, total);
+    else if (!end_quickly<Formula>(fused.reduction, output, total, is_empty))
+        end_in_full<Formula>(fused, output, total);
+}
+
+// Bit j of `left` is the j-th output of the thread, as in `walk`.
+template <class Formula, int COLUMNS>
+GR_NOINLINE void end_again(const gr_fused_args &fused, uint32_t first, uint32_t left) {
+    GR_NO_UNROLL
+    for (uint32_t j = 0; left >> j != 0; j++) {
+        const uint32_t output = first + j / COLUMNS * fused.spread.value * COLUMNS + j % COLUMNS;
+        if (left >> j & 1 && output < fused.reduction.slab.kept.size)
+            end_in_full<Formula>(fused, output,
+                                 read_carefully<Formula, KindOf<Formula>>(fused, output));
     }
 }
 
@@ -217,6 +235,21 @@ GR_INLINE void walk(const gr_fused_args &fused) {
         return;
     }
 
+    // Rounding moments in full takes so many registers that whatever waits across the call is
+    // spilled. So the short outputs that need it are read again, after the others have ended.
+    if constexpr (ALONE && FORM.rounds_quickly && Total::HAS_SHIFT) {
+        uint32_t left = 0;
+        GR_UNROLL
+        for (int j = 0; j < K * COLUMNS; j++) {
+            const Total total =
+                reader[j].running.rough_total(Known<Formula>(args), reader[j].count);
+            const uint32_t own = output[j / COLUMNS] + j % COLUMNS;
+            left |= (uint32_t)!end_quickly<Formula>(args, own, total, total.count == 0) << j;
+        }
+        if (left != 0)
+            end_again<Formula, COLUMNS>(fused, first, left);
+        return;
+    }
     GR_UNROLL
     for (int j = 0; j < K * COLUMNS; j++) {
         const uint32_t own = first + j / COLUMNS * spread + j % COLUMNS;

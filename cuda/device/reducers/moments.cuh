@@ -20,12 +20,16 @@ struct NarrowSquares {
         smallest = greatest(smallest, 0 - 2 * gr_bits_of_float(value));
     }
 
+    GR_METHOD gr_enclosure rough_enclosure(double count) const {
+        return {sum, 0, sum * (count + 3) * 0x1p-53};
+    }
+
     GR_METHOD gr_enclosure enclosure(double count, double least_grain) const {
         gr_grain grain = gr_grain_of(gr_float_of_bits((0 - smallest) / 2));
         grain.bits = (uint64_t)bits << (52 - 23);
         // Multiples of the squared grain are exact up to 2^53 of it.
         bool exact = sum < 0x1p52 * gr_grain_squared(grain, least_grain);
-        return {sum, 0, exact ? 0 : sum * (count + 3) * 0x1p-53};
+        return {sum, 0, exact ? 0 : rough_enclosure(count).error_bound};
     }
 };
 
@@ -90,10 +94,18 @@ struct Moments : Running<GR_MOMENTS, typename Values::Word, Values::GENERIC> {
         squares.add(value, shift, element.keep);
     }
 
+    // Only a tie needs to know that narrow squares are exact, and no quick rounding proves one.
+    GR_METHOD Total<GR_MOMENTS> rough_total(const gr_args &args, uint32_t count) const {
+        if constexpr (Values::NARROW)
+            return {{sum.enclosure(), squares.rough_enclosure(count), shift}, count};
+        else
+            return total(args, 0, count);
+    }
+
     GR_METHOD gr_result round_quickly(const gr_args &args) const {
         const uint32_t count = args.slab.reduced.size;
         const gr_finalizer finalizer = args.recipe.finalizer[0];
-        const gr_moments_total sums = total(args, 0, count).value;
+        const gr_moments_total sums = rough_total(args, count).value;
         if (gr_is_half_distance(&args.recipe, finalizer, (int32_t)count))
             return Values::NARROW
                        ? gr_quick_narrow(Values::TYPE, GR_MEAN, gr_enclose_distance(sums), 2)
