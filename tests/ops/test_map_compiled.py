@@ -249,9 +249,10 @@ def test_short_moments_that_are_read_again(pytestconfig, axis, length, dtype, fu
     outputs = 30_004 if pytestconfig.getoption("standin") else 1_200_004
     x = np.resize(bank.generator("order").permutation(np.concatenate(kinds)), (outputs, length))
     x = x if axis == 1 else x.T.copy()
-    terms = formulas.mapped(GPU, np.negative, x)
-    assert "formula: compiled" in compiled.explained(function, terms, axis=axis)
-    assert_same_bits(GPU(function, terms, axis=axis), CPU(function, x, axis=axis))
+    # A large result must stay on the GPU, since a call that is bound by copies is interpreted.
+    terms, out = formulas.mapped(GPU, np.negative, x), GPU.put(np.zeros(outputs, dtype))
+    assert "formula: compiled" in compiled.explained(function, terms, axis=axis, out=out)
+    assert_same_bits(GPU(function, terms, axis=axis, out=out), CPU(function, x, axis=axis))
 
 
 @pytest.mark.usefixtures("sorted_plan")
